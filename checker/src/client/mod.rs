@@ -1,0 +1,1 @@
+//! What an application does around its SQL.

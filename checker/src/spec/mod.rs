@@ -1,0 +1,1 @@
+//! Runs a file of PostgreSQL's isolationtester.

@@ -1,0 +1,3 @@
+//! What each server does.
+
+pub mod scalar;

@@ -1,0 +1,1 @@
+//! Computes with single values.

@@ -1,0 +1,106 @@
+//! Bad input, pointed at in the file that holds it.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct SourceFile {
+    /// The path as the user gave it, or the name of a built-in.
+    pub name: String,
+    pub text: String,
+}
+
+/// A stretch of a file, in bytes.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Span {
+    pub file: Arc<SourceFile>,
+    pub range: Range<usize>,
+}
+
+impl Span {
+    pub fn whole(file: &Arc<SourceFile>) -> Span {
+        Span { file: file.clone(), range: 0..file.text.len() }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.file.text[self.range.clone()]
+    }
+
+    /// A part of this span, by offsets from its start.
+    pub fn slice(&self, part: Range<usize>) -> Span {
+        let clamp = |offset: usize| {
+            self.file.text.floor_char_boundary((self.range.start + offset).min(self.range.end))
+        };
+        Span { file: self.file.clone(), range: clamp(part.start)..clamp(part.end) }
+    }
+
+    /// Where it starts, both counted from 1.
+    pub fn line_and_column(&self) -> (usize, usize) {
+        let before = &self.file.text[..self.range.start];
+        let line = before.rsplit('\n').next().unwrap_or_default();
+        (before.matches('\n').count() + 1, line.chars().count() + 1)
+    }
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (line, column) = self.line_and_column();
+        write!(f, "{}:{line}:{column}", self.file.name)
+    }
+}
+
+/// What is wrong, where, and a way out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    pub message: String,
+    pub span: Option<Span>,
+    pub help: Option<String>,
+}
+
+impl Diagnostic {
+    /// For a problem that is in no file, such as a bad option.
+    pub fn new(message: impl Into<String>) -> Diagnostic {
+        Diagnostic { message: message.into(), span: None, help: None }
+    }
+
+    pub fn at(span: &Span, message: impl Into<String>) -> Diagnostic {
+        Diagnostic { span: Some(span.clone()), ..Diagnostic::new(message) }
+    }
+
+    /// The refusal of SQL that a server would run.
+    pub fn unmodelled(span: &Span, construct: impl fmt::Display) -> Diagnostic {
+        Diagnostic::at(span, format!("simdb does not model {construct}")).with_help(
+            "docs/sql.md lists what is modelled; `simdb record` runs any SQL on a real server",
+        )
+    }
+
+    pub fn with_help(self, help: impl Into<String>) -> Diagnostic {
+        Diagnostic { help: Some(help.into()), ..self }
+    }
+
+    /// Offers the known name nearest to `wrong`, if one is near.
+    pub fn suggest<'a>(self, wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Diagnostic {
+        Diagnostic { help: did_you_mean(wrong, known).or(self.help), ..self }
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(span) = &self.span {
+            write!(f, "{span:?}: ")?;
+        }
+        f.write_str(&self.message)?;
+        self.help.iter().try_for_each(|help| write!(f, " ({help})"))
+    }
+}
+
+impl std::error::Error for Diagnostic {}
+
+/// Asks whether the nearest known name was meant, if a third of the letters or fewer differ.
+pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    let wrong = wrong.to_lowercase();
+    let edits = |name: &str| strsim::osa_distance(&wrong, &name.to_lowercase());
+    let nearest = known.into_iter().min_by_key(|name| edits(name))?;
+    (edits(nearest) <= wrong.len().div_ceil(3)).then(|| format!("did you mean `{nearest}`?"))
+}

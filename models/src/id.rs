@@ -1,0 +1,86 @@
+//! Names for the things that a run talks about.
+//!
+//! No name comes from a clock or a global counter. Each says where in the scenario the thing was
+//! made, so two schedules that do the same work in another order reach equal states.
+
+macro_rules! index_types {
+    ($($(#[$doc:meta])* $name:ident($raw:ty);)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub $raw);
+
+        impl $name {
+            /// The position in the list that owns this thing.
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+index_types! {
+    /// A position in `Script::clients`. The one after the last runs the setup and the invariants.
+    ClientId(u8);
+    /// A position in `Script::steps`; users count from 1.
+    StepId(u16);
+    /// A position in one client's variables.
+    VariableId(u16);
+    /// A position in `Program::statements`.
+    StatementId(u32);
+    /// A position in `Schema::tables`.
+    TableId(u16);
+    /// A position in `Table::columns`.
+    ColumnId(u16);
+    /// A position in `Table::indexes`.
+    IndexId(u16);
+    /// A position in `Schema::sequences`.
+    SequenceId(u16);
+    /// A FROM item, or any other row that expressions can name. Unique within a statement.
+    SourceId(u16);
+    /// A query block. Unique within a statement.
+    SelectId(u16);
+    /// A position in `DataStatement::ctes`.
+    CteId(u16);
+}
+
+impl StepId {
+    /// The number that users see.
+    pub fn number(self) -> usize {
+        self.index() + 1
+    }
+}
+
+impl SourceId {
+    /// The row under test in a CHECK, an index expression or a predicate. Statements number their
+    /// own sources from 1.
+    pub const ROW: SourceId = SourceId(0);
+}
+
+/// One execution of one step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Origin {
+    pub client: ClientId,
+    /// 0 for the first attempt of a transaction that retries.
+    pub attempt: u8,
+    /// The position among this client's own steps, so identical clients differ only in `client`.
+    pub position: u16,
+}
+
+/// A transaction, named after the statement that began it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TxnId(pub Origin);
+
+impl TxnId {
+    pub fn client(self) -> ClientId {
+        self.0.client
+    }
+}
+
+/// A row through all its versions, named after the statement that inserted it. A change of key
+/// keeps the name; a deleted key that is inserted again is another row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RowId {
+    pub origin: Origin,
+    /// Counts the rows that the statement inserted, in all tables.
+    pub ordinal: u32,
+}

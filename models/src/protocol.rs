@@ -1,0 +1,47 @@
+//! What passes between a client and a modelled server.
+
+use std::sync::Arc;
+
+use crate::error::Failure;
+use crate::id::{Origin, RowId, StatementId};
+use crate::value::{Row, Value};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Request {
+    pub origin: Origin,
+    pub command: Command,
+    /// The client's variables, by `VariableId`.
+    pub variables: Row,
+    /// Set only in a serial rerun, which must be as lucky as the run that it is compared with.
+    pub luck: Option<Arc<Luck>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Command {
+    Run(StatementId),
+    /// The ROLLBACK that a client sends by itself after an error.
+    Rollback,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reply {
+    pub result: Result<Answer, Failure>,
+    /// `None` when the statement drew nothing and skipped nothing.
+    pub luck: Option<Arc<Luck>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Answer {
+    /// `None` when the statement has no result set, which is not the same as an empty one.
+    pub rows: Option<Arc<[Row]>>,
+    pub affected: Option<u64>,
+}
+
+/// What a statement got from outside transactions, where no isolation level promises anything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Luck {
+    /// Sequence values, AUTO_INCREMENT values and the results of `try` locks, in order.
+    pub drawn: Vec<Value>,
+    /// The rows that SKIP LOCKED passed over.
+    pub skipped: Vec<RowId>,
+}

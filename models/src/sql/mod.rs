@@ -1,0 +1,16 @@
+//! Bound SQL: names are resolved, types are known and conversions are written out.
+//!
+//! The binder removes what is only spelling. `BETWEEN` is two comparisons, a row comparison is ANDs
+//! and ORs, an inner join's ON is part of WHERE, and `*` is a list of columns.
+
+mod expr;
+mod function;
+mod query;
+mod statement;
+mod write;
+
+pub use expr::*;
+pub use function::*;
+pub use query::*;
+pub use statement::*;
+pub use write::*;

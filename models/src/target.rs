@@ -1,0 +1,180 @@
+//! Which server, at which isolation level.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Server {
+    Postgres,
+    Mysql,
+    Mariadb,
+}
+
+impl Server {
+    pub const ALL: [Server; 3] = [Server::Postgres, Server::Mysql, Server::Mariadb];
+
+    /// As on the command line and in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Server::Postgres => "postgres",
+            Server::Mysql => "mysql",
+            Server::Mariadb => "mariadb",
+        }
+    }
+
+    /// As its makers spell it.
+    pub fn product(self) -> &'static str {
+        match self {
+            Server::Postgres => "PostgreSQL",
+            Server::Mysql => "MySQL",
+            Server::Mariadb => "MariaDB",
+        }
+    }
+
+    /// The release series that the model follows.
+    pub fn modelled_version(self) -> &'static str {
+        match self {
+            Server::Postgres => "18",
+            Server::Mysql => "9.6",
+            Server::Mariadb => "11.8",
+        }
+    }
+
+    pub fn default_level(self) -> Level {
+        match self {
+            Server::Postgres => Level::ReadCommitted,
+            Server::Mysql | Server::Mariadb => Level::RepeatableRead,
+        }
+    }
+
+    pub fn is_postgres(self) -> bool {
+        self == Server::Postgres
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Level {
+    ReadUncommitted,
+    ReadCommitted,
+    RepeatableRead,
+    Serializable,
+}
+
+impl Level {
+    pub const ALL: [Level; 4] =
+        [Level::ReadUncommitted, Level::ReadCommitted, Level::RepeatableRead, Level::Serializable];
+
+    /// As on the command line and in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Level::ReadUncommitted => "read-uncommitted",
+            Level::ReadCommitted => "read-committed",
+            Level::RepeatableRead => "repeatable-read",
+            Level::Serializable => "serializable",
+        }
+    }
+
+    /// As after `ISOLATION LEVEL`.
+    pub fn sql(self) -> String {
+        self.name().replace('-', " ").to_uppercase()
+    }
+
+    /// Takes any letter case, and a space or `_` for the hyphen.
+    pub fn parse(text: &str) -> Result<Level, String> {
+        let name = text.trim().to_lowercase().replace([' ', '_'], "-");
+        let found = Level::ALL.into_iter().find(|level| level.name() == name);
+        found.ok_or_else(|| unknown("isolation level", text, &Level::ALL.map(Level::name)))
+    }
+}
+
+/// A server, and the level of each transaction that does not choose its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Target {
+    pub server: Server,
+    pub level: Level,
+}
+
+/// Every name that `--engine` takes. An alias also fixes the level.
+pub const ENGINE_NAMES: [(&str, Server, Option<Level>); 7] = [
+    ("postgres", Server::Postgres, None),
+    ("mysql", Server::Mysql, None),
+    ("mariadb", Server::Mariadb, None),
+    ("si", Server::Postgres, Some(Level::RepeatableRead)),
+    ("ssi", Server::Postgres, Some(Level::Serializable)),
+    ("2pl", Server::Mysql, Some(Level::Serializable)),
+    ("snapshot-rr", Server::Mariadb, Some(Level::RepeatableRead)),
+];
+
+impl Target {
+    /// Every server at every level.
+    pub fn all() -> impl Iterator<Item = Target> {
+        Server::ALL.into_iter().flat_map(|server| Level::ALL.map(|level| Target { server, level }))
+    }
+
+    /// Combines an engine's name or alias with a level, which defaults to the server's own.
+    pub fn resolve(engine: &str, level: Option<Level>) -> Result<Target, String> {
+        let (name, server, fixed) = ENGINE_NAMES
+            .into_iter()
+            .find(|(name, ..)| name.eq_ignore_ascii_case(engine))
+            .ok_or_else(|| unknown("engine", engine, &ENGINE_NAMES.map(|(name, ..)| name)))?;
+        match (fixed, level) {
+            (Some(fixed), Some(level)) if fixed != level => Err(format!(
+                "`{name}` means {server} at {fixed}; for {level}, name the engine `{server}`"
+            )),
+            _ => Ok(Target { server, level: fixed.or(level).unwrap_or(server.default_level()) }),
+        }
+    }
+
+    /// Reads `ENGINE` or `ENGINE:LEVEL`.
+    pub fn parse(text: &str) -> Result<Target, String> {
+        match text.split_once(':') {
+            Some((engine, level)) => Target::resolve(engine, Some(Level::parse(level)?)),
+            None => Target::resolve(text, None),
+        }
+    }
+}
+
+fn unknown(what: &str, text: &str, names: &[&str]) -> String {
+    let hint = crate::diagnostic::did_you_mean(text, names.iter().copied());
+    let hint = hint.unwrap_or_else(|| format!("choose from {}", names.join(", ")));
+    format!("unknown {what} `{text}`; {hint}")
+}
+
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} at {}", self.server.product(), self.server.modelled_version(), self.level)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_alias_fixes_its_level() {
+        let ssi = Target { server: Server::Postgres, level: Level::Serializable };
+        assert_eq!(Target::resolve("SSI", None), Ok(ssi));
+        assert_eq!(Target::parse("postgres:Serializable"), Ok(ssi));
+        assert!(Target::resolve("ssi", Some(Level::ReadCommitted)).is_err());
+    }
+
+    #[test]
+    fn a_misspelt_engine_gets_the_nearest_name() {
+        assert!(Target::parse("postgress").unwrap_err().contains("did you mean `postgres`?"));
+    }
+}
