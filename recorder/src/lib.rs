@@ -1,1 +1,12 @@
+//! Runs scenarios on real servers, and holds the models to what they did.
+//!
+//! A [`Recorder`] owns a scratch schema on one server. It asks the server who waits, so it neither
+//! sleeps nor guesses, and it sends no statement that could reach outside the scratch schema.
+//! [`verify`] records many schedules and compares each with the model.
 
+mod error;
+mod recorder;
+pub mod verify;
+
+pub use error::Error;
+pub use recorder::{Options, Recorder, ServerInfo};
