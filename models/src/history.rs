@@ -88,6 +88,8 @@ pub struct Read {
     /// Sorted by row. A row that is not listed was tested at its initial version, as far as the
     /// predicate can tell.
     pub tested: Vec<Tested>,
+    /// The rows that SKIP LOCKED passed over. Nothing was learned about them.
+    pub skipped: Vec<RowId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

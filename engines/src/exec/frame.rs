@@ -1,0 +1,89 @@
+//! What a running statement has in hand: the current row of each source, and results to reuse.
+
+use std::sync::Arc;
+
+use simdb_models::id::{ColumnId, Origin, SourceId};
+use simdb_models::sql::{DataStatement, Select};
+use simdb_models::target::Server;
+use simdb_models::value::{Row, Value};
+use smallvec::{SmallVec, smallvec};
+
+use super::reading::OpenRead;
+use crate::pending::Rules;
+use crate::plan::Plan;
+
+/// It is no part of the search state: each replay builds it again.
+pub struct Frame<'a, Path, Place> {
+    pub statement: &'a DataStatement,
+    pub plan: &'a Plan<Path>,
+    pub rules: Rules,
+    pub origin: Origin,
+    pub variables: Row,
+    bindings: SmallVec<[Option<Binding<Place>>; 4]>,
+    /// The latest rows of each subquery, by `SelectId`.
+    pub(super) subqueries: SmallVec<[Option<Arc<[Row]>>; 2]>,
+    pub(super) ctes: Vec<Option<Arc<[Row]>>>,
+    pub(super) reads: Vec<OpenRead>,
+}
+
+/// A source's current row.
+#[derive(Clone, Debug)]
+pub struct Binding<Place> {
+    pub row: Row,
+    /// `None` for a row that is in no table.
+    pub place: Option<Place>,
+}
+
+/// The current rows of one query block, put aside for a sort or a second pass.
+#[derive(Clone, Debug)]
+pub struct Position<Place>(SmallVec<[(SourceId, Option<Binding<Place>>); 1]>);
+
+impl<'a, Path, Place: Clone> Frame<'a, Path, Place> {
+    pub fn new(
+        server: Server,
+        (statement, plan): (&'a DataStatement, &'a Plan<Path>),
+        origin: Origin,
+        variables: Row,
+    ) -> Self {
+        Frame {
+            statement,
+            plan,
+            rules: Rules { server, writing: statement.body.as_write().is_some() },
+            origin,
+            variables,
+            bindings: smallvec![None; statement.source_widths.len()],
+            subqueries: smallvec![None; plan.block_count()],
+            ctes: vec![None; statement.ctes.len()],
+            reads: Vec::new(),
+        }
+    }
+
+    pub fn bind(&mut self, source: SourceId, row: Row, place: Option<Place>) {
+        self.bindings[source.index()] = Some(Binding { row, place });
+    }
+
+    /// Makes every column of the source NULL, as an outer join does.
+    pub fn unbind(&mut self, source: SourceId) {
+        self.bindings[source.index()] = None;
+    }
+
+    pub fn binding(&self, source: SourceId) -> Option<&Binding<Place>> {
+        self.bindings[source.index()].as_ref()
+    }
+
+    pub fn column(&self, source: SourceId, column: ColumnId) -> Value {
+        self.binding(source).map_or(Value::Null, |binding| binding.row[column.index()].clone())
+    }
+
+    pub fn position(&self, block: &Select) -> Position<Place> {
+        let aggregates = block.grouping.as_ref().map(|grouping| grouping.results);
+        let sources = block.from.iter().map(|item| item.source).chain(aggregates);
+        Position(sources.map(|source| (source, self.binding(source).cloned())).collect())
+    }
+
+    pub fn return_to(&mut self, position: Position<Place>) {
+        for (source, binding) in position.0 {
+            self.bindings[source.index()] = binding;
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! FROM and WHERE, as nested loops in the order of the plan.
+
+use std::collections::BTreeMap;
+
+use simdb_models::error::SqlError;
+use simdb_models::sql::{Expr, Relation, Select, SetOperator};
+use simdb_models::value::{Row, Value};
+
+use super::group::{RowSet, values};
+use super::select::{check_size, cte_rows};
+use super::{ENOUGH, Each, Executor, Flow, MORE, Run};
+use super::{evaluate, for_each_row, holds, project, subquery_rows};
+use crate::plan::JoinStep;
+
+/// Receives a row that is in no table.
+type Emit<'f, X> = &'f mut dyn FnMut(&mut X, Row) -> Run<Flow>;
+
+/// Binds each combination of rows that the block's FROM and WHERE give.
+pub fn nested_loops<'a, X: Executor<'a>>(
+    x: &mut X,
+    block: &Select,
+    each: Each<'_, X>,
+) -> Run<Flow> {
+    let plan = x.frame().plan.block(block);
+    if !holds(x, &plan.precondition)? {
+        return Ok(MORE);
+    }
+    join_from(x, block, &plan.steps, each)
+}
+
+/// Whether the rows that are bound now still make a row of the block. A LEFT JOIN whose ON no longer
+/// holds loses its right side.
+pub fn still_matches<'a>(x: &mut impl Executor<'a>, block: &Select) -> Run<bool> {
+    for step in &x.frame().plan.block(block).steps {
+        if x.frame().binding(step.source).is_some() && !holds(x, &step.filter)? {
+            if !step.optional {
+                return Ok(false);
+            }
+            x.frame().unbind(step.source);
+        }
+        if !holds(x, &step.afterwards)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn join_from<'a, X: Executor<'a>>(
+    x: &mut X,
+    block: &Select,
+    steps: &'a [JoinStep<X::Path>],
+    each: Each<'_, X>,
+) -> Run<Flow> {
+    let Some((step, rest)) = steps.split_first() else { return each(x) };
+    let mut go_on = |x: &mut X| match holds(x, &step.afterwards)? {
+        true => join_from(x, block, rest, each),
+        false => Ok(MORE),
+    };
+    let mut matched = false;
+    let mut on_match = |x: &mut X| {
+        matched = true;
+        go_on(x)
+    };
+    let flow = match &step.access {
+        Some(access) => x.scan(block, step, access, &mut on_match)?,
+        None => produce(x, &block.from[step.item].relation, step.materialize, &mut |x, row| {
+            x.frame().bind(step.source, row, None);
+            if holds(x, &step.filter)? { on_match(x) } else { Ok(MORE) }
+        })?,
+    };
+    if step.optional && !matched {
+        x.frame().unbind(step.source);
+        return go_on(x);
+    }
+    Ok(flow)
+}
+
+/// The rows of a FROM item that is not a table.
+fn produce<'a, X: Executor<'a>>(
+    x: &mut X,
+    relation: &Relation,
+    materialize: bool,
+    emit: Emit<'_, X>,
+) -> Run<Flow> {
+    match relation {
+        Relation::Table { .. } => unreachable!("the plan gives every table an access path"),
+        Relation::Query(select) => block_rows(x, select, materialize, emit),
+        Relation::Cte(cte) => {
+            let rows = cte_rows(x, *cte)?;
+            emit_all(x, rows.iter().cloned(), emit)
+        }
+        Relation::Values(rows) => {
+            let rows = rows.iter().map(|row| values(x, row)).collect::<Run<Vec<_>>>()?;
+            emit_all(x, rows, emit)
+        }
+        Relation::SetOperation { op: SetOperator::Union, all: true, left, right } => {
+            if block_rows(x, left, materialize, emit)?.is_break() {
+                return Ok(ENOUGH);
+            }
+            block_rows(x, right, materialize, emit)
+        }
+        Relation::SetOperation { op, all, left, right } => {
+            let rows = combine(x, *op, *all, left, right)?;
+            emit_all(x, rows, emit)
+        }
+        Relation::Series { start, stop, step } => {
+            let rows = series(x, [start, stop, step])?;
+            emit_all(x, rows, emit)
+        }
+        Relation::Unnest(arrays) => {
+            let arrays = values(x, arrays)?;
+            emit_all(x, unnest(&arrays), emit)
+        }
+    }
+}
+
+fn emit_all<X>(x: &mut X, rows: impl IntoIterator<Item = Row>, emit: Emit<'_, X>) -> Run<Flow> {
+    for row in rows {
+        if emit(x, row)?.is_break() {
+            return Ok(ENOUGH);
+        }
+    }
+    Ok(MORE)
+}
+
+fn block_rows<'a, X: Executor<'a>>(
+    x: &mut X,
+    select: &Select,
+    materialize: bool,
+    emit: Emit<'_, X>,
+) -> Run<Flow> {
+    if materialize {
+        let rows = subquery_rows(x, select, usize::MAX)?;
+        return emit_all(x, rows.iter().cloned(), emit);
+    }
+    for_each_row(x, select, &mut |x| {
+        let row = project(x, &select.outputs)?;
+        emit(x, row)
+    })
+}
+
+/// UNION, INTERSECT and EXCEPT, which read both sides before they give a row.
+fn combine<'a>(
+    x: &mut impl Executor<'a>,
+    op: SetOperator,
+    all: bool,
+    left: &Select,
+    right: &Select,
+) -> Run<Vec<Row>> {
+    let new_set = || RowSet::new(left.outputs.iter().map(|output| &output.expr));
+    let mut rows = subquery_rows(x, left, usize::MAX)?.to_vec();
+    let others = subquery_rows(x, right, usize::MAX)?;
+    if op == SetOperator::Union {
+        rows.extend(others.iter().cloned());
+    }
+    if !all {
+        let mut seen = new_set();
+        rows.retain(|row| seen.insert(row.clone()));
+    }
+    if op != SetOperator::Union {
+        let mut kinds = new_set();
+        others.iter().for_each(|row| _ = kinds.insert(row.clone()));
+        let mut unpaired = BTreeMap::<_, usize>::new();
+        others.iter().for_each(|row| *unpaired.entry(kinds.find(row)).or_default() += 1);
+        rows.retain(|row| {
+            let partner = unpaired.get_mut(&kinds.find(row)).filter(|count| **count > 0);
+            partner.map(|count| *count -= 1).is_some() == (op == SetOperator::Intersect)
+        });
+    }
+    Ok(rows)
+}
+
+fn series<'a>(x: &mut impl Executor<'a>, bounds: [&Expr; 3]) -> Run<Vec<Row>> {
+    let [start, stop, step] = bounds;
+    let (Value::Int(start), Value::Int(stop), Value::Int(step)) =
+        (evaluate(x, start)?, evaluate(x, stop)?, evaluate(x, step)?)
+    else {
+        return Ok(Vec::new());
+    };
+    if step == 0 {
+        return Err(SqlError::new("22023", "step size cannot equal zero").into());
+    }
+    let strides = (i128::from(stop) - i128::from(start)) / i128::from(step);
+    check_size(usize::try_from(strides.max(0)).unwrap_or(usize::MAX))?;
+    let numbers = std::iter::successors(Some(start), |number| number.checked_add(step));
+    let within = |number: &i64| if step > 0 { *number <= stop } else { *number >= stop };
+    Ok(numbers.take_while(within).map(|number| Row::from([Value::Int(number)])).collect())
+}
+
+fn unnest(arrays: &[Value]) -> impl Iterator<Item = Row> {
+    fn elements(array: &Value) -> &[Value] {
+        if let Value::Array(elements) = array { elements } else { &[] }
+    }
+    let longest = arrays.iter().map(|array| elements(array).len()).max().unwrap_or(0);
+    (0..longest).map(move |at| {
+        arrays.iter().map(|array| elements(array).get(at).cloned().unwrap_or(Value::Null)).collect()
+    })
+}

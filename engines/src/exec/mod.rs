@@ -1,0 +1,97 @@
+//! Runs a bound statement: expressions, joins, grouping, sorting and limits.
+//!
+//! This is plain recursive code that pushes each row to a callback. All that differs between servers
+//! is behind [`Executor`]: how a table is scanned, what is locked when, and how a row is written. A
+//! statement that must wait unwinds with [`Stop::Paused`], and is later run again from the top against
+//! its [`Log`] of answers, so no operator here needs a state machine.
+
+mod expr;
+mod frame;
+mod group;
+mod join;
+mod reading;
+mod replay;
+mod row;
+mod select;
+
+use std::ops::ControlFlow;
+
+use simdb_models::error::{Failure, SqlError};
+use simdb_models::protocol::Answer;
+use simdb_models::sql::{Effect, Select, Write};
+use simdb_models::value::Value;
+
+pub use expr::{evaluate, holds};
+pub use frame::{Binding, Frame, Position};
+pub use join::{nested_loops, still_matches};
+pub use reading::{Baseline, ReadId, covers};
+pub(crate) use replay::answers;
+pub use replay::{Log, Replay, Resumable};
+pub use row::{compare_keys, evaluate_row, failed_check, index_key, stored_value};
+pub use select::{for_each_row, project, run_statement, subquery_rows};
+
+use crate::plan::{Access, JoinStep};
+
+/// Why a statement unwinds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Failed(Failure),
+    /// It waits for a lock or lets others run. The engine has noted which.
+    Paused,
+}
+
+pub type Run<T> = Result<T, Stop>;
+
+/// Whether the receiver of a row wants another.
+pub type Flow = ControlFlow<()>;
+pub const MORE: Flow = ControlFlow::Continue(());
+pub const ENOUGH: Flow = ControlFlow::Break(());
+
+/// Receives a row, which is bound in the executor's [`Frame`].
+pub type Each<'f, X> = &'f mut dyn FnMut(&mut X) -> Run<Flow>;
+
+/// One engine's side of a running statement.
+pub trait Executor<'a>: Sized {
+    /// How the engine's planner says that a table is searched.
+    type Path: 'a;
+    /// Where the engine keeps a row.
+    type Place: Clone;
+
+    fn frame(&mut self) -> &mut Frame<'a, Self::Path, Self::Place>;
+
+    /// Binds `step.source` to each row of the table for which `step.filter` holds, and calls `each`.
+    fn scan(
+        &mut self,
+        block: &Select,
+        step: &'a JoinStep<Self::Path>,
+        access: &'a Access<Self::Path>,
+        each: Each<'_, Self>,
+    ) -> Run<Flow>;
+
+    /// Binds each combination of rows that the block's FROM and WHERE give, and calls `each`.
+    fn join(&mut self, block: &Select, each: Each<'_, Self>) -> Run<Flow> {
+        nested_loops(self, block, each)
+    }
+
+    /// Called on each row after sorting and before OFFSET and LIMIT. It may bind newer versions, and
+    /// gives false to drop the row.
+    fn lock(&mut self, _block: &Select) -> Run<bool> {
+        Ok(true)
+    }
+
+    fn write(&mut self, write: &'a Write) -> Run<Answer>;
+
+    fn effect(&mut self, effect: Effect, arguments: &[Value]) -> Run<Value>;
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Stop {
+        Stop::Failed(failure)
+    }
+}
+
+impl From<SqlError> for Stop {
+    fn from(error: SqlError) -> Stop {
+        Stop::Failed(error.into())
+    }
+}

@@ -1,0 +1,157 @@
+//! One query block, from its joined rows to its result: group, sort, distinct, lock, limit, project.
+
+use std::sync::Arc;
+
+use simdb_models::error::{Failure, SqlError};
+use simdb_models::id::CteId;
+use simdb_models::protocol::Answer;
+use simdb_models::sql::{Expr, Operation, Output, Select};
+use simdb_models::value::{Row, Value};
+
+use super::group::{RowSet, for_each_group, values};
+use super::{ENOUGH, Each, Executor, Flow, MORE, Run, compare_keys, evaluate};
+
+/// The most rows that a statement may gather in one place.
+pub(super) const MAX_ROWS: usize = 1_000_000;
+
+pub(super) fn check_size(rows: usize) -> Run<()> {
+    if rows > MAX_ROWS {
+        return Err(Failure::unmodelled(format!("a result of more than {MAX_ROWS} rows")).into());
+    }
+    Ok(())
+}
+
+/// Runs the frame's statement.
+pub fn run_statement<'a>(x: &mut impl Executor<'a>) -> Run<Answer> {
+    let statement = x.frame().statement;
+    let answer = run_operation(x, &statement.body)?;
+    // A WITH query that writes runs even if nothing reads it, the last one first.
+    // Source: PostgreSQL, `ExecPostprocessPlan`.
+    for (at, cte) in statement.ctes.iter().enumerate().rev() {
+        if cte.as_write().is_some() {
+            cte_rows(x, CteId(at as u16))?;
+        }
+    }
+    Ok(answer)
+}
+
+fn run_operation<'a>(x: &mut impl Executor<'a>, operation: &'a Operation) -> Run<Answer> {
+    match operation {
+        Operation::Query(select) => {
+            Ok(Answer { rows: Some(collect(x, select, usize::MAX)?), affected: None })
+        }
+        Operation::Write(write) => x.write(write),
+    }
+}
+
+pub(super) fn cte_rows<'a>(x: &mut impl Executor<'a>, cte: CteId) -> Run<Arc<[Row]>> {
+    if let Some(rows) = &x.frame().ctes[cte.index()] {
+        return Ok(rows.clone());
+    }
+    let operation = &x.frame().statement.ctes[cte.index()];
+    let rows = run_operation(x, operation)?.rows.unwrap_or_default();
+    Ok(x.frame().ctes[cte.index()].insert(rows).clone())
+}
+
+/// Up to `enough` rows of a subquery. One that names no outer row runs once, when first needed.
+pub fn subquery_rows<'a>(
+    x: &mut impl Executor<'a>,
+    select: &Select,
+    enough: usize,
+) -> Run<Arc<[Row]>> {
+    let frame = x.frame();
+    if let Some(rows) = &frame.subqueries[select.id.index()]
+        && !frame.plan.block(select).correlated
+    {
+        return Ok(rows.clone());
+    }
+    let rows = collect(x, select, enough)?;
+    Ok(x.frame().subqueries[select.id.index()].insert(rows).clone())
+}
+
+fn collect<'a>(x: &mut impl Executor<'a>, select: &Select, enough: usize) -> Run<Arc<[Row]>> {
+    let mut rows = Vec::new();
+    let _ = for_each_row(x, select, &mut |x| {
+        rows.push(project(x, &select.outputs)?);
+        check_size(rows.len())?;
+        Ok(if rows.len() < enough { MORE } else { ENOUGH })
+    })?;
+    Ok(rows.into())
+}
+
+pub fn project<'a>(x: &mut impl Executor<'a>, outputs: &[Output]) -> Run<Row> {
+    values(x, outputs.iter().map(|output| &output.expr))
+}
+
+/// Binds each row of the block's result in turn. It breaks only if `each` did.
+pub fn for_each_row<'a, X: Executor<'a>>(
+    x: &mut X,
+    select: &Select,
+    each: Each<'_, X>,
+) -> Run<Flow> {
+    let mut to_skip = row_count(x, select.offset.as_ref(), ("OFFSET", "2201X"))?.unwrap_or(0);
+    let mut to_give = row_count(x, select.limit.as_ref(), ("LIMIT", "2201W"))?.unwrap_or(u64::MAX);
+    if to_give == 0 {
+        return Ok(MORE);
+    }
+    let mut seen = RowSet::new(&select.distinct);
+    let mut wanted = MORE;
+    let _ = for_each_sorted(x, select, &mut |x| {
+        let repeated = !select.distinct.is_empty() && !seen.insert(values(x, &select.distinct)?);
+        if repeated || !x.lock(select)? {
+            return Ok(MORE);
+        }
+        if to_skip > 0 {
+            to_skip -= 1;
+            return Ok(MORE);
+        }
+        to_give -= 1;
+        wanted = each(x)?;
+        Ok(if to_give == 0 { ENOUGH } else { wanted })
+    })?;
+    Ok(wanted)
+}
+
+fn row_count<'a>(
+    x: &mut impl Executor<'a>,
+    clause: Option<&Expr>,
+    (name, negative): (&str, &'static str),
+) -> Run<Option<u64>> {
+    let Some(clause) = clause else { return Ok(None) };
+    match (evaluate(x, clause)?, x.frame().rules.server.is_postgres()) {
+        (Value::Int(count @ 0..), _) => Ok(Some(count as u64)),
+        (Value::Null, true) => Ok(None),
+        (Value::Int(_), true) => {
+            Err(SqlError::new(negative, format!("{name} must not be negative")).into())
+        }
+        _ => Err(Failure::unmodelled(format!("this value of {name}")).into()),
+    }
+}
+
+fn for_each_sorted<'a, X: Executor<'a>>(
+    x: &mut X,
+    select: &Select,
+    each: Each<'_, X>,
+) -> Run<Flow> {
+    let unsorted = |x: &mut X, each: Each<'_, X>| match &select.grouping {
+        Some(grouping) => for_each_group(x, select, grouping, each),
+        None => x.join(select, each),
+    };
+    if select.order_by.is_empty() || x.frame().plan.block(select).presorted {
+        return unsorted(x, each);
+    }
+    let mut rows = Vec::new();
+    let _ = unsorted(x, &mut |x| {
+        let key = values(x, select.order_by.iter().map(|key| &key.expr))?;
+        rows.push((key, x.frame().position(select)));
+        check_size(rows.len()).map(|()| MORE)
+    })?;
+    rows.sort_by(|(left, _), (right, _)| compare_keys(&select.order_by, left, right));
+    for (_, position) in rows {
+        x.frame().return_to(position);
+        if each(x)?.is_break() {
+            return Ok(ENOUGH);
+        }
+    }
+    Ok(MORE)
+}

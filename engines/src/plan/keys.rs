@@ -1,0 +1,242 @@
+//! Which conditions can search an index, and the stretches of it that they select.
+//!
+//! On an index of `(a, b, c)`, `a IN (1, 2) AND b > 5 AND c = 0` searches by `a` and `b`: equalities on
+//! a prefix of the keys, then a range on the next. `c` is left to the filter.
+
+use std::ops::Bound;
+
+use simdb_models::id::{ColumnId, SourceId};
+use simdb_models::sql::{Comparison, Effect, Expr, ExprKind, Select, SubqueryTest};
+use simdb_models::value::{Collation, Value};
+
+use crate::exec::{Executor, Run, evaluate, subquery_rows};
+
+/// What a scan's conditions say about the keys of one index.
+#[derive(Clone, Debug, Default)]
+pub struct KeySearch {
+    /// For each key of the prefix.
+    pub equal: Vec<KeyTerm>,
+    /// The bounds on the next key, each with whether it is inclusive.
+    pub lower: Vec<(Expr, bool)>,
+    pub upper: Vec<(Expr, bool)>,
+    /// For each key that is searched by.
+    collations: Vec<Collation>,
+}
+
+/// The values that one key may have.
+#[derive(Clone, Debug)]
+pub enum KeyTerm {
+    /// `=`
+    One(Expr),
+    /// `IN`, or an OR of `=`.
+    Several(Vec<Expr>),
+    /// `IS NULL`
+    Null,
+    /// `IN (subquery)`
+    Subquery(Box<Select>),
+}
+
+/// One stretch of an index. Where the next key has a bound, it cannot be NULL.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct KeyRange {
+    pub prefix: Vec<Value>,
+    pub lower: Bound<Value>,
+    pub upper: Bound<Value>,
+}
+
+impl KeySearch {
+    /// `keys` are an index's expressions, and `conditions` are those of a scan of `source`. With
+    /// `semi_join`, `IN (subquery)` counts as a list.
+    pub fn find<'k>(
+        keys: impl IntoIterator<Item = &'k Expr>,
+        source: SourceId,
+        conditions: &[Expr],
+        semi_join: bool,
+    ) -> KeySearch {
+        let mut search = KeySearch::default();
+        for key in keys {
+            let matcher = Matcher { key: key.rebased(SourceId::ROW, source), source };
+            let terms = conditions.iter().filter_map(|condition| matcher.term(condition));
+            let terms = terms.filter(|term| semi_join || !matches!(term, KeyTerm::Subquery(_)));
+            search.collations.push(key.ty.collation());
+            if let Some(term) = terms.min_by_key(|term| !matches!(term, KeyTerm::One(_))) {
+                search.equal.push(term);
+                continue;
+            }
+            for (op, value) in
+                conditions.iter().filter_map(|condition| matcher.comparison(condition))
+            {
+                match op {
+                    Comparison::Greater => search.lower.push((value.clone(), false)),
+                    Comparison::GreaterOrEqual => search.lower.push((value.clone(), true)),
+                    Comparison::Less => search.upper.push((value.clone(), false)),
+                    Comparison::LessOrEqual => search.upper.push((value.clone(), true)),
+                    _ => {}
+                }
+            }
+            break;
+        }
+        search
+    }
+
+    pub fn has_range(&self) -> bool {
+        !(self.lower.is_empty() && self.upper.is_empty())
+    }
+
+    /// True if the whole index must be read.
+    pub fn is_empty(&self) -> bool {
+        self.equal.is_empty() && !self.has_range()
+    }
+
+    /// Whether each of the first `keys` keys has one value, and not NULL.
+    pub fn pins(&self, keys: usize) -> bool {
+        self.equal.len() >= keys
+            && self.equal[..keys].iter().all(|term| matches!(term, KeyTerm::One(_)))
+    }
+
+    /// The stretches to read, by ascending values. A comparison with NULL selects none.
+    pub fn ranges<'a>(&self, x: &mut impl Executor<'a>) -> Run<Vec<KeyRange>> {
+        let mut prefixes = vec![Vec::new()];
+        for (term, &collation) in self.equal.iter().zip(&self.collations) {
+            let values = term.values(x, collation)?;
+            let extended = |prefix: &Vec<Value>| {
+                let prefix = prefix.clone();
+                values.iter().map(move |value| prefix.iter().chain([value]).cloned().collect())
+            };
+            prefixes = prefixes.iter().flat_map(extended).collect();
+        }
+        let collation = self.collations.last().copied().unwrap_or_default();
+        let lower = tightest(x, &self.lower, |new, old| new.compare(old, collation))?;
+        let upper = tightest(x, &self.upper, |new, old| old.compare(new, collation))?;
+        let (Some(lower), Some(upper)) = (lower, upper) else { return Ok(Vec::new()) };
+        let range = |prefix| KeyRange { prefix, lower: lower.clone(), upper: upper.clone() };
+        Ok(prefixes.into_iter().map(range).collect())
+    }
+
+    /// Whether an entry with this key lies in the stretch.
+    pub fn contains(&self, range: &KeyRange, key: &[Value]) -> bool {
+        let compare = |at: usize, value: &Value| key[at].compare(value, self.collations[at]);
+        let next = range.prefix.len();
+        let within = |bound: &Bound<Value>, side| match bound {
+            Bound::Unbounded => true,
+            Bound::Included(value) if compare(next, value).is_eq() => true,
+            Bound::Included(value) | Bound::Excluded(value) => {
+                !key[next].is_null() && compare(next, value) == side
+            }
+        };
+        range.prefix.iter().enumerate().all(|(at, value)| compare(at, value).is_eq())
+            && within(&range.lower, std::cmp::Ordering::Greater)
+            && within(&range.upper, std::cmp::Ordering::Less)
+    }
+}
+
+impl KeyTerm {
+    /// Ascending, and each once.
+    fn values<'a>(&self, x: &mut impl Executor<'a>, collation: Collation) -> Run<Vec<Value>> {
+        let mut values = Vec::new();
+        match self {
+            KeyTerm::Null => return Ok(vec![Value::Null]),
+            KeyTerm::One(expr) => values.push(evaluate(x, expr)?),
+            KeyTerm::Several(exprs) => {
+                for expr in exprs {
+                    match evaluate(x, expr)? {
+                        Value::Array(elements) => values.extend(elements.iter().cloned()),
+                        value => values.push(value),
+                    }
+                }
+            }
+            KeyTerm::Subquery(select) => {
+                values
+                    .extend(subquery_rows(x, select, usize::MAX)?.iter().map(|row| row[0].clone()));
+            }
+        }
+        values.retain(|value| !value.is_null());
+        values.sort_by(|left, right| left.compare(right, collation));
+        values.dedup_by(|left, right| left.compare(right, collation).is_eq());
+        Ok(values)
+    }
+}
+
+/// The bound that lets least through, where a `Greater` one is tighter. `None` if one is NULL.
+fn tightest<'a>(
+    x: &mut impl Executor<'a>,
+    bounds: &[(Expr, bool)],
+    tightness: impl Fn(&Value, &Value) -> std::cmp::Ordering,
+) -> Run<Option<Bound<Value>>> {
+    let evaluated = bounds.iter().map(|(expr, inclusive)| Ok((evaluate(x, expr)?, *inclusive)));
+    let evaluated = evaluated.collect::<Run<Vec<_>>>()?;
+    if evaluated.iter().any(|(value, _)| value.is_null()) {
+        return Ok(None);
+    }
+    let best = evaluated.into_iter().max_by(|a, b| tightness(&a.0, &b.0).then(b.1.cmp(&a.1)));
+    Ok(Some(match best {
+        Some((value, true)) => Bound::Included(value),
+        Some((value, false)) => Bound::Excluded(value),
+        None => Bound::Unbounded,
+    }))
+}
+
+/// Recognizes conditions on one key.
+struct Matcher {
+    key: Expr,
+    source: SourceId,
+}
+
+impl Matcher {
+    /// Whether the value can be worked out before the scan starts.
+    fn is_known(&self, value: &Expr) -> bool {
+        !value.mentions(self.source) && !varies(value)
+    }
+
+    /// Reads the condition as `key op value`.
+    fn comparison<'c>(&self, condition: &'c Expr) -> Option<(Comparison, &'c Expr)> {
+        let ExprKind::Compare { op, left, right, collation } = &condition.kind else { return None };
+        let sides = [(*op, left, right), (op.mirrored(), right, left)];
+        let (op, _, value) = sides
+            .into_iter()
+            .find(|(_, key, value)| key.kind == self.key.kind && self.is_known(value))?;
+        (*collation == self.key.ty.collation()).then_some((op, value))
+    }
+
+    fn term(&self, condition: &Expr) -> Option<KeyTerm> {
+        match &condition.kind {
+            ExprKind::IsNull(key) if key.kind == self.key.kind => Some(KeyTerm::Null),
+            ExprKind::In { value, list, collation } => (value.kind == self.key.kind
+                && *collation == self.key.ty.collation()
+                && list.iter().all(|item| self.is_known(item)))
+            .then(|| KeyTerm::Several(list.clone())),
+            ExprKind::Or(alternatives) => {
+                let mut all = Vec::new();
+                for alternative in alternatives {
+                    match self.term(alternative)? {
+                        KeyTerm::One(value) => all.push(value),
+                        KeyTerm::Several(values) => all.extend(values),
+                        KeyTerm::Null | KeyTerm::Subquery(_) => return None,
+                    }
+                }
+                Some(KeyTerm::Several(all))
+            }
+            ExprKind::Subquery(SubqueryTest::Any { row, condition }, select) => {
+                let (op, value) = self.comparison(condition)?;
+                let is_first_column = value.kind == ExprKind::Column(*row, ColumnId(0));
+                (op == Comparison::Equal && is_first_column && !super::is_correlated(select))
+                    .then(|| KeyTerm::Subquery(select.clone()))
+            }
+            _ => match self.comparison(condition)? {
+                (Comparison::Equal, value) => Some(KeyTerm::One(value.clone())),
+                _ => None,
+            },
+        }
+    }
+}
+
+/// Whether each evaluation may give another value. A subquery runs once, whatever is in it.
+fn varies(expr: &Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Effect(Effect::LastInsertId | Effect::Setting(_), arguments) => {
+            !arguments.is_empty()
+        }
+        ExprKind::Effect(..) => true,
+        _ => expr.operands().into_iter().any(varies),
+    }
+}
