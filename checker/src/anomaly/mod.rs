@@ -1,0 +1,148 @@
+//! What went wrong in a finished run, by two independent tests.
+//!
+//! The first is the dependency graph of Adya, Liskov and O'Neil (ICDE 2000): [`find`] draws an edge
+//! wherever one committed transaction must precede another, and every cycle is an anomaly. The second
+//! is the [`Oracle`], which runs the committed transactions one after another and compares results.
+//!
+//! ```text
+//! t1 read bob = on call, which t2 then changed        t1 --rw--> t2
+//! t2 read alice = on call, which t1 then changed      t1 <--rw-- t2      G2-item: write skew
+//! ```
+
+mod cycles;
+mod dependencies;
+mod kind;
+mod oracle;
+mod units;
+
+use simdb_models::history::History;
+use simdb_models::id::{Origin, RowId, TableId, TxnId};
+use simdb_models::target::Server;
+use simdb_models::value::Row;
+
+pub use kind::{Familiar, Kind, Ordering, Shape};
+pub use oracle::{Exchange, Oracle, Serial};
+pub use units::Extent;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Anomaly {
+    pub kind: Kind,
+    pub familiar: Option<Familiar>,
+    pub evidence: Evidence,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    /// Each edge ends where the next begins, and the last where the first does.
+    Cycle(Vec<Dependency>),
+    /// `to` read a version that `from` never committed. The conflict's `before` is that version, and
+    /// its `after` is what `from` committed in its place, if anything.
+    DirtyRead(Dependency),
+    /// No order of these units gives the results. A unit is the transactions that variables link.
+    NoSerialOrder(Vec<Vec<TxnId>>),
+}
+
+/// `from` must precede `to` in any serial order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dependency {
+    pub from: TxnId,
+    pub to: TxnId,
+    pub kind: EdgeKind,
+    /// `None` for `Process` and `RealTime`.
+    pub conflict: Option<Conflict>,
+}
+
+/// In order of precedence: between two transactions, the graph keeps the first that applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum EdgeKind {
+    /// `from` wrote `before`, which `to` replaced with `after`.
+    WriteWrite,
+    /// `from` changed `before` to `after`, which `to` read.
+    WriteRead,
+    /// `from` changed `before` to `after`, and so decided whether the search of `to` found the row.
+    PredicateWriteRead,
+    /// `from` read `before`, which `to` then changed to `after`.
+    ReadWrite,
+    /// `from` searched, and `to` then changed `before` to `after`, moving the row in or out of the result.
+    PredicateReadWrite,
+    /// One client ran `from` and then `to`.
+    Process,
+    /// `from` committed before `to` began.
+    RealTime,
+}
+
+/// The row behind an edge. `None` is a row that does not exist.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Conflict {
+    pub table: TableId,
+    pub row: RowId,
+    /// The statement of `from`, and that of `to`.
+    pub statements: (Origin, Origin),
+    pub before: Option<Row>,
+    pub after: Option<Row>,
+}
+
+/// The edges that are drawn besides those between reads and writes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Edges {
+    pub process: bool,
+    /// Needs a history that was kept at `Detail::RealTime`.
+    pub real_time: bool,
+}
+
+impl EdgeKind {
+    /// As in the literature.
+    pub fn label(self) -> &'static str {
+        match self {
+            EdgeKind::WriteWrite => "ww",
+            EdgeKind::WriteRead | EdgeKind::PredicateWriteRead => "wr",
+            EdgeKind::ReadWrite | EdgeKind::PredicateReadWrite => "rw",
+            EdgeKind::Process => "process",
+            EdgeKind::RealTime => "realtime",
+        }
+    }
+
+    pub fn is_anti_dependency(self) -> bool {
+        matches!(self, EdgeKind::ReadWrite | EdgeKind::PredicateReadWrite)
+    }
+}
+
+/// The dependency graph of a finished run.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Graph {
+    /// The committed transactions, sorted.
+    pub txns: Vec<TxnId>,
+    /// At most one from each transaction to each other, sorted.
+    pub edges: Vec<Dependency>,
+    /// They add no edge.
+    dirty_reads: Vec<(Shape, Dependency)>,
+}
+
+impl Graph {
+    pub fn of(server: Server, history: &History, edges: Edges) -> Graph {
+        dependencies::graph(server, history, edges)
+    }
+
+    /// One anomaly of each kind that the graph shows, sorted by kind.
+    pub fn anomalies(&self, history: &History) -> Vec<Anomaly> {
+        let dirty = self.dirty_reads.iter().map(|(shape, read)| Anomaly {
+            kind: Kind::plain(*shape),
+            familiar: Some(Familiar::DirtyRead),
+            evidence: Evidence::DirtyRead(read.clone()),
+        });
+        let cyclic = cycles::one_of_each_kind(self).into_iter().map(|(kind, cycle)| Anomaly {
+            kind,
+            familiar: Familiar::of(kind, &cycle, history),
+            evidence: Evidence::Cycle(cycle),
+        });
+        let mut found: Vec<Anomaly> = dirty.chain(cyclic).collect();
+        found.sort_by_key(|anomaly| anomaly.kind);
+        found.dedup_by_key(|anomaly| anomaly.kind);
+        found
+    }
+}
+
+/// One anomaly of each kind that the run's dependency graph shows.
+pub fn find(server: Server, history: &History, edges: Edges) -> Vec<Anomaly> {
+    Graph::of(server, history, edges).anomalies(history)
+}

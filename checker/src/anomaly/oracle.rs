@@ -1,0 +1,257 @@
+//! The serial oracle: could the committed transactions have given these results one after another?
+//!
+//! It sends the very requests of the run to a fresh database, a unit at a time, and abandons an order
+//! at the first reply that differs. The dependency graph only suggests which order to try first, so a
+//! fault in the graph cannot make the oracle agree.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use simdb_engines::{Database, Engine};
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::error::{Failure, is_retryable};
+use simdb_models::event::Events;
+use simdb_models::history::{Detail, History};
+use simdb_models::id::{ClientId, TxnId};
+use simdb_models::protocol::{Answer, Command, Reply, Request};
+use simdb_models::shared::fingerprint;
+use simdb_models::sql::{Control, Statement};
+use simdb_models::value::{Row, Value};
+
+use super::units::{Extent, units};
+use super::{Anomaly, EdgeKind, Edges, Evidence, Graph, Kind, Shape};
+
+/// Enough to try every order of eight units that agree until the last.
+const MAX_UNIT_RUNS: usize = 120_000;
+
+/// A request, and the server's reply to it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Exchange {
+    pub request: Request,
+    pub reply: Reply,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Serial {
+    /// This order of the transactions gives the same results and tables.
+    Order(Vec<TxnId>),
+    /// No order of these units does.
+    None(Vec<Vec<TxnId>>),
+    /// There were too many orders to try.
+    Unknown(Vec<Vec<TxnId>>),
+}
+
+pub struct Oracle {
+    start: Database,
+}
+
+impl Oracle {
+    pub fn new(engine: &Engine) -> Result<Oracle, Diagnostic> {
+        Ok(Oracle { start: engine.start(Detail::Nothing)? })
+    }
+
+    /// Every anomaly of a finished run: those of its graph, or else `non-serializable`. `exchanges` has
+    /// each client's in order, and `tables` has the final rows by `TableId`.
+    pub fn anomalies(
+        &self,
+        engine: &Engine,
+        (history, edges): (&History, Edges),
+        exchanges: &[Exchange],
+        tables: &[Vec<Row>],
+    ) -> Vec<Anomaly> {
+        let graph = Graph::of(engine.target().server, history, edges);
+        let mut found = graph.anomalies(history);
+        if found.iter().all(|anomaly| anomaly.kind.against.is_some()) {
+            let committed = Extent::committed_in(history);
+            let units = match self.explain(engine, (&committed, &graph), exchanges, tables) {
+                Serial::None(units) => Some(units),
+                Serial::Unknown(units) => Some(units).filter(|units| !is_acyclic(units, &graph)),
+                Serial::Order(_) => None,
+            };
+            let kind = Kind::plain(Shape::NonSerializable);
+            let anomaly =
+                |units| Anomaly { kind, familiar: None, evidence: Evidence::NoSerialOrder(units) };
+            found.splice(0..0, units.map(anomaly));
+        }
+        found
+    }
+
+    /// Looks for a serial order of the committed transactions, starting with one that the graph allows.
+    pub fn explain(
+        &self,
+        engine: &Engine,
+        (committed, graph): (&[Extent], &Graph),
+        exchanges: &[Exchange],
+        tables: &[Vec<Row>],
+    ) -> Serial {
+        let succeeded =
+            |origin| exchanges.iter().any(|e| e.request.origin == origin && e.reply.result.is_ok());
+        let extents = units(engine.program(), committed, succeeded);
+        let names: Vec<Vec<TxnId>> =
+            extents.iter().map(|unit| unit.iter().map(|e| e.txn).collect()).collect();
+        let units: Vec<Unit<'_>> =
+            extents.iter().map(|unit| Unit::new(engine, unit, exchanges)).collect();
+        let mut order = suggested_order(&names, graph);
+        let mut search = Search { engine, units, tables, dead_ends: HashSet::new(), runs: 0 };
+        if search.complete(&self.start, &mut order, 0) {
+            Serial::Order(order.into_iter().flat_map(|unit| names[unit].clone()).collect())
+        } else if search.runs < MAX_UNIT_RUNS {
+            Serial::None(names)
+        } else {
+            Serial::Unknown(names)
+        }
+    }
+}
+
+/// For each unit, the other units that must precede it.
+fn predecessors(units: &[Vec<TxnId>], graph: &Graph) -> Vec<Vec<usize>> {
+    let unit_of = |txn| units.iter().position(|unit| unit.contains(&txn));
+    let mut before = vec![Vec::new(); units.len()];
+    for edge in graph.edges.iter().filter(|edge| edge.kind < EdgeKind::Process) {
+        if let (Some(from), Some(to)) = (unit_of(edge.from), unit_of(edge.to))
+            && from != to
+        {
+            before[to].push(from);
+        }
+    }
+    before
+}
+
+/// A topological order, if there is one.
+fn suggested_order(units: &[Vec<TxnId>], graph: &Graph) -> Vec<usize> {
+    let before = predecessors(units, graph);
+    let mut order: Vec<usize> = (0..units.len()).collect();
+    for at in 0..order.len() {
+        let is_ready =
+            |next: &usize| before[order[*next]].iter().all(|unit| order[..at].contains(unit));
+        let ready = (at..order.len()).find(is_ready).unwrap_or(at);
+        order.swap(at, ready);
+    }
+    order
+}
+
+fn is_acyclic(units: &[Vec<TxnId>], graph: &Graph) -> bool {
+    let (before, order) = (predecessors(units, graph), suggested_order(units, graph));
+    (0..order.len()).all(|at| before[order[at]].iter().all(|unit| order[..at].contains(unit)))
+}
+
+struct Unit<'r> {
+    client: ClientId,
+    exchanges: Vec<&'r Exchange>,
+}
+
+impl<'r> Unit<'r> {
+    fn new(engine: &Engine, txns: &[Extent], all: &'r [Exchange]) -> Unit<'r> {
+        let client = txns[0].txn.client();
+        let end = txns.iter().map(|extent| extent.last_position).max().unwrap_or(0);
+        let belongs = |exchange: &&Exchange| {
+            let origin = exchange.request.origin;
+            let sets_autocommit = matches!(
+                statement(engine, exchange),
+                Some(Statement::Control(Control::SetAutocommit(_)))
+            );
+            (txns.iter().any(|extent| extent.contains(origin)) && !met_contention(exchange))
+                || (sets_autocommit && origin.client == client && origin.position < end)
+        };
+        Unit { client, exchanges: all.iter().filter(belongs).collect() }
+    }
+}
+
+fn statement<'e>(engine: &'e Engine, exchange: &Exchange) -> Option<&'e Statement> {
+    match exchange.request.command {
+        Command::Run(id) => Some(engine.program().statement(id)),
+        Command::Rollback => None,
+    }
+}
+
+/// Such a failure says nothing about the data, and cannot happen alone: the statement is left out.
+fn met_contention(exchange: &Exchange) -> bool {
+    const BUSY_OR_REFUSED: [&str; 6] = ["55P03", "3572", "1205", "25P02", "25006", "1792"];
+    matches!(&exchange.reply.result, Err(Failure::Sql(error)) if is_retryable(error.code) || BUSY_OR_REFUSED.contains(&error.code))
+}
+
+struct Search<'r> {
+    engine: &'r Engine,
+    units: Vec<Unit<'r>>,
+    tables: &'r [Vec<Row>],
+    /// Fingerprints of (units still to run, rows) from which no order succeeds.
+    dead_ends: HashSet<u64>,
+    runs: usize,
+}
+
+impl Search<'_> {
+    /// Arranges `order[done..]` so that the run matches, if that can be done.
+    fn complete(&mut self, db: &Database, order: &mut [usize], done: usize) -> bool {
+        let ids = self.engine.program().schema.table_ids();
+        let rows = || ids.map(|table| self.engine.committed_rows(db, table)).collect_vec();
+        if done == order.len() {
+            return rows().iter().zip(self.tables).all(|(own, wanted)| self.same_rows(own, wanted));
+        }
+        // Until an order has failed there is nothing to look up, and most runs match at once.
+        let backtracked = self.runs > done;
+        if backtracked
+            && !self
+                .dead_ends
+                .insert(fingerprint(&(order[done..].iter().sorted().collect_vec(), rows())))
+        {
+            return false;
+        }
+        for next in done..order.len() {
+            if self.runs >= MAX_UNIT_RUNS {
+                break;
+            }
+            self.runs += 1;
+            order.swap(done, next);
+            let mut db = db.clone();
+            if self.run_matches(&mut db, &self.units[order[done]])
+                && self.complete(&db, order, done + 1)
+            {
+                return true;
+            }
+            order.swap(done, next);
+        }
+        false
+    }
+
+    fn run_matches(&self, db: &mut Database, unit: &Unit<'_>) -> bool {
+        let matches = unit.exchanges.iter().all(|exchange| {
+            let luck = exchange.reply.luck.clone();
+            let result = self.engine.run_alone(db, Request { luck, ..exchange.request.clone() });
+            !self.touches_rows(exchange)
+                || result.is_some_and(|own| self.same_result(&own, &exchange.reply.result))
+        });
+        self.engine.disconnect(db, unit.client, &mut Events::ignored());
+        matches
+    }
+
+    /// Only then does its result say something about the order of transactions.
+    fn touches_rows(&self, exchange: &Exchange) -> bool {
+        statement(self.engine, exchange).and_then(Statement::as_data).is_some_and(|data| {
+            data.writes().next().is_some()
+                || data.blocks().flat_map(|block| &block.from).any(|item| item.table().is_some())
+        })
+    }
+
+    fn same_result(&self, own: &Result<Answer, Failure>, wanted: &Result<Answer, Failure>) -> bool {
+        let rows = |answer: &Answer| answer.rows.clone().unwrap_or_else(|| Arc::new([]));
+        match (own, wanted) {
+            (Ok(own), Ok(wanted)) => {
+                own.affected == wanted.affected && self.same_rows(&rows(own), &rows(wanted))
+            }
+            (Err(Failure::Sql(own)), Err(Failure::Sql(wanted))) => own.code == wanted.code,
+            _ => false,
+        }
+    }
+
+    /// As multisets, and by their text where the wanted rows come from a real server.
+    fn same_rows(&self, own: &[Row], wanted: &[Row]) -> bool {
+        let server = self.engine.target().server;
+        let text = |rows: &[Row]| {
+            let text_row =
+                |row: &Row| row.iter().map(|value: &Value| value.to_text(server)).collect_vec();
+            rows.iter().map(text_row).sorted().collect_vec()
+        };
+        own == wanted || (own.len() == wanted.len() && text(own) == text(wanted))
+    }
+}

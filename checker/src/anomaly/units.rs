@@ -1,0 +1,105 @@
+//! Groups a run's committed transactions into the units that a serial run keeps together.
+//!
+//! A client that reads in one transaction and acts on what it read in another means the two as one
+//! piece of work, so transactions that a variable links make one unit. Session state that a statement
+//! can read, such as `LAST_INSERT_ID()`, links like a variable.
+
+use std::collections::BTreeMap;
+
+use petgraph::unionfind::UnionFind;
+use simdb_models::history::{Fate, History};
+use simdb_models::id::{Origin, TxnId, VariableId};
+use simdb_models::program::Program;
+use simdb_models::sql::{Effect, ExprKind, Statement};
+
+/// The steps of one committed transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Extent {
+    pub txn: TxnId,
+    pub last_position: u16,
+}
+
+impl Extent {
+    pub fn committed_in(history: &History) -> Vec<Extent> {
+        let committed = history.txns().filter(|txn| txn.fate == Fate::Committed);
+        committed.map(|txn| Extent { txn: txn.id, last_position: txn.last_position }).collect()
+    }
+
+    pub fn contains(&self, origin: Origin) -> bool {
+        let first = self.txn.0;
+        (origin.client, origin.attempt) == (first.client, first.attempt)
+            && (first.position..=self.last_position).contains(&origin.position)
+    }
+}
+
+/// What carries a value from one of a client's transactions to a later one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Carrier {
+    Variable(VariableId),
+    Session,
+}
+
+/// Each unit lists its transactions in the order that they ran. `succeeded` says whether a step ran
+/// and so set its variables.
+pub(super) fn units(
+    program: &Program,
+    committed: &[Extent],
+    succeeded: impl Fn(Origin) -> bool,
+) -> Vec<Vec<Extent>> {
+    let mut txns = committed.to_vec();
+    txns.sort_by_key(|extent| (extent.txn.client(), extent.txn.0.position, extent.txn.0.attempt));
+    let mut linked = UnionFind::<usize>::new(txns.len());
+    let mut last_set = BTreeMap::new();
+    for (at, extent) in txns.iter().enumerate() {
+        for position in extent.txn.0.position..=extent.last_position {
+            let origin = Origin { position, ..extent.txn.0 };
+            let Some(id) = program.script.step_at(origin) else { continue };
+            let (step, statement) =
+                (program.script.step(id), program.statement(program.step(id).statement));
+            let variables = step
+                .sql
+                .variables
+                .iter()
+                .chain(step.condition.iter().flat_map(|sql| &sql.variables));
+            let session = reads_session(statement).then_some(Carrier::Session);
+            for carrier in variables.map(|used| Carrier::Variable(used.variable)).chain(session) {
+                last_set.get(&(origin.client, carrier)).map(|&setter| linked.union(setter, at));
+            }
+            if succeeded(origin) {
+                let variables =
+                    step.captures.iter().map(|capture| Carrier::Variable(capture.variable));
+                let session = sets_session(statement).then_some(Carrier::Session);
+                last_set
+                    .extend(variables.chain(session).map(|carrier| ((origin.client, carrier), at)));
+            }
+        }
+    }
+    let mut units = BTreeMap::<usize, Vec<Extent>>::new();
+    txns.iter()
+        .enumerate()
+        .for_each(|(at, extent)| units.entry(linked.find(at)).or_default().push(*extent));
+    units.into_values().collect()
+}
+
+fn reads_session(statement: &Statement) -> bool {
+    has_effect(statement, |effect| {
+        matches!(effect, Effect::CurrentValue(_) | Effect::LastValue | Effect::LastInsertId)
+    })
+}
+
+fn sets_session(statement: &Statement) -> bool {
+    statement.as_data().is_some_and(|data| data.writes().next().is_some())
+        || has_effect(statement, |effect| {
+            matches!(effect, Effect::NextValue(_) | Effect::SetValue(_))
+        })
+}
+
+fn has_effect(statement: &Statement, test: fn(Effect) -> bool) -> bool {
+    let mut found = false;
+    for operation in statement.as_data().into_iter().flat_map(|data| data.operations()) {
+        operation.walk(&mut |expr| {
+            found |= matches!(expr.kind, ExprKind::Effect(effect, _) if test(effect))
+        });
+    }
+    found
+}
