@@ -170,6 +170,17 @@ impl Engine {
         delegate!(self.restart(&mut db.0));
     }
 
+    pub fn overlook(&mut self, keyed: Vec<bool>) {
+        match &mut self.kind {
+            Kind::Postgres(mechanism) => mechanism.overlook(keyed),
+            Kind::Innodb(mechanism) => mechanism.overlook(keyed),
+        }
+    }
+
+    pub fn keeps_snapshot(&self, db: &Database, client: ClientId) -> bool {
+        delegate!(self.keeps_snapshot(&db.0, client))
+    }
+
     pub fn assumed_paths(&self) -> Vec<AssumedPath> {
         delegate!(self.assumed_paths())
     }

@@ -6,6 +6,7 @@
 
 mod engine;
 pub mod exec;
+pub mod footprint;
 mod innodb;
 mod mechanism;
 pub mod pending;

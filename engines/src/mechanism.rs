@@ -81,6 +81,10 @@ pub(crate) trait Mechanism: Sized {
     /// Plans every statement, and refuses those that cannot be modelled.
     fn new(program: Arc<Program>, level: Level, planning: Planning) -> Result<Self, Diagnostic>;
 
+    /// Says, by `TableId`, where no step inserts, deletes or changes an indexed column, and each finds
+    /// its rows by the whole primary key. There the order of work on different rows may be forgotten.
+    fn overlook(&mut self, _keyed: Vec<bool>) {}
+
     fn assumed_paths(&self) -> Vec<AssumedPath>;
 
     /// What every result rests on besides the access paths, as sentences.
@@ -104,6 +108,11 @@ pub(crate) trait Mechanism: Sized {
 
     /// The client's open transaction, if it has one.
     fn transaction(&self, state: &Self::State, client: ClientId) -> Option<TxnId>;
+
+    /// Whether the client's open transaction has a snapshot or view that it keeps to its end.
+    fn keeps_snapshot(&self, _state: &Self::State, _client: ClientId) -> bool {
+        false
+    }
 
     /// Drops the client's request, rolls back its transaction, and gives it a fresh session.
     fn disconnect(&self, state: &mut Self::State, client: ClientId, events: &mut Events);

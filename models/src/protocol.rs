@@ -21,6 +21,8 @@ pub enum Command {
     Run(StatementId),
     /// The ROLLBACK that a client sends by itself after an error.
     Rollback,
+    /// An injected retryable error in place of a statement, with all that follows from a real one.
+    Fail,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

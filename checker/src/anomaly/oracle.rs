@@ -161,7 +161,7 @@ impl<'r> Unit<'r> {
 fn statement<'e>(engine: &'e Engine, exchange: &Exchange) -> Option<&'e Statement> {
     match exchange.request.command {
         Command::Run(id) => Some(engine.program().statement(id)),
-        Command::Rollback => None,
+        Command::Rollback | Command::Fail => None,
     }
 }
 

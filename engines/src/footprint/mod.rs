@@ -1,0 +1,1 @@
+//! What a statement can touch, worked out before it runs.
