@@ -7,6 +7,7 @@ mod expr;
 mod function;
 mod query;
 mod statement;
+pub mod typing;
 mod write;
 
 pub use expr::*;

@@ -1,13 +1,23 @@
 //! SQL values and their types.
 
+mod collation;
+mod input;
+pub mod json;
+mod number;
+mod print;
+mod time;
 mod types;
 
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-pub use types::{Collation, EnumType, Type};
-
-use crate::target::Server;
+use bigdecimal::{BigDecimal, ToPrimitive, Zero};
+pub use collation::{Alphabet, Collation};
+pub use input::{canonical_uuid, postgres_input};
+use jiff::civil::{Date, DateTime};
+pub use number::{Decimal, Float, numeric_prefix};
+pub use time::{BadTime, EPOCH, Interval, NOW, Unit, WrittenTime, clock_micros, parse_clock};
+pub use types::{EnumType, Type};
 
 /// The values of one row, in column order.
 pub type Row = Arc<[Value]>;
@@ -20,39 +30,171 @@ pub enum Value {
     /// On MySQL and MariaDB it prints and computes as 1 or 0.
     Bool(bool),
     Int(i64),
+    /// Only what is too large for `Int`.
+    Unsigned(u64),
+    Decimal(Decimal),
+    Float(Float),
+    /// Also JSON, and PostgreSQL's uuid, in the form that the server prints.
     Text(Arc<str>),
+    Bytes(Arc<[u8]>),
+    /// MySQL's BIT: a number that prints as raw bytes.
+    Bit {
+        bits: u64,
+        width: u8,
+    },
+    Date(Date),
+    /// `digits` of the second's fraction are printed. On PostgreSQL, which drops trailing zeros,
+    /// it is always 6.
+    Time {
+        micros: i64,
+        digits: u8,
+    },
+    /// In UTC, which is every session's time zone.
+    Timestamp {
+        at: DateTime,
+        digits: u8,
+        zoned: bool,
+    },
+    Interval(Interval),
+    /// `position` counts from 1.
+    Enum {
+        position: u16,
+        label: Arc<str>,
+    },
+    /// MariaDB's UUID, which does not sort as its text does.
+    Uuid(Arc<str>),
     Array(Arc<[Value]>),
     /// What PostgreSQL's functions without a result give. It prints as nothing, and is not NULL.
     Void,
 }
 
+// Rows are copied and hashed for every state of a search.
+const _: () = assert!(size_of::<Value>() <= 24);
+
 impl Value {
+    pub fn text(text: impl Into<Arc<str>>) -> Value {
+        Value::Text(text.into())
+    }
+
+    /// `None` if no 64-bit integer, signed or unsigned, holds it.
+    pub fn integer(number: i128) -> Option<Value> {
+        let signed = i64::try_from(number).map(Value::Int);
+        signed.or_else(|_| u64::try_from(number).map(Value::Unsigned)).ok()
+    }
+
+    /// The bytes that pairs of hexadecimal digits spell.
+    pub fn from_hex(digits: &str) -> Option<Value> {
+        let digit = |byte: &u8| char::from(*byte).to_digit(16);
+        let byte = |pair: &[u8]| Some((digit(&pair[0])? * 16 + digit(pair.get(1)?)?) as u8);
+        digits.as_bytes().chunks(2).map(byte).collect::<Option<_>>().map(Value::Bytes)
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self, Value::Null)
+    }
+
+    pub fn as_integer(&self) -> Option<i128> {
+        match *self {
+            Value::Bool(truth) => Some(truth.into()),
+            Value::Int(number) => Some(number.into()),
+            Value::Unsigned(bits) | Value::Bit { bits, .. } => Some(bits.into()),
+            _ => None,
+        }
+    }
+
+    /// An integer or a decimal, with every digit that the server holds.
+    pub fn as_decimal(&self) -> Option<BigDecimal> {
+        match self {
+            Value::Decimal(decimal) => Some(decimal.exact().clone()),
+            _ => self.as_integer().map(BigDecimal::from),
+        }
+    }
+
+    /// Any number.
+    pub fn as_float(&self) -> Option<f64> {
+        match self {
+            Value::Float(float) => Some(float.get()),
+            Value::Decimal(decimal) => decimal.exact().to_string().parse().ok(),
+            _ => self.as_integer()?.to_f64(),
+        }
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        match self {
+            Value::Text(text) | Value::Uuid(text) | Value::Enum { label: text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        match self {
+            Value::Bytes(bytes) => Some(bytes),
+            _ => self.as_str().map(str::as_bytes),
+        }
+    }
+
+    /// A timestamp, or the midnight that starts a date.
+    pub fn as_datetime(&self) -> Option<DateTime> {
+        match *self {
+            Value::Date(date) => Some(date.into()),
+            Value::Timestamp { at, .. } => Some(at),
+            _ => None,
+        }
     }
 
     /// The value as a condition; `None` is SQL's unknown.
     pub fn truth(&self) -> Option<bool> {
         match self {
             Value::Bool(truth) => Some(*truth),
-            Value::Int(number) => Some(*number != 0),
-            _ => None,
+            Value::Decimal(decimal) => Some(!decimal.exact().is_zero()),
+            _ => self.as_float().map(|number| number != 0.0),
         }
     }
 
     /// SQL's order of two values of comparable types. NULL equals NULL and precedes all else; three-
     /// valued logic and NULLS LAST are the caller's.
-    pub fn compare(&self, other: &Value, _collation: Collation) -> Ordering {
-        self.cmp(other)
+    pub fn compare(&self, other: &Value, collation: Collation) -> Ordering {
+        match (self, other) {
+            (Value::Int(left), Value::Int(right)) => left.cmp(right),
+            (Value::Text(left), Value::Text(right)) => collation.compare(left, right),
+            (Value::Null, _) | (_, Value::Null) => other.is_null().cmp(&self.is_null()),
+            _ => self.compare_mixed(other, collation).unwrap_or_else(|| self.cmp(other)),
+        }
     }
 
-    /// What the server's text protocol sends.
-    pub fn to_text(&self, _server: Server) -> Option<String> {
-        todo!()
+    fn compare_mixed(&self, other: &Value, collation: Collation) -> Option<Ordering> {
+        use Value::*;
+        Some(match (self, other) {
+            (Float(_), _) | (_, Float(_)) => self.as_float()?.partial_cmp(&other.as_float()?)?,
+            (Decimal(_), _) | (_, Decimal(_)) => self.as_decimal()?.cmp(&other.as_decimal()?),
+            (Date(_) | Timestamp { .. }, _) => self.as_datetime()?.cmp(&other.as_datetime()?),
+            (Time { micros: left, .. }, Time { micros: right, .. }) => left.cmp(right),
+            (Interval(left), Interval(right)) => left.length().cmp(&right.length()),
+            (Enum { position: left, .. }, Enum { position: right, .. }) => left.cmp(right),
+            (Uuid(left), Uuid(right)) => stored_uuid(left).cmp(&stored_uuid(right)),
+            (Bytes(_), _) | (_, Bytes(_)) => self.as_bytes()?.cmp(other.as_bytes()?),
+            (Text(_) | Enum { .. }, _) => collation.compare(self.as_str()?, other.as_str()?),
+            (Array(left), Array(right)) => {
+                // Inside an array NULL comes last. Source: PostgreSQL, `array_cmp`.
+                let pairs = left.iter().zip(right.iter());
+                let mut orders =
+                    pairs.map(|(l, r)| l.is_null().cmp(&r.is_null()).then(l.compare(r, collation)));
+                orders.find(|order| order.is_ne()).unwrap_or(left.len().cmp(&right.len()))
+            }
+            _ => self.as_integer()?.cmp(&other.as_integer()?),
+        })
     }
+}
 
-    /// A literal that the server reads back as this value.
-    pub fn to_sql(&self, _server: Server) -> String {
-        todo!()
+/// MariaDB stores a UUID of versions 1 to 5 with its last segment first, so that those which one
+/// machine makes stay together in an index. Source: `UUID::memory_to_record`.
+fn stored_uuid(text: &str) -> String {
+    let mut segments: Vec<&str> = text.split('-').collect();
+    if let [_, _, version, variant, _] = segments[..]
+        && ("01".."60").contains(&version.get(..2).unwrap_or_default())
+        && variant >= "8"
+    {
+        segments.reverse();
     }
+    segments.concat()
 }

@@ -1,0 +1,112 @@
+//! How text compares.
+//!
+//! A collation turns each character into a weight and compares the weights. Which characters are
+//! equal decides what a unique index rejects, and their order decides which gap a key falls into.
+//! Exact for ASCII and for accented Latin letters; other scripts sort by code point, after them.
+
+use std::cmp::Ordering;
+
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+
+use crate::target::Server;
+
+/// The default compares bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Collation {
+    pub ignores_case: bool,
+    pub ignores_accents: bool,
+    pub ignores_trailing_spaces: bool,
+    pub alphabet: Alphabet,
+}
+
+/// The order of characters that differ.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Alphabet {
+    #[default]
+    CodePoints,
+    /// By the code point of the capital letter, as in `utf8mb4_general_ci`.
+    Capitals,
+    /// The Unicode Collation Algorithm up to 5.2, as in `utf8mb4_unicode_ci`.
+    OldUnicode,
+    /// The same from 9.0 on, as in the servers' defaults.
+    Unicode,
+}
+
+/// What sorts before the digits, in order.
+const OLD_UNICODE_SIGNS: &str = "\t\n\x0b\x0c\r `^_-,;:!?.'\"()[]{}@*/\\&#%+<=>|~$";
+const UNICODE_SIGNS: &str = "\t\n\x0b\x0c\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$";
+
+/// Letters that Unicode does not decompose, and what its collation algorithm takes them for.
+const LIGATURES: [(char, &str); 7] =
+    [('ß', "ss"), ('œ', "oe"), ('æ', "ae"), ('ø', "o"), ('ł', "l"), ('đ', "d"), ('ð', "d")];
+/// Before 9.0, only so many of them.
+const OLD_LIGATURES: usize = 2;
+
+impl Collation {
+    /// The collation of a literal, and of a column that names none.
+    pub fn of(server: Server) -> Collation {
+        match server {
+            Server::Postgres => Collation::default(),
+            Server::Mysql => Collation::insensitive(Alphabet::Unicode, false),
+            Server::Mariadb => Collation::insensitive(Alphabet::Unicode, true),
+        }
+    }
+
+    /// One that ignores case and accents.
+    pub fn insensitive(alphabet: Alphabet, ignores_trailing_spaces: bool) -> Collation {
+        Collation { ignores_case: true, ignores_accents: true, ignores_trailing_spaces, alphabet }
+    }
+
+    pub fn compare(self, left: &str, right: &str) -> Ordering {
+        if self == Collation::default() || left == right {
+            left.cmp(right)
+        } else if left.is_ascii() && right.is_ascii() {
+            self.compare_letters(left.chars(), right.chars())
+        } else {
+            self.compare_letters(self.letters(left).chars(), self.letters(right).chars())
+        }
+    }
+
+    fn compare_letters(self, mut left: std::str::Chars, mut right: std::str::Chars) -> Ordering {
+        // PAD SPACE: the shorter text goes on with spaces.
+        let filler = self.ignores_trailing_spaces.then_some(' ');
+        loop {
+            let (l, r) = (left.next(), right.next());
+            if l.is_none() && r.is_none() {
+                return Ordering::Equal;
+            }
+            let weigh = |letter: Option<char>| letter.or(filler).map(|letter| self.weight(letter));
+            if l != r && weigh(l) != weigh(r) {
+                return weigh(l).cmp(&weigh(r));
+            }
+        }
+    }
+
+    /// The text without the distinctions that this collation ignores.
+    fn letters(self, text: &str) -> String {
+        let mut text = if self.ignores_case { text.to_lowercase() } else { text.to_owned() };
+        if self.ignores_accents {
+            text = text.nfd().filter(|letter| !is_combining_mark(*letter)).collect();
+        }
+        let ligatures = match self.alphabet {
+            Alphabet::CodePoints => &[],
+            Alphabet::Capitals => &[('ß', "s")][..],
+            Alphabet::OldUnicode => &LIGATURES[..OLD_LIGATURES],
+            Alphabet::Unicode => &LIGATURES,
+        };
+        ligatures.iter().fold(text, |text, (ligature, plain)| text.replace(*ligature, plain))
+    }
+
+    fn weight(self, letter: char) -> u32 {
+        let small = if self.ignores_case { letter.to_ascii_lowercase() } else { letter };
+        let signs = match self.alphabet {
+            Alphabet::CodePoints => return small.into(),
+            Alphabet::Capitals => return letter.to_ascii_uppercase().into(),
+            Alphabet::OldUnicode => OLD_UNICODE_SIGNS,
+            Alphabet::Unicode => UNICODE_SIGNS,
+        };
+        let sign = if small.is_ascii_alphanumeric() { None } else { signs.find(small) };
+        sign.map_or(signs.len() as u32 + u32::from(small), |position| position as u32)
+    }
+}

@@ -1,0 +1,159 @@
+//! PostgreSQL's input functions: from text to a value of any type.
+//!
+//! The server runs them on quoted literals while it parses a statement, so their errors come before
+//! any row is read. Lengths, precisions and scales are applied later.
+
+use super::{
+    BadTime, Decimal, Float, Interval, NOW, Type, Value, WrittenTime, numeric_prefix, parse_clock,
+};
+use crate::error::Failure;
+
+pub fn postgres_input(text: &str, ty: &Type) -> Result<Value, Failure> {
+    let invalid = || invalid_syntax("22P02", text, ty);
+    match ty {
+        Type::Unknown | Type::Text { .. } => Ok(Value::text(text)),
+        Type::Bool => boolean(text).map(Value::Bool).ok_or_else(invalid),
+        Type::Int { .. } | Type::Decimal { .. } | Type::Float { .. } => number(text, ty),
+        Type::Bytes { .. } => bytes(text).ok_or_else(|| unknown_format(text, ty)),
+        Type::Date | Type::Time { .. } | Type::Timestamp { .. } | Type::Interval => {
+            temporal(text, ty).map_err(|bad| match bad {
+                BadTime::OutOfRange if *ty != Type::Interval => {
+                    Failure::sql("22008", format!("date/time field value out of range: \"{text}\""))
+                }
+                BadTime::Garbage => invalid_syntax("22007", text, ty),
+                _ => unknown_format(text, ty),
+            })
+        }
+        Type::Enum(labels) => labels.find(text).ok_or_else(|| {
+            Failure::sql("22P02", format!("invalid input value for enum {ty}: \"{text}\""))
+        }),
+        Type::Uuid => canonical_uuid(text).map(Value::text).ok_or_else(invalid),
+        Type::Json { normalized } => super::json::postgres(text, *normalized),
+        Type::Array(element) => array(text, element),
+        Type::Bit { .. } | Type::Void | Type::Unmodelled(_) => Err(unknown_format(text, ty)),
+    }
+}
+
+fn invalid_syntax(code: &'static str, text: &str, ty: &Type) -> Failure {
+    let name = ty.to_string().replace(" without time zone", "");
+    Failure::sql(code, format!("invalid input syntax for type {name}: \"{text}\""))
+}
+
+fn unknown_format(text: &str, ty: &Type) -> Failure {
+    Failure::unmodelled(format!("the text '{text}' as a value of type {ty}"))
+}
+
+/// Any prefix that is not ambiguous will do. Source: `parse_bool`.
+fn boolean(text: &str) -> Option<bool> {
+    const WORDS: [[&str; 4]; 2] = [["false", "no", "off", "0"], ["true", "yes", "on", "1"]];
+    let text = text.trim_ascii().to_ascii_lowercase();
+    let [no, yes] = WORDS.map(|words| words.iter().any(|word| word.starts_with(&text)));
+    (no != yes).then_some(yes)
+}
+
+fn number(text: &str, ty: &Type) -> Result<Value, Failure> {
+    let (digits, rest) = numeric_prefix(text);
+    let is_integer = matches!(ty, Type::Int { .. });
+    if digits.is_empty() || !rest.is_empty() || is_integer && digits.contains(['.', 'e', 'E']) {
+        let word = text.trim_ascii().trim_start_matches(['+', '-']).to_ascii_lowercase();
+        let special = ["0x", "0o", "0b"].iter().any(|start| word.starts_with(start))
+            || !is_integer && matches!(&*word, "nan" | "inf" | "infinity")
+            || !digits.is_empty() && rest.starts_with('_');
+        return Err(if special {
+            unknown_format(text, ty)
+        } else {
+            invalid_syntax("22P02", text, ty)
+        });
+    }
+    let out_of_range =
+        |lead| Failure::sql("22003", format!("{lead}\"{text}\" is out of range for type {ty}"));
+    match *ty {
+        Type::Int { .. } => {
+            let number = digits.parse().ok().and_then(|number| ty.integer(number));
+            number.ok_or_else(|| out_of_range("value "))
+        }
+        Type::Float { bits } => {
+            let is_zero = digits.bytes().take_while(|b| !b"eE".contains(b)).all(|b| b <= b'0');
+            let float = digits.parse().ok().and_then(|number| Float::new(number, bits));
+            let float = float.filter(|float| is_zero || float.get() != 0.0);
+            float.map(Value::Float).ok_or_else(|| out_of_range(""))
+        }
+        _ => Decimal::parse(digits).map(Value::Decimal).ok_or_else(|| unknown_format(text, ty)),
+    }
+}
+
+fn bytes(text: &str) -> Option<Value> {
+    match text.strip_prefix("\\x") {
+        Some(digits) => Value::from_hex(digits),
+        None => (!text.contains('\\')).then(|| Value::Bytes(text.as_bytes().into())),
+    }
+}
+
+fn temporal(text: &str, ty: &Type) -> Result<Value, BadTime> {
+    let written = || match text.trim_ascii().to_ascii_lowercase().as_str() {
+        "now" | "today" => Ok(WrittenTime { local: NOW, offset: None, digits: 0 }),
+        "epoch" => WrittenTime::parse("1970-01-01"),
+        _ => WrittenTime::parse(text),
+    };
+    match *ty {
+        Type::Date => Ok(Value::Date(written()?.local.date())),
+        Type::Timestamp { zoned, .. } => {
+            // A timestamp without time zone silently drops the zone that it is given.
+            let at = if zoned { written()?.utc() } else { written()?.local };
+            Ok(Value::Timestamp { at, digits: 6, zoned })
+        }
+        Type::Time { .. } => match parse_clock(text)?.0 {
+            ..0 => Err(BadTime::UnknownFormat),
+            micros @ 0..=Interval::DAY_MICROS => Ok(Value::Time { micros, digits: 6 }),
+            _ => Err(BadTime::OutOfRange),
+        },
+        _ => Interval::parse(text).map(Value::Interval),
+    }
+}
+
+/// A uuid in lower case with the usual hyphens. One may follow any group of four digits.
+pub fn canonical_uuid(text: &str) -> Option<String> {
+    let text = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')).unwrap_or(text);
+    let well_grouped = text.split('-').all(|group| !group.is_empty() && group.len() % 4 == 0);
+    let hex = text.replace('-', "").to_ascii_lowercase();
+    let valid = well_grouped && hex.len() == 32 && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
+    valid.then(|| [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
+}
+
+/// One dimension: `{1,"a b",NULL}`.
+fn array(text: &str, element: &Type) -> Result<Value, Failure> {
+    let unknown = || Failure::unmodelled(format!("the array literal '{text}'"));
+    let inner = text.trim_ascii().strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+    let mut rest = inner.ok_or_else(unknown)?.trim_ascii();
+    let mut items = Vec::new();
+    while !rest.is_empty() {
+        let (item, after) = array_item(rest).ok_or_else(unknown)?;
+        items.push(item.map_or(Ok(Value::Null), |item| postgres_input(&item, element))?);
+        rest = match after.trim_ascii_start().strip_prefix(',') {
+            Some(more) if !more.is_empty() => more.trim_ascii_start(),
+            None if after.is_empty() => "",
+            _ => return Err(unknown()),
+        };
+    }
+    Ok(Value::Array(items.into()))
+}
+
+/// The first item, which may be NULL, and what follows it.
+fn array_item(text: &str) -> Option<(Option<String>, &str)> {
+    let Some(quoted) = text.strip_prefix('"') else {
+        let (item, after) = text.split_at(text.find(',').unwrap_or(text.len()));
+        let item = item.trim_ascii();
+        let plain = !item.is_empty() && !item.contains(['{', '}', '"', '\\']);
+        return plain
+            .then(|| ((!item.eq_ignore_ascii_case("null")).then(|| item.to_owned()), after));
+    };
+    let mut letters = quoted.chars();
+    let mut item = String::new();
+    loop {
+        match letters.next()? {
+            '"' => return Some((Some(item), letters.as_str())),
+            '\\' => item.push(letters.next()?),
+            letter => item.push(letter),
+        }
+    }
+}
