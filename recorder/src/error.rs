@@ -2,6 +2,8 @@
 
 use simdb_models::diagnostic::Diagnostic;
 
+use crate::wire::Failure;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// The URL or the scenario is at fault. The recorder can go on with another scenario.
@@ -15,6 +17,23 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn lost(why: &str) -> Error {
+        Error::Server(Diagnostic::new(format!("the connection to the server was lost: {why}")))
+    }
+
+    /// The server rejects a statement of the recorder's own.
+    pub(crate) fn refused(sql: &str, why: &Failure) -> Error {
+        let start: Vec<_> = sql.split_whitespace().take(6).collect();
+        Error::Server(Diagnostic::new(format!("the server refuses `{} …`: {why}", start.join(" "))))
+    }
+
+    pub(crate) fn lacks(privilege: &str, why: &Failure, grant: &str) -> Error {
+        let message = format!("simdb needs {privilege}: {why}");
+        Error::Server(
+            Diagnostic::new(message).with_help(format!("have an administrator run {grant}")),
+        )
+    }
+
     pub fn into_diagnostic(self) -> Diagnostic {
         match self {
             Error::Input(diagnostic) | Error::Server(diagnostic) => diagnostic,

@@ -1,0 +1,126 @@
+//! The functions that may be called, and the arguments that have to be mapped.
+//!
+//! PostgreSQL marks the functions that can have an effect as volatile, so its catalogue says which
+//! names to refuse, and only the harmless ones among them are listed. MySQL has no such catalogue,
+//! and a plug-in can add functions to every database, so all that may be called is listed.
+
+use sqlparser::keywords::ALL_KEYWORDS;
+
+use super::lexer::{Kind, Token, find_outer, is_at, is_before, listed};
+use super::{Guard, Refusal};
+
+const POSTGRES_VOLATILE: &str = "random random_normal gen_random_uuid uuidv4 uuidv7 lastval \
+    clock_timestamp timeofday pg_sleep pg_advisory_unlock_all pg_blocking_pids pg_xact_status \
+    txid_status array_sample array_shuffle";
+
+const MYSQL: &str = "abs acos adddate addtime any_value ascii asin atan atan2 avg bin bin_to_uuid \
+    bit_and bit_count bit_length bit_or bit_xor ceil char_length concat concat_ws connection_id \
+    conv cos crc32 curdate curtime date_add date_format date_sub datediff dayname dayofmonth \
+    dayofweek dayofyear elt field find_in_set format found_rows from_base64 from_unixtime \
+    greatest group_concat hex ifnull instr isnull json_array json_array_append json_arrayagg \
+    json_contains json_extract json_insert json_keys json_length json_merge_patch json_object \
+    json_objectagg json_remove json_replace json_set json_type json_unquote json_valid json_value \
+    last_day last_insert_id lastval lcase least length locate log log10 log2 lpad ltrim makedate \
+    md5 mid monthname nextval now oct ord pi pow quote rand regexp_like regexp_replace \
+    regexp_substr repeat reverse round row_count rpad rtrim sec_to_time setval sha1 sha2 sign sin \
+    sleep space std stddev str_to_date strcmp subdate substr substring_index subtime sysdate tan \
+    time_format time_to_sec timediff timestampadd timestampdiff to_base64 to_days ucase unhex \
+    unix_timestamp utc_date utc_time utc_timestamp uuid uuid_short uuid_to_bin variance version \
+    weekday yearweek";
+
+const MYSQL_NAMED_LOCKS: &str = "get_lock release_lock is_free_lock is_used_lock";
+
+impl Guard {
+    /// Checks a name that is not a qualifier.
+    pub(super) fn check_function(&self, tokens: &mut [Token], index: usize) -> Result<(), Refusal> {
+        let name = tokens[index].value.clone();
+        let allowed = match self.server.is_postgres() {
+            true => self.map_postgres_call(tokens, index, &name),
+            false => self.map_mysql_call(tokens, index, &name),
+        };
+        if allowed {
+            Ok(())
+        } else {
+            Err(Refusal::of(&tokens[index..=index], format!("this use of `{name}`")))
+        }
+    }
+
+    /// A reserved name is refused wherever it stands, since `(42).f` also calls `f`.
+    fn map_postgres_call(&self, tokens: &mut [Token], index: usize, name: &str) -> bool {
+        if !self.reserved.contains(name) || listed(POSTGRES_VOLATILE, name) {
+            return true;
+        }
+        let Some(argument) = first_argument(tokens, index) else { return false };
+        if listed("nextval currval setval", name) {
+            return self.map_sequence(argument);
+        }
+        let advisory = name.starts_with("pg_") && name.contains("advisory_");
+        // The application's own sessions may be using the same keys.
+        advisory && wrap(argument, &format!("{} # (", self.salt), ")")
+    }
+
+    /// A sequence is named in a string, which must be there to see.
+    fn map_sequence(&self, argument: &mut [Token]) -> bool {
+        let literal = match argument {
+            [_, literal, _] => literal,
+            [_, literal, colon, _, cast, _] if colon.is(":") && cast.is("regclass") => literal,
+            [_, lookup, _, table, comma, _, _, _]
+                if lookup.is("pg_get_serial_sequence") && comma.is(",") =>
+            {
+                table
+            }
+            _ => return false,
+        };
+        let Ok(name) = self.tokenize(&literal.value) else { return false };
+        if literal.kind != Kind::Text || !name.last().is_some_and(Token::is_name) {
+            return false;
+        }
+        let last = name.len() - 1;
+        literal.text = format!("'{}.{}'", self.scratch, name[last].text.replace('\'', "''"));
+        true
+    }
+
+    fn map_mysql_call(&self, tokens: &mut [Token], index: usize, name: &str) -> bool {
+        if tokens[index].is("outfile dumpfile") && is_before(tokens, index, 1, "into") {
+            return false;
+        }
+        if !is_at(tokens, index + 1, "(") || !may_be_a_call(tokens, index) {
+            return true;
+        }
+        if listed(MYSQL_NAMED_LOCKS, name) {
+            let prefix = format!("MD5(CONCAT('{}', ", self.scratch);
+            return first_argument(tokens, index).is_some_and(|lock| wrap(lock, &prefix, "))"));
+        }
+        listed(MYSQL, name)
+            || self.routines.contains(name)
+            || ALL_KEYWORDS.binary_search(&name.to_uppercase().as_str()).is_ok()
+    }
+}
+
+/// False where `name(` is a table with its columns, or is in a table's definition, which MySQL
+/// does not let call a plug-in's function.
+fn may_be_a_call(tokens: &[Token], index: usize) -> bool {
+    let defines_table = is_at(tokens, 0, "create alter")
+        && find_outer(tokens, 0, "table index view trigger function procedure")
+            .is_some_and(|kind| tokens[kind].is("table index"))
+        && !tokens[..index].iter().any(|token| token.is("select values"));
+    !defines_table
+        && !is_before(tokens, index, 1, ". ) into insert replace ignore as with recursive")
+        && !find_outer(tokens, index + 2, ")")
+            .is_some_and(|close| is_at(tokens, close + 1, "as") && is_at(tokens, close + 2, "("))
+}
+
+/// With the punctuation on either side.
+fn first_argument(tokens: &mut [Token], function: usize) -> Option<&mut [Token]> {
+    let end =
+        find_outer(tokens, function + 2, ", )").filter(|_| is_at(tokens, function + 1, "("))?;
+    Some(&mut tokens[function + 1..=end])
+}
+
+/// Adds to the punctuation round an argument, since the argument's own tokens may yet be mapped.
+fn wrap(call: &mut [Token], before: &str, after: &str) -> bool {
+    let [open, .., close] = call else { return false };
+    open.text += before;
+    close.text.insert_str(0, after);
+    true
+}

@@ -1,0 +1,142 @@
+//! Keeps a scenario inside its scratch schema.
+//!
+//! Sessions start with the scratch schema as their only default, so a plain `DROP TABLE test` is
+//! harmless. What is left is whatever says where to go, and every statement passes through here
+//! just before it is sent:
+//!
+//! ```text
+//! lexer       the server's own tokens; executable comments become code, other comments go
+//! statement   an allow-list of statements; a dump's owners, grants and settings are dropped
+//!   settings  an allow-list of what SET may change
+//!   routine   the same checks inside DO blocks, functions and triggers; no dynamic SQL
+//! names       `shop.orders` becomes `<scratch>.orders`; the server's own objects are refused
+//!   functions an allow-list of functions; sequence names and lock keys are mapped
+//! ```
+
+mod functions;
+mod lexer;
+mod names;
+mod routine;
+mod settings;
+mod statement;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use simdb_models::diagnostic::{Diagnostic, Span};
+use simdb_models::target::Server;
+
+use lexer::{Token, find_outer, is_at};
+
+#[derive(Clone, Debug)]
+pub struct Guard {
+    pub server: Server,
+    /// As in an executable comment: 90600 for 9.6.0.
+    pub version: u32,
+    pub scratch: String,
+    /// Mixed into advisory lock keys, which no schema contains.
+    pub salt: u16,
+    /// The schemas that the server has, and those that the setup names. In lower case.
+    pub schemas: HashSet<String>,
+    /// PostgreSQL's catalogue tables, and those of its functions that can have an effect.
+    pub reserved: HashSet<String>,
+    /// The functions and procedures that the setup defines.
+    pub routines: HashSet<String>,
+}
+
+/// Where a statement stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Place {
+    Setup,
+    Step,
+    /// Inside a function, procedure, trigger or DO block.
+    Body,
+}
+
+/// A statement that is safe to send.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Confined {
+    pub sql: String,
+    /// It is, or is a WITH that ends in, a statement that counts the rows it writes.
+    pub counts_rows: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// Bytes of the statement.
+    range: Range<usize>,
+    /// Completes "simdb does not send".
+    what: String,
+}
+
+impl Refusal {
+    fn new(range: Range<usize>, what: impl Into<String>) -> Refusal {
+        Refusal { range, what: what.into() }
+    }
+
+    /// Points at `tokens`, which is not empty.
+    fn of(tokens: &[Token], what: impl Into<String>) -> Refusal {
+        let end = tokens.last().map_or(0, |last| last.range.end);
+        Refusal::new(tokens.first().map_or(0, |first| first.range.start)..end, what)
+    }
+
+    pub fn at(self, statement: &Span) -> Diagnostic {
+        let message = format!("simdb does not send {} to a real server", self.what);
+        Diagnostic::at(&statement.slice(self.range), message).with_help(
+            "it sends only what is sure to stay in its scratch schema; \
+             docs/real-servers.md lists what is allowed",
+        )
+    }
+}
+
+impl Guard {
+    /// Confines a step, a condition or an invariant.
+    pub fn step(&self, sql: &str) -> Result<Confined, Refusal> {
+        let mut tokens = self.tokenize(sql)?;
+        self.check_statement(&mut tokens, Place::Step)?;
+        self.map_names(&mut tokens, &[])?;
+        const WRITES: &str = "insert update delete replace merge";
+        let main_verb = find_outer(&tokens, 0, "select values table insert update delete merge");
+        let verb = main_verb.filter(|_| is_at(&tokens, 0, "with")).unwrap_or(0);
+        Ok(Confined { sql: lexer::write(&tokens), counts_rows: is_at(&tokens, verb, WRITES) })
+    }
+
+    /// Confines the next statement of the setup, and learns the names that it declares. `None` is
+    /// a statement that is dropped.
+    pub fn setup(&mut self, sql: &str) -> Result<Option<String>, Refusal> {
+        // Such as the `\restrict` lines of pg_dump.
+        if sql.trim_start().starts_with('\\') {
+            return Ok(None);
+        }
+        let mut tokens = self.tokenize(sql)?;
+        self.learn(&tokens);
+        if self.is_dump_chatter(&tokens) {
+            return Ok(None);
+        }
+        self.check_statement(&mut tokens, Place::Setup)?;
+        self.map_names(&mut tokens, &[])?;
+        Ok(Some(lexer::write(&tokens)))
+    }
+
+    fn tokenize(&self, sql: &str) -> Result<Vec<Token>, Refusal> {
+        let mut tokens = lexer::tokenize(sql, self.server, self.version)?;
+        while tokens.pop_if(|last| last.is(";")).is_some() {}
+        Ok(tokens)
+    }
+
+    fn learn(&mut self, tokens: &[Token]) {
+        let name_at = |index: usize| tokens.get(index).map(|token| token.value.clone());
+        if is_at(tokens, 0, "use") {
+            self.schemas.extend(name_at(1));
+        }
+        let Some(object) = statement::Definition::read(tokens) else { return };
+        if tokens[object.kind].is("schema database") {
+            self.schemas.extend(name_at(object.name));
+        } else if tokens[object.kind].is("function procedure") {
+            let qualified = is_at(tokens, object.name + 1, ".");
+            self.routines.extend(name_at(object.name + if qualified { 2 } else { 0 }));
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! MySQL and MariaDB: a scratch database, and waits as InnoDB shows them.
+//!
+//! A request joins the lock queue a moment before its thread goes to sleep, and it is in that
+//! moment that MariaDB looks for a deadlock (`lock_wait`) and MySQL notes who began to wait last
+//! (`lock_wait_suspend_thread`). Both then raise `Innodb_row_lock_current_waits`, so a wait is
+//! final once that counter covers it. MySQL looks for deadlocks in the background and follows only
+//! one blocker of each waiter, so a cycle is final only when it has outlasted that search.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use simdb_models::target::{Level, Server};
+
+use super::{Dialect, ServerInfo, Wait, has_cycle};
+use crate::Error;
+use crate::wire::Session;
+
+/// For a wait that the counter does not cover: one for a table, or a sloppy count on MySQL.
+const UNCOUNTED: Duration = Duration::from_millis(300);
+
+/// MySQL's search runs whenever a wait begins, and at least once a second.
+const HIDDEN_CYCLE: Duration = Duration::from_millis(1500);
+
+/// The same background thread weighs a chain of waiters, which decides who is granted first.
+const CHAIN: Duration = Duration::from_millis(15);
+
+/// The modes that change how quotes are read, and those that stand for them.
+const LEXICAL_MODES: [&str; 8] = [
+    "ANSI",
+    "ANSI_QUOTES",
+    "NO_BACKSLASH_ESCAPES",
+    "ORACLE",
+    "MSSQL",
+    "DB2",
+    "MAXDB",
+    "POSTGRESQL",
+];
+
+const ASSUMPTIONS: [(&str, &str); 4] = [
+    (
+        "SELECT @@innodb_deadlock_detect",
+        "innodb_deadlock_detect is off, so deadlocked steps are stuck",
+    ),
+    (
+        "SELECT @@innodb_snapshot_isolation",
+        "innodb_snapshot_isolation is off, and in the model it is on",
+    ),
+    ("SELECT @@sql_mode LIKE '%STRICT%'", "sql_mode is not strict, and in the model it is"),
+    (
+        "SELECT @@log_bin OR version() LIKE '%MariaDB%'",
+        "the binary log is off, so an UPDATE that changes nothing may differ from the model's",
+    ),
+];
+
+/// A record lock's `thread_id` can be that of the session which made an implicit lock explicit, so
+/// a transaction's session is found through its table locks.
+const MYSQL_WAITS: &str = "WITH owner AS (\
+      SELECT DISTINCT engine_transaction_id AS trx, processlist_id AS session \
+      FROM performance_schema.data_locks JOIN performance_schema.threads USING (thread_id) \
+      WHERE lock_type = 'TABLE') \
+    SELECT waiter.session, requesting_engine_lock_id, blocker.session \
+    FROM performance_schema.data_lock_waits \
+    JOIN owner waiter ON waiter.trx = requesting_engine_transaction_id \
+    JOIN owner blocker ON blocker.trx = blocking_engine_transaction_id";
+
+/// MariaDB serves its lock tables from a cache that polling keeps stale. This report is live.
+const MARIADB_WAITS: &str = "SHOW ENGINE INNODB STATUS";
+
+pub struct InnoDb {
+    info: ServerInfo,
+    scratch: String,
+    sql_mode: String,
+}
+
+impl InnoDb {
+    pub fn detect(monitor: &Session, scratch: &str) -> Result<InnoDb, Error> {
+        let version = monitor.value("SELECT version()")?;
+        let (engine, number) = match version.split_once("-MariaDB") {
+            Some((number, _)) => (Server::Mariadb, number),
+            None => (Server::Mysql, version.as_str()),
+        };
+        let info = ServerInfo::new(
+            engine,
+            format!("{} {number}", engine.product()),
+            monitor,
+            &ASSUMPTIONS,
+        )?;
+        let modes = monitor.value("SELECT @@sql_mode")?;
+        let modes: Vec<_> = modes.split(',').filter(|mode| !LEXICAL_MODES.contains(mode)).collect();
+        let server = InnoDb { info, scratch: scratch.to_owned(), sql_mode: modes.join(",") };
+        server.check_privileges(monitor)?;
+        Ok(server)
+    }
+
+    fn check_privileges(&self, monitor: &Session) -> Result<(), Error> {
+        let account = monitor.value("SELECT current_user()")?;
+        let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
+        let drop = self.drop_scratch();
+        let waits = match self.info.engine {
+            Server::Mysql => (MYSQL_WAITS, "to see who waits", "SELECT ON performance_schema.*"),
+            _ => (MARIADB_WAITS, "to see who waits", "PROCESS ON *.*"),
+        };
+        for (probe, purpose, grant) in
+            [(drop.as_str(), "a scratch database", "ALL ON `simdb\\_%`.*"), waits]
+        {
+            if let Err(why) = monitor.attempt(probe)? {
+                return Err(Error::lacks(
+                    purpose,
+                    &why,
+                    &format!("GRANT {grant} TO '{user}'@'{host}'"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// The waits for InnoDB's own locks in the whole server, by session.
+    fn lock_waits(&self, monitor: &Session) -> Result<HashMap<u64, Wait>, Error> {
+        if self.info.engine == Server::Mariadb {
+            let status = monitor.query(MARIADB_WAITS)?.concat().pop().flatten();
+            return Ok(waits_in_status(&status.unwrap_or_default()));
+        }
+        let mut waits: HashMap<u64, Wait> = HashMap::new();
+        for row in monitor.query(MYSQL_WAITS)? {
+            let [Some(waiter), Some(lock), Some(blocker)] = row.as_slice() else { continue };
+            let (Ok(waiter), Ok(blocker)) = (waiter.parse(), blocker.parse()) else { continue };
+            waits.entry(waiter).or_insert_with(|| wait_for(lock)).blockers.push(blocker);
+        }
+        Ok(waits)
+    }
+}
+
+fn wait_for(what: &str) -> Wait {
+    Wait { what: what.to_owned(), patience: Duration::ZERO, blockers: Vec::new() }
+}
+
+/// Reads the list of transactions in SHOW ENGINE INNODB STATUS. A transaction's next wait adds a
+/// lock struct, so its `LOCK WAIT` line tells its waits apart.
+fn waits_in_status(status: &str) -> HashMap<u64, Wait> {
+    let transactions = status.split("\n---TRANSACTION ").skip(1);
+    let wait = |transaction: &str| {
+        let (_, rest) = transaction.split_once("\nLOCK WAIT")?;
+        let (locks, rest) = rest.split_once("thread id ")?;
+        let (session, rest) = rest.split_once(',')?;
+        let query = rest.split_whitespace().skip_while(|&word| word != "query").nth(2)?;
+        Some((session.parse().ok()?, wait_for(&format!("{query}{locks}"))))
+    };
+    transactions.filter_map(wait).collect()
+}
+
+impl Dialect for InnoDb {
+    fn info(&self) -> &ServerInfo {
+        &self.info
+    }
+
+    fn settings(&self, level: Level) -> String {
+        format!(
+            "SET NAMES utf8mb4, autocommit = 1, completion_type = 0, sql_mode = '{}', time_zone = '+00:00', \
+             innodb_lock_wait_timeout = 86400, default_storage_engine = InnoDB; \
+             SET SESSION TRANSACTION ISOLATION LEVEL {}; USE {}",
+            self.sql_mode,
+            level.sql(),
+            self.scratch
+        )
+    }
+
+    fn create_scratch(&self) -> String {
+        format!("CREATE DATABASE {} CHARACTER SET utf8mb4", self.scratch)
+    }
+
+    fn drop_scratch(&self) -> String {
+        format!("DROP DATABASE IF EXISTS {}", self.scratch)
+    }
+
+    fn list_schemas(&self) -> &'static str {
+        "SHOW DATABASES"
+    }
+
+    fn reserved_names(&self, _: &Session) -> Result<HashSet<String>, Error> {
+        Ok(HashSet::new())
+    }
+
+    fn list_tables(&self) -> String {
+        format!(
+            "SELECT table_name, CONCAT('SELECT * FROM `', REPLACE(table_name, '`', '``'), '`') \
+             FROM information_schema.tables WHERE table_schema = '{}' AND table_type = 'BASE TABLE'",
+            self.scratch
+        )
+    }
+
+    fn list_sessions(&self) -> String {
+        format!(
+            "SELECT id FROM information_schema.processlist WHERE db = '{}' AND id <> CONNECTION_ID()",
+            self.scratch
+        )
+    }
+
+    fn cancel(&self, session: u64) -> String {
+        format!("KILL QUERY {session}")
+    }
+
+    fn kill(&self, session: u64) -> String {
+        format!("KILL CONNECTION {session}")
+    }
+
+    /// A delete-marked record bounds a gap until it is purged, and a read view holds purge back.
+    fn hold_purge(&self) -> Option<&'static str> {
+        Some(
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT",
+        )
+    }
+
+    fn silence(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn waits(&self, monitor: &Session, sessions: &[&Session]) -> Result<Option<Vec<Wait>>, Error> {
+        let mut all = self.lock_waits(monitor)?;
+        let queued = all.len();
+        if sessions.iter().any(|session| !all.contains_key(&session.id)) {
+            // Metadata locks, LOCK TABLES and GET_LOCK are the server's and not InnoDB's.
+            for row in monitor.query("SHOW PROCESSLIST")? {
+                if let [Some(id), _, _, _, _, _, Some(state), ..] = row.as_slice()
+                    && (state.starts_with("Waiting for table") || state == "User lock")
+                    && let Ok(id) = id.parse()
+                {
+                    all.insert(id, Wait { patience: UNCOUNTED, ..wait_for(state) });
+                }
+            }
+        }
+        let waits: Option<Vec<_>> =
+            sessions.iter().map(|session| all.remove(&session.id)).collect();
+        let Some(mut waits) = waits else { return Ok(None) };
+        let counter = monitor.query("SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_current_waits'")?;
+        let asleep = counter.concat().pop().flatten().and_then(|count| count.parse().ok());
+        let cycle = has_cycle(sessions, &waits);
+        for wait in &mut waits {
+            wait.blockers.sort_unstable();
+            let chained = sessions.iter().any(|session| wait.blockers.contains(&session.id));
+            wait.what += &format!(" {:?} {chained} {cycle}", wait.blockers);
+            let reasons =
+                [(asleep < Some(queued), UNCOUNTED), (chained, CHAIN), (cycle, HIDDEN_CYCLE)];
+            let longest =
+                reasons.into_iter().filter_map(|(holds, time)| holds.then_some(time)).max();
+            wait.patience = wait.patience.max(longest.unwrap_or_default());
+        }
+        Ok(Some(waits))
+    }
+}

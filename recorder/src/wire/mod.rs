@@ -1,0 +1,71 @@
+//! Connections: from a URL to a [`Session`] that runs statements in the text protocol.
+
+mod address;
+mod mysql;
+mod postgres;
+mod proxy;
+mod session;
+mod tls;
+
+use simdb_models::trace::TextRow;
+
+pub use address::{Address, Protocol};
+pub use session::{Job, Login, Session};
+
+#[derive(Clone, Debug, Default)]
+pub struct Answer {
+    pub rows: Option<Vec<TextRow>>,
+    /// The rows returned, or else the rows written.
+    pub count: u64,
+    /// `rows` as SQL that reads back with the same type. Filled only on request.
+    pub literals: Vec<Vec<String>>,
+    /// A NULL of each column's type. Filled only on request.
+    pub nulls: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Failure {
+    Sql {
+        code: String,
+        message: String,
+    },
+    /// The connection is gone, or was never made.
+    Lost(String),
+}
+
+/// What the two drivers have in common. Each call blocks.
+trait Connection {
+    /// Of several statements it answers the last. When it returns, the server has done with them.
+    fn run(&mut self, sql: &str, literals: bool) -> Result<Answer, Failure>;
+
+    /// Rolls back, and forgets all that the session has set, locked or created for itself.
+    fn reset(&mut self) -> Result<(), Failure>;
+}
+
+impl Answer {
+    pub fn first_cell(&self) -> Option<&str> {
+        self.rows.as_ref()?.first()?.first()?.as_deref()
+    }
+
+    pub fn is_true(&self) -> bool {
+        self.first_cell()
+            .is_some_and(|cell| cell == "t" || cell.parse().is_ok_and(|n: f64| n != 0.0))
+    }
+}
+
+impl Failure {
+    /// A driver's error with its causes, which is where "connection refused" is.
+    fn lost(error: &dyn std::error::Error) -> Failure {
+        let causes = std::iter::successors(Some(error), |error| error.source());
+        Failure::Lost(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Failure::Sql { code, message } => write!(f, "{message} (error {code})"),
+            Failure::Lost(why) => f.write_str(why),
+        }
+    }
+}

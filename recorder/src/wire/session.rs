@@ -1,0 +1,200 @@
+//! A connection on a thread of its own.
+//!
+//! The drivers block, a statement may wait for ever, and a server may fall silent. So the recorder
+//! never calls a driver itself: it hands a job to the session's thread, and stays free to look at
+//! the clock, the interrupt flag and the other sessions.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::script::Fault;
+use simdb_models::trace::TextRow;
+
+use super::proxy::Proxy;
+use super::{Address, Answer, Connection, Failure, Protocol};
+use crate::Error;
+
+/// How soon an interrupt is noticed.
+const TICK: Duration = Duration::from_millis(25);
+
+/// All that it takes to open a session.
+#[derive(Clone)]
+pub struct Login {
+    pub address: Address,
+    pub scratch: String,
+    pub timeout: Duration,
+}
+
+#[derive(Default)]
+pub struct Job {
+    pub sql: String,
+    /// Reset the session first.
+    pub reset: bool,
+    /// Also give the result as literals.
+    pub literals: bool,
+}
+
+type Reply = Result<Answer, Failure>;
+
+pub struct Session {
+    /// The server's number for it.
+    pub id: u64,
+    jobs: Sender<(Job, Thread)>,
+    replies: Receiver<Reply>,
+    proxy: Option<Proxy>,
+    lock_report: LockReport,
+    timeout: Duration,
+}
+
+/// The last thing that PostgreSQL told a session about a wait for a lock.
+#[derive(Clone, Default)]
+pub struct LockReport(Arc<Mutex<String>>);
+
+impl LockReport {
+    pub fn set(&self, message: &str) {
+        message.clone_into(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+}
+
+impl Session {
+    /// A session that is `cuttable` goes through a proxy.
+    pub fn open(login: &Login, cuttable: bool) -> Result<Session, Error> {
+        let (jobs, inbox) = mpsc::channel();
+        let (outbox, replies) = mpsc::channel();
+        let (proxy, lock_report) = (cuttable.then(Proxy::default), LockReport::default());
+        let worker =
+            Worker { login: login.clone(), proxy: proxy.clone(), report: lock_report.clone() };
+        thread::spawn(move || worker.serve(&inbox, &outbox));
+        let mut session =
+            Session { id: 0, jobs, replies, proxy, lock_report, timeout: login.timeout };
+        session.send(Job::new(match login.address.protocol {
+            Protocol::Postgres => "SELECT pg_backend_pid()",
+            Protocol::Mysql => "SELECT CONNECTION_ID()",
+        }));
+        let unreachable = |why: &dyn std::fmt::Display| {
+            Error::Server(Diagnostic::new(format!("cannot connect to {}: {why}", login.address)))
+        };
+        let answer =
+            session.wait(login.timeout, None).ok_or_else(|| unreachable(&"it does not answer"))?;
+        let id =
+            answer.map_err(|why| unreachable(&why))?.first_cell().and_then(|id| id.parse().ok());
+        session.id = id.ok_or_else(|| unreachable(&"it does not number its sessions"))?;
+        Ok(session)
+    }
+
+    /// Starts a job. This thread is unparked when the reply is there.
+    pub fn send(&self, job: Job) {
+        self.lock_report.set("");
+        // If the worker is gone, `poll` says so.
+        self.jobs.send((job, thread::current())).ok();
+    }
+
+    pub fn poll(&self) -> Option<Reply> {
+        match self.replies.try_recv() {
+            Ok(reply) => Some(reply),
+            Err(TryRecvError::Empty) => None,
+            Err(TryRecvError::Disconnected) => Some(Err(Failure::Lost("the driver failed".into()))),
+        }
+    }
+
+    /// `None` if time is up or the flag is set. The session is then of no further use.
+    pub fn wait(&self, limit: Duration, interrupt: Option<&AtomicBool>) -> Option<Reply> {
+        let start = Instant::now();
+        while start.elapsed() < limit && !interrupt.is_some_and(|flag| flag.load(Ordering::Relaxed))
+        {
+            if let Ok(reply) = self.replies.recv_timeout(TICK) {
+                return Some(reply);
+            }
+            if let reply @ Some(_) = self.poll() {
+                return reply;
+            }
+        }
+        None
+    }
+
+    /// Awaits a job of the recorder's own, which the server may refuse but must answer.
+    pub fn reply(&self, patience: u32) -> Result<Reply, Error> {
+        match self.wait(self.timeout.saturating_mul(patience), None) {
+            Some(Err(Failure::Lost(why))) => Err(Error::lost(&why)),
+            Some(reply) => Ok(reply),
+            None => Err(Error::Server(Diagnostic::new("the server has stopped answering"))),
+        }
+    }
+
+    pub fn attempt(&self, sql: &str) -> Result<Reply, Error> {
+        self.send(Job::new(sql));
+        self.reply(1)
+    }
+
+    /// Runs SQL of the recorder's own, which must succeed.
+    pub fn query(&self, sql: &str) -> Result<Vec<TextRow>, Error> {
+        Ok(self.attempt(sql)?.map_err(|why| Error::refused(sql, &why))?.rows.unwrap_or_default())
+    }
+
+    /// The first column of a query of the recorder's own, without its NULLs.
+    pub fn column(&self, sql: &str) -> Result<Vec<String>, Error> {
+        Ok(self.query(sql)?.into_iter().filter_map(|row| row.into_iter().next()?).collect())
+    }
+
+    pub fn value(&self, sql: &str) -> Result<String, Error> {
+        Ok(self.column(sql)?.pop().unwrap_or_default())
+    }
+
+    pub fn is_cuttable(&self) -> bool {
+        self.proxy.is_some()
+    }
+
+    /// Makes the next statement lose its request or its reply.
+    pub fn cut(&self, fault: Fault) {
+        self.proxy.iter().for_each(|proxy| proxy.arm(fault));
+    }
+
+    pub fn lock_report(&self) -> String {
+        self.lock_report.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl Job {
+    pub fn new(sql: impl Into<String>) -> Job {
+        Job { sql: sql.into(), ..Job::default() }
+    }
+}
+
+struct Worker {
+    login: Login,
+    proxy: Option<Proxy>,
+    report: LockReport,
+}
+
+impl Worker {
+    /// Ends, and closes the connection, when the session is dropped.
+    fn serve(self, inbox: &Receiver<(Job, Thread)>, outbox: &Sender<Reply>) {
+        let mut connection = self.connect();
+        for (job, caller) in inbox {
+            let reply = connection.as_mut().map_err(|why| why.clone()).and_then(|connection| {
+                if job.reset {
+                    connection.reset()?;
+                }
+                connection.run(&job.sql, job.literals)
+            });
+            outbox.send(reply).ok();
+            caller.unpark();
+        }
+    }
+
+    fn connect(self) -> Result<Box<dyn Connection>, Failure> {
+        let address = &self.login.address;
+        let proxy = self.proxy.map(|proxy| proxy.start(&address.host, address.port));
+        let proxy = proxy.transpose().map_err(|why| Failure::lost(&why))?;
+        Ok(match address.protocol {
+            Protocol::Postgres => {
+                Box::new(super::postgres::connect(&self.login, proxy, self.report)?)
+            }
+            Protocol::Mysql => Box::new(super::mysql::connect(address, proxy)?),
+        })
+    }
+}
