@@ -1,26 +1,146 @@
 //! Scenario files, from text to [`Script`]s and back.
+//!
+//! ```text
+//! # A lesson, and settings.        header
+//! CREATE TABLE …;                  setup
+//! ---
+//! t1: SELECT …; -- into n          outline, directive, template, steps
+//! ---
+//! SELECT …; -- invariant NAME      invariant
+//! ```
+//! No SQL is understood here beyond its quotes and first words, so a scenario that the models
+//! refuse can still be run on a real server.
 
-use simdb_models::diagnostic::Diagnostic;
-use simdb_models::script::{Header, Script};
+mod assertion;
+mod directive;
+pub(crate) mod disk;
+mod header;
+mod invariant;
+pub(crate) mod lexer;
+pub(crate) mod limits;
+mod outline;
+mod print;
+mod setup;
+pub(crate) mod statement;
+mod steps;
+mod template;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use lexer::{Kind, Mode, Token, lex};
+use limits::{MAX_EXPANDED_BYTES, past_limit};
+pub use print::print;
+use simdb_models::diagnostic::{Diagnostic, SourceFile, Span};
+use simdb_models::script::{Header, Script, Step};
 use simdb_models::target::Server;
+use statement::Source;
+use template::Actor;
+
+use crate::catalogue;
 
 /// Reads the scenario at a path, or the built-in of that name: one script for each choice of
 /// parameter values, and so at least one.
-pub fn load(_scenario: &str, _server: Server) -> Result<Vec<Script>, Diagnostic> {
-    todo!()
+pub fn load(scenario: &str, server: Server) -> Result<Vec<Script>, Diagnostic> {
+    let path = disk::for_server(Path::new(scenario), server);
+    if !is_file(&path) {
+        let entry = built_in(scenario)?;
+        return parse(entry.name, entry.text_for(server), server);
+    }
+    scripts(Source { file: &disk::read(&path)?, server }, Some(&path))
 }
 
 /// Reads only the header, which may say what server to load the scenario for.
-pub fn load_header(_scenario: &str) -> Result<Header, Diagnostic> {
-    todo!()
+pub fn load_header(scenario: &str) -> Result<Header, Diagnostic> {
+    let path = Path::new(scenario);
+    if is_file(path) {
+        return header::read(&disk::read(path)?);
+    }
+    let entry = built_in(scenario)?;
+    header::read(&disk::source_file(entry.name, entry.text)?)
 }
 
 /// Reads a scenario from text. It opens no file, so an include is an error.
-pub fn parse(_name: &str, _text: &str, _server: Server) -> Result<Vec<Script>, Diagnostic> {
-    todo!()
+pub fn parse(name: &str, text: &str, server: Server) -> Result<Vec<Script>, Diagnostic> {
+    scripts(Source { file: &disk::source_file(name, text)?, server }, None)
 }
 
-/// Writes a script as a file that stands alone and gives this one script.
-pub fn print(_script: &Script) -> String {
-    todo!()
+/// A pipe counts, and a folder does not hide the built-in of its name.
+fn is_file(path: &Path) -> bool {
+    path.exists() && !path.is_dir()
+}
+
+fn built_in(name: &str) -> Result<&'static catalogue::Entry, Diagnostic> {
+    catalogue::find(name).ok_or_else(|| {
+        if Path::new(name).is_dir() {
+            return Diagnostic::new(format!("{name} is a folder"))
+                .with_help("name a file in it; `simdb test` checks a whole folder");
+        }
+        Diagnostic::new(format!("no file or built-in scenario is named `{name}`"))
+            .with_help("`simdb list` shows the built-ins")
+            .suggest(
+                name.trim_end_matches(".sql"),
+                catalogue::ENTRIES.iter().map(|entry| entry.name),
+            )
+    })
+}
+
+fn scripts(source: Source, path: Option<&Path>) -> Result<Vec<Script>, Diagnostic> {
+    let file = source.file;
+    let header = header::read(file)?;
+    let tokens = lex(source, header::end(file)..file.text.len(), Mode::Scenario)?;
+    let [setup, steps, invariants] = sections(source, &tokens)?;
+    let setup = setup::read(source, setup, path)?;
+    let outline = outline::read(source, steps)?;
+    if outline.drafts.is_empty() {
+        return Err(no_steps(file));
+    }
+    let queries = invariant::read(source, invariants)?;
+    let (mut scripts, mut bytes) = (Vec::new(), 0);
+    template::expand(source, &outline.templates, |actors| {
+        let (clients, steps) = steps::build(source, &outline.drafts, actors)?;
+        let invariants = queries.iter().map(|query| query.build(source, actors, &clients));
+        let invariants: Vec<_> = invariants.collect::<Result<_, _>>()?;
+        header::check_invariant_names(file, &header, &invariants)?;
+        let sql = setup.iter().chain(steps.iter().map(|step| &step.sql));
+        bytes += sql.map(|sql| sql.text.len() + size_of::<Step>()).sum::<usize>();
+        if bytes > MAX_EXPANDED_BYTES {
+            return Err(past_limit(
+                &steps[0].sql.span,
+                MAX_EXPANDED_BYTES >> 20,
+                "MiB for all combinations of parameter values",
+            ));
+        }
+        let (file, header, setup) = (file.clone(), header.clone(), setup.clone());
+        let choices = actors.iter().flat_map(Actor::choices).collect();
+        scripts.push(Script { file, header, choices, setup, clients, steps, invariants });
+        Ok(())
+    })?;
+    Ok(scripts)
+}
+
+/// The setup, the steps and the invariants.
+fn sections<'t>(
+    source: Source,
+    tokens: &'t [Token<'t>],
+) -> Result<[&'t [Token<'t>]; 3], Diagnostic> {
+    let is_separator = |token: &Token| token.kind == Kind::Separator;
+    if let Some(third) = tokens.iter().filter(|token| is_separator(token)).nth(2) {
+        return Err(source
+            .error(&[*third], "this `---` would start a fourth section")
+            .with_help("a file has at most three: setup, steps and invariants"));
+    }
+    let mut sections = tokens.split(is_separator);
+    let first = sections.next().unwrap_or_default();
+    Ok(match sections.next() {
+        Some(steps) => [first, steps, sections.next().unwrap_or_default()],
+        None => [&[], first, &[]],
+    })
+}
+
+fn no_steps(file: &Arc<SourceFile>) -> Diagnostic {
+    let end = file.text.trim_end().len();
+    let message = if end == 0 { "the file is empty" } else { "the file has no steps" };
+    Diagnostic::at(&Span::whole(file).slice(end..end), message)
+        .with_help("a step is a line such as `t1: BEGIN;`, after the setup and a `---`; `simdb show p4` prints an example")
 }

@@ -1,0 +1,50 @@
+//! Finding and reading files.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use simdb_models::diagnostic::{Diagnostic, SourceFile};
+use simdb_models::target::Server;
+
+use super::limits::MAX_BYTES;
+
+/// `FILE.mysql` takes the place of `FILE` on MySQL, and so on. Monastery drives MariaDB as `mysql`.
+pub(super) fn for_server(path: &Path, server: Server) -> PathBuf {
+    let drivers = [Some(server), (server == Server::Mariadb).then_some(Server::Mysql)];
+    let mut overrides =
+        drivers.into_iter().flatten().map(|driver| path.with_added_extension(driver.name()));
+    overrides.find(|path| path.is_file()).unwrap_or_else(|| path.to_owned())
+}
+
+pub(crate) fn read(path: &Path) -> Result<Arc<SourceFile>, Diagnostic> {
+    let name = path.display().to_string();
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| Diagnostic::new(format!("cannot read {name}: {error}")))?;
+    check_size(&name, bytes.len())?;
+    let text = String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = valid.split(|byte| *byte == b'\n').count();
+        Diagnostic::new(format!("{name}:{line}: this is not UTF-8 text"))
+            .with_help("save the file as UTF-8")
+    })?;
+    source_file(&name, &text)
+}
+
+/// How an editor marks a file and ends its lines changes nothing.
+pub(crate) fn source_file(name: &str, text: &str) -> Result<Arc<SourceFile>, Diagnostic> {
+    check_size(name, text.len())?;
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    Ok(Arc::new(SourceFile { name: name.to_owned(), text }))
+}
+
+fn check_size(name: &str, bytes: usize) -> Result<(), Diagnostic> {
+    if bytes <= MAX_BYTES {
+        return Ok(());
+    }
+    Err(Diagnostic::new(format!("{name} is larger than the limit of {} MiB", MAX_BYTES >> 20))
+        .with_help("dump only the schema, and insert the few rows that the scenario needs"))
+}

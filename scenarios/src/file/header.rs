@@ -1,0 +1,154 @@
+//! The comments above a file's first statement: a lesson in `#` lines, and `-- key: value` settings.
+
+use std::sync::Arc;
+
+use simdb_models::diagnostic::{Diagnostic, SourceFile, Span, did_you_mean};
+use simdb_models::script::{Fault, Finding, Header, Invariant, Symptom};
+use simdb_models::target::{Level, Server, Target};
+
+const KEYS: [&str; 6] = ["engine", "isolation", "level", "faults", "expect", "about"];
+
+/// The header's lines, without the space round each.
+fn lines(file: &Arc<SourceFile>) -> impl Iterator<Item = Span> {
+    let mut next = 0;
+    let lines = file.text.split_inclusive('\n').map(move |line| {
+        let start = next + line.len() - line.trim_start().len();
+        next += line.len();
+        Span { file: file.clone(), range: start..start + line.trim().len() }
+    });
+    let is_comment = |line: &Span| {
+        line.text().starts_with('#') || line.text().starts_with("--") && line.text() != "---"
+    };
+    lines.filter(|line| !line.range.is_empty()).take_while(is_comment)
+}
+
+/// The offset at which the header ends.
+pub(super) fn end(file: &Arc<SourceFile>) -> usize {
+    lines(file).last().map_or(0, |line| line.range.end)
+}
+
+pub(super) fn read(file: &Arc<SourceFile>) -> Result<Header, Diagnostic> {
+    let mut header = Header::default();
+    for line in lines(file) {
+        match line.text().strip_prefix('#') {
+            Some(remark) => {
+                header.lesson.push(remark.strip_prefix(' ').unwrap_or(remark).to_owned())
+            }
+            None => {
+                apply(&mut header, line.text()).map_err(|message| Diagnostic::at(&line, message))?
+            }
+        }
+    }
+    Ok(header)
+}
+
+/// A setting below the header would pass for prose, and the file would be tested for something else.
+pub(super) fn reject_stray(comment: &Span) -> Result<(), Diagnostic> {
+    let mut header = Header::default();
+    if apply(&mut header, comment.text()).is_err() || header == Header::default() {
+        return Ok(());
+    }
+    Err(Diagnostic::at(comment, "this setting is not in the header")
+        .with_help("move it above the file's first statement"))
+}
+
+pub(super) fn check_invariant_names(
+    file: &Arc<SourceFile>,
+    header: &Header,
+    invariants: &[Invariant],
+) -> Result<(), Diagnostic> {
+    let names = || invariants.iter().map(|invariant| invariant.name.as_str());
+    for symptom in header.expect.iter().flatten().chain(&header.about) {
+        if let Symptom::Violation(name) = symptom
+            && !names().any(|known| known == name)
+        {
+            let line = lines(file)
+                .find(|line| line.text().starts_with("--") && line.text().contains(name));
+            let error = Diagnostic {
+                span: line,
+                ..Diagnostic::new(format!("no invariant is named `{name}`"))
+            };
+            return Err(error
+                .with_help("invariants stand after a second `---`")
+                .suggest(name, names()));
+        }
+    }
+    Ok(())
+}
+
+/// A comment is a setting if it has a key and a colon, or would be a valid one but for the colon.
+fn apply(header: &mut Header, comment: &str) -> Result<(), String> {
+    let text = comment.split('#').next().unwrap_or_default().trim_start_matches('-').trim();
+    let (key, rest) = text.split_at(text.find(|c: char| !c.is_alphabetic()).unwrap_or(text.len()));
+    let key = key.to_lowercase();
+    let nearest = KEYS.into_iter().find(|known| strsim::osa_distance(known, &key) <= 1);
+    match (nearest, rest.trim_start().strip_prefix(':')) {
+        (Some(known), Some(value)) if known == key => set(header, known, value),
+        (Some(known), Some(_)) => Err(format!("unknown setting `{key}`; did you mean `{known}`?")),
+        (Some(known), None) if set(&mut Header::default(), known, rest).is_ok() => {
+            Err(format!("write this setting as `-- {known}: {}`", rest.trim()))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn set(header: &mut Header, key: &str, value: &str) -> Result<(), String> {
+    let value = value.trim().trim_end_matches(';');
+    let (is_all, items) = (value.eq_ignore_ascii_case("all"), value.split(',').map(str::trim));
+    let was_set = match key {
+        "engine" if is_all => {
+            replace(&mut header.engines, Server::ALL.map(|server| server.name().into()).into())
+        }
+        "engine" => replace(&mut header.engines, items.map(str::to_lowercase).collect()),
+        "faults" => replace(&mut header.faults, items.map(Fault::parse).collect::<Result<_, _>>()?),
+        "about" => header.about.replace(symptom(value)?).is_some(),
+        "expect" if value.eq_ignore_ascii_case("clean") => {
+            header.expect.replace(Vec::new()).is_some()
+        }
+        "expect" => header.expect.replace(items.map(symptom).collect::<Result<_, _>>()?).is_some(),
+        _ if is_all => replace(&mut header.levels, Level::ALL.into()),
+        _ => replace(&mut header.levels, items.map(Level::parse).collect::<Result<_, _>>()?),
+    };
+    if was_set {
+        return Err(format!("`{key}` is set twice; list its values on one line, with commas"));
+    }
+    for engine in &header.engines {
+        Target::resolve(engine, None)?;
+        header
+            .levels
+            .iter()
+            .try_for_each(|level| Target::resolve(engine, Some(*level)).map(drop))?;
+    }
+    Ok(())
+}
+
+/// Whether the list already had values.
+fn replace<T>(list: &mut Vec<T>, values: Vec<T>) -> bool {
+    !std::mem::replace(list, values).is_empty()
+}
+
+fn symptom(text: &str) -> Result<Symptom, String> {
+    let plain = Symptom::ANOMALIES.map(Symptom::Anomaly).into_iter();
+    let plain: Vec<_> =
+        plain.chain(Finding::ALL.map(Symptom::Finding)).chain([Symptom::Deadlock]).collect();
+    let names: Vec<String> = plain.iter().map(Symptom::to_string).collect();
+    if let Some(at) = names.iter().position(|name| name.eq_ignore_ascii_case(text)) {
+        return Ok(plain[at].clone());
+    }
+    match text.split_whitespace().collect::<Vec<_>>()[..] {
+        [kind, name] if kind.eq_ignore_ascii_case("violation") => {
+            Ok(Symptom::Violation(name.into()))
+        }
+        [kind, code] if kind.eq_ignore_ascii_case("error") => Ok(Symptom::Error(code.into())),
+        _ => {
+            let hint = did_you_mean(text, names.iter().map(String::as_str).chain(["clean"]));
+            let all = || {
+                format!(
+                    "write `clean`, or choose from {}, violation NAME, error CODE",
+                    names.join(", ")
+                )
+            };
+            Err(format!("unknown result `{text}`; {}", hint.unwrap_or_else(all)))
+        }
+    }
+}

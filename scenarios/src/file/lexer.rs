@@ -1,0 +1,278 @@
+//! Cuts text into just enough tokens to tell SQL from what stands round it.
+//!
+//! A `;`, a `--` or a `:name` means nothing inside quotes, and the servers disagree on where quotes
+//! and comments end. Sources: PostgreSQL's `psqlscan.l`, and `add_line` in the `mysql` client.
+
+use std::ops::Range;
+
+use simdb_models::diagnostic::{Diagnostic, Span};
+use simdb_models::target::Server;
+
+use super::statement::Source;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// A keyword, a name or a number.
+    Word,
+    /// A string, a quoted name, or MySQL's `/*! */`, which is code.
+    Quoted,
+    /// `:name`, or `:client.name`.
+    Variable,
+    Symbol,
+    /// `;`, or what DELIMITER has put in its place.
+    Delimiter,
+    /// From `--` to the end of the line. It may hold directives.
+    Comment,
+    /// `#` to the end of the line, or `/* */`.
+    Remark,
+    /// A line for psql or the `mysql` client, such as `\i FILE`.
+    Command,
+    /// A line that is just `---`.
+    Separator,
+    /// `client:` at the start of a line.
+    Label,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Token<'t> {
+    pub kind: Kind,
+    pub text: &'t str,
+    /// In the file.
+    pub start: usize,
+    pub starts_line: bool,
+}
+
+/// What the text is, which decides what has a meaning in it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Scenario,
+    /// Only SQL, with no steps or sections.
+    Sql,
+    /// What follows a `--`. It may be prose, so a quote that never closes is an apostrophe.
+    Comment,
+}
+
+impl Token<'_> {
+    pub fn range(&self) -> Range<usize> {
+        self.start..self.start + self.text.len()
+    }
+
+    /// Whether it is this keyword or symbol, in any letter case.
+    pub fn is(&self, text: &str) -> bool {
+        self.text.eq_ignore_ascii_case(text)
+    }
+
+    pub fn is_any(&self, texts: &[&str]) -> bool {
+        texts.iter().any(|text| self.is(text))
+    }
+
+    pub fn is_code(&self) -> bool {
+        matches!(self.kind, Kind::Word | Kind::Quoted | Kind::Variable | Kind::Symbol)
+    }
+}
+
+pub(crate) fn is_word_char(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// Whether the text can name a variable or a label.
+pub(crate) fn is_name(text: &str) -> bool {
+    text.starts_with(|c: char| !c.is_numeric()) && text.chars().all(is_word_char)
+}
+
+pub(crate) fn lex(
+    source: Source<'_>,
+    range: Range<usize>,
+    mode: Mode,
+) -> Result<Vec<Token<'_>>, Diagnostic> {
+    let (text, offset) = (&source.file.text[range.clone()], range.start);
+    let span = Span { file: source.file.clone(), range };
+    let mut lexer =
+        Lexer { text, span, server: source.server, mode, delimiter: ";", in_statement: false };
+    let (mut tokens, mut at) = (Vec::new(), 0);
+    loop {
+        let rest = text[at..].trim_start();
+        let start = text.len() - rest.len();
+        if rest.is_empty() {
+            return Ok(tokens);
+        }
+        let starts_line = mode != Mode::Comment && (at == 0 || text[at..start].contains('\n'));
+        let line = if starts_line { lexer.line(start)? } else { None };
+        let (kind, length) = line.map_or_else(|| lexer.token(start), Ok)?;
+        at = start + length;
+        let token = Token { kind, text: &text[start..at], start: offset + start, starts_line };
+        if !matches!(kind, Kind::Comment | Kind::Remark) {
+            lexer.in_statement = token.is_code() || kind == Kind::Label;
+        }
+        tokens.push(token);
+    }
+}
+
+struct Lexer<'t> {
+    text: &'t str,
+    span: Span,
+    server: Server,
+    mode: Mode,
+    delimiter: &'t str,
+    in_statement: bool,
+}
+
+impl Lexer<'_> {
+    /// The tokens that only the start of a line can hold.
+    fn line(&mut self, start: usize) -> Result<Option<(Kind, usize)>, Diagnostic> {
+        let line = first_line(&self.text[start..]).trim_end();
+        let (word, after) = line.split_at(word_length(line));
+        let is_command = |name| {
+            !self.in_statement && word.eq_ignore_ascii_case(name) && after.starts_with([' ', '\t'])
+        };
+        let is_label = !word.is_empty()
+            && after.strip_prefix(':').is_some_and(|after| !after.starts_with([':', '=']));
+        Ok(if self.mode == Mode::Scenario && line == "---" {
+            self.delimiter = ";";
+            Some((Kind::Separator, line.len()))
+        } else if self.mode == Mode::Scenario && is_label {
+            Some((Kind::Label, word.len() + 1))
+        } else if line.starts_with('#') {
+            Some((Kind::Remark, line.len()))
+        } else if line.starts_with('\\') || is_command("source") {
+            Some((Kind::Command, line.len()))
+        } else if is_command("delimiter") {
+            self.delimiter = after.trim_start();
+            Some((Kind::Remark, line.len()))
+        } else if is_command("copy") && line.to_lowercase().ends_with("from stdin;") {
+            let error = Diagnostic::at(
+                &self.span.slice(start..start + line.len()),
+                "COPY's data is not SQL",
+            );
+            return Err(
+                error.with_help("dump with `--schema-only`, or with `--inserts` to keep the rows")
+            );
+        } else {
+            None
+        })
+    }
+
+    fn token(&self, start: usize) -> Result<(Kind, usize), Diagnostic> {
+        let (before, rest) = self.text.split_at(start);
+        let (postgres, in_comment) = (self.server.is_postgres(), self.mode == Mode::Comment);
+        let first = rest.chars().next().unwrap_or_default();
+        let enclosed = |kind, length: Option<usize>| match length {
+            Some(length) => Ok((kind, length)),
+            None if in_comment => Ok((Kind::Symbol, 1)),
+            None => Err(self.unclosed(start, first)),
+        };
+        match first {
+            _ if rest.starts_with(self.delimiter) => Ok((Kind::Delimiter, self.delimiter.len())),
+            '-' if in_comment && rest.starts_with("-- ") => Ok((Kind::Delimiter, 2)),
+            '-' if !in_comment && self.opens_comment(rest) => {
+                Ok((Kind::Comment, first_line(rest).len()))
+            }
+            '#' if in_comment || !postgres => Ok((Kind::Remark, first_line(rest).len())),
+            '/' if rest.starts_with("/*") => {
+                let kind =
+                    if !postgres && is_executable(rest) { Kind::Quoted } else { Kind::Remark };
+                enclosed(kind, comment_length(rest, postgres))
+            }
+            '\'' | '"' => enclosed(Kind::Quoted, quote_length(rest, !postgres)),
+            '`' if !postgres => enclosed(Kind::Quoted, quote_length(rest, false)),
+            'e' | 'E' if postgres && rest[1..].starts_with('\'') => {
+                enclosed(Kind::Quoted, quote_length(&rest[1..], true).map(|length| length + 1))
+            }
+            '$' if postgres && let Some(tag) = dollar_tag(rest) => {
+                enclosed(Kind::Quoted, rest[tag.len()..].find(tag).map(|at| at + 2 * tag.len()))
+            }
+            ':' if !before.ends_with(|c| c == ':' || is_word_char(c))
+                && name_length(&rest[1..]) > 0 =>
+            {
+                let end = 1 + name_length(&rest[1..]);
+                let field =
+                    rest[end..].strip_prefix('.').map(name_length).filter(|length| *length > 0);
+                Ok((Kind::Variable, field.map_or(end, |length| end + 1 + length)))
+            }
+            _ if is_word_char(first) || first == '$' => Ok((Kind::Word, self.word_end(rest))),
+            _ => Ok((Kind::Symbol, first.len_utf8())),
+        }
+    }
+
+    /// To MySQL `5--1` is a subtraction: there a comment's dashes need a space after them.
+    fn opens_comment(&self, rest: &str) -> bool {
+        let Some(after) = rest.strip_prefix("--") else { return false };
+        self.server.is_postgres()
+            || !self.in_statement
+            || after.trim_start_matches('-').chars().next().is_none_or(char::is_whitespace)
+    }
+
+    /// A name may hold `$` and a number `.`, and either ends at a delimiter such as `$$`.
+    fn word_end(&self, rest: &str) -> usize {
+        let is_number = rest.starts_with(|c: char| c.is_ascii_digit());
+        let goes_on = |&(at, c): &(usize, char)| {
+            (is_word_char(c) || c == '$' || (is_number && c == '.'))
+                && !rest[at..].starts_with(self.delimiter)
+        };
+        rest.char_indices().find(|next| !goes_on(next)).map_or(rest.len(), |(at, _)| at)
+    }
+
+    fn unclosed(&self, start: usize, first: char) -> Diagnostic {
+        let (what, help) = match first {
+            '/' => ("comment", "end it with `*/`"),
+            '$' => ("dollar quote", "end it with the same tag"),
+            _ => ("quote", "close it; a quote inside a string is written twice"),
+        };
+        let line = first_line(&self.text[start..]);
+        Diagnostic::at(
+            &self.span.slice(start..start + line.len()),
+            format!("this {what} never ends"),
+        )
+        .with_help(help)
+    }
+}
+
+fn first_line(text: &str) -> &str {
+    text.split('\n').next().unwrap_or_default()
+}
+
+fn word_length(text: &str) -> usize {
+    text.find(|c| !is_word_char(c)).unwrap_or(text.len())
+}
+
+fn name_length(text: &str) -> usize {
+    if text.starts_with(char::is_numeric) { 0 } else { word_length(text) }
+}
+
+/// `$$` or `$tag$`, if the text starts with one.
+fn dollar_tag(text: &str) -> Option<&str> {
+    let end = 1 + name_length(&text[1..]);
+    text[end..].starts_with('$').then(|| &text[..=end])
+}
+
+/// Of the quoted text that `text` starts with. A doubled quote stands for itself.
+fn quote_length(text: &str, backslash_escapes: bool) -> Option<usize> {
+    let bytes = text.as_bytes();
+    let mut at = 1;
+    loop {
+        match *bytes.get(at)? {
+            b'\\' if backslash_escapes => at += 2,
+            byte if byte != bytes[0] => at += 1,
+            _ if bytes.get(at + 1) == Some(&bytes[0]) => at += 2,
+            _ => return Some(at + 1),
+        }
+    }
+}
+
+fn comment_length(text: &str, nests: bool) -> Option<usize> {
+    let (mut at, mut depth) = (2, 1);
+    while depth > 0 {
+        match text.as_bytes().get(at..at + 2)? {
+            b"*/" => (at, depth) = (at + 2, depth - 1),
+            b"/*" if nests => (at, depth) = (at + 2, depth + 1),
+            _ => at += 1,
+        }
+    }
+    Some(at)
+}
+
+/// `mariadb-dump` opens with a line for its client, under a version that no server will reach.
+fn is_executable(comment: &str) -> bool {
+    let code = comment.strip_prefix("/*!").or(comment.strip_prefix("/*M!"));
+    code.is_some_and(|code| !code.starts_with("999999"))
+}

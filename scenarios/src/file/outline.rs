@@ -1,0 +1,218 @@
+//! The second section as it is written, before templates are expanded and variables resolved.
+//!
+//! Beside its steps, a client has lines that read as SQL and are not sent: `IF … THEN`, `ELSE`,
+//! `END IF`, `CLIENTS n` and `CHOOSE name IN (…)`.
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::script::Role;
+
+use super::directive::{self, Directive};
+use super::lexer::{Kind, Token};
+use super::limits::{MAX_CLIENTS, MAX_IF_DEPTH, MAX_STEPS, past_limit};
+use super::statement::{Source, role, split, trim};
+use super::template::Template;
+
+pub(super) struct Outline<'t> {
+    /// One for each label.
+    pub templates: Vec<Template<'t>>,
+    pub drafts: Vec<Draft<'t>>,
+}
+
+/// A step of a template, and so one step of each of its clients.
+pub(super) struct Draft<'t> {
+    pub template: usize,
+    pub code: &'t [Token<'t>],
+    pub role: Role,
+    pub directives: Vec<Directive<'t>>,
+    /// The blocks round it, outermost first.
+    pub guards: Vec<Guard<'t>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Guard<'t> {
+    pub condition: &'t [Token<'t>],
+    /// The step stands after ELSE.
+    pub negated: bool,
+    /// A step after THEN is sure to end the transaction, and the client then skips the rest of it.
+    pub then_ends: bool,
+}
+
+pub(super) fn read<'t>(
+    source: Source<'t>,
+    tokens: &'t [Token<'t>],
+) -> Result<Outline<'t>, Diagnostic> {
+    let outline = Outline { templates: Vec::new(), drafts: Vec::new() };
+    let mut reader = Reader { source, outline, blocks: Vec::new() };
+    for line in tokens.chunk_by(|_, next| next.kind != Kind::Label) {
+        match line.split_first() {
+            Some((label, body)) if label.kind == Kind::Label => reader.add(label, body)?,
+            _ => check_preamble(source, line)?,
+        }
+    }
+    if let Some(open) = reader.blocks.iter().flatten().next() {
+        return Err(source
+            .error(open.condition, "this IF has no END IF")
+            .with_help("close the block with a line such as `t1: END IF;`"));
+    }
+    let Outline { templates, drafts } = &reader.outline;
+    match templates
+        .iter()
+        .enumerate()
+        .find(|(at, _)| drafts.iter().all(|draft| draft.template != *at))
+    {
+        Some((_, idle)) => Err(source
+            .error(&[idle.label], format!("`{}` has no steps", idle.name()))
+            .suggest(idle.name(), drafts.iter().map(|draft| templates[draft.template].name()))),
+        None => Ok(reader.outline),
+    }
+}
+
+/// Only remarks may stand before the first step.
+fn check_preamble(source: Source, tokens: &[Token]) -> Result<(), Diagnostic> {
+    if let Some(code) = trim(tokens) {
+        let line = code.chunk_by(|_, next| !next.starts_line).next().unwrap_or(code);
+        return Err(source.error(line, "this SQL belongs to no client").with_help(
+            "a step starts with its client, as in `t1: BEGIN;`, and a line of just `---` ends the setup",
+        ));
+    }
+    match directive::read(source, tokens)?.first() {
+        Some(stray) => {
+            Err(Diagnostic::at(&stray.span, format!("`{}` follows no step", stray.name))
+                .with_help("put it after its step, or start it with `#` if it is a remark"))
+        }
+        None => Ok(()),
+    }
+}
+
+struct Reader<'t> {
+    source: Source<'t>,
+    outline: Outline<'t>,
+    /// The open IF blocks of each template.
+    blocks: Vec<Vec<Guard<'t>>>,
+}
+
+impl<'t> Reader<'t> {
+    fn add(&mut self, label: &Token<'t>, body: &'t [Token<'t>]) -> Result<(), Diagnostic> {
+        let source = self.source;
+        let directives = directive::read(source, body)?;
+        let code = match one_statement(source, body)? {
+            Some(code) => code,
+            // Monastery passes over a label with nothing after it.
+            None if directives.is_empty() => return Ok(()),
+            None => return Err(source.error(&[*label], "this step has directives and no SQL")),
+        };
+        let template = self.template(label)?;
+        if !self.add_structure(template, code)? {
+            return self.add_draft(Draft {
+                template,
+                code,
+                role: role(code),
+                directives,
+                guards: Vec::new(),
+            });
+        }
+        match directives.first() {
+            Some(stray) => Err(Diagnostic::at(
+                &stray.span,
+                format!("`{}` belongs on a step, and this line is none", stray.name),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn template(&mut self, label: &Token<'t>) -> Result<usize, Diagnostic> {
+        let templates = &mut self.outline.templates;
+        match templates.iter().position(|known| known.label.is(label.text)) {
+            Some(at) if templates[at].label.text == label.text => Ok(at),
+            Some(at) => Err(self
+                .source
+                .error(
+                    &[*label],
+                    format!("this differs from `{}` only in letter case", templates[at].name()),
+                )
+                .with_help("spell one client in one way, and give two clients two names")),
+            None if templates.len() == MAX_CLIENTS => {
+                Err(past_limit(&self.source.span(&[*label]), MAX_CLIENTS, "clients"))
+            }
+            None => {
+                templates.push(Template::new(*label));
+                self.blocks.push(Vec::new());
+                Ok(templates.len() - 1)
+            }
+        }
+    }
+
+    /// Takes in a line that is no step, and says whether this was one.
+    fn add_structure(
+        &mut self,
+        template: usize,
+        code: &'t [Token<'t>],
+    ) -> Result<bool, Diagnostic> {
+        let (source, blocks) = (self.source, &mut self.blocks[template]);
+        let unopened = || source.error(code, "no IF of this client is open here");
+        match code {
+            [first, ..] if first.is("clients") => {
+                self.outline.templates[template].set_copies(source, code)?
+            }
+            [first, ..] if first.is("choose") => {
+                self.outline.templates[template].add_choice(source, code)?
+            }
+            [first, ..] if first.is("if") && blocks.len() == MAX_IF_DEPTH => {
+                return Err(past_limit(&source.span(code), MAX_IF_DEPTH, "nested IF blocks"));
+            }
+            [first, middle @ .., last]
+                if first.is("if")
+                    && last.is("then")
+                    && let Some(condition) = trim(middle) =>
+            {
+                blocks.push(Guard { condition, negated: false, then_ends: false });
+            }
+            [only] if only.is("else") => {
+                blocks.last_mut().filter(|block| !block.negated).ok_or_else(unopened)?.negated =
+                    true
+            }
+            [first, second] if first.is("end") && second.is("if") => {
+                drop(blocks.pop().ok_or_else(unopened)?)
+            }
+            [first, ..] if first.is_any(&["if", "else", "elsif", "elseif", "endif"]) => {
+                return Err(source.error(code, "cannot read this part of an IF block").with_help(
+                    "write `t1: IF :n > 0 THEN`, the steps, perhaps `t1: ELSE` and more, and `t1: END IF;`, each on its own line",
+                ));
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn add_draft(&mut self, mut draft: Draft<'t>) -> Result<(), Diagnostic> {
+        if self.outline.drafts.len() == MAX_STEPS {
+            return Err(past_limit(&self.source.span(draft.code), MAX_STEPS, "steps"));
+        }
+        let blocks = &mut self.blocks[draft.template];
+        draft.guards = blocks.clone();
+        if let Some(block) = blocks.last_mut().filter(|block| !block.negated) {
+            let is_sure = draft.directives.iter().all(|directive| directive.name != "if");
+            block.then_ends |= draft.role.ends_transaction() && is_sure;
+        }
+        self.outline.drafts.push(draft);
+        Ok(())
+    }
+}
+
+fn one_statement<'t>(
+    source: Source,
+    body: &'t [Token<'t>],
+) -> Result<Option<&'t [Token<'t>]>, Diagnostic> {
+    if let Some(command) = body.iter().find(|token| token.kind == Kind::Command) {
+        return Err(source
+            .error(&[*command], "this command stands among the steps")
+            .with_help("only the setup can include a file"));
+    }
+    let mut statements = split(body).filter_map(trim);
+    match (statements.next(), statements.next()) {
+        (_, Some(second)) => Err(source.error(second, "a step is one statement, and this is a second").with_help(
+            "start it on a new line with its client, as in `t1: COMMIT;`; a remark after a step starts with `-- #`",
+        )),
+        (first, None) => Ok(first),
+    }
+}

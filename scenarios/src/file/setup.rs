@@ -1,0 +1,147 @@
+//! The first section: plain statements, pasted dumps and included files.
+
+use std::path::{Path, PathBuf};
+
+use simdb_models::diagnostic::{Diagnostic, Span};
+use simdb_models::script::Sql;
+
+use super::lexer::{Kind, Mode, Token, lex};
+use super::limits::{MAX_BYTES, MAX_INCLUDE_DEPTH, MAX_INCLUDES, MAX_SETUP_STATEMENTS, past_limit};
+use super::statement::{Source, split, trim};
+use super::{disk, header};
+
+const INCLUDES: [&str; 5] = ["\\i", "\\ir", "\\include", "\\include_relative", "source"];
+/// What `pg_dump` says to psql alone.
+const DROPPED: [&str; 4] = ["\\restrict", "\\unrestrict", "\\connect", "\\encoding"];
+
+/// `path` is that of the scenario's file, if it has one.
+pub(super) fn read(
+    source: Source,
+    tokens: &[Token],
+    path: Option<&Path>,
+) -> Result<Vec<Sql>, Diagnostic> {
+    if let Some(label) =
+        tokens.iter().find(|token| token.kind == Kind::Label && !is_block_label(token, tokens))
+    {
+        return Err(source.error(&[*label], "a step stands in the setup").with_help(
+            "the sections are setup, steps and invariants; with no setup, start the file with `---`",
+        ));
+    }
+    for comment in tokens.iter().filter(|token| token.kind == Kind::Comment) {
+        header::reject_stray(&source.span(&[*comment]))?;
+    }
+    let mut setup = Setup { statements: Vec::new(), bytes: source.file.text.len(), includes: 0 };
+    if tokens.iter().any(|token| token.kind == Kind::Delimiter) {
+        split(tokens).try_for_each(|piece| setup.add(source, piece, path, 0))?;
+    } else {
+        let mut lines = tokens.chunk_by(|_, next| !next.starts_line);
+        lines.try_for_each(|line| setup.add(source, line, path, 0))?;
+    }
+    Ok(setup.statements)
+}
+
+/// MySQL's routines label their blocks as steps are labelled, and a step's BEGIN has no body.
+fn is_block_label(label: &Token, tokens: &[Token]) -> bool {
+    let after = &tokens[tokens.partition_point(|token| token.start <= label.start)..];
+    let has_routine = label.start > tokens[0].start;
+    match after {
+        [first, second, ..] if first.is("begin") => {
+            has_routine && second.kind == Kind::Word && second.starts_line
+        }
+        [first, ..] => first.is_any(&["loop", "while", "repeat"]),
+        [] => false,
+    }
+}
+
+struct Setup {
+    statements: Vec<Sql>,
+    /// Of all the files that were read.
+    bytes: usize,
+    includes: usize,
+}
+
+impl Setup {
+    /// `piece` holds at most one statement, and then at most one command.
+    fn add(
+        &mut self,
+        source: Source,
+        piece: &[Token],
+        path: Option<&Path>,
+        depth: usize,
+    ) -> Result<(), Diagnostic> {
+        if let Some(code) = trim(piece) {
+            if self.statements.len() == MAX_SETUP_STATEMENTS {
+                return Err(past_limit(
+                    &source.span(code),
+                    MAX_SETUP_STATEMENTS,
+                    "statements in the setup",
+                ));
+            }
+            self.statements.push(source.plain_sql(code)?);
+        }
+        let Some(command) = piece.last().filter(|token| token.kind == Kind::Command) else {
+            return Ok(());
+        };
+        let span = source.span(&[*command]);
+        let (name, argument) =
+            command.text.split_once(char::is_whitespace).unwrap_or((command.text, ""));
+        let name = name.to_lowercase();
+        if INCLUDES.contains(&name.as_str()) {
+            self.include(source, &span, &included_path(&span, argument, path)?, depth + 1)
+        } else if DROPPED.contains(&name.as_str()) {
+            Ok(())
+        } else {
+            Err(Diagnostic::at(&span, format!("`{name}` is a command of psql, not SQL"))
+                .with_help("remove it; `\\i FILE` is the one that simdb carries out"))
+        }
+    }
+
+    fn include(
+        &mut self,
+        source: Source,
+        command: &Span,
+        path: &Path,
+        depth: usize,
+    ) -> Result<(), Diagnostic> {
+        self.includes += 1;
+        if depth > MAX_INCLUDE_DEPTH {
+            let error = past_limit(command, MAX_INCLUDE_DEPTH, "levels of included files");
+            return Err(error.with_help("does a file include itself?"));
+        } else if self.includes > MAX_INCLUDES {
+            return Err(past_limit(command, MAX_INCLUDES, "included files"));
+        }
+        let file = disk::read(&disk::for_server(path, source.server))
+            .map_err(|error| Diagnostic { span: Some(command.clone()), ..error })?;
+        self.bytes += file.text.len();
+        if self.bytes > MAX_BYTES {
+            return Err(past_limit(
+                command,
+                MAX_BYTES >> 20,
+                "MiB in a scenario and its included files",
+            ));
+        }
+        let source = Source { file: &file, ..source };
+        let tokens = lex(source, 0..file.text.len(), Mode::Sql)?;
+        split(&tokens).try_for_each(|piece| self.add(source, piece, Some(path), depth))
+    }
+}
+
+/// Relative to the file that names it, so that a scenario runs from any folder.
+fn included_path(
+    command: &Span,
+    argument: &str,
+    including: Option<&Path>,
+) -> Result<PathBuf, Diagnostic> {
+    let name = argument.split(" --").next().unwrap_or_default().trim();
+    let name = name.trim_end_matches(';').trim_matches(['\'', '"']);
+    if name.is_empty() {
+        return Err(
+            Diagnostic::at(command, "this names no file").with_help("write `\\i schema.sql`")
+        );
+    }
+    let including = including.ok_or_else(|| {
+        Diagnostic::at(command, "only a scenario that is read from a file can include another")
+            .with_help("paste the statements in its place")
+    })?;
+    Ok(including.parent().unwrap_or(including).join(name))
+}

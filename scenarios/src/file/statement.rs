@@ -1,0 +1,157 @@
+//! From tokens to statements: where each ends, what it is to a client, and its text.
+
+use std::sync::Arc;
+
+use simdb_models::diagnostic::{Diagnostic, SourceFile, Span};
+use simdb_models::id::VariableId;
+use simdb_models::script::{Role, Sql, VariableUse};
+use simdb_models::target::Server;
+
+use super::lexer::{Kind, Token};
+use super::limits::{MAX_BYTES, past_limit};
+
+/// A file, and the server whose SQL it is read as.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'f> {
+    pub file: &'f Arc<SourceFile>,
+    pub server: Server,
+}
+
+/// What a `:name` stands for.
+pub(crate) enum Meaning {
+    /// A parameter, whose value is written into the SQL.
+    Text(String),
+    Variable(VariableId),
+}
+
+pub(crate) type Resolver<'r> = &'r mut dyn FnMut(&Token) -> Result<Meaning, Diagnostic>;
+
+impl Source<'_> {
+    /// From the first token to the last. There must be one.
+    pub fn span(&self, tokens: &[Token]) -> Span {
+        Span {
+            file: self.file.clone(),
+            range: tokens[0].start..tokens[tokens.len() - 1].range().end,
+        }
+    }
+
+    pub fn error(&self, tokens: &[Token], message: impl Into<String>) -> Diagnostic {
+        Diagnostic::at(&self.span(tokens), message)
+    }
+
+    /// The SQL of tokens that start and end with code.
+    pub fn sql(&self, tokens: &[Token], resolve: Resolver) -> Result<Sql, Diagnostic> {
+        let span = self.span(tokens);
+        let (mut text, mut variables, mut copied) = (String::new(), Vec::new(), span.range.start);
+        for token in tokens {
+            text += &self.file.text[copied..token.start];
+            copied = token.range().end;
+            match token.kind {
+                Kind::Comment | Kind::Remark if !token.text.starts_with("/*") => {
+                    text += &" ".repeat(token.text.len());
+                }
+                Kind::Variable => match resolve(token)? {
+                    Meaning::Text(value) if text.len() + value.len() > MAX_BYTES => {
+                        return Err(past_limit(&span, MAX_BYTES >> 20, "MiB in a statement"));
+                    }
+                    Meaning::Text(value) => text += &value,
+                    Meaning::Variable(variable) => {
+                        variables.push(VariableUse {
+                            range: text.len()..text.len() + token.text.len(),
+                            variable,
+                        });
+                        text += token.text;
+                    }
+                },
+                _ if token.text == "$SHOW_ISOLATION" => text += self.show_isolation(),
+                _ => text += token.text,
+            }
+        }
+        Ok(Sql { text, span, variables })
+    }
+
+    /// The SQL of tokens in which a colon is SQL's own.
+    pub fn plain_sql(&self, tokens: &[Token]) -> Result<Sql, Diagnostic> {
+        self.sql(tokens, &mut |token| Ok(Meaning::Text(token.text.to_owned())))
+    }
+
+    fn show_isolation(&self) -> &'static str {
+        if self.server.is_postgres() {
+            "SHOW transaction_isolation"
+        } else {
+            "SELECT @@transaction_isolation"
+        }
+    }
+}
+
+/// Cuts after each delimiter that ends a statement. The pieces keep their comments.
+pub(crate) fn split<'a, 't>(mut tokens: &'a [Token<'t>]) -> impl Iterator<Item = &'a [Token<'t>]> {
+    std::iter::from_fn(move || {
+        let piece;
+        (piece, tokens) = tokens.split_at(statement_length(tokens));
+        (!piece.is_empty()).then_some(piece)
+    })
+}
+
+/// Without what precedes its first code and follows its last, and `None` if it has no code.
+pub(crate) fn trim<'a, 't>(tokens: &'a [Token<'t>]) -> Option<&'a [Token<'t>]> {
+    Some(
+        &tokens
+            [tokens.iter().position(Token::is_code)?..=tokens.iter().rposition(Token::is_code)?],
+    )
+}
+
+/// A `;` does not end a CREATE inside a routine's BEGIN … END, nor inside a rule's parentheses.
+fn statement_length(tokens: &[Token]) -> usize {
+    const ROUTINES: [&str; 5] = ["function", "procedure", "trigger", "event", "rule"];
+    const BLOCKS_WITH_OWN_END: [&str; 4] = ["if", "loop", "while", "repeat"];
+    let mut opening =
+        tokens.iter().take_while(|t| t.kind != Kind::Delimiter).filter(|t| t.is_code());
+    let is_routine = opening.next().is_some_and(|first| first.is("create"))
+        && opening
+            .take_while(|t| !t.is_any(&["table", "index", "view"]))
+            .take(8)
+            .any(|t| t.is_any(&ROUTINES));
+    let mut depth = 0_usize;
+    for (at, token) in tokens.iter().enumerate() {
+        let follows = |texts: &[&str]| at > 0 && tokens[at - 1].is_any(texts);
+        let precedes = |texts: &[&str]| tokens.get(at + 1).is_some_and(|next| next.is_any(texts));
+        if token.kind == Kind::Command
+            || token.kind == Kind::Delimiter && (depth == 0 || token.text != ";")
+        {
+            return at + 1;
+        } else if !is_routine || follows(&["."]) {
+            continue;
+        } else if token.is("(") || token.is_any(&["begin", "case"]) && !follows(&["end"]) {
+            depth += 1;
+        } else if token.is(")") || token.is("end") && !precedes(&BLOCKS_WITH_OWN_END) {
+            depth = depth.saturating_sub(1);
+        }
+    }
+    tokens.len()
+}
+
+pub(crate) fn role(tokens: &[Token]) -> Role {
+    let code = tokens.iter().filter(|token| token.is_code() && !token.is("("));
+    let words: Vec<String> = code.map(|token| token.text.to_lowercase()).collect();
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    let chain = words.windows(2).any(|pair| pair == ["and", "chain"]);
+    match words[..] {
+        ["begin", ..] | ["start", "transaction", ..] => Role::Begin,
+        ["commit" | "rollback", "prepared", ..] => Role::Other,
+        ["commit" | "end", ..] => Role::Commit { chain },
+        ["rollback" | "abort", ..] if !words.contains(&"to") => Role::Rollback { chain },
+        ["set", .., "autocommit", "=", value] | ["set", .., "autocommit", ":", "=", value] => {
+            Role::SetAutocommit(!matches!(value.trim_matches(['\'', '"']), "0" | "off" | "false"))
+        }
+        ["insert" | "update" | "delete" | "replace" | "merge", ..] => Role::Write,
+        ["with", ..] if words.windows(2).any(starts_write) => Role::Write,
+        ["select" | "values" | "table" | "with", ..] => Role::Read,
+        _ => Role::Other,
+    }
+}
+
+/// Inside a WITH, a write follows `AS (` or the `)` of the last query. FOR UPDATE does neither.
+fn starts_write(pair: &[&str]) -> bool {
+    matches!(pair, ["as" | "materialized" | ")", "insert" | "update" | "delete" | "merge"])
+}
