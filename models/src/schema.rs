@@ -45,6 +45,8 @@ pub struct Column {
 #[derive(Clone, Debug)]
 pub struct Index {
     pub name: String,
+    /// Empty for a PostgreSQL index that is never searched, such as a GIN index. Its columns are in
+    /// `include`, because changing one still rules out a HOT update.
     pub keys: Vec<IndexKey>,
     pub include: Vec<ColumnId>,
     pub primary: bool,
@@ -58,6 +60,9 @@ pub struct Index {
 pub struct IndexKey {
     pub expr: Expr,
     pub descending: bool,
+    /// MySQL's `KEY (name(10))`. Longer values are refused, so it locks as a key on the whole
+    /// column does, but the index neither covers the column nor gives its order.
+    pub prefix: Option<u32>,
 }
 
 /// When a constraint is checked.

@@ -1,1 +1,128 @@
-//! Computes with single values.
+//! Computes with single values, each dialect's way.
+//!
+//! The binder has already chosen each function and converted its arguments, so what is left is the
+//! arithmetic and its errors. The dialects differ most in what they do with a value that does not
+//! fit. PostgreSQL fails. MySQL and MariaDB make do and warn, and their strict mode turns the
+//! warning into an error only inside a write: `SELECT 1 / 0` is NULL, and `SET n = 1 / 0` fails.
+
+mod aggregate;
+mod array;
+mod hash;
+mod mysql_cast;
+mod mysql_store;
+mod number;
+mod postgres_cast;
+mod text;
+mod time;
+
+pub use aggregate::aggregate;
+pub use hash::uuid;
+pub use mysql_store::implicit_default;
+use simdb_models::error::Failure;
+use simdb_models::schema::Column;
+use simdb_models::sql::{CastKind, Expr, Function};
+use simdb_models::target::Server;
+use simdb_models::value::{Type, Value};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    pub server: Server,
+    /// Inside INSERT, UPDATE or DELETE, where MySQL's strict mode turns warnings into errors.
+    pub writing: bool,
+}
+
+type Computed = Result<Value, Failure>;
+
+impl Rules {
+    /// Raises one of MySQL's warnings, and otherwise goes on with `instead`.
+    fn warn(self, code: &'static str, message: String, instead: Value) -> Computed {
+        if self.writing { Err(Failure::sql(code, message)) } else { Ok(instead) }
+    }
+}
+
+/// `call` is the bound call, for the types of its result and arguments.
+pub fn call(rules: Rules, function: Function, arguments: &[Value], call: &Expr) -> Computed {
+    match function {
+        Function::Text(function) => text::call(rules, function, arguments, call),
+        Function::Array(function) => array::call(function, arguments, call.ty.collation()),
+        Function::NullIf | Function::Greatest | Function::Least => {
+            Ok(choose(rules.server, function, arguments, call))
+        }
+        Function::Unmodelled => Err(Failure::unmodelled(arguments[0].as_str().unwrap_or_default())),
+        _ if arguments.iter().any(Value::is_null) => Ok(Value::Null),
+        Function::Time(function) => time::call(rules, function, arguments, &call.ty),
+        _ if !time::is_temporal(&arguments[0]) => {
+            number::call(rules, function, arguments, &call.ty)
+        }
+        _ => time::arithmetic(rules, function, arguments, &call.ty),
+    }
+}
+
+fn choose(server: Server, function: Function, arguments: &[Value], call: &Expr) -> Value {
+    let order = |left: &&Value, right: &&Value| left.compare(right, call.ty.collation());
+    let known = arguments.iter().filter(|value| !value.is_null());
+    let chosen = match function {
+        Function::NullIf => arguments.first().filter(|first| order(first, &&arguments[1]).is_ne()),
+        // PostgreSQL alone skips NULLs.
+        _ if !server.is_postgres() && arguments.iter().any(Value::is_null) => None,
+        Function::Greatest => known.min_by(|left, right| order(right, left)),
+        _ => known.min_by(order),
+    };
+    chosen.cloned().unwrap_or(Value::Null)
+}
+
+pub fn cast(rules: Rules, value: Value, from: &Type, to: &Type, kind: CastKind) -> Computed {
+    match (&value, from, to) {
+        (Value::Null, ..) => Ok(value),
+        (Value::Array(items), Type::Array(from), Type::Array(to)) => {
+            let items = items.iter().map(|item| cast(rules, item.clone(), from, to, kind));
+            items.collect::<Result<_, _>>().map(Value::Array)
+        }
+        _ if rules.server.is_postgres() => postgres_cast::convert(value, from, to, kind),
+        _ => mysql_cast::convert(rules, value, to, kind),
+    }
+}
+
+/// Assigns to a column. NULL passes, as the engines test NOT NULL in their own order.
+pub fn store(
+    server: Server,
+    value: Value,
+    from: &Type,
+    column: &Column,
+    row_number: usize,
+) -> Computed {
+    if server.is_postgres() || value.is_null() {
+        return cast(Rules { server, writing: true }, value, from, &column.ty, CastKind::Implicit);
+    }
+    let stored = mysql_store::store(server, value, column)?;
+    match stored.complaint {
+        Some(complaint) => Err(complaint.error(server, column, row_number)),
+        None => Ok(stored.value),
+    }
+}
+
+/// Assigns to a column under MySQL's IGNORE, which takes the nearest value that fits.
+pub fn store_ignoring(server: Server, value: Value, column: &Column) -> Computed {
+    if value.is_null() {
+        return Ok(value);
+    }
+    match mysql_store::store(server, value, column)?.value {
+        Value::Null => Err(Failure::unmodelled("a zero date or other stand-in for a bad value")),
+        value => Ok(value),
+    }
+}
+
+/// The refusal of a conversion.
+fn unknown_conversion(value: &Value, to: &Type, server: Server) -> Failure {
+    Failure::unmodelled(format!("converting {} to the type {to}", value.to_sql(server)))
+}
+
+/// The refusal of arguments that the binder let through and that have no rule here.
+fn unknown_arguments(
+    function: impl std::fmt::Debug,
+    arguments: &[Value],
+    server: Server,
+) -> Failure {
+    let arguments: Vec<String> = arguments.iter().map(|value| value.to_sql(server)).collect();
+    Failure::unmodelled(format!("the operation {function:?} on {}", arguments.join(" and ")))
+}

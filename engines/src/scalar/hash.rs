@@ -1,0 +1,45 @@
+//! Digests, and the uuids that stand in for random ones.
+
+use md5::{Digest, Md5};
+
+pub(super) fn md5(text: &str) -> String {
+    format!("{:032x}", u128::from_be_bytes(Md5::digest(text).into()))
+}
+
+/// A version 4 uuid. Different seeds give different ones, in no useful order, as random ones have.
+pub fn uuid(seed: u64) -> String {
+    // Multiplying by an odd number permutes the seeds, and all 64 bits of the product are kept.
+    let mixed = seed.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let (first, second, last) = (mixed >> 32, mixed >> 16 & 0xffff, mixed & 0xffff);
+    format!("{first:08x}-{second:04x}-4000-8000-{last:012x}")
+}
+
+/// Bob Jenkins's lookup3, as on a little-endian machine. Source: PostgreSQL, `hash_bytes`.
+pub(super) fn hashtext(text: &str) -> i32 {
+    let mut state = [0x9e37_79b9_u32.wrapping_add(text.len() as u32).wrapping_add(3_923_095); 3];
+    let add = |state: &mut [u32; 3], block: &[u8; 12]| {
+        for (word, bytes) in state.iter_mut().zip(block.as_chunks().0) {
+            *word = word.wrapping_add(u32::from_le_bytes(*bytes));
+        }
+    };
+    let (blocks, rest) = text.as_bytes().as_chunks();
+    for block in blocks {
+        add(&mut state, block);
+        for (round, rotation) in [4, 6, 8, 16, 19, 4].into_iter().enumerate() {
+            let [a, b, c] = [round % 3, (round + 1) % 3, (round + 2) % 3];
+            state[a] = state[a].wrapping_sub(state[c]) ^ state[c].rotate_left(rotation);
+            state[c] = state[c].wrapping_add(state[b]);
+        }
+    }
+    // The lowest byte of the last word stays empty.
+    let mut last = [0; 12];
+    for (position, byte) in rest.iter().enumerate() {
+        last[position + usize::from(position >= 8)] = *byte;
+    }
+    add(&mut state, &last);
+    for (round, rotation) in [14, 11, 25, 16, 4, 14, 24].into_iter().enumerate() {
+        let [b, c] = [(round + 1) % 3, (round + 2) % 3];
+        state[c] = (state[c] ^ state[b]).wrapping_sub(state[b].rotate_left(rotation));
+    }
+    state[2] as i32
+}

@@ -1,0 +1,264 @@
+//! Functions on text. Positions count characters, from 1.
+
+use simdb_models::error::Failure;
+use simdb_models::sql::{Expr, TextFunction};
+use simdb_models::target::Server;
+use simdb_models::value::{Collation, Value};
+
+use super::{Computed, Rules, hash, unknown_arguments};
+
+/// The longest text that a function makes, in bytes.
+const MAX_BYTES: usize = 1 << 20;
+/// The most that a search compares: the length of the text times that of the pattern.
+const MAX_COMPARISONS: usize = 1 << 26;
+
+pub(super) fn call(
+    rules: Rules,
+    function: TextFunction,
+    arguments: &[Value],
+    call: &Expr,
+) -> Computed {
+    let server = rules.server;
+    let needed = if function == TextFunction::Join { &arguments[..1] } else { arguments };
+    if needed.iter().any(Value::is_null) {
+        return Ok(Value::Null);
+    }
+    let arguments = Arguments { values: arguments, server };
+    let (text, second) = (arguments.text(0), arguments.text(1));
+    let collation = || call.operands()[0].ty.collation();
+    let count = |count: usize| Ok(Value::Int(count as i64));
+    match function {
+        TextFunction::Concat => join(arguments.values, "", server),
+        TextFunction::Join => join(&arguments.values[1..], text, server),
+        TextFunction::Like => arguments.like(collation()),
+        TextFunction::LikeAnyCase => {
+            arguments.like(Collation { ignores_case: true, ..Collation::default() })
+        }
+        TextFunction::Lower => Ok(recased(text, server, char::to_lowercase)),
+        TextFunction::Upper => Ok(recased(text, server, char::to_uppercase)),
+        TextFunction::CharLength => count(text.chars().count()),
+        TextFunction::ByteLength => {
+            count(arguments.values[0].to_bytes(server).map_or(0, |bytes| bytes.len()))
+        }
+        TextFunction::Substring => arguments.substring(),
+        TextFunction::Left | TextFunction::Right => {
+            Ok(arguments.end(function == TextFunction::Left))
+        }
+        TextFunction::Position => arguments.position(collation()),
+        TextFunction::Replace if second.is_empty() => Ok(Value::text(text)),
+        TextFunction::Replace => {
+            bounded(text.matches(second).count().saturating_mul(arguments.text(2).len()))?;
+            Ok(Value::text(text.replace(second, arguments.text(2))))
+        }
+        TextFunction::Trim { start, end } => Ok(arguments.trim(start, end)),
+        TextFunction::Pad { start } => arguments.pad(start),
+        TextFunction::Repeat => {
+            let times = arguments.number(1).max(0) as usize;
+            bounded(text.len().saturating_mul(times)).map(|()| Value::text(text.repeat(times)))
+        }
+        TextFunction::Reverse => Ok(Value::text(text.chars().rev().collect::<String>())),
+        TextFunction::SplitPart => arguments.split_part(),
+        TextFunction::StartsWith => Ok(Value::Bool(text.starts_with(second))),
+        TextFunction::Md5 => Ok(Value::text(hash::md5(text))),
+        TextFunction::Hash => Ok(Value::Int(hash::hashtext(text).into())),
+    }
+}
+
+fn bounded(bytes: usize) -> Result<(), Failure> {
+    match bytes {
+        ..=MAX_BYTES => Ok(()),
+        _ => Err(Failure::unmodelled(format!("making text of more than {} MiB", MAX_BYTES >> 20))),
+    }
+}
+
+/// Skips NULLs.
+fn join(values: &[Value], separator: &str, server: Server) -> Computed {
+    let parts: Vec<String> = values.iter().filter_map(|value| value.to_text(server)).collect();
+    bounded(parts.iter().map(|part| part.len() + separator.len()).sum())?;
+    Ok(Value::text(parts.join(separator)))
+}
+
+/// PostgreSQL's C locale changes only ASCII, and MySQL never turns one letter into two.
+fn recased<I>(text: &str, server: Server, change: fn(char) -> I) -> Value
+where
+    I: ExactSizeIterator<Item = char>,
+{
+    let one = |letter: char| match change(letter) {
+        mut changed if changed.len() == 1 && (letter.is_ascii() || !server.is_postgres()) => {
+            changed.next().unwrap_or(letter)
+        }
+        _ => letter,
+    };
+    Value::text(text.chars().map(one).collect::<String>())
+}
+
+/// The characters from `start` up to `end`, counted from 0.
+fn slice(text: &str, start: i64, end: i64) -> Value {
+    let (start, end) = (start.max(0) as usize, end.max(0) as usize);
+    Value::text(text.chars().take(end).skip(start).collect::<String>())
+}
+
+#[derive(Clone, Copy)]
+enum Wildcard {
+    Letter(char),
+    One,
+    Any,
+}
+
+struct Arguments<'a> {
+    values: &'a [Value],
+    server: Server,
+}
+
+impl Arguments<'_> {
+    fn optional_text(&self, position: usize) -> Option<&str> {
+        self.values.get(position).and_then(Value::as_str)
+    }
+
+    fn text(&self, position: usize) -> &str {
+        self.optional_text(position).unwrap_or_default()
+    }
+
+    /// Without one, a number larger than any length.
+    fn number(&self, position: usize) -> i64 {
+        const HUGE: i128 = 1 << 40;
+        self.values.get(position).and_then(Value::as_integer).unwrap_or(HUGE).clamp(-HUGE, HUGE)
+            as i64
+    }
+
+    fn length(&self) -> i64 {
+        self.text(0).chars().count() as i64
+    }
+
+    /// Before position 1 PostgreSQL imagines more characters, and MySQL counts from the end.
+    fn substring(&self) -> Computed {
+        let (from, count) = (self.number(1), self.number(2));
+        let start = match from {
+            _ if self.server.is_postgres() && count < 0 => {
+                return Err(Failure::sql("22011", "negative substring length not allowed"));
+            }
+            _ if self.server.is_postgres() || from > 0 => from - 1,
+            _ if from == 0 || -from > self.length() => self.length(),
+            _ => self.length() + from,
+        };
+        Ok(slice(self.text(0), start, start + count))
+    }
+
+    /// On PostgreSQL a negative count means all but so many.
+    fn end(&self, left: bool) -> Value {
+        let (length, count) = (self.length(), self.number(1));
+        let count = if count < 0 && self.server.is_postgres() { length + count } else { count };
+        if left {
+            slice(self.text(0), 0, count)
+        } else {
+            slice(self.text(0), length - count, length)
+        }
+    }
+
+    fn position(&self, collation: Collation) -> Computed {
+        let (needle, haystack) = (self.text(0), self.text(1));
+        let found = if self.server.is_postgres() || !collation.ignores_case {
+            haystack.find(needle)
+        } else if needle.is_ascii() && haystack.is_ascii() {
+            haystack.to_ascii_lowercase().find(&needle.to_ascii_lowercase())
+        } else {
+            return Err(unknown_arguments(TextFunction::Position, self.values, self.server));
+        };
+        Ok(Value::Int(found.map_or(0, |at| haystack[..at].chars().count() as i64 + 1)))
+    }
+
+    /// PostgreSQL removes any of the characters, and MySQL the whole string.
+    fn trim(&self, start: bool, end: bool) -> Value {
+        let (mut text, cut) = (self.text(0), self.optional_text(1).unwrap_or(" "));
+        let is_cut = |letter: char| cut.contains(letter);
+        let by_letter = self.server.is_postgres();
+        if start {
+            text = if by_letter {
+                text.trim_start_matches(is_cut)
+            } else {
+                text.trim_start_matches(cut)
+            };
+        }
+        if end {
+            text =
+                if by_letter { text.trim_end_matches(is_cut) } else { text.trim_end_matches(cut) };
+        }
+        Value::text(text)
+    }
+
+    fn pad(&self, start: bool) -> Computed {
+        let (text, width, filler) =
+            (self.text(0), self.number(1), self.optional_text(2).unwrap_or(" "));
+        if !self.server.is_postgres() && (width < 0 || filler.is_empty()) {
+            return Err(unknown_arguments(TextFunction::Pad { start }, self.values, self.server));
+        }
+        let Ok(missing) = usize::try_from(width - self.length()) else {
+            return Ok(slice(text, 0, width));
+        };
+        bounded(missing)?;
+        let padding: String = filler.chars().cycle().take(missing).collect();
+        Ok(Value::text(if start { padding + text } else { text.to_owned() + &padding }))
+    }
+
+    fn split_part(&self) -> Computed {
+        let (text, separator) = (self.text(0), self.text(1));
+        let parts = if separator.is_empty() { vec![text] } else { text.split(separator).collect() };
+        let part = match self.number(2) {
+            0 => return Err(Failure::sql("22023", "field position must not be zero")),
+            position @ 1.. => parts.into_iter().nth(position as usize - 1),
+            position => parts.into_iter().nth_back(-position as usize - 1),
+        };
+        Ok(Value::text(part.unwrap_or_default()))
+    }
+
+    /// LIKE matches letter by letter, so trailing spaces count under every collation.
+    fn like(&self, collation: Collation) -> Computed {
+        let pattern =
+            self.pattern().filter(|pattern| pattern.len() * self.text(0).len() <= MAX_COMPARISONS);
+        let pattern =
+            pattern.ok_or_else(|| Failure::unmodelled("this LIKE pattern or its ESCAPE"))?;
+        let is_same = |one: char, other: char| match self.server {
+            Server::Postgres => {
+                one == other || collation.ignores_case && one.eq_ignore_ascii_case(&other)
+            }
+            _ => collation
+                .compare(one.encode_utf8(&mut [0; 4]), other.encode_utf8(&mut [0; 4]))
+                .is_eq(),
+        };
+        // Whether the text so far matches the pattern up to each position.
+        let mut reached = vec![false; pattern.len() + 1];
+        let leading =
+            pattern.iter().take_while(|wildcard| matches!(wildcard, Wildcard::Any)).count();
+        reached[..=leading].fill(true);
+        for letter in self.text(0).chars() {
+            let mut before = std::mem::replace(&mut reached[0], false);
+            for (position, wildcard) in pattern.iter().enumerate() {
+                let now = match *wildcard {
+                    Wildcard::Letter(wanted) => before && is_same(letter, wanted),
+                    Wildcard::One => before,
+                    Wildcard::Any => reached[position] || reached[position + 1],
+                };
+                before = std::mem::replace(&mut reached[position + 1], now);
+            }
+        }
+        Ok(Value::Bool(reached[pattern.len()]))
+    }
+
+    fn pattern(&self) -> Option<Vec<Wildcard>> {
+        let escape = match self.optional_text(2).unwrap_or("\\").chars().collect::<Vec<_>>()[..] {
+            [] if self.server.is_postgres() => None,
+            [escape] if !"%_".contains(escape) => Some(escape),
+            _ => return None,
+        };
+        let (mut letters, mut pattern) = (self.text(1).chars(), Vec::new());
+        while let Some(letter) = letters.next() {
+            pattern.push(match letter {
+                '%' => Wildcard::Any,
+                '_' => Wildcard::One,
+                _ if Some(letter) == escape => Wildcard::Letter(letters.next()?),
+                _ => Wildcard::Letter(letter),
+            });
+        }
+        Some(pattern)
+    }
+}

@@ -1,0 +1,241 @@
+//! Computing with dates, times and intervals. Every session's time zone is UTC.
+
+use bigdecimal::BigDecimal;
+use jiff::civil::{Date, DateTime};
+use jiff::{SignedDuration, Span};
+use simdb_models::sql::{Function, TimeFunction};
+use simdb_models::target::Server;
+use simdb_models::value::{Decimal, EPOCH, Float, Interval, Type, Unit, Value, clock_micros};
+
+use super::number::divided_by_zero;
+use super::{Computed, Rules, unknown_arguments};
+
+const DAY: i64 = Interval::DAY_MICROS;
+
+pub(super) fn is_temporal(value: &Value) -> bool {
+    value.as_datetime().is_some() || as_interval(value).is_some()
+}
+
+/// An interval, or a time of day as the time since midnight.
+pub(super) fn as_interval(value: &Value) -> Option<Interval> {
+    match *value {
+        Value::Interval(interval) => Some(interval),
+        Value::Time { micros, .. } => Some(Interval { micros, ..Interval::default() }),
+        _ => None,
+    }
+}
+
+/// An instant as a value of a type. Years before 1 and after 9999 are not modelled.
+pub(super) fn instant(at: DateTime, ty: &Type) -> Option<Value> {
+    match *ty {
+        _ if at.year() < 1 => None,
+        Type::Date => Some(Value::Date(at.date())),
+        Type::Timestamp { digits, zoned } => Some(Value::Timestamp { at, digits, zoned }),
+        Type::Time { digits } => Some(Value::Time { micros: clock_micros(at), digits }),
+        _ => None,
+    }
+}
+
+/// Keeps so many digits of a second's fraction. MariaDB cuts the rest off, and the others round.
+pub(super) fn fit_fraction(micros: i64, digits: u16, server: Server) -> i64 {
+    let step = 10i64.pow(6 - u32::from(digits));
+    let half = if server == Server::Mariadb { 0 } else { step / 2 };
+    (micros + half * micros.signum()) / step * step
+}
+
+/// The same for an instant. PostgreSQL rounds the time since 2000, so before that a half goes down.
+pub(super) fn fit_instant(at: DateTime, digits: u16, server: Server) -> Option<DateTime> {
+    let origin = if server.is_postgres() { Date::constant(2000, 1, 1) } else { at.date() };
+    let micros = fit_fraction(micros_between(origin.into(), at), digits, server);
+    after(origin.into(), micros)
+}
+
+fn micros_between(from: DateTime, to: DateTime) -> i64 {
+    to.duration_since(from).as_micros() as i64
+}
+
+fn after(at: DateTime, micros: i64) -> Option<DateTime> {
+    at.checked_add(SignedDuration::from_micros(micros)).ok()
+}
+
+/// Months first, stopping at the month's last day; then days, and then the time.
+fn shifted(at: DateTime, by: Interval) -> Option<DateTime> {
+    let at = at.checked_add(Span::new().try_months(by.months).ok()?).ok()?;
+    after(at, i64::from(by.days).checked_mul(DAY)?.checked_add(by.micros)?)
+}
+
+fn negated(interval: Interval) -> Option<Interval> {
+    let Interval { months, days, micros } = interval;
+    Some(Interval {
+        months: months.checked_neg()?,
+        days: days.checked_neg()?,
+        micros: micros.checked_neg()?,
+    })
+}
+
+/// An operator whose first argument is a date, a time or an interval.
+pub(super) fn arithmetic(
+    rules: Rules,
+    function: Function,
+    arguments: &[Value],
+    ty: &Type,
+) -> Computed {
+    let interval = as_interval(&arguments[0]);
+    let scaled = |scale: fn(f64, f64) -> f64| {
+        let number = arguments[1].as_float()?;
+        interval?.scaled(|field| scale(field, number)).map(Value::Interval)
+    };
+    let result = match function {
+        Function::Negate => interval.and_then(negated).map(Value::Interval),
+        Function::Multiply => scaled(|field, factor| field * factor),
+        Function::Divide if arguments[1].truth() == Some(false) => return divided_by_zero(rules),
+        Function::Divide => scaled(|field, divisor| field / divisor),
+        _ => sum(&arguments[0], &arguments[1], function == Function::Subtract, ty),
+    };
+    result.ok_or_else(|| unknown_arguments(function, arguments, rules.server))
+}
+
+fn sum(left: &Value, right: &Value, subtracts: bool, ty: &Type) -> Option<Value> {
+    if let (Some(left), Some(right)) = (left.as_datetime(), right.as_datetime()) {
+        let micros = micros_between(right, left);
+        return Some(match ty {
+            Type::Interval => Value::Interval(Interval {
+                months: 0,
+                days: (micros / DAY) as i32,
+                micros: micros % DAY,
+            }),
+            _ => Value::Int(micros / DAY),
+        });
+    }
+    let days =
+        || Some(Interval { days: right.as_integer()?.try_into().ok()?, ..Interval::default() });
+    let step = as_interval(right).or_else(days)?;
+    let step = if subtracts { negated(step)? } else { step };
+    match (left.as_datetime(), ty) {
+        (Some(at), _) => instant(shifted(at, step)?, ty),
+        (None, &Type::Time { digits }) => Some(Value::Time {
+            micros: as_interval(left)?.plus(step)?.micros.rem_euclid(DAY),
+            digits,
+        }),
+        (None, _) => as_interval(left)?.plus(step).map(Value::Interval),
+    }
+}
+
+pub(super) fn call(
+    rules: Rules,
+    function: TimeFunction,
+    arguments: &[Value],
+    ty: &Type,
+) -> Computed {
+    let server = rules.server;
+    let (first, at) = (&arguments[0], arguments[0].as_datetime());
+    let compute = || match function {
+        TimeFunction::Interval(unit) => {
+            let count = first.as_integer().filter(|count| count.abs() < 1 << 53)? as f64;
+            unit.interval().scaled(|field| field * count).map(Value::Interval)
+        }
+        TimeFunction::Extract(unit) => {
+            extract(first, unit, server).and_then(|(n, scale)| number(n, scale, ty))
+        }
+        TimeFunction::Epoch => epoch(first, ty, server),
+        TimeFunction::FromEpoch => {
+            let seconds = i32::try_from(first.as_integer()?).ok();
+            let seconds = seconds.filter(|seconds| server.is_postgres() || *seconds >= 0)?;
+            instant(after(EPOCH, i64::from(seconds) * 1_000_000)?, ty)
+        }
+        TimeFunction::DayOfWeek(sunday) => {
+            number(i64::from(at?.weekday().to_sunday_zero_offset()) + i64::from(sunday), 0, ty)
+        }
+        TimeFunction::Truncate(unit) => instant(truncated(at?, unit)?, ty),
+        TimeFunction::Difference(unit) => {
+            Some(Value::Int(difference(at?, arguments[1].as_datetime()?, unit)))
+        }
+    };
+    compute().ok_or_else(|| unknown_arguments(function, arguments, server))
+}
+
+/// `digits` with the point `scale` places from its end, as a value of a type.
+fn number(digits: i64, scale: i64, ty: &Type) -> Option<Value> {
+    let decimal = Decimal::new(BigDecimal::new(digits.into(), scale))?;
+    match *ty {
+        Type::Float { bits } => {
+            Float::new(Value::Decimal(decimal).as_float()?, bits).map(Value::Float)
+        }
+        Type::Decimal { scale: Some(scale), .. } => Some(Value::Decimal(decimal.rounded(scale))),
+        Type::Decimal { .. } => Some(Value::Decimal(decimal)),
+        _ => Some(Value::Int(digits / 10i64.pow(scale as u32))),
+    }
+}
+
+/// A field as digits and their scale.
+fn extract(value: &Value, unit: Unit, server: Server) -> Option<(i64, i64)> {
+    let at = value.as_datetime();
+    if unit >= Unit::Day {
+        let field = match (unit, at, value) {
+            (Unit::Year, Some(at), _) => at.year().into(),
+            (Unit::Quarter, Some(at), _) => (i32::from(at.month()) + 2) / 3,
+            (Unit::Month, Some(at), _) => at.month().into(),
+            (Unit::Week, Some(at), _) if server.is_postgres() => at.iso_week_date().week().into(),
+            (Unit::Day, Some(at), _) => at.day().into(),
+            (Unit::Year, _, Value::Interval(interval)) => interval.months / 12,
+            (Unit::Month, _, Value::Interval(interval)) => interval.months % 12,
+            (Unit::Day, _, Value::Interval(interval)) => interval.days,
+            _ => return None,
+        };
+        return Some((field.into(), 0));
+    }
+    if server.is_postgres() && matches!(value, Value::Date(_)) {
+        return None;
+    }
+    let micros = at.map(clock_micros).or_else(|| Some(as_interval(value)?.micros))?;
+    let [second, minute, hour] =
+        [Unit::Second, Unit::Minute, Unit::Hour].map(|unit| unit.interval().micros);
+    Some(match unit {
+        Unit::Hour => (micros / hour, 0),
+        Unit::Minute => (micros % hour / minute, 0),
+        Unit::Second => (micros % minute, 6),
+        Unit::Millisecond => (micros % minute, 3),
+        _ => (micros % if server.is_postgres() { minute } else { second }, 0),
+    })
+}
+
+fn epoch(value: &Value, ty: &Type, server: Server) -> Option<Value> {
+    let Some(at) = value.as_datetime() else {
+        // Here a year has 365.25 days, and any other month 30.
+        let interval = as_interval(value)?;
+        let leap = i128::from(interval.months / 12) * i128::from(21 * DAY / 4);
+        return number((interval.length() + leap).try_into().ok()?, 6, ty);
+    };
+    let micros = micros_between(EPOCH, at);
+    match value {
+        _ if !server.is_postgres() && !(1..i32::MAX.into()).contains(&(micros / 1_000_000)) => None,
+        Value::Date(_) => number(micros / 1_000_000, 0, ty),
+        _ => number(micros, 6, ty),
+    }
+}
+
+fn truncated(at: DateTime, unit: Unit) -> Option<DateTime> {
+    let (date, one) = (at.date(), unit.interval());
+    match unit {
+        Unit::Year | Unit::Quarter | Unit::Month => {
+            let month = date.month() - (date.month() - 1) % one.months as i8;
+            Date::new(date.year(), month, 1).ok().map(DateTime::from)
+        }
+        Unit::Week => after(date.into(), -DAY * i64::from(date.weekday().to_monday_zero_offset())),
+        _ => after(at, -(clock_micros(at) % one.length() as i64)),
+    }
+}
+
+/// Source: MySQL, `Item_func_timestamp_diff`.
+fn difference(from: DateTime, to: DateTime, unit: Unit) -> i64 {
+    let one = unit.interval();
+    if one.months == 0 {
+        return micros_between(from, to) / one.length() as i64;
+    }
+    if to < from {
+        return -difference(to, from, unit);
+    }
+    let month = |at: DateTime| i64::from(at.year()) * 12 + i64::from(at.month());
+    let is_short = (to.day(), to.time()) < (from.day(), from.time());
+    (month(to) - month(from) - i64::from(is_short)) / i64::from(one.months)
+}
