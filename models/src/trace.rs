@@ -25,6 +25,24 @@ pub struct Trace {
     /// Set when no order of whole statements gives this run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub row_level: bool,
+    /// The faults that a search injected, beside those that the file spells out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<Injection>,
+    /// The parameter values of this run, if the file has any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Injection {
+    /// A name from [`crate::script::Fault::name`].
+    pub kind: String,
+    /// Counted from 1, as is the attempt.
+    pub step: usize,
+    pub attempt: u8,
+    /// It struck the ROLLBACK that followed this step's error.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_rollback: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

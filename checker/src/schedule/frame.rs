@@ -1,0 +1,86 @@
+//! A run replayed for a reader: one frame for each action, with all that the engine says about it.
+
+use simdb_engines::Granularity;
+use simdb_models::event::{Event, Events};
+use simdb_models::id::{ClientId, StepId};
+use simdb_models::inspection::Inspection;
+use simdb_models::script::Fault;
+use simdb_models::trace::StepTrace;
+use simdb_models::value::Row;
+
+use super::run::step_trace;
+use super::{Action, Deed, Observer, Simulation, World};
+use crate::client::Next;
+
+#[derive(Clone, Debug)]
+pub struct Frame {
+    pub client: ClientId,
+    /// `None` for the ROLLBACK that a client sends by itself after an error.
+    pub step: Option<StepId>,
+    /// 0 for the first attempt.
+    pub attempt: u8,
+    pub happening: Happening,
+    /// The fault that strikes what is issued, from the file or from a search.
+    pub fault: Option<Fault>,
+    /// The client's variables, as the step uses them.
+    pub variables: Row,
+    /// The steps that ended, which may be other clients' too. They have no `waited_until`.
+    pub ended: Vec<StepTrace>,
+    /// The steps that now wait for a lock.
+    pub waiting: Vec<StepId>,
+    /// The steps that are under way and could go on.
+    pub paused: Vec<StepId>,
+    pub events: Vec<Event>,
+    /// The engine afterwards.
+    pub inspection: Inspection,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Happening {
+    /// The client takes its turn: it sends the step, or skips it.
+    Issued,
+    /// The server goes on with what the client sent earlier.
+    Resumed,
+}
+
+pub(super) fn replay(simulation: &Simulation, actions: &[Action]) -> Vec<Frame> {
+    let mut world = simulation.start().clone();
+    actions.iter().map(|action| next_frame(simulation, &mut world, *action)).collect()
+}
+
+fn next_frame(simulation: &Simulation, world: &mut World, action: Action) -> Frame {
+    let (engine, script) = (simulation.engine(), simulation.script());
+    let before = world.seat(action.client).clone();
+    let mut observer = Observer { events: Events::collected(), ended: Vec::new() };
+    world.apply(engine, action, &mut observer).expect("these actions have been applied before");
+
+    let inspection = engine.inspect(&world.db);
+    let (mut waiting, mut paused) = (Vec::new(), Vec::new());
+    let moves = engine.moves(&world.db, Granularity::Statement);
+    for seat in world.seats.iter().filter(|seat| seat.awaits_step(script)) {
+        let id = seat.client.id;
+        let waits = inspection.waits.iter().any(|(waiter, _)| *waiter == id)
+            || moves.iter().all(|next| next.client != id);
+        if waits { &mut waiting } else { &mut paused }.extend(seat.step(script));
+    }
+    let skipped =
+        observer.ended.first().is_some_and(|own| own.seen(engine.target().server).is_none());
+    let (happening, fault) = match action.deed {
+        Deed::Turn => (Happening::Issued, before.client.fault(script).filter(|_| !skipped)),
+        Deed::Suffer(fault) => (Happening::Issued, Some(fault)),
+        Deed::Serve(_) => (Happening::Resumed, None),
+    };
+    Frame {
+        client: action.client,
+        step: before.step(script).filter(|_| before.client.next(script) != Next::Rollback),
+        attempt: before.client.origin().attempt,
+        happening,
+        fault,
+        variables: before.client.variables().clone(),
+        ended: observer.ended.iter().map(|entry| step_trace(simulation.program(), entry)).collect(),
+        waiting,
+        paused,
+        events: observer.events.take(),
+        inspection,
+    }
+}

@@ -1,0 +1,251 @@
+//! The end of a run: its tables, its trace, and what it is judged by.
+
+use std::fmt;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use serde::{Serialize, Serializer};
+use simdb_engines::{Database, Granularity};
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::event::Events;
+use simdb_models::history::History;
+use simdb_models::id::StepId;
+use simdb_models::inspection::Inspection;
+use simdb_models::program::Program;
+use simdb_models::protocol::{Command, Request};
+use simdb_models::script::InvariantInput;
+use simdb_models::target::Server;
+use simdb_models::trace::{Status, StepTrace, TextRow, Trace};
+use simdb_models::value::Row;
+
+use super::frame::Frame;
+use super::{Action, Entry, Schedule, Simulation, World};
+use crate::anomaly::{Anomaly, Exchange, Graph};
+use crate::client::{Misfire, Tally};
+
+/// A finished schedule. Its JSON is that of its trace.
+#[derive(Clone)]
+pub struct Run {
+    pub trace: Trace,
+    schedule: Schedule,
+    ending: Ending,
+}
+
+/// What a world leaves once its open transactions have rolled back.
+#[derive(Clone)]
+pub(crate) struct Ending {
+    db: Database,
+    /// By `TableId`, each sorted.
+    pub tables: Vec<Vec<Row>>,
+}
+
+impl Run {
+    pub(super) fn new(schedule: Schedule) -> Result<Run, Diagnostic> {
+        let ending = Ending::of(&schedule.simulation, &schedule.world);
+        Ok(Run { trace: trace(&schedule, &ending)?, schedule, ending })
+    }
+
+    pub fn simulation(&self) -> &Arc<Simulation> {
+        &self.schedule.simulation
+    }
+
+    pub fn history(&self) -> &History {
+        self.ending.history(self.simulation())
+    }
+
+    /// The final rows, by `TableId`.
+    pub fn tables(&self) -> &[Vec<Row>] {
+        &self.ending.tables
+    }
+
+    /// Each client's requests in order, with the server's replies.
+    pub fn exchanges(&self) -> Vec<Exchange> {
+        exchanges(self.simulation().program(), &self.schedule.world)
+    }
+
+    pub fn graph(&self) -> Graph {
+        let simulation = self.simulation();
+        Graph::of(simulation.program().server, self.history(), simulation.edges())
+    }
+
+    /// One of each kind, by the graph and the serial oracle.
+    pub fn anomalies(&self) -> Result<Vec<Anomaly>, Diagnostic> {
+        self.ending.anomalies(self.simulation(), &self.schedule.world)
+    }
+
+    /// The work that was not done exactly once.
+    pub fn misfires(&self) -> Vec<Misfire> {
+        self.ending.misfires(self.simulation(), &self.schedule.world)
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.schedule.world.seats.iter().map(|seat| seat.client.tally()).sum()
+    }
+
+    /// The engine before the first step.
+    pub fn opening(&self) -> Inspection {
+        Schedule::new(self.simulation()).inspect()
+    }
+
+    /// Everything that happened, move by move.
+    pub fn frames(&self) -> Vec<Frame> {
+        self.schedule.frames()
+    }
+
+    pub(crate) fn actions(&self) -> &[Action] {
+        &self.schedule.actions
+    }
+
+    pub(crate) fn world(&self) -> &World {
+        &self.schedule.world
+    }
+}
+
+impl Serialize for Run {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.trace.serialize(serializer)
+    }
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.trace.fmt(f)
+    }
+}
+
+impl Ending {
+    pub fn of(simulation: &Simulation, world: &World) -> Ending {
+        let (engine, mut db) = (simulation.engine(), world.db.clone());
+        for client in simulation.script().client_ids() {
+            engine.disconnect(&mut db, client, &mut Events::ignored());
+        }
+        let rows = |table| engine.committed_rows(&db, table).into_iter().sorted().collect();
+        Ending { tables: simulation.program().schema.table_ids().map(rows).collect(), db }
+    }
+
+    pub fn history<'e>(&'e self, simulation: &Simulation) -> &'e History {
+        simulation.engine().history(&self.db)
+    }
+
+    /// The positions of the invariants that do not hold.
+    pub fn violated(
+        &self,
+        simulation: &Simulation,
+        world: &World,
+    ) -> Result<Vec<usize>, Diagnostic> {
+        let input = |&input| {
+            let (InvariantInput::Variable(client, _) | InvariantInput::Committed(client)) = input;
+            world.seat(client).client.input(input)
+        };
+        let mut violated = Vec::new();
+        for (at, invariant) in simulation.script().invariants.iter().enumerate() {
+            let inputs = invariant.inputs.iter().map(input).collect();
+            if !simulation.engine().holds(&self.db, simulation.program().invariants[at], inputs)? {
+                violated.push(at);
+            }
+        }
+        Ok(violated)
+    }
+
+    pub fn anomalies(
+        &self,
+        simulation: &Simulation,
+        world: &World,
+    ) -> Result<Vec<Anomaly>, Diagnostic> {
+        let graph = (self.history(simulation), simulation.edges());
+        let exchanges = exchanges(simulation.program(), world);
+        Ok(simulation.oracle()?.anomalies(simulation.engine(), graph, &exchanges, &self.tables))
+    }
+
+    pub fn misfires(&self, simulation: &Simulation, world: &World) -> Vec<Misfire> {
+        let (script, history) = (simulation.script(), self.history(simulation));
+        world.seats.iter().flat_map(|seat| seat.client.misfires(script, history)).collect()
+    }
+}
+
+fn exchanges(program: &Program, world: &World) -> Vec<Exchange> {
+    let exchange = |entry: &Entry| {
+        let command = Command::Run(program.step(program.script.step_at(entry.origin)?).statement);
+        let (origin, variables) = (entry.origin, entry.variables.clone());
+        let request = Request { origin, command, variables, luck: None };
+        Some(Exchange { request, reply: entry.reply.clone()? })
+    };
+    world.seats.iter().flat_map(|seat| &seat.entries).filter_map(|entry| exchange(entry)).collect()
+}
+
+fn trace(schedule: &Schedule, ending: &Ending) -> Result<Trace, Diagnostic> {
+    let Schedule { simulation, world, actions, timing } = schedule;
+    let (program, script) = (simulation.program(), simulation.script());
+    let mut steps =
+        (0..script.steps.len()).map(|at| unfinished(program, StepId(at as u16))).collect_vec();
+    for seat in &world.seats {
+        for entry in seat.last_attempts() {
+            let step = step_trace(program, entry);
+            let waited_until = timing.waited_until[step.step - 1].map(StepId::number);
+            let at = step.step - 1;
+            steps[at] = StepTrace { waited_until, ..step };
+        }
+        if let (true, Some(step)) = (seat.awaits_step(script), seat.step(script)) {
+            steps[step.index()].status = Status::Stuck;
+            steps[step.index()].attempt = shown_attempt(seat.client.origin().attempt);
+        }
+    }
+    let used = program.schema.tables.iter().zip(&ending.tables);
+    let used = used.map(|(table, rows)| (table.name.clone(), text_rows(program.server, rows)));
+    let violated = ending.violated(simulation, world)?;
+    Ok(Trace {
+        engine: program.server,
+        isolation: simulation.engine().target().level,
+        order: timing.order.iter().map(|step| step.number()).collect(),
+        steps,
+        tables: program
+            .idle_tables
+            .iter()
+            .map(|name| (name.clone(), Vec::new()))
+            .chain(used)
+            .collect(),
+        violated: violated.into_iter().map(|at| script.invariants[at].name.clone()).collect(),
+        row_level: actions.iter().any(|action| action.granularity == Granularity::Row),
+        faults: timing.faults.clone(),
+        choices: script.choices.clone(),
+    })
+}
+
+fn unfinished(program: &Program, step: StepId) -> StepTrace {
+    StepTrace {
+        step: step.number(),
+        client: program.script.client(program.script.step(step).client).name.clone(),
+        status: Status::NotRun,
+        rows: None,
+        affected: None,
+        error: None,
+        message: None,
+        waited_until: None,
+        attempt: None,
+    }
+}
+
+pub(super) fn step_trace(program: &Program, entry: &Entry) -> StepTrace {
+    let step = program.script.step_at(entry.origin).expect("an entry is the turn of a step");
+    let blank =
+        StepTrace { attempt: shown_attempt(entry.origin.attempt), ..unfinished(program, step) };
+    match entry.seen(program.server) {
+        None => StepTrace { status: Status::Skipped, ..blank },
+        Some(Ok(answer)) => {
+            let rows = answer.rows.as_ref().map(|rows| text_rows(program.server, rows));
+            StepTrace { status: Status::Ok, rows, affected: answer.affected, ..blank }
+        }
+        Some(Err(error)) => {
+            let (error, message) = (Some(error.code.to_owned()), Some(error.message.to_string()));
+            StepTrace { status: Status::Error, error, message, ..blank }
+        }
+    }
+}
+
+fn shown_attempt(attempt: u8) -> Option<u8> {
+    (attempt > 0).then_some(attempt + 1)
+}
+
+pub(crate) fn text_rows(server: Server, rows: &[Row]) -> Vec<TextRow> {
+    rows.iter().map(|row| row.iter().map(|value| value.to_text(server)).collect()).collect()
+}

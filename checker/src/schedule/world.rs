@@ -1,0 +1,263 @@
+//! The state of a run, and the actions that change it.
+//!
+//! A client acts by taking its turn: it skips a step, sends one, or sends the ROLLBACK that it owes.
+//! The server acts by making one of its moves. The two granularities differ only in which of these
+//! are on offer: by row, all of them; by statement, a client's only when the server has settled.
+
+use simdb_engines::{Database, Engine, Granularity, Move, Pace};
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::error::Failure;
+use simdb_models::event::Events;
+use simdb_models::id::{ClientId, StepId};
+use simdb_models::protocol::{Command, Reply, Request};
+use simdb_models::script::{Fault, Script};
+use simdb_models::shared::Shared;
+use smallvec::SmallVec;
+
+use super::seat::{Entry, Seat, Sent};
+use crate::client::Next;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct World {
+    pub db: Database,
+    /// By `ClientId`.
+    pub seats: Vec<Shared<Seat>>,
+    /// How many faults a search has injected.
+    pub injected: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Action {
+    pub client: ClientId,
+    pub deed: Deed,
+    pub granularity: Granularity,
+    pub pace: Pace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Deed {
+    /// The client takes its turn, and the server makes its first move on what was sent.
+    Turn,
+    /// The same, but this fault strikes.
+    Suffer(Fault),
+    /// The server makes the move with this choice.
+    Serve(u8),
+}
+
+pub(crate) type Actions = SmallVec<[Action; 16]>;
+
+/// Collects what a reader is shown, and by default nothing.
+#[derive(Default)]
+pub(crate) struct Observer {
+    pub events: Events,
+    pub ended: Vec<Entry>,
+}
+
+impl World {
+    pub fn new(script: &Script, db: Database) -> World {
+        let seats = script.client_ids().map(|id| Shared::new(Seat::new(script, id))).collect();
+        World { db, seats, injected: 0 }
+    }
+
+    pub fn seat(&self, client: ClientId) -> &Seat {
+        &self.seats[client.index()]
+    }
+
+    /// What can happen next, by client, without injected faults. Nothing, when the run is over.
+    pub fn actions(&self, engine: &Engine, granularity: Granularity) -> Actions {
+        let script = &engine.program().script;
+        let others_can_cut_in = granularity == Granularity::Row
+            && self.seats.iter().filter(|seat| !seat.is_done(script)).nth(1).is_some();
+        let pace = if others_can_cut_in { Pace::OneStep } else { Pace::WhileAlone };
+        let action = |client, deed| Action { client, deed, granularity, pace };
+        let moves = engine.moves(&self.db, granularity).into_iter();
+        let mut actions: Actions =
+            moves.map(|next| action(next.client, Deed::Serve(next.choice))).collect();
+        if granularity == Granularity::Statement {
+            if !actions.is_empty() {
+                return actions;
+            }
+            if let Some(client) = self.first_to_roll_back(script) {
+                actions.push(action(client, Deed::Turn));
+                return actions;
+            }
+        }
+        let idle = script.client_ids().filter(|id| self.seat(*id).turn(script).is_some());
+        actions.extend(idle.map(|client| action(client, Deed::Turn)));
+        actions.sort_by_key(|action| action.client);
+        actions
+    }
+
+    /// The step that this action issues. A ROLLBACK after an error is none.
+    pub fn issued_by(&self, script: &Script, action: Action) -> Option<StepId> {
+        match (action.deed, self.seat(action.client).turn(script)?) {
+            (Deed::Serve(_), _) => None,
+            (_, Next::Send(step) | Next::Skip(step)) => Some(step),
+            _ => None,
+        }
+    }
+
+    /// Whether the client's turn sends something that this fault can strike.
+    pub fn can_suffer(&self, engine: &Engine, client: ClientId, fault: Fault) -> bool {
+        let (script, seat) = (&engine.program().script, self.seat(client));
+        seat.client.can_suffer(script, fault)
+            && match seat.turn(script) {
+                Some(Next::Send(step)) => self.wants(engine, client, step) == Ok(true),
+                turn => turn.is_some(),
+            }
+    }
+
+    /// Fails if the server meets something that is not modelled.
+    pub fn apply(
+        &mut self,
+        engine: &Engine,
+        action: Action,
+        observer: &mut Observer,
+    ) -> Result<(), Diagnostic> {
+        let next = match action.deed {
+            Deed::Serve(choice) => Some(Move { client: action.client, choice }),
+            Deed::Turn => self.take_turn(engine, action, None, observer)?,
+            Deed::Suffer(fault) => {
+                self.injected += 1;
+                self.take_turn(engine, action, Some(fault), observer)?
+            }
+        };
+        if let Some(next) = next {
+            engine.advance(&mut self.db, next, action.pace, &mut observer.events);
+        }
+        for client in engine.program().script.client_ids() {
+            if let Some(sent) = self.seat(client).sent
+                && let Some(reply) = engine.take_reply(&mut self.db, client)
+            {
+                self.receive(engine, client, (sent, reply), observer)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Of the clients that owe a ROLLBACK, the one whose step comes first in the file.
+    fn first_to_roll_back(&self, script: &Script) -> Option<ClientId> {
+        let owing = self.seats.iter().filter(|seat| seat.turn(script) == Some(Next::Rollback));
+        owing.min_by_key(|seat| seat.step(script)).map(|seat| seat.client.id)
+    }
+
+    /// Whether the step's `if` holds.
+    fn wants(&self, engine: &Engine, client: ClientId, step: StepId) -> Result<bool, Diagnostic> {
+        let condition = engine.program().step(step).condition;
+        condition.map_or(Ok(true), |id| engine.condition(id, self.seat(client).client.variables()))
+    }
+
+    /// Gives the server's first move on the request, if one was sent and that move is no choice.
+    fn take_turn(
+        &mut self,
+        engine: &Engine,
+        Action { client, granularity, .. }: Action,
+        injected: Option<Fault>,
+        observer: &mut Observer,
+    ) -> Result<Option<Move>, Diagnostic> {
+        let program = engine.program();
+        let state = &self.seat(client).client;
+        let fault = injected.or_else(|| state.fault(&program.script));
+        let command = match state.next(&program.script) {
+            Next::Rollback => Command::Rollback,
+            Next::Send(step) if self.wants(engine, client, step)? => match fault {
+                Some(Fault::Error) => failing(&program.script, step),
+                _ => Command::Run(program.step(step).statement),
+            },
+            Next::Send(_) | Next::Skip(_) => {
+                self.end_step(engine, client, (None, None), observer);
+                return Ok(None);
+            }
+            Next::Done => unreachable!("a client that is done has no turn"),
+        };
+        match fault {
+            Some(Fault::Crash) => self.crash(engine, client, observer),
+            Some(Fault::LostRequest) => {
+                engine.disconnect(&mut self.db, client, &mut observer.events);
+                self.end_step(engine, client, (None, fault), observer);
+            }
+            _ => {
+                let (origin, variables) = (state.origin(), state.variables().clone());
+                engine.submit(&mut self.db, Request { origin, command, variables, luck: None });
+                self.seats[client.index()].edit().sent = Some(Sent { fault });
+                let moves = engine.moves(&self.db, granularity);
+                let mut own = moves.into_iter().filter(|next| next.client == client);
+                return Ok(own.next().filter(|_| own.next().is_none()));
+            }
+        }
+        Ok(None)
+    }
+
+    fn receive(
+        &mut self,
+        engine: &Engine,
+        client: ClientId,
+        (Sent { fault }, reply): (Sent, Reply),
+        observer: &mut Observer,
+    ) -> Result<(), Diagnostic> {
+        let program = engine.program();
+        let Next::Send(step) = self.seat(client).client.next(&program.script) else {
+            self.change_seat(engine, client, |seat| {
+                seat.sent = None;
+                seat.client.rolled_back(&program.script);
+            });
+            return Ok(());
+        };
+        if let Err(Failure::Unmodelled(what)) = &reply.result {
+            return Err(Diagnostic::unmodelled(program.span(program.step(step).statement), what));
+        }
+        if fault == Some(Fault::LostReply) {
+            engine.disconnect(&mut self.db, client, &mut observer.events);
+        }
+        // An injected error stands in for the step, which the server never ran.
+        let reply = Some(reply).filter(|_| fault != Some(Fault::Error));
+        self.end_step(engine, client, (reply, fault), observer);
+        Ok(())
+    }
+
+    /// The step that `sender` was about to send fails, as does each that is under way.
+    fn crash(&mut self, engine: &Engine, sender: ClientId, observer: &mut Observer) {
+        engine.crash(&mut self.db, &mut observer.events);
+        let script = &engine.program().script;
+        for client in script.client_ids() {
+            let seat = self.seat(client);
+            let sends_step = matches!(seat.client.next(script), Next::Send(_));
+            if sends_step && (client == sender || seat.sent.is_some()) {
+                self.end_step(engine, client, (None, Some(Fault::Crash)), observer);
+            } else {
+                self.change_seat(engine, client, |seat| {
+                    seat.sent = None;
+                    seat.client.disconnect(script);
+                });
+            }
+        }
+    }
+
+    fn end_step(
+        &mut self,
+        engine: &Engine,
+        client: ClientId,
+        (reply, fault): (Option<Reply>, Option<Fault>),
+        observer: &mut Observer,
+    ) {
+        let (program, state) = (engine.program(), &self.seat(client).client);
+        let (origin, variables) = (state.origin(), state.variables().clone());
+        let entry = Entry { origin, variables, reply, fault };
+        if observer.events.wanted() {
+            observer.ended.push(entry.clone());
+        }
+        let end = |seat: &mut Seat| seat.end_step(&program.script, program.server, entry);
+        self.change_seat(engine, client, end);
+    }
+
+    fn change_seat(&mut self, engine: &Engine, client: ClientId, change: impl FnOnce(&mut Seat)) {
+        let seat = self.seats[client.index()].edit();
+        change(seat);
+        seat.forget_failed_attempt(engine.program().server, engine.history(&self.db));
+    }
+}
+
+/// What the server is sent so that the step fails. A COMMIT that fails ends its transaction.
+fn failing(script: &Script, step: StepId) -> Command {
+    if script.step(step).role.ends_transaction() { Command::Rollback } else { Command::Fail }
+}
