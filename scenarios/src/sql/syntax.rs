@@ -148,7 +148,7 @@ impl<'a> Text<'a> {
         })
     }
 
-    fn syntax_error(&self, offset: usize, cause: &str) -> Diagnostic {
+    pub fn syntax_error(&self, offset: usize, cause: &str) -> Diagnostic {
         let span = self.sql.span.slice(offset..self.sql.text.len());
         let cause = cause.replace("Expected: ", "expected ").replace("found: ", "found ");
         Diagnostic::at(&span, format!("cannot read this as {} SQL: {cause}", self.server.product()))

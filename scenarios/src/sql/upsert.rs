@@ -1,0 +1,200 @@
+//! What an INSERT does about a duplicate: ON CONFLICT and ON DUPLICATE KEY UPDATE.
+
+use simdb_models::id::{ColumnId, IndexId, SourceId};
+use simdb_models::schema::{Deferral, Index};
+use simdb_models::sql::{Expr, ExprKind, InsertRows, OnConflict, Output, Select};
+use simdb_models::value::Type;
+use sqlparser::ast;
+
+use super::binder::{Binder, Bound, INNODB, POSTGRES, refuse, reject};
+use super::modify::Target;
+use super::scope::{Item, Names};
+
+impl Binder<'_> {
+    pub fn on_conflict(
+        &mut self,
+        target: &Target,
+        names: &Names,
+        clause: &ast::OnConflict,
+    ) -> Bound<OnConflict> {
+        self.only_on(POSTGRES, "ON CONFLICT; write ON DUPLICATE KEY UPDATE or INSERT IGNORE")?;
+        let ast::OnConflict { conflict_target, action } = clause;
+        let table = self.schema.table(target.table);
+        let arbiters = match conflict_target {
+            None => self.unique_indexes(target).map(|(id, _)| id).collect(),
+            Some(ast::ConflictTarget::OnConstraint(name)) => {
+                vec![self.index(target.table, self.last_part(name)?)?]
+            }
+            Some(ast::ConflictTarget::Columns { columns, predicate }) => {
+                self.infer_arbiters(target, columns, predicate.as_ref())?
+            }
+        };
+        for index in arbiters.iter().map(|id: &IndexId| table.index(*id)) {
+            if !index.unique {
+                return reject(
+                    "42704",
+                    format!(
+                        "constraint \"{}\" for table \"{}\" does not exist",
+                        index.name, table.name
+                    ),
+                );
+            }
+            if index.deferral != Deferral::NotDeferrable {
+                return reject(
+                    "55000",
+                    "ON CONFLICT does not support deferrable unique constraints/exclusion constraints as arbiters",
+                );
+            }
+        }
+        let ast::OnConflictAction::DoUpdate(ast::DoUpdate { assignments, selection }) = action
+        else {
+            return Ok(OnConflict::Nothing { arbiters });
+        };
+        if conflict_target.is_none() {
+            return reject(
+                "42601",
+                "ON CONFLICT DO UPDATE requires inference specification or constraint name",
+            );
+        }
+        let proposed = self.new_source(table.columns.len())?;
+        self.within(names.clone().and(Names::of_table("excluded", proposed, table)), |binder| {
+            let set = binder.assignments(target, assignments)?;
+            let filter = selection.as_ref().map(|filter| binder.condition(filter)).transpose()?;
+            Ok(OnConflict::Update { arbiters, proposed, set, filter })
+        })
+    }
+
+    fn unique_indexes(&self, target: &Target) -> impl Iterator<Item = (IndexId, &Index)> {
+        self.schema.table(target.table).numbered_indexes().filter(|(_, index)| index.unique)
+    }
+
+    /// The unique indexes on just these keys, in any order, whose own WHERE follows from the
+    /// clause's. Source: PostgreSQL, `infer_arbiter_indexes`.
+    fn infer_arbiters(
+        &mut self,
+        target: &Target,
+        marker: &[ast::Ident],
+        predicate: Option<&ast::Expr>,
+    ) -> Bound<Vec<IndexId>> {
+        let lifted = self.lifted;
+        let written = marker
+            .iter()
+            .filter_map(|marker| lifted.conflict_keys.get(&marker.span.start))
+            .flatten();
+        let row = Names::of_table(&target.name, SourceId::ROW, self.schema.table(target.table));
+        let (keys, given) =
+            self.within(row, |binder| Ok((binder.exprs(written)?, binder.conjuncts(predicate)?)))?;
+        let (keys, given) = (essences(keys), essences(given));
+        let on_keys = self.unique_indexes(target).filter(|(_, index)| {
+            let own = essences(index.keys.iter().map(|key| key.expr.clone()).collect());
+            own.iter().all(|key| keys.contains(key)) && keys.iter().all(|key| own.contains(key))
+        });
+        let (implied, others): (Vec<_>, Vec<_>) = on_keys.partition(|(_, index)| {
+            let own = index.predicate.iter().cloned().flat_map(Expr::conjuncts);
+            essences(own.collect()).iter().all(|condition| given.contains(condition))
+        });
+        match (implied.is_empty(), others.is_empty() || given.is_empty()) {
+            (true, true) => reject(
+                "42P10",
+                "there is no unique or exclusion constraint matching the ON CONFLICT specification",
+            ),
+            (true, false) => {
+                refuse("an ON CONFLICT … WHERE that is not written as the index's own WHERE")
+            }
+            (false, _) => Ok(implied.into_iter().map(|(id, _)| id).collect()),
+        }
+    }
+
+    pub fn on_duplicate_key(
+        &mut self,
+        target: &Target,
+        names: &Names,
+        (columns, rows): (&[ColumnId], &InsertRows),
+        alias: Option<&ast::InsertAliases>,
+        written: &[ast::Assignment],
+    ) -> Bound<OnConflict> {
+        self.only_on(INNODB, "ON DUPLICATE KEY UPDATE; write ON CONFLICT")?;
+        let table = self.schema.table(target.table);
+        let proposed = self.new_source(table.columns.len())?;
+        let whole = Names::of_table("", proposed, table).columns;
+        let inserted: Vec<Output> =
+            columns.iter().map(|column| whole[column.index()].clone()).collect();
+        let also = match (alias, rows) {
+            (Some(alias), _) => self.row_alias(alias, inserted)?,
+            (None, InsertRows::Query(select)) => self.selected_columns(select, &inserted),
+            (None, InsertRows::Values(_)) => Names::default(),
+        };
+        self.proposed_row = Some((proposed, target.table));
+        let set =
+            self.within(names.clone().and(also), |binder| binder.assignments(target, written))?;
+        let arbiters = self.unique_indexes(target).map(|(id, _)| id).collect();
+        Ok(OnConflict::Update { arbiters, proposed, set, filter: None })
+    }
+
+    /// MySQL's `VALUES (…) AS new (a, b)`.
+    fn row_alias(&self, alias: &ast::InsertAliases, mut columns: Vec<Output>) -> Bound<Names> {
+        let ast::InsertAliases { row_alias, col_aliases } = alias;
+        let renamed = col_aliases
+            .iter()
+            .flatten()
+            .map(|name| ast::TableAliasColumnDef { name: name.clone(), data_type: None });
+        let name = self.last_part(row_alias)?.clone();
+        let alias = ast::TableAlias { explicit: true, name, columns: renamed.collect(), at: None };
+        self.rename_columns(&mut columns, &alias)?;
+        Ok(Names::of(Item { name: alias.name.value, columns, lockable: Vec::new() }))
+    }
+
+    /// The update may name the tables of an INSERT … SELECT. Of their columns, those that are
+    /// selected are in the proposed row.
+    fn selected_columns(&self, select: &Select, inserted: &[Output]) -> Names {
+        let mut names = Names::default();
+        for item in select.from.iter().filter(|_| select.grouping.is_none()) {
+            let selected = select.outputs.iter().zip(inserted).filter_map(|(output, stored)| {
+                let column =
+                    output.expr.as_column().filter(|_| output.expr.mentions(item.source))?;
+                let name = match (item.table(), item.blocks().first()) {
+                    (Some(table), _) => &self.schema.table(table).column(column).name,
+                    (None, block) => &block?.outputs[column.index()].name,
+                };
+                Some(Output { name: name.clone(), expr: stored.expr.clone() })
+            });
+            names = names.and(Names::of(Item {
+                name: item.name.clone(),
+                columns: selected.collect(),
+                lockable: Vec::new(),
+            }));
+        }
+        names
+    }
+
+    /// `VALUES(column)`.
+    pub fn proposed_value(&self, argument: &ast::Expr) -> Bound<Expr> {
+        let ident = match argument {
+            ast::Expr::Identifier(column) => Some(column),
+            ast::Expr::CompoundIdentifier(parts) => parts.last(),
+            _ => None,
+        };
+        let (Some(ident), Some((source, table))) = (ident, self.proposed_row) else {
+            return refuse("VALUES(…) of anything but a column in ON DUPLICATE KEY UPDATE");
+        };
+        let table = self.schema.table(table);
+        let column = self.table_column(table, ident)?;
+        Ok(Expr::column(source, column, table.column(column).ty.clone()))
+    }
+}
+
+/// The expressions without what pg_dump adds when it prints one: `lower((email)::text)` is
+/// `lower(email)`.
+fn essences(mut exprs: Vec<Expr>) -> Vec<Expr> {
+    fn strip(expr: &mut Expr) {
+        while let ExprKind::Cast(inner, _) = &expr.kind
+            && matches!((&expr.ty, &inner.ty), (Type::Text { limit: None, .. }, Type::Text { .. }))
+        {
+            *expr = (**inner).clone();
+        }
+        expr.ty = Type::Unknown;
+        expr.operands_mut().into_iter().for_each(strip);
+    }
+    exprs.iter_mut().for_each(strip);
+    exprs
+}
