@@ -9,7 +9,6 @@ pub mod exec;
 pub mod footprint;
 mod innodb;
 mod mechanism;
-pub mod pending;
 pub mod plan;
 mod postgres;
 pub mod scalar;

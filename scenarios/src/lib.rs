@@ -3,6 +3,7 @@
 
 pub mod catalogue;
 pub mod ddl;
+pub mod edit;
 pub mod file;
 pub mod spec;
 pub mod sql;

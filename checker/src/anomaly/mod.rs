@@ -21,6 +21,7 @@ use simdb_models::target::Server;
 use simdb_models::value::Row;
 
 pub use kind::{Familiar, Kind, Ordering, Shape};
+pub(crate) use oracle::touches_rows;
 pub use oracle::{Exchange, Oracle, Serial};
 pub use units::Extent;
 

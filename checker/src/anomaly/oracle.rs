@@ -16,7 +16,7 @@ use simdb_models::history::{Detail, History};
 use simdb_models::id::{ClientId, TxnId};
 use simdb_models::protocol::{Answer, Command, Reply, Request};
 use simdb_models::shared::fingerprint;
-use simdb_models::sql::{Control, Statement};
+use simdb_models::sql::{Control, DataStatement, Statement};
 use simdb_models::value::{Row, Value};
 
 use super::units::{Extent, units};
@@ -165,6 +165,12 @@ fn statement<'e>(engine: &'e Engine, exchange: &Exchange) -> Option<&'e Statemen
     }
 }
 
+/// Only then does its result say something about the order of transactions.
+pub(crate) fn touches_rows(data: &DataStatement) -> bool {
+    data.writes().next().is_some()
+        || data.blocks().flat_map(|block| &block.from).any(|item| item.table().is_some())
+}
+
 /// Such a failure says nothing about the data, and cannot happen alone: the statement is left out.
 fn met_contention(exchange: &Exchange) -> bool {
     const BUSY_OR_REFUSED: [&str; 6] = ["55P03", "3572", "1205", "25P02", "25006", "1792"];
@@ -218,26 +224,19 @@ impl Search<'_> {
         let matches = unit.exchanges.iter().all(|exchange| {
             let luck = exchange.reply.luck.clone();
             let result = self.engine.run_alone(db, Request { luck, ..exchange.request.clone() });
-            !self.touches_rows(exchange)
+            !statement(self.engine, exchange).and_then(Statement::as_data).is_some_and(touches_rows)
                 || result.is_some_and(|own| self.same_result(&own, &exchange.reply.result))
         });
         self.engine.disconnect(db, unit.client, &mut Events::ignored());
         matches
     }
 
-    /// Only then does its result say something about the order of transactions.
-    fn touches_rows(&self, exchange: &Exchange) -> bool {
-        statement(self.engine, exchange).and_then(Statement::as_data).is_some_and(|data| {
-            data.writes().next().is_some()
-                || data.blocks().flat_map(|block| &block.from).any(|item| item.table().is_some())
-        })
-    }
-
     fn same_result(&self, own: &Result<Answer, Failure>, wanted: &Result<Answer, Failure>) -> bool {
         let rows = |answer: &Answer| answer.rows.clone().unwrap_or_else(|| Arc::new([]));
         match (own, wanted) {
             (Ok(own), Ok(wanted)) => {
-                own.affected == wanted.affected && self.same_rows(&rows(own), &rows(wanted))
+                wanted.affected.is_none_or(|count| own.affected == Some(count))
+                    && self.same_rows(&rows(own), &rows(wanted))
             }
             (Err(Failure::Sql(own)), Err(Failure::Sql(wanted))) => own.code == wanted.code,
             _ => false,

@@ -10,7 +10,7 @@ use simdb_models::value::{Collation, Row, Value};
 use smallvec::SmallVec;
 
 use super::{Executor, Run, subquery_rows};
-use crate::pending::{self as scalar, Rules};
+use crate::scalar::{self, Rules};
 
 /// What an expression can ask of its surroundings.
 pub trait Scope {

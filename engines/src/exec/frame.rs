@@ -9,8 +9,8 @@ use simdb_models::value::{Row, Value};
 use smallvec::{SmallVec, smallvec};
 
 use super::reading::OpenRead;
-use crate::pending::Rules;
 use crate::plan::Plan;
+use crate::scalar::Rules;
 
 /// It is no part of the search state: each replay builds it again.
 pub struct Frame<'a, Path, Place> {

@@ -7,7 +7,7 @@ use simdb_models::value::{Collation, Row, Value};
 
 use super::select::check_size;
 use super::{ENOUGH, Each, Executor, Flow, MORE, Position, Run, compare_keys, evaluate, holds};
-use crate::pending as scalar;
+use crate::scalar;
 
 pub(super) fn values<'a, 'e>(
     x: &mut impl Executor<'a>,

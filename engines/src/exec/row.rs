@@ -12,7 +12,7 @@ use simdb_models::value::{Row, Value};
 
 use super::expr::{Scope, value_of};
 use super::{Executor, Run, Stop, evaluate};
-use crate::pending::{self as scalar, Rules};
+use crate::scalar::{self, Rules};
 
 /// One row and some variables, with no server behind them.
 struct OnRow<'r> {

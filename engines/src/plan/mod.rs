@@ -14,7 +14,7 @@ use simdb_models::id::{SourceId, TableId};
 use simdb_models::sql::{DataStatement, Expr, ExprKind, FromItem, Select, SortKey, SubqueryTest};
 
 pub use keys::{KeyRange, KeySearch, KeyTerm};
-pub use predicate::{Argument, key_test};
+pub use predicate::{Argument, key_test, row_test};
 
 /// The plans of a statement's query blocks.
 #[derive(Debug)]

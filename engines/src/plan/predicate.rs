@@ -19,7 +19,8 @@ pub enum Argument {
     Subquery(SelectId),
 }
 
-pub(super) fn row_test(
+/// The test for a scan of `source` with this filter, and where its arguments come from.
+pub fn row_test(
     source: SourceId,
     filter: &[Expr],
     order: Vec<SortKey>,

@@ -1,0 +1,197 @@
+//! Tries one change: does it leave serial results alone, and what does a complete search then find?
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::error::is_retryable;
+use simdb_models::program::Program;
+use simdb_models::script::{Role, Script, Symptom};
+use simdb_models::shared::fingerprint;
+use simdb_models::target::Target;
+use simdb_scenarios::{file, sql};
+
+use super::edits::{self, Edit};
+use super::{Change, Price};
+use crate::anomaly::Edges;
+use crate::rewrite::{reread, serial_runs};
+use crate::schedule::{Run, Simulation};
+use crate::search::{Options, Report, Sampling, Verdict, explore};
+
+/// What is still wrong with a scenario, worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Harm {
+    /// `explore` would exit 1, or a step would wait forever.
+    wrong: bool,
+    pub anomalous: bool,
+    deadlock: bool,
+}
+
+impl Harm {
+    pub fn of(report: &Report) -> Harm {
+        let breaks = |symptom: &str| match report.invariants.is_empty() {
+            true => Symptom::ANOMALIES.contains(&symptom),
+            false => symptom.starts_with("violation"),
+        };
+        let on_other_paths = report
+            .other_paths
+            .iter()
+            .flat_map(|other| &other.gained)
+            .any(|gained| breaks(&gained.symptom));
+        let wrong =
+            report.verdict(&[]) == Verdict::Wrong || report.stuck.is_some() || on_other_paths;
+        Harm { wrong, anomalous: !report.anomalies.is_empty(), deadlock: report.deadlock }
+    }
+
+    pub fn improves_on(self, before: Harm) -> bool {
+        !self.wrong && (before.wrong || !self.deadlock)
+    }
+
+    pub fn is_only_deadlock(self) -> bool {
+        self.deadlock && !self.wrong
+    }
+}
+
+pub(super) struct Trials<'t> {
+    /// One for each choice of the file's parameters. A change must work for all.
+    programs: Vec<Arc<Program>>,
+    serial_results: Vec<u64>,
+    target: Target,
+    options: &'t Options,
+    tried: HashMap<Change, Option<(Harm, Price)>>,
+    all_finished: bool,
+}
+
+impl<'t> Trials<'t> {
+    pub fn new(
+        scripts: &[Script],
+        target: Target,
+        options: &'t Options,
+    ) -> Result<Trials<'t>, Diagnostic> {
+        let programs = scripts
+            .iter()
+            .map(|script| sql::bind(script, target.server).map(Arc::new))
+            .try_collect()?;
+        let serial_results =
+            scripts.iter().map(|script| serial_results(script, target)).try_collect()?;
+        Ok(Trials {
+            programs,
+            serial_results,
+            target,
+            options,
+            tried: HashMap::new(),
+            all_finished: true,
+        })
+    }
+
+    pub fn program(&self) -> Arc<Program> {
+        self.programs[0].clone()
+    }
+
+    pub fn all_finished(&self) -> bool {
+        self.all_finished
+    }
+
+    /// `None` if the change is refused, alters serial results, or cannot be searched in full.
+    pub fn harm(&mut self, change: &Change) -> Option<Harm> {
+        self.outcome(change).map(|(harm, _)| harm)
+    }
+
+    pub fn price(&mut self, change: &Change) -> Option<Price> {
+        self.outcome(change).map(|(_, price)| price)
+    }
+
+    /// Whether the server takes the edited SQL, and gives the same serial results.
+    pub fn is_harmless(&self, edit: &Edit) -> bool {
+        self.scripts(&Change { edits: vec![edit.clone()], level: self.target.level }).is_some()
+    }
+
+    /// Whether the change would read differently without this edit.
+    pub fn changes_text(&self, change: &Change, edit: &Edit) -> bool {
+        let edits = change.edits.iter().filter(|other| *other != edit).cloned().collect();
+        self.text(change) != self.text(&Change { edits, level: change.level })
+    }
+
+    pub fn text(&self, change: &Change) -> String {
+        let mut script = edits::apply(&self.programs[0], &change.edits);
+        script.header.expect = script.header.expect.map(|_| Vec::new());
+        if change.level != self.target.level {
+            (script.header.engines, script.header.levels) =
+                (vec![self.target.server.name().to_owned()], vec![change.level]);
+        }
+        file::print(&script)
+    }
+
+    fn outcome(&mut self, change: &Change) -> Option<(Harm, Price)> {
+        if !self.tried.contains_key(change) {
+            let outcome = self.search(change);
+            self.tried.insert(change.clone(), outcome);
+        }
+        self.tried[change].clone()
+    }
+
+    fn scripts(&self, change: &Change) -> Option<Vec<Script>> {
+        let target = Target { level: change.level, ..self.target };
+        let edited = |(program, before): (&Arc<Program>, &u64)| {
+            let script = reread(&edits::apply(program, &change.edits), target.server).ok()?;
+            (serial_results(&script, target).ok()? == *before).then_some(script)
+        };
+        self.programs.iter().zip(&self.serial_results).map(edited).collect()
+    }
+
+    fn search(&mut self, change: &Change) -> Option<(Harm, Price)> {
+        let sampling = Sampling { runs: 0, ..self.options.sampling };
+        let options = Options { sampling, outcomes: false, ..self.options.clone() };
+        let report = explore(
+            &self.scripts(change)?,
+            Target { level: change.level, ..self.target },
+            &options,
+        )
+        .ok()?;
+        if report.verdict(&[]) == Verdict::Unfinished {
+            self.all_finished = false;
+            return None;
+        }
+        let price = Price {
+            anomalies: report.anomalies.iter().map(|found| found.kind.clone()).collect(),
+            deadlock: report.deadlock,
+            retry_on: report
+                .errors
+                .iter()
+                .map(|found| found.error.clone())
+                .filter(|code| is_retryable(code))
+                .collect(),
+            waits: report.waits,
+            exhausts_retries: report
+                .retries
+                .as_ref()
+                .is_some_and(|retries| retries.exhausted.most > 0),
+        };
+        Some((Harm::of(&report), price))
+    }
+}
+
+/// A fingerprint of what each client's reads and writes give, and of the tables, in each serial run.
+fn serial_results(script: &Script, target: Target) -> Result<u64, Diagnostic> {
+    let results = |run: Run| {
+        let on_rows = run
+            .trace
+            .steps
+            .into_iter()
+            .zip(&script.steps)
+            .filter(|(_, step)| matches!(step.role, Role::Read | Role::Write));
+        let results = on_rows.map(|(step, _)| {
+            (
+                step.client,
+                step.status,
+                step.rows.map(|rows| rows.into_iter().sorted().collect_vec()),
+                step.affected,
+                step.error,
+            )
+        });
+        (results.sorted().collect_vec(), run.trace.tables)
+    };
+    let runs = serial_runs(&Simulation::new(script, target, Edges::default())?)?;
+    Ok(fingerprint(&runs.into_iter().map(results).collect_vec()))
+}
