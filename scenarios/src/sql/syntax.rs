@@ -19,7 +19,7 @@ const MAX_NESTING: usize = 48;
 /// even dropping a tree takes stack.
 const MAX_CHAIN: usize = 4000;
 /// PostgreSQL cuts longer names. Source: `NAMEDATALEN`.
-const POSTGRES_NAME_BYTES: usize = 63;
+pub(crate) const POSTGRES_NAME_BYTES: usize = 63;
 
 /// One piece of SQL in one server's dialect.
 #[derive(Clone, Copy)]
