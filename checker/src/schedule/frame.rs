@@ -9,7 +9,7 @@ use simdb_models::trace::StepTrace;
 use simdb_models::value::Row;
 
 use super::run::step_trace;
-use super::{Action, Deed, Observer, Simulation, World};
+use super::{Action, Deed, Entry, Observer, Simulation, World};
 use crate::client::Next;
 
 #[derive(Clone, Debug)]
@@ -48,11 +48,23 @@ pub(super) fn replay(simulation: &Simulation, actions: &[Action]) -> Vec<Frame> 
     actions.iter().map(|action| next_frame(simulation, &mut world, *action)).collect()
 }
 
+/// Every turn of every step, in the order in which they ended.
+pub(super) fn ended_steps(simulation: &Simulation, actions: &[Action]) -> Vec<Entry> {
+    let mut world = simulation.start().clone();
+    actions.iter().flat_map(|action| observe(simulation, &mut world, *action).ended).collect()
+}
+
+fn observe(simulation: &Simulation, world: &mut World, action: Action) -> Observer {
+    let mut observer = Observer { events: Events::collected(), ended: Vec::new() };
+    let applied = world.apply(simulation.engine(), action, &mut observer);
+    applied.expect("these actions have been applied before");
+    observer
+}
+
 fn next_frame(simulation: &Simulation, world: &mut World, action: Action) -> Frame {
     let (engine, script) = (simulation.engine(), simulation.script());
     let before = world.seat(action.client).clone();
-    let mut observer = Observer { events: Events::collected(), ended: Vec::new() };
-    world.apply(engine, action, &mut observer).expect("these actions have been applied before");
+    let mut observer = observe(simulation, world, action);
 
     let inspection = engine.inspect(&world.db);
     let (mut waiting, mut paused) = (Vec::new(), Vec::new());

@@ -18,8 +18,8 @@ use simdb_models::target::Server;
 use simdb_models::trace::{Status, StepTrace, TextRow, Trace};
 use simdb_models::value::Row;
 
-use super::frame::Frame;
-use super::{Action, Entry, Schedule, Simulation, World};
+use super::frame::{Frame, ended_steps};
+use super::{Entry, Schedule, Simulation, World};
 use crate::anomaly::{Anomaly, Exchange, Graph};
 use crate::client::{Misfire, Tally};
 
@@ -92,8 +92,12 @@ impl Run {
         self.schedule.frames()
     }
 
-    pub(crate) fn actions(&self) -> &[Action] {
-        &self.schedule.actions
+    /// The first step to fail with this code, in whichever attempt.
+    pub(crate) fn first_failure(&self, code: &str) -> Option<StepTrace> {
+        let (program, actions) = (self.simulation().program(), &self.schedule.actions);
+        let ended = ended_steps(self.simulation(), actions);
+        let entry = ended.iter().find(|entry| entry.error_code(program.server) == Some(code))?;
+        Some(step_trace(program, entry))
     }
 
     pub(crate) fn world(&self) -> &World {

@@ -5,7 +5,7 @@ use simdb_models::history::{Fate, History};
 use simdb_models::id::{ClientId, Origin, StepId};
 use simdb_models::protocol::{Answer, Reply};
 use simdb_models::script::{Fault, Script};
-use simdb_models::shared::Shared;
+use simdb_models::shared::{Shared, fingerprint};
 use simdb_models::target::Server;
 use simdb_models::value::Row;
 
@@ -51,7 +51,7 @@ impl Entry {
     }
 
     /// An injected error is left out: it would pass for one that the engine can give.
-    fn error_code(&self, server: Server) -> Option<&'static str> {
+    pub fn error_code(&self, server: Server) -> Option<&'static str> {
         let error = self.seen(server)?.err().filter(|_| self.fault != Some(Fault::Error))?;
         Some(error.code)
     }
@@ -71,6 +71,11 @@ impl Seat {
     /// Whether a step is under way, and not just a ROLLBACK after an error.
     pub fn awaits_step(&self, script: &Script) -> bool {
         self.sent.is_some() && self.client.next(script) != Next::Rollback
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.sent.is_some()
+            || self.client.origin() != Origin { client: self.client.id, ..Origin::default() }
     }
 
     pub fn is_done(&self, script: &Script) -> bool {
@@ -97,6 +102,16 @@ impl Seat {
         }
         last.truncate(usize::from(self.client.origin().position));
         last
+    }
+
+    /// Equal for two clients that have done and seen the same.
+    pub fn anonymous_fingerprint(&self) -> u64 {
+        let mut client = self.client.clone();
+        client.id = ClientId::default();
+        let results = self.entries.iter().fold(0, |hash, entry| {
+            fingerprint(&(hash, entry.reply.as_ref().map(|reply| &reply.result), entry.fault))
+        });
+        fingerprint(&(client, self.sent, results, &self.forgotten_errors))
     }
 
     /// Tells the client what came of its step.

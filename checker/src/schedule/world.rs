@@ -88,6 +88,26 @@ impl World {
         actions
     }
 
+    /// Whether a client awaits a reply and is in none of these actions, so that it waits for a lock.
+    pub fn has_waiter(&self, actions: &Actions) -> bool {
+        let mut awaiting = self.seats.iter().filter(|seat| seat.sent.is_some());
+        awaiting.any(|seat| actions.iter().all(|action| action.client != seat.client.id))
+    }
+
+    /// Whether the client, or the server, is in a position to take this action.
+    pub fn allows(
+        &self,
+        engine: &Engine,
+        Action { client, deed, granularity, .. }: Action,
+    ) -> bool {
+        match deed {
+            Deed::Serve(choice) => {
+                engine.moves(&self.db, granularity).contains(&Move { client, choice })
+            }
+            _ => self.seat(client).turn(&engine.program().script).is_some(),
+        }
+    }
+
     /// The step that this action issues. A ROLLBACK after an error is none.
     pub fn issued_by(&self, script: &Script, action: Action) -> Option<StepId> {
         match (action.deed, self.seat(action.client).turn(script)?) {

@@ -1,11 +1,16 @@
 //! Scenarios against engines and levels: where each phenomenon is possible, and what prevents it elsewhere.
 
+use itertools::Itertools;
 use serde::Serialize;
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::error::is_deadlock;
+use simdb_models::script::Symptom;
 use simdb_models::target::{Level, Server, Target};
+use simdb_models::trace::Status;
+use simdb_scenarios::file;
 
-use super::Options;
-use crate::schedule::Run;
+use super::{Options, Report, explore};
+use crate::schedule::{self, Run, Simulation};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Matrix {
@@ -57,11 +62,84 @@ pub enum Prevention {
     Error(String),
 }
 
-/// `scenarios` are paths or names of built-ins.
+/// `scenarios` are paths or names of built-ins. One that no target takes is an error.
 pub fn matrix(
-    _scenarios: &[String],
-    _targets: &[Target],
-    _options: &Options,
+    scenarios: &[String],
+    targets: &[Target],
+    options: &Options,
 ) -> Result<Matrix, Diagnostic> {
-    todo!()
+    Ok(Matrix {
+        rows: scenarios.iter().map(|scenario| row(scenario, targets, options)).try_collect()?,
+    })
+}
+
+fn row(scenario: &str, targets: &[Target], options: &Options) -> Result<MatrixRow, Diagnostic> {
+    let header = file::load_header(scenario)?;
+    let options = Options { other_paths: false, ..options.for_file(&header) };
+    let answers =
+        targets.iter().map(|target| answer(scenario, header.about.as_ref(), *target, &options));
+    let answers = answers.collect_vec();
+    if let (Some(Err(refusal)), true) = (answers.first(), answers.iter().all(Result::is_err)) {
+        return Err(refusal.clone());
+    }
+    let cell = |(target, answer): (&Target, Result<_, Diagnostic>)| {
+        let refused = |refusal: Diagnostic| (Answer::Refused { reason: refusal.message }, None);
+        let (answer, witness) = answer.unwrap_or_else(refused);
+        Cell { engine: target.server, isolation: target.level, answer, witness }
+    };
+    let cells = targets.iter().zip(answers).map(cell).collect();
+    Ok(MatrixRow {
+        scenario: scenario.to_owned(),
+        about: header.about.map(|s| s.to_string()),
+        cells,
+    })
+}
+
+fn answer(
+    scenario: &str,
+    about: Option<&Symptom>,
+    target: Target,
+    options: &Options,
+) -> Result<(Answer, Option<Run>), Diagnostic> {
+    let scripts = file::load(scenario, target.server)?;
+    let report = explore(&scripts, target, options)?;
+    let shown = match about {
+        Some(symptom) => report.witness(symptom).map(|witness| (symptom.to_string(), witness)),
+        None => report.wrongs().into_iter().next(),
+    };
+    if let Some((symptom, witness)) = shown {
+        return Ok((Answer::Possible { symptom }, Some(witness.clone())));
+    }
+    if !report.complete {
+        return Ok((Answer::Unknown, None));
+    }
+    let attempt = schedule::run(&Simulation::new(&scripts[0], target, options.edges)?, &[])?;
+    let (prevention, witness) = prevention(attempt, report);
+    Ok((Answer::Prevented(prevention), witness))
+}
+
+/// A file's own order is its attempt at the phenomenon, so what that meets is what prevents it. Other
+/// schedules are asked only if it runs its clients one after another, and so attempts nothing.
+fn prevention(attempt: Vec<Run>, report: Report) -> (Prevention, Option<Run>) {
+    let failure = |code: &str| {
+        if is_deadlock(code) { Prevention::Deadlock } else { Prevention::Error(code.to_owned()) }
+    };
+    let attempt = attempt.into_iter().next();
+    if let Some(run) = &attempt {
+        let (script, steps) = (run.simulation().script(), &run.trace.steps);
+        let waited =
+            steps.iter().any(|step| step.waited_until.is_some() || step.status == Status::Stuck);
+        let is_serial = script.steps.iter().map(|step| step.client).dedup().all_unique();
+        match report.errors.iter().find(|found| run.first_failure(&found.error).is_some()) {
+            Some(found) => return (failure(&found.error), attempt),
+            None if waited => return (Prevention::Wait, attempt),
+            None if !is_serial => return (Prevention::Snapshot, attempt),
+            None => {}
+        }
+    }
+    match report.errors.into_iter().next() {
+        Some(found) => (failure(&found.error), Some(found.witness)),
+        None if report.waits => (Prevention::Wait, None),
+        None => (Prevention::Snapshot, None),
+    }
 }

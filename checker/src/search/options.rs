@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use simdb_engines::Granularity;
-use simdb_models::script::Fault;
+use simdb_models::script::{Fault, Header};
 
 use crate::anomaly::Edges;
 
@@ -92,6 +92,14 @@ impl Default for Options {
             sampling: Sampling::default(),
             monitor: Monitor::default(),
         }
+    }
+}
+
+impl Options {
+    /// These options, with the file's own faults unless they name some.
+    pub fn for_file(&self, header: &Header) -> Options {
+        let faults = if self.faults.is_empty() { &header.faults } else { &self.faults };
+        Options { faults: faults.clone(), ..self.clone() }
     }
 }
 

@@ -193,11 +193,8 @@ pub enum Verdict {
 }
 
 impl<W> Report<W> {
-    /// A file that states invariants is judged by them, and not by its anomalies.
     pub fn verdict(&self, deny: &[Deny]) -> Verdict {
-        let anomalous = self.invariants.is_empty() && !self.anomalies.is_empty();
-        let broken = !self.violations.is_empty() || !self.findings.is_empty();
-        if anomalous || broken || deny.iter().any(|denied| self.meets(denied)) {
+        if !self.wrongs().is_empty() || deny.iter().any(|denied| self.meets(denied)) {
             Verdict::Wrong
         } else if self.complete {
             Verdict::Clean
@@ -235,6 +232,14 @@ impl<W> Report<W> {
         let named = |(symptom, witness): (Symptom, _)| (symptom.to_string(), witness);
         let faults = anomalies.chain(violations.map(named)).chain(findings);
         faults.chain(deadlock.into_iter().chain(errors).map(named)).collect()
+    }
+
+    /// Those of the symptoms that make the verdict wrong. A file that states invariants is judged by
+    /// them, and not by its anomalies.
+    pub fn wrongs(&self) -> Vec<(String, &W)> {
+        let first = if self.invariants.is_empty() { 0 } else { self.anomalies.len() };
+        let end = self.anomalies.len() + self.violations.len() + self.findings.len();
+        self.symptoms().drain(first..end).collect()
     }
 
     /// Judges a header's `expect`: each symptom listed must be found, and none listed means clean.

@@ -1,0 +1,131 @@
+//! A [`Space`] as a stateright model, searched depth first.
+//!
+//! stateright visits the states, and remembers each by a 64-bit fingerprint. Its properties have fixed
+//! names and keep one path each, which does not fit a set of anomalies that is not known beforehand.
+//! So the model has one property that always holds, and hands each final state to a [`Reaper`]. To stop
+//! early it offers no more actions.
+
+use std::hash::{Hash, Hasher};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
+
+use simdb_models::diagnostic::Diagnostic;
+use stateright::{Checker, Model, Property};
+
+use super::Limit;
+use super::budget::Budget;
+use super::harvest::Reaper;
+use super::space::{Node, Space};
+use crate::schedule::Action;
+
+pub(super) struct Searched {
+    pub states: u64,
+    pub stopped_by: Option<Limit>,
+}
+
+struct Walk {
+    space: Space,
+    root: Node,
+    reaper: Arc<Reaper>,
+    budget: Budget,
+    states: AtomicU64,
+    waits: AtomicBool,
+    stop: OnceLock<Stop>,
+}
+
+enum Stop {
+    GoalMet,
+    Limit(Limit),
+    Refused(Diagnostic),
+}
+
+/// On one thread the states come in the same order every time.
+pub(super) fn exhaust(
+    space: &Space,
+    reaper: &Arc<Reaper>,
+    budget: &Budget,
+    threads: usize,
+) -> Result<Searched, Diagnostic> {
+    let walk = Walk {
+        root: space.root()?,
+        space: space.clone(),
+        reaper: reaper.clone(),
+        budget: budget.clone(),
+        states: AtomicU64::new(0),
+        waits: AtomicBool::new(false),
+        stop: OnceLock::new(),
+    };
+    let checker = walk.checker().threads(threads.max(1)).spawn_dfs().join();
+    let walk = checker.model();
+    if walk.waits.load(Relaxed) {
+        reaper.note_wait();
+    }
+    let stopped_by = match walk.stop.get() {
+        Some(Stop::Refused(refusal)) => return Err(refusal.clone()),
+        Some(Stop::Limit(limit)) => Some(*limit),
+        Some(Stop::GoalMet) | None => None,
+    };
+    Ok(Searched { states: walk.states.load(Relaxed).min(budget.states), stopped_by })
+}
+
+impl Walk {
+    /// The first reason to stop is the one that counts.
+    fn stop(&self, reason: Stop) {
+        self.stop.get_or_init(|| reason);
+    }
+}
+
+impl Model for Walk {
+    type State = Node;
+    type Action = Action;
+
+    fn init_states(&self) -> Vec<Node> {
+        vec![self.root.clone()]
+    }
+
+    fn actions(&self, node: &Node, actions: &mut Vec<Action>) {
+        if self.stop.get().is_some() {
+            return;
+        }
+        if let Some(limit) = self.budget.spent(self.states.fetch_add(1, Relaxed)) {
+            return self.stop(Stop::Limit(limit));
+        }
+        self.budget.monitor.states.fetch_add(1, Relaxed);
+        // The last action is followed first.
+        actions.extend(node.actions.iter().rev());
+        if node.actions.is_empty() {
+            match self.reaper.reap_once(&self.space, &node.world, &node.trail) {
+                Ok(false) => {}
+                Ok(true) => self.stop(Stop::GoalMet),
+                Err(refusal) => self.stop(Stop::Refused(refusal)),
+            }
+        }
+    }
+
+    fn next_state(&self, node: &Node, action: Action) -> Option<Node> {
+        let next = self.space.successor(node, action);
+        let next = next.map_err(|refusal| self.stop(Stop::Refused(refusal))).ok()?;
+        if next.waits && !self.waits.load(Relaxed) {
+            self.waits.store(true, Relaxed);
+        }
+        Some(next)
+    }
+
+    fn properties(&self) -> Vec<Property<Walk>> {
+        vec![Property::always("the search goes on", |_, _| true)]
+    }
+}
+
+/// The way to a world is no part of the state.
+impl Hash for Node {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.world.hash(state);
+    }
+}
+
+impl PartialEq for Node {
+    fn eq(&self, other: &Node) -> bool {
+        self.world == other.world
+    }
+}

@@ -1,0 +1,38 @@
+//! Help for a learner who is the scheduler: which client can still make the run go wrong?
+
+use std::sync::Arc;
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::ClientId;
+
+use super::Options;
+use super::budget::Budget;
+use super::exhaustive::exhaust;
+use super::harvest::{Goal, Reaper};
+use super::space::Space;
+use crate::schedule::Schedule;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hint {
+    /// After this client's next step, the run can still go wrong.
+    Issue(ClientId),
+    /// No order of the remaining steps goes wrong, or none remains.
+    Unreachable,
+    /// The search met a limit.
+    Unknown,
+}
+
+/// Wrong is what `explore` calls so. The search is of whole statements, with no injected faults.
+pub fn hint(schedule: &Schedule, options: &Options) -> Result<Hint, Diagnostic> {
+    let whole = Space::new(schedule.simulation().clone(), options).by_statement().without_faults();
+    let space = Space { origin: schedule.world().clone(), ..whole };
+    let reaper = Arc::new(Reaper::new(Goal::AnyWrong));
+    let searched = exhaust(&space, &reaper, &Budget::new(options), 1)?;
+    let mut signs = reaper.take().signs.into_iter();
+    let wrong = signs.find(|(sign, _)| sign.is_wrong(space.simulation.script()));
+    Ok(match wrong.and_then(|(_, (_, trail))| trail.first().copied()) {
+        Some(first) => Hint::Issue(first.client),
+        None if searched.stopped_by.is_some() => Hint::Unknown,
+        None => Hint::Unreachable,
+    })
+}

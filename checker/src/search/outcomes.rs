@@ -1,0 +1,97 @@
+//! The outcomes of a search as users see them: a few for a table, or all with a schedule each.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use simdb_engines::Granularity;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::StepId;
+use simdb_models::shared::fingerprint;
+
+use super::Outcome;
+use super::budget::Budget;
+use super::exhaustive::exhaust;
+use super::harvest::{Goal, Harvest, Reaper};
+use super::judge::{Sign, orders_rows, results};
+use super::space::Space;
+use crate::schedule::{Action, Run, Schedule};
+
+/// How many outcomes a report has for a table.
+pub(super) const PREVIEW: usize = 12;
+
+impl Outcome {
+    /// What the run has in common with all that end alike. Its `anomalies` are left empty.
+    pub fn of(run: &Run) -> Outcome {
+        let mut steps = run.trace.steps.clone();
+        for (step, id) in steps.iter_mut().zip(0..) {
+            (step.waited_until, step.message) = (None, None);
+            if !orders_rows(run.simulation().program(), StepId(id)) {
+                step.rows.iter_mut().for_each(|rows| rows.sort());
+            }
+        }
+        let (tables, violated) = (run.trace.tables.clone(), run.trace.violated.clone());
+        Outcome { steps, tables, violated, anomalies: Vec::new(), copies: 1 }
+    }
+}
+
+pub(super) fn preview(space: &Space, harvest: &Harvest) -> Result<Vec<Outcome>, Diagnostic> {
+    let mut preview = Vec::new();
+    for (trail, signs) in harvest.outcomes.values().take(PREVIEW) {
+        let (mut run, mut copies) = (finish(space, trail)?, 1);
+        if let Some(symmetry) = &space.symmetry {
+            let own = results(space.simulation.program(), run.world());
+            copies = symmetry.arrangement_count(&own);
+            let sorting = symmetry.sorting_by(|client| own[client.index()]);
+            if let Some((_, trail)) = space.renamed(trail, &sorting)? {
+                run = finish(space, &trail)?;
+            }
+        }
+        let anomalies = signs.iter().filter(|sign| matches!(sign, Sign::Anomaly(_)));
+        let anomalies = anomalies.map(|sign| sign.name(space.simulation.script())).collect();
+        preview.push(Outcome { anomalies, copies, ..Outcome::of(&run) });
+    }
+    preview.sort();
+    Ok(preview)
+}
+
+/// A run for each outcome, those that symmetry merged too. It is of whole statements wherever a
+/// search within the `budget` finds such a one.
+pub(super) fn list(
+    space: &Space,
+    harvest: &Harvest,
+    budget: Option<&Budget>,
+) -> Result<Vec<Run>, Diagnostic> {
+    let key = |run: &Run| {
+        let results = results(space.simulation.program(), run.world());
+        fingerprint(&(results, run.tables(), &run.trace.violated))
+    };
+    let mut runs = BTreeMap::new();
+    for (trail, _) in harvest.outcomes.values() {
+        let run = finish(space, trail)?;
+        let own = results(space.simulation.program(), run.world());
+        for renaming in
+            space.symmetry.iter().flat_map(|symmetry| symmetry.arrangements(&own)).skip(1)
+        {
+            if let Some((_, trail)) = space.renamed(trail, &renaming)? {
+                let run = finish(space, &trail)?;
+                runs.insert(key(&run), run);
+            }
+        }
+        runs.insert(key(&run), run);
+    }
+    if let (Granularity::Row, Some(budget)) = (space.granularity, budget) {
+        let reaper = Arc::new(Reaper::new(Goal::Survey { outcomes: usize::MAX }));
+        exhaust(&space.by_statement(), &reaper, budget, 1)?;
+        for (trail, _) in reaper.take().outcomes.values() {
+            let run = finish(space, trail)?;
+            runs.entry(key(&run)).and_modify(|by_row| *by_row = run);
+        }
+    }
+    Ok(runs.into_values().sorted_by_cached_key(Outcome::of).collect())
+}
+
+/// The run of a trail that leads to a final state.
+pub(super) fn finish(space: &Space, trail: &[Action]) -> Result<Run, Diagnostic> {
+    Schedule::after(&space.simulation, trail)?.finish()
+}

@@ -1,0 +1,158 @@
+//! Random schedules, for when there are too many to try them all.
+//!
+//! PCT is from Burckhardt, Kothari, Musuvathi and Nagarakatte, *A Randomized Scheduler with
+//! Probabilistic Guarantees of Finding Bugs* (ASPLOS 2010). Each of `n` clients gets a random priority,
+//! and the highest that can act always does. At `d − 1` random points among the run's `k` actions, the
+//! client that acts drops below all others. A fault that needs `d` particular orderings of two actions
+//! then shows with a chance of at least 1/(n·k^(d−1)) in each run.
+//!
+//! Departures from the paper: `k` is the length of the longest of a few trial runs, so the bound
+//! covers the first `k` actions of a longer one. Actions that nobody else can observe are not counted.
+//! Injected faults, and choices that an engine leaves open, are drawn uniformly and are outside the bound.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use fastrand::Rng;
+use itertools::Itertools;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::shared::fingerprint;
+
+use super::budget::Budget;
+use super::harvest::Reaper;
+use super::space::Space;
+use super::{Limit, Odds, Options, Sampled, Strategy};
+use crate::schedule::{Action, Actions, Deed, World};
+
+const TRIAL_RUNS: u64 = 16;
+
+/// Makes the choices of one run.
+struct Scheduler {
+    rng: Rng,
+    /// By client, and empty for a uniform choice.
+    priorities: Vec<usize>,
+    /// The action at which to drop to each low priority.
+    change_points: Vec<usize>,
+    /// A fault strikes at its first chance from each of these actions on. Descending.
+    fault_points: Vec<usize>,
+    chosen: usize,
+}
+
+/// Each run depends only on the seed and its number, so shards and threads can share them out.
+pub(super) fn sample(
+    space: &Space,
+    reaper: &Reaper,
+    budget: &Budget,
+    options: &Options,
+) -> Result<(Sampled, Option<Limit>), Diagnostic> {
+    let (sampling, threads) = (options.sampling, options.threads.max(1));
+    let strategy =
+        if options.strategy == Strategy::Random { Strategy::Random } else { Strategy::Pct };
+    let mut sampled = Sampled {
+        strategy,
+        runs: 0,
+        seed: sampling.seed,
+        shards: vec![sampling.shard],
+        clients: space.origin.seats.len(),
+        actions: longest_trial(space, sampling.seed)?,
+        depth: sampling.depth.max(1),
+        odds: None,
+    };
+    let share = |thread: usize| -> Result<(u64, Option<Limit>), Diagnostic> {
+        let numbers = (0..sampling.runs).filter(|number| sampling.shard.owns(*number));
+        let mut runs = 0;
+        for number in numbers.skip(thread).step_by(threads) {
+            if let Some(limit) = budget.expired() {
+                return Ok((runs, Some(limit)));
+            }
+            let (world, trail) = Scheduler::new(space, &sampled, number).run(space, reaper)?;
+            reaper.reap(space, &world, number + 1, &trail)?;
+            budget.monitor.sampled_runs.fetch_add(1, Relaxed);
+            runs += 1;
+        }
+        Ok((runs, None))
+    };
+    let shares: Vec<_> = std::thread::scope(|scope| {
+        let handles = (0..threads).map(|thread| scope.spawn(move || share(thread))).collect_vec();
+        handles.into_iter().map(|handle| handle.join().expect("a run does not panic")).try_collect()
+    })?;
+    sampled.add_runs(shares.iter().map(|(runs, _)| runs).sum());
+    Ok((sampled, shares.iter().find_map(|(_, limit)| *limit)))
+}
+
+fn longest_trial(space: &Space, seed: u64) -> Result<usize, Diagnostic> {
+    let unheard = Reaper::new(super::harvest::Goal::AnyWrong);
+    (0..TRIAL_RUNS).try_fold(1, |longest, number| {
+        let mut scheduler =
+            Scheduler::uniform(Rng::with_seed(fingerprint(&("trial", seed, number))));
+        scheduler.run(space, &unheard)?;
+        Ok(scheduler.chosen.max(longest))
+    })
+}
+
+impl Sampled {
+    pub(super) fn add_runs(&mut self, runs: u64) {
+        self.runs += runs;
+        let points = i32::try_from(self.depth - 1).unwrap_or(i32::MAX);
+        let per_run = 1.0 / (self.clients as f64 * (self.actions as f64).powi(points));
+        let in_all_runs =
+            if self.runs == 0 { 0.0 } else { -(self.runs as f64 * (-per_run).ln_1p()).exp_m1() };
+        self.odds = (self.strategy == Strategy::Pct).then_some(Odds { per_run, in_all_runs });
+    }
+}
+
+impl Scheduler {
+    fn uniform(rng: Rng) -> Scheduler {
+        let (priorities, change_points, fault_points) = Default::default();
+        Scheduler { rng, priorities, change_points, fault_points, chosen: 0 }
+    }
+
+    fn new(space: &Space, plan: &Sampled, number: u64) -> Scheduler {
+        let mut new = Scheduler::uniform(Rng::with_seed(fingerprint(&(plan.seed, number))));
+        let faults = new.rng.u8(..=space.max_faults);
+        new.fault_points =
+            (0..faults).map(|_| new.rng.usize(..plan.actions)).sorted().rev().collect();
+        if plan.strategy == Strategy::Pct {
+            let changes = (plan.depth - 1).min(plan.actions);
+            new.priorities = (changes..changes + plan.clients).collect();
+            new.rng.shuffle(&mut new.priorities);
+            new.change_points = (0..changes).map(|_| new.rng.usize(..plan.actions)).collect();
+        }
+        new
+    }
+
+    fn run(&mut self, space: &Space, reaper: &Reaper) -> Result<(World, Vec<Action>), Diagnostic> {
+        let (mut world, mut trail, mut waits) = (space.origin.clone(), Vec::new(), false);
+        loop {
+            let offered = space.offer(&world);
+            waits |= world.has_waiter(&offered);
+            let Some(action) = space.private(&world, &offered).or_else(|| self.choose(&offered))
+            else {
+                break;
+            };
+            space.apply(&mut world, action)?;
+            trail.push(action);
+        }
+        if waits {
+            reaper.note_wait();
+        }
+        Ok((world, trail))
+    }
+
+    fn choose(&mut self, offered: &Actions) -> Option<Action> {
+        let clients = offered.iter().map(|action| action.client).unique().collect_vec();
+        let client = if self.priorities.is_empty() {
+            self.rng.choice(clients)?
+        } else {
+            clients.into_iter().max_by_key(|client| self.priorities[client.index()])?
+        };
+        if let Some(low) = self.change_points.iter().position(|point| *point == self.chosen) {
+            self.priorities[client.index()] = low;
+        }
+        let own = offered.iter().copied().filter(|action| action.client == client);
+        let (faulty, sound): (Vec<_>, Vec<_>) =
+            own.partition(|a| matches!(a.deed, Deed::Suffer(_)));
+        let strikes = self.fault_points.pop_if(|point| *point <= self.chosen && !faulty.is_empty());
+        self.chosen += 1;
+        self.rng.choice(if strikes.is_some() { faulty } else { sound })
+    }
+}

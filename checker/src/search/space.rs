@@ -1,0 +1,180 @@
+//! The graph that a search walks: which actions a state offers, and where each leads.
+
+use std::sync::Arc;
+
+use simdb_engines::footprint::keyed_tables;
+use simdb_engines::{Engine, Granularity};
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::ClientId;
+use simdb_models::script::Fault;
+
+use super::Options;
+use super::persistent::Independence;
+use super::symmetry::Symmetry;
+use crate::schedule::{Action, Actions, Deed, Observer, Simulation, World};
+
+#[derive(Clone)]
+pub(super) struct Space {
+    pub simulation: Arc<Simulation>,
+    /// Where every path begins.
+    pub origin: World,
+    pub granularity: Granularity,
+    pub faults: Vec<Fault>,
+    pub max_faults: u8,
+    /// Each client runs to its end before the next begins.
+    pub serial: bool,
+    pub independence: Option<Arc<Independence>>,
+    /// It holds only by row. By statement, clients that owe a ROLLBACK go in the order of the file.
+    pub symmetry: Option<Arc<Symmetry>>,
+}
+
+/// A world, and one way to reach it.
+#[derive(Clone)]
+pub(super) struct Node {
+    pub world: World,
+    pub trail: Vec<Action>,
+    /// Those that the search must try from here.
+    pub actions: Actions,
+    /// A step waits for a lock here.
+    pub waits: bool,
+}
+
+impl Space {
+    /// Lets the engine forget what no step can observe, and runs its setup.
+    pub fn on(mut engine: Engine, options: &Options) -> Result<Space, Diagnostic> {
+        if options.reduce {
+            engine.overlook(keyed_tables(&engine));
+        }
+        Ok(Space::new(Simulation::on(engine, options.edges)?, options))
+    }
+
+    pub fn new(simulation: Arc<Simulation>, options: &Options) -> Space {
+        let by_row = options.granularity == Granularity::Row;
+        Space {
+            origin: simulation.start().clone(),
+            granularity: options.granularity,
+            faults: options.faults.clone(),
+            max_faults: if options.faults.is_empty() { 0 } else { options.max_faults },
+            serial: false,
+            independence: options
+                .reduce
+                .then(|| Independence::of(&simulation))
+                .flatten()
+                .map(Arc::new),
+            symmetry: (options.reduce && by_row)
+                .then(|| Symmetry::of(simulation.program()))
+                .flatten()
+                .map(Arc::new),
+            simulation,
+        }
+    }
+
+    pub fn by_statement(&self) -> Space {
+        Space { granularity: Granularity::Statement, symmetry: None, ..self.clone() }
+    }
+
+    pub fn without_faults(&self) -> Space {
+        Space { max_faults: 0, ..self.clone() }
+    }
+
+    pub fn serially(&self) -> Space {
+        Space { serial: true, independence: None, ..self.by_statement() }
+    }
+
+    /// Everything that can happen next, before any reduction.
+    pub fn offer(&self, world: &World) -> Actions {
+        let engine = self.simulation.engine();
+        let mut actions = world.actions(engine, self.granularity);
+        if self.may_inject(world) {
+            for turn in actions.clone().into_iter().filter(|action| action.deed == Deed::Turn) {
+                let faults =
+                    self.faults.iter().filter(|f| world.can_suffer(engine, turn.client, **f));
+                actions.extend(faults.map(|fault| Action { deed: Deed::Suffer(*fault), ..turn }));
+            }
+        }
+        if self.serial {
+            let script = self.simulation.script();
+            let running = world.seats.iter().find(|seat| seat.has_begun() && !seat.is_done(script));
+            actions.retain(|action| running.is_none_or(|seat| seat.client.id == action.client));
+        }
+        actions
+    }
+
+    pub fn apply(&self, world: &mut World, action: Action) -> Result<(), Diagnostic> {
+        world.apply(self.simulation.engine(), action, &mut Observer::default())
+    }
+
+    pub fn root(&self) -> Result<Node, Diagnostic> {
+        self.arrive(self.origin.clone(), Vec::new(), None)
+    }
+
+    pub fn successor(&self, node: &Node, action: Action) -> Result<Node, Diagnostic> {
+        let mut world = node.world.clone();
+        let mut trail = Vec::with_capacity(node.trail.len() + 4);
+        trail.extend_from_slice(&node.trail);
+        self.apply(&mut world, action)?;
+        trail.push(action);
+        self.arrive(world, trail, Some(action))
+    }
+
+    /// An action that nobody else could observe or influence, if there is one.
+    pub fn private(&self, world: &World, offered: &Actions) -> Option<Action> {
+        let independence = self.independence.as_ref().filter(|_| !self.may_inject(world))?;
+        independence.private(&self.simulation, world, offered)
+    }
+
+    /// Goes on for as long as there is nothing to choose, so that those states are never stored.
+    fn arrive(
+        &self,
+        mut world: World,
+        mut trail: Vec<Action>,
+        last: Option<Action>,
+    ) -> Result<Node, Diagnostic> {
+        let mut waits = false;
+        let mut actions = loop {
+            let actions = self.offer(&world);
+            waits |= world.has_waiter(&actions);
+            let Some(action) = self.private(&world, &actions) else { break actions };
+            self.apply(&mut world, action)?;
+            trail.push(action);
+        };
+        if let (Some(symmetry), Some(last)) = (&self.symmetry, last)
+            && let Some(renaming) = symmetry.renaming(&world, &actions, last.client)
+            && let Some(renamed) = self.renamed(&trail, &renaming)?
+        {
+            (world, trail) = renamed;
+            actions = self.offer(&world);
+        }
+        if let Some(independence) = self.independence.as_ref().filter(|_| !self.may_inject(&world))
+        {
+            independence.narrow(&self.simulation, &world, &mut actions);
+        }
+        if let Some(symmetry) = &self.symmetry {
+            symmetry.narrow(&self.simulation, &world, &mut actions);
+        }
+        Ok(Node { world, trail, actions, waits })
+    }
+
+    /// The end of the same trail, walked by other clients. `None` if they cannot walk it.
+    pub fn renamed(
+        &self,
+        trail: &[Action],
+        names: &[ClientId],
+    ) -> Result<Option<(World, Vec<Action>)>, Diagnostic> {
+        let rename = |action: &Action| Action { client: names[action.client.index()], ..*action };
+        let (mut world, trail) =
+            (self.origin.clone(), trail.iter().map(rename).collect::<Vec<_>>());
+        for action in &trail {
+            if !world.allows(self.simulation.engine(), *action) {
+                return Ok(None);
+            }
+            self.apply(&mut world, *action)?;
+        }
+        Ok(Some((world, trail)))
+    }
+
+    /// While it may, every action competes for the same fault, and a crash reaches everybody.
+    fn may_inject(&self, world: &World) -> bool {
+        world.injected < self.max_faults
+    }
+}

@@ -1,0 +1,187 @@
+//! A short run for each thing that a search found, and the same one every time.
+//!
+//! Threads race for the first path to a state, so the search itself says only what exists. Witnesses
+//! come from further searches on one thread, the most useful kind of run first: whole statements
+//! before single rows, and no injected fault before one. Each tries best first for the fewest switches
+//! between clients. If that takes too many states, it takes any run and closes it up.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, HashSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+use simdb_engines::Granularity;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::ClientId;
+use simdb_models::shared::fingerprint;
+
+use super::budget::Budget;
+use super::exhaustive::exhaust;
+use super::harvest::{Goal, Reaper};
+use super::judge::{Final, Sign, Signs};
+use super::space::Space;
+use crate::schedule::{Action, Deed, World};
+
+const BEST_FIRST_STATES: usize = 4000;
+/// How many actions may be replayed to close up one run.
+const CLOSING_ACTIONS: usize = 40_000;
+
+pub(super) type Trails = BTreeMap<Sign, Vec<Action>>;
+
+/// `found` has some trail for each sign. Without a `budget`, there is no further exhaustive search.
+pub(super) fn witnesses(
+    space: &Space,
+    mut found: Trails,
+    budget: Option<&Budget>,
+) -> Result<Trails, Diagnostic> {
+    let mut spaces = vec![space.by_statement()];
+    spaces.extend((space.granularity == Granularity::Row).then(|| space.clone()));
+    if space.max_faults > 0 {
+        spaces.splice(0..0, spaces.iter().map(Space::without_faults).collect_vec());
+    }
+    let mut best = Trails::new();
+    for space in &spaces {
+        let (shortest, saw_all) = best_first(space, found.keys().copied().collect())?;
+        found.retain(|sign, _| !shortest.contains_key(sign));
+        best.extend(shortest);
+        if saw_all {
+            continue;
+        }
+        let mut candidates = found.clone();
+        if let Some(budget) = budget {
+            let reaper = Arc::new(Reaper::new(Goal::Each(found.keys().copied().collect())));
+            exhaust(space, &reaper, budget, 1)?;
+            let trails =
+                reaper.take().signs.into_iter().filter(|(sign, _)| found.contains_key(sign));
+            candidates = trails.map(|(sign, (_, trail))| (sign, trail)).collect();
+        }
+        for (sign, trail) in candidates {
+            if let Some(trail) = close_up(space, sign, &trail)? {
+                found.remove(&sign);
+                best.insert(sign, trail);
+            }
+        }
+    }
+    best.extend(found);
+    Ok(best)
+}
+
+/// A* by the number of stretches in which one client acts. Also says whether nothing is left to find.
+fn best_first(space: &Space, mut wanted: Signs) -> Result<(Trails, bool), Diagnostic> {
+    let script = space.simulation.script();
+    let mut nodes = vec![Some((space.origin.clone(), Vec::new()))];
+    let mut queue = BinaryHeap::from([(Reverse(0), 0, Reverse(0))]);
+    let (mut seen, mut trails) = (HashSet::new(), Trails::new());
+    while let Some((_, _, Reverse(at))) = queue.pop().filter(|_| !wanted.is_empty()) {
+        let Some((world, trail)): Option<(World, Vec<Action>)> = nodes[at].take() else { continue };
+        if !seen.insert(fingerprint(&(&world, actors(&trail).last()))) {
+            continue;
+        }
+        if nodes.len() > BEST_FIRST_STATES {
+            return Ok((trails, false));
+        }
+        let offered = space.offer(&world);
+        if offered.is_empty() {
+            let with_anomalies = Goal::Each(wanted.clone()).needs_anomalies();
+            let signs = Final::new(&space.simulation, &world)?.signs(with_anomalies)?;
+            trails.extend(
+                signs.into_iter().filter(|sign| wanted.remove(sign)).map(|s| (s, trail.clone())),
+            );
+        }
+        for action in offered {
+            let (mut world, trail) = (world.clone(), [&trail[..], &[action]].concat());
+            space.apply(&mut world, action)?;
+            // Each other client that is not done needs one more stretch at least.
+            let actor = actors(&trail).last();
+            let others = world.seats.iter().filter(|seat| Some(seat.client.id) != actor);
+            let estimate = stretches(&trail) + others.filter(|seat| !seat.is_done(script)).count();
+            queue.push((Reverse(estimate), trail.len(), Reverse(nodes.len())));
+            nodes.push(Some((world, trail)));
+        }
+    }
+    Ok((trails, true))
+}
+
+/// Who acts, as a reader sees it: by statement, the server's own moves are nobody's turn.
+fn actors(trail: &[Action]) -> impl Iterator<Item = ClientId> {
+    trail.iter().filter(|action| !is_unseen(action)).map(|action| action.client)
+}
+
+fn is_unseen(action: &Action) -> bool {
+    action.granularity == Granularity::Statement && matches!(action.deed, Deed::Serve(_))
+}
+
+fn stretches(trail: &[Action]) -> usize {
+    actors(trail).dedup().count()
+}
+
+/// Joins stretches of one client for as long as the sign still shows. `None` if following the trail
+/// in this space does not show it to begin with.
+fn close_up(
+    space: &Space,
+    sign: Sign,
+    trail: &[Action],
+) -> Result<Option<Vec<Action>>, Diagnostic> {
+    let shows = |world: &World| -> Result<bool, Diagnostic> {
+        let signs =
+            Final::new(&space.simulation, world)?.signs(matches!(sign, Sign::Anomaly(_)))?;
+        Ok(signs.contains(&sign))
+    };
+    let (world, mut best) = follow(space, trail.to_vec())?;
+    if !shows(&world)? {
+        return Ok(None);
+    }
+    let mut untried = joinings(&best);
+    for _ in 0..CLOSING_ACTIONS / best.len().max(1) {
+        let Some(joined) = untried.pop() else { break };
+        let (world, candidate) = follow(space, joined)?;
+        if stretches(&candidate) < stretches(&best) && shows(&world)? {
+            untried = joinings(&candidate);
+            best = candidate;
+        }
+    }
+    Ok(Some(best))
+}
+
+/// Each way to move a stretch next to the same client's last one, or that one next to it.
+fn joinings(trail: &[Action]) -> Vec<Vec<Action>> {
+    let mut stretches: Vec<Vec<Action>> = Vec::new();
+    for action in trail {
+        match stretches
+            .last_mut()
+            .filter(|last| last[0].client == action.client || is_unseen(action))
+        {
+            Some(last) => last.push(*action),
+            None => stretches.push(vec![*action]),
+        }
+    }
+    let mut all = Vec::new();
+    for later in 0..stretches.len() {
+        let client = stretches[later][0].client;
+        let Some(earlier) = stretches[..later].iter().rposition(|s| s[0].client == client) else {
+            continue;
+        };
+        for (from, to) in [(earlier, later - 1), (later, earlier + 1)] {
+            let mut moved = stretches.iter().collect_vec();
+            let stretch = moved.remove(from);
+            moved.insert(to, stretch);
+            all.push(moved.into_iter().flatten().copied().collect());
+        }
+    }
+    all
+}
+
+/// Runs to the end, always by the earliest of the `wishes` that is on offer.
+fn follow(space: &Space, mut wishes: Vec<Action>) -> Result<(World, Vec<Action>), Diagnostic> {
+    let (mut world, mut trail) = (space.origin.clone(), Vec::new());
+    loop {
+        let offered = space.offer(&world);
+        let granting =
+            |wish: &Action| offered.iter().find(|a| (a.client, a.deed) == (wish.client, wish.deed));
+        let granted = wishes.iter().position(|wish| granting(wish).is_some());
+        let granted = granted.and_then(|at| granting(&wishes.remove(at)));
+        let Some(&action) = granted.or(offered.first()) else { return Ok((world, trail)) };
+        space.apply(&mut world, action)?;
+        trail.push(action);
+    }
+}
