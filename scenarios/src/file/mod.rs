@@ -37,15 +37,18 @@ use simdb_models::target::Server;
 use statement::Source;
 use template::Actor;
 
-use crate::catalogue;
+use crate::{catalogue, spec};
 
 /// Reads the scenario at a path, or the built-in of that name: one script for each choice of
-/// parameter values, and so at least one.
+/// parameter values, and so at least one. A `.spec` file is read as isolationtester's.
 pub fn load(scenario: &str, server: Server) -> Result<Vec<Script>, Diagnostic> {
     let path = disk::for_server(Path::new(scenario), server);
     if !is_file(&path) {
         let entry = built_in(scenario)?;
         return parse(entry.name, entry.text_for(server), server);
+    }
+    if spec::is_spec(&path) {
+        return spec::load(&path)?.scripts();
     }
     scripts(Source { file: &disk::read(&path)?, server }, Some(&path))
 }

@@ -1,0 +1,270 @@
+//! The server's side of the tester's connections: queries of several statements, and time.
+//!
+//! The engine has no clock, and offers each waiter's deadlock check as a move. Here statements take
+//! no time, and a check is made once, `deadlock_timeout` after its wait began. That is how a spec
+//! picks its victim.
+
+use std::collections::VecDeque;
+
+use simdb_engines::{Database, Engine, Granularity, Move, Pace};
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::error::{Failure, SqlError};
+use simdb_models::event::Events;
+use simdb_models::id::{ClientId, Origin, StepId};
+use simdb_models::protocol::{Answer, Command, Request};
+use simdb_models::script::Role;
+use simdb_models::sql::{Control, Statement};
+use simdb_models::value::Row;
+use simdb_scenarios::spec::Spec;
+
+use super::table;
+
+const DEFAULT_DEADLOCK_TIMEOUT: u64 = 1_000;
+/// The engine's choice for a statement that goes on. Any other is a deadlock check.
+const GO_ON: u8 = 0;
+
+pub(super) enum Message {
+    /// Of one statement, as printed: empty unless it has rows.
+    Result(String),
+    Error(SqlError),
+    Warning(&'static str),
+}
+
+pub(super) struct Backend<'a> {
+    spec: &'a Spec,
+    engine: &'a Engine,
+    fresh: &'a Database,
+    db: Database,
+    connections: Vec<Connection>,
+    /// In milliseconds.
+    now: u64,
+}
+
+#[derive(Default)]
+struct Connection {
+    /// What is left of the query.
+    queue: VecDeque<StepId>,
+    is_several: bool,
+    running: Option<StepId>,
+    transaction: Transaction,
+    messages: VecDeque<Message>,
+    /// Counts the requests of this permutation.
+    position: u16,
+    deadlock_timeout: Option<u64>,
+    check_at: Option<u64>,
+    /// Connections outlive a permutation, and so do these statements' effects. Oldest first.
+    settings: Vec<StepId>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Transaction {
+    #[default]
+    None,
+    /// The server's own, round a query of several statements. Source: `exec_simple_query`.
+    Implicit,
+    /// Opened by this BEGIN.
+    Explicit(StepId),
+}
+
+impl Message {
+    pub fn is_warning(&self) -> bool {
+        matches!(self, Message::Warning(_))
+    }
+}
+
+impl<'a> Backend<'a> {
+    pub fn new(spec: &'a Spec, engine: &'a Engine, fresh: &'a Database) -> Backend<'a> {
+        let connections = spec.statements.clients.iter().map(|_| Connection::default()).collect();
+        Backend { spec, engine, fresh, db: fresh.clone(), connections, now: 0 }
+    }
+
+    /// Goes back to the tables of the setup. Sessions keep their settings, and an unended BEGIN.
+    pub fn reset(&mut self) -> Result<(), Diagnostic> {
+        self.db = self.fresh.clone();
+        for session in self.spec.statements.client_ids() {
+            let Connection { mut settings, transaction, .. } = std::mem::take(&mut self.connections[session.index()]);
+            if let Transaction::Explicit(begin) = transaction {
+                settings.push(begin);
+            }
+            settings.iter().try_for_each(|statement| self.send(session, &[*statement]))?;
+            self.take_messages(session);
+        }
+        Ok(())
+    }
+
+    pub fn send(&mut self, session: ClientId, block: &[StepId]) -> Result<(), Diagnostic> {
+        let connection = &mut self.connections[session.index()];
+        (connection.queue, connection.is_several) = (block.iter().copied().collect(), block.len() > 1);
+        self.start_next(session)?;
+        self.settle()
+    }
+
+    pub fn is_busy(&self, session: ClientId) -> bool {
+        self.connections[session.index()].running.is_some()
+    }
+
+    pub fn take_messages(&mut self, session: ClientId) -> VecDeque<Message> {
+        std::mem::take(&mut self.connections[session.index()].messages)
+    }
+
+    /// A warning is sent at once, where results wait for the end of the query.
+    pub fn take_leading_warning(&mut self, session: ClientId) -> Option<Message> {
+        let messages = &mut self.connections[session.index()].messages;
+        messages.front().is_some_and(Message::is_warning).then(|| messages.pop_front())?
+    }
+
+    /// Lets time pass until the session's query ends, and says whether it ever does.
+    pub fn wait_for(&mut self, session: ClientId) -> Result<bool, Diagnostic> {
+        while self.is_busy(session) && self.skip_to_next_check()? {}
+        Ok(!self.is_busy(session))
+    }
+
+    pub fn pass_time(&mut self, milliseconds: u64) -> Result<(), Diagnostic> {
+        let until = self.now + milliseconds;
+        while self.next_check().is_some_and(|(at, _)| at <= until) {
+            self.skip_to_next_check()?;
+        }
+        self.now = until;
+        Ok(())
+    }
+
+    /// Says whether any waiter still had its check to make.
+    pub fn skip_to_next_check(&mut self) -> Result<bool, Diagnostic> {
+        let Some((at, session)) = self.next_check() else { return Ok(false) };
+        (self.now, self.connections[session.index()].check_at) = (at, None);
+        let moves = self.engine.moves(&self.db, Granularity::Row);
+        if let Some(check) = moves.into_iter().find(|next| next.client == session) {
+            self.advance(check)?;
+            self.settle()?;
+        }
+        Ok(true)
+    }
+
+    fn next_check(&self) -> Option<(u64, ClientId)> {
+        let sessions = self.spec.statements.client_ids();
+        sessions.filter_map(|session| Some((self.connections[session.index()].check_at?, session))).min()
+    }
+
+    /// Runs whatever can run. Where the server would race, the first session goes first.
+    fn settle(&mut self) -> Result<(), Diagnostic> {
+        while let Some(next) = self.engine.moves(&self.db, Granularity::Row).into_iter().find(|next| next.choice == GO_ON) {
+            let connection = &mut self.connections[next.client.index()];
+            connection.check_at = Some(self.now + connection.deadlock_timeout.unwrap_or(DEFAULT_DEADLOCK_TIMEOUT));
+            self.advance(next)?;
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, next: Move) -> Result<(), Diagnostic> {
+        self.engine.advance(&mut self.db, next, Pace::Unbroken, &mut Events::ignored());
+        let Some(reply) = self.engine.take_reply(&mut self.db, next.client) else { return Ok(()) };
+        let connection = &mut self.connections[next.client.index()];
+        connection.check_at = None;
+        if let Some(step) = connection.running.take() {
+            match reply.result {
+                Ok(answer) => self.succeed(next.client, step, answer),
+                Err(Failure::Sql(error)) => self.fail(next.client, step, error),
+                Err(Failure::Unmodelled(what)) => {
+                    return Err(Diagnostic::unmodelled(&self.spec.statements.step(step).sql.span, what));
+                }
+            }
+        }
+        self.start_next(next.client)
+    }
+
+    fn start_next(&mut self, session: ClientId) -> Result<(), Diagnostic> {
+        let spec = self.spec;
+        let connection = &mut self.connections[session.index()];
+        let needs_transaction = |step: &StepId| {
+            let role = spec.statements.step(*step).role;
+            connection.is_several && role != Role::Begin && !role.ends_transaction()
+        };
+        let step = match (connection.queue.front(), connection.transaction) {
+            (Some(step), Transaction::None) if needs_transaction(step) => Some(spec.begin),
+            (None, Transaction::Implicit) => Some(spec.commit),
+            _ => connection.queue.pop_front(),
+        };
+        let Some(step) = step else { return Ok(()) };
+        let origin = Origin { client: session, attempt: 0, position: connection.position };
+        connection.running = Some(step);
+        connection.position = connection.position.checked_add(1).ok_or_else(|| {
+            let message = format!("a session may run at most {} statements in one permutation", u16::MAX);
+            Diagnostic::at(&spec.statements.step(step).sql.span, message)
+        })?;
+        let command = Command::Run(self.engine.program().step(step).statement);
+        self.engine.submit(&mut self.db, Request { origin, command, variables: Row::default(), luck: None });
+        Ok(())
+    }
+
+    fn statement(&self, step: StepId) -> &'a Statement {
+        let program = self.engine.program();
+        program.statement(program.step(step).statement)
+    }
+
+    fn succeed(&mut self, session: ClientId, step: StepId, answer: Answer) {
+        let statement = self.statement(step);
+        let connection = &mut self.connections[session.index()];
+        if step == self.spec.begin || step == self.spec.commit {
+            connection.transaction = if step == self.spec.begin { Transaction::Implicit } else { Transaction::None };
+            return;
+        }
+        if let Statement::Control(control) = statement {
+            connection.messages.extend(warning(control, connection.transaction).map(Message::Warning));
+            connection.note(control, step);
+        }
+        connection.messages.push_back(Message::Result(print(statement, answer)));
+    }
+
+    /// An error drops the rest of the query. In a failed implicit block, COMMIT rolls back.
+    fn fail(&mut self, session: ClientId, step: StepId, error: SqlError) {
+        let connection = &mut self.connections[session.index()];
+        connection.queue.clear();
+        if step == self.spec.commit {
+            connection.messages.pop_back();
+        }
+        if self.spec.statements.step(step).role.ends_transaction() {
+            connection.transaction = Transaction::None;
+        }
+        connection.messages.push_back(Message::Error(error));
+    }
+}
+
+impl Connection {
+    fn note(&mut self, control: &Control, step: StepId) {
+        match control {
+            Control::Begin { .. } => self.transaction = Transaction::Explicit(step),
+            Control::Commit { chain: false } | Control::Rollback { chain: false } => self.transaction = Transaction::None,
+            Control::SetDeadlockTimeout { milliseconds } => self.deadlock_timeout = Some((*milliseconds).into()),
+            _ => {}
+        }
+        if matches!(control, Control::SetSession(_) | Control::SetDeadlockTimeout { .. }) {
+            self.settings.retain(|earlier| *earlier != step);
+            self.settings.push(step);
+        }
+    }
+}
+
+/// Sources: `BeginTransactionBlock`, `EndTransactionBlock`, `WarnNoTransactionBlock`.
+fn warning(control: &Control, transaction: Transaction) -> Option<&'static str> {
+    use Transaction::{Explicit, Implicit, None as Outside};
+    Some(match (control, transaction) {
+        (Control::Begin { .. }, Explicit(_)) => "there is already a transaction in progress",
+        (Control::Commit { .. } | Control::Rollback { .. }, Outside | Implicit) => "there is no transaction in progress",
+        (Control::SetTransaction(_), Outside) => "SET TRANSACTION can only be used in transaction blocks",
+        (Control::SetConstraints { .. }, Outside) => "SET CONSTRAINTS can only be used in transaction blocks",
+        _ => return None,
+    })
+}
+
+fn print(statement: &Statement, answer: Answer) -> String {
+    let headings = match statement {
+        Statement::Control(Control::Show(setting)) => vec![setting.name()],
+        _ => {
+            let outputs = statement.as_data().and_then(|data| data.body.outputs());
+            outputs.unwrap_or_default().iter().map(|output| output.name.as_str()).collect()
+        }
+    };
+    let cells = |row: &Row| row.iter().map(|value| value.to_isolationtester_text().unwrap_or_default()).collect();
+    let rows: Vec<Vec<String>> = answer.rows.iter().flat_map(|rows| rows.iter()).map(cells).collect();
+    table::print(&headings, &rows)
+}
