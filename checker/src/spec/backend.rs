@@ -13,7 +13,7 @@ use simdb_models::event::Events;
 use simdb_models::id::{ClientId, Origin, StepId};
 use simdb_models::protocol::{Answer, Command, Request};
 use simdb_models::script::Role;
-use simdb_models::sql::{Control, Statement};
+use simdb_models::sql::{Control, Setting, Statement};
 use simdb_models::value::Row;
 use simdb_scenarios::spec::Spec;
 
@@ -82,7 +82,8 @@ impl<'a> Backend<'a> {
     pub fn reset(&mut self) -> Result<(), Diagnostic> {
         self.db = self.fresh.clone();
         for session in self.spec.statements.client_ids() {
-            let Connection { mut settings, transaction, .. } = std::mem::take(&mut self.connections[session.index()]);
+            let Connection { mut settings, transaction, .. } =
+                std::mem::take(&mut self.connections[session.index()]);
             if let Transaction::Explicit(begin) = transaction {
                 settings.push(begin);
             }
@@ -94,7 +95,8 @@ impl<'a> Backend<'a> {
 
     pub fn send(&mut self, session: ClientId, block: &[StepId]) -> Result<(), Diagnostic> {
         let connection = &mut self.connections[session.index()];
-        (connection.queue, connection.is_several) = (block.iter().copied().collect(), block.len() > 1);
+        (connection.queue, connection.is_several) =
+            (block.iter().copied().collect(), block.len() > 1);
         self.start_next(session)?;
         self.settle()
     }
@@ -142,14 +144,22 @@ impl<'a> Backend<'a> {
 
     fn next_check(&self) -> Option<(u64, ClientId)> {
         let sessions = self.spec.statements.client_ids();
-        sessions.filter_map(|session| Some((self.connections[session.index()].check_at?, session))).min()
+        sessions
+            .filter_map(|session| Some((self.connections[session.index()].check_at?, session)))
+            .min()
     }
 
     /// Runs whatever can run. Where the server would race, the first session goes first.
     fn settle(&mut self) -> Result<(), Diagnostic> {
-        while let Some(next) = self.engine.moves(&self.db, Granularity::Row).into_iter().find(|next| next.choice == GO_ON) {
+        while let Some(next) = self
+            .engine
+            .moves(&self.db, Granularity::Row)
+            .into_iter()
+            .find(|next| next.choice == GO_ON)
+        {
             let connection = &mut self.connections[next.client.index()];
-            connection.check_at = Some(self.now + connection.deadlock_timeout.unwrap_or(DEFAULT_DEADLOCK_TIMEOUT));
+            connection.check_at =
+                Some(self.now + connection.deadlock_timeout.unwrap_or(DEFAULT_DEADLOCK_TIMEOUT));
             self.advance(next)?;
         }
         Ok(())
@@ -165,7 +175,10 @@ impl<'a> Backend<'a> {
                 Ok(answer) => self.succeed(next.client, step, answer),
                 Err(Failure::Sql(error)) => self.fail(next.client, step, error),
                 Err(Failure::Unmodelled(what)) => {
-                    return Err(Diagnostic::unmodelled(&self.spec.statements.step(step).sql.span, what));
+                    return Err(Diagnostic::unmodelled(
+                        &self.spec.statements.step(step).sql.span,
+                        what,
+                    ));
                 }
             }
         }
@@ -188,11 +201,15 @@ impl<'a> Backend<'a> {
         let origin = Origin { client: session, attempt: 0, position: connection.position };
         connection.running = Some(step);
         connection.position = connection.position.checked_add(1).ok_or_else(|| {
-            let message = format!("a session may run at most {} statements in one permutation", u16::MAX);
+            let message =
+                format!("a session may run at most {} statements in one permutation", u16::MAX);
             Diagnostic::at(&spec.statements.step(step).sql.span, message)
         })?;
         let command = Command::Run(self.engine.program().step(step).statement);
-        self.engine.submit(&mut self.db, Request { origin, command, variables: Row::default(), luck: None });
+        self.engine.submit(
+            &mut self.db,
+            Request { origin, command, variables: Row::default(), luck: None },
+        );
         Ok(())
     }
 
@@ -205,11 +222,14 @@ impl<'a> Backend<'a> {
         let statement = self.statement(step);
         let connection = &mut self.connections[session.index()];
         if step == self.spec.begin || step == self.spec.commit {
-            connection.transaction = if step == self.spec.begin { Transaction::Implicit } else { Transaction::None };
+            connection.transaction =
+                if step == self.spec.begin { Transaction::Implicit } else { Transaction::None };
             return;
         }
         if let Statement::Control(control) = statement {
-            connection.messages.extend(warning(control, connection.transaction).map(Message::Warning));
+            connection
+                .messages
+                .extend(warning(control, connection.transaction).map(Message::Warning));
             connection.note(control, step);
         }
         connection.messages.push_back(Message::Result(print(statement, answer)));
@@ -233,8 +253,12 @@ impl Connection {
     fn note(&mut self, control: &Control, step: StepId) {
         match control {
             Control::Begin { .. } => self.transaction = Transaction::Explicit(step),
-            Control::Commit { chain: false } | Control::Rollback { chain: false } => self.transaction = Transaction::None,
-            Control::SetDeadlockTimeout { milliseconds } => self.deadlock_timeout = Some((*milliseconds).into()),
+            Control::Commit { chain: false } | Control::Rollback { chain: false } => {
+                self.transaction = Transaction::None
+            }
+            Control::SetDeadlockTimeout { milliseconds } => {
+                self.deadlock_timeout = Some((*milliseconds).into())
+            }
             _ => {}
         }
         if matches!(control, Control::SetSession(_) | Control::SetDeadlockTimeout { .. }) {
@@ -249,22 +273,34 @@ fn warning(control: &Control, transaction: Transaction) -> Option<&'static str> 
     use Transaction::{Explicit, Implicit, None as Outside};
     Some(match (control, transaction) {
         (Control::Begin { .. }, Explicit(_)) => "there is already a transaction in progress",
-        (Control::Commit { .. } | Control::Rollback { .. }, Outside | Implicit) => "there is no transaction in progress",
-        (Control::SetTransaction(_), Outside) => "SET TRANSACTION can only be used in transaction blocks",
-        (Control::SetConstraints { .. }, Outside) => "SET CONSTRAINTS can only be used in transaction blocks",
+        (Control::Commit { .. } | Control::Rollback { .. }, Outside | Implicit) => {
+            "there is no transaction in progress"
+        }
+        (Control::SetTransaction(_), Outside) => {
+            "SET TRANSACTION can only be used in transaction blocks"
+        }
+        (Control::SetConstraints { .. }, Outside) => {
+            "SET CONSTRAINTS can only be used in transaction blocks"
+        }
         _ => return None,
     })
 }
 
 fn print(statement: &Statement, answer: Answer) -> String {
     let headings = match statement {
-        Statement::Control(Control::Show(setting)) => vec![setting.name()],
+        Statement::Control(Control::Show(Setting::DefaultIsolation)) => {
+            vec!["default_transaction_isolation"]
+        }
+        Statement::Control(Control::Show(_)) => vec!["transaction_isolation"],
         _ => {
             let outputs = statement.as_data().and_then(|data| data.body.outputs());
             outputs.unwrap_or_default().iter().map(|output| output.name.as_str()).collect()
         }
     };
-    let cells = |row: &Row| row.iter().map(|value| value.to_isolationtester_text().unwrap_or_default()).collect();
-    let rows: Vec<Vec<String>> = answer.rows.iter().flat_map(|rows| rows.iter()).map(cells).collect();
+    let cells = |row: &Row| {
+        row.iter().map(|value| value.to_isolationtester_text().unwrap_or_default()).collect()
+    };
+    let rows: Vec<Vec<String>> =
+        answer.rows.iter().flat_map(|rows| rows.iter()).map(cells).collect();
     table::print(&headings, &rows)
 }

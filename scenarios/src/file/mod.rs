@@ -92,6 +92,9 @@ fn scripts(source: Source, path: Option<&Path>) -> Result<Vec<Script>, Diagnosti
     let file = source.file;
     let header = header::read(file)?;
     let tokens = lex(source, header::end(file)..file.text.len(), Mode::Scenario)?;
+    for comment in tokens.iter().filter(|token| token.kind == Kind::Comment) {
+        header::reject_stray(&source.span(&[*comment]))?;
+    }
     let [setup, steps, invariants] = sections(source, &tokens)?;
     let setup = setup::read(source, setup, path)?;
     let outline = outline::read(source, steps)?;

@@ -172,7 +172,7 @@ impl<'t> Reader<'t> {
                     true
             }
             [first, second] if first.is("end") && second.is("if") => {
-                drop(blocks.pop().ok_or_else(unopened)?)
+                _ = blocks.pop().ok_or_else(unopened)?
             }
             [first, ..] if first.is_any(&["if", "else", "elsif", "elseif", "endif"]) => {
                 return Err(source.error(code, "cannot read this part of an IF block").with_help(

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::script::Sql;
 
+use super::disk;
 use super::lexer::{Kind, Mode, Token, lex};
 use super::limits::{MAX_BYTES, MAX_INCLUDE_DEPTH, MAX_INCLUDES, MAX_SETUP_STATEMENTS, past_limit};
 use super::statement::{Source, split, trim};
-use super::{disk, header};
 
 const INCLUDES: [&str; 5] = ["\\i", "\\ir", "\\include", "\\include_relative", "source"];
 /// What `pg_dump` says to psql alone.
@@ -26,9 +26,6 @@ pub(super) fn read(
         return Err(source.error(&[*label], "a step stands in the setup").with_help(
             "the sections are setup, steps and invariants; with no setup, start the file with `---`",
         ));
-    }
-    for comment in tokens.iter().filter(|token| token.kind == Kind::Comment) {
-        header::reject_stray(&source.span(&[*comment]))?;
     }
     let mut setup = Setup { statements: Vec::new(), bytes: source.file.text.len(), includes: 0 };
     if tokens.iter().any(|token| token.kind == Kind::Delimiter) {

@@ -1,0 +1,86 @@
+use std::fs;
+use std::path::Path;
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::script::Script;
+use simdb_models::target::Server;
+use simdb_scenarios::file::{load, print};
+
+use crate::{script_on, setup, steps};
+
+/// Writes the files into a folder of this name, and loads the first.
+fn load_from(
+    folder: &str,
+    files: &[(&str, &str)],
+    server: Server,
+) -> Result<Vec<Script>, Diagnostic> {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(folder);
+    fs::create_dir_all(&folder).unwrap();
+    files.iter().for_each(|(name, text)| fs::write(folder.join(name), text).unwrap());
+    load(folder.join(files[0].0).to_str().unwrap(), server)
+}
+
+#[test]
+fn a_postgres_dump_is_cut_into_statements() {
+    let function = "CREATE FUNCTION f() RETURNS int\n AS $_$ SELECT 1;\n---\n$_$";
+    let atomic =
+        "CREATE FUNCTION g() RETURNS int\nBEGIN ATOMIC\n SELECT CASE WHEN true THEN 1 END;\nEND";
+    let rule = "CREATE RULE r AS ON INSERT TO t DO (SELECT 1; SELECT 2)";
+    let dump = format!(
+        "--\n\\restrict abc\n-- Name: f(); Type: FUNCTION\n{function};\n{atomic};\n{rule};\n\\unrestrict abc\n"
+    );
+    let files = [("main.sql", "\\i dump.sql\nSELECT 1;\n---\nt: BEGIN"), ("dump.sql", &dump)];
+    let included = load_from("postgres-dump", &files, Server::Postgres).unwrap().remove(0);
+    assert_eq!(setup(&included), [function, atomic, rule, "SELECT 1"]);
+    assert!(included.setup[0].span.file.name.ends_with("dump.sql"));
+    assert_eq!(setup(&script_on(Server::Postgres, &print(&included))), setup(&included));
+}
+
+#[test]
+fn a_mysql_dump_is_cut_into_statements() {
+    let setting = "/*!40101 SET NAMES utf8mb4 */";
+    let table = "CREATE TABLE `a;b` (\n  delimiter int,\n  source int COMMENT 'it\\'s; here'\n)";
+    let routine = "CREATE DEFINER=`root`@`localhost` PROCEDURE p()\nbody: BEGIN\n IF 1 THEN SELECT 1; END IF;\nEND";
+    let text = format!(
+        "/*M!999999\\- enable the sandbox mode */\n-- ------\n{setting};\n{table};\n\
+         DELIMITER $$\n{routine}$$\nDELIMITER ;\nSELECT 1;\n---\nt: BEGIN"
+    );
+    let script = script_on(Server::Mariadb, &text);
+    assert_eq!(setup(&script), [setting, table, routine, "SELECT 1"]);
+    assert_eq!(setup(&script_on(Server::Mariadb, &print(&script))), setup(&script));
+}
+
+#[test]
+fn a_file_for_the_driver_takes_the_place_of_the_plain_one() {
+    let files = [("main.sql", "t: SELECT 'plain'"), ("main.sql.mysql", "t: SELECT 'innodb'")];
+    let found =
+        Server::ALL.map(|server| steps(&load_from("driver", &files, server).unwrap()[0]).concat());
+    assert_eq!(found, ["t: SELECT 'plain'", "t: SELECT 'innodb'", "t: SELECT 'innodb'"]);
+}
+
+#[test]
+fn a_bad_include_is_an_error_at_its_line() {
+    for (include, cause) in
+        [("\\i loop.sql", "does a file include itself?"), ("SOURCE gone.sql;", "cannot read")]
+    {
+        let main = format!("{include}\n---\nt: BEGIN");
+        let files = [("main.sql", main.as_str()), ("loop.sql", "\\i loop.sql")];
+        let error = load_from("bad-include", &files, Server::Mysql).unwrap_err().to_string();
+        assert!(error.contains(".sql:1:1: ") && error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_spec_gives_a_script_for_each_choice_of_steps() {
+    let spec = r#"session "s-1" setup { BEGIN; } step commit { COMMIT; } step abort { ABORT; }
+                  session s2 step both { SELECT 1; SELECT 2; }
+                  permutation both commit  permutation commit both  permutation abort"#;
+    let scripts = load_from("spec", &[("main.spec", spec)], Server::Postgres).unwrap();
+    assert_eq!(
+        scripts.iter().map(|script| steps(script).join("; ")).collect::<Vec<_>>(),
+        [
+            "s_1: BEGIN; s2: BEGIN; s2: SELECT 1; s2: SELECT 2; s2: COMMIT; s_1: COMMIT",
+            "s_1: BEGIN; s_1: ABORT"
+        ]
+    );
+}
