@@ -1,0 +1,107 @@
+//! Small random scenarios, shaped so that every reduction has something to work on.
+
+use fastrand::Rng;
+use simdb_models::target::{Level, Server, Target};
+
+const SETUP: &str = "CREATE TABLE t (id int PRIMARY KEY, v int);
+CREATE TABLE u (id int PRIMARY KEY, k int, v int);
+CREATE INDEX u_k ON u (k);
+INSERT INTO t VALUES (1, 0), (2, 0), (3, 0);
+INSERT INTO u VALUES (1, 10, 0), (3, 30, 0);
+---
+";
+
+/// `#` is a key and `@` a value. These leave `t` keyed, so that single rows are told apart.
+const LOOKUPS: [&str; 8] = [
+    "SELECT v FROM t WHERE id = #;",
+    "SELECT v FROM t WHERE id = #;",
+    "SELECT 6 / (1 - v) FROM t WHERE id = #;",
+    "UPDATE t SET v = @ WHERE id = #;",
+    "UPDATE t SET v = v + 1 WHERE id = #;",
+    "UPDATE t SET v = 1 WHERE id = # AND v = 0;",
+    "SELECT v FROM t WHERE id = # FOR UPDATE;",
+    "SELECT v FROM t WHERE id = # SHARE;",
+];
+
+/// Scans, gaps and secondary indexes.
+const OTHERS: [&str; 10] = [
+    "SELECT sum(v) FROM t;",
+    "UPDATE t SET v = v + 1 WHERE v = 0;",
+    "SELECT id, v FROM u;",
+    "SELECT id FROM u WHERE k >= #0 ORDER BY id LIMIT 1;",
+    "SELECT v FROM u WHERE id = # FOR UPDATE;",
+    "INSERT INTO u VALUES (#, #0, @);",
+    "DELETE FROM u WHERE id = #;",
+    "UPDATE u SET k = #0 WHERE id = #;",
+    "UPDATE u SET v = @ WHERE k = #0;",
+    "UPDATE u SET v = (SELECT v FROM t WHERE id = #) WHERE id = 1;",
+];
+
+/// A scenario's text and where to run it. No variable is used, and each LIMIT has a total order.
+pub fn case(seed: u64) -> (String, Target) {
+    let mut rng = Rng::with_seed(seed);
+    let target = Target::all().nth(seed as usize % 12).unwrap();
+    let clients = rng.usize(2..=3);
+    let mut client = Client { target, scans: rng.bool(), length: 6 - clients, rng };
+    let mut programs: Vec<Vec<String>> = (0..clients).map(|_| client.program()).collect();
+    if client.rng.u8(..4) == 0 {
+        programs[1] = programs[0].clone();
+    }
+    let lines = programs
+        .iter()
+        .zip(1..)
+        .flat_map(|(steps, n)| steps.iter().map(move |sql| format!("t{n}: {sql}\n")));
+    (SETUP.to_owned() + &lines.collect::<String>(), target)
+}
+
+struct Client {
+    rng: Rng,
+    target: Target,
+    scans: bool,
+    /// It sends fewer statements than this.
+    length: usize,
+}
+
+impl Client {
+    fn program(&mut self) -> Vec<String> {
+        let mut steps: Vec<String> =
+            (0..self.rng.usize(1..self.length)).map(|_| self.statement()).collect();
+        let (first, last) = (self.rng.usize(..4) / 3, steps.len() - self.rng.usize(..4) / 3);
+        if first >= last || self.rng.u8(..6) == 0 {
+            return steps;
+        }
+        if self.rng.u8(..12) > 0 {
+            steps.insert(last, if self.rng.u8(..6) == 0 { "ROLLBACK;" } else { "COMMIT;" }.into());
+        }
+        let begin = match self.rng.u8(..8) {
+            0 => "BEGIN; -- retry 2",
+            1 if !self.target.server.is_postgres() => "START TRANSACTION WITH CONSISTENT SNAPSHOT;",
+            _ => "BEGIN;",
+        };
+        let may_retry = steps.len() > last && steps[last].ends_with("COMMIT;");
+        steps.insert(
+            first,
+            if may_retry || !begin.contains("retry") { begin } else { "BEGIN;" }.into(),
+        );
+        if self.rng.u8(..8) == 0 {
+            let level = self.rng.choice(Level::ALL).unwrap().sql();
+            let after_begin = usize::from(self.target.server == Server::Postgres);
+            steps.insert(first + after_begin, format!("SET TRANSACTION ISOLATION LEVEL {level};"));
+        }
+        steps
+    }
+
+    fn statement(&mut self) -> String {
+        let shapes = if self.scans && self.rng.bool() { &OTHERS[..] } else { &LOOKUPS[..] };
+        let share =
+            if self.target.server.is_postgres() { "FOR SHARE" } else { "LOCK IN SHARE MODE" };
+        let shape = self.rng.choice(shapes).unwrap().replace("SHARE", share);
+        let fill = |letter| match letter {
+            '#' => self.rng.char('1'..='3'),
+            '@' => self.rng.char('1'..='2'),
+            other => other,
+        };
+        let sql: String = shape.chars().map(fill).collect();
+        if self.rng.u8(..8) == 0 { sql + " -- on-error continue" } else { sql }
+    }
+}
