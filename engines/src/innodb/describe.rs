@@ -1,0 +1,125 @@
+//! Locks and versions for people to read, in the words of `performance_schema.data_locks`.
+
+use simdb_models::event::{Blocker, EventKind, Lock, LockObject, LockReason};
+use simdb_models::id::ClientId;
+use simdb_models::inspection::{IndexEntries, Inspection, LockState, RowVersions, VersionState};
+
+use super::Innodb;
+use super::layout::{Edge, IndexLayout, Key, Page};
+use super::lock::{Kind, Mode, RecordLock};
+use super::state::State;
+use super::storage::{Record, Version};
+
+pub fn lock(model: &Innodb, state: &State, lock: &RecordLock) -> Lock {
+    let (table, index) = model.layout.page(lock.page);
+    let Some(layout) = index else {
+        return Lock { mode: "AUTO_INC".into(), object: LockObject::Table(table) };
+    };
+    let (index, key) = (layout.name.clone(), lock.spot.key().cloned());
+    let letter = if lock.mode == Mode::Shared { "S" } else { "X" };
+    let suffix = match lock.kind {
+        Kind::Record => ",REC_NOT_GAP",
+        Kind::Gap => ",GAP",
+        Kind::NextKey => "",
+        Kind::Insert if key.is_none() => ",INSERT_INTENTION",
+        Kind::Insert => ",GAP,INSERT_INTENTION",
+    };
+    let object = if lock.kind == Kind::Record {
+        LockObject::Record { table, index, key }
+    } else {
+        let top = key.clone().map_or(Edge::after(Key::default()), Edge::before);
+        let after = state.records(layout).below(layout, &top).map(|record| record.key.clone());
+        let with_record = lock.kind == Kind::NextKey && key.is_some();
+        LockObject::Gap { table, index, after, before: key, with_record }
+    };
+    Lock { mode: format!("{letter}{suffix}"), object }
+}
+
+/// The client is about to queue for `wanted`.
+pub fn wait(
+    model: &Innodb,
+    state: &State,
+    client: ClientId,
+    wanted: &RecordLock,
+    why: LockReason,
+) -> EventKind {
+    let queue = state.queue(wanted.page).on(&wanted.spot).map(|(_, other)| other);
+    let blockers = queue.filter(|other| other.is_in_the_way(client, wanted)).map(|other| Blocker {
+        client: other.owner,
+        lock: lock(model, state, &other.lock_on(wanted.page, &wanted.spot)),
+        granted: !other.waiting,
+    });
+    EventKind::Waits { wanted: lock(model, state, wanted), why, blockers: blockers.collect() }
+}
+
+pub fn inspect(model: &Innodb, state: &State) -> Inspection {
+    let entries = |index: &IndexLayout| IndexEntries {
+        table: index.table,
+        index: index.name.clone(),
+        entries: state.records(index).all(index).map(|r| (r.key.clone(), r.marked)).collect(),
+    };
+    let clustered = model.layout.indexes().filter(|index| index.clustered);
+    Inspection {
+        rows: clustered.flat_map(|index| rows(model, state, index)).collect(),
+        indexes: model.layout.indexes().map(entries).collect(),
+        locks: locks(model, state),
+        waits: state.waits.all().iter().map(|wait| (wait.client, wait.blocker)).collect(),
+    }
+}
+
+/// A record holds one row after another if its key was deleted and inserted again.
+fn rows(model: &Innodb, state: &State, index: &IndexLayout) -> Vec<RowVersions> {
+    let version_state = |record: &Record, version: &Version| {
+        let finds_it = |client: &ClientId| {
+            let found = record.newest_by(|writer| state.sees(*client, writer));
+            found.is_some_and(|found| std::ptr::eq(found, version))
+        };
+        VersionState {
+            values: version.live_values().cloned(),
+            writer: version.writer,
+            committed: version.writer.is_none_or(|writer| !state.is_open(writer)),
+            seen_by: model.program.script.client_ids().filter(finds_it).collect(),
+        }
+    };
+    let of_record = |record: &Record| -> Vec<RowVersions> {
+        let lives = record.versions.chunk_by(|earlier, later| earlier.row == later.row);
+        let versions = |life: &[Version]| life.iter().map(|v| version_state(record, v)).collect();
+        lives
+            .map(|life| RowVersions {
+                table: index.table,
+                row: life[0].row,
+                versions: versions(life),
+            })
+            .collect()
+    };
+    state.records(index).all(index).flat_map(of_record).collect()
+}
+
+/// The stored locks, and then the implicit ones that nobody has run into yet.
+fn locks(model: &Innodb, state: &State) -> Vec<LockState> {
+    let mut all = Vec::new();
+    let mut list = |client, held: RecordLock, granted| {
+        let listed = LockState { client, lock: lock(model, state, &held), granted };
+        if !all.contains(&listed) {
+            all.push(listed);
+        }
+    };
+    for (page, queue) in (0..).map(Page).zip(state.queues.iter()) {
+        // An insert that has entered its gap keeps its struct, but that stops nobody.
+        for held in queue.structs().iter().filter(|held| held.waiting || held.kind != Kind::Insert)
+        {
+            held.spots
+                .iter()
+                .for_each(|spot| list(held.owner, held.lock_on(page, spot), !held.waiting));
+        }
+    }
+    for txn in state.sessions.iter().filter_map(|session| session.txn.as_ref()) {
+        for undo in &txn.undo {
+            let (client, held) = (txn.id.client(), RecordLock::of_writer(undo.page, &undo.key));
+            if !state.queue(undo.page).covers(client, &held.spot, held.mode, held.kind) {
+                list(client, held, true);
+            }
+        }
+    }
+    all
+}

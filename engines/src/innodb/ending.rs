@@ -1,0 +1,190 @@
+//! What a request still has to do once its result is known: undo, commit, free locks.
+//!
+//! None of that is atomic. A commit is visible before its locks are freed, and they are freed one
+//! struct at a time. So a statement that the first struct wakes can run into the second, wait a moment,
+//! and be left with one more struct to weigh in a later deadlock.
+
+use simdb_models::error::Failure;
+use simdb_models::event::EventKind;
+use simdb_models::id::{ClientId, Origin, TxnId};
+use simdb_models::protocol::{Answer, Reply};
+use smallvec::SmallVec;
+
+use super::errors;
+use super::state::{Extent, Kernel, Txn, Work};
+use super::undo::Rollback;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Task {
+    /// Lets other clients run.
+    GiveWay,
+    /// Marks a deadlock's victim until it has freed its locks.
+    LeaveDeadlock,
+    Undo(usize, Rollback),
+    EndStatement,
+    Commit,
+    Abort,
+    /// InnoDB forgets the transaction, while the SQL layer keeps it open.
+    Restart,
+    FreeLocks,
+    /// The next transaction gets the session's own level and access mode.
+    ResetCharacteristics,
+    Begin {
+        consistent_snapshot: bool,
+    },
+}
+
+/// The first is next.
+pub type Tasks = SmallVec<[Task; 6]>;
+
+pub const COMMIT: [Task; 2] = [Task::Commit, Task::FreeLocks];
+pub const ROLLBACK: [Task; 3] = [Task::Undo(0, Rollback::Whole), Task::Abort, Task::FreeLocks];
+
+impl Kernel<'_, '_> {
+    /// Carries out the tasks, and then replies.
+    pub fn end_request(&mut self, origin: Origin, reply: Reply, tasks: Tasks) {
+        self.state.session_mut(origin.client).work = Work::Ending(origin, reply, tasks);
+        self.go_on_ending(origin.client);
+    }
+
+    pub fn go_on_ending(&mut self, client: ClientId) {
+        let Work::Ending(origin, _, tasks) = &self.state.session(client).work else { return };
+        let (origin, tasks) = (*origin, tasks.clone());
+        let mut done = 0;
+        while done < tasks.len() && self.carry_out(origin, tasks[done]) {
+            done += 1;
+        }
+        if tasks.get(done) == Some(&Task::GiveWay) {
+            done += 1;
+        }
+        let work = &mut self.state.session_mut(client).work;
+        if let Work::Ending(_, reply, _) = std::mem::take(work) {
+            *work = match &tasks[done..] {
+                [] => Work::Replied(reply),
+                rest => Work::Ending(origin, reply, rest.into()),
+            };
+        }
+    }
+
+    /// False if it stopped to let others run.
+    pub fn carry_out(&mut self, origin: Origin, task: Task) -> bool {
+        let client = origin.client;
+        let is_open = self.state.session(client).txn.is_some();
+        match task {
+            Task::GiveWay => return !self.gives_way(client),
+            Task::FreeLocks => return self.free_locks(client),
+            Task::Undo(length, rollback) if is_open => {
+                return self.undo_to(client, length, rollback);
+            }
+            Task::EndStatement => self.end_statement(client),
+            Task::Commit if is_open => self.commit(origin),
+            Task::Abort if is_open => {
+                let txn = self.close(client, false);
+                self.state.history.abort(txn.id);
+            }
+            Task::Restart => {
+                let Txn { id, extent, savepoints, .. } = self.forget(client);
+                self.state.session_mut(client).txn =
+                    Some(Txn { savepoints, ..Txn::new(id, extent) });
+            }
+            Task::ResetCharacteristics => {
+                let session = self.state.session_mut(client);
+                session.current = session.defaults;
+            }
+            Task::Begin { consistent_snapshot } => {
+                self.begin(origin, Extent::Explicit);
+                if consistent_snapshot {
+                    self.take_consistent_snapshot(client);
+                }
+            }
+            Task::LeaveDeadlock | Task::Undo(..) | Task::Commit | Task::Abort => {}
+        }
+        true
+    }
+
+    pub fn begin(&mut self, origin: Origin, extent: Extent) {
+        self.state.session_mut(origin.client).txn = Some(Txn::new(TxnId(origin), extent));
+        self.state.history.begin(TxnId(origin));
+    }
+
+    fn end_statement(&mut self, client: ClientId) {
+        let is_low = self.state.session(client).is_low();
+        let txn = self.state.txn_mut(client);
+        txn.checks_duplicates = false;
+        txn.view.take_if(|_| is_low);
+        if self.model.flavor.bulk_insert_locks_counter {
+            self.release_counters(client);
+        }
+    }
+
+    fn commit(&mut self, origin: Origin) {
+        let txn = self.close(origin.client, true);
+        self.state.history.commit(txn.id, origin);
+        if txn.undo.is_empty() {
+            return;
+        }
+        for other in self.state.clients() {
+            if self.state.session(other).view().is_some()
+                && let Some(view) = &mut self.state.txn_mut(other).view
+            {
+                view.note_commit(txn.id);
+            }
+        }
+    }
+
+    fn close(&mut self, client: ClientId, committed: bool) -> Txn {
+        self.emit(client, |_, _| EventKind::Ended { committed });
+        self.forget(client)
+    }
+
+    fn forget(&mut self, client: ClientId) -> Txn {
+        for other in self.state.clients() {
+            if self.state.session(other).txn.as_ref().is_some_and(|txn| txn.elders.contains(client))
+            {
+                self.state.txn_mut(other).elders.remove(client);
+            }
+        }
+        self.state.session_mut(client).txn.take().expect("only an open transaction ends")
+    }
+
+    fn free_locks(&mut self, client: ClientId) -> bool {
+        let mut waiters = self.state.waits.all().len();
+        while self.release_newest(client) {
+            let woke = std::mem::replace(&mut waiters, self.state.waits.all().len()) > waiters;
+            if woke && self.has_locks(client) && self.gives_way(client) {
+                return false;
+            }
+        }
+        self.after_release();
+        true
+    }
+
+    fn has_locks(&self, client: ClientId) -> bool {
+        let mut structs = self.state.queues.iter().flat_map(|queue| queue.structs());
+        structs.any(|lock| lock.owner == client && !lock.spots.is_empty())
+    }
+
+    /// The whole transaction rolls back, and the client is left outside one. Its level stays as it
+    /// was, since the SQL layer has seen no ROLLBACK.
+    pub fn fail_as_victim(&mut self, victim: ClientId) {
+        let is_lone = self.state.txn(victim).extent == Extent::Statement;
+        let work = &mut self.state.session_mut(victim).work;
+        let Work::Running(request, progress) = work else {
+            unreachable!("only a running statement waits");
+        };
+        let result = match progress.swallows_deadlock {
+            true => Ok(Answer { rows: None, affected: Some(0) }),
+            false => Err(Failure::Sql(errors::deadlock())),
+        };
+        let mut tasks = Tasks::from_slice(&ROLLBACK);
+        tasks.extend(is_lone.then_some(Task::ResetCharacteristics));
+        tasks.push(Task::LeaveDeadlock);
+        *work = Work::Ending(request.origin, Reply { result, luck: None }, tasks);
+    }
+
+    /// The victims that MySQL still counted as waiters when it last weighed them.
+    pub fn fresh_victims(&self) -> usize {
+        let is_victim = |work: &Work| matches!(work, Work::Ending(_, _, tasks) if tasks.contains(&Task::LeaveDeadlock));
+        self.state.sessions.iter().filter(|session| is_victim(&session.work)).count()
+    }
+}

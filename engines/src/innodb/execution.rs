@@ -1,0 +1,332 @@
+//! Runs one data statement, from its first move to its result.
+
+use std::sync::Arc;
+
+use simdb_models::error::{Failure, SqlError};
+use simdb_models::event::LockReason;
+use simdb_models::history::VersionId;
+use simdb_models::id::{ClientId, Origin, TxnId};
+use simdb_models::protocol::{Answer, Command, Luck, Reply, Request};
+use simdb_models::shared::fingerprint;
+use simdb_models::sql::{Effect, Select, Setting, Write};
+use simdb_models::value::Value;
+
+use super::ending::{COMMIT, ROLLBACK, Task, Tasks};
+use super::flavor::LowLevelInheritance;
+use super::layout::Key;
+use super::lock::{Grant, Manner, RecordLock, Spot};
+use super::planner::{Path, StatementPlan};
+use super::scan::{Found, Visit};
+use super::state::{Extent, Kernel, Session, State, Work};
+use super::storage::Version;
+use super::undo::Rollback;
+use super::write::Cascading;
+use super::{Innodb, errors};
+use crate::exec::{self, Baseline, Each, Executor, Flow, Frame, Log, Replay, Resumable, Run, Stop};
+use crate::plan::{Access, JoinStep};
+use crate::scalar;
+
+exec::answers! {
+    pub enum Logged {
+        Done(()),
+        Length(usize),
+        Number(i128),
+        Value(Value),
+        Baseline(Baseline),
+        Rows(Arc<[Found]>),
+        Visit(Option<Visit>),
+        Version(Option<Version>),
+    }
+}
+
+/// What a paused statement keeps.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Progress {
+    log: Log<Logged>,
+    /// The length of the undo log when the statement began.
+    undo_length: usize,
+    /// The record at which it had to wait.
+    waited_at: Option<Spot>,
+    /// The last committed version of that record's row. Kept only to explain a run.
+    pub version_before_wait: Option<VersionId>,
+    /// MySQL 9.6 loses error 1213 while it writes a child row for SET NULL.
+    pub swallows_deadlock: bool,
+    /// What happens next depends on whether purge has been at a record, so there are two moves.
+    pub races_purge: bool,
+}
+
+impl Progress {
+    /// For a call that may wait outside [`Execution::attempt`].
+    pub fn forget_wait(&mut self) {
+        self.waited_at = None;
+    }
+}
+
+/// A statement during one move. All but `progress` is built again by each replay.
+pub struct Execution<'a, 's> {
+    pub kernel: Kernel<'a, 's>,
+    pub model: &'a Innodb,
+    pub plan: &'a StatementPlan,
+    pub client: ClientId,
+    pub frame: Frame<'a, Path, Key>,
+    pub progress: Progress,
+    replay: Replay<Logged>,
+    /// The side of the race with purge that this move takes.
+    pub lost_to_purge: bool,
+    /// What a serial rerun must draw and skip.
+    pub given_luck: Option<Arc<Luck>>,
+    pub luck: Luck,
+    /// The statement has read through its view before.
+    pub has_viewed: bool,
+    pub rows_inserted: u32,
+    uuids: u32,
+    /// The AUTO_INCREMENT value of the first row that got one and went in.
+    pub first_generated: Option<Value>,
+    /// The rows whose change is being passed on to their children, outermost first.
+    pub cascading: Vec<Cascading>,
+}
+
+impl Kernel<'_, '_> {
+    pub fn reject(&mut self, origin: Origin, error: SqlError) {
+        self.end_request(origin, Reply { result: Err(error.into()), luck: None }, Tasks::new());
+    }
+
+    pub fn start_statement(&mut self, request: Request, plan: &StatementPlan) {
+        let (origin, client) = (request.origin, request.origin.client);
+        let session = self.state.session(client);
+        if session.current.read_only && plan.locks_exclusively {
+            return self.reject(origin, errors::read_only());
+        }
+        let makes_view =
+            plan.touches_tables && session.needs_view_to_lock() && session.view().is_none();
+        if session.txn.is_none() {
+            self.begin(
+                origin,
+                if session.autocommit { Extent::Statement } else { Extent::Implicit },
+            );
+        }
+        let by_statement =
+            self.model.flavor.low_level_inheritance == LowLevelInheritance::ModeOfDuplicateChecks;
+        let txn = self.state.txn_mut(client);
+        txn.started |= plan.touches_tables;
+        txn.checks_duplicates = by_statement && plan.is_upsert;
+        let locks = plan.locks_exclusively || plan.may_share(txn.extent != Extent::Statement);
+        let progress = Progress { undo_length: txn.undo.len(), ..Progress::default() };
+        self.state.session_mut(client).work = Work::Running(request, progress);
+        if makes_view {
+            self.open_view(client);
+        }
+        if !(makes_view && locks && self.gives_way(client)) {
+            self.resume(client, false);
+        }
+    }
+
+    pub fn resume(&mut self, client: ClientId, lost_to_purge: bool) {
+        let Work::Running(request, progress) = &mut self.state.session_mut(client).work else {
+            return;
+        };
+        let (request, progress) = (request.clone(), std::mem::take(progress));
+        let kernel =
+            Kernel { model: self.model, state: self.state, events: self.events, pace: self.pace };
+        let mut execution = Execution::new(kernel, &request, progress, lost_to_purge);
+        match execution.run() {
+            Ok(answer) => execution.finish(Ok(answer)),
+            Err(Stop::Failed(failure)) => execution.finish(Err(failure)),
+            Err(Stop::Paused) => {
+                let progress = Progress { log: execution.replay.into_log(), ..execution.progress };
+                self.state.session_mut(client).work = Work::Running(request, progress);
+                if self.state.waits.of(client).is_some() {
+                    self.after_wait_began(client);
+                }
+            }
+        }
+    }
+}
+
+impl<'a, 's> Execution<'a, 's> {
+    fn new(
+        kernel: Kernel<'a, 's>,
+        request: &Request,
+        mut progress: Progress,
+        lost_to_purge: bool,
+    ) -> Self {
+        let model = kernel.model;
+        let Command::Run(id) = request.command else { unreachable!("only a statement runs") };
+        let data = model.program.statement(id).as_data().expect("only a data statement runs");
+        let plan = model.plan(id);
+        Execution {
+            kernel,
+            model,
+            plan,
+            client: request.origin.client,
+            frame: Frame::new(
+                model.server(),
+                (data, &plan.blocks),
+                request.origin,
+                request.variables.clone(),
+            ),
+            replay: Replay::new(std::mem::take(&mut progress.log)),
+            progress,
+            lost_to_purge,
+            given_luck: request.luck.clone(),
+            luck: Luck::default(),
+            has_viewed: false,
+            rows_inserted: 0,
+            uuids: 0,
+            first_generated: None,
+            cascading: Vec::new(),
+        }
+    }
+
+    fn run(&mut self) -> Run<Answer> {
+        for subquery in &self.plan.read_while_planning {
+            exec::subquery_rows(self, subquery, usize::MAX)?;
+        }
+        exec::run_statement(self)
+    }
+
+    fn finish(mut self, result: Result<Answer, Failure>) {
+        let (client, txn) = (self.client, self.txn_id());
+        let state = &mut *self.kernel.state;
+        self.frame.finish_reads(&mut state.history, txn, &self.luck.skipped);
+        if let Some(value) = self.first_generated.take() {
+            state.session_mut(client).last_insert_id = value;
+        }
+        if self.model.flavor.low_level_inheritance == LowLevelInheritance::ModeOfDuplicateChecks {
+            state.txn_mut(client).checks_duplicates = false;
+        }
+        let tasks = self.tasks_after(&result);
+        let luck = (self.luck != Luck::default()).then(|| Arc::new(self.luck));
+        self.kernel.end_request(self.frame.origin, Reply { result, luck }, tasks);
+    }
+
+    fn tasks_after(&self, result: &Result<Answer, Failure>) -> Tasks {
+        let txn = self.state().txn(self.client);
+        let is_lone = txn.extent == Extent::Statement;
+        let mut tasks = Tasks::new();
+        match result {
+            Ok(_) if is_lone => {
+                tasks.push(Task::EndStatement);
+                tasks.extend((!txn.table_locks.is_empty()).then_some(Task::GiveWay));
+                tasks.extend(COMMIT);
+            }
+            Ok(_) => tasks.push(Task::EndStatement),
+            Err(failure) if is_lone || errors::ends_transaction(failure) => tasks.extend(ROLLBACK),
+            Err(_) => {
+                tasks.extend([
+                    Task::Undo(self.progress.undo_length, Rollback::Partial),
+                    Task::EndStatement,
+                ]);
+            }
+        }
+        tasks.extend((is_lone && txn.started).then_some(Task::ResetCharacteristics));
+        tasks
+    }
+
+    pub fn state(&self) -> &State {
+        self.kernel.state
+    }
+
+    pub fn session(&self) -> &Session {
+        self.state().session(self.client)
+    }
+
+    pub fn txn_id(&self) -> TxnId {
+        self.state().txn(self.client).id
+    }
+
+    /// Whether the statement is past its replay, and somebody listens.
+    pub fn is_explained(&self) -> bool {
+        self.kernel.events.wanted() && self.replay.is_live()
+    }
+
+    /// A step that may have to wait. It is then made again, and told where it waited.
+    #[track_caller]
+    pub fn attempt<T>(&mut self, call: impl FnOnce(&mut Self, Option<Spot>) -> Run<T>) -> Run<T>
+    where
+        T: Clone + Into<Logged> + TryFrom<Logged>,
+    {
+        self.step(|x| {
+            let waited_at = x.progress.waited_at.take();
+            call(x, waited_at)
+        })
+    }
+
+    /// Requests a lock inside [`Execution::attempt`]. It gives `New`, `Held` or `Busy`.
+    pub fn acquire(&mut self, lock: RecordLock, manner: Manner, why: LockReason) -> Run<Grant> {
+        let (page, spot) = (lock.page, lock.spot.clone());
+        match self.kernel.request(self.client, lock, manner, why) {
+            Grant::Queued => {
+                self.progress.waited_at = Some(spot);
+                Err(Stop::Paused)
+            }
+            Grant::Changed => {
+                Err(errors::changed(self.model.schema().table(self.model.layout.page(page).0))
+                    .into())
+            }
+            grant => Ok(grant),
+        }
+    }
+
+    fn setting(&self, setting: Setting) -> Value {
+        match setting {
+            Setting::Isolation | Setting::DefaultIsolation => {
+                Value::text(self.session().defaults.level.name().to_uppercase())
+            }
+            Setting::Autocommit => Value::Int(self.session().autocommit.into()),
+        }
+    }
+}
+
+impl Resumable for Execution<'_, '_> {
+    type Answer = Logged;
+
+    fn replay(&mut self) -> &mut Replay<Logged> {
+        &mut self.replay
+    }
+
+    fn gives_way(&self) -> bool {
+        self.kernel.gives_way(self.client)
+    }
+}
+
+impl<'a> Executor<'a> for Execution<'a, '_> {
+    type Path = Path;
+    /// The key of the row's clustered record.
+    type Place = Key;
+
+    fn frame(&mut self) -> &mut Frame<'a, Path, Key> {
+        &mut self.frame
+    }
+
+    fn scan(
+        &mut self,
+        _block: &Select,
+        step: &'a JoinStep<Path>,
+        access: &'a Access<Path>,
+        each: Each<'_, Self>,
+    ) -> Run<Flow> {
+        self.scan_table(step, access, each)
+    }
+
+    fn write(&mut self, write: &'a Write) -> Run<Answer> {
+        self.run_write(write)
+    }
+
+    fn effect(&mut self, effect: Effect, arguments: &[Value]) -> Run<Value> {
+        match (effect, arguments) {
+            (Effect::LastInsertId, []) => self.once(|x| Ok(x.session().last_insert_id.clone())),
+            (Effect::LastInsertId, [value]) => self.once(|x| {
+                let stored = if value.is_null() { Value::Int(0) } else { value.clone() };
+                x.kernel.state.session_mut(x.client).last_insert_id = stored;
+                Ok(value.clone())
+            }),
+            (Effect::RandomUuid, _) => {
+                self.uuids += 1;
+                Ok(Value::text(scalar::uuid(fingerprint(&(self.frame.origin, self.uuids)))))
+            }
+            (Effect::Setting(setting), _) => Ok(self.setting(setting)),
+            _ => Err(Failure::unmodelled("sequences and advisory locks on InnoDB").into()),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Everything that MySQL and MariaDB do differently.
+//!
+//! The two have developed InnoDB apart since 2013. The rest of this folder never asks which server
+//! it is: it asks for one of these rules by name.
+
+use simdb_models::target::Server;
+
+use super::lock::Kind;
+
+#[derive(Debug)]
+pub struct Flavor {
+    pub queueing: Queueing,
+    /// Whether a request stores the requester's own implicit lock, as it does anybody else's.
+    pub stores_own_implicit_lock: bool,
+    /// An upgrade to X always passes the waiting X requests. Whether it passes waiting S ones too.
+    pub upgrade_passes_shared_waiters: bool,
+    /// Whether undoing a statement or a savepoint first stores the implicit locks that would go
+    /// with the changes. Source: MySQL, `row_convert_impl_to_expl_if_needed`.
+    pub partial_rollback_keeps_locks: bool,
+    pub low_level_inheritance: LowLevelInheritance,
+
+    /// The lock on the live entry that a lookup in a unique secondary index finds.
+    pub unique_secondary_hit: Kind,
+    /// Whether InnoDB is told where a range ends, and so can spare what lies past it.
+    /// Source: MySQL, `row_compare_row_to_range`.
+    pub knows_range_end: bool,
+    /// Whether a descending range tests its pushed conditions before it locks a row.
+    pub pushes_down_descending: bool,
+    /// Whether a low level passes over a committed delete mark without locking it.
+    pub skips_committed_deletes: bool,
+    pub early_unlock: EarlyUnlock,
+    /// The S lock that a duplicate check takes on the entry after the equal ones.
+    pub after_duplicates: Kind,
+    /// `innodb_snapshot_isolation`, which gives error 1020 and limits semi-consistent reads.
+    pub snapshot_isolation: bool,
+    /// Whether a subquery's lookups of constant keys come before those of the query around it.
+    pub plans_subqueries_first: bool,
+
+    pub foreign_keys: ForeignKeys,
+    /// `innodb_autoinc_lock_mode = 1`: INSERT … SELECT keeps the counter to itself until it ends.
+    pub bulk_insert_locks_counter: bool,
+    /// Whether UPDATE IGNORE counts a row that a CHECK turned down.
+    pub counts_rows_that_fail_checks: bool,
+
+    pub nowait_error: (&'static str, &'static str),
+    pub check_error: &'static str,
+    /// Whether error 1062 says `t.PRIMARY` and not just `PRIMARY`.
+    pub qualifies_key_names: bool,
+}
+
+/// How requests line up, who is granted next, and which of equally light transactions is a
+/// deadlock's victim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queueing {
+    /// Granted locks go to the front, and the waiter that holds up most others is served first.
+    /// Source: MySQL, `lock_rec_grant_by_heap_no`.
+    ContentionAware,
+    /// Source: MariaDB, `lock_rec_dequeue_from_page`.
+    FirstCome,
+}
+
+/// Which locks of a low level turn into gap locks when their record is removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LowLevelInheritance {
+    /// All, from a statement's first duplicate check to its end.
+    AfterDuplicateCheck,
+    /// The S locks, or instead the X locks during a REPLACE or ON DUPLICATE KEY UPDATE.
+    ModeOfDuplicateChecks,
+}
+
+/// What a low level unlocks when a row turns out not to be wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EarlyUnlock {
+    /// Each record that the scan newly locked, delete-marked ones too.
+    /// Source: MySQL, `row_prebuilt_t::try_unlock`.
+    EveryIndex,
+    /// Only what a scan of the clustered index locked, by clearing the record from the owner's first
+    /// struct of that mode. Source: MariaDB, `row_unlock_for_mysql` and `lock_rec_unlock`.
+    ClusteredScans,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ForeignKeys {
+    /// Ordinary locking reads, made before the row is touched.
+    SqlLayer,
+    /// A search of their own, made as the write reaches each index.
+    /// Source: MariaDB, `row_ins_check_foreign_constraint`.
+    Engine,
+}
+
+const MYSQL: Flavor = Flavor {
+    queueing: Queueing::ContentionAware,
+    stores_own_implicit_lock: true,
+    upgrade_passes_shared_waiters: false,
+    partial_rollback_keeps_locks: true,
+    low_level_inheritance: LowLevelInheritance::AfterDuplicateCheck,
+    unique_secondary_hit: Kind::Record,
+    knows_range_end: true,
+    pushes_down_descending: true,
+    skips_committed_deletes: false,
+    early_unlock: EarlyUnlock::EveryIndex,
+    after_duplicates: Kind::Gap,
+    snapshot_isolation: false,
+    plans_subqueries_first: false,
+    foreign_keys: ForeignKeys::SqlLayer,
+    bulk_insert_locks_counter: false,
+    counts_rows_that_fail_checks: true,
+    nowait_error: (
+        "3572",
+        "Statement aborted because lock(s) could not be acquired immediately and NOWAIT is set.",
+    ),
+    check_error: "3819",
+    qualifies_key_names: true,
+};
+
+const MARIADB: Flavor = Flavor {
+    queueing: Queueing::FirstCome,
+    stores_own_implicit_lock: false,
+    upgrade_passes_shared_waiters: true,
+    partial_rollback_keeps_locks: false,
+    low_level_inheritance: LowLevelInheritance::ModeOfDuplicateChecks,
+    unique_secondary_hit: Kind::NextKey,
+    knows_range_end: false,
+    pushes_down_descending: false,
+    skips_committed_deletes: true,
+    early_unlock: EarlyUnlock::ClusteredScans,
+    after_duplicates: Kind::NextKey,
+    snapshot_isolation: true,
+    plans_subqueries_first: true,
+    foreign_keys: ForeignKeys::Engine,
+    bulk_insert_locks_counter: true,
+    counts_rows_that_fail_checks: false,
+    nowait_error: ("1205", "Lock wait timeout exceeded; try restarting transaction"),
+    check_error: "4025",
+    qualifies_key_names: false,
+};
+
+impl Flavor {
+    pub fn of(server: Server) -> &'static Flavor {
+        if server == Server::Mariadb { &MARIADB } else { &MYSQL }
+    }
+}

@@ -1,0 +1,329 @@
+//! How a table is laid out as indexes.
+//!
+//! A table is its clustered index: the rows, in the order of the primary key. A secondary index
+//! holds its own columns and then those of the primary key, which lead back to the row.
+//!
+//! ```text
+//! t (id PRIMARY KEY, k, v), KEY (k)
+//! clustered:  [10 | k=4 v=1]  [20 | k=2 v=7]  supremum
+//! secondary:  [2, 20]  [4, 10]  supremum
+//! ```
+//! Not modelled: page splits. An index is one page, with one supremum.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use simdb_models::error::Failure;
+use simdb_models::history::RowTest;
+use simdb_models::id::{ColumnId, IndexId, SourceId, TableId};
+use simdb_models::schema::{ForeignKey, Index, IndexKey, Schema, Table};
+use simdb_models::sql::Expr;
+use simdb_models::target::Server;
+use simdb_models::value::{Collation, Row, Value};
+
+use crate::exec::evaluate_row;
+use crate::plan::key_test;
+
+/// The values by which an index orders one record. No two records of an index have equal keys.
+pub type Key = Row;
+
+/// Numbers the things that have a queue of locks: each index, and each AUTO_INCREMENT counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Page(pub u16);
+
+#[derive(Debug)]
+pub struct Layout {
+    tables: Vec<TableLayout>,
+    /// For each page, its table and its position among that table's indexes.
+    pages: Vec<(TableId, Option<usize>)>,
+}
+
+#[derive(Debug)]
+pub struct TableLayout {
+    /// In the order in which writes visit them, the clustered one first.
+    pub indexes: Vec<IndexLayout>,
+    pub auto_increment: Option<(ColumnId, Page)>,
+    /// In the order of `Table::foreign_keys`.
+    pub references: Vec<Reference>,
+}
+
+#[derive(Debug)]
+pub struct IndexLayout {
+    pub page: Page,
+    pub table: TableId,
+    /// `None` for the index of a table without a key, which InnoDB orders by a hidden counter.
+    pub id: Option<IndexId>,
+    pub name: String,
+    pub clustered: bool,
+    pub unique: bool,
+    pub parts: Vec<Part>,
+    /// How many of the parts the index's definition names.
+    pub declared: usize,
+    /// Where the parts of the clustered key are.
+    row_key: Vec<usize>,
+    /// What a duplicate check reads.
+    pub duplicate_test: Arc<RowTest>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// `None` for the hidden counter.
+    pub expr: Option<Expr>,
+    pub descending: bool,
+    /// False if the index keeps only the start of the value.
+    pub whole: bool,
+    collation: Collation,
+}
+
+/// The two indexes that a foreign key ties together, and what its checks read in them.
+#[derive(Debug)]
+pub struct Reference {
+    pub parent_index: Page,
+    pub child_index: Page,
+    pub parent_test: Arc<RowTest>,
+    pub child_test: Arc<RowTest>,
+}
+
+/// A place between records: just before, or just after, all whose keys start with `prefix`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Edge {
+    pub prefix: Key,
+    pub side: Side,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Side {
+    Before,
+    After,
+}
+
+impl Page {
+    pub fn index(self) -> usize {
+        usize::from(self.0)
+    }
+}
+
+impl Edge {
+    pub fn before(prefix: Key) -> Edge {
+        Edge { prefix, side: Side::Before }
+    }
+
+    pub fn after(prefix: Key) -> Edge {
+        Edge { prefix, side: Side::After }
+    }
+
+    /// Where a scan stands when it has been at this record.
+    pub fn past(key: Key, backward: bool) -> Edge {
+        if backward { Edge::before(key) } else { Edge::after(key) }
+    }
+}
+
+impl Layout {
+    /// Fails with the name of what is not modelled.
+    pub fn new(schema: &Schema) -> Result<Layout, String> {
+        let mut layout = Layout { tables: Vec::new(), pages: Vec::new() };
+        for id in schema.table_ids() {
+            layout.add_table(id, schema.table(id));
+        }
+        for id in schema.table_ids() {
+            let keys = schema.table(id).foreign_keys.iter();
+            let references = keys.map(|key| layout.reference(schema, id, key));
+            layout.tables[id.index()].references = references.collect::<Result<_, _>>()?;
+        }
+        Ok(layout)
+    }
+
+    pub fn table(&self, id: TableId) -> &TableLayout {
+        &self.tables[id.index()]
+    }
+
+    pub fn pages(&self) -> impl Iterator<Item = Page> + use<> {
+        (0..self.pages.len() as u16).map(Page)
+    }
+
+    /// The page's table, and its index unless it stands for the table's counter.
+    pub fn page(&self, page: Page) -> (TableId, Option<&IndexLayout>) {
+        let (table, position) = self.pages[page.index()];
+        (table, position.map(|at| &self.table(table).indexes[at]))
+    }
+
+    pub fn index(&self, page: Page) -> &IndexLayout {
+        self.page(page).1.expect("only the page of an index holds records")
+    }
+
+    pub fn clustered(&self, table: TableId) -> &IndexLayout {
+        &self.table(table).indexes[0]
+    }
+
+    pub fn indexes(&self) -> impl Iterator<Item = &IndexLayout> {
+        self.tables.iter().flat_map(|table| &table.indexes)
+    }
+
+    fn add_page(&mut self, table: TableId, index: Option<usize>) -> Page {
+        self.pages.push((table, index));
+        Page(self.pages.len() as u16 - 1)
+    }
+
+    fn add_table(&mut self, id: TableId, table: &Table) {
+        let clustered = table.numbered_indexes().find(|(_, index)| can_cluster(table, index));
+        let others = table.numbered_indexes().filter(|(n, _)| Some(*n) != clustered.map(|c| c.0));
+        let mut indexes = Vec::<IndexLayout>::new();
+        for definition in [clustered].into_iter().chain(others.map(Some)) {
+            let page = self.add_page(id, Some(indexes.len()));
+            indexes.push(IndexLayout::new(page, id, definition, indexes.first()));
+        }
+        let counted = table.columns.iter().position(|column| column.auto_increment);
+        let auto_increment = counted.map(|at| (ColumnId(at as u16), self.add_page(id, None)));
+        self.tables.push(TableLayout { indexes, auto_increment, references: Vec::new() });
+    }
+
+    /// Each side uses its first index that starts with the columns. Source: `dict_foreign_find_index`.
+    fn reference(
+        &self,
+        schema: &Schema,
+        child: TableId,
+        key: &ForeignKey,
+    ) -> Result<Reference, String> {
+        let side = |table: TableId, columns: &[ColumnId]| {
+            let fits = |index: &&IndexLayout| {
+                let leading = index.parts.iter().map(Part::column).take(columns.len());
+                leading.eq(columns.iter().copied().map(Some))
+            };
+            let index = self.table(table).indexes.iter().find(fits);
+            let index = index.ok_or(format!("the foreign key `{}` without an index", key.name))?;
+            let typed = |&column: &ColumnId| {
+                Expr::column(SourceId::ROW, column, schema.table(table).column(column).ty.clone())
+            };
+            Ok::<_, String>((index.page, key_test(columns.iter().map(typed), None)))
+        };
+        let (parent_index, parent_test) = side(key.parent, &key.parent_columns)?;
+        let (child_index, child_test) = side(child, &key.columns)?;
+        Ok(Reference { parent_index, child_index, parent_test, child_test })
+    }
+}
+
+/// Without a primary key, the first unique index of NOT NULL columns takes its place.
+fn can_cluster(table: &Table, index: &Index) -> bool {
+    let required = |key: &IndexKey| {
+        key.prefix.is_none() && key.expr.as_column().is_some_and(|id| table.column(id).not_null)
+    };
+    index.primary
+        || (table.primary_key().is_none() && index.unique && index.keys.iter().all(required))
+}
+
+impl Part {
+    /// `None` gives the hidden counter.
+    fn new(key: Option<&IndexKey>) -> Part {
+        Part {
+            expr: key.map(|key| key.expr.clone()),
+            descending: key.is_some_and(|key| key.descending),
+            whole: key.is_none_or(|key| key.prefix.is_none()),
+            collation: key.map(|key| key.expr.ty.collation()).unwrap_or_default(),
+        }
+    }
+
+    /// The column that the part holds in full.
+    pub fn column(&self) -> Option<ColumnId> {
+        self.expr.as_ref().filter(|_| self.whole)?.as_column()
+    }
+}
+
+impl IndexLayout {
+    fn new(
+        page: Page,
+        table: TableId,
+        definition: Option<(IndexId, &Index)>,
+        clustered: Option<&IndexLayout>,
+    ) -> IndexLayout {
+        let index = definition.map(|(_, index)| index);
+        let mut parts: Vec<Part> = match index {
+            Some(index) => index.keys.iter().map(Some).map(Part::new).collect(),
+            None => vec![Part::new(None)],
+        };
+        let declared = parts.len();
+        let duplicate_test = key_test(parts.iter().filter_map(|part| part.expr.clone()), None);
+        let mut row_key = Vec::new();
+        for part in clustered.map_or(&[][..], |clustered| &clustered.parts) {
+            let known = parts.iter().position(|own| own.whole && own.expr == part.expr);
+            row_key.push(known.unwrap_or(parts.len()));
+            parts.extend(known.is_none().then(|| part.clone()));
+        }
+        IndexLayout {
+            page,
+            table,
+            id: definition.map(|(id, _)| id),
+            name: index.map_or("GEN_CLUST_INDEX", |index| &index.name).to_owned(),
+            clustered: clustered.is_none(),
+            unique: index.is_some_and(|index| index.unique || index.primary),
+            parts,
+            declared,
+            row_key,
+            duplicate_test,
+        }
+    }
+
+    /// The key of a row in this index. `row_key` is read only for the hidden counter.
+    pub fn key(&self, server: Server, row: &[Value], row_key: &[Value]) -> Result<Key, Failure> {
+        let value = |part: &Part| match &part.expr {
+            Some(expr) => match expr.as_column() {
+                Some(column) => Ok(row[column.index()].clone()),
+                None => evaluate_row(server, expr, row, &[]),
+            },
+            None => Ok(row_key[0].clone()),
+        };
+        self.parts.iter().map(value).collect()
+    }
+
+    /// The key of the clustered record that an entry leads to.
+    pub fn row_key(&self, entry: &Key) -> Key {
+        if self.clustered {
+            return entry.clone();
+        }
+        self.row_key.iter().map(|&at| entry[at].clone()).collect()
+    }
+
+    /// Compares as far as the shorter key goes. NULL comes first.
+    pub fn compare(&self, left: &[Value], right: &[Value]) -> Ordering {
+        for ((part, left), right) in self.parts.iter().zip(left).zip(right) {
+            match left.compare(right, part.collation) {
+                Ordering::Equal => {}
+                unequal if part.descending => return unequal.reverse(),
+                unequal => return unequal,
+            }
+        }
+        Ordering::Equal
+    }
+
+    pub fn is_below(&self, key: &[Value], edge: &Edge) -> bool {
+        match self.compare(key, &edge.prefix) {
+            Ordering::Equal => edge.side == Side::After,
+            unequal => unequal.is_lt(),
+        }
+    }
+
+    pub fn compare_edges(&self, left: &Edge, right: &Edge) -> Ordering {
+        // An edge with a shorter prefix lies outside all those that extend it.
+        let outside = |edge: &Edge| match edge.side {
+            Side::Before => Ordering::Less,
+            Side::After => Ordering::Greater,
+        };
+        self.compare(&left.prefix, &right.prefix).then_with(|| {
+            match left.prefix.len().cmp(&right.prefix.len()) {
+                Ordering::Less => outside(left),
+                Ordering::Equal => left.side.cmp(&right.side),
+                Ordering::Greater => outside(right).reverse(),
+            }
+        })
+    }
+
+    /// Whether at most one live record can start with these values.
+    pub fn identifies(&self, prefix: &[Value]) -> bool {
+        self.unique
+            && prefix.len() >= self.declared
+            && !prefix[..self.declared].iter().any(Value::is_null)
+    }
+
+    pub fn holds_column(&self, column: ColumnId) -> bool {
+        self.parts.iter().any(|part| part.column() == Some(column))
+    }
+}

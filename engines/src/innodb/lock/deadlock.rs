@@ -1,0 +1,194 @@
+//! Who waits for whom, and who is rolled back when that is a cycle.
+//!
+//! A waiter may conflict with many locks, but InnoDB remembers one *blocker* for it and searches only
+//! those edges. A cycle through another of the locks goes unseen until releases move the edges onto it.
+//!
+//! The victim is the member with the least *weight*: the rows that it has written plus its lock
+//! structs. That need not be the one that closed the cycle.
+
+use simdb_models::event::{EventKind, LockReason, VictimReason};
+use simdb_models::id::ClientId;
+
+use crate::innodb::flavor::Queueing;
+use crate::innodb::layout::Page;
+use crate::innodb::state::{Clients, Kernel};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Waits {
+    /// In the order in which they began where that is read, and else by client.
+    waits: Vec<Wait>,
+    /// The waiters that MariaDB means to search from when the next transaction ends.
+    suspects: Clients,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Wait {
+    pub client: ClientId,
+    pub blocker: ClientId,
+    pub page: Page,
+    pub why: LockReason,
+    /// How many waits have begun since, up to the most that can matter.
+    overtaken: u8,
+}
+
+impl Waits {
+    pub fn all(&self) -> &[Wait] {
+        &self.waits
+    }
+
+    pub fn of(&self, client: ClientId) -> Option<&Wait> {
+        self.waits.iter().find(|wait| wait.client == client)
+    }
+
+    pub(super) fn blocker(&self, client: ClientId) -> Option<ClientId> {
+        self.of(client).map(|wait| wait.blocker)
+    }
+
+    pub(super) fn redirect(&mut self, client: ClientId, blocker: ClientId) {
+        let own = self.waits.iter_mut().filter(|wait| wait.client == client);
+        own.for_each(|wait| wait.blocker = blocker);
+    }
+
+    pub(super) fn suspect(&mut self, client: ClientId) {
+        if self.of(client).is_some() {
+            self.suspects.insert(client);
+        }
+    }
+
+    /// Any wait that ends clears its blocker of suspicion, so a second cycle through that blocker can
+    /// stay unseen for good. Source: MariaDB, `lock_reset_lock_and_trx_wait`.
+    pub(super) fn end(&mut self, client: ClientId) -> Option<Wait> {
+        let wait = self.waits.remove(self.waits.iter().position(|wait| wait.client == client)?);
+        self.suspects.remove(wait.blocker);
+        self.suspects.remove(client);
+        Some(wait)
+    }
+
+    /// How many transactions the waiter holds up, itself included. One that has long been overtaken
+    /// counts as many as there are waiters. Source: MySQL, `lock_wait_compute_initial_weights`.
+    pub(super) fn heaviness(&self, client: ClientId, fresh_victims: usize) -> usize {
+        let waiters = self.waits.len() + fresh_victims;
+        let own =
+            |wait: &Wait| if usize::from(wait.overtaken) >= 2 * waiters { waiters } else { 1 };
+        let held_up = |wait: &&Wait| self.chain(wait.client).take(waiters).any(|on| on == client);
+        self.waits.iter().filter(held_up).map(own).sum()
+    }
+
+    /// The client, its blocker, that one's blocker, and so on.
+    fn chain(&self, client: ClientId) -> impl Iterator<Item = ClientId> {
+        std::iter::successors(Some(client), |client| self.blocker(*client))
+    }
+
+    /// The cycle that the client is in, from its blocker round to itself.
+    fn cycle(&self, client: ClientId) -> Option<Vec<ClientId>> {
+        let others =
+            self.chain(client).skip(1).take(self.waits.len()).position(|on| on == client)?;
+        Some(self.chain(client).skip(1).take(others + 1).collect())
+    }
+
+    /// A member of the cycle that the client's edges lead to, by Brent's algorithm. Which member that
+    /// is decides ties. Source: MariaDB, `Deadlock::find_cycle`.
+    fn reach_cycle(&self, client: ClientId) -> Option<ClientId> {
+        let (mut tortoise, mut power, mut steps) = (client, 1, 0);
+        for hare in self.chain(client).skip(1) {
+            if hare == tortoise {
+                return Some(hare);
+            }
+            steps += 1;
+            if steps == power {
+                (tortoise, power, steps) = (hare, 2 * power, 0);
+            }
+        }
+        None
+    }
+}
+
+impl Kernel<'_, '_> {
+    pub(super) fn begin_wait(
+        &mut self,
+        client: ClientId,
+        page: Page,
+        blocker: ClientId,
+        why: LockReason,
+    ) {
+        let wait = Wait { client, blocker, page, why, overtaken: 0 };
+        let waits = &mut self.state.waits.waits;
+        match self.model.flavor.queueing {
+            Queueing::ContentionAware => {
+                let most = 2 * self.model.program.script.admin().0;
+                waits
+                    .iter_mut()
+                    .for_each(|earlier| earlier.overtaken = most.min(earlier.overtaken + 1));
+                waits.push(wait);
+            }
+            Queueing::FirstCome => {
+                waits.insert(waits.partition_point(|other| other.client < client), wait);
+            }
+        }
+    }
+
+    /// Searches for a cycle once the client's statement has stopped to wait.
+    pub fn after_wait_began(&mut self, client: ClientId) {
+        match self.model.flavor.queueing {
+            Queueing::ContentionAware => self.after_edges_moved(),
+            Queueing::FirstCome => self.search_from(client, true),
+        }
+    }
+
+    /// MySQL searches all the edges, in the background, whenever one changes. Of equally light members
+    /// it takes the last on the way round to the latest waiter. Source: `lock_wait_choose_victim`.
+    pub(super) fn after_edges_moved(&mut self) {
+        while self.model.flavor.queueing == Queueing::ContentionAware {
+            let waits = &self.state.waits;
+            let Some(cycle) = waits.all().iter().rev().find_map(|wait| waits.cycle(wait.client))
+            else {
+                return;
+            };
+            let victim = cycle.iter().rev().min_by_key(|member| self.weight(**member));
+            self.sacrifice(*victim.expect("a cycle has members"), cycle);
+        }
+    }
+
+    /// MariaDB searches from the waiters that a release pointed others at, once the releaser has ended.
+    /// Source: `lock_sys_t::deadlock_check`.
+    pub fn after_release(&mut self) {
+        while let Some(suspect) =
+            self.state.clients().find(|c| self.state.waits.suspects.contains(*c))
+        {
+            self.state.waits.suspects.remove(suspect);
+            self.search_from(suspect, false);
+        }
+    }
+
+    /// Of equally light members, MariaDB takes the one that it searched from, or else the first.
+    /// Source: `Deadlock::report`.
+    fn search_from(&mut self, client: ClientId, is_running: bool) {
+        let waits = &self.state.waits;
+        let Some(cycle) = waits.reach_cycle(client).and_then(|member| waits.cycle(member)) else {
+            return;
+        };
+        let victim = cycle.iter().min_by_key(|member| (self.weight(**member), **member != client));
+        let victim = *victim.expect("a cycle has members");
+        self.sacrifice(victim, cycle);
+        if is_running && victim == client {
+            self.after_release();
+        }
+    }
+
+    /// Source: `TRX_WEIGHT`.
+    fn weight(&self, client: ClientId) -> usize {
+        let txn = self.state.txn(client);
+        let rows = txn.undo.iter().filter(|undo| self.model.layout.index(undo.page).clustered);
+        rows.count() + txn.table_locks.len() + usize::from(self.struct_count(client))
+    }
+
+    fn sacrifice(&mut self, victim: ClientId, cycle: Vec<ClientId>) {
+        if self.events.wanted() {
+            let weights = cycle.iter().map(|member| self.weight(*member)).collect();
+            let why = VictimReason::Lightest { weights };
+            self.emit(victim, |_, _| EventKind::Deadlock { cycle, victim, why });
+        }
+        self.fail_as_victim(victim);
+        self.cancel_wait(victim);
+    }
+}

@@ -1,0 +1,143 @@
+//! The locks on one index, stored as InnoDB stores them.
+//!
+//! A *lock struct* is one transaction's locks of one mode and kind, on any number of records. An
+//! index has one list of structs, and the queue on a record is the structs that contain it, in list
+//! order. That matters twice: the order decides whom a waiter counts as its blocker, and the number
+//! of structs goes into the weight that picks a deadlock's victim.
+
+use simdb_models::id::ClientId;
+use smallvec::{SmallVec, smallvec};
+
+use super::{Kind, Mode, RecordLock, Spot};
+use crate::innodb::flavor::Queueing;
+use crate::innodb::layout::Page;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Queue {
+    pub(super) structs: Vec<LockStruct>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct LockStruct {
+    pub owner: ClientId,
+    /// Counts the owner's structs in all indexes. They are released newest first.
+    pub serial: u16,
+    pub mode: Mode,
+    pub kind: Kind,
+    /// A waiting struct has one spot.
+    pub waiting: bool,
+    /// Sorted. A struct that loses its last spot stays.
+    pub spots: SmallVec<[Spot; 2]>,
+}
+
+impl LockStruct {
+    pub fn new(owner: ClientId, serial: u16, lock: &RecordLock, waiting: bool) -> LockStruct {
+        let (mode, kind, spots) = (lock.mode, lock.kind, smallvec![lock.spot.clone()]);
+        LockStruct { owner, serial, mode, kind, waiting, spots }
+    }
+
+    pub fn has(&self, spot: &Spot) -> bool {
+        self.spots.binary_search(spot).is_ok()
+    }
+
+    pub fn add(&mut self, spot: &Spot) {
+        if let Err(at) = self.spots.binary_search(spot) {
+            self.spots.insert(at, spot.clone());
+        }
+    }
+
+    pub fn clear(&mut self, spot: &Spot) {
+        if let Ok(at) = self.spots.binary_search(spot) {
+            self.spots.remove(at);
+        }
+    }
+
+    pub fn lock_on(&self, page: Page, spot: &Spot) -> RecordLock {
+        RecordLock::new(page, spot.clone(), self.mode, self.kind)
+    }
+
+    /// Whether a third transaction could ever wait for both at once. Only then does the order of
+    /// two granted structs show, in which of them it takes as its blocker.
+    fn can_block_together(&self, other: &LockStruct) -> bool {
+        let shares_record =
+            |lock: &LockStruct| lock.mode == Mode::Shared && lock.kind.holds_record();
+        (shares_record(self) && shares_record(other))
+            || (self.kind.holds_gap() && other.kind.holds_gap())
+    }
+
+    fn is_ordered_with(&self, other: &LockStruct, can_crowd: bool) -> bool {
+        let waits_at =
+            |waiter: &LockStruct, lock: &LockStruct| waiter.waiting && lock.has(&waiter.spots[0]);
+        self.owner == other.owner
+            || waits_at(self, other)
+            || waits_at(other, self)
+            || (can_crowd && self.can_block_together(other))
+    }
+}
+
+impl Queue {
+    pub fn structs(&self) -> &[LockStruct] {
+        &self.structs
+    }
+
+    /// The queue on one record, with each struct's position in the list.
+    pub fn on<'q>(
+        &'q self,
+        spot: &'q Spot,
+    ) -> impl DoubleEndedIterator<Item = (usize, &'q LockStruct)> {
+        self.structs.iter().enumerate().filter(move |(_, lock)| lock.has(spot))
+    }
+
+    pub fn position_of_wait(&self, client: ClientId) -> Option<usize> {
+        self.structs.iter().position(|lock| lock.waiting && lock.owner == client)
+    }
+
+    /// Whether the client has been granted as much. X covers S, and next-key covers both its parts.
+    pub fn covers(&self, client: ClientId, spot: &Spot, mode: Mode, kind: Kind) -> bool {
+        self.structs.iter().any(|held| {
+            held.owner == client
+                && !held.waiting
+                && held.mode >= mode
+                && (held.kind == kind || held.kind == Kind::NextKey)
+                && held.has(spot)
+        })
+    }
+
+    /// The position of the granted struct that a lock can join. Source: `lock_rec_add_to_queue`.
+    pub(super) fn similar(
+        &self,
+        queueing: Queueing,
+        owner: ClientId,
+        lock: &RecordLock,
+    ) -> Option<usize> {
+        if queueing == Queueing::FirstCome && self.on(&lock.spot).any(|(_, other)| other.waiting) {
+            return None;
+        }
+        self.structs.iter().position(|own| {
+            own.owner == owner && !own.waiting && own.mode == lock.mode && own.kind == lock.kind
+        })
+    }
+
+    pub(super) fn move_to(&mut self, from: usize, to: usize) {
+        self.structs[to..=from].rotate_right(1);
+    }
+
+    /// Sorts the structs as far as nothing can tell, so that schedules which differ only in the
+    /// order of unrelated locks reach equal states. Each struct moves ahead of the greater ones
+    /// among those that it is free to pass, which gives the least of all equivalent lists.
+    /// `can_crowd` is false if no waiter will ever face the granted locks of two transactions.
+    pub fn normalized(&self, can_crowd: bool) -> Option<Queue> {
+        let rank = |lock: &LockStruct| (lock.waiting, lock.owner);
+        let mut sorted: Option<Queue> = None;
+        for at in 1..self.structs.len() {
+            let (earlier, lock) =
+                (&sorted.as_ref().unwrap_or(self).structs[..at], &self.structs[at]);
+            let bound = earlier.iter().rposition(|other| lock.is_ordered_with(other, can_crowd));
+            let mut free = bound.map_or(0, |bound| bound + 1)..at;
+            if let Some(to) = free.find(|&to| rank(&earlier[to]) > rank(lock)) {
+                sorted.get_or_insert_with(|| self.clone()).move_to(at, to);
+            }
+        }
+        sorted
+    }
+}

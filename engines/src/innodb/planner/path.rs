@@ -1,0 +1,337 @@
+//! Which index a table is read by.
+
+use std::cmp::Reverse;
+
+use simdb_models::id::SourceId;
+use simdb_models::sql::{
+    AggregateFunction, Comparison, Expr, ExprKind, IndexHint, Relation, Select, SortKey,
+};
+
+use super::{Path, Planner};
+use crate::innodb::layout::{IndexLayout, Part};
+use crate::mechanism::Planning;
+use crate::plan::{Choice, KeySearch, KeyTerm, ScanSite, is_correlated};
+
+/// The kinds of path, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    /// One value for the whole of a unique key.
+    Lookup,
+    /// A list of such values.
+    Lookups,
+    /// Equality on the first keys of an index.
+    Prefix,
+    /// The index gives the order, and LIMIT stops the scan early.
+    Ordered,
+    Range,
+    /// All of an index that has every column wanted, or gives the order.
+    Index,
+    Table,
+}
+
+pub struct Candidate<'p> {
+    index: &'p IndexLayout,
+    searches: Vec<KeySearch>,
+    pub rank: Rank,
+    covered: bool,
+    /// The rows come in the order that the block wants.
+    pub is_ordered: bool,
+    backward: bool,
+    /// A lookup by values that depend on no scan.
+    pub constant: bool,
+}
+
+/// The order that a block wants from one table: each key, and whether it is descending.
+type Order<'s> = Vec<(&'s Expr, bool)>;
+
+/// The argument of a block's lone `min` or `max`, and whether it is `max`.
+pub fn extreme(select: &Select) -> Option<(&Expr, bool)> {
+    let grouping = select.grouping.as_ref().filter(|grouping| grouping.keys.is_empty())?;
+    let ([aggregate], [_]) = (&grouping.aggregates[..], &select.from[..]) else { return None };
+    match (aggregate.function, &aggregate.arguments[..]) {
+        (AggregateFunction::Min, [argument]) => Some((argument, false)),
+        (AggregateFunction::Max, [argument]) => Some((argument, true)),
+        _ => None,
+    }
+}
+
+impl<'p> Planner<'p> {
+    /// `constants` are the tables whose one row is read before this. If it `leads` the rest of the join,
+    /// its order is that of the result.
+    pub(super) fn choose(
+        &self,
+        select: &Select,
+        site: &ScanSite<'_>,
+        constants: &[SourceId],
+        leads: bool,
+    ) -> Candidate<'p> {
+        let no_hint = IndexHint::default();
+        let hint =
+            if let Relation::Table { hint, .. } = &site.item.relation { hint } else { &no_hint };
+        let is_allowed = |index: &&IndexLayout| {
+            index.id.is_some_and(|id| {
+                !hint.ignored.contains(&id)
+                    && hint.only.as_ref().is_none_or(|only| only.contains(&id))
+            })
+        };
+        let order = leads.then(|| wanted_order(select, site, constants)).flatten();
+        let weigh =
+            |index, conditions| self.candidate(select, (site, conditions), index, order.as_ref());
+        let indexes = self.layout.table(site.table).indexes.iter().filter(is_allowed);
+        let mut candidates: Vec<_> =
+            indexes.clone().map(|index| weigh(index, site.conditions)).collect();
+        candidates.retain(|candidate| {
+            candidate.rank < Rank::Table || (hint.forced && candidate.is_ordered)
+        });
+        candidates.sort_by_key(Candidate::preference);
+        let whole_table = || {
+            let whole =
+                indexes.map(|index| weigh(index, &[])).filter(|whole| whole.rank == Rank::Index);
+            let clustered =
+                || self.candidate(select, (site, &[]), self.layout.clustered(site.table), None);
+            whole.min_by_key(Candidate::preference).unwrap_or_else(clustered)
+        };
+        let mut candidates = candidates.into_iter();
+        let mut chosen = match candidates.next() {
+            None => whole_table(),
+            Some(best) if self.planning == Planning::Usual || !best.is_up_to_cost() => best,
+            Some(best) => match candidates.next().filter(Candidate::is_up_to_cost) {
+                Some(runner_up) => runner_up,
+                None if best.index.clustered || hint.forced => best,
+                None => whole_table(),
+            },
+        };
+        let is_known = |term: &KeyTerm| match term {
+            KeyTerm::One(value) => {
+                !value.contains(|kind| match kind {
+                    ExprKind::Column(source, _) => !constants.contains(source),
+                    _ => false,
+                }) || matches!(&value.kind, ExprKind::Subquery(_, inner) if !is_correlated(inner))
+            }
+            _ => false,
+        };
+        chosen.constant =
+            chosen.rank == Rank::Lookup && leads && chosen.searches[0].equal.iter().all(is_known);
+        chosen
+    }
+
+    fn candidate(
+        &self,
+        select: &Select,
+        (site, conditions): (&ScanSite<'_>, &[Expr]),
+        index: &'p IndexLayout,
+        order: Option<&Order<'_>>,
+    ) -> Candidate<'p> {
+        let source = site.item.source;
+        let searches = self.searches(index, source, conditions);
+        let is_target = self.write().is_some_and(|write| write.target == source);
+        let covered = !is_target
+            && self.wanted_columns(source).iter().all(|column| index.holds_column(*column));
+        let is_extreme = extreme(select).is_some();
+        let backward = order
+            .and_then(|order| direction(index, site, order))
+            // The optimizer answers `min` and `max` itself only if the index settles all of WHERE.
+            .filter(|_| {
+                !is_extreme
+                    || site.conditions.iter().all(|condition| is_on_entry(index, source, condition))
+            });
+        let wants_order = backward.is_some() && order.is_some_and(|order| !order.is_empty());
+        let all = |test: &dyn Fn(&KeySearch) -> bool| searches.iter().all(test);
+        let is_whole_key = |search: &KeySearch| {
+            index.unique
+                && search.equal.len() == index.declared
+                && !search.equal.iter().any(|term| matches!(term, KeyTerm::Null))
+        };
+        let rank = if all(&is_whole_key) {
+            if searches.len() == 1 && searches[0].pins(index.declared) {
+                Rank::Lookup
+            } else {
+                Rank::Lookups
+            }
+        } else if all(&|search| !search.equal.is_empty()) {
+            Rank::Prefix
+        } else if wants_order && (select.limit.is_some() || is_extreme) {
+            Rank::Ordered
+        } else if all(&|search| !search.is_empty()) {
+            Rank::Range
+        } else if !is_target && if index.clustered { wants_order } else { covered } {
+            Rank::Index
+        } else {
+            Rank::Table
+        };
+        // With nothing to search by and no LIMIT, UPDATE and DELETE sort whatever the index.
+        let backward = backward.filter(|_| !(is_target && wants_order && rank == Rank::Table));
+        let is_ordered = backward.is_some() || (rank == Rank::Lookup && select.from.len() == 1);
+        Candidate {
+            index,
+            searches,
+            rank,
+            covered,
+            is_ordered,
+            backward: backward == Some(true),
+            constant: false,
+        }
+    }
+
+    /// One search, or one for each side of an OR if they all narrow it down further.
+    fn searches(
+        &self,
+        index: &IndexLayout,
+        source: SourceId,
+        conditions: &[Expr],
+    ) -> Vec<KeySearch> {
+        // The primary key's columns at the end of an entry can be searched too.
+        let usable = if index.unique { &index.parts[..index.declared] } else { &index.parts[..] };
+        let keys = || usable.iter().map_while(|part| part.expr.as_ref());
+        let find = |conditions: &[Expr]| {
+            KeySearch::find(keys(), source, conditions, self.planning == Planning::Usual)
+        };
+        let depth = |search: &KeySearch| {
+            4 * search.equal.len()
+                + usize::from(!search.lower.is_empty())
+                + usize::from(!search.upper.is_empty())
+        };
+        let direct = find(conditions);
+        for sides in conditions.iter().filter_map(alternatives) {
+            let with = |side: Expr| find(&[side.conjuncts(), conditions.to_vec()].concat());
+            let searches: Vec<KeySearch> = sides.into_iter().map(with).collect();
+            if searches.iter().all(|search| depth(search) > depth(&direct)) {
+                return searches;
+            }
+        }
+        vec![direct]
+    }
+
+    pub(super) fn finish(
+        &self,
+        select: &Select,
+        site: &ScanSite<'_>,
+        chosen: Candidate<'_>,
+    ) -> Choice<Path> {
+        let Candidate { index, rank, covered, backward, is_ordered, .. } = chosen;
+        let (source, finds_targets) = (site.item.source, self.finds_targets(select));
+        // A one-table UPDATE or DELETE has a simpler optimizer, for which everything is a range.
+        let is_simple_write = finds_targets && select.from.len() == 1;
+        let constant = chosen.constant && !is_simple_write;
+        let is_searched = chosen.searches.iter().all(|search| !search.is_empty());
+        let pushes = is_searched && !(index.clustered || covered || constant || finds_targets);
+        let pushed =
+            site.conditions.iter().filter(|condition| is_on_entry(index, source, condition));
+        let is_ref = matches!(&chosen.searches[..], [search] if !search.has_range()
+            && search.equal.iter().all(|term| matches!(term, KeyTerm::One(_) | KeyTerm::Null)));
+        let method = match rank {
+            Rank::Table if index.clustered => "ALL",
+            _ if !is_searched => "index",
+            Rank::Lookup if constant => "const",
+            Rank::Lookup if !is_simple_write => "eq_ref",
+            Rank::Prefix if is_ref && !is_simple_write => "ref",
+            _ => "range",
+        };
+        let order = index.parts.iter().map_while(|part| {
+            let descending = part.descending != backward;
+            Some(SortKey { expr: part.expr.clone()?, descending, nulls_first: !descending })
+        });
+        let nullable = |(expr, _): (&Expr, bool)| {
+            expr.as_column()
+                .is_some_and(|column| !self.schema.table(site.table).column(column).not_null)
+        };
+        let path = Path {
+            index: index.page,
+            skips_nulls: is_ordered
+                && rank > Rank::Lookups
+                && extreme(select).is_some_and(nullable),
+            searches: chosen.searches,
+            backward,
+            covered,
+            pushed: pushes.then(|| pushed.cloned().collect()),
+            constant,
+            role: self.role(select, source, !select.order_by.is_empty() && !is_ordered),
+            method,
+        };
+        Choice { path, order: order.collect() }
+    }
+}
+
+impl Candidate<'_> {
+    /// Smaller is better.
+    fn preference(&self) -> impl Ord + use<> {
+        let search = &self.searches[0];
+        let narrowness = if self.rank == Rank::Prefix { search.equal.len() } else { 0 };
+        let merits =
+            (narrowness, search.has_range(), self.is_ordered, self.index.clustered, self.covered);
+        let width = if self.rank == Rank::Index { self.index.declared } else { 0 };
+        (self.rank, Reverse(merits), width)
+    }
+
+    /// Whether statistics could make the server take another path.
+    fn is_up_to_cost(&self) -> bool {
+        (Rank::Prefix..=Rank::Range).contains(&self.rank)
+    }
+}
+
+/// `None` if no index of this table can give it. Keys with one value in every row are left out.
+fn wanted_order<'s>(
+    select: &'s Select,
+    site: &ScanSite<'_>,
+    constants: &[SourceId],
+) -> Option<Order<'s>> {
+    if select.grouping.is_some() {
+        return extreme(select).map(|key| vec![key]);
+    }
+    let varies = |key: &&SortKey| match key.expr.kind {
+        ExprKind::Column(source, _) if source != site.item.source => !constants.contains(&source),
+        _ => !is_pinned(&key.expr.rebased(site.item.source, SourceId::ROW), site),
+    };
+    Some(select.order_by.iter().filter(varies).map(|key| (&key.expr, key.descending)).collect())
+}
+
+/// Whether the conditions leave the key one value.
+fn is_pinned(key: &Expr, site: &ScanSite<'_>) -> bool {
+    let search = KeySearch::find([key], site.item.source, site.conditions, false);
+    matches!(search.equal[..], [KeyTerm::One(_) | KeyTerm::Null])
+}
+
+/// Whether the index must be read backward to give the order, if it can give it at all.
+fn direction(index: &IndexLayout, site: &ScanSite<'_>, order: &Order<'_>) -> Option<bool> {
+    let is_free = |part: &&Part| !part.expr.as_ref().is_some_and(|key| is_pinned(key, site));
+    let mut backward = None;
+    // Keys beyond the index's last cannot matter: no two entries are equal.
+    for ((wanted, descending), part) in order.iter().zip(index.parts.iter().filter(is_free)) {
+        let key =
+            part.expr.as_ref().filter(|_| part.whole)?.rebased(SourceId::ROW, site.item.source);
+        let against = part.descending != *descending;
+        if key.kind != wanted.kind || *backward.get_or_insert(against) != against {
+            return None;
+        }
+    }
+    Some(backward.unwrap_or(false))
+}
+
+/// Whether the condition can be tested on an entry of the index, without its row.
+fn is_on_entry(index: &IndexLayout, source: SourceId, condition: &Expr) -> bool {
+    !condition.contains(|kind| match kind {
+        ExprKind::Column(named, column) => *named == source && !index.holds_column(*column),
+        ExprKind::Subquery(..) | ExprKind::Effect(..) => true,
+        _ => false,
+    })
+}
+
+/// The sides of an OR. `a <> b` is `a < b OR a > b`.
+fn alternatives(condition: &Expr) -> Option<Vec<Expr>> {
+    match &condition.kind {
+        ExprKind::Or(sides) => Some(
+            sides
+                .iter()
+                .flat_map(|side| alternatives(side).unwrap_or_else(|| vec![side.clone()]))
+                .collect(),
+        ),
+        ExprKind::Compare { op: Comparison::NotEqual, left, right, collation } => {
+            let side = |op| {
+                let (left, right, collation) = (left.clone(), right.clone(), *collation);
+                Expr::condition(ExprKind::Compare { op, left, right, collation })
+            };
+            Some(vec![side(Comparison::Less), side(Comparison::Greater)])
+        }
+        _ => None,
+    }
+}

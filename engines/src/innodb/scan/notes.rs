@@ -1,0 +1,94 @@
+//! Tells the history what a search has read.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use simdb_models::history::RowTest;
+use simdb_models::id::{RowId, SourceId, TableId};
+use simdb_models::value::Row;
+
+use crate::exec::{Baseline, Flow, ReadId, Resumable, Run};
+use crate::innodb::execution::Execution;
+use crate::innodb::layout::Key;
+use crate::innodb::planner::Path;
+use crate::innodb::storage::Version;
+use crate::plan::Access;
+
+/// The read begins when the search has got past its first record. Until then nothing is kept, so
+/// statements that wait there are equal, whenever they arrived.
+pub struct Notes<'a> {
+    table: TableId,
+    subject: Subject<'a>,
+    /// It reads what a plain SELECT would, and not the latest committed versions.
+    pub is_plain: bool,
+    read: Option<ReadId>,
+    found: BTreeSet<RowId>,
+    last: Option<Row>,
+}
+
+enum Subject<'a> {
+    Scan(SourceId, &'a Access<Path>),
+    Check(&'a Arc<RowTest>, Key),
+}
+
+impl<'a> Notes<'a> {
+    pub fn of_scan(source: SourceId, access: &'a Access<Path>) -> Notes<'a> {
+        Notes::new(access.table, Subject::Scan(source, access))
+    }
+
+    /// For a unique or foreign-key check of `key`.
+    pub fn of_check(table: TableId, test: &'a Arc<RowTest>, key: Key) -> Notes<'a> {
+        Notes::new(table, Subject::Check(test, key))
+    }
+
+    fn new(table: TableId, subject: Subject<'a>) -> Notes<'a> {
+        Notes { table, subject, is_plain: false, read: None, found: BTreeSet::new(), last: None }
+    }
+
+    /// `None` if no history is kept.
+    pub fn open(&mut self, x: &mut Execution<'_, '_>) -> Run<Option<ReadId>> {
+        if self.read.is_none() && x.state().history.is_kept() {
+            let baseline = x.once(|x| {
+                let (state, client) = (x.state(), x.client);
+                Ok(Baseline::of(&state.history, self.table, |version| match self.is_plain {
+                    true => state.sees(client, version.txn),
+                    false => state.is_settled_for(client, version.txn),
+                }))
+            })?;
+            self.read = Some(match &self.subject {
+                Subject::Scan(source, access) => x.frame.open_read(*source, access, baseline),
+                Subject::Check(test, key) => {
+                    x.frame.key_read(self.table, test, key.clone(), baseline)
+                }
+            });
+        }
+        Ok(self.read)
+    }
+
+    /// The search evaluates this version.
+    pub fn row(&mut self, x: &mut Execution<'_, '_>, version: &Version) -> Run<()> {
+        if let Some(read) = self.open(x)? {
+            x.frame.note_version(read, version.row, version.number, Some(&version.values));
+            self.found.insert(version.row);
+            self.last = Some(version.values.clone());
+        }
+        Ok(())
+    }
+
+    /// The search learns that the row is not here, as of this version. That says nothing new about a
+    /// row that it has found under another key.
+    pub fn absence(&mut self, x: &mut Execution<'_, '_>, version: Option<&Version>) -> Run<()> {
+        if let (Some(read), Some(version)) = (self.open(x)?, version)
+            && !self.found.contains(&version.row)
+        {
+            x.frame.note_version(read, version.row, version.number, None);
+        }
+        Ok(())
+    }
+
+    pub fn close(&self, x: &mut Execution<'_, '_>, flow: Flow) {
+        if let (Some(read), Subject::Scan(_, access)) = (self.read, &self.subject) {
+            x.frame.close_read(read, access, self.last.as_ref().filter(|_| flow.is_break()));
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The stretches of an index that a scan's conditions select.
+
+use std::ops::Bound;
+
+use simdb_models::value::Value;
+
+use crate::exec::Run;
+use crate::innodb::execution::Execution;
+use crate::innodb::layout::{Edge, IndexLayout, Key, Side};
+use crate::innodb::planner::Path;
+use crate::plan::KeyRange;
+
+/// The records between two edges, in the index's own order.
+#[derive(Clone, Debug)]
+pub struct Stretch {
+    pub start: Edge,
+    pub end: Edge,
+}
+
+impl Stretch {
+    /// The records whose keys start with these values.
+    pub fn equal_to(prefix: Key) -> Stretch {
+        Stretch { start: Edge::before(prefix.clone()), end: Edge::after(prefix) }
+    }
+
+    fn of(index: &IndexLayout, range: KeyRange, skips_nulls: bool) -> Stretch {
+        let KeyRange { prefix, mut lower, mut upper } = range;
+        if lower == Bound::Unbounded && (skips_nulls || upper != Bound::Unbounded) {
+            lower = Bound::Excluded(Value::Null);
+        }
+        if index.parts.get(prefix.len()).is_some_and(|part| part.descending) {
+            std::mem::swap(&mut lower, &mut upper);
+        }
+        let edge = |bound, outside, inside| {
+            let (value, side) = match bound {
+                Bound::Unbounded => (None, outside),
+                Bound::Included(value) => (Some(value), outside),
+                Bound::Excluded(value) => (Some(value), inside),
+            };
+            Edge { prefix: prefix.iter().cloned().chain(value).collect(), side }
+        };
+        Stretch {
+            start: edge(lower, Side::Before, Side::After),
+            end: edge(upper, Side::After, Side::Before),
+        }
+    }
+
+    pub fn contains(&self, index: &IndexLayout, key: &[Value]) -> bool {
+        !index.is_below(key, &self.start) && index.is_below(key, &self.end)
+    }
+
+    /// Whether it is all the records with some values, as `=` or `BETWEEN 5 AND 5` gives. InnoDB can
+    /// then tell where it ends without locking the record beyond.
+    pub fn is_equality(&self, index: &IndexLayout) -> bool {
+        let (start, end) = (&self.start.prefix, &self.end.prefix);
+        !start.is_empty() && start.len() == end.len() && index.compare(start, end).is_eq()
+    }
+
+    /// Whether it holds at most one live record.
+    pub fn is_unique(&self, index: &IndexLayout) -> bool {
+        self.is_equality(index) && index.identifies(&self.start.prefix)
+    }
+}
+
+impl Execution<'_, '_> {
+    /// In the order in which they are read, and without overlap. None if no row can match.
+    pub(super) fn stretches(&mut self, path: &Path) -> Run<Vec<Stretch>> {
+        let index = self.model.layout.index(path.index);
+        let mut stretches = Vec::new();
+        for search in &path.searches {
+            let ranges = search.ranges(self)?.into_iter();
+            stretches.extend(ranges.map(|range| Stretch::of(index, range, path.skips_nulls)));
+        }
+        stretches.retain(|stretch| index.compare_edges(&stretch.start, &stretch.end).is_lt());
+        stretches.sort_by(|left, right| index.compare_edges(&left.start, &right.start));
+        stretches.dedup_by(|later, earlier| {
+            let overlaps = index.compare_edges(&later.start, &earlier.end).is_le();
+            if overlaps && index.compare_edges(&earlier.end, &later.end).is_lt() {
+                earlier.end = later.end.clone();
+            }
+            overlaps
+        });
+        if path.backward {
+            stretches.reverse();
+        }
+        Ok(stretches)
+    }
+}

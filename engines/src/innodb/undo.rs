@@ -1,0 +1,91 @@
+//! The undo log: what a transaction has changed, so that it can be taken back, newest first.
+
+use simdb_models::id::ClientId;
+
+use super::layout::{Edge, IndexLayout, Key, Page};
+use super::lock::Spot;
+use super::state::Kernel;
+use super::storage::changes_size;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Undo {
+    pub page: Page,
+    pub key: Key,
+    pub change: Change,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Change {
+    Inserted,
+    /// A clustered record got a version.
+    Versioned,
+    /// A secondary entry got its delete mark.
+    Marked,
+    /// A secondary entry lost its delete mark.
+    Revived,
+}
+
+/// Whether the transaction goes on after the undoing, with its stored locks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Rollback {
+    Partial,
+    Whole,
+}
+
+impl Kernel<'_, '_> {
+    /// Shortens the client's undo log to this length. False if it stopped early to let others run.
+    pub fn undo_to(&mut self, client: ClientId, length: usize, rollback: Rollback) -> bool {
+        while self.state.txn(client).undo.len() > length {
+            let waiters = self.state.waits.all().len();
+            let undo = self.state.txn_mut(client).undo.pop().expect("the log is longer");
+            self.take_back(client, &undo, rollback);
+            // Only those whom it woke, and dirty readers, can tell how far a rollback has come.
+            let shows = self.state.waits.all().len() < waiters || self.model.has_dirty_readers;
+            if shows && self.state.txn(client).undo.len() > length && self.gives_way(client) {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn take_back(&mut self, client: ClientId, undo: &Undo, rollback: Rollback) {
+        let (index, key) = (self.model.layout.index(undo.page), &undo.key);
+        if rollback == Rollback::Partial
+            && self.model.flavor.partial_rollback_keeps_locks
+            && !self.state.session(client).is_low()
+            && undo.change != Change::Marked
+        {
+            self.make_explicit(client, index.page, key);
+        }
+        if index.clustered {
+            let newest = self.state.row(index, key).newest();
+            let (row, number) = (newest.row, newest.number);
+            self.state.history.undo(index.table, row, number);
+        }
+        match undo.change {
+            Change::Inserted => self.remove_record(index, key),
+            Change::Versioned => self.drop_version(index, key),
+            Change::Marked | Change::Revived => {
+                self.state.records_mut(index).edit(index, key).marked =
+                    undo.change == Change::Revived;
+            }
+        }
+    }
+
+    fn remove_record(&mut self, index: &IndexLayout, key: &Key) {
+        let records = self.state.records_mut(index);
+        records.remove(index, key);
+        let next = Spot::of(records.above(index, &Edge::after(key.clone())));
+        self.join_gaps(index.page, &Spot::Record(key.clone()), &next);
+    }
+
+    fn drop_version(&mut self, index: &IndexLayout, key: &Key) {
+        let record = self.state.records_mut(index).edit(index, key);
+        let dropped = record.versions.pop().expect("the undo log names a version");
+        record.marked = record.newest().deleted;
+        record.restored = record.newest().writer.is_none();
+        if changes_size(&dropped.values, &record.newest().values) {
+            self.move_record(index.page, &Spot::Record(key.clone()));
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Writing one record of one index.
+//!
+//! An insert makes sure that no live record has its unique values, waits until nobody holds the gap,
+//! and goes in. It stores no lock for the new record, which it holds implicitly. After any wait it
+//! starts again from the duplicate check.
+
+use simdb_models::event::LockReason;
+use simdb_models::id::RowId;
+use simdb_models::value::Row;
+
+use crate::exec::{Resumable, Run};
+use crate::innodb::execution::Execution;
+use crate::innodb::flavor::LowLevelInheritance;
+use crate::innodb::layout::{Edge, IndexLayout, Key};
+use crate::innodb::lock::{Kind, Manner, Mode, RecordLock, Spot};
+use crate::innodb::scan::Outcome;
+use crate::innodb::storage::{Version, changes_size};
+use crate::innodb::undo::{Change, Undo};
+
+/// What a new record holds besides its key.
+#[derive(Clone, Copy)]
+pub enum Content<'c> {
+    /// Nothing: it is a secondary entry.
+    Entry,
+    NewRow(RowId, &'c Row),
+    /// A row whose primary key has changed.
+    MovedRow(&'c Version),
+}
+
+impl Execution<'_, '_> {
+    /// Gives the row that is in the way, if one is. Source: `row_ins_index_entry`.
+    pub(super) fn insert_record(
+        &mut self,
+        index: &IndexLayout,
+        key: &Key,
+        content: Content<'_>,
+    ) -> Run<Option<Version>> {
+        self.kernel.lock_table(self.client, index.table, Mode::Exclusive);
+        if index.identifies(key)
+            && let Some(duplicate) = self.find_duplicate(index, key[..index.declared].into())?
+        {
+            return Ok(self.version_behind(index, &duplicate, Outcome::Dead));
+        }
+        let records = self.state().records(index);
+        if let Some(marked) = records.get(index, key) {
+            // The very same key is there with a delete mark, so no gap is entered.
+            let key = marked.key.clone();
+            self.acquire(
+                RecordLock::of_writer(index.page, &key),
+                Manner::Check,
+                LockReason::Insert,
+            )?;
+            let change = if index.clustered { Change::Versioned } else { Change::Revived };
+            let version = self.first_version(index, content);
+            self.change_record(index, &key, change, version, LockReason::Insert);
+        } else {
+            let next = Spot::of(records.above(index, &Edge::after(key.clone())));
+            let intention =
+                RecordLock::new(index.page, next.clone(), Mode::Exclusive, Kind::Insert);
+            self.acquire(intention, Manner::Check, LockReason::Insert)?;
+            let version = self.first_version(index, content);
+            self.change_record(index, key, Change::Inserted, version, LockReason::Insert);
+            self.kernel.split_gap(index.page, &Spot::Record(key.clone()), &next);
+        }
+        Ok(None)
+    }
+
+    /// Locks the records with these unique values, at every level, until it finds a live one. With
+    /// only delete-marked ones, it locks the gap after them too: an entry of another row could go there.
+    /// Source: `row_ins_duplicate_error_in_clust` and `row_ins_scan_sec_index_for_duplicate`.
+    fn find_duplicate(&mut self, index: &IndexLayout, values: Key) -> Run<Option<Key>> {
+        let mode = if self.plan.is_upsert { Mode::Exclusive } else { Mode::Shared };
+        let lock = |x: &mut Self, spot, kind| {
+            if x.session().is_low()
+                && x.model.flavor.low_level_inheritance == LowLevelInheritance::AfterDuplicateCheck
+            {
+                x.kernel.state.txn_mut(x.client).checks_duplicates = true;
+            }
+            x.acquire(
+                RecordLock::new(index.page, spot, mode, kind),
+                Manner::Wait,
+                LockReason::DuplicateCheck,
+            )
+        };
+        let (mut position, mut has_equal) = (Edge::before(values.clone()), false);
+        loop {
+            let next = self.state().records(index).above(index, &position);
+            let Some(equal) = next.filter(|record| index.compare(&record.key, &values).is_eq())
+            else {
+                if has_equal && !index.clustered {
+                    let kind = if mode == Mode::Shared {
+                        self.model.flavor.after_duplicates
+                    } else {
+                        Kind::NextKey
+                    };
+                    lock(self, Spot::of(next), kind)?;
+                }
+                return Ok(None);
+            };
+            let (key, is_marked) = (equal.key.clone(), equal.marked);
+            lock(
+                self,
+                Spot::Record(key.clone()),
+                if index.clustered { Kind::Record } else { Kind::NextKey },
+            )?;
+            if !is_marked {
+                return Ok(Some(key));
+            }
+            (position, has_equal) = (Edge::after(key), true);
+        }
+    }
+
+    fn first_version(&mut self, index: &IndexLayout, content: Content<'_>) -> Option<Version> {
+        match content {
+            Content::Entry => None,
+            Content::NewRow(row, values) => Some(self.new_version(index, row, None, Some(values))),
+            Content::MovedRow(version) => Some(version.clone()),
+        }
+    }
+
+    /// Tells the history of a write. A deletion has no `after`, and an insert no `before`.
+    fn new_version(
+        &mut self,
+        index: &IndexLayout,
+        row: RowId,
+        before: Option<&Row>,
+        after: Option<&Row>,
+    ) -> Version {
+        let (txn, history) = (self.txn_id(), &mut self.kernel.state.history);
+        let number =
+            history.write((txn, self.frame.origin), (index.table, row), before, after.cloned());
+        let values = after.or(before).cloned().unwrap_or_default();
+        Version { values, deleted: after.is_none(), writer: Some(txn), row, number }
+    }
+
+    /// Updates or deletes a locked row. If it `moves` to another key, the record gets a delete mark and
+    /// the new version is given back, to be inserted there.
+    pub(super) fn write_version(
+        &mut self,
+        index: &IndexLayout,
+        key: &Key,
+        (old, new): (&Row, Option<&Row>),
+        moves: bool,
+    ) -> Run<Option<Version>> {
+        let write = |x: &mut Self| {
+            let row = x.state().row(index, key).newest().row;
+            let version = x.new_version(index, row, Some(old), new);
+            let (here, moved) = match moves {
+                true => (
+                    Version { values: old.clone(), deleted: true, ..version.clone() },
+                    Some(version),
+                ),
+                false => (version, None),
+            };
+            x.change_record(index, key, Change::Versioned, Some(here), LockReason::Write);
+            Ok(moved)
+        };
+        // Nobody can tell when a locked row is written, except dirty readers and the waiters that a
+        // change of size moves.
+        let shows = self.model.has_dirty_readers || new.is_some_and(|new| changes_size(old, new));
+        if shows { self.step(write) } else { self.once(write) }
+    }
+
+    /// The row's lock does not cover its entries: a read that an index covers locks only the entry.
+    pub(super) fn mark_entry(&mut self, index: &IndexLayout, key: &Key) -> Run<()> {
+        let entry = self.state().records(index).get(index, key).expect("a row has its entries");
+        let key = entry.key.clone();
+        self.acquire(RecordLock::of_writer(index.page, &key), Manner::Check, LockReason::Write)?;
+        self.change_record(index, &key, Change::Marked, None, LockReason::Write);
+        Ok(())
+    }
+
+    fn change_record(
+        &mut self,
+        index: &IndexLayout,
+        key: &Key,
+        change: Change,
+        version: Option<Version>,
+        why: LockReason,
+    ) {
+        let (client, page) = (self.client, index.page);
+        let record = self.kernel.state.records_mut(index).edit(index, key);
+        match version {
+            Some(version) => {
+                let resized = record
+                    .versions
+                    .last()
+                    .is_some_and(|old| changes_size(&old.values, &version.values));
+                record.push(version);
+                if resized {
+                    self.kernel.move_record(page, &Spot::Record(key.clone()));
+                }
+            }
+            None => {
+                record.marked = change == Change::Marked;
+                self.kernel.note_change_of(client, page);
+            }
+        }
+        self.kernel.state.txn_mut(client).undo.push(Undo { page, key: key.clone(), change });
+        if self.kernel.events.wanted() {
+            let lock = RecordLock::of_writer(page, key);
+            if !self.state().queue(page).covers(client, &lock.spot, lock.mode, lock.kind) {
+                self.kernel.report_lock(client, &lock, why);
+            }
+        }
+    }
+}

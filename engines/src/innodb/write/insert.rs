@@ -1,0 +1,221 @@
+//! INSERT and its answers to a duplicate key: IGNORE, ON DUPLICATE KEY UPDATE and REPLACE.
+//!
+//! None of them looks first. Each tries the insert, and on a duplicate undoes the row and keeps the
+//! locks that it took on the way. That is why an upsert can hold a gap where no row is.
+
+use simdb_models::event::LockReason;
+use simdb_models::id::{ColumnId, SourceId};
+use simdb_models::sql::{Assignment, Expr, InsertRows, OnConflict, Select};
+use simdb_models::value::{Row, Value};
+
+use super::Tally;
+use super::auto_increment::Numbers;
+use super::row::Duplicate;
+use crate::exec::{self, MORE, Run};
+use crate::innodb::errors;
+use crate::innodb::execution::Execution;
+use crate::innodb::flavor::ForeignKeys;
+use crate::innodb::lock::Mode;
+use crate::innodb::scan::{Cursor, Found, Notes, Search, Stretch};
+
+struct Insertion<'a, 't> {
+    tally: &'t mut Tally<'a>,
+    columns: &'a [ColumnId],
+    on_conflict: &'a OnConflict,
+    numbers: Numbers,
+}
+
+/// What the statement gives for one column.
+enum Given<'e> {
+    Default,
+    Expr(&'e Expr),
+    /// An output of the SELECT.
+    Value(Value, &'e Expr),
+}
+
+impl<'a> Execution<'a, '_> {
+    pub(super) fn insert(
+        &mut self,
+        tally: &mut Tally<'a>,
+        columns: &'a [ColumnId],
+        rows: &'a InsertRows,
+        on_conflict: &'a OnConflict,
+    ) -> Run<()> {
+        let numbers =
+            Numbers::new(if let InsertRows::Values(rows) = rows { Some(rows.len()) } else { None });
+        let mut insertion = Insertion { tally, columns, on_conflict, numbers };
+        match rows {
+            InsertRows::Values(rows) => rows.iter().try_for_each(|row| {
+                let given =
+                    row.iter().map(|expr| expr.as_ref().map_or(Given::Default, Given::Expr));
+                self.insert_given(&mut insertion, given)
+            }),
+            InsertRows::Query(select) => self.insert_selected(&mut insertion, select),
+        }
+    }
+
+    /// Each row goes in as it is read, unless the statement reads its own table.
+    fn insert_selected(
+        &mut self,
+        insertion: &mut Insertion<'a, '_>,
+        select: &'a Select,
+    ) -> Run<()> {
+        let mut insert = |x: &mut Self, row: Row| {
+            let outputs = row.iter().zip(&select.outputs);
+            x.insert_given(
+                insertion,
+                outputs.map(|(value, output)| Given::Value(value.clone(), &output.expr)),
+            )
+        };
+        let mut put_off = Vec::new();
+        let _ = exec::for_each_row(self, select, &mut |x| {
+            let row = exec::project(x, &select.outputs)?;
+            match x.plan.reads_before_writing {
+                true => put_off.push((row, x.frame.position(select))),
+                false => insert(x, row)?,
+            }
+            Ok(MORE)
+        })?;
+        put_off.into_iter().try_for_each(|(row, position)| {
+            self.frame.return_to(position);
+            insert(self, row)
+        })
+    }
+
+    fn insert_given<'e>(
+        &mut self,
+        insertion: &mut Insertion<'a, '_>,
+        given: impl Iterator<Item = Given<'e>>,
+    ) -> Run<()> {
+        insertion.tally.row_number += 1;
+        let mut row = self.build_row(insertion, given)?;
+        let (tally, numbers) = (&mut *insertion.tally, &mut insertion.numbers);
+        let table = tally.write.table;
+        if !self.passes_checks(tally, &row)?
+            || self.unless_ignored(tally, |x| x.check_parents_first(table, None, &row))?.is_none()
+        {
+            return Ok(());
+        }
+        let generated = self.number_row(table, numbers, &mut row)?;
+        let inserted = self.unless_ignored(tally, |x| match insertion.on_conflict {
+            OnConflict::Update { proposed, set, .. } => x.upsert(tally, &row, *proposed, set),
+            OnConflict::Replace => x.replace(tally, &row),
+            OnConflict::Fail | OnConflict::Nothing { .. } => match x.insert_row(table, &row)? {
+                Some(duplicate) => {
+                    Err(errors::duplicate(x.model, duplicate.index, &duplicate.key).into())
+                }
+                None => Ok(Written { row: row.clone(), affected: 1, is_new: true }),
+            },
+        })?;
+        let is_new = inserted.as_ref().is_some_and(|written| written.is_new);
+        self.settle_number(table, numbers, &row, generated, is_new)?;
+        let Some(written) = inserted else { return Ok(()) };
+        tally.affected += written.affected;
+        self.give_back(tally, written.row)
+    }
+
+    /// The AUTO_INCREMENT column may still be NULL.
+    fn build_row<'e>(
+        &mut self,
+        insertion: &Insertion<'a, '_>,
+        given: impl Iterator<Item = Given<'e>>,
+    ) -> Run<Row> {
+        let tally = &*insertion.tally;
+        let mut row = vec![Value::Null; tally.table.columns.len()];
+        let is_left_out = |id: &ColumnId| !insertion.columns.contains(id);
+        let left_out =
+            (0..row.len() as u16).map(ColumnId).filter(is_left_out).map(|id| (id, Given::Default));
+        for (id, given) in left_out.chain(insertion.columns.iter().copied().zip(given)) {
+            let column = tally.table.column(id);
+            let value = match given {
+                Given::Default => self.value_for(tally, column, None)?,
+                Given::Expr(expr) => self.value_for(tally, column, Some(expr))?,
+                Given::Value(value, expr) => self.convert(tally, column, value, expr)?,
+            };
+            row[id.index()] =
+                if column.auto_increment { value } else { self.not_null(tally, column, value)? };
+        }
+        Ok(row.into())
+    }
+
+    /// Inserts the row, or else undoes it and locks the row that is in its way.
+    fn insert_or_find(
+        &mut self,
+        tally: &Tally<'a>,
+        row: &Row,
+    ) -> Run<Option<(Duplicate<'a>, Found)>> {
+        loop {
+            let length = self.undo_length()?;
+            let Some(duplicate) = self.insert_row(tally.write.table, row)? else { return Ok(None) };
+            self.undo_row(length)?;
+            let (index, values) =
+                (duplicate.index, Row::from(&duplicate.key[..duplicate.index.declared]));
+            let search = Search::new(index, Mode::Exclusive, LockReason::Write);
+            let mut notes = Notes::of_check(index.table, &index.duplicate_test, values.clone());
+            if let Some(found) =
+                Cursor::new(self, search, Stretch::equal_to(values)).next(self, &mut notes)?
+            {
+                notes.row(self, &found.version)?;
+                return Ok(Some((duplicate, found)));
+            }
+        }
+    }
+
+    fn upsert(
+        &mut self,
+        tally: &Tally<'a>,
+        row: &Row,
+        proposed: SourceId,
+        set: &[Assignment],
+    ) -> Run<Written> {
+        let Some((_, Found { key, version })) = self.insert_or_find(tally, row)? else {
+            return Ok(Written { row: row.clone(), affected: 1, is_new: true });
+        };
+        self.frame.bind(proposed, row.clone(), None);
+        self.frame.bind(tally.write.target, version.values.clone(), Some(key.clone()));
+        let new = self.assign(tally, set)?;
+        let unchanged = |affected| Written { row: version.values.clone(), affected, is_new: false };
+        if new == version.values {
+            return Ok(unchanged(1));
+        }
+        if !self.passes_checks(tally, &new)? {
+            return Ok(unchanged(0));
+        }
+        let update = |x: &mut Self| x.update_row(tally.write.table, &key, &version.values, &new);
+        Ok(match self.unless_ignored(tally, update)? {
+            Some(()) => Written { row: new, affected: 2, is_new: false },
+            None => unchanged(1),
+        })
+    }
+
+    /// A duplicate in the last unique index is the last there can be, so that row is updated in
+    /// place of a delete and an insert, unless a foreign key could tell. Source: `write_record`.
+    fn replace(&mut self, tally: &Tally<'a>, row: &Row) -> Run<Written> {
+        let (table, mut affected) = (tally.write.table, 1);
+        let last_unique = self.model.layout.table(table).indexes.iter().rfind(|index| index.unique);
+        while let Some((duplicate, Found { key, version })) = self.insert_or_find(tally, row)? {
+            let is_last = last_unique.is_some_and(|last| last.page == duplicate.index.page);
+            if is_last && tally.table.referenced_by.is_empty() {
+                if *row != version.values {
+                    self.rewrite_row(table, &key, &version.values, row)?;
+                    affected += 1;
+                }
+                break;
+            }
+            // MySQL 9.6 forgets to look at the children here.
+            match self.model.flavor.foreign_keys {
+                ForeignKeys::SqlLayer => self.mark_row(table, &key, &version.values)?,
+                ForeignKeys::Engine => self.delete_row(table, &key, &version.values)?,
+            }
+            affected += 1;
+        }
+        Ok(Written { row: row.clone(), affected, is_new: true })
+    }
+}
+
+struct Written {
+    row: Row,
+    affected: u64,
+    /// The table now has the row that the statement gave.
+    is_new: bool,
+}
