@@ -1,0 +1,90 @@
+//! `simdb explore`.
+
+use clap::{Args, ValueEnum};
+use simdb_checker::search::{self, Deny, Options, Sampling, Shard, Strategy};
+use simdb_models::diagnostic::Diagnostic;
+
+use super::Exit;
+use crate::options::{EdgeArgs, Presentation, SearchArgs, Subject};
+use crate::{output, story, watch};
+
+#[derive(Args)]
+pub struct Explore {
+    #[command(flatten)]
+    subject: Subject,
+    #[command(flatten)]
+    presentation: Presentation,
+    /// List every distinct outcome
+    #[arg(long)]
+    outcomes: bool,
+    /// Also exit 1 on these: deadlock, stuck, exhausted, error, or a code such as 40001
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    deny: Vec<Deny>,
+    #[command(flatten)]
+    edges: EdgeArgs,
+    #[command(flatten)]
+    search: SearchArgs,
+    #[command(flatten)]
+    sampling: SamplingArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum StrategyName {
+    Exhaustive,
+    Pct,
+    Random,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Sampling")]
+pub(super) struct SamplingArgs {
+    /// Try every schedule, or only sample some
+    #[arg(long, value_enum, default_value = "exhaustive")]
+    strategy: StrategyName,
+    /// How many schedules to sample, also when an exhaustive search meets a limit
+    #[arg(long, value_name = "N", default_value_t = Sampling::default().runs)]
+    runs: u64,
+    /// How many orderings of two actions PCT aims to get right at once
+    #[arg(long, value_name = "D", value_parser = clap::value_parser!(u16).range(1..=100))]
+    #[arg(default_value_t = Sampling::default().depth as u16)]
+    depth: u16,
+    /// The same seed gives the same sample
+    #[arg(long, value_name = "N", default_value_t = Sampling::default().seed)]
+    seed: u64,
+    /// Do only share I of N of the runs; `simdb merge` joins the JSON reports
+    #[arg(long, value_name = "I/N", default_value_t)]
+    shard: Shard,
+}
+
+impl SamplingArgs {
+    pub fn apply(&self, options: Options) -> Result<Options, Diagnostic> {
+        let strategy = match self.strategy {
+            StrategyName::Exhaustive if self.shard.count() > 1 => {
+                let message = "an exhaustive search cannot be split into shards";
+                return Err(Diagnostic::new(message).with_help("add `--strategy pct`"));
+            }
+            StrategyName::Exhaustive => Strategy::Exhaustive,
+            StrategyName::Pct => Strategy::Pct,
+            StrategyName::Random => Strategy::Random,
+        };
+        let SamplingArgs { runs, depth, seed, shard, .. } = *self;
+        Ok(Options {
+            strategy,
+            sampling: Sampling { runs, depth: depth.into(), seed, shard },
+            ..options
+        })
+    }
+}
+
+impl Explore {
+    pub fn execute(self) -> Result<Exit, Diagnostic> {
+        let (scripts, target) = self.subject.load()?;
+        let options = self.sampling.apply(self.search.options(&scripts[0].header))?;
+        let options = Options { outcomes: self.outcomes, edges: self.edges.edges(), ..options };
+        let report =
+            watch::searching(&options.monitor, || search::explore(&scripts, target, &options))?;
+        let document = |telling| story::exploration(&report, &scripts[0], &self.deny, telling);
+        output::story(self.presentation, &report, document)?;
+        Ok(report.verdict(&self.deny).into())
+    }
+}

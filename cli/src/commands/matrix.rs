@@ -1,0 +1,72 @@
+//! `simdb matrix`.
+
+use clap::{Args, ValueEnum, ValueHint};
+use simdb_checker::search::{self, Answer};
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::script::Header;
+use simdb_models::target::{Level, Server, Target};
+
+use super::Exit;
+use crate::options::{SearchArgs, targets};
+use crate::story::matrix::{Grid, witnesses};
+use crate::{files, html, output, terminal, watch};
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Markdown,
+    Json,
+    Html,
+}
+
+#[derive(Args)]
+pub struct Matrix {
+    /// Files, folders or built-ins [default: all the built-ins]
+    #[arg(value_hint = ValueHint::AnyPath)]
+    scenarios: Vec<String>,
+    /// Only these engines
+    #[arg(short, long, value_name = "ENGINES", value_delimiter = ',')]
+    engine: Vec<String>,
+    /// Only these levels
+    #[arg(short, long, value_name = "LEVELS", value_delimiter = ',', value_parser = Level::parse)]
+    isolation: Vec<Level>,
+    /// How to print it; in HTML, a cell opens its schedule
+    #[arg(short, long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    search: SearchArgs,
+}
+
+impl Matrix {
+    pub fn execute(self) -> Result<Exit, Diagnostic> {
+        let (scenarios, targets) = (files::scenarios(&self.scenarios)?, self.targets()?);
+        let options = self.search.options(&Header::default());
+        let matrix =
+            watch::searching(&options.monitor, || search::matrix(&scenarios, &targets, &options))?;
+        let grid = Grid::new(&matrix, &targets);
+        match self.format {
+            Format::Text => output::page(&terminal::matrix::draw(&grid)),
+            Format::Markdown => output::file(&terminal::matrix::markdown(&grid)),
+            Format::Json => output::json(&matrix),
+            Format::Html => output::file(&html::render(&witnesses(&matrix, &grid)?, Some(&grid))),
+        }?;
+        let cells = matrix.rows.iter().flat_map(|row| &row.cells);
+        Ok(Exit::worst(cells.map(|cell| match cell.answer {
+            Answer::Refused { .. } => Exit::BadInput,
+            Answer::Unknown => Exit::Unfinished,
+            Answer::Possible { .. } | Answer::Prevented(_) => Exit::Fine,
+        })))
+    }
+
+    fn targets(&self) -> Result<Vec<Target>, Diagnostic> {
+        let every_engine = Server::ALL.map(|server| server.name().to_owned());
+        let engines =
+            if self.engine.is_empty() { &every_engine[..] } else { &self.engine }.to_vec();
+        let levels =
+            if self.isolation.is_empty() { &Level::ALL[..] } else { &self.isolation }.to_vec();
+        let mut wanted = targets(None, None, &Header { engines, levels, ..Header::default() })?;
+        wanted.sort();
+        Ok(wanted)
+    }
+}

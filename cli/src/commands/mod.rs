@@ -1,0 +1,167 @@
+//! The commands. Each has its arguments, calls a library, and picks a rendering.
+
+mod advise;
+mod catalogue;
+mod check;
+mod diff;
+mod explore;
+mod matrix;
+mod merge;
+mod play;
+mod record;
+mod run;
+mod shrink;
+mod test;
+mod verify;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use simdb_checker::search::Verdict;
+use simdb_models::diagnostic::Diagnostic;
+
+use crate::output;
+use crate::suite::{Outcome, Suite};
+
+const EXAMPLES: &str = "\
+Start here:
+  simdb explore g2-item --engine si    see write skew, step by step
+  simdb show g2-item > mine.sql        get a file to edit
+
+Exit codes: 0 nothing is wrong, 1 something is, 2 bad input or no server, 3 not everything was tried";
+
+#[derive(Parser)]
+#[command(version, about, after_help = EXAMPLES, max_term_width = 100)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Try every schedule of a scenario, and explain what can go wrong
+    Explore(explore::Explore),
+    /// Run one schedule on a model
+    Run(run::Run),
+    /// Be the scheduler: choose who goes next, and look inside the engine
+    Play(play::Play),
+    /// List the built-in scenarios
+    List(catalogue::List),
+    /// Print a built-in scenario, as a file to edit and run
+    Show(catalogue::Show),
+    /// Tabulate scenarios against engines and levels
+    Matrix(matrix::Matrix),
+    /// Show the outcomes that only one of two engines or levels can give
+    Diff(diff::Diff),
+    /// Find the smallest changes that make a scenario right
+    Advise(advise::Advise),
+    /// Reduce a failing scenario to a small one that fails in the same way
+    Shrink(shrink::Shrink),
+    /// Hold scenario files to what their headers expect
+    Test(test::Test),
+    /// Run one schedule on a real server
+    Record(record::Record),
+    /// Compare recorded traces with the model, offline
+    Check(check::Check),
+    /// Predict, record on a real server, and compare
+    Verify(verify::Verify),
+    /// Join the JSON reports of several shards
+    Merge(merge::Merge),
+    /// Print a script that makes a shell complete simdb's arguments
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Fine = 0,
+    Wrong = 1,
+    BadInput = 2,
+    Unfinished = 3,
+}
+
+impl Exit {
+    fn wrong_if(wrong: bool) -> Exit {
+        if wrong { Exit::Wrong } else { Exit::Fine }
+    }
+
+    fn of_suite(suite: &Suite) -> Exit {
+        Exit::worst(suite.cases.iter().map(|case| match case.outcome {
+            Outcome::Passed => Exit::Fine,
+            Outcome::Failed => Exit::Wrong,
+            Outcome::Error => Exit::BadInput,
+            Outcome::Inconclusive => Exit::Unfinished,
+        }))
+    }
+
+    /// Of many cases: something wrong wins over bad input, and both over an unfinished search.
+    fn worst(exits: impl IntoIterator<Item = Exit>) -> Exit {
+        let exits: Vec<_> = exits.into_iter().collect();
+        let order = [Exit::Wrong, Exit::BadInput, Exit::Unfinished];
+        order.into_iter().find(|exit| exits.contains(exit)).unwrap_or(Exit::Fine)
+    }
+}
+
+impl From<Verdict> for Exit {
+    fn from(verdict: Verdict) -> Exit {
+        match verdict {
+            Verdict::Clean => Exit::Fine,
+            Verdict::Wrong => Exit::Wrong,
+            Verdict::Unfinished => Exit::Unfinished,
+        }
+    }
+}
+
+pub fn execute(words: Vec<OsString>) -> Result<Exit, Diagnostic> {
+    refuse_stray_urls(&words)?;
+    match Arguments::parse_from(words).command {
+        Command::Explore(command) => command.execute(),
+        Command::Run(command) => command.execute(),
+        Command::Play(command) => command.execute(),
+        Command::List(command) => command.execute(),
+        Command::Show(command) => command.execute(),
+        Command::Matrix(command) => command.execute(),
+        Command::Diff(command) => command.execute(),
+        Command::Advise(command) => command.execute(),
+        Command::Shrink(command) => command.execute(),
+        Command::Test(command) => command.execute(),
+        Command::Record(command) => command.execute(),
+        Command::Check(command) => command.execute(),
+        Command::Verify(command) => command.execute(),
+        Command::Merge(command) => command.execute(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "simdb", &mut script);
+            output::file(&String::from_utf8_lossy(&script)).map(|()| Exit::Fine)
+        }
+    }
+}
+
+/// Error messages repeat arguments, so one that may hold a password is refused here, unrepeated,
+/// unless it is the value of `--url`.
+fn refuse_stray_urls(words: &[OsString]) -> Result<(), Diagnostic> {
+    let mut options_ended = false;
+    for (at, (before, word)) in words.iter().zip(&words[1..]).enumerate() {
+        options_ended |= before == "--";
+        let text = word.to_string_lossy().to_lowercase();
+        let is_the_url = !options_ended && (before == "--url" || text.starts_with("--url="));
+        let has_login = text.split_once('@').is_some_and(|(login, _)| login.contains(':'));
+        let is_suspect = text.contains("://") || text.contains("password=") || has_login;
+        if is_suspect && !is_the_url && !Path::new(word).exists() {
+            let message = format!("argument {} looks like a server's address", at + 1);
+            let help = "give that after `--url`, or in DATABASE_URL, to record, verify or fuzz";
+            return Err(Diagnostic::new(message).with_help(help));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_arguments_are_declared_consistently() {
+        Arguments::command().debug_assert();
+    }
+}

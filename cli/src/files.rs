@@ -1,0 +1,60 @@
+//! The files that arguments name.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::target::Server;
+use simdb_scenarios::{catalogue, file};
+
+/// Reads a file, or standard input for `-`.
+pub fn read(path: &str) -> Result<String, Diagnostic> {
+    let text = match path {
+        "-" => std::io::read_to_string(std::io::stdin()),
+        _ => std::fs::read_to_string(path),
+    };
+    text.map_err(|error| Diagnostic::new(format!("cannot read {path}: {error}")))
+}
+
+/// Puts the scenarios in and below each folder in its place. No argument means every built-in.
+pub fn scenarios(arguments: &[String]) -> Result<Vec<String>, Diagnostic> {
+    if arguments.is_empty() {
+        return Ok(catalogue::ENTRIES.iter().map(|entry| entry.name.to_owned()).collect());
+    }
+    let mut found = Vec::new();
+    for argument in arguments {
+        match Path::new(argument).is_dir() {
+            true => found.extend(in_folder(argument)?),
+            false => found.push(argument.clone()),
+        }
+    }
+    Ok(found)
+}
+
+/// The `.sql` files in the order of their names, without the schemas that they include.
+fn in_folder(folder: &str) -> Result<Vec<String>, Diagnostic> {
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
+        let path = entry.map_err(|error| Diagnostic::new(error.to_string()))?.into_path();
+        if path.is_file() && path.extension().is_some_and(|end| end.eq_ignore_ascii_case("sql")) {
+            files.push(path.display().to_string());
+        }
+    }
+    let included: HashSet<PathBuf> = files.iter().flat_map(|name| includes(name)).collect();
+    files.retain(|name| !std::fs::canonicalize(name).is_ok_and(|path| included.contains(&path)));
+    if files.is_empty() {
+        return Err(Diagnostic::new(format!("the folder {folder} has no .sql file")));
+    }
+    Ok(files)
+}
+
+/// A scenario that does not load includes nothing here; its fault is reported when it is run.
+fn includes(scenario: &str) -> Vec<PathBuf> {
+    let scripts = Server::ALL.into_iter().filter_map(|server| file::load(scenario, server).ok());
+    let mut names = HashSet::new();
+    for script in scripts.filter_map(|scripts| scripts.into_iter().next()) {
+        let sources = script.setup.iter().map(|sql| &sql.span.file.name);
+        names.extend(sources.filter(|name| **name != script.file.name).cloned());
+    }
+    names.iter().filter_map(|name| std::fs::canonicalize(name).ok()).collect()
+}

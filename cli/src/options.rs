@@ -1,0 +1,280 @@
+//! Arguments that several commands share.
+
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum, ValueHint};
+use simdb_checker::anomaly::Edges;
+use simdb_checker::search::{Granularity, Limits, Options};
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::script::{Fault, Header, Script};
+use simdb_models::target::{Level, Server, Target};
+use simdb_recorder::Recorder;
+use simdb_scenarios::file;
+
+use crate::{output, watch};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum DataFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+/// For commands that show schedules.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum StoryFormat {
+    #[default]
+    Text,
+    Json,
+    Html,
+    Dot,
+    Mermaid,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Presentation {
+    /// How to print it; dot and mermaid draw the dependency graph
+    #[arg(short, long, value_enum, default_value_t)]
+    pub format: StoryFormat,
+    /// Say under each step what the engine did, and why
+    #[arg(long)]
+    pub explain: bool,
+}
+
+/// For commands that pass or fail many cases.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum SuiteFormat {
+    #[default]
+    Text,
+    Json,
+    Junit,
+}
+
+/// One scenario on one model.
+#[derive(Args)]
+pub struct Subject {
+    /// A scenario file, or a name from `simdb list`
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub scenario: String,
+    /// postgres, mysql or mariadb; or si, ssi, 2pl or snapshot-rr, which also fix the level
+    /// [default: the file's, or postgres]
+    #[arg(short, long)]
+    engine: Option<String>,
+    /// read-uncommitted, read-committed, repeatable-read or serializable [default: the file's, or
+    /// the server's]
+    #[arg(short, long, value_name = "LEVEL", value_parser = Level::parse)]
+    isolation: Option<Level>,
+}
+
+impl Subject {
+    /// There is one script for each choice of the file's parameters.
+    pub fn load(&self) -> Result<(Vec<Script>, Target), Diagnostic> {
+        let header = file::load_header(&self.scenario)?;
+        let target = targets(self.engine.as_deref(), self.isolation, &header)?[0];
+        Ok((file::load(&self.scenario, target.server)?, target))
+    }
+}
+
+/// The targets that a header names, with what the command line says in place of either half.
+pub fn targets(
+    engine: Option<&str>,
+    level: Option<Level>,
+    header: &Header,
+) -> Result<Vec<Target>, Diagnostic> {
+    let resolve = |engine: &str, level| Target::resolve(engine, level).map_err(Diagnostic::new);
+    let engines: Vec<&str> = match engine {
+        Some(engine) => vec![engine],
+        None if header.engines.is_empty() => vec![Server::Postgres.name()],
+        None => header.engines.iter().map(String::as_str).collect(),
+    };
+    let mut targets = Vec::new();
+    for name in engines {
+        let plain = resolve(name, None)?;
+        let is_alias = !name.eq_ignore_ascii_case(plain.server.name());
+        let levels = match level {
+            Some(_) if engine.is_some() => vec![resolve(name, level)?.level],
+            Some(level) => vec![level],
+            None if is_alias || header.levels.is_empty() => vec![plain.level],
+            None => header.levels.clone(),
+        };
+        for target in levels.into_iter().map(|level| Target { level, ..plain }) {
+            if !targets.contains(&target) {
+                targets.push(target);
+            }
+        }
+    }
+    Ok(targets)
+}
+
+/// Which one schedule.
+#[derive(Args)]
+pub struct OneSchedule {
+    /// Issue the steps in this order, such as 1,3,2; the rest follow as in the file
+    #[arg(long, value_name = "STEPS", value_delimiter = ',')]
+    pub order: Vec<usize>,
+    #[command(flatten)]
+    pub choice: Choice,
+}
+
+#[derive(Args)]
+pub struct Choice {
+    /// The value of a CHOOSE parameter, such as t1.amount=10 [default: its first]
+    #[arg(long, value_name = "NAME=VALUE")]
+    choose: Vec<String>,
+}
+
+impl Choice {
+    pub fn pick(&self, scripts: Vec<Script>) -> Result<Script, Diagnostic> {
+        let tight = |choice: &String| choice.replacen(" = ", "=", 1);
+        let mut known: Vec<_> =
+            scripts.iter().flat_map(|script| &script.choices).map(tight).collect();
+        known.sort();
+        known.dedup();
+        let has =
+            |script: &Script, wanted| script.choices.iter().any(|c| tight(c) == tight(wanted));
+        let found = scripts.into_iter().find(|script| self.choose.iter().all(|c| has(script, c)));
+        found.ok_or_else(|| {
+            let help = match known.is_empty() {
+                true => "the file has no CHOOSE".to_owned(),
+                false => format!("choose from {}", known.join(", ")),
+            };
+            Diagnostic::new(format!("the scenario has no choice `{}`", self.choose.join(" ")))
+                .with_help(help)
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum ExtraEdge {
+    Process,
+    Realtime,
+}
+
+#[derive(Args)]
+pub struct EdgeArgs {
+    /// Add these edges to the graph, to find runs that are serializable but not strictly so
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    edges: Vec<ExtraEdge>,
+}
+
+impl EdgeArgs {
+    pub fn edges(&self) -> Edges {
+        let has = |edge| self.edges.contains(&edge);
+        Edges { process: has(ExtraEdge::Process), real_time: has(ExtraEdge::Realtime) }
+    }
+}
+
+/// What every search takes.
+#[derive(Args)]
+#[command(next_help_heading = "Search")]
+pub struct SearchArgs {
+    /// Where other clients may run: between rows, as on a server, or only between statements
+    #[arg(short, long, default_value = "row", value_parser = granularity())]
+    granularity: Granularity,
+    /// Try these faults wherever they can strike: lost-reply, lost-request, error, crash
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = Fault::parse)]
+    faults: Vec<Fault>,
+    /// The most injected faults in one schedule
+    #[arg(long, value_name = "N", default_value_t = Options::default().max_faults)]
+    max_faults: u8,
+    /// How many threads search; the output is the same [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Turn off the reductions, which skip only schedules that cannot differ
+    #[arg(long)]
+    no_reduce: bool,
+    /// Stop a search after this many states
+    #[arg(long, value_name = "N", default_value_t = Limits::default().states)]
+    max_states: usize,
+    /// Stop a search after this long
+    #[arg(long, value_name = "SECONDS", default_value_t = Limits::default().time.as_secs() as u32)]
+    max_time: u32,
+    /// Stop a search when the process has this much memory
+    #[arg(long, value_name = "MIB", default_value_t = Limits::default().memory >> 20)]
+    max_memory: usize,
+}
+
+fn granularity() -> impl TypedValueParser<Value = Granularity> {
+    let parse =
+        |name: String| if name == "row" { Granularity::Row } else { Granularity::Statement };
+    PossibleValuesParser::new(["row", "statement"]).map(parse)
+}
+
+impl SearchArgs {
+    pub fn options(&self, header: &Header) -> Options {
+        let usual = Options::default();
+        let options = Options {
+            granularity: self.granularity,
+            faults: self.faults.clone(),
+            max_faults: self.max_faults,
+            threads: self.threads.map_or(usual.threads, usize::from),
+            reduce: !self.no_reduce,
+            limits: Limits {
+                states: self.max_states,
+                time: Duration::from_secs(self.max_time.into()),
+                memory: self.max_memory.saturating_mul(1 << 20),
+            },
+            ..usual
+        };
+        options.for_file(header)
+    }
+}
+
+/// A real server.
+#[derive(Args)]
+pub struct ServerArgs {
+    /// postgres://… or mysql://…; simdb works there only in a scratch schema of its own
+    #[arg(long, env = "DATABASE_URL", hide_env_values = true)]
+    url: String,
+    /// Give up on a statement that neither ends nor waits for another client in this time
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(default_value_t = simdb_recorder::Options::default().timeout.as_secs() as u32)]
+    timeout: u32,
+}
+
+impl ServerArgs {
+    /// Connects, does the work, and removes the scratch schema however the work ends.
+    pub fn with_recorder<T>(
+        &self,
+        work: impl FnOnce(&mut Recorder) -> Result<T, Diagnostic>,
+    ) -> Result<T, Diagnostic> {
+        let timeout = Duration::from_secs(self.timeout.into());
+        let options = simdb_recorder::Options { timeout, ..Default::default() };
+        watch::interrupt_sets(&options.interrupt);
+        let mut recorder = Recorder::connect(&self.url, options)
+            .map_err(simdb_recorder::Error::into_diagnostic)?;
+        recorder.server().notes.iter().for_each(|note| output::note(note));
+        let result = work(&mut recorder);
+        if let Err(left_behind) = recorder.close() {
+            output::error(&left_behind.into_diagnostic());
+        }
+        result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(engine: Option<&str>, level: Option<Level>, engines: &[&str]) -> Vec<String> {
+        let engines = engines.iter().map(|name| name.to_string()).collect();
+        let header = Header { engines, levels: vec![Level::ReadUncommitted], ..Header::default() };
+        let found = targets(engine, level, &header).unwrap();
+        found.iter().map(|target| format!("{}:{}", target.server, target.level)).collect()
+    }
+
+    #[test]
+    fn the_command_line_overrides_each_half_of_the_header() {
+        assert_eq!(
+            names(None, None, &["mysql", "ssi"]),
+            ["mysql:read-uncommitted", "postgres:serializable"]
+        );
+        assert_eq!(names(Some("mariadb"), None, &["ssi"]), ["mariadb:read-uncommitted"]);
+        assert_eq!(names(Some("si"), None, &[]), ["postgres:repeatable-read"]);
+        assert_eq!(
+            names(None, Some(Level::ReadCommitted), &["si", "ssi"]),
+            ["postgres:read-committed"]
+        );
+    }
+}

@@ -1,0 +1,70 @@
+//! The report of what tells two engines or levels apart.
+
+use simdb_checker::search::{Difference, Side};
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::target::Target;
+
+use super::one_run::summary;
+use super::words::{count, series, short};
+use super::{Document, Exhibit, Telling, Tone, outcomes};
+
+/// Unless all are asked for, each side shows this many of its outcomes step by step.
+const FEW: usize = 2;
+
+pub fn difference(
+    scenario: &str,
+    found: &Difference,
+    all: bool,
+    telling: Telling,
+) -> Result<Document, Diagnostic> {
+    let differing = found.sides.iter().filter(|side| !side.outcomes.is_empty());
+    let claims: Vec<_> = differing.clone().map(claim).collect();
+    let verdict = match (found.complete, claims.is_empty()) {
+        (true, true) => Tone::Good.of("Both give the same outcomes, over every schedule of these transactions on these rows."),
+        (true, false) => Tone::Bad.of(format!("Only {}.", claims.join("; only "))),
+        (false, _) => Tone::Wait.of("Unknown: not every schedule was tried, so either side may give what is listed for the other."),
+    };
+    let [one, other] = found.sides.each_ref().map(target);
+    let mut document = Document::new(verdict, format!("{scenario} on {one} and on {other}"));
+    document.preface.push(format!("They have {} in common.", count(found.shared, "outcome")));
+    for side in differing {
+        let shown = if all { side.outcomes.len() } else { FEW };
+        for run in side.outcomes.iter().take(shown) {
+            let mut exhibit =
+                Exhibit::witness(format!("Only on {}", target(side)), run, &[], telling)?;
+            exhibit.preface.insert(0, summary(run, &run.anomalies()?).text);
+            document.exhibits.push(exhibit);
+        }
+        if side.outcomes.len() > shown {
+            let title = format!(
+                "{} only on {} (--all shows a schedule for each)",
+                count(side.outcomes.len(), "outcome"),
+                target(side)
+            );
+            let listed = side
+                .outcomes
+                .iter()
+                .take(20)
+                .map(outcomes::of_run)
+                .collect::<Result<Vec<_>, _>>()?;
+            document.tables.push(outcomes::table(
+                title,
+                side.outcomes[0].simulation().script(),
+                &listed,
+            ));
+        }
+    }
+    Ok(document)
+}
+
+fn target(side: &Side) -> Target {
+    Target { server: side.engine, level: side.isolation }
+}
+
+/// "mysql:repeatable-read gives 2 outcomes, with G-single".
+fn claim(side: &Side) -> String {
+    let with = if side.symptoms.is_empty() { "" } else { ", with " };
+    let (outcomes, symptoms) =
+        (count(side.outcomes.len(), "outcome"), series(&side.symptoms, "and"));
+    format!("{} gives {outcomes}{with}{symptoms}", short(target(side)))
+}

@@ -1,0 +1,106 @@
+//! Runs, put into words once for every kind of output: the terminal, HTML and the graph formats.
+//!
+//! A [`Story`] is a schedule as a list of [`Beat`]s. It is told from the frames of a replay where the
+//! model ran it, and from the trace alone where a server did.
+
+mod checks;
+mod dependencies;
+mod difference;
+mod document;
+mod exploration;
+pub mod matrix;
+mod names;
+mod narrator;
+pub mod one_run;
+mod outcomes;
+mod recorded;
+mod replayed;
+mod results;
+mod scene;
+pub mod verdict;
+pub mod words;
+
+use serde::Serialize;
+use simdb_models::id::{ClientId, StepId};
+use simdb_models::script::{Script, Step};
+
+pub use checks::checks;
+pub use dependencies::Diagram;
+pub use difference::difference;
+pub use document::{Document, Exhibit, Table};
+pub use exploration::exploration;
+pub use names::Names;
+pub use replayed::Telling;
+pub use scene::{NumberLine, Scene, Version};
+pub use words::{Line, Tone};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Story {
+    pub clients: Vec<String>,
+    pub beats: Vec<Beat>,
+    /// The final tables, and what held or broke.
+    pub ending: Vec<Line>,
+}
+
+/// A stretch of time in which one statement runs.
+#[derive(Clone, Debug, Serialize)]
+pub struct Beat {
+    pub client: usize,
+    /// `None` for the ROLLBACK that a client sends by itself.
+    pub step: Option<usize>,
+    pub sql: String,
+    /// The statement began in an earlier beat.
+    pub resumed: bool,
+    pub results: Vec<Line>,
+    /// What the engine did, and why.
+    pub notes: Vec<Line>,
+    /// The engine afterwards, if that was asked for and has changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scene: Option<Scene>,
+}
+
+impl Story {
+    fn new(script: &Script, beats: Vec<Beat>) -> Story {
+        let clients = script.clients.iter().map(|client| client.name.clone()).collect();
+        Story { clients, beats, ending: Vec::new() }
+    }
+}
+
+impl Beat {
+    fn issued(script: &Script, id: StepId) -> Beat {
+        let step = script.step(id);
+        let condition = step.condition.as_ref().map(|sql| format!(" -- if {}", sql.one_line()));
+        let sql = step.sql.one_line() + &condition.unwrap_or_default();
+        Beat::new(step.client, Some(id), sql)
+    }
+
+    fn resumed(script: &Script, id: StepId) -> Beat {
+        let step = script.step(id);
+        Beat {
+            resumed: true,
+            ..Beat::new(step.client, Some(id), format!("{} goes on", verb(step)))
+        }
+    }
+
+    fn new(client: ClientId, step: Option<StepId>, sql: String) -> Beat {
+        Beat {
+            client: client.index(),
+            step: step.map(StepId::number),
+            sql,
+            resumed: false,
+            results: Vec::new(),
+            notes: Vec::new(),
+            scene: None,
+        }
+    }
+}
+
+fn step_id(number: usize) -> StepId {
+    StepId((number - 1) as u16)
+}
+
+/// The statement's first word, such as UPDATE.
+fn verb(step: &Step) -> String {
+    let mut words = step.sql.text.split(|c: char| !c.is_alphabetic());
+    words.find(|word| !word.is_empty()).unwrap_or_default().to_uppercase()
+}

@@ -1,0 +1,114 @@
+//! Outcomes as a compact table: a row each, with only the results that tell them apart.
+
+use simdb_checker::schedule::Run;
+use simdb_checker::search::{Outcome, Report};
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::script::Script;
+use simdb_models::trace::{Status, StepTrace};
+
+use super::results::outcome;
+use super::words::{count, number, rows};
+use super::{Line, Table, Tone};
+
+/// More clients than this share one column.
+const MOST_COLUMNS: usize = 3;
+
+pub(super) fn of_report(report: &Report, script: &Script) -> Result<Option<Table>, Diagnostic> {
+    let outcomes = match &report.outcomes {
+        Some(runs) => runs.iter().map(of_run).collect::<Result<_, _>>()?,
+        None => report.preview.clone(),
+    };
+    let mut title = count(report.outcome_count as usize, "outcome");
+    let shown: u64 = outcomes.iter().map(|outcome| outcome.copies).sum();
+    if shown < report.outcome_count {
+        title += &format!(", of which these are {} (--outcomes lists all)", number(shown as usize));
+    }
+    Ok((!outcomes.is_empty()).then(|| table(title, script, &outcomes)))
+}
+
+pub(super) fn of_run(run: &Run) -> Result<Outcome, Diagnostic> {
+    let anomalies = run.anomalies()?.iter().map(|anomaly| anomaly.kind.to_string()).collect();
+    let trace = run.trace.clone();
+    Ok(Outcome {
+        steps: trace.steps,
+        tables: trace.tables,
+        violated: trace.violated,
+        anomalies,
+        copies: 1,
+    })
+}
+
+pub(super) fn table(title: String, script: &Script, outcomes: &[Outcome]) -> Table {
+    let alone = outcomes.len() == 1;
+    let telling: Vec<bool> = (0..script.steps.len()).map(|at| varies(outcomes, at)).collect();
+    let first = &outcomes[0].tables;
+    let differs =
+        |name: &&String| outcomes.iter().any(|other| other.tables.get(*name) != first.get(*name));
+    let mut tables: Vec<&String> = first.keys().filter(differs).collect();
+    if tables.is_empty() {
+        tables = first.keys().filter(|name| !first[*name].is_empty()).collect();
+    }
+    let lanes: Vec<Option<&String>> = match script.clients.len() {
+        ..=MOST_COLUMNS => script.clients.iter().map(|client| Some(&client.name)).collect(),
+        _ => vec![None],
+    };
+    let row = |outcome: &Outcome| {
+        let lanes = lanes.iter().map(|client| results(outcome, *client, &telling, alone));
+        lanes.chain([ending(outcome, &tables), judgement(outcome)]).collect()
+    };
+    let mut header: Vec<_> =
+        lanes.iter().map(|name| name.map_or("steps".into(), String::clone)).collect();
+    header.push(if let [only] = tables[..] {
+        format!("{only} at the end")
+    } else {
+        "at the end".into()
+    });
+    header.push("wrong".into());
+    Table { title, header, rows: outcomes.iter().map(row).collect() }
+}
+
+/// Whether the step can succeed with different results.
+fn varies(outcomes: &[Outcome], at: usize) -> bool {
+    let steps = outcomes.iter().filter_map(|outcome| outcome.steps.get(at));
+    let mut results =
+        steps.filter(|step| step.status == Status::Ok).map(|step| (&step.rows, step.affected));
+    results.next().is_some_and(|first| results.any(|other| other != first))
+}
+
+/// "3 → (10); 7 ✗ 40001", for one client or for all. Steps that an error takes with it are left out.
+fn results(of: &Outcome, client: Option<&String>, telling: &[bool], alone: bool) -> Line {
+    let mut failed: Vec<&String> = Vec::new();
+    let mut parts = Vec::new();
+    let is_asked = |step: &&StepTrace| client.is_none_or(|name| *name == step.client);
+    for step in of.steps.iter().filter(is_asked) {
+        let sign = match step.status {
+            Status::Ok if telling[step.step - 1] || (alone && step.rows.is_some()) => "→ ",
+            Status::Error => "✗ ",
+            Status::Skipped if !failed.contains(&&step.client) => "",
+            Status::Stuck => "",
+            _ => continue,
+        };
+        failed.extend((step.status == Status::Error).then_some(&step.client));
+        parts.push(format!("#{} {sign}{}", step.step, outcome(step).text));
+    }
+    match (parts.is_empty(), failed.is_empty()) {
+        (true, _) => Tone::Quiet.of("ok"),
+        (_, true) => Tone::Plain.of(parts.join("; ")),
+        (_, false) => Tone::Wait.of(parts.join("; ")),
+    }
+}
+
+fn ending(of: &Outcome, tables: &[&String]) -> Line {
+    let table = |name: &&String| {
+        let found = rows(of.tables.get(*name).map_or(&[], Vec::as_slice));
+        if tables.len() == 1 { found } else { format!("{name}: {found}") }
+    };
+    let mut parts: Vec<_> = tables.iter().map(table).collect();
+    parts.extend((of.copies > 1).then(|| format!("and {} with clients swapped", of.copies - 1)));
+    Tone::Plain.of(parts.join("; "))
+}
+
+fn judgement(of: &Outcome) -> Line {
+    let wrong: Vec<_> = of.violated.iter().chain(&of.anomalies).map(String::as_str).collect();
+    if wrong.is_empty() { Tone::Quiet.of("-") } else { Tone::Bad.of(wrong.join(", ")) }
+}

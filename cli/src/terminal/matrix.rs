@@ -1,0 +1,128 @@
+//! The matrix as text. Servers stand side by side where they fit, and otherwise one under another.
+
+use std::ops::Range;
+
+use simdb_models::target::Level;
+use textwrap::core::display_width;
+
+use super::page::{Page, pad, printable};
+use crate::story::matrix::{Grid, LEGEND};
+use crate::story::{Line, Tone};
+
+const RULE: &str = "│ ";
+
+/// The columns of one server.
+struct Block {
+    server: String,
+    columns: Range<usize>,
+}
+
+struct Layout<'a> {
+    grid: &'a Grid,
+    names: usize,
+    /// Of each column, with the space after it.
+    widths: Vec<usize>,
+}
+
+pub fn draw(grid: &Grid) -> Page {
+    let mut page = Page::new();
+    let layout = Layout::new(grid);
+    let mut start = 0;
+    let block = |(server, count): (String, usize)| {
+        start += count;
+        Block { server, columns: start - count..start }
+    };
+    let blocks: Vec<Block> = grid.servers().into_iter().map(block).collect();
+    let whole = layout.names + blocks.iter().map(|block| layout.width(block) + 2).sum::<usize>();
+    for band in blocks.chunks(if whole <= page.width + 1 { blocks.len() } else { 1 }) {
+        layout.band(&mut page, band);
+        page.gap();
+    }
+    page.paragraph(Tone::Quiet, LEGEND);
+    page.paragraph(
+        Tone::Quiet,
+        "RU, RC, RR and SER are the levels from read-uncommitted to serializable.",
+    );
+    grid.footnotes.iter().for_each(|note| page.item("  ", Tone::Quiet, note));
+    page
+}
+
+impl Layout<'_> {
+    fn new(grid: &Grid) -> Layout<'_> {
+        let names = grid.rows.iter().map(|row| display_width(&printable(&row.scenario)));
+        let widest =
+            |at: usize| grid.rows.iter().map(|row| row.cells[at].0.text.len()).fold(3, usize::max);
+        let widths = (0..grid.targets.len()).map(|at| widest(at) + 1).collect();
+        Layout { grid, names: names.max().unwrap_or_default() + 1, widths }
+    }
+
+    fn width(&self, block: &Block) -> usize {
+        self.widths[block.columns.clone()].iter().sum::<usize>().max(block.server.len() + 1)
+    }
+
+    fn band(&self, page: &mut Page, blocks: &[Block]) {
+        let cells = |block: &Block, cell: &dyn Fn(usize) -> Line| -> Vec<Line> {
+            let padded = |at| cell(at).tone.of(pad(&cell(at).text, self.widths[at]));
+            block.columns.clone().map(padded).collect()
+        };
+        self.row(page, "", blocks, |block| vec![Tone::Strong.of(&block.server)]);
+        let level = |at: usize| Tone::Strong.of(initials(self.grid.targets[at].level));
+        self.row(page, "", blocks, |block| cells(block, &level));
+        let rules = blocks.iter().map(|block| format!("┼─{}", "─".repeat(self.width(block))));
+        let rule = "─".repeat(self.names) + &rules.collect::<String>();
+        page.line(Tone::Quiet, rule.strip_suffix('─').unwrap_or(&rule));
+        for row in &self.grid.rows {
+            self.row(page, &row.scenario, blocks, |block| {
+                cells(block, &|at| row.cells[at].0.clone())
+            });
+        }
+    }
+
+    fn row(
+        &self,
+        page: &mut Page,
+        name: &str,
+        blocks: &[Block],
+        cells: impl Fn(&Block) -> Vec<Line>,
+    ) {
+        let mut spans = vec![Tone::Plain.of(pad(&printable(name), self.names))];
+        for block in blocks {
+            let cells = cells(block);
+            let used: usize = cells.iter().map(|cell| display_width(&cell.text)).sum();
+            spans.push(Tone::Quiet.of(RULE));
+            spans.extend(cells);
+            spans.push(Tone::Plain.of(" ".repeat(self.width(block) - used)));
+        }
+        page.spans(&spans);
+    }
+}
+
+fn initials(level: Level) -> &'static str {
+    match level {
+        Level::ReadUncommitted => "RU",
+        Level::ReadCommitted => "RC",
+        Level::RepeatableRead => "RR",
+        Level::Serializable => "SER",
+    }
+}
+
+pub fn markdown(grid: &Grid) -> String {
+    let escape =
+        |c: char| if r"\`*_[]<>|&~$".contains(c) { format!("\\{c}") } else { c.to_string() };
+    let escaped = |text: &str| printable(text).chars().map(escape).collect::<String>();
+    let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+    let titles =
+        grid.targets.iter().map(|target| format!("{} {}", target.server, initials(target.level)));
+    let mut text = line(["scenario".into(), "about".into()].into_iter().chain(titles).collect());
+    text += &line(vec!["---".into(); grid.targets.len() + 2]);
+    for row in &grid.rows {
+        let cells = row.cells.iter().map(|(cell, _)| match cell.tone {
+            Tone::Bad => format!("**{}**", cell.text),
+            _ => cell.text.clone(),
+        });
+        text +=
+            &line([escaped(&row.scenario), escaped(&row.about)].into_iter().chain(cells).collect());
+    }
+    let notes = grid.footnotes.iter().map(|note| format!("\n{}\n", escaped(note)));
+    format!("{text}\n{LEGEND}\n{}", notes.collect::<String>())
+}

@@ -1,0 +1,58 @@
+//! Rendering for a terminal. It reads as well in a pipe, and without colour.
+
+pub mod lanes;
+pub mod matrix;
+mod page;
+pub mod scene;
+
+pub use page::{Page, pad, printable, width};
+
+use crate::story::{Diagram, Document, Exhibit, Tone};
+
+pub fn document(document: &Document) -> Page {
+    let mut page = Page::new();
+    // Scripts read the verdict as the first line, so it is never broken.
+    page.spans(std::slice::from_ref(&document.verdict));
+    page.paragraph(Tone::Quiet, &document.subject);
+    document.preface.iter().for_each(|text| page.paragraph(Tone::Quiet, text));
+    for shown in &document.exhibits {
+        exhibit(&mut page, shown);
+    }
+    for table in &document.tables {
+        page.heading(&table.title);
+        page.table(&table.header, &table.rows);
+    }
+    if !document.assumptions.is_empty() {
+        page.heading("This rests on");
+        document.assumptions.iter().for_each(|text| page.item("  - ", Tone::Quiet, text));
+    }
+    page
+}
+
+pub fn exhibit(page: &mut Page, exhibit: &Exhibit) {
+    if !exhibit.title.is_empty() {
+        page.heading(&exhibit.title);
+    }
+    exhibit.preface.iter().for_each(|text| page.paragraph(Tone::Plain, text));
+    page.gap();
+    lanes::draw(page, &exhibit.story);
+    evidence(page, &exhibit.graph);
+    if let Some(command) = &exhibit.replay {
+        page.gap();
+        page.line(Tone::Quiet, format!("  {command}"));
+    }
+}
+
+/// The marked edges of a graph, each with its sentence.
+pub fn evidence(page: &mut Page, graph: &Diagram) {
+    let marked = || graph.edges.iter().filter(|edge| edge.marked);
+    let widest = marked().map(|edge| graph.arrow(edge).len()).max();
+    if widest.is_some() || !graph.remarks.is_empty() {
+        page.gap();
+    }
+    for edge in marked() {
+        let arrow = pad(&graph.arrow(edge), widest.unwrap_or_default());
+        page.definition(Tone::Bad.of(format!("  {arrow}  ")), Tone::Plain, &edge.sentence);
+    }
+    graph.remarks.iter().for_each(|remark| page.item("  ", Tone::Plain, remark));
+}
