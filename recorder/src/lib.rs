@@ -5,8 +5,15 @@
 //! [`verify`] records many schedules and compares each with the model.
 
 mod error;
+mod guard;
 mod recorder;
+mod run;
+mod scratch;
+mod server;
+mod variable;
 pub mod verify;
+mod wire;
 
 pub use error::Error;
-pub use recorder::{Options, Recorder, ServerInfo};
+pub use recorder::{Options, Recorder};
+pub use server::ServerInfo;

@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use simdb_checker::schedule::Order;
 use simdb_models::script::Script;
-use simdb_models::target::{Level, Server};
+use simdb_models::target::Level;
 use simdb_models::trace::Trace;
 
-use crate::Error;
+use crate::run::{Admitted, Run};
+use crate::scratch::Scratch;
+use crate::{Error, ServerInfo};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -24,40 +27,56 @@ impl Default for Options {
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct ServerInfo {
-    pub engine: Server,
-    /// Such as `PostgreSQL 18.6`.
-    pub version: String,
-    /// What the user should know, such as that this version is not the one modelled.
-    pub notes: Vec<String>,
-}
-
 pub struct Recorder {
-    server: ServerInfo,
+    scratch: Scratch,
+    /// A cleanup that failed after a run had failed already.
+    leftover: Option<Error>,
 }
 
 impl Recorder {
-    pub fn connect(_url: &str, _options: Options) -> Result<Recorder, Error> {
-        todo!()
+    /// Connects, detects the server and checks the user's privileges. It creates nothing yet.
+    pub fn connect(url: &str, options: Options) -> Result<Recorder, Error> {
+        Ok(Recorder { scratch: Scratch::connect(url, options)?, leftover: None })
     }
 
     pub fn server(&self) -> &ServerInfo {
-        &self.server
+        self.scratch.dialect.info()
     }
 
     /// Runs one schedule. `order` lists step numbers; empty is the file's order.
     pub fn record(
         &mut self,
-        _script: &Script,
-        _level: Level,
-        _order: &[usize],
+        script: &Script,
+        level: Level,
+        order: &[usize],
     ) -> Result<Trace, Error> {
-        todo!()
+        let mut order = Order::new(script, order)?;
+        let admitted = self.admit(script)?;
+        let recorded = self.with_scratch(|scratch| {
+            Run::start(scratch, &admitted, level)?
+                .in_turns(|ready| order.take(ready.iter().copied()))
+        })?;
+        Ok(recorded.trace)
     }
 
     /// Removes the scratch schema. Dropping does so too, but cannot report a failure.
-    pub fn close(self) -> Result<(), Error> {
-        todo!()
+    pub fn close(mut self) -> Result<(), Error> {
+        self.scratch.remove()?;
+        self.leftover.take().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn admit<'s>(&self, script: &'s Script) -> Result<Admitted<'s>, Error> {
+        self.scratch.check_interrupt()?;
+        Ok(Admitted::new(script, self.scratch.guard()?)?)
+    }
+
+    /// After an error the sessions may be anywhere, so they all go, and the schema with them.
+    pub(crate) fn with_scratch<T>(
+        &mut self,
+        work: impl FnOnce(&mut Scratch) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let result = work(&mut self.scratch);
+        self.leftover = result.is_err().then(|| self.scratch.remove().err()).flatten();
+        result
     }
 }

@@ -84,7 +84,7 @@ impl Guard {
         if tokens[index].is("outfile dumpfile") && is_before(tokens, index, 1, "into") {
             return false;
         }
-        if !is_at(tokens, index + 1, "(") || !may_be_a_call(tokens, index) {
+        if !is_at(tokens, index + 1, "(") {
             return true;
         }
         if listed(MYSQL_NAMED_LOCKS, name) {
@@ -94,6 +94,7 @@ impl Guard {
         listed(MYSQL, name)
             || self.routines.contains(name)
             || ALL_KEYWORDS.binary_search(&name.to_uppercase().as_str()).is_ok()
+            || !may_be_a_call(tokens, index)
     }
 }
 
@@ -105,7 +106,12 @@ fn may_be_a_call(tokens: &[Token], index: usize) -> bool {
             .is_some_and(|kind| tokens[kind].is("table index"))
         && !tokens[..index].iter().any(|token| token.is("select values"));
     !defines_table
-        && !is_before(tokens, index, 1, ". ) into insert replace ignore as with recursive")
+        && !is_before(
+            tokens,
+            index,
+            1,
+            ". ) into insert replace ignore as with recursive function procedure call",
+        )
         && !find_outer(tokens, index + 2, ")")
             .is_some_and(|close| is_at(tokens, close + 1, "as") && is_at(tokens, close + 2, "("))
 }

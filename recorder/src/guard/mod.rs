@@ -11,8 +11,10 @@
 //!   routine   the same checks inside DO blocks, functions and triggers; no dynamic SQL
 //! names       `shop.orders` becomes `<scratch>.orders`; the server's own objects are refused
 //!   functions an allow-list of functions; sequence names and lock keys are mapped
+//!   clock     `now()` becomes the models' fixed instant
 //! ```
 
+mod clock;
 mod functions;
 mod lexer;
 mod names;
@@ -37,7 +39,7 @@ pub struct Guard {
     pub version: u32,
     pub scratch: String,
     /// Mixed into advisory lock keys, which no schema contains.
-    pub salt: u16,
+    pub salt: u32,
     /// The schemas that the server has, and those that the setup names. In lower case.
     pub schemas: HashSet<String>,
     /// PostgreSQL's catalogue tables, and those of its functions that can have an effect.

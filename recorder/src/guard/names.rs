@@ -53,6 +53,7 @@ impl Guard {
                 self.map_qualifier(tokens, index, may_be_row, only_objects)?;
             } else {
                 self.check_function(tokens, index)?;
+                self.stop_clock(tokens, index);
             }
         }
         Ok(())

@@ -23,9 +23,13 @@ pub fn client_config(tls: &Tls) -> Result<ClientConfig, Box<dyn Error>> {
         None if tls.mode == TlsMode::VerifyFull => rustls_native_certs::load_native_certs().certs,
         None => Vec::new(),
     });
-    let algorithms = ring::default_provider().signature_verification_algorithms;
+    let provider = Arc::new(ring::default_provider());
+    let algorithms = provider.signature_verification_algorithms;
     let verifier = Arc::new(Verifier { mode: tls.mode, roots, algorithms });
-    let builder = ClientConfig::builder().dangerous().with_custom_certificate_verifier(verifier);
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(verifier);
     Ok(match tls.certificate.as_ref().zip(tls.key.as_ref()) {
         Some((chain, key)) => builder
             .with_client_auth_cert(certificates(chain)?, PrivateKeyDer::from_pem_file(key)?)?,

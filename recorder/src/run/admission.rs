@@ -1,0 +1,52 @@
+//! Checks a whole scenario before any of it is sent.
+
+use simdb_models::diagnostic::{Diagnostic, Span};
+use simdb_models::script::{Fault, Script, Sql};
+
+use crate::guard::{Confined, Guard};
+use crate::variable::{Literal, substitute};
+
+/// A scenario that the guard lets through.
+pub struct Admitted<'s> {
+    pub script: &'s Script,
+    pub setup: Vec<(String, &'s Span)>,
+    guard: Guard,
+}
+
+impl<'s> Admitted<'s> {
+    pub fn new(script: &'s Script, mut guard: Guard) -> Result<Admitted<'s>, Diagnostic> {
+        let mut setup = Vec::new();
+        for sql in &script.setup {
+            let confined = guard.setup(&sql.text).map_err(|refusal| refusal.at(&sql.span))?;
+            setup.extend(confined.map(|confined| (confined, &sql.span)));
+        }
+        if let Some(step) = script.steps.iter().find(|step| step.fault == Some(Fault::Crash)) {
+            return Err(Diagnostic::at(
+                &step.sql.span,
+                "`fault crash` is for the models only: simdb never kills a real server",
+            )
+            .with_help("`simdb run` and `simdb explore` carry it out"));
+        }
+        let steps = script.steps.iter().map(|step| &step.sql);
+        for sql in steps.chain(script.invariants.iter().map(|invariant| &invariant.sql)) {
+            // A stand-in as long as the variable keeps a refusal pointing at the right place.
+            let mut lengths = sql.variables.iter().map(|usage| usage.range.len());
+            let text =
+                sql.substitute(|_| format!("{:1$}", " 0", lengths.next().unwrap_or_default()));
+            guard.step(&text).map_err(|refusal| refusal.at(&sql.span))?;
+        }
+        Ok(Admitted { script, setup, guard })
+    }
+
+    /// What to send for a step or an invariant. The values pass the guard together with the SQL.
+    pub fn statement(&self, sql: &Sql, variables: &[Literal]) -> Result<Confined, Diagnostic> {
+        let text = substitute(sql, variables, self.guard.server);
+        self.guard.step(&text).map_err(|refusal| refusal.at(&sql.span))
+    }
+
+    pub fn condition(&self, sql: &Sql, variables: &[Literal]) -> Result<Confined, Diagnostic> {
+        let text = substitute(sql, variables, self.guard.server);
+        let query = format!("SELECT CASE WHEN ({text}) THEN 1 ELSE 0 END");
+        self.guard.step(&query).map_err(|refusal| refusal.at(&sql.span))
+    }
+}

@@ -1,0 +1,317 @@
+//! One run of a scenario on a real server. The clients are the same state machines that drive the
+//! models; only the answers come from elsewhere.
+
+mod admission;
+mod settle;
+
+use std::time::Instant;
+
+pub use admission::Admitted;
+use simdb_checker::client::{ClientState, Next};
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::{ClientId, StepId};
+use simdb_models::script::{Fault, InvariantInput, ResultPart, Script, Sql};
+use simdb_models::target::Level;
+use simdb_models::trace::{Status, StepTrace, Trace};
+
+use crate::Error;
+use crate::scratch::Scratch;
+use crate::server::Wait;
+use crate::variable::Literal;
+use crate::wire::{Answer, Failure, Job};
+
+/// A trace, and the SQL that each step last sent.
+pub struct Recorded {
+    pub trace: Trace,
+    pub sent: Vec<Option<String>>,
+}
+
+pub struct Run<'a> {
+    scratch: &'a mut Scratch,
+    admitted: &'a Admitted<'a>,
+    script: &'a Script,
+    level: Level,
+    seats: Vec<Seat>,
+    order: Vec<usize>,
+    steps: Vec<StepTrace>,
+    sent: Vec<Option<String>>,
+}
+
+struct Seat {
+    client: ClientState<Literal>,
+    pending: Option<Pending>,
+}
+
+/// A statement whose reply has not come.
+struct Pending {
+    step: StepId,
+    /// It is the client's own ROLLBACK after `step` failed.
+    rollback: bool,
+    counts_rows: bool,
+    fault: Option<Fault>,
+    /// What it was last seen to wait for, and since when.
+    wait: Option<(Wait, Instant)>,
+}
+
+impl<'a> Run<'a> {
+    pub fn start(
+        scratch: &'a mut Scratch,
+        admitted: &'a Admitted<'a>,
+        level: Level,
+    ) -> Result<Run<'a>, Error> {
+        let script = admitted.script;
+        scratch.set_up(&admitted.setup)?;
+        scratch.seat(script, level)?;
+        let seats = script
+            .client_ids()
+            .map(|id| Seat { client: ClientState::new(script, id), pending: None })
+            .collect();
+        let steps =
+            (0..script.steps.len()).map(|index| not_run(script, StepId(index as u16))).collect();
+        Ok(Run {
+            scratch,
+            admitted,
+            script,
+            level,
+            seats,
+            order: Vec::new(),
+            steps,
+            sent: vec![None; script.steps.len()],
+        })
+    }
+
+    /// Issues the step that `choose` takes from those that are ready, lets the server settle, and
+    /// repeats.
+    pub fn in_turns(
+        mut self,
+        mut choose: impl FnMut(&[StepId]) -> Option<StepId>,
+    ) -> Result<Recorded, Error> {
+        while let Some(step) = choose(&self.ready()) {
+            self.issue(step)?;
+            while self.await_reply()? {}
+            while let Some(step) = self.first_to_roll_back() {
+                self.roll_back(step);
+                while self.await_reply()? {}
+            }
+        }
+        self.finish()
+    }
+
+    /// Lets every client go on as soon as it has its reply.
+    pub fn freely(mut self, random: &mut fastrand::Rng) -> Result<Recorded, Error> {
+        loop {
+            if let Some(step) = self.first_to_roll_back() {
+                self.roll_back(step);
+            } else if let Some(step) = random.choice(self.ready()) {
+                self.issue(step)?;
+            } else if !self.await_reply()? {
+                return self.finish();
+            }
+        }
+    }
+
+    fn idle_clients(&self) -> impl Iterator<Item = &ClientState<Literal>> {
+        self.seats.iter().filter(|seat| seat.pending.is_none()).map(|seat| &seat.client)
+    }
+
+    fn ready(&self) -> Vec<StepId> {
+        let step = |client: &ClientState<Literal>| match client.next(self.script) {
+            Next::Send(step) | Next::Skip(step) => Some(step),
+            Next::Rollback | Next::Done => None,
+        };
+        self.idle_clients().filter_map(step).collect()
+    }
+
+    /// The lowest step whose client owes a ROLLBACK for it.
+    fn first_to_roll_back(&self) -> Option<StepId> {
+        let failed =
+            self.idle_clients().filter(|client| client.next(self.script) == Next::Rollback);
+        failed.filter_map(|client| self.script.step_at(client.origin())).min()
+    }
+
+    fn roll_back(&mut self, step: StepId) {
+        let client = self.script.step(step).client;
+        self.scratch.client(client).send(Job::new("ROLLBACK"));
+        self.seats[client.index()].pending =
+            Some(Pending { step, rollback: true, counts_rows: false, fault: None, wait: None });
+    }
+
+    fn issue(&mut self, id: StepId) -> Result<(), Error> {
+        self.scratch.check_interrupt()?;
+        let step = self.script.step(id);
+        self.note_issue(id);
+        let client = &self.seats[step.client.index()].client;
+        let (variables, fault) = (client.variables(), client.fault(self.script));
+        if client.next(self.script) == Next::Skip(id)
+            || !self.holds(step.condition.as_ref(), variables)?
+        {
+            self.steps[id.index()].status = Status::Skipped;
+            self.seats[step.client.index()].client.skip(self.script);
+            return Ok(());
+        }
+        let confined = self.admitted.statement(&step.sql, variables)?;
+        let literals = step
+            .captures
+            .iter()
+            .any(|capture| matches!(capture.part, ResultPart::First(_) | ResultPart::All(_)));
+        let mut job = Job { literals, ..Job::new(&confined.sql) };
+        let session = self.scratch.client(step.client);
+        match fault {
+            None => {}
+            Some(Fault::Error) => job = Job::new("ROLLBACK"),
+            Some(cut) => {
+                // A notice would pass for the reply. A failed transaction refuses this, and sends none.
+                self.scratch.dialect.silence().map(|sql| session.attempt(sql)).transpose()?;
+                session.cut(cut);
+            }
+        }
+        session.send(job);
+        self.sent[id.index()] = Some(confined.sql);
+        let pending = Pending {
+            step: id,
+            rollback: false,
+            counts_rows: confined.counts_rows,
+            fault,
+            wait: None,
+        };
+        self.seats[step.client.index()].pending = Some(pending);
+        Ok(())
+    }
+
+    /// Starts the step's entry in the trace. It stays `stuck` unless a reply comes.
+    fn note_issue(&mut self, id: StepId) {
+        self.order.push(id.number());
+        for pending in self.seats.iter().filter_map(|seat| seat.pending.as_ref()) {
+            if !pending.rollback {
+                self.steps[pending.step.index()].waited_until = Some(id.number());
+            }
+        }
+        let client = self.script.step(id).client;
+        // What an earlier attempt did from here on no longer shows.
+        for &later in self.script.client(client).steps.iter().filter(|&&step| step > id) {
+            if self.steps[later.index()].status == Status::NotRun {
+                break;
+            }
+            self.steps[later.index()] = not_run(self.script, later);
+        }
+        let attempt = self.seats[client.index()].client.origin().attempt;
+        let attempt = (attempt > 0).then_some(attempt + 1);
+        self.steps[id.index()] =
+            StepTrace { status: Status::Stuck, attempt, ..not_run(self.script, id) };
+    }
+
+    fn holds(&self, condition: Option<&Sql>, variables: &[Literal]) -> Result<bool, Error> {
+        let Some(condition) = condition else { return Ok(true) };
+        let query = self.admitted.condition(condition, variables)?;
+        let answer = self.scratch.run_alone(&query.sql, &condition.span)?;
+        let failed = |why| Diagnostic::at(&condition.span, format!("the condition fails: {why}"));
+        Ok(answer.map_err(failed)?.is_true())
+    }
+
+    /// Tells a client what came of its statement.
+    fn deliver(
+        &mut self,
+        id: ClientId,
+        pending: &Pending,
+        reply: Result<Answer, Failure>,
+    ) -> Result<(), Error> {
+        let (code, message) = match (reply, pending.fault) {
+            (Err(Failure::Lost(why)), None | Some(Fault::Error)) => return Err(Error::lost(&why)),
+            _ if pending.rollback => {
+                self.seats[id.index()].client.rolled_back(self.script);
+                return Ok(());
+            }
+            (_, Some(fault)) => {
+                if fault != Fault::Error {
+                    self.scratch.reconnect(id, self.level)?;
+                }
+                let error = fault.error(self.scratch.dialect.info().engine);
+                (error.code.to_owned(), error.message.to_string())
+            }
+            (Err(Failure::Sql { code, message }), None) => (code, message),
+            (Ok(answer), None) => return self.succeed(id, pending, answer),
+        };
+        self.seats[id.index()].client.fail(self.script, &code);
+        let step = &mut self.steps[pending.step.index()];
+        (step.status, step.error, step.message) = (Status::Error, Some(code), Some(message));
+        Ok(())
+    }
+
+    fn succeed(&mut self, id: ClientId, pending: &Pending, answer: Answer) -> Result<(), Error> {
+        let step = self.script.step(pending.step);
+        let beyond = |part| matches!(part, ResultPart::First(at) | ResultPart::All(at) if at >= answer.nulls.len());
+        if step.captures.iter().any(|capture| beyond(capture.part)) {
+            let message = format!(
+                "`into` names more variables than the {} columns of the result",
+                answer.nulls.len()
+            );
+            return Err(Diagnostic::at(&step.sql.span, message).into());
+        }
+        let typed = |row: Vec<String>| row.into_iter().map(Literal::One).collect();
+        let mut rows: Vec<Vec<Literal>> = answer.literals.into_iter().map(typed).collect();
+        let lists = step.captures.iter().any(|capture| matches!(capture.part, ResultPart::All(_)));
+        if rows.is_empty() && !lists {
+            rows.push(typed(answer.nulls));
+        }
+        let affected = pending.counts_rows.then_some(answer.count);
+        self.seats[id.index()].client.succeed(self.script, &rows, affected);
+        let step = &mut self.steps[pending.step.index()];
+        (step.status, step.rows, step.affected) = (Status::Ok, answer.rows, affected);
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Recorded, Error> {
+        self.cancel_stuck()?;
+        self.scratch.unseat(self.script)?;
+        let (tables, violated) = (self.scratch.tables()?, self.violated()?);
+        for step in self.steps.iter_mut().filter(|step| step.status == Status::Stuck) {
+            step.waited_until = None;
+        }
+        let trace = Trace {
+            engine: self.scratch.dialect.info().engine,
+            isolation: self.level,
+            order: self.order,
+            steps: self.steps,
+            tables,
+            violated,
+            row_level: false,
+            faults: Vec::new(),
+            choices: self.script.choices.clone(),
+        };
+        Ok(Recorded { trace, sent: self.sent })
+    }
+
+    fn violated(&self) -> Result<Vec<String>, Error> {
+        let input = |&input| {
+            let (InvariantInput::Variable(client, _) | InvariantInput::Committed(client)) = input;
+            self.seats[client.index()].client.input(input)
+        };
+        let mut violated = Vec::new();
+        for invariant in &self.script.invariants {
+            let inputs: Vec<_> = invariant.inputs.iter().map(input).collect();
+            let query = self.admitted.statement(&invariant.sql, &inputs)?;
+            if !self
+                .scratch
+                .run_alone(&query.sql, &invariant.sql.span)?
+                .is_ok_and(|answer| answer.is_true())
+            {
+                violated.push(invariant.name.clone());
+            }
+        }
+        Ok(violated)
+    }
+}
+
+fn not_run(script: &Script, id: StepId) -> StepTrace {
+    StepTrace {
+        step: id.number(),
+        client: script.client(script.step(id).client).name.clone(),
+        status: Status::NotRun,
+        rows: None,
+        affected: None,
+        error: None,
+        message: None,
+        waited_until: None,
+        attempt: None,
+    }
+}

@@ -1,0 +1,141 @@
+//! Finding out that the server has come to rest.
+//!
+//! A statement without a reply is either working or waiting, and only the server knows which. It
+//! is at rest when it says twice running that every such statement waits for the same lock, with
+//! no deadlock check to come. One answer is not enough, because it is not a snapshot: a session
+//! may free another between the moments at which the two are looked at. The pauses here only
+//! space the questions; no conclusion is drawn from a reply being late.
+
+use std::cmp::Reverse;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use simdb_models::id::ClientId;
+
+use super::{Pending, Run};
+use crate::Error;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(25);
+
+/// What one look at the server shows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Look {
+    Working,
+    /// All wait, but the server may yet end one of the waits.
+    Waiting,
+    /// All wait for good. `changed` says that one of the waits is new since the last look.
+    Resting {
+        changed: bool,
+    },
+}
+
+impl Run<'_> {
+    /// Delivers the next replies, or returns false once none can come.
+    pub(super) fn await_reply(&mut self) -> Result<bool, Error> {
+        let (mut last_wait, mut pause, mut rested) = (Instant::now(), FIRST_PAUSE, false);
+        loop {
+            let Some(step) = self
+                .pending()
+                .map(|(_, pending)| pending)
+                .min_by_key(|pending| pending.wait.is_some())
+                .map(|pending| pending.step)
+            else {
+                return Ok(false);
+            };
+            if self.collect_within(if rested { Duration::ZERO } else { pause })? {
+                return Ok(true);
+            }
+            self.scratch.check_interrupt()?;
+            let look = self.look()?;
+            match look {
+                Look::Resting { changed: false } if rested => return self.collect(),
+                Look::Working if last_wait.elapsed() > self.scratch.options.timeout => {
+                    return Err(self.scratch.hang(&self.script.step(step).sql.span));
+                }
+                Look::Working => {}
+                _ => last_wait = Instant::now(),
+            }
+            rested = matches!(look, Look::Resting { .. });
+            pause = (pause * 3 / 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// Ends the statements that wait for ever. Cancelling one frees its locks, and another might
+    /// then finish and commit. So first go those that none waits for, and those that would commit.
+    pub(super) fn cancel_stuck(&mut self) -> Result<(), Error> {
+        while let Some(client) = self.next_to_cancel() {
+            let session = self.scratch.client(client);
+            self.scratch.monitor.query(&self.scratch.dialect.cancel(session.id))?;
+            let fault = self.seats[client.index()].pending.take().and_then(|pending| pending.fault);
+            match session.reply(1) {
+                Err(_) if fault.is_some() => self.scratch.reconnect(client, self.level)?,
+                reply => drop(reply?),
+            }
+        }
+        Ok(())
+    }
+
+    fn next_to_cancel(&self) -> Option<ClientId> {
+        let awaited: Vec<_> = self
+            .pending()
+            .filter_map(|(_, pending)| pending.wait.as_ref())
+            .flat_map(|(wait, _)| &wait.blockers)
+            .collect();
+        let rank = |&(client, pending): &(ClientId, &Pending)| {
+            let blocks = awaited.contains(&&self.scratch.client(client).id);
+            let since = pending.wait.as_ref().map(|(_, since)| *since);
+            (blocks, self.seats[client.index()].client.in_transaction(), Reverse(since))
+        };
+        self.pending().min_by_key(rank).map(|(client, _)| client)
+    }
+
+    fn pending(&self) -> impl Iterator<Item = (ClientId, &Pending)> {
+        self.seats.iter().filter_map(|seat| Some((seat.client.id, seat.pending.as_ref()?)))
+    }
+
+    fn look(&mut self) -> Result<Look, Error> {
+        let sessions: Vec<_> =
+            self.pending().map(|(client, _)| self.scratch.client(client)).collect();
+        let asked = Instant::now();
+        let Some(waits) = self.scratch.dialect.waits(&self.scratch.monitor, &sessions)? else {
+            return Ok(Look::Working);
+        };
+        let (mut changed, mut ripe) = (false, true);
+        for (pending, wait) in
+            self.seats.iter_mut().filter_map(|seat| seat.pending.as_mut()).zip(waits)
+        {
+            let known = pending.wait.take().filter(|(earlier, _)| earlier.what == wait.what);
+            changed |= known.is_none();
+            let since = known.map_or_else(Instant::now, |(_, since)| since);
+            ripe &= asked.saturating_duration_since(since) >= wait.patience;
+            pending.wait = Some((wait, since));
+        }
+        Ok(if ripe { Look::Resting { changed } } else { Look::Waiting })
+    }
+
+    fn collect_within(&mut self, time: Duration) -> Result<bool, Error> {
+        let deadline = Instant::now() + time;
+        while !self.collect()? {
+            let Some(rest) = deadline.checked_duration_since(Instant::now()) else {
+                return Ok(false);
+            };
+            thread::park_timeout(rest);
+        }
+        Ok(true)
+    }
+
+    /// Delivers the replies that have come, and says whether there were any.
+    fn collect(&mut self) -> Result<bool, Error> {
+        let mut any = false;
+        for client in self.script.client_ids() {
+            if let Some(reply) = self.scratch.client(client).poll()
+                && let Some(pending) = self.seats[client.index()].pending.take()
+            {
+                self.deliver(client, &pending, reply)?;
+                any = true;
+            }
+        }
+        Ok(any)
+    }
+}

@@ -1,0 +1,240 @@
+//! The scratch schema and the sessions that work in it. Sessions last from run to run; the schema
+//! is made anew for each, so that no dead row version or statistic carries over.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use simdb_models::diagnostic::{Diagnostic, Span};
+use simdb_models::id::ClientId;
+use simdb_models::script::{Fault, Script};
+use simdb_models::target::Level;
+use simdb_models::trace::TextRow;
+
+use crate::guard::Guard;
+use crate::server::{self, Dialect};
+use crate::wire::{Address, Answer, Failure, Job, Login, Session};
+use crate::{Error, Options};
+
+/// Dropping the tables of a large dump may take this many timeouts.
+const DROP_PATIENCE: u32 = 8;
+
+pub struct Scratch {
+    pub dialect: Box<dyn Dialect>,
+    pub options: Options,
+    /// Asks who waits and holds purge back. It runs none of the scenario's SQL.
+    pub monitor: Session,
+    login: Login,
+    /// Runs the setup, the conditions and the invariants.
+    steward: Option<Session>,
+    clients: Vec<Session>,
+    reserved: HashSet<String>,
+    salt: u32,
+    /// Whether the schema may exist.
+    made: bool,
+}
+
+impl Scratch {
+    pub fn connect(url: &str, options: Options) -> Result<Scratch, Error> {
+        let name = format!("simdb_{:016x}", fastrand::u64(..));
+        let login =
+            Login { address: Address::parse(url)?, scratch: name, timeout: options.timeout };
+        let monitor = Session::open(&login, false)?;
+        let dialect = server::detect(login.address.protocol, &monitor, &login.scratch)?;
+        let reserved = dialect.reserved_names(&monitor)?;
+        let salt = fastrand::u32(1 << 30..1 << 31);
+        Ok(Scratch {
+            dialect,
+            options,
+            monitor,
+            login,
+            steward: None,
+            clients: Vec::new(),
+            reserved,
+            salt,
+            made: false,
+        })
+    }
+
+    pub fn check_interrupt(&self) -> Result<(), Error> {
+        if self.options.interrupt.load(Ordering::Relaxed) {
+            Err(Error::Interrupted)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A guard that knows the schemas which the server has now.
+    pub fn guard(&self) -> Result<Guard, Error> {
+        let schemas = self.monitor.column(self.dialect.list_schemas())?;
+        Ok(Guard {
+            server: self.dialect.info().engine,
+            version: self.dialect.info().version_number(),
+            scratch: self.login.scratch.clone(),
+            salt: self.salt,
+            schemas: schemas.iter().map(|name| name.to_lowercase()).collect(),
+            reserved: self.reserved.clone(),
+            routines: HashSet::new(),
+        })
+    }
+
+    /// Makes the schema anew, and runs `setup` in it.
+    pub fn set_up(&mut self, setup: &[(String, &Span)]) -> Result<(), Error> {
+        if self.steward.is_none() {
+            self.steward = Some(Session::open(&self.login, false)?);
+        }
+        self.made = true;
+        let settings = self.dialect.settings(self.dialect.info().engine.default_level());
+        let sql = [self.dialect.drop_scratch(), self.dialect.create_scratch(), settings.clone()]
+            .join("; ");
+        self.steward().send(Job { reset: true, ..Job::new(&sql) });
+        self.steward().reply(DROP_PATIENCE)?.map_err(|why| Error::refused(&sql, &why))?;
+        for (sql, span) in setup {
+            self.run_alone(sql, span)?.map_err(|why| {
+                Diagnostic::at(span, format!("the setup fails: {why}"))
+                    .with_help("each statement before the first `---` must succeed")
+            })?;
+        }
+        // What the setup has set or locked must not reach the steps.
+        self.steward().query("COMMIT")?;
+        self.reset(&[self.steward()], &settings)
+    }
+
+    /// Gives each client a session as good as new.
+    pub fn seat(&mut self, script: &Script, level: Level) -> Result<(), Error> {
+        for (index, client) in script.clients.iter().enumerate() {
+            let mut faults = client.steps.iter().filter_map(|&step| script.step(step).fault);
+            let cuttable = faults.any(|fault| fault != Fault::Error);
+            if cuttable && !self.login.address.allows_proxy() {
+                let message =
+                    "a lost connection is staged by a loopback proxy, which this URL rules out";
+                let help = "use a TCP host, and on MySQL and MariaDB sslmode=verify-ca in place of verify-full";
+                return Err(Diagnostic::new(message).with_help(help).into());
+            }
+            if index == self.clients.len() {
+                self.clients.push(Session::open(&self.login, cuttable)?);
+            } else if cuttable && !self.clients[index].is_cuttable() {
+                self.clients[index] = Session::open(&self.login, cuttable)?;
+            }
+        }
+        let sessions: Vec<_> = self.clients.iter().take(script.clients.len()).collect();
+        self.reset(&sessions, &self.dialect.settings(level))?;
+        self.dialect.hold_purge().iter().try_for_each(|sql| self.monitor.query(sql).map(drop))
+    }
+
+    pub fn client(&self, client: ClientId) -> &Session {
+        &self.clients[client.index()]
+    }
+
+    /// Replaces a session that was cut, once the server has undone what it left open.
+    pub fn reconnect(&mut self, client: ClientId, level: Level) -> Result<(), Error> {
+        let old = self.client(client).id;
+        self.await_sessions(|sessions| Ok(!sessions.contains(&old)))?;
+        self.clients[client.index()] = Session::open(&self.login, true)?;
+        self.client(client).query(&self.dialect.settings(level)).map(drop)
+    }
+
+    /// Rolls back what the clients left open. None of them may be running a statement.
+    pub fn unseat(&self, script: &Script) -> Result<(), Error> {
+        let sessions: Vec<_> = self.clients.iter().take(script.clients.len()).collect();
+        self.reset(&sessions, "SELECT 1")?;
+        self.dialect.hold_purge().iter().try_for_each(|_| self.monitor.query("ROLLBACK").map(drop))
+    }
+
+    /// Runs confined SQL of the scenario's that belongs to no client.
+    pub fn run_alone(&self, sql: &str, span: &Span) -> Result<Result<Answer, Failure>, Error> {
+        self.check_interrupt()?;
+        self.steward().send(Job::new(sql));
+        match self.steward().wait(self.options.timeout, Some(&self.options.interrupt)) {
+            Some(Err(Failure::Lost(why))) => Err(Error::lost(&why)),
+            Some(reply) => Ok(reply),
+            None => Err(self.check_interrupt().err().unwrap_or_else(|| self.hang(span))),
+        }
+    }
+
+    pub fn steward(&self) -> &Session {
+        self.steward.as_ref().expect("the setup opens the steward's session")
+    }
+
+    pub fn hang(&self, statement: &Span) -> Error {
+        let message = format!(
+            "after {:.0?} this statement has neither finished nor come to wait for another client",
+            self.options.timeout
+        );
+        Error::Server(
+            Diagnostic::at(statement, message).with_help("if it is only slow, raise --timeout"),
+        )
+    }
+
+    /// The committed rows of every table, sorted.
+    pub fn tables(&self) -> Result<BTreeMap<String, Vec<TextRow>>, Error> {
+        let mut tables = BTreeMap::new();
+        for row in self.steward().query(&self.dialect.list_tables())? {
+            if let [Some(name), Some(query)] = row.as_slice() {
+                let mut rows = self.steward().query(query)?;
+                rows.sort();
+                tables.insert(name.clone(), rows);
+            }
+        }
+        Ok(tables)
+    }
+
+    /// Ends every session, whatever it is doing, and drops the schema. The old sessions may be
+    /// dead or busy, so it takes a new one, which then serves as the monitor.
+    pub fn remove(&mut self) -> Result<(), Error> {
+        if !std::mem::take(&mut self.made) {
+            return Ok(());
+        }
+        (self.steward, self.clients) = (None, Vec::new());
+        self.evict_and_drop().map_err(|error| {
+            let left = format!(
+                "{}; the scratch schema may be left behind",
+                error.into_diagnostic().message
+            );
+            Error::Server(
+                Diagnostic::new(left)
+                    .with_help(format!("to remove it, run {}", self.dialect.drop_scratch())),
+            )
+        })
+    }
+
+    fn evict_and_drop(&mut self) -> Result<(), Error> {
+        self.monitor = Session::open(&self.login, false)?;
+        self.await_sessions(|sessions| {
+            for &session in sessions {
+                // It may have ended by itself meanwhile.
+                self.monitor.attempt(&self.dialect.kill(session))?.ok();
+            }
+            Ok(sessions.is_empty())
+        })?;
+        let sql = self.dialect.drop_scratch();
+        self.monitor.send(Job::new(&sql));
+        self.monitor.reply(DROP_PATIENCE)?.map(drop).map_err(|why| Error::refused(&sql, &why))
+    }
+
+    /// Asks which of the recorder's sessions the server still has, until `done` is content.
+    fn await_sessions(&self, done: impl Fn(&[u64]) -> Result<bool, Error>) -> Result<(), Error> {
+        let start = Instant::now();
+        while start.elapsed() < self.options.timeout {
+            let sessions = self.monitor.column(&self.dialect.list_sessions())?;
+            if done(&sessions.iter().flat_map(|id| id.parse()).collect::<Vec<_>>())? {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Err(Error::Server(Diagnostic::new("the server keeps a session whose connection is gone")))
+    }
+
+    fn reset(&self, sessions: &[&Session], sql: &str) -> Result<(), Error> {
+        sessions.iter().for_each(|session| session.send(Job { reset: true, ..Job::new(sql) }));
+        sessions.iter().try_for_each(|session| {
+            session.reply(1)?.map(drop).map_err(|why| Error::refused(sql, &why))
+        })
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        self.remove().ok();
+    }
+}
