@@ -11,6 +11,7 @@ mod play;
 mod record;
 mod run;
 mod shrink;
+mod spec;
 mod test;
 mod verify;
 
@@ -60,6 +61,8 @@ enum Command {
     Shrink(shrink::Shrink),
     /// Hold scenario files to what their headers expect
     Test(test::Test),
+    /// Run a file of PostgreSQL's isolationtester on the model
+    Spec(spec::Spec),
     /// Run one schedule on a real server
     Record(record::Record),
     /// Compare recorded traces with the model, offline
@@ -125,6 +128,7 @@ pub fn execute(words: Vec<OsString>) -> Result<Exit, Diagnostic> {
         Command::Advise(command) => command.execute(),
         Command::Shrink(command) => command.execute(),
         Command::Test(command) => command.execute(),
+        Command::Spec(command) => command.execute(),
         Command::Record(command) => command.execute(),
         Command::Check(command) => command.execute(),
         Command::Verify(command) => command.execute(),
