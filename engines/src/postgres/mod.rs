@@ -1,65 +1,311 @@
-//! PostgreSQL.
+//! PostgreSQL 18.
+//!
+//! From the bottom up:
+//! - `storage`: row versions, indexes and snapshots.
+//! - `locks`: the lock manager and the deadlock detector.
+//! - `ssi`: what SERIALIZABLE adds to snapshots.
+//! - `state`, `session`, `transaction`, `control`: the server as a value, and how transactions end.
+//! - `planner`, `prepared`, `layout`, `workload`: what is decided before anything runs.
+//! - `executor`: one statement, with its scans, row locks, writes and constraints.
+//! - `moves`: what can happen next.
+//!
+//! `docs/postgres.md` says what is modelled and what is not.
+
+mod control;
+mod errors;
+mod executor;
+mod inspect;
+mod layout;
+mod locks;
+mod moves;
+mod planner;
+mod prepared;
+mod sequence;
+mod session;
+mod ssi;
+mod state;
+mod storage;
+mod transaction;
+mod workload;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::event::Events;
 use simdb_models::history::History;
-use simdb_models::id::{ClientId, StatementId, TableId, TxnId};
+use simdb_models::id::{ClientId, Origin, StatementId, TableId, TxnId};
 use simdb_models::inspection::Inspection;
 use simdb_models::program::Program;
 use simdb_models::protocol::{Reply, Request};
+use simdb_models::schema::{Deferral, ForeignKey};
+use simdb_models::shared::Shared;
+use simdb_models::sql::{DataStatement, WriteAction};
 use simdb_models::target::Level;
 use simdb_models::value::Row;
-use std::sync::Arc;
 
+use self::layout::Layout;
+use self::moves::Turn;
+use self::planner::Planner;
+use self::prepared::{Internal, KeyId, KeyQueries, Prepared, Preparer};
+use self::sequence::Counter;
+use self::session::{Activity, Session};
+use self::state::State;
+use self::storage::{Heap, Slot};
+use self::workload::Workload;
+use crate::exec::Log;
 use crate::mechanism::{AssumedPath, Granularity, Mechanism, Move, Moves, Pace, Planning};
 
-pub struct Postgres;
+pub struct Postgres {
+    program: Arc<Program>,
+    level: Level,
+    planning: Planning,
+    /// By `StatementId`; `None` for a statement that touches no rows.
+    statements: Vec<Option<Prepared>>,
+    /// By `TableId`.
+    layouts: Vec<Layout>,
+    /// By child, and then by the key's position.
+    key_queries: Vec<Vec<KeyQueries>>,
+    blank: Internal,
+    workload: Workload,
+}
+
+impl Postgres {
+    fn prepared(&self, statement: StatementId) -> &Prepared {
+        self.statements[statement.index()].as_ref().expect("every data statement is prepared")
+    }
+
+    fn data_statement(&self, id: StatementId) -> Option<(&DataStatement, &Prepared)> {
+        Some((self.program.statement(id).as_data()?, self.prepared(id)))
+    }
+
+    fn layout(&self, table: TableId) -> &Layout {
+        &self.layouts[table.index()]
+    }
+
+    fn foreign_key(&self, key: KeyId) -> &ForeignKey {
+        &self.program.schema.table(key.child).foreign_keys[key.position]
+    }
+
+    fn key_queries(&self, key: KeyId) -> &KeyQueries {
+        &self.key_queries[key.child.index()][key.position]
+    }
+
+    /// When the constraint of this name is checked.
+    fn deferral_of(&self, name: &str) -> Option<Deferral> {
+        self.program.schema.tables.iter().find_map(|table| {
+            let keys = table.foreign_keys.iter().map(|key| (&key.name, key.deferral));
+            let indexes = table.indexes.iter().map(|index| (&index.name, index.deferral));
+            let checks = table.checks.iter().map(|check| (&check.name, Deferral::NotDeferrable));
+            keys.chain(indexes)
+                .chain(checks)
+                .find(|(known, _)| *known == name)
+                .map(|(_, when)| when)
+        })
+    }
+
+    /// Takes in the steps, the invariants, and the foreign-key queries that their writes can set off.
+    fn survey(&self) -> Workload {
+        let mut workload = Workload::new(&self.program, self.level);
+        for (statement, prepared) in
+            self.program.invariants.iter().filter_map(|&id| self.data_statement(id))
+        {
+            workload.add(statement, prepared, &self.layouts, true);
+        }
+        let mut pending: Vec<_> = self
+            .program
+            .steps
+            .iter()
+            .filter_map(|step| self.data_statement(step.statement))
+            .collect();
+        let mut seen = BTreeSet::new();
+        while let Some((statement, prepared)) = pending.pop() {
+            workload.add(statement, prepared, &self.layouts, false);
+            for write in statement.writes() {
+                let only_inserts =
+                    matches!(write.action, WriteAction::Insert { .. }) && !prepared.uses_snapshot;
+                if seen.insert((write.table, only_inserts)) {
+                    let queries = self.queries_after(write.table, only_inserts);
+                    pending.extend(queries.map(|query| (&query.statement, &query.prepared)));
+                }
+            }
+        }
+        workload
+    }
+
+    fn queries_after(
+        &self,
+        written: TableId,
+        only_inserts: bool,
+    ) -> impl Iterator<Item = &Internal> {
+        let as_child = self.key_queries[written.index()].iter().map(|queries| &queries.find_parent);
+        let children =
+            self.program.schema.table(written).referenced_by.iter().filter(move |_| !only_inserts);
+        as_child.chain(children.flat_map(|&(child, position)| {
+            let KeyQueries { find_parent, find_child, on_delete, on_update } =
+                self.key_queries(KeyId { child, position });
+            [find_parent, find_child].into_iter().chain(on_delete).chain(on_update)
+        }))
+    }
+}
 
 impl Mechanism for Postgres {
-    type State = ();
-    fn new(_program: Arc<Program>, _level: Level, _planning: Planning) -> Result<Self, Diagnostic> {
-        todo!()
+    type State = State;
+
+    fn new(program: Arc<Program>, level: Level, planning: Planning) -> Result<Self, Diagnostic> {
+        let schema = &program.schema;
+        let contested = workload::tables_locked_by_name(&program);
+        let preparer = Preparer { schema, planner: Planner::new(schema, planning), contested };
+        let statements = program
+            .statements
+            .iter()
+            .map(|bound| Some(preparer.prepare(bound.statement.as_data()?)));
+        let key_queries = |child| {
+            schema
+                .table(child)
+                .foreign_keys
+                .iter()
+                .map(|key| preparer.key_queries(child, key))
+                .collect()
+        };
+        let mut server = Postgres {
+            level,
+            planning,
+            statements: statements.collect(),
+            layouts: schema.tables.iter().map(Layout::new).collect(),
+            key_queries: schema.table_ids().map(key_queries).collect(),
+            blank: preparer.blank(),
+            workload: Workload::new(&program, level),
+            program: program.clone(),
+        };
+        server.workload = server.survey();
+        Ok(server)
     }
+
     fn assumed_paths(&self) -> Vec<AssumedPath> {
-        todo!()
+        let statements: BTreeSet<StatementId> =
+            self.program.steps.iter().map(|step| step.statement).collect();
+        let mut paths = Vec::new();
+        for statement in statements {
+            let Some((data, prepared)) = self.data_statement(statement) else { continue };
+            for block in data.blocks() {
+                for step in &prepared.plan.block(block).steps {
+                    let Some(access) = &step.access else { continue };
+                    let (table, alias) = (access.table, block.from[step.item].name.clone());
+                    let (method, index) = access.path.method.explain();
+                    let index = index
+                        .map(|index| self.program.schema.table(table).index(index).name.clone());
+                    paths.push(AssumedPath { statement, table, alias, method, index });
+                }
+            }
+        }
+        paths
     }
+
     fn assumptions(&self) -> Vec<String> {
-        todo!()
+        let plans = match self.planning {
+            Planning::Usual => "The plans are those for tables that were never analyzed.",
+            Planning::Alternative => {
+                "The plans are those for small tables that have been analyzed."
+            }
+        };
+        let others = [
+            "Each table and each index fits on one page.",
+            "VACUUM does not run, and no lock or statement times out.",
+        ];
+        [plans].into_iter().chain(others).map(String::from).collect()
     }
-    fn empty(&self) -> Self::State {
-        todo!()
+
+    fn empty(&self) -> State {
+        let (schema, workload) = (&self.program.schema, &self.workload);
+        let heap = |table| {
+            Shared::new(Heap::new(
+                schema.table(table),
+                workload.table(table).order,
+                workload.uses_ssi,
+            ))
+        };
+        State {
+            sessions: vec![
+                Shared::new(Session::new(self.level));
+                self.program.script.admin().index() + 1
+            ],
+            heaps: Shared::new(schema.table_ids().map(heap).collect()),
+            counters: Shared::new(schema.sequences.iter().map(Counter::new).collect()),
+            transactions: Shared::default(),
+            locks: Shared::default(),
+            ssi: Shared::default(),
+            history: History::default(),
+        }
     }
-    fn finish_setup(&self, _state: &mut Self::State, _history: History) {
-        todo!()
+
+    fn finish_setup(&self, state: &mut State, history: History) {
+        self.disconnect(state, self.program.script.admin(), &mut Events::ignored());
+        self.program.schema.table_ids().for_each(|table| state.heap_mut(table).settle());
+        state.history = history;
     }
-    fn submit(&self, _state: &mut Self::State, _request: Request) {
-        todo!()
+
+    fn submit(&self, state: &mut State, request: Request) {
+        state.session_mut(request.origin.client).activity =
+            Activity::Running(request.clone(), Log::default());
     }
-    fn moves(&self, _state: &Self::State, _granularity: Granularity) -> Moves {
-        todo!()
+
+    fn moves(&self, state: &State, granularity: Granularity) -> Moves {
+        moves::moves(state, granularity)
     }
-    fn advance(&self, _state: &mut Self::State, _next: Move, _pace: Pace, _events: &mut Events) {
-        todo!()
+
+    fn advance(&self, state: &mut State, next: Move, pace: Pace, events: &mut Events) {
+        Turn { server: self, state, events, client: next.client, pace }.take(next.choice);
     }
-    fn take_reply(&self, _state: &mut Self::State, _client: ClientId) -> Option<Reply> {
-        todo!()
+
+    fn take_reply(&self, state: &mut State, client: ClientId) -> Option<Reply> {
+        let Session { activity: Activity::Done(reply), unreleased: None, .. } =
+            state.session(client)
+        else {
+            return None;
+        };
+        let reply = reply.clone();
+        state.session_mut(client).activity = Activity::Idle;
+        Some(reply)
     }
-    fn transaction(&self, _state: &Self::State, _client: ClientId) -> Option<TxnId> {
-        todo!()
+
+    fn transaction(&self, state: &State, client: ClientId) -> Option<TxnId> {
+        state.session(client).transaction.as_ref().map(|txn| txn.id)
     }
-    fn disconnect(&self, _state: &mut Self::State, _client: ClientId, _events: &mut Events) {
-        todo!()
+
+    fn keeps_snapshot(&self, state: &State, client: ClientId) -> bool {
+        let session = state.session(client);
+        session.characteristics().keeps_snapshot()
+            && state.transactions.has_snapshot(client, Slot::Main)
     }
-    fn restart(&self, _state: &mut Self::State) {
-        todo!()
+
+    fn disconnect(&self, state: &mut State, client: ClientId, events: &mut Events) {
+        let origin = self
+            .transaction(state, client)
+            .map_or(Origin { client, ..Origin::default() }, |txn| txn.0);
+        state.roll_back(origin, events);
+        state.release_from_ssi(client);
+        state.locks.edit().release_all(client, |_| true);
+        *state.session_mut(client) = Session::new(self.level);
+        state.wake();
     }
-    fn committed_rows(&self, _state: &Self::State, _table: TableId) -> Vec<Row> {
-        todo!()
+
+    fn restart(&self, state: &mut State) {
+        let counters = state.counters.edit().iter_mut().zip(&self.program.schema.sequences);
+        counters.for_each(|(counter, sequence)| counter.skip_after_crash(sequence));
     }
-    fn history<'s>(&self, _state: &'s Self::State) -> &'s History {
-        todo!()
+
+    fn committed_rows(&self, state: &State, table: TableId) -> Vec<Row> {
+        let versions = state.heap(table).chains().flat_map(|(_, chain)| chain.versions());
+        let current = versions.filter(|version| state.transactions.is_current(version));
+        current.map(|version| version.values.clone()).collect()
     }
-    fn inspect(&self, _state: &Self::State) -> Inspection {
-        todo!()
+
+    fn history<'s>(&self, state: &'s State) -> &'s History {
+        &state.history
+    }
+
+    fn inspect(&self, state: &State) -> Inspection {
+        inspect::inspect(self, state)
     }
 }

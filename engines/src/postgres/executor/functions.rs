@@ -1,0 +1,146 @@
+//! The functions that use the server or the session: sequences, advisory locks and random uuids.
+
+use simdb_models::error::Failure;
+use simdb_models::event::{EventKind, LockReason};
+use simdb_models::id::SequenceId;
+use simdb_models::shared::fingerprint;
+use simdb_models::sql::Effect;
+use simdb_models::value::Value;
+
+use super::Backend;
+use crate::exec::{Resumable, Run};
+use crate::postgres::errors;
+use crate::postgres::inspect::managed_lock;
+use crate::postgres::locks::{AdvisoryKey, Claim, Mode, Scope, Tag};
+use crate::postgres::sequence::Counter;
+use crate::scalar;
+
+fn advisory_mode(shared: bool) -> Mode {
+    if shared { Mode::Share } else { Mode::Exclusive }
+}
+
+impl Backend<'_> {
+    pub(super) fn call_function(&mut self, effect: Effect, arguments: &[Value]) -> Run<Value> {
+        let key = |first, second| Tag::Advisory(AdvisoryKey(first, second));
+        let tag = match *arguments {
+            _ if arguments.iter().any(Value::is_null) => return Ok(Value::Null),
+            [Value::Int(first)] => Some(key(first, None)),
+            [Value::Int(first), Value::Int(second)] => Some(key(first, Some(second))),
+            _ => None,
+        };
+        match (effect, tag, arguments) {
+            (Effect::NextValue(sequence), ..) => self.next_value(sequence),
+            (Effect::SetValue(sequence), _, [Value::Int(value), rest @ ..]) => {
+                self.set_value(sequence, *value, rest.first().and_then(Value::truth) != Some(false))
+            }
+            (Effect::CurrentValue(sequence), ..) => self.drawn_value(Some(sequence)),
+            (Effect::LastValue, ..) => self.drawn_value(None),
+            (Effect::RandomUuid, ..) => {
+                self.uuids_drawn += 1;
+                Ok(Value::Text(scalar::uuid(fingerprint(&(self.origin, self.uuids_drawn))).into()))
+            }
+            (Effect::AdvisoryLock { shared, until_commit, wait }, Some(tag), _) => {
+                self.advisory_lock(tag, advisory_mode(shared), until_commit, wait)
+            }
+            (Effect::AdvisoryUnlock { shared }, Some(tag), _) => {
+                self.step(|b| Ok(Value::Bool(b.advisory_unlock(tag, advisory_mode(shared)))))
+            }
+            (Effect::AdvisoryUnlockAll, ..) => self.step(|b| {
+                b.state.locks.edit().release_all(b.client, |scope| scope == Scope::Session);
+                b.state.wake();
+                Ok(Value::Void)
+            }),
+            (Effect::Setting(setting), ..) => {
+                self.once(|b| Ok(b.state.session(b.client).show(setting)?))
+            }
+            _ => Err(Failure::unmodelled("this call on PostgreSQL").into()),
+        }
+    }
+
+    /// In a serial rerun, what the run that it is compared with drew at this point.
+    fn given_draw(&self) -> Option<Value> {
+        self.given_luck.as_ref()?.drawn.get(self.luck.drawn.len()).cloned()
+    }
+
+    fn next_value(&mut self, sequence: SequenceId) -> Run<Value> {
+        if self.characteristics.read_only {
+            return Err(errors::read_only("nextval()").into());
+        }
+        let value = self.step(|b| {
+            let definition = b.server.program.schema.sequence(sequence);
+            let value = match b.given_draw() {
+                Some(Value::Int(given)) => given,
+                _ => b.state.counters.edit()[sequence.index()].draw(definition)?,
+            };
+            b.remember_draw(sequence, value);
+            Ok(Value::Int(value))
+        })?;
+        self.luck.drawn.push(value.clone());
+        Ok(value)
+    }
+
+    fn set_value(&mut self, sequence: SequenceId, value: i64, is_called: bool) -> Run<Value> {
+        if self.characteristics.read_only {
+            return Err(errors::read_only("setval()").into());
+        }
+        self.step(|b| {
+            let counter =
+                Counter::at(b.server.program.schema.sequence(sequence), value, is_called)?;
+            b.state.counters.edit()[sequence.index()] = counter;
+            if is_called {
+                b.remember_draw(sequence, value);
+            }
+            Ok(Value::Int(value))
+        })
+    }
+
+    fn remember_draw(&mut self, sequence: SequenceId, value: i64) {
+        let drawn = &mut self.state.session_mut(self.client).drawn;
+        drawn.retain(|(known, _)| *known != sequence);
+        drawn.push((sequence, value));
+    }
+
+    /// `currval`, or with no sequence `lastval`.
+    fn drawn_value(&mut self, sequence: Option<SequenceId>) -> Run<Value> {
+        self.once(|b| {
+            let mut drawn = b.state.session(b.client).drawn.iter();
+            let found = drawn.rfind(|(known, _)| sequence.is_none_or(|wanted| wanted == *known));
+            let name = |id| {
+                format!("currval of sequence \"{}\"", b.server.program.schema.sequence(id).name)
+            };
+            let missing = || errors::nothing_drawn(&sequence.map_or("lastval".into(), name)).into();
+            found.map(|(_, value)| Value::Int(*value)).ok_or_else(missing)
+        })
+    }
+
+    fn advisory_lock(
+        &mut self,
+        tag: Tag,
+        mode: Mode,
+        until_commit: bool,
+        waits: bool,
+    ) -> Run<Value> {
+        let given = self.given_draw().filter(|_| !waits).and_then(|given| given.truth());
+        let is_granted = self.attempt(|b| {
+            let scope = if until_commit { b.transaction_scope() } else { Scope::Session };
+            let is_granted =
+                given != Some(false) && b.acquire(tag, mode, scope, LockReason::Asked, waits)?;
+            Ok(given.unwrap_or(is_granted))
+        })?;
+        if waits {
+            return Ok(Value::Void);
+        }
+        self.luck.drawn.push(Value::Bool(is_granted));
+        Ok(Value::Bool(is_granted))
+    }
+
+    fn advisory_unlock(&mut self, tag: Tag, mode: Mode) -> bool {
+        let claim = Claim { client: self.client, mode, scope: Scope::Session };
+        let was_held = self.state.locks.edit().release(tag, claim);
+        if was_held {
+            self.emit(|b| EventKind::Unlocked { lock: managed_lock(b.state, tag, mode) });
+            self.state.wake();
+        }
+        was_held
+    }
+}

@@ -1,0 +1,222 @@
+//! INSERT, and ON CONFLICT.
+//!
+//! An upsert first searches its arbiters, the unique indexes that it names. If the key is free it
+//! inserts *speculatively*: should another have taken the key in between, it withdraws its row and
+//! starts over. So it neither fails nor deadlocks on an arbiter, though it may on any other index.
+//! ```text
+//! search ──free──▶ insert ──▶ keep
+//!   │ ▲              └── taken meanwhile: withdraw ─┐
+//!   │ └──────────────────────── changed meanwhile ──┤
+//!   └──taken──▶ nothing, or lock and update ────────┘
+//! ```
+//! Source: `ExecInsert`, `ExecOnConflictUpdate`.
+
+use simdb_models::error::Failure;
+use simdb_models::event::{EventKind, LockReason};
+use simdb_models::id::{ColumnId, IndexId, RowId, SourceId, TableId};
+use simdb_models::schema::Deferral;
+use simdb_models::sql::{Assignment, Expr, InsertRows, OnConflict};
+use simdb_models::target::Server;
+use simdb_models::value::Row;
+
+use super::change::Tally;
+use super::row_lock::{Verdict, Want};
+use super::unique::{Key, Search};
+use super::{Backend, Found, Place};
+use crate::exec::{MORE, Resumable, Run, for_each_row, holds, index_key, stored_value};
+use crate::postgres::errors;
+use crate::postgres::storage::{Slot, Tid};
+
+/// The row that has an arbiter's key.
+struct Conflict {
+    existing: Found,
+    index: IndexId,
+    key: Row,
+    search: Search,
+}
+
+impl Backend<'_> {
+    pub(super) fn insert_rows(
+        &mut self,
+        done: &mut Tally<'_>,
+        columns: &[ColumnId],
+        rows: &InsertRows,
+        on_conflict: &OnConflict,
+    ) -> Run<()> {
+        let columns = columns.iter().copied();
+        match rows {
+            InsertRows::Values(rows) => rows.iter().try_for_each(|row| {
+                let given: Vec<_> = columns.clone().zip(row.iter().map(Option::as_ref)).collect();
+                self.insert_row(done, &given, on_conflict)
+            }),
+            InsertRows::Query(select) => {
+                let given: Vec<_> =
+                    columns.zip(select.outputs.iter().map(|o| Some(&o.expr))).collect();
+                let mut insert =
+                    |b: &mut Self| b.insert_row(done, &given, on_conflict).map(|()| MORE);
+                for_each_row(self, select, &mut insert).map(|_| ())
+            }
+        }
+    }
+
+    pub(super) fn insert_row(
+        &mut self,
+        done: &mut Tally<'_>,
+        given: &[(ColumnId, Option<&Expr>)],
+        on_conflict: &OnConflict,
+    ) -> Run<()> {
+        let table = done.write.table;
+        let value = |(at, column)| {
+            let given = given.iter().find(|(id, _)| id.index() == at).and_then(|(_, value)| *value);
+            (column, given)
+        };
+        let columns = self.table(table).columns.iter().enumerate().map(value);
+        let values: Row = columns
+            .map(|(column, given)| stored_value(self, column, given, 0))
+            .collect::<Run<_>>()?;
+        self.check_constraints(table, &values)?;
+        let row = RowId { origin: self.origin, ordinal: self.rows_inserted };
+        self.rows_inserted += 1;
+        let arbiters = match on_conflict {
+            OnConflict::Fail => &[][..],
+            OnConflict::Nothing { arbiters } | OnConflict::Update { arbiters, .. } => arbiters,
+            OnConflict::Replace => return Err(Failure::unmodelled("REPLACE on PostgreSQL").into()),
+        };
+        loop {
+            let is_done = match (self.find_conflict(table, arbiters, &values)?, on_conflict) {
+                (None, _) => self.try_insert(done, row, &values, arbiters)?,
+                (Some(conflict), OnConflict::Update { proposed, set, filter, .. }) => {
+                    self.try_update(done, conflict, (*proposed, &values), set, filter.as_ref())?
+                }
+                (Some(Conflict { existing, index, key, search }), _) => {
+                    self.note_search(Key { table, index, values: &key }, search);
+                    self.accept_unseen(table, &existing).map(|()| true)?
+                }
+            };
+            if is_done {
+                return Ok(());
+            }
+        }
+    }
+
+    /// For SSI this search is no read. Source: `ExecCheckIndexConstraints`.
+    fn find_conflict(
+        &mut self,
+        table: TableId,
+        arbiters: &[IndexId],
+        values: &Row,
+    ) -> Run<Option<Conflict>> {
+        for (index, definition) in
+            self.table(table).numbered_indexes().filter(|(id, _)| arbiters.contains(id))
+        {
+            if definition.deferral != Deferral::NotDeferrable {
+                return Err(errors::deferrable_arbiter().into());
+            }
+            let Some(values) = index_key(Server::Postgres, definition, values)? else { continue };
+            let key = Key { table, index, values: &values };
+            if key.can_clash() {
+                let search = self.attempt(|b| b.search_key(key, None, true))?;
+                if let Some(existing) = search.duplicate.clone() {
+                    return Ok(Some(Conflict { existing, index, key: values, search }));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// False if the row had to be withdrawn.
+    fn try_insert(
+        &mut self,
+        done: &mut Tally<'_>,
+        row: RowId,
+        values: &Row,
+        arbiters: &[IndexId],
+    ) -> Run<bool> {
+        let (table, tid, speculates) =
+            (done.write.table, Tid { row, number: 0 }, !arbiters.is_empty());
+        self.step_if(self.server.workload.can_observe_append(table), |b| {
+            b.append_row(table, row, values)?;
+            b.state.session_mut(b.client).speculating = speculates.then_some((table, tid));
+            Ok(())
+        })?;
+        let clashes = self.add_entries(table, tid, values, arbiters)?;
+        if speculates {
+            self.once(|b| {
+                b.end_speculation(table, row, clashes.on_arbiter);
+                Ok(())
+            })?;
+        }
+        if !clashes.on_arbiter {
+            self.queue_triggers(table, None, Some((tid, values)), clashes.rechecks);
+            self.count(done, values.clone())?;
+        }
+        Ok(!clashes.on_arbiter)
+    }
+
+    fn end_speculation(&mut self, table: TableId, row: RowId, withdraws: bool) {
+        if withdraws {
+            let xid = self.assign_xid();
+            for version in self.state.heap_mut(table).roll_back(row, xid) {
+                self.state.history.undo(table, row, version);
+            }
+        }
+        self.state.session_mut(self.client).speculating = None;
+        self.state.wake();
+    }
+
+    /// False if the row changed before it could be locked. A false WHERE keeps the lock.
+    fn try_update(
+        &mut self,
+        done: &mut Tally<'_>,
+        Conflict { existing, index, key, search }: Conflict,
+        (proposed, values): (SourceId, &Row),
+        set: &[Assignment],
+        filter: Option<&Expr>,
+    ) -> Run<bool> {
+        let (table, tid) = (done.write.table, existing.tid);
+        let want =
+            Want::for_write(table, self.server.layout(table).strength_for(set), LockReason::Write);
+        let verdict = self.attempt(|b| {
+            let creator = b.state.heap(table).version(tid).creator;
+            if creator.is_some_and(|by| by.xid.txn == b.txn && by.command == b.query.command) {
+                return Err(errors::affected_twice("ON CONFLICT DO UPDATE").into());
+            }
+            b.lock_version(want, tid)
+        })?;
+        if !matches!(verdict, Verdict::Granted(_)) {
+            let is_deleted = matches!(verdict, Verdict::Deleted(_));
+            let error =
+                if is_deleted { errors::concurrent_delete } else { errors::concurrent_update };
+            return self.fail_if_snapshot_is_kept(table, tid, error).map(|()| false);
+        }
+        let read = self.note_search(Key { table, index, values: &key }, search);
+        self.accept_unseen(table, &existing)?;
+        self.bind(done.write.target, Place { table, found: existing, read });
+        self.frame.bind(proposed, values.clone(), None);
+        if holds(self, filter)? {
+            self.change_row(done, Some(set), None)?;
+        }
+        Ok(true)
+    }
+
+    /// An upsert acts on a row that its snapshot may not show. Only READ COMMITTED allows that.
+    /// Source: `ExecCheckTupleVisible`.
+    fn accept_unseen(&mut self, table: TableId, existing: &Found) -> Run<()> {
+        let is_unseen = self.once(|b| {
+            let creator = b.state.heap(table).version(existing.tid).creator.map(|by| by.xid.txn);
+            let writer = creator.filter(|&txn| b.snapshot_in(Slot::Main).misses(txn));
+            if let Some(writer) = writer.filter(|_| !b.characteristics.keeps_snapshot()) {
+                b.emit(|_| EventKind::PastSnapshot {
+                    table,
+                    newest: Some(existing.values.clone()),
+                    writer,
+                });
+            }
+            Ok(writer.is_some())
+        })?;
+        if is_unseen {
+            self.fail_if_snapshot_is_kept(table, existing.tid, errors::concurrent_update)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,399 @@
+//! Runs one statement, as a server process does.
+//!
+//! A statement pauses by unwinding and resumes by replaying its log (see [`crate::exec::Replay`]), so
+//! everything here that reads or changes the server's state is inside one of four logged calls:
+//!
+//! | call | others may run first | it may wait |
+//! | --- | --- | --- |
+//! | `once` | no | no |
+//! | `step_if` | if they could tell | no |
+//! | `step` | yes | no |
+//! | `attempt` | yes | yes |
+
+mod change;
+mod foreign_key;
+mod functions;
+mod insert;
+mod merge;
+mod recheck;
+mod row_lock;
+mod scan;
+mod serializable;
+mod store;
+mod trigger;
+mod unique;
+mod waiting;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use simdb_models::event::{EventKind, Events, LockReason};
+use simdb_models::history::VersionId;
+use simdb_models::id::{ClientId, Origin, SourceId, TableId, TxnId};
+use simdb_models::protocol::{Answer, Luck, Reply, Request};
+use simdb_models::schema::Table;
+use simdb_models::sql::{Control, DataStatement, Effect, Select, Write, WriteAction};
+use simdb_models::target::{Level, Server};
+use simdb_models::value::{Row, Value};
+
+pub use row_lock::RowWait;
+pub use trigger::Trigger;
+pub use unique::Key;
+
+use super::locks::{Mode, Scope, Tag};
+use super::moves::Turn;
+use super::planner::Path;
+use super::prepared::Prepared;
+use super::session::Characteristics;
+use super::state::State;
+use super::storage::{CommandId, Slot, Snapshot, Tid, Version};
+use super::{Postgres, errors};
+use crate::exec::{
+    self, Baseline, Each, Executor, Flow, Log, ReadId, Replay, Resumable, Run, Stop,
+};
+use crate::mechanism::Pace;
+use crate::plan::{Access, JoinStep};
+
+type Frame<'a> = exec::Frame<'a, Path, Place>;
+
+/// The kinds of request that can wait.
+#[derive(Clone, Copy)]
+pub enum Job<'a> {
+    Statement(&'a DataStatement, &'a Prepared),
+    LockTables { tables: &'a [TableId], mode: Mode, nowait: bool },
+    SetConstraints { names: &'a [Arc<str>], deferred: bool },
+    Commit { chain: bool },
+}
+
+exec::answers! {
+    pub enum Logged {
+        Done(()),
+        Truth(bool),
+        Value(Value),
+        Listing(scan::Listing),
+        Fetched(Option<Found>),
+        Verdict(row_lock::Verdict),
+        Search(unique::Search),
+        Triggers(Vec<Trigger>),
+    }
+}
+
+/// A version, as a statement has it in hand.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Found {
+    tid: Tid,
+    values: Row,
+    in_history: VersionId,
+    /// The statement's own transaction made it.
+    is_own: bool,
+}
+
+/// Where a bound row came from.
+#[derive(Clone, Debug)]
+pub struct Place {
+    table: TableId,
+    found: Found,
+    read: ReadId,
+}
+
+/// Which query of the statement is running, and how it sees and locks.
+#[derive(Clone, Copy)]
+struct Query {
+    command: CommandId,
+    slot: Slot,
+    /// `None` for the statement itself.
+    for_foreign_key: Option<LockReason>,
+}
+
+pub struct Backend<'a> {
+    server: &'a Postgres,
+    state: &'a mut State,
+    events: &'a mut Events,
+    pace: Pace,
+    origin: Origin,
+    client: ClientId,
+    txn: TxnId,
+    characteristics: Characteristics,
+    replay: Replay<Logged>,
+    /// Its deadlock check has failed it, so the wait that it resumes ends in an error.
+    is_victim: bool,
+    /// The luck that a serial rerun must repeat.
+    given_luck: Option<Arc<Luck>>,
+
+    // Each replay builds the rest again.
+    frame: Frame<'a>,
+    query: Query,
+    /// The frames of the foreign-key queries that have run, for their reads.
+    past_frames: Vec<Frame<'a>>,
+    /// The inner sides of joins that are scanned only once.
+    materialized: Vec<(SourceId, scan::Listing)>,
+    triggers: VecDeque<Trigger>,
+    luck: Luck,
+    rows_inserted: u32,
+    uuids_drawn: u32,
+}
+
+impl<'a> Job<'a> {
+    pub fn of(control: &'a Control) -> Option<Job<'a>> {
+        Some(match *control {
+            Control::LockTables { ref tables, mode, nowait } => {
+                Job::LockTables { tables, mode, nowait }
+            }
+            Control::SetConstraints { ref names, deferred } => {
+                Job::SetConstraints { names, deferred }
+            }
+            Control::Commit { chain } => Job::Commit { chain },
+            _ => return None,
+        })
+    }
+}
+
+impl Found {
+    fn new(tid: Tid, version: &Version, own: TxnId) -> Found {
+        let (values, is_own) = (version.values.clone(), version.is_created_by(own));
+        Found { tid, values, in_history: version.in_history, is_own }
+    }
+}
+
+impl<'a> Backend<'a> {
+    pub fn new(
+        turn: Turn<'a>,
+        job: Job<'a>,
+        request: &Request,
+        log: Log<Logged>,
+        is_victim: bool,
+    ) -> Self {
+        let Turn { server, state, events, client, pace } = turn;
+        let (statement, prepared) = match job {
+            Job::Statement(statement, prepared) => (statement, prepared),
+            _ => (&server.blank.statement, &server.blank.prepared),
+        };
+        let (origin, variables) = (request.origin, request.variables.clone());
+        let command = CommandId { position: origin.position, query: 0 };
+        Backend {
+            server,
+            events,
+            pace,
+            origin,
+            client,
+            txn: state.transaction(client).id,
+            characteristics: state.transaction(client).characteristics,
+            state,
+            replay: Replay::new(log),
+            is_victim,
+            given_luck: request.luck.clone(),
+            frame: Frame::new(Server::Postgres, (statement, &prepared.plan), origin, variables),
+            query: Query { command, slot: Slot::Main, for_foreign_key: None },
+            past_frames: Vec::new(),
+            materialized: Vec::new(),
+            triggers: VecDeque::new(),
+            luck: Luck::default(),
+            rows_inserted: 0,
+            uuids_drawn: 0,
+        }
+    }
+
+    /// Gives the reply, or the log to resume from.
+    pub fn run(mut self, job: Job<'a>) -> Result<Reply, Log<Logged>> {
+        let result = match self.work(job) {
+            Ok(answer) => Ok(answer),
+            Err(Stop::Failed(failure)) => Err(failure),
+            Err(Stop::Paused) => return Err(self.replay.into_log()),
+        };
+        for frame in [&mut self.frame].into_iter().chain(&mut self.past_frames) {
+            frame.finish_reads(&mut self.state.history, self.txn, &self.luck.skipped);
+        }
+        Ok(Reply { result, luck: (self.luck != Luck::default()).then(|| Arc::new(self.luck)) })
+    }
+
+    fn work(&mut self, job: Job<'a>) -> Run<Answer> {
+        match job {
+            Job::Statement(_, prepared) => return self.run_statement(prepared),
+            Job::LockTables { tables, mode, nowait } => {
+                for &table in tables {
+                    if !self.lock_table(table, mode, LockReason::Asked, !nowait)? {
+                        return Err(errors::table_busy(&self.table(table).name).into());
+                    }
+                }
+            }
+            Job::SetConstraints { names, deferred } => self.set_constraints(names, deferred)?,
+            Job::Commit { .. } => self.fire_deferred()?,
+        }
+        Ok(Answer::default())
+    }
+
+    fn run_statement(&mut self, prepared: &'a Prepared) -> Run<Answer> {
+        let is_first = self.once(|b| {
+            let txn = b.state.transaction_mut(b.client);
+            Ok(!std::mem::replace(&mut txn.has_queried, true))
+        })?;
+        if is_first && self.characteristics.keeps_snapshot() {
+            self.attempt(Backend::take_transaction_snapshot)?;
+        }
+        self.start_query(prepared)?;
+        let answer = exec::run_statement(self)?;
+        self.fire_triggers()?;
+        if prepared.writes && !self.state.transaction(self.client).is_block {
+            self.fire_deferred()?;
+        }
+        Ok(answer)
+    }
+
+    /// A snapshot that is taken for the query follows any wait for a table. The transaction's came
+    /// before, so it does not show what the lock's holder committed.
+    fn start_query(&mut self, prepared: &'a Prepared) -> Run<()> {
+        for &(table, mode, why) in &prepared.table_locks {
+            self.lock_table(table, mode, self.query.for_foreign_key.unwrap_or(why), true)?;
+        }
+        for (table, column, value) in &prepared.constants {
+            let column = self.table(*table).column(*column);
+            exec::stored_value(self, column, Some(value), 0)?;
+        }
+        if let Some(command) =
+            prepared.changing_command.as_ref().filter(|_| self.characteristics.read_only)
+        {
+            return Err(errors::read_only(command).into());
+        }
+        let is_due = self.query.slot == Slot::Latest || !self.characteristics.keeps_snapshot();
+        if is_due && prepared.uses_snapshot {
+            self.step(|b| {
+                b.state.take_snapshot(b.client, b.query.slot);
+                if b.query.for_foreign_key.is_none() {
+                    b.emit(|_| EventKind::Snapshot { whole_transaction: false });
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// A step, unless it commutes with all that others can do and so may join its neighbour.
+    #[track_caller]
+    fn step_if<T>(&mut self, observable: bool, call: impl FnOnce(&mut Self) -> Run<T>) -> Run<T>
+    where
+        T: Clone + Into<Logged> + TryFrom<Logged>,
+    {
+        if observable { self.step(call) } else { self.once(call) }
+    }
+
+    /// A step that may wait. It is made again, from its start, when the wait is over.
+    #[track_caller]
+    fn attempt<T>(&mut self, call: impl FnOnce(&mut Self) -> Run<T>) -> Run<T>
+    where
+        T: Clone + Into<Logged> + TryFrom<Logged>,
+    {
+        self.step(|b| if b.is_victim { Err(errors::deadlock().into()) } else { call(b) })
+    }
+
+    /// False if it would have to wait and may not.
+    fn lock_table(
+        &mut self,
+        table: TableId,
+        mode: Mode,
+        why: LockReason,
+        may_wait: bool,
+    ) -> Run<bool> {
+        self.attempt(|b| b.acquire(Tag::Table(table), mode, b.transaction_scope(), why, may_wait))
+    }
+
+    fn transaction_scope(&self) -> Scope {
+        Scope::Transaction { sub: self.state.transaction(self.client).innermost().sub }
+    }
+
+    fn table(&self, table: TableId) -> &'a Table {
+        self.server.program.schema.table(table)
+    }
+
+    fn is_serializable(&self) -> bool {
+        self.characteristics.level == Level::Serializable
+    }
+
+    fn snapshot(&self) -> Snapshot<'_> {
+        self.snapshot_in(self.query.slot)
+    }
+
+    fn snapshot_in(&self, slot: Slot) -> Snapshot<'_> {
+        self.state.transactions.snapshot(self.txn, slot, self.query.command)
+    }
+
+    fn found(&self, table: TableId, tid: Tid) -> Found {
+        Found::new(tid, self.state.heap(table).version(tid), self.txn)
+    }
+
+    /// What a search without a snapshot would find.
+    fn latest_baseline(&self, table: TableId) -> Baseline {
+        Baseline::latest(&self.state.history, table, self.txn)
+    }
+
+    fn emit(&mut self, kind: impl FnOnce(&Self) -> EventKind) {
+        if self.events.wanted() {
+            let kind = kind(self);
+            self.events.emit(self.origin, || kind);
+        }
+    }
+}
+
+impl Resumable for Backend<'_> {
+    type Answer = Logged;
+
+    fn replay(&mut self) -> &mut Replay<Logged> {
+        &mut self.replay
+    }
+
+    fn gives_way(&self) -> bool {
+        self.state.gives_way(self.client, self.pace)
+    }
+}
+
+impl<'a> Executor<'a> for Backend<'a> {
+    type Path = Path;
+    type Place = Place;
+
+    fn frame(&mut self) -> &mut Frame<'a> {
+        &mut self.frame
+    }
+
+    fn scan(
+        &mut self,
+        _block: &Select,
+        step: &'a JoinStep<Path>,
+        access: &'a Access<Path>,
+        each: Each<'_, Self>,
+    ) -> Run<Flow> {
+        self.scan_table(step, access, each)
+    }
+
+    /// A re-check binds newer versions, but the join goes on from those that its snapshot showed.
+    fn join(&mut self, block: &Select, each: Each<'_, Self>) -> Run<Flow> {
+        if block.from.len() < 2 {
+            return exec::nested_loops(self, block, each);
+        }
+        exec::nested_loops(self, block, &mut |b| {
+            let position = b.frame.position(block);
+            let flow = each(b)?;
+            b.frame.return_to(position);
+            Ok(flow)
+        })
+    }
+
+    fn lock(&mut self, block: &Select) -> Run<bool> {
+        self.lock_rows(block)
+    }
+
+    fn write(&mut self, write: &'a Write) -> Run<Answer> {
+        let mut done = change::Tally::new(write);
+        match &write.action {
+            WriteAction::Insert { columns, rows, on_conflict } => {
+                self.insert_rows(&mut done, columns, rows, on_conflict)?;
+            }
+            WriteAction::Update { rows, set } => self.change_rows(&mut done, rows, Some(set))?,
+            WriteAction::Delete { rows } => self.change_rows(&mut done, rows, None)?,
+            WriteAction::Merge { rows, clauses } => self.merge_rows(&mut done, rows, clauses)?,
+        }
+        Ok(done.into_answer())
+    }
+
+    fn effect(&mut self, effect: Effect, arguments: &[Value]) -> Run<Value> {
+        self.call_function(effect, arguments)
+    }
+}

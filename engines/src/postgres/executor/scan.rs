@@ -1,0 +1,342 @@
+//! The three ways to read a table. They give the same rows, but in different orders, and so lock in
+//! different orders; and they leave different SIREAD locks.
+//!
+//! | path | order of rows | tests visibility |
+//! | --- | --- | --- |
+//! | Seq | position of the version | of all versions, before the first row |
+//! | Bitmap | position of the chain's root | of all matching entries, before the first row |
+//! | Index | key, then position of the root | entry by entry, between waits |
+//!
+//! Source: `heap_prepare_pagescan`, `heapam_scan_bitmap_next_tuple`, `index_getnext_slot`.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use simdb_models::event::{EventKind, LockReason};
+use simdb_models::history;
+use simdb_models::id::{IndexId, SourceId, TableId};
+use simdb_models::shared::Shared;
+use simdb_models::sql::{Expr, ExprKind};
+use simdb_models::value::{Collation, Value};
+
+use super::{Backend, Found, Place};
+use crate::exec::{Baseline, Each, Flow, MORE, ReadId, Resumable, Run};
+use crate::exec::{compare_keys, evaluate, holds};
+use crate::plan::{Access, JoinStep, KeyRange};
+use crate::postgres::planner::{Method, Path, Probe};
+use crate::postgres::ssi::Target;
+use crate::postgres::storage::{Entry, Tid};
+
+/// What a scan learns when it starts.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Listing {
+    baseline: Baseline,
+    items: Shared<Vec<Item>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Item {
+    Visible(Found),
+    /// Its versions are looked at when the scan gets to it.
+    Entry(IndexId, Entry),
+}
+
+/// A probe whose values have been worked out.
+struct Search<'a> {
+    probe: &'a Probe,
+    ranges: Vec<KeyRange>,
+    /// For each of the probe's later keys.
+    later: Vec<Vec<KeyRange>>,
+}
+
+impl Search<'_> {
+    /// Conditions that contradict each other are noticed before the index is touched.
+    fn is_void(&self) -> bool {
+        let is_void = |range: &KeyRange| match (&range.lower, &range.upper) {
+            (Bound::Unbounded, _) | (_, Bound::Unbounded) => false,
+            (Bound::Included(low), Bound::Included(high)) => {
+                low.compare(high, Collation::default()).is_gt()
+            }
+            (
+                Bound::Included(low) | Bound::Excluded(low),
+                Bound::Included(high) | Bound::Excluded(high),
+            ) => low.compare(high, Collation::default()).is_ge(),
+        };
+        self.later.iter().chain([&self.ranges]).any(|ranges| ranges.iter().all(is_void))
+    }
+
+    fn accepts(&self, range: &KeyRange, entry: &Entry) -> bool {
+        let mut later = self.probe.later.iter().zip(&self.later);
+        self.probe.search.contains(range, &entry.key)
+            && later.all(|((at, search), ranges)| {
+                ranges.iter().any(|range| search.contains(range, &entry.key[*at..]))
+            })
+    }
+}
+
+impl<'a> Backend<'a> {
+    pub(super) fn scan_table(
+        &mut self,
+        step: &'a JoinStep<Path>,
+        access: &'a Access<Path>,
+        each: Each<'_, Self>,
+    ) -> Run<Flow> {
+        if self.is_contradictory(&access.path)? {
+            return Ok(MORE);
+        }
+        let Listing { baseline, items } = self.listing(step, access)?;
+        let table = access.table;
+        let read = match self.is_checking() {
+            true => {
+                self.frame.key_read(table, &access.test, self.frame.variables.clone(), baseline)
+            }
+            false => self.frame.open_read(step.source, access, baseline),
+        };
+        let (mut flow, mut stopped_at) = (MORE, None);
+        for item in items.iter() {
+            let found = match item {
+                Item::Visible(found) => Some(found.clone()),
+                Item::Entry(index, entry) => self.once(|b| b.fetch(table, *index, entry, true))?,
+            };
+            let Some(found) = found else { continue };
+            let values = found.values.clone();
+            self.bind(step.source, Place { table, found, read });
+            if holds(self, &step.filter)? {
+                flow = each(self)?;
+                if flow.is_break() {
+                    stopped_at = Some(values);
+                }
+                if flow.is_break() || access.path.stops_at_match {
+                    break;
+                }
+            }
+        }
+        if !self.is_checking() {
+            self.frame.close_read(read, access, stopped_at.as_ref());
+        }
+        Ok(flow)
+    }
+
+    /// A foreign-key check learns only whether a key is there, and nothing else of the row.
+    fn is_checking(&self) -> bool {
+        self.query.for_foreign_key == Some(LockReason::ForeignKeyCheck)
+    }
+
+    /// Makes the version the source's current row, and the one that its read has tested.
+    pub(super) fn bind(&mut self, source: SourceId, place: Place) {
+        self.note_read(place.read, &place.found);
+        self.frame.bind(source, place.found.values.clone(), Some(place));
+    }
+
+    pub(super) fn note_read(&mut self, read: ReadId, found: &Found) {
+        let values = (!self.is_checking()).then_some(&found.values);
+        self.frame.note_version(read, found.tid.row, found.in_history, values);
+    }
+
+    /// The planner sees that `id = NULL`, or `id = 1 AND id = 2`, needs no scan.
+    fn is_contradictory(&mut self, path: &'a Path) -> Run<bool> {
+        for premise in &path.premises {
+            if evaluate(self, premise)?.truth() != Some(true) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn listing(&mut self, step: &'a JoinStep<Path>, access: &'a Access<Path>) -> Run<Listing> {
+        if let Some((_, listing)) =
+            self.materialized.iter().find(|(known, _)| *known == step.source)
+        {
+            return Ok(listing.clone());
+        }
+        let searches = match &access.path.method {
+            Method::Seq => Vec::new(),
+            Method::Index { probe, .. } => vec![self.searches(std::slice::from_ref(probe))?],
+            Method::Bitmap(all) => all.iter().map(|any| self.searches(any)).collect::<Run<_>>()?,
+        };
+        // Outside SSI a snapshot gives the same rows whenever it is read.
+        let listing = self.step_if(self.is_serializable(), |b| {
+            b.report_newer_versions(step, access.table);
+            let items = match access.path.method {
+                Method::Seq => b.scan_heap(access.table)?,
+                Method::Bitmap(_) => b.scan_bitmap(access.table, &searches)?,
+                Method::Index { backward, .. } => {
+                    b.scan_index(access, &searches[0][0], backward)?
+                }
+            };
+            Ok(Listing { baseline: b.baseline(access.table), items: Shared::new(items) })
+        })?;
+        if access.path.is_materialized {
+            self.materialized.push((step.source, listing.clone()));
+        }
+        Ok(listing)
+    }
+
+    fn searches(&mut self, probes: &'a [Probe]) -> Run<Vec<Search<'a>>> {
+        let search = |probe: &'a Probe| {
+            let ranges = probe.search.ranges(self)?;
+            let later =
+                probe.later.iter().map(|(_, search)| search.ranges(self)).collect::<Run<_>>()?;
+            Ok(Search { probe, ranges, later })
+        };
+        probes.iter().map(search).collect()
+    }
+
+    fn baseline(&self, table: TableId) -> Baseline {
+        let (history, snapshot) = (&self.state.history, self.snapshot());
+        Baseline::of(history, table, |version: &history::Version| !snapshot.misses(version.txn))
+    }
+
+    fn scan_heap(&mut self, table: TableId) -> Run<Vec<Item>> {
+        self.lock_for_read(table, Target::Table);
+        let (heap, snapshot) = (self.state.heap(table), self.snapshot());
+        let (mut items, mut contested) = (Vec::new(), Vec::new());
+        for (row, version) in heap.versions() {
+            let (tid, is_visible) = (Tid { row, number: version.number }, snapshot.shows(version));
+            items.extend(is_visible.then(|| Item::Visible(Found::new(tid, version, self.txn))));
+            if version.creator.is_some() || !version.marks.is_empty() {
+                contested.push((tid, is_visible));
+            }
+        }
+        if heap.is_used() {
+            self.fail_if_doomed()?;
+        }
+        contested
+            .into_iter()
+            .try_for_each(|(tid, visible)| self.check_read(table, tid, visible))?;
+        Ok(items)
+    }
+
+    /// Locks the index page, which guards every key, also if no entry is found.
+    fn list_entries(&mut self, table: TableId, search: &Search<'_>) -> Vec<(u32, Entry)> {
+        if search.is_void() {
+            return Vec::new();
+        }
+        self.lock_for_read(table, Target::IndexPage(search.probe.index));
+        let in_range = |range| {
+            let entries = self.state.heap(table).entries(search.probe.index, range);
+            entries.filter(move |(_, entry)| search.accepts(range, entry))
+        };
+        search.ranges.iter().flat_map(in_range).collect()
+    }
+
+    /// `searches` are ANDed, and the members of each are ORed.
+    fn scan_bitmap(&mut self, table: TableId, searches: &[Vec<Search<'_>>]) -> Run<Vec<Item>> {
+        let mut bitmap: Option<BTreeMap<u32, (IndexId, Entry)>> = None;
+        for alternatives in searches {
+            let mut any = BTreeMap::new();
+            for search in alternatives {
+                let entries = self.list_entries(table, search).into_iter();
+                any.extend(
+                    entries.map(|(position, entry)| (position, (search.probe.index, entry))),
+                );
+            }
+            any.retain(|position, _| bitmap.as_ref().is_none_or(|all| all.contains_key(position)));
+            if bitmap.insert(any).is_empty() {
+                break;
+            }
+        }
+        self.fetch_all(table, bitmap.unwrap_or_default().into_values(), false)
+    }
+
+    fn scan_index(
+        &mut self,
+        access: &Access<Path>,
+        search: &Search<'_>,
+        backward: bool,
+    ) -> Run<Vec<Item>> {
+        let mut entries = self.list_entries(access.table, search);
+        if access.path.skips_nulls {
+            entries.retain(|(_, entry)| {
+                !entry
+                    .key
+                    .iter()
+                    .take(search.probe.search.equal.len() + 1)
+                    .next_back()
+                    .is_some_and(Value::is_null)
+            });
+        }
+        if backward {
+            entries.reverse();
+        }
+        entries.sort_by(|(_, left), (_, right)| {
+            compare_keys(&access.test.order, &left.key, &right.key)
+        });
+        let entries = entries.into_iter().map(|(_, entry)| (search.probe.index, entry));
+        if self.server.workload.uses_ssi && !access.path.is_materialized {
+            return Ok(entries.map(|(index, entry)| Item::Entry(index, entry)).collect());
+        }
+        self.fetch_all(access.table, entries, true)
+    }
+
+    fn fetch_all(
+        &mut self,
+        table: TableId,
+        entries: impl Iterator<Item = (IndexId, Entry)>,
+        retires: bool,
+    ) -> Run<Vec<Item>> {
+        let fetched = entries
+            .filter_map(|(index, entry)| self.fetch(table, index, &entry, retires).transpose());
+        fetched.map(|found| found.map(Item::Visible)).collect()
+    }
+
+    /// Walks from an index entry to the first version that the snapshot shows.
+    /// Source: `heap_hot_search_buffer`.
+    fn fetch(
+        &mut self,
+        table: TableId,
+        index: IndexId,
+        entry: &Entry,
+        retires: bool,
+    ) -> Run<Option<Found>> {
+        self.fail_if_doomed()?;
+        let Some(root) = entry.root else {
+            if retires {
+                self.state.heap_mut(table).retire(index, &entry.key);
+            }
+            return Ok(None);
+        };
+        for tid in self.state.heap(table).hot_chain(root) {
+            let is_visible = self.snapshot().shows(self.state.heap(table).version(tid));
+            self.check_read(table, tid, is_visible)?;
+            if is_visible {
+                let found = self.found(table, tid);
+                if !found.is_own {
+                    self.lock_for_read(table, Target::Version(tid));
+                }
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Tells a listener of each row that this search would see differently without its snapshot.
+    fn report_newer_versions(&mut self, step: &JoinStep<Path>, table: TableId) {
+        if !self.events.wanted() {
+            return;
+        }
+        let (snapshot, mut stale) = (self.snapshot(), Vec::new());
+        for (_, chain) in self.state.heap(table).chains() {
+            if let Some((writer, newest)) =
+                chain.last_write().filter(|(by, _)| snapshot.misses(*by))
+            {
+                let seen = chain.versions().iter().find(|version| snapshot.shows(version));
+                stale.push((writer, seen.map(|version| version.values.clone()), newest.cloned()));
+            }
+        }
+        let runs_nothing = |condition: &&Expr| {
+            !condition
+                .contains(|kind| matches!(kind, ExprKind::Subquery(..) | ExprKind::Effect(..)))
+        };
+        for (writer, seen, newest) in stale {
+            let matches = seen.iter().chain(&newest).any(|row| {
+                self.frame.bind(step.source, row.clone(), None);
+                holds(self, step.filter.iter().filter(runs_nothing)) == Ok(true)
+            });
+            if matches {
+                let committed = !self.state.transactions.is_open(writer);
+                self.emit(|_| EventKind::OlderVersion { table, seen, newest, writer, committed });
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Where a statement meets SSI: its first snapshot, each version that it scans, and each write.
+
+use simdb_models::event::{Blocker, EventKind, Lock, LockObject, LockReason};
+use simdb_models::id::{TableId, TxnId};
+
+use super::Backend;
+use crate::exec::Run;
+use crate::postgres::inspect::{describe_target, siread_lock};
+use crate::postgres::session::{Characteristics, Wait};
+use crate::postgres::ssi::{Check, Safety, Siread, Target};
+use crate::postgres::storage::{Slot, Tid};
+
+impl Backend<'_> {
+    /// READ ONLY DEFERRABLE waits until the writers of the moment have ended. If one of them turns
+    /// out to be a possible pivot it starts over; otherwise it needs SSI no more.
+    pub(super) fn take_transaction_snapshot(&mut self) -> Run<()> {
+        let Characteristics { read_only, deferrable, .. } = self.characteristics;
+        let was_waiting = self.state.ssi.has(self.txn);
+        let is_safe = was_waiting && self.state.ssi.safety(self.txn) == Safety::Safe;
+        if was_waiting {
+            self.state.ssi.edit().release(self.txn, false);
+        }
+        if is_safe {
+            return Ok(());
+        }
+        self.state.take_snapshot(self.client, Slot::Main);
+        self.emit(|_| EventKind::Snapshot { whole_transaction: true });
+        if self.is_serializable() {
+            self.state.ssi.edit().join(self.txn, read_only, deferrable);
+        }
+        let Safety::Awaits(writers) = self.state.ssi.safety(self.txn) else { return Ok(()) };
+        self.events.emit(self.origin, || {
+            let end =
+                |txn| Lock { mode: "SafeSnapshot".into(), object: LockObject::Transaction(txn) };
+            let blocker =
+                |&txn: &TxnId| Blocker { client: txn.client(), lock: end(txn), granted: true };
+            let blockers = writers.iter().map(blocker).collect();
+            EventKind::Waits { wanted: end(writers[0]), why: LockReason::SafeSnapshot, blockers }
+        });
+        Err(self.wait(Wait::SafeSnapshot))
+    }
+
+    fn check(&mut self) -> Check<'_> {
+        Check {
+            ssi: self.state.ssi.edit(),
+            own: self.txn,
+            origin: self.origin,
+            events: self.events,
+        }
+    }
+
+    pub(super) fn fail_if_doomed(&mut self) -> Run<()> {
+        if self.state.ssi.is_doomed(self.txn) {
+            self.check().not_doomed()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn lock_for_read(&mut self, table: TableId, target: Target) {
+        let lock = Siread { table, target, holder: self.txn };
+        if self.state.ssi.needs(&lock) {
+            let keep_order = self.server.workload.table(table).may_overwrite(target);
+            let lock = self.state.ssi.edit().lock(lock, keep_order);
+            let why = LockReason::SerializableRead;
+            self.emit(|b| EventKind::Locked { lock: siread_lock(b.server, b.state, lock), why });
+        }
+    }
+
+    /// A scan visits a version, whether or not its filter will keep it. The conflict is with whoever
+    /// overwrote a visible version, or made an invisible one.
+    /// Source: `HeapCheckForSerializableConflictOut`.
+    pub(super) fn check_read(&mut self, table: TableId, tid: Tid, is_visible: bool) -> Run<()> {
+        if !self.is_serializable() {
+            return Ok(());
+        }
+        self.fail_if_doomed()?;
+        let version = self.state.heap(table).version(tid);
+        let writer = match is_visible {
+            true => version.overwrite().map(|(xid, _)| xid.txn),
+            false => version.creator.map(|stamp| stamp.xid.txn),
+        };
+        if let Some(writer) = writer.filter(|&writer| self.snapshot_in(Slot::Main).misses(writer)) {
+            let what = self.describe(table, Target::Version(tid));
+            self.check().read(writer, &what)?;
+        }
+        Ok(())
+    }
+
+    /// Comes after any wait and before the change.
+    pub(super) fn check_write(&mut self, table: TableId, targets: &[Target]) -> Run<()> {
+        if !self.state.ssi.has(self.txn) {
+            return Ok(());
+        }
+        let in_savepoint = !self.state.transaction(self.client).savepoints.is_empty();
+        for &target in targets {
+            let what = self.describe(table, target);
+            self.check().write(table, target, &what)?;
+            // Inside a savepoint the write may yet be undone, and the read would then be unguarded.
+            if matches!(target, Target::Version(_)) && !in_savepoint {
+                self.state.ssi.edit().unlock(Siread { table, target, holder: self.txn });
+            }
+        }
+        Ok(())
+    }
+
+    fn describe(&self, table: TableId, target: Target) -> String {
+        match self.events.wanted() {
+            true => describe_target(self.server, self.state, table, target),
+            false => String::new(),
+        }
+    }
+}

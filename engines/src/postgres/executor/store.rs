@@ -1,0 +1,148 @@
+//! Writing one version: NOT NULL and CHECK, then the heap, then each index in order of creation.
+//!
+//! The heap comes first, so a write that waits at one index already blocks its keys in the earlier
+//! ones. Source: `heap_insert`, `heap_update`, `heap_delete`, `ExecInsertIndexTuples`.
+
+use simdb_models::history::VersionId;
+use simdb_models::id::{IndexId, RowId, TableId};
+use simdb_models::schema::Deferral;
+use simdb_models::target::Server;
+use simdb_models::value::Row;
+
+use super::row_lock::{Verdict, Want};
+use super::unique::OnDuplicate;
+use super::{Backend, Found, Trigger};
+use crate::exec::{Run, failed_check, index_key};
+use crate::postgres::errors;
+use crate::postgres::ssi::Target;
+use crate::postgres::storage::{Overwrite, Slot, Stamp, Tid};
+
+impl Backend<'_> {
+    pub(super) fn check_constraints(&self, table: TableId, row: &Row) -> Run<()> {
+        let table = self.table(table);
+        let mut columns = table.columns.iter().zip(row.iter());
+        if let Some((column, _)) =
+            columns.find(|(column, value)| column.not_null && value.is_null())
+        {
+            return Err(errors::not_null(&table.name, &column.name).into());
+        }
+        match failed_check(Server::Postgres, table, row)? {
+            Some(check) => Err(errors::check_violation(&table.name, &check.name).into()),
+            None => Ok(()),
+        }
+    }
+
+    /// The first version of a new row. Nothing yet points to it, so only the table's readers conflict.
+    pub(super) fn append_row(&mut self, table: TableId, row: RowId, values: &Row) -> Run<()> {
+        self.assign_xid();
+        self.check_write(table, &[Target::Table])?;
+        self.touch(table, row);
+        let by = (self.txn, self.origin);
+        let in_history = self.state.history.write(by, (table, row), None, Some(values.clone()));
+        self.append_version(table, row, values, in_history, false);
+        Ok(())
+    }
+
+    fn append_version(
+        &mut self,
+        table: TableId,
+        row: RowId,
+        values: &Row,
+        in_history: VersionId,
+        hot: bool,
+    ) -> Tid {
+        let stamp = Stamp { xid: self.assign_xid(), command: self.query.command };
+        self.state.heap_mut(table).append(row, values.clone(), (stamp, in_history), hot)
+    }
+
+    /// Replaces a version by `new`, or deletes it, if nobody else has done either.
+    pub(super) fn overwrite(&mut self, want: Want, old: &Found, new: Option<Row>) -> Run<Verdict> {
+        let table = want.table;
+        new.iter().try_for_each(|new| self.check_constraints(table, new))?;
+        let hot =
+            new.as_ref().is_some_and(|new| self.server.layout(table).is_hot(&old.values, new));
+        let verdict = self.attempt(|b| b.overwrite_in_heap(want, old, new.as_ref(), hot))?;
+        if let Verdict::Granted(written) = &verdict {
+            let written = new.as_ref().map(|_| written);
+            let rechecks = match written.filter(|_| !hot) {
+                Some(written) => {
+                    self.add_entries(table, written.tid, &written.values, &[])?.rechecks
+                }
+                None => Vec::new(),
+            };
+            self.queue_triggers(
+                table,
+                Some(old),
+                written.map(|new| (new.tid, &new.values)),
+                rechecks,
+            );
+        }
+        Ok(verdict)
+    }
+
+    fn overwrite_in_heap(
+        &mut self,
+        want: Want,
+        old: &Found,
+        new: Option<&Row>,
+        hot: bool,
+    ) -> Run<Verdict> {
+        let (table, tid) = (want.table, old.tid);
+        self.assign_xid();
+        let verdict = self.contend(want, tid)?;
+        if !matches!(verdict, Verdict::Granted(_)) {
+            return Ok(verdict);
+        }
+        // A cascade finds children past the transaction's snapshot, but must not change them.
+        let version = self.state.heap(table).version(tid);
+        if self.query.slot == Slot::Latest && !self.snapshot_in(Slot::Main).shows(version) {
+            return Ok(Verdict::Updated);
+        }
+        self.check_write(table, &[Target::Version(tid), Target::HeapPage, Target::Table])?;
+        let by = (self.txn, self.origin);
+        let in_history =
+            self.state.history.write(by, (table, tid.row), Some(&old.values), new.cloned());
+        self.leave_mark(want, tid, Some(Overwrite { command: self.query.command, in_history }));
+        let Some(new) = new else { return Ok(verdict) };
+        let written = self.append_version(table, tid.row, new, in_history, hot);
+        // Others can hold only FOR KEY SHARE here, and their foreign keys need the new version too.
+        let mut kept = self.state.heap(table).version(tid).marks.clone();
+        kept.retain(|mark| mark.xid.txn != self.txn);
+        self.state.heap_mut(table).version_mut(written).marks = kept;
+        Ok(Verdict::Granted(self.found(table, written)))
+    }
+
+    pub(super) fn add_entries(
+        &mut self,
+        table: TableId,
+        tid: Tid,
+        values: &Row,
+        arbiters: &[IndexId],
+    ) -> Run<Clashes> {
+        let mut clashes = Clashes::default();
+        for (id, index) in self.table(table).numbered_indexes() {
+            let key = index_key(Server::Postgres, index, values)?;
+            let Some(key) = key.filter(|key| !key.is_empty()) else { continue };
+            let is_deferrable = index.deferral != Deferral::NotDeferrable;
+            let tolerates = is_deferrable || arbiters.contains(&id);
+            let on_duplicate = if tolerates { OnDuplicate::Note } else { OnDuplicate::Fail };
+            if self.add_entry(table, id, key, tid, on_duplicate)? {
+                clashes.on_arbiter |= !is_deferrable;
+                clashes.rechecks.extend(is_deferrable.then_some(Trigger::Unique {
+                    table,
+                    index: id,
+                    tid,
+                }));
+            }
+        }
+        Ok(clashes)
+    }
+}
+
+/// The possible duplicates that a new version's entries met, and did not wait for.
+#[derive(Default)]
+pub struct Clashes {
+    pub on_arbiter: bool,
+    /// For deferrable constraints.
+    pub rechecks: Vec<Trigger>,
+}

@@ -1,0 +1,179 @@
+//! Unique checks. They ignore snapshots: a key is taken if any live version has it.
+//!
+//! Where an open transaction has made or overwritten such a version, the answer depends on how it
+//! ends, so the check waits for it and starts again. There is no queue, and a mere row lock causes no
+//! wait. Source: `_bt_check_unique`, `HeapTupleSatisfiesDirty`.
+
+use std::ops::Bound;
+
+use simdb_models::event::{EventKind, LockReason};
+use simdb_models::id::{IndexId, TableId};
+use simdb_models::value::{Row, Value};
+
+use super::{Backend, Found};
+use crate::exec::{Baseline, ReadId, Run, Stop};
+use crate::plan::KeyRange;
+use crate::postgres::errors;
+use crate::postgres::inspect::{held_row_lock, key_lock};
+use crate::postgres::session::Wait;
+use crate::postgres::ssi::Target;
+use crate::postgres::storage::{Entry, Tid, Xid};
+
+/// What a search for a key found.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Search {
+    pub duplicate: Option<Found>,
+    baseline: Baseline,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnDuplicate {
+    Fail,
+    /// Insert all the same, without waiting: the caller will look again.
+    Note,
+}
+
+/// A key in one index.
+#[derive(Clone, Copy)]
+pub struct Key<'k> {
+    pub table: TableId,
+    pub index: IndexId,
+    pub values: &'k Row,
+}
+
+impl Key<'_> {
+    /// NULLs never clash.
+    pub fn can_clash(&self) -> bool {
+        !self.values.iter().any(Value::is_null)
+    }
+}
+
+impl Backend<'_> {
+    /// Adds one index entry, and says whether it noted a possible duplicate.
+    pub(super) fn add_entry(
+        &mut self,
+        table: TableId,
+        index: IndexId,
+        values: Row,
+        tid: Tid,
+        on_duplicate: OnDuplicate,
+    ) -> Run<bool> {
+        let (key, definition) =
+            (Key { table, index, values: &values }, self.table(table).index(index));
+        if !(definition.unique && key.can_clash()) {
+            // Nobody sees its version yet, so only SSI can tell when it is added.
+            self.step_if(self.server.workload.uses_ssi, |b| b.insert_entry(key, tid))?;
+            return Ok(false);
+        }
+        let fails = on_duplicate == OnDuplicate::Fail;
+        let search = self.attempt(|b| {
+            let search =
+                if fails { b.check_key(key, None)? } else { b.search_key(key, None, false)? };
+            if !fails || search.duplicate.is_none() {
+                b.insert_entry(key, tid)?;
+                b.emit(|b| EventKind::Locked {
+                    lock: key_lock(b.server, key),
+                    why: LockReason::Insert,
+                });
+            }
+            Ok(search)
+        })?;
+        if !fails && search.duplicate.is_some() {
+            return Ok(true);
+        }
+        self.require_free(key, search).map(|()| false)
+    }
+
+    /// A search whose duplicate is an error. SSI has its say first, so a transaction that had read
+    /// that the key was free gets 40001, which tells it to retry.
+    pub(super) fn check_key(&mut self, key: Key<'_>, own: Option<Tid>) -> Run<Search> {
+        let search = self.search_key(key, own, true)?;
+        if search.duplicate.is_some() {
+            self.check_write(key.table, &[Target::IndexPage(key.index)])?;
+        }
+        Ok(search)
+    }
+
+    pub(super) fn require_free(&mut self, key: Key<'_>, search: Search) -> Run<()> {
+        let is_taken = search.duplicate.is_some();
+        self.note_search(key, search);
+        match is_taken {
+            true => Err(errors::duplicate_key(&self.table(key.table).index(key.index).name).into()),
+            false => Ok(()),
+        }
+    }
+
+    /// Enters a search in the history, as a read of the key's presence.
+    pub(super) fn note_search(&mut self, key: Key<'_>, search: Search) -> ReadId {
+        let test = self.server.layout(key.table).key_test(key.index);
+        self.frame.key_read(key.table, test, key.values.clone(), search.baseline)
+    }
+
+    fn insert_entry(&mut self, key: Key<'_>, tid: Tid) -> Run<()> {
+        self.check_write(key.table, &[Target::IndexPage(key.index)])?;
+        self.state.heap_mut(key.table).add_entry(key.index, key.values.clone(), tid);
+        Ok(())
+    }
+
+    /// Looks for a live version with the key, other than through the entry of `own`. Unless it `waits`,
+    /// one that may yet be live counts too.
+    pub(super) fn search_key(
+        &mut self,
+        key: Key<'_>,
+        own: Option<Tid>,
+        waits: bool,
+    ) -> Run<Search> {
+        let Key { table, index, values } = key;
+        let range =
+            KeyRange { prefix: values.to_vec(), lower: Bound::Unbounded, upper: Bound::Unbounded };
+        let entries: Vec<(u32, Entry)> = self.state.heap(table).entries(index, &range).collect();
+        let mut duplicate = None;
+        for (_, entry) in
+            entries.into_iter().filter(|(_, entry)| own.is_none() || entry.root != own)
+        {
+            let Some(root) = entry.root else {
+                self.state.heap_mut(table).retire(index, &entry.key);
+                continue;
+            };
+            match self.first_live(table, root) {
+                Some((tid, Some(writer))) if waits => {
+                    return Err(self.wait_for_key(key, tid, writer));
+                }
+                Some((tid, _)) => duplicate = Some(self.found(table, tid)),
+                None => continue,
+            }
+            break;
+        }
+        Ok(Search { duplicate, baseline: self.latest_baseline(table) })
+    }
+
+    /// The first version from this entry that is or may be live, and the other transaction on which
+    /// that depends.
+    pub(super) fn first_live(&self, table: TableId, root: Tid) -> Option<(Tid, Option<Xid>)> {
+        let heap = self.state.heap(table);
+        let is_undecided =
+            |xid: &Xid| xid.txn != self.txn && self.state.transactions.is_running(*xid);
+        heap.hot_chain(root).into_iter().find_map(|tid| {
+            let version = heap.version(tid);
+            let overwriter = version.overwrite().map(|(xid, _)| xid);
+            let creator = version.creator.map(|stamp| stamp.xid);
+            let writer = creator.into_iter().chain(overwriter).find(is_undecided);
+            (writer.is_some() || overwriter.is_none()).then_some((tid, writer))
+        })
+    }
+
+    fn wait_for_key(&mut self, key: Key<'_>, tid: Tid, writer: Xid) -> Stop {
+        let locks = |b: &Self| {
+            let held = match b.state.heap(key.table).version(tid).is_created_by(writer.txn) {
+                true => key_lock(b.server, key),
+                false => held_row_lock(b.state, key.table, tid, writer),
+            };
+            (key_lock(b.server, key), held)
+        };
+        if self.state.session(writer.txn.client()).speculating == Some((key.table, tid)) {
+            self.report_wait(writer, LockReason::DuplicateCheck, locks);
+            return self.wait(Wait::Speculation(writer.txn));
+        }
+        self.wait_for(writer, LockReason::DuplicateCheck, locks)
+    }
+}

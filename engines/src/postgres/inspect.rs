@@ -1,0 +1,206 @@
+//! The server's state in words that people read: locks as `pg_locks` would name them, and versions.
+
+use simdb_models::event::{Blocker, Lock, LockObject};
+use simdb_models::id::{ClientId, RowId, TableId};
+use simdb_models::inspection::{Inspection, LockState, RowVersions, VersionState};
+use simdb_models::sql::LockStrength;
+use simdb_models::target::Server;
+
+use super::Postgres;
+use super::executor::Key;
+use super::locks::{
+    AdvisoryKey, Claim, Mode, Tag, WaitGraph, mode_name, queued_strength, strength_name,
+};
+use super::session::Wait;
+use super::ssi::{Safety, Siread, Target};
+use super::state::State;
+use super::storage::{Chain, CommandId, Slot, Tid, Version, Xid};
+
+pub fn row_lock(state: &State, table: TableId, tid: Tid, strength: LockStrength) -> Lock {
+    let row = state.heap(table).version(tid).values.clone();
+    Lock { mode: strength_name(strength).into(), object: LockObject::Row { table, row } }
+}
+
+/// The lock by which `holder` has this version. One that an update carried over is named after the
+/// version on which it was taken.
+pub fn held_row_lock(state: &State, table: TableId, tid: Tid, holder: Xid) -> Lock {
+    let chain = state.heap(table).chain_of(tid);
+    let strength = chain.version(tid.number).held_by(holder.txn).unwrap_or(LockStrength::KeyShare);
+    let carried = |version: &&Version| {
+        strength == LockStrength::KeyShare && version.held_by(holder.txn).is_some()
+    };
+    let number = chain.versions().iter().find(carried).map_or(tid.number, |version| version.number);
+    row_lock(state, table, Tid { number, ..tid }, strength)
+}
+
+/// An uncommitted unique key is no lock to the server, but others wait for it as for one.
+pub fn key_lock(server: &Postgres, key: Key<'_>) -> Lock {
+    let index = server.program.schema.table(key.table).index(key.index).name.clone();
+    let object = LockObject::Record { table: key.table, index, key: Some(key.values.clone()) };
+    Lock { mode: "unique key".into(), object }
+}
+
+pub fn managed_lock(state: &State, tag: Tag, mode: Mode) -> Lock {
+    let object = match tag {
+        Tag::Table(table) => LockObject::Table(table),
+        Tag::RowQueue(table, tid) => return row_lock(state, table, tid, queued_strength(mode)),
+        Tag::Advisory(AdvisoryKey(key, None)) => LockObject::Advisory { key: key.to_string() },
+        Tag::Advisory(AdvisoryKey(first, Some(second))) => {
+            LockObject::Advisory { key: format!("{first}, {second}") }
+        }
+    };
+    Lock { mode: mode_name(mode), object }
+}
+
+/// Who keeps a claim waiting. The holder of a row's queue is only ahead: it has not got the row yet.
+pub fn lock_blockers(state: &State, tag: Tag, claim: Claim) -> Vec<Blocker> {
+    let Some(lock) = state.locks.get(tag) else { return Vec::new() };
+    let holders = lock.holders.iter().map(|held| (held, !matches!(tag, Tag::RowQueue(..))));
+    let ahead = lock
+        .queue
+        .iter()
+        .take_while(|other| other.client != claim.client)
+        .map(|other| (other, false));
+    let blocker = |(other, granted): (&Claim, bool)| Blocker {
+        client: other.client,
+        lock: managed_lock(state, tag, other.mode),
+        granted,
+    };
+    holders.chain(ahead).filter(|(other, _)| other.blocks(&claim)).map(blocker).collect()
+}
+
+pub fn siread_lock(server: &Postgres, state: &State, Siread { table, target, .. }: Siread) -> Lock {
+    let object = match target {
+        Target::Version(tid) => {
+            LockObject::Row { table, row: state.heap(table).version(tid).values.clone() }
+        }
+        Target::HeapPage => LockObject::Page { table, index: None },
+        Target::Table => LockObject::Table(table),
+        Target::IndexPage(index) => LockObject::Page {
+            table,
+            index: Some(server.program.schema.table(table).index(index).name.clone()),
+        },
+    };
+    Lock { mode: "SIReadLock".into(), object }
+}
+
+/// What a read covered, to follow "read".
+pub fn describe_target(server: &Postgres, state: &State, table: TableId, target: Target) -> String {
+    let definition = server.program.schema.table(table);
+    match target {
+        Target::Version(tid) => {
+            let values = state.heap(table).version(tid).values.iter();
+            let values: Vec<String> = values.map(|value| value.to_sql(Server::Postgres)).collect();
+            format!("the row ({}) of {}", values.join(", "), definition.name)
+        }
+        Target::HeapPage => format!("a whole page of {}", definition.name),
+        Target::Table => format!("the whole table {}", definition.name),
+        Target::IndexPage(index) => {
+            format!("a whole page of the index {}", definition.index(index).name)
+        }
+    }
+}
+
+pub fn inspect(server: &Postgres, state: &State) -> Inspection {
+    let mut inspection = Inspection::default();
+    for table in server.program.schema.table_ids() {
+        let mut chains: Vec<_> =
+            state.heap(table).chains().filter(|(_, chain)| !chain.versions().is_empty()).collect();
+        chains.sort_by_key(|(row, _)| (row.origin.client != server.program.script.admin(), *row));
+        for (row, chain) in chains {
+            inspection.rows.push(RowVersions {
+                table,
+                row,
+                versions: versions(state, table, row, chain),
+            });
+            inspection.locks.extend(row_locks(state, table, row, chain));
+        }
+    }
+    for (tag, lock) in state.locks.iter() {
+        let holders = lock.holders.iter().map(|held| (held, !matches!(tag, Tag::RowQueue(..))));
+        for (claim, granted) in holders.chain(lock.queue.iter().map(|waiter| (waiter, false))) {
+            inspection.locks.push(LockState {
+                client: claim.client,
+                lock: managed_lock(state, tag, claim.mode),
+                granted,
+            });
+        }
+    }
+    let is_on_live_target = |lock: &&Siread| match lock.target {
+        Target::Version(tid) => state.heap(lock.table).has(tid),
+        _ => true,
+    };
+    for &lock in state.ssi.locks().iter().filter(is_on_live_target) {
+        let client = lock.holder.client();
+        inspection.locks.push(LockState {
+            client,
+            lock: siread_lock(server, state, lock),
+            granted: true,
+        });
+    }
+    inspection.locks.dedup();
+    for waiter in state.clients() {
+        inspection
+            .waits
+            .extend(blockers(state, waiter).into_iter().map(|blocker| (waiter, blocker)));
+    }
+    inspection
+}
+
+fn blockers(state: &State, waiter: ClientId) -> Vec<ClientId> {
+    let mut blockers: Vec<ClientId> = WaitGraph::of(state).blockers(waiter).collect();
+    if state.session(waiter).wait == Some(Wait::SafeSnapshot)
+        && let Safety::Awaits(writers) = state.ssi.safety(state.transaction(waiter).id)
+    {
+        blockers.extend(writers.iter().map(|writer| writer.client()));
+    }
+    blockers.sort();
+    blockers.dedup();
+    blockers
+}
+
+fn row_locks(state: &State, table: TableId, row: RowId, chain: &Chain) -> Vec<LockState> {
+    let mut locks = Vec::new();
+    for version in chain.versions() {
+        for mark in version.marks.iter().filter(|mark| state.transactions.is_running(mark.xid)) {
+            let lock = row_lock(state, table, Tid { row, number: version.number }, mark.strength);
+            locks.push(LockState { client: mark.xid.txn.client(), lock, granted: true });
+        }
+    }
+    locks
+}
+
+fn versions(state: &State, table: TableId, row: RowId, chain: &Chain) -> Vec<VersionState> {
+    let clients = || state.clients().take(state.sessions.len() - 1);
+    let history = state.history.row(table, row);
+    let describe = |version: &Version| {
+        let recorded = || Some(history?.version(version.in_history)?.txn);
+        let writer = version.creator.map(|stamp| stamp.xid.txn).or_else(recorded);
+        let committed = writer.is_none_or(|writer| !state.transactions.is_open(writer));
+        let seen_by =
+            clients().filter(|&client| next_select_sees(state, client, version)).collect();
+        VersionState { values: Some(version.values.clone()), writer, committed, seen_by }
+    };
+    let mut versions: Vec<VersionState> = chain.versions().iter().map(describe).collect();
+    if let Some((writer, None)) = chain.last_write() {
+        let committed = !state.transactions.is_open(writer);
+        let sees_a_version =
+            |client: &ClientId| versions.iter().any(|version| version.seen_by.contains(client));
+        let sees_deletion = |client: &ClientId| {
+            !sees_a_version(client) && (committed || *client == writer.client())
+        };
+        let seen_by = clients().filter(sees_deletion).collect();
+        versions.push(VersionState { values: None, writer: Some(writer), committed, seen_by });
+    }
+    versions
+}
+
+fn next_select_sees(state: &State, client: ClientId, version: &Version) -> bool {
+    let session = state.session(client);
+    let Some(txn) = &session.transaction else { return state.transactions.is_current(version) };
+    let mut transactions = (*state.transactions).clone();
+    if !txn.characteristics.keeps_snapshot() {
+        transactions.take_snapshot(client, Slot::Main);
+    }
+    transactions.snapshot(txn.id, Slot::Main, CommandId::NEXT).shows(version)
+}

@@ -1,0 +1,191 @@
+//! What the server can do next, and one such move.
+//!
+//! ```text
+//! Running ──▶ Committing ──▶ Done        a lone statement, or COMMIT
+//!   │ ▲                       ▲
+//!   └─┘ pauses or waits ──────┘          any other statement, and every error
+//! ```
+
+use simdb_models::error::Failure;
+use simdb_models::event::{EventKind, Events, VictimReason};
+use simdb_models::id::{ClientId, Origin};
+use simdb_models::protocol::{Answer, Command, Reply, Request};
+use simdb_models::sql::{Control, Statement};
+
+use super::executor::{Backend, Job, Logged};
+use super::locks::{Diagnosis, WaitGraph};
+use super::session::Activity;
+use super::state::State;
+use super::storage::Slot;
+use super::{Postgres, errors};
+use crate::exec::Log;
+use crate::mechanism::{Granularity, Move, Moves, Pace};
+
+/// The session goes on with its request.
+const RUN: u8 = 0;
+/// The session's `deadlock_timeout` runs out.
+const CHECK_FOR_DEADLOCK: u8 = 1;
+
+/// At statement granularity a timeout is long beside any work, and only the wait that closed a cycle
+/// has its check still to come. At row granularity any waiter's may fall at any time.
+pub fn moves(state: &State, granularity: Granularity) -> Moves {
+    let is_settled = !state.sessions.iter().any(|session| session.can_run());
+    let next = |client: ClientId| {
+        let session = state.session(client);
+        if session.can_run() {
+            return Some(Move { client, choice: RUN });
+        }
+        let checks = match granularity {
+            Granularity::Row => {
+                session.wait.is_some() && WaitGraph::of(state).cycle_through(client).is_some()
+            }
+            Granularity::Statement => is_settled && session.must_check,
+        };
+        checks.then_some(Move { client, choice: CHECK_FOR_DEADLOCK })
+    };
+    state.clients().filter_map(next).collect()
+}
+
+/// One move under way.
+pub struct Turn<'t> {
+    pub server: &'t Postgres,
+    pub state: &'t mut State,
+    pub events: &'t mut Events,
+    pub client: ClientId,
+    pub pace: Pace,
+}
+
+impl Turn<'_> {
+    pub fn take(mut self, choice: u8) {
+        if choice == CHECK_FOR_DEADLOCK {
+            self.check_for_deadlock();
+        } else if self.state.session(self.client).unreleased.is_some() {
+            self.state.release_from_ssi(self.client);
+        } else {
+            self.go_on(false);
+        }
+    }
+
+    fn check_for_deadlock(&mut self) {
+        self.state.session_mut(self.client).must_check = false;
+        match WaitGraph::of(self.state).diagnose(self.client) {
+            Diagnosis::NoCycle => {}
+            Diagnosis::Reorder(queues) => {
+                queues
+                    .into_iter()
+                    .for_each(|(tag, queue)| self.state.locks.edit().reorder(tag, queue));
+                self.state.wake();
+            }
+            Diagnosis::Deadlock(cycle) => {
+                if let Activity::Running(request, _) = &self.state.session(self.client).activity {
+                    let (victim, why) = (self.client, VictimReason::FoundTheCycle);
+                    self.events.emit(request.origin, || EventKind::Deadlock { cycle, victim, why });
+                }
+                self.go_on(true);
+            }
+        }
+    }
+
+    fn go_on(&mut self, is_victim: bool) {
+        let activity = match std::mem::take(&mut self.state.session_mut(self.client).activity) {
+            Activity::Running(request, log) => self.run(request, log, is_victim),
+            Activity::Committing { origin, chain, reply } => self.commit(origin, chain, reply),
+            settled => settled,
+        };
+        self.state.session_mut(self.client).activity = activity;
+    }
+
+    fn run(&mut self, request: Request, log: Log<Logged>, is_victim: bool) -> Activity {
+        let (server, origin) = (self.server, request.origin);
+        let id = match request.command {
+            Command::Run(id) => id,
+            Command::Rollback => return self.steer(origin, &Control::Rollback { chain: false }),
+            Command::Fail => return self.reply(origin, Err(errors::concurrent_update().into())),
+        };
+        let txn = self.state.session(self.client).transaction.as_ref();
+        let (in_transaction, failed) = (txn.is_some(), txn.is_some_and(|txn| txn.failed));
+        let job = match server.program.statement(id) {
+            Statement::Control(
+                control @ (Control::Commit { .. }
+                | Control::Rollback { .. }
+                | Control::RollbackTo(_)),
+            ) if failed => return self.steer(origin, control),
+            _ if failed => return self.reply(origin, Err(errors::in_failed_transaction().into())),
+            Statement::Rejected(error) => return self.reply(origin, Err(error.clone().into())),
+            Statement::Data(statement) => Job::Statement(statement, server.prepared(id)),
+            Statement::Control(control) => match Job::of(control).filter(|_| in_transaction) {
+                Some(job) => job,
+                None => return self.steer(origin, control),
+            },
+        };
+        if !in_transaction {
+            self.state.begin(origin, self.state.session(self.client).defaults, false);
+        }
+        self.work(job, request, log, is_victim)
+    }
+
+    fn work(
+        &mut self,
+        job: Job<'_>,
+        request: Request,
+        log: Log<Logged>,
+        is_victim: bool,
+    ) -> Activity {
+        let (origin, client) = (request.origin, self.client);
+        let txn = self.state.transaction(client);
+        let (is_block, keeps_snapshot) = (txn.is_block, txn.characteristics.keeps_snapshot());
+        let chain = matches!(job, Job::Commit { chain: true });
+        let is_commit = matches!(job, Job::Commit { .. });
+        if is_commit && txn.constraints.deferred.is_empty() && log == Log::default() {
+            return self.commit(origin, chain, Reply { result: Ok(Answer::default()), luck: None });
+        }
+        let turn = Turn { state: self.state, events: self.events, ..*self };
+        let reply = match Backend::new(turn, job, &request, log, is_victim).run(job) {
+            Ok(reply) => reply,
+            Err(log) => return Activity::Running(request, log),
+        };
+        self.state.release_snapshot(client, Slot::Latest);
+        if !keeps_snapshot {
+            self.state.release_snapshot(client, Slot::Main);
+        }
+        match reply.result {
+            Err(_) if is_commit => self.state.roll_back(origin, self.events),
+            Err(_) => self.state.fail(origin, self.events),
+            Ok(_) if is_block && !is_commit => {}
+            Ok(_) if self.commit_can_be_observed() && self.state.gives_way(client, self.pace) => {
+                return Activity::Committing { origin, chain, reply };
+            }
+            Ok(_) => return self.commit(origin, chain, reply),
+        }
+        Activity::Done(reply)
+    }
+
+    fn commit_can_be_observed(&self) -> bool {
+        let id = self.state.transaction(self.client).id;
+        self.state.transactions.is_open(id)
+            || self.state.locks.involves(self.client)
+            || self.state.ssi.has(id)
+    }
+
+    fn commit(&mut self, origin: Origin, chain: bool, mut reply: Reply) -> Activity {
+        let characteristics = self.state.session(self.client).characteristics();
+        match self.state.commit(origin, self.events) {
+            Ok(()) if chain => self.state.begin(origin, characteristics, true),
+            Ok(()) => {}
+            Err(error) => reply.result = Err(error.into()),
+        }
+        Activity::Done(reply)
+    }
+
+    fn steer(&mut self, origin: Origin, control: &Control) -> Activity {
+        let result = self.state.steer(origin, control, self.events);
+        self.reply(origin, result)
+    }
+
+    fn reply(&mut self, origin: Origin, result: Result<Answer, Failure>) -> Activity {
+        if result.is_err() {
+            self.state.fail(origin, self.events);
+        }
+        Activity::Done(Reply { result, luck: None })
+    }
+}

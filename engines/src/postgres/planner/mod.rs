@@ -1,0 +1,99 @@
+//! Chooses access paths as the server does: by estimated cost.
+//!
+//! The path decides the order in which rows are locked and how much SSI takes to have been read, so a
+//! verdict can hang on it. The server takes a table that was never analyzed for ten full pages, and
+//! guesses each condition's selectivity from its shape. So its choice depends on the statement and on
+//! the widths of the columns, and not on the rows. After ANALYZE a small table is one page, and nothing
+//! beats reading all of it.
+//!
+//! Every join runs as nested loops. A hash or merge join is one whose inner side is scanned only once.
+//! Source: `costsize.c`, `selfuncs.c`, `indxpath.c`.
+
+mod cost;
+mod estimate;
+mod index;
+mod join;
+mod scan;
+
+use std::convert::Infallible;
+
+use simdb_models::id::IndexId;
+use simdb_models::schema::Schema;
+use simdb_models::sql::{DataStatement, Expr, ExprKind};
+
+use crate::mechanism::Planning;
+use crate::plan::{KeySearch, Plan};
+
+#[derive(Clone, Debug)]
+pub struct Path {
+    pub method: Method,
+    /// Conditions on constants alone. Unless all hold, the planner knows that no row can match.
+    pub premises: Vec<Expr>,
+    /// The inner side of a join that is scanned once, and not for each outer row.
+    pub is_materialized: bool,
+    /// The inner side of a join that can have only one match.
+    pub stops_at_match: bool,
+    /// It looks for a `min` or `max`, which no NULL can be.
+    pub skips_nulls: bool,
+    /// The conditions fix a whole unique key.
+    pub finds_one_key: bool,
+    /// It follows a unique index on columns that cannot be NULL, or finds one key in it.
+    pub has_unique_order: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Method {
+    Seq,
+    /// The entries that, in each group, some probe finds.
+    Bitmap(Vec<Vec<Probe>>),
+    /// An index-only scan is one too: no page is all-visible, so it fetches every row.
+    Index {
+        probe: Probe,
+        backward: bool,
+    },
+}
+
+/// A search of one index.
+#[derive(Clone, Debug)]
+pub struct Probe {
+    pub index: IndexId,
+    pub search: KeySearch,
+    /// The conditions on keys past those of `search`, by position. They spare the heap a visit.
+    pub later: Vec<(usize, KeySearch)>,
+}
+
+impl Method {
+    /// The node and the index, as EXPLAIN names them.
+    pub fn explain(&self) -> (&'static str, Option<IndexId>) {
+        match self {
+            Method::Seq => ("Seq Scan", None),
+            Method::Bitmap(groups) => ("Bitmap Heap Scan", Some(groups[0][0].index)),
+            Method::Index { probe, .. } => ("Index Scan", Some(probe.index)),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Planner<'p> {
+    schema: &'p Schema,
+    planning: Planning,
+}
+
+impl<'p> Planner<'p> {
+    pub fn new(schema: &'p Schema, planning: Planning) -> Planner<'p> {
+        Planner { schema, planning }
+    }
+
+    pub fn plan(self, statement: &DataStatement) -> Plan<Path> {
+        let joins = join::Joins::new(self, statement);
+        let Ok(plan) = Plan::new(statement, |block| Ok::<_, Infallible>(joins.plan(block)));
+        plan
+    }
+}
+
+/// Whether the planner can compute it. A client sends a variable's value as a literal.
+pub fn is_constant(expr: &Expr) -> bool {
+    !expr.contains(|kind| {
+        matches!(kind, ExprKind::Column(..) | ExprKind::Effect(..) | ExprKind::Subquery(..))
+    })
+}

@@ -1,0 +1,53 @@
+//! Sequences. They stand outside transactions: a rollback gives no value back.
+
+use simdb_models::error::SqlError;
+use simdb_models::schema::Sequence;
+
+use super::errors;
+
+/// How many values the server logs ahead, and so may skip after a crash. Source: `SEQ_LOG_VALS`.
+const LOGGED_AHEAD: i64 = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Counter {
+    last: i64,
+    /// False while `last` itself is still to be drawn.
+    is_called: bool,
+}
+
+impl Counter {
+    pub fn new(sequence: &Sequence) -> Counter {
+        Counter { last: sequence.start, is_called: false }
+    }
+
+    /// What `setval` makes of a counter.
+    pub fn at(sequence: &Sequence, last: i64, is_called: bool) -> Result<Counter, SqlError> {
+        if !(sequence.min..=sequence.max).contains(&last) {
+            return Err(errors::outside_sequence(
+                &sequence.name,
+                last,
+                (sequence.min, sequence.max),
+            ));
+        }
+        Ok(Counter { last, is_called })
+    }
+
+    pub fn draw(&mut self, sequence: &Sequence) -> Result<i64, SqlError> {
+        let step = if self.is_called { sequence.increment } else { 0 };
+        let next = self.last.checked_add(step);
+        let Some(last) = next.filter(|next| (sequence.min..=sequence.max).contains(next)) else {
+            let (end, limit) =
+                if step > 0 { ("maximum", sequence.max) } else { ("minimum", sequence.min) };
+            return Err(errors::sequence_exhausted(&sequence.name, end, limit));
+        };
+        *self = Counter { last, is_called: true };
+        Ok(last)
+    }
+
+    pub fn skip_after_crash(&mut self, sequence: &Sequence) {
+        if self.is_called {
+            let skipped = self.last.saturating_add(sequence.increment.saturating_mul(LOGGED_AHEAD));
+            self.last = skipped.clamp(sequence.min, sequence.max);
+        }
+    }
+}

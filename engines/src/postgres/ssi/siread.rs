@@ -1,0 +1,80 @@
+//! SIREAD locks: notes of what a transaction has read. They block nobody.
+//!
+//! A sequential scan locks the table. An index scan locks each version that it fetches, and the index
+//! page, which here is the whole index: an insert of any key conflicts with it. Coarse locks are why
+//! transactions on unrelated rows can fail. Source: `PredicateLockAcquire`.
+
+use simdb_models::id::{IndexId, TableId, TxnId};
+
+use super::Ssi;
+use crate::postgres::storage::Tid;
+
+/// The server's `max_pred_locks_per_page`. One more version, and the whole page is locked instead.
+const VERSIONS_PER_PAGE: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Target {
+    Version(Tid),
+    HeapPage,
+    Table,
+    IndexPage(IndexId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Siread {
+    pub table: TableId,
+    pub target: Target,
+    pub holder: TxnId,
+}
+
+impl Siread {
+    fn covers(&self, other: &Siread) -> bool {
+        let is_finer = matches!(
+            (self.target, other.target),
+            (Target::Table, Target::HeapPage)
+                | (Target::Table | Target::HeapPage, Target::Version(_))
+        );
+        (self.table, self.holder) == (other.table, other.holder)
+            && (is_finer || self.target == other.target)
+    }
+}
+
+impl Ssi {
+    pub fn locks(&self) -> &[Siread] {
+        &self.locks
+    }
+
+    /// False if the holder takes no part, or has a lock that covers this one.
+    pub fn needs(&self, lock: &Siread) -> bool {
+        self.member(lock.holder).is_some_and(|member| member.is_running())
+            && !self.locks.iter().any(|held| held.covers(lock))
+    }
+
+    /// Takes a lock that [`Ssi::needs`], or the coarser one that it is promoted to, and gives that.
+    /// The order of holders decides which pivot is doomed, so it is kept if a write may meet them.
+    pub fn lock(&mut self, mut lock: Siread, keep_order: bool) -> Siread {
+        let page = Siread { target: Target::HeapPage, ..lock };
+        let versions = self.locks.iter().filter(|held| page.covers(held)).count();
+        if page.covers(&lock) && versions >= VERSIONS_PER_PAGE {
+            lock = page;
+        }
+        self.locks.retain(|held| !lock.covers(held));
+        let precedes = |held: &Siread| match keep_order {
+            true => (held.table, held.target) <= (lock.table, lock.target),
+            false => *held < lock,
+        };
+        self.locks.insert(self.locks.partition_point(precedes), lock);
+        lock
+    }
+
+    /// A writer's row lock now protects the version, so its SIREAD lock is needless.
+    pub fn unlock(&mut self, lock: Siread) {
+        self.locks.retain(|held| *held != lock);
+    }
+
+    pub(super) fn holders(&self, table: TableId, target: Target) -> Vec<TxnId> {
+        let on_target =
+            self.locks.iter().filter(|lock| (lock.table, lock.target) == (table, target));
+        on_target.map(|lock| lock.holder).collect()
+    }
+}

@@ -1,0 +1,262 @@
+//! One table: its rows, the order in which their versions were appended, and its indexes.
+//!
+//! Every insert and update appends a version. An update that changes no indexed column is HOT: it
+//! adds no index entry, and is reached from the entry of its chain's root. Any other adds one to every
+//! index. So a sequential scan meets an updated row last, and a bitmap scan where its root lies.
+//!
+//! The setup's rows are kept apart and never hashed, so rows that nobody touches cost nothing.
+//! Not modelled: a second page, and the reuse of positions after pruning.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+use simdb_models::history::VersionId;
+use simdb_models::id::{IndexId, RowId, TxnId};
+use simdb_models::schema::Table;
+use simdb_models::shared::Shared;
+use simdb_models::value::Row;
+use smallvec::SmallVec;
+
+use super::btree::Btree;
+use super::chain::Placement;
+use super::{Chain, Stamp, Tid, Version, Xid};
+use crate::plan::KeyRange;
+
+/// How much of the order of appends the program's scans can observe. The rest tells no states apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HeapOrder {
+    #[default]
+    Unobserved,
+    Roots,
+    Versions,
+}
+
+#[derive(Clone, Debug)]
+pub struct Heap {
+    /// As the setup left them.
+    settled: OrdMap<RowId, Shared<Chain>>,
+    /// The rows that differ from `settled`. An empty chain is a row that is gone.
+    touched: OrdMap<RowId, Shared<Chain>>,
+    indexes: Arc<Vec<Btree>>,
+    /// The entries whose versions are gone, until a scan retires them.
+    dead_entries: OrdSet<(IndexId, Row)>,
+    /// Only a doomed transaction can tell a dead entry from none, so only SSI needs them.
+    keeps_dead_entries: bool,
+    order: HeapOrder,
+    /// The last position that the setup used, and the last that anybody did.
+    settled_position: u32,
+    last_position: u32,
+}
+
+/// The position of every dead index entry. Versions start at 1.
+const NOWHERE: u32 = 0;
+
+/// An index entry, as a scan lists it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Entry {
+    pub key: Row,
+    /// `None` if the versions that it led to are gone.
+    pub root: Option<Tid>,
+}
+
+impl Heap {
+    pub fn new(table: &Table, order: HeapOrder, keeps_dead_entries: bool) -> Heap {
+        Heap {
+            settled: OrdMap::new(),
+            touched: OrdMap::new(),
+            indexes: Arc::new(table.indexes.iter().map(Btree::new).collect()),
+            dead_entries: OrdSet::new(),
+            keeps_dead_entries,
+            order,
+            settled_position: NOWHERE,
+            last_position: NOWHERE,
+        }
+    }
+
+    /// Makes the rows so far the ones that every state shares.
+    pub fn settle(&mut self) {
+        self.settled = std::mem::take(&mut self.touched);
+        self.settled_position = self.last_position;
+    }
+
+    /// Whether the table has ever held a version, live or dead.
+    pub fn is_used(&self) -> bool {
+        self.last_position != NOWHERE
+    }
+
+    pub fn chain(&self, row: RowId) -> Option<&Chain> {
+        self.touched.get(&row).or_else(|| self.settled.get(&row)).map(|chain| &**chain)
+    }
+
+    /// The chain of a row that the caller's snapshot keeps alive.
+    pub fn chain_of(&self, tid: Tid) -> &Chain {
+        self.chain(tid.row).expect("a version outlives the snapshots that can reach it")
+    }
+
+    pub fn has(&self, tid: Tid) -> bool {
+        self.chain(tid.row)
+            .is_some_and(|chain| chain.versions().iter().any(|v| v.number == tid.number))
+    }
+
+    pub fn version(&self, tid: Tid) -> &Version {
+        self.chain_of(tid).version(tid.number)
+    }
+
+    pub fn version_mut(&mut self, tid: Tid) -> &mut Version {
+        self.chain_mut(tid.row).version_mut(tid.number)
+    }
+
+    fn chain_mut(&mut self, row: RowId) -> &mut Chain {
+        let settled = || self.settled.get(&row).cloned().unwrap_or_default();
+        self.touched.entry(row).or_insert_with(settled).edit()
+    }
+
+    /// The versions that an index entry leads to, oldest first.
+    pub fn hot_chain(&self, root: Tid) -> SmallVec<[Tid; 4]> {
+        let versions =
+            self.chain(root.row).into_iter().flat_map(|chain| chain.hot_chain(root.number));
+        versions.map(|version| Tid { number: version.number, ..root }).collect()
+    }
+
+    pub fn chains(&self) -> impl Iterator<Item = (RowId, &Chain)> {
+        let untouched = self.settled.iter().filter(|(row, _)| !self.touched.contains_key(*row));
+        untouched.chain(&self.touched).map(|(row, chain)| (*row, &**chain))
+    }
+
+    /// Every version, in the order of a sequential scan.
+    pub fn versions(&self) -> Vec<(RowId, &Version)> {
+        let mut all = Vec::new();
+        for (row, chain) in self.chains() {
+            all.extend(chain.versions().iter().map(|version| (row, version)));
+        }
+        all.sort_by_key(|(_, version)| version.placement.position);
+        all
+    }
+
+    /// Adds the row's next version, as yet without index entries of its own.
+    pub fn append(
+        &mut self,
+        row: RowId,
+        values: Row,
+        (creator, in_history): (Stamp, VersionId),
+        hot: bool,
+    ) -> Tid {
+        self.last_position += 1;
+        let position = self.last_position;
+        let chain = &mut self.chain_mut(row).0;
+        let number = chain.last().map_or(0, |last| last.number + 1);
+        let (root, placement) = match chain.last().filter(|_| hot) {
+            Some(last) => (last.root, Placement { position, ..last.placement.clone() }),
+            None => (number, Placement { position, root_position: position, keys: Arc::default() }),
+        };
+        let (creator, marks) = (Some(creator), Default::default());
+        chain.push(Version { number, root, values, creator, marks, in_history, placement });
+        Tid { row, number }
+    }
+
+    pub fn add_entry(&mut self, index: IndexId, key: Row, root: Tid) {
+        let placement = &mut self.version_mut(root).placement;
+        Arc::make_mut(&mut placement.keys).push((index, key.clone()));
+        let position = placement.position;
+        self.btree_mut(index).insert(key, position, Some(root));
+    }
+
+    fn btree_mut(&mut self, index: IndexId) -> &mut Btree {
+        &mut Arc::make_mut(&mut self.indexes)[index.index()]
+    }
+
+    /// The entries in the range and at its ends, by key, each with the position of its root.
+    pub fn entries<'h>(
+        &'h self,
+        index: IndexId,
+        range: &KeyRange,
+    ) -> impl Iterator<Item = (u32, Entry)> + use<'h> {
+        let slots = self.indexes[index.index()].around(range);
+        slots.map(|slot| (slot.position, Entry { key: slot.key.clone(), root: slot.root }))
+    }
+
+    /// Spares later scans a dead entry. Source: `_bt_killitems`.
+    pub fn retire(&mut self, index: IndexId, key: &Row) {
+        self.dead_entries.remove(&(index, key.clone()));
+        self.btree_mut(index).remove(key.clone(), NOWHERE);
+    }
+
+    /// Ends a committing transaction's locks on the row, and says whether it wrote the row.
+    pub fn commit(&mut self, row: RowId, txn: TxnId) -> bool {
+        let wrote = self.chain_mut(row).commit(txn);
+        self.tidy(row, Vec::new());
+        wrote
+    }
+
+    /// Erases what `xid` did to the row, and gives the writes that the history must undo.
+    pub fn roll_back(&mut self, row: RowId, xid: Xid) -> Vec<VersionId> {
+        let (gone, writes) = self.chain_mut(row).roll_back(xid);
+        self.tidy(row, gone);
+        writes
+    }
+
+    /// Drops the versions that `txn` overwrote, now that every snapshot sees it.
+    pub fn freeze(&mut self, row: RowId, txn: TxnId) {
+        let gone = self.chain_mut(row).freeze(txn);
+        self.tidy(row, gone);
+    }
+
+    /// Removes the entries of versions that are gone, and the row's copy if it is as it was.
+    fn tidy(&mut self, row: RowId, gone: Vec<Version>) {
+        let chain = self.touched[&row].clone();
+        for version in gone.iter().filter(|version| chain.hot_chain(version.root).next().is_none())
+        {
+            for (index, key) in version.placement.keys.iter().cloned() {
+                self.btree_mut(index).remove(key.clone(), version.placement.root_position);
+                if self.keeps_dead_entries {
+                    self.btree_mut(index).insert(key.clone(), NOWHERE, None);
+                    self.dead_entries.insert((index, key));
+                }
+            }
+        }
+        if self.settled.get(&row).map_or(chain.0.is_empty(), |settled| *settled == chain) {
+            self.touched.remove(&row);
+        }
+    }
+
+    /// What was appended since the setup, in order, as far as that can be observed.
+    fn observed_order(&self) -> Vec<Tid> {
+        if self.order == HeapOrder::Unobserved {
+            return Vec::new();
+        }
+        let mut placed = Vec::new();
+        for (&row, chain) in &self.touched {
+            for Version { number, root, placement, .. } in chain.versions() {
+                placed.push((placement.root_position, Tid { row, number: *root }));
+                if self.order == HeapOrder::Versions {
+                    placed.push((placement.position, Tid { row, number: *number }));
+                }
+            }
+        }
+        placed.retain(|(position, _)| *position > self.settled_position);
+        placed.sort_unstable();
+        placed.dedup();
+        placed.into_iter().map(|(_, tid)| tid).collect()
+    }
+
+    /// All that tells two states of one table apart.
+    fn identity(&self) -> impl Eq + Hash {
+        let is_used = self.keeps_dead_entries && self.is_used();
+        (&self.touched, &self.dead_entries, self.observed_order(), is_used)
+    }
+}
+
+impl PartialEq for Heap {
+    fn eq(&self, other: &Heap) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Heap {}
+
+impl Hash for Heap {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}

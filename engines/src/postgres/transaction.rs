@@ -1,0 +1,210 @@
+//! How transactions and savepoints begin and end.
+//!
+//! An error does not wait for ROLLBACK. It undoes the innermost savepoint, or else the transaction, at
+//! once, and so frees its locks. The block then refuses all work until the client ends it.
+//! Source: `CommitTransaction`, `AbortTransaction`, `AbortSubTransaction`.
+
+use std::sync::Arc;
+
+use simdb_models::error::SqlError;
+use simdb_models::event::{EventKind, Events};
+use simdb_models::id::{ClientId, Origin, TxnId};
+use simdb_models::shared::Shared;
+
+use super::errors;
+use super::locks::Scope;
+use super::session::{Characteristics, Savepoint, Transaction, Wait};
+use super::ssi::Check;
+use super::state::State;
+use super::storage::{Slot, Xid};
+
+impl State {
+    pub(super) fn begin(
+        &mut self,
+        origin: Origin,
+        characteristics: Characteristics,
+        is_block: bool,
+    ) {
+        self.history.begin(TxnId(origin));
+        let session = self.session_mut(origin.client);
+        session.transaction = Some(Transaction {
+            id: TxnId(origin),
+            is_block,
+            failed: false,
+            characteristics,
+            has_queried: false,
+            defaults_before: session.defaults,
+            savepoints: Vec::new(),
+            rows: Shared::default(),
+            constraints: Default::default(),
+        });
+    }
+
+    /// Ends the transaction, also if SSI lets it only roll back.
+    pub(super) fn commit(&mut self, origin: Origin, events: &mut Events) -> Result<(), SqlError> {
+        let client = origin.client;
+        let Transaction { id, rows, .. } = self.transaction(client);
+        let (id, rows) = (*id, rows.clone());
+        if self.ssi.has(id)
+            && let Err(error) = (Check { ssi: self.ssi.edit(), own: id, origin, events }).commit()
+        {
+            self.roll_back(origin, events);
+            return Err(error);
+        }
+        self.history.commit(id, origin);
+        self.release_snapshots(client);
+        if self.transactions.is_open(id) {
+            let mut written = rows.to_vec();
+            written.retain(|&(table, row)| self.heap_mut(table).commit(row, id));
+            self.transactions.edit().end(Xid { txn: id, sub: 0 });
+            if !written.is_empty() {
+                self.transactions.edit().hide(id, Shared::new(written));
+                self.freeze();
+            }
+        }
+        self.session_mut(client).transaction = None;
+        self.announce_end(id, true, origin, events);
+        Ok(())
+    }
+
+    /// Ends the client's transaction, if it has one.
+    pub(super) fn roll_back(&mut self, origin: Origin, events: &mut Events) {
+        let Some(txn) = &self.session(origin.client).transaction else { return };
+        if !(txn.failed && txn.savepoints.is_empty()) {
+            self.abort(origin, events);
+        }
+        self.session_mut(origin.client).transaction = None;
+    }
+
+    /// What any error does.
+    pub(super) fn fail(&mut self, origin: Origin, events: &mut Events) {
+        let client = origin.client;
+        match &self.session(client).transaction {
+            Some(txn) if txn.failed => {}
+            Some(txn) if txn.is_block => {
+                match txn.savepoints.len().checked_sub(1) {
+                    Some(innermost) => self.undo_savepoint(client, innermost),
+                    None => self.abort(origin, events),
+                }
+                self.transaction_mut(client).failed = true;
+            }
+            _ => self.roll_back(origin, events),
+        }
+    }
+
+    fn abort(&mut self, origin: Origin, events: &mut Events) {
+        let client = origin.client;
+        let id = self.transaction(client).id;
+        self.erase(Xid { txn: id, sub: 0 });
+        self.history.abort(id);
+        self.release_snapshots(client);
+        let txn = self.transaction_mut(client);
+        (txn.rows, txn.constraints) = Default::default();
+        self.session_mut(client).defaults = self.transaction(client).defaults_before;
+        self.announce_end(id, false, origin, events);
+    }
+
+    /// Takes back the writes and row locks of this id and of the savepoints inside it.
+    fn erase(&mut self, xid: Xid) {
+        let session = self.session_mut(xid.txn.client());
+        (session.wait, session.row_wait, session.speculating) = (None, None, None);
+        (session.must_check, session.was_granted) = (false, false);
+        if self.transactions.is_running(xid) {
+            for &(table, row) in self.transaction(xid.txn.client()).rows.clone().iter() {
+                let undone = self.heap_mut(table).roll_back(row, xid);
+                undone.into_iter().for_each(|version| self.history.undo(table, row, version));
+            }
+            self.transactions.edit().end(xid);
+        }
+    }
+
+    fn release_snapshots(&mut self, client: ClientId) {
+        self.release_snapshot(client, Slot::Main);
+        self.release_snapshot(client, Slot::Latest);
+    }
+
+    fn release_locks(&mut self, xid: Xid) {
+        if self.locks.involves(xid.txn.client()) {
+            let ends = |scope| scope >= Scope::Transaction { sub: xid.sub };
+            self.locks.edit().release_all(xid.txn.client(), ends);
+        }
+    }
+
+    /// The server wakes the waiters first and tells SSI afterwards, so a woken writer may still take
+    /// this transaction for an open reader, and fail. Source: `ResourceOwnerReleaseInternal`.
+    fn announce_end(&mut self, id: TxnId, committed: bool, origin: Origin, events: &mut Events) {
+        events.emit(origin, || EventKind::Ended { committed });
+        self.release_locks(Xid { txn: id, sub: 0 });
+        let woke = self.wake();
+        if self.ssi.has(id) {
+            self.session_mut(id.client()).unreleased = Some((id, committed));
+            if !woke {
+                self.release_from_ssi(id.client());
+            }
+        }
+    }
+
+    pub(super) fn release_from_ssi(&mut self, client: ClientId) {
+        if let Some((id, committed)) = self.session_mut(client).unreleased.take() {
+            self.ssi.edit().release(id, committed);
+            self.wake();
+        }
+    }
+
+    pub(super) fn savepoint(&mut self, origin: Origin, name: Arc<str>) {
+        let defaults = self.session(origin.client).defaults;
+        let txn = self.transaction_mut(origin.client);
+        let (read_only, constraints) = (txn.characteristics.read_only, txn.constraints.clone());
+        let sub = origin.position + 1;
+        txn.savepoints.push(Savepoint { name, sub, defaults, read_only, constraints });
+    }
+
+    /// The savepoint stays, under a new id.
+    pub(super) fn roll_back_to(&mut self, origin: Origin, name: &str) -> Result<(), SqlError> {
+        let at = self.find_savepoint(origin.client, name)?;
+        self.undo_savepoint(origin.client, at);
+        let txn = self.transaction_mut(origin.client);
+        txn.savepoints.truncate(at + 1);
+        (txn.savepoints[at].sub, txn.failed) = (origin.position + 1, false);
+        Ok(())
+    }
+
+    /// It frees no lock, and from now on its waiters wait for the whole transaction.
+    /// Source: `XactLockTableWait`.
+    pub(super) fn release_savepoint(
+        &mut self,
+        client: ClientId,
+        name: &str,
+    ) -> Result<(), SqlError> {
+        let at = self.find_savepoint(client, name)?;
+        let txn = self.transaction_mut(client);
+        let released = Xid { txn: txn.id, sub: txn.savepoints[at].sub };
+        txn.characteristics.read_only = txn.savepoints[at].read_only;
+        txn.savepoints.truncate(at);
+        for waiter in self.clients() {
+            if matches!(self.session(waiter).wait, Some(Wait::Xid(xid)) if xid.is_within(released))
+            {
+                self.session_mut(waiter).wait = Some(Wait::Xid(Xid { sub: 0, ..released }));
+            }
+        }
+        Ok(())
+    }
+
+    fn find_savepoint(&self, client: ClientId, name: &str) -> Result<usize, SqlError> {
+        let savepoints = &self.transaction(client).savepoints;
+        let found = savepoints.iter().rposition(|savepoint| *savepoint.name == *name);
+        found.ok_or_else(|| errors::no_savepoint(name))
+    }
+
+    /// SIREAD locks and conflicts stay: what was read has been read.
+    fn undo_savepoint(&mut self, client: ClientId, at: usize) {
+        let txn = self.transaction_mut(client);
+        let Savepoint { sub, defaults, read_only, constraints, .. } = txn.savepoints[at].clone();
+        (txn.characteristics.read_only, txn.constraints) = (read_only, constraints);
+        let xid = Xid { txn: txn.id, sub };
+        self.session_mut(client).defaults = defaults;
+        self.erase(xid);
+        self.release_locks(xid);
+        self.wake();
+    }
+}
