@@ -152,7 +152,8 @@ impl Footprints {
         let (rest, script) = (client.onwards[at], &engine.program().script);
         let all = rest | client.held(standing);
         // An error in a transaction that BEGIN opened skips the rest, so no later step runs outside it.
-        let is_last = standing.open_since.is_some_and(|begin| {
+        // Only a deadlock's victim can lose its transaction without an error, on MySQL.
+        let is_last = standing.open_since.filter(|_| !client.contends).is_some_and(|begin| {
             let first = script.step(script.client(standing.client).steps[begin]);
             begin < at && begin + 1 >= client.last_stretch && first.role == Role::Begin
         });

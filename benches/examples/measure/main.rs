@@ -1,0 +1,118 @@
+//! Measures the `simdb` binary as whole processes, and prints the tables of `docs/performance.md`.
+//!
+//! ```text
+//! cargo run -p simdb-benches --example measure [-- PATH_TO_ISOLATIONTESTER POSTGRES_URL]
+//! ```
+//! It makes the release build first. With the two arguments it also times PostgreSQL's isolationtester.
+
+mod process;
+mod rival;
+
+use std::error::Error;
+
+use process::{Measured, Simdb};
+use simdb_benches::{Workload, hidden_lost_update};
+use simdb_models::target::{Level, Server};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let simdb = Simdb::build()?;
+    match &arguments[..] {
+        [] => {}
+        [isolationtester, url] => rival::compare(&simdb, isolationtester, url)?,
+        _ => return Err("usage: measure [PATH_TO_ISOLATIONTESTER POSTGRES_URL]".into()),
+    }
+    [4, 5].into_iter().try_for_each(|clients| every_engine(&simdb, clients))?;
+    growth(&simdb)?;
+    unreduced(&simdb)?;
+    single_cases(&simdb)
+}
+
+fn heading(title: &str, columns: &[&str]) {
+    println!("\n### {title}\n");
+    row(columns);
+    row(&vec!["---"; columns.len()]);
+}
+
+fn row(cells: &[impl AsRef<str>]) {
+    println!("| {} |", cells.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(" | "));
+}
+
+fn figures(name: String, measured: &Measured) {
+    row(&[name, measured.states(), measured.time(), measured.memory()]);
+}
+
+fn every_engine(simdb: &Simdb, clients: usize) -> Result<()> {
+    let columns = [&["engine and level"][..], &Workload::ALL.map(Workload::name)].concat();
+    heading(&format!("{clients} clients: time, and states"), &columns);
+    for (server, level) in
+        Server::ALL.into_iter().flat_map(|server| Level::ALL.map(|level| (server, level)))
+    {
+        let mut cells = vec![format!("{server} {level}")];
+        for workload in Workload::ALL {
+            let measured =
+                simdb.explore(&workload.scenario(clients), &format!("-e {server} -i {level}"))?;
+            cells.push(format!("{}, {}", measured.time(), measured.states()));
+        }
+        row(&cells);
+    }
+    Ok(())
+}
+
+fn growth(simdb: &Simdb) -> Result<()> {
+    heading("More clients", &["scenario", "states", "time", "memory"]);
+    let series = [
+        (Workload::Ring, "si", &[2, 4, 6, 8, 10, 12, 14][..]),
+        (Workload::Hot, "si", &[2, 4, 6, 8]),
+        (Workload::Ring, "ssi", &[2, 3, 4, 5]),
+        (Workload::Bank, "mysql", &[2, 3, 4, 5, 6]),
+    ];
+    for (workload, engine, sizes) in series {
+        for &clients in sizes {
+            let measured = simdb.explore(&workload.scenario(clients), &format!("-e {engine}"))?;
+            figures(format!("`{} {clients}`, {engine}", workload.name()), &measured);
+        }
+    }
+    Ok(())
+}
+
+/// Memory per state is the growth over a search that stops at its first state.
+fn unreduced(simdb: &Simdb) -> Result<()> {
+    let columns = ["engine", "states", "states a second", "on two threads", "bytes a state"];
+    heading("`ring 4` with `--no-reduce`", &columns);
+    for engine in ["si", "ssi", "2pl", "snapshot-rr"] {
+        let search = |more: &str| {
+            simdb.explore(
+                &Workload::Ring.scenario(4),
+                &format!("-e {engine} --no-reduce --runs 0 {more}"),
+            )
+        };
+        let (idle, one, two) =
+            (search("--max-states 1")?, search("--threads 1")?, search("--threads 2")?);
+        let rate =
+            |measured: &Measured| format!("{:.0}", measured.state_count() / measured.seconds);
+        let bytes = one.peak_bytes.saturating_sub(idle.peak_bytes) as f64 / one.state_count();
+        row(&[engine.to_owned(), one.states(), rate(&one), rate(&two), format!("{bytes:.0}")]);
+    }
+    Ok(())
+}
+
+fn single_cases(simdb: &Simdb) -> Result<()> {
+    heading("Single cases", &["case", "states", "time", "memory"]);
+    let ring = Workload::Ring;
+    for engine in ["postgres", "ssi", "mysql", "2pl"] {
+        for (name, rows) in [("", 4), (" with 1,000 more rows", 1004)] {
+            let measured = simdb.explore(&ring.with_rows(4, rows), &format!("-e {engine}"))?;
+            figures(format!("`ring 4`{name}, {engine}"), &measured);
+        }
+    }
+    let sampled = simdb.explore(&ring.scenario(30), "-e si --strategy pct --runs 1000")?;
+    figures("`ring 30`, si, 1,000 runs of PCT".into(), &sampled);
+    figures("`ring 30`, to the default limits".into(), &simdb.explore(&ring.scenario(30), "")?);
+    let shrunk = simdb.on_file("shrink", &hidden_lost_update(), "")?;
+    figures("`shrink` of a lost update among 8 clients".into(), &shrunk);
+    figures("`matrix` of the whole catalogue".into(), &simdb.measure(&["matrix"])?);
+    Ok(())
+}
