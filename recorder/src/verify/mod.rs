@@ -1,12 +1,31 @@
 //! Predicts, records and compares.
+//!
+//! A schedule agrees when its trace is among those that the model gives for the same order. A free
+//! race has no order, so its results must be among the outcomes of a row-by-row exploration.
 
+mod orders;
+mod paths;
 mod report;
 
-use simdb_models::script::Script;
-use simdb_models::target::Level;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
 
+use simdb_checker::anomaly::{Anomaly, Edges};
+use simdb_checker::check::{self, Difference, Scope};
+use simdb_checker::schedule::{Order, Simulation};
+use simdb_checker::search;
+use simdb_engines::Granularity;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::StepId;
+use simdb_models::script::Script;
+use simdb_models::target::{Level, Target};
+
+use orders::{AllOrders, random_step};
 pub use report::{Case, Disagreement, PathDifference, Report, Verdict};
 
+use crate::run::{Admitted, Recorded, Run};
+use crate::scratch::Scratch;
 use crate::{Error, Recorder};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,12 +46,225 @@ pub struct Plan {
     pub seed: u64,
 }
 
-/// Verifies one scenario at one level.
+/// Verifies one scenario at one level. A scenario that is not taken is a verdict, not an error.
 pub fn verify(
-    _recorder: &mut Recorder,
-    _script: &Script,
-    _level: Level,
-    _plan: Plan,
+    recorder: &mut Recorder,
+    script: &Script,
+    level: Level,
+    plan: Plan,
 ) -> Result<Case, Error> {
-    todo!()
+    judge(recorder, script, level, plan, Explain::FirstRunToo)
+}
+
+/// Verifies the file's order, and saves the second setup that EXPLAIN takes unless the runs differ.
+pub fn verify_quickly(
+    recorder: &mut Recorder,
+    script: &Script,
+    level: Level,
+) -> Result<Case, Error> {
+    judge(recorder, script, level, Plan::default(), Explain::OnDisagreement)
+}
+
+/// Which runs to ask EXPLAIN about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Explain {
+    FirstRunToo,
+    OnDisagreement,
+}
+
+fn judge(
+    recorder: &mut Recorder,
+    script: &Script,
+    level: Level,
+    plan: Plan,
+    explain: Explain,
+) -> Result<Case, Error> {
+    let start = Instant::now();
+    let mut case = Case::new(script, level);
+    match fill(&mut case, recorder, script, plan, explain) {
+        Ok(()) => {}
+        Err(Error::Input(why)) => case.refuse(why.to_string()),
+        Err(error) => return Err(error),
+    }
+    case.seconds = start.elapsed().as_secs_f64();
+    Ok(case)
+}
+
+fn fill(
+    case: &mut Case,
+    recorder: &mut Recorder,
+    script: &Script,
+    plan: Plan,
+    explain: Explain,
+) -> Result<(), Error> {
+    let target = Target { server: recorder.server().engine, level: case.isolation };
+    let simulation = Simulation::new(script, target, Edges::default())?;
+    let admitted = recorder.admit(script)?;
+    recorder.with_scratch(|scratch| {
+        let mut verification = Verification {
+            scratch,
+            admitted: &admitted,
+            simulation,
+            case,
+            replayed: BTreeSet::new(),
+            seen: BTreeSet::new(),
+            forked: false,
+            explain,
+        };
+        let mut random = fastrand::Rng::with_seed(plan.seed);
+        verification.schedules(plan.schedules, &mut random)?;
+        verification.races(plan.races, &mut random)?;
+        verification.case.seen = verification.seen.into_iter().collect();
+        Ok(())
+    })
+}
+
+struct Verification<'a> {
+    scratch: &'a mut Scratch,
+    admitted: &'a Admitted<'a>,
+    simulation: Arc<Simulation>,
+    case: &'a mut Case,
+    /// The kinds of anomaly that the model gives for the recorded orders.
+    replayed: BTreeSet<String>,
+    seen: BTreeSet<String>,
+    /// Whether one of those orders has more than one possible trace.
+    forked: bool,
+    explain: Explain,
+}
+
+impl Verification<'_> {
+    fn schedules(&mut self, schedules: Schedules, random: &mut fastrand::Rng) -> Result<(), Error> {
+        let script = self.admitted.script;
+        match schedules {
+            Schedules::File => {
+                let mut order = Order::new(script, &[])?;
+                self.schedule(|ready| order.take(ready.iter().copied()))?;
+                self.case.predicted = self.replayed.iter().cloned().collect();
+                return Ok(());
+            }
+            Schedules::All => {
+                let mut orders = AllOrders::new(script)?;
+                while let Some(choose) = orders.next_run() {
+                    self.schedule(choose)?;
+                }
+            }
+            Schedules::Sample(count) => {
+                (0..count)
+                    .try_for_each(|_| self.schedule(|ready| random_step(script, ready, random)))?;
+            }
+        }
+        self.compare_anomalies(schedules == Schedules::All)
+    }
+
+    fn schedule(&mut self, choose: impl FnMut(&[StepId]) -> Option<StepId>) -> Result<(), Error> {
+        let recorded =
+            Run::start(self.scratch, self.admitted, self.case.isolation)?.in_turns(choose)?;
+        self.case.schedules += 1;
+        let comparison = check::compare(&self.simulation, &recorded.trace)?;
+        self.forked |= comparison.predicted.len() > 1;
+        for run in &comparison.predicted {
+            self.replayed.extend(kinds(run.anomalies()?));
+        }
+        self.seen.extend(kinds(match comparison.difference {
+            None => comparison.nearest.anomalies()?,
+            Some(_) => check::judge(&self.simulation, &recorded.trace, Scope::WHOLE)?.anomalies,
+        }));
+        self.note(recorded, comparison.difference, false)
+    }
+
+    /// What was seen must have been predicted. If every order was recorded and none could go two
+    /// ways, the converse holds too.
+    fn compare_anomalies(&mut self, all_orders: bool) -> Result<(), Error> {
+        let found = self.explore(Granularity::Statement)?.anomalies;
+        let predicted: BTreeSet<_> = found.into_iter().map(|anomaly| anomaly.kind).collect();
+        let unseen = all_orders && !self.forked && !predicted.is_subset(&self.seen);
+        if self.case.verdict == Verdict::Agrees && (unseen || !self.seen.is_subset(&predicted)) {
+            self.case.verdict = Verdict::Disagrees;
+        }
+        self.case.predicted = predicted.into_iter().collect();
+        Ok(())
+    }
+
+    fn races(&mut self, count: usize, random: &mut fastrand::Rng) -> Result<(), Error> {
+        if count == 0 {
+            return Ok(());
+        }
+        let outcomes = self.explore(Granularity::Row)?.outcomes.unwrap_or_default();
+        for _ in 0..count {
+            let recorded =
+                Run::start(self.scratch, self.admitted, self.case.isolation)?.freely(random)?;
+            self.case.races += 1;
+            let differences = outcomes
+                .iter()
+                .map(|outcome| check::difference(outcome, &recorded.trace, Scope::RESULTS));
+            let nearest = differences
+                .collect::<Option<Vec<_>>>()
+                .and_then(|all| all.into_iter().max_by_key(|first| first.agreed));
+            self.note(recorded, nearest, true)?;
+        }
+        Ok(())
+    }
+
+    fn explore(&self, granularity: Granularity) -> Result<search::Report, Error> {
+        let mut options = search::Options {
+            granularity,
+            outcomes: granularity == Granularity::Row,
+            other_paths: false,
+            ..search::Options::default()
+        };
+        options.sampling.runs = 0;
+        options.monitor.interrupt = self.scratch.options.interrupt.clone();
+        let scripts = std::slice::from_ref(self.admitted.script);
+        let report = search::explore(scripts, self.simulation.engine().target(), &options)?;
+        self.scratch.check_interrupt()?;
+        if !report.complete {
+            let message = "the model has too many schedules to say what can happen in all of them";
+            return Err(Diagnostic::new(message)
+                .with_help("verify the file's order, or fewer clients")
+                .into());
+        }
+        Ok(report)
+    }
+
+    /// Counts a run, and keeps the first that disagrees.
+    fn note(
+        &mut self,
+        recorded: Recorded,
+        difference: Option<Difference>,
+        raced: bool,
+    ) -> Result<(), Error> {
+        self.case.disagreeing += usize::from(difference.is_some());
+        let difference = difference.filter(|_| self.case.disagreement.is_none());
+        let explain = std::mem::replace(&mut self.explain, Explain::OnDisagreement);
+        if difference.is_none() && explain == Explain::OnDisagreement {
+            return Ok(());
+        }
+        let engine = self.simulation.engine();
+        // InnoDB's planner counts the rows, so a late step may be planned as on the final tables.
+        let late = match difference {
+            Some(_) => paths::differences(self.scratch, engine, &recorded.sent)?,
+            None => Vec::new(),
+        };
+        self.scratch.set_up(&self.admitted.setup)?;
+        let early = paths::differences(self.scratch, engine, &recorded.sent)?;
+        for path in early.into_iter().chain(late) {
+            if !self.case.paths.contains(&path) {
+                self.case.paths.push(path);
+            }
+        }
+        if let Some(difference) = difference {
+            self.case.verdict =
+                if self.case.paths.is_empty() { Verdict::Disagrees } else { Verdict::OtherPath };
+            self.case.disagreement = Some(Disagreement {
+                difference: difference.to_string(),
+                raced,
+                recorded: recorded.trace,
+            });
+        }
+        Ok(())
+    }
+}
+
+fn kinds(anomalies: Vec<Anomaly>) -> impl Iterator<Item = String> {
+    anomalies.into_iter().map(|anomaly| anomaly.kind.to_string())
 }

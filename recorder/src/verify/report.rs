@@ -1,6 +1,7 @@
 //! What a verification found. This is the JSON form.
 
 use serde::Serialize;
+use simdb_models::script::Script;
 use simdb_models::target::{Level, Server};
 use simdb_models::trace::Trace;
 
@@ -40,6 +41,31 @@ pub struct Case {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
     pub seconds: f64,
+}
+
+impl Case {
+    pub(super) fn new(script: &Script, isolation: Level) -> Case {
+        Case {
+            scenario: script.file.name.clone(),
+            choices: script.choices.clone(),
+            isolation,
+            verdict: Verdict::Agrees,
+            schedules: 0,
+            races: 0,
+            disagreeing: 0,
+            disagreement: None,
+            predicted: Vec::new(),
+            seen: Vec::new(),
+            paths: Vec::new(),
+            refusal: None,
+            seconds: 0.0,
+        }
+    }
+
+    /// A disagreement that was found before stands.
+    pub(super) fn refuse(&mut self, why: String) {
+        (self.verdict, self.refusal) = (self.verdict.max(Verdict::Refused), Some(why));
+    }
 }
 
 /// From best to worst.
