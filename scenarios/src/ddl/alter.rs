@@ -52,7 +52,7 @@ impl Catalog {
             let (checks, keys) = (editor.table.checks.len(), editor.table.foreign_keys.len());
             editor.attempt(|editor| editor.act(action, &mut renamed));
             copies |= editor.table.checks.len() > checks || editor.table.foreign_keys.len() > keys;
-            copies |= action.sees(&["add primary key", "drop primary key"]);
+            copies |= action.sees(&["add primary key", "drop primary key", "modify", "change"]);
         }
         editor.finish(copies && !cursor.server.is_postgres());
         for (old, new) in renamed {

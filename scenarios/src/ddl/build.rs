@@ -1,8 +1,9 @@
 //! From the drafts to the schema: names become positions, and expressions are bound.
 
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::id::{ColumnId, IndexId, SequenceId, SourceId, TableId};
-use simdb_models::schema::{Check, Column, Deferral, ForeignKey, Index, IndexKey, Table};
+use simdb_models::error::Failure;
+use simdb_models::id::{ColumnId, SequenceId, SourceId, TableId};
+use simdb_models::schema::{Check, Column, Index, IndexKey, Table};
 use simdb_models::sql::{Comparison, Effect, Expr, ExprKind, Function, TextFunction, typing};
 use simdb_models::target::Server;
 use simdb_models::value::{Collation, Type, Value};
@@ -10,7 +11,7 @@ use simdb_models::value::{Collation, Type, Value};
 use super::Catalog;
 use super::cursor::{Fragment, Parsed};
 use super::draft::{
-    Default, DraftColumn, DraftForeignKey, DraftIndex, DraftTable, EVERY_TOUCH, KeyPart, NEW_VALUES,
+    Default, DraftColumn, DraftIndex, DraftTable, EVERY_TOUCH, KeyPart, NEW_VALUES, same,
 };
 use crate::sql::syntax::Text;
 use crate::sql::{bind_row_condition, bind_row_expr};
@@ -52,6 +53,19 @@ impl Catalog {
             let clustered = clustered
                 .or_else(|| draft.indexes.iter().position(|index| draft.can_cluster(index)));
             clustered.into_iter().for_each(|at| draft.indexes[..=at].rotate_right(1));
+        }
+        let is_keyed = |name: &String| {
+            draft
+                .indexes
+                .iter()
+                .any(|index| index.keys[0].column().is_some_and(|key| same(key, name, self.server)))
+        };
+        if let Some(column) =
+            draft.columns.iter().find(|column| column.auto_increment && !is_keyed(&column.name))
+        {
+            let message = format!("no key starts with the AUTO_INCREMENT column `{}`", column.name);
+            let help = "make it the PRIMARY KEY";
+            draft.refuse(EVERY_TOUCH, Diagnostic::at(&column.ty.span, message).with_help(help));
         }
         for index in draft.indexes.clone() {
             self.add_index(&index, draft, &mut table);
@@ -130,8 +144,8 @@ impl Catalog {
         let bound = self.bind(fragment, &Table::default(), bind_row_expr).and_then(|value| {
             typing::assignable(value, column, self.server).map_err(|failure| {
                 Diagnostic::new(match failure {
-                    simdb_models::error::Failure::Sql(error) => error.message.to_string(),
-                    simdb_models::error::Failure::Unmodelled(construct) => construct.to_string(),
+                    Failure::Sql(error) => error.message.to_string(),
+                    Failure::Unmodelled(construct) => construct.to_string(),
                 })
             })
         });
@@ -216,102 +230,6 @@ impl Catalog {
         let predicate =
             index.predicate.as_ref().map(|fragment| self.bind(fragment, table, bind_row_condition));
         Ok((keys, predicate.transpose()?))
-    }
-
-    /// Resolves the foreign keys. They wait until now because a MySQL dump names a parent before it
-    /// makes it.
-    fn link(&mut self, drafts: &mut [DraftTable]) {
-        let mut keys = Vec::new();
-        for (child, draft) in (0..).map(TableId).zip(drafts.iter()) {
-            keys.extend(draft.foreign_keys.iter().map(|key| (child, key.clone())));
-        }
-        // PostgreSQL's triggers fire in the order in which they were made. InnoDB keeps a table's
-        // constraints in a set that is ordered by name.
-        match self.server {
-            Server::Postgres => keys.sort_by_key(|(_, key)| key.age),
-            _ => keys.sort_by(|(_, one), (_, other)| one.name.cmp(&other.name)),
-        }
-        for (child, key) in keys {
-            match self.foreign_key(&key, &drafts[child.index()], drafts) {
-                Ok(built) => {
-                    let position = self.schema.table(child).foreign_keys.len();
-                    self.schema.tables[built.parent.index()].referenced_by.push((child, position));
-                    self.schema.tables[child.index()].foreign_keys.push(built);
-                }
-                Err(refusal) => drafts[child.index()].refuse(NEW_VALUES, refusal),
-            }
-        }
-    }
-
-    fn foreign_key(
-        &self,
-        key: &DraftForeignKey,
-        child: &DraftTable,
-        drafts: &[DraftTable],
-    ) -> Parsed<ForeignKey> {
-        let error = |what: &str| {
-            Diagnostic::at(&key.span, format!("the foreign key `{}` {what}", key.name))
-        };
-        let parent = self.table(&key.parent).ok_or_else(|| {
-            error(&format!("refers to `{}`, which is not a table", key.parent))
-                .suggest(&key.parent, self.ids.keys().map(String::as_str))
-        })?;
-        let ids = |table: &DraftTable, names: &[String]| -> Parsed<Vec<ColumnId>> {
-            names.iter().map(|name| Ok(ColumnId(table.require(name, &key.span)? as u16))).collect()
-        };
-        let (columns, named) =
-            (ids(child, &key.columns)?, ids(&drafts[parent.index()], &key.parent_columns)?);
-        let found = self
-            .schema
-            .table(parent)
-            .numbered_indexes()
-            .find_map(|(id, index)| self.parent_key(id, index, &named));
-        let (parent_index, parent_columns) =
-            found.filter(|(_, found)| found.len() == columns.len()).ok_or_else(|| {
-                let refusal = drafts[parent.index()]
-                    .refusals
-                    .first()
-                    .map(|refusal| refusal.diagnostic.clone());
-                refusal.unwrap_or_else(|| {
-                    error("matches no key of its parent")
-                        .with_help("refer to a primary or unique key")
-                })
-            })?;
-        let DraftForeignKey { on_delete, on_update, deferral, .. } = *key;
-        Ok(ForeignKey {
-            name: key.name.clone(),
-            columns,
-            parent,
-            parent_columns,
-            parent_index,
-            on_delete,
-            on_update,
-            deferral,
-        })
-    }
-
-    /// The index and the referenced columns, if it can serve. No names mean the primary key.
-    fn parent_key(
-        &self,
-        id: IndexId,
-        index: &Index,
-        named: &[ColumnId],
-    ) -> Option<(IndexId, Vec<ColumnId>)> {
-        let keys: Vec<ColumnId> =
-            index.keys.iter().map(|key| key.expr.as_column()).collect::<Option<_>>()?;
-        let serves = match self.server {
-            _ if named.is_empty() => return index.primary.then_some((id, keys)),
-            Server::Postgres => {
-                let is_whole = index.unique
-                    && index.predicate.is_none()
-                    && index.deferral == Deferral::NotDeferrable;
-                is_whole
-                    && keys.len() == named.len()
-                    && named.iter().all(|column| keys.contains(column))
-            }
-            _ => keys.starts_with(named),
-        };
-        serves.then(|| (id, named.to_vec()))
     }
 }
 

@@ -211,7 +211,7 @@ impl Editor<'_> {
     /// Reads what follows REFERENCES.
     pub fn add_foreign_key(
         &mut self,
-        name: String,
+        mut name: String,
         index_name: String,
         columns: Vec<String>,
         cursor: &mut Cursor,
@@ -241,10 +241,13 @@ impl Editor<'_> {
         let Attributes { deferral, is_enforced } = attributes(cursor);
         let span = start.up_to(cursor).span();
         if !server.is_postgres() {
-            let name = if name.is_empty() { index_name } else { name.clone() };
+            let index_name = if name.is_empty() { index_name } else { name.clone() };
+            if server == Server::Mariadb {
+                name.clone_from(&index_name);
+            }
             self.new_indexes.push(span.clone());
             self.table.indexes.push(DraftIndex {
-                name,
+                name: index_name,
                 is_implicit: true,
                 ..DraftIndex::on(&columns)
             });

@@ -131,6 +131,15 @@ impl DraftIndex {
         }
     }
 
+    /// Whether its first keys are the other's columns, whole.
+    fn starts_with(&self, other: &DraftIndex, server: Server) -> bool {
+        let is_same = |(own, other): (&DraftKey, &DraftKey)| {
+            let names = own.column().zip(other.column());
+            own.prefix.is_none() && names.is_some_and(|(own, other)| same(own, other, server))
+        };
+        self.keys.len() >= other.keys.len() && self.keys.iter().zip(&other.keys).all(is_same)
+    }
+
     pub fn mentions(&self, column: &str, server: Server) -> bool {
         let in_key = |key: &DraftKey| match &key.part {
             KeyPart::Column(name) => same(name, column, server),
@@ -208,12 +217,12 @@ impl DraftTable {
         index.keys.iter().all(|key| position(key).is_some_and(|at| self.columns[at].not_null))
     }
 
-    /// Puts the indexes into the order in which the server makes those of a new table. PostgreSQL
+    /// Puts the indexes from a position on into the order in which one statement makes them. PostgreSQL
     /// starts with the primary key (`transformIndexConstraints`). MySQL goes on with the unique keys
     /// of NOT NULL columns, and then the other unique keys (`sort_keys`).
-    pub fn sort_indexes(&mut self) {
+    pub fn sort_indexes(&mut self, from: usize) {
         let mut indexes = std::mem::take(&mut self.indexes);
-        indexes.sort_by_key(|index| match index.unique && !self.server.is_postgres() {
+        indexes[from..].sort_by_key(|index| match index.unique && !self.server.is_postgres() {
             _ if index.primary => (0, false),
             true => (
                 2 - u8::from(self.is_never_null(index)),
@@ -225,28 +234,35 @@ impl DraftTable {
     }
 
     /// Drops each index that MySQL made for a foreign key and that another index starts with. Of two
-    /// equal ones the later stays. Source: `foreign_key_prefix`.
-    pub fn drop_redundant_indexes(&mut self) {
-        let server = self.server;
-        let serves = |other: &DraftIndex, implicit: &DraftIndex| {
-            let is_same = |(one, two): (&DraftKey, &DraftKey)| {
-                one.prefix.is_none()
-                    && one
-                        .column()
-                        .zip(two.column())
-                        .is_some_and(|(one, two)| same(one, two, server))
-            };
-            other.keys.len() >= implicit.keys.len()
-                && other.keys.iter().zip(&implicit.keys).all(is_same)
-        };
-        let mut at = 0;
+    /// equal ones the later stays. Gives how many of the first `old` went. Source:
+    /// `foreign_key_prefix`.
+    pub fn drop_redundant_indexes(&mut self, old: usize) -> usize {
+        let (mut at, mut dropped) = (0, 0);
         while let Some(index) = self.indexes.get(at) {
-            let mut others =
-                self.indexes.iter().enumerate().filter(|(position, _)| *position != at);
-            if index.is_implicit && others.any(|(_, other)| serves(other, index)) {
+            let mut others = self.indexes.iter().enumerate().filter(|(other, _)| *other != at);
+            if index.is_implicit && others.any(|(_, other)| other.starts_with(index, self.server)) {
                 self.indexes.remove(at);
+                dropped += usize::from(at + dropped < old);
             } else {
                 at += 1;
+            }
+        }
+        dropped
+    }
+
+    /// PostgreSQL makes one index for equal constraints of one CREATE TABLE, as in `PRIMARY KEY UNIQUE`.
+    pub fn merge_equal_constraints(&mut self) {
+        self.sort_indexes(0);
+        for index in std::mem::take(&mut self.indexes) {
+            let is_equal = |kept: &&mut DraftIndex| {
+                (kept.keys.len(), &kept.include, kept.deferral)
+                    == (index.keys.len(), &index.include, index.deferral)
+                    && kept.starts_with(&index, Server::Postgres)
+            };
+            match self.indexes.iter_mut().find(is_equal) {
+                Some(kept) if kept.name.is_empty() => kept.name = index.name,
+                Some(_) => {}
+                None => self.indexes.push(index),
             }
         }
     }

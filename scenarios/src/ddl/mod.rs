@@ -10,6 +10,7 @@ mod build;
 mod constraint;
 mod cursor;
 mod draft;
+mod link;
 mod names;
 mod objects;
 mod sequence;
