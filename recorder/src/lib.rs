@@ -5,6 +5,7 @@
 //! [`verify`] records many schedules and compares each with the model.
 
 mod error;
+pub mod fuzz;
 mod guard;
 mod recorder;
 mod run;

@@ -91,6 +91,12 @@ impl Binder<'_> {
                 self.only_on(POSTGRES, "arrays")?;
                 self.apply_named("array", elem)
             }
+            // The model's PostgreSQL has this collation already.
+            E::Collate { expr, collation }
+                if self.server.is_postgres() && self.last_part(collation)?.value == "C" =>
+            {
+                self.expr(expr)
+            }
             E::Interval(interval) => self.interval(interval),
             E::Extract { field, syntax: ast::ExtractSyntax::From, expr } => {
                 let field = typing::string(

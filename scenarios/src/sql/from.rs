@@ -127,7 +127,7 @@ impl Binder<'_> {
             let ast::TableIndexDirective::MySql(ast::TableIndexHints {
                 hint_type,
                 index_type: _,
-                for_clause: None,
+                for_clause: None | Some(ast::TableIndexHintForClause::Join),
                 index_names,
             }) = directive
             else {

@@ -54,7 +54,9 @@ pub fn parse<T>(
         Bridge { words, output: Vec::new(), lifted: Lifted::default(), depth: 0, head: None };
     while let Some(next) = bridge.words.rest.first() {
         let span = next.span;
+        bridge.refuse_foreign(next)?;
         let respelt = bridge.locking_clause(span)?
+            || bridge.table_query(span)
             || if words.text.server.is_postgres() {
                 bridge.postgres(span)?
             } else {
@@ -89,6 +91,7 @@ impl Bridge<'_> {
             "(" => Token::LParen,
             ")" => Token::RParen,
             "%" => Token::Mod,
+            "*" => Token::Mul,
             "lifted" => Token::make_word(part, Some('"')),
             _ => Token::make_keyword(part),
         });
@@ -105,6 +108,25 @@ impl Bridge<'_> {
 
     fn next_is(&self, phrase: &str) -> bool {
         { self.words }.eat(phrase)
+    }
+
+    /// sqlparser reads these as something that the server has, and keeps no trace of them.
+    fn refuse_foreign(&self, next: &TokenWithSpan) -> Result<(), Diagnostic> {
+        let text = &self.words.text;
+        if next.token == Token::DoubleEq {
+            return Err(lacks(text, "`==`").with_help("write `=`"));
+        }
+        if !text.server.is_postgres() && self.next_is("LIMIT ALL") {
+            return Err(lacks(text, "LIMIT ALL").with_help("leave it out"));
+        }
+        Ok(())
+    }
+
+    /// `TABLE t`, as a statement or in brackets.
+    fn table_query(&mut self, span: Span) -> bool {
+        self.words.text.server != Server::Mariadb
+            && self.output.last().is_none_or(|last| last.token == Token::LParen)
+            && self.respell("TABLE", "SELECT * FROM", span)
     }
 
     fn locking_clause(&mut self, span: Span) -> Result<bool, Diagnostic> {
@@ -130,6 +152,11 @@ impl Bridge<'_> {
         }
         if self.next_is("WAIT") && text.server == Server::Mariadb {
             return Err(Diagnostic::unmodelled(&text.span(span), "lock timeouts (WAIT)"));
+        }
+        if self.next_is("LIMIT") && !text.server.is_postgres() {
+            return Err(
+                lacks(&text, format!("LIMIT after {spelling}")).with_help("put LIMIT first")
+            );
         }
         self.lifted.locks.insert(span.start, LockingClause { spelling, strength, of, when_busy });
         self.put("FOR UPDATE OF lifted", span);

@@ -2,7 +2,7 @@
 
 use simdb_models::id::{ColumnId, SourceId, TableId};
 use simdb_models::sql::{
-    Assignment, Expr, ExprKind, Output, Relation, Select, Write, WriteAction, typing,
+    Assignment, Expr, ExprKind, FromItem, Output, Relation, Select, Write, WriteAction, typing,
 };
 use simdb_models::target::Server;
 use sqlparser::ast;
@@ -12,7 +12,7 @@ use super::join::Joined;
 use super::ordering::Tail;
 use super::predicate::row_parts;
 use super::query::resolved;
-use super::scope::Names;
+use super::scope::{Item, Names};
 
 /// The table that a write changes.
 #[derive(Clone)]
@@ -171,9 +171,7 @@ impl Binder<'_> {
                     let ident = self.last_part(name)?;
                     let column =
                         self.within(rows.names.clone(), |binder| binder.column(None, ident))?;
-                    let owns = |item: &super::scope::Item| {
-                        item.columns.iter().any(|own| own.expr == column)
-                    };
+                    let owns = |item: &Item| item.columns.iter().any(|own| own.expr == column);
                     rows.names.items.iter().position(owns).unwrap_or_default()
                 }
             });
@@ -298,11 +296,15 @@ impl Binder<'_> {
             ignore: self.lifted.ignore,
             returning,
         };
-        // MariaDB has lifted this limit. MySQL spares an INSERT's SELECT, and subqueries in FROM.
-        let rows = write.rows().filter(|_| !matches!(write.action, WriteAction::Insert { .. }));
-        let mut exprs =
-            write.expressions().into_iter().chain(rows.into_iter().flat_map(Select::expressions));
-        if self.server == Server::Mysql && exprs.any(|expr| subquery_reads(expr, write.table)) {
+        // MariaDB has lifted this limit. MySQL spares subqueries in FROM and, in an INSERT, its
+        // SELECT and a table that has an alias.
+        let inserts = matches!(write.action, WriteAction::Insert { .. });
+        let is_target = |item: &FromItem| {
+            item.table() == Some(write.table) && (!inserts || item.name == target.name)
+        };
+        let rows = write.rows().filter(|_| !inserts).into_iter().flat_map(Select::expressions);
+        let mut exprs = write.expressions().into_iter().chain(rows);
+        if self.server == Server::Mysql && exprs.any(|expr| subquery_reads(expr, &is_target)) {
             return reject(
                 "1093",
                 format!(
@@ -315,17 +317,18 @@ impl Binder<'_> {
     }
 }
 
-fn subquery_reads(expr: &Expr, table: TableId) -> bool {
-    matches!(&expr.kind, ExprKind::Subquery(_, select) if block_reads(select, table))
-        || expr.operands().into_iter().any(|operand| subquery_reads(operand, table))
+fn subquery_reads(expr: &Expr, is_target: &dyn Fn(&FromItem) -> bool) -> bool {
+    matches!(&expr.kind, ExprKind::Subquery(_, select) if block_reads(select, is_target))
+        || expr.operands().into_iter().any(|operand| subquery_reads(operand, is_target))
 }
 
-fn block_reads(select: &Select, table: TableId) -> bool {
-    let mut items = select.from.iter();
-    items.any(|item| match &item.relation {
+fn block_reads(select: &Select, is_target: &dyn Fn(&FromItem) -> bool) -> bool {
+    let reads = |item: &FromItem| match &item.relation {
         Relation::SetOperation { left, right, .. } => {
-            block_reads(left, table) || block_reads(right, table)
+            block_reads(left, is_target) || block_reads(right, is_target)
         }
-        _ => item.table() == Some(table),
-    }) || select.expressions().into_iter().any(|expr| subquery_reads(expr, table))
+        _ => is_target(item),
+    };
+    select.from.iter().any(reads)
+        || select.expressions().into_iter().any(|expr| subquery_reads(expr, is_target))
 }

@@ -8,12 +8,17 @@ use sqlparser::ast;
 use super::binder::{Binder, Bound, POSTGRES, refuse, refuse_present};
 use super::scope::Names;
 
+/// The servers that have the standard's OFFSET … ROWS and FETCH FIRST.
+const STANDARD: &[Server] = &[Server::Postgres, Server::Mariadb];
+
 /// The clauses after a query's body.
 #[derive(Clone, Copy, Default)]
 pub struct Tail<'a> {
     pub order_by: &'a [ast::OrderByExpr],
     pub limit: Option<&'a ast::Expr>,
     pub offset: Option<&'a ast::Expr>,
+    /// Written `OFFSET n ROWS`.
+    pub offset_in_rows: bool,
     pub fetch: Option<&'a ast::Fetch>,
     pub locks: &'a [ast::LockClause],
 }
@@ -45,6 +50,7 @@ impl<'a> Tail<'a> {
             }
             Some(other) => return refuse(format!("`{other}`")),
         };
+        let mut offset_in_rows = false;
         let (limit, offset) = match limit_clause {
             None => (None, None),
             Some(ast::LimitClause::OffsetCommaLimit { offset, limit }) => {
@@ -52,14 +58,16 @@ impl<'a> Tail<'a> {
             }
             Some(ast::LimitClause::LimitOffset { limit, offset, limit_by }) => {
                 refuse_present(&[(!limit_by.is_empty(), "LIMIT BY")])?;
+                offset_in_rows =
+                    offset.as_ref().is_some_and(|offset| offset.rows != ast::OffsetRows::None);
                 (limit.as_ref(), offset.as_ref().map(|ast::Offset { value, rows: _ }| value))
             }
         };
-        Ok(Tail { order_by, limit, offset, fetch: fetch.as_ref(), locks })
+        Ok(Tail { order_by, limit, offset, offset_in_rows, fetch: fetch.as_ref(), locks })
     }
 
     pub fn is_empty(&self) -> bool {
-        let Tail { order_by, limit, offset, fetch, locks } = self;
+        let Tail { order_by, limit, offset, offset_in_rows: _, fetch, locks } = self;
         order_by.is_empty() && limit.or(*offset).is_none() && fetch.is_none() && locks.is_empty()
     }
 }
@@ -73,7 +81,7 @@ impl Binder<'_> {
         select.offset = tail.offset.map(|count| self.row_count(count)).transpose()?;
         select.limit = tail.limit.map(|count| self.row_count(count)).transpose()?;
         if let Some(ast::Fetch { with_ties, percent, quantity }) = tail.fetch {
-            self.only_on(&[Server::Postgres, Server::Mariadb], "FETCH FIRST; write LIMIT")?;
+            self.only_on(STANDARD, "FETCH FIRST; write LIMIT")?;
             refuse_present(&[
                 (*with_ties, "WITH TIES"),
                 (*percent, "PERCENT"),
@@ -83,14 +91,17 @@ impl Binder<'_> {
             select.limit = Some(self.row_count(quantity.as_ref().unwrap_or(&one))?);
         }
         if select.offset.is_some() && select.limit.is_none() {
-            self.only_on(POSTGRES, "OFFSET without LIMIT")?;
+            let servers = if tail.offset_in_rows { STANDARD } else { POSTGRES };
+            self.only_on(servers, "OFFSET without LIMIT")?;
         }
         Ok(())
     }
 
     fn row_count(&mut self, written: &ast::Expr) -> Bound<Expr> {
-        if !matches!(written, ast::Expr::Value(_)) {
-            self.only_on(POSTGRES, "expressions in LIMIT")?;
+        use ast::Value::{Number, Placeholder};
+        if !matches!(written, ast::Expr::Value(count) if matches!(count.value, Number(..) | Placeholder(_)))
+        {
+            self.only_on(POSTGRES, "LIMIT or OFFSET but a plain number")?;
         }
         let count = self.within(Names::default(), |binder| binder.expr(written))?;
         if count.contains(|kind| matches!(kind, ExprKind::Column(..)))

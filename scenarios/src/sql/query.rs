@@ -22,7 +22,7 @@ impl Binder<'_> {
         self.set_expr(&query.body, Tail::of(query)?)
     }
 
-    fn set_expr(&mut self, body: &ast::SetExpr, tail: Tail) -> Bound<Select> {
+    fn set_expr(&mut self, body: &ast::SetExpr, mut tail: Tail) -> Bound<Select> {
         use ast::SetExpr as S;
         let rows = match body {
             S::Select(select) => return self.block(select, tail),
@@ -32,7 +32,10 @@ impl Binder<'_> {
                 self.derived(inner, None)?
             }
             S::SetOperation { left, op, set_quantifier, right } => {
-                self.nested(|binder| binder.set_operation(left, op, set_quantifier, right))?
+                // MySQL and MariaDB read a locking clause here as part of the last SELECT.
+                let is_last = !self.server.is_postgres() && Tail { locks: &[], ..tail }.is_empty();
+                let last = if is_last { std::mem::take(&mut tail) } else { Tail::default() };
+                self.nested(|binder| binder.set_operation(left, op, set_quantifier, (right, last)))?
             }
             S::Values(values) => self.values(values)?,
             S::Table(_) => return refuse("TABLE as a query"),
@@ -41,7 +44,7 @@ impl Binder<'_> {
             }
         };
         if !tail.locks.is_empty() && !self.server.is_postgres() {
-            return refuse("a locking clause after a UNION or brackets; put it inside them");
+            return refuse("a locking clause after brackets, or after a UNION's ORDER BY or LIMIT");
         }
         self.all_of(rows, tail)
     }
@@ -182,7 +185,7 @@ impl Binder<'_> {
         left: &ast::SetExpr,
         op: &ast::SetOperator,
         quantifier: &ast::SetQuantifier,
-        right: &ast::SetExpr,
+        (right, last): (&ast::SetExpr, Tail),
     ) -> Bound<Joined> {
         let operator = match op {
             ast::SetOperator::Union => SetOperator::Union,
@@ -196,7 +199,7 @@ impl Binder<'_> {
             other => return refuse(format!("{op} {other}")),
         };
         let mut left = Box::new(self.set_expr(left, Tail::default())?);
-        let mut right = Box::new(self.set_expr(right, Tail::default())?);
+        let mut right = Box::new(self.set_expr(right, last)?);
         if self.server.is_postgres() && !(left.locks.is_empty() && right.locks.is_empty()) {
             return reject("0A000", "FOR UPDATE is not allowed with UNION/INTERSECT/EXCEPT");
         }

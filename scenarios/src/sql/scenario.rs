@@ -11,7 +11,6 @@ use simdb_models::script::{Capture, Invariant, InvariantInput, ResultPart, Scrip
 use simdb_models::sql::{Control, Statement};
 use simdb_models::target::Server;
 use simdb_models::value::Type;
-use sqlparser::tokenizer::Token;
 
 use super::binder::{Context, Stop};
 use super::reach::Named;
@@ -33,33 +32,13 @@ pub struct Setup<'a> {
 impl<'a> Setup<'a> {
     pub fn read(script: &'a Script, server: Server) -> Result<Setup<'a>, Diagnostic> {
         let mut setup = Setup { script, server, catalog: Catalog::new(server), data: Vec::new() };
-        let mut filled = Vec::new();
         for sql in &script.setup {
             if !setup.catalog.apply(sql)? {
-                filled.extend(setup.first_table_in(sql)?.filter(|table| !filled.contains(table)));
                 setup.data.push(sql);
-            } else if filled.iter().any(|table| setup.shape(&table.0).as_ref() != Some(table)) {
-                let construct = "dropping a table, or changing its columns, once it has rows";
-                return Err(Diagnostic::unmodelled(&sql.span, construct)
-                    .with_help("put this statement before those that fill the table"));
             }
         }
         setup.catalog.finish()?;
         Ok(setup)
-    }
-
-    /// A table's name and those of its columns, as they stand now.
-    fn shape(&self, name: &str) -> Option<(String, Vec<String>)> {
-        let table = self.catalog.schema().table(self.catalog.table(name)?);
-        Some((name.to_owned(), table.columns.iter().map(|column| column.name.clone()).collect()))
-    }
-
-    fn first_table_in(&self, sql: &Sql) -> Result<Option<(String, Vec<String>)>, Diagnostic> {
-        let text = Text::new(sql, self.server);
-        Ok(text.tokens()?.iter().find_map(|token| match &token.token {
-            Token::Word(word) => self.shape(&text.name(&word.to_ident(token.span))),
-            _ => None,
-        }))
     }
 
     /// Binds everything but the DDL against `schema`, which is the catalog's or a part of it.

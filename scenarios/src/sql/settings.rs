@@ -79,7 +79,7 @@ enum Extent {
 impl Binder<'_> {
     /// What follows SET.
     pub fn set(&self, words: &mut Words) -> Bound<Control> {
-        if words.eat_any(&["SESSION CHARACTERISTICS AS TRANSACTION"]) {
+        if words.eat("SESSION CHARACTERISTICS AS TRANSACTION") {
             self.only_on(POSTGRES, "SET SESSION CHARACTERISTICS; use SET SESSION TRANSACTION")?;
             return Ok(Control::SetSession(self.modes(words)?));
         }
@@ -138,6 +138,10 @@ impl Binder<'_> {
     fn meaning(&self, name: &str) -> Bound<Meaning> {
         if name.starts_with('@') {
             return refuse("user variables; a step's `-- into name` sets `:name`");
+        }
+        // An application's own setting, such as `app.tenant`. Reading one is refused.
+        if self.server.is_postgres() && name.contains('.') {
+            return Ok(ANY);
         }
         let Some((_, servers, meaning)) = SETTINGS.iter().find(|(known, ..)| *known == name) else {
             let refusal =

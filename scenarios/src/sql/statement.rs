@@ -13,8 +13,8 @@ use super::query::resolve_outputs;
 
 use super::words::Words;
 
-const DATA_VERBS: [&str; 8] =
-    ["SELECT", "INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "WITH", "VALUES"];
+const DATA_VERBS: [&str; 9] =
+    ["SELECT", "TABLE", "INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "WITH", "VALUES"];
 const CONTROL_VERBS: [&str; 8] =
     ["BEGIN", "START", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE", "LOCK", "SET"];
 
@@ -30,7 +30,7 @@ const REFUSED: [(&[&str], &str); 7] = [
 ];
 
 pub fn bind_statement(context: Context) -> Result<Statement, Diagnostic> {
-    let tokens = context.text.tokens()?;
+    let tokens = context.text.tokens_to_run()?;
     match statement(context, Words { text: context.text, rest: &tokens }) {
         Ok(statement) => Ok(statement),
         Err(Stop::Rejected(error)) => Ok(Statement::Rejected(error)),
@@ -40,7 +40,7 @@ pub fn bind_statement(context: Context) -> Result<Statement, Diagnostic> {
 
 /// Binds a step's `if`, as a query with one output and no table.
 pub fn bind_condition(context: Context) -> Result<Statement, Diagnostic> {
-    let tokens = context.text.tokens()?;
+    let tokens = context.text.tokens_to_run()?;
     let (tree, lifted) =
         gaps::parse(Words { text: context.text, rest: &tokens }, |parser| parser.parse_expr())?;
     let mut binder = Binder::new(context, &lifted);

@@ -39,6 +39,26 @@ impl<'a> Text<'a> {
 
     /// The tokens without spaces and comments. A variable is a placeholder: `:` and its number.
     pub fn tokens(&self) -> Result<Vec<TokenWithSpan>, Diagnostic> {
+        self.significant(self.all_tokens()?)
+    }
+
+    /// The same for a statement that will run, where no comment may be one that the server obeys.
+    pub fn tokens_to_run(&self) -> Result<Vec<TokenWithSpan>, Diagnostic> {
+        let tokens = self.all_tokens()?;
+        tokens.iter().try_for_each(|token| self.refuse_active_comment(token))?;
+        self.significant(tokens)
+    }
+
+    fn significant(
+        &self,
+        mut tokens: Vec<TokenWithSpan>,
+    ) -> Result<Vec<TokenWithSpan>, Diagnostic> {
+        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        self.check_depth(&tokens)?;
+        Ok(tokens)
+    }
+
+    fn all_tokens(&self) -> Result<Vec<TokenWithSpan>, Diagnostic> {
         if self.sql.text.len() > MAX_BYTES {
             return Err(self.too_big(format!("is longer than {} MiB", MAX_BYTES >> 20)));
         }
@@ -59,10 +79,7 @@ impl<'a> Text<'a> {
                 token.token = Token::Placeholder(format!(":{}", used.variable.0));
                 token.span = place(used.range.start, used.range.end);
             }
-            self.refuse_optimizer_hint(token)?;
         }
-        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-        self.check_depth(&tokens)?;
         Ok(tokens)
     }
 
@@ -75,16 +92,19 @@ impl<'a> Text<'a> {
         masked
     }
 
-    /// On MySQL such a comment can change the access path, and with it the locks.
-    fn refuse_optimizer_hint(&self, token: &TokenWithSpan) -> Result<(), Diagnostic> {
-        match &token.token {
-            Token::Whitespace(Whitespace::MultiLineComment(comment))
-                if self.server == Server::Mysql && comment.starts_with('+') =>
-            {
-                Err(Diagnostic::unmodelled(&self.span(token.span), "optimizer hints"))
+    /// A hint can change the access path, and with it the locks.
+    fn refuse_active_comment(&self, token: &TokenWithSpan) -> Result<(), Diagnostic> {
+        let Token::Whitespace(Whitespace::MultiLineComment(comment)) = &token.token else {
+            return Ok(());
+        };
+        let construct = match self.server {
+            Server::Mysql if comment.starts_with('+') && !is_time_limit(comment) => {
+                "optimizer hints"
             }
-            _ => Ok(()),
-        }
+            Server::Mariadb if comment.starts_with("M!") => "SQL inside `/*M! … */`",
+            _ => return Ok(()),
+        };
+        Err(Diagnostic::unmodelled(&self.span(token.span), construct))
     }
 
     fn check_depth(&self, tokens: &[TokenWithSpan]) -> Result<(), Diagnostic> {
@@ -141,7 +161,7 @@ impl<'a> Text<'a> {
                 match located
                     .and_then(|(cause, column)| Some((cause, column.parse::<usize>().ok()?)))
                 {
-                    Some((cause, column)) => self.syntax_error(column - 1, cause),
+                    Some((cause, column)) => self.syntax_error(column.saturating_sub(1), cause),
                     None => self.syntax_error(0, &message),
                 }
             }
@@ -193,6 +213,31 @@ pub(crate) fn keyword(token: &Token) -> Keyword {
         Token::Word(word) => word.keyword,
         _ => Keyword::NoKeyword,
     }
+}
+
+/// What follows a phrase of unquoted words and signs, in any letter case, if the tokens start so.
+pub(crate) fn after_phrase<'t>(
+    tokens: &'t [TokenWithSpan],
+    phrase: &str,
+) -> Option<&'t [TokenWithSpan]> {
+    let spells = |token: &Token, part: &str| match token {
+        Token::Word(word) => word.quote_style.is_none() && word.value.eq_ignore_ascii_case(part),
+        Token::LParen => part == "(",
+        Token::RParen => part == ")",
+        Token::Comma => part == ",",
+        _ => !part.starts_with(char::is_alphabetic) && token.to_string() == part,
+    };
+    let mut rest = tokens.iter();
+    let found =
+        phrase.split(' ').all(|part| rest.next().is_some_and(|next| spells(&next.token, part)));
+    found.then_some(rest.as_slice())
+}
+
+/// Whether an optimizer hint is `MAX_EXECUTION_TIME(n)` and no more.
+fn is_time_limit(hint: &str) -> bool {
+    let name =
+        hint.trim_matches(|c: char| c.is_ascii_digit() || c.is_whitespace() || "+()".contains(c));
+    name.eq_ignore_ascii_case("MAX_EXECUTION_TIME")
 }
 
 fn place(start: usize, end: usize) -> tokenizer::Span {

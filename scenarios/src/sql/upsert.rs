@@ -7,6 +7,7 @@ use simdb_models::value::Type;
 use sqlparser::ast;
 
 use super::binder::{Binder, Bound, INNODB, POSTGRES, refuse, reject};
+use super::from::columns_of;
 use super::modify::Target;
 use super::scope::{Item, Names};
 
@@ -127,6 +128,14 @@ impl Binder<'_> {
         self.proposed_row = Some((proposed, target.table));
         let set =
             self.within(names.clone().and(also), |binder| binder.assignments(target, written))?;
+        let mut values = set.iter().flat_map(|assignment| &assignment.value);
+        if let InsertRows::Query(select) = rows
+            && values.any(|value| select.from.iter().any(|item| value.mentions(item.source)))
+        {
+            return refuse(
+                "an ON DUPLICATE KEY UPDATE that reads a column which its SELECT does not give",
+            );
+        }
         let arbiters = self.unique_indexes(target).map(|(id, _)| id).collect();
         Ok(OnConflict::Update { arbiters, proposed, set, filter: None })
     }
@@ -144,23 +153,28 @@ impl Binder<'_> {
         Ok(Names::of(Item { name: alias.name.value, columns, lockable: Vec::new() }))
     }
 
-    /// The update may name the tables of an INSERT … SELECT. Of their columns, those that are
+    /// The update may name the tables of an INSERT … SELECT. Of their columns, only those that are
     /// selected are in the proposed row.
     fn selected_columns(&self, select: &Select, inserted: &[Output]) -> Names {
         let mut names = Names::default();
         for item in select.from.iter().filter(|_| select.grouping.is_none()) {
-            let selected = select.outputs.iter().zip(inserted).filter_map(|(output, stored)| {
-                let column =
-                    output.expr.as_column().filter(|_| output.expr.mentions(item.source))?;
-                let name = match (item.table(), item.blocks().first()) {
-                    (Some(table), _) => &self.schema.table(table).column(column).name,
-                    (None, block) => &block?.outputs[column.index()].name,
-                };
-                Some(Output { name: name.clone(), expr: stored.expr.clone() })
-            });
+            let mut columns = match (item.table(), item.blocks().first()) {
+                (Some(table), _) => {
+                    Names::of_table("", item.source, self.schema.table(table)).columns
+                }
+                (None, Some(block)) => columns_of(item.source, &block.outputs),
+                (None, None) => Vec::new(),
+            };
+            for column in &mut columns {
+                if let Some(position) =
+                    select.outputs.iter().position(|output| output.expr == column.expr)
+                {
+                    column.expr = inserted[position].expr.clone();
+                }
+            }
             names = names.and(Names::of(Item {
                 name: item.name.clone(),
-                columns: selected.collect(),
+                columns,
                 lockable: Vec::new(),
             }));
         }

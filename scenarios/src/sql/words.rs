@@ -4,7 +4,7 @@ use simdb_models::diagnostic::Diagnostic;
 use sqlparser::ast::{Ident, ObjectName};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::syntax::Text;
+use super::syntax::{Text, after_phrase};
 
 #[derive(Clone, Copy)]
 pub struct Words<'a> {
@@ -15,12 +15,7 @@ pub struct Words<'a> {
 impl<'a> Words<'a> {
     /// Takes a phrase of unquoted words and punctuation, in any letter case, if all of it is next.
     pub fn eat(&mut self, phrase: &str) -> bool {
-        let mut rest = self.rest.iter();
-        let found = phrase.split(' ').all(|part| rest.next().is_some_and(|next| is(next, part)));
-        if found {
-            self.rest = rest.as_slice();
-        }
-        found
+        after_phrase(self.rest, phrase).map(|rest| self.rest = rest).is_some()
     }
 
     pub fn eat_any(&mut self, phrases: &[&str]) -> bool {
@@ -87,18 +82,4 @@ impl<'a> Words<'a> {
 /// How a token changes the number of open brackets.
 pub fn bracket_step(token: &TokenWithSpan) -> i32 {
     i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen)
-}
-
-fn is(token: &TokenWithSpan, part: &str) -> bool {
-    match &token.token {
-        Token::Word(word) => word.quote_style.is_none() && word.value.eq_ignore_ascii_case(part),
-        Token::Comma => part == ",",
-        Token::Period => part == ".",
-        Token::Eq => part == "=",
-        Token::Assignment => part == ":=",
-        Token::Mul => part == "*",
-        Token::LParen => part == "(",
-        Token::StringConcat => part == "||",
-        _ => false,
-    }
 }
