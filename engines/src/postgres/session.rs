@@ -73,6 +73,8 @@ pub struct Transaction {
     pub characteristics: Characteristics,
     /// It has run a query, so its level is fixed.
     pub has_queried: bool,
+    /// What an abort restores: its own characteristics as it got them, and the session's.
+    pub initial: Characteristics,
     pub defaults_before: Characteristics,
     pub savepoints: Vec<Savepoint>,
     pub rows: Rows,

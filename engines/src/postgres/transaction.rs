@@ -33,6 +33,7 @@ impl State {
             failed: false,
             characteristics,
             has_queried: false,
+            initial: characteristics,
             defaults_before: session.defaults,
             savepoints: Vec::new(),
             rows: Shared::default(),
@@ -100,6 +101,7 @@ impl State {
         self.release_snapshots(client);
         let txn = self.transaction_mut(client);
         (txn.rows, txn.constraints) = Default::default();
+        txn.characteristics = txn.initial;
         self.session_mut(client).defaults = self.transaction(client).defaults_before;
         self.announce_end(id, false, origin, events);
     }

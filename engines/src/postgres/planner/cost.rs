@@ -3,7 +3,7 @@
 //! These are the server's formulas under its default settings, for an index of one leaf page and no
 //! known correlation. Source: `cost_seqscan`, `btcostestimate`, `cost_index`, `cost_bitmap_heap_scan`.
 
-use super::estimate::{Size, whole_rows};
+use super::estimate::{DISTINCT_VALUES, Size, whole_rows};
 
 const RANDOM_PAGE: f64 = 4.0;
 pub const TUPLE: f64 = 0.01;
@@ -43,6 +43,15 @@ impl Cost {
         let rows = rows.max(2.0);
         let startup = self.total + 2.0 * OPERATOR * rows * rows.min(2.0 * wanted).log2();
         Cost { startup, total: startup + OPERATOR * rows }
+    }
+
+    /// Rows that come in the order of the first sort keys are sorted group by group, so the first are
+    /// soon ready. Source: `cost_incremental_sort`.
+    pub fn sorted_in_groups(self, rows: f64, wanted: f64) -> Cost {
+        let groups = rows.min(DISTINCT_VALUES);
+        let sort = Cost::default().sorted(rows / groups, wanted);
+        let startup = self.startup + (self.total - self.startup) / groups + sort.startup;
+        Cost { startup, total: self.total + groups * (sort.total + 2.0 * TUPLE) + rows * TUPLE }
     }
 }
 

@@ -15,7 +15,7 @@ const ROW_OVERHEAD_BYTES: u32 = 28;
 /// Stands for any table of a few rows.
 const SMALL: Size = Size { pages: 1.0, tuples: 5.0 };
 
-const DISTINCT_VALUES: f64 = 200.0;
+pub const DISTINCT_VALUES: f64 = 200.0;
 const INEQUALITY: f64 = 1.0 / 3.0;
 /// Also that of BETWEEN and of IS NULL.
 const NARROW: f64 = 0.005;

@@ -10,6 +10,7 @@ use simdb_models::value::Value;
 
 use super::cost::{Cost, Costing};
 use super::estimate::Estimator;
+use super::scan::Order;
 use super::{Probe, is_constant};
 use crate::exec::evaluate_row;
 use crate::plan::{KeySearch, KeyTerm};
@@ -93,25 +94,29 @@ pub fn index_order(index: &Index, backward: bool) -> Vec<SortKey> {
     index.keys.iter().map(sort_key).collect()
 }
 
-/// Whether rows in the order `given` are in the order `wanted`. A value that a condition fixes is in
+/// How far rows in the order `given` are in the order `wanted`. A value that a condition fixes is in
 /// any order.
-pub fn gives_order(
+pub fn compare_order(
     estimator: &Estimator<'_>,
     given: &[SortKey],
     wanted: &[SortKey],
     conditions: &[Expr],
-) -> bool {
-    let given = given
-        .iter()
-        .map(|key| SortKey { expr: key.expr.rebased(SourceId::ROW, estimator.source), ..*key });
-    let mut given = given.filter(|key| !is_fixed(estimator, &key.expr, conditions));
-    let mut wanted = wanted.iter().filter(|key| !is_fixed(estimator, &key.expr, conditions));
-    wanted.all(|wanted| {
-        given.next().is_some_and(|key| {
-            (&key.expr.kind, key.descending, key.nulls_first)
-                == (&wanted.expr.kind, wanted.descending, wanted.nulls_first)
-        })
-    })
+) -> Order {
+    let describe = |key: &SortKey| {
+        let expr = key.expr.rebased(SourceId::ROW, estimator.source);
+        (!is_fixed(estimator, &expr, conditions)).then_some((
+            expr.kind,
+            key.descending,
+            key.nulls_first,
+        ))
+    };
+    let [given, wanted] =
+        [given, wanted].map(|keys| keys.iter().filter_map(describe).collect::<Vec<_>>());
+    match given.iter().zip(&wanted).take_while(|(given, wanted)| given == wanted).count() {
+        shared if shared == wanted.len() => Order::Wanted,
+        0 => Order::Other,
+        _ => Order::FirstKeys,
+    }
 }
 
 fn is_fixed(estimator: &Estimator<'_>, expr: &Expr, conditions: &[Expr]) -> bool {

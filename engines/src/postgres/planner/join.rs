@@ -2,29 +2,18 @@
 //!
 //! Source: `final_cost_nestloop`, `final_cost_hashjoin`, `preprocess_minmax_aggregates`.
 
-use std::collections::BTreeSet;
+use simdb_models::id::SourceId;
+use simdb_models::sql::{AggregateFunction, Comparison, Expr, ExprKind, FromItem, Select, SortKey};
 
-use simdb_models::id::SelectId;
-use simdb_models::sql::*;
-use simdb_models::value::Value;
-
+use super::Path;
 use super::cost::{Cost, OPERATOR, TUPLE};
-use super::estimate::{Estimator, Size, list_length, whole_rows};
-use super::scan::{Candidate, Scan};
-use super::{Path, Planner};
+use super::estimate::{Estimator, whole_rows};
+use super::rows::RowCounts;
+use super::scan::{Candidate, Order, Scan};
 use crate::plan::{BlockPlan, Choice, ScanSite, is_correlated};
 
 /// With more FROM items than this, they are joined as written.
 const MOST_REORDERED: usize = 5;
-/// The guess for a function in FROM.
-const FUNCTION_ROWS: f64 = 1000.0;
-
-pub struct Joins<'j> {
-    planner: Planner<'j>,
-    statement: &'j DataStatement,
-    /// The subqueries of EXISTS, of which one row is enough.
-    tested: BTreeSet<SelectId>,
-}
 
 /// What the block's reader asks of it.
 struct Goal {
@@ -33,230 +22,192 @@ struct Goal {
     rows: Option<f64>,
 }
 
-/// The tables that have been joined so far.
+/// The items that have been joined so far.
 #[derive(Clone, Copy)]
 struct Partial {
     cost: Cost,
     rows: f64,
-    is_ordered: bool,
+    order: Order,
 }
 
 impl Goal {
-    fn cost(&self, Partial { cost, rows, is_ordered }: Partial) -> f64 {
+    fn cost(&self, Partial { cost, rows, order }: Partial) -> f64 {
         let wanted = self.rows.unwrap_or(rows);
-        if is_ordered { cost } else { cost.sorted(rows, wanted) }.of_first(wanted, rows)
+        let cost = match order {
+            Order::Wanted => cost,
+            Order::FirstKeys => cost.sorted_in_groups(rows, wanted),
+            Order::Other => cost.sorted(rows, wanted),
+        };
+        cost.of_first(wanted, rows)
     }
 }
 
-impl<'j> Joins<'j> {
-    pub fn new(planner: Planner<'j>, statement: &'j DataStatement) -> Joins<'j> {
-        let mut tested = BTreeSet::new();
-        for operation in statement.operations() {
-            operation.walk(&mut |expr| {
-                if let ExprKind::Subquery(SubqueryTest::Exists, select) = &expr.kind {
-                    tested.insert(select.id);
-                }
-            });
-        }
-        Joins { planner, statement, tested }
+impl Partial {
+    fn start(rows: f64, goal: &Goal) -> Partial {
+        let order = if goal.order.is_empty() { Order::Wanted } else { Order::Other };
+        Partial { cost: Cost::default(), rows, order }
     }
 
-    pub fn plan(&self, block: &Select) -> BlockPlan<Path> {
-        let gathers = block.grouping.is_some() || !block.distinct.is_empty();
-        let goal = match gathers {
-            true => Goal { order: Vec::new(), rows: None },
-            false => Goal { order: block.order_by.clone(), rows: self.wanted_rows(block) },
+    fn joined(self, Cost { startup, total }: Cost, rows: f64) -> Partial {
+        let cost = Cost { startup: self.cost.startup + startup, total: self.cost.total + total };
+        Partial { cost, rows, ..self }
+    }
+
+    /// Joins `kept` rows that are read once, at a cost of `reading`, to give `rows`. With an equality
+    /// they go into a hash table whose buckets hold so many; without, each is tried for each row.
+    fn joined_to_kept(
+        self,
+        (kept, reading): (f64, f64),
+        bucket: Option<f64>,
+        rows: f64,
+    ) -> Partial {
+        let (build, probe) = match bucket {
+            Some(bucket) => (kept * (TUPLE + OPERATOR), OPERATOR * (1.0 + bucket / 2.0)),
+            None => (kept * 2.0 * OPERATOR, kept * (TUPLE + 2.0 * OPERATOR)),
         };
-        let (mut plan, whole) = self.cheapest(block, &goal);
-        plan.presorted = !gathers && whole.is_ordered;
-        let aggregated = whole.cost.total + whole.rows * OPERATOR;
-        let Some(goal) = extreme_goal(block) else { return plan };
-        let (mut first, by_index) = self.cheapest(block, &goal);
-        if !by_index.is_ordered || goal.cost(by_index) >= aggregated {
-            return plan;
-        }
-        first.first_row_decides = true;
-        first.steps[0].access.iter_mut().for_each(|access| access.path.skips_nulls = true);
-        first
+        let startup = reading + build;
+        self.joined(Cost { startup, total: startup + self.rows * probe + rows * TUPLE }, rows)
+    }
+}
+
+pub fn plan_block(counts: &RowCounts<'_>, block: &Select) -> BlockPlan<Path> {
+    let gathers = block.grouping.is_some() || !block.distinct.is_empty();
+    let goal = match gathers || counts.semi_join_rows(block).is_some() {
+        true => Goal { order: Vec::new(), rows: None },
+        false => Goal { order: block.order_by.clone(), rows: counts.wanted(block) },
+    };
+    let (mut plan, whole) = Join { counts, block, goal: &goal }.cheapest();
+    plan.presorted = !goal.order.is_empty() && whole.order == Order::Wanted;
+    let Some(goal) = extreme_goal(block) else { return plan };
+    let (mut first, by_index) = Join { counts, block, goal: &goal }.cheapest();
+    if by_index.order != Order::Wanted
+        || goal.cost(by_index) >= whole.cost.total + whole.rows * OPERATOR
+    {
+        return plan;
+    }
+    first.first_row_decides = true;
+    first.steps[0].access.iter_mut().for_each(|access| access.path.skips_nulls = true);
+    first
+}
+
+struct Join<'j> {
+    counts: &'j RowCounts<'j>,
+    block: &'j Select,
+    goal: &'j Goal,
+}
+
+impl Join<'_> {
+    fn cheapest(&self) -> (BlockPlan<Path>, Partial) {
+        let plans = join_orders(self.block).into_iter().map(|order| self.in_order(&order));
+        cheapest_by(plans, |(_, whole)| self.goal.cost(*whole))
     }
 
-    fn wanted_rows(&self, block: &Select) -> Option<f64> {
-        let count = |clause: &Option<Expr>| {
-            clause.as_ref().map(|count| literal_count(count).unwrap_or(1.0))
-        };
-        let limit = count(&block.limit).or(self.tested.contains(&block.id).then_some(1.0))?;
-        Some(limit.max(1.0) + count(&block.offset).unwrap_or(0.0))
-    }
-
-    fn cheapest(&self, block: &Select, goal: &Goal) -> (BlockPlan<Path>, Partial) {
-        let plans = join_orders(block).into_iter().map(|order| self.in_order(block, &order, goal));
-        let best =
-            plans.min_by(|(_, left), (_, right)| goal.cost(*left).total_cmp(&goal.cost(*right)));
-        best.expect("the order of FROM is always possible")
-    }
-
-    fn in_order(&self, block: &Select, order: &[usize], goal: &Goal) -> (BlockPlan<Path>, Partial) {
-        let mut so_far =
-            Partial { cost: Cost::default(), rows: 1.0, is_ordered: goal.order.is_empty() };
-        let mut joined = 0;
-        let add_others = |so_far: &mut Partial, items: &[usize]| {
-            for &item in items {
-                so_far.rows *= self.item_rows(&block.from[item]);
-                so_far.cost.total += so_far.rows * TUPLE;
-            }
-        };
-        let plan = BlockPlan::new(block, order, |site| {
-            add_others(&mut so_far, &order[joined..site.depth]);
-            joined = site.depth + 1;
+    fn in_order(&self, order: &[usize]) -> (BlockPlan<Path>, Partial) {
+        let outer_rows = self.counts.semi_join_rows(self.block);
+        let (mut so_far, mut joined) = (Partial::start(outer_rows.unwrap_or(1.0), self.goal), 0);
+        let plan = BlockPlan::new(self.block, order, |site| {
+            let outer =
+                (joined..site.depth).fold(so_far, |outer, at| self.derived(&order[..=at], outer));
             let choice;
-            (choice, so_far) = match site.depth {
-                0 => self.outermost(site, goal),
-                _ => self.inner(block, site, so_far),
+            (choice, so_far) = match site.depth == 0 && outer_rows.is_none() {
+                true => self.outermost(site),
+                false => self.inner(site, outer),
             };
+            joined = site.depth + 1;
             choice
         });
-        add_others(&mut so_far, &order[joined..]);
-        (plan, so_far)
-    }
-
-    fn estimator(&self, item: &FromItem) -> Option<Estimator<'j>> {
-        let table = self.planner.schema.table(item.table()?);
-        Some(Estimator { table, source: item.source, size: Size::of(table, self.planner.planning) })
+        (plan, (joined..order.len()).fold(so_far, |outer, at| self.derived(&order[..=at], outer)))
     }
 
     fn scan<'s>(&'s self, site: &ScanSite<'_>, conditions: &'s [Expr], loops: f64) -> Scan<'s> {
-        Scan {
-            estimator: self.estimator(site.item).expect("a scan site is a table"),
-            conditions,
-            loops,
-        }
+        Scan { estimator: self.counts.estimator(site.table, site.item.source), conditions, loops }
     }
 
-    fn outermost(&self, site: &ScanSite<'_>, goal: &Goal) -> (Choice<Path>, Partial) {
+    fn outermost(&self, site: &ScanSite<'_>) -> (Choice<Path>, Partial) {
         let scan = self.scan(site, site.conditions, 1.0);
-        let rows = scan.estimator.rows(site.conditions);
-        let mut candidates = scan.candidates(&goal.order, goal.rows.is_some());
-        let semi_join = scan.semi_join(|subquery| self.block_rows(subquery));
-        candidates.extend(
-            semi_join.map(|lookups| Candidate { is_ordered: goal.order.is_empty(), ..lookups }),
-        );
-        let partial = |candidate: &Candidate| Partial {
-            cost: candidate.cost,
-            rows,
-            is_ordered: candidate.is_ordered,
-        };
-        let best = cheapest_by(candidates, |candidate| goal.cost(partial(candidate)));
+        let unordered = Partial::start(scan.estimator.rows(site.conditions), self.goal);
+        let mut candidates = scan.candidates(&self.goal.order, self.goal.rows.is_some());
+        let semi_join = scan.semi_join(|subquery| self.counts.of_block(subquery));
+        candidates.extend(semi_join.map(|(method, cost)| Candidate {
+            method,
+            cost,
+            order: unordered.order,
+        }));
+        let partial =
+            |&Candidate { cost, order, .. }: &Candidate| Partial { cost, order, ..unordered };
+        let best = cheapest_by(candidates, |candidate| self.goal.cost(partial(candidate)));
         let partial = partial(&best);
         (scan.choice(best.method), partial)
     }
 
-    /// Either a search for each outer row, or one scan whose rows are kept in a hash table or a list.
-    fn inner(
-        &self,
-        block: &Select,
-        site: &ScanSite<'_>,
-        outer: Partial,
-    ) -> (Choice<Path>, Partial) {
-        let is_join = |condition: &Expr| {
-            block
-                .from
-                .iter()
-                .any(|item| item.source != site.item.source && condition.mentions(item.source))
-        };
+    /// Either a search for each outer row, or one scan whose rows are kept.
+    fn inner(&self, site: &ScanSite<'_>, outer: Partial) -> (Choice<Path>, Partial) {
+        let names_others = |condition: &Expr| names_other_than(condition, site.item.source);
         let (joining, local): (Vec<Expr>, Vec<Expr>) =
-            site.conditions.iter().cloned().partition(is_join);
+            site.conditions.iter().cloned().partition(names_others);
         let (repeated, single) =
             (self.scan(site, site.conditions, outer.rows), self.scan(site, &local, 1.0));
         let best = |scan: &Scan<'_>| {
             cheapest_by(scan.candidates(&[], false), |candidate| candidate.cost.total)
         };
-        let (lookup, whole) = (best(&repeated), best(&single));
-        let estimator = &single.estimator;
+        let (lookup, whole, estimator) = (best(&repeated), best(&single), &single.estimator);
         let (kept, is_unique) = (estimator.rows(&local), repeated.finds_one_key());
         let matches = estimator.size.tuples * estimator.all(site.conditions);
         let rows = whole_rows(
             outer.rows * if site.item.left_join.is_some() { matches.max(1.0) } else { matches },
         );
-        let is_equality = |condition: &Expr| {
-            matches!(estimator.comparison(condition), Some((_, Comparison::Equal, _)))
-        };
-        let (build, probe) = match joining.iter().any(is_equality) {
-            true => (
-                kept * (TUPLE + OPERATOR),
-                OPERATOR * (1.0 + if is_unique { 0.5 } else { whole_rows(kept / 10.0) / 2.0 }),
-            ),
-            false => (kept * 2.0 * OPERATOR, kept * (TUPLE + 2.0 * OPERATOR)),
-        };
-        let by_lookups = outer.rows * (lookup.cost.total + matches.max(1.0) * TUPLE);
-        let by_keeping = whole.cost.total + build + outer.rows * probe + rows * TUPLE;
-        let keeps = outer.rows > 1.0 && by_keeping < by_lookups;
-        let (mut choice, startup, total) = match keeps {
-            true => (single.choice(whole.method), whole.cost.total + build, by_keeping),
-            false => (repeated.choice(lookup.method), lookup.cost.startup, by_lookups),
-        };
-        choice.path.is_materialized = keeps && !is_correlated(block);
-        choice.path.stops_at_match = is_unique && !keeps;
-        let cost = Cost { startup: outer.cost.startup + startup, total: outer.cost.total + total };
-        (choice, Partial { cost, rows, is_ordered: outer.is_ordered })
-    }
-
-    fn item_rows(&self, item: &FromItem) -> f64 {
-        match &item.relation {
-            Relation::Table { .. } => {
-                self.estimator(item).map_or(1.0, |estimator| estimator.size.tuples)
-            }
-            Relation::Query(select) => self.block_rows(select),
-            Relation::SetOperation { left, right, .. } => {
-                self.block_rows(left) + self.block_rows(right)
-            }
-            Relation::Values(rows) => rows.len() as f64,
-            Relation::Unnest(arrays) => list_length(&arrays[..1]).max(1.0),
-            Relation::Series { start, stop, .. } => {
-                match (literal_count(start), literal_count(stop)) {
-                    (Some(start), Some(stop)) => whole_rows(stop - start + 1.0),
-                    _ => FUNCTION_ROWS,
-                }
-            }
-            Relation::Cte(cte) => match &self.statement.ctes[cte.index()] {
-                Operation::Query(select) => self.block_rows(select),
-                Operation::Write(write) => write.rows().map_or(1.0, |rows| self.block_rows(rows)),
-            },
+        let bucket = equated(estimator, &joining)
+            .map(|_| if is_unique { 1.0 } else { whole_rows(kept / 10.0) });
+        let by_keeping = outer.joined_to_kept((kept, whole.cost.total), bucket, rows);
+        let total = outer.rows * (lookup.cost.total + matches.max(1.0) * TUPLE);
+        let by_lookups = outer.joined(Cost { total, ..lookup.cost }, rows);
+        if outer.rows > 1.0 && self.goal.cost(by_keeping) < self.goal.cost(by_lookups) {
+            let mut choice = single.choice(whole.method);
+            choice.path.is_materialized = true;
+            return (choice, by_keeping);
         }
+        let mut choice = repeated.choice(lookup.method);
+        choice.path.stops_at_match = is_unique;
+        (choice, by_lookups)
     }
 
-    fn block_rows(&self, block: &Select) -> f64 {
-        let kept = |item: &FromItem| {
-            let own = block.filter.iter().chain(item.left_join.iter().flatten());
-            let first_named = |condition: &&Expr| {
-                block
-                    .from
-                    .iter()
-                    .rfind(|other| condition.mentions(other.source))
-                    .is_some_and(|last| last.source == item.source)
-            };
-            self.item_rows(item)
-                * self
-                    .estimator(item)
-                    .map_or(1.0, |estimator| estimator.all(own.filter(first_named)))
-        };
-        let rows = match &block.grouping {
-            Some(grouping) if grouping.keys.is_empty() => 1.0,
-            _ => whole_rows(block.from.iter().map(kept).product()),
-        };
-        self.wanted_rows(block).map_or(rows, |limit| rows.min(limit))
+    /// Joins the last of these items, which is no table.
+    fn derived(&self, items: &[usize], outer: Partial) -> Partial {
+        let items: Vec<&FromItem> = items.iter().map(|&item| &self.block.from[item]).collect();
+        let [earlier @ .., item] = items.as_slice() else { return outer };
+        let kept = self.counts.of_item(item);
+        if earlier.is_empty() {
+            return outer.joined(Cost { startup: 0.0, total: kept * TUPLE }, outer.rows * kept);
+        }
+        let conditions = self.block.filter.iter().chain(item.left_join.iter().flatten());
+        let joining: Vec<Expr> =
+            conditions.filter(|one| one.mentions(item.source)).cloned().collect();
+        let distinct = earlier.iter().find_map(|other| {
+            let estimator = self.counts.estimator(other.table()?, other.source);
+            Some(estimator.distinct_values(equated(&estimator, &joining)?))
+        });
+        let rows = whole_rows(outer.rows * kept / distinct.unwrap_or(1.0));
+        outer.joined_to_kept((kept, kept * TUPLE), distinct.map(|_| 1.0), rows)
     }
 }
 
-fn cheapest_by(candidates: Vec<Candidate>, cost: impl Fn(&Candidate) -> f64) -> Candidate {
-    let best = candidates.into_iter().min_by(|left, right| cost(left).total_cmp(&cost(right)));
-    best.expect("a table can always be scanned")
+fn cheapest_by<T>(options: impl IntoIterator<Item = T>, cost: impl Fn(&T) -> f64) -> T {
+    let best = options.into_iter().min_by(|left, right| cost(left).total_cmp(&cost(right)));
+    best.expect("a sequential scan in the order of FROM is always possible")
 }
 
-fn literal_count(expr: &Expr) -> Option<f64> {
+/// The table's side of the first equality.
+fn equated<'c>(estimator: &Estimator<'_>, conditions: &'c [Expr]) -> Option<&'c Expr> {
+    let mut comparisons = conditions.iter().filter_map(|condition| estimator.comparison(condition));
+    comparisons.find(|(_, op, _)| *op == Comparison::Equal).map(|(own, ..)| own)
+}
+
+/// Whether its value can change from one outer row to the next.
+fn names_other_than(expr: &Expr, own: SourceId) -> bool {
     match &expr.kind {
-        ExprKind::Literal(Value::Int(count)) => Some(*count as f64),
-        ExprKind::Cast(inner, _) => literal_count(inner),
-        _ => None,
+        ExprKind::Column(source, _) => *source != own,
+        ExprKind::Subquery(_, select) if is_correlated(select) => true,
+        _ => expr.operands().into_iter().any(|operand| names_other_than(operand, own)),
     }
 }
 

@@ -13,6 +13,7 @@ mod cost;
 mod estimate;
 mod index;
 mod join;
+mod rows;
 mod scan;
 
 use std::convert::Infallible;
@@ -85,8 +86,9 @@ impl<'p> Planner<'p> {
     }
 
     pub fn plan(self, statement: &DataStatement) -> Plan<Path> {
-        let joins = join::Joins::new(self, statement);
-        let Ok(plan) = Plan::new(statement, |block| Ok::<_, Infallible>(joins.plan(block)));
+        let counts = rows::RowCounts::new(self, statement);
+        let Ok(plan) =
+            Plan::new(statement, |block| Ok::<_, Infallible>(join::plan_block(&counts, block)));
         plan
     }
 }

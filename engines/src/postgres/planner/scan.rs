@@ -7,7 +7,7 @@ use simdb_models::sql::{Comparison, Expr, ExprKind, Select, SortKey};
 
 use super::cost::{Cost, Costing, OPERATOR};
 use super::estimate::{Estimator, operators};
-use super::index::{IndexUse, gives_order, index_order};
+use super::index::{IndexUse, compare_order, index_order};
 use super::{Method, Path, Probe, is_constant};
 use crate::plan::{Choice, KeySearch, KeyTerm};
 
@@ -15,8 +15,15 @@ use crate::plan::{Choice, KeySearch, KeyTerm};
 pub struct Candidate {
     pub method: Method,
     pub cost: Cost,
-    /// It gives the order that the query asks for.
-    pub is_ordered: bool,
+    pub order: Order,
+}
+
+/// How near a path's order is to the one that the query asks for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    Other,
+    FirstKeys,
+    Wanted,
 }
 
 /// One table, and the conditions that its scan could search by.
@@ -59,19 +66,16 @@ impl Scan<'_> {
     /// The paths that are best at something: in all, to their first row, or in the wanted order.
     pub fn candidates(&self, order: &[SortKey], may_stop_early: bool) -> Vec<Candidate> {
         let costing = self.costing();
-        let is_ordered =
-            |given: &[SortKey]| gives_order(&self.estimator, given, order, self.conditions);
-        let needs_no_order = is_ordered(&[]);
-        let mut all = vec![Candidate {
-            method: Method::Seq,
-            cost: costing.sequential(),
-            is_ordered: needs_no_order,
-        }];
+        let order_of =
+            |given: &[SortKey]| compare_order(&self.estimator, given, order, self.conditions);
+        let unordered = order_of(&[]);
+        let mut all =
+            vec![Candidate { method: Method::Seq, cost: costing.sequential(), order: unordered }];
         let uses = self.index_uses(costing, self.conditions, false);
         for (index, backward) in uses.iter().flat_map(|index| [(index, false), (index, true)]) {
-            let is_ordered =
-                is_ordered(&index_order(self.estimator.table.index(index.probe.index), backward));
-            if (is_ordered && !needs_no_order) || (!backward && self.is_selective(index)) {
+            let order =
+                order_of(&index_order(self.estimator.table.index(index.probe.index), backward));
+            if order > unordered || (!backward && self.is_selective(index)) {
                 let cost = costing.index_scan(
                     index.cost,
                     index.selectivity,
@@ -80,17 +84,17 @@ impl Scan<'_> {
                 all.push(Candidate {
                     method: Method::Index { probe: index.probe.clone(), backward },
                     cost,
-                    is_ordered,
+                    order,
                 });
             }
         }
         all.extend(self.bitmap(uses).map(|(method, cost)| Candidate {
             method,
             cost,
-            is_ordered: needs_no_order,
+            order: unordered,
         }));
         let beats = |one: &Candidate, other: &Candidate| {
-            one.cost.dominates(other.cost, may_stop_early) && (one.is_ordered || !other.is_ordered)
+            one.cost.dominates(other.cost, may_stop_early) && one.order >= other.order
         };
         let mut kept: Vec<Candidate> = Vec::new();
         for new in all {
@@ -103,7 +107,7 @@ impl Scan<'_> {
     }
 
     /// A loop over the values of `IN (subquery)` that looks each one up, and its cost for so many.
-    pub fn semi_join(&self, values: impl Fn(&Select) -> f64) -> Option<Candidate> {
+    pub fn semi_join(&self, values: impl Fn(&Select) -> f64) -> Option<(Method, Cost)> {
         let lookups = |index: IndexUse| {
             let subquery = index.probe.search.equal.iter().find_map(|term| match term {
                 KeyTerm::Subquery(select) => Some(select),
@@ -119,15 +123,11 @@ impl Scan<'_> {
             let each =
                 costing.index_scan(index.cost, index.selectivity, index.conditions.len() as f64);
             let cost = Cost { total: each.total * costing.loops, ..each };
-            Some(Candidate {
-                method: Method::Index { probe: index.probe, backward: false },
-                cost,
-                is_ordered: false,
-            })
+            Some((Method::Index { probe: index.probe, backward: false }, cost))
         };
         let candidates =
             self.index_uses(self.costing(), self.conditions, true).into_iter().filter_map(lookups);
-        candidates.min_by(|left, right| left.cost.total.total_cmp(&right.cost.total))
+        candidates.min_by(|(_, left), (_, right)| left.total.total_cmp(&right.total))
     }
 
     /// Starts from each group in turn, and ANDs dearer ones to it for as long as that pays.

@@ -1,0 +1,129 @@
+//! How many rows the planner expects each query block to give, and how many its reader will want.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use simdb_models::id::{SelectId, SourceId, TableId};
+use simdb_models::sql::{
+    DataStatement, Expr, ExprKind, FromItem, Operation, Relation, Select, SubqueryTest,
+};
+use simdb_models::value::Value;
+
+use super::Planner;
+use super::estimate::{Estimator, Size, list_length, whole_rows};
+use crate::plan::is_correlated;
+
+/// The guess for a function in FROM.
+const FUNCTION_ROWS: f64 = 1000.0;
+
+pub struct RowCounts<'r> {
+    planner: Planner<'r>,
+    statement: &'r DataStatement,
+    /// The subqueries of EXISTS, of which one row is enough.
+    tested: BTreeSet<SelectId>,
+    /// Those of them that the server turns into joins, each with the rows that it is tested for.
+    semi_joins: BTreeMap<SelectId, f64>,
+}
+
+/// The subquery of `EXISTS` or `NOT EXISTS`.
+fn tested_block(condition: &Expr) -> Option<&Select> {
+    match &condition.kind {
+        ExprKind::Subquery(SubqueryTest::Exists, select) => Some(select),
+        ExprKind::Not(inner) => tested_block(inner),
+        _ => None,
+    }
+}
+
+fn literal_count(expr: &Expr) -> Option<f64> {
+    match &expr.kind {
+        ExprKind::Literal(Value::Int(count)) => Some(*count as f64),
+        ExprKind::Cast(inner, _) => literal_count(inner),
+        _ => None,
+    }
+}
+
+impl<'r> RowCounts<'r> {
+    /// Source: `convert_EXISTS_sublink_to_join`.
+    pub fn new(planner: Planner<'r>, statement: &'r DataStatement) -> RowCounts<'r> {
+        let mut tested = BTreeSet::new();
+        for operation in statement.operations() {
+            operation.walk(&mut |expr| tested.extend(tested_block(expr).map(|select| select.id)));
+        }
+        let mut counts = RowCounts { planner, statement, tested, semi_joins: BTreeMap::new() };
+        for block in statement.blocks() {
+            let is_joined = |inner: &&Select| {
+                is_correlated(inner) && inner.grouping.is_none() && inner.locks.is_empty()
+            };
+            for inner in block.filter.iter().filter_map(tested_block).filter(is_joined) {
+                let rows = counts.joined(block, |condition| tested_block(condition).is_none());
+                counts.semi_joins.insert(
+                    inner.id,
+                    counts.wanted(block).map_or(rows, |limit| rows.min(2.0 * limit)),
+                );
+            }
+        }
+        counts
+    }
+
+    pub fn estimator(&self, table: TableId, source: SourceId) -> Estimator<'r> {
+        let table = self.planner.schema.table(table);
+        Estimator { table, source, size: Size::of(table, self.planner.planning) }
+    }
+
+    pub fn semi_join_rows(&self, block: &Select) -> Option<f64> {
+        self.semi_joins.get(&block.id).copied()
+    }
+
+    /// `None` for all.
+    pub fn wanted(&self, block: &Select) -> Option<f64> {
+        let count = |clause: &Option<Expr>| {
+            clause.as_ref().map(|count| literal_count(count).unwrap_or(1.0))
+        };
+        let limit = count(&block.limit).or(self.tested.contains(&block.id).then_some(1.0))?;
+        Some(limit.max(1.0) + count(&block.offset).unwrap_or(0.0))
+    }
+
+    pub fn of_block(&self, block: &Select) -> f64 {
+        let rows = match &block.grouping {
+            Some(grouping) if grouping.keys.is_empty() => 1.0,
+            _ => self.joined(block, |_| true),
+        };
+        self.wanted(block).map_or(rows, |limit| rows.min(limit))
+    }
+
+    pub fn of_item(&self, item: &FromItem) -> f64 {
+        match &item.relation {
+            Relation::Table { table, .. } => self.estimator(*table, item.source).size.tuples,
+            Relation::Query(select) => self.of_block(select),
+            Relation::SetOperation { left, right, .. } => {
+                self.of_block(left) + self.of_block(right)
+            }
+            Relation::Values(rows) => rows.len() as f64,
+            Relation::Unnest(arrays) => list_length(&arrays[..1]).max(1.0),
+            Relation::Series { start, stop, .. } => {
+                match (literal_count(start), literal_count(stop)) {
+                    (Some(start), Some(stop)) => whole_rows(stop - start + 1.0),
+                    _ => FUNCTION_ROWS,
+                }
+            }
+            Relation::Cte(cte) => match &self.statement.ctes[cte.index()] {
+                Operation::Query(select) => self.of_block(select),
+                Operation::Write(write) => write.rows().map_or(1.0, |rows| self.of_block(rows)),
+            },
+        }
+    }
+
+    /// The rows of FROM that pass the conditions that `counts`. Each is put to the last table it names.
+    fn joined(&self, block: &Select, counts: impl Fn(&Expr) -> bool) -> f64 {
+        let kept = |item: &FromItem| {
+            let is_own = |condition: &&Expr| {
+                let mut tables = block.from.iter().filter(|other| other.table().is_some());
+                let last = tables.rfind(|other| condition.mentions(other.source));
+                counts(condition) && last.is_some_and(|last| last.source == item.source)
+            };
+            let own = block.filter.iter().chain(item.left_join.iter().flatten()).filter(is_own);
+            self.of_item(item)
+                * item.table().map_or(1.0, |table| self.estimator(table, item.source).all(own))
+        };
+        whole_rows(block.from.iter().map(kept).product())
+    }
+}
