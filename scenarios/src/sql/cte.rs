@@ -92,8 +92,9 @@ impl Binder<'_> {
             None => {
                 let mut select = Box::new(resolve_outputs(self.query(query)?));
                 let uses = self.known_cte_uses.get(&defined_at);
+                let can_inline = !self.server.is_postgres() || is_repeatable(&select);
                 let wanted = *materialized != Some(ast::CteAsMaterialized::Materialized);
-                if uses == Some(&0) || uses == Some(&1) && wanted && self.can_inline(&select) {
+                if uses == Some(&0) || uses == Some(&1) && wanted && can_inline {
                     self.rename_columns(&mut select.outputs, alias)?;
                     return Ok(Rows::Inline(select));
                 }
@@ -112,12 +113,6 @@ impl Binder<'_> {
         self.rename_columns(columns.as_deref_mut().unwrap_or_default(), alias)?;
         self.ctes.push(operation);
         Ok(Rows::Shared(CteId(self.ctes.len() as u16 - 1), columns))
-    }
-
-    fn can_inline(&self, select: &Select) -> bool {
-        let locks = select.blocks().iter().any(|block| !block.locks.is_empty());
-        let effects = select.blocks().iter().flat_map(|block| block.expressions()).any(has_effect);
-        !self.server.is_postgres() || !locks && !effects
     }
 
     /// `None` if no WITH query in scope has this name.
@@ -152,4 +147,12 @@ impl Binder<'_> {
             }
         }))
     }
+}
+
+/// Whether the query neither locks nor has another effect, so that how often it runs is not seen.
+pub fn is_repeatable(select: &Select) -> bool {
+    let only_reads = |block: &&Select| {
+        block.locks.is_empty() && !block.expressions().into_iter().any(has_effect)
+    };
+    select.blocks().iter().all(only_reads)
 }

@@ -70,7 +70,10 @@ impl Binder<'_> {
         match expr {
             E::TypedString(ast::TypedString { data_type, value, uses_odbc_syntax: false }) => {
                 let literal = self.literal(&value.value)?;
-                self.convert(literal, data_type)
+                // MySQL rejects a bad `DATE '…'`, where a CAST would give NULL.
+                let kind =
+                    if self.server.is_postgres() { CastKind::Explicit } else { CastKind::Implicit };
+                self.convert(literal, data_type, kind)
             }
             E::Convert {
                 is_try: false,
@@ -304,6 +307,7 @@ impl Binder<'_> {
 
     pub fn coalesce(&self, mut arguments: Vec<Expr>) -> Bound<Expr> {
         let ty = typing::unify(&mut arguments.iter_mut().collect::<Vec<_>>(), self.server)?;
+        refuse_present(&[(matches!(ty, Type::Bit { .. }), "COALESCE of BIT values")])?;
         Ok(Expr { kind: ExprKind::Coalesce(arguments), ty })
     }
 
@@ -331,12 +335,12 @@ impl Binder<'_> {
             return refuse("BINARY before an operator; write CAST(… AS BINARY)");
         }
         let operand = self.expr(operand)?;
-        self.convert(operand, ty)
+        self.convert(operand, ty, CastKind::Explicit)
     }
 
-    fn convert(&self, operand: Expr, ty: &ast::DataType) -> Bound<Expr> {
+    fn convert(&self, operand: Expr, ty: &ast::DataType, kind: CastKind) -> Bound<Expr> {
         let ty = self.catalog.resolve_type(&self.text, ty)?;
-        Ok(typing::cast(operand, ty, CastKind::Explicit, self.server)?)
+        Ok(typing::cast(operand, ty, kind, self.server)?)
     }
 
     fn interval(&mut self, interval: &ast::Interval) -> Bound<Expr> {

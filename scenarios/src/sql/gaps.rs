@@ -183,10 +183,34 @@ impl Bridge<'_> {
             other => matches!(other, Token::Number(..) | Token::RParen | Token::Placeholder(_)),
         });
         self.respell("||", "OR", span)
+            || self.prefix_operator("!", ["( NOT", ")"], span)
+            || self.prefix_operator("BINARY", ["CAST (", "AS BINARY )"], span)
             || self.words.eat("FROM DUAL")
             || follows_value && !self.next_is("MOD (") && self.respell("MOD", "%", span)
             || self.respell("ON DUPLICATE KEY UPDATE", "ON DUPLICATE KEY UPDATE", span)
             || self.depth == 0 && self.write_head(span)
+    }
+
+    /// Brackets an operator that binds more tightly than sqlparser knows, if its operand is a
+    /// column, a string or a variable.
+    fn prefix_operator(&mut self, operator: &str, [before, after]: [&str; 2], span: Span) -> bool {
+        let mut ahead = self.words;
+        if !ahead.eat(operator) {
+            return false;
+        }
+        let operand = ahead.rest;
+        let is_literal = |next: &TokenWithSpan| {
+            matches!(next.token, Token::SingleQuotedString(_) | Token::Placeholder(_))
+        };
+        let found = ahead.qualified_name().is_ok() || ahead.take().is_some_and(is_literal);
+        if !found || ahead.eat("(") {
+            return false;
+        }
+        self.put(before, span);
+        self.output.extend_from_slice(&operand[..operand.len() - ahead.rest.len()]);
+        self.put(after, span);
+        self.words = ahead;
+        true
     }
 
     /// sqlparser takes IGNORE here for a table's name, and knows no list of tables after UPDATE.

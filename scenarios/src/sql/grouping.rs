@@ -172,6 +172,17 @@ impl Binder<'_> {
         Ok((keys, having))
     }
 
+    /// After HAVING, MariaDB lets no expression name an aggregate by its alias.
+    pub fn hide_aggregate_aliases(&mut self) {
+        let is_mariadb = self.server == Server::Mariadb;
+        let scope = self.scope();
+        if let Some(Aggregates { results: Some(results), list: _ }) = scope.aggregates
+            && is_mariadb
+        {
+            scope.aliases.retain(|alias| !alias.expr.mentions(results));
+        }
+    }
+
     /// In GROUP BY a bare name means a column before it means an output.
     fn group_key(&mut self, written: &ast::Expr, outputs: &[Output]) -> Bound<Expr> {
         let columns = self.scope().names.columns.clone();

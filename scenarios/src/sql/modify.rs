@@ -1,6 +1,7 @@
 //! UPDATE and DELETE, and what all writes share: SET lists and RETURNING.
 
 use simdb_models::id::{ColumnId, SourceId, TableId};
+use simdb_models::schema::Column;
 use simdb_models::sql::{
     Assignment, Expr, ExprKind, FromItem, Output, Relation, Select, Write, WriteAction, typing,
 };
@@ -8,6 +9,7 @@ use simdb_models::target::Server;
 use sqlparser::ast;
 
 use super::binder::{Binder, Bound, INNODB, POSTGRES, refuse, refuse_present, reject};
+use super::cte::is_repeatable;
 use super::join::Joined;
 use super::ordering::Tail;
 use super::predicate::row_parts;
@@ -209,38 +211,81 @@ impl Binder<'_> {
     ) -> Bound<Vec<Assignment>> {
         let mut set: Vec<Assignment> = Vec::new();
         for ast::Assignment { target: columns, value } in written {
-            let pairs = match (columns, row_parts(value)) {
-                (ast::AssignmentTarget::ColumnName(name), _) => vec![(name, value)],
-                (ast::AssignmentTarget::Tuple(names), Some(values))
-                    if names.len() == values.len() =>
-                {
-                    self.only_on(POSTGRES, "SET (a, b) = (…)")?;
-                    names.iter().zip(values).collect()
+            match columns {
+                ast::AssignmentTarget::ColumnName(name) => {
+                    set.push(self.assign(target, name, value)?)
                 }
-                (ast::AssignmentTarget::Tuple(_), _) => {
-                    return refuse("SET (…) = anything but a row of the same length");
+                ast::AssignmentTarget::Tuple(names) => {
+                    set.extend(self.assign_row(target, names, value)?)
                 }
-            };
-            for (name, value) in pairs {
-                let column = self.target_column(target, name)?;
-                let (value, definition) = (
-                    self.stored_value(target.table, column, value)?,
-                    self.schema.table(target.table).column(column),
-                );
-                if definition.always_generated && value.is_some() {
-                    return reject(
-                        "428C9",
-                        format!("column \"{}\" can only be updated to DEFAULT", definition.name),
-                    );
-                }
-                if self.server.is_postgres() && set.iter().any(|earlier| earlier.column == column) {
-                    return reject(
-                        "42601",
-                        format!("multiple assignments to same column \"{}\"", definition.name),
-                    );
-                }
-                set.push(Assignment { column, value });
             }
+        }
+        for (position, Assignment { column, value }) in set.iter().enumerate() {
+            let Column { name, always_generated, .. } =
+                self.schema.table(target.table).column(*column);
+            if *always_generated && value.is_some() {
+                return reject(
+                    "428C9",
+                    format!("column \"{name}\" can only be updated to DEFAULT"),
+                );
+            }
+            if self.server.is_postgres()
+                && set[..position].iter().any(|earlier| earlier.column == *column)
+            {
+                return reject("42601", format!("multiple assignments to same column \"{name}\""));
+            }
+        }
+        Ok(set)
+    }
+
+    fn assign(
+        &mut self,
+        target: &Target,
+        name: &ast::ObjectName,
+        value: &ast::Expr,
+    ) -> Bound<Assignment> {
+        let column = self.target_column(target, name)?;
+        Ok(Assignment { column, value: self.stored_value(target.table, column, value)? })
+    }
+
+    /// `SET (a, b) = (1, 2)` or `= (SELECT …)`. All of a statement's reads see one snapshot, so
+    /// each column can run the subquery for itself.
+    fn assign_row(
+        &mut self,
+        target: &Target,
+        names: &[ast::ObjectName],
+        row: &ast::Expr,
+    ) -> Bound<Vec<Assignment>> {
+        self.only_on(POSTGRES, "SET (a, b) = (…)")?;
+        let mismatch = || reject("42601", "number of columns does not match number of values");
+        let ast::Expr::Subquery(query) = row else {
+            let Some(values) = row_parts(row).filter(|values| values.len() == names.len()) else {
+                return mismatch();
+            };
+            return names
+                .iter()
+                .zip(values)
+                .map(|(name, value)| self.assign(target, name, value))
+                .collect();
+        };
+        let mut set = Vec::new();
+        for (position, name) in names.iter().enumerate() {
+            let mut select = self.subquery(query)?;
+            if select.outputs.len() != names.len() {
+                return mismatch();
+            }
+            refuse_present(&[(
+                !is_repeatable(&select),
+                "SET (…) = a subquery that locks or has side effects",
+            )])?;
+            select.outputs = vec![select.outputs.swap_remove(position)];
+            let column = self.target_column(target, name)?;
+            let value = typing::assignable(
+                self.scalar(select)?,
+                self.schema.table(target.table).column(column),
+                self.server,
+            )?;
+            set.push(Assignment { column, value: Some(value) });
         }
         Ok(set)
     }

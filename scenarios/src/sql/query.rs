@@ -76,6 +76,7 @@ impl Binder<'_> {
             }
             let (keys, having) =
                 binder.group_clauses(&select.outputs, clauses.group_by, clauses.having)?;
+            binder.hide_aggregate_aliases();
             binder.order_and_limit(&mut select, &tail)?;
             binder.distinct(&mut select, clauses.distinct)?;
             binder.group(&mut select, keys, having)?;

@@ -66,7 +66,7 @@ const SETTINGS: &[(&str, &[Server], Meaning)] = &[
     ("timezone", POSTGRES, UTC),
     ("time_zone", INNODB, UTC),
     ("client_encoding", POSTGRES, UTF8),
-    ("names", ALL, UTF8),
+    ("names", INNODB, UTF8),
 ];
 
 /// How long a SET lasts.
