@@ -3,7 +3,7 @@
 use clap::Args;
 use simdb_checker::advise::{Advice, Conclusion, Fix, Price, advise};
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::script::Script;
+
 use similar::{ChangeTag, TextDiff};
 
 use super::Exit;
@@ -35,7 +35,7 @@ impl Advise {
         match (self.fix, self.format) {
             (Some(number), _) => output::file(&numbered(&advice, number)?.scenario),
             (None, DataFormat::Json) => output::json(&advice),
-            (None, DataFormat::Text) => output::page(&page(&advice, &scripts[0])),
+            (None, DataFormat::Text) => output::page(&page(&advice)),
         }?;
         Ok(match advice.conclusion {
             Conclusion::NothingToFix | Conclusion::Fixed => Exit::Fine,
@@ -70,14 +70,14 @@ fn conclusion(advice: &Advice) -> Line {
     }
 }
 
-fn page(advice: &Advice, script: &Script) -> Page {
+fn page(advice: &Advice) -> Page {
     let mut page = Page::new();
     page.spans(&[conclusion(advice)]);
     page.paragraph(Tone::Quiet, &verdict::subject(&advice.report));
     page.definition(
         Tone::Quiet.of("As it stands: "),
         Tone::Plain,
-        &verdict::verdict(&advice.report, &[], Some(script)).text,
+        &verdict::verdict(&advice.report, &[]).text,
     );
     for (fix, number) in advice.fixes.iter().zip(1..) {
         page.gap();
@@ -118,14 +118,15 @@ fn price(Price { anomalies, deadlock, retry_on, waits, exhausts_retries }: &Pric
     if costs.is_empty() { "no wait, deadlock or retry".into() } else { costs.join("; ") }
 }
 
-/// A unified diff, with one line of context.
+/// A unified diff, with one line of context. Spaces that only align directives do not count.
 fn changes(page: &mut Page, before: &str, after: &str) {
-    let diff = TextDiff::from_lines(before, after);
+    let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n";
+    let [before, after] = [before, after].map(|text| text.lines().map(squeeze).collect::<String>());
+    let diff = TextDiff::from_lines(&before, &after);
+    page.gap();
     for (at, hunk) in diff.grouped_ops(1).iter().enumerate() {
-        if at == 0 {
-            page.gap()
-        } else {
-            page.line(Tone::Quiet, "     …")
+        if at > 0 {
+            page.line(Tone::Quiet, "     …");
         }
         for change in hunk.iter().flat_map(|op| diff.iter_changes(op)) {
             let tone = match change.tag() {

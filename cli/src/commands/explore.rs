@@ -64,6 +64,9 @@ impl SamplingArgs {
                 return Err(Diagnostic::new(message).with_help("add `--strategy pct`"));
             }
             StrategyName::Exhaustive => Strategy::Exhaustive,
+            _ if self.runs == 0 => {
+                return Err(Diagnostic::new("a sample needs --runs of at least 1"));
+            }
             StrategyName::Pct => Strategy::Pct,
             StrategyName::Random => Strategy::Random,
         };
@@ -83,7 +86,7 @@ impl Explore {
         let options = Options { outcomes: self.outcomes, edges: self.edges.edges(), ..options };
         let report =
             watch::searching(&options.monitor, || search::explore(&scripts, target, &options))?;
-        let document = |telling| story::exploration(&report, &scripts[0], &self.deny, telling);
+        let document = |telling| story::exploration(&report, &scripts, &self.deny, telling);
         output::story(self.presentation, &report, document)?;
         Ok(report.verdict(&self.deny).into())
     }

@@ -6,6 +6,7 @@ use serde_json::Value;
 use simdb_checker::search::{self, Report, Shard};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::trace::Trace;
+use simdb_recorder::fuzz;
 
 use super::Exit;
 use super::test::Tests;
@@ -52,7 +53,11 @@ impl Merge {
                 return Err(Diagnostic::new("only the reports of `test` can be printed as junit"));
             }
         };
-        samples(typed(reports)?, format)
+        if has("features") {
+            campaigns(typed(reports)?, format)
+        } else {
+            samples(typed(reports)?, format)
+        }
     }
 }
 
@@ -71,8 +76,7 @@ fn samples(reports: Vec<Report<Trace>>, format: DataFormat) -> Result<Exit, Diag
     match format {
         DataFormat::Json => output::json(&merged),
         DataFormat::Text => {
-            let document =
-                Document::new(verdict::verdict(&merged, &[], None), verdict::subject(&merged));
+            let document = Document::new(verdict::verdict(&merged, &[]), verdict::subject(&merged));
             output::page(&terminal::document(&Document {
                 preface: verdict::coverage(&merged),
                 ..document
@@ -80,6 +84,12 @@ fn samples(reports: Vec<Report<Trace>>, format: DataFormat) -> Result<Exit, Diag
         }
     }?;
     Ok(merged.verdict(&[]).into())
+}
+
+fn campaigns(mut reports: Vec<fuzz::Report>, format: DataFormat) -> Result<Exit, Diagnostic> {
+    let first = reports.remove(0);
+    let merged = reports.into_iter().try_fold(first, fuzz::Report::merge)?;
+    Ok(Exit::worst([super::fuzz::print(&merged, format)?, all_there(&merged.shards)]))
 }
 
 fn tests(reports: Vec<Tests>, format: SuiteFormat) -> Result<Exit, Diagnostic> {

@@ -5,6 +5,7 @@ mod catalogue;
 mod check;
 mod diff;
 mod explore;
+mod fuzz;
 mod matrix;
 mod merge;
 mod play;
@@ -69,6 +70,8 @@ enum Command {
     Check(check::Check),
     /// Predict, record on a real server, and compare
     Verify(verify::Verify),
+    /// Compare a real server with its model on random scenarios
+    Fuzz(fuzz::Fuzz),
     /// Join the JSON reports of several shards
     Merge(merge::Merge),
     /// Print a script that makes a shell complete simdb's arguments
@@ -132,6 +135,7 @@ pub fn execute(words: Vec<OsString>) -> Result<Exit, Diagnostic> {
         Command::Record(command) => command.execute(),
         Command::Check(command) => command.execute(),
         Command::Verify(command) => command.execute(),
+        Command::Fuzz(command) => command.execute(),
         Command::Merge(command) => command.execute(),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -32,7 +32,7 @@ impl Shrink {
         match watch::searching(&options.monitor, || shrink(&scripts, target, &options))? {
             Shrinking::Shrunk(shrunk) => print(&shrunk, self.format).map(|()| Exit::Fine),
             Shrinking::NoFailure(report) => {
-                let verdict = verdict(&report, &[], Some(&scripts[0])).text;
+                let verdict = verdict(&report, &[]).text;
                 output::note(&format!(
                     "found nothing to shrink that takes concurrency to go wrong. {verdict}"
                 ));

@@ -114,8 +114,7 @@ impl Test {
         } else {
             series(expected.iter().map(ToString::to_string), "and")
         };
-        let remarks =
-            vec![format!("expected {wanted}"), verdict::verdict(&report, &[], Some(script)).text];
+        let remarks = vec![format!("expected {wanted}"), verdict::verdict(&report, &[]).text];
         Ok(match report.against(expected) {
             Verdict::Clean => (Outcome::Passed, vec![format!("{wanted}, as expected")]),
             Verdict::Wrong => (Outcome::Failed, remarks),

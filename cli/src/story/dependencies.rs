@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use simdb_checker::anomaly::{Anomaly, Conflict, Dependency, EdgeKind, Evidence, Familiar};
-use simdb_models::id::TxnId;
+use simdb_models::id::{StepId, TxnId};
 
 use super::names::Names;
 use super::words::series;
@@ -197,7 +197,8 @@ impl Wording<'_> {
         let node = |txn| self.txns.partition_point(|known| *known < txn);
         let steps =
             edge.conflict.as_ref().map(|Conflict { statements: (first, second), .. }| {
-                format!(" ({}, {})", self.names.step(*first), self.names.step(*second))
+                let step = |origin| self.names.0.script.step_at(origin).map_or(0, StepId::number);
+                format!(" (steps {} and {})", step(*first), step(*second))
             });
         let sentence = format!("{sentence}{}.", steps.unwrap_or_default());
         Edge { from: node(edge.from), to: node(edge.to), kind: edge.kind.label(), sentence, marked }

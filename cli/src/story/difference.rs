@@ -4,12 +4,15 @@ use simdb_checker::search::{Difference, Side};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::target::Target;
 
+use super::dependencies::anomaly_name;
 use super::one_run::summary;
 use super::words::{count, series, short};
 use super::{Document, Exhibit, Telling, Tone, outcomes};
 
 /// Unless all are asked for, each side shows this many of its outcomes step by step.
 const FEW: usize = 2;
+/// The most that it lists in a table.
+const MOST_LISTED: usize = 20;
 
 pub fn difference(
     scenario: &str,
@@ -18,7 +21,7 @@ pub fn difference(
     telling: Telling,
 ) -> Result<Document, Diagnostic> {
     let differing = found.sides.iter().filter(|side| !side.outcomes.is_empty());
-    let claims: Vec<_> = differing.clone().map(claim).collect();
+    let claims = differing.clone().map(claim).collect::<Result<Vec<_>, _>>()?;
     let verdict = match (found.complete, claims.is_empty()) {
         (true, true) => Tone::Good.of("Both give the same outcomes, over every schedule of these transactions on these rows."),
         (true, false) => Tone::Bad.of(format!("Only {}.", claims.join("; only "))),
@@ -35,7 +38,8 @@ pub fn difference(
             exhibit.preface.insert(0, summary(run, &run.anomalies()?).text);
             document.exhibits.push(exhibit);
         }
-        if side.outcomes.len() > shown {
+        let scripts = side.outcomes.iter().map(|run| run.simulation().script());
+        if side.outcomes.len() > shown && outcomes::comparable(scripts) {
             let title = format!(
                 "{} only on {} (--all shows a schedule for each)",
                 count(side.outcomes.len(), "outcome"),
@@ -44,14 +48,10 @@ pub fn difference(
             let listed = side
                 .outcomes
                 .iter()
-                .take(20)
+                .take(MOST_LISTED)
                 .map(outcomes::of_run)
                 .collect::<Result<Vec<_>, _>>()?;
-            document.tables.push(outcomes::table(
-                title,
-                side.outcomes[0].simulation().script(),
-                &listed,
-            ));
+            document.tables.push(outcomes::table(title, &listed));
         }
     }
     Ok(document)
@@ -61,10 +61,15 @@ fn target(side: &Side) -> Target {
     Target { server: side.engine, level: side.isolation }
 }
 
-/// "mysql:repeatable-read gives 2 outcomes, with G-single".
-fn claim(side: &Side) -> String {
-    let with = if side.symptoms.is_empty() { "" } else { ", with " };
-    let (outcomes, symptoms) =
-        (count(side.outcomes.len(), "outcome"), series(&side.symptoms, "and"));
-    format!("{} gives {outcomes}{with}{symptoms}", short(target(side)))
+/// "mysql:repeatable-read gives 2 outcomes, with lost update (G-single)".
+fn claim(side: &Side) -> Result<String, Diagnostic> {
+    let anomalies = side.outcomes[0].anomalies()?;
+    let familiar = |symptom: &String| {
+        let shown = anomalies.iter().find(|anomaly| anomaly.kind.to_string() == *symptom);
+        shown.map_or(symptom.clone(), anomaly_name)
+    };
+    let symptoms = series(side.symptoms.iter().map(familiar), "and");
+    let with = if symptoms.is_empty() { "" } else { ", with " };
+    let outcomes = count(side.outcomes.len(), "outcome");
+    Ok(format!("{} gives {outcomes}{with}{symptoms}", short(target(side))))
 }

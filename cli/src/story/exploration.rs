@@ -10,19 +10,24 @@ use super::verdict::{anomaly, coverage, failure, misfire, subject, verdict};
 use super::words::{capitalised, series};
 use super::{Document, Exhibit, Telling, outcomes};
 
+/// `scripts` are those that were searched.
 pub fn exploration(
     report: &Report,
-    script: &Script,
+    scripts: &[Script],
     deny: &[Deny],
     telling: Telling,
 ) -> Result<Document, Diagnostic> {
-    let mut document = Document::new(verdict(report, deny, Some(script)), subject(report));
+    let mut document = Document::new(verdict(report, deny), subject(report));
     document.preface = coverage(report);
     document.preface.extend(report.retries.as_ref().map(retries));
     document.preface.extend(report.other_paths.as_ref().map(other_paths));
-    document.exhibits = witnesses(report, script, telling)?;
-    document.tables.extend(outcomes::of_report(report, script)?);
-    document.assumptions = report.assumptions.clone();
+    document.exhibits = witnesses(report, telling)?;
+    let shown_already = report.outcome_count == 1 && !document.exhibits.is_empty();
+    if !shown_already && outcomes::comparable(scripts) {
+        document.tables.extend(outcomes::of_report(report)?);
+    }
+    let sentence = |text: &String| format!("{}.", capitalised(text.trim_end_matches('.')));
+    document.assumptions = report.assumptions.iter().map(sentence).collect();
     Ok(document)
 }
 
@@ -34,7 +39,7 @@ struct Point<'r> {
     witness: &'r Run,
 }
 
-fn points<'r>(report: &'r Report, script: &Script) -> Vec<Point<'r>> {
+fn points(report: &Report) -> Vec<Point<'_>> {
     let mut points = Vec::new();
     let mut add = |title: String, kind, witness| points.push(Point { title, kind, witness });
     for found in &report.violations {
@@ -48,8 +53,8 @@ fn points<'r>(report: &'r Report, script: &Script) -> Vec<Point<'r>> {
         add(anomaly(found), Some(&found.kind[..]), &found.witness);
     }
     for found in &report.errors {
-        let label = if is_deadlock(&found.error) { "deadlock" } else { "error" };
-        add(format!("{label}: {}", failure(found, Some(script))), None, &found.witness);
+        let label = if is_deadlock(&found.error) { "deadlock" } else { "an error" };
+        add(format!("{label}: {}", failure(found)), None, &found.witness);
     }
     if let Some(witness) = &report.stuck {
         add("a step is left waiting".into(), None, witness);
@@ -61,12 +66,8 @@ fn points<'r>(report: &'r Report, script: &Script) -> Vec<Point<'r>> {
 }
 
 /// Points that have the same witness share one exhibit.
-fn witnesses(
-    report: &Report,
-    script: &Script,
-    telling: Telling,
-) -> Result<Vec<Exhibit>, Diagnostic> {
-    let mut points = points(report, script);
+fn witnesses(report: &Report, telling: Telling) -> Result<Vec<Exhibit>, Diagnostic> {
+    let mut points = points(report);
     let mut exhibits = Vec::new();
     while let Some(&Point { witness, .. }) = points.first() {
         let alike: Vec<_> =

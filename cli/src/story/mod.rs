@@ -53,7 +53,7 @@ pub struct Beat {
     pub resumed: bool,
     pub results: Vec<Line>,
     /// What the engine did, and why.
-    pub notes: Vec<Line>,
+    pub notes: Vec<String>,
     /// The engine afterwards, if that was asked for and has changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scene: Option<Scene>,
@@ -78,7 +78,7 @@ impl Beat {
         let step = script.step(id);
         Beat {
             resumed: true,
-            ..Beat::new(step.client, Some(id), format!("{} goes on", verb(step)))
+            ..Beat::new(step.client, Some(id), format!("({} resumes)", verb(step)))
         }
     }
 

@@ -57,7 +57,13 @@ impl<'a> Narrator<'a> {
                 | EventKind::DangerousStructure { .. } => None,
                 _ => Some(origin.client),
             };
-            sentences.extend(told.map(|(weight, text)| Sentence { subject, weight, text }));
+            let said_of =
+                subject.map(|client| format!("{} ", self.names.client(client))).unwrap_or_default();
+            sentences.extend(told.map(|(weight, text)| Sentence {
+                subject,
+                weight,
+                text: said_of + &text,
+            }));
             self.remember(*origin, kind);
         }
         sentences
@@ -81,6 +87,7 @@ impl<'a> Narrator<'a> {
         }
     }
 
+    /// Most sentences lack their subject, which is the client that the event befell.
     fn word(&self, client: ClientId, kind: &EventKind) -> Option<(Weight, String)> {
         let names = self.names;
         let routine = |text: &str| Some((Weight::Routine, text.to_owned()));
@@ -88,10 +95,10 @@ impl<'a> Narrator<'a> {
         let trouble = |text| Some((Weight::Trouble, text));
         match kind {
             EventKind::Snapshot { whole_transaction: true } => {
-                routine("Takes the snapshot that the rest of its transaction reads from.")
+                routine("takes the snapshot that the rest of its transaction reads from.")
             }
             EventKind::Snapshot { whole_transaction: false } => {
-                routine("Takes a new snapshot, for this statement alone.")
+                routine("takes a new snapshot, for this statement alone.")
             }
             EventKind::OlderVersion { table, seen, newest, writer, committed } => {
                 let writer = names.txn(*writer);
@@ -100,22 +107,22 @@ impl<'a> Narrator<'a> {
                 insight(format!("{}: {writer} {why}.", self.older(*table, seen, newest)?))
             }
             EventKind::UncommittedVersion { table, seen, writer } => insight(format!(
-                "Sees {}, which {} has not committed.",
+                "sees {}, which {} has not committed.",
                 self.version(*table, seen),
                 names.txn(*writer)
             )),
             EventKind::PastSnapshot { table, newest, writer } => insight(format!(
-                "Looks past its snapshot, at {}, which {} committed since.",
+                "looks past its snapshot, at {}, which {} committed since.",
                 self.version(*table, newest),
                 names.txn(*writer)
             )),
             EventKind::ChangedSinceSnapshot { table, row, writer } => trouble(format!(
-                "Fails: {} changed {} and committed after this snapshot.",
+                "fails: {} changed {} and committed after the snapshot was taken.",
                 names.txn(*writer),
                 names.row(*table, row)
             )),
             EventKind::Rechecked { table, newest, writer, matches } => insight(format!(
-                "Tests WHERE again on {}, which {} committed meanwhile: it {}.",
+                "tests WHERE again on {}, which {} committed meanwhile: it {}.",
                 self.version(*table, newest),
                 names.txn(*writer),
                 if *matches { "still matches" } else { "no longer matches" }
@@ -125,7 +132,7 @@ impl<'a> Narrator<'a> {
                 trouble(self.wait(wanted, *why, blockers))
             }
             EventKind::PassedOver { wanted, holder, skip_locked } => insight(format!(
-                "Passes over {}, which {} has locked: {}.",
+                "passes over {}, which {} has locked: {}.",
                 names.object(&wanted.object),
                 names.client(*holder),
                 if *skip_locked { "SKIP LOCKED" } else { "its committed version does not match" }
@@ -134,16 +141,16 @@ impl<'a> Narrator<'a> {
                 trouble(self.deadlock(cycle, *victim, why))
             }
             EventKind::ReadWriteConflict { reader, writer, covered_by } => insight(format!(
-                "SSI notes {} -rw-> {}: a write falls under the read of {covered_by}.",
+                "SSI notes {0} -rw-> {1}: the read of {0} covers {covered_by}, where {1} writes.",
                 names.txn(*reader),
                 names.txn(*writer)
             )),
             EventKind::DangerousStructure { reader, pivot, first_committer, victim } => {
                 trouble(self.dangerous([*reader, *pivot, *first_committer], *victim))
             }
-            EventKind::Doomed => trouble("Fails: SSI has already doomed this transaction.".into()),
+            EventKind::Doomed => trouble("fails: SSI has already doomed its transaction.".into()),
             EventKind::Ended { committed } => {
-                let ending = if *committed { "Commits" } else { "Rolls back" };
+                let ending = if *committed { "commits" } else { "rolls back" };
                 let held = self.taken.get(&client).into_iter().flat_map(HashMap::keys);
                 match held.filter(|lock| !outlives_transaction(lock)).count() {
                     0 => None,
@@ -166,16 +173,16 @@ impl<'a> Narrator<'a> {
         Some(match (seen, newest) {
             (Some(seen), Some(newest)) if seen != newest => {
                 let (seen, newest) = names.contrast(table, seen, newest);
-                format!("Sees {seen}, not {newest}")
+                format!("sees {seen}, not {newest}")
             }
-            (Some(seen), None) => format!("Still sees the deleted {}", names.row(table, seen)),
-            (None, Some(newest)) => format!("Does not see the new {}", names.row(table, newest)),
+            (Some(seen), None) => format!("still sees the deleted {}", names.row(table, seen)),
+            (None, Some(newest)) => format!("does not see the new {}", names.row(table, newest)),
             _ => return None,
         })
     }
 
-    /// The locks that one statement takes and keeps. Table locks that come with every statement
-    /// are named only when they are all there is to name.
+    /// The locks that one statement takes and keeps. The table locks that come with every
+    /// statement are left out.
     fn locks(&self, statement: Origin, events: &[Event]) -> Option<String> {
         const MOST: usize = 3;
         let mut kept: Vec<(&Lock, LockReason)> = Vec::new();
@@ -192,20 +199,15 @@ impl<'a> Narrator<'a> {
                 || outlives_transaction(lock)
         });
         kept.dedup();
-        let named = kept.iter().map(|(lock, why)| self.lock_for(lock, *why));
-        let named = first_few(named, MOST);
-        (!named.is_empty()).then(|| format!("Takes {}.", series(named, "and")))
-    }
-
-    /// A lock, with its purpose if the statement does not spell that out.
-    fn lock_for(&self, lock: &Lock, why: LockReason) -> String {
-        let lock = self.names.lock(lock);
-        match why {
-            LockReason::Asked | LockReason::Write | LockReason::Insert => lock,
-            LockReason::Scan | LockReason::SerializableRead => lock,
-            LockReason::Inherited => format!("{lock} (inherited from a neighbouring record)"),
-            _ => format!("{lock} (for its {})", purpose(why)),
-        }
+        let group = |alike: &[(&Lock, LockReason)]| {
+            let objects = alike.iter().map(|(lock, _)| self.names.object(&lock.object));
+            let (lock, why) = alike[0];
+            format!("{} on {}{}", lock.mode, series(first_few(objects, MOST), "and"), aside(why))
+        };
+        let alike =
+            kept.chunk_by(|one, next| (&one.0.mode, aside(one.1)) == (&next.0.mode, aside(next.1)));
+        let groups = first_few(alike.map(group), MOST);
+        (!groups.is_empty()).then(|| format!("takes {}.", groups.join("; ")))
     }
 
     fn wait(&self, wanted: &Lock, why: LockReason, blockers: &[Blocker]) -> String {
@@ -220,7 +222,7 @@ impl<'a> Narrator<'a> {
             format!("{} {verb} {what}{}", self.names.client(*client), source.unwrap_or_default())
         };
         let blockers: Vec<_> = blockers.iter().map(blocker).collect();
-        format!("Wants {}: {}.", self.lock_for(wanted, why), blockers.join("; "))
+        format!("wants {}{}: {}.", self.names.lock(wanted), aside(why), blockers.join("; "))
     }
 
     fn deadlock(&self, cycle: &[ClientId], victim: ClientId, why: &VictimReason) -> String {
@@ -246,6 +248,16 @@ impl<'a> Narrator<'a> {
              could be part of a cycle, so {} must fail.",
             self.names.txn(victim)
         )
+    }
+}
+
+/// The purpose of a lock, if the statement does not spell that out.
+fn aside(why: LockReason) -> String {
+    use LockReason::{Asked, Inherited, Insert, Scan, SerializableRead, Write};
+    match why {
+        Asked | Write | Insert | Scan | SerializableRead => String::new(),
+        Inherited => " (inherited from a neighbouring record)".into(),
+        _ => format!(" (for its {})", purpose(why)),
     }
 }
 

@@ -13,7 +13,16 @@ use super::{Line, Table, Tone};
 /// More clients than this share one column.
 const MOST_COLUMNS: usize = 3;
 
-pub(super) fn of_report(report: &Report, script: &Script) -> Result<Option<Table>, Diagnostic> {
+/// Whether a step's number means the same in all these scripts. In those of a spec it need not.
+pub(super) fn comparable<'s>(scripts: impl IntoIterator<Item = &'s Script>) -> bool {
+    let places = |script: &Script| {
+        script.steps.iter().map(|step| step.sql.span.range.clone()).collect::<Vec<_>>()
+    };
+    let mut places = scripts.into_iter().map(places);
+    places.next().is_some_and(|first| places.all(|other| other == first))
+}
+
+pub(super) fn of_report(report: &Report) -> Result<Option<Table>, Diagnostic> {
     let outcomes = match &report.outcomes {
         Some(runs) => runs.iter().map(of_run).collect::<Result<_, _>>()?,
         None => report.preview.clone(),
@@ -23,7 +32,7 @@ pub(super) fn of_report(report: &Report, script: &Script) -> Result<Option<Table
     if shown < report.outcome_count {
         title += &format!(", of which these are {} (--outcomes lists all)", number(shown as usize));
     }
-    Ok((!outcomes.is_empty()).then(|| table(title, script, &outcomes)))
+    Ok((!outcomes.is_empty()).then(|| table(title, &outcomes)))
 }
 
 pub(super) fn of_run(run: &Run) -> Result<Outcome, Diagnostic> {
@@ -38,9 +47,12 @@ pub(super) fn of_run(run: &Run) -> Result<Outcome, Diagnostic> {
     })
 }
 
-pub(super) fn table(title: String, script: &Script, outcomes: &[Outcome]) -> Table {
+/// There is at least one outcome, and their scripts are comparable.
+pub(super) fn table(title: String, outcomes: &[Outcome]) -> Table {
     let alone = outcomes.len() == 1;
-    let telling: Vec<bool> = (0..script.steps.len()).map(|at| varies(outcomes, at)).collect();
+    let any_wrong =
+        outcomes.iter().any(|outcome| outcome.violated.len() + outcome.anomalies.len() > 0);
+    let telling: Vec<bool> = (0..outcomes[0].steps.len()).map(|at| varies(outcomes, at)).collect();
     let first = &outcomes[0].tables;
     let differs =
         |name: &&String| outcomes.iter().any(|other| other.tables.get(*name) != first.get(*name));
@@ -48,13 +60,13 @@ pub(super) fn table(title: String, script: &Script, outcomes: &[Outcome]) -> Tab
     if tables.is_empty() {
         tables = first.keys().filter(|name| !first[*name].is_empty()).collect();
     }
-    let lanes: Vec<Option<&String>> = match script.clients.len() {
-        ..=MOST_COLUMNS => script.clients.iter().map(|client| Some(&client.name)).collect(),
-        _ => vec![None],
-    };
+    let lanes = lanes(&outcomes[0]);
     let row = |outcome: &Outcome| {
         let lanes = lanes.iter().map(|client| results(outcome, *client, &telling, alone));
-        lanes.chain([ending(outcome, &tables), judgement(outcome)]).collect()
+        lanes
+            .chain([ending(outcome, &tables)])
+            .chain(any_wrong.then(|| judgement(outcome)))
+            .collect()
     };
     let mut header: Vec<_> =
         lanes.iter().map(|name| name.map_or("steps".into(), String::clone)).collect();
@@ -63,8 +75,19 @@ pub(super) fn table(title: String, script: &Script, outcomes: &[Outcome]) -> Tab
     } else {
         "at the end".into()
     });
-    header.push("wrong".into());
+    header.extend(any_wrong.then(|| "anomaly".into()));
     Table { title, header, rows: outcomes.iter().map(row).collect() }
+}
+
+/// The client of each column, or `None` for one column that all share.
+fn lanes(outcome: &Outcome) -> Vec<Option<&String>> {
+    let mut lanes = Vec::new();
+    for client in outcome.steps.iter().map(|step| Some(&step.client)) {
+        if !lanes.contains(&client) {
+            lanes.push(client);
+        }
+    }
+    if lanes.len() > MOST_COLUMNS { vec![None] } else { lanes }
 }
 
 /// Whether the step can succeed with different results.
@@ -109,6 +132,7 @@ fn ending(of: &Outcome, tables: &[&String]) -> Line {
 }
 
 fn judgement(of: &Outcome) -> Line {
-    let wrong: Vec<_> = of.violated.iter().chain(&of.anomalies).map(String::as_str).collect();
+    let broken = of.violated.iter().map(|invariant| format!("breaks {invariant}"));
+    let wrong: Vec<_> = of.anomalies.iter().cloned().chain(broken).collect();
     if wrong.is_empty() { Tone::Quiet.of("-") } else { Tone::Bad.of(wrong.join(", ")) }
 }

@@ -9,7 +9,7 @@ use simdb_models::trace::{Status, StepTrace};
 use super::names::Names;
 use super::narrator::{Narrator, Sentence, Weight};
 use super::results::waits;
-use super::{Beat, Line, Scene, Story, Tone, step_id};
+use super::{Beat, Scene, Story, Tone, step_id};
 
 /// How much of the engine's work a story tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,7 +125,7 @@ impl<'a> Teller<'a> {
     }
 
     /// All the trouble, and as many of the other sentences as there is room for, weightiest first.
-    fn notes(&mut self, client: ClientId) -> Vec<Line> {
+    fn notes(&mut self, client: ClientId) -> Vec<String> {
         let room = match self.telling {
             Telling::Brief => 0,
             Telling::Explained => 2,
@@ -139,7 +139,7 @@ impl<'a> Teller<'a> {
         let trouble = sentences.iter().filter(|(_, s)| s.weight == Weight::Trouble).count();
         sentences.truncate(trouble.max(room));
         sentences.sort_by_key(|(at, _)| *at);
-        sentences.into_iter().map(|(_, sentence)| Tone::Quiet.of(sentence.text)).collect()
+        sentences.into_iter().map(|(_, sentence)| sentence.text).collect()
     }
 
     fn add(&mut self, mut beat: Beat, frame: &Frame) {

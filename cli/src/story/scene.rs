@@ -15,14 +15,16 @@ use simdb_models::value::Row;
 use super::names::Names;
 use super::narrator::Narrator;
 
-/// In a table with more rows than this, only those that were written or locked are drawn.
+/// In a table with more rows than this, only those that were written are drawn.
 const MOST_ROWS: usize = 10;
+const MOST_LOCKS: usize = 40;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Scene {
     pub tables: Vec<TableVersions>,
     pub lines: Vec<NumberLine>,
     pub locks: Vec<HeldLock>,
+    pub locks_left_out: usize,
     /// (waiter, the client that it waits for).
     pub waits: Vec<(usize, usize)>,
 }
@@ -70,9 +72,14 @@ pub struct HeldLock {
 
 impl Scene {
     pub fn new(names: Names, narrator: &Narrator, inside: &Inspection) -> Scene {
+        let mut locks = inside.locks.clone();
+        if locks.len() > MOST_LOCKS {
+            locks.sort_by_key(|lock| lock.granted);
+            locks.truncate(MOST_LOCKS);
+        }
         let tables = || names.0.schema.table_ids();
-        let by_index = inside.indexes.iter().map(|index| index_line(names, index, &inside.locks));
-        let by_row = tables().map(|table| row_line(names, table, inside));
+        let by_index = inside.indexes.iter().map(|index| index_line(names, index, &locks));
+        let by_row = tables().map(|table| row_line(names, table, &inside.rows, &locks));
         let held = |LockState { client, lock, granted }: &LockState| HeldLock {
             client: client.index(),
             lock: names.lock(lock),
@@ -86,7 +93,8 @@ impl Scene {
                 .filter(|line| !line.bars.is_empty())
                 .map(abridged)
                 .collect(),
-            locks: inside.locks.iter().map(held).collect(),
+            locks: locks.iter().map(held).collect(),
+            locks_left_out: inside.locks.len() - locks.len(),
             waits: inside.waits.iter().map(|(one, other)| (one.index(), other.index())).collect(),
         }
     }
@@ -139,17 +147,17 @@ fn index_line(names: Names, of: &IndexEntries, locks: &[LockState]) -> NumberLin
 }
 
 /// PostgreSQL locks rows and not index entries, so its line is of rows, in the order of their keys.
-fn row_line(names: Names, id: TableId, inside: &Inspection) -> NumberLine {
+fn row_line(names: Names, id: TableId, rows: &[RowVersions], locks: &[LockState]) -> NumberLine {
     let columns = names.key_columns(id);
     let key = |row: &RowVersions| -> Option<Row> {
         let values = row.versions.iter().rev().find_map(|version| version.values.clone())?;
         let key: Row = columns.iter().map(|column| values[column.index()].clone()).collect();
         Some(if key.is_empty() { values } else { key })
     };
-    let rows = inside.rows.iter().filter(|row| row.table == id);
+    let rows = rows.iter().filter(|row| row.table == id);
     let mut rows: Vec<_> = rows.filter_map(|row| Some((key(row)?, &row.versions))).collect();
     rows.sort_by(|one, other| one.0.cmp(&other.0));
-    let bars = bars(&inside.locks, |object| match object {
+    let bars = bars(locks, |object| match object {
         LockObject::Row { table, row } if *table == id => {
             let is_locked = |version: &VersionState| version.values.as_ref() == Some(row);
             let at = rows.iter().position(|(_, versions)| versions.iter().any(is_locked))?;

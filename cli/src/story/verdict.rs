@@ -1,23 +1,43 @@
 //! The first line of a search's report, and how much of the search was done.
 
+use simdb_checker::schedule::Run;
 use simdb_checker::search::{Deny, FoundAnomaly, FoundError, Limit, Report, Sampled, Verdict};
 use simdb_models::error::is_deadlock;
-use simdb_models::script::{Finding, Script};
+use simdb_models::script::Finding;
 use simdb_models::target::Target;
+use simdb_models::trace::Trace;
 
 use super::words::{capitalised, count, series};
-use super::{Line, Tone, step_id};
+use super::{Line, Tone, step_id, verb};
 
 const SCOPE: &str = "schedule of these transactions on these rows";
 
-/// `script` lets a failing step be named by its client and its first word.
-pub fn verdict<W>(report: &Report<W>, deny: &[Deny], script: Option<&Script>) -> Line {
+pub trait Witness {
+    /// "t2's COMMIT (step 8)", as far as this witness can tell.
+    fn step_name(&self, number: usize) -> String;
+}
+
+impl Witness for Run {
+    fn step_name(&self, number: usize) -> String {
+        let script = self.simulation().script();
+        let step = script.step(step_id(number));
+        format!("{}'s {} (step {number})", script.client(step.client).name, verb(step))
+    }
+}
+
+impl Witness for Trace {
+    fn step_name(&self, number: usize) -> String {
+        format!("step {number}")
+    }
+}
+
+pub fn verdict(report: &Report<impl Witness>, deny: &[Deny]) -> Line {
     let mut clauses = vec![headline(report)];
     if report.deadlock {
         clauses.push("some schedules deadlock".into());
     }
     let errors = report.errors.iter().filter(|found| !is_deadlock(&found.error));
-    let errors: Vec<_> = errors.map(|found| failure(found, script)).collect();
+    let errors: Vec<_> = errors.map(failure).collect();
     if !errors.is_empty() {
         clauses.push(format!("in some schedules {}", series(errors, "or")));
     }
@@ -32,7 +52,7 @@ pub fn verdict<W>(report: &Report<W>, deny: &[Deny], script: Option<&Script>) ->
         clauses.push(format!("other access paths would allow {gained}"));
     }
     let denied = deny.iter().any(|denied| report.meets(denied));
-    let text = clauses.join("; ") + if denied { ", which --deny forbids." } else { "." };
+    let text = clauses.join("; ") + if denied { "; that fails --deny." } else { "." };
     match report.verdict(deny) {
         Verdict::Clean => Tone::Good.of(text),
         Verdict::Wrong => Tone::Bad.of(text),
@@ -81,20 +101,8 @@ pub(super) fn misfire(kind: &str) -> String {
 }
 
 /// "t2's COMMIT (step 8) fails with 40001".
-pub(super) fn failure<W>(found: &FoundError<W>, script: Option<&Script>) -> String {
-    let step = match script {
-        Some(script) => {
-            let step = script.step(step_id(found.step));
-            format!(
-                "{}'s {} (step {})",
-                script.client(step.client).name,
-                super::verb(step),
-                found.step
-            )
-        }
-        None => format!("step {}", found.step),
-    };
-    format!("{step} fails with {}", found.error)
+pub(super) fn failure(found: &FoundError<impl Witness>) -> String {
+    format!("{} fails with {}", found.witness.step_name(found.step), found.error)
 }
 
 pub fn subject<W>(report: &Report<W>) -> String {
@@ -126,10 +134,18 @@ fn sample(Sampled { runs, seed, clients, actions, depth, odds, .. }: &Sampled) -
     };
     format!(
         "Sampled {runs} by PCT with seed {seed}. Each meets a given fault of depth {depth} with \
-         probability at least 1/(n·k^(d−1)) = 1/({clients}·{actions}^{}) = {:.2e}, and together they \
-         do with at least {:.2e}.",
+         probability at least 1/(n·k^(d−1)) = 1/({clients}·{actions}^{}) = {}, and together they \
+         do with at least {}.",
         depth.saturating_sub(1),
-        odds.per_run,
-        odds.in_all_runs
+        chance(odds.per_run),
+        chance(odds.in_all_runs)
     )
+}
+
+/// A sample is never certain, so this never rounds up to 1.
+fn chance(probability: f64) -> String {
+    if probability < 0.001 {
+        return format!("{probability:.1e}");
+    }
+    format!("{:.3}", (probability * 1000.0).floor().min(999.0) / 1000.0)
 }

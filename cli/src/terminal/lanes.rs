@@ -7,12 +7,13 @@
 //!    │ → 1 row                  │
 //!  4 │                          │ UPDATE t SET v = 12
 //!    │                          │ … waits
+//!    │ ↳ t2 wants FOR NO KEY UPDATE on t(id=1): t1 holds …
 //! ```
 //! Where the columns would be too narrow to read, each step is listed after its client's name.
 
 use textwrap::core::display_width;
 
-use super::page::{Page, pad, printable, wrap};
+use super::page::{Page, WIDEST_PROSE, pad, printable, wrap};
 use crate::story::{Beat, Line, Story, Tone};
 
 const NARROWEST_LANE: usize = 22;
@@ -49,7 +50,7 @@ impl Layout {
         let mut wanted: Vec<_> = story.clients.iter().map(|name| display_width(name)).collect();
         let widest_name = wanted.iter().copied().chain(["client".len()]).max().unwrap_or_default();
         for beat in &story.beats {
-            let texts = beat.results.iter().chain(&beat.notes).map(|line| &line.text);
+            let texts = beat.results.iter().map(|line| &line.text);
             let widest = texts.chain([&beat.sql]).map(|text| display_width(&printable(text))).max();
             wanted[beat.client] = wanted[beat.client].max(widest.unwrap_or_default());
         }
@@ -67,7 +68,7 @@ impl Layout {
     fn beat(&self, page: &mut Page, story: &Story, beat: &Beat) {
         let column = if self.shared { 1 } else { beat.client };
         let sql = if beat.resumed { Tone::Quiet } else { Tone::Plain }.of(&beat.sql);
-        let lines = [&sql].into_iter().chain(&beat.results).chain(&beat.notes).flat_map(|line| {
+        let lines = [&sql].into_iter().chain(&beat.results).flat_map(|line| {
             wrap(&line.text, self.columns[column], 2).into_iter().map(|text| line.tone.of(text))
         });
         for (at, line) in lines.enumerate() {
@@ -78,6 +79,13 @@ impl Layout {
             cells[column] = line;
             let number = beat.step.filter(|_| at == 0).map(|step| step.to_string());
             self.row(page, &number.unwrap_or_default(), cells);
+        }
+        let margin = " ".repeat(self.number) + RULE;
+        for note in &beat.notes {
+            let room = page.width.min(WIDEST_PROSE).saturating_sub(display_width(&margin));
+            for line in wrap(&format!("↳ {note}"), room, 2) {
+                page.line(Tone::Quiet, format!("{margin}{line}"));
+            }
         }
     }
 

@@ -39,7 +39,7 @@ pub fn exhibit(page: &mut Page, exhibit: &Exhibit) {
     evidence(page, &exhibit.graph);
     if let Some(command) = &exhibit.replay {
         page.gap();
-        page.line(Tone::Quiet, format!("  {command}"));
+        page.line(Tone::Quiet, format!("  $ {command}"));
     }
 }
 

@@ -10,8 +10,10 @@ use crate::story::{Line, Tone};
 /// The width of output that goes into a pipe or a file.
 const PIPED_WIDTH: usize = 100;
 const NARROWEST: usize = 40;
+/// A space at which a table does not break a line.
+const GLUE: &str = "\u{a0}";
 /// Longer lines of prose are hard to read, however wide the terminal is.
-const WIDEST_PROSE: usize = 120;
+pub const WIDEST_PROSE: usize = 120;
 
 /// `COLUMNS`, or else the terminal's own width.
 pub fn width() -> usize {
@@ -67,7 +69,7 @@ impl Page {
         let used = spans.iter().rposition(|span| !span.text.trim().is_empty());
         for (at, span) in spans.iter().enumerate().take(used.map_or(0, |last| last + 1)) {
             let text = if Some(at) == used { span.text.trim_end() } else { &span.text };
-            let style = style(span.tone);
+            let style = style(if text.trim().is_empty() { Tone::Plain } else { span.tone });
             self.text += &format!("{style}{}{style:#}", printable(text));
         }
         self.text.push('\n');
@@ -131,7 +133,7 @@ impl Page {
             .set_header(header.iter().map(|title| cell(&Tone::Strong.of(title.as_ref()))))
             .add_rows(rows.iter().map(|row| row.iter().map(cell).collect::<Vec<_>>()))
             .style_text_only();
-        self.text += &table.trim_fmt();
+        self.text += &table.trim_fmt().replace(GLUE, " ");
         self.text.push('\n');
     }
 }
@@ -148,8 +150,19 @@ fn style(tone: Tone) -> Style {
     }
 }
 
+/// Keeps each row and each short phrase of a list on one line, by breaking only between them.
+fn glued(text: &str) -> String {
+    const LONGEST_PHRASE: usize = 24;
+    let glue = |phrase: &str| match phrase.strip_suffix(' ') {
+        _ if display_width(phrase) > LONGEST_PHRASE => phrase.to_owned(),
+        Some(phrase) => phrase.replace(' ', GLUE) + " ",
+        None => phrase.replace(' ', GLUE),
+    };
+    text.split_inclusive("; ").flat_map(|part| part.split_inclusive("), ")).map(glue).collect()
+}
+
 fn cell(line: &Line) -> Cell {
-    let cell = Cell::new(printable(&line.text));
+    let cell = Cell::new(glued(&printable(&line.text)));
     match line.tone {
         Tone::Plain => cell,
         Tone::Strong => cell.add_attribute(Attribute::Bold),

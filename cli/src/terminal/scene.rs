@@ -52,6 +52,9 @@ pub fn locks(page: &mut Page, scene: &Scene, clients: &[String]) {
             held.source.as_ref().map(|source| format!(", from {source}")).unwrap_or_default();
         page.item("  ", tone, &format!("{} {verb} {}{source}", clients[held.client], held.lock));
     }
+    if scene.locks_left_out > 0 {
+        page.item("  ", Tone::Quiet, &format!("and {}", count(scene.locks_left_out, "more lock")));
+    }
     for &(waiter, holder) in &scene.waits {
         page.item("  ", Tone::Wait, &format!("{} waits for {}", clients[waiter], clients[holder]));
     }

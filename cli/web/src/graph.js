@@ -12,12 +12,12 @@ function drawGraph({ nodes, edges, remarks }) {
     fill("graph", []);
     return;
   }
-  const radius = Math.max(95, nodes.length * 20);
+  const radius = nodes.length > 1 ? Math.max(95, nodes.length * 20) : 0;
   const places = nodes.map((_, at) => {
     const angle = Math.PI + (2 * Math.PI * at) / nodes.length;
     return { x: radius * Math.cos(angle), y: radius * Math.sin(angle) };
   });
-  const halfWidth = radius + 2 * NODE_RADIUS;
+  const halfWidth = Math.max(radius, 95) + 2 * NODE_RADIUS;
   const halfHeight = nodes.length > 2 ? radius + NODE_RADIUS + 12 : 56;
   const picture = svg(
     "svg",
@@ -73,7 +73,10 @@ function drawEdge({ kind, marked }, from, to) {
     "g",
     { class: marked ? "edge cycle" : "edge" },
     svg("path", { d: `M${start.x} ${start.y}Q${bend.x} ${bend.y} ${end.x} ${end.y}` }),
-    svg("polygon", { points: "-1,-6 10,0 -1,6", transform: `translate(${end.x} ${end.y}) rotate(${angle})` }),
+    svg("polygon", {
+      points: "-1,-6 10,0 -1,6",
+      transform: `translate(${end.x} ${end.y}) rotate(${angle})`,
+    }),
     svg("text", middle, kind),
   );
 }

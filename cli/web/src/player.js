@@ -19,13 +19,17 @@ function drawLine({ tone, text }) {
 function openExhibit(index) {
   const exhibit = exhibits[index];
   story = exhibit.story;
-  for (const opener of openers) opener.ariaPressed = String(opener.dataset.exhibit === String(index));
+  for (const opener of openers)
+    opener.ariaPressed = String(opener.dataset.exhibit === String(index));
   byId("exhibit").hidden = false;
   byId("exhibit-title").textContent = exhibit.title;
   byId("replay").textContent = exhibit.replay;
-  byId("exhibit-preface").replaceChildren(...exhibit.preface.map((text) => html("p", "preface", text)));
+  byId("exhibit-preface").replaceChildren(
+    ...exhibit.preface.map((text) => html("p", "preface", text)),
+  );
   byId("ending").replaceChildren(...story.ending.map(drawLine));
   drawLanes(story);
+  fitLanes();
   drawGraph(exhibit.graph);
   show(0);
 }
@@ -36,15 +40,32 @@ function drawLanes({ clients, beats }) {
   const rows = beats.map((beat, at) => {
     const lanes = clients.map(() => html("td", ""));
     const sql = html("code", beat.resumed ? "resumed" : "", beat.sql);
-    lanes[beat.client].append(html("div", `beat ${hue(beat.client)}`, sql, ...beat.results.map(drawLine)));
+    const box = html("div", `beat ${hue(beat.client)}`, badge(clients, beat.client), sql);
+    box.append(...beat.results.map(drawLine));
+    box.style.setProperty("--across", String(beat.client / Math.max(1, clients.length - 1)));
+    lanes[beat.client].append(box);
     const row = html("tr", "", html("th", "", String(beat.step ?? "")), ...lanes);
     row.addEventListener("click", () => show(at));
     return row;
   });
   const lanes = byId("lanes");
-  lanes.style.setProperty("--lanes", String(clients.length));
-  lanes.replaceChildren(html("thead", "", html("tr", "", html("th", "", "#"), ...names)), html("tbody", "", ...rows));
+
+  lanes.replaceChildren(
+    html("thead", "", html("tr", "", html("th", "", "#"), ...names)),
+    html("tbody", "", ...rows),
+  );
 }
+
+// Lanes that would be too narrow to read overlap instead.
+function fitLanes() {
+  const lanes = byId("lanes");
+  const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
+  lanes.classList.toggle(
+    "overlapping",
+    lanes.clientWidth < 13 * rem * (story?.clients.length ?? 0),
+  );
+}
+addEventListener("resize", fitLanes);
 
 /** @param {number} wanted */
 function show(wanted) {
@@ -58,7 +79,7 @@ function show(wanted) {
   const beat = beats[position];
   const what = html("p", "what", badge(clients, beat.client), " ", html("code", "", beat.sql));
   what.append(...beat.results.map(({ tone, text }) => html("span", tone, ` ${text}`)));
-  byId("now").replaceChildren(what, ...beat.notes.map(drawLine));
+  byId("now").replaceChildren(what, ...beat.notes.map((note) => html("p", "", note)));
   byId("position").textContent = `${position + 1} of ${beats.length}`;
   for (const id of ["first", "back"]) byId(id).ariaDisabled = String(position === 0);
   for (const id of ["next", "last"]) byId(id).ariaDisabled = String(position === beats.length - 1);
@@ -94,6 +115,8 @@ if (exhibits.length && !inMatrix) openExhibit(0);
 
 byId("theme").addEventListener("click", () => {
   const { style } = document.documentElement;
-  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const dark = style.colorScheme
+    ? style.colorScheme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   style.colorScheme = dark ? "light" : "dark";
 });

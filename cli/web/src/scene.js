@@ -7,18 +7,24 @@
  * @param {string[]} clients
  */
 function drawScene(scene, clients) {
-  if (!scene) {
-    for (const id of ["versions", "locks", "waits"]) fill(id, []);
-    return;
-  }
-  fill("versions", scene.tables.map((table) => drawVersions(table, clients)));
-  const lines = scene.lines.map((line) => drawNumberLine(line, clients));
-  const locks = scene.locks.map((lock) => drawLock(lock, clients));
-  fill("locks", [...lines, locks.length ? html("ul", "locks", ...locks) : html("p", "quiet", "None.")]);
-  const waits = scene.waits.map(([waiter, holder]) =>
-    html("p", "", badge(clients, waiter), " waits for ", badge(clients, holder)),
-  );
-  fill("waits", waits.length ? waits : [html("p", "quiet", "Nobody waits.")]);
+  fill("versions", scene?.tables.map((table) => drawVersions(table, clients)) ?? []);
+  fill("locks", scene ? drawLocks(scene, clients) : []);
+}
+
+/**
+ * @param {Scene} scene
+ * @param {string[]} clients
+ */
+function drawLocks({ lines, locks, locks_left_out: more, waits }, clients) {
+  if (!locks.length) return [html("p", "quiet", "Nobody holds a lock.")];
+  return [
+    ...waits.map(([waiter, holder]) =>
+      html("p", "waiting", badge(clients, waiter), " waits for ", badge(clients, holder)),
+    ),
+    ...lines.map((line) => drawNumberLine(line, clients)),
+    html("ul", "locks", ...locks.map((lock) => drawLock(lock, clients))),
+    html("p", "quiet", more ? `and ${more} more` : ""),
+  ];
 }
 
 /**
@@ -29,7 +35,8 @@ function drawVersions(table, clients) {
   const chains = table.rows.map((versions) =>
     html("ol", "chain", ...versions.map((version) => drawVersion(version, clients))),
   );
-  if (table.left_out) chains.push(html("p", "quiet", `and ${table.left_out} rows that nobody wrote`));
+  if (table.left_out)
+    chains.push(html("p", "quiet", `and ${table.left_out} rows that nobody wrote`));
   if (!chains.length) chains.push(html("p", "quiet", "No rows."));
   return html("div", "", html("h4", "", table.title), ...chains);
 }
@@ -80,5 +87,12 @@ function drawNumberLine(line, clients) {
  */
 function drawLock({ client, lock, granted, source }, clients) {
   const verb = granted ? " holds " : html("b", "wait", " waits for ");
-  return html("li", "", badge(clients, client), verb, lock, html("small", "", source ? ` from ${source}` : ""));
+  return html(
+    "li",
+    "",
+    badge(clients, client),
+    verb,
+    lock,
+    html("small", "", source ? ` from ${source}` : ""),
+  );
 }

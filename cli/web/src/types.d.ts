@@ -27,7 +27,7 @@ interface Beat {
   sql: string;
   resumed: boolean;
   results: Line[];
-  notes: Line[];
+  notes: string[];
   /** Absent where nothing changed, and in a run that was recorded on a server. */
   scene?: Scene;
 }
@@ -36,6 +36,7 @@ interface Scene {
   tables: TableVersions[];
   lines: NumberLine[];
   locks: HeldLock[];
+  locks_left_out: number;
   waits: [number, number][];
 }
 
