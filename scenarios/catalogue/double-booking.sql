@@ -1,7 +1,7 @@
 # Double booking: two guests each find the room free for overlapping nights.
 #
 # FOR UPDATE locks the rows that it finds, and here it finds none. Only InnoDB, from
-# repeatable-read up, also locks the gaps, and turns the double booking into a deadlock.
+# repeatable-read up, keeps a lock on all that it scanned, gaps too, so the second guest waits.
 -- about: violation no_overlap
 CREATE TABLE bookings (id int PRIMARY KEY, room int NOT NULL, arrives int NOT NULL, leaves int NOT NULL);
 INSERT INTO bookings VALUES (1, 7, 1, 3);

@@ -2,7 +2,7 @@
 #
 # Ids are drawn when a row is inserted, and rows appear when they commit. The relay can see event 2
 # while event 1 is uncommitted, and it never looks below 2 again. Sequences are outside
-# transactions, so on PostgreSQL not even serializable helps.
+# transactions, so no isolation level helps.
 -- about: violation no_event_skipped
 CREATE TABLE outbox (id serial PRIMARY KEY, event varchar(10) NOT NULL);
 ---

@@ -88,9 +88,9 @@ enum Phase {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Trouble {
     None,
-    /// An error that the client went on from by its own choice, or a retry.
+    /// Any other error, or a retry.
     Survived,
-    /// An error that the scenario says nothing about, in an implicit transaction.
+    /// The server rolled back an implicit transaction, and the scenario says nothing of what then.
     Unanswered,
 }
 
@@ -238,7 +238,10 @@ impl<V: Variable> ClientState<V> {
             // The server has ended the transaction, so there is nothing to roll back.
             (role, false) if lost || role.ends_transaction() => self.abandon(script, retryable),
             _ if self.phase == Phase::Open => self.phase = Phase::Failed { retryable },
-            _ => (self.trouble, self.position) = (Trouble::Unanswered, self.position + 1),
+            _ if retryable => {
+                (self.trouble, self.position) = (Trouble::Unanswered, self.position + 1)
+            }
+            _ => self.position += 1,
         }
     }
 
@@ -291,8 +294,11 @@ impl<V: Variable> ClientState<V> {
     }
 
     fn enter_transaction(&mut self, step: &Step) {
+        if (self.phase, step.role) == (Phase::Implicit, Role::Begin) {
+            self.leave_transaction();
+        }
         self.phase = match (self.phase, step.role) {
-            (Phase::Idle | Phase::Implicit, Role::Begin) => Phase::Open,
+            (Phase::Idle, Role::Begin) => Phase::Open,
             (Phase::Idle, Role::Read | Role::Write) if !self.autocommit => Phase::Implicit,
             _ => return,
         };

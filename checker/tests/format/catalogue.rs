@@ -7,11 +7,17 @@ use crate::{built_in, explore, written};
 /// Checks, at every engine and level, whether each scenario can show what it is about.
 #[track_caller]
 fn assert_possible(names: &[&str], about: &str, expected: fn(Target) -> bool) {
-    for (name, target) in names.iter().flat_map(|name| Target::all().map(move |target| (name, target))) {
+    for (name, target) in
+        names.iter().flat_map(|name| Target::all().map(move |target| (name, target)))
+    {
         let scripts = built_in(name, target.server);
         let symptom = scripts[0].header.about.as_ref().unwrap();
         assert_eq!(symptom.to_string(), about);
-        assert_eq!(explore(&scripts, target).witness(symptom).is_some(), expected(target), "{name} on {target}");
+        assert_eq!(
+            explore(&scripts, target).witness(symptom).is_some(),
+            expected(target),
+            "{name} on {target}"
+        );
     }
 }
 
@@ -51,14 +57,20 @@ fn mysql_alone_writes_past_its_snapshot_at_repeatable_read() {
 #[test]
 fn only_serializable_prevents_write_skew() {
     let below_serializable = |target: Target| target.level < Serializable;
-    assert_possible(&["g2-item", "doctors-on-call", "read-only-anomaly"], "G2-item", below_serializable);
+    assert_possible(
+        &["g2-item", "doctors-on-call", "read-only-anomaly"],
+        "G2-item",
+        below_serializable,
+    );
     assert_possible(&["g2"], "G2", below_serializable);
     assert_possible(&["get-or-create"], "violation one_user", below_serializable);
 }
 
 #[test]
-fn gap_locks_trade_a_double_booking_for_a_deadlock() {
-    assert_possible(&["double-booking"], "violation no_overlap", |target| target.level < Serializable && !locks_gaps(target));
+fn gap_locks_prevent_a_double_booking_and_can_deadlock() {
+    assert_possible(&["double-booking"], "violation no_overlap", |target| {
+        target.level < Serializable && !locks_gaps(target)
+    });
     assert_possible(&["gap-lock-deadlock"], "deadlock", locks_gaps);
 }
 
@@ -74,8 +86,8 @@ fn skip_locked_runs_no_job_twice() {
 }
 
 #[test]
-fn a_cursor_skips_an_event_unless_it_reads_dirty() {
-    assert_possible(&["outbox-cursor"], "violation no_event_skipped", |target| !reads_dirty(target));
+fn no_level_keeps_a_cursor_from_skipping_an_event() {
+    assert_possible(&["outbox-cursor"], "violation no_event_skipped", |_| true);
 }
 
 #[test]

@@ -5,9 +5,11 @@ mod assertions;
 mod catalogue;
 mod spec;
 
+use std::time::Duration;
+
 use simdb_checker::anomaly::Edges;
 use simdb_checker::schedule::{self, Run, Simulation};
-use simdb_checker::search::{self, Options, Report};
+use simdb_checker::search::{self, Limits, Options, Report};
 use simdb_models::script::Script;
 use simdb_models::target::{Server, Target};
 use simdb_scenarios::file;
@@ -20,8 +22,10 @@ fn written(text: &str, server: Server) -> Vec<Script> {
     file::parse("test.sql", text, server).unwrap()
 }
 
+/// No limit on time, so that a busy machine gives the same result.
 fn options() -> Options {
-    Options { threads: 1, other_paths: false, ..Options::default() }
+    let limits = Limits { time: Duration::from_secs(86_400), ..Limits::default() };
+    Options { threads: 1, other_paths: false, limits, ..Options::default() }
 }
 
 fn explore_with(scripts: &[Script], target: Target, options: &Options) -> Report {

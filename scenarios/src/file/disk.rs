@@ -1,9 +1,10 @@
 //! Finding and reading files.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use simdb_models::diagnostic::{Diagnostic, SourceFile};
 use simdb_models::target::Server;
@@ -18,7 +19,20 @@ pub(super) fn for_server(path: &Path, server: Server) -> PathBuf {
     overrides.find(|path| path.is_file()).unwrap_or_else(|| path.to_owned())
 }
 
+/// A pipe gives its text only once, and a command may load one scenario for several servers.
 pub(crate) fn read(path: &Path) -> Result<Arc<SourceFile>, Diagnostic> {
+    static PIPES: Mutex<BTreeMap<PathBuf, Arc<SourceFile>>> = Mutex::new(BTreeMap::new());
+    if path.is_file() {
+        return read_once(path);
+    }
+    let mut pipes = PIPES.lock().unwrap_or_else(PoisonError::into_inner);
+    Ok(match pipes.entry(path.to_owned()) {
+        Entry::Occupied(known) => known.get().clone(),
+        Entry::Vacant(new) => new.insert(read_once(path)?).clone(),
+    })
+}
+
+fn read_once(path: &Path) -> Result<Arc<SourceFile>, Diagnostic> {
     let name = path.display().to_string();
     let mut bytes = Vec::new();
     File::open(path)

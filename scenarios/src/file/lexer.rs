@@ -190,6 +190,13 @@ impl Lexer<'_> {
                 Ok((Kind::Variable, field.map_or(end, |length| end + 1 + length)))
             }
             _ if is_word_char(first) || first == '$' => Ok((Kind::Word, self.word_end(rest))),
+            _ if first.is_control() && !in_comment => {
+                let message = format!("the control character {first:?} stands outside quotes");
+                Err(Diagnostic::at(&self.span.slice(start..start + first.len_utf8()), message)
+                    .with_help(
+                        "save the file as plain UTF-8 text, without a terminal's colour codes",
+                    ))
+            }
             _ => Ok((Kind::Symbol, first.len_utf8())),
         }
     }
@@ -199,7 +206,7 @@ impl Lexer<'_> {
         let Some(after) = rest.strip_prefix("--") else { return false };
         self.server.is_postgres()
             || !self.in_statement
-            || after.trim_start_matches('-').chars().next().is_none_or(char::is_whitespace)
+            || after.chars().next().is_none_or(char::is_whitespace)
     }
 
     /// A name may hold `$` and a number `.`, and either ends at a delimiter such as `$$`.

@@ -3,7 +3,7 @@
 use simdb_models::diagnostic::{Diagnostic, Span};
 pub(crate) use simdb_models::script::MAX_CLIENTS;
 
-/// Of a file with all that it includes, and of one statement once its parameters are written in.
+/// Of a file with all that it includes, and of its steps once they are expanded.
 pub(crate) const MAX_BYTES: usize = 16 << 20;
 pub(crate) const MAX_SETUP_STATEMENTS: usize = 50_000;
 pub(crate) const MAX_INCLUDES: usize = 1_000;

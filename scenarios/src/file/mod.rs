@@ -40,7 +40,8 @@ use template::Actor;
 use crate::{catalogue, spec};
 
 /// Reads the scenario at a path, or the built-in of that name: one script for each choice of
-/// parameter values, and so at least one. A `.spec` file is read as isolationtester's.
+/// parameter values, and so at least one. A `.spec` file is read as isolationtester's, and its
+/// scripts may differ in their clients and steps.
 pub fn load(scenario: &str, server: Server) -> Result<Vec<Script>, Diagnostic> {
     let path = disk::for_server(Path::new(scenario), server);
     if !is_file(&path) {
@@ -108,8 +109,9 @@ fn scripts(source: Source, path: Option<&Path>) -> Result<Vec<Script>, Diagnosti
         let invariants = queries.iter().map(|query| query.build(source, actors, &clients));
         let invariants: Vec<_> = invariants.collect::<Result<_, _>>()?;
         header::check_invariant_names(file, &header, &invariants)?;
-        let sql = setup.iter().chain(steps.iter().map(|step| &step.sql));
-        bytes += sql.map(|sql| sql.text.len() + size_of::<Step>()).sum::<usize>();
+        let sizes =
+            setup.iter().map(|sql| sql.text.len()).chain(steps.iter().map(steps::sql_bytes));
+        bytes += sizes.map(|text| text + size_of::<Step>()).sum::<usize>();
         if bytes > MAX_EXPANDED_BYTES {
             return Err(past_limit(
                 &steps[0].sql.span,

@@ -20,13 +20,6 @@ pub(super) fn read(
     tokens: &[Token],
     path: Option<&Path>,
 ) -> Result<Vec<Sql>, Diagnostic> {
-    if let Some(label) =
-        tokens.iter().find(|token| token.kind == Kind::Label && !is_block_label(token, tokens))
-    {
-        return Err(source.error(&[*label], "a step stands in the setup").with_help(
-            "the sections are setup, steps and invariants; with no setup, start the file with `---`",
-        ));
-    }
     let mut setup = Setup { statements: Vec::new(), bytes: source.file.text.len(), includes: 0 };
     if tokens.iter().any(|token| token.kind == Kind::Delimiter) {
         split(tokens).try_for_each(|piece| setup.add(source, piece, path, 0))?;
@@ -37,17 +30,13 @@ pub(super) fn read(
     Ok(setup.statements)
 }
 
-/// MySQL's routines label their blocks as steps are labelled, and a step's BEGIN has no body.
-fn is_block_label(label: &Token, tokens: &[Token]) -> bool {
-    let after = &tokens[tokens.partition_point(|token| token.start <= label.start)..];
-    let has_routine = label.start > tokens[0].start;
-    match after {
-        [first, second, ..] if first.is("begin") => {
-            has_routine && second.kind == Kind::Word && second.starts_line
-        }
-        [first, ..] => first.is_any(&["loop", "while", "repeat"]),
-        [] => false,
-    }
+/// Further into a statement, a label is that of a block in one of MySQL's routines.
+fn reject_step(source: Source, piece: &[Token]) -> Result<(), Diagnostic> {
+    let mut opening = piece.iter().take_while(|token| !token.is_code());
+    let Some(label) = opening.find(|token| token.kind == Kind::Label) else { return Ok(()) };
+    Err(source.error(&[*label], "a step stands in the setup").with_help(
+        "the sections are setup, steps and invariants; with no setup, start the file with `---`",
+    ))
 }
 
 struct Setup {
@@ -66,6 +55,7 @@ impl Setup {
         path: Option<&Path>,
         depth: usize,
     ) -> Result<(), Diagnostic> {
+        reject_step(source, piece)?;
         if let Some(code) = trim(piece) {
             if self.statements.len() == MAX_SETUP_STATEMENTS {
                 return Err(past_limit(

@@ -7,7 +7,7 @@ use simdb_models::script::{Capture, Client, ResultPart, Retry, Role, Sql, Step, 
 
 use super::directive::{Directive, Order};
 use super::lexer::Token;
-use super::limits::{MAX_STEPS, MAX_VARIABLES, past_limit};
+use super::limits::{MAX_BYTES, MAX_STEPS, MAX_VARIABLES, past_limit};
 use super::outline::{Draft, Guard};
 use super::statement::{Meaning, Source};
 use super::template::Actor;
@@ -23,7 +23,7 @@ pub(super) fn build(
         .zip(0..)
         .map(|(actor, id)| Builder::new(source, actor, ClientId(id)))
         .collect();
-    let mut steps = Vec::new();
+    let (mut steps, mut bytes) = (Vec::new(), 0);
     for draft in drafts {
         for builder in
             builders.iter_mut().filter(|builder| builder.actor.template == draft.template)
@@ -32,10 +32,19 @@ pub(super) fn build(
                 return Err(past_limit(&source.span(draft.code), MAX_STEPS, "steps"));
             }
             builder.client.steps.push(StepId(steps.len() as u16));
-            steps.push(builder.step(draft)?);
+            let step = builder.step(draft)?;
+            bytes += sql_bytes(&step);
+            if bytes > MAX_BYTES {
+                return Err(past_limit(&step.sql.span, MAX_BYTES >> 20, "MiB of expanded steps"));
+            }
+            steps.push(step);
         }
     }
     Ok((builders.into_iter().map(|builder| builder.client).collect(), steps))
+}
+
+pub(super) fn sql_bytes(step: &Step) -> usize {
+    step.sql.text.len() + step.condition.as_ref().map_or(0, |condition| condition.text.len())
 }
 
 pub(super) fn find_variable(client: &Client, name: &str) -> Option<VariableId> {

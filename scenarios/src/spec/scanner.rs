@@ -29,7 +29,8 @@ pub(super) fn scan(file: &Arc<SourceFile>) -> Result<Vec<(Word, Span)>, Diagnost
             at += rest.find('\n').unwrap_or(rest.len());
             continue;
         }
-        let (word, length) = word(rest).map_err(|message| Diagnostic::at(&from_here.slice(0..1), message))?;
+        let (word, length) =
+            word(rest).map_err(|message| Diagnostic::at(&from_here.slice(0..1), message))?;
         let mut span = from_here.slice(0..length);
         if word == Word::Sql {
             let sql = rest[1..length - 1].trim_start_matches(BLANKS);
@@ -54,14 +55,20 @@ fn word(text: &str) -> Result<(Word, usize), String> {
         Some('"') => quoted_name(text).ok_or("this name has no closing quote on its line".into()),
         Some('0'..='9') => {
             let length = length_of(|c| c.is_ascii_digit());
-            Ok((Word::Number(text[..length].parse().map_err(|_| "this number is too large")?), length))
+            Ok((
+                Word::Number(text[..length].parse().map_err(|_| "this number is too large")?),
+                length,
+            ))
         }
         Some(first) if first.is_alphabetic() || first == '_' => {
             let name = &text[..length_of(|c| c.is_alphanumeric() || c == '_' || c == '$')];
             let keyword = KEYWORDS.into_iter().find(|keyword| *keyword == name);
             Ok((keyword.map_or_else(|| Word::Name(name.into()), Word::Fixed), name.len()))
         }
-        Some(other) => Ok((Word::Fixed(symbol.ok_or(format!("`{other}` cannot stand outside a block of SQL"))?), 1)),
+        Some(other) => Ok((
+            Word::Fixed(symbol.ok_or(format!("{other:?} cannot stand outside a block of SQL"))?),
+            1,
+        )),
     }
 }
 

@@ -9,6 +9,7 @@ const SCENARIOS: &[(&str, usize, &str)] = &[
     ("t: BEGIN;\n---\nSELECT 1 -- invariant i", 1, "a step stands in the setup"),
     ("---\nt: BEGIN\n---\n---", 4, "fourth section"),
     ("t: SELECT 'a\nt: COMMIT", 1, "quote never ends"),
+    ("\x1b[1mt: BEGIN", 1, "colour codes"),
     ("t: BEGIN;\nCOMMIT;", 2, "this is a second"),
     ("t: BEGIN\nT: COMMIT", 2, "only in letter case"),
     ("t: SELECT 1 -- inot n", 1, "did you mean `into`?"),
