@@ -1,0 +1,156 @@
+//! What a recording holds: waits, variables, retries and faults.
+
+use simdb_models::target::{Level, Server};
+use simdb_recorder::Error;
+
+use crate::servers::{Live, assert_deadlock, cells, on_each_server, results};
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_deadlock_has_the_same_victim_every_time() {
+    on_each_server(|live| {
+        let mut recorder = live.recorder();
+        assert_eq!(recorder.server().engine, live.server);
+        assert_eq!(recorder.server().notes, [""; 0]);
+        (0..20).for_each(|_| assert_deadlock(live, &mut recorder));
+    });
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_slow_statement_is_not_taken_to_wait() {
+    on_each_server(|live| {
+        let sleep = live.either("pg_sleep", "sleep");
+        let trace = live.record(&format!("a: SELECT {sleep}(0.5)\nb: SELECT 1")).unwrap();
+        assert_eq!(trace.steps[0].waited_until, None);
+    });
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn stuck_statements_commit_nothing() {
+    on_each_server(|live| {
+        let trace = live
+            .record(
+                "
+            CREATE TABLE t (id int PRIMARY KEY, v int);
+            INSERT INTO t VALUES (1, 0), (2, 0);
+            ---
+            a: BEGIN
+            b: BEGIN
+            a: UPDATE t SET v = 1 WHERE id = 1
+            b: UPDATE t SET v = 2 WHERE id = 2
+            c: UPDATE t SET v = 3 WHERE id = 2
+            b: UPDATE t SET v = 2 WHERE id = 1
+            b: COMMIT",
+            )
+            .unwrap();
+        assert_eq!(results(&trace)[4..], ["stuck", "stuck", "notrun"]);
+        assert_eq!(cells(&trace.tables["t"]), "1 0 2 0");
+    });
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn variables_keep_their_type_and_stay_values() {
+    on_each_server(|live| {
+        let hostile = live.either(r"'\''; DROP TABLE t; --'", r"'\\''; DROP TABLE t; --'");
+        let trace = live.record(&format!("
+            CREATE TABLE t (id int, digits varchar(9), note varchar(40), day date, price decimal(5, 2));
+            INSERT INTO t VALUES (-1, '007', {hostile}, '2024-02-29', 1.50);
+            ---
+            a: SELECT * FROM t -- into id, digits, note, day, price
+            a: SELECT 1-:id, :digits, :note, extract(month FROM :day), :price * 2
+            a: SELECT id FROM t WHERE id > 0 -- into all none
+            a: SELECT id FROM t -- into all some
+            a: SELECT count(*) FROM t WHERE id NOT IN (:none) AND id IN (:some) -- into n
+            a: SELECT id FROM t WHERE id IN (:none) LIMIT :n -- into id
+            a: SELECT 1 -- if :id IS NOT NULL")).unwrap();
+        let results = results(&trace);
+        assert_eq!(results[1], r"2 007 \'; DROP TABLE t; -- 2 3.00");
+        assert_eq!(results[4..], ["1", "", "skipped"]);
+    });
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_lost_reply_commits_and_a_lost_request_does_not() {
+    on_each_server(|live| {
+        let mut recorder = live.recorder();
+        for (fault, total) in [("lost-reply", "2"), ("lost-request", "1"), ("error", "1")] {
+            let script = live.script(&format!(
+                "
+                CREATE TABLE t (v int);
+                INSERT INTO t VALUES (0);
+                ---
+                a: BEGIN -- retry 2
+                a: UPDATE t SET v = v + 1
+                a: COMMIT -- fault {fault}"
+            ));
+            let trace = recorder.record(&script, Level::ReadCommitted, &[]).unwrap();
+            assert_eq!(trace.order, [1, 2, 3, 1, 2, 3]);
+            assert_eq!(
+                (trace.steps[2].attempt, cells(&trace.tables["t"]).as_str()),
+                (Some(2), total)
+            );
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn only_a_blind_retry_places_the_order_twice() {
+    on_each_server(|live| {
+        let mut recorder = live.recorder();
+        let duplicate = Some(live.either("23505", "1062"));
+        for (name, stock, orders, error) in [
+            ("lost-commit", "1 8", 2, None),
+            ("lost-commit-idempotent", "1 9", 1, None),
+            ("lost-commit-unique", "1 9", 1, duplicate),
+        ] {
+            let trace =
+                recorder.record(&live.built_in(name), live.server.default_level(), &[]).unwrap();
+            assert_eq!(
+                (cells(&trace.tables["stock"]).as_str(), trace.tables["orders"].len()),
+                (stock, orders)
+            );
+            assert_eq!(trace.steps.iter().find_map(|step| step.error.as_deref()), error);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_crash_is_for_the_models_only() {
+    let refusal =
+        Live::take(Server::Postgres).record("a: BEGIN\na: COMMIT -- fault crash").unwrap_err();
+    assert!(matches!(refusal, Error::Input(why) if why.message.contains("never kills")));
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn triggers_and_schema_changes_are_recorded_though_not_modelled() {
+    on_each_server(|live| {
+        let trigger = live.either(
+            "CREATE FUNCTION twice() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.v := NEW.v * 2; RETURN NEW; END $$;
+             CREATE TRIGGER twice BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION twice();",
+            "CREATE TRIGGER twice BEFORE INSERT ON t FOR EACH ROW SET NEW.v = NEW.v * 2;",
+        );
+        let trace = live
+            .record(&format!(
+                "
+            CREATE TABLE t (v int);
+            {trigger}
+            ---
+            a: BEGIN
+            a: INSERT INTO t VALUES (21)
+            b: ALTER TABLE t ADD w int
+            a: COMMIT"
+            ))
+            .unwrap();
+        assert_eq!(
+            (trace.steps[2].waited_until, cells(&trace.tables["t"]).as_str()),
+            (Some(4), "42 NULL")
+        );
+    });
+}

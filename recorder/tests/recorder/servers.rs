@@ -1,0 +1,127 @@
+//! The servers of `scripts/servers`, and a way to look at them that does not pass the recorder.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use mysql::prelude::Queryable;
+use postgres::{NoTls, SimpleQueryMessage};
+use simdb_models::script::Script;
+use simdb_models::target::{Level, Server};
+use simdb_models::trace::Trace;
+use simdb_recorder::{Error, Options, Recorder};
+use url::Url;
+
+/// Tests take turns on a server, so that any scratch schema there is the running test's.
+static TURNS: [Mutex<()>; 3] = [const { Mutex::new(()) }; 3];
+
+pub struct Live {
+    pub server: Server,
+    pub url: Url,
+    _turn: MutexGuard<'static, ()>,
+}
+
+pub fn variable(name: &str) -> String {
+    std::env::var(name)
+        .unwrap_or_else(|_| panic!("{name} is not set: run this under `scripts/servers with`"))
+}
+
+/// Runs `test` on each server, and checks that it leaves no scratch schema.
+pub fn on_each_server(test: impl Fn(&Live)) {
+    for server in Server::ALL {
+        let live = Live::take(server);
+        let before = live.scratch_schemas();
+        println!("on {server}");
+        test(&live);
+        assert_eq!(live.scratch_schemas(), before);
+    }
+}
+
+impl Live {
+    pub fn take(server: Server) -> Live {
+        let url = variable(&format!("SIMDB_{}_URL", server.name().to_uppercase()));
+        let _turn = TURNS[server as usize].lock().unwrap_or_else(PoisonError::into_inner);
+        Live { server, url: url.parse().unwrap(), _turn }
+    }
+
+    /// The first for PostgreSQL, the second for the others.
+    pub fn either<T>(&self, postgres: T, innodb: T) -> T {
+        if self.server.is_postgres() { postgres } else { innodb }
+    }
+
+    /// Runs SQL as the administrator, and gives the first column of its rows.
+    pub fn admin(&self, sql: &str) -> Vec<String> {
+        if self.server.is_postgres() {
+            let mut client = postgres::Client::connect(self.url.as_str(), NoTls).unwrap();
+            let cell = |message| match message {
+                SimpleQueryMessage::Row(row) => row.get(0).map(str::to_owned),
+                _ => None,
+            };
+            return client.simple_query(sql).unwrap().into_iter().filter_map(cell).collect();
+        }
+        let mut connection =
+            mysql::Conn::new(format!("{}?prefer_socket=false", self.url).as_str()).unwrap();
+        sql.split(';')
+            .flat_map(|statement| connection.query::<String, _>(statement).unwrap())
+            .collect()
+    }
+
+    pub fn scratch_schemas(&self) -> Vec<String> {
+        self.admin("SELECT schema_name FROM information_schema.schemata WHERE schema_name LIKE 'simdb%' ORDER BY 1")
+    }
+
+    pub fn recorder(&self) -> Recorder {
+        Recorder::connect(self.url.as_str(), Options::default()).unwrap()
+    }
+
+    pub fn script(&self, text: &str) -> Script {
+        simdb_scenarios::file::parse("test.sql", text, self.server).unwrap().remove(0)
+    }
+
+    pub fn built_in(&self, name: &str) -> Script {
+        simdb_scenarios::file::load(name, self.server).unwrap().remove(0)
+    }
+
+    pub fn record(&self, text: &str) -> Result<Trace, Error> {
+        self.recorder().record(&self.script(text), Level::ReadCommitted, &[])
+    }
+}
+
+/// A step's error code, or else its cells, or else its status.
+pub fn results(trace: &Trace) -> Vec<String> {
+    let result = |step: &simdb_models::trace::StepTrace| match (&step.error, &step.rows) {
+        (Some(code), _) => code.clone(),
+        (_, Some(rows)) => cells(rows),
+        _ => format!("{:?}", step.status).to_lowercase(),
+    };
+    trace.steps.iter().map(result).collect()
+}
+
+pub fn cells(rows: &[Vec<Option<String>>]) -> String {
+    rows.iter()
+        .flatten()
+        .map(|cell| cell.as_deref().unwrap_or("NULL"))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// Two clients lock two rows in opposite orders.
+pub const DEADLOCK: &str = "
+CREATE TABLE t (id int PRIMARY KEY, v int);
+INSERT INTO t VALUES (1, 0), (2, 0);
+---
+a: BEGIN
+b: BEGIN
+a: UPDATE t SET v = 1 WHERE id = 1
+b: UPDATE t SET v = 2 WHERE id = 2
+a: UPDATE t SET v = 1 WHERE id = 2
+b: UPDATE t SET v = 2 WHERE id = 1
+a: COMMIT
+b: COMMIT
+";
+
+/// The last to wait is the victim, on every server.
+pub fn assert_deadlock(live: &Live, recorder: &mut Recorder) {
+    let trace = recorder.record(&live.script(DEADLOCK), Level::ReadCommitted, &[]).unwrap();
+    assert_eq!(results(&trace)[4..], ["ok", live.either("40P01", "1213"), "ok", "skipped"]);
+    assert_eq!(trace.steps[4].waited_until, Some(6));
+    assert_eq!(cells(&trace.tables["t"]), "1 1 2 1");
+}

@@ -1,0 +1,81 @@
+//! The models against live servers.
+
+use simdb_models::target::{Level, Server};
+use simdb_recorder::verify::{Plan, Schedules, Verdict, verify};
+use simdb_scenarios::{catalogue, file};
+
+use crate::servers::{Live, on_each_server};
+
+#[test]
+#[ignore = "needs real servers"]
+fn the_catalogue_agrees_at_every_level() {
+    on_each_server(|live| {
+        let mut recorder = live.recorder();
+        for script in
+            catalogue::ENTRIES.iter().flat_map(|entry| file::load(entry.name, live.server).unwrap())
+        {
+            for level in Level::ALL {
+                let case = verify(&mut recorder, &script, level, Plan::default()).unwrap();
+                assert_eq!(case.verdict, Verdict::Agrees, "{case:?}");
+            }
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn all_orders_and_free_races_show_what_is_predicted() {
+    on_each_server(|live| {
+        let plan = Plan { schedules: Schedules::All, races: 20, seed: 1 };
+        let case =
+            verify(&mut live.recorder(), &live.built_in("p4"), Level::ReadCommitted, plan).unwrap();
+        assert_eq!(case.verdict, Verdict::Agrees, "{case:?}");
+        assert_eq!((case.predicted, case.seen), (vec!["G-single".into()], vec!["G-single".into()]));
+        assert!(case.schedules > 20 && case.races == 20);
+    });
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_server_that_behaves_otherwise_disagrees() {
+    let live = Live::take(Server::Mariadb);
+    live.admin("SET GLOBAL innodb_snapshot_isolation = OFF");
+    let mut recorder = live.recorder();
+    let case = verify(&mut recorder, &live.built_in("p4"), Level::RepeatableRead, Plan::default());
+    live.admin("SET GLOBAL innodb_snapshot_isolation = ON");
+    let case = case.unwrap();
+    assert_eq!(
+        (case.verdict, case.predicted, case.seen),
+        (Verdict::Disagrees, vec![], vec!["G-single".into()])
+    );
+    assert!(recorder.server().notes[0].contains("innodb_snapshot_isolation"));
+}
+
+/// By index the two transactions touch different rows; by scanning, each reads the other's.
+#[test]
+#[ignore = "needs real servers"]
+fn another_access_path_is_not_blamed_on_the_engine() {
+    let live = Live::take(Server::Postgres);
+    let script = live.script(
+        "
+        CREATE TABLE t (id int PRIMARY KEY, v int);
+        INSERT INTO t VALUES (1, 0), (2, 0);
+        ---
+        a: BEGIN
+        b: BEGIN
+        a: UPDATE t SET v = 1 WHERE id = 1
+        b: UPDATE t SET v = 1 WHERE id = 2
+        a: COMMIT
+        b: COMMIT",
+    );
+    live.admin("ALTER DATABASE postgres SET random_page_cost = 1000");
+    let mut recorder = live.recorder();
+    let case = verify(&mut recorder, &script, Level::Serializable, Plan::default());
+    live.admin("ALTER DATABASE postgres RESET random_page_cost");
+    let case = case.unwrap();
+    assert_eq!(case.verdict, Verdict::OtherPath, "{case:?}");
+    assert_eq!(
+        (case.paths[0].assumed.as_str(), case.paths[0].chosen.as_str()),
+        ("Index Scan on t_pkey", "Seq Scan")
+    );
+}
