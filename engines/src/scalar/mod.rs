@@ -52,7 +52,15 @@ pub fn call(rules: Rules, function: Function, arguments: &[Value], call: &Expr) 
         _ if arguments.iter().any(Value::is_null) => Ok(Value::Null),
         Function::Time(function) => time::call(rules, function, arguments, &call.ty),
         _ if !time::is_temporal(&arguments[0]) => {
-            number::call(rules, function, arguments, &call.ty)
+            match number::call(rules, function, arguments, &call.ty)? {
+                // MySQL's `/` drops the digits that it does not show.
+                Value::Decimal(quotient)
+                    if function == Function::Divide && rules.server == Server::Mysql =>
+                {
+                    Ok(Value::Decimal(quotient.rounded(quotient.scale())))
+                }
+                result => Ok(result),
+            }
         }
         _ => time::arithmetic(rules, function, arguments, &call.ty),
     }
@@ -65,6 +73,7 @@ fn choose(server: Server, function: Function, arguments: &[Value], call: &Expr) 
         Function::NullIf => arguments.first().filter(|first| order(first, &&arguments[1]).is_ne()),
         // PostgreSQL alone skips NULLs.
         _ if !server.is_postgres() && arguments.iter().any(Value::is_null) => None,
+        Function::Greatest if server == Server::Mysql => known.max_by(order),
         Function::Greatest => known.min_by(|left, right| order(right, left)),
         _ => known.min_by(order),
     };

@@ -29,6 +29,7 @@ pub(super) fn convert(rules: Rules, value: Value, to: &Type, kind: CastKind) -> 
                 return Ok(Value::text(text));
             };
             let name = format!("CHAR({})", limit.unwrap_or_default());
+            let rules = Rules { writing: rules.writing && server == Server::Mysql, ..rules };
             return truncated(rules, &name, &text, Value::text(&text[..end]));
         }
         Type::Bytes { limit: None, .. } => {

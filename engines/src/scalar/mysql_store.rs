@@ -132,7 +132,9 @@ fn number_from_text(text: &str, ty: &Type, server: Server) -> Option<Stored> {
     let (digits, rest) = numeric_prefix(text);
     let parsed = Decimal::parse(if digits.is_empty() { "0" } else { digits })?;
     let stored = number(&Value::Decimal(parsed), ty, server)?;
-    if stored.complaint.is_some() || rest.is_empty() && !digits.is_empty() {
+    // An integer column complains of the range first, and the others of the text.
+    let is_integer = matches!(ty, Type::Int { .. });
+    if is_integer && stored.complaint.is_some() || rest.is_empty() && !digits.is_empty() {
         return Some(stored);
     }
     let incorrect = |name| Complaint::Incorrect("1366", name, text.to_owned());
@@ -141,7 +143,7 @@ fn number_from_text(text: &str, ty: &Type, server: Server) -> Option<Stored> {
         Type::Decimal { .. } if digits.is_empty() || server == Server::Mysql => {
             incorrect("decimal")
         }
-        Type::Float { .. } if digits.is_empty() && server == Server::Mariadb => incorrect("double"),
+        Type::Float { .. } if digits.is_empty() || server == Server::Mysql => incorrect("double"),
         _ => Complaint::Truncated,
     };
     Some(adjusted(stored.value, complaint))
@@ -188,7 +190,9 @@ fn bit(value: &Value, width: u8) -> Option<Stored> {
 
 fn temporal(value: &Value, ty: &Type, server: Server) -> Option<Stored> {
     let end = if server == Server::Mysql { MYSQL_END } else { MARIADB_END };
-    match to_temporal(value, ty, server) {
+    // Unlike a cast, a DATE column rounds to the second before it drops the time.
+    let whole = if *ty == Type::Date { &Type::Timestamp { digits: 0, zoned: false } } else { ty };
+    match to_temporal(value, whole, server).and_then(|whole| to_temporal(&whole, ty, server)) {
         Err(BadTime::UnknownFormat) => return None,
         Ok(Value::Timestamp { at, zoned: true, .. })
             if at > end || at.duration_since(EPOCH).as_secs() < 1 => {}
@@ -203,6 +207,7 @@ fn temporal(value: &Value, ty: &Type, server: Server) -> Option<Stored> {
 fn member(value: &Value, labels: &EnumType) -> Option<Stored> {
     let found = match value.as_str().map(|text| text.trim_end_matches(' ')) {
         Some("0") => return None,
+        None if matches!(value, Value::Bit { .. }) => return None,
         Some(text) => labels.find(text).or_else(|| labels.member(text.parse().ok()?)),
         None => labels.member(value.as_integer()?.try_into().unwrap_or(0)),
     };

@@ -2,7 +2,8 @@
 //!
 //! A collation turns each character into a weight and compares the weights. Which characters are
 //! equal decides what a unique index rejects, and their order decides which gap a key falls into.
-//! Exact for ASCII and for accented Latin letters; other scripts sort by code point, after them.
+//! Exact for ASCII and for accented Latin letters; other letters follow those by code point, and
+//! other signs follow the signs of ASCII.
 
 use std::cmp::Ordering;
 
@@ -31,6 +32,8 @@ pub enum Alphabet {
     OldUnicode,
     /// The same from 9.0 on, as in the servers' defaults.
     Unicode,
+    /// PostgreSQL's `jsonb`, where 1.0 equals 1.
+    Json,
 }
 
 /// What sorts before the digits, in order.
@@ -61,6 +64,8 @@ impl Collation {
     pub fn compare(self, left: &str, right: &str) -> Ordering {
         if self == Collation::default() || left == right {
             left.cmp(right)
+        } else if self.alphabet == Alphabet::Json {
+            super::json::meaning(left).cmp(&super::json::meaning(right))
         } else if left.is_ascii() && right.is_ascii() {
             self.compare_letters(left.chars(), right.chars())
         } else {
@@ -87,10 +92,13 @@ impl Collation {
     fn letters(self, text: &str) -> String {
         let mut text = if self.ignores_case { text.to_lowercase() } else { text.to_owned() };
         if self.ignores_accents {
-            text = text.nfd().filter(|letter| !is_combining_mark(*letter)).collect();
+            // The Cyrillic short i is a letter of its own, and not an i with an accent.
+            let bare =
+                |part: &str| part.nfd().filter(|letter| !is_combining_mark(*letter)).collect();
+            text = text.split('й').map(bare).collect::<Vec<String>>().join("й");
         }
         let ligatures = match self.alphabet {
-            Alphabet::CodePoints => &[],
+            Alphabet::CodePoints | Alphabet::Json => &[],
             Alphabet::Capitals => &[('ß', "s")][..],
             Alphabet::OldUnicode => &LIGATURES[..OLD_LIGATURES],
             Alphabet::Unicode => &LIGATURES,
@@ -101,12 +109,14 @@ impl Collation {
     fn weight(self, letter: char) -> u32 {
         let small = if self.ignores_case { letter.to_ascii_lowercase() } else { letter };
         let signs = match self.alphabet {
-            Alphabet::CodePoints => return small.into(),
+            Alphabet::CodePoints | Alphabet::Json => return small.into(),
             Alphabet::Capitals => return letter.to_ascii_uppercase().into(),
             Alphabet::OldUnicode => OLD_UNICODE_SIGNS,
             Alphabet::Unicode => UNICODE_SIGNS,
         };
-        let sign = if small.is_ascii_alphanumeric() { None } else { signs.find(small) };
-        sign.map_or(signs.len() as u32 + u32::from(small), |position| position as u32)
+        match small.is_alphanumeric() {
+            true => 2 * u32::from(char::MAX) + u32::from(small),
+            false => signs.find(small).unwrap_or(signs.len() + small as usize) as u32,
+        }
     }
 }

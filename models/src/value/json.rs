@@ -34,6 +34,11 @@ pub fn mysql(text: &str) -> Result<Value, Failure> {
     })
 }
 
+/// Equal for JSON that differs only in how its numbers are written.
+pub(super) fn meaning(text: &str) -> Option<String> {
+    print(text, &|digits| Some(Decimal::parse(digits)?.exact().normalized().to_string()), MAX_DEPTH)
+}
+
 type PrintNumber<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 fn normalize(text: &str, number: PrintNumber) -> Result<Value, Failure> {

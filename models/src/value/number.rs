@@ -5,12 +5,12 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use bigdecimal::{BigDecimal, RoundingMode};
+use bigdecimal::{BigDecimal, FromPrimitive, RoundingMode};
 
 /// An exact number, and how many digits of its fraction are printed.
 ///
-/// The two differ on MySQL, whose division keeps digits that it does not show: `1 / 3` prints as
-/// 0.3333, and `1 / 3 * 3` as 1.0000.
+/// The two differ on MariaDB, whose division keeps digits that it does not show: `1 / 3` prints as
+/// 0.3333, and `1 / 3 * 3` as 1.0000. MySQL does so only in AVG.
 #[derive(Clone, Debug)]
 pub struct Decimal {
     exact: Arc<BigDecimal>,
@@ -113,12 +113,38 @@ impl Float {
         f64::from_bits(self.bits)
     }
 
-    /// The shortest digits that read back as this number. Source: PostgreSQL, `float8out`.
-    pub(super) fn postgres_text(self) -> String {
-        let (scientific, plain_below) = match self.single {
-            true => (format!("{:e}", self.get() as f32), 6),
-            false => (format!("{:e}", self.get()), 15),
+    /// The shortest digits that are nearer to this number than to its neighbours. Rust also takes
+    /// digits that lie halfway, and prints as 1e23 what PostgreSQL prints as 9.999999999999999e+22.
+    fn unambiguous_digits(self) -> String {
+        let (number, narrow) = (self.get(), self.get() as f32);
+        let (shortest, neighbours) = match self.single {
+            true => (format!("{narrow:e}"), [narrow.next_down(), narrow.next_up()].map(f64::from)),
+            false => (format!("{number:e}"), [number.next_down(), number.next_up()]),
         };
+        let halfway = |other: f64| {
+            Some((BigDecimal::from_f64(number)? + BigDecimal::from_f64(other)?).half())
+        };
+        let is_clear = |digits: &String| {
+            let value = digits.parse().ok();
+            neighbours.into_iter().all(|other| halfway(other) != value)
+        };
+        let longer = (shortest.find('e').unwrap_or(0).saturating_sub(3)..17)
+            .map(|places| format!("{number:.places$e}"));
+        let reads_back = |digits: &String| {
+            digits.parse().ok().and_then(|n| Float::new(n, if self.single { 32 } else { 64 }))
+                == Some(self)
+        };
+        [shortest.clone()]
+            .into_iter()
+            .chain(longer.filter(reads_back))
+            .find(is_clear)
+            .unwrap_or(shortest)
+    }
+
+    /// Source: PostgreSQL, `float8out`.
+    pub(super) fn postgres_text(self) -> String {
+        let (scientific, plain_below) =
+            (self.unambiguous_digits(), if self.single { 6 } else { 15 });
         match split_exponent(&scientific) {
             (_, exponent) if (-4..plain_below).contains(&exponent) => plain(&scientific),
             (digits, exponent) => format!("{digits}e{exponent:+03}"),

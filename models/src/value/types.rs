@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Collation, Value};
+use super::{Alphabet, Collation, Value};
 use crate::target::Server;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -105,6 +105,9 @@ impl Type {
         match self {
             Type::Text { collation, .. } => *collation,
             Type::Enum(labels) => labels.collation,
+            Type::Json { normalized: true } => {
+                Collation { alphabet: Alphabet::Json, ..Collation::default() }
+            }
             Type::Array(element) => element.collation(),
             _ => Collation::default(),
         }

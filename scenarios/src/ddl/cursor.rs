@@ -93,6 +93,12 @@ impl<'a> Cursor<'a> {
         self.clone().eat_any(phrases).is_some()
     }
 
+    /// Whether one of these phrases is still to come, outside brackets.
+    pub fn contains(mut self, phrases: &[&str]) -> bool {
+        self.until(phrases);
+        !self.is_empty()
+    }
+
     pub fn expect(&mut self, phrase: &str) -> Parsed {
         if self.eat(phrase) {
             Ok(())

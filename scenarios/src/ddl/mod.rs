@@ -147,10 +147,13 @@ impl Catalog {
 
     fn define(&mut self, verb: &str, mut cursor: Cursor) -> Parsed {
         let start = cursor;
-        // Such as OR REPLACE, UNIQUE, MATERIALIZED and MySQL's DEFINER.
-        let modifiers = cursor.until(&OBJECTS);
-        let has =
-            |words: &[&str]| modifiers.clone().until(words).tokens.len() < modifiers.tokens.len();
+        // Such as OR REPLACE and UNIQUE. After a `=` stands MySQL's DEFINER, which may be any word.
+        while !cursor.is_empty() && !cursor.sees(&OBJECTS) {
+            cursor.eat("=");
+            cursor.skip();
+        }
+        let modifiers = start.up_to(&cursor);
+        let has = |words: &[&str]| modifiers.contains(words);
         let Some(kind) = cursor.eat_any(&OBJECTS).filter(|_| !has(&["("])) else {
             return Err(start.expected("TABLE, INDEX or another kind of object"));
         };
@@ -173,7 +176,9 @@ impl Catalog {
             ("alter", "index") => self.alter_index(cursor),
             ("alter", "sequence") => self.sequences.alter(cursor, self.has_rows),
             ("alter", "type" | "domain") => self.alter_type(cursor),
-            ("alter", "database" | "role" | "user") if mentions_isolation(cursor) => {
+            ("alter", "database" | "role" | "user")
+                if cursor.contains(&["default_transaction_isolation"]) =>
+            {
                 Err(start.unmodelled("changing the default isolation level; use --isolation"))
             }
             ("drop", "index") => self.drop_index(cursor),
@@ -262,11 +267,6 @@ impl Catalog {
         // The tokens were printed, so their places are not those in the file.
         ty.map_err(|error| Diagnostic { span: Some(sql.span.clone()), ..error })
     }
-}
-
-fn mentions_isolation(mut cursor: Cursor) -> bool {
-    cursor.until(&["default_transaction_isolation"]);
-    !cursor.is_empty()
 }
 
 /// A name without MySQL's database or PostgreSQL's default schemas. Any other schema stays in it.

@@ -85,9 +85,7 @@ impl Catalog {
         let events = cursor.until(&[before_table]);
         cursor.expect(before_table)?;
         let table = cursor.object_name()?;
-        let fires_on = |(event, _): &(&str, Touch)| {
-            events.clone().until(&[event]).tokens.len() < events.tokens.len()
-        };
+        let fires_on = |(event, _): &(&str, Touch)| events.contains(&[event]);
         let touches: Vec<Touch> =
             EVENTS.into_iter().filter(fires_on).map(|(_, touch)| touch).collect();
         let refusal =

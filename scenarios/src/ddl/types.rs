@@ -183,22 +183,25 @@ impl Catalog {
             server => mysql_type(written, server),
         };
         let is_declared = self.types.contains_key(name) || USUAL_TYPES.contains(&name);
-        match (known, did_you_mean(name, USUAL_TYPES)) {
+        let odd_collation = written
+            .collation
+            .as_deref()
+            .filter(|name| collation(Some(name), self.server).is_none());
+        let may_be_misspelt = known.is_none()
+            && !is_declared
+            && name.len() > 4
+            && odd_collation.is_none()
+            && !written.is_odd;
+        match (known, may_be_misspelt.then(|| did_you_mean(name, USUAL_TYPES)).flatten()) {
             (Some(ty), _) if written.is_array => Ok(Type::Array(ty.into())),
             (Some(ty), _) => Ok(ty),
-            (None, Some(help))
-                if !is_declared
-                    && name.len() > 4
-                    && written.collation.is_none()
-                    && !written.is_odd =>
-            {
+            (None, Some(help)) => {
                 Err(Diagnostic::at(&written.span, format!("there is no type `{name}`"))
                     .with_help(help))
             }
             (None, _) => {
-                let collate =
-                    written.collation.iter().map(|collation| format!(" COLLATE {collation}"));
-                Ok(Type::Unmodelled(format!("{name}{}", String::from_iter(collate)).into()))
+                let collate = odd_collation.map(|collation| format!(" COLLATE {collation}"));
+                Ok(Type::Unmodelled(format!("{name}{}", collate.unwrap_or_default()).into()))
             }
         }
     }
@@ -213,8 +216,8 @@ impl Catalog {
             (_, "binary", []) => Ok(Type::BYTES),
             (
                 _,
-                "char" | "decimal" | "date" | "datetime" | "time" | "double" | "float" | "json"
-                | "uuid",
+                "char" | "decimal" | "date" | "datetime" | "timestamp" | "time" | "double"
+                | "float" | "json" | "uuid",
                 _,
             ) => self.column_type(written),
             (server, name, _) => Err(Diagnostic::at(

@@ -147,6 +147,7 @@ fn a_mistake_is_named() {
         (Postgres, "CREATE TABLE k (a int AUTO_INCREMENT);", "PostgreSQL has no AUTO_INCREMENT"),
         (Postgres, "CREATE TABLE k (a int UNIQUE NULLS NOT DISTINCT);", "NULLS NOT DISTINCT"),
         (Postgres, "CREATE TABLE k (a int); DO $$ BEGIN END $$;", "DO blocks"),
+        (Mysql, "CREATE TABLE k (a int); CREATE DEFINER=user@host TRIGGER g BEFORE INSERT ON k FOR EACH ROW SET @a = 1;", "the trigger `g`"),
         (Mysql, "CREATE TABLE k (a int AUTO_INCREMENT);", "no key starts with"),
         (Mysql, "CREATE TABLE p (id bigint PRIMARY KEY); CREATE TABLE k (a int REFERENCES p (id));", "types differ"),
         (Mysql, "CREATE TABLE k (a int); SET GLOBAL innodb_deadlock_detect = 0;", "server's settings"),

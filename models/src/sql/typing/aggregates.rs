@@ -51,14 +51,17 @@ fn result(call: &mut Call, function: AggregateFunction) -> Result<Type, Failure>
     let ty = match (function, &types[..]) {
         (Count, [] | [_]) => return Ok(Type::BIGINT),
         (Count, _) if !postgres => return Ok(Type::BIGINT),
+        (Sum | Avg, [Type::Bool | Type::Text { .. }])
+        | (Min | Max, [Type::Bool | Type::Uuid | Type::Json { .. }])
+            if postgres =>
+        {
+            return Err(call.does_not_exist());
+        }
         (Sum | Avg, [ty]) if postgres => {
             return postgres_sum(function, ty).ok_or_else(|| call.no_match());
         }
         (Sum | Avg, [_]) => return mysql_sum(call, function),
-        (Min | Max, [ty @ (Type::Bool | Type::Uuid | Type::Json { .. })]) if postgres => {
-            let message = format!("function {}({ty}) does not exist", call.name);
-            return Err(Failure::sql("42883", message));
-        }
+
         (Min | Max, [Type::Json { .. } | Type::Bit { .. }]) => return Err(call.no_match()),
         (Min | Max, [Type::Unknown]) => Type::text(call.server),
         // MySQL takes the least label, not the first.

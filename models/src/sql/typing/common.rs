@@ -1,6 +1,7 @@
 //! The common type of operands that are compared, or that stand in for one another.
 
 use super::convert::{convert, is_implicit, wrap};
+use super::operators::DIVISION_DIGITS;
 use super::{constant, modelled};
 use crate::error::Failure;
 use crate::sql::{CastKind, Expr, ExprKind};
@@ -64,9 +65,13 @@ fn common_type(operands: &[&mut Expr], server: Server) -> Result<Type, Failure> 
         if !server.is_postgres() {
             return mysql_common(&common, ty, server);
         }
-        postgres_common(&common, ty).ok_or_else(|| {
-            Failure::sql("42804", format!("types {common} and {ty} cannot be matched"))
-        })
+        match postgres_common(&common, ty) {
+            _ if category(&common) != category(ty) => {
+                Err(Failure::sql("42804", format!("types {common} and {ty} cannot be matched")))
+            }
+            Some(wider) => Ok(wider),
+            None => Err(Failure::sql("42846", format!("could not convert type {ty} to {common}"))),
+        }
     })?;
     match common {
         _ if server.is_postgres() => Ok(common.unlimited()),
@@ -77,11 +82,27 @@ fn common_type(operands: &[&mut Expr], server: Server) -> Result<Type, Failure> 
     }
 }
 
-/// Source: PostgreSQL, `select_common_type`.
+/// Source: PostgreSQL, `pg_type.typcategory`.
+fn category(ty: &Type) -> char {
+    match ty {
+        Type::Bool => 'B',
+        Type::Int { .. } | Type::Decimal { .. } | Type::Float { .. } => 'N',
+        Type::Text { .. } => 'S',
+        Type::Date | Type::Time { .. } | Type::Timestamp { .. } => 'D',
+        Type::Interval => 'T',
+        Type::Enum(_) => 'E',
+        Type::Array(_) => 'A',
+        _ => 'U',
+    }
+}
+
+/// The first type, unless only the second can hold both. Source: PostgreSQL, `select_common_type`.
 pub(super) fn postgres_common(one: &Type, other: &Type) -> Option<Type> {
     let (one, other) = (one.unlimited(), other.unlimited());
     match (&one, &other) {
-        (Type::Text { .. }, Type::Text { .. }) if one != other => {
+        (Type::Text { collation, .. }, Type::Text { .. })
+            if collation.ignores_case && one != other =>
+        {
             Some(Type::text(Server::Postgres))
         }
         _ if is_implicit(&other, &one, Server::Postgres) => Some(one),
@@ -95,8 +116,12 @@ fn mysql_common(one: &Type, other: &Type, server: Server) -> Result<Type, Failur
     let both = |test: fn(&Type) -> bool| test(one) && test(other);
     let either = |test: fn(&Type) -> bool| test(one) || test(other);
     Ok(if both(|ty| ty.is_number() || *ty == Type::Bool) {
+        let stays_single = |ty: &Type| match *ty {
+            Type::Int { bits, .. } => bits < 32 || bits == 64 && server == Server::Mysql,
+            _ => *ty == Type::Float { bits: 32 },
+        };
         if either(|ty| matches!(ty, Type::Float { .. })) {
-            Type::DOUBLE
+            Type::Float { bits: if stays_single(one) && stays_single(other) { 32 } else { 64 } }
         } else if either(|ty| matches!(ty, Type::Decimal { .. })) {
             Type::Decimal { precision: None, scale: Some(scale) }
         } else if both(|ty| matches!(ty, Type::Int { unsigned: true, .. })) {
@@ -171,6 +196,7 @@ fn postgres_comparable(operands: &mut [Expr]) -> Result<Collation, Failure> {
     let common = known.try_fold(first, |common, ty| {
         postgres_common(&common, ty).ok_or_else(|| missing(&common, ty))
     })?;
+    let common = if common.is_text() { compared_text(&types) } else { common };
     if matches!(common, Type::Json { normalized: false } | Type::Void) {
         return Err(missing(&common, &common));
     }
@@ -187,9 +213,20 @@ fn postgres_comparable(operands: &mut [Expr]) -> Result<Collation, Failure> {
     Ok(common.collation())
 }
 
+/// char(n) compares with varchar as char(n). Any other mixture compares as text.
+fn compared_text(types: &[Type]) -> Type {
+    let is_padded = |ty: &Type| matches!(ty, Type::Text { padded: true, .. });
+    let yields = |ty: &Type| {
+        matches!(ty, Type::Text { limit: Some(_), padded: false, .. })
+            && types.iter().any(is_padded)
+    };
+    let mut texts = types.iter().filter(|ty| ty.is_text() && !yields(ty)).map(Type::unlimited);
+    let first = texts.next().filter(|first| texts.all(|ty| ty == *first));
+    first.unwrap_or(Type::text(Server::Postgres))
+}
+
 /// Source: MySQL, `Arg_comparator::set_cmp_func`.
-fn mysql_comparable(operands: &mut [Expr], server: Server) -> Result<Collation, Failure> {
-    let types = compared_types(operands);
+fn mysql_compared_as(operands: &[Expr], types: &[Type], server: Server) -> Result<Type, Failure> {
     let known = || types.iter().filter(|ty| **ty != Type::Unknown);
     let is_string = |ty: &Type| ty.is_text() || matches!(ty, Type::Bytes { .. } | Type::Enum(_));
     let is_number = |ty: &Type| ty.is_number() || matches!(ty, Type::Bool | Type::Bit { .. });
@@ -210,11 +247,11 @@ fn mysql_comparable(operands: &mut [Expr], server: Server) -> Result<Collation, 
             }
             special.clone()
         }
-        _ if known().any(is_string) && operands.iter().zip(&types).all(is_binary) => {
+        _ if known().any(is_string) && operands.iter().zip(types).all(is_binary) => {
             match enumerated {
                 _ if has_bytes || known().any(is_number) => Type::BYTES,
-                Some(ty) if is_lookup(operands, &types, ty) => ty.clone(),
-                _ => Type::collated(collation_of(&*operands, server)?),
+                Some(ty) if is_lookup(operands, types, ty) => ty.clone(),
+                _ => Type::collated(collation_of(operands, server)?),
             }
         }
         // MariaDB compares text with an exact number as decimals, and MySQL as doubles.
@@ -230,8 +267,20 @@ fn mysql_comparable(operands: &mut [Expr], server: Server) -> Result<Collation, 
     {
         return Err(Failure::unmodelled("comparing text with a list of both text and numbers"));
     }
+    Ok(common)
+}
+
+fn mysql_comparable(operands: &mut [Expr], server: Server) -> Result<Collation, Failure> {
+    let types = compared_types(operands);
+    let common = mysql_compared_as(operands, &types, server)?;
+    // MySQL reads a quoted number exactly only for the sake of a column.
+    let is_exact = operands.iter().any(|operand| operand.as_column().is_some());
     for (operand, ty) in operands.iter_mut().zip(&types) {
-        mysql_operand(operand, ty, &common, server)?;
+        if common == Type::DOUBLE && ty.is_text() && !is_exact {
+            convert_values(operand, ty, &common, server)?;
+        } else {
+            mysql_operand(operand, ty, &common, server)?;
+        }
     }
     Ok(common.collation())
 }
@@ -260,8 +309,10 @@ fn mysql_operand(
     };
     match (folded, ty) {
         (Some(folded), _) => *operand = folded,
-        // Digits that a division hides do not count in a comparison.
-        (None, Type::Decimal { scale: Some(scale), .. }) if hides_digits(operand) => {
+        // On MariaDB, the digits that a division hides do not count in a comparison.
+        (None, Type::Decimal { precision: None, scale: Some(scale @ DIVISION_DIGITS..) })
+            if server == Server::Mariadb && constant(operand).is_none() && operand.ty == *ty =>
+        {
             let to = Type::Decimal { precision: Some(65), scale: Some(*scale) };
             wrap(operand, &to, CastKind::Implicit);
         }
@@ -277,10 +328,6 @@ fn mysql_operand(
         }
     }
     Ok(())
-}
-
-fn hides_digits(expr: &Expr) -> bool {
-    expr.contains(|kind| matches!(kind, ExprKind::Call(crate::sql::Function::Divide, _)))
 }
 
 /// A quoted literal as the value that an index would be searched for.

@@ -7,7 +7,7 @@ use crate::error::Failure;
 use crate::schema::Column;
 use crate::sql::{CastKind, Comparison, Expr, ExprKind};
 use crate::target::Server;
-use crate::value::{Collation, Type, Value, postgres_input};
+use crate::value::{Collation, Type, Value, WrittenTime, postgres_input};
 
 /// Where PostgreSQL allows a conversion; each place allows those before it too.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,12 +87,20 @@ pub(super) fn wrap(expr: &mut Expr, to: &Type, kind: CastKind) {
     *expr = Expr { kind: ExprKind::Cast(inner, kind), ty: to.clone() };
 }
 
-pub fn cast(mut expr: Expr, to: Type, kind: CastKind, server: Server) -> Result<Expr, Failure> {
+pub fn cast(mut expr: Expr, mut to: Type, kind: CastKind, server: Server) -> Result<Expr, Failure> {
     if constant(&expr) == Some(&Value::Null) {
         return Ok(Expr::literal(Value::Null, to));
     }
     modelled(&expr.ty).and(modelled(&to))?;
     if !server.is_postgres() {
+        // MySQL has no cast to TIMESTAMP, only the literal, which keeps its fraction.
+        if let Type::Timestamp { zoned: true, .. } = to {
+            let text = constant(&expr).and_then(Value::as_str).filter(|text| text.contains(':'));
+            let written = text.and_then(|text| WrittenTime::parse(text).ok());
+            let digits =
+                written.ok_or_else(|| Failure::unmodelled("this TIMESTAMP literal"))?.digits;
+            to = Type::Timestamp { digits, zoned: false };
+        }
         wrap(&mut expr, &to, kind);
         return Ok(expr);
     }
@@ -155,6 +163,12 @@ pub fn assignable(mut expr: Expr, column: &Column, server: Server) -> Result<Exp
     }
     modelled(&expr.ty).and(modelled(&column.ty))?;
     if !server.is_postgres() {
+        if column.ty == Type::Uuid && !expr.ty.is_text() {
+            return Err(Failure::unmodelled(format!(
+                "storing a value of type {} as a UUID",
+                expr.ty
+            )));
+        }
         return Ok(expr);
     }
     if expr.ty == Type::Unknown {

@@ -56,9 +56,13 @@ pub fn interval(value: Expr, unit: Option<&str>, server: Server) -> Result<Expr,
         };
     };
     let unit = Unit::parse(name).filter(|unit| *unit != Unit::Millisecond);
-    let unit = unit.ok_or_else(|| Failure::unmodelled(format!("intervals of {name}")))?;
+    let mut unit = unit.ok_or_else(|| Failure::unmodelled(format!("intervals of {name}")))?;
     if let Some(Value::Text(text)) = constant(&call.arguments[0]) {
-        let count = text.trim_ascii().parse().map_err(|_| call.no_match())?;
+        let mut count = text.trim_ascii().parse::<i32>().map_err(|_| call.no_match())?.into();
+        // Quoted seconds might have had a fraction, so MySQL gives the result one.
+        if unit == Unit::Second && !server.is_postgres() {
+            (unit, count) = (Unit::Microsecond, count * 1_000_000);
+        }
         call.arguments[0] = Expr::literal(Value::Int(count), Type::BIGINT);
     }
     let has_fraction = matches!(call.arguments[0].ty, Type::Decimal { .. } | Type::Float { .. });
@@ -135,7 +139,8 @@ fn dated(call: &mut Call, position: usize) -> Result<Type, Failure> {
         Some(Value::Null) => Type::Date,
         Some(Value::Text(text)) => match WrittenTime::parse(text) {
             Ok(_) if !text.contains(':') => Type::Date,
-            Ok(written) => Type::Timestamp { digits: written.digits.min(1) * 6, zoned: false },
+            Ok(WrittenTime { digits: 1.., .. }) if call.server == Server::Mysql => TIMESTAMP,
+            Ok(WrittenTime { digits, .. }) => Type::Timestamp { digits, zoned: false },
             Err(_) => return Err(call.no_match()),
         },
         _ => return Err(call.no_match()),

@@ -79,8 +79,10 @@ const FUNCTIONS: &[(&[&str], Dialect, RangeInclusive<usize>, Rule)] = {
         (&["btrim", "trim"],        All,      1..=2,    trim(true, true)),
         (&["ltrim"],                All,      1..=2,    trim(true, false)),
         (&["rtrim"],                All,      1..=2,    trim(false, true)),
-        (&["lpad"],                 All,      2..=3,    Text(T::Pad { start: true }, "tit>t")),
-        (&["rpad"],                 All,      2..=3,    Text(T::Pad { start: false }, "tit>t")),
+        (&["lpad"],                 Postgres, 2..=3,    Text(T::Pad { start: true }, "tit>t")),
+        (&["lpad"],                 Mysql,    3..=3,    Text(T::Pad { start: true }, "tit>t")),
+        (&["rpad"],                 Postgres, 2..=3,    Text(T::Pad { start: false }, "tit>t")),
+        (&["rpad"],                 Mysql,    3..=3,    Text(T::Pad { start: false }, "tit>t")),
         (&["repeat"],               All,      2..=2,    Text(T::Repeat, "ti>t")),
         (&["reverse"],              All,      1..=1,    Text(T::Reverse, "t>t")),
         (&["split_part"],           Postgres, 3..=3,    Text(T::SplitPart, "tti>t")),
@@ -136,6 +138,12 @@ fn text(mut call: Call, function: TextFunction, signature: &str) -> Result<Expr,
         };
     }
     let is_like = matches!(function, TextFunction::Like | TextFunction::LikeAnyCase);
+    if is_like && server.is_postgres() && !types[0].is_text() && types[0] != Type::Unknown {
+        return Err(Failure::sql(
+            "42883",
+            format!("operator does not exist: {} ~~ {}", types[0], types[1]),
+        ));
+    }
     let mut collation = collation_of(&call.arguments, server)?;
     if server.is_postgres() {
         // Of these functions, citext changes only the ones that search.

@@ -112,10 +112,21 @@ impl Call<'_> {
         Ok(Expr { kind: ExprKind::Call(function, self.arguments), ty })
     }
 
+    /// PostgreSQL's error for a form that it is known to lack.
+    fn does_not_exist(&self) -> Failure {
+        Failure::sql(
+            "42883",
+            format!("function {}({}) does not exist", self.name, self.listed_types()),
+        )
+    }
+
+    fn listed_types(&self) -> String {
+        self.types().iter().map(Type::to_string).collect::<Vec<_>>().join(", ")
+    }
+
     /// The servers have more forms of each function than the model has, so it cannot tell a form
     /// that does not exist from one that it does not know.
     fn no_match(&self) -> Failure {
-        let types: Vec<String> = self.types().iter().map(Type::to_string).collect();
-        Failure::unmodelled(format!("`{}` on ({})", self.name, types.join(", ")))
+        Failure::unmodelled(format!("`{}` on ({})", self.name, self.listed_types()))
     }
 }

@@ -7,8 +7,8 @@ use crate::sql::{Expr, Function};
 use crate::target::Server;
 use crate::value::{Type, Value};
 
-pub(super) const NAMES: [&str; 14] =
-    ["+", "-", "*", "/", "%", "div", "&", "|", "#", "^", "~", "<<", ">>", "xor"];
+pub(super) const NAMES: [&str; 12] =
+    ["+", "-", "*", "/", "%", "div", "&", "|", "#", "~", "<<", ">>"];
 
 /// The digits that a division adds to its dividend's. Source: MySQL, `div_precision_increment`.
 pub(super) const DIVISION_DIGITS: u16 = 4;
@@ -27,11 +27,10 @@ pub(super) fn bind(mut call: Call) -> Result<Expr, Failure> {
         ("div", 2) if !postgres => Function::IntegerDivide,
         ("&", 2) => Function::BitAnd,
         ("|", 2) => Function::BitOr,
-        ("^", 2) if postgres => Function::Power,
-        ("^" | "#", 2) => Function::BitXor,
+        ("#", 2) => Function::BitXor,
         ("<<", 2) => Function::ShiftLeft,
         (">>", 2) => Function::ShiftRight,
-        ("xor", 2) if !postgres => return exclusive_or(call),
+
         _ => return Err(call.no_match()),
     };
     let is_temporal = |ty: &Type| ty.has_date() || matches!(ty, Type::Time { .. } | Type::Interval);
@@ -39,13 +38,6 @@ pub(super) fn bind(mut call: Call) -> Result<Expr, Failure> {
         return dates::arithmetic(call, function);
     }
     numeric(call, function)
-}
-
-fn exclusive_or(call: Call) -> Result<Expr, Failure> {
-    let Call { name, arguments, server } = call;
-    let arguments = arguments.into_iter().map(|argument| super::condition(argument, server));
-    let arguments = arguments.collect::<Result<_, _>>()?;
-    Call { name, arguments, server }.finish(Function::BitXor, Type::BIGINT)
 }
 
 /// Binds a function whose arguments are all numbers.
@@ -60,7 +52,10 @@ pub(super) fn numeric(mut call: Call, function: Function) -> Result<Expr, Failur
 fn postgres_numeric(call: &mut Call, function: Function) -> Result<Type, Failure> {
     use Function::*;
     let types = call.types();
-    if let (Round | Truncate, [_, _]) = (function, &types[..]) {
+    if let (Round | Truncate, [number, _]) = (function, &types[..]) {
+        if matches!(number, Type::Float { .. }) {
+            return Err(call.does_not_exist());
+        }
         call.convert(0, &Type::NUMERIC)?;
         return call.convert(1, &Type::INT).map(|()| Type::NUMERIC);
     }
