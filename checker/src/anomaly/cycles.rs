@@ -15,6 +15,8 @@ use simdb_models::id::TxnId;
 use super::{Dependency, EdgeKind, Graph, Kind, Shape};
 
 const MAX_CYCLES_LISTED: usize = 150_000;
+/// The most transactions that a listed cycle has besides the two of its first edge.
+const MAX_DETOUR: usize = 7;
 
 type Net<'g> = DiGraphMap<TxnId, &'g Dependency>;
 
@@ -116,6 +118,3 @@ impl Found {
         }
     }
 }
-
-/// The most transactions that a listed cycle has besides the two of its first edge.
-const MAX_DETOUR: usize = 7;

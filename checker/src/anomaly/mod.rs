@@ -24,6 +24,7 @@ pub use kind::{Familiar, Kind, Ordering, Shape};
 pub(crate) use oracle::touches_rows;
 pub use oracle::{Exchange, Oracle, Serial};
 pub use units::Extent;
+pub(crate) use units::has_effect;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Anomaly {

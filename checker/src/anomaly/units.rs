@@ -94,7 +94,7 @@ fn sets_session(statement: &Statement) -> bool {
         })
 }
 
-fn has_effect(statement: &Statement, test: fn(Effect) -> bool) -> bool {
+pub(crate) fn has_effect(statement: &Statement, test: fn(Effect) -> bool) -> bool {
     let mut found = false;
     for operation in statement.as_data().into_iter().flat_map(|data| data.operations()) {
         operation.walk(&mut |expr| {

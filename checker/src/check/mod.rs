@@ -4,6 +4,7 @@
 //! concurrency aside: it draws the dependencies that the recorded values reveal, looks for a serial
 //! order, and tries the other engines and levels.
 
+mod chance;
 mod difference;
 mod judge;
 mod monastery;
@@ -78,7 +79,11 @@ pub fn compare(simulation: &Arc<Simulation>, trace: &Trace) -> Result<Comparison
 
 /// The first way in which a recorded trace is not this predicted one.
 pub fn difference(predicted: &Run, recorded: &Trace, scope: Scope) -> Option<Difference> {
-    difference::first(predicted.simulation().program(), &predicted.trace, recorded, scope)
+    let program = predicted.simulation().program();
+    match chance::masked(program, &predicted.trace, recorded) {
+        Some([predicted, recorded]) => difference::first(program, &predicted, &recorded, scope),
+        None => difference::first(program, &predicted.trace, recorded, scope),
+    }
 }
 
 fn compare_within(

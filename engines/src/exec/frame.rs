@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use simdb_models::id::{ColumnId, Origin, SourceId};
-use simdb_models::sql::{DataStatement, Select};
+use simdb_models::sql::{DataStatement, Select, WriteAction};
 use simdb_models::target::Server;
 use simdb_models::value::{Row, Value};
 use smallvec::{SmallVec, smallvec};
@@ -48,7 +48,7 @@ impl<'a, Path, Place: Clone> Frame<'a, Path, Place> {
         Frame {
             statement,
             plan,
-            rules: Rules { server, writing: statement.body.as_write().is_some() },
+            rules: Rules { server, writing: is_strict(server, statement) },
             origin,
             variables,
             bindings: smallvec![None; statement.source_widths.len()],
@@ -86,4 +86,12 @@ impl<'a, Path, Place: Clone> Frame<'a, Path, Place> {
             self.bindings[source.index()] = binding;
         }
     }
+}
+
+/// Whether strict mode turns a warning into an error. IGNORE lifts it, and MariaDB spares DELETE.
+fn is_strict(server: Server, statement: &DataStatement) -> bool {
+    statement.body.as_write().is_some_and(|write| {
+        let deletes = matches!(write.action, WriteAction::Delete { .. });
+        !(write.ignore || (deletes && server == Server::Mariadb))
+    })
 }
