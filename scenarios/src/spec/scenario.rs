@@ -16,30 +16,33 @@ use crate::file::limits::{MAX_SCRIPTS, MAX_STEPS, past_limit};
 
 impl Spec {
     pub(crate) fn scripts(&self) -> Result<Vec<Script>, Diagnostic> {
-        let listed = self.permutations.iter().map(|turns| turns.iter().map(|turn| turn.step).collect());
-        let mut orders: Vec<Vec<usize>> = listed.collect();
+        let mut scripts = Vec::new();
         let mut seen = HashSet::new();
-        orders.retain(|order| {
+        for (turns, number) in self.permutations.iter().zip(1..) {
+            let order: Vec<usize> = turns.iter().map(|turn| turn.step).collect();
             let mut by_session = order.clone();
             by_session.sort_by_key(|step| self.steps[*step].session);
-            seen.insert(by_session)
-        });
-        if let Some(order) = orders.get(MAX_SCRIPTS) {
-            return Err(past_limit(&self.steps[order[0]].span, MAX_SCRIPTS, "permutations with different steps"));
-        } else if orders.is_empty() {
-            orders.push((0..self.steps.len()).collect());
+            if !seen.insert(by_session) {
+                continue;
+            } else if scripts.len() == MAX_SCRIPTS {
+                let span = &self.steps[order[0]].span;
+                return Err(past_limit(span, MAX_SCRIPTS, "permutations with different steps"));
+            }
+            let choices = vec![format!("permutation = {number}")];
+            scripts.push(Script { choices, ..self.script(&order)? });
         }
-        orders.iter().map(|order| self.script(order, orders.len() > 1)).collect()
+        match &mut scripts[..] {
+            [] => scripts.push(self.script(&Vec::from_iter(0..self.steps.len()))?),
+            [only] => only.choices.clear(),
+            _ => {}
+        }
+        Ok(scripts)
     }
 
-    fn script(&self, order: &[usize], is_one_of_several: bool) -> Result<Script, Diagnostic> {
+    fn script(&self, order: &[usize]) -> Result<Script, Diagnostic> {
         let steps = || order.iter().map(|step| &self.steps[*step]);
         let mut script = Script { clients: Vec::new(), steps: Vec::new(), ..self.statements.clone() };
         script.setup.extend(self.setup.iter().map(|query| self.statements.step(*query).sql.clone()));
-        if is_one_of_several {
-            let names: Vec<&str> = steps().map(|step| step.name.as_str()).collect();
-            script.choices.push(format!("permutation {}", names.join(" ")));
-        }
         let sessions = || self.sessions.iter().zip((0..).map(ClientId));
         let blocks = sessions()
             .map(|(session, id)| (id, &session.setup))
