@@ -8,6 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use simdb_checker::search::Monitor;
 
+use crate::commands::Exit;
 use crate::story::words::count;
 
 /// Work that ends sooner than this shows no progress at all.
@@ -16,8 +17,12 @@ const PATIENCE: Duration = Duration::from_millis(400);
 /// Makes Ctrl-C set this flag, so that the work can stop, tidy up and report.
 pub fn interrupt_sets(flag: &Arc<AtomicBool>) {
     let flag = flag.clone();
+    on_interrupt(move || flag.store(true, Ordering::Relaxed));
+}
+
+fn on_interrupt(handler: impl FnMut() + Send + 'static) {
     // Where no handler can be set, Ctrl-C still ends the process.
-    let _ = ctrlc::set_handler(move || flag.store(true, Ordering::Relaxed));
+    let _ = ctrlc::set_handler(handler);
 }
 
 /// Does the work, which says how far it has come as the message of a spinner.
@@ -47,9 +52,15 @@ fn polling<T>(poll: impl Fn(&ProgressBar) + Send, work: impl FnOnce(&ProgressBar
     })
 }
 
-/// Does a search that Ctrl-C can stop, showing how far it has come.
+/// Does a search that Ctrl-C can stop, showing how far it has come. A search leaves nothing to
+/// tidy up, so a second Ctrl-C does not wait for the report.
 pub fn searching<T>(monitor: &Monitor, work: impl FnOnce() -> T) -> T {
-    interrupt_sets(&monitor.interrupt);
+    let flag = monitor.interrupt.clone();
+    on_interrupt(move || {
+        if flag.swap(true, Ordering::Relaxed) {
+            std::process::exit(Exit::Unfinished as i32);
+        }
+    });
     let status = || {
         let states = count(monitor.states.load(Ordering::Relaxed) as usize, "state");
         match monitor.sampled_runs.load(Ordering::Relaxed) {

@@ -86,7 +86,8 @@ impl Explore {
         let options = Options { outcomes: self.outcomes, edges: self.edges.edges(), ..options };
         let report =
             watch::searching(&options.monitor, || search::explore(&scripts, target, &options))?;
-        let document = |telling| story::exploration(&report, &scripts, &self.deny, telling);
+        let document =
+            |telling| story::exploration(&report, (&scripts, &options), &self.deny, telling);
         output::story(self.presentation, &report, document)?;
         Ok(report.verdict(&self.deny).into())
     }

@@ -8,7 +8,7 @@ use simdb_checker::schedule::{Schedule, Simulation};
 use simdb_checker::search::{self, Hint, Options};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::ClientId;
-use simdb_models::script::Script;
+use simdb_models::script::{Script, Symptom};
 use simdb_models::target::{Level, Target};
 use simdb_scenarios::file;
 
@@ -172,21 +172,33 @@ impl Game {
         Ok(())
     }
 
+    /// What `explore` would call wrong, to follow "try to".
+    fn goal(&self) -> String {
+        let script = self.script();
+        let invariants = series(script.invariants.iter().map(|invariant| &invariant.name), "or");
+        match &script.header.about {
+            Some(Symptom::Finding(finding)) => format!("show {}", finding.name()),
+            _ if invariants.is_empty() => "show an anomaly".into(),
+            _ => format!("break {invariants}"),
+        }
+    }
+
     fn hint(&mut self) -> Result<(), Diagnostic> {
+        let goal = self.goal();
         let text = match search::hint(self.now(), &Options::default())? {
             Hint::Issue(client) => {
                 format!(
-                    "Hint: let {} go next, and it can still go wrong.",
+                    "let {} go next, and you can still {goal}",
                     self.script().client(client).name
                 )
             }
             Hint::Unreachable if self.history.len() == 1 => {
-                "Hint: no order of these steps goes wrong here. Try another engine or level.".into()
+                format!("no order of whole steps can {goal} here; try another engine or level")
             }
-            Hint::Unreachable => "Hint: nothing can go wrong from here. Undo, or restart.".into(),
-            Hint::Unknown => "Hint: there are too many ways on to tell.".into(),
+            Hint::Unreachable => format!("from here no move can {goal}; undo, or restart"),
+            Hint::Unknown => "there are too many ways on to tell".into(),
         };
-        self.reply.paragraph(Tone::Strong, &text);
+        self.reply.paragraph(Tone::Strong, &format!("Hint: {text}."));
         Ok(())
     }
 
@@ -200,13 +212,13 @@ impl Game {
         let mut page = Page::new();
         let script = self.script();
         page.line(Tone::Strong, format!("{} on {}", script.file.name, self.target()));
-        let invariants = series(script.invariants.iter().map(|invariant| &invariant.name), "or");
-        let goal = if invariants.is_empty() {
-            "show an anomaly".into()
-        } else {
-            format!("break {invariants}")
-        };
-        page.paragraph(Tone::Quiet, &format!("Choose who goes next, and try to {goal}."));
+        script
+            .header
+            .lesson
+            .iter()
+            .take(1)
+            .for_each(|summary| page.paragraph(Tone::Quiet, summary));
+        page.paragraph(Tone::Quiet, &format!("Choose who goes next, and try to {}.", self.goal()));
         let (story, inside) = Story::so_far(self.now());
         if self.now().ready().is_empty() {
             self.draw_end(&mut page)?;

@@ -143,7 +143,7 @@ fn case(case: &Case) -> SuiteCase {
         if kinds.is_empty() { "no anomaly".into() } else { series(kinds, "and") }
     };
     let mut remarks = vec![match case.predicted == case.seen {
-        true => format!("{} predicted and seen", kinds(&case.seen)),
+        true => format!("{}, as predicted", kinds(&case.seen)),
         false => format!("{} predicted, {} seen", kinds(&case.predicted), kinds(&case.seen)),
     }];
     if case.schedules + case.races > 1 {

@@ -1,24 +1,25 @@
 //! The report of a search: its verdict, a witness for each thing that it found, and its outcomes.
 
 use simdb_checker::schedule::Run;
-use simdb_checker::search::{Deny, OtherPaths, Report, Retries, Spread};
+use simdb_checker::search::{Deny, Options, OtherPaths, Report, Retries, Spread};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::is_deadlock;
 use simdb_models::script::Script;
 
 use super::verdict::{anomaly, coverage, failure, misfire, subject, verdict};
-use super::words::{capitalised, series};
+use super::words::{capitalised, count, series};
 use super::{Document, Exhibit, Telling, outcomes};
 
-/// `scripts` are those that were searched.
+/// The scripts and options are those of the search.
 pub fn exploration(
     report: &Report,
-    scripts: &[Script],
+    (scripts, options): (&[Script], &Options),
     deny: &[Deny],
     telling: Telling,
 ) -> Result<Document, Diagnostic> {
     let mut document = Document::new(verdict(report, deny), subject(report));
     document.preface = coverage(report);
+    document.preface.extend(faults(options));
     document.preface.extend(report.retries.as_ref().map(retries));
     document.preface.extend(report.other_paths.as_ref().map(other_paths));
     document.exhibits = witnesses(report, telling)?;
@@ -84,6 +85,13 @@ fn witnesses(report: &Report, telling: Telling) -> Result<Vec<Exhibit>, Diagnost
     Ok(exhibits)
 }
 
+fn faults(Options { faults, max_faults, .. }: &Options) -> Option<String> {
+    let kinds = series(faults.iter().map(|fault| fault.name()), "or");
+    let most = count((*max_faults).into(), "fault");
+    (!faults.is_empty() && *max_faults > 0)
+        .then(|| format!("Injected up to {most} in each: {kinds}."))
+}
+
 fn retries(tally: &Retries<Run>) -> String {
     let spread = |Spread { least, most }| match least == most {
         true => least.to_string(),
@@ -92,7 +100,7 @@ fn retries(tally: &Retries<Run>) -> String {
     let (commits, retries, exhausted) =
         (spread(tally.commits), spread(tally.retries), spread(tally.exhausted));
     format!(
-        "In one schedule, commits: {commits}; retries: {retries}; transactions out of attempts: {exhausted}."
+        "Per schedule, commits: {commits}; retries: {retries}; transactions out of attempts: {exhausted}."
     )
 }
 

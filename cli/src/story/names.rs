@@ -93,7 +93,13 @@ impl<'a> Names<'a> {
 
     /// "X,GAP on the gap (10, 20) of test.PRIMARY".
     pub fn lock(self, lock: &Lock) -> String {
-        format!("{} on {}", lock.mode, self.object(&lock.object))
+        match &lock.object {
+            // PostgreSQL has no lock on a key: an insert waits for whoever wrote the same one.
+            LockObject::Record { index, key: Some(key), .. } if self.0.server.is_postgres() => {
+                format!("the {} {} of {index}", lock.mode, self.key(key))
+            }
+            object => format!("{} on {}", lock.mode, self.object(object)),
+        }
     }
 
     pub fn object(self, object: &LockObject) -> String {

@@ -90,11 +90,15 @@ fn lanes(outcome: &Outcome) -> Vec<Option<&String>> {
     if lanes.len() > MOST_COLUMNS { vec![None] } else { lanes }
 }
 
-/// Whether the step can succeed with different results.
+/// Whether the step can have different results, errors and what they take with them aside.
 fn varies(outcomes: &[Outcome], at: usize) -> bool {
-    let steps = outcomes.iter().filter_map(|outcome| outcome.steps.get(at));
-    let mut results =
-        steps.filter(|step| step.status == Status::Ok).map(|step| (&step.rows, step.affected));
+    let untroubled = outcomes.iter().map(|outcome| &outcome.steps[..=at]).filter_map(|steps| {
+        let step = &steps[at];
+        let failed = |earlier: &StepTrace| earlier.client == step.client && earlier.error.is_some();
+        (step.status == Status::Ok || (step.status == Status::Skipped && !steps.iter().any(failed)))
+            .then_some(step)
+    });
+    let mut results = untroubled.map(|step| (step.status, &step.rows, step.affected));
     results.next().is_some_and(|first| results.any(|other| other != first))
 }
 
@@ -105,15 +109,18 @@ fn results(of: &Outcome, client: Option<&String>, telling: &[bool], alone: bool)
     let is_asked = |step: &&StepTrace| client.is_none_or(|name| *name == step.client);
     for step in of.steps.iter().filter(is_asked) {
         let sign = match step.status {
+            Status::Ok if step.rows.is_none() && step.affected.is_none() => continue,
             Status::Ok if telling[step.step - 1] || (alone && step.rows.is_some()) => "→ ",
             Status::Error => "✗ ",
-            Status::Skipped if !failed.contains(&&step.client) => "",
+            Status::Skipped if telling[step.step - 1] && !failed.contains(&&step.client) => "",
             Status::Stuck => "",
             _ => continue,
         };
         failed.extend((step.status == Status::Error).then_some(&step.client));
         parts.push(format!("#{} {sign}{}", step.step, outcome(step).text));
     }
+    let attempts = of.steps.iter().filter(is_asked).filter_map(|step| step.attempt).max();
+    parts.extend(attempts.map(|attempts| format!("{attempts} attempts")));
     match (parts.is_empty(), failed.is_empty()) {
         (true, _) => Tone::Quiet.of("ok"),
         (_, true) => Tone::Plain.of(parts.join("; ")),

@@ -78,7 +78,9 @@ impl<'a> Teller<'a> {
             (None, Some(_)) => beat.results.push(Tone::Quiet.of("… under way")),
             (None, None) => {}
         }
-        beat.notes = self.notes(first.client);
+        // What a statement has done so far shows nowhere else, so that is always told.
+        let under_way = first.step.is_some_and(|step| last.paused.contains(&step));
+        beat.notes = self.notes(first.client, usize::from(under_way));
         let only_waits_on = beat.resumed && beat.notes.is_empty() && beat.results == [waits()];
         if !only_waits_on && !(beat.resumed && beat.step.is_none()) {
             self.add(beat, last);
@@ -86,7 +88,7 @@ impl<'a> Teller<'a> {
         for step in others {
             let mut beat = Beat::resumed(script, step_id(step.step));
             beat.end(step);
-            beat.notes = self.notes(ClientId(beat.client as u8));
+            beat.notes = self.notes(ClientId(beat.client as u8), 0);
             self.add(beat, last);
         }
     }
@@ -125,9 +127,9 @@ impl<'a> Teller<'a> {
     }
 
     /// All the trouble, and as many of the other sentences as there is room for, weightiest first.
-    fn notes(&mut self, client: ClientId) -> Vec<String> {
+    fn notes(&mut self, client: ClientId, at_least: usize) -> Vec<String> {
         let room = match self.telling {
-            Telling::Brief => 0,
+            Telling::Brief => at_least,
             Telling::Explained => 2,
             Telling::Staged => 3,
         };

@@ -88,7 +88,7 @@ fn play_hints_undoes_and_switches_engine() {
     let play = |moves| typed("play g2-item -e si", moves).exits(0);
     play("1 2 1 2 1 2 1 2\n").says("The end. This schedule shows write skew");
     play("1 2 1 2 1 2 1 2\nlevel serializable\n").says("step 8 fails with 40001");
-    play("1 1 1 1 hint\n").says("nothing can go wrong from here");
+    play("1 1 1 1 hint\n").says("from here no move can show an anomaly");
     play("1 1 1 1 undo hint\n").says("let t2 go next");
     play("nobody\n").says("no client and no command");
 }
@@ -110,4 +110,18 @@ fn a_spec_whose_permutations_have_different_steps_is_reported() {
     let desk = Desk::with("a.spec", spec);
     desk.simdb("explore a.spec").exits(0).says("fails with 23505");
     desk.simdb("diff a.spec postgres ssi --all").says("in common");
+}
+
+#[test]
+fn overlapping_statements_say_how_far_they_had_come() {
+    let ran =
+        simdb("explore upsert-order").exits(0).says("no order of whole statements gives this");
+    ran.says("… under way ↳ t1 takes").says("wants the unique key");
+}
+
+#[test]
+fn a_clean_verdict_names_the_faults_that_were_tried() {
+    simdb("explore lost-commit-idempotent --faults error,crash")
+        .exits(0)
+        .says("1 fault in each: error or crash");
 }
