@@ -47,7 +47,8 @@ fn a_deferrable_key_is_checked_after_the_statement_or_at_commit() {
         a: SET CONSTRAINTS ALL IMMEDIATE                      => error 23505
         a: ROLLBACK TO s
         a: COMMIT                                             => error 23505
-        a: INSERT INTO t VALUES (3, 2) ON CONFLICT DO NOTHING => error 55000";
+        a: INSERT INTO t VALUES (3, 2) ON CONFLICT DO NOTHING => error 55000
+        a: INSERT INTO t VALUES (1, 2) ON CONFLICT DO NOTHING => 0";
     check(ReadCommitted, DEFERRABLE, transcript);
 }
 

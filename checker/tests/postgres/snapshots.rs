@@ -58,3 +58,12 @@ fn only_a_statements_snapshot_follows_a_wait_for_a_table() {
         a: COMMIT";
     check(ReadCommitted, ITEMS, transcript);
 }
+
+#[test]
+fn the_cheapest_condition_is_tested_first() {
+    let transcript = "
+        a: SELECT id FROM t WHERE 60 / (v - 10) > 0 AND v > 10        => (2) (3)
+        a: SELECT id FROM t WHERE v = 20 AND pg_try_advisory_lock(id) => (2)
+        b: SELECT pg_try_advisory_lock(3)                             => (t)";
+    check(ReadCommitted, ITEMS, transcript);
+}

@@ -111,7 +111,7 @@ impl Turn<'_> {
                 | Control::RollbackTo(_)),
             ) if failed => return self.steer(origin, control),
             _ if failed => return self.reply(origin, Err(errors::in_failed_transaction().into())),
-            Statement::Rejected(error) => return self.reply(origin, Err(error.clone().into())),
+            Statement::Rejected(error) => Job::Rejected(error),
             Statement::Data(statement) => Job::Statement(statement, server.prepared(id)),
             Statement::Control(control) => match Job::of(control).filter(|_| in_transaction) {
                 Some(job) => job,

@@ -27,6 +27,7 @@ mod waiting;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use simdb_models::error::SqlError;
 use simdb_models::event::{EventKind, Events, LockReason};
 use simdb_models::history::VersionId;
 use simdb_models::id::{ClientId, Origin, SourceId, TableId, TxnId};
@@ -60,9 +61,20 @@ type Frame<'a> = exec::Frame<'a, Path, Place>;
 #[derive(Clone, Copy)]
 pub enum Job<'a> {
     Statement(&'a DataStatement, &'a Prepared),
-    LockTables { tables: &'a [TableId], mode: Mode, nowait: bool },
-    SetConstraints { names: &'a [Arc<str>], deferred: bool },
-    Commit { chain: bool },
+    LockTables {
+        tables: &'a [TableId],
+        mode: Mode,
+        nowait: bool,
+    },
+    SetConstraints {
+        names: &'a [Arc<str>],
+        deferred: bool,
+    },
+    Commit {
+        chain: bool,
+    },
+    /// The server finds the fault while it analyzes the statement, for which it takes a snapshot.
+    Rejected(&'a SqlError),
 }
 
 exec::answers! {
@@ -218,11 +230,13 @@ impl<'a> Backend<'a> {
             }
             Job::SetConstraints { names, deferred } => self.set_constraints(names, deferred)?,
             Job::Commit { .. } => self.fire_deferred()?,
+            Job::Rejected(error) => return self.note_query().and(Err(error.clone().into())),
         }
         Ok(Answer::default())
     }
 
-    fn run_statement(&mut self, prepared: &'a Prepared) -> Run<Answer> {
+    /// The first query fixes the transaction's level, and takes its snapshot if it keeps one.
+    fn note_query(&mut self) -> Run<()> {
         let is_first = self.once(|b| {
             let txn = b.state.transaction_mut(b.client);
             Ok(!std::mem::replace(&mut txn.has_queried, true))
@@ -230,6 +244,11 @@ impl<'a> Backend<'a> {
         if is_first && self.characteristics.keeps_snapshot() {
             self.attempt(Backend::take_transaction_snapshot)?;
         }
+        Ok(())
+    }
+
+    fn run_statement(&mut self, prepared: &'a Prepared) -> Run<Answer> {
+        self.note_query()?;
         self.start_query(prepared)?;
         let answer = exec::run_statement(self)?;
         self.fire_triggers()?;

@@ -23,8 +23,11 @@ pub struct Cost {
 
 impl Cost {
     /// For the first `wanted` of its `rows`.
-    pub fn of_first(self, wanted: f64, rows: f64) -> f64 {
-        self.startup + (self.total - self.startup) * (wanted / rows).min(1.0)
+    pub fn of_first(self, wanted: f64, rows: f64) -> Cost {
+        Cost {
+            total: self.startup + (self.total - self.startup) * (wanted / rows).min(1.0),
+            ..self
+        }
     }
 
     /// Whether a path of this cost leaves no use for one of the other. Source: `add_path`.

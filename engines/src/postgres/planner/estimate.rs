@@ -84,6 +84,7 @@ pub fn operators(expr: &Expr) -> f64 {
     }
     let own = match &expr.kind {
         ExprKind::Compare { .. } | ExprKind::Call(..) | ExprKind::Effect(..) => 1.0,
+        ExprKind::Cast(inner, _) if !(inner.ty.is_text() && expr.ty.is_text()) => 1.0,
         ExprKind::In { list, .. } if list.len() == 1 && list_length(list) == 1.0 => 1.0,
         // A long list is hashed; a short one is searched half way, on average.
         ExprKind::In { list, .. } if list_length(list) >= 9.0 => 2.0,

@@ -31,7 +31,8 @@ struct Partial {
 }
 
 impl Goal {
-    fn cost(&self, Partial { cost, rows, order }: Partial) -> f64 {
+    /// Of sorting the rows if need be, and giving those that are wanted.
+    fn cost(&self, Partial { cost, rows, order }: Partial) -> Cost {
         let wanted = self.rows.unwrap_or(rows);
         let cost = match order {
             Order::Wanted => cost,
@@ -81,7 +82,7 @@ pub fn plan_block(counts: &RowCounts<'_>, block: &Select) -> BlockPlan<Path> {
     let Some(goal) = extreme_goal(block) else { return plan };
     let (mut first, by_index) = Join { counts, block, goal: &goal }.cheapest();
     if by_index.order != Order::Wanted
-        || goal.cost(by_index) >= whole.cost.total + whole.rows * OPERATOR
+        || goal.cost(by_index).total >= whole.cost.total + whole.rows * OPERATOR
     {
         return plan;
     }
@@ -147,9 +148,8 @@ impl Join<'_> {
             site.conditions.iter().cloned().partition(names_others);
         let (repeated, single) =
             (self.scan(site, site.conditions, outer.rows), self.scan(site, &local, 1.0));
-        let best = |scan: &Scan<'_>| {
-            cheapest_by(scan.candidates(&[], false), |candidate| candidate.cost.total)
-        };
+        let best =
+            |scan: &Scan<'_>| cheapest_by(scan.candidates(&[], false), |candidate| candidate.cost);
         let (lookup, whole, estimator) = (best(&repeated), best(&single), &single.estimator);
         let (kept, is_unique) = (estimator.rows(&local), repeated.finds_one_key());
         let matches = estimator.size.tuples * estimator.all(site.conditions);
@@ -161,7 +161,9 @@ impl Join<'_> {
         let by_keeping = outer.joined_to_kept((kept, whole.cost.total), bucket, rows);
         let total = outer.rows * (lookup.cost.total + matches.max(1.0) * TUPLE);
         let by_lookups = outer.joined(Cost { total, ..lookup.cost }, rows);
-        if outer.rows > 1.0 && self.goal.cost(by_keeping) < self.goal.cost(by_lookups) {
+        if outer.rows > 1.0
+            && !self.goal.cost(by_lookups).dominates(self.goal.cost(by_keeping), false)
+        {
             let mut choice = single.choice(whole.method);
             choice.path.is_materialized = true;
             return (choice, by_keeping);
@@ -191,9 +193,14 @@ impl Join<'_> {
     }
 }
 
-fn cheapest_by<T>(options: impl IntoIterator<Item = T>, cost: impl Fn(&T) -> f64) -> T {
-    let best = options.into_iter().min_by(|left, right| cost(left).total_cmp(&cost(right)));
-    best.expect("a sequential scan in the order of FROM is always possible")
+/// Of those that cost about the same in all, the one that starts soonest.
+fn cheapest_by<T>(options: impl IntoIterator<Item = T>, cost: impl Fn(&T) -> Cost) -> T {
+    let better =
+        |best: T, next: T| if cost(&best).dominates(cost(&next), false) { best } else { next };
+    options
+        .into_iter()
+        .reduce(better)
+        .expect("a sequential scan in the order of FROM is always possible")
 }
 
 /// The table's side of the first equality.

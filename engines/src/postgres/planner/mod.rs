@@ -9,6 +9,7 @@
 //! Every join runs as nested loops. A hash or merge join is one whose inner side is scanned only once.
 //! Source: `costsize.c`, `selfuncs.c`, `indxpath.c`.
 
+mod conditions;
 mod cost;
 mod estimate;
 mod index;
@@ -87,8 +88,9 @@ impl<'p> Planner<'p> {
 
     pub fn plan(self, statement: &DataStatement) -> Plan<Path> {
         let counts = rows::RowCounts::new(self, statement);
-        let Ok(plan) =
-            Plan::new(statement, |block| Ok::<_, Infallible>(join::plan_block(&counts, block)));
+        let Ok(plan) = Plan::new(statement, |block| {
+            Ok::<_, Infallible>(join::plan_block(&counts, &conditions::rewritten(block)))
+        });
         plan
     }
 }
