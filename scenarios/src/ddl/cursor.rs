@@ -12,7 +12,7 @@ use simdb_models::target::Server;
 use sqlparser::ast::Ident;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use crate::sql::syntax::Text;
+use crate::sql::syntax::{Text, after_phrase};
 
 pub(super) type Parsed<T = ()> = Result<T, Diagnostic>;
 
@@ -74,14 +74,7 @@ impl<'a> Cursor<'a> {
 
     /// Takes a phrase: words and signs in lower case, with spaces between them.
     pub fn eat(&mut self, phrase: &str) -> bool {
-        let mut ahead = *self;
-        let found = phrase
-            .split(' ')
-            .all(|wanted| ahead.advance().is_some_and(|token| spells(token, wanted)));
-        if found {
-            *self = ahead;
-        }
-        found
+        after_phrase(self.tokens, phrase).map(|rest| self.tokens = rest).is_some()
     }
 
     /// Takes the first of these phrases that comes next.
@@ -250,14 +243,4 @@ impl Fragment {
 pub(super) fn name_in(token: &Token, text: Text) -> Option<String> {
     let Token::Word(word) = token else { return None };
     Some(text.name(&Ident { quote_style: word.quote_style, ..Ident::new(&word.value) }))
-}
-
-fn spells(token: &Token, wanted: &str) -> bool {
-    match token {
-        Token::Word(word) => word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted),
-        Token::LParen => wanted == "(",
-        Token::RParen => wanted == ")",
-        Token::Comma => wanted == ",",
-        _ => !wanted.starts_with(char::is_alphabetic) && token.to_string() == wanted,
-    }
 }
