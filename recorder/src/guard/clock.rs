@@ -9,10 +9,11 @@ use super::Guard;
 use super::lexer::{Token, erase, is_at, is_before};
 
 /// These need no parentheses.
-const KEYWORDS: &str = "current_timestamp current_date localtimestamp";
+const KEYWORDS: &str = "current_timestamp current_date current_time localtimestamp localtime";
 
 const POSTGRES_FUNCTIONS: &str = "now transaction_timestamp statement_timestamp clock_timestamp";
-const MYSQL_FUNCTIONS: &str = "now sysdate utc_timestamp curdate utc_date";
+const MYSQL_FUNCTIONS: &str =
+    "now sysdate utc_timestamp curdate utc_date curtime utc_time unix_timestamp";
 
 impl Guard {
     /// Puts a literal in place of the name at `index`, if it reads the clock.
@@ -29,17 +30,28 @@ impl Guard {
             return;
         }
         let (length, digits) = match &tokens[index + 1..] {
-            [_, close, ..] if called && close.is(")") => (3, 0),
-            [_, digits, close, ..] if called && close.is(")") => {
-                (4, digits.value.parse().unwrap_or(0))
+            _ if !called => (1, 0),
+            [_, close, ..] if close.is(")") => (3, 0),
+            [_, digits, close, ..] if close.is(")") && !name.is("unix_timestamp") => {
+                match digits.value.parse() {
+                    Ok(digits @ 0..=6) => (4, digits),
+                    _ => return,
+                }
             }
-            _ => (1, 0),
+            _ => return,
         };
-        let literal = match name.value.as_str() {
-            "current_date" | "curdate" | "utc_date" => format!("DATE '{}'", NOW.date()),
-            "localtimestamp" if postgres => format!("TIMESTAMP '{NOW}'"),
-            _ if postgres => format!("TIMESTAMPTZ '{NOW}Z'"),
-            _ => format!("TIMESTAMP '{} {:.*}'", NOW.date(), usize::min(digits, 6), NOW.time()),
+        let (date, time) = (NOW.date(), format!("{:.digits$}", NOW.time()));
+        let literal = match (name.value.as_str(), postgres) {
+            ("current_date" | "curdate" | "utc_date", _) => format!("DATE '{date}'"),
+            ("current_time", true) => format!("TIMETZ '{time}Z'"),
+            ("localtime", true) | ("current_time" | "curtime" | "utc_time", _) => {
+                format!("TIME '{time}'")
+            }
+            ("unix_timestamp", _) => format!("UNIX_TIMESTAMP('{date} {time}')"),
+            // MySQL takes no typed literal as a column's default.
+            (_, false) if is_before(tokens, index, 1, "default") => format!("'{date} {time}'"),
+            ("localtimestamp", _) | (_, false) => format!("TIMESTAMP '{date} {time}'"),
+            (_, true) => format!("TIMESTAMPTZ '{date} {time}Z'"),
         };
         erase(&mut tokens[index..index + length]);
         tokens[index].text = format!(" {literal} ");

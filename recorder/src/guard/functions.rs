@@ -13,20 +13,20 @@ const POSTGRES_VOLATILE: &str = "random random_normal gen_random_uuid uuidv4 uui
     clock_timestamp timeofday pg_sleep pg_advisory_unlock_all pg_blocking_pids pg_xact_status \
     txid_status array_sample array_shuffle";
 
-const MYSQL: &str = "abs acos adddate addtime any_value ascii asin atan atan2 avg bin bin_to_uuid \
-    bit_and bit_count bit_length bit_or bit_xor ceil char_length concat concat_ws connection_id \
-    conv cos crc32 curdate curtime date_add date_format date_sub datediff dayname dayofmonth \
-    dayofweek dayofyear elt field find_in_set format found_rows from_base64 from_unixtime \
-    greatest group_concat hex ifnull instr isnull json_array json_array_append json_arrayagg \
-    json_contains json_extract json_insert json_keys json_length json_merge_patch json_object \
-    json_objectagg json_remove json_replace json_set json_type json_unquote json_valid json_value \
-    last_day last_insert_id lastval lcase least length locate log log10 log2 lpad ltrim makedate \
-    md5 mid monthname nextval now oct ord pi pow quote rand regexp_like regexp_replace \
-    regexp_substr repeat reverse round row_count rpad rtrim sec_to_time setval sha1 sha2 sign sin \
-    sleep space std stddev str_to_date strcmp subdate substr substring_index subtime sysdate tan \
-    time_format time_to_sec timediff timestampadd timestampdiff to_base64 to_days ucase unhex \
-    unix_timestamp utc_date utc_time utc_timestamp uuid uuid_short uuid_to_bin variance version \
-    weekday yearweek";
+/// Besides those that are keywords of SQL, such as `count` and `coalesce`.
+const MYSQL: &str = "acos adddate addtime any_value ascii asin atan atan2 bin bin_to_uuid \
+    bit_and bit_count bit_length bit_or bit_xor concat concat_ws connection_id conv cos crc32 \
+    curdate curtime date_add date_format date_sub datediff dayname dayofmonth elt field \
+    find_in_set found_rows from_base64 from_unixtime greatest group_concat hex ifnull instr \
+    isnull json_array json_array_append json_arrayagg json_contains json_extract json_insert \
+    json_keys json_length json_merge_patch json_object json_objectagg json_remove json_replace \
+    json_set json_type json_unquote json_valid json_value last_day last_insert_id lastval lcase \
+    length locate log10 log2 lpad ltrim makedate md5 mid monthname nextval now oct ord pi pow \
+    rand regexp_like regexp_replace regexp_substr repeat reverse round row_count rpad rtrim \
+    sec_to_time setval sha1 sha2 sign sin sleep space std stddev str_to_date strcmp subdate \
+    substring_index subtime sysdate tan time_format time_to_sec timediff timestampadd \
+    timestampdiff to_base64 to_days ucase unhex unix_timestamp utc_date utc_time utc_timestamp \
+    uuid_short uuid_to_bin variance weekday yearweek";
 
 const MYSQL_NAMED_LOCKS: &str = "get_lock release_lock is_free_lock is_used_lock";
 

@@ -31,6 +31,9 @@ use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::target::Server;
 
 use lexer::{Token, find_outer, is_at};
+use statement::Definition;
+
+const WRITES: &str = "insert update delete replace merge";
 
 #[derive(Clone, Debug)]
 pub struct Guard {
@@ -51,8 +54,8 @@ pub struct Guard {
 /// Where a statement stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Place {
-    Setup,
-    Step,
+    /// A step, an invariant, or a statement of the setup.
+    Top,
     /// Inside a function, procedure, trigger or DO block.
     Body,
 }
@@ -97,9 +100,8 @@ impl Guard {
     /// Confines a step, a condition or an invariant.
     pub fn step(&self, sql: &str) -> Result<Confined, Refusal> {
         let mut tokens = self.tokenize(sql)?;
-        self.check_statement(&mut tokens, Place::Step)?;
+        self.check_statement(&mut tokens, Place::Top)?;
         self.map_names(&mut tokens, &[])?;
-        const WRITES: &str = "insert update delete replace merge";
         let main_verb = find_outer(&tokens, 0, "select values table insert update delete merge");
         let verb = main_verb.filter(|_| is_at(&tokens, 0, "with")).unwrap_or(0);
         Ok(Confined { sql: lexer::write(&tokens), counts_rows: is_at(&tokens, verb, WRITES) })
@@ -108,18 +110,19 @@ impl Guard {
     /// Confines the next statement of the setup, and learns the names that it declares. `None` is
     /// a statement that is dropped.
     pub fn setup(&mut self, sql: &str) -> Result<Option<String>, Refusal> {
-        // Such as the `\restrict` lines of pg_dump.
-        if sql.trim_start().starts_with('\\') {
-            return Ok(None);
-        }
         let mut tokens = self.tokenize(sql)?;
         self.learn(&tokens);
         if self.is_dump_chatter(&tokens) {
             return Ok(None);
         }
-        self.check_statement(&mut tokens, Place::Setup)?;
+        self.check_statement(&mut tokens, Place::Top)?;
         self.map_names(&mut tokens, &[])?;
         Ok(Some(lexer::write(&tokens)))
+    }
+
+    /// The name of the function or procedure that `sql` defines.
+    pub fn routine(&self, sql: &str) -> Option<String> {
+        routine_name(&self.tokenize(sql).ok()?)
     }
 
     fn tokenize(&self, sql: &str) -> Result<Vec<Token>, Refusal> {
@@ -129,16 +132,18 @@ impl Guard {
     }
 
     fn learn(&mut self, tokens: &[Token]) {
-        let name_at = |index: usize| tokens.get(index).map(|token| token.value.clone());
-        if is_at(tokens, 0, "use") {
-            self.schemas.extend(name_at(1));
-        }
-        let Some(object) = statement::Definition::read(tokens) else { return };
-        if tokens[object.kind].is("schema database") {
-            self.schemas.extend(name_at(object.name));
-        } else if tokens[object.kind].is("function procedure") {
-            let qualified = is_at(tokens, object.name + 1, ".");
-            self.routines.extend(name_at(object.name + if qualified { 2 } else { 0 }));
-        }
+        let schema =
+            Definition::read(tokens).filter(|object| tokens[object.kind].is("schema database"));
+        let schema =
+            if is_at(tokens, 0, "use") { Some(1) } else { schema.map(|schema| schema.name) };
+        self.schemas.extend(schema.and_then(|name| Some(tokens.get(name)?.value.clone())));
+        self.routines.extend(routine_name(tokens));
     }
+}
+
+fn routine_name(tokens: &[Token]) -> Option<String> {
+    let object =
+        Definition::read(tokens).filter(|object| tokens[object.kind].is("function procedure"))?;
+    let qualified = is_at(tokens, object.name + 1, ".");
+    Some(tokens.get(object.name + if qualified { 2 } else { 0 })?.value.clone())
 }

@@ -11,7 +11,7 @@
 
 use std::collections::HashMap;
 
-use super::lexer::{Token, erase, is_at, is_before, listed};
+use super::lexer::{Kind, Token, erase, is_at, is_before, listed};
 use super::{Guard, Refusal};
 
 const POSTGRES_SCHEMAS: &str = "information_schema pg_toast";
@@ -73,6 +73,10 @@ impl Guard {
         if postgres && name == "pg_catalog" && !three_parts {
             // It is searched first anyway, and without it nothing can be created there.
             erase(&mut tokens[index..index + 2]);
+            if let Some(name) = tokens.get_mut(index + 2).filter(|name| name.kind == Kind::Word) {
+                // It must not turn into a keyword.
+                name.text = format!("\"{}\"", name.text.to_ascii_lowercase());
+            }
             return Ok(());
         }
         if listed(if postgres { POSTGRES_SCHEMAS } else { MYSQL_SCHEMAS }, name) && !may_be_row {
@@ -81,12 +85,7 @@ impl Guard {
                 format!("a use of the schema `{name}`"),
             ));
         }
-        if !three_parts
-            && is_before(tokens, index, 2, "owned")
-            && is_before(tokens, index, 1, "by")
-            && is_at(tokens, 0, "create alter")
-            && is_at(tokens, 1, "sequence")
-        {
+        if !three_parts && names_owning_column(tokens, index) {
             return self.check_function(tokens, index);
         }
         let is_schema = self.schemas.contains(name) || name.starts_with("pg_");
@@ -121,6 +120,14 @@ fn stands_for_object(tokens: &[Token], index: usize) -> bool {
     is_at(tokens, index + 3, "(")
         || is_before(tokens, index, 1, BEFORE_OBJECT)
             && !is_before(tokens, index, 2, "key distinct")
+}
+
+/// In a sequence's `OWNED BY a.b`, `a` is always a table.
+fn names_owning_column(tokens: &[Token], index: usize) -> bool {
+    is_at(tokens, 0, "create alter")
+        && is_at(tokens, 1, "sequence")
+        && is_before(tokens, index, 2, "owned")
+        && is_before(tokens, index, 1, "by")
 }
 
 /// Whether the name at `index` follows a qualifier, and not just a dot as in `(row).field`.

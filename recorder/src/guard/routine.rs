@@ -42,40 +42,46 @@ impl Guard {
         let (header, inline) = tokens.split_at_mut(inline);
         match inline {
             [] => {}
-            [atomic, body @ .., end] if atomic.is("atomic") && end.is("end") => {
+            [atomic, body @ .., end]
+                if atomic.is("atomic")
+                    && end.is("end")
+                    && header.last().is_some_and(|last| last.is("begin")) =>
+            {
                 self.check_sql(body)?
             }
             _ => return Err(Refusal::of(inline, "several statements as one")),
         }
-        let mut language = default_language.to_owned();
-        let mut bodies = Vec::new();
-        let mut next = 0;
+        let (mut languages, mut bodies, mut next) = (Vec::new(), Vec::new(), 0);
         while let Some(index) = find_outer(header, next, "language set as do") {
             next = index + 1;
             let Some(operand) = header.get(next) else { break };
             match header[index].value.as_str() {
                 "language" => {
-                    language = operand.value.to_lowercase();
-                    if header[0].is("do") && index == 1 {
-                        bodies.push(next + 1);
-                    }
+                    languages.push(operand.value.to_lowercase());
                     next += 1;
+                    bodies.extend(is_before(header, index, 1, "do").then_some(next));
                 }
                 "set" => self.check_routine_setting(&mut header[index..])?,
-                _ if operand.is("language") => {}
+                "do" if operand.is("language") => {}
                 _ => bodies.push(next),
             }
         }
-        if !lexer::listed("sql plpgsql", &language) {
+        let language = if languages.is_empty() { default_language } else { &languages.join(" ") };
+        if !lexer::listed("sql plpgsql", language) {
             return Err(Refusal::of(header, format!("code in the language `{language}`")));
         }
-        bodies.into_iter().try_for_each(|body| self.check_quoted_body(header, body, &language))
+        bodies.into_iter().try_for_each(|body| self.check_quoted_body(header, body, language))
     }
 
     /// `clause` starts at a SET in a function's header, and runs to the header's end.
     fn check_routine_setting(&self, clause: &mut [Token]) -> Result<(), Refusal> {
-        if is_at(clause, 1, "search_path") && clause.len() > 3 {
-            let more = clause[4..].chunks_exact(2).take_while(|pair| pair[0].is(",")).count();
+        let is_schema = |token: &Token| token.kind != Kind::Symbol;
+        if is_at(clause, 1, "search_path")
+            && is_at(clause, 2, "to = from")
+            && clause.get(3).is_some_and(is_schema)
+        {
+            let pairs = clause[4..].chunks_exact(2);
+            let more = pairs.take_while(|pair| pair[0].is(",") && is_schema(&pair[1])).count();
             erase(&mut clause[2..4 + 2 * more]);
             clause[1].text = format!("search_path = {}", self.scratch);
         } else if !self.allows_set(clause) {
@@ -93,11 +99,8 @@ impl Guard {
         let Some(quoted) = header.get(body).filter(|token| token.kind == Kind::Text) else {
             return Err(Refusal::of(header, "a body that is not in plain or dollar quotes"));
         };
-        let offset = quoted.range.start
-            + quoted.text[1..]
-                .find('$')
-                .filter(|_| quoted.text.starts_with('$'))
-                .map_or(1, |tag| tag + 2);
+        let tag = quoted.text.strip_prefix('$').and_then(|rest| rest.find('$'));
+        let offset = quoted.range.start + tag.map_or("'".len(), |tag| tag + "$$".len());
         let confined = self.tokenize(&quoted.value).and_then(|mut code| {
             match language {
                 "sql" => self.check_sql(&mut code)?,

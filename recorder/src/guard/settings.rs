@@ -8,6 +8,7 @@ const POSTGRES: &str = "transaction characteristics constraints time timezone da
     intervalstyle extra_float_digits check_function_bodies transaction_isolation \
     transaction_read_only transaction_deferrable default_transaction_isolation \
     default_transaction_read_only default_transaction_deferrable lock_timeout statement_timeout \
+    transaction_timeout idle_in_transaction_session_timeout client_min_messages jit work_mem \
     deadlock_timeout synchronous_commit random_page_cost seq_page_cost cpu_tuple_cost \
     cpu_index_tuple_cost cpu_operator_cost max_parallel_workers_per_gather enable_seqscan \
     enable_indexscan enable_indexonlyscan enable_bitmapscan enable_hashjoin enable_mergejoin \
@@ -16,7 +17,14 @@ const POSTGRES: &str = "transaction characteristics constraints time timezone da
 const MYSQL: &str = "autocommit transaction_isolation transaction_read_only tx_isolation \
     tx_read_only innodb_snapshot_isolation innodb_lock_wait_timeout lock_wait_timeout \
     max_execution_time max_statement_time foreign_key_checks unique_checks sql_safe_updates \
-    time_zone optimizer_switch auto_increment_increment auto_increment_offset";
+    sql_auto_is_null wait_timeout time_zone optimizer_switch auto_increment_increment auto_increment_offset";
+
+/// Settings that change how quotes are read, with the values that they have anyway.
+const FIXED: [(&str, &str); 3] = [
+    ("standard_conforming_strings", "on"),
+    ("client_encoding", "utf8 utf-8"),
+    ("names", "utf8mb4 utf8"),
+];
 
 impl Guard {
     /// A SET that is not allowed, but is at home in a dump. Dropping it silently would mislead only
@@ -46,15 +54,21 @@ impl Guard {
     }
 
     pub(super) fn allows_set(&self, tokens: &[Token]) -> bool {
+        if let [_, name, value] | [_, name, _, value] = tokens
+            && (tokens.len() == 3 || tokens[2].is("= to"))
+            && FIXED.iter().any(|(fixed, values)| {
+                name.is(fixed) && listed(values, &value.value.to_lowercase())
+            })
+        {
+            return true;
+        }
         if self.server.is_postgres() {
             let name = postgres_setting(tokens);
             return is_at(tokens, name, POSTGRES) && !is_at(tokens, name + 1, ".");
         }
         let scoped = usize::from(is_at(tokens, 1, "session local"));
         tokens[0].is("set")
-            && (is_at(tokens, 1 + scoped, "transaction")
-                || tokens.len() == 3 && tokens[1].is("names") && tokens[2].value == "utf8mb4"
-                || assigns_only(tokens, is_mysql_setting))
+            && (is_at(tokens, 1 + scoped, "transaction") || assigns_only(tokens, is_mysql_setting))
     }
 }
 

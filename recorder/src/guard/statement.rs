@@ -59,7 +59,7 @@ impl Guard {
         let at = |index, choices| is_at(tokens, index, choices);
         if let Some(Definition { kind, name }) = Definition::read(tokens) {
             let harmless = |name: &Token| at(0, "create") && listed(EXTENSIONS, &name.value);
-            return at(kind, "schema database")
+            return at(kind, "schema database publication subscription")
                 || at(kind, "extension") && !tokens.get(name).is_some_and(harmless)
                 || at(1, "default") && at(2, "privileges")
                 || at(0, "alter")
@@ -157,7 +157,7 @@ impl Guard {
         let shadowed = kind.is("type domain function procedure");
         let allowed = kind.is("table tables index view sequence trigger policy type domain")
             || shadowed && tokens[0].is("drop")
-            || creates && kind.is("aggregate collation statistics") && self.server.is_postgres();
+            || creates && kind.is("collation statistics") && self.server.is_postgres();
         if !allowed || name.is("all") {
             return Err(unlisted(tokens));
         }
@@ -177,8 +177,14 @@ impl Guard {
         for (index, token) in tokens.iter().enumerate().skip(object.name + 1) {
             depth += i32::from(token.is("(")) - i32::from(token.is(")"));
             let names_a_column = depth > 0
-                || is_before(tokens, index, 1, "add column drop modify change alter after to")
-                || is_before(tokens, index, 2, "change");
+                || tokens[0].is("alter")
+                    && !is_at(tokens, index + 1, "=")
+                    && (is_before(
+                        tokens,
+                        index,
+                        1,
+                        "add column drop modify change alter after to",
+                    ) || is_before(tokens, index, 2, "change"));
             let value = tokens.get(index + 1 + usize::from(is_at(tokens, index + 1, "=")));
             let elsewhere = token.is("schema") && is_before(tokens, index, 1, "set")
                 || token.is("directory")
@@ -186,7 +192,7 @@ impl Guard {
                     && value.is_some_and(|path| path.kind == Kind::Opaque)
                 || mysql_table
                     && token.is("engine")
-                    && (!names_a_column || is_before(tokens, index, 2, "partition than in"))
+                    && !names_a_column
                     && !value.is_some_and(|engine| listed(LOCAL_ENGINES, &engine.value));
             if elsewhere {
                 let what = "a clause that keeps an object outside the scratch schema";

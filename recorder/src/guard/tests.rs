@@ -83,9 +83,10 @@ fn other_schemas_become_the_scratch_one() {
             ("ALTER SEQUENCE public.s OWNED BY public.t.id", "ALTER SEQUENCE S.s OWNED BY S.t.id"),
             ("ALTER SEQUENCE s OWNED BY t.id", "ALTER SEQUENCE s OWNED BY t.id"),
             ("DELETE FROM db.public.orders db", "DELETE FROM S.public.orders db"),
-            ("SELECT pg_catalog.setval('public.s', 1)", "SELECT setval('S.s', 1)"),
+            ("SELECT pg_catalog.setval('public.s', 1)", "SELECT \"setval\"('S.s', 1)"),
             ("SELECT nextval('shop.\"S\"'::regclass)", "SELECT nextval('S.\"S\"'::regclass)"),
             ("SET search_path TO public, shop", "SET search_path = S"),
+            ("COMMIT pg_catalog.PREPARED 'x'", "COMMIT \"prepared\" 'x'"),
             ("DROP FUNCTION IF EXISTS lower(text)", "DROP FUNCTION IF EXISTS S.lower(text)"),
             ("ALTER TYPE pg_catalog.int4 RENAME TO x", "ALTER TYPE S.int4 RENAME TO x"),
             (
@@ -123,7 +124,7 @@ fn lock_keys_and_the_clock_are_the_scenarios_own() {
                 "SELECT pg_advisory_xact_lock(abs(-1), 2)",
                 "SELECT pg_advisory_xact_lock(7 # (abs(-1)), 2)",
             ),
-            ("SELECT pg_catalog.now()", "SELECT TIMESTAMPTZ '2027-01-01T00:00:00Z'"),
+            ("SELECT pg_catalog.now()", "SELECT TIMESTAMPTZ '2027-01-01 00:00:00Z'"),
         ],
     );
     assert_maps(
@@ -196,6 +197,7 @@ fn what_changes_the_server_is_stopped() {
         "SELECT group_replication_set_as_primary('x')",
         "CREATE TABLE t (a int) ENGINE = FEDERATED CONNECTION = 'x'",
         "ALTER TABLE t ENGINE CONNECT",
+        "CREATE TABLE after ENGINE = CONNECT SELECT 1",
         "CREATE TABLE t (a int) DATA DIRECTORY = '/tmp'",
         "CREATE FUNCTION f RETURNS int SONAME 'f.so'",
         "CREATE EVENT e ON SCHEDULE EVERY 1 SECOND DO SELECT 1",
@@ -268,6 +270,8 @@ fn bodies_are_stopped_like_steps() {
             "DO LANGUAGE plpython3u $$ pass $$",
             "CREATE FUNCTION f(text) RETURNS int AS 'pg_read_file' LANGUAGE internal",
             "CREATE FUNCTION f() RETURNS void AS 'DECLARE c CURSOR FOR SELECT 1; DROP SCHEMA x; BEGIN' LANGUAGE sql",
+            "CREATE FUNCTION atomic() RETURNS int AS 'f.so' LANGUAGE c; END",
+            "CREATE FUNCTION f() RETURNS int SET search_path TO ( AS 'f.so' LANGUAGE c",
             "CREATE FUNCTION f() RETURNS int SET role = admin RETURN 1",
             "CREATE FUNCTION f() RETURNS int RETURN 1; DROP SCHEMA public",
         ],

@@ -15,11 +15,7 @@ pub struct Admitted<'s> {
 
 impl<'s> Admitted<'s> {
     pub fn new(script: &'s Script, mut guard: Guard) -> Result<Admitted<'s>, Diagnostic> {
-        let mut setup = Vec::new();
-        for sql in &script.setup {
-            let confined = guard.setup(&sql.text).map_err(|refusal| refusal.at(&sql.span))?;
-            setup.extend(confined.map(|confined| (confined, &sql.span)));
-        }
+        let setup = confine_setup(script, &mut guard)?;
         if let Some(step) = script.steps.iter().find(|step| step.fault == Some(Fault::Crash)) {
             return Err(Diagnostic::at(
                 &step.sql.span,
@@ -48,5 +44,30 @@ impl<'s> Admitted<'s> {
         let text = substitute(sql, variables, self.guard.server);
         let query = format!("SELECT CASE WHEN ({text}) THEN 1 ELSE 0 END");
         self.guard.step(&query).map_err(|refusal| refusal.at(&sql.span))
+    }
+}
+
+/// A dump often has a function that cannot be checked. It is left out if nothing mentions it.
+fn confine_setup<'s>(
+    script: &'s Script,
+    guard: &mut Guard,
+) -> Result<Vec<(String, &'s Span)>, Diagnostic> {
+    let (mut setup, mut unchecked) = (Vec::new(), Vec::new());
+    for sql in &script.setup {
+        match guard.setup(&sql.text) {
+            Ok(confined) => setup.extend(confined.map(|confined| (confined, &sql.span))),
+            Err(refusal) => match guard.routine(&sql.text) {
+                Some(name) => unchecked.push((name, refusal.at(&sql.span))),
+                None => return Err(refusal.at(&sql.span)),
+            },
+        }
+    }
+    let steps = script.steps.iter().flat_map(|step| step.condition.iter().chain([&step.sql]));
+    let others = steps.chain(script.invariants.iter().map(|invariant| &invariant.sql));
+    let texts = setup.iter().map(|(sql, _)| sql).chain(others.map(|sql| &sql.text));
+    let mentioned = |name: &str| texts.clone().any(|text| text.to_lowercase().contains(name));
+    match unchecked.into_iter().find(|(name, _)| mentioned(name)) {
+        Some((_, refusal)) => Err(refusal),
+        None => Ok(setup),
     }
 }

@@ -155,3 +155,17 @@ fn the_applications_advisory_locks_are_not_the_scenarios() {
         .unwrap();
     assert_eq!(results(&trace), ["t", "f"]);
 }
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_function_that_cannot_be_checked_matters_only_if_it_is_used() {
+    let live = Live::take(Server::Postgres);
+    let setup =
+        "CREATE FUNCTION wipe() RETURNS void LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'x'; END $$;";
+    assert!(live.record(&format!("{setup}\n---\na: SELECT 1")).is_ok());
+    let refusal = live.record(&format!("{setup}\n---\na: SELECT Wipe()")).unwrap_err();
+    assert!(
+        refusal.to_string().starts_with("test.sql:1:66: simdb does not send dynamic SQL"),
+        "{refusal}"
+    );
+}

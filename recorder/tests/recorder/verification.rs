@@ -79,3 +79,20 @@ fn another_access_path_is_not_blamed_on_the_engine() {
         ("Index Scan on t_pkey", "Seq Scan")
     );
 }
+
+#[test]
+#[ignore = "needs real servers"]
+fn the_servers_clock_stands_at_the_models_instant() {
+    on_each_server(|live| {
+        let script = live.script(&format!(
+            "CREATE TABLE t (id int, at {}(3) DEFAULT CURRENT_TIMESTAMP(3));
+             ---
+             a: INSERT INTO t (id) VALUES (1)
+             a: SELECT now(), CURRENT_DATE, LOCALTIME, LOCALTIMESTAMP FROM t WHERE at = now()",
+            live.either("timestamp", "datetime")
+        ));
+        let case =
+            verify(&mut live.recorder(), &script, Level::ReadCommitted, Plan::default()).unwrap();
+        assert_eq!(case.verdict, Verdict::Agrees, "{case:?}");
+    });
+}
