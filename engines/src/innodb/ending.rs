@@ -97,7 +97,8 @@ impl Kernel<'_, '_> {
                     self.take_consistent_snapshot(client);
                 }
             }
-            Task::LeaveDeadlock | Task::Undo(..) | Task::Commit | Task::Abort => {}
+            Task::LeaveDeadlock => self.after_release(),
+            Task::Undo(..) | Task::Commit | Task::Abort => {}
         }
         true
     }
@@ -148,14 +149,17 @@ impl Kernel<'_, '_> {
     }
 
     fn free_locks(&mut self, client: ClientId) -> bool {
-        let mut waiters = self.state.waits.all().len();
+        let (mut waiters, mut had_locks) = (self.state.waits.all().len(), false);
         while self.release_newest(client) {
+            had_locks = true;
             let woke = std::mem::replace(&mut waiters, self.state.waits.all().len()) > waiters;
             if woke && self.has_locks(client) && self.gives_way(client) {
                 return false;
             }
         }
-        self.after_release();
+        if had_locks {
+            self.after_release();
+        }
         true
     }
 
@@ -172,9 +176,9 @@ impl Kernel<'_, '_> {
         let Work::Running(request, progress) = work else {
             unreachable!("only a running statement waits");
         };
-        let result = match progress.swallows_deadlock {
-            true => Ok(Answer { rows: None, affected: Some(0) }),
-            false => Err(Failure::Sql(errors::deadlock())),
+        let result = match progress.count_as_victim {
+            Some(count) => Ok(Answer { rows: None, affected: Some(count) }),
+            None => Err(Failure::Sql(errors::deadlock())),
         };
         let mut tasks = Tasks::from_slice(&ROLLBACK);
         tasks.extend(is_lone.then_some(Task::ResetCharacteristics));

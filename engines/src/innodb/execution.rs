@@ -49,8 +49,8 @@ pub struct Progress {
     waited_at: Option<Spot>,
     /// The last committed version of that record's row. Kept only to explain a run.
     pub version_before_wait: Option<VersionId>,
-    /// MySQL 9.6 loses error 1213 while it writes a child row for SET NULL.
-    pub swallows_deadlock: bool,
+    /// The row count that it reports in place of error 1213; see [`Execution::swallows_deadlock`].
+    pub count_as_victim: Option<u64>,
     /// What happens next depends on whether purge has been at a record, so there are two moves.
     pub races_purge: bool,
 }
@@ -84,6 +84,11 @@ pub struct Execution<'a, 's> {
     pub first_generated: Option<Value>,
     /// The rows whose change is being passed on to their children, outermost first.
     pub cascading: Vec<Cascading>,
+    /// MySQL 9.6 loses error 1213 while an action updates a child, or looks for one after the first.
+    /// The transaction is rolled back, and the statement reports success.
+    pub swallows_deadlock: bool,
+    /// The rows that the statement would then have counted.
+    pub rows_counted: u64,
 }
 
 impl Kernel<'_, '_> {
@@ -133,7 +138,12 @@ impl Kernel<'_, '_> {
             Ok(answer) => execution.finish(Ok(answer)),
             Err(Stop::Failed(failure)) => execution.finish(Err(failure)),
             Err(Stop::Paused) => {
-                let progress = Progress { log: execution.replay.into_log(), ..execution.progress };
+                let count_as_victim = execution.swallows_deadlock.then_some(execution.rows_counted);
+                let progress = Progress {
+                    log: execution.replay.into_log(),
+                    count_as_victim,
+                    ..execution.progress
+                };
                 self.state.session_mut(client).work = Work::Running(request, progress);
                 if self.state.waits.of(client).is_some() {
                     self.after_wait_began(client);
@@ -152,8 +162,9 @@ impl<'a, 's> Execution<'a, 's> {
     ) -> Self {
         let model = kernel.model;
         let Command::Run(id) = request.command else { unreachable!("only a statement runs") };
-        let data = model.program.statement(id).as_data().expect("only a data statement runs");
         let plan = model.plan(id);
+        let data = plan.rewritten.as_ref().or(model.program.statement(id).as_data());
+        let data = data.expect("only a data statement runs");
         Execution {
             kernel,
             model,
@@ -175,6 +186,8 @@ impl<'a, 's> Execution<'a, 's> {
             uuids: 0,
             first_generated: None,
             cascading: Vec::new(),
+            swallows_deadlock: false,
+            rows_counted: 0,
         }
     }
 

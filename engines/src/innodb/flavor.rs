@@ -35,6 +35,10 @@ pub struct Flavor {
     pub snapshot_isolation: bool,
     /// Whether a subquery's lookups of constant keys come before those of the query around it.
     pub plans_subqueries_first: bool,
+    /// Whether a one-table UPDATE or DELETE locks a row before it tests a subquery that names none.
+    pub writes_test_subqueries_per_row: bool,
+    /// Whether EXISTS and a correlated NOT EXISTS become joins, as IN does on both.
+    pub joins_every_simple_subquery: bool,
 
     pub foreign_keys: ForeignKeys,
     /// `innodb_autoinc_lock_mode = 1`: INSERT … SELECT keeps the counter to itself until it ends.
@@ -102,6 +106,8 @@ const MYSQL: Flavor = Flavor {
     after_duplicates: Kind::Gap,
     snapshot_isolation: false,
     plans_subqueries_first: false,
+    writes_test_subqueries_per_row: false,
+    joins_every_simple_subquery: true,
     foreign_keys: ForeignKeys::SqlLayer,
     bulk_insert_locks_counter: false,
     counts_rows_that_fail_checks: true,
@@ -127,6 +133,8 @@ const MARIADB: Flavor = Flavor {
     after_duplicates: Kind::NextKey,
     snapshot_isolation: true,
     plans_subqueries_first: true,
+    writes_test_subqueries_per_row: true,
+    joins_every_simple_subquery: false,
     foreign_keys: ForeignKeys::Engine,
     bulk_insert_locks_counter: true,
     counts_rows_that_fail_checks: false,

@@ -2,6 +2,7 @@
 
 use simdb_models::id::ClientId;
 
+use super::flavor::EarlyUnlock;
 use super::layout::{Edge, IndexLayout, Key, Page};
 use super::lock::Spot;
 use super::state::Kernel;
@@ -83,7 +84,8 @@ impl Kernel<'_, '_> {
         let record = self.state.records_mut(index).edit(index, key);
         let dropped = record.versions.pop().expect("the undo log names a version");
         record.marked = record.newest().deleted;
-        record.restored = record.newest().writer.is_none();
+        record.restored = record.newest().writer.is_none()
+            && self.model.flavor.early_unlock == EarlyUnlock::ClusteredScans;
         if changes_size(&dropped.values, &record.newest().values) {
             self.move_record(index.page, &Spot::Record(key.clone()));
         }

@@ -11,14 +11,14 @@ use simdb_models::id::ClientId;
 
 use crate::innodb::flavor::Queueing;
 use crate::innodb::layout::Page;
-use crate::innodb::state::{Clients, Kernel};
+use crate::innodb::state::Kernel;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Waits {
     /// In the order in which they began where that is read, and else by client.
     waits: Vec<Wait>,
     /// The waiters that MariaDB means to search from when the next transaction ends.
-    suspects: Clients,
+    suspects: Vec<ClientId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -50,8 +50,8 @@ impl Waits {
     }
 
     pub(super) fn suspect(&mut self, client: ClientId) {
-        if self.of(client).is_some() {
-            self.suspects.insert(client);
+        if self.of(client).is_some() && !self.suspects.contains(&client) {
+            self.suspects.push(client);
         }
     }
 
@@ -59,8 +59,7 @@ impl Waits {
     /// stay unseen for good. Source: MariaDB, `lock_reset_lock_and_trx_wait`.
     pub(super) fn end(&mut self, client: ClientId) -> Option<Wait> {
         let wait = self.waits.remove(self.waits.iter().position(|wait| wait.client == client)?);
-        self.suspects.remove(wait.blocker);
-        self.suspects.remove(client);
+        self.suspects.retain(|suspect| ![wait.blocker, client].contains(suspect));
         Some(wait)
     }
 
@@ -152,10 +151,8 @@ impl Kernel<'_, '_> {
     /// MariaDB searches from the waiters that a release pointed others at, once the releaser has ended.
     /// Source: `lock_sys_t::deadlock_check`.
     pub fn after_release(&mut self) {
-        while let Some(suspect) =
-            self.state.clients().find(|c| self.state.waits.suspects.contains(*c))
-        {
-            self.state.waits.suspects.remove(suspect);
+        while !self.state.waits.suspects.is_empty() {
+            let suspect = self.state.waits.suspects.remove(0);
             self.search_from(suspect, false);
         }
     }

@@ -103,6 +103,14 @@ impl Queue {
         })
     }
 
+    /// Whether the client wants exclusively a record that it holds already.
+    pub(super) fn is_upgrade(&self, client: ClientId, wanted: &RecordLock) -> bool {
+        wanted.mode == Mode::Exclusive
+            && wanted.kind.holds_record()
+            && wanted.spot != Spot::Supremum
+            && self.covers(client, &wanted.spot, Mode::Shared, Kind::Record)
+    }
+
     /// The position of the granted struct that a lock can join. Source: `lock_rec_add_to_queue`.
     pub(super) fn similar(
         &self,
@@ -110,7 +118,11 @@ impl Queue {
         owner: ClientId,
         lock: &RecordLock,
     ) -> Option<usize> {
-        if queueing == Queueing::FirstCome && self.on(&lock.spot).any(|(_, other)| other.waiting) {
+        let is_passed =
+            |other: &LockStruct| other.kind == Kind::Insert && self.is_upgrade(owner, lock);
+        if queueing == Queueing::FirstCome
+            && self.on(&lock.spot).any(|(_, other)| other.waiting && !is_passed(other))
+        {
             return None;
         }
         self.structs.iter().position(|own| {

@@ -111,9 +111,7 @@ impl Kernel<'_, '_> {
             other.waiting
                 && (other.mode == Mode::Exclusive
                     || self.model.flavor.upgrade_passes_shared_waiters)
-                && lock.mode == Mode::Exclusive
-                && lock.kind.holds_record()
-                && queue.covers(client, &lock.spot, Mode::Shared, Kind::Record)
+                && queue.is_upgrade(client, lock)
         };
         let mut first_passed = None;
         for (at, other) in queue.on(&lock.spot).take_while(|(at, _)| *at < end) {

@@ -5,8 +5,9 @@
 
 mod join_order;
 mod path;
+mod subqueries;
 
-use simdb_models::id::{ColumnId, SourceId, StatementId};
+use simdb_models::id::{ColumnId, SelectId, SourceId, StatementId};
 use simdb_models::schema::Schema;
 use simdb_models::sql::{
     DataStatement, Expr, ExprKind, InsertRows, LockStrength, OnConflict, Select, WhenBusy, Write,
@@ -21,6 +22,8 @@ use crate::plan::{Access, BlockPlan, JoinStep, KeySearch, Plan};
 
 #[derive(Debug)]
 pub struct StatementPlan {
+    /// What runs in place of the statement, if the optimizer rewrites it.
+    pub rewritten: Option<DataStatement>,
     pub blocks: Plan<Path>,
     pub touches_tables: bool,
     /// It writes, or has FOR UPDATE.
@@ -40,7 +43,12 @@ pub struct Path {
     /// The scan reads what any of these selects.
     pub searches: Vec<KeySearch>,
     pub backward: bool,
-    /// `min` and `max` pass over the NULLs of the key after the searched ones.
+    /// `k = 5 OR k IS NULL` looks for the value first, though NULL sorts before it.
+    pub null_last: bool,
+    /// The block wants only `min` or `max` of the key after the searched ones. So it reads one row from
+    /// each of these ends, where true is the upper.
+    pub ends: Vec<bool>,
+    /// It passes over the NULLs of that key.
     pub skips_nulls: bool,
     /// The index has every column that the statement wants.
     pub covered: bool,
@@ -73,7 +81,9 @@ pub enum Role {
 struct Planner<'p> {
     schema: &'p Schema,
     layout: &'p Layout,
+    flavor: &'p Flavor,
     statement: &'p DataStatement,
+    in_lists: &'p [SelectId],
     planning: Planning,
 }
 
@@ -85,7 +95,12 @@ impl StatementPlan {
         statement: &DataStatement,
         planning: Planning,
     ) -> StatementPlan {
-        let planner = Planner { schema, layout, statement, planning };
+        let in_lists = &Planner::find_in_lists(statement);
+        let planner =
+            Planner { schema, layout, flavor, statement, in_lists, planning: Planning::Usual };
+        let rewritten = planner.with_narrowed_subqueries();
+        let statement = rewritten.as_ref().unwrap_or(statement);
+        let planner = Planner { statement, planning, ..planner };
         let Ok(blocks) =
             Plan::new(statement, |select| Ok::<_, std::convert::Infallible>(planner.block(select)));
         let accesses = statement.blocks().flat_map(|select| accesses(blocks.block(select)));
@@ -106,9 +121,10 @@ impl StatementPlan {
             }),
             reads_before_writing: write
                 .is_some_and(|write| planner.reads_before_writing(write, &blocks)),
-            read_while_planning: planner.read_while_planning(flavor, &blocks),
+            read_while_planning: planner.read_while_planning(&blocks),
             roles,
             blocks,
+            rewritten,
         }
     }
 
@@ -179,7 +195,7 @@ impl Planner<'_> {
         });
         let is_ordered = is_ordered.unwrap_or(constants.len() == order.len());
         plan.presorted = is_ordered && select.grouping.is_none();
-        plan.first_row_decides = is_ordered && path::extreme(select).is_some();
+        self.place_subqueries(select, &mut plan);
         plan.steps.iter_mut().for_each(|step| step.materialize = true);
         plan
     }
@@ -196,10 +212,9 @@ impl Planner<'_> {
         let Some(write) = self.write() else { return Role::Read };
         let is_simple_update =
             matches!(&write.action, WriteAction::Update { rows, .. } if rows.from.len() == 1);
+        let semi_consistent = is_simple_update && self.is_simple_write(select) && !is_sorted;
         match &write.action {
-            _ if source == write.target => {
-                Role::Target { semi_consistent: is_simple_update && !is_sorted }
-            }
+            _ if source == write.target => Role::Target { semi_consistent },
             WriteAction::Insert { rows: InsertRows::Query(_), .. } => Role::Source,
             _ if is_simple_update => Role::Source,
             _ => Role::LockedSource,
@@ -220,11 +235,9 @@ impl Planner<'_> {
 
     fn reads_before_writing(&self, write: &Write, blocks: &Plan<Path>) -> bool {
         let Some(rows) = write.rows() else { return false };
-        let all = self.statement.blocks().flat_map(|select| accesses(blocks.block(select)));
-        let reads_own_table = all
-            .filter(|(step, access)| access.table == write.table && step.source != write.target)
-            .count()
-            > 0;
+        let mut all = self.statement.blocks().flat_map(|select| &select.from);
+        let reads_own_table =
+            all.any(|item| item.table() == Some(write.table) && item.source != write.target);
         let block = blocks.block(rows);
         let Some((step, access)) = accesses(block).find(|(step, _)| step.source == write.target)
         else {
@@ -248,36 +261,5 @@ impl Planner<'_> {
             .any(|outer| !is_constant(outer));
         let is_sorted = !rows.order_by.is_empty() && !block.presorted;
         reads_own_table || moves_along_scan || is_inner || is_sorted
-    }
-
-    /// MariaDB plans every subquery first. MySQL does not plan those of SET in advance, and looks up
-    /// the outer query's own constant key before it plans any.
-    fn read_while_planning(&self, flavor: &Flavor, blocks: &Plan<Path>) -> Vec<Select> {
-        let body = &self.statement.body;
-        let Some(&outer) = body
-            .blocks()
-            .first()
-            .filter(|_| self.write().is_none_or(|write| write.rows().is_some()))
-        else {
-            return Vec::new();
-        };
-        let mut found = Vec::new();
-        let mut add = |expr: &Expr| {
-            if let ExprKind::Subquery(_, select) = &expr.kind {
-                let block = blocks.block(select);
-                if !block.correlated
-                    && !block.steps.is_empty()
-                    && block.steps.iter().all(is_constant)
-                {
-                    found.push((**select).clone());
-                }
-            }
-        };
-        if flavor.plans_subqueries_first {
-            body.walk(&mut add);
-        } else if !blocks.block(outer).steps.first().is_some_and(is_constant) {
-            outer.walk(&mut add);
-        }
-        found
     }
 }

@@ -4,8 +4,10 @@ use std::cmp::Reverse;
 
 use simdb_models::id::SourceId;
 use simdb_models::sql::{
-    AggregateFunction, Comparison, Expr, ExprKind, IndexHint, Relation, Select, SortKey,
+    Aggregate, AggregateFunction, Comparison, Expr, ExprKind, Function, IndexHint, Relation,
+    Select, SortKey, TextFunction,
 };
+use simdb_models::value::Value;
 
 use super::{Path, Planner};
 use crate::innodb::layout::{IndexLayout, Part};
@@ -44,15 +46,18 @@ pub struct Candidate<'p> {
 /// The order that a block wants from one table: each key, and whether it is descending.
 type Order<'s> = Vec<(&'s Expr, bool)>;
 
-/// The argument of a block's lone `min` or `max`, and whether it is `max`.
-pub fn extreme(select: &Select) -> Option<(&Expr, bool)> {
+/// If all of a block's aggregates are `min` or `max` of one thing: that, and which of them are `max`.
+fn extreme(select: &Select) -> Option<(&Expr, Vec<bool>)> {
     let grouping = select.grouping.as_ref().filter(|grouping| grouping.keys.is_empty())?;
-    let ([aggregate], [_]) = (&grouping.aggregates[..], &select.from[..]) else { return None };
-    match (aggregate.function, &aggregate.arguments[..]) {
-        (AggregateFunction::Min, [argument]) => Some((argument, false)),
-        (AggregateFunction::Max, [argument]) => Some((argument, true)),
+    let argument =
+        grouping.aggregates.first()?.arguments.first().filter(|_| select.from.len() == 1)?;
+    let is_max = |aggregate: &Aggregate| match aggregate.function {
+        _ if aggregate.arguments.first() != Some(argument) => None,
+        AggregateFunction::Min => Some(false),
+        AggregateFunction::Max => Some(true),
         _ => None,
-    }
+    };
+    Some((argument, grouping.aggregates.iter().map(is_max).collect::<Option<_>>()?))
 }
 
 impl<'p> Planner<'p> {
@@ -191,6 +196,8 @@ impl<'p> Planner<'p> {
                 + usize::from(!search.lower.is_empty())
                 + usize::from(!search.upper.is_empty())
         };
+        let ranges = conditions.iter().filter_map(like_range).flatten();
+        let conditions: &Vec<Expr> = &conditions.iter().cloned().chain(ranges).collect();
         let direct = find(conditions);
         for sides in conditions.iter().filter_map(alternatives) {
             let with = |side: Expr| find(&[side.conjuncts(), conditions.to_vec()].concat());
@@ -210,8 +217,7 @@ impl<'p> Planner<'p> {
     ) -> Choice<Path> {
         let Candidate { index, rank, covered, backward, is_ordered, .. } = chosen;
         let (source, finds_targets) = (site.item.source, self.finds_targets(select));
-        // A one-table UPDATE or DELETE has a simpler optimizer, for which everything is a range.
-        let is_simple_write = finds_targets && select.from.len() == 1;
+        let is_simple_write = self.is_simple_write(select);
         let constant = chosen.constant && !is_simple_write;
         let is_searched = chosen.searches.iter().all(|search| !search.is_empty());
         let pushes = is_searched && !(index.clustered || covered || constant || finds_targets);
@@ -219,6 +225,11 @@ impl<'p> Planner<'p> {
             site.conditions.iter().filter(|condition| is_on_entry(index, source, condition));
         let is_ref = matches!(&chosen.searches[..], [search] if !search.has_range()
             && search.equal.iter().all(|term| matches!(term, KeyTerm::One(_) | KeyTerm::Null)));
+        let ends_in_null = |search: &KeySearch| matches!(search.equal.last(), Some(KeyTerm::Null));
+        let null_last = !is_simple_write
+            && select.order_by.is_empty()
+            && rank == Rank::Prefix
+            && matches!(&chosen.searches[..], [one, other] if ends_in_null(one) != ends_in_null(other));
         let method = match rank {
             Rank::Table if index.clustered => "ALL",
             _ if !is_searched => "index",
@@ -231,17 +242,20 @@ impl<'p> Planner<'p> {
             let descending = part.descending != backward;
             Some(SortKey { expr: part.expr.clone()?, descending, nulls_first: !descending })
         });
-        let nullable = |(expr, _): (&Expr, bool)| {
+        let extreme = extreme(select).filter(|_| is_ordered && rank > Rank::Lookups);
+        let nullable = |(expr, _): &(&Expr, _)| {
             expr.as_column()
                 .is_some_and(|column| !self.schema.table(site.table).column(column).not_null)
         };
         let path = Path {
             index: index.page,
-            skips_nulls: is_ordered
-                && rank > Rank::Lookups
-                && extreme(select).is_some_and(nullable),
+            skips_nulls: extreme.as_ref().is_some_and(nullable),
+            ends: extreme.map_or(Vec::new(), |(_, maxima)| {
+                maxima.iter().map(|max| (*max != maxima[0]) != backward).collect()
+            }),
             searches: chosen.searches,
             backward,
+            null_last,
             covered,
             pushed: pushes.then(|| pushed.cloned().collect()),
             constant,
@@ -276,7 +290,7 @@ fn wanted_order<'s>(
     constants: &[SourceId],
 ) -> Option<Order<'s>> {
     if select.grouping.is_some() {
-        return extreme(select).map(|key| vec![key]);
+        return extreme(select).map(|(key, maxima)| vec![(key, maxima[0])]);
     }
     let varies = |key: &&SortKey| match key.expr.kind {
         ExprKind::Column(source, _) if source != site.item.source => !constants.contains(&source),
@@ -334,4 +348,22 @@ fn alternatives(condition: &Expr) -> Option<Vec<Expr>> {
         }
         _ => None,
     }
+}
+
+/// The range that `text LIKE 'abc%'` lies in.
+fn like_range(condition: &Expr) -> Option<[Expr; 2]> {
+    let ExprKind::Call(Function::Text(TextFunction::Like), arguments) = &condition.kind else {
+        return None;
+    };
+    let [text, Expr { kind: ExprKind::Literal(pattern), .. }] = &arguments[..] else { return None };
+    let start =
+        pattern.as_str()?.split(['%', '_', '\\']).next().filter(|start| !start.is_empty())?;
+    // Under PAD SPACE, a text that goes on with a tab sorts before its own start.
+    let least = if text.ty.collation().ignores_trailing_spaces { "\t\t" } else { "" };
+    let bound = |op, rest: &str| {
+        let value = Expr::literal(Value::text(format!("{start}{rest}")), text.ty.clone());
+        let (left, right) = (text.clone().into(), value.into());
+        Expr::condition(ExprKind::Compare { op, left, right, collation: text.ty.collation() })
+    };
+    Some([bound(Comparison::GreaterOrEqual, least), bound(Comparison::LessOrEqual, "\u{10FFFF}")])
 }

@@ -33,6 +33,8 @@ pub struct Search<'a> {
     pub mode: Mode,
     pub why: LockReason,
     pub backward: bool,
+    /// False for `min` and `max`, which ask only for the first record from some key on.
+    pub knows_end: bool,
     pub when_busy: WhenBusy,
     /// The index has every column that is wanted, so a shared read need not visit the row.
     pub covered: bool,
@@ -79,6 +81,7 @@ impl<'a> Search<'a> {
             mode,
             why,
             backward: false,
+            knows_end: true,
             when_busy,
             covered: false,
             pushed: None,
@@ -90,7 +93,8 @@ impl<'a> Search<'a> {
 impl<'a> Cursor<'a> {
     pub fn new(x: &Execution<'a, '_>, mut search: Search<'a>, stretch: Stretch) -> Cursor<'a> {
         let (index, session) = (search.index, x.session());
-        let (is_equality, is_unique) = (stretch.is_equality(index), stretch.is_unique(index));
+        let (is_equality, is_unique) =
+            (search.knows_end && stretch.is_equality(index), stretch.is_unique(index));
         search.backward &= !is_unique;
         search.covered &= search.mode == Mode::Shared;
         if search.backward && (is_equality || !x.model.flavor.pushes_down_descending) {
@@ -175,6 +179,7 @@ impl<'a> Cursor<'a> {
         let position = resumed.as_ref().unwrap_or(&self.position);
         let Some(record) = x.state().records(index).next(index, position, backward) else {
             let knows_it_is_out = self.last == Last::PassedBeyond
+                && self.search.knows_end
                 && x.model.flavor.knows_range_end
                 && self.search.pushed.is_none();
             if !backward && !knows_it_is_out {
@@ -211,7 +216,7 @@ impl<'a> Cursor<'a> {
         if backward {
             return Some(Kind::NextKey);
         }
-        if is_beyond && flavor.knows_range_end {
+        if is_beyond && self.search.knows_end && flavor.knows_range_end {
             return (self.last != Last::ReachedBound).then_some(Kind::Gap);
         }
         // No key in the gap below a record that equals the lower bound can be in the range.
@@ -342,7 +347,7 @@ impl<'a> Cursor<'a> {
                 if !is_beyond {
                     return Ok(version.map(|version| Found { key, version }));
                 }
-                if !backward {
+                if !backward && self.search.knows_end {
                     self.reject(x)?;
                 }
             }

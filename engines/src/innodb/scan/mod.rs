@@ -3,6 +3,7 @@
 mod locking;
 mod notes;
 mod plain;
+mod probe;
 mod stretch;
 
 use simdb_models::event::{EventKind, LockReason};
@@ -11,6 +12,7 @@ use simdb_models::target::Level;
 
 pub use locking::{Cursor, Search};
 pub use notes::Notes;
+pub use probe::Probe;
 pub use stretch::Stretch;
 
 use super::execution::Execution;
@@ -55,6 +57,7 @@ pub enum Outcome {
 pub struct Scan<'a, 'e, X> {
     step: &'a JoinStep<Path>,
     path: &'a Path,
+    backward: bool,
     notes: Notes<'a>,
     each: Each<'e, X>,
 }
@@ -66,21 +69,38 @@ impl<'a> Execution<'a, '_> {
         access: &'a Access<Path>,
         each: Each<'_, Self>,
     ) -> Run<Flow> {
+        if access.path.ends.is_empty() {
+            return self.scan_from(step, access, access.path.backward, each);
+        }
+        for &backward in &access.path.ends {
+            let _ = self.scan_from(step, access, backward, &mut |x| each(x).map(|_| ENOUGH))?;
+        }
+        Ok(MORE)
+    }
+
+    fn scan_from(
+        &mut self,
+        step: &'a JoinStep<Path>,
+        access: &'a Access<Path>,
+        backward: bool,
+        each: Each<'_, Self>,
+    ) -> Run<Flow> {
         let path = &access.path;
-        let stretches = self.stretches(path)?;
+        let stretches = self.stretches(path, backward)?;
         if stretches.is_empty() {
             return Ok(MORE);
         }
-        let locking = self.locking(path.role);
-        let mut scan = Scan { step, path, notes: Notes::of_scan(step.source, access), each };
-        let flow = match locking {
+        let mut scan =
+            Scan { step, path, backward, notes: Notes::of_scan(step.source, access), each };
+        let flow = match self.locking(path.role) {
             Some(locking) => self.scan_with_locks(&mut scan, locking, stretches)?,
             None if self.session().current.level == Level::ReadUncommitted => {
                 self.scan_newest(&mut scan, &stretches)?
             }
             None => self.scan_view(&mut scan, &stretches)?,
         };
-        scan.notes.close(self, flow);
+        // The history knows the path's own order only, so a read against it counts as reading all.
+        scan.notes.close(self, if backward == path.backward { flow } else { MORE });
         Ok(flow)
     }
 
@@ -112,7 +132,8 @@ impl<'a> Execution<'a, '_> {
     ) -> Run<Flow> {
         let path = scan.path;
         let search = Search {
-            backward: path.backward,
+            backward: scan.backward,
+            knows_end: path.ends.is_empty(),
             when_busy,
             covered: path.covered,
             pushed: path.pushed.as_deref().map(|conditions| (scan.step.source, conditions)),

@@ -21,7 +21,7 @@ impl<'a> Execution<'a, '_> {
         scan: &mut Scan<'a, '_, Self>,
         stretches: &[Stretch],
     ) -> Run<Flow> {
-        let (index, backward) = (self.model.layout.index(scan.path.index), scan.path.backward);
+        let (index, backward) = (self.model.layout.index(scan.path.index), scan.backward);
         let read = |x: &mut Self| {
             x.kernel.open_view(x.client);
             let mut rows = Vec::new();
@@ -89,16 +89,16 @@ impl<'a> Execution<'a, '_> {
         scan.notes.is_plain = true;
         for stretch in stretches {
             let mut position =
-                if path.backward { stretch.end.clone() } else { stretch.start.clone() };
+                if scan.backward { stretch.end.clone() } else { stretch.start.clone() };
             while let Some(visit) = self.step(|x| {
                 // The read does not use the view, but MariaDB tests later locks against it.
                 x.kernel.open_view(x.client);
-                let record = x.state().records(index).next(index, &position, path.backward);
+                let record = x.state().records(index).next(index, &position, scan.backward);
                 let key = record.map(|record| record.key.clone());
                 let key = key.filter(|key| stretch.contains(index, key));
                 Ok(key.map(|key| x.read_newest(index, key, path.covered)))
             })? {
-                position = Edge::past(visit.key.clone(), path.backward);
+                position = Edge::past(visit.key.clone(), scan.backward);
                 let (Outcome::Live { .. }, Some(version)) = (visit.outcome, &visit.version) else {
                     scan.notes.absence(self, visit.version.as_ref())?;
                     continue;

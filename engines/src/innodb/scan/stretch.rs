@@ -64,7 +64,7 @@ impl Stretch {
 
 impl Execution<'_, '_> {
     /// In the order in which they are read, and without overlap. None if no row can match.
-    pub(super) fn stretches(&mut self, path: &Path) -> Run<Vec<Stretch>> {
+    pub(super) fn stretches(&mut self, path: &Path, backward: bool) -> Run<Vec<Stretch>> {
         let index = self.model.layout.index(path.index);
         let mut stretches = Vec::new();
         for search in &path.searches {
@@ -80,7 +80,7 @@ impl Execution<'_, '_> {
             }
             overlaps
         });
-        if path.backward {
+        if backward != path.null_last {
             stretches.reverse();
         }
         Ok(stretches)

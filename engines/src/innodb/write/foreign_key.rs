@@ -18,9 +18,9 @@ use crate::exec::{Run, Stop};
 use crate::innodb::errors;
 use crate::innodb::execution::Execution;
 use crate::innodb::flavor::ForeignKeys;
-use crate::innodb::layout::{Edge, IndexLayout, Key, Reference};
-use crate::innodb::lock::{Kind, Manner, Mode, RecordLock, Spot};
-use crate::innodb::scan::{Cursor, Found, Notes, Outcome, Search, Stretch, Visit};
+use crate::innodb::layout::{IndexLayout, Key, Reference};
+use crate::innodb::lock::Mode;
+use crate::innodb::scan::{Cursor, Found, Notes, Probe, Search, Stretch};
 
 /// Both servers give up on a longer chain of cascades.
 const DEEPEST_CASCADE: usize = 14;
@@ -40,6 +40,13 @@ struct Link<'a> {
     child: TableId,
     key: &'a ForeignKey,
     indexes: &'a Reference,
+}
+
+impl Link<'_> {
+    /// Whether the change of a parent row takes away the key that its children refer to.
+    fn is_left_by(self, old: &Row, new: &Row) -> bool {
+        self.key.parent_columns.iter().any(|column| old[column.index()] != new[column.index()])
+    }
 }
 
 /// The values of these columns, or `None` if one is NULL and so refers to nothing.
@@ -123,6 +130,33 @@ impl<'a> Execution<'a, '_> {
         self.check_children(table, key, (old, new), |_| true)
     }
 
+    /// REPLACE deletes `old`, but MySQL spares the children that will find `new` in its place.
+    pub(super) fn check_children_of_replaced(
+        &mut self,
+        table: TableId,
+        key: &Key,
+        old: &Row,
+        new: &Row,
+    ) -> Run<()> {
+        if self.model.flavor.foreign_keys != ForeignKeys::SqlLayer {
+            return Ok(());
+        }
+        let schema = self.model.schema();
+        let goes_deeper = |link: Link<'a>| {
+            link.key.on_delete == ReferentialAction::Cascade
+                && !schema.table(link.child).referenced_by.is_empty()
+        };
+        let mut links = schema.table(table).referenced_by.iter().map(|along| self.link(*along));
+        // The server would look for the grandchildren by a stale key.
+        if links.any(|link| link.is_left_by(old, new) && goes_deeper(link)) {
+            return Err(Failure::unmodelled(
+                "a REPLACE whose cascade has a second level, on MySQL",
+            )
+            .into());
+        }
+        self.check_children(table, key, (old, None), |link| link.is_left_by(old, new))
+    }
+
     /// The row's record in this index has just got its delete mark.
     pub(super) fn check_children_at(
         &mut self,
@@ -149,10 +183,7 @@ impl<'a> Execution<'a, '_> {
         for &along in &self.model.schema().table(table).referenced_by {
             let link = self.link(along);
             let Some(leaving) = reference(old, &link.key.parent_columns) else { continue };
-            let stays = new.is_some_and(|new| {
-                reference(new, &link.key.parent_columns).as_ref() == Some(&leaving)
-            });
-            if is_due(link) && !stays {
+            if is_due(link) && new.is_none_or(|new| link.is_left_by(old, new)) {
                 self.cascading.push(Cascading {
                     table,
                     key: key.clone(),
@@ -185,7 +216,9 @@ impl<'a> Execution<'a, '_> {
             }
             ForeignKeys::Engine => Children::Probe(Probe::new(index, leaving)),
         };
-        while let Some(child) = children.next(self, notes)? {
+        let mut is_first = true;
+        while let Some(child) = self.swallowing_deadlock(!is_first, |x| children.next(x, notes))? {
+            is_first = false;
             notes.row(self, &child.version)?;
             self.act_on_child(link, action, parent, child)?;
         }
@@ -227,23 +260,28 @@ impl<'a> Execution<'a, '_> {
             }
             new[column.index()] = value;
         }
-        let swallows = !is_cascade
-            && parent.is_none()
-            && self.model.flavor.foreign_keys == ForeignKeys::SqlLayer;
-        self.progress.swallows_deadlock = swallows;
-        match self.update_row(link.child, &child.key, old, &new.into()) {
-            Err(Stop::Paused) => Err(Stop::Paused),
-            Err(Stop::Failed(Failure::Sql(error))) => Err(errors::in_cascade(
-                error,
-                schema.table(link.key.parent),
-                schema.table(link.child),
-            )
-            .into()),
-            result => {
-                self.progress.swallows_deadlock = false;
-                result
+        let updated = self
+            .swallowing_deadlock(true, |x| x.update_row(link.child, &child.key, old, &new.into()));
+        updated.map_err(|stop| match stop {
+            Stop::Failed(Failure::Sql(error)) => {
+                errors::in_cascade(error, schema.table(link.key.parent), schema.table(link.child))
+                    .into()
             }
-        }
+            other => other,
+        })
+    }
+
+    fn swallowing_deadlock<T>(
+        &mut self,
+        swallows: bool,
+        work: impl FnOnce(&mut Self) -> Run<T>,
+    ) -> Run<T> {
+        let outer = self.swallows_deadlock;
+        self.swallows_deadlock |=
+            swallows && self.model.flavor.foreign_keys == ForeignKeys::SqlLayer;
+        let done = work(self)?;
+        self.swallows_deadlock = outer;
+        Ok(done)
     }
 
     fn has_child(&self, link: Link<'a>) -> Stop {
@@ -283,85 +321,5 @@ impl<'a> Children<'a> {
             Children::Scan(cursor) => cursor.next(x, notes),
             Children::Probe(probe) => probe.next_row(x, notes),
         }
-    }
-}
-
-/// InnoDB's own search for a key. It locks a live match without its gap, and starts again after a wait.
-struct Probe<'a> {
-    index: &'a IndexLayout,
-    values: Key,
-    position: Edge,
-}
-
-impl<'a> Probe<'a> {
-    fn new(index: &'a IndexLayout, values: Key) -> Probe<'a> {
-        Probe { index, position: Edge::before(values.clone()), values }
-    }
-
-    /// The next live match.
-    fn next(&mut self, x: &mut Execution<'a, '_>, notes: &mut Notes<'_>) -> Run<Option<Visit>> {
-        while let Some(visit) = x.attempt(|x, waited_at| self.visit(x, waited_at.is_some()))? {
-            self.position = Edge::after(visit.key.clone());
-            if visit.outcome != Outcome::Dead {
-                return Ok(Some(visit));
-            }
-            notes.absence(x, visit.version.as_ref())?;
-        }
-        notes.absence(x, None).map(|()| None)
-    }
-
-    fn visit(&self, x: &mut Execution<'a, '_>, has_waited: bool) -> Run<Option<Visit>> {
-        let (index, is_low) = (self.index, x.session().is_low());
-        x.kernel.lock_table(x.client, index.table, Mode::Shared);
-        let start = Edge::before(self.values.clone());
-        let next =
-            x.state().records(index).above(index, if has_waited { &start } else { &self.position });
-        let matching = next.filter(|record| index.compare(&record.key, &self.values).is_eq());
-        let (spot, matching) =
-            (Spot::of(next), matching.map(|record| (record.key.clone(), record.marked)));
-        let kind = match matching {
-            None if is_low => return Ok(None),
-            None => Kind::Gap,
-            Some((_, true)) if !is_low => Kind::NextKey,
-            Some(_) => Kind::Record,
-        };
-        x.acquire(
-            RecordLock::new(index.page, spot, Mode::Shared, kind),
-            Manner::Wait,
-            LockReason::ForeignKeyCheck,
-        )?;
-        Ok(matching.map(|(key, is_marked)| {
-            let outcome =
-                if is_marked { Outcome::Dead } else { Outcome::Live { unlockable: false } };
-            Visit { version: x.version_behind(index, &key, outcome), key, outcome }
-        }))
-    }
-
-    /// The row of the next live match, with an X lock. Source: `row_ins_foreign_check_on_constraint`.
-    fn next_row(&mut self, x: &mut Execution<'a, '_>, notes: &mut Notes<'_>) -> Run<Option<Found>> {
-        let clustered = x.model.layout.clustered(self.index.table);
-        while let Some(entry) = self.next(x, notes)? {
-            let row = x.attempt(|x, waited_at| {
-                let key = x.state().row(clustered, &self.index.row_key(&entry.key)).key.clone();
-                x.kernel.lock_table(x.client, clustered.table, Mode::Exclusive);
-                x.acquire(
-                    RecordLock::of_writer(clustered.page, &key),
-                    Manner::Wait,
-                    LockReason::ForeignKeyAction,
-                )?;
-                let outcome = Outcome::Live { unlockable: false };
-                let visit =
-                    Visit { version: x.version_behind(clustered, &key, outcome), key, outcome };
-                Ok(waited_at.is_none().then_some(visit))
-            })?;
-            match row {
-                None => self.position = Edge::before(self.values.clone()),
-                Some(Visit { key, version: Some(version), .. }) if !version.deleted => {
-                    return Ok(Some(Found { key, version }));
-                }
-                Some(_) => {}
-            }
-        }
-        Ok(None)
     }
 }

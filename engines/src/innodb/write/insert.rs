@@ -14,7 +14,6 @@ use super::row::Duplicate;
 use crate::exec::{self, MORE, Run};
 use crate::innodb::errors;
 use crate::innodb::execution::Execution;
-use crate::innodb::flavor::ForeignKeys;
 use crate::innodb::lock::Mode;
 use crate::innodb::scan::{Cursor, Found, Notes, Search, Stretch};
 
@@ -202,11 +201,8 @@ impl<'a> Execution<'a, '_> {
                 }
                 break;
             }
-            // MySQL 9.6 forgets to look at the children here.
-            match self.model.flavor.foreign_keys {
-                ForeignKeys::SqlLayer => self.mark_row(table, &key, &version.values)?,
-                ForeignKeys::Engine => self.delete_row(table, &key, &version.values)?,
-            }
+            self.check_children_of_replaced(table, &key, &version.values, row)?;
+            self.mark_row(table, &key, &version.values)?;
             affected += 1;
         }
         Ok(Written { row: row.clone(), affected, is_new: true })

@@ -107,6 +107,7 @@ impl<'a> Execution<'a, '_> {
 
     fn update_target(&mut self, tally: &mut Tally<'a>, set: &[Assignment]) -> Run<()> {
         tally.row_number += 1;
+        self.rows_counted = tally.affected + 1;
         let (key, old) = self.bound(tally.write.target);
         let new = self.assign(tally, set)?;
         let counts = new == old || self.passes_checks(tally, &new)?;
@@ -118,6 +119,7 @@ impl<'a> Execution<'a, '_> {
     }
 
     fn delete_target(&mut self, tally: &mut Tally<'a>) -> Run<()> {
+        self.rows_counted = tally.affected;
         let (key, old) = self.bound(tally.write.target);
         if self.unless_ignored(tally, |x| x.delete_row(tally.write.table, &key, &old))?.is_some() {
             tally.affected += 1;
@@ -205,6 +207,7 @@ impl<'a> Execution<'a, '_> {
         match change(self) {
             Err(Stop::Failed(Failure::Sql(error))) if errors::is_ignorable(&error) => {
                 self.cascading.clear();
+                self.swallows_deadlock = false;
                 self.undo_row(length).map(|()| None)
             }
             result => result.map(Some),

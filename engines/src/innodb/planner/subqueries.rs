@@ -1,0 +1,185 @@
+//! When a subquery runs, and how much it reads. Both show in the locks of a write.
+//!
+//! The servers turn a simple `IN` or `EXISTS` into a *semi-join*. Here it stays a subquery, but runs
+//! where that join would reach its table, and searches it as the join would.
+
+use simdb_models::id::SelectId;
+use simdb_models::sql::{Comparison, DataStatement, Expr, ExprKind, InsertRows, Operation, Select};
+use simdb_models::sql::{SubqueryTest, WriteAction};
+
+use super::path::Rank;
+use super::{Path, Planner, is_constant};
+use crate::plan::{BlockPlan, Plan, ScanSite, is_correlated};
+
+fn has_subquery(condition: &Expr) -> bool {
+    condition.contains(|kind| matches!(kind, ExprKind::Subquery(..)))
+}
+
+/// A condition that is a test, perhaps negated, of a subquery that only joins and filters.
+fn simple_test(condition: &Expr) -> Option<(bool, &SubqueryTest, &Select)> {
+    match &condition.kind {
+        ExprKind::Not(inner) => {
+            simple_test(inner).map(|(negated, test, select)| (!negated, test, select))
+        }
+        ExprKind::Subquery(test @ (SubqueryTest::Exists | SubqueryTest::Any { .. }), select) => {
+            let is_simple = select.grouping.is_none()
+                && (select.limit.is_none() || *test == SubqueryTest::Exists)
+                && select.offset.is_none()
+                && !select.from.is_empty()
+                && select.from.iter().all(|item| item.table().is_some());
+            is_simple.then_some((false, test, select))
+        }
+        _ => None,
+    }
+}
+
+impl Planner<'_> {
+    fn is_semi_join(&self, condition: &Expr) -> bool {
+        simple_test(condition).is_some_and(|(negated, _, select)| {
+            match self.flavor.joins_every_simple_subquery {
+                true => !negated || is_correlated(select),
+                false => !negated && self.in_lists.contains(&select.id),
+            }
+        })
+    }
+
+    /// The subqueries that the statement, as it was written, tests with IN.
+    pub(super) fn find_in_lists(statement: &DataStatement) -> Vec<SelectId> {
+        let tests = statement.blocks().flat_map(|block| &block.filter).filter_map(simple_test);
+        tests
+            .filter(|(_, test, _)| **test != SubqueryTest::Exists)
+            .map(|(.., select)| select.id)
+            .collect()
+    }
+
+    /// A one-table UPDATE or DELETE has a simpler optimizer, which knows no constant tables.
+    pub(super) fn is_simple_write(&self, select: &Select) -> bool {
+        let can_join = select.limit.is_none() && select.order_by.is_empty();
+        self.finds_targets(select)
+            && select.from.len() == 1
+            && !(can_join && select.filter.iter().any(|condition| self.is_semi_join(condition)))
+    }
+
+    /// A subquery that names no row runs first, unless it is joined: constant rows come before that.
+    pub(super) fn place_subqueries(&self, select: &Select, plan: &mut BlockPlan<Path>) {
+        let is_simple_write = self.is_simple_write(select);
+        let is_per_row = is_simple_write && self.flavor.writes_test_subqueries_per_row;
+        let last_constant = plan.steps.iter().rposition(is_constant);
+        for condition in std::mem::take(&mut plan.precondition) {
+            let place = match last_constant {
+                Some(at) if self.is_semi_join(&condition) => &mut plan.steps[at].afterwards,
+                _ if is_per_row && has_subquery(&condition) => &mut plan.steps[0].filter,
+                _ => &mut plan.precondition,
+            };
+            place.push(condition);
+        }
+        // A row that finds no partner in a join has still passed its own conditions, and stays locked.
+        for step in plan.steps.iter_mut().filter(|step| !step.optional && !is_simple_write) {
+            step.afterwards
+                .extend(step.filter.extract_if(.., |condition| self.is_semi_join(condition)));
+        }
+    }
+
+    /// The subqueries that only look up constant keys, where the optimizer reads those before it touches
+    /// the outer table. MySQL does not plan those of SET in advance, and looks up the outer query's own
+    /// constant key before any that it has not joined.
+    pub(super) fn read_while_planning(&self, blocks: &Plan<Path>) -> Vec<Select> {
+        let (body, mut found) = (&self.statement.body, Vec::new());
+        let mut add = |expr: &Expr| {
+            if let ExprKind::Subquery(_, select) = &expr.kind
+                && let BlockPlan { correlated: false, steps, .. } = blocks.block(select)
+                && !steps.is_empty()
+                && steps.iter().all(is_constant)
+            {
+                found.push((**select).clone());
+            }
+        };
+        match self.outer_block() {
+            Some(_) if self.flavor.plans_subqueries_first => body.walk(&mut add),
+            Some(outer) if !blocks.block(outer).steps.first().is_some_and(is_constant) => {
+                outer.walk(&mut add)
+            }
+            Some(outer) => {
+                let joined = outer.filter.iter().filter(|condition| self.is_semi_join(condition));
+                joined.for_each(|condition| condition.walk(&mut add));
+            }
+            None => {}
+        }
+        found
+    }
+
+    fn outer_block(&self) -> Option<&Select> {
+        match &self.statement.body {
+            Operation::Query(select) => Some(select),
+            Operation::Write(write) => write.rows(),
+        }
+    }
+
+    /// Where the outer table has a search of its own, `x IN (SELECT y …)` reads only the rows with
+    /// `y = x`. Gives the statement with that spelt out, if it changes.
+    pub(super) fn with_narrowed_subqueries(&self) -> Option<DataStatement> {
+        let outer = self.outer_block().filter(|outer| outer.filter.iter().any(has_subquery))?;
+        let [item] = &outer.from[..] else { return None };
+        let own: Vec<Expr> =
+            outer.filter.iter().filter(|test| !has_subquery(test)).cloned().collect();
+        let site = ScanSite { item, table: item.table()?, depth: 0, conditions: &own };
+        if self.choose(outer, &site, &[], false).rank > Rank::Range {
+            return None;
+        }
+        let narrow =
+            |condition: &Expr| self.narrowed(&site, condition).unwrap_or_else(|| condition.clone());
+        let mut statement = self.statement.clone();
+        let block = match &mut statement.body {
+            Operation::Query(select) => &mut **select,
+            Operation::Write(write) => match &mut write.action {
+                WriteAction::Insert { rows: InsertRows::Values(_), .. } => return None,
+                WriteAction::Insert { rows: InsertRows::Query(rows), .. }
+                | WriteAction::Update { rows, .. }
+                | WriteAction::Delete { rows }
+                | WriteAction::Merge { rows, .. } => rows,
+            },
+        };
+        block.filter = outer.filter.iter().map(narrow).collect();
+        Some(statement)
+    }
+
+    fn narrowed(&self, outer: &ScanSite<'_>, condition: &Expr) -> Option<Expr> {
+        let (negated, SubqueryTest::Any { row, condition: test }, select) = simple_test(condition)?
+        else {
+            return None;
+        };
+        let ExprKind::Compare { op: Comparison::Equal, left, right, collation } = &test.kind else {
+            return None;
+        };
+        let ([output], ExprKind::Column(source, column)) = (&select.outputs[..], &left.kind) else {
+            return None;
+        };
+        // NOT IN is unknown, and so fails, where either side is NULL.
+        let is_required = self.schema.table(outer.table).column(*column).not_null;
+        if *source != outer.item.source
+            || !matches!(right.kind, ExprKind::Column(named, _) if named == *row)
+            || (negated && !is_required)
+        {
+            return None;
+        }
+        let (op, inner) = (Comparison::Equal, Box::new(output.expr.clone()));
+        let mut matches = ExprKind::Compare {
+            op,
+            left: inner.clone(),
+            right: left.clone(),
+            collation: *collation,
+        };
+        let is_nullable = |table| {
+            inner.as_column().is_none_or(|id| !self.schema.table(table).column(id).not_null)
+        };
+        let holder = select.from.iter().find(|item| inner.mentions(item.source))?;
+        if negated && (holder.left_join.is_some() || is_nullable(holder.table()?)) {
+            let either = [matches, ExprKind::IsNull(inner)];
+            matches = ExprKind::Or(either.map(Expr::condition).into());
+        }
+        let mut select = select.clone();
+        select.filter.push(Expr::condition(matches));
+        let exists = Expr::condition(ExprKind::Subquery(SubqueryTest::Exists, select.into()));
+        Some(if negated { Expr::condition(ExprKind::Not(exists.into())) } else { exists })
+    }
+}
