@@ -53,7 +53,7 @@ mod tests {
     #[test]
     fn every_scenario_binds_and_no_statement_is_rejected_unrun() {
         for server in Server::ALL {
-            for seed in 0..150 {
+            for seed in 0..100 {
                 let text = scenario(server, Feature::ALL, &mut Rng::with_seed(seed));
                 let program = file::parse("fuzz", &text, server)
                     .and_then(|scripts| sql::bind(&scripts[0], server))

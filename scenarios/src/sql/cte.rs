@@ -15,6 +15,7 @@ use super::grouping::places;
 use super::join::Joined;
 use super::query::resolve_outputs;
 use super::statement::written_by;
+use super::syntax::MAX_NESTING;
 
 pub struct VisibleCte {
     name: String,
@@ -49,7 +50,9 @@ impl Binder<'_> {
                         self.unknown(&cte.alias.name, format!("this WITH defines `{name}` twice"));
                     return Err(twice.with_help("rename one of them").into());
                 }
-                let position = self.visible_ctes.len();
+                // Each may end up inside the next.
+self.check_limit(self.cte_uses.len() + 1, MAX_NESTING, "WITH queries")?;
+let position = self.visible_ctes.len();
                 if *recursive {
                     self.visible_ctes.push(VisibleCte {
                         name: name.clone(),

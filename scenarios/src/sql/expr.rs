@@ -2,7 +2,7 @@
 
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::VariableId;
-use simdb_models::sql::{CastKind, Comparison, Effect, Expr, ExprKind, typing};
+use simdb_models::sql::{CastKind, Comparison, Effect, Expr, ExprKind, Setting, typing};
 use simdb_models::value::Type;
 use sqlparser::ast::{self, BinaryOperator, Spanned, UnaryOperator};
 
@@ -155,7 +155,7 @@ impl Binder<'_> {
 
     pub fn setting(&self, name: &str) -> Bound<Expr> {
         let setting = self.readable_setting(name)?;
-        let is_number = setting == simdb_models::sql::Setting::Autocommit;
+        let is_number = setting == Setting::Autocommit;
         let ty = if is_number { Type::BIGINT } else { Type::text(self.server) };
         Ok(Expr { kind: ExprKind::Effect(Effect::Setting(setting), Vec::new()), ty })
     }

@@ -18,6 +18,8 @@ use sqlparser::ast;
 use super::binder::{Binder, Bound, INNODB, POSTGRES, refuse, reject};
 use super::call::Call;
 use super::join::Joined;
+use super::predicate::is_true;
+use super::query::MAX_OUTPUTS;
 use super::scope::Aggregates;
 
 type Place = (SourceId, ColumnId);
@@ -108,7 +110,7 @@ impl Binder<'_> {
         if position == list.len() {
             list.push(aggregate);
         }
-        self.check_limit(list.len(), super::query::MAX_OUTPUTS, "aggregates in one query")?;
+        self.check_limit(list.len(), MAX_OUTPUTS, "aggregates in one query")?;
         self.source_widths[results.index()] = list.len();
         aggregates.results = Some(results);
         Ok(column)
@@ -208,7 +210,7 @@ impl Binder<'_> {
         let Aggregates { results, list } = self.scope().aggregates.take().unwrap_or_default();
         if keys.is_empty() && list.is_empty() && (having.is_none() || !self.server.is_postgres()) {
             // Without groups, MySQL's HAVING is a WHERE that no index serves.
-            select.filter.extend(having.map(super::predicate::is_true));
+            select.filter.extend(having.map(is_true));
             return Ok(());
         }
         let results = results.map_or_else(|| self.new_source(0), Ok)?;

@@ -12,6 +12,11 @@ use super::binder::{Binder, Bound, INNODB, refuse, refuse_present};
 use super::from::typed_names;
 use super::scope::{Names, names};
 
+/// MySQL's own limit.
+const MAX_JOINED_TABLES: usize = 61;
+/// Less than a `ColumnId` can count.
+const MAX_JOINED_COLUMNS: usize = 5000;
+
 /// A part of a FROM clause.
 #[derive(Default)]
 pub struct Joined {
@@ -87,8 +92,8 @@ impl Binder<'_> {
                 ("1066", &format!("Not unique table/alias: '{}'", twice.name)),
             );
         }
-        match side {
-            Side::Inner => {}
+        self.check_limit(left.from.len() + right.from.len(), MAX_JOINED_TABLES, "tables in one join")?;
+match side { Side::Inner => {}
             Side::Left => right = self.one_item(right)?,
             Side::Right => left = self.one_item(left)?,
         }
@@ -204,9 +209,6 @@ impl Binder<'_> {
         Ok(())
     }
 }
-
-/// Less than a `ColumnId` can count, and more than the servers let a join have.
-const MAX_JOINED_COLUMNS: usize = 5000;
 
 fn is_column_of(expr: &Expr, source: SourceId) -> bool {
     matches!(expr.kind, ExprKind::Column(named, _) if named == source)

@@ -291,7 +291,8 @@ impl Binder<'_> {
     }
 
     pub fn target_column(&self, target: &Target, name: &ast::ObjectName) -> Bound<ColumnId> {
-        if let [.., ast::ObjectNamePart::Identifier(table), _] = name.0.as_slice() {
+        if let [ast::ObjectNamePart::Identifier(column)] = name.0.as_slice() { self.check_unreserved(column)?; }
+if let [.., ast::ObjectNamePart::Identifier(table), _] = name.0.as_slice() {
             self.only_on(INNODB, "table name before a column that is written")?;
             if table.value != target.name {
                 let other =

@@ -5,7 +5,7 @@ use simdb_models::target::Server;
 use simdb_models::value::Type;
 use sqlparser::ast;
 
-use super::binder::{Binder, Bound, POSTGRES, refuse, refuse_present};
+use super::binder::{Binder, Bound, POSTGRES, refuse, refuse_present, reject};
 use super::scope::Names;
 
 /// The servers that have the standard's OFFSET … ROWS and FETCH FIRST.
@@ -132,10 +132,13 @@ impl Binder<'_> {
 
     /// The output that a bare number stands for in ORDER BY or GROUP BY.
     pub fn numbered_output(&self, written: &ast::Expr, outputs: &[Output]) -> Bound<Option<Expr>> {
-        let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), span: _ }) =
-            written
-        else {
-            return Ok(None);
+        let ast::Expr::Value(constant) = written else { return Ok(None) };
+        let digits = match &constant.value {
+            ast::Value::Number(digits, _) => digits,
+            ast::Value::Null | ast::Value::SingleQuotedString(_) | ast::Value::Boolean(_) if self.server.is_postgres() => {
+                return reject("42601", "non-integer constant in ORDER BY or GROUP BY");
+            }
+            _ => return Ok(None),
         };
         let position = digits.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
         match position.and_then(|position| outputs.get(position)) {

@@ -12,6 +12,7 @@ use simdb_models::value::Type;
 use sqlparser::ast::{self, BinaryOperator};
 
 use super::binder::{Binder, Bound, INNODB, POSTGRES, refuse, reject};
+use super::call::Call;
 use super::from::columns_of;
 use super::query::resolve_outputs;
 
@@ -349,7 +350,7 @@ pub fn row_parts(expr: &ast::Expr) -> Option<Vec<&ast::Expr>> {
         ast::Expr::Tuple(parts) => Some(parts.iter().collect()),
         ast::Expr::Nested(inner) => row_parts(inner),
         ast::Expr::Function(function) if function.name.to_string().eq_ignore_ascii_case("row") => {
-            super::call::Call::of(function).and_then(|call| call.plain()).ok()
+            Call::of(function).and_then(|call| call.plain()).ok()
         }
         _ => None,
     }

@@ -9,6 +9,9 @@ use super::join::Joined;
 use super::ordering::Tail;
 use super::scope::Aggregates;
 
+/// PostgreSQL's own limit, and less than a `ColumnId` can count.
+pub const MAX_OUTPUTS: usize = 1664;
+
 impl Binder<'_> {
     /// Its outputs may still be of unknown type, for a UNION or an INSERT to settle.
     pub fn query(&mut self, query: &ast::Query) -> Bound<Select> {
@@ -295,9 +298,6 @@ impl Binder<'_> {
         Ok(())
     }
 }
-
-/// PostgreSQL's own limit, and less than a `ColumnId` can count.
-pub const MAX_OUTPUTS: usize = 1664;
 
 struct Clauses<'a> {
     distinct: Option<&'a ast::Distinct>,

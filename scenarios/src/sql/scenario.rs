@@ -130,26 +130,16 @@ impl Statements<'_> {
         });
         let (id, statement) =
             self.add(bind_statement, &invariant.sql, &inputs.collect::<Vec<_>>())?;
-        let problem = match statement {
-            Statement::Rejected(_) => return Ok(id),
-            Statement::Data(data) if data.writes().next().is_none() => {
-                match data.body.outputs().unwrap_or_default() {
-                    [only] if can_be_true(&only.expr.ty) => return Ok(id),
-                    _ => "must give one column, which is true or false",
-                }
+        match statement.as_data().and_then(|data| data.body.outputs()) {
+            None => Ok(id),
+            Some([only]) if matches!(only.expr.ty, Type::Bool | Type::Int { .. }) => Ok(id),
+            Some(_) => {
+                let message = format!("the invariant `{}` must give one column, which is true or false", invariant.name);
+                Err(Diagnostic::at(&invariant.sql.span, message)
+                    .with_help("write it like `SELECT count(*) >= 1 FROM doctors WHERE on_call = 1`"))
             }
-            _ => "must be a query",
-        };
-        Err(Diagnostic::at(
-            &invariant.sql.span,
-            format!("the invariant `{}` {problem}", invariant.name),
-        )
-        .with_help("write it like `SELECT count(*) >= 1 FROM doctors WHERE on_call = 1`"))
+        }
     }
-}
-
-fn can_be_true(ty: &Type) -> bool {
-    matches!(ty, Type::Bool | Type::Int { .. })
 }
 
 /// `None` if the step never gets as far as setting the variable.

@@ -4,13 +4,22 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::{ColumnId, SourceId, TableId};
 use simdb_models::schema::Table;
 use simdb_models::sql::{Aggregate, Expr, FromItem, Output};
+use simdb_models::target::Server;
 use sqlparser::ast::{Ident, ObjectName};
 
-use super::binder::{Binder, Bound, refuse, reject};
+use super::binder::{Binder, Bound, INNODB, refuse, reject};
 use crate::ddl::Touch;
 
 /// PostgreSQL's hidden columns, and InnoDB's.
 const SYSTEM_COLUMNS: [&str; 7] = ["ctid", "xmin", "xmax", "cmin", "cmax", "tableoid", "_rowid"];
+
+/// Likely names of columns that sqlparser takes unquoted, and these servers do not.
+#[rustfmt::skip]
+const RESERVED: [(&[Server], &[&str]); 3] = [
+    (&Server::ALL, &["order", "group", "desc", "to", "table", "column", "check", "references", "limit"]),
+    (INNODB, &["key", "keys", "index", "range", "condition", "read", "usage", "lock", "change", "rows"]),
+    (&[Server::Mysql], &["rank", "groups", "system", "function", "window", "row", "schema", "option"]),
+];
 
 /// The names that a FROM clause, or a part of one, brings in.
 #[derive(Clone, Default)]
@@ -148,7 +157,18 @@ impl Binder<'_> {
         self.copy(&found)
     }
 
-    fn unqualified(&self, ident: &Ident) -> Bound<Expr> {
+    pub fn check_unreserved(&self, ident: &Ident) -> Bound<()> {
+    let mut reserved = RESERVED.iter().filter(|(servers, _)| servers.contains(&self.server)).flat_map(|(_, words)| *words);
+    if ident.quote_style.is_none() && reserved.any(|word| word.eq_ignore_ascii_case(&ident.value)) {
+        let quote = if self.server.is_postgres() { '"' } else { '`' };
+        let message = format!("{ident} is a reserved word on {}", self.server.product());
+        return Err(self.unknown(ident, message).with_help(format!("write {quote}{ident}{quote}")).into());
+    }
+    Ok(())
+}
+
+fn unqualified(&self, ident: &Ident) -> Bound<Expr> {
+self.check_unreserved(ident)?;
         for scope in self.scopes.iter().rev() {
             let preferred = if scope.aggregates.is_some() { &scope.preferred[..] } else { &[] };
             for columns in [preferred, &scope.names.columns, &scope.aliases] {

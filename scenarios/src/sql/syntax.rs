@@ -10,11 +10,11 @@ use sqlparser::ast::Ident;
 use sqlparser::dialect::{Dialect, MySqlDialect, PostgreSqlDialect};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer, Whitespace};
+use sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer, Whitespace, Word};
 
 const MAX_BYTES: usize = 4 << 20;
-/// Brackets and CASEs inside one another.
-const MAX_NESTING: usize = 48;
+/// Brackets, CASEs and NOTs inside one another.
+pub(super) const MAX_NESTING: usize = 48;
 /// Tokens with no comma between them. `a OR b OR c …` needs no brackets to make a deep tree, and
 /// even dropping a tree takes stack.
 const MAX_CHAIN: usize = 4000;
@@ -54,7 +54,13 @@ impl<'a> Text<'a> {
         mut tokens: Vec<TokenWithSpan>,
     ) -> Result<Vec<TokenWithSpan>, Diagnostic> {
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-        self.check_depth(&tokens)?;
+        // The servers, too, take a no-break space for a letter.
+let is_spaced = |word: &Word| word.quote_style.is_none() && word.value.contains(char::is_whitespace);
+if let Some(token) = tokens.iter().find(|token| matches!(&token.token, Token::Word(word) if is_spaced(word))) {
+    return Err(Diagnostic::at(&self.span(token.span), "this holds a no-break space, or another that SQL does not know")
+        .with_help("replace it with a plain space"));
+}
+self.check_depth(&tokens)?;
         Ok(tokens)
     }
 
@@ -128,7 +134,11 @@ impl<'a> Text<'a> {
                 return Err(self.too_big(format!("chains more than {MAX_CHAIN} tokens")));
             }
         }
-        // A comma in a select list does not end a chain of these.
+        // Past its own limit, sqlparser takes NOT for a column's name.
+if tokens.split(|token| keyword(&token.token) != Keyword::NOT).any(|run| run.len() > MAX_NESTING) {
+    return Err(self.too_big(format!("is nested more than {MAX_NESTING} deep")));
+}
+// A comma in a select list does not end a chain of these.
         let is_set_operator = |token: &&TokenWithSpan| {
             matches!(
                 keyword(&token.token),

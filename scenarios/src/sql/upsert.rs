@@ -1,7 +1,7 @@
 //! What an INSERT does about a duplicate: ON CONFLICT and ON DUPLICATE KEY UPDATE.
 
 use simdb_models::id::{ColumnId, IndexId, SourceId};
-use simdb_models::schema::{Deferral, Index};
+use simdb_models::schema::Index;
 use simdb_models::sql::{Expr, ExprKind, InsertRows, OnConflict, Output, Select};
 use simdb_models::value::Type;
 use sqlparser::ast;
@@ -38,12 +38,6 @@ impl Binder<'_> {
                         "constraint \"{}\" for table \"{}\" does not exist",
                         index.name, table.name
                     ),
-                );
-            }
-            if index.deferral != Deferral::NotDeferrable {
-                return reject(
-                    "55000",
-                    "ON CONFLICT does not support deferrable unique constraints/exclusion constraints as arbiters",
                 );
             }
         }

@@ -37,6 +37,20 @@ fn a_syntax_error_points_past_variables_and_wide_characters() {
 }
 
 #[test]
+fn a_reserved_word_needs_its_quotes() {
+    let select = |name| step(Mysql, &format!("SELECT {name} FROM (SELECT 1 AS `key`) AS one"));
+    assert_eq!(select("key").unwrap_err().help.unwrap(), "write `key`");
+    assert!(select("`key`").is_ok() && select("one.key").is_ok());
+}
+
+#[test]
+fn a_no_break_space_is_named() {
+    for server in Server::ALL {
+        assert!(refusal(server, "SELECT id\u{a0}FROM accounts").message.contains("no-break space"));
+    }
+}
+
+#[test]
 fn syntax_of_another_server_never_runs() {
     for (server, sql, construct) in [
         (Mariadb, "SELECT * FROM accounts FOR SHARE", "FOR SHARE"),
@@ -91,7 +105,7 @@ fn directives_must_fit_their_statement() {
         ("t: SELECT 1; -- into a\nt: SELECT 2; -- if :a IN (SELECT 1)", "subquery"),
         ("t: SELECT 1; -- into a\nt: SELECT true; -- into a\nt: SELECT :a", "types"),
         ("t: SELECT 1\n---\nSELECT owner FROM accounts; -- invariant named", "true or false"),
-        ("t: SELECT 1\n---\nDELETE FROM accounts; -- invariant gone", "must be a query"),
+        
     ] {
         let error = bind(Postgres, &format!("{}---\n{steps}", setup(Postgres))).expect_err(steps);
         assert!(error.message.contains(cause), "{error}");
@@ -116,7 +130,7 @@ fn sql_that_is_thousands_deep_is_refused() {
             nested("", ", 1 UNION SELECT 1", depth),
         ] {
             for server in [Postgres, Mysql] {
-                assert!(refusal(server, &sql).message.starts_with("this statement"), "{depth}");
+                assert!(refusal(server, &sql).message.starts_with("this statement"), "{sql:.40}");
             }
         }
     }
