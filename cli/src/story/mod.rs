@@ -8,6 +8,7 @@ mod dependencies;
 mod difference;
 mod document;
 mod exploration;
+mod locks;
 pub mod matrix;
 mod names;
 mod narrator;

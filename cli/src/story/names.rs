@@ -1,6 +1,5 @@
 //! What to call the things that an engine knows only by number.
 
-use simdb_models::event::{Lock, LockObject, LockReason};
 use simdb_models::id::{ClientId, ColumnId, Origin, TableId, TxnId};
 use simdb_models::program::Program;
 use simdb_models::schema::Table;
@@ -89,65 +88,5 @@ impl<'a> Names<'a> {
                 (format!("{row}.({}) = ({one})", names.join(", ")), format!("({other})"))
             }
         }
-    }
-
-    /// "X,GAP on the gap (10, 20) of test.PRIMARY".
-    pub fn lock(self, lock: &Lock) -> String {
-        match &lock.object {
-            // PostgreSQL has no lock on a key: an insert waits for whoever wrote the same one.
-            LockObject::Record { index, key: Some(key), .. } if self.0.server.is_postgres() => {
-                format!("the {} {} of {index}", lock.mode, self.key(key))
-            }
-            object => format!("{} on {}", lock.mode, self.object(object)),
-        }
-    }
-
-    pub fn object(self, object: &LockObject) -> String {
-        let index_of = |table: &TableId, index| format!("{}.{index}", self.table(*table).name);
-        let end = |key: &Option<Row>, open: &str| key.as_ref().map_or(open.into(), |k| self.key(k));
-        match object {
-            LockObject::Table(table) => format!("the table {}", self.table(*table).name),
-            LockObject::Row { table, row } => self.row(*table, row),
-            LockObject::Record { table, index, key: Some(key) } => {
-                format!("the record {} of {}", self.key(key), index_of(table, index))
-            }
-            LockObject::Record { table, index, key: None } => {
-                format!("the supremum of {}", index_of(table, index))
-            }
-            LockObject::Gap { table, index, after, before, with_record } => {
-                let (from, to) = (end(after, "-∞"), end(before, "+∞"));
-                let index = index_of(table, index);
-                if *with_record && before.is_some() {
-                    format!("the gap and record ({from}, {to}] of {index}")
-                } else {
-                    format!("the gap ({from}, {to}) of {index}")
-                }
-            }
-            LockObject::Page { table, index: Some(index) } => {
-                format!("a page of {}", index_of(table, index))
-            }
-            LockObject::Page { table, index: None } => {
-                format!("a page of {}", self.table(*table).name)
-            }
-            LockObject::Advisory { key } => format!("the advisory key {key}"),
-            LockObject::Transaction(txn) => format!("the transaction of {}", self.txn(*txn)),
-        }
-    }
-}
-
-/// The work for which a lock is taken, to follow "the" or "its".
-pub fn purpose(why: LockReason) -> &'static str {
-    match why {
-        LockReason::Asked => "explicit lock",
-        LockReason::Write => "write",
-        LockReason::Insert => "insert",
-        LockReason::Scan => "search",
-        LockReason::SerializableRead => "serializable read",
-        LockReason::DuplicateCheck => "duplicate-key check",
-        LockReason::ForeignKeyCheck => "foreign-key check",
-        LockReason::ForeignKeyAction => "foreign-key action",
-        LockReason::AutoIncrement => "AUTO_INCREMENT",
-        LockReason::Inherited => "inherited lock",
-        LockReason::SafeSnapshot => "safe snapshot",
     }
 }

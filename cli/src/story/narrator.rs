@@ -1,14 +1,12 @@
-//! Puts an engine's events into sentences. It knows no rule of any engine: it only remembers which
-//! statement took each lock, so that a wait can point back at it.
+//! Puts an engine's events into sentences. It knows no rule of any engine.
 
-use std::collections::HashMap;
-
-use simdb_models::event::{Blocker, Event, EventKind, Lock, LockObject, LockReason, VictimReason};
-use simdb_models::id::{ClientId, Origin, TableId, TxnId};
+use simdb_models::event::{Event, EventKind, VictimReason};
+use simdb_models::id::{ClientId, TableId, TxnId};
 use simdb_models::value::Row;
 
-use super::names::{Names, purpose};
-use super::words::{first_few, series};
+use super::locks::Ledger;
+use super::names::Names;
+use super::words::series;
 
 /// How much a sentence tells, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,24 +28,23 @@ pub struct Sentence {
 
 pub struct Narrator<'a> {
     names: Names<'a>,
-    /// The statement that first took or asked for each lock of an open transaction, and why.
-    taken: HashMap<ClientId, HashMap<Lock, (Origin, LockReason)>>,
+    pub ledger: Ledger<'a>,
 }
 
 impl<'a> Narrator<'a> {
     pub fn new(names: Names<'a>) -> Narrator<'a> {
-        Narrator { names, taken: HashMap::new() }
+        Narrator { names, ledger: Ledger::new(names) }
     }
 
     /// Words the events of one move. Each statement's locks make one sentence.
     pub fn tell(&mut self, events: &[Event]) -> Vec<Sentence> {
         let mut sentences = Vec::new();
         let mut locks_told = Vec::new();
-        for Event { origin, kind } in events {
+        for event @ Event { origin, kind } in events {
             let told = match kind {
                 EventKind::Locked { .. } if !locks_told.contains(origin) => {
                     locks_told.push(*origin);
-                    self.locks(*origin, events).map(|text| (Weight::Locks, text))
+                    self.ledger.takes(*origin, events).map(|text| (Weight::Locks, text))
                 }
                 _ => self.word(origin.client, kind),
             };
@@ -64,27 +61,9 @@ impl<'a> Narrator<'a> {
                 weight,
                 text: said_of + &text,
             }));
-            self.remember(*origin, kind);
+            self.ledger.enter(event);
         }
         sentences
-    }
-
-    /// "the foreign-key check of step 3".
-    pub fn source(&self, client: ClientId, lock: &Lock) -> Option<String> {
-        let (origin, why) = self.taken.get(&client)?.get(lock)?;
-        Some(format!("the {} of {}", purpose(*why), self.names.step(*origin)))
-    }
-
-    fn remember(&mut self, origin: Origin, kind: &EventKind) {
-        let taken = self.taken.entry(origin.client).or_default();
-        match kind {
-            EventKind::Locked { lock, why } | EventKind::Waits { wanted: lock, why, .. } => {
-                taken.entry(lock.clone()).or_insert((origin, *why));
-            }
-            EventKind::Unlocked { lock } => drop(taken.remove(lock)),
-            EventKind::Ended { .. } => taken.clear(),
-            _ => {}
-        }
     }
 
     /// Most sentences lack their subject, which is the client that the event befell.
@@ -121,6 +100,11 @@ impl<'a> Narrator<'a> {
                 names.txn(*writer),
                 names.row(*table, row)
             )),
+            EventKind::Rechecked { table, newest: None, writer, .. } => insight(format!(
+                "passes over a row of {}, which {} deleted meanwhile.",
+                names.table(*table).name,
+                names.txn(*writer)
+            )),
             EventKind::Rechecked { table, newest, writer, matches } => insight(format!(
                 "tests WHERE again on {}, which {} committed meanwhile: it {}.",
                 self.version(*table, newest),
@@ -129,11 +113,11 @@ impl<'a> Narrator<'a> {
             )),
             EventKind::Locked { .. } | EventKind::Unlocked { .. } => None,
             EventKind::Waits { wanted, why, blockers } => {
-                trouble(self.wait(wanted, *why, blockers))
+                trouble(self.ledger.wants(wanted, *why, blockers))
             }
             EventKind::PassedOver { wanted, holder, skip_locked } => insight(format!(
                 "passes over {}, which {} has locked: {}.",
-                names.object(&wanted.object),
+                self.ledger.objects(&[&wanted.object]),
                 names.client(*holder),
                 if *skip_locked { "SKIP LOCKED" } else { "its committed version does not match" }
             )),
@@ -151,11 +135,8 @@ impl<'a> Narrator<'a> {
             EventKind::Doomed => trouble("fails: SSI has already doomed its transaction.".into()),
             EventKind::Ended { committed } => {
                 let ending = if *committed { "commits" } else { "rolls back" };
-                let held = self.taken.get(&client).into_iter().flat_map(HashMap::keys);
-                match held.filter(|lock| !outlives_transaction(lock)).count() {
-                    0 => None,
-                    _ => routine(&format!("{ending}, which frees its locks.")),
-                }
+                let frees = self.ledger.frees_any(client);
+                routine(&format!("{ending}, which frees its locks.")).filter(|_| frees)
             }
         }
     }
@@ -179,50 +160,6 @@ impl<'a> Narrator<'a> {
             (None, Some(newest)) => format!("does not see the new {}", names.row(table, newest)),
             _ => return None,
         })
-    }
-
-    /// The locks that one statement takes and keeps. The table locks that come with every
-    /// statement are left out.
-    fn locks(&self, statement: Origin, events: &[Event]) -> Option<String> {
-        const MOST: usize = 3;
-        let mut kept: Vec<(&Lock, LockReason)> = Vec::new();
-        for event in events.iter().filter(|event| event.origin == statement) {
-            match &event.kind {
-                EventKind::Locked { lock, why } => kept.push((lock, *why)),
-                EventKind::Unlocked { lock } => kept.retain(|(held, _)| *held != lock),
-                _ => {}
-            }
-        }
-        kept.retain(|(lock, why)| {
-            !matches!(lock.object, LockObject::Table(_))
-                || matches!(why, LockReason::Asked | LockReason::AutoIncrement)
-                || outlives_transaction(lock)
-        });
-        kept.dedup();
-        let group = |alike: &[(&Lock, LockReason)]| {
-            let objects = alike.iter().map(|(lock, _)| self.names.object(&lock.object));
-            let (lock, why) = alike[0];
-            format!("{} on {}{}", lock.mode, series(first_few(objects, MOST), "and"), aside(why))
-        };
-        let alike =
-            kept.chunk_by(|one, next| (&one.0.mode, aside(one.1)) == (&next.0.mode, aside(next.1)));
-        let groups = first_few(alike.map(group), MOST);
-        (!groups.is_empty()).then(|| format!("takes {}.", groups.join("; ")))
-    }
-
-    fn wait(&self, wanted: &Lock, why: LockReason, blockers: &[Blocker]) -> String {
-        let blocker = |Blocker { client, lock, granted }: &Blocker| {
-            let verb = if *granted { "holds" } else { "is ahead in the queue for" };
-            let what = if lock.object == wanted.object {
-                format!("{} on it", lock.mode)
-            } else {
-                self.names.lock(lock)
-            };
-            let source = self.source(*client, lock).map(|source| format!(", from {source}"));
-            format!("{} {verb} {what}{}", self.names.client(*client), source.unwrap_or_default())
-        };
-        let blockers: Vec<_> = blockers.iter().map(blocker).collect();
-        format!("wants {}{}: {}.", self.names.lock(wanted), aside(why), blockers.join("; "))
     }
 
     fn deadlock(&self, cycle: &[ClientId], victim: ClientId, why: &VictimReason) -> String {
@@ -249,19 +186,4 @@ impl<'a> Narrator<'a> {
             self.names.txn(victim)
         )
     }
-}
-
-/// The purpose of a lock, if the statement does not spell that out.
-fn aside(why: LockReason) -> String {
-    use LockReason::{Asked, Inherited, Insert, Scan, SerializableRead, Write};
-    match why {
-        Asked | Write | Insert | Scan | SerializableRead => String::new(),
-        Inherited => " (inherited from a neighbouring record)".into(),
-        _ => format!(" (for its {})", purpose(why)),
-    }
-}
-
-/// SSI's marks block nobody, and stay after the commit.
-fn outlives_transaction(lock: &Lock) -> bool {
-    lock.mode.eq_ignore_ascii_case("SIReadLock")
 }

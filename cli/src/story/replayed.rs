@@ -33,7 +33,7 @@ impl Story {
         let teller = Teller::new(schedule.simulation().program(), Telling::Explained);
         let names = teller.names;
         let (story, narrator) = teller.tell(&schedule.frames());
-        (story, Scene::new(names, &narrator, &schedule.inspect()))
+        (story, Scene::new(names, &narrator.ledger, &schedule.inspect()))
     }
 }
 
@@ -146,7 +146,7 @@ impl<'a> Teller<'a> {
 
     fn add(&mut self, mut beat: Beat, frame: &Frame) {
         if self.telling == Telling::Staged {
-            let scene = Some(Scene::new(self.names, &self.narrator, &frame.inspection));
+            let scene = Some(Scene::new(self.names, &self.narrator.ledger, &frame.inspection));
             if scene != self.scene {
                 (beat.scene, self.scene) = (scene.clone(), scene);
             }

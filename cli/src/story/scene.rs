@@ -12,8 +12,8 @@ use simdb_models::id::TableId;
 use simdb_models::inspection::{IndexEntries, Inspection, LockState, RowVersions, VersionState};
 use simdb_models::value::Row;
 
+use super::locks::Ledger;
 use super::names::Names;
-use super::narrator::Narrator;
 
 /// In a table with more rows than this, only those that were written are drawn.
 const MOST_ROWS: usize = 10;
@@ -71,7 +71,7 @@ pub struct HeldLock {
 }
 
 impl Scene {
-    pub fn new(names: Names, narrator: &Narrator, inside: &Inspection) -> Scene {
+    pub fn new(names: Names, ledger: &Ledger, inside: &Inspection) -> Scene {
         let mut locks = inside.locks.clone();
         if locks.len() > MOST_LOCKS {
             locks.sort_by_key(|lock| lock.granted);
@@ -82,9 +82,9 @@ impl Scene {
         let by_row = tables().map(|table| row_line(names, table, &inside.rows, &locks));
         let held = |LockState { client, lock, granted }: &LockState| HeldLock {
             client: client.index(),
-            lock: names.lock(lock),
+            lock: ledger.lock(lock),
             granted: *granted,
-            source: narrator.source(*client, lock),
+            source: ledger.source(*client, lock),
         };
         Scene {
             tables: tables().map(|table| versions(names, table, inside)).collect(),

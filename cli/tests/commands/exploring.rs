@@ -125,3 +125,14 @@ fn a_clean_verdict_names_the_faults_that_were_tried() {
         .exits(0)
         .says("1 fault in each: error or crash");
 }
+
+#[test]
+fn a_gap_lock_keeps_its_source_when_the_gap_changes() {
+    let text = "CREATE TABLE t (id int PRIMARY KEY);\nINSERT INTO t VALUES (10), (20);\n---\n\
+        a: BEGIN;\na: SELECT * FROM t WHERE id = 17 FOR UPDATE;\na: INSERT INTO t VALUES (15);\n\
+        b: INSERT INTO t VALUES (18);\n";
+    let ran = Desk::with("a.sql", text).simdb("run a.sql -e mysql").exits(0);
+    ran.says(
+        "the gap (15, 20) of t.PRIMARY: a holds X,GAP on it, from the explicit lock of step 2",
+    );
+}

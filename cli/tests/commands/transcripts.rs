@@ -6,7 +6,10 @@ use crate::{simdb, typed};
 
 #[test]
 fn write_skew() {
-    assert_snapshot!(simdb("explore g2-item --engine si").exits(1).out);
+    // The search's own tests pin the number of states.
+    let out = simdb("explore g2-item --engine si").exits(1).out;
+    let lines: Vec<_> = out.lines().filter(|line| !line.ends_with(" states.")).collect();
+    assert_snapshot!(lines.join("\n"));
 }
 
 #[test]
