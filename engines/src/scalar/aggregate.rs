@@ -51,7 +51,8 @@ pub fn aggregate(rules: Rules, aggregate: &Aggregate, inputs: &[Row]) -> Compute
 }
 
 fn sum<'a>(rules: Rules, mut values: impl Iterator<Item = &'a Value>, ty: &Type) -> Computed {
-    let (zero, add): (_, fn(Rules, Function, &[Value], &Type) -> Computed) = match ty {
+    type Operator = fn(Rules, Function, &[Value], &Type) -> Computed;
+    let (zero, add): (_, Operator) = match ty {
         Type::Interval => (Value::Interval(Default::default()), time::arithmetic),
         _ => (Value::Int(0), number::call),
     };

@@ -34,7 +34,7 @@ pub enum Side {
 
 impl Binder<'_> {
     /// Adds a list with commas to the items that are there already.
-    pub fn from_list(&mut self, list: &[ast::TableWithJoins], mut rows: Joined) -> Bound<Joined> {
+    pub fn join_list(&mut self, list: &[ast::TableWithJoins], mut rows: Joined) -> Bound<Joined> {
         for tree in list {
             let next = self.join_tree(tree, &rows.names)?;
             rows = self.join(rows, next, Side::Inner, &ast::JoinConstraint::None)?;
@@ -92,8 +92,13 @@ impl Binder<'_> {
                 ("1066", &format!("Not unique table/alias: '{}'", twice.name)),
             );
         }
-        self.check_limit(left.from.len() + right.from.len(), MAX_JOINED_TABLES, "tables in one join")?;
-match side { Side::Inner => {}
+        self.check_limit(
+            left.from.len() + right.from.len(),
+            MAX_JOINED_TABLES,
+            "tables in one join",
+        )?;
+        match side {
+            Side::Inner => {}
             Side::Left => right = self.one_item(right)?,
             Side::Right => left = self.one_item(left)?,
         }

@@ -56,7 +56,7 @@ impl Binder<'_> {
             None => {}
             Some(ast::UpdateTableFromKind::AfterSet(list)) => {
                 self.only_on(POSTGRES, "UPDATE … FROM; write UPDATE … JOIN")?;
-                rows = self.from_list(list, rows)?;
+                rows = self.join_list(list, rows)?;
             }
             Some(ast::UpdateTableFromKind::BeforeSet(_)) => return refuse("FROM before SET"),
         }
@@ -104,7 +104,7 @@ impl Binder<'_> {
             ([], [only], _) if only.joins.is_empty() => {
                 let rows = self.written_tree(only)?;
                 let target = self.target(&rows, 0)?;
-                (self.from_list(using.as_deref().unwrap_or_default(), rows)?, target)
+                (self.join_list(using.as_deref().unwrap_or_default(), rows)?, target)
             }
             _ => return refuse("a DELETE from several tables at once"),
         };
@@ -135,7 +135,7 @@ impl Binder<'_> {
         name: &ast::ObjectName,
         list: &[ast::TableWithJoins],
     ) -> Bound<(Joined, Target)> {
-        let rows = self.from_list(list, Joined::default())?;
+        let rows = self.join_list(list, Joined::default())?;
         let position = self.item_position(&rows.names, self.last_part(name)?)?;
         let target = self.target(&rows, position)?;
         Ok((rows, target))
@@ -291,8 +291,10 @@ impl Binder<'_> {
     }
 
     pub fn target_column(&self, target: &Target, name: &ast::ObjectName) -> Bound<ColumnId> {
-        if let [ast::ObjectNamePart::Identifier(column)] = name.0.as_slice() { self.check_unreserved(column)?; }
-if let [.., ast::ObjectNamePart::Identifier(table), _] = name.0.as_slice() {
+        if let [ast::ObjectNamePart::Identifier(column)] = name.0.as_slice() {
+            self.check_unreserved(column)?;
+        }
+        if let [.., ast::ObjectNamePart::Identifier(table), _] = name.0.as_slice() {
             self.only_on(INNODB, "table name before a column that is written")?;
             if table.value != target.name {
                 let other =

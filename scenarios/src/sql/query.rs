@@ -66,7 +66,7 @@ impl Binder<'_> {
 
     fn block(&mut self, written: &ast::Select, tail: Tail) -> Bound<Select> {
         let clauses = self.clauses(written)?;
-        let Joined { from, filter, names } = self.from_list(clauses.from, Joined::default())?;
+        let Joined { from, filter, names } = self.join_list(clauses.from, Joined::default())?;
         let mut select = Select { from, filter, ..self.new_select()? };
         self.within(names, |binder| {
             binder.restrict(&mut select, clauses.selection)?;
