@@ -1,6 +1,6 @@
 //! Locks in the server's own words, each traced to the statement that took it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use simdb_models::event::{Blocker, Event, EventKind, Lock, LockObject, LockReason};
 use simdb_models::id::{ClientId, Origin, TableId};
@@ -12,10 +12,13 @@ use super::words::{first_few, series};
 /// The most locks of one kind, and the most kinds, that a sentence names.
 const MOST: usize = 3;
 
-/// The statement that first took or asked for each lock of an open transaction, and why.
+/// The statement that first took or asked for each lock of a client's transaction, and why.
 pub struct Ledger<'a> {
     names: Names<'a>,
     taken: HashMap<ClientId, HashMap<Lock, (Origin, LockReason)>>,
+    /// The clients whose entries are of a transaction that has ended. They stay until its next one
+    /// locks, because InnoDB frees locks one by one, and SSI's marks outlast the commit.
+    ended: HashSet<ClientId>,
 }
 
 /// What a lock is on, as in "the `noun` `name` of `index`".
@@ -27,13 +30,16 @@ struct Place {
 
 impl<'a> Ledger<'a> {
     pub fn new(names: Names<'a>) -> Ledger<'a> {
-        Ledger { names, taken: HashMap::new() }
+        Ledger { names, taken: HashMap::new(), ended: HashSet::new() }
     }
 
     pub fn enter(&mut self, Event { origin, kind }: &Event) {
         let taken = self.taken.entry(origin.client).or_default();
         match kind {
             EventKind::Locked { lock, why } | EventKind::Waits { wanted: lock, why, .. } => {
+                if *why != LockReason::Inherited && self.ended.remove(&origin.client) {
+                    taken.clear();
+                }
                 taken.entry(identity(lock)).or_insert((*origin, *why));
             }
             // A statement gives back only what it took itself.
@@ -42,13 +48,14 @@ impl<'a> Ledger<'a> {
                     taken.remove(&identity(lock));
                 }
             }
-            EventKind::Ended { .. } => taken.clear(),
+            EventKind::Ended { .. } => self.ended.extend([origin.client]),
             _ => {}
         }
     }
 
     pub fn frees_any(&self, client: ClientId) -> bool {
-        self.taken.get(&client).is_some_and(|taken| !taken.keys().all(is_siread))
+        let holds_any = self.taken.get(&client).is_some_and(|taken| !taken.keys().all(is_siread));
+        holds_any && !self.ended.contains(&client)
     }
 
     /// "the foreign-key check of step 3".

@@ -83,7 +83,9 @@ impl Story {
                 false => Tone::Bad.of(format!("✗ {what} {expected}, but found {found}")),
             };
             match subject {
-                Subject::Group(name) => self.ending.push(verdict(format!("group {name}:"))),
+                Subject::Group(name) => {
+                    self.ending.push(verdict(format!("group {name}: expected")))
+                }
                 Subject::Step(step) => {
                     match self.beats.iter_mut().rfind(|beat| beat.step == Some(step.number())) {
                         Some(beat) => beat.results.push(verdict("assert".into())),

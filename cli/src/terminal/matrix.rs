@@ -6,7 +6,7 @@ use simdb_models::target::Level;
 use textwrap::core::display_width;
 
 use super::page::{Page, pad, printable};
-use crate::story::matrix::{Grid, LEGEND};
+use crate::story::matrix::{Grid, GridRow, LEGEND};
 use crate::story::{Line, Tone};
 
 const RULE: &str = "│ ";
@@ -19,6 +19,8 @@ struct Block {
 
 struct Layout<'a> {
     grid: &'a Grid,
+    /// Each row's scenario and phenomenon, and the width of them all.
+    labels: Vec<String>,
     names: usize,
     /// Of each column, with the space after it.
     widths: Vec<usize>,
@@ -49,11 +51,19 @@ pub fn draw(grid: &Grid) -> Page {
 
 impl Layout<'_> {
     fn new(grid: &Grid) -> Layout<'_> {
-        let names = grid.rows.iter().map(|row| display_width(&printable(&row.scenario)));
+        let names: Vec<_> = grid.rows.iter().map(|row| printable(&row.scenario)).collect();
+        let widest_name = names.iter().map(|name| display_width(name)).max().unwrap_or_default();
+        let label = |(name, row): (&String, &GridRow)| {
+            // The name of an invariant would take more room than it is worth.
+            let about = if row.about.starts_with("violation ") { "violation" } else { &row.about };
+            format!("{} {about}", pad(name, widest_name))
+        };
+        let labels: Vec<_> = names.iter().zip(&grid.rows).map(label).collect();
+        let names = labels.iter().map(|label| display_width(label)).max().unwrap_or_default() + 1;
         let widest =
             |at: usize| grid.rows.iter().map(|row| row.cells[at].0.text.len()).fold(3, usize::max);
         let widths = (0..grid.targets.len()).map(|at| widest(at) + 1).collect();
-        Layout { grid, names: names.max().unwrap_or_default() + 1, widths }
+        Layout { grid, labels, names, widths }
     }
 
     fn width(&self, block: &Block) -> usize {
@@ -71,10 +81,8 @@ impl Layout<'_> {
         let rules = blocks.iter().map(|block| format!("┼─{}", "─".repeat(self.width(block))));
         let rule = "─".repeat(self.names) + &rules.collect::<String>();
         page.line(Tone::Quiet, rule.strip_suffix('─').unwrap_or(&rule));
-        for row in &self.grid.rows {
-            self.row(page, &row.scenario, blocks, |block| {
-                cells(block, &|at| row.cells[at].0.clone())
-            });
+        for (label, row) in self.labels.iter().zip(&self.grid.rows) {
+            self.row(page, label, blocks, |block| cells(block, &|at| row.cells[at].0.clone()));
         }
     }
 
@@ -85,7 +93,7 @@ impl Layout<'_> {
         blocks: &[Block],
         cells: impl Fn(&Block) -> Vec<Line>,
     ) {
-        let mut spans = vec![Tone::Plain.of(pad(&printable(name), self.names))];
+        let mut spans = vec![Tone::Plain.of(pad(name, self.names))];
         for block in blocks {
             let cells = cells(block);
             let used: usize = cells.iter().map(|cell| display_width(&cell.text)).sum();
