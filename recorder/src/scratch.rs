@@ -12,6 +12,7 @@ use simdb_models::target::Level;
 use simdb_models::trace::TextRow;
 
 use crate::guard::Guard;
+use crate::run::Admitted;
 use crate::server::{self, Dialect};
 use crate::wire::{Address, Answer, Failure, Job, Login, Session};
 use crate::{Error, Options};
@@ -32,6 +33,8 @@ pub struct Scratch {
     salt: u32,
     /// Whether the schema may exist.
     made: bool,
+    /// Whether the last scenario may have left something in the sessions.
+    tainted: bool,
 }
 
 impl Scratch {
@@ -53,6 +56,7 @@ impl Scratch {
             reserved,
             salt,
             made: false,
+            tainted: false,
         })
     }
 
@@ -78,8 +82,11 @@ impl Scratch {
         })
     }
 
-    /// Makes the schema anew, and runs `setup` in it.
-    pub fn set_up(&mut self, setup: &[(String, &Span)]) -> Result<(), Error> {
+    /// Makes the schema anew, and runs the scenario's setup in it.
+    pub fn set_up(&mut self, scenario: &Admitted) -> Result<(), Error> {
+        if std::mem::replace(&mut self.tainted, scenario.taints) {
+            (self.steward, self.clients) = (None, Vec::new());
+        }
         if self.steward.is_none() {
             self.steward = Some(Session::open(&self.login, false)?);
         }
@@ -89,13 +96,13 @@ impl Scratch {
             .join("; ");
         self.steward().send(Job { reset: true, ..Job::new(&sql) });
         self.steward().reply(DROP_PATIENCE)?.map_err(|why| Error::refused(&sql, &why))?;
-        for (sql, span) in setup {
+        for (sql, span) in &scenario.setup {
             self.run_alone(sql, span)?.map_err(|why| {
                 Diagnostic::at(span, format!("the setup fails: {why}"))
                     .with_help("each statement before the first `---` must succeed")
             })?;
         }
-        // What the setup has set or locked must not reach the steps.
+        // A setup may end inside a transaction, or with tables locked.
         self.steward().query("COMMIT")?;
         self.reset(&[self.steward()], &settings)
     }

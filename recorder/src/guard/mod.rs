@@ -30,7 +30,7 @@ use std::ops::Range;
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::target::Server;
 
-use lexer::{Token, find_outer, is_at};
+use lexer::{Kind, Token, find_outer, is_at};
 use statement::Definition;
 
 const WRITES: &str = "insert update delete replace merge";
@@ -118,6 +118,17 @@ impl Guard {
         self.check_statement(&mut tokens, Place::Top)?;
         self.map_names(&mut tokens, &[])?;
         Ok(Some(lexer::write(&tokens)))
+    }
+
+    /// Whether `sql` may leave something in a session that only a new connection is rid of.
+    pub fn taints_session(&self, sql: &str) -> bool {
+        let taints = |token: &Token| {
+            token.kind == Kind::Variable || token.is("temporary procedure function trigger")
+        };
+        !self.server.is_postgres()
+            && self
+                .tokenize(sql)
+                .is_ok_and(|tokens| is_at(&tokens, 0, "set") || tokens.iter().any(taints))
     }
 
     /// The name of the function or procedure that `sql` defines.

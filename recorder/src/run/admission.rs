@@ -10,6 +10,8 @@ use crate::variable::{Literal, substitute};
 pub struct Admitted<'s> {
     pub script: &'s Script,
     pub setup: Vec<(String, &'s Span)>,
+    /// Its sessions cannot be used for another run.
+    pub taints: bool,
     guard: Guard,
 }
 
@@ -31,7 +33,12 @@ impl<'s> Admitted<'s> {
                 sql.substitute(|_| format!("{:1$}", " 0", lengths.next().unwrap_or_default()));
             guard.step(&text).map_err(|refusal| refusal.at(&sql.span))?;
         }
-        Ok(Admitted { script, setup, guard })
+        let taints = script
+            .setup
+            .iter()
+            .chain(after_the_setup(script))
+            .any(|sql| guard.taints_session(&sql.text));
+        Ok(Admitted { script, setup, taints, guard })
     }
 
     /// What to send for a step or an invariant. The values pass the guard together with the SQL.
@@ -62,12 +69,16 @@ fn confine_setup<'s>(
             },
         }
     }
-    let steps = script.steps.iter().flat_map(|step| step.condition.iter().chain([&step.sql]));
-    let others = steps.chain(script.invariants.iter().map(|invariant| &invariant.sql));
-    let texts = setup.iter().map(|(sql, _)| sql).chain(others.map(|sql| &sql.text));
+    let texts =
+        setup.iter().map(|(sql, _)| sql).chain(after_the_setup(script).map(|sql| &sql.text));
     let mentioned = |name: &str| texts.clone().any(|text| text.to_lowercase().contains(name));
     match unchecked.into_iter().find(|(name, _)| mentioned(name)) {
         Some((_, refusal)) => Err(refusal),
         None => Ok(setup),
     }
+}
+
+fn after_the_setup(script: &Script) -> impl Iterator<Item = &Sql> + Clone {
+    let steps = script.steps.iter().flat_map(|step| step.condition.iter().chain([&step.sql]));
+    steps.chain(script.invariants.iter().map(|invariant| &invariant.sql))
 }

@@ -60,7 +60,7 @@ impl<'a> Run<'a> {
         level: Level,
     ) -> Result<Run<'a>, Error> {
         let script = admitted.script;
-        scratch.set_up(&admitted.setup)?;
+        scratch.set_up(admitted)?;
         scratch.seat(script, level)?;
         let seats = script
             .client_ids()

@@ -91,8 +91,7 @@ impl ServerInfo {
     ) -> Result<ServerInfo, Error> {
         let mut notes = Vec::new();
         let modelled = format!("{} {}", engine.product(), engine.modelled_version());
-        if !version.strip_prefix(&modelled).is_some_and(|rest| !rest.starts_with(char::is_numeric))
-        {
+        if version.strip_prefix(&modelled).is_none_or(|rest| rest.starts_with(char::is_numeric)) {
             notes.push(format!("the server is {version}, and the model follows {modelled}"));
         }
         for (query, note) in assumptions {

@@ -245,7 +245,7 @@ impl Verification<'_> {
             Some(_) => paths::differences(self.scratch, engine, &recorded.sent)?,
             None => Vec::new(),
         };
-        self.scratch.set_up(&self.admitted.setup)?;
+        self.scratch.set_up(self.admitted)?;
         let early = paths::differences(self.scratch, engine, &recorded.sent)?;
         for path in early.into_iter().chain(late) {
             if !self.case.paths.contains(&path) {

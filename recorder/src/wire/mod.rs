@@ -38,7 +38,7 @@ trait Connection {
     /// Of several statements it answers the last. When it returns, the server has done with them.
     fn run(&mut self, sql: &str, literals: bool) -> Result<Answer, Failure>;
 
-    /// Rolls back, and forgets all that the session has set, locked or created for itself.
+    /// Rolls back and frees every lock. PostgreSQL also forgets settings and temporary tables.
     fn reset(&mut self) -> Result<(), Failure>;
 }
 

@@ -73,8 +73,11 @@ impl Connection for Conn {
         Ok(answer)
     }
 
+    /// Not COM_RESET_CONNECTION: after it a session of MySQL 9.6 checks foreign keys in InnoDB and
+    /// no longer in the SQL layer, which takes other locks and gives other errors.
     fn reset(&mut self) -> Result<(), Failure> {
-        Conn::reset(self).map_err(failure)
+        let sql = "ROLLBACK; UNLOCK TABLES; DO RELEASE_ALL_LOCKS(), LAST_INSERT_ID(0)";
+        self.run(sql, false).map(drop)
     }
 }
 

@@ -23,6 +23,10 @@ pub fn client_config(tls: &Tls) -> Result<ClientConfig, Box<dyn Error>> {
         None if tls.mode == TlsMode::VerifyFull => rustls_native_certs::load_native_certs().certs,
         None => Vec::new(),
     });
+    #[expect(
+        deprecated,
+        reason = "it only lacks post-quantum key exchange, and aws-lc is a long C build"
+    )]
     let provider = Arc::new(ring::default_provider());
     let algorithms = provider.signature_verification_algorithms;
     let verifier = Arc::new(Verifier { mode: tls.mode, roots, algorithms });

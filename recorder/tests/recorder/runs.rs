@@ -154,3 +154,28 @@ fn triggers_and_schema_changes_are_recorded_though_not_modelled() {
         );
     });
 }
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_session_that_is_used_again_behaves_like_a_new_one() {
+    on_each_server(|live| {
+        let (set, read) =
+            live.either(("SET work_mem = '1MB'", "SHOW work_mem"), ("SET @a = 1", "SELECT @a"));
+        // MySQL's SQL layer finds the missing parent first; InnoDB would find the duplicate.
+        let probe = live.script(
+            "CREATE TABLE t (id int PRIMARY KEY);
+             CREATE TABLE c (id int PRIMARY KEY, parent int, FOREIGN KEY (parent) REFERENCES t (id));
+             INSERT INTO c VALUES (1, NULL);
+             ---
+             a: INSERT INTO c VALUES (1, 9)",
+        );
+        let mut recorder = live.recorder();
+        let mut run =
+            |script: &_| results(&recorder.record(script, Level::ReadCommitted, &[]).unwrap());
+        let error =
+            if live.server == Server::Mysql { "1452" } else { live.either("23505", "1062") };
+        assert_eq!([run(&probe), run(&probe)], [[error], [error]]);
+        let meddler = live.script(&format!("a: {read}\na: {set}"));
+        assert_eq!(run(&meddler), run(&meddler));
+    });
+}
