@@ -5,7 +5,7 @@ use simdb_models::history::{Fate, History};
 use simdb_models::id::{ClientId, Origin, StepId};
 use simdb_models::protocol::{Answer, Reply};
 use simdb_models::script::{Fault, Script};
-use simdb_models::shared::{Shared, fingerprint};
+use simdb_models::shared::Shared;
 use simdb_models::target::Server;
 use simdb_models::value::Row;
 
@@ -102,16 +102,6 @@ impl Seat {
         }
         last.truncate(usize::from(self.client.origin().position));
         last
-    }
-
-    /// Equal for two clients that have done and seen the same.
-    pub fn anonymous_fingerprint(&self) -> u64 {
-        let mut client = self.client.clone();
-        client.id = ClientId::default();
-        let results = self.entries.iter().fold(0, |hash, entry| {
-            fingerprint(&(hash, entry.reply.as_ref().map(|reply| &reply.result), entry.fault))
-        });
-        fingerprint(&(client, self.sent, results, &self.forgotten_errors))
     }
 
     /// Tells the client what came of its step.

@@ -8,7 +8,8 @@ use simdb_engines::{Database, Engine, Granularity, Move, Pace};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::Failure;
 use simdb_models::event::Events;
-use simdb_models::id::{ClientId, StepId};
+use simdb_models::history::Fate;
+use simdb_models::id::{ClientId, Origin, StepId};
 use simdb_models::protocol::{Command, Reply, Request};
 use simdb_models::script::{Fault, Script};
 use simdb_models::shared::Shared;
@@ -145,6 +146,10 @@ impl World {
         if let Some(next) = next {
             engine.advance(&mut self.db, next, action.pace, &mut observer.events);
         }
+        self.take_replies(engine, observer)
+    }
+
+    fn take_replies(&mut self, engine: &Engine, observer: &mut Observer) -> Result<(), Diagnostic> {
         for client in engine.program().script.client_ids() {
             if let Some(sent) = self.seat(client).sent
                 && let Some(reply) = engine.take_reply(&mut self.db, client)
@@ -191,7 +196,7 @@ impl World {
             Next::Done => unreachable!("a client that is done has no turn"),
         };
         match fault {
-            Some(Fault::Crash) => self.crash(engine, client, observer),
+            Some(Fault::Crash) => self.crash(engine, client, observer)?,
             Some(Fault::LostRequest) => {
                 engine.disconnect(&mut self.db, client, &mut observer.events);
                 self.end_step(engine, client, (None, fault), observer);
@@ -236,7 +241,28 @@ impl World {
     }
 
     /// The step that `sender` was about to send fails, as does each that is under way.
-    fn crash(&mut self, engine: &Engine, sender: ClientId, observer: &mut Observer) {
+    fn crash(
+        &mut self,
+        engine: &Engine,
+        sender: ClientId,
+        observer: &mut Observer,
+    ) -> Result<(), Diagnostic> {
+        // A commit without its reply is a fault of its own, so one that is clearing up ends first.
+        let has_committed = |world: &World, client| {
+            let Origin { attempt, position, .. } = world.seat(client).client.origin();
+            engine.history(&world.db).txns().any(|txn| {
+                (txn.id.client(), txn.id.0.attempt, txn.last_position, txn.fate)
+                    == (client, attempt, position, Fate::Committed)
+            })
+        };
+        while let Some(next) = engine
+            .moves(&self.db, Granularity::Row)
+            .into_iter()
+            .find(|next| has_committed(self, next.client))
+        {
+            engine.advance(&mut self.db, next, Pace::Unbroken, &mut observer.events);
+        }
+        self.take_replies(engine, observer)?;
         engine.crash(&mut self.db, &mut observer.events);
         let script = &engine.program().script;
         for client in script.client_ids() {
@@ -251,6 +277,7 @@ impl World {
                 });
             }
         }
+        Ok(())
     }
 
     fn end_step(

@@ -34,6 +34,9 @@ pub fn explore(
     target: Target,
     options: &Options,
 ) -> Result<Report, Diagnostic> {
+    // Each outcome keeps the first trail that reaches it, for which threads would race.
+    let threads = if options.outcomes { 1 } else { options.threads };
+    let options = &Options { threads, ..options.clone() };
     let mut budget = Budget::new(options);
     let mut reports = Vec::new();
     for script in scripts {
@@ -94,9 +97,7 @@ fn cover(
         let (sampled, stopped_by) = sample(space, reaper, budget, options)?;
         return Ok((Searched { states: 0, stopped_by }, Some(sampled)));
     }
-    // Each outcome keeps the first trail that reaches it, for which threads would race.
-    let threads = if options.outcomes { 1 } else { options.threads };
-    let searched = exhaust(space, reaper, budget, threads)?;
+    let searched = exhaust(space, reaper, budget, options.threads)?;
     if matches!(searched.stopped_by, None | Some(Limit::Interrupt)) || options.sampling.runs == 0 {
         return Ok((searched, None));
     }

@@ -145,7 +145,7 @@ fn outcome_key(space: &Space, world: &World, last: &Final<'_>, signs: &Signs) ->
     let own = results(space.simulation.program(), world);
     let (mut sorted, mut copies) = (own.clone(), 1);
     if let Some(symmetry) = &space.symmetry {
-        let renaming = symmetry.sorting_by(|client| own[client.index()]);
+        let renaming = symmetry.sorting(&own);
         renaming.iter().zip(&own).for_each(|(place, result)| sorted[place.index()] = *result);
         copies = symmetry.arrangement_count(&own);
     }

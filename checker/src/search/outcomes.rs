@@ -42,7 +42,7 @@ pub(super) fn preview(space: &Space, harvest: &Harvest) -> Result<Vec<Outcome>, 
         if let Some(symmetry) = &space.symmetry {
             let own = results(space.simulation.program(), run.world());
             copies = symmetry.arrangement_count(&own);
-            let sorting = symmetry.sorting_by(|client| own[client.index()]);
+            let sorting = symmetry.sorting(&own);
             if let Some((_, trail)) = space.renamed(trail, &sorting)? {
                 run = finish(space, &trail)?;
             }

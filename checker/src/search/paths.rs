@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use simdb_engines::footprint::keyed_tables;
 use simdb_engines::{AssumedPath, Engine, Planning};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::program::Program;
@@ -19,7 +20,7 @@ use super::{Gained, Options, OtherPaths, Report};
 use crate::schedule::Run;
 
 /// The search on other paths is an aside, and may not take much longer than most main ones.
-const OTHER_PATH_STATES: u64 = 50_000;
+const OTHER_PATH_STATES: u64 = 20_000;
 
 /// One sentence for the steps that read one table in one way.
 pub(super) fn sentences(program: &Program, paths: &[AssumedPath]) -> Vec<String> {
@@ -52,7 +53,9 @@ pub(super) fn try_others(
     let (program, usual_engine) = (usual.simulation.program(), usual.simulation.engine());
     let engine = Engine::new(program.clone(), report.isolation, Planning::Alternative)?;
     let (usual_paths, mut paths) = (usual_engine.assumed_paths(), engine.assumed_paths());
-    paths.retain(|path| !usual_paths.contains(path));
+    // In a table that is keyed on these paths too, they find the same rows and take the same locks.
+    let keyed = keyed_tables(&engine);
+    paths.retain(|path| !usual_paths.contains(path) && !keyed[path.table.index()]);
     let paths = sentences(program, &paths);
     if paths.is_empty() {
         return Ok(());

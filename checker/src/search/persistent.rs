@@ -30,21 +30,6 @@ impl Independence {
         footprints.filter(|_| !simulation.edges().real_time).map(Independence)
     }
 
-    /// An action that is a persistent set all by itself.
-    pub fn private(
-        &self,
-        simulation: &Simulation,
-        world: &World,
-        offered: &Actions,
-    ) -> Option<Action> {
-        if offered.len() < 2 || is_settling(simulation, world, offered) {
-            return offered.first().copied().filter(|_| offered.len() == 1);
-        }
-        let rivals = self.rivals(simulation, world)?;
-        let sole = offered.chunk_by(|a, b| a.client == b.client).filter(|own| own.len() == 1);
-        sole.map(|own| own[0]).find(|action| rivals[action.client.index()] == 0)
-    }
-
     /// Keeps the actions of the smallest persistent set.
     pub fn narrow(&self, simulation: &Simulation, world: &World, offered: &mut Actions) {
         if offered.len() < 2 || is_settling(simulation, world, offered) {

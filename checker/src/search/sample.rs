@@ -125,10 +125,9 @@ impl Scheduler {
         loop {
             let offered = space.offer(&world);
             waits |= world.has_waiter(&offered);
-            let Some(action) = space.private(&world, &offered).or_else(|| self.choose(&offered))
-            else {
-                break;
-            };
+            let mut narrowed = offered.clone();
+            let forced = space.narrow(&world, &mut narrowed).then(|| narrowed[0]);
+            let Some(action) = forced.or_else(|| self.choose(&offered)) else { break };
             space.apply(&mut world, action)?;
             trail.push(action);
         }

@@ -117,10 +117,12 @@ impl Space {
         self.arrive(world, trail, Some(action))
     }
 
-    /// An action that nobody else could observe or influence, if there is one.
-    pub fn private(&self, world: &World, offered: &Actions) -> Option<Action> {
-        let independence = self.independence.as_ref().filter(|_| !self.may_inject(world))?;
-        independence.private(&self.simulation, world, offered)
+    /// Keeps only a persistent set of the actions. True if that is a single one.
+    pub fn narrow(&self, world: &World, offered: &mut Actions) -> bool {
+        self.independence.as_ref().filter(|_| !self.may_inject(world)).is_some_and(|independence| {
+            independence.narrow(&self.simulation, world, offered);
+            offered.len() == 1
+        })
     }
 
     /// Goes on for as long as there is nothing to choose, so that those states are never stored.
@@ -132,24 +134,23 @@ impl Space {
     ) -> Result<Node, Diagnostic> {
         let mut waits = false;
         let mut actions = loop {
-            let actions = self.offer(&world);
+            let mut actions = self.offer(&world);
             waits |= world.has_waiter(&actions);
-            let Some(action) = self.private(&world, &actions) else { break actions };
-            self.apply(&mut world, action)?;
-            trail.push(action);
+            if !self.narrow(&world, &mut actions) {
+                break actions;
+            }
+            self.apply(&mut world, actions[0])?;
+            trail.push(actions[0]);
         };
-        if let (Some(symmetry), Some(last)) = (&self.symmetry, last)
-            && let Some(renaming) = symmetry.renaming(&world, &actions, last.client)
-            && let Some(renamed) = self.renamed(&trail, &renaming)?
-        {
-            (world, trail) = renamed;
-            actions = self.offer(&world);
-        }
-        if let Some(independence) = self.independence.as_ref().filter(|_| !self.may_inject(&world))
-        {
-            independence.narrow(&self.simulation, &world, &mut actions);
-        }
         if let Some(symmetry) = &self.symmetry {
+            if let Some(last) = last
+                && let Some(renaming) = symmetry.renaming(&world, &self.offer(&world), last.client)
+                && let Some(renamed) = self.renamed(&trail, &renaming)?
+            {
+                (world, trail) = renamed;
+                actions = self.offer(&world);
+                self.narrow(&world, &mut actions);
+            }
             symmetry.narrow(&self.simulation, &world, &mut actions);
         }
         Ok(Node { world, trail, actions, waits })

@@ -2,13 +2,13 @@
 //!
 //! No engine looks at a client's number, so if two such twins trade places in a run, they trade places
 //! in its result, and nothing else changes. It is enough to search the states in which each set of
-//! twins is sorted, the furthest first.
+//! twins is sorted.
 //!
 //! A state that is out of order is not rewritten, which would need every engine to list each place
 //! where it keeps a client's name. Its trail is walked again with the twins renamed. So each state
 //! that is searched is one that the engine really reached, and a poor sort costs time but loses nothing.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 
 use itertools::Itertools;
 use simdb_models::id::{ClientId, StepId};
@@ -16,7 +16,7 @@ use simdb_models::program::Program;
 use simdb_models::script::{InvariantInput, Sql};
 use simdb_models::sql::{Control, Effect, Expr, ExprKind, Statement};
 
-use crate::schedule::{Action, Actions, Seat, Simulation, World};
+use crate::schedule::{Action, Actions, Entry, Seat, Simulation, World};
 
 /// By `ClientId`, the client that takes its place.
 pub(super) type Renaming = Vec<ClientId>;
@@ -52,39 +52,42 @@ impl Symmetry {
     /// How to sort the world, unless it is sorted. Among twins that look alike, the one that `moved`
     /// goes last, so that they stand in the order in which they joined any queue.
     pub fn renaming(&self, world: &World, offered: &Actions, moved: ClientId) -> Option<Renaming> {
-        let renaming = self.sorting_by(|client| {
-            let (seat, waits) = (world.seat(client), offered.iter().all(|a| a.client != client));
-            let origin = seat.client.origin();
-            let progress = (origin.position, origin.attempt, seat.sent.is_some(), waits);
-            (Reverse(progress), seat.anonymous_fingerprint(), client == moved)
+        let place =
+            |client| (offered.iter().any(|action| action.client == client), client == moved);
+        let renaming = self.sorting_by(|one, other| {
+            compare(world.seat(one), world.seat(other)).then_with(|| place(one).cmp(&place(other)))
         });
         (!renaming.is_sorted()).then_some(renaming)
     }
 
     /// Of twins that have yet to touch the database, only the first need act.
     pub fn narrow(&self, simulation: &Simulation, world: &World, actions: &mut Actions) {
-        let offered = actions.clone();
-        let is_fresh = |client| is_fresh(simulation, world.seat(client));
+        let (offered, script) = (actions.clone(), simulation.script());
         let stands_for = |first: &Action, later: &Action| {
-            let fingerprint = |action: &Action| world.seat(action.client).anonymous_fingerprint();
+            let (one, other) = (world.seat(first.client), world.seat(later.client));
+            let has_both =
+                |set: &Vec<_>| set.contains(&first.client) && set.contains(&later.client);
             first.client < later.client
                 && first.deed == later.deed
-                && self
-                    .twins
-                    .iter()
-                    .any(|set| set.contains(&first.client) && set.contains(&later.client))
-                && is_fresh(first.client)
-                && fingerprint(first) == fingerprint(later)
+                && self.twins.iter().any(has_both)
+                && compare(one, other).is_eq()
+                && one.client.fault(script) == other.client.fault(script)
         };
         actions.retain(|later| {
-            !(is_fresh(later.client) && offered.iter().any(|first| stands_for(first, later)))
+            !(is_fresh(simulation, world.seat(later.client))
+                && offered.iter().any(|first| stands_for(first, later)))
         });
     }
 
-    pub fn sorting_by<K: Ord>(&self, key: impl Fn(ClientId) -> K) -> Renaming {
+    /// Sorts twins by these results, which are by client.
+    pub fn sorting(&self, results: &[u64]) -> Renaming {
+        self.sorting_by(|one, other| results[one.index()].cmp(&results[other.index()]))
+    }
+
+    fn sorting_by(&self, compare: impl Fn(ClientId, ClientId) -> Ordering) -> Renaming {
         let mut renaming: Renaming = (0..self.clients).map(ClientId).collect();
         for set in &self.twins {
-            let sorted = set.iter().sorted_by_cached_key(|client| key(**client));
+            let sorted = set.iter().sorted_by(|one, other| compare(**one, **other));
             sorted.zip(set).for_each(|(client, place)| renaming[client.index()] = *place);
         }
         renaming
@@ -116,6 +119,21 @@ impl Symmetry {
         }
         all
     }
+}
+
+/// By their results so far, and then the furthest first. Counters and queues hand out ascending values,
+/// so this is mostly the order in which twins began, and few moves put them out of order.
+fn compare(one: &Seat, other: &Seat) -> Ordering {
+    fn result(entry: &Entry) -> impl Ord {
+        (entry.fault, entry.reply.as_ref().map(|reply| &reply.result))
+    }
+    let progress = |seat: &Seat| {
+        let origin = seat.client.origin();
+        Reverse((seat.entries.len(), origin.attempt, origin.position, seat.sent.is_some()))
+    };
+    let mut results =
+        one.entries.iter().zip(&other.entries).map(|(a, b)| result(a).cmp(&result(b)));
+    results.find(|order| order.is_ne()).unwrap_or_else(|| progress(one).cmp(&progress(other)))
 }
 
 /// The orders of these clients that give distinct sequences of results.

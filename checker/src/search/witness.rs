@@ -34,7 +34,8 @@ pub(super) fn witnesses(
     mut found: Trails,
     budget: Option<&Budget>,
 ) -> Result<Trails, Diagnostic> {
-    let mut spaces = vec![space.by_statement()];
+    // Twins' order of ROLLBACKs is not symmetric, but that can only cost a witness its granularity.
+    let mut spaces = vec![Space { symmetry: space.symmetry.clone(), ..space.by_statement() }];
     spaces.extend((space.granularity == Granularity::Row).then(|| space.clone()));
     if space.max_faults > 0 {
         spaces.splice(0..0, spaces.iter().map(Space::without_faults).collect_vec());

@@ -39,8 +39,6 @@ pub(super) struct Surveyor<'e> {
     tables: Vec<Items>,
     /// The item of each statement that finds one known row of a keyed table.
     rows: HashMap<StatementId, Items>,
-    keyed: Vec<bool>,
-    changes_secondary_index: bool,
 }
 
 impl BitOr for Access {
@@ -88,11 +86,11 @@ impl<'e> Surveyor<'e> {
                 rows.insert(step.statement, item);
             }
         }
-        Surveyor { program, tables, rows, keyed, changes_secondary_index: false }
+        Surveyor { program, tables, rows }
     }
 
     /// With `reads_lock`, even a plain SELECT takes locks.
-    pub fn access(&mut self, id: StatementId, reads_lock: bool) -> Access {
+    pub fn access(&self, id: StatementId, reads_lock: bool) -> Access {
         let data = match self.program.statement(id) {
             Statement::Data(data) => data,
             Statement::Control(Control::Begin { consistent_snapshot, .. }) => {
@@ -107,20 +105,8 @@ impl<'e> Surveyor<'e> {
         let writes = data.writes().map(|write| item(write.table)).fold(0, BitOr::bitor);
         let locks = reads_lock || writes != 0 || data.blocks().any(|block| !block.locks.is_empty());
         let outside = if self.has_effects(data) { SERVER_WIDE } else { 0 };
-        self.changes_secondary_index |= data.writes().any(|write| {
-            // A cascade may reach the index of another table.
-            let table = self.program.schema.table(write.table);
-            !self.keyed[write.table.index()]
-                && (table.indexes.iter().any(|index| !index.primary)
-                    || !table.referenced_by.is_empty())
-        });
         let claims = outside | if locks { reads } else { 0 };
         Access { reads, claims, writes, snapshots: true, is_data: true }
-    }
-
-    /// Of the statements surveyed so far.
-    pub fn changes_secondary_index(&self) -> bool {
-        self.changes_secondary_index
     }
 
     fn has_effects(&self, data: &DataStatement) -> bool {

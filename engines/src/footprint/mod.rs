@@ -104,17 +104,17 @@ impl Footprints {
         {
             return None;
         }
-        let mut surveyor = access::Surveyor::new(engine, start);
+        let surveyor = access::Surveyor::new(engine, start);
         let mut clients: Vec<ClientAccess> =
-            script.client_ids().map(|id| ClientAccess::new(engine, id, &mut surveyor)).collect();
+            script.client_ids().map(|id| ClientAccess::new(engine, id, &surveyor)).collect();
         let (mut claimed, mut contested) = (0, 0);
         for claims in clients.iter().map(|client| client.onwards[0].claims) {
             contested |= claimed & claims;
             claimed |= claims;
         }
-        // MariaDB's implicit locks on secondary entries depend on the age of every open writer.
-        let all_contend = uses_ssi(engine)
-            || (program.server == Server::Mariadb && surveyor.changes_secondary_index());
+        // MariaDB's waiters feel any transaction with locks: its end sets off a search for deadlocks,
+        // and its age decides who counts as the owner of a secondary entry.
+        let all_contend = uses_ssi(engine) || (program.server == Server::Mariadb && contested != 0);
         for client in &mut clients {
             client.contends = all_contend || client.onwards[0].claims & contested != 0;
         }
@@ -188,7 +188,7 @@ impl Standing {
 }
 
 impl ClientAccess {
-    fn new(engine: &Engine, id: ClientId, surveyor: &mut access::Surveyor<'_>) -> ClientAccess {
+    fn new(engine: &Engine, id: ClientId, surveyor: &access::Surveyor<'_>) -> ClientAccess {
         let (program, levels) = (engine.program(), Levels::of(engine, id));
         let ids = &program.script.client(id).steps;
         let reads_lock = !program.server.is_postgres() && levels.strongest == Level::Serializable;
