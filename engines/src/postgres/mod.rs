@@ -50,6 +50,7 @@ use self::planner::Planner;
 use self::prepared::{Internal, KeyId, KeyQueries, Prepared, Preparer};
 use self::sequence::Counter;
 use self::session::{Activity, Session};
+use self::ssi::Ssi;
 use self::state::State;
 use self::storage::{Heap, Slot};
 use self::workload::Workload;
@@ -105,8 +106,8 @@ impl Postgres {
     }
 
     /// Takes in the steps, the invariants, and the foreign-key queries that their writes can set off.
-    fn survey(&self) -> Workload {
-        let mut workload = Workload::new(&self.program, self.level);
+    fn survey(&self, keyed: &[bool]) -> Workload {
+        let mut workload = Workload::empty(&self.program, self.level, keyed);
         for (statement, prepared) in
             self.program.invariants.iter().filter_map(|&id| self.data_statement(id))
         {
@@ -168,18 +169,20 @@ impl Mechanism for Postgres {
                 .map(|key| preparer.key_queries(child, key))
                 .collect()
         };
-        let mut server = Postgres {
+        Ok(Postgres {
             level,
             planning,
             statements: statements.collect(),
             layouts: schema.tables.iter().map(Layout::new).collect(),
             key_queries: schema.table_ids().map(key_queries).collect(),
             blank: preparer.blank(),
-            workload: Workload::new(&program, level),
+            workload: Workload::unknown(&program, level),
             program: program.clone(),
-        };
-        server.workload = server.survey();
-        Ok(server)
+        })
+    }
+
+    fn overlook(&mut self, keyed: Vec<bool>) {
+        self.workload = self.survey(&keyed);
     }
 
     fn assumed_paths(&self) -> Vec<AssumedPath> {
@@ -234,7 +237,7 @@ impl Mechanism for Postgres {
             counters: Shared::new(schema.sequences.iter().map(Counter::new).collect()),
             transactions: Shared::default(),
             locks: Shared::default(),
-            ssi: Shared::default(),
+            ssi: Shared::new(Ssi::new(workload.survives_errors)),
             history: History::default(),
         }
     }

@@ -6,11 +6,13 @@ use simdb_models::event::LockReason;
 use simdb_models::id::{ColumnId, SourceId, TableId, VariableId};
 use simdb_models::schema::{ForeignKey, ReferentialAction, Schema};
 use simdb_models::sql::*;
+use simdb_models::target::Server;
 use simdb_models::value::Value;
 
 use super::locks::{Mode, strength_name};
 use super::planner::{Path, Planner, is_constant};
 use crate::plan::Plan;
+use crate::scalar;
 
 pub struct Prepared {
     pub plan: Plan<Path>,
@@ -22,6 +24,8 @@ pub struct Prepared {
     pub changing_command: Option<String>,
     pub writes: bool,
     pub uses_snapshot: bool,
+    /// It uses its snapshot for one scan of one table, and for nothing else.
+    pub scans_once: bool,
 }
 
 /// A statement that the server makes for itself.
@@ -64,9 +68,12 @@ impl Preparer<'_> {
         Prepared {
             plan: self.planner.plan(statement),
             table_locks: self.table_locks(statement),
-            constants: statement.writes().flat_map(constants).collect(),
+            constants: statement.writes().flat_map(|write| self.constants(write)).collect(),
             changing_command: changing_command(statement),
             writes: statement.writes().next().is_some(),
+            scans_once: statement.blocks().count() == 1
+                && statement.blocks().all(|block| block.from.len() == 1)
+                && !statement.writes().any(is_upsert),
             uses_snapshot: statement.blocks().any(scans) || statement.writes().any(is_upsert),
         }
     }
@@ -91,6 +98,23 @@ impl Preparer<'_> {
             self.contested.contains(&table) && seen.insert((table, mode))
         });
         locks
+    }
+
+    /// Without the literals that are known to fit.
+    fn constants(&self, write: &Write) -> Vec<(TableId, ColumnId, Expr)> {
+        let may_fail = |column: ColumnId, value: &Expr| match &value.kind {
+            ExprKind::Literal(literal) => {
+                let column = self.schema.table(write.table).column(column);
+                scalar::store(Server::Postgres, literal.clone(), &value.ty, column, 0).is_err()
+            }
+            _ => is_constant(value),
+        };
+        let given =
+            assignments(write).into_iter().filter_map(|(column, value)| Some((column, value?)));
+        given
+            .filter(|(column, value)| may_fail(*column, value))
+            .map(|(column, value)| (write.table, column, value.clone()))
+            .collect()
     }
 
     /// `SELECT`, with no table. COMMIT and its like run in its frame.
@@ -211,13 +235,6 @@ pub fn assignments(write: &Write) -> Vec<(ColumnId, Option<&Expr>)> {
         }
     }
     all
-}
-
-fn constants(write: &Write) -> impl Iterator<Item = (TableId, ColumnId, Expr)> {
-    let constant = |(column, value): (ColumnId, Option<&Expr>)| {
-        Some((write.table, column, value.filter(|value| is_constant(value))?.clone()))
-    };
-    assignments(write).into_iter().filter_map(constant)
 }
 
 /// Source: `CreateCommandName`.

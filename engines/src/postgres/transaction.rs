@@ -14,7 +14,7 @@ use simdb_models::shared::Shared;
 use super::errors;
 use super::locks::Scope;
 use super::session::{Characteristics, Savepoint, Transaction, Wait};
-use super::ssi::Check;
+use super::ssi::{Check, Target};
 use super::state::State;
 use super::storage::{Slot, Xid};
 
@@ -148,7 +148,15 @@ impl State {
 
     pub(super) fn release_from_ssi(&mut self, client: ClientId) {
         if let Some((id, committed)) = self.session_mut(client).unreleased.take() {
-            self.ssi.edit().release(id, committed);
+            let (ssi, heaps, transactions) = (self.ssi.edit(), &self.heaps, &self.transactions);
+            ssi.release(id, committed);
+            ssi.simplify(|lock| match lock.target {
+                Target::Version(tid) => {
+                    let heap = &heaps[lock.table.index()];
+                    !heap.has(tid) || !transactions.is_current(heap.version(tid))
+                }
+                _ => false,
+            });
             self.wake();
         }
     }

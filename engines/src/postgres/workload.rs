@@ -2,7 +2,7 @@
 //!
 //! The server keeps several orders that a search would otherwise tell apart: of versions in the heap,
 //! of transaction ids, of the holders of a SIREAD lock. With five writers each has 120 values. Where no
-//! statement of the program can observe one, it is left out of the state.
+//! statement of the program can observe one, a search that reduces leaves it out of the state.
 
 use std::collections::BTreeSet;
 
@@ -23,6 +23,11 @@ pub struct Workload {
     pub uses_ssi: bool,
     /// A row can have several holders, which a waiter takes in the order of their ids.
     pub shares_rows: bool,
+    /// A transaction can go on after a failed statement, with what that had done before it failed.
+    pub survives_errors: bool,
+    /// A statement's snapshot may forget the rows that its only scan did not find. Under SSI it may not:
+    /// it would let dead index entries go sooner.
+    pub narrows_snapshots: bool,
     /// By `TableId`.
     tables: Vec<TableUse>,
 }
@@ -30,6 +35,8 @@ pub struct Workload {
 #[derive(Clone, Copy, Default)]
 pub struct TableUse {
     pub order: HeapOrder,
+    /// Its rows neither come, go nor change their keys, and each search is for one key.
+    pub is_keyed: bool,
     is_written: bool,
     gains_entries: bool,
 }
@@ -50,18 +57,42 @@ pub fn tables_locked_by_name(program: &Program) -> BTreeSet<TableId> {
 }
 
 impl Workload {
-    pub fn new(program: &Program, level: Level) -> Workload {
+    /// One that is taken to observe everything.
+    pub fn unknown(program: &Program, level: Level) -> Workload {
         let asks_for_ssi = |control: &Control| match control {
             Control::Begin { modes, .. }
             | Control::SetTransaction(modes)
             | Control::SetSession(modes) => modes.level == Some(Level::Serializable),
             _ => false,
         };
-        let uses_ssi = level == Level::Serializable || controls(program).any(asks_for_ssi);
+        let table = TableUse {
+            order: HeapOrder::Versions,
+            is_written: true,
+            gains_entries: true,
+            is_keyed: false,
+        };
+        Workload {
+            uses_ssi: level == Level::Serializable || controls(program).any(asks_for_ssi),
+            shares_rows: true,
+            survives_errors: true,
+            narrows_snapshots: false,
+            tables: vec![table; program.schema.tables.len()],
+        }
+    }
+
+    /// One that observes nothing until its statements are added.
+    pub fn empty(program: &Program, level: Level, keyed: &[bool]) -> Workload {
+        let uses_ssi = Workload::unknown(program, level).uses_ssi;
         Workload {
             uses_ssi,
             shares_rows: false,
-            tables: vec![TableUse::default(); program.schema.tables.len()],
+            survives_errors: controls(program)
+                .any(|control| matches!(control, Control::Savepoint(_))),
+            narrows_snapshots: !uses_ssi,
+            tables: keyed
+                .iter()
+                .map(|&is_keyed| TableUse { is_keyed, ..TableUse::default() })
+                .collect(),
         }
     }
 
@@ -93,13 +124,14 @@ impl Workload {
         for block in statement.blocks() {
             self.shares_rows |= block.locks.iter().any(|lock| lock.strength <= LockStrength::Share);
             // SSI checks versions in the order of the scan, and stops at the first that fails.
-            if is_blind_to_order(block, is_invariant) && (is_invariant || !self.uses_ssi) {
+            if is_blind_to_order(block, statement, is_invariant) && (is_invariant || !self.uses_ssi)
+            {
                 continue;
             }
             for access in
                 prepared.plan.block(block).steps.iter().filter_map(|step| step.access.as_ref())
             {
-                let order = observed_order(access, self.uses_ssi);
+                let order = observed_order(access, self.uses_ssi || runs_more(block));
                 let table = &mut self.tables[access.table.index()];
                 table.order = table.order.max(order);
             }
@@ -114,28 +146,37 @@ impl TableUse {
     }
 }
 
-/// Whether the block gives the same result, and does the same, in any order of its rows.
-fn is_blind_to_order(block: &Select, is_invariant: bool) -> bool {
+/// Whether the block gives the same result, and does the same, in any order of its rows. What an
+/// invariant reads is not kept, so there only LIMIT, DISTINCT ON and the first row can tell.
+fn is_blind_to_order(block: &Select, statement: &DataStatement, is_invariant: bool) -> bool {
     use AggregateFunction::{Avg, BoolAnd, BoolOr, Count, Max, Min, Sum};
-    let commutes = |aggregate: &Aggregate| {
-        matches!(aggregate.function, Count | Sum | Avg | Min | Max | BoolAnd | BoolOr)
+    let commutes = |block: &Select| {
+        let mut aggregates = block.grouping.iter().flat_map(|grouping| &grouping.aggregates);
+        aggregates.all(|aggregate| {
+            matches!(aggregate.function, Count | Sum | Avg | Min | Max | BoolAnd | BoolOr)
+        })
     };
-    let has_effect = |expr: &&Expr| {
-        expr.contains(|kind| matches!(kind, ExprKind::Effect(..) | ExprKind::Subquery(..)))
-    };
-    match &block.grouping {
-        Some(grouping) => {
-            grouping.aggregates.iter().all(commutes)
-                && (is_invariant || !block.expressions().iter().any(has_effect))
-        }
-        None => false,
+    if is_invariant {
+        let has_one_row = |top: &Select| top.from.is_empty() || top.grouping.is_some();
+        let takes_all = |block: &Select| {
+            block.limit.is_none() && block.offset.is_none() && block.distinct.is_empty()
+        };
+        return matches!(&statement.body, Operation::Query(top) if has_one_row(top))
+            && statement.blocks().all(|block| commutes(block) && takes_all(block));
     }
+    block.grouping.is_some() && commutes(block) && !runs_more(block)
 }
 
-fn observed_order(access: &Access<Path>, uses_ssi: bool) -> HeapOrder {
+/// Whether testing a row can itself read, lock or draw.
+fn runs_more(block: &Select) -> bool {
+    let runs = |kind: &ExprKind| matches!(kind, ExprKind::Effect(..) | ExprKind::Subquery(..));
+    block.expressions().iter().any(|expr| expr.contains(runs))
+}
+
+fn observed_order(access: &Access<Path>, visits_count: bool) -> HeapOrder {
     match access.path.method {
-        // Besides the one visible row, only SSI looks at anything, and then at every version.
-        Method::Seq if access.path.finds_one_key && !uses_ssi => HeapOrder::Unobserved,
+        // One row has the key, and the others matter only if passing them does something.
+        Method::Seq if access.path.finds_one_key && !visits_count => HeapOrder::Unobserved,
         Method::Seq => HeapOrder::Versions,
         // The rows that have had one unique key are in the order in which they had it.
         Method::Index { .. } if access.path.has_unique_order => HeapOrder::Unobserved,

@@ -74,6 +74,7 @@ impl<'a> Backend<'a> {
             command: CommandId { query: self.query.command.query + 1, ..self.query.command },
             slot: if looks_past { Slot::Latest } else { Slot::Main },
             for_foreign_key: Some(why),
+            ..self.query
         };
         self.start_query(prepared)?;
         match &statement.body {

@@ -115,6 +115,8 @@ struct Query {
     slot: Slot,
     /// `None` for the statement itself.
     for_foreign_key: Option<LockReason>,
+    /// Its snapshot is its own, and serves one scan.
+    scans_once: bool,
 }
 
 pub struct Backend<'a> {
@@ -195,7 +197,7 @@ impl<'a> Backend<'a> {
             is_victim,
             given_luck: request.luck.clone(),
             frame: Frame::new(Server::Postgres, (statement, &prepared.plan), origin, variables),
-            query: Query { command, slot: Slot::Main, for_foreign_key: None },
+            query: Query { command, slot: Slot::Main, for_foreign_key: None, scans_once: false },
             past_frames: Vec::new(),
             materialized: Vec::new(),
             triggers: VecDeque::new(),
@@ -273,6 +275,7 @@ impl<'a> Backend<'a> {
         {
             return Err(errors::read_only(command).into());
         }
+        self.query.scans_once = prepared.scans_once && !self.characteristics.keeps_snapshot();
         let is_due = self.query.slot == Slot::Latest || !self.characteristics.keeps_snapshot();
         if is_due && prepared.uses_snapshot {
             self.step(|b| {

@@ -14,7 +14,7 @@ use std::ops::Bound;
 
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::history;
-use simdb_models::id::{IndexId, SourceId, TableId};
+use simdb_models::id::{IndexId, RowId, SourceId, TableId};
 use simdb_models::shared::Shared;
 use simdb_models::sql::{Expr, ExprKind};
 use simdb_models::value::{Collation, Value};
@@ -39,6 +39,15 @@ enum Item {
     Visible(Found),
     /// Its versions are looked at when the scan gets to it.
     Entry(IndexId, Entry),
+}
+
+impl Item {
+    fn row(&self) -> Option<RowId> {
+        match self {
+            Item::Visible(found) => Some(found.tid.row),
+            Item::Entry(_, entry) => entry.root.map(|root| root.row),
+        }
+    }
 }
 
 /// A probe whose values have been worked out.
@@ -164,6 +173,10 @@ impl<'a> Backend<'a> {
                     b.scan_index(access, &searches[0][0], backward)?
                 }
             };
+            if b.query.scans_once && b.server.workload.narrows_snapshots {
+                let rows = items.iter().filter_map(Item::row);
+                b.state.transactions.edit().narrow(b.client, access.table, rows);
+            }
             Ok(Listing { baseline: b.baseline(access.table), items: Shared::new(items) })
         })?;
         if access.path.is_materialized {
@@ -183,6 +196,10 @@ impl<'a> Backend<'a> {
     }
 
     fn baseline(&self, table: TableId) -> Baseline {
+        // No version of another row has ever had the key that is searched for.
+        if self.server.workload.table(table).is_keyed {
+            return Baseline::default();
+        }
         let (history, snapshot) = (&self.state.history, self.snapshot());
         Baseline::of(history, table, |version: &history::Version| !snapshot.misses(version.txn))
     }

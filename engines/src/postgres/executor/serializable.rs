@@ -57,10 +57,10 @@ impl Backend<'_> {
     }
 
     pub(super) fn lock_for_read(&mut self, table: TableId, target: Target) {
-        let lock = Siread { table, target, holder: self.txn };
+        let is_inert = !self.server.workload.table(table).may_overwrite(target);
+        let lock = Siread { table, target, holder: self.txn, is_inert };
         if self.state.ssi.needs(&lock) {
-            let keep_order = self.server.workload.table(table).may_overwrite(target);
-            let lock = self.state.ssi.edit().lock(lock, keep_order);
+            let lock = self.state.ssi.edit().lock(lock);
             let why = LockReason::SerializableRead;
             self.emit(|b| EventKind::Locked { lock: siread_lock(b.server, b.state, lock), why });
         }
@@ -97,7 +97,7 @@ impl Backend<'_> {
             self.check().write(table, target, &what)?;
             // Inside a savepoint the write may yet be undone, and the read would then be unguarded.
             if matches!(target, Target::Version(_)) && !in_savepoint {
-                self.state.ssi.edit().unlock(Siread { table, target, holder: self.txn });
+                self.state.ssi.edit().unlock(table, target, self.txn);
             }
         }
         Ok(())

@@ -21,12 +21,14 @@ pub use conflict::Check;
 pub use siread::{Siread, Target};
 
 /// Only SERIALIZABLE transactions take part, each from its snapshot on.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Ssi {
     /// Sorted by transaction.
     members: Vec<Member>,
     /// Sorted by target. The holders of one target are in the order in which they came.
     locks: Vec<Siread>,
+    /// False if [`Ssi::simplify`] may forget the order of committed readers.
+    keeps_every_order: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -84,6 +86,10 @@ impl Member {
 }
 
 impl Ssi {
+    pub fn new(keeps_every_order: bool) -> Ssi {
+        Ssi { members: Vec::new(), locks: Vec::new(), keeps_every_order }
+    }
+
     fn member(&self, txn: TxnId) -> Option<&Member> {
         self.members.iter().find(|member| member.txn == txn)
     }
@@ -174,6 +180,32 @@ impl Ssi {
     fn overtaken_before(&self, pivot: TxnId, reader: &Member) -> Option<TxnId> {
         let mut overtakers = self.member(pivot)?.overtaken_by.iter().copied();
         overtakers.find(|&first| !self.has(first) || reader.follows(first))
+    }
+
+    /// Forgets what no check will read about committed members. `is_final` says of a lock that no write
+    /// can meet it any more.
+    ///
+    /// Their order among the readers of a target decides only which conflicts a failing write notes
+    /// before it fails, and without a savepoint those go with it. The commits that came before one
+    /// matter only while it is, or can become, the reader of a running transaction.
+    pub fn simplify(&mut self, is_final: impl Fn(&Siread) -> bool) {
+        if self.keeps_every_order {
+            return;
+        }
+        let committed = self.members.iter().filter(|member| member.phase == Phase::Committed);
+        let committed: Vec<TxnId> = committed.map(|member| member.txn).collect();
+        let rank = |txn: &TxnId| committed.iter().position(|other| other == txn);
+        self.locks
+            .retain(|lock| rank(&lock.holder).is_none() || !(lock.is_inert || is_final(lock)));
+        self.locks.sort_by_key(|lock| (lock.table, lock.target, rank(&lock.holder)));
+        self.members.iter_mut().for_each(|member| member.readers.sort_by_key(rank));
+        for &txn in &committed {
+            let can_be_reader = self.locks.iter().any(|lock| lock.holder == txn)
+                || self.members.iter().any(|member| member.readers.contains(&txn));
+            if let Some(member) = self.member_mut(txn).filter(|_| !can_be_reader) {
+                member.after.clear();
+            }
+        }
     }
 
     /// Source: `ClearOldPredicateLocks`.

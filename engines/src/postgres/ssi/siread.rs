@@ -25,6 +25,8 @@ pub struct Siread {
     pub table: TableId,
     pub target: Target,
     pub holder: TxnId,
+    /// No statement of the program writes what it covers.
+    pub is_inert: bool,
 }
 
 impl Siread {
@@ -52,24 +54,24 @@ impl Ssi {
 
     /// Takes a lock that [`Ssi::needs`], or the coarser one that it is promoted to, and gives that.
     /// The order of holders decides which pivot is doomed, so it is kept if a write may meet them.
-    pub fn lock(&mut self, mut lock: Siread, keep_order: bool) -> Siread {
+    pub fn lock(&mut self, mut lock: Siread) -> Siread {
         let page = Siread { target: Target::HeapPage, ..lock };
         let versions = self.locks.iter().filter(|held| page.covers(held)).count();
         if page.covers(&lock) && versions >= VERSIONS_PER_PAGE {
             lock = page;
         }
         self.locks.retain(|held| !lock.covers(held));
-        let precedes = |held: &Siread| match keep_order {
-            true => (held.table, held.target) <= (lock.table, lock.target),
-            false => *held < lock,
+        let precedes = |held: &Siread| match lock.is_inert {
+            true => *held < lock,
+            false => (held.table, held.target) <= (lock.table, lock.target),
         };
         self.locks.insert(self.locks.partition_point(precedes), lock);
         lock
     }
 
     /// A writer's row lock now protects the version, so its SIREAD lock is needless.
-    pub fn unlock(&mut self, lock: Siread) {
-        self.locks.retain(|held| *held != lock);
+    pub fn unlock(&mut self, table: TableId, target: Target, holder: TxnId) {
+        self.locks.retain(|held| (held.table, held.target, held.holder) != (table, target, holder));
     }
 
     pub(super) fn holders(&self, table: TableId, target: Target) -> Vec<TxnId> {

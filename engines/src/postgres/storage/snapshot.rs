@@ -71,6 +71,8 @@ pub struct Transactions {
     snapshots: Slots,
     /// Sorted by transaction.
     hidden: Vec<HiddenCommit>,
+    /// The snapshots that will look at no rows but these again. Sorted.
+    narrowed: Vec<(Slots, TableId, RowId)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -107,8 +109,20 @@ impl Transactions {
 
     /// Hides a commit from the snapshots that exist.
     pub fn hide(&mut self, txn: TxnId, rows: Rows) {
+        let (mut narrow, mut concerned) = (0, 0);
+        for &(slot, table, row) in &self.narrowed {
+            narrow |= slot;
+            concerned |= rows.binary_search(&(table, row)).map_or(0, |_| slot);
+        }
         let at = self.hidden.partition_point(|other| other.txn < txn);
-        self.hidden.insert(at, HiddenCommit { txn, from: self.snapshots, rows });
+        self.hidden
+            .insert(at, HiddenCommit { txn, from: self.snapshots & !narrow | concerned, rows });
+    }
+
+    /// From now on, commits that write none of these rows need not be hidden from the client.
+    pub fn narrow(&mut self, client: ClientId, table: TableId, rows: impl Iterator<Item = RowId>) {
+        self.narrowed.extend(rows.map(|row| (bit(client, Slot::Main), table, row)));
+        self.narrowed.sort_unstable();
     }
 
     pub fn has_snapshot(&self, client: ClientId, slot: Slot) -> bool {
@@ -122,6 +136,7 @@ impl Transactions {
 
     pub fn release_snapshot(&mut self, client: ClientId, slot: Slot) {
         self.snapshots &= !bit(client, slot);
+        self.narrowed.retain(|(narrowed, ..)| *narrowed != bit(client, slot));
         self.hidden.iter_mut().for_each(|commit| commit.from &= !bit(client, slot));
     }
 
