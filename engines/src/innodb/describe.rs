@@ -1,5 +1,7 @@
 //! Locks and versions for people to read, in the words of `performance_schema.data_locks`.
 
+use std::collections::HashSet;
+
 use simdb_models::event::{Blocker, EventKind, Lock, LockObject, LockReason};
 use simdb_models::id::ClientId;
 use simdb_models::inspection::{IndexEntries, Inspection, LockState, RowVersions, VersionState};
@@ -97,11 +99,10 @@ fn rows(model: &Innodb, state: &State, index: &IndexLayout) -> Vec<RowVersions> 
 
 /// The stored locks, and then the implicit ones that nobody has run into yet.
 fn locks(model: &Innodb, state: &State) -> Vec<LockState> {
-    let mut all = Vec::new();
+    let (mut all, mut listed) = (Vec::new(), HashSet::new());
     let mut list = |client, held: RecordLock, granted| {
-        let listed = LockState { client, lock: lock(model, state, &held), granted };
-        if !all.contains(&listed) {
-            all.push(listed);
+        if listed.insert((client, held.clone(), granted)) {
+            all.push(LockState { client, lock: lock(model, state, &held), granted });
         }
     };
     for (page, queue) in (0..).map(Page).zip(state.queues.iter()) {

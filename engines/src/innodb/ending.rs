@@ -188,7 +188,10 @@ impl Kernel<'_, '_> {
 
     /// The victims that MySQL still counted as waiters when it last weighed them.
     pub fn fresh_victims(&self) -> usize {
-        let is_victim = |work: &Work| matches!(work, Work::Ending(_, _, tasks) if tasks.contains(&Task::LeaveDeadlock));
-        self.state.sessions.iter().filter(|session| is_victim(&session.work)).count()
+        self.state.clients().filter(|client| self.has_task(*client, Task::LeaveDeadlock)).count()
+    }
+
+    pub fn has_task(&self, client: ClientId, task: Task) -> bool {
+        matches!(&self.state.session(client).work, Work::Ending(_, _, tasks) if tasks.contains(&task))
     }
 }

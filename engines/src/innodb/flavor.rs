@@ -39,6 +39,10 @@ pub struct Flavor {
     pub writes_test_subqueries_per_row: bool,
     /// Whether EXISTS and a correlated NOT EXISTS become joins, as IN does on both.
     pub joins_every_simple_subquery: bool,
+    /// Whether `min` and `max` can be read from the end of a key that is declared DESC.
+    pub finds_extremes_descending: bool,
+    /// Whether a BEGIN that commits an open transaction also drops that one's own level.
+    pub begin_resets_level: bool,
 
     pub foreign_keys: ForeignKeys,
     /// `innodb_autoinc_lock_mode = 1`: INSERT … SELECT keeps the counter to itself until it ends.
@@ -108,6 +112,8 @@ const MYSQL: Flavor = Flavor {
     plans_subqueries_first: false,
     writes_test_subqueries_per_row: false,
     joins_every_simple_subquery: true,
+    finds_extremes_descending: false,
+    begin_resets_level: false,
     foreign_keys: ForeignKeys::SqlLayer,
     bulk_insert_locks_counter: false,
     counts_rows_that_fail_checks: true,
@@ -135,6 +141,8 @@ const MARIADB: Flavor = Flavor {
     plans_subqueries_first: true,
     writes_test_subqueries_per_row: true,
     joins_every_simple_subquery: false,
+    finds_extremes_descending: true,
+    begin_resets_level: true,
     foreign_keys: ForeignKeys::Engine,
     bulk_insert_locks_counter: true,
     counts_rows_that_fail_checks: false,

@@ -250,7 +250,7 @@ impl Mechanism for Innodb {
 
     fn keeps_snapshot(&self, state: &State, client: ClientId) -> bool {
         let session = state.session(client);
-        session.view().is_some() && !session.is_low()
+        session.view().is_some() && session.current.level == Level::RepeatableRead
     }
 
     fn disconnect(&self, state: &mut State, client: ClientId, events: &mut Events) {

@@ -54,6 +54,9 @@ impl Kernel<'_, '_> {
         match control {
             // BEGIN commits an open transaction.
             &Control::Begin { modes, consistent_snapshot } => {
+                if session.is_in_transaction() && self.model.flavor.begin_resets_level {
+                    session.current = session.defaults;
+                }
                 session.current.apply(modes);
                 tasks.extend(COMMIT.into_iter().chain([Task::Begin { consistent_snapshot }]));
             }

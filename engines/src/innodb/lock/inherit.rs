@@ -8,6 +8,7 @@ use simdb_models::id::ClientId;
 use smallvec::SmallVec;
 
 use super::{Kind, Mode, RecordLock, Spot};
+use crate::innodb::ending::Task;
 use crate::innodb::flavor::LowLevelInheritance;
 use crate::innodb::layout::Page;
 use crate::innodb::state::Kernel;
@@ -71,7 +72,7 @@ impl Kernel<'_, '_> {
         let gap = RecordLock::new(lock.page, heir.clone(), lock.mode, Kind::Gap);
         let is_new = !self.state.queue(gap.page).covers(owner, heir, gap.mode, gap.kind);
         self.store(owner, &gap, None);
-        if is_new {
+        if is_new && !self.has_task(owner, Task::Abort) {
             self.report_lock(owner, &gap, LockReason::Inherited);
         }
     }

@@ -56,6 +56,9 @@ pub struct Path {
     pub pushed: Option<Vec<Expr>>,
     /// A lookup of one key that is known before the query runs, which the optimizer makes itself.
     pub constant: bool,
+    /// The next table of the join has no index to search. So the server reads all of this one into a
+    /// buffer first, and then passes over that one.
+    pub fills_join_buffer: bool,
     pub role: Role,
     /// EXPLAIN's `type`.
     method: &'static str,
@@ -169,6 +172,17 @@ fn is_constant(step: &JoinStep<Path>) -> bool {
     step.access.as_ref().is_some_and(|access| access.path.constant)
 }
 
+fn use_join_buffers(steps: &mut [JoinStep<Path>]) {
+    let mut inner_is_scanned = false;
+    for step in steps.iter_mut().rev() {
+        let path = step.access.as_mut().map(|access| &mut access.path);
+        inner_is_scanned = path.is_some_and(|path| {
+            path.fills_join_buffer = inner_is_scanned;
+            path.searches.iter().any(KeySearch::is_empty)
+        });
+    }
+}
+
 impl Planner<'_> {
     fn write(&self) -> Option<&Write> {
         self.statement.body.as_write()
@@ -196,6 +210,10 @@ impl Planner<'_> {
         let is_ordered = is_ordered.unwrap_or(constants.len() == order.len());
         plan.presorted = is_ordered && select.grouping.is_none();
         self.place_subqueries(select, &mut plan);
+        let streams = self.finds_targets(select) || (plan.presorted && !select.order_by.is_empty());
+        if !streams {
+            use_join_buffers(&mut plan.steps);
+        }
         plan.steps.iter_mut().for_each(|step| step.materialize = true);
         plan
     }

@@ -133,13 +133,14 @@ impl<'p> Planner<'p> {
         let covered = !is_target
             && self.wanted_columns(source).iter().all(|column| index.holds_column(*column));
         let is_extreme = extreme(select).is_some();
-        let backward = order
-            .and_then(|order| direction(index, site, order))
-            // The optimizer answers `min` and `max` itself only if the index settles all of WHERE.
-            .filter(|_| {
-                !is_extreme
-                    || site.conditions.iter().all(|condition| is_on_entry(index, source, condition))
-            });
+        // The optimizer answers `min` and `max` itself only if the index settles all of WHERE.
+        let gives_extreme = || {
+            site.conditions.iter().all(|condition| is_on_entry(index, source, condition))
+                && (self.flavor.finds_extremes_descending
+                    || !index.parts.iter().any(|part| part.descending))
+        };
+        let order = order.filter(|_| !is_extreme || gives_extreme());
+        let backward = order.and_then(|order| direction(index, site, order));
         let wants_order = backward.is_some() && order.is_some_and(|order| !order.is_empty());
         let all = |test: &dyn Fn(&KeySearch) -> bool| searches.iter().all(test);
         let is_whole_key = |search: &KeySearch| {
@@ -209,6 +210,15 @@ impl<'p> Planner<'p> {
         vec![direct]
     }
 
+    /// The optimizer sees that a NOT NULL column is never NULL, and reads nothing.
+    fn can_match(&self, index: &IndexLayout, search: &KeySearch) -> bool {
+        let table = self.schema.table(index.table);
+        !search.equal.iter().zip(&index.parts).any(|(term, part)| {
+            matches!(term, KeyTerm::Null)
+                && part.column().is_some_and(|id| table.column(id).not_null)
+        })
+    }
+
     pub(super) fn finish(
         &self,
         select: &Select,
@@ -253,12 +263,17 @@ impl<'p> Planner<'p> {
             ends: extreme.map_or(Vec::new(), |(_, maxima)| {
                 maxima.iter().map(|max| (*max != maxima[0]) != backward).collect()
             }),
-            searches: chosen.searches,
+            searches: chosen
+                .searches
+                .into_iter()
+                .filter(|search| self.can_match(index, search))
+                .collect(),
             backward,
             null_last,
             covered,
             pushed: pushes.then(|| pushed.cloned().collect()),
             constant,
+            fills_join_buffer: false,
             role: self.role(select, source, !select.order_by.is_empty() && !is_ordered),
             method,
         };
@@ -358,12 +373,15 @@ fn like_range(condition: &Expr) -> Option<[Expr; 2]> {
     let [text, Expr { kind: ExprKind::Literal(pattern), .. }] = &arguments[..] else { return None };
     let start =
         pattern.as_str()?.split(['%', '_', '\\']).next().filter(|start| !start.is_empty())?;
-    // Under PAD SPACE, a text that goes on with a tab sorts before its own start.
-    let least = if text.ty.collation().ignores_trailing_spaces { "\t\t" } else { "" };
-    let bound = |op, rest: &str| {
-        let value = Expr::literal(Value::text(format!("{start}{rest}")), text.ty.clone());
-        let (left, right) = (text.clone().into(), value.into());
-        Expr::condition(ExprKind::Compare { op, left, right, collation: text.ty.collation() })
+    // Which character sorts first or last depends on the collation.
+    let collation = text.ty.collation();
+    let mut ends =
+        ["", "\0", "\t\t", "\u{323AF}", "\u{10FFFF}"].map(|rest| format!("{start}{rest}"));
+    ends.sort_by(|left, right| collation.compare(left, right));
+    let [least, .., greatest] = ends;
+    let bound = |op, end: String| {
+        let (left, right) = (text.clone(), Expr::literal(Value::text(end), text.ty.clone()));
+        Expr::condition(ExprKind::Compare { op, left: left.into(), right: right.into(), collation })
     };
-    Some([bound(Comparison::GreaterOrEqual, least), bound(Comparison::LessOrEqual, "\u{10FFFF}")])
+    Some([bound(Comparison::GreaterOrEqual, least), bound(Comparison::LessOrEqual, greatest)])
 }

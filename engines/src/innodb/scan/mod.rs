@@ -4,15 +4,17 @@ mod locking;
 mod notes;
 mod plain;
 mod probe;
+mod search;
 mod stretch;
 
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::sql::WhenBusy;
 use simdb_models::target::Level;
 
-pub use locking::{Cursor, Search};
+pub use locking::Cursor;
 pub use notes::Notes;
 pub use probe::Probe;
+pub use search::Search;
 pub use stretch::Stretch;
 
 use super::execution::Execution;
@@ -21,7 +23,7 @@ use super::lock::Mode;
 use super::planner::{Path, Role};
 use super::state::Extent;
 use super::storage::Version;
-use crate::exec::{ENOUGH, Each, Flow, MORE, Run, holds};
+use crate::exec::{Binding, ENOUGH, Each, Flow, MORE, Run, holds};
 use crate::plan::{Access, JoinStep};
 
 /// A row that a scan has come to.
@@ -69,11 +71,34 @@ impl<'a> Execution<'a, '_> {
         access: &'a Access<Path>,
         each: Each<'_, Self>,
     ) -> Run<Flow> {
+        if access.path.fills_join_buffer {
+            return self.scan_into_buffer(step, access, each);
+        }
         if access.path.ends.is_empty() {
             return self.scan_from(step, access, access.path.backward, each);
         }
         for &backward in &access.path.ends {
             let _ = self.scan_from(step, access, backward, &mut |x| each(x).map(|_| ENOUGH))?;
+        }
+        Ok(MORE)
+    }
+
+    fn scan_into_buffer(
+        &mut self,
+        step: &'a JoinStep<Path>,
+        access: &'a Access<Path>,
+        each: Each<'_, Self>,
+    ) -> Run<Flow> {
+        let mut buffer = Vec::new();
+        let _ = self.scan_from(step, access, access.path.backward, &mut |x| {
+            buffer.extend(x.frame.binding(step.source).cloned());
+            Ok(MORE)
+        })?;
+        for Binding { row, place } in buffer {
+            self.frame.bind(step.source, row, place);
+            if each(self)?.is_break() {
+                return Ok(ENOUGH);
+            }
         }
         Ok(MORE)
     }

@@ -14,8 +14,8 @@ use crate::innodb::planner::Path;
 use crate::innodb::storage::Version;
 use crate::plan::Access;
 
-/// The read begins when the search has got past its first record. Until then nothing is kept, so
-/// statements that wait there are equal, whenever they arrived.
+/// A read begins as late as it can, mostly when the search has got past its first record. Until then
+/// nothing is kept, so statements that wait there are equal, whenever they arrived.
 pub struct Notes<'a> {
     table: TableId,
     subject: Subject<'a>,
