@@ -49,10 +49,16 @@ pub(super) fn of_run(run: &Run) -> Result<Outcome, Diagnostic> {
 
 /// There is at least one outcome, and their scripts are comparable.
 pub(super) fn table(title: String, outcomes: &[Outcome]) -> Table {
-    let alone = outcomes.len() == 1;
+    // What varies cannot be told from one outcome, or from those that stand for their mirror images.
+    let in_full = outcomes.len() == 1 || outcomes.iter().any(|outcome| outcome.copies > 1);
     let any_wrong =
         outcomes.iter().any(|outcome| outcome.violated.len() + outcome.anomalies.len() > 0);
-    let telling: Vec<bool> = (0..outcomes[0].steps.len()).map(|at| varies(outcomes, at)).collect();
+    let telling: Vec<bool> = (0..outcomes[0].steps.len())
+        .map(|at| {
+            varies(outcomes, at)
+                || (in_full && outcomes.iter().any(|of| reads_or_skips(&of.steps[at])))
+        })
+        .collect();
     let first = &outcomes[0].tables;
     let differs =
         |name: &&String| outcomes.iter().any(|other| other.tables.get(*name) != first.get(*name));
@@ -62,7 +68,7 @@ pub(super) fn table(title: String, outcomes: &[Outcome]) -> Table {
     }
     let lanes = lanes(&outcomes[0]);
     let row = |outcome: &Outcome| {
-        let lanes = lanes.iter().map(|client| results(outcome, *client, &telling, alone));
+        let lanes = lanes.iter().map(|client| results(outcome, *client, &telling));
         lanes
             .chain([ending(outcome, &tables)])
             .chain(any_wrong.then(|| judgement(outcome)))
@@ -90,6 +96,10 @@ fn lanes(outcome: &Outcome) -> Vec<Option<&String>> {
     if lanes.len() > MOST_COLUMNS { vec![None] } else { lanes }
 }
 
+fn reads_or_skips(step: &StepTrace) -> bool {
+    step.rows.is_some() || step.status == Status::Skipped
+}
+
 /// Whether the step can have different results, errors and what they take with them aside.
 fn varies(outcomes: &[Outcome], at: usize) -> bool {
     let untroubled = outcomes.iter().map(|outcome| &outcome.steps[..=at]).filter_map(|steps| {
@@ -103,14 +113,14 @@ fn varies(outcomes: &[Outcome], at: usize) -> bool {
 }
 
 /// "3 → (10); 7 ✗ 40001", for one client or for all. Steps that an error takes with it are left out.
-fn results(of: &Outcome, client: Option<&String>, telling: &[bool], alone: bool) -> Line {
+fn results(of: &Outcome, client: Option<&String>, telling: &[bool]) -> Line {
     let mut failed: Vec<&String> = Vec::new();
     let mut parts = Vec::new();
     let is_asked = |step: &&StepTrace| client.is_none_or(|name| *name == step.client);
     for step in of.steps.iter().filter(is_asked) {
         let sign = match step.status {
             Status::Ok if step.rows.is_none() && step.affected.is_none() => continue,
-            Status::Ok if telling[step.step - 1] || (alone && step.rows.is_some()) => "→ ",
+            Status::Ok if telling[step.step - 1] => "→ ",
             Status::Error => "✗ ",
             Status::Skipped if telling[step.step - 1] && !failed.contains(&&step.client) => "",
             Status::Stuck => "",

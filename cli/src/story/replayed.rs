@@ -81,8 +81,9 @@ impl<'a> Teller<'a> {
         // What a statement has done so far shows nowhere else, so that is always told.
         let under_way = first.step.is_some_and(|step| last.paused.contains(&step));
         beat.notes = self.notes(first.client, usize::from(under_way));
-        let only_waits_on = beat.resumed && beat.notes.is_empty() && beat.results == [waits()];
-        if !only_waits_on && !(beat.resumed && beat.step.is_none()) {
+        let only_waits = beat.notes.is_empty() && beat.results == [waits()];
+        let is_no_news = beat.resumed && (only_waits || beat.step.is_none());
+        if !is_no_news {
             self.add(beat, last);
         }
         for step in others {

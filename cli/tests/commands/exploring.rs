@@ -136,3 +136,11 @@ fn a_gap_lock_keeps_its_source_when_the_gap_changes() {
         "the gap (15, 20) of t.PRIMARY: a holds X,GAP on it, from the explicit lock of step 2",
     );
 }
+
+#[test]
+fn the_outcomes_of_identical_clients_show_what_each_read() {
+    let text = "CREATE TABLE t (v int);\nINSERT INTO t VALUES (0);\n---\n\
+        c: CLIENTS 2\nc: UPDATE t SET v = v + 1 RETURNING v;\n";
+    let ran = Desk::with("a.sql", text).simdb("explore a.sql").exits(0);
+    ran.says("2 outcomes").says("#1 → (").says("#2 → (");
+}

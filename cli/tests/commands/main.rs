@@ -1,6 +1,7 @@
 //! The `simdb` binary, driven as a user drives it. No test here needs a server.
 
 mod bad_input;
+mod docs;
 mod exploring;
 mod formats;
 mod secrets;
