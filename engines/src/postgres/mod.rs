@@ -113,12 +113,13 @@ impl Postgres {
         {
             workload.add(statement, prepared, &self.layouts, true);
         }
-        let mut pending: Vec<_> = self
-            .program
-            .steps
-            .iter()
-            .filter_map(|step| self.data_statement(step.statement))
-            .collect();
+        let mut pending = Vec::new();
+        for (step, bound) in self.program.script.steps.iter().zip(&self.program.steps) {
+            if let Some((statement, prepared)) = self.data_statement(bound.statement) {
+                workload.add_writes(step.client, statement, prepared, &self.layouts);
+                pending.push((statement, prepared));
+            }
+        }
         let mut seen = BTreeSet::new();
         while let Some((statement, prepared)) = pending.pop() {
             workload.add(statement, prepared, &self.layouts, false);

@@ -6,16 +6,18 @@
 
 use std::collections::BTreeSet;
 
-use simdb_models::id::TableId;
+use simdb_models::id::{ClientId, TableId};
 use simdb_models::program::Program;
 use simdb_models::sql::*;
-use simdb_models::target::Level;
+use simdb_models::target::{Level, Server};
+use simdb_models::value::{Row, Value};
 
 use super::layout::Layout;
 use super::planner::{Method, Path};
 use super::prepared::{Prepared, assignments};
 use super::ssi::Target;
 use super::storage::HeapOrder;
+use crate::exec::evaluate_row;
 use crate::plan::Access;
 
 pub struct Workload {
@@ -30,6 +32,8 @@ pub struct Workload {
     pub narrows_snapshots: bool,
     /// By `TableId`.
     tables: Vec<TableUse>,
+    /// The writes to keyed tables, each with the conditions that pick its row.
+    keyed_writes: Vec<(ClientId, TableId, Vec<Expr>)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -77,6 +81,7 @@ impl Workload {
             survives_errors: true,
             narrows_snapshots: false,
             tables: vec![table; program.schema.tables.len()],
+            keyed_writes: Vec::new(),
         }
     }
 
@@ -89,6 +94,7 @@ impl Workload {
             survives_errors: controls(program)
                 .any(|control| matches!(control, Control::Savepoint(_))),
             narrows_snapshots: !uses_ssi,
+            keyed_writes: Vec::new(),
             tables: keyed
                 .iter()
                 .map(|&is_keyed| TableUse { is_keyed, ..TableUse::default() })
@@ -103,6 +109,39 @@ impl Workload {
     /// Whether it matters to others when a new row reaches the heap, before any index has it.
     pub fn can_observe_append(&self, table: TableId) -> bool {
         self.uses_ssi || self.shares_rows || self.table(table).order != HeapOrder::Unobserved
+    }
+
+    /// Whether another client can overwrite this version of a keyed table's row.
+    pub fn is_written_by_others(&self, reader: ClientId, table: TableId, row: &Row) -> bool {
+        let may_hold = |condition| {
+            evaluate_row(Server::Postgres, condition, row, &[]) != Ok(Value::Bool(false))
+        };
+        let mut writes =
+            self.keyed_writes.iter().filter(|(by, on, _)| *by != reader && *on == table);
+        writes.any(|(.., conditions)| conditions.iter().all(may_hold))
+    }
+
+    /// Takes in which rows of keyed tables a client's step can write.
+    pub fn add_writes(
+        &mut self,
+        client: ClientId,
+        statement: &DataStatement,
+        prepared: &Prepared,
+        layouts: &[Layout],
+    ) {
+        for write in statement.writes().filter(|write| self.tables[write.table.index()].is_keyed) {
+            let steps = write.rows().into_iter().flat_map(|rows| &prepared.plan.block(rows).steps);
+            let access = steps
+                .filter(|step| step.source == write.target)
+                .find_map(|step| step.access.as_ref());
+            let can_change = |kind: &ExprKind| match kind {
+                ExprKind::Column(_, column) => !layouts[write.table.index()].is_indexed(*column),
+                _ => matches!(kind, ExprKind::Variable(_) | ExprKind::Subquery(..)),
+            };
+            let conditions = access.iter().flat_map(|access| &access.test.conditions);
+            let on_keys = conditions.filter(|condition| !condition.contains(can_change));
+            self.keyed_writes.push((client, write.table, on_keys.cloned().collect()));
+        }
     }
 
     /// Takes in a statement that can run. An invariant runs alone, and only its first row counts.

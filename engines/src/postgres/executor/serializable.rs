@@ -57,12 +57,24 @@ impl Backend<'_> {
     }
 
     pub(super) fn lock_for_read(&mut self, table: TableId, target: Target) {
-        let is_inert = !self.server.workload.table(table).may_overwrite(target);
-        let lock = Siread { table, target, holder: self.txn, is_inert };
+        let lock = Siread { table, target, holder: self.txn, is_inert: false };
         if self.state.ssi.needs(&lock) {
-            let lock = self.state.ssi.edit().lock(lock);
+            let lock = self.state.ssi.promoted(lock);
+            let is_inert = !self.can_be_overwritten(table, lock.target);
+            self.state.ssi.edit().lock(Siread { is_inert, ..lock });
             let why = LockReason::SerializableRead;
             self.emit(|b| EventKind::Locked { lock: siread_lock(b.server, b.state, lock), why });
+        }
+    }
+
+    fn can_be_overwritten(&self, table: TableId, target: Target) -> bool {
+        let workload = &self.server.workload;
+        match target {
+            Target::Version(tid) if workload.table(table).is_keyed => {
+                let row = &self.state.heap(table).version(tid).values;
+                workload.is_written_by_others(self.client, table, row)
+            }
+            _ => workload.table(table).may_overwrite(target),
         }
     }
 

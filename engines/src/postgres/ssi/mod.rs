@@ -197,7 +197,7 @@ impl Ssi {
         let rank = |txn: &TxnId| committed.iter().position(|other| other == txn);
         self.locks
             .retain(|lock| rank(&lock.holder).is_none() || !(lock.is_inert || is_final(lock)));
-        self.locks.sort_by_key(|lock| (lock.table, lock.target, rank(&lock.holder)));
+        self.locks.sort_by_key(|lock| (lock.table, lock.target, lock.is_inert, rank(&lock.holder)));
         self.members.iter_mut().for_each(|member| member.readers.sort_by_key(rank));
         for &txn in &committed {
             let can_be_reader = self.locks.iter().any(|lock| lock.holder == txn)

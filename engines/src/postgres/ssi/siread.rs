@@ -25,7 +25,7 @@ pub struct Siread {
     pub table: TableId,
     pub target: Target,
     pub holder: TxnId,
-    /// No statement of the program writes what it covers.
+    /// No other client writes what it covers.
     pub is_inert: bool,
 }
 
@@ -52,21 +52,19 @@ impl Ssi {
             && !self.locks.iter().any(|held| held.covers(lock))
     }
 
-    /// Takes a lock that [`Ssi::needs`], or the coarser one that it is promoted to, and gives that.
-    /// The order of holders decides which pivot is doomed, so it is kept if a write may meet them.
-    pub fn lock(&mut self, mut lock: Siread) -> Siread {
+    /// The lock, or the coarser one that is taken in its place.
+    pub fn promoted(&self, lock: Siread) -> Siread {
         let page = Siread { target: Target::HeapPage, ..lock };
         let versions = self.locks.iter().filter(|held| page.covers(held)).count();
-        if page.covers(&lock) && versions >= VERSIONS_PER_PAGE {
-            lock = page;
-        }
+        if page.covers(&lock) && versions >= VERSIONS_PER_PAGE { page } else { lock }
+    }
+
+    /// The order of a target's holders decides which pivot is doomed, so it is kept for those that a
+    /// write can meet.
+    pub fn lock(&mut self, lock: Siread) {
+        let place = |lock: &Siread| (lock.table, lock.target, lock.is_inert.then_some(lock.holder));
         self.locks.retain(|held| !lock.covers(held));
-        let precedes = |held: &Siread| match lock.is_inert {
-            true => *held < lock,
-            false => (held.table, held.target) <= (lock.table, lock.target),
-        };
-        self.locks.insert(self.locks.partition_point(precedes), lock);
-        lock
+        self.locks.insert(self.locks.partition_point(|held| place(held) <= place(&lock)), lock);
     }
 
     /// A writer's row lock now protects the version, so its SIREAD lock is needless.
