@@ -74,7 +74,7 @@ fn a_join_starts_with_the_row_that_a_constant_names() {
 }
 
 #[test]
-fn a_join_without_an_index_reads_all_of_its_first_table_first() {
+fn mariadb_buffers_the_first_table_of_a_left_join_without_an_index() {
     let transcript = "
         a: BEGIN
         a: UPDATE s SET v = 1 WHERE id = 1 => 1

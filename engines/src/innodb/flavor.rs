@@ -39,6 +39,8 @@ pub struct Flavor {
     pub writes_test_subqueries_per_row: bool,
     /// Whether EXISTS and a correlated NOT EXISTS become joins, as IN does on both.
     pub joins_every_simple_subquery: bool,
+    /// Whether the first table of a LEFT JOIN without an index is read into a buffer, as in an inner one.
+    pub buffers_left_joins: bool,
     /// Whether `min` and `max` can be read from the end of a key that is declared DESC.
     pub finds_extremes_descending: bool,
     /// Whether a BEGIN that commits an open transaction also drops that one's own level.
@@ -112,6 +114,7 @@ const MYSQL: Flavor = Flavor {
     plans_subqueries_first: false,
     writes_test_subqueries_per_row: false,
     joins_every_simple_subquery: true,
+    buffers_left_joins: false,
     finds_extremes_descending: false,
     begin_resets_level: false,
     foreign_keys: ForeignKeys::SqlLayer,
@@ -141,6 +144,7 @@ const MARIADB: Flavor = Flavor {
     plans_subqueries_first: true,
     writes_test_subqueries_per_row: true,
     joins_every_simple_subquery: false,
+    buffers_left_joins: true,
     finds_extremes_descending: true,
     begin_resets_level: true,
     foreign_keys: ForeignKeys::Engine,

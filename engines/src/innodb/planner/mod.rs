@@ -172,13 +172,14 @@ fn is_constant(step: &JoinStep<Path>) -> bool {
     step.access.as_ref().is_some_and(|access| access.path.constant)
 }
 
-fn use_join_buffers(steps: &mut [JoinStep<Path>]) {
+fn use_join_buffers(flavor: &Flavor, steps: &mut [JoinStep<Path>]) {
     let mut inner_is_scanned = false;
     for step in steps.iter_mut().rev() {
         let path = step.access.as_mut().map(|access| &mut access.path);
         inner_is_scanned = path.is_some_and(|path| {
             path.fills_join_buffer = inner_is_scanned;
             path.searches.iter().any(KeySearch::is_empty)
+                && (!step.optional || flavor.buffers_left_joins)
         });
     }
 }
@@ -212,7 +213,7 @@ impl Planner<'_> {
         self.place_subqueries(select, &mut plan);
         let streams = self.finds_targets(select) || (plan.presorted && !select.order_by.is_empty());
         if !streams {
-            use_join_buffers(&mut plan.steps);
+            use_join_buffers(self.flavor, &mut plan.steps);
         }
         plan.steps.iter_mut().for_each(|step| step.materialize = true);
         plan
