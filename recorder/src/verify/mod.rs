@@ -56,7 +56,7 @@ pub fn verify(
     judge(recorder, script, level, plan, Explain::FirstRunToo)
 }
 
-/// Verifies the file's order, and saves the second setup that EXPLAIN takes unless the runs differ.
+/// Verifies the file's order, and asks EXPLAIN only if the runs differ.
 pub fn verify_quickly(
     recorder: &mut Recorder,
     script: &Script,
@@ -241,10 +241,14 @@ impl Verification<'_> {
         }
         let engine = self.simulation.engine();
         // InnoDB's planner counts the rows, so a late step may be planned as on the final tables.
-        let late = match difference {
-            Some(_) => paths::differences(self.scratch, engine, &recorded.sent)?,
-            None => Vec::new(),
-        };
+        let mut late = paths::differences(self.scratch, engine, &recorded.sent)?;
+        if difference.is_none() {
+            // With nothing to excuse, a suspicion must hold on fresh tables, which take long to make.
+            if late.is_empty() {
+                return Ok(());
+            }
+            late.clear();
+        }
         self.scratch.set_up(self.admitted)?;
         let early = paths::differences(self.scratch, engine, &recorded.sent)?;
         for path in early.into_iter().chain(late) {
