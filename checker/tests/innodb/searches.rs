@@ -117,3 +117,24 @@ fn a_wait_names_the_lock_that_an_earlier_event_reported() {
     assert_eq!((&*lock.mode, &*wanted.mode), ("X,GAP", "X,GAP,INSERT_INTENTION"));
     assert_eq!(blockers[0].lock, *lock);
 }
+
+/// No row of a ring is met by three clients, so the order of its locks and waits is forgotten.
+#[test]
+fn forgetting_orders_loses_no_outcome() {
+    let client = |(name, own, next): (&str, u8, u8)| {
+        format!(
+            "{name}: BEGIN\n{name}: SELECT v FROM t WHERE id = {next}\n\
+             {name}: UPDATE t SET v = 1 WHERE id = {own}\n{name}: COMMIT\n"
+        )
+    };
+    let steps = [("a", 2, 4), ("b", 4, 6), ("c", 6, 2)].map(client).concat();
+    for server in SERVERS {
+        let target = Target { server, level: Level::Serializable };
+        let [reduced, whole] = [true, false].map(|reduce| {
+            let options = Options { reduce, threads: 1, ..Options::default() };
+            search::explore(&parse(PLAIN, &steps, server), target, &options).unwrap()
+        });
+        assert_eq!((reduced.outcome_count, reduced.deadlock), (whole.outcome_count, true));
+        assert!(reduced.states < whole.states);
+    }
+}

@@ -16,6 +16,7 @@
 //! `ending` and `session` are transactions. `planner` picks access paths, and `execution` runs a
 //! statement through `scan` and `write`. All differences between the two servers are in `flavor`.
 
+mod crowding;
 mod describe;
 mod ending;
 mod errors;
@@ -46,6 +47,7 @@ use simdb_models::sql::{Control, Statement};
 use simdb_models::target::{Level, Server};
 use simdb_models::value::Row;
 
+use self::crowding::Crowding;
 use self::ending::{COMMIT, ROLLBACK};
 use self::flavor::Flavor;
 use self::layout::{IndexLayout, Key, Layout};
@@ -63,8 +65,7 @@ pub struct Innodb {
     plans: Vec<Option<StatementPlan>>,
     /// Some transaction may run at READ UNCOMMITTED, and see a change the moment it is made.
     has_dirty_readers: bool,
-    /// By `TableId`: a waiter may come to face the granted locks of two transactions at once.
-    can_crowd: Vec<bool>,
+    crowding: Crowding,
 }
 
 /// The `Move::choice` of a statement that goes on. The other choice is the other side of a race
@@ -84,8 +85,11 @@ impl Innodb {
         self.plans[statement.index()].as_ref().expect("every data statement is planned")
     }
 
-    fn step_plans(&self) -> impl Iterator<Item = &StatementPlan> {
-        self.program.steps.iter().filter_map(|step| self.plans[step.statement.index()].as_ref())
+    fn step_plans(&self) -> impl Iterator<Item = (ClientId, &StatementPlan)> {
+        let steps = self.program.script.steps.iter().zip(&self.program.steps);
+        steps.filter_map(|(step, bound)| {
+            Some((step.client, self.plans[bound.statement.index()].as_ref()?))
+        })
     }
 
     /// Whether this version of the row is live, and has this record in the index.
@@ -101,10 +105,13 @@ impl Innodb {
         !self.flavor.stores_own_implicit_lock && self.layout.indexes().any(|index| !index.clustered)
     }
 
-    /// Puts each queue that a move changed into its canonical order.
+    /// Puts the waits and the queues into their canonical order.
     fn normalize(&self, state: &mut State) {
+        if !self.crowding.of_waiters {
+            state.waits.forget_order();
+        }
         for page in self.layout.pages() {
-            let can_crowd = self.can_crowd[self.layout.page(page).0.index()];
+            let can_crowd = self.crowding.of_holders[self.layout.page(page).0.index()];
             if let Some(sorted) = state.queue(page).normalized(can_crowd) {
                 *state.queue_mut(page) = sorted;
             }
@@ -139,7 +146,10 @@ impl Mechanism for Innodb {
         Ok(Innodb {
             plans: plans.collect(),
             has_dirty_readers: may_run_at(&program, level, Level::ReadUncommitted),
-            can_crowd: vec![program.script.client_ids().count() > 2; program.schema.tables.len()],
+            crowding: Crowding::anywhere(
+                program.schema.tables.len(),
+                program.script.client_ids().count(),
+            ),
             program,
             flavor,
             level,
@@ -147,15 +157,8 @@ impl Mechanism for Innodb {
         })
     }
 
-    /// Where no record comes or goes, nobody waits for a gap, so only S locks can crowd.
     fn overlook(&mut self, keyed: Vec<bool>) {
-        let serializable = may_run_at(&self.program, self.level, Level::Serializable);
-        if !self.step_plans().any(|plan| plan.may_share(serializable)) {
-            self.can_crowd
-                .iter_mut()
-                .zip(keyed)
-                .for_each(|(can_crowd, keyed)| *can_crowd &= !keyed);
-        }
+        self.rule_out_crowds(&keyed);
     }
 
     fn assumed_paths(&self) -> Vec<AssumedPath> {

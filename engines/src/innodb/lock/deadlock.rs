@@ -40,6 +40,12 @@ impl Waits {
         self.waits.iter().find(|wait| wait.client == client)
     }
 
+    /// Sound where a cycle can only be closed by a new wait, which is still last when it is searched from.
+    pub fn forget_order(&mut self) {
+        self.waits.sort_unstable_by_key(|wait| wait.client);
+        self.waits.iter_mut().for_each(|wait| wait.overtaken = 0);
+    }
+
     pub(super) fn blocker(&self, client: ClientId) -> Option<ClientId> {
         self.of(client).map(|wait| wait.blocker)
     }

@@ -34,7 +34,8 @@ pub struct StatementPlan {
     pub reads_before_writing: bool,
     /// The subqueries that only look up constant keys. The optimizer does that before any scan starts.
     pub read_while_planning: Vec<Select>,
-    roles: Vec<Role>,
+    /// Those of all its blocks.
+    pub paths: Vec<Path>,
 }
 
 #[derive(Clone, Debug)]
@@ -107,12 +108,12 @@ impl StatementPlan {
         let Ok(blocks) =
             Plan::new(statement, |select| Ok::<_, std::convert::Infallible>(planner.block(select)));
         let accesses = statement.blocks().flat_map(|select| accesses(blocks.block(select)));
-        let roles: Vec<Role> = accesses.map(|(_, access)| access.path.role).collect();
+        let paths: Vec<Path> = accesses.map(|(_, access)| access.path.clone()).collect();
         let write = planner.write();
         StatementPlan {
-            touches_tables: write.is_some() || !roles.is_empty(),
+            touches_tables: write.is_some() || !paths.is_empty(),
             locks_exclusively: write.is_some()
-                || roles.iter().any(|role| matches!(role, Role::Asked(Mode::Exclusive, _))),
+                || paths.iter().any(|path| matches!(path.role, Role::Asked(Mode::Exclusive, _))),
             is_upsert: write.is_some_and(|write| {
                 matches!(
                     write.action,
@@ -125,7 +126,7 @@ impl StatementPlan {
             reads_before_writing: write
                 .is_some_and(|write| planner.reads_before_writing(write, &blocks)),
             read_while_planning: planner.read_while_planning(&blocks),
-            roles,
+            paths,
             blocks,
             rewritten,
         }
@@ -133,8 +134,8 @@ impl StatementPlan {
 
     /// Whether a scan of it may take S locks, given whether its plain reads do.
     pub fn may_share(&self, plain_reads_lock: bool) -> bool {
-        self.roles.iter().any(|role| match role {
-            Role::Asked(mode, _) => *mode == Mode::Shared,
+        self.paths.iter().any(|path| match path.role {
+            Role::Asked(mode, _) => mode == Mode::Shared,
             Role::Target { .. } => false,
             Role::Read => plain_reads_lock,
             Role::Source | Role::LockedSource => true,
