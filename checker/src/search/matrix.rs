@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::Serialize;
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::error::is_deadlock;
+use simdb_models::error::{LOST_CONNECTION, is_deadlock};
 use simdb_models::script::Symptom;
 use simdb_models::target::{Level, Server, Target};
 use simdb_models::trace::Status;
@@ -120,7 +120,9 @@ fn answer(
 
 /// A file's own order is its attempt at the phenomenon, so what that meets is what prevents it. Other
 /// schedules are asked only if it runs its clients one after another, and so attempts nothing.
-fn prevention(attempt: Vec<Run>, report: Report) -> (Prevention, Option<Run>) {
+fn prevention(attempt: Vec<Run>, mut report: Report) -> (Prevention, Option<Run>) {
+    // A lost connection is a fault that was put in, and not the engine's defence.
+    report.errors.retain(|found| found.error != LOST_CONNECTION);
     let failure = |code: &str| {
         if is_deadlock(code) { Prevention::Deadlock } else { Prevention::Error(code.to_owned()) }
     };

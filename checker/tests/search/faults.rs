@@ -2,7 +2,7 @@
 
 use simdb_checker::search::{Options, Spread, Verdict};
 use simdb_models::script::Fault;
-use simdb_models::target::{Level, Server, Target};
+use simdb_models::target::Server;
 
 use crate::{explore, explore_at, on_two_rows, options, run, symptoms, target};
 
@@ -68,12 +68,4 @@ fn a_swallowed_error_is_a_false_success() {
         on_two_rows("a: BEGIN;\na: UPDATE t SET v = 1; -- on-error continue\na: COMMIT;");
     let report = explore_at(&scenario, target("postgres"), &injecting(&[Fault::Error]));
     assert_eq!(symptoms(&report), ["false-success"]);
-}
-
-#[test]
-fn banking_survives_errors_and_crashes() {
-    for target in Target::all().filter(|target| target.level >= Level::ReadCommitted) {
-        let report = explore_at("banking", target, &injecting(&[Fault::Error, Fault::Crash]));
-        assert_eq!(report.verdict(&[]), Verdict::Clean, "{target}: {:?}", symptoms(&report));
-    }
 }

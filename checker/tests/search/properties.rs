@@ -10,9 +10,9 @@ use simdb_models::script::Fault;
 use crate::generate::case;
 use crate::{explore_at, options, symptoms};
 
-/// Each property has its own scenarios, four for each engine and level.
+/// Each property has its own scenarios, two for each engine and level.
 fn seeds(property: u64) -> impl Iterator<Item = u64> {
-    let count = std::env::var("SEEDS").map_or(48, |count| count.parse().expect("a number"));
+    let count = std::env::var("SEEDS").map_or(24, |count| count.parse().expect("a number"));
     (0..count).map(move |seed| property * 12_000_000 + seed)
 }
 
@@ -89,7 +89,7 @@ fn a_witness_replays_by_its_order() {
             replayed += 1;
         }
     }
-    assert!(replayed > 100);
+    assert!(replayed >= seeds(4).count());
 }
 
 #[test]

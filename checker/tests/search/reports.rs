@@ -81,14 +81,19 @@ fn outcomes_that_symmetry_merges_are_counted_and_listed() {
 
 #[test]
 fn threads_do_not_change_a_report() {
-    let transaction = "t: CLIENTS 4\nt: BEGIN;\nt: SELECT v FROM t WHERE id = 1; -- into v
-t: UPDATE t SET v = :v + 1 WHERE id = 1;\nt: COMMIT;";
+    let transfers = "CREATE TABLE t (id int PRIMARY KEY, v int);
+INSERT INTO t VALUES (1, 0), (2, 0), (3, 0), (4, 0);
+---
+t: CLIENTS 4
+t: BEGIN;
+t: UPDATE t SET v = v - :client WHERE id = :client;
+t: UPDATE t SET v = v + :client WHERE id = :client % 4 + 1;
+t: COMMIT;";
     let report = |threads| {
-        let options =
-            Options { threads, reduce: false, granularity: Granularity::Statement, ..options() };
-        let report = explore_at(&on_two_rows(transaction), target("mysql"), &options);
+        let options = Options { threads, ..options() };
+        let report = explore_at(transfers, target("mysql:read-uncommitted"), &options);
         // stateright shares out work only after a first block of 1,500 states.
-        assert!(report.states > 3000);
+        assert!(report.states > 2000 && report.deadlock);
         (serde_json::to_string(&report).unwrap(), report.preview)
     };
     assert_eq!(report(1), report(3));

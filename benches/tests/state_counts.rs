@@ -1,0 +1,50 @@
+//! A change in one of these counts means that states merge better or worse than they did.
+
+use simdb_benches::Workload::{self, Bank, Hot, Queue, Ring};
+use simdb_checker::search::{Options, Report, explore};
+use simdb_models::target::Target;
+use simdb_scenarios::file;
+
+fn search(scenario: &str, engine: &str, reduce: bool) -> Report {
+    let target = Target::parse(engine).unwrap();
+    let scripts = file::parse("workload", scenario, target.server).unwrap();
+    let options = Options { reduce, other_paths: false, ..Options::default() };
+    let report = explore(&scripts, target, &options).unwrap();
+    assert!(report.complete);
+    report
+}
+
+/// The workload, its clients, the engine, and then the states and the outcomes.
+const COUNTS: [(Workload, usize, &str, u64, u64); 8] = [
+    (Ring, 6, "si", 250, 63),
+    (Ring, 2, "ssi", 60, 6),
+    (Ring, 2, "2pl", 21, 4),
+    (Hot, 4, "si", 150, 148),
+    (Hot, 4, "mysql", 127, 109),
+    (Bank, 3, "postgres", 388, 4),
+    (Bank, 3, "mysql", 86, 4),
+    (Queue, 3, "mariadb", 141, 6),
+];
+
+#[test]
+fn reduced_searches_keep_their_size() {
+    for (workload, clients, engine, states, outcomes) in COUNTS {
+        let report = search(&workload.scenario(clients), engine, true);
+        let found = (report.states, report.outcome_count);
+        assert_eq!(found, (states, outcomes), "{workload:?} {clients} on {engine}");
+    }
+}
+
+#[test]
+fn reductions_spare_most_states_of_a_ring() {
+    let states = |reduce| search(&Ring.scenario(3), "si", reduce).states;
+    assert_eq!((states(false), states(true)), (562, 17));
+}
+
+#[test]
+fn rows_that_nobody_touches_add_no_state() {
+    for engine in ["si", "mysql"] {
+        let states = |rows| search(&Ring.with_rows(4, rows), engine, true).states;
+        assert_eq!(states(200), states(4));
+    }
+}
