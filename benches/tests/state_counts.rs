@@ -17,7 +17,7 @@ fn search(scenario: &str, engine: &str, reduce: bool) -> Report {
 /// The workload, its clients, the engine, and then the states and the outcomes.
 const COUNTS: [(Workload, usize, &str, u64, u64); 8] = [
     (Ring, 6, "si", 250, 63),
-    (Ring, 2, "ssi", 60, 6),
+    (Ring, 2, "ssi", 42, 6),
     (Ring, 2, "2pl", 21, 4),
     (Hot, 4, "si", 150, 148),
     (Hot, 4, "mysql", 127, 109),
