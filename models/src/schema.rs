@@ -130,7 +130,7 @@ impl Table {
         &self.columns[id.index()]
     }
 
-    pub fn index(&self, id: IndexId) -> &Index {
+    pub fn index_at(&self, id: IndexId) -> &Index {
         &self.indexes[id.index()]
     }
 

@@ -35,7 +35,11 @@ pub fn run(spec: &Spec) -> Result<String, Diagnostic> {
         spec.permutations.iter().try_for_each(|turns| tester.run(turns))?;
     }
     let sessions = spec.sessions.len();
-    Ok(format!("{}Parsed test spec with {sessions} sessions\n{}", unused_steps(spec), tester.finish()))
+    Ok(format!(
+        "{}Parsed test spec with {sessions} sessions\n{}",
+        unused_steps(spec),
+        tester.finish()
+    ))
 }
 
 fn unused_steps(spec: &Spec) -> String {
@@ -48,13 +52,18 @@ fn unused_steps(spec: &Spec) -> String {
 /// Every order in which each session keeps its own, sorted by whose turn it is.
 fn all_permutations(spec: &Spec) -> Result<impl Iterator<Item = Vec<Turn>>, Diagnostic> {
     let first: Vec<usize> = spec.steps.iter().map(|step| step.session.index()).collect();
-    let sequences = std::iter::successors(Some(first.clone()), |sessions| next_arrangement(sessions));
+    let sequences =
+        std::iter::successors(Some(first.clone()), |sessions| next_arrangement(sessions));
     if sequences.clone().nth(MAX_PERMUTATIONS).is_some() {
         let start = Span::whole(&spec.statements.file).slice(0..0);
-        return Err(Diagnostic::at(&start, format!("these steps have more than {MAX_PERMUTATIONS} permutations"))
-            .with_help("list the ones to print, or let `simdb explore` cover them all"));
+        return Err(Diagnostic::at(
+            &start,
+            format!("these steps have more than {MAX_PERMUTATIONS} permutations"),
+        )
+        .with_help("list the ones to print, or let `simdb explore` cover them all"));
     }
-    let starts: Vec<usize> = (0..spec.sessions.len()).map(|session| first.partition_point(|at| *at < session)).collect();
+    let starts: Vec<usize> =
+        (0..spec.sessions.len()).map(|session| first.partition_point(|at| *at < session)).collect();
     Ok(sequences.map(move |sessions| {
         let mut next = starts.clone();
         let turn = |session: usize| {

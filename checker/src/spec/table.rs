@@ -21,7 +21,8 @@ pub(super) fn print(headings: &[&str], rows: &[Vec<String>]) -> String {
         padded.join("|") + "\n"
     };
     let rule = layout.iter().map(|(width, _)| "-".repeat(*width)).join("+");
-    let body: String = rows.iter().map(|row| line(row.iter().map(String::as_str).collect())).collect();
+    let body: String =
+        rows.iter().map(|row| line(row.iter().map(String::as_str).collect())).collect();
     let plural = if rows.len() == 1 { "" } else { "s" };
     format!("{}{rule}\n{body}({} row{plural})\n\n", line(headings.to_vec()), rows.len())
 }
@@ -39,7 +40,8 @@ mod tests {
 
     #[test]
     fn what_looks_like_a_number_stands_to_the_right() {
-        let rows = [["12-22-2008", "e1", ""], ["7", "2", ""]].map(|row| row.map(String::from).to_vec());
+        let rows =
+            [["12-22-2008", "e1", ""], ["7", "2", ""]].map(|row| row.map(String::from).to_vec());
         let expected = "       day|key|null\n----------+---+----\n12-22-2008|e1 |    \n         7|2  |    \n(2 rows)\n\n";
         assert_eq!(print(&["day", "key", "null"], &rows), expected);
     }

@@ -37,7 +37,13 @@ enum Patience {
 
 impl<'a> Tester<'a> {
     pub fn new(spec: &'a Spec, backend: Backend<'a>) -> Tester<'a> {
-        Tester { spec, backend, active: Vec::new(), notices: vec![0; spec.sessions.len()], output: String::new() }
+        Tester {
+            spec,
+            backend,
+            active: Vec::new(),
+            notices: vec![0; spec.sessions.len()],
+            output: String::new(),
+        }
     }
 
     pub fn finish(self) -> String {
@@ -46,7 +52,8 @@ impl<'a> Tester<'a> {
 
     pub fn run(&mut self, turns: &[Turn]) -> Result<(), Diagnostic> {
         let spec = self.spec;
-        let names: Vec<&str> = turns.iter().map(|turn| spec.steps[turn.step].name.as_str()).collect();
+        let names: Vec<&str> =
+            turns.iter().map(|turn| spec.steps[turn.step].name.as_str()).collect();
         self.output += &format!("\nstarting permutation: {}\n", names.join(" "));
         let sessions = || spec.sessions.iter().zip((0..).map(ClientId));
         let own = ClientId(spec.sessions.len() as u8);
@@ -64,7 +71,12 @@ impl<'a> Tester<'a> {
     }
 
     /// Runs a setup or teardown, of which only the last result is shown.
-    fn execute(&mut self, session: ClientId, block: &Block, is_setup: bool) -> Result<(), Diagnostic> {
+    fn execute(
+        &mut self,
+        session: ClientId,
+        block: &Block,
+        is_setup: bool,
+    ) -> Result<(), Diagnostic> {
         let Some(first) = block.first() else { return Ok(()) };
         let span = &self.spec.statements.step(*first).sql.span;
         self.backend.send(session, block)?;
@@ -72,14 +84,19 @@ impl<'a> Tester<'a> {
             return Err(Diagnostic::at(span, "this block waits for a lock forever"));
         }
         let messages = self.backend.take_messages(session);
-        let (warnings, mut results): (Vec<_>, Vec<_>) = messages.into_iter().partition(Message::is_warning);
+        let (warnings, mut results): (Vec<_>, Vec<_>) =
+            messages.into_iter().partition(Message::is_warning);
         warnings.into_iter().for_each(|warning| self.show(session, warning));
         match results.pop() {
             Some(Message::Error(error)) if is_setup => {
                 return Err(Diagnostic::at(span, format!("this setup fails with error {error}")));
             }
             Some(error @ Message::Error(_)) => {
-                let name = self.spec.sessions.get(session.index()).map(|it| format!(" of session {}", it.name));
+                let name = self
+                    .spec
+                    .sessions
+                    .get(session.index())
+                    .map(|it| format!(" of session {}", it.name));
                 self.output += &format!("teardown{} failed: ", name.unwrap_or_default());
                 self.show(session, error);
             }
@@ -93,13 +110,17 @@ impl<'a> Tester<'a> {
         self.free_session(step.session)?;
         self.backend.send(step.session, &step.block)?;
         let markers = turn.markers.iter().map(|marker| match *marker {
-            Marker::Notices(other, count) => Marker::Notices(other, count.saturating_add(self.notices_of(other))),
+            Marker::Notices(other, count) => {
+                Marker::Notices(other, count.saturating_add(self.notices_of(other)))
+            }
             marker => marker,
         });
         let earlier = self.active.len();
         self.active.push(Active { step: turn.step, markers: markers.collect() });
         let heading = format!("step {}: {}", step.name, step.span.text());
-        if turn.markers.contains(&Marker::Waiting) || !self.report(earlier, Patience::UntilItWaits, &heading)? {
+        if turn.markers.contains(&Marker::Waiting)
+            || !self.report(earlier, Patience::UntilItWaits, &heading)?
+        {
             self.output += &format!("{heading} <waiting ...>\n");
         }
         self.report_all(earlier, Patience::UntilItWaits)
@@ -107,7 +128,9 @@ impl<'a> Tester<'a> {
 
     /// A session takes one step at a time, so the tester sits out the one before.
     fn free_session(&mut self, session: ClientId) -> Result<(), Diagnostic> {
-        while let Some(at) = self.active.iter().position(|active| self.spec.steps[active.step].session == session) {
+        while let Some(at) =
+            self.active.iter().position(|active| self.spec.steps[active.step].session == session)
+        {
             let (step, before) = (self.active[at].step, self.active.len());
             self.report_again(at, Patience::UntilItEnds)?;
             self.report_all(self.active.len(), Patience::UntilItWaits)?;
@@ -134,7 +157,8 @@ impl<'a> Tester<'a> {
     }
 
     fn report_again(&mut self, at: usize, patience: Patience) -> Result<bool, Diagnostic> {
-        let heading = format!("step {}: <... completed>", self.spec.steps[self.active[at].step].name);
+        let heading =
+            format!("step {}: <... completed>", self.spec.steps[self.active[at].step].name);
         self.report(at, patience, &heading)
     }
 
@@ -156,7 +180,10 @@ impl<'a> Tester<'a> {
             return Ok(false);
         }
         self.output += &format!("{heading}\n");
-        self.backend.take_messages(session).into_iter().for_each(|message| self.show(session, message));
+        self.backend
+            .take_messages(session)
+            .into_iter()
+            .for_each(|message| self.show(session, message));
         self.active.remove(at);
         Ok(true)
     }
@@ -190,7 +217,8 @@ impl<'a> Tester<'a> {
     /// The real tester would sit for six minutes, and then cancel the step or give up.
     fn never_reported(&self, step: usize) -> Diagnostic {
         let step = &self.spec.steps[step];
-        let permutation = self.output.rsplit("\nstarting ").next().and_then(|last| last.lines().next());
+        let permutation =
+            self.output.rsplit("\nstarting ").next().and_then(|last| last.lines().next());
         Diagnostic::at(&step.span, format!("step {} waits forever in {}", step.name, permutation.unwrap_or_default()))
             .with_help("list only permutations in which a waiting session is released before its next step, or use `simdb explore`")
     }

@@ -20,7 +20,8 @@ fn trace(server: Server, sql: &str) -> Result<Trace, Diagnostic> {
          ---\nt: {sql}"
     );
     let target = Target { server, level: Level::ReadCommitted };
-    let simulation = Simulation::new(&file::parse("test.sql", &text, server)?[0], target, Edges::default())?;
+    let simulation =
+        Simulation::new(&file::parse("test.sql", &text, server)?[0], target, Edges::default())?;
     Ok(run(&simulation, &[])?.remove(0).trace)
 }
 
@@ -52,7 +53,8 @@ fn check(server: Server) {
         match line.strip_prefix("  ").and_then(|result| result.split_once(": ")) {
             None => sql = line,
             Some((servers, recorded)) if servers.contains(server.name()) => {
-                let predicted = trace(server, sql).map_or_else(|error| error.message, |trace| outcome(&trace, &before));
+                let predicted = trace(server, sql)
+                    .map_or_else(|error| error.message, |trace| outcome(&trace, &before));
                 checked += 1;
                 if predicted != recorded {
                     wrong.push(format!("{sql}\n  server: {recorded}\n  model:  {predicted}"));

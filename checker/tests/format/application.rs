@@ -8,7 +8,8 @@ use simdb_scenarios::catalogue;
 
 use crate::{built_in, explore, explore_with, options, run, written, wrongs};
 
-const COUNTER: &str = "CREATE TABLE c (id int PRIMARY KEY, n int);\nINSERT INTO c VALUES (1, 0), (2, 0);\n---\n";
+const COUNTER: &str =
+    "CREATE TABLE c (id int PRIMARY KEY, n int);\nINSERT INTO c VALUES (1, 0), (2, 0);\n---\n";
 
 fn read_committed() -> [Target; 3] {
     Server::ALL.map(|server| Target { server, level: Level::ReadCommitted })
@@ -19,7 +20,8 @@ fn read_committed() -> [Target; 3] {
 fn assert_wrongs(steps: &str, faults: &[Fault], expected: &[&str]) {
     for target in read_committed() {
         let scripts = written(&format!("{COUNTER}{steps}"), target.server);
-        let report = explore_with(&scripts, target, &Options { faults: faults.to_vec(), ..options() });
+        let report =
+            explore_with(&scripts, target, &Options { faults: faults.to_vec(), ..options() });
         assert_eq!(wrongs(&report), expected, "on {target}");
     }
 }
@@ -31,10 +33,15 @@ fn a_lost_reply_leaves_the_stock_and_orders_that_each_lesson_says() {
         ("lost-commit-idempotent", "9", 1, &[]),
         ("lost-commit-unique", "9", 1, &["false-failure"]),
     ];
-    for ((name, stock, orders, findings), target) in lessons.iter().flat_map(|lesson| Target::all().map(move |target| (lesson, target))) {
+    for ((name, stock, orders, findings), target) in
+        lessons.iter().flat_map(|lesson| Target::all().map(move |target| (lesson, target)))
+    {
         let scripts = built_in(name, target.server);
         let tables = run(&scripts[0], target).trace.tables;
-        assert_eq!((tables["stock"][0][1].as_deref(), tables["orders"].len()), (Some(*stock), *orders));
+        assert_eq!(
+            (tables["stock"][0][1].as_deref(), tables["orders"].len()),
+            (Some(*stock), *orders)
+        );
         assert_eq!(wrongs(&explore(&scripts, target)), *findings, "{name} on {target}");
     }
 }
@@ -58,14 +65,21 @@ fn each_broken_transfer_is_seen_by_its_own_witness() {
         ("banking-applied-twice", &["applied-twice"]),
         ("banking-lost", &["false-success"]),
     ];
-    for ((name, expected), target) in variants.iter().flat_map(|variant| read_committed().map(|target| (variant, target))) {
-        assert_eq!(wrongs(&explore(&built_in(name, target.server), target)), *expected, "{name} on {target}");
+    for ((name, expected), target) in
+        variants.iter().flat_map(|variant| read_committed().map(|target| (variant, target)))
+    {
+        assert_eq!(
+            wrongs(&explore(&built_in(name, target.server), target)),
+            *expected,
+            "{name} on {target}"
+        );
     }
 }
 
 #[test]
 fn a_serializable_write_skew_with_retries_always_commits_both() {
-    let text = catalogue::find("doctors-on-call").unwrap().text.replace("BEGIN;", "BEGIN; -- retry 3");
+    let text =
+        catalogue::find("doctors-on-call").unwrap().text.replace("BEGIN;", "BEGIN; -- retry 3");
     let text = text + "SELECT :alice.committed AND :bob.committed; -- invariant both_commit";
     let report = explore(&written(&text, Server::Postgres), Target::parse("ssi").unwrap());
     assert_eq!(wrongs(&report), [""; 0]);
@@ -92,7 +106,9 @@ fn a_lone_write_whose_reply_is_lost_misleads_a_client_that_does_not_look() {
 #[test]
 fn a_swallowed_error_dooms_the_transaction_only_on_postgres() {
     let steps = "t: BEGIN\nt: UPDATE c SET n = 1\nt: INSERT INTO c VALUES (1, 0) -- on-error continue\nt: COMMIT";
-    let found = read_committed().map(|target| wrongs(&explore(&written(&format!("{COUNTER}{steps}"), target.server), target)));
+    let found = read_committed().map(|target| {
+        wrongs(&explore(&written(&format!("{COUNTER}{steps}"), target.server), target))
+    });
     assert_eq!(found, [vec!["false-success"], vec![], vec![]]);
 }
 

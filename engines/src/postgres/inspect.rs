@@ -35,7 +35,7 @@ pub fn held_row_lock(state: &State, table: TableId, tid: Tid, holder: Xid) -> Lo
 
 /// An uncommitted unique key is no lock to the server, but others wait for it as for one.
 pub fn key_lock(server: &Postgres, key: Key<'_>) -> Lock {
-    let index = server.program.schema.table(key.table).index(key.index).name.clone();
+    let index = server.program.schema.table(key.table).index_at(key.index).name.clone();
     let object = LockObject::Record { table: key.table, index, key: Some(key.values.clone()) };
     Lock { mode: "unique key".into(), object }
 }
@@ -78,7 +78,7 @@ pub fn siread_lock(server: &Postgres, state: &State, Siread { table, target, .. 
         Target::Table => LockObject::Table(table),
         Target::IndexPage(index) => LockObject::Page {
             table,
-            index: Some(server.program.schema.table(table).index(index).name.clone()),
+            index: Some(server.program.schema.table(table).index_at(index).name.clone()),
         },
     };
     Lock { mode: "SIReadLock".into(), object }
@@ -96,7 +96,7 @@ pub fn describe_target(server: &Postgres, state: &State, table: TableId, target:
         Target::HeapPage => format!("a whole page of {}", definition.name),
         Target::Table => format!("the whole table {}", definition.name),
         Target::IndexPage(index) => {
-            format!("a whole page of the index {}", definition.index(index).name)
+            format!("a whole page of the index {}", definition.index_at(index).name)
         }
     }
 }

@@ -198,7 +198,7 @@ impl Mechanism for Postgres {
                     let (table, alias) = (access.table, block.from[step.item].name.clone());
                     let (method, index) = access.path.method.explain();
                     let index = index
-                        .map(|index| self.program.schema.table(table).index(index).name.clone());
+                        .map(|index| self.program.schema.table(table).index_at(index).name.clone());
                     paths.push(AssumedPath { statement, table, alias, method, index });
                 }
             }

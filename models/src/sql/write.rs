@@ -43,7 +43,7 @@ pub enum WriteAction {
 pub enum InsertRows {
     /// `None` is the keyword DEFAULT.
     Values(Vec<Vec<Option<Expr>>>),
-    Query(Select),
+    Query(Box<Select>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -91,8 +91,8 @@ impl Write {
     pub fn rows(&self) -> Option<&Select> {
         match &self.action {
             WriteAction::Insert { rows: InsertRows::Values(_), .. } => None,
-            WriteAction::Insert { rows: InsertRows::Query(rows), .. }
-            | WriteAction::Update { rows, .. }
+            WriteAction::Insert { rows: InsertRows::Query(rows), .. } => Some(rows),
+            WriteAction::Update { rows, .. }
             | WriteAction::Delete { rows }
             | WriteAction::Merge { rows, .. } => Some(rows),
         }

@@ -29,7 +29,8 @@ pub(super) fn parse(file: &Arc<SourceFile>) -> Result<Spec, Diagnostic> {
         steps: Vec::new(),
         invariants: Vec::new(),
     };
-    Parser { words: scan(file)?, at: 0, script, steps: Vec::new(), step_names: HashMap::new() }.spec()
+    Parser { words: scan(file)?, at: 0, script, steps: Vec::new(), step_names: HashMap::new() }
+        .spec()
 }
 
 struct Parser {
@@ -72,13 +73,18 @@ impl Parser {
         while self.words[self.at].0 == Word::Fixed("setup") {
             let mut block = self.block_after("setup")?;
             if let Some((query, _)) = queries.first() {
-                return Err(Diagnostic::unmodelled(&query.span, "a query at the end of a setup block other than the last"));
+                return Err(Diagnostic::unmodelled(
+                    &query.span,
+                    "a query at the end of a setup block other than the last",
+                ));
             }
             queries.extend(block.pop_if(|(_, role)| *role == Role::Read));
             self.script.setup.extend(block.into_iter().map(|(sql, _)| sql));
         }
         match self.script.setup.get(MAX_SETUP_STATEMENTS) {
-            Some(sql) => Err(past_limit(&sql.span, MAX_SETUP_STATEMENTS, "statements in the setup")),
+            Some(sql) => {
+                Err(past_limit(&sql.span, MAX_SETUP_STATEMENTS, "statements in the setup"))
+            }
             None => Ok(queries),
         }
     }
@@ -104,7 +110,8 @@ impl Parser {
         if self.steps.len() == MAX_STEPS {
             return Err(past_limit(&span, MAX_STEPS, "steps"));
         } else if self.step_names.insert(name.clone(), self.steps.len()).is_some() {
-            return Err(Diagnostic::at(&span, format!("two steps are named `{name}`")).with_help("names are shared by all sessions"));
+            return Err(Diagnostic::at(&span, format!("two steps are named `{name}`"))
+                .with_help("names are shared by all sessions"));
         }
         let span = self.words[self.at].1.clone();
         let block = self.block().and_then(|block| self.add(block))?;
@@ -129,12 +136,18 @@ impl Parser {
             turns.push(Turn { step, markers });
         }
         match awaited.iter().find(|(other, _)| turns.iter().all(|turn| turn.step != *other)) {
-            Some((_, span)) => Err(Diagnostic::at(span, "this marker names a step that is not in its permutation")),
+            Some((_, span)) => {
+                Err(Diagnostic::at(span, "this marker names a step that is not in its permutation"))
+            }
             None => Ok(turns),
         }
     }
 
-    fn marker(&mut self, step: usize, awaited: &mut Vec<(usize, Span)>) -> Result<Marker, Diagnostic> {
+    fn marker(
+        &mut self,
+        step: usize,
+        awaited: &mut Vec<(usize, Span)>,
+    ) -> Result<Marker, Diagnostic> {
         if self.accept("*") {
             return Ok(Marker::Waiting);
         }
@@ -146,7 +159,9 @@ impl Parser {
         if !self.accept("notices") {
             return Ok(Marker::After(other));
         }
-        let Word::Number(count) = self.words[self.at].0 else { return Err(self.expected("a number")) };
+        let Word::Number(count) = self.words[self.at].0 else {
+            return Err(self.expected("a number"));
+        };
         self.at += 1;
         Ok(Marker::Notices(other, count))
     }
@@ -165,15 +180,22 @@ impl Parser {
     }
 
     fn block(&mut self) -> Result<Statements, Diagnostic> {
-        let (Word::Sql, span) = &self.words[self.at] else { return Err(self.expected("SQL in braces")) };
+        let (Word::Sql, span) = &self.words[self.at] else {
+            return Err(self.expected("SQL in braces"));
+        };
         self.at += 1;
         let source = Source { file: &span.file, server: Server::Postgres };
         let tokens = lex(source, span.range.clone(), Mode::Sql)?;
-        split(&tokens).filter_map(trim).map(|code| Ok((source.plain_sql(code)?, role(code)))).collect()
+        split(&tokens)
+            .filter_map(trim)
+            .map(|code| Ok((source.plain_sql(code)?, role(code))))
+            .collect()
     }
 
     fn name(&mut self) -> Result<(String, Span), Diagnostic> {
-        let (Word::Name(name), span) = self.words[self.at].clone() else { return Err(self.expected("a name")) };
+        let (Word::Name(name), span) = self.words[self.at].clone() else {
+            return Err(self.expected("a name"));
+        };
         self.at += 1;
         Ok((name, span))
     }

@@ -41,8 +41,11 @@ impl Spec {
 
     fn script(&self, order: &[usize]) -> Result<Script, Diagnostic> {
         let steps = || order.iter().map(|step| &self.steps[*step]);
-        let mut script = Script { clients: Vec::new(), steps: Vec::new(), ..self.statements.clone() };
-        script.setup.extend(self.setup.iter().map(|query| self.statements.step(*query).sql.clone()));
+        let mut script =
+            Script { clients: Vec::new(), steps: Vec::new(), ..self.statements.clone() };
+        script
+            .setup
+            .extend(self.setup.iter().map(|query| self.statements.step(*query).sql.clone()));
         let sessions = || self.sessions.iter().zip((0..).map(ClientId));
         let blocks = sessions()
             .map(|(session, id)| (id, &session.setup))
@@ -53,7 +56,8 @@ impl Spec {
         for (session, block) in blocks {
             for statement in self.spell_out(block, &mut in_transaction[session.index()]) {
                 let name = &self.sessions[session.index()].name;
-                let client = *clients[session.index()].get_or_insert_with(|| add_client(&mut script, name));
+                let client =
+                    *clients[session.index()].get_or_insert_with(|| add_client(&mut script, name));
                 push(&mut script, Step { client, ..self.statements.step(statement).clone() })?;
             }
         }
@@ -81,7 +85,9 @@ impl Spec {
 /// A session may have any name, and a client one that can be printed as a label.
 fn add_client(script: &mut Script, session: &str) -> ClientId {
     let mut name = session.replace(|c| !is_word_char(c), "_");
-    while name.is_empty() || script.clients.iter().any(|other| other.name.eq_ignore_ascii_case(&name)) {
+    while name.is_empty()
+        || script.clients.iter().any(|other| other.name.eq_ignore_ascii_case(&name))
+    {
         name.push('_');
     }
     script.clients.push(Client { name, steps: Vec::new(), variables: Vec::new() });

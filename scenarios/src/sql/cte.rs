@@ -51,8 +51,8 @@ impl Binder<'_> {
                     return Err(twice.with_help("rename one of them").into());
                 }
                 // Each may end up inside the next.
-self.check_limit(self.cte_uses.len() + 1, MAX_NESTING, "WITH queries")?;
-let position = self.visible_ctes.len();
+                self.check_limit(self.cte_uses.len() + 1, MAX_NESTING, "WITH queries")?;
+                let position = self.visible_ctes.len();
                 if *recursive {
                     self.visible_ctes.push(VisibleCte {
                         name: name.clone(),

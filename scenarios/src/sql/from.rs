@@ -283,12 +283,14 @@ impl Binder<'_> {
     /// A function that gives rows, and the types of its columns.
     fn row_function(&mut self, name: &str, written: &[&ast::Expr]) -> Bound<(Relation, Vec<Type>)> {
         self.only_on(POSTGRES, format!("function `{name}` in FROM"))?;
-// Such a function gives one row, as in `SELECT 1 FROM pg_advisory_xact_lock(1)`.
-if let Some(call) = self.effect(name, written)? {
-    let types = vec![call.ty.clone()];
-    return Ok((Relation::Values(vec![vec![call]]), types));
-}
-if !matches!(name, "unnest" | "generate_series") { return refuse(format!("the function `{name}` in FROM")); }
+        // Such a function gives one row, as in `SELECT 1 FROM pg_advisory_xact_lock(1)`.
+        if let Some(call) = self.effect(name, written)? {
+            let types = vec![call.ty.clone()];
+            return Ok((Relation::Values(vec![vec![call]]), types));
+        }
+        if !matches!(name, "unnest" | "generate_series") {
+            return refuse(format!("the function `{name}` in FROM"));
+        }
         let mut arguments = self.exprs(written.iter().copied())?;
         if name == "unnest" {
             let elements = arguments.iter().map(|array| match &array.ty {

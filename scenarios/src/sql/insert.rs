@@ -160,7 +160,7 @@ impl Binder<'_> {
                 expr: typing::assignable(expr, table.column(*column), self.server)?,
             });
         }
-        Ok((columns, InsertRows::Query(select)))
+        Ok((columns, InsertRows::Query(select.into())))
     }
 
     pub fn inserted_values(

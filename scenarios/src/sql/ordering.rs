@@ -135,7 +135,9 @@ impl Binder<'_> {
         let ast::Expr::Value(constant) = written else { return Ok(None) };
         let digits = match &constant.value {
             ast::Value::Number(digits, _) => digits,
-            ast::Value::Null | ast::Value::SingleQuotedString(_) | ast::Value::Boolean(_) if self.server.is_postgres() => {
+            ast::Value::Null | ast::Value::SingleQuotedString(_) | ast::Value::Boolean(_)
+                if self.server.is_postgres() =>
+            {
                 return reject("42601", "non-integer constant in ORDER BY or GROUP BY");
             }
             _ => return Ok(None),

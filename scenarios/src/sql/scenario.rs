@@ -134,9 +134,13 @@ impl Statements<'_> {
             None => Ok(id),
             Some([only]) if matches!(only.expr.ty, Type::Bool | Type::Int { .. }) => Ok(id),
             Some(_) => {
-                let message = format!("the invariant `{}` must give one column, which is true or false", invariant.name);
-                Err(Diagnostic::at(&invariant.sql.span, message)
-                    .with_help("write it like `SELECT count(*) >= 1 FROM doctors WHERE on_call = 1`"))
+                let message = format!(
+                    "the invariant `{}` must give one column, which is true or false",
+                    invariant.name
+                );
+                Err(Diagnostic::at(&invariant.sql.span, message).with_help(
+                    "write it like `SELECT count(*) >= 1 FROM doctors WHERE on_call = 1`",
+                ))
             }
         }
     }

@@ -158,17 +158,25 @@ impl Binder<'_> {
     }
 
     pub fn check_unreserved(&self, ident: &Ident) -> Bound<()> {
-    let mut reserved = RESERVED.iter().filter(|(servers, _)| servers.contains(&self.server)).flat_map(|(_, words)| *words);
-    if ident.quote_style.is_none() && reserved.any(|word| word.eq_ignore_ascii_case(&ident.value)) {
-        let quote = if self.server.is_postgres() { '"' } else { '`' };
-        let message = format!("{ident} is a reserved word on {}", self.server.product());
-        return Err(self.unknown(ident, message).with_help(format!("write {quote}{ident}{quote}")).into());
+        let mut reserved = RESERVED
+            .iter()
+            .filter(|(servers, _)| servers.contains(&self.server))
+            .flat_map(|(_, words)| *words);
+        if ident.quote_style.is_none()
+            && reserved.any(|word| word.eq_ignore_ascii_case(&ident.value))
+        {
+            let quote = if self.server.is_postgres() { '"' } else { '`' };
+            let message = format!("{ident} is a reserved word on {}", self.server.product());
+            return Err(self
+                .unknown(ident, message)
+                .with_help(format!("write {quote}{ident}{quote}"))
+                .into());
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-fn unqualified(&self, ident: &Ident) -> Bound<Expr> {
-self.check_unreserved(ident)?;
+    fn unqualified(&self, ident: &Ident) -> Bound<Expr> {
+        self.check_unreserved(ident)?;
         for scope in self.scopes.iter().rev() {
             let preferred = if scope.aggregates.is_some() { &scope.preferred[..] } else { &[] };
             for columns in [preferred, &scope.names.columns, &scope.aliases] {

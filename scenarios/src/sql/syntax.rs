@@ -55,12 +55,18 @@ impl<'a> Text<'a> {
     ) -> Result<Vec<TokenWithSpan>, Diagnostic> {
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
         // The servers, too, take a no-break space for a letter.
-let is_spaced = |word: &Word| word.quote_style.is_none() && word.value.contains(char::is_whitespace);
-if let Some(token) = tokens.iter().find(|token| matches!(&token.token, Token::Word(word) if is_spaced(word))) {
-    return Err(Diagnostic::at(&self.span(token.span), "this holds a no-break space, or another that SQL does not know")
-        .with_help("replace it with a plain space"));
-}
-self.check_depth(&tokens)?;
+        let is_spaced =
+            |word: &Word| word.quote_style.is_none() && word.value.contains(char::is_whitespace);
+        if let Some(token) =
+            tokens.iter().find(|token| matches!(&token.token, Token::Word(word) if is_spaced(word)))
+        {
+            return Err(Diagnostic::at(
+                &self.span(token.span),
+                "this holds a no-break space, or another that SQL does not know",
+            )
+            .with_help("replace it with a plain space"));
+        }
+        self.check_depth(&tokens)?;
         Ok(tokens)
     }
 
@@ -135,10 +141,13 @@ self.check_depth(&tokens)?;
             }
         }
         // Past its own limit, sqlparser takes NOT for a column's name.
-if tokens.split(|token| keyword(&token.token) != Keyword::NOT).any(|run| run.len() > MAX_NESTING) {
-    return Err(self.too_big(format!("is nested more than {MAX_NESTING} deep")));
-}
-// A comma in a select list does not end a chain of these.
+        if tokens
+            .split(|token| keyword(&token.token) != Keyword::NOT)
+            .any(|run| run.len() > MAX_NESTING)
+        {
+            return Err(self.too_big(format!("is nested more than {MAX_NESTING} deep")));
+        }
+        // A comma in a select list does not end a chain of these.
         let is_set_operator = |token: &&TokenWithSpan| {
             matches!(
                 keyword(&token.token),

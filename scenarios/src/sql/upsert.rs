@@ -30,7 +30,7 @@ impl Binder<'_> {
                 self.infer_arbiters(target, columns, predicate.as_ref())?
             }
         };
-        for index in arbiters.iter().map(|id: &IndexId| table.index(*id)) {
+        for index in arbiters.iter().map(|id: &IndexId| table.index_at(*id)) {
             if !index.unique {
                 return reject(
                     "42704",

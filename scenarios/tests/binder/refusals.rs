@@ -105,7 +105,6 @@ fn directives_must_fit_their_statement() {
         ("t: SELECT 1; -- into a\nt: SELECT 2; -- if :a IN (SELECT 1)", "subquery"),
         ("t: SELECT 1; -- into a\nt: SELECT true; -- into a\nt: SELECT :a", "types"),
         ("t: SELECT 1\n---\nSELECT owner FROM accounts; -- invariant named", "true or false"),
-        
     ] {
         let error = bind(Postgres, &format!("{}---\n{steps}", setup(Postgres))).expect_err(steps);
         assert!(error.message.contains(cause), "{error}");

@@ -77,7 +77,8 @@ fn a_spec_gives_a_script_for_each_choice_of_steps() {
                   permutation both commit  permutation commit both  permutation abort"#;
     let scripts = load_from("spec", &[("main.spec", spec)], Server::Postgres).unwrap();
     assert_eq!(scripts[1].choices, ["permutation = 3"]);
-    assert_eq!(scripts.iter().map(|script| steps(script).join("; ")).collect::<Vec<_>>(),
+    assert_eq!(
+        scripts.iter().map(|script| steps(script).join("; ")).collect::<Vec<_>>(),
         [
             "s_1: BEGIN; s2: BEGIN; s2: SELECT 1; s2: SELECT 2; s2: COMMIT; s_1: COMMIT",
             "s_1: BEGIN; s_1: ABORT"

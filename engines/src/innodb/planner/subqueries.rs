@@ -133,8 +133,8 @@ impl Planner<'_> {
             Operation::Query(select) => &mut **select,
             Operation::Write(write) => match &mut write.action {
                 WriteAction::Insert { rows: InsertRows::Values(_), .. } => return None,
-                WriteAction::Insert { rows: InsertRows::Query(rows), .. }
-                | WriteAction::Update { rows, .. }
+                WriteAction::Insert { rows: InsertRows::Query(rows), .. } => &mut **rows,
+                WriteAction::Update { rows, .. }
                 | WriteAction::Delete { rows }
                 | WriteAction::Merge { rows, .. } => rows,
             },

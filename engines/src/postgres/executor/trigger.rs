@@ -48,7 +48,7 @@ impl<'a> Backend<'a> {
     ) {
         let definition = self.table(table);
         let (primary, others): (Vec<_>, Vec<_>) = rechecks.into_iter().partition(
-            |recheck| matches!(recheck, Trigger::Unique { index, .. } if definition.index(*index).primary),
+            |recheck| matches!(recheck, Trigger::Unique { index, .. } if definition.index_at(*index).primary),
         );
         self.triggers.extend(primary);
         for &(child, position) in &definition.referenced_by {
@@ -130,7 +130,7 @@ impl<'a> Backend<'a> {
     fn constraint(&self, trigger: &Trigger) -> (&'a str, Deferral) {
         let (key, can_wait) = match trigger {
             Trigger::Unique { table, index, .. } => {
-                let index = self.table(*table).index(*index);
+                let index = self.table(*table).index_at(*index);
                 return (&index.name, index.deferral);
             }
             Trigger::Reference { key, .. } => (self.server.foreign_key(*key), true),
@@ -167,7 +167,7 @@ impl<'a> Backend<'a> {
     fn recheck_unique(&mut self, table: TableId, index: IndexId, tid: Tid) -> Run<()> {
         let live =
             self.once(|b| Ok(b.first_live(table, tid).map(|(live, _)| b.found(table, live))))?;
-        let definition = self.table(table).index(index);
+        let definition = self.table(table).index_at(index);
         let key =
             live.map(|live| index_key(Server::Postgres, definition, &live.values)).transpose()?;
         let Some(values) = key.flatten() else { return Ok(()) };

@@ -59,7 +59,7 @@ impl Backend<'_> {
         on_duplicate: OnDuplicate,
     ) -> Run<bool> {
         let (key, definition) =
-            (Key { table, index, values: &values }, self.table(table).index(index));
+            (Key { table, index, values: &values }, self.table(table).index_at(index));
         if !(definition.unique && key.can_clash()) {
             // Nobody sees its version yet, so only SSI can tell when it is added.
             self.step_if(self.server.workload.uses_ssi, |b| b.insert_entry(key, tid))?;
@@ -98,7 +98,9 @@ impl Backend<'_> {
         let is_taken = search.duplicate.is_some();
         self.note_search(key, search);
         match is_taken {
-            true => Err(errors::duplicate_key(&self.table(key.table).index(key.index).name).into()),
+            true => {
+                Err(errors::duplicate_key(&self.table(key.table).index_at(key.index).name).into())
+            }
             false => Ok(()),
         }
     }

@@ -33,7 +33,7 @@ impl IndexUse {
         conditions: &[Expr],
         semi_join: bool,
     ) -> Option<IndexUse> {
-        let (index, source) = (estimator.table.index(id), estimator.source);
+        let (index, source) = (estimator.table.index_at(id), estimator.source);
         let predicate =
             index.predicate.iter().flat_map(|p| p.rebased(SourceId::ROW, source).conjuncts());
         let predicate: Vec<Expr> = predicate.collect();

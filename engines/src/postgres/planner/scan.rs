@@ -60,7 +60,7 @@ impl Scan<'_> {
 
     fn is_selective(&self, index: &IndexUse) -> bool {
         !index.conditions.is_empty()
-            || self.estimator.table.index(index.probe.index).predicate.is_some()
+            || self.estimator.table.index_at(index.probe.index).predicate.is_some()
     }
 
     /// The paths that are best at something: in all, to their first row, or in the wanted order.
@@ -74,7 +74,7 @@ impl Scan<'_> {
         let uses = self.index_uses(costing, self.conditions, false);
         for (index, backward) in uses.iter().flat_map(|index| [(index, false), (index, true)]) {
             let order =
-                order_of(&index_order(self.estimator.table.index(index.probe.index), backward));
+                order_of(&index_order(self.estimator.table.index_at(index.probe.index), backward));
             if order > unordered || (!backward && self.is_selective(index)) {
                 let cost = costing.index_scan(
                     index.cost,
@@ -219,7 +219,7 @@ impl Scan<'_> {
         let table = self.estimator.table;
         let (mut order, mut has_unique_order) = (Vec::new(), false);
         if let Method::Index { probe, backward } = &method {
-            let index = table.index(probe.index);
+            let index = table.index_at(probe.index);
             let is_required =
                 |key: &SortKey| key.expr.as_column().is_some_and(|id| table.column(id).not_null);
             order = index_order(index, *backward);
