@@ -83,3 +83,12 @@ fn mariadb_buffers_the_first_table_of_a_left_join_without_an_index() {
         a: COMMIT";
     check(RepeatableRead, JOINED, transcript);
 }
+
+#[test]
+fn a_constant_lookup_locks_though_an_earlier_one_found_nothing() {
+    let transcript = "
+        a: BEGIN
+        a: SELECT x.v FROM t AS x, t AS y WHERE x.id = 9 AND y.id = 2 FOR UPDATE => no rows
+        b: SELECT id FROM t WHERE id = 2 FOR UPDATE NOWAIT => error 3572 | error 1205";
+    check(RepeatableRead, JOINED, transcript);
+}

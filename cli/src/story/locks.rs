@@ -43,10 +43,10 @@ impl<'a> Ledger<'a> {
                 taken.entry(identity(lock)).or_insert((*origin, *why));
             }
             // A statement gives back only what it took itself.
-            EventKind::Unlocked { lock } => {
-                if taken.get(&identity(lock)).is_some_and(|(taker, _)| taker == origin) {
-                    taken.remove(&identity(lock));
-                }
+            EventKind::Unlocked { lock }
+                if taken.get(&identity(lock)).is_some_and(|(taker, _)| taker == origin) =>
+            {
+                taken.remove(&identity(lock));
             }
             EventKind::Ended { .. } => self.ended.extend([origin.client]),
             _ => {}

@@ -314,11 +314,14 @@ impl<'a> Executor<'a> for Execution<'a, '_> {
 
     fn scan(
         &mut self,
-        _block: &Select,
+        block: &Select,
         step: &'a JoinStep<Path>,
         access: &'a Access<Path>,
         each: Each<'_, Self>,
     ) -> Run<Flow> {
+        if access.path.constant && !step.optional {
+            return self.look_up_constant(block, step, access, each);
+        }
         self.scan_table(step, access, each)
     }
 

@@ -8,7 +8,7 @@ mod search;
 mod stretch;
 
 use simdb_models::event::{EventKind, LockReason};
-use simdb_models::sql::WhenBusy;
+use simdb_models::sql::{Select, WhenBusy};
 use simdb_models::target::Level;
 
 pub use locking::Cursor;
@@ -81,6 +81,38 @@ impl<'a> Execution<'a, '_> {
             let _ = self.scan_from(step, access, backward, &mut |x| each(x).map(|_| ENOUGH))?;
         }
         Ok(MORE)
+    }
+
+    /// The optimizer makes every constant lookup before it notices that one found nothing, so the later
+    /// ones still lock. Source: MySQL, `JOIN::extract_func_dependent_tables`.
+    pub fn look_up_constant(
+        &mut self,
+        block: &Select,
+        step: &'a JoinStep<Path>,
+        access: &'a Access<Path>,
+        each: Each<'_, Self>,
+    ) -> Run<Flow> {
+        let mut found = false;
+        let flow = self.scan_table(step, access, &mut |x| {
+            found = true;
+            each(x)
+        })?;
+        if found {
+            return Ok(flow);
+        }
+        let steps = self.frame.plan.block(block).steps.iter();
+        let mut unread = vec![step.source];
+        for later in steps.skip_while(|earlier| earlier.source != step.source).skip(1) {
+            let is_free =
+                !later.filter.iter().any(|test| unread.iter().any(|source| test.mentions(*source)));
+            if let Some(access) =
+                later.access.as_ref().filter(|access| access.path.constant && is_free)
+            {
+                let _ = self.scan_table(later, access, &mut |_| Ok(MORE))?;
+            }
+            unread.push(later.source);
+        }
+        Ok(flow)
     }
 
     fn scan_into_buffer(

@@ -112,7 +112,13 @@ fn mysql_numeric(call: &mut Call, function: Function) -> Result<Type, Failure> {
         Negate if is_integral => Type::BIGINT,
         Modulo if is_integral => integer(is_unsigned(&types[0])),
         _ if is_integral => integer(types.iter().any(is_unsigned)),
-        Floor | Ceiling => mysql_decimal(0, call.server),
+        // Source: `Item_func_int_val`, which keeps a decimal only where an integer might overflow.
+        Floor | Ceiling => match types[0] {
+            Type::Decimal { precision: Some(digits), .. } if digits - first >= 18 => {
+                mysql_decimal(0, call.server)
+            }
+            _ => Type::BIGINT,
+        },
         Multiply => mysql_decimal(first + last, call.server),
         _ => mysql_decimal(first.max(last), call.server),
     })
