@@ -20,13 +20,14 @@ impl SqlError {
     }
 }
 
+/// MariaDB gives 1467 to a victim that was waiting for an AUTO_INCREMENT lock.
 pub fn is_deadlock(code: &str) -> bool {
-    matches!(code, "40P01" | "1213")
+    matches!(code, "40P01" | "1213" | "1467")
 }
 
 /// Whether an application should run the whole transaction again.
 pub fn is_retryable(code: &str) -> bool {
-    is_deadlock(code) || matches!(code, "40001" | "1020" | LOST_CONNECTION)
+    matches!(code, "40P01" | "1213" | "40001" | "1020" | LOST_CONNECTION)
 }
 
 impl fmt::Display for SqlError {

@@ -3,7 +3,8 @@
 //! ```text
 //! cargo run -p simdb-benches --example measure [-- PATH_TO_ISOLATIONTESTER POSTGRES_URL]
 //! ```
-//! It makes the release build first. With the two arguments it also times PostgreSQL's isolationtester.
+//! It makes the release build first, unless `SIMDB` names a binary. With the two arguments it also times
+//! PostgreSQL's isolationtester.
 
 mod process;
 mod rival;

@@ -26,6 +26,9 @@ pub struct Measured {
 
 impl Simdb {
     pub fn build() -> Result<Simdb> {
+        if let Some(path) = std::env::var_os("SIMDB") {
+            return Ok(Simdb(path.into()));
+        }
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args([
             "build",

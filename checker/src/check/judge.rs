@@ -99,8 +99,10 @@ fn transactions(script: &Script, trace: &Trace) -> Vec<Sent> {
             let origin = Origin { client: id, attempt: 0, position };
             let lone = open.is_none() && autocommit && written.role != Role::Begin;
             let txn = *open.get_or_insert(TxnId(origin));
-            let rolled_back =
-                traced.error.as_deref().is_some_and(|code| matches!(code, "1213" | "1020"));
+            let rolled_back = traced
+                .error
+                .as_deref()
+                .is_some_and(|code| matches!(code, "1213" | "1467" | "1020"));
             let ends = match written.role {
                 Role::Commit { .. } => Some(ok),
                 Role::Rollback { .. } => Some(false),

@@ -71,3 +71,15 @@ fn the_servers_break_a_tie_in_a_ring_differently() {
         d: DELETE FROM t WHERE id = 2      => stuck | 1";
     check(RepeatableRead, PLAIN, transcript);
 }
+
+#[test]
+fn mariadb_has_its_own_error_for_a_victim_at_the_auto_increment_lock() {
+    let setup = format!("{PLAIN} CREATE TABLE g (id int AUTO_INCREMENT PRIMARY KEY, n int);");
+    let transcript = "
+        a: BEGIN
+        a: SELECT v FROM t WHERE id = 4 FOR UPDATE => (0)
+        b: INSERT INTO g (n) SELECT id FROM t WHERE id < 5 => 2 after step 5 | 2 after step 4
+        a: INSERT INTO g (n) VALUES (1) => 1 | error 1467
+        a: COMMIT";
+    check(RepeatableRead, &setup, transcript);
+}

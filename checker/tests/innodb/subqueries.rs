@@ -92,3 +92,14 @@ fn a_constant_lookup_locks_though_an_earlier_one_found_nothing() {
         b: SELECT id FROM t WHERE id = 2 FOR UPDATE NOWAIT => error 3572 | error 1205";
     check(RepeatableRead, JOINED, transcript);
 }
+
+#[test]
+fn mysql_looks_up_the_outer_key_before_that_of_a_joined_subquery() {
+    let transcript = "
+        a: BEGIN
+        a: UPDATE s SET v = 1 WHERE id = 1 => 1
+        b: DELETE FROM s WHERE id = 1 AND EXISTS (SELECT 1 FROM t WHERE id = 2) => 1 after step 5
+        c: SELECT id FROM t WHERE id = 2 FOR UPDATE NOWAIT => (2) | error 1205
+        a: COMMIT";
+    check(RepeatableRead, JOINED, transcript);
+}

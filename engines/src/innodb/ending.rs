@@ -5,7 +5,7 @@
 //! and be left with one more struct to weigh in a later deadlock.
 
 use simdb_models::error::Failure;
-use simdb_models::event::EventKind;
+use simdb_models::event::{EventKind, LockReason};
 use simdb_models::id::{ClientId, Origin, TxnId};
 use simdb_models::protocol::{Answer, Reply};
 use smallvec::SmallVec;
@@ -172,12 +172,15 @@ impl Kernel<'_, '_> {
     /// was, since the SQL layer has seen no ROLLBACK.
     pub fn fail_as_victim(&mut self, victim: ClientId) {
         let is_lone = self.state.txn(victim).extent == Extent::Statement;
+        let at_counter =
+            self.state.waits.of(victim).is_some_and(|wait| wait.why == LockReason::AutoIncrement);
         let work = &mut self.state.session_mut(victim).work;
         let Work::Running(request, progress) = work else {
             unreachable!("only a running statement waits");
         };
         let result = match progress.count_as_victim {
             Some(count) => Ok(Answer { rows: None, affected: Some(count) }),
+            None if at_counter => Err(Failure::Sql(errors::counter_deadlock())),
             None => Err(Failure::Sql(errors::deadlock())),
         };
         let mut tasks = Tasks::from_slice(&ROLLBACK);

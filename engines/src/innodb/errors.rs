@@ -28,6 +28,11 @@ pub fn deadlock() -> SqlError {
     SqlError::new("1213", "Deadlock found when trying to get lock; try restarting transaction")
 }
 
+/// A deadlock as MariaDB reports it while it reserves values. Source: `handler::update_auto_increment`.
+pub fn counter_deadlock() -> SqlError {
+    SqlError::new("1467", "Failed to read auto-increment value from storage engine")
+}
+
 pub fn changed(table: &Table) -> SqlError {
     let name = &table.name;
     let message =

@@ -128,7 +128,7 @@ impl Guard {
             }
             "explain" => {
                 let options = tokens[1..].iter().take_while(|token| {
-                    token.is("analyze verbose format = json tree costs timing summary off ( , )")
+                    token.is("analyze verbose format = json tree traditional costs timing summary off ( , )")
                 });
                 at(1 + options.count(), DATA)
             }

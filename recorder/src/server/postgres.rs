@@ -160,7 +160,8 @@ impl Dialect for Postgres {
                  WHEN 'advisory' THEN format('advisory lock [%s,%s,%s,%s]', database, classid, objid, objsubid) \
                  ELSE left(locktype, 4) END, \
                array_to_string(blockers, ' '), \
-               blockers <@ ARRAY(SELECT pid FROM pg_stat_get_activity(NULL) WHERE application_name = '{}') \
+               blockers <@ ARRAY(SELECT pid FROM pg_stat_get_activity(NULL) WHERE application_name = '{}'), \
+               (SELECT wait_event = 'SafeSnapshot' FROM pg_stat_get_activity(session.pid)) \
              FROM unnest(ARRAY{pids:?}) WITH ORDINALITY AS session (pid, position) \
              LEFT JOIN pg_lock_status() AS lock ON lock.pid = session.pid AND NOT granted, \
              array_cat(pg_blocking_pids(session.pid), pg_safe_snapshot_blocking_pids(session.pid)) AS blockers \
@@ -168,8 +169,13 @@ impl Dialect for Postgres {
             self.scratch
         ))?;
         let wait = |(session, row): (&&Session, &Vec<Option<String>>)| {
-            let [lock, Some(blockers), Some(ours)] = row.as_slice() else { return None };
+            let [lock, Some(blockers), Some(ours), deferred] = row.as_slice() else { return None };
             let blockers: Vec<u64> = blockers.split(' ').flat_map(str::parse).collect();
+            // `GetSafeSnapshotBlockingPids` names nobody while SSI still keeps an earlier transaction
+            // of the waiter's session. The wait event alone outlasts the wait for a moment.
+            if blockers.is_empty() && deferred.as_deref() == Some("t") {
+                return Some(Wait { what: "a safe snapshot".into(), patience: MARGIN, blockers });
+            }
             if blockers.is_empty() || ours != "t" {
                 return None;
             }

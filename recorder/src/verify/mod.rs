@@ -104,7 +104,7 @@ fn fill(
         let mut verification = Verification {
             scratch,
             admitted: &admitted,
-            simulation,
+            simulation: simulation.clone(),
             case,
             replayed: BTreeSet::new(),
             seen: BTreeSet::new(),
@@ -116,7 +116,17 @@ fn fill(
         verification.races(plan.races, &mut random)?;
         verification.case.seen = verification.seen.into_iter().collect();
         Ok(())
-    })
+    })?;
+    if let Some(Disagreement { raced: false, recorded, .. }) = &case.disagreement
+        && case.paths.is_empty()
+        && !target.server.is_postgres()
+    {
+        case.paths = paths::differences_in_place(recorder, simulation.engine(), &recorded.order)?;
+        if !case.paths.is_empty() {
+            case.verdict = Verdict::OtherPath;
+        }
+    }
+    Ok(())
 }
 
 struct Verification<'a> {

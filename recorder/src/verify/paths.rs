@@ -9,8 +9,8 @@ use simdb_models::target::Server;
 use simdb_models::trace::TextRow;
 
 use super::PathDifference;
-use crate::Error;
 use crate::scratch::Scratch;
+use crate::{Error, Recorder};
 
 /// One way to read a table, in EXPLAIN's words.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,29 +43,59 @@ impl Path {
     }
 }
 
+fn explain(server: Server) -> &'static str {
+    if server.is_postgres() { "EXPLAIN (FORMAT JSON) " } else { "EXPLAIN FORMAT=TRADITIONAL " }
+}
+
 /// Explains `sent`, the SQL of each step, on the tables as they now are.
 pub fn differences(
     scratch: &Scratch,
     engine: &Engine,
     sent: &[Option<String>],
 ) -> Result<Vec<PathDifference>, Error> {
+    let program = engine.program();
+    compare(engine, |index| {
+        let Some(sql) = &sent[index] else { return Ok(None) };
+        let (sql, span) =
+            (format!("{}{sql}", explain(program.server)), &program.script.steps[index].sql.span);
+        Ok(scratch.run_alone(&sql, span)?.ok().and_then(|answer| answer.rows))
+    })
+}
+
+/// Explains each step at its place in `order`, by one more run for each. InnoDB's planner counts index
+/// entries, and some of those that a step met may be gone by the end.
+pub fn differences_in_place(
+    recorder: &mut Recorder,
+    engine: &Engine,
+    order: &[usize],
+) -> Result<Vec<PathDifference>, Error> {
+    let (program, prefix) = (engine.program(), explain(engine.target().server));
+    compare(engine, |index| {
+        let mut script = program.script.clone();
+        let step = &mut script.steps[index];
+        step.captures.clear();
+        step.sql.text.insert_str(0, prefix);
+        for used in &mut step.sql.variables {
+            used.range = used.range.start + prefix.len()..used.range.end + prefix.len();
+        }
+        Ok(recorder.record(&script, engine.target().level, order)?.steps.swap_remove(index).rows)
+    })
+}
+
+/// `plan_of` gives EXPLAIN's rows for the step at a position, if the server has any.
+fn compare(
+    engine: &Engine,
+    mut plan_of: impl FnMut(usize) -> Result<Option<Vec<TextRow>>, Error>,
+) -> Result<Vec<PathDifference>, Error> {
     let (program, all_assumed) = (engine.program(), engine.assumed_paths());
     let mut found = Vec::new();
-    for (index, (step, sql)) in program.steps.iter().zip(sent).enumerate() {
+    for (index, step) in program.steps.iter().enumerate() {
         let assumed = all_assumed.iter().filter(|path| path.statement == step.statement);
         let assumed: Vec<_> = assumed.map(|path| in_explains_words(engine, path)).collect();
-        let Some(sql) = sql.as_ref().filter(|_| !assumed.is_empty()) else { continue };
-        let explain = if program.server.is_postgres() {
-            "EXPLAIN (FORMAT JSON)"
-        } else {
-            "EXPLAIN FORMAT=TRADITIONAL"
-        };
-        let Ok(answer) =
-            scratch.run_alone(&format!("{explain} {sql}"), program.span(step.statement))?
-        else {
+        if assumed.is_empty() {
             continue;
-        };
-        for chosen in chosen_paths(program.server, &answer.rows.unwrap_or_default()) {
+        }
+        for chosen in chosen_paths(program.server, &plan_of(index)?.unwrap_or_default()) {
             let mut rivals =
                 assumed.iter().filter(|(_, path)| path.relation == chosen.relation).peekable();
             if let Some(&(table, first)) = rivals.peek()

@@ -179,3 +179,24 @@ fn a_session_that_is_used_again_behaves_like_a_new_one() {
         assert_eq!(run(&meddler), run(&meddler));
     });
 }
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_deferrable_snapshot_is_seen_to_wait_after_an_earlier_transaction() {
+    let trace = Live::take(Server::Postgres)
+        .record(
+            "
+        CREATE TABLE t (id int PRIMARY KEY);
+        ---
+        a: BEGIN ISOLATION LEVEL SERIALIZABLE
+        a: INSERT INTO t VALUES (1)
+        b: BEGIN ISOLATION LEVEL SERIALIZABLE
+        b: SELECT * FROM t
+        b: COMMIT
+        b: BEGIN ISOLATION LEVEL SERIALIZABLE READ ONLY DEFERRABLE
+        b: SELECT * FROM t
+        a: COMMIT",
+        )
+        .unwrap();
+    assert_eq!(trace.steps[6].waited_until, Some(8));
+}

@@ -34,6 +34,8 @@ pub struct StatementPlan {
     pub reads_before_writing: bool,
     /// The subqueries that only look up constant keys. The optimizer does that before any scan starts.
     pub read_while_planning: Vec<Select>,
+    /// Such subqueries that count among the constant lookups of a block, each with that block.
+    pub joined_constants: Vec<(SelectId, Select)>,
     /// Those of all its blocks.
     pub paths: Vec<Path>,
 }
@@ -126,6 +128,7 @@ impl StatementPlan {
             reads_before_writing: write
                 .is_some_and(|write| planner.reads_before_writing(write, &blocks)),
             read_while_planning: planner.read_while_planning(&blocks),
+            joined_constants: planner.joined_constants(&blocks),
             paths,
             blocks,
             rewritten,

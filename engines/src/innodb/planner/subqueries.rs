@@ -33,6 +33,12 @@ fn simple_test(condition: &Expr) -> Option<(bool, &SubqueryTest, &Select)> {
     }
 }
 
+fn constant_subquery<'e>(expr: &'e Expr, blocks: &Plan<Path>) -> Option<&'e Select> {
+    let ExprKind::Subquery(_, select) = &expr.kind else { return None };
+    let BlockPlan { correlated, steps, .. } = blocks.block(select);
+    (!correlated && !steps.is_empty() && steps.iter().all(is_constant)).then_some(select)
+}
+
 impl Planner<'_> {
     fn is_semi_join(&self, condition: &Expr) -> bool {
         simple_test(condition).is_some_and(|(negated, _, select)| {
@@ -82,30 +88,28 @@ impl Planner<'_> {
 
     /// The subqueries that only look up constant keys, where the optimizer reads those before it touches
     /// the outer table. MySQL does not plan those of SET in advance, and looks up the outer query's own
-    /// constant key before any that it has not joined.
+    /// constant key first.
     pub(super) fn read_while_planning(&self, blocks: &Plan<Path>) -> Vec<Select> {
-        let (body, mut found) = (&self.statement.body, Vec::new());
-        let mut add = |expr: &Expr| {
-            if let ExprKind::Subquery(_, select) = &expr.kind
-                && let BlockPlan { correlated: false, steps, .. } = blocks.block(select)
-                && !steps.is_empty()
-                && steps.iter().all(is_constant)
-            {
-                found.push((**select).clone());
-            }
-        };
+        let mut found = Vec::new();
+        let mut add = |expr: &Expr| found.extend(constant_subquery(expr, blocks).cloned());
         match self.outer_block() {
-            Some(_) if self.flavor.plans_subqueries_first => body.walk(&mut add),
+            Some(_) if self.flavor.plans_subqueries_first => self.statement.body.walk(&mut add),
             Some(outer) if !blocks.block(outer).steps.first().is_some_and(is_constant) => {
                 outer.walk(&mut add)
             }
-            Some(outer) => {
-                let joined = outer.filter.iter().filter(|condition| self.is_semi_join(condition));
-                joined.for_each(|condition| condition.walk(&mut add));
-            }
-            None => {}
+            _ => {}
         }
         found
+    }
+
+    /// Those that are joined to the outer block, whose own constant lookups they then follow.
+    pub(super) fn joined_constants(&self, blocks: &Plan<Path>) -> Vec<(SelectId, Select)> {
+        let Some(outer) = self.outer_block() else { return Vec::new() };
+        let mut found = Vec::new();
+        for condition in outer.filter.iter().filter(|condition| self.is_semi_join(condition)) {
+            condition.walk(&mut |expr| found.extend(constant_subquery(expr, blocks).cloned()));
+        }
+        found.into_iter().map(|subquery| (outer.id, subquery)).collect()
     }
 
     fn outer_block(&self) -> Option<&Select> {

@@ -23,7 +23,7 @@ use super::lock::Mode;
 use super::planner::{Path, Role};
 use super::state::Extent;
 use super::storage::Version;
-use crate::exec::{Binding, ENOUGH, Each, Flow, MORE, Run, holds};
+use crate::exec::{Binding, ENOUGH, Each, Flow, MORE, Run, holds, subquery_rows};
 use crate::plan::{Access, JoinStep};
 
 /// A row that a scan has come to.
@@ -111,6 +111,9 @@ impl<'a> Execution<'a, '_> {
                 let _ = self.scan_table(later, access, &mut |_| Ok(MORE))?;
             }
             unread.push(later.source);
+        }
+        for (_, subquery) in self.plan.joined_constants.iter().filter(|(id, _)| *id == block.id) {
+            subquery_rows(self, subquery, usize::MAX)?;
         }
         Ok(flow)
     }
