@@ -96,3 +96,22 @@ fn the_servers_clock_stands_at_the_models_instant() {
         assert_eq!(case.verdict, Verdict::Agrees, "{case:?}");
     });
 }
+
+/// With the uncommitted row most rows match, and MySQL reads the whole index, gap below 40 and all.
+#[test]
+#[ignore = "needs real servers"]
+fn a_path_that_only_an_uncommitted_row_causes_is_found() {
+    let live = Live::take(Server::Mysql);
+    let script = live.script(
+        "CREATE TABLE t (id int PRIMARY KEY, v int);
+        INSERT INTO t VALUES (20, 0), (40, 0);
+        ---
+        a: BEGIN
+        a: INSERT INTO t VALUES (15, 0)
+        a: SELECT id FROM t WHERE id <= 20 FOR SHARE
+        b: INSERT INTO t VALUES (30, 0)",
+    );
+    let case =
+        verify(&mut live.recorder(), &script, Level::RepeatableRead, Plan::default()).unwrap();
+    assert_eq!((case.verdict, case.paths[0].step), (Verdict::OtherPath, 3));
+}
