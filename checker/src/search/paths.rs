@@ -21,6 +21,9 @@ use crate::schedule::Run;
 
 /// The search on other paths is an aside, and may not take much longer than most main ones.
 const OTHER_PATH_STATES: u64 = 20_000;
+/// Other paths are mostly full scans, which make a state cost more with every row. Past this many rows
+/// the search gets fewer states in proportion.
+const ROWS_AT_FULL_BUDGET: u64 = 40;
 
 /// One sentence for the steps that read one table in one way.
 pub(super) fn sentences(program: &Program, paths: &[AssumedPath]) -> Vec<String> {
@@ -56,11 +59,15 @@ pub(super) fn try_others(
     // In a table that is keyed on these paths too, they find the same rows and take the same locks.
     let keyed = keyed_tables(&engine);
     paths.retain(|path| !usual_paths.contains(path) && !keyed[path.table.index()]);
+    let rows_of =
+        |path: &AssumedPath| usual_engine.committed_rows(&usual.origin.db, path.table).len() as u64;
+    let rows = paths.iter().unique_by(|path| path.table).map(rows_of).sum::<u64>();
+    let states = OTHER_PATH_STATES * ROWS_AT_FULL_BUDGET / rows.max(ROWS_AT_FULL_BUDGET);
     let paths = sentences(program, &paths);
     if paths.is_empty() {
         return Ok(());
     }
-    let (space, budget) = (Space::on(engine, options)?, budget.with_states(OTHER_PATH_STATES));
+    let (space, budget) = (Space::on(engine, options)?, budget.with_states(states));
     let reaper = Arc::new(Reaper::new(Goal::Survey { outcomes: 0 }));
     // One thread, so that a search which is cut short still finds the same on every run.
     let complete = exhaust(&space, &reaper, &budget, 1)?.stopped_by.is_none();
