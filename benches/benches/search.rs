@@ -13,7 +13,7 @@ const ENGINES: [&str; 4] = ["si", "ssi", "2pl", "snapshot-rr"];
 
 fn load(text: &str, engine: &str) -> (Vec<Script>, Target) {
     let target = Target::parse(engine).expect("a known engine");
-    (file::parse("workload", text, target.server).expect("a valid scenario"), target)
+    (file::parse("workload", text, target.server()).expect("a valid scenario"), target)
 }
 
 fn one_thread() -> Options {

@@ -7,7 +7,7 @@ use simdb_scenarios::file;
 
 fn search(scenario: &str, engine: &str, reduce: bool) -> Report {
     let target = Target::parse(engine).unwrap();
-    let scripts = file::parse("workload", scenario, target.server).unwrap();
+    let scripts = file::parse("workload", scenario, target.server()).unwrap();
     let options = Options { reduce, other_paths: false, ..Options::default() };
     let report = explore(&scripts, target, &options).unwrap();
     assert!(report.complete);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::profile::Server;
 use simdb_models::script::{Role, Script, Step};
-use simdb_models::target::Server;
 use simdb_scenarios::file;
 
 use crate::schedule::{self, Run, Simulation};

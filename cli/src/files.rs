@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 use simdb_scenarios::{catalogue, file};
 
 /// Reads a file, or standard input for `-`.

@@ -7,8 +7,9 @@ use clap::{Args, ValueEnum, ValueHint};
 use simdb_checker::anomaly::Edges;
 use simdb_checker::search::{Granularity, Limits, Options};
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::profile::Server;
 use simdb_models::script::{Fault, Header, Script};
-use simdb_models::target::{Level, Server, Target};
+use simdb_models::target::{Level, Target};
 use simdb_recorder::Recorder;
 use simdb_scenarios::file;
 
@@ -72,7 +73,7 @@ impl Subject {
     pub fn load(&self) -> Result<(Vec<Script>, Target), Diagnostic> {
         let header = file::load_header(&self.scenario)?;
         let target = targets(self.engine.as_deref(), self.isolation, &header)?[0];
-        Ok((file::load(&self.scenario, target.server)?, target))
+        Ok((file::load(&self.scenario, target.server())?, target))
     }
 }
 
@@ -91,7 +92,7 @@ pub fn targets(
     let mut targets = Vec::new();
     for name in engines {
         let plain = resolve(name, None)?;
-        let is_alias = !name.eq_ignore_ascii_case(plain.server.name());
+        let is_alias = !name.eq_ignore_ascii_case(plain.server().name());
         let levels = match level {
             Some(_) if engine.is_some() => vec![resolve(name, level)?.level],
             Some(level) => vec![level],
@@ -261,7 +262,7 @@ mod tests {
         let engines = engines.iter().map(|name| name.to_string()).collect();
         let header = Header { engines, levels: vec![Level::ReadUncommitted], ..Header::default() };
         let found = targets(engine, level, &header).unwrap();
-        found.iter().map(|target| format!("{}:{}", target.server, target.level)).collect()
+        found.iter().map(|target| format!("{}:{}", target.server(), target.level)).collect()
     }
 
     #[test]

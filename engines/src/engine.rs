@@ -8,14 +8,16 @@ use simdb_models::event::Events;
 use simdb_models::history::{Detail, History};
 use simdb_models::id::{ClientId, Origin, StatementId, TableId, TxnId};
 use simdb_models::inspection::Inspection;
+use simdb_models::profile::Server;
 use simdb_models::program::Program;
 use simdb_models::protocol::{Answer, Command, Reply, Request};
 use simdb_models::sql::Operation;
-use simdb_models::target::{Level, Server, Target};
+use simdb_models::target::{Level, Target};
 use simdb_models::value::{Row, Value};
 
 use crate::exec;
 use crate::innodb::Innodb;
+use crate::mechanism::Assumption;
 use crate::mechanism::{AssumedPath, Granularity, Mechanism, Move, Moves, Pace, Planning};
 use crate::postgres::Postgres;
 
@@ -65,7 +67,7 @@ impl Engine {
         planning: Planning,
     ) -> Result<Engine, Diagnostic> {
         let own = program.clone();
-        let kind = match program.server {
+        let kind = match program.server() {
             Server::Postgres => Kind::Postgres(Postgres::new(own, level, planning)?),
             Server::Mysql | Server::Mariadb => Kind::Innodb(Innodb::new(own, level, planning)?),
         };
@@ -77,7 +79,7 @@ impl Engine {
     }
 
     pub fn target(&self) -> Target {
-        Target { server: self.program.server, level: self.level }
+        Target { profile: self.program.profile, level: self.level }
     }
 
     /// Runs the setup.
@@ -155,7 +157,7 @@ impl Engine {
         let Some([output]) = body.and_then(Operation::outputs) else {
             return Err(Diagnostic::at(span, "this is not a condition"));
         };
-        match exec::evaluate_row(self.program.server, &output.expr, &[], variables) {
+        match exec::evaluate_row(self.program.server(), &output.expr, &[], variables) {
             Ok(value) => Ok(value.truth() == Some(true)),
             Err(Failure::Unmodelled(what)) => Err(Diagnostic::unmodelled(span, what)),
             Err(Failure::Sql(error)) => {
@@ -170,7 +172,9 @@ impl Engine {
         delegate!(self.restart(&mut db.0));
     }
 
-    pub fn overlook(&mut self, keyed: Vec<bool>) {
+    /// Lets the engine forget what no step of this program can observe, so that more states are equal.
+    pub fn reduce_states(&mut self) {
+        let keyed = crate::reduce::keyed_tables(self);
         match &mut self.kind {
             Kind::Postgres(mechanism) => mechanism.overlook(keyed),
             Kind::Innodb(mechanism) => mechanism.overlook(keyed),
@@ -185,7 +189,7 @@ impl Engine {
         delegate!(self.assumed_paths())
     }
 
-    pub fn assumptions(&self) -> Vec<String> {
+    pub fn assumptions(&self) -> Vec<Assumption> {
         delegate!(self.assumptions())
     }
 
@@ -231,5 +235,5 @@ impl Engine {
 }
 
 fn plain_request(origin: Origin, statement: StatementId, variables: Row) -> Request {
-    Request { origin, command: Command::Run(statement), variables, luck: None }
+    Request { origin, command: Command::Run(statement), variables, nontransactional: None }
 }

@@ -6,12 +6,13 @@
 
 mod engine;
 pub mod exec;
-pub mod footprint;
 mod innodb;
 mod mechanism;
 pub mod plan;
 mod postgres;
+pub mod reduce;
 pub mod scalar;
 
 pub use engine::{Database, Engine};
-pub use mechanism::{AssumedPath, Granularity, Move, Moves, Pace, Planning};
+pub use mechanism::{AccessMethod, AssumedPath, Assumption};
+pub use mechanism::{Granularity, Move, MoveKind, Moves, Pace, Planning};

@@ -33,8 +33,18 @@ pub enum Granularity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Move {
     pub client: ClientId,
-    /// Tells apart the things that can happen to this client next. Each engine has its own meanings.
-    pub choice: u8,
+    pub kind: MoveKind,
+}
+
+/// Tells apart the things that can happen to one client next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum MoveKind {
+    /// The session goes on with its request.
+    Run,
+    /// PostgreSQL: the waiter's `deadlock_timeout` runs out, and it looks for a cycle of waits.
+    CheckForDeadlock,
+    /// InnoDB: the session goes on, but purge has got to the record that it stands on first.
+    RunAfterPurge,
 }
 
 pub type Moves = SmallVec<[Move; 8]>;
@@ -67,10 +77,68 @@ pub struct AssumedPath {
     pub table: TableId,
     /// The name that the statement gives the table.
     pub alias: String,
-    /// As EXPLAIN names it: PostgreSQL's node (`Index Scan`), or MySQL's `type` (`ref`).
-    pub method: &'static str,
+    pub method: AccessMethod,
     /// As EXPLAIN names it.
     pub index: Option<String>,
+}
+
+/// A way to read a table: one of PostgreSQL's scan nodes, or one of MySQL's join types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccessMethod {
+    /// PostgreSQL reads the whole heap.
+    SeqScan,
+    /// PostgreSQL follows an index, in the index's order.
+    IndexScan,
+    /// PostgreSQL collects rows from indexes, and reads them in the heap's order.
+    BitmapHeapScan,
+    /// InnoDB reads the whole clustered index.
+    FullTableScan,
+    /// InnoDB reads the whole of one index, for its order or because it covers the query.
+    FullIndexScan,
+    /// InnoDB looks up one constant unique key, while the statement is planned.
+    Const,
+    /// InnoDB looks up one unique key for each outer row.
+    EqRef,
+    /// InnoDB reads the entries that equal a key's prefix.
+    Ref,
+    /// InnoDB reads ranges of an index.
+    Range,
+}
+
+impl AccessMethod {
+    /// As EXPLAIN names it.
+    pub fn name(self) -> &'static str {
+        match self {
+            AccessMethod::SeqScan => "Seq Scan",
+            AccessMethod::IndexScan => "Index Scan",
+            AccessMethod::BitmapHeapScan => "Bitmap Heap Scan",
+            AccessMethod::FullTableScan => "ALL",
+            AccessMethod::FullIndexScan => "index",
+            AccessMethod::Const => "const",
+            AccessMethod::EqRef => "eq_ref",
+            AccessMethod::Ref => "ref",
+            AccessMethod::Range => "range",
+        }
+    }
+}
+
+/// Something that a model takes to be true of its server, besides the access paths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Assumption {
+    /// PostgreSQL plans as for tables that were never analyzed.
+    TablesNeverAnalyzed,
+    /// PostgreSQL plans as for small tables that have been analyzed.
+    TablesSmallAndAnalyzed,
+    /// Each of PostgreSQL's tables and indexes fits on one page.
+    RelationsFitOnePage,
+    /// VACUUM does not run, and neither `lock_timeout` nor `statement_timeout` runs out.
+    NoVacuumOrTimeout,
+    /// InnoDB's purge does not run.
+    NoPurge,
+    /// `innodb_lock_wait_timeout` does not run out.
+    NoLockWaitTimeout,
+    /// Each of InnoDB's indexes fits on one page.
+    IndexesFitOnePage,
 }
 
 /// The part of a server that no statement changes: the program, its plans and the default level.
@@ -87,8 +155,8 @@ pub(crate) trait Mechanism: Sized {
 
     fn assumed_paths(&self) -> Vec<AssumedPath>;
 
-    /// What every result rests on besides the access paths, as sentences.
-    fn assumptions(&self) -> Vec<String>;
+    /// What every result rests on besides the access paths.
+    fn assumptions(&self) -> Vec<Assumption>;
 
     /// Empty tables, an idle session for each client and for the admin, and a history that keeps nothing.
     fn empty(&self) -> Self::State;

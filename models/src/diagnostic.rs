@@ -1,4 +1,4 @@
-//! Bad input, pointed at in the file that holds it.
+//! Why simdb gives no answer, pointed at in the file that holds the cause.
 
 use std::fmt;
 use std::ops::Range;
@@ -53,15 +53,29 @@ impl fmt::Debug for Span {
 /// What is wrong, where, and a way out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
+    /// Whose the problem is.
+    pub kind: DiagnosticKind,
     pub message: String,
     pub span: Option<Span>,
     pub help: Option<String>,
 }
 
+/// The reasons for which simdb gives no answer. They ask different things of the user.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DiagnosticKind {
+    /// A file or an option is wrong, or is past a stated limit. The user can mend it.
+    BadInput,
+    /// A server would run this SQL, but simdb does not know what it would do.
+    Unmodelled,
+    /// A file cannot be read or written, or a server cannot be used.
+    Environment,
+}
+
 impl Diagnostic {
     /// For a problem that is in no file, such as a bad option.
     pub fn new(message: impl Into<String>) -> Diagnostic {
-        Diagnostic { message: message.into(), span: None, help: None }
+        let kind = DiagnosticKind::BadInput;
+        Diagnostic { kind, message: message.into(), span: None, help: None }
     }
 
     pub fn at(span: &Span, message: impl Into<String>) -> Diagnostic {
@@ -70,9 +84,15 @@ impl Diagnostic {
 
     /// The refusal of SQL that a server would run.
     pub fn unmodelled(span: &Span, construct: impl fmt::Display) -> Diagnostic {
-        Diagnostic::at(span, format!("simdb does not model {construct}")).with_help(
-            "docs/sql.md lists what is modelled; `simdb record` runs any SQL on a real server",
-        )
+        let help =
+            "docs/sql.md lists what is modelled; `simdb record` runs any SQL on a real server";
+        let refusal = Diagnostic::at(span, format!("simdb does not model {construct}"));
+        Diagnostic { kind: DiagnosticKind::Unmodelled, ..refusal.with_help(help) }
+    }
+
+    /// For a problem with a file system or a server, and not with what the user wrote.
+    pub fn environment(message: impl Into<String>) -> Diagnostic {
+        Diagnostic { kind: DiagnosticKind::Environment, ..Diagnostic::new(message) }
     }
 
     pub fn with_help(self, help: impl Into<String>) -> Diagnostic {

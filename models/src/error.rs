@@ -20,14 +20,72 @@ impl SqlError {
     }
 }
 
-/// MariaDB gives 1467 to a victim that was waiting for an AUTO_INCREMENT lock.
-pub fn is_deadlock(code: &str) -> bool {
-    matches!(code, "40P01" | "1213" | "1467")
+/// What an error means to a client, whichever server's code it has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorClass {
+    /// The transaction was chosen as the victim of a deadlock.
+    Deadlock,
+    /// Likewise, while it waited for an AUTO_INCREMENT lock. MariaDB reports that as a failure to
+    /// read the counter, which applications do not know to retry.
+    AutoIncrementDeadlock,
+    /// A concurrent transaction changed what this one read or wants to change.
+    SerializationFailure,
+    /// A lock was busy, and the statement would not wait or not wait longer.
+    LockNotAvailable,
+    /// The transaction has failed already or is read-only, so the statement did not run.
+    RefusedByTransaction,
+    /// The connection went before the reply came.
+    LostConnection,
+    /// Any other error, such as a duplicate key. It follows from the statement and the data.
+    Other,
 }
 
-/// Whether an application should run the whole transaction again.
-pub fn is_retryable(code: &str) -> bool {
-    matches!(code, "40P01" | "1213" | "40001" | "1020" | LOST_CONNECTION)
+/// Whether the server has ended the transaction by the time it reports the error. PostgreSQL never
+/// has: it keeps a failed transaction until the client rolls it back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Transaction {
+    Kept,
+    RolledBack,
+}
+
+#[rustfmt::skip]
+const CODES: [(&str, ErrorClass, Transaction); 12] = [
+    ("40P01",         ErrorClass::Deadlock,              Transaction::Kept),
+    ("1213",          ErrorClass::Deadlock,              Transaction::RolledBack),
+    ("1467",          ErrorClass::AutoIncrementDeadlock, Transaction::RolledBack),
+    ("40001",         ErrorClass::SerializationFailure,  Transaction::Kept),
+    ("1020",          ErrorClass::SerializationFailure,  Transaction::RolledBack),
+    ("55P03",         ErrorClass::LockNotAvailable,      Transaction::Kept),
+    ("3572",          ErrorClass::LockNotAvailable,      Transaction::Kept),
+    ("1205",          ErrorClass::LockNotAvailable,      Transaction::Kept),
+    ("25P02",         ErrorClass::RefusedByTransaction,  Transaction::Kept),
+    ("25006",         ErrorClass::RefusedByTransaction,  Transaction::Kept),
+    ("1792",          ErrorClass::RefusedByTransaction,  Transaction::Kept),
+    (LOST_CONNECTION, ErrorClass::LostConnection,        Transaction::Kept),
+];
+
+impl ErrorClass {
+    /// The class of a SQLSTATE or an error number.
+    pub fn of(code: &str) -> ErrorClass {
+        CODES.iter().find(|row| row.0 == code).map_or(ErrorClass::Other, |row| row.1)
+    }
+
+    /// Whether the transaction was a deadlock's victim.
+    pub fn is_deadlock(self) -> bool {
+        matches!(self, ErrorClass::Deadlock | ErrorClass::AutoIncrementDeadlock)
+    }
+
+    /// Whether an application should run the whole transaction again.
+    pub fn is_retryable(self) -> bool {
+        use ErrorClass::{Deadlock, LostConnection, SerializationFailure};
+        matches!(self, Deadlock | SerializationFailure | LostConnection)
+    }
+}
+
+/// Whether this code tells the client that the server has rolled back its whole transaction. A lost
+/// connection tells it nothing.
+pub fn rolls_back_transaction(code: &str) -> bool {
+    CODES.iter().any(|row| row.0 == code && row.2 == Transaction::RolledBack)
 }
 
 impl fmt::Display for SqlError {

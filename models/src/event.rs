@@ -1,7 +1,10 @@
 //! What an engine says about its own work, as it does it. Explanations are worded from these, so
 //! there is no second copy of any rule. Events are collected only when a run is replayed for a reader.
 
+use std::fmt;
+
 use crate::id::{ClientId, Origin, TableId, TxnId};
+use crate::sql::{LockStrength, TableLockMode};
 use crate::value::Row;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,11 +79,11 @@ pub enum EventKind {
         victim: ClientId,
         why: VictimReason,
     },
-    /// SSI notes that `writer` overwrites what `reader` read, which `covered_by` names.
+    /// SSI notes that `writer` overwrites what `reader` read, which its SIREAD lock on `covered_by` covers.
     ReadWriteConflict {
         reader: TxnId,
         writer: TxnId,
-        covered_by: String,
+        covered_by: LockObject,
     },
     /// SSI finds `reader -rw-> pivot -rw-> first_committer`. The victim fails now or is doomed.
     DangerousStructure {
@@ -100,9 +103,74 @@ pub enum EventKind {
 /// A lock in the server's own words.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Lock {
-    /// Such as `X,GAP`, `FOR KEY SHARE` or `AccessExclusiveLock`.
-    pub mode: String,
+    pub mode: LockMode,
     pub object: LockObject,
+}
+
+/// How a lock is held. `Display` spells it as `pg_locks` or `performance_schema.data_locks` does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LockMode {
+    /// An InnoDB lock on an index record, on the gap below it, or on both.
+    Record {
+        /// X, and not S.
+        exclusive: bool,
+        /// What it covers.
+        extent: RecordExtent,
+    },
+    /// InnoDB's lock on a table's AUTO_INCREMENT counter.
+    AutoIncrement,
+    /// A PostgreSQL row lock, such as `FOR KEY SHARE`.
+    Row(LockStrength),
+    /// A mode of PostgreSQL's lock manager, on a table or an advisory key.
+    Heavyweight(TableLockMode),
+    /// An uncommitted unique key. It is no lock to PostgreSQL, but others wait for it as for one.
+    UniqueKey,
+    /// The wait of a DEFERRABLE transaction for a safe snapshot.
+    SafeSnapshot,
+    /// SSI's note of a read. It blocks nobody, and stays after the commit.
+    Siread,
+}
+
+/// The part of an index that an InnoDB record lock covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RecordExtent {
+    /// The record alone.
+    Record,
+    /// The gap below the record.
+    Gap,
+    /// The record and the gap below it.
+    NextKey,
+    /// The wish to insert into the gap below a record.
+    InsertIntention,
+    /// The wish to insert above the last record.
+    InsertIntentionAtEnd,
+}
+
+impl fmt::Display for LockMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self {
+            LockMode::Record { exclusive, extent } => {
+                f.write_str(if *exclusive { "X" } else { "S" })?;
+                match extent {
+                    RecordExtent::Record => ",REC_NOT_GAP",
+                    RecordExtent::Gap => ",GAP",
+                    RecordExtent::NextKey => "",
+                    RecordExtent::InsertIntention => ",GAP,INSERT_INTENTION",
+                    RecordExtent::InsertIntentionAtEnd => ",INSERT_INTENTION",
+                }
+            }
+            LockMode::AutoIncrement => "AUTO_INC",
+            LockMode::Row(LockStrength::KeyShare) => "FOR KEY SHARE",
+            LockMode::Row(LockStrength::Share) => "FOR SHARE",
+            LockMode::Row(LockStrength::NoKeyUpdate) => "FOR NO KEY UPDATE",
+            LockMode::Row(LockStrength::Update) => "FOR UPDATE",
+            LockMode::Heavyweight(mode) => return write!(f, "{mode:?}Lock"),
+            LockMode::UniqueKey => "unique key",
+            LockMode::SafeSnapshot => "SafeSnapshot",
+            LockMode::Siread => "SIReadLock",
+        };
+        f.write_str(name)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

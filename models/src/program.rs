@@ -2,15 +2,15 @@
 
 use crate::diagnostic::Span;
 use crate::id::{StatementId, StepId};
+use crate::profile::{Profile, Server};
 use crate::schema::Schema;
 use crate::script::Script;
 use crate::sql::Statement;
-use crate::target::Server;
 
 #[derive(Clone, Debug)]
 pub struct Program {
     pub script: Script,
-    pub server: Server,
+    pub profile: Profile,
     /// Only the tables that the scenario can touch, so that a large dump costs the search nothing.
     pub schema: Schema,
     /// The names of the other tables, which stay empty.
@@ -38,6 +38,11 @@ pub struct BoundStep {
 }
 
 impl Program {
+    /// The dialect that it was bound in.
+    pub fn server(&self) -> Server {
+        self.profile.server()
+    }
+
     pub fn statement(&self, id: StatementId) -> &Statement {
         &self.statements[id.index()].statement
     }

@@ -12,8 +12,8 @@ pub struct Request {
     pub command: Command,
     /// The client's variables, by `VariableId`.
     pub variables: Row,
-    /// Set only in a serial rerun, which must be as lucky as the run that it is compared with.
-    pub luck: Option<Arc<Luck>>,
+    /// Set only in a serial rerun, which is handed what the run that it is compared with got.
+    pub nontransactional: Option<Arc<Nontransactional>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,7 +29,7 @@ pub enum Command {
 pub struct Reply {
     pub result: Result<Answer, Failure>,
     /// `None` when the statement drew nothing and skipped nothing.
-    pub luck: Option<Arc<Luck>>,
+    pub nontransactional: Option<Arc<Nontransactional>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,7 +41,7 @@ pub struct Answer {
 
 /// What a statement got from outside transactions, where no isolation level promises anything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Luck {
+pub struct Nontransactional {
     /// Sequence values, AUTO_INCREMENT values and the results of `try` locks, in order.
     pub drawn: Vec<Value>,
     /// The rows that SKIP LOCKED passed over.

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use crate::diagnostic::{SourceFile, Span};
 use crate::error::{LOST_CONNECTION, SqlError};
 use crate::id::{ClientId, Origin, StepId, VariableId};
-use crate::target::{Level, Server};
+use crate::profile::Server;
+use crate::symptom::Symptom;
+use crate::target::Level;
 
 /// With the connection that runs the setup, every client has a bit in a `u64`.
 pub const MAX_CLIENTS: usize = 63;
@@ -38,29 +40,6 @@ pub struct Header {
     pub expect: Option<Vec<Symptom>>,
     /// The phenomenon that the scenario was written to show.
     pub about: Option<Symptom>,
-}
-
-/// Something that an exploration can find.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Symptom {
-    /// One of [`Symptom::ANOMALIES`].
-    Anomaly(&'static str),
-    /// The invariant of this name breaks.
-    Violation(String),
-    Finding(Finding),
-    Deadlock,
-    /// A step fails with this code.
-    Error(String),
-}
-
-/// A way in which a unit of work is not done exactly once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Finding {
-    AppliedTwice,
-    /// It committed, and its client takes it to have failed.
-    FalseFailure,
-    /// It did not commit, and its client takes it to have committed.
-    FalseSuccess,
 }
 
 /// What can go wrong between a client and its server.
@@ -279,34 +258,6 @@ impl Role {
     }
 }
 
-impl Symptom {
-    pub const ANOMALIES: [&str; 8] =
-        ["G0", "G1a", "G1b", "G1c", "G-single", "G2-item", "G2", "non-serializable"];
-}
-
-impl Finding {
-    pub const ALL: [Finding; 3] =
-        [Finding::AppliedTwice, Finding::FalseFailure, Finding::FalseSuccess];
-
-    /// As in a header and in JSON.
-    pub fn name(self) -> &'static str {
-        match self {
-            Finding::AppliedTwice => "applied-twice",
-            Finding::FalseFailure => "false-failure",
-            Finding::FalseSuccess => "false-success",
-        }
-    }
-
-    /// Completes a sentence whose subject is the unit of work.
-    pub fn meaning(self) -> &'static str {
-        match self {
-            Finding::AppliedTwice => "commits its writes twice",
-            Finding::FalseFailure => "commits, but its client takes it to have failed",
-            Finding::FalseSuccess => "does not commit, but its client takes it to have committed",
-        }
-    }
-}
-
 impl Fault {
     pub const ALL: [Fault; 4] = [Fault::LostReply, Fault::LostRequest, Fault::Error, Fault::Crash];
 
@@ -334,18 +285,6 @@ impl Fault {
                 SqlError::new(code, "injected fault: the transaction was rolled back")
             }
             _ => SqlError::new(LOST_CONNECTION, "the connection was lost before the reply came"),
-        }
-    }
-}
-
-impl fmt::Display for Symptom {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Symptom::Anomaly(kind) => f.write_str(kind),
-            Symptom::Violation(invariant) => write!(f, "violation {invariant}"),
-            Symptom::Finding(finding) => f.write_str(finding.name()),
-            Symptom::Deadlock => f.write_str("deadlock"),
-            Symptom::Error(code) => write!(f, "error {code}"),
         }
     }
 }

@@ -4,55 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Server {
-    Postgres,
-    Mysql,
-    Mariadb,
-}
-
-impl Server {
-    pub const ALL: [Server; 3] = [Server::Postgres, Server::Mysql, Server::Mariadb];
-
-    /// As on the command line and in JSON.
-    pub fn name(self) -> &'static str {
-        match self {
-            Server::Postgres => "postgres",
-            Server::Mysql => "mysql",
-            Server::Mariadb => "mariadb",
-        }
-    }
-
-    /// As its makers spell it.
-    pub fn product(self) -> &'static str {
-        match self {
-            Server::Postgres => "PostgreSQL",
-            Server::Mysql => "MySQL",
-            Server::Mariadb => "MariaDB",
-        }
-    }
-
-    /// The release series that the model follows.
-    pub fn modelled_version(self) -> &'static str {
-        match self {
-            Server::Postgres => "18",
-            Server::Mysql => "9.6",
-            Server::Mariadb => "11.8",
-        }
-    }
-
-    pub fn default_level(self) -> Level {
-        match self {
-            Server::Postgres => Level::ReadCommitted,
-            Server::Mysql | Server::Mariadb => Level::RepeatableRead,
-        }
-    }
-
-    pub fn is_postgres(self) -> bool {
-        self == Server::Postgres
-    }
-}
+use crate::profile::{Profile, Server};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -77,6 +29,11 @@ impl Level {
         }
     }
 
+    /// The level of a transaction that names none, on a server with default settings.
+    pub fn default_on(server: Server) -> Level {
+        if server.is_postgres() { Level::ReadCommitted } else { Level::RepeatableRead }
+    }
+
     /// As after `ISOLATION LEVEL`.
     pub fn sql(self) -> String {
         self.name().replace('-', " ").to_uppercase()
@@ -93,7 +50,7 @@ impl Level {
 /// A server, and the level of each transaction that does not choose its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Target {
-    pub server: Server,
+    pub profile: Profile,
     pub level: Level,
 }
 
@@ -109,9 +66,21 @@ pub const ENGINE_NAMES: [(&str, Server, Option<Level>); 7] = [
 ];
 
 impl Target {
+    /// The server's newest modelled release, at this level.
+    pub fn new(server: Server, level: Level) -> Target {
+        Target { profile: Profile::newest(server), level }
+    }
+
+    /// The product, which decides the dialect.
+    pub fn server(self) -> Server {
+        self.profile.server()
+    }
+
     /// Every server at every level.
     pub fn all() -> impl Iterator<Item = Target> {
-        Server::ALL.into_iter().flat_map(|server| Level::ALL.map(|level| Target { server, level }))
+        Server::ALL
+            .into_iter()
+            .flat_map(|server| Level::ALL.map(|level| Target::new(server, level)))
     }
 
     /// Combines an engine's name or alias with a level, which defaults to the server's own.
@@ -124,7 +93,7 @@ impl Target {
             (Some(fixed), Some(level)) if fixed != level => Err(format!(
                 "`{name}` means {server} at {fixed}; for {level}, name the engine `{server}`"
             )),
-            _ => Ok(Target { server, level: fixed.or(level).unwrap_or(server.default_level()) }),
+            _ => Ok(Target::new(server, fixed.or(level).unwrap_or(Level::default_on(server)))),
         }
     }
 
@@ -143,12 +112,6 @@ fn unknown(what: &str, text: &str, names: &[&str]) -> String {
     format!("unknown {what} `{text}`; {hint}")
 }
 
-impl fmt::Display for Server {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
 impl fmt::Display for Level {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
@@ -157,7 +120,7 @@ impl fmt::Display for Level {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} at {}", self.server.product(), self.server.modelled_version(), self.level)
+        write!(f, "{} at {}", self.profile, self.level)
     }
 }
 
@@ -167,7 +130,7 @@ mod tests {
 
     #[test]
     fn an_alias_fixes_its_level() {
-        let ssi = Target { server: Server::Postgres, level: Level::Serializable };
+        let ssi = Target::new(Server::Postgres, Level::Serializable);
         assert_eq!(Target::resolve("SSI", None), Ok(ssi));
         assert_eq!(Target::parse("postgres:Serializable"), Ok(ssi));
         assert!(Target::resolve("ssi", Some(Level::ReadCommitted)).is_err());

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::target::{Level, Server};
+use crate::profile::Server;
+use crate::target::Level;
 
 /// A row as the server's text protocol gives it.
 pub type TextRow = Vec<Option<String>>;

@@ -91,7 +91,7 @@ impl Scratch {
             self.steward = Some(Session::open(&self.login, false)?);
         }
         self.made = true;
-        let settings = self.dialect.settings(self.dialect.info().engine.default_level());
+        let settings = self.dialect.settings(Level::default_on(self.dialect.info().engine));
         let sql = [self.dialect.drop_scratch(), self.dialect.create_scratch(), settings.clone()]
             .join("; ");
         self.steward().send(Job { reset: true, ..Job::new(&sql) });

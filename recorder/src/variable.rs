@@ -1,8 +1,8 @@
 //! A client's variables on a real server: each is kept as SQL that reads back with its type.
 
 use simdb_checker::client::Variable;
+use simdb_models::profile::Server;
 use simdb_models::script::Sql;
-use simdb_models::target::Server;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Literal {

@@ -1,6 +1,6 @@
 //! The built-in scenarios: the files in `scenarios/catalogue/`, embedded in the binary.
 
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {

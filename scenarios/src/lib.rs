@@ -1,9 +1,5 @@
-//! From text to programs: [`file`] reads a scenario, [`ddl`] builds its schema and [`sql`] binds
-//! its statements.
+//! Scenario files and isolationtester specs, read as far as is possible without understanding SQL.
 
 pub mod catalogue;
-pub mod ddl;
-pub mod edit;
 pub mod file;
 pub mod spec;
-pub mod sql;

@@ -13,7 +13,8 @@ use std::error::Error;
 
 use process::{Measured, Simdb};
 use simdb_benches::{Workload, hidden_lost_update};
-use simdb_models::target::{Level, Server};
+use simdb_models::profile::Server;
+use simdb_models::target::Level;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 

@@ -2,11 +2,12 @@
 
 use itertools::Itertools;
 use simdb_models::id::{ClientId, StepId};
+use simdb_models::profile::Server;
 use simdb_models::program::Program;
 use simdb_models::script::{Retry, Role, Script, Sql, Step};
 use simdb_models::sql::{Control, ExprKind, Modes, Operation, Statement};
-use simdb_models::target::{Level, Server};
-use simdb_scenarios::edit::ValueRows;
+use simdb_models::target::Level;
+use simdb_sql::ValueRows;
 
 use crate::rewrite::transactions;
 
@@ -75,7 +76,7 @@ pub(super) fn sorts(program: &Program) -> Vec<Edit> {
             }
         }
         let unsorted = |at: &usize| {
-            ValueRows::of(&script.steps[*at].sql, program.server)
+            ValueRows::of(&script.steps[*at].sql, program.server())
                 .is_some_and(|values| !values.rows.is_sorted())
         };
         edits.extend(txn.into_iter().filter(unsorted).map(Edit::SortRows));
@@ -128,7 +129,7 @@ struct Draft<'p> {
 
 impl Draft<'_> {
     fn apply(&mut self, edit: &Edit) {
-        let (script, server) = (&self.program.script, self.program.server);
+        let (script, server) = (&self.program.script, self.program.server());
         match edit {
             Edit::Lock { step, exclusive } => {
                 let sql = &mut self.slots[*step][0].sql;
@@ -177,7 +178,7 @@ impl Draft<'_> {
                 step.sql.text = with_level(&step.sql.text, level);
             }
         }
-        let scope = if self.program.server.is_postgres() {
+        let scope = if self.program.server().is_postgres() {
             "SESSION CHARACTERISTICS AS"
         } else {
             "SESSION"

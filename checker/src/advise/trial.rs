@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::error::is_retryable;
+use simdb_models::error::ErrorClass;
 use simdb_models::program::Program;
-use simdb_models::script::{Role, Script, Symptom};
+use simdb_models::script::{Role, Script};
 use simdb_models::shared::fingerprint;
+use simdb_models::symptom::Symptom;
 use simdb_models::target::Target;
-use simdb_scenarios::{file, sql};
+use simdb_scenarios::file;
 
 use super::edits::{self, Edit};
 use super::{Change, Price};
@@ -31,7 +32,9 @@ pub(super) struct Harm {
 impl Harm {
     pub fn of(report: &Report) -> Harm {
         let breaks = |symptom: &str| match report.invariants.is_empty() {
-            true => Symptom::ANOMALIES.contains(&symptom),
+            true => crate::anomaly::Phenomenon::ALL
+                .iter()
+                .any(|p| Symptom::from(*p).to_string() == symptom),
             false => symptom.starts_with("violation"),
         };
         let on_other_paths = report
@@ -71,7 +74,7 @@ impl<'t> Trials<'t> {
     ) -> Result<Trials<'t>, Diagnostic> {
         let programs = scripts
             .iter()
-            .map(|script| sql::bind(script, target.server).map(Arc::new))
+            .map(|script| simdb_sql::bind(script, target.profile).map(Arc::new))
             .try_collect()?;
         let serial_results =
             scripts.iter().map(|script| serial_results(script, target)).try_collect()?;
@@ -118,7 +121,7 @@ impl<'t> Trials<'t> {
         script.header.expect = script.header.expect.map(|_| Vec::new());
         if change.level != self.target.level {
             (script.header.engines, script.header.levels) =
-                (vec![self.target.server.name().to_owned()], vec![change.level]);
+                (vec![self.target.server().name().to_owned()], vec![change.level]);
         }
         file::print(&script)
     }
@@ -134,7 +137,7 @@ impl<'t> Trials<'t> {
     fn scripts(&self, change: &Change) -> Option<Vec<Script>> {
         let target = Target { level: change.level, ..self.target };
         let edited = |(program, before): (&Arc<Program>, &u64)| {
-            let script = reread(&edits::apply(program, &change.edits), target.server).ok()?;
+            let script = reread(&edits::apply(program, &change.edits), target.server()).ok()?;
             (serial_results(&script, target).ok()? == *before).then_some(script)
         };
         self.programs.iter().zip(&self.serial_results).map(edited).collect()
@@ -160,7 +163,7 @@ impl<'t> Trials<'t> {
                 .errors
                 .iter()
                 .map(|found| found.error.clone())
-                .filter(|code| is_retryable(code))
+                .filter(|code| ErrorClass::of(code).is_retryable())
                 .collect(),
             waits: report.waits,
             exhausts_retries: report

@@ -29,7 +29,7 @@ pub(super) fn describe(program: &Program, edits: &[Edit], level: Option<Level>) 
             Edit::Lock { exclusive, .. } => {
                 format!(
                     "add {} to the read at {}",
-                    locking_clause(program.server, *exclusive),
+                    locking_clause(program.server(), *exclusive),
                     own_steps()
                 )
             }

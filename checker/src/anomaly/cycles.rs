@@ -12,7 +12,7 @@ use petgraph::graphmap::DiGraphMap;
 use petgraph::visit::EdgeFiltered;
 use simdb_models::id::TxnId;
 
-use super::{Dependency, EdgeKind, Graph, Kind, Shape};
+use super::{AnomalyKind, Dependency, EdgeKind, Graph, Phenomenon};
 
 const MAX_CYCLES_LISTED: usize = 150_000;
 /// The most transactions that a listed cycle has besides the two of its first edge.
@@ -20,7 +20,7 @@ const MAX_DETOUR: usize = 7;
 
 type Net<'g> = DiGraphMap<TxnId, &'g Dependency>;
 
-pub(super) fn one_of_each_kind(graph: &Graph) -> BTreeMap<Kind, Vec<Dependency>> {
+pub(super) fn one_of_each_kind(graph: &Graph) -> BTreeMap<AnomalyKind, Vec<Dependency>> {
     // A run gets a weaker name only if it does not earn a stronger one.
     for strongest in [EdgeKind::PredicateReadWrite, EdgeKind::Process, EdgeKind::RealTime] {
         let found = among(graph.edges.iter().filter(|edge| edge.kind <= strongest));
@@ -31,7 +31,9 @@ pub(super) fn one_of_each_kind(graph: &Graph) -> BTreeMap<Kind, Vec<Dependency>>
     BTreeMap::new()
 }
 
-fn among<'g>(edges: impl Iterator<Item = &'g Dependency>) -> BTreeMap<Kind, Vec<Dependency>> {
+fn among<'g>(
+    edges: impl Iterator<Item = &'g Dependency>,
+) -> BTreeMap<AnomalyKind, Vec<Dependency>> {
     let whole: Net<'g> = edges.map(|edge| (edge.from, edge.to, edge)).collect();
     let mut found = Found::default();
     for members in tarjan_scc(&whole).into_iter().filter(|members| members.len() > 1) {
@@ -46,14 +48,14 @@ fn among<'g>(edges: impl Iterator<Item = &'g Dependency>) -> BTreeMap<Kind, Vec<
 }
 
 #[derive(Default)]
-struct Found(BTreeMap<Kind, Vec<Dependency>>);
+struct Found(BTreeMap<AnomalyKind, Vec<Dependency>>);
 
 impl Found {
     /// Keeps the cycle through these transactions if it is the shortest of its kind.
     fn offer(&mut self, net: &Net<'_>, members: &[TxnId]) {
         let next = members.iter().cycle().skip(1);
         let edges = members.iter().zip(next).map(|(from, to)| net[(*from, *to)]);
-        let kind = Kind::of_cycle(edges.clone().map(|edge| edge.kind));
+        let kind = super::kind::of_cycle(edges.clone().map(|edge| edge.kind));
         if self.0.get(&kind).is_none_or(|known| members.len() < known.len()) {
             let mut cycle: Vec<Dependency> = edges.cloned().collect();
             let start = (0..cycle.len())
@@ -89,12 +91,12 @@ impl Found {
         let on_items = count(|kind| kind == EdgeKind::ReadWrite);
         let on_searches = count(|kind| kind == EdgeKind::PredicateReadWrite);
         let possible = [
-            (Shape::G2Item, on_items > 1),
-            (Shape::G2, on_searches > 0 && on_items + on_searches > 1),
+            (Phenomenon::G2Item, on_items > 1),
+            (Phenomenon::G2, on_searches > 0 && on_items + on_searches > 1),
         ];
         let is_settled = |found: &Found| {
-            possible.iter().all(|(shape, possible)| {
-                !possible || found.0.keys().any(|kind| kind.shape == *shape)
+            possible.iter().all(|(phenomenon, possible)| {
+                !possible || found.0.keys().any(|kind| kind.phenomenon == *phenomenon)
             })
         };
         let rw_edges = net.all_edges().filter(|(.., edge)| edge.kind.is_anti_dependency());

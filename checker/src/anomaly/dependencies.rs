@@ -13,10 +13,10 @@ use simdb_models::history::{
     Fate, History, Reach, Read, RowHistory, TxnHistory, Version, VersionId,
 };
 use simdb_models::id::{Origin, TxnId};
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 use simdb_models::value::Row;
 
-use super::{Conflict, Dependency, EdgeKind, Edges, Graph, Shape};
+use super::{Conflict, Dependency, EdgeKind, Edges, Graph, Phenomenon};
 
 pub(super) fn graph(server: Server, history: &History, wanted: Edges) -> Graph {
     let committed: Vec<&TxnHistory> =
@@ -88,7 +88,7 @@ impl<'h> Line<'h> {
 struct Builder {
     server: Server,
     edges: BTreeMap<(TxnId, TxnId), Dependency>,
-    dirty_reads: Vec<(Shape, Dependency)>,
+    dirty_reads: Vec<(Phenomenon, Dependency)>,
 }
 
 impl Builder {
@@ -174,7 +174,7 @@ impl Builder {
     ) -> Option<usize> {
         let Some(version) = line.row.version(id) else { return Some(0) };
         let last = line.point_of(version.txn).filter(|_| !version.undone);
-        let shape = match last {
+        let phenomenon = match last {
             Some(point) if version.txn == reader || line.installed[point - 1].0 == id => {
                 return last;
             }
@@ -183,8 +183,8 @@ impl Builder {
             None if version.txn == reader => {
                 return Some(line.installed.partition_point(|(installed, _)| *installed < id));
             }
-            Some(_) => Shape::G1b,
-            None => Shape::G1a,
+            Some(_) => Phenomenon::G1b,
+            None => Phenomenon::G1a,
         };
         let conflict = Conflict {
             table: line.row.table,
@@ -194,7 +194,8 @@ impl Builder {
             after: last.and_then(|point| line.values(point).cloned()),
         };
         let (from, to, kind) = (version.txn, reader, EdgeKind::WriteRead);
-        self.dirty_reads.push((shape, Dependency { from, to, kind, conflict: Some(conflict) }));
+        self.dirty_reads
+            .push((phenomenon, Dependency { from, to, kind, conflict: Some(conflict) }));
         None
     }
 }

@@ -17,18 +17,19 @@ mod units;
 
 use simdb_models::history::History;
 use simdb_models::id::{Origin, RowId, TableId, TxnId};
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 use simdb_models::value::Row;
 
-pub use kind::{Familiar, Kind, Ordering, Shape};
+pub use kind::Familiar;
 pub(crate) use oracle::touches_rows;
 pub use oracle::{Exchange, Oracle, Serial};
+pub use simdb_models::symptom::{AnomalyKind, Phenomenon};
 pub use units::Extent;
 pub(crate) use units::has_effect;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Anomaly {
-    pub kind: Kind,
+    pub kind: AnomalyKind,
     pub familiar: Option<Familiar>,
     pub evidence: Evidence,
 }
@@ -117,7 +118,7 @@ pub struct Graph {
     /// At most one from each transaction to each other, sorted.
     pub edges: Vec<Dependency>,
     /// They add no edge.
-    dirty_reads: Vec<(Shape, Dependency)>,
+    dirty_reads: Vec<(Phenomenon, Dependency)>,
 }
 
 impl Graph {
@@ -127,8 +128,8 @@ impl Graph {
 
     /// One anomaly of each kind that the graph shows, sorted by kind.
     pub fn anomalies(&self, history: &History) -> Vec<Anomaly> {
-        let dirty = self.dirty_reads.iter().map(|(shape, read)| Anomaly {
-            kind: Kind::plain(*shape),
+        let dirty = self.dirty_reads.iter().map(|(phenomenon, read)| Anomaly {
+            kind: AnomalyKind::plain(*phenomenon),
             familiar: Some(Familiar::DirtyRead),
             evidence: Evidence::DirtyRead(read.clone()),
         });

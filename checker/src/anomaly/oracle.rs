@@ -10,7 +10,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use simdb_engines::{Database, Engine};
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::error::{Failure, is_retryable};
+use simdb_models::error::{ErrorClass, Failure};
 use simdb_models::event::Events;
 use simdb_models::history::{Detail, History};
 use simdb_models::id::{ClientId, TxnId};
@@ -20,7 +20,7 @@ use simdb_models::sql::{Control, DataStatement, Statement};
 use simdb_models::value::{Row, Value};
 
 use super::units::{Extent, units};
-use super::{Anomaly, EdgeKind, Edges, Evidence, Graph, Kind, Shape};
+use super::{Anomaly, AnomalyKind, EdgeKind, Edges, Evidence, Graph, Phenomenon};
 
 /// Enough to try every order of eight units that agree until the last.
 const MAX_UNIT_RUNS: usize = 120_000;
@@ -60,7 +60,7 @@ impl Oracle {
         exchanges: &[Exchange],
         tables: &[Vec<Row>],
     ) -> Vec<Anomaly> {
-        let graph = Graph::of(engine.target().server, history, edges);
+        let graph = Graph::of(engine.target().server(), history, edges);
         let mut found = graph.anomalies(history);
         if found.iter().all(|anomaly| anomaly.kind.against.is_some()) {
             let committed = Extent::committed_in(history);
@@ -69,7 +69,7 @@ impl Oracle {
                 Serial::Unknown(units) => Some(units).filter(|units| !is_acyclic(units, &graph)),
                 Serial::Order(_) => None,
             };
-            let kind = Kind::plain(Shape::NonSerializable);
+            let kind = AnomalyKind::plain(Phenomenon::NonSerializable);
             let anomaly =
                 |units| Anomaly { kind, familiar: None, evidence: Evidence::NoSerialOrder(units) };
             found.splice(0..0, units.map(anomaly));
@@ -174,7 +174,7 @@ pub(crate) fn touches_rows(data: &DataStatement) -> bool {
 /// Such a failure says nothing about the data, and cannot happen alone: the statement is left out.
 fn met_contention(exchange: &Exchange) -> bool {
     const BUSY_OR_REFUSED: [&str; 6] = ["55P03", "3572", "1205", "25P02", "25006", "1792"];
-    matches!(&exchange.reply.result, Err(Failure::Sql(error)) if is_retryable(error.code) || BUSY_OR_REFUSED.contains(&error.code))
+    matches!(&exchange.reply.result, Err(Failure::Sql(error)) if ErrorClass::of(error.code).is_retryable() || BUSY_OR_REFUSED.contains(&error.code))
 }
 
 struct Search<'r> {
@@ -222,8 +222,9 @@ impl Search<'_> {
 
     fn run_matches(&self, db: &mut Database, unit: &Unit<'_>) -> bool {
         let matches = unit.exchanges.iter().all(|exchange| {
-            let luck = exchange.reply.luck.clone();
-            let result = self.engine.run_alone(db, Request { luck, ..exchange.request.clone() });
+            let nontransactional = exchange.reply.nontransactional.clone();
+            let result =
+                self.engine.run_alone(db, Request { nontransactional, ..exchange.request.clone() });
             !statement(self.engine, exchange).and_then(Statement::as_data).is_some_and(touches_rows)
                 || result.is_some_and(|own| self.same_result(&own, &exchange.reply.result))
         });
@@ -245,7 +246,7 @@ impl Search<'_> {
 
     /// As multisets, and by their text where the wanted rows come from a real server.
     fn same_rows(&self, own: &[Row], wanted: &[Row]) -> bool {
-        let server = self.engine.target().server;
+        let server = self.engine.target().server();
         let text = |rows: &[Row]| {
             let text_row =
                 |row: &Row| row.iter().map(|value: &Value| value.to_text(server)).collect_vec();

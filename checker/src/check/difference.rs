@@ -3,7 +3,7 @@
 use std::fmt;
 
 use itertools::Itertools;
-use simdb_models::error::{is_deadlock, is_retryable};
+use simdb_models::error::ErrorClass;
 use simdb_models::id::StepId;
 use simdb_models::program::Program;
 use simdb_models::sql::{Expr, ExprKind, Operation, Select};
@@ -117,7 +117,8 @@ fn same_step(program: &Program, own: &StepTrace, seen: &StepTrace, scope: Scope)
         }
         (own, seen, _) => own.as_deref().map(sorted) == seen.as_deref().map(sorted),
     };
-    let class = |code: &String| (is_deadlock(code), is_retryable(code));
+    let class =
+        |code: &String| (ErrorClass::of(code).is_deadlock(), ErrorClass::of(code).is_retryable());
     let same_error = match scope.dialect {
         true => own.error == seen.error,
         false => own.error.as_ref().map(class) == seen.error.as_ref().map(class),

@@ -46,7 +46,7 @@ pub fn judge(
     let (sent, variables) =
         (transactions(&program.script, trace), typed::variables(program, trace));
     let history = revealed::history(simulation, trace, (&sent, &variables), scope)?;
-    let graph = Graph::of(program.server, &history, simulation.edges());
+    let graph = Graph::of(program.server(), &history, simulation.edges());
 
     let committed = sent.iter().filter(|last| last.ends == Some(true));
     let committed: Vec<_> = committed
@@ -82,7 +82,7 @@ fn depends_on_luck(simulation: &Arc<Simulation>, trace: &Trace) -> Result<bool, 
         || runs
             .iter()
             .flat_map(|run| run.exchanges())
-            .any(|exchange| exchange.reply.luck.is_some()))
+            .any(|exchange| exchange.reply.nontransactional.is_some()))
 }
 
 /// The steps that were answered, in the order that they finished, each with its transaction.
@@ -132,8 +132,8 @@ fn exchange(program: &Program, trace: &Trace, sent: &Sent, variables: &[Row]) ->
     let result = Ok::<_, Failure>(Answer { rows, affected: traced.affected });
     let (command, variables) =
         (Command::Run(program.step(sent.step).statement), variables[sent.step.index()].clone());
-    let request = Request { origin: sent.origin, command, variables, luck: None };
-    Some(Exchange { request, reply: Reply { result, luck: None } })
+    let request = Request { origin: sent.origin, command, variables, nontransactional: None };
+    Some(Exchange { request, reply: Reply { result, nontransactional: None } })
 }
 
 fn as_text(row: &TextRow) -> Row {

@@ -15,8 +15,9 @@ mod typed;
 use std::sync::Arc;
 
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::profile::Server;
 use simdb_models::script::Script;
-use simdb_models::target::{Level, Server, Target};
+use simdb_models::target::{Level, Target};
 use simdb_models::trace::Trace;
 
 pub use difference::{Difference, Scope};
@@ -104,7 +105,7 @@ pub fn check(observation: &Observation, options: Options) -> Result<Checked, Dia
     let Observation { script, trace, scope, .. } = observation;
     let level = options.level.unwrap_or(trace.isolation);
     let attempt = |server| {
-        let simulation = Simulation::new(script, Target { server, level }, options.edges)?;
+        let simulation = Simulation::new(script, Target::new(server, level), options.edges)?;
         monastery::allowing_late_deadlock_checks(
             compare_within(&simulation, trace, *scope)?,
             observation,

@@ -12,13 +12,14 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value as Json;
 use simdb_models::diagnostic::{Diagnostic, SourceFile};
-use simdb_models::error::is_deadlock;
+use simdb_models::error::ErrorClass;
 use simdb_models::id::StepId;
+use simdb_models::profile::{Profile, Server};
 use simdb_models::program::Program;
-use simdb_models::target::{Level, Server};
+use simdb_models::target::Level;
 use simdb_models::trace::{Status, StepTrace, Trace};
 use simdb_models::value::Type;
-use simdb_scenarios::{file, sql};
+use simdb_scenarios::file;
 
 use super::recording::json_error;
 use super::{Comparison, Observation, Scope, difference, typed};
@@ -93,7 +94,7 @@ fn observation(name: &str, events: &[&Event]) -> Result<Observation, Diagnostic>
     let isolation = Level::parse(isolation_level).map_err(|problem| invalid(&problem))?;
     let script =
         file::parse(&format!("{name} ({script})"), &scenario(events), engine)?.swap_remove(0);
-    let program = sql::bind(&script, engine)?;
+    let program = simdb_sql::bind(&script, Profile::newest(engine))?;
     let endings = endings(events).filter(|all| all.len() == script.steps.len());
     let endings = endings.ok_or_else(|| invalid("its steps' starts and ends do not pair up"))?;
     let steps = endings
@@ -159,7 +160,7 @@ fn step(program: &Program, id: StepId, end: &Ending) -> StepTrace {
     let outputs = typed::outputs(program, id);
     let row = |row: &Vec<Json>| {
         let ty = |at: usize| outputs.get(at).map(|output| &output.expr.ty);
-        row.iter().enumerate().map(|(at, cell)| text(program.server, cell, ty(at))).collect()
+        row.iter().enumerate().map(|(at, cell)| text(program.server(), cell, ty(at))).collect()
     };
     let has_result = end.columns.as_ref().is_some_and(|columns| !columns.is_empty());
     StepTrace {
@@ -216,7 +217,9 @@ pub(super) fn allowing_late_deadlock_checks(
 ) -> Result<Comparison, Diagnostic> {
     let Observation { trace, scope, .. } = observation;
     let deadlocks = |trace: &Trace| {
-        trace.steps.iter().any(|step| step.error.as_deref().is_some_and(is_deadlock))
+        trace.steps.iter().any(|step| {
+            step.error.as_deref().is_some_and(|code| ErrorClass::of(code).is_deadlock())
+        })
     };
     let late = !scope.timing
         && trace.engine.is_postgres()

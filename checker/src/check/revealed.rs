@@ -54,7 +54,7 @@ pub(super) fn history(
     {
         let rows = first.newest(id).into_iter().map(|(_, _, row)| row).collect_vec();
         let recorded = trace.tables.get(&table.name).into_iter().flatten();
-        if !text_rows(program.server, &rows).iter().sorted().eq(recorded.sorted()) {
+        if !text_rows(program.server(), &rows).iter().sorted().eq(recorded.sorted()) {
             first.opaque.insert(id);
         }
     }
@@ -162,7 +162,7 @@ impl Replay<'_> {
 
     /// `None` if the expression needs more than the row and the variables.
     fn value(&self, expr: &Expr, row: &[Value], variables: &[Value]) -> Option<Value> {
-        evaluate_row(self.program.server, expr, row, variables).ok()
+        evaluate_row(self.program.server(), expr, row, variables).ok()
     }
 
     fn matches(&self, select: &Select, row: &[Value], variables: &[Value]) -> Option<bool> {
@@ -186,7 +186,7 @@ impl Replay<'_> {
             if let Some(expr) = expr.or(column.default.as_ref()) {
                 let value = self.value(expr, old, variables)?;
                 new[id.index()] =
-                    scalar::store(self.program.server, value, &expr.ty, column, 1).ok()?;
+                    scalar::store(self.program.server(), value, &expr.ty, column, 1).ok()?;
             }
         }
         Some(new.into())
@@ -260,7 +260,7 @@ impl Replay<'_> {
                             .map(|output| self.value(&output.expr, values, variables));
                         Some(
                             outputs
-                                .map(|value| Some(value?.to_text(self.program.server)))
+                                .map(|value| Some(value?.to_text(self.program.server())))
                                 .collect::<Option<TextRow>>()?,
                         )
                     }

@@ -2,10 +2,10 @@
 
 use simdb_engines::scalar::{self, Rules};
 use simdb_models::id::StepId;
+use simdb_models::profile::Server;
 use simdb_models::program::Program;
 use simdb_models::script::ResultPart;
 use simdb_models::sql::{CastKind, Output};
-use simdb_models::target::Server;
 use simdb_models::trace::{Status, StepTrace, Trace};
 use simdb_models::value::{Collation, Row, Type, Value};
 
@@ -33,7 +33,7 @@ pub(super) fn variables(program: &Program, trace: &Trace) -> Vec<Row> {
         sent.push(own.as_slice().into());
         for capture in &step.captures {
             if let Some(value) =
-                captured(program.server, capture.part, traced, outputs(program, id))
+                captured(program.server(), capture.part, traced, outputs(program, id))
             {
                 own[capture.variable.index()] = value;
             }

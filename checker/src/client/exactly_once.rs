@@ -9,7 +9,8 @@ use std::ops::RangeInclusive;
 use itertools::Itertools;
 use simdb_models::history::{Fate, History};
 use simdb_models::id::{StepId, TxnId};
-use simdb_models::script::{Finding, Script};
+use simdb_models::script::Script;
+use simdb_models::symptom::Finding;
 
 use super::ClientState;
 

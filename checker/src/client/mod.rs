@@ -21,7 +21,7 @@ use std::sync::Arc;
 pub use assertion::{Check, Subject, check_assertions};
 use exactly_once::{Belief, Work};
 pub use exactly_once::{Misfire, Tally};
-use simdb_models::error::{LOST_CONNECTION, is_retryable};
+use simdb_models::error::{ErrorClass, LOST_CONNECTION};
 use simdb_models::id::{ClientId, Origin, StepId};
 use simdb_models::script::{Fault, InvariantInput, ResultPart, Retry, Role, Script, Step};
 use simdb_models::value::Value;
@@ -219,7 +219,7 @@ impl<V: Variable> ClientState<V> {
     /// After `lost-connection`, the driver's next statement for this client is on a new connection.
     pub fn fail(&mut self, script: &Script, code: &str) {
         let step = self.step_at(script, self.position);
-        let (lost, retryable) = (code == LOST_CONNECTION, is_retryable(code));
+        let (lost, retryable) = (code == LOST_CONNECTION, ErrorClass::of(code).is_retryable());
         if step.role != Role::Begin || retryable {
             self.enter_transaction(step);
         }

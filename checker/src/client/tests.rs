@@ -1,4 +1,4 @@
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 use simdb_scenarios::file::parse;
 
 use super::*;

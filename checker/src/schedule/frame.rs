@@ -9,7 +9,7 @@ use simdb_models::trace::StepTrace;
 use simdb_models::value::Row;
 
 use super::run::step_trace;
-use super::{Action, Deed, Entry, Observer, Simulation, World};
+use super::{Action, ActionKind, Entry, Observer, Simulation, World};
 use crate::client::Next;
 
 #[derive(Clone, Debug)]
@@ -63,24 +63,24 @@ fn observe(simulation: &Simulation, world: &mut World, action: Action) -> Observ
 
 fn next_frame(simulation: &Simulation, world: &mut World, action: Action) -> Frame {
     let (engine, script) = (simulation.engine(), simulation.script());
-    let before = world.seat(action.client).clone();
+    let before = world.session(action.client).clone();
     let mut observer = observe(simulation, world, action);
 
     let inspection = engine.inspect(&world.db);
     let (mut waiting, mut paused) = (Vec::new(), Vec::new());
     let moves = engine.moves(&world.db, Granularity::Statement);
-    for seat in world.seats.iter().filter(|seat| seat.awaits_step(script)) {
-        let id = seat.client.id;
+    for session in world.sessions.iter().filter(|session| session.awaits_step(script)) {
+        let id = session.client.id;
         let waits = inspection.waits.iter().any(|(waiter, _)| *waiter == id)
             || moves.iter().all(|next| next.client != id);
-        if waits { &mut waiting } else { &mut paused }.extend(seat.step(script));
+        if waits { &mut waiting } else { &mut paused }.extend(session.step(script));
     }
     let skipped =
-        observer.ended.first().is_some_and(|own| own.seen(engine.target().server).is_none());
-    let (happening, fault) = match action.deed {
-        Deed::Turn => (Happening::Issued, before.client.fault(script).filter(|_| !skipped)),
-        Deed::Suffer(fault) => (Happening::Issued, Some(fault)),
-        Deed::Serve(_) => (Happening::Resumed, None),
+        observer.ended.first().is_some_and(|own| own.seen(engine.target().server()).is_none());
+    let (happening, fault) = match action.kind {
+        ActionKind::Turn => (Happening::Issued, before.client.fault(script).filter(|_| !skipped)),
+        ActionKind::Suffer(fault) => (Happening::Issued, Some(fault)),
+        ActionKind::Serve(_) => (Happening::Resumed, None),
     };
     Frame {
         client: action.client,

@@ -11,7 +11,7 @@
 mod frame;
 mod order;
 mod run;
-mod seat;
+mod session;
 mod stepping;
 mod world;
 
@@ -21,7 +21,7 @@ pub use frame::{Frame, Happening};
 pub use order::Order;
 pub use run::Run;
 pub(crate) use run::{Ending, text_rows};
-pub(crate) use seat::{Entry, Seat};
+pub(crate) use session::{Entry, Session};
 use simdb_engines::{Engine, Planning};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::history::Detail;
@@ -29,7 +29,7 @@ use simdb_models::program::Program;
 use simdb_models::script::Script;
 use simdb_models::target::Target;
 pub use stepping::{Schedule, run};
-pub(crate) use world::{Action, Actions, Deed, Observer, World};
+pub(crate) use world::{Action, ActionKind, Actions, Observer, World};
 
 use crate::anomaly::{Edges, Oracle};
 
@@ -44,7 +44,7 @@ pub struct Simulation {
 impl Simulation {
     /// Binds the script and runs its setup. Anomalies will be judged with these `edges`.
     pub fn new(script: &Script, target: Target, edges: Edges) -> Result<Arc<Self>, Diagnostic> {
-        let program = Arc::new(simdb_scenarios::sql::bind(script, target.server)?);
+        let program = Arc::new(simdb_sql::bind(script, target.profile)?);
         Simulation::on(Engine::new(program, target.level, Planning::Usual)?, edges)
     }
 

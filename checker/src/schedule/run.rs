@@ -11,10 +11,10 @@ use simdb_models::event::Events;
 use simdb_models::history::History;
 use simdb_models::id::StepId;
 use simdb_models::inspection::Inspection;
+use simdb_models::profile::Server;
 use simdb_models::program::Program;
 use simdb_models::protocol::{Command, Request};
 use simdb_models::script::InvariantInput;
-use simdb_models::target::Server;
 use simdb_models::trace::{Status, StepTrace, TextRow, Trace};
 use simdb_models::value::Row;
 
@@ -65,7 +65,7 @@ impl Run {
 
     pub fn graph(&self) -> Graph {
         let simulation = self.simulation();
-        Graph::of(simulation.program().server, self.history(), simulation.edges())
+        Graph::of(simulation.program().server(), self.history(), simulation.edges())
     }
 
     /// One of each kind, by the graph and the serial oracle.
@@ -79,7 +79,7 @@ impl Run {
     }
 
     pub fn tally(&self) -> Tally {
-        self.schedule.world.seats.iter().map(|seat| seat.client.tally()).sum()
+        self.schedule.world.sessions.iter().map(|session| session.client.tally()).sum()
     }
 
     /// The engine before the first step.
@@ -96,7 +96,7 @@ impl Run {
     pub(crate) fn first_failure(&self, code: &str) -> Option<StepTrace> {
         let (program, actions) = (self.simulation().program(), &self.schedule.actions);
         let ended = ended_steps(self.simulation(), actions);
-        let entry = ended.iter().find(|entry| entry.error_code(program.server) == Some(code))?;
+        let entry = ended.iter().find(|entry| entry.error_code(program.server()) == Some(code))?;
         Some(step_trace(program, entry))
     }
 
@@ -139,7 +139,7 @@ impl Ending {
     ) -> Result<Vec<usize>, Diagnostic> {
         let input = |&input| {
             let (InvariantInput::Variable(client, _) | InvariantInput::Committed(client)) = input;
-            world.seat(client).client.input(input)
+            world.session(client).client.input(input)
         };
         let mut violated = Vec::new();
         for (at, invariant) in simulation.script().invariants.iter().enumerate() {
@@ -163,7 +163,7 @@ impl Ending {
 
     pub fn misfires(&self, simulation: &Simulation, world: &World) -> Vec<Misfire> {
         let (script, history) = (simulation.script(), self.history(simulation));
-        world.seats.iter().flat_map(|seat| seat.client.misfires(script, history)).collect()
+        world.sessions.iter().flat_map(|session| session.client.misfires(script, history)).collect()
     }
 }
 
@@ -171,10 +171,15 @@ fn exchanges(program: &Program, world: &World) -> Vec<Exchange> {
     let exchange = |entry: &Entry| {
         let command = Command::Run(program.step(program.script.step_at(entry.origin)?).statement);
         let (origin, variables) = (entry.origin, entry.variables.clone());
-        let request = Request { origin, command, variables, luck: None };
+        let request = Request { origin, command, variables, nontransactional: None };
         Some(Exchange { request, reply: entry.reply.clone()? })
     };
-    world.seats.iter().flat_map(|seat| &seat.entries).filter_map(|entry| exchange(entry)).collect()
+    world
+        .sessions
+        .iter()
+        .flat_map(|session| &session.entries)
+        .filter_map(|entry| exchange(entry))
+        .collect()
 }
 
 fn trace(schedule: &Schedule, ending: &Ending) -> Result<Trace, Diagnostic> {
@@ -182,23 +187,23 @@ fn trace(schedule: &Schedule, ending: &Ending) -> Result<Trace, Diagnostic> {
     let (program, script) = (simulation.program(), simulation.script());
     let mut steps =
         (0..script.steps.len()).map(|at| unfinished(program, StepId(at as u16))).collect_vec();
-    for seat in &world.seats {
-        for entry in seat.last_attempts() {
+    for session in &world.sessions {
+        for entry in session.last_attempts() {
             let step = step_trace(program, entry);
             let waited_until = timing.waited_until[step.step - 1].map(StepId::number);
             let at = step.step - 1;
             steps[at] = StepTrace { waited_until, ..step };
         }
-        if let (true, Some(step)) = (seat.awaits_step(script), seat.step(script)) {
+        if let (true, Some(step)) = (session.awaits_step(script), session.step(script)) {
             steps[step.index()].status = Status::Stuck;
-            steps[step.index()].attempt = shown_attempt(seat.client.origin().attempt);
+            steps[step.index()].attempt = shown_attempt(session.client.origin().attempt);
         }
     }
     let used = program.schema.tables.iter().zip(&ending.tables);
-    let used = used.map(|(table, rows)| (table.name.clone(), text_rows(program.server, rows)));
+    let used = used.map(|(table, rows)| (table.name.clone(), text_rows(program.server(), rows)));
     let violated = ending.violated(simulation, world)?;
     Ok(Trace {
-        engine: program.server,
+        engine: program.server(),
         isolation: simulation.engine().target().level,
         order: timing.order.iter().map(|step| step.number()).collect(),
         steps,
@@ -233,10 +238,10 @@ pub(super) fn step_trace(program: &Program, entry: &Entry) -> StepTrace {
     let step = program.script.step_at(entry.origin).expect("an entry is the turn of a step");
     let blank =
         StepTrace { attempt: shown_attempt(entry.origin.attempt), ..unfinished(program, step) };
-    match entry.seen(program.server) {
+    match entry.seen(program.server()) {
         None => StepTrace { status: Status::Skipped, ..blank },
         Some(Ok(answer)) => {
-            let rows = answer.rows.as_ref().map(|rows| text_rows(program.server, rows));
+            let rows = answer.rows.as_ref().map(|rows| text_rows(program.server(), rows));
             StepTrace { status: Status::Ok, rows, affected: answer.affected, ..blank }
         }
         Some(Err(error)) => {

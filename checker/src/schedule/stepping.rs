@@ -14,7 +14,7 @@ use simdb_models::shared::fingerprint;
 use simdb_models::trace::Injection;
 
 use super::frame::{Frame, replay};
-use super::{Action, Deed, Observer, Order, Run, Simulation, World};
+use super::{Action, ActionKind, Observer, Order, Run, Simulation, World};
 
 /// The most states that the races of one schedule may pass through.
 const MAX_RACING_STATES: usize = 500_000;
@@ -160,19 +160,19 @@ impl Schedule {
         let (script, timing) = (self.simulation.script(), &mut self.timing);
         let issued = self.world.issued_by(script, action);
         if let Some(issued) = issued {
-            let awaiting = self.world.seats.iter().filter(|seat| seat.awaits_step(script));
-            for step in awaiting.filter_map(|seat| seat.step(script)) {
+            let awaiting = self.world.sessions.iter().filter(|session| session.awaits_step(script));
+            for step in awaiting.filter_map(|session| session.step(script)) {
                 timing.waited_until[step.index()] = Some(issued);
             }
             timing.waited_until[issued.index()] = None;
             timing.order.push(issued);
         }
-        if let Deed::Suffer(fault) = action.deed {
-            let seat = self.world.seat(action.client);
+        if let ActionKind::Suffer(fault) = action.kind {
+            let session = self.world.session(action.client);
             timing.faults.push(Injection {
                 kind: fault.name().to_owned(),
-                step: seat.step(script).map_or(0, StepId::number),
-                attempt: seat.client.origin().attempt + 1,
+                step: session.step(script).map_or(0, StepId::number),
+                attempt: session.client.origin().attempt + 1,
                 in_rollback: issued.is_none(),
             });
         }

@@ -4,7 +4,7 @@
 //! The server acts by making one of its moves. The two granularities differ only in which of these
 //! are on offer: by row, all of them; by statement, a client's only when the server has settled.
 
-use simdb_engines::{Database, Engine, Granularity, Move, Pace};
+use simdb_engines::{Database, Engine, Granularity, Move, MoveKind, Pace};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::Failure;
 use simdb_models::event::Events;
@@ -15,14 +15,14 @@ use simdb_models::script::{Fault, Script};
 use simdb_models::shared::Shared;
 use smallvec::SmallVec;
 
-use super::seat::{Entry, Seat, Sent};
+use super::session::{Entry, Sent, Session};
 use crate::client::Next;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct World {
     pub db: Database,
     /// By `ClientId`.
-    pub seats: Vec<Shared<Seat>>,
+    pub sessions: Vec<Shared<Session>>,
     /// How many faults a search has injected.
     pub injected: u8,
 }
@@ -30,19 +30,19 @@ pub(crate) struct World {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Action {
     pub client: ClientId,
-    pub deed: Deed,
+    pub kind: ActionKind,
     pub granularity: Granularity,
     pub pace: Pace,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Deed {
+pub(crate) enum ActionKind {
     /// The client takes its turn, and the server makes its first move on what was sent.
     Turn,
     /// The same, but this fault strikes.
     Suffer(Fault),
-    /// The server makes the move with this choice.
-    Serve(u8),
+    /// The server makes a move of this kind.
+    Serve(MoveKind),
 }
 
 pub(crate) type Actions = SmallVec<[Action; 16]>;
@@ -56,63 +56,64 @@ pub(crate) struct Observer {
 
 impl World {
     pub fn new(script: &Script, db: Database) -> World {
-        let seats = script.client_ids().map(|id| Shared::new(Seat::new(script, id))).collect();
-        World { db, seats, injected: 0 }
+        let sessions =
+            script.client_ids().map(|id| Shared::new(Session::new(script, id))).collect();
+        World { db, sessions, injected: 0 }
     }
 
-    pub fn seat(&self, client: ClientId) -> &Seat {
-        &self.seats[client.index()]
+    pub fn session(&self, client: ClientId) -> &Session {
+        &self.sessions[client.index()]
     }
 
     /// What can happen next, by client, without injected faults. Nothing, when the run is over.
     pub fn actions(&self, engine: &Engine, granularity: Granularity) -> Actions {
         let script = &engine.program().script;
         let others_can_cut_in = granularity == Granularity::Row
-            && self.seats.iter().filter(|seat| !seat.is_done(script)).nth(1).is_some();
+            && self.sessions.iter().filter(|session| !session.is_done(script)).nth(1).is_some();
         let pace = if others_can_cut_in { Pace::OneStep } else { Pace::WhileAlone };
-        let action = |client, deed| Action { client, deed, granularity, pace };
+        let action = |client, kind| Action { client, kind, granularity, pace };
         let moves = engine.moves(&self.db, granularity).into_iter();
         let mut actions: Actions =
-            moves.map(|next| action(next.client, Deed::Serve(next.choice))).collect();
+            moves.map(|next| action(next.client, ActionKind::Serve(next.kind))).collect();
         if granularity == Granularity::Statement {
             if !actions.is_empty() {
                 return actions;
             }
             if let Some(client) = self.first_to_roll_back(script) {
-                actions.push(action(client, Deed::Turn));
+                actions.push(action(client, ActionKind::Turn));
                 return actions;
             }
         }
-        let idle = script.client_ids().filter(|id| self.seat(*id).turn(script).is_some());
-        actions.extend(idle.map(|client| action(client, Deed::Turn)));
+        let idle = script.client_ids().filter(|id| self.session(*id).turn(script).is_some());
+        actions.extend(idle.map(|client| action(client, ActionKind::Turn)));
         actions.sort_by_key(|action| action.client);
         actions
     }
 
     /// Whether a client awaits a reply and is in none of these actions, so that it waits for a lock.
     pub fn has_waiter(&self, actions: &Actions) -> bool {
-        let mut awaiting = self.seats.iter().filter(|seat| seat.sent.is_some());
-        awaiting.any(|seat| actions.iter().all(|action| action.client != seat.client.id))
+        let mut awaiting = self.sessions.iter().filter(|session| session.sent.is_some());
+        awaiting.any(|session| actions.iter().all(|action| action.client != session.client.id))
     }
 
     /// Whether the client, or the server, is in a position to take this action.
     pub fn allows(
         &self,
         engine: &Engine,
-        Action { client, deed, granularity, .. }: Action,
+        Action { client, kind, granularity, .. }: Action,
     ) -> bool {
-        match deed {
-            Deed::Serve(choice) => {
-                engine.moves(&self.db, granularity).contains(&Move { client, choice })
+        match kind {
+            ActionKind::Serve(kind) => {
+                engine.moves(&self.db, granularity).contains(&Move { client, kind })
             }
-            _ => self.seat(client).turn(&engine.program().script).is_some(),
+            _ => self.session(client).turn(&engine.program().script).is_some(),
         }
     }
 
     /// The step that this action issues. A ROLLBACK after an error is none.
     pub fn issued_by(&self, script: &Script, action: Action) -> Option<StepId> {
-        match (action.deed, self.seat(action.client).turn(script)?) {
-            (Deed::Serve(_), _) => None,
+        match (action.kind, self.session(action.client).turn(script)?) {
+            (ActionKind::Serve(_), _) => None,
             (_, Next::Send(step) | Next::Skip(step)) => Some(step),
             _ => None,
         }
@@ -120,9 +121,9 @@ impl World {
 
     /// Whether the client's turn sends something that this fault can strike.
     pub fn can_suffer(&self, engine: &Engine, client: ClientId, fault: Fault) -> bool {
-        let (script, seat) = (&engine.program().script, self.seat(client));
-        seat.client.can_suffer(script, fault)
-            && match seat.turn(script) {
+        let (script, session) = (&engine.program().script, self.session(client));
+        session.client.can_suffer(script, fault)
+            && match session.turn(script) {
                 Some(Next::Send(step)) => self.wants(engine, client, step) == Ok(true),
                 turn => turn.is_some(),
             }
@@ -135,10 +136,10 @@ impl World {
         action: Action,
         observer: &mut Observer,
     ) -> Result<(), Diagnostic> {
-        let next = match action.deed {
-            Deed::Serve(choice) => Some(Move { client: action.client, choice }),
-            Deed::Turn => self.take_turn(engine, action, None, observer)?,
-            Deed::Suffer(fault) => {
+        let next = match action.kind {
+            ActionKind::Serve(kind) => Some(Move { client: action.client, kind }),
+            ActionKind::Turn => self.take_turn(engine, action, None, observer)?,
+            ActionKind::Suffer(fault) => {
                 self.injected += 1;
                 self.take_turn(engine, action, Some(fault), observer)?
             }
@@ -151,7 +152,7 @@ impl World {
 
     fn take_replies(&mut self, engine: &Engine, observer: &mut Observer) -> Result<(), Diagnostic> {
         for client in engine.program().script.client_ids() {
-            if let Some(sent) = self.seat(client).sent
+            if let Some(sent) = self.session(client).sent
                 && let Some(reply) = engine.take_reply(&mut self.db, client)
             {
                 self.receive(engine, client, (sent, reply), observer)?;
@@ -162,14 +163,16 @@ impl World {
 
     /// Of the clients that owe a ROLLBACK, the one whose step comes first in the file.
     fn first_to_roll_back(&self, script: &Script) -> Option<ClientId> {
-        let owing = self.seats.iter().filter(|seat| seat.turn(script) == Some(Next::Rollback));
-        owing.min_by_key(|seat| seat.step(script)).map(|seat| seat.client.id)
+        let owing =
+            self.sessions.iter().filter(|session| session.turn(script) == Some(Next::Rollback));
+        owing.min_by_key(|session| session.step(script)).map(|session| session.client.id)
     }
 
     /// Whether the step's `if` holds.
     fn wants(&self, engine: &Engine, client: ClientId, step: StepId) -> Result<bool, Diagnostic> {
         let condition = engine.program().step(step).condition;
-        condition.map_or(Ok(true), |id| engine.condition(id, self.seat(client).client.variables()))
+        condition
+            .map_or(Ok(true), |id| engine.condition(id, self.session(client).client.variables()))
     }
 
     /// Gives the server's first move on the request, if one was sent and that move is no choice.
@@ -181,7 +184,7 @@ impl World {
         observer: &mut Observer,
     ) -> Result<Option<Move>, Diagnostic> {
         let program = engine.program();
-        let state = &self.seat(client).client;
+        let state = &self.session(client).client;
         let fault = injected.or_else(|| state.fault(&program.script));
         let command = match state.next(&program.script) {
             Next::Rollback => Command::Rollback,
@@ -203,8 +206,11 @@ impl World {
             }
             _ => {
                 let (origin, variables) = (state.origin(), state.variables().clone());
-                engine.submit(&mut self.db, Request { origin, command, variables, luck: None });
-                self.seats[client.index()].edit().sent = Some(Sent { fault });
+                engine.submit(
+                    &mut self.db,
+                    Request { origin, command, variables, nontransactional: None },
+                );
+                self.sessions[client.index()].edit().sent = Some(Sent { fault });
                 let moves = engine.moves(&self.db, granularity);
                 let mut own = moves.into_iter().filter(|next| next.client == client);
                 return Ok(own.next().filter(|_| own.next().is_none()));
@@ -221,10 +227,10 @@ impl World {
         observer: &mut Observer,
     ) -> Result<(), Diagnostic> {
         let program = engine.program();
-        let Next::Send(step) = self.seat(client).client.next(&program.script) else {
-            self.change_seat(engine, client, |seat| {
-                seat.sent = None;
-                seat.client.rolled_back(&program.script);
+        let Next::Send(step) = self.session(client).client.next(&program.script) else {
+            self.change_session(engine, client, |session| {
+                session.sent = None;
+                session.client.rolled_back(&program.script);
             });
             return Ok(());
         };
@@ -249,7 +255,7 @@ impl World {
     ) -> Result<(), Diagnostic> {
         // A commit without its reply is a fault of its own, so one that is clearing up ends first.
         let has_committed = |world: &World, client| {
-            let Origin { attempt, position, .. } = world.seat(client).client.origin();
+            let Origin { attempt, position, .. } = world.session(client).client.origin();
             engine.history(&world.db).txns().any(|txn| {
                 (txn.id.client(), txn.id.0.attempt, txn.last_position, txn.fate)
                     == (client, attempt, position, Fate::Committed)
@@ -266,14 +272,14 @@ impl World {
         engine.crash(&mut self.db, &mut observer.events);
         let script = &engine.program().script;
         for client in script.client_ids() {
-            let seat = self.seat(client);
-            let sends_step = matches!(seat.client.next(script), Next::Send(_));
-            if sends_step && (client == sender || seat.sent.is_some()) {
+            let session = self.session(client);
+            let sends_step = matches!(session.client.next(script), Next::Send(_));
+            if sends_step && (client == sender || session.sent.is_some()) {
                 self.end_step(engine, client, (None, Some(Fault::Crash)), observer);
             } else {
-                self.change_seat(engine, client, |seat| {
-                    seat.sent = None;
-                    seat.client.disconnect(script);
+                self.change_session(engine, client, |session| {
+                    session.sent = None;
+                    session.client.disconnect(script);
                 });
             }
         }
@@ -287,20 +293,26 @@ impl World {
         (reply, fault): (Option<Reply>, Option<Fault>),
         observer: &mut Observer,
     ) {
-        let (program, state) = (engine.program(), &self.seat(client).client);
+        let (program, state) = (engine.program(), &self.session(client).client);
         let (origin, variables) = (state.origin(), state.variables().clone());
         let entry = Entry { origin, variables, reply, fault };
         if observer.events.wanted() {
             observer.ended.push(entry.clone());
         }
-        let end = |seat: &mut Seat| seat.end_step(&program.script, program.server, entry);
-        self.change_seat(engine, client, end);
+        let end =
+            |session: &mut Session| session.end_step(&program.script, program.server(), entry);
+        self.change_session(engine, client, end);
     }
 
-    fn change_seat(&mut self, engine: &Engine, client: ClientId, change: impl FnOnce(&mut Seat)) {
-        let seat = self.seats[client.index()].edit();
-        change(seat);
-        seat.forget_failed_attempt(engine.program().server, engine.history(&self.db));
+    fn change_session(
+        &mut self,
+        engine: &Engine,
+        client: ClientId,
+        change: impl FnOnce(&mut Session),
+    ) {
+        let session = self.sessions[client.index()].edit();
+        change(session);
+        session.forget_failed_attempt(engine.program().server(), engine.history(&self.db));
     }
 }
 

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use serde::Serialize;
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::error::is_deadlock;
-use simdb_models::target::{Level, Server, Target};
+use simdb_models::error::ErrorClass;
+use simdb_models::profile::Server;
+use simdb_models::target::{Level, Target};
 use simdb_scenarios::file;
 
 use super::{Options, Outcome, Report, explore};
@@ -42,7 +43,8 @@ pub fn diff(
         other_paths: false,
         ..options.for_file(&file::load_header(scenario)?)
     };
-    let report = |target: Target| explore(&file::load(scenario, target.server)?, target, &options);
+    let report =
+        |target: Target| explore(&file::load(scenario, target.server())?, target, &options);
     let [one, other] = [report(targets[0])?, report(targets[1])?];
     let [ours, theirs] = [&one, &other].map(|report| runs(report).map(comparable).collect());
     let sides = [side(&one, (&other, &theirs))?, side(&other, (&one, &ours))?];
@@ -57,7 +59,11 @@ fn side(
     // A deadlock is listed by that name, whichever code the server has for it.
     let names = |report: &Report| {
         let names = report.symptoms().into_iter().map(|(name, _)| name);
-        names.filter(|name| !name.strip_prefix("error ").is_some_and(is_deadlock)).collect_vec()
+        names
+            .filter(|name| {
+                !name.strip_prefix("error ").is_some_and(|code| ErrorClass::of(code).is_deadlock())
+            })
+            .collect_vec()
     };
     let (mut symptoms, shared) = (names(own), names(other));
     symptoms.retain(|name| !shared.contains(name));
@@ -84,7 +90,10 @@ type Comparable = (Vec<String>, Outcome);
 fn comparable(run: &Run) -> Comparable {
     let mut outcome = Outcome::of(run);
     for step in &mut outcome.steps {
-        step.error.iter_mut().filter(|code| is_deadlock(code)).for_each(|code| code.clear());
+        step.error
+            .iter_mut()
+            .filter(|code| ErrorClass::of(code).is_deadlock())
+            .for_each(|code| code.clear());
     }
     let results = outcome.steps.iter_mut().flat_map(|step| &mut step.rows);
     for value in results.chain(outcome.tables.values_mut()).flatten().flatten().flatten() {

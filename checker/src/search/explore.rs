@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use simdb_engines::{Engine, Granularity, Planning};
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::error::is_deadlock;
+use simdb_models::error::ErrorClass;
 use simdb_models::script::Script;
 use simdb_models::target::Target;
 
@@ -40,7 +40,7 @@ pub fn explore(
     let mut budget = Budget::new(options);
     let mut reports = Vec::new();
     for script in scripts {
-        let program = Arc::new(simdb_scenarios::sql::bind(script, target.server)?);
+        let program = Arc::new(simdb_sql::bind(script, target.profile)?);
         let space = Space::on(Engine::new(program, target.level, Planning::Usual)?, options)?;
         let sampling_share = SAMPLING_SHARE * scripts.len() as u32;
         let report = explore_one(&space, options, (&budget, sampling_share))?;
@@ -123,7 +123,7 @@ fn blank_report(space: &Space, searched: &Searched, sampled: Option<Sampled>) ->
     let granularity = if space.granularity == Granularity::Row { "row" } else { "statement" };
     Report {
         scenario: script.file.name.clone(),
-        engine: engine.target().server,
+        engine: engine.target().server(),
         isolation: engine.target().level,
         granularity: granularity.to_owned(),
         complete: searched.stopped_by.is_none() && sampled.is_none(),
@@ -140,11 +140,31 @@ fn blank_report(space: &Space, searched: &Searched, sampled: Option<Sampled>) ->
         waits: false,
         retries: None,
         other_paths: None,
-        assumptions: paths.into_iter().chain(engine.assumptions()).collect(),
+        assumptions: paths
+            .into_iter()
+            .chain(engine.assumptions().into_iter().map(sentence))
+            .collect(),
         outcome_count: 0,
         preview: Vec::new(),
         outcomes: None,
     }
+}
+
+fn sentence(assumption: simdb_engines::Assumption) -> String {
+    use simdb_engines::Assumption::*;
+    String::from(match assumption {
+        TablesNeverAnalyzed => "The plans are those for tables that were never analyzed.",
+        TablesSmallAndAnalyzed => "The plans are those for small tables that have been analyzed.",
+        RelationsFitOnePage => "Each table and each index fits on one page.",
+        NoVacuumOrTimeout => "VACUUM does not run, and no lock or statement times out.",
+        NoPurge => {
+            "Purge does not run, so a deleted index record stays, can be locked and bounds a gap."
+        }
+        NoLockWaitTimeout => "No lock wait times out.",
+        IndexesFitOnePage => {
+            "Each index fits on one page, which decides how much locks weigh in a deadlock."
+        }
+    })
 }
 
 impl Report {
@@ -170,7 +190,7 @@ impl Report {
             Sign::Error(code) => {
                 let failed = witness.first_failure(code).expect(SHOWN);
                 let (step, message) = (failed.step, failed.message.unwrap_or_default());
-                self.deadlock |= is_deadlock(code);
+                self.deadlock |= ErrorClass::of(code).is_deadlock();
                 self.errors.push(FoundError { error: code.to_owned(), step, message, witness });
             }
             Sign::Stuck => self.stuck = Some(witness),

@@ -95,7 +95,7 @@ impl Reaper {
         let signs = last.signs(self.goal.needs_anomalies())?;
         if let Goal::Survey { outcomes } = self.goal {
             let (key, copies) = outcome_key(space, world, last, &signs);
-            let tally = world.seats.iter().map(|seat| seat.client.tally()).sum();
+            let tally = world.sessions.iter().map(|session| session.client.tally()).sum();
             let mut harvest = self.harvest();
             harvest.count(key, copies, tally);
             harvest.keep(key, outcomes, trail, &signs);

@@ -4,20 +4,21 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::error::is_deadlock;
+use simdb_models::error::ErrorClass;
 use simdb_models::id::StepId;
 use simdb_models::program::Program;
-use simdb_models::script::{Finding, Script, Symptom};
+use simdb_models::script::Script;
 use simdb_models::shared::fingerprint;
 use simdb_models::sql::Operation;
+use simdb_models::symptom::{Finding, Symptom};
 
-use crate::anomaly::Kind;
-use crate::schedule::{Ending, Entry, Seat, Simulation, World};
+use crate::anomaly::AnomalyKind;
+use crate::schedule::{Ending, Entry, Session, Simulation, World};
 
 /// Something in a run that gets a witness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Sign {
-    Anomaly(Kind),
+    Anomaly(AnomalyKind),
     /// Of the invariant at this position.
     Violation(usize),
     Misfire(Finding),
@@ -43,11 +44,13 @@ impl Sign {
         match self {
             Sign::Anomaly(kind) => kind.to_string(),
             Sign::Violation(at) => {
-                Symptom::Violation(script.invariants[at].name.clone()).to_string()
+                Symptom::Violation(script.invariants[at].name.as_str().into()).to_string()
             }
             Sign::Misfire(finding) => finding.name().to_owned(),
-            Sign::Error(code) if is_deadlock(code) => Symptom::Deadlock.to_string(),
-            Sign::Error(code) => Symptom::Error(code.to_owned()).to_string(),
+            Sign::Error(code) if ErrorClass::of(code).is_deadlock() => {
+                Symptom::Deadlock.to_string()
+            }
+            Sign::Error(code) => Symptom::Error(code.to_owned().into()).to_string(),
             Sign::Stuck => "stuck".to_owned(),
             Sign::Exhausted => "exhausted".to_owned(),
         }
@@ -70,7 +73,7 @@ impl<'f> Final<'f> {
 
     /// Covers all that it is judged by, and nothing else that the engine may have left behind.
     pub fn fingerprint(&self) -> u64 {
-        fingerprint(&(self.ending.history(self.simulation), &self.world.seats, &self.violated))
+        fingerprint(&(self.ending.history(self.simulation), &self.world.sessions, &self.violated))
     }
 
     /// Anomalies cost the most to find, so they are left out unless asked for.
@@ -83,10 +86,10 @@ impl<'f> Final<'f> {
         }
         signs.extend(violated.iter().copied().map(Sign::Violation));
         signs.extend(ending.misfires(simulation, world).iter().map(|m| Sign::Misfire(m.finding)));
-        for seat in &world.seats {
-            signs.extend(seat.errors(simulation.program().server).map(Sign::Error));
-            signs.extend(seat.sent.map(|_| Sign::Stuck));
-            signs.extend((seat.client.tally().exhausted > 0).then_some(Sign::Exhausted));
+        for session in &world.sessions {
+            signs.extend(session.errors(simulation.program().server()).map(Sign::Error));
+            signs.extend(session.sent.map(|_| Sign::Stuck));
+            signs.extend((session.client.tally().exhausted > 0).then_some(Sign::Exhausted));
         }
         Ok(signs)
     }
@@ -99,18 +102,18 @@ impl<'f> Final<'f> {
 
 /// By client, a fingerprint of the results that a trace shows for its steps.
 pub(super) fn results(program: &Program, world: &World) -> Vec<u64> {
-    let of_seat = |seat: &Seat| {
-        let ended = seat.last_attempts().into_iter().map(|entry| result(program, entry));
-        let stuck = seat.sent.map(|_| seat.client.origin().attempt);
+    let of_session = |session: &Session| {
+        let ended = session.last_attempts().into_iter().map(|entry| result(program, entry));
+        let stuck = session.sent.map(|_| session.client.origin().attempt);
         ended.fold(fingerprint(&stuck), |hash, result| fingerprint(&(hash, result)))
     };
-    world.seats.iter().map(|seat| of_seat(seat)).collect()
+    world.sessions.iter().map(|session| of_session(session)).collect()
 }
 
 fn result(program: &Program, entry: &Entry) -> u64 {
     let is_ordered =
         program.script.step_at(entry.origin).is_some_and(|step| orders_rows(program, step));
-    let seen = entry.seen(program.server).map(|seen| {
+    let seen = entry.seen(program.server()).map(|seen| {
         seen.map_err(|error| error.code).map(|answer| {
             let mut rows = answer.rows.as_ref().map(|rows| rows.iter().collect_vec());
             rows.iter_mut().filter(|_| !is_ordered).for_each(|rows| rows.sort());

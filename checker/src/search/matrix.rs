@@ -3,9 +3,10 @@
 use itertools::Itertools;
 use serde::Serialize;
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::error::{LOST_CONNECTION, is_deadlock};
-use simdb_models::script::Symptom;
-use simdb_models::target::{Level, Server, Target};
+use simdb_models::error::{ErrorClass, LOST_CONNECTION};
+use simdb_models::profile::Server;
+use simdb_models::symptom::Symptom;
+use simdb_models::target::{Level, Target};
 use simdb_models::trace::Status;
 use simdb_scenarios::file;
 
@@ -85,7 +86,7 @@ fn row(scenario: &str, targets: &[Target], options: &Options) -> Result<MatrixRo
     let cell = |(target, answer): (&Target, Result<_, Diagnostic>)| {
         let refused = |refusal: Diagnostic| (Answer::Refused { reason: refusal.message }, None);
         let (answer, witness) = answer.unwrap_or_else(refused);
-        Cell { engine: target.server, isolation: target.level, answer, witness }
+        Cell { engine: target.server(), isolation: target.level, answer, witness }
     };
     let cells = targets.iter().zip(answers).map(cell).collect();
     Ok(MatrixRow {
@@ -101,7 +102,7 @@ fn answer(
     target: Target,
     options: &Options,
 ) -> Result<(Answer, Option<Run>), Diagnostic> {
-    let scripts = file::load(scenario, target.server)?;
+    let scripts = file::load(scenario, target.server())?;
     let report = explore(&scripts, target, options)?;
     let shown = match about {
         Some(symptom) => report.witness(symptom).map(|witness| (symptom.to_string(), witness)),
@@ -124,7 +125,11 @@ fn prevention(attempt: Vec<Run>, mut report: Report) -> (Prevention, Option<Run>
     // A lost connection is a fault that was put in, and not the engine's defence.
     report.errors.retain(|found| found.error != LOST_CONNECTION);
     let failure = |code: &str| {
-        if is_deadlock(code) { Prevention::Deadlock } else { Prevention::Error(code.to_owned()) }
+        if ErrorClass::of(code).is_deadlock() {
+            Prevention::Deadlock
+        } else {
+            Prevention::Error(code.to_owned())
+        }
     };
     let attempt = attempt.into_iter().next();
     if let Some(run) = &attempt {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use simdb_engines::footprint::keyed_tables;
+use simdb_engines::reduce::keyed_tables;
 use simdb_engines::{AssumedPath, Engine, Planning};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::program::Program;
@@ -30,7 +30,7 @@ pub(super) fn sentences(program: &Program, paths: &[AssumedPath]) -> Vec<String>
     let steps: BTreeMap<_, _> = program.steps.iter().map(|step| step.statement).zip(1..).collect();
     let mut ways = BTreeMap::<_, Vec<usize>>::new();
     for path in paths {
-        let way = (path.table, path.method, &path.index);
+        let way = (path.table, path.method.name(), &path.index);
         steps
             .get(&path.statement)
             .into_iter()

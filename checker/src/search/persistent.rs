@@ -11,11 +11,11 @@
 //! where an action includes the work of the statements that it wakes.
 
 use simdb_engines::Granularity;
-use simdb_engines::footprint::{Footprint, Footprints, Standing};
+use simdb_engines::reduce::{Footprint, Footprints, Standing};
 use smallvec::SmallVec;
 
 use crate::client::Next;
-use crate::schedule::{Action, Actions, Seat, Simulation, World};
+use crate::schedule::{Action, Actions, Session, Simulation, World};
 
 /// A bit for each client.
 type Clients = u64;
@@ -47,11 +47,18 @@ impl Independence {
     /// For each client, the others whose future conflicts with its next action. `None` while an
     /// injected fault is still to take effect.
     fn rivals(&self, simulation: &Simulation, world: &World) -> Option<SmallVec<[Clients; 16]>> {
-        if world.seats.iter().any(|seat| seat.sent.is_some_and(|sent| sent.fault.is_some())) {
+        if world
+            .sessions
+            .iter()
+            .any(|session| session.sent.is_some_and(|sent| sent.fault.is_some()))
+        {
             return None;
         }
-        let outlooks: SmallVec<[_; 8]> =
-            world.seats.iter().map(|seat| self.next_and_future(simulation, world, seat)).collect();
+        let outlooks: SmallVec<[_; 8]> = world
+            .sessions
+            .iter()
+            .map(|session| self.next_and_future(simulation, world, session))
+            .collect();
         let rivals = outlooks.iter().enumerate().map(|(client, (next, _))| {
             let others = outlooks.iter().enumerate().filter(|(other, _)| *other != client);
             let conflicting = others.filter(|(_, (_, future))| next.conflicts_with(future));
@@ -64,10 +71,10 @@ impl Independence {
         &self,
         simulation: &Simulation,
         world: &World,
-        seat: &Seat,
+        session: &Session,
     ) -> (Footprint, Footprint) {
-        let (engine, client) = (simulation.engine(), &seat.client);
-        let standing = Standing::new(engine, &world.db, client.origin(), seat.sent.is_some());
+        let (engine, client) = (simulation.engine(), &session.client);
+        let standing = Standing::new(engine, &world.db, client.origin(), session.sent.is_some());
         let next = match client.next(simulation.script()) {
             Next::Send(_) => self.0.of_step(engine, &standing),
             Next::Rollback => self.0.of_rollback(&standing),

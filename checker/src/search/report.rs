@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use simdb_models::error::is_deadlock;
-use simdb_models::script::Symptom;
-use simdb_models::target::{Level, Server};
+use simdb_models::error::ErrorClass;
+use simdb_models::profile::Server;
+use simdb_models::symptom::Symptom;
+use simdb_models::target::Level;
 use simdb_models::trace::{StepTrace, TextRow};
 
 use super::{Shard, Strategy};
@@ -223,12 +224,15 @@ impl<W> Report<W> {
     /// Everything that was found, named as in a header's `expect`, each with its witness.
     pub fn symptoms(&self) -> Vec<(String, &W)> {
         let anomalies = self.anomalies.iter().map(|a| (a.kind.clone(), &a.witness));
-        let violations =
-            self.violations.iter().map(|v| (Symptom::Violation(v.invariant.clone()), &v.witness));
+        let violations = self
+            .violations
+            .iter()
+            .map(|v| (Symptom::Violation(v.invariant.as_str().into()), &v.witness));
         let findings = self.findings.iter().map(|f| (f.kind.clone(), &f.witness));
-        let deadlock = self.errors.iter().find(|e| is_deadlock(&e.error));
+        let deadlock = self.errors.iter().find(|e| ErrorClass::of(&e.error).is_deadlock());
         let deadlock = deadlock.map(|e| (Symptom::Deadlock, &e.witness));
-        let errors = self.errors.iter().map(|e| (Symptom::Error(e.error.clone()), &e.witness));
+        let errors =
+            self.errors.iter().map(|e| (Symptom::Error(e.error.clone().into()), &e.witness));
         let named = |(symptom, witness): (Symptom, _)| (symptom.to_string(), witness);
         let faults = anomalies.chain(violations.map(named)).chain(findings);
         faults.chain(deadlock.into_iter().chain(errors).map(named)).collect()

@@ -21,7 +21,7 @@ use super::budget::Budget;
 use super::harvest::Reaper;
 use super::space::Space;
 use super::{Limit, Odds, Options, Sampled, Strategy};
-use crate::schedule::{Action, Actions, Deed, World};
+use crate::schedule::{Action, ActionKind, Actions, World};
 
 const TRIAL_RUNS: u64 = 16;
 
@@ -52,7 +52,7 @@ pub(super) fn sample(
         runs: 0,
         seed: sampling.seed,
         shards: vec![sampling.shard],
-        clients: space.origin.seats.len(),
+        clients: space.origin.sessions.len(),
         actions: longest_trial(space, sampling.seed)?,
         depth: sampling.depth.max(1),
         odds: None,
@@ -149,7 +149,7 @@ impl Scheduler {
         }
         let own = offered.iter().copied().filter(|action| action.client == client);
         let (faulty, sound): (Vec<_>, Vec<_>) =
-            own.partition(|a| matches!(a.deed, Deed::Suffer(_)));
+            own.partition(|a| matches!(a.kind, ActionKind::Suffer(_)));
         let strikes = self.fault_points.pop_if(|point| *point <= self.chosen && !faulty.is_empty());
         self.chosen += 1;
         self.rng.choice(if strikes.is_some() { faulty } else { sound })

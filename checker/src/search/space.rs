@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use simdb_engines::footprint::keyed_tables;
 use simdb_engines::{Engine, Granularity};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::ClientId;
@@ -11,7 +10,7 @@ use simdb_models::script::Fault;
 use super::Options;
 use super::persistent::Independence;
 use super::symmetry::Symmetry;
-use crate::schedule::{Action, Actions, Deed, Observer, Simulation, World};
+use crate::schedule::{Action, ActionKind, Actions, Observer, Simulation, World};
 
 #[derive(Clone)]
 pub(super) struct Space {
@@ -43,7 +42,7 @@ impl Space {
     /// Lets the engine forget what no step can observe, and runs its setup.
     pub fn on(mut engine: Engine, options: &Options) -> Result<Space, Diagnostic> {
         if options.reduce {
-            engine.overlook(keyed_tables(&engine));
+            engine.reduce_states();
         }
         Ok(Space::new(Simulation::on(engine, options.edges)?, options))
     }
@@ -86,16 +85,23 @@ impl Space {
         let engine = self.simulation.engine();
         let mut actions = world.actions(engine, self.granularity);
         if self.may_inject(world) {
-            for turn in actions.clone().into_iter().filter(|action| action.deed == Deed::Turn) {
+            for turn in actions.clone().into_iter().filter(|action| action.kind == ActionKind::Turn)
+            {
                 let faults =
                     self.faults.iter().filter(|f| world.can_suffer(engine, turn.client, **f));
-                actions.extend(faults.map(|fault| Action { deed: Deed::Suffer(*fault), ..turn }));
+                actions.extend(
+                    faults.map(|fault| Action { kind: ActionKind::Suffer(*fault), ..turn }),
+                );
             }
         }
         if self.serial {
             let script = self.simulation.script();
-            let running = world.seats.iter().find(|seat| seat.has_begun() && !seat.is_done(script));
-            actions.retain(|action| running.is_none_or(|seat| seat.client.id == action.client));
+            let running = world
+                .sessions
+                .iter()
+                .find(|session| session.has_begun() && !session.is_done(script));
+            actions
+                .retain(|action| running.is_none_or(|session| session.client.id == action.client));
         }
         actions
     }

@@ -16,7 +16,7 @@ use simdb_models::program::Program;
 use simdb_models::script::{InvariantInput, Sql};
 use simdb_models::sql::{Control, Effect, Expr, ExprKind, Statement};
 
-use crate::schedule::{Action, Actions, Entry, Seat, Simulation, World};
+use crate::schedule::{Action, Actions, Entry, Session, Simulation, World};
 
 /// By `ClientId`, the client that takes its place.
 pub(super) type Renaming = Vec<ClientId>;
@@ -55,7 +55,8 @@ impl Symmetry {
         let place =
             |client| (offered.iter().any(|action| action.client == client), client == moved);
         let renaming = self.sorting_by(|one, other| {
-            compare(world.seat(one), world.seat(other)).then_with(|| place(one).cmp(&place(other)))
+            compare(world.session(one), world.session(other))
+                .then_with(|| place(one).cmp(&place(other)))
         });
         (!renaming.is_sorted()).then_some(renaming)
     }
@@ -64,17 +65,17 @@ impl Symmetry {
     pub fn narrow(&self, simulation: &Simulation, world: &World, actions: &mut Actions) {
         let (offered, script) = (actions.clone(), simulation.script());
         let stands_for = |first: &Action, later: &Action| {
-            let (one, other) = (world.seat(first.client), world.seat(later.client));
+            let (one, other) = (world.session(first.client), world.session(later.client));
             let has_both =
                 |set: &Vec<_>| set.contains(&first.client) && set.contains(&later.client);
             first.client < later.client
-                && first.deed == later.deed
+                && first.kind == later.kind
                 && self.twins.iter().any(has_both)
                 && compare(one, other).is_eq()
                 && one.client.fault(script) == other.client.fault(script)
         };
         actions.retain(|later| {
-            !(is_fresh(simulation, world.seat(later.client))
+            !(is_fresh(simulation, world.session(later.client))
                 && offered.iter().any(|first| stands_for(first, later)))
         });
     }
@@ -123,13 +124,13 @@ impl Symmetry {
 
 /// By their results so far, and then the furthest first. Counters and queues hand out ascending values,
 /// so this is mostly the order in which twins began, and few moves put them out of order.
-fn compare(one: &Seat, other: &Seat) -> Ordering {
+fn compare(one: &Session, other: &Session) -> Ordering {
     fn result(entry: &Entry) -> impl Ord {
         (entry.fault, entry.reply.as_ref().map(|reply| &reply.result))
     }
-    let progress = |seat: &Seat| {
-        let origin = seat.client.origin();
-        Reverse((seat.entries.len(), origin.attempt, origin.position, seat.sent.is_some()))
+    let progress = |session: &Session| {
+        let origin = session.client.origin();
+        Reverse((session.entries.len(), origin.attempt, origin.position, session.sent.is_some()))
     };
     let mut results =
         one.entries.iter().zip(&other.entries).map(|(a, b)| result(a).cmp(&result(b)));
@@ -175,13 +176,13 @@ fn draws_uuids(program: &Program) -> bool {
 }
 
 /// Whether the client has sent nothing but a BEGIN, of which the server keeps no time.
-fn is_fresh(simulation: &Simulation, seat: &Seat) -> bool {
-    let (program, origin) = (simulation.program(), seat.client.origin());
+fn is_fresh(simulation: &Simulation, session: &Session) -> bool {
+    let (program, origin) = (simulation.program(), session.client.origin());
     let first = program.step(program.script.client(origin.client).steps[0]).statement;
     let only_begins = matches!(
         program.statement(first),
         Statement::Control(Control::Begin { consistent_snapshot: false, .. })
     );
     let untouched = u16::from(only_begins && !simulation.edges().real_time);
-    seat.sent.is_none() && origin.attempt == 0 && origin.position <= untouched
+    session.sent.is_none() && origin.attempt == 0 && origin.position <= untouched
 }

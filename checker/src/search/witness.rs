@@ -20,7 +20,7 @@ use super::exhaustive::exhaust;
 use super::harvest::{Goal, Reaper};
 use super::judge::{Final, Sign, Signs};
 use super::space::Space;
-use crate::schedule::{Action, Deed, World};
+use crate::schedule::{Action, ActionKind, World};
 
 const BEST_FIRST_STATES: usize = 4000;
 /// How many actions may be replayed to close up one run.
@@ -94,8 +94,9 @@ fn best_first(space: &Space, mut wanted: Signs) -> Result<(Trails, bool), Diagno
             space.apply(&mut world, action)?;
             // Each other client that is not done needs one more stretch at least.
             let actor = actors(&trail).last();
-            let others = world.seats.iter().filter(|seat| Some(seat.client.id) != actor);
-            let estimate = stretches(&trail) + others.filter(|seat| !seat.is_done(script)).count();
+            let others = world.sessions.iter().filter(|session| Some(session.client.id) != actor);
+            let estimate =
+                stretches(&trail) + others.filter(|session| !session.is_done(script)).count();
             queue.push((Reverse(estimate), trail.len(), Reverse(nodes.len())));
             nodes.push(Some((world, trail)));
         }
@@ -109,7 +110,7 @@ fn actors(trail: &[Action]) -> impl Iterator<Item = ClientId> {
 }
 
 fn is_unseen(action: &Action) -> bool {
-    action.granularity == Granularity::Statement && matches!(action.deed, Deed::Serve(_))
+    action.granularity == Granularity::Statement && matches!(action.kind, ActionKind::Serve(_))
 }
 
 fn stretches(trail: &[Action]) -> usize {
@@ -178,7 +179,7 @@ fn follow(space: &Space, mut wishes: Vec<Action>) -> Result<(World, Vec<Action>)
     loop {
         let offered = space.offer(&world);
         let granting =
-            |wish: &Action| offered.iter().find(|a| (a.client, a.deed) == (wish.client, wish.deed));
+            |wish: &Action| offered.iter().find(|a| (a.client, a.kind) == (wish.client, wish.kind));
         let granted = wishes.iter().position(|wish| granting(wish).is_some());
         let granted = granted.and_then(|at| granting(&wishes.remove(at)));
         let Some(&action) = granted.or(offered.first()) else { return Ok((world, trail)) };

@@ -11,8 +11,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::error::is_deadlock;
-use simdb_models::script::{Header, Script, Symptom};
+use simdb_models::error::ErrorClass;
+use simdb_models::script::{Header, Script};
+use simdb_models::symptom::Symptom;
 use simdb_models::target::Target;
 use simdb_scenarios::file;
 
@@ -75,11 +76,11 @@ pub fn shrink(
 
     let mut small = in_order_of(witness, target)?;
     if goal.fails_as_written(&small) {
-        small = minimize(&small, target.server, |candidate| {
+        small = minimize(&small, target.server(), |candidate| {
             Ok::<_, Diagnostic>(goal.fails_as_written(candidate))
         })?;
     }
-    small = minimize(&small, target.server, |candidate| {
+    small = minimize(&small, target.server(), |candidate| {
         Ok::<_, Diagnostic>(goal.witness(candidate).is_some())
     })?;
 
@@ -87,7 +88,7 @@ pub fn shrink(
     let mut ordered = in_order_of(&witness, target)?;
     ordered.header = Header {
         lesson: vec![format!("{} on {target}, shrunk from {}.", goal.symptom, original.file.name)],
-        engines: vec![target.server.name().to_owned()],
+        engines: vec![target.server().name().to_owned()],
         levels: vec![target.level],
         faults: options.faults.clone(),
         ..Header::default()
@@ -99,8 +100,9 @@ pub fn shrink(
 
 fn first_failure(report: &Report) -> Option<(String, &Run)> {
     let violations = report.violations.iter().filter(|violation| !violation.serial);
-    let violations = violations
-        .map(|found| (Symptom::Violation(found.invariant.clone()).to_string(), &found.witness));
+    let violations = violations.map(|found| {
+        (Symptom::Violation(found.invariant.as_str().into()).to_string(), &found.witness)
+    });
     let findings = report.findings.iter().map(|found| (found.kind.clone(), &found.witness));
     let anomalies = report.anomalies.iter().map(|found| (found.kind.clone(), &found.witness));
     let deadlock =
@@ -114,7 +116,7 @@ fn in_order_of(witness: &Run, target: Target) -> Result<Script, Diagnostic> {
     let numbers = witness.trace.order.iter().copied().chain(1..=script.steps.len()).unique();
     script.steps = numbers.map(|number| script.steps[number - 1].clone()).collect();
     script.steps.iter_mut().for_each(|step| (step.assertion, step.group) = (None, None));
-    reread(&script, target.server)
+    reread(&script, target.server())
 }
 
 /// The failure to keep. A candidate that the model refuses, or whose setup fails, does not show it.
@@ -127,9 +129,11 @@ struct Goal {
 
 impl Goal {
     fn shows(&self, run: &Run) -> bool {
-        let violated = |name: &String| Symptom::Violation(name.clone()).to_string() == self.symptom;
-        let deadlocks =
-            run.trace.steps.iter().any(|step| step.error.as_deref().is_some_and(is_deadlock));
+        let violated =
+            |name: &String| Symptom::Violation(name.as_str().into()).to_string() == self.symptom;
+        let deadlocks = run.trace.steps.iter().any(|step| {
+            step.error.as_deref().is_some_and(|code| ErrorClass::of(code).is_deadlock())
+        });
         run.trace.violated.iter().any(violated)
             || (deadlocks && self.symptom == Symptom::Deadlock.to_string())
             || run
@@ -152,7 +156,7 @@ impl Goal {
         let report = explore(std::slice::from_ref(script), self.target, &self.options).ok()?;
         let serial = report.violations.iter().filter(|violation| violation.serial);
         let serial = serial
-            .map(|violation| Symptom::Violation(violation.invariant.clone()).to_string())
+            .map(|violation| Symptom::Violation(violation.invariant.as_str().into()).to_string())
             .contains(&self.symptom);
         let witness =
             report.symptoms().into_iter().find(|(symptom, _)| *symptom == self.symptom && !serial);

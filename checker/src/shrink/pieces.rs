@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
+use simdb_models::profile::Server;
 use simdb_models::script::{Script, Sql};
-use simdb_models::target::Server;
-use simdb_scenarios::edit::ValueRows;
 use simdb_scenarios::file;
+use simdb_sql::ValueRows;
 
 use super::ddmin;
 use crate::rewrite::{reread, transactions};

@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use simdb_engines::{Database, Engine, Granularity, Move, Pace};
+use simdb_engines::{Database, Engine, Granularity, Move, MoveKind, Pace};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::{Failure, SqlError};
 use simdb_models::event::Events;
@@ -20,8 +20,6 @@ use simdb_scenarios::spec::Spec;
 use super::table;
 
 const DEFAULT_DEADLOCK_TIMEOUT: u64 = 1_000;
-/// The engine's choice for a statement that goes on. Any other is a deadlock check.
-const GO_ON: u8 = 0;
 
 pub(super) enum Message {
     /// Of one statement, as printed: empty unless it has rows.
@@ -155,7 +153,7 @@ impl<'a> Backend<'a> {
             .engine
             .moves(&self.db, Granularity::Row)
             .into_iter()
-            .find(|next| next.choice == GO_ON)
+            .find(|next| next.kind == MoveKind::Run)
         {
             let connection = &mut self.connections[next.client.index()];
             connection.check_at =
@@ -208,7 +206,7 @@ impl<'a> Backend<'a> {
         let command = Command::Run(self.engine.program().step(step).statement);
         self.engine.submit(
             &mut self.db,
-            Request { origin, command, variables: Row::default(), luck: None },
+            Request { origin, command, variables: Row::default(), nontransactional: None },
         );
         Ok(())
     }

@@ -13,9 +13,10 @@ use itertools::Itertools;
 use simdb_engines::{Engine, Planning};
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::history::Detail;
-use simdb_models::target::Server;
+use simdb_models::profile::{Profile, Server};
+use simdb_models::target::Level;
 use simdb_scenarios::spec::{Spec, Turn};
-use simdb_scenarios::sql::bind;
+use simdb_sql::bind;
 
 use backend::Backend;
 use tester::Tester;
@@ -25,8 +26,8 @@ const MAX_PERMUTATIONS: usize = 100_000;
 
 /// What isolationtester prints for this spec.
 pub fn run(spec: &Spec) -> Result<String, Diagnostic> {
-    let program = Arc::new(bind(&spec.statements, Server::Postgres)?);
-    let engine = Engine::new(program, Server::Postgres.default_level(), Planning::Usual)?;
+    let program = Arc::new(bind(&spec.statements, Profile::newest(Server::Postgres))?);
+    let engine = Engine::new(program, Level::default_on(Server::Postgres), Planning::Usual)?;
     let fresh = engine.start(Detail::Nothing)?;
     let mut tester = Tester::new(spec, Backend::new(spec, &engine, &fresh));
     if spec.permutations.is_empty() {

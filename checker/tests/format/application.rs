@@ -1,8 +1,9 @@
 //! Retries, faults, and work that must be done exactly once.
 
 use simdb_checker::search::Options;
+use simdb_models::profile::Server;
 use simdb_models::script::Fault;
-use simdb_models::target::{Level, Server, Target};
+use simdb_models::target::{Level, Target};
 use simdb_models::trace::Status;
 use simdb_scenarios::catalogue;
 
@@ -12,14 +13,14 @@ const COUNTER: &str =
     "CREATE TABLE c (id int PRIMARY KEY, n int);\nINSERT INTO c VALUES (1, 0), (2, 0);\n---\n";
 
 fn read_committed() -> [Target; 3] {
-    Server::ALL.map(|server| Target { server, level: Level::ReadCommitted })
+    Server::ALL.map(|server| Target::new(server, Level::ReadCommitted))
 }
 
 /// On each server, with these faults wherever they can strike.
 #[track_caller]
 fn assert_wrongs(steps: &str, faults: &[Fault], expected: &[&str]) {
     for target in read_committed() {
-        let scripts = written(&format!("{COUNTER}{steps}"), target.server);
+        let scripts = written(&format!("{COUNTER}{steps}"), target.server());
         let report =
             explore_with(&scripts, target, &Options { faults: faults.to_vec(), ..options() });
         assert_eq!(wrongs(&report), expected, "on {target}");
@@ -36,7 +37,7 @@ fn a_lost_reply_leaves_the_stock_and_orders_that_each_lesson_says() {
     for ((name, stock, orders, findings), target) in
         lessons.iter().flat_map(|lesson| Target::all().map(move |target| (lesson, target)))
     {
-        let scripts = built_in(name, target.server);
+        let scripts = built_in(name, target.server());
         let tables = run(&scripts[0], target).trace.tables;
         assert_eq!(
             (tables["stock"][0][1].as_deref(), tables["orders"].len()),
@@ -50,7 +51,7 @@ fn a_lost_reply_leaves_the_stock_and_orders_that_each_lesson_says() {
 fn banking_keeps_its_invariants_through_errors_and_crashes() {
     let options = Options { faults: vec![Fault::Error, Fault::Crash], ..options() };
     for target in Target::all().filter(|target| target.level >= Level::ReadCommitted) {
-        let report = explore_with(&built_in("banking", target.server), target, &options);
+        let report = explore_with(&built_in("banking", target.server()), target, &options);
         assert_eq!(wrongs(&report), [""; 0], "on {target}");
         assert_eq!(report.retries.unwrap().commits.most, 2);
     }
@@ -69,7 +70,7 @@ fn each_broken_transfer_is_seen_by_its_own_witness() {
         variants.iter().flat_map(|variant| read_committed().map(|target| (variant, target)))
     {
         assert_eq!(
-            wrongs(&explore(&built_in(name, target.server), target)),
+            wrongs(&explore(&built_in(name, target.server()), target)),
             *expected,
             "{name} on {target}"
         );
@@ -107,7 +108,7 @@ fn a_lone_write_whose_reply_is_lost_misleads_a_client_that_does_not_look() {
 fn a_swallowed_error_dooms_the_transaction_only_on_postgres() {
     let steps = "t: BEGIN\nt: UPDATE c SET n = 1\nt: INSERT INTO c VALUES (1, 0) -- on-error continue\nt: COMMIT";
     let found = read_committed().map(|target| {
-        wrongs(&explore(&written(&format!("{COUNTER}{steps}"), target.server), target))
+        wrongs(&explore(&written(&format!("{COUNTER}{steps}"), target.server()), target))
     });
     assert_eq!(found, [vec!["false-success"], vec![], vec![]]);
 }
@@ -116,7 +117,7 @@ fn a_swallowed_error_dooms_the_transaction_only_on_postgres() {
 fn a_crash_fails_open_transactions_and_spares_idle_clients() {
     let steps = "a: BEGIN\nb: BEGIN\nb: UPDATE c SET n = 1\na: COMMIT -- fault crash\nb: COMMIT\nc: SELECT sum(n) FROM c";
     for target in read_committed() {
-        let trace = run(&written(&format!("{COUNTER}{steps}"), target.server)[0], target).trace;
+        let trace = run(&written(&format!("{COUNTER}{steps}"), target.server())[0], target).trace;
         let errors: Vec<_> = trace.steps[3..].iter().map(|step| step.error.as_deref()).collect();
         assert_eq!(errors, [Some("lost-connection"), Some("lost-connection"), None]);
         assert_eq!(trace.steps[5].rows, Some(vec![vec![Some("0".into())]]));
@@ -134,7 +135,7 @@ fn a_client_branches_on_an_error_code_and_uses_a_list() {
                  t:   DELETE FROM c
                  t: END IF";
     for target in read_committed() {
-        let trace = run(&written(&format!("{COUNTER}{steps}"), target.server)[0], target).trace;
+        let trace = run(&written(&format!("{COUNTER}{steps}"), target.server())[0], target).trace;
         assert_eq!((trace.steps[3].affected, trace.steps[4].status), (Some(2), Status::Skipped));
     }
 }

@@ -9,7 +9,7 @@ fn verdicts(steps: &str) -> Vec<bool> {
     let text = format!(
         "CREATE TABLE t (id int PRIMARY KEY, v int);\nINSERT INTO t VALUES (1, NULL), (2, 0);\n---\n{steps}"
     );
-    let script = &written(&text, target.server)[0];
+    let script = &written(&text, target.server())[0];
     check_assertions(script, &run(script, target).trace).iter().map(|check| check.holds).collect()
 }
 

@@ -1,5 +1,5 @@
+use simdb_models::profile::Server::*;
 use simdb_models::target::Level::*;
-use simdb_models::target::Server::*;
 use simdb_models::target::Target;
 
 use crate::{built_in, explore, written};
@@ -10,7 +10,7 @@ fn assert_possible(names: &[&str], about: &str, expected: fn(Target) -> bool) {
     for (name, target) in
         names.iter().flat_map(|name| Target::all().map(move |target| (name, target)))
     {
-        let scripts = built_in(name, target.server);
+        let scripts = built_in(name, target.server());
         let symptom = scripts[0].header.about.as_ref().unwrap();
         assert_eq!(symptom.to_string(), about);
         assert_eq!(
@@ -22,11 +22,11 @@ fn assert_possible(names: &[&str], about: &str, expected: fn(Target) -> bool) {
 }
 
 fn reads_dirty(target: Target) -> bool {
-    target.level == ReadUncommitted && target.server != Postgres
+    target.level == ReadUncommitted && target.server() != Postgres
 }
 
 fn locks_gaps(target: Target) -> bool {
-    target.level >= RepeatableRead && target.server != Postgres
+    target.level >= RepeatableRead && target.server() != Postgres
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn one_snapshot_prevents_phantoms_and_read_skew() {
 #[test]
 fn mysql_alone_writes_past_its_snapshot_at_repeatable_read() {
     assert_possible(&["p4", "pmp-write", "g-single-write"], "G-single", |target| {
-        target.level <= ReadCommitted || target == Target { server: Mysql, level: RepeatableRead }
+        target.level <= ReadCommitted || target == Target::new(Mysql, RepeatableRead)
     });
 }
 
@@ -76,7 +76,7 @@ fn gap_locks_prevent_a_double_booking_and_can_deadlock() {
 
 #[test]
 fn locks_that_no_statement_names_can_deadlock() {
-    assert_possible(&["foreign-key-deadlock"], "deadlock", |target| target.server != Postgres);
+    assert_possible(&["foreign-key-deadlock"], "deadlock", |target| target.server() != Postgres);
     assert_possible(&["upsert-order"], "deadlock", |_| true);
 }
 
@@ -94,7 +94,7 @@ fn no_level_keeps_a_cursor_from_skipping_an_event() {
 fn the_examples_in_the_manual_do_as_it_says() {
     let blocks = include_str!("../../../docs/scenarios.md").split("```sql\n").skip(1);
     let examples = blocks.map(|block| written(block.split("```").next().unwrap(), Postgres));
-    let target = Target { server: Postgres, level: RepeatableRead };
+    let target = Target::new(Postgres, RepeatableRead);
     let found = examples.map(|scripts| (scripts.len(), explore(&scripts, target).wrongs().len()));
     assert_eq!(found.collect::<Vec<_>>(), [(1, 1), (1, 0), (3, 0), (1, 0)]);
 }

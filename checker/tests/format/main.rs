@@ -10,8 +10,9 @@ use std::time::Duration;
 use simdb_checker::anomaly::Edges;
 use simdb_checker::schedule::{self, Run, Simulation};
 use simdb_checker::search::{self, Limits, Options, Report};
+use simdb_models::profile::Server;
 use simdb_models::script::Script;
-use simdb_models::target::{Server, Target};
+use simdb_models::target::Target;
 use simdb_scenarios::file;
 
 fn built_in(name: &str, server: Server) -> Vec<Script> {

@@ -10,7 +10,7 @@ fn advice(text: &str, target: &str) -> Advice {
     let (scripts, target) = scenario(text, target);
     let advice = advise(&scripts, target, &Options::default()).unwrap();
     for fix in &advice.fixes {
-        let fixed = file::parse("fixed.sql", &fix.scenario, target.server).unwrap();
+        let fixed = file::parse("fixed.sql", &fix.scenario, target.server()).unwrap();
         let report =
             explore(&fixed, Target { level: fix.isolation, ..target }, &Options::default())
                 .unwrap();

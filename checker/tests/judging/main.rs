@@ -20,11 +20,11 @@ INSERT INTO t VALUES (1, 10), (2, 20);
 fn scenario(text: &str, target: &str) -> (Vec<Script>, Target) {
     let target = Target::parse(target).unwrap();
     let scripts = match text {
-        _ if text.contains("---") => file::parse("test.sql", text, target.server),
+        _ if text.contains("---") => file::parse("test.sql", text, target.server()),
         _ if text.contains(':') => {
-            file::parse("test.sql", &(TABLE.to_owned() + &text.replace('|', "\n")), target.server)
+            file::parse("test.sql", &(TABLE.to_owned() + &text.replace('|', "\n")), target.server())
         }
-        _ => file::load(text, target.server),
+        _ => file::load(text, target.server()),
     };
     (scripts.unwrap(), target)
 }

@@ -1,7 +1,8 @@
 use serde_json::json;
 use simdb_checker::anomaly::{Edges, Serial};
 use simdb_checker::check::{self, Checked, Options, Recording};
-use simdb_models::target::{Server, Target};
+use simdb_models::profile::Server;
+use simdb_models::target::Target;
 use simdb_models::trace::Trace;
 
 use crate::run;

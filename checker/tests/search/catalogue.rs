@@ -1,8 +1,9 @@
 //! The built-in scenarios give what real servers gave over every order of their statements.
 
 use simdb_checker::search::{Answer, Prevention, diff, matrix};
+use simdb_models::profile::Server;
 use simdb_models::target::Level::{ReadCommitted, ReadUncommitted, RepeatableRead, Serializable};
-use simdb_models::target::{Server, Target};
+use simdb_models::target::Target;
 
 use crate::{explore_at, options, target};
 
@@ -24,7 +25,7 @@ fn no_engine_allows_a_dirty_write() {
 fn only_innodb_at_read_uncommitted_reads_dirty() {
     for (scenario, kind) in [("g1a", "G1a"), ("g1b", "G1b"), ("g1c", "G1c")] {
         assert_possible(scenario, kind, |at| {
-            at.level == ReadUncommitted && !at.server.is_postgres()
+            at.level == ReadUncommitted && !at.server().is_postgres()
         });
     }
 }
@@ -38,7 +39,7 @@ fn read_skew_and_phantoms_end_at_repeatable_read() {
 
 #[test]
 fn only_mysql_loses_an_update_at_repeatable_read() {
-    let mysql = Target { server: Server::Mysql, level: RepeatableRead };
+    let mysql = Target::new(Server::Mysql, RepeatableRead);
     assert_possible("p4", "G-single", |at| at.level <= ReadCommitted || at == mysql);
 }
 

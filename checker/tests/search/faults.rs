@@ -1,8 +1,8 @@
 //! Retries, and faults from the file or from a search.
 
 use simdb_checker::search::{Options, Spread, Verdict};
+use simdb_models::profile::Server;
 use simdb_models::script::Fault;
-use simdb_models::target::Server;
 
 use crate::{explore, explore_at, on_two_rows, options, run, symptoms, target};
 

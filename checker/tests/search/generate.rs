@@ -1,7 +1,8 @@
 //! Small random scenarios, shaped so that every reduction has something to work on.
 
 use fastrand::Rng;
-use simdb_models::target::{Level, Server, Target};
+use simdb_models::profile::Server;
+use simdb_models::target::{Level, Target};
 
 const SETUP: &str = "CREATE TABLE t (id int PRIMARY KEY, v int);
 CREATE TABLE u (id int PRIMARY KEY, k int, v int);
@@ -75,7 +76,9 @@ impl Client {
         }
         let begin = match self.rng.u8(..8) {
             0 => "BEGIN; -- retry 2",
-            1 if !self.target.server.is_postgres() => "START TRANSACTION WITH CONSISTENT SNAPSHOT;",
+            1 if !self.target.server().is_postgres() => {
+                "START TRANSACTION WITH CONSISTENT SNAPSHOT;"
+            }
             _ => "BEGIN;",
         };
         let may_retry = steps.len() > last && steps[last].ends_with("COMMIT;");
@@ -85,7 +88,7 @@ impl Client {
         );
         if self.rng.u8(..8) == 0 {
             let level = self.rng.choice(Level::ALL).unwrap().sql();
-            let after_begin = usize::from(self.target.server == Server::Postgres);
+            let after_begin = usize::from(self.target.server() == Server::Postgres);
             steps.insert(first + after_begin, format!("SET TRANSACTION ISOLATION LEVEL {level};"));
         }
         steps
@@ -94,14 +97,14 @@ impl Client {
     fn statement(&mut self) -> String {
         let shapes = if self.scans && self.rng.bool() { &OTHERS[..] } else { &LOOKUPS[..] };
         let share =
-            if self.target.server.is_postgres() { "FOR SHARE" } else { "LOCK IN SHARE MODE" };
-        let shape = self.rng.choice(shapes).unwrap().replace("SHARE", share);
+            if self.target.server().is_postgres() { "FOR SHARE" } else { "LOCK IN SHARE MODE" };
+        let phenomenon = self.rng.choice(shapes).unwrap().replace("SHARE", share);
         let fill = |letter| match letter {
             '#' => self.rng.char('1'..='3'),
             '@' => self.rng.char('1'..='2'),
             other => other,
         };
-        let sql: String = shape.chars().map(fill).collect();
+        let sql: String = phenomenon.chars().map(fill).collect();
         if self.rng.u8(..8) == 0 { sql + " -- on-error continue" } else { sql }
     }
 }

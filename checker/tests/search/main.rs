@@ -18,9 +18,9 @@ use simdb_scenarios::file;
 /// `scenario` is the name of a built-in, or a file's text.
 fn load(scenario: &str, target: Target) -> Vec<Script> {
     let scripts = if scenario.contains('\n') {
-        file::parse("test.sql", scenario, target.server)
+        file::parse("test.sql", scenario, target.server())
     } else {
-        file::load(scenario, target.server)
+        file::load(scenario, target.server())
     };
     scripts.unwrap_or_else(|error| panic!("{error}\n{scenario}"))
 }

@@ -27,7 +27,7 @@ fn two_lone_inserts_deadlock_only_row_by_row() {
             report.errors.iter().find(|e| e.error == code).unwrap().witness.trace.row_level
         };
         let (deadlock, duplicate) =
-            if target.server.is_postgres() { ("40P01", "23505") } else { ("1213", "1062") };
+            if target.server().is_postgres() { ("40P01", "23505") } else { ("1213", "1062") };
         assert!(report.deadlock && row_level(deadlock) && !row_level(duplicate), "{target}");
     }
 }

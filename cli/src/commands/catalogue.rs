@@ -3,7 +3,8 @@
 use clap::Args;
 use serde::Serialize;
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::target::{Server, Target};
+use simdb_models::profile::Server;
+use simdb_models::target::Target;
 use simdb_scenarios::catalogue::{self, ENTRIES, Entry};
 use simdb_scenarios::file;
 
@@ -71,6 +72,6 @@ impl Show {
                 .with_help("`simdb list` names them all")
                 .suggest(&self.name, ENTRIES.iter().map(|entry| entry.name))
         })?;
-        output::file(entry.text_for(self.engine.server)).map(|()| Exit::Fine)
+        output::file(entry.text_for(self.engine.server())).map(|()| Exit::Fine)
     }
 }

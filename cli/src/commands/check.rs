@@ -5,7 +5,8 @@ use serde::Serialize;
 use simdb_checker::anomaly::{Anomaly, Serial};
 use simdb_checker::check::{self, Checked, Observation};
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::target::{Level, Server, Target};
+use simdb_models::profile::Server;
+use simdb_models::target::{Level, Target};
 
 use super::Exit;
 use crate::options::{EdgeArgs, Presentation};
@@ -71,8 +72,8 @@ impl Check {
             check::Options { server: None, level: self.isolation, edges: self.edges.edges() };
         if let Some(engine) = &self.engine {
             let target = Target::resolve(engine, self.isolation).map_err(Diagnostic::new)?;
-            options.server = Some(target.server);
-            if !engine.eq_ignore_ascii_case(target.server.name()) {
+            options.server = Some(target.server());
+            if !engine.eq_ignore_ascii_case(target.server().name()) {
                 options.level = Some(target.level);
             }
         }
@@ -87,7 +88,7 @@ fn entry((observation, checked): &(Observation, Checked)) -> Entry {
     Entry {
         trace: observation.script.file.name.clone(),
         server: observation.server.clone(),
-        engine: checked.target.server,
+        engine: checked.target.server(),
         isolation: checked.target.level,
         agrees: checked.agrees(),
         predicted: kinds(&checked.predicted),

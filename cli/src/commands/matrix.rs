@@ -3,8 +3,9 @@
 use clap::{Args, ValueEnum, ValueHint};
 use simdb_checker::search::{self, Answer};
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::profile::Server;
 use simdb_models::script::Header;
-use simdb_models::target::{Level, Server, Target};
+use simdb_models::target::{Level, Target};
 
 use super::Exit;
 use crate::options::{SearchArgs, targets};

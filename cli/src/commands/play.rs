@@ -8,7 +8,8 @@ use simdb_checker::schedule::{Schedule, Simulation};
 use simdb_checker::search::{self, Hint, Options};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::ClientId;
-use simdb_models::script::{Script, Symptom};
+use simdb_models::script::Script;
+use simdb_models::symptom::Symptom;
 use simdb_models::target::{Level, Target};
 use simdb_scenarios::file;
 
@@ -76,7 +77,7 @@ impl Play {
     }
 
     fn start(&self, target: Target) -> Result<Schedule, Diagnostic> {
-        let script = self.choice.pick(file::load(&self.subject.scenario, target.server)?)?;
+        let script = self.choice.pick(file::load(&self.subject.scenario, target.server())?)?;
         Ok(Schedule::new(&Simulation::new(&script, target, Edges::default())?))
     }
 }

@@ -93,7 +93,7 @@ impl Test {
         target: Target,
         monitor: &Monitor,
     ) -> Result<(Outcome, Vec<String>), Diagnostic> {
-        let scripts = file::load(scenario, target.server)?;
+        let scripts = file::load(scenario, target.server())?;
         let (script, header) = (&scripts[0], &scripts[0].header);
         if script.steps.iter().any(|step| step.assertion.is_some() || step.group.is_some()) {
             let failures = failed_assertions(script, target)?;

@@ -58,7 +58,7 @@ pub fn difference(
 }
 
 fn target(side: &Side) -> Target {
-    Target { server: side.engine, level: side.isolation }
+    Target::new(side.engine, side.isolation)
 }
 
 /// "mysql:repeatable-read gives 2 outcomes, with lost update (G-single)".

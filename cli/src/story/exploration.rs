@@ -3,7 +3,7 @@
 use simdb_checker::schedule::Run;
 use simdb_checker::search::{Deny, Options, OtherPaths, Report, Retries, Spread};
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::error::is_deadlock;
+use simdb_models::error::ErrorClass;
 use simdb_models::script::Script;
 
 use super::verdict::{anomaly, coverage, failure, misfire, subject, verdict};
@@ -54,7 +54,8 @@ fn points(report: &Report) -> Vec<Point<'_>> {
         add(anomaly(found), Some(&found.kind[..]), &found.witness);
     }
     for found in &report.errors {
-        let label = if is_deadlock(&found.error) { "deadlock" } else { "an error" };
+        let label =
+            if ErrorClass::of(&found.error).is_deadlock() { "deadlock" } else { "an error" };
         add(format!("{label}: {}", failure(found)), None, &found.witness);
     }
     if let Some(witness) = &report.stuck {

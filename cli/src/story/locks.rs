@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use simdb_models::event::{Blocker, Event, EventKind, Lock, LockObject, LockReason};
+use simdb_models::event::{Blocker, Event, EventKind, Lock, LockMode, LockObject, LockReason};
 use simdb_models::id::{ClientId, Origin, TableId};
 use simdb_models::value::Row;
 
@@ -67,7 +67,7 @@ impl<'a> Ledger<'a> {
     /// "X,GAP on the gap (10, 20) of test.PRIMARY".
     pub fn lock(&self, lock: &Lock) -> String {
         let objects = self.objects(&[&lock.object]);
-        if self.is_key_claim(lock) { objects } else { format!("{} on {objects}", lock.mode) }
+        if is_key_claim(lock) { objects } else { format!("{} on {objects}", lock.mode) }
     }
 
     /// "the records 1 and 2 of test.PRIMARY", for objects of one kind in one index.
@@ -98,7 +98,7 @@ impl<'a> Ledger<'a> {
         kept.dedup();
         let kind = |(lock, why): &(&Lock, LockReason)| {
             let Place { noun, index, .. } = self.place(&lock.object);
-            (lock.mode.clone(), noun, index, aside(*why))
+            (lock.mode, noun, index, aside(*why))
         };
         let group = |alike: &[(&Lock, LockReason)]| {
             let objects: Vec<_> = alike.iter().map(|(lock, _)| &lock.object).collect();
@@ -112,7 +112,7 @@ impl<'a> Ledger<'a> {
         let blocker = |Blocker { client, lock, granted }: &Blocker| {
             let verb = if *granted { "holds" } else { "is ahead in the queue for" };
             let what = match lock.object == wanted.object {
-                true if self.is_key_claim(lock) => "it".into(),
+                true if is_key_claim(lock) => "it".into(),
                 true => format!("{} on it", lock.mode),
                 false => self.lock(lock),
             };
@@ -133,7 +133,7 @@ impl<'a> Ledger<'a> {
             LockObject::Table(id) => ("table", table(id), None),
             LockObject::Row { table, row } => ("", names.row(*table, row), None),
             LockObject::Record { table, index, key } => {
-                let noun = if names.0.server.is_postgres() { "unique key" } else { "record" };
+                let noun = if names.0.server().is_postgres() { "unique key" } else { "record" };
                 (noun, end(key, "supremum"), within(table, index))
             }
             LockObject::Gap { table, index, after, before, with_record } => {
@@ -159,9 +159,21 @@ impl<'a> Ledger<'a> {
         Place { noun, name, index }
     }
 
-    /// PostgreSQL has no lock on an index entry: an insert waits for whoever wrote the same key.
-    fn is_key_claim(&self, lock: &Lock) -> bool {
-        self.names.0.server.is_postgres() && matches!(lock.object, LockObject::Record { .. })
+    /// What a read covers, by the object of its SIREAD lock.
+    pub fn read_extent(&self, object: &LockObject) -> String {
+        let name = |table: &TableId| &self.names.table(*table).name;
+        match object {
+            LockObject::Row { table, row } => {
+                let values = row.iter().map(|value| value.to_sql(self.names.0.server()));
+                format!("the row ({}) of {}", values.collect::<Vec<_>>().join(", "), name(table))
+            }
+            LockObject::Page { table, index: None } => format!("a whole page of {}", name(table)),
+            LockObject::Page { index: Some(index), .. } => {
+                format!("a whole page of the index {index}")
+            }
+            LockObject::Table(table) => format!("the whole table {}", name(table)),
+            other => self.objects(&[other]),
+        }
     }
 
     /// Every statement locks its tables weakly, and every insert claims its keys.
@@ -170,7 +182,7 @@ impl<'a> Ledger<'a> {
             LockObject::Table(_) => {
                 is_siread(lock) || matches!(why, LockReason::Asked | LockReason::AutoIncrement)
             }
-            _ => !self.is_key_claim(lock),
+            _ => !is_key_claim(lock),
         }
     }
 }
@@ -184,9 +196,14 @@ fn identity(lock: &Lock) -> Lock {
     lock
 }
 
+/// PostgreSQL has no lock on an index entry: an insert waits for whoever wrote the same key.
+fn is_key_claim(lock: &Lock) -> bool {
+    lock.mode == LockMode::UniqueKey
+}
+
 /// SSI's marks block nobody, and stay after the commit.
 fn is_siread(lock: &Lock) -> bool {
-    lock.mode == "SIReadLock"
+    lock.mode == LockMode::Siread
 }
 
 /// The purpose of a lock, if the statement does not spell that out.

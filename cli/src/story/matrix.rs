@@ -50,10 +50,8 @@ impl Grid {
 
     /// Each server, and how many neighbouring columns are its own.
     pub fn servers(&self) -> Vec<(String, usize)> {
-        let groups = self.targets.chunk_by(|one, next| one.server == next.server);
-        let name =
-            |Target { server, .. }| format!("{} {}", server.product(), server.modelled_version());
-        groups.map(|group| (name(group[0]), group.len())).collect()
+        let groups = self.targets.chunk_by(|one, next| one.profile == next.profile);
+        groups.map(|group| (group[0].profile.to_string(), group.len())).collect()
     }
 }
 
@@ -79,7 +77,7 @@ pub fn witnesses(matrix: &Matrix, grid: &Grid) -> Result<Document, Diagnostic> {
     for row in &matrix.rows {
         for Cell { engine, isolation, answer, witness } in &row.cells {
             let Some(witness) = witness else { continue };
-            let target = Target { server: *engine, level: *isolation };
+            let target = Target::new(*engine, *isolation);
             let (claim, kind) = match answer {
                 Answer::Possible { symptom } => (format!("{symptom} is possible"), &symptom[..]),
                 _ => (format!("prevented ({})", word(answer).text), ""),

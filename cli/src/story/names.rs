@@ -28,7 +28,7 @@ impl<'a> Names<'a> {
     }
 
     pub fn value(self, value: &Value) -> String {
-        value.to_text(self.0.server).unwrap_or_else(|| "NULL".into())
+        value.to_text(self.0.server()).unwrap_or_else(|| "NULL".into())
     }
 
     /// "10, 20".

@@ -125,9 +125,10 @@ impl<'a> Narrator<'a> {
                 trouble(self.deadlock(cycle, *victim, why))
             }
             EventKind::ReadWriteConflict { reader, writer, covered_by } => insight(format!(
-                "SSI notes {0} -rw-> {1}: the read of {0} covers {covered_by}, where {1} writes.",
+                "SSI notes {0} -rw-> {1}: the read of {0} covers {2}, where {1} writes.",
                 names.txn(*reader),
-                names.txn(*writer)
+                names.txn(*writer),
+                self.ledger.read_extent(covered_by)
             )),
             EventKind::DangerousStructure { reader, pivot, first_committer, victim } => {
                 trouble(self.dangerous([*reader, *pivot, *first_committer], *victim))

@@ -175,7 +175,7 @@ fn bars(locks: &[LockState], slots: impl Fn(&LockObject) -> Option<(usize, usize
         let (first, last) = slots(&lock.object)?;
         Some(Bar {
             client: client.index(),
-            mode: lock.mode.clone(),
+            mode: lock.mode.to_string(),
             granted: *granted,
             first,
             last,

@@ -2,8 +2,8 @@
 
 use simdb_checker::schedule::Run;
 use simdb_checker::search::{Deny, FoundAnomaly, FoundError, Limit, Report, Sampled, Verdict};
-use simdb_models::error::is_deadlock;
-use simdb_models::script::Finding;
+use simdb_models::error::ErrorClass;
+use simdb_models::symptom::Finding;
 use simdb_models::target::Target;
 use simdb_models::trace::Trace;
 
@@ -36,7 +36,7 @@ pub fn verdict(report: &Report<impl Witness>, deny: &[Deny]) -> Line {
     if report.deadlock {
         clauses.push("some schedules deadlock".into());
     }
-    let errors = report.errors.iter().filter(|found| !is_deadlock(&found.error));
+    let errors = report.errors.iter().filter(|found| !ErrorClass::of(&found.error).is_deadlock());
     let errors: Vec<_> = errors.map(failure).collect();
     if !errors.is_empty() {
         clauses.push(format!("in some schedules {}", series(errors, "or")));
@@ -97,7 +97,16 @@ pub(super) fn anomaly<W>(found: &FoundAnomaly<W>) -> String {
 /// "a unit of work commits its writes twice (applied-twice)".
 pub(super) fn misfire(kind: &str) -> String {
     let finding = Finding::ALL.into_iter().find(|finding| finding.name() == kind);
-    format!("a unit of work {} ({kind})", finding.map_or("is not done once", Finding::meaning))
+    format!("a unit of work {} ({kind})", finding.map_or("is not done once", meaning))
+}
+
+/// Completes a sentence whose subject is the unit of work.
+fn meaning(finding: Finding) -> &'static str {
+    match finding {
+        Finding::AppliedTwice => "commits its writes twice",
+        Finding::FalseFailure => "commits, but its client takes it to have failed",
+        Finding::FalseSuccess => "does not commit, but its client takes it to have committed",
+    }
 }
 
 /// "t2's COMMIT (step 8) fails with 40001".
@@ -106,7 +115,7 @@ pub(super) fn failure(found: &FoundError<impl Witness>) -> String {
 }
 
 pub fn subject<W>(report: &Report<W>) -> String {
-    format!("{} on {}", report.scenario, Target { server: report.engine, level: report.isolation })
+    format!("{} on {}", report.scenario, Target::new(report.engine, report.isolation))
 }
 
 /// Which part of the search was exhaustive, and which was sampled.

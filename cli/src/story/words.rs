@@ -66,7 +66,7 @@ pub fn first_few(items: impl IntoIterator<Item = String>, most: usize) -> Vec<St
 
 /// "mysql:repeatable-read", as `diff` takes it.
 pub fn short(target: Target) -> String {
-    format!("{}:{}", target.server, target.level)
+    format!("{}:{}", target.server(), target.level)
 }
 
 pub fn capitalised(text: &str) -> String {

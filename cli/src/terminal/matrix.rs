@@ -120,7 +120,7 @@ pub fn markdown(grid: &Grid) -> String {
     let escaped = |text: &str| printable(text).chars().map(escape).collect::<String>();
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
     let titles =
-        grid.targets.iter().map(|target| format!("{} {}", target.server, initials(target.level)));
+        grid.targets.iter().map(|target| format!("{} {}", target.server(), initials(target.level)));
     let mut text = line(["scenario".into(), "about".into()].into_iter().chain(titles).collect());
     text += &line(vec!["---".into(); grid.targets.len() + 2]);
     for row in &grid.rows {

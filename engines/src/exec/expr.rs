@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use simdb_models::error::SqlError;
 use simdb_models::id::{ColumnId, SourceId, VariableId};
+use simdb_models::profile::Server;
 use simdb_models::sql::{Comparison, Effect, Expr, ExprKind, Select, SubqueryTest};
-use simdb_models::target::Server;
 use simdb_models::value::{Collation, Row, Value};
 use smallvec::SmallVec;
 

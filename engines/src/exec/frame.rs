@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use simdb_models::id::{ColumnId, Origin, SourceId};
+use simdb_models::profile::Server;
 use simdb_models::sql::{DataStatement, Select, WriteAction};
-use simdb_models::target::Server;
 use simdb_models::value::{Row, Value};
 use smallvec::{SmallVec, smallvec};
 

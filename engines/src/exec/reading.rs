@@ -11,7 +11,7 @@ use std::sync::Arc;
 use simdb_models::history::{History, Predicate, Reach, Read, RowHistory, RowTest};
 use simdb_models::history::{Tested, Version, VersionId};
 use simdb_models::id::{RowId, SourceId, TableId, TxnId};
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 use simdb_models::value::{Row, Value};
 
 use super::{Frame, compare_keys, evaluate_row};

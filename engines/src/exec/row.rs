@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use simdb_models::error::Failure;
 use simdb_models::id::{ColumnId, SourceId, VariableId};
+use simdb_models::profile::Server;
 use simdb_models::schema::{Check, Column, Index, Table};
 use simdb_models::sql::{Effect, Expr, Select, SortKey};
-use simdb_models::target::Server;
 use simdb_models::value::{Row, Value};
 
 use super::expr::{Scope, value_of};

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use simdb_models::event::{Blocker, EventKind, Lock, LockObject, LockReason};
+use simdb_models::event::{
+    Blocker, EventKind, Lock, LockMode, LockObject, LockReason, RecordExtent,
+};
 use simdb_models::id::ClientId;
 use simdb_models::inspection::{IndexEntries, Inspection, LockState, RowVersions, VersionState};
 
@@ -15,16 +17,15 @@ use super::storage::{Record, Version};
 pub fn lock(model: &Innodb, state: &State, lock: &RecordLock) -> Lock {
     let (table, index) = model.layout.page(lock.page);
     let Some(layout) = index else {
-        return Lock { mode: "AUTO_INC".into(), object: LockObject::Table(table) };
+        return Lock { mode: LockMode::AutoIncrement, object: LockObject::Table(table) };
     };
     let (index, key) = (layout.name.clone(), lock.spot.key().cloned());
-    let letter = if lock.mode == Mode::Shared { "S" } else { "X" };
-    let suffix = match lock.kind {
-        Kind::Record => ",REC_NOT_GAP",
-        Kind::Gap => ",GAP",
-        Kind::NextKey => "",
-        Kind::Insert if key.is_none() => ",INSERT_INTENTION",
-        Kind::Insert => ",GAP,INSERT_INTENTION",
+    let extent = match lock.kind {
+        Kind::Record => RecordExtent::Record,
+        Kind::Gap => RecordExtent::Gap,
+        Kind::NextKey => RecordExtent::NextKey,
+        Kind::Insert if key.is_none() => RecordExtent::InsertIntentionAtEnd,
+        Kind::Insert => RecordExtent::InsertIntention,
     };
     let object = if lock.kind == Kind::Record {
         LockObject::Record { table, index, key }
@@ -34,7 +35,7 @@ pub fn lock(model: &Innodb, state: &State, lock: &RecordLock) -> Lock {
         let with_record = lock.kind == Kind::NextKey && key.is_some();
         LockObject::Gap { table, index, after, before: key, with_record }
     };
-    Lock { mode: format!("{letter}{suffix}"), object }
+    Lock { mode: LockMode::Record { exclusive: lock.mode != Mode::Shared, extent }, object }
 }
 
 /// The client is about to queue for `wanted`.

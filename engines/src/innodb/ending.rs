@@ -186,7 +186,7 @@ impl Kernel<'_, '_> {
         let mut tasks = Tasks::from_slice(&ROLLBACK);
         tasks.extend(is_lone.then_some(Task::ResetCharacteristics));
         tasks.push(Task::LeaveDeadlock);
-        *work = Work::Ending(request.origin, Reply { result, luck: None }, tasks);
+        *work = Work::Ending(request.origin, Reply { result, nontransactional: None }, tasks);
     }
 
     /// The victims that MySQL still counted as waiters when it last weighed them.

@@ -6,7 +6,7 @@ use simdb_models::error::{Failure, SqlError};
 use simdb_models::event::LockReason;
 use simdb_models::history::VersionId;
 use simdb_models::id::{ClientId, Origin, TxnId};
-use simdb_models::protocol::{Answer, Command, Luck, Reply, Request};
+use simdb_models::protocol::{Answer, Command, Nontransactional, Reply, Request};
 use simdb_models::shared::fingerprint;
 use simdb_models::sql::{Effect, Select, Setting, Write};
 use simdb_models::value::Value;
@@ -74,8 +74,8 @@ pub struct Execution<'a, 's> {
     /// The side of the race with purge that this move takes.
     pub lost_to_purge: bool,
     /// What a serial rerun must draw and skip.
-    pub given_luck: Option<Arc<Luck>>,
-    pub luck: Luck,
+    pub given_luck: Option<Arc<Nontransactional>>,
+    pub nontransactional: Nontransactional,
     /// The statement has read through its view before.
     pub has_viewed: bool,
     pub rows_inserted: u32,
@@ -93,7 +93,11 @@ pub struct Execution<'a, 's> {
 
 impl Kernel<'_, '_> {
     pub fn reject(&mut self, origin: Origin, error: SqlError) {
-        self.end_request(origin, Reply { result: Err(error.into()), luck: None }, Tasks::new());
+        self.end_request(
+            origin,
+            Reply { result: Err(error.into()), nontransactional: None },
+            Tasks::new(),
+        );
     }
 
     pub fn start_statement(&mut self, request: Request, plan: &StatementPlan) {
@@ -179,8 +183,8 @@ impl<'a, 's> Execution<'a, 's> {
             replay: Replay::new(std::mem::take(&mut progress.log)),
             progress,
             lost_to_purge,
-            given_luck: request.luck.clone(),
-            luck: Luck::default(),
+            given_luck: request.nontransactional.clone(),
+            nontransactional: Nontransactional::default(),
             has_viewed: false,
             rows_inserted: 0,
             uuids: 0,
@@ -201,7 +205,7 @@ impl<'a, 's> Execution<'a, 's> {
     fn finish(mut self, result: Result<Answer, Failure>) {
         let (client, txn) = (self.client, self.txn_id());
         let state = &mut *self.kernel.state;
-        self.frame.finish_reads(&mut state.history, txn, &self.luck.skipped);
+        self.frame.finish_reads(&mut state.history, txn, &self.nontransactional.skipped);
         if let Some(value) = self.first_generated.take() {
             state.session_mut(client).last_insert_id = value;
         }
@@ -209,8 +213,9 @@ impl<'a, 's> Execution<'a, 's> {
             state.txn_mut(client).checks_duplicates = false;
         }
         let tasks = self.tasks_after(&result);
-        let luck = (self.luck != Luck::default()).then(|| Arc::new(self.luck));
-        self.kernel.end_request(self.frame.origin, Reply { result, luck }, tasks);
+        let nontransactional = (self.nontransactional != Nontransactional::default())
+            .then(|| Arc::new(self.nontransactional));
+        self.kernel.end_request(self.frame.origin, Reply { result, nontransactional }, tasks);
     }
 
     fn tasks_after(&self, result: &Result<Answer, Failure>) -> Tasks {

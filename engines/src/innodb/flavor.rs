@@ -3,7 +3,7 @@
 //! The two have developed InnoDB apart since 2013. The rest of this folder never asks which server
 //! it is: it asks for one of these rules by name.
 
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 
 use super::lock::Kind;
 

@@ -16,9 +16,9 @@ use std::sync::Arc;
 use simdb_models::error::Failure;
 use simdb_models::history::RowTest;
 use simdb_models::id::{ColumnId, IndexId, SourceId, TableId};
+use simdb_models::profile::Server;
 use simdb_models::schema::{ForeignKey, Index, IndexKey, Schema, Table};
 use simdb_models::sql::Expr;
-use simdb_models::target::Server;
 use simdb_models::value::{Collation, Row, Value};
 
 use crate::exec::evaluate_row;

@@ -39,12 +39,13 @@ use simdb_models::event::Events;
 use simdb_models::history::History;
 use simdb_models::id::{ClientId, Origin, StatementId, TableId, TxnId};
 use simdb_models::inspection::Inspection;
+use simdb_models::profile::Server;
 use simdb_models::program::Program;
 use simdb_models::protocol::{Command, Reply, Request};
 use simdb_models::schema::Schema;
 use simdb_models::shared::Shared;
 use simdb_models::sql::{Control, Statement};
-use simdb_models::target::{Level, Server};
+use simdb_models::target::Level;
 use simdb_models::value::Row;
 
 use self::crowding::Crowding;
@@ -54,6 +55,8 @@ use self::layout::{IndexLayout, Key, Layout};
 use self::planner::StatementPlan;
 use self::state::{Counters, Kernel, Session, State, Work};
 use self::storage::{Record, Version};
+use crate::mechanism::Assumption;
+use crate::mechanism::MoveKind;
 use crate::mechanism::{AssumedPath, Granularity, Mechanism, Move, Moves, Pace, Planning};
 
 pub struct Innodb {
@@ -68,13 +71,9 @@ pub struct Innodb {
     crowding: Crowding,
 }
 
-/// The `Move::choice` of a statement that goes on. The other choice is the other side of a race
-/// with purge.
-const GO_ON: u8 = 0;
-
 impl Innodb {
     fn server(&self) -> Server {
-        self.program.server
+        self.program.server()
     }
 
     fn schema(&self) -> &Schema {
@@ -136,7 +135,7 @@ impl Mechanism for Innodb {
     type State = State;
 
     fn new(program: Arc<Program>, level: Level, planning: Planning) -> Result<Self, Diagnostic> {
-        let flavor = Flavor::of(program.server);
+        let flavor = Flavor::of(program.server());
         let layout = Layout::new(&program.schema)
             .map_err(|what| Diagnostic::new(format!("simdb does not model {what}")))?;
         let plans = program.statements.iter().map(|bound| {
@@ -172,13 +171,8 @@ impl Mechanism for Innodb {
         statements.into_iter().filter_map(of_statement).flatten().collect()
     }
 
-    fn assumptions(&self) -> Vec<String> {
-        let sentences = [
-            "Purge does not run, so a deleted index record stays, can be locked and bounds a gap.",
-            "No lock wait times out.",
-            "Each index fits on one page, which decides how much locks weigh in a deadlock.",
-        ];
-        sentences.map(String::from).into()
+    fn assumptions(&self) -> Vec<Assumption> {
+        vec![Assumption::NoPurge, Assumption::NoLockWaitTimeout, Assumption::IndexesFitOnePage]
     }
 
     fn empty(&self) -> State {
@@ -217,10 +211,10 @@ impl Mechanism for Innodb {
     fn moves(&self, state: &State, _granularity: Granularity) -> Moves {
         let mut moves = Moves::new();
         for client in state.clients().filter(|client| state.can_move(*client)) {
-            moves.push(Move { client, choice: GO_ON });
+            moves.push(Move { client, kind: MoveKind::Run });
             if matches!(&state.session(client).work, Work::Running(_, progress) if progress.races_purge)
             {
-                moves.push(Move { client, choice: GO_ON + 1 });
+                moves.push(Move { client, kind: MoveKind::RunAfterPurge });
             }
         }
         moves
@@ -233,7 +227,7 @@ impl Mechanism for Innodb {
                 let request = request.clone();
                 kernel.start(request);
             }
-            Work::Running(..) => kernel.resume(next.client, next.choice != GO_ON),
+            Work::Running(..) => kernel.resume(next.client, next.kind == MoveKind::RunAfterPurge),
             Work::Ending(..) => kernel.go_on_ending(next.client),
             Work::Idle | Work::Replied(_) => {}
         }

@@ -41,7 +41,7 @@ impl Kernel<'_, '_> {
             Ok(tasks) => (Ok(Answer::default()), tasks),
             Err(failure) => (Err(failure), Tasks::new()),
         };
-        self.end_request(origin, Reply { result, luck: None }, tasks);
+        self.end_request(origin, Reply { result, nontransactional: None }, tasks);
     }
 
     fn control(&mut self, origin: Origin, control: &Control) -> Result<Tasks, Failure> {

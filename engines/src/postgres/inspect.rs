@@ -1,16 +1,13 @@
 //! The server's state in words that people read: locks as `pg_locks` would name them, and versions.
 
-use simdb_models::event::{Blocker, Lock, LockObject};
+use simdb_models::event::{Blocker, Lock, LockMode, LockObject};
 use simdb_models::id::{ClientId, RowId, TableId};
 use simdb_models::inspection::{Inspection, LockState, RowVersions, VersionState};
 use simdb_models::sql::LockStrength;
-use simdb_models::target::Server;
 
 use super::Postgres;
 use super::executor::Key;
-use super::locks::{
-    AdvisoryKey, Claim, Mode, Tag, WaitGraph, mode_name, queued_strength, strength_name,
-};
+use super::locks::{AdvisoryKey, Claim, Mode, Tag, WaitGraph, queued_strength};
 use super::session::Wait;
 use super::ssi::{Safety, Siread, Target};
 use super::state::State;
@@ -18,7 +15,7 @@ use super::storage::{Chain, CommandId, Slot, Tid, Version, Xid};
 
 pub fn row_lock(state: &State, table: TableId, tid: Tid, strength: LockStrength) -> Lock {
     let row = state.heap(table).version(tid).values.clone();
-    Lock { mode: strength_name(strength).into(), object: LockObject::Row { table, row } }
+    Lock { mode: LockMode::Row(strength), object: LockObject::Row { table, row } }
 }
 
 /// The lock by which `holder` has this version. One that an update carried over is named after the
@@ -37,7 +34,7 @@ pub fn held_row_lock(state: &State, table: TableId, tid: Tid, holder: Xid) -> Lo
 pub fn key_lock(server: &Postgres, key: Key<'_>) -> Lock {
     let index = server.program.schema.table(key.table).index_at(key.index).name.clone();
     let object = LockObject::Record { table: key.table, index, key: Some(key.values.clone()) };
-    Lock { mode: "unique key".into(), object }
+    Lock { mode: LockMode::UniqueKey, object }
 }
 
 pub fn managed_lock(state: &State, tag: Tag, mode: Mode) -> Lock {
@@ -49,7 +46,7 @@ pub fn managed_lock(state: &State, tag: Tag, mode: Mode) -> Lock {
             LockObject::Advisory { key: format!("{first}, {second}") }
         }
     };
-    Lock { mode: mode_name(mode), object }
+    Lock { mode: LockMode::Heavyweight(mode), object }
 }
 
 /// Who keeps a claim waiting. The holder of a row's queue is only ahead: it has not got the row yet.
@@ -70,7 +67,17 @@ pub fn lock_blockers(state: &State, tag: Tag, claim: Claim) -> Vec<Blocker> {
 }
 
 pub fn siread_lock(server: &Postgres, state: &State, Siread { table, target, .. }: Siread) -> Lock {
-    let object = match target {
+    Lock { mode: LockMode::Siread, object: siread_object(server, state, table, target) }
+}
+
+/// What a SIREAD lock on this target covers.
+pub fn siread_object(
+    server: &Postgres,
+    state: &State,
+    table: TableId,
+    target: Target,
+) -> LockObject {
+    match target {
         Target::Version(tid) => {
             LockObject::Row { table, row: state.heap(table).version(tid).values.clone() }
         }
@@ -80,24 +87,6 @@ pub fn siread_lock(server: &Postgres, state: &State, Siread { table, target, .. 
             table,
             index: Some(server.program.schema.table(table).index_at(index).name.clone()),
         },
-    };
-    Lock { mode: "SIReadLock".into(), object }
-}
-
-/// What a read covered, to follow "read".
-pub fn describe_target(server: &Postgres, state: &State, table: TableId, target: Target) -> String {
-    let definition = server.program.schema.table(table);
-    match target {
-        Target::Version(tid) => {
-            let values = state.heap(table).version(tid).values.iter();
-            let values: Vec<String> = values.map(|value| value.to_sql(Server::Postgres)).collect();
-            format!("the row ({}) of {}", values.join(", "), definition.name)
-        }
-        Target::HeapPage => format!("a whole page of {}", definition.name),
-        Target::Table => format!("the whole table {}", definition.name),
-        Target::IndexPage(index) => {
-            format!("a whole page of the index {}", definition.index_at(index).name)
-        }
     }
 }
 

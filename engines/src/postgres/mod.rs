@@ -55,6 +55,7 @@ use self::state::State;
 use self::storage::{Heap, Slot};
 use self::workload::Workload;
 use crate::exec::Log;
+use crate::mechanism::Assumption;
 use crate::mechanism::{AssumedPath, Granularity, Mechanism, Move, Moves, Pace, Planning};
 
 pub struct Postgres {
@@ -206,18 +207,12 @@ impl Mechanism for Postgres {
         paths
     }
 
-    fn assumptions(&self) -> Vec<String> {
+    fn assumptions(&self) -> Vec<Assumption> {
         let plans = match self.planning {
-            Planning::Usual => "The plans are those for tables that were never analyzed.",
-            Planning::Alternative => {
-                "The plans are those for small tables that have been analyzed."
-            }
+            Planning::Usual => Assumption::TablesNeverAnalyzed,
+            Planning::Alternative => Assumption::TablesSmallAndAnalyzed,
         };
-        let others = [
-            "Each table and each index fits on one page.",
-            "VACUUM does not run, and no lock or statement times out.",
-        ];
-        [plans].into_iter().chain(others).map(String::from).collect()
+        vec![plans, Assumption::RelationsFitOnePage, Assumption::NoVacuumOrTimeout]
     }
 
     fn empty(&self) -> State {
@@ -259,7 +254,7 @@ impl Mechanism for Postgres {
     }
 
     fn advance(&self, state: &mut State, next: Move, pace: Pace, events: &mut Events) {
-        Turn { server: self, state, events, client: next.client, pace }.take(next.choice);
+        Turn { server: self, state, events, client: next.client, pace }.take(next.kind);
     }
 
     fn take_reply(&self, state: &mut State, client: ClientId) -> Option<Reply> {

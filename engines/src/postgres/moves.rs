@@ -19,12 +19,8 @@ use super::state::State;
 use super::storage::Slot;
 use super::{Postgres, errors};
 use crate::exec::Log;
+use crate::mechanism::MoveKind;
 use crate::mechanism::{Granularity, Move, Moves, Pace};
-
-/// The session goes on with its request.
-const RUN: u8 = 0;
-/// The session's `deadlock_timeout` runs out.
-const CHECK_FOR_DEADLOCK: u8 = 1;
 
 /// At statement granularity a timeout is long beside any work, and only the wait that closed a cycle
 /// has its check still to come. At row granularity any waiter's may fall at any time.
@@ -33,7 +29,7 @@ pub fn moves(state: &State, granularity: Granularity) -> Moves {
     let next = |client: ClientId| {
         let session = state.session(client);
         if session.can_run() {
-            return Some(Move { client, choice: RUN });
+            return Some(Move { client, kind: MoveKind::Run });
         }
         let checks = match granularity {
             Granularity::Row => {
@@ -41,7 +37,7 @@ pub fn moves(state: &State, granularity: Granularity) -> Moves {
             }
             Granularity::Statement => is_settled && session.must_check,
         };
-        checks.then_some(Move { client, choice: CHECK_FOR_DEADLOCK })
+        checks.then_some(Move { client, kind: MoveKind::CheckForDeadlock })
     };
     state.clients().filter_map(next).collect()
 }
@@ -56,8 +52,8 @@ pub struct Turn<'t> {
 }
 
 impl Turn<'_> {
-    pub fn take(mut self, choice: u8) {
-        if choice == CHECK_FOR_DEADLOCK {
+    pub fn take(mut self, kind: MoveKind) {
+        if kind == MoveKind::CheckForDeadlock {
             self.check_for_deadlock();
         } else if self.state.session(self.client).unreleased.is_some() {
             self.state.release_from_ssi(self.client);
@@ -137,7 +133,11 @@ impl Turn<'_> {
         let chain = matches!(job, Job::Commit { chain: true });
         let is_commit = matches!(job, Job::Commit { .. });
         if is_commit && txn.constraints.deferred.is_empty() && log == Log::default() {
-            return self.commit(origin, chain, Reply { result: Ok(Answer::default()), luck: None });
+            return self.commit(
+                origin,
+                chain,
+                Reply { result: Ok(Answer::default()), nontransactional: None },
+            );
         }
         let turn = Turn { state: self.state, events: self.events, ..*self };
         let reply = match Backend::new(turn, job, &request, log, is_victim).run(job) {
@@ -186,6 +186,6 @@ impl Turn<'_> {
         if result.is_err() {
             self.state.fail(origin, self.events);
         }
-        Activity::Done(Reply { result, luck: None })
+        Activity::Done(Reply { result, nontransactional: None })
     }
 }

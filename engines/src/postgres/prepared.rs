@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use simdb_models::event::LockMode;
 use simdb_models::event::LockReason;
 use simdb_models::id::{ColumnId, SourceId, TableId, VariableId};
+use simdb_models::profile::Server;
 use simdb_models::schema::{ForeignKey, ReferentialAction, Schema};
 use simdb_models::sql::*;
-use simdb_models::target::Server;
 use simdb_models::value::Value;
 
-use super::locks::{Mode, strength_name};
+use super::locks::Mode;
 use super::planner::{Path, Planner, is_constant};
 use crate::plan::Plan;
 use crate::scalar;
@@ -245,7 +246,7 @@ fn changing_command(statement: &DataStatement) -> Option<String> {
         Some(WriteAction::Delete { .. }) => "DELETE",
         Some(WriteAction::Merge { .. }) => "MERGE",
         None => match statement.blocks().find_map(|block| block.locks.first()) {
-            Some(lock) => return Some(format!("SELECT {}", strength_name(lock.strength))),
+            Some(lock) => return Some(format!("SELECT {}", LockMode::Row(lock.strength))),
             None => statement.writes().next().map(|_| "SELECT")?,
         },
     };

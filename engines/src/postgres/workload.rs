@@ -7,9 +7,10 @@
 use std::collections::BTreeSet;
 
 use simdb_models::id::{ClientId, TableId};
+use simdb_models::profile::Server;
 use simdb_models::program::Program;
 use simdb_models::sql::*;
-use simdb_models::target::{Level, Server};
+use simdb_models::target::Level;
 use simdb_models::value::{Row, Value};
 
 use super::layout::Layout;

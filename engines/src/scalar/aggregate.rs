@@ -1,8 +1,8 @@
 //! Aggregates. All but `array_agg` skip NULLs, and all but `count` give NULL for no rows.
 
 use simdb_models::error::Failure;
+use simdb_models::profile::Server;
 use simdb_models::sql::{Aggregate, AggregateFunction, Function};
-use simdb_models::target::Server;
 use simdb_models::value::{Row, Type, Value};
 
 use super::{Computed, Rules, number, time};

@@ -19,9 +19,9 @@ pub use aggregate::aggregate;
 pub use hash::uuid;
 pub use mysql_store::implicit_default;
 use simdb_models::error::Failure;
+use simdb_models::profile::Server;
 use simdb_models::schema::Column;
 use simdb_models::sql::{CastKind, Expr, Function};
-use simdb_models::target::Server;
 use simdb_models::value::{Type, Value};
 
 #[derive(Clone, Copy, Debug)]

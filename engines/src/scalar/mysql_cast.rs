@@ -2,8 +2,8 @@
 //! and warn of the rest: `'12abc' + 0` is 12, and `'abc' = 0` is true.
 
 use bigdecimal::{BigDecimal, Signed};
+use simdb_models::profile::Server;
 use simdb_models::sql::CastKind;
-use simdb_models::target::Server;
 use simdb_models::value::{
     BadTime, Decimal, Float, Type, Value, WrittenTime, canonical_uuid, json, numeric_prefix,
     parse_clock,

@@ -6,8 +6,8 @@
 
 use jiff::civil::{DateTime, datetime};
 use simdb_models::error::Failure;
+use simdb_models::profile::Server;
 use simdb_models::schema::Column;
-use simdb_models::target::Server;
 use simdb_models::value::{
     BadTime, Decimal, EPOCH, EnumType, Float, Type, Value, canonical_uuid, json, numeric_prefix,
 };

@@ -3,8 +3,8 @@
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive, Zero};
 use simdb_models::error::Failure;
+use simdb_models::profile::Server;
 use simdb_models::sql::Function::{self, *};
-use simdb_models::target::Server;
 use simdb_models::value::{Decimal, Float, Type, Value};
 
 use super::{Computed, Rules, unknown_arguments};

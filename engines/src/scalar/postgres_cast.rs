@@ -4,8 +4,8 @@
 //! an assignment fails. Source: `coerce_to_target_type`.
 
 use simdb_models::error::Failure;
+use simdb_models::profile::Server::Postgres;
 use simdb_models::sql::CastKind;
-use simdb_models::target::Server::Postgres;
 use simdb_models::value::{Decimal, Float, Interval, Type, Value, postgres_input};
 
 use super::number::{nearest_integer, whole_digits};

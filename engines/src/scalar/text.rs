@@ -1,8 +1,8 @@
 //! Functions on text. Positions count characters, from 1.
 
 use simdb_models::error::Failure;
+use simdb_models::profile::Server;
 use simdb_models::sql::{Expr, TextFunction};
-use simdb_models::target::Server;
 use simdb_models::value::{Collation, Value};
 
 use super::{Computed, Rules, hash, unknown_arguments};

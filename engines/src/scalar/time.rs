@@ -3,8 +3,8 @@
 use bigdecimal::BigDecimal;
 use jiff::civil::{Date, DateTime};
 use jiff::{SignedDuration, Span};
+use simdb_models::profile::Server;
 use simdb_models::sql::{Function, TimeFunction};
-use simdb_models::target::Server;
 use simdb_models::value::{Decimal, EPOCH, Float, Interval, Type, Unit, Value, clock_micros};
 
 use super::number::divided_by_zero;

@@ -7,7 +7,6 @@ mod expr;
 mod function;
 mod query;
 mod statement;
-pub mod typing;
 mod write;
 
 pub use expr::*;

@@ -10,7 +10,7 @@ use std::cmp::Ordering;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use crate::target::Server;
+use crate::profile::Server;
 
 /// The default compares bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -2,7 +2,7 @@
 
 use super::time::clock_text;
 use super::{Value, clock_micros};
-use crate::target::Server;
+use crate::profile::Server;
 
 impl Value {
     /// What the server's text protocol sends.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Alphabet, Collation, Value};
-use crate::target::Server;
+use crate::profile::Server;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {

@@ -4,7 +4,7 @@
 //! statements of one kind to meet. See Groce et al., "Swarm Testing", ISSTA 2012.
 
 use fastrand::Rng;
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 
 use super::grammar::{Feature, Grammar};
 
@@ -44,8 +44,9 @@ fn choose_features(allowed: &[Feature], rng: &mut Rng) -> Vec<Feature> {
 
 #[cfg(test)]
 mod tests {
+    use simdb_models::profile::Profile;
     use simdb_models::sql::Statement;
-    use simdb_scenarios::{file, sql};
+    use simdb_scenarios::file;
 
     use super::*;
 
@@ -56,7 +57,7 @@ mod tests {
             for seed in 0..100 {
                 let text = scenario(server, Feature::ALL, &mut Rng::with_seed(seed));
                 let program = file::parse("fuzz", &text, server)
-                    .and_then(|scripts| sql::bind(&scripts[0], server))
+                    .and_then(|scripts| simdb_sql::bind(&scripts[0], Profile::newest(server)))
                     .unwrap_or_else(|error| panic!("{server}: {error}\n{text}"));
                 for bound in program.statements {
                     assert!(

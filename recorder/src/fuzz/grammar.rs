@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use simdb_models::diagnostic::did_you_mean;
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 
 /// From here down a symbol takes its first alternative, which must not lead back to it.
 const MAX_RECURSION: usize = 2;

@@ -78,7 +78,7 @@ fn run(
     let mut rng = Rng::with_seed(Rng::with_seed(campaign.seed).u64(..) ^ number);
     let text = generate::scenario(server, &campaign.features, &mut rng);
     let level = campaign.levels.get(rng.u32(..campaign.levels.len().max(1) as u32) as usize);
-    let level = level.copied().unwrap_or(server.default_level());
+    let level = level.copied().unwrap_or(Level::default_on(server));
     let script = file::parse(&format!("fuzz-{number}"), &text, server)?.swap_remove(0);
     let case = verify_quickly(recorder, &script, level)?;
     report.count(case.verdict);

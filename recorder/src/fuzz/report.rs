@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use simdb_checker::search::Shard;
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::target::{Level, Server};
+use simdb_models::profile::Server;
+use simdb_models::target::Level;
 
 use super::Campaign;
 use crate::ServerInfo;

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 
 use super::Refusal;
 

@@ -28,7 +28,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use simdb_models::diagnostic::{Diagnostic, Span};
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 
 use lexer::{Kind, Token, find_outer, is_at};
 use statement::Definition;

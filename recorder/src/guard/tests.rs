@@ -1,4 +1,4 @@
-use simdb_models::target::Server::{self, Mariadb, Mysql, Postgres};
+use simdb_models::profile::Server::{self, Mariadb, Mysql, Postgres};
 
 use super::Guard;
 

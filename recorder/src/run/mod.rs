@@ -31,13 +31,13 @@ pub struct Run<'a> {
     admitted: &'a Admitted<'a>,
     script: &'a Script,
     level: Level,
-    seats: Vec<Seat>,
+    clients: Vec<LiveClient>,
     order: Vec<usize>,
     steps: Vec<StepTrace>,
     sent: Vec<Option<String>>,
 }
 
-struct Seat {
+struct LiveClient {
     client: ClientState<Literal>,
     pending: Option<Pending>,
 }
@@ -62,9 +62,9 @@ impl<'a> Run<'a> {
         let script = admitted.script;
         scratch.set_up(admitted)?;
         scratch.seat(script, level)?;
-        let seats = script
+        let clients = script
             .client_ids()
-            .map(|id| Seat { client: ClientState::new(script, id), pending: None })
+            .map(|id| LiveClient { client: ClientState::new(script, id), pending: None })
             .collect();
         let steps =
             (0..script.steps.len()).map(|index| not_run(script, StepId(index as u16))).collect();
@@ -73,7 +73,7 @@ impl<'a> Run<'a> {
             admitted,
             script,
             level,
-            seats,
+            clients,
             order: Vec::new(),
             steps,
             sent: vec![None; script.steps.len()],
@@ -111,7 +111,7 @@ impl<'a> Run<'a> {
     }
 
     fn idle_clients(&self) -> impl Iterator<Item = &ClientState<Literal>> {
-        self.seats.iter().filter(|seat| seat.pending.is_none()).map(|seat| &seat.client)
+        self.clients.iter().filter(|live| live.pending.is_none()).map(|live| &live.client)
     }
 
     fn ready(&self) -> Vec<StepId> {
@@ -132,7 +132,7 @@ impl<'a> Run<'a> {
     fn roll_back(&mut self, step: StepId) {
         let client = self.script.step(step).client;
         self.scratch.client(client).send(Job::new("ROLLBACK"));
-        self.seats[client.index()].pending =
+        self.clients[client.index()].pending =
             Some(Pending { step, rollback: true, counts_rows: false, fault: None, wait: None });
     }
 
@@ -140,13 +140,13 @@ impl<'a> Run<'a> {
         self.scratch.check_interrupt()?;
         let step = self.script.step(id);
         self.note_issue(id);
-        let client = &self.seats[step.client.index()].client;
+        let client = &self.clients[step.client.index()].client;
         let (variables, fault) = (client.variables(), client.fault(self.script));
         if client.next(self.script) == Next::Skip(id)
             || !self.holds(step.condition.as_ref(), variables)?
         {
             self.steps[id.index()].status = Status::Skipped;
-            self.seats[step.client.index()].client.skip(self.script);
+            self.clients[step.client.index()].client.skip(self.script);
             return Ok(());
         }
         let confined = self.admitted.statement(&step.sql, variables)?;
@@ -174,14 +174,14 @@ impl<'a> Run<'a> {
             fault,
             wait: None,
         };
-        self.seats[step.client.index()].pending = Some(pending);
+        self.clients[step.client.index()].pending = Some(pending);
         Ok(())
     }
 
     /// Starts the step's entry in the trace. It stays `stuck` unless a reply comes.
     fn note_issue(&mut self, id: StepId) {
         self.order.push(id.number());
-        for pending in self.seats.iter().filter_map(|seat| seat.pending.as_ref()) {
+        for pending in self.clients.iter().filter_map(|live| live.pending.as_ref()) {
             if !pending.rollback {
                 self.steps[pending.step.index()].waited_until = Some(id.number());
             }
@@ -194,7 +194,7 @@ impl<'a> Run<'a> {
             }
             self.steps[later.index()] = not_run(self.script, later);
         }
-        let attempt = self.seats[client.index()].client.origin().attempt;
+        let attempt = self.clients[client.index()].client.origin().attempt;
         let attempt = (attempt > 0).then_some(attempt + 1);
         self.steps[id.index()] =
             StepTrace { status: Status::Stuck, attempt, ..not_run(self.script, id) };
@@ -218,7 +218,7 @@ impl<'a> Run<'a> {
         let (code, message) = match (reply, pending.fault) {
             (Err(Failure::Lost(why)), None | Some(Fault::Error)) => return Err(Error::lost(&why)),
             _ if pending.rollback => {
-                self.seats[id.index()].client.rolled_back(self.script);
+                self.clients[id.index()].client.rolled_back(self.script);
                 return Ok(());
             }
             (_, Some(fault)) => {
@@ -231,7 +231,7 @@ impl<'a> Run<'a> {
             (Err(Failure::Sql { code, message }), None) => (code, message),
             (Ok(answer), None) => return self.succeed(id, pending, answer),
         };
-        self.seats[id.index()].client.fail(self.script, &code);
+        self.clients[id.index()].client.fail(self.script, &code);
         let step = &mut self.steps[pending.step.index()];
         (step.status, step.error, step.message) = (Status::Error, Some(code), Some(message));
         Ok(())
@@ -254,7 +254,7 @@ impl<'a> Run<'a> {
             rows.push(typed(answer.nulls));
         }
         let affected = pending.counts_rows.then_some(answer.count);
-        self.seats[id.index()].client.succeed(self.script, &rows, affected);
+        self.clients[id.index()].client.succeed(self.script, &rows, affected);
         let step = &mut self.steps[pending.step.index()];
         (step.status, step.rows, step.affected) = (Status::Ok, answer.rows, affected);
         Ok(())
@@ -284,7 +284,7 @@ impl<'a> Run<'a> {
     fn violated(&self) -> Result<Vec<String>, Error> {
         let input = |&input| {
             let (InvariantInput::Variable(client, _) | InvariantInput::Committed(client)) = input;
-            self.seats[client.index()].client.input(input)
+            self.clients[client.index()].client.input(input)
         };
         let mut violated = Vec::new();
         for invariant in &self.script.invariants {

@@ -67,7 +67,8 @@ impl Run<'_> {
         while let Some(client) = self.next_to_cancel() {
             let session = self.scratch.client(client);
             self.scratch.monitor.query(&self.scratch.dialect.cancel(session.id))?;
-            let fault = self.seats[client.index()].pending.take().and_then(|pending| pending.fault);
+            let fault =
+                self.clients[client.index()].pending.take().and_then(|pending| pending.fault);
             match session.reply(1) {
                 Err(_) if fault.is_some() => self.scratch.reconnect(client, self.level)?,
                 reply => drop(reply?),
@@ -85,13 +86,13 @@ impl Run<'_> {
         let rank = |&(client, pending): &(ClientId, &Pending)| {
             let blocks = awaited.contains(&&self.scratch.client(client).id);
             let since = pending.wait.as_ref().map(|(_, since)| *since);
-            (blocks, self.seats[client.index()].client.in_transaction(), Reverse(since))
+            (blocks, self.clients[client.index()].client.in_transaction(), Reverse(since))
         };
         self.pending().min_by_key(rank).map(|(client, _)| client)
     }
 
     fn pending(&self) -> impl Iterator<Item = (ClientId, &Pending)> {
-        self.seats.iter().filter_map(|seat| Some((seat.client.id, seat.pending.as_ref()?)))
+        self.clients.iter().filter_map(|live| Some((live.client.id, live.pending.as_ref()?)))
     }
 
     fn look(&mut self) -> Result<Look, Error> {
@@ -103,7 +104,7 @@ impl Run<'_> {
         };
         let (mut changed, mut ripe) = (false, true);
         for (pending, wait) in
-            self.seats.iter_mut().filter_map(|seat| seat.pending.as_mut()).zip(waits)
+            self.clients.iter_mut().filter_map(|live| live.pending.as_mut()).zip(waits)
         {
             let known = pending.wait.take().filter(|(earlier, _)| earlier.what == wait.what);
             changed |= known.is_none();
@@ -130,7 +131,7 @@ impl Run<'_> {
         let mut any = false;
         for client in self.script.client_ids() {
             if let Some(reply) = self.scratch.client(client).poll()
-                && let Some(pending) = self.seats[client.index()].pending.take()
+                && let Some(pending) = self.clients[client.index()].pending.take()
             {
                 self.deliver(client, &pending, reply)?;
                 any = true;

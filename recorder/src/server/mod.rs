@@ -6,7 +6,8 @@ mod postgres;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use simdb_models::target::{Level, Server};
+use simdb_models::profile::{Profile, Server};
+use simdb_models::target::Level;
 
 use crate::Error;
 use crate::wire::{Protocol, Session};
@@ -90,7 +91,7 @@ impl ServerInfo {
         assumptions: &[(&str, &str)],
     ) -> Result<ServerInfo, Error> {
         let mut notes = Vec::new();
-        let modelled = format!("{} {}", engine.product(), engine.modelled_version());
+        let modelled = Profile::newest(engine).to_string();
         if version.strip_prefix(&modelled).is_none_or(|rest| rest.starts_with(char::is_numeric)) {
             notes.push(format!("the server is {version}, and the model follows {modelled}"));
         }

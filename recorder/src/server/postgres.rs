@@ -11,7 +11,8 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::target::{Level, Server};
+use simdb_models::profile::Server;
+use simdb_models::target::Level;
 
 use super::{Dialect, ServerInfo, Wait, has_cycle};
 use crate::Error;

@@ -97,7 +97,7 @@ fn fill(
     plan: Plan,
     explain: Explain,
 ) -> Result<(), Error> {
-    let target = Target { server: recorder.server().engine, level: case.isolation };
+    let target = Target::new(recorder.server().engine, case.isolation);
     let simulation = Simulation::new(script, target, Edges::default())?;
     let admitted = recorder.admit(script)?;
     recorder.with_scratch(|scratch| {
@@ -119,7 +119,7 @@ fn fill(
     })?;
     if let Some(Disagreement { raced: false, recorded, .. }) = &case.disagreement
         && case.paths.is_empty()
-        && !target.server.is_postgres()
+        && !target.server().is_postgres()
     {
         case.paths = paths::differences_in_place(recorder, simulation.engine(), &recorded.order)?;
         if !case.paths.is_empty() {

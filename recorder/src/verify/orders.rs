@@ -63,7 +63,7 @@ pub fn random_step(
 mod tests {
     use std::collections::HashSet;
 
-    use simdb_models::target::Server;
+    use simdb_models::profile::Server;
 
     use super::*;
 

@@ -5,7 +5,7 @@
 
 use serde_json::Value as Json;
 use simdb_engines::{AssumedPath, Engine};
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 use simdb_models::trace::TextRow;
 
 use super::PathDifference;
@@ -57,7 +57,7 @@ pub fn differences(
     compare(engine, |index| {
         let Some(sql) = &sent[index] else { return Ok(None) };
         let (sql, span) =
-            (format!("{}{sql}", explain(program.server)), &program.script.steps[index].sql.span);
+            (format!("{}{sql}", explain(program.server())), &program.script.steps[index].sql.span);
         Ok(scratch.run_alone(&sql, span)?.ok().and_then(|answer| answer.rows))
     })
 }
@@ -69,7 +69,7 @@ pub fn differences_in_place(
     engine: &Engine,
     order: &[usize],
 ) -> Result<Vec<PathDifference>, Error> {
-    let (program, prefix) = (engine.program(), explain(engine.target().server));
+    let (program, prefix) = (engine.program(), explain(engine.target().server()));
     compare(engine, |index| {
         let mut script = program.script.clone();
         let step = &mut script.steps[index];
@@ -95,7 +95,7 @@ fn compare(
         if assumed.is_empty() {
             continue;
         }
-        for chosen in chosen_paths(program.server, &plan_of(index)?.unwrap_or_default()) {
+        for chosen in chosen_paths(program.server(), &plan_of(index)?.unwrap_or_default()) {
             let mut rivals =
                 assumed.iter().filter(|(_, path)| path.relation == chosen.relation).peekable();
             if let Some(&(table, first)) = rivals.peek()
@@ -115,12 +115,12 @@ fn compare(
 
 fn in_explains_words<'e>(engine: &'e Engine, path: &AssumedPath) -> (&'e str, Path) {
     let table = &engine.program().schema.table(path.table).name;
-    let relation = if engine.target().server.is_postgres() { table } else { &path.alias };
+    let relation = if engine.target().server().is_postgres() { table } else { &path.alias };
     (
         table,
         Path {
             relation: relation.clone(),
-            method: path.method.to_owned(),
+            method: path.method.name().to_owned(),
             index: path.index.clone(),
         },
     )

@@ -1,8 +1,9 @@
 //! What a verification found. This is the JSON form.
 
 use serde::Serialize;
+use simdb_models::profile::Server;
 use simdb_models::script::Script;
-use simdb_models::target::{Level, Server};
+use simdb_models::target::Level;
 use simdb_models::trace::Trace;
 
 #[derive(Clone, Debug, Serialize)]

@@ -1,6 +1,7 @@
 //! Passwords, TLS and privileges.
 
-use simdb_models::target::{Level, Server};
+use simdb_models::profile::Server;
+use simdb_models::target::Level;
 use simdb_recorder::{Options, Recorder};
 use url::Url;
 

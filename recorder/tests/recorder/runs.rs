@@ -1,6 +1,7 @@
 //! What a recording holds: waits, variables, retries and faults.
 
-use simdb_models::target::{Level, Server};
+use simdb_models::profile::Server;
+use simdb_models::target::Level;
 use simdb_recorder::Error;
 
 use crate::servers::{Live, assert_deadlock, cells, on_each_server, results};
@@ -109,7 +110,7 @@ fn only_a_blind_retry_places_the_order_twice() {
             ("lost-commit-unique", "1 9", 1, duplicate),
         ] {
             let trace =
-                recorder.record(&live.built_in(name), live.server.default_level(), &[]).unwrap();
+                recorder.record(&live.built_in(name), Level::default_on(live.server), &[]).unwrap();
             assert_eq!(
                 (cells(&trace.tables["stock"]).as_str(), trace.tables["orders"].len()),
                 (stock, orders)

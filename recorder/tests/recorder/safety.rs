@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
+use simdb_models::target::Level;
 use simdb_recorder::Error;
 
 use crate::servers::{Live, cells, on_each_server, results, variable};
@@ -137,7 +138,7 @@ fn a_failing_setup_is_pointed_at_and_the_recorder_goes_on() {
         let mut recorder = live.recorder();
         let script =
             live.script("CREATE TABLE t (v int);\nINSERT INTO u VALUES (1);\n---\na: SELECT 1");
-        let failure = recorder.record(&script, live.server.default_level(), &[]).unwrap_err();
+        let failure = recorder.record(&script, Level::default_on(live.server), &[]).unwrap_err();
         assert!(failure.to_string().starts_with("test.sql:2:1: the setup fails"), "{failure}");
         crate::servers::assert_deadlock(live, &mut recorder);
         recorder.close().unwrap();

@@ -4,8 +4,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mysql::prelude::Queryable;
 use postgres::{NoTls, SimpleQueryMessage};
+use simdb_models::profile::Server;
 use simdb_models::script::Script;
-use simdb_models::target::{Level, Server};
+use simdb_models::target::Level;
 use simdb_models::trace::Trace;
 use simdb_recorder::{Error, Options, Recorder};
 use url::Url;

@@ -1,7 +1,8 @@
 //! The models against what real servers did with the catalogue. `scripts/record-traces` records it.
 
 use simdb_checker::check::{self, Observation, Options};
-use simdb_models::target::{Level, Server};
+use simdb_models::profile::Server;
+use simdb_models::target::Level;
 use simdb_scenarios::{catalogue, file};
 
 fn observations(server: Server) -> Vec<Observation> {

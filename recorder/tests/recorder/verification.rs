@@ -1,6 +1,7 @@
 //! The models against live servers.
 
-use simdb_models::target::{Level, Server};
+use simdb_models::profile::Server;
+use simdb_models::target::Level;
 use simdb_recorder::verify::{Plan, Schedules, Verdict, verify};
 use simdb_scenarios::{catalogue, file};
 

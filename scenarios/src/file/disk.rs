@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use simdb_models::diagnostic::{Diagnostic, SourceFile};
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 
 use super::limits::MAX_BYTES;
 

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use simdb_models::diagnostic::{Diagnostic, SourceFile, Span, did_you_mean};
-use simdb_models::script::{Fault, Finding, Header, Invariant, Symptom};
-use simdb_models::target::{Level, Server, Target};
+use simdb_models::profile::Server;
+use simdb_models::script::{Fault, Header, Invariant};
+use simdb_models::symptom::{Finding, Phenomenon, Symptom};
+use simdb_models::target::{Level, Target};
 
 const KEYS: [&str; 6] = ["engine", "isolation", "level", "faults", "expect", "about"];
 
@@ -60,10 +62,10 @@ pub(super) fn check_invariant_names(
     let names = || invariants.iter().map(|invariant| invariant.name.as_str());
     for symptom in header.expect.iter().flatten().chain(&header.about) {
         if let Symptom::Violation(name) = symptom
-            && !names().any(|known| known == name)
+            && !names().any(|known| known == &**name)
         {
             let line = lines(file)
-                .find(|line| line.text().starts_with("--") && line.text().contains(name));
+                .find(|line| line.text().starts_with("--") && line.text().contains(&**name));
             let error = Diagnostic {
                 span: line,
                 ..Diagnostic::new(format!("no invariant is named `{name}`"))
@@ -128,7 +130,7 @@ fn replace<T>(list: &mut Vec<T>, values: Vec<T>) -> bool {
 }
 
 fn symptom(text: &str) -> Result<Symptom, String> {
-    let plain = Symptom::ANOMALIES.map(Symptom::Anomaly).into_iter();
+    let plain = Phenomenon::ALL.map(Symptom::from).into_iter();
     let plain: Vec<_> =
         plain.chain(Finding::ALL.map(Symptom::Finding)).chain([Symptom::Deadlock]).collect();
     let names: Vec<String> = plain.iter().map(Symptom::to_string).collect();
@@ -139,7 +141,9 @@ fn symptom(text: &str) -> Result<Symptom, String> {
         [kind, name] if kind.eq_ignore_ascii_case("violation") => {
             Ok(Symptom::Violation(name.into()))
         }
-        [kind, code] if kind.eq_ignore_ascii_case("error") => Ok(Symptom::Error(code.into())),
+        [kind, code] if kind.eq_ignore_ascii_case("error") => {
+            Ok(Symptom::Error(code.to_owned().into()))
+        }
         _ => {
             let hint = did_you_mean(text, names.iter().map(String::as_str).chain(["clean"]));
             let all = || {

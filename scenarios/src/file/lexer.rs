@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use simdb_models::diagnostic::{Diagnostic, Span};
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 
 use super::statement::Source;
 

@@ -32,8 +32,8 @@ use lexer::{Kind, Mode, Token, lex};
 use limits::{MAX_EXPANDED_BYTES, past_limit};
 pub use print::print;
 use simdb_models::diagnostic::{Diagnostic, SourceFile, Span};
+use simdb_models::profile::Server;
 use simdb_models::script::{Header, Script, Step};
-use simdb_models::target::Server;
 use statement::Source;
 use template::Actor;
 

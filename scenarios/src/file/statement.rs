@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use simdb_models::diagnostic::{Diagnostic, SourceFile, Span};
 use simdb_models::id::VariableId;
+use simdb_models::profile::Server;
 use simdb_models::script::{Role, Sql, VariableUse};
-use simdb_models::target::Server;
 
 use super::lexer::{Kind, Token};
 use super::limits::{MAX_BYTES, past_limit};

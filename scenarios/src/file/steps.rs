@@ -1,6 +1,7 @@
 //! Turns an outline into the steps of one script: resolves each `:name`, folds IF blocks into
 //! conditions, and checks that each directive suits its step.
 
+use simdb_models::boundaries::Boundaries;
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::id::{ClientId, StepId, VariableId};
 use simdb_models::script::{Capture, Client, ResultPart, Retry, Role, Sql, Step, VariableUse};
@@ -60,8 +61,7 @@ struct Builder<'a> {
     actor: &'a Actor,
     id: ClientId,
     client: Client,
-    /// The BEGIN of the transaction that the next step stands in.
-    begin: Option<Step>,
+    boundaries: Boundaries,
     /// By `VariableId`: the directive that last set it.
     set_at: Vec<Span>,
 }
@@ -69,7 +69,7 @@ struct Builder<'a> {
 impl<'a> Builder<'a> {
     fn new(source: Source<'a>, actor: &'a Actor, id: ClientId) -> Builder<'a> {
         let client = Client { name: actor.name.clone(), steps: Vec::new(), variables: Vec::new() };
-        Builder { source, actor, id, client, begin: None, set_at: Vec::new() }
+        Builder { source, actor, id, client, boundaries: Boundaries::default(), set_at: Vec::new() }
     }
 
     fn step(&mut self, draft: &Draft) -> Result<Step, Diagnostic> {
@@ -88,11 +88,7 @@ impl<'a> Builder<'a> {
             self.check_place(&step, directive)?;
             self.apply(&mut step, directive)?;
         }
-        match &self.begin {
-            None if step.role == Role::Begin => self.begin = Some(step.clone()),
-            Some(begin) if step.closes(begin) => self.begin = None,
-            _ => {}
-        }
+        self.boundaries.pass(&step);
         Ok(step)
     }
 
@@ -143,7 +139,7 @@ impl<'a> Builder<'a> {
     /// own COMMIT has no condition, and closes the transaction for both branches.
     fn goes_without_saying(&self, guard: &Guard) -> bool {
         let began_outside = |begin: &Step| begin.sql.span.range.start < guard.condition[0].start;
-        guard.negated && guard.then_ends && self.begin.as_ref().is_some_and(began_outside)
+        guard.negated && guard.then_ends && self.boundaries.begin().is_some_and(began_outside)
     }
 
     /// A block's condition is tested anew for each step, which is testing it once only as long as
@@ -164,7 +160,7 @@ impl<'a> Builder<'a> {
     }
 
     fn check_place(&self, step: &Step, directive: &Directive) -> Result<(), Diagnostic> {
-        let begin = self.begin.as_ref();
+        let begin = self.boundaries.begin();
         let (suits, place) = match (&directive.order, step.role) {
             (Order::Capture(_), role) if directive.name == "affected" => {
                 (role == Role::Write, "on an INSERT, UPDATE, DELETE, REPLACE or MERGE")

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use simdb_models::diagnostic::{Diagnostic, SourceFile, Span};
 use simdb_models::id::{ClientId, StepId};
+use simdb_models::profile::Server;
 use simdb_models::script::{Client, Header, Role, Script, Sql, Step};
-use simdb_models::target::Server;
 
 use super::scanner::{Word, scan};
 use super::{Block, Marker, Session, Spec, SpecStep, Turn};

@@ -1,4 +1,4 @@
-use simdb_models::target::Server;
+use simdb_models::profile::Server;
 use simdb_scenarios::{file, spec};
 
 /// Each file, the line that its error points at, and words that the error must have.

@@ -2,8 +2,8 @@ use std::fs;
 use std::path::Path;
 
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::profile::Server;
 use simdb_models::script::Script;
-use simdb_models::target::Server;
 use simdb_scenarios::file::{load, print};
 
 use crate::{script_on, setup, steps};

@@ -5,8 +5,8 @@ mod files;
 mod steps;
 mod templates;
 
+use simdb_models::profile::Server;
 use simdb_models::script::{Script, Sql};
-use simdb_models::target::Server;
 use simdb_scenarios::file::parse;
 
 fn script_on(server: Server, text: &str) -> Script {

@@ -1,6 +1,8 @@
 use simdb_models::id::{ClientId, VariableId};
-use simdb_models::script::{Fault, InvariantInput, ResultPart, Retry, Role, Symptom};
-use simdb_models::target::{Level, Server};
+use simdb_models::profile::Server;
+use simdb_models::script::{Fault, InvariantInput, ResultPart, Retry, Role};
+use simdb_models::symptom::{Phenomenon, Symptom};
+use simdb_models::target::Level;
 use simdb_scenarios::catalogue;
 use simdb_scenarios::file::print;
 
@@ -182,9 +184,6 @@ fn the_header_holds_a_lesson_and_settings() {
     assert_eq!(header.lesson, ["One.", ""]);
     assert_eq!(header.engines, ["mysql", "mariadb"]);
     assert_eq!((header.levels, header.faults), (vec![Level::ReadCommitted], vec![Fault::Crash]));
-    assert_eq!(
-        header.expect,
-        Some(vec![Symptom::Anomaly("G2-item"), Symptom::Error("1213".into())])
-    );
+    assert_eq!(header.expect, Some(vec![Phenomenon::G2Item.into(), Symptom::Error("1213".into())]));
     assert_eq!(header.about, None);
 }

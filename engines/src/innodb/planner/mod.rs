@@ -17,6 +17,7 @@ use simdb_models::sql::{
 use super::flavor::Flavor;
 use super::layout::{Layout, Page};
 use super::lock::Mode;
+use crate::mechanism::AccessMethod;
 use crate::mechanism::{AssumedPath, Planning};
 use crate::plan::{Access, BlockPlan, JoinStep, KeySearch, Plan};
 
@@ -64,7 +65,7 @@ pub struct Path {
     pub fills_join_buffer: bool,
     pub role: Role,
     /// EXPLAIN's `type`.
-    method: &'static str,
+    method: AccessMethod,
 }
 
 /// Why a statement reads a table, which with the level decides how it locks.
@@ -154,12 +155,15 @@ impl StatementPlan {
         let mut all = Vec::new();
         for select in data.blocks() {
             all.extend(accesses(self.blocks.block(select)).map(
-                |(step, Access { table, path, .. })| AssumedPath {
-                    statement,
-                    table: *table,
-                    alias: select.from[step.item].name.clone(),
-                    method: path.method,
-                    index: (path.method != "ALL").then(|| layout.index(path.index).name.clone()),
+                |(step, Access { table, path, .. })| {
+                    AssumedPath {
+                        statement,
+                        table: *table,
+                        alias: select.from[step.item].name.clone(),
+                        method: path.method,
+                        index: (path.method != AccessMethod::FullTableScan)
+                            .then(|| layout.index(path.index).name.clone()),
+                    }
                 },
             ));
         }

@@ -11,6 +11,7 @@ use simdb_models::value::Value;
 
 use super::{Path, Planner};
 use crate::innodb::layout::{IndexLayout, Part};
+use crate::mechanism::AccessMethod;
 use crate::mechanism::Planning;
 use crate::plan::{Choice, KeySearch, KeyTerm, ScanSite, is_correlated};
 
@@ -241,12 +242,12 @@ impl<'p> Planner<'p> {
             && rank == Rank::Prefix
             && matches!(&chosen.searches[..], [one, other] if ends_in_null(one) != ends_in_null(other));
         let method = match rank {
-            Rank::Table if index.clustered => "ALL",
-            _ if !is_searched => "index",
-            Rank::Lookup if constant => "const",
-            Rank::Lookup if !is_simple_write => "eq_ref",
-            Rank::Prefix if is_ref && !is_simple_write => "ref",
-            _ => "range",
+            Rank::Table if index.clustered => AccessMethod::FullTableScan,
+            _ if !is_searched => AccessMethod::FullIndexScan,
+            Rank::Lookup if constant => AccessMethod::Const,
+            Rank::Lookup if !is_simple_write => AccessMethod::EqRef,
+            Rank::Prefix if is_ref && !is_simple_write => AccessMethod::Ref,
+            _ => AccessMethod::Range,
         };
         let order = index.parts.iter().map_while(|part| {
             let descending = part.descending != backward;

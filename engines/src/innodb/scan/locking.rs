@@ -296,9 +296,10 @@ impl<'a> Cursor<'a> {
         };
         let Some(Visit { key, outcome, version }) = row else { return Ok(None) };
         match outcome {
-            Outcome::Skipped => {
-                x.luck.skipped.extend(version.filter(|_| !is_beyond).map(|version| version.row))
-            }
+            Outcome::Skipped => x
+                .nontransactional
+                .skipped
+                .extend(version.filter(|_| !is_beyond).map(|version| version.row)),
             Outcome::Dead => {
                 notes.absence(x, version.as_ref())?;
                 if index.clustered && self.is_unique {

@@ -69,9 +69,9 @@ impl Execution<'_, '_> {
 
     /// Whether this is a serial rerun of a statement that skipped the row.
     pub(super) fn was_skipped(&self, index: &IndexLayout, key: &Key) -> bool {
-        self.given_luck.as_ref().is_some_and(|luck| {
+        self.given_luck.as_ref().is_some_and(|nontransactional| {
             let version = self.version_behind(index, key, Outcome::Skipped);
-            version.is_some_and(|version| luck.skipped.contains(&version.row))
+            version.is_some_and(|version| nontransactional.skipped.contains(&version.row))
         })
     }
 

@@ -58,7 +58,9 @@ impl Execution<'_, '_> {
             }
             return Ok(false);
         }
-        let rerun = self.given_luck.as_ref().and_then(|luck| luck.drawn.get(self.luck.drawn.len()));
+        let rerun = self.given_luck.as_ref().and_then(|nontransactional| {
+            nontransactional.drawn.get(self.nontransactional.drawn.len())
+        });
         let value = match rerun.cloned() {
             Some(value) => value,
             None => {
@@ -72,7 +74,7 @@ impl Execution<'_, '_> {
                 })?
             }
         };
-        self.luck.drawn.push(value.clone());
+        self.nontransactional.drawn.push(value.clone());
         Row::make_mut(row)[column.index()] = value;
         Ok(true)
     }

@@ -6,9 +6,9 @@
 //! snapshot at every level. Source: `RI_FKey_check`, `ri_restrict`, `ri_PerformCheck`.
 
 use simdb_models::event::LockReason;
+use simdb_models::profile::Server;
 use simdb_models::schema::ReferentialAction;
 use simdb_models::sql::Operation;
-use simdb_models::target::Server;
 use simdb_models::value::Row;
 
 use super::{Backend, Frame, Query};

@@ -59,7 +59,7 @@ impl Backend<'_> {
 
     /// In a serial rerun, what the run that it is compared with drew at this point.
     fn given_draw(&self) -> Option<Value> {
-        self.given_luck.as_ref()?.drawn.get(self.luck.drawn.len()).cloned()
+        self.given_luck.as_ref()?.drawn.get(self.nontransactional.drawn.len()).cloned()
     }
 
     fn next_value(&mut self, sequence: SequenceId) -> Run<Value> {
@@ -75,7 +75,7 @@ impl Backend<'_> {
             b.remember_draw(sequence, value);
             Ok(Value::Int(value))
         })?;
-        self.luck.drawn.push(value.clone());
+        self.nontransactional.drawn.push(value.clone());
         Ok(value)
     }
 
@@ -130,7 +130,7 @@ impl Backend<'_> {
         if waits {
             return Ok(Value::Void);
         }
-        self.luck.drawn.push(Value::Bool(is_granted));
+        self.nontransactional.drawn.push(Value::Bool(is_granted));
         Ok(Value::Bool(is_granted))
     }
 

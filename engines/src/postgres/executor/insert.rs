@@ -14,9 +14,9 @@
 use simdb_models::error::Failure;
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::id::{ColumnId, IndexId, RowId, SourceId, TableId};
+use simdb_models::profile::Server;
 use simdb_models::schema::Deferral;
 use simdb_models::sql::{Assignment, Expr, InsertRows, OnConflict};
-use simdb_models::target::Server;
 use simdb_models::value::Row;
 
 use super::change::Tally;

@@ -31,10 +31,11 @@ use simdb_models::error::SqlError;
 use simdb_models::event::{EventKind, Events, LockReason};
 use simdb_models::history::VersionId;
 use simdb_models::id::{ClientId, Origin, SourceId, TableId, TxnId};
-use simdb_models::protocol::{Answer, Luck, Reply, Request};
+use simdb_models::profile::Server;
+use simdb_models::protocol::{Answer, Nontransactional, Reply, Request};
 use simdb_models::schema::Table;
 use simdb_models::sql::{Control, DataStatement, Effect, Select, Write, WriteAction};
-use simdb_models::target::{Level, Server};
+use simdb_models::target::Level;
 use simdb_models::value::{Row, Value};
 
 pub use row_lock::RowWait;
@@ -131,8 +132,8 @@ pub struct Backend<'a> {
     replay: Replay<Logged>,
     /// Its deadlock check has failed it, so the wait that it resumes ends in an error.
     is_victim: bool,
-    /// The luck that a serial rerun must repeat.
-    given_luck: Option<Arc<Luck>>,
+    /// What a serial rerun must repeat.
+    given_luck: Option<Arc<Nontransactional>>,
 
     // Each replay builds the rest again.
     frame: Frame<'a>,
@@ -142,7 +143,7 @@ pub struct Backend<'a> {
     /// The inner sides of joins that are scanned only once.
     materialized: Vec<(SourceId, scan::Listing)>,
     triggers: VecDeque<Trigger>,
-    luck: Luck,
+    nontransactional: Nontransactional,
     rows_inserted: u32,
     uuids_drawn: u32,
 }
@@ -195,13 +196,13 @@ impl<'a> Backend<'a> {
             state,
             replay: Replay::new(log),
             is_victim,
-            given_luck: request.luck.clone(),
+            given_luck: request.nontransactional.clone(),
             frame: Frame::new(Server::Postgres, (statement, &prepared.plan), origin, variables),
             query: Query { command, slot: Slot::Main, for_foreign_key: None, scans_once: false },
             past_frames: Vec::new(),
             materialized: Vec::new(),
             triggers: VecDeque::new(),
-            luck: Luck::default(),
+            nontransactional: Nontransactional::default(),
             rows_inserted: 0,
             uuids_drawn: 0,
         }
@@ -215,9 +216,13 @@ impl<'a> Backend<'a> {
             Err(Stop::Paused) => return Err(self.replay.into_log()),
         };
         for frame in [&mut self.frame].into_iter().chain(&mut self.past_frames) {
-            frame.finish_reads(&mut self.state.history, self.txn, &self.luck.skipped);
+            frame.finish_reads(&mut self.state.history, self.txn, &self.nontransactional.skipped);
         }
-        Ok(Reply { result, luck: (self.luck != Luck::default()).then(|| Arc::new(self.luck)) })
+        Ok(Reply {
+            result,
+            nontransactional: (self.nontransactional != Nontransactional::default())
+                .then(|| Arc::new(self.nontransactional)),
+        })
     }
 
     fn work(&mut self, job: Job<'a>) -> Run<Answer> {

@@ -44,7 +44,7 @@ impl Backend<'_> {
                 changed.push(lock.source);
             }
             if verdict == Verdict::Busy {
-                self.luck.skipped.push(place.found.tid.row);
+                self.nontransactional.skipped.push(place.found.tid.row);
             }
             if !matches!(verdict, Verdict::Granted(_)) {
                 return Ok(false);
@@ -67,7 +67,8 @@ impl Backend<'_> {
 
     /// A serial rerun skips what the run that it is compared with skipped.
     fn was_skipped(&self, lock: RowLock, place: &Place) -> bool {
-        let skipped = self.given_luck.as_ref().map_or(&[][..], |luck| &luck.skipped);
+        let skipped =
+            self.given_luck.as_ref().map_or(&[][..], |nontransactional| &nontransactional.skipped);
         lock.when_busy == WhenBusy::SkipLocked && skipped.contains(&place.found.tid.row)
     }
 

@@ -1,11 +1,12 @@
 //! Where a statement meets SSI: its first snapshot, each version that it scans, and each write.
 
+use simdb_models::event::LockMode;
 use simdb_models::event::{Blocker, EventKind, Lock, LockObject, LockReason};
 use simdb_models::id::{TableId, TxnId};
 
 use super::Backend;
 use crate::exec::Run;
-use crate::postgres::inspect::{describe_target, siread_lock};
+use crate::postgres::inspect::{siread_lock, siread_object};
 use crate::postgres::session::{Characteristics, Wait};
 use crate::postgres::ssi::{Check, Safety, Siread, Target};
 use crate::postgres::storage::{Slot, Tid};
@@ -31,7 +32,7 @@ impl Backend<'_> {
         let Safety::Awaits(writers) = self.state.ssi.safety(self.txn) else { return Ok(()) };
         self.events.emit(self.origin, || {
             let end =
-                |txn| Lock { mode: "SafeSnapshot".into(), object: LockObject::Transaction(txn) };
+                |txn| Lock { mode: LockMode::SafeSnapshot, object: LockObject::Transaction(txn) };
             let blocker =
                 |&txn: &TxnId| Blocker { client: txn.client(), lock: end(txn), granted: true };
             let blockers = writers.iter().map(blocker).collect();
@@ -115,10 +116,11 @@ impl Backend<'_> {
         Ok(())
     }
 
-    fn describe(&self, table: TableId, target: Target) -> String {
+    /// Names what a conflict is on, but only for a reader: a search has no use for the name.
+    fn describe(&self, table: TableId, target: Target) -> LockObject {
         match self.events.wanted() {
-            true => describe_target(self.server, self.state, table, target),
-            false => String::new(),
+            true => siread_object(self.server, self.state, table, target),
+            false => LockObject::Table(table),
         }
     }
 }

@@ -5,8 +5,8 @@
 
 use simdb_models::history::VersionId;
 use simdb_models::id::{IndexId, RowId, TableId};
+use simdb_models::profile::Server;
 use simdb_models::schema::Deferral;
-use simdb_models::target::Server;
 use simdb_models::value::Row;
 
 use super::row_lock::{Verdict, Want};

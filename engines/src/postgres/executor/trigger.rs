@@ -7,8 +7,8 @@
 use std::sync::Arc;
 
 use simdb_models::id::{ColumnId, IndexId, TableId};
+use simdb_models::profile::Server;
 use simdb_models::schema::{Deferral, ReferentialAction};
-use simdb_models::target::Server;
 use simdb_models::value::{Row, Value};
 
 use super::unique::Key;

@@ -5,5 +5,5 @@ mod modes;
 mod table;
 
 pub use deadlock::{Diagnosis, WaitGraph};
-pub use modes::{Mode, mode_name, queue_mode, queued_strength, strength_name, strengths_conflict};
+pub use modes::{Mode, queue_mode, queued_strength, strengths_conflict};
 pub use table::{Acquired, AdvisoryKey, Claim, LockTable, Scope, Tag};

@@ -46,17 +46,3 @@ pub fn queued_strength(mode: Mode) -> LockStrength {
 pub fn strengths_conflict(left: LockStrength, right: LockStrength) -> bool {
     conflict(queue_mode(left), queue_mode(right))
 }
-
-/// As `pg_locks` names it.
-pub fn mode_name(mode: Mode) -> String {
-    format!("{mode:?}Lock")
-}
-
-pub fn strength_name(strength: LockStrength) -> &'static str {
-    match strength {
-        LockStrength::KeyShare => "FOR KEY SHARE",
-        LockStrength::Share => "FOR SHARE",
-        LockStrength::NoKeyUpdate => "FOR NO KEY UPDATE",
-        LockStrength::Update => "FOR UPDATE",
-    }
-}

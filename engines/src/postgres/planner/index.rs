@@ -3,9 +3,9 @@
 //! Source: `build_index_paths`, `btcostestimate`, `predicate_implied_by`.
 
 use simdb_models::id::{IndexId, SourceId};
+use simdb_models::profile::Server;
 use simdb_models::schema::{Index, IndexKey};
 use simdb_models::sql::{Comparison, Expr, ExprKind, SortKey};
-use simdb_models::target::Server;
 use simdb_models::value::Value;
 
 use super::cost::{Cost, Costing};

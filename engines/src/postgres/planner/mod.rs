@@ -23,6 +23,7 @@ use simdb_models::id::IndexId;
 use simdb_models::schema::Schema;
 use simdb_models::sql::{DataStatement, Expr, ExprKind};
 
+use crate::mechanism::AccessMethod;
 use crate::mechanism::Planning;
 use crate::plan::{KeySearch, Plan};
 
@@ -66,11 +67,11 @@ pub struct Probe {
 
 impl Method {
     /// The node and the index, as EXPLAIN names them.
-    pub fn explain(&self) -> (&'static str, Option<IndexId>) {
+    pub fn explain(&self) -> (AccessMethod, Option<IndexId>) {
         match self {
-            Method::Seq => ("Seq Scan", None),
-            Method::Bitmap(groups) => ("Bitmap Heap Scan", Some(groups[0][0].index)),
-            Method::Index { probe, .. } => ("Index Scan", Some(probe.index)),
+            Method::Seq => (AccessMethod::SeqScan, None),
+            Method::Bitmap(groups) => (AccessMethod::BitmapHeapScan, Some(groups[0][0].index)),
+            Method::Index { probe, .. } => (AccessMethod::IndexScan, Some(probe.index)),
         }
     }
 }

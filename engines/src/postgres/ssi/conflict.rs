@@ -4,6 +4,7 @@
 //! and learns of that at its own next check.
 
 use simdb_models::error::SqlError;
+use simdb_models::event::LockObject;
 use simdb_models::event::{EventKind, Events};
 use simdb_models::id::{Origin, TableId, TxnId};
 
@@ -37,7 +38,7 @@ impl Check<'_> {
 
     /// A scan has met a write of `writer` that its snapshot does not show.
     /// Source: `CheckForSerializableConflictOut`.
-    pub fn read(&mut self, writer: TxnId, what: &str) -> Result<(), SqlError> {
+    pub fn read(&mut self, writer: TxnId, what: &LockObject) -> Result<(), SqlError> {
         let (Some(own), Some(other)) = (self.ssi.member(self.own), self.ssi.member(writer)) else {
             return Ok(());
         };
@@ -53,7 +54,12 @@ impl Check<'_> {
 
     /// The transaction is about to change what `target` covers.
     /// Source: `CheckForSerializableConflictIn`.
-    pub fn write(&mut self, table: TableId, target: Target, what: &str) -> Result<(), SqlError> {
+    pub fn write(
+        &mut self,
+        table: TableId,
+        target: Target,
+        what: &LockObject,
+    ) -> Result<(), SqlError> {
         self.not_doomed()?;
         let Some(own) = self.ssi.member_mut(self.own) else { return Ok(()) };
         own.wrote = true;
@@ -94,11 +100,16 @@ impl Check<'_> {
 
     /// A check that fails records nothing, so after ROLLBACK TO the transaction can still commit.
     /// Source: `FlagRWConflict`.
-    fn conflict(&mut self, reader: TxnId, writer: TxnId, what: &str) -> Result<(), SqlError> {
+    fn conflict(
+        &mut self,
+        reader: TxnId,
+        writer: TxnId,
+        what: &LockObject,
+    ) -> Result<(), SqlError> {
         if self.ssi.member(writer).is_none_or(|writer| writer.readers.contains(&reader)) {
             return Ok(());
         }
-        let event = || EventKind::ReadWriteConflict { reader, writer, covered_by: what.into() };
+        let event = || EventKind::ReadWriteConflict { reader, writer, covered_by: what.clone() };
         self.events.emit(self.origin, event);
         if let Some(structure) = self.ssi.completed_by(reader, writer) {
             return self.break_up(structure, writer);

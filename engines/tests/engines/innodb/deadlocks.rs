@@ -1,0 +1,85 @@
+//! Which cycles are seen, and who loses.
+
+use simdb_models::target::Level::RepeatableRead;
+
+use super::{PLAIN, check};
+
+#[test]
+fn of_equals_the_last_to_wait_loses() {
+    let transcript = "
+        a: BEGIN
+        b: BEGIN
+        a: UPDATE t SET v = 1 WHERE id = 2 => 1
+        b: UPDATE t SET v = 2 WHERE id = 4 => 1
+        a: UPDATE t SET v = 1 WHERE id = 4 => 1 after step 6
+        b: UPDATE t SET v = 2 WHERE id = 2 => error 1213";
+    check(RepeatableRead, PLAIN, transcript);
+}
+
+#[test]
+fn the_one_that_wrote_less_loses() {
+    let transcript = "
+        a: BEGIN
+        b: BEGIN
+        a: UPDATE t SET v = 1 WHERE id = 2       => 1
+        b: UPDATE t SET v = 2 WHERE id IN (4, 6) => 2
+        a: UPDATE t SET v = 1 WHERE id = 4       => error 1213 after step 6
+        b: UPDATE t SET v = 2 WHERE id = 2       => 1";
+    check(RepeatableRead, PLAIN, transcript);
+}
+
+#[test]
+fn lock_structs_weigh_as_much_as_rows() {
+    let transcript = "
+        a: BEGIN
+        b: BEGIN
+        a: UPDATE t SET v = 1 WHERE id = 2          => 1
+        b: UPDATE t SET v = 2 WHERE id = 4          => 1
+        b: SELECT id FROM t WHERE id = 7 FOR UPDATE => no rows
+        a: UPDATE t SET v = 1 WHERE id = 4          => error 1213 after step 7
+        b: UPDATE t SET v = 2 WHERE id = 2          => 1";
+    check(RepeatableRead, PLAIN, transcript);
+}
+
+#[test]
+fn two_who_lock_one_gap_cannot_both_insert() {
+    let transcript = "
+        a: BEGIN
+        b: BEGIN
+        a: DELETE FROM t WHERE id = 5  => 0
+        b: DELETE FROM t WHERE id = 5  => 0
+        a: INSERT INTO t VALUES (5, 1) => 1 after step 6
+        b: INSERT INTO t VALUES (5, 2) => error 1213";
+    check(RepeatableRead, PLAIN, transcript);
+}
+
+#[test]
+fn the_servers_break_a_tie_in_a_ring_differently() {
+    let transcript = "
+        a: BEGIN
+        b: BEGIN
+        c: BEGIN
+        d: BEGIN
+        a: DELETE FROM t WHERE id = 2      => 1
+        b: DELETE FROM t WHERE id = 4      => 1
+        c: DELETE FROM t WHERE id = 6      => 1
+        d: UPDATE t SET v = 1 WHERE id = 8 => 1
+        d: UPDATE t SET v = 2 WHERE id = 8 => 1
+        a: DELETE FROM t WHERE id = 4      => stuck | error 1213 after step 13
+        b: DELETE FROM t WHERE id = 6      => 1 after step 13 | stuck
+        c: DELETE FROM t WHERE id = 8      => error 1213 after step 13 | stuck
+        d: DELETE FROM t WHERE id = 2      => stuck | 1";
+    check(RepeatableRead, PLAIN, transcript);
+}
+
+#[test]
+fn mariadb_has_its_own_error_for_a_victim_at_the_auto_increment_lock() {
+    let setup = format!("{PLAIN} CREATE TABLE g (id int AUTO_INCREMENT PRIMARY KEY, n int);");
+    let transcript = "
+        a: BEGIN
+        a: SELECT v FROM t WHERE id = 4 FOR UPDATE => (0)
+        b: INSERT INTO g (n) SELECT id FROM t WHERE id < 5 => 2 after step 5 | 2 after step 4
+        a: INSERT INTO g (n) VALUES (1) => 1 | error 1467
+        a: COMMIT";
+    check(RepeatableRead, &setup, transcript);
+}

@@ -1,0 +1,105 @@
+//! When subqueries and joins lock, and how much.
+
+use simdb_models::target::Level::{ReadCommitted, RepeatableRead};
+
+use super::check;
+
+const JOINED: &str = "
+    CREATE TABLE t (id int PRIMARY KEY, v int);
+    CREATE TABLE s (id int PRIMARY KEY, t_id int, v int, KEY (t_id));
+    INSERT INTO t VALUES (2, 0), (4, 0), (6, 0), (8, 0);
+    INSERT INTO s VALUES (1, 2, 0), (3, 4, 0), (5, 6, 0), (7, 8, 0);";
+
+#[test]
+fn insert_select_share_locks_its_source() {
+    let transcript = "
+        a: BEGIN
+        a: INSERT INTO s SELECT 9, id, v FROM t WHERE id = 2 => 1
+        b: UPDATE t SET v = 1 WHERE id = 2                   => 1 after step 4
+        a: COMMIT";
+    check(RepeatableRead, JOINED, transcript);
+}
+
+#[test]
+fn at_read_committed_only_a_delete_locks_its_subquery() {
+    let transcript = "
+        a: BEGIN
+        a: UPDATE s SET v = 1 WHERE id = 1 => 1
+        b: UPDATE t SET v = 1 WHERE id = (SELECT t_id FROM s WHERE id = 1) => 1
+        b: DELETE FROM t WHERE id = (SELECT t_id FROM s WHERE id = 1) => 1 after step 5
+        a: COMMIT";
+    check(ReadCommitted, JOINED, transcript);
+}
+
+#[test]
+fn a_write_locks_its_row_though_exists_is_false() {
+    let transcript = "
+        a: BEGIN
+        a: DELETE FROM t WHERE id = 2 AND EXISTS (SELECT 1 FROM s WHERE id = 4) => 0
+        b: UPDATE t SET v = 1 WHERE id = 2 => 1 after step 4
+        a: COMMIT";
+    check(RepeatableRead, JOINED, transcript);
+}
+
+#[test]
+fn only_mysql_tests_a_constant_subquery_before_the_row() {
+    let transcript = "
+        a: BEGIN
+        a: UPDATE t SET v = 1 WHERE id = 2 AND NOT EXISTS (SELECT 1 FROM s WHERE t_id = 4) => 0
+        b: UPDATE t SET v = 2 WHERE id = 2 => 1 | 1 after step 4
+        a: COMMIT";
+    check(RepeatableRead, JOINED, transcript);
+}
+
+#[test]
+fn not_in_reads_only_the_value_that_it_tests() {
+    let transcript = "
+        a: BEGIN
+        a: DELETE FROM t WHERE id = 2 AND id NOT IN (SELECT t_id FROM s) => 0
+        b: DELETE FROM s WHERE id = 7 => 1
+        b: DELETE FROM s WHERE id = 1 => 1 after step 5
+        a: COMMIT";
+    check(RepeatableRead, JOINED, transcript);
+}
+
+#[test]
+fn a_join_starts_with_the_row_that_a_constant_names() {
+    let transcript = "
+        a: BEGIN
+        a: SELECT t.id FROM t JOIN s ON s.t_id = t.id WHERE s.id = 3 FOR UPDATE => (4)
+        b: UPDATE t SET v = 1 WHERE id = 2 => 1
+        b: UPDATE t SET v = 1 WHERE id = 4 => 1 after step 5
+        a: COMMIT";
+    check(RepeatableRead, JOINED, transcript);
+}
+
+#[test]
+fn mariadb_buffers_the_first_table_of_a_left_join_without_an_index() {
+    let transcript = "
+        a: BEGIN
+        a: UPDATE s SET v = 1 WHERE id = 1 => 1
+        b: SELECT count(s.v) FROM t LEFT JOIN s ON s.v = t.id FOR UPDATE => (0) after step 5
+        c: UPDATE t SET v = 1 WHERE id = 8 => 1 | 1 after step 5
+        a: COMMIT";
+    check(RepeatableRead, JOINED, transcript);
+}
+
+#[test]
+fn a_constant_lookup_locks_though_an_earlier_one_found_nothing() {
+    let transcript = "
+        a: BEGIN
+        a: SELECT x.v FROM t AS x, t AS y WHERE x.id = 9 AND y.id = 2 FOR UPDATE => no rows
+        b: SELECT id FROM t WHERE id = 2 FOR UPDATE NOWAIT => error 3572 | error 1205";
+    check(RepeatableRead, JOINED, transcript);
+}
+
+#[test]
+fn mysql_looks_up_the_outer_key_before_that_of_a_joined_subquery() {
+    let transcript = "
+        a: BEGIN
+        a: UPDATE s SET v = 1 WHERE id = 1 => 1
+        b: DELETE FROM s WHERE id = 1 AND EXISTS (SELECT 1 FROM t WHERE id = 2) => 1 after step 5
+        c: SELECT id FROM t WHERE id = 2 FOR UPDATE NOWAIT => (2) | error 1205
+        a: COMMIT";
+    check(RepeatableRead, JOINED, transcript);
+}

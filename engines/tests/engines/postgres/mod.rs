@@ -1,0 +1,43 @@
+//! The PostgreSQL model. The results in its transcripts were recorded on PostgreSQL 18.6.
+
+mod foreign_keys;
+mod keys;
+mod plans;
+mod row_locks;
+mod searches;
+mod serializable;
+mod snapshots;
+mod transactions;
+
+use crate::transcript;
+use simdb_models::profile::Server;
+use simdb_models::target::{Level, Target};
+
+const ITEMS: &str = "
+    CREATE TABLE t (id int PRIMARY KEY, v int);
+    INSERT INTO t VALUES (1, 10), (2, 20), (3, 30);";
+
+const INDEXED: &str = "
+    CREATE TABLE t (id int PRIMARY KEY, u int UNIQUE, k int, v int);
+    CREATE INDEX ON t (k);
+    INSERT INTO t VALUES (1, 10, 7, 0), (2, 20, 7, 0), (3, 30, 7, 0);";
+
+const FAMILY: &str = "
+    CREATE TABLE parent (id int PRIMARY KEY, v int);
+    CREATE TABLE child (id int PRIMARY KEY, parent_id int REFERENCES parent);
+    INSERT INTO parent VALUES (1, 0), (2, 0);
+    INSERT INTO child VALUES (1, 1);";
+
+fn target(level: Level) -> Target {
+    Target::new(Server::Postgres, level)
+}
+
+/// The model must give the transcript, and nothing else.
+#[track_caller]
+fn check(level: Level, setup: &str, text: &str) {
+    let (steps, results) = transcript::split(text);
+    assert_eq!(
+        transcript::predict(setup, &steps, target(level)),
+        [transcript::column(&results, 0)]
+    );
+}

@@ -1,0 +1,148 @@
+//! Which server exactly: its product, its release and the settings that change results.
+//!
+//! A [`Server`] decides the dialect, which is how SQL is spelt and typed and how values print. A
+//! [`Profile`] decides the rules, which is what the engine locks, sees and refuses.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A database product, and so an SQL dialect. It says nothing about the release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Server {
+    /// PostgreSQL.
+    Postgres,
+    /// MySQL, with InnoDB tables.
+    Mysql,
+    /// MariaDB, with InnoDB tables.
+    Mariadb,
+}
+
+/// A release series, such as PostgreSQL 18 or MariaDB 11.8.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Release {
+    major: u8,
+    /// PostgreSQL names a series by one number.
+    minor: Option<u8>,
+}
+
+/// The server variables that change what transactions can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Settings {
+    /// MariaDB's `innodb_snapshot_isolation`: locking a row that changed since the read view was
+    /// made fails with error 1020.
+    pub snapshot_isolation: bool,
+    /// `innodb_autoinc_lock_mode`, on the servers that have it.
+    pub auto_increment_locking: Option<AutoIncrementLocking>,
+}
+
+/// How InnoDB shares a table's AUTO_INCREMENT counter between statements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum AutoIncrementLocking {
+    /// Mode 1: an INSERT … SELECT keeps the counter to itself until it ends.
+    Consecutive,
+    /// Mode 2: no statement locks the counter.
+    Interleaved,
+}
+
+/// One release of one server, with its settings. Only those that are modelled can be made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Profile {
+    server: Server,
+    release: Release,
+    settings: Settings,
+}
+
+/// Each modelled release with its default settings. A server's newest comes last.
+#[rustfmt::skip]
+const MODELLED: [Profile; 3] = {
+    use AutoIncrementLocking::{Consecutive, Interleaved};
+    [
+        //           server            release        snapshot  counter
+        Profile::row(Server::Postgres, (18, None),    false,    None),
+        Profile::row(Server::Mysql,    (9, Some(6)),  false,    Some(Interleaved)),
+        Profile::row(Server::Mariadb,  (11, Some(8)), true,     Some(Consecutive)),
+    ]
+};
+
+impl Profile {
+    const fn row(
+        server: Server,
+        (major, minor): (u8, Option<u8>),
+        snapshot_isolation: bool,
+        auto_increment_locking: Option<AutoIncrementLocking>,
+    ) -> Profile {
+        let settings = Settings { snapshot_isolation, auto_increment_locking };
+        Profile { server, release: Release { major, minor }, settings }
+    }
+
+    /// The server's newest modelled release, with its default settings.
+    pub fn newest(server: Server) -> Profile {
+        let newest = MODELLED.into_iter().rfind(|profile| profile.server == server);
+        newest.expect("every server has a modelled release")
+    }
+
+    /// The product, which decides the dialect.
+    pub fn server(self) -> Server {
+        self.server
+    }
+
+    /// The release series.
+    pub fn release(self) -> Release {
+        self.release
+    }
+
+    /// The settings that the server runs with.
+    pub fn settings(self) -> Settings {
+        self.settings
+    }
+}
+
+impl Server {
+    /// Every server, in the order in which reports list them.
+    pub const ALL: [Server; 3] = [Server::Postgres, Server::Mysql, Server::Mariadb];
+
+    /// As on the command line and in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Server::Postgres => "postgres",
+            Server::Mysql => "mysql",
+            Server::Mariadb => "mariadb",
+        }
+    }
+
+    /// As its makers spell it.
+    pub fn product(self) -> &'static str {
+        match self {
+            Server::Postgres => "PostgreSQL",
+            Server::Mysql => "MySQL",
+            Server::Mariadb => "MariaDB",
+        }
+    }
+
+    /// Whether it speaks PostgreSQL's dialect, and not the one that MySQL and MariaDB share.
+    pub fn is_postgres(self) -> bool {
+        self == Server::Postgres
+    }
+}
+
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.major)?;
+        self.minor.iter().try_for_each(|minor| write!(f, ".{minor}"))
+    }
+}
+
+/// Such as `MariaDB 11.8`.
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.server.product(), self.release())
+    }
+}

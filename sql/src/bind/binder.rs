@@ -1,0 +1,235 @@
+//! The state that binding one statement needs, and the ways in which it can stop.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use simdb_models::diagnostic::{Diagnostic, Span};
+use simdb_models::error::{Failure, SqlError};
+use simdb_models::id::{SelectId, SourceId, TableId};
+use simdb_models::profile::Server;
+use simdb_models::schema::Schema;
+use simdb_models::sql::{Expr, ExprKind, Operation, Select};
+use simdb_models::value::Type;
+use sqlparser::ast::{self, Spanned};
+use sqlparser::tokenizer::Location;
+
+use super::cte::VisibleCte;
+use super::gaps::Lifted;
+use super::reach::Named;
+use super::scope::Scope;
+use crate::catalog::Catalog;
+use crate::syntax::Text;
+
+/// Operators and query blocks inside one another. A run of ANDs or of ORs counts once.
+const MAX_DEPTH: usize = 100;
+/// Tables, subqueries and other sources of rows in one statement.
+const MAX_SOURCES: usize = 500;
+/// BETWEEN and the like repeat an operand, so nesting them doubles the tree each time.
+const MAX_COPIED_NODES: usize = 200_000;
+
+pub const POSTGRES: &[Server] = &[Server::Postgres];
+pub const INNODB: &[Server] = &[Server::Mysql, Server::Mariadb];
+
+pub type Bound<T> = Result<T, Stop>;
+
+/// Why a statement was not bound.
+pub enum Stop {
+    Bad(Box<Diagnostic>),
+    /// Names a construct, and does not yet say where it stands.
+    Unmodelled(Arc<str>),
+    Rejected(SqlError),
+}
+
+impl Stop {
+    /// For SQL that has no step to carry the server's error.
+    pub fn into_diagnostic(self, span: &Span) -> Diagnostic {
+        match self {
+            Stop::Bad(diagnostic) => *diagnostic,
+            Stop::Unmodelled(construct) => Diagnostic::unmodelled(span, construct),
+            Stop::Rejected(error) => {
+                Diagnostic::at(span, format!("the server would reject this with error {error}"))
+                    .with_help("mend the SQL, so that it runs on this server")
+            }
+        }
+    }
+}
+
+impl From<Diagnostic> for Stop {
+    fn from(diagnostic: Diagnostic) -> Stop {
+        Stop::Bad(Box::new(diagnostic))
+    }
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Stop {
+        match failure {
+            Failure::Sql(error) => Stop::Rejected(error),
+            Failure::Unmodelled(construct) => Stop::Unmodelled(construct),
+        }
+    }
+}
+
+pub fn refuse<T>(construct: impl Display) -> Bound<T> {
+    Err(Stop::Unmodelled(construct.to_string().into()))
+}
+
+/// Refuses the first of these clauses that is present.
+pub fn refuse_present(clauses: &[(bool, &str)]) -> Bound<()> {
+    clauses.iter().find(|(present, _)| *present).map_or(Ok(()), |(_, name)| refuse(name))
+}
+
+pub fn reject<T>(code: &'static str, message: impl Into<Arc<str>>) -> Bound<T> {
+    Err(Stop::Rejected(SqlError::new(code, message)))
+}
+
+/// The error for syntax that only other servers have.
+pub fn lacks(text: &Text, construct: impl Display) -> Diagnostic {
+    let (product, name) = (text.server.product(), text.server.name());
+    Diagnostic::at(&text.sql.span, format!("{product} has no {construct}")).with_help(format!(
+        "choose another engine, or put this server's version of the scenario in FILE.sql.{name}"
+    ))
+}
+
+/// What a statement is bound against.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub text: Text<'a>,
+    pub catalog: &'a Catalog,
+    pub schema: &'a Schema,
+    /// By `VariableId`: each type that an earlier step may have left in the variable.
+    pub variables: &'a [Vec<Type>],
+    pub named: &'a RefCell<Named>,
+}
+
+pub struct Binder<'a> {
+    pub text: Text<'a>,
+    pub server: Server,
+    pub catalog: &'a Catalog,
+    pub schema: &'a Schema,
+    pub variables: &'a [Vec<Type>],
+    pub named: &'a RefCell<Named>,
+    pub lifted: &'a Lifted,
+    /// Innermost last.
+    pub scopes: Vec<Scope>,
+    pub visible_ctes: Vec<VisibleCte>,
+    /// How often each WITH query is named, by where it is defined.
+    pub cte_uses: BTreeMap<Location, usize>,
+    /// The same from an earlier pass over the statement, if there was one.
+    pub known_cte_uses: BTreeMap<Location, usize>,
+    pub ctes: Vec<Operation>,
+    pub source_widths: Vec<usize>,
+    /// The row that `VALUES(column)` reads.
+    pub proposed_row: Option<(SourceId, TableId)>,
+    pub allows_subqueries: bool,
+    pub in_write: bool,
+    selects: u16,
+    depth: usize,
+    copied_nodes: usize,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(context: Context<'a>, lifted: &'a Lifted) -> Binder<'a> {
+        let Context { text, catalog, schema, variables, named } = context;
+        Binder {
+            text,
+            server: text.server,
+            catalog,
+            schema,
+            variables,
+            named,
+            lifted,
+            scopes: Vec::new(),
+            visible_ctes: Vec::new(),
+            cte_uses: BTreeMap::new(),
+            known_cte_uses: BTreeMap::new(),
+            ctes: Vec::new(),
+            // The first is `SourceId::ROW`.
+            source_widths: vec![0],
+            proposed_row: None,
+            allows_subqueries: true,
+            in_write: false,
+            selects: 0,
+            depth: 0,
+            copied_nodes: 0,
+        }
+    }
+
+    pub fn new_source(&mut self, width: usize) -> Bound<SourceId> {
+        self.check_limit(self.source_widths.len(), MAX_SOURCES, "tables and subqueries")?;
+        self.source_widths.push(width);
+        Ok(SourceId(self.source_widths.len() as u16 - 1))
+    }
+
+    pub fn new_select(&mut self) -> Bound<Select> {
+        self.selects += 1;
+        self.check_limit(self.selects.into(), MAX_SOURCES, "query blocks")?;
+        Ok(Select { id: SelectId(self.selects - 1), ..Select::default() })
+    }
+
+    pub fn check_limit(&self, count: usize, limit: usize, what: &str) -> Bound<()> {
+        if count > limit {
+            return Err(self.text.too_big(format!("has more than {limit} {what}")).into());
+        }
+        Ok(())
+    }
+
+    /// Goes one level down the tree.
+    pub fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Bound<T>) -> Bound<T> {
+        self.depth += 1;
+        self.check_limit(self.depth, MAX_DEPTH, "levels of operators and subqueries")?;
+        let bound = bind(self)?;
+        self.depth -= 1;
+        Ok(bound)
+    }
+
+    /// An expression for a second place, though the server computes it once.
+    pub fn copy(&mut self, expr: &Expr) -> Bound<Expr> {
+        if has_effect(expr) {
+            return refuse("a second use of the value of a function with side effects");
+        }
+        expr.walk(&mut |_| self.copied_nodes += 1);
+        self.check_limit(self.copied_nodes, MAX_COPIED_NODES, "terms when written out")?;
+        Ok(expr.clone())
+    }
+
+    /// Fails unless the server is one of those that have this syntax.
+    pub fn only_on(&self, servers: &[Server], construct: impl Display) -> Bound<()> {
+        if servers.contains(&self.server) {
+            Ok(())
+        } else {
+            Err(lacks(&self.text, construct).into())
+        }
+    }
+
+    /// The same mistake in PostgreSQL's words, or in those of MySQL and MariaDB.
+    pub fn reject_either<T>(
+        &self,
+        postgres: (&'static str, &str),
+        innodb: (&'static str, &str),
+    ) -> Bound<T> {
+        let (code, message) = if self.server.is_postgres() { postgres } else { innodb };
+        reject(code, message)
+    }
+
+    pub fn bad(&self, node: &impl Spanned, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::at(&self.text.span(node.span()), message)
+    }
+
+    /// A name without the schema or the table before it.
+    pub fn last_part<'n>(&self, name: &'n ast::ObjectName) -> Bound<&'n ast::Ident> {
+        let last = name.0.last().and_then(ast::ObjectNamePart::as_ident);
+        last.map_or_else(|| refuse(format!("the name `{name}`")), Ok)
+    }
+}
+
+/// Whether computing it twice differs from computing it once.
+pub fn has_effect(expr: &Expr) -> bool {
+    use simdb_models::sql::Effect::{CurrentValue, LastInsertId, LastValue, Setting};
+    expr.contains(|kind| match kind {
+        ExprKind::Effect(CurrentValue(_) | LastValue | Setting(_), _) => false,
+        ExprKind::Effect(LastInsertId, arguments) => !arguments.is_empty(),
+        other => matches!(other, ExprKind::Effect(..)),
+    })
+}

@@ -1,0 +1,142 @@
+//! The functions that read or change the session or the server.
+
+use simdb_models::id::SequenceId;
+use simdb_models::profile::Server;
+use simdb_models::sql::{CastKind, Effect, Expr, ExprKind};
+use simdb_models::value::Type;
+use sqlparser::ast;
+
+use super::binder::{Binder, Bound, refuse, reject};
+use super::call::Call;
+use crate::typing;
+
+impl Binder<'_> {
+    /// `None` if this server has no such function of that kind.
+    pub fn effect(&mut self, name: &str, arguments: &[&ast::Expr]) -> Bound<Option<Expr>> {
+        let unsigned = Type::Int { bits: 64, unsigned: true };
+        let postgres = self.server == Server::Postgres;
+        let (effect, arguments, ty) = match (name, arguments) {
+            ("last_insert_id", [] | [_]) if !postgres => {
+                (Effect::LastInsertId, arguments, unsigned)
+            }
+            ("uuid", []) if !postgres => (Effect::RandomUuid, arguments, Type::text(self.server)),
+            _ if !postgres => return Ok(None),
+            ("gen_random_uuid" | "uuidv4" | "uuid_generate_v4", []) => {
+                (Effect::RandomUuid, arguments, Type::Uuid)
+            }
+            ("nextval", [name]) => (Effect::NextValue(self.sequence(name)?), &[][..], Type::BIGINT),
+            ("currval", [name]) => {
+                (Effect::CurrentValue(self.sequence(name)?), &[][..], Type::BIGINT)
+            }
+            ("setval", [name, rest @ ..]) if matches!(rest.len(), 1 | 2) => {
+                (Effect::SetValue(self.sequence(name)?), rest, Type::BIGINT)
+            }
+            ("lastval", []) => (Effect::LastValue, arguments, Type::BIGINT),
+            ("current_setting", [name]) => return self.setting(&constant_text(name)?).map(Some),
+            ("pg_advisory_unlock_all", []) => (Effect::AdvisoryUnlockAll, arguments, Type::Void),
+            (_, [_] | [_, _]) => match advisory(name) {
+                Some((effect, ty)) => (effect, arguments, ty),
+                None => return Ok(None),
+            },
+            _ => return Ok(None),
+        };
+        let types: &[Type] = match (effect, arguments.len()) {
+            (Effect::SetValue(_), _) => &[Type::BIGINT, Type::Bool],
+            (_, 2) => &[Type::INT, Type::INT],
+            _ => &[Type::BIGINT],
+        };
+        let mut bound = Vec::new();
+        for (argument, ty) in arguments.iter().zip(types) {
+            let argument = self.expr(argument)?;
+            bound.push(self.argument(name, argument, ty)?);
+        }
+        Ok(Some(Expr { kind: ExprKind::Effect(effect, bound), ty }))
+    }
+
+    /// PostgreSQL widens an integer to fit a parameter, and converts nothing else unasked.
+    pub fn argument(&self, function: &str, argument: Expr, wanted: &Type) -> Bound<Expr> {
+        let fits = match (&argument.ty, wanted) {
+            (Type::Int { bits: given, .. }, Type::Int { bits, .. }) => given <= bits,
+            (given, _) => given == wanted || *given == Type::Unknown,
+        };
+        // A variable reaches a real server as a literal, which is as narrow as its value.
+        let narrows =
+            matches!((&argument.kind, &argument.ty), (ExprKind::Variable(_), Type::Int { .. }));
+        if self.server.is_postgres() && !fits && !narrows {
+            return reject(
+                "42883",
+                format!("function {function} does not exist for these argument types"),
+            );
+        }
+        Ok(typing::cast(argument, wanted.clone(), CastKind::Implicit, self.server)?)
+    }
+
+    fn sequence(&self, argument: &ast::Expr) -> Bound<SequenceId> {
+        if let ast::Expr::Function(function) = argument
+            && self.function_name(&function.name)? == "pg_get_serial_sequence"
+            && let [table, column] = Call::of(function)?.plain()?[..]
+        {
+            let table = self.schema.table(self.find_table(&relation_name(&constant_text(table)?))?);
+            let column =
+                self.table_column(table, &ast::Ident::with_quote('"', constant_text(column)?))?;
+            let mut found = None;
+            table.column(column).default.iter().for_each(|default| {
+                default.walk(&mut |expr| {
+                    if let ExprKind::Effect(Effect::NextValue(sequence), _) = expr.kind {
+                        found = Some(sequence);
+                    }
+                })
+            });
+            return found
+                .map_or_else(|| refuse("pg_get_serial_sequence of a column without one"), Ok);
+        }
+        let name = constant_text(argument)?;
+        let own_name =
+            self.catalog.sequence(&name).map(|id| &*self.catalog.schema().sequence(id).name);
+        let known = self.schema.sequences.iter().map(|sequence| sequence.name.as_str());
+        let Some(position) = known.clone().position(|known| Some(known) == own_name) else {
+            let unknown = self.bad(argument, format!("there is no sequence `{name}`"));
+            return Err(unknown.with_help("create it in the setup").suggest(&name, known).into());
+        };
+        self.named.borrow_mut().sequences.insert(SequenceId(position as u16));
+        Ok(SequenceId(position as u16))
+    }
+}
+
+/// Reads `pg_[try_]advisory_[xact_]lock[_shared]` and `pg_advisory_unlock[_shared]`.
+fn advisory(name: &str) -> Option<(Effect, Type)> {
+    let (name, shared) = name.strip_suffix("_shared").map_or((name, false), |name| (name, true));
+    let (until_commit, wait) = match name {
+        "pg_advisory_lock" => (false, true),
+        "pg_advisory_xact_lock" => (true, true),
+        "pg_try_advisory_lock" => (false, false),
+        "pg_try_advisory_xact_lock" => (true, false),
+        "pg_advisory_unlock" => return Some((Effect::AdvisoryUnlock { shared }, Type::Bool)),
+        _ => return None,
+    };
+    Some((
+        Effect::AdvisoryLock { shared, until_commit, wait },
+        if wait { Type::Void } else { Type::Bool },
+    ))
+}
+
+/// A quoted string, under any casts such as `::regclass`.
+fn constant_text(expr: &ast::Expr) -> Bound<String> {
+    match expr {
+        ast::Expr::Cast { expr, .. } | ast::Expr::Nested(expr) => constant_text(expr),
+        ast::Expr::Value(ast::ValueWithSpan {
+            value: ast::Value::SingleQuotedString(text),
+            span: _,
+        }) => Ok(text.clone()),
+        _ => refuse("a sequence or a setting whose name is computed"),
+    }
+}
+
+/// A name that is written inside a string, as in `'public."Order"'`.
+fn relation_name(text: &str) -> ast::ObjectName {
+    let parts = text.split('.').map(|part| match part.strip_prefix('"') {
+        Some(quoted) => ast::Ident::with_quote('"', quoted.trim_end_matches('"')),
+        None => ast::Ident::new(part),
+    });
+    parts.collect::<Vec<_>>().into()
+}

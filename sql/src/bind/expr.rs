@@ -1,0 +1,381 @@
+//! Scalar expressions. Their types and conversions are decided by [`typing`].
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::VariableId;
+use simdb_models::sql::{CastKind, Comparison, Effect, Expr, ExprKind, Setting};
+use simdb_models::value::Type;
+use sqlparser::ast::{self, BinaryOperator, Spanned, UnaryOperator};
+
+use super::binder::{Binder, Bound, INNODB, POSTGRES, Stop, refuse, refuse_present};
+use super::predicate::not;
+use crate::typing;
+
+impl Binder<'_> {
+    pub fn expr(&mut self, expr: &ast::Expr) -> Bound<Expr> {
+        self.nested(|binder| binder.node(expr)).map_err(|stop| match stop {
+            Stop::Unmodelled(what) => {
+                Diagnostic::unmodelled(&self.text.span(expr.span()), what).into()
+            }
+            other => other,
+        })
+    }
+
+    pub fn exprs<'e>(&mut self, list: impl IntoIterator<Item = &'e ast::Expr>) -> Bound<Vec<Expr>> {
+        list.into_iter().map(|expr| self.expr(expr)).collect()
+    }
+
+    pub fn condition(&mut self, expr: &ast::Expr) -> Bound<Expr> {
+        Ok(typing::condition(self.expr(expr)?, self.server)?)
+    }
+
+    /// The parts of a WHERE or an ON that are ANDed together.
+    pub fn conjuncts(&mut self, expr: Option<&ast::Expr>) -> Bound<Vec<Expr>> {
+        expr.map_or(Ok(Vec::new()), |expr| Ok(self.condition(expr)?.conjuncts()))
+    }
+
+    /// An operator or a function that [`typing`] knows by this name.
+    pub fn apply_named<'e>(
+        &mut self,
+        name: &str,
+        arguments: impl IntoIterator<Item = &'e ast::Expr>,
+    ) -> Bound<Expr> {
+        Ok(typing::call(name, self.exprs(arguments)?, self.server)?)
+    }
+
+    fn node(&mut self, expr: &ast::Expr) -> Bound<Expr> {
+        use ast::Expr as E;
+        match expr {
+            E::Nested(inner) => self.node(inner),
+            E::Identifier(ident) => self.reference(std::slice::from_ref(ident)),
+            E::CompoundIdentifier(parts) => self.reference(parts),
+            E::Value(value) => self.literal(&value.value),
+            E::UnaryOp { op, expr } => self.unary(op, expr),
+            E::BinaryOp { left, op, right } => self.binary(left, op, right),
+            E::Function(function) => self.function(function),
+            E::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref())
+            }
+            E::Cast { kind, expr, data_type, format: None } => self.cast(kind, expr, data_type),
+            E::Subquery(query) => self.scalar_subquery(query),
+            _ => match self.predicate(expr)? {
+                Some(predicate) => Ok(predicate),
+                None => self.special_form(expr),
+            },
+        }
+    }
+
+    /// The functions and literals that have a grammar of their own.
+    fn special_form(&mut self, expr: &ast::Expr) -> Bound<Expr> {
+        use ast::Expr as E;
+        let plain = ast::CeilFloorKind::DateTimeField(ast::DateTimeField::NoDateTime);
+        match expr {
+            E::TypedString(ast::TypedString { data_type, value, uses_odbc_syntax: false }) => {
+                let literal = self.literal(&value.value)?;
+                // MySQL rejects a bad `DATE '…'`, where a CAST would give NULL.
+                let kind =
+                    if self.server.is_postgres() { CastKind::Explicit } else { CastKind::Implicit };
+                self.convert(literal, data_type, kind)
+            }
+            E::Convert {
+                is_try: false,
+                expr,
+                data_type: Some(ty),
+                charset: None,
+                target_before_value: false,
+                styles,
+            } if styles.is_empty() => {
+                self.only_on(INNODB, "CONVERT to a type")?;
+                self.cast(&ast::CastKind::Cast, expr, ty)
+            }
+            E::Prefixed { prefix, value } if prefix.value.to_lowercase().starts_with("_utf8") => {
+                self.only_on(INNODB, "character set before a string")?;
+                self.expr(value)
+            }
+            E::Array(ast::Array { elem, named: true }) => {
+                self.only_on(POSTGRES, "arrays")?;
+                self.apply_named("array", elem)
+            }
+            // The model's PostgreSQL has this collation already.
+            E::Collate { expr, collation }
+                if self.server.is_postgres() && self.last_part(collation)?.value == "C" =>
+            {
+                self.expr(expr)
+            }
+            E::Interval(interval) => self.interval(interval),
+            E::Extract { field, syntax: ast::ExtractSyntax::From, expr } => {
+                let field = typing::string(
+                    field.to_string().to_lowercase().trim_matches('\''),
+                    self.server,
+                );
+                Ok(typing::call("extract", vec![field, self.expr(expr)?], self.server)?)
+            }
+            E::AtTimeZone { timestamp, time_zone } => {
+                self.apply_named("timezone", [&**time_zone, timestamp])
+            }
+            E::Ceil { expr, field } if *field == plain => self.apply_named("ceil", [&**expr]),
+            E::Floor { expr, field } if *field == plain => self.apply_named("floor", [&**expr]),
+            E::Position { expr, r#in } => self.apply_named("position", [&**expr, r#in]),
+            E::Substring {
+                expr,
+                substring_from: Some(from),
+                substring_for,
+                special: _,
+                shorthand: _,
+            } => self.apply_named(
+                "substring",
+                [&**expr, from].into_iter().chain(substring_for.as_deref()),
+            ),
+            E::Trim { trim_where, trim_what, expr, trim_characters: None } => {
+                let name = match trim_where {
+                    Some(ast::TrimWhereField::Leading) => "ltrim",
+                    Some(ast::TrimWhereField::Trailing) => "rtrim",
+                    Some(ast::TrimWhereField::Both) | None => "btrim",
+                };
+                self.apply_named(name, [&**expr].into_iter().chain(trim_what.as_deref()))
+            }
+            _ => refuse(describe(expr)),
+        }
+    }
+
+    fn reference(&mut self, parts: &[ast::Ident]) -> Bound<Expr> {
+        let is_at =
+            |ident: &ast::Ident| ident.quote_style.is_none() && ident.value.starts_with('@');
+        match parts {
+            [scope, name] if ["@@session", "@@local"].contains(&&*scope.value.to_lowercase()) => {
+                self.setting(&name.value)
+            }
+            [first, ..] if is_at(first) => match first.value.strip_prefix("@@") {
+                Some(name) => self.setting(name),
+                None => refuse("user variables; a step's `-- into name` sets `:name`"),
+            },
+            [column] => self.column(None, column),
+            [.., table, column] => self.column(Some(table), column),
+            [] => refuse("an empty name"),
+        }
+    }
+
+    pub fn setting(&self, name: &str) -> Bound<Expr> {
+        let setting = self.readable_setting(name)?;
+        let is_number = setting == Setting::Autocommit;
+        let ty = if is_number { Type::BIGINT } else { Type::text(self.server) };
+        Ok(Expr { kind: ExprKind::Effect(Effect::Setting(setting), Vec::new()), ty })
+    }
+
+    pub fn literal(&mut self, value: &ast::Value) -> Bound<Expr> {
+        use ast::Value as V;
+        let server = self.server;
+        Ok(match value {
+            V::Null => typing::null(),
+            V::Boolean(truth) => typing::boolean(*truth),
+            V::Number(digits, false) => typing::number(digits, server)?,
+            V::SingleQuotedString(text)
+            | V::DoubleQuotedString(text)
+            | V::NationalStringLiteral(text) => typing::string(text, server),
+            V::EscapedStringLiteral(text)
+            | V::UnicodeStringLiteral(text)
+            | V::DollarQuotedString(ast::DollarQuotedString { value: text, tag: _ }) => {
+                self.only_on(POSTGRES, "strings in this form")?;
+                typing::string(text, server)
+            }
+            V::SingleQuotedByteStringLiteral(bits) => typing::bit_string(bits, server)?,
+            V::HexStringLiteral(digits) => typing::hex_string(digits, server)?,
+            V::Placeholder(name) => self.variable(name)?,
+            other => return refuse(format!("the literal {other}")),
+        })
+    }
+
+    /// A step that is skipped or fails leaves an earlier value, so a variable that was given
+    /// several types is read as one that holds them all.
+    fn variable(&mut self, placeholder: &str) -> Bound<Expr> {
+        let id =
+            placeholder.strip_prefix(':').and_then(|number| number.parse().ok()).map(VariableId);
+        let Some((id, types)) = id.and_then(|id| Some((id, self.variables.get(id.index())?)))
+        else {
+            let unbound =
+                Diagnostic::at(&self.text.sql.span, format!("`{placeholder}` has no value"));
+            return Err(unbound
+                .with_help("write the value, or a `:name` that an earlier step sets")
+                .into());
+        };
+        let typed = |ty: &Type| Expr { kind: ExprKind::Variable(id), ty: ty.clone() };
+        if let [] | [_] = types.as_slice() {
+            return Ok(types.first().map_or_else(typing::null, typed));
+        }
+        let mut each: Vec<Expr> = types.iter().map(typed).collect();
+        let Ok(ty) = typing::unify(&mut each.iter_mut().collect::<Vec<_>>(), self.server) else {
+            let clash = "a variable here has been given values of types that do not match";
+            return Err(Diagnostic::at(&self.text.sql.span, clash)
+                .with_help("use one variable for each")
+                .into());
+        };
+        let narrower = types.iter().find(|other| **other != ty).unwrap_or(&ty);
+        Ok(Expr { kind: ExprKind::Cast(Box::new(typed(narrower)), CastKind::Implicit), ty })
+    }
+
+    fn unary(&mut self, op: &UnaryOperator, operand: &ast::Expr) -> Bound<Expr> {
+        match (op, operand) {
+            (UnaryOperator::Not, _) => Ok(not(self.condition(operand)?)),
+            // The sign is part of the literal, or the least integer would not fit its type.
+            (UnaryOperator::Minus, ast::Expr::Value(value))
+                if matches!(value.value, ast::Value::Number(_, false)) =>
+            {
+                Ok(typing::number(&format!("-{value}"), self.server)?)
+            }
+            _ => self.apply_named(&op.to_string(), [operand]),
+        }
+    }
+
+    fn binary(&mut self, left: &ast::Expr, op: &BinaryOperator, right: &ast::Expr) -> Bound<Expr> {
+        use BinaryOperator as Op;
+        if let Some(comparison) = self.comparison(op)? {
+            return self.compare(left, comparison, right);
+        }
+        match op {
+            Op::And | Op::Or => self.junction(left, op, right),
+            // sqlparser ranks these otherwise than the servers do, so it may have grouped them wrongly.
+            Op::Xor | Op::PGExp | Op::BitwiseXor => refuse(format!("the operator {op}")),
+            Op::PGBitwiseShiftLeft | Op::PGBitwiseShiftRight
+                if [left, right]
+                    .iter()
+                    .any(|operand| matches!(operand, ast::Expr::BinaryOp { .. })) =>
+            {
+                refuse(format!("{op} beside another operator, without brackets"))
+            }
+            Op::PGLikeMatch => self.apply_named("like", [left, right]),
+            Op::PGNotLikeMatch => Ok(not(self.apply_named("like", [left, right])?)),
+            _ => self.apply_named(&op.to_string().to_lowercase(), [left, right]),
+        }
+    }
+
+    /// A run of ANDs or of ORs, which leans left and may be long, so it is walked by a loop.
+    fn junction(
+        &mut self,
+        mut first: &ast::Expr,
+        op: &BinaryOperator,
+        last: &ast::Expr,
+    ) -> Bound<Expr> {
+        let mut operands = vec![last];
+        while let ast::Expr::BinaryOp { left, op: inner, right } = first
+            && inner == op
+        {
+            operands.push(right);
+            first = left;
+        }
+        operands.push(first);
+        let all = operands
+            .into_iter()
+            .rev()
+            .map(|operand| self.condition(operand))
+            .collect::<Bound<_>>()?;
+        Ok(Expr::condition(if *op == BinaryOperator::And {
+            ExprKind::And(all)
+        } else {
+            ExprKind::Or(all)
+        }))
+    }
+
+    fn case(
+        &mut self,
+        operand: Option<&ast::Expr>,
+        whens: &[ast::CaseWhen],
+        otherwise: Option<&ast::Expr>,
+    ) -> Bound<Expr> {
+        let operand = operand.map(|operand| self.expr(operand)).transpose()?;
+        let mut branches = Vec::new();
+        for ast::CaseWhen { condition, result } in whens {
+            let test = match &operand {
+                Some(operand) => {
+                    let (operand, value) = (self.copy(operand)?, self.expr(condition)?);
+                    self.compare_values(operand, Comparison::Equal, value)?
+                }
+                None => self.condition(condition)?,
+            };
+            branches.push((test, self.expr(result)?));
+        }
+        let otherwise = otherwise.map_or_else(|| Ok(typing::null()), |expr| self.expr(expr))?;
+        self.choice(branches, otherwise)
+    }
+
+    pub fn choice(&self, mut branches: Vec<(Expr, Expr)>, mut otherwise: Expr) -> Bound<Expr> {
+        // PostgreSQL lets the ELSE lead in choosing the type. Source: `transformCaseExpr`.
+        let results = branches.iter_mut().map(|(_, result)| result);
+        let ty = typing::unify_branches(
+            &mut [&mut otherwise].into_iter().chain(results).collect::<Vec<_>>(),
+            self.server,
+        )?;
+        Ok(Expr { kind: ExprKind::Case { branches, otherwise: Box::new(otherwise) }, ty })
+    }
+
+    pub fn coalesce(&self, mut arguments: Vec<Expr>) -> Bound<Expr> {
+        let ty = typing::unify(&mut arguments.iter_mut().collect::<Vec<_>>(), self.server)?;
+        refuse_present(&[(matches!(ty, Type::Bit { .. }), "COALESCE of BIT values")])?;
+        Ok(Expr { kind: ExprKind::Coalesce(arguments), ty })
+    }
+
+    fn cast(
+        &mut self,
+        kind: &ast::CastKind,
+        operand: &ast::Expr,
+        ty: &ast::DataType,
+    ) -> Bound<Expr> {
+        match kind {
+            ast::CastKind::Cast => {}
+            ast::CastKind::DoubleColon => self.only_on(POSTGRES, "`::`; write CAST(… AS …)")?,
+            ast::CastKind::TryCast | ast::CastKind::SafeCast => return refuse("TRY_CAST"),
+        }
+        // sqlparser lets the operator BINARY swallow a comparison after it.
+        if *ty == ast::DataType::Binary(None)
+            && matches!(
+                operand,
+                ast::Expr::BinaryOp { .. }
+                    | ast::Expr::In { .. }
+                    | ast::Expr::Like { .. }
+                    | ast::Expr::Between { .. }
+            )
+        {
+            return refuse("BINARY before an operator; write CAST(… AS BINARY)");
+        }
+        let operand = self.expr(operand)?;
+        self.convert(operand, ty, CastKind::Explicit)
+    }
+
+    fn convert(&self, operand: Expr, ty: &ast::DataType, kind: CastKind) -> Bound<Expr> {
+        let ty = self.catalog.resolve_type(&self.text, ty)?;
+        Ok(typing::cast(operand, ty, kind, self.server)?)
+    }
+
+    fn interval(&mut self, interval: &ast::Interval) -> Bound<Expr> {
+        let ast::Interval {
+            value,
+            leading_field,
+            leading_precision,
+            last_field,
+            fractional_seconds_precision,
+        } = interval;
+        refuse_present(&[
+            (last_field.is_some(), "an interval with a range of fields"),
+            (
+                leading_precision.or(*fractional_seconds_precision).is_some(),
+                "an interval's precision",
+            ),
+        ])?;
+        let unit = leading_field.as_ref().map(|field| field.to_string().to_lowercase());
+        Ok(typing::interval(self.expr(value)?, unit.as_deref(), self.server)?)
+    }
+}
+
+/// Names an expression that is not modelled.
+fn describe(expr: &ast::Expr) -> String {
+    use ast::Expr as E;
+    let name = match expr {
+        E::Collate { .. } => "COLLATE in an expression",
+        E::RLike { .. } | E::SimilarTo { .. } => "regular expressions",
+        E::MatchAgainst { .. } => "full-text search",
+        E::CompoundFieldAccess { .. } => "subscripts and fields",
+        E::JsonAccess { .. } | E::IsJson { .. } | E::MemberOf(_) => "looking inside JSON",
+        E::GroupingSets(_) | E::Cube(_) | E::Rollup(_) => "grouping sets",
+        E::Tuple(_) => "a row value outside a comparison",
+        other => return format!("the expression `{other}`"),
+    };
+    name.to_owned()
+}

@@ -1,0 +1,401 @@
+//! The items of a FROM clause: tables, subqueries and functions.
+
+use simdb_models::id::{ColumnId, IndexId, SourceId, TableId};
+use simdb_models::profile::Server;
+use simdb_models::sql::{CastKind, Expr, ExprKind, FromItem, IndexHint, Output, Relation, Select};
+use simdb_models::value::Type;
+use sqlparser::ast;
+
+use super::binder::{Binder, Bound, POSTGRES, has_effect, refuse, refuse_present, reject};
+use super::call::positional;
+use super::join::Joined;
+use super::query::resolve_outputs;
+use super::scope::{Item, Names};
+use crate::typing;
+
+/// A merged subquery's outputs are copied to wherever they are named, so they must be small.
+const MAX_MERGED_OUTPUT_NODES: usize = 16;
+
+impl Binder<'_> {
+    /// `left` holds the names that a lateral item may use.
+    pub fn factor(&mut self, factor: &ast::TableFactor, left: &Names) -> Bound<Joined> {
+        use ast::TableFactor as F;
+        match factor {
+            F::Table {
+                name,
+                alias,
+                args,
+                with_hints,
+                version,
+                with_ordinality,
+                partitions,
+                json_path,
+                sample,
+                index_directives,
+                inheritance,
+            } => {
+                refuse_present(&[
+                    (!partitions.is_empty(), "partitions"),
+                    (sample.is_some(), "TABLESAMPLE"),
+                    (*with_ordinality, "WITH ORDINALITY"),
+                    (version.is_some(), "a table as of a time"),
+                    (!with_hints.is_empty(), "WITH (…) after a table"),
+                    (json_path.is_some(), "a JSON path after a table"),
+                ])?;
+                // No table has children, so ONLY changes nothing.
+                if inheritance.is_some() {
+                    self.only_on(POSTGRES, "ONLY")?;
+                }
+                match args {
+                    None => self.named(name, alias.as_ref(), index_directives),
+                    Some(ast::TableFunctionArgs { args, settings: None }) => self.table_function(
+                        &self.function_name(name)?,
+                        &positional(args)?,
+                        alias.as_ref(),
+                        left,
+                    ),
+                    Some(_) => refuse("SETTINGS"),
+                }
+            }
+            F::Derived { lateral, subquery, alias, sample: None } => {
+                self.subquery_item(*lateral, subquery, alias.as_ref(), left)
+            }
+            F::Function { lateral: _, name, args, with_ordinality: false, alias } => self
+                .table_function(
+                    &self.function_name(name)?,
+                    &positional(args)?,
+                    alias.as_ref(),
+                    left,
+                ),
+            F::UNNEST {
+                alias,
+                array_exprs,
+                with_offset: false,
+                with_offset_alias: None,
+                with_ordinality: false,
+            } => self.table_function(
+                "unnest",
+                &array_exprs.iter().collect::<Vec<_>>(),
+                alias.as_ref(),
+                left,
+            ),
+            F::NestedJoin { table_with_joins, alias: None } => {
+                self.nested(|binder| binder.join_tree(table_with_joins, left))
+            }
+            other => refuse(format!("`{other}` in FROM")),
+        }
+    }
+
+    fn named(
+        &mut self,
+        name: &ast::ObjectName,
+        alias: Option<&ast::TableAlias>,
+        hints: &[ast::TableIndexDirective],
+    ) -> Bound<Joined> {
+        let ident = self.last_part(name)?;
+        if name.0.len() == 1
+            && let Some(rows) = self.cte_reference(ident)?
+        {
+            refuse_present(&[(!hints.is_empty(), "an index hint on a WITH query")])?;
+            return self.aliased(rows, alias);
+        }
+        let table = self.find_table(name)?;
+        let rows = self.table(table, self.index_hint(table, hints)?)?;
+        self.aliased(rows, alias)
+    }
+
+    pub fn table(&mut self, id: TableId, hint: IndexHint) -> Bound<Joined> {
+        let table = self.schema.table(id);
+        let source = self.new_source(table.columns.len())?;
+        let relation = Relation::Table { table: id, hint };
+        let item = FromItem { source, name: table.name.clone(), relation, left_join: None };
+        Ok(Joined {
+            from: vec![item],
+            filter: Vec::new(),
+            names: Names::of_table(&table.name, source, table),
+        })
+    }
+
+    fn index_hint(
+        &self,
+        table: TableId,
+        directives: &[ast::TableIndexDirective],
+    ) -> Bound<IndexHint> {
+        let mut hint = IndexHint::default();
+        for directive in directives {
+            let ast::TableIndexDirective::MySql(ast::TableIndexHints {
+                hint_type,
+                index_type: _,
+                for_clause: None | Some(ast::TableIndexHintForClause::Join),
+                index_names,
+            }) = directive
+            else {
+                return refuse(format!("the index hint `{directive}`"));
+            };
+            let indexes = index_names
+                .iter()
+                .map(|name| self.index(table, name))
+                .collect::<Bound<Vec<_>>>()?;
+            match hint_type {
+                ast::TableIndexHintType::Ignore => hint.ignored.extend(indexes),
+                ast::TableIndexHintType::Use | ast::TableIndexHintType::Force => {
+                    hint.forced |= *hint_type == ast::TableIndexHintType::Force;
+                    hint.only.get_or_insert_default().extend(indexes);
+                }
+            }
+        }
+        Ok(hint)
+    }
+
+    pub fn index(&self, table: TableId, ident: &ast::Ident) -> Bound<IndexId> {
+        let (table, name) = (self.schema.table(table), self.text.name(ident));
+        let found = table.numbered_indexes().find(|(_, index)| self.text.same(&index.name, &name));
+        found.map(|(id, _)| id).ok_or_else(|| {
+            let known = table.indexes.iter().map(|index| index.name.as_str());
+            self.unknown(ident, format!("table `{}` has no index `{name}`", table.name))
+                .with_help(format!(
+                    "its indexes are: {}",
+                    known.clone().collect::<Vec<_>>().join(", ")
+                ))
+                .suggest(&name, known)
+                .into()
+        })
+    }
+
+    fn subquery_item(
+        &mut self,
+        lateral: bool,
+        query: &ast::Query,
+        alias: Option<&ast::TableAlias>,
+        left: &Names,
+    ) -> Bound<Joined> {
+        if lateral {
+            self.only_on(&[Server::Postgres, Server::Mysql], "LATERAL")?;
+        }
+        if alias.is_none() {
+            self.only_on(POSTGRES, "subqueries in FROM without an alias")?;
+        }
+        let visible = if lateral { left.clone() } else { Names::default() };
+        // On MariaDB a subquery in FROM sees nothing outside itself.
+        let outer = if self.server == Server::Mariadb {
+            std::mem::take(&mut self.scopes)
+        } else {
+            Vec::new()
+        };
+        let select = self.within(visible, |binder| binder.query(query))?;
+        self.scopes.extend(outer);
+        self.derived(resolve_outputs(select), alias)
+    }
+
+    /// A subquery as a FROM item. The servers merge a simple one into the block round it, so that
+    /// the outer WHERE chooses its index and limits its locks; the same is done here.
+    /// Source: PostgreSQL, `is_simple_subquery`; MySQL, `Query_block::merge_derived`.
+    pub fn derived(&mut self, select: Select, alias: Option<&ast::TableAlias>) -> Bound<Joined> {
+        // Only PostgreSQL's locking clauses reach into subqueries.
+        let lockable = if self.server.is_postgres() { tables_beneath(&select) } else { Vec::new() };
+        let mut rows = if is_simple(&select) && (self.server.is_postgres() || !self.in_write) {
+            let item = Item { name: String::new(), columns: select.outputs, lockable: Vec::new() };
+            Joined { from: select.from, filter: select.filter, names: Names::of(item) }
+        } else {
+            let columns = typed_names(&select.outputs);
+            self.relation(Relation::Query(Box::new(select)), "", columns)?
+        };
+        rows.names.items[0].lockable = lockable;
+        self.aliased(rows, alias)
+    }
+
+    /// One FROM item that is no table, with these columns.
+    pub fn relation(
+        &mut self,
+        relation: Relation,
+        name: &str,
+        columns: Vec<(String, Type)>,
+    ) -> Bound<Joined> {
+        let source = self.new_source(columns.len())?;
+        let columns = (0..).map(ColumnId).zip(columns);
+        let columns =
+            columns.map(|(id, (name, ty))| Output { name, expr: Expr::column(source, id, ty) });
+        let names = Names::of(Item {
+            name: name.to_owned(),
+            columns: columns.collect(),
+            lockable: Vec::new(),
+        });
+        let item = FromItem { source, name: name.to_owned(), relation, left_join: None };
+        Ok(Joined { from: vec![item], filter: Vec::new(), names })
+    }
+
+    /// Renames the one named item in `rows`, and perhaps its columns.
+    pub fn aliased(&self, mut rows: Joined, alias: Option<&ast::TableAlias>) -> Bound<Joined> {
+        let Some(alias) = alias else { return Ok(rows) };
+        let mut item = rows.names.items.swap_remove(0);
+        let name = self.text.name(&alias.name);
+        if let [only] = rows.from.as_mut_slice()
+            && only.name == item.name
+        {
+            only.name.clone_from(&name);
+        }
+        item.name = name;
+        self.rename_columns(&mut item.columns, alias)?;
+        Ok(Joined { names: Names::of(item), ..rows })
+    }
+
+    pub fn rename_columns(&self, columns: &mut [Output], alias: &ast::TableAlias) -> Bound<()> {
+        let ast::TableAlias { explicit: _, name, columns: names, at } = alias;
+        refuse_present(&[
+            (at.is_some(), "AT in an alias"),
+            (names.iter().any(|name| name.data_type.is_some()), "types in an alias"),
+        ])?;
+        let too_few =
+            !names.is_empty() && names.len() < columns.len() && !self.server.is_postgres();
+        if names.len() > columns.len() || too_few {
+            let message =
+                format!("`{name}` has {} columns, and {} are named", columns.len(), names.len());
+            return Err(self.unknown(name, message).with_help("name each column once").into());
+        }
+        for (column, renamed) in columns.iter_mut().zip(names) {
+            column.name = self.text.name(&renamed.name);
+        }
+        Ok(())
+    }
+
+    fn table_function(
+        &mut self,
+        name: &str,
+        arguments: &[&ast::Expr],
+        alias: Option<&ast::TableAlias>,
+        left: &Names,
+    ) -> Bound<Joined> {
+        let (relation, types) =
+            self.within(left.clone(), |binder| binder.row_function(name, arguments))?;
+        // The one column of a function goes by the alias too.
+        let column = alias
+            .filter(|_| types.len() == 1)
+            .map_or(name.to_owned(), |alias| self.text.name(&alias.name));
+        let rows = self.relation(
+            relation,
+            name,
+            types.into_iter().map(|ty| (column.clone(), ty)).collect(),
+        )?;
+        self.aliased(rows, alias)
+    }
+
+    /// A function that gives rows, and the types of its columns.
+    fn row_function(&mut self, name: &str, written: &[&ast::Expr]) -> Bound<(Relation, Vec<Type>)> {
+        self.only_on(POSTGRES, format!("function `{name}` in FROM"))?;
+        // Such a function gives one row, as in `SELECT 1 FROM pg_advisory_xact_lock(1)`.
+        if let Some(call) = self.effect(name, written)? {
+            let types = vec![call.ty.clone()];
+            return Ok((Relation::Values(vec![vec![call]]), types));
+        }
+        if !matches!(name, "unnest" | "generate_series") {
+            return refuse(format!("the function `{name}` in FROM"));
+        }
+        let mut arguments = self.exprs(written.iter().copied())?;
+        if name == "unnest" {
+            let elements = arguments.iter().map(|array| match &array.ty {
+                Type::Array(element) => Ok((**element).clone()),
+                Type::Unknown => reject("42725", "function unnest(unknown) is not unique"),
+                _ => reject("42883", "function unnest does not exist for these argument types"),
+            });
+            let types = elements.collect::<Bound<_>>()?;
+            return Ok((Relation::Unnest(arguments), types));
+        }
+        if arguments.len() == 2 {
+            arguments.push(typing::number("1", self.server)?);
+        }
+        let is_integer = |bound: &Expr| matches!(bound.ty, Type::Int { .. } | Type::Unknown);
+        let (true, Ok(bounds)) =
+            (arguments.iter().all(is_integer), <[Expr; 3]>::try_from(arguments))
+        else {
+            return refuse("generate_series over anything but integers");
+        };
+        let ty = if bounds.iter().any(|bound| bound.ty == Type::BIGINT) {
+            Type::BIGINT
+        } else {
+            Type::INT
+        };
+        let [start, stop, step] = bounds.map(|bound| {
+            typing::cast(bound, ty.clone(), CastKind::Implicit, self.server).map(Box::new)
+        });
+        Ok((Relation::Series { start: start?, stop: stop?, step: step? }, vec![ty]))
+    }
+
+    /// A function that gives rows, in a select list: it joins FROM as the last item. Several
+    /// `unnest`s advance side by side.
+    pub fn expansion(&mut self, name: &str, arguments: &[&ast::Expr]) -> Bound<Expr> {
+        let Some(earlier) = self.scopes.last_mut().and_then(|scope| scope.expansion.take()) else {
+            return refuse(format!("`{name}` outside FROM and the select list"));
+        };
+        let (relation, types) = self.row_function(name, arguments)?;
+        let Ok([ty]) = <[Type; 1]>::try_from(types) else {
+            return refuse("`unnest` of several arrays in a select list");
+        };
+        let item = match (earlier, relation) {
+            (None, relation) => FromItem {
+                source: self.new_source(0)?,
+                name: name.to_owned(),
+                relation,
+                left_join: None,
+            },
+            (
+                Some(FromItem { source, name, relation: Relation::Unnest(arrays), left_join }),
+                Relation::Unnest(more),
+            ) => FromItem {
+                source,
+                name,
+                relation: Relation::Unnest([arrays, more].concat()),
+                left_join,
+            },
+            _ => return refuse("`generate_series` beside another function that gives rows"),
+        };
+        let width = &mut self.source_widths[item.source.index()];
+        let column = Expr::column(item.source, ColumnId(*width as u16), ty);
+        *width += 1;
+        self.scope().expansion = Some(Some(item));
+        Ok(column)
+    }
+}
+
+/// Whether the block only joins, filters and picks columns.
+fn is_simple(select: &Select) -> bool {
+    let Select { id: _, from, filter, grouping, outputs, distinct, order_by, offset, limit, locks } =
+        select;
+    let is_small = |Output { name: _, expr }: &Output| {
+        let mut nodes = 0;
+        expr.walk(&mut |_| nodes += 1);
+        nodes <= MAX_MERGED_OUTPUT_NODES
+            && !has_effect(expr)
+            && !expr.contains(|kind| matches!(kind, ExprKind::Subquery(..)))
+    };
+    let plain =
+        grouping.is_none() && distinct.is_empty() && order_by.is_empty() && locks.is_empty();
+    let whole = offset.is_none() && limit.is_none();
+    plain
+        && whole
+        && !from.is_empty()
+        && outputs.iter().all(is_small)
+        && !filter.iter().any(has_effect)
+}
+
+fn tables_beneath(select: &Select) -> Vec<SourceId> {
+    let each = select.from.iter().flat_map(|item| match &item.relation {
+        Relation::Table { .. } => vec![item.source],
+        _ => item.blocks().into_iter().flat_map(tables_beneath).collect(),
+    });
+    each.collect()
+}
+
+pub fn typed_names(outputs: &[Output]) -> Vec<(String, Type)> {
+    outputs.iter().map(|output| (output.name.clone(), output.expr.ty.clone())).collect()
+}
+
+/// A block's outputs, as the columns of the source that stands for its rows.
+pub fn columns_of(source: SourceId, outputs: &[Output]) -> Vec<Output> {
+    let columns = (0..).map(ColumnId).zip(outputs);
+    columns
+        .map(|(id, output)| Output {
+            name: output.name.clone(),
+            expr: Expr::column(source, id, output.expr.ty.clone()),
+        })
+        .collect()
+}

@@ -1,0 +1,383 @@
+//! UPDATE and DELETE, and what all writes share: SET lists and RETURNING.
+
+use simdb_models::id::{ColumnId, SourceId, TableId};
+use simdb_models::profile::Server;
+use simdb_models::schema::Column;
+use simdb_models::sql::{
+    Assignment, Expr, ExprKind, FromItem, Output, Relation, Select, Write, WriteAction,
+};
+use sqlparser::ast;
+
+use super::binder::{Binder, Bound, INNODB, POSTGRES, refuse, refuse_present, reject};
+use super::cte::is_repeatable;
+use super::join::Joined;
+use super::ordering::Tail;
+use super::predicate::row_parts;
+use super::query::resolved;
+use super::scope::{Item, Names};
+use crate::typing;
+
+/// The table that a write changes.
+#[derive(Clone)]
+pub struct Target {
+    pub table: TableId,
+    pub source: SourceId,
+    /// Its alias, or else its name.
+    pub name: String,
+}
+
+impl Binder<'_> {
+    pub fn update(&mut self, update: &ast::Update) -> Bound<Write> {
+        let ast::Update {
+            update_token: _,
+            optimizer_hints: _,
+            table,
+            on_cluster,
+            assignments,
+            from,
+            selection,
+            returning,
+            output,
+            or,
+            order_by,
+            limit,
+            settings,
+        } = update;
+        refuse_present(&[
+            (on_cluster.is_some() || settings.is_some(), "ON CLUSTER or SETTINGS"),
+            (output.is_some(), "OUTPUT"),
+            (or.is_some(), "UPDATE OR …"),
+        ])?;
+        if !table.joins.is_empty() {
+            self.only_on(INNODB, "UPDATE … JOIN; write UPDATE … FROM")?;
+        }
+        let mut rows = self.written_tree(table)?;
+        let target = self.updated_table(&rows, assignments)?;
+        match from {
+            None => {}
+            Some(ast::UpdateTableFromKind::AfterSet(list)) => {
+                self.only_on(POSTGRES, "UPDATE … FROM; write UPDATE … JOIN")?;
+                rows = self.join_list(list, rows)?;
+            }
+            Some(ast::UpdateTableFromKind::BeforeSet(_)) => return refuse("FROM before SET"),
+        }
+        if returning.is_some() {
+            self.only_on(POSTGRES, "UPDATE … RETURNING")?;
+        }
+        let names = rows.names.clone();
+        let rows = self.rows_to_change(rows, selection.as_ref(), order_by, limit.as_ref())?;
+        let set = self.within(names.clone(), |binder| binder.assignments(&target, assignments))?;
+        self.write(target, WriteAction::Update { rows, set }, names, returning.as_deref())
+    }
+
+    pub fn delete(&mut self, delete: &ast::Delete) -> Bound<Write> {
+        let ast::Delete {
+            delete_token: _,
+            optimizer_hints: _,
+            tables,
+            from,
+            on_cluster,
+            using,
+            selection,
+            returning,
+            output,
+            order_by,
+            limit,
+            settings,
+        } = delete;
+        refuse_present(&[
+            (on_cluster.is_some() || settings.is_some(), "ON CLUSTER or SETTINGS"),
+            (output.is_some(), "OUTPUT"),
+        ])?;
+        let (ast::FromTable::WithFromKeyword(from) | ast::FromTable::WithoutKeyword(from)) = from;
+        let (rows, target) = match (tables.as_slice(), from.as_slice(), using) {
+            ([name], list, None) => {
+                self.only_on(INNODB, "DELETE t FROM …; write DELETE FROM t USING …")?;
+                self.one_of_joined(name, list)?
+            }
+            // Unlike PostgreSQL's, MySQL's USING lists the target again.
+            ([], [only], Some(list)) if !self.server.is_postgres() => match &only.relation {
+                ast::TableFactor::Table { name, alias: None, .. } if only.joins.is_empty() => {
+                    self.one_of_joined(name, list)?
+                }
+                other => return refuse(format!("`{other}` before USING")),
+            },
+            ([], [only], _) if only.joins.is_empty() => {
+                let rows = self.written_tree(only)?;
+                let target = self.target(&rows, 0)?;
+                (self.join_list(using.as_deref().unwrap_or_default(), rows)?, target)
+            }
+            _ => return refuse("a DELETE from several tables at once"),
+        };
+        if returning.is_some() {
+            let single =
+                if rows.from.len() == 1 { &[Server::Postgres, Server::Mariadb] } else { POSTGRES };
+            self.only_on(single, "RETURNING on this DELETE")?;
+        }
+        let names = rows.names.clone();
+        let rows = self.rows_to_change(rows, selection.as_ref(), order_by, limit.as_ref())?;
+        self.write(target, WriteAction::Delete { rows }, names, returning.as_deref())
+    }
+
+    /// On PostgreSQL the target of a write is a table even if a WITH query has its name.
+    pub fn written_tree(&mut self, tree: &ast::TableWithJoins) -> Bound<Joined> {
+        let hidden = if self.server.is_postgres() {
+            std::mem::take(&mut self.visible_ctes)
+        } else {
+            Vec::new()
+        };
+        let rows = self.join_tree(tree, &Names::default())?;
+        self.visible_ctes.extend(hidden);
+        Ok(rows)
+    }
+
+    fn one_of_joined(
+        &mut self,
+        name: &ast::ObjectName,
+        list: &[ast::TableWithJoins],
+    ) -> Bound<(Joined, Target)> {
+        let rows = self.join_list(list, Joined::default())?;
+        let position = self.item_position(&rows.names, self.last_part(name)?)?;
+        let target = self.target(&rows, position)?;
+        Ok((rows, target))
+    }
+
+    fn item_position(&mut self, names: &Names, ident: &ast::Ident) -> Bound<usize> {
+        let name = self.within(names.clone(), |binder| Ok(binder.item(ident)?.name.clone()))?;
+        Ok(names.items.iter().position(|item| item.name == name).unwrap_or_default())
+    }
+
+    /// The named item at this position, as the target.
+    pub fn target(&self, rows: &Joined, position: usize) -> Bound<Target> {
+        let named = &rows.names.items[position];
+        let item = rows
+            .from
+            .iter()
+            .find(|item| named.lockable == [item.source] && item.name == named.name);
+        match item.and_then(|item| Some((item, item.table()?))) {
+            Some((item, table)) => {
+                Ok(Target { table, source: item.source, name: named.name.clone() })
+            }
+            None => refuse(format!("a write to `{}`, which is not a table", named.name)),
+        }
+    }
+
+    /// MySQL's UPDATE changes whichever of its tables the assigned columns belong to.
+    fn updated_table(&mut self, rows: &Joined, assignments: &[ast::Assignment]) -> Bound<Target> {
+        let mut owners = Vec::new();
+        for assignment in assignments.iter().filter(|_| rows.names.items.len() > 1) {
+            let ast::AssignmentTarget::ColumnName(name) = &assignment.target else { continue };
+            let parts: Vec<_> = name.0.iter().filter_map(ast::ObjectNamePart::as_ident).collect();
+            owners.push(match parts[..] {
+                [.., table, _] => self.item_position(&rows.names, table)?,
+                _ => {
+                    let ident = self.last_part(name)?;
+                    let column =
+                        self.within(rows.names.clone(), |binder| binder.column(None, ident))?;
+                    let owns = |item: &Item| item.columns.iter().any(|own| own.expr == column);
+                    rows.names.items.iter().position(owns).unwrap_or_default()
+                }
+            });
+        }
+        owners.dedup();
+        refuse_present(&[(owners.len() > 1, "an UPDATE that changes several tables at once")])?;
+        self.target(rows, owners.pop().unwrap_or_default())
+    }
+
+    fn rows_to_change(
+        &mut self,
+        rows: Joined,
+        selection: Option<&ast::Expr>,
+        order_by: &[ast::OrderByExpr],
+        limit: Option<&ast::Expr>,
+    ) -> Bound<Select> {
+        let tail = Tail { order_by, limit, ..Tail::default() };
+        if !tail.is_empty() {
+            self.only_on(INNODB, "ORDER BY or LIMIT on UPDATE and DELETE")?;
+            refuse_present(&[(rows.from.len() > 1, "ORDER BY or LIMIT on a write with a join")])?;
+        }
+        let Joined { from, filter, names } = rows;
+        let mut select = Select { from, filter, ..self.new_select()? };
+        self.within(names, |binder| {
+            binder.restrict(&mut select, selection)?;
+            binder.order_and_limit(&mut select, &tail)
+        })?;
+        Ok(select)
+    }
+
+    pub fn assignments(
+        &mut self,
+        target: &Target,
+        written: &[ast::Assignment],
+    ) -> Bound<Vec<Assignment>> {
+        let mut set: Vec<Assignment> = Vec::new();
+        for ast::Assignment { target: columns, value } in written {
+            match columns {
+                ast::AssignmentTarget::ColumnName(name) => {
+                    set.push(self.assign(target, name, value)?)
+                }
+                ast::AssignmentTarget::Tuple(names) => {
+                    set.extend(self.assign_row(target, names, value)?)
+                }
+            }
+        }
+        for (position, Assignment { column, value }) in set.iter().enumerate() {
+            let Column { name, always_generated, .. } =
+                self.schema.table(target.table).column(*column);
+            if *always_generated && value.is_some() {
+                return reject(
+                    "428C9",
+                    format!("column \"{name}\" can only be updated to DEFAULT"),
+                );
+            }
+            if self.server.is_postgres()
+                && set[..position].iter().any(|earlier| earlier.column == *column)
+            {
+                return reject("42601", format!("multiple assignments to same column \"{name}\""));
+            }
+        }
+        Ok(set)
+    }
+
+    fn assign(
+        &mut self,
+        target: &Target,
+        name: &ast::ObjectName,
+        value: &ast::Expr,
+    ) -> Bound<Assignment> {
+        let column = self.target_column(target, name)?;
+        Ok(Assignment { column, value: self.stored_value(target.table, column, value)? })
+    }
+
+    /// `SET (a, b) = (1, 2)` or `= (SELECT …)`. All of a statement's reads see one snapshot, so
+    /// each column can run the subquery for itself.
+    fn assign_row(
+        &mut self,
+        target: &Target,
+        names: &[ast::ObjectName],
+        row: &ast::Expr,
+    ) -> Bound<Vec<Assignment>> {
+        self.only_on(POSTGRES, "SET (a, b) = (…)")?;
+        let mismatch = || reject("42601", "number of columns does not match number of values");
+        let ast::Expr::Subquery(query) = row else {
+            let Some(values) = row_parts(row).filter(|values| values.len() == names.len()) else {
+                return mismatch();
+            };
+            return names
+                .iter()
+                .zip(values)
+                .map(|(name, value)| self.assign(target, name, value))
+                .collect();
+        };
+        let mut set = Vec::new();
+        for (position, name) in names.iter().enumerate() {
+            let mut select = self.subquery(query)?;
+            if select.outputs.len() != names.len() {
+                return mismatch();
+            }
+            refuse_present(&[(
+                !is_repeatable(&select),
+                "SET (…) = a subquery that locks or has side effects",
+            )])?;
+            select.outputs = vec![select.outputs.swap_remove(position)];
+            let column = self.target_column(target, name)?;
+            let value = typing::assignable(
+                self.scalar(select)?,
+                self.schema.table(target.table).column(column),
+                self.server,
+            )?;
+            set.push(Assignment { column, value: Some(value) });
+        }
+        Ok(set)
+    }
+
+    pub fn target_column(&self, target: &Target, name: &ast::ObjectName) -> Bound<ColumnId> {
+        if let [ast::ObjectNamePart::Identifier(column)] = name.0.as_slice() {
+            self.check_unreserved(column)?;
+        }
+        if let [.., ast::ObjectNamePart::Identifier(table), _] = name.0.as_slice() {
+            self.only_on(INNODB, "table name before a column that is written")?;
+            if table.value != target.name {
+                let other =
+                    self.unknown(table, format!("this statement does not write to `{table}`"));
+                return Err(other.with_help(format!("did you mean `{}`?", target.name)).into());
+            }
+        }
+        self.table_column(self.schema.table(target.table), self.last_part(name)?)
+    }
+
+    /// `None` is the keyword DEFAULT.
+    pub fn stored_value(
+        &mut self,
+        table: TableId,
+        column: ColumnId,
+        value: &ast::Expr,
+    ) -> Bound<Option<Expr>> {
+        if matches!(value, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+        {
+            return Ok(None);
+        }
+        Ok(Some(typing::assignable(
+            self.expr(value)?,
+            self.schema.table(table).column(column),
+            self.server,
+        )?))
+    }
+
+    /// Completes a write. `names` is what its RETURNING sees.
+    pub fn write(
+        &mut self,
+        target: Target,
+        action: WriteAction,
+        names: Names,
+        returning: Option<&[ast::SelectItem]>,
+    ) -> Bound<Write> {
+        let outputs = |binder: &mut Self, items| -> Bound<Vec<Output>> {
+            Ok(resolved(binder.outputs(items)?))
+        };
+        let returning = returning
+            .map(|items| self.within(names, |binder| outputs(binder, items)))
+            .transpose()?;
+        let write = Write {
+            table: target.table,
+            target: target.source,
+            action,
+            ignore: self.lifted.ignore,
+            returning,
+        };
+        // MariaDB has lifted this limit. MySQL spares subqueries in FROM and, in an INSERT, its
+        // SELECT and a table that has an alias.
+        let inserts = matches!(write.action, WriteAction::Insert { .. });
+        let is_target = |item: &FromItem| {
+            item.table() == Some(write.table) && (!inserts || item.name == target.name)
+        };
+        let rows = write.rows().filter(|_| !inserts).into_iter().flat_map(Select::expressions);
+        let mut exprs = write.expressions().into_iter().chain(rows);
+        if self.server == Server::Mysql && exprs.any(|expr| subquery_reads(expr, &is_target)) {
+            return reject(
+                "1093",
+                format!(
+                    "You can't specify target table '{}' for update in FROM clause",
+                    target.name
+                ),
+            );
+        }
+        Ok(write)
+    }
+}
+
+fn subquery_reads(expr: &Expr, is_target: &dyn Fn(&FromItem) -> bool) -> bool {
+    matches!(&expr.kind, ExprKind::Subquery(_, select) if block_reads(select, is_target))
+        || expr.operands().into_iter().any(|operand| subquery_reads(operand, is_target))
+}
+
+fn block_reads(select: &Select, is_target: &dyn Fn(&FromItem) -> bool) -> bool {
+    let reads = |item: &FromItem| match &item.relation {
+        Relation::SetOperation { left, right, .. } => {
+            block_reads(left, is_target) || block_reads(right, is_target)
+        }
+        _ => is_target(item),
+    };
+    select.from.iter().any(reads)
+        || select.expressions().into_iter().any(|expr| subquery_reads(expr, is_target))
+}

@@ -1,0 +1,378 @@
+//! Comparisons and the other tests, on single values, on rows and on subqueries.
+//!
+//! Rows do not outlive binding. `(a, b) < (x, y)` becomes `a < x OR (a = x AND b < y)`, which is
+//! also right when a part is NULL.
+
+use std::sync::Arc;
+
+use simdb_models::sql::{
+    CastKind, Comparison, Expr, ExprKind, FromItem, Output, Relation, Select, SubqueryTest,
+};
+use simdb_models::value::Type;
+use sqlparser::ast::{self, BinaryOperator};
+
+use super::binder::{Binder, Bound, INNODB, POSTGRES, refuse, reject};
+use super::call::Call;
+use super::from::columns_of;
+use super::query::resolve_outputs;
+use crate::typing;
+
+impl Binder<'_> {
+    /// `None` if the expression is not one of the tests that have a grammar of their own.
+    pub fn predicate(&mut self, expr: &ast::Expr) -> Bound<Option<Expr>> {
+        use ast::Expr as E;
+        let (test, negated) = match expr {
+            E::IsNull(operand) => (self.each_part(operand, is_null)?, false),
+            E::IsNotNull(operand) => (self.each_part(operand, |part| not(is_null(part)))?, false),
+            E::IsUnknown(operand) => (is_null(self.condition(operand)?), false),
+            E::IsNotUnknown(operand) => (is_null(self.condition(operand)?), true),
+            E::IsTrue(operand) => (is_true(self.condition(operand)?), false),
+            E::IsNotTrue(operand) => (is_true(self.condition(operand)?), true),
+            E::IsFalse(operand) => (is_true(not(self.condition(operand)?)), false),
+            E::IsNotFalse(operand) => (is_true(not(self.condition(operand)?)), true),
+            E::IsDistinctFrom(left, right) | E::IsNotDistinctFrom(left, right) => {
+                self.only_on(POSTGRES, "IS DISTINCT FROM; its `<=>` is IS NOT DISTINCT FROM")?;
+                let (left, right) = (self.row(left)?, self.row(right)?);
+                (
+                    self.compare_rows(left, Comparison::Same, right)?,
+                    matches!(expr, E::IsDistinctFrom(..)),
+                )
+            }
+            E::Between { expr, negated, low, high } => {
+                (self.between(expr, low, high, *negated)?, false)
+            }
+            E::In { expr, target, negated, global: false } => (self.is_in(expr, target)?, *negated),
+            E::Like { negated, any: false, expr, pattern, escape_char } => {
+                (self.like("like", expr, pattern, escape_char.as_deref())?, *negated)
+            }
+            E::ILike { negated, any: false, expr, pattern, escape_char } => {
+                self.only_on(POSTGRES, "ILIKE; its LIKE ignores case")?;
+                (self.like("ilike", expr, pattern, escape_char.as_deref())?, *negated)
+            }
+            E::AnyOp { left, compare_op, right, is_some: _ } => {
+                (self.any(left, compare_op, right, false)?, false)
+            }
+            E::AllOp { left, compare_op, right } => {
+                (self.any(left, compare_op, right, true)?, true)
+            }
+            E::Exists { subquery, negated } => {
+                let select = Box::new(self.subquery(subquery)?);
+                (Expr::condition(ExprKind::Subquery(SubqueryTest::Exists, select)), *negated)
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(if negated { not(test) } else { test }))
+    }
+
+    pub fn comparison(&self, op: &BinaryOperator) -> Bound<Option<Comparison>> {
+        Ok(Some(match op {
+            BinaryOperator::Eq => Comparison::Equal,
+            BinaryOperator::NotEq => Comparison::NotEqual,
+            BinaryOperator::Lt => Comparison::Less,
+            BinaryOperator::LtEq => Comparison::LessOrEqual,
+            BinaryOperator::Gt => Comparison::Greater,
+            BinaryOperator::GtEq => Comparison::GreaterOrEqual,
+            BinaryOperator::Spaceship => {
+                self.only_on(INNODB, "`<=>`; write IS NOT DISTINCT FROM")?;
+                Comparison::Same
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// sqlparser and the servers do not group `a = b IN (…)` or `a LIKE b = c` alike.
+    fn check_grouping(&self, operand: &ast::Expr) -> Bound<()> {
+        match operand {
+            ast::Expr::BinaryOp { op, .. } if self.comparison(op)?.is_some() => {
+                refuse("a comparison of a comparison, without brackets")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The parts of a row value, or the one value.
+    pub fn row(&mut self, expr: &ast::Expr) -> Bound<Vec<Expr>> {
+        match row_parts(expr) {
+            Some(parts) => self.exprs(parts),
+            None => Ok(vec![self.expr(expr)?]),
+        }
+    }
+
+    fn copy_row(&mut self, row: &[Expr]) -> Bound<Vec<Expr>> {
+        row.iter().map(|part| self.copy(part)).collect()
+    }
+
+    fn each_part(&mut self, operand: &ast::Expr, test: fn(Expr) -> Expr) -> Bound<Expr> {
+        let parts = self.row(operand)?;
+        if !self.server.is_postgres() {
+            self.check_widths(1, parts.len())?;
+        }
+        Ok(joined(ExprKind::And, parts.into_iter().map(test).collect()))
+    }
+
+    pub fn compare(&mut self, left: &ast::Expr, op: Comparison, right: &ast::Expr) -> Bound<Expr> {
+        if self.server.is_postgres() {
+            self.check_grouping(left)?;
+        }
+        if let (Some(_), ast::Expr::Subquery(_)) = (row_parts(left), right) {
+            return refuse("comparing a row with a subquery; write IN");
+        }
+        let (left, right) = (self.row(left)?, self.row(right)?);
+        self.compare_rows(left, op, right)
+    }
+
+    pub fn compare_values(&self, left: Expr, op: Comparison, right: Expr) -> Bound<Expr> {
+        if matches!(left.ty, Type::Array(_)) != matches!(right.ty, Type::Array(_))
+            && ![&left.ty, &right.ty].contains(&&Type::Unknown)
+        {
+            return refuse("comparing a list with one value; write IN (…)");
+        }
+        let mut operands = [left, right];
+        let is_equality = matches!(op, Comparison::Equal | Comparison::NotEqual | Comparison::Same);
+        let convert = if is_equality { typing::comparable } else { typing::ordered };
+        let collation = convert(&mut operands, self.server)?;
+        let [left, right] = operands.map(Box::new);
+        Ok(Expr::condition(ExprKind::Compare { op, left, right, collation }))
+    }
+
+    fn compare_rows(&mut self, left: Vec<Expr>, op: Comparison, right: Vec<Expr>) -> Bound<Expr> {
+        self.check_widths(left.len(), right.len())?;
+        let strict = match op {
+            Comparison::Less | Comparison::LessOrEqual => Comparison::Less,
+            Comparison::Greater | Comparison::GreaterOrEqual => Comparison::Greater,
+            Comparison::Equal | Comparison::Same | Comparison::NotEqual => {
+                let pairs = left.into_iter().zip(right);
+                let parts = pairs.map(|(left, right)| self.compare_values(left, op, right));
+                let junction =
+                    if op == Comparison::NotEqual { ExprKind::Or } else { ExprKind::And };
+                return Ok(joined(junction, parts.collect::<Bound<_>>()?));
+            }
+        };
+        let width = left.len();
+        let (mut ties, mut cases) = (Vec::new(), Vec::new());
+        for (position, (left, right)) in (1..).zip(left.into_iter().zip(right)) {
+            let mut case = self.copy_row(&ties)?;
+            if position < width {
+                let (left, right) = (self.copy(&left)?, self.copy(&right)?);
+                ties.push(self.compare_values(left, Comparison::Equal, right)?);
+            }
+            case.push(self.compare_values(
+                left,
+                if position < width { strict } else { op },
+                right,
+            )?);
+            cases.push(joined(ExprKind::And, case));
+        }
+        Ok(joined(ExprKind::Or, cases))
+    }
+
+    fn check_widths(&self, wanted: usize, given: usize) -> Bound<()> {
+        if wanted == given && wanted > 0 {
+            return Ok(());
+        }
+        self.reject_either(
+            ("42601", &format!("expected {wanted} column(s) in this operand, found {given}")),
+            ("1241", &format!("Operand should contain {wanted} column(s)")),
+        )
+    }
+
+    fn between(
+        &mut self,
+        value: &ast::Expr,
+        low: &ast::Expr,
+        high: &ast::Expr,
+        negated: bool,
+    ) -> Bound<Expr> {
+        self.check_grouping(value)?;
+        let (value, low, high) = (self.expr(value)?, self.expr(low)?, self.expr(high)?);
+        let again = self.copy(&value)?;
+        let (junction, from, to): (fn(_) -> _, _, _) = if negated {
+            (ExprKind::Or, Comparison::Less, Comparison::Greater)
+        } else {
+            (ExprKind::And, Comparison::GreaterOrEqual, Comparison::LessOrEqual)
+        };
+        Ok(joined(
+            junction,
+            vec![self.compare_values(value, from, low)?, self.compare_values(again, to, high)?],
+        ))
+    }
+
+    fn like(
+        &mut self,
+        name: &str,
+        value: &ast::Expr,
+        pattern: &ast::Expr,
+        escape: Option<&ast::Expr>,
+    ) -> Bound<Expr> {
+        self.check_grouping(value)?;
+        self.check_grouping(pattern)?;
+        self.apply_named(name, [value, pattern].into_iter().chain(escape))
+    }
+
+    fn is_in(&mut self, value: &ast::Expr, target: &ast::InTarget) -> Bound<Expr> {
+        self.check_grouping(value)?;
+        let mut row = self.row(value)?;
+        let list = match target {
+            ast::InTarget::List(list) => list,
+            ast::InTarget::Subquery(query) => {
+                return self.any_of_query(row, Comparison::Equal, query, false);
+            }
+            ast::InTarget::Unnest(_) | ast::InTarget::Table { .. } => {
+                return refuse("IN without brackets");
+            }
+        };
+        match list.as_slice() {
+            // `IN ((SELECT …))` is still a test on all of the subquery's rows.
+            [ast::Expr::Subquery(query)] => self.any_of_query(row, Comparison::Equal, query, false),
+            _ if row.len() == 1 => {
+                row.extend(self.exprs(list)?);
+                self.in_list(row)
+            }
+            _ => {
+                let mut cases = Vec::new();
+                for item in list {
+                    let (row, item) = (self.copy_row(&row)?, self.row(item)?);
+                    cases.push(self.compare_rows(row, Comparison::Equal, item)?);
+                }
+                Ok(joined(ExprKind::Or, cases))
+            }
+        }
+    }
+
+    /// Whether the first operand is among the others.
+    fn in_list(&self, mut operands: Vec<Expr>) -> Bound<Expr> {
+        let collation = typing::comparable(&mut operands, self.server)?;
+        let value = Box::new(operands.remove(0));
+        Ok(Expr::condition(ExprKind::In { value, list: operands, collation }))
+    }
+
+    /// Whether the comparison holds for some element or row; with `fails`, whether it fails for one.
+    fn any(
+        &mut self,
+        left: &ast::Expr,
+        op: &BinaryOperator,
+        right: &ast::Expr,
+        fails: bool,
+    ) -> Bound<Expr> {
+        let Some(op) = self.comparison(op)? else { return refuse(format!("{op} with ANY or ALL")) };
+        if let ast::Expr::Subquery(query) = right {
+            let row = self.row(left)?;
+            return self.any_of_query(row, op, query, fails);
+        }
+        self.only_on(POSTGRES, "ANY or ALL over an array")?;
+        let (value, mut array) = (self.expr(left)?, self.expr(right)?);
+        if array.ty == Type::Unknown {
+            let ty = Type::Array(Arc::new(typing::resolved(value.clone()).ty));
+            array = typing::cast(array, ty, CastKind::Implicit, self.server)?;
+        }
+        let Type::Array(element) = array.ty.clone() else {
+            return reject("42809", "op ANY/ALL (array) requires array on right side");
+        };
+        if op == if fails { Comparison::NotEqual } else { Comparison::Equal } {
+            return self.in_list(vec![value, array]);
+        }
+        let (source, name) = (self.new_source(1)?, "unnest".to_owned());
+        let outputs = vec![Output {
+            name: name.clone(),
+            expr: Expr::column(source, Default::default(), (*element).clone()),
+        }];
+        let from = vec![FromItem {
+            source,
+            name,
+            relation: Relation::Unnest(vec![array]),
+            left_join: None,
+        }];
+        let elements = Select { from, outputs, ..self.new_select()? };
+        self.any_of(vec![value], op, elements, fails)
+    }
+
+    fn any_of_query(
+        &mut self,
+        row: Vec<Expr>,
+        op: Comparison,
+        query: &ast::Query,
+        fails: bool,
+    ) -> Bound<Expr> {
+        let select = self.subquery(query)?;
+        if !self.server.is_postgres() && select.limit.is_some() {
+            let product = self.server.product();
+            return reject(
+                "1235",
+                format!(
+                    "This version of {product} doesn't yet support 'LIMIT & IN/ALL/ANY/SOME subquery'"
+                ),
+            );
+        }
+        self.any_of(row, op, select, fails)
+    }
+
+    fn any_of(
+        &mut self,
+        row: Vec<Expr>,
+        op: Comparison,
+        select: Select,
+        fails: bool,
+    ) -> Bound<Expr> {
+        // The left side is computed anew for each of the subquery's rows.
+        let left = self.copy_row(&row)?;
+        let source = self.new_source(select.outputs.len())?;
+        let right =
+            columns_of(source, &select.outputs).into_iter().map(|column| column.expr).collect();
+        let holds = self.compare_rows(left, op, right)?;
+        let condition = Box::new(if fails { not(holds) } else { holds });
+        Ok(Expr::condition(ExprKind::Subquery(
+            SubqueryTest::Any { row: source, condition },
+            Box::new(select),
+        )))
+    }
+
+    pub fn subquery(&mut self, query: &ast::Query) -> Bound<Select> {
+        if !self.allows_subqueries {
+            return refuse("a subquery in a condition or a table's definition");
+        }
+        Ok(resolve_outputs(self.query(query)?))
+    }
+
+    pub fn scalar_subquery(&mut self, query: &ast::Query) -> Bound<Expr> {
+        let select = self.subquery(query)?;
+        self.scalar(select)
+    }
+
+    pub fn scalar(&self, select: Select) -> Bound<Expr> {
+        self.check_widths(1, select.outputs.len())?;
+        let ty = select.outputs[0].expr.ty.clone();
+        Ok(Expr { kind: ExprKind::Subquery(SubqueryTest::Scalar, Box::new(select)), ty })
+    }
+}
+
+/// The parts of `(a, b)` or `ROW(a, b)`.
+pub fn row_parts(expr: &ast::Expr) -> Option<Vec<&ast::Expr>> {
+    match expr {
+        ast::Expr::Tuple(parts) => Some(parts.iter().collect()),
+        ast::Expr::Nested(inner) => row_parts(inner),
+        ast::Expr::Function(function) if function.name.to_string().eq_ignore_ascii_case("row") => {
+            Call::of(function).and_then(|call| call.plain()).ok()
+        }
+        _ => None,
+    }
+}
+
+pub fn not(condition: Expr) -> Expr {
+    Expr::condition(ExprKind::Not(Box::new(condition)))
+}
+
+pub fn is_null(value: Expr) -> Expr {
+    Expr::condition(ExprKind::IsNull(Box::new(value)))
+}
+
+pub fn is_true(condition: Expr) -> Expr {
+    let branches = vec![(condition, typing::boolean(true))];
+    Expr::condition(ExprKind::Case { branches, otherwise: Box::new(typing::boolean(false)) })
+}
+
+fn joined(junction: fn(Vec<Expr>) -> ExprKind, parts: Vec<Expr>) -> Expr {
+    match <[Expr; 1]>::try_from(parts) {
+        Ok([only]) => only,
+        Err(parts) => Expr::condition(junction(parts)),
+    }
+}

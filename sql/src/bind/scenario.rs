@@ -1,0 +1,186 @@
+//! A whole scenario: the setup, then the steps with their variables' types, then the invariants.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::StatementId;
+use simdb_models::profile::{Profile, Server};
+use simdb_models::program::{BoundStatement, BoundStep, Program};
+use simdb_models::schema::Schema;
+use simdb_models::script::{Capture, Invariant, InvariantInput, ResultPart, Script, Sql, Step};
+use simdb_models::sql::{Control, Statement};
+use simdb_models::value::Type;
+
+use super::binder::{Context, Stop};
+use super::reach::Named;
+use super::statement::{bind_condition, bind_statement};
+use crate::catalog::Catalog;
+use crate::syntax::Text;
+
+/// By `VariableId`: each type that the steps so far may have left in a client's variable.
+type VariableTypes = Vec<Vec<Type>>;
+
+/// A script whose DDL has been applied. The rest of its setup runs afterwards, on the final schema.
+pub struct Setup<'a> {
+    script: &'a Script,
+    profile: Profile,
+    pub catalog: Catalog,
+    data: Vec<&'a Sql>,
+}
+
+impl<'a> Setup<'a> {
+    pub fn read(script: &'a Script, profile: Profile) -> Result<Setup<'a>, Diagnostic> {
+        let server = profile.server();
+        let mut setup = Setup { script, profile, catalog: Catalog::new(server), data: Vec::new() };
+        for sql in &script.setup {
+            if !setup.catalog.apply(sql)? {
+                setup.data.push(sql);
+            }
+        }
+        setup.catalog.finish()?;
+        Ok(setup)
+    }
+
+    /// Binds everything but the DDL against `schema`, which is the catalog's or a part of it.
+    pub fn bind(&self, schema: Schema) -> Result<(Program, Named), Diagnostic> {
+        let mut list = Statements {
+            setup: self,
+            schema: &schema,
+            bound: Vec::new(),
+            named: RefCell::default(),
+        };
+        let setup =
+            self.data.iter().map(|sql| list.setup_statement(sql)).collect::<Result<_, _>>()?;
+        let clients = self.script.clients.iter();
+        let mut types: Vec<VariableTypes> =
+            clients.map(|client| vec![Vec::new(); client.variables.len()]).collect();
+        let steps = self.script.steps.iter();
+        let steps = steps.map(|step| list.step(step, &mut types[step.client.index()]));
+        let steps = steps.collect::<Result<_, _>>()?;
+        let invariants = self.script.invariants.iter();
+        let invariants = invariants.map(|invariant| list.invariant(invariant, &types));
+        let invariants = invariants.collect::<Result<_, _>>()?;
+        let (statements, named) = (list.bound, list.named.into_inner());
+        let (script, profile) = (self.script.clone(), self.profile);
+        let idle_tables = Vec::new();
+        Ok((
+            Program { script, profile, schema, idle_tables, statements, setup, steps, invariants },
+            named,
+        ))
+    }
+}
+
+struct Statements<'a> {
+    setup: &'a Setup<'a>,
+    schema: &'a Schema,
+    bound: Vec<BoundStatement>,
+    named: RefCell<Named>,
+}
+
+impl Statements<'_> {
+    fn add(
+        &mut self,
+        bind: fn(Context) -> Result<Statement, Diagnostic>,
+        sql: &Sql,
+        variables: &[Vec<Type>],
+    ) -> Result<(StatementId, &Statement), Diagnostic> {
+        let Setup { profile, catalog, .. } = self.setup;
+        let text = Text::new(sql, profile.server());
+        let statement =
+            bind(Context { text, catalog, schema: self.schema, variables, named: &self.named })?;
+        let id = StatementId(self.bound.len() as u32);
+        self.bound.push(BoundStatement { statement, span: sql.span.clone() });
+        Ok((id, &self.bound[id.index()].statement))
+    }
+
+    fn setup_statement(&mut self, sql: &Sql) -> Result<StatementId, Diagnostic> {
+        match self.add(bind_statement, sql, &[])? {
+            (_, Statement::Rejected(error)) => {
+                Err(Stop::Rejected(error.clone()).into_diagnostic(&sql.span))
+            }
+            (id, _) => Ok(id),
+        }
+    }
+
+    fn step(&mut self, step: &Step, types: &mut VariableTypes) -> Result<BoundStep, Diagnostic> {
+        let condition = match &step.condition {
+            Some(sql) => Some(self.add(bind_condition, sql, types)?.0),
+            None => None,
+        };
+        let server = self.setup.profile.server();
+        let (id, statement) = self.add(bind_statement, &step.sql, types)?;
+        for capture in &step.captures {
+            let known = &mut types[capture.variable.index()];
+            let ty = captured_type(*capture, statement, &step.sql, server)?;
+            known.extend(ty.filter(|ty| !known.contains(ty)));
+        }
+        Ok(BoundStep { statement: id, condition })
+    }
+
+    fn invariant(
+        &mut self,
+        invariant: &Invariant,
+        types: &[VariableTypes],
+    ) -> Result<StatementId, Diagnostic> {
+        let inputs = invariant.inputs.iter().map(|input| match *input {
+            InvariantInput::Variable(client, variable) => {
+                types[client.index()][variable.index()].clone()
+            }
+            InvariantInput::Committed(_) => vec![Type::Bool],
+        });
+        let (id, statement) =
+            self.add(bind_statement, &invariant.sql, &inputs.collect::<Vec<_>>())?;
+        match statement.as_data().and_then(|data| data.body.outputs()) {
+            None => Ok(id),
+            Some([only]) if matches!(only.expr.ty, Type::Bool | Type::Int { .. }) => Ok(id),
+            Some(_) => {
+                let message = format!(
+                    "the invariant `{}` must give one column, which is true or false",
+                    invariant.name
+                );
+                Err(Diagnostic::at(&invariant.sql.span, message).with_help(
+                    "write it like `SELECT count(*) >= 1 FROM doctors WHERE on_call = 1`",
+                ))
+            }
+        }
+    }
+}
+
+/// `None` if the step never gets as far as setting the variable.
+fn captured_type(
+    capture: Capture,
+    statement: &Statement,
+    sql: &Sql,
+    server: Server,
+) -> Result<Option<Type>, Diagnostic> {
+    let text = || Type::text(server);
+    let columns = match statement {
+        _ if capture.part == ResultPart::ErrorCode => return Ok(Some(text())),
+        Statement::Rejected(_) => return Ok(None),
+        Statement::Control(Control::Show(_)) => vec![text()],
+        Statement::Control(_) => Vec::new(),
+        Statement::Data(data) => data
+            .body
+            .outputs()
+            .unwrap_or_default()
+            .iter()
+            .map(|output| output.expr.ty.clone())
+            .collect(),
+    };
+    let column = |position: usize| {
+        columns.get(position).cloned().ok_or_else(|| {
+            let (wanted, given) = (position + 1, columns.len());
+            Diagnostic::at(
+                &sql.span,
+                format!("`into` asks for column {wanted}, and this statement gives {given}"),
+            )
+            .with_help("name one variable for each column; `affected n` takes a write's row count")
+        })
+    };
+    Ok(Some(match capture.part {
+        ResultPart::First(position) => column(position)?,
+        ResultPart::All(position) => Type::Array(Arc::new(column(position)?)),
+        ResultPart::Affected | ResultPart::ErrorCode => Type::INT,
+    }))
+}

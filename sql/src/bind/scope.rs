@@ -1,0 +1,256 @@
+//! What names mean: tables in the schema, and columns in the query blocks round an expression.
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::{ColumnId, SourceId, TableId};
+use simdb_models::profile::Server;
+use simdb_models::schema::Table;
+use simdb_models::sql::{Aggregate, Expr, FromItem, Output};
+use sqlparser::ast::{Ident, ObjectName};
+
+use super::binder::{Binder, Bound, INNODB, refuse, reject};
+use crate::catalog::Touch;
+
+/// PostgreSQL's hidden columns, and InnoDB's.
+const SYSTEM_COLUMNS: [&str; 7] = ["ctid", "xmin", "xmax", "cmin", "cmax", "tableoid", "_rowid"];
+
+/// Likely names of columns that sqlparser takes unquoted, and these servers do not.
+#[rustfmt::skip]
+const RESERVED: [(&[Server], &[&str]); 3] = [
+    (&Server::ALL, &["order", "group", "desc", "to", "table", "column", "check", "references", "limit"]),
+    (INNODB, &["key", "keys", "index", "range", "condition", "read", "usage", "lock", "change", "rows"]),
+    (&[Server::Mysql], &["rank", "groups", "system", "function", "window", "row", "schema", "option"]),
+];
+
+/// The names that a FROM clause, or a part of one, brings in.
+#[derive(Clone, Default)]
+pub struct Names {
+    pub items: Vec<Item>,
+    /// What `*` stands for, and where a name without a table is looked up. A column that USING
+    /// joins on is here once.
+    pub columns: Vec<Output>,
+}
+
+/// Something in FROM that has a name.
+#[derive(Clone)]
+pub struct Item {
+    pub name: String,
+    pub columns: Vec<Output>,
+    /// The tables that a locking clause on this item covers.
+    pub lockable: Vec<SourceId>,
+}
+
+#[derive(Default)]
+pub struct Scope {
+    pub names: Names,
+    /// Present in the clauses that may hold aggregates.
+    pub aggregates: Option<Aggregates>,
+    /// The outputs, in the clauses where MySQL and MariaDB let expressions name them.
+    pub aliases: Vec<Output>,
+    /// Those of them that come before a column of the same name, outside an aggregate.
+    pub preferred: Vec<Output>,
+    /// Present in PostgreSQL's select list, where a function may give many rows.
+    pub expansion: Option<Option<FromItem>>,
+}
+
+#[derive(Default)]
+pub struct Aggregates {
+    /// The row of their values, once there is one.
+    pub results: Option<SourceId>,
+    pub list: Vec<Aggregate>,
+}
+
+impl Names {
+    pub fn of(item: Item) -> Names {
+        Names { columns: item.columns.clone(), items: vec![item] }
+    }
+
+    pub fn of_table(name: &str, source: SourceId, table: &Table) -> Names {
+        let columns = (0..).map(ColumnId).zip(&table.columns).map(|(id, column)| Output {
+            name: column.name.clone(),
+            expr: Expr::column(source, id, column.ty.clone()),
+        });
+        Names::of(Item {
+            name: name.to_owned(),
+            columns: columns.collect(),
+            lockable: vec![source],
+        })
+    }
+
+    pub fn and(mut self, other: Names) -> Names {
+        self.items.extend(other.items);
+        self.columns.extend(other.columns);
+        self
+    }
+
+    pub fn item(&self, name: &str) -> Option<&Item> {
+        self.items.iter().find(|item| item.name == name)
+    }
+}
+
+impl Binder<'_> {
+    /// Binds with these names in scope, inside those that are already.
+    pub fn within<T>(
+        &mut self,
+        names: Names,
+        bind: impl FnOnce(&mut Self) -> Bound<T>,
+    ) -> Bound<T> {
+        self.scopes.push(Scope { names, ..Scope::default() });
+        let bound = bind(self);
+        self.scopes.pop();
+        bound
+    }
+
+    /// The innermost scope. Every clause is bound [within](Binder::within) one.
+    pub fn scope(&mut self) -> &mut Scope {
+        self.scopes.last_mut().expect("a clause is bound within a scope")
+    }
+
+    pub fn unknown(&self, ident: &Ident, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::at(&self.text.span(ident.span), message)
+    }
+
+    pub fn find_table(&self, written: &ObjectName) -> Bound<TableId> {
+        let name = self.catalog.object_name(&self.text, written);
+        if let Some(id) = self.schema.table_ids().find(|id| self.schema.table(*id).name == name) {
+            self.named.borrow_mut().tables.insert(id);
+            // A table that could not be built whole would give misleading errors from here on.
+            let refusal =
+                self.catalog.table(&name).and_then(|id| self.catalog.refusal(id, Touch::Read));
+            return refusal.map_or(Ok(id), |refusal| Err(refusal.into()));
+        }
+        let known = self.schema.tables.iter().map(|table| table.name.as_str());
+        let unknown = || {
+            self.bad(written, format!("there is no table `{name}`"))
+                .with_help("create it in the setup, above the first `---`")
+                .suggest(&name, known)
+        };
+        Err(self.catalog.missing(&name).unwrap_or_else(unknown).into())
+    }
+
+    pub fn table_column(&self, table: &Table, ident: &Ident) -> Bound<ColumnId> {
+        let name = self.text.name(ident);
+        let known = table.columns.iter().map(|column| column.name.as_str());
+        match known.clone().position(|known| self.text.same(known, &name)) {
+            Some(position) => Ok(ColumnId(position as u16)),
+            None => self.no_column(ident, &format!("table `{}` has", table.name), known),
+        }
+    }
+
+    /// A column reference, from its last part and the one before.
+    pub fn column(&mut self, table: Option<&Ident>, ident: &Ident) -> Bound<Expr> {
+        let found = match table {
+            Some(table) => {
+                let item = self.item(table)?;
+                match self.only_match(&item.columns, ident)? {
+                    Some(found) => found,
+                    None => {
+                        return self.no_column(
+                            ident,
+                            &format!("`{}` has", item.name),
+                            names(&item.columns),
+                        );
+                    }
+                }
+            }
+            None => self.unqualified(ident)?,
+        };
+        self.copy(&found)
+    }
+
+    pub fn check_unreserved(&self, ident: &Ident) -> Bound<()> {
+        let mut reserved = RESERVED
+            .iter()
+            .filter(|(servers, _)| servers.contains(&self.server))
+            .flat_map(|(_, words)| *words);
+        if ident.quote_style.is_none()
+            && reserved.any(|word| word.eq_ignore_ascii_case(&ident.value))
+        {
+            let quote = if self.server.is_postgres() { '"' } else { '`' };
+            let message = format!("{ident} is a reserved word on {}", self.server.product());
+            return Err(self
+                .unknown(ident, message)
+                .with_help(format!("write {quote}{ident}{quote}"))
+                .into());
+        }
+        Ok(())
+    }
+
+    fn unqualified(&self, ident: &Ident) -> Bound<Expr> {
+        self.check_unreserved(ident)?;
+        for scope in self.scopes.iter().rev() {
+            let preferred = if scope.aggregates.is_some() { &scope.preferred[..] } else { &[] };
+            for columns in [preferred, &scope.names.columns, &scope.aliases] {
+                if let Some(found) = self.only_match(columns, ident)? {
+                    return Ok(found);
+                }
+            }
+        }
+        let owner = match self.scopes.last().map(|scope| scope.names.items.as_slice()) {
+            Some([only]) => format!("`{}` has", only.name),
+            _ => "there is".to_owned(),
+        };
+        self.no_column(
+            ident,
+            &owner,
+            self.scopes.iter().flat_map(|scope| names(&scope.names.columns)),
+        )
+    }
+
+    pub fn item(&self, ident: &Ident) -> Bound<&Item> {
+        let name = self.text.name(ident);
+        if let Some(item) = self.scopes.iter().rev().find_map(|scope| scope.names.item(&name)) {
+            return Ok(item);
+        }
+        if self.server.is_postgres() && self.in_write && matches!(name.as_str(), "old" | "new") {
+            return refuse("OLD and NEW in RETURNING");
+        }
+        let known = self.scopes.iter().flat_map(|scope| &scope.names.items);
+        Err(self
+            .unknown(ident, format!("no table or alias `{name}` can be named here"))
+            .with_help("add it to FROM; a table that has an alias goes by the alias alone")
+            .suggest(&name, known.map(|item| item.name.as_str()))
+            .into())
+    }
+
+    /// The column of this name, which is an error if there are two different ones.
+    pub fn only_match(&self, columns: &[Output], ident: &Ident) -> Bound<Option<Expr>> {
+        let name = self.text.name(ident);
+        let mut matches = columns.iter().filter(|column| self.text.same(&column.name, &name));
+        let Some(first) = matches.next() else { return Ok(None) };
+        if matches.all(|other| other.expr == first.expr) {
+            Ok(Some(first.expr.clone()))
+        } else if self.server.is_postgres() {
+            reject("42702", format!("column reference \"{name}\" is ambiguous"))
+        } else {
+            reject("1052", format!("Column '{name}' is ambiguous"))
+        }
+    }
+
+    pub fn no_column<'n, T>(
+        &self,
+        ident: &Ident,
+        owner: &str,
+        known: impl Iterator<Item = &'n str>,
+    ) -> Bound<T> {
+        let name = self.text.name(ident);
+        if SYSTEM_COLUMNS.contains(&name.as_str()) {
+            return refuse(format!("the system column `{name}`"));
+        }
+        let known: Vec<&str> = known.collect();
+        let unknown = self.unknown(ident, format!("{owner} no column `{name}`"));
+        Err(match known.iter().find(|known| known.eq_ignore_ascii_case(&name)) {
+            Some(cased) => unknown.with_help(format!("letter case counts here: write \"{cased}\"")),
+            None if known.is_empty() => {
+                unknown.with_help("text goes in single quotes, and a variable is written `:name`")
+            }
+            None => {
+                unknown.with_help(format!("choose from {}", known.join(", "))).suggest(&name, known)
+            }
+        }
+        .into())
+    }
+}
+
+pub fn names(columns: &[Output]) -> impl Iterator<Item = &str> {
+    columns.iter().map(|column| column.name.as_str())
+}

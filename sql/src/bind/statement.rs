@@ -1,0 +1,143 @@
+//! One statement: what kind it is, and so who binds it.
+
+use simdb_models::diagnostic::Diagnostic;
+
+use simdb_models::profile::Server;
+use simdb_models::sql::{DataStatement, Operation, Output, Statement};
+use sqlparser::ast;
+use sqlparser::tokenizer::Token;
+
+use super::binder::{Binder, Bound, Context, POSTGRES, Stop, has_effect, refuse};
+use super::gaps::{self, Lifted};
+use super::query::resolve_outputs;
+
+use super::words::Words;
+
+const DATA_VERBS: [&str; 9] =
+    ["SELECT", "TABLE", "INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "WITH", "VALUES"];
+const CONTROL_VERBS: [&str; 8] =
+    ["BEGIN", "START", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE", "LOCK", "SET"];
+
+/// Statements that are refused, by their first word.
+const REFUSED: [(&[&str], &str); 7] = [
+    (&["CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME", "REINDEX"], "DDL as a step"),
+    (&["CALL", "DO"], "stored procedures"),
+    (&["XA", "PREPARE TRANSACTION"], "two-phase commit"),
+    (&["PREPARE", "EXECUTE", "DEALLOCATE"], "prepared statements"),
+    (&["DECLARE", "FETCH", "MOVE", "CLOSE"], "cursors"),
+    (&["VACUUM", "ANALYZE", "OPTIMIZE", "CLUSTER"], "table maintenance"),
+    (&["LISTEN", "NOTIFY", "UNLISTEN"], "notifications"),
+];
+
+pub fn bind_statement(context: Context) -> Result<Statement, Diagnostic> {
+    let tokens = context.text.tokens_to_run()?;
+    match statement(context, Words { text: context.text, rest: &tokens }) {
+        Ok(statement) => Ok(statement),
+        Err(Stop::Rejected(error)) => Ok(Statement::Rejected(error)),
+        Err(stop) => Err(stop.into_diagnostic(&context.text.sql.span)),
+    }
+}
+
+/// Binds a step's `if`, as a query with one output and no table.
+pub fn bind_condition(context: Context) -> Result<Statement, Diagnostic> {
+    let tokens = context.text.tokens_to_run()?;
+    let (tree, lifted) =
+        gaps::parse(Words { text: context.text, rest: &tokens }, |parser| parser.parse_expr())?;
+    let mut binder = Binder::new(context, &lifted);
+    binder.allows_subqueries = false;
+    let bound = binder.condition(&tree).and_then(|expr| {
+        if has_effect(&expr) {
+            return refuse("a function with side effects in a condition");
+        }
+        let mut select = binder.new_select()?;
+        select.outputs.push(Output { name: "if".to_owned(), expr });
+        Ok(binder.finish(Operation::Query(Box::new(select))))
+    });
+    bound.map_err(|stop| stop.into_diagnostic(&context.text.sql.span))
+}
+
+fn statement(context: Context, mut words: Words) -> Bound<Statement> {
+    while let Some((last, before)) = words.rest.split_last()
+        && last.token == Token::SemiColon
+    {
+        words.rest = before;
+    }
+    if let Some(end) = words.rest.iter().find(|token| token.token == Token::SemiColon) {
+        let two = Diagnostic::at(&context.text.span(end.span), "a step holds one statement");
+        return Err(two.with_help("start a new line with the client's name for the next").into());
+    }
+    if let Some(control) = Binder::new(context, &Lifted::default()).control(words)? {
+        return Ok(Statement::Control(control));
+    }
+    check_verb(words)?;
+    let (tree, lifted) = gaps::parse(words, |parser| parser.parse_statement())?;
+    let mut binder = Binder::new(context, &lifted);
+    let mut body = binder.operation(&tree)?;
+    // How a WITH query runs depends on how often it is named, which only a whole pass can tell.
+    if !binder.cte_uses.is_empty() {
+        let uses = binder.cte_uses;
+        binder = Binder::new(context, &lifted);
+        binder.known_cte_uses = uses;
+        body = binder.operation(&tree)?;
+    }
+    Ok(binder.finish(body))
+}
+
+fn check_verb(mut words: Words) -> Bound<()> {
+    if words.eat("(") || words.eat_any(&DATA_VERBS) {
+        return Ok(());
+    }
+    if let Some((_, construct)) = REFUSED.iter().find(|(verbs, _)| words.eat_any(verbs)) {
+        return refuse(construct);
+    }
+    let Ok(verb) = words.name() else { return Err(words.expected("a statement").into()) };
+    let construct = format!("a statement that starts with `{verb}`");
+    let refusal = Diagnostic::unmodelled(&words.text.span(verb.span), construct);
+    Err(refusal.suggest(&verb.value, DATA_VERBS.into_iter().chain(CONTROL_VERBS)).into())
+}
+
+impl Binder<'_> {
+    fn finish(self, body: Operation) -> Statement {
+        let Binder { ctes, source_widths, .. } = self;
+        Statement::Data(Box::new(DataStatement { ctes, body, source_widths }))
+    }
+
+    pub fn operation(&mut self, statement: &ast::Statement) -> Bound<Operation> {
+        self.in_write |= !matches!(statement, ast::Statement::Query(_));
+        let write = match statement {
+            ast::Statement::Query(query) => return self.outermost(query),
+            ast::Statement::Insert(insert) => self.insert(insert)?,
+            ast::Statement::Update(update) => self.update(update)?,
+            ast::Statement::Delete(delete) => self.delete(delete)?,
+            ast::Statement::Merge(merge) => self.merge(merge)?,
+            _ => return refuse("this kind of statement"),
+        };
+        Ok(Operation::Write(Box::new(write)))
+    }
+
+    /// The one query whose WITH may hold writes, and whose body may be one.
+    fn outermost(&mut self, query: &ast::Query) -> Bound<Operation> {
+        match written_by(query) {
+            None => self.with(query.with.as_ref(), true, |binder| {
+                Ok(Operation::Query(Box::new(resolve_outputs(binder.query_body(query)?))))
+            }),
+            Some(write) => {
+                match write {
+                    ast::Statement::Insert(_) => self.only_on(POSTGRES, "WITH before INSERT")?,
+                    _ => self.only_on(&[Server::Postgres, Server::Mysql], "WITH before a write")?,
+                }
+                self.in_write = true;
+                self.with(query.with.as_ref(), true, |binder| binder.operation(write))
+            }
+        }
+    }
+}
+
+/// The write that sqlparser has wrapped in a query, for its WITH.
+pub fn written_by(query: &ast::Query) -> Option<&ast::Statement> {
+    use ast::SetExpr::{Delete, Insert, Merge, Update};
+    match &*query.body {
+        Insert(write) | Update(write) | Delete(write) | Merge(write) => Some(write),
+        _ => None,
+    }
+}

@@ -1,0 +1,356 @@
+//! ALTER TABLE, CREATE INDEX and DROP INDEX.
+//!
+//! The setup's rows go into the tables as all of its DDL leaves them. That is right for a change
+//! that only adds to a table. Any other change to a table that has rows by then is refused.
+
+use super::Catalog;
+use super::constraint::is_constraint;
+use super::cursor::{Cursor, Parsed};
+use super::draft::{Default, DraftIndex, DraftTable, KeyPart, same};
+use super::table::Editor;
+use super::types::TypeName;
+
+/// Actions that change nothing that is modelled.
+const INERT: [&str; 16] = [
+    "owner to",
+    "cluster on",
+    "replica identity",
+    "set (",
+    "reset (",
+    "set tablespace",
+    "set logged",
+    "set unlogged",
+    "set without",
+    "validate constraint",
+    "enable keys",
+    "disable keys",
+    "algorithm",
+    "lock",
+    "disable row level security",
+    "no force row level security",
+];
+
+impl Catalog {
+    pub(super) fn alter_table(&mut self, mut cursor: Cursor) -> Parsed {
+        let may_be_missing = cursor.eat("if exists");
+        cursor.eat("only");
+        let start = cursor;
+        let name = cursor.object_name()?;
+        let is_other = self.views.contains_key(&name) || self.sequences.position(&name).is_some();
+        if !self.drafts.contains_key(&name) && (may_be_missing || is_other) {
+            return Ok(());
+        }
+        if cursor.eat_any(&["rename to", "rename as"]).is_some() {
+            return self.rename_table(&name, cursor);
+        }
+        let mut editor = self.editor(&name, &start)?;
+        let mut renamed = Vec::new();
+        // MySQL copies the table for these, and sorts its indexes again.
+        let mut copies = false;
+        for action in cursor.items() {
+            editor.check_size(&action)?;
+            let (checks, keys) = (editor.table.checks.len(), editor.table.foreign_keys.len());
+            editor.attempt(|editor| editor.act(action, &mut renamed));
+            copies |= editor.table.checks.len() > checks || editor.table.foreign_keys.len() > keys;
+            copies |= action.sees(&["add primary key", "drop primary key", "modify", "change"]);
+        }
+        editor.finish(copies && !cursor.server.is_postgres());
+        for (old, new) in renamed {
+            let keys = self.drafts.values_mut().flat_map(|table| &mut table.foreign_keys);
+            for key in keys.filter(|key| key.parent == name) {
+                rename_in(&mut key.parent_columns, &old, &new, self.server);
+            }
+        }
+        self.refuse_relatives(cursor);
+        Ok(())
+    }
+
+    /// Reads the new name.
+    pub(super) fn rename_table(&mut self, old: &str, mut cursor: Cursor) -> Parsed {
+        let start = cursor;
+        let new = cursor.object_name()?;
+        let mut editor = self.editor(old, &start)?;
+        editor.attempt(|editor| editor.table.require_no_rows(&start));
+        if let Some(table) = self.drafts.remove(old) {
+            self.drafts.insert(new.clone(), DraftTable { name: new.clone(), ..table });
+        }
+        let keys = self.drafts.values_mut().flat_map(|table| &mut table.foreign_keys);
+        keys.filter(|key| key.parent == old).for_each(|key| key.parent.clone_from(&new));
+        Ok(())
+    }
+
+    /// Reads what follows CREATE [UNIQUE] INDEX.
+    pub(super) fn create_index(&mut self, mut cursor: Cursor, unique: bool) -> Parsed {
+        cursor.eat("concurrently");
+        let (may_exist, whole) = (cursor.eat("if not exists"), cursor);
+        let name = if cursor.sees(&["on"]) { String::new() } else { cursor.name()? };
+        cursor.until(&["on"]);
+        cursor.expect("on")?;
+        cursor.eat("only");
+        let start = cursor;
+        let table = cursor.object_name()?;
+        if self.views.contains_key(&table) {
+            return Ok(());
+        }
+        let mut editor = self.editor(&table, &start.up_to(&cursor))?;
+        editor.check_size(&start)?;
+        let is_taken =
+            |index: &DraftIndex| !index.is_implicit && same(&index.name, &name, cursor.server);
+        if editor.table.indexes.iter().any(is_taken) {
+            return if may_exist {
+                Ok(())
+            } else {
+                Err(whole.error(format!("index `{name}` already exists")))
+            };
+        }
+        editor.attempt(|editor| {
+            editor.add_index(DraftIndex { name, unique, ..DraftIndex::default() }, &mut cursor)?;
+            cursor.expect_end()
+        });
+        editor.finish(false);
+        Ok(())
+    }
+
+    /// The table that has this index of PostgreSQL's, and the index's own name.
+    fn owner_of_index(&mut self, cursor: &mut Cursor) -> Parsed<Option<(&mut DraftTable, String)>> {
+        let name = cursor.object_name()?;
+        let name = name.rsplit('.').next().unwrap_or_default().to_owned();
+        let owner = self
+            .drafts
+            .values_mut()
+            .find(|table| table.indexes.iter().any(|index| index.name == name));
+        Ok(owner.map(|table| (table, name)))
+    }
+
+    pub(super) fn drop_index(&mut self, mut cursor: Cursor) -> Parsed {
+        cursor.eat("concurrently");
+        let may_be_missing = cursor.eat("if exists");
+        for mut item in cursor.items() {
+            let start = item;
+            let owner = if self.server.is_postgres() {
+                self.owner_of_index(&mut item)?
+            } else {
+                let name = item.name()?;
+                item.expect("on")?;
+                self.drafts.get_mut(&item.object_name()?).map(|table| (table, name))
+            };
+            if !owner.is_some_and(|(table, name)| table.drop_index(&name)) && !may_be_missing {
+                return Err(start.error("there is no such index"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Only a new name matters.
+    pub(super) fn alter_index(&mut self, mut cursor: Cursor) -> Parsed {
+        cursor.eat("if exists");
+        if let Some((table, name)) = self.owner_of_index(&mut cursor)?
+            && cursor.eat("rename to")
+        {
+            table.rename_constraint(&name, &cursor.name()?);
+        }
+        Ok(())
+    }
+}
+
+fn rename_in(names: &mut [String], old: &str, new: &str, server: simdb_models::profile::Server) {
+    names.iter_mut().filter(|name| same(name, old, server)).for_each(|name| *name = new.to_owned());
+}
+
+impl Editor<'_> {
+    /// `renamed` collects the old and new names of columns, for the foreign keys that point here.
+    fn act(&mut self, mut action: Cursor, renamed: &mut Vec<(String, String)>) -> Parsed {
+        let whole = action;
+        match action.eat_any(&["add", "drop", "alter", "modify", "change", "rename"]) {
+            Some("add") => self.add(action),
+            Some("drop") => self.drop(action),
+            Some("rename") if action.eat_any(&["constraint", "index", "key"]).is_some() => {
+                let (old, _, new) = (action.name()?, action.expect("to")?, action.name()?);
+                self.table.rename_constraint(&old, &new);
+                Ok(())
+            }
+            Some(_) if action.sees(&["constraint", "index", "check"]) => {
+                Err(whole.unmodelled("this ALTER TABLE"))
+            }
+            Some(verb) => {
+                action.eat("column");
+                let definition = action;
+                let name = action.name()?;
+                let at = self.table.require(&name, &whole.span())?;
+                if verb == "alter" {
+                    return self.alter_column(at, action);
+                }
+                self.table.require_no_rows(&whole)?;
+                action.eat("to");
+                let mut definition = if verb == "modify" { definition } else { action };
+                let new = definition.clone().name()?;
+                self.table.rename_column(at, &new);
+                renamed.push((name, new));
+                if verb == "rename" {
+                    return Ok(());
+                }
+                let column = self.column(&mut definition)?;
+                self.table.columns.remove(at);
+                self.place(column, at, definition)
+            }
+            None if action.sees(&INERT) => Ok(()),
+            None if action.sees(&["enable row level security", "force row level security"]) => {
+                Err(whole
+                    .unmodelled(format!("the row-level security of table `{}`", self.table.name)))
+            }
+            None if action.sees(&["attach", "inherit"]) => {
+                Err(whole.unmodelled("partitions and table inheritance"))
+            }
+            None if action.sees(&["auto_increment"]) => {
+                self.table.require_no_rows(&whole).and_then(|()| self.table_options(action))
+            }
+            None => self.table_options(action).map_err(|_| whole.unmodelled("this ALTER TABLE")),
+        }
+    }
+
+    fn add(&mut self, mut action: Cursor) -> Parsed {
+        if !action.eat("column") && is_constraint(&action) {
+            return self.add_constraint(action);
+        }
+        if action.eat("if not exists") && self.table.position(&action.clone().name()?).is_some() {
+            return Ok(());
+        }
+        let items = if action.sees(&["("]) { action.bracket()?.items() } else { vec![action] };
+        items.into_iter().try_for_each(|item| self.add_item(item))
+    }
+
+    fn drop(&mut self, mut action: Cursor) -> Parsed {
+        let (whole, server) = (action, action.server);
+        let kinds: &[&str] = match server.is_postgres() {
+            true => &["constraint", "column"],
+            false => {
+                &["constraint", "column", "primary key", "foreign key", "check", "index", "key"]
+            }
+        };
+        let kind = action.eat_any(kinds).unwrap_or("column");
+        let may_be_missing = action.eat("if exists");
+        let name = if kind == "primary key" { "PRIMARY".to_owned() } else { action.name()? };
+        // Indexes that this statement adds are checked by their position from the end.
+        self.check_new_indexes();
+        let table = &mut *self.table;
+        let before = table.names().count() + table.refusals.len() + table.columns.len();
+        table.refusals.retain(|refusal| refusal.name.as_ref() != Some(&name));
+        match (kind, table.position(&name)) {
+            ("column", Some(at)) => {
+                table.require_no_rows(&whole).map(|()| table.drop_column(at))?
+            }
+            ("column", None) => {}
+            ("primary key" | "index" | "key", _) => _ = table.drop_index(&name),
+            _ => {
+                table.checks.retain(|check| !same(&check.name, &name, server));
+                table.foreign_keys.retain(|key| !same(&key.name, &name, server));
+                table.indexes.retain(|index| {
+                    !(kind == "constraint" && index.unique && same(&index.name, &name, server))
+                });
+            }
+        }
+        if may_be_missing
+            || table.names().count() + table.refusals.len() + table.columns.len() < before
+        {
+            return Ok(());
+        }
+        Err(whole.error(format!("table `{}` has no {kind} `{name}`", table.name)))
+    }
+
+    fn alter_column(&mut self, at: usize, mut action: Cursor) -> Parsed {
+        const INERT: [&str; 5] =
+            ["set statistics", "set storage", "set compression", "set (", "reset ("];
+        const CHANGES: [&str; 8] = [
+            "set not null",
+            "drop not null",
+            "set default",
+            "drop default",
+            "drop identity",
+            "add generated",
+            "set data type",
+            "type",
+        ];
+        let whole = action;
+        if action.sees(&INERT) {
+            return Ok(());
+        }
+        if !action.sees(&["set not null", "drop not null"]) {
+            self.table.require_no_rows(&whole)?;
+        }
+        let mut column = self.table.columns[at].clone();
+        match action.eat_any(&CHANGES) {
+            Some("set not null") => column.not_null = true,
+            Some("drop not null") => column.not_null = false,
+            Some("set default") => column.default = Some(Default::Expression(action.fragment())),
+            Some("drop default" | "drop identity") => {
+                (column.default, column.always_generated) = (None, false)
+            }
+            Some("add generated") => self.identity(&mut column, &mut action)?,
+            Some(_) => column.ty = TypeName::parse(&mut action)?,
+            None => return Err(whole.unmodelled("this change to a column")),
+        }
+        self.table.columns[at] = column;
+        Ok(())
+    }
+}
+
+impl DraftTable {
+    pub fn require_no_rows(&self, change: &Cursor) -> Parsed {
+        if !self.is_filled {
+            return Ok(());
+        }
+        let refusal =
+            change.unmodelled(format!("this change to table `{}` once it has rows", self.name));
+        Err(refusal.with_help("move the change before the setup's first use of the table"))
+    }
+
+    fn drop_index(&mut self, name: &str) -> bool {
+        let found = self.indexes.iter().position(|index| same(&index.name, name, self.server));
+        found.map(|at| self.indexes.remove(at)).is_some()
+    }
+
+    fn rename_constraint(&mut self, old: &str, new: &str) {
+        let indexes = self.indexes.iter_mut().map(|index| &mut index.name);
+        let checks = self.checks.iter_mut().map(|check| &mut check.name);
+        for name in
+            indexes.chain(checks).chain(self.foreign_keys.iter_mut().map(|key| &mut key.name))
+        {
+            rename_in(std::slice::from_mut(name), old, new, self.server);
+        }
+    }
+
+    /// PostgreSQL drops each index that has the column, and MySQL takes the column out of it.
+    fn drop_column(&mut self, at: usize) {
+        let (name, server) = (self.columns.remove(at).name, self.server);
+        if !server.is_postgres() {
+            for index in &mut self.indexes {
+                index
+                    .keys
+                    .retain(|key| !key.column().is_some_and(|column| same(column, &name, server)));
+            }
+        }
+        self.indexes.retain(|index| !index.keys.is_empty() && !index.mentions(&name, server));
+        self.checks.retain(|check| !check.condition.mentions(&name, server));
+        self.foreign_keys
+            .retain(|key| !key.columns.iter().any(|column| same(column, &name, server)));
+    }
+
+    fn rename_column(&mut self, at: usize, new: &str) {
+        let (old, server) =
+            (std::mem::replace(&mut self.columns[at].name, new.to_owned()), self.server);
+        for index in &mut self.indexes {
+            for key in &mut index.keys {
+                match &mut key.part {
+                    KeyPart::Column(name) => {
+                        rename_in(std::slice::from_mut(name), &old, new, server)
+                    }
+                    KeyPart::Expression(expression) => expression.rename(&old, new, server),
+                }
+            }
+            rename_in(&mut index.include, &old, new, server);
+            index.predicate.iter_mut().for_each(|predicate| predicate.rename(&old, new, server));
+        }
+        self.checks.iter_mut().for_each(|check| check.condition.rename(&old, new, server));
+        self.foreign_keys.iter_mut().for_each(|key| rename_in(&mut key.columns, &old, new, server));
+    }
+}

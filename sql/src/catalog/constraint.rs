@@ -1,0 +1,304 @@
+//! Indexes and constraints, as CREATE TABLE, ALTER TABLE and CREATE INDEX declare them.
+
+use simdb_models::profile::Server;
+use simdb_models::schema::{Deferral, ReferentialAction};
+
+use super::Touch;
+use super::cursor::{Cursor, Parsed};
+use super::draft::{
+    DraftCheck, DraftForeignKey, DraftIndex, DraftKey, EVERY_TOUCH, KeyPart, NEW_VALUES,
+};
+use super::table::Editor;
+
+/// Operator classes that order as the default one does under the C collation.
+const PLAIN_CLASSES: [&str; 5] =
+    ["text_pattern_ops", "varchar_pattern_ops", "bpchar_pattern_ops", "text_ops", "varchar_ops"];
+
+const ACTIONS: [(&str, ReferentialAction); 5] = [
+    ("no action", ReferentialAction::NoAction),
+    ("restrict", ReferentialAction::Restrict),
+    ("cascade", ReferentialAction::Cascade),
+    ("set null", ReferentialAction::SetNull),
+    ("set default", ReferentialAction::SetDefault),
+];
+
+/// Whether an item of CREATE TABLE is a constraint or an index, and not a column.
+pub(super) fn is_constraint(item: &Cursor) -> bool {
+    let own: &[&str] = match item.server {
+        Server::Postgres => &["exclude using", "exclude (", "not null"],
+        _ => &["key", "index", "fulltext", "spatial", "vector key", "vector index"],
+    };
+    item.sees(&["constraint", "primary key", "unique", "foreign key", "check"]) || item.sees(own)
+}
+
+/// `CONSTRAINT name`, or an empty name.
+pub(super) fn constraint_name(cursor: &mut Cursor) -> Parsed<String> {
+    let is_named = cursor.eat("constraint")
+        && !cursor.sees(&["primary key", "unique", "foreign key", "check"]);
+    if is_named { cursor.name() } else { Ok(String::new()) }
+}
+
+/// What may follow any constraint.
+struct Attributes {
+    deferral: Deferral,
+    is_enforced: bool,
+}
+
+fn attributes(cursor: &mut Cursor) -> Attributes {
+    const PHRASES: [&str; 8] = [
+        "deferrable",
+        "not deferrable",
+        "initially deferred",
+        "initially immediate",
+        "enforced",
+        "not enforced",
+        "not valid",
+        "no inherit",
+    ];
+    let given: Vec<&str> = std::iter::from_fn(|| cursor.eat_any(&PHRASES)).collect();
+    let deferral = match () {
+        () if given.contains(&"initially deferred") => Deferral::InitiallyDeferred,
+        () if given.contains(&"deferrable") => Deferral::InitiallyImmediate,
+        () => Deferral::NotDeferrable,
+    };
+    Attributes { deferral, is_enforced: !given.contains(&"not enforced") }
+}
+
+impl Editor<'_> {
+    pub fn add_constraint(&mut self, mut item: Cursor) -> Parsed {
+        let whole = item;
+        let name = constraint_name(&mut item)?;
+        let kinds = [
+            "primary key",
+            "unique",
+            "foreign key",
+            "check",
+            "exclude",
+            "not null",
+            "key",
+            "index",
+        ];
+        match item.eat_any(&kinds) {
+            Some("foreign key") => {
+                let index_name = if item.sees(&["("]) { String::new() } else { item.name()? };
+                let columns = item.names()?;
+                item.expect("references")?;
+                self.add_foreign_key(name, index_name, columns, &mut item)?;
+            }
+            Some("check") => self.add_check(name, &mut item)?,
+            Some("exclude") => {
+                let refusal = whole
+                    .unmodelled(format!("the exclusion constraint of table `{}`", self.table.name));
+                self.table.refuse_named(Some(name), NEW_VALUES, refusal);
+                return Ok(());
+            }
+            Some("not null") => {
+                let column = self.table.require(&item.name()?, &whole.span())?;
+                self.table.columns[column].not_null = true;
+                attributes(&mut item);
+            }
+            Some(kind) => {
+                let (primary, unique) =
+                    (kind == "primary key", matches!(kind, "primary key" | "unique"));
+                let index = DraftIndex {
+                    name,
+                    primary,
+                    unique,
+                    is_constraint: true,
+                    ..DraftIndex::default()
+                };
+                self.add_declared_index(index, &mut item)?;
+            }
+            // These take no row locks, and no modelled condition searches them.
+            None if item.sees(&["fulltext", "spatial", "vector"]) => return Ok(()),
+            None => return Err(item.expected("a constraint")),
+        }
+        item.expect_end()
+    }
+
+    fn add_declared_index(&mut self, mut index: DraftIndex, item: &mut Cursor) -> Parsed {
+        if item.eat("using index") {
+            let existing = item.name()?;
+            let found = self.table.indexes.iter_mut().find(|known| known.name == existing);
+            let found =
+                found.ok_or_else(|| item.error(format!("there is no index `{existing}`")))?;
+            (found.primary, found.deferral) = (index.primary, attributes(item).deferral);
+            if !index.name.is_empty() {
+                found.name = index.name;
+            }
+            return Ok(());
+        }
+        if !item.server.is_postgres() {
+            item.eat_any(&["key", "index"]);
+            item.eat("if not exists");
+            if !item.sees(&["(", "using"]) {
+                index.name = item.name()?;
+            }
+        }
+        self.add_index(index, item)
+    }
+
+    /// Reads the keys, unless the index has them, and the options before and after them.
+    pub fn add_index(&mut self, mut index: DraftIndex, cursor: &mut Cursor) -> Parsed {
+        let whole = *cursor;
+        while self.index_option(&mut index, cursor)? {}
+        index.deferral = attributes(cursor).deferral;
+        if index.keys.is_empty() {
+            return Err(cursor.expected("the index's columns"));
+        }
+        if index.primary && self.table.indexes.iter().any(|known| known.primary) {
+            return Err(whole.error(format!("table `{}` has two primary keys", self.table.name)));
+        }
+        if index.unique && index.is_opaque {
+            let refusal =
+                whole.unmodelled("a unique index with this method, operator class or collation");
+            self.table.refuse(NEW_VALUES, refusal);
+        }
+        self.new_indexes.push(whole.span());
+        self.table.indexes.push(index);
+        Ok(())
+    }
+
+    fn index_option(&mut self, index: &mut DraftIndex, cursor: &mut Cursor) -> Parsed<bool> {
+        const SETTINGS: [&str; 7] = [
+            "using index tablespace",
+            "tablespace",
+            "key_block_size",
+            "with parser",
+            "comment",
+            "algorithm",
+            "lock",
+        ];
+        let start = *cursor;
+        if index.keys.is_empty() && cursor.sees(&["("]) {
+            for item in cursor.bracket()?.items() {
+                let key = key(item, &mut index.is_opaque)?;
+                index.keys.push(key);
+            }
+        } else if cursor.eat_any(&SETTINGS).is_some() {
+            cursor.eat("=");
+            cursor.skip();
+        } else if cursor.eat("using") {
+            // InnoDB makes a B-tree whatever is asked for.
+            index.is_opaque |= cursor.setting()? != "btree" && cursor.server.is_postgres();
+        } else if cursor.eat("include") {
+            index.include = cursor.names()?;
+        } else if cursor.eat("with") {
+            cursor.bracket()?;
+        } else if cursor.eat("where") {
+            index.predicate = Some(cursor.until(&[]).fragment());
+        } else if cursor.eat("nulls not distinct") {
+            self.table.refuse(NEW_VALUES, start.unmodelled("NULLS NOT DISTINCT"));
+        } else if cursor.eat_any(&["invisible", "ignored"]).is_some() {
+            self.table.refuse(
+                EVERY_TOUCH,
+                start.unmodelled("indexes that are hidden from the optimizer"),
+            );
+        } else {
+            return Ok(cursor.eat_any(&["nulls distinct", "visible", "not ignored"]).is_some());
+        }
+        Ok(true)
+    }
+
+    pub fn add_check(&mut self, name: String, cursor: &mut Cursor) -> Parsed {
+        let condition = cursor.bracket()?.fragment();
+        if attributes(cursor).is_enforced {
+            self.table.checks.push(DraftCheck { name, condition });
+        }
+        Ok(())
+    }
+
+    /// Reads what follows REFERENCES.
+    pub fn add_foreign_key(
+        &mut self,
+        mut name: String,
+        index_name: String,
+        columns: Vec<String>,
+        cursor: &mut Cursor,
+    ) -> Parsed {
+        let (start, server) = (*cursor, cursor.server);
+        let parent = cursor.object_name()?;
+        let parent_columns = if cursor.sees(&["("]) { cursor.names()? } else { Vec::new() };
+        let [mut on_delete, mut on_update] = [ReferentialAction::NoAction; 2];
+        while let Some(clause) = cursor.eat_any(&["on delete", "on update", "match"]) {
+            if clause == "match" {
+                if cursor.setting()? != "simple" && columns.len() > 1 {
+                    self.table.refuse(NEW_VALUES, start.unmodelled("MATCH FULL"));
+                }
+                continue;
+            }
+            let action = ACTIONS.into_iter().find(|(phrase, _)| cursor.eat(phrase));
+            let (_, action) = action
+                .ok_or_else(|| cursor.expected("CASCADE, RESTRICT, NO ACTION or SET NULL"))?;
+            *(if clause == "on delete" { &mut on_delete } else { &mut on_update }) = action;
+            if cursor.sees(&["("]) && cursor.names()?.len() < columns.len() {
+                self.table.refuse(
+                    &[Touch::Update],
+                    start.unmodelled("SET NULL of some columns of a foreign key"),
+                );
+            }
+        }
+        let Attributes { deferral, is_enforced } = attributes(cursor);
+        let span = start.up_to(cursor).span();
+        if !server.is_postgres() {
+            let index_name = if name.is_empty() { index_name } else { name.clone() };
+            if server == Server::Mariadb {
+                name.clone_from(&index_name);
+            }
+            self.new_indexes.push(span.clone());
+            self.table.indexes.push(DraftIndex {
+                name: index_name,
+                is_implicit: true,
+                ..DraftIndex::on(&columns)
+            });
+        }
+        if is_enforced {
+            let age = self.age;
+            let key = DraftForeignKey {
+                name,
+                columns,
+                parent,
+                parent_columns,
+                on_delete,
+                on_update,
+                deferral,
+                age,
+                span,
+            };
+            self.table.foreign_keys.push(key);
+        }
+        Ok(())
+    }
+}
+
+fn key(mut item: Cursor, is_opaque: &mut bool) -> Parsed<DraftKey> {
+    let start = item;
+    let mut prefix = None;
+    let part = if item.sees(&["("]) {
+        KeyPart::Expression(item.bracket()?.fragment())
+    } else {
+        let name = item.object_name()?;
+        match item.bracket() {
+            Ok(_) if item.server.is_postgres() => {
+                KeyPart::Expression(start.up_to(&item).fragment())
+            }
+            Ok(mut length) => {
+                prefix = Some(length.number()?);
+                KeyPart::Column(name)
+            }
+            Err(_) => KeyPart::Column(name),
+        }
+    };
+    if item.eat("collate") {
+        *is_opaque |= !matches!(&*item.setting()?, "c" | "posix" | "default");
+    }
+    let mut class = item.until(&["asc", "desc", "nulls"]);
+    if !class.is_empty() && item.server.is_postgres() {
+        *is_opaque |= !PLAIN_CLASSES.contains(&&*class.setting()?);
+    } else {
+        class.expect_end()?;
+    }
+    let descending = item.eat_any(&["asc", "desc"]) == Some("desc");
+    item.eat_any(&["nulls first", "nulls last"]);
+    item.expect_end().map(|()| DraftKey { part, descending, prefix })
+}

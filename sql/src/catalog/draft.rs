@@ -1,0 +1,269 @@
+//! A table while the setup may still change it: everything refers to everything else by name.
+
+use simdb_models::diagnostic::{Diagnostic, Span};
+use simdb_models::profile::Server;
+use simdb_models::schema::{Deferral, ReferentialAction};
+
+use super::Touch;
+use super::cursor::Fragment;
+use super::types::TypeName;
+
+pub(super) const EVERY_TOUCH: &[Touch] =
+    &[Touch::Read, Touch::Insert, Touch::Update, Touch::Delete];
+pub(super) const NEW_VALUES: &[Touch] = &[Touch::Insert, Touch::Update];
+
+#[derive(Clone)]
+pub(super) struct DraftTable {
+    pub name: String,
+    pub server: Server,
+    /// The number of the statement that made it, and where that names it.
+    pub age: usize,
+    pub span: Span,
+    pub columns: Vec<DraftColumn>,
+    pub indexes: Vec<DraftIndex>,
+    pub checks: Vec<DraftCheck>,
+    pub foreign_keys: Vec<DraftForeignKey>,
+    /// MySQL's default for its columns.
+    pub collation: Option<String>,
+    pub auto_increment_start: i64,
+    /// Whether a statement of the setup may have put rows into it by now.
+    pub is_filled: bool,
+    pub refusals: Vec<Refusal>,
+}
+
+/// Something about a table that is not modelled, and the ways of touching the table that meet it.
+#[derive(Clone)]
+pub(super) struct Refusal {
+    /// By which a later statement can drop the thing.
+    pub name: Option<String>,
+    pub touches: Vec<Touch>,
+    pub diagnostic: Diagnostic,
+}
+
+#[derive(Clone)]
+pub(super) struct DraftColumn {
+    pub name: String,
+    pub ty: TypeName,
+    pub not_null: bool,
+    pub default: Option<Default>,
+    pub on_update: Option<Fragment>,
+    pub auto_increment: bool,
+    pub always_generated: bool,
+}
+
+#[derive(Clone)]
+pub(super) enum Default {
+    Expression(Fragment),
+    /// A position in the catalog's sequences.
+    Sequence(usize),
+}
+
+#[derive(Clone, Default)]
+pub(super) struct DraftIndex {
+    /// Empty until it is added to its table, if the statement gives none.
+    pub name: String,
+    pub keys: Vec<DraftKey>,
+    pub include: Vec<String>,
+    pub primary: bool,
+    pub unique: bool,
+    /// Declared as a constraint, and not by CREATE INDEX.
+    pub is_constraint: bool,
+    /// Made by MySQL for a foreign key; it goes when another index can serve.
+    pub is_implicit: bool,
+    /// Not a B-tree, or not in an order that is modelled.
+    pub is_opaque: bool,
+    pub deferral: Deferral,
+    pub predicate: Option<Fragment>,
+}
+
+#[derive(Clone)]
+pub(super) struct DraftKey {
+    pub part: KeyPart,
+    pub descending: bool,
+    pub prefix: Option<u32>,
+}
+
+#[derive(Clone)]
+pub(super) enum KeyPart {
+    Column(String),
+    Expression(Fragment),
+}
+
+#[derive(Clone)]
+pub(super) struct DraftCheck {
+    pub name: String,
+    pub condition: Fragment,
+}
+
+#[derive(Clone)]
+pub(super) struct DraftForeignKey {
+    pub name: String,
+    pub columns: Vec<String>,
+    pub parent: String,
+    /// Empty for the primary key.
+    pub parent_columns: Vec<String>,
+    pub on_delete: ReferentialAction,
+    pub on_update: ReferentialAction,
+    pub deferral: Deferral,
+    /// The number of the statement that made it.
+    pub age: usize,
+    pub span: Span,
+}
+
+impl DraftKey {
+    pub fn on(column: &str) -> DraftKey {
+        DraftKey { part: KeyPart::Column(column.to_owned()), descending: false, prefix: None }
+    }
+
+    pub fn column(&self) -> Option<&str> {
+        match &self.part {
+            KeyPart::Column(name) => Some(name),
+            KeyPart::Expression(_) => None,
+        }
+    }
+}
+
+impl DraftIndex {
+    pub fn on(columns: &[String]) -> DraftIndex {
+        DraftIndex {
+            keys: columns.iter().map(|name| DraftKey::on(name)).collect(),
+            ..DraftIndex::default()
+        }
+    }
+
+    /// Whether its first keys are the other's columns, whole.
+    fn starts_with(&self, other: &DraftIndex, server: Server) -> bool {
+        let is_same = |(own, other): (&DraftKey, &DraftKey)| {
+            let names = own.column().zip(other.column());
+            own.prefix.is_none() && names.is_some_and(|(own, other)| same(own, other, server))
+        };
+        self.keys.len() >= other.keys.len() && self.keys.iter().zip(&other.keys).all(is_same)
+    }
+
+    pub fn mentions(&self, column: &str, server: Server) -> bool {
+        let in_key = |key: &DraftKey| match &key.part {
+            KeyPart::Column(name) => same(name, column, server),
+            KeyPart::Expression(expression) => expression.mentions(column, server),
+        };
+        self.keys.iter().any(in_key)
+            || self.include.iter().any(|name| same(name, column, server))
+            || self.predicate.iter().any(|predicate| predicate.mentions(column, server))
+    }
+}
+
+/// Whether two names of columns, indexes or constraints are one.
+pub(super) fn same(one: &str, other: &str, server: Server) -> bool {
+    one == other || !server.is_postgres() && one.eq_ignore_ascii_case(other)
+}
+
+impl DraftTable {
+    pub fn new(name: String, server: Server, age: usize, span: Span) -> DraftTable {
+        DraftTable {
+            name,
+            server,
+            age,
+            span,
+            columns: Vec::new(),
+            indexes: Vec::new(),
+            checks: Vec::new(),
+            foreign_keys: Vec::new(),
+            collation: None,
+            auto_increment_start: 1,
+            is_filled: false,
+            refusals: Vec::new(),
+        }
+    }
+
+    pub fn refuse(&mut self, touches: &[Touch], diagnostic: Diagnostic) {
+        self.refuse_named(None, touches, diagnostic);
+    }
+
+    pub fn refuse_named(
+        &mut self,
+        name: Option<String>,
+        touches: &[Touch],
+        diagnostic: Diagnostic,
+    ) {
+        self.refusals.push(Refusal { name, touches: touches.to_vec(), diagnostic });
+    }
+
+    pub fn position(&self, column: &str) -> Option<usize> {
+        self.columns.iter().position(|known| same(&known.name, column, self.server))
+    }
+
+    pub fn require(&self, column: &str, span: &Span) -> Result<usize, Diagnostic> {
+        self.position(column).ok_or_else(|| {
+            Diagnostic::at(span, format!("table `{}` has no column `{column}`", self.name))
+                .suggest(column, self.columns.iter().map(|known| known.name.as_str()))
+        })
+    }
+
+    /// The names of its indexes and constraints.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        let indexes = self.indexes.iter().map(|index| &index.name);
+        let checks = self.checks.iter().map(|check| &check.name);
+        indexes.chain(checks).chain(self.foreign_keys.iter().map(|key| &key.name))
+    }
+
+    /// Whether MySQL could cluster the table by this index.
+    pub fn can_cluster(&self, index: &DraftIndex) -> bool {
+        index.unique
+            && self.is_never_null(index)
+            && index.keys.iter().all(|key| key.prefix.is_none())
+    }
+
+    fn is_never_null(&self, index: &DraftIndex) -> bool {
+        let position = |key: &DraftKey| self.position(key.column()?);
+        index.keys.iter().all(|key| position(key).is_some_and(|at| self.columns[at].not_null))
+    }
+
+    /// Puts the indexes from a position on into the order in which one statement makes them. PostgreSQL
+    /// starts with the primary key (`transformIndexConstraints`). MySQL goes on with the unique keys
+    /// of NOT NULL columns, and then the other unique keys (`sort_keys`).
+    pub fn sort_indexes(&mut self, from: usize) {
+        let mut indexes = std::mem::take(&mut self.indexes);
+        indexes[from..].sort_by_key(|index| match index.unique && !self.server.is_postgres() {
+            _ if index.primary => (0, false),
+            true => (
+                2 - u8::from(self.is_never_null(index)),
+                index.keys.iter().any(|key| key.prefix.is_some()),
+            ),
+            false => (3, false),
+        });
+        self.indexes = indexes;
+    }
+
+    /// Drops each index that MySQL made for a foreign key and that another index starts with. Of two
+    /// equal ones the later stays. Gives how many of the first `old` went. Source:
+    /// `foreign_key_prefix`.
+    pub fn drop_redundant_indexes(&mut self, old: usize) -> usize {
+        let (mut at, mut dropped) = (0, 0);
+        while let Some(index) = self.indexes.get(at) {
+            let mut others = self.indexes.iter().enumerate().filter(|(other, _)| *other != at);
+            if index.is_implicit && others.any(|(_, other)| other.starts_with(index, self.server)) {
+                self.indexes.remove(at);
+                dropped += usize::from(at + dropped < old);
+            } else {
+                at += 1;
+            }
+        }
+        dropped
+    }
+
+    /// PostgreSQL makes one index for equal constraints of one CREATE TABLE, as in `PRIMARY KEY UNIQUE`.
+    pub fn merge_equal_constraints(&mut self) {
+        self.sort_indexes(0);
+        for index in std::mem::take(&mut self.indexes) {
+            let is_equal = |kept: &&mut DraftIndex| {
+                (kept.keys.len(), &kept.include, kept.deferral)
+                    == (index.keys.len(), &index.include, index.deferral)
+                    && kept.starts_with(&index, Server::Postgres)
+            };
+            match self.indexes.iter_mut().find(is_equal) {
+                Some(kept) if kept.name.is_empty() => kept.name = index.name,
+                Some(_) => {}
+                None => self.indexes.push(index),
+            }
+        }
+    }
+}

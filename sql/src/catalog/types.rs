@@ -1,0 +1,316 @@
+//! From the name of a type to the type.
+
+use simdb_models::diagnostic::{Diagnostic, Span, did_you_mean};
+use simdb_models::profile::Server;
+use simdb_models::value::{Alphabet, Collation, Decimal, EnumType, Type};
+
+use super::Catalog;
+use super::cursor::{Cursor, Parsed};
+
+/// A type as it was written.
+#[derive(Clone)]
+pub(super) struct TypeName {
+    /// In lower case, unless it is a quoted name on PostgreSQL.
+    pub name: String,
+    sizes: Vec<i64>,
+    labels: Vec<String>,
+    pub unsigned: bool,
+    /// It has something that the model lacks, such as ZEROFILL.
+    is_odd: bool,
+    is_array: bool,
+    pub collation: Option<String>,
+    pub span: Span,
+}
+
+/// Names of several words, and the one word for each.
+const PHRASES: [(&str, &str); 7] = [
+    ("double precision", "double"),
+    ("character varying", "varchar"),
+    ("char varying", "varchar"),
+    ("bit varying", "varbit"),
+    ("signed integer", "signed"),
+    ("unsigned integer", "unsigned"),
+    ("national char", "nchar"),
+];
+
+const INTERVAL_FIELDS: [&str; 7] = ["year", "month", "day", "hour", "minute", "second", "to"];
+
+/// To tell a misspelt type from one that an extension adds.
+const USUAL_TYPES: [&str; 13] = [
+    "integer",
+    "bigint",
+    "smallint",
+    "boolean",
+    "varchar",
+    "numeric",
+    "decimal",
+    "timestamp",
+    "timestamptz",
+    "datetime",
+    "serial",
+    "bigserial",
+    "text",
+];
+
+impl TypeName {
+    pub fn parse(cursor: &mut Cursor) -> Parsed<TypeName> {
+        let start = *cursor;
+        let name = match PHRASES.into_iter().find(|(phrase, _)| cursor.eat(phrase)) {
+            Some((_, word)) => word.to_owned(),
+            None if cursor.server.is_postgres() => {
+                cursor.object_name().map_err(|_| start.expected("a type"))?
+            }
+            None => cursor.name().map_err(|_| start.expected("a type"))?.to_lowercase(),
+        };
+        let mut ty = TypeName {
+            name,
+            sizes: Vec::new(),
+            labels: Vec::new(),
+            unsigned: false,
+            is_odd: false,
+            is_array: false,
+            collation: None,
+            span: start.up_to(cursor).span(),
+        };
+        while ty.parse_modifier(cursor)? {}
+        Ok(ty)
+    }
+
+    fn parse_modifier(&mut self, cursor: &mut Cursor) -> Parsed<bool> {
+        if cursor.sees(&["("]) {
+            for mut item in cursor.bracket()?.items() {
+                match (item.clone().number(), item.string()) {
+                    (Ok(size), _) => self.sizes.push(size),
+                    (_, Ok(label)) => self.labels.push(label),
+                    _ => self.is_odd = true,
+                }
+            }
+        } else if cursor.sees(&["[", "array"]) {
+            self.is_array = true;
+            cursor.skip();
+        } else if cursor.eat("with time zone") {
+            self.name += "tz";
+        } else if cursor.eat("unsigned") {
+            self.unsigned = true;
+        } else if cursor.eat("zerofill")
+            || self.name == "interval" && cursor.eat_any(&INTERVAL_FIELDS).is_some()
+        {
+            self.is_odd = true;
+        } else if cursor.eat_any(&["character set", "charset"]).is_some() {
+            self.collation = Some(default_collation(&cursor.setting()?, cursor.server));
+        } else if cursor.eat("binary") {
+            self.collation = Some("utf8mb4_bin".to_owned());
+        } else if cursor.eat("collate") {
+            self.collation = Some(cursor.setting()?);
+        } else {
+            return Ok(cursor.eat_any(&["without time zone", "signed"]).is_some());
+        }
+        Ok(true)
+    }
+
+    /// The width of the integers behind a `serial` type.
+    pub fn serial_bits(&self, server: Server) -> Option<u8> {
+        match self.name.as_str() {
+            "serial" if !server.is_postgres() => Some(64),
+            "smallserial" | "serial2" => Some(16),
+            "serial" | "serial4" => Some(32),
+            "bigserial" | "serial8" => Some(64),
+            _ => None,
+        }
+    }
+
+    /// The size at a position, or `otherwise` if none was written. `None` if it is out of range.
+    fn size<T: TryFrom<i64>>(&self, position: usize, otherwise: i64, most: i64) -> Option<T> {
+        let size = self.sizes.get(position).copied().unwrap_or(otherwise);
+        (0..=most).contains(&size).then(|| size.try_into().ok())?
+    }
+
+    fn decimal(&self, default_precision: i64, most: i64) -> Option<Type> {
+        let precision: u16 = self.size(0, default_precision, most).filter(|digits| *digits > 0)?;
+        Some(Type::Decimal {
+            precision: Some(precision),
+            scale: Some(self.size(1, 0, precision.into())?),
+        })
+    }
+
+    fn float(&self, default_precision: i64) -> Option<Type> {
+        let precision: u8 = self.size(0, default_precision, 53).filter(|_| self.sizes.len() < 2)?;
+        Some(Type::Float { bits: if precision <= 24 { 32 } else { 64 } })
+    }
+}
+
+/// The collation that MySQL or MariaDB gives a character set.
+pub(super) fn default_collation(charset: &str, server: Server) -> String {
+    match (charset, server) {
+        ("binary", _) => charset.to_owned(),
+        ("utf8mb4", Server::Mysql) => "utf8mb4_0900_ai_ci".to_owned(),
+        ("utf8mb4" | "utf8mb3" | "utf8", Server::Mariadb) => format!("{charset}_uca1400_ai_ci"),
+        _ => format!("{charset}_general_ci"),
+    }
+}
+
+fn collation(name: Option<&str>, server: Server) -> Option<Collation> {
+    let name = match name {
+        None => return Some(Collation::of(server)),
+        Some(name) if server.is_postgres() => {
+            let compares_bytes =
+                matches!(name, "c" | "posix" | "default" | "ucs_basic" | "pg_c_utf8");
+            return compares_bytes.then(Collation::default);
+        }
+        Some(name) => name,
+    };
+    let charsets = ["utf8mb4_", "utf8mb3_", "utf8_", "latin1_", "ascii_"];
+    let rules = charsets.iter().find_map(|charset| name.strip_prefix(charset)).unwrap_or(name);
+    let pads = !rules.contains("0900") && !rules.contains("nopad");
+    match rules.replace("nopad_", "").as_str() {
+        "bin" | "0900_bin" => {
+            Some(Collation { ignores_trailing_spaces: pads, ..Collation::default() })
+        }
+        "general_ci" | "swedish_ci" => Some(Collation::insensitive(Alphabet::Capitals, pads)),
+        "unicode_ci" | "unicode_520_ci" => Some(Collation::insensitive(Alphabet::OldUnicode, pads)),
+        "0900_ai_ci" | "uca1400_ai_ci" => Some(Collation::insensitive(Alphabet::Unicode, pads)),
+        _ => None,
+    }
+}
+
+impl Catalog {
+    /// A type that is not modelled is [`Type::Unmodelled`], and a misspelt one is an error.
+    pub(super) fn column_type(&self, written: &TypeName) -> Parsed<Type> {
+        let name = written.name.as_str();
+        let known = match self.server {
+            _ if written.is_odd => None,
+            Server::Postgres => self.postgres_type(written),
+            server => mysql_type(written, server),
+        };
+        let is_declared = self.types.contains_key(name) || USUAL_TYPES.contains(&name);
+        let odd_collation = written
+            .collation
+            .as_deref()
+            .filter(|name| collation(Some(name), self.server).is_none());
+        let may_be_misspelt = known.is_none()
+            && !is_declared
+            && name.len() > 4
+            && odd_collation.is_none()
+            && !written.is_odd;
+        match (known, may_be_misspelt.then(|| did_you_mean(name, USUAL_TYPES)).flatten()) {
+            (Some(ty), _) if written.is_array => Ok(Type::Array(ty.into())),
+            (Some(ty), _) => Ok(ty),
+            (None, Some(help)) => {
+                Err(Diagnostic::at(&written.span, format!("there is no type `{name}`"))
+                    .with_help(help))
+            }
+            (None, _) => {
+                let collate = odd_collation.map(|collation| format!(" COLLATE {collation}"));
+                Ok(Type::Unmodelled(format!("{name}{}", collate.unwrap_or_default()).into()))
+            }
+        }
+    }
+
+    /// In a cast, MySQL's CHAR and BINARY have no length unless they are given one.
+    pub(super) fn cast_type(&self, written: &TypeName) -> Parsed<Type> {
+        match (self.server, written.name.as_str(), &written.sizes[..]) {
+            (Server::Postgres, ..) => self.column_type(written),
+            (_, "signed", _) | (Server::Mariadb, "int" | "integer", _) => Ok(Type::BIGINT),
+            (_, "unsigned", _) => Ok(Type::UNSIGNED),
+            (server, "char", []) if written.collation.is_none() => Ok(Type::text(server)),
+            (_, "binary", []) => Ok(Type::BYTES),
+            (
+                _,
+                "char" | "decimal" | "date" | "datetime" | "timestamp" | "time" | "double"
+                | "float" | "json" | "uuid",
+                _,
+            ) => self.column_type(written),
+            (server, name, _) => Err(Diagnostic::at(
+                &written.span,
+                format!("{} cannot cast to `{name}`", server.product()),
+            )
+            .with_help(
+                "use SIGNED, UNSIGNED, DECIMAL, DOUBLE, CHAR, BINARY, DATE, TIME or DATETIME",
+            )),
+        }
+    }
+
+    fn postgres_type(&self, written: &TypeName) -> Option<Type> {
+        const LONGEST: i64 = 10 << 20;
+        let collation = collation(written.collation.as_deref(), Server::Postgres)?;
+        let integer = |bits| Type::Int { bits, unsigned: false };
+        let is_sized = !written.sizes.is_empty();
+        Some(match written.name.as_str() {
+            "bool" | "boolean" => Type::Bool,
+            "smallint" | "int2" => integer(16),
+            "int" | "integer" | "int4" => integer(32),
+            "bigint" | "int8" => integer(64),
+            "numeric" | "decimal" | "dec" if is_sized => {
+                written.decimal(0, Decimal::MAX_DIGITS.into())?
+            }
+            "numeric" | "decimal" | "dec" => Type::NUMERIC,
+            "real" | "float4" => Type::Float { bits: 32 },
+            "double" | "float8" | "float" => written.float(53)?,
+            "varchar" if is_sized => {
+                Type::Text { limit: Some(written.size(0, 0, LONGEST)?), padded: false, collation }
+            }
+            "text" | "varchar" => Type::collated(collation),
+            "citext" => Type::collated(Collation { ignores_case: true, ..collation }),
+            name @ ("char" | "character" | "bpchar") => Type::Text {
+                limit: Some(written.size(0, 1, LONGEST)?).filter(|_| is_sized || name != "bpchar"),
+                padded: true,
+                collation: Collation { ignores_trailing_spaces: true, ..collation },
+            },
+            "bytea" => Type::BYTES,
+            "date" => Type::Date,
+            "time" => Type::Time { digits: written.size(0, 6, 6)? },
+            name @ ("timestamp" | "timestamptz") => {
+                Type::Timestamp { digits: written.size(0, 6, 6)?, zoned: name == "timestamptz" }
+            }
+            "interval" if !is_sized => Type::Interval,
+            "uuid" => Type::Uuid,
+            name @ ("json" | "jsonb") => Type::Json { normalized: name == "jsonb" },
+            name => match written.serial_bits(Server::Postgres) {
+                Some(bits) => integer(bits),
+                None => self.types.get(name)?.as_ref().ok()?.clone(),
+            },
+        })
+    }
+}
+
+fn mysql_type(written: &TypeName, server: Server) -> Option<Type> {
+    let integer = |bits| Type::Int { bits, unsigned: written.unsigned };
+    let collation = || collation(written.collation.as_deref(), server);
+    let text = |limit, padded| Some(Type::Text { limit, padded, collation: collation()? });
+    let bytes = |limit, padded| Type::Bytes { limit, padded };
+    Some(match written.name.as_str() {
+        "bool" | "boolean" | "tinyint" | "int1" => integer(8),
+        "smallint" | "int2" => integer(16),
+        "mediumint" | "int3" => integer(24),
+        "int" | "integer" | "int4" => integer(32),
+        "bigint" | "int8" => integer(64),
+        "serial" => Type::UNSIGNED,
+        "decimal" | "numeric" | "dec" | "fixed" => written.decimal(10, 65)?,
+        "float" => written.float(24)?,
+        "double" | "real" => written.float(53)?,
+        "char" | "character" => text(Some(written.size(0, 1, 255)?), true)?,
+        "varchar" => text(Some(written.size(0, -1, 65_535)?), false)?,
+        "tinytext" => text(Some(255), false)?,
+        "text" => text(Some(65_535), false)?,
+        "mediumtext" | "longtext" => text(None, false)?,
+        "binary" => bytes(Some(written.size(0, 1, 255)?), true),
+        "varbinary" => bytes(Some(written.size(0, -1, 65_535)?), false),
+        "tinyblob" => bytes(Some(255), false),
+        "blob" => bytes(Some(65_535), false),
+        "mediumblob" | "longblob" => Type::BYTES,
+        "bit" => Type::Bit { width: written.size(0, 1, 64).filter(|width| *width > 0)? },
+        "date" => Type::Date,
+        "time" => Type::Time { digits: written.size(0, 0, 6)? },
+        name @ ("datetime" | "timestamp") => {
+            Type::Timestamp { digits: written.size(0, 0, 6)?, zoned: name == "timestamp" }
+        }
+        "enum" => {
+            let labels =
+                written.labels.iter().map(|label| label.trim_end_matches(' ').into()).collect();
+            Type::Enum(EnumType { name: "enum".to_owned(), labels, collation: collation()? }.into())
+        }
+        "json" => Type::Json { normalized: server == Server::Mysql },
+        "uuid" if server == Server::Mariadb => Type::Uuid,
+        _ => return None,
+    })
+}

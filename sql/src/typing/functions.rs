@@ -1,0 +1,272 @@
+//! The table of functions, by name and dialect.
+
+use std::ops::RangeInclusive;
+
+use super::Dialect::{self, All, Mysql, Postgres};
+use super::common::{collation_of, comparable, unify};
+use super::convert::wrap;
+use super::{Call, operators, string};
+use simdb_models::error::Failure;
+use simdb_models::profile::Server;
+use simdb_models::sql::{ArrayFunction, CastKind, Expr, ExprKind, Function, TextFunction};
+use simdb_models::value::Type;
+
+pub(super) const BUILD_ARRAY: Function = Function::Array(ArrayFunction::Build);
+
+/// How a function's arguments and result get their types.
+#[derive(Clone, Copy)]
+enum Rule {
+    Numeric(Function),
+    /// A letter for each argument, the last of which may repeat: `t` for text and `i` for an
+    /// integer. After `>`, the result: one of those, or `b` for a boolean.
+    Text(TextFunction, &'static str),
+    /// The same, with the two arguments exchanged.
+    Exchanged(TextFunction, &'static str),
+    /// Any value will do as text.
+    Concat(TextFunction),
+    Choice(Function),
+    Array(ArrayFunction),
+}
+
+const MANY: usize = usize::MAX;
+
+const fn trim(start: bool, end: bool) -> Rule {
+    Rule::Text(TextFunction::Trim { start, end }, "t>t")
+}
+
+/// Names, who knows them, how many arguments they take, and their rule.
+#[rustfmt::skip]
+const FUNCTIONS: &[(&[&str], Dialect, RangeInclusive<usize>, Rule)] = {
+    use {Rule::*, TextFunction as T};
+    &[
+        (&["abs"],                  All,      1..=1,    Numeric(Function::Abs)),
+        (&["sign"],                 All,      1..=1,    Numeric(Function::Sign)),
+        (&["mod"],                  All,      2..=2,    Numeric(Function::Modulo)),
+        (&["round"],                All,      1..=2,    Numeric(Function::Round)),
+        (&["trunc"],                Postgres, 1..=2,    Numeric(Function::Truncate)),
+        (&["truncate"],             Mysql,    2..=2,    Numeric(Function::Truncate)),
+        (&["floor"],                All,      1..=1,    Numeric(Function::Floor)),
+        (&["ceil", "ceiling"],      All,      1..=1,    Numeric(Function::Ceiling)),
+        (&["power", "pow"],         All,      2..=2,    Numeric(Function::Power)),
+        (&["sqrt"],                 All,      1..=1,    Numeric(Function::SquareRoot)),
+        (&["nullif"],               All,      2..=2,    Choice(Function::NullIf)),
+        (&["greatest"],             All,      2..=MANY, Choice(Function::Greatest)),
+        (&["least"],                All,      2..=MANY, Choice(Function::Least)),
+        (&["||"],                   Postgres, 2..=2,    Concat(T::Concat)),
+        (&["concat"],               Postgres, 1..=MANY, Concat(T::Join)),
+        (&["concat"],               Mysql,    1..=MANY, Concat(T::Concat)),
+        (&["concat_ws"],            All,      2..=MANY, Concat(T::Join)),
+        (&["like"],                 All,      2..=3,    Text(T::Like, "t>b")),
+        (&["ilike"],                Postgres, 2..=3,    Text(T::LikeAnyCase, "t>b")),
+        (&["starts_with"],          Postgres, 2..=2,    Text(T::StartsWith, "t>b")),
+        (&["lower"],                All,      1..=1,    Text(T::Lower, "t>t")),
+        (&["lcase"],                Mysql,    1..=1,    Text(T::Lower, "t>t")),
+        (&["upper"],                All,      1..=1,    Text(T::Upper, "t>t")),
+        (&["ucase"],                Mysql,    1..=1,    Text(T::Upper, "t>t")),
+        (&["length"],               Postgres, 1..=1,    Text(T::CharLength, "t>i")),
+        (&["length"],               Mysql,    1..=1,    Text(T::ByteLength, "t>i")),
+        (&["octet_length"],         All,      1..=1,    Text(T::ByteLength, "t>i")),
+        (&["char_length"],          All,      1..=1,    Text(T::CharLength, "t>i")),
+        (&["character_length"],     All,      1..=1,    Text(T::CharLength, "t>i")),
+        (&["substring", "substr"],  All,      2..=3,    Text(T::Substring, "ti>t")),
+        (&["left"],                 All,      2..=2,    Text(T::Left, "ti>t")),
+        (&["right"],                All,      2..=2,    Text(T::Right, "ti>t")),
+        (&["position"],             All,      2..=2,    Text(T::Position, "t>i")),
+        (&["locate"],               Mysql,    2..=2,    Text(T::Position, "t>i")),
+        (&["strpos"],               Postgres, 2..=2,    Exchanged(T::Position, "t>i")),
+        (&["instr"],                Mysql,    2..=2,    Exchanged(T::Position, "t>i")),
+        (&["replace"],              All,      3..=3,    Text(T::Replace, "t>t")),
+        (&["btrim", "trim"],        All,      1..=2,    trim(true, true)),
+        (&["ltrim"],                All,      1..=2,    trim(true, false)),
+        (&["rtrim"],                All,      1..=2,    trim(false, true)),
+        (&["lpad"],                 Postgres, 2..=3,    Text(T::Pad { start: true }, "tit>t")),
+        (&["lpad"],                 Mysql,    3..=3,    Text(T::Pad { start: true }, "tit>t")),
+        (&["rpad"],                 Postgres, 2..=3,    Text(T::Pad { start: false }, "tit>t")),
+        (&["rpad"],                 Mysql,    3..=3,    Text(T::Pad { start: false }, "tit>t")),
+        (&["repeat"],               All,      2..=2,    Text(T::Repeat, "ti>t")),
+        (&["reverse"],              All,      1..=1,    Text(T::Reverse, "t>t")),
+        (&["split_part"],           Postgres, 3..=3,    Text(T::SplitPart, "tti>t")),
+        (&["md5"],                  Postgres, 1..=1,    Text(T::Md5, "t>t")),
+        (&["hashtext"],             Postgres, 1..=1,    Text(T::Hash, "t>i")),
+        (&["array"],                Postgres, 0..=MANY, Array(ArrayFunction::Build)),
+        (&["cardinality"],          Postgres, 1..=1,    Array(ArrayFunction::Cardinality)),
+        (&["array_length"],         Postgres, 2..=2,    Array(ArrayFunction::Length)),
+        (&["array_append"],         Postgres, 2..=2,    Array(ArrayFunction::Concat)),
+        (&["array_cat"],            Postgres, 2..=2,    Array(ArrayFunction::Concat)),
+        (&["array_remove"],         Postgres, 2..=2,    Array(ArrayFunction::Remove)),
+        (&["@>"],                   Postgres, 2..=2,    Array(ArrayFunction::Contains)),
+        (&["&&"],                   Postgres, 2..=2,    Array(ArrayFunction::Overlaps)),
+    ]
+};
+
+pub(super) fn names(server: Server) -> impl Iterator<Item = &'static str> {
+    let known = FUNCTIONS.iter().filter(move |(_, dialect, ..)| dialect.includes(server));
+    known.flat_map(|(names, ..)| names.iter().copied())
+}
+
+pub(super) fn bind(mut call: Call) -> Result<Expr, Failure> {
+    let (.., count, rule) = FUNCTIONS
+        .iter()
+        .find(|(names, dialect, ..)| names.contains(&call.name) && dialect.includes(call.server))
+        .ok_or_else(|| Failure::unmodelled(format!("the function `{}`", call.name)))?;
+    if !count.contains(&call.arguments.len()) {
+        return Err(call.no_match());
+    }
+    match *rule {
+        Rule::Numeric(function) => operators::numeric(call, function),
+        Rule::Text(function, signature) => text(call, function, signature),
+        Rule::Exchanged(function, signature) => {
+            call.arguments.reverse();
+            text(call, function, signature)
+        }
+        Rule::Concat(function) => concat(call, function),
+        Rule::Choice(function) => choice(call, function),
+        Rule::Array(function) => array(call, function),
+    }
+}
+
+fn text(mut call: Call, function: TextFunction, signature: &str) -> Result<Expr, Failure> {
+    let (server, types) = (call.server, call.types());
+    let is_binary = |ty: &Type| matches!(ty, Type::Bytes { .. } | Type::Bit { .. });
+    let integer = if server.is_postgres() { Type::INT } else { Type::BIGINT };
+    if types.iter().any(is_binary) {
+        return match function {
+            TextFunction::CharLength | TextFunction::ByteLength => {
+                call.finish(Function::Text(TextFunction::ByteLength), integer)
+            }
+            _ => Err(call.no_match()),
+        };
+    }
+    let is_like = matches!(function, TextFunction::Like | TextFunction::LikeAnyCase);
+    if is_like && server.is_postgres() && !types[0].is_text() && types[0] != Type::Unknown {
+        return Err(Failure::sql(
+            "42883",
+            format!("operator does not exist: {} ~~ {}", types[0], types[1]),
+        ));
+    }
+    let mut collation = collation_of(&call.arguments, server)?;
+    if server.is_postgres() {
+        // Of these functions, citext changes only the ones that search.
+        collation.ignores_case &= is_like;
+        collation.ignores_trailing_spaces = false;
+    }
+    let text = Type::collated(collation);
+    let (parameters, result) = signature.split_once('>').unwrap_or_default();
+    for position in 0..types.len() {
+        // char(n) keeps its padding for LIKE and `octet_length`.
+        let is_padded = position == 0 && (is_like || function == TextFunction::ByteLength);
+        match parameters.as_bytes()[position.min(parameters.len() - 1)] {
+            b'i' if matches!(types[position], Type::Int { .. }) => {
+                call.convert(position, &integer)?
+            }
+            b'i' if super::constant(&call.arguments[position]).is_some_and(|v| v.is_null()) => {}
+            b'i' => return Err(call.no_match()),
+            _ if is_padded && types[0].is_text() => {}
+            _ => call.convert(position, &text)?,
+        }
+    }
+    // The collation of a search is that of its first argument.
+    if (is_like || function == TextFunction::Position)
+        && !server.is_postgres()
+        && call.arguments[0].ty.collation() != collation
+    {
+        wrap(&mut call.arguments[0], &text, CastKind::Implicit);
+    }
+    let ty = match result {
+        "b" => Type::Bool,
+        "i" => integer,
+        _ => text,
+    };
+    call.finish(Function::Text(function), ty)
+}
+
+fn concat(mut call: Call, function: TextFunction) -> Result<Expr, Failure> {
+    let (server, types) = (call.server, call.types());
+    if !server.is_postgres() {
+        return text(call, function, "t>t");
+    }
+    let text = Type::text(server);
+    if call.name == "||" {
+        if types.iter().any(|ty| matches!(ty, Type::Array(_))) {
+            return array(call, ArrayFunction::Concat);
+        }
+        let is_text = |ty: &Type| ty.is_text() || *ty == Type::Unknown;
+        let has_its_own = |ty: &Type| matches!(ty, Type::Json { .. } | Type::Bytes { .. });
+        if !types.iter().any(is_text) || types.iter().any(has_its_own) {
+            return Err(call.no_match());
+        }
+        for argument in &mut call.arguments {
+            super::convert::convert(argument, &text, server)?;
+        }
+    } else if call.name == "concat" {
+        call.arguments.insert(0, string("", server));
+    }
+    call.finish(Function::Text(function), text)
+}
+
+fn choice(mut call: Call, function: Function) -> Result<Expr, Failure> {
+    let (server, types) = (call.server, call.types());
+    if function == Function::NullIf {
+        // The result is the first argument as it was, so only the second may be converted.
+        let first = call.arguments[0].clone();
+        comparable(&mut call.arguments, server)?;
+        if !server.is_postgres()
+            && call.arguments[0].ty.unlimited() != first.ty.unlimited()
+            && first.ty != Type::Bool
+        {
+            return Err(call.no_match());
+        }
+        let ty = call.arguments[0].ty.clone();
+        return call.finish(function, ty);
+    }
+    let ty = unify(&mut call.arguments.iter_mut().collect::<Vec<_>>(), server)?;
+    // How MySQL compares text with other types here depends on the release.
+    let is_mixed = ty.is_text() && types.iter().any(|ty| !ty.is_text() && *ty != Type::Unknown);
+    if is_mixed
+        || matches!(ty, Type::Json { .. })
+        || matches!(ty, Type::Enum(_)) && !server.is_postgres()
+    {
+        return Err(call.no_match());
+    }
+    call.finish(function, ty)
+}
+
+fn array(mut call: Call, function: ArrayFunction) -> Result<Expr, Failure> {
+    let (server, types) = (call.server, call.types());
+    let is_array = |ty: &Type| matches!(ty, Type::Array(_));
+    if function == ArrayFunction::Build {
+        if types.iter().any(is_array) {
+            return Err(Failure::unmodelled("arrays of several dimensions"));
+        }
+        let element = unify(&mut call.arguments.iter_mut().collect::<Vec<_>>(), server)?;
+        return call.finish(BUILD_ARRAY, Type::Array(element.into()));
+    }
+    let Type::Array(element) = types[0].unlimited() else { return Err(call.no_match()) };
+    let whole = Type::Array(element.clone());
+    let takes_element = match call.name {
+        "array_append" | "array_remove" => true,
+        "||" => !is_array(&types[1]) && types[1] != Type::Unknown,
+        _ => false,
+    };
+    let second = match function {
+        ArrayFunction::Cardinality => return call.finish(Function::Array(function), Type::INT),
+        ArrayFunction::Length => &Type::INT,
+        _ if takes_element => &*element,
+        _ => &whole,
+    };
+    let is_test = matches!(function, ArrayFunction::Contains | ArrayFunction::Overlaps);
+    if is_test && types[1] != Type::Unknown && types[1].unlimited() != whole {
+        return Err(call.no_match());
+    }
+    call.convert(1, second)?;
+    if takes_element && function == ArrayFunction::Concat {
+        let kind = ExprKind::Call(BUILD_ARRAY, call.arguments.split_off(1));
+        call.arguments.push(Expr { kind, ty: whole.clone() });
+    }
+    let ty = match function {
+        ArrayFunction::Length => Type::INT,
+        _ if is_test => Type::Bool,
+        _ => whole,
+    };
+    call.finish(Function::Array(function), ty)
+}

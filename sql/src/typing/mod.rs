@@ -1,0 +1,132 @@
+//! Each dialect's rules for types: what an operator or function means for these arguments, what
+//! they are converted to, and the type of the result.
+//!
+//! PostgreSQL converts little and rejects the rest while it parses; a quoted literal has no type
+//! until its context gives it one. MySQL and MariaDB convert anything to anything. Every conversion
+//! that changes a value is written out as a cast, except that numbers of any kind compare with one
+//! another, and so do dates and timestamps. A cast on a column is also what keeps an index unused.
+//!
+//! A [`Failure::Sql`] here is the server's own rejection of the statement.
+
+mod aggregates;
+mod common;
+mod convert;
+mod dates;
+mod functions;
+mod literals;
+mod operators;
+
+pub use aggregates::aggregate;
+pub use common::{comparable, ordered, unify, unify_branches};
+pub use convert::{assignable, cast, condition, resolved};
+pub use dates::interval;
+pub use literals::{bit_string, boolean, hex_string, null, number, string};
+
+use simdb_models::error::Failure;
+use simdb_models::profile::Server;
+use simdb_models::sql::{Expr, ExprKind, Function};
+use simdb_models::value::{Type, Value};
+
+/// Binds an operator, or a function by its name in lower case.
+pub fn call(name: &str, arguments: Vec<Expr>, server: Server) -> Result<Expr, Failure> {
+    arguments.iter().try_for_each(|argument| modelled(&argument.ty))?;
+    let call = Call { name, arguments, server };
+    if operators::NAMES.contains(&name) {
+        operators::bind(call)
+    } else if dates::names(server).any(|known| known == name) {
+        dates::bind(call)
+    } else {
+        functions::bind(call)
+    }
+}
+
+/// The names that [`call`] and [`aggregate`] know.
+pub fn function_names(server: Server) -> impl Iterator<Item = &'static str> {
+    functions::names(server).chain(dates::names(server)).chain(aggregates::names(server))
+}
+
+/// An expression that refuses the run, by this name, if it is ever evaluated.
+pub fn unmodelled(construct: &str, ty: Type) -> Expr {
+    let name = Expr::literal(Value::text(construct), Type::Unknown);
+    Expr { kind: ExprKind::Call(Function::Unmodelled, vec![name]), ty }
+}
+
+fn modelled(ty: &Type) -> Result<(), Failure> {
+    match ty {
+        Type::Unmodelled(name) => Err(Failure::unmodelled(format!("values of type {name}"))),
+        _ => Ok(()),
+    }
+}
+
+fn constant(expr: &Expr) -> Option<&Value> {
+    match &expr.kind {
+        ExprKind::Literal(value) => Some(value),
+        _ => None,
+    }
+}
+
+/// The servers that know a name.
+#[derive(Clone, Copy)]
+enum Dialect {
+    All,
+    Postgres,
+    /// And MariaDB.
+    Mysql,
+}
+
+impl Dialect {
+    fn includes(self, server: Server) -> bool {
+        match self {
+            Dialect::All => true,
+            Dialect::Postgres => server.is_postgres(),
+            Dialect::Mysql => !server.is_postgres(),
+        }
+    }
+}
+
+/// A call that is being bound.
+struct Call<'a> {
+    name: &'a str,
+    arguments: Vec<Expr>,
+    server: Server,
+}
+
+impl Call<'_> {
+    fn types(&self) -> Vec<Type> {
+        self.arguments.iter().map(|argument| argument.ty.clone()).collect()
+    }
+
+    /// Converts one argument, if the dialect does so by itself.
+    fn convert(&mut self, position: usize, to: &Type) -> Result<(), Failure> {
+        if !convert::is_implicit(&self.arguments[position].ty, to, self.server) {
+            return Err(self.no_match());
+        }
+        convert::convert(&mut self.arguments[position], to, self.server)
+    }
+
+    fn convert_all(&mut self, to: &Type) -> Result<(), Failure> {
+        (0..self.arguments.len()).try_for_each(|position| self.convert(position, to))
+    }
+
+    fn finish(self, function: Function, ty: Type) -> Result<Expr, Failure> {
+        Ok(Expr { kind: ExprKind::Call(function, self.arguments), ty })
+    }
+
+    /// PostgreSQL's error for a form that it is known to lack.
+    fn does_not_exist(&self) -> Failure {
+        Failure::sql(
+            "42883",
+            format!("function {}({}) does not exist", self.name, self.listed_types()),
+        )
+    }
+
+    fn listed_types(&self) -> String {
+        self.types().iter().map(Type::to_string).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The servers have more forms of each function than the model has, so it cannot tell a form
+    /// that does not exist from one that it does not know.
+    fn no_match(&self) -> Failure {
+        Failure::unmodelled(format!("`{}` on ({})", self.name, self.listed_types()))
+    }
+}

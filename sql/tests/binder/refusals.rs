@@ -1,0 +1,147 @@
+//! Bad input and SQL that is not modelled get a message that names the cause.
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::profile::Server::{self, Mariadb, Mysql, Postgres};
+
+use crate::{bind, setup, step};
+
+fn refusal(server: Server, sql: &str) -> Diagnostic {
+    step(server, sql).expect_err(sql)
+}
+
+#[test]
+fn an_unknown_name_is_pointed_at_and_gets_the_nearest() {
+    for (sql, wrong, nearest) in [
+        ("SELECT 'é',\n  balanse FROM accounts", "balanse", "`balance`"),
+        ("SELECT * FROM acounts", "acounts", "`accounts`"),
+        ("SELECT acc.id FROM accounts AS acct", "acc", "`acct`"),
+        ("UPDATE accounts SET ownr = 'x'", "ownr", "`owner`"),
+        ("SELECT coalese(balance, 0) FROM accounts", "coalese", "`coalesce`"),
+        ("SELCT 1", "SELCT", "`SELECT`"),
+    ] {
+        for server in Server::ALL {
+            let error = refusal(server, sql);
+            assert_eq!(error.span.unwrap().text(), wrong);
+            assert!(error.help.unwrap().contains(nearest), "{sql}");
+        }
+    }
+}
+
+#[test]
+fn a_syntax_error_points_past_variables_and_wide_characters() {
+    let error = refusal(
+        Mysql,
+        "SELECT 1; -- into number\nt: SELECT 'é', :number FROM accounts WHERE ) = 1",
+    );
+    assert_eq!(error.span.unwrap().text(), ") = 1");
+}
+
+#[test]
+fn a_reserved_word_needs_its_quotes() {
+    let select = |name| step(Mysql, &format!("SELECT {name} FROM (SELECT 1 AS `key`) AS one"));
+    assert_eq!(select("key").unwrap_err().help.unwrap(), "write `key`");
+    assert!(select("`key`").is_ok() && select("one.key").is_ok());
+}
+
+#[test]
+fn a_no_break_space_is_named() {
+    for server in Server::ALL {
+        assert!(refusal(server, "SELECT id\u{a0}FROM accounts").message.contains("no-break space"));
+    }
+}
+
+#[test]
+fn syntax_of_another_server_never_runs() {
+    for (server, sql, construct) in [
+        (Mariadb, "SELECT * FROM accounts FOR SHARE", "FOR SHARE"),
+        (Mariadb, "SELECT * FROM accounts FOR UPDATE OF accounts", "FOR UPDATE OF"),
+        (Mariadb, "UPDATE accounts SET balance = 0 RETURNING id", "RETURNING"),
+        (Mysql, "INSERT INTO accounts (id) VALUES (1) RETURNING id", "RETURNING"),
+        (Mysql, "INSERT INTO accounts (id) VALUES (1) ON CONFLICT DO NOTHING", "ON CONFLICT"),
+        (Mysql, "SELECT * FROM accounts FOR KEY SHARE", "FOR KEY SHARE"),
+        (Mysql, "BEGIN ISOLATION LEVEL SERIALIZABLE", "BEGIN"),
+        (Mysql, "SET innodb_snapshot_isolation = OFF", "innodb_snapshot_isolation"),
+        (Postgres, "SELECT * FROM accounts LOCK IN SHARE MODE", "LOCK IN SHARE MODE"),
+        (Postgres, "DELETE FROM accounts LIMIT 1", "LIMIT"),
+        (Postgres, "START TRANSACTION WITH CONSISTENT SNAPSHOT", "CONSISTENT SNAPSHOT"),
+    ] {
+        let message = refusal(server, sql).message;
+        assert!(message.starts_with(&format!("{} has no", server.product())), "{message}");
+        assert!(message.contains(construct), "{message}");
+    }
+}
+
+#[test]
+fn what_is_not_modelled_is_named() {
+    for (server, sql, construct) in [
+        (Postgres, "ALTER TABLE accounts ADD COLUMN n int", "DDL as a step"),
+        (Postgres, "SELECT sum(balance) OVER () FROM accounts", "window functions"),
+        (Postgres, "SELECT 1 FROM accounts a FULL JOIN accounts b ON a.id = b.id", "FULL JOIN"),
+        (Postgres, "WITH RECURSIVE r AS (SELECT 1 UNION SELECT 1 FROM r) SELECT 1", "recursive"),
+        (Postgres, "SELECT xmax FROM accounts", "system column"),
+        (Postgres, "SET enable_seqscan = off", "enable_seqscan"),
+        (Postgres, "SET lock_timeout = '10ms'", "lock_timeout"),
+        (Postgres, "SELECT nextval('entries_id_seq') BETWEEN 1 AND 2", "side effects"),
+        (Mysql, "CALL transfer(1, 2)", "stored procedures"),
+        (Mysql, "SELECT /*+ NO_INDEX(accounts) */ * FROM accounts", "optimizer hints"),
+        (Mysql, "SELECT @total", "user variables"),
+        (Mysql, "SET GLOBAL autocommit = 0", "SET GLOBAL"),
+        (Mysql, "UPDATE accounts a, entries e SET a.balance = 0, e.amount = 0", "several tables"),
+        (Mariadb, "SELECT /*M! STRAIGHT_JOIN */ id FROM accounts", "/*M!"),
+    ] {
+        let message = refusal(server, sql).message;
+        assert!(
+            message.starts_with("simdb does not model") && message.contains(construct),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn directives_must_fit_their_statement() {
+    for (steps, cause) in [
+        ("t: SELECT id FROM accounts; -- into a, b", "column 2"),
+        ("t: DELETE FROM accounts; -- into a", "gives 0"),
+        ("t: SELECT 1; -- into a\nt: SELECT 2; -- if :a IN (SELECT 1)", "subquery"),
+        ("t: SELECT 1; -- into a\nt: SELECT true; -- into a\nt: SELECT :a", "types"),
+        ("t: SELECT 1\n---\nSELECT owner FROM accounts; -- invariant named", "true or false"),
+    ] {
+        let error = bind(Postgres, &format!("{}---\n{steps}", setup(Postgres))).expect_err(steps);
+        assert!(error.message.contains(cause), "{error}");
+    }
+}
+
+/// On a test's thread, whose stack is small, so an unbounded recursion would abort the run.
+#[test]
+fn sql_that_is_thousands_deep_is_refused() {
+    let nested = |open: &str, close: &str, depth| {
+        format!("SELECT {}1{}", open.repeat(depth), close.repeat(depth))
+    };
+    for depth in [150, 1200, 20_000] {
+        for sql in [
+            nested("(", ")", depth),
+            nested("(SELECT ", ")", depth),
+            nested("CASE WHEN true THEN ", " END", depth),
+            nested("NOT ", "", depth),
+            nested("- ", "", depth),
+            nested("", " + 1", depth),
+            nested("", " IS NULL", depth),
+            nested("", ", 1 UNION SELECT 1", depth),
+        ] {
+            for server in [Postgres, Mysql] {
+                assert!(refusal(server, &sql).message.starts_with("this statement"), "{sql:.40}");
+            }
+        }
+    }
+    let doubling = nested("(", " BETWEEN 0 AND 1)", 40);
+    assert!(refusal(Mysql, &doubling).message.contains("written out"));
+}
+
+#[test]
+fn long_lists_and_runs_are_not_deep() {
+    let ors: Vec<_> = (0..900).map(|id| format!("id = {id}")).collect();
+    step(Postgres, &format!("SELECT * FROM accounts WHERE {}", ors.join(" OR "))).unwrap();
+    let rows: Vec<_> = (0..5000).map(|id| format!("({id})")).collect();
+    step(Mysql, &format!("INSERT INTO accounts (id) VALUES {}", rows.join(", "))).unwrap();
+    step(Postgres, &format!("SELECT {}1{}", "(SELECT ".repeat(40), ")".repeat(40))).unwrap();
+}
