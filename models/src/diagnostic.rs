@@ -4,30 +4,36 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+/// A scenario, a schema or a spec, kept whole so that a message can quote its lines.
 #[derive(Debug, PartialEq, Eq)]
 pub struct SourceFile {
     /// The path as the user gave it, or the name of a built-in.
     pub name: String,
+    /// The contents, which every [`Span`] counts its bytes in.
     pub text: String,
 }
 
 /// A stretch of a file, in bytes.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Span {
+    /// The file, which all of its spans share.
     pub file: Arc<SourceFile>,
+    /// Offsets into the file's text. Both ends fall between characters.
     pub range: Range<usize>,
 }
 
 impl Span {
+    /// The span from the file's first byte to its last.
     pub fn whole(file: &Arc<SourceFile>) -> Span {
         Span { file: file.clone(), range: 0..file.text.len() }
     }
 
+    /// What the file says here.
     pub fn text(&self) -> &str {
         &self.file.text[self.range.clone()]
     }
 
-    /// A part of this span, by offsets from its start.
+    /// A part of this span, by offsets from its start. Offsets past its end are cut back to it.
     pub fn slice(&self, part: Range<usize>) -> Span {
         let clamp = |offset: usize| {
             self.file.text.floor_char_boundary((self.range.start + offset).min(self.range.end))
@@ -35,7 +41,7 @@ impl Span {
         Span { file: self.file.clone(), range: clamp(part.start)..clamp(part.end) }
     }
 
-    /// Where it starts, both counted from 1.
+    /// The line and the column at which it starts, both counted from 1.
     pub fn line_and_column(&self) -> (usize, usize) {
         let before = &self.file.text[..self.range.start];
         let line = before.rsplit('\n').next().unwrap_or_default();
@@ -55,8 +61,11 @@ impl fmt::Debug for Span {
 pub struct Diagnostic {
     /// Whose the problem is.
     pub kind: DiagnosticKind,
+    /// The cause, in lower case and without a full stop, as a compiler would put it.
     pub message: String,
+    /// The text at fault, unless the problem is in no file.
     pub span: Option<Span>,
+    /// What the user might do about it.
     pub help: Option<String>,
 }
 
@@ -78,6 +87,7 @@ impl Diagnostic {
         Diagnostic { kind, message: message.into(), span: None, help: None }
     }
 
+    /// For bad input at a known place in a file.
     pub fn at(span: &Span, message: impl Into<String>) -> Diagnostic {
         Diagnostic { span: Some(span.clone()), ..Diagnostic::new(message) }
     }
@@ -95,6 +105,7 @@ impl Diagnostic {
         Diagnostic { kind: DiagnosticKind::Environment, ..Diagnostic::new(message) }
     }
 
+    /// Adds a way out, in place of any that it had.
     pub fn with_help(self, help: impl Into<String>) -> Diagnostic {
         Diagnostic { help: Some(help.into()), ..self }
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 pub struct SqlError {
     /// PostgreSQL's SQLSTATE, or the error number of MySQL and MariaDB.
     pub code: &'static str,
+    /// The server's text for it. Clients go by the code alone.
     pub message: Arc<str>,
 }
 
@@ -15,6 +16,7 @@ pub struct SqlError {
 pub const LOST_CONNECTION: &str = "lost-connection";
 
 impl SqlError {
+    /// Takes a SQLSTATE such as `40001`, or an error number such as `1213`.
     pub fn new(code: &'static str, message: impl Into<Arc<str>>) -> SqlError {
         SqlError { code, message: message.into() }
     }
@@ -97,6 +99,7 @@ impl fmt::Display for SqlError {
 /// Why a statement, or one computation in it, gave no result.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Failure {
+    /// The server would answer with this error, and the run goes on.
     Sql(SqlError),
     /// The model does not know what the server would do with these values. It names the construct,
     /// and the whole run is refused.
@@ -104,10 +107,12 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// A failure with the server's own code and message.
     pub fn sql(code: &'static str, message: impl Into<Arc<str>>) -> Failure {
         Failure::Sql(SqlError::new(code, message))
     }
 
+    /// A refusal. `construct` completes the sentence "simdb does not model …".
     pub fn unmodelled(construct: impl Into<Arc<str>>) -> Failure {
         Failure::Unmodelled(construct.into())
     }
@@ -116,5 +121,46 @@ impl Failure {
 impl From<SqlError> for Failure {
     fn from(error: SqlError) -> Failure {
         Failure::Sql(error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn codes_that(test: impl Fn(&str) -> bool) -> Vec<&'static str> {
+        CODES.iter().map(|row| row.0).filter(|code| test(code)).collect()
+    }
+
+    #[test]
+    fn each_servers_code_for_one_cause_has_the_same_class() {
+        for (postgres, innodb, class) in [
+            ("40P01", "1213", ErrorClass::Deadlock),
+            ("40001", "1020", ErrorClass::SerializationFailure),
+            ("55P03", "3572", ErrorClass::LockNotAvailable),
+            ("25006", "1792", ErrorClass::RefusedByTransaction),
+            ("23505", "1062", ErrorClass::Other),
+        ] {
+            assert_eq!([postgres, innodb].map(ErrorClass::of), [class; 2]);
+        }
+    }
+
+    #[test]
+    fn only_deadlocks_serialization_failures_and_lost_connections_are_retried() {
+        let retried = codes_that(|code| ErrorClass::of(code).is_retryable());
+        assert_eq!(retried, ["40P01", "1213", "40001", "1020", LOST_CONNECTION]);
+        assert!(!ErrorClass::Other.is_retryable());
+    }
+
+    #[test]
+    fn a_deadlock_on_the_auto_increment_lock_is_a_deadlock_that_nobody_retries() {
+        let class = ErrorClass::of("1467");
+        assert!(class.is_deadlock() && !class.is_retryable());
+    }
+
+    #[test]
+    fn only_innodb_rolls_the_transaction_back_by_itself() {
+        assert_eq!(codes_that(rolls_back_transaction), ["1213", "1467", "1020"]);
+        assert!(!rolls_back_transaction("1062"));
     }
 }

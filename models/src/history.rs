@@ -1,5 +1,10 @@
 //! Who wrote and who read which version of which row: all that the dependency graph is made from.
 //!
+//! Say that t1 reads row x as the setup left it, and t2 then updates x and commits. The history of
+//! x gains version 1, by t2, and t1 has a read that tested x at version 0. So t1 missed t2's write,
+//! and must come before t2 in any serial order: an rw edge. Had t1 tested version 1, the edge would
+//! be wr, from t2 to t1. Two versions in a row give a ww edge between their writers.
+//!
 //! A history is part of the search state, so it is kept per row and per transaction and never as one
 //! list of events. Schedules that differ only in the order of unrelated work have equal histories.
 
@@ -11,6 +16,7 @@ use crate::shared::{Shared, fingerprint};
 use crate::sql::{Expr, SortKey};
 use crate::value::Row;
 
+/// The reads and writes of a run so far, in the sense of Adya's "Weak Consistency" (1999).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct History {
     /// Sorted by name.
@@ -26,50 +32,65 @@ pub enum Detail {
     /// For the setup, whose writes are the initial versions, and for reruns that need only results.
     #[default]
     Nothing,
+    /// Every version and every read, which give the ww, wr and rw edges between transactions.
     Dependencies,
     /// Also which transactions had committed when each one began.
     RealTime,
 }
 
+/// One transaction's part of a history. Its writes are kept with their rows, in [`RowHistory`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TxnHistory {
+    /// The transaction that this is about.
     pub id: TxnId,
+    /// Whether it has ended, and how.
     pub fate: Fate,
+    /// Its searches, in the order in which it made them.
     pub reads: Vec<Shared<Read>>,
     /// The position of the last statement that ran in it, among its client's steps.
     pub last_position: u16,
-    /// Kept at [`Detail::RealTime`].
+    /// The transactions that had committed when it began. Kept only at [`Detail::RealTime`].
     pub began_after: Vec<TxnId>,
 }
 
+/// How a transaction has ended, if it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Fate {
+    /// It has neither committed nor rolled back yet.
     Open,
+    /// Its writes are permanent, whether or not its client has heard so.
     Committed,
+    /// It was rolled back, by its client or by the server.
     Aborted,
 }
 
+/// Every version that one row has had. Their order gives the ww edges.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RowHistory {
+    /// The table that holds the row.
     pub table: TableId,
+    /// The row's name, which a change of key does not alter.
     pub row: RowId,
-    /// `None` if the setup did not make the row.
+    /// The values before the first step, or `None` if the setup did not make the row.
     pub initial: Option<Row>,
     /// In the order written. A writer holds the row to its end, so that is commit order too.
     pub versions: Vec<Version>,
 }
 
+/// What one INSERT, UPDATE or DELETE made of a row.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Version {
+    /// The transaction that wrote it.
     pub txn: TxnId,
+    /// The statement that wrote it.
     pub origin: Origin,
-    /// `None` for a deletion.
+    /// All the columns after the write, or `None` for a deletion.
     pub values: Option<Row>,
     /// Its statement, savepoint or transaction was rolled back.
     pub undone: bool,
 }
 
-/// Counts the writes to one row.
+/// Names a version of a row by counting the writes to that row, from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct VersionId(pub u16);
 
@@ -78,23 +99,33 @@ impl VersionId {
     pub const INITIAL: VersionId = VersionId(0);
 }
 
-/// One search of one table.
+/// One search of one table, which Adya calls a predicate read.
+///
+/// A search depends on the rows that it rejected as well as on those that it found: a write that
+/// makes one of them match would have changed its result. That is how phantoms are seen.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Read {
+    /// The statement that searched.
     pub origin: Origin,
+    /// The table that it searched.
     pub table: TableId,
+    /// What it looked for.
     pub predicate: Predicate,
+    /// How much of the table it looked at. A LIMIT may stop it early.
     pub reach: Reach,
-    /// Sorted by row. A row that is not listed was tested at its initial version, as far as the
-    /// predicate can tell.
+    /// The version at which it tested each row, sorted by row. A row that is not listed was tested
+    /// at its initial version, as far as the predicate can tell.
     pub tested: Vec<Tested>,
     /// The rows that SKIP LOCKED passed over. Nothing was learned about them.
     pub skipped: Vec<RowId>,
 }
 
+/// One row as a search met it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Tested {
+    /// The row that was tested.
     pub row: RowId,
+    /// The version that the search saw, which need not be the newest.
     pub version: VersionId,
     /// The row's values if it matched, which makes this an item read too.
     pub matched: Option<Row>,
@@ -103,6 +134,7 @@ pub struct Tested {
 /// Which rows a search looked for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Predicate {
+    /// The conditions, which every execution of the statement shares.
     pub test: Arc<RowTest>,
     /// The values of the test's variables.
     pub arguments: Row,
@@ -111,6 +143,7 @@ pub struct Predicate {
 /// Conditions on `SourceId::ROW` and on variables, and on nothing else.
 #[derive(Debug, PartialEq, Eq)]
 pub struct RowTest {
+    /// A row matches if all of these are true.
     pub conditions: Vec<Expr>,
     /// The order in which the search meets rows, if it follows an index.
     pub order: Vec<SortKey>,
@@ -120,6 +153,7 @@ pub struct RowTest {
 /// How far a search went.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Reach {
+    /// To the end, so a matching row anywhere in the table would have been found.
     Everything,
     /// Up to this row, in the order of the test.
     Through(Row),
@@ -128,6 +162,7 @@ pub enum Reach {
 }
 
 impl RowTest {
+    /// Hashes the expressions once, so that hashing a state does not walk them again.
     pub fn new(conditions: Vec<Expr>, order: Vec<SortKey>) -> RowTest {
         RowTest { hash: fingerprint(&(&conditions, &order)), conditions, order }
     }
@@ -140,12 +175,12 @@ impl Hash for RowTest {
 }
 
 impl RowHistory {
-    /// `None` for the initial version.
+    /// The write that made this version, or `None` for the initial version.
     pub fn version(&self, id: VersionId) -> Option<&Version> {
         self.versions.get(usize::from(id.0).checked_sub(1)?)
     }
 
-    /// `None` where the row does not exist.
+    /// The row's columns at this version, or `None` where the row does not exist.
     pub fn values(&self, id: VersionId) -> Option<&Row> {
         self.version(id).map_or(self.initial.as_ref(), |version| version.values.as_ref())
     }
@@ -158,39 +193,48 @@ impl RowHistory {
 }
 
 impl History {
+    /// The history of a run in which nothing has happened yet.
     pub fn new(detail: Detail) -> History {
         History { detail, ..History::default() }
     }
 
+    /// Whether it records anything. If not, an engine need not work out what it read.
     pub fn is_kept(&self) -> bool {
         self.detail != Detail::Nothing
     }
 
+    /// Every transaction that has begun, sorted by name and not by time.
     pub fn txns(&self) -> impl Iterator<Item = &TxnHistory> {
         self.txns.iter().map(|txn| &**txn)
     }
 
+    /// The transaction's record, or `None` if it has not begun or no history is kept.
     pub fn txn(&self, id: TxnId) -> Option<&TxnHistory> {
         Some(&self.txns[self.find_txn(id).ok()?])
     }
 
+    /// Whether the transaction has committed so far.
     pub fn is_committed(&self, id: TxnId) -> bool {
         self.txn(id).is_some_and(|txn| txn.fate == Fate::Committed)
     }
 
+    /// The rows that some step has written, sorted by table and name.
     pub fn rows(&self) -> impl Iterator<Item = &RowHistory> {
         self.rows.iter().map(|row| &**row)
     }
 
+    /// The rows of one table that some step has written.
     pub fn rows_of(&self, table: TableId) -> impl Iterator<Item = &RowHistory> {
         let first = self.rows.partition_point(|row| row.table < table);
         self.rows[first..].iter().map(|row| &**row).take_while(move |row| row.table == table)
     }
 
+    /// The row's versions, or `None` if no step has written it.
     pub fn row(&self, table: TableId, row: RowId) -> Option<&RowHistory> {
         Some(&self.rows[self.find_row(table, row).ok()?])
     }
 
+    /// Notes that a transaction has begun. A second call changes nothing.
     pub fn begin(&mut self, id: TxnId) {
         let (true, Err(at)) = (self.is_kept(), self.find_txn(id)) else { return };
         let mut began_after = Vec::new();
@@ -238,7 +282,8 @@ impl History {
         }
     }
 
-    /// `last` is the statement that ends the transaction, or the lone statement that it consists of.
+    /// Notes a commit. `last` is the statement that ends the transaction, or the lone statement
+    /// that it consists of.
     pub fn commit(&mut self, id: TxnId, last: Origin) {
         if let Ok(at) = self.find_txn(id) {
             let txn = self.txns[at].edit();
@@ -246,7 +291,7 @@ impl History {
         }
     }
 
-    /// Undoes all its writes. What it read can no longer matter, and is forgotten.
+    /// Undoes all of a transaction's writes. What it read can no longer matter, and is forgotten.
     pub fn abort(&mut self, id: TxnId) {
         let Ok(at) = self.find_txn(id) else { return };
         let txn = self.txns[at].edit();

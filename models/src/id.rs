@@ -56,9 +56,10 @@ impl SourceId {
     pub const ROW: SourceId = SourceId(0);
 }
 
-/// One execution of one step.
+/// One execution of one step. A step that is retried has an origin for each attempt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Origin {
+    /// The client that sent the statement.
     pub client: ClientId,
     /// 0 for the first attempt of a transaction that retries.
     pub attempt: u8,
@@ -71,6 +72,7 @@ pub struct Origin {
 pub struct TxnId(pub Origin);
 
 impl TxnId {
+    /// The client whose session it runs in.
     pub fn client(self) -> ClientId {
         self.0.client
     }
@@ -80,6 +82,7 @@ impl TxnId {
 /// keeps the name; a deleted key that is inserted again is another row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RowId {
+    /// The statement that inserted the row.
     pub origin: Origin,
     /// Counts the rows that the statement inserted, in all tables.
     pub ordinal: u32,

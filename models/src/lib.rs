@@ -1,8 +1,32 @@
-//! The vocabulary that simdb's crates share. Nothing here does I/O or decides what a server does.
+//! The vocabulary that simdb's crates share. Nothing here does I/O, or decides what a transaction
+//! sees, locks or waits for. The modules are listed in the order in which a run meets them.
 //!
-//! A scenario file becomes a [`script::Script`], which is still text. Binding it for one server
-//! gives a [`program::Program`] of [`sql`] statements over a [`schema`]. An engine answers each
-//! [`protocol::Request`], keeps a [`history`] and reports [`event`]s. A finished run is a [`trace`].
+//! # What is checked
+//!
+//! A scenario file becomes a [`script`]: clients and their steps, with the SQL still as text.
+//! [`boundaries`] says where the transactions among those steps begin and end. A [`profile`] names
+//! one release of one server, and a [`target`] adds an isolation level. Binding a script for a
+//! profile gives a [`program`], which is [`sql`] statements over a [`schema`], and those compute
+//! with [`value`]s. Input that is wrong, or that is not modelled, ends in a [`diagnostic`].
+//!
+//! # What happens in a run
+//!
+//! A client sends each statement to an engine as a request of the [`protocol`], and gets back an
+//! answer or an [`error`]. The engine keeps a [`history`] of who read and wrote which version of
+//! which row, and anomalies are found in that. For a reader, it also gives the reason for each
+//! decision as an [`event`], and shows its versions and locks in an [`inspection`].
+//!
+//! # What comes out
+//!
+//! A finished run, on a model or on a real server, is a [`trace`]. Whatever a search finds in its
+//! runs, such as an anomaly, a broken invariant or a deadlock, is a [`symptom`].
+//!
+//! # What keeps a search small
+//!
+//! Transactions and rows get an [`id`] that does not depend on the schedule, so schedules that do
+//! the same work reach equal states. The parts of a state are [`shared`] with the states after it.
+
+#![warn(missing_docs)]
 
 pub mod boundaries;
 pub mod diagnostic;

@@ -146,3 +146,38 @@ impl fmt::Display for Profile {
         write!(f, "{} {}", self.server.product(), self.release())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_profile_prints_its_product_and_release() {
+        let names = Server::ALL.map(|server| Profile::newest(server).to_string());
+        assert_eq!(names, ["PostgreSQL 18", "MySQL 9.6", "MariaDB 11.8"]);
+    }
+
+    #[test]
+    fn no_modelled_release_is_later_than_its_servers_newest() {
+        for profile in MODELLED {
+            assert!(profile.release() <= Profile::newest(profile.server()).release(), "{profile}");
+        }
+    }
+
+    #[test]
+    fn mysql_and_mariadb_differ_in_both_default_settings() {
+        let defaults = |server| {
+            let settings = Profile::newest(server).settings();
+            (settings.snapshot_isolation, settings.auto_increment_locking)
+        };
+        assert_eq!(defaults(Server::Mysql), (false, Some(AutoIncrementLocking::Interleaved)));
+        assert_eq!(defaults(Server::Mariadb), (true, Some(AutoIncrementLocking::Consecutive)));
+    }
+
+    #[test]
+    fn a_server_has_the_same_name_in_json_as_on_the_command_line() {
+        for server in Server::ALL {
+            assert_eq!(serde_json::to_value(server).unwrap(), server.name());
+        }
+    }
+}

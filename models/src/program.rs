@@ -7,31 +7,40 @@ use crate::schema::Schema;
 use crate::script::Script;
 use crate::sql::Statement;
 
+/// A script whose SQL has been understood: every name is resolved and every type is known.
 #[derive(Clone, Debug)]
 pub struct Program {
+    /// What it was bound from. The clients, and what they do with each result, are there.
     pub script: Script,
+    /// The server that it was bound for.
     pub profile: Profile,
     /// Only the tables that the scenario can touch, so that a large dump costs the search nothing.
     pub schema: Schema,
     /// The names of the other tables, which stay empty.
     pub idle_tables: Vec<String>,
+    /// Every statement of the setup, the steps and the invariants, by [`StatementId`].
     pub statements: Vec<BoundStatement>,
     /// What fills the tables, in order.
     pub setup: Vec<StatementId>,
-    /// By `StepId`.
+    /// The statements of each step, by [`StepId`].
     pub steps: Vec<BoundStep>,
-    /// In the order of `Script::invariants`.
+    /// The query of each invariant, in the order of [`Script::invariants`].
     pub invariants: Vec<StatementId>,
 }
 
+/// A statement, with the text that it came from.
 #[derive(Clone, Debug)]
 pub struct BoundStatement {
+    /// What an engine runs.
     pub statement: Statement,
+    /// Where a message points, should the statement be refused while it runs.
     pub span: Span,
 }
 
+/// The statements that one step needs.
 #[derive(Clone, Copy, Debug)]
 pub struct BoundStep {
+    /// What the step sends to the server.
     pub statement: StatementId,
     /// Its `if`, as a query with one output and no table.
     pub condition: Option<StatementId>,
@@ -43,14 +52,17 @@ impl Program {
         self.profile.server()
     }
 
+    /// The statement that a request names.
     pub fn statement(&self, id: StatementId) -> &Statement {
         &self.statements[id.index()].statement
     }
 
+    /// Where that statement is written.
     pub fn span(&self, id: StatementId) -> &Span {
         &self.statements[id.index()].span
     }
 
+    /// The statement and the condition of a step.
     pub fn step(&self, id: StepId) -> BoundStep {
         self.steps[id.index()]
     }

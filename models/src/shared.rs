@@ -27,6 +27,7 @@ struct Hashed<T> {
 const NOT_HASHED: u64 = 0;
 
 impl<T> Shared<T> {
+    /// Takes the value as it is. It is hashed when a hash is first asked for.
     pub fn new(value: T) -> Shared<T> {
         Shared(Arc::new(Hashed { value, hash: AtomicU64::new(NOT_HASHED) }))
     }

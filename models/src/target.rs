@@ -6,20 +6,30 @@ use serde::{Deserialize, Serialize};
 
 use crate::profile::{Profile, Server};
 
+/// The four isolation levels of the SQL standard, weakest first.
+///
+/// The names are the standard's, but each server gives them a meaning of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Level {
+    /// On InnoDB, a plain read sees uncommitted writes. PostgreSQL treats it as `ReadCommitted`.
     ReadUncommitted,
+    /// Each statement reads from a new snapshot of what is committed.
     ReadCommitted,
+    /// The plain reads of a transaction all use one snapshot. On PostgreSQL this is snapshot
+    /// isolation. InnoDB's writes and locking reads go to the newest version of a row.
     RepeatableRead,
+    /// The committed transactions behave as if they had run one at a time. PostgreSQL aborts those
+    /// that might not (SSI), and InnoDB makes reads take shared locks (two-phase locking).
     Serializable,
 }
 
 impl Level {
+    /// Every level, weakest first.
     pub const ALL: [Level; 4] =
         [Level::ReadUncommitted, Level::ReadCommitted, Level::RepeatableRead, Level::Serializable];
 
-    /// As on the command line and in JSON.
+    /// The spelling on the command line and in JSON, such as `read-committed`.
     pub fn name(self) -> &'static str {
         match self {
             Level::ReadUncommitted => "read-uncommitted",
@@ -34,12 +44,12 @@ impl Level {
         if server.is_postgres() { Level::ReadCommitted } else { Level::RepeatableRead }
     }
 
-    /// As after `ISOLATION LEVEL`.
+    /// The spelling after `ISOLATION LEVEL`, such as `READ COMMITTED`.
     pub fn sql(self) -> String {
         self.name().replace('-', " ").to_uppercase()
     }
 
-    /// Takes any letter case, and a space or `_` for the hyphen.
+    /// Reads a level's name. It takes any letter case, and a space or `_` for the hyphen.
     pub fn parse(text: &str) -> Result<Level, String> {
         let name = text.trim().to_lowercase().replace([' ', '_'], "-");
         let found = Level::ALL.into_iter().find(|level| level.name() == name);
@@ -50,7 +60,9 @@ impl Level {
 /// A server, and the level of each transaction that does not choose its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Target {
+    /// The server, with its release and settings.
     pub profile: Profile,
+    /// The default level of every session.
     pub level: Level,
 }
 

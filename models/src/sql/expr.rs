@@ -1,4 +1,7 @@
-//! Expressions.
+//! Expressions: what a statement computes from the rows on which it stands.
+//!
+//! Each FROM item is a *source*, which stands on one row at a time. A column is named by its source
+//! and its position, so evaluating an expression looks up no names.
 
 use std::cmp::Ordering;
 
@@ -6,37 +9,60 @@ use super::{Function, Select};
 use crate::id::{ColumnId, SequenceId, SourceId, VariableId};
 use crate::value::{Collation, Type, Value};
 
+/// An expression whose names are resolved and whose type is known.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Expr {
+    /// What it computes, and from what.
     pub kind: ExprKind,
+    /// The type of its result.
     pub ty: Type,
 }
 
+/// The forms of expression. Conditions follow SQL's three-valued logic, with NULL for unknown.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ExprKind {
+    /// A constant.
     Literal(Value),
+    /// A `:name`, whose value comes with the request.
     Variable(VariableId),
+    /// A column of the row on which this source stands.
     Column(SourceId, ColumnId),
+    /// Unknown if its operand is.
     Not(Box<Expr>),
+    /// False if any operand is, and otherwise unknown if any is.
     And(Vec<Expr>),
+    /// True if any operand is, and otherwise unknown if any is.
     Or(Vec<Expr>),
+    /// `IS NULL`, which is never unknown.
     IsNull(Box<Expr>),
+    /// A comparison of two values whose types already agree.
     Compare {
+        /// The test that the two must pass.
         op: Comparison,
+        /// The operand before the operator.
         left: Box<Expr>,
+        /// The operand after the operator.
         right: Box<Expr>,
+        /// How the two compare if they are text.
         collation: Collation,
     },
-    /// An item that is an array stands for its elements, as in `IN (:ids)` and `= ANY (…)`.
+    /// Whether a value equals any item of a list.
     In {
+        /// What is looked for.
         value: Box<Expr>,
+        /// An item that is an array stands for its elements, as in `IN (:ids)` and `= ANY (…)`.
         list: Vec<Expr>,
+        /// How they compare if they are text.
         collation: Collation,
     },
+    /// CASE, which evaluates only the result that it chooses.
     Case {
+        /// Each WHEN condition with its THEN result. The first that is true wins.
         branches: Vec<(Expr, Expr)>,
+        /// The ELSE result, which is NULL if none was written.
         otherwise: Box<Expr>,
     },
+    /// The first operand that is not NULL.
     Coalesce(Vec<Expr>),
     /// Converts to the expression's own type.
     Cast(Box<Expr>, CastKind),
@@ -44,21 +70,30 @@ pub enum ExprKind {
     Call(Function, Vec<Expr>),
     /// A function that reads or changes the session or the server.
     Effect(Effect, Vec<Expr>),
+    /// A query inside an expression. It may name the sources of the blocks round it.
     Subquery(SubqueryTest, Box<Select>),
 }
 
+/// A comparison operator. All but `Same` are unknown when an operand is NULL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Comparison {
+    /// `=`.
     Equal,
+    /// `<>` and `!=`.
     NotEqual,
+    /// `<`.
     Less,
+    /// `<=`.
     LessOrEqual,
+    /// `>`.
     Greater,
+    /// `>=`.
     GreaterOrEqual,
     /// `IS NOT DISTINCT FROM` and `<=>`: never unknown.
     Same,
 }
 
+/// Who asked for a conversion. PostgreSQL cuts text that is too long only if the user did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CastKind {
     /// Written by the user.
@@ -67,27 +102,39 @@ pub enum CastKind {
     Implicit,
 }
 
+/// The functions whose result does not follow from their arguments, or that change something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Effect {
+    /// `nextval`, which draws from the sequence for good, even if the transaction rolls back.
     NextValue(SequenceId),
+    /// `currval`: what this session last drew from the sequence.
     CurrentValue(SequenceId),
-    /// Takes the value and, optionally, whether it counts as drawn.
+    /// `setval`. It takes the value and, optionally, whether that counts as drawn.
     SetValue(SequenceId),
-    /// `lastval()`.
+    /// `lastval()`: what this session last drew from any sequence.
     LastValue,
-    /// With an argument, it also sets what the next call gives.
+    /// MySQL's `LAST_INSERT_ID()`. With an argument, it also sets what the next call gives.
     LastInsertId,
+    /// A uuid that no other call gives.
     RandomUuid,
-    /// Takes one or two numbers.
+    /// `pg_advisory_lock` and its relatives. The key is one or two numbers.
     AdvisoryLock {
+        /// Whether other sessions may hold the key in shared mode too.
         shared: bool,
+        /// Whether the transaction's end frees it, as with the `xact` forms. Otherwise the session
+        /// keeps it.
         until_commit: bool,
+        /// False for the `try` forms, which answer whether they got the lock.
         wait: bool,
     },
+    /// `pg_advisory_unlock`, which frees one of the session's holds on a key.
     AdvisoryUnlock {
+        /// Whether the hold to free is a shared one.
         shared: bool,
     },
+    /// `pg_advisory_unlock_all`, which frees every key that the session holds.
     AdvisoryUnlockAll,
+    /// Reads a setting, as `current_setting` and `@@name` do.
     Setting(Setting),
 }
 
@@ -98,6 +145,7 @@ pub enum Setting {
     Isolation,
     /// PostgreSQL's `default_transaction_isolation`.
     DefaultIsolation,
+    /// `@@autocommit`, on MySQL and MariaDB.
     Autocommit,
 }
 
@@ -106,16 +154,19 @@ pub enum Setting {
 pub enum SubqueryTest {
     /// The one value of its one row.
     Scalar,
+    /// Whether it has any row.
     Exists,
-    /// Whether `condition` holds for some row, which it names as the source `row`. `IN` and `ANY`
-    /// are this, and `ALL` is its negation.
+    /// Whether a condition holds for some row. `IN` and `ANY` are this, and `ALL` is its negation.
     Any {
+        /// The source by which the condition names the subquery's row.
         row: SourceId,
+        /// What is tested on each row, such as `x = row.first_column`.
         condition: Box<Expr>,
     },
 }
 
 impl Comparison {
+    /// Whether the comparison is true of a left operand that sorts this way against the right.
     pub fn accepts(self, ordering: Ordering) -> bool {
         match self {
             Comparison::Equal | Comparison::Same => ordering.is_eq(),
@@ -169,14 +220,17 @@ macro_rules! operands {
 }
 
 impl Expr {
+    /// A constant. The type is given too, because a NULL does not tell its own.
     pub fn literal(value: Value, ty: Type) -> Expr {
         Expr { kind: ExprKind::Literal(value), ty }
     }
 
+    /// A reference to one column of a source.
     pub fn column(source: SourceId, column: ColumnId, ty: Type) -> Expr {
         Expr { kind: ExprKind::Column(source, column), ty }
     }
 
+    /// An expression of type boolean.
     pub fn condition(kind: ExprKind) -> Expr {
         Expr { kind, ty: Type::Bool }
     }
@@ -194,6 +248,7 @@ impl Expr {
         operands!(&self.kind, iter, &)
     }
 
+    /// The same as [`Expr::operands`], for rewriting them in place.
     pub fn operands_mut(&mut self) -> Vec<&mut Expr> {
         operands!(&mut self.kind, iter_mut, &mut)
     }
@@ -214,6 +269,7 @@ impl Expr {
         found
     }
 
+    /// Whether it reads any column of this source, in a subquery or not.
     pub fn mentions(&self, source: SourceId) -> bool {
         self.contains(|kind| matches!(kind, ExprKind::Column(named, _) if *named == source))
     }

@@ -4,133 +4,196 @@ use super::{AggregateFunction, Expr};
 use crate::id::{CteId, IndexId, SelectId, SourceId, TableId};
 use crate::value::Type;
 
+/// A query block: one SELECT with its clauses.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Select {
+    /// Tells this block from the statement's others, so that each can have a plan.
     pub id: SelectId,
+    /// What it joins, as written. The engine chooses the order in which to read them.
     pub from: Vec<FromItem>,
     /// The conjuncts of WHERE and of each inner join's ON.
     pub filter: Vec<Expr>,
+    /// Present if it has GROUP BY, HAVING or an aggregate.
     pub grouping: Option<Grouping>,
+    /// The columns of its result.
     pub outputs: Vec<Output>,
     /// Keeps the first row for each combination of these. Plain DISTINCT lists every output.
     pub distinct: Vec<Expr>,
+    /// The keys of ORDER BY, the most significant first.
     pub order_by: Vec<SortKey>,
+    /// How many rows of the result to pass over.
     pub offset: Option<Expr>,
+    /// The most rows to give. A search that stops early also reads and locks less.
     pub limit: Option<Expr>,
     /// One for each table that a locking clause covers, in FROM order.
     pub locks: Vec<RowLock>,
 }
 
+/// One table, or other supply of rows, in a FROM clause.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FromItem {
+    /// What expressions call its current row.
     pub source: SourceId,
     /// The alias, or else the table's name.
     pub name: String,
+    /// Where its rows come from.
     pub relation: Relation,
     /// The conjuncts of ON, if this is the right side of a LEFT JOIN.
     pub left_join: Option<Vec<Expr>>,
 }
 
+/// The things that can stand in a FROM clause.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Relation {
+    /// A stored table. Only this kind reads from the engine's storage.
     Table {
+        /// Its position in the schema.
         table: TableId,
+        /// What the statement says about which indexes to use.
         hint: IndexHint,
     },
-    /// It may name sources to its left, as LATERAL does.
+    /// A subquery. It may name sources to its left, as LATERAL does.
     Query(Box<Select>),
+    /// The result of a WITH query that runs at most once.
     Cte(CteId),
+    /// A VALUES list, row by row.
     Values(Vec<Vec<Expr>>),
+    /// UNION, INTERSECT or EXCEPT of two queries.
     SetOperation {
+        /// Which of the three it is.
         op: SetOperator,
+        /// With ALL, duplicate rows are kept.
         all: bool,
+        /// The query before the operator.
         left: Box<Select>,
+        /// The query after the operator.
         right: Box<Select>,
     },
     /// `generate_series` over integers.
     Series {
+        /// The first number.
         start: Box<Expr>,
+        /// The bound, which is included if a step lands on it.
         stop: Box<Expr>,
+        /// The distance from one number to the next.
         step: Box<Expr>,
     },
-    /// One column for each array; the shorter ones are padded with NULL.
+    /// `unnest`, with one column for each array. The shorter ones are padded with NULL.
     Unnest(Vec<Expr>),
 }
 
+/// The ways to combine the rows of two queries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SetOperator {
+    /// The rows of either.
     Union,
+    /// The rows of both.
     Intersect,
+    /// The rows of the left that the right does not have.
     Except,
 }
 
 /// MySQL's USE, FORCE and IGNORE INDEX.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct IndexHint {
+    /// The indexes that USE or FORCE INDEX lists, if there is such a hint.
     pub only: Option<Vec<IndexId>>,
+    /// With FORCE INDEX, the table is scanned only if none of those indexes can serve.
     pub forced: bool,
+    /// The indexes that IGNORE INDEX rules out.
     pub ignored: Vec<IndexId>,
 }
 
-/// After grouping, the FROM items stand on the group's first row, and `results` on a row with the
-/// value of each aggregate.
+/// GROUP BY, with the aggregates that are computed for each group.
+///
+/// After grouping, the FROM items stand on the group's first row.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Grouping {
+    /// Rows that agree on these form a group. With none, all rows form one group.
     pub keys: Vec<Expr>,
+    /// Every aggregate call of the block, wherever it was written.
     pub aggregates: Vec<Aggregate>,
+    /// The source whose columns are the values of `aggregates`, for the current group.
     pub results: SourceId,
+    /// The condition that a group must pass.
     pub having: Option<Expr>,
 }
 
+/// One call of an aggregate function, such as `sum(amount)`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Aggregate {
+    /// What it makes of the values.
     pub function: AggregateFunction,
+    /// Evaluated on each row of the group.
     pub arguments: Vec<Expr>,
+    /// Whether equal values count once.
     pub distinct: bool,
+    /// The condition of `FILTER (WHERE …)`, which a row must pass to count.
     pub filter: Option<Expr>,
+    /// The order in which it takes the rows, where the call gives one.
     pub order_by: Vec<SortKey>,
+    /// The type of its result.
     pub ty: Type,
 }
 
+/// One column of a result.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Output {
     /// The heading that the server gives the column.
     pub name: String,
+    /// Gives the column's value for each row.
     pub expr: Expr,
 }
 
+/// One key of an ORDER BY, with the dialect's defaults written out.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SortKey {
+    /// The value that rows are sorted by.
     pub expr: Expr,
+    /// Whether larger values come first.
     pub descending: bool,
+    /// Whether NULL comes before every value, whatever the direction.
     pub nulls_first: bool,
 }
 
+/// What a locking clause such as FOR UPDATE asks for on one table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RowLock {
+    /// The FROM item whose rows are locked.
     pub source: SourceId,
+    /// What the lock keeps others from doing.
     pub strength: LockStrength,
+    /// What to do about a row that somebody else has locked.
     pub when_busy: WhenBusy,
 }
 
-/// Weakest first. InnoDB has only `Share` and `Update`.
+/// The strengths of a row lock, weakest first. InnoDB has only `Share` and `Update`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LockStrength {
+    /// Keeps the row from being deleted or changing its key. A foreign key's check takes it.
     KeyShare,
+    /// Keeps the row from changing at all. Many transactions can hold it at once.
     Share,
+    /// Excludes all but `KeyShare`. An UPDATE that changes no key takes it.
     NoKeyUpdate,
+    /// Excludes every other lock on the row.
     Update,
 }
 
+/// What a locking read does when another transaction holds a conflicting lock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WhenBusy {
+    /// It waits until the lock is free.
     #[default]
     Wait,
+    /// It leaves the row out of its result, as the workers on a queue want.
     SkipLocked,
+    /// It fails at once.
     NoWait,
 }
 
 impl FromItem {
+    /// The stored table, if that is what the item is.
     pub fn table(&self) -> Option<TableId> {
         match self.relation {
             Relation::Table { table, .. } => Some(table),
@@ -186,6 +249,7 @@ impl Select {
         self.expressions().into_iter().for_each(|expr| expr.walk(visit));
     }
 
+    /// What this block's locking clauses ask for on a FROM item, if they cover it.
     pub fn lock_on(&self, source: SourceId) -> Option<RowLock> {
         self.locks.iter().copied().find(|lock| lock.source == source)
     }

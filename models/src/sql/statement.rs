@@ -1,4 +1,4 @@
-//! Whole statements.
+//! Whole statements: those that read or write rows, and those that steer a transaction.
 
 use std::sync::Arc;
 
@@ -7,9 +7,12 @@ use crate::error::SqlError;
 use crate::id::TableId;
 use crate::target::Level;
 
+/// A bound statement, which is what a request asks an engine to run.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Statement {
+    /// It reads or writes rows, and so may wait between any two of them.
     Data(Box<DataStatement>),
+    /// It steers the transaction or the session.
     Control(Control),
     /// The server rejects it before it touches a row, as with MySQL's 1093.
     Rejected(SqlError),
@@ -20,53 +23,77 @@ pub enum Statement {
 pub struct DataStatement {
     /// The WITH queries that run at most once. The binder turns the others into subqueries.
     pub ctes: Vec<Operation>,
+    /// The main query or write, whose result is the statement's.
     pub body: Operation,
     /// The number of columns of each source, by `SourceId`.
     pub source_widths: Vec<usize>,
 }
 
+/// The body of a statement or of a WITH query.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Operation {
+    /// A SELECT, which may lock rows but changes none.
     Query(Box<Select>),
+    /// An INSERT, UPDATE, DELETE or MERGE.
     Write(Box<Write>),
 }
 
 /// A statement that steers a transaction or a session.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Control {
+    /// BEGIN or START TRANSACTION.
     Begin {
+        /// The modes that it names for this transaction.
         modes: Modes,
+        /// MySQL's WITH CONSISTENT SNAPSHOT, which makes the read view now and not at the first
+        /// read.
         consistent_snapshot: bool,
     },
+    /// Makes the transaction's writes permanent, and frees its locks.
     Commit {
+        /// With AND CHAIN, a new transaction with the same modes starts at once.
         chain: bool,
     },
+    /// Undoes the whole transaction, and frees its locks.
     Rollback {
+        /// With AND CHAIN, a new transaction with the same modes starts at once.
         chain: bool,
     },
+    /// Gives this name to the point that the transaction has reached.
     Savepoint(Arc<str>),
+    /// Undoes the work since the named savepoint. The transaction and the savepoint stay.
     RollbackTo(Arc<str>),
+    /// Forgets the named savepoint and all later ones, and keeps the work.
     Release(Arc<str>),
-    /// For the current transaction on PostgreSQL, and for the next on MySQL and MariaDB.
+    /// Sets modes for the current transaction on PostgreSQL, and for the next on MySQL and MariaDB.
     SetTransaction(Modes),
-    /// For every later transaction of the session.
+    /// Sets modes for every later transaction of the session.
     SetSession(Modes),
+    /// With autocommit off, a read or a write opens a transaction that lasts until it is ended.
     SetAutocommit(bool),
     /// MariaDB's `innodb_snapshot_isolation`.
     SetSnapshotIsolation(bool),
+    /// PostgreSQL's `deadlock_timeout`, which decides who looks for a deadlock first.
     SetDeadlockTimeout {
+        /// How long the session waits for a lock before it looks.
         milliseconds: u32,
     },
-    /// No names means ALL.
+    /// Changes when deferrable constraints are checked, for the rest of the transaction.
     SetConstraints {
+        /// The constraints that it is about. No names means ALL.
         names: Vec<Arc<str>>,
+        /// Whether they are checked at COMMIT, and not after each statement.
         deferred: bool,
     },
     /// PostgreSQL's SHOW, which unlike a SELECT takes no snapshot.
     Show(Setting),
+    /// PostgreSQL's LOCK TABLE. The locks last until the transaction ends.
     LockTables {
+        /// The tables, in the order in which they are locked.
         tables: Vec<TableId>,
+        /// The mode in which each is locked.
         mode: TableLockMode,
+        /// Whether it fails where it would have to wait.
         nowait: bool,
     },
     /// A setting that changes nothing that is modelled, such as `application_name`.
@@ -76,25 +103,39 @@ pub enum Control {
 /// What a statement says about a transaction; `None` leaves the mode as it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Modes {
+    /// ISOLATION LEVEL.
     pub level: Option<Level>,
+    /// READ ONLY, or else READ WRITE.
     pub read_only: Option<bool>,
+    /// PostgreSQL's DEFERRABLE: a read-only serializable transaction waits for a safe snapshot, and
+    /// then cannot fail to serialize.
     pub deferrable: Option<bool>,
 }
 
-/// PostgreSQL's table lock modes, weakest first.
+/// PostgreSQL's table lock modes, weakest first. All lock the whole table, whatever their names
+/// say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum TableLockMode {
+    /// What a plain SELECT takes. Only `AccessExclusive` conflicts with it.
     AccessShare,
+    /// What a SELECT with a locking clause takes.
     RowShare,
+    /// What INSERT, UPDATE, DELETE and MERGE take. It does not conflict with itself.
     RowExclusive,
+    /// What VACUUM takes. It lets reads and writes through, but conflicts with itself.
     ShareUpdateExclusive,
+    /// Keeps writers out. Many transactions can hold it at once.
     Share,
+    /// Keeps writers out, and only one transaction can hold it.
     ShareRowExclusive,
+    /// Lets only plain SELECTs through.
     Exclusive,
+    /// Lets nothing through. It is what LOCK TABLE takes when it names no mode.
     AccessExclusive,
 }
 
 impl Statement {
+    /// The statement, if it is one that reads or writes rows.
     pub fn as_data(&self) -> Option<&DataStatement> {
         match self {
             Statement::Data(data) => Some(data),
@@ -112,6 +153,7 @@ impl Operation {
         }
     }
 
+    /// The write, unless it is a query.
     pub fn as_write(&self) -> Option<&Write> {
         match self {
             Operation::Query(_) => None,
@@ -172,10 +214,12 @@ impl DataStatement {
         self.ctes.iter().chain([&self.body])
     }
 
+    /// Every query block, at any depth, of the WITH queries and the body.
     pub fn blocks(&self) -> impl Iterator<Item = &Select> {
         self.operations().flat_map(Operation::blocks)
     }
 
+    /// The writes among the WITH queries and the body.
     pub fn writes(&self) -> impl Iterator<Item = &Write> {
         self.operations().filter_map(Operation::as_write)
     }

@@ -12,18 +12,23 @@ use unicode_normalization::char::is_combining_mark;
 
 use crate::profile::Server;
 
-/// The default compares bytes.
+/// The rules by which two strings are equal or in order. The default compares bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Collation {
+    /// Whether `a` equals `A`.
     pub ignores_case: bool,
+    /// Whether `e` equals `é`.
     pub ignores_accents: bool,
+    /// Whether `'a'` equals `'a '`, which SQL calls PAD SPACE.
     pub ignores_trailing_spaces: bool,
+    /// The order of the characters that still differ.
     pub alphabet: Alphabet,
 }
 
 /// The order of characters that differ.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Alphabet {
+    /// By Unicode code point, as in PostgreSQL's `C` collation and in `utf8mb4_bin`.
     #[default]
     CodePoints,
     /// By the code point of the capital letter, as in `utf8mb4_general_ci`.
@@ -61,6 +66,8 @@ impl Collation {
         Collation { ignores_case: true, ignores_accents: true, ignores_trailing_spaces, alphabet }
     }
 
+    /// The order of two strings. Strings that differ may be equal here, and so collide in a unique
+    /// index.
     pub fn compare(self, left: &str, right: &str) -> Ordering {
         if self == Collation::default() || left == right {
             left.cmp(right)

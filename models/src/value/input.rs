@@ -8,6 +8,7 @@ use super::{
 };
 use crate::error::Failure;
 
+/// Reads text as PostgreSQL reads a quoted literal of this type, with the server's own errors.
 pub fn postgres_input(text: &str, ty: &Type) -> Result<Value, Failure> {
     let invalid = || invalid_syntax("22P02", text, ty);
     match ty {

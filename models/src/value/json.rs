@@ -10,6 +10,7 @@ use crate::error::Failure;
 /// Each level reads its members again, so the depth bounds the work. MySQL stops here too.
 const MAX_DEPTH: usize = 100;
 
+/// Whether the text is one well-formed JSON value.
 pub fn is_valid(text: &str) -> bool {
     serde_json::from_str::<&RawValue>(text).is_ok()
 }

@@ -22,47 +22,66 @@ pub use types::{EnumType, Type};
 /// The values of one row, in column order.
 pub type Row = Arc<[Value]>;
 
+/// One SQL value, of any type on any server.
+///
 /// A value holds all that printing it needs. `==` and `Ord` tell apart whatever prints differently
 /// (1.0 and 1.00, 'a' and 'A'); SQL's comparison is [`Value::compare`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Value {
+    /// NULL, of whatever type. As a condition it is unknown.
     Null,
-    /// On MySQL and MariaDB it prints and computes as 1 or 0.
+    /// A truth value. On MySQL and MariaDB it prints and computes as 1 or 0.
     Bool(bool),
+    /// An integer of any width. Its [`Type`] has the range.
     Int(i64),
-    /// Only what is too large for `Int`.
+    /// An integer that is too large for `Int`. Smaller ones are `Int` even in an unsigned column.
     Unsigned(u64),
+    /// An exact number, of type `numeric` or DECIMAL.
     Decimal(Decimal),
+    /// An approximate number, of type `real` or `double precision`.
     Float(Float),
-    /// Also JSON, and PostgreSQL's uuid, in the form that the server prints.
+    /// A string. JSON and PostgreSQL's uuid are held so too, in the form that the server prints.
     Text(Arc<str>),
+    /// A binary string, which has no collation.
     Bytes(Arc<[u8]>),
     /// MySQL's BIT: a number that prints as raw bytes.
     Bit {
+        /// The number, in the lowest bits.
         bits: u64,
+        /// How many bits the column has, which decides how many bytes are printed.
         width: u8,
     },
+    /// A day of the calendar.
     Date(Date),
-    /// `digits` of the second's fraction are printed. On PostgreSQL, which drops trailing zeros,
-    /// it is always 6.
+    /// A time of day. On MySQL and MariaDB it may also be negative, or longer than a day.
     Time {
+        /// Microseconds since midnight.
         micros: i64,
+        /// How many digits of the second's fraction are printed. On PostgreSQL, which drops
+        /// trailing zeros, it is always 6.
         digits: u8,
     },
-    /// In UTC, which is every session's time zone.
+    /// A date with a time of day.
     Timestamp {
+        /// In UTC, which is every session's time zone.
         at: DateTime,
+        /// How many digits of the second's fraction are printed, as for `Time`.
         digits: u8,
+        /// Whether its type has a time zone, which PostgreSQL then prints.
         zoned: bool,
     },
+    /// A length of time.
     Interval(Interval),
-    /// `position` counts from 1.
+    /// A member of an enum, which sorts by its place in the definition and not by its label.
     Enum {
+        /// Its place in the definition, counted from 1.
         position: u16,
+        /// What it prints as.
         label: Arc<str>,
     },
     /// MariaDB's UUID, which does not sort as its text does.
     Uuid(Arc<str>),
+    /// A PostgreSQL array of one dimension.
     Array(Arc<[Value]>),
     /// What PostgreSQL's functions without a result give. It prints as nothing, and is not NULL.
     Void,
@@ -72,11 +91,12 @@ pub enum Value {
 const _: () = assert!(size_of::<Value>() <= 24);
 
 impl Value {
+    /// A [`Value::Text`] from any kind of string.
     pub fn text(text: impl Into<Arc<str>>) -> Value {
         Value::Text(text.into())
     }
 
-    /// `None` if no 64-bit integer, signed or unsigned, holds it.
+    /// The number as `Int` or `Unsigned`, or `None` if neither holds it.
     pub fn integer(number: i128) -> Option<Value> {
         let signed = i64::try_from(number).map(Value::Int);
         signed.or_else(|_| u64::try_from(number).map(Value::Unsigned)).ok()
@@ -89,10 +109,12 @@ impl Value {
         digits.as_bytes().chunks(2).map(byte).collect::<Option<_>>().map(Value::Bytes)
     }
 
+    /// SQL's `IS NULL`.
     pub fn is_null(&self) -> bool {
         matches!(self, Value::Null)
     }
 
+    /// The number in an integer, a boolean or a BIT. Nothing is rounded or parsed.
     pub fn as_integer(&self) -> Option<i128> {
         match *self {
             Value::Bool(truth) => Some(truth.into()),
@@ -110,7 +132,7 @@ impl Value {
         }
     }
 
-    /// Any number.
+    /// Any number, as the nearest double.
     pub fn as_float(&self) -> Option<f64> {
         match self {
             Value::Float(float) => Some(float.get()),
@@ -119,6 +141,7 @@ impl Value {
         }
     }
 
+    /// The text of a string or a uuid, or the label of an enum's member.
     pub fn as_str(&self) -> Option<&str> {
         match self {
             Value::Text(text) | Value::Uuid(text) | Value::Enum { label: text, .. } => Some(text),
@@ -126,6 +149,7 @@ impl Value {
         }
     }
 
+    /// The bytes of a binary string, or else the UTF-8 of [`Value::as_str`].
     pub fn as_bytes(&self) -> Option<&[u8]> {
         match self {
             Value::Bytes(bytes) => Some(bytes),

@@ -21,7 +21,7 @@ impl Decimal {
     /// Longer numbers are not modelled, which bounds the cost of arithmetic.
     pub const MAX_DIGITS: u16 = 1000;
 
-    /// Prints all of its digits. `None` if it has too many.
+    /// A decimal that prints all of its digits, or `None` if it has too many.
     pub fn new(exact: BigDecimal) -> Option<Decimal> {
         let scale = exact.fractional_digit_count();
         let whole = (exact.digits() as i64).saturating_sub(scale);
@@ -49,10 +49,12 @@ impl Decimal {
         Decimal { exact: exact.into(), scale }
     }
 
+    /// The number with every digit that is held, printed or not.
     pub fn exact(&self) -> &BigDecimal {
         &self.exact
     }
 
+    /// How many digits are printed after the point.
     pub fn scale(&self) -> u16 {
         self.scale
     }
@@ -102,13 +104,14 @@ pub struct Float {
 }
 
 impl Float {
-    /// `None` if the number is too large for so many bits.
+    /// The number rounded to 32 or 64 bits, or `None` if it is too large for so many.
     pub fn new(number: f64, bits: u8) -> Option<Float> {
         let single = bits == 32;
         let number = if single { f64::from(number as f32) } else { number };
         number.is_finite().then_some(Float { bits: number.to_bits(), single })
     }
 
+    /// The number as a double, which holds one of 32 bits exactly too.
     pub fn get(self) -> f64 {
         f64::from_bits(self.bits)
     }

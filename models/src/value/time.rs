@@ -20,25 +20,39 @@ const SECOND: i64 = 1_000_000;
 const MINUTE: i64 = 60 * SECOND;
 const HOUR: i64 = 60 * MINUTE;
 
-/// Months and days have no fixed length, so they are kept apart from the time.
+/// A length of time. Months and days have no fixed length, so they are kept apart from the rest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Interval {
+    /// Whole months. A year is twelve.
     pub months: i32,
+    /// Whole days. A week is seven.
     pub days: i32,
+    /// The hours, minutes and seconds, in microseconds. They may add up to more than a day.
     pub micros: i64,
 }
 
+/// A unit of time, as in `INTERVAL 3 DAY` or `EXTRACT(day FROM …)`, shortest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Unit {
+    /// The finest unit that any of the servers keeps.
     Microsecond,
+    /// A thousand microseconds.
     Millisecond,
+    /// The unit of a bare number in an interval.
     Second,
+    /// 60 seconds, since there are no leap seconds.
     Minute,
+    /// The longest unit that an [`Interval`] holds as microseconds.
     Hour,
+    /// Always 24 hours, since every session is in UTC.
     Day,
+    /// Seven days.
     Week,
+    /// A month of the calendar, whose length depends on the date.
     Month,
+    /// Three months.
     Quarter,
+    /// Twelve months.
     Year,
 }
 
@@ -47,22 +61,25 @@ pub enum Unit {
 pub enum BadTime {
     /// A field is too large, as in February 30.
     OutOfRange,
+    /// No server would read it, so it is the server's error.
     Garbage,
-    /// A server might read it.
+    /// A server might read it, but the model does not know how.
     UnknownFormat,
 }
 
 /// A date, with or without a time, as it was written.
 #[derive(Clone, Copy, Debug)]
 pub struct WrittenTime {
+    /// The date and the time before any zone is applied. A date alone stands for its midnight.
     pub local: DateTime,
-    /// Seconds east of Greenwich.
+    /// The zone in seconds east of Greenwich, if one was written.
     pub offset: Option<i32>,
-    /// Of the second's fraction.
+    /// How many digits of the second's fraction were written.
     pub digits: u8,
 }
 
 impl Unit {
+    /// Reads a unit's name, plural or abbreviation, in any letter case.
     pub fn parse(name: &str) -> Option<Unit> {
         Some(match name.to_ascii_lowercase().as_str() {
             "microsecond" | "microseconds" | "us" | "usec" | "usecs" => Unit::Microsecond,
@@ -98,14 +115,17 @@ impl Unit {
 }
 
 impl Interval {
+    /// The microseconds in a day of 24 hours.
     pub const DAY_MICROS: i64 = 24 * HOUR;
 
-    /// In microseconds, with months of 30 days. Source: PostgreSQL, `interval_cmp_value`.
+    /// The length by which intervals compare: in microseconds, with months of 30 days. Source:
+    /// PostgreSQL, `interval_cmp_value`.
     pub fn length(self) -> i128 {
         let days = i128::from(self.months) * 30 + i128::from(self.days);
         days * i128::from(Interval::DAY_MICROS) + i128::from(self.micros)
     }
 
+    /// Adds field to field, or gives `None` if one overflows.
     pub fn plus(self, other: Interval) -> Option<Interval> {
         Some(Interval {
             months: self.months.checked_add(other.months)?,
@@ -216,6 +236,7 @@ impl WrittenTime {
         Ok(WrittenTime { local, offset, digits })
     }
 
+    /// The same moment in UTC. Without a zone it is taken to be in UTC already.
     pub fn utc(self) -> DateTime {
         self.local.saturating_sub(SignedDuration::from_secs(self.offset.unwrap_or(0).into()))
     }

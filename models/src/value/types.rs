@@ -6,62 +6,94 @@ use std::sync::Arc;
 use super::{Alphabet, Collation, Value};
 use crate::profile::Server;
 
+/// The type of a column or an expression. One list serves all servers, and each uses a part of it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     /// NULL, or a quoted literal on PostgreSQL, before its context gives it a type.
     Unknown,
+    /// The type of a condition, and PostgreSQL's `boolean`.
     Bool,
+    /// An integer, from TINYINT to `bigint`.
     Int {
+        /// The width, which sets the range.
         bits: u8,
+        /// MySQL's UNSIGNED, whose range starts at 0.
         unsigned: bool,
     },
-    /// Without a precision, each value keeps its own scale.
+    /// An exact number. Without a precision, each value keeps its own scale.
     Decimal {
+        /// The most digits in all.
         precision: Option<u16>,
+        /// The digits after the point.
         scale: Option<u16>,
     },
+    /// A binary floating-point number.
     Float {
+        /// 32 or 64.
         bits: u8,
     },
-    /// `padded` is `char(n)`.
+    /// `text`, `varchar(n)` and `char(n)`.
     Text {
+        /// The greatest length, if there is one.
         limit: Option<u32>,
+        /// Whether it is `char(n)`, whose values are filled with spaces.
         padded: bool,
+        /// How its values compare.
         collation: Collation,
     },
+    /// `bytea`, and MySQL's BLOB, VARBINARY and BINARY.
     Bytes {
+        /// The most bytes, if there is a limit.
         limit: Option<u32>,
+        /// Whether it is `BINARY(n)`, whose values are filled with zero bytes.
         padded: bool,
     },
+    /// MySQL's `BIT(n)`.
     Bit {
+        /// The number of bits, up to 64.
         width: u8,
     },
+    /// A day, with no time.
     Date,
+    /// A time, with no day.
     Time {
+        /// The digits that it keeps of the second's fraction.
         digits: u8,
     },
-    /// `zoned` is PostgreSQL's `timestamptz` and MySQL's `timestamp`.
+    /// A date with a time of day.
     Timestamp {
+        /// The digits that it keeps of the second's fraction.
         digits: u8,
+        /// True for PostgreSQL's `timestamptz` and MySQL's TIMESTAMP, and false for DATETIME.
         zoned: bool,
     },
+    /// A length of time, in months, days and microseconds.
     Interval,
+    /// One of a fixed list of labels.
     Enum(Arc<EnumType>),
+    /// The uuid type of PostgreSQL and of MariaDB.
     Uuid,
-    /// `normalized` where the server stores the meaning and not the text.
+    /// A JSON document, which the model stores and compares but does not look into.
     Json {
+        /// Whether the server stores the meaning and not the text, as with `jsonb`.
         normalized: bool,
     },
+    /// A PostgreSQL array with elements of this type.
     Array(Arc<Type>),
+    /// The type of a PostgreSQL function that has no result.
     Void,
     /// A column of this type can hold NULL; any other use of it is refused by this name.
     Unmodelled(Arc<str>),
 }
 
+/// The definition of an enum, by `CREATE TYPE … AS ENUM` or in a MySQL column.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct EnumType {
+    /// What error messages call the type.
     pub name: String,
+    /// The members, in the order in which they sort.
     pub labels: Vec<Arc<str>>,
+    /// How text is matched with a label.
     pub collation: Collation,
 }
 
@@ -72,6 +104,7 @@ impl EnumType {
         Some(Value::Enum { position: position as u16, label })
     }
 
+    /// The member whose label equals this text under the enum's collation.
     pub fn find(&self, text: &str) -> Option<Value> {
         let is_it = |label: &Arc<str>| self.collation.compare(label, text).is_eq();
         self.member(self.labels.iter().position(is_it)? + 1)
@@ -84,11 +117,17 @@ impl EnumType {
 }
 
 impl Type {
+    /// `integer`, of 32 bits.
     pub const INT: Type = Type::Int { bits: 32, unsigned: false };
+    /// `bigint`, of 64 bits.
     pub const BIGINT: Type = Type::Int { bits: 64, unsigned: false };
+    /// MySQL's BIGINT UNSIGNED.
     pub const UNSIGNED: Type = Type::Int { bits: 64, unsigned: true };
+    /// `numeric` with no precision or scale.
     pub const NUMERIC: Type = Type::Decimal { precision: None, scale: None };
+    /// `double precision`.
     pub const DOUBLE: Type = Type::Float { bits: 64 };
+    /// A binary string of any length.
     pub const BYTES: Type = Type::Bytes { limit: None, padded: false };
 
     /// Text of any length, in the server's default collation.
@@ -96,6 +135,7 @@ impl Type {
         Type::collated(Collation::of(server))
     }
 
+    /// Text of any length, in this collation.
     pub fn collated(collation: Collation) -> Type {
         Type::Text { limit: None, padded: false, collation }
     }
@@ -113,15 +153,17 @@ impl Type {
         }
     }
 
+    /// Whether it is an integer, a decimal or a float. Booleans and BIT do not count.
     pub fn is_number(&self) -> bool {
         matches!(self, Type::Int { .. } | Type::Decimal { .. } | Type::Float { .. })
     }
 
+    /// Whether it is a character string. Enums, uuids and JSON do not count.
     pub fn is_text(&self) -> bool {
         matches!(self, Type::Text { .. })
     }
 
-    /// A date or a timestamp.
+    /// Whether it is a date or a timestamp.
     pub fn has_date(&self) -> bool {
         matches!(self, Type::Date | Type::Timestamp { .. })
     }
