@@ -1,26 +1,22 @@
-//! The state that binding one statement needs, and the ways in which it can stop.
+//! The state that binding one statement needs, and the ways in which it can fail.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::fmt::Display;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::error::{Failure, SqlError};
-use simdb_models::id::{SelectId, SourceId, TableId};
+use simdb_models::id::{SelectId, SequenceId, SourceId, TableId};
 use simdb_models::profile::Server;
 use simdb_models::schema::Schema;
 use simdb_models::sql::{Expr, ExprKind, Operation, Select};
 use simdb_models::value::Type;
 use sqlparser::ast::{self, Spanned};
-use sqlparser::tokenizer::Location;
 
-use super::cte::VisibleCte;
-use super::gaps::Lifted;
-use super::reach::Named;
+use super::cte::{CteUses, VisibleCte};
 use super::scope::Scope;
 use crate::catalog::Catalog;
-use crate::syntax::Text;
+use crate::syntax::{ExtraClauses, Text};
 
 /// Operators and query blocks inside one another. A run of ANDs or of ORs counts once.
 const MAX_DEPTH: usize = 100;
@@ -29,26 +25,26 @@ const MAX_SOURCES: usize = 500;
 /// BETWEEN and the like repeat an operand, so nesting them doubles the tree each time.
 const MAX_COPIED_NODES: usize = 200_000;
 
-pub const POSTGRES: &[Server] = &[Server::Postgres];
-pub const INNODB: &[Server] = &[Server::Mysql, Server::Mariadb];
-
-pub type Bound<T> = Result<T, Stop>;
+/// What was bound, or why it was not.
+pub type Bound<T> = Result<T, BindError>;
 
 /// Why a statement was not bound.
-pub enum Stop {
-    Bad(Box<Diagnostic>),
-    /// Names a construct, and does not yet say where it stands.
+pub enum BindError {
+    /// Bad input or SQL that is not modelled, with its place in the file.
+    Diagnosed(Box<Diagnostic>),
+    /// A construct that is not modelled. The nearest expression or statement round it adds the place.
     Unmodelled(Arc<str>),
+    /// The server's own error for this statement.
     Rejected(SqlError),
 }
 
-impl Stop {
+impl BindError {
     /// For SQL that has no step to carry the server's error.
     pub fn into_diagnostic(self, span: &Span) -> Diagnostic {
         match self {
-            Stop::Bad(diagnostic) => *diagnostic,
-            Stop::Unmodelled(construct) => Diagnostic::unmodelled(span, construct),
-            Stop::Rejected(error) => {
+            BindError::Diagnosed(diagnostic) => *diagnostic,
+            BindError::Unmodelled(construct) => Diagnostic::unmodelled(span, construct),
+            BindError::Rejected(error) => {
                 Diagnostic::at(span, format!("the server would reject this with error {error}"))
                     .with_help("mend the SQL, so that it runs on this server")
             }
@@ -56,69 +52,71 @@ impl Stop {
     }
 }
 
-impl From<Diagnostic> for Stop {
-    fn from(diagnostic: Diagnostic) -> Stop {
-        Stop::Bad(Box::new(diagnostic))
+impl From<Diagnostic> for BindError {
+    fn from(diagnostic: Diagnostic) -> BindError {
+        BindError::Diagnosed(Box::new(diagnostic))
     }
 }
 
-impl From<Failure> for Stop {
-    fn from(failure: Failure) -> Stop {
+impl From<Failure> for BindError {
+    fn from(failure: Failure) -> BindError {
         match failure {
-            Failure::Sql(error) => Stop::Rejected(error),
-            Failure::Unmodelled(construct) => Stop::Unmodelled(construct),
+            Failure::Sql(error) => BindError::Rejected(error),
+            Failure::Unmodelled(construct) => BindError::Unmodelled(construct),
         }
     }
 }
 
-pub fn refuse<T>(construct: impl Display) -> Bound<T> {
-    Err(Stop::Unmodelled(construct.to_string().into()))
+/// Fails because simdb does not model something.
+pub fn refuse<T>(construct: impl Into<Arc<str>>) -> Bound<T> {
+    Err(BindError::Unmodelled(construct.into()))
 }
 
 /// Refuses the first of these clauses that is present.
 pub fn refuse_present(clauses: &[(bool, &str)]) -> Bound<()> {
-    clauses.iter().find(|(present, _)| *present).map_or(Ok(()), |(_, name)| refuse(name))
+    clauses.iter().find(|(present, _)| *present).map_or(Ok(()), |(_, name)| refuse(*name))
 }
 
+/// Fails with the error that the server gives.
 pub fn reject<T>(code: &'static str, message: impl Into<Arc<str>>) -> Bound<T> {
-    Err(Stop::Rejected(SqlError::new(code, message)))
+    Err(BindError::Rejected(SqlError::new(code, message)))
 }
 
-/// The error for syntax that only other servers have.
-pub fn lacks(text: &Text, construct: impl Display) -> Diagnostic {
-    let (product, name) = (text.server.product(), text.server.name());
-    Diagnostic::at(&text.sql.span, format!("{product} has no {construct}")).with_help(format!(
-        "choose another engine, or put this server's version of the scenario in FILE.sql.{name}"
-    ))
+/// The tables and sequences that the statements so far have named.
+#[derive(Default)]
+pub struct NamedObjects {
+    pub tables: BTreeSet<TableId>,
+    pub sequences: BTreeSet<SequenceId>,
 }
 
 /// What a statement is bound against.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
-    pub text: Text<'a>,
     pub catalog: &'a Catalog,
+    /// The catalog's schema, or the part of it that the program keeps. Ids are positions in this one.
     pub schema: &'a Schema,
     /// By `VariableId`: each type that an earlier step may have left in the variable.
     pub variables: &'a [Vec<Type>],
-    pub named: &'a RefCell<Named>,
+    pub named: &'a RefCell<NamedObjects>,
 }
 
+/// Binds one statement. Its methods are spread over this folder, by the clause that they bind.
 pub struct Binder<'a> {
     pub text: Text<'a>,
     pub server: Server,
     pub catalog: &'a Catalog,
     pub schema: &'a Schema,
     pub variables: &'a [Vec<Type>],
-    pub named: &'a RefCell<Named>,
-    pub lifted: &'a Lifted,
+    pub named: &'a RefCell<NamedObjects>,
+    pub extra: &'a ExtraClauses,
     /// Innermost last.
     pub scopes: Vec<Scope>,
     pub visible_ctes: Vec<VisibleCte>,
-    /// How often each WITH query is named, by where it is defined.
-    pub cte_uses: BTreeMap<Location, usize>,
-    /// The same from an earlier pass over the statement, if there was one.
-    pub known_cte_uses: BTreeMap<Location, usize>,
+    pub cte_uses: CteUses,
+    /// The counts from an earlier pass over the statement, if there was one.
+    pub known_cte_uses: CteUses,
     pub ctes: Vec<Operation>,
+    /// By `SourceId`: how many columns the source has.
     pub source_widths: Vec<usize>,
     /// The row that `VALUES(column)` reads.
     pub proposed_row: Option<(SourceId, TableId)>,
@@ -130,8 +128,8 @@ pub struct Binder<'a> {
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(context: Context<'a>, lifted: &'a Lifted) -> Binder<'a> {
-        let Context { text, catalog, schema, variables, named } = context;
+    pub fn new(text: Text<'a>, context: Context<'a>, extra: &'a ExtraClauses) -> Binder<'a> {
+        let Context { catalog, schema, variables, named } = context;
         Binder {
             text,
             server: text.server,
@@ -139,11 +137,11 @@ impl<'a> Binder<'a> {
             schema,
             variables,
             named,
-            lifted,
+            extra,
             scopes: Vec::new(),
             visible_ctes: Vec::new(),
-            cte_uses: BTreeMap::new(),
-            known_cte_uses: BTreeMap::new(),
+            cte_uses: CteUses::default(),
+            known_cte_uses: CteUses::default(),
             ctes: Vec::new(),
             // The first is `SourceId::ROW`.
             source_widths: vec![0],
@@ -175,7 +173,7 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
-    /// Goes one level down the tree.
+    /// Goes one level down the tree, unless that passes the limit.
     pub fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Bound<T>) -> Bound<T> {
         self.depth += 1;
         self.check_limit(self.depth, MAX_DEPTH, "levels of operators and subqueries")?;
@@ -184,7 +182,8 @@ impl<'a> Binder<'a> {
         Ok(bound)
     }
 
-    /// An expression for a second place, though the server computes it once.
+    /// Copies an expression that the server computes once and uses twice, as BETWEEN does its
+    /// operand. The copy is computed again, which is the same only if it has no side effects.
     pub fn copy(&mut self, expr: &Expr) -> Bound<Expr> {
         if has_effect(expr) {
             return refuse("a second use of the value of a function with side effects");
@@ -195,15 +194,15 @@ impl<'a> Binder<'a> {
     }
 
     /// Fails unless the server is one of those that have this syntax.
-    pub fn only_on(&self, servers: &[Server], construct: impl Display) -> Bound<()> {
+    pub fn only_on(&self, servers: &[Server], construct: &str) -> Bound<()> {
         if servers.contains(&self.server) {
             Ok(())
         } else {
-            Err(lacks(&self.text, construct).into())
+            Err(self.text.server_lacks(construct).into())
         }
     }
 
-    /// The same mistake in PostgreSQL's words, or in those of MySQL and MariaDB.
+    /// Rejects the statement with PostgreSQL's code and message, or with those of MySQL and MariaDB.
     pub fn reject_either<T>(
         &self,
         postgres: (&'static str, &str),
@@ -213,7 +212,8 @@ impl<'a> Binder<'a> {
         reject(code, message)
     }
 
-    pub fn bad(&self, node: &impl Spanned, message: impl Into<String>) -> Diagnostic {
+    /// Bad input at a node of the tree.
+    pub fn error_at_node(&self, node: &impl Spanned, message: impl Into<String>) -> Diagnostic {
         Diagnostic::at(&self.text.span(node.span()), message)
     }
 

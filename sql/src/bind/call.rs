@@ -5,8 +5,9 @@ use simdb_models::profile::Server;
 use simdb_models::sql::Expr;
 use sqlparser::ast;
 
-use super::binder::{Binder, Bound, INNODB, POSTGRES, Stop, refuse, refuse_present};
+use super::binder::{BindError, Binder, Bound, refuse, refuse_present};
 use super::predicate::is_null;
+use crate::syntax::{INNODB, POSTGRES};
 use crate::typing;
 
 /// The parts of a call that some modelled function takes.
@@ -37,7 +38,7 @@ impl<'a> Call<'a> {
             (!within_group.is_empty(), "WITHIN GROUP"),
             (null_treatment.is_some(), "IGNORE NULLS"),
             (*uses_odbc_syntax, "ODBC escapes"),
-            (*parameters != ast::FunctionArguments::None, "a second list of arguments"),
+            (!matches!(parameters, ast::FunctionArguments::None), "a second list of arguments"),
         ])?;
         let filter = filter.as_deref();
         let mut call = Call {
@@ -121,7 +122,7 @@ impl Binder<'_> {
             ("values", [column], Server::Mysql | Server::Mariadb)
             | ("value", [column], Server::Mariadb) => self.proposed_value(column),
             ("generate_series" | "unnest", _, Server::Postgres) => {
-                self.expansion(&name, &arguments)
+                self.set_function(&name, &arguments)
             }
             ("timestampdiff" | "timestampadd", [ast::Expr::Identifier(unit), rest @ ..], _) => {
                 let mut bound = vec![typing::string(&unit.value.to_lowercase(), self.server)];
@@ -129,15 +130,15 @@ impl Binder<'_> {
                 Ok(typing::call(&name, bound, self.server)?)
             }
             _ => self
-                .apply_named(&name, arguments)
-                .map_err(|stop| self.suggest_function(stop, &function.name, &name)),
+                .apply_named(&name, &arguments)
+                .map_err(|error| self.suggest_function(error, &function.name, &name)),
         }
     }
 
     /// The functions that compute only the arguments that they need.
     fn conditional(&mut self, name: &str, arguments: &[&ast::Expr]) -> Bound<Option<Expr>> {
         if matches!(name, "ifnull" | "if" | "isnull") {
-            self.only_on(INNODB, format!("function `{name}`"))?;
+            self.only_on(INNODB, &format!("function `{name}`"))?;
         }
         Ok(Some(match (name, arguments) {
             ("coalesce", [_, ..]) | ("ifnull", [_, _]) => {
@@ -154,10 +155,15 @@ impl Binder<'_> {
         }))
     }
 
-    fn suggest_function(&self, stop: Stop, written: &ast::ObjectName, name: &str) -> Stop {
+    fn suggest_function(
+        &self,
+        error: BindError,
+        written: &ast::ObjectName,
+        name: &str,
+    ) -> BindError {
         let known = || typing::function_names(self.server);
-        match stop {
-            Stop::Unmodelled(what) if !known().any(|known| known == name) => {
+        match error {
+            BindError::Unmodelled(what) if !known().any(|known| known == name) => {
                 let span = self.text.span(ast::Spanned::span(written));
                 let others = ["coalesce", "nextval"];
                 Diagnostic::unmodelled(&span, what).suggest(name, known().chain(others)).into()

@@ -9,8 +9,8 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::sql::{Control, Modes, TableLockMode};
 use simdb_models::target::Level;
 
-use super::binder::{Binder, Bound, INNODB, POSTGRES, refuse};
-use super::words::Words;
+use super::binder::{Binder, Bound, refuse};
+use crate::syntax::{Cursor, INNODB, POSTGRES};
 
 const TABLE_LOCK_MODES: [(&str, TableLockMode); 8] = [
     ("ACCESS SHARE MODE", TableLockMode::AccessShare),
@@ -25,74 +25,74 @@ const TABLE_LOCK_MODES: [(&str, TableLockMode); 8] = [
 
 impl Binder<'_> {
     /// `None` if the statement is of another kind.
-    pub fn control(&self, mut words: Words) -> Bound<Option<Control>> {
-        let words = &mut words;
-        let control = if words.eat("BEGIN") {
-            self.noise_word(words);
-            if !words.rest.is_empty() {
+    pub fn control(&self, mut cursor: Cursor) -> Bound<Option<Control>> {
+        let cursor = &mut cursor;
+        let control = if cursor.eat("BEGIN") {
+            self.noise_word(cursor);
+            if !cursor.is_empty() {
                 self.only_on(
                     POSTGRES,
                     "options after BEGIN; use SET TRANSACTION, then START TRANSACTION",
                 )?;
             }
-            self.begin(words)?
-        } else if words.eat("START TRANSACTION") {
-            self.begin(words)?
-        } else if self.eat_verb(words, "COMMIT", "END")? {
-            Control::Commit { chain: self.chain(words)? }
-        } else if self.eat_verb(words, "ROLLBACK", "ABORT")? {
-            if words.eat_any(&["TO SAVEPOINT", "TO"]) {
-                Control::RollbackTo(self.savepoint(words)?)
+            self.begin(cursor)?
+        } else if cursor.eat("START TRANSACTION") {
+            self.begin(cursor)?
+        } else if self.eat_verb(cursor, "COMMIT", "END")? {
+            Control::Commit { chain: self.chain(cursor)? }
+        } else if self.eat_verb(cursor, "ROLLBACK", "ABORT")? {
+            if cursor.eat_any(&["TO SAVEPOINT", "TO"]).is_some() {
+                Control::RollbackTo(self.savepoint(cursor)?)
             } else {
-                Control::Rollback { chain: self.chain(words)? }
+                Control::Rollback { chain: self.chain(cursor)? }
             }
-        } else if words.eat("SAVEPOINT") {
-            Control::Savepoint(self.savepoint(words)?)
-        } else if words.eat("RELEASE") {
-            if !words.eat("SAVEPOINT") {
+        } else if cursor.eat("SAVEPOINT") {
+            Control::Savepoint(self.savepoint(cursor)?)
+        } else if cursor.eat("RELEASE") {
+            if !cursor.eat("SAVEPOINT") {
                 self.only_on(POSTGRES, "RELEASE without the word SAVEPOINT")?;
             }
-            Control::Release(self.savepoint(words)?)
-        } else if words.eat("LOCK") {
-            self.lock_tables(words)?
-        } else if words.eat("SET") {
-            self.set(words)?
-        } else if words.eat("SHOW") {
-            self.show(words)?
+            Control::Release(self.savepoint(cursor)?)
+        } else if cursor.eat("LOCK") {
+            self.lock_tables(cursor)?
+        } else if cursor.eat("SET") {
+            self.set(cursor)?
+        } else if cursor.eat("SHOW") {
+            self.show(cursor)?
         } else {
             return Ok(None);
         };
-        if !words.rest.is_empty() {
-            return Err(words.expected("the end of the statement").into());
-        }
+        cursor.expect_end()?;
         Ok(Some(control))
     }
 
-    fn noise_word(&self, words: &mut Words) {
-        if !words.eat("WORK") && self.server.is_postgres() {
-            words.eat("TRANSACTION");
+    /// Takes the WORK or TRANSACTION that may follow a verb.
+    fn noise_word(&self, cursor: &mut Cursor) {
+        if !cursor.eat("WORK") && self.server.is_postgres() {
+            cursor.eat("TRANSACTION");
         }
     }
 
-    fn eat_verb(&self, words: &mut Words, standard: &str, postgres: &str) -> Bound<bool> {
-        if words.eat(postgres) {
-            self.only_on(POSTGRES, format!("{postgres}; it is spelt {standard}"))?;
-        } else if !words.eat(standard) {
+    /// Takes a verb, in the standard's spelling or in the one that only PostgreSQL has.
+    fn eat_verb(&self, cursor: &mut Cursor, standard: &str, postgres: &str) -> Bound<bool> {
+        if cursor.eat(postgres) {
+            self.only_on(POSTGRES, &format!("{postgres}; it is spelt {standard}"))?;
+        } else if !cursor.eat(standard) {
             return Ok(false);
         }
-        self.noise_word(words);
+        self.noise_word(cursor);
         Ok(true)
     }
 
-    fn begin(&self, words: &mut Words) -> Bound<Control> {
+    fn begin(&self, cursor: &mut Cursor) -> Bound<Control> {
         let mut modes = Modes::default();
         let mut consistent_snapshot = false;
-        self.each_mode(words, |words| {
-            if words.eat("WITH CONSISTENT SNAPSHOT") {
+        self.each_mode(cursor, |cursor| {
+            if cursor.eat("WITH CONSISTENT SNAPSHOT") {
                 consistent_snapshot = true;
                 return self.only_on(INNODB, "WITH CONSISTENT SNAPSHOT");
             }
-            self.mode(words, &mut modes)
+            self.mode(cursor, &mut modes)
         })?;
         if modes.level.is_some() {
             self.only_on(POSTGRES, "level on START TRANSACTION; use SET TRANSACTION before it")?;
@@ -101,86 +101,88 @@ impl Binder<'_> {
     }
 
     /// What follows SET TRANSACTION.
-    pub fn modes(&self, words: &mut Words) -> Bound<Modes> {
-        if words.eat("SNAPSHOT") {
+    pub fn modes(&self, cursor: &mut Cursor) -> Bound<Modes> {
+        if cursor.eat("SNAPSHOT") {
             return refuse("imported snapshots");
         }
         let mut modes = Modes::default();
-        self.each_mode(words, |words| self.mode(words, &mut modes))?;
+        self.each_mode(cursor, |cursor| self.mode(cursor, &mut modes))?;
         if modes == Modes::default() {
-            return Err(words.expected("a transaction mode").into());
+            return Err(cursor.expected("a transaction mode").into());
         }
         Ok(modes)
     }
 
-    /// Only PostgreSQL does without the commas.
+    /// Reads a list of transaction modes. Only PostgreSQL lets the commas between them be left out.
     fn each_mode(
         &self,
-        words: &mut Words,
-        mut read: impl FnMut(&mut Words) -> Bound<()>,
+        cursor: &mut Cursor,
+        mut read: impl FnMut(&mut Cursor) -> Bound<()>,
     ) -> Bound<()> {
-        let mut more = !words.rest.is_empty();
+        let mut more = !cursor.is_empty();
         while more {
-            read(words)?;
-            more = words.eat(",") || self.server.is_postgres() && !words.rest.is_empty();
+            read(cursor)?;
+            more = cursor.eat(",") || self.server.is_postgres() && !cursor.is_empty();
         }
         Ok(())
     }
 
-    fn mode(&self, words: &mut Words, modes: &mut Modes) -> Bound<()> {
-        if words.eat("ISOLATION LEVEL") {
-            modes.level = Some(level(words)?);
-        } else if let Some(only) = words.choose(&[("READ ONLY", true), ("READ WRITE", false)]) {
+    fn mode(&self, cursor: &mut Cursor, modes: &mut Modes) -> Bound<()> {
+        if cursor.eat("ISOLATION LEVEL") {
+            modes.level = Some(level(cursor)?);
+        } else if let Some(only) = cursor.choose(&[("READ ONLY", true), ("READ WRITE", false)]) {
             modes.read_only = Some(only);
         } else if let Some(defers) =
-            words.choose(&[("DEFERRABLE", true), ("NOT DEFERRABLE", false)])
+            cursor.choose(&[("DEFERRABLE", true), ("NOT DEFERRABLE", false)])
         {
             self.only_on(POSTGRES, "DEFERRABLE transactions")?;
             modes.deferrable = Some(defers);
         } else {
-            return Err(words.expected("ISOLATION LEVEL, READ ONLY or READ WRITE").into());
+            return Err(cursor.expected("ISOLATION LEVEL, READ ONLY or READ WRITE").into());
         }
         Ok(())
     }
 
-    fn chain(&self, words: &mut Words) -> Bound<bool> {
-        if words.eat("PREPARED") {
+    fn chain(&self, cursor: &mut Cursor) -> Bound<bool> {
+        if cursor.eat("PREPARED") {
             return refuse("two-phase commit");
         }
-        let chain = words.choose(&[("AND CHAIN", true), ("AND NO CHAIN", false)]).unwrap_or(false);
-        if !self.server.is_postgres() && !words.eat("NO RELEASE") && words.eat("RELEASE") {
+        let chain = cursor.choose(&[("AND CHAIN", true), ("AND NO CHAIN", false)]).unwrap_or(false);
+        if !self.server.is_postgres() && !cursor.eat("NO RELEASE") && cursor.eat("RELEASE") {
             return refuse("closing the connection with RELEASE");
         }
         Ok(chain)
     }
 
-    fn savepoint(&self, words: &mut Words) -> Bound<Arc<str>> {
-        let name = self.text.name(&words.name()?);
+    fn savepoint(&self, cursor: &mut Cursor) -> Bound<Arc<str>> {
+        let name = cursor.name()?;
         Ok(if self.server.is_postgres() { name } else { name.to_lowercase() }.into())
     }
 
-    fn lock_tables(&self, words: &mut Words) -> Bound<Control> {
+    fn lock_tables(&self, cursor: &mut Cursor) -> Bound<Control> {
         if !self.server.is_postgres() {
             return refuse(format!("LOCK TABLES on {}", self.server.product()));
         }
-        words.eat("TABLE");
-        let names = words.list(|words| {
-            words.eat("ONLY");
-            words.qualified_name()
+        cursor.eat("TABLE");
+        let names = cursor.separated(",", |cursor| {
+            cursor.eat("ONLY");
+            cursor.dotted_idents()
         })?;
-        let tables = names.iter().map(|name| self.find_table(name)).collect::<Bound<_>>()?;
-        let mode = if words.eat("IN") {
-            words.choose(&TABLE_LOCK_MODES).ok_or_else(|| words.expected("a lock mode and MODE"))?
+        let tables = names.iter().map(|name| self.table_named(name)).collect::<Bound<_>>()?;
+        let mode = if cursor.eat("IN") {
+            cursor
+                .choose(&TABLE_LOCK_MODES)
+                .ok_or_else(|| cursor.expected("a lock mode and MODE"))?
         } else {
             TableLockMode::AccessExclusive
         };
-        Ok(Control::LockTables { tables, mode, nowait: words.eat("NOWAIT") })
+        Ok(Control::LockTables { tables, mode, nowait: cursor.eat("NOWAIT") })
     }
 }
 
-fn level(words: &mut Words) -> Result<Level, Diagnostic> {
-    Level::ALL.into_iter().find(|level| words.eat(&level.sql())).ok_or_else(|| {
+fn level(cursor: &mut Cursor) -> Result<Level, Diagnostic> {
+    Level::ALL.into_iter().find(|level| cursor.eat(&level.sql())).ok_or_else(|| {
         let known = Level::ALL.map(Level::sql).join(", ");
-        words.expected("an isolation level").with_help(format!("choose from {known}"))
+        cursor.expected("an isolation level").with_help(format!("choose from {known}"))
     })
 }

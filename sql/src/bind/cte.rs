@@ -9,14 +9,34 @@ use simdb_models::sql::{Operation, Output, Relation, Select};
 use sqlparser::ast;
 use sqlparser::tokenizer::Location;
 
-use super::binder::{Binder, Bound, POSTGRES, has_effect, refuse, refuse_present, reject};
+use super::binder::{Binder, Bound, has_effect, refuse, refuse_present, reject};
 use super::from::typed_names;
-use super::grouping::places;
-use super::join::Joined;
+use super::grouping::columns_in;
+use super::join::FromClause;
 use super::query::resolve_outputs;
 use super::statement::written_by;
-use crate::syntax::MAX_NESTING;
+use crate::syntax::{MAX_NESTING, POSTGRES};
 
+/// How often each WITH query is named, by where it is defined.
+#[derive(Default)]
+pub struct CteUses(Vec<(Location, usize)>);
+
+impl CteUses {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn get(&self, defined_at: Location) -> Option<usize> {
+        self.0.iter().find(|(at, _)| *at == defined_at).map(|(_, uses)| *uses)
+    }
+
+    fn set(&mut self, defined_at: Location, uses: usize) {
+        self.0.retain(|(at, _)| *at != defined_at);
+        self.0.push((defined_at, uses));
+    }
+}
+
+/// A WITH query that is in scope.
 pub struct VisibleCte {
     name: String,
     defined_at: Location,
@@ -41,33 +61,37 @@ impl Binder<'_> {
         body: impl FnOnce(&mut Self) -> Bound<T>,
     ) -> Bound<T> {
         let outside = self.visible_ctes.len();
-        if let Some(ast::With { with_token: _, recursive, cte_tables }) = with {
-            for cte in cte_tables {
-                let (name, defined_at) =
-                    (self.text.name(&cte.alias.name), cte.alias.name.span.start);
-                if self.visible_ctes[outside..].iter().any(|earlier| earlier.name == name) {
-                    let twice =
-                        self.unknown(&cte.alias.name, format!("this WITH defines `{name}` twice"));
-                    return Err(twice.with_help("rename one of them").into());
-                }
-                // Each may end up inside the next.
-                self.check_limit(self.cte_uses.len() + 1, MAX_NESTING, "WITH queries")?;
-                let position = self.visible_ctes.len();
-                if *recursive {
-                    self.visible_ctes.push(VisibleCte {
-                        name: name.clone(),
-                        defined_at,
-                        rows: Rows::Recursive,
-                    });
-                }
-                let rows = self.define(cte, outermost)?;
-                self.visible_ctes.truncate(position);
-                self.visible_ctes.push(VisibleCte { name, defined_at, rows });
-            }
+        if let Some(with) = with {
+            self.define_all(with, outermost)?;
         }
         let bound = body(self)?;
         self.visible_ctes.truncate(outside);
         Ok(bound)
+    }
+
+    /// Brings each query of a WITH into scope in turn, so that the next can name it.
+    fn define_all(&mut self, with: &ast::With, outermost: bool) -> Bound<()> {
+        let ast::With { with_token: _, recursive, cte_tables } = with;
+        let outside = self.visible_ctes.len();
+        for cte in cte_tables {
+            let (name, defined_at) = (self.text.name(&cte.alias.name), cte.alias.name.span.start);
+            if self.visible_ctes[outside..].iter().any(|earlier| earlier.name == name) {
+                let twice =
+                    self.error_at(&cte.alias.name, format!("this WITH defines `{name}` twice"));
+                return Err(twice.with_help("rename one of them").into());
+            }
+            // Each may be inlined into the next, so their number bounds the depth of the result.
+            self.check_limit(self.cte_uses.0.len() + 1, MAX_NESTING, "WITH queries")?;
+            let position = self.visible_ctes.len();
+            if *recursive {
+                let name = name.clone();
+                self.visible_ctes.push(VisibleCte { name, defined_at, rows: Rows::Recursive });
+            }
+            let rows = self.define(cte, outermost)?;
+            self.visible_ctes.truncate(position);
+            self.visible_ctes.push(VisibleCte { name, defined_at, rows });
+        }
+        Ok(())
     }
 
     fn define(&mut self, cte: &ast::Cte, outermost: bool) -> Bound<Rows> {
@@ -77,7 +101,7 @@ impl Binder<'_> {
             self.only_on(POSTGRES, "MATERIALIZED")?;
         }
         let defined_at = alias.name.span.start;
-        self.cte_uses.insert(defined_at, 0);
+        self.cte_uses.set(defined_at, 0);
         let first_own_source = self.source_widths.len();
         let operation = match written_by(query) {
             Some(_) if self.server.is_postgres() && !outermost => {
@@ -94,17 +118,17 @@ impl Binder<'_> {
             }
             None => {
                 let mut select = Box::new(resolve_outputs(self.query(query)?));
-                let uses = self.known_cte_uses.get(&defined_at);
+                let uses = self.known_cte_uses.get(defined_at);
                 let can_inline = !self.server.is_postgres() || is_repeatable(&select);
                 let wanted = *materialized != Some(ast::CteAsMaterialized::Materialized);
-                if uses == Some(&0) || uses == Some(&1) && wanted && can_inline {
-                    self.rename_columns(&mut select.outputs, alias)?;
+                if uses == Some(0) || uses == Some(1) && wanted && can_inline {
+                    self.apply_column_aliases(&mut select.outputs, alias)?;
                     return Ok(Rows::Inline(select));
                 }
                 let mut correlated = false;
                 select.walk(&mut |expr| {
-                    correlated |=
-                        expr.as_column().is_some() && places(expr)[0].0.index() < first_own_source;
+                    correlated |= expr.as_column().is_some()
+                        && columns_in(expr)[0].0.index() < first_own_source;
                 });
                 if correlated && uses.is_some() {
                     return refuse("a shared WITH query that names an outer query's columns");
@@ -113,18 +137,19 @@ impl Binder<'_> {
             }
         };
         let mut columns = operation.outputs().map(<[Output]>::to_vec);
-        self.rename_columns(columns.as_deref_mut().unwrap_or_default(), alias)?;
+        self.apply_column_aliases(columns.as_deref_mut().unwrap_or_default(), alias)?;
         self.ctes.push(operation);
         Ok(Rows::Shared(CteId(self.ctes.len() as u16 - 1), columns))
     }
 
     /// `None` if no WITH query in scope has this name.
-    pub fn cte_reference(&mut self, ident: &ast::Ident) -> Bound<Option<Joined>> {
+    pub fn cte_reference(&mut self, ident: &ast::Ident) -> Bound<Option<FromClause>> {
         let name = self.text.name(ident);
         let Some(cte) = self.visible_ctes.iter().rfind(|cte| cte.name == name) else {
             return Ok(None);
         };
-        *self.cte_uses.entry(cte.defined_at).or_default() += 1;
+        let uses = self.cte_uses.get(cte.defined_at).unwrap_or(0);
+        self.cte_uses.set(cte.defined_at, uses + 1);
         Ok(Some(match cte.rows.clone() {
             Rows::Recursive => return refuse("recursive WITH queries"),
             Rows::Shared(_, None) => {
@@ -137,13 +162,8 @@ impl Binder<'_> {
                 self.relation(Relation::Cte(id), &name, typed_names(&columns))?
             }
             Rows::Inline(select) => {
-                let alias = ast::TableAlias {
-                    explicit: false,
-                    name: ident.clone(),
-                    columns: Vec::new(),
-                    at: None,
-                };
-                let mut rows = self.derived(*select, Some(&alias))?;
+                let rows = self.derived(*select, None)?;
+                let mut rows = self.renamed(rows, ident);
                 // A locking clause never reaches into a WITH query.
                 rows.names.items[0].lockable.clear();
                 rows

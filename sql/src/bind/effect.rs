@@ -1,5 +1,6 @@
 //! The functions that read or change the session or the server.
 
+use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::SequenceId;
 use simdb_models::profile::Server;
 use simdb_models::sql::{CastKind, Effect, Expr, ExprKind};
@@ -76,7 +77,8 @@ impl Binder<'_> {
             && self.function_name(&function.name)? == "pg_get_serial_sequence"
             && let [table, column] = Call::of(function)?.plain()?[..]
         {
-            let table = self.schema.table(self.find_table(&relation_name(&constant_text(table)?))?);
+            let table =
+                self.schema.table(self.table_named(&relation_name(&constant_text(table)?))?);
             let column =
                 self.table_column(table, &ast::Ident::with_quote('"', constant_text(column)?))?;
             let mut found = None;
@@ -91,12 +93,15 @@ impl Binder<'_> {
                 .map_or_else(|| refuse("pg_get_serial_sequence of a column without one"), Ok);
         }
         let name = constant_text(argument)?;
-        let own_name =
-            self.catalog.sequence(&name).map(|id| &*self.catalog.schema().sequence(id).name);
+        let found = self.catalog.sequence(&name);
+        let own_name = found.and_then(Result::ok).map(|id| &*self.catalog.schema.sequence(id).name);
         let known = self.schema.sequences.iter().map(|sequence| sequence.name.as_str());
         let Some(position) = known.clone().position(|known| Some(known) == own_name) else {
-            let unknown = self.bad(argument, format!("there is no sequence `{name}`"));
-            return Err(unknown.with_help("create it in the setup").suggest(&name, known).into());
+            let unknown = self.error_at_node(argument, format!("there is no sequence `{name}`"));
+            let unknown = unknown.with_help("create it in the setup").suggest(&name, known);
+            // The setup may have created it, with an option that is not modelled.
+            let kind = found.and_then(Result::err).map_or(unknown.kind, |refusal| refusal.kind);
+            return Err(Diagnostic { kind, ..unknown }.into());
         };
         self.named.borrow_mut().sequences.insert(SequenceId(position as u16));
         Ok(SequenceId(position as u16))
@@ -133,10 +138,10 @@ fn constant_text(expr: &ast::Expr) -> Bound<String> {
 }
 
 /// A name that is written inside a string, as in `'public."Order"'`.
-fn relation_name(text: &str) -> ast::ObjectName {
+fn relation_name(text: &str) -> Vec<ast::Ident> {
     let parts = text.split('.').map(|part| match part.strip_prefix('"') {
         Some(quoted) => ast::Ident::with_quote('"', quoted.trim_end_matches('"')),
         None => ast::Ident::new(part),
     });
-    parts.collect::<Vec<_>>().into()
+    parts.collect()
 }

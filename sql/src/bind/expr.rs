@@ -1,19 +1,20 @@
 //! Scalar expressions. Their types and conversions are decided by [`typing`].
 
-use simdb_models::diagnostic::Diagnostic;
+use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::id::VariableId;
 use simdb_models::sql::{CastKind, Comparison, Effect, Expr, ExprKind, Setting};
 use simdb_models::value::Type;
 use sqlparser::ast::{self, BinaryOperator, Spanned, UnaryOperator};
 
-use super::binder::{Binder, Bound, INNODB, POSTGRES, Stop, refuse, refuse_present};
+use super::binder::{BindError, Binder, Bound, refuse, refuse_present};
 use super::predicate::not;
+use crate::syntax::{INNODB, POSTGRES};
 use crate::typing;
 
 impl Binder<'_> {
     pub fn expr(&mut self, expr: &ast::Expr) -> Bound<Expr> {
-        self.nested(|binder| binder.node(expr)).map_err(|stop| match stop {
-            Stop::Unmodelled(what) => {
+        self.nested(|binder| binder.node(expr)).map_err(|error| match error {
+            BindError::Unmodelled(what) => {
                 Diagnostic::unmodelled(&self.text.span(expr.span()), what).into()
             }
             other => other,
@@ -34,12 +35,8 @@ impl Binder<'_> {
     }
 
     /// An operator or a function that [`typing`] knows by this name.
-    pub fn apply_named<'e>(
-        &mut self,
-        name: &str,
-        arguments: impl IntoIterator<Item = &'e ast::Expr>,
-    ) -> Bound<Expr> {
-        Ok(typing::call(name, self.exprs(arguments)?, self.server)?)
+    pub fn apply_named(&mut self, name: &str, arguments: &[&ast::Expr]) -> Bound<Expr> {
+        Ok(typing::call(name, self.exprs(arguments.iter().copied())?, self.server)?)
     }
 
     fn node(&mut self, expr: &ast::Expr) -> Bound<Expr> {
@@ -67,7 +64,9 @@ impl Binder<'_> {
     /// The functions and literals that have a grammar of their own.
     fn special_form(&mut self, expr: &ast::Expr) -> Bound<Expr> {
         use ast::Expr as E;
-        let plain = ast::CeilFloorKind::DateTimeField(ast::DateTimeField::NoDateTime);
+        let is_plain = |field: &ast::CeilFloorKind| {
+            matches!(field, ast::CeilFloorKind::DateTimeField(ast::DateTimeField::NoDateTime))
+        };
         match expr {
             E::TypedString(ast::TypedString { data_type, value, uses_odbc_syntax: false }) => {
                 let literal = self.literal(&value.value)?;
@@ -93,7 +92,7 @@ impl Binder<'_> {
             }
             E::Array(ast::Array { elem, named: true }) => {
                 self.only_on(POSTGRES, "arrays")?;
-                self.apply_named("array", elem)
+                self.apply_named("array", &Vec::from_iter(elem))
             }
             // The model's PostgreSQL has this collation already.
             E::Collate { expr, collation }
@@ -110,11 +109,11 @@ impl Binder<'_> {
                 Ok(typing::call("extract", vec![field, self.expr(expr)?], self.server)?)
             }
             E::AtTimeZone { timestamp, time_zone } => {
-                self.apply_named("timezone", [&**time_zone, timestamp])
+                self.apply_named("timezone", &[time_zone, timestamp])
             }
-            E::Ceil { expr, field } if *field == plain => self.apply_named("ceil", [&**expr]),
-            E::Floor { expr, field } if *field == plain => self.apply_named("floor", [&**expr]),
-            E::Position { expr, r#in } => self.apply_named("position", [&**expr, r#in]),
+            E::Ceil { expr, field } if is_plain(field) => self.apply_named("ceil", &[expr]),
+            E::Floor { expr, field } if is_plain(field) => self.apply_named("floor", &[expr]),
+            E::Position { expr, r#in } => self.apply_named("position", &[expr, r#in]),
             E::Substring {
                 expr,
                 substring_from: Some(from),
@@ -123,7 +122,7 @@ impl Binder<'_> {
                 shorthand: _,
             } => self.apply_named(
                 "substring",
-                [&**expr, from].into_iter().chain(substring_for.as_deref()),
+                &Vec::from_iter([&**expr, from].into_iter().chain(substring_for.as_deref())),
             ),
             E::Trim { trim_where, trim_what, expr, trim_characters: None } => {
                 let name = match trim_where {
@@ -131,7 +130,10 @@ impl Binder<'_> {
                     Some(ast::TrimWhereField::Trailing) => "rtrim",
                     Some(ast::TrimWhereField::Both) | None => "btrim",
                 };
-                self.apply_named(name, [&**expr].into_iter().chain(trim_what.as_deref()))
+                self.apply_named(
+                    name,
+                    &Vec::from_iter([&**expr].into_iter().chain(trim_what.as_deref())),
+                )
             }
             _ => refuse(describe(expr)),
         }
@@ -192,7 +194,7 @@ impl Binder<'_> {
         let Some((id, types)) = id.and_then(|id| Some((id, self.variables.get(id.index())?)))
         else {
             let unbound =
-                Diagnostic::at(&self.text.sql.span, format!("`{placeholder}` has no value"));
+                Diagnostic::at(self.text.statement, format!("`{placeholder}` has no value"));
             return Err(unbound
                 .with_help("write the value, or a `:name` that an earlier step sets")
                 .into());
@@ -204,9 +206,10 @@ impl Binder<'_> {
         let mut each: Vec<Expr> = types.iter().map(typed).collect();
         let Ok(ty) = typing::unify(&mut each.iter_mut().collect::<Vec<_>>(), self.server) else {
             let clash = "a variable here has been given values of types that do not match";
-            return Err(Diagnostic::at(&self.text.sql.span, clash)
-                .with_help("use one variable for each")
-                .into());
+            let refusal =
+                Diagnostic::at(self.text.statement, clash).with_help("use one variable for each");
+            // A real server is sent the variable's value at that moment, and so would run the step.
+            return Err(Diagnostic { kind: DiagnosticKind::Unmodelled, ..refusal }.into());
         };
         let narrower = types.iter().find(|other| **other != ty).unwrap_or(&ty);
         Ok(Expr { kind: ExprKind::Cast(Box::new(typed(narrower)), CastKind::Implicit), ty })
@@ -221,7 +224,7 @@ impl Binder<'_> {
             {
                 Ok(typing::number(&format!("-{value}"), self.server)?)
             }
-            _ => self.apply_named(&op.to_string(), [operand]),
+            _ => self.apply_named(&op.to_string(), &[operand]),
         }
     }
 
@@ -241,13 +244,13 @@ impl Binder<'_> {
             {
                 refuse(format!("{op} beside another operator, without brackets"))
             }
-            Op::PGLikeMatch => self.apply_named("like", [left, right]),
-            Op::PGNotLikeMatch => Ok(not(self.apply_named("like", [left, right])?)),
-            _ => self.apply_named(&op.to_string().to_lowercase(), [left, right]),
+            Op::PGLikeMatch => self.apply_named("like", &[left, right]),
+            Op::PGNotLikeMatch => Ok(not(self.apply_named("like", &[left, right])?)),
+            _ => self.apply_named(&op.to_string().to_lowercase(), &[left, right]),
         }
     }
 
-    /// A run of ANDs or of ORs, which leans left and may be long, so it is walked by a loop.
+    /// A run of ANDs or of ORs. Its tree is as deep as the run is long, so a loop walks it.
     fn junction(
         &mut self,
         mut first: &ast::Expr,
@@ -324,7 +327,7 @@ impl Binder<'_> {
             ast::CastKind::TryCast | ast::CastKind::SafeCast => return refuse("TRY_CAST"),
         }
         // sqlparser lets the operator BINARY swallow a comparison after it.
-        if *ty == ast::DataType::Binary(None)
+        if matches!(ty, ast::DataType::Binary(None))
             && matches!(
                 operand,
                 ast::Expr::BinaryOp { .. }
@@ -340,7 +343,7 @@ impl Binder<'_> {
     }
 
     fn convert(&self, operand: Expr, ty: &ast::DataType, kind: CastKind) -> Bound<Expr> {
-        let ty = self.catalog.resolve_type(&self.text, ty)?;
+        let ty = self.catalog.types.of_cast(&self.text, ty)?;
         Ok(typing::cast(operand, ty, kind, self.server)?)
     }
 

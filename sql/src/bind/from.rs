@@ -6,19 +6,20 @@ use simdb_models::sql::{CastKind, Expr, ExprKind, FromItem, IndexHint, Output, R
 use simdb_models::value::Type;
 use sqlparser::ast;
 
-use super::binder::{Binder, Bound, POSTGRES, has_effect, refuse, refuse_present, reject};
+use super::binder::{Binder, Bound, has_effect, refuse, refuse_present, reject};
 use super::call::positional;
-use super::join::Joined;
+use super::join::FromClause;
 use super::query::resolve_outputs;
-use super::scope::{Item, Names};
+use super::scope::{Namespace, NamespaceItem};
+use crate::syntax::POSTGRES;
 use crate::typing;
 
 /// A merged subquery's outputs are copied to wherever they are named, so they must be small.
 const MAX_MERGED_OUTPUT_NODES: usize = 16;
 
 impl Binder<'_> {
-    /// `left` holds the names that a lateral item may use.
-    pub fn factor(&mut self, factor: &ast::TableFactor, left: &Names) -> Bound<Joined> {
+    /// Binds one item of FROM. `left` holds the names that a lateral item may use.
+    pub fn factor(&mut self, factor: &ast::TableFactor, left: &Namespace) -> Bound<FromClause> {
         use ast::TableFactor as F;
         match factor {
             F::Table {
@@ -91,7 +92,7 @@ impl Binder<'_> {
         name: &ast::ObjectName,
         alias: Option<&ast::TableAlias>,
         hints: &[ast::TableIndexDirective],
-    ) -> Bound<Joined> {
+    ) -> Bound<FromClause> {
         let ident = self.last_part(name)?;
         if name.0.len() == 1
             && let Some(rows) = self.cte_reference(ident)?
@@ -104,15 +105,15 @@ impl Binder<'_> {
         self.aliased(rows, alias)
     }
 
-    pub fn table(&mut self, id: TableId, hint: IndexHint) -> Bound<Joined> {
+    pub fn table(&mut self, id: TableId, hint: IndexHint) -> Bound<FromClause> {
         let table = self.schema.table(id);
         let source = self.new_source(table.columns.len())?;
         let relation = Relation::Table { table: id, hint };
         let item = FromItem { source, name: table.name.clone(), relation, left_join: None };
-        Ok(Joined {
+        Ok(FromClause {
             from: vec![item],
             filter: Vec::new(),
-            names: Names::of_table(&table.name, source, table),
+            names: Namespace::of_table(&table.name, source, table),
         })
     }
 
@@ -152,7 +153,7 @@ impl Binder<'_> {
         let found = table.numbered_indexes().find(|(_, index)| self.text.same(&index.name, &name));
         found.map(|(id, _)| id).ok_or_else(|| {
             let known = table.indexes.iter().map(|index| index.name.as_str());
-            self.unknown(ident, format!("table `{}` has no index `{name}`", table.name))
+            self.error_at(ident, format!("table `{}` has no index `{name}`", table.name))
                 .with_help(format!(
                     "its indexes are: {}",
                     known.clone().collect::<Vec<_>>().join(", ")
@@ -167,15 +168,15 @@ impl Binder<'_> {
         lateral: bool,
         query: &ast::Query,
         alias: Option<&ast::TableAlias>,
-        left: &Names,
-    ) -> Bound<Joined> {
+        left: &Namespace,
+    ) -> Bound<FromClause> {
         if lateral {
             self.only_on(&[Server::Postgres, Server::Mysql], "LATERAL")?;
         }
         if alias.is_none() {
             self.only_on(POSTGRES, "subqueries in FROM without an alias")?;
         }
-        let visible = if lateral { left.clone() } else { Names::default() };
+        let visible = if lateral { left.clone() } else { Namespace::default() };
         // On MariaDB a subquery in FROM sees nothing outside itself.
         let outer = if self.server == Server::Mariadb {
             std::mem::take(&mut self.scopes)
@@ -190,12 +191,20 @@ impl Binder<'_> {
     /// A subquery as a FROM item. The servers merge a simple one into the block round it, so that
     /// the outer WHERE chooses its index and limits its locks; the same is done here.
     /// Source: PostgreSQL, `is_simple_subquery`; MySQL, `Query_block::merge_derived`.
-    pub fn derived(&mut self, select: Select, alias: Option<&ast::TableAlias>) -> Bound<Joined> {
+    pub fn derived(
+        &mut self,
+        select: Select,
+        alias: Option<&ast::TableAlias>,
+    ) -> Bound<FromClause> {
         // Only PostgreSQL's locking clauses reach into subqueries.
         let lockable = if self.server.is_postgres() { tables_beneath(&select) } else { Vec::new() };
         let mut rows = if is_simple(&select) && (self.server.is_postgres() || !self.in_write) {
-            let item = Item { name: String::new(), columns: select.outputs, lockable: Vec::new() };
-            Joined { from: select.from, filter: select.filter, names: Names::of(item) }
+            let item = NamespaceItem {
+                name: String::new(),
+                columns: select.outputs,
+                lockable: Vec::new(),
+            };
+            FromClause { from: select.from, filter: select.filter, names: Namespace::of(item) }
         } else {
             let columns = typed_names(&select.outputs);
             self.relation(Relation::Query(Box::new(select)), "", columns)?
@@ -210,50 +219,74 @@ impl Binder<'_> {
         relation: Relation,
         name: &str,
         columns: Vec<(String, Type)>,
-    ) -> Bound<Joined> {
+    ) -> Bound<FromClause> {
         let source = self.new_source(columns.len())?;
         let columns = (0..).map(ColumnId).zip(columns);
         let columns =
             columns.map(|(id, (name, ty))| Output { name, expr: Expr::column(source, id, ty) });
-        let names = Names::of(Item {
+        let names = Namespace::of(NamespaceItem {
             name: name.to_owned(),
             columns: columns.collect(),
             lockable: Vec::new(),
         });
         let item = FromItem { source, name: name.to_owned(), relation, left_join: None };
-        Ok(Joined { from: vec![item], filter: Vec::new(), names })
+        Ok(FromClause { from: vec![item], filter: Vec::new(), names })
     }
 
-    /// Renames the one named item in `rows`, and perhaps its columns.
-    pub fn aliased(&self, mut rows: Joined, alias: Option<&ast::TableAlias>) -> Bound<Joined> {
+    /// Gives the one named item in `rows` its alias, which may rename its columns too.
+    pub fn aliased(
+        &self,
+        mut rows: FromClause,
+        alias: Option<&ast::TableAlias>,
+    ) -> Bound<FromClause> {
         let Some(alias) = alias else { return Ok(rows) };
+        self.apply_column_aliases(&mut rows.names.items[0].columns, alias)?;
+        Ok(self.renamed(rows, &alias.name))
+    }
+
+    /// Renames the one named item in `rows`.
+    pub fn renamed(&self, mut rows: FromClause, name: &ast::Ident) -> FromClause {
         let mut item = rows.names.items.swap_remove(0);
-        let name = self.text.name(&alias.name);
+        let name = self.text.name(name);
         if let [only] = rows.from.as_mut_slice()
             && only.name == item.name
         {
             only.name.clone_from(&name);
         }
         item.name = name;
-        self.rename_columns(&mut item.columns, alias)?;
-        Ok(Joined { names: Names::of(item), ..rows })
+        FromClause { names: Namespace::of(item), ..rows }
     }
 
-    pub fn rename_columns(&self, columns: &mut [Output], alias: &ast::TableAlias) -> Bound<()> {
+    /// Applies the `(a, b)` of `AS t (a, b)`.
+    pub fn apply_column_aliases(
+        &self,
+        columns: &mut [Output],
+        alias: &ast::TableAlias,
+    ) -> Bound<()> {
         let ast::TableAlias { explicit: _, name, columns: names, at } = alias;
         refuse_present(&[
             (at.is_some(), "AT in an alias"),
             (names.iter().any(|name| name.data_type.is_some()), "types in an alias"),
         ])?;
+        self.rename_columns(columns, name, &Vec::from_iter(names.iter().map(|column| &column.name)))
+    }
+
+    /// Gives the first columns of the item `name` these names.
+    pub fn rename_columns(
+        &self,
+        columns: &mut [Output],
+        name: &ast::Ident,
+        names: &[&ast::Ident],
+    ) -> Bound<()> {
         let too_few =
             !names.is_empty() && names.len() < columns.len() && !self.server.is_postgres();
         if names.len() > columns.len() || too_few {
             let message =
                 format!("`{name}` has {} columns, and {} are named", columns.len(), names.len());
-            return Err(self.unknown(name, message).with_help("name each column once").into());
+            return Err(self.error_at(name, message).with_help("name each column once").into());
         }
         for (column, renamed) in columns.iter_mut().zip(names) {
-            column.name = self.text.name(&renamed.name);
+            column.name = self.text.name(renamed);
         }
         Ok(())
     }
@@ -263,8 +296,8 @@ impl Binder<'_> {
         name: &str,
         arguments: &[&ast::Expr],
         alias: Option<&ast::TableAlias>,
-        left: &Names,
-    ) -> Bound<Joined> {
+        left: &Namespace,
+    ) -> Bound<FromClause> {
         let (relation, types) =
             self.within(left.clone(), |binder| binder.row_function(name, arguments))?;
         // The one column of a function goes by the alias too.
@@ -279,9 +312,9 @@ impl Binder<'_> {
         self.aliased(rows, alias)
     }
 
-    /// A function that gives rows, and the types of its columns.
+    /// A set-returning function, and the types of its columns.
     fn row_function(&mut self, name: &str, written: &[&ast::Expr]) -> Bound<(Relation, Vec<Type>)> {
-        self.only_on(POSTGRES, format!("function `{name}` in FROM"))?;
+        self.only_on(POSTGRES, &format!("function `{name}` in FROM"))?;
         // Such a function gives one row, as in `SELECT 1 FROM pg_advisory_xact_lock(1)`.
         if let Some(call) = self.effect(name, written)? {
             let types = vec![call.ty.clone()];
@@ -320,10 +353,11 @@ impl Binder<'_> {
         Ok((Relation::Series { start: start?, stop: stop?, step: step? }, vec![ty]))
     }
 
-    /// A function that gives rows, in a select list: it joins FROM as the last item. Several
+    /// A set-returning function in a select list, which joins FROM as the last item. Several
     /// `unnest`s advance side by side.
-    pub fn expansion(&mut self, name: &str, arguments: &[&ast::Expr]) -> Bound<Expr> {
-        let Some(earlier) = self.scopes.last_mut().and_then(|scope| scope.expansion.take()) else {
+    pub fn set_function(&mut self, name: &str, arguments: &[&ast::Expr]) -> Bound<Expr> {
+        let Some(earlier) = self.scopes.last_mut().and_then(|scope| scope.set_function.take())
+        else {
             return refuse(format!("`{name}` outside FROM and the select list"));
         };
         let (relation, types) = self.row_function(name, arguments)?;
@@ -351,7 +385,7 @@ impl Binder<'_> {
         let width = &mut self.source_widths[item.source.index()];
         let column = Expr::column(item.source, ColumnId(*width as u16), ty);
         *width += 1;
-        self.scope().expansion = Some(Some(item));
+        self.scope().set_function = Some(Some(item));
         Ok(column)
     }
 }

@@ -5,7 +5,7 @@
 //! primary key is among them. MySQL also follows unique keys and the equalities in WHERE. MariaDB
 //! does not ask, and takes the group's first row.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use simdb_models::id::{ColumnId, SourceId};
 use simdb_models::profile::Server;
@@ -15,19 +15,22 @@ use simdb_models::sql::{
 };
 use sqlparser::ast;
 
-use super::binder::{Binder, Bound, INNODB, POSTGRES, refuse, reject};
+use super::binder::{Binder, Bound, refuse, reject};
 use super::call::Call;
-use super::join::Joined;
+use super::join::FromClause;
 use super::predicate::is_true;
 use super::query::MAX_OUTPUTS;
 use super::scope::Aggregates;
+use crate::syntax::{INNODB, POSTGRES};
 use crate::typing;
 
-type Place = (SourceId, ColumnId);
+/// A column of one of the statement's sources.
+type ColumnRef = (SourceId, ColumnId);
 
 impl Binder<'_> {
     pub fn aggregate(&mut self, name: &str, call: Call) -> Bound<Expr> {
-        // With the list out of the scope, an aggregate inside this one finds none.
+        // The list is taken out of the scope while the arguments are bound, so that an aggregate
+        // among them is rejected.
         let Some(mut aggregates) = self.scopes.last_mut().and_then(|scope| scope.aggregates.take())
         else {
             if self.scopes.iter().any(|scope| scope.aggregates.is_some()) {
@@ -44,9 +47,9 @@ impl Binder<'_> {
             .names
             .columns
             .iter()
-            .flat_map(|column| places(&column.expr))
-            .collect::<BTreeSet<_>>();
-        let named: BTreeSet<Place> = aggregate.arguments.iter().flat_map(places).collect();
+            .flat_map(|column| columns_in(&column.expr))
+            .collect::<HashSet<_>>();
+        let named: HashSet<ColumnRef> = aggregate.arguments.iter().flat_map(columns_in).collect();
         let has_subquery =
             |expr: &Expr| expr.contains(|kind| matches!(kind, ExprKind::Subquery(..)));
         if !named.is_empty()
@@ -120,7 +123,7 @@ impl Binder<'_> {
     /// `ARRAY(query)`, as `(SELECT coalesce(array_agg(c), '{}') FROM (query))`.
     pub fn array_of(&mut self, query: &ast::Query) -> Bound<Expr> {
         let rows = self.subquery(query)?;
-        let Joined { from, filter, names } = self.derived(rows, None)?;
+        let FromClause { from, filter, names } = self.derived(rows, None)?;
         let aggregate = self.plain_aggregate(
             "array_agg",
             names.columns.into_iter().map(|column| column.expr).collect(),
@@ -228,7 +231,7 @@ impl Binder<'_> {
         let outputs = select.outputs.iter().map(|output| &output.expr);
         let mut used = outputs.chain(sorted.map(|key| &key.expr)).chain(having);
         let Some((item, column)) =
-            used.find_map(|expr| loose_column(expr, keys, &fixed, &select.from))
+            used.find_map(|expr| ungrouped_column(expr, keys, &fixed, &select.from))
         else {
             return Ok(());
         };
@@ -260,10 +263,11 @@ impl Binder<'_> {
     }
 
     /// The columns that the server knows to have one value in each group.
-    fn fixed_columns(&self, select: &Select, keys: &[Expr]) -> BTreeSet<Place> {
-        let mut fixed: BTreeSet<Place> = keys.iter().filter_map(place).collect();
+    fn fixed_columns(&self, select: &Select, keys: &[Expr]) -> HashSet<ColumnRef> {
+        let mut fixed: HashSet<ColumnRef> = keys.iter().filter_map(column_ref).collect();
         let mysql = !self.server.is_postgres();
-        let is_own = |(source, _): &Place| select.from.iter().any(|item| item.source == *source);
+        let is_own =
+            |(source, _): &ColumnRef| select.from.iter().any(|item| item.source == *source);
         loop {
             let before = fixed.len();
             for condition in select.filter.iter().filter(|_| mysql) {
@@ -271,9 +275,11 @@ impl Binder<'_> {
                     &condition.kind
                 {
                     for (one, other) in [(left, right), (right, left)] {
-                        if places(other).iter().all(|place| fixed.contains(place) || !is_own(place))
+                        if columns_in(other)
+                            .iter()
+                            .all(|column_ref| fixed.contains(column_ref) || !is_own(column_ref))
                         {
-                            fixed.extend(place(one));
+                            fixed.extend(column_ref(one));
                         }
                     }
                 }
@@ -304,25 +310,31 @@ impl Binder<'_> {
 }
 
 /// A column of `from` in the expression that may differ within a group.
-fn loose_column<'a>(
+fn ungrouped_column<'a>(
     expr: &Expr,
     keys: &[Expr],
-    fixed: &BTreeSet<Place>,
+    fixed: &HashSet<ColumnRef>,
     from: &'a [FromItem],
 ) -> Option<(&'a FromItem, ColumnId)> {
-    let loose = |place: Place| {
-        Some((from.iter().find(|item| item.source == place.0 && !fixed.contains(&place))?, place.1))
+    let ungrouped = |column_ref: ColumnRef| {
+        Some((
+            from.iter().find(|item| item.source == column_ref.0 && !fixed.contains(&column_ref))?,
+            column_ref.1,
+        ))
     };
     match &expr.kind {
         _ if keys.contains(expr) => None,
-        ExprKind::Column(..) | ExprKind::Subquery(..) => places(expr).into_iter().find_map(loose),
-        _ => {
-            expr.operands().into_iter().find_map(|operand| loose_column(operand, keys, fixed, from))
+        ExprKind::Column(..) | ExprKind::Subquery(..) => {
+            columns_in(expr).into_iter().find_map(ungrouped)
         }
+        _ => expr
+            .operands()
+            .into_iter()
+            .find_map(|operand| ungrouped_column(operand, keys, fixed, from)),
     }
 }
 
-fn place(expr: &Expr) -> Option<Place> {
+fn column_ref(expr: &Expr) -> Option<ColumnRef> {
     match expr.kind {
         ExprKind::Column(source, column) => Some((source, column)),
         _ => None,
@@ -330,8 +342,8 @@ fn place(expr: &Expr) -> Option<Place> {
 }
 
 /// Every column that the expression names.
-pub fn places(expr: &Expr) -> Vec<Place> {
+pub fn columns_in(expr: &Expr) -> Vec<ColumnRef> {
     let mut found = Vec::new();
-    expr.walk(&mut |expr| found.extend(place(expr)));
+    expr.walk(&mut |expr| found.extend(column_ref(expr)));
     found
 }

@@ -5,10 +5,11 @@ use simdb_models::profile::Server;
 use simdb_models::sql::{Expr, IndexHint, InsertRows, OnConflict, Output, Write, WriteAction};
 use sqlparser::ast;
 
-use super::binder::{Binder, Bound, INNODB, POSTGRES, refuse, refuse_present, reject};
+use super::binder::{Binder, Bound, refuse, refuse_present, reject};
 use super::modify::Target;
-use super::ordering::Tail;
-use super::scope::Names;
+use super::ordering::QueryTail;
+use super::scope::Namespace;
+use crate::syntax::{INNODB, POSTGRES};
 use crate::typing;
 
 impl Binder<'_> {
@@ -84,8 +85,9 @@ impl Binder<'_> {
         let (columns, rows) = match source {
             Some(query) => self.inserted_query(&target, columns, query)?,
             None => {
-                let set = self
-                    .within(Names::default(), |binder| binder.assignments(&target, assignments))?;
+                let set = self.within(Namespace::default(), |binder| {
+                    binder.assignments(&target, assignments)
+                })?;
                 let (columns, row) =
                     set.into_iter().map(|assignment| (assignment.column, assignment.value)).unzip();
                 (columns, InsertRows::Values(vec![row]))
@@ -118,20 +120,15 @@ impl Binder<'_> {
         &mut self,
         table: &ast::TableObject,
         alias: Option<&ast::TableAliasWithoutColumns>,
-    ) -> Bound<(Target, Names)> {
+    ) -> Bound<(Target, Namespace)> {
         let ast::TableObject::TableName(name) = table else {
             return refuse(format!("an INSERT into `{table}`"));
         };
         let table = self.find_table(name)?;
-        let alias =
-            alias.map(|ast::TableAliasWithoutColumns { explicit, alias }| ast::TableAlias {
-                explicit: *explicit,
-                name: alias.clone(),
-                columns: Vec::new(),
-                at: None,
-            });
-        let rows = self.table(table, IndexHint::default())?;
-        let rows = self.aliased(rows, alias.as_ref())?;
+        let mut rows = self.table(table, IndexHint::default())?;
+        if let Some(ast::TableAliasWithoutColumns { explicit: _, alias }) = alias {
+            rows = self.renamed(rows, alias);
+        }
         Ok((self.target(&rows, 0)?, rows.names))
     }
 
@@ -144,7 +141,7 @@ impl Binder<'_> {
         // Only a bare VALUES list may hold DEFAULT, and gives each value its column's type.
         if let ast::SetExpr::Values(values) = &*query.body
             && query.with.is_none()
-            && Tail::of(query)?.is_empty()
+            && QueryTail::of(query)?.is_empty()
         {
             let (columns, rows) = self.inserted_values(target, named, values)?;
             return Ok((columns, InsertRows::Values(rows)));

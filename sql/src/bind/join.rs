@@ -8,9 +8,10 @@ use simdb_models::id::SourceId;
 use simdb_models::sql::{Comparison, Expr, ExprKind, FromItem, Output, Relation, Select};
 use sqlparser::ast;
 
-use super::binder::{Binder, Bound, INNODB, refuse, refuse_present};
+use super::binder::{Binder, Bound, refuse, refuse_present};
 use super::from::typed_names;
-use super::scope::{Names, names};
+use super::scope::{Namespace, names};
+use crate::syntax::INNODB;
 
 /// MySQL's own limit.
 const MAX_JOINED_TABLES: usize = 61;
@@ -19,68 +20,109 @@ const MAX_JOINED_COLUMNS: usize = 5000;
 
 /// A part of a FROM clause.
 #[derive(Default)]
-pub struct Joined {
+pub struct FromClause {
     pub from: Vec<FromItem>,
     pub filter: Vec<Expr>,
-    pub names: Names,
+    pub names: Namespace,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Side {
+pub enum JoinKind {
     Inner,
     Left,
     Right,
 }
 
+/// What pairs the rows of a join's two sides.
+#[derive(Clone, Copy)]
+pub enum JoinOn<'a> {
+    Nothing,
+    Condition(&'a ast::Expr),
+    Using(&'a [ast::ObjectName]),
+    UsingWithAlias,
+    Natural,
+}
+
+impl JoinOn<'_> {
+    fn of(constraint: &ast::JoinConstraint) -> JoinOn<'_> {
+        match constraint {
+            ast::JoinConstraint::None => JoinOn::Nothing,
+            ast::JoinConstraint::On(condition) => JoinOn::Condition(condition),
+            ast::JoinConstraint::Using(columns) => JoinOn::Using(columns),
+            ast::JoinConstraint::UsingAlias(..) => JoinOn::UsingWithAlias,
+            ast::JoinConstraint::Natural => JoinOn::Natural,
+        }
+    }
+}
+
 impl Binder<'_> {
     /// Adds a list with commas to the items that are there already.
-    pub fn join_list(&mut self, list: &[ast::TableWithJoins], mut rows: Joined) -> Bound<Joined> {
+    pub fn join_list(
+        &mut self,
+        list: &[ast::TableWithJoins],
+        mut rows: FromClause,
+    ) -> Bound<FromClause> {
         for tree in list {
             let next = self.join_tree(tree, &rows.names)?;
-            rows = self.join(rows, next, Side::Inner, &ast::JoinConstraint::None)?;
+            rows = self.join(rows, next, JoinKind::Inner, JoinOn::Nothing)?;
         }
         Ok(rows)
     }
 
-    pub fn join_tree(&mut self, tree: &ast::TableWithJoins, outside: &Names) -> Bound<Joined> {
-        use ast::JoinOperator as J;
+    pub fn join_tree(
+        &mut self,
+        tree: &ast::TableWithJoins,
+        outside: &Namespace,
+    ) -> Bound<FromClause> {
         let ast::TableWithJoins { relation, joins } = tree;
+        self.join_chain(relation, joins, outside)
+    }
+
+    /// Joins each item in turn to the first and to those between.
+    pub fn join_chain(
+        &mut self,
+        relation: &ast::TableFactor,
+        joins: &[ast::Join],
+        outside: &Namespace,
+    ) -> Bound<FromClause> {
+        use ast::JoinOperator as J;
         let mut rows = self.factor(relation, outside)?;
         for ast::Join { relation, global, join_operator } in joins {
             refuse_present(&[(*global, "GLOBAL JOIN")])?;
-            let (side, constraint) = match join_operator {
-                J::Join(on) | J::Inner(on) | J::CrossJoin(on) => (Side::Inner, on),
-                J::Left(on) | J::LeftOuter(on) => (Side::Left, on),
-                J::Right(on) | J::RightOuter(on) => (Side::Right, on),
+            let (kind, constraint) = match join_operator {
+                J::Join(on) | J::Inner(on) | J::CrossJoin(on) => (JoinKind::Inner, on),
+                J::Left(on) | J::LeftOuter(on) => (JoinKind::Left, on),
+                J::Right(on) | J::RightOuter(on) => (JoinKind::Right, on),
                 J::FullOuter(_) => return refuse("FULL JOIN"),
                 J::StraightJoin(_) => return refuse("STRAIGHT_JOIN"),
                 _ => return refuse("this kind of join"),
             };
-            if *constraint == ast::JoinConstraint::None && !matches!(join_operator, J::CrossJoin(_))
+            if matches!(constraint, ast::JoinConstraint::None)
+                && !matches!(join_operator, J::CrossJoin(_))
             {
                 self.only_on(
-                    if side == Side::Inner { INNODB } else { &[] },
+                    if kind == JoinKind::Inner { INNODB } else { &[] },
                     "such join without ON",
                 )?;
             }
-            let visible = if side == Side::Right {
+            let visible = if kind == JoinKind::Right {
                 outside.clone()
             } else {
                 outside.clone().and(rows.names.clone())
             };
             let right = self.factor(relation, &visible)?;
-            rows = self.join(rows, right, side, constraint)?;
+            rows = self.join(rows, right, kind, JoinOn::of(constraint))?;
         }
         Ok(rows)
     }
 
     pub fn join(
         &mut self,
-        mut left: Joined,
-        mut right: Joined,
-        side: Side,
-        constraint: &ast::JoinConstraint,
-    ) -> Bound<Joined> {
+        mut left: FromClause,
+        mut right: FromClause,
+        kind: JoinKind,
+        constraint: JoinOn,
+    ) -> Bound<FromClause> {
         if let Some(twice) = right
             .names
             .items
@@ -97,49 +139,50 @@ impl Binder<'_> {
             MAX_JOINED_TABLES,
             "tables in one join",
         )?;
-        match side {
-            Side::Inner => {}
-            Side::Left => right = self.one_item(right)?,
-            Side::Right => left = self.one_item(left)?,
+        match kind {
+            JoinKind::Inner => {}
+            JoinKind::Left => right = self.one_item(right)?,
+            JoinKind::Right => left = self.one_item(left)?,
         }
         let (names, on) = self.join_condition(
             std::mem::take(&mut left.names),
             std::mem::take(&mut right.names),
-            side,
+            kind,
             constraint,
         )?;
         self.check_limit(names.columns.len(), MAX_JOINED_COLUMNS, "columns in one FROM clause")?;
-        let (mut kept, mut added) = if side == Side::Right { (right, left) } else { (left, right) };
+        let (mut kept, mut added) =
+            if kind == JoinKind::Right { (right, left) } else { (left, right) };
         added.filter.extend(on);
-        if side == Side::Inner {
+        if kind == JoinKind::Inner {
             kept.filter.extend(added.filter);
         } else {
             added.from[0].left_join = Some(added.filter);
         }
         kept.from.extend(added.from);
-        Ok(Joined { names, ..kept })
+        Ok(FromClause { names, ..kept })
     }
 
     fn join_condition(
         &mut self,
-        left: Names,
-        right: Names,
-        side: Side,
-        constraint: &ast::JoinConstraint,
-    ) -> Bound<(Names, Vec<Expr>)> {
+        left: Namespace,
+        right: Namespace,
+        kind: JoinKind,
+        constraint: JoinOn,
+    ) -> Bound<(Namespace, Vec<Expr>)> {
         let shared: Vec<ast::Ident> = match constraint {
-            ast::JoinConstraint::None => return Ok((left.and(right), Vec::new())),
-            ast::JoinConstraint::On(condition) => {
+            JoinOn::Nothing => return Ok((left.and(right), Vec::new())),
+            JoinOn::Condition(condition) => {
                 let names = left.and(right);
                 return Ok((
                     names.clone(),
                     self.within(names, |binder| binder.conjuncts(Some(condition)))?,
                 ));
             }
-            ast::JoinConstraint::Using(columns) => {
+            JoinOn::Using(columns) => {
                 columns.iter().map(|name| self.last_part(name).cloned()).collect::<Bound<_>>()?
             }
-            ast::JoinConstraint::Natural => {
+            JoinOn::Natural => {
                 let in_both =
                     |name: &&str| names(&right.columns).any(|other| self.text.same(name, other));
                 names(&left.columns)
@@ -147,21 +190,25 @@ impl Binder<'_> {
                     .map(|name| ast::Ident::with_quote('"', name))
                     .collect()
             }
-            ast::JoinConstraint::UsingAlias(..) => return refuse("an alias for USING"),
+            JoinOn::UsingWithAlias => return refuse("an alias for USING"),
         };
         let (mut first, mut on) = (Vec::new(), Vec::new());
         for ident in &shared {
             let [one, other] =
                 [&left, &right].map(|side| match self.only_match(&side.columns, ident)? {
                     Some(column) => Ok(column),
-                    None => self.no_column(ident, "one side of the join has", names(&side.columns)),
+                    None => Err(self.no_column(
+                        ident,
+                        "one side of the join has",
+                        names(&side.columns).collect(),
+                    )),
                 });
             let (one, other) = (one?, other?);
-            let expr = if side == Side::Right { other.clone() } else { one.clone() };
+            let expr = if kind == JoinKind::Right { other.clone() } else { one.clone() };
             first.push(Output { name: self.text.name(ident), expr });
             on.push(self.compare_values(one, Comparison::Equal, other)?);
         }
-        let exchanged = side == Side::Right && !self.server.is_postgres();
+        let exchanged = kind == JoinKind::Right && !self.server.is_postgres();
         let mut all = if exchanged { right.and(left) } else { left.and(right) };
         all.columns
             .retain(|column| !names(&first).any(|shared| self.text.same(shared, &column.name)));
@@ -169,9 +216,9 @@ impl Binder<'_> {
         Ok((all, on))
     }
 
-    /// The side of an outer join that may be missing, as one item whose columns then are all NULL.
-    fn one_item(&mut self, rows: Joined) -> Bound<Joined> {
-        let Joined { from, filter, mut names } = rows;
+    /// Makes the nullable side of an outer join one item, so that all its columns can be NULL at once.
+    fn one_item(&mut self, rows: FromClause) -> Bound<FromClause> {
+        let FromClause { from, filter, mut names } = rows;
         let mut columns: Vec<&mut Output> = names
             .items
             .iter_mut()
@@ -181,7 +228,7 @@ impl Binder<'_> {
         if let [only] = from.as_slice()
             && columns.iter().all(|column| is_column_of(&column.expr, only.source))
         {
-            return Ok(Joined { from, filter, names });
+            return Ok(FromClause { from, filter, names });
         }
         let mut outputs: Vec<Output> = Vec::new();
         for column in &columns {
@@ -199,7 +246,7 @@ impl Binder<'_> {
                 .find(|(inner, _)| inner.expr == column.expr);
             moved.into_iter().for_each(|(_, outer)| column.expr = outer.expr.clone());
         }
-        Ok(Joined { names, ..wrapped })
+        Ok(FromClause { names, ..wrapped })
     }
 
     /// Adds a WHERE. Where it rejects the rows that a left join pads with NULL, the servers make

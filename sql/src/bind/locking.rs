@@ -6,7 +6,7 @@ use simdb_models::sql::{Relation, RowLock, Select};
 use sqlparser::ast;
 
 use super::binder::{Binder, Bound, refuse, reject};
-use super::gaps::LockingClause;
+use crate::syntax::LockingClause;
 
 impl Binder<'_> {
     /// Applies the clauses to a block whose FROM is the innermost scope.
@@ -14,10 +14,10 @@ impl Binder<'_> {
         if clauses.len() > 1 {
             self.only_on(&[Server::Postgres, Server::Mysql], "second locking clause")?;
         }
-        let lifted = self.lifted;
+        let extra = self.extra;
         for written in clauses {
-            let marker = written.of.as_ref().map(|name| ast::Spanned::span(name).start);
-            let Some(clause) = marker.and_then(|marker| lifted.locks.get(&marker)) else {
+            let marker = written.of.as_ref().map(ast::Spanned::span);
+            let Some(clause) = marker.and_then(|marker| extra.lock(marker)) else {
                 return refuse(format!("`{written}`"));
             };
             self.check_lockable(select, clause)?;
@@ -85,7 +85,7 @@ impl Binder<'_> {
                         format!("Table `{}` appears in multiple locking clauses.", item.name),
                     );
                 }
-                // Of two clauses on one table, the stronger mode and the less patient policy win.
+                // Of two clauses on one table, the stronger mode and the policy that waits less win.
                 let lock = RowLock { source: item.source, strength, when_busy };
                 locks.push(earlier.map_or(lock, |earlier| RowLock {
                     strength: strength.max(earlier.strength),

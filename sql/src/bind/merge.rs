@@ -5,10 +5,11 @@ use simdb_models::sql::{
 };
 use sqlparser::ast;
 
-use super::binder::{Binder, Bound, POSTGRES, refuse, reject};
-use super::join::{Joined, Side};
+use super::binder::{Binder, Bound, refuse, reject};
+use super::join::{FromClause, JoinKind, JoinOn};
 use super::modify::Target;
-use super::scope::Names;
+use super::scope::Namespace;
+use crate::syntax::POSTGRES;
 
 impl Binder<'_> {
     pub fn merge(&mut self, merge: &ast::Merge) -> Bound<Write> {
@@ -26,16 +27,15 @@ impl Binder<'_> {
         if !into {
             self.only_on(&[], "MERGE without INTO")?;
         }
-        let written =
-            self.written_tree(&ast::TableWithJoins { relation: table.clone(), joins: Vec::new() })?;
+        let written = self.written_tables(table, &[])?;
         let target = self.target(&written, 0)?;
-        let supplied = self.factor(source, &Names::default())?;
+        let supplied = self.factor(source, &Namespace::default())?;
         let source_names = supplied.names.clone();
         let inserts =
             clauses.iter().any(|clause| matches!(clause.action, ast::MergeAction::Insert(_)));
-        let side = if inserts { Side::Left } else { Side::Inner };
-        let Joined { from, filter, names } =
-            self.join(supplied, written, side, &ast::JoinConstraint::On((**on).clone()))?;
+        let kind = if inserts { JoinKind::Left } else { JoinKind::Inner };
+        let FromClause { from, filter, names } =
+            self.join(supplied, written, kind, JoinOn::Condition(on))?;
         let rows = Select { from, filter, ..self.new_select()? };
         let mut bound: Vec<MergeClause> = Vec::new();
         for clause in clauses {

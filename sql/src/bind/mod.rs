@@ -1,9 +1,15 @@
-//! The binder: from a scenario's SQL text to a [`Program`] for one server.
+//! The binder: from one statement's text to a [`Statement`](simdb_models::sql::Statement), in which
+//! each name is a position and each expression has a type.
 //!
 //! ```text
-//! text ─ syntax ─ tokens ─┬─ control, settings ──────────────────────── Statement::Control
-//!                         └─ gaps ─ sqlparser ─ query, insert, modify … ─ Statement::Data
+//! tokens ─┬─ control, settings ─────────────────────────────── Statement::Control
+//!         └─ syntax tree ─┬─ query, from, join, grouping … ─┬─ Statement::Data
+//!                         └─ insert, upsert, modify, merge ─┘
 //! ```
+//! In `SELECT balance + 1 FROM accounts`, [`from`] looks `accounts` up in the catalog and gives its
+//! rows a [`SourceId`]. [`scope`] then finds `balance` among that source's columns, and [`expr`]
+//! asks [`typing`](crate::typing) what `+` means for that column's type on this server.
+//!
 //! A statement that does not bind ends in one of three ways:
 //! - It is bad input, such as an unknown name or syntax that this server lacks.
 //! - It is not modelled, and is refused by name. Each node of sqlparser's tree is taken apart
@@ -18,7 +24,6 @@ mod cte;
 mod effect;
 mod expr;
 mod from;
-mod gaps;
 mod grouping;
 mod heading;
 mod insert;
@@ -29,72 +34,45 @@ mod modify;
 mod ordering;
 mod predicate;
 mod query;
-mod reach;
-mod scenario;
 mod scope;
 mod settings;
 mod statement;
 mod upsert;
-mod words;
 
-use simdb_models::diagnostic::Diagnostic;
+pub use binder::{BindError, Context, NamedObjects};
+use binder::{Binder, Bound};
+use scope::Namespace;
 use simdb_models::id::SourceId;
-use simdb_models::profile::Profile;
-use simdb_models::program::Program;
 use simdb_models::schema::Table;
-use simdb_models::script::Script;
 use simdb_models::sql::Expr;
 use sqlparser::ast;
+pub use statement::{bind_condition, bind_statement};
 
 use crate::catalog::Catalog;
-use crate::syntax::Text;
-use binder::{Binder, Bound, Context};
-use scope::Names;
-
-/// Resolves all of a scenario's SQL for one server.
-pub fn bind(script: &Script, profile: Profile) -> Result<Program, Diagnostic> {
-    let setup = scenario::Setup::read(script, profile)?;
-    let (whole, named) = setup.bind(setup.catalog.schema().clone())?;
-    // Only bound statements tell which tables matter, and leaving the rest out renumbers them.
-    let reach = reach::Reach::of(&whole, named);
-    reach.check(&setup.catalog)?;
-    match reach.prune(&whole.schema) {
-        Some((schema, idle_tables)) => Ok(Program { idle_tables, ..setup.bind(schema)?.0 }),
-        None => Ok(whole),
-    }
-}
+use crate::syntax::{Cursor, ExtraClauses, Parsed};
 
 /// Binds a DEFAULT or an index expression. The table's columns are [`SourceId::ROW`].
-pub(crate) fn bind_row_expr(
-    text: &Text,
-    expr: &ast::Expr,
-    table: &Table,
-    catalog: &Catalog,
-) -> Result<Expr, Diagnostic> {
-    over_row(text, table, catalog, |binder| binder.expr(expr))
+pub fn bind_row_expr(written: Cursor, table: &Table, catalog: &Catalog) -> Parsed<Expr> {
+    over_row(written, table, catalog, |binder, expr| binder.expr(expr))
 }
 
 /// Binds a CHECK or an index's WHERE. The table's columns are [`SourceId::ROW`].
-pub(crate) fn bind_row_condition(
-    text: &Text,
-    expr: &ast::Expr,
-    table: &Table,
-    catalog: &Catalog,
-) -> Result<Expr, Diagnostic> {
-    over_row(text, table, catalog, |binder| binder.condition(expr))
+pub fn bind_row_condition(written: Cursor, table: &Table, catalog: &Catalog) -> Parsed<Expr> {
+    over_row(written, table, catalog, |binder, expr| binder.condition(expr))
 }
 
 fn over_row(
-    text: &Text,
+    written: Cursor,
     table: &Table,
     catalog: &Catalog,
-    bind: impl FnOnce(&mut Binder) -> Bound<Expr>,
-) -> Result<Expr, Diagnostic> {
-    let named = &Default::default();
-    let context = Context { text: *text, catalog, schema: catalog.schema(), variables: &[], named };
-    let lifted = gaps::Lifted::default();
-    let mut binder = Binder::new(context, &lifted);
+    bind: fn(&mut Binder, &ast::Expr) -> Bound<Expr>,
+) -> Parsed<Expr> {
+    let tree = written.text.parse_expr(written.tokens.to_vec())?;
+    let (named, extra) = (&Default::default(), ExtraClauses::default());
+    let context = Context { catalog, schema: &catalog.schema, variables: &[], named };
+    let mut binder = Binder::new(written.text, context, &extra);
     binder.allows_subqueries = false;
-    let names = Names::of_table(&table.name, SourceId::ROW, table);
-    binder.within(names, bind).map_err(|stop| stop.into_diagnostic(&text.sql.span))
+    let names = Namespace::of_table(&table.name, SourceId::ROW, table);
+    let bound = binder.within(names, |binder| bind(binder, &tree));
+    bound.map_err(|error| error.into_diagnostic(written.text.statement))
 }

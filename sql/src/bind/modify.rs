@@ -8,13 +8,14 @@ use simdb_models::sql::{
 };
 use sqlparser::ast;
 
-use super::binder::{Binder, Bound, INNODB, POSTGRES, refuse, refuse_present, reject};
+use super::binder::{Binder, Bound, refuse, refuse_present, reject};
 use super::cte::is_repeatable;
-use super::join::Joined;
-use super::ordering::Tail;
+use super::join::FromClause;
+use super::ordering::QueryTail;
 use super::predicate::row_parts;
 use super::query::resolved;
-use super::scope::{Item, Names};
+use super::scope::{Namespace, NamespaceItem};
+use crate::syntax::{INNODB, POSTGRES};
 use crate::typing;
 
 /// The table that a write changes.
@@ -51,7 +52,7 @@ impl Binder<'_> {
         if !table.joins.is_empty() {
             self.only_on(INNODB, "UPDATE … JOIN; write UPDATE … FROM")?;
         }
-        let mut rows = self.written_tree(table)?;
+        let mut rows = self.written_tables(&table.relation, &table.joins)?;
         let target = self.updated_table(&rows, assignments)?;
         match from {
             None => {}
@@ -103,7 +104,7 @@ impl Binder<'_> {
                 other => return refuse(format!("`{other}` before USING")),
             },
             ([], [only], _) if only.joins.is_empty() => {
-                let rows = self.written_tree(only)?;
+                let rows = self.written_tables(&only.relation, &[])?;
                 let target = self.target(&rows, 0)?;
                 (self.join_list(using.as_deref().unwrap_or_default(), rows)?, target)
             }
@@ -120,13 +121,17 @@ impl Binder<'_> {
     }
 
     /// On PostgreSQL the target of a write is a table even if a WITH query has its name.
-    pub fn written_tree(&mut self, tree: &ast::TableWithJoins) -> Bound<Joined> {
+    pub fn written_tables(
+        &mut self,
+        first: &ast::TableFactor,
+        joins: &[ast::Join],
+    ) -> Bound<FromClause> {
         let hidden = if self.server.is_postgres() {
             std::mem::take(&mut self.visible_ctes)
         } else {
             Vec::new()
         };
-        let rows = self.join_tree(tree, &Names::default())?;
+        let rows = self.join_chain(first, joins, &Namespace::default())?;
         self.visible_ctes.extend(hidden);
         Ok(rows)
     }
@@ -135,20 +140,20 @@ impl Binder<'_> {
         &mut self,
         name: &ast::ObjectName,
         list: &[ast::TableWithJoins],
-    ) -> Bound<(Joined, Target)> {
-        let rows = self.join_list(list, Joined::default())?;
+    ) -> Bound<(FromClause, Target)> {
+        let rows = self.join_list(list, FromClause::default())?;
         let position = self.item_position(&rows.names, self.last_part(name)?)?;
         let target = self.target(&rows, position)?;
         Ok((rows, target))
     }
 
-    fn item_position(&mut self, names: &Names, ident: &ast::Ident) -> Bound<usize> {
+    fn item_position(&mut self, names: &Namespace, ident: &ast::Ident) -> Bound<usize> {
         let name = self.within(names.clone(), |binder| Ok(binder.item(ident)?.name.clone()))?;
         Ok(names.items.iter().position(|item| item.name == name).unwrap_or_default())
     }
 
     /// The named item at this position, as the target.
-    pub fn target(&self, rows: &Joined, position: usize) -> Bound<Target> {
+    pub fn target(&self, rows: &FromClause, position: usize) -> Bound<Target> {
         let named = &rows.names.items[position];
         let item = rows
             .from
@@ -163,7 +168,11 @@ impl Binder<'_> {
     }
 
     /// MySQL's UPDATE changes whichever of its tables the assigned columns belong to.
-    fn updated_table(&mut self, rows: &Joined, assignments: &[ast::Assignment]) -> Bound<Target> {
+    fn updated_table(
+        &mut self,
+        rows: &FromClause,
+        assignments: &[ast::Assignment],
+    ) -> Bound<Target> {
         let mut owners = Vec::new();
         for assignment in assignments.iter().filter(|_| rows.names.items.len() > 1) {
             let ast::AssignmentTarget::ColumnName(name) = &assignment.target else { continue };
@@ -174,7 +183,8 @@ impl Binder<'_> {
                     let ident = self.last_part(name)?;
                     let column =
                         self.within(rows.names.clone(), |binder| binder.column(None, ident))?;
-                    let owns = |item: &Item| item.columns.iter().any(|own| own.expr == column);
+                    let owns =
+                        |item: &NamespaceItem| item.columns.iter().any(|own| own.expr == column);
                     rows.names.items.iter().position(owns).unwrap_or_default()
                 }
             });
@@ -186,17 +196,17 @@ impl Binder<'_> {
 
     fn rows_to_change(
         &mut self,
-        rows: Joined,
+        rows: FromClause,
         selection: Option<&ast::Expr>,
         order_by: &[ast::OrderByExpr],
         limit: Option<&ast::Expr>,
     ) -> Bound<Select> {
-        let tail = Tail { order_by, limit, ..Tail::default() };
+        let tail = QueryTail { order_by, limit, ..QueryTail::default() };
         if !tail.is_empty() {
             self.only_on(INNODB, "ORDER BY or LIMIT on UPDATE and DELETE")?;
             refuse_present(&[(rows.from.len() > 1, "ORDER BY or LIMIT on a write with a join")])?;
         }
-        let Joined { from, filter, names } = rows;
+        let FromClause { from, filter, names } = rows;
         let mut select = Select { from, filter, ..self.new_select()? };
         self.within(names, |binder| {
             binder.restrict(&mut select, selection)?;
@@ -299,7 +309,7 @@ impl Binder<'_> {
             self.only_on(INNODB, "table name before a column that is written")?;
             if table.value != target.name {
                 let other =
-                    self.unknown(table, format!("this statement does not write to `{table}`"));
+                    self.error_at(table, format!("this statement does not write to `{table}`"));
                 return Err(other.with_help(format!("did you mean `{}`?", target.name)).into());
             }
         }
@@ -329,7 +339,7 @@ impl Binder<'_> {
         &mut self,
         target: Target,
         action: WriteAction,
-        names: Names,
+        names: Namespace,
         returning: Option<&[ast::SelectItem]>,
     ) -> Bound<Write> {
         let outputs = |binder: &mut Self, items| -> Bound<Vec<Output>> {
@@ -342,11 +352,11 @@ impl Binder<'_> {
             table: target.table,
             target: target.source,
             action,
-            ignore: self.lifted.ignore,
+            ignore: self.extra.ignore,
             returning,
         };
-        // MariaDB has lifted this limit. MySQL spares subqueries in FROM and, in an INSERT, its
-        // SELECT and a table that has an alias.
+        // MySQL, but not MariaDB, forbids a write to read its own table in a subquery. It allows that
+        // in a subquery in FROM and, in an INSERT, in the SELECT or under an alias.
         let inserts = matches!(write.action, WriteAction::Insert { .. });
         let is_target = |item: &FromItem| {
             item.table() == Some(write.table) && (!inserts || item.name == target.name)

@@ -5,8 +5,9 @@ use simdb_models::sql::{CastKind, Expr, ExprKind, Output, Select, SortKey};
 use simdb_models::value::Type;
 use sqlparser::ast;
 
-use super::binder::{Binder, Bound, POSTGRES, refuse, refuse_present, reject};
-use super::scope::Names;
+use super::binder::{Binder, Bound, refuse, refuse_present, reject};
+use super::scope::Namespace;
+use crate::syntax::POSTGRES;
 use crate::typing;
 
 /// The servers that have the standard's OFFSET … ROWS and FETCH FIRST.
@@ -14,7 +15,7 @@ const STANDARD: &[Server] = &[Server::Postgres, Server::Mariadb];
 
 /// The clauses after a query's body.
 #[derive(Clone, Copy, Default)]
-pub struct Tail<'a> {
+pub struct QueryTail<'a> {
     pub order_by: &'a [ast::OrderByExpr],
     pub limit: Option<&'a ast::Expr>,
     pub offset: Option<&'a ast::Expr>,
@@ -24,8 +25,8 @@ pub struct Tail<'a> {
     pub locks: &'a [ast::LockClause],
 }
 
-impl<'a> Tail<'a> {
-    pub fn of(query: &'a ast::Query) -> Bound<Tail<'a>> {
+impl<'a> QueryTail<'a> {
+    pub fn of(query: &'a ast::Query) -> Bound<QueryTail<'a>> {
         let ast::Query {
             with: _,
             body: _,
@@ -64,17 +65,17 @@ impl<'a> Tail<'a> {
                 (limit.as_ref(), offset.as_ref().map(|ast::Offset { value, rows: _ }| value))
             }
         };
-        Ok(Tail { order_by, limit, offset, offset_in_rows, fetch: fetch.as_ref(), locks })
+        Ok(QueryTail { order_by, limit, offset, offset_in_rows, fetch: fetch.as_ref(), locks })
     }
 
     pub fn is_empty(&self) -> bool {
-        let Tail { order_by, limit, offset, offset_in_rows: _, fetch, locks } = self;
+        let QueryTail { order_by, limit, offset, offset_in_rows: _, fetch, locks } = self;
         order_by.is_empty() && limit.or(*offset).is_none() && fetch.is_none() && locks.is_empty()
     }
 }
 
 impl Binder<'_> {
-    pub fn order_and_limit(&mut self, select: &mut Select, tail: &Tail) -> Bound<()> {
+    pub fn order_and_limit(&mut self, select: &mut Select, tail: &QueryTail) -> Bound<()> {
         for key in tail.order_by {
             let expr = self.sort_expr(&key.expr, &select.outputs)?;
             select.order_by.push(self.sort_key(key, expr)?);
@@ -88,8 +89,10 @@ impl Binder<'_> {
                 (*percent, "PERCENT"),
                 (select.limit.is_some(), "both LIMIT and FETCH"),
             ])?;
-            let one = ast::Expr::value(ast::Value::Number("1".to_owned(), false));
-            select.limit = Some(self.row_count(quantity.as_ref().unwrap_or(&one))?);
+            select.limit = Some(match quantity {
+                Some(count) => self.row_count(count)?,
+                None => self.as_row_count(typing::number("1", self.server)?)?,
+            });
         }
         if select.offset.is_some() && select.limit.is_none() {
             let servers = if tail.offset_in_rows { STANDARD } else { POSTGRES };
@@ -104,13 +107,17 @@ impl Binder<'_> {
         {
             self.only_on(POSTGRES, "LIMIT or OFFSET but a plain number")?;
         }
-        let count = self.within(Names::default(), |binder| binder.expr(written))?;
+        let count = self.within(Namespace::default(), |binder| binder.expr(written))?;
         if count.contains(|kind| matches!(kind, ExprKind::Column(..)))
             && !matches!(count.kind, ExprKind::Subquery(..))
         {
             return refuse("a column in LIMIT or OFFSET");
         }
-        // The idiom for an OFFSET with no limit is a number that only fits unsigned.
+        self.as_row_count(count)
+    }
+
+    fn as_row_count(&self, count: Expr) -> Bound<Expr> {
+        // MySQL has no OFFSET without LIMIT, so people write `LIMIT 18446744073709551615`.
         if matches!(count.ty, Type::Int { bits: 64, unsigned: true })
             && matches!(count.kind, ExprKind::Literal(_))
         {
@@ -147,7 +154,7 @@ impl Binder<'_> {
         match position.and_then(|position| outputs.get(position)) {
             Some(output) => Ok(Some(output.expr.clone())),
             None => Err(self
-                .bad(written, format!("there is no column {digits} in the select list"))
+                .error_at_node(written, format!("there is no column {digits} in the select list"))
                 .with_help("a bare number here counts the selected columns from 1")
                 .into()),
         }
@@ -166,7 +173,7 @@ impl Binder<'_> {
         if nulls_first.is_some() {
             self.only_on(POSTGRES, "NULLS FIRST or NULLS LAST")?;
         }
-        let descending = *sort == Some(ast::OrderBySort::Desc);
+        let descending = matches!(sort, Some(ast::OrderBySort::Desc));
         // NULL is the greatest value on PostgreSQL, and the least on the others.
         let nulls_first = nulls_first.unwrap_or(descending == self.server.is_postgres());
         Ok(SortKey { expr, descending, nulls_first })

@@ -1,6 +1,6 @@
 //! Comparisons and the other tests, on single values, on rows and on subqueries.
 //!
-//! Rows do not outlive binding. `(a, b) < (x, y)` becomes `a < x OR (a = x AND b < y)`, which is
+//! A comparison of row values is rewritten into comparisons of their parts. `(a, b) < (x, y)` becomes `a < x OR (a = x AND b < y)`, which is
 //! also right when a part is NULL.
 
 use std::sync::Arc;
@@ -11,10 +11,11 @@ use simdb_models::sql::{
 use simdb_models::value::Type;
 use sqlparser::ast::{self, BinaryOperator};
 
-use super::binder::{Binder, Bound, INNODB, POSTGRES, refuse, reject};
+use super::binder::{Binder, Bound, refuse, reject};
 use super::call::Call;
 use super::from::columns_of;
 use super::query::resolve_outputs;
+use crate::syntax::{INNODB, POSTGRES};
 use crate::typing;
 
 impl Binder<'_> {
@@ -206,7 +207,7 @@ impl Binder<'_> {
     ) -> Bound<Expr> {
         self.check_grouping(value)?;
         self.check_grouping(pattern)?;
-        self.apply_named(name, [value, pattern].into_iter().chain(escape))
+        self.apply_named(name, &Vec::from_iter([value, pattern].into_iter().chain(escape)))
     }
 
     fn is_in(&mut self, value: &ast::Expr, target: &ast::InTarget) -> Bound<Expr> {

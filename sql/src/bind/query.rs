@@ -4,10 +4,11 @@ use simdb_models::profile::Server;
 use simdb_models::sql::{Output, Relation, Select, SetOperator};
 use sqlparser::ast;
 
-use super::binder::{Binder, Bound, POSTGRES, refuse, refuse_present, reject};
-use super::join::Joined;
-use super::ordering::Tail;
+use super::binder::{Binder, Bound, refuse, refuse_present, reject};
+use super::join::FromClause;
+use super::ordering::QueryTail;
 use super::scope::Aggregates;
+use crate::syntax::POSTGRES;
 use crate::typing;
 
 /// PostgreSQL's own limit, and less than a `ColumnId` can count.
@@ -23,10 +24,10 @@ impl Binder<'_> {
 
     /// A query whose WITH is already in scope.
     pub fn query_body(&mut self, query: &ast::Query) -> Bound<Select> {
-        self.set_expr(&query.body, Tail::of(query)?)
+        self.set_expr(&query.body, QueryTail::of(query)?)
     }
 
-    fn set_expr(&mut self, body: &ast::SetExpr, mut tail: Tail) -> Bound<Select> {
+    fn set_expr(&mut self, body: &ast::SetExpr, mut tail: QueryTail) -> Bound<Select> {
         use ast::SetExpr as S;
         let rows = match body {
             S::Select(select) => return self.block(select, tail),
@@ -37,8 +38,9 @@ impl Binder<'_> {
             }
             S::SetOperation { left, op, set_quantifier, right } => {
                 // MySQL and MariaDB read a locking clause here as part of the last SELECT.
-                let is_last = !self.server.is_postgres() && Tail { locks: &[], ..tail }.is_empty();
-                let last = if is_last { std::mem::take(&mut tail) } else { Tail::default() };
+                let is_last =
+                    !self.server.is_postgres() && QueryTail { locks: &[], ..tail }.is_empty();
+                let last = if is_last { std::mem::take(&mut tail) } else { QueryTail::default() };
                 self.nested(|binder| binder.set_operation(left, op, set_quantifier, (right, last)))?
             }
             S::Values(values) => self.values(values)?,
@@ -54,8 +56,8 @@ impl Binder<'_> {
     }
 
     /// `SELECT * FROM rows`.
-    pub fn all_of(&mut self, rows: Joined, tail: Tail) -> Bound<Select> {
-        let Joined { from, filter, names } = rows;
+    pub fn all_of(&mut self, rows: FromClause, tail: QueryTail) -> Bound<Select> {
+        let FromClause { from, filter, names } = rows;
         let mut select =
             Select { from, filter, outputs: names.columns.clone(), ..self.new_select()? };
         self.within(names, |binder| {
@@ -65,16 +67,17 @@ impl Binder<'_> {
         Ok(select)
     }
 
-    fn block(&mut self, written: &ast::Select, tail: Tail) -> Bound<Select> {
+    fn block(&mut self, written: &ast::Select, tail: QueryTail) -> Bound<Select> {
         let clauses = self.clauses(written)?;
-        let Joined { from, filter, names } = self.join_list(clauses.from, Joined::default())?;
+        let FromClause { from, filter, names } =
+            self.join_list(clauses.from, FromClause::default())?;
         let mut select = Select { from, filter, ..self.new_select()? };
         self.within(names, |binder| {
             binder.restrict(&mut select, clauses.selection)?;
             binder.scope().aggregates = Some(Aggregates::default());
-            binder.scope().expansion = Some(None);
+            binder.scope().set_function = Some(None);
             select.outputs = binder.outputs(clauses.projection)?;
-            let expansion = binder.scope().expansion.take().flatten();
+            let set_function = binder.scope().set_function.take().flatten();
             if !binder.server.is_postgres() {
                 binder.scope().aliases = select.outputs.clone();
             }
@@ -84,12 +87,12 @@ impl Binder<'_> {
             binder.order_and_limit(&mut select, &tail)?;
             binder.distinct(&mut select, clauses.distinct)?;
             binder.group(&mut select, keys, having)?;
-            if expansion.is_some() && (select.grouping.is_some() || !tail.locks.is_empty()) {
+            if set_function.is_some() && (select.grouping.is_some() || !tail.locks.is_empty()) {
                 return refuse(
                     "a function that gives rows, in the select list of a grouped or locking query",
                 );
             }
-            select.from.extend(expansion);
+            select.from.extend(set_function);
             binder.lock(&mut select, tail.locks)
         })?;
         Ok(select)
@@ -123,7 +126,7 @@ impl Binder<'_> {
             value_table_mode,
             flavor,
         } = select;
-        // There is no query cache to stay out of.
+        // SQL_NO_CACHE changes nothing, since the model has no query cache.
         let no_cache = ast::SelectModifiers { sql_no_cache: true, ..Default::default() };
         refuse_present(&[
             (into.is_some(), "SELECT INTO; a step's `-- into name` sets `:name`"),
@@ -190,8 +193,8 @@ impl Binder<'_> {
         left: &ast::SetExpr,
         op: &ast::SetOperator,
         quantifier: &ast::SetQuantifier,
-        (right, last): (&ast::SetExpr, Tail),
-    ) -> Bound<Joined> {
+        (right, last): (&ast::SetExpr, QueryTail),
+    ) -> Bound<FromClause> {
         let operator = match op {
             ast::SetOperator::Union => SetOperator::Union,
             ast::SetOperator::Intersect => SetOperator::Intersect,
@@ -203,7 +206,7 @@ impl Binder<'_> {
             ast::SetQuantifier::Distinct | ast::SetQuantifier::None => false,
             other => return refuse(format!("{op} {other}")),
         };
-        let mut left = Box::new(self.set_expr(left, Tail::default())?);
+        let mut left = Box::new(self.set_expr(left, QueryTail::default())?);
         let mut right = Box::new(self.set_expr(right, last)?);
         if self.server.is_postgres() && !(left.locks.is_empty() && right.locks.is_empty()) {
             return reject("0A000", "FOR UPDATE is not allowed with UNION/INTERSECT/EXCEPT");
@@ -228,7 +231,7 @@ impl Binder<'_> {
         )
     }
 
-    fn values(&mut self, values: &ast::Values) -> Bound<Joined> {
+    fn values(&mut self, values: &ast::Values) -> Bound<FromClause> {
         let ast::Values { explicit_row, value_keyword: _, rows } = values;
         if *explicit_row {
             self.only_on(&[Server::Mysql], "VALUES ROW(…)")?;
@@ -309,8 +312,20 @@ struct Clauses<'a> {
     having: Option<&'a ast::Expr>,
 }
 
+/// Whether a `*` stands alone, without another dialect's EXCEPT or REPLACE.
 fn is_plain(options: &ast::WildcardAdditionalOptions) -> bool {
-    *options == ast::WildcardAdditionalOptions::default()
+    matches!(
+        options,
+        ast::WildcardAdditionalOptions {
+            wildcard_token: _,
+            opt_ilike: None,
+            opt_exclude: None,
+            opt_except: None,
+            opt_replace: None,
+            opt_rename: None,
+            opt_alias: None,
+        }
+    )
 }
 
 /// Gives a type to the outputs that their context gave none.

@@ -1,14 +1,16 @@
 //! What names mean: tables in the schema, and columns in the query blocks round an expression.
 
-use simdb_models::diagnostic::Diagnostic;
+use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::id::{ColumnId, SourceId, TableId};
 use simdb_models::profile::Server;
 use simdb_models::schema::Table;
 use simdb_models::sql::{Aggregate, Expr, FromItem, Output};
-use sqlparser::ast::{Ident, ObjectName};
+use sqlparser::ast::{Ident, ObjectName, Spanned};
+use sqlparser::tokenizer::Span;
 
-use super::binder::{Binder, Bound, INNODB, refuse, reject};
-use crate::catalog::Touch;
+use super::binder::{BindError, Binder, Bound, refuse, reject};
+use crate::catalog::Access;
+use crate::syntax::{INNODB, object_name};
 
 /// PostgreSQL's hidden columns, and InnoDB's.
 const SYSTEM_COLUMNS: [&str; 7] = ["ctid", "xmin", "xmax", "cmin", "cmax", "tableoid", "_rowid"];
@@ -23,8 +25,8 @@ const RESERVED: [(&[Server], &[&str]); 3] = [
 
 /// The names that a FROM clause, or a part of one, brings in.
 #[derive(Clone, Default)]
-pub struct Names {
-    pub items: Vec<Item>,
+pub struct Namespace {
+    pub items: Vec<NamespaceItem>,
     /// What `*` stands for, and where a name without a table is looked up. A column that USING
     /// joins on is here once.
     pub columns: Vec<Output>,
@@ -32,24 +34,26 @@ pub struct Names {
 
 /// Something in FROM that has a name.
 #[derive(Clone)]
-pub struct Item {
+pub struct NamespaceItem {
     pub name: String,
     pub columns: Vec<Output>,
     /// The tables that a locking clause on this item covers.
     pub lockable: Vec<SourceId>,
 }
 
+/// What the expressions of one query block can name.
 #[derive(Default)]
 pub struct Scope {
-    pub names: Names,
+    pub names: Namespace,
     /// Present in the clauses that may hold aggregates.
     pub aggregates: Option<Aggregates>,
     /// The outputs, in the clauses where MySQL and MariaDB let expressions name them.
     pub aliases: Vec<Output>,
     /// Those of them that come before a column of the same name, outside an aggregate.
     pub preferred: Vec<Output>,
-    /// Present in PostgreSQL's select list, where a function may give many rows.
-    pub expansion: Option<Option<FromItem>>,
+    /// Present in a select list, where PostgreSQL allows a set-returning function. It holds the
+    /// FROM item that stands for that function, once there is one.
+    pub set_function: Option<Option<FromItem>>,
 }
 
 #[derive(Default)]
@@ -59,30 +63,30 @@ pub struct Aggregates {
     pub list: Vec<Aggregate>,
 }
 
-impl Names {
-    pub fn of(item: Item) -> Names {
-        Names { columns: item.columns.clone(), items: vec![item] }
+impl Namespace {
+    pub fn of(item: NamespaceItem) -> Namespace {
+        Namespace { columns: item.columns.clone(), items: vec![item] }
     }
 
-    pub fn of_table(name: &str, source: SourceId, table: &Table) -> Names {
+    pub fn of_table(name: &str, source: SourceId, table: &Table) -> Namespace {
         let columns = (0..).map(ColumnId).zip(&table.columns).map(|(id, column)| Output {
             name: column.name.clone(),
             expr: Expr::column(source, id, column.ty.clone()),
         });
-        Names::of(Item {
+        Namespace::of(NamespaceItem {
             name: name.to_owned(),
             columns: columns.collect(),
             lockable: vec![source],
         })
     }
 
-    pub fn and(mut self, other: Names) -> Names {
+    pub fn and(mut self, other: Namespace) -> Namespace {
         self.items.extend(other.items);
         self.columns.extend(other.columns);
         self
     }
 
-    pub fn item(&self, name: &str) -> Option<&Item> {
+    pub fn item(&self, name: &str) -> Option<&NamespaceItem> {
         self.items.iter().find(|item| item.name == name)
     }
 }
@@ -91,13 +95,21 @@ impl Binder<'_> {
     /// Binds with these names in scope, inside those that are already.
     pub fn within<T>(
         &mut self,
-        names: Names,
+        names: Namespace,
         bind: impl FnOnce(&mut Self) -> Bound<T>,
     ) -> Bound<T> {
-        self.scopes.push(Scope { names, ..Scope::default() });
+        self.enter_scope(names);
         let bound = bind(self);
-        self.scopes.pop();
+        self.leave_scope();
         bound
+    }
+
+    fn enter_scope(&mut self, names: Namespace) {
+        self.scopes.push(Scope { names, ..Scope::default() });
+    }
+
+    fn leave_scope(&mut self) {
+        self.scopes.pop();
     }
 
     /// The innermost scope. Every clause is bound [within](Binder::within) one.
@@ -105,26 +117,44 @@ impl Binder<'_> {
         self.scopes.last_mut().expect("a clause is bound within a scope")
     }
 
-    pub fn unknown(&self, ident: &Ident, message: impl Into<String>) -> Diagnostic {
+    /// Bad input at an identifier.
+    pub fn error_at(&self, ident: &Ident, message: impl Into<String>) -> Diagnostic {
         Diagnostic::at(&self.text.span(ident.span), message)
     }
 
+    /// The table that a name in the tree stands for.
     pub fn find_table(&self, written: &ObjectName) -> Bound<TableId> {
-        let name = self.catalog.object_name(&self.text, written);
+        let parts = written.0.iter().filter_map(|part| part.as_ident());
+        self.table_at(parts.map(|part| self.text.name(part)).collect(), written.span())
+    }
+
+    /// The same for a name that is not in a tree, from the parts between its dots.
+    pub fn table_named(&self, parts: &[Ident]) -> Bound<TableId> {
+        let span = Span::union_iter(parts.iter().map(|part| part.span));
+        self.table_at(parts.iter().map(|part| self.text.name(part)).collect(), span)
+    }
+
+    fn table_at(&self, parts: Vec<String>, span: Span) -> Bound<TableId> {
+        let is_system = is_system_table(&parts, self.server);
+        let name = object_name(parts, self.server);
         if let Some(id) = self.schema.table_ids().find(|id| self.schema.table(*id).name == name) {
             self.named.borrow_mut().tables.insert(id);
             // A table that could not be built whole would give misleading errors from here on.
             let refusal =
-                self.catalog.table(&name).and_then(|id| self.catalog.refusal(id, Touch::Read));
+                self.catalog.table(&name).and_then(|id| self.catalog.refusal(id, Access::Read));
             return refusal.map_or(Ok(id), |refusal| Err(refusal.into()));
         }
         let known = self.schema.tables.iter().map(|table| table.name.as_str());
         let unknown = || {
-            self.bad(written, format!("there is no table `{name}`"))
-                .with_help("create it in the setup, above the first `---`")
-                .suggest(&name, known)
+            let kind =
+                if is_system { DiagnosticKind::Unmodelled } else { DiagnosticKind::BadInput };
+            let error =
+                Diagnostic::at(&self.text.span(span), format!("there is no table `{name}`"))
+                    .with_help("create it in the setup, above the first `---`")
+                    .suggest(&name, known);
+            Diagnostic { kind, ..error }
         };
-        Err(self.catalog.missing(&name).unwrap_or_else(unknown).into())
+        Err(self.catalog.unmodelled_relation(&name).unwrap_or_else(unknown).into())
     }
 
     pub fn table_column(&self, table: &Table, ident: &Ident) -> Bound<ColumnId> {
@@ -132,7 +162,9 @@ impl Binder<'_> {
         let known = table.columns.iter().map(|column| column.name.as_str());
         match known.clone().position(|known| self.text.same(known, &name)) {
             Some(position) => Ok(ColumnId(position as u16)),
-            None => self.no_column(ident, &format!("table `{}` has", table.name), known),
+            None => {
+                Err(self.no_column(ident, &format!("table `{}` has", table.name), known.collect()))
+            }
         }
     }
 
@@ -144,11 +176,8 @@ impl Binder<'_> {
                 match self.only_match(&item.columns, ident)? {
                     Some(found) => found,
                     None => {
-                        return self.no_column(
-                            ident,
-                            &format!("`{}` has", item.name),
-                            names(&item.columns),
-                        );
+                        let known = names(&item.columns).collect();
+                        return Err(self.no_column(ident, &format!("`{}` has", item.name), known));
                     }
                 }
             }
@@ -168,7 +197,7 @@ impl Binder<'_> {
             let quote = if self.server.is_postgres() { '"' } else { '`' };
             let message = format!("{ident} is a reserved word on {}", self.server.product());
             return Err(self
-                .unknown(ident, message)
+                .error_at(ident, message)
                 .with_help(format!("write {quote}{ident}{quote}"))
                 .into());
         }
@@ -189,14 +218,11 @@ impl Binder<'_> {
             Some([only]) => format!("`{}` has", only.name),
             _ => "there is".to_owned(),
         };
-        self.no_column(
-            ident,
-            &owner,
-            self.scopes.iter().flat_map(|scope| names(&scope.names.columns)),
-        )
+        let known = self.scopes.iter().flat_map(|scope| names(&scope.names.columns));
+        Err(self.no_column(ident, &owner, known.collect()))
     }
 
-    pub fn item(&self, ident: &Ident) -> Bound<&Item> {
+    pub fn item(&self, ident: &Ident) -> Bound<&NamespaceItem> {
         let name = self.text.name(ident);
         if let Some(item) = self.scopes.iter().rev().find_map(|scope| scope.names.item(&name)) {
             return Ok(item);
@@ -206,7 +232,7 @@ impl Binder<'_> {
         }
         let known = self.scopes.iter().flat_map(|scope| &scope.names.items);
         Err(self
-            .unknown(ident, format!("no table or alias `{name}` can be named here"))
+            .error_at(ident, format!("no table or alias `{name}` can be named here"))
             .with_help("add it to FROM; a table that has an alias goes by the alias alone")
             .suggest(&name, known.map(|item| item.name.as_str()))
             .into())
@@ -226,19 +252,14 @@ impl Binder<'_> {
         }
     }
 
-    pub fn no_column<'n, T>(
-        &self,
-        ident: &Ident,
-        owner: &str,
-        known: impl Iterator<Item = &'n str>,
-    ) -> Bound<T> {
+    /// The error for an unknown column. `owner` starts its sentence, as in "table `t` has".
+    pub fn no_column(&self, ident: &Ident, owner: &str, known: Vec<&str>) -> BindError {
         let name = self.text.name(ident);
         if SYSTEM_COLUMNS.contains(&name.as_str()) {
-            return refuse(format!("the system column `{name}`"));
+            return BindError::Unmodelled(format!("the system column `{name}`").into());
         }
-        let known: Vec<&str> = known.collect();
-        let unknown = self.unknown(ident, format!("{owner} no column `{name}`"));
-        Err(match known.iter().find(|known| known.eq_ignore_ascii_case(&name)) {
+        let unknown = self.error_at(ident, format!("{owner} no column `{name}`"));
+        match known.iter().find(|known| known.eq_ignore_ascii_case(&name)) {
             Some(cased) => unknown.with_help(format!("letter case counts here: write \"{cased}\"")),
             None if known.is_empty() => {
                 unknown.with_help("text goes in single quotes, and a variable is written `:name`")
@@ -247,7 +268,18 @@ impl Binder<'_> {
                 unknown.with_help(format!("choose from {}", known.join(", "))).suggest(&name, known)
             }
         }
-        .into())
+        .into()
+    }
+}
+
+/// Whether the name is that of a table in which the server describes itself, such as `pg_locks`.
+fn is_system_table(parts: &[String], server: Server) -> bool {
+    match parts {
+        [name, ..] if server.is_postgres() && name.starts_with("pg_") => true,
+        [schema, _] => ["information_schema", "performance_schema"]
+            .iter()
+            .any(|known| known.eq_ignore_ascii_case(schema)),
+        _ => false,
     }
 }
 

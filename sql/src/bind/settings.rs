@@ -2,15 +2,15 @@
 //!
 //! A setting either is modelled, or is known to change nothing that is, or is refused.
 
-use simdb_models::diagnostic::{Diagnostic, did_you_mean};
+use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
 use simdb_models::schema::Deferral;
 use simdb_models::sql::{Control, Modes, Setting};
 use simdb_models::target::Level;
 use sqlparser::tokenizer::Token;
 
-use super::binder::{Binder, Bound, INNODB, POSTGRES, refuse, reject};
-use super::words::Words;
+use super::binder::{Binder, Bound, refuse, reject};
+use crate::syntax::{Cursor, INNODB, POSTGRES};
 
 const MARIADB: &[Server] = &[Server::Mariadb];
 const ALL: &[Server] = &Server::ALL;
@@ -23,7 +23,7 @@ enum Meaning {
     Autocommit,
     SnapshotIsolation,
     DeadlockTimeout,
-    /// No wait times out in the model, which is fair unless the limit is under a second.
+    /// No wait times out in the model. A limit under a second is likely meant to fire, and is refused.
     Timeout,
     /// Changes nothing that is modelled, if it has one of these values; with none listed, any value.
     Inert(&'static [&'static str]),
@@ -79,26 +79,26 @@ enum Extent {
 
 impl Binder<'_> {
     /// What follows SET.
-    pub fn set(&self, words: &mut Words) -> Bound<Control> {
-        if words.eat("SESSION CHARACTERISTICS AS TRANSACTION") {
+    pub fn set(&self, cursor: &mut Cursor) -> Bound<Control> {
+        if cursor.eat("SESSION CHARACTERISTICS AS TRANSACTION") {
             self.only_on(POSTGRES, "SET SESSION CHARACTERISTICS; use SET SESSION TRANSACTION")?;
-            return Ok(Control::SetSession(self.modes(words)?));
+            return Ok(Control::SetSession(self.modes(cursor)?));
         }
-        if words.eat("TRANSACTION") {
-            return Ok(Control::SetTransaction(self.modes(words)?));
+        if cursor.eat("TRANSACTION") {
+            return Ok(Control::SetTransaction(self.modes(cursor)?));
         }
-        if words.eat_any(&["SESSION TRANSACTION", "LOCAL TRANSACTION"]) {
+        if cursor.eat_any(&["SESSION TRANSACTION", "LOCAL TRANSACTION"]).is_some() {
             // PostgreSQL reads SESSION here, and ignores it.
             let extent =
                 if self.server.is_postgres() { Extent::Transaction } else { Extent::Session };
-            return Ok(set_modes(extent, self.modes(words)?));
+            return Ok(set_modes(extent, self.modes(cursor)?));
         }
-        if words.eat("CONSTRAINTS") {
-            return self.set_constraints(words);
+        if cursor.eat("CONSTRAINTS") {
+            return self.set_constraints(cursor);
         }
-        let mut control = self.assignment(words)?;
-        while words.eat(",") {
-            control = match (control, self.assignment(words)?) {
+        let mut control = self.assignment(cursor)?;
+        while cursor.eat(",") {
+            control = match (control, self.assignment(cursor)?) {
                 (Control::Inert, only) | (only, Control::Inert) => only,
                 _ => return refuse("a SET of several transaction settings at once"),
             };
@@ -106,21 +106,24 @@ impl Binder<'_> {
         Ok(control)
     }
 
-    fn assignment(&self, words: &mut Words) -> Bound<Control> {
+    fn assignment(&self, cursor: &mut Cursor) -> Bound<Control> {
         let global = ["GLOBAL", "PERSIST", "PERSIST_ONLY", "@@GLOBAL", "@@PERSIST", "STATEMENT"];
-        if let Some(word) = global.iter().find(|word| words.eat(word)) {
+        if let Some(word) = global.iter().find(|word| cursor.eat(word)) {
             return refuse(format!("SET {word}"));
         }
-        let local = self.server.is_postgres() && words.eat("LOCAL");
-        words.eat_any(&["SESSION", "LOCAL", "@@SESSION .", "@@LOCAL ."]);
-        let written = if words.eat("TIME ZONE") {
+        let local = self.server.is_postgres() && cursor.eat("LOCAL");
+        cursor.eat_any(&["SESSION", "LOCAL", "@@SESSION .", "@@LOCAL ."]);
+        let written = if cursor.eat("TIME ZONE") {
             "timezone".to_owned()
         } else {
-            words.qualified_name()?.to_string().to_lowercase()
+            let parts: Vec<String> =
+                cursor.dotted_idents()?.iter().map(ToString::to_string).collect();
+            parts.join(".").to_lowercase()
         };
-        words.eat_any(&["=", ":=", "TO"]);
-        let value = self.setting_value(words)?;
-        // Each server has one spelling that reaches further or less far than its usual one.
+        cursor.eat_any(&["=", ":=", "TO"]);
+        let value = self.setting_value(cursor)?;
+        // On PostgreSQL a mode is set for the transaction, unless its name starts with `default_`. On
+        // MySQL it is set for the session, unless its name starts with a bare `@@`.
         let (name, extent) = match (self.server, written.strip_prefix("@@")) {
             (Server::Postgres, _) if written.starts_with("default_transaction") => {
                 (&written["default_".len()..], Extent::Session)
@@ -146,27 +149,26 @@ impl Binder<'_> {
         }
         let Some((_, servers, meaning)) = SETTINGS.iter().find(|(known, ..)| *known == name) else {
             let refusal =
-                Diagnostic::unmodelled(&self.text.sql.span, format!("the setting `{name}`"));
-            let help = did_you_mean(name, SETTINGS.iter().map(|(known, ..)| *known));
-            return Err(Diagnostic { help: help.or(refusal.help), ..refusal }.into());
+                Diagnostic::unmodelled(self.text.statement, format!("the setting `{name}`"));
+            return Err(refusal.suggest(name, SETTINGS.iter().map(|(known, ..)| *known)).into());
         };
-        self.only_on(servers, format!("setting `{name}`"))?;
+        self.only_on(servers, &format!("setting `{name}`"))?;
         Ok(*meaning)
     }
 
     /// In lower case and without quotes or spaces round commas. Only PostgreSQL has lists.
-    fn setting_value(&self, words: &mut Words) -> Bound<String> {
+    fn setting_value(&self, cursor: &mut Cursor) -> Bound<String> {
         let mut parts = Vec::new();
-        while parts.is_empty() || self.server.is_postgres() && words.eat(",") {
-            parts.push(match words.rest.first().map(|next| &next.token) {
+        while parts.is_empty() || self.server.is_postgres() && cursor.eat(",") {
+            parts.push(match cursor.peek() {
                 Some(Token::Word(word)) => word.value.clone(),
                 Some(Token::SingleQuotedString(text) | Token::DoubleQuotedString(text)) => {
                     text.replace(", ", ",")
                 }
                 Some(Token::Number(number, _)) => number.clone(),
-                _ => return Err(words.expected("a word, a number or a string").into()),
+                _ => return Err(cursor.expected("a word, a number or a string").into()),
             });
-            words.take();
+            cursor.advance();
         }
         Ok(parts.join(",").to_lowercase())
     }
@@ -195,8 +197,8 @@ impl Binder<'_> {
                 Control::SetDeadlockTimeout { milliseconds: milliseconds(value)? }
             }
             Meaning::Timeout => {
-                let patient = value == "default" || !(1..1000).contains(&milliseconds(value)?);
-                patient.then_some(Control::Inert)?
+                let is_long = value == "default" || !(1..1000).contains(&milliseconds(value)?);
+                is_long.then_some(Control::Inert)?
             }
             Meaning::Inert(values) => {
                 (values.is_empty() || values.contains(&value)).then_some(Control::Inert)?
@@ -204,13 +206,16 @@ impl Binder<'_> {
         })
     }
 
-    fn set_constraints(&self, words: &mut Words) -> Bound<Control> {
+    fn set_constraints(&self, cursor: &mut Cursor) -> Bound<Control> {
         self.only_on(POSTGRES, "SET CONSTRAINTS")?;
-        let idents =
-            if words.eat("ALL") { Vec::new() } else { words.list(Words::qualified_name)? };
-        let deferred = words.choose(&[("DEFERRED", true), ("IMMEDIATE", false)]);
-        let deferred = deferred.ok_or_else(|| words.expected("DEFERRED or IMMEDIATE"))?;
-        let known = self.catalog.schema().tables.iter().flat_map(|table| {
+        let idents = if cursor.eat("ALL") {
+            Vec::new()
+        } else {
+            cursor.separated(",", Cursor::dotted_idents)?
+        };
+        let deferred = cursor.choose(&[("DEFERRED", true), ("IMMEDIATE", false)]);
+        let deferred = deferred.ok_or_else(|| cursor.expected("DEFERRED or IMMEDIATE"))?;
+        let known = self.catalog.schema.tables.iter().flat_map(|table| {
             let unique = table.indexes.iter().map(|index| (&*index.name, index.deferral));
             let checks = table.checks.iter().map(|check| (&*check.name, Deferral::NotDeferrable));
             unique
@@ -218,12 +223,11 @@ impl Binder<'_> {
                 .chain(table.foreign_keys.iter().map(|key| (&*key.name, key.deferral)))
         });
         let mut names = Vec::new();
-        for written in &idents {
-            let ident = self.last_part(written)?;
+        for ident in idents.iter().filter_map(|parts| parts.last()) {
             let name = self.text.name(ident);
             match known.clone().find(|(known, _)| *known == name) {
                 None => {
-                    let unknown = self.unknown(ident, format!("there is no constraint `{name}`"));
+                    let unknown = self.error_at(ident, format!("there is no constraint `{name}`"));
                     return Err(unknown.suggest(&name, known.map(|(known, _)| known)).into());
                 }
                 Some((_, Deferral::NotDeferrable)) if deferred => {
@@ -236,13 +240,13 @@ impl Binder<'_> {
     }
 
     /// What follows SHOW.
-    pub fn show(&self, words: &mut Words) -> Bound<Control> {
+    pub fn show(&self, cursor: &mut Cursor) -> Bound<Control> {
         let known = [
             ("TRANSACTION ISOLATION LEVEL", Setting::Isolation),
             ("transaction_isolation", Setting::Isolation),
             ("default_transaction_isolation", Setting::DefaultIsolation),
         ];
-        match words.choose(&known) {
+        match cursor.choose(&known) {
             Some(setting) if self.server.is_postgres() => Ok(Control::Show(setting)),
             _ => refuse("this SHOW; `$SHOW_ISOLATION` shows the level on every server"),
         }

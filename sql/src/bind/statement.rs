@@ -1,17 +1,15 @@
-//! One statement: what kind it is, and so who binds it.
+//! One statement: tells what kind it is, and hands it to the code that binds that kind.
 
 use simdb_models::diagnostic::Diagnostic;
-
 use simdb_models::profile::Server;
+use simdb_models::script::Sql;
 use simdb_models::sql::{DataStatement, Operation, Output, Statement};
 use sqlparser::ast;
 use sqlparser::tokenizer::Token;
 
-use super::binder::{Binder, Bound, Context, POSTGRES, Stop, has_effect, refuse};
-use super::gaps::{self, Lifted};
+use super::binder::{BindError, Binder, Bound, Context, has_effect, refuse};
 use super::query::resolve_outputs;
-
-use super::words::Words;
+use crate::syntax::{Cursor, ExtraClauses, Grammar, POSTGRES, Text, tokenize_to_run};
 
 const DATA_VERBS: [&str; 9] =
     ["SELECT", "TABLE", "INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "WITH", "VALUES"];
@@ -29,21 +27,24 @@ const REFUSED: [(&[&str], &str); 7] = [
     (&["LISTEN", "NOTIFY", "UNLISTEN"], "notifications"),
 ];
 
-pub fn bind_statement(context: Context) -> Result<Statement, Diagnostic> {
-    let tokens = context.text.tokens_to_run()?;
-    match statement(context, Words { text: context.text, rest: &tokens }) {
+/// Binds a step, an invariant, or a statement of the setup that works on rows.
+pub fn bind_statement(sql: &Sql, context: Context) -> Result<Statement, Diagnostic> {
+    let server = context.catalog.server;
+    let (text, tokens) = (Text::new(sql, server), tokenize_to_run(sql, server)?);
+    match statement(context, Cursor { text, tokens: &tokens, grammar: Grammar::Statement }) {
         Ok(statement) => Ok(statement),
-        Err(Stop::Rejected(error)) => Ok(Statement::Rejected(error)),
-        Err(stop) => Err(stop.into_diagnostic(&context.text.sql.span)),
+        Err(BindError::Rejected(error)) => Ok(Statement::Rejected(error)),
+        Err(error) => Err(error.into_diagnostic(&sql.span)),
     }
 }
 
 /// Binds a step's `if`, as a query with one output and no table.
-pub fn bind_condition(context: Context) -> Result<Statement, Diagnostic> {
-    let tokens = context.text.tokens_to_run()?;
-    let (tree, lifted) =
-        gaps::parse(Words { text: context.text, rest: &tokens }, |parser| parser.parse_expr())?;
-    let mut binder = Binder::new(context, &lifted);
+pub fn bind_condition(sql: &Sql, context: Context) -> Result<Statement, Diagnostic> {
+    let server = context.catalog.server;
+    let (text, tokens) = (Text::new(sql, server), tokenize_to_run(sql, server)?);
+    let (tree, extra) =
+        Cursor { text, tokens: &tokens, grammar: Grammar::Statement }.parse_expr()?;
+    let mut binder = Binder::new(text, context, &extra);
     binder.allows_subqueries = false;
     let bound = binder.condition(&tree).and_then(|expr| {
         if has_effect(&expr) {
@@ -53,46 +54,48 @@ pub fn bind_condition(context: Context) -> Result<Statement, Diagnostic> {
         select.outputs.push(Output { name: "if".to_owned(), expr });
         Ok(binder.finish(Operation::Query(Box::new(select))))
     });
-    bound.map_err(|stop| stop.into_diagnostic(&context.text.sql.span))
+    bound.map_err(|error| error.into_diagnostic(&sql.span))
 }
 
-fn statement(context: Context, mut words: Words) -> Bound<Statement> {
-    while let Some((last, before)) = words.rest.split_last()
-        && last.token == Token::SemiColon
+fn statement(context: Context, mut cursor: Cursor) -> Bound<Statement> {
+    while let Some((last, before)) = cursor.tokens.split_last()
+        && matches!(last.token, Token::SemiColon)
     {
-        words.rest = before;
+        cursor.tokens = before;
     }
-    if let Some(end) = words.rest.iter().find(|token| token.token == Token::SemiColon) {
-        let two = Diagnostic::at(&context.text.span(end.span), "a step holds one statement");
+    if let Some(end) = cursor.tokens.iter().find(|token| matches!(token.token, Token::SemiColon)) {
+        let two = Diagnostic::at(&cursor.text.span(end.span), "a step holds one statement");
         return Err(two.with_help("start a new line with the client's name for the next").into());
     }
-    if let Some(control) = Binder::new(context, &Lifted::default()).control(words)? {
+    if let Some(control) =
+        Binder::new(cursor.text, context, &ExtraClauses::default()).control(cursor)?
+    {
         return Ok(Statement::Control(control));
     }
-    check_verb(words)?;
-    let (tree, lifted) = gaps::parse(words, |parser| parser.parse_statement())?;
-    let mut binder = Binder::new(context, &lifted);
+    check_verb(cursor)?;
+    let (tree, extra) = cursor.parse_statement()?;
+    let mut binder = Binder::new(cursor.text, context, &extra);
     let mut body = binder.operation(&tree)?;
     // How a WITH query runs depends on how often it is named, which only a whole pass can tell.
     if !binder.cte_uses.is_empty() {
         let uses = binder.cte_uses;
-        binder = Binder::new(context, &lifted);
+        binder = Binder::new(cursor.text, context, &extra);
         binder.known_cte_uses = uses;
         body = binder.operation(&tree)?;
     }
     Ok(binder.finish(body))
 }
 
-fn check_verb(mut words: Words) -> Bound<()> {
-    if words.eat("(") || words.eat_any(&DATA_VERBS) {
+fn check_verb(mut cursor: Cursor) -> Bound<()> {
+    if cursor.sees(&["("]) || cursor.sees(&DATA_VERBS) {
         return Ok(());
     }
-    if let Some((_, construct)) = REFUSED.iter().find(|(verbs, _)| words.eat_any(verbs)) {
-        return refuse(construct);
+    if let Some((_, construct)) = REFUSED.iter().find(|(verbs, _)| cursor.sees(verbs)) {
+        return refuse(*construct);
     }
-    let Ok(verb) = words.name() else { return Err(words.expected("a statement").into()) };
+    let Ok(verb) = cursor.ident() else { return Err(cursor.expected("a statement").into()) };
     let construct = format!("a statement that starts with `{verb}`");
-    let refusal = Diagnostic::unmodelled(&words.text.span(verb.span), construct);
+    let refusal = Diagnostic::unmodelled(&cursor.text.span(verb.span), construct);
     Err(refusal.suggest(&verb.value, DATA_VERBS.into_iter().chain(CONTROL_VERBS)).into())
 }
 

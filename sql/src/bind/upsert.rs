@@ -6,16 +6,17 @@ use simdb_models::sql::{Expr, ExprKind, InsertRows, OnConflict, Output, Select};
 use simdb_models::value::Type;
 use sqlparser::ast;
 
-use super::binder::{Binder, Bound, INNODB, POSTGRES, refuse, reject};
+use super::binder::{Binder, Bound, refuse, reject};
 use super::from::columns_of;
 use super::modify::Target;
-use super::scope::{Item, Names};
+use super::scope::{Namespace, NamespaceItem};
+use crate::syntax::{INNODB, POSTGRES};
 
 impl Binder<'_> {
     pub fn on_conflict(
         &mut self,
         target: &Target,
-        names: &Names,
+        names: &Namespace,
         clause: &ast::OnConflict,
     ) -> Bound<OnConflict> {
         self.only_on(POSTGRES, "ON CONFLICT; write ON DUPLICATE KEY UPDATE or INSERT IGNORE")?;
@@ -52,7 +53,7 @@ impl Binder<'_> {
             );
         }
         let proposed = self.new_source(table.columns.len())?;
-        self.within(names.clone().and(Names::of_table("excluded", proposed, table)), |binder| {
+        self.within(names.clone().and(Namespace::of_table("excluded", proposed, table)), |binder| {
             let set = binder.assignments(target, assignments)?;
             let filter = selection.as_ref().map(|filter| binder.condition(filter)).transpose()?;
             Ok(OnConflict::Update { arbiters, proposed, set, filter })
@@ -71,22 +72,20 @@ impl Binder<'_> {
         marker: &[ast::Ident],
         predicate: Option<&ast::Expr>,
     ) -> Bound<Vec<IndexId>> {
-        let lifted = self.lifted;
-        let written = marker
-            .iter()
-            .filter_map(|marker| lifted.conflict_keys.get(&marker.span.start))
-            .flatten();
-        let row = Names::of_table(&target.name, SourceId::ROW, self.schema.table(target.table));
+        let extra = self.extra;
+        let written = marker.first().map_or(&[][..], |marker| extra.conflict_keys(marker.span));
+        let written = written.iter().map(|key| &**key);
+        let row = Namespace::of_table(&target.name, SourceId::ROW, self.schema.table(target.table));
         let (keys, given) =
             self.within(row, |binder| Ok((binder.exprs(written)?, binder.conjuncts(predicate)?)))?;
-        let (keys, given) = (essences(keys), essences(given));
+        let (keys, given) = (normalized(keys), normalized(given));
         let on_keys = self.unique_indexes(target).filter(|(_, index)| {
-            let own = essences(index.keys.iter().map(|key| key.expr.clone()).collect());
+            let own = normalized(index.keys.iter().map(|key| key.expr.clone()).collect());
             own.iter().all(|key| keys.contains(key)) && keys.iter().all(|key| own.contains(key))
         });
         let (implied, others): (Vec<_>, Vec<_>) = on_keys.partition(|(_, index)| {
             let own = index.predicate.iter().cloned().flat_map(Expr::conjuncts);
-            essences(own.collect()).iter().all(|condition| given.contains(condition))
+            normalized(own.collect()).iter().all(|condition| given.contains(condition))
         });
         match (implied.is_empty(), others.is_empty() || given.is_empty()) {
             (true, true) => reject(
@@ -103,7 +102,7 @@ impl Binder<'_> {
     pub fn on_duplicate_key(
         &mut self,
         target: &Target,
-        names: &Names,
+        names: &Namespace,
         (columns, rows): (&[ColumnId], &InsertRows),
         alias: Option<&ast::InsertAliases>,
         written: &[ast::Assignment],
@@ -111,13 +110,13 @@ impl Binder<'_> {
         self.only_on(INNODB, "ON DUPLICATE KEY UPDATE; write ON CONFLICT")?;
         let table = self.schema.table(target.table);
         let proposed = self.new_source(table.columns.len())?;
-        let whole = Names::of_table("", proposed, table).columns;
+        let whole = Namespace::of_table("", proposed, table).columns;
         let inserted: Vec<Output> =
             columns.iter().map(|column| whole[column.index()].clone()).collect();
         let also = match (alias, rows) {
             (Some(alias), _) => self.row_alias(alias, inserted)?,
             (None, InsertRows::Query(select)) => self.selected_columns(select, &inserted),
-            (None, InsertRows::Values(_)) => Names::default(),
+            (None, InsertRows::Values(_)) => Namespace::default(),
         };
         self.proposed_row = Some((proposed, target.table));
         let set =
@@ -135,26 +134,21 @@ impl Binder<'_> {
     }
 
     /// MySQL's `VALUES (…) AS new (a, b)`.
-    fn row_alias(&self, alias: &ast::InsertAliases, mut columns: Vec<Output>) -> Bound<Names> {
+    fn row_alias(&self, alias: &ast::InsertAliases, mut columns: Vec<Output>) -> Bound<Namespace> {
         let ast::InsertAliases { row_alias, col_aliases } = alias;
-        let renamed = col_aliases
-            .iter()
-            .flatten()
-            .map(|name| ast::TableAliasColumnDef { name: name.clone(), data_type: None });
-        let name = self.last_part(row_alias)?.clone();
-        let alias = ast::TableAlias { explicit: true, name, columns: renamed.collect(), at: None };
-        self.rename_columns(&mut columns, &alias)?;
-        Ok(Names::of(Item { name: alias.name.value, columns, lockable: Vec::new() }))
+        let name = self.last_part(row_alias)?;
+        self.rename_columns(&mut columns, name, &Vec::from_iter(col_aliases.iter().flatten()))?;
+        Ok(Namespace::of(NamespaceItem { name: name.value.clone(), columns, lockable: Vec::new() }))
     }
 
     /// The update may name the tables of an INSERT … SELECT. Of their columns, only those that are
     /// selected are in the proposed row.
-    fn selected_columns(&self, select: &Select, inserted: &[Output]) -> Names {
-        let mut names = Names::default();
+    fn selected_columns(&self, select: &Select, inserted: &[Output]) -> Namespace {
+        let mut names = Namespace::default();
         for item in select.from.iter().filter(|_| select.grouping.is_none()) {
             let mut columns = match (item.table(), item.blocks().first()) {
                 (Some(table), _) => {
-                    Names::of_table("", item.source, self.schema.table(table)).columns
+                    Namespace::of_table("", item.source, self.schema.table(table)).columns
                 }
                 (None, Some(block)) => columns_of(item.source, &block.outputs),
                 (None, None) => Vec::new(),
@@ -166,7 +160,7 @@ impl Binder<'_> {
                     column.expr = inserted[position].expr.clone();
                 }
             }
-            names = names.and(Names::of(Item {
+            names = names.and(Namespace::of(NamespaceItem {
                 name: item.name.clone(),
                 columns,
                 lockable: Vec::new(),
@@ -191,9 +185,9 @@ impl Binder<'_> {
     }
 }
 
-/// The expressions without what pg_dump adds when it prints one: `lower((email)::text)` is
-/// `lower(email)`.
-fn essences(mut exprs: Vec<Expr>) -> Vec<Expr> {
+/// The expressions without their types and casts to text, so that they can be compared. pg_dump
+/// adds such casts: it prints an index on `lower(email)` as `lower((email)::text)`.
+fn normalized(mut exprs: Vec<Expr>) -> Vec<Expr> {
     fn strip(expr: &mut Expr) {
         while let ExprKind::Cast(inner, _) = &expr.kind
             && matches!((&expr.ty, &inner.ty), (Type::Text { limit: None, .. }, Type::Text { .. }))

@@ -1,22 +1,33 @@
-//! From the name of a type to the type.
+//! From the name of a type, in a column's definition or in a cast, to the type.
 
-use simdb_models::diagnostic::{Diagnostic, Span, did_you_mean};
+use std::collections::HashMap;
+
+use simdb_models::diagnostic::{Diagnostic, DiagnosticKind, Span, did_you_mean};
 use simdb_models::profile::Server;
+use simdb_models::script::Sql;
 use simdb_models::value::{Alphabet, Collation, Decimal, EnumType, Type};
+use sqlparser::ast::DataType;
 
-use super::Catalog;
-use super::cursor::{Cursor, Parsed};
+use crate::syntax::{Cursor, Grammar, Parsed, Text, tokenize};
+
+/// The types that a server has, and those that the setup has added.
+#[derive(Clone)]
+pub struct Types {
+    pub server: Server,
+    /// From CREATE TYPE and CREATE DOMAIN. An error is the refusal of a type that is not modelled.
+    pub declared: HashMap<String, Parsed<Type>>,
+}
 
 /// A type as it was written.
 #[derive(Clone)]
-pub(super) struct TypeName {
+pub struct TypeName {
     /// In lower case, unless it is a quoted name on PostgreSQL.
     pub name: String,
     sizes: Vec<i64>,
     labels: Vec<String>,
     pub unsigned: bool,
     /// It has something that the model lacks, such as ZEROFILL.
-    is_odd: bool,
+    has_unmodelled_part: bool,
     is_array: bool,
     pub collation: Option<String>,
     pub span: Span,
@@ -35,7 +46,8 @@ const PHRASES: [(&str, &str); 7] = [
 
 const INTERVAL_FIELDS: [&str; 7] = ["year", "month", "day", "hour", "minute", "second", "to"];
 
-/// To tell a misspelt type from one that an extension adds.
+/// An unknown name that is close to one of these is taken for a slip, and any other for a type that
+/// an extension adds.
 const USUAL_TYPES: [&str; 13] = [
     "integer",
     "bigint",
@@ -55,9 +67,9 @@ const USUAL_TYPES: [&str; 13] = [
 impl TypeName {
     pub fn parse(cursor: &mut Cursor) -> Parsed<TypeName> {
         let start = *cursor;
-        let name = match PHRASES.into_iter().find(|(phrase, _)| cursor.eat(phrase)) {
-            Some((_, word)) => word.to_owned(),
-            None if cursor.server.is_postgres() => {
+        let name = match cursor.choose(&PHRASES) {
+            Some(word) => word.to_owned(),
+            None if cursor.server().is_postgres() => {
                 cursor.object_name().map_err(|_| start.expected("a type"))?
             }
             None => cursor.name().map_err(|_| start.expected("a type"))?.to_lowercase(),
@@ -67,7 +79,7 @@ impl TypeName {
             sizes: Vec::new(),
             labels: Vec::new(),
             unsigned: false,
-            is_odd: false,
+            has_unmodelled_part: false,
             is_array: false,
             collation: None,
             span: start.up_to(cursor).span(),
@@ -82,7 +94,7 @@ impl TypeName {
                 match (item.clone().number(), item.string()) {
                     (Ok(size), _) => self.sizes.push(size),
                     (_, Ok(label)) => self.labels.push(label),
-                    _ => self.is_odd = true,
+                    _ => self.has_unmodelled_part = true,
                 }
             }
         } else if cursor.sees(&["[", "array"]) {
@@ -95,9 +107,9 @@ impl TypeName {
         } else if cursor.eat("zerofill")
             || self.name == "interval" && cursor.eat_any(&INTERVAL_FIELDS).is_some()
         {
-            self.is_odd = true;
+            self.has_unmodelled_part = true;
         } else if cursor.eat_any(&["character set", "charset"]).is_some() {
-            self.collation = Some(default_collation(&cursor.setting()?, cursor.server));
+            self.collation = Some(default_collation(&cursor.setting()?, cursor.server()));
         } else if cursor.eat("binary") {
             self.collation = Some("utf8mb4_bin".to_owned());
         } else if cursor.eat("collate") {
@@ -140,7 +152,7 @@ impl TypeName {
 }
 
 /// The collation that MySQL or MariaDB gives a character set.
-pub(super) fn default_collation(charset: &str, server: Server) -> String {
+pub fn default_collation(charset: &str, server: Server) -> String {
     match (charset, server) {
         ("binary", _) => charset.to_owned(),
         ("utf8mb4", Server::Mysql) => "utf8mb4_0900_ai_ci".to_owned(),
@@ -173,25 +185,25 @@ fn collation(name: Option<&str>, server: Server) -> Option<Collation> {
     }
 }
 
-impl Catalog {
+impl Types {
     /// A type that is not modelled is [`Type::Unmodelled`], and a misspelt one is an error.
-    pub(super) fn column_type(&self, written: &TypeName) -> Parsed<Type> {
+    pub fn column_type(&self, written: &TypeName) -> Parsed<Type> {
         let name = written.name.as_str();
         let known = match self.server {
-            _ if written.is_odd => None,
+            _ if written.has_unmodelled_part => None,
             Server::Postgres => self.postgres_type(written),
             server => mysql_type(written, server),
         };
-        let is_declared = self.types.contains_key(name) || USUAL_TYPES.contains(&name);
-        let odd_collation = written
+        let is_declared = self.declared.contains_key(name) || USUAL_TYPES.contains(&name);
+        let unknown_collation = written
             .collation
             .as_deref()
             .filter(|name| collation(Some(name), self.server).is_none());
         let may_be_misspelt = known.is_none()
             && !is_declared
             && name.len() > 4
-            && odd_collation.is_none()
-            && !written.is_odd;
+            && unknown_collation.is_none()
+            && !written.has_unmodelled_part;
         match (known, may_be_misspelt.then(|| did_you_mean(name, USUAL_TYPES)).flatten()) {
             (Some(ty), _) if written.is_array => Ok(Type::Array(ty.into())),
             (Some(ty), _) => Ok(ty),
@@ -200,14 +212,26 @@ impl Catalog {
                     .with_help(help))
             }
             (None, _) => {
-                let collate = odd_collation.map(|collation| format!(" COLLATE {collation}"));
+                let collate = unknown_collation.map(|collation| format!(" COLLATE {collation}"));
                 Ok(Type::Unmodelled(format!("{name}{}", collate.unwrap_or_default()).into()))
             }
         }
     }
 
+    /// The type that a cast names. sqlparser's node is printed and read again, so that casts and
+    /// columns share one grammar of types.
+    pub fn of_cast(&self, text: &Text, data_type: &DataType) -> Parsed<Type> {
+        let span = text.statement.clone();
+        let sql = Sql { text: data_type.to_string(), span, variables: Vec::new() };
+        let (text, tokens) = (Text::new(&sql, self.server), tokenize(&sql, self.server)?);
+        let mut cursor = Cursor { text, tokens: &tokens, grammar: Grammar::Ddl };
+        let ty = TypeName::parse(&mut cursor).and_then(|written| self.cast_type(&written));
+        // The tokens were printed, so their places are not those in the file.
+        ty.map_err(|error| Diagnostic { span: Some(sql.span.clone()), ..error })
+    }
+
     /// In a cast, MySQL's CHAR and BINARY have no length unless they are given one.
-    pub(super) fn cast_type(&self, written: &TypeName) -> Parsed<Type> {
+    fn cast_type(&self, written: &TypeName) -> Parsed<Type> {
         match (self.server, written.name.as_str(), &written.sizes[..]) {
             (Server::Postgres, ..) => self.column_type(written),
             (_, "signed", _) | (Server::Mariadb, "int" | "integer", _) => Ok(Type::BIGINT),
@@ -220,13 +244,18 @@ impl Catalog {
                 | "float" | "json" | "uuid",
                 _,
             ) => self.column_type(written),
-            (server, name, _) => Err(Diagnostic::at(
-                &written.span,
-                format!("{} cannot cast to `{name}`", server.product()),
-            )
-            .with_help(
-                "use SIGNED, UNSIGNED, DECIMAL, DOUBLE, CHAR, BINARY, DATE, TIME or DATETIME",
-            )),
+            (server, name, _) => {
+                let kind = match (server, name) {
+                    (_, "binary" | "nchar")
+                    | (Server::Mysql, "real" | "year")
+                    | (Server::Mariadb, "varchar" | "inet6") => DiagnosticKind::Unmodelled,
+                    _ => DiagnosticKind::BadInput,
+                };
+                let message = format!("{} cannot cast to `{name}`", server.product());
+                let help =
+                    "use SIGNED, UNSIGNED, DECIMAL, DOUBLE, CHAR, BINARY, DATE, TIME or DATETIME";
+                Err(Diagnostic { kind, ..Diagnostic::at(&written.span, message).with_help(help) })
+            }
         }
     }
 
@@ -267,7 +296,7 @@ impl Catalog {
             name @ ("json" | "jsonb") => Type::Json { normalized: name == "jsonb" },
             name => match written.serial_bits(Server::Postgres) {
                 Some(bits) => integer(bits),
-                None => self.types.get(name)?.as_ref().ok()?.clone(),
+                None => self.declared.get(name)?.as_ref().ok()?.clone(),
             },
         })
     }

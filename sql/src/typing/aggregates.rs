@@ -1,13 +1,14 @@
 //! The types of aggregates.
 
-use super::Dialect::{self, All, Mysql, Postgres};
-use super::common::collation_of;
-use super::operators::{DIVISION_DIGITS, mysql_decimal, mysql_number};
-use super::{Call, modelled};
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::sql::{AggregateFunction, Expr};
 use simdb_models::value::Type;
+
+use super::Dialect::{self, All, Mysql, Postgres};
+use super::common::collation_of;
+use super::operators::{DIVISION_DIGITS, mysql_decimal, mysql_number};
+use super::{Call, modelled};
 
 const AGGREGATES: [(&str, Dialect, AggregateFunction); 11] = [
     ("count", All, AggregateFunction::Count),

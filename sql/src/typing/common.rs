@@ -1,14 +1,15 @@
 //! The common type of operands that are compared, or that stand in for one another.
 
-use super::convert::{convert, is_implicit, wrap};
-use super::operators::DIVISION_DIGITS;
-use super::{constant, modelled};
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::sql::{CastKind, Expr, ExprKind};
 use simdb_models::value::{
     Alphabet, Collation, Type, Value, WrittenTime, canonical_uuid, numeric_prefix, parse_clock,
 };
+
+use super::convert::{convert, is_implicit, wrap};
+use super::operators::DIVISION_DIGITS;
+use super::{constant, modelled};
 
 /// Converts the operands of `=`, `<>` or IN. After the first, an array stands for its elements.
 pub fn comparable(operands: &mut [Expr], server: Server) -> Result<Collation, Failure> {
@@ -20,7 +21,7 @@ pub fn comparable(operands: &mut [Expr], server: Server) -> Result<Collation, Fa
     }
 }
 
-/// Converts the operands of `<` and its kin.
+/// Converts the operands of `<`, `<=`, `>` or `>=`.
 pub fn ordered(operands: &mut [Expr], server: Server) -> Result<Collation, Failure> {
     let has_number = operands.iter().any(|operand| operand.ty.is_number());
     for operand in operands.iter_mut() {
@@ -82,17 +83,29 @@ fn common_type(operands: &[&mut Expr], server: Server) -> Result<Type, Failure> 
     }
 }
 
-/// Source: PostgreSQL, `pg_type.typcategory`.
-fn category(ty: &Type) -> char {
+/// PostgreSQL looks for a common type only within a category. Source: `pg_type.typcategory`.
+#[derive(PartialEq)]
+enum Category {
+    Boolean,
+    Numeric,
+    String,
+    DateTime,
+    Timespan,
+    Enum,
+    Array,
+    UserDefined,
+}
+
+fn category(ty: &Type) -> Category {
     match ty {
-        Type::Bool => 'B',
-        Type::Int { .. } | Type::Decimal { .. } | Type::Float { .. } => 'N',
-        Type::Text { .. } => 'S',
-        Type::Date | Type::Time { .. } | Type::Timestamp { .. } => 'D',
-        Type::Interval => 'T',
-        Type::Enum(_) => 'E',
-        Type::Array(_) => 'A',
-        _ => 'U',
+        Type::Bool => Category::Boolean,
+        Type::Int { .. } | Type::Decimal { .. } | Type::Float { .. } => Category::Numeric,
+        Type::Text { .. } => Category::String,
+        Type::Date | Type::Time { .. } | Type::Timestamp { .. } => Category::DateTime,
+        Type::Interval => Category::Timespan,
+        Type::Enum(_) => Category::Enum,
+        Type::Array(_) => Category::Array,
+        _ => Category::UserDefined,
     }
 }
 
@@ -201,11 +214,12 @@ fn postgres_comparable(operands: &mut [Expr]) -> Result<Collation, Failure> {
         return Err(missing(&common, &common));
     }
     for (operand, ty) in operands.iter_mut().zip(&types) {
-        // One index serves all integers, all floats, and all dates and timestamps.
-        let is_kin = matches!((ty, &common), (Type::Float { .. }, Type::Float { .. }))
+        // PostgreSQL has operators between any two floats, and between dates and timestamps, so
+        // these need no cast, and an index on either side stays usable.
+        let compares_directly = matches!((ty, &common), (Type::Float { .. }, Type::Float { .. }))
             || ty.has_date() && common.has_date();
         let is_widened = common == Type::Float { bits: 32 } && *ty != Type::Unknown;
-        if !is_kin {
+        if !compares_directly {
             let to = if is_widened { &Type::DOUBLE } else { &common };
             convert_values(operand, ty, to, Server::Postgres)?;
         }
@@ -273,7 +287,7 @@ fn mysql_compared_as(operands: &[Expr], types: &[Type], server: Server) -> Resul
 fn mysql_comparable(operands: &mut [Expr], server: Server) -> Result<Collation, Failure> {
     let types = compared_types(operands);
     let common = mysql_compared_as(operands, &types, server)?;
-    // MySQL reads a quoted number exactly only for the sake of a column.
+    // MySQL reads a quoted number exactly when it is compared with a column, and else as a double.
     let is_exact = operands.iter().any(|operand| operand.as_column().is_some());
     for (operand, ty) in operands.iter_mut().zip(&types) {
         if common == Type::DOUBLE && ty.is_text() && !is_exact {

@@ -2,39 +2,41 @@
 
 use std::mem;
 
-use super::{constant, modelled, null};
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::schema::Column;
 use simdb_models::sql::{CastKind, Comparison, Expr, ExprKind};
 use simdb_models::value::{Collation, Type, Value, WrittenTime, postgres_input};
 
+use super::{constant, modelled, null};
+
 /// Where PostgreSQL allows a conversion; each place allows those before it too.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Context {
+enum CoercionContext {
     Anywhere,
     Assignment,
     Cast,
 }
 
 /// Source: PostgreSQL, `pg_cast` and `find_coercion_pathway`.
-fn context(from: &Type, to: &Type) -> Option<Context> {
+fn context(from: &Type, to: &Type) -> Option<CoercionContext> {
     use Type::*;
-    let upwards = |up: bool| if up { Context::Anywhere } else { Context::Assignment };
+    let upwards =
+        |up: bool| if up { CoercionContext::Anywhere } else { CoercionContext::Assignment };
     Some(match (from, to) {
-        (Unknown, _) | (Text { .. }, Text { .. }) => Context::Anywhere,
-        _ if from.unlimited() == to.unlimited() => Context::Anywhere,
+        (Unknown, _) | (Text { .. }, Text { .. }) => CoercionContext::Anywhere,
+        _ if from.unlimited() == to.unlimited() => CoercionContext::Anywhere,
         _ if from.is_number() && to.is_number() => upwards(rank(from) < rank(to)),
         _ if from.has_date() && to.has_date() => upwards(rank(from) < rank(to)),
         (Array(from), Array(to)) => context(from, to)?,
-        (Time { .. }, Interval) => Context::Anywhere,
-        (_, Text { .. }) | (Json { .. }, Json { .. }) => Context::Assignment,
-        (Timestamp { .. } | Interval, Time { .. }) => Context::Assignment,
+        (Time { .. }, Interval) => CoercionContext::Anywhere,
+        (_, Text { .. }) | (Json { .. }, Json { .. }) => CoercionContext::Assignment,
+        (Timestamp { .. } | Interval, Time { .. }) => CoercionContext::Assignment,
         (Text { .. }, _) | (Bool, Int { bits: 32, .. }) | (Int { bits: 32, .. }, Bool) => {
-            Context::Cast
+            CoercionContext::Cast
         }
-        (Json { normalized: true }, _) if to.is_number() || *to == Bool => Context::Cast,
-        (Int { .. }, Bytes { .. }) | (Bytes { .. }, Int { .. }) => Context::Cast,
+        (Json { normalized: true }, _) if to.is_number() || *to == Bool => CoercionContext::Cast,
+        (Int { .. }, Bytes { .. }) | (Bytes { .. }, Int { .. }) => CoercionContext::Cast,
         _ => return None,
     })
 }
@@ -51,7 +53,7 @@ fn rank(ty: &Type) -> u8 {
 }
 
 pub(super) fn is_implicit(from: &Type, to: &Type, server: Server) -> bool {
-    !server.is_postgres() || context(from, to) == Some(Context::Anywhere)
+    !server.is_postgres() || context(from, to) == Some(CoercionContext::Anywhere)
 }
 
 /// Converts an operand in place, with a cast only if its value can change.
@@ -174,7 +176,7 @@ pub fn assignable(mut expr: Expr, column: &Column, server: Server) -> Result<Exp
     if expr.ty == Type::Unknown {
         convert(&mut expr, &column.ty.unlimited(), server)?;
     }
-    if context(&expr.ty, &column.ty).is_some_and(|context| context <= Context::Assignment) {
+    if context(&expr.ty, &column.ty).is_some_and(|context| context <= CoercionContext::Assignment) {
         return Ok(expr);
     }
     let (name, wanted, given) = (&column.name, &column.ty, &expr.ty);

@@ -1,12 +1,13 @@
 //! The functions and operators on dates, times and intervals.
 
-use super::Dialect::{self, All, Mysql, Postgres};
-use super::convert::{cast, convert};
-use super::{Call, constant};
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::sql::{CastKind, Expr, ExprKind, Function, TimeFunction};
 use simdb_models::value::{EPOCH, NOW, Type, Unit, Value, WrittenTime, clock_micros};
+
+use super::Dialect::{self, All, Mysql, Postgres};
+use super::convert::{cast, convert};
+use super::{Call, constant};
 
 const TIMESTAMP: Type = Type::Timestamp { digits: 6, zoned: false };
 const TIMESTAMPTZ: Type = Type::Timestamp { digits: 6, zoned: true };

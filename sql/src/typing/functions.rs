@@ -2,14 +2,16 @@
 
 use std::ops::RangeInclusive;
 
-use super::Dialect::{self, All, Mysql, Postgres};
-use super::common::{collation_of, comparable, unify};
-use super::convert::wrap;
-use super::{Call, operators, string};
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::sql::{ArrayFunction, CastKind, Expr, ExprKind, Function, TextFunction};
 use simdb_models::value::Type;
+
+use super::Dialect::{self, All, Mysql, Postgres};
+use super::common::{collation_of, comparable, unify};
+use super::convert::wrap;
+use super::{Call, operators, string};
+use Operand::{Bool, Int, Str};
 
 pub(super) const BUILD_ARRAY: Function = Function::Array(ArrayFunction::Build);
 
@@ -17,21 +19,28 @@ pub(super) const BUILD_ARRAY: Function = Function::Array(ArrayFunction::Build);
 #[derive(Clone, Copy)]
 enum Rule {
     Numeric(Function),
-    /// A letter for each argument, the last of which may repeat: `t` for text and `i` for an
-    /// integer. After `>`, the result: one of those, or `b` for a boolean.
-    Text(TextFunction, &'static str),
+    /// The arguments, the last of which may repeat, and then the result.
+    Text(TextFunction, &'static [Operand], Operand),
     /// The same, with the two arguments exchanged.
-    Exchanged(TextFunction, &'static str),
+    Exchanged(TextFunction, &'static [Operand], Operand),
     /// Any value will do as text.
     Concat(TextFunction),
     Choice(Function),
     Array(ArrayFunction),
 }
 
+/// What a function on text takes or gives.
+#[derive(Clone, Copy)]
+enum Operand {
+    Str,
+    Int,
+    Bool,
+}
+
 const MANY: usize = usize::MAX;
 
 const fn trim(start: bool, end: bool) -> Rule {
-    Rule::Text(TextFunction::Trim { start, end }, "t>t")
+    Rule::Text(TextFunction::Trim { start, end }, &[Str], Str)
 }
 
 /// Names, who knows them, how many arguments they take, and their rule.
@@ -56,38 +65,38 @@ const FUNCTIONS: &[(&[&str], Dialect, RangeInclusive<usize>, Rule)] = {
         (&["concat"],               Postgres, 1..=MANY, Concat(T::Join)),
         (&["concat"],               Mysql,    1..=MANY, Concat(T::Concat)),
         (&["concat_ws"],            All,      2..=MANY, Concat(T::Join)),
-        (&["like"],                 All,      2..=3,    Text(T::Like, "t>b")),
-        (&["ilike"],                Postgres, 2..=3,    Text(T::LikeAnyCase, "t>b")),
-        (&["starts_with"],          Postgres, 2..=2,    Text(T::StartsWith, "t>b")),
-        (&["lower"],                All,      1..=1,    Text(T::Lower, "t>t")),
-        (&["lcase"],                Mysql,    1..=1,    Text(T::Lower, "t>t")),
-        (&["upper"],                All,      1..=1,    Text(T::Upper, "t>t")),
-        (&["ucase"],                Mysql,    1..=1,    Text(T::Upper, "t>t")),
-        (&["length"],               Postgres, 1..=1,    Text(T::CharLength, "t>i")),
-        (&["length"],               Mysql,    1..=1,    Text(T::ByteLength, "t>i")),
-        (&["octet_length"],         All,      1..=1,    Text(T::ByteLength, "t>i")),
-        (&["char_length"],          All,      1..=1,    Text(T::CharLength, "t>i")),
-        (&["character_length"],     All,      1..=1,    Text(T::CharLength, "t>i")),
-        (&["substring", "substr"],  All,      2..=3,    Text(T::Substring, "ti>t")),
-        (&["left"],                 All,      2..=2,    Text(T::Left, "ti>t")),
-        (&["right"],                All,      2..=2,    Text(T::Right, "ti>t")),
-        (&["position"],             All,      2..=2,    Text(T::Position, "t>i")),
-        (&["locate"],               Mysql,    2..=2,    Text(T::Position, "t>i")),
-        (&["strpos"],               Postgres, 2..=2,    Exchanged(T::Position, "t>i")),
-        (&["instr"],                Mysql,    2..=2,    Exchanged(T::Position, "t>i")),
-        (&["replace"],              All,      3..=3,    Text(T::Replace, "t>t")),
+        (&["like"],                 All,      2..=3,    Text(T::Like, &[Str], Bool)),
+        (&["ilike"],                Postgres, 2..=3,    Text(T::LikeAnyCase, &[Str], Bool)),
+        (&["starts_with"],          Postgres, 2..=2,    Text(T::StartsWith, &[Str], Bool)),
+        (&["lower"],                All,      1..=1,    Text(T::Lower, &[Str], Str)),
+        (&["lcase"],                Mysql,    1..=1,    Text(T::Lower, &[Str], Str)),
+        (&["upper"],                All,      1..=1,    Text(T::Upper, &[Str], Str)),
+        (&["ucase"],                Mysql,    1..=1,    Text(T::Upper, &[Str], Str)),
+        (&["length"],               Postgres, 1..=1,    Text(T::CharLength, &[Str], Int)),
+        (&["length"],               Mysql,    1..=1,    Text(T::ByteLength, &[Str], Int)),
+        (&["octet_length"],         All,      1..=1,    Text(T::ByteLength, &[Str], Int)),
+        (&["char_length"],          All,      1..=1,    Text(T::CharLength, &[Str], Int)),
+        (&["character_length"],     All,      1..=1,    Text(T::CharLength, &[Str], Int)),
+        (&["substring", "substr"],  All,      2..=3,    Text(T::Substring, &[Str, Int], Str)),
+        (&["left"],                 All,      2..=2,    Text(T::Left, &[Str, Int], Str)),
+        (&["right"],                All,      2..=2,    Text(T::Right, &[Str, Int], Str)),
+        (&["position"],             All,      2..=2,    Text(T::Position, &[Str], Int)),
+        (&["locate"],               Mysql,    2..=2,    Text(T::Position, &[Str], Int)),
+        (&["strpos"],               Postgres, 2..=2,    Exchanged(T::Position, &[Str], Int)),
+        (&["instr"],                Mysql,    2..=2,    Exchanged(T::Position, &[Str], Int)),
+        (&["replace"],              All,      3..=3,    Text(T::Replace, &[Str], Str)),
         (&["btrim", "trim"],        All,      1..=2,    trim(true, true)),
         (&["ltrim"],                All,      1..=2,    trim(true, false)),
         (&["rtrim"],                All,      1..=2,    trim(false, true)),
-        (&["lpad"],                 Postgres, 2..=3,    Text(T::Pad { start: true }, "tit>t")),
-        (&["lpad"],                 Mysql,    3..=3,    Text(T::Pad { start: true }, "tit>t")),
-        (&["rpad"],                 Postgres, 2..=3,    Text(T::Pad { start: false }, "tit>t")),
-        (&["rpad"],                 Mysql,    3..=3,    Text(T::Pad { start: false }, "tit>t")),
-        (&["repeat"],               All,      2..=2,    Text(T::Repeat, "ti>t")),
-        (&["reverse"],              All,      1..=1,    Text(T::Reverse, "t>t")),
-        (&["split_part"],           Postgres, 3..=3,    Text(T::SplitPart, "tti>t")),
-        (&["md5"],                  Postgres, 1..=1,    Text(T::Md5, "t>t")),
-        (&["hashtext"],             Postgres, 1..=1,    Text(T::Hash, "t>i")),
+        (&["lpad"],                 Postgres, 2..=3,    Text(T::Pad { start: true }, &[Str, Int, Str], Str)),
+        (&["lpad"],                 Mysql,    3..=3,    Text(T::Pad { start: true }, &[Str, Int, Str], Str)),
+        (&["rpad"],                 Postgres, 2..=3,    Text(T::Pad { start: false }, &[Str, Int, Str], Str)),
+        (&["rpad"],                 Mysql,    3..=3,    Text(T::Pad { start: false }, &[Str, Int, Str], Str)),
+        (&["repeat"],               All,      2..=2,    Text(T::Repeat, &[Str, Int], Str)),
+        (&["reverse"],              All,      1..=1,    Text(T::Reverse, &[Str], Str)),
+        (&["split_part"],           Postgres, 3..=3,    Text(T::SplitPart, &[Str, Str, Int], Str)),
+        (&["md5"],                  Postgres, 1..=1,    Text(T::Md5, &[Str], Str)),
+        (&["hashtext"],             Postgres, 1..=1,    Text(T::Hash, &[Str], Int)),
         (&["array"],                Postgres, 0..=MANY, Array(ArrayFunction::Build)),
         (&["cardinality"],          Postgres, 1..=1,    Array(ArrayFunction::Cardinality)),
         (&["array_length"],         Postgres, 2..=2,    Array(ArrayFunction::Length)),
@@ -114,10 +123,10 @@ pub(super) fn bind(mut call: Call) -> Result<Expr, Failure> {
     }
     match *rule {
         Rule::Numeric(function) => operators::numeric(call, function),
-        Rule::Text(function, signature) => text(call, function, signature),
-        Rule::Exchanged(function, signature) => {
+        Rule::Text(function, parameters, result) => text(call, function, parameters, result),
+        Rule::Exchanged(function, parameters, result) => {
             call.arguments.reverse();
-            text(call, function, signature)
+            text(call, function, parameters, result)
         }
         Rule::Concat(function) => concat(call, function),
         Rule::Choice(function) => choice(call, function),
@@ -125,7 +134,12 @@ pub(super) fn bind(mut call: Call) -> Result<Expr, Failure> {
     }
 }
 
-fn text(mut call: Call, function: TextFunction, signature: &str) -> Result<Expr, Failure> {
+fn text(
+    mut call: Call,
+    function: TextFunction,
+    parameters: &[Operand],
+    result: Operand,
+) -> Result<Expr, Failure> {
     let (server, types) = (call.server, call.types());
     let is_binary = |ty: &Type| matches!(ty, Type::Bytes { .. } | Type::Bit { .. });
     let integer = if server.is_postgres() { Type::INT } else { Type::BIGINT };
@@ -151,16 +165,15 @@ fn text(mut call: Call, function: TextFunction, signature: &str) -> Result<Expr,
         collation.ignores_trailing_spaces = false;
     }
     let text = Type::collated(collation);
-    let (parameters, result) = signature.split_once('>').unwrap_or_default();
     for position in 0..types.len() {
         // char(n) keeps its padding for LIKE and `octet_length`.
         let is_padded = position == 0 && (is_like || function == TextFunction::ByteLength);
-        match parameters.as_bytes()[position.min(parameters.len() - 1)] {
-            b'i' if matches!(types[position], Type::Int { .. }) => {
+        match parameters[position.min(parameters.len() - 1)] {
+            Int if matches!(types[position], Type::Int { .. }) => {
                 call.convert(position, &integer)?
             }
-            b'i' if super::constant(&call.arguments[position]).is_some_and(|v| v.is_null()) => {}
-            b'i' => return Err(call.no_match()),
+            Int if super::constant(&call.arguments[position]).is_some_and(|v| v.is_null()) => {}
+            Int => return Err(call.no_match()),
             _ if is_padded && types[0].is_text() => {}
             _ => call.convert(position, &text)?,
         }
@@ -173,9 +186,9 @@ fn text(mut call: Call, function: TextFunction, signature: &str) -> Result<Expr,
         wrap(&mut call.arguments[0], &text, CastKind::Implicit);
     }
     let ty = match result {
-        "b" => Type::Bool,
-        "i" => integer,
-        _ => text,
+        Bool => Type::Bool,
+        Int => integer,
+        Str => text,
     };
     call.finish(Function::Text(function), ty)
 }
@@ -183,7 +196,7 @@ fn text(mut call: Call, function: TextFunction, signature: &str) -> Result<Expr,
 fn concat(mut call: Call, function: TextFunction) -> Result<Expr, Failure> {
     let (server, types) = (call.server, call.types());
     if !server.is_postgres() {
-        return text(call, function, "t>t");
+        return text(call, function, &[Str], Str);
     }
     let text = Type::text(server);
     if call.name == "||" {

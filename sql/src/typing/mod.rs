@@ -6,6 +6,11 @@
 //! that changes a value is written out as a cast, except that numbers of any kind compare with one
 //! another, and so do dates and timestamps. A cast on a column is also what keeps an index unused.
 //!
+//! The binder hands each operator or function to [`call`], with its arguments already bound. For
+//! `7 / 2`, [`operators`] gives an integer division on PostgreSQL and a decimal with four digits on
+//! MySQL. Comparisons, CASE and UNION first find a [`common`] type. All of them end in [`convert`],
+//! which writes the casts.
+//!
 //! A [`Failure::Sql`] here is the server's own rejection of the statement.
 
 mod aggregates;

@@ -1,11 +1,12 @@
 //! Arithmetic and bit operators, and the functions on numbers that follow their rules.
 
-use super::common::postgres_common;
-use super::{Call, constant, dates};
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::sql::{Expr, Function};
 use simdb_models::value::{Type, Value};
+
+use super::common::postgres_common;
+use super::{Call, constant, dates};
 
 pub(super) const NAMES: [&str; 12] =
     ["+", "-", "*", "/", "%", "div", "&", "|", "#", "~", "<<", ">>"];

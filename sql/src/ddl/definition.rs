@@ -4,80 +4,72 @@ use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::profile::Server;
 use simdb_models::schema::{Deferral, ReferentialAction};
 
-use super::Touch;
-use super::cursor::Fragment;
-use super::types::TypeName;
+use super::expression::UnboundExpr;
+use crate::catalog::{Access, Refusal, TypeName};
 
-pub(super) const EVERY_TOUCH: &[Touch] =
-    &[Touch::Read, Touch::Insert, Touch::Update, Touch::Delete];
-pub(super) const NEW_VALUES: &[Touch] = &[Touch::Insert, Touch::Update];
+pub(super) const EVERY_ACCESS: &[Access] =
+    &[Access::Read, Access::Insert, Access::Update, Access::Delete];
+/// The accesses that a constraint or a generated column meets.
+pub(super) const NEW_VALUES: &[Access] = &[Access::Insert, Access::Update];
 
 #[derive(Clone)]
-pub(super) struct DraftTable {
+pub(super) struct TableDefinition {
     pub name: String,
     pub server: Server,
-    /// The number of the statement that made it, and where that names it.
-    pub age: usize,
+    /// The number of the statement that made it.
+    pub statement_number: usize,
+    /// Its name in that statement.
     pub span: Span,
-    pub columns: Vec<DraftColumn>,
-    pub indexes: Vec<DraftIndex>,
-    pub checks: Vec<DraftCheck>,
-    pub foreign_keys: Vec<DraftForeignKey>,
-    /// MySQL's default for its columns.
+    pub columns: Vec<ColumnDefinition>,
+    pub indexes: Vec<IndexDefinition>,
+    pub checks: Vec<CheckDefinition>,
+    pub foreign_keys: Vec<ForeignKeyDefinition>,
+    /// On MySQL and MariaDB, the collation of each column that names none.
     pub collation: Option<String>,
     pub auto_increment_start: i64,
     /// Whether a statement of the setup may have put rows into it by now.
-    pub is_filled: bool,
+    pub has_rows: bool,
     pub refusals: Vec<Refusal>,
 }
 
-/// Something about a table that is not modelled, and the ways of touching the table that meet it.
 #[derive(Clone)]
-pub(super) struct Refusal {
-    /// By which a later statement can drop the thing.
-    pub name: Option<String>,
-    pub touches: Vec<Touch>,
-    pub diagnostic: Diagnostic,
-}
-
-#[derive(Clone)]
-pub(super) struct DraftColumn {
+pub(super) struct ColumnDefinition {
     pub name: String,
     pub ty: TypeName,
     pub not_null: bool,
-    pub default: Option<Default>,
-    pub on_update: Option<Fragment>,
+    pub default: Option<ColumnDefault>,
+    pub on_update: Option<UnboundExpr>,
     pub auto_increment: bool,
     pub always_generated: bool,
 }
 
 #[derive(Clone)]
-pub(super) enum Default {
-    Expression(Fragment),
-    /// A position in the catalog's sequences.
+pub(super) enum ColumnDefault {
+    Expression(UnboundExpr),
+    /// A position in the setup's sequences.
     Sequence(usize),
 }
 
 #[derive(Clone, Default)]
-pub(super) struct DraftIndex {
+pub(super) struct IndexDefinition {
     /// Empty until it is added to its table, if the statement gives none.
     pub name: String,
-    pub keys: Vec<DraftKey>,
+    pub keys: Vec<KeyDefinition>,
     pub include: Vec<String>,
     pub primary: bool,
     pub unique: bool,
     /// Declared as a constraint, and not by CREATE INDEX.
     pub is_constraint: bool,
-    /// Made by MySQL for a foreign key; it goes when another index can serve.
+    /// Made by MySQL for a foreign key. It is dropped once another index can serve that key.
     pub is_implicit: bool,
     /// Not a B-tree, or not in an order that is modelled.
-    pub is_opaque: bool,
+    pub has_unmodelled_order: bool,
     pub deferral: Deferral,
-    pub predicate: Option<Fragment>,
+    pub predicate: Option<UnboundExpr>,
 }
 
 #[derive(Clone)]
-pub(super) struct DraftKey {
+pub(super) struct KeyDefinition {
     pub part: KeyPart,
     pub descending: bool,
     pub prefix: Option<u32>,
@@ -86,17 +78,17 @@ pub(super) struct DraftKey {
 #[derive(Clone)]
 pub(super) enum KeyPart {
     Column(String),
-    Expression(Fragment),
+    Expression(UnboundExpr),
 }
 
 #[derive(Clone)]
-pub(super) struct DraftCheck {
+pub(super) struct CheckDefinition {
     pub name: String,
-    pub condition: Fragment,
+    pub condition: UnboundExpr,
 }
 
 #[derive(Clone)]
-pub(super) struct DraftForeignKey {
+pub(super) struct ForeignKeyDefinition {
     pub name: String,
     pub columns: Vec<String>,
     pub parent: String,
@@ -106,13 +98,13 @@ pub(super) struct DraftForeignKey {
     pub on_update: ReferentialAction,
     pub deferral: Deferral,
     /// The number of the statement that made it.
-    pub age: usize,
+    pub statement_number: usize,
     pub span: Span,
 }
 
-impl DraftKey {
-    pub fn on(column: &str) -> DraftKey {
-        DraftKey { part: KeyPart::Column(column.to_owned()), descending: false, prefix: None }
+impl KeyDefinition {
+    pub fn on(column: &str) -> KeyDefinition {
+        KeyDefinition { part: KeyPart::Column(column.to_owned()), descending: false, prefix: None }
     }
 
     pub fn column(&self) -> Option<&str> {
@@ -123,17 +115,17 @@ impl DraftKey {
     }
 }
 
-impl DraftIndex {
-    pub fn on(columns: &[String]) -> DraftIndex {
-        DraftIndex {
-            keys: columns.iter().map(|name| DraftKey::on(name)).collect(),
-            ..DraftIndex::default()
+impl IndexDefinition {
+    pub fn on(columns: &[String]) -> IndexDefinition {
+        IndexDefinition {
+            keys: columns.iter().map(|name| KeyDefinition::on(name)).collect(),
+            ..IndexDefinition::default()
         }
     }
 
     /// Whether its first keys are the other's columns, whole.
-    fn starts_with(&self, other: &DraftIndex, server: Server) -> bool {
-        let is_same = |(own, other): (&DraftKey, &DraftKey)| {
+    fn starts_with(&self, other: &IndexDefinition, server: Server) -> bool {
+        let is_same = |(own, other): (&KeyDefinition, &KeyDefinition)| {
             let names = own.column().zip(other.column());
             own.prefix.is_none() && names.is_some_and(|(own, other)| same(own, other, server))
         };
@@ -141,7 +133,7 @@ impl DraftIndex {
     }
 
     pub fn mentions(&self, column: &str, server: Server) -> bool {
-        let in_key = |key: &DraftKey| match &key.part {
+        let in_key = |key: &KeyDefinition| match &key.part {
             KeyPart::Column(name) => same(name, column, server),
             KeyPart::Expression(expression) => expression.mentions(column, server),
         };
@@ -151,17 +143,22 @@ impl DraftIndex {
     }
 }
 
-/// Whether two names of columns, indexes or constraints are one.
+/// Whether two names of columns, indexes or constraints mean the same.
 pub(super) fn same(one: &str, other: &str, server: Server) -> bool {
     one == other || !server.is_postgres() && one.eq_ignore_ascii_case(other)
 }
 
-impl DraftTable {
-    pub fn new(name: String, server: Server, age: usize, span: Span) -> DraftTable {
-        DraftTable {
+impl TableDefinition {
+    pub fn new(
+        name: String,
+        server: Server,
+        statement_number: usize,
+        span: Span,
+    ) -> TableDefinition {
+        TableDefinition {
             name,
             server,
-            age,
+            statement_number,
             span,
             columns: Vec::new(),
             indexes: Vec::new(),
@@ -169,22 +166,22 @@ impl DraftTable {
             foreign_keys: Vec::new(),
             collation: None,
             auto_increment_start: 1,
-            is_filled: false,
+            has_rows: false,
             refusals: Vec::new(),
         }
     }
 
-    pub fn refuse(&mut self, touches: &[Touch], diagnostic: Diagnostic) {
-        self.refuse_named(None, touches, diagnostic);
+    pub fn refuse(&mut self, accesses: &[Access], diagnostic: Diagnostic) {
+        self.refuse_named(None, accesses, diagnostic);
     }
 
     pub fn refuse_named(
         &mut self,
         name: Option<String>,
-        touches: &[Touch],
+        accesses: &[Access],
         diagnostic: Diagnostic,
     ) {
-        self.refusals.push(Refusal { name, touches: touches.to_vec(), diagnostic });
+        self.refusals.push(Refusal { name, accesses: accesses.to_vec(), diagnostic });
     }
 
     pub fn position(&self, column: &str) -> Option<usize> {
@@ -205,15 +202,15 @@ impl DraftTable {
         indexes.chain(checks).chain(self.foreign_keys.iter().map(|key| &key.name))
     }
 
-    /// Whether MySQL could cluster the table by this index.
-    pub fn can_cluster(&self, index: &DraftIndex) -> bool {
+    /// Whether InnoDB could make this the clustered index of a table that has no primary key.
+    pub fn can_cluster(&self, index: &IndexDefinition) -> bool {
         index.unique
             && self.is_never_null(index)
             && index.keys.iter().all(|key| key.prefix.is_none())
     }
 
-    fn is_never_null(&self, index: &DraftIndex) -> bool {
-        let position = |key: &DraftKey| self.position(key.column()?);
+    fn is_never_null(&self, index: &IndexDefinition) -> bool {
+        let position = |key: &KeyDefinition| self.position(key.column()?);
         index.keys.iter().all(|key| position(key).is_some_and(|at| self.columns[at].not_null))
     }
 
@@ -234,8 +231,8 @@ impl DraftTable {
     }
 
     /// Drops each index that MySQL made for a foreign key and that another index starts with. Of two
-    /// equal ones the later stays. Gives how many of the first `old` went. Source:
-    /// `foreign_key_prefix`.
+    /// equal ones the later stays. Gives how many of the first `old` indexes were dropped.
+    /// Source: `foreign_key_prefix`.
     pub fn drop_redundant_indexes(&mut self, old: usize) -> usize {
         let (mut at, mut dropped) = (0, 0);
         while let Some(index) = self.indexes.get(at) {
@@ -254,7 +251,7 @@ impl DraftTable {
     pub fn merge_equal_constraints(&mut self) {
         self.sort_indexes(0);
         for index in std::mem::take(&mut self.indexes) {
-            let is_equal = |kept: &&mut DraftIndex| {
+            let is_equal = |kept: &&mut IndexDefinition| {
                 (kept.keys.len(), &kept.include, kept.deferral)
                     == (index.keys.len(), &index.include, index.deferral)
                     && kept.starts_with(&index, Server::Postgres)

@@ -1,9 +1,12 @@
 //! Which tables and sequences a scenario can touch.
 //!
-//! A table is touched if a statement names it or a foreign key leads there: up from each table that
-//! is written, and down from each whose referenced keys can go. An action goes on down only
-//! through children that can have rows. All else is left out of the program, so that a dump of 500
-//! tables costs the search nothing, and what is not modelled in it stops nobody.
+//! A table is within reach if a statement names it, or if a foreign key leads there. A write reaches
+//! the table's parents, whose keys it checks. A DELETE, or an UPDATE of a referenced key, reaches
+//! the children too. A cascade goes on from a child only if some statement writes to that child,
+//! since otherwise it has no rows.
+//!
+//! All else is left out of the program. So a dump of 500 tables costs the search nothing, and what
+//! is not modelled in the other tables stops nobody.
 
 use std::collections::BTreeSet;
 
@@ -15,15 +18,10 @@ use simdb_models::sql::{
     Assignment, Effect, Expr, ExprKind, MergeAction, OnConflict, Write, WriteAction,
 };
 
-use crate::catalog::{Catalog, Touch};
+use crate::bind::NamedObjects;
+use crate::catalog::{Access, Catalog};
 
-/// What a scenario's statements name.
-#[derive(Default)]
-pub struct Named {
-    pub tables: BTreeSet<TableId>,
-    pub sequences: BTreeSet<SequenceId>,
-}
-
+/// All that a scenario can touch, and how it can change each table.
 pub struct Reach {
     tables: BTreeSet<TableId>,
     sequences: BTreeSet<SequenceId>,
@@ -34,24 +32,25 @@ pub struct Reach {
 #[derive(Clone, PartialEq)]
 struct Change {
     table: TableId,
-    touch: Touch,
+    access: Access,
     /// Those that an update sets.
     columns: Vec<ColumnId>,
 }
 
 impl Reach {
-    pub fn of(program: &Program, named: Named) -> Reach {
-        let Named { tables, sequences } = named;
+    pub fn of(program: &Program, named: NamedObjects) -> Reach {
+        let NamedObjects { tables, sequences } = named;
         let mut reach = Reach { tables, sequences, changes: Vec::new() };
         let statements = program.statements.iter().filter_map(|bound| bound.statement.as_data());
         let mut pending: Vec<Change> =
             statements.flat_map(|data| data.writes()).flat_map(changes).collect();
-        let written: BTreeSet<TableId> = pending.iter().map(|change| change.table).collect();
+        let mut is_written = vec![false; program.schema.tables.len()];
+        pending.iter().for_each(|change| is_written[change.table.index()] = true);
         while let Some(change) = pending.pop() {
             if !reach.changes.contains(&change) {
                 let actions = reach.follow_foreign_keys(&program.schema, &change);
                 pending
-                    .extend(actions.into_iter().filter(|action| written.contains(&action.table)));
+                    .extend(actions.into_iter().filter(|action| is_written[action.table.index()]));
                 reach.changes.push(change);
             }
         }
@@ -73,29 +72,29 @@ impl Reach {
         let mut actions = Vec::new();
         for &(child, position) in &table.referenced_by {
             let key = &schema.table(child).foreign_keys[position];
-            let action = match change.touch {
-                Touch::Delete => key.on_delete,
+            let action = match change.access {
+                Access::Delete => key.on_delete,
                 _ if key.parent_columns.iter().any(|column| change.columns.contains(column)) => {
                     key.on_update
                 }
                 _ => continue,
             };
             self.tables.insert(child);
-            let touch = match action {
+            let access = match action {
                 ReferentialAction::NoAction | ReferentialAction::Restrict => continue,
-                ReferentialAction::Cascade => change.touch,
-                ReferentialAction::SetNull | ReferentialAction::SetDefault => Touch::Update,
+                ReferentialAction::Cascade => change.access,
+                ReferentialAction::SetNull | ReferentialAction::SetDefault => Access::Update,
             };
-            actions.push(Change { table: child, touch, columns: key.columns.clone() });
+            actions.push(Change { table: child, access, columns: key.columns.clone() });
         }
         actions
     }
 
     /// Fails if something that is not modelled, such as a trigger, is within reach.
     pub fn check(&self, catalog: &Catalog) -> Result<(), Diagnostic> {
-        let reads = self.tables.iter().map(|table| (*table, Touch::Read));
-        let mut all = reads.chain(self.changes.iter().map(|change| (change.table, change.touch)));
-        all.find_map(|(table, touch)| catalog.refusal(table, touch)).map_or(Ok(()), Err)
+        let reads = self.tables.iter().map(|table| (*table, Access::Read));
+        let mut all = reads.chain(self.changes.iter().map(|change| (change.table, change.access)));
+        all.find_map(|(table, access)| catalog.refusal(table, access)).map_or(Ok(()), Err)
     }
 
     /// The schema without the rest, and the names of the tables left out. `None` if all is touched.
@@ -121,10 +120,7 @@ impl Reach {
             table
         });
         let sequences = self.sequences.iter().map(|id| whole.sequence(*id).clone());
-        // A table that the setup dropped has no name.
-        let idle = whole
-            .table_ids()
-            .filter(|id| !self.tables.contains(id) && !whole.table(*id).name.is_empty());
+        let idle = whole.table_ids().filter(|id| !self.tables.contains(id));
         let schema = Schema { tables: tables.collect(), sequences: sequences.collect() };
         Some((schema, idle.map(|id| whole.table(id).name.clone()).collect()))
     }
@@ -147,24 +143,24 @@ fn sequence_of(effect: &mut Effect) -> Option<&mut SequenceId> {
 }
 
 fn changes(write: &Write) -> Vec<Change> {
-    let change = |touch, set: &[Assignment]| Change {
+    let change = |access, set: &[Assignment]| Change {
         table: write.table,
-        touch,
+        access,
         columns: set.iter().map(|assignment| assignment.column).collect(),
     };
-    let (insert, delete) = (change(Touch::Insert, &[]), change(Touch::Delete, &[]));
+    let (insert, delete) = (change(Access::Insert, &[]), change(Access::Delete, &[]));
     match &write.action {
         WriteAction::Insert { on_conflict, .. } => match on_conflict {
             OnConflict::Fail | OnConflict::Nothing { .. } => vec![insert],
-            OnConflict::Update { set, .. } => vec![insert, change(Touch::Update, set)],
+            OnConflict::Update { set, .. } => vec![insert, change(Access::Update, set)],
             OnConflict::Replace => vec![insert, delete],
         },
-        WriteAction::Update { set, .. } => vec![change(Touch::Update, set)],
+        WriteAction::Update { set, .. } => vec![change(Access::Update, set)],
         WriteAction::Delete { .. } => vec![delete],
         WriteAction::Merge { clauses, .. } => {
             let each = clauses.iter().filter_map(|clause| match &clause.action {
                 MergeAction::Insert(_) => Some(insert.clone()),
-                MergeAction::Update(set) => Some(change(Touch::Update, set)),
+                MergeAction::Update(set) => Some(change(Access::Update, set)),
                 MergeAction::Delete => Some(delete.clone()),
                 MergeAction::Nothing => None,
             });

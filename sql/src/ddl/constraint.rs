@@ -3,12 +3,14 @@
 use simdb_models::profile::Server;
 use simdb_models::schema::{Deferral, ReferentialAction};
 
-use super::Touch;
-use super::cursor::{Cursor, Parsed};
-use super::draft::{
-    DraftCheck, DraftForeignKey, DraftIndex, DraftKey, EVERY_TOUCH, KeyPart, NEW_VALUES,
+use super::definition::{
+    CheckDefinition, EVERY_ACCESS, ForeignKeyDefinition, IndexDefinition, KeyDefinition, KeyPart,
+    NEW_VALUES,
 };
-use super::table::Editor;
+use super::expression::UnboundExpr;
+use super::table::TableEditor;
+use crate::catalog::Access;
+use crate::syntax::{Cursor, Parsed};
 
 /// Operator classes that order as the default one does under the C collation.
 const PLAIN_CLASSES: [&str; 5] =
@@ -24,7 +26,7 @@ const ACTIONS: [(&str, ReferentialAction); 5] = [
 
 /// Whether an item of CREATE TABLE is a constraint or an index, and not a column.
 pub(super) fn is_constraint(item: &Cursor) -> bool {
-    let own: &[&str] = match item.server {
+    let own: &[&str] = match item.server() {
         Server::Postgres => &["exclude using", "exclude (", "not null"],
         _ => &["key", "index", "fulltext", "spatial", "vector key", "vector index"],
     };
@@ -64,7 +66,7 @@ fn attributes(cursor: &mut Cursor) -> Attributes {
     Attributes { deferral, is_enforced: !given.contains(&"not enforced") }
 }
 
-impl Editor<'_> {
+impl TableEditor<'_> {
     pub fn add_constraint(&mut self, mut item: Cursor) -> Parsed {
         let whole = item;
         let name = constraint_name(&mut item)?;
@@ -100,12 +102,12 @@ impl Editor<'_> {
             Some(kind) => {
                 let (primary, unique) =
                     (kind == "primary key", matches!(kind, "primary key" | "unique"));
-                let index = DraftIndex {
+                let index = IndexDefinition {
                     name,
                     primary,
                     unique,
                     is_constraint: true,
-                    ..DraftIndex::default()
+                    ..IndexDefinition::default()
                 };
                 self.add_declared_index(index, &mut item)?;
             }
@@ -116,7 +118,7 @@ impl Editor<'_> {
         item.expect_end()
     }
 
-    fn add_declared_index(&mut self, mut index: DraftIndex, item: &mut Cursor) -> Parsed {
+    fn add_declared_index(&mut self, mut index: IndexDefinition, item: &mut Cursor) -> Parsed {
         if item.eat("using index") {
             let existing = item.name()?;
             let found = self.table.indexes.iter_mut().find(|known| known.name == existing);
@@ -128,7 +130,7 @@ impl Editor<'_> {
             }
             return Ok(());
         }
-        if !item.server.is_postgres() {
+        if !item.server().is_postgres() {
             item.eat_any(&["key", "index"]);
             item.eat("if not exists");
             if !item.sees(&["(", "using"]) {
@@ -139,7 +141,7 @@ impl Editor<'_> {
     }
 
     /// Reads the keys, unless the index has them, and the options before and after them.
-    pub fn add_index(&mut self, mut index: DraftIndex, cursor: &mut Cursor) -> Parsed {
+    pub fn add_index(&mut self, mut index: IndexDefinition, cursor: &mut Cursor) -> Parsed {
         let whole = *cursor;
         while self.index_option(&mut index, cursor)? {}
         index.deferral = attributes(cursor).deferral;
@@ -149,7 +151,7 @@ impl Editor<'_> {
         if index.primary && self.table.indexes.iter().any(|known| known.primary) {
             return Err(whole.error(format!("table `{}` has two primary keys", self.table.name)));
         }
-        if index.unique && index.is_opaque {
+        if index.unique && index.has_unmodelled_order {
             let refusal =
                 whole.unmodelled("a unique index with this method, operator class or collation");
             self.table.refuse(NEW_VALUES, refusal);
@@ -159,7 +161,7 @@ impl Editor<'_> {
         Ok(())
     }
 
-    fn index_option(&mut self, index: &mut DraftIndex, cursor: &mut Cursor) -> Parsed<bool> {
+    fn index_option(&mut self, index: &mut IndexDefinition, cursor: &mut Cursor) -> Parsed<bool> {
         const SETTINGS: [&str; 7] = [
             "using index tablespace",
             "tablespace",
@@ -172,7 +174,7 @@ impl Editor<'_> {
         let start = *cursor;
         if index.keys.is_empty() && cursor.sees(&["("]) {
             for item in cursor.bracket()?.items() {
-                let key = key(item, &mut index.is_opaque)?;
+                let key = key(item, &mut index.has_unmodelled_order)?;
                 index.keys.push(key);
             }
         } else if cursor.eat_any(&SETTINGS).is_some() {
@@ -180,18 +182,19 @@ impl Editor<'_> {
             cursor.skip();
         } else if cursor.eat("using") {
             // InnoDB makes a B-tree whatever is asked for.
-            index.is_opaque |= cursor.setting()? != "btree" && cursor.server.is_postgres();
+            index.has_unmodelled_order |=
+                cursor.setting()? != "btree" && cursor.server().is_postgres();
         } else if cursor.eat("include") {
             index.include = cursor.names()?;
         } else if cursor.eat("with") {
             cursor.bracket()?;
         } else if cursor.eat("where") {
-            index.predicate = Some(cursor.until(&[]).fragment());
+            index.predicate = Some(UnboundExpr::of(cursor.until(&[])));
         } else if cursor.eat("nulls not distinct") {
             self.table.refuse(NEW_VALUES, start.unmodelled("NULLS NOT DISTINCT"));
         } else if cursor.eat_any(&["invisible", "ignored"]).is_some() {
             self.table.refuse(
-                EVERY_TOUCH,
+                EVERY_ACCESS,
                 start.unmodelled("indexes that are hidden from the optimizer"),
             );
         } else {
@@ -201,9 +204,9 @@ impl Editor<'_> {
     }
 
     pub fn add_check(&mut self, name: String, cursor: &mut Cursor) -> Parsed {
-        let condition = cursor.bracket()?.fragment();
+        let condition = UnboundExpr::of(cursor.bracket()?);
         if attributes(cursor).is_enforced {
-            self.table.checks.push(DraftCheck { name, condition });
+            self.table.checks.push(CheckDefinition { name, condition });
         }
         Ok(())
     }
@@ -216,7 +219,7 @@ impl Editor<'_> {
         columns: Vec<String>,
         cursor: &mut Cursor,
     ) -> Parsed {
-        let (start, server) = (*cursor, cursor.server);
+        let (start, server) = (*cursor, cursor.server());
         let parent = cursor.object_name()?;
         let parent_columns = if cursor.sees(&["("]) { cursor.names()? } else { Vec::new() };
         let [mut on_delete, mut on_update] = [ReferentialAction::NoAction; 2];
@@ -227,13 +230,13 @@ impl Editor<'_> {
                 }
                 continue;
             }
-            let action = ACTIONS.into_iter().find(|(phrase, _)| cursor.eat(phrase));
-            let (_, action) = action
+            let action = cursor
+                .choose(&ACTIONS)
                 .ok_or_else(|| cursor.expected("CASCADE, RESTRICT, NO ACTION or SET NULL"))?;
             *(if clause == "on delete" { &mut on_delete } else { &mut on_update }) = action;
             if cursor.sees(&["("]) && cursor.names()?.len() < columns.len() {
                 self.table.refuse(
-                    &[Touch::Update],
+                    &[Access::Update],
                     start.unmodelled("SET NULL of some columns of a foreign key"),
                 );
             }
@@ -246,15 +249,15 @@ impl Editor<'_> {
                 name.clone_from(&index_name);
             }
             self.new_indexes.push(span.clone());
-            self.table.indexes.push(DraftIndex {
+            self.table.indexes.push(IndexDefinition {
                 name: index_name,
                 is_implicit: true,
-                ..DraftIndex::on(&columns)
+                ..IndexDefinition::on(&columns)
             });
         }
         if is_enforced {
-            let age = self.age;
-            let key = DraftForeignKey {
+            let statement_number = self.statement_number;
+            let key = ForeignKeyDefinition {
                 name,
                 columns,
                 parent,
@@ -262,7 +265,7 @@ impl Editor<'_> {
                 on_delete,
                 on_update,
                 deferral,
-                age,
+                statement_number,
                 span,
             };
             self.table.foreign_keys.push(key);
@@ -271,16 +274,16 @@ impl Editor<'_> {
     }
 }
 
-fn key(mut item: Cursor, is_opaque: &mut bool) -> Parsed<DraftKey> {
+fn key(mut item: Cursor, has_unmodelled_order: &mut bool) -> Parsed<KeyDefinition> {
     let start = item;
     let mut prefix = None;
     let part = if item.sees(&["("]) {
-        KeyPart::Expression(item.bracket()?.fragment())
+        KeyPart::Expression(UnboundExpr::of(item.bracket()?))
     } else {
         let name = item.object_name()?;
         match item.bracket() {
-            Ok(_) if item.server.is_postgres() => {
-                KeyPart::Expression(start.up_to(&item).fragment())
+            Ok(_) if item.server().is_postgres() => {
+                KeyPart::Expression(UnboundExpr::of(start.up_to(&item)))
             }
             Ok(mut length) => {
                 prefix = Some(length.number()?);
@@ -290,15 +293,15 @@ fn key(mut item: Cursor, is_opaque: &mut bool) -> Parsed<DraftKey> {
         }
     };
     if item.eat("collate") {
-        *is_opaque |= !matches!(&*item.setting()?, "c" | "posix" | "default");
+        *has_unmodelled_order |= !matches!(&*item.setting()?, "c" | "posix" | "default");
     }
     let mut class = item.until(&["asc", "desc", "nulls"]);
-    if !class.is_empty() && item.server.is_postgres() {
-        *is_opaque |= !PLAIN_CLASSES.contains(&&*class.setting()?);
+    if !class.is_empty() && item.server().is_postgres() {
+        *has_unmodelled_order |= !PLAIN_CLASSES.contains(&&*class.setting()?);
     } else {
         class.expect_end()?;
     }
     let descending = item.eat_any(&["asc", "desc"]) == Some("desc");
     item.eat_any(&["nulls first", "nulls last"]);
-    item.expect_end().map(|()| DraftKey { part, descending, prefix })
+    item.expect_end().map(|()| KeyDefinition { part, descending, prefix })
 }

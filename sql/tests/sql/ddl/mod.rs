@@ -3,16 +3,14 @@
 mod definitions;
 mod dumps;
 
-use simdb_models::diagnostic::Diagnostic;
-use simdb_models::profile::{Profile, Server};
+use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
+use simdb_models::profile::Server;
 use simdb_models::program::Program;
 use simdb_models::schema::Table;
-use simdb_scenarios::file;
 
 /// Binds a setup and one step.
 fn bind(server: Server, setup: &str, step: &str) -> Result<Program, Diagnostic> {
-    let scripts = file::parse("test.sql", &format!("{setup}\n---\nt: {step};\n"), server)?;
-    simdb_sql::bind(&scripts[0], Profile::newest(server))
+    crate::bind(server, &format!("{setup}\n---\nt: {step};\n"))
 }
 
 /// A table as the setup leaves it.
@@ -26,10 +24,10 @@ fn index_names(table: &Table) -> String {
 }
 
 #[track_caller]
-fn assert_refused(server: Server, setup: &str, step: &str, cause: &str) {
-    let message = bind(server, setup, step).err().map(|refusal| refusal.message);
+fn assert_refused(server: Server, setup: &str, step: &str, kind: DiagnosticKind, cause: &str) {
+    let refusal = bind(server, setup, step).err();
     assert!(
-        message.as_ref().is_some_and(|text| text.contains(cause)),
-        "{server}, {step}: {message:?}"
+        refusal.as_ref().is_some_and(|it| it.kind == kind && it.message.contains(cause)),
+        "{server}, {step}: {refusal:?}"
     );
 }

@@ -1,26 +1,23 @@
 //! Bad input and SQL that is not modelled get a message that names the cause.
 
-use simdb_models::diagnostic::Diagnostic;
+use simdb_models::diagnostic::DiagnosticKind::{BadInput, Unmodelled};
 use simdb_models::profile::Server::{self, Mariadb, Mysql, Postgres};
 
-use crate::{bind, setup, step};
-
-fn refusal(server: Server, sql: &str) -> Diagnostic {
-    step(server, sql).expect_err(sql)
-}
+use crate::{bind, refusal, setup, step};
 
 #[test]
 fn an_unknown_name_is_pointed_at_and_gets_the_nearest() {
-    for (sql, wrong, nearest) in [
-        ("SELECT 'é',\n  balanse FROM accounts", "balanse", "`balance`"),
-        ("SELECT * FROM acounts", "acounts", "`accounts`"),
-        ("SELECT acc.id FROM accounts AS acct", "acc", "`acct`"),
-        ("UPDATE accounts SET ownr = 'x'", "ownr", "`owner`"),
-        ("SELECT coalese(balance, 0) FROM accounts", "coalese", "`coalesce`"),
-        ("SELCT 1", "SELCT", "`SELECT`"),
+    for (sql, kind, wrong, nearest) in [
+        ("SELECT 'é',\n  balanse FROM accounts", BadInput, "balanse", "`balance`"),
+        ("SELECT * FROM acounts", BadInput, "acounts", "`accounts`"),
+        ("SELECT acc.id FROM accounts AS acct", BadInput, "acc", "`acct`"),
+        ("UPDATE accounts SET ownr = 'x'", BadInput, "ownr", "`owner`"),
+        // A server has more functions and statements than the model knows of.
+        ("SELECT coalese(balance, 0) FROM accounts", Unmodelled, "coalese", "`coalesce`"),
+        ("SELCT 1", Unmodelled, "SELCT", "`SELECT`"),
     ] {
         for server in Server::ALL {
-            let error = refusal(server, sql);
+            let error = refusal(server, sql, kind);
             assert_eq!(error.span.unwrap().text(), wrong);
             assert!(error.help.unwrap().contains(nearest), "{sql}");
         }
@@ -32,6 +29,7 @@ fn a_syntax_error_points_past_variables_and_wide_characters() {
     let error = refusal(
         Mysql,
         "SELECT 1; -- into number\nt: SELECT 'é', :number FROM accounts WHERE ) = 1",
+        BadInput,
     );
     assert_eq!(error.span.unwrap().text(), ") = 1");
 }
@@ -46,7 +44,11 @@ fn a_reserved_word_needs_its_quotes() {
 #[test]
 fn a_no_break_space_is_named() {
     for server in Server::ALL {
-        assert!(refusal(server, "SELECT id\u{a0}FROM accounts").message.contains("no-break space"));
+        assert!(
+            refusal(server, "SELECT id\u{a0}FROM accounts", BadInput)
+                .message
+                .contains("no-break space")
+        );
     }
 }
 
@@ -65,7 +67,7 @@ fn syntax_of_another_server_never_runs() {
         (Postgres, "DELETE FROM accounts LIMIT 1", "LIMIT"),
         (Postgres, "START TRANSACTION WITH CONSISTENT SNAPSHOT", "CONSISTENT SNAPSHOT"),
     ] {
-        let message = refusal(server, sql).message;
+        let message = refusal(server, sql, BadInput).message;
         assert!(message.starts_with(&format!("{} has no", server.product())), "{message}");
         assert!(message.contains(construct), "{message}");
     }
@@ -89,7 +91,7 @@ fn what_is_not_modelled_is_named() {
         (Mysql, "UPDATE accounts a, entries e SET a.balance = 0, e.amount = 0", "several tables"),
         (Mariadb, "SELECT /*M! STRAIGHT_JOIN */ id FROM accounts", "/*M!"),
     ] {
-        let message = refusal(server, sql).message;
+        let message = refusal(server, sql, Unmodelled).message;
         assert!(
             message.starts_with("simdb does not model") && message.contains(construct),
             "{message}"
@@ -98,50 +100,31 @@ fn what_is_not_modelled_is_named() {
 }
 
 #[test]
+fn a_name_that_only_the_server_knows_is_not_bad_input() {
+    for (server, known, unknown) in [
+        (Postgres, "SELECT * FROM pg_catalog.pg_locks", "SELECT * FROM locks"),
+        (Mysql, "SELECT * FROM performance_schema.data_locks", "SELECT * FROM shop.data_locks"),
+        (Mysql, "SELECT CAST('a' AS BINARY(2))", "SELECT CAST('a' AS TEXT)"),
+    ] {
+        refusal(server, known, Unmodelled);
+        refusal(server, unknown, BadInput);
+    }
+}
+
+#[test]
 fn directives_must_fit_their_statement() {
-    for (steps, cause) in [
-        ("t: SELECT id FROM accounts; -- into a, b", "column 2"),
-        ("t: DELETE FROM accounts; -- into a", "gives 0"),
-        ("t: SELECT 1; -- into a\nt: SELECT 2; -- if :a IN (SELECT 1)", "subquery"),
-        ("t: SELECT 1; -- into a\nt: SELECT true; -- into a\nt: SELECT :a", "types"),
-        ("t: SELECT 1\n---\nSELECT owner FROM accounts; -- invariant named", "true or false"),
+    for (steps, kind, cause) in [
+        ("t: SELECT id FROM accounts; -- into a, b", BadInput, "column 2"),
+        ("t: DELETE FROM accounts; -- into a", BadInput, "gives 0"),
+        ("t: SELECT 1; -- into a\nt: SELECT 2; -- if :a IN (SELECT 1)", Unmodelled, "subquery"),
+        ("t: SELECT 1; -- into a\nt: SELECT true; -- into a\nt: SELECT :a", Unmodelled, "types"),
+        (
+            "t: SELECT 1\n---\nSELECT owner FROM accounts; -- invariant named",
+            BadInput,
+            "true or false",
+        ),
     ] {
         let error = bind(Postgres, &format!("{}---\n{steps}", setup(Postgres))).expect_err(steps);
-        assert!(error.message.contains(cause), "{error}");
+        assert!(error.kind == kind && error.message.contains(cause), "{error}");
     }
-}
-
-/// On a test's thread, whose stack is small, so an unbounded recursion would abort the run.
-#[test]
-fn sql_that_is_thousands_deep_is_refused() {
-    let nested = |open: &str, close: &str, depth| {
-        format!("SELECT {}1{}", open.repeat(depth), close.repeat(depth))
-    };
-    for depth in [150, 1200, 20_000] {
-        for sql in [
-            nested("(", ")", depth),
-            nested("(SELECT ", ")", depth),
-            nested("CASE WHEN true THEN ", " END", depth),
-            nested("NOT ", "", depth),
-            nested("- ", "", depth),
-            nested("", " + 1", depth),
-            nested("", " IS NULL", depth),
-            nested("", ", 1 UNION SELECT 1", depth),
-        ] {
-            for server in [Postgres, Mysql] {
-                assert!(refusal(server, &sql).message.starts_with("this statement"), "{sql:.40}");
-            }
-        }
-    }
-    let doubling = nested("(", " BETWEEN 0 AND 1)", 40);
-    assert!(refusal(Mysql, &doubling).message.contains("written out"));
-}
-
-#[test]
-fn long_lists_and_runs_are_not_deep() {
-    let ors: Vec<_> = (0..900).map(|id| format!("id = {id}")).collect();
-    step(Postgres, &format!("SELECT * FROM accounts WHERE {}", ors.join(" OR "))).unwrap();
-    let rows: Vec<_> = (0..5000).map(|id| format!("({id})")).collect();
-    step(Mysql, &format!("INSERT INTO accounts (id) VALUES {}", rows.join(", "))).unwrap();
-    step(Postgres, &format!("SELECT {}1{}", "(SELECT ".repeat(40), ")".repeat(40))).unwrap();
 }

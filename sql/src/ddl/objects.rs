@@ -2,19 +2,19 @@
 
 use simdb_models::value::{Collation, EnumType, Type};
 
-use super::cursor::{Cursor, Parsed};
-use super::draft::DraftTable;
-use super::types::TypeName;
-use super::{Catalog, Touch};
+use super::definition::TableDefinition;
+use super::{Definitions, ObjectKind};
+use crate::catalog::{Access, TypeName};
+use crate::syntax::{Cursor, Parsed};
 
-const EVENTS: [(&str, Touch); 4] = [
-    ("select", Touch::Read),
-    ("insert", Touch::Insert),
-    ("update", Touch::Update),
-    ("delete", Touch::Delete),
+const EVENTS: [(&str, Access); 4] = [
+    ("select", Access::Read),
+    ("insert", Access::Insert),
+    ("update", Access::Update),
+    ("delete", Access::Delete),
 ];
 
-impl Catalog {
+impl Definitions {
     pub(super) fn create_type(&mut self, mut cursor: Cursor) -> Parsed {
         let name = cursor.object_name()?;
         let ty = if cursor.eat("as enum") {
@@ -30,7 +30,7 @@ impl Catalog {
         } else {
             Type::Unmodelled(name.as_str().into())
         };
-        self.types.insert(name, Ok(ty));
+        self.types.declared.insert(name, Ok(ty));
         Ok(())
     }
 
@@ -41,8 +41,8 @@ impl Catalog {
         let base = TypeName::parse(&mut cursor)?;
         let refusal =
             cursor.unmodelled(format!("the default and constraints of the domain `{name}`"));
-        let ty = if cursor.is_empty() { self.column_type(&base) } else { Err(refusal) };
-        self.types.insert(name, ty);
+        let ty = if cursor.is_empty() { self.types.column_type(&base) } else { Err(refusal) };
+        self.types.declared.insert(name, ty);
         Ok(())
     }
 
@@ -52,13 +52,15 @@ impl Catalog {
         let name = cursor.object_name()?;
         if cursor.eat("rename to") {
             let new = cursor.name()?;
-            let columns = self.drafts.values_mut().flat_map(|table| &mut table.columns);
+            let columns = self.tables.values_mut().flat_map(|table| &mut table.columns);
             columns
                 .filter(|column| column.ty.name == name)
                 .for_each(|column| column.ty.name.clone_from(&new));
-            let renamed = self.types.remove(&name).map(|ty| (new, ty));
-            self.types.extend(renamed);
-        } else if let (false, Some(ty)) = (cursor.sees(&["owner to"]), self.types.get_mut(&name)) {
+            let renamed = self.types.declared.remove(&name).map(|ty| (new, ty));
+            self.types.declared.extend(renamed);
+        } else if let (false, Some(ty)) =
+            (cursor.sees(&["owner to"]), self.types.declared.get_mut(&name))
+        {
             *ty = match ty {
                 Ok(Type::Enum(old)) if cursor.eat("add value") => with_label(old, cursor),
                 _ => Err(whole.unmodelled(format!("this change to the type `{name}`"))),
@@ -67,51 +69,52 @@ impl Catalog {
         Ok(())
     }
 
-    pub(super) fn create_view(&mut self, mut cursor: Cursor, kind: &str) -> Parsed {
+    pub(super) fn create_view(&mut self, mut cursor: Cursor, kind: ObjectKind) -> Parsed {
         cursor.eat("if not exists");
         let start = cursor;
         let name = cursor.object_name()?;
-        self.views
-            .insert(name.clone(), start.up_to(&cursor).unmodelled(format!("the {kind} `{name}`")));
+        let refusal = start.up_to(&cursor).unmodelled(format!("the {} `{name}`", kind.noun()));
+        self.views.insert(name, refusal);
         Ok(())
     }
 
     /// `TRIGGER name … events ON table` or `RULE name AS ON event TO table`.
-    pub(super) fn create_trigger(&mut self, mut cursor: Cursor, kind: &str) -> Parsed {
+    pub(super) fn create_trigger(&mut self, mut cursor: Cursor, kind: ObjectKind) -> Parsed {
         cursor.eat("if not exists");
         let start = cursor;
         let name = cursor.object_name()?;
-        let before_table = if kind == "rule" { "to" } else { "on" };
+        let before_table = if kind == ObjectKind::Rule { "to" } else { "on" };
         let events = cursor.until(&[before_table]);
         cursor.expect(before_table)?;
         let table = cursor.object_name()?;
-        let fires_on = |(event, _): &(&str, Touch)| events.contains(&[event]);
-        let touches: Vec<Touch> =
-            EVENTS.into_iter().filter(fires_on).map(|(_, touch)| touch).collect();
-        let refusal =
-            start.up_to(&cursor).unmodelled(format!("the {kind} `{name}` on table `{table}`"));
+        let fires_on = |(event, _): &(&str, Access)| events.contains(&[event]);
+        let accesses: Vec<Access> =
+            EVENTS.into_iter().filter(fires_on).map(|(_, access)| access).collect();
+        let refusal = start
+            .up_to(&cursor)
+            .unmodelled(format!("the {} `{name}` on table `{table}`", kind.noun()));
         if !self.views.contains_key(&table) {
-            self.editor(&table, &start)?.table.refuse_named(Some(name), &touches, refusal);
+            self.editor(&table, &start)?.table.refuse_named(Some(name), &accesses, refusal);
         }
         Ok(())
     }
 
-    pub(super) fn drop_objects(&mut self, mut cursor: Cursor, kind: &str) -> Parsed {
+    pub(super) fn drop_objects(&mut self, mut cursor: Cursor, kind: ObjectKind) -> Parsed {
         let may_be_missing = cursor.eat("if exists");
         for mut item in cursor.items() {
             let start = item;
             let name = item.object_name()?;
             match kind {
-                "table" if may_be_missing && !self.drafts.contains_key(&name) => {}
-                "table" => self.drop_table(&name, &start)?,
-                "sequence" => self.sequences.remove(&name),
-                "type" | "domain" => _ = self.types.remove(&name),
-                "trigger" | "rule" => {
+                ObjectKind::Table if may_be_missing && !self.tables.contains_key(&name) => {}
+                ObjectKind::Table => self.drop_table(&name, &start)?,
+                ObjectKind::Sequence => self.sequences.remove(&name),
+                ObjectKind::Type | ObjectKind::Domain => _ = self.types.declared.remove(&name),
+                ObjectKind::Trigger | ObjectKind::Rule => {
                     let only = if item.eat("on") { Some(item.object_name()?) } else { None };
-                    let is_meant = |table: &&mut DraftTable| {
+                    let is_meant = |table: &&mut TableDefinition| {
                         only.as_ref().is_none_or(|only| *only == table.name)
                     };
-                    for table in self.drafts.values_mut().filter(is_meant) {
+                    for table in self.tables.values_mut().filter(is_meant) {
                         table.refusals.retain(|refusal| refusal.name.as_ref() != Some(&name));
                     }
                 }
@@ -122,13 +125,14 @@ impl Catalog {
     }
 
     pub(super) fn drop_table(&mut self, name: &str, cursor: &Cursor) -> Parsed {
-        // Its rows would land in a later table of this name.
+        // The setup's rows are inserted after all of its DDL. Those meant for this table would land
+        // in a later table of the same name.
         self.editor(name, cursor)?.table.require_no_rows(cursor)?;
-        self.drafts.remove(name);
+        self.tables.remove(name);
         self.sequences.remove_owned_by(name);
-        // MySQL's dumps drop and make again a table that others refer to.
+        // On MySQL the foreign keys to it stay, because a dump drops each table and creates it again.
         if self.server.is_postgres() {
-            self.drafts
+            self.tables
                 .values_mut()
                 .for_each(|table| table.foreign_keys.retain(|key| key.parent != name));
         }

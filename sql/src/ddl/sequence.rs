@@ -1,23 +1,25 @@
 //! PostgreSQL's sequences, including those behind serial and identity columns.
 
+use std::collections::HashMap;
+
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
 use simdb_models::schema::Sequence;
 
-use super::cursor::{Cursor, Parsed};
-use super::draft::DraftColumn;
+use super::definition::ColumnDefinition;
 use super::names::postgres_name;
-use super::types::TypeName;
+use crate::catalog::TypeName;
+use crate::syntax::{Cursor, Parsed, object_name};
 
 /// A dropped sequence keeps its position and loses its name.
 #[derive(Default)]
 pub(super) struct Sequences {
-    pub all: Vec<DraftSequence>,
-    positions: std::collections::HashMap<String, usize>,
+    pub all: Vec<SequenceDefinition>,
+    pub positions: HashMap<String, usize>,
 }
 
 #[derive(Default)]
-pub(super) struct DraftSequence {
+pub(super) struct SequenceDefinition {
     name: String,
     /// The table that it is dropped with.
     owner: Option<String>,
@@ -39,9 +41,10 @@ impl Sequences {
         cursor.eat("if not exists");
         let name = cursor.object_name()?;
         if self.position(&name).is_none() {
-            let mut sequence = DraftSequence { name, bits: 64, ..DraftSequence::default() };
+            let mut sequence =
+                SequenceDefinition { name, bits: 64, ..SequenceDefinition::default() };
             sequence.change(cursor);
-            if !cursor.server.is_postgres() {
+            if !cursor.server().is_postgres() {
                 sequence.refusal = Some(cursor.unmodelled("MariaDB's sequences"));
             }
             self.add(sequence, &cursor)?;
@@ -49,23 +52,28 @@ impl Sequences {
         Ok(())
     }
 
+    /// Adds the sequence behind a serial or identity column, and gives its position.
     pub fn add_owned(
         &mut self,
         table: &str,
-        column: &DraftColumn,
+        column: &ColumnDefinition,
         options: Cursor,
     ) -> Parsed<usize> {
         let schema = table.rfind('.').map_or("", |dot| &table[..=dot]);
         let is_taken = |name: &str| self.position(&format!("{schema}{name}")).is_some();
         let name = format!("{schema}{}", postgres_name(table, &[&column.name], "seq", is_taken));
         let owner = Some(table.to_owned());
-        let mut sequence =
-            DraftSequence { name, owner, bits: width(&column.ty), ..DraftSequence::default() };
+        let mut sequence = SequenceDefinition {
+            name,
+            owner,
+            bits: width(&column.ty),
+            ..SequenceDefinition::default()
+        };
         sequence.change(options);
         self.add(sequence, &options)
     }
 
-    fn add(&mut self, sequence: DraftSequence, cursor: &Cursor) -> Parsed<usize> {
+    fn add(&mut self, sequence: SequenceDefinition, cursor: &Cursor) -> Parsed<usize> {
         let position = self.all.len();
         if position >= super::MAX_TABLES {
             return Err(
@@ -78,7 +86,7 @@ impl Sequences {
     }
 
     /// Reads what follows ALTER SEQUENCE. The setup's rows are inserted after all of its DDL, so
-    /// `after_rows` nothing that decides a value may change.
+    /// once it has rows, a change to the values that the sequence gives would reach back to them.
     pub fn alter(&mut self, mut cursor: Cursor, after_rows: bool) -> Parsed {
         let (may_be_missing, start) = (cursor.eat("if exists"), cursor);
         let name = cursor.object_name()?;
@@ -112,7 +120,7 @@ fn width(ty: &TypeName) -> u8 {
     }
 }
 
-impl DraftSequence {
+impl SequenceDefinition {
     fn change(&mut self, mut options: Cursor) {
         while !options.is_empty() && self.refusal.is_none() {
             self.refusal = self.option(&mut options).err();
@@ -157,12 +165,9 @@ impl DraftSequence {
                 return Err(start.unmodelled("sequences with a CACHE"));
             }
             Some("owned by") => {
-                let mut parts = vec![cursor.name()?];
-                while cursor.eat(".") {
-                    parts.push(cursor.name()?);
-                }
+                let mut parts = cursor.separated(".", Cursor::name)?;
                 parts.pop();
-                self.owner = Some(super::qualified(parts, cursor.server));
+                self.owner = Some(object_name(parts, cursor.server()));
             }
             Some("sequence name") => self.name = cursor.object_name()?,
             Some(_) => {}

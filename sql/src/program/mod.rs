@@ -1,4 +1,12 @@
-//! A whole scenario: the setup, then the steps with their variables' types, then the invariants.
+//! Binds a whole script: the setup, then the steps with their variables' types, then the invariants.
+//!
+//! ```text
+//! Script ── apply the DDL ── bind the rest ── find the tables in reach ── bind again ── Program
+//! ```
+//! Only bound statements tell which tables a scenario can touch. Leaving the others out renumbers
+//! those that stay, so the statements are then bound a second time, against the smaller schema.
+
+mod reach;
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -12,38 +20,54 @@ use simdb_models::script::{Capture, Invariant, InvariantInput, ResultPart, Scrip
 use simdb_models::sql::{Control, Statement};
 use simdb_models::value::Type;
 
-use super::binder::{Context, Stop};
-use super::reach::Named;
-use super::statement::{bind_condition, bind_statement};
+use crate::bind::{BindError, Context, NamedObjects, bind_condition, bind_statement};
 use crate::catalog::Catalog;
-use crate::syntax::Text;
+use crate::ddl::{Applied, Definitions};
+
+/// Resolves all of a script's SQL for one server.
+///
+/// A step that the server itself would reject still binds, and gives the server's error when it runs.
+///
+/// # Errors
+///
+/// The diagnostic's [kind](simdb_models::diagnostic::DiagnosticKind) tells SQL that is wrong from
+/// SQL that a server would run and simdb does not model.
+pub fn bind(script: &Script, profile: Profile) -> Result<Program, Diagnostic> {
+    let setup = Setup::read(script, profile)?;
+    let (whole, named) = setup.bind(setup.catalog.schema.clone())?;
+    let reach = reach::Reach::of(&whole, named);
+    reach.check(&setup.catalog)?;
+    match reach.prune(&whole.schema) {
+        Some((schema, idle_tables)) => Ok(Program { idle_tables, ..setup.bind(schema)?.0 }),
+        None => Ok(whole),
+    }
+}
 
 /// By `VariableId`: each type that the steps so far may have left in a client's variable.
 type VariableTypes = Vec<Vec<Type>>;
 
 /// A script whose DDL has been applied. The rest of its setup runs afterwards, on the final schema.
-pub struct Setup<'a> {
+struct Setup<'a> {
     script: &'a Script,
     profile: Profile,
-    pub catalog: Catalog,
+    catalog: Catalog,
+    /// The setup's statements on rows.
     data: Vec<&'a Sql>,
 }
 
 impl<'a> Setup<'a> {
-    pub fn read(script: &'a Script, profile: Profile) -> Result<Setup<'a>, Diagnostic> {
-        let server = profile.server();
-        let mut setup = Setup { script, profile, catalog: Catalog::new(server), data: Vec::new() };
+    fn read(script: &'a Script, profile: Profile) -> Result<Setup<'a>, Diagnostic> {
+        let (mut definitions, mut data) = (Definitions::new(profile.server()), Vec::new());
         for sql in &script.setup {
-            if !setup.catalog.apply(sql)? {
-                setup.data.push(sql);
+            if definitions.apply(sql)? == Applied::LeftToRun {
+                data.push(sql);
             }
         }
-        setup.catalog.finish()?;
-        Ok(setup)
+        Ok(Setup { script, profile, catalog: definitions.catalog(), data })
     }
 
     /// Binds everything but the DDL against `schema`, which is the catalog's or a part of it.
-    pub fn bind(&self, schema: Schema) -> Result<(Program, Named), Diagnostic> {
+    fn bind(&self, schema: Schema) -> Result<(Program, NamedObjects), Diagnostic> {
         let mut list = Statements {
             setup: self,
             schema: &schema,
@@ -71,24 +95,24 @@ impl<'a> Setup<'a> {
     }
 }
 
+/// The program's statements, as they are bound one by one.
 struct Statements<'a> {
     setup: &'a Setup<'a>,
     schema: &'a Schema,
     bound: Vec<BoundStatement>,
-    named: RefCell<Named>,
+    named: RefCell<NamedObjects>,
 }
 
 impl Statements<'_> {
     fn add(
         &mut self,
-        bind: fn(Context) -> Result<Statement, Diagnostic>,
+        bind: fn(&Sql, Context) -> Result<Statement, Diagnostic>,
         sql: &Sql,
         variables: &[Vec<Type>],
     ) -> Result<(StatementId, &Statement), Diagnostic> {
-        let Setup { profile, catalog, .. } = self.setup;
-        let text = Text::new(sql, profile.server());
+        let catalog = &self.setup.catalog;
         let statement =
-            bind(Context { text, catalog, schema: self.schema, variables, named: &self.named })?;
+            bind(sql, Context { catalog, schema: self.schema, variables, named: &self.named })?;
         let id = StatementId(self.bound.len() as u32);
         self.bound.push(BoundStatement { statement, span: sql.span.clone() });
         Ok((id, &self.bound[id.index()].statement))
@@ -97,7 +121,7 @@ impl Statements<'_> {
     fn setup_statement(&mut self, sql: &Sql) -> Result<StatementId, Diagnostic> {
         match self.add(bind_statement, sql, &[])? {
             (_, Statement::Rejected(error)) => {
-                Err(Stop::Rejected(error.clone()).into_diagnostic(&sql.span))
+                Err(BindError::Rejected(error.clone()).into_diagnostic(&sql.span))
             }
             (id, _) => Ok(id),
         }

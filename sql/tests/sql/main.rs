@@ -1,11 +1,14 @@
 //! What the binder makes of a scenario. What bound statements then do is tested with the engines.
 
-mod control;
-mod reach;
+mod ddl;
+mod limits;
+mod query_shapes;
+mod reachable_tables;
 mod refusals;
-mod shapes;
+mod transaction_control;
+mod value_rows;
 
-use simdb_models::diagnostic::Diagnostic;
+use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::profile::{Profile, Server};
 use simdb_models::program::Program;
 use simdb_models::sql::Statement;
@@ -27,4 +30,12 @@ fn bind(server: Server, text: &str) -> Result<Program, Diagnostic> {
 fn step(server: Server, sql: &str) -> Result<Statement, Diagnostic> {
     let program = bind(server, &format!("{}---\nt: {sql}", setup(server)))?;
     Ok(program.statement(program.steps[0].statement).clone())
+}
+
+/// Why a step does not bind, which must be a reason of this kind.
+#[track_caller]
+fn refusal(server: Server, sql: &str, kind: DiagnosticKind) -> Diagnostic {
+    let error = step(server, sql).expect_err(sql);
+    assert_eq!(error.kind, kind, "{error}");
+    error
 }

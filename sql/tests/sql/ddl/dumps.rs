@@ -1,10 +1,11 @@
 //! The files in `dumps/` are the unedited output of pg_dump, mysqldump and mariadb-dump.
 
+use simdb_models::diagnostic::DiagnosticKind::Unmodelled;
 use simdb_models::profile::Server::{self, Mariadb, Mysql, Postgres};
 use simdb_models::schema::{Deferral, ReferentialAction};
 use simdb_models::value::Type;
 
-use crate::{assert_refused, bind, index_names, table};
+use super::{assert_refused, bind, index_names, table};
 
 fn dump(server: Server) -> &'static str {
     match server {
@@ -73,7 +74,7 @@ fn what_is_not_modelled_stops_only_the_scenario_that_meets_it() {
     ];
     for server in Server::ALL {
         for (step, cause) in everywhere {
-            assert_refused(server, dump(server), step, cause);
+            assert_refused(server, dump(server), step, Unmodelled, cause);
         }
         for step in [
             "INSERT INTO counters VALUES (1, 1)",
@@ -92,7 +93,7 @@ fn what_is_not_modelled_stops_only_the_scenario_that_meets_it() {
         (Mariadb, "SELECT * FROM log", "the engine `myisam`"),
         (Mariadb, "SELECT id FROM customers WHERE born > 1990", "type year"),
     ] {
-        assert_refused(server, dump(server), step, cause);
+        assert_refused(server, dump(server), step, Unmodelled, cause);
     }
 }
 

@@ -3,12 +3,15 @@
 //! The setup's rows go into the tables as all of its DDL leaves them. That is right for a change
 //! that only adds to a table. Any other change to a table that has rows by then is refused.
 
-use super::Catalog;
+use crate::catalog::TypeName;
+use crate::syntax::{Cursor, Parsed};
+use simdb_models::profile::Server;
+
+use super::Definitions;
 use super::constraint::is_constraint;
-use super::cursor::{Cursor, Parsed};
-use super::draft::{Default, DraftIndex, DraftTable, KeyPart, same};
-use super::table::Editor;
-use super::types::TypeName;
+use super::definition::{ColumnDefault, IndexDefinition, KeyPart, TableDefinition, same};
+use super::expression::UnboundExpr;
+use super::table::TableEditor;
 
 /// Actions that change nothing that is modelled.
 const INERT: [&str; 16] = [
@@ -30,14 +33,14 @@ const INERT: [&str; 16] = [
     "no force row level security",
 ];
 
-impl Catalog {
+impl Definitions {
     pub(super) fn alter_table(&mut self, mut cursor: Cursor) -> Parsed {
         let may_be_missing = cursor.eat("if exists");
         cursor.eat("only");
         let start = cursor;
         let name = cursor.object_name()?;
         let is_other = self.views.contains_key(&name) || self.sequences.position(&name).is_some();
-        if !self.drafts.contains_key(&name) && (may_be_missing || is_other) {
+        if !self.tables.contains_key(&name) && (may_be_missing || is_other) {
             return Ok(());
         }
         if cursor.eat_any(&["rename to", "rename as"]).is_some() {
@@ -45,18 +48,18 @@ impl Catalog {
         }
         let mut editor = self.editor(&name, &start)?;
         let mut renamed = Vec::new();
-        // MySQL copies the table for these, and sorts its indexes again.
+        // For some actions MySQL copies the table, which sorts all of its indexes again.
         let mut copies = false;
         for action in cursor.items() {
             editor.check_size(&action)?;
             let (checks, keys) = (editor.table.checks.len(), editor.table.foreign_keys.len());
-            editor.attempt(|editor| editor.act(action, &mut renamed));
+            editor.defer_error(|editor| editor.alter(action, &mut renamed));
             copies |= editor.table.checks.len() > checks || editor.table.foreign_keys.len() > keys;
             copies |= action.sees(&["add primary key", "drop primary key", "modify", "change"]);
         }
-        editor.finish(copies && !cursor.server.is_postgres());
+        editor.finish(copies && !cursor.server().is_postgres());
         for (old, new) in renamed {
-            let keys = self.drafts.values_mut().flat_map(|table| &mut table.foreign_keys);
+            let keys = self.tables.values_mut().flat_map(|table| &mut table.foreign_keys);
             for key in keys.filter(|key| key.parent == name) {
                 rename_in(&mut key.parent_columns, &old, &new, self.server);
             }
@@ -70,11 +73,11 @@ impl Catalog {
         let start = cursor;
         let new = cursor.object_name()?;
         let mut editor = self.editor(old, &start)?;
-        editor.attempt(|editor| editor.table.require_no_rows(&start));
-        if let Some(table) = self.drafts.remove(old) {
-            self.drafts.insert(new.clone(), DraftTable { name: new.clone(), ..table });
+        editor.defer_error(|editor| editor.table.require_no_rows(&start));
+        if let Some(table) = self.tables.remove(old) {
+            self.tables.insert(new.clone(), TableDefinition { name: new.clone(), ..table });
         }
-        let keys = self.drafts.values_mut().flat_map(|table| &mut table.foreign_keys);
+        let keys = self.tables.values_mut().flat_map(|table| &mut table.foreign_keys);
         keys.filter(|key| key.parent == old).for_each(|key| key.parent.clone_from(&new));
         Ok(())
     }
@@ -94,8 +97,9 @@ impl Catalog {
         }
         let mut editor = self.editor(&table, &start.up_to(&cursor))?;
         editor.check_size(&start)?;
-        let is_taken =
-            |index: &DraftIndex| !index.is_implicit && same(&index.name, &name, cursor.server);
+        let is_taken = |index: &IndexDefinition| {
+            !index.is_implicit && same(&index.name, &name, cursor.server())
+        };
         if editor.table.indexes.iter().any(is_taken) {
             return if may_exist {
                 Ok(())
@@ -103,8 +107,11 @@ impl Catalog {
                 Err(whole.error(format!("index `{name}` already exists")))
             };
         }
-        editor.attempt(|editor| {
-            editor.add_index(DraftIndex { name, unique, ..DraftIndex::default() }, &mut cursor)?;
+        editor.defer_error(|editor| {
+            editor.add_index(
+                IndexDefinition { name, unique, ..IndexDefinition::default() },
+                &mut cursor,
+            )?;
             cursor.expect_end()
         });
         editor.finish(false);
@@ -112,11 +119,14 @@ impl Catalog {
     }
 
     /// The table that has this index of PostgreSQL's, and the index's own name.
-    fn owner_of_index(&mut self, cursor: &mut Cursor) -> Parsed<Option<(&mut DraftTable, String)>> {
+    fn owner_of_index(
+        &mut self,
+        cursor: &mut Cursor,
+    ) -> Parsed<Option<(&mut TableDefinition, String)>> {
         let name = cursor.object_name()?;
         let name = name.rsplit('.').next().unwrap_or_default().to_owned();
         let owner = self
-            .drafts
+            .tables
             .values_mut()
             .find(|table| table.indexes.iter().any(|index| index.name == name));
         Ok(owner.map(|table| (table, name)))
@@ -132,7 +142,7 @@ impl Catalog {
             } else {
                 let name = item.name()?;
                 item.expect("on")?;
-                self.drafts.get_mut(&item.object_name()?).map(|table| (table, name))
+                self.tables.get_mut(&item.object_name()?).map(|table| (table, name))
             };
             if !owner.is_some_and(|(table, name)| table.drop_index(&name)) && !may_be_missing {
                 return Err(start.error("there is no such index"));
@@ -141,7 +151,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// Only a new name matters.
+    /// Of all that ALTER INDEX can do, only RENAME changes something that is modelled.
     pub(super) fn alter_index(&mut self, mut cursor: Cursor) -> Parsed {
         cursor.eat("if exists");
         if let Some((table, name)) = self.owner_of_index(&mut cursor)?
@@ -153,13 +163,13 @@ impl Catalog {
     }
 }
 
-fn rename_in(names: &mut [String], old: &str, new: &str, server: simdb_models::profile::Server) {
+fn rename_in(names: &mut [String], old: &str, new: &str, server: Server) {
     names.iter_mut().filter(|name| same(name, old, server)).for_each(|name| *name = new.to_owned());
 }
 
-impl Editor<'_> {
+impl TableEditor<'_> {
     /// `renamed` collects the old and new names of columns, for the foreign keys that point here.
-    fn act(&mut self, mut action: Cursor, renamed: &mut Vec<(String, String)>) -> Parsed {
+    fn alter(&mut self, mut action: Cursor, renamed: &mut Vec<(String, String)>) -> Parsed {
         let whole = action;
         match action.eat_any(&["add", "drop", "alter", "modify", "change", "rename"]) {
             Some("add") => self.add(action),
@@ -220,7 +230,7 @@ impl Editor<'_> {
     }
 
     fn drop(&mut self, mut action: Cursor) -> Parsed {
-        let (whole, server) = (action, action.server);
+        let (whole, server) = (action, action.server());
         let kinds: &[&str] = match server.is_postgres() {
             true => &["constraint", "column"],
             false => {
@@ -230,7 +240,8 @@ impl Editor<'_> {
         let kind = action.eat_any(kinds).unwrap_or("column");
         let may_be_missing = action.eat("if exists");
         let name = if kind == "primary key" { "PRIMARY".to_owned() } else { action.name()? };
-        // Indexes that this statement adds are checked by their position from the end.
+        // The indexes that this statement added are known by their position from the end of the
+        // list, so they are checked before a drop can move them.
         self.check_new_indexes();
         let table = &mut *self.table;
         let before = table.names().count() + table.refusals.len() + table.columns.len();
@@ -281,7 +292,9 @@ impl Editor<'_> {
         match action.eat_any(&CHANGES) {
             Some("set not null") => column.not_null = true,
             Some("drop not null") => column.not_null = false,
-            Some("set default") => column.default = Some(Default::Expression(action.fragment())),
+            Some("set default") => {
+                column.default = Some(ColumnDefault::Expression(UnboundExpr::of(action)))
+            }
             Some("drop default" | "drop identity") => {
                 (column.default, column.always_generated) = (None, false)
             }
@@ -294,9 +307,9 @@ impl Editor<'_> {
     }
 }
 
-impl DraftTable {
+impl TableDefinition {
     pub fn require_no_rows(&self, change: &Cursor) -> Parsed {
-        if !self.is_filled {
+        if !self.has_rows {
             return Ok(());
         }
         let refusal =

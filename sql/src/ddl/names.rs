@@ -3,7 +3,7 @@
 
 use simdb_models::profile::Server;
 
-use super::draft::{DraftIndex, DraftTable, KeyPart, same};
+use super::definition::{IndexDefinition, KeyPart, TableDefinition, same};
 use crate::syntax::POSTGRES_NAME_BYTES;
 
 /// `table_columns_label`, with a number after the label if that name is taken. The longer of the
@@ -29,7 +29,7 @@ fn first_free(is_taken: impl Fn(&str) -> bool, candidate: impl Fn(usize) -> Stri
     (0..).map(candidate).find(|name| !is_taken(name)).unwrap_or_default()
 }
 
-impl DraftTable {
+impl TableDefinition {
     /// Names whatever has no name yet.
     pub fn fill_in_names(&mut self) {
         for at in 0..self.indexes.len() {
@@ -66,7 +66,7 @@ impl DraftTable {
         format!("{stem}{}", u64::from(numbers.max().unwrap_or(0)) + 1)
     }
 
-    fn index_name(&self, index: &DraftIndex) -> String {
+    fn index_name(&self, index: &IndexDefinition) -> String {
         let parts = index.keys.iter().map(|key| match &key.part {
             KeyPart::Column(name) => name.clone(),
             KeyPart::Expression(_) if !self.server.is_postgres() => "functional_index".to_owned(),

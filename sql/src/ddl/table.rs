@@ -4,11 +4,14 @@ use simdb_models::diagnostic::Span;
 use simdb_models::profile::Server;
 
 use super::constraint::{constraint_name, is_constraint};
-use super::cursor::{Cursor, Fragment, Parsed};
-use super::draft::{Default, DraftColumn, DraftIndex, DraftTable, EVERY_TOUCH, NEW_VALUES};
+use super::definition::{
+    ColumnDefault, ColumnDefinition, EVERY_ACCESS, IndexDefinition, NEW_VALUES, TableDefinition,
+};
+use super::expression::UnboundExpr;
 use super::sequence::Sequences;
-use super::types::{TypeName, default_collation};
-use super::{Catalog, MAX_TABLES};
+use super::{Definitions, MAX_TABLES};
+use crate::catalog::{TypeName, default_collation};
+use crate::syntax::{Cursor, Parsed};
 
 /// PostgreSQL's limit; InnoDB's is lower.
 const MAX_COLUMNS: usize = 1600;
@@ -39,21 +42,21 @@ const COLUMN_OPTIONS: [&str; 20] = [
 ];
 
 /// One statement's changes to one table.
-pub(super) struct Editor<'a> {
-    pub table: &'a mut DraftTable,
+pub(super) struct TableEditor<'a> {
+    pub table: &'a mut TableDefinition,
     pub sequences: &'a mut Sequences,
     /// The number of the statement.
-    pub age: usize,
+    pub statement_number: usize,
     /// Where each of the table's last indexes was declared. Their columns may be declared later.
     pub new_indexes: Vec<Span>,
 }
 
-impl Catalog {
+impl Definitions {
     pub(super) fn create_table(&mut self, mut cursor: Cursor, is_temporary: bool) -> Parsed {
         let may_exist = cursor.eat("if not exists");
         let start = cursor;
         let name = cursor.object_name()?;
-        if self.drafts.contains_key(&name) {
+        if self.tables.contains_key(&name) {
             let error = start.up_to(&cursor).error(format!("table `{name}` already exists"));
             return if may_exist {
                 Ok(())
@@ -61,28 +64,33 @@ impl Catalog {
                 Err(error.with_help("drop it first, or choose another name"))
             };
         }
-        if self.drafts.len() >= MAX_TABLES {
+        if self.tables.len() >= MAX_TABLES {
             return Err(start.error(format!("the setup makes more than {MAX_TABLES} tables")));
         }
-        let table =
-            DraftTable::new(name.clone(), self.server, self.age, start.up_to(&cursor).span());
-        self.drafts.insert(name.clone(), table);
+        let table = TableDefinition::new(
+            name.clone(),
+            self.server,
+            self.statement_number,
+            start.up_to(&cursor).span(),
+        );
+        self.tables.insert(name.clone(), table);
         let mut editor = self.editor(&name, &cursor)?;
         let items = if cursor.sees(&["("]) { cursor.bracket()?.items() } else { Vec::new() };
         if is_temporary {
-            editor.table.refuse(EVERY_TOUCH, start.unmodelled("temporary tables"));
+            editor.table.refuse(EVERY_ACCESS, start.unmodelled("temporary tables"));
         }
-        editor.attempt(|editor| editor.table_options(cursor));
+        editor.defer_error(|editor| editor.table_options(cursor));
         for item in items {
             editor.check_size(&item)?;
-            editor.attempt(|editor| editor.add_item(item));
+            editor.defer_error(|editor| editor.add_item(item));
         }
         editor.finish(true);
         self.refuse_relatives(cursor);
         Ok(())
     }
 
-    /// A parent's queries also read the tables that inherit from it.
+    /// Refuses the other tables that INHERITS or ATTACH PARTITION names, since a query on a parent
+    /// also reads its children.
     pub(super) fn refuse_relatives(&mut self, mut cursor: Cursor) {
         cursor.until(&["inherits", "inherit", "attach partition"]);
         let whole = cursor;
@@ -92,19 +100,19 @@ impl Catalog {
         };
         for mut relative in relatives {
             if let Some(table) =
-                relative.object_name().ok().and_then(|name| self.drafts.get_mut(&name))
+                relative.object_name().ok().and_then(|name| self.tables.get_mut(&name))
             {
-                table.refuse(EVERY_TOUCH, whole.unmodelled("partitions and table inheritance"));
+                table.refuse(EVERY_ACCESS, whole.unmodelled("partitions and table inheritance"));
             }
         }
     }
 }
 
-impl Editor<'_> {
-    /// What cannot be read stops the run only if the scenario touches the table.
-    pub fn attempt(&mut self, change: impl FnOnce(&mut Self) -> Parsed) {
+impl TableEditor<'_> {
+    /// Tries a change. If it fails, the error stops only a scenario that uses the table.
+    pub fn defer_error(&mut self, change: impl FnOnce(&mut Self) -> Parsed) {
         if let Err(diagnostic) = change(self) {
-            self.table.refuse(EVERY_TOUCH, diagnostic);
+            self.table.refuse(EVERY_ACCESS, diagnostic);
         }
     }
 
@@ -123,7 +131,7 @@ impl Editor<'_> {
     pub fn check_new_indexes(&mut self) {
         let first_new = self.table.indexes.len() - self.new_indexes.len();
         for (at, span) in (first_new..).zip(std::mem::take(&mut self.new_indexes)) {
-            self.attempt(|editor| {
+            self.defer_error(|editor| {
                 let index = &editor.table.indexes[at];
                 let names = index.keys.iter().filter_map(|key| key.column());
                 let mut names = names.chain(index.include.iter().map(String::as_str));
@@ -169,7 +177,7 @@ impl Editor<'_> {
     }
 
     /// Puts a column at a position, or where MySQL's FIRST or AFTER says.
-    pub fn place(&mut self, column: DraftColumn, usual: usize, mut rest: Cursor) -> Parsed {
+    pub fn place(&mut self, column: ColumnDefinition, usual: usize, mut rest: Cursor) -> Parsed {
         let span = rest.span();
         let position = match rest.eat_any(&["first", "after"]) {
             Some("after") => self.table.require(&rest.name()?, &span)? + 1,
@@ -180,12 +188,12 @@ impl Editor<'_> {
         rest.expect_end()
     }
 
-    pub fn column(&mut self, item: &mut Cursor) -> Parsed<DraftColumn> {
+    pub fn column(&mut self, item: &mut Cursor) -> Parsed<ColumnDefinition> {
         let name = item.name()?;
         let mut ty = TypeName::parse(item)?;
         ty.collation = ty.collation.or_else(|| self.table.collation.clone());
-        let serial = ty.serial_bits(item.server);
-        let mut column = DraftColumn {
+        let serial = ty.serial_bits(item.server());
+        let mut column = ColumnDefinition {
             name,
             ty,
             not_null: serial.is_some(),
@@ -194,7 +202,7 @@ impl Editor<'_> {
             auto_increment: false,
             always_generated: false,
         };
-        if serial.is_some() && item.server.is_postgres() {
+        if serial.is_some() && item.server().is_postgres() {
             self.draw_from_sequence(&mut column, Cursor { tokens: &[], ..*item })?;
         } else if serial.is_some() {
             column.auto_increment = true;
@@ -206,16 +214,16 @@ impl Editor<'_> {
         Ok(column)
     }
 
-    fn column_option(&mut self, column: &mut DraftColumn, item: &mut Cursor) -> Parsed {
+    fn column_option(&mut self, column: &mut ColumnDefinition, item: &mut Cursor) -> Parsed {
         let start = *item;
         let name = constraint_name(item)?;
         let others = ["as", "compression"];
         match item.eat_any(&COLUMN_OPTIONS).or_else(|| item.eat_any(&others)) {
             Some("not null") => column.not_null = true,
             Some("null" | "visible") => {}
-            Some("default") => column.default = Some(Default::Expression(value(item)?)),
+            Some("default") => column.default = Some(ColumnDefault::Expression(value(item)?)),
             Some("on update") => column.on_update = Some(value(item)?),
-            Some("auto_increment") if item.server.is_postgres() => {
+            Some("auto_increment") if item.server().is_postgres() => {
                 let help = "write `serial` or GENERATED BY DEFAULT AS IDENTITY, or choose another --engine";
                 return Err(start.error("PostgreSQL has no AUTO_INCREMENT").with_help(help));
             }
@@ -225,11 +233,11 @@ impl Editor<'_> {
                 self.add_column_key(column, name, kind != "unique", item)?;
             }
             // MariaDB's JSON is another name for this, and its dumps spell it out.
-            Some("check") if item.server == Server::Mariadb && item.sees(&["( json_valid"]) => {
+            Some("check") if item.server() == Server::Mariadb && item.sees(&["( json_valid"]) => {
                 item.skip();
                 column.ty.name = "json".to_owned();
             }
-            Some("check") if item.server == Server::Mariadb => {
+            Some("check") if item.server() == Server::Mariadb => {
                 self.add_check(format!("{}.{}", self.table.name, column.name), item)?;
             }
             Some("check") => self.add_check(name, item)?,
@@ -257,20 +265,20 @@ impl Editor<'_> {
 
     fn add_column_key(
         &mut self,
-        column: &DraftColumn,
+        column: &ColumnDefinition,
         name: String,
         primary: bool,
         item: &mut Cursor,
     ) -> Parsed {
-        let on_column = DraftIndex::on(std::slice::from_ref(&column.name));
+        let on_column = IndexDefinition::on(std::slice::from_ref(&column.name));
         self.add_index(
-            DraftIndex { name, primary, unique: true, is_constraint: true, ..on_column },
+            IndexDefinition { name, primary, unique: true, is_constraint: true, ..on_column },
             item,
         )
     }
 
     /// Reads what follows GENERATED.
-    pub fn identity(&mut self, column: &mut DraftColumn, item: &mut Cursor) -> Parsed {
+    pub fn identity(&mut self, column: &mut ColumnDefinition, item: &mut Cursor) -> Parsed {
         column.always_generated = item.eat_any(&["always", "by default"]) == Some("always");
         item.expect("as identity")?;
         column.not_null = true;
@@ -278,9 +286,12 @@ impl Editor<'_> {
         self.draw_from_sequence(column, options)
     }
 
-    fn draw_from_sequence(&mut self, column: &mut DraftColumn, options: Cursor) -> Parsed {
-        column.default =
-            Some(Default::Sequence(self.sequences.add_owned(&self.table.name, column, options)?));
+    fn draw_from_sequence(&mut self, column: &mut ColumnDefinition, options: Cursor) -> Parsed {
+        column.default = Some(ColumnDefault::Sequence(self.sequences.add_owned(
+            &self.table.name,
+            column,
+            options,
+        )?));
         Ok(())
     }
 
@@ -340,7 +351,7 @@ impl Editor<'_> {
                 },
                 Some("character set" | "charset") => {
                     self.table.collation =
-                        Some(default_collation(&cursor.setting()?, cursor.server));
+                        Some(default_collation(&cursor.setting()?, cursor.server()));
                 }
                 Some("collate") => self.table.collation = Some(cursor.setting()?),
                 Some("auto_increment") => {
@@ -364,12 +375,12 @@ impl Editor<'_> {
 }
 
 /// The expression of a DEFAULT or an ON UPDATE.
-fn value(item: &mut Cursor) -> Parsed<Fragment> {
+fn value(item: &mut Cursor) -> Parsed<UnboundExpr> {
     let start = *item;
     if item.is_empty() {
         return Err(item.expected("a value"));
     }
     item.skip();
     item.until(&COLUMN_OPTIONS);
-    Ok(start.up_to(item).fragment())
+    Ok(UnboundExpr::of(start.up_to(item)))
 }

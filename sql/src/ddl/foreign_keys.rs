@@ -1,90 +1,98 @@
-//! Resolves foreign keys. They wait for the end of the setup, because a MySQL dump names a parent
-//! before it makes it.
+//! Resolves foreign keys, once every table is built. It cannot be done as each key is declared,
+//! because a MySQL dump names a parent before it creates it.
 
-use simdb_models::diagnostic::Diagnostic;
+use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::id::{ColumnId, IndexId, TableId};
 use simdb_models::profile::Server;
 use simdb_models::schema::{Column, Deferral, ForeignKey, Index, ReferentialAction};
 use simdb_models::value::Type;
 
-use super::Catalog;
-use super::cursor::Parsed;
-use super::draft::{DraftForeignKey, DraftTable, NEW_VALUES};
+use super::Definitions;
+use super::definition::{ForeignKeyDefinition, NEW_VALUES, TableDefinition};
+use crate::catalog::Catalog;
+use crate::syntax::Parsed;
 
-impl Catalog {
+impl Definitions {
     /// The order of the keys decides which is checked first, and so which row is locked first.
-    /// PostgreSQL goes by age and MariaDB by name. MySQL checks a table's own keys by name, and those
-    /// that point to it by age.
-    pub(super) fn link(&mut self, drafts: &mut [DraftTable]) {
+    /// PostgreSQL takes the oldest first, and MariaDB goes by name. MySQL checks a table's own keys by name, and those
+    /// that point to it oldest first.
+    pub(super) fn add_foreign_keys(
+        &self,
+        catalog: &mut Catalog,
+        definitions: &mut [TableDefinition],
+    ) {
         let mut keys = Vec::new();
-        for (child, draft) in (0..).map(TableId).zip(drafts.iter()) {
-            keys.extend(draft.foreign_keys.iter().map(|key| (child, key.clone())));
+        for (child, definition) in (0..).map(TableId).zip(definitions.iter()) {
+            keys.extend(definition.foreign_keys.iter().map(|key| (child, key.clone())));
         }
-        match self.server {
-            Server::Postgres => keys.sort_by_key(|(_, key)| key.age),
-            _ => keys.sort_by(|(_, one), (_, other)| one.name.cmp(&other.name)),
-        }
+        keys.sort_by(|(_, one), (_, other)| match self.server {
+            Server::Postgres => one.statement_number.cmp(&other.statement_number),
+            Server::Mysql | Server::Mariadb => one.name.cmp(&other.name),
+        });
         let mut references = Vec::new();
         for (child, key) in keys {
-            match self.foreign_key(&key, child, drafts) {
+            match self.foreign_key(catalog, &key, child, definitions) {
                 Ok(built) => {
-                    let own = &mut self.schema.tables[child.index()].foreign_keys;
-                    references.push((key.age, built.parent, (child, own.len())));
+                    let own = &mut catalog.schema.tables[child.index()].foreign_keys;
+                    references.push((key.statement_number, built.parent, (child, own.len())));
                     own.push(built);
                 }
-                Err(refusal) => drafts[child.index()].refuse(NEW_VALUES, refusal),
+                Err(refusal) => definitions[child.index()].refuse(NEW_VALUES, refusal),
             }
         }
         if self.server == Server::Mysql {
-            references.sort_by_key(|(age, ..)| *age);
+            references.sort_by_key(|(statement_number, ..)| *statement_number);
         }
         for (_, parent, reference) in references {
-            self.schema.tables[parent.index()].referenced_by.push(reference);
+            catalog.schema.tables[parent.index()].referenced_by.push(reference);
         }
     }
 
     fn foreign_key(
         &self,
-        key: &DraftForeignKey,
+        catalog: &Catalog,
+        key: &ForeignKeyDefinition,
         child: TableId,
-        drafts: &[DraftTable],
+        definitions: &[TableDefinition],
     ) -> Parsed<ForeignKey> {
         let error = |what: &str| {
             Diagnostic::at(&key.span, format!("the foreign key `{}` {what}", key.name))
         };
-        let parent = self.table(&key.parent).ok_or_else(|| {
+        let parent = catalog.table(&key.parent).ok_or_else(|| {
             error(&format!("refers to `{}`, which is not a table", key.parent))
-                .suggest(&key.parent, self.ids.keys().map(String::as_str))
+                .suggest(&key.parent, self.tables.keys().map(String::as_str))
         })?;
         let ids = |table: TableId, names: &[String]| -> Parsed<Vec<ColumnId>> {
             let id = |name: &String| {
-                Ok(ColumnId(drafts[table.index()].require(name, &key.span)? as u16))
+                Ok(ColumnId(definitions[table.index()].require(name, &key.span)? as u16))
             };
             names.iter().map(id).collect()
         };
         let (columns, named) = (ids(child, &key.columns)?, ids(parent, &key.parent_columns)?);
-        let mut indexes = self.schema.table(parent).numbered_indexes();
+        let mut indexes = catalog.schema.table(parent).numbered_indexes();
         let found = indexes.find_map(|(id, index)| self.parent_key(id, index, &named));
         let Some((parent_index, parent_columns)) =
             found.filter(|(_, found)| found.len() == columns.len())
         else {
-            let cause =
-                drafts[parent.index()].refusals.first().map(|refusal| refusal.diagnostic.clone());
+            let cause = definitions[parent.index()]
+                .refusals
+                .first()
+                .map(|refusal| refusal.diagnostic.clone());
             let help = "name the columns of its primary key or of a unique key";
             return Err(
                 cause.unwrap_or_else(|| error("matches no key of its parent").with_help(help))
             );
         };
         for (own, referenced) in columns.iter().zip(&parent_columns) {
-            let own = self.schema.table(child).column(*own);
-            if let Some(fault) = self.fault(key, own, self.schema.table(parent).column(*referenced))
+            let own = catalog.schema.table(child).column(*own);
+            if let Some((kind, cause)) =
+                self.mismatch(key, own, catalog.schema.table(parent).column(*referenced))
             {
-                return Err(error(&fault).with_help(
-                    "give both columns one type, and an action that the child can take",
-                ));
+                let help = "give both columns one type, and an action that the child can take";
+                return Err(Diagnostic { kind, ..error(&cause).with_help(help) });
             }
         }
-        let DraftForeignKey { on_delete, on_update, deferral, .. } = *key;
+        let ForeignKeyDefinition { on_delete, on_update, deferral, .. } = *key;
         let name = key.name.clone();
         Ok(ForeignKey {
             name,
@@ -123,7 +131,12 @@ impl Catalog {
     }
 
     /// Why one column cannot refer to another.
-    fn fault(&self, key: &DraftForeignKey, own: &Column, referenced: &Column) -> Option<String> {
+    fn mismatch(
+        &self,
+        key: &ForeignKeyDefinition,
+        own: &Column,
+        referenced: &Column,
+    ) -> Option<(DiagnosticKind, String)> {
         let postgres = self.server.is_postgres();
         let is_compatible = match (&own.ty, &referenced.ty) {
             (Type::Int { .. }, Type::Int { .. } | Type::Decimal { .. }) if postgres => true,
@@ -135,12 +148,17 @@ impl Catalog {
         };
         let has = |action| !postgres && [key.on_delete, key.on_update].contains(&action);
         if !is_compatible {
-            Some(format!("joins `{}` and `{}`, whose types differ", own.name, referenced.name))
+            let cause =
+                format!("joins `{}` and `{}`, whose types differ", own.name, referenced.name);
+            Some((DiagnosticKind::BadInput, cause))
         } else if has(ReferentialAction::SetNull) && own.not_null {
-            Some(format!("would set `{}` to NULL, which it cannot be", own.name))
+            let cause = format!("would set `{}` to NULL, which it cannot be", own.name);
+            Some((DiagnosticKind::BadInput, cause))
+        } else if has(ReferentialAction::SetDefault) {
+            let cause = "has SET DEFAULT, which InnoDB does not carry out";
+            Some((DiagnosticKind::Unmodelled, cause.to_owned()))
         } else {
-            has(ReferentialAction::SetDefault)
-                .then(|| "has SET DEFAULT, which InnoDB does not carry out".to_owned())
+            None
         }
     }
 }

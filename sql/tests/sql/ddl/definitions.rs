@@ -1,8 +1,9 @@
 //! DDL as people and migration tools write it.
 
+use simdb_models::diagnostic::DiagnosticKind::{BadInput, Unmodelled};
 use simdb_models::profile::Server::{self, Mariadb, Mysql, Postgres};
 
-use crate::{assert_refused, bind, index_names, table};
+use super::{assert_refused, bind, index_names, table};
 
 /// The start of a table `k`, after a table that it can refer to.
 const K: &str = "CREATE TABLE p (id int PRIMARY KEY, a int, b int, UNIQUE (a, b));
@@ -125,6 +126,7 @@ fn a_table_with_rows_may_only_grow() {
                 server,
                 &format!("{filled} {change};"),
                 "SELECT * FROM k",
+                Unmodelled,
                 "once it has rows",
             );
         }
@@ -145,16 +147,30 @@ fn a_mistake_is_named() {
         (Postgres, "CREATE TABLE k (a int); CREATE INDEX ON q (a);", "there is no table `q`"),
         (Postgres, "CREATE TABLE k (a int REFERENCES q);", "`q`, which is not a table"),
         (Postgres, "CREATE TABLE k (a int AUTO_INCREMENT);", "PostgreSQL has no AUTO_INCREMENT"),
+        (Mysql, "CREATE TABLE k (a int AUTO_INCREMENT);", "no key starts with"),
+        (Mysql, "CREATE TABLE p (id bigint PRIMARY KEY); CREATE TABLE k (a int REFERENCES p (id));", "types differ"),
+    ];
+    for (server, setup, cause) in cases {
+        assert_refused(server, setup, "INSERT INTO k (a) VALUES (1)", BadInput, cause);
+    }
+}
+
+#[test]
+fn what_a_server_would_take_is_not_called_a_mistake() {
+    #[rustfmt::skip]
+    let cases = [
         (Postgres, "CREATE TABLE k (a int UNIQUE NULLS NOT DISTINCT);", "NULLS NOT DISTINCT"),
         (Postgres, "CREATE TABLE k (a int); DO $$ BEGIN END $$;", "DO blocks"),
         (Mysql, "CREATE TABLE k (a int); CREATE DEFINER=user@host TRIGGER g BEFORE INSERT ON k FOR EACH ROW SET @a = 1;", "the trigger `g`"),
-        (Mysql, "CREATE TABLE k (a int AUTO_INCREMENT);", "no key starts with"),
-        (Mysql, "CREATE TABLE p (id bigint PRIMARY KEY); CREATE TABLE k (a int REFERENCES p (id));", "types differ"),
         (Mysql, "CREATE TABLE k (a int); SET GLOBAL innodb_deadlock_detect = 0;", "server's settings"),
+        (Mysql, "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE k (a int REFERENCES p (id) ON DELETE SET DEFAULT);", "SET DEFAULT"),
     ];
     for (server, setup, cause) in cases {
-        assert_refused(server, setup, "INSERT INTO k (a) VALUES (1)", cause);
+        assert_refused(server, setup, "INSERT INTO k (a) VALUES (1)", Unmodelled, cause);
     }
+    let cached = "CREATE SEQUENCE s CACHE 20;";
+    assert_refused(Postgres, cached, "SELECT nextval('s')", Unmodelled, "sequence");
+    assert_refused(Postgres, cached, "SELECT nextval('z')", BadInput, "sequence");
 }
 
 #[test]

@@ -1,0 +1,256 @@
+//! CREATE, ALTER and DROP, from a few lines to a whole dump.
+//!
+//! ```text
+//! statement ── Definitions::apply ── Definitions ── Definitions::catalog ── Catalog
+//!                                    all by name                            all by position
+//! ```
+//! In [`Definitions`] everything refers to everything else by name, and expressions are still
+//! tokens. So a later statement can rename or drop a column, and a MySQL dump can name a foreign
+//! key's parent before it creates it. [`Definitions::catalog`] turns the names into positions, and
+//! has the binder bind each DEFAULT, CHECK and index expression. It leaves the definitions as they
+//! are, so there can be a catalog after any statement.
+//!
+//! Most of what is wrong or not modelled in a table is no error here. It is kept with the table as
+//! a [`Refusal`](crate::catalog::Refusal), and stops only a scenario that meets it.
+
+mod alter;
+mod build;
+mod constraint;
+mod definition;
+mod expression;
+mod foreign_keys;
+mod names;
+mod objects;
+mod sequence;
+mod table;
+
+use std::collections::{BTreeMap, HashMap};
+
+use definition::TableDefinition;
+use sequence::Sequences;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::profile::Server;
+use simdb_models::script::Sql;
+use sqlparser::tokenizer::Token;
+use table::TableEditor;
+
+use crate::catalog::Types;
+use crate::syntax::{Cursor, Grammar, Parsed, Text, tokenize};
+
+const MAX_TABLES: usize = 20_000;
+
+/// Statements that change nothing that a scenario's clients can see: the setup's own settings and
+/// transactions, privileges, comments and upkeep.
+const INERT_STATEMENTS: [&str; 17] = [
+    "set",
+    "reset",
+    "use",
+    "grant",
+    "revoke",
+    "comment on",
+    "security label",
+    "analyze",
+    "vacuum",
+    "begin",
+    "start transaction",
+    "commit",
+    "lock tables",
+    "unlock tables",
+    "flush",
+    "select pg_catalog . set_config",
+    "refresh materialized view",
+];
+
+#[derive(Clone, Copy)]
+enum Verb {
+    Create,
+    Alter,
+    Drop,
+}
+
+/// What CREATE, ALTER and DROP act on.
+#[derive(Clone, Copy, PartialEq)]
+enum ObjectKind {
+    Table,
+    Index,
+    Sequence,
+    Type,
+    Domain,
+    View,
+    ForeignTable,
+    Trigger,
+    Rule,
+    /// A database, a role or a user, which can carry a default isolation level.
+    SettingsOwner,
+    /// It changes nothing by existing. A function matters only where it is called, and the binder
+    /// refuses it there.
+    Inert,
+}
+
+#[rustfmt::skip]
+const OBJECTS: [(&str, ObjectKind); 38] = {
+    use ObjectKind::*;
+    [
+        ("table", Table), ("index", Index), ("sequence", Sequence), ("type", Type),
+        ("domain", Domain), ("view", View), ("foreign table", ForeignTable), ("trigger", Trigger),
+        ("rule", Rule), ("database", SettingsOwner), ("role", SettingsOwner), ("user", SettingsOwner),
+        ("function", Inert), ("procedure", Inert), ("routine", Inert), ("aggregate", Inert),
+        ("operator", Inert), ("cast", Inert), ("collation", Inert), ("conversion", Inert),
+        ("schema", Inert), ("extension", Inert), ("language", Inert), ("policy", Inert),
+        ("publication", Inert), ("subscription", Inert), ("statistics", Inert),
+        ("text search", Inert), ("event", Inert), ("group", Inert), ("default privileges", Inert),
+        ("server", Inert), ("foreign data wrapper", Inert), ("tablespace", Inert),
+        ("access method", Inert), ("transform", Inert), ("package", Inert), ("large object", Inert),
+    ]
+};
+
+impl ObjectKind {
+    /// What a message calls it.
+    fn noun(self) -> &'static str {
+        OBJECTS.iter().find(|(_, kind)| *kind == self).map_or("object", |(noun, _)| noun)
+    }
+}
+
+/// What became of a statement of the setup.
+#[derive(PartialEq)]
+pub enum Applied {
+    /// It was DDL, or it changes nothing that is modelled.
+    Done,
+    /// It works on rows, so it has yet to be bound and run.
+    LeftToRun,
+}
+
+/// All that the statements so far have defined, in the form that the next one can change.
+pub struct Definitions {
+    server: Server,
+    /// The number of the statement that is being applied, or was applied last.
+    statement_number: usize,
+    /// Whether a statement has worked on rows by now.
+    has_rows: bool,
+    tables: BTreeMap<String, TableDefinition>,
+    sequences: Sequences,
+    types: Types,
+    /// With the refusal of each.
+    views: HashMap<String, Diagnostic>,
+}
+
+impl Definitions {
+    pub fn new(server: Server) -> Definitions {
+        Definitions {
+            server,
+            statement_number: 0,
+            has_rows: false,
+            tables: BTreeMap::new(),
+            sequences: Sequences::default(),
+            types: Types { server, declared: HashMap::new() },
+            views: HashMap::new(),
+        }
+    }
+
+    /// Applies the next statement of the setup.
+    pub fn apply(&mut self, sql: &Sql) -> Parsed<Applied> {
+        self.statement_number += 1;
+        let (text, tokens) = (Text::new(sql, self.server), tokenize(sql, self.server)?);
+        let mut cursor = Cursor { text, tokens: &tokens, grammar: Grammar::Ddl };
+        let whole = cursor;
+        if cursor
+            .eat_any(&["set global", "set persist", "set @@global .", "set @@persist ."])
+            .is_some()
+            && !cursor.sees(&["gtid_purged", "gtid_slave_pos"])
+        {
+            return Err(whole.unmodelled("changing the server's settings"));
+        }
+        if whole.is_empty() || whole.sees(&INERT_STATEMENTS) {
+            return Ok(Applied::Done);
+        }
+        let verbs = [("create", Verb::Create), ("alter", Verb::Alter), ("drop", Verb::Drop)];
+        if let Some(verb) = cursor.choose(&verbs) {
+            self.define(verb, cursor)?;
+        } else if cursor.eat("rename table") {
+            for mut item in cursor.items() {
+                let old = item.object_name()?;
+                item.expect("to")?;
+                self.rename_table(&old, item)?;
+            }
+        } else if cursor.sees(&["do"]) {
+            return Err(whole.unmodelled("DO blocks"));
+        } else if self.has_rows || !cursor.sees(&["truncate"]) {
+            // A TRUNCATE before the first row has nothing to do.
+            self.note_rows(whole);
+            return Ok(Applied::LeftToRun);
+        }
+        Ok(Applied::Done)
+    }
+
+    fn define(&mut self, verb: Verb, mut cursor: Cursor) -> Parsed {
+        use ObjectKind::*;
+        let start = cursor;
+        // Passes modifiers such as OR REPLACE and UNIQUE. After a `=` stands the name of MySQL's
+        // DEFINER, which may be any word, even `user`.
+        while !cursor.is_empty() && cursor.clone().choose(&OBJECTS).is_none() {
+            cursor.eat("=");
+            cursor.skip();
+        }
+        let modifiers = start.up_to(&cursor);
+        let has = |words: &[&str]| modifiers.contains(words);
+        let Some(kind) = cursor.choose(&OBJECTS).filter(|_| !has(&["("])) else {
+            return Err(start.expected("TABLE, INDEX or another kind of object"));
+        };
+        match (verb, kind) {
+            (Verb::Create, Table) => {
+                let name = cursor.clone().object_name()?;
+                if has(&["replace"]) && self.tables.contains_key(&name) {
+                    self.drop_table(&name, &cursor)?;
+                }
+                self.create_table(cursor, has(&["temporary", "temp"]))
+            }
+            (Verb::Create, Index) if has(&["fulltext", "spatial", "vector"]) => Ok(()),
+            (Verb::Create, Index) => self.create_index(cursor, has(&["unique"])),
+            (Verb::Create, Sequence) => self.sequences.create(cursor),
+            (Verb::Create, Type) => self.create_type(cursor),
+            (Verb::Create, Domain) => self.create_domain(cursor),
+            (Verb::Create, View | ForeignTable) => self.create_view(cursor, kind),
+            (Verb::Create, Trigger | Rule) => self.create_trigger(cursor, kind),
+            (Verb::Alter, Table) => self.alter_table(cursor),
+            (Verb::Alter, Index) => self.alter_index(cursor),
+            (Verb::Alter, Sequence) => self.sequences.alter(cursor, self.has_rows),
+            (Verb::Alter, Type | Domain) => self.alter_type(cursor),
+            (Verb::Alter, SettingsOwner) if cursor.contains(&["default_transaction_isolation"]) => {
+                Err(start.unmodelled("changing the default isolation level; use --isolation"))
+            }
+            (Verb::Drop, Index) => self.drop_index(cursor),
+            (Verb::Drop, Table | Sequence | Type | Domain | View | Trigger | Rule) => {
+                self.drop_objects(cursor, kind)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Any table that a statement on rows names may have rows from here on.
+    fn note_rows(&mut self, mut rest: Cursor) {
+        self.has_rows = true;
+        while let Some(token) = rest.peek() {
+            if matches!(token, Token::Word(_))
+                && let Ok(name) = rest.clone().object_name()
+                && let Some(table) = self.tables.get_mut(&name)
+            {
+                table.has_rows = true;
+            }
+            rest.advance();
+        }
+    }
+
+    fn editor(&mut self, name: &str, cursor: &Cursor) -> Parsed<TableEditor<'_>> {
+        if !self.tables.contains_key(name) {
+            let error = cursor.error(format!("there is no table `{name}`"));
+            return Err(error.suggest(name, self.tables.keys().map(String::as_str)));
+        }
+        let table = self.tables.get_mut(name).expect("it was just found");
+        Ok(TableEditor {
+            table,
+            sequences: &mut self.sequences,
+            statement_number: self.statement_number,
+            new_indexes: Vec::new(),
+        })
+    }
+}

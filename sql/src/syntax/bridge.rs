@@ -1,0 +1,293 @@
+//! Rewrites the phrases that a server takes and sqlparser would reject or misread.
+//!
+//! A phrase that is only another spelling is replaced, as MySQL's `||` is by OR. A clause that
+//! sqlparser's tree has no room for is read here and kept in [`ExtraClauses`]. A marker takes its
+//! place, and the binder finds the clause again by where the marker stands:
+//! ```text
+//! FOR NO KEY UPDATE OF a, b NOWAIT    →    FOR UPDATE OF "lifted"
+//! ON CONFLICT (lower(email))          →    ON CONFLICT ("lifted")
+//! ```
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::profile::Server;
+use simdb_models::sql::{LockStrength, WhenBusy};
+use sqlparser::ast;
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
+
+use super::tree::Tree;
+use super::{Cursor, INNODB, POSTGRES, Parsed};
+
+/// Every way to begin a locking clause, and the servers that have it.
+const LOCKING_CLAUSES: [(&str, LockStrength, &[Server]); 5] = [
+    ("FOR UPDATE", LockStrength::Update, &Server::ALL),
+    ("FOR NO KEY UPDATE", LockStrength::NoKeyUpdate, POSTGRES),
+    ("FOR SHARE", LockStrength::Share, &[Server::Postgres, Server::Mysql]),
+    ("FOR KEY SHARE", LockStrength::KeyShare, POSTGRES),
+    ("LOCK IN SHARE MODE", LockStrength::Share, INNODB),
+];
+
+/// The clauses of a statement that are not in its tree. Each list is in the order of the text, and
+/// holds where each clause's marker begins.
+#[derive(Default)]
+pub struct ExtraClauses {
+    locks: Vec<(Location, LockingClause)>,
+    conflict_keys: Vec<(Location, Vec<Tree<ast::Expr>>)>,
+    /// `UPDATE IGNORE` or `DELETE IGNORE`.
+    pub ignore: bool,
+}
+
+impl ExtraClauses {
+    /// The locking clause that this marker stands for.
+    pub fn lock(&self, marker: Span) -> Option<&LockingClause> {
+        marked(&self.locks, marker)
+    }
+
+    /// The keys of the `ON CONFLICT (…)` that this marker stands for.
+    pub fn conflict_keys(&self, marker: Span) -> &[Tree<ast::Expr>] {
+        marked(&self.conflict_keys, marker).map_or(&[], Vec::as_slice)
+    }
+}
+
+fn marked<T>(clauses: &[(Location, T)], marker: Span) -> Option<&T> {
+    let found = clauses.binary_search_by_key(&marker.start, |(start, _)| *start);
+    found.ok().map(|at| &clauses[at].1)
+}
+
+/// FOR UPDATE, or one of its weaker forms.
+pub struct LockingClause {
+    pub spelling: &'static str,
+    pub strength: LockStrength,
+    /// Empty for all tables.
+    pub of: Vec<ast::Ident>,
+    pub when_busy: WhenBusy,
+}
+
+impl Cursor<'_> {
+    /// Parses all that is left as a query or a write.
+    pub fn parse_statement(self) -> Parsed<(Tree<ast::Statement>, ExtraClauses)> {
+        let (tokens, extra) = rewrite(self)?;
+        Ok((self.text.parse_statement(tokens)?, extra))
+    }
+
+    /// Parses all that is left as an expression.
+    pub fn parse_expr(self) -> Parsed<(Tree<ast::Expr>, ExtraClauses)> {
+        let (tokens, extra) = rewrite(self)?;
+        Ok((self.text.parse_expr(tokens)?, extra))
+    }
+}
+
+fn rewrite(input: Cursor) -> Parsed<(Vec<TokenWithSpan>, ExtraClauses)> {
+    let extra = ExtraClauses::default();
+    let mut bridge = Bridge { input, output: Vec::new(), extra, depth: 0, table_list: None };
+    while let Some(next) = bridge.input.tokens.first() {
+        let span = next.span;
+        bridge.reject_other_dialects(next)?;
+        let was_rewritten = bridge.locking_clause(span)?
+            || bridge.table_query(span)
+            || if input.server().is_postgres() {
+                bridge.postgres(span)?
+            } else {
+                bridge.innodb(span)
+            };
+        if !was_rewritten {
+            bridge.depth += depth_change(&next.token);
+            bridge.output.push(next.clone());
+            bridge.input.advance();
+        }
+    }
+    Ok((bridge.output, bridge.extra))
+}
+
+/// One pass over a statement's tokens. Each rule says whether it took tokens from the input, and
+/// gives the tokens that it puts out the `span` of the first that it took.
+struct Bridge<'a> {
+    input: Cursor<'a>,
+    output: Vec<TokenWithSpan>,
+    extra: ExtraClauses,
+    /// How many parentheses are open.
+    depth: i32,
+    /// Set while the input is at the tables of a MySQL write, between its verb and SET or WHERE.
+    table_list: Option<WriteVerb>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum WriteVerb {
+    Update,
+    Delete,
+}
+
+impl Bridge<'_> {
+    fn put(&mut self, phrase: &str, span: Span) {
+        let tokens = phrase.split(' ').map(|part| match part {
+            "(" => Token::LParen,
+            ")" => Token::RParen,
+            "%" => Token::Mod,
+            "*" => Token::Mul,
+            "lifted" => Token::make_word(part, Some('"')),
+            _ => Token::make_keyword(part),
+        });
+        self.output.extend(tokens.map(|token| TokenWithSpan::new(token, span)));
+    }
+
+    fn respell(&mut self, from: &str, to: &str, span: Span) -> bool {
+        let found = self.input.eat(from);
+        if found {
+            self.put(to, span);
+        }
+        found
+    }
+
+    fn next_is(&self, phrase: &str) -> bool {
+        self.input.sees(&[phrase])
+    }
+
+    /// The server would reject these. sqlparser takes them, and its tree keeps no trace of them.
+    fn reject_other_dialects(&self, next: &TokenWithSpan) -> Result<(), Diagnostic> {
+        let text = &self.input.text;
+        if matches!(next.token, Token::DoubleEq) {
+            return Err(text.server_lacks("`==`").with_help("write `=`"));
+        }
+        if !text.server.is_postgres() && self.next_is("LIMIT ALL") {
+            return Err(text.server_lacks("LIMIT ALL").with_help("leave it out"));
+        }
+        Ok(())
+    }
+
+    /// `TABLE t`, as a statement or in brackets.
+    fn table_query(&mut self, span: Span) -> bool {
+        self.input.text.server != Server::Mariadb
+            && self.output.last().is_none_or(|last| matches!(last.token, Token::LParen))
+            && self.respell("TABLE", "SELECT * FROM", span)
+    }
+
+    fn locking_clause(&mut self, span: Span) -> Result<bool, Diagnostic> {
+        let found = LOCKING_CLAUSES.iter().find(|(spelling, ..)| self.input.eat(spelling));
+        let Some(&(spelling, strength, servers)) = found else { return Ok(false) };
+        let text = self.input.text;
+        let of = if self.input.eat("OF") {
+            self.input.separated(",", Cursor::ident)?
+        } else {
+            Vec::new()
+        };
+        let options = [("NOWAIT", WhenBusy::NoWait), ("SKIP LOCKED", WhenBusy::SkipLocked)];
+        let when_busy = self.input.choose(&options).unwrap_or_default();
+        if !servers.contains(&text.server) {
+            let share = if text.server.is_postgres() { "FOR SHARE" } else { "LOCK IN SHARE MODE" };
+            let nearest = if strength > LockStrength::Share { "FOR UPDATE" } else { share };
+            return Err(text.server_lacks(spelling).with_help(format!("its nearest is {nearest}")));
+        }
+        if text.server == Server::Mariadb && !of.is_empty() {
+            return Err(text.server_lacks(&format!("{spelling} OF")));
+        }
+        let takes_options = text.server != Server::Mysql || spelling.starts_with("FOR");
+        if !takes_options && (!of.is_empty() || when_busy != WhenBusy::Wait) {
+            return Err(text
+                .server_lacks("options after LOCK IN SHARE MODE")
+                .with_help("write FOR SHARE"));
+        }
+        if self.next_is("WAIT") && text.server == Server::Mariadb {
+            return Err(Diagnostic::unmodelled(&text.span(span), "lock timeouts (WAIT)"));
+        }
+        if self.next_is("LIMIT") && !text.server.is_postgres() {
+            return Err(text
+                .server_lacks(&format!("LIMIT after {spelling}"))
+                .with_help("put LIMIT first"));
+        }
+        self.extra.locks.push((span.start, LockingClause { spelling, strength, of, when_busy }));
+        self.put("FOR UPDATE OF lifted", span);
+        Ok(true)
+    }
+
+    fn postgres(&mut self, span: Span) -> Result<bool, Diagnostic> {
+        if self.input.eat("ON CONFLICT (") {
+            let inside = self.rest_of_parentheses()?;
+            let keys = self.input.text.parse_exprs(inside)?;
+            self.extra.conflict_keys.push((span.start, keys));
+            self.put("ON CONFLICT ( lifted )", span);
+            return Ok(true);
+        }
+        Ok(!self.next_is("ISNULL (") && self.respell("ISNULL", "IS NULL", span))
+    }
+
+    /// Takes all up to and including the `)` that closes a `(` just taken, and gives what is inside.
+    fn rest_of_parentheses(&mut self) -> Parsed<Vec<TokenWithSpan>> {
+        let (inside, mut depth) = (self.input.tokens, 1);
+        while depth > 0 {
+            depth += depth_change(self.input.advance().ok_or_else(|| self.input.expected("`)`"))?);
+        }
+        Ok(inside[..inside.len() - self.input.tokens.len() - 1].to_vec())
+    }
+
+    fn innodb(&mut self, span: Span) -> bool {
+        let follows_value = self.output.last().is_some_and(|last| match &last.token {
+            Token::Word(word) => word.quote_style.is_some() || !is_operator_word(&word.value),
+            other => matches!(other, Token::Number(..) | Token::RParen | Token::Placeholder(_)),
+        });
+        self.respell("||", "OR", span)
+            || self.prefix_operator("!", ["( NOT", ")"], span)
+            || self.prefix_operator("BINARY", ["CAST (", "AS BINARY )"], span)
+            || self.input.eat("FROM DUAL")
+            || follows_value && !self.next_is("MOD (") && self.respell("MOD", "%", span)
+            // Passed on whole, so that its UPDATE is not taken for the start of a write.
+            || self.respell("ON DUPLICATE KEY UPDATE", "ON DUPLICATE KEY UPDATE", span)
+            || self.depth == 0 && self.write_tables(span)
+    }
+
+    /// Brackets an operator that binds more tightly than sqlparser knows, if its operand is a
+    /// column, a string or a variable.
+    fn prefix_operator(&mut self, operator: &str, [before, after]: [&str; 2], span: Span) -> bool {
+        let mut ahead = self.input;
+        if !ahead.eat(operator) {
+            return false;
+        }
+        let operand = ahead.tokens;
+        let is_literal =
+            |next: &Token| matches!(next, Token::SingleQuotedString(_) | Token::Placeholder(_));
+        let found = ahead.dotted_idents().is_ok() || ahead.advance().is_some_and(is_literal);
+        if !found || ahead.eat("(") {
+            return false;
+        }
+        self.put(before, span);
+        self.output.extend_from_slice(&operand[..operand.len() - ahead.tokens.len()]);
+        self.put(after, span);
+        self.input = ahead;
+        true
+    }
+
+    /// sqlparser takes IGNORE here for a table's name, and knows no list of tables after UPDATE.
+    fn write_tables(&mut self, span: Span) -> bool {
+        match self.table_list {
+            None => {
+                let verbs = [("UPDATE", WriteVerb::Update), ("DELETE", WriteVerb::Delete)];
+                self.table_list = self.input.choose(&verbs);
+                let Some(verb) = self.table_list else { return false };
+                self.put(if verb == WriteVerb::Update { "UPDATE" } else { "DELETE" }, span);
+                // These two matter only to engines that lock whole tables.
+                while self.input.eat_any(&["LOW_PRIORITY", "QUICK"]).is_some() {}
+                self.extra.ignore = self.input.eat("IGNORE");
+                true
+            }
+            Some(_) if self.next_is("SET") || self.next_is("WHERE") => {
+                self.table_list = None;
+                false
+            }
+            Some(WriteVerb::Update) => self.respell(",", "CROSS JOIN", span),
+            Some(WriteVerb::Delete) => self.input.eat(". *"),
+        }
+    }
+}
+
+fn depth_change(token: &Token) -> i32 {
+    match token {
+        Token::LParen => 1,
+        Token::RParen => -1,
+        _ => 0,
+    }
+}
+
+/// Whether an operand, and so no infix operator, comes after this word.
+fn is_operator_word(word: &str) -> bool {
+    ["SELECT", "WHERE", "AND", "OR", "NOT", "ON", "BY", "SET", "AS", "WHEN", "THEN", "ELSE"]
+        .iter()
+        .any(|known| known.eq_ignore_ascii_case(word))
+}

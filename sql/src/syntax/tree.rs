@@ -1,0 +1,87 @@
+//! Runs sqlparser's grammar, and owns the trees that it gives.
+//!
+//! sqlparser's tree is some hundreds of types that all hold one another. Code that clones, compares
+//! or drops any one of them, even a table's alias or a name with dots, has the code for all of them
+//! compiled beside it. So the rest of this crate only borrows nodes, and tests them with `matches!`.
+
+use std::borrow::Borrow;
+use std::ops::Deref;
+
+use simdb_models::diagnostic::Diagnostic;
+use sqlparser::ast;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::{MAX_NESTING, Parsed, Text};
+
+/// A syntax tree. It is a trait object so that the code that drops it is compiled only here.
+pub struct Tree<T>(Box<dyn Borrow<T>>);
+
+impl<T> Deref for Tree<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        (*self.0).borrow()
+    }
+}
+
+impl Text<'_> {
+    pub(super) fn parse_statement(
+        &self,
+        tokens: Vec<TokenWithSpan>,
+    ) -> Parsed<Tree<ast::Statement>> {
+        self.parse(tokens, |parser| Ok(Tree(Box::new(parser.parse_statement()?))))
+    }
+
+    pub fn parse_expr(&self, tokens: Vec<TokenWithSpan>) -> Parsed<Tree<ast::Expr>> {
+        self.parse(tokens, expr)
+    }
+
+    /// One or more expressions with commas between them.
+    pub(super) fn parse_exprs(&self, tokens: Vec<TokenWithSpan>) -> Parsed<Vec<Tree<ast::Expr>>> {
+        self.parse(tokens, |parser| {
+            let mut exprs = vec![expr(parser)?];
+            while parser.consume_token(&Token::Comma) {
+                exprs.push(expr(parser)?);
+            }
+            Ok(exprs)
+        })
+    }
+
+    /// Runs a rule of the grammar, which must use up all the tokens.
+    fn parse<T>(
+        &self,
+        tokens: Vec<TokenWithSpan>,
+        rule: fn(&mut Parser) -> Result<T, ParserError>,
+    ) -> Parsed<T> {
+        let mut parser = Parser::new(self.dialect())
+            .with_recursion_limit(4 * MAX_NESTING)
+            .with_tokens_with_locations(tokens);
+        let parsed = rule(&mut parser).and_then(|tree| expect_end(&parser).map(|()| tree));
+        parsed.map_err(|error| self.parser_error(error))
+    }
+
+    /// sqlparser gives an error's place only as words at the end of its message.
+    fn parser_error(&self, error: ParserError) -> Diagnostic {
+        let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error
+        else {
+            return self.too_big("is nested too deeply");
+        };
+        let located = message.rsplit_once(" at Line: 1, Column: ");
+        match located.and_then(|(cause, column)| Some((cause, column.parse::<usize>().ok()?))) {
+            Some((cause, column)) => self.syntax_error(column.saturating_sub(1), cause),
+            None => self.syntax_error(0, &message),
+        }
+    }
+}
+
+fn expr(parser: &mut Parser) -> Result<Tree<ast::Expr>, ParserError> {
+    Ok(Tree(Box::new(parser.parse_expr()?)))
+}
+
+fn expect_end(parser: &Parser) -> Result<(), ParserError> {
+    match parser.peek_token() {
+        TokenWithSpan { token: Token::EOF, .. } => Ok(()),
+        extra => parser.expected("the end of the statement", extra),
+    }
+}
