@@ -2,9 +2,12 @@
 
 use simdb_models::profile::Server;
 
+/// One built-in scenario.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
+    /// What commands take in place of a file's path, such as `g2-item`.
     pub name: &'static str,
+    /// The scenario file. [`Entry::text_for`] gives the one that suits a server.
     pub text: &'static str,
     /// For MySQL and MariaDB, where no SQL suits every server.
     mysql_text: Option<&'static str>,
@@ -61,7 +64,7 @@ pub const ENTRIES: &[Entry] = &[
     entry!("banking-lost"),
 ];
 
-/// Takes any letter case, and `_` for the hyphen.
+/// The built-in of this name, in any letter case, and with `_` allowed for a hyphen.
 pub fn find(name: &str) -> Option<&'static Entry> {
     let name = name.to_lowercase().replace('_', "-");
     ENTRIES.iter().find(|entry| entry.name == name)

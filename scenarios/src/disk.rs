@@ -9,17 +9,19 @@ use std::sync::{Arc, Mutex, PoisonError};
 use simdb_models::diagnostic::{Diagnostic, SourceFile};
 use simdb_models::profile::Server;
 
-use super::limits::MAX_BYTES;
+use crate::limits::MAX_BYTES;
 
-/// `FILE.mysql` takes the place of `FILE` on MySQL, and so on. Monastery drives MariaDB as `mysql`.
-pub(super) fn for_server(path: &Path, server: Server) -> PathBuf {
+/// `FILE.mysql` takes the place of `FILE` on MySQL, and so on. MariaDB falls back on the
+/// `.mysql` file, because Monastery's scripts have one file for both.
+pub(crate) fn for_server(path: &Path, server: Server) -> PathBuf {
     let drivers = [Some(server), (server == Server::Mariadb).then_some(Server::Mysql)];
     let mut overrides =
         drivers.into_iter().flatten().map(|driver| path.with_added_extension(driver.name()));
     overrides.find(|path| path.is_file()).unwrap_or_else(|| path.to_owned())
 }
 
-/// A pipe gives its text only once, and a command may load one scenario for several servers.
+/// Reads a file. The text of a pipe is remembered, because a pipe gives it only once, and a command
+/// may load one scenario for several servers.
 pub(crate) fn read(path: &Path) -> Result<Arc<SourceFile>, Diagnostic> {
     static PIPES: Mutex<BTreeMap<PathBuf, Arc<SourceFile>>> = Mutex::new(BTreeMap::new());
     if path.is_file() {
@@ -37,7 +39,7 @@ fn read_once(path: &Path) -> Result<Arc<SourceFile>, Diagnostic> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| Diagnostic::new(format!("cannot read {name}: {error}")))?;
+        .map_err(|error| Diagnostic::environment(format!("cannot read {name}: {error}")))?;
     check_size(&name, bytes.len())?;
     let text = String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
@@ -48,7 +50,7 @@ fn read_once(path: &Path) -> Result<Arc<SourceFile>, Diagnostic> {
     source_file(&name, &text)
 }
 
-/// How an editor marks a file and ends its lines changes nothing.
+/// Drops a byte-order mark and makes all line endings `\n`, so that no reader meets either.
 pub(crate) fn source_file(name: &str, text: &str) -> Result<Arc<SourceFile>, Diagnostic> {
     check_size(name, text.len())?;
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");

@@ -1,5 +1,22 @@
 //! Scenario files and isolationtester specs, read as far as is possible without understanding SQL.
+//!
+//! Each reader gives [`Script`](simdb_models::script::Script)s, in which the SQL is still text. So a
+//! scenario that simdb does not model can still be run on a real server.
+//!
+//! ```text
+//! FILE.sql, or a built-in of the catalogue ── file ─┐
+//! FILE.spec ───────────────────────────────── spec ─┼─ builder ── Script
+//! statements from anywhere else ────────────────────┘
+//! ```
+//! Both readers get their text from `disk`, and have `text` cut it into statements. [`file::load`]
+//! is the usual way in, and takes a spec too.
 
+#![warn(missing_docs)]
+
+pub mod builder;
 pub mod catalogue;
+mod disk;
 pub mod file;
+mod limits;
 pub mod spec;
+mod text;

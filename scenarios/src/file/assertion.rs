@@ -2,7 +2,7 @@
 
 use simdb_models::script::{Assertion, Branch, Expected};
 
-use super::lexer::is_name;
+use crate::text::is_name;
 
 pub(super) fn parse(text: &str) -> Option<Assertion> {
     let (mut branches, mut rest) = (Vec::new(), text);

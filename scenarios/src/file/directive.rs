@@ -1,4 +1,5 @@
-//! Comments that give orders, told apart from those that only explain.
+//! Directives: the comments that tell a client what to do, as `-- into n` does. Any other comment
+//! is prose.
 //!
 //! A misspelt `if` that passed for prose would drop a condition and change the verdict. So a comment
 //! that starts almost as a directive does, or that mentions a variable, is an error.
@@ -7,9 +8,8 @@ use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::script::{Assertion, Fault, ResultPart, Retry};
 
 use super::assertion;
-use super::lexer::{Kind, Mode, Token, is_name, is_word_char, lex};
-use super::limits::MAX_ATTEMPTS;
-use super::statement::{Source, trim};
+use crate::limits::MAX_ATTEMPTS;
+use crate::text::{Source, TextKind, Token, TokenKind, is_name, is_word_char, lex, trim};
 
 /// Each directive's name, and how it is written.
 const FORMS: [(&str, &str); 9] = [
@@ -24,17 +24,20 @@ const FORMS: [(&str, &str); 9] = [
     ("invariant", "`invariant NAME`"),
 ];
 
-/// Shorter names are one edit away from too many words.
+/// A near miss of a shorter name is not reported, since too many ordinary words are one edit from it.
 const SHORTEST_GUARDED_NAME: usize = 4;
 
 pub(super) struct Directive<'t> {
     pub name: &'static str,
     pub span: Span,
-    pub order: Order<'t>,
+    pub kind: DirectiveKind<'t>,
 }
 
-pub(super) enum Order<'t> {
-    Capture(Vec<(&'t str, ResultPart)>),
+/// Which directive it is, with its argument.
+pub(super) enum DirectiveKind<'t> {
+    /// Variables, and the part of the result that goes into each.
+    Into(Vec<(&'t str, ResultPart)>),
+    Affected(&'t str),
     If(Vec<Token<'t>>),
     /// Go on after an error, with its code in this variable.
     OnError(Option<&'t str>),
@@ -51,12 +54,12 @@ pub(super) fn read<'t>(
     tokens: &[Token],
 ) -> Result<Vec<Directive<'t>>, Diagnostic> {
     let mut directives = Vec::new();
-    for comment in tokens.iter().filter(|token| token.kind == Kind::Comment) {
+    for comment in tokens.iter().filter(|token| token.kind == TokenKind::Comment) {
         let end = comment.range().end;
         let words =
-            lex(source, end - comment.text.trim_start_matches('-').len()..end, Mode::Comment)?;
+            lex(source, end - comment.text.trim_start_matches('-').len()..end, TextKind::Comment)?;
         let mut pieces =
-            words.split(|token| token.kind == Kind::Delimiter).filter_map(trim).peekable();
+            words.split(|token| token.kind == TokenKind::Delimiter).filter_map(trim).peekable();
         if pieces.peek().is_some_and(|first| find_form(source, first).is_some()) {
             pieces.try_for_each(|piece| {
                 parse(source, piece).map(|directive| directives.push(directive))
@@ -95,7 +98,7 @@ fn check_prose(source: Source, first: &[Token], words: &[Token]) -> Result<(), D
         let error = source.error(first, format!("unknown directive `{word}`"));
         return Err(error.with_help(format!("did you mean `{name}`? Or {REMARK}")));
     }
-    match words.iter().find(|token| token.kind == Kind::Variable) {
+    match words.iter().find(|token| token.kind == TokenKind::Variable) {
         Some(variable) => Err(source
             .error(words, format!("this comment mentions `{}`, but is no directive", variable.text))
             .with_help(format!("a condition is written `-- if {} > 0`; {REMARK}", variable.text))),
@@ -111,13 +114,13 @@ fn parse<'t>(source: Source<'t>, piece: &[Token<'t>]) -> Result<Directive<'t>, D
             .suggest(first_word(whole), FORMS.map(|(name, _)| name))
     })?;
     let argument = whole[name.len()..].trim();
-    let order = match name {
-        "fault" if !argument.is_empty() => Some(Order::Fault(
+    let kind = match name {
+        "fault" if !argument.is_empty() => Some(DirectiveKind::Fault(
             Fault::parse(argument).map_err(|message| Diagnostic::at(&span, message))?,
         )),
         "retry" if argument.starts_with(|c: char| c.is_ascii_digit() || c == '-') => {
             let attempts = argument.parse().ok().filter(|count| (1..=MAX_ATTEMPTS).contains(count));
-            Some(Order::Retry(Retry::Attempts(attempts.ok_or_else(|| {
+            Some(DirectiveKind::Retry(Retry::Attempts(attempts.ok_or_else(|| {
                 Diagnostic::at(
                     &span,
                     format!("`retry` takes a number from 1 to {MAX_ATTEMPTS}, not `{argument}`"),
@@ -125,30 +128,34 @@ fn parse<'t>(source: Source<'t>, piece: &[Token<'t>]) -> Result<Directive<'t>, D
                 .with_help("it counts all the attempts, the first one too")
             })?)))
         }
-        "if" => trim(&piece[1..]).map(|condition| Order::If(condition.to_vec())),
-        _ => order(name, argument),
+        "if" => trim(&piece[1..]).map(|condition| DirectiveKind::If(condition.to_vec())),
+        _ => plain_kind(name, argument),
     };
     let malformed = || {
         Diagnostic::at(&span, format!("cannot read the directive `{whole}`"))
             .with_help(format!("write {form}; a remark starts with `#`"))
     };
-    Ok(Directive { name, order: order.ok_or_else(malformed)?, span })
+    Ok(Directive { name, kind: kind.ok_or_else(malformed)?, span })
 }
 
-fn order<'t>(name: &str, argument: &'t str) -> Option<Order<'t>> {
+fn plain_kind<'t>(name: &str, argument: &'t str) -> Option<DirectiveKind<'t>> {
     let is_label = |text: &str| !text.is_empty() && first_word(text) == text;
     match name {
         "into" => match after_keyword(argument, "all") {
             Some(names) => captures(names, ResultPart::All),
             None => captures(argument, ResultPart::First),
         },
-        "affected" => Some(Order::Capture(vec![(variable(argument)?, ResultPart::Affected)])),
-        "on-error" if argument.eq_ignore_ascii_case("continue") => Some(Order::OnError(None)),
-        "on-error" => Some(Order::OnError(Some(variable(after_keyword(argument, "into")?)?))),
-        "retry" if argument.is_empty() => Some(Order::Retry(Retry::Now)),
-        "assert" => assertion::parse(argument).map(Order::Assert),
-        "group" if !argument.is_empty() => Some(Order::Group(argument)),
-        "invariant" if is_label(argument) => Some(Order::Invariant(argument)),
+        "affected" => variable(argument).map(DirectiveKind::Affected),
+        "on-error" if argument.eq_ignore_ascii_case("continue") => {
+            Some(DirectiveKind::OnError(None))
+        }
+        "on-error" => {
+            Some(DirectiveKind::OnError(Some(variable(after_keyword(argument, "into")?)?)))
+        }
+        "retry" if argument.is_empty() => Some(DirectiveKind::Retry(Retry::Now)),
+        "assert" => assertion::parse(argument).map(DirectiveKind::Assert),
+        "group" if !argument.is_empty() => Some(DirectiveKind::Group(argument)),
+        "invariant" if is_label(argument) => Some(DirectiveKind::Invariant(argument)),
         _ => None,
     }
 }
@@ -158,10 +165,10 @@ fn after_keyword<'t>(text: &'t str, keyword: &str) -> Option<&'t str> {
     first.eq_ignore_ascii_case(keyword).then_some(rest)
 }
 
-fn captures(names: &str, part: fn(usize) -> ResultPart) -> Option<Order<'_>> {
+fn captures(names: &str, part: fn(usize) -> ResultPart) -> Option<DirectiveKind<'_>> {
     let captures =
         names.split(',').enumerate().map(|(column, name)| Some((variable(name)?, part(column))));
-    captures.collect::<Option<_>>().map(Order::Capture)
+    captures.collect::<Option<_>>().map(DirectiveKind::Into)
 }
 
 fn variable(text: &str) -> Option<&str> {

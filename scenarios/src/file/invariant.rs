@@ -4,12 +4,11 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::{ClientId, VariableId};
 use simdb_models::script::{Client, Invariant, InvariantInput, Role};
 
-use super::directive::{self, Order};
-use super::lexer::{Kind, Token};
-use super::limits::{MAX_INVARIANTS, past_limit};
-use super::statement::{Meaning, Source, role, trim};
-use super::steps::find_variable;
-use super::template::Actor;
+use super::directive::{self, DirectiveKind};
+use super::template::Instance;
+use crate::builder::find_variable;
+use crate::limits::{MAX_INVARIANTS, past_limit};
+use crate::text::{Source, Substitution, Token, TokenKind, role, trim};
 
 const COMMITTED: &str = "committed";
 
@@ -25,7 +24,7 @@ pub(super) fn read<'t>(
     tokens: &'t [Token<'t>],
 ) -> Result<Vec<Query<'t>>, Diagnostic> {
     if let Some(label) =
-        tokens.iter().find(|token| matches!(token.kind, Kind::Label | Kind::Command))
+        tokens.iter().find(|token| matches!(token.kind, TokenKind::Label | TokenKind::Command))
     {
         return Err(source
             .error(&[*label], "only invariants stand after the second `---`")
@@ -33,7 +32,7 @@ pub(super) fn read<'t>(
     }
     let directives = directive::read(source, tokens)?;
     let mut codes: Vec<_> =
-        tokens.split(|token| token.kind == Kind::Delimiter).filter_map(trim).collect();
+        tokens.split(|token| token.kind == TokenKind::Delimiter).filter_map(trim).collect();
     if codes.len() < directives.len() {
         let is_name = |token: &Token| {
             let next =
@@ -43,7 +42,7 @@ pub(super) fn read<'t>(
                 .is_some_and(|directive| token.range().contains(&directive.span.range.start))
         };
         codes = tokens
-            .split(|token| token.kind == Kind::Delimiter || is_name(token))
+            .split(|token| token.kind == TokenKind::Delimiter || is_name(token))
             .filter_map(trim)
             .collect();
     }
@@ -53,7 +52,7 @@ pub(super) fn read<'t>(
     let mut queries: Vec<Query> = Vec::new();
     for (at, directive) in directives.iter().enumerate() {
         let error = |message: String| Err(Diagnostic::at(&directive.span, message));
-        let Order::Invariant(name) = directive.order else {
+        let DirectiveKind::Invariant(name) = directive.kind else {
             return error(format!(
                 "`{}` belongs on a step; an invariant takes only its name",
                 directive.name
@@ -85,14 +84,14 @@ impl Query<'_> {
     pub fn build(
         &self,
         source: Source,
-        actors: &[Actor],
+        instances: &[Instance],
         clients: &[Client],
     ) -> Result<Invariant, Diagnostic> {
         let mut inputs = Vec::new();
         let sql = source.sql(self.code, &mut |token| {
             let (at, name) = find_client(source, token, clients)?;
-            if let Some(value) = actors[at].parameter(name) {
-                return Ok(Meaning::Text(value.into()));
+            if let Some(value) = instances[at].parameter(name) {
+                return Ok(Substitution::Text(value.into()));
             }
             let input = find_input(source, token, ClientId(at as u8), &clients[at], name)?;
             let known = inputs.iter().position(|known| *known == input);
@@ -100,7 +99,7 @@ impl Query<'_> {
                 inputs.push(input);
                 inputs.len() - 1
             });
-            Ok(Meaning::Variable(VariableId(position as u16)))
+            Ok(Substitution::Variable(VariableId(position as u16)))
         })?;
         Ok(Invariant { name: self.name.into(), sql, inputs })
     }

@@ -1,5 +1,6 @@
 //! Scenario files, from text to [`Script`]s and back.
 //!
+//! A file has a header and up to three sections, and each part has its own modules:
 //! ```text
 //! # A lesson, and settings.        header
 //! CREATE TABLE …;                  setup
@@ -8,36 +9,32 @@
 //! ---
 //! SELECT …; -- invariant NAME      invariant
 //! ```
-//! No SQL is understood here beyond its quotes and first words, so a scenario that the models
-//! refuse can still be run on a real server.
+//! The steps are read in two passes. The first makes an outline of them as they are written. The
+//! second runs once for each combination of a template's values, and makes one script of the outline.
 
 mod assertion;
 mod directive;
-pub(crate) mod disk;
 mod header;
 mod invariant;
-pub(crate) mod lexer;
-pub(crate) mod limits;
 mod outline;
 mod print;
 mod setup;
-pub(crate) mod statement;
 mod steps;
 mod template;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use lexer::{Kind, Mode, Token, lex};
-use limits::{MAX_EXPANDED_BYTES, past_limit};
 pub use print::print;
 use simdb_models::diagnostic::{Diagnostic, SourceFile, Span};
 use simdb_models::profile::Server;
 use simdb_models::script::{Header, Script, Step};
-use statement::Source;
-use template::Actor;
+use template::Instance;
 
-use crate::{catalogue, spec};
+use crate::builder::ScriptBuilder;
+use crate::limits::{MAX_EXPANDED_BYTES, past_limit};
+use crate::text::{Source, TextKind, Token, TokenKind, lex};
+use crate::{catalogue, disk, spec};
 
 /// Reads the scenario at a path, or the built-in of that name: one script for each choice of
 /// parameter values, and so at least one. A `.spec` file is read as isolationtester's, and its
@@ -92,36 +89,40 @@ fn built_in(name: &str) -> Result<&'static catalogue::Entry, Diagnostic> {
 fn scripts(source: Source, path: Option<&Path>) -> Result<Vec<Script>, Diagnostic> {
     let file = source.file;
     let header = header::read(file)?;
-    let tokens = lex(source, header::end(file)..file.text.len(), Mode::Scenario)?;
-    for comment in tokens.iter().filter(|token| token.kind == Kind::Comment) {
+    let tokens = lex(source, header::end(file)..file.text.len(), TextKind::Scenario)?;
+    for comment in tokens.iter().filter(|token| token.kind == TokenKind::Comment) {
         header::reject_stray(&source.span(&[*comment]))?;
     }
     let [setup, steps, invariants] = sections(source, &tokens)?;
     let setup = setup::read(source, setup, path)?;
     let outline = outline::read(source, steps)?;
-    if outline.drafts.is_empty() {
+    if outline.steps.is_empty() {
         return Err(no_steps(file));
     }
     let queries = invariant::read(source, invariants)?;
     let (mut scripts, mut bytes) = (Vec::new(), 0);
-    template::expand(source, &outline.templates, |actors| {
-        let (clients, steps) = steps::build(source, &outline.drafts, actors)?;
-        let invariants = queries.iter().map(|query| query.build(source, actors, &clients));
-        let invariants: Vec<_> = invariants.collect::<Result<_, _>>()?;
-        header::check_invariant_names(file, &header, &invariants)?;
+    template::expand(source, &outline.templates, |instances| {
+        let mut script = ScriptBuilder::new(file);
+        script.set_header(header.clone());
+        instances.iter().flat_map(Instance::choices).for_each(|choice| script.add_choice(choice));
+        script.add_setup(setup.iter().cloned());
+        steps::add(source, &outline.steps, instances, &mut script)?;
+        for query in &queries {
+            script.add_invariant(query.build(source, instances, &script.script().clients)?);
+        }
+        let script = script.finish();
+        header::check_invariant_names(file, &header, &script.invariants)?;
         let sizes =
-            setup.iter().map(|sql| sql.text.len()).chain(steps.iter().map(steps::sql_bytes));
+            setup.iter().map(|sql| sql.text.len()).chain(script.steps.iter().map(steps::sql_bytes));
         bytes += sizes.map(|text| text + size_of::<Step>()).sum::<usize>();
         if bytes > MAX_EXPANDED_BYTES {
             return Err(past_limit(
-                &steps[0].sql.span,
+                &script.steps[0].sql.span,
                 MAX_EXPANDED_BYTES >> 20,
                 "MiB for all combinations of parameter values",
             ));
         }
-        let (file, header, setup) = (file.clone(), header.clone(), setup.clone());
-        let choices = actors.iter().flat_map(Actor::choices).collect();
-        scripts.push(Script { file, header, choices, setup, clients, steps, invariants });
+        scripts.push(script);
         Ok(())
     })?;
     Ok(scripts)
@@ -132,7 +133,7 @@ fn sections<'t>(
     source: Source,
     tokens: &'t [Token<'t>],
 ) -> Result<[&'t [Token<'t>]; 3], Diagnostic> {
-    let is_separator = |token: &Token| token.kind == Kind::Separator;
+    let is_separator = |token: &Token| token.kind == TokenKind::Separator;
     if let Some(third) = tokens.iter().filter(|token| is_separator(token)).nth(2) {
         return Err(source
             .error(&[*third], "this `---` would start a fourth section")

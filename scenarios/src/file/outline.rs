@@ -6,34 +6,34 @@
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::script::Role;
 
-use super::directive::{self, Directive};
-use super::lexer::{Kind, Token};
-use super::limits::{MAX_CLIENTS, MAX_IF_DEPTH, MAX_STEPS, past_limit};
-use super::statement::{Source, role, split, trim};
+use super::directive::{self, Directive, DirectiveKind};
 use super::template::Template;
+use crate::limits::{MAX_CLIENTS, MAX_IF_DEPTH, MAX_STEPS, past_limit};
+use crate::text::{Source, Token, TokenKind, role, split, trim};
 
 pub(super) struct Outline<'t> {
     /// One for each label.
     pub templates: Vec<Template<'t>>,
-    pub drafts: Vec<Draft<'t>>,
+    pub steps: Vec<WrittenStep<'t>>,
 }
 
 /// A step of a template, and so one step of each of its clients.
-pub(super) struct Draft<'t> {
+pub(super) struct WrittenStep<'t> {
     pub template: usize,
     pub code: &'t [Token<'t>],
     pub role: Role,
     pub directives: Vec<Directive<'t>>,
     /// The blocks round it, outermost first.
-    pub guards: Vec<Guard<'t>>,
+    pub blocks: Vec<IfBlock<'t>>,
 }
 
+/// An IF block, as one of the steps in it sees it.
 #[derive(Clone, Copy)]
-pub(super) struct Guard<'t> {
+pub(super) struct IfBlock<'t> {
     pub condition: &'t [Token<'t>],
     /// The step stands after ELSE.
     pub negated: bool,
-    /// A step after THEN is sure to end the transaction, and the client then skips the rest of it.
+    /// The THEN branch has a COMMIT or ROLLBACK with no condition of its own.
     pub then_ends: bool,
 }
 
@@ -41,11 +41,11 @@ pub(super) fn read<'t>(
     source: Source<'t>,
     tokens: &'t [Token<'t>],
 ) -> Result<Outline<'t>, Diagnostic> {
-    let outline = Outline { templates: Vec::new(), drafts: Vec::new() };
+    let outline = Outline { templates: Vec::new(), steps: Vec::new() };
     let mut reader = Reader { source, outline, blocks: Vec::new() };
-    for line in tokens.chunk_by(|_, next| next.kind != Kind::Label) {
+    for line in tokens.chunk_by(|_, next| next.kind != TokenKind::Label) {
         match line.split_first() {
-            Some((label, body)) if label.kind == Kind::Label => reader.add(label, body)?,
+            Some((label, body)) if label.kind == TokenKind::Label => reader.add(label, body)?,
             _ => check_preamble(source, line)?,
         }
     }
@@ -54,15 +54,12 @@ pub(super) fn read<'t>(
             .error(open.condition, "this IF has no END IF")
             .with_help("close the block with a line such as `t1: END IF;`"));
     }
-    let Outline { templates, drafts } = &reader.outline;
-    match templates
-        .iter()
-        .enumerate()
-        .find(|(at, _)| drafts.iter().all(|draft| draft.template != *at))
+    let Outline { templates, steps } = &reader.outline;
+    match templates.iter().enumerate().find(|(at, _)| steps.iter().all(|step| step.template != *at))
     {
         Some((_, idle)) => Err(source
             .error(&[idle.label], format!("`{}` has no steps", idle.name()))
-            .suggest(idle.name(), drafts.iter().map(|draft| templates[draft.template].name()))),
+            .suggest(idle.name(), steps.iter().map(|step| templates[step.template].name()))),
         None => Ok(reader.outline),
     }
 }
@@ -88,7 +85,7 @@ struct Reader<'t> {
     source: Source<'t>,
     outline: Outline<'t>,
     /// The open IF blocks of each template.
-    blocks: Vec<Vec<Guard<'t>>>,
+    blocks: Vec<Vec<IfBlock<'t>>>,
 }
 
 impl<'t> Reader<'t> {
@@ -103,12 +100,12 @@ impl<'t> Reader<'t> {
         };
         let template = self.template(label)?;
         if !self.add_structure(template, code)? {
-            return self.add_draft(Draft {
+            return self.add_step(WrittenStep {
                 template,
                 code,
                 role: role(code),
                 directives,
-                guards: Vec::new(),
+                blocks: Vec::new(),
             });
         }
         match directives.first() {
@@ -165,7 +162,7 @@ impl<'t> Reader<'t> {
                     && last.is("then")
                     && let Some(condition) = trim(middle) =>
             {
-                blocks.push(Guard { condition, negated: false, then_ends: false });
+                blocks.push(IfBlock { condition, negated: false, then_ends: false });
             }
             [only] if only.is("else") => {
                 blocks.last_mut().filter(|block| !block.negated).ok_or_else(unopened)?.negated =
@@ -184,17 +181,20 @@ impl<'t> Reader<'t> {
         Ok(true)
     }
 
-    fn add_draft(&mut self, mut draft: Draft<'t>) -> Result<(), Diagnostic> {
-        if self.outline.drafts.len() == MAX_STEPS {
-            return Err(past_limit(&self.source.span(draft.code), MAX_STEPS, "steps"));
+    fn add_step(&mut self, mut step: WrittenStep<'t>) -> Result<(), Diagnostic> {
+        if self.outline.steps.len() == MAX_STEPS {
+            return Err(past_limit(&self.source.span(step.code), MAX_STEPS, "steps"));
         }
-        let blocks = &mut self.blocks[draft.template];
-        draft.guards = blocks.clone();
+        let blocks = &mut self.blocks[step.template];
+        step.blocks = blocks.clone();
         if let Some(block) = blocks.last_mut().filter(|block| !block.negated) {
-            let is_sure = draft.directives.iter().all(|directive| directive.name != "if");
-            block.then_ends |= draft.role.ends_transaction() && is_sure;
+            let is_unconditional = !step
+                .directives
+                .iter()
+                .any(|directive| matches!(directive.kind, DirectiveKind::If(_)));
+            block.then_ends |= step.role.ends_transaction() && is_unconditional;
         }
-        self.outline.drafts.push(draft);
+        self.outline.steps.push(step);
         Ok(())
     }
 }
@@ -203,7 +203,7 @@ fn one_statement<'t>(
     source: Source,
     body: &'t [Token<'t>],
 ) -> Result<Option<&'t [Token<'t>]>, Diagnostic> {
-    if let Some(command) = body.iter().find(|token| token.kind == Kind::Command) {
+    if let Some(command) = body.iter().find(|token| token.kind == TokenKind::Command) {
         return Err(source
             .error(&[*command], "this command stands among the steps")
             .with_help("only the setup can include a file"));

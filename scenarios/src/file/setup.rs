@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::script::Sql;
 
-use super::disk;
-use super::lexer::{Kind, Mode, Token, lex};
-use super::limits::{MAX_BYTES, MAX_INCLUDE_DEPTH, MAX_INCLUDES, MAX_SETUP_STATEMENTS, past_limit};
-use super::statement::{Source, split, trim};
+use crate::disk;
+use crate::limits::{MAX_BYTES, MAX_INCLUDE_DEPTH, MAX_INCLUDES, MAX_SETUP_STATEMENTS, past_limit};
+use crate::text::{Source, TextKind, Token, TokenKind, lex, split, trim};
 
 const INCLUDES: [&str; 5] = ["\\i", "\\ir", "\\include", "\\include_relative", "source"];
 /// What `pg_dump` says to psql alone.
@@ -21,7 +20,7 @@ pub(super) fn read(
     path: Option<&Path>,
 ) -> Result<Vec<Sql>, Diagnostic> {
     let mut setup = Setup { statements: Vec::new(), bytes: source.file.text.len(), includes: 0 };
-    if tokens.iter().any(|token| token.kind == Kind::Delimiter) {
+    if tokens.iter().any(|token| token.kind == TokenKind::Delimiter) {
         split(tokens).try_for_each(|piece| setup.add(source, piece, path, 0))?;
     } else {
         let mut lines = tokens.chunk_by(|_, next| !next.starts_line);
@@ -33,7 +32,7 @@ pub(super) fn read(
 /// Further into a statement, a label is that of a block in one of MySQL's routines.
 fn reject_step(source: Source, piece: &[Token]) -> Result<(), Diagnostic> {
     let mut opening = piece.iter().take_while(|token| !token.is_code());
-    let Some(label) = opening.find(|token| token.kind == Kind::Label) else { return Ok(()) };
+    let Some(label) = opening.find(|token| token.kind == TokenKind::Label) else { return Ok(()) };
     Err(source.error(&[*label], "a step stands in the setup").with_help(
         "the sections are setup, steps and invariants; with no setup, start the file with `---`",
     ))
@@ -66,7 +65,7 @@ impl Setup {
             }
             self.statements.push(source.plain_sql(code)?);
         }
-        let Some(command) = piece.last().filter(|token| token.kind == Kind::Command) else {
+        let Some(command) = piece.last().filter(|token| token.kind == TokenKind::Command) else {
             return Ok(());
         };
         let span = source.span(&[*command]);
@@ -108,7 +107,7 @@ impl Setup {
             ));
         }
         let source = Source { file: &file, ..source };
-        let tokens = lex(source, 0..file.text.len(), Mode::Sql)?;
+        let tokens = lex(source, 0..file.text.len(), TextKind::Sql)?;
         split(&tokens).try_for_each(|piece| self.add(source, piece, Some(path), depth))
     }
 }

@@ -3,80 +3,71 @@
 
 use simdb_models::boundaries::Boundaries;
 use simdb_models::diagnostic::{Diagnostic, Span};
-use simdb_models::id::{ClientId, StepId, VariableId};
+use simdb_models::id::ClientId;
 use simdb_models::script::{Capture, Client, ResultPart, Retry, Role, Sql, Step, VariableUse};
 
-use super::directive::{Directive, Order};
-use super::lexer::Token;
-use super::limits::{MAX_BYTES, MAX_STEPS, MAX_VARIABLES, past_limit};
-use super::outline::{Draft, Guard};
-use super::statement::{Meaning, Source};
-use super::template::Actor;
+use super::directive::{Directive, DirectiveKind};
+use super::outline::{IfBlock, WrittenStep};
+use super::template::Instance;
+use crate::builder::{ScriptBuilder, find_variable};
+use crate::limits::{MAX_BYTES, past_limit};
+use crate::text::{Source, Substitution, Token};
 
-/// A template's clients take each of its steps in turn, so that in file order they race.
-pub(super) fn build(
+/// Adds the clients and their steps. A template's clients take each of its steps in turn, so that
+/// in file order they race.
+pub(super) fn add(
     source: Source,
-    drafts: &[Draft],
-    actors: &[Actor],
-) -> Result<(Vec<Client>, Vec<Step>), Diagnostic> {
-    let mut builders: Vec<_> = actors
-        .iter()
-        .zip(0..)
-        .map(|(actor, id)| Builder::new(source, actor, ClientId(id)))
-        .collect();
-    let (mut steps, mut bytes) = (Vec::new(), 0);
-    for draft in drafts {
-        for builder in
-            builders.iter_mut().filter(|builder| builder.actor.template == draft.template)
+    outline: &[WrittenStep],
+    instances: &[Instance],
+    script: &mut ScriptBuilder,
+) -> Result<(), Diagnostic> {
+    let mut readers = Vec::new();
+    for instance in instances {
+        let (id, boundaries) = (script.add_client(&instance.name)?, Boundaries::default());
+        readers.push(ClientReader { source, instance, id, boundaries, set_at: Vec::new() });
+    }
+    let mut bytes = 0;
+    for written in outline {
+        for reader in
+            readers.iter_mut().filter(|reader| reader.instance.template == written.template)
         {
-            if steps.len() == MAX_STEPS {
-                return Err(past_limit(&source.span(draft.code), MAX_STEPS, "steps"));
-            }
-            builder.client.steps.push(StepId(steps.len() as u16));
-            let step = builder.step(draft)?;
+            script.check_room_for_step(&source.span(written.code), "steps")?;
+            let step = reader.step(written, script)?;
             bytes += sql_bytes(&step);
             if bytes > MAX_BYTES {
                 return Err(past_limit(&step.sql.span, MAX_BYTES >> 20, "MiB of expanded steps"));
             }
-            steps.push(step);
+            script.add_step(step)?;
         }
     }
-    Ok((builders.into_iter().map(|builder| builder.client).collect(), steps))
+    Ok(())
 }
 
 pub(super) fn sql_bytes(step: &Step) -> usize {
     step.sql.text.len() + step.condition.as_ref().map_or(0, |condition| condition.text.len())
 }
 
-pub(super) fn find_variable(client: &Client, name: &str) -> Option<VariableId> {
-    client
-        .variables
-        .iter()
-        .position(|known| known.eq_ignore_ascii_case(name))
-        .map(|at| VariableId(at as u16))
-}
-
-struct Builder<'a> {
+/// Makes one client's steps, in order.
+struct ClientReader<'a> {
     source: Source<'a>,
-    actor: &'a Actor,
+    instance: &'a Instance,
     id: ClientId,
-    client: Client,
     boundaries: Boundaries,
     /// By `VariableId`: the directive that last set it.
     set_at: Vec<Span>,
 }
 
-impl<'a> Builder<'a> {
-    fn new(source: Source<'a>, actor: &'a Actor, id: ClientId) -> Builder<'a> {
-        let client = Client { name: actor.name.clone(), steps: Vec::new(), variables: Vec::new() };
-        Builder { source, actor, id, client, boundaries: Boundaries::default(), set_at: Vec::new() }
-    }
-
-    fn step(&mut self, draft: &Draft) -> Result<Step, Diagnostic> {
-        let mut step = Step::new(self.id, self.sql(draft.code)?, draft.role);
-        step.condition = self.condition(draft)?;
-        for (at, directive) in draft.directives.iter().enumerate() {
-            if draft.directives[..at].iter().any(|earlier| earlier.name == directive.name) {
+impl ClientReader<'_> {
+    fn step(
+        &mut self,
+        written: &WrittenStep,
+        script: &mut ScriptBuilder,
+    ) -> Result<Step, Diagnostic> {
+        let client = script.script().client(self.id);
+        let mut step = Step::new(self.id, self.sql(written.code, client)?, written.role);
+        step.condition = self.condition(written, client)?;
+        for (at, directive) in written.directives.iter().enumerate() {
+            if written.directives[..at].iter().any(|earlier| earlier.name == directive.name) {
                 return Err(Diagnostic::at(
                     &directive.span,
                     format!("this step has a second `{}`", directive.name),
@@ -86,72 +77,64 @@ impl<'a> Builder<'a> {
                 ));
             }
             self.check_place(&step, directive)?;
-            self.apply(&mut step, directive)?;
+            self.apply(&mut step, directive, script)?;
         }
         self.boundaries.pass(&step);
         Ok(step)
     }
 
-    fn sql(&self, tokens: &[Token]) -> Result<Sql, Diagnostic> {
+    /// A `:name` is one of the client's parameters, or a variable that an earlier step sets.
+    fn sql(&self, tokens: &[Token], client: &Client) -> Result<Sql, Diagnostic> {
         self.source.sql(tokens, &mut |token| {
             let name = &token.text[1..];
-            let parameter = self.actor.parameter(name).map(|value| Meaning::Text(value.into()));
-            parameter.or(find_variable(&self.client, name).map(Meaning::Variable)).ok_or_else(
-                || {
-                    let parameters = self.actor.parameters.iter().map(|parameter| &parameter.name);
-                    self.source
-                        .error(
-                            &[*token],
-                            format!(
-                                "`:{name}` is unbound: no earlier step of {} sets it",
-                                self.client.name
-                            ),
-                        )
-                        .with_help(format!(
-                            "set it with `-- into {name}` on an earlier SELECT of this client"
-                        ))
-                        .suggest(
-                            name,
-                            self.client.variables.iter().chain(parameters).map(String::as_str),
-                        )
-                },
-            )
+            if let Some(value) = self.instance.parameter(name) {
+                return Ok(Substitution::Text(value.into()));
+            } else if let Some(variable) = find_variable(client, name) {
+                return Ok(Substitution::Variable(variable));
+            }
+            let message =
+                format!("`:{name}` is unbound: no earlier step of {} sets it", client.name);
+            let help = format!("set it with `-- into {name}` on an earlier SELECT of this client");
+            let parameters = self.instance.parameters.iter().map(|parameter| &parameter.name);
+            let known = client.variables.iter().chain(parameters).map(String::as_str);
+            Err(self.source.error(&[*token], message).with_help(help).suggest(name, known))
         })
     }
 
     /// The conditions of the blocks round the step and its own `if`, as one.
-    fn condition(&self, draft: &Draft) -> Result<Option<Sql>, Diagnostic> {
+    fn condition(&self, written: &WrittenStep, client: &Client) -> Result<Option<Sql>, Diagnostic> {
         let mut parts = Vec::new();
-        for guard in draft.guards.iter().filter(|guard| !self.goes_without_saying(guard)) {
-            let sql = self.sql(guard.condition)?;
-            self.check_unchanged(&sql)?;
-            parts.push((sql, guard.negated));
+        for block in written.blocks.iter().filter(|block| !self.is_implied(block)) {
+            let sql = self.sql(block.condition, client)?;
+            self.check_unchanged(&sql, client)?;
+            parts.push((sql, block.negated));
         }
-        for directive in &draft.directives {
-            if let Order::If(tokens) = &directive.order {
-                parts.push((self.sql(tokens)?, false));
+        for directive in &written.directives {
+            if let DirectiveKind::If(tokens) = &directive.kind {
+                parts.push((self.sql(tokens, client)?, false));
             }
         }
         Ok(conjunction(parts))
     }
 
-    /// Whoever reaches this ELSE did not take a THEN that ends the transaction. Left unsaid, its
-    /// own COMMIT has no condition, and closes the transaction for both branches.
-    fn goes_without_saying(&self, guard: &Guard) -> bool {
-        let began_outside = |begin: &Step| begin.sql.span.range.start < guard.condition[0].start;
-        guard.negated && guard.then_ends && self.boundaries.begin().is_some_and(began_outside)
+    /// Whether an ELSE needs no condition. If the THEN branch ends the transaction, a client that
+    /// took it skips the rest of that transaction, ELSE and all. With no condition, a COMMIT after
+    /// ELSE counts as the step that closes the transaction for both branches.
+    fn is_implied(&self, block: &IfBlock) -> bool {
+        let began_outside = |begin: &Step| begin.sql.span.range.start < block.condition[0].start;
+        block.negated && block.then_ends && self.boundaries.begin().is_some_and(began_outside)
     }
 
-    /// A block's condition is tested anew for each step, which is testing it once only as long as
-    /// its variables keep their values.
-    fn check_unchanged(&self, condition: &Sql) -> Result<(), Diagnostic> {
+    /// A block's condition is tested again for each of its steps. That is the same as testing it
+    /// once only if no step in the block changes its variables.
+    fn check_unchanged(&self, condition: &Sql, client: &Client) -> Result<(), Diagnostic> {
         let is_changed = |at: &usize| self.set_at[*at].range.start > condition.span.range.start;
         let Some(at) =
             condition.variables.iter().map(|used| used.variable.index()).find(is_changed)
         else {
             return Ok(());
         };
-        let name = &self.client.variables[at];
+        let name = &client.variables[at];
         Err(Diagnostic::at(
             &self.set_at[at],
             format!("this changes `:{name}` inside an IF block that tests it"),
@@ -161,47 +144,56 @@ impl<'a> Builder<'a> {
 
     fn check_place(&self, step: &Step, directive: &Directive) -> Result<(), Diagnostic> {
         let begin = self.boundaries.begin();
-        let (suits, place) = match (&directive.order, step.role) {
-            (Order::Capture(_), role) if directive.name == "affected" => {
+        let (suits, place) = match (&directive.kind, step.role) {
+            (DirectiveKind::Affected(_), role) => {
                 (role == Role::Write, "on an INSERT, UPDATE, DELETE, REPLACE or MERGE")
             }
-            (Order::Capture(_), role) => (
+            (DirectiveKind::Into(_), role) => (
                 matches!(role, Role::Read | Role::Write | Role::Other),
                 "on a statement that returns rows",
             ),
-            (Order::Retry(Retry::Attempts(_)), role) => {
+            (DirectiveKind::Retry(Retry::Attempts(_)), role) => {
                 (role == Role::Begin && begin.is_none(), "on a transaction's BEGIN")
             }
-            (Order::Retry(Retry::Now), role) => (
+            (DirectiveKind::Retry(Retry::Now), role) => (
                 matches!(role, Role::Rollback { .. })
                     && begin.is_some_and(|begin| begin.retry.is_some()),
                 "on a ROLLBACK, in a transaction whose BEGIN has a limit such as `retry 3`",
             ),
-            (Order::Fault(_), role) => (matches!(role, Role::Commit { .. }), "on a COMMIT"),
-            (Order::Invariant(_), _) => (false, "in the third section, after a second `---`"),
+            (DirectiveKind::Fault(_), role) => (matches!(role, Role::Commit { .. }), "on a COMMIT"),
+            (DirectiveKind::Invariant(_), _) => {
+                (false, "in the third section, after a second `---`")
+            }
             _ => return Ok(()),
         };
         let message = format!("`{}` belongs {place}", directive.span.text());
         if suits { Ok(()) } else { Err(Diagnostic::at(&directive.span, message)) }
     }
 
-    fn apply(&mut self, step: &mut Step, directive: &Directive) -> Result<(), Diagnostic> {
-        let span = &directive.span;
-        match &directive.order {
-            Order::Capture(parts) => {
-                parts.iter().try_for_each(|(name, part)| self.capture(step, span, name, *part))?
+    fn apply(
+        &mut self,
+        step: &mut Step,
+        directive: &Directive,
+        script: &mut ScriptBuilder,
+    ) -> Result<(), Diagnostic> {
+        let mut capture = |step: &mut Step, name: &str, part| {
+            let variable = script.variable(self.id, name, &directive.span)?;
+            self.capture(step, &directive.span, name, Capture { variable, part })
+        };
+        match &directive.kind {
+            DirectiveKind::Into(parts) => {
+                parts.iter().try_for_each(|(name, part)| capture(step, name, *part))?
             }
-            Order::OnError(variable) => {
+            DirectiveKind::Affected(name) => capture(step, name, ResultPart::Affected)?,
+            DirectiveKind::OnError(name) => {
                 step.continue_on_error = true;
-                variable
-                    .iter()
-                    .try_for_each(|name| self.capture(step, span, name, ResultPart::ErrorCode))?;
+                name.iter().try_for_each(|name| capture(step, name, ResultPart::ErrorCode))?;
             }
-            Order::Retry(retry) => step.retry = Some(*retry),
-            Order::Fault(fault) => step.fault = Some(*fault),
-            Order::Assert(assertion) => step.assertion = Some(assertion.clone()),
-            Order::Group(name) => step.group = Some((*name).into()),
-            Order::If(_) | Order::Invariant(_) => {}
+            DirectiveKind::Retry(retry) => step.retry = Some(*retry),
+            DirectiveKind::Fault(fault) => step.fault = Some(*fault),
+            DirectiveKind::Assert(assertion) => step.assertion = Some(assertion.clone()),
+            DirectiveKind::Group(name) => step.group = Some((*name).into()),
+            DirectiveKind::If(_) | DirectiveKind::Invariant(_) => {}
         }
         Ok(())
     }
@@ -211,27 +203,23 @@ impl<'a> Builder<'a> {
         step: &mut Step,
         span: &Span,
         name: &str,
-        part: ResultPart,
+        capture: Capture,
     ) -> Result<(), Diagnostic> {
-        let variable = find_variable(&self.client, name).unwrap_or_else(|| {
-            self.client.variables.push(name.into());
-            self.set_at.push(span.clone());
-            VariableId(self.set_at.len() as u16 - 1)
-        });
-        if self.set_at.len() > MAX_VARIABLES {
-            return Err(past_limit(span, MAX_VARIABLES, "variables in a client"));
-        } else if self.actor.parameter(name).is_some() {
+        if self.instance.parameter(name).is_some() {
             return Err(Diagnostic::at(
                 span,
                 format!("`{name}` is a parameter, which no step can set"),
             )
             .with_help("use another name"));
-        } else if step.captures.iter().any(|capture| capture.variable == variable) {
+        } else if step.captures.iter().any(|earlier| earlier.variable == capture.variable) {
             return Err(Diagnostic::at(span, format!("this step sets `{name}` twice"))
                 .with_help("use two names"));
         }
-        self.set_at[variable.index()] = span.clone();
-        step.captures.push(Capture { variable, part });
+        match self.set_at.get_mut(capture.variable.index()) {
+            Some(earlier) => *earlier = span.clone(),
+            None => self.set_at.push(span.clone()),
+        }
+        step.captures.push(capture);
         Ok(())
     }
 }

@@ -9,9 +9,8 @@
 
 use simdb_models::diagnostic::Diagnostic;
 
-use super::lexer::{Kind, Token, is_name};
-use super::limits::{MAX_CLIENTS, MAX_SCRIPTS, past_limit};
-use super::statement::{Meaning, Source, trim};
+use crate::limits::{MAX_CLIENTS, MAX_SCRIPTS, past_limit};
+use crate::text::{Source, Substitution, Token, TokenKind, is_name, trim};
 
 /// The parameter that holds a copy's number.
 const NUMBER: &str = "client";
@@ -29,8 +28,8 @@ struct Choice<'t> {
     options: Vec<Vec<&'t [Token<'t>]>>,
 }
 
-/// One client of one script.
-pub(super) struct Actor {
+/// One client of one script: a copy of a template, with a value for each parameter.
+pub(super) struct Instance {
     pub template: usize,
     pub name: String,
     pub parameters: Vec<Parameter>,
@@ -88,26 +87,27 @@ impl<'t> Template<'t> {
     }
 
     /// `option` numbers a combination of all its choices.
-    fn actor(
+    fn instance(
         &self,
         source: Source,
         template: usize,
         copy: usize,
         mut option: usize,
-    ) -> Result<Actor, Diagnostic> {
-        let mut actor = Actor { template, name: self.name().to_owned(), parameters: Vec::new() };
+    ) -> Result<Instance, Diagnostic> {
+        let mut instance =
+            Instance { template, name: self.name().to_owned(), parameters: Vec::new() };
         if self.copies.is_some() {
             let value = (copy + 1).to_string();
-            actor.name += &value;
-            actor.parameters.push(Parameter { name: NUMBER.into(), value, varies: false });
+            instance.name += &value;
+            instance.parameters.push(Parameter { name: NUMBER.into(), value, varies: false });
         }
         for Choice { names, options } in &self.choices {
             for (name, tokens) in names.iter().zip(&options[option % options.len()]) {
-                if actor.parameter(name).is_some() {
+                if instance.parameter(name).is_some() {
                     return Err(source.error(tokens, format!("`{name}` has a value already")));
                 }
-                let value = actor.value(source, tokens)?;
-                actor.parameters.push(Parameter {
+                let value = instance.value(source, tokens)?;
+                instance.parameters.push(Parameter {
                     name: (*name).into(),
                     value,
                     varies: options.len() > 1,
@@ -115,11 +115,11 @@ impl<'t> Template<'t> {
             }
             option /= options.len();
         }
-        Ok(actor)
+        Ok(instance)
     }
 }
 
-impl Actor {
+impl Instance {
     pub fn parameter(&self, name: &str) -> Option<&str> {
         let found =
             self.parameters.iter().find(|parameter| parameter.name.eq_ignore_ascii_case(name));
@@ -135,7 +135,8 @@ impl Actor {
     /// A value may use earlier parameters. Parentheses keep `5-:n` from becoming a comment.
     fn value(&self, source: Source, tokens: &[Token]) -> Result<String, Diagnostic> {
         let sql = source.sql(tokens, &mut |token| {
-            let value = self.parameter(&token.text[1..]).map(|value| Meaning::Text(value.into()));
+            let value =
+                self.parameter(&token.text[1..]).map(|value| Substitution::Text(value.into()));
             value.ok_or_else(|| {
                 source.error(&[*token], format!("`{}` is not an earlier parameter", token.text))
             })
@@ -148,7 +149,7 @@ impl Actor {
 pub(super) fn expand(
     source: Source,
     templates: &[Template],
-    mut build: impl FnMut(&[Actor]) -> Result<(), Diagnostic>,
+    mut build: impl FnMut(&[Instance]) -> Result<(), Diagnostic>,
 ) -> Result<(), Diagnostic> {
     let text = source.file.text.to_lowercase();
     let mut slots = Vec::new();
@@ -172,21 +173,27 @@ pub(super) fn expand(
         }
     }
     combinations.iter().try_for_each(|options| {
-        let actors = slots
+        let instances = slots
             .iter()
             .zip(options)
-            .map(|(&(at, copy), option)| templates[at].actor(source, at, copy, *option));
-        let actors = actors.collect::<Result<Vec<_>, _>>()?;
-        check_names(source, templates, &actors)?;
-        build(&actors)
+            .map(|(&(at, copy), option)| templates[at].instance(source, at, copy, *option));
+        let instances = instances.collect::<Result<Vec<_>, _>>()?;
+        check_names(source, templates, &instances)?;
+        build(&instances)
     })
 }
 
-fn check_names(source: Source, templates: &[Template], actors: &[Actor]) -> Result<(), Diagnostic> {
+fn check_names(
+    source: Source,
+    templates: &[Template],
+    instances: &[Instance],
+) -> Result<(), Diagnostic> {
     let is_taken = |at: &usize| {
-        actors[..*at].iter().any(|other| other.name.eq_ignore_ascii_case(&actors[*at].name))
+        instances[..*at].iter().any(|other| other.name.eq_ignore_ascii_case(&instances[*at].name))
     };
-    let Some(twin) = (0..actors.len()).find(is_taken).map(|at| &actors[at]) else { return Ok(()) };
+    let Some(twin) = (0..instances.len()).find(is_taken).map(|at| &instances[at]) else {
+        return Ok(());
+    };
     Err(source
         .error(&[templates[twin.template].label], format!("two clients are named `{}`", twin.name))
         .with_help("CLIENTS names its clients by adding a number to the label"))
@@ -195,7 +202,7 @@ fn check_names(source: Source, templates: &[Template], actors: &[Actor]) -> Resu
 fn parse_choice<'t>(tokens: &'t [Token<'t>]) -> Option<Choice<'t>> {
     let (names, values) = tokens.split_at(tokens.iter().position(|token| token.is("in"))?);
     let name = |tokens: &[Token<'t>]| match tokens {
-        [token] if token.kind == Kind::Word && is_name(token.text) => Some(token.text),
+        [token] if token.kind == TokenKind::Word && is_name(token.text) => Some(token.text),
         _ => None,
     };
     let options = list(&values[1..])?.into_iter();

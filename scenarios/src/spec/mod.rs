@@ -9,6 +9,9 @@
 //! step c   { COMMIT; }
 //! permutation w c
 //! ```
+//! The scanner cuts the text into tokens, and the parser makes a [`Spec`] of them, which is what
+//! `simdb spec` runs. For every other command, the spec is then turned into plain scripts.
+//!
 //! Source: `src/test/isolation/specparse.y`.
 
 mod parser;
@@ -21,41 +24,52 @@ use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::id::{ClientId, StepId};
 use simdb_models::script::Script;
 
-use crate::file::disk;
+use crate::disk;
 
+/// A whole spec. Its blocks of SQL are lists of the steps of one script.
 #[derive(Clone, Debug)]
 pub struct Spec {
     /// Holds each statement once, so that it can be bound. Its order means nothing. The sessions
     /// are its first clients, and the last is the tester's own connection.
     pub statements: Script,
-    /// For the transaction that the server puts round a block of several statements.
+    /// Opens the transaction that the server puts round a block of several statements.
     pub begin: StepId,
+    /// Closes that transaction.
     pub commit: StepId,
     /// The query that ends the setup, if one does. The rest is the setup of `statements`.
     pub setup: Block,
     /// Without its DROPs, since each permutation starts afresh.
     pub teardown: Block,
+    /// In the order of the file, which is also that of their `ClientId`s.
     pub sessions: Vec<Session>,
     /// Those of the first session, then those of the second, and so on.
     pub steps: Vec<SpecStep>,
-    /// When there are none, all are meant.
+    /// The orders to run the steps in. When there are none, every order is meant.
     pub permutations: Vec<Vec<Turn>>,
 }
 
 /// The statements between one pair of braces, which are sent as one query.
 pub type Block = Vec<StepId>;
 
+/// One connection to the server.
 #[derive(Clone, Debug)]
 pub struct Session {
+    /// As it is written, without its quotes.
     pub name: String,
+    /// Runs before the steps of each permutation.
     pub setup: Block,
+    /// Runs after them.
     pub teardown: Block,
 }
 
+/// A named block, which a permutation can ask for.
 #[derive(Clone, Debug)]
 pub struct SpecStep {
+    /// No other step has it, in any session.
     pub name: String,
+    /// The session that sends it.
     pub session: ClientId,
+    /// It may hold any number of statements, even none.
     pub block: Block,
     /// Its SQL as the tester prints it.
     pub span: Span,
@@ -66,6 +80,7 @@ pub struct SpecStep {
 pub struct Turn {
     /// A position in `Spec::steps`.
     pub step: usize,
+    /// What stands in brackets after the step's name.
     pub markers: Vec<Marker>,
 }
 
@@ -80,10 +95,12 @@ pub enum Marker {
     Notices(usize, usize),
 }
 
+/// Reads the spec in a file.
 pub fn load(path: &Path) -> Result<Spec, Diagnostic> {
     parser::parse(&disk::read(path)?)
 }
 
+/// Reads a spec from text. Messages call it by `name`.
 pub fn parse(name: &str, text: &str) -> Result<Spec, Diagnostic> {
     parser::parse(&disk::source_file(name, text)?)
 }

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use simdb_models::diagnostic::{Diagnostic, SourceFile, Span};
 use simdb_models::id::{ClientId, StepId};
 use simdb_models::profile::Server;
-use simdb_models::script::{Client, Header, Role, Script, Sql, Step};
+use simdb_models::script::{Role, Sql};
 
-use super::scanner::{Word, scan};
-use super::{Block, Marker, Session, Spec, SpecStep, Turn};
-use crate::file::lexer::{Mode, lex};
-use crate::file::limits::{MAX_CLIENTS, MAX_SETUP_STATEMENTS, MAX_STEPS, past_limit};
-use crate::file::statement::{Source, role, split, trim};
+use super::scanner::{Token, scan};
+use super::{Marker, Session, Spec, SpecStep, Turn};
+use crate::builder::{ScriptBuilder, statements};
+use crate::limits::{MAX_CLIENTS, MAX_SETUP_STATEMENTS, MAX_STEPS, past_limit};
 
 const ORDER: &str = "a spec has `setup {…}` blocks, a `teardown {…}`, each `session NAME` with its \
                      `step NAME {…}` lines, and then `permutation` lines, in that order";
@@ -20,24 +19,16 @@ const ORDER: &str = "a spec has `setup {…}` blocks, a `teardown {…}`, each `
 type Statements = Vec<(Sql, Role)>;
 
 pub(super) fn parse(file: &Arc<SourceFile>) -> Result<Spec, Diagnostic> {
-    let script = Script {
-        file: file.clone(),
-        header: Header::default(),
-        choices: Vec::new(),
-        setup: Vec::new(),
-        clients: Vec::new(),
-        steps: Vec::new(),
-        invariants: Vec::new(),
-    };
-    Parser { words: scan(file)?, at: 0, script, steps: Vec::new(), step_names: HashMap::new() }
+    let script = ScriptBuilder::new(file);
+    Parser { tokens: scan(file)?, at: 0, script, steps: Vec::new(), step_names: HashMap::new() }
         .spec()
 }
 
 struct Parser {
-    /// The last is `Word::End`, and is never taken.
-    words: Vec<(Word, Span)>,
+    /// The last is `Token::End`, and is never taken.
+    tokens: Vec<(Token, Span)>,
     at: usize,
-    script: Script,
+    script: ScriptBuilder,
     steps: Vec<SpecStep>,
     step_names: HashMap<String, usize>,
 }
@@ -56,21 +47,23 @@ impl Parser {
         while self.accept("permutation") {
             permutations.push(self.permutation()?);
         }
-        if self.words[self.at].0 != Word::End {
+        if self.tokens[self.at].0 != Token::End {
             return Err(self.expected("`step`, `session` or `permutation`"));
         }
-        self.add_client("tester".into());
-        let (setup, teardown) = (self.add(setup)?, self.add(teardown)?);
-        let begin = self.add_implicit("BEGIN", Role::Begin)?;
-        let commit = self.add_implicit("COMMIT", Role::Commit { chain: false })?;
-        let (statements, steps) = (self.script, self.steps);
+        let tester = self.script.add_client("tester")?;
+        let setup = self.script.add_statements(tester, setup)?;
+        let teardown = self.script.add_statements(tester, teardown)?;
+        let begin = self.add_implicit(tester, "BEGIN", Role::Begin)?;
+        let commit = self.add_implicit(tester, "COMMIT", Role::Commit { chain: false })?;
+        let (statements, steps) = (self.script.finish(), self.steps);
         Ok(Spec { statements, begin, commit, setup, teardown, sessions, steps, permutations })
     }
 
-    /// The tester prints the rows of a query that ends a block, so this returns it for a client to run.
+    /// Reads the setup blocks into the script's setup. A query that ends the last block is given
+    /// back instead, because the tester prints its rows, and so a client has to run it.
     fn setup(&mut self) -> Result<Statements, Diagnostic> {
         let mut queries = Statements::new();
-        while self.words[self.at].0 == Word::Fixed("setup") {
+        while self.tokens[self.at].0 == Token::Fixed("setup") {
             let mut block = self.block_after("setup")?;
             if let Some((query, _)) = queries.first() {
                 return Err(Diagnostic::unmodelled(
@@ -79,9 +72,9 @@ impl Parser {
                 ));
             }
             queries.extend(block.pop_if(|(_, role)| *role == Role::Read));
-            self.script.setup.extend(block.into_iter().map(|(sql, _)| sql));
+            self.script.add_setup(block.into_iter().map(|(sql, _)| sql));
         }
-        match self.script.setup.get(MAX_SETUP_STATEMENTS) {
+        match self.script.script().setup.get(MAX_SETUP_STATEMENTS) {
             Some(sql) => {
                 Err(past_limit(&sql.span, MAX_SETUP_STATEMENTS, "statements in the setup"))
             }
@@ -91,17 +84,21 @@ impl Parser {
 
     fn session(&mut self) -> Result<Session, Diagnostic> {
         let (name, span) = self.name()?;
-        if self.script.clients.len() == MAX_CLIENTS - 1 {
+        if self.script.script().clients.len() == MAX_CLIENTS - 1 {
             return Err(past_limit(&span, MAX_CLIENTS - 1, "sessions"));
         }
-        let session = self.add_client(name.clone());
-        let setup = self.block_after("setup").and_then(|block| self.add(block))?;
+        let session = self.script.add_client(&name)?;
+        let setup = self
+            .block_after("setup")
+            .and_then(|block| self.script.add_statements(session, block))?;
         self.expect("step")?;
         self.step(session)?;
         while self.accept("step") {
             self.step(session)?;
         }
-        let teardown = self.block_after("teardown").and_then(|block| self.add(block))?;
+        let teardown = self
+            .block_after("teardown")
+            .and_then(|block| self.script.add_statements(session, block))?;
         Ok(Session { name, setup, teardown })
     }
 
@@ -113,15 +110,15 @@ impl Parser {
             return Err(Diagnostic::at(&span, format!("two steps are named `{name}`"))
                 .with_help("names are shared by all sessions"));
         }
-        let span = self.words[self.at].1.clone();
-        let block = self.block().and_then(|block| self.add(block))?;
+        let span = self.tokens[self.at].1.clone();
+        let block = self.block().and_then(|block| self.script.add_statements(session, block))?;
         self.steps.push(SpecStep { name, session, block, span });
         Ok(())
     }
 
     fn permutation(&mut self) -> Result<Vec<Turn>, Diagnostic> {
         let (mut turns, mut awaited) = (Vec::new(), Vec::new());
-        while turns.is_empty() || matches!(self.words[self.at].0, Word::Name(_)) {
+        while turns.is_empty() || matches!(self.tokens[self.at].0, Token::Name(_)) {
             let (step, span) = self.known_step()?;
             if turns.len() == MAX_STEPS {
                 return Err(past_limit(&span, MAX_STEPS, "steps in a permutation"));
@@ -159,7 +156,7 @@ impl Parser {
         if !self.accept("notices") {
             return Ok(Marker::After(other));
         }
-        let Word::Number(count) = self.words[self.at].0 else {
+        let Token::Number(count) = self.tokens[self.at].0 else {
             return Err(self.expected("a number"));
         };
         self.at += 1;
@@ -180,54 +177,44 @@ impl Parser {
     }
 
     fn block(&mut self) -> Result<Statements, Diagnostic> {
-        let (Word::Sql, span) = &self.words[self.at] else {
+        let (Token::Sql, span) = &self.tokens[self.at] else {
             return Err(self.expected("SQL in braces"));
         };
         self.at += 1;
-        let source = Source { file: &span.file, server: Server::Postgres };
-        let tokens = lex(source, span.range.clone(), Mode::Sql)?;
-        split(&tokens)
-            .filter_map(trim)
-            .map(|code| Ok((source.plain_sql(code)?, role(code))))
-            .collect()
+        statements(span, Server::Postgres)
     }
 
     fn name(&mut self) -> Result<(String, Span), Diagnostic> {
-        let (Word::Name(name), span) = self.words[self.at].clone() else {
+        let (Token::Name(name), span) = self.tokens[self.at].clone() else {
             return Err(self.expected("a name"));
         };
         self.at += 1;
         Ok((name, span))
     }
 
-    fn accept(&mut self, word: &'static str) -> bool {
-        let found = self.words[self.at].0 == Word::Fixed(word);
+    fn accept(&mut self, token: &'static str) -> bool {
+        let found = self.tokens[self.at].0 == Token::Fixed(token);
         self.at += usize::from(found);
         found
     }
 
-    fn expect(&mut self, word: &'static str) -> Result<(), Diagnostic> {
-        if self.accept(word) { Ok(()) } else { Err(self.expected(&format!("`{word}`"))) }
+    fn expect(&mut self, token: &'static str) -> Result<(), Diagnostic> {
+        if self.accept(token) { Ok(()) } else { Err(self.expected(&format!("`{token}`"))) }
     }
 
     fn expected(&self, what: &str) -> Diagnostic {
-        Diagnostic::at(&self.words[self.at].1, format!("expected {what} here")).with_help(ORDER)
+        Diagnostic::at(&self.tokens[self.at].1, format!("expected {what} here")).with_help(ORDER)
     }
 
-    fn add_client(&mut self, name: String) -> ClientId {
-        self.script.clients.push(Client { name, steps: Vec::new(), variables: Vec::new() });
-        ClientId(self.script.clients.len() as u8 - 1)
-    }
-
-    /// Gives the statements to the newest client.
-    fn add(&mut self, statements: Statements) -> Result<Block, Diagnostic> {
-        let client = ClientId(self.script.clients.len() as u8 - 1);
-        let steps = statements.into_iter().map(|(sql, role)| Step::new(client, sql, role));
-        steps.map(|step| super::scenario::push(&mut self.script, step)).collect()
-    }
-
-    fn add_implicit(&mut self, text: &str, role: Role) -> Result<StepId, Diagnostic> {
-        let span = self.words[self.at].1.clone();
-        Ok(self.add(vec![(Sql { text: text.into(), span, variables: Vec::new() }, role)])?[0])
+    /// Adds a statement that the spec does not spell out.
+    fn add_implicit(
+        &mut self,
+        client: ClientId,
+        text: &str,
+        role: Role,
+    ) -> Result<StepId, Diagnostic> {
+        let span = self.tokens[self.at].1.clone();
+        let sql = Sql { text: text.into(), span, variables: Vec::new() };
+        Ok(self.script.add_statements(client, vec![(sql, role)])?[0])
     }
 }

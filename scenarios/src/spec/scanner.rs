@@ -1,4 +1,4 @@
-//! The words of a spec. Source: `src/test/isolation/specscanner.l`.
+//! The tokens of a spec. Source: `src/test/isolation/specscanner.l`.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ const KEYWORDS: [&str; 6] = ["setup", "teardown", "session", "step", "permutatio
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Word {
+pub(super) enum Token {
     /// A keyword, or one of `( ) , *`.
     Fixed(&'static str),
     Name(String),
@@ -19,8 +19,8 @@ pub(super) enum Word {
     End,
 }
 
-pub(super) fn scan(file: &Arc<SourceFile>) -> Result<Vec<(Word, Span)>, Diagnostic> {
-    let (mut words, mut at) = (Vec::new(), 0);
+pub(super) fn scan(file: &Arc<SourceFile>) -> Result<Vec<(Token, Span)>, Diagnostic> {
+    let (mut tokens, mut at) = (Vec::new(), 0);
     loop {
         let rest = file.text[at..].trim_start();
         at = file.text.len() - rest.len();
@@ -29,54 +29,54 @@ pub(super) fn scan(file: &Arc<SourceFile>) -> Result<Vec<(Word, Span)>, Diagnost
             at += rest.find('\n').unwrap_or(rest.len());
             continue;
         }
-        let (word, length) =
-            word(rest).map_err(|message| Diagnostic::at(&from_here.slice(0..1), message))?;
+        let (token, length) =
+            token(rest).map_err(|message| Diagnostic::at(&from_here.slice(0..1), message))?;
         let mut span = from_here.slice(0..length);
-        if word == Word::Sql {
+        if token == Token::Sql {
             let sql = rest[1..length - 1].trim_start_matches(BLANKS);
             let start = length - 1 - sql.len();
             span = from_here.slice(start..start + sql.trim_end_matches(BLANKS).len());
         }
-        words.push((word, span));
+        tokens.push((token, span));
         at += length;
         if rest.is_empty() {
-            return Ok(words);
+            return Ok(tokens);
         }
     }
 }
 
 /// What the text starts with, and its length.
-fn word(text: &str) -> Result<(Word, usize), String> {
+fn token(text: &str) -> Result<(Token, usize), String> {
     let length_of = |inside: fn(char) -> bool| text.find(|c| !inside(c)).unwrap_or(text.len());
     let symbol = ["(", ")", ",", "*"].into_iter().find(|symbol| text.starts_with(symbol));
     match text.chars().next() {
-        None => Ok((Word::End, 0)),
-        Some('{') => Ok((Word::Sql, text.find('}').ok_or("this block has no `}`")? + 1)),
+        None => Ok((Token::End, 0)),
+        Some('{') => Ok((Token::Sql, text.find('}').ok_or("this block has no `}`")? + 1)),
         Some('"') => quoted_name(text).ok_or("this name has no closing quote on its line".into()),
         Some('0'..='9') => {
             let length = length_of(|c| c.is_ascii_digit());
             Ok((
-                Word::Number(text[..length].parse().map_err(|_| "this number is too large")?),
+                Token::Number(text[..length].parse().map_err(|_| "this number is too large")?),
                 length,
             ))
         }
         Some(first) if first.is_alphabetic() || first == '_' => {
             let name = &text[..length_of(|c| c.is_alphanumeric() || c == '_' || c == '$')];
             let keyword = KEYWORDS.into_iter().find(|keyword| *keyword == name);
-            Ok((keyword.map_or_else(|| Word::Name(name.into()), Word::Fixed), name.len()))
+            Ok((keyword.map_or_else(|| Token::Name(name.into()), Token::Fixed), name.len()))
         }
         Some(other) => Ok((
-            Word::Fixed(symbol.ok_or(format!("{other:?} cannot stand outside a block of SQL"))?),
+            Token::Fixed(symbol.ok_or(format!("{other:?} cannot stand outside a block of SQL"))?),
             1,
         )),
     }
 }
 
 /// A doubled quote stands for itself.
-fn quoted_name(text: &str) -> Option<(Word, usize)> {
+fn quoted_name(text: &str) -> Option<(Token, usize)> {
     let mut length = 0;
     while let Some(rest) = text[length..].strip_prefix('"') {
         length += rest.find(['"', '\n']).filter(|end| rest[*end..].starts_with('"'))? + 2;
     }
-    Some((Word::Name(text[1..length - 1].replace("\"\"", "\"")), length))
+    Some((Token::Name(text[1..length - 1].replace("\"\"", "\"")), length))
 }

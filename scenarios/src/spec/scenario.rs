@@ -7,12 +7,13 @@
 use std::collections::HashSet;
 
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::id::{ClientId, StepId};
-use simdb_models::script::{Client, Role, Script, Step};
+use simdb_models::id::ClientId;
+use simdb_models::script::{Role, Script};
 
 use super::{Block, Spec};
-use crate::file::lexer::is_word_char;
-use crate::file::limits::{MAX_SCRIPTS, MAX_STEPS, past_limit};
+use crate::builder::ScriptBuilder;
+use crate::limits::{MAX_SCRIPTS, past_limit};
+use crate::text::is_word_char;
 
 impl Spec {
     pub(crate) fn scripts(&self) -> Result<Vec<Script>, Diagnostic> {
@@ -41,11 +42,9 @@ impl Spec {
 
     fn script(&self, order: &[usize]) -> Result<Script, Diagnostic> {
         let steps = || order.iter().map(|step| &self.steps[*step]);
-        let mut script =
-            Script { clients: Vec::new(), steps: Vec::new(), ..self.statements.clone() };
-        script
-            .setup
-            .extend(self.setup.iter().map(|query| self.statements.step(*query).sql.clone()));
+        let mut script = ScriptBuilder::new(&self.statements.file);
+        script.add_setup(self.statements.setup.iter().cloned());
+        script.add_setup(self.setup.iter().map(|query| self.statements.step(*query).sql.clone()));
         let sessions = || self.sessions.iter().zip((0..).map(ClientId));
         let blocks = sessions()
             .map(|(session, id)| (id, &session.setup))
@@ -53,22 +52,33 @@ impl Spec {
             .chain(sessions().map(|(session, id)| (id, &session.teardown)));
         let mut in_transaction = vec![false; self.sessions.len()];
         let mut clients = vec![None; self.sessions.len()];
-        for (session, block) in blocks {
-            for statement in self.spell_out(block, &mut in_transaction[session.index()]) {
-                let name = &self.sessions[session.index()].name;
-                let client =
-                    *clients[session.index()].get_or_insert_with(|| add_client(&mut script, name));
-                push(&mut script, Step { client, ..self.statements.step(statement).clone() })?;
-            }
+        // A session becomes a client at its first statement, so one with none is left out.
+        for (session, block) in blocks.filter(|(_, block)| !block.is_empty()) {
+            let at = session.index();
+            let client = match clients[at] {
+                Some(client) => client,
+                None => *clients[at].insert(add_client(&mut script, &self.sessions[at].name)?),
+            };
+            let block = self.with_implicit_transaction(block, &mut in_transaction[at]);
+            let steps = block.into_iter().map(|id| self.statements.step(id));
+            script.add_statements(
+                client,
+                steps.map(|step| (step.sql.clone(), step.role)).collect(),
+            )?;
         }
+        let script = script.finish();
         if script.steps.is_empty() {
             return Err(Diagnostic::at(&self.steps[order[0]].span, "these steps hold no SQL"));
         }
         Ok(script)
     }
 
-    /// Outside a transaction, the statements of one block are one.
-    fn spell_out(&self, block: &Block, in_transaction: &mut bool) -> Block {
+    /// Outside a transaction, the server runs the statements of one block as one transaction. A
+    /// script's steps are sent one by one, so this writes out the BEGIN and the COMMIT.
+    ///
+    /// `in_transaction` follows the server, which is still in one after COMMIT AND CHAIN. A client's
+    /// [`Boundaries`](simdb_models::boundaries::Boundaries) end there, and so cannot be used here.
+    fn with_implicit_transaction(&self, block: &Block, in_transaction: &mut bool) -> Block {
         let roles = block.iter().map(|statement| self.statements.step(*statement).role);
         match roles.into_iter().rfind(|role| *role == Role::Begin || role.ends_transaction()) {
             Some(Role::Commit { chain } | Role::Rollback { chain }) => *in_transaction = chain,
@@ -82,24 +92,13 @@ impl Spec {
     }
 }
 
-/// A session may have any name, and a client one that can be printed as a label.
-fn add_client(script: &mut Script, session: &str) -> ClientId {
+/// A session may have any name, but a client's must be one that can be printed as a label.
+fn add_client(script: &mut ScriptBuilder, session: &str) -> Result<ClientId, Diagnostic> {
     let mut name = session.replace(|c| !is_word_char(c), "_");
     while name.is_empty()
-        || script.clients.iter().any(|other| other.name.eq_ignore_ascii_case(&name))
+        || script.script().clients.iter().any(|other| other.name.eq_ignore_ascii_case(&name))
     {
         name.push('_');
     }
-    script.clients.push(Client { name, steps: Vec::new(), variables: Vec::new() });
-    ClientId(script.clients.len() as u8 - 1)
-}
-
-pub(super) fn push(script: &mut Script, step: Step) -> Result<StepId, Diagnostic> {
-    if script.steps.len() == MAX_STEPS {
-        return Err(past_limit(&step.sql.span, MAX_STEPS, "statements in the sessions"));
-    }
-    let id = StepId(script.steps.len() as u16);
-    script.clients[step.client.index()].steps.push(id);
-    script.steps.push(step);
-    Ok(id)
+    script.add_client(&name)
 }

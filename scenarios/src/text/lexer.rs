@@ -5,13 +5,13 @@
 
 use std::ops::Range;
 
-use simdb_models::diagnostic::{Diagnostic, Span};
+use simdb_models::diagnostic::{Diagnostic, DiagnosticKind, Span};
 use simdb_models::profile::Server;
 
-use super::statement::Source;
+use super::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum TokenKind {
     /// A keyword, a name or a number.
     Word,
     /// A string, a quoted name, or MySQL's `/*! */`, which is code.
@@ -35,7 +35,7 @@ pub(crate) enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Token<'t> {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub text: &'t str,
     /// In the file.
     pub start: usize,
@@ -44,7 +44,7 @@ pub(crate) struct Token<'t> {
 
 /// What the text is, which decides what has a meaning in it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mode {
+pub(crate) enum TextKind {
     Scenario,
     /// Only SQL, with no steps or sections.
     Sql,
@@ -67,7 +67,10 @@ impl Token<'_> {
     }
 
     pub fn is_code(&self) -> bool {
-        matches!(self.kind, Kind::Word | Kind::Quoted | Kind::Variable | Kind::Symbol)
+        matches!(
+            self.kind,
+            TokenKind::Word | TokenKind::Quoted | TokenKind::Variable | TokenKind::Symbol
+        )
     }
 }
 
@@ -83,12 +86,12 @@ pub(crate) fn is_name(text: &str) -> bool {
 pub(crate) fn lex(
     source: Source<'_>,
     range: Range<usize>,
-    mode: Mode,
+    text_kind: TextKind,
 ) -> Result<Vec<Token<'_>>, Diagnostic> {
     let (text, offset) = (&source.file.text[range.clone()], range.start);
     let span = Span { file: source.file.clone(), range };
     let mut lexer =
-        Lexer { text, span, server: source.server, mode, delimiter: ";", in_statement: false };
+        Lexer { text, span, server: source.server, text_kind, delimiter: ";", in_statement: false };
     let (mut tokens, mut at) = (Vec::new(), 0);
     loop {
         let rest = text[at..].trim_start();
@@ -96,13 +99,14 @@ pub(crate) fn lex(
         if rest.is_empty() {
             return Ok(tokens);
         }
-        let starts_line = mode != Mode::Comment && (at == 0 || text[at..start].contains('\n'));
+        let starts_line =
+            text_kind != TextKind::Comment && (at == 0 || text[at..start].contains('\n'));
         let line = if starts_line { lexer.line(start)? } else { None };
         let (kind, length) = line.map_or_else(|| lexer.token(start), Ok)?;
         at = start + length;
         let token = Token { kind, text: &text[start..at], start: offset + start, starts_line };
-        if !matches!(kind, Kind::Comment | Kind::Remark) {
-            lexer.in_statement = token.is_code() || kind == Kind::Label;
+        if !matches!(kind, TokenKind::Comment | TokenKind::Remark) {
+            lexer.in_statement = token.is_code() || kind == TokenKind::Label;
         }
         tokens.push(token);
     }
@@ -112,14 +116,14 @@ struct Lexer<'t> {
     text: &'t str,
     span: Span,
     server: Server,
-    mode: Mode,
+    text_kind: TextKind,
     delimiter: &'t str,
     in_statement: bool,
 }
 
 impl Lexer<'_> {
     /// The tokens that only the start of a line can hold.
-    fn line(&mut self, start: usize) -> Result<Option<(Kind, usize)>, Diagnostic> {
+    fn line(&mut self, start: usize) -> Result<Option<(TokenKind, usize)>, Diagnostic> {
         let line = first_line(&self.text[start..]).trim_end();
         let (word, after) = line.split_at(word_length(line));
         let is_command = |name| {
@@ -127,69 +131,75 @@ impl Lexer<'_> {
         };
         let is_label = !word.is_empty()
             && after.strip_prefix(':').is_some_and(|after| !after.starts_with([':', '=']));
-        Ok(if self.mode == Mode::Scenario && line == "---" {
+        Ok(if self.text_kind == TextKind::Scenario && line == "---" {
             self.delimiter = ";";
-            Some((Kind::Separator, line.len()))
-        } else if self.mode == Mode::Scenario && is_label {
-            Some((Kind::Label, word.len() + 1))
+            Some((TokenKind::Separator, line.len()))
+        } else if self.text_kind == TextKind::Scenario && is_label {
+            Some((TokenKind::Label, word.len() + 1))
         } else if line.starts_with('#') {
-            Some((Kind::Remark, line.len()))
+            Some((TokenKind::Remark, line.len()))
         } else if line.starts_with('\\') || is_command("source") {
-            Some((Kind::Command, line.len()))
+            Some((TokenKind::Command, line.len()))
         } else if is_command("delimiter") {
             self.delimiter = after.trim_start();
-            Some((Kind::Remark, line.len()))
+            Some((TokenKind::Remark, line.len()))
         } else if is_command("copy") && line.to_lowercase().ends_with("from stdin;") {
             let error = Diagnostic::at(
                 &self.span.slice(start..start + line.len()),
                 "COPY's data is not SQL",
             );
-            return Err(
-                error.with_help("dump with `--schema-only`, or with `--inserts` to keep the rows")
-            );
+            let help = "dump with `--schema-only`, or with `--inserts` to keep the rows";
+            return Err(Diagnostic { kind: DiagnosticKind::Unmodelled, ..error.with_help(help) });
         } else {
             None
         })
     }
 
-    fn token(&self, start: usize) -> Result<(Kind, usize), Diagnostic> {
+    fn token(&self, start: usize) -> Result<(TokenKind, usize), Diagnostic> {
         let (before, rest) = self.text.split_at(start);
-        let (postgres, in_comment) = (self.server.is_postgres(), self.mode == Mode::Comment);
+        let (postgres, in_comment) =
+            (self.server.is_postgres(), self.text_kind == TextKind::Comment);
         let first = rest.chars().next().unwrap_or_default();
         let enclosed = |kind, length: Option<usize>| match length {
             Some(length) => Ok((kind, length)),
-            None if in_comment => Ok((Kind::Symbol, 1)),
+            None if in_comment => Ok((TokenKind::Symbol, 1)),
             None => Err(self.unclosed(start, first)),
         };
         match first {
-            _ if rest.starts_with(self.delimiter) => Ok((Kind::Delimiter, self.delimiter.len())),
-            '-' if in_comment && rest.starts_with("-- ") => Ok((Kind::Delimiter, 2)),
-            '-' if !in_comment && self.opens_comment(rest) => {
-                Ok((Kind::Comment, first_line(rest).len()))
+            _ if rest.starts_with(self.delimiter) => {
+                Ok((TokenKind::Delimiter, self.delimiter.len()))
             }
-            '#' if in_comment || !postgres => Ok((Kind::Remark, first_line(rest).len())),
+            '-' if in_comment && rest.starts_with("-- ") => Ok((TokenKind::Delimiter, 2)),
+            '-' if !in_comment && self.opens_comment(rest) => {
+                Ok((TokenKind::Comment, first_line(rest).len()))
+            }
+            '#' if in_comment || !postgres => Ok((TokenKind::Remark, first_line(rest).len())),
             '/' if rest.starts_with("/*") => {
-                let kind =
-                    if !postgres && is_executable(rest) { Kind::Quoted } else { Kind::Remark };
+                let kind = if !postgres && is_executable(rest) {
+                    TokenKind::Quoted
+                } else {
+                    TokenKind::Remark
+                };
                 enclosed(kind, comment_length(rest, postgres))
             }
-            '\'' | '"' => enclosed(Kind::Quoted, quote_length(rest, !postgres)),
-            '`' if !postgres => enclosed(Kind::Quoted, quote_length(rest, false)),
+            '\'' | '"' => enclosed(TokenKind::Quoted, quote_length(rest, !postgres)),
+            '`' if !postgres => enclosed(TokenKind::Quoted, quote_length(rest, false)),
             'e' | 'E' if postgres && rest[1..].starts_with('\'') => {
-                enclosed(Kind::Quoted, quote_length(&rest[1..], true).map(|length| length + 1))
+                enclosed(TokenKind::Quoted, quote_length(&rest[1..], true).map(|length| length + 1))
             }
-            '$' if postgres && let Some(tag) = dollar_tag(rest) => {
-                enclosed(Kind::Quoted, rest[tag.len()..].find(tag).map(|at| at + 2 * tag.len()))
-            }
+            '$' if postgres && let Some(tag) = dollar_tag(rest) => enclosed(
+                TokenKind::Quoted,
+                rest[tag.len()..].find(tag).map(|at| at + 2 * tag.len()),
+            ),
             ':' if !before.ends_with(|c| c == ':' || is_word_char(c))
                 && name_length(&rest[1..]) > 0 =>
             {
                 let end = 1 + name_length(&rest[1..]);
                 let field =
                     rest[end..].strip_prefix('.').map(name_length).filter(|length| *length > 0);
-                Ok((Kind::Variable, field.map_or(end, |length| end + 1 + length)))
+                Ok((TokenKind::Variable, field.map_or(end, |length| end + 1 + length)))
             }
-            _ if is_word_char(first) || first == '$' => Ok((Kind::Word, self.word_end(rest))),
+            _ if is_word_char(first) || first == '$' => Ok((TokenKind::Word, self.word_end(rest))),
             _ if first.is_control() && !in_comment => {
                 let message = format!("the control character {first:?} stands outside quotes");
                 Err(Diagnostic::at(&self.span.slice(start..start + first.len_utf8()), message)
@@ -197,7 +207,7 @@ impl Lexer<'_> {
                         "save the file as plain UTF-8 text, without a terminal's colour codes",
                     ))
             }
-            _ => Ok((Kind::Symbol, first.len_utf8())),
+            _ => Ok((TokenKind::Symbol, first.len_utf8())),
         }
     }
 
@@ -252,7 +262,7 @@ fn dollar_tag(text: &str) -> Option<&str> {
     text[end..].starts_with('$').then(|| &text[..=end])
 }
 
-/// Of the quoted text that `text` starts with. A doubled quote stands for itself.
+/// The length of the quoted text that `text` starts with. A doubled quote stands for itself.
 fn quote_length(text: &str, backslash_escapes: bool) -> Option<usize> {
     let bytes = text.as_bytes();
     let mut at = 1;
@@ -278,6 +288,8 @@ fn comment_length(text: &str, nests: bool) -> Option<usize> {
     Some(at)
 }
 
+/// Whether MySQL or MariaDB runs what is in this comment.
+///
 /// `mariadb-dump` opens with a line for its client, under a version that no server will reach.
 fn is_executable(comment: &str) -> bool {
     let code = comment.strip_prefix("/*!").or(comment.strip_prefix("/*M!"));

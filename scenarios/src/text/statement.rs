@@ -1,30 +1,21 @@
 //! From tokens to statements: where each ends, what it is to a client, and its text.
 
-use std::sync::Arc;
-
-use simdb_models::diagnostic::{Diagnostic, SourceFile, Span};
+use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::id::VariableId;
-use simdb_models::profile::Server;
 use simdb_models::script::{Role, Sql, VariableUse};
 
-use super::lexer::{Kind, Token};
-use super::limits::{MAX_BYTES, past_limit};
-
-/// A file, and the server whose SQL it is read as.
-#[derive(Clone, Copy)]
-pub(crate) struct Source<'f> {
-    pub file: &'f Arc<SourceFile>,
-    pub server: Server,
-}
+use super::Source;
+use super::lexer::{Token, TokenKind};
+use crate::limits::{MAX_BYTES, past_limit};
 
 /// What a `:name` stands for.
-pub(crate) enum Meaning {
+pub(crate) enum Substitution {
     /// A parameter, whose value is written into the SQL.
     Text(String),
     Variable(VariableId),
 }
 
-pub(crate) type Resolver<'r> = &'r mut dyn FnMut(&Token) -> Result<Meaning, Diagnostic>;
+type Resolver<'r> = &'r mut dyn FnMut(&Token) -> Result<Substitution, Diagnostic>;
 
 impl Source<'_> {
     /// From the first token to the last. There must be one.
@@ -39,7 +30,8 @@ impl Source<'_> {
         Diagnostic::at(&self.span(tokens), message)
     }
 
-    /// The SQL of tokens that start and end with code.
+    /// The SQL of tokens that start and end with code. Line comments become spaces, so that offsets
+    /// still match the file's, and `resolve` is asked about each `:name`.
     pub fn sql(&self, tokens: &[Token], resolve: Resolver) -> Result<Sql, Diagnostic> {
         let span = self.span(tokens);
         let (mut text, mut variables, mut copied) = (String::new(), Vec::new(), span.range.start);
@@ -47,15 +39,15 @@ impl Source<'_> {
             text += &self.file.text[copied..token.start];
             copied = token.range().end;
             match token.kind {
-                Kind::Comment | Kind::Remark if !token.text.starts_with("/*") => {
+                TokenKind::Comment | TokenKind::Remark if !token.text.starts_with("/*") => {
                     text += &" ".repeat(token.text.len());
                 }
-                Kind::Variable => match resolve(token)? {
-                    Meaning::Text(value) if text.len() + value.len() > MAX_BYTES => {
+                TokenKind::Variable => match resolve(token)? {
+                    Substitution::Text(value) if text.len() + value.len() > MAX_BYTES => {
                         return Err(past_limit(&span, MAX_BYTES >> 20, "MiB in a statement"));
                     }
-                    Meaning::Text(value) => text += &value,
-                    Meaning::Variable(variable) => {
+                    Substitution::Text(value) => text += &value,
+                    Substitution::Variable(variable) => {
                         variables.push(VariableUse {
                             range: text.len()..text.len() + token.text.len(),
                             variable,
@@ -72,7 +64,7 @@ impl Source<'_> {
 
     /// The SQL of tokens in which a colon is SQL's own.
     pub fn plain_sql(&self, tokens: &[Token]) -> Result<Sql, Diagnostic> {
-        self.sql(tokens, &mut |token| Ok(Meaning::Text(token.text.to_owned())))
+        self.sql(tokens, &mut |token| Ok(Substitution::Text(token.text.to_owned())))
     }
 
     fn show_isolation(&self) -> &'static str {
@@ -106,7 +98,7 @@ fn statement_length(tokens: &[Token]) -> usize {
     const ROUTINES: [&str; 5] = ["function", "procedure", "trigger", "event", "rule"];
     const BLOCKS_WITH_OWN_END: [&str; 4] = ["if", "loop", "while", "repeat"];
     let mut opening =
-        tokens.iter().take_while(|t| t.kind != Kind::Delimiter).filter(|t| t.is_code());
+        tokens.iter().take_while(|t| t.kind != TokenKind::Delimiter).filter(|t| t.is_code());
     let is_routine = opening.next().is_some_and(|first| first.is("create"))
         && opening
             .take_while(|t| !t.is_any(&["table", "index", "view"]))
@@ -116,8 +108,8 @@ fn statement_length(tokens: &[Token]) -> usize {
     for (at, token) in tokens.iter().enumerate() {
         let follows = |texts: &[&str]| at > 0 && tokens[at - 1].is_any(texts);
         let precedes = |texts: &[&str]| tokens.get(at + 1).is_some_and(|next| next.is_any(texts));
-        if token.kind == Kind::Command
-            || token.kind == Kind::Delimiter && (depth == 0 || token.text != ";")
+        if token.kind == TokenKind::Command
+            || token.kind == TokenKind::Delimiter && (depth == 0 || token.text != ";")
         {
             return at + 1;
         } else if !is_routine || follows(&["."]) {
@@ -131,6 +123,7 @@ fn statement_length(tokens: &[Token]) -> usize {
     tokens.len()
 }
 
+/// What a statement is to its client, going by its first few words.
 pub(crate) fn role(tokens: &[Token]) -> Role {
     let code = tokens.iter().filter(|token| token.is_code() && !token.is("("));
     let words: Vec<String> = code.map(|token| token.text.to_lowercase()).collect();

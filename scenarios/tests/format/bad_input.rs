@@ -1,3 +1,7 @@
+//! A file that cannot be read as a scenario or a spec gets an error with its line and cause.
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::diagnostic::DiagnosticKind::{self, BadInput, Unmodelled};
 use simdb_models::profile::Server;
 use simdb_scenarios::{file, spec};
 
@@ -57,7 +61,6 @@ const SCENARIOS: &[(&str, usize, &str)] = &[
     ("SELECT 1;\n-- engine: mysql\n---\nt: BEGIN", 2, "not in the header"),
     ("t: BEGIN\n-- expect: clean", 2, "not in the header"),
     ("\\i schema.sql\n---\nt: BEGIN", 1, "read from a file"),
-    ("COPY t (a) FROM stdin;\nit's\n\\.\n---\nt: BEGIN", 1, "--inserts"),
 ];
 
 const SPECS: &[(&str, usize, &str)] = &[
@@ -70,7 +73,9 @@ const SPECS: &[(&str, usize, &str)] = &[
 ];
 
 #[track_caller]
-fn assert_points_at(error: &str, line: usize, words: &str) {
+fn assert_points_at(error: &Diagnostic, kind: DiagnosticKind, line: usize, words: &str) {
+    assert_eq!(error.kind, kind, "{error}");
+    let error = error.to_string();
     assert!(
         error.starts_with(&format!("bad:{line}:")) && error.contains(words),
         "wanted line {line} and {words:?} in {error:?}"
@@ -81,22 +86,31 @@ fn assert_points_at(error: &str, line: usize, words: &str) {
 fn an_error_in_a_scenario_names_its_line_and_cause() {
     for (text, line, words) in SCENARIOS {
         let error = file::parse("bad", text, Server::Postgres).expect_err(text);
-        assert_points_at(&error.to_string(), *line, words);
+        assert_points_at(&error, BadInput, *line, words);
     }
 }
 
 #[test]
 fn an_error_in_a_spec_names_its_line_and_cause() {
     for (text, line, words) in SPECS {
-        assert_points_at(&spec::parse("bad", text).expect_err(text).to_string(), *line, words);
+        assert_points_at(&spec::parse("bad", text).expect_err(text), BadInput, *line, words);
     }
+}
+
+#[test]
+fn what_a_server_would_run_is_not_called_bad_input() {
+    let copy = "COPY t (a) FROM stdin;\nit's\n\\.\n---\nt: BEGIN";
+    let error = file::parse("bad", copy, Server::Postgres).unwrap_err();
+    assert_points_at(&error, Unmodelled, 1, "--inserts");
+    let error = spec::parse("bad", "setup { SELECT 1; }\nsetup { }").unwrap_err();
+    assert_points_at(&error, Unmodelled, 1, "a query at the end of a setup block");
 }
 
 #[test]
 fn too_many_steps_are_refused() {
     assert!(file::parse("bad", &"t: BEGIN\n".repeat(10_000), Server::Mysql).is_ok());
     let error = file::parse("bad", &"t: BEGIN\n".repeat(10_001), Server::Mysql).unwrap_err();
-    assert_points_at(&error.to_string(), 10_001, "limit of 10000 steps");
+    assert_points_at(&error, BadInput, 10_001, "limit of 10000 steps");
 }
 
 #[test]

@@ -1,7 +1,9 @@
+//! Scenarios on disk: dumps, included files, files for one server, and specs.
+
 use std::fs;
 use std::path::Path;
 
-use simdb_models::diagnostic::Diagnostic;
+use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::profile::Server;
 use simdb_models::script::Script;
 use simdb_scenarios::file::{load, print};
@@ -60,12 +62,15 @@ fn a_file_for_the_driver_takes_the_place_of_the_plain_one() {
 
 #[test]
 fn a_bad_include_is_an_error_at_its_line() {
-    for (include, cause) in
-        [("\\i loop.sql", "does a file include itself?"), ("SOURCE gone.sql;", "cannot read")]
-    {
+    for (include, kind, cause) in [
+        ("\\i loop.sql", DiagnosticKind::BadInput, "does a file include itself?"),
+        ("SOURCE gone.sql;", DiagnosticKind::Environment, "cannot read"),
+    ] {
         let main = format!("{include}\n---\nt: BEGIN");
         let files = [("main.sql", main.as_str()), ("loop.sql", "\\i loop.sql")];
-        let error = load_from("bad-include", &files, Server::Mysql).unwrap_err().to_string();
+        let error = load_from("bad-include", &files, Server::Mysql).unwrap_err();
+        assert_eq!(error.kind, kind, "{error}");
+        let error = error.to_string();
         assert!(error.contains(".sql:1:1: ") && error.contains(cause), "{error}");
     }
 }

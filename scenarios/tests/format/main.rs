@@ -1,6 +1,7 @@
 //! Scenario files and specs, as far as they are read without understanding their SQL.
 
 mod bad_input;
+mod builder;
 mod files;
 mod steps;
 mod templates;

@@ -1,3 +1,5 @@
+//! Steps, their directives, invariants and the header.
+
 use simdb_models::id::{ClientId, VariableId};
 use simdb_models::profile::Server;
 use simdb_models::script::{Fault, InvariantInput, ResultPart, Retry, Role};

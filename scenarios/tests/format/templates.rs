@@ -1,3 +1,5 @@
+//! CLIENTS, CHOOSE and IF blocks.
+
 use simdb_models::profile::Server;
 use simdb_scenarios::file::parse;
 
