@@ -1,4 +1,4 @@
-//! The heading of an output that has no alias.
+//! The name that a server gives to a result column that has no alias, such as `?column?`.
 
 use simdb_models::sql::{Expr, ExprKind, SubqueryTest};
 use simdb_models::value::Type;

@@ -1,7 +1,7 @@
 //! Comparisons and the other tests, on single values, on rows and on subqueries.
 //!
-//! A comparison of row values is rewritten into comparisons of their parts. `(a, b) < (x, y)` becomes `a < x OR (a = x AND b < y)`, which is
-//! also right when a part is NULL.
+//! A comparison of row values is rewritten into comparisons of their parts. `(a, b) < (x, y)`
+//! becomes `a < x OR (a = x AND b < y)`, which is also right when a part is NULL.
 
 use std::sync::Arc;
 
@@ -81,7 +81,8 @@ impl Binder<'_> {
         }))
     }
 
-    /// sqlparser and the servers do not group `a = b IN (…)` or `a LIKE b = c` alike.
+    /// Refuses `a = b IN (…)`, `a LIKE b = c` and the like, which sqlparser and the servers give
+    /// different precedence.
     fn check_grouping(&self, operand: &ast::Expr) -> Bound<()> {
         match operand {
             ast::Expr::BinaryOp { op, .. } if self.comparison(op)?.is_some() => {
@@ -247,7 +248,8 @@ impl Binder<'_> {
         Ok(Expr::condition(ExprKind::In { value, list: operands, collation }))
     }
 
-    /// Whether the comparison holds for some element or row; with `fails`, whether it fails for one.
+    /// Binds `x op ANY (…)`. With `fails` it asks instead whether the comparison fails for some
+    /// element or row, which is the negation of `x op ALL (…)`.
     fn any(
         &mut self,
         left: &ast::Expr,

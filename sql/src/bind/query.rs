@@ -15,7 +15,7 @@ use crate::typing;
 pub const MAX_OUTPUTS: usize = 1664;
 
 impl Binder<'_> {
-    /// Its outputs may still be of unknown type, for a UNION or an INSERT to settle.
+    /// Binds a query. Its outputs may still be of unknown type, for a UNION or an INSERT to decide.
     pub fn query(&mut self, query: &ast::Query) -> Bound<Select> {
         self.nested(|binder| {
             binder.with(query.with.as_ref(), false, |binder| binder.query_body(query))

@@ -3,8 +3,6 @@
 //! The setup's rows go into the tables as all of its DDL leaves them. That is right for a change
 //! that only adds to a table. Any other change to a table that has rows by then is refused.
 
-use crate::catalog::TypeName;
-use crate::syntax::{Cursor, Parsed};
 use simdb_models::profile::Server;
 
 use super::Definitions;
@@ -12,6 +10,8 @@ use super::constraint::is_constraint;
 use super::definition::{ColumnDefault, IndexDefinition, KeyPart, TableDefinition, same};
 use super::expression::UnboundExpr;
 use super::table::TableEditor;
+use crate::catalog::TypeName;
+use crate::syntax::{Cursor, Parsed};
 
 /// Actions that change nothing that is modelled.
 const INERT: [&str; 16] = [
@@ -31,6 +31,27 @@ const INERT: [&str; 16] = [
     "lock",
     "disable row level security",
     "no force row level security",
+];
+
+/// What ALTER TABLE … DROP names.
+#[derive(Clone, Copy, PartialEq)]
+enum Dropped {
+    Column,
+    Constraint,
+    PrimaryKey,
+    CheckOrForeignKey,
+    Index,
+}
+
+/// The words after DROP. PostgreSQL has only the first two.
+const DROPPED: [(&str, Dropped); 7] = [
+    ("column", Dropped::Column),
+    ("constraint", Dropped::Constraint),
+    ("primary key", Dropped::PrimaryKey),
+    ("foreign key", Dropped::CheckOrForeignKey),
+    ("check", Dropped::CheckOrForeignKey),
+    ("index", Dropped::Index),
+    ("key", Dropped::Index),
 ];
 
 impl Definitions {
@@ -82,7 +103,7 @@ impl Definitions {
         Ok(())
     }
 
-    /// Reads what follows CREATE [UNIQUE] INDEX.
+    /// Reads what follows CREATE INDEX or CREATE UNIQUE INDEX.
     pub(super) fn create_index(&mut self, mut cursor: Cursor, unique: bool) -> Parsed {
         cursor.eat("concurrently");
         let (may_exist, whole) = (cursor.eat("if not exists"), cursor);
@@ -231,15 +252,11 @@ impl TableEditor<'_> {
 
     fn drop(&mut self, mut action: Cursor) -> Parsed {
         let (whole, server) = (action, action.server());
-        let kinds: &[&str] = match server.is_postgres() {
-            true => &["constraint", "column"],
-            false => {
-                &["constraint", "column", "primary key", "foreign key", "check", "index", "key"]
-            }
-        };
-        let kind = action.eat_any(kinds).unwrap_or("column");
+        let known = if server.is_postgres() { &DROPPED[..2] } else { &DROPPED };
+        let (noun, kind) = *known.iter().find(|(noun, _)| action.eat(noun)).unwrap_or(&DROPPED[0]);
         let may_be_missing = action.eat("if exists");
-        let name = if kind == "primary key" { "PRIMARY".to_owned() } else { action.name()? };
+        let name =
+            if kind == Dropped::PrimaryKey { "PRIMARY".to_owned() } else { action.name()? };
         // The indexes that this statement added are known by their position from the end of the
         // list, so they are checked before a drop can move them.
         self.check_new_indexes();
@@ -247,16 +264,18 @@ impl TableEditor<'_> {
         let before = table.names().count() + table.refusals.len() + table.columns.len();
         table.refusals.retain(|refusal| refusal.name.as_ref() != Some(&name));
         match (kind, table.position(&name)) {
-            ("column", Some(at)) => {
+            (Dropped::Column, Some(at)) => {
                 table.require_no_rows(&whole).map(|()| table.drop_column(at))?
             }
-            ("column", None) => {}
-            ("primary key" | "index" | "key", _) => _ = table.drop_index(&name),
-            _ => {
+            (Dropped::Column, None) => {}
+            (Dropped::PrimaryKey | Dropped::Index, _) => _ = table.drop_index(&name),
+            (Dropped::Constraint | Dropped::CheckOrForeignKey, _) => {
                 table.checks.retain(|check| !same(&check.name, &name, server));
                 table.foreign_keys.retain(|key| !same(&key.name, &name, server));
                 table.indexes.retain(|index| {
-                    !(kind == "constraint" && index.unique && same(&index.name, &name, server))
+                    !(kind == Dropped::Constraint
+                        && index.unique
+                        && same(&index.name, &name, server))
                 });
             }
         }
@@ -265,7 +284,7 @@ impl TableEditor<'_> {
         {
             return Ok(());
         }
-        Err(whole.error(format!("table `{}` has no {kind} `{name}`", table.name)))
+        Err(whole.error(format!("table `{}` has no {noun} `{name}`", table.name)))
     }
 
     fn alter_column(&mut self, at: usize, mut action: Cursor) -> Parsed {

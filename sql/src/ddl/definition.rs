@@ -62,7 +62,7 @@ pub(super) struct IndexDefinition {
     pub is_constraint: bool,
     /// Made by MySQL for a foreign key. It is dropped once another index can serve that key.
     pub is_implicit: bool,
-    /// Not a B-tree, or not in an order that is modelled.
+    /// It is not a B-tree, or it has an operator class or a collation that is not modelled.
     pub has_unmodelled_order: bool,
     pub deferral: Deferral,
     pub predicate: Option<UnboundExpr>,
@@ -102,6 +102,15 @@ pub(super) struct ForeignKeyDefinition {
     pub span: Span,
 }
 
+/// The order in which one statement makes its indexes.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum IndexRank {
+    Primary,
+    UniqueNotNull { has_prefix: bool },
+    Unique { has_prefix: bool },
+    Other,
+}
+
 impl KeyDefinition {
     pub fn on(column: &str) -> KeyDefinition {
         KeyDefinition { part: KeyPart::Column(column.to_owned()), descending: false, prefix: None }
@@ -123,7 +132,7 @@ impl IndexDefinition {
         }
     }
 
-    /// Whether its first keys are the other's columns, whole.
+    /// Whether its first keys are the other's columns, with no prefix length on any.
     fn starts_with(&self, other: &IndexDefinition, server: Server) -> bool {
         let is_same = |(own, other): (&KeyDefinition, &KeyDefinition)| {
             let names = own.column().zip(other.column());
@@ -219,13 +228,14 @@ impl TableDefinition {
     /// of NOT NULL columns, and then the other unique keys (`sort_keys`).
     pub fn sort_indexes(&mut self, from: usize) {
         let mut indexes = std::mem::take(&mut self.indexes);
-        indexes[from..].sort_by_key(|index| match index.unique && !self.server.is_postgres() {
-            _ if index.primary => (0, false),
-            true => (
-                2 - u8::from(self.is_never_null(index)),
-                index.keys.iter().any(|key| key.prefix.is_some()),
-            ),
-            false => (3, false),
+        indexes[from..].sort_by_key(|index| {
+            let has_prefix = index.keys.iter().any(|key| key.prefix.is_some());
+            match index.unique && !self.server.is_postgres() {
+                _ if index.primary => IndexRank::Primary,
+                true if self.is_never_null(index) => IndexRank::UniqueNotNull { has_prefix },
+                true => IndexRank::Unique { has_prefix },
+                false => IndexRank::Other,
+            }
         });
         self.indexes = indexes;
     }

@@ -60,7 +60,7 @@ impl TableDefinition {
         postgres_name(&self.name, columns, label, |name| self.names().any(|known| known == name))
     }
 
-    /// The stem and one more than the highest number that it has so far.
+    /// The stem and a number, which is one more than the highest that follows this stem so far.
     fn numbered(&self, stem: &str) -> String {
         let numbers = self.names().filter_map(|name| name.strip_prefix(stem)?.parse::<u32>().ok());
         format!("{stem}{}", u64::from(numbers.max().unwrap_or(0)) + 1)

@@ -47,7 +47,8 @@ pub(super) struct TableEditor<'a> {
     pub sequences: &'a mut Sequences,
     /// The number of the statement.
     pub statement_number: usize,
-    /// Where each of the table's last indexes was declared. Their columns may be declared later.
+    /// Where each index that this statement added was declared. They are the table's last indexes.
+    /// Their columns are checked at the end, since an index may stand before its columns.
     pub new_indexes: Vec<Span>,
 }
 
@@ -128,6 +129,7 @@ impl TableEditor<'_> {
         Err(item.error(format!("table `{}` has more than {limits}", self.table.name)))
     }
 
+    /// Checks that the columns of the indexes declared so far exist.
     pub fn check_new_indexes(&mut self) {
         let first_new = self.table.indexes.len() - self.new_indexes.len();
         for (at, span) in (first_new..).zip(std::mem::take(&mut self.new_indexes)) {
@@ -140,7 +142,8 @@ impl TableEditor<'_> {
         }
     }
 
-    /// Ends the statement. Its new indexes follow the old ones, unless it `builds` the table anew.
+    /// Ends the statement: names and orders its indexes. They follow the table's older ones, unless
+    /// the statement `builds` the whole table, as CREATE TABLE and some of MySQL's ALTERs do.
     pub fn finish(mut self, builds: bool) {
         let new = self.new_indexes.len();
         self.check_new_indexes();

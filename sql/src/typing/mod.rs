@@ -129,8 +129,8 @@ impl Call<'_> {
         self.types().iter().map(Type::to_string).collect::<Vec<_>>().join(", ")
     }
 
-    /// The servers have more forms of each function than the model has, so it cannot tell a form
-    /// that does not exist from one that it does not know.
+    /// Refuses these argument types as not modelled. The servers have more forms of each function
+    /// than the model has, so it cannot tell a form that does not exist from one that it lacks.
     fn no_match(&self) -> Failure {
         Failure::unmodelled(format!("`{}` on ({})", self.name, self.listed_types()))
     }
