@@ -4,7 +4,9 @@ use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use simdb_benches::Workload;
-use simdb_checker::search::{Options, Strategy, explore, matrix};
+use simdb_checker::search::{Options, Strategy, explore};
+use simdb_checker::tasks::Scenario;
+use simdb_checker::tasks::matrix::matrix;
 use simdb_models::script::Script;
 use simdb_models::target::Target;
 use simdb_scenarios::{catalogue, file};
@@ -55,7 +57,8 @@ fn sampled(criterion: &mut Criterion) {
 }
 
 fn whole_matrix(criterion: &mut Criterion) {
-    let names: Vec<String> = catalogue::ENTRIES.iter().map(|entry| entry.name.to_owned()).collect();
+    let names: Vec<_> =
+        catalogue::ENTRIES.iter().map(|entry| Scenario::named(entry.name)).collect();
     let (targets, options): (Vec<Target>, _) = (Target::all().collect(), one_thread());
     criterion.bench_function("matrix of the catalogue", |bencher| {
         bencher.iter(|| matrix(&names, &targets, &options))

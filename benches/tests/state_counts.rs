@@ -1,11 +1,11 @@
 //! A change in one of these counts means that states merge better or worse than they did.
 
 use simdb_benches::Workload::{self, Bank, Hot, Queue, Ring};
-use simdb_checker::search::{Options, Report, explore};
+use simdb_checker::search::{Exploration, Options, explore};
 use simdb_models::target::Target;
 use simdb_scenarios::file;
 
-fn search(scenario: &str, engine: &str, reduce: bool) -> Report {
+fn search(scenario: &str, engine: &str, reduce: bool) -> Exploration {
     let target = Target::parse(engine).unwrap();
     let scripts = file::parse("workload", scenario, target.server()).unwrap();
     let options = Options { reduce, other_paths: false, ..Options::default() };

@@ -1,11 +1,27 @@
-//! Runs clients against an engine in one schedule or in all, and judges what happened.
+//! What can happen, and whether it is wrong. Results are typed values; `simdb-report` words them.
+//!
+//! Each module builds on those above it.
+//!
+//! | module | its job |
+//! | --- | --- |
+//! | [`client`] | What an application does between its statements: variables, conditions, retries. |
+//! | [`anomaly`] | Judges one finished run, by its dependency graph and by running it serially. |
+//! | [`schedule`] | Runs clients against an engine, one action at a time. |
+//! | `reduce` | Says which schedules cannot differ, so that a search may skip them. |
+//! | [`search`] | Tries every schedule, or a sample, and finds a witness for each symptom. |
+//! | [`trace`] | Holds a real server's recorded run to the model. |
+//! | [`tasks`] | What users ask for: tests, advice, shrinking, matrices, diffs, games and specs. |
 
-pub mod advise;
+#![warn(missing_docs)]
+
 pub mod anomaly;
-pub mod check;
 pub mod client;
-mod rewrite;
+mod reduce;
 pub mod schedule;
 pub mod search;
-pub mod shrink;
-pub mod spec;
+mod statements;
+mod status;
+pub mod tasks;
+pub mod trace;
+
+pub use status::CaseStatus;

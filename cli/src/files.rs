@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use simdb_checker::tasks::Scenario;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
 use simdb_scenarios::{catalogue, file};
@@ -13,13 +14,13 @@ pub fn read(path: &str) -> Result<String, Diagnostic> {
         "-" => std::io::read_to_string(std::io::stdin()),
         _ => std::fs::read_to_string(path),
     };
-    text.map_err(|error| Diagnostic::new(format!("cannot read {path}: {error}")))
+    text.map_err(|error| Diagnostic::environment(format!("cannot read {path}: {error}")))
 }
 
 /// Puts the scenarios in and below each folder in its place. No argument means every built-in.
-pub fn scenarios(arguments: &[String]) -> Result<Vec<String>, Diagnostic> {
+pub fn scenarios(arguments: &[String]) -> Result<Vec<Scenario>, Diagnostic> {
     if arguments.is_empty() {
-        return Ok(catalogue::ENTRIES.iter().map(|entry| entry.name.to_owned()).collect());
+        return Ok(catalogue::ENTRIES.iter().map(|entry| Scenario::named(entry.name)).collect());
     }
     let mut found = Vec::new();
     for argument in arguments {
@@ -28,14 +29,14 @@ pub fn scenarios(arguments: &[String]) -> Result<Vec<String>, Diagnostic> {
             false => found.push(argument.clone()),
         }
     }
-    Ok(found)
+    Ok(found.into_iter().map(Scenario::named).collect())
 }
 
 /// The `.sql` files in the order of their names, without the schemas that they include.
 fn in_folder(folder: &str) -> Result<Vec<String>, Diagnostic> {
     let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
-        let path = entry.map_err(|error| Diagnostic::new(error.to_string()))?.into_path();
+        let path = entry.map_err(|error| Diagnostic::environment(error.to_string()))?.into_path();
         if path.is_file() && path.extension().is_some_and(|end| end.eq_ignore_ascii_case("sql")) {
             files.push(path.display().to_string());
         }

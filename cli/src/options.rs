@@ -6,58 +6,20 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum, ValueHint};
 use simdb_checker::anomaly::Edges;
 use simdb_checker::search::{Granularity, Limits, Options};
+use simdb_checker::tasks::{Scenario, Selection, choose};
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::profile::Server;
-use simdb_models::script::{Fault, Header, Script};
+use simdb_models::script::{Fault, Script};
 use simdb_models::target::{Level, Target};
 use simdb_recorder::Recorder;
-use simdb_scenarios::file;
 
 use crate::{output, watch};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum DataFormat {
-    #[default]
-    Text,
-    Json,
-}
-
-/// For commands that show schedules.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum StoryFormat {
-    #[default]
-    Text,
-    Json,
-    Html,
-    Dot,
-    Mermaid,
-}
-
-#[derive(Args, Clone, Copy)]
-pub struct Presentation {
-    /// How to print it; dot and mermaid draw the dependency graph
-    #[arg(short, long, value_enum, default_value_t)]
-    pub format: StoryFormat,
-    /// Say under each step what the engine did, and why
-    #[arg(long)]
-    pub explain: bool,
-}
-
-/// For commands that pass or fail many cases.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum SuiteFormat {
-    #[default]
-    Text,
-    Json,
-    Junit,
-}
 
 /// One scenario on one model.
 #[derive(Args)]
 pub struct Subject {
     /// A scenario file, or a name from `simdb list`
     #[arg(value_hint = ValueHint::FilePath)]
-    pub scenario: String,
+    scenario: String,
     /// postgres, mysql or mariadb; or si, ssi, 2pl or snapshot-rr, which also fix the level
     /// [default: the file's, or postgres]
     #[arg(short, long)]
@@ -69,43 +31,14 @@ pub struct Subject {
 }
 
 impl Subject {
+    pub fn scenario(&self) -> Scenario {
+        Scenario::named(&self.scenario)
+    }
+
     /// There is one script for each choice of the file's parameters.
     pub fn load(&self) -> Result<(Vec<Script>, Target), Diagnostic> {
-        let header = file::load_header(&self.scenario)?;
-        let target = targets(self.engine.as_deref(), self.isolation, &header)?[0];
-        Ok((file::load(&self.scenario, target.server())?, target))
+        self.scenario().load(&Selection { engine: self.engine.clone(), level: self.isolation })
     }
-}
-
-/// The targets that a header names, with what the command line says in place of either half.
-pub fn targets(
-    engine: Option<&str>,
-    level: Option<Level>,
-    header: &Header,
-) -> Result<Vec<Target>, Diagnostic> {
-    let resolve = |engine: &str, level| Target::resolve(engine, level).map_err(Diagnostic::new);
-    let engines: Vec<&str> = match engine {
-        Some(engine) => vec![engine],
-        None if header.engines.is_empty() => vec![Server::Postgres.name()],
-        None => header.engines.iter().map(String::as_str).collect(),
-    };
-    let mut targets = Vec::new();
-    for name in engines {
-        let plain = resolve(name, None)?;
-        let is_alias = !name.eq_ignore_ascii_case(plain.server().name());
-        let levels = match level {
-            Some(_) if engine.is_some() => vec![resolve(name, level)?.level],
-            Some(level) => vec![level],
-            None if is_alias || header.levels.is_empty() => vec![plain.level],
-            None => header.levels.clone(),
-        };
-        for target in levels.into_iter().map(|level| Target { level, ..plain }) {
-            if !targets.contains(&target) {
-                targets.push(target);
-            }
-        }
-    }
-    Ok(targets)
 }
 
 /// Which one schedule.
@@ -122,27 +55,12 @@ pub struct OneSchedule {
 pub struct Choice {
     /// The value of a CHOOSE parameter, such as t1.amount=10 [default: its first]
     #[arg(long, value_name = "NAME=VALUE")]
-    choose: Vec<String>,
+    pub choose: Vec<String>,
 }
 
 impl Choice {
     pub fn pick(&self, scripts: Vec<Script>) -> Result<Script, Diagnostic> {
-        let tight = |choice: &String| choice.replacen(" = ", "=", 1);
-        let mut known: Vec<_> =
-            scripts.iter().flat_map(|script| &script.choices).map(tight).collect();
-        known.sort();
-        known.dedup();
-        let has =
-            |script: &Script, wanted| script.choices.iter().any(|c| tight(c) == tight(wanted));
-        let found = scripts.into_iter().find(|script| self.choose.iter().all(|c| has(script, c)));
-        found.ok_or_else(|| {
-            let help = match known.is_empty() {
-                true => "the file has no CHOOSE".to_owned(),
-                false => format!("choose from {}", known.join(", ")),
-            };
-            Diagnostic::new(format!("the scenario has no choice `{}`", self.choose.join(" ")))
-                .with_help(help)
-        })
+        choose(scripts, &self.choose)
     }
 }
 
@@ -203,9 +121,9 @@ fn granularity() -> impl TypedValueParser<Value = Granularity> {
 }
 
 impl SearchArgs {
-    pub fn options(&self, header: &Header) -> Options {
+    pub fn options(&self) -> Options {
         let usual = Options::default();
-        let options = Options {
+        Options {
             granularity: self.granularity,
             faults: self.faults.clone(),
             max_faults: self.max_faults,
@@ -217,8 +135,7 @@ impl SearchArgs {
                 memory: self.max_memory.saturating_mul(1 << 20),
             },
             ..usual
-        };
-        options.for_file(header)
+        }
     }
 }
 
@@ -251,31 +168,5 @@ impl ServerArgs {
             output::error(&left_behind.into_diagnostic());
         }
         result
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn names(engine: Option<&str>, level: Option<Level>, engines: &[&str]) -> Vec<String> {
-        let engines = engines.iter().map(|name| name.to_string()).collect();
-        let header = Header { engines, levels: vec![Level::ReadUncommitted], ..Header::default() };
-        let found = targets(engine, level, &header).unwrap();
-        found.iter().map(|target| format!("{}:{}", target.server(), target.level)).collect()
-    }
-
-    #[test]
-    fn the_command_line_overrides_each_half_of_the_header() {
-        assert_eq!(
-            names(None, None, &["mysql", "ssi"]),
-            ["mysql:read-uncommitted", "postgres:serializable"]
-        );
-        assert_eq!(names(Some("mariadb"), None, &["ssi"]), ["mariadb:read-uncommitted"]);
-        assert_eq!(names(Some("si"), None, &[]), ["postgres:repeatable-read"]);
-        assert_eq!(
-            names(None, Some(Level::ReadCommitted), &["si", "ssi"]),
-            ["postgres:read-committed"]
-        );
     }
 }

@@ -2,15 +2,57 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use clap::{Args, ValueEnum};
 use serde::Serialize;
 use simdb_models::diagnostic::Diagnostic;
+use simdb_report::document::Document;
+use simdb_report::suite::Suite;
+use simdb_report::terminal::{self, PIPED_WIDTH, Page};
+use simdb_report::{Telling, graph, html, json, junit, printable};
 
-use crate::options::{Presentation, StoryFormat, SuiteFormat};
-use crate::story::{Document, Telling};
-use crate::suite::Suite;
-use crate::terminal::{self, Page, printable, width};
-use crate::{graph, html};
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum DataFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+/// For commands that show schedules.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum StoryFormat {
+    #[default]
+    Text,
+    Json,
+    Html,
+    Dot,
+    Mermaid,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Presentation {
+    /// How to print it; dot and mermaid draw the dependency graph
+    #[arg(short, long, value_enum, default_value_t)]
+    pub format: StoryFormat,
+    /// Say under each step what the engine did, and why
+    #[arg(long)]
+    pub explain: bool,
+}
+
+/// For commands that pass or fail many cases.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum SuiteFormat {
+    #[default]
+    Text,
+    Json,
+    Junit,
+}
+
+/// `COLUMNS`, or else the terminal's own width.
+pub fn width() -> usize {
+    let asked = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse::<u16>().ok());
+    let measured = || terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0);
+    asked.or_else(measured).map_or(PIPED_WIDTH, usize::from)
+}
 
 /// Prints a page, in colour only where colour is wanted.
 pub fn page(page: &Page) -> Result<(), Diagnostic> {
@@ -34,22 +76,13 @@ pub fn file(text: &str) -> Result<(), Diagnostic> {
 }
 
 pub fn json(value: &impl Serialize) -> Result<(), Diagnostic> {
-    let text = serde_json::to_string_pretty(value).expect("reports have only text keys");
-    // JSON lets DEL and the C1 controls stand raw in a string, and terminals obey them.
-    let mut escaped = String::with_capacity(text.len() + 1);
-    for c in text.chars().chain(['\n']) {
-        match c {
-            '\u{7f}'..='\u{9f}' => escaped += &format!("\\u{:04x}", u32::from(c)),
-            _ => escaped.push(c),
-        }
-    }
-    write(io::stdout().lock(), &escaped)
+    write(io::stdout().lock(), &json::text(value))
 }
 
 fn write(mut out: impl Write, text: &str) -> Result<(), Diagnostic> {
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Diagnostic::new(format!("cannot write the output: {error}")))
+            Err(Diagnostic::environment(format!("cannot write the output: {error}")))
         }
         _ => Ok(()),
     }
@@ -57,50 +90,42 @@ fn write(mut out: impl Write, text: &str) -> Result<(), Diagnostic> {
 
 /// Tells the user something that is not part of the result.
 pub fn note(text: &str) {
-    complain(Level::NOTE, &Diagnostic::new(text));
+    complain(&terminal::note(text, width()));
 }
 
 pub fn error(diagnostic: &Diagnostic) {
-    complain(Level::ERROR, diagnostic);
+    complain(&terminal::error(diagnostic, width()));
 }
 
-fn complain(level: Level, diagnostic: &Diagnostic) {
-    let mut group =
-        annotate_snippets::Group::with_title(level.primary_title(printable(&diagnostic.message)));
-    if let Some(span) = &diagnostic.span {
-        // The renderer spells out the ASCII controls; a C1 control gives way to as many bytes.
-        let source = span.file.text.replace(|c| ('\u{80}'..='\u{9f}').contains(&c), "¿");
-        let snippet = Snippet::source(source).path(printable(&span.file.name));
-        group = group.element(snippet.annotation(AnnotationKind::Primary.span(span.range.clone())));
-    }
-    if let Some(help) = &diagnostic.help {
-        group = group.element(Level::HELP.message(printable(help)));
-    }
-    let text = Renderer::styled().term_width(width()).render(&[group]);
+fn complain(text: &str) {
     // With standard error gone too, the exit code is all that is left to tell.
     let _ = writeln!(anstream::stderr(), "{text}");
+}
+
+pub fn document(document: &Document) -> Result<(), Diagnostic> {
+    page(&terminal::document(document, width()))
 }
 
 /// Prints a result that shows schedules. It is put into words only if the format needs them.
 pub fn story(
     Presentation { format, explain }: Presentation,
     data: &impl Serialize,
-    document: impl FnOnce(Telling) -> Result<Document, Diagnostic>,
+    tell: impl FnOnce(Telling) -> Result<Document, Diagnostic>,
 ) -> Result<(), Diagnostic> {
     match format {
         StoryFormat::Json => json(data),
-        StoryFormat::Text if explain => page(&terminal::document(&document(Telling::Explained)?)),
-        StoryFormat::Text => page(&terminal::document(&document(Telling::Brief)?)),
-        StoryFormat::Html => file(&html::render(&document(Telling::Staged)?, None)),
-        StoryFormat::Dot => file(&graph::dot(&document(Telling::Brief)?.exhibits)),
-        StoryFormat::Mermaid => file(&graph::mermaid(&document(Telling::Brief)?.exhibits)),
+        StoryFormat::Text if explain => document(&tell(Telling::Explained)?),
+        StoryFormat::Text => document(&tell(Telling::Brief)?),
+        StoryFormat::Html => file(&html::document(&tell(Telling::Staged)?)),
+        StoryFormat::Dot => file(&graph::dot(&tell(Telling::Brief)?)),
+        StoryFormat::Mermaid => file(&graph::mermaid(&tell(Telling::Brief)?)),
     }
 }
 
 pub fn suite(format: SuiteFormat, data: &impl Serialize, suite: &Suite) -> Result<(), Diagnostic> {
     match format {
-        SuiteFormat::Text => page(&suite.page()),
+        SuiteFormat::Text => page(&terminal::suite(suite, width())),
         SuiteFormat::Json => json(data),
-        SuiteFormat::Junit => file(&suite.to_string()),
+        SuiteFormat::Junit => file(&junit::suite(suite)),
     }
 }

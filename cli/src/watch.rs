@@ -1,15 +1,15 @@
 //! Long work: its progress on a terminal, and Ctrl-C.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use simdb_checker::search::Monitor;
+use simdb_report::sentences::search_so_far;
 
-use crate::commands::Exit;
-use crate::story::words::count;
+use crate::exit::Exit;
 
 /// Work that ends sooner than this shows no progress at all.
 const PATIENCE: Duration = Duration::from_millis(400);
@@ -61,12 +61,7 @@ pub fn searching<T>(monitor: &Monitor, work: impl FnOnce() -> T) -> T {
             std::process::exit(Exit::Unfinished as i32);
         }
     });
-    let status = || {
-        let states = count(monitor.states.load(Ordering::Relaxed) as usize, "state");
-        match monitor.sampled_runs.load(Ordering::Relaxed) {
-            0 => states,
-            runs => format!("{states}, {}", count(runs as usize, "sampled run")),
-        }
-    };
+    let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
+    let status = || search_so_far(read(&monitor.states), read(&monitor.sampled_runs));
     polling(|spinner| spinner.set_message(status()), |_| work())
 }

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::error::ErrorClass;
 
@@ -86,6 +86,22 @@ pub enum Finding {
 }
 
 impl Symptom {
+    /// Reads what `Display` writes, in any letter case.
+    pub fn parse(text: &str) -> Option<Symptom> {
+        match text.split_whitespace().collect::<Vec<_>>()[..] {
+            [word, name] if word.eq_ignore_ascii_case("violation") => {
+                Some(Symptom::Violation(name.into()))
+            }
+            [word, code] if word.eq_ignore_ascii_case("error") => {
+                Some(Symptom::Error(code.to_owned().into()))
+            }
+            _ => (AnomalyKind::all().map(Symptom::Anomaly))
+                .chain(Finding::ALL.map(Symptom::Finding))
+                .chain([Symptom::Deadlock, Symptom::AnyError, Symptom::Stuck, Symptom::Exhausted])
+                .find(|symptom| symptom.to_string().eq_ignore_ascii_case(text)),
+        }
+    }
+
     /// Whether somebody who asks for this symptom means the one that was `found`. Users type names
     /// and codes, so their letter case does not count.
     pub fn covers(&self, found: &Symptom) -> bool {
@@ -224,6 +240,13 @@ impl Serialize for Symptom {
     }
 }
 
+impl<'de> Deserialize<'de> for Symptom {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Symptom, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        Symptom::parse(&text).ok_or_else(|| de::Error::custom(format!("unknown symptom `{text}`")))
+    }
+}
+
 impl Serialize for AnomalyKind {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
@@ -233,6 +256,17 @@ impl Serialize for AnomalyKind {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_symptom_reads_back_from_its_name() {
+        let named = [Symptom::Violation("On_Call".into()), Symptom::Error("40P01".into())];
+        for symptom in AnomalyKind::all().map(Symptom::Anomaly).chain(named).chain([Symptom::Stuck])
+        {
+            assert_eq!(Symptom::parse(&symptom.to_string()), Some(symptom));
+        }
+        assert_eq!(Symptom::parse("g2-ITEM"), Some(Phenomenon::G2Item.into()));
+        assert_eq!(Symptom::parse("violation"), None);
+    }
 
     #[test]
     fn a_deadlock_covers_each_servers_code_and_no_other() {

@@ -4,9 +4,13 @@
 //! sleeps nor guesses, and it sends no statement that could reach outside the scratch schema.
 //! [`verify`] records many schedules and compares each with the model.
 
+#![warn(missing_docs)]
+
+mod admission;
 mod error;
 pub mod fuzz;
 mod guard;
+mod options;
 mod recorder;
 mod run;
 mod scratch;
@@ -16,5 +20,6 @@ pub mod verify;
 mod wire;
 
 pub use error::Error;
-pub use recorder::{Options, Recorder};
+pub use options::Options;
+pub use recorder::Recorder;
 pub use server::ServerInfo;

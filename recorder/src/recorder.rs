@@ -1,32 +1,16 @@
 //! One server, ready to run scenarios.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::time::Duration;
-
 use simdb_checker::schedule::Order;
 use simdb_models::script::Script;
 use simdb_models::target::Level;
 use simdb_models::trace::Trace;
 
-use crate::run::{Admitted, Run};
+use crate::admission::Admitted;
+use crate::run::LiveRun;
 use crate::scratch::Scratch;
-use crate::{Error, ServerInfo};
+use crate::{Error, Options, ServerInfo};
 
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// How long a statement may run without either finishing or waiting for another client.
-    pub timeout: Duration,
-    /// Once set, whatever is under way ends with [`Error::Interrupted`].
-    pub interrupt: Arc<AtomicBool>,
-}
-
-impl Default for Options {
-    fn default() -> Options {
-        Options { timeout: Duration::from_secs(8), interrupt: Arc::default() }
-    }
-}
-
+/// A connection to one server, with a scratch schema of its own there.
 pub struct Recorder {
     scratch: Scratch,
     /// A cleanup that failed after a run had failed already.
@@ -39,6 +23,7 @@ impl Recorder {
         Ok(Recorder { scratch: Scratch::connect(url, options)?, leftover: None })
     }
 
+    /// Which server this is.
     pub fn server(&self) -> &ServerInfo {
         self.scratch.dialect.info()
     }
@@ -53,7 +38,7 @@ impl Recorder {
         let mut order = Order::new(script, order)?;
         let admitted = self.admit(script)?;
         let recorded = self.with_scratch(|scratch| {
-            Run::start(scratch, &admitted, level)?
+            LiveRun::start(scratch, &admitted, level)?
                 .in_turns(|ready| order.take(ready.iter().copied()))
         })?;
         Ok(recorded.trace)

@@ -11,8 +11,8 @@ use simdb_models::script::{Fault, Script};
 use simdb_models::target::Level;
 use simdb_models::trace::TextRow;
 
+use crate::admission::Admitted;
 use crate::guard::Guard;
-use crate::run::Admitted;
 use crate::server::{self, Dialect};
 use crate::wire::{Address, Answer, Failure, Job, Login, Session};
 use crate::{Error, Options};
@@ -27,7 +27,7 @@ pub struct Scratch {
     pub monitor: Session,
     login: Login,
     /// Runs the setup, the conditions and the invariants.
-    steward: Option<Session>,
+    admin: Option<Session>,
     clients: Vec<Session>,
     reserved: HashSet<String>,
     salt: u32,
@@ -51,7 +51,7 @@ impl Scratch {
             options,
             monitor,
             login,
-            steward: None,
+            admin: None,
             clients: Vec::new(),
             reserved,
             salt,
@@ -85,17 +85,17 @@ impl Scratch {
     /// Makes the schema anew, and runs the scenario's setup in it.
     pub fn set_up(&mut self, scenario: &Admitted) -> Result<(), Error> {
         if std::mem::replace(&mut self.tainted, scenario.taints) {
-            (self.steward, self.clients) = (None, Vec::new());
+            (self.admin, self.clients) = (None, Vec::new());
         }
-        if self.steward.is_none() {
-            self.steward = Some(Session::open(&self.login, false)?);
+        if self.admin.is_none() {
+            self.admin = Some(Session::open(&self.login, false)?);
         }
         self.made = true;
         let settings = self.dialect.settings(Level::default_on(self.dialect.info().engine));
         let sql = [self.dialect.drop_scratch(), self.dialect.create_scratch(), settings.clone()]
             .join("; ");
-        self.steward().send(Job { reset: true, ..Job::new(&sql) });
-        self.steward().reply(DROP_PATIENCE)?.map_err(|why| Error::refused(&sql, &why))?;
+        self.admin().send(Job { reset: true, ..Job::new(&sql) });
+        self.admin().reply(DROP_PATIENCE)?.map_err(|why| Error::refused(&sql, &why))?;
         for (sql, span) in &scenario.setup {
             self.run_alone(sql, span)?.map_err(|why| {
                 Diagnostic::at(span, format!("the setup fails: {why}"))
@@ -103,12 +103,12 @@ impl Scratch {
             })?;
         }
         // A setup may end inside a transaction, or with tables locked.
-        self.steward().query("COMMIT")?;
-        self.reset(&[self.steward()], &settings)
+        self.admin().query("COMMIT")?;
+        self.reset(&[self.admin()], &settings)
     }
 
     /// Gives each client a session as good as new.
-    pub fn seat(&mut self, script: &Script, level: Level) -> Result<(), Error> {
+    pub fn open_sessions(&mut self, script: &Script, level: Level) -> Result<(), Error> {
         for (index, client) in script.clients.iter().enumerate() {
             let mut faults = client.steps.iter().filter_map(|&step| script.step(step).fault);
             let cuttable = faults.any(|fault| fault != Fault::Error);
@@ -142,7 +142,7 @@ impl Scratch {
     }
 
     /// Rolls back what the clients left open. None of them may be running a statement.
-    pub fn unseat(&self, script: &Script) -> Result<(), Error> {
+    pub fn reset_sessions(&self, script: &Script) -> Result<(), Error> {
         let sessions: Vec<_> = self.clients.iter().take(script.clients.len()).collect();
         self.reset(&sessions, "SELECT 1")?;
         self.dialect.hold_purge().iter().try_for_each(|_| self.monitor.query("ROLLBACK").map(drop))
@@ -151,16 +151,16 @@ impl Scratch {
     /// Runs confined SQL of the scenario's that belongs to no client.
     pub fn run_alone(&self, sql: &str, span: &Span) -> Result<Result<Answer, Failure>, Error> {
         self.check_interrupt()?;
-        self.steward().send(Job::new(sql));
-        match self.steward().wait(self.options.timeout, Some(&self.options.interrupt)) {
+        self.admin().send(Job::new(sql));
+        match self.admin().wait(self.options.timeout, Some(&self.options.interrupt)) {
             Some(Err(Failure::Lost(why))) => Err(Error::lost(&why)),
             Some(reply) => Ok(reply),
             None => Err(self.check_interrupt().err().unwrap_or_else(|| self.hang(span))),
         }
     }
 
-    pub fn steward(&self) -> &Session {
-        self.steward.as_ref().expect("the setup opens the steward's session")
+    pub fn admin(&self) -> &Session {
+        self.admin.as_ref().expect("the setup opens the admin session")
     }
 
     pub fn hang(&self, statement: &Span) -> Error {
@@ -176,9 +176,9 @@ impl Scratch {
     /// The committed rows of every table, sorted.
     pub fn tables(&self) -> Result<BTreeMap<String, Vec<TextRow>>, Error> {
         let mut tables = BTreeMap::new();
-        for row in self.steward().query(&self.dialect.list_tables())? {
+        for row in self.admin().query(&self.dialect.list_tables())? {
             if let [Some(name), Some(query)] = row.as_slice() {
-                let mut rows = self.steward().query(query)?;
+                let mut rows = self.admin().query(query)?;
                 rows.sort();
                 tables.insert(name.clone(), rows);
             }
@@ -192,14 +192,14 @@ impl Scratch {
         if !std::mem::take(&mut self.made) {
             return Ok(());
         }
-        (self.steward, self.clients) = (None, Vec::new());
+        (self.admin, self.clients) = (None, Vec::new());
         self.evict_and_drop().map_err(|error| {
             let left = format!(
                 "{}; the scratch schema may be left behind",
                 error.into_diagnostic().message
             );
             Error::Server(
-                Diagnostic::new(left)
+                Diagnostic::environment(left)
                     .with_help(format!("to remove it, run {}", self.dialect.drop_scratch())),
             )
         })
@@ -229,7 +229,9 @@ impl Scratch {
             }
             std::thread::sleep(Duration::from_millis(2));
         }
-        Err(Error::Server(Diagnostic::new("the server keeps a session whose connection is gone")))
+        Err(Error::Server(Diagnostic::environment(
+            "the server keeps a session whose connection is gone",
+        )))
     }
 
     fn reset(&self, sessions: &[&Session], sql: &str) -> Result<(), Error> {

@@ -24,22 +24,50 @@ pub(super) fn of_cycle(edges: impl Iterator<Item = EdgeKind> + Clone) -> Anomaly
     AnomalyKind { against, phenomenon }
 }
 
+/// The names by which engineers know the common cycles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Familiar {
+    /// Two transactions overwrite each other's uncommitted writes.
     DirtyWrite,
+    /// A transaction reads a version that is never committed.
     DirtyRead,
+    /// Each transaction reads what the other wrote.
     CircularInformationFlow,
+    /// A transaction overwrites a change that it did not see.
     LostUpdate,
+    /// A transaction reads one row before and after another's change.
     NonRepeatableRead,
+    /// A transaction reads one row before another's commit, and a second row after it.
     ReadSkew,
+    /// A transaction's search misses a row that it later depends on.
     Phantom,
+    /// Each transaction changes a row that the other read.
     WriteSkew,
+    /// Each transaction changes what the other's search would find.
     PhantomWriteSkew,
+    /// The writers alone are serializable, but not together with a transaction that only reads.
     ReadOnlyAnomaly,
+    /// A transaction misses a write that was committed before it began.
     StaleRead,
 }
 
 impl Familiar {
+    /// Every familiar name.
+    pub const ALL: [Familiar; 11] = [
+        Familiar::DirtyWrite,
+        Familiar::DirtyRead,
+        Familiar::CircularInformationFlow,
+        Familiar::LostUpdate,
+        Familiar::NonRepeatableRead,
+        Familiar::ReadSkew,
+        Familiar::Phantom,
+        Familiar::WriteSkew,
+        Familiar::PhantomWriteSkew,
+        Familiar::ReadOnlyAnomaly,
+        Familiar::StaleRead,
+    ];
+
+    /// As in the literature, and in JSON.
     pub fn name(self) -> &'static str {
         match self {
             Familiar::DirtyWrite => "dirty write",

@@ -1,6 +1,6 @@
 //! What went wrong in a finished run, by two independent tests.
 //!
-//! The first is the dependency graph of Adya, Liskov and O'Neil (ICDE 2000): [`find`] draws an edge
+//! The first is the dependency graph of Adya, Liskov and O'Neil (ICDE 2000): a [`Graph`] has an edge
 //! wherever one committed transaction must precede another, and every cycle is an anomaly. The second
 //! is the [`Oracle`], which runs the committed transactions one after another and compares results.
 //!
@@ -18,22 +18,25 @@ mod units;
 use simdb_models::history::History;
 use simdb_models::id::{Origin, RowId, TableId, TxnId};
 use simdb_models::profile::Server;
+use simdb_models::symptom::{AnomalyKind, Phenomenon};
 use simdb_models::value::Row;
 
 pub use kind::Familiar;
-pub(crate) use oracle::touches_rows;
 pub use oracle::{Exchange, Oracle, Serial};
-pub use simdb_models::symptom::{AnomalyKind, Phenomenon};
 pub use units::Extent;
-pub(crate) use units::has_effect;
 
+/// One way in which a run is not serializable.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Anomaly {
+    /// Its name in the literature.
     pub kind: AnomalyKind,
+    /// What it is commonly called, where its cycle has a well-known form.
     pub familiar: Option<Familiar>,
+    /// Why the run has it.
     pub evidence: Evidence,
 }
 
+/// The part of a run that shows an anomaly.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Evidence {
     /// Each edge ends where the next begins, and the last where the first does.
@@ -48,8 +51,11 @@ pub enum Evidence {
 /// `from` must precede `to` in any serial order.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dependency {
+    /// The transaction that must come first.
     pub from: TxnId,
+    /// The transaction that must come later.
     pub to: TxnId,
+    /// Why it must.
     pub kind: EdgeKind,
     /// `None` for `Process` and `RealTime`.
     pub conflict: Option<Conflict>,
@@ -77,17 +83,22 @@ pub enum EdgeKind {
 /// The row behind an edge. `None` is a row that does not exist.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Conflict {
+    /// The table that the row is in.
     pub table: TableId,
+    /// The row, through all its versions.
     pub row: RowId,
     /// The statement of `from`, and that of `to`.
     pub statements: (Origin, Origin),
+    /// The row before the write that makes the edge.
     pub before: Option<Row>,
+    /// The row after that write.
     pub after: Option<Row>,
 }
 
 /// The edges that are drawn besides those between reads and writes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Edges {
+    /// From each of a client's transactions to its later ones.
     pub process: bool,
     /// Needs a history that was kept at `Detail::RealTime`.
     pub real_time: bool,
@@ -105,6 +116,7 @@ impl EdgeKind {
         }
     }
 
+    /// Whether it is an rw edge: `to` overwrote what `from` read.
     pub fn is_anti_dependency(self) -> bool {
         matches!(self, EdgeKind::ReadWrite | EdgeKind::PredicateReadWrite)
     }
@@ -122,6 +134,7 @@ pub struct Graph {
 }
 
 impl Graph {
+    /// Draws the graph of a history. The server decides how a search's conditions are evaluated.
     pub fn of(server: Server, history: &History, edges: Edges) -> Graph {
         dependencies::graph(server, history, edges)
     }
@@ -143,9 +156,4 @@ impl Graph {
         found.dedup_by_key(|anomaly| anomaly.kind);
         found
     }
-}
-
-/// One anomaly of each kind that the run's dependency graph shows.
-pub fn find(server: Server, history: &History, edges: Edges) -> Vec<Anomaly> {
-    Graph::of(server, history, edges).anomalies(history)
 }

@@ -16,11 +16,12 @@ use simdb_models::history::{Detail, History};
 use simdb_models::id::{ClientId, TxnId};
 use simdb_models::protocol::{Answer, Command, Reply, Request};
 use simdb_models::shared::fingerprint;
-use simdb_models::sql::{Control, DataStatement, Statement};
+use simdb_models::sql::{Control, Statement};
 use simdb_models::value::{Row, Value};
 
 use super::units::{Extent, units};
 use super::{Anomaly, AnomalyKind, EdgeKind, Edges, Evidence, Graph, Phenomenon};
+use crate::statements::touches_rows;
 
 /// Enough to try every order of eight units that agree until the last.
 const MAX_UNIT_RUNS: usize = 120_000;
@@ -28,10 +29,13 @@ const MAX_UNIT_RUNS: usize = 120_000;
 /// A request, and the server's reply to it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Exchange {
+    /// What the client sent.
     pub request: Request,
+    /// What came back.
     pub reply: Reply,
 }
 
+/// Whether some serial order explains a run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Serial {
     /// This order of the transactions gives the same results and tables.
@@ -42,11 +46,13 @@ pub enum Serial {
     Unknown(Vec<Vec<TxnId>>),
 }
 
+/// Runs transactions one after another, from the state that the setup left.
 pub struct Oracle {
     start: Database,
 }
 
 impl Oracle {
+    /// Runs the setup on a database that keeps no history.
     pub fn new(engine: &Engine) -> Result<Oracle, Diagnostic> {
         Ok(Oracle { start: engine.start(Detail::Nothing)? })
     }
@@ -165,16 +171,13 @@ fn statement<'e>(engine: &'e Engine, exchange: &Exchange) -> Option<&'e Statemen
     }
 }
 
-/// Only then does its result say something about the order of transactions.
-pub(crate) fn touches_rows(data: &DataStatement) -> bool {
-    data.writes().next().is_some()
-        || data.blocks().flat_map(|block| &block.from).any(|item| item.table().is_some())
-}
-
 /// Such a failure says nothing about the data, and cannot happen alone: the statement is left out.
 fn met_contention(exchange: &Exchange) -> bool {
-    const BUSY_OR_REFUSED: [&str; 6] = ["55P03", "3572", "1205", "25P02", "25006", "1792"];
-    matches!(&exchange.reply.result, Err(Failure::Sql(error)) if ErrorClass::of(error.code).is_retryable() || BUSY_OR_REFUSED.contains(&error.code))
+    let Err(Failure::Sql(error)) = &exchange.reply.result else { return false };
+    match ErrorClass::of(error.code) {
+        ErrorClass::LockNotAvailable | ErrorClass::RefusedByTransaction => true,
+        class => class.is_retryable(),
+    }
 }
 
 struct Search<'r> {

@@ -10,21 +10,27 @@ use petgraph::unionfind::UnionFind;
 use simdb_models::history::{Fate, History};
 use simdb_models::id::{Origin, TxnId, VariableId};
 use simdb_models::program::Program;
-use simdb_models::sql::{Effect, ExprKind, Statement};
+use simdb_models::sql::{Effect, Statement};
+
+use crate::statements::has_effect;
 
 /// The steps of one committed transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Extent {
+    /// The transaction, which is named after its first step.
     pub txn: TxnId,
+    /// The position of its last step among the client's own.
     pub last_position: u16,
 }
 
 impl Extent {
+    /// Each transaction that the history shows as committed.
     pub fn committed_in(history: &History) -> Vec<Extent> {
         let committed = history.txns().filter(|txn| txn.fate == Fate::Committed);
         committed.map(|txn| Extent { txn: txn.id, last_position: txn.last_position }).collect()
     }
 
+    /// Whether the step ran in this transaction.
     pub fn contains(&self, origin: Origin) -> bool {
         let first = self.txn.0;
         (origin.client, origin.attempt) == (first.client, first.attempt)
@@ -92,14 +98,4 @@ fn sets_session(statement: &Statement) -> bool {
         || has_effect(statement, |effect| {
             matches!(effect, Effect::NextValue(_) | Effect::SetValue(_))
         })
-}
-
-pub(crate) fn has_effect(statement: &Statement, test: fn(Effect) -> bool) -> bool {
-    let mut found = false;
-    for operation in statement.as_data().into_iter().flat_map(|data| data.operations()) {
-        operation.walk(&mut |expr| {
-            found |= matches!(expr.kind, ExprKind::Effect(effect, _) if test(effect))
-        });
-    }
-    found
 }

@@ -6,25 +6,54 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use simdb_models::boundaries::Boundaries;
 use simdb_models::id::StepId;
-use simdb_models::script::{Branch, Expected, Role, Script, Step};
+use simdb_models::script::{Assertion, Branch, Expected, Role, Script, Step};
 use simdb_models::trace::{Status, TextRow, Trace};
 
-/// The verdict on one assertion or one group.
+/// The verdict on one assertion or one group, with what it was judged by.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Check {
-    pub subject: Subject,
-    pub holds: bool,
-    /// What the file asks for, in words or in the syntax of `assert`.
-    pub expected: String,
-    /// What happened, likewise.
-    pub found: String,
+pub enum Check {
+    /// The `assert` of one step.
+    Step {
+        /// The step that it stands on.
+        step: StepId,
+        /// What the file asks for.
+        assertion: Assertion,
+        /// How the step ended, as an `assert` would say it. `None` if it never finished.
+        found: Option<Expected>,
+        /// Whether that is one of the things asked for.
+        holds: bool,
+    },
+    /// A group with no labels asks that some member fails, whichever the server picks as its victim.
+    AnyFails {
+        /// The group's name.
+        group: String,
+        /// How many of its steps failed.
+        failed: usize,
+        /// How many steps it has.
+        members: usize,
+    },
+    /// A group with labels asks that a single label explains every member that has an assertion.
+    OneLabelFits {
+        /// The group's name.
+        group: String,
+        /// The labels of its assertions, sorted.
+        labels: Vec<String>,
+        /// Those of them that explain every member.
+        fitting: Vec<String>,
+    },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Subject {
-    Step(StepId),
-    Group(String),
+impl Check {
+    /// Whether the run did what the file asks.
+    pub fn holds(&self) -> bool {
+        match self {
+            Check::Step { holds, .. } => *holds,
+            Check::AnyFails { failed, .. } => *failed > 0,
+            Check::OneLabelFits { fitting, .. } => !fitting.is_empty(),
+        }
+    }
 }
 
 /// How a step ended, as an assertion sees it.
@@ -43,11 +72,11 @@ pub fn check_assertions(script: &Script, trace: &Trace) -> Vec<Check> {
     let steps: Vec<(&Step, Ending)> = script.steps.iter().zip(endings(script, trace)).collect();
     let assertions = steps.iter().zip(0..).filter_map(|((step, ending), id)| {
         let assertion = step.assertion.as_ref().filter(|_| *ending != Ending::Declined)?;
-        Some(Check {
-            subject: Subject::Step(StepId(id)),
+        Some(Check::Step {
+            step: StepId(id),
+            assertion: assertion.clone(),
+            found: ending.as_asserted(),
             holds: assertion.branches.iter().any(|branch| ending.meets(&branch.expected)),
-            expected: assertion.to_string(),
-            found: ending.describe(),
         })
     });
     let groups = script.steps.iter().filter_map(|step| step.group.as_ref()).unique().map(|name| {
@@ -57,22 +86,29 @@ pub fn check_assertions(script: &Script, trace: &Trace) -> Vec<Check> {
     assertions.chain(groups).collect()
 }
 
+/// Those of the checks that do not hold.
+pub fn failed_assertions(script: &Script, trace: &Trace) -> Vec<Check> {
+    check_assertions(script, trace).into_iter().filter(|check| !check.holds()).collect()
+}
+
+/// Whether an assertion or an invariant of the file does not hold in this run.
+pub fn fails(script: &Script, trace: &Trace) -> bool {
+    !trace.violated.is_empty() || !failed_assertions(script, trace).is_empty()
+}
+
 fn endings<'t>(script: &Script, trace: &'t Trace) -> Vec<Ending<'t>> {
-    // By client: the step that opened its transaction, and whether that transaction has failed.
-    let mut transactions: Vec<Option<(&Step, bool)>> = vec![None; script.clients.len()];
+    // By client: where it stands, and whether the transaction that its BEGIN opened has failed.
+    let mut clients = vec![(Boundaries::default(), false); script.clients.len()];
     let steps = script.steps.iter().zip(&trace.steps);
     let endings = steps.map(|(step, result)| {
-        let transaction = &mut transactions[step.client.index()];
-        if step.role == Role::Begin && result.status != Status::Skipped {
-            transaction.get_or_insert((step, false));
+        let (boundaries, has_failed) = &mut clients[step.client.index()];
+        let failed = *has_failed;
+        if step.role != Role::Begin || result.status != Status::Skipped {
+            boundaries.pass(step);
         }
-        let closes = transaction.is_some_and(|(begin, _)| step.closes(begin));
-        let failed = transaction.is_some_and(|(_, failed)| failed);
-        if closes {
-            *transaction = None;
-        } else if result.status == Status::Error && !step.continue_on_error {
-            *transaction = transaction.map(|(begin, _)| (begin, true));
-        }
+        let closes = boundaries.begin().is_none();
+        let fails = result.status == Status::Error && !step.continue_on_error;
+        *has_failed = !closes && (failed || fails);
         match result.status {
             Status::Ok => Ending::Rows(result.rows.as_deref().unwrap_or_default()),
             Status::Error => Ending::Error,
@@ -85,18 +121,15 @@ fn endings<'t>(script: &Script, trace: &'t Trace) -> Vec<Ending<'t>> {
     endings.collect()
 }
 
-/// A group with no labels asks that some member fails, whichever the server picks as its victim.
-/// One with labels asks that a single label explains every member that has an assertion.
 fn check_group(name: &str, members: &[(&Step, Ending)]) -> Check {
-    let subject = Subject::Group(name.to_owned());
+    let group = name.to_owned();
     let asserting =
         || members.iter().filter_map(|(step, ending)| Some((step.assertion.as_ref()?, ending)));
     let branches = asserting().flat_map(|(assertion, _)| &assertion.branches);
     let labels: BTreeSet<&String> = branches.filter_map(|branch| branch.label.as_ref()).collect();
     if labels.is_empty() {
-        let errors = members.iter().filter(|(_, ending)| *ending == Ending::Error).count();
-        let found = format!("{errors} of {} steps failed", members.len());
-        return Check { subject, holds: errors > 0, expected: "at least one error".into(), found };
+        let failed = members.iter().filter(|(_, ending)| *ending == Ending::Error).count();
+        return Check::AnyFails { group, failed, members: members.len() };
     }
     let explains = |label: &String| {
         asserting().filter(|(_, ending)| **ending != Ending::Declined).all(|(assertion, ending)| {
@@ -106,13 +139,9 @@ fn check_group(name: &str, members: &[(&Step, Ending)]) -> Check {
             })
         })
     };
-    let fitting = labels.iter().filter(|label| explains(label)).join(", ");
-    Check {
-        subject,
-        holds: !fitting.is_empty(),
-        expected: format!("one label that fits every step, of {}", labels.iter().join(", ")),
-        found: if fitting.is_empty() { "none fits".into() } else { fitting },
-    }
+    let labels = labels.into_iter().cloned().collect_vec();
+    let fitting = labels.iter().filter(|label| explains(label)).cloned().collect();
+    Check::OneLabelFits { group, labels, fitting }
 }
 
 impl Ending<'_> {
@@ -129,15 +158,12 @@ impl Ending<'_> {
         }
     }
 
-    fn describe(self) -> String {
+    fn as_asserted(self) -> Option<Expected> {
+        let row = |row: &TextRow| row.iter().map(|value| cell(value).to_owned()).collect();
         match self {
-            Ending::Rows(rows) => {
-                let mut rows =
-                    rows.iter().map(|row| format!("{{{}}}", row.iter().map(cell).join(", ")));
-                format!("({})", rows.join(", "))
-            }
-            Ending::Error => "error".into(),
-            Ending::Unfinished | Ending::Declined => "no result".into(),
+            Ending::Rows(rows) => Some(Expected::Rows(rows.iter().map(row).collect())),
+            Ending::Error => Some(Expected::Error),
+            Ending::Unfinished | Ending::Declined => None,
         }
     }
 }

@@ -37,7 +37,8 @@ pub(super) enum Belief {
 
 /// A unit of work that was not done exactly once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Misfire {
+pub struct ExactlyOnceFailure {
+    /// What went wrong with it.
     pub finding: Finding,
     /// Its BEGIN, or the lone write.
     pub step: StepId,
@@ -55,6 +56,7 @@ pub struct Tally {
 }
 
 impl<V> ClientState<V> {
+    /// What became of this client's work so far.
     pub fn tally(&self) -> Tally {
         let work = || self.troubled_work.iter();
         Tally {
@@ -65,8 +67,12 @@ impl<V> ClientState<V> {
     }
 
     /// Judges this client's finished work by the history of the same run.
-    pub fn misfires(&self, script: &Script, history: &History) -> Vec<Misfire> {
-        let mut misfires = Vec::new();
+    pub fn exactly_once_failures(
+        &self,
+        script: &Script,
+        history: &History,
+    ) -> Vec<ExactlyOnceFailure> {
+        let mut exactly_once_failures = Vec::new();
         for work in self.troubled_work.iter().filter(|work| work.writes) {
             let step = script.client(self.id).steps[usize::from(*work.positions.start())];
             let own =
@@ -90,10 +96,11 @@ impl<V> ClientState<V> {
                 _ => None,
             };
             let twice = (applied.len() > 1).then_some(Finding::AppliedTwice);
-            misfires
-                .extend(twice.into_iter().chain(misled).map(|finding| Misfire { finding, step }));
+            exactly_once_failures.extend(
+                twice.into_iter().chain(misled).map(|finding| ExactlyOnceFailure { finding, step }),
+            );
         }
-        misfires
+        exactly_once_failures
     }
 }
 

@@ -18,23 +18,29 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use assertion::{Check, Subject, check_assertions};
+pub use assertion::{Check, check_assertions, failed_assertions, fails};
 use exactly_once::{Belief, Work};
-pub use exactly_once::{Misfire, Tally};
-use simdb_models::error::{ErrorClass, LOST_CONNECTION};
+pub use exactly_once::{ExactlyOnceFailure, Tally};
+use simdb_models::error::ErrorClass;
 use simdb_models::id::{ClientId, Origin, StepId};
 use simdb_models::script::{Fault, InvariantInput, ResultPart, Retry, Role, Script, Step};
 use simdb_models::value::Value;
 
 /// What a client's variables hold: a model's values, or a real server's.
 pub trait Variable: Clone {
+    /// SQL's NULL, which is also what a variable starts as.
     fn null() -> Self;
+    /// For `:client.committed` in an invariant.
     fn boolean(truth: bool) -> Self;
+    /// For the row count that `affected` keeps.
     fn count(count: u64) -> Self;
+    /// For the error code that `on-error` keeps.
     fn text(text: &str) -> Self;
+    /// For a whole column, to be used as in `IN (:ids)`.
     fn list(items: Vec<Self>) -> Self;
 }
 
+/// What a client does next, and so what its driver must do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
     /// If the step's condition is not true, call `skip`. Otherwise send it, under `fault` if there
@@ -44,9 +50,11 @@ pub enum Next {
     Skip(StepId),
     /// Send ROLLBACK, which is no step, and call `rolled_back`.
     Rollback,
+    /// The client has no step left.
     Done,
 }
 
+/// Where one client is in its steps, and what it remembers of them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ClientState<V = Value> {
     /// Nothing else here names a client, so clients that run the same steps can trade places.
@@ -95,6 +103,7 @@ enum Trouble {
 }
 
 impl<V: Variable> ClientState<V> {
+    /// A client before its first step.
     pub fn new(script: &Script, id: ClientId) -> Self {
         ClientState {
             id,
@@ -113,6 +122,7 @@ impl<V: Variable> ClientState<V> {
         }
     }
 
+    /// What the client does next. Asking changes nothing.
     pub fn next(&self, script: &Script) -> Next {
         let step = script.client(self.id).steps.get(usize::from(self.position));
         match (self.phase, step) {
@@ -138,6 +148,7 @@ impl<V: Variable> ClientState<V> {
         &self.variables
     }
 
+    /// Whether the client takes itself to have an open transaction.
     pub fn in_transaction(&self) -> bool {
         matches!(self.phase, Phase::Open | Phase::Implicit | Phase::Failed { .. })
     }
@@ -160,7 +171,7 @@ impl<V: Variable> ClientState<V> {
     }
 
     /// Whether a search may inject this fault into the next action.
-    pub fn can_suffer(&self, script: &Script, fault: Fault) -> bool {
+    pub fn admits_fault(&self, script: &Script, fault: Fault) -> bool {
         let role = match self.next(script) {
             Next::Send(step) if self.fault(script).is_none() => script.step(step).role,
             Next::Rollback => return fault == Fault::Crash,
@@ -177,6 +188,7 @@ impl<V: Variable> ClientState<V> {
         }
     }
 
+    /// Moves past a step that was not sent.
     pub fn skip(&mut self, script: &Script) {
         let begin = self.step_at(script, self.begin);
         if self.phase == Phase::Skipping && self.step_at(script, self.position).closes(begin) {
@@ -219,7 +231,8 @@ impl<V: Variable> ClientState<V> {
     /// After `lost-connection`, the driver's next statement for this client is on a new connection.
     pub fn fail(&mut self, script: &Script, code: &str) {
         let step = self.step_at(script, self.position);
-        let (lost, retryable) = (code == LOST_CONNECTION, ErrorClass::of(code).is_retryable());
+        let class = ErrorClass::of(code);
+        let (lost, retryable) = (class == ErrorClass::LostConnection, class.is_retryable());
         if step.role != Role::Begin || retryable {
             self.enter_transaction(step);
         }
@@ -245,6 +258,7 @@ impl<V: Variable> ClientState<V> {
         }
     }
 
+    /// The ROLLBACK that followed an error is done. The client now retries, or skips the rest.
     pub fn rolled_back(&mut self, script: &Script) {
         if let Phase::Failed { retryable } = self.phase {
             self.abandon(script, retryable);

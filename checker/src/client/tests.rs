@@ -1,3 +1,4 @@
+use simdb_models::error::LOST_CONNECTION;
 use simdb_models::profile::Server;
 use simdb_scenarios::file::parse;
 

@@ -9,16 +9,19 @@ use simdb_models::trace::StepTrace;
 use simdb_models::value::Row;
 
 use super::run::step_trace;
-use super::{Action, ActionKind, Entry, Observer, Simulation, World};
+use super::{Action, ActionKind, EndedStep, Observer, Simulation, World};
 use crate::client::Next;
 
+/// One action of a run, and the state that it leaves.
 #[derive(Clone, Debug)]
 pub struct Frame {
+    /// The client that acts, or that the server works for.
     pub client: ClientId,
     /// `None` for the ROLLBACK that a client sends by itself after an error.
     pub step: Option<StepId>,
     /// 0 for the first attempt.
     pub attempt: u8,
+    /// Whether the step begins here or goes on.
     pub happening: Happening,
     /// The fault that strikes what is issued, from the file or from a search.
     pub fault: Option<Fault>,
@@ -30,11 +33,13 @@ pub struct Frame {
     pub waiting: Vec<StepId>,
     /// The steps that are under way and could go on.
     pub paused: Vec<StepId>,
+    /// What the engine says that it did.
     pub events: Vec<Event>,
     /// The engine afterwards.
     pub inspection: Inspection,
 }
 
+/// Whose action a frame shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Happening {
     /// The client takes its turn: it sends the step, or skips it.
@@ -49,7 +54,7 @@ pub(super) fn replay(simulation: &Simulation, actions: &[Action]) -> Vec<Frame> 
 }
 
 /// Every turn of every step, in the order in which they ended.
-pub(super) fn ended_steps(simulation: &Simulation, actions: &[Action]) -> Vec<Entry> {
+pub(super) fn ended_steps(simulation: &Simulation, actions: &[Action]) -> Vec<EndedStep> {
     let mut world = simulation.start().clone();
     actions.iter().flat_map(|action| observe(simulation, &mut world, *action).ended).collect()
 }
@@ -78,9 +83,9 @@ fn next_frame(simulation: &Simulation, world: &mut World, action: Action) -> Fra
     let skipped =
         observer.ended.first().is_some_and(|own| own.seen(engine.target().server()).is_none());
     let (happening, fault) = match action.kind {
-        ActionKind::Turn => (Happening::Issued, before.client.fault(script).filter(|_| !skipped)),
-        ActionKind::Suffer(fault) => (Happening::Issued, Some(fault)),
-        ActionKind::Serve(_) => (Happening::Resumed, None),
+        ActionKind::Issue => (Happening::Issued, before.client.fault(script).filter(|_| !skipped)),
+        ActionKind::IssueWithFault(fault) => (Happening::Issued, Some(fault)),
+        ActionKind::Move(_) => (Happening::Resumed, None),
     };
     Frame {
         client: action.client,

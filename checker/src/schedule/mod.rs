@@ -13,6 +13,7 @@ mod order;
 mod run;
 mod session;
 mod stepping;
+mod trace_builder;
 mod world;
 
 use std::sync::{Arc, OnceLock};
@@ -21,7 +22,7 @@ pub use frame::{Frame, Happening};
 pub use order::Order;
 pub use run::Run;
 pub(crate) use run::{Ending, text_rows};
-pub(crate) use session::{Entry, Session};
+pub(crate) use session::{EndedStep, Session};
 use simdb_engines::{Engine, Planning};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::history::Detail;
@@ -29,6 +30,7 @@ use simdb_models::program::Program;
 use simdb_models::script::Script;
 use simdb_models::target::Target;
 pub use stepping::{Schedule, run};
+pub use trace_builder::{StepResult, TraceBuilder};
 pub(crate) use world::{Action, ActionKind, Actions, Observer, World};
 
 use crate::anomaly::{Edges, Oracle};
@@ -55,18 +57,22 @@ impl Simulation {
         Ok(Arc::new(Simulation { engine, edges, start, oracle: OnceLock::new() }))
     }
 
+    /// The modelled server.
     pub fn engine(&self) -> &Engine {
         &self.engine
     }
 
+    /// The scenario, bound for that server.
     pub fn program(&self) -> &Arc<Program> {
         self.engine.program()
     }
 
+    /// The scenario as it was written.
     pub fn script(&self) -> &Script {
         &self.program().script
     }
 
+    /// The extra edges with which its runs are judged.
     pub fn edges(&self) -> Edges {
         self.edges
     }

@@ -9,23 +9,22 @@ use simdb_engines::{Database, Granularity};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::event::Events;
 use simdb_models::history::History;
-use simdb_models::id::StepId;
-use simdb_models::inspection::Inspection;
 use simdb_models::profile::Server;
 use simdb_models::program::Program;
 use simdb_models::protocol::{Command, Request};
 use simdb_models::script::InvariantInput;
-use simdb_models::trace::{Status, StepTrace, TextRow, Trace};
+use simdb_models::trace::{StepTrace, TextRow, Trace};
 use simdb_models::value::Row;
 
 use super::frame::{Frame, ended_steps};
-use super::{Entry, Schedule, Simulation, World};
+use super::{EndedStep, Schedule, Simulation, StepResult, World};
 use crate::anomaly::{Anomaly, Exchange, Graph};
-use crate::client::{Misfire, Tally};
+use crate::client::ExactlyOnceFailure;
 
 /// A finished schedule. Its JSON is that of its trace.
 #[derive(Clone)]
 pub struct Run {
+    /// What it looked like from outside.
     pub trace: Trace,
     schedule: Schedule,
     ending: Ending,
@@ -45,10 +44,12 @@ impl Run {
         Ok(Run { trace: trace(&schedule, &ending)?, schedule, ending })
     }
 
+    /// The scenario and the engine that it ran on.
     pub fn simulation(&self) -> &Arc<Simulation> {
         &self.schedule.simulation
     }
 
+    /// Who wrote and read which version.
     pub fn history(&self) -> &History {
         self.ending.history(self.simulation())
     }
@@ -63,6 +64,7 @@ impl Run {
         exchanges(self.simulation().program(), &self.schedule.world)
     }
 
+    /// The dependencies between its committed transactions.
     pub fn graph(&self) -> Graph {
         let simulation = self.simulation();
         Graph::of(simulation.program().server(), self.history(), simulation.edges())
@@ -74,17 +76,8 @@ impl Run {
     }
 
     /// The work that was not done exactly once.
-    pub fn misfires(&self) -> Vec<Misfire> {
-        self.ending.misfires(self.simulation(), &self.schedule.world)
-    }
-
-    pub fn tally(&self) -> Tally {
-        self.schedule.world.sessions.iter().map(|session| session.client.tally()).sum()
-    }
-
-    /// The engine before the first step.
-    pub fn opening(&self) -> Inspection {
-        Schedule::new(self.simulation()).inspect()
+    pub fn exactly_once_failures(&self) -> Vec<ExactlyOnceFailure> {
+        self.ending.exactly_once_failures(self.simulation(), &self.schedule.world)
     }
 
     /// Everything that happened, move by move.
@@ -161,14 +154,22 @@ impl Ending {
         Ok(simulation.oracle()?.anomalies(simulation.engine(), graph, &exchanges, &self.tables))
     }
 
-    pub fn misfires(&self, simulation: &Simulation, world: &World) -> Vec<Misfire> {
+    pub fn exactly_once_failures(
+        &self,
+        simulation: &Simulation,
+        world: &World,
+    ) -> Vec<ExactlyOnceFailure> {
         let (script, history) = (simulation.script(), self.history(simulation));
-        world.sessions.iter().flat_map(|session| session.client.misfires(script, history)).collect()
+        world
+            .sessions
+            .iter()
+            .flat_map(|session| session.client.exactly_once_failures(script, history))
+            .collect()
     }
 }
 
 fn exchanges(program: &Program, world: &World) -> Vec<Exchange> {
-    let exchange = |entry: &Entry| {
+    let exchange = |entry: &EndedStep| {
         let command = Command::Run(program.step(program.script.step_at(entry.origin)?).statement);
         let (origin, variables) = (entry.origin, entry.variables.clone());
         let request = Request { origin, command, variables, nontransactional: None };
@@ -177,82 +178,46 @@ fn exchanges(program: &Program, world: &World) -> Vec<Exchange> {
     world
         .sessions
         .iter()
-        .flat_map(|session| &session.entries)
+        .flat_map(|session| &session.ended)
         .filter_map(|entry| exchange(entry))
         .collect()
 }
 
 fn trace(schedule: &Schedule, ending: &Ending) -> Result<Trace, Diagnostic> {
-    let Schedule { simulation, world, actions, timing } = schedule;
+    let Schedule { simulation, world, actions, trace } = schedule;
     let (program, script) = (simulation.program(), simulation.script());
-    let mut steps =
-        (0..script.steps.len()).map(|at| unfinished(program, StepId(at as u16))).collect_vec();
-    for session in &world.sessions {
-        for entry in session.last_attempts() {
-            let step = step_trace(program, entry);
-            let waited_until = timing.waited_until[step.step - 1].map(StepId::number);
-            let at = step.step - 1;
-            steps[at] = StepTrace { waited_until, ..step };
-        }
-        if let (true, Some(step)) = (session.awaits_step(script), session.step(script)) {
-            steps[step.index()].status = Status::Stuck;
-            steps[step.index()].attempt = shown_attempt(session.client.origin().attempt);
-        }
-    }
+    let (server, level) = (program.server(), simulation.engine().target().level);
+    let results = world.sessions.iter().flat_map(|session| {
+        let ended = session.last_attempts().into_iter();
+        let stuck =
+            session.awaits_step(script).then(|| (session.client.origin(), StepResult::Stuck));
+        ended.map(|step| (step.origin, result(server, step))).chain(stuck)
+    });
+    let idle = program.idle_tables.iter().map(|name| (name.clone(), Vec::new()));
     let used = program.schema.tables.iter().zip(&ending.tables);
-    let used = used.map(|(table, rows)| (table.name.clone(), text_rows(program.server(), rows)));
+    let used = used.map(|(table, rows)| (table.name.clone(), text_rows(server, rows)));
     let violated = ending.violated(simulation, world)?;
     Ok(Trace {
-        engine: program.server(),
-        isolation: simulation.engine().target().level,
-        order: timing.order.iter().map(|step| step.number()).collect(),
-        steps,
-        tables: program
-            .idle_tables
-            .iter()
-            .map(|name| (name.clone(), Vec::new()))
-            .chain(used)
-            .collect(),
-        violated: violated.into_iter().map(|at| script.invariants[at].name.clone()).collect(),
         row_level: actions.iter().any(|action| action.granularity == Granularity::Row),
-        faults: timing.faults.clone(),
-        choices: script.choices.clone(),
+        ..trace.finish(script, (server, level), results, idle.chain(used).collect(), &violated)
     })
 }
 
-fn unfinished(program: &Program, step: StepId) -> StepTrace {
-    StepTrace {
-        step: step.number(),
-        client: program.script.client(program.script.step(step).client).name.clone(),
-        status: Status::NotRun,
-        rows: None,
-        affected: None,
-        error: None,
-        message: None,
-        waited_until: None,
-        attempt: None,
-    }
+pub(super) fn step_trace(program: &Program, step: &EndedStep) -> StepTrace {
+    result(program.server(), step).traced(&program.script, step.origin)
 }
 
-pub(super) fn step_trace(program: &Program, entry: &Entry) -> StepTrace {
-    let step = program.script.step_at(entry.origin).expect("an entry is the turn of a step");
-    let blank =
-        StepTrace { attempt: shown_attempt(entry.origin.attempt), ..unfinished(program, step) };
-    match entry.seen(program.server()) {
-        None => StepTrace { status: Status::Skipped, ..blank },
+fn result(server: Server, step: &EndedStep) -> StepResult {
+    match step.seen(server) {
+        None => StepResult::Skipped,
         Some(Ok(answer)) => {
-            let rows = answer.rows.as_ref().map(|rows| text_rows(program.server(), rows));
-            StepTrace { status: Status::Ok, rows, affected: answer.affected, ..blank }
+            let rows = answer.rows.as_ref().map(|rows| text_rows(server, rows));
+            StepResult::Ok { rows, affected: answer.affected }
         }
         Some(Err(error)) => {
-            let (error, message) = (Some(error.code.to_owned()), Some(error.message.to_string()));
-            StepTrace { status: Status::Error, error, message, ..blank }
+            StepResult::Error { code: error.code.to_owned(), message: error.message.to_string() }
         }
     }
-}
-
-fn shown_attempt(attempt: u8) -> Option<u8> {
-    (attempt > 0).then_some(attempt + 1)
 }
 
 pub(crate) fn text_rows(server: Server, rows: &[Row]) -> Vec<TextRow> {

@@ -1,4 +1,4 @@
-//! One client in a world: its state machine, what it awaits, and what came of its steps so far.
+//! One client's session in a world: its state machine, what it awaits, and what came of its steps so far.
 
 use simdb_models::error::{Failure, SqlError};
 use simdb_models::history::{Fate, History};
@@ -17,7 +17,7 @@ pub(crate) struct Session {
     /// Set while the server owes it a reply.
     pub sent: Option<Sent>,
     /// In the order in which they ended. An attempt that left nothing behind is forgotten.
-    pub entries: Vec<Shared<Entry>>,
+    pub ended: Vec<Shared<EndedStep>>,
     /// The codes that those forgotten attempts met, sorted.
     forgotten_errors: Vec<&'static str>,
 }
@@ -30,7 +30,7 @@ pub(crate) struct Sent {
 
 /// One turn of one step. With neither a reply nor a fault, it was skipped.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Entry {
+pub(crate) struct EndedStep {
     pub origin: Origin,
     /// As they were when the step was sent.
     pub variables: Row,
@@ -38,7 +38,7 @@ pub(crate) struct Entry {
     pub fault: Option<Fault>,
 }
 
-impl Entry {
+impl EndedStep {
     /// What the client saw, unless it skipped the step.
     pub fn seen(&self, server: Server) -> Option<Result<&Answer, SqlError>> {
         if let Some(fault) = self.fault {
@@ -60,7 +60,7 @@ impl Entry {
 impl Session {
     pub fn new(script: &Script, id: ClientId) -> Session {
         let client = ClientState::new(script, id);
-        Session { client, sent: None, entries: Vec::new(), forgotten_errors: Vec::new() }
+        Session { client, sent: None, ended: Vec::new(), forgotten_errors: Vec::new() }
     }
 
     /// What the client does next, unless it awaits a reply or has nothing left to do.
@@ -89,14 +89,14 @@ impl Session {
 
     /// The code of every error that the client has met.
     pub fn errors(&self, server: Server) -> impl Iterator<Item = &'static str> {
-        let kept = self.entries.iter().filter_map(move |entry| entry.error_code(server));
+        let kept = self.ended.iter().filter_map(move |entry| entry.error_code(server));
         kept.chain(self.forgotten_errors.iter().copied())
     }
 
     /// The last attempt of each step that has ended, in the client's order.
-    pub fn last_attempts(&self) -> Vec<&Entry> {
-        let mut last: Vec<&Entry> = Vec::with_capacity(self.entries.len());
-        for entry in &self.entries {
+    pub fn last_attempts(&self) -> Vec<&EndedStep> {
+        let mut last: Vec<&EndedStep> = Vec::with_capacity(self.ended.len());
+        for entry in &self.ended {
             last.truncate(usize::from(entry.origin.position));
             last.push(entry);
         }
@@ -105,7 +105,7 @@ impl Session {
     }
 
     /// Tells the client what came of its step.
-    pub fn end_step(&mut self, script: &Script, server: Server, entry: Entry) {
+    pub fn end_step(&mut self, script: &Script, server: Server, entry: EndedStep) {
         match entry.seen(server) {
             None => self.client.skip(script),
             Some(Ok(Answer { rows, affected })) => {
@@ -114,7 +114,7 @@ impl Session {
             Some(Err(error)) => self.client.fail(script, error.code),
         }
         self.sent = None;
-        self.entries.push(Shared::new(entry));
+        self.ended.push(Shared::new(entry));
     }
 
     /// Once a retry has begun, the results of the attempt before it are read only by the serial
@@ -131,7 +131,7 @@ impl Session {
         {
             return;
         }
-        while let Some(entry) = self.entries.pop_if(|entry| is_undone(entry.origin)) {
+        while let Some(entry) = self.ended.pop_if(|entry| is_undone(entry.origin)) {
             self.forgotten_errors.extend(entry.error_code(server));
         }
         self.forgotten_errors.sort_unstable();

@@ -14,7 +14,7 @@ use simdb_models::shared::fingerprint;
 use simdb_models::trace::Injection;
 
 use super::frame::{Frame, replay};
-use super::{Action, ActionKind, Observer, Order, Run, Simulation, World};
+use super::{Action, ActionKind, Observer, Order, Run, Simulation, TraceBuilder, World};
 
 /// The most states that the races of one schedule may pass through.
 const MAX_RACING_STATES: usize = 500_000;
@@ -25,16 +25,7 @@ pub struct Schedule {
     pub(super) simulation: Arc<Simulation>,
     pub(super) world: World,
     pub(super) actions: Vec<Action>,
-    pub(super) timing: Timing,
-}
-
-/// What a trace tells of a run that its last world does not.
-#[derive(Clone, Hash)]
-pub(super) struct Timing {
-    pub order: Vec<StepId>,
-    /// By `StepId`: the last other step to be issued while this one was under way.
-    pub waited_until: Vec<Option<StepId>>,
-    pub faults: Vec<Injection>,
+    pub(super) trace: TraceBuilder,
 }
 
 /// Every run that issuing the steps in this order can give, sorted by trace. `order` lists step
@@ -58,13 +49,13 @@ pub fn run(simulation: &Arc<Simulation>, order: &[usize]) -> Result<Vec<Run>, Di
 }
 
 impl Schedule {
+    /// A run in which only the setup has happened.
     pub fn new(simulation: &Arc<Simulation>) -> Schedule {
-        let waited_until = vec![None; simulation.script().steps.len()];
         Schedule {
             simulation: simulation.clone(),
             world: simulation.start().clone(),
             actions: Vec::new(),
-            timing: Timing { order: Vec::new(), waited_until, faults: Vec::new() },
+            trace: TraceBuilder::new(simulation.script()),
         }
     }
 
@@ -77,13 +68,14 @@ impl Schedule {
         Ok(schedule)
     }
 
+    /// The scenario and the engine that it runs on.
     pub fn simulation(&self) -> &Arc<Simulation> {
         &self.simulation
     }
 
     /// The steps issued so far.
     pub fn order(&self) -> &[StepId] {
-        &self.timing.order
+        self.trace.order()
     }
 
     /// The next step of each client that is not waiting. None is left when the run is over.
@@ -98,6 +90,7 @@ impl Schedule {
         self.clone().settle_after(client, &mut 0)
     }
 
+    /// The engine's versions, locks and waits, as they are now.
     pub fn inspect(&self) -> Inspection {
         self.simulation.engine().inspect(&self.world.db)
     }
@@ -157,19 +150,15 @@ impl Schedule {
     }
 
     fn apply(&mut self, action: Action) -> Result<(), Diagnostic> {
-        let (script, timing) = (self.simulation.script(), &mut self.timing);
+        let (script, trace) = (self.simulation.script(), &mut self.trace);
         let issued = self.world.issued_by(script, action);
         if let Some(issued) = issued {
             let awaiting = self.world.sessions.iter().filter(|session| session.awaits_step(script));
-            for step in awaiting.filter_map(|session| session.step(script)) {
-                timing.waited_until[step.index()] = Some(issued);
-            }
-            timing.waited_until[issued.index()] = None;
-            timing.order.push(issued);
+            trace.issue(issued, awaiting.filter_map(|session| session.step(script)));
         }
-        if let ActionKind::Suffer(fault) = action.kind {
+        if let ActionKind::IssueWithFault(fault) = action.kind {
             let session = self.world.session(action.client);
-            timing.faults.push(Injection {
+            trace.inject(Injection {
                 kind: fault.name().to_owned(),
                 step: session.step(script).map_or(0, StepId::number),
                 attempt: session.client.origin().attempt + 1,
@@ -181,6 +170,6 @@ impl Schedule {
     }
 
     fn fingerprint(&self) -> u64 {
-        fingerprint(&(&self.world, &self.timing))
+        fingerprint(&(&self.world, &self.trace))
     }
 }

@@ -15,7 +15,7 @@ use simdb_models::script::{Fault, Script};
 use simdb_models::shared::Shared;
 use smallvec::SmallVec;
 
-use super::session::{Entry, Sent, Session};
+use super::session::{EndedStep, Sent, Session};
 use crate::client::Next;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -38,11 +38,11 @@ pub(crate) struct Action {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ActionKind {
     /// The client takes its turn, and the server makes its first move on what was sent.
-    Turn,
+    Issue,
     /// The same, but this fault strikes.
-    Suffer(Fault),
+    IssueWithFault(Fault),
     /// The server makes a move of this kind.
-    Serve(MoveKind),
+    Move(MoveKind),
 }
 
 pub(crate) type Actions = SmallVec<[Action; 16]>;
@@ -51,7 +51,7 @@ pub(crate) type Actions = SmallVec<[Action; 16]>;
 #[derive(Default)]
 pub(crate) struct Observer {
     pub events: Events,
-    pub ended: Vec<Entry>,
+    pub ended: Vec<EndedStep>,
 }
 
 impl World {
@@ -74,18 +74,18 @@ impl World {
         let action = |client, kind| Action { client, kind, granularity, pace };
         let moves = engine.moves(&self.db, granularity).into_iter();
         let mut actions: Actions =
-            moves.map(|next| action(next.client, ActionKind::Serve(next.kind))).collect();
+            moves.map(|next| action(next.client, ActionKind::Move(next.kind))).collect();
         if granularity == Granularity::Statement {
             if !actions.is_empty() {
                 return actions;
             }
             if let Some(client) = self.first_to_roll_back(script) {
-                actions.push(action(client, ActionKind::Turn));
+                actions.push(action(client, ActionKind::Issue));
                 return actions;
             }
         }
         let idle = script.client_ids().filter(|id| self.session(*id).turn(script).is_some());
-        actions.extend(idle.map(|client| action(client, ActionKind::Turn)));
+        actions.extend(idle.map(|client| action(client, ActionKind::Issue)));
         actions.sort_by_key(|action| action.client);
         actions
     }
@@ -103,7 +103,7 @@ impl World {
         Action { client, kind, granularity, .. }: Action,
     ) -> bool {
         match kind {
-            ActionKind::Serve(kind) => {
+            ActionKind::Move(kind) => {
                 engine.moves(&self.db, granularity).contains(&Move { client, kind })
             }
             _ => self.session(client).turn(&engine.program().script).is_some(),
@@ -113,16 +113,16 @@ impl World {
     /// The step that this action issues. A ROLLBACK after an error is none.
     pub fn issued_by(&self, script: &Script, action: Action) -> Option<StepId> {
         match (action.kind, self.session(action.client).turn(script)?) {
-            (ActionKind::Serve(_), _) => None,
+            (ActionKind::Move(_), _) => None,
             (_, Next::Send(step) | Next::Skip(step)) => Some(step),
             _ => None,
         }
     }
 
     /// Whether the client's turn sends something that this fault can strike.
-    pub fn can_suffer(&self, engine: &Engine, client: ClientId, fault: Fault) -> bool {
+    pub fn admits_fault(&self, engine: &Engine, client: ClientId, fault: Fault) -> bool {
         let (script, session) = (&engine.program().script, self.session(client));
-        session.client.can_suffer(script, fault)
+        session.client.admits_fault(script, fault)
             && match session.turn(script) {
                 Some(Next::Send(step)) => self.wants(engine, client, step) == Ok(true),
                 turn => turn.is_some(),
@@ -137,9 +137,9 @@ impl World {
         observer: &mut Observer,
     ) -> Result<(), Diagnostic> {
         let next = match action.kind {
-            ActionKind::Serve(kind) => Some(Move { client: action.client, kind }),
-            ActionKind::Turn => self.take_turn(engine, action, None, observer)?,
-            ActionKind::Suffer(fault) => {
+            ActionKind::Move(kind) => Some(Move { client: action.client, kind }),
+            ActionKind::Issue => self.take_turn(engine, action, None, observer)?,
+            ActionKind::IssueWithFault(fault) => {
                 self.injected += 1;
                 self.take_turn(engine, action, Some(fault), observer)?
             }
@@ -295,7 +295,7 @@ impl World {
     ) {
         let (program, state) = (engine.program(), &self.session(client).client);
         let (origin, variables) = (state.origin(), state.variables().clone());
-        let entry = Entry { origin, variables, reply, fault };
+        let entry = EndedStep { origin, variables, reply, fault };
         if observer.events.wanted() {
             observer.ended.push(entry.clone());
         }

@@ -2,7 +2,7 @@
 //!
 //! stateright visits the states, and remembers each by a 64-bit fingerprint. Its properties have fixed
 //! names and keep one path each, which does not fit a set of anomalies that is not known beforehand.
-//! So the model has one property that always holds, and hands each final state to a [`Reaper`]. To stop
+//! So the model has one property that always holds, and hands each final state to a [`Collector`]. To stop
 //! early it offers no more actions.
 
 use std::hash::{Hash, Hasher};
@@ -15,7 +15,7 @@ use stateright::{Checker, Model, Property};
 
 use super::Limit;
 use super::budget::Budget;
-use super::harvest::Reaper;
+use super::collector::Collector;
 use super::space::{Node, Space};
 use crate::schedule::Action;
 
@@ -27,7 +27,7 @@ pub(super) struct Searched {
 struct Walk {
     space: Space,
     root: Node,
-    reaper: Arc<Reaper>,
+    collector: Arc<Collector>,
     budget: Budget,
     states: AtomicU64,
     waits: AtomicBool,
@@ -43,14 +43,14 @@ enum Stop {
 /// On one thread the states come in the same order every time.
 pub(super) fn exhaust(
     space: &Space,
-    reaper: &Arc<Reaper>,
+    collector: &Arc<Collector>,
     budget: &Budget,
     threads: usize,
 ) -> Result<Searched, Diagnostic> {
     let walk = Walk {
         root: space.root()?,
         space: space.clone(),
-        reaper: reaper.clone(),
+        collector: collector.clone(),
         budget: budget.clone(),
         states: AtomicU64::new(0),
         waits: AtomicBool::new(false),
@@ -59,7 +59,7 @@ pub(super) fn exhaust(
     let checker = walk.checker().threads(threads.max(1)).spawn_dfs().join();
     let walk = checker.model();
     if walk.waits.load(Relaxed) {
-        reaper.note_wait();
+        collector.note_wait();
     }
     let stopped_by = match walk.stop.get() {
         Some(Stop::Refused(refusal)) => return Err(refusal.clone()),
@@ -95,7 +95,7 @@ impl Model for Walk {
         // The last action is followed first.
         actions.extend(node.actions.iter().rev());
         if node.actions.is_empty() {
-            match self.reaper.reap_once(&self.space, &node.world, &node.trail) {
+            match self.collector.judge_once(&self.space, &node.world, &node.trail) {
                 Ok(false) => {}
                 Ok(true) => self.stop(Stop::GoalMet),
                 Err(refusal) => self.stop(Stop::Refused(refusal)),

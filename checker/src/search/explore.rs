@@ -1,24 +1,22 @@
-//! From scripts to a report: search, sample if need be, and find the witnesses.
+//! From scripts to an exploration: search, sample if need be, and find the witnesses.
 
 use std::sync::Arc;
 
-use simdb_engines::{Engine, Granularity, Planning};
+use simdb_engines::{Engine, Planning};
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::error::ErrorClass;
 use simdb_models::script::Script;
+use simdb_models::symptom::Symptom;
 use simdb_models::target::Target;
 
 use super::budget::Budget;
+use super::collector::{Collector, Goal};
 use super::exhaustive::{Searched, exhaust};
-use super::harvest::{Goal, Reaper};
-use super::judge::{Sign, Signs};
+use super::final_state::{Symptoms, report_order};
 use super::outcomes::{self, PREVIEW};
 use super::sample::sample;
 use super::space::Space;
 use super::witness::{Trails, witnesses};
-use super::{FoundAnomaly, FoundError, FoundMisfire, Limit, Options, Report, Retries};
-use super::{Sampled, Strategy, Violation, paths};
-use crate::schedule::Run;
+use super::{Exploration, Found, Limit, Options, Premise, Sampled, Strategy, paths};
 
 /// The sample that follows a limit gets this fraction of the time limit again.
 const SAMPLING_SHARE: u32 = 9;
@@ -28,12 +26,13 @@ const FOLLOW_UP_SHARE: u32 = 1;
 const SERIAL_STATES: u64 = 100_000;
 
 /// Searches the schedules of one file. `scripts` has one script for each choice of its parameters,
-/// and they share the limits.
+/// and they share the limits. The faults of the file's header are injected unless the options name
+/// others.
 pub fn explore(
     scripts: &[Script],
     target: Target,
     options: &Options,
-) -> Result<Report, Diagnostic> {
+) -> Result<Exploration, Diagnostic> {
     // Each outcome keeps the first trail that reaches it, for which threads would race.
     let threads = if options.outcomes { 1 } else { options.threads };
     let options = &Options { threads, ..options.clone() };
@@ -47,157 +46,132 @@ pub fn explore(
         budget.states -= report.states;
         reports.push(report);
     }
-    reports.into_iter().reduce(Report::join).ok_or_else(|| Diagnostic::new("there is no scenario"))
+    reports
+        .into_iter()
+        .reduce(Exploration::join)
+        .ok_or_else(|| Diagnostic::new("there is no scenario"))
 }
 
 fn explore_one(
     space: &Space,
     options: &Options,
     (budget, sampling_share): (&Budget, u32),
-) -> Result<Report, Diagnostic> {
+) -> Result<Exploration, Diagnostic> {
     let kept = if options.outcomes { usize::MAX } else { PREVIEW };
-    let reaper = Arc::new(Reaper::new(Goal::Survey { outcomes: kept }));
-    let (searched, sampled) = cover(space, &reaper, options, (budget, sampling_share))?;
+    let collector = Arc::new(Collector::new(Goal::Survey { outcomes: kept }));
+    let (searched, sampled) = cover(space, &collector, options, (budget, sampling_share))?;
     let mut report = blank_report(space, &searched, sampled);
-    let harvest = reaper.take();
+    let collected = collector.take();
     let follow_up = budget.extended(FOLLOW_UP_SHARE);
     let follow_up = report.complete.then_some(&follow_up);
 
-    (report.waits, report.outcome_count) = (harvest.waits, harvest.outcome_count);
-    report.preview = outcomes::preview(space, &harvest)?;
+    (report.waits, report.outcome_count) = (collected.waits, collected.outcome_count);
+    report.preview = outcomes::preview(space, &collected)?;
     report.outcomes =
-        options.outcomes.then(|| outcomes::list(space, &harvest, follow_up)).transpose()?;
+        options.outcomes.then(|| outcomes::list(space, &collected, follow_up)).transpose()?;
     let has_retry = space.simulation.script().steps.iter().any(|step| step.retry.is_some());
-    report.retries = harvest.tallies.filter(|_| has_retry).map(|[commits, retries, exhausted]| {
-        Retries { commits, retries, exhausted, witness: None }
-    });
+    report.retries = collected.retries.filter(|_| has_retry);
 
-    let found: Trails = harvest.signs.into_iter().map(|(sign, (_, trail))| (sign, trail)).collect();
-    let signs: Signs = found.keys().copied().collect();
-    let serial = serial_violations(space, &signs, &budget.extended(sampling_share))?;
-    for (sign, trail) in witnesses(space, found, follow_up)? {
-        report.add(sign, outcomes::finish(space, &trail)?, serial.contains(&sign))?;
+    let found: Trails =
+        collected.symptoms.into_iter().map(|(symptom, (_, trail))| (symptom, trail)).collect();
+    let symptoms: Symptoms = found.keys().cloned().collect();
+    let serial = serial_violations(space, &symptoms, &budget.extended(sampling_share))?;
+    for (symptom, trail) in witnesses(space, found, follow_up)? {
+        let (serial, witness) = (serial.contains(&symptom), outcomes::finish(space, &trail)?);
+        report.found.push(with_details(Found { serial, ..Found::new(symptom, witness) })?);
     }
+    report.found.sort_by_key(|found| report_order(space.simulation.script(), &found.symptom));
     if let (true, Some(budget)) = (options.other_paths, follow_up)
-        && let Err(refusal) = paths::try_others(space, &signs, (options, budget), &mut report)
+        && let Err(refusal) = paths::try_others(space, &symptoms, (options, budget), &mut report)
     {
-        report.assumptions.push(format!("other access paths were not tried: {}", refusal.message));
+        report.premises.push(Premise::OtherPathsRefused(refusal.message));
     }
     Ok(report)
 }
 
-/// Hands the reaper every final state, or as many as the options allow.
+/// Hands the collector every final state, or as many as the options allow.
 fn cover(
     space: &Space,
-    reaper: &Arc<Reaper>,
+    collector: &Arc<Collector>,
     options: &Options,
     (budget, sampling_share): (&Budget, u32),
 ) -> Result<(Searched, Option<Sampled>), Diagnostic> {
     if options.strategy != Strategy::Exhaustive {
-        let (sampled, stopped_by) = sample(space, reaper, budget, options)?;
+        let (sampled, stopped_by) = sample(space, collector, budget, options)?;
         return Ok((Searched { states: 0, stopped_by }, Some(sampled)));
     }
-    let searched = exhaust(space, reaper, budget, options.threads)?;
+    let searched = exhaust(space, collector, budget, options.threads)?;
     if matches!(searched.stopped_by, None | Some(Limit::Interrupt)) || options.sampling.runs == 0 {
         return Ok((searched, None));
     }
-    let (sampled, _) = sample(space, reaper, &budget.extended(sampling_share), options)?;
+    let (sampled, _) = sample(space, collector, &budget.extended(sampling_share), options)?;
     Ok((searched, Some(sampled)))
 }
 
-/// Those of the violations among `signs` that need no concurrency.
-fn serial_violations(space: &Space, signs: &Signs, budget: &Budget) -> Result<Signs, Diagnostic> {
-    let wanted: Signs =
-        signs.iter().copied().filter(|sign| matches!(sign, Sign::Violation(_))).collect();
+/// Those of the violations among `symptoms` that need no concurrency.
+fn serial_violations(
+    space: &Space,
+    symptoms: &Symptoms,
+    budget: &Budget,
+) -> Result<Symptoms, Diagnostic> {
+    let wanted: Symptoms = symptoms
+        .iter()
+        .filter(|symptom| matches!(symptom, Symptom::Violation(_)))
+        .cloned()
+        .collect();
     if wanted.is_empty() {
         return Ok(wanted);
     }
-    let reaper = Arc::new(Reaper::new(Goal::Each(wanted)));
-    exhaust(&space.serially(), &reaper, &budget.with_states(SERIAL_STATES), 1)?;
-    Ok(reaper.take().signs.into_keys().collect())
+    let collector = Arc::new(Collector::new(Goal::Each(wanted)));
+    exhaust(&space.serially(), &collector, &budget.with_states(SERIAL_STATES), 1)?;
+    Ok(collector.take().symptoms.into_keys().collect())
 }
 
-fn blank_report(space: &Space, searched: &Searched, sampled: Option<Sampled>) -> Report {
+/// The exploration before anything that was found is entered.
+fn blank_report(space: &Space, searched: &Searched, sampled: Option<Sampled>) -> Exploration {
     let (engine, script) = (space.simulation.engine(), space.simulation.script());
-    let paths = paths::sentences(engine.program(), &engine.assumed_paths());
-    let granularity = if space.granularity == Granularity::Row { "row" } else { "statement" };
-    Report {
+    let accesses = paths::accesses(engine.program(), &engine.assumed_paths());
+    let assumptions = engine.assumptions().into_iter().map(Premise::Engine);
+    Exploration {
         scenario: script.file.name.clone(),
-        engine: engine.target().server(),
-        isolation: engine.target().level,
-        granularity: granularity.to_owned(),
+        target: engine.target(),
+        granularity: space.granularity,
+        faults: space.faults.clone(),
+        max_faults: space.max_faults,
         complete: searched.stopped_by.is_none() && sampled.is_none(),
         stopped_by: searched.stopped_by,
         states: searched.states,
         sampled,
-        deadlock: false,
         invariants: script.invariants.iter().map(|invariant| invariant.name.clone()).collect(),
-        anomalies: Vec::new(),
-        violations: Vec::new(),
-        errors: Vec::new(),
-        findings: Vec::new(),
-        stuck: None,
+        found: Vec::new(),
         waits: false,
         retries: None,
         other_paths: None,
-        assumptions: paths
-            .into_iter()
-            .chain(engine.assumptions().into_iter().map(sentence))
-            .collect(),
+        premises: accesses.into_iter().map(Premise::Access).chain(assumptions).collect(),
         outcome_count: 0,
         preview: Vec::new(),
         outcomes: None,
     }
 }
 
-fn sentence(assumption: simdb_engines::Assumption) -> String {
-    use simdb_engines::Assumption::*;
-    String::from(match assumption {
-        TablesNeverAnalyzed => "The plans are those for tables that were never analyzed.",
-        TablesSmallAndAnalyzed => "The plans are those for small tables that have been analyzed.",
-        RelationsFitOnePage => "Each table and each index fits on one page.",
-        NoVacuumOrTimeout => "VACUUM does not run, and no lock or statement times out.",
-        NoPurge => {
-            "Purge does not run, so a deleted index record stays, can be locked and bounds a gap."
+/// Adds what the witness tells about its symptom.
+fn with_details(mut found: Found) -> Result<Found, Diagnostic> {
+    const SHOWN: &str = "a witness shows its symptom";
+    match &found.symptom {
+        Symptom::Anomaly(kind) => {
+            let mut anomalies = found.witness.anomalies()?.into_iter();
+            found.familiar = anomalies.find(|anomaly| anomaly.kind == *kind).expect(SHOWN).familiar;
         }
-        NoLockWaitTimeout => "No lock wait times out.",
-        IndexesFitOnePage => {
-            "Each index fits on one page, which decides how much locks weigh in a deadlock."
+        Symptom::Finding(finding) => {
+            let mut failures = found.witness.exactly_once_failures().into_iter();
+            let failure = failures.find(|failure| failure.finding == *finding).expect(SHOWN);
+            found.step = Some(failure.step.number());
         }
-    })
-}
-
-impl Report {
-    fn add(&mut self, sign: Sign, witness: Run, serial: bool) -> Result<(), Diagnostic> {
-        const SHOWN: &str = "a witness shows its sign";
-        match sign {
-            Sign::Anomaly(kind) => {
-                let anomaly =
-                    witness.anomalies()?.into_iter().find(|a| a.kind == kind).expect(SHOWN);
-                let familiar = anomaly.familiar.map(|familiar| familiar.name().to_owned());
-                self.anomalies.push(FoundAnomaly { kind: kind.to_string(), familiar, witness });
-            }
-            Sign::Violation(at) => {
-                let invariant = self.invariants[at].clone();
-                self.violations.push(Violation { invariant, serial, witness });
-            }
-            Sign::Misfire(finding) => {
-                let misfire =
-                    witness.misfires().into_iter().find(|m| m.finding == finding).expect(SHOWN);
-                let (kind, step) = (finding.name().to_owned(), misfire.step.number());
-                self.findings.push(FoundMisfire { kind, step, witness });
-            }
-            Sign::Error(code) => {
-                let failed = witness.first_failure(code).expect(SHOWN);
-                let (step, message) = (failed.step, failed.message.unwrap_or_default());
-                self.deadlock |= ErrorClass::of(code).is_deadlock();
-                self.errors.push(FoundError { error: code.to_owned(), step, message, witness });
-            }
-            Sign::Stuck => self.stuck = Some(witness),
-            Sign::Exhausted => {
-                self.retries.as_mut().expect("only a retry runs out").witness = Some(witness)
-            }
+        Symptom::Error(code) => {
+            let failed = found.witness.first_failure(code).expect(SHOWN);
+            (found.step, found.message) = (Some(failed.step), failed.message);
         }
-        Ok(())
+        _ => {}
     }
+    Ok(found)
 }

@@ -7,11 +7,12 @@ use simdb_models::id::ClientId;
 
 use super::Options;
 use super::budget::Budget;
+use super::collector::{Collector, Goal};
 use super::exhaustive::exhaust;
-use super::harvest::{Goal, Reaper};
 use super::space::Space;
 use crate::schedule::Schedule;
 
+/// What is known of the moves that remain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hint {
     /// After this client's next step, the run can still go wrong.
@@ -26,10 +27,10 @@ pub enum Hint {
 pub fn hint(schedule: &Schedule, options: &Options) -> Result<Hint, Diagnostic> {
     let whole = Space::new(schedule.simulation().clone(), options).by_statement().without_faults();
     let space = Space { origin: schedule.world().clone(), ..whole };
-    let reaper = Arc::new(Reaper::new(Goal::AnyWrong));
-    let searched = exhaust(&space, &reaper, &Budget::new(options), 1)?;
-    let mut signs = reaper.take().signs.into_iter();
-    let wrong = signs.find(|(sign, _)| sign.is_wrong(space.simulation.script()));
+    let collector = Arc::new(Collector::new(Goal::AnyWrong));
+    let searched = exhaust(&space, &collector, &Budget::new(options), 1)?;
+    let mut symptoms = collector.take().symptoms.into_iter();
+    let wrong = symptoms.find(|(symptom, _)| space.is_wrong(symptom));
     Ok(match wrong.and_then(|(_, (_, trail))| trail.first().copied()) {
         Some(first) => Hint::Issue(first.client),
         None if searched.stopped_by.is_some() => Hint::Unknown,

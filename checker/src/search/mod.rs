@@ -1,38 +1,37 @@
 //! Every schedule of a scenario, or a sample of them.
 //!
 //! ```text
-//! space        the graph of worlds, made smaller by `persistent` sets and `symmetry`
-//! exhaustive   walks all of it with stateright; `sample` walks random paths
-//! judge        says what one final state shows, and `harvest` adds those up
-//! witness      finds a short run for each thing found
-//! explore      puts these together into a `report`; `matrix`, `diff` and `hint` build on them
+//! space         the graph of worlds, made smaller by the reductions
+//! exhaustive    walks all of it with stateright, and `sample` walks random paths through it
+//! final_state   says which symptoms the end of one run shows, and `collector` adds those up
+//! witness       finds a short run for each symptom
+//! explore       puts these together into an Exploration
 //! ```
+//! A *trail* is the list of actions that leads to a state. It names a run completely.
 
 mod budget;
-mod diff;
+mod collector;
 mod exhaustive;
+mod exploration;
 mod explore;
-mod harvest;
+mod final_state;
 mod hint;
-mod judge;
-mod matrix;
 mod merge;
 mod options;
 mod outcomes;
 mod paths;
-mod persistent;
-mod report;
 mod sample;
+mod shard;
 mod space;
-mod symmetry;
 mod witness;
 
-pub use diff::{Difference, Side, diff};
+pub use exploration::{Exploration, Found, Premise, Retries, Spread, Verdict};
 pub use explore::explore;
 pub use hint::{Hint, hint};
-pub use matrix::{Answer, Cell, Matrix, MatrixRow, Prevention, matrix};
 pub use merge::merge;
-pub use options::{Limits, Monitor, Options, Sampling, Shard, Strategy};
-pub use report::{Deny, FoundAnomaly, FoundError, FoundMisfire, Gained, Limit, Odds};
-pub use report::{OtherPaths, Outcome, Report, Retries, Sampled, Spread, Verdict, Violation};
-pub use simdb_engines::Granularity;
+pub use options::{Limit, Limits, Monitor, Options, Sampling, Strategy};
+pub use outcomes::Outcome;
+pub use paths::{Gained, OtherPathEffect, OtherPaths, TableAccess};
+pub use sample::{Odds, Sampled};
+pub use shard::Shard;
+pub use simdb_engines::{AccessMethod, Assumption, Granularity};

@@ -1,8 +1,6 @@
 //! What to search, how, and for how long.
 
-use std::fmt;
 use std::num::NonZeroUsize;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
@@ -11,60 +9,87 @@ use serde::{Deserialize, Serialize};
 use simdb_engines::Granularity;
 use simdb_models::script::{Fault, Header};
 
+use super::Shard;
 use crate::anomaly::Edges;
 
+/// How to search. The default is what `simdb explore` does.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// Where other clients may run.
     pub granularity: Granularity,
+    /// Whether to try every schedule or only some.
     pub strategy: Strategy,
+    /// The extra edges of the dependency graph.
     pub edges: Edges,
-    /// The faults to try wherever they can strike, and the most that one run may meet.
+    /// The faults to try wherever they can strike. With none, those of the file's header are tried.
     pub faults: Vec<Fault>,
+    /// The most injected faults that one run may meet. With 0, none is injected.
     pub max_faults: u8,
     /// Whether to list every outcome with a schedule that gives it.
     pub outcomes: bool,
     /// Whether to search again on the access paths that a planner might take instead.
     pub other_paths: bool,
+    /// Whether to skip the schedules that cannot differ from others.
     pub reduce: bool,
+    /// How many threads search. The result does not depend on it.
     pub threads: usize,
+    /// When to give up an exhaustive search.
     pub limits: Limits,
+    /// How to sample, when that is the strategy or a limit was met.
     pub sampling: Sampling,
+    /// The way to watch the search and to stop it.
     pub monitor: Monitor,
 }
 
+/// Which schedules to try.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Strategy {
     /// Every schedule. If a limit stops that, a sample by [`Strategy::Pct`] follows.
     #[default]
     Exhaustive,
+    /// A sample by probabilistic concurrency testing, with a known chance to meet each fault.
     Pct,
+    /// A sample in which each choice is uniform.
     Random,
 }
 
+/// What cut a search short.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Limit {
+    /// [`Limits::states`].
+    States,
+    /// [`Limits::time`].
+    Time,
+    /// [`Limits::memory`].
+    Memory,
+    /// [`Monitor::interrupt`].
+    Interrupt,
+}
+
+/// The most that an exhaustive search may use.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
+    /// Distinct states, for all of a file's parameter values together.
     pub states: usize,
+    /// By the wall clock.
     pub time: Duration,
     /// Of the whole process, in bytes.
     pub memory: usize,
 }
 
+/// The size and the seed of a sample.
 #[derive(Clone, Copy, Debug)]
 pub struct Sampling {
     /// Of all shards together. With 0, nothing is sampled after a limit.
     pub runs: u64,
     /// How many orderings of two actions a fault may depend on: PCT's `d`, at least 1.
     pub depth: usize,
+    /// The same seed gives the same sample.
     pub seed: u64,
+    /// The share of the runs to do here.
     pub shard: Shard,
-}
-
-/// One of several equal shares of numbered work, written `I/N` with `I` counted from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Shard {
-    index: u64,
-    of: u64,
 }
 
 /// Lets another thread watch a search and stop it.
@@ -72,7 +97,9 @@ pub struct Shard {
 pub struct Monitor {
     /// Once set, the search ends and reports what it has found.
     pub interrupt: Arc<AtomicBool>,
+    /// How many states have been searched so far.
     pub states: Arc<AtomicU64>,
+    /// How many runs have been sampled so far.
     pub sampled_runs: Arc<AtomicU64>,
 }
 
@@ -96,10 +123,9 @@ impl Default for Options {
 }
 
 impl Options {
-    /// These options, with the file's own faults unless they name some.
-    pub fn for_file(&self, header: &Header) -> Options {
-        let faults = if self.faults.is_empty() { &header.faults } else { &self.faults };
-        Options { faults: faults.clone(), ..self.clone() }
+    /// The faults that a search of this file injects: those that the options name, or else its own.
+    pub(crate) fn faults_for<'a>(&'a self, header: &'a Header) -> &'a [Fault] {
+        if self.faults.is_empty() { &header.faults } else { &self.faults }
     }
 }
 
@@ -112,41 +138,5 @@ impl Default for Limits {
 impl Default for Sampling {
     fn default() -> Sampling {
         Sampling { runs: 1000, depth: 3, seed: 0, shard: Shard::default() }
-    }
-}
-
-impl Shard {
-    /// Whether the piece of work with this number, counted from 0, is this shard's.
-    pub fn owns(self, number: u64) -> bool {
-        number % self.of == self.index - 1
-    }
-
-    /// How many shards share the work.
-    pub fn count(self) -> u64 {
-        self.of
-    }
-}
-
-impl Default for Shard {
-    fn default() -> Shard {
-        Shard { index: 1, of: 1 }
-    }
-}
-
-impl FromStr for Shard {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Shard, String> {
-        let numbers = text.split_once('/').map(|(index, of)| (index.parse(), of.parse()));
-        match numbers {
-            Some((Ok(index), Ok(of))) if (1..=of).contains(&index) => Ok(Shard { index, of }),
-            _ => Err(format!("`{text}` is no shard; write I/N with I from 1 to N, such as 2/8")),
-        }
-    }
-}
-
-impl fmt::Display for Shard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.index, self.of)
     }
 }

@@ -8,17 +8,34 @@ use simdb_engines::Granularity;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::StepId;
 use simdb_models::shared::fingerprint;
+use simdb_models::symptom::{AnomalyKind, Symptom};
+use simdb_models::trace::{StepTrace, TextRow};
 
-use super::Outcome;
 use super::budget::Budget;
+use super::collector::{Collected, Collector, Goal};
 use super::exhaustive::exhaust;
-use super::harvest::{Goal, Harvest, Reaper};
-use super::judge::{Sign, orders_rows, results};
+use super::final_state::results;
 use super::space::Space;
 use crate::schedule::{Action, Run, Schedule};
+use crate::statements::orders_rows;
 
 /// How many outcomes a report has for a table.
 pub(super) const PREVIEW: usize = 12;
+
+/// Step results and final tables, whichever schedule gave them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Outcome {
+    /// In file order, without `waited_until` and `message`. Rows are sorted unless ORDER BY placed them.
+    pub steps: Vec<StepTrace>,
+    /// The committed rows of each table at the end.
+    pub tables: BTreeMap<String, Vec<TextRow>>,
+    /// The invariants that do not hold at the end.
+    pub violated: Vec<String>,
+    /// The kinds of anomaly in any run that ends so.
+    pub anomalies: Vec<AnomalyKind>,
+    /// It stands for this many outcomes, which differ in which of several identical clients got what.
+    pub copies: u64,
+}
 
 impl Outcome {
     /// What the run has in common with all that end alike. Its `anomalies` are left empty.
@@ -35,9 +52,9 @@ impl Outcome {
     }
 }
 
-pub(super) fn preview(space: &Space, harvest: &Harvest) -> Result<Vec<Outcome>, Diagnostic> {
+pub(super) fn preview(space: &Space, collected: &Collected) -> Result<Vec<Outcome>, Diagnostic> {
     let mut preview = Vec::new();
-    for (trail, signs) in harvest.outcomes.values().take(PREVIEW) {
+    for (trail, symptoms) in collected.outcomes.values().take(PREVIEW) {
         let (mut run, mut copies) = (finish(space, trail)?, 1);
         if let Some(symmetry) = &space.symmetry {
             let own = results(space.simulation.program(), run.world());
@@ -47,8 +64,7 @@ pub(super) fn preview(space: &Space, harvest: &Harvest) -> Result<Vec<Outcome>, 
                 run = finish(space, &trail)?;
             }
         }
-        let anomalies = signs.iter().filter(|sign| matches!(sign, Sign::Anomaly(_)));
-        let anomalies = anomalies.map(|sign| sign.name(space.simulation.script())).collect();
+        let anomalies = symptoms.iter().filter_map(Symptom::anomaly).collect();
         preview.push(Outcome { anomalies, copies, ..Outcome::of(&run) });
     }
     preview.sort();
@@ -59,7 +75,7 @@ pub(super) fn preview(space: &Space, harvest: &Harvest) -> Result<Vec<Outcome>, 
 /// search within the `budget` finds such a one.
 pub(super) fn list(
     space: &Space,
-    harvest: &Harvest,
+    collected: &Collected,
     budget: Option<&Budget>,
 ) -> Result<Vec<Run>, Diagnostic> {
     let key = |run: &Run| {
@@ -67,7 +83,7 @@ pub(super) fn list(
         fingerprint(&(results, run.tables(), &run.trace.violated))
     };
     let mut runs = BTreeMap::new();
-    for (trail, _) in harvest.outcomes.values() {
+    for (trail, _) in collected.outcomes.values() {
         let run = finish(space, trail)?;
         let own = results(space.simulation.program(), run.world());
         for renaming in
@@ -81,9 +97,9 @@ pub(super) fn list(
         runs.insert(key(&run), run);
     }
     if let (Granularity::Row, Some(budget)) = (space.granularity, budget) {
-        let reaper = Arc::new(Reaper::new(Goal::Survey { outcomes: usize::MAX }));
-        exhaust(&space.by_statement(), &reaper, budget, 1)?;
-        for (trail, _) in reaper.take().outcomes.values() {
+        let collector = Arc::new(Collector::new(Goal::Survey { outcomes: usize::MAX }));
+        exhaust(&space.by_statement(), &collector, budget, 1)?;
+        for (trail, _) in collector.take().outcomes.values() {
             let run = finish(space, trail)?;
             runs.entry(key(&run)).and_modify(|by_row| *by_row = run);
         }

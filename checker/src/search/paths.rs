@@ -1,22 +1,23 @@
 //! The access paths that a result rests on, and what changes if a planner takes others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
 use simdb_engines::reduce::keyed_tables;
-use simdb_engines::{AssumedPath, Engine, Planning};
+use simdb_engines::{AccessMethod, AssumedPath, Engine, Planning};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::program::Program;
+use simdb_models::symptom::Symptom;
 
 use super::budget::Budget;
+use super::collector::{Collector, Goal};
 use super::exhaustive::exhaust;
-use super::harvest::{Goal, Reaper};
-use super::judge::{Sign, Signs};
+use super::final_state::{Symptoms, report_order};
 use super::outcomes::finish;
 use super::space::Space;
 use super::witness::{Trails, witnesses};
-use super::{Gained, Options, OtherPaths, Report};
+use super::{Exploration, Options, Premise};
 use crate::schedule::Run;
 
 /// The search on other paths is an aside, and may not take much longer than most main ones.
@@ -25,36 +26,77 @@ const OTHER_PATH_STATES: u64 = 20_000;
 /// the search gets fewer states in proportion.
 const ROWS_AT_FULL_BUDGET: u64 = 40;
 
-/// One sentence for the steps that read one table in one way.
-pub(super) fn sentences(program: &Program, paths: &[AssumedPath]) -> Vec<String> {
-    let steps: BTreeMap<_, _> = program.steps.iter().map(|step| step.statement).zip(1..).collect();
-    let mut ways = BTreeMap::<_, Vec<usize>>::new();
-    for path in paths {
-        let way = (path.table, path.method.name(), &path.index);
-        steps
-            .get(&path.statement)
-            .into_iter()
-            .for_each(|step| ways.entry(way).or_default().push(*step));
-    }
-    let sentence = |((table, method, index), steps): ((_, _, &Option<String>), Vec<usize>)| {
-        let steps = steps.into_iter().sorted().dedup().collect_vec();
-        let (subject, verb) = if steps.len() == 1 { ("step", "reads") } else { ("steps", "read") };
-        let (numbers, table) = (steps.iter().join(", "), &program.schema.table(table).name);
-        let index = index.as_ref().map(|index| format!(" on {index}")).unwrap_or_default();
-        format!("{subject} {numbers} {verb} {table} by {method}{index}")
-    };
-    ways.into_iter().map(sentence).collect()
+/// The steps that read one table in one way.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableAccess {
+    /// Their numbers, ascending.
+    pub steps: Vec<usize>,
+    /// The table's name.
+    pub table: String,
+    /// How they read it.
+    pub method: AccessMethod,
+    /// The index that they use, as EXPLAIN names it.
+    pub index: Option<String>,
 }
 
-/// Adds to a complete report what the other paths change about the signs that it `found`.
+/// What other access paths do to the result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OtherPathEffect {
+    /// Other symptoms can happen, or some of these cannot.
+    Changes,
+    /// The same can happen.
+    None,
+    /// A limit stopped the search on them before it found any change.
+    Unknown,
+}
+
+/// How the result changes if the server's planner takes other paths than those assumed.
+#[derive(Clone, Debug)]
+pub struct OtherPaths<W = Run> {
+    /// Those paths.
+    pub paths: Vec<Premise>,
+    /// What can then happen too.
+    pub gained: Vec<Gained<W>>,
+    /// What then cannot.
+    pub lost: Vec<Symptom>,
+}
+
+/// A symptom that only other access paths allow.
+#[derive(Clone, Debug)]
+pub struct Gained<W = Run> {
+    /// What can happen.
+    pub symptom: Symptom,
+    /// A run on those paths that shows it.
+    pub witness: W,
+}
+
+/// Groups the steps' paths by table, method and index.
+pub(super) fn accesses(program: &Program, paths: &[AssumedPath]) -> Vec<TableAccess> {
+    let steps: BTreeMap<_, _> = program.steps.iter().map(|step| step.statement).zip(1..).collect();
+    let mut ways = BTreeMap::new();
+    for path in paths {
+        let Some(&step) = steps.get(&path.statement) else { continue };
+        let way = ways.entry((path.table, path.method.name(), &path.index));
+        way.or_insert((path, BTreeSet::new())).1.insert(step);
+    }
+    let access = |(path, steps): (&AssumedPath, BTreeSet<usize>)| TableAccess {
+        steps: steps.into_iter().collect(),
+        table: program.schema.table(path.table).name.clone(),
+        method: path.method,
+        index: path.index.clone(),
+    };
+    ways.into_values().map(access).collect()
+}
+
+/// Adds to a complete report what the other paths change about the symptoms that it `found`.
 pub(super) fn try_others(
     usual: &Space,
-    found: &Signs,
+    found: &Symptoms,
     (options, budget): (&Options, &Budget),
-    report: &mut Report,
+    report: &mut Exploration,
 ) -> Result<(), Diagnostic> {
     let (program, usual_engine) = (usual.simulation.program(), usual.simulation.engine());
-    let engine = Engine::new(program.clone(), report.isolation, Planning::Alternative)?;
+    let engine = Engine::new(program.clone(), report.target.level, Planning::Alternative)?;
     let (usual_paths, mut paths) = (usual_engine.assumed_paths(), engine.assumed_paths());
     // In a table that is keyed on these paths too, they find the same rows and take the same locks.
     let keyed = keyed_tables(&engine);
@@ -63,32 +105,36 @@ pub(super) fn try_others(
         |path: &AssumedPath| usual_engine.committed_rows(&usual.origin.db, path.table).len() as u64;
     let rows = paths.iter().unique_by(|path| path.table).map(rows_of).sum::<u64>();
     let states = OTHER_PATH_STATES * ROWS_AT_FULL_BUDGET / rows.max(ROWS_AT_FULL_BUDGET);
-    let paths = sentences(program, &paths);
+    let paths = accesses(program, &paths);
     if paths.is_empty() {
         return Ok(());
     }
     let (space, budget) = (Space::on(engine, options)?, budget.with_states(states));
-    let reaper = Arc::new(Reaper::new(Goal::Survey { outcomes: 0 }));
+    let collector = Arc::new(Collector::new(Goal::Survey { outcomes: 0 }));
     // One thread, so that a search which is cut short still finds the same on every run.
-    let complete = exhaust(&space, &reaper, &budget, 1)?.stopped_by.is_none();
-    let signs = reaper.take().signs;
-    let lost = found.iter().filter(|sign| complete && !signs.contains_key(sign));
-    let lost = lost.map(|sign| sign.name(&program.script)).collect_vec();
-    let gained = signs.into_iter().filter(|(sign, _)| !found.contains(sign));
-    let gained: Trails = gained.map(|(sign, (_, trail))| (sign, trail)).collect();
-    let witness = |(sign, trail): (&Sign, &Vec<_>)| -> Result<Gained<Run>, Diagnostic> {
-        Ok(Gained { symptom: sign.name(&program.script), witness: finish(&space, trail)? })
+    let complete = exhaust(&space, &collector, &budget, 1)?.stopped_by.is_none();
+    let symptoms = collector.take().symptoms;
+    let order = |symptom: &Symptom| report_order(&program.script, symptom);
+    let lost = found.iter().filter(|symptom| complete && !symptoms.contains_key(symptom));
+    let lost = lost.sorted_by_key(|symptom| order(symptom)).map(Symptom::portable).collect_vec();
+    let gained = symptoms.into_iter().filter(|(symptom, _)| !found.contains(symptom));
+    let gained: Trails = gained.map(|(symptom, (_, trail))| (symptom, trail)).collect();
+    let gained: Vec<_> = witnesses(&space, gained, None)?
+        .into_iter()
+        .sorted_by_key(|(symptom, _)| order(symptom))
+        .map(|(symptom, trail)| {
+            finish(&space, &trail).map(|witness| Gained { symptom: symptom.portable(), witness })
+        })
+        .try_collect()?;
+    let effect = match (gained.is_empty() && lost.is_empty(), complete) {
+        (false, _) => OtherPathEffect::Changes,
+        (true, true) => OtherPathEffect::None,
+        (true, false) => OtherPathEffect::Unknown,
     };
-    let gained: Vec<_> = witnesses(&space, gained, None)?.iter().map(witness).try_collect()?;
-    let is_same = gained.is_empty() && lost.is_empty();
-    let effect = match (is_same, complete) {
-        (false, _) => "that changes what can happen",
-        (true, true) => "the same can happen then",
-        (true, false) => "only some of those schedules were tried",
-    };
-    report
-        .assumptions
-        .push(format!("a planner may instead decide that {}; {effect}", paths.join(", and ")));
-    report.other_paths = (!is_same).then_some(OtherPaths { paths, gained, lost });
+    report.premises.push(Premise::OtherPaths(paths.clone(), effect));
+    if effect == OtherPathEffect::Changes {
+        let paths = paths.into_iter().map(Premise::Access).collect();
+        report.other_paths = Some(OtherPaths { paths, gained, lost });
+    }
     Ok(())
 }

@@ -14,16 +14,47 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::shared::fingerprint;
 
 use super::budget::Budget;
-use super::harvest::Reaper;
+use super::collector::{Collector, Goal};
 use super::space::Space;
-use super::{Limit, Odds, Options, Sampled, Strategy};
+use super::{Limit, Options, Shard, Strategy};
 use crate::schedule::{Action, ActionKind, Actions, World};
 
 const TRIAL_RUNS: u64 = 16;
+
+/// The sampled part of a search.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sampled {
+    /// How each run's choices were made.
+    pub strategy: Strategy,
+    /// How many runs were made.
+    pub runs: u64,
+    /// With a run's number, it fixes that run.
+    pub seed: u64,
+    /// The shares of the sample that are counted here.
+    pub shards: Vec<Shard>,
+    /// PCT's `n`.
+    pub clients: usize,
+    /// PCT's `k`: the most actions of a run.
+    pub actions: usize,
+    /// PCT's `d`.
+    pub depth: usize,
+    /// `None` for [`Strategy::Random`], which promises nothing.
+    pub odds: Option<Odds>,
+}
+
+/// The least chance of meeting a given fault of the sample's depth, if there is one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Odds {
+    /// 1/(n·k^(d−1)).
+    pub per_run: f64,
+    /// In at least one of the runs.
+    pub in_all_runs: f64,
+}
 
 /// Makes the choices of one run.
 struct Scheduler {
@@ -40,7 +71,7 @@ struct Scheduler {
 /// Each run depends only on the seed and its number, so shards and threads can share them out.
 pub(super) fn sample(
     space: &Space,
-    reaper: &Reaper,
+    collector: &Collector,
     budget: &Budget,
     options: &Options,
 ) -> Result<(Sampled, Option<Limit>), Diagnostic> {
@@ -64,8 +95,8 @@ pub(super) fn sample(
             if let Some(limit) = budget.expired() {
                 return Ok((runs, Some(limit)));
             }
-            let (world, trail) = Scheduler::new(space, &sampled, number).run(space, reaper)?;
-            reaper.reap(space, &world, number + 1, &trail)?;
+            let (world, trail) = Scheduler::new(space, &sampled, number).run(space, collector)?;
+            collector.judge(space, &world, number + 1, &trail)?;
             budget.monitor.sampled_runs.fetch_add(1, Relaxed);
             runs += 1;
         }
@@ -80,7 +111,7 @@ pub(super) fn sample(
 }
 
 fn longest_trial(space: &Space, seed: u64) -> Result<usize, Diagnostic> {
-    let unheard = Reaper::new(super::harvest::Goal::AnyWrong);
+    let unheard = Collector::new(Goal::AnyWrong);
     (0..TRIAL_RUNS).try_fold(1, |longest, number| {
         let mut scheduler =
             Scheduler::uniform(Rng::with_seed(fingerprint(&("trial", seed, number))));
@@ -120,7 +151,11 @@ impl Scheduler {
         new
     }
 
-    fn run(&mut self, space: &Space, reaper: &Reaper) -> Result<(World, Vec<Action>), Diagnostic> {
+    fn run(
+        &mut self,
+        space: &Space,
+        collector: &Collector,
+    ) -> Result<(World, Vec<Action>), Diagnostic> {
         let (mut world, mut trail, mut waits) = (space.origin.clone(), Vec::new(), false);
         loop {
             let offered = space.offer(&world);
@@ -132,7 +167,7 @@ impl Scheduler {
             trail.push(action);
         }
         if waits {
-            reaper.note_wait();
+            collector.note_wait();
         }
         Ok((world, trail))
     }
@@ -149,7 +184,7 @@ impl Scheduler {
         }
         let own = offered.iter().copied().filter(|action| action.client == client);
         let (faulty, sound): (Vec<_>, Vec<_>) =
-            own.partition(|a| matches!(a.kind, ActionKind::Suffer(_)));
+            own.partition(|a| matches!(a.kind, ActionKind::IssueWithFault(_)));
         let strikes = self.fault_points.pop_if(|point| *point <= self.chosen && !faulty.is_empty());
         self.chosen += 1;
         self.rng.choice(if strikes.is_some() { faulty } else { sound })

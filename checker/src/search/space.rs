@@ -6,10 +6,10 @@ use simdb_engines::{Engine, Granularity};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::ClientId;
 use simdb_models::script::Fault;
+use simdb_models::symptom::Symptom;
 
 use super::Options;
-use super::persistent::Independence;
-use super::symmetry::Symmetry;
+use crate::reduce::{Independence, Symmetry};
 use crate::schedule::{Action, ActionKind, Actions, Observer, Simulation, World};
 
 #[derive(Clone)]
@@ -48,12 +48,13 @@ impl Space {
     }
 
     pub fn new(simulation: Arc<Simulation>, options: &Options) -> Space {
+        let faults = options.faults_for(&simulation.script().header).to_vec();
         let by_row = options.granularity == Granularity::Row;
         Space {
             origin: simulation.start().clone(),
             granularity: options.granularity,
-            faults: options.faults.clone(),
-            max_faults: if options.faults.is_empty() { 0 } else { options.max_faults },
+            max_faults: if faults.is_empty() { 0 } else { options.max_faults },
+            faults,
             serial: false,
             independence: options
                 .reduce
@@ -80,17 +81,23 @@ impl Space {
         Space { serial: true, independence: None, ..self.by_statement() }
     }
 
+    /// Whether a run that shows the symptom makes the scenario's verdict wrong.
+    pub fn is_wrong(&self, symptom: &Symptom) -> bool {
+        symptom.is_wrong(!self.simulation.script().invariants.is_empty())
+    }
+
     /// Everything that can happen next, before any reduction.
     pub fn offer(&self, world: &World) -> Actions {
         let engine = self.simulation.engine();
         let mut actions = world.actions(engine, self.granularity);
         if self.may_inject(world) {
-            for turn in actions.clone().into_iter().filter(|action| action.kind == ActionKind::Turn)
+            for turn in
+                actions.clone().into_iter().filter(|action| action.kind == ActionKind::Issue)
             {
                 let faults =
-                    self.faults.iter().filter(|f| world.can_suffer(engine, turn.client, **f));
+                    self.faults.iter().filter(|f| world.admits_fault(engine, turn.client, **f));
                 actions.extend(
-                    faults.map(|fault| Action { kind: ActionKind::Suffer(*fault), ..turn }),
+                    faults.map(|fault| Action { kind: ActionKind::IssueWithFault(*fault), ..turn }),
                 );
             }
         }

@@ -14,11 +14,12 @@ use simdb_engines::Granularity;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::ClientId;
 use simdb_models::shared::fingerprint;
+use simdb_models::symptom::Symptom;
 
 use super::budget::Budget;
+use super::collector::{Collector, Goal};
 use super::exhaustive::exhaust;
-use super::harvest::{Goal, Reaper};
-use super::judge::{Final, Sign, Signs};
+use super::final_state::{FinalState, Symptoms};
 use super::space::Space;
 use crate::schedule::{Action, ActionKind, World};
 
@@ -26,9 +27,9 @@ const BEST_FIRST_STATES: usize = 4000;
 /// How many actions may be replayed to close up one run.
 const CLOSING_ACTIONS: usize = 40_000;
 
-pub(super) type Trails = BTreeMap<Sign, Vec<Action>>;
+pub(super) type Trails = BTreeMap<Symptom, Vec<Action>>;
 
-/// `found` has some trail for each sign. Without a `budget`, there is no further exhaustive search.
+/// `found` has some trail for each symptom. Without a `budget`, there is no further exhaustive search.
 pub(super) fn witnesses(
     space: &Space,
     mut found: Trails,
@@ -42,24 +43,27 @@ pub(super) fn witnesses(
     }
     let mut best = Trails::new();
     for space in &spaces {
-        let (shortest, saw_all) = best_first(space, found.keys().copied().collect())?;
-        found.retain(|sign, _| !shortest.contains_key(sign));
+        let (shortest, saw_all) = best_first(space, found.keys().cloned().collect())?;
+        found.retain(|symptom, _| !shortest.contains_key(symptom));
         best.extend(shortest);
         if saw_all {
             continue;
         }
         let mut candidates = found.clone();
         if let Some(budget) = budget {
-            let reaper = Arc::new(Reaper::new(Goal::Each(found.keys().copied().collect())));
-            exhaust(space, &reaper, budget, 1)?;
-            let trails =
-                reaper.take().signs.into_iter().filter(|(sign, _)| found.contains_key(sign));
-            candidates = trails.map(|(sign, (_, trail))| (sign, trail)).collect();
+            let collector = Arc::new(Collector::new(Goal::Each(found.keys().cloned().collect())));
+            exhaust(space, &collector, budget, 1)?;
+            let trails = collector
+                .take()
+                .symptoms
+                .into_iter()
+                .filter(|(symptom, _)| found.contains_key(symptom));
+            candidates = trails.map(|(symptom, (_, trail))| (symptom, trail)).collect();
         }
-        for (sign, trail) in candidates {
-            if let Some(trail) = close_up(space, sign, &trail)? {
-                found.remove(&sign);
-                best.insert(sign, trail);
+        for (symptom, trail) in candidates {
+            if let Some(trail) = close_up(space, &symptom, &trail)? {
+                found.remove(&symptom);
+                best.insert(symptom, trail);
             }
         }
     }
@@ -68,7 +72,7 @@ pub(super) fn witnesses(
 }
 
 /// A* by the number of stretches in which one client acts. Also says whether nothing is left to find.
-fn best_first(space: &Space, mut wanted: Signs) -> Result<(Trails, bool), Diagnostic> {
+fn best_first(space: &Space, mut wanted: Symptoms) -> Result<(Trails, bool), Diagnostic> {
     let script = space.simulation.script();
     let mut nodes = vec![Some((space.origin.clone(), Vec::new()))];
     let mut queue = BinaryHeap::from([(Reverse(0), 0, Reverse(0))]);
@@ -84,9 +88,12 @@ fn best_first(space: &Space, mut wanted: Signs) -> Result<(Trails, bool), Diagno
         let offered = space.offer(&world);
         if offered.is_empty() {
             let with_anomalies = Goal::Each(wanted.clone()).needs_anomalies();
-            let signs = Final::new(&space.simulation, &world)?.signs(with_anomalies)?;
+            let symptoms = FinalState::new(&space.simulation, &world)?.symptoms(with_anomalies)?;
             trails.extend(
-                signs.into_iter().filter(|sign| wanted.remove(sign)).map(|s| (s, trail.clone())),
+                symptoms
+                    .into_iter()
+                    .filter(|symptom| wanted.remove(symptom))
+                    .map(|s| (s, trail.clone())),
             );
         }
         for action in offered {
@@ -110,24 +117,24 @@ fn actors(trail: &[Action]) -> impl Iterator<Item = ClientId> {
 }
 
 fn is_unseen(action: &Action) -> bool {
-    action.granularity == Granularity::Statement && matches!(action.kind, ActionKind::Serve(_))
+    action.granularity == Granularity::Statement && matches!(action.kind, ActionKind::Move(_))
 }
 
 fn stretches(trail: &[Action]) -> usize {
     actors(trail).dedup().count()
 }
 
-/// Joins stretches of one client for as long as the sign still shows. `None` if following the trail
+/// Joins stretches of one client for as long as the symptom still shows. `None` if following the trail
 /// in this space does not show it to begin with.
 fn close_up(
     space: &Space,
-    sign: Sign,
+    symptom: &Symptom,
     trail: &[Action],
 ) -> Result<Option<Vec<Action>>, Diagnostic> {
     let shows = |world: &World| -> Result<bool, Diagnostic> {
-        let signs =
-            Final::new(&space.simulation, world)?.signs(matches!(sign, Sign::Anomaly(_)))?;
-        Ok(signs.contains(&sign))
+        let symptoms = FinalState::new(&space.simulation, world)?
+            .symptoms(matches!(symptom, Symptom::Anomaly(_)))?;
+        Ok(symptoms.contains(symptom))
     };
     let (world, mut best) = follow(space, trail.to_vec())?;
     if !shows(&world)? {

@@ -1,17 +1,19 @@
 //! `simdb diff`.
 
 use clap::{Args, ValueHint};
-use simdb_checker::search;
+use simdb_checker::tasks::Scenario;
+use simdb_checker::tasks::diff::diff;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::target::Target;
-use simdb_scenarios::file;
+use simdb_report::{document, json};
 
-use super::Exit;
-use crate::options::{Presentation, SearchArgs};
-use crate::{output, story, watch};
+use crate::exit::Exit;
+use crate::options::SearchArgs;
+use crate::output::{self, Presentation};
+use crate::watch;
 
 #[derive(Args)]
-pub struct Diff {
+pub struct DiffArgs {
     /// A scenario file, or a name from `simdb list`
     #[arg(value_hint = ValueHint::FilePath)]
     scenario: String,
@@ -30,13 +32,13 @@ pub struct Diff {
     search: SearchArgs,
 }
 
-impl Diff {
+impl DiffArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
-        let options = self.search.options(&file::load_header(&self.scenario)?);
-        let compare = || search::diff(&self.scenario, [self.a, self.b], &options);
+        let options = self.search.options();
+        let compare = || diff(&Scenario::named(&self.scenario), [self.a, self.b], &options);
         let found = watch::searching(&options.monitor, compare)?;
-        let document = |telling| story::difference(&self.scenario, &found, self.all, telling);
-        output::story(self.presentation, &found, document)?;
+        let tell = |telling| document::diff(&self.scenario, &found, self.all, telling);
+        output::story(self.presentation, &json::diff(&found), tell)?;
         let differs = found.sides.iter().any(|side| !side.outcomes.is_empty());
         Ok(if found.complete { Exit::wrong_if(differs) } else { Exit::Unfinished })
     }

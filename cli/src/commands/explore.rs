@@ -1,15 +1,18 @@
 //! `simdb explore`.
 
 use clap::{Args, ValueEnum};
-use simdb_checker::search::{self, Deny, Options, Sampling, Shard, Strategy};
+use simdb_checker::search::{self, Options, Sampling, Shard, Strategy};
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::symptom::Symptom;
+use simdb_report::{document, json};
 
-use super::Exit;
-use crate::options::{EdgeArgs, Presentation, SearchArgs, Subject};
-use crate::{output, story, watch};
+use crate::exit::Exit;
+use crate::options::{EdgeArgs, SearchArgs, Subject};
+use crate::output::{self, Presentation};
+use crate::watch;
 
 #[derive(Args)]
-pub struct Explore {
+pub struct ExploreArgs {
     #[command(flatten)]
     subject: Subject,
     #[command(flatten)]
@@ -18,14 +21,26 @@ pub struct Explore {
     #[arg(long)]
     outcomes: bool,
     /// Also exit 1 on these: deadlock, stuck, exhausted, error, or a code such as 40001
-    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
-    deny: Vec<Deny>,
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = denied)]
+    deny: Vec<Symptom>,
     #[command(flatten)]
     edges: EdgeArgs,
     #[command(flatten)]
     search: SearchArgs,
     #[command(flatten)]
     sampling: SamplingArgs,
+}
+
+/// Reads one of the symptoms that are the engine doing its job. An error goes by its bare code.
+fn denied(text: &str) -> Result<Symptom, String> {
+    let is_sqlstate = text.len() == 5 && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    if text.parse::<u16>().is_ok() || (is_sqlstate && text.contains(char::is_numeric)) {
+        return Ok(Symptom::Error(text.to_owned().into()));
+    }
+    let deniable = [Symptom::Deadlock, Symptom::Stuck, Symptom::Exhausted, Symptom::AnyError];
+    Symptom::parse(text).filter(|symptom| deniable.contains(symptom)).ok_or_else(|| {
+        format!("cannot deny `{text}`; choose deadlock, stuck, exhausted, error, or a code such as 40001")
+    })
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -79,16 +94,28 @@ impl SamplingArgs {
     }
 }
 
-impl Explore {
+impl ExploreArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let (scripts, target) = self.subject.load()?;
-        let options = self.sampling.apply(self.search.options(&scripts[0].header))?;
+        let options = self.sampling.apply(self.search.options())?;
         let options = Options { outcomes: self.outcomes, edges: self.edges.edges(), ..options };
         let report =
             watch::searching(&options.monitor, || search::explore(&scripts, target, &options))?;
-        let document =
-            |telling| story::exploration(&report, (&scripts, &options), &self.deny, telling);
-        output::story(self.presentation, &report, document)?;
+        let tell = |telling| document::exploration(&report, &scripts, &self.deny, telling);
+        output::story(self.presentation, &json::exploration(&report), tell)?;
         Ok(report.verdict(&self.deny).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn deny_takes_names_and_codes() {
+        assert_eq!(denied("Deadlock"), Ok(Symptom::Deadlock));
+        assert_eq!(denied("error"), Ok(Symptom::AnyError));
+        assert_eq!(denied("40P01"), Ok(Symptom::Error("40P01".into())));
+        assert!(denied("deadlok").is_err());
     }
 }

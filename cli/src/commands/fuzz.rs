@@ -4,20 +4,21 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use simdb_checker::search::Shard;
+use simdb_checker::trace::campaign::CampaignResult;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::target::Level;
 use simdb_recorder::Error;
-use simdb_recorder::fuzz::{self, Campaign, Feature, Report};
+use simdb_recorder::fuzz::{self, Campaign, Feature};
+use simdb_report::sentences::campaign_so_far;
+use simdb_report::{json, terminal};
 
-use super::Exit;
-use crate::options::{DataFormat, ServerArgs};
-use crate::story::Tone;
-use crate::story::words::{count, number};
-use crate::terminal::Page;
-use crate::{output, watch};
+use crate::exit::Exit;
+use crate::options::ServerArgs;
+use crate::output::{self, DataFormat};
+use crate::watch;
 
 #[derive(Args)]
-pub struct Fuzz {
+pub struct FuzzArgs {
     #[command(flatten)]
     server: ServerArgs,
     /// How many schedules to run, each of a new scenario, in all shards together
@@ -50,9 +51,9 @@ fn features_help() -> String {
     format!("Only these kinds of SQL: {}", names.join(", "))
 }
 
-impl Fuzz {
+impl FuzzArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
-        let Fuzz { server, runs, seed, isolation, features, max_findings, shard, out, format } =
+        let FuzzArgs { server, runs, seed, isolation, features, max_findings, shard, out, format } =
             self;
         let usual = Campaign::default();
         let levels = if isolation.is_empty() { usual.levels } else { isolation };
@@ -60,61 +61,39 @@ impl Fuzz {
         let campaign = Campaign { seed, runs, shard, features, levels, max_findings };
         let report = server.with_recorder(|recorder| {
             watch::showing(|spinner| {
-                fuzz::fuzz(recorder, &campaign, |report| spinner.set_message(counts(report)))
+                fuzz::fuzz(recorder, &campaign, |totals| {
+                    spinner.set_message(campaign_so_far(totals))
+                })
             })
             .map_err(Error::into_diagnostic)
         })?;
+        let report = json::campaign(report);
         let exit = print(&report, format)?;
         if let Some(folder) = out {
-            let problem =
-                |error| Diagnostic::new(format!("cannot write into {}: {error}", folder.display()));
+            let problem = |error| {
+                Diagnostic::environment(format!("cannot write into {}: {error}", folder.display()))
+            };
             save(&report, &folder).map_err(problem)?;
         }
         Ok(exit)
     }
 }
 
-fn save(report: &Report, folder: &Path) -> std::io::Result<()> {
+fn save(report: &CampaignResult<String>, folder: &Path) -> std::io::Result<()> {
     std::fs::create_dir_all(folder)?;
     report.findings.iter().try_for_each(|finding| {
-        let name = format!("fuzz-{}-{}.sql", report.seed, finding.number);
+        let name = format!("fuzz-{}-{}.sql", report.totals.seed, finding.number);
         std::fs::write(folder.join(name), &finding.scenario)
     })
 }
 
-pub(super) fn print(report: &Report, format: DataFormat) -> Result<Exit, Diagnostic> {
-    let exit = match report {
-        Report { disagreeing: 1.., .. } => Exit::Wrong,
-        Report { refused: 1.., .. } => Exit::BadInput,
-        Report { complete: false, .. } => Exit::Unfinished,
-        _ => Exit::Fine,
-    };
-    if format == DataFormat::Json {
-        return output::json(report).map(|()| exit);
-    }
-    let mut page = Page::new();
-    let tone = if exit == Exit::Fine { Tone::Good } else { Tone::Bad };
-    let early = if report.complete { "" } else { ", stopped early" };
-    page.line(
-        tone,
-        format!("{} with seed {}{early}: {}.", report.server, report.seed, counts(report)),
-    );
-    for finding in &report.findings {
-        let what = if finding.refused { "is refused" } else { "disagrees" };
-        page.heading(&format!("Scenario {} {what} at {}", finding.number, finding.isolation));
-        page.paragraph(Tone::Bad, &finding.difference);
-        page.gap();
-        finding.scenario.lines().for_each(|line| page.line(Tone::Plain, line));
-    }
-    output::page(&page).map(|()| exit)
-}
-
-fn counts(report: &Report) -> String {
-    let [agreeing, disagreeing, other_path, refused] =
-        [report.agreeing, report.disagreeing, report.other_path, report.refused]
-            .map(|n| number(n as usize));
-    let schedules = count(report.schedules as usize, "schedule");
-    format!(
-        "{schedules}; {agreeing} agree, {disagreeing} disagree, {other_path} on another access path, {refused} refused"
-    )
+pub(super) fn print(
+    report: &CampaignResult<String>,
+    format: DataFormat,
+) -> Result<Exit, Diagnostic> {
+    match format {
+        DataFormat::Json => output::json(report),
+        DataFormat::Text => output::page(&terminal::campaign(report, output::width())),
+    }?;
+    Ok(report.totals.status().into())
 }

@@ -1,16 +1,17 @@
 //! `simdb matrix`.
 
 use clap::{Args, ValueEnum, ValueHint};
-use simdb_checker::search::{self, Answer};
+use simdb_checker::tasks::Selection;
+use simdb_checker::tasks::matrix::{Answer, matrix};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
 use simdb_models::script::Header;
 use simdb_models::target::{Level, Target};
+use simdb_report::{html, json, terminal};
 
-use super::Exit;
-use crate::options::{SearchArgs, targets};
-use crate::story::matrix::{Grid, witnesses};
-use crate::{files, html, output, terminal, watch};
+use crate::exit::Exit;
+use crate::options::SearchArgs;
+use crate::{files, output, watch};
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 enum Format {
@@ -22,7 +23,7 @@ enum Format {
 }
 
 #[derive(Args)]
-pub struct Matrix {
+pub struct MatrixArgs {
     /// Files, folders or built-ins [default: all the built-ins]
     #[arg(value_hint = ValueHint::AnyPath)]
     scenarios: Vec<String>,
@@ -39,24 +40,22 @@ pub struct Matrix {
     search: SearchArgs,
 }
 
-impl Matrix {
+impl MatrixArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let (scenarios, targets) = (files::scenarios(&self.scenarios)?, self.targets()?);
-        let options = self.search.options(&Header::default());
-        let matrix =
-            watch::searching(&options.monitor, || search::matrix(&scenarios, &targets, &options))?;
-        let grid = Grid::new(&matrix, &targets);
+        let options = self.search.options();
+        let matrix = watch::searching(&options.monitor, || matrix(&scenarios, &targets, &options))?;
         match self.format {
-            Format::Text => output::page(&terminal::matrix::draw(&grid)),
-            Format::Markdown => output::file(&terminal::matrix::markdown(&grid)),
-            Format::Json => output::json(&matrix),
-            Format::Html => output::file(&html::render(&witnesses(&matrix, &grid)?, Some(&grid))),
+            Format::Text => output::page(&terminal::matrix(&matrix, output::width())),
+            Format::Markdown => output::file(&terminal::markdown_matrix(&matrix)),
+            Format::Json => output::json(&json::matrix(&matrix)),
+            Format::Html => output::file(&html::matrix(&matrix)?),
         }?;
         let cells = matrix.rows.iter().flat_map(|row| &row.cells);
         Ok(Exit::worst(cells.map(|cell| match cell.answer {
-            Answer::Refused { .. } => Exit::BadInput,
+            Answer::Refused(_) => Exit::BadInput,
             Answer::Unknown => Exit::Unfinished,
-            Answer::Possible { .. } | Answer::Prevented(_) => Exit::Fine,
+            Answer::Possible(_) | Answer::Prevented(_) => Exit::Fine,
         })))
     }
 
@@ -66,7 +65,8 @@ impl Matrix {
             if self.engine.is_empty() { &every_engine[..] } else { &self.engine }.to_vec();
         let levels =
             if self.isolation.is_empty() { &Level::ALL[..] } else { &self.isolation }.to_vec();
-        let mut wanted = targets(None, None, &Header { engines, levels, ..Header::default() })?;
+        let mut wanted =
+            Selection::default().targets(&Header { engines, levels, ..Header::default() })?;
         wanted.sort();
         Ok(wanted)
     }

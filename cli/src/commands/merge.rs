@@ -1,21 +1,20 @@
 //! `simdb merge`.
 
 use clap::{Args, ValueHint};
-use serde::de::DeserializeOwned;
 use serde_json::Value;
-use simdb_checker::search::{self, Report, Shard};
+use simdb_checker::search::{self, Exploration, Shard};
+use simdb_checker::trace::campaign::CampaignResult;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::trace::Trace;
-use simdb_recorder::fuzz;
+use simdb_report::document;
+use simdb_report::json::{self, Tests};
 
-use super::Exit;
-use super::test::Tests;
-use crate::options::{DataFormat, SuiteFormat};
-use crate::story::{Document, verdict};
-use crate::{files, output, terminal};
+use crate::exit::Exit;
+use crate::files;
+use crate::output::{self, DataFormat, SuiteFormat};
 
 #[derive(Args)]
-pub struct Merge {
+pub struct MergeArgs {
     /// What `explore`, `fuzz` or `test` printed with --format json; one file may hold several
     #[arg(required = true, value_hint = ValueHint::FilePath)]
     reports: Vec<String>,
@@ -27,7 +26,7 @@ pub struct Merge {
 const EXPECTED: &str =
     "give what `explore`, `fuzz` or `test` printed with --format json, all from one command";
 
-impl Merge {
+impl MergeArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let mut reports = Vec::new();
         for name in &self.reports {
@@ -44,7 +43,7 @@ impl Merge {
         }
         let has = |field| reports[0].1.get(field).is_some();
         if has("tests") {
-            return tests(typed(reports)?, self.format);
+            return tests(typed(reports, serde_json::from_value)?, self.format);
         }
         let format = match self.format {
             SuiteFormat::Text => DataFormat::Text,
@@ -54,9 +53,9 @@ impl Merge {
             }
         };
         if has("features") {
-            campaigns(typed(reports)?, format)
+            campaigns(typed(reports, serde_json::from_value)?, format)
         } else {
-            samples(typed(reports)?, format)
+            samples(typed(reports, json::read_exploration)?, format)
         }
     }
 }
@@ -65,49 +64,35 @@ fn unreadable(name: &str, why: impl std::fmt::Display) -> Diagnostic {
     Diagnostic::new(format!("{name} is no report to merge: {why}")).with_help(EXPECTED)
 }
 
-fn typed<T: DeserializeOwned>(reports: Vec<(&str, Value)>) -> Result<Vec<T>, Diagnostic> {
-    let convert =
-        |(name, report)| serde_json::from_value(report).map_err(|error| unreadable(name, error));
+fn typed<T>(
+    reports: Vec<(&str, Value)>,
+    read: fn(Value) -> serde_json::Result<T>,
+) -> Result<Vec<T>, Diagnostic> {
+    let convert = |(name, report)| read(report).map_err(|error| unreadable(name, error));
     reports.into_iter().map(convert).collect()
 }
 
-fn samples(reports: Vec<Report<Trace>>, format: DataFormat) -> Result<Exit, Diagnostic> {
+fn samples(reports: Vec<Exploration<Trace>>, format: DataFormat) -> Result<Exit, Diagnostic> {
     let merged = search::merge(reports)?;
     match format {
-        DataFormat::Json => output::json(&merged),
-        DataFormat::Text => {
-            let document = Document::new(verdict::verdict(&merged, &[]), verdict::subject(&merged));
-            output::page(&terminal::document(&Document {
-                preface: verdict::coverage(&merged),
-                ..document
-            }))
-        }
+        DataFormat::Json => output::json(&json::exploration(&merged)),
+        DataFormat::Text => output::document(&document::merged(&merged)),
     }?;
     Ok(merged.verdict(&[]).into())
 }
 
-fn campaigns(mut reports: Vec<fuzz::Report>, format: DataFormat) -> Result<Exit, Diagnostic> {
+fn campaigns(
+    mut reports: Vec<CampaignResult<String>>,
+    format: DataFormat,
+) -> Result<Exit, Diagnostic> {
     let first = reports.remove(0);
-    let merged = reports.into_iter().try_fold(first, fuzz::Report::merge)?;
-    Ok(Exit::worst([super::fuzz::print(&merged, format)?, all_there(&merged.shards)]))
+    let merged = reports.into_iter().try_fold(first, CampaignResult::merge)?;
+    Ok(Exit::worst([super::fuzz::print(&merged, format)?, all_there(&merged.totals.shards)]))
 }
 
 fn tests(reports: Vec<Tests>, format: SuiteFormat) -> Result<Exit, Diagnostic> {
-    let mut merged = Tests { shards: Vec::new(), tests: Vec::new() };
-    for Tests { shards, tests } in reports {
-        let overlaps = |new: &&Shard| {
-            merged.shards.iter().any(|old| old == *new || old.count() != new.count())
-        };
-        if let Some(shard) = shards.iter().find(overlaps) {
-            return Err(Diagnostic::new(format!("shard {shard} overlaps another"))
-                .with_help("merge each shard once"));
-        }
-        merged.shards.extend(shards);
-        merged.tests.extend(tests);
-    }
-    merged.shards.sort();
-    merged.tests.sort_by(|one, other| one.scenario.cmp(&other.scenario));
-    Ok(Exit::worst([merged.print(format)?, all_there(&merged.shards)]))
+    let merged = Tests::merge(reports)?;
+    Ok(Exit::worst([super::test::print(&merged, format)?, all_there(&merged.shards)]))
 }
 
 /// A lost shard must not pass as a success.

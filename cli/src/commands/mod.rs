@@ -20,11 +20,10 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use simdb_checker::search::Verdict;
 use simdb_models::diagnostic::Diagnostic;
 
+use crate::exit::Exit;
 use crate::output;
-use crate::suite::{Outcome, Suite};
 
 const EXAMPLES: &str = "\
 Start here:
@@ -43,79 +42,39 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Try every schedule of a scenario, and explain what can go wrong
-    Explore(explore::Explore),
+    Explore(explore::ExploreArgs),
     /// Run one schedule on a model
-    Run(run::Run),
+    Run(run::RunArgs),
     /// Be the scheduler: choose who goes next, and look inside the engine
-    Play(play::Play),
+    Play(play::PlayArgs),
     /// List the built-in scenarios
-    List(catalogue::List),
+    List(catalogue::ListArgs),
     /// Print a built-in scenario, as a file to edit and run
-    Show(catalogue::Show),
+    Show(catalogue::ShowArgs),
     /// Tabulate scenarios against engines and levels
-    Matrix(matrix::Matrix),
+    Matrix(matrix::MatrixArgs),
     /// Show the outcomes that only one of two engines or levels can give
-    Diff(diff::Diff),
+    Diff(diff::DiffArgs),
     /// Find the smallest changes that make a scenario right
-    Advise(advise::Advise),
+    Advise(advise::AdviseArgs),
     /// Reduce a failing scenario to a small one that fails in the same way
-    Shrink(shrink::Shrink),
+    Shrink(shrink::ShrinkArgs),
     /// Hold scenario files to what their headers expect
-    Test(test::Test),
+    Test(test::TestArgs),
     /// Run a file of PostgreSQL's isolationtester on the model
-    Spec(spec::Spec),
+    Spec(spec::SpecArgs),
     /// Run one schedule on a real server
-    Record(record::Record),
+    Record(record::RecordArgs),
     /// Compare recorded traces with the model, offline
-    Check(check::Check),
+    Check(check::CheckArgs),
     /// Predict, record on a real server, and compare
-    Verify(verify::Verify),
+    Verify(verify::VerifyArgs),
     /// Compare a real server with its model on random scenarios
-    Fuzz(fuzz::Fuzz),
+    Fuzz(fuzz::FuzzArgs),
     /// Join the JSON reports of several shards
-    Merge(merge::Merge),
+    Merge(merge::MergeArgs),
     /// Print a script that makes a shell complete simdb's arguments
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Fine = 0,
-    Wrong = 1,
-    BadInput = 2,
-    Unfinished = 3,
-}
-
-impl Exit {
-    fn wrong_if(wrong: bool) -> Exit {
-        if wrong { Exit::Wrong } else { Exit::Fine }
-    }
-
-    fn of_suite(suite: &Suite) -> Exit {
-        Exit::worst(suite.cases.iter().map(|case| match case.outcome {
-            Outcome::Passed => Exit::Fine,
-            Outcome::Failed => Exit::Wrong,
-            Outcome::Error => Exit::BadInput,
-            Outcome::Inconclusive => Exit::Unfinished,
-        }))
-    }
-
-    /// Of many cases: something wrong wins over bad input, and both over an unfinished search.
-    fn worst(exits: impl IntoIterator<Item = Exit>) -> Exit {
-        let exits: Vec<_> = exits.into_iter().collect();
-        let order = [Exit::Wrong, Exit::BadInput, Exit::Unfinished];
-        order.into_iter().find(|exit| exits.contains(exit)).unwrap_or(Exit::Fine)
-    }
-}
-
-impl From<Verdict> for Exit {
-    fn from(verdict: Verdict) -> Exit {
-        match verdict {
-            Verdict::Clean => Exit::Fine,
-            Verdict::Wrong => Exit::Wrong,
-            Verdict::Unfinished => Exit::Unfinished,
-        }
-    }
 }
 
 pub fn execute(words: Vec<OsString>) -> Result<Exit, Diagnostic> {

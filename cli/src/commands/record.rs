@@ -1,19 +1,20 @@
 //! `simdb record`.
 
 use clap::{Args, ValueHint};
-use simdb_checker::check::Recording;
+use simdb_checker::client::fails;
+use simdb_checker::tasks::{Scenario, Selection};
+use simdb_checker::trace::Recording;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::target::Level;
 use simdb_recorder::Error;
-use simdb_scenarios::file;
+use simdb_report::document;
 
-use super::Exit;
-use crate::options::{DataFormat, OneSchedule, ServerArgs};
-use crate::story::one_run;
-use crate::{output, terminal};
+use crate::exit::Exit;
+use crate::options::{OneSchedule, ServerArgs};
+use crate::output::{self, DataFormat};
 
 #[derive(Args)]
-pub struct Record {
+pub struct RecordArgs {
     /// A scenario file, or a name from `simdb list`
     #[arg(value_hint = ValueHint::FilePath)]
     scenario: String,
@@ -30,26 +31,24 @@ pub struct Record {
     format: DataFormat,
 }
 
-impl Record {
+impl RecordArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
-        let header = file::load_header(&self.scenario)?;
+        let scenario = Scenario::named(&self.scenario);
+        let header = scenario.header()?;
         let (script, version, trace) = self.server.with_recorder(|recorder| {
             let server = recorder.server().clone();
-            let script = self.schedule.choice.pick(file::load(&self.scenario, server.engine)?)?;
-            let level =
-                crate::options::targets(Some(server.engine.name()), self.isolation, &header)?[0]
-                    .level;
+            let script = self.schedule.choice.pick(scenario.scripts(server.engine)?)?;
+            let engine = Some(server.engine.name().to_owned());
+            let level = Selection { engine, level: self.isolation }.targets(&header)?[0].level;
             let trace = recorder
                 .record(&script, level, &self.schedule.order)
                 .map_err(Error::into_diagnostic)?;
             Ok((script, server.version, trace))
         })?;
-        let exit = Exit::wrong_if(one_run::fails(&script, &trace));
+        let exit = Exit::wrong_if(fails(&script, &trace));
         match self.format {
             DataFormat::Json => output::json(&Recording::new(&script, &version, vec![trace])),
-            DataFormat::Text => {
-                output::page(&terminal::document(&one_run::recorded(&script, &trace, &version)))
-            }
+            DataFormat::Text => output::document(&document::recorded(&script, &trace, &version)),
         }?;
         Ok(exit)
     }

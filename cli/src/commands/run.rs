@@ -1,17 +1,17 @@
 //! `simdb run`.
 
 use clap::Args;
-use serde::Serialize;
+use simdb_checker::client::fails;
 use simdb_checker::schedule::{self, Simulation};
 use simdb_models::diagnostic::Diagnostic;
+use simdb_report::{document, json};
 
-use super::Exit;
-use crate::options::{EdgeArgs, OneSchedule, Presentation, Subject};
-use crate::output;
-use crate::story::one_run;
+use crate::exit::Exit;
+use crate::options::{EdgeArgs, OneSchedule, Subject};
+use crate::output::{self, Presentation};
 
 #[derive(Args)]
-pub struct Run {
+pub struct RunArgs {
     #[command(flatten)]
     subject: Subject,
     #[command(flatten)]
@@ -22,19 +22,15 @@ pub struct Run {
     edges: EdgeArgs,
 }
 
-#[derive(Serialize)]
-struct Traces<'a> {
-    traces: &'a [schedule::Run],
-}
-
-impl Run {
+impl RunArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let (scripts, target) = self.subject.load()?;
         let script = self.schedule.choice.pick(scripts)?;
         let simulation = Simulation::new(&script, target, self.edges.edges())?;
         let runs = schedule::run(&simulation, &self.schedule.order)?;
-        let traces = Traces { traces: &runs };
-        output::story(self.presentation, &traces, |telling| one_run::predicted(&runs, telling))?;
-        Ok(Exit::wrong_if(runs.iter().any(|run| one_run::fails(&script, &run.trace))))
+        output::story(self.presentation, &json::runs(&runs), |telling| {
+            document::predicted(&runs, telling)
+        })?;
+        Ok(Exit::wrong_if(runs.iter().any(|run| fails(&script, &run.trace))))
     }
 }

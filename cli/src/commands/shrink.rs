@@ -1,19 +1,19 @@
 //! `simdb shrink`.
 
 use clap::Args;
-use serde_json::json;
-use simdb_checker::shrink::{Shrinking, Shrunk, shrink};
+use simdb_checker::tasks::shrink::{Shrinking, Shrunk, shrink};
 use simdb_models::diagnostic::Diagnostic;
+use simdb_report::json;
+use simdb_report::sentences::shrinking;
 
-use super::Exit;
 use super::explore::SamplingArgs;
-use crate::options::{DataFormat, SearchArgs, Subject};
-use crate::story::verdict::verdict;
-use crate::story::words::count;
-use crate::{output, watch};
+use crate::exit::Exit;
+use crate::options::{SearchArgs, Subject};
+use crate::output::{self, DataFormat};
+use crate::watch;
 
 #[derive(Args)]
-pub struct Shrink {
+pub struct ShrinkArgs {
     #[command(flatten)]
     subject: Subject,
     /// How to print it; the text is a scenario file
@@ -25,17 +25,14 @@ pub struct Shrink {
     sampling: SamplingArgs,
 }
 
-impl Shrink {
+impl ShrinkArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let (scripts, target) = self.subject.load()?;
-        let options = self.sampling.apply(self.search.options(&scripts[0].header))?;
+        let options = self.sampling.apply(self.search.options())?;
         match watch::searching(&options.monitor, || shrink(&scripts, target, &options))? {
             Shrinking::Shrunk(shrunk) => print(&shrunk, self.format).map(|()| Exit::Fine),
             Shrinking::NoFailure(report) => {
-                let verdict = verdict(&report, &[]).text;
-                output::note(&format!(
-                    "found nothing to shrink that takes concurrency to go wrong. {verdict}"
-                ));
+                output::note(&shrinking::nothing_to_shrink(&report));
                 Ok(if report.complete { Exit::Wrong } else { Exit::Unfinished })
             }
         }
@@ -43,21 +40,10 @@ impl Shrink {
 }
 
 fn print(shrunk: &Shrunk, format: DataFormat) -> Result<(), Diagnostic> {
-    let Shrunk { symptom, text, witness, sizes, minimal } = shrunk;
     if format == DataFormat::Json {
-        return output::json(
-            &json!({"symptom": symptom, "minimal": minimal, "scenario": text, "witness": witness}),
-        );
+        return output::json(&json::shrunk(shrunk));
     }
-    output::file(text)?;
-    let [before, after] = sizes.map(|(clients, steps)| {
-        format!("{} and {}", count(clients, "client"), count(steps, "step"))
-    });
-    let proof = if *minimal {
-        "nothing more can go"
-    } else {
-        "a limit stopped the proof that nothing more can go"
-    };
-    output::note(&format!("{symptom}: from {before} to {after}; {proof}"));
+    output::file(&shrinking::file(shrunk))?;
+    output::note(&shrinking::summary(shrunk));
     Ok(())
 }

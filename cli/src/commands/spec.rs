@@ -5,18 +5,18 @@ use std::path::PathBuf;
 use clap::Args;
 use simdb_models::diagnostic::Diagnostic;
 
-use super::Exit;
+use crate::exit::Exit;
 use crate::output;
 
 #[derive(Args)]
-pub struct Spec {
+pub struct SpecArgs {
     /// A .spec file; the output is what isolationtester prints for it
     file: PathBuf,
 }
 
-impl Spec {
+impl SpecArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let spec = simdb_scenarios::spec::load(&self.file)?;
-        output::file(&simdb_checker::spec::run(&spec)?).map(|()| Exit::Fine)
+        output::file(&simdb_checker::tasks::spec::run(&spec)?).map(|()| Exit::Fine)
     }
 }

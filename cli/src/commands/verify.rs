@@ -2,23 +2,21 @@
 
 use clap::{Args, ValueHint};
 use indicatif::ProgressBar;
+use simdb_checker::trace::verification::Verification;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::script::Script;
 use simdb_models::target::Level;
-use simdb_recorder::verify::{Case, Plan, Report, Schedules, Verdict, verify};
+use simdb_recorder::verify::{Plan, Schedules, verify};
 use simdb_recorder::{Error, Recorder};
-use simdb_scenarios::file;
+use simdb_report::{json, printable, suite};
 
-use super::Exit;
-use crate::options::{ServerArgs, SuiteFormat};
-use crate::story::words::{count, series};
-use crate::story::{Line, Tone};
-use crate::suite::{Outcome, Suite, SuiteCase};
-use crate::terminal::printable;
-use crate::{files, output, watch};
+use crate::exit::Exit;
+use crate::options::ServerArgs;
+use crate::output::{self, SuiteFormat};
+use crate::{files, watch};
 
 #[derive(Args)]
-pub struct Verify {
+pub struct VerifyArgs {
     /// Files, folders or built-ins [default: all the built-ins]
     #[arg(value_hint = ValueHint::AnyPath)]
     scenarios: Vec<String>,
@@ -58,14 +56,14 @@ fn schedules(text: &str) -> Result<Schedules, String> {
     }
 }
 
-impl Verify {
+impl VerifyArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let scenarios = files::scenarios(&self.scenarios)?;
         let (report, stopped) = self.server.with_recorder(|recorder| {
             let server = recorder.server().clone();
-            let scripts = scenarios.iter().map(|name| file::load(name, server.engine));
+            let scripts = scenarios.iter().map(|scenario| scenario.scripts(server.engine));
             let scripts = scripts.collect::<Result<Vec<_>, _>>()?.concat();
-            let mut report = Report {
+            let mut report = Verification {
                 engine: server.engine,
                 server: server.version,
                 notes: server.notes,
@@ -75,8 +73,8 @@ impl Verify {
                 watch::showing(|spinner| self.fill(&mut report, recorder, &scripts, spinner));
             Ok((report, stopped.err()))
         })?;
-        let suite = suite(&report, stopped.is_some());
-        output::suite(self.format, &report, &suite)?;
+        let suite = suite::of_verification(&report, stopped.is_some());
+        output::suite(self.format, &json::verification(&report), &suite)?;
         let exit = match stopped {
             None => Exit::Fine,
             Some(Error::Interrupted) => Exit::Unfinished,
@@ -91,7 +89,7 @@ impl Verify {
     /// What has been verified stays in the report, even if the server then goes away.
     fn fill(
         &self,
-        report: &mut Report,
+        report: &mut Verification,
         recorder: &mut Recorder,
         scripts: &[Script],
         spinner: &ProgressBar,
@@ -105,79 +103,4 @@ impl Verify {
         }
         Ok(())
     }
-}
-
-fn suite(report: &Report, cut_short: bool) -> Suite {
-    let cases = &report.cases;
-    let with = |verdict| cases.iter().filter(|case| case.verdict == verdict).count();
-    let (all, server) = (count(cases.len(), "case"), &report.server);
-    let schedules = count(cases.iter().map(|case| case.schedules + case.races).sum(), "schedule");
-    let mut verdict: Line = match (with(Verdict::Disagrees), with(Verdict::Agrees)) {
-        (0, agreeing) if agreeing == cases.len() && !cut_short => {
-            Tone::Good.of(format!("{server} agrees with the model in {all} ({schedules})"))
-        }
-        (0, agreeing) => {
-            Tone::Wait.of(format!("{server} agrees with the model in {agreeing} of {all}"))
-        }
-        (disagreeing, _) => {
-            Tone::Bad.of(format!("{server} disagrees with the model in {disagreeing} of {all}"))
-        }
-    };
-    for (kind, what) in
-        [(Verdict::OtherPath, "on another access path"), (Verdict::Refused, "refused")]
-    {
-        if with(kind) > 0 {
-            verdict.text += &format!("; {} {what}", with(kind));
-        }
-    }
-    verdict.text += if cut_short { "; the rest did not run." } else { "." };
-    Suite {
-        name: format!("simdb verify on {server}"),
-        verdict,
-        cases: cases.iter().map(case).collect(),
-    }
-}
-
-fn case(case: &Case) -> SuiteCase {
-    let kinds = |kinds: &[String]| {
-        if kinds.is_empty() { "no anomaly".into() } else { series(kinds, "and") }
-    };
-    let mut remarks = vec![match case.predicted == case.seen {
-        true => format!("{}, as predicted", kinds(&case.seen)),
-        false => format!("{} predicted, {} seen", kinds(&case.predicted), kinds(&case.seen)),
-    }];
-    if case.schedules + case.races > 1 {
-        let races = (case.races > 0).then(|| count(case.races, "race"));
-        remarks[0] += &format!(
-            " in {}",
-            series([count(case.schedules, "schedule")].into_iter().chain(races), "and")
-        );
-    }
-    if let Some(found) = &case.disagreement {
-        let order: Vec<_> = found.recorded.order.iter().map(usize::to_string).collect();
-        let when = if found.raced {
-            "running freely".into()
-        } else {
-            format!("with --order {}", order.join(","))
-        };
-        remarks.push(format!("{when}: {}", found.difference));
-    }
-    remarks.extend(case.paths.iter().map(|path| {
-        format!(
-            "step {} reads {} by {}, and the model assumes {}",
-            path.step, path.table, path.chosen, path.assumed
-        )
-    }));
-    let (outcome, remarks) = match case.verdict {
-        Verdict::Agrees => (Outcome::Passed, remarks),
-        Verdict::OtherPath => (Outcome::Inconclusive, remarks),
-        Verdict::Disagrees => (Outcome::Failed, remarks),
-        Verdict::Refused => (Outcome::Error, case.refusal.iter().cloned().collect()),
-    };
-    let variant = [case.isolation.to_string()]
-        .into_iter()
-        .chain(case.choices.clone())
-        .collect::<Vec<_>>()
-        .join(", ");
-    SuiteCase { scenario: case.scenario.clone(), variant, outcome, remarks, seconds: case.seconds }
 }

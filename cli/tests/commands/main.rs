@@ -1,9 +1,11 @@
 //! The `simdb` binary, driven as a user drives it. No test here needs a server.
 
+mod architecture;
 mod bad_input;
 mod docs;
 mod exploring;
 mod formats;
+mod library;
 mod secrets;
 mod suites;
 mod traces;

@@ -21,6 +21,7 @@ const MAX_RECURSION: usize = 2;
 /// A part of the modelled SQL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Feature {
+    /// As after `--features`.
     pub name: &'static str,
     rules: &'static str,
 }
@@ -47,6 +48,7 @@ impl Feature {
         "values"
     ];
 
+    /// The feature of this name.
     pub fn parse(name: &str) -> Result<Feature, String> {
         let names = || Feature::ALL.iter().map(|feature| feature.name);
         let found = Feature::ALL.iter().find(|feature| feature.name.eq_ignore_ascii_case(name));

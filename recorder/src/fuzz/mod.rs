@@ -6,27 +6,31 @@
 
 mod generate;
 mod grammar;
-mod report;
 
 use fastrand::Rng;
 use simdb_checker::search::Shard;
-use simdb_checker::shrink::minimize;
+use simdb_checker::tasks::shrink::minimize;
+use simdb_checker::trace::campaign::{CampaignResult, FailedScenario, Totals};
+use simdb_checker::trace::verification::{Agreement, Case};
 use simdb_models::script::Script;
 use simdb_models::target::Level;
 use simdb_scenarios::file;
 
 pub use grammar::Feature;
-pub use report::{Finding, Report};
 
-use crate::verify::{Case, Verdict, verify_quickly};
+use crate::verify::verify_quickly;
 use crate::{Error, Recorder};
 
+/// Which scenarios to run.
 #[derive(Clone, Debug)]
 pub struct Campaign {
+    /// The same seed gives the same scenarios.
     pub seed: u64,
     /// How many schedules all the shards run together. Each is of a new scenario.
     pub runs: u64,
+    /// The share of the scenarios to run here.
     pub shard: Shard,
+    /// The kinds of SQL to draw from.
     pub features: Vec<Feature>,
     /// Each scenario runs at one of these.
     pub levels: Vec<Level>,
@@ -52,27 +56,42 @@ impl Default for Campaign {
 pub fn fuzz(
     recorder: &mut Recorder,
     campaign: &Campaign,
-    mut progress: impl FnMut(&Report),
-) -> Result<Report, Error> {
-    let mut report = Report::new(recorder.server(), campaign);
+    mut progress: impl FnMut(&Totals),
+) -> Result<CampaignResult, Error> {
+    let totals = Totals {
+        engine: recorder.server().engine,
+        server: recorder.server().version.clone(),
+        seed: campaign.seed,
+        features: campaign.features.iter().map(|feature| feature.name.to_owned()).collect(),
+        levels: campaign.levels.clone(),
+        shards: vec![campaign.shard],
+        complete: false,
+        schedules: 0,
+        agreeing: 0,
+        other_path: 0,
+        refused: 0,
+        disagreeing: 0,
+    };
+    let mut report = CampaignResult { totals, findings: Vec::new() };
     for number in (0..campaign.runs).filter(|number| campaign.shard.owns(*number)) {
         match run(recorder, campaign, number, &mut report) {
             Err(Error::Interrupted) => return Ok(report),
             other => other?,
         }
-        progress(&report);
+        progress(&report.totals);
         if report.findings.len() >= campaign.max_findings.max(1) {
             return Ok(report);
         }
     }
-    Ok(Report { complete: true, ..report })
+    report.totals.complete = true;
+    Ok(report)
 }
 
 fn run(
     recorder: &mut Recorder,
     campaign: &Campaign,
     number: u64,
-    report: &mut Report,
+    report: &mut CampaignResult,
 ) -> Result<(), Error> {
     let server = recorder.server().engine;
     let mut rng = Rng::with_seed(Rng::with_seed(campaign.seed).u64(..) ^ number);
@@ -81,15 +100,19 @@ fn run(
     let level = level.copied().unwrap_or(Level::default_on(server));
     let script = file::parse(&format!("fuzz-{number}"), &text, server)?.swap_remove(0);
     let case = verify_quickly(recorder, &script, level)?;
-    report.count(case.verdict);
-    if matches!(case.verdict, Verdict::Disagrees | Verdict::Refused) {
+    report.totals.count(case.agreement);
+    if matches!(case.agreement, Agreement::Disagrees | Agreement::Refused) {
         let (mut script, case) = shrink(recorder, script, case)?;
-        let difference =
-            case.disagreement.map(|found| found.difference).or(case.refusal).unwrap_or_default();
         script.header.engines = vec![server.name().to_owned()];
         script.header.levels = vec![level];
-        let (refused, scenario) = (case.verdict == Verdict::Refused, file::print(&script));
-        report.findings.push(Finding { number, isolation: level, refused, difference, scenario });
+        let (refused, scenario) = (case.agreement == Agreement::Refused, file::print(&script));
+        report.findings.push(FailedScenario {
+            number,
+            isolation: level,
+            refused,
+            cause: case,
+            scenario,
+        });
     }
     Ok(())
 }
@@ -97,12 +120,12 @@ fn run(
 /// The smallest part of the scenario that still has the same verdict.
 fn shrink(recorder: &mut Recorder, script: Script, case: Case) -> Result<(Script, Case), Error> {
     let server = recorder.server().engine;
-    let (verdict, level) = (case.verdict, case.isolation);
+    let (verdict, level) = (case.agreement, case.isolation);
     // Where the server races, a candidate may not fail twice; so the last failure is kept as seen.
     let mut smallest = (script.clone(), case);
     let search = minimize(&script, server, |candidate| {
         let case = verify_quickly(recorder, candidate, level)?;
-        let same = case.verdict == verdict && cause(&case) == cause(&smallest.1);
+        let same = case.agreement == verdict && cause(&case) == cause(&smallest.1);
         if same {
             smallest = (candidate.clone(), case);
         }
@@ -115,8 +138,6 @@ fn shrink(recorder: &mut Recorder, script: Script, case: Case) -> Result<(Script
 }
 
 /// A refusal without the place in the file, which shrinking changes.
-fn cause(case: &Case) -> Option<&str> {
-    case.refusal
-        .as_ref()
-        .map(|refusal| refusal.split_once(": ").map_or(&**refusal, |(_, cause)| cause))
+fn cause(case: &Case) -> Option<(&String, &Option<String>)> {
+    case.refusal.as_ref().map(|refusal| (&refusal.message, &refusal.help))
 }

@@ -1,20 +1,20 @@
 //! One run of a scenario on a real server. The clients are the same state machines that drive the
 //! models; only the answers come from elsewhere.
 
-mod admission;
 mod settle;
 
 use std::time::Instant;
 
-pub use admission::Admitted;
 use simdb_checker::client::{ClientState, Next};
+use simdb_checker::schedule::{StepResult, TraceBuilder};
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::id::{ClientId, StepId};
+use simdb_models::id::{ClientId, Origin, StepId};
 use simdb_models::script::{Fault, InvariantInput, ResultPart, Script, Sql};
 use simdb_models::target::Level;
-use simdb_models::trace::{Status, StepTrace, Trace};
+use simdb_models::trace::Trace;
 
 use crate::Error;
+use crate::admission::Admitted;
 use crate::scratch::Scratch;
 use crate::server::Wait;
 use crate::variable::Literal;
@@ -26,14 +26,15 @@ pub struct Recorded {
     pub sent: Vec<Option<String>>,
 }
 
-pub struct Run<'a> {
+pub struct LiveRun<'a> {
     scratch: &'a mut Scratch,
     admitted: &'a Admitted<'a>,
     script: &'a Script,
     level: Level,
     clients: Vec<LiveClient>,
-    order: Vec<usize>,
-    steps: Vec<StepTrace>,
+    trace: TraceBuilder,
+    /// Each step counts as stuck from its issue until its result follows.
+    results: Vec<(Origin, StepResult)>,
     sent: Vec<Option<String>>,
 }
 
@@ -53,29 +54,27 @@ struct Pending {
     wait: Option<(Wait, Instant)>,
 }
 
-impl<'a> Run<'a> {
+impl<'a> LiveRun<'a> {
     pub fn start(
         scratch: &'a mut Scratch,
         admitted: &'a Admitted<'a>,
         level: Level,
-    ) -> Result<Run<'a>, Error> {
+    ) -> Result<LiveRun<'a>, Error> {
         let script = admitted.script;
         scratch.set_up(admitted)?;
-        scratch.seat(script, level)?;
+        scratch.open_sessions(script, level)?;
         let clients = script
             .client_ids()
             .map(|id| LiveClient { client: ClientState::new(script, id), pending: None })
             .collect();
-        let steps =
-            (0..script.steps.len()).map(|index| not_run(script, StepId(index as u16))).collect();
-        Ok(Run {
+        Ok(LiveRun {
             scratch,
             admitted,
             script,
             level,
             clients,
-            order: Vec::new(),
-            steps,
+            trace: TraceBuilder::new(script),
+            results: Vec::new(),
             sent: vec![None; script.steps.len()],
         })
     }
@@ -145,7 +144,7 @@ impl<'a> Run<'a> {
         if client.next(self.script) == Next::Skip(id)
             || !self.holds(step.condition.as_ref(), variables)?
         {
-            self.steps[id.index()].status = Status::Skipped;
+            self.note_result(step.client, StepResult::Skipped);
             self.clients[step.client.index()].client.skip(self.script);
             return Ok(());
         }
@@ -178,26 +177,15 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// Starts the step's entry in the trace. It stays `stuck` unless a reply comes.
     fn note_issue(&mut self, id: StepId) {
-        self.order.push(id.number());
-        for pending in self.clients.iter().filter_map(|live| live.pending.as_ref()) {
-            if !pending.rollback {
-                self.steps[pending.step.index()].waited_until = Some(id.number());
-            }
-        }
-        let client = self.script.step(id).client;
-        // What an earlier attempt did from here on no longer shows.
-        for &later in self.script.client(client).steps.iter().filter(|&&step| step > id) {
-            if self.steps[later.index()].status == Status::NotRun {
-                break;
-            }
-            self.steps[later.index()] = not_run(self.script, later);
-        }
-        let attempt = self.clients[client.index()].client.origin().attempt;
-        let attempt = (attempt > 0).then_some(attempt + 1);
-        self.steps[id.index()] =
-            StepTrace { status: Status::Stuck, attempt, ..not_run(self.script, id) };
+        let pending = self.clients.iter().filter_map(|live| live.pending.as_ref());
+        self.trace.issue(id, pending.filter(|sent| !sent.rollback).map(|sent| sent.step));
+        self.note_result(self.script.step(id).client, StepResult::Stuck);
+    }
+
+    /// Call it before the client is told, while it still stands at the step.
+    fn note_result(&mut self, client: ClientId, result: StepResult) {
+        self.results.push((self.clients[client.index()].client.origin(), result));
     }
 
     fn holds(&self, condition: Option<&Sql>, variables: &[Literal]) -> Result<bool, Error> {
@@ -231,9 +219,8 @@ impl<'a> Run<'a> {
             (Err(Failure::Sql { code, message }), None) => (code, message),
             (Ok(answer), None) => return self.succeed(id, pending, answer),
         };
+        self.note_result(id, StepResult::Error { code: code.clone(), message });
         self.clients[id.index()].client.fail(self.script, &code);
-        let step = &mut self.steps[pending.step.index()];
-        (step.status, step.error, step.message) = (Status::Error, Some(code), Some(message));
         Ok(())
     }
 
@@ -254,40 +241,28 @@ impl<'a> Run<'a> {
             rows.push(typed(answer.nulls));
         }
         let affected = pending.counts_rows.then_some(answer.count);
+        self.note_result(id, StepResult::Ok { rows: answer.rows, affected });
         self.clients[id.index()].client.succeed(self.script, &rows, affected);
-        let step = &mut self.steps[pending.step.index()];
-        (step.status, step.rows, step.affected) = (Status::Ok, answer.rows, affected);
         Ok(())
     }
 
     fn finish(mut self) -> Result<Recorded, Error> {
         self.cancel_stuck()?;
-        self.scratch.unseat(self.script)?;
+        self.scratch.reset_sessions(self.script)?;
         let (tables, violated) = (self.scratch.tables()?, self.violated()?);
-        for step in self.steps.iter_mut().filter(|step| step.status == Status::Stuck) {
-            step.waited_until = None;
-        }
-        let trace = Trace {
-            engine: self.scratch.dialect.info().engine,
-            isolation: self.level,
-            order: self.order,
-            steps: self.steps,
-            tables,
-            violated,
-            row_level: false,
-            faults: Vec::new(),
-            choices: self.script.choices.clone(),
-        };
+        let target = (self.scratch.dialect.info().engine, self.level);
+        let trace = self.trace.finish(self.script, target, self.results, tables, &violated);
         Ok(Recorded { trace, sent: self.sent })
     }
 
-    fn violated(&self) -> Result<Vec<String>, Error> {
+    /// The positions of the invariants that do not hold.
+    fn violated(&self) -> Result<Vec<usize>, Error> {
         let input = |&input| {
             let (InvariantInput::Variable(client, _) | InvariantInput::Committed(client)) = input;
             self.clients[client.index()].client.input(input)
         };
         let mut violated = Vec::new();
-        for invariant in &self.script.invariants {
+        for (at, invariant) in self.script.invariants.iter().enumerate() {
             let inputs: Vec<_> = invariant.inputs.iter().map(input).collect();
             let query = self.admitted.statement(&invariant.sql, &inputs)?;
             if !self
@@ -295,23 +270,9 @@ impl<'a> Run<'a> {
                 .run_alone(&query.sql, &invariant.sql.span)?
                 .is_ok_and(|answer| answer.is_true())
             {
-                violated.push(invariant.name.clone());
+                violated.push(at);
             }
         }
         Ok(violated)
-    }
-}
-
-fn not_run(script: &Script, id: StepId) -> StepTrace {
-    StepTrace {
-        step: id.number(),
-        client: script.client(script.step(id).client).name.clone(),
-        status: Status::NotRun,
-        rows: None,
-        affected: None,
-        error: None,
-        message: None,
-        waited_until: None,
-        attempt: None,
     }
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use simdb_models::id::ClientId;
 
-use super::{Pending, Run};
+use super::{LiveRun, Pending};
 use crate::Error;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
@@ -30,7 +30,7 @@ enum Look {
     },
 }
 
-impl Run<'_> {
+impl LiveRun<'_> {
     /// Delivers the next replies, or returns false once none can come.
     pub(super) fn await_reply(&mut self) -> Result<bool, Error> {
         let (mut last_wait, mut pause, mut rested) = (Instant::now(), FIRST_PAUSE, false);

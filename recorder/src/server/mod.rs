@@ -12,8 +12,10 @@ use simdb_models::target::Level;
 use crate::Error;
 use crate::wire::{Protocol, Session};
 
+/// Which server a recorder is connected to.
 #[derive(Clone, Debug)]
 pub struct ServerInfo {
+    /// The product, and so the model to compare it with.
     pub engine: Server,
     /// Such as `PostgreSQL 18.6`.
     pub version: String,

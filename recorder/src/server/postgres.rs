@@ -42,7 +42,7 @@ impl Postgres {
         if monitor.value("SHOW search_path")? != scratch {
             let message = "the server ignores `search_path` at start-up, so simdb could not stay in its scratch schema";
             return Err(Error::Server(
-                Diagnostic::new(message)
+                Diagnostic::environment(message)
                     .with_help("connect to the server itself, not to a connection pooler"),
             ));
         }

@@ -5,44 +5,50 @@
 
 mod orders;
 mod paths;
-mod report;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
 use simdb_checker::anomaly::{Anomaly, Edges};
-use simdb_checker::check::{self, Difference, Scope};
 use simdb_checker::schedule::{Order, Simulation};
 use simdb_checker::search;
+use simdb_checker::trace::verification::{Agreement, Case, Disagreement};
+use simdb_checker::trace::{self, Difference, Scope};
 use simdb_engines::Granularity;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::StepId;
 use simdb_models::script::Script;
+use simdb_models::symptom::AnomalyKind;
 use simdb_models::target::{Level, Target};
 
 use orders::{AllOrders, random_step};
-pub use report::{Case, Disagreement, PathDifference, Report, Verdict};
 
-use crate::run::{Admitted, Recorded, Run};
+use crate::admission::Admitted;
+use crate::run::{LiveRun, Recorded};
 use crate::scratch::Scratch;
 use crate::{Error, Recorder};
 
+/// Which statement orders to record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Schedules {
     /// The order of the file.
     #[default]
     File,
+    /// Every order that the server allows.
     All,
     /// This many seeded random orders.
     Sample(usize),
 }
 
+/// What to record of each scenario.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Plan {
+    /// The orders in which the steps are issued one at a time.
     pub schedules: Schedules,
     /// How often the clients also run freely.
     pub races: usize,
+    /// The same seed gives the same sample.
     pub seed: u64,
 }
 
@@ -83,7 +89,7 @@ fn judge(
     let mut case = Case::new(script, level);
     match fill(&mut case, recorder, script, plan, explain) {
         Ok(()) => {}
-        Err(Error::Input(why)) => case.refuse(why.to_string()),
+        Err(Error::Input(why)) => case.refuse(why),
         Err(error) => return Err(error),
     }
     case.seconds = start.elapsed().as_secs_f64();
@@ -101,7 +107,7 @@ fn fill(
     let simulation = Simulation::new(script, target, Edges::default())?;
     let admitted = recorder.admit(script)?;
     recorder.with_scratch(|scratch| {
-        let mut verification = Verification {
+        let mut verifier = Verifier {
             scratch,
             admitted: &admitted,
             simulation: simulation.clone(),
@@ -112,9 +118,9 @@ fn fill(
             explain,
         };
         let mut random = fastrand::Rng::with_seed(plan.seed);
-        verification.schedules(plan.schedules, &mut random)?;
-        verification.races(plan.races, &mut random)?;
-        verification.case.seen = verification.seen.into_iter().collect();
+        verifier.schedules(plan.schedules, &mut random)?;
+        verifier.races(plan.races, &mut random)?;
+        verifier.case.seen = verifier.seen.into_iter().collect();
         Ok(())
     })?;
     if let Some(Disagreement { raced: false, recorded, .. }) = &case.disagreement
@@ -123,26 +129,26 @@ fn fill(
     {
         case.paths = paths::differences_in_place(recorder, simulation.engine(), &recorded.order)?;
         if !case.paths.is_empty() {
-            case.verdict = Verdict::OtherPath;
+            case.agreement = Agreement::OtherPath;
         }
     }
     Ok(())
 }
 
-struct Verification<'a> {
+struct Verifier<'a> {
     scratch: &'a mut Scratch,
     admitted: &'a Admitted<'a>,
     simulation: Arc<Simulation>,
     case: &'a mut Case,
     /// The kinds of anomaly that the model gives for the recorded orders.
-    replayed: BTreeSet<String>,
-    seen: BTreeSet<String>,
+    replayed: BTreeSet<AnomalyKind>,
+    seen: BTreeSet<AnomalyKind>,
     /// Whether one of those orders has more than one possible trace.
     forked: bool,
     explain: Explain,
 }
 
-impl Verification<'_> {
+impl Verifier<'_> {
     fn schedules(&mut self, schedules: Schedules, random: &mut fastrand::Rng) -> Result<(), Error> {
         let script = self.admitted.script;
         match schedules {
@@ -168,16 +174,16 @@ impl Verification<'_> {
 
     fn schedule(&mut self, choose: impl FnMut(&[StepId]) -> Option<StepId>) -> Result<(), Error> {
         let recorded =
-            Run::start(self.scratch, self.admitted, self.case.isolation)?.in_turns(choose)?;
+            LiveRun::start(self.scratch, self.admitted, self.case.isolation)?.in_turns(choose)?;
         self.case.schedules += 1;
-        let comparison = check::compare(&self.simulation, &recorded.trace)?;
+        let comparison = trace::compare(&self.simulation, &recorded.trace)?;
         self.forked |= comparison.predicted.len() > 1;
         for run in &comparison.predicted {
             self.replayed.extend(kinds(run.anomalies()?));
         }
         self.seen.extend(kinds(match comparison.difference {
             None => comparison.nearest.anomalies()?,
-            Some(_) => check::judge(&self.simulation, &recorded.trace, Scope::WHOLE)?.anomalies,
+            Some(_) => trace::judge(&self.simulation, &recorded.trace, Scope::WHOLE)?.anomalies,
         }));
         self.note(recorded, comparison.difference, false)
     }
@@ -185,11 +191,11 @@ impl Verification<'_> {
     /// What was seen must have been predicted. If every order was recorded and none could go two
     /// ways, the converse holds too.
     fn compare_anomalies(&mut self, all_orders: bool) -> Result<(), Error> {
-        let found = self.explore(Granularity::Statement)?.anomalies;
-        let predicted: BTreeSet<_> = found.into_iter().map(|anomaly| anomaly.kind).collect();
+        let predicted = BTreeSet::from_iter(self.explore(Granularity::Statement)?.anomaly_kinds());
         let unseen = all_orders && !self.forked && !predicted.is_subset(&self.seen);
-        if self.case.verdict == Verdict::Agrees && (unseen || !self.seen.is_subset(&predicted)) {
-            self.case.verdict = Verdict::Disagrees;
+        if self.case.agreement == Agreement::Agrees && (unseen || !self.seen.is_subset(&predicted))
+        {
+            self.case.agreement = Agreement::Disagrees;
         }
         self.case.predicted = predicted.into_iter().collect();
         Ok(())
@@ -202,24 +208,26 @@ impl Verification<'_> {
         let outcomes = self.explore(Granularity::Row)?.outcomes.unwrap_or_default();
         for _ in 0..count {
             let recorded =
-                Run::start(self.scratch, self.admitted, self.case.isolation)?.freely(random)?;
+                LiveRun::start(self.scratch, self.admitted, self.case.isolation)?.freely(random)?;
             self.case.races += 1;
             let differences = outcomes
                 .iter()
-                .map(|outcome| check::difference(outcome, &recorded.trace, Scope::RESULTS));
+                .map(|outcome| trace::difference(outcome, &recorded.trace, Scope::RESULTS));
             let nearest = differences
                 .collect::<Option<Vec<_>>>()
-                .and_then(|all| all.into_iter().max_by_key(|first| first.agreed));
+                .and_then(|all| all.into_iter().max_by_key(Difference::agreement));
             self.note(recorded, nearest, true)?;
         }
         Ok(())
     }
 
-    fn explore(&self, granularity: Granularity) -> Result<search::Report, Error> {
+    fn explore(&self, granularity: Granularity) -> Result<search::Exploration, Error> {
         let mut options = search::Options {
             granularity,
             outcomes: granularity == Granularity::Row,
             other_paths: false,
+            // No fault is injected on the server, whatever the header says.
+            max_faults: 0,
             ..search::Options::default()
         };
         options.sampling.runs = 0;
@@ -267,18 +275,18 @@ impl Verification<'_> {
             }
         }
         if let Some(difference) = difference {
-            self.case.verdict =
-                if self.case.paths.is_empty() { Verdict::Disagrees } else { Verdict::OtherPath };
-            self.case.disagreement = Some(Disagreement {
-                difference: difference.to_string(),
-                raced,
-                recorded: recorded.trace,
-            });
+            self.case.agreement = if self.case.paths.is_empty() {
+                Agreement::Disagrees
+            } else {
+                Agreement::OtherPath
+            };
+            self.case.disagreement =
+                Some(Disagreement { difference, raced, recorded: recorded.trace });
         }
         Ok(())
     }
 }
 
-fn kinds(anomalies: Vec<Anomaly>) -> impl Iterator<Item = String> {
-    anomalies.into_iter().map(|anomaly| anomaly.kind.to_string())
+fn kinds(anomalies: Vec<Anomaly>) -> impl Iterator<Item = AnomalyKind> {
+    anomalies.into_iter().map(|anomaly| anomaly.kind)
 }

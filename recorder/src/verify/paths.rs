@@ -4,11 +4,11 @@
 //! in name count as one, and a table that EXPLAIN does not list is taken to be read as assumed.
 
 use serde_json::Value as Json;
+use simdb_checker::trace::verification::PathDifference;
 use simdb_engines::{AssumedPath, Engine};
 use simdb_models::profile::Server;
 use simdb_models::trace::TextRow;
 
-use super::PathDifference;
 use crate::scratch::Scratch;
 use crate::{Error, Recorder};
 

@@ -1,13 +1,13 @@
 //! The models against what real servers did with the catalogue. `scripts/record-traces` records it.
 
-use simdb_checker::check::{self, Observation, Options};
+use simdb_checker::trace::{self, CheckOptions, Observation};
 use simdb_models::profile::Server;
 use simdb_models::target::Level;
 use simdb_scenarios::{catalogue, file};
 
 fn observations(server: Server) -> Vec<Observation> {
     let path = format!("{}/traces/{server}.jsonl", env!("CARGO_MANIFEST_DIR"));
-    check::read(&path, &std::fs::read_to_string(&path).unwrap()).unwrap()
+    trace::read(&path, &std::fs::read_to_string(&path).unwrap()).unwrap()
 }
 
 fn find(server: Server, name: &str, level: Level) -> Observation {
@@ -21,7 +21,7 @@ fn find(server: Server, name: &str, level: Level) -> Observation {
 fn the_models_predict_every_recorded_run() {
     for observation in Server::ALL.into_iter().flat_map(observations) {
         let difference =
-            check::check(&observation, Options::default()).unwrap().comparison.difference;
+            trace::check(&observation, CheckOptions::default()).unwrap().comparison.difference;
         assert_eq!(
             difference, None,
             "{} at {}",
@@ -52,9 +52,9 @@ fn every_built_in_is_recorded_as_it_now_stands() {
 #[test]
 fn a_changed_value_or_another_engine_disagrees() {
     let mut observation = find(Server::Mysql, "p4", Level::RepeatableRead);
-    let as_mariadb = Options { server: Some(Server::Mariadb), ..Options::default() };
-    assert!(!check::check(&observation, as_mariadb).unwrap().agrees());
+    let as_mariadb = CheckOptions { server: Some(Server::Mariadb), ..CheckOptions::default() };
+    assert!(!trace::check(&observation, as_mariadb).unwrap().agrees());
     let rows = observation.trace.steps.iter_mut().find_map(|step| step.rows.as_mut()).unwrap();
     rows[0][0] = Some("4711".to_owned());
-    assert!(!check::check(&observation, Options::default()).unwrap().agrees());
+    assert!(!trace::check(&observation, CheckOptions::default()).unwrap().agrees());
 }

@@ -1,11 +1,15 @@
 //! The models against live servers.
 
+use simdb_checker::trace::verification::Agreement;
 use simdb_models::profile::Server;
+use simdb_models::symptom::{AnomalyKind, Phenomenon};
 use simdb_models::target::Level;
-use simdb_recorder::verify::{Plan, Schedules, Verdict, verify};
+use simdb_recorder::verify::{Plan, Schedules, verify};
 use simdb_scenarios::{catalogue, file};
 
 use crate::servers::{Live, on_each_server};
+
+const LOST_UPDATE: AnomalyKind = AnomalyKind::plain(Phenomenon::GSingle);
 
 #[test]
 #[ignore = "needs real servers"]
@@ -17,7 +21,7 @@ fn the_catalogue_agrees_at_every_level() {
         {
             for level in Level::ALL {
                 let case = verify(&mut recorder, &script, level, Plan::default()).unwrap();
-                assert_eq!(case.verdict, Verdict::Agrees, "{case:?}");
+                assert_eq!(case.agreement, Agreement::Agrees, "{case:?}");
             }
         }
     });
@@ -30,8 +34,8 @@ fn all_orders_and_free_races_show_what_is_predicted() {
         let plan = Plan { schedules: Schedules::All, races: 20, seed: 1 };
         let case =
             verify(&mut live.recorder(), &live.built_in("p4"), Level::ReadCommitted, plan).unwrap();
-        assert_eq!(case.verdict, Verdict::Agrees, "{case:?}");
-        assert_eq!((case.predicted, case.seen), (vec!["G-single".into()], vec!["G-single".into()]));
+        assert_eq!(case.agreement, Agreement::Agrees, "{case:?}");
+        assert_eq!((case.predicted, case.seen), (vec![LOST_UPDATE], vec![LOST_UPDATE]));
         assert!(case.schedules > 20 && case.races == 20);
     });
 }
@@ -46,8 +50,8 @@ fn a_server_that_behaves_otherwise_disagrees() {
     live.admin("SET GLOBAL innodb_snapshot_isolation = ON");
     let case = case.unwrap();
     assert_eq!(
-        (case.verdict, case.predicted, case.seen),
-        (Verdict::Disagrees, vec![], vec!["G-single".into()])
+        (case.agreement, case.predicted, case.seen),
+        (Agreement::Disagrees, vec![], vec![LOST_UPDATE])
     );
     assert!(recorder.server().notes[0].contains("innodb_snapshot_isolation"));
 }
@@ -74,7 +78,7 @@ fn another_access_path_is_not_blamed_on_the_engine() {
     let case = verify(&mut recorder, &script, Level::Serializable, Plan::default());
     live.admin("ALTER DATABASE postgres RESET random_page_cost");
     let case = case.unwrap();
-    assert_eq!(case.verdict, Verdict::OtherPath, "{case:?}");
+    assert_eq!(case.agreement, Agreement::OtherPath, "{case:?}");
     assert_eq!(
         (case.paths[0].assumed.as_str(), case.paths[0].chosen.as_str()),
         ("Index Scan on t_pkey", "Seq Scan")
@@ -94,7 +98,7 @@ fn the_servers_clock_stands_at_the_models_instant() {
         ));
         let case =
             verify(&mut live.recorder(), &script, Level::ReadCommitted, Plan::default()).unwrap();
-        assert_eq!(case.verdict, Verdict::Agrees, "{case:?}");
+        assert_eq!(case.agreement, Agreement::Agrees, "{case:?}");
     });
 }
 
@@ -114,5 +118,5 @@ fn a_path_that_only_an_uncommitted_row_causes_is_found() {
     );
     let case =
         verify(&mut live.recorder(), &script, Level::RepeatableRead, Plan::default()).unwrap();
-    assert_eq!((case.verdict, case.paths[0].step), (Verdict::OtherPath, 3));
+    assert_eq!((case.agreement, case.paths[0].step), (Agreement::OtherPath, 3));
 }

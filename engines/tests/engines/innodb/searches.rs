@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use simdb_checker::search::{self, Options, Report};
+use simdb_checker::search::{self, Exploration, Options};
 use simdb_engines::Granularity;
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::profile::Server;
@@ -11,14 +11,14 @@ use simdb_models::target::{Level, Target};
 use super::{INDEXED, PLAIN, SERVERS};
 use crate::transcript::{parse, run, summary};
 
-fn explore(setup: &str, steps: &str, target: Target, granularity: Granularity) -> Report {
+fn explore(setup: &str, steps: &str, target: Target, granularity: Granularity) -> Exploration {
     let options = Options { granularity, threads: 1, other_paths: false, ..Options::default() };
     search::explore(&parse(setup, steps, target.server()), target, &options).unwrap()
 }
 
 fn anomalies(setup: &str, steps: &str, server: Server, level: Level) -> Vec<String> {
     let report = explore(setup, steps, Target::new(server, level), Granularity::Row);
-    report.anomalies.into_iter().map(|anomaly| anomaly.kind).collect()
+    report.anomalies().map(|found| found.symptom.to_string()).collect()
 }
 
 /// The rollback turns both waiting duplicate checks into gap locks, and each then stops the other's insert.
@@ -40,8 +40,8 @@ fn lone_statements_deadlock_between_an_entry_and_its_row() {
     let steps = "a: UPDATE t SET v = 1 WHERE k = 3\nb: DELETE FROM t WHERE id = 4";
     for server in SERVERS {
         let target = Target::new(server, Level::ReadCommitted);
-        assert!(explore(INDEXED, steps, target, Granularity::Row).deadlock);
-        assert!(!explore(INDEXED, steps, target, Granularity::Statement).deadlock);
+        assert!(explore(INDEXED, steps, target, Granularity::Row).deadlocks());
+        assert!(!explore(INDEXED, steps, target, Granularity::Statement).deadlocks());
     }
 }
 
@@ -51,10 +51,10 @@ fn two_lone_updates_can_fail_on_mariadb() {
     let steps = "a: UPDATE t SET v = 1 WHERE id = 2\nb: UPDATE t SET v = 2 WHERE id = 2";
     let errors = SERVERS.map(|server| {
         let target = Target::new(server, Level::Serializable);
-        let errors = explore(PLAIN, steps, target, Granularity::Row).errors;
-        errors.into_iter().map(|found| found.error).collect::<Vec<_>>()
+        let report = explore(PLAIN, steps, target, Granularity::Row);
+        report.errors().map(|found| found.symptom.to_string()).collect::<Vec<_>>()
     });
-    assert_eq!(errors, [vec![], vec!["1020"]]);
+    assert_eq!(errors, [vec![], vec!["error 1020"]]);
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn forgetting_orders_loses_no_outcome() {
             let options = Options { reduce, threads: 1, ..Options::default() };
             search::explore(&parse(PLAIN, &steps, server), target, &options).unwrap()
         });
-        assert_eq!((reduced.outcome_count, reduced.deadlock), (whole.outcome_count, true));
+        assert_eq!((reduced.outcome_count, reduced.deadlocks()), (whole.outcome_count, true));
         assert!(reduced.states < whole.states);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use simdb_checker::search::{Granularity, Options, Report, explore};
+use simdb_checker::search::{Exploration, Granularity, Options, explore};
 use simdb_models::profile::Server;
 use simdb_models::target::Level::{self, ReadCommitted, RepeatableRead, Serializable};
 
@@ -16,14 +16,14 @@ fn results_of(step: usize, level: Level, steps: &str) -> Vec<String> {
     results.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-fn search(granularity: Granularity, level: Level, setup: &str, steps: &str) -> Report {
+fn search(granularity: Granularity, level: Level, setup: &str, steps: &str) -> Exploration {
     let options = Options { granularity, threads: 1, other_paths: false, ..Options::default() };
     explore(&parse(setup, steps, Server::Postgres), target(level), &options).unwrap()
 }
 
 fn anomalies(level: Level, setup: &str, steps: &str) -> Vec<String> {
     let report = search(Granularity::Row, level, setup, steps);
-    report.anomalies.into_iter().map(|anomaly| anomaly.kind).collect()
+    report.anomalies().map(|found| found.symptom.to_string()).collect()
 }
 
 #[test]
@@ -56,8 +56,8 @@ fn two_lone_inserts_deadlock_only_between_their_rows() {
     let steps = "
         a: INSERT INTO t VALUES (4, 0), (5, 0)
         b: INSERT INTO t VALUES (5, 0), (4, 0)";
-    assert!(search(Granularity::Row, ReadCommitted, ITEMS, steps).deadlock);
-    assert!(!search(Granularity::Statement, ReadCommitted, ITEMS, steps).deadlock);
+    assert!(search(Granularity::Row, ReadCommitted, ITEMS, steps).deadlocks());
+    assert!(!search(Granularity::Statement, ReadCommitted, ITEMS, steps).deadlocks());
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn two_upserts_of_one_key_neither_fail_nor_deadlock() {
     let upsert = "INSERT INTO t VALUES (4, 1) ON CONFLICT (id) DO UPDATE SET v = t.v + 1";
     let report =
         search(Granularity::Row, ReadCommitted, ITEMS, &format!("a: {upsert}\nb: {upsert}"));
-    assert!(report.errors.is_empty() && report.anomalies.is_empty());
+    assert!(report.errors().next().is_none() && report.anomalies().next().is_none());
 }
 
 #[test]

@@ -1,0 +1,15 @@
+//! The reductions: arguments that some schedules need not be tried, because they end as others do.
+//!
+//! [`Independence`] skips the orders of actions that cannot affect each other, and [`Symmetry`] skips
+//! those that differ only in which of several identical clients did what. A third kind of reduction
+//! makes more states equal, by forgetting what nothing can observe. That needs to know an engine's
+//! state, so it is in `simdb-engines`.
+//!
+//! No reduction changes what can be found. `--no-reduce` turns them all off, and a property test
+//! compares the two searches.
+
+mod persistent;
+mod symmetry;
+
+pub(crate) use persistent::Independence;
+pub(crate) use symmetry::Symmetry;

@@ -1,0 +1,166 @@
+//! What the final states of a search add up to. The sum is the same in whatever order they come.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Mutex, MutexGuard};
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::shared::fingerprint;
+use simdb_models::symptom::Symptom;
+
+use super::final_state::{FinalState, Symptoms, results};
+use super::space::Space;
+use super::{Retries, Spread};
+use crate::client::Tally;
+use crate::schedule::{Action, World};
+
+/// What a search is for.
+#[derive(Clone)]
+pub(super) enum Goal {
+    /// Everything that can happen, with a trail for this many outcomes.
+    Survey { outcomes: usize },
+    /// One trail for each of these.
+    Each(Symptoms),
+    /// One trail that makes the verdict wrong.
+    AnyWrong,
+}
+
+#[derive(Default)]
+pub(super) struct Collected {
+    /// For each symptom, the trail of the lowest rank that shows it.
+    pub symptoms: BTreeMap<Symptom, (u64, Vec<Action>)>,
+    /// Some of the outcomes: those with the lowest keys.
+    pub outcomes: BTreeMap<OutcomeKey, (Vec<Action>, Symptoms)>,
+    pub outcome_count: u64,
+    pub retries: Option<Retries>,
+    pub waits: bool,
+    counted: HashSet<u64>,
+    judged: HashSet<u64>,
+}
+
+/// Twins' results are sorted in it. Outcomes that break an invariant come first.
+pub(super) type OutcomeKey = (bool, u64);
+
+/// Takes final states from any number of threads.
+pub(super) struct Collector {
+    goal: Goal,
+    collected: Mutex<Collected>,
+}
+
+impl Goal {
+    pub fn needs_anomalies(&self) -> bool {
+        !matches!(self, Goal::Each(symptoms) if !symptoms.iter().any(|symptom| matches!(symptom, Symptom::Anomaly(_))))
+    }
+}
+
+impl Collector {
+    pub fn new(goal: Goal) -> Collector {
+        Collector { goal, collected: Mutex::default() }
+    }
+
+    pub fn take(&self) -> Collected {
+        std::mem::take(&mut self.collected())
+    }
+
+    /// Judges the final state of an exhaustive search, unless its like was judged before.
+    pub fn judge_once(
+        &self,
+        space: &Space,
+        world: &World,
+        trail: &[Action],
+    ) -> Result<bool, Diagnostic> {
+        let last = FinalState::new(&space.simulation, world)?;
+        let key = last.fingerprint();
+        let is_new = self.collected().judged.insert(key);
+        if is_new { self.add(space, (world, &last), (0, trail)) } else { Ok(false) }
+    }
+
+    /// Judges a final state. Among trails that show one symptom, the one of least `rank` is kept.
+    pub fn judge(
+        &self,
+        space: &Space,
+        world: &World,
+        rank: u64,
+        trail: &[Action],
+    ) -> Result<bool, Diagnostic> {
+        self.add(space, (world, &FinalState::new(&space.simulation, world)?), (rank, trail))
+    }
+
+    /// True once the goal is met.
+    fn add(
+        &self,
+        space: &Space,
+        (world, last): (&World, &FinalState<'_>),
+        (rank, trail): (u64, &[Action]),
+    ) -> Result<bool, Diagnostic> {
+        let symptoms = last.symptoms(self.goal.needs_anomalies())?;
+        if let Goal::Survey { outcomes } = self.goal {
+            let (key, copies) = outcome_key(space, world, last, &symptoms);
+            let tally = world.sessions.iter().map(|session| session.client.tally()).sum();
+            let mut collected = self.collected();
+            collected.count(key, copies, tally);
+            collected.keep(key, outcomes, trail, &symptoms);
+        }
+        let mut collected = self.collected();
+        for symptom in &symptoms {
+            if collected.symptoms.get(symptom).is_none_or(|(least, _)| rank < *least) {
+                collected.symptoms.insert(symptom.clone(), (rank, trail.to_vec()));
+            }
+        }
+        Ok(match &self.goal {
+            Goal::Survey { .. } => false,
+            Goal::Each(wanted) => {
+                wanted.iter().all(|symptom| collected.symptoms.contains_key(symptom))
+            }
+            Goal::AnyWrong => symptoms.iter().any(|symptom| space.is_wrong(symptom)),
+        })
+    }
+
+    pub fn note_wait(&self) {
+        self.collected().waits = true;
+    }
+
+    fn collected(&self) -> MutexGuard<'_, Collected> {
+        self.collected.lock().expect("no thread panics while it holds the collected")
+    }
+}
+
+impl Collected {
+    fn count(&mut self, key: OutcomeKey, copies: u64, tally: Tally) {
+        if self.counted.insert(key.1) {
+            self.outcome_count = self.outcome_count.saturating_add(copies);
+        }
+        let [commits, retries, exhausted] =
+            [tally.commits, tally.retries, tally.exhausted].map(Spread::of);
+        let own = Retries { commits, retries, exhausted };
+        self.retries = Some(self.retries.map_or(own, |so_far| so_far.with(own)));
+    }
+
+    fn keep(&mut self, key: OutcomeKey, most: usize, trail: &[Action], symptoms: &Symptoms) {
+        self.outcomes
+            .entry(key)
+            .or_insert_with(|| (trail.to_vec(), Symptoms::new()))
+            .1
+            .extend(symptoms.iter().cloned());
+        if self.outcomes.len() > most {
+            self.outcomes.pop_last();
+        }
+    }
+}
+
+/// Also gives how many outcomes have that key.
+fn outcome_key(
+    space: &Space,
+    world: &World,
+    last: &FinalState<'_>,
+    symptoms: &Symptoms,
+) -> (OutcomeKey, u64) {
+    let own = results(space.simulation.program(), world);
+    let (mut sorted, mut copies) = (own.clone(), 1);
+    if let Some(symmetry) = &space.symmetry {
+        let renaming = symmetry.sorting(&own);
+        renaming.iter().zip(&own).for_each(|(place, result)| sorted[place.index()] = *result);
+        copies = symmetry.arrangement_count(&own);
+    }
+    let holds = !symptoms.iter().any(|symptom| matches!(symptom, Symptom::Violation(_)));
+    ((holds, fingerprint(&(last.shared_fingerprint(), sorted))), copies)
+}

@@ -1,0 +1,92 @@
+//! What a final state shows.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::program::Program;
+use simdb_models::script::Script;
+use simdb_models::shared::fingerprint;
+use simdb_models::symptom::Symptom;
+
+use super::exploration::group;
+use crate::schedule::{EndedStep, Ending, Session, Simulation, World};
+use crate::statements::orders_rows;
+
+pub(super) type Symptoms = BTreeSet<Symptom>;
+
+/// Sorts symptoms as a report lists them: as they sort themselves, but violations as in the file.
+pub(super) fn report_order(script: &Script, symptom: &Symptom) -> impl Ord + use<> {
+    let is_broken = |name: &str| matches!(symptom, Symptom::Violation(broken) if **broken == *name);
+    let invariant = script.invariants.iter().position(|invariant| is_broken(&invariant.name));
+    (group(symptom), invariant, symptom.clone())
+}
+
+/// A world in which nothing more can happen.
+pub(super) struct FinalState<'f> {
+    simulation: &'f Simulation,
+    world: &'f World,
+    ending: Ending,
+    violated: Vec<usize>,
+}
+
+impl<'f> FinalState<'f> {
+    pub fn new(simulation: &'f Simulation, world: &'f World) -> Result<FinalState<'f>, Diagnostic> {
+        let ending = Ending::of(simulation, world);
+        Ok(FinalState { simulation, world, violated: ending.violated(simulation, world)?, ending })
+    }
+
+    /// Covers all that it is judged by, and nothing else that the engine may have left behind.
+    pub fn fingerprint(&self) -> u64 {
+        fingerprint(&(self.ending.history(self.simulation), &self.world.sessions, &self.violated))
+    }
+
+    /// Anomalies cost the most to find, so they are left out unless asked for.
+    pub fn symptoms(&self, with_anomalies: bool) -> Result<Symptoms, Diagnostic> {
+        let FinalState { simulation, world, ending, violated } = self;
+        let mut symptoms = Symptoms::new();
+        if with_anomalies {
+            let anomalies = ending.anomalies(simulation, world)?;
+            symptoms.extend(anomalies.iter().map(|anomaly| Symptom::Anomaly(anomaly.kind)));
+        }
+        let broken = violated.iter().map(|at| simulation.script().invariants[*at].name.as_str());
+        symptoms.extend(broken.map(|name| Symptom::Violation(name.into())));
+        let failures = ending.exactly_once_failures(simulation, world);
+        symptoms.extend(failures.iter().map(|failure| Symptom::Finding(failure.finding)));
+        for session in &world.sessions {
+            let codes = session.errors(simulation.program().server());
+            symptoms.extend(codes.map(|code| Symptom::Error(code.into())));
+            symptoms.extend(session.sent.map(|_| Symptom::Stuck));
+            symptoms.extend((session.client.tally().exhausted > 0).then_some(Symptom::Exhausted));
+        }
+        Ok(symptoms)
+    }
+
+    /// Of the part of its outcome that is no one client's.
+    pub fn shared_fingerprint(&self) -> u64 {
+        fingerprint(&(&self.ending.tables, &self.violated))
+    }
+}
+
+/// By client, a fingerprint of the results that a trace shows for its steps.
+pub(super) fn results(program: &Program, world: &World) -> Vec<u64> {
+    let of_session = |session: &Session| {
+        let ended = session.last_attempts().into_iter().map(|entry| result(program, entry));
+        let stuck = session.sent.map(|_| session.client.origin().attempt);
+        ended.fold(fingerprint(&stuck), |hash, result| fingerprint(&(hash, result)))
+    };
+    world.sessions.iter().map(|session| of_session(session)).collect()
+}
+
+fn result(program: &Program, entry: &EndedStep) -> u64 {
+    let is_ordered =
+        program.script.step_at(entry.origin).is_some_and(|step| orders_rows(program, step));
+    let seen = entry.seen(program.server()).map(|seen| {
+        seen.map_err(|error| error.code).map(|answer| {
+            let mut rows = answer.rows.as_ref().map(|rows| rows.iter().collect_vec());
+            rows.iter_mut().filter(|_| !is_ordered).for_each(|rows| rows.sort());
+            (rows, answer.affected)
+        })
+    });
+    fingerprint(&(entry.origin.attempt, seen))
+}

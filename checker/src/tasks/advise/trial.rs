@@ -1,0 +1,188 @@
+//! Tries one change: does it leave serial results alone, and what does a complete search then find?
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::error::ErrorClass;
+use simdb_models::program::Program;
+use simdb_models::script::{Role, Script};
+use simdb_models::shared::fingerprint;
+use simdb_models::symptom::Symptom;
+use simdb_models::target::Target;
+use simdb_scenarios::file;
+
+use super::edits::{self, Edit};
+use super::{Change, Price};
+use crate::anomaly::Edges;
+use crate::schedule::{Run, Simulation};
+use crate::search::{Exploration, Options, Sampling, Verdict, explore};
+use crate::tasks::rewrite::{reread, serial_runs};
+
+/// What is still wrong with a scenario, worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Harm {
+    /// `explore` would exit 1, or a step would wait forever.
+    wrong: bool,
+    pub anomalous: bool,
+    deadlock: bool,
+}
+
+impl Harm {
+    pub fn of(report: &Exploration) -> Harm {
+        let breaks = |symptom: &Symptom| match symptom {
+            Symptom::Finding(_) => false,
+            other => other.is_wrong(!report.invariants.is_empty()),
+        };
+        let mut gained = report.other_paths.iter().flat_map(|other| &other.gained);
+        let wrong = report.verdict(&[Symptom::Stuck]) == Verdict::Wrong
+            || gained.any(|gained| breaks(&gained.symptom));
+        Harm { wrong, anomalous: report.anomalies().next().is_some(), deadlock: report.deadlocks() }
+    }
+
+    pub fn improves_on(self, before: Harm) -> bool {
+        !self.wrong && (before.wrong || !self.deadlock)
+    }
+
+    pub fn is_only_deadlock(self) -> bool {
+        self.deadlock && !self.wrong
+    }
+}
+
+pub(super) struct Trials<'t> {
+    /// One for each choice of the file's parameters. A change must work for all.
+    programs: Vec<Arc<Program>>,
+    serial_results: Vec<u64>,
+    target: Target,
+    options: &'t Options,
+    tried: HashMap<Change, Option<(Harm, Price)>>,
+    all_finished: bool,
+}
+
+impl<'t> Trials<'t> {
+    pub fn new(
+        scripts: &[Script],
+        target: Target,
+        options: &'t Options,
+    ) -> Result<Trials<'t>, Diagnostic> {
+        let programs = scripts
+            .iter()
+            .map(|script| simdb_sql::bind(script, target.profile).map(Arc::new))
+            .try_collect()?;
+        let serial_results =
+            scripts.iter().map(|script| serial_results(script, target)).try_collect()?;
+        Ok(Trials {
+            programs,
+            serial_results,
+            target,
+            options,
+            tried: HashMap::new(),
+            all_finished: true,
+        })
+    }
+
+    pub fn program(&self) -> Arc<Program> {
+        self.programs[0].clone()
+    }
+
+    pub fn all_finished(&self) -> bool {
+        self.all_finished
+    }
+
+    /// `None` if the change is refused, alters serial results, or cannot be searched in full.
+    pub fn harm(&mut self, change: &Change) -> Option<Harm> {
+        self.outcome(change).map(|(harm, _)| harm)
+    }
+
+    pub fn price(&mut self, change: &Change) -> Option<Price> {
+        self.outcome(change).map(|(_, price)| price)
+    }
+
+    /// Whether the server takes the edited SQL, and gives the same serial results.
+    pub fn is_harmless(&self, edit: &Edit) -> bool {
+        self.scripts(&Change { edits: vec![edit.clone()], level: self.target.level }).is_some()
+    }
+
+    /// Whether the change would read differently without this edit.
+    pub fn changes_text(&self, change: &Change, edit: &Edit) -> bool {
+        let edits = change.edits.iter().filter(|other| *other != edit).cloned().collect();
+        self.text(change) != self.text(&Change { edits, level: change.level })
+    }
+
+    pub fn text(&self, change: &Change) -> String {
+        let mut script = edits::apply(&self.programs[0], &change.edits);
+        script.header.expect = script.header.expect.map(|_| Vec::new());
+        if change.level != self.target.level {
+            (script.header.engines, script.header.levels) =
+                (vec![self.target.server().name().to_owned()], vec![change.level]);
+        }
+        file::print(&script)
+    }
+
+    fn outcome(&mut self, change: &Change) -> Option<(Harm, Price)> {
+        if !self.tried.contains_key(change) {
+            let outcome = self.search(change);
+            self.tried.insert(change.clone(), outcome);
+        }
+        self.tried[change].clone()
+    }
+
+    fn scripts(&self, change: &Change) -> Option<Vec<Script>> {
+        let target = Target { level: change.level, ..self.target };
+        let edited = |(program, before): (&Arc<Program>, &u64)| {
+            let script = reread(&edits::apply(program, &change.edits), target.server()).ok()?;
+            (serial_results(&script, target).ok()? == *before).then_some(script)
+        };
+        self.programs.iter().zip(&self.serial_results).map(edited).collect()
+    }
+
+    fn search(&mut self, change: &Change) -> Option<(Harm, Price)> {
+        let sampling = Sampling { runs: 0, ..self.options.sampling };
+        let options = Options { sampling, outcomes: false, ..self.options.clone() };
+        let report = explore(
+            &self.scripts(change)?,
+            Target { level: change.level, ..self.target },
+            &options,
+        )
+        .ok()?;
+        if report.verdict(&[]) == Verdict::Unfinished {
+            self.all_finished = false;
+            return None;
+        }
+        let codes = report.errors().filter_map(|found| found.symptom.error_code());
+        let retry_on = codes.filter(|code| ErrorClass::of(code).is_retryable());
+        let price = Price {
+            anomalies: report.anomaly_kinds(),
+            deadlock: report.deadlocks(),
+            retry_on: retry_on.map(str::to_owned).collect(),
+            waits: report.waits,
+            exhausts_retries: report.shows(&Symptom::Exhausted),
+        };
+        Some((Harm::of(&report), price))
+    }
+}
+
+/// A fingerprint of what each client's reads and writes give, and of the tables, in each serial run.
+fn serial_results(script: &Script, target: Target) -> Result<u64, Diagnostic> {
+    let results = |run: Run| {
+        let on_rows = run
+            .trace
+            .steps
+            .into_iter()
+            .zip(&script.steps)
+            .filter(|(_, step)| matches!(step.role, Role::Read | Role::Write));
+        let results = on_rows.map(|(step, _)| {
+            (
+                step.client,
+                step.status,
+                step.rows.map(|rows| rows.into_iter().sorted().collect_vec()),
+                step.affected,
+                step.error,
+            )
+        });
+        (results.sorted().collect_vec(), run.trace.tables)
+    };
+    let runs = serial_runs(&Simulation::new(script, target, Edges::default())?)?;
+    Ok(fingerprint(&runs.into_iter().map(results).collect_vec()))
+}

@@ -1,0 +1,104 @@
+//! The outcomes that only one of two engines or levels can give.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::error::ErrorClass;
+use simdb_models::symptom::Symptom;
+use simdb_models::target::Target;
+
+use super::Scenario;
+use crate::schedule::Run;
+use crate::search::{Exploration, Found, Options, Outcome, explore};
+
+/// What tells two engines or levels apart on one scenario.
+#[derive(Clone, Debug)]
+pub struct Diff {
+    /// Both searches were. Otherwise an outcome may be listed that the other side can give too.
+    pub complete: bool,
+    /// How many outcomes both sides can give.
+    pub shared: usize,
+    /// In the order of the targets.
+    pub sides: [Side; 2],
+}
+
+/// What only one of the two can do.
+#[derive(Clone, Debug)]
+pub struct Side {
+    /// The engine and level.
+    pub target: Target,
+    /// What can happen here and not on the other side.
+    pub symptoms: Vec<Symptom>,
+    /// A run for each outcome that the other side cannot give, those with an anomaly or a violation first.
+    pub outcomes: Vec<Run>,
+}
+
+/// Searches the scenario on both targets, and compares their outcomes.
+pub fn diff(
+    scenario: &Scenario,
+    targets: [Target; 2],
+    options: &Options,
+) -> Result<Diff, Diagnostic> {
+    let options = Options { outcomes: true, other_paths: false, ..options.clone() };
+    let report = |target: Target| explore(&scenario.scripts(target.server())?, target, &options);
+    let [one, other] = [report(targets[0])?, report(targets[1])?];
+    let [ours, theirs] = [&one, &other].map(|report| runs(report).map(comparable).collect());
+    let sides = [side(&one, (&other, &theirs))?, side(&other, (&one, &ours))?];
+    let shared = ours.intersection(&theirs).count();
+    Ok(Diff { complete: one.complete && other.complete, shared, sides })
+}
+
+/// What was found, in the order in which a side lists it: a deadlock comes before the other errors.
+fn listed(report: &Exploration) -> impl Iterator<Item = &Found> {
+    let wrong = report.anomalies().chain(report.violations()).chain(report.findings());
+    wrong.chain(report.find(&Symptom::Deadlock)).chain(report.errors())
+}
+
+fn side(
+    own: &Exploration,
+    (other, others): (&Exploration, &BTreeSet<Comparable>),
+) -> Result<Side, Diagnostic> {
+    let portable =
+        |report| listed(report).map(|found| found.symptom.portable()).unique().collect_vec();
+    let (mut symptoms, shared) = (portable(own), portable(other));
+    symptoms.retain(|symptom| !shared.contains(symptom));
+    // The witnesses are the shorter runs, so they stand for their outcomes.
+    let witnesses = listed(own).map(|found| &found.witness);
+    let mut seen = others.clone();
+    let (mut wrong, mut rest) = (Vec::new(), Vec::new());
+    for run in witnesses.chain(runs(own)).filter(|run| seen.insert(comparable(run))) {
+        let is_wrong = !run.trace.violated.is_empty() || !run.anomalies()?.is_empty();
+        if is_wrong { &mut wrong } else { &mut rest }.push(run.clone());
+    }
+    wrong.append(&mut rest);
+    Ok(Side { target: own.target, symptoms, outcomes: wrong })
+}
+
+fn runs(report: &Exploration) -> impl Iterator<Item = &Run> {
+    report.outcomes.iter().flatten()
+}
+
+/// The parameter values, and the outcome.
+type Comparable = (Vec<String>, Outcome);
+
+/// Leaves out what servers only spell differently: the code of a deadlock, and truth values.
+fn comparable(run: &Run) -> Comparable {
+    let mut outcome = Outcome::of(run);
+    for step in &mut outcome.steps {
+        step.error
+            .iter_mut()
+            .filter(|code| ErrorClass::of(code).is_deadlock())
+            .for_each(|code| code.clear());
+    }
+    let results = outcome.steps.iter_mut().flat_map(|step| &mut step.rows);
+    for value in results.chain(outcome.tables.values_mut()).flatten().flatten().flatten() {
+        match value.as_str() {
+            "t" => *value = "1".into(),
+            "f" => *value = "0".into(),
+            _ => {}
+        }
+    }
+    outcome.tables.values_mut().for_each(|rows| rows.sort());
+    (run.trace.choices.clone(), outcome)
+}

@@ -1,0 +1,159 @@
+//! Scenarios against engines and levels: where each phenomenon is possible, and what prevents it elsewhere.
+
+use itertools::Itertools;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::error::ErrorClass;
+use simdb_models::symptom::Symptom;
+use simdb_models::target::Target;
+use simdb_models::trace::Status;
+
+use super::Scenario;
+use crate::schedule::{self, Run, Simulation};
+use crate::search::{Exploration, Options, explore};
+
+/// A row for each scenario, and a column for each engine and level.
+#[derive(Clone, Debug)]
+pub struct Matrix {
+    /// The columns.
+    pub targets: Vec<Target>,
+    /// In the order of the scenarios.
+    pub rows: Vec<MatrixRow>,
+}
+
+/// One scenario on every target.
+#[derive(Clone, Debug)]
+pub struct MatrixRow {
+    /// The name of the file or built-in.
+    pub scenario: String,
+    /// The phenomenon that its header names. Without one, a cell is about whatever `explore` counts as wrong.
+    pub about: Option<Symptom>,
+    /// In the order of the targets.
+    pub cells: Vec<Cell>,
+}
+
+/// One scenario on one target.
+#[derive(Clone, Debug)]
+pub struct Cell {
+    /// The engine and level.
+    pub target: Target,
+    /// Whether the phenomenon can happen there.
+    pub answer: Answer,
+    /// A run that shows the phenomenon, or what prevents it.
+    pub witness: Option<Run>,
+}
+
+/// Whether a phenomenon can happen.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// Some schedule shows this symptom.
+    Possible(Symptom),
+    /// No schedule does.
+    Prevented(Prevention),
+    /// A limit stopped the search.
+    Unknown,
+    /// The scenario is not valid, or not modelled, on this server.
+    Refused(Diagnostic),
+}
+
+/// How an engine keeps a phenomenon from happening.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Prevention {
+    /// Nobody waits or fails: reads find older versions.
+    Snapshot,
+    /// A statement waits for a lock.
+    Wait,
+    /// The transactions deadlock, and one is rolled back.
+    Deadlock,
+    /// A statement fails with this code.
+    Error(String),
+}
+
+/// Searches each scenario on each target. A scenario that no target takes is an error.
+pub fn matrix(
+    scenarios: &[Scenario],
+    targets: &[Target],
+    options: &Options,
+) -> Result<Matrix, Diagnostic> {
+    let rows = scenarios.iter().map(|scenario| row(scenario, targets, options)).try_collect()?;
+    Ok(Matrix { targets: targets.to_vec(), rows })
+}
+
+fn row(
+    scenario: &Scenario,
+    targets: &[Target],
+    options: &Options,
+) -> Result<MatrixRow, Diagnostic> {
+    let header = scenario.header()?;
+    let options = Options { other_paths: false, ..options.clone() };
+    let answers =
+        targets.iter().map(|target| answer(scenario, header.about.as_ref(), *target, &options));
+    let answers = answers.collect_vec();
+    if let (Some(Err(refusal)), true) = (answers.first(), answers.iter().all(Result::is_err)) {
+        return Err(refusal.clone());
+    }
+    let cell = |(&target, answer): (&Target, Result<_, Diagnostic>)| {
+        let (answer, witness) = answer.unwrap_or_else(|refusal| (Answer::Refused(refusal), None));
+        Cell { target, answer, witness }
+    };
+    let cells = targets.iter().zip(answers).map(cell).collect();
+    Ok(MatrixRow { scenario: scenario.name().to_owned(), about: header.about, cells })
+}
+
+fn answer(
+    scenario: &Scenario,
+    about: Option<&Symptom>,
+    target: Target,
+    options: &Options,
+) -> Result<(Answer, Option<Run>), Diagnostic> {
+    let scripts = scenario.scripts(target.server())?;
+    let report = explore(&scripts, target, options)?;
+    let shown = match about {
+        Some(symptom) => report.find(symptom),
+        None => report.wrongs().next(),
+    };
+    if let Some(found) = shown {
+        let symptom = about.unwrap_or(&found.symptom).clone();
+        return Ok((Answer::Possible(symptom), Some(found.witness.clone())));
+    }
+    if !report.complete {
+        return Ok((Answer::Unknown, None));
+    }
+    let attempt = schedule::run(&Simulation::new(&scripts[0], target, options.edges)?, &[])?;
+    let (prevention, witness) = prevention(attempt, &report);
+    Ok((Answer::Prevented(prevention), witness))
+}
+
+/// A file's own order is its attempt at the phenomenon, so what that meets is what prevents it. Other
+/// schedules are asked only if it runs its clients one after another, and so attempts nothing.
+fn prevention(attempt: Vec<Run>, report: &Exploration) -> (Prevention, Option<Run>) {
+    // A lost connection is a fault that was put in, and not the engine's defence.
+    let errors =
+        report.errors().filter_map(|found| Some((found.symptom.error_code()?, &found.witness)));
+    let errors =
+        errors.filter(|(code, _)| ErrorClass::of(code) != ErrorClass::LostConnection).collect_vec();
+    let failure = |code: &str| {
+        if ErrorClass::of(code).is_deadlock() {
+            Prevention::Deadlock
+        } else {
+            Prevention::Error(code.to_owned())
+        }
+    };
+    let attempt = attempt.into_iter().next();
+    if let Some(run) = &attempt {
+        let (script, steps) = (run.simulation().script(), &run.trace.steps);
+        let waited =
+            steps.iter().any(|step| step.waited_until.is_some() || step.status == Status::Stuck);
+        let is_serial = script.steps.iter().map(|step| step.client).dedup().all_unique();
+        match errors.iter().find(|(code, _)| run.first_failure(code).is_some()) {
+            Some((code, _)) => return (failure(code), attempt),
+            None if waited => return (Prevention::Wait, attempt),
+            None if !is_serial => return (Prevention::Snapshot, attempt),
+            None => {}
+        }
+    }
+    match errors.first() {
+        Some(&(code, witness)) => (failure(code), Some(witness.clone())),
+        None if report.waits => (Prevention::Wait, None),
+        None => (Prevention::Snapshot, None),
+    }
+}

@@ -1,0 +1,14 @@
+//! What users ask for. Each task is built on whole searches or single runs, and on nothing inside them.
+
+pub mod advise;
+mod ddmin;
+pub mod diff;
+pub mod matrix;
+pub mod play;
+mod rewrite;
+mod scenario;
+pub mod shrink;
+pub mod spec;
+pub mod suite;
+
+pub use scenario::{Scenario, Selection, choose};

@@ -1,0 +1,48 @@
+//! What shrinking and advice both need in order to edit a scenario and try the result.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use simdb_models::boundaries::Boundaries;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::profile::Server;
+use simdb_models::script::Script;
+use simdb_scenarios::file;
+
+use crate::schedule::{self, Run, Simulation};
+
+/// The most orders of whole clients that stand for "with no concurrency": all those of five clients.
+const MAX_SERIAL_ORDERS: usize = 120;
+
+/// An edited script is good only for printing. This gives one whose parts agree again.
+pub(crate) fn reread(edited: &Script, server: Server) -> Result<Script, Diagnostic> {
+    Ok(file::parse(&edited.file.name, &file::print(edited), server)?.swap_remove(0))
+}
+
+/// The positions in `Script::steps` of each transaction's steps. A lone statement is one too.
+pub(crate) fn transactions(script: &Script) -> Vec<Vec<usize>> {
+    let mut all = Vec::<Vec<usize>>::new();
+    for client in &script.clients {
+        let mut boundaries = Boundaries::default();
+        for &id in &client.steps {
+            match all.last_mut().filter(|_| boundaries.is_open()) {
+                Some(open) => open.push(id.index()),
+                None => all.push(vec![id.index()]),
+            }
+            boundaries.pass(script.step(id));
+        }
+    }
+    all
+}
+
+/// The runs in which each client finishes before the next begins.
+pub(crate) fn serial_runs(simulation: &Arc<Simulation>) -> Result<Vec<Run>, Diagnostic> {
+    let clients = &simulation.script().clients;
+    let mut runs = Vec::new();
+    for clients in clients.iter().permutations(clients.len()).take(MAX_SERIAL_ORDERS) {
+        let order =
+            clients.iter().flat_map(|client| &client.steps).map(|step| step.number()).collect_vec();
+        runs.extend(schedule::run(simulation, &order)?);
+    }
+    Ok(runs)
+}

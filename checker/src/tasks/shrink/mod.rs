@@ -1,0 +1,168 @@
+//! Reduces a failing scenario to a small one that fails in the same way.
+//!
+//! Searching every candidate would take far too long while the scenario is large. So the steps are first
+//! put in the order of a witness, and a candidate is kept if that one order still fails. Only what is
+//! left then is searched in full, which is what proves that nothing more can go.
+
+mod pieces;
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use itertools::Itertools;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::error::ErrorClass;
+use simdb_models::script::{Header, Script};
+use simdb_models::symptom::Symptom;
+use simdb_models::target::Target;
+
+pub use pieces::minimize;
+
+use crate::schedule::{self, Run, Simulation};
+use crate::search::{Exploration, Found, Options, Sampling, Strategy, explore};
+use crate::tasks::rewrite::{reread, serial_runs};
+
+/// A small scenario that fails as a larger one did.
+#[derive(Clone, Debug)]
+pub struct Shrunk {
+    /// The name of the larger scenario.
+    pub original: String,
+    /// The engine and level that both fail on.
+    pub target: Target,
+    /// What fails.
+    pub symptom: Symptom,
+    /// The small scenario, with its steps in the order of `witness`.
+    pub script: Script,
+    /// A run of it that fails.
+    pub witness: Run,
+    /// The (clients, steps) before, and after.
+    pub sizes: [(usize, usize); 2],
+    /// Complete searches showed that dropping any one transaction, statement or row loses the failure.
+    pub minimal: bool,
+}
+
+/// What came of an attempt to shrink.
+#[derive(Clone, Debug)]
+pub enum Shrinking {
+    /// The scenario fails, and this is what is left of it.
+    Shrunk(Box<Shrunk>),
+    /// The search found nothing that takes concurrency to go wrong.
+    NoFailure(Box<Exploration>),
+}
+
+/// Shrinks the first failure of these: a violation, work not done exactly once, an anomaly, a deadlock.
+pub fn shrink(
+    scripts: &[Script],
+    target: Target,
+    options: &Options,
+) -> Result<Shrinking, Diagnostic> {
+    let faults =
+        scripts.first().map_or(&[][..], |script| options.faults_for(&script.header)).to_vec();
+    let quiet = Options { outcomes: false, other_paths: false, ..options.clone() };
+    // A sample finds a shallow fault among many clients long before a search does.
+    let sample = Options {
+        strategy: Strategy::Pct,
+        sampling: Sampling { runs: 200, ..quiet.sampling },
+        ..quiet.clone()
+    };
+    let mut report = explore(scripts, target, &sample)?;
+    if report.violations().all(|violation| violation.serial)
+        && (!report.invariants.is_empty() || report.anomalies().next().is_none())
+    {
+        report = explore(scripts, target, &quiet)?;
+    }
+    let Some(Found { symptom, witness, .. }) = first_failure(&report) else {
+        return Ok(Shrinking::NoFailure(report.into()));
+    };
+    let original = witness.simulation().script();
+    let mut goal = Goal {
+        symptom: symptom.portable(),
+        target,
+        options: Options { sampling: Sampling { runs: 0, ..quiet.sampling }, ..quiet },
+        proved: true,
+    };
+
+    let mut small = in_order_of(witness, target)?;
+    if goal.fails_as_written(&small) {
+        small = minimize(&small, target.server(), |candidate| {
+            Ok::<_, Diagnostic>(goal.fails_as_written(candidate))
+        })?;
+    }
+    small = minimize(&small, target.server(), |candidate| {
+        Ok::<_, Diagnostic>(goal.witness(candidate).is_some())
+    })?;
+
+    let witness = goal.witness(&small).unwrap_or_else(|| witness.clone());
+    let mut ordered = in_order_of(&witness, target)?;
+    ordered.header = Header {
+        engines: vec![target.server().name().to_owned()],
+        levels: vec![target.level],
+        faults,
+        ..Header::default()
+    };
+    let sizes = [original, &ordered].map(|script| (script.clients.len(), script.steps.len()));
+    Ok(Shrinking::Shrunk(Box::new(Shrunk {
+        original: original.file.name.clone(),
+        target,
+        symptom: goal.symptom,
+        script: ordered,
+        witness,
+        sizes,
+        minimal: goal.proved,
+    })))
+}
+
+fn first_failure(report: &Exploration) -> Option<&Found> {
+    let violations = report.violations().filter(|violation| !violation.serial);
+    let mut failures = violations.chain(report.findings()).chain(report.anomalies());
+    failures.next().or_else(|| report.find(&Symptom::Deadlock))
+}
+
+/// The witness's scenario with its steps as issued. Assertions go, since they hold for one order only.
+fn in_order_of(witness: &Run, target: Target) -> Result<Script, Diagnostic> {
+    let mut script = witness.simulation().script().clone();
+    let numbers = witness.trace.order.iter().copied().chain(1..=script.steps.len()).unique();
+    script.steps = numbers.map(|number| script.steps[number - 1].clone()).collect();
+    script.steps.iter_mut().for_each(|step| (step.assertion, step.group) = (None, None));
+    reread(&script, target.server())
+}
+
+/// The failure to keep. A candidate that the model refuses, or whose setup fails, does not show it.
+struct Goal {
+    symptom: Symptom,
+    target: Target,
+    options: Options,
+    proved: bool,
+}
+
+impl Goal {
+    fn shows(&self, run: &Run) -> bool {
+        let mut codes = run.trace.steps.iter().flat_map(|step| &step.error);
+        match &self.symptom {
+            Symptom::Violation(name) => run.trace.violated.iter().any(|broken| **broken == **name),
+            Symptom::Anomaly(kind) => {
+                run.anomalies().is_ok_and(|found| found.iter().any(|anomaly| anomaly.kind == *kind))
+            }
+            Symptom::Deadlock => codes.any(|code| ErrorClass::of(code).is_deadlock()),
+            // A finding may need an injected fault, so only a search is asked about it.
+            _ => false,
+        }
+    }
+
+    fn fails_as_written(&self, script: &Script) -> bool {
+        let Ok(simulation) = Simulation::new(script, self.target, self.options.edges) else {
+            return false;
+        };
+        let any_shows = |runs: Vec<Run>| runs.iter().any(|run| self.shows(run));
+        schedule::run(&simulation, &[]).is_ok_and(any_shows)
+            && serial_runs(&simulation).is_ok_and(|runs| !any_shows(runs))
+    }
+
+    fn witness(&mut self, script: &Script) -> Option<Run> {
+        let report = explore(std::slice::from_ref(script), self.target, &self.options).ok()?;
+        let mut found = report.found.iter();
+        let found = found.find(|found| found.symptom.portable() == self.symptom && !found.serial);
+        self.proved &=
+            (found.is_some() || report.complete) && !self.options.monitor.interrupt.load(Relaxed);
+        found.map(|found| found.witness.clone())
+    }
+}

@@ -1,0 +1,117 @@
+//! Holds a scenario to what its own file expects, on each engine and level that it names.
+//!
+//! Assertions are checked in the file's order. A header's `expect` is checked by a search. A file
+//! with neither must explore clean.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::script::Script;
+use simdb_models::symptom::Symptom;
+use simdb_models::target::Target;
+
+use super::{Scenario, Selection};
+use crate::CaseStatus;
+use crate::anomaly::Edges;
+use crate::client::{Check, failed_assertions};
+use crate::schedule::{self, Simulation};
+use crate::search::{Exploration, Options, Verdict, explore};
+
+/// One scenario, tested on one engine at one level.
+#[derive(Clone, Debug)]
+pub struct TestCase {
+    /// The name of the file or built-in.
+    pub scenario: String,
+    /// `None` if the header could not be read, so that no engine is known.
+    pub target: Option<Target>,
+    /// What the test found.
+    pub result: TestResult,
+    /// How long it took.
+    pub duration: Duration,
+}
+
+/// What a test found.
+#[derive(Clone, Debug)]
+pub enum TestResult {
+    /// The file has assertions and no `expect`, and they hold.
+    AssertionsHold,
+    /// These assertions fail in a run of the file's order.
+    AssertionsFail(Vec<Check>),
+    /// The scenario was searched.
+    Explored {
+        /// What the header expects. An empty list asks for a clean verdict.
+        expected: Vec<Symptom>,
+        /// What the search found.
+        exploration: Box<Exploration>,
+    },
+    /// The file is bad input, or is not modelled.
+    Refused(Diagnostic),
+    /// The tests were interrupted before this one began.
+    Interrupted,
+}
+
+impl TestCase {
+    /// Whether it passes.
+    pub fn status(&self) -> CaseStatus {
+        match &self.result {
+            TestResult::AssertionsHold => CaseStatus::Passed,
+            TestResult::AssertionsFail(_) => CaseStatus::Failed,
+            TestResult::Explored { expected, exploration } => match exploration.against(expected) {
+                Verdict::Clean => CaseStatus::Passed,
+                Verdict::Wrong => CaseStatus::Failed,
+                Verdict::Unfinished => CaseStatus::Inconclusive,
+            },
+            TestResult::Refused(_) => CaseStatus::Error,
+            TestResult::Interrupted => CaseStatus::Inconclusive,
+        }
+    }
+}
+
+/// One case for each engine and level that the header and the selection give, and so at least one.
+/// Each runs only when the iterator gets to it.
+pub fn test(
+    scenario: &Scenario,
+    selection: &Selection,
+    options: &Options,
+) -> impl Iterator<Item = TestCase> {
+    let targets = match scenario.header().and_then(|header| selection.targets(&header)) {
+        Ok(targets) => targets.into_iter().map(Ok).collect(),
+        Err(problem) => vec![Err(problem)],
+    };
+    targets.into_iter().map(move |target| {
+        let (start, known) = (Instant::now(), target.as_ref().ok().copied());
+        let result = if options.monitor.interrupt.load(Relaxed) {
+            TestResult::Interrupted
+        } else {
+            let result = target.and_then(|target| judge(scenario, target, options));
+            result.unwrap_or_else(TestResult::Refused)
+        };
+        let scenario = scenario.name().to_owned();
+        TestCase { scenario, target: known, result, duration: start.elapsed() }
+    })
+}
+
+fn judge(scenario: &Scenario, target: Target, options: &Options) -> Result<TestResult, Diagnostic> {
+    let scripts = scenario.scripts(target.server())?;
+    let (script, header) = (&scripts[0], &scripts[0].header);
+    if script.steps.iter().any(|step| step.assertion.is_some() || step.group.is_some()) {
+        if let Some(failed) = failures_in_file_order(script, target)? {
+            return Ok(TestResult::AssertionsFail(failed));
+        } else if header.expect.is_none() {
+            return Ok(TestResult::AssertionsHold);
+        }
+    }
+    let exploration = Box::new(explore(&scripts, target, options)?);
+    Ok(TestResult::Explored { expected: header.expect.clone().unwrap_or_default(), exploration })
+}
+
+/// Where the server races, the assertions must hold in every run.
+fn failures_in_file_order(
+    script: &Script,
+    target: Target,
+) -> Result<Option<Vec<Check>>, Diagnostic> {
+    let runs = schedule::run(&Simulation::new(script, target, Edges::default())?, &[])?;
+    let mut failures = runs.iter().map(|run| failed_assertions(script, &run.trace));
+    Ok(failures.find(|failed| !failed.is_empty()))
+}

@@ -1,0 +1,112 @@
+use serde_json::json;
+use simdb_checker::anomaly::{Edges, Serial};
+use simdb_checker::trace::{self, CheckOptions, Checked, Difference, Recording};
+use simdb_models::profile::Server;
+use simdb_models::target::Target;
+use simdb_models::trace::Trace;
+
+use super::run;
+
+/// The file that a server would leave if it did what the model does, but for `change`.
+fn recorded(scenario: &str, target: &str, change: impl FnOnce(&mut Trace)) -> String {
+    let run = run(scenario, target, Edges::default());
+    let mut trace = run.trace.clone();
+    change(&mut trace);
+    serde_json::to_string_pretty(&Recording::new(run.simulation().script(), "test", vec![trace]))
+        .unwrap()
+}
+
+fn checked(file: &str, options: CheckOptions) -> Checked {
+    trace::check(&trace::read("trace.json", file).unwrap()[0], options).unwrap()
+}
+
+#[test]
+fn every_fact_of_a_trace_is_compared() {
+    let steps = "a: BEGIN | a: UPDATE t SET v = 1 | b: DELETE FROM t WHERE id = 3 - v * 2 OR id = 2 AND v < 0 \
+                 | a: SELECT * FROM t ORDER BY id | a: COMMIT";
+    let first = |change: fn(&mut Trace)| {
+        checked(&recorded(steps, "mysql", change), CheckOptions::default()).comparison.difference
+    };
+    let step = |change| first(change).unwrap().step();
+    assert_eq!(first(|_| {}), None);
+    assert_eq!(step(|trace| trace.steps[1].affected = Some(1)), Some(2));
+    assert_eq!(step(|trace| trace.steps[2].waited_until = None), Some(3));
+    assert_eq!(step(|trace| trace.steps[3].rows.as_mut().unwrap().reverse()), Some(4));
+    let emptied = first(|trace| trace.tables.values_mut().for_each(Vec::clear));
+    assert!(matches!(emptied, Some(Difference::Table(name, _)) if name == "t"));
+    let broken = first(|trace| trace.violated.push("x".into()));
+    assert!(matches!(broken, Some(Difference::Invariants(sides)) if sides.recorded == ["x"]));
+    let cut_short = first(|trace| trace.order.truncate(2));
+    assert!(matches!(cut_short, Some(Difference::Order(sides)) if sides.recorded == [1, 2]));
+}
+
+#[test]
+fn a_lost_update_that_mariadb_forbids_is_judged_on_its_values() {
+    let as_mariadb = CheckOptions { server: Some(Server::Mariadb), ..CheckOptions::default() };
+    let checked = checked(&recorded("p4", "mysql", |_| {}), as_mariadb);
+    assert_eq!(checked.predicted, []);
+    assert_eq!(checked.observed[0].familiar.unwrap().name(), "lost update");
+    let judgement = checked.judgement.unwrap();
+    assert!(matches!(judgement.serial, Some(Serial::None(_))));
+    assert!(judgement.explained_by.contains(&Target::parse("mysql").unwrap()));
+    assert!(!judgement.explained_by.contains(&Target::parse("si").unwrap()));
+}
+
+#[test]
+fn a_damaged_or_foreign_file_is_an_error() {
+    let whole = recorded("p4", "si", |_| {});
+    let problem = |text: &str| trace::read("trace.json", text).unwrap_err().message;
+    assert!(problem(&whole[..whole.len() / 2]).contains("cut off"));
+    assert!(problem("").contains("not a trace file"));
+    assert!(problem("{\"traces\": []}").contains("not a trace file"));
+    assert!(problem("SELECT 1;").contains("not a trace file"));
+    assert!(
+        problem(&whole.replace("\"format_version\": 1", "\"format_version\": 2"))
+            .contains("format 2")
+    );
+    assert!(problem(&recorded("p4", "si", |trace| _ = trace.steps.pop())).contains("steps, but"));
+    assert!(problem(&recorded("p4", "si", |trace| trace.order.push(99))).contains("no step 99"));
+}
+
+#[test]
+fn a_file_saved_on_windows_reads_the_same() {
+    let file = format!("\u{feff}{}", recorded("p4", "si", |_| {}).replace('\n', "\r\n"));
+    assert!(checked(&file, CheckOptions::default()).agrees());
+}
+
+#[test]
+fn a_monastery_log_is_compared_on_what_it_holds() {
+    let log = |name: &str| {
+        let events = [
+            json!({"event": "session_start", "driver": "mysql", "isolation_level": "repeatable-read", "script": "s.sql"}),
+            json!({"event": "precondition_start", "command": "create table t (id int primary key, name text)"}),
+            json!({"event": "query_start", "client": "t1", "command": "insert into t values (1, 'Lin');"}),
+            json!({"event": "query_end", "client": "t1", "columns": [], "rows": null}),
+            json!({"event": "query_start", "client": "t2", "command": "insert into t values (1, 'Al');"}),
+            json!({"event": "query_end", "client": "t2", "error": "Error 1062 (23000): Duplicate entry"}),
+            json!({"event": "query_start", "client": "t2", "command": "select * from t;"}),
+            json!({"event": "query_end", "client": "t2", "columns": ["id", "name"], "rows": [[1, name]]}),
+            json!({"event": "session_end"}),
+        ];
+        events.map(|event| event.to_string().replacen('{', "{\"run_id\":\"r\",", 1)).join("\n")
+    };
+    assert!(checked(&log("TGlu"), CheckOptions::default()).agrees());
+    let difference = checked(&log("QWw="), CheckOptions::default()).comparison.difference.unwrap();
+    let Difference::Step { sides, .. } = difference else { panic!("{difference:?}") };
+    let names = sides.map(|step| (step.step, step.rows.clone().unwrap()[0][1].clone().unwrap()));
+    assert_eq!([names.recorded, names.predicted], [(3, "Al".into()), (3, "Lin".into())]);
+    assert!(trace::read("log", log("TGlu").rsplit_once('\n').unwrap().0).is_err());
+}
+
+#[test]
+fn a_server_draws_its_own_uuids() {
+    let text =
+        "CREATE TABLE t (id uuid DEFAULT gen_random_uuid());\n---\na: INSERT INTO t DEFAULT VALUES";
+    let agrees = |value: &str| {
+        let drawn =
+            |trace: &mut Trace| _ = trace.tables.insert("t".into(), vec![vec![Some(value.into())]]);
+        checked(&recorded(text, "postgres", drawn), CheckOptions::default()).agrees()
+    };
+    assert!(agrees("3f2b8c1e-5d4a-4e6f-9a7b-0c1d2e3f4a5b"));
+    assert!(!agrees("3f2b8c1e"));
+}

@@ -1,0 +1,5 @@
+//! The checker, through the parser, the binder and the engines.
+
+mod format;
+mod judging;
+mod search;

@@ -1,0 +1,60 @@
+//! Schedules and searches, through the parser, the binder and the engines.
+
+mod catalogue;
+mod faults;
+mod generate;
+mod limits;
+mod properties;
+mod reports;
+mod schedules;
+
+use simdb_checker::anomaly::Edges;
+use simdb_checker::schedule::{self, Run, Simulation};
+use simdb_checker::search::{self, Exploration, Options};
+use simdb_models::script::Script;
+use simdb_models::target::Target;
+use simdb_scenarios::file;
+
+/// `scenario` is the name of a built-in, or a file's text.
+fn load(scenario: &str, target: Target) -> Vec<Script> {
+    let scripts = if scenario.contains('\n') {
+        file::parse("test.sql", scenario, target.server())
+    } else {
+        file::load(scenario, target.server())
+    };
+    scripts.unwrap_or_else(|error| panic!("{error}\n{scenario}"))
+}
+
+fn target(engine: &str) -> Target {
+    Target::parse(engine).unwrap()
+}
+
+fn options() -> Options {
+    Options { threads: 1, other_paths: false, ..Options::default() }
+}
+
+fn explore_at(scenario: &str, target: Target, options: &Options) -> Exploration {
+    let report = search::explore(&load(scenario, target), target, options);
+    report.unwrap_or_else(|error| panic!("{target}: {error}\n{scenario}"))
+}
+
+fn explore(scenario: &str, engine: &str) -> Exploration {
+    explore_at(scenario, target(engine), &options())
+}
+
+fn run(scenario: &str, engine: &str, order: &[usize]) -> Vec<Run> {
+    let script = &load(scenario, target(engine))[0];
+    let simulation = Simulation::new(script, target(engine), Edges::default()).unwrap();
+    schedule::run(&simulation, order).unwrap()
+}
+
+fn symptoms<W>(report: &Exploration<W>) -> Vec<String> {
+    report.found.iter().map(|found| found.symptom.to_string()).collect()
+}
+
+/// A scenario on the rows (1, 0) and (2, 0) of `t (id, v)`.
+fn on_two_rows(steps: &str) -> String {
+    format!(
+        "CREATE TABLE t (id int PRIMARY KEY, v int);\nINSERT INTO t VALUES (1, 0), (2, 0);\n---\n{steps}\n"
+    )
+}

@@ -1,0 +1,104 @@
+//! What must hold of every search, tried on seeded random scenarios. `SEEDS=5000` tries more.
+
+use std::collections::BTreeSet;
+
+use simdb_checker::anomaly::{Extent, Serial};
+use simdb_checker::schedule::{self, Run};
+use simdb_checker::search::{Exploration, Granularity, Options, Outcome};
+use simdb_models::script::Fault;
+
+use super::generate::case;
+use super::{explore_at, options, symptoms};
+
+/// Each property has its own scenarios, two for each engine and level.
+fn seeds(property: u64) -> impl Iterator<Item = u64> {
+    let count = std::env::var("SEEDS").map_or(24, |count| count.parse().expect("a number"));
+    (0..count).map(move |seed| property * 12_000_000 + seed)
+}
+
+fn listing(granularity: Granularity) -> Options {
+    Options { granularity, outcomes: true, ..options() }
+}
+
+fn outcomes(report: &Exploration) -> BTreeSet<Outcome> {
+    report.outcomes.iter().flatten().map(Outcome::of).collect()
+}
+
+fn assert_reductions_lose_nothing(seed: u64, options: Options) {
+    let (text, target) = case(seed);
+    let reduced = explore_at(&text, target, &options);
+    let whole = explore_at(&text, target, &Options { reduce: false, ..options });
+    let summary = |report: &Exploration| {
+        let retries = report.retries;
+        (report.complete, symptoms(report), report.waits, retries, report.outcome_count)
+    };
+    assert_eq!(summary(&reduced), summary(&whole), "seed {seed} on {target}\n{text}");
+    assert_eq!(outcomes(&reduced), outcomes(&whole), "seed {seed} on {target}\n{text}");
+}
+
+#[test]
+fn reductions_lose_nothing_by_row() {
+    seeds(0).for_each(|seed| assert_reductions_lose_nothing(seed, listing(Granularity::Row)));
+}
+
+#[test]
+fn reductions_lose_nothing_by_statement() {
+    seeds(1).for_each(|seed| assert_reductions_lose_nothing(seed, listing(Granularity::Statement)));
+}
+
+#[test]
+fn reductions_lose_nothing_under_faults() {
+    for seed in seeds(2).step_by(5) {
+        let faults = vec![Fault::ALL[seed as usize / 7 % 4]];
+        assert_reductions_lose_nothing(seed, Options { faults, ..listing(Granularity::Row) });
+    }
+}
+
+#[test]
+fn each_outcome_by_statement_is_one_by_row() {
+    for seed in seeds(3) {
+        let (text, target) = case(seed);
+        let [coarse, fine] = [Granularity::Statement, Granularity::Row]
+            .map(|granularity| outcomes(&explore_at(&text, target, &listing(granularity))));
+        assert_eq!(coarse.difference(&fine).next(), None, "seed {seed} on {target}\n{text}");
+    }
+}
+
+#[test]
+fn a_witness_replays_by_its_order() {
+    let mut replayed = 0;
+    for seed in seeds(4) {
+        let (text, target) = case(seed);
+        let report = explore_at(&text, target, &listing(Granularity::Row));
+        let witnesses = report.found.iter().map(|found| &found.witness);
+        for run in
+            witnesses.chain(report.outcomes.iter().flatten()).filter(|run| !run.trace.row_level)
+        {
+            let again = schedule::run(run.simulation(), &run.trace.order).unwrap();
+            assert!(
+                again.iter().any(|one| one.trace == run.trace),
+                "seed {seed} on {target}\n{text}"
+            );
+            replayed += 1;
+        }
+    }
+    assert!(replayed >= seeds(4).count());
+}
+
+#[test]
+fn a_graph_with_no_anomaly_has_a_matching_serial_run() {
+    let is_explained = |run: &Run| {
+        let (simulation, committed) = (run.simulation(), Extent::committed_in(run.history()));
+        let (oracle, engine) = (simulation.oracle().unwrap(), simulation.engine());
+        let serial =
+            oracle.explain(engine, (&committed, &run.graph()), &run.exchanges(), run.tables());
+        matches!(serial, Serial::Order(_))
+    };
+    for seed in seeds(5) {
+        let (text, target) = case(seed);
+        for run in explore_at(&text, target, &listing(Granularity::Row)).outcomes.unwrap() {
+            let is_acyclic = run.graph().anomalies(run.history()).is_empty();
+            assert!(!is_acyclic || is_explained(&run), "seed {seed} on {target}\n{text}{run:?}");
+        }
+    }
+}

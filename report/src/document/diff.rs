@@ -1,0 +1,74 @@
+//! The report of what tells two engines or levels apart.
+
+use simdb_checker::tasks::diff::{Diff, Side};
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::symptom::Symptom;
+
+use super::one_run::summary;
+use super::{Document, Exhibit, outcomes};
+use crate::sentences::anomaly_name;
+use crate::story::Telling;
+use crate::words::Tone;
+use crate::words::{count, series, short};
+
+/// Unless all are asked for, each side shows this many of its outcomes step by step.
+const FEW: usize = 2;
+/// The most that it lists in a table.
+const MOST_LISTED: usize = 20;
+
+/// Says what only one side can do, and shows a few such schedules, or `all`.
+pub fn diff(
+    scenario: &str,
+    found: &Diff,
+    all: bool,
+    telling: Telling,
+) -> Result<Document, Diagnostic> {
+    let differing = found.sides.iter().filter(|side| !side.outcomes.is_empty());
+    let claims = differing.clone().map(claim).collect::<Result<Vec<_>, _>>()?;
+    let verdict = match (found.complete, claims.is_empty()) {
+        (true, true) => Tone::Good.of("Both give the same outcomes, over every schedule of these transactions on these rows."),
+        (true, false) => Tone::Bad.of(format!("Only {}.", claims.join("; only "))),
+        (false, _) => Tone::Wait.of("Unknown: not every schedule was tried, so either side may give what is listed for the other."),
+    };
+    let [one, other] = found.sides.each_ref().map(|side| side.target);
+    let mut document = Document::new(verdict, format!("{scenario} on {one} and on {other}"));
+    document.preface.push(format!("They have {} in common.", count(found.shared, "outcome")));
+    for side in differing {
+        let shown = if all { side.outcomes.len() } else { FEW };
+        for run in side.outcomes.iter().take(shown) {
+            let mut exhibit =
+                Exhibit::witness(format!("Only on {}", side.target), run, &[], telling)?;
+            exhibit.preface.insert(0, summary(run, &run.anomalies()?).text);
+            document.exhibits.push(exhibit);
+        }
+        let scripts = side.outcomes.iter().map(|run| run.simulation().script());
+        if side.outcomes.len() > shown && outcomes::comparable(scripts) {
+            let title = format!(
+                "{} only on {} (--all shows a schedule for each)",
+                count(side.outcomes.len(), "outcome"),
+                side.target
+            );
+            let listed = side
+                .outcomes
+                .iter()
+                .take(MOST_LISTED)
+                .map(outcomes::of_run)
+                .collect::<Result<Vec<_>, _>>()?;
+            document.tables.push(outcomes::table(title, &listed));
+        }
+    }
+    Ok(document)
+}
+
+/// "mysql:repeatable-read gives 2 outcomes, with lost update (G-single)".
+fn claim(side: &Side) -> Result<String, Diagnostic> {
+    let anomalies = side.outcomes[0].anomalies()?;
+    let familiar = |symptom: &Symptom| {
+        let shown = anomalies.iter().find(|anomaly| Some(anomaly.kind) == symptom.anomaly());
+        shown.map_or(symptom.to_string(), anomaly_name)
+    };
+    let symptoms = series(side.symptoms.iter().map(familiar), "and");
+    let with = if symptoms.is_empty() { "" } else { ", with " };
+    let outcomes = count(side.outcomes.len(), "outcome");
+    Ok(format!("{} gives {outcomes}{with}{symptoms}", short(side.target)))
+}

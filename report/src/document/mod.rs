@@ -1,0 +1,117 @@
+//! All that a command has to show, whatever it is then rendered as.
+
+mod checks;
+mod diff;
+mod exploration;
+pub(crate) mod matrix;
+pub(crate) mod one_run;
+mod outcomes;
+
+use serde::Serialize;
+use simdb_checker::anomaly::Anomaly;
+use simdb_checker::schedule::Run;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::symptom::AnomalyKind;
+use simdb_models::trace::Trace;
+
+use crate::story::{Diagram, Names, Story, Telling};
+use crate::words::Line;
+
+pub use checks::checks;
+pub use diff::diff;
+pub use exploration::{exploration, merged};
+pub use one_run::{predicted, recorded};
+
+/// A verdict, and the schedules and tables that bear it out.
+pub struct Document {
+    pub(crate) verdict: Line,
+    /// "p4 on MySQL 9.6 at repeatable-read".
+    pub(crate) subject: String,
+    pub(crate) preface: Vec<String>,
+    pub(crate) exhibits: Vec<Exhibit>,
+    pub(crate) tables: Vec<Table>,
+    pub(crate) assumptions: Vec<String>,
+}
+
+pub(crate) struct Table {
+    pub title: String,
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<Line>>,
+}
+
+/// One schedule, shown to make a point.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Exhibit {
+    /// Empty where the document has only this one to show, and its verdict says it all.
+    pub title: String,
+    pub preface: Vec<String>,
+    pub story: Story,
+    pub graph: Diagram,
+    /// The command that runs this schedule again.
+    pub replay: Option<String>,
+}
+
+impl Document {
+    fn new(verdict: Line, subject: String) -> Document {
+        let (preface, assumptions) = (Vec::new(), Vec::new());
+        Document {
+            verdict,
+            subject,
+            preface,
+            exhibits: Vec::new(),
+            tables: Vec::new(),
+            assumptions,
+        }
+    }
+}
+
+impl Exhibit {
+    /// Shows a run of the model, with the evidence for these anomalies marked in its graph.
+    pub fn new(title: String, run: &Run, anomalies: &[Anomaly], telling: Telling) -> Exhibit {
+        let (names, graph) = (Names(run.simulation().program()), run.graph());
+        let graph = Diagram::new(names, &graph.txns, &graph.edges, anomalies);
+        Exhibit::of_story(title, Story::of_run(run, telling), graph)
+    }
+
+    pub fn of_story(title: String, story: Story, graph: Diagram) -> Exhibit {
+        Exhibit { title, preface: Vec::new(), story, graph, replay: None }
+    }
+
+    /// Shows a run that a search found, and says how to run it again. If `kinds` names any of its
+    /// anomalies, only those are marked.
+    pub fn witness(
+        title: String,
+        run: &Run,
+        kinds: &[AnomalyKind],
+        telling: Telling,
+    ) -> Result<Exhibit, Diagnostic> {
+        let mut anomalies = run.anomalies()?;
+        let is_meant = |anomaly: &Anomaly| kinds.contains(&anomaly.kind);
+        if anomalies.iter().any(is_meant) {
+            anomalies.retain(is_meant);
+        }
+        let mut exhibit = Exhibit::new(title, run, &anomalies, telling);
+        let trace = &run.trace;
+        if !trace.choices.is_empty() {
+            exhibit.preface.push(format!("With {}.", trace.choices.join(", ")));
+        }
+        if trace.row_level {
+            exhibit
+                .preface
+                .push("Statements overlap here: no order of whole statements gives this.".into());
+        } else if trace.faults.is_empty() {
+            exhibit.replay = replay_command(&run.simulation().script().file.name, trace);
+        }
+        Ok(exhibit)
+    }
+}
+
+fn replay_command(scenario: &str, trace: &Trace) -> Option<String> {
+    let order: Vec<_> = trace.order.iter().map(usize::to_string).collect();
+    let scenario = shlex::try_quote(scenario).ok()?;
+    let mut command = format!("simdb run {scenario} -e {} -i {}", trace.engine, trace.isolation);
+    for choice in &trace.choices {
+        command += &format!(" --choose {}", shlex::try_quote(choice).ok()?);
+    }
+    Some(format!("{command} --order {}", order.join(",")))
+}

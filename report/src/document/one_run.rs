@@ -1,0 +1,96 @@
+//! The report of one schedule, on a model or on a server.
+
+use simdb_checker::anomaly::Anomaly;
+use simdb_checker::client::{check_assertions, failed_assertions};
+use simdb_checker::schedule::Run;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::script::Script;
+use simdb_models::trace::{Status, Trace};
+
+use super::{Document, Exhibit};
+use crate::sentences::anomaly_name;
+use crate::sentences::verdict::not_exactly_once;
+use crate::story::{Diagram, Story, Telling};
+use crate::words::{Line, Tone};
+use crate::words::{capitalised, count, first_few, series};
+
+/// Shows a schedule on the model. `runs` are all that one order of steps can give, and so at least one.
+pub fn predicted(runs: &[Run], telling: Telling) -> Result<Document, Diagnostic> {
+    let simulation = runs[0].simulation();
+    let script = simulation.script();
+    let subject = format!("{} on {}", script.file.name, simulation.engine().target());
+    let race = format!("The server races here, and can end in {}.", count(runs.len(), "way"));
+    let mut document = Document::new(Tone::Wait.of(race), subject);
+    for (at, run) in runs.iter().enumerate() {
+        let anomalies = run.anomalies()?;
+        let summary = summary(run, &anomalies);
+        let title = if runs.len() > 1 {
+            format!("Way {}. {}", at + 1, summary.text)
+        } else {
+            String::new()
+        };
+        let mut exhibit = Exhibit::new(title, run, &anomalies, telling);
+        exhibit.story.add_checks(&check_assertions(script, &run.trace));
+        document.exhibits.push(exhibit);
+        if runs.len() == 1 {
+            document.verdict = summary;
+        }
+    }
+    document.preface.extend(choices(script));
+    Ok(document)
+}
+
+/// Shows what the real server of this name and version did.
+pub fn recorded(script: &Script, trace: &Trace, server: &str) -> Document {
+    let subject = format!("{} on a real {server} at {}", script.file.name, trace.isolation);
+    let mut document = Document::new(
+        sum_up(failures(script, trace), trace, "No assertion or invariant fails"),
+        subject,
+    );
+    let mut story = Story::recorded(script, trace);
+    story.add_checks(&check_assertions(script, trace));
+    document.exhibits.push(Exhibit::of_story(String::new(), story, Diagram::default()));
+    document.preface.extend(choices(script));
+    document
+}
+
+/// What went wrong in a run of the model, in one line.
+pub fn summary(run: &Run, anomalies: &[Anomaly]) -> Line {
+    let mut wrong = failures(run.simulation().script(), &run.trace);
+    if !anomalies.is_empty() {
+        wrong.push(format!(
+            "this schedule shows {}",
+            series(anomalies.iter().map(anomaly_name), "and")
+        ));
+    }
+    wrong.extend(run.exactly_once_failures().iter().map(|found| not_exactly_once(found.finding)));
+    sum_up(wrong, &run.trace, "No anomaly in this one schedule")
+}
+
+fn failures(script: &Script, trace: &Trace) -> Vec<String> {
+    let broken = trace.violated.iter().map(|name| format!("invariant {name} is broken"));
+    let failed = failed_assertions(script, trace).len();
+    broken.chain((failed > 0).then(|| format!("{} failed", count(failed, "assertion")))).collect()
+}
+
+fn sum_up(wrong: Vec<String>, trace: &Trace, otherwise: &str) -> Line {
+    let mishaps = trace.steps.iter().filter_map(|step| match (&step.error, step.status) {
+        (Some(code), _) => Some(format!("step {} fails with {code}", step.step)),
+        (None, Status::Stuck) => Some(format!("step {} never ends", step.step)),
+        _ => None,
+    });
+    let mishaps = series(first_few(mishaps, 3), "and");
+    let (tone, mut text) = match wrong.is_empty() {
+        true => (Tone::Good, otherwise.to_owned()),
+        false => (Tone::Bad, capitalised(&wrong.join("; "))),
+    };
+    if !mishaps.is_empty() {
+        text += &format!("; {mishaps}");
+    }
+    tone.of(text + ".")
+}
+
+fn choices(script: &Script) -> Option<String> {
+    (!script.choices.is_empty())
+        .then(|| format!("With {}; --choose picks others.", script.choices.join(", ")))
+}

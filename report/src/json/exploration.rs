@@ -1,0 +1,224 @@
+//! The JSON of `explore`, in both directions.
+
+use serde::{Deserialize, Serialize};
+use simdb_checker::anomaly::Familiar;
+use simdb_checker::search::{Exploration, Found, Gained, Granularity, Limit};
+use simdb_checker::search::{OtherPaths, Premise, Retries, Sampled};
+use simdb_models::profile::Server;
+use simdb_models::symptom::Symptom;
+use simdb_models::target::{Level, Target};
+use simdb_models::trace::Trace;
+
+use crate::sentences::premises::premise;
+use crate::sentences::verdict::granularity;
+
+/// The fields are those of [`Exploration`], with what was found listed group by group.
+#[derive(Serialize, Deserialize)]
+struct ExplorationJson<W> {
+    scenario: String,
+    engine: Server,
+    isolation: Level,
+    granularity: String,
+    complete: bool,
+    stopped_by: Option<Limit>,
+    states: u64,
+    sampled: Option<Sampled>,
+    deadlock: bool,
+    invariants: Vec<String>,
+    anomalies: Vec<AnomalyJson<W>>,
+    violations: Vec<ViolationJson<W>>,
+    errors: Vec<ErrorJson<W>>,
+    findings: Vec<FindingJson<W>>,
+    stuck: Option<W>,
+    waits: bool,
+    retries: Option<RetriesJson<W>>,
+    other_paths: Option<OtherPathsJson<W>>,
+    assumptions: Vec<String>,
+    outcome_count: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcomes: Option<Vec<W>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct AnomalyJson<W> {
+    kind: Symptom,
+    familiar: Option<String>,
+    witness: W,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ViolationJson<W> {
+    invariant: String,
+    serial: bool,
+    witness: W,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ErrorJson<W> {
+    error: String,
+    step: Option<usize>,
+    message: Option<String>,
+    witness: W,
+}
+
+#[derive(Serialize, Deserialize)]
+struct FindingJson<W> {
+    kind: Symptom,
+    step: Option<usize>,
+    witness: W,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RetriesJson<W> {
+    #[serde(flatten)]
+    counts: Retries,
+    /// A run in which a transaction runs out of attempts.
+    witness: Option<W>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct OtherPathsJson<W> {
+    paths: Vec<String>,
+    gained: Vec<GainedJson<W>>,
+    lost: Vec<Symptom>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct GainedJson<W> {
+    symptom: Symptom,
+    witness: W,
+}
+
+/// What `explore` prints.
+pub fn exploration<W: Serialize>(exploration: &Exploration<W>) -> impl Serialize {
+    let witness = |symptom| exploration.find(&symptom).map(|found| &found.witness);
+    let mut report = ExplorationJson {
+        scenario: exploration.scenario.clone(),
+        engine: exploration.target.server(),
+        isolation: exploration.target.level,
+        granularity: granularity(exploration.granularity).to_owned(),
+        complete: exploration.complete,
+        stopped_by: exploration.stopped_by,
+        states: exploration.states,
+        sampled: exploration.sampled.clone(),
+        deadlock: exploration.deadlocks(),
+        invariants: exploration.invariants.clone(),
+        anomalies: Vec::new(),
+        violations: Vec::new(),
+        errors: Vec::new(),
+        findings: Vec::new(),
+        stuck: witness(Symptom::Stuck),
+        waits: exploration.waits,
+        retries: (exploration.retries)
+            .map(|counts| RetriesJson { counts, witness: witness(Symptom::Exhausted) }),
+        other_paths: exploration.other_paths.as_ref().map(OtherPathsJson::of),
+        assumptions: exploration.premises.iter().map(premise).collect(),
+        outcome_count: exploration.outcome_count,
+        outcomes: exploration.outcomes.as_ref().map(|runs| runs.iter().collect()),
+    };
+    exploration.found.iter().for_each(|found| report.list(found));
+    report
+}
+
+/// Reads what `explore` printed. The JSON does not say which faults were injected.
+pub fn read_exploration(json: serde_json::Value) -> serde_json::Result<Exploration<Trace>> {
+    let mut report: ExplorationJson<Trace> = serde_json::from_value(json)?;
+    let by_statement = report.granularity == granularity(Granularity::Statement);
+    Ok(Exploration {
+        found: report.take_found(),
+        scenario: report.scenario,
+        target: Target::new(report.engine, report.isolation),
+        granularity: if by_statement { Granularity::Statement } else { Granularity::Row },
+        faults: Vec::new(),
+        max_faults: 0,
+        complete: report.complete,
+        stopped_by: report.stopped_by,
+        states: report.states,
+        sampled: report.sampled,
+        invariants: report.invariants,
+        waits: report.waits,
+        retries: report.retries.map(|retries| retries.counts),
+        other_paths: report.other_paths.map(OtherPathsJson::read),
+        premises: report.assumptions.into_iter().map(Premise::Quoted).collect(),
+        outcome_count: report.outcome_count,
+        preview: Vec::new(),
+        outcomes: report.outcomes,
+    })
+}
+
+impl<'e, W> ExplorationJson<&'e W> {
+    /// Adds it to the list of its group, if that has one.
+    fn list(&mut self, found: &'e Found<W>) {
+        let Found { ref symptom, ref witness, familiar, serial, step, ref message } = *found;
+        match symptom {
+            Symptom::Anomaly(_) => {
+                let familiar = familiar.map(|familiar| familiar.name().to_owned());
+                self.anomalies.push(AnomalyJson { kind: symptom.clone(), familiar, witness });
+            }
+            Symptom::Violation(name) => {
+                self.violations.push(ViolationJson {
+                    invariant: name.to_string(),
+                    serial,
+                    witness,
+                });
+            }
+            Symptom::Finding(_) => {
+                self.findings.push(FindingJson { kind: symptom.clone(), step, witness });
+            }
+            Symptom::Error(code) => {
+                let (error, message) = (code.to_string(), message.clone());
+                self.errors.push(ErrorJson { error, step, message, witness });
+            }
+            Symptom::Deadlock | Symptom::AnyError | Symptom::Stuck | Symptom::Exhausted => {}
+        }
+    }
+}
+
+impl ExplorationJson<Trace> {
+    fn take_found(&mut self) -> Vec<Found<Trace>> {
+        let mut all = Vec::new();
+        for AnomalyJson { kind, familiar, witness } in self.anomalies.drain(..) {
+            let mut known = Familiar::ALL.into_iter();
+            let familiar = known.find(|known| Some(known.name()) == familiar.as_deref());
+            all.push(Found { familiar, ..Found::new(kind, witness) });
+        }
+        for ViolationJson { invariant, serial, witness } in self.violations.drain(..) {
+            all.push(Found { serial, ..Found::new(Symptom::Violation(invariant.into()), witness) });
+        }
+        for FindingJson { kind, step, witness } in self.findings.drain(..) {
+            all.push(Found { step, ..Found::new(kind, witness) });
+        }
+        for ErrorJson { error, step, message, witness } in self.errors.drain(..) {
+            all.push(Found { step, message, ..Found::new(Symptom::Error(error.into()), witness) });
+        }
+        let exhausted = self.retries.as_mut().and_then(|retries| retries.witness.take());
+        all.extend(self.stuck.take().map(|witness| Found::new(Symptom::Stuck, witness)));
+        all.extend(exhausted.map(|witness| Found::new(Symptom::Exhausted, witness)));
+        all
+    }
+}
+
+impl<'e, W> OtherPathsJson<&'e W> {
+    fn of(OtherPaths { paths, gained, lost }: &'e OtherPaths<W>) -> Self {
+        let gain = |Gained { symptom, witness }: &'e Gained<W>| GainedJson {
+            symptom: symptom.clone(),
+            witness,
+        };
+        OtherPathsJson {
+            paths: paths.iter().map(premise).collect(),
+            gained: gained.iter().map(gain).collect(),
+            lost: lost.clone(),
+        }
+    }
+}
+
+impl OtherPathsJson<Trace> {
+    fn read(self) -> OtherPaths<Trace> {
+        let gain = |GainedJson { symptom, witness }| Gained { symptom, witness };
+        OtherPaths {
+            paths: self.paths.into_iter().map(Premise::Quoted).collect(),
+            gained: self.gained.into_iter().map(gain).collect(),
+            lost: self.lost,
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! The JSON of the commands that need no server, other than `explore`.
+
+use serde::{Deserialize, Serialize};
+use simdb_checker::schedule::Run;
+use simdb_checker::search::Shard;
+use simdb_checker::tasks::advise::{Advice, Conclusion, Fix, Price};
+use simdb_checker::tasks::diff::{Diff, Side};
+use simdb_checker::tasks::matrix::{Answer, Cell, Matrix, MatrixRow, Prevention};
+use simdb_checker::tasks::shrink::Shrunk;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::profile::Server;
+use simdb_models::symptom::Symptom;
+use simdb_models::target::Level;
+use simdb_scenarios::catalogue::{ENTRIES, Entry};
+use simdb_scenarios::file;
+
+use crate::sentences::advice::description;
+use crate::sentences::shrinking;
+use crate::suite::SuiteCase;
+
+/// What `test` prints.
+#[derive(Serialize, Deserialize)]
+pub struct Tests {
+    /// The shares of the files that were tested.
+    pub shards: Vec<Shard>,
+    /// One for each file, engine and level.
+    pub tests: Vec<SuiteCase>,
+}
+
+impl Tests {
+    /// Joins the results of several shards, in the order of the scenarios' names.
+    pub fn merge(reports: Vec<Tests>) -> Result<Tests, Diagnostic> {
+        let mut merged = Tests { shards: Vec::new(), tests: Vec::new() };
+        for Tests { shards, tests } in reports {
+            if let Some(shard) = shards.iter().find(|shard| shard.overlaps_any(&merged.shards)) {
+                return Err(Diagnostic::new(format!("shard {shard} overlaps another"))
+                    .with_help("merge each shard once"));
+            }
+            merged.shards.extend(shards);
+            merged.tests.extend(tests);
+        }
+        merged.shards.sort();
+        merged.tests.sort_by(|one, other| one.scenario.cmp(&other.scenario));
+        Ok(merged)
+    }
+}
+
+/// What `run` prints.
+pub fn runs(traces: &[Run]) -> impl Serialize {
+    #[derive(Serialize)]
+    struct RunsJson<'a> {
+        traces: &'a [Run],
+    }
+    RunsJson { traces }
+}
+
+/// What `list` prints.
+pub fn catalogue() -> Result<impl Serialize, Diagnostic> {
+    #[derive(Serialize)]
+    struct EntryJson {
+        name: &'static str,
+        about: Option<Symptom>,
+        summary: &'static str,
+    }
+    let listed = |entry: &Entry| {
+        let about =
+            file::parse(entry.name, entry.text, Server::Postgres)?.swap_remove(0).header.about;
+        Ok(EntryJson { name: entry.name, about, summary: entry.summary() })
+    };
+    ENTRIES.iter().map(listed).collect::<Result<Vec<_>, _>>()
+}
+
+/// What `advise` prints.
+pub fn advice<'a>(advice: &'a Advice) -> impl Serialize {
+    #[derive(Serialize)]
+    struct AdviceJson<'a> {
+        conclusion: Conclusion,
+        fixes: Vec<FixJson<'a>>,
+        /// The scenario as the fixes print it, to show them as differences from.
+        original: String,
+    }
+    #[derive(Serialize)]
+    struct FixJson<'a> {
+        description: String,
+        isolation: Level,
+        scenario: &'a str,
+        price: &'a Price,
+    }
+    let fix = |fix: &'a Fix| FixJson {
+        description: description(advice, fix),
+        isolation: fix.isolation,
+        scenario: &fix.scenario,
+        price: &fix.price,
+    };
+    let fixes = advice.fixes.iter().map(fix).collect();
+    AdviceJson { conclusion: advice.conclusion, fixes, original: file::print(&advice.original) }
+}
+
+/// What `shrink` prints.
+pub fn shrunk(shrunk: &Shrunk) -> impl Serialize {
+    serde_json::json!({
+        "symptom": shrunk.symptom,
+        "minimal": shrunk.minimal,
+        "scenario": shrinking::file(shrunk),
+        "witness": shrunk.witness,
+    })
+}
+
+/// What `diff` prints.
+pub fn diff<'a>(diff: &'a Diff) -> impl Serialize {
+    #[derive(Serialize)]
+    struct DiffJson<'a> {
+        complete: bool,
+        shared: usize,
+        sides: [SideJson<'a>; 2],
+    }
+    #[derive(Serialize)]
+    struct SideJson<'a> {
+        engine: Server,
+        isolation: Level,
+        symptoms: &'a [Symptom],
+        outcomes: &'a [Run],
+    }
+    let side = |Side { target, symptoms, outcomes }: &'a Side| SideJson {
+        engine: target.server(),
+        isolation: target.level,
+        symptoms,
+        outcomes,
+    };
+    DiffJson {
+        complete: diff.complete,
+        shared: diff.shared,
+        sides: diff.sides.each_ref().map(side),
+    }
+}
+
+/// What `matrix` prints.
+pub fn matrix<'a>(matrix: &'a Matrix) -> impl Serialize {
+    #[derive(Serialize)]
+    struct MatrixJson<'a> {
+        rows: Vec<RowJson<'a>>,
+    }
+    #[derive(Serialize)]
+    struct RowJson<'a> {
+        scenario: &'a str,
+        about: &'a Option<Symptom>,
+        cells: Vec<CellJson<'a>>,
+    }
+    let row = |MatrixRow { scenario, about, cells }: &'a MatrixRow| RowJson {
+        scenario,
+        about,
+        cells: cells.iter().map(CellJson::of).collect(),
+    };
+    MatrixJson { rows: matrix.rows.iter().map(row).collect() }
+}
+
+#[derive(Serialize)]
+struct CellJson<'a> {
+    engine: Server,
+    isolation: Level,
+    #[serde(flatten)]
+    answer: AnswerJson<'a>,
+    witness: &'a Option<Run>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "answer", rename_all = "lowercase")]
+enum AnswerJson<'a> {
+    Possible {
+        symptom: &'a Symptom,
+    },
+    Prevented {
+        by: &'static str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<&'a str>,
+    },
+    Unknown,
+    Refused {
+        reason: &'a str,
+    },
+}
+
+impl CellJson<'_> {
+    fn of(Cell { target, answer, witness }: &Cell) -> CellJson<'_> {
+        let prevented = |by, error| AnswerJson::Prevented { by, error };
+        let answer = match answer {
+            Answer::Possible(symptom) => AnswerJson::Possible { symptom },
+            Answer::Prevented(Prevention::Snapshot) => prevented("snapshot", None),
+            Answer::Prevented(Prevention::Wait) => prevented("wait", None),
+            Answer::Prevented(Prevention::Deadlock) => prevented("deadlock", None),
+            Answer::Prevented(Prevention::Error(code)) => prevented("error", Some(code.as_str())),
+            Answer::Unknown => AnswerJson::Unknown,
+            Answer::Refused(why) => AnswerJson::Refused { reason: &why.message },
+        };
+        CellJson { engine: target.server(), isolation: target.level, answer, witness }
+    }
+}

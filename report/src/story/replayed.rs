@@ -1,0 +1,158 @@
+//! The story of a run on the model, told from the frames of its replay.
+
+use simdb_checker::schedule::{Frame, Happening, Run, Schedule};
+use simdb_models::id::ClientId;
+use simdb_models::program::Program;
+use simdb_models::script::Role;
+use simdb_models::trace::{Status, StepTrace};
+
+use super::names::Names;
+use super::narrator::{Narrator, Sentence, Weight};
+use super::results::waits;
+use super::{Beat, Scene, Story};
+use crate::words::{Tone, step_id};
+
+/// How much of the engine's work a story tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Telling {
+    /// Why statements wait and fail.
+    Brief,
+    /// A sentence or two under each step.
+    Explained,
+    /// That, and a scene after each step.
+    Staged,
+}
+
+impl Story {
+    pub fn of_run(run: &Run, telling: Telling) -> Story {
+        let program = run.simulation().program();
+        Teller::new(program, telling).tell(&run.frames()).0.conclude(&program.script, &run.trace)
+    }
+
+    /// An unfinished run, and the engine as it now stands.
+    pub fn so_far(schedule: &Schedule) -> (Story, Scene) {
+        let teller = Teller::new(schedule.simulation().program(), Telling::Explained);
+        let names = teller.names;
+        let (story, narrator) = teller.tell(&schedule.frames());
+        (story, Scene::new(names, &narrator.ledger, &schedule.inspect()))
+    }
+}
+
+struct Teller<'a> {
+    names: Names<'a>,
+    telling: Telling,
+    narrator: Narrator<'a>,
+    beats: Vec<Beat>,
+    /// What befell a client in another's move, such as being granted a lock, waits for its next beat.
+    untold: Vec<Sentence>,
+    scene: Option<Scene>,
+}
+
+impl<'a> Teller<'a> {
+    fn new(program: &'a Program, telling: Telling) -> Teller<'a> {
+        let (names, beats, untold) = (Names(program), Vec::new(), Vec::new());
+        Teller { names, telling, narrator: Narrator::new(names), beats, untold, scene: None }
+    }
+
+    fn tell(mut self, frames: &[Frame]) -> (Story, Narrator<'a>) {
+        let goes_on = |frame: &Frame, next: &Frame| {
+            next.client == frame.client && next.happening == Happening::Resumed
+        };
+        frames.chunk_by(goes_on).for_each(|stretch| self.stretch(stretch));
+        (Story::new(&self.names.0.script, self.beats), self.narrator)
+    }
+
+    /// Tells the moves that one statement makes in a row, and then the ends of others that they cause.
+    fn stretch(&mut self, frames: &[Frame]) {
+        let script = &self.names.0.script;
+        let (first, last) = (&frames[0], &frames[frames.len() - 1]);
+        let events: Vec<_> = frames.iter().flat_map(|frame| frame.events.clone()).collect();
+        self.untold.extend(self.narrator.tell(&events));
+
+        let is_own = |step: &&StepTrace| first.step == Some(step_id(step.step));
+        let (own, others): (Vec<_>, Vec<_>) =
+            frames.iter().flat_map(|f| &f.ended).partition(is_own);
+        let mut beat = self.opening(first, own.first().copied());
+        match (own.first(), first.step) {
+            (Some(step), _) => beat.end(step),
+            (None, Some(step)) if last.waiting.contains(&step) => beat.results.push(waits()),
+            (None, Some(_)) => beat.results.push(Tone::Quiet.of("… under way")),
+            (None, None) => {}
+        }
+        // What a statement has done so far shows nowhere else, so that is always told.
+        let under_way = first.step.is_some_and(|step| last.paused.contains(&step));
+        beat.notes = self.notes(first.client, usize::from(under_way));
+        let only_waits = beat.notes.is_empty() && beat.results == [waits()];
+        let is_no_news = beat.resumed && (only_waits || beat.step.is_none());
+        if !is_no_news {
+            self.add(beat, last);
+        }
+        for step in others {
+            let mut beat = Beat::resumed(script, step_id(step.step));
+            beat.end(step);
+            beat.notes = self.notes(ClientId(beat.client as u8), 0);
+            self.add(beat, last);
+        }
+    }
+
+    /// The statement, with all that is known before the server answers.
+    fn opening(&self, frame: &Frame, ended: Option<&StepTrace>) -> Beat {
+        let (script, resumed) = (&self.names.0.script, frame.happening == Happening::Resumed);
+        let mut beat = match frame.step {
+            None => Beat {
+                resumed,
+                ..Beat::new(frame.client, None, "ROLLBACK -- after the error".into())
+            },
+            Some(step) if resumed => return Beat::resumed(script, step),
+            Some(step) => Beat::issued(script, step),
+        };
+        if let Some(step) = frame.step.map(|step| script.step(step)) {
+            let skipped = ended.is_some_and(|step| step.status == Status::Skipped);
+            let shown = step.condition.iter().chain((!skipped).then_some(&step.sql));
+            let mut used: Vec<_> =
+                shown.flat_map(|sql| &sql.variables).map(|v| v.variable).collect();
+            used.sort();
+            used.dedup();
+            let values = used.iter().map(|id| {
+                let name = &script.client(frame.client).variables[id.index()];
+                format!(":{name} = {}", self.names.value(&frame.variables[id.index()]))
+            });
+            let values = values.collect::<Vec<_>>().join(", ");
+            beat.results.extend((!used.is_empty()).then(|| Tone::Quiet.of(format!("· {values}"))));
+            if frame.attempt > 0 && step.role == Role::Begin {
+                beat.results.push(Tone::Wait.of(format!("· attempt {}", frame.attempt + 1)));
+            }
+        }
+        beat.results
+            .extend(frame.fault.map(|fault| Tone::Bad.of(format!("! fault: {}", fault.name()))));
+        beat
+    }
+
+    /// All the trouble, and as many of the other sentences as there is room for, weightiest first.
+    fn notes(&mut self, client: ClientId, at_least: usize) -> Vec<String> {
+        let room = match self.telling {
+            Telling::Brief => at_least,
+            Telling::Explained => 2,
+            Telling::Staged => 3,
+        };
+        let due =
+            |sentence: &mut Sentence| sentence.subject.is_none_or(|subject| subject == client);
+        let mut sentences: Vec<_> = self.untold.extract_if(.., due).enumerate().collect();
+        sentences.dedup_by(|(_, one), (_, other)| one.text == other.text);
+        sentences.sort_by_key(|(_, sentence)| std::cmp::Reverse(sentence.weight));
+        let trouble = sentences.iter().filter(|(_, s)| s.weight == Weight::Trouble).count();
+        sentences.truncate(trouble.max(room));
+        sentences.sort_by_key(|(at, _)| *at);
+        sentences.into_iter().map(|(_, sentence)| sentence.text).collect()
+    }
+
+    fn add(&mut self, mut beat: Beat, frame: &Frame) {
+        if self.telling == Telling::Staged {
+            let scene = Some(Scene::new(self.names, &self.narrator.ledger, &frame.inspection));
+            if scene != self.scene {
+                (beat.scene, self.scene) = (scene.clone(), scene);
+            }
+        }
+        self.beats.push(beat);
+    }
+}
