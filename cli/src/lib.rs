@@ -42,6 +42,11 @@
 
 #![warn(missing_docs)]
 
+/// Runs the example of the manual as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;
+
 mod check;
 mod stack;
 

@@ -42,9 +42,7 @@ impl Scenario {
     /// What the file says about itself, which may be what server to read it for.
     pub fn header(&self) -> Result<Header, Diagnostic> {
         match &self.text {
-            Some(text) => {
-                Ok(file::parse(&self.name, text, Server::Postgres)?.swap_remove(0).header)
-            }
+            Some(text) => file::parse_header(&self.name, text),
             None => file::load_header(&self.name),
         }
     }

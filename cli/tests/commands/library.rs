@@ -9,7 +9,9 @@ const TABLE: &str =
 fn an_exploration_prints_as_the_command_does() {
     let found = Check::file("g2-item").engine("si").explore().unwrap();
     assert_eq!(found.verdict(), Verdict::Wrong);
-    assert_eq!(found.to_string(), crate::simdb("explore g2-item --engine si").out);
+    let printed =
+        crate::Desk::new().command("explore g2-item -e si").env_remove("COLUMNS").output();
+    assert_eq!(found.to_string().as_bytes(), printed.unwrap().stdout);
 }
 
 #[test]

@@ -63,8 +63,7 @@ pub fn catalogue() -> Result<impl Serialize, Diagnostic> {
         summary: &'static str,
     }
     let listed = |entry: &Entry| {
-        let about =
-            file::parse(entry.name, entry.text, Server::Postgres)?.swap_remove(0).header.about;
+        let about = file::parse_header(entry.name, entry.text)?.about;
         Ok(EntryJson { name: entry.name, about, summary: entry.summary() })
     };
     ENTRIES.iter().map(listed).collect::<Result<Vec<_>, _>>()

@@ -129,30 +129,21 @@ fn replace<T>(list: &mut Vec<T>, values: Vec<T>) -> bool {
     !std::mem::replace(list, values).is_empty()
 }
 
+/// Reads one of the symptoms that a header may name.
 fn symptom(text: &str) -> Result<Symptom, String> {
     let plain = Phenomenon::ALL.map(Symptom::from).into_iter();
     let plain: Vec<_> =
         plain.chain(Finding::ALL.map(Symptom::Finding)).chain([Symptom::Deadlock]).collect();
-    let names: Vec<String> = plain.iter().map(Symptom::to_string).collect();
-    if let Some(at) = names.iter().position(|name| name.eq_ignore_ascii_case(text)) {
-        return Ok(plain[at].clone());
-    }
-    match text.split_whitespace().collect::<Vec<_>>()[..] {
-        [kind, name] if kind.eq_ignore_ascii_case("violation") => {
-            Ok(Symptom::Violation(name.into()))
-        }
-        [kind, code] if kind.eq_ignore_ascii_case("error") => {
-            Ok(Symptom::Error(code.to_owned().into()))
-        }
-        _ => {
-            let hint = did_you_mean(text, names.iter().map(String::as_str).chain(["clean"]));
-            let all = || {
-                format!(
-                    "write `clean`, or choose from {}, violation NAME, error CODE",
-                    names.join(", ")
-                )
-            };
-            Err(format!("unknown result `{text}`; {}", hint.unwrap_or_else(all)))
-        }
-    }
+    let is_allowed = |symptom: &Symptom| {
+        plain.contains(symptom) || matches!(symptom, Symptom::Violation(_) | Symptom::Error(_))
+    };
+    Symptom::parse(text).filter(is_allowed).ok_or_else(|| {
+        let names: Vec<String> = plain.iter().map(Symptom::to_string).collect();
+        let hint = did_you_mean(text, names.iter().map(String::as_str).chain(["clean"]));
+        let all = format!(
+            "write `clean`, or choose from {}, violation NAME, error CODE",
+            names.join(", ")
+        );
+        format!("unknown result `{text}`; {}", hint.unwrap_or(all))
+    })
 }

@@ -58,7 +58,12 @@ pub fn load_header(scenario: &str) -> Result<Header, Diagnostic> {
         return header::read(&disk::read(path)?);
     }
     let entry = built_in(scenario)?;
-    header::read(&disk::source_file(entry.name, entry.text)?)
+    parse_header(entry.name, entry.text)
+}
+
+/// Reads only the header of a scenario's text.
+pub fn parse_header(name: &str, text: &str) -> Result<Header, Diagnostic> {
+    header::read(&disk::source_file(name, text)?)
 }
 
 /// Reads a scenario from text. It opens no file, so an include is an error.
