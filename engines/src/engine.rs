@@ -1,4 +1,5 @@
-//! One face for all servers. The methods that only pass a call on are described on [`Mechanism`].
+//! One interface to every modelled server. It passes each call on to that server's [`Mechanism`], and
+//! lets its [`Reducer`] see each state that results.
 
 use std::sync::Arc;
 
@@ -15,22 +16,24 @@ use simdb_models::sql::Operation;
 use simdb_models::target::{Level, Target};
 use simdb_models::value::{Row, Value};
 
+use crate::assumption::{AssumedPath, Assumption, Planning};
 use crate::exec;
-use crate::innodb::Innodb;
-use crate::mechanism::Assumption;
-use crate::mechanism::{AssumedPath, Granularity, Mechanism, Move, Moves, Pace, Planning};
-use crate::postgres::Postgres;
+use crate::innodb::{Innodb, InnodbReducer};
+use crate::mechanism::{Granularity, Mechanism, Move, Moves, Pace};
+use crate::postgres::{Postgres, PostgresReducer};
+use crate::reducer::Reducer;
 
 /// A modelled server, ready to run one program. It never changes; a [`Database`] does.
 pub struct Engine {
     program: Arc<Program>,
     level: Level,
-    kind: Kind,
+    model: Model,
 }
 
-enum Kind {
-    Postgres(Postgres),
-    Innodb(Innodb),
+/// The rules of one storage engine, and the reducer of its states.
+enum Model {
+    Postgres(Postgres, PostgresReducer),
+    Innodb(Innodb, InnodbReducer),
 }
 
 /// The whole state of a server, as a plain value.
@@ -43,50 +46,61 @@ enum State {
     Innodb(<Innodb as Mechanism>::State),
 }
 
-/// Calls a method of whichever mechanism this engine has.
-macro_rules! delegate {
-    ($engine:ident.$method:ident()) => {
-        match &$engine.kind {
-            Kind::Postgres(mechanism) => mechanism.$method(),
-            Kind::Innodb(mechanism) => mechanism.$method(),
+/// Evaluates an expression that is the same for every engine, though its types differ. The closure-like
+/// part names the engine's rules, its reducer and, if a database is given, that database's state.
+macro_rules! dispatch {
+    ($model:expr, |$rules:pat_param, $reducer:pat_param| $body:expr) => {
+        match $model {
+            Model::Postgres($rules, $reducer) => $body,
+            Model::Innodb($rules, $reducer) => $body,
         }
     };
-    ($engine:ident.$method:ident($state:expr $(, $argument:expr)*)) => {
-        match (&$engine.kind, $state) {
-            (Kind::Postgres(mechanism), State::Postgres(state)) => mechanism.$method(state $(, $argument)*),
-            (Kind::Innodb(mechanism), State::Innodb(state)) => mechanism.$method(state $(, $argument)*),
+    ($model:expr, $db:expr, |$rules:pat_param, $reducer:pat_param, $state:ident| $body:expr) => {
+        match ($model, $db) {
+            (Model::Postgres($rules, $reducer), Database(State::Postgres($state))) => $body,
+            (Model::Innodb($rules, $reducer), Database(State::Innodb($state))) => $body,
             _ => unreachable!("a database belongs to the engine that started it"),
         }
     };
 }
 
 impl Engine {
+    /// Plans the program's statements for the server of its profile. Sessions start at this `level`.
     pub fn new(
         program: Arc<Program>,
         level: Level,
         planning: Planning,
     ) -> Result<Engine, Diagnostic> {
-        let own = program.clone();
-        let kind = match program.server() {
-            Server::Postgres => Kind::Postgres(Postgres::new(own, level, planning)?),
-            Server::Mysql | Server::Mariadb => Kind::Innodb(Innodb::new(own, level, planning)?),
+        let model = match program.server() {
+            Server::Postgres => {
+                let mut rules = Postgres::new(program.clone(), level, planning)?;
+                let reducer = PostgresReducer::basic(&mut rules);
+                Model::Postgres(rules, reducer)
+            }
+            Server::Mysql | Server::Mariadb => {
+                let mut rules = Innodb::new(program.clone(), level, planning)?;
+                let reducer = InnodbReducer::basic(&mut rules);
+                Model::Innodb(rules, reducer)
+            }
         };
-        Ok(Engine { program, level, kind })
+        Ok(Engine { program, level, model })
     }
 
+    /// The scenario that it runs, with its statements bound.
     pub fn program(&self) -> &Arc<Program> {
         &self.program
     }
 
+    /// Its profile, and the level at which sessions start.
     pub fn target(&self) -> Target {
         Target { profile: self.program.profile, level: self.level }
     }
 
-    /// Runs the setup.
+    /// Runs the setup, and gives the database on which every schedule starts.
     pub fn start(&self, detail: Detail) -> Result<Database, Diagnostic> {
-        let mut db = Database(match &self.kind {
-            Kind::Postgres(mechanism) => State::Postgres(mechanism.empty()),
-            Kind::Innodb(mechanism) => State::Innodb(mechanism.empty()),
+        let mut db = Database(match &self.model {
+            Model::Postgres(rules, _) => State::Postgres(rules.empty()),
+            Model::Innodb(rules, _) => State::Innodb(rules.empty()),
         });
         for (position, &statement) in self.program.setup.iter().enumerate() {
             let origin = Origin { client: self.admin(), attempt: 0, position: position as u16 };
@@ -106,7 +120,11 @@ impl Engine {
                 None => return Err(Diagnostic::at(span, "the setup waits for a lock forever")),
             }
         }
-        delegate!(self.finish_setup(&mut db.0, History::new(detail)));
+        dispatch!(&self.model, &mut db, |rules, reducer, state| {
+            rules.finish_setup(state, History::new(detail));
+            reducer.after_setup(rules, state);
+        });
+        self.check_invariants(&db);
         Ok(db)
     }
 
@@ -122,7 +140,7 @@ impl Engine {
             self.moves(db, Granularity::Statement).into_iter().find(|next| next.client == client)
         };
         while let Some(next) = own_move(db) {
-            self.advance(db, next, Pace::Unbroken, &mut Events::ignored());
+            self.make_move(db, next, Pace::Unbroken, &mut Events::ignored());
         }
         self.take_reply(db, client).map(|reply| reply.result)
     }
@@ -169,64 +187,98 @@ impl Engine {
     /// Every connection is lost and every open transaction rolls back.
     pub fn crash(&self, db: &mut Database, events: &mut Events) {
         self.program.script.client_ids().for_each(|client| self.disconnect(db, client, events));
-        delegate!(self.restart(&mut db.0));
+        dispatch!(&self.model, db, |rules, _, state| rules.restart(state));
     }
 
-    /// Lets the engine forget what no step of this program can observe, so that more states are equal.
-    pub fn reduce_states(&mut self) {
-        let keyed = crate::reduce::keyed_tables(self);
-        match &mut self.kind {
-            Kind::Postgres(mechanism) => mechanism.overlook(keyed),
-            Kind::Innodb(mechanism) => mechanism.overlook(keyed),
-        }
-    }
-
-    pub fn keeps_snapshot(&self, db: &Database, client: ClientId) -> bool {
-        delegate!(self.keeps_snapshot(&db.0, client))
-    }
-
+    /// How each step is taken to reach each of its tables.
     pub fn assumed_paths(&self) -> Vec<AssumedPath> {
-        delegate!(self.assumed_paths())
+        dispatch!(&self.model, |rules, _| rules.assumed_paths())
     }
 
+    /// What every result rests on besides the access paths.
     pub fn assumptions(&self) -> Vec<Assumption> {
-        delegate!(self.assumptions())
+        dispatch!(&self.model, |rules, _| rules.assumptions())
     }
 
+    /// Notes the request of a client that has none under way. Nothing happens until its first move.
     pub fn submit(&self, db: &mut Database, request: Request) {
-        delegate!(self.submit(&mut db.0, request))
+        dispatch!(&self.model, db, |rules, _, state| rules.submit(state, request))
     }
 
+    /// What the server can do next. There is nothing once each request has its reply or waits for a lock.
     pub fn moves(&self, db: &Database, granularity: Granularity) -> Moves {
-        delegate!(self.moves(&db.0, granularity))
+        dispatch!(&self.model, db, |rules, _, state| rules.moves(state, granularity))
     }
 
+    /// Makes one of the [`moves`](Engine::moves), and tells `events` what happened in it.
     pub fn advance(&self, db: &mut Database, next: Move, pace: Pace, events: &mut Events) {
-        delegate!(self.advance(&mut db.0, next, pace, events))
+        self.make_move(db, next, pace, events);
+        self.check_invariants(db);
     }
 
+    /// Gives the reply if the client's request has ended, and leaves its session free for the next.
     pub fn take_reply(&self, db: &mut Database, client: ClientId) -> Option<Reply> {
-        delegate!(self.take_reply(&mut db.0, client))
+        dispatch!(&self.model, db, |rules, _, state| rules.take_reply(state, client))
     }
 
-    pub fn transaction(&self, db: &Database, client: ClientId) -> Option<TxnId> {
-        delegate!(self.transaction(&db.0, client))
-    }
-
+    /// Drops the client's request, rolls back its transaction, and gives it a fresh session.
     pub fn disconnect(&self, db: &mut Database, client: ClientId, events: &mut Events) {
-        delegate!(self.disconnect(&mut db.0, client, events))
+        dispatch!(&self.model, &mut *db, |rules, reducer, state| {
+            rules.disconnect(state, client, events);
+            reducer.after_move(rules, state, client);
+        });
+        self.check_invariants(db);
     }
 
+    /// The rows that a new transaction would see, in no particular order.
     pub fn committed_rows(&self, db: &Database, table: TableId) -> Vec<Row> {
-        delegate!(self.committed_rows(&db.0, table))
+        dispatch!(&self.model, db, |rules, _, state| rules.committed_rows(state, table))
     }
 
+    /// What each transaction has read and written since the setup.
     pub fn history<'d>(&self, db: &'d Database) -> &'d History {
-        delegate!(self.history(&db.0))
+        dispatch!(&self.model, db, |rules, _, state| rules.history(state))
     }
 
+    /// The versions, locks and waits of this moment, for people to read.
     pub fn inspect(&self, db: &Database) -> Inspection {
-        delegate!(self.inspect(&db.0))
+        dispatch!(&self.model, db, |rules, _, state| rules.inspect(state))
+    }
+
+    /// The client's open transaction, if it has one.
+    pub(crate) fn transaction(&self, db: &Database, client: ClientId) -> Option<TxnId> {
+        dispatch!(&self.model, db, |rules, _, state| rules.transaction(state, client))
+    }
+
+    /// Replaces the reducer by that of [`Reducer::for_statements`].
+    pub(crate) fn reduce_for_statements(&mut self, keyed: &[bool]) {
+        dispatch!(&mut self.model, |rules, reducer| *reducer =
+            Reducer::for_statements(rules, keyed))
+    }
+
+    /// See [`Reducer::keeps_snapshot`].
+    pub(crate) fn keeps_snapshot(&self, db: &Database, client: ClientId) -> bool {
+        dispatch!(&self.model, db, |_, reducer, state| reducer.keeps_snapshot(state, client))
+    }
+
+    /// See [`Reducer::unrelated_locks_affect_waiters`].
+    pub(crate) fn unrelated_locks_affect_waiters(&self) -> bool {
+        dispatch!(&self.model, |rules, reducer| reducer.unrelated_locks_affect_waiters(rules))
+    }
+
+    fn make_move(&self, db: &mut Database, next: Move, pace: Pace, events: &mut Events) {
+        dispatch!(&self.model, db, |rules, reducer, state| {
+            rules.advance(state, next, pace, events);
+            reducer.after_move(rules, state, next.client);
+        })
+    }
+
+    /// A check reads every row that has changed. [`Engine::run_alone`] makes none, or a setup of many
+    /// statements would take quadratic time.
+    fn check_invariants(&self, db: &Database) {
+        if cfg!(debug_assertions) {
+            dispatch!(&self.model, db, |rules, _, state| rules.check_invariants(state))
+        }
     }
 
     fn admin(&self) -> ClientId {

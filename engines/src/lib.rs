@@ -1,18 +1,28 @@
 //! What each server does.
 //!
-//! [`Engine`] is the door. Behind it, `postgres` and `innodb` each model one storage engine: its
-//! versions, snapshots, locks and access paths. They share `plan` (which conditions can search which
-//! index), `exec` (expressions and relational operators) and [`scalar`] (single values).
+//! An [`Engine`] is a modelled server that is ready to run one program, and a [`Database`] is its
+//! state. Behind them, `postgres` and `innodb` each model one storage engine: its row versions,
+//! snapshots, locks and access paths. They share [`plan`] (which conditions can search which index),
+//! [`exec`] (expressions and relational operators) and [`scalar`] (single values).
+//!
+//! The rules of a server are kept apart from what makes a search of them small. [`reduce`] says which
+//! actions cannot affect each other, and each engine's own `reduce` folder says which states are alike.
 
+#![warn(missing_docs)]
+
+mod assumption;
 mod engine;
 pub mod exec;
 mod innodb;
+mod levels;
 mod mechanism;
 pub mod plan;
 mod postgres;
 pub mod reduce;
+mod reducer;
 pub mod scalar;
+mod sessions;
 
+pub use assumption::{AccessMethod, AssumedPath, Assumption, Planning};
 pub use engine::{Database, Engine};
-pub use mechanism::{AccessMethod, AssumedPath, Assumption};
-pub use mechanism::{Granularity, Move, MoveKind, Moves, Pace, Planning};
+pub use mechanism::{Granularity, Move, MoveKind, Moves, Pace};

@@ -13,7 +13,7 @@ use super::{Executor, Run, subquery_rows};
 use crate::scalar::{self, Rules};
 
 /// What an expression can ask of its surroundings.
-pub trait Scope {
+pub(crate) trait Scope {
     fn rules(&mut self) -> Rules;
     fn variable(&mut self, variable: VariableId) -> Value;
     fn column(&mut self, source: SourceId, column: ColumnId) -> Value;
@@ -52,12 +52,12 @@ impl<'a, X: Executor<'a>> Scope for InStatement<'_, X> {
 }
 
 /// The expression's value on the rows that are bound.
-pub fn evaluate<'a>(x: &mut impl Executor<'a>, expr: &Expr) -> Run<Value> {
+pub(crate) fn evaluate<'a>(x: &mut impl Executor<'a>, expr: &Expr) -> Run<Value> {
     value_of(&mut InStatement(x), expr)
 }
 
 /// Whether every condition is true. It stops at the first that is not.
-pub fn holds<'a, 'e>(
+pub(crate) fn holds<'a, 'e>(
     x: &mut impl Executor<'a>,
     conditions: impl IntoIterator<Item = &'e Expr>,
 ) -> Run<bool> {

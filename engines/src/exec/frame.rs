@@ -13,7 +13,7 @@ use crate::plan::Plan;
 use crate::scalar::Rules;
 
 /// It is no part of the search state: each replay builds it again.
-pub struct Frame<'a, Path, Place> {
+pub(crate) struct Frame<'a, Path, Place> {
     pub statement: &'a DataStatement,
     pub plan: &'a Plan<Path>,
     pub rules: Rules,
@@ -28,7 +28,7 @@ pub struct Frame<'a, Path, Place> {
 
 /// A source's current row.
 #[derive(Clone, Debug)]
-pub struct Binding<Place> {
+pub(crate) struct Binding<Place> {
     pub row: Row,
     /// `None` for a row that is in no table.
     pub place: Option<Place>,
@@ -36,7 +36,7 @@ pub struct Binding<Place> {
 
 /// The current rows of one query block, put aside for a sort or a second pass.
 #[derive(Clone, Debug)]
-pub struct Position<Place>(SmallVec<[(SourceId, Option<Binding<Place>>); 1]>);
+pub(crate) struct Position<Place>(SmallVec<[(SourceId, Option<Binding<Place>>); 1]>);
 
 impl<'a, Path, Place: Clone> Frame<'a, Path, Place> {
     pub fn new(

@@ -16,7 +16,7 @@ use crate::plan::JoinStep;
 type Emit<'f, X> = &'f mut dyn FnMut(&mut X, Row) -> Run<Flow>;
 
 /// Binds each combination of rows that the block's FROM and WHERE give.
-pub fn nested_loops<'a, X: Executor<'a>>(
+pub(crate) fn nested_loops<'a, X: Executor<'a>>(
     x: &mut X,
     block: &Select,
     each: Each<'_, X>,
@@ -30,7 +30,7 @@ pub fn nested_loops<'a, X: Executor<'a>>(
 
 /// Whether the rows that are bound now still make a row of the block. A LEFT JOIN whose ON no longer
 /// holds loses its right side.
-pub fn still_matches<'a>(x: &mut impl Executor<'a>, block: &Select) -> Run<bool> {
+pub(crate) fn still_matches<'a>(x: &mut impl Executor<'a>, block: &Select) -> Run<bool> {
     for step in &x.frame().plan.block(block).steps {
         if x.frame().binding(step.source).is_some() && !holds(x, &step.filter)? {
             if !step.optional {

@@ -1,14 +1,15 @@
 //! Runs a bound statement: expressions, joins, grouping, sorting and limits.
 //!
 //! This is plain recursive code that pushes each row to a callback. All that differs between servers
-//! is behind [`Executor`]: how a table is scanned, what is locked when, and how a row is written. A
-//! statement that must wait unwinds with [`Stop::Paused`], and is later run again from the top against
-//! its [`Log`] of answers, so no operator here needs a state machine.
+//! is behind `Executor`: how a table is scanned, what is locked when, and how a row is written. A
+//! statement that must wait unwinds with `Stop::Paused`, and is later run again from the top against
+//! its `Log` of answers, so no operator here needs a state machine.
 
 mod expr;
 mod frame;
 mod group;
 mod join;
+mod ranges;
 mod reading;
 mod replay;
 mod row;
@@ -21,37 +22,39 @@ use simdb_models::protocol::Answer;
 use simdb_models::sql::{Effect, Select, Write};
 use simdb_models::value::Value;
 
-pub use expr::{evaluate, holds};
-pub use frame::{Binding, Frame, Position};
-pub use join::{nested_loops, still_matches};
-pub use reading::{Baseline, ReadId, covers};
+pub(crate) use expr::{evaluate, holds};
+pub(crate) use frame::{Binding, Frame, Position};
+pub(crate) use join::{nested_loops, still_matches};
+pub use reading::covers;
+pub(crate) use reading::{Baseline, ReadId};
 pub(crate) use replay::answers;
-pub use replay::{Log, Replay, Resumable};
-pub use row::{compare_keys, evaluate_row, failed_check, index_key, stored_value};
-pub use select::{for_each_row, project, run_statement, subquery_rows};
+pub(crate) use replay::{Log, Replay, Resumable};
+pub use row::evaluate_row;
+pub(crate) use row::{compare_keys, failed_check, index_key, stored_value};
+pub(crate) use select::{for_each_row, project, run_statement, subquery_rows};
 
 use crate::plan::{Access, JoinStep};
 
 /// Why a statement unwinds.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Stop {
+pub(crate) enum Stop {
     Failed(Failure),
     /// It waits for a lock or lets others run. The engine has noted which.
     Paused,
 }
 
-pub type Run<T> = Result<T, Stop>;
+pub(crate) type Run<T> = Result<T, Stop>;
 
 /// Whether the receiver of a row wants another.
-pub type Flow = ControlFlow<()>;
-pub const MORE: Flow = ControlFlow::Continue(());
-pub const ENOUGH: Flow = ControlFlow::Break(());
+pub(crate) type Flow = ControlFlow<()>;
+pub(crate) const MORE: Flow = ControlFlow::Continue(());
+pub(crate) const ENOUGH: Flow = ControlFlow::Break(());
 
 /// Receives a row, which is bound in the executor's [`Frame`].
-pub type Each<'f, X> = &'f mut dyn FnMut(&mut X) -> Run<Flow>;
+pub(crate) type Each<'f, X> = &'f mut dyn FnMut(&mut X) -> Run<Flow>;
 
 /// One engine's side of a running statement.
-pub trait Executor<'a>: Sized {
+pub(crate) trait Executor<'a>: Sized {
     /// How the engine's planner says that a table is searched.
     type Path: 'a;
     /// Where the engine keeps a row.

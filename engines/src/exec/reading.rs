@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use simdb_models::history::{History, Predicate, Reach, Read, RowHistory, RowTest};
 use simdb_models::history::{Tested, Version, VersionId};
-use simdb_models::id::{RowId, SourceId, TableId, TxnId};
+use simdb_models::id::{RowId, TableId, TxnId};
 use simdb_models::profile::Server;
 use simdb_models::value::{Row, Value};
 
@@ -19,7 +19,7 @@ use crate::plan::{Access, Argument};
 
 /// The version of each written row that a search would find. Take it inside a logged call.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Baseline(Vec<(RowId, VersionId)>);
+pub(crate) struct Baseline(Vec<(RowId, VersionId)>);
 
 impl Baseline {
     /// For each row, the newest version that the search `sees`.
@@ -39,11 +39,9 @@ impl Baseline {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct ReadId(usize);
+pub(crate) struct ReadId(usize);
 
 pub(super) struct OpenRead {
-    /// The FROM item that is searched; `None` for a constraint's check.
-    source: Option<SourceId>,
     table: TableId,
     predicate: Predicate,
     baseline: Baseline,
@@ -56,22 +54,10 @@ const NOT_RUN: Value = Value::Void;
 
 impl<Path, Place: Clone> Frame<'_, Path, Place> {
     /// Begins a scan's read. Until it is closed, it reaches only the rows that it has evaluated.
-    pub fn open_read(
-        &mut self,
-        source: SourceId,
-        access: &Access<Path>,
-        baseline: Baseline,
-    ) -> ReadId {
+    pub fn open_read(&mut self, access: &Access<Path>, baseline: Baseline) -> ReadId {
         let predicate = Predicate { test: access.test.clone(), arguments: self.arguments(access) };
-        let (source, table, evaluated) = (Some(source), access.table, Vec::new());
-        self.reads.push(OpenRead {
-            source,
-            table,
-            predicate,
-            baseline,
-            evaluated,
-            reach: Reach::Listed,
-        });
+        let (table, evaluated) = (access.table, Vec::new());
+        self.reads.push(OpenRead { table, predicate, baseline, evaluated, reach: Reach::Listed });
         ReadId(self.reads.len() - 1)
     }
 
@@ -84,8 +70,8 @@ impl<Path, Place: Clone> Frame<'_, Path, Place> {
         baseline: Baseline,
     ) -> ReadId {
         let predicate = Predicate { test: test.clone(), arguments: key };
-        let (source, evaluated, reach) = (None, Vec::new(), Reach::Everything);
-        self.reads.push(OpenRead { source, table, predicate, baseline, evaluated, reach });
+        let (evaluated, reach) = (Vec::new(), Reach::Everything);
+        self.reads.push(OpenRead { table, predicate, baseline, evaluated, reach });
         ReadId(self.reads.len() - 1)
     }
 
@@ -98,14 +84,6 @@ impl<Path, Place: Clone> Frame<'_, Path, Place> {
         values: Option<&Row>,
     ) {
         self.reads[read.0].evaluated.push((row, version, values.cloned()));
-    }
-
-    /// The latest read of this FROM item that evaluated the row, for a re-check after the scan.
-    pub fn read_of(&self, source: SourceId, row: RowId) -> Option<ReadId> {
-        let found_it = |read: &OpenRead| {
-            read.source == Some(source) && read.evaluated.iter().any(|(known, ..)| *known == row)
-        };
-        self.reads.iter().rposition(found_it).map(ReadId)
     }
 
     /// Ends a scan's read. `stopped_at` is its last row, if it ended before the rows did.

@@ -18,7 +18,7 @@ use super::{Run, Stop};
 
 /// What a paused statement has been told so far.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Log<A>(Vec<Entry<A>>);
+pub(crate) struct Log<A>(Vec<Entry<A>>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Entry<A> {
@@ -34,13 +34,14 @@ impl<A> Default for Log<A> {
 }
 
 impl<A> Log<A> {
-    pub fn answers_mut(&mut self) -> impl Iterator<Item = &mut A> {
-        self.0.iter_mut().filter_map(|entry| entry.answer.as_mut().ok())
+    /// The answers of the calls that succeeded, oldest first.
+    pub fn answers(&self) -> impl DoubleEndedIterator<Item = &A> {
+        self.0.iter().filter_map(|entry| entry.answer.as_ref().ok())
     }
 }
 
 /// A log while its statement runs.
-pub struct Replay<A> {
+pub(crate) struct Replay<A> {
     log: Log<A>,
     next: usize,
     resumed: bool,
@@ -64,7 +65,7 @@ impl<A> Replay<A> {
 }
 
 /// An executor that keeps a [`Replay`]. Logged calls do not nest.
-pub trait Resumable: Sized {
+pub(crate) trait Resumable: Sized {
     /// Holds any answer; see [`answers`].
     type Answer: Clone;
 

@@ -86,7 +86,11 @@ pub fn evaluate_row(
 }
 
 /// The row's key in an index, or `None` if a partial index leaves the row out.
-pub fn index_key(server: Server, index: &Index, row: &[Value]) -> Result<Option<Row>, Failure> {
+pub(crate) fn index_key(
+    server: Server,
+    index: &Index,
+    row: &[Value],
+) -> Result<Option<Row>, Failure> {
     let value = |expr| evaluate_by(Rules { server, writing: true }, expr, row, &[]);
     match &index.predicate {
         Some(predicate) if value(predicate)?.truth() != Some(true) => Ok(None),
@@ -95,7 +99,7 @@ pub fn index_key(server: Server, index: &Index, row: &[Value]) -> Result<Option<
 }
 
 /// The first CHECK that is false. One that is unknown passes.
-pub fn failed_check<'t>(
+pub(crate) fn failed_check<'t>(
     server: Server,
     table: &'t Table,
     row: &[Value],
@@ -110,7 +114,7 @@ pub fn failed_check<'t>(
 }
 
 /// What goes into a column, in its type. `None` takes the column's default, or else NULL.
-pub fn stored_value<'a>(
+pub(crate) fn stored_value<'a>(
     x: &mut impl Executor<'a>,
     column: &Column,
     value: Option<&Expr>,
@@ -122,7 +126,7 @@ pub fn stored_value<'a>(
 }
 
 /// Compares the values of sort keys, as far as the shorter list goes.
-pub fn compare_keys(order: &[SortKey], left: &[Value], right: &[Value]) -> Ordering {
+pub(crate) fn compare_keys(order: &[SortKey], left: &[Value], right: &[Value]) -> Ordering {
     let by_key = |(key, (left, right)): (&SortKey, (&Value, &Value))| {
         let ascending = left.compare(right, key.expr.ty.collation());
         let reversed =

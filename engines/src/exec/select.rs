@@ -22,7 +22,7 @@ pub(super) fn check_size(rows: usize) -> Run<()> {
 }
 
 /// Runs the frame's statement.
-pub fn run_statement<'a>(x: &mut impl Executor<'a>) -> Run<Answer> {
+pub(crate) fn run_statement<'a>(x: &mut impl Executor<'a>) -> Run<Answer> {
     let statement = x.frame().statement;
     let answer = run_operation(x, &statement.body)?;
     // A WITH query that writes runs even if nothing reads it, the last one first.
@@ -54,7 +54,7 @@ pub(super) fn cte_rows<'a>(x: &mut impl Executor<'a>, cte: CteId) -> Run<Arc<[Ro
 }
 
 /// Up to `enough` rows of a subquery. One that names no outer row runs once, when first needed.
-pub fn subquery_rows<'a>(
+pub(crate) fn subquery_rows<'a>(
     x: &mut impl Executor<'a>,
     select: &Select,
     enough: usize,
@@ -79,12 +79,12 @@ fn collect<'a>(x: &mut impl Executor<'a>, select: &Select, enough: usize) -> Run
     Ok(rows.into())
 }
 
-pub fn project<'a>(x: &mut impl Executor<'a>, outputs: &[Output]) -> Run<Row> {
+pub(crate) fn project<'a>(x: &mut impl Executor<'a>, outputs: &[Output]) -> Run<Row> {
     values(x, outputs.iter().map(|output| &output.expr))
 }
 
 /// Binds each row of the block's result in turn. It breaks only if `each` did.
-pub fn for_each_row<'a, X: Executor<'a>>(
+pub(crate) fn for_each_row<'a, X: Executor<'a>>(
     x: &mut X,
     select: &Select,
     each: Each<'_, X>,

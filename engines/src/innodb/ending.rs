@@ -11,7 +11,8 @@ use simdb_models::protocol::{Answer, Reply};
 use smallvec::SmallVec;
 
 use super::errors;
-use super::state::{Extent, Kernel, Txn, Work};
+use super::kernel::Kernel;
+use super::session::{Extent, Txn, Work};
 use super::undo::Rollback;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,12 +44,12 @@ pub const ROLLBACK: [Task; 3] = [Task::Undo(0, Rollback::Whole), Task::Abort, Ta
 impl Kernel<'_, '_> {
     /// Carries out the tasks, and then replies.
     pub fn end_request(&mut self, origin: Origin, reply: Reply, tasks: Tasks) {
-        self.state.session_mut(origin.client).work = Work::Ending(origin, reply, tasks);
+        self.state.sessions.edit(origin.client).work = Work::Ending(origin, reply, tasks);
         self.go_on_ending(origin.client);
     }
 
     pub fn go_on_ending(&mut self, client: ClientId) {
-        let Work::Ending(origin, _, tasks) = &self.state.session(client).work else { return };
+        let Work::Ending(origin, _, tasks) = &self.state.sessions.of(client).work else { return };
         let (origin, tasks) = (*origin, tasks.clone());
         let mut done = 0;
         while done < tasks.len() && self.carry_out(origin, tasks[done]) {
@@ -57,7 +58,7 @@ impl Kernel<'_, '_> {
         if tasks.get(done) == Some(&Task::GiveWay) {
             done += 1;
         }
-        let work = &mut self.state.session_mut(client).work;
+        let work = &mut self.state.sessions.edit(client).work;
         if let Work::Ending(_, reply, _) = std::mem::take(work) {
             *work = match &tasks[done..] {
                 [] => Work::Replied(reply),
@@ -69,7 +70,7 @@ impl Kernel<'_, '_> {
     /// False if it stopped to let others run.
     pub fn carry_out(&mut self, origin: Origin, task: Task) -> bool {
         let client = origin.client;
-        let is_open = self.state.session(client).txn.is_some();
+        let is_open = self.state.sessions.of(client).txn.is_some();
         match task {
             Task::GiveWay => return !self.gives_way(client),
             Task::FreeLocks => return self.free_locks(client),
@@ -84,11 +85,11 @@ impl Kernel<'_, '_> {
             }
             Task::Restart => {
                 let Txn { id, extent, savepoints, .. } = self.forget(client);
-                self.state.session_mut(client).txn =
+                self.state.sessions.edit(client).txn =
                     Some(Txn { savepoints, ..Txn::new(id, extent) });
             }
             Task::ResetCharacteristics => {
-                let session = self.state.session_mut(client);
+                let session = self.state.sessions.edit(client);
                 session.current = session.defaults;
             }
             Task::Begin { consistent_snapshot } => {
@@ -104,12 +105,12 @@ impl Kernel<'_, '_> {
     }
 
     pub fn begin(&mut self, origin: Origin, extent: Extent) {
-        self.state.session_mut(origin.client).txn = Some(Txn::new(TxnId(origin), extent));
+        self.state.sessions.edit(origin.client).txn = Some(Txn::new(TxnId(origin), extent));
         self.state.history.begin(TxnId(origin));
     }
 
     fn end_statement(&mut self, client: ClientId) {
-        let is_low = self.state.session(client).is_low();
+        let is_low = self.state.sessions.of(client).is_low();
         let txn = self.state.txn_mut(client);
         txn.checks_duplicates = false;
         txn.view.take_if(|_| is_low);
@@ -124,8 +125,8 @@ impl Kernel<'_, '_> {
         if txn.undo.is_empty() {
             return;
         }
-        for other in self.state.clients() {
-            if self.state.session(other).view().is_some()
+        for other in self.state.sessions.clients() {
+            if self.state.sessions.of(other).view().is_some()
                 && let Some(view) = &mut self.state.txn_mut(other).view
             {
                 view.note_commit(txn.id);
@@ -139,13 +140,19 @@ impl Kernel<'_, '_> {
     }
 
     fn forget(&mut self, client: ClientId) -> Txn {
-        for other in self.state.clients() {
-            if self.state.session(other).txn.as_ref().is_some_and(|txn| txn.elders.contains(client))
+        for other in self.state.sessions.clients() {
+            if self
+                .state
+                .sessions
+                .of(other)
+                .txn
+                .as_ref()
+                .is_some_and(|txn| txn.elders.contains(client))
             {
                 self.state.txn_mut(other).elders.remove(client);
             }
         }
-        self.state.session_mut(client).txn.take().expect("only an open transaction ends")
+        self.state.sessions.edit(client).txn.take().expect("only an open transaction ends")
     }
 
     fn free_locks(&mut self, client: ClientId) -> bool {
@@ -174,7 +181,7 @@ impl Kernel<'_, '_> {
         let is_lone = self.state.txn(victim).extent == Extent::Statement;
         let at_counter =
             self.state.waits.of(victim).is_some_and(|wait| wait.why == LockReason::AutoIncrement);
-        let work = &mut self.state.session_mut(victim).work;
+        let work = &mut self.state.sessions.edit(victim).work;
         let Work::Running(request, progress) = work else {
             unreachable!("only a running statement waits");
         };
@@ -191,10 +198,14 @@ impl Kernel<'_, '_> {
 
     /// The victims that MySQL still counted as waiters when it last weighed them.
     pub fn fresh_victims(&self) -> usize {
-        self.state.clients().filter(|client| self.has_task(*client, Task::LeaveDeadlock)).count()
+        self.state
+            .sessions
+            .clients()
+            .filter(|client| self.has_task(*client, Task::LeaveDeadlock))
+            .count()
     }
 
     pub fn has_task(&self, client: ClientId, task: Task) -> bool {
-        matches!(&self.state.session(client).work, Work::Ending(_, _, tasks) if tasks.contains(&task))
+        matches!(&self.state.sessions.of(client).work, Work::Ending(_, _, tasks) if tasks.contains(&task))
     }
 }

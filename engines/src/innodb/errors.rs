@@ -6,6 +6,7 @@ use simdb_models::schema::{Check, Column, ForeignKey, ReferentialAction, Schema,
 use simdb_models::value::Value;
 
 use super::Innodb;
+use super::flavor::{CheckError, NowaitError};
 use super::layout::IndexLayout;
 
 const CHANGED: &str = "1020";
@@ -41,8 +42,15 @@ pub fn changed(table: &Table) -> SqlError {
 }
 
 pub fn busy(model: &Innodb) -> SqlError {
-    let (code, message) = model.flavor.nowait_error;
-    SqlError::new(code, message)
+    match model.flavor.nowait_error {
+        NowaitError::LockNowait => SqlError::new(
+            "3572",
+            "Statement aborted because lock(s) could not be acquired immediately and NOWAIT is set.",
+        ),
+        NowaitError::LockWaitTimeout => {
+            SqlError::new("1205", "Lock wait timeout exceeded; try restarting transaction")
+        }
+    }
 }
 
 pub fn read_only() -> SqlError {
@@ -67,11 +75,15 @@ pub fn no_default(column: &Column) -> SqlError {
 }
 
 pub fn check(model: &Innodb, table: &Table, check: &Check) -> SqlError {
-    let message = match model.flavor.check_error {
-        "4025" => format!("CONSTRAINT `{}` failed for `{}`", check.name, table.name),
-        _ => format!("Check constraint '{}' is violated.", check.name),
-    };
-    SqlError::new(model.flavor.check_error, message)
+    let (check, table) = (&check.name, &table.name);
+    match model.flavor.check_error {
+        CheckError::Violated => {
+            SqlError::new("3819", format!("Check constraint '{check}' is violated."))
+        }
+        CheckError::ConstraintFailed => {
+            SqlError::new("4025", format!("CONSTRAINT `{check}` failed for `{table}`"))
+        }
+    }
 }
 
 pub fn duplicate(model: &Innodb, index: &IndexLayout, key: &[Value]) -> SqlError {

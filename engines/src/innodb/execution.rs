@@ -13,11 +13,13 @@ use simdb_models::value::Value;
 
 use super::ending::{COMMIT, ROLLBACK, Task, Tasks};
 use super::flavor::LowLevelInheritance;
+use super::kernel::Kernel;
 use super::layout::Key;
 use super::lock::{Grant, Manner, RecordLock, Spot};
 use super::planner::{Path, StatementPlan};
 use super::scan::{Found, Visit};
-use super::state::{Extent, Kernel, Session, State, Work};
+use super::session::{Extent, Session, Work};
+use super::state::State;
 use super::storage::Version;
 use super::undo::Rollback;
 use super::write::Cascading;
@@ -27,7 +29,7 @@ use crate::plan::{Access, JoinStep};
 use crate::scalar;
 
 exec::answers! {
-    pub enum Logged {
+    pub(crate) enum Logged {
         Done(()),
         Length(usize),
         Number(i128),
@@ -102,7 +104,7 @@ impl Kernel<'_, '_> {
 
     pub fn start_statement(&mut self, request: Request, plan: &StatementPlan) {
         let (origin, client) = (request.origin, request.origin.client);
-        let session = self.state.session(client);
+        let session = self.state.sessions.of(client);
         if session.current.read_only && plan.locks_exclusively {
             return self.reject(origin, errors::read_only());
         }
@@ -121,7 +123,7 @@ impl Kernel<'_, '_> {
         txn.checks_duplicates = by_statement && plan.is_upsert;
         let locks = plan.locks_exclusively || plan.may_share(txn.extent != Extent::Statement);
         let progress = Progress { undo_length: txn.undo.len(), ..Progress::default() };
-        self.state.session_mut(client).work = Work::Running(request, progress);
+        self.state.sessions.edit(client).work = Work::Running(request, progress);
         if makes_view {
             self.open_view(client);
         }
@@ -131,7 +133,7 @@ impl Kernel<'_, '_> {
     }
 
     pub fn resume(&mut self, client: ClientId, lost_to_purge: bool) {
-        let Work::Running(request, progress) = &mut self.state.session_mut(client).work else {
+        let Work::Running(request, progress) = &mut self.state.sessions.edit(client).work else {
             return;
         };
         let (request, progress) = (request.clone(), std::mem::take(progress));
@@ -148,7 +150,7 @@ impl Kernel<'_, '_> {
                     count_as_victim,
                     ..execution.progress
                 };
-                self.state.session_mut(client).work = Work::Running(request, progress);
+                self.state.sessions.edit(client).work = Work::Running(request, progress);
                 if self.state.waits.of(client).is_some() {
                     self.after_wait_began(client);
                 }
@@ -207,7 +209,7 @@ impl<'a, 's> Execution<'a, 's> {
         let state = &mut *self.kernel.state;
         self.frame.finish_reads(&mut state.history, txn, &self.nontransactional.skipped);
         if let Some(value) = self.first_generated.take() {
-            state.session_mut(client).last_insert_id = value;
+            state.sessions.edit(client).last_insert_id = value;
         }
         if self.model.flavor.low_level_inheritance == LowLevelInheritance::ModeOfDuplicateChecks {
             state.txn_mut(client).checks_duplicates = false;
@@ -246,7 +248,7 @@ impl<'a, 's> Execution<'a, 's> {
     }
 
     pub fn session(&self) -> &Session {
-        self.state().session(self.client)
+        self.state().sessions.of(self.client)
     }
 
     pub fn txn_id(&self) -> TxnId {
@@ -339,7 +341,7 @@ impl<'a> Executor<'a> for Execution<'a, '_> {
             (Effect::LastInsertId, []) => self.once(|x| Ok(x.session().last_insert_id.clone())),
             (Effect::LastInsertId, [value]) => self.once(|x| {
                 let stored = if value.is_null() { Value::Int(0) } else { value.clone() };
-                x.kernel.state.session_mut(x.client).last_insert_id = stored;
+                x.kernel.state.sessions.edit(x.client).last_insert_id = stored;
                 Ok(value.clone())
             }),
             (Effect::RandomUuid, _) => {

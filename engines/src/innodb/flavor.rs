@@ -3,15 +3,19 @@
 //! The two have developed InnoDB apart since 2013. The rest of this folder never asks which server
 //! it is: it asks for one of these rules by name.
 
-use simdb_models::profile::Server;
+use simdb_models::profile::{AutoIncrementLocking, Profile, Server};
 
 use super::lock::Kind;
 
+/// The rules of one server, release and choice of settings.
 #[derive(Debug)]
 pub struct Flavor {
     pub queueing: Queueing,
     /// Whether a request stores the requester's own implicit lock, as it does anybody else's.
     pub stores_own_implicit_lock: bool,
+    /// Whether the writer of a row counts as the owner of all its secondary entries, unless the ids of
+    /// the open transactions rule that out. Source: MariaDB, `lock_sec_rec_some_has_impl`.
+    pub presumes_own_entries: bool,
     /// An upgrade to X always passes the waiting X requests. Whether it passes waiting S ones too.
     pub upgrade_passes_shared_waiters: bool,
     /// Whether undoing a statement or a savepoint first stores the implicit locks that would go
@@ -29,6 +33,9 @@ pub struct Flavor {
     /// Whether a low level passes over a committed delete mark without locking it.
     pub skips_committed_deletes: bool,
     pub early_unlock: EarlyUnlock,
+    /// Whether an early unlock compares the row's writer id with the transaction's even if that has none,
+    /// and so depends on whether purge has reset the former.
+    pub early_unlock_races_purge: bool,
     /// The S lock that a duplicate check takes on the entry after the equal ones.
     pub after_duplicates: Kind,
     /// `innodb_snapshot_isolation`, which gives error 1020 and limits semi-consistent reads.
@@ -52,8 +59,8 @@ pub struct Flavor {
     /// Whether UPDATE IGNORE counts a row that a CHECK turned down.
     pub counts_rows_that_fail_checks: bool,
 
-    pub nowait_error: (&'static str, &'static str),
-    pub check_error: &'static str,
+    pub nowait_error: NowaitError,
+    pub check_error: CheckError,
     /// Whether error 1062 says `t.PRIMARY` and not just `PRIMARY`.
     pub qualifies_key_names: bool,
 }
@@ -98,9 +105,29 @@ pub enum ForeignKeys {
     Engine,
 }
 
+/// The error of NOWAIT on a record that is locked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NowaitError {
+    /// `ER_LOCK_NOWAIT`
+    LockNowait,
+    /// `ER_LOCK_WAIT_TIMEOUT`, as for a wait that has timed out.
+    LockWaitTimeout,
+}
+
+/// The error of a row that fails a CHECK.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CheckError {
+    /// `ER_CHECK_CONSTRAINT_VIOLATED`
+    Violated,
+    /// `ER_CONSTRAINT_FAILED`
+    ConstraintFailed,
+}
+
+// In these two tables the rules that a setting decides are off. `Flavor::of` takes them from the profile.
 const MYSQL: Flavor = Flavor {
     queueing: Queueing::ContentionAware,
     stores_own_implicit_lock: true,
+    presumes_own_entries: false,
     upgrade_passes_shared_waiters: false,
     partial_rollback_keeps_locks: true,
     low_level_inheritance: LowLevelInheritance::AfterDuplicateCheck,
@@ -109,6 +136,7 @@ const MYSQL: Flavor = Flavor {
     pushes_down_descending: true,
     skips_committed_deletes: false,
     early_unlock: EarlyUnlock::EveryIndex,
+    early_unlock_races_purge: false,
     after_duplicates: Kind::Gap,
     snapshot_isolation: false,
     plans_subqueries_first: false,
@@ -120,17 +148,15 @@ const MYSQL: Flavor = Flavor {
     foreign_keys: ForeignKeys::SqlLayer,
     bulk_insert_locks_counter: false,
     counts_rows_that_fail_checks: true,
-    nowait_error: (
-        "3572",
-        "Statement aborted because lock(s) could not be acquired immediately and NOWAIT is set.",
-    ),
-    check_error: "3819",
+    nowait_error: NowaitError::LockNowait,
+    check_error: CheckError::Violated,
     qualifies_key_names: true,
 };
 
 const MARIADB: Flavor = Flavor {
     queueing: Queueing::FirstCome,
     stores_own_implicit_lock: false,
+    presumes_own_entries: true,
     upgrade_passes_shared_waiters: true,
     partial_rollback_keeps_locks: false,
     low_level_inheritance: LowLevelInheritance::ModeOfDuplicateChecks,
@@ -139,8 +165,9 @@ const MARIADB: Flavor = Flavor {
     pushes_down_descending: false,
     skips_committed_deletes: true,
     early_unlock: EarlyUnlock::ClusteredScans,
+    early_unlock_races_purge: true,
     after_duplicates: Kind::NextKey,
-    snapshot_isolation: true,
+    snapshot_isolation: false,
     plans_subqueries_first: true,
     writes_test_subqueries_per_row: true,
     joins_every_simple_subquery: false,
@@ -148,15 +175,27 @@ const MARIADB: Flavor = Flavor {
     finds_extremes_descending: true,
     begin_resets_level: true,
     foreign_keys: ForeignKeys::Engine,
-    bulk_insert_locks_counter: true,
+    bulk_insert_locks_counter: false,
     counts_rows_that_fail_checks: false,
-    nowait_error: ("1205", "Lock wait timeout exceeded; try restarting transaction"),
-    check_error: "4025",
+    nowait_error: NowaitError::LockWaitTimeout,
+    check_error: CheckError::ConstraintFailed,
     qualifies_key_names: false,
 };
 
 impl Flavor {
-    pub fn of(server: Server) -> &'static Flavor {
-        if server == Server::Mariadb { &MARIADB } else { &MYSQL }
+    /// The rules of the profile's server, with those that its settings decide.
+    pub fn of(profile: Profile) -> Flavor {
+        let settings = profile.settings();
+        let of_server = match profile.server() {
+            Server::Mysql => MYSQL,
+            Server::Mariadb => MARIADB,
+            Server::Postgres => unreachable!("PostgreSQL has no InnoDB"),
+        };
+        Flavor {
+            snapshot_isolation: settings.snapshot_isolation,
+            bulk_insert_locks_counter: settings.auto_increment_locking
+                == Some(AutoIncrementLocking::Consecutive),
+            ..of_server
+        }
     }
 }

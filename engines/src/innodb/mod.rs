@@ -12,19 +12,30 @@
 //! t1: UPDATE t SET v = v + 1 WHERE id = 1    12 on MySQL; error 1020 on MariaDB
 //! ```
 //!
-//! From the bottom up: `layout` and `storage` are the indexes, `lock` is the lock manager, and `undo`,
-//! `ending` and `session` are transactions. `planner` picks access paths, and `execution` runs a
-//! statement through `scan` and `write`. All differences between the two servers are in `flavor`.
+//! From the bottom up:
+//! - `layout`, `storage`, `read_view`: indexes, row versions, and which of them a plain read sees.
+//! - `lock`: the lock manager and the deadlock detector.
+//! - `state`, `session`, `kernel`: the server as a value, and during one move.
+//! - `control`, `undo`, `ending`: how transactions begin, roll back and commit.
+//! - `planner`: access paths.
+//! - `execution`: one statement, which reads through `scan` and writes through `write`.
+//!
+//! `flavor` holds all differences between the two servers, and `invariants` what is true of every state.
+//! `reduce` only makes a search smaller, and nothing in it is needed to understand the server.
 
-mod crowding;
+mod control;
 mod describe;
 mod ending;
 mod errors;
 mod execution;
 mod flavor;
+mod invariants;
+mod kernel;
 mod layout;
 mod lock;
 mod planner;
+mod read_view;
+mod reduce;
 mod scan;
 mod session;
 mod state;
@@ -34,7 +45,7 @@ mod write;
 
 use std::sync::Arc;
 
-use simdb_models::diagnostic::Diagnostic;
+use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::event::Events;
 use simdb_models::history::History;
 use simdb_models::id::{ClientId, Origin, StatementId, TableId, TxnId};
@@ -48,27 +59,30 @@ use simdb_models::sql::{Control, Statement};
 use simdb_models::target::Level;
 use simdb_models::value::Row;
 
-use self::crowding::Crowding;
 use self::ending::{COMMIT, ROLLBACK};
 use self::flavor::Flavor;
+use self::kernel::Kernel;
 use self::layout::{IndexLayout, Key, Layout};
 use self::planner::StatementPlan;
-use self::state::{Counters, Kernel, Session, State, Work};
+pub(crate) use self::reduce::InnodbReducer;
+use self::session::{Session, Work};
+use self::state::{Counters, State};
 use self::storage::{Record, Version};
-use crate::mechanism::Assumption;
-use crate::mechanism::MoveKind;
-use crate::mechanism::{AssumedPath, Granularity, Mechanism, Move, Moves, Pace, Planning};
+use crate::assumption::{AssumedPath, Assumption, Planning};
+use crate::levels::Levels;
+use crate::mechanism::{Granularity, Mechanism, Move, MoveKind, Moves, Pace};
+use crate::sessions::Sessions;
 
-pub struct Innodb {
+/// All that is fixed before the program runs: its indexes, its plans, and the rules of its server.
+pub(crate) struct Innodb {
     program: Arc<Program>,
-    flavor: &'static Flavor,
+    flavor: Flavor,
     level: Level,
     layout: Layout,
     /// By `StatementId`; `None` for a statement that touches no data.
     plans: Vec<Option<StatementPlan>>,
     /// Some transaction may run at READ UNCOMMITTED, and see a change the moment it is made.
     has_dirty_readers: bool,
-    crowding: Crowding,
 }
 
 impl Innodb {
@@ -84,13 +98,6 @@ impl Innodb {
         self.plans[statement.index()].as_ref().expect("every data statement is planned")
     }
 
-    fn step_plans(&self) -> impl Iterator<Item = (ClientId, &StatementPlan)> {
-        let steps = self.program.script.steps.iter().zip(&self.program.steps);
-        steps.filter_map(|(step, bound)| {
-            Some((step.client, self.plans[bound.statement.index()].as_ref()?))
-        })
-    }
-
     /// Whether this version of the row is live, and has this record in the index.
     fn has_entry(&self, index: &IndexLayout, row: &Record, version: &Version, entry: &Key) -> bool {
         let is_same = |own: Key| index.compare(&own, entry).is_eq();
@@ -101,63 +108,32 @@ impl Innodb {
 
     /// Whether behaviour can depend on which of two transactions is older.
     fn tracks_age(&self) -> bool {
-        !self.flavor.stores_own_implicit_lock && self.layout.indexes().any(|index| !index.clustered)
+        self.flavor.presumes_own_entries && self.layout.indexes().any(|index| !index.clustered)
     }
-
-    /// Puts the waits and the queues into their canonical order.
-    fn normalize(&self, state: &mut State) {
-        if !self.crowding.of_waiters {
-            state.waits.forget_order();
-        }
-        for page in self.layout.pages() {
-            let can_crowd = self.crowding.of_holders[self.layout.page(page).0.index()];
-            if let Some(sorted) = state.queue(page).normalized(can_crowd) {
-                *state.queue_mut(page) = sorted;
-            }
-        }
-    }
-}
-
-/// Whether any transaction of the program may run at this level.
-fn may_run_at(program: &Program, default: Level, level: Level) -> bool {
-    default == level
-        || program.statements.iter().any(|bound| match &bound.statement {
-            Statement::Control(
-                Control::Begin { modes, .. }
-                | Control::SetTransaction(modes)
-                | Control::SetSession(modes),
-            ) => modes.level == Some(level),
-            _ => false,
-        })
 }
 
 impl Mechanism for Innodb {
     type State = State;
 
     fn new(program: Arc<Program>, level: Level, planning: Planning) -> Result<Self, Diagnostic> {
-        let flavor = Flavor::of(program.server());
-        let layout = Layout::new(&program.schema)
-            .map_err(|what| Diagnostic::new(format!("simdb does not model {what}")))?;
+        let flavor = Flavor::of(program.profile);
+        // The schema keeps no spans, so this refusal has none.
+        let layout = Layout::new(&program.schema).map_err(|what| Diagnostic {
+            kind: DiagnosticKind::Unmodelled,
+            ..Diagnostic::new(format!("simdb does not model {what}"))
+        })?;
         let plans = program.statements.iter().map(|bound| {
             let data = bound.statement.as_data()?;
-            Some(StatementPlan::new(&program.schema, &layout, flavor, data, planning))
+            Some(StatementPlan::new(&program.schema, &layout, &flavor, data, planning))
         });
         Ok(Innodb {
             plans: plans.collect(),
-            has_dirty_readers: may_run_at(&program, level, Level::ReadUncommitted),
-            crowding: Crowding::anywhere(
-                program.schema.tables.len(),
-                program.script.client_ids().count(),
-            ),
+            has_dirty_readers: Levels::of_program(&program, level).may_read_uncommitted(),
             program,
             flavor,
             level,
             layout,
         })
-    }
-
-    fn overlook(&mut self, keyed: Vec<bool>) {
-        self.rule_out_crowds(&keyed);
     }
 
     fn assumed_paths(&self) -> Vec<AssumedPath> {
@@ -180,12 +156,11 @@ impl Mechanism for Innodb {
             auto_increment: table.auto_increment_start.max(1).into(),
             hidden_key: 1,
         });
-        let sessions = self.program.script.admin().index() + 1;
         State {
             records: Shared::new(self.layout.pages().map(|_| Shared::default()).collect()),
             queues: Shared::new(self.layout.pages().map(|_| Shared::default()).collect()),
             counters: Shared::new(counters.collect()),
-            sessions: (0..sessions).map(|_| Shared::new(Session::new(self))).collect(),
+            sessions: Sessions::new(&self.program.script, Session::new(self)),
             waits: Default::default(),
             history: History::default(),
         }
@@ -198,21 +173,22 @@ impl Mechanism for Innodb {
             let mut kernel = Kernel { model: self, state, events, pace: Pace::Unbroken };
             COMMIT.into_iter().for_each(|task| _ = kernel.carry_out(txn.0, task));
         }
-        *state.session_mut(admin) = Session::new(self);
+        *state.sessions.edit(admin) = Session::new(self);
         self.layout.indexes().for_each(|index| state.records_mut(index).purge(index));
         state.history = history;
     }
 
     fn submit(&self, state: &mut State, request: Request) {
         let client = request.origin.client;
-        state.session_mut(client).work = Work::Submitted(request);
+        debug_assert_eq!(state.sessions.of(client).work, Work::Idle);
+        state.sessions.edit(client).work = Work::Submitted(request);
     }
 
     fn moves(&self, state: &State, _granularity: Granularity) -> Moves {
         let mut moves = Moves::new();
-        for client in state.clients().filter(|client| state.can_move(*client)) {
+        for client in state.sessions.clients().filter(|client| state.can_move(*client)) {
             moves.push(Move { client, kind: MoveKind::Run });
-            if matches!(&state.session(client).work, Work::Running(_, progress) if progress.races_purge)
+            if matches!(&state.sessions.of(client).work, Work::Running(_, progress) if progress.races_purge)
             {
                 moves.push(Move { client, kind: MoveKind::RunAfterPurge });
             }
@@ -222,7 +198,7 @@ impl Mechanism for Innodb {
 
     fn advance(&self, state: &mut State, next: Move, pace: Pace, events: &mut Events) {
         let mut kernel = Kernel { model: self, state, events, pace };
-        match &kernel.state.session(next.client).work {
+        match &kernel.state.sessions.of(next.client).work {
             Work::Submitted(request) => {
                 let request = request.clone();
                 kernel.start(request);
@@ -231,23 +207,17 @@ impl Mechanism for Innodb {
             Work::Ending(..) => kernel.go_on_ending(next.client),
             Work::Idle | Work::Replied(_) => {}
         }
-        self.normalize(state);
     }
 
     fn take_reply(&self, state: &mut State, client: ClientId) -> Option<Reply> {
-        let Work::Replied(reply) = &state.session(client).work else { return None };
+        let Work::Replied(reply) = &state.sessions.of(client).work else { return None };
         let reply = reply.clone();
-        state.session_mut(client).work = Work::Idle;
+        state.sessions.edit(client).work = Work::Idle;
         Some(reply)
     }
 
     fn transaction(&self, state: &State, client: ClientId) -> Option<TxnId> {
-        state.session(client).txn.as_ref().map(|txn| txn.id)
-    }
-
-    fn keeps_snapshot(&self, state: &State, client: ClientId) -> bool {
-        let session = state.session(client);
-        session.view().is_some() && session.current.level == Level::RepeatableRead
+        state.sessions.of(client).txn.as_ref().map(|txn| txn.id)
     }
 
     fn disconnect(&self, state: &mut State, client: ClientId, events: &mut Events) {
@@ -255,8 +225,7 @@ impl Mechanism for Innodb {
         kernel.cancel_wait(client);
         let origin = Origin { client, ..Default::default() };
         ROLLBACK.into_iter().for_each(|task| _ = kernel.carry_out(origin, task));
-        *state.session_mut(client) = Session::new(self);
-        self.normalize(state);
+        *state.sessions.edit(client) = Session::new(self);
     }
 
     /// The counters are in the redo log, so they survive.
@@ -276,6 +245,10 @@ impl Mechanism for Innodb {
 
     fn inspect(&self, state: &State) -> Inspection {
         describe::inspect(self, state)
+    }
+
+    fn check_invariants(&self, state: &State) {
+        invariants::check(self, state);
     }
 }
 

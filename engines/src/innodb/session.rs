@@ -1,158 +1,156 @@
-//! The statements that steer a transaction or a session.
+//! One connection: its settings, its transaction, and the request that it is working on.
 
 use std::sync::Arc;
 
-use simdb_models::error::Failure;
-use simdb_models::event::EventKind;
-use simdb_models::id::{ClientId, Origin};
-use simdb_models::protocol::{Answer, Reply};
-use simdb_models::sql::{Control, Modes};
+use simdb_models::id::{ClientId, Origin, TableId, TxnId};
+use simdb_models::protocol::{Reply, Request};
 use simdb_models::target::Level;
+use simdb_models::value::Value;
+use smallvec::SmallVec;
 
-use super::ending::{COMMIT, ROLLBACK, Task, Tasks};
-use super::errors;
-use super::state::{Characteristics, Extent, Kernel, Savepoint, Session};
-use super::storage::View;
-use super::undo::Rollback;
+use super::Innodb;
+use super::ending::Tasks;
+use super::execution::Progress;
+use super::layout::Page;
+use super::lock::Mode;
+use super::read_view::View;
+use super::undo::Undo;
 
-impl Characteristics {
-    fn apply(&mut self, modes: Modes) {
-        self.level = modes.level.unwrap_or(self.level);
-        self.read_only = modes.read_only.unwrap_or(self.read_only);
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Session {
+    pub defaults: Characteristics,
+    /// Those of the open transaction, or else of the next one.
+    pub current: Characteristics,
+    pub autocommit: bool,
+    pub snapshot_isolation: bool,
+    pub last_insert_id: Value,
+    pub txn: Option<Txn>,
+    pub work: Work,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Characteristics {
+    pub level: Level,
+    pub read_only: bool,
+}
+
+/// How far the client's request has come.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Work {
+    #[default]
+    Idle,
+    Submitted(Request),
+    Running(Request, Progress),
+    /// The result is known, and there is still undoing, committing or unlocking to do.
+    Ending(Origin, Reply, Tasks),
+    Replied(Reply),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Txn {
+    pub id: TxnId,
+    pub extent: Extent,
+    /// It has touched a table, so InnoDB knows of it.
+    pub started: bool,
+    pub view: Option<View>,
+    /// Its IS and IX locks, sorted. They block nobody here, but they weigh in a deadlock.
+    pub table_locks: SmallVec<[(TableId, Mode); 2]>,
+    pub undo: Vec<Undo>,
+    pub savepoints: Vec<Savepoint>,
+    /// The running statement counts as checking for duplicates; see `LowLevelInheritance`.
+    pub checks_duplicates: bool,
+    /// The clients whose open transactions took an IX lock before this one did.
+    pub elders: Clients,
+    /// The secondary indexes that it, or one younger, has changed. Sorted.
+    pub outdated_pages: SmallVec<[Page; 4]>,
+}
+
+/// What began a transaction, and so what ends it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Extent {
+    /// One statement under autocommit.
+    Statement,
+    /// The first statement with autocommit off.
+    Implicit,
+    Explicit,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Savepoint {
+    pub name: Arc<str>,
+    /// The length of the undo log; `None` if the transaction had not started.
+    pub undo: Option<usize>,
+}
+
+/// A set of clients.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Clients(u64);
+
+impl Clients {
+    pub fn contains(self, client: ClientId) -> bool {
+        self.0 >> client.0 & 1 == 1
+    }
+
+    pub fn insert(&mut self, client: ClientId) {
+        self.0 |= 1 << client.0;
+    }
+
+    pub fn remove(&mut self, client: ClientId) {
+        self.0 &= !(1 << client.0);
     }
 }
 
 impl Session {
-    /// With autocommit off, a transaction is under way only once it has touched a table.
-    fn is_in_transaction(&self) -> bool {
-        self.txn.as_ref().is_some_and(|txn| txn.started || txn.extent == Extent::Explicit)
-    }
-
-    /// The position of a savepoint, whose name ignores case.
-    fn savepoint(&self, name: &str) -> Option<usize> {
-        let savepoints = &self.txn.as_ref()?.savepoints;
-        savepoints.iter().position(|savepoint| savepoint.name.eq_ignore_ascii_case(name))
-    }
-}
-
-impl Kernel<'_, '_> {
-    pub fn run_control(&mut self, origin: Origin, control: &Control) {
-        let (result, tasks) = match self.control(origin, control) {
-            Ok(tasks) => (Ok(Answer::default()), tasks),
-            Err(failure) => (Err(failure), Tasks::new()),
-        };
-        self.end_request(origin, Reply { result, nontransactional: None }, tasks);
-    }
-
-    fn control(&mut self, origin: Origin, control: &Control) -> Result<Tasks, Failure> {
-        let session = self.state.session_mut(origin.client);
-        let mut tasks = Tasks::new();
-        let then = |chain: bool| match chain {
-            true => Task::Begin { consistent_snapshot: false },
-            false => Task::ResetCharacteristics,
-        };
-        match control {
-            // BEGIN commits an open transaction.
-            &Control::Begin { modes, consistent_snapshot } => {
-                if session.is_in_transaction() && self.model.flavor.begin_resets_level {
-                    session.current = session.defaults;
-                }
-                session.current.apply(modes);
-                tasks.extend(COMMIT.into_iter().chain([Task::Begin { consistent_snapshot }]));
-            }
-            Control::Commit { chain } => tasks.extend(COMMIT.into_iter().chain([then(*chain)])),
-            Control::Rollback { chain } => tasks.extend(ROLLBACK.into_iter().chain([then(*chain)])),
-            Control::Savepoint(name) => self.set_savepoint(origin, name),
-            Control::RollbackTo(name) => return self.roll_back_to(origin.client, name),
-            Control::Release(name) => {
-                let at = session.savepoint(name).ok_or_else(|| errors::no_savepoint(name))?;
-                self.state.txn_mut(origin.client).savepoints.truncate(at);
-            }
-            Control::SetTransaction(_) if session.is_in_transaction() => {
-                return Err(errors::transaction_in_progress().into());
-            }
-            Control::SetTransaction(modes) => session.current.apply(*modes),
-            Control::SetSession(modes) => {
-                session.defaults.apply(*modes);
-                if !session.is_in_transaction() {
-                    session.current.apply(*modes);
-                }
-            }
-            Control::SetAutocommit(on) => {
-                if *on && !session.autocommit {
-                    tasks.extend(COMMIT.into_iter().chain([Task::ResetCharacteristics]));
-                }
-                session.autocommit = *on;
-            }
-            Control::SetSnapshotIsolation(on) => session.snapshot_isolation = *on,
-            Control::Inert => {}
-            Control::LockTables { .. } => return Err(Failure::unmodelled("LOCK TABLES")),
-            Control::SetDeadlockTimeout { .. }
-            | Control::SetConstraints { .. }
-            | Control::Show(_) => {
-                return Err(Failure::unmodelled("this statement of PostgreSQL's on InnoDB"));
-            }
-        }
-        Ok(tasks)
-    }
-
-    /// Under autocommit, a savepoint outside a transaction is gone at once.
-    fn set_savepoint(&mut self, origin: Origin, name: &Arc<str>) {
-        let session = self.state.session(origin.client);
-        let replaced = session.savepoint(name);
-        match (&session.txn, session.autocommit) {
-            (None, true) => return,
-            (None, false) => self.begin(origin, Extent::Implicit),
-            (Some(_), _) => {}
-        }
-        let txn = self.state.txn_mut(origin.client);
-        if let Some(at) = replaced {
-            txn.savepoints.remove(at);
-        }
-        let undo = txn.started.then_some(txn.undo.len());
-        txn.savepoints.push(Savepoint { name: name.clone(), undo });
-    }
-
-    /// Stored locks stay. But InnoDB has never heard of a savepoint from before the transaction's first
-    /// table, so then it is told to roll back everything. Source: `ha_rollback_to_savepoint`.
-    fn roll_back_to(&mut self, client: ClientId, name: &str) -> Result<Tasks, Failure> {
-        let at = self.state.session(client).savepoint(name);
-        let at = at.ok_or_else(|| errors::no_savepoint(name))?;
-        let savepoints = &mut self.state.txn_mut(client).savepoints;
-        savepoints.truncate(at + 1);
-        Ok(match savepoints[at].undo {
-            Some(length) => Tasks::from_slice(&[Task::Undo(length, Rollback::Partial)]),
-            None => {
-                Tasks::from_slice(&[Task::Undo(0, Rollback::Whole), Task::Restart, Task::FreeLocks])
-            }
-        })
-    }
-
-    pub fn take_consistent_snapshot(&mut self, client: ClientId) {
-        self.state.txn_mut(client).started = true;
-        let session = self.state.session(client);
-        if session.current.level == Level::RepeatableRead || session.needs_view_to_lock() {
-            self.open_view(client);
+    pub fn new(model: &Innodb) -> Session {
+        let defaults = Characteristics { level: model.level, read_only: false };
+        Session {
+            defaults,
+            current: defaults,
+            autocommit: true,
+            snapshot_isolation: model.flavor.snapshot_isolation,
+            last_insert_id: Value::Int(0),
+            txn: None,
+            work: Work::Idle,
         }
     }
 
-    /// Makes the transaction's view, unless it has one.
-    pub fn open_view(&mut self, client: ClientId) {
-        let session = self.state.session(client);
-        if session.view().is_none() {
-            let whole_transaction = !session.is_low();
-            if session.current.level != Level::ReadUncommitted {
-                self.emit(client, |_, _| EventKind::Snapshot { whole_transaction });
-            }
-            self.state.txn_mut(client).view = Some(View::default());
+    /// READ UNCOMMITTED and READ COMMITTED are the *low* levels: their scans lock no gaps.
+    pub fn is_low(&self) -> bool {
+        self.current.level <= Level::ReadCommitted
+    }
+
+    pub fn view(&self) -> Option<&View> {
+        self.txn.as_ref()?.view.as_ref()
+    }
+
+    /// The statement under way, or else the one that began the transaction.
+    pub fn origin(&self) -> Option<Origin> {
+        match &self.work {
+            Work::Submitted(request) | Work::Running(request, _) => Some(request.origin),
+            Work::Ending(origin, ..) => Some(*origin),
+            Work::Idle | Work::Replied(_) => self.txn.as_ref().map(|txn| txn.id.0),
         }
     }
 }
 
-impl Session {
-    /// SERIALIZABLE reads with locks and not through a view, but MariaDB makes one all the same, to
-    /// test the locked rows against.
-    pub fn needs_view_to_lock(&self) -> bool {
-        self.snapshot_isolation && self.current.level == Level::Serializable
+impl Txn {
+    pub fn new(id: TxnId, extent: Extent) -> Txn {
+        Txn {
+            id,
+            extent,
+            started: false,
+            view: None,
+            table_locks: SmallVec::new(),
+            undo: Vec::new(),
+            savepoints: Vec::new(),
+            checks_duplicates: false,
+            elders: Clients::default(),
+            outdated_pages: SmallVec::new(),
+        }
+    }
+
+    /// InnoDB gives a transaction an id with its first IX lock.
+    pub fn has_id(&self) -> bool {
+        self.table_locks.iter().any(|(_, mode)| *mode == Mode::Exclusive)
     }
 }

@@ -137,6 +137,11 @@ impl Records {
         self.changed[at].edit()
     }
 
+    /// The records that have been written since the setup, in order.
+    pub fn changed(&self) -> impl Iterator<Item = &Record> {
+        self.changed.iter().map(|record| &**record)
+    }
+
     /// Takes out a record that was inserted after the setup.
     pub fn remove(&mut self, index: &IndexLayout, key: &[Value]) {
         if let Ok(at) = self.find_changed(index, key) {
@@ -164,26 +169,6 @@ impl Records {
             self.initial.partition_point(|record| index.is_below(&record.key, edge)),
             self.changed.partition_point(|record| index.is_below(&record.key, edge)),
         )
-    }
-}
-
-/// A read view. It sees its own transaction, and all that had committed when it was made.
-///
-/// InnoDB lists the transactions that were open then. This lists the writers that have committed
-/// since, which says the same and lets equal views be equal whenever they were made.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct View {
-    /// Sorted.
-    too_late: SmallVec<[TxnId; 2]>,
-}
-
-impl View {
-    pub fn note_commit(&mut self, writer: TxnId) {
-        self.too_late.insert(self.too_late.partition_point(|known| *known < writer), writer);
-    }
-
-    pub fn committed_too_late(&self, writer: TxnId) -> bool {
-        self.too_late.contains(&writer)
     }
 }
 

@@ -2,10 +2,9 @@
 
 use simdb_models::id::ClientId;
 
-use super::flavor::EarlyUnlock;
+use super::kernel::Kernel;
 use super::layout::{Edge, IndexLayout, Key, Page};
 use super::lock::Spot;
-use super::state::Kernel;
 use super::storage::changes_size;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,7 +52,7 @@ impl Kernel<'_, '_> {
         let (index, key) = (self.model.layout.index(undo.page), &undo.key);
         if rollback == Rollback::Partial
             && self.model.flavor.partial_rollback_keeps_locks
-            && !self.state.session(client).is_low()
+            && !self.state.sessions.of(client).is_low()
             && undo.change != Change::Marked
         {
             self.make_explicit(client, index.page, key);
@@ -84,8 +83,8 @@ impl Kernel<'_, '_> {
         let record = self.state.records_mut(index).edit(index, key);
         let dropped = record.versions.pop().expect("the undo log names a version");
         record.marked = record.newest().deleted;
-        record.restored = record.newest().writer.is_none()
-            && self.model.flavor.early_unlock == EarlyUnlock::ClusteredScans;
+        record.restored =
+            record.newest().writer.is_none() && self.model.flavor.early_unlock_races_purge;
         if changes_size(&dropped.values, &record.newest().values) {
             self.move_record(index.page, &Spot::Record(key.clone()));
         }

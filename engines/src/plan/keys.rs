@@ -9,23 +9,21 @@ use simdb_models::id::{ColumnId, SourceId};
 use simdb_models::sql::{Comparison, Effect, Expr, ExprKind, Select, SubqueryTest};
 use simdb_models::value::{Collation, Value};
 
-use crate::exec::{Executor, Run, evaluate, subquery_rows};
-
 /// What a scan's conditions say about the keys of one index.
 #[derive(Clone, Debug, Default)]
-pub struct KeySearch {
+pub(crate) struct KeySearch {
     /// For each key of the prefix.
     pub equal: Vec<KeyTerm>,
     /// The bounds on the next key, each with whether it is inclusive.
     pub lower: Vec<(Expr, bool)>,
     pub upper: Vec<(Expr, bool)>,
     /// For each key that is searched by.
-    collations: Vec<Collation>,
+    pub collations: Vec<Collation>,
 }
 
 /// The values that one key may have.
 #[derive(Clone, Debug)]
-pub enum KeyTerm {
+pub(crate) enum KeyTerm {
     /// `=`
     One(Expr),
     /// `IN`, or an OR of `=`.
@@ -38,7 +36,7 @@ pub enum KeyTerm {
 
 /// One stretch of an index. Where the next key has a bound, it cannot be NULL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct KeyRange {
+pub(crate) struct KeyRange {
     pub prefix: Vec<Value>,
     pub lower: Bound<Value>,
     pub upper: Bound<Value>,
@@ -94,25 +92,6 @@ impl KeySearch {
             && self.equal[..keys].iter().all(|term| matches!(term, KeyTerm::One(_)))
     }
 
-    /// The stretches to read, by ascending values. A comparison with NULL selects none.
-    pub fn ranges<'a>(&self, x: &mut impl Executor<'a>) -> Run<Vec<KeyRange>> {
-        let mut prefixes = vec![Vec::new()];
-        for (term, &collation) in self.equal.iter().zip(&self.collations) {
-            let values = term.values(x, collation)?;
-            let extended = |prefix: &Vec<Value>| {
-                let prefix = prefix.clone();
-                values.iter().map(move |value| prefix.iter().chain([value]).cloned().collect())
-            };
-            prefixes = prefixes.iter().flat_map(extended).collect();
-        }
-        let collation = self.collations.last().copied().unwrap_or_default();
-        let lower = tightest(x, &self.lower, |new, old| new.compare(old, collation))?;
-        let upper = tightest(x, &self.upper, |new, old| old.compare(new, collation))?;
-        let (Some(lower), Some(upper)) = (lower, upper) else { return Ok(Vec::new()) };
-        let range = |prefix| KeyRange { prefix, lower: lower.clone(), upper: upper.clone() };
-        Ok(prefixes.into_iter().map(range).collect())
-    }
-
     /// Whether an entry with this key lies in the stretch.
     pub fn contains(&self, range: &KeyRange, key: &[Value]) -> bool {
         let compare = |at: usize, value: &Value| key[at].compare(value, self.collations[at]);
@@ -128,52 +107,6 @@ impl KeySearch {
             && within(&range.lower, std::cmp::Ordering::Greater)
             && within(&range.upper, std::cmp::Ordering::Less)
     }
-}
-
-impl KeyTerm {
-    /// Ascending, and each once.
-    fn values<'a>(&self, x: &mut impl Executor<'a>, collation: Collation) -> Run<Vec<Value>> {
-        let mut values = Vec::new();
-        match self {
-            KeyTerm::Null => return Ok(vec![Value::Null]),
-            KeyTerm::One(expr) => values.push(evaluate(x, expr)?),
-            KeyTerm::Several(exprs) => {
-                for expr in exprs {
-                    match evaluate(x, expr)? {
-                        Value::Array(elements) => values.extend(elements.iter().cloned()),
-                        value => values.push(value),
-                    }
-                }
-            }
-            KeyTerm::Subquery(select) => {
-                values
-                    .extend(subquery_rows(x, select, usize::MAX)?.iter().map(|row| row[0].clone()));
-            }
-        }
-        values.retain(|value| !value.is_null());
-        values.sort_by(|left, right| left.compare(right, collation));
-        values.dedup_by(|left, right| left.compare(right, collation).is_eq());
-        Ok(values)
-    }
-}
-
-/// The bound that lets least through, where a `Greater` one is tighter. `None` if one is NULL.
-fn tightest<'a>(
-    x: &mut impl Executor<'a>,
-    bounds: &[(Expr, bool)],
-    tightness: impl Fn(&Value, &Value) -> std::cmp::Ordering,
-) -> Run<Option<Bound<Value>>> {
-    let evaluated = bounds.iter().map(|(expr, inclusive)| Ok((evaluate(x, expr)?, *inclusive)));
-    let evaluated = evaluated.collect::<Run<Vec<_>>>()?;
-    if evaluated.iter().any(|(value, _)| value.is_null()) {
-        return Ok(None);
-    }
-    let best = evaluated.into_iter().max_by(|a, b| tightness(&a.0, &b.0).then(b.1.cmp(&a.1)));
-    Ok(Some(match best {
-        Some((value, true)) => Bound::Included(value),
-        Some((value, false)) => Bound::Excluded(value),
-        None => Bound::Unbounded,
-    }))
 }
 
 /// Recognizes conditions on one key.

@@ -13,18 +13,19 @@ use simdb_models::history::RowTest;
 use simdb_models::id::{SourceId, TableId};
 use simdb_models::sql::{DataStatement, Expr, ExprKind, FromItem, Select, SortKey, SubqueryTest};
 
-pub use keys::{KeyRange, KeySearch, KeyTerm};
-pub use predicate::{Argument, key_test, row_test};
+pub(crate) use keys::{KeyRange, KeySearch, KeyTerm};
+pub(crate) use predicate::key_test;
+pub use predicate::{Argument, row_test};
 
 /// The plans of a statement's query blocks.
 #[derive(Debug)]
-pub struct Plan<Path> {
+pub(crate) struct Plan<Path> {
     /// By `SelectId`.
     blocks: Vec<Option<BlockPlan<Path>>>,
 }
 
 #[derive(Debug)]
-pub struct BlockPlan<Path> {
+pub(crate) struct BlockPlan<Path> {
     /// The conditions that name none of the block's own rows. They are tested once, first.
     pub precondition: Vec<Expr>,
     /// The outermost loop first.
@@ -39,7 +40,7 @@ pub struct BlockPlan<Path> {
 
 /// One loop of a join.
 #[derive(Debug)]
-pub struct JoinStep<Path> {
+pub(crate) struct JoinStep<Path> {
     /// A position in `Select::from`.
     pub item: usize,
     pub source: SourceId,
@@ -56,7 +57,7 @@ pub struct JoinStep<Path> {
 }
 
 #[derive(Debug)]
-pub struct Access<Path> {
+pub(crate) struct Access<Path> {
     pub table: TableId,
     pub path: Path,
     /// The step's filter as the history keeps it, and where its variables come from.
@@ -65,7 +66,7 @@ pub struct Access<Path> {
 }
 
 /// A table in a join, for which an engine must choose a path.
-pub struct ScanSite<'p> {
+pub(crate) struct ScanSite<'p> {
     pub item: &'p FromItem,
     pub table: TableId,
     /// 0 for the outermost loop.
@@ -75,23 +76,23 @@ pub struct ScanSite<'p> {
 }
 
 /// An engine's answer to a [`ScanSite`].
-pub struct Choice<Path> {
+pub(crate) struct Choice<Path> {
     pub path: Path,
     /// The order in which the path meets rows, on `SourceId::ROW`. Empty if it is no order of values.
     pub order: Vec<SortKey>,
 }
 
 impl<Path> Plan<Path> {
-    pub fn new<E>(
+    pub fn new(
         statement: &DataStatement,
-        mut plan_block: impl FnMut(&Select) -> Result<BlockPlan<Path>, E>,
-    ) -> Result<Plan<Path>, E> {
+        mut plan_block: impl FnMut(&Select) -> BlockPlan<Path>,
+    ) -> Plan<Path> {
         let mut blocks = Vec::new();
         for select in statement.blocks() {
             blocks.resize_with(blocks.len().max(select.id.index() + 1), || None);
-            blocks[select.id.index()] = Some(plan_block(select)?);
+            blocks[select.id.index()] = Some(plan_block(select));
         }
-        Ok(Plan { blocks })
+        Plan { blocks }
     }
 
     pub fn block(&self, select: &Select) -> &BlockPlan<Path> {
@@ -155,7 +156,7 @@ impl<Path> BlockPlan<Path> {
 }
 
 /// Whether the block names a row that it does not bind itself.
-pub fn is_correlated(select: &Select) -> bool {
+pub(crate) fn is_correlated(select: &Select) -> bool {
     let (mut own, mut named) = (BTreeSet::new(), BTreeSet::new());
     for block in select.blocks() {
         own.extend(block.from.iter().map(|item| item.source));

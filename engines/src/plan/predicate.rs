@@ -14,8 +14,11 @@ use simdb_models::sql::{Comparison, Expr, ExprKind, Select, SortKey, SubqueryTes
 /// Where the value of one of a test's variables comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Argument {
+    /// One of the client's variables.
     Variable(VariableId),
+    /// A column of another row that is bound while the scan runs.
     Column(SourceId, ColumnId),
+    /// The rows that a subquery gave.
     Subquery(SelectId),
 }
 
@@ -78,7 +81,10 @@ fn detach(
 
 /// The test of a unique or foreign-key check: each of `keys` equals the argument in its position, and
 /// the predicate of a partial index holds.
-pub fn key_test(keys: impl IntoIterator<Item = Expr>, partial: Option<&Expr>) -> Arc<RowTest> {
+pub(crate) fn key_test(
+    keys: impl IntoIterator<Item = Expr>,
+    partial: Option<&Expr>,
+) -> Arc<RowTest> {
     let equal = |(key, position): (Expr, u16)| {
         let wanted = Expr { kind: ExprKind::Variable(VariableId(position)), ty: key.ty.clone() };
         let (op, collation) = (Comparison::Equal, key.ty.collation());

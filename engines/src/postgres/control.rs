@@ -20,19 +20,19 @@ impl State {
         events: &mut Events,
     ) -> Result<Answer, Failure> {
         let client = origin.client;
-        let in_block = self.session(client).transaction.is_some();
+        let in_block = self.sessions.of(client).transaction.is_some();
         if !in_block && let Some(command) = needs_block(control) {
             return Err(errors::outside_transaction(command).into());
         }
         match control {
             Control::Begin { modes, .. } => {
                 if !in_block {
-                    self.begin(origin, self.session(client).defaults, true);
+                    self.begin(origin, self.sessions.of(client).defaults, true);
                 }
                 self.set_transaction(client, *modes)?;
             }
             Control::Commit { chain } | Control::Rollback { chain } => {
-                let characteristics = self.session(client).characteristics();
+                let characteristics = self.sessions.of(client).characteristics();
                 self.roll_back(origin, events);
                 if *chain {
                     self.begin(origin, characteristics, true);
@@ -42,9 +42,9 @@ impl State {
             Control::RollbackTo(name) => self.roll_back_to(origin, name)?,
             Control::Release(name) => self.release_savepoint(client, name)?,
             Control::SetTransaction(modes) if in_block => self.set_transaction(client, *modes)?,
-            Control::SetSession(modes) => self.session_mut(client).defaults.set(*modes),
+            Control::SetSession(modes) => self.sessions.edit(client).defaults.set(*modes),
             Control::Show(setting) => {
-                let row = Row::from([self.session(client).show(*setting)?]);
+                let row = Row::from([self.sessions.of(client).show(*setting)?]);
                 return Ok(Answer { rows: Some([row].into()), affected: None });
             }
             Control::SetAutocommit(_) | Control::SetSnapshotIsolation(_) => {

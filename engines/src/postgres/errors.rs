@@ -2,6 +2,8 @@
 
 use simdb_models::error::SqlError;
 
+use super::flavor::KeyViolation;
+
 pub fn concurrent_update() -> SqlError {
     SqlError::new("40001", "could not serialize access due to concurrent update")
 }
@@ -76,9 +78,9 @@ pub fn missing_parent(child: &str, key: &str) -> SqlError {
     SqlError::new("23503", format!("{what} violates foreign key constraint \"{key}\""))
 }
 
-pub fn still_referenced(parent: &str, child: &str, key: &str, restrict: bool) -> SqlError {
-    let (code, setting) = if restrict { ("23001", "RESTRICT setting of ") } else { ("23503", "") };
-    let constraint = format!("{setting}foreign key constraint \"{key}\" on table \"{child}\"");
+pub fn still_referenced(parent: &str, child: &str, key: &str, violation: KeyViolation) -> SqlError {
+    let KeyViolation { code, violated } = violation;
+    let constraint = format!("{violated} \"{key}\" on table \"{child}\"");
     SqlError::new(code, format!("update or delete on table \"{parent}\" violates {constraint}"))
 }
 

@@ -100,7 +100,7 @@ pub fn inspect(server: &Postgres, state: &State) -> Inspection {
             inspection.rows.push(RowVersions {
                 table,
                 row,
-                versions: versions(state, table, row, chain),
+                versions: versions(server, state, (table, row), chain),
             });
             inspection.locks.extend(row_locks(state, table, row, chain));
         }
@@ -119,7 +119,7 @@ pub fn inspect(server: &Postgres, state: &State) -> Inspection {
         Target::Version(tid) => state.heap(lock.table).has(tid),
         _ => true,
     };
-    for &lock in state.ssi.locks().iter().filter(is_on_live_target) {
+    for &lock in state.ssi.locks.iter().filter(is_on_live_target) {
         let client = lock.holder.client();
         inspection.locks.push(LockState {
             client,
@@ -128,7 +128,7 @@ pub fn inspect(server: &Postgres, state: &State) -> Inspection {
         });
     }
     inspection.locks.dedup();
-    for waiter in state.clients() {
+    for waiter in state.sessions.clients() {
         inspection
             .waits
             .extend(blockers(state, waiter).into_iter().map(|blocker| (waiter, blocker)));
@@ -138,7 +138,7 @@ pub fn inspect(server: &Postgres, state: &State) -> Inspection {
 
 fn blockers(state: &State, waiter: ClientId) -> Vec<ClientId> {
     let mut blockers: Vec<ClientId> = WaitGraph::of(state).blockers(waiter).collect();
-    if state.session(waiter).wait == Some(Wait::SafeSnapshot)
+    if state.sessions.of(waiter).wait == Some(Wait::SafeSnapshot)
         && let Safety::Awaits(writers) = state.ssi.safety(state.transaction(waiter).id)
     {
         blockers.extend(writers.iter().map(|writer| writer.client()));
@@ -159,8 +159,13 @@ fn row_locks(state: &State, table: TableId, row: RowId, chain: &Chain) -> Vec<Lo
     locks
 }
 
-fn versions(state: &State, table: TableId, row: RowId, chain: &Chain) -> Vec<VersionState> {
-    let clients = || state.clients().take(state.sessions.len() - 1);
+fn versions(
+    server: &Postgres,
+    state: &State,
+    (table, row): (TableId, RowId),
+    chain: &Chain,
+) -> Vec<VersionState> {
+    let clients = || server.program.script.client_ids();
     let history = state.history.row(table, row);
     let describe = |version: &Version| {
         let recorded = || Some(history?.version(version.in_history)?.txn);
@@ -185,7 +190,7 @@ fn versions(state: &State, table: TableId, row: RowId, chain: &Chain) -> Vec<Ver
 }
 
 fn next_select_sees(state: &State, client: ClientId, version: &Version) -> bool {
-    let session = state.session(client);
+    let session = state.sessions.of(client);
     let Some(txn) = &session.transaction else { return state.transactions.is_current(version) };
     let mut transactions = (*state.transactions).clone();
     if !txn.characteristics.keeps_snapshot() {

@@ -1,32 +1,39 @@
 //! PostgreSQL 18.
 //!
 //! From the bottom up:
-//! - `storage`: row versions, indexes and snapshots.
+//! - `storage`: row versions, indexes and snapshots. Start with `storage/chain.rs`.
 //! - `locks`: the lock manager and the deadlock detector.
 //! - `ssi`: what SERIALIZABLE adds to snapshots.
 //! - `state`, `session`, `transaction`, `control`: the server as a value, and how transactions end.
-//! - `planner`, `prepared`, `layout`, `workload`: what is decided before anything runs.
+//! - `planner`, `prepared`, `key_queries`, `layout`: what is decided before anything runs.
 //! - `executor`: one statement, with its scans, row locks, writes and constraints.
-//! - `moves`: what can happen next.
+//! - `moves`, `yield_points`: what can happen next.
+//!
+//! `flavor` holds what differs between releases, and `invariants` what is true of every state.
+//! `reduce` only makes a search smaller, and nothing in it is needed to understand the server.
 //!
 //! `docs/postgres.md` says what is modelled and what is not.
 
 mod control;
 mod errors;
 mod executor;
+mod flavor;
 mod inspect;
+mod invariants;
+mod key_queries;
 mod layout;
 mod locks;
 mod moves;
 mod planner;
 mod prepared;
+mod reduce;
 mod sequence;
 mod session;
 mod ssi;
 mod state;
 mod storage;
 mod transaction;
-mod workload;
+mod yield_points;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -40,26 +47,31 @@ use simdb_models::program::Program;
 use simdb_models::protocol::{Reply, Request};
 use simdb_models::schema::{Deferral, ForeignKey};
 use simdb_models::shared::Shared;
-use simdb_models::sql::{DataStatement, WriteAction};
+use simdb_models::sql::DataStatement;
 use simdb_models::target::Level;
 use simdb_models::value::Row;
 
+use self::flavor::Flavor;
+use self::key_queries::{KeyId, KeyQueries};
 use self::layout::Layout;
 use self::moves::Turn;
-use self::planner::Planner;
-use self::prepared::{Internal, KeyId, KeyQueries, Prepared, Preparer};
+use self::prepared::{Internal, Prepared, Preparer};
+use self::reduce::ComparedHeap;
+pub(crate) use self::reduce::PostgresReducer;
 use self::sequence::Counter;
 use self::session::{Activity, Session};
-use self::ssi::Ssi;
-use self::state::State;
-use self::storage::{Heap, Slot};
-use self::workload::Workload;
+use self::state::{Endings, State};
+use self::storage::Heap;
+use self::yield_points::YieldPoints;
+use crate::assumption::{AssumedPath, Assumption, Planning};
 use crate::exec::Log;
-use crate::mechanism::Assumption;
-use crate::mechanism::{AssumedPath, Granularity, Mechanism, Move, Moves, Pace, Planning};
+use crate::mechanism::{Granularity, Mechanism, Move, Moves, Pace};
+use crate::sessions::Sessions;
 
-pub struct Postgres {
+/// All that is fixed before the program runs: its plans, and the rules of its release.
+pub(crate) struct Postgres {
     program: Arc<Program>,
+    flavor: &'static Flavor,
     level: Level,
     planning: Planning,
     /// By `StatementId`; `None` for a statement that touches no rows.
@@ -69,7 +81,9 @@ pub struct Postgres {
     /// By child, and then by the key's position.
     key_queries: Vec<Vec<KeyQueries>>,
     blank: Internal,
-    workload: Workload,
+    yield_points: YieldPoints,
+    /// By `TableId`: whether a row that a search does not find can have a version that it would find.
+    has_phantoms: Vec<bool>,
 }
 
 impl Postgres {
@@ -105,51 +119,6 @@ impl Postgres {
                 .map(|(_, when)| when)
         })
     }
-
-    /// Takes in the steps, the invariants, and the foreign-key queries that their writes can set off.
-    fn survey(&self, keyed: &[bool]) -> Workload {
-        let mut workload = Workload::empty(&self.program, self.level, keyed);
-        for (statement, prepared) in
-            self.program.invariants.iter().filter_map(|&id| self.data_statement(id))
-        {
-            workload.add(statement, prepared, &self.layouts, true);
-        }
-        let mut pending = Vec::new();
-        for (step, bound) in self.program.script.steps.iter().zip(&self.program.steps) {
-            if let Some((statement, prepared)) = self.data_statement(bound.statement) {
-                workload.add_writes(step.client, statement, prepared, &self.layouts);
-                pending.push((statement, prepared));
-            }
-        }
-        let mut seen = BTreeSet::new();
-        while let Some((statement, prepared)) = pending.pop() {
-            workload.add(statement, prepared, &self.layouts, false);
-            for write in statement.writes() {
-                let only_inserts =
-                    matches!(write.action, WriteAction::Insert { .. }) && !prepared.uses_snapshot;
-                if seen.insert((write.table, only_inserts)) {
-                    let queries = self.queries_after(write.table, only_inserts);
-                    pending.extend(queries.map(|query| (&query.statement, &query.prepared)));
-                }
-            }
-        }
-        workload
-    }
-
-    fn queries_after(
-        &self,
-        written: TableId,
-        only_inserts: bool,
-    ) -> impl Iterator<Item = &Internal> {
-        let as_child = self.key_queries[written.index()].iter().map(|queries| &queries.find_parent);
-        let children =
-            self.program.schema.table(written).referenced_by.iter().filter(move |_| !only_inserts);
-        as_child.chain(children.flat_map(|&(child, position)| {
-            let KeyQueries { find_parent, find_child, on_delete, on_update } =
-                self.key_queries(KeyId { child, position });
-            [find_parent, find_child].into_iter().chain(on_delete).chain(on_update)
-        }))
-    }
 }
 
 impl Mechanism for Postgres {
@@ -157,8 +126,7 @@ impl Mechanism for Postgres {
 
     fn new(program: Arc<Program>, level: Level, planning: Planning) -> Result<Self, Diagnostic> {
         let schema = &program.schema;
-        let contested = workload::tables_locked_by_name(&program);
-        let preparer = Preparer { schema, planner: Planner::new(schema, planning), contested };
+        let preparer = Preparer::new(&program, planning);
         let statements = program
             .statements
             .iter()
@@ -178,13 +146,11 @@ impl Mechanism for Postgres {
             layouts: schema.tables.iter().map(Layout::new).collect(),
             key_queries: schema.table_ids().map(key_queries).collect(),
             blank: preparer.blank(),
-            workload: Workload::unknown(&program, level),
+            yield_points: YieldPoints::all(schema.tables.len()),
+            has_phantoms: vec![true; schema.tables.len()],
+            flavor: Flavor::of(program.profile),
             program: program.clone(),
         })
-    }
-
-    fn overlook(&mut self, keyed: Vec<bool>) {
-        self.workload = self.survey(&keyed);
     }
 
     fn assumed_paths(&self) -> Vec<AssumedPath> {
@@ -216,24 +182,16 @@ impl Mechanism for Postgres {
     }
 
     fn empty(&self) -> State {
-        let (schema, workload) = (&self.program.schema, &self.workload);
-        let heap = |table| {
-            Shared::new(Heap::new(
-                schema.table(table),
-                workload.table(table).order,
-                workload.uses_ssi,
-            ))
-        };
+        let schema = &self.program.schema;
+        let heap = |table| Shared::new(ComparedHeap::new(Heap::new(schema.table(table))));
         State {
-            sessions: vec![
-                Shared::new(Session::new(self.level));
-                self.program.script.admin().index() + 1
-            ],
+            sessions: Sessions::new(&self.program.script, Session::new(self.level)),
             heaps: Shared::new(schema.table_ids().map(heap).collect()),
             counters: Shared::new(schema.sequences.iter().map(Counter::new).collect()),
             transactions: Shared::default(),
             locks: Shared::default(),
-            ssi: Shared::new(Ssi::new(workload.survives_errors)),
+            ssi: Shared::default(),
+            endings: Endings::default(),
             history: History::default(),
         }
     }
@@ -245,7 +203,8 @@ impl Mechanism for Postgres {
     }
 
     fn submit(&self, state: &mut State, request: Request) {
-        state.session_mut(request.origin.client).activity =
+        debug_assert_eq!(state.sessions.of(request.origin.client).activity, Activity::Idle);
+        state.sessions.edit(request.origin.client).activity =
             Activity::Running(request.clone(), Log::default());
     }
 
@@ -259,23 +218,17 @@ impl Mechanism for Postgres {
 
     fn take_reply(&self, state: &mut State, client: ClientId) -> Option<Reply> {
         let Session { activity: Activity::Done(reply), unreleased: None, .. } =
-            state.session(client)
+            state.sessions.of(client)
         else {
             return None;
         };
         let reply = reply.clone();
-        state.session_mut(client).activity = Activity::Idle;
+        state.sessions.edit(client).activity = Activity::Idle;
         Some(reply)
     }
 
     fn transaction(&self, state: &State, client: ClientId) -> Option<TxnId> {
-        state.session(client).transaction.as_ref().map(|txn| txn.id)
-    }
-
-    fn keeps_snapshot(&self, state: &State, client: ClientId) -> bool {
-        let session = state.session(client);
-        session.characteristics().keeps_snapshot()
-            && state.transactions.has_snapshot(client, Slot::Main)
+        state.sessions.of(client).transaction.as_ref().map(|txn| txn.id)
     }
 
     fn disconnect(&self, state: &mut State, client: ClientId, events: &mut Events) {
@@ -285,7 +238,7 @@ impl Mechanism for Postgres {
         state.roll_back(origin, events);
         state.release_from_ssi(client);
         state.locks.edit().release_all(client, |_| true);
-        *state.session_mut(client) = Session::new(self.level);
+        *state.sessions.edit(client) = Session::new(self.level);
         state.wake();
     }
 
@@ -306,5 +259,9 @@ impl Mechanism for Postgres {
 
     fn inspect(&self, state: &State) -> Inspection {
         inspect::inspect(self, state)
+    }
+
+    fn check_invariants(&self, state: &State) {
+        invariants::check(self, state);
     }
 }

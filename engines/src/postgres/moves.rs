@@ -19,15 +19,14 @@ use super::state::State;
 use super::storage::Slot;
 use super::{Postgres, errors};
 use crate::exec::Log;
-use crate::mechanism::MoveKind;
-use crate::mechanism::{Granularity, Move, Moves, Pace};
+use crate::mechanism::{Granularity, Move, MoveKind, Moves, Pace};
 
 /// At statement granularity a timeout is long beside any work, and only the wait that closed a cycle
 /// has its check still to come. At row granularity any waiter's may fall at any time.
 pub fn moves(state: &State, granularity: Granularity) -> Moves {
     let is_settled = !state.sessions.iter().any(|session| session.can_run());
     let next = |client: ClientId| {
-        let session = state.session(client);
+        let session = state.sessions.of(client);
         if session.can_run() {
             return Some(Move { client, kind: MoveKind::Run });
         }
@@ -39,7 +38,7 @@ pub fn moves(state: &State, granularity: Granularity) -> Moves {
         };
         checks.then_some(Move { client, kind: MoveKind::CheckForDeadlock })
     };
-    state.clients().filter_map(next).collect()
+    state.sessions.clients().filter_map(next).collect()
 }
 
 /// One move under way.
@@ -55,7 +54,7 @@ impl Turn<'_> {
     pub fn take(mut self, kind: MoveKind) {
         if kind == MoveKind::CheckForDeadlock {
             self.check_for_deadlock();
-        } else if self.state.session(self.client).unreleased.is_some() {
+        } else if self.state.sessions.of(self.client).unreleased.is_some() {
             self.state.release_from_ssi(self.client);
         } else {
             self.go_on(false);
@@ -63,7 +62,7 @@ impl Turn<'_> {
     }
 
     fn check_for_deadlock(&mut self) {
-        self.state.session_mut(self.client).must_check = false;
+        self.state.sessions.edit(self.client).must_check = false;
         match WaitGraph::of(self.state).diagnose(self.client) {
             Diagnosis::NoCycle => {}
             Diagnosis::Reorder(queues) => {
@@ -73,7 +72,8 @@ impl Turn<'_> {
                 self.state.wake();
             }
             Diagnosis::Deadlock(cycle) => {
-                if let Activity::Running(request, _) = &self.state.session(self.client).activity {
+                if let Activity::Running(request, _) = &self.state.sessions.of(self.client).activity
+                {
                     let (victim, why) = (self.client, VictimReason::FoundTheCycle);
                     self.events.emit(request.origin, || EventKind::Deadlock { cycle, victim, why });
                 }
@@ -83,12 +83,12 @@ impl Turn<'_> {
     }
 
     fn go_on(&mut self, is_victim: bool) {
-        let activity = match std::mem::take(&mut self.state.session_mut(self.client).activity) {
+        let activity = match std::mem::take(&mut self.state.sessions.edit(self.client).activity) {
             Activity::Running(request, log) => self.run(request, log, is_victim),
             Activity::Committing { origin, chain, reply } => self.commit(origin, chain, reply),
             settled => settled,
         };
-        self.state.session_mut(self.client).activity = activity;
+        self.state.sessions.edit(self.client).activity = activity;
     }
 
     fn run(&mut self, request: Request, log: Log<Logged>, is_victim: bool) -> Activity {
@@ -98,7 +98,7 @@ impl Turn<'_> {
             Command::Rollback => return self.steer(origin, &Control::Rollback { chain: false }),
             Command::Fail => return self.reply(origin, Err(errors::concurrent_update().into())),
         };
-        let txn = self.state.session(self.client).transaction.as_ref();
+        let txn = self.state.sessions.of(self.client).transaction.as_ref();
         let (in_transaction, failed) = (txn.is_some(), txn.is_some_and(|txn| txn.failed));
         let job = match server.program.statement(id) {
             Statement::Control(
@@ -115,7 +115,7 @@ impl Turn<'_> {
             },
         };
         if !in_transaction {
-            self.state.begin(origin, self.state.session(self.client).defaults, false);
+            self.state.begin(origin, self.state.sessions.of(self.client).defaults, false);
         }
         self.work(job, request, log, is_victim)
     }
@@ -168,7 +168,7 @@ impl Turn<'_> {
     }
 
     fn commit(&mut self, origin: Origin, chain: bool, mut reply: Reply) -> Activity {
-        let characteristics = self.state.session(self.client).characteristics();
+        let characteristics = self.state.sessions.of(self.client).characteristics();
         match self.state.commit(origin, self.events) {
             Ok(()) if chain => self.state.begin(origin, characteristics, true),
             Ok(()) => {}

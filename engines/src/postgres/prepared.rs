@@ -1,17 +1,17 @@
-//! What is worked out for each statement before any of them runs, and the queries behind foreign keys.
+//! What is worked out for each statement before any of them runs: its plan, and the locks on its tables.
 
 use std::collections::BTreeSet;
 
-use simdb_models::event::LockMode;
-use simdb_models::event::LockReason;
-use simdb_models::id::{ColumnId, SourceId, TableId, VariableId};
+use simdb_models::event::{LockMode, LockReason};
+use simdb_models::id::{ColumnId, TableId};
 use simdb_models::profile::Server;
-use simdb_models::schema::{ForeignKey, ReferentialAction, Schema};
+use simdb_models::program::Program;
+use simdb_models::schema::Schema;
 use simdb_models::sql::*;
-use simdb_models::value::Value;
 
 use super::locks::Mode;
 use super::planner::{Path, Planner, is_constant};
+use crate::assumption::Planning;
 use crate::plan::Plan;
 use crate::scalar;
 
@@ -25,8 +25,6 @@ pub struct Prepared {
     pub changing_command: Option<String>,
     pub writes: bool,
     pub uses_snapshot: bool,
-    /// It uses its snapshot for one scan of one table, and for nothing else.
-    pub scans_once: bool,
 }
 
 /// A statement that the server makes for itself.
@@ -35,36 +33,29 @@ pub struct Internal {
     pub prepared: Prepared,
 }
 
-/// A foreign key, by its position among the child's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct KeyId {
-    pub child: TableId,
-    pub position: usize,
-}
-
-/// Their variables are the columns of a key, followed for `on_update` by those of the new key.
-pub struct KeyQueries {
-    pub find_parent: Internal,
-    pub find_child: Internal,
-    /// `None` for NO ACTION and RESTRICT, which only look.
-    pub on_delete: Option<Internal>,
-    pub on_update: Option<Internal>,
-}
-
 pub struct Preparer<'p> {
     pub schema: &'p Schema,
-    pub planner: Planner<'p>,
+    planner: Planner<'p>,
     /// The tables that a LOCK TABLE names. No other mode conflicts with those that statements take by
     /// themselves, so on the other tables they take none.
-    pub contested: BTreeSet<TableId>,
+    contested: BTreeSet<TableId>,
 }
 
-/// The one table of an internal query.
-const ONLY: SourceId = SourceId(1);
+impl<'p> Preparer<'p> {
+    pub fn new(program: &'p Program, planning: Planning) -> Preparer<'p> {
+        let named = program.statements.iter().flat_map(|bound| match &bound.statement {
+            Statement::Control(Control::LockTables { tables, .. }) => tables.as_slice(),
+            _ => &[],
+        });
+        let schema = &program.schema;
+        Preparer {
+            schema,
+            planner: Planner::new(schema, planning),
+            contested: named.copied().collect(),
+        }
+    }
 
-impl Preparer<'_> {
     pub fn prepare(&self, statement: &DataStatement) -> Prepared {
-        let is_upsert = |write: &Write| matches!(&write.action, WriteAction::Insert { on_conflict, .. } if *on_conflict != OnConflict::Fail);
         let scans = |block: &Select| block.from.iter().any(|item| item.table().is_some());
         Prepared {
             plan: self.planner.plan(statement),
@@ -72,9 +63,6 @@ impl Preparer<'_> {
             constants: statement.writes().flat_map(|write| self.constants(write)).collect(),
             changing_command: changing_command(statement),
             writes: statement.writes().next().is_some(),
-            scans_once: statement.blocks().count() == 1
-                && statement.blocks().all(|block| block.from.len() == 1)
-                && !statement.writes().any(is_upsert),
             uses_snapshot: statement.blocks().any(scans) || statement.writes().any(is_upsert),
         }
     }
@@ -123,82 +111,16 @@ impl Preparer<'_> {
         self.internal(Operation::Query(Box::default()), 0)
     }
 
-    fn internal(&self, body: Operation, width: usize) -> Internal {
+    /// Prepares a statement on one table, which has `width` columns.
+    pub fn internal(&self, body: Operation, width: usize) -> Internal {
         let statement = DataStatement { ctes: Vec::new(), body, source_widths: vec![0, width] };
         Internal { prepared: self.prepare(&statement), statement }
     }
+}
 
-    pub fn key_queries(&self, child: TableId, key: &ForeignKey) -> KeyQueries {
-        KeyQueries {
-            find_parent: self.lookup(key.parent, &key.parent_columns),
-            find_child: self.lookup(child, &key.columns),
-            on_delete: self.action(child, key, key.on_delete, false),
-            on_update: self.action(child, key, key.on_update, true),
-        }
-    }
-
-    /// `FROM table WHERE a = $1 AND b = $2`
-    fn rows_with_key(&self, table: TableId, columns: &[ColumnId]) -> Select {
-        let definition = self.schema.table(table);
-        let equal = |(&column, variable): (&ColumnId, u16)| {
-            let ty = &definition.column(column).ty;
-            let left = Expr::column(ONLY, column, ty.clone()).into();
-            let right =
-                Expr { kind: ExprKind::Variable(VariableId(variable)), ty: ty.clone() }.into();
-            Expr::condition(ExprKind::Compare {
-                op: Comparison::Equal,
-                left,
-                right,
-                collation: ty.collation(),
-            })
-        };
-        let relation = Relation::Table { table, hint: IndexHint::default() };
-        let from = vec![FromItem {
-            source: ONLY,
-            name: definition.name.clone(),
-            relation,
-            left_join: None,
-        }];
-        Select { from, filter: columns.iter().zip(0..).map(equal).collect(), ..Select::default() }
-    }
-
-    fn lookup(&self, table: TableId, columns: &[ColumnId]) -> Internal {
-        let lock =
-            RowLock { source: ONLY, strength: LockStrength::KeyShare, when_busy: WhenBusy::Wait };
-        let select = Select { locks: vec![lock], ..self.rows_with_key(table, columns) };
-        self.internal(Operation::Query(select.into()), self.schema.table(table).columns.len())
-    }
-
-    fn action(
-        &self,
-        child: TableId,
-        key: &ForeignKey,
-        action: ReferentialAction,
-        on_update: bool,
-    ) -> Option<Internal> {
-        let rows = self.rows_with_key(child, &key.columns);
-        let assignment = |(at, (&column, &parent_column)): (usize, (&ColumnId, &ColumnId))| {
-            let ty = self.schema.table(key.parent).column(parent_column).ty.clone();
-            let kind = match action {
-                ReferentialAction::Cascade => {
-                    ExprKind::Variable(VariableId((key.columns.len() + at) as u16))
-                }
-                _ => ExprKind::Literal(Value::Null),
-            };
-            Assignment {
-                column,
-                value: (action != ReferentialAction::SetDefault).then_some(Expr { kind, ty }),
-            }
-        };
-        let set = key.columns.iter().zip(&key.parent_columns).enumerate().map(assignment).collect();
-        let action = match action {
-            ReferentialAction::NoAction | ReferentialAction::Restrict => return None,
-            ReferentialAction::Cascade if !on_update => WriteAction::Delete { rows },
-            _ => WriteAction::Update { rows, set },
-        };
-        let write = Write { table: child, target: ONLY, action, ignore: false, returning: None };
-        Some(self.internal(Operation::Write(write.into()), self.schema.table(child).columns.len()))
-    }
+/// Whether it is an INSERT with ON CONFLICT.
+pub fn is_upsert(write: &Write) -> bool {
+    matches!(&write.action, WriteAction::Insert { on_conflict, .. } if *on_conflict != OnConflict::Fail)
 }
 
 /// Each column that the write gives a value, with that value unless it is the default.

@@ -8,6 +8,7 @@ use simdb_models::target::Level;
 
 use super::executor::{Logged, RowWait, Trigger};
 use super::locks::Tag;
+use super::ssi::Ending;
 use super::storage::{Rows, Tid, Xid};
 use crate::exec::Log;
 
@@ -25,9 +26,9 @@ pub struct Session {
     pub row_wait: Option<RowWait>,
     /// The version that its ON CONFLICT has inserted, and may yet withdraw.
     pub speculating: Option<(TableId, Tid)>,
-    /// A transaction that has ended and woken its waiters, and whether it committed. SSI has not been
+    /// A transaction that has ended and woken its waiters, and how it ended. SSI has not been
     /// told yet.
-    pub unreleased: Option<(TxnId, bool)>,
+    pub unreleased: Option<(TxnId, Ending)>,
     /// What `currval` gives, with the sequence of `lastval` last.
     pub drawn: Vec<(SequenceId, i64)>,
 }

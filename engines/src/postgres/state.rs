@@ -1,67 +1,63 @@
 //! The whole server as a value, and how its waiters are woken.
 
 use simdb_models::history::History;
-use simdb_models::id::{ClientId, TableId};
+use simdb_models::id::{ClientId, TableId, TxnId};
 use simdb_models::shared::Shared;
 
 use super::locks::{LockTable, WaitGraph};
+use super::reduce::ComparedHeap;
 use super::sequence::Counter;
 use super::session::{Session, Transaction, Wait};
 use super::ssi::{Safety, Ssi};
 use super::storage::{Heap, Slot, Transactions};
 use crate::mechanism::Pace;
+use crate::sessions::Sessions;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct State {
-    /// By `ClientId`.
-    pub(super) sessions: Vec<Shared<Session>>,
+    pub(super) sessions: Sessions<Session>,
     /// By `TableId`.
-    pub(super) heaps: Shared<Vec<Shared<Heap>>>,
+    pub(super) heaps: Shared<Vec<Shared<ComparedHeap>>>,
     /// By `SequenceId`.
     pub(super) counters: Shared<Vec<Counter>>,
     pub(super) transactions: Shared<Transactions>,
     pub(super) locks: Shared<LockTable>,
     pub(super) ssi: Shared<Ssi>,
     pub(super) history: History,
+    pub(super) endings: Endings,
+}
+
+/// What the latest move did to end its client's transaction. The driver reads and clears it after each
+/// move, and no rule depends on it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Endings {
+    pub committed: Option<TxnId>,
+    /// SSI was told that the transaction had ended.
+    pub left_ssi: bool,
 }
 
 impl State {
-    pub(super) fn clients(&self) -> impl Iterator<Item = ClientId> + use<> {
-        (0..self.sessions.len() as u8).map(ClientId)
-    }
-
-    pub(super) fn session(&self, client: ClientId) -> &Session {
-        &self.sessions[client.index()]
-    }
-
-    pub(super) fn session_mut(&mut self, client: ClientId) -> &mut Session {
-        self.sessions[client.index()].edit()
-    }
-
     /// The transaction of a client that is known to have one.
     pub(super) fn transaction(&self, client: ClientId) -> &Transaction {
-        self.session(client).transaction.as_ref().expect("the client has a transaction")
+        self.sessions.of(client).transaction.as_ref().expect("the client has a transaction")
     }
 
     pub(super) fn transaction_mut(&mut self, client: ClientId) -> &mut Transaction {
-        self.session_mut(client).transaction.as_mut().expect("the client has a transaction")
+        self.sessions.edit(client).transaction.as_mut().expect("the client has a transaction")
     }
 
     pub(super) fn heap(&self, table: TableId) -> &Heap {
-        &self.heaps[table.index()]
+        &self.heaps[table.index()].heap
     }
 
     pub(super) fn heap_mut(&mut self, table: TableId) -> &mut Heap {
-        self.heaps.edit()[table.index()].edit()
+        &mut self.heaps.edit()[table.index()].edit().heap
     }
 
     /// Whether a move of this client ends at a point where others could run.
     pub(super) fn gives_way(&self, client: ClientId, pace: Pace) -> bool {
-        match pace {
-            Pace::OneStep => true,
-            Pace::WhileAlone => self.clients().any(|c| c != client && self.session(c).can_run()),
-            Pace::Unbroken => false,
-        }
+        let can_run = |other| other != client && self.sessions.of(other).can_run();
+        pace.yields(|| self.sessions.clients().any(can_run))
     }
 
     pub(super) fn take_snapshot(&mut self, client: ClientId, slot: Slot) {
@@ -86,10 +82,10 @@ impl State {
     /// Ends each wait whose cause has gone, and says whether there was one.
     pub(super) fn wake(&mut self) -> bool {
         let mut woke = false;
-        for client in self.clients() {
-            let Some(wait) = self.session(client).wait else { continue };
+        for client in self.sessions.clients() {
+            let Some(wait) = self.sessions.of(client).wait else { continue };
             if !self.still_blocks(wait, client) {
-                let session = self.session_mut(client);
+                let session = self.sessions.edit(client);
                 (session.wait, session.must_check) = (None, false);
                 session.was_granted = matches!(wait, Wait::Lock(_));
                 woke = true;
@@ -98,11 +94,11 @@ impl State {
         woke
     }
 
-    fn still_blocks(&self, wait: Wait, client: ClientId) -> bool {
+    pub(super) fn still_blocks(&self, wait: Wait, client: ClientId) -> bool {
         match wait {
             Wait::Xid(xid) => self.transactions.is_running(xid),
             Wait::Lock(tag) => self.locks.is_queued(tag, client),
-            Wait::Speculation(txn) => self.session(txn.client()).speculating.is_some(),
+            Wait::Speculation(txn) => self.sessions.of(txn.client()).speculating.is_some(),
             Wait::SafeSnapshot => {
                 matches!(self.ssi.safety(self.transaction(client).id), Safety::Awaits(_))
             }
@@ -111,7 +107,7 @@ impl State {
 
     /// Only a new wait can close a cycle, and the others on it have made their one check already.
     pub(super) fn begin_wait(&mut self, client: ClientId, wait: Wait) {
-        self.session_mut(client).wait = Some(wait);
-        self.session_mut(client).must_check = WaitGraph::of(self).cycle_through(client).is_some();
+        self.sessions.edit(client).wait = Some(wait);
+        self.sessions.edit(client).must_check = WaitGraph::of(self).cycle_through(client).is_some();
     }
 }

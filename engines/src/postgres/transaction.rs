@@ -14,7 +14,7 @@ use simdb_models::shared::Shared;
 use super::errors;
 use super::locks::Scope;
 use super::session::{Characteristics, Savepoint, Transaction, Wait};
-use super::ssi::{Check, Target};
+use super::ssi::{Check, Ending};
 use super::state::State;
 use super::storage::{Slot, Xid};
 
@@ -26,7 +26,7 @@ impl State {
         is_block: bool,
     ) {
         self.history.begin(TxnId(origin));
-        let session = self.session_mut(origin.client);
+        let session = self.sessions.edit(origin.client);
         session.transaction = Some(Transaction {
             id: TxnId(origin),
             is_block,
@@ -53,34 +53,35 @@ impl State {
             return Err(error);
         }
         self.history.commit(id, origin);
+        self.endings.committed = Some(id);
         self.release_snapshots(client);
         if self.transactions.is_open(id) {
             let mut written = rows.to_vec();
             written.retain(|&(table, row)| self.heap_mut(table).commit(row, id));
-            self.transactions.edit().end(Xid { txn: id, sub: 0 });
+            self.transactions.edit().end(Xid::top_level(id));
             if !written.is_empty() {
                 self.transactions.edit().hide(id, Shared::new(written));
                 self.freeze();
             }
         }
-        self.session_mut(client).transaction = None;
-        self.announce_end(id, true, origin, events);
+        self.sessions.edit(client).transaction = None;
+        self.announce_end(id, Ending::Commit, origin, events);
         Ok(())
     }
 
     /// Ends the client's transaction, if it has one.
     pub(super) fn roll_back(&mut self, origin: Origin, events: &mut Events) {
-        let Some(txn) = &self.session(origin.client).transaction else { return };
+        let Some(txn) = &self.sessions.of(origin.client).transaction else { return };
         if !(txn.failed && txn.savepoints.is_empty()) {
             self.abort(origin, events);
         }
-        self.session_mut(origin.client).transaction = None;
+        self.sessions.edit(origin.client).transaction = None;
     }
 
     /// What any error does.
     pub(super) fn fail(&mut self, origin: Origin, events: &mut Events) {
         let client = origin.client;
-        match &self.session(client).transaction {
+        match &self.sessions.of(client).transaction {
             Some(txn) if txn.failed => {}
             Some(txn) if txn.is_block => {
                 match txn.savepoints.len().checked_sub(1) {
@@ -96,19 +97,19 @@ impl State {
     fn abort(&mut self, origin: Origin, events: &mut Events) {
         let client = origin.client;
         let id = self.transaction(client).id;
-        self.erase(Xid { txn: id, sub: 0 });
+        self.erase(Xid::top_level(id));
         self.history.abort(id);
         self.release_snapshots(client);
         let txn = self.transaction_mut(client);
         (txn.rows, txn.constraints) = Default::default();
         txn.characteristics = txn.initial;
-        self.session_mut(client).defaults = self.transaction(client).defaults_before;
-        self.announce_end(id, false, origin, events);
+        self.sessions.edit(client).defaults = self.transaction(client).defaults_before;
+        self.announce_end(id, Ending::Abort, origin, events);
     }
 
     /// Takes back the writes and row locks of this id and of the savepoints inside it.
     fn erase(&mut self, xid: Xid) {
-        let session = self.session_mut(xid.txn.client());
+        let session = self.sessions.edit(xid.txn.client());
         (session.wait, session.row_wait, session.speculating) = (None, None, None);
         (session.must_check, session.was_granted) = (false, false);
         if self.transactions.is_running(xid) {
@@ -134,12 +135,12 @@ impl State {
 
     /// The server wakes the waiters first and tells SSI afterwards, so a woken writer may still take
     /// this transaction for an open reader, and fail. Source: `ResourceOwnerReleaseInternal`.
-    fn announce_end(&mut self, id: TxnId, committed: bool, origin: Origin, events: &mut Events) {
-        events.emit(origin, || EventKind::Ended { committed });
-        self.release_locks(Xid { txn: id, sub: 0 });
+    fn announce_end(&mut self, id: TxnId, ending: Ending, origin: Origin, events: &mut Events) {
+        events.emit(origin, || EventKind::Ended { committed: ending == Ending::Commit });
+        self.release_locks(Xid::top_level(id));
         let woke = self.wake();
         if self.ssi.has(id) {
-            self.session_mut(id.client()).unreleased = Some((id, committed));
+            self.sessions.edit(id.client()).unreleased = Some((id, ending));
             if !woke {
                 self.release_from_ssi(id.client());
             }
@@ -147,22 +148,15 @@ impl State {
     }
 
     pub(super) fn release_from_ssi(&mut self, client: ClientId) {
-        if let Some((id, committed)) = self.session_mut(client).unreleased.take() {
-            let (ssi, heaps, transactions) = (self.ssi.edit(), &self.heaps, &self.transactions);
-            ssi.release(id, committed);
-            ssi.simplify(|lock| match lock.target {
-                Target::Version(tid) => {
-                    let heap = &heaps[lock.table.index()];
-                    !heap.has(tid) || !transactions.is_current(heap.version(tid))
-                }
-                _ => false,
-            });
+        if let Some((id, ending)) = self.sessions.edit(client).unreleased.take() {
+            self.ssi.edit().release(id, ending);
+            self.endings.left_ssi = true;
             self.wake();
         }
     }
 
     pub(super) fn savepoint(&mut self, origin: Origin, name: Arc<str>) {
-        let defaults = self.session(origin.client).defaults;
+        let defaults = self.sessions.of(origin.client).defaults;
         let txn = self.transaction_mut(origin.client);
         let (read_only, constraints) = (txn.characteristics.read_only, txn.constraints.clone());
         let sub = origin.position + 1;
@@ -191,10 +185,10 @@ impl State {
         let released = Xid { txn: txn.id, sub: txn.savepoints[at].sub };
         txn.characteristics.read_only = txn.savepoints[at].read_only;
         txn.savepoints.truncate(at);
-        for waiter in self.clients() {
-            if matches!(self.session(waiter).wait, Some(Wait::Xid(xid)) if xid.is_within(released))
+        for waiter in self.sessions.clients() {
+            if matches!(self.sessions.of(waiter).wait, Some(Wait::Xid(xid)) if xid.is_within(released))
             {
-                self.session_mut(waiter).wait = Some(Wait::Xid(Xid { sub: 0, ..released }));
+                self.sessions.edit(waiter).wait = Some(Wait::Xid(Xid::top_level(released.txn)));
             }
         }
         Ok(())
@@ -212,7 +206,7 @@ impl State {
         let Savepoint { sub, defaults, read_only, constraints, .. } = txn.savepoints[at].clone();
         (txn.characteristics.read_only, txn.constraints) = (read_only, constraints);
         let xid = Xid { txn: txn.id, sub };
-        self.session_mut(client).defaults = defaults;
+        self.sessions.edit(client).defaults = defaults;
         self.erase(xid);
         self.release_locks(xid);
         self.wake();

@@ -12,7 +12,7 @@ use simdb_models::program::Program;
 use simdb_models::sql::{Control, DataStatement, Effect, Expr, ExprKind, Statement};
 
 use super::keyed::{Lookup, keyed_tables, tables_in};
-use crate::{Database, Engine};
+use crate::engine::{Database, Engine};
 
 pub(super) type Items = u128;
 
@@ -32,8 +32,8 @@ pub(super) struct Access {
     pub is_data: bool,
 }
 
-/// Gives out the bits.
-pub(super) struct Surveyor<'e> {
+/// Says which bit stands for each item.
+pub(super) struct ItemMap<'e> {
     program: &'e Program,
     /// By `TableId`.
     tables: Vec<Items>,
@@ -55,8 +55,8 @@ impl BitOr for Access {
     }
 }
 
-impl<'e> Surveyor<'e> {
-    pub fn new(engine: &'e Engine, start: &Database) -> Surveyor<'e> {
+impl<'e> ItemMap<'e> {
+    pub fn new(engine: &'e Engine, start: &Database) -> ItemMap<'e> {
         let (program, keyed) = (engine.program(), keyed_tables(engine));
         let schema = &program.schema;
         let mut tied = UnionFind::<usize>::new(schema.tables.len());
@@ -86,7 +86,7 @@ impl<'e> Surveyor<'e> {
                 rows.insert(step.statement, item);
             }
         }
-        Surveyor { program, tables, rows }
+        ItemMap { program, tables, rows }
     }
 
     /// With `reads_lock`, even a plain SELECT takes locks.

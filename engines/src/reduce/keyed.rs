@@ -10,9 +10,9 @@ use simdb_models::sql::{AggregateFunction, Comparison, DataStatement, Expr, Expr
 use simdb_models::sql::{FromItem, Operation, Select, WriteAction};
 use simdb_models::value::{Row, Type};
 
+use crate::assumption::{AccessMethod, AssumedPath};
+use crate::engine::Engine;
 use crate::exec::evaluate_row;
-use crate::mechanism::AccessMethod;
-use crate::{AssumedPath, Engine};
 
 /// A SELECT or UPDATE of one row by its whole primary key, which changes no indexed column.
 pub(super) struct Lookup<'p> {
@@ -23,7 +23,7 @@ pub(super) struct Lookup<'p> {
     has_other_conditions: bool,
 }
 
-/// By `TableId`.
+/// Says for each table, by `TableId`, whether the steps use it only one row at a time, by primary key.
 pub fn keyed_tables(engine: &Engine) -> Vec<bool> {
     let (program, paths) = (engine.program(), engine.assumed_paths());
     let stands_alone =
@@ -121,7 +121,7 @@ impl<'p> Lookup<'p> {
 fn uses_primary_key(program: &Program, paths: &[AssumedPath], id: StatementId) -> bool {
     paths.iter().find(|path| path.statement == id).is_some_and(|path| {
         let primary = program.schema.table(path.table).primary_key();
-        // MySQL's `index` is a scan of all of one.
+        // A full scan of the primary key also names that index.
         path.method != AccessMethod::FullIndexScan
             && path.index.as_ref() == primary.map(|index| &index.name)
     })

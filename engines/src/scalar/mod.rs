@@ -15,17 +15,19 @@ mod postgres_cast;
 mod text;
 mod time;
 
-pub use aggregate::aggregate;
+pub(crate) use aggregate::aggregate;
 pub use hash::uuid;
-pub use mysql_store::implicit_default;
+pub(crate) use mysql_store::implicit_default;
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::schema::Column;
 use simdb_models::sql::{CastKind, Expr, Function};
 use simdb_models::value::{Type, Value};
 
+/// What decides the result of a computation, besides its operands.
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
+    /// The dialect whose arithmetic and errors apply.
     pub server: Server,
     /// Inside INSERT, UPDATE or DELETE, where MySQL's strict mode turns warnings into errors.
     pub writing: bool,
@@ -41,7 +43,7 @@ impl Rules {
 }
 
 /// `call` is the bound call, for the types of its result and arguments.
-pub fn call(rules: Rules, function: Function, arguments: &[Value], call: &Expr) -> Computed {
+pub(crate) fn call(rules: Rules, function: Function, arguments: &[Value], call: &Expr) -> Computed {
     match function {
         Function::Text(function) => text::call(rules, function, arguments, call),
         Function::Array(function) => array::call(function, arguments, call.ty.collation()),
@@ -80,6 +82,8 @@ fn choose(server: Server, function: Function, arguments: &[Value], call: &Expr) 
     chosen.cloned().unwrap_or(Value::Null)
 }
 
+/// Converts a value to another type. `kind` says whether the statement asked for that, since a dialect
+/// can be stricter about a conversion that it makes by itself.
 pub fn cast(rules: Rules, value: Value, from: &Type, to: &Type, kind: CastKind) -> Computed {
     match (&value, from, to) {
         (Value::Null, ..) => Ok(value),
@@ -111,7 +115,7 @@ pub fn store(
 }
 
 /// Assigns to a column under MySQL's IGNORE, which takes the nearest value that fits.
-pub fn store_ignoring(server: Server, value: Value, column: &Column) -> Computed {
+pub(crate) fn store_ignoring(server: Server, value: Value, column: &Column) -> Computed {
     if value.is_null() {
         return Ok(value);
     }

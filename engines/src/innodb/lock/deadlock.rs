@@ -10,12 +10,12 @@ use simdb_models::event::{EventKind, LockReason, VictimReason};
 use simdb_models::id::ClientId;
 
 use crate::innodb::flavor::Queueing;
+use crate::innodb::kernel::Kernel;
 use crate::innodb::layout::Page;
-use crate::innodb::state::Kernel;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Waits {
-    /// In the order in which they began where that is read, and else by client.
+    /// In the order in which they began.
     waits: Vec<Wait>,
     /// The waiters that MariaDB means to search from when the next transaction ends.
     suspects: Vec<ClientId>,
@@ -27,8 +27,8 @@ pub struct Wait {
     pub blocker: ClientId,
     pub page: Page,
     pub why: LockReason,
-    /// How many waits have begun since, up to the most that can matter.
-    overtaken: u8,
+    /// How many waits have begun since this one did.
+    pub overtaken: u8,
 }
 
 impl Waits {
@@ -40,10 +40,8 @@ impl Waits {
         self.waits.iter().find(|wait| wait.client == client)
     }
 
-    /// Sound where a cycle can only be closed by a new wait, which is still last when it is searched from.
-    pub fn forget_order(&mut self) {
-        self.waits.sort_unstable_by_key(|wait| wait.client);
-        self.waits.iter_mut().for_each(|wait| wait.overtaken = 0);
+    pub fn all_mut(&mut self) -> &mut [Wait] {
+        &mut self.waits
     }
 
     pub(super) fn blocker(&self, client: ClientId) -> Option<ClientId> {
@@ -116,20 +114,15 @@ impl Kernel<'_, '_> {
         blocker: ClientId,
         why: LockReason,
     ) {
-        let wait = Wait { client, blocker, page, why, overtaken: 0 };
+        debug_assert!(
+            self.state.waits.of(client).is_none(),
+            "a transaction waits for one lock at a time"
+        );
         let waits = &mut self.state.waits.waits;
-        match self.model.flavor.queueing {
-            Queueing::ContentionAware => {
-                let most = 2 * self.model.program.script.admin().0;
-                waits
-                    .iter_mut()
-                    .for_each(|earlier| earlier.overtaken = most.min(earlier.overtaken + 1));
-                waits.push(wait);
-            }
-            Queueing::FirstCome => {
-                waits.insert(waits.partition_point(|other| other.client < client), wait);
-            }
-        }
+        waits
+            .iter_mut()
+            .for_each(|earlier| earlier.overtaken = earlier.overtaken.saturating_add(1));
+        waits.push(Wait { client, blocker, page, why, overtaken: 0 });
     }
 
     /// Searches for a cycle once the client's statement has stopped to wait.

@@ -10,8 +10,8 @@ use smallvec::SmallVec;
 use super::{Kind, Mode, RecordLock, Spot};
 use crate::innodb::ending::Task;
 use crate::innodb::flavor::LowLevelInheritance;
+use crate::innodb::kernel::Kernel;
 use crate::innodb::layout::Page;
-use crate::innodb::state::Kernel;
 
 /// One lock on a record: its owner, the lock, and whether it is waiting.
 type Held = (ClientId, RecordLock, bool);
@@ -57,7 +57,7 @@ impl Kernel<'_, '_> {
 
     /// A low level wants no gap locks, except those that keep a key unique.
     fn inherits(&self, owner: ClientId, mode: Mode) -> bool {
-        let session = self.state.session(owner);
+        let session = self.state.sessions.of(owner);
         let Some(txn) = &session.txn else { return false };
         !session.is_low()
             || match self.model.flavor.low_level_inheritance {

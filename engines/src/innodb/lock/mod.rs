@@ -9,17 +9,19 @@
 //! ```
 //! Inserting 5 succeeds. Inserting 12 waits, though 12 is outside the range: gaps lock whole.
 //!
-//! `queue` stores the locks, `request` takes them, `release` frees them and wakes the waiters,
-//! `inherit` follows records that come and go, and `deadlock` breaks cycles.
+//! `queue` stores the locks, `request` takes them, `implicit` finds those that a writer holds without
+//! storing them, `release` frees them and wakes the waiters, `inherit` follows records that come and
+//! go, and `deadlock` breaks cycles.
 
 mod deadlock;
+mod implicit;
 mod inherit;
 mod queue;
 mod release;
 mod request;
 
 pub use deadlock::Waits;
-pub use queue::Queue;
+pub use queue::{LockStruct, Queue};
 pub use request::{Grant, Manner};
 
 use super::layout::{Key, Page};

@@ -55,24 +55,6 @@ impl LockStruct {
     pub fn lock_on(&self, page: Page, spot: &Spot) -> RecordLock {
         RecordLock::new(page, spot.clone(), self.mode, self.kind)
     }
-
-    /// Whether a third transaction could ever wait for both at once. Only then does the order of
-    /// two granted structs show, in which of them it takes as its blocker.
-    fn can_block_together(&self, other: &LockStruct) -> bool {
-        let shares_record =
-            |lock: &LockStruct| lock.mode == Mode::Shared && lock.kind.holds_record();
-        (shares_record(self) && shares_record(other))
-            || (self.kind.holds_gap() && other.kind.holds_gap())
-    }
-
-    fn is_ordered_with(&self, other: &LockStruct, can_crowd: bool) -> bool {
-        let waits_at =
-            |waiter: &LockStruct, lock: &LockStruct| waiter.waiting && lock.has(&waiter.spots[0]);
-        self.owner == other.owner
-            || waits_at(self, other)
-            || waits_at(other, self)
-            || (can_crowd && self.can_block_together(other))
-    }
 }
 
 impl Queue {
@@ -130,26 +112,8 @@ impl Queue {
         })
     }
 
-    pub(super) fn move_to(&mut self, from: usize, to: usize) {
+    /// Moves a struct towards the front of the list.
+    pub fn move_to(&mut self, from: usize, to: usize) {
         self.structs[to..=from].rotate_right(1);
-    }
-
-    /// Sorts the structs as far as nothing can tell, so that schedules which differ only in the
-    /// order of unrelated locks reach equal states. Each struct moves ahead of the greater ones
-    /// among those that it is free to pass, which gives the least of all equivalent lists.
-    /// `can_crowd` is false if no waiter will ever face the granted locks of two transactions.
-    pub fn normalized(&self, can_crowd: bool) -> Option<Queue> {
-        let rank = |lock: &LockStruct| (lock.waiting, lock.owner);
-        let mut sorted: Option<Queue> = None;
-        for at in 1..self.structs.len() {
-            let (earlier, lock) =
-                (&sorted.as_ref().unwrap_or(self).structs[..at], &self.structs[at]);
-            let bound = earlier.iter().rposition(|other| lock.is_ordered_with(other, can_crowd));
-            let mut free = bound.map_or(0, |bound| bound + 1)..at;
-            if let Some(to) = free.find(|&to| rank(&earlier[to]) > rank(lock)) {
-                sorted.get_or_insert_with(|| self.clone()).move_to(at, to);
-            }
-        }
-        sorted
     }
 }

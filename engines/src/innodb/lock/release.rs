@@ -10,8 +10,8 @@ use super::queue::LockStruct;
 use super::{Kind, RecordLock, Spot};
 use crate::innodb::describe;
 use crate::innodb::flavor::{EarlyUnlock, Queueing};
+use crate::innodb::kernel::Kernel;
 use crate::innodb::layout::Page;
-use crate::innodb::state::Kernel;
 
 impl Kernel<'_, '_> {
     /// Frees the client's newest struct. False if it had none.

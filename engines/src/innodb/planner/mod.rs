@@ -17,8 +17,7 @@ use simdb_models::sql::{
 use super::flavor::Flavor;
 use super::layout::{Layout, Page};
 use super::lock::Mode;
-use crate::mechanism::AccessMethod;
-use crate::mechanism::{AssumedPath, Planning};
+use crate::assumption::{AccessMethod, AssumedPath, Planning};
 use crate::plan::{Access, BlockPlan, JoinStep, KeySearch, Plan};
 
 #[derive(Debug)]
@@ -108,8 +107,7 @@ impl StatementPlan {
         let rewritten = planner.with_narrowed_subqueries();
         let statement = rewritten.as_ref().unwrap_or(statement);
         let planner = Planner { statement, planning, ..planner };
-        let Ok(blocks) =
-            Plan::new(statement, |select| Ok::<_, std::convert::Infallible>(planner.block(select)));
+        let blocks = Plan::new(statement, |select| planner.block(select));
         let accesses = statement.blocks().flat_map(|select| accesses(blocks.block(select)));
         let paths: Vec<Path> = accesses.map(|(_, access)| access.path.clone()).collect();
         let write = planner.write();

@@ -10,9 +10,8 @@ use simdb_models::sql::{
 use simdb_models::value::Value;
 
 use super::{Path, Planner};
+use crate::assumption::{AccessMethod, Planning};
 use crate::innodb::layout::{IndexLayout, Part};
-use crate::mechanism::AccessMethod;
-use crate::mechanism::Planning;
 use crate::plan::{Choice, KeySearch, KeyTerm, ScanSite, is_correlated};
 
 /// The kinds of path, best first.

@@ -168,7 +168,7 @@ impl<'a> Cursor<'a> {
 
     /// The lock for the next record. A gap lock, or none, means that the stretch has ended.
     fn kind_for(&self, x: &Execution<'a, '_>, key: &Key, is_marked: bool) -> Option<Kind> {
-        let (Search { index, backward, .. }, flavor) = (self.search, x.model.flavor);
+        let (Search { index, backward, .. }, flavor) = (self.search, &x.model.flavor);
         let is_beyond = !self.stretch.contains(index, key);
         // Going down, only the first read is told which values are wanted.
         if is_beyond && self.is_equality && !(backward && self.has_found) {

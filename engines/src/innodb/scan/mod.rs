@@ -21,7 +21,7 @@ use super::execution::Execution;
 use super::layout::Key;
 use super::lock::Mode;
 use super::planner::{Path, Role};
-use super::state::Extent;
+use super::session::Extent;
 use super::storage::Version;
 use crate::exec::{Binding, ENOUGH, Each, Flow, MORE, Run, holds, subquery_rows};
 use crate::plan::{Access, JoinStep};
@@ -150,8 +150,7 @@ impl<'a> Execution<'a, '_> {
         if stretches.is_empty() {
             return Ok(MORE);
         }
-        let mut scan =
-            Scan { step, path, backward, notes: Notes::of_scan(step.source, access), each };
+        let mut scan = Scan { step, path, backward, notes: Notes::of_scan(access), each };
         let flow = match self.locking(path.role) {
             Some(locking) => self.scan_with_locks(&mut scan, locking, stretches)?,
             None if self.session().current.level == Level::ReadUncommitted => {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use simdb_models::history::RowTest;
-use simdb_models::id::{RowId, SourceId, TableId};
+use simdb_models::id::{RowId, TableId};
 use simdb_models::value::Row;
 
 use crate::exec::{Baseline, Flow, ReadId, Resumable, Run};
@@ -27,13 +27,13 @@ pub struct Notes<'a> {
 }
 
 enum Subject<'a> {
-    Scan(SourceId, &'a Access<Path>),
+    Scan(&'a Access<Path>),
     Check(&'a Arc<RowTest>, Key),
 }
 
 impl<'a> Notes<'a> {
-    pub fn of_scan(source: SourceId, access: &'a Access<Path>) -> Notes<'a> {
-        Notes::new(access.table, Subject::Scan(source, access))
+    pub fn of_scan(access: &'a Access<Path>) -> Notes<'a> {
+        Notes::new(access.table, Subject::Scan(access))
     }
 
     /// For a unique or foreign-key check of `key`.
@@ -56,7 +56,7 @@ impl<'a> Notes<'a> {
                 }))
             })?;
             self.read = Some(match &self.subject {
-                Subject::Scan(source, access) => x.frame.open_read(*source, access, baseline),
+                Subject::Scan(access) => x.frame.open_read(access, baseline),
                 Subject::Check(test, key) => {
                     x.frame.key_read(self.table, test, key.clone(), baseline)
                 }
@@ -87,7 +87,7 @@ impl<'a> Notes<'a> {
     }
 
     pub fn close(&self, x: &mut Execution<'_, '_>, flow: Flow) {
-        if let (Some(read), Subject::Scan(_, access)) = (self.read, &self.subject) {
+        if let (Some(read), Subject::Scan(access)) = (self.read, &self.subject) {
             x.frame.close_read(read, access, self.last.as_ref().filter(|_| flow.is_break()));
         }
     }

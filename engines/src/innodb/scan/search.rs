@@ -6,7 +6,6 @@ use simdb_models::sql::{Expr, WhenBusy};
 
 use super::Outcome;
 use crate::innodb::execution::Execution;
-use crate::innodb::flavor::EarlyUnlock;
 use crate::innodb::layout::{IndexLayout, Key};
 use crate::innodb::lock::Mode;
 use crate::innodb::storage::Version;
@@ -78,7 +77,7 @@ impl Execution<'_, '_> {
     /// MariaDB does not unlock a row that the transaction itself wrote. One without an id takes a row
     /// for its own if a rollback has left that without a writer's id, which depends on purge.
     pub(super) fn may_mistake_for_own(&self, index: &IndexLayout, key: &Key) -> bool {
-        self.model.flavor.early_unlock == EarlyUnlock::ClusteredScans
+        self.model.flavor.early_unlock_races_purge
             && !self.state().txn(self.client).has_id()
             && self.state().row(index, key).restored
     }

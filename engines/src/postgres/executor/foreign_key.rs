@@ -14,7 +14,9 @@ use simdb_models::value::Row;
 use super::{Backend, Frame, Query};
 use crate::exec::{self, Run, subquery_rows};
 use crate::postgres::errors;
-use crate::postgres::prepared::{Internal, KeyId};
+use crate::postgres::flavor::KeyViolation;
+use crate::postgres::key_queries::KeyId;
+use crate::postgres::prepared::Internal;
 use crate::postgres::storage::{CommandId, Slot};
 
 impl<'a> Backend<'a> {
@@ -50,7 +52,12 @@ impl<'a> Backend<'a> {
             return Ok(());
         }
         let (parent, child) = (self.table(definition.parent), self.table(key.child));
-        Err(errors::still_referenced(&parent.name, &child.name, &definition.name, restrict).into())
+        let violation = if restrict {
+            self.server.flavor.restrict_violation
+        } else {
+            KeyViolation::FOREIGN_KEY
+        };
+        Err(errors::still_referenced(&parent.name, &child.name, &definition.name, violation).into())
     }
 
     /// Runs a query as the transaction's next command, and says whether it gave a row.
@@ -74,7 +81,6 @@ impl<'a> Backend<'a> {
             command: CommandId { query: self.query.command.query + 1, ..self.query.command },
             slot: if looks_past { Slot::Latest } else { Slot::Main },
             for_foreign_key: Some(why),
-            ..self.query
         };
         self.start_query(prepared)?;
         match &statement.body {

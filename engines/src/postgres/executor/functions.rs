@@ -51,7 +51,7 @@ impl Backend<'_> {
                 Ok(Value::Void)
             }),
             (Effect::Setting(setting), ..) => {
-                self.once(|b| Ok(b.state.session(b.client).show(setting)?))
+                self.once(|b| Ok(b.state.sessions.of(b.client).show(setting)?))
             }
             _ => Err(Failure::unmodelled("this call on PostgreSQL").into()),
         }
@@ -95,7 +95,7 @@ impl Backend<'_> {
     }
 
     fn remember_draw(&mut self, sequence: SequenceId, value: i64) {
-        let drawn = &mut self.state.session_mut(self.client).drawn;
+        let drawn = &mut self.state.sessions.edit(self.client).drawn;
         drawn.retain(|(known, _)| *known != sequence);
         drawn.push((sequence, value));
     }
@@ -103,7 +103,7 @@ impl Backend<'_> {
     /// `currval`, or with no sequence `lastval`.
     fn drawn_value(&mut self, sequence: Option<SequenceId>) -> Run<Value> {
         self.once(|b| {
-            let mut drawn = b.state.session(b.client).drawn.iter();
+            let mut drawn = b.state.sessions.of(b.client).drawn.iter();
             let found = drawn.rfind(|(known, _)| sequence.is_none_or(|wanted| wanted == *known));
             let name = |id| {
                 format!("currval of sequence \"{}\"", b.server.program.schema.sequence(id).name)

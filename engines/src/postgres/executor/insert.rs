@@ -26,6 +26,7 @@ use super::{Backend, Found, Place};
 use crate::exec::{MORE, Resumable, Run, for_each_row, holds, index_key, stored_value};
 use crate::postgres::errors;
 use crate::postgres::storage::{Slot, Tid};
+use crate::postgres::yield_points::YieldPoint;
 
 /// The row that has an arbiter's key.
 struct Conflict {
@@ -134,9 +135,9 @@ impl Backend<'_> {
     ) -> Run<bool> {
         let (table, tid, speculates) =
             (done.write.table, Tid { row, number: 0 }, !arbiters.is_empty());
-        self.step_if(self.server.workload.can_observe_append(table), |b| {
+        self.step_if(self.yields_at(YieldPoint::HeapInsert(table)), |b| {
             b.append_row(table, row, values)?;
-            b.state.session_mut(b.client).speculating = speculates.then_some((table, tid));
+            b.state.sessions.edit(b.client).speculating = speculates.then_some((table, tid));
             Ok(())
         })?;
         let clashes = self.add_entries(table, tid, values, arbiters)?;
@@ -160,7 +161,7 @@ impl Backend<'_> {
                 self.state.history.undo(table, row, version);
             }
         }
-        self.state.session_mut(self.client).speculating = None;
+        self.state.sessions.edit(self.client).speculating = None;
         self.state.wake();
     }
 

@@ -6,7 +6,7 @@
 //! | call | others may run first | it may wait |
 //! | --- | --- | --- |
 //! | `once` | no | no |
-//! | `step_if` | if they could tell | no |
+//! | `step_if` | as its caller says | no |
 //! | `step` | yes | no |
 //! | `attempt` | yes | yes |
 
@@ -39,6 +39,7 @@ use simdb_models::target::Level;
 use simdb_models::value::{Row, Value};
 
 pub use row_lock::RowWait;
+pub use scan::Listing;
 pub use trigger::Trigger;
 pub use unique::Key;
 
@@ -49,6 +50,7 @@ use super::prepared::Prepared;
 use super::session::Characteristics;
 use super::state::State;
 use super::storage::{CommandId, Slot, Snapshot, Tid, Version};
+use super::yield_points::YieldPoint;
 use super::{Postgres, errors};
 use crate::exec::{
     self, Baseline, Each, Executor, Flow, Log, ReadId, Replay, Resumable, Run, Stop,
@@ -83,7 +85,7 @@ exec::answers! {
         Done(()),
         Truth(bool),
         Value(Value),
-        Listing(scan::Listing),
+        Listing(Listing),
         Fetched(Option<Found>),
         Verdict(row_lock::Verdict),
         Search(unique::Search),
@@ -116,8 +118,6 @@ struct Query {
     slot: Slot,
     /// `None` for the statement itself.
     for_foreign_key: Option<LockReason>,
-    /// Its snapshot is its own, and serves one scan.
-    scans_once: bool,
 }
 
 pub struct Backend<'a> {
@@ -141,7 +141,7 @@ pub struct Backend<'a> {
     /// The frames of the foreign-key queries that have run, for their reads.
     past_frames: Vec<Frame<'a>>,
     /// The inner sides of joins that are scanned only once.
-    materialized: Vec<(SourceId, scan::Listing)>,
+    materialized: Vec<(SourceId, Listing)>,
     triggers: VecDeque<Trigger>,
     nontransactional: Nontransactional,
     rows_inserted: u32,
@@ -198,7 +198,7 @@ impl<'a> Backend<'a> {
             is_victim,
             given_luck: request.nontransactional.clone(),
             frame: Frame::new(Server::Postgres, (statement, &prepared.plan), origin, variables),
-            query: Query { command, slot: Slot::Main, for_foreign_key: None, scans_once: false },
+            query: Query { command, slot: Slot::Main, for_foreign_key: None },
             past_frames: Vec::new(),
             materialized: Vec::new(),
             triggers: VecDeque::new(),
@@ -280,7 +280,6 @@ impl<'a> Backend<'a> {
         {
             return Err(errors::read_only(command).into());
         }
-        self.query.scans_once = prepared.scans_once && !self.characteristics.keeps_snapshot();
         let is_due = self.query.slot == Slot::Latest || !self.characteristics.keeps_snapshot();
         if is_due && prepared.uses_snapshot {
             self.step(|b| {
@@ -294,13 +293,13 @@ impl<'a> Backend<'a> {
         Ok(())
     }
 
-    /// A step, unless it commutes with all that others can do and so may join its neighbour.
+    /// A `step` if others may run first, and otherwise a `once`.
     #[track_caller]
-    fn step_if<T>(&mut self, observable: bool, call: impl FnOnce(&mut Self) -> Run<T>) -> Run<T>
+    fn step_if<T>(&mut self, others_may_run: bool, call: impl FnOnce(&mut Self) -> Run<T>) -> Run<T>
     where
         T: Clone + Into<Logged> + TryFrom<Logged>,
     {
-        if observable { self.step(call) } else { self.once(call) }
+        if others_may_run { self.step(call) } else { self.once(call) }
     }
 
     /// A step that may wait. It is made again, from its start, when the wait is over.
@@ -321,6 +320,10 @@ impl<'a> Backend<'a> {
         may_wait: bool,
     ) -> Run<bool> {
         self.attempt(|b| b.acquire(Tag::Table(table), mode, b.transaction_scope(), why, may_wait))
+    }
+
+    fn yields_at(&self, point: YieldPoint) -> bool {
+        self.server.yield_points.contains(point)
     }
 
     fn transaction_scope(&self) -> Scope {

@@ -78,7 +78,7 @@ impl Backend<'_> {
     /// Follows the row's committed updates from this version, and locks the last. On the way it waits
     /// for each open writer without queueing. Source: `heapam_tuple_lock`.
     pub(super) fn lock_newest(&mut self, want: Want, from: Tid) -> Run<Verdict> {
-        if let Some(wait) = &self.state.session(self.client).row_wait {
+        if let Some(wait) = &self.state.sessions.of(self.client).row_wait {
             return self.lock_version(want, wait.tid);
         }
         let versions = self.state.heap(want.table).chain_of(from).after(from.number);
@@ -98,8 +98,8 @@ impl Backend<'_> {
     /// Waits until the version is free or has been overwritten. It leaves no mark on it.
     pub(super) fn contend(&mut self, want: Want, tid: Tid) -> Run<Verdict> {
         let verdict = self.outlast_rivals(want, tid)?;
-        if self.state.session(self.client).row_wait.is_some() {
-            self.state.session_mut(self.client).row_wait = None;
+        if self.state.sessions.of(self.client).row_wait.is_some() {
+            self.state.sessions.edit(self.client).row_wait = None;
             let (mode, scope) = (queue_mode(want.strength), self.transaction_scope());
             let claim = Claim { client: self.client, mode, scope };
             self.state.locks.edit().release(Tag::RowQueue(want.table, tid), claim);
@@ -110,7 +110,7 @@ impl Backend<'_> {
 
     fn outlast_rivals(&mut self, want: Want, tid: Tid) -> Run<Verdict> {
         loop {
-            let earlier = self.state.session(self.client).row_wait.clone();
+            let earlier = self.state.sessions.of(self.client).row_wait.clone();
             if let Some(verdict) =
                 earlier.as_ref().map(|wait| self.serve(want, wait)).transpose()?.flatten()
             {
@@ -129,7 +129,7 @@ impl Backend<'_> {
             if self.rival_marks(want, version).next().is_none() {
                 return Ok(self.mark_later_versions(want, tid)?.unwrap_or(granted));
             }
-            let running = self.state.transactions.running().iter().copied();
+            let running = self.state.transactions.running.iter().copied();
             let is_rival = |xid: &Xid| self.rival_marks(want, version).any(|mark| mark.xid == *xid);
             let rivals: Vec<Xid> = running.filter(is_rival).collect();
             let is_held =
@@ -141,7 +141,7 @@ impl Backend<'_> {
                 return Ok(self.overwritten(want.table, tid, write));
             }
             let queues = earlier.map_or(held.is_none(), |wait| wait.queues);
-            self.state.session_mut(self.client).row_wait =
+            self.state.sessions.edit(self.client).row_wait =
                 Some(RowWait { tid, rivals, overwriter, queues });
         }
     }
@@ -224,7 +224,7 @@ impl Backend<'_> {
             if version.held_by(self.txn).is_some() {
                 continue;
             }
-            let mut running = self.state.transactions.running().iter();
+            let mut running = self.state.transactions.running.iter();
             let open =
                 running.find(|&&xid| self.rival_marks(want, version).any(|mark| mark.xid == xid));
             if let Some(&rival) = open {
@@ -263,7 +263,7 @@ impl Backend<'_> {
         let lacking: Vec<Xid> =
             txn.xids().filter(|&xid| !self.state.transactions.is_running(xid)).collect();
         for xid in lacking {
-            self.state.transactions.edit().assign(xid, self.server.workload.shares_rows);
+            self.state.transactions.edit().assign(xid);
         }
         innermost
     }

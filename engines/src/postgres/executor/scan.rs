@@ -25,11 +25,15 @@ use crate::exec::{compare_keys, evaluate, holds};
 use crate::plan::{Access, JoinStep, KeyRange};
 use crate::postgres::planner::{Method, Path, Probe};
 use crate::postgres::ssi::Target;
-use crate::postgres::storage::{Entry, Tid};
+use crate::postgres::storage::{CommandId, Entry, Tid};
+use crate::postgres::yield_points::YieldPoint;
 
 /// What a scan learns when it starts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Listing {
+    pub table: TableId,
+    /// The query that scans: the statement itself, or one that checks a foreign key for it.
+    pub command: CommandId,
     baseline: Baseline,
     items: Shared<Vec<Item>>,
 }
@@ -41,12 +45,13 @@ enum Item {
     Entry(IndexId, Entry),
 }
 
-impl Item {
-    fn row(&self) -> Option<RowId> {
-        match self {
+impl Listing {
+    /// The rows that the scan will come to.
+    pub fn rows(&self) -> impl Iterator<Item = RowId> {
+        self.items.iter().filter_map(|item| match item {
             Item::Visible(found) => Some(found.tid.row),
             Item::Entry(_, entry) => entry.root.map(|root| root.row),
-        }
+        })
     }
 }
 
@@ -93,13 +98,12 @@ impl<'a> Backend<'a> {
         if self.is_contradictory(&access.path)? {
             return Ok(MORE);
         }
-        let Listing { baseline, items } = self.listing(step, access)?;
-        let table = access.table;
+        let Listing { table, baseline, items, .. } = self.listing(step, access)?;
         let read = match self.is_checking() {
             true => {
                 self.frame.key_read(table, &access.test, self.frame.variables.clone(), baseline)
             }
-            false => self.frame.open_read(step.source, access, baseline),
+            false => self.frame.open_read(access, baseline),
         };
         let (mut flow, mut stopped_at) = (MORE, None);
         for item in items.iter() {
@@ -173,11 +177,8 @@ impl<'a> Backend<'a> {
                     b.scan_index(access, &searches[0][0], backward)?
                 }
             };
-            if b.query.scans_once && b.server.workload.narrows_snapshots {
-                let rows = items.iter().filter_map(Item::row);
-                b.state.transactions.edit().narrow(b.client, access.table, rows);
-            }
-            Ok(Listing { baseline: b.baseline(access.table), items: Shared::new(items) })
+            let (table, command) = (access.table, b.query.command);
+            Ok(Listing { table, command, baseline: b.baseline(table), items: Shared::new(items) })
         })?;
         if access.path.is_materialized {
             self.materialized.push((step.source, listing.clone()));
@@ -195,9 +196,9 @@ impl<'a> Backend<'a> {
         probes.iter().map(search).collect()
     }
 
+    /// Which version of each row the snapshot shows, so that the history knows what the scan did not find.
     fn baseline(&self, table: TableId) -> Baseline {
-        // No version of another row has ever had the key that is searched for.
-        if self.server.workload.table(table).is_keyed {
+        if !self.server.has_phantoms[table.index()] {
             return Baseline::default();
         }
         let (history, snapshot) = (&self.state.history, self.snapshot());
@@ -280,7 +281,7 @@ impl<'a> Backend<'a> {
             compare_keys(&access.test.order, &left.key, &right.key)
         });
         let entries = entries.into_iter().map(|(_, entry)| (search.probe.index, entry));
-        if self.server.workload.uses_ssi && !access.path.is_materialized {
+        if self.yields_at(YieldPoint::HeapFetch) && !access.path.is_materialized {
             return Ok(entries.map(|(index, entry)| Item::Entry(index, entry)).collect());
         }
         self.fetch_all(access.table, entries, true)

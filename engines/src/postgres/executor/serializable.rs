@@ -1,14 +1,13 @@
 //! Where a statement meets SSI: its first snapshot, each version that it scans, and each write.
 
-use simdb_models::event::LockMode;
-use simdb_models::event::{Blocker, EventKind, Lock, LockObject, LockReason};
+use simdb_models::event::{Blocker, EventKind, Lock, LockMode, LockObject, LockReason};
 use simdb_models::id::{TableId, TxnId};
 
 use super::Backend;
 use crate::exec::Run;
 use crate::postgres::inspect::{siread_lock, siread_object};
 use crate::postgres::session::{Characteristics, Wait};
-use crate::postgres::ssi::{Check, Safety, Siread, Target};
+use crate::postgres::ssi::{Check, Ending, Safety, Siread, Target};
 use crate::postgres::storage::{Slot, Tid};
 
 impl Backend<'_> {
@@ -19,7 +18,7 @@ impl Backend<'_> {
         let was_waiting = self.state.ssi.has(self.txn);
         let is_safe = was_waiting && self.state.ssi.safety(self.txn) == Safety::Safe;
         if was_waiting {
-            self.state.ssi.edit().release(self.txn, false);
+            self.state.ssi.edit().release(self.txn, Ending::Abort);
         }
         if is_safe {
             return Ok(());
@@ -58,24 +57,12 @@ impl Backend<'_> {
     }
 
     pub(super) fn lock_for_read(&mut self, table: TableId, target: Target) {
-        let lock = Siread { table, target, holder: self.txn, is_inert: false };
+        let lock = Siread { table, target, holder: self.txn };
         if self.state.ssi.needs(&lock) {
             let lock = self.state.ssi.promoted(lock);
-            let is_inert = !self.can_be_overwritten(table, lock.target);
-            self.state.ssi.edit().lock(Siread { is_inert, ..lock });
+            self.state.ssi.edit().lock(lock);
             let why = LockReason::SerializableRead;
             self.emit(|b| EventKind::Locked { lock: siread_lock(b.server, b.state, lock), why });
-        }
-    }
-
-    fn can_be_overwritten(&self, table: TableId, target: Target) -> bool {
-        let workload = &self.server.workload;
-        match target {
-            Target::Version(tid) if workload.table(table).is_keyed => {
-                let row = &self.state.heap(table).version(tid).values;
-                workload.is_written_by_others(self.client, table, row)
-            }
-            _ => workload.table(table).may_overwrite(target),
         }
     }
 

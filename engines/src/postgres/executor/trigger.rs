@@ -15,7 +15,7 @@ use super::unique::Key;
 use super::{Backend, Found};
 use crate::exec::{Resumable, Run, index_key};
 use crate::postgres::errors;
-use crate::postgres::prepared::KeyId;
+use crate::postgres::key_queries::KeyId;
 use crate::postgres::storage::Tid;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -18,6 +18,7 @@ use crate::postgres::inspect::{held_row_lock, key_lock};
 use crate::postgres::session::Wait;
 use crate::postgres::ssi::Target;
 use crate::postgres::storage::{Entry, Tid, Xid};
+use crate::postgres::yield_points::YieldPoint;
 
 /// What a search for a key found.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -61,8 +62,7 @@ impl Backend<'_> {
         let (key, definition) =
             (Key { table, index, values: &values }, self.table(table).index_at(index));
         if !(definition.unique && key.can_clash()) {
-            // Nobody sees its version yet, so only SSI can tell when it is added.
-            self.step_if(self.server.workload.uses_ssi, |b| b.insert_entry(key, tid))?;
+            self.step_if(self.yields_at(YieldPoint::IndexInsert), |b| b.insert_entry(key, tid))?;
             return Ok(false);
         }
         let fails = on_duplicate == OnDuplicate::Fail;
@@ -172,7 +172,7 @@ impl Backend<'_> {
             };
             (key_lock(b.server, key), held)
         };
-        if self.state.session(writer.txn.client()).speculating == Some((key.table, tid)) {
+        if self.state.sessions.of(writer.txn.client()).speculating == Some((key.table, tid)) {
             self.report_wait(writer, LockReason::DuplicateCheck, locks);
             return self.wait(Wait::Speculation(writer.txn));
         }

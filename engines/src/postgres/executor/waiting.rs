@@ -21,7 +21,8 @@ impl Backend<'_> {
         may_wait: bool,
     ) -> Run<bool> {
         let claim = Claim { client: self.client, mode, scope };
-        let acquired = match std::mem::take(&mut self.state.session_mut(self.client).was_granted) {
+        let acquired = match std::mem::take(&mut self.state.sessions.edit(self.client).was_granted)
+        {
             true => Acquired::Granted,
             false => self.state.locks.edit().acquire(tag, claim, may_wait),
         };
@@ -61,7 +62,7 @@ impl Backend<'_> {
         self.report_wait(holder, why, wanted_and_held);
         let is_current =
             self.state.transaction(holder.txn.client()).xids().any(|xid| xid == holder);
-        self.wait(Wait::Xid(if is_current { holder } else { Xid { sub: 0, ..holder } }))
+        self.wait(Wait::Xid(if is_current { holder } else { Xid::top_level(holder.txn) }))
     }
 
     pub(super) fn report_wait(

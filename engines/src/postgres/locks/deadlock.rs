@@ -68,7 +68,7 @@ impl<'s> WaitGraph<'s> {
 
     /// Hard edges first. A wait for a safe snapshot is no lock, and the detector does not see it.
     fn edges(&self, waiter: ClientId) -> Vec<(ClientId, Option<SoftEdge>)> {
-        let Session { wait, .. } = self.state.session(waiter);
+        let Session { wait, .. } = self.state.sessions.of(waiter);
         let tag = match *wait {
             Some(Wait::Xid(xid)) => return vec![(xid.txn.client(), None)],
             Some(Wait::Speculation(txn)) => return vec![(txn.client(), None)],

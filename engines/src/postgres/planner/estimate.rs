@@ -7,7 +7,7 @@ use simdb_models::schema::{Index, Table};
 use simdb_models::sql::{Comparison, Expr, ExprKind, Function, SubqueryTest};
 use simdb_models::value::{Type, Value};
 
-use crate::mechanism::Planning;
+use crate::assumption::Planning;
 
 const UNKNOWN_PAGES: f64 = 10.0;
 const PAGE_BYTES: u32 = 8168;

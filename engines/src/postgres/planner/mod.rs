@@ -17,14 +17,11 @@ mod join;
 mod rows;
 mod scan;
 
-use std::convert::Infallible;
-
 use simdb_models::id::IndexId;
 use simdb_models::schema::Schema;
 use simdb_models::sql::{DataStatement, Expr, ExprKind};
 
-use crate::mechanism::AccessMethod;
-use crate::mechanism::Planning;
+use crate::assumption::{AccessMethod, Planning};
 use crate::plan::{KeySearch, Plan};
 
 #[derive(Clone, Debug)]
@@ -89,10 +86,7 @@ impl<'p> Planner<'p> {
 
     pub fn plan(self, statement: &DataStatement) -> Plan<Path> {
         let counts = rows::RowCounts::new(self, statement);
-        let Ok(plan) = Plan::new(statement, |block| {
-            Ok::<_, Infallible>(join::plan_block(&counts, &conditions::rewritten(block)))
-        });
-        plan
+        Plan::new(statement, |block| join::plan_block(&counts, &conditions::rewritten(block)))
     }
 }
 

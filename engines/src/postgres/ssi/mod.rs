@@ -21,37 +21,35 @@ pub use conflict::Check;
 pub use siread::{Siread, Target};
 
 /// Only SERIALIZABLE transactions take part, each from its snapshot on.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Ssi {
     /// Sorted by transaction.
-    members: Vec<Member>,
+    pub members: Vec<Member>,
     /// Sorted by target. The holders of one target are in the order in which they came.
-    locks: Vec<Siread>,
-    /// False if [`Ssi::simplify`] may forget the order of committed readers.
-    keeps_every_order: bool,
+    pub locks: Vec<Siread>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Member {
-    txn: TxnId,
-    phase: Phase,
+pub struct Member {
+    pub txn: TxnId,
+    pub phase: Phase,
     /// It was declared so, or has committed without a write.
     read_only: bool,
     wrote: bool,
     /// The members that passed their commit check before its snapshot or, once it has committed a
     /// write, before that commit. Sorted.
-    after: Vec<TxnId>,
+    pub after: Vec<TxnId>,
     /// Those that read what it overwrites, in the order in which that was noticed.
-    readers: Vec<TxnId>,
+    pub readers: Vec<TxnId>,
     /// Set when it commits: those that overwrote what it read, and committed before it.
     overtaken_by: Vec<TxnId>,
     /// For DEFERRABLE: the writers that could still make its snapshot unsafe.
-    awaited: Vec<TxnId>,
+    pub awaited: Vec<TxnId>,
     is_unsafe: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-enum Phase {
+pub enum Phase {
     #[default]
     Open,
     /// It fails at its next read, write or COMMIT.
@@ -59,6 +57,13 @@ enum Phase {
     /// It has passed its commit check, and has not yet told SSI that it is done.
     Prepared,
     Committed,
+}
+
+/// How a transaction ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ending {
+    Commit,
+    Abort,
 }
 
 /// What a DEFERRABLE transaction knows of its snapshot.
@@ -86,10 +91,6 @@ impl Member {
 }
 
 impl Ssi {
-    pub fn new(keeps_every_order: bool) -> Ssi {
-        Ssi { members: Vec::new(), locks: Vec::new(), keeps_every_order }
-    }
-
     fn member(&self, txn: TxnId) -> Option<&Member> {
         self.members.iter().find(|member| member.txn == txn)
     }
@@ -136,11 +137,10 @@ impl Ssi {
     }
 
     /// The transaction has ended. Source: `ReleasePredicateLocks`.
-    pub fn release(&mut self, txn: TxnId, committed: bool) {
-        if committed {
-            self.record_commit(txn);
-        } else {
-            self.forget(txn);
+    pub fn release(&mut self, txn: TxnId, ending: Ending) {
+        match ending {
+            Ending::Commit => self.record_commit(txn),
+            Ending::Abort => self.forget(txn),
         }
         self.members.iter_mut().for_each(|member| member.awaited.retain(|other| *other != txn));
         self.forget_old_commits();
@@ -180,32 +180,6 @@ impl Ssi {
     fn overtaken_before(&self, pivot: TxnId, reader: &Member) -> Option<TxnId> {
         let mut overtakers = self.member(pivot)?.overtaken_by.iter().copied();
         overtakers.find(|&first| !self.has(first) || reader.follows(first))
-    }
-
-    /// Forgets what no check will read about committed members. `is_final` says of a lock that no write
-    /// can meet it any more.
-    ///
-    /// Their order among the readers of a target decides only which conflicts a failing write notes
-    /// before it fails, and without a savepoint those go with it. The commits that came before one
-    /// matter only while it is, or can become, the reader of a running transaction.
-    pub fn simplify(&mut self, is_final: impl Fn(&Siread) -> bool) {
-        if self.keeps_every_order {
-            return;
-        }
-        let committed = self.members.iter().filter(|member| member.phase == Phase::Committed);
-        let committed: Vec<TxnId> = committed.map(|member| member.txn).collect();
-        let rank = |txn: &TxnId| committed.iter().position(|other| other == txn);
-        self.locks
-            .retain(|lock| rank(&lock.holder).is_none() || !(lock.is_inert || is_final(lock)));
-        self.locks.sort_by_key(|lock| (lock.table, lock.target, lock.is_inert, rank(&lock.holder)));
-        self.members.iter_mut().for_each(|member| member.readers.sort_by_key(rank));
-        for &txn in &committed {
-            let can_be_reader = self.locks.iter().any(|lock| lock.holder == txn)
-                || self.members.iter().any(|member| member.readers.contains(&txn));
-            if let Some(member) = self.member_mut(txn).filter(|_| !can_be_reader) {
-                member.after.clear();
-            }
-        }
     }
 
     /// Source: `ClearOldPredicateLocks`.

@@ -25,8 +25,6 @@ pub struct Siread {
     pub table: TableId,
     pub target: Target,
     pub holder: TxnId,
-    /// No other client writes what it covers.
-    pub is_inert: bool,
 }
 
 impl Siread {
@@ -42,10 +40,6 @@ impl Siread {
 }
 
 impl Ssi {
-    pub fn locks(&self) -> &[Siread] {
-        &self.locks
-    }
-
     /// False if the holder takes no part, or has a lock that covers this one.
     pub fn needs(&self, lock: &Siread) -> bool {
         self.member(lock.holder).is_some_and(|member| member.is_running())
@@ -59,10 +53,10 @@ impl Ssi {
         if page.covers(&lock) && versions >= VERSIONS_PER_PAGE { page } else { lock }
     }
 
-    /// The order of a target's holders decides which pivot is doomed, so it is kept for those that a
-    /// write can meet.
+    /// Replaces the holder's finer locks. It goes last among the locks on its target, and a writer checks
+    /// them in that order, which decides the pivot that is doomed.
     pub fn lock(&mut self, lock: Siread) {
-        let place = |lock: &Siread| (lock.table, lock.target, lock.is_inert.then_some(lock.holder));
+        let place = |lock: &Siread| (lock.table, lock.target);
         self.locks.retain(|held| !lock.covers(held));
         self.locks.insert(self.locks.partition_point(|held| place(held) <= place(&lock)), lock);
     }

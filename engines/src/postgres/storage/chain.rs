@@ -43,7 +43,7 @@ pub struct Version {
     /// Sorted by id. At most one is a write.
     pub marks: SmallVec<[Mark; 1]>,
     pub in_history: VersionId,
-    pub(super) placement: Placement,
+    pub placement: Placement,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,7 +65,7 @@ pub struct Overwrite {
 /// Where a version lies. Positions come from a counter, so they never tell two states apart: the
 /// heap compares their order instead, and only where a scan can observe it.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Placement {
+pub struct Placement {
     pub position: u32,
     pub root_position: u32,
     /// The index entries of its root.
@@ -82,13 +82,6 @@ impl Eq for Placement {}
 
 impl Hash for Placement {
     fn hash<H: Hasher>(&self, _: &mut H) {}
-}
-
-impl Xid {
-    /// Whether rolling back `outer` takes this id with it.
-    pub fn is_within(self, outer: Xid) -> bool {
-        self.txn == outer.txn && self.sub >= outer.sub
-    }
 }
 
 impl Version {

@@ -7,7 +7,6 @@
 //! The setup's rows are kept apart and never hashed, so rows that nobody touches cost nothing.
 //! Not modelled: a second page, and the reuse of positions after pruning.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
@@ -23,15 +22,6 @@ use super::chain::Placement;
 use super::{Chain, Stamp, Tid, Version, Xid};
 use crate::plan::KeyRange;
 
-/// How much of the order of appends the program's scans can observe. The rest tells no states apart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum HeapOrder {
-    #[default]
-    Unobserved,
-    Roots,
-    Versions,
-}
-
 #[derive(Clone, Debug)]
 pub struct Heap {
     /// As the setup left them.
@@ -41,9 +31,6 @@ pub struct Heap {
     indexes: Arc<Vec<Btree>>,
     /// The entries whose versions are gone, until a scan retires them.
     dead_entries: OrdSet<(IndexId, Row)>,
-    /// Only a doomed transaction can tell a dead entry from none, so only SSI needs them.
-    keeps_dead_entries: bool,
-    order: HeapOrder,
     /// The last position that the setup used, and the last that anybody did.
     settled_position: u32,
     last_position: u32,
@@ -61,14 +48,12 @@ pub struct Entry {
 }
 
 impl Heap {
-    pub fn new(table: &Table, order: HeapOrder, keeps_dead_entries: bool) -> Heap {
+    pub fn new(table: &Table) -> Heap {
         Heap {
             settled: OrdMap::new(),
             touched: OrdMap::new(),
             indexes: Arc::new(table.indexes.iter().map(Btree::new).collect()),
             dead_entries: OrdSet::new(),
-            keeps_dead_entries,
-            order,
             settled_position: NOWHERE,
             last_position: NOWHERE,
         }
@@ -83,6 +68,21 @@ impl Heap {
     /// Whether the table has ever held a version, live or dead.
     pub fn is_used(&self) -> bool {
         self.last_position != NOWHERE
+    }
+
+    /// The rows that are not as the setup left them.
+    pub fn touched(&self) -> &OrdMap<RowId, Shared<Chain>> {
+        &self.touched
+    }
+
+    /// The index and key of each entry whose versions are gone.
+    pub fn dead_entries(&self) -> &OrdSet<(IndexId, Row)> {
+        &self.dead_entries
+    }
+
+    /// Whether the version at this position was appended by the setup.
+    pub fn is_from_setup(&self, position: u32) -> bool {
+        position <= self.settled_position
     }
 
     pub fn chain(&self, row: RowId) -> Option<&Chain> {
@@ -209,54 +209,12 @@ impl Heap {
         {
             for (index, key) in version.placement.keys.iter().cloned() {
                 self.btree_mut(index).remove(key.clone(), version.placement.root_position);
-                if self.keeps_dead_entries {
-                    self.btree_mut(index).insert(key.clone(), NOWHERE, None);
-                    self.dead_entries.insert((index, key));
-                }
+                self.btree_mut(index).insert(key.clone(), NOWHERE, None);
+                self.dead_entries.insert((index, key));
             }
         }
         if self.settled.get(&row).map_or(chain.0.is_empty(), |settled| *settled == chain) {
             self.touched.remove(&row);
         }
-    }
-
-    /// What was appended since the setup, in order, as far as that can be observed.
-    fn observed_order(&self) -> Vec<Tid> {
-        if self.order == HeapOrder::Unobserved {
-            return Vec::new();
-        }
-        let mut placed = Vec::new();
-        for (&row, chain) in &self.touched {
-            for Version { number, root, placement, .. } in chain.versions() {
-                placed.push((placement.root_position, Tid { row, number: *root }));
-                if self.order == HeapOrder::Versions {
-                    placed.push((placement.position, Tid { row, number: *number }));
-                }
-            }
-        }
-        placed.retain(|(position, _)| *position > self.settled_position);
-        placed.sort_unstable();
-        placed.dedup();
-        placed.into_iter().map(|(_, tid)| tid).collect()
-    }
-
-    /// All that tells two states of one table apart.
-    fn identity(&self) -> impl Eq + Hash {
-        let is_used = self.keeps_dead_entries && self.is_used();
-        (&self.touched, &self.dead_entries, self.observed_order(), is_used)
-    }
-}
-
-impl PartialEq for Heap {
-    fn eq(&self, other: &Heap) -> bool {
-        self.identity() == other.identity()
-    }
-}
-
-impl Eq for Heap {}
-
-impl Hash for Heap {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
     }
 }

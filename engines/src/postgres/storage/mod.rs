@@ -4,7 +4,9 @@ mod btree;
 mod chain;
 mod heap;
 mod snapshot;
+mod xid;
 
 pub use chain::{Chain, Mark, Overwrite, Tid, Version};
-pub use heap::{Entry, Heap, HeapOrder};
-pub use snapshot::{CommandId, Rows, Slot, Snapshot, Stamp, Transactions, Xid};
+pub use heap::{Entry, Heap};
+pub use snapshot::{Rows, Slot, Snapshot, Transactions};
+pub use xid::{CommandId, Stamp, Xid};

@@ -14,36 +14,7 @@
 use simdb_models::id::{ClientId, RowId, TableId, TxnId};
 use simdb_models::shared::Shared;
 
-use super::Version;
-
-/// A transaction, or one of its savepoints, that has written or locked a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Xid {
-    pub txn: TxnId,
-    /// 0 for the transaction itself. A later savepoint has a higher number.
-    pub sub: u16,
-}
-
-/// Orders the work of one transaction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct CommandId {
-    /// The statement's position among its client's steps.
-    pub position: u16,
-    /// 0 for the statement itself; counts the foreign-key queries that follow it.
-    pub query: u32,
-}
-
-impl CommandId {
-    /// Later than any that has run.
-    pub const NEXT: CommandId = CommandId { position: u16::MAX, query: u32::MAX };
-}
-
-/// Who made a version.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Stamp {
-    pub xid: Xid,
-    pub command: CommandId,
-}
+use super::{CommandId, Version, Xid};
 
 /// A client has at most two snapshots at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,31 +38,34 @@ pub type Rows = Shared<Vec<(TableId, RowId)>>;
 /// The server's view of who is running, and of which commits each snapshot came before.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Transactions {
-    running: Vec<Xid>,
+    /// In the order in which the ids were assigned, which on the server is the order of their numbers.
+    pub running: Vec<Xid>,
     snapshots: Slots,
     /// Sorted by transaction.
-    hidden: Vec<HiddenCommit>,
-    /// The snapshots that will look at no rows but these again. Sorted.
-    narrowed: Vec<(Slots, TableId, RowId)>,
+    pub hidden: Vec<HiddenCommit>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct HiddenCommit {
-    txn: TxnId,
+pub struct HiddenCommit {
+    pub txn: TxnId,
+    /// The snapshots that were taken before it, and are still in use.
     from: Slots,
-    rows: Rows,
+    /// The rows that it wrote.
+    pub rows: Rows,
+}
+
+impl HiddenCommit {
+    /// The snapshot no longer counts this transaction as running.
+    pub fn reveal_to(&mut self, client: ClientId, slot: Slot) {
+        self.from &= !bit(client, slot);
+    }
 }
 
 impl Transactions {
-    /// Where nothing reads the order in which ids were given, it is not kept.
-    pub fn assign(&mut self, xid: Xid, keep_order: bool) {
-        let at = self.running.partition_point(|other| keep_order || *other < xid);
-        self.running.insert(at, xid);
-    }
-
-    /// Lowest id first.
-    pub fn running(&self) -> &[Xid] {
-        &self.running
+    /// Gives out the next id.
+    pub fn assign(&mut self, xid: Xid) {
+        debug_assert!(!self.is_running(xid), "an id is assigned once");
+        self.running.push(xid);
     }
 
     pub fn is_running(&self, xid: Xid) -> bool {
@@ -99,30 +73,22 @@ impl Transactions {
     }
 
     pub fn is_open(&self, txn: TxnId) -> bool {
-        self.is_running(Xid { txn, sub: 0 })
+        self.is_running(Xid::top_level(txn))
     }
 
     /// Ends this id and those of the savepoints inside it.
     pub fn end(&mut self, xid: Xid) {
-        self.running.retain(|other| other.txn != xid.txn || other.sub < xid.sub);
+        self.running.retain(|other| !other.is_within(xid));
     }
 
     /// Hides a commit from the snapshots that exist.
     pub fn hide(&mut self, txn: TxnId, rows: Rows) {
-        let (mut narrow, mut concerned) = (0, 0);
-        for &(slot, table, row) in &self.narrowed {
-            narrow |= slot;
-            concerned |= rows.binary_search(&(table, row)).map_or(0, |_| slot);
-        }
+        debug_assert!(
+            !self.is_open(txn),
+            "a transaction stops running before it counts as committed"
+        );
         let at = self.hidden.partition_point(|other| other.txn < txn);
-        self.hidden
-            .insert(at, HiddenCommit { txn, from: self.snapshots & !narrow | concerned, rows });
-    }
-
-    /// From now on, commits that write none of these rows need not be hidden from the client.
-    pub fn narrow(&mut self, client: ClientId, table: TableId, rows: impl Iterator<Item = RowId>) {
-        self.narrowed.extend(rows.map(|row| (bit(client, Slot::Main), table, row)));
-        self.narrowed.sort_unstable();
+        self.hidden.insert(at, HiddenCommit { txn, from: self.snapshots, rows });
     }
 
     pub fn has_snapshot(&self, client: ClientId, slot: Slot) -> bool {
@@ -136,8 +102,7 @@ impl Transactions {
 
     pub fn release_snapshot(&mut self, client: ClientId, slot: Slot) {
         self.snapshots &= !bit(client, slot);
-        self.narrowed.retain(|(narrowed, ..)| *narrowed != bit(client, slot));
-        self.hidden.iter_mut().for_each(|commit| commit.from &= !bit(client, slot));
+        self.hidden.iter_mut().for_each(|commit| commit.reveal_to(client, slot));
     }
 
     /// Forgets one commit that every snapshot sees, and gives the rows that it wrote.

@@ -1,25 +1,26 @@
 //! What a program's statements can observe, worked out before any of them runs.
 //!
-//! The server keeps several orders that a search would otherwise tell apart: of versions in the heap,
-//! of transaction ids, of the holders of a SIREAD lock. With five writers each has 120 values. Where no
-//! statement of the program can observe one, a search that reduces leaves it out of the state.
+//! This file only gathers facts: which tables are scanned in which order, which are written and by
+//! whom, whether a row can be locked in a shared mode. It looks at the steps, the invariants, and every
+//! foreign-key query that their writes can set off. Where it cannot tell, it takes the fact to be true.
 
 use std::collections::BTreeSet;
 
 use simdb_models::id::{ClientId, TableId};
 use simdb_models::profile::Server;
-use simdb_models::program::Program;
 use simdb_models::sql::*;
-use simdb_models::target::Level;
 use simdb_models::value::{Row, Value};
 
-use super::layout::Layout;
-use super::planner::{Method, Path};
-use super::prepared::{Prepared, assignments};
-use super::ssi::Target;
-use super::storage::HeapOrder;
+use super::heap::HeapOrder;
 use crate::exec::evaluate_row;
+use crate::levels::Levels;
 use crate::plan::Access;
+use crate::postgres::Postgres;
+use crate::postgres::key_queries::{KeyId, KeyQueries};
+use crate::postgres::layout::Layout;
+use crate::postgres::planner::{Method, Path};
+use crate::postgres::prepared::{Internal, Prepared, assignments};
+use crate::postgres::ssi::Target;
 
 pub struct Workload {
     /// Some transaction can be SERIALIZABLE.
@@ -28,9 +29,6 @@ pub struct Workload {
     pub shares_rows: bool,
     /// A transaction can go on after a failed statement, with what that had done before it failed.
     pub survives_errors: bool,
-    /// A statement's snapshot may forget the rows that its only scan did not find. Under SSI it may not:
-    /// it would let dead index entries go sooner.
-    pub narrows_snapshots: bool,
     /// By `TableId`.
     tables: Vec<TableUse>,
     /// The writes to keyed tables, each with the conditions that pick its row.
@@ -46,30 +44,9 @@ pub struct TableUse {
     gains_entries: bool,
 }
 
-fn controls(program: &Program) -> impl Iterator<Item = &Control> {
-    program.statements.iter().filter_map(|bound| match &bound.statement {
-        Statement::Control(control) => Some(control),
-        _ => None,
-    })
-}
-
-pub fn tables_locked_by_name(program: &Program) -> BTreeSet<TableId> {
-    let named = controls(program).flat_map(|control| match control {
-        Control::LockTables { tables, .. } => tables.as_slice(),
-        _ => &[],
-    });
-    named.copied().collect()
-}
-
 impl Workload {
-    /// One that is taken to observe everything.
-    pub fn unknown(program: &Program, level: Level) -> Workload {
-        let asks_for_ssi = |control: &Control| match control {
-            Control::Begin { modes, .. }
-            | Control::SetTransaction(modes)
-            | Control::SetSession(modes) => modes.level == Some(Level::Serializable),
-            _ => false,
-        };
+    /// One whose statements are taken to observe everything that their levels allow.
+    pub fn unknown(server: &Postgres) -> Workload {
         let table = TableUse {
             order: HeapOrder::Versions,
             is_written: true,
@@ -77,53 +54,70 @@ impl Workload {
             is_keyed: false,
         };
         Workload {
-            uses_ssi: level == Level::Serializable || controls(program).any(asks_for_ssi),
+            uses_ssi: Levels::of_program(&server.program, server.level).may_be_serializable(),
             shares_rows: true,
             survives_errors: true,
-            narrows_snapshots: false,
-            tables: vec![table; program.schema.tables.len()],
+            tables: vec![table; server.program.schema.tables.len()],
             keyed_writes: Vec::new(),
         }
     }
 
-    /// One that observes nothing until its statements are added.
-    pub fn empty(program: &Program, level: Level, keyed: &[bool]) -> Workload {
-        let uses_ssi = Workload::unknown(program, level).uses_ssi;
-        Workload {
-            uses_ssi,
+    /// Starts from one that observes nothing, and adds each statement that can run.
+    pub fn of(server: &Postgres, keyed: &[bool]) -> Workload {
+        let program = &server.program;
+        let mut statements = program.statements.iter().map(|bound| &bound.statement);
+        let unused = |&is_keyed| TableUse { is_keyed, ..TableUse::default() };
+        let mut workload = Workload {
             shares_rows: false,
-            survives_errors: controls(program)
-                .any(|control| matches!(control, Control::Savepoint(_))),
-            narrows_snapshots: !uses_ssi,
-            keyed_writes: Vec::new(),
-            tables: keyed
-                .iter()
-                .map(|&is_keyed| TableUse { is_keyed, ..TableUse::default() })
-                .collect(),
+            survives_errors: statements
+                .any(|one| matches!(one, Statement::Control(Control::Savepoint(_)))),
+            tables: keyed.iter().map(unused).collect(),
+            ..Workload::unknown(server)
+        };
+        for (statement, prepared) in
+            program.invariants.iter().filter_map(|&id| server.data_statement(id))
+        {
+            workload.add(statement, prepared, &server.layouts, true);
         }
+        let mut pending = Vec::new();
+        for (step, bound) in program.script.steps.iter().zip(&program.steps) {
+            if let Some((statement, prepared)) = server.data_statement(bound.statement) {
+                workload.add_writes(step.client, statement, prepared, &server.layouts);
+                pending.push((statement, prepared));
+            }
+        }
+        let mut seen = BTreeSet::new();
+        while let Some((statement, prepared)) = pending.pop() {
+            workload.add(statement, prepared, &server.layouts, false);
+            for write in statement.writes() {
+                let only_inserts =
+                    matches!(write.action, WriteAction::Insert { .. }) && !prepared.uses_snapshot;
+                if seen.insert((write.table, only_inserts)) {
+                    let queries = queries_after(server, write.table, only_inserts);
+                    pending.extend(queries.map(|query| (&query.statement, &query.prepared)));
+                }
+            }
+        }
+        workload
     }
 
     pub fn table(&self, table: TableId) -> &TableUse {
         &self.tables[table.index()]
     }
 
-    /// Whether it matters to others when a new row reaches the heap, before any index has it.
-    pub fn can_observe_append(&self, table: TableId) -> bool {
-        self.uses_ssi || self.shares_rows || self.table(table).order != HeapOrder::Unobserved
-    }
-
-    /// Whether another client can overwrite this version of a keyed table's row.
-    pub fn is_written_by_others(&self, reader: ClientId, table: TableId, row: &Row) -> bool {
+    /// The clients that can overwrite this row of a keyed table. Only its indexed columns are looked at,
+    /// and those are the same in all its versions.
+    pub fn writers_of(&self, table: TableId, row: &Row) -> Vec<ClientId> {
         let may_hold = |condition| {
             evaluate_row(Server::Postgres, condition, row, &[]) != Ok(Value::Bool(false))
         };
-        let mut writes =
-            self.keyed_writes.iter().filter(|(by, on, _)| *by != reader && *on == table);
-        writes.any(|(.., conditions)| conditions.iter().all(may_hold))
+        let writes = self.keyed_writes.iter().filter(|(_, on, _)| *on == table);
+        let matching = writes.filter(|(.., conditions)| conditions.iter().all(may_hold));
+        matching.map(|(client, ..)| *client).collect()
     }
 
     /// Takes in which rows of keyed tables a client's step can write.
-    pub fn add_writes(
+    fn add_writes(
         &mut self,
         client: ClientId,
         statement: &DataStatement,
@@ -146,7 +140,7 @@ impl Workload {
     }
 
     /// Takes in a statement that can run. An invariant runs alone, and only its first row counts.
-    pub fn add(
+    fn add(
         &mut self,
         statement: &DataStatement,
         prepared: &Prepared,
@@ -164,14 +158,13 @@ impl Workload {
         for block in statement.blocks() {
             self.shares_rows |= block.locks.iter().any(|lock| lock.strength <= LockStrength::Share);
             // SSI checks versions in the order of the scan, and stops at the first that fails.
-            if is_blind_to_order(block, statement, is_invariant) && (is_invariant || !self.uses_ssi)
-            {
+            if ignores_order(block, statement, is_invariant) && (is_invariant || !self.uses_ssi) {
                 continue;
             }
             for access in
                 prepared.plan.block(block).steps.iter().filter_map(|step| step.access.as_ref())
             {
-                let order = observed_order(access, self.uses_ssi || runs_more(block));
+                let order = observed_order(access, self.uses_ssi || has_side_effects(block));
                 let table = &mut self.tables[access.table.index()];
                 table.order = table.order.max(order);
             }
@@ -186,9 +179,25 @@ impl TableUse {
     }
 }
 
+/// The foreign-key queries that a write to the table can set off.
+fn queries_after(
+    server: &Postgres,
+    written: TableId,
+    only_inserts: bool,
+) -> impl Iterator<Item = &Internal> {
+    let as_child = server.key_queries[written.index()].iter().map(|queries| &queries.find_parent);
+    let children =
+        server.program.schema.table(written).referenced_by.iter().filter(move |_| !only_inserts);
+    as_child.chain(children.flat_map(|&(child, position)| {
+        let KeyQueries { find_parent, find_child, on_delete, on_update } =
+            server.key_queries(KeyId { child, position });
+        [find_parent, find_child].into_iter().chain(on_delete).chain(on_update)
+    }))
+}
+
 /// Whether the block gives the same result, and does the same, in any order of its rows. What an
 /// invariant reads is not kept, so there only LIMIT, DISTINCT ON and the first row can tell.
-fn is_blind_to_order(block: &Select, statement: &DataStatement, is_invariant: bool) -> bool {
+fn ignores_order(block: &Select, statement: &DataStatement, is_invariant: bool) -> bool {
     use AggregateFunction::{Avg, BoolAnd, BoolOr, Count, Max, Min, Sum};
     let commutes = |block: &Select| {
         let mut aggregates = block.grouping.iter().flat_map(|grouping| &grouping.aggregates);
@@ -204,11 +213,11 @@ fn is_blind_to_order(block: &Select, statement: &DataStatement, is_invariant: bo
         return matches!(&statement.body, Operation::Query(top) if has_one_row(top))
             && statement.blocks().all(|block| commutes(block) && takes_all(block));
     }
-    block.grouping.is_some() && commutes(block) && !runs_more(block)
+    block.grouping.is_some() && commutes(block) && !has_side_effects(block)
 }
 
 /// Whether testing a row can itself read, lock or draw.
-fn runs_more(block: &Select) -> bool {
+fn has_side_effects(block: &Select) -> bool {
     let runs = |kind: &ExprKind| matches!(kind, ExprKind::Effect(..) | ExprKind::Subquery(..));
     block.expressions().iter().any(|expr| expr.contains(runs))
 }

@@ -1,0 +1,87 @@
+//! What a result rests on besides the scenario: the access paths, and the conditions on the server.
+
+use simdb_models::id::{StatementId, TableId};
+
+/// Which access paths to assume.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Planning {
+    /// What the server picks on the scenario's fresh tables.
+    #[default]
+    Usual,
+    /// What it may pick instead, wherever statistics or costs decide.
+    Alternative,
+}
+
+/// How a statement is taken to reach the rows of one table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AssumedPath {
+    /// The statement of one or more steps.
+    pub statement: StatementId,
+    /// The table that it reads.
+    pub table: TableId,
+    /// The name that the statement gives the table.
+    pub alias: String,
+    /// The kind of scan or lookup.
+    pub method: AccessMethod,
+    /// The index that it follows, as EXPLAIN names it.
+    pub index: Option<String>,
+}
+
+/// A way to read a table: one of PostgreSQL's scan nodes, or one of MySQL's join types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccessMethod {
+    /// PostgreSQL reads the whole heap.
+    SeqScan,
+    /// PostgreSQL follows an index, in the index's order.
+    IndexScan,
+    /// PostgreSQL collects rows from indexes, and reads them in the heap's order.
+    BitmapHeapScan,
+    /// InnoDB reads the whole clustered index.
+    FullTableScan,
+    /// InnoDB reads the whole of one index, for its order or because it covers the query.
+    FullIndexScan,
+    /// InnoDB looks up one constant unique key, while the statement is planned.
+    Const,
+    /// InnoDB looks up one unique key for each outer row.
+    EqRef,
+    /// InnoDB reads the entries that equal a key's prefix.
+    Ref,
+    /// InnoDB reads ranges of an index.
+    Range,
+}
+
+impl AccessMethod {
+    /// As EXPLAIN names it.
+    pub fn name(self) -> &'static str {
+        match self {
+            AccessMethod::SeqScan => "Seq Scan",
+            AccessMethod::IndexScan => "Index Scan",
+            AccessMethod::BitmapHeapScan => "Bitmap Heap Scan",
+            AccessMethod::FullTableScan => "ALL",
+            AccessMethod::FullIndexScan => "index",
+            AccessMethod::Const => "const",
+            AccessMethod::EqRef => "eq_ref",
+            AccessMethod::Ref => "ref",
+            AccessMethod::Range => "range",
+        }
+    }
+}
+
+/// Something that a model takes to be true of its server, besides the access paths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Assumption {
+    /// PostgreSQL plans as for tables that were never analyzed.
+    TablesNeverAnalyzed,
+    /// PostgreSQL plans as for small tables that have been analyzed.
+    TablesSmallAndAnalyzed,
+    /// Each of PostgreSQL's tables and indexes fits on one page.
+    RelationsFitOnePage,
+    /// VACUUM does not run, and neither `lock_timeout` nor `statement_timeout` runs out.
+    NoVacuumOrTimeout,
+    /// InnoDB's purge does not run.
+    NoPurge,
+    /// `innodb_lock_wait_timeout` does not run out.
+    NoLockWaitTimeout,
+    /// Each of InnoDB's indexes fits on one page.
+    IndexesFitOnePage,
+}

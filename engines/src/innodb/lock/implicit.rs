@@ -1,0 +1,92 @@
+//! Implicit locks: those that a writer holds without storing them.
+//!
+//! Most locks are never stored. A transaction holds an X lock on each record that it wrote, and anybody
+//! can tell so from the row's `DB_TRX_ID`: if that transaction is still open, the record is locked.
+//!
+//! ```text
+//! a: INSERT INTO t VALUES (5)                  no record lock is stored
+//! b: SELECT * FROM t WHERE id = 5 FOR UPDATE   stores a's lock for it, and waits behind that
+//! ```
+
+use simdb_models::id::ClientId;
+
+use super::RecordLock;
+use crate::innodb::kernel::Kernel;
+use crate::innodb::layout::{IndexLayout, Key, Page};
+use crate::innodb::session::Clients;
+use crate::innodb::storage::Version;
+
+impl Kernel<'_, '_> {
+    /// The open transaction that wrote this version of a row, or that inserted, marked or unmarked this
+    /// secondary entry. An entry does not say who did, so it is worked out from the row's versions.
+    /// Source: `row_vers_impl_x_locked`.
+    pub fn implicit_owner(
+        &self,
+        asker: ClientId,
+        index: &IndexLayout,
+        key: &Key,
+    ) -> Option<ClientId> {
+        let row = self.state.row(self.model.layout.clustered(index.table), &index.row_key(key));
+        let writer = row.newest().writer.filter(|writer| self.state.is_open(*writer))?;
+        if index.clustered || (writer.client() == asker && self.presumes_own_entry(index.page)) {
+            return Some(writer.client());
+        }
+        let marked = self.state.records(index).get(index, key)?.marked;
+        let entry_of = |version: &Version| {
+            let entry = index.key(self.model.server(), version.live_values()?, &row.key).ok()?;
+            index.compare(&entry, key).is_eq().then_some(entry)
+        };
+        let first_own = row.versions.iter().position(|version| version.writer == Some(writer))?;
+        let mut earlier = (first_own..row.versions.len())
+            .map(|own| own.checked_sub(1).and_then(|before| entry_of(&row.versions[before])));
+        let now = entry_of(row.newest());
+        let changed = earlier.any(|entry| match entry {
+            Some(entry) => marked || now.as_ref().is_some_and(|now| *now != entry),
+            None => !marked,
+        });
+        changed.then_some(writer.client())
+    }
+
+    /// MariaDB takes the writer of a row for the owner of all its entries, unless it can see at a
+    /// glance that everybody who changed the index has ended. Source: `lock_sec_rec_some_has_impl`.
+    fn presumes_own_entry(&self, page: Page) -> bool {
+        let mut open = self.state.sessions.iter().filter_map(|session| session.txn.as_ref());
+        open.any(|txn| txn.outdated_pages.contains(&page))
+    }
+
+    /// Notes that a secondary index now carries this transaction's id as its highest.
+    pub fn note_change_of(&mut self, client: ClientId, page: Page) {
+        if !self.model.tracks_age() {
+            return;
+        }
+        let elders = self.state.txn(client).elders;
+        for other in self
+            .state
+            .sessions
+            .clients()
+            .filter(|other| *other == client || elders.contains(*other))
+        {
+            if let Err(at) = self.state.txn(other).outdated_pages.binary_search(&page) {
+                self.state.txn_mut(other).outdated_pages.insert(at, page);
+            }
+        }
+    }
+
+    /// Stores a writer's implicit lock, unless it has as much.
+    pub fn make_explicit(&mut self, owner: ClientId, page: Page, key: &Key) {
+        let lock = RecordLock::of_writer(page, key);
+        if !self.state.queue(page).covers(owner, &lock.spot, lock.mode, lock.kind) {
+            self.store(owner, &lock, None);
+        }
+    }
+
+    /// The client's transaction is about to get its id, which is higher than all that are in use.
+    pub(super) fn note_older_writers(&mut self, client: ClientId) {
+        let mut elders = Clients::default();
+        let has_id = |other: &ClientId| {
+            self.state.sessions.of(*other).txn.as_ref().is_some_and(|txn| txn.has_id())
+        };
+        self.state.sessions.clients().filter(has_id).for_each(|other| elders.insert(other));
+        self.state.txn_mut(client).elders = elders;
+    }
+}

@@ -1,0 +1,45 @@
+//! Read views: which version of a row a plain SELECT sees.
+//!
+//! InnoDB's read view notes the ids of the transactions that are active when it is made, and the next
+//! id to be given out. It sees a version if the `DB_TRX_ID` on it is the reader's own, or is below that
+//! next id and not among the active ones. If it does not, the reader follows the roll pointer to the
+//! version before, and tests that (see `storage`).
+//!
+//! ```text
+//! trx 7: UPDATE t SET v = 11 WHERE id = 1            not committed yet
+//! a:     SELECT v FROM t WHERE id = 1                makes the view {active: 7, next: 8}, and gets 10
+//! trx 7: COMMIT
+//! trx 8: UPDATE t SET v = 12 WHERE id = 1; COMMIT
+//! a:     SELECT v FROM t WHERE id = 1                8 is too new and 7 was active, so it gets 10
+//! ```
+//! That is REPEATABLE READ, where the first plain read makes the view and the transaction keeps it.
+//! READ COMMITTED makes one for each statement, so its second SELECT gets 12. Locking reads and writes
+//! do not read through the view at any level.
+//!
+//! # How the model differs
+//!
+//! Transaction ids are not numbers here, so a view cannot compare them. It starts empty, and each writer
+//! that commits later adds itself to it. A version is then visible unless its writer is still open or is
+//! in that list, which gives the same answers. `State::sees` makes the whole test.
+//!
+//! Source: `ReadView::changes_visible`, `row_vers_build_for_consistent_read`.
+
+use simdb_models::id::TxnId;
+use smallvec::SmallVec;
+
+/// It sees its own transaction, and all that had committed when it was made.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct View {
+    /// The writers that have committed since it was made, sorted.
+    too_late: SmallVec<[TxnId; 2]>,
+}
+
+impl View {
+    pub fn note_commit(&mut self, writer: TxnId) {
+        self.too_late.insert(self.too_late.partition_point(|known| *known < writer), writer);
+    }
+
+    pub fn committed_too_late(&self, writer: TxnId) -> bool {
+        self.too_late.contains(&writer)
+    }
+}

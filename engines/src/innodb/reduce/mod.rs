@@ -1,0 +1,81 @@
+//! Which of InnoDB's states a search may treat as one.
+//!
+//! The lock manager records in what order locks were taken and waits began. `contention` finds out where
+//! the program can observe those orders, and one pass after each move replaces the rest by a fixed order.
+//!
+//! | what is forgotten | when | where |
+//! | --- | --- | --- |
+//! | the order of two lock structs | no request can meet both | `queue` |
+//! | the order and the age of waits | the server never reads them, or no three clients meet | here |
+
+mod contention;
+mod queue;
+
+use simdb_models::id::ClientId;
+use simdb_models::target::Level;
+
+use self::contention::Contention;
+use super::Innodb;
+use super::flavor::Queueing;
+use super::lock::Waits;
+use super::state::State;
+use crate::reducer::Reducer;
+
+pub struct InnodbReducer {
+    contention: Contention,
+}
+
+impl InnodbReducer {
+    /// First-come queueing reads only the lock queues, and never the order of waits. Contention-aware
+    /// queueing searches for a deadlock from the latest waiter back. But unless three clients meet, only
+    /// a new wait can close a cycle, and that wait is still last during its own move.
+    ///
+    /// A wait's age is only ever compared with twice the number of waiters, so greater ages are alike.
+    fn forget_order_of_waits(&self, model: &Innodb, waits: &mut Waits) {
+        let is_observed =
+            model.flavor.queueing == Queueing::ContentionAware && self.contention.among_waiters;
+        let oldest = if is_observed { 2 * model.program.script.admin().0 } else { 0 };
+        waits.all_mut().iter_mut().for_each(|wait| wait.overtaken = wait.overtaken.min(oldest));
+        if !is_observed {
+            waits.all_mut().sort_unstable_by_key(|wait| wait.client);
+        }
+    }
+}
+
+impl Reducer for InnodbReducer {
+    type Rules = Innodb;
+
+    fn basic(model: &mut Innodb) -> Self {
+        InnodbReducer { contention: Contention::of_any_statements(model) }
+    }
+
+    fn for_statements(model: &mut Innodb, keyed: &[bool]) -> Self {
+        InnodbReducer { contention: Contention::of(model, keyed) }
+    }
+
+    /// The setup leaves no lock and no wait.
+    fn after_setup(&self, _: &Innodb, _: &mut State) {}
+
+    fn after_move(&self, model: &Innodb, state: &mut State, _: ClientId) {
+        self.forget_order_of_waits(model, &mut state.waits);
+        for page in model.layout.pages() {
+            let (table, _) = model.layout.page(page);
+            if let Some(sorted) =
+                queue::sorted(state.queue(page), self.contention.among_holders[table.index()])
+            {
+                *state.queue_mut(page) = sorted;
+            }
+        }
+    }
+
+    fn keeps_snapshot(&self, state: &State, client: ClientId) -> bool {
+        let session = state.sessions.of(client);
+        session.view().is_some() && session.current.level == Level::RepeatableRead
+    }
+
+    /// With first-come queueing, the end of any transaction that has locks sets off a search for
+    /// deadlocks. Where entries are presumed to be a writer's own, any writer's age decides that too.
+    fn unrelated_locks_affect_waiters(&self, model: &Innodb) -> bool {
+        model.flavor.queueing == Queueing::FirstCome || model.flavor.presumes_own_entries
+    }
+}

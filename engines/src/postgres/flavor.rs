@@ -1,0 +1,41 @@
+//! Everything that the releases of PostgreSQL do differently, as far as the engine is concerned.
+//!
+//! Locks, snapshots and SSI behave alike from release 14 to 18, so there is little here. The rest of
+//! this folder never asks which release it models: it asks for one of these rules by name.
+
+use simdb_models::profile::Profile;
+
+/// The rules of one release.
+#[derive(Debug)]
+pub struct Flavor {
+    /// The error when a parent row still has children under RESTRICT. Before release 18 it is the same
+    /// as under NO ACTION.
+    pub restrict_violation: KeyViolation,
+}
+
+/// How the server reports that a parent row still has children.
+#[derive(Clone, Copy, Debug)]
+pub struct KeyViolation {
+    pub code: &'static str,
+    /// What the message says that the statement violates.
+    pub violated: &'static str,
+}
+
+impl KeyViolation {
+    /// The error under NO ACTION, in every release.
+    pub const FOREIGN_KEY: KeyViolation =
+        KeyViolation { code: "23503", violated: "foreign key constraint" };
+
+    const RESTRICT: KeyViolation =
+        KeyViolation { code: "23001", violated: "RESTRICT setting of foreign key constraint" };
+}
+
+const POSTGRES_18: Flavor = Flavor { restrict_violation: KeyViolation::RESTRICT };
+
+impl Flavor {
+    /// Only release 18 has a profile.
+    pub fn of(profile: Profile) -> &'static Flavor {
+        debug_assert!(profile.server().is_postgres(), "{profile} has no PostgreSQL flavor");
+        &POSTGRES_18
+    }
+}

@@ -1,0 +1,124 @@
+//! Which of PostgreSQL's states a search may treat as one.
+//!
+//! The server keeps several orders that a search would otherwise tell apart, and with five writers
+//! each has 120 values. `workload` finds out which of them the program can observe. The others are
+//! left out when heaps are compared, or are replaced by a fixed order in one pass after each move.
+//!
+//! | what is forgotten | when | where |
+//! | --- | --- | --- |
+//! | the order of versions in a heap | no scan's result depends on it | `heap` |
+//! | dead index entries | no transaction is SERIALIZABLE | `heap` |
+//! | the order of transaction ids | no row is locked in a shared mode | `transactions` |
+//! | that a commit came after a snapshot | the snapshot will not look at its rows again | `transactions` |
+//! | SIREAD locks and their order | no write can meet them | `ssi` |
+//!
+//! This file also spares the executor work that cannot matter; see [`spare_executor`].
+
+mod heap;
+mod ssi;
+mod transactions;
+mod workload;
+
+use std::sync::OnceLock;
+
+use simdb_models::id::ClientId;
+
+pub use self::heap::ComparedHeap;
+use self::heap::HeapOrder;
+use self::ssi::{RowWriters, SireadAnalysis};
+use self::transactions::SingleScans;
+use self::workload::Workload;
+use super::Postgres;
+use super::state::State;
+use super::storage::Slot;
+use super::yield_points::YieldPoints;
+use crate::reducer::Reducer;
+
+pub struct PostgresReducer {
+    workload: Workload,
+    /// `None` if every snapshot is kept whole.
+    single_scans: Option<SingleScans>,
+    /// Found once the setup has made the rows, which are the same each time that it runs.
+    row_writers: OnceLock<RowWriters>,
+}
+
+impl PostgresReducer {
+    fn new(server: &mut Postgres, workload: Workload, single_scans: Option<SingleScans>) -> Self {
+        spare_executor(server, &workload);
+        PostgresReducer { workload, single_scans, row_writers: OnceLock::new() }
+    }
+}
+
+impl Reducer for PostgresReducer {
+    type Rules = Postgres;
+
+    fn basic(server: &mut Postgres) -> Self {
+        PostgresReducer::new(server, Workload::unknown(server), None)
+    }
+
+    fn for_statements(server: &mut Postgres, keyed: &[bool]) -> Self {
+        let workload = Workload::of(server, keyed);
+        // A narrower snapshot lets index entries die sooner, and under SSI that can be observed.
+        let single_scans = (!workload.uses_ssi).then(|| SingleScans::of(&server.program));
+        PostgresReducer::new(server, workload, single_scans)
+    }
+
+    fn after_setup(&self, server: &Postgres, state: &mut State) {
+        let (schema, workload) = (&server.program.schema, &self.workload);
+        for (table, heap) in schema.table_ids().zip(state.heaps.edit()) {
+            heap.edit().compare_by(workload.table(table).order, workload.uses_ssi);
+        }
+        if workload.uses_ssi {
+            self.row_writers.get_or_init(|| RowWriters::of(schema, workload, state));
+        }
+        self.after_move(server, state, server.program.script.admin());
+    }
+
+    fn after_move(&self, _: &Postgres, state: &mut State, client: ClientId) {
+        let endings = std::mem::take(&mut state.endings);
+        if !self.workload.shares_rows {
+            transactions::forget_id_order(state);
+        }
+        if let (Some(single_scans), Some(txn)) = (&self.single_scans, endings.committed) {
+            single_scans.reveal_unrelated_commit(state, txn);
+        }
+        if let Some(row_writers) = self.row_writers.get() {
+            let analysis = SireadAnalysis { workload: &self.workload, row_writers };
+            analysis.sort_inert_locks(state, client);
+            if endings.left_ssi && !self.workload.survives_errors {
+                analysis.forget_committed_readers(state);
+            }
+        }
+    }
+
+    fn keeps_snapshot(&self, state: &State, client: ClientId) -> bool {
+        state.sessions.of(client).characteristics().keeps_snapshot()
+            && state.transactions.has_snapshot(client, Slot::Main)
+    }
+
+    /// A deadlock check follows only the waits that lead on from the checker.
+    fn unrelated_locks_affect_waiters(&self, _: &Postgres) -> bool {
+        false
+    }
+}
+
+/// Takes away the yield points before work that commutes with all that other clients can do.
+///
+/// Nobody sees an uncommitted version, so without SSI it does not matter when its index entries are
+/// added. A snapshot gives the same rows whenever it is read, so it does not matter when they are
+/// fetched either. The heap insert itself fixes two orders, of versions and of transaction ids, and
+/// matters only if one of them is observed.
+///
+/// A keyed table has no phantoms, because no other row has ever had the key that a step searches for.
+fn spare_executor(server: &mut Postgres, workload: &Workload) {
+    let tables = || server.program.schema.table_ids().map(|table| workload.table(table));
+    let orders_every_insert = workload.uses_ssi || workload.shares_rows;
+    let heap_insert =
+        tables().map(|table| orders_every_insert || table.order != HeapOrder::Unobserved);
+    server.yield_points = YieldPoints {
+        heap_insert: heap_insert.collect(),
+        index_insert: workload.uses_ssi,
+        heap_fetch: workload.uses_ssi,
+    };
+    server.has_phantoms = tables().map(|table| !table.is_keyed).collect();
+}

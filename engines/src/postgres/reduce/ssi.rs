@@ -1,0 +1,109 @@
+//! Forgets the SIREAD locks, and the orders among readers, that no check of SSI's will use.
+//!
+//! A SIREAD lock has one effect: a later write to its target by another transaction notes a conflict
+//! with its holder. A lock is *inert* if no other client has a statement that can make such a write.
+//!
+//! - A write goes through the holders of its target in the order in which they came, which decides the
+//!   pivot that is doomed. No write ever meets an inert lock, so those can stand in any order.
+//! - A running transaction's inert locks stay, because they count towards a promotion to a page lock. A
+//!   committed transaction takes no more locks, so its inert ones go. So do its locks on versions that
+//!   a committed write has replaced, as nobody can write those again.
+//! - A committed reader cannot be doomed. So its place among the readers decides only which conflicts a
+//!   failing write notes before it fails. Those go with the writer, unless a savepoint lets it go on.
+//! - A committed transaction's list of earlier commits is read only when it is the reader of a
+//!   conflict. With no lock and no conflict left, it cannot become one.
+
+use std::collections::BTreeMap;
+
+use simdb_models::id::{ClientId, RowId, TableId, TxnId};
+use simdb_models::schema::Schema;
+
+use super::workload::Workload;
+use crate::postgres::ssi::{Phase, Siread, Ssi, Target};
+use crate::postgres::state::State;
+
+/// The clients that can overwrite each row of the keyed tables.
+pub struct RowWriters(BTreeMap<(TableId, RowId), Vec<ClientId>>);
+
+impl RowWriters {
+    /// `start` is what the setup left. No step adds a row to a keyed table.
+    pub fn of(schema: &Schema, workload: &Workload, start: &State) -> RowWriters {
+        let mut writers = BTreeMap::new();
+        for table in schema.table_ids().filter(|&table| workload.table(table).is_keyed) {
+            for (row, version) in start.heap(table).versions() {
+                writers.insert((table, row), workload.writers_of(table, &version.values));
+            }
+        }
+        RowWriters(writers)
+    }
+}
+
+/// What is known about the writes that a SIREAD lock can meet.
+pub struct SireadAnalysis<'a> {
+    pub workload: &'a Workload,
+    pub row_writers: &'a RowWriters,
+}
+
+impl SireadAnalysis<'_> {
+    fn is_inert(&self, lock: &Siread) -> bool {
+        if let Target::Version(tid) = lock.target
+            && let Some(writers) = self.row_writers.0.get(&(lock.table, tid.row))
+        {
+            return writers.iter().all(|&writer| writer == lock.holder.client());
+        }
+        !self.workload.table(lock.table).may_overwrite(lock.target)
+    }
+
+    /// Puts each target's inert locks after its others, and in the order of their holders. Only the
+    /// locks of the client that has just moved can be out of place.
+    pub fn sort_inert_locks(&self, state: &mut State, moved: ClientId) {
+        let place = |lock: &Siread| self.is_inert(lock).then_some(lock.holder);
+        let is_misplaced = |pair: &[Siread]| {
+            pair[1].holder.client() == moved
+                && have_one_target(&pair[0], &pair[1])
+                && place(&pair[0]) > place(&pair[1])
+        };
+        if state.ssi.locks.windows(2).any(is_misplaced) {
+            let by_target = state.ssi.edit().locks.chunk_by_mut(have_one_target);
+            by_target.for_each(|locks| locks.sort_by_key(place));
+        }
+    }
+
+    /// Forgets what no check will read about the committed transactions. It is sound only if a
+    /// transaction cannot go on after a failed statement.
+    pub fn forget_committed_readers(&self, state: &mut State) {
+        let committed = state.ssi.members.iter().filter(|member| member.phase == Phase::Committed);
+        let committed: Vec<TxnId> = committed.map(|member| member.txn).collect();
+        // `None` sorts first, so the others stay ahead and in the order in which they came.
+        let rank = |txn: &TxnId| committed.iter().position(|other| other == txn);
+
+        let (heaps, transactions) = (&state.heaps, &state.transactions);
+        let is_on_replaced_version = |lock: &Siread| {
+            let heap = &heaps[lock.table.index()].heap;
+            matches!(lock.target, Target::Version(tid) if !heap.has(tid) || !transactions.is_current(heap.version(tid)))
+        };
+        let Ssi { members, locks } = state.ssi.edit();
+        locks.retain(|lock| {
+            rank(&lock.holder).is_none() || !(self.is_inert(lock) || is_on_replaced_version(lock))
+        });
+        for locks in locks.chunk_by_mut(have_one_target) {
+            locks.sort_by_key(|lock| (self.is_inert(lock), rank(&lock.holder)));
+        }
+        members.iter_mut().for_each(|member| member.readers.sort_by_key(rank));
+
+        for at in 0..members.len() {
+            let txn = members[at].txn;
+            let can_be_reader = || {
+                locks.iter().any(|lock| lock.holder == txn)
+                    || members.iter().any(|member| member.readers.contains(&txn))
+            };
+            if members[at].phase == Phase::Committed && !can_be_reader() {
+                members[at].after.clear();
+            }
+        }
+    }
+}
+
+fn have_one_target(one: &Siread, other: &Siread) -> bool {
+    (one.table, one.target) == (other.table, other.target)
+}
