@@ -9,7 +9,7 @@ use simdb_models::sql::{Comparison, Effect, Expr, ExprKind, Select, SubqueryTest
 use simdb_models::value::{Collation, Row, Value};
 use smallvec::SmallVec;
 
-use super::{Executor, Run, subquery_rows};
+use super::{ExecResult, Executor, subquery_rows};
 use crate::scalar::{self, Rules};
 
 /// What an expression can ask of its surroundings.
@@ -19,8 +19,8 @@ pub(crate) trait Scope {
     fn column(&mut self, source: SourceId, column: ColumnId) -> Value;
     fn bind(&mut self, source: SourceId, row: Row);
     /// The subquery's rows; it may stop after `enough` of them.
-    fn subquery(&mut self, select: &Select, enough: usize) -> Run<Arc<[Row]>>;
-    fn effect(&mut self, effect: Effect, arguments: &[Value]) -> Run<Value>;
+    fn subquery(&mut self, select: &Select, enough: usize) -> ExecResult<Arc<[Row]>>;
+    fn effect(&mut self, effect: Effect, arguments: &[Value]) -> ExecResult<Value>;
 }
 
 struct InStatement<'x, X>(&'x mut X);
@@ -42,17 +42,17 @@ impl<'a, X: Executor<'a>> Scope for InStatement<'_, X> {
         self.0.frame().bind(source, row, None);
     }
 
-    fn subquery(&mut self, select: &Select, enough: usize) -> Run<Arc<[Row]>> {
+    fn subquery(&mut self, select: &Select, enough: usize) -> ExecResult<Arc<[Row]>> {
         subquery_rows(self.0, select, enough)
     }
 
-    fn effect(&mut self, effect: Effect, arguments: &[Value]) -> Run<Value> {
+    fn effect(&mut self, effect: Effect, arguments: &[Value]) -> ExecResult<Value> {
         self.0.effect(effect, arguments)
     }
 }
 
 /// The expression's value on the rows that are bound.
-pub(crate) fn evaluate<'a>(x: &mut impl Executor<'a>, expr: &Expr) -> Run<Value> {
+pub(crate) fn evaluate<'a>(x: &mut impl Executor<'a>, expr: &Expr) -> ExecResult<Value> {
     value_of(&mut InStatement(x), expr)
 }
 
@@ -60,7 +60,7 @@ pub(crate) fn evaluate<'a>(x: &mut impl Executor<'a>, expr: &Expr) -> Run<Value>
 pub(crate) fn holds<'a, 'e>(
     x: &mut impl Executor<'a>,
     conditions: impl IntoIterator<Item = &'e Expr>,
-) -> Run<bool> {
+) -> ExecResult<bool> {
     for condition in conditions {
         if evaluate(x, condition)?.truth() != Some(true) {
             return Ok(false);
@@ -69,7 +69,7 @@ pub(crate) fn holds<'a, 'e>(
     Ok(true)
 }
 
-pub(super) fn value_of(scope: &mut impl Scope, expr: &Expr) -> Run<Value> {
+pub(super) fn value_of(scope: &mut impl Scope, expr: &Expr) -> ExecResult<Value> {
     Ok(match &expr.kind {
         ExprKind::Literal(value) => value.clone(),
         ExprKind::Variable(variable) => scope.variable(*variable),
@@ -118,11 +118,15 @@ pub(super) fn value_of(scope: &mut impl Scope, expr: &Expr) -> Run<Value> {
     })
 }
 
-fn values_of(scope: &mut impl Scope, exprs: &[Expr]) -> Run<SmallVec<[Value; 3]>> {
+fn values_of(scope: &mut impl Scope, exprs: &[Expr]) -> ExecResult<SmallVec<[Value; 3]>> {
     exprs.iter().map(|expr| value_of(scope, expr)).collect()
 }
 
-fn test_subquery(scope: &mut impl Scope, test: &SubqueryTest, select: &Select) -> Run<Value> {
+fn test_subquery(
+    scope: &mut impl Scope,
+    test: &SubqueryTest,
+    select: &Select,
+) -> ExecResult<Value> {
     match test {
         SubqueryTest::Exists => Ok(Value::Bool(!scope.subquery(select, 1)?.is_empty())),
         SubqueryTest::Scalar => match &*scope.subquery(select, 2)? {
@@ -155,7 +159,10 @@ fn compare(op: Comparison, left: &Value, right: &Value, collation: Collation) ->
 }
 
 /// OR stops at the first true and AND at the first false. Short of that, an unknown is contagious.
-fn until(decisive: bool, operands: impl Iterator<Item = Run<Option<bool>>>) -> Run<Value> {
+fn until(
+    decisive: bool,
+    operands: impl Iterator<Item = ExecResult<Option<bool>>>,
+) -> ExecResult<Value> {
     let mut result = Some(!decisive);
     for operand in operands {
         match operand? {

@@ -1,4 +1,4 @@
-//! What a running statement has in hand: the current row of each source, and results to reuse.
+//! What a running statement works with: the current row of each source, and results to reuse.
 
 use std::sync::Arc;
 
@@ -12,7 +12,8 @@ use super::reading::OpenRead;
 use crate::plan::Plan;
 use crate::scalar::Rules;
 
-/// It is no part of the search state: each replay builds it again.
+/// The working memory of one statement. It is not part of the server's state: each replay builds it
+/// again.
 pub(crate) struct Frame<'a, Path, Place> {
     pub statement: &'a DataStatement,
     pub plan: &'a Plan<Path>,

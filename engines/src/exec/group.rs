@@ -6,13 +6,15 @@ use simdb_models::sql::{Aggregate, Expr, Grouping, Select};
 use simdb_models::value::{Collation, Row, Value};
 
 use super::select::check_size;
-use super::{ENOUGH, Each, Executor, Flow, MORE, Position, Run, compare_keys, evaluate, holds};
+use super::{
+    ENOUGH, Each, ExecResult, Executor, Flow, MORE, Position, compare_keys, evaluate, holds,
+};
 use crate::scalar;
 
 pub(super) fn values<'a, 'e>(
     x: &mut impl Executor<'a>,
     exprs: impl IntoIterator<Item = &'e Expr>,
-) -> Run<Row> {
+) -> ExecResult<Row> {
     exprs.into_iter().map(|expr| evaluate(x, expr)).collect()
 }
 
@@ -56,11 +58,11 @@ pub(super) fn for_each_group<'a, X: Executor<'a>>(
     select: &Select,
     grouping: &Grouping,
     each: Each<'_, X>,
-) -> Run<Flow> {
+) -> ExecResult<Flow> {
     for group in gather(x, select, grouping)? {
         let aggregates = grouping.aggregates.iter().zip(group.inputs);
         let results = aggregates.map(|(aggregate, inputs)| finish(x, aggregate, inputs));
-        let results = results.collect::<Run<Row>>()?;
+        let results = results.collect::<ExecResult<Row>>()?;
         x.frame().return_to(group.first_row);
         x.frame().bind(grouping.results, results, None);
         if holds(x, &grouping.having)? && each(x)?.is_break() {
@@ -74,7 +76,7 @@ fn gather<'a, X: Executor<'a>>(
     x: &mut X,
     select: &Select,
     grouping: &Grouping,
-) -> Run<Vec<Group<X::Place>>> {
+) -> ExecResult<Vec<Group<X::Place>>> {
     let new_group = |x: &mut X| Group {
         first_row: x.frame().position(select),
         inputs: vec![Vec::new(); grouping.aggregates.len()],
@@ -109,7 +111,7 @@ fn finish<'a>(
     x: &mut impl Executor<'a>,
     aggregate: &Aggregate,
     mut inputs: Vec<(Row, Row)>,
-) -> Run<Value> {
+) -> ExecResult<Value> {
     inputs.sort_by(|(left, _), (right, _)| compare_keys(&aggregate.order_by, left, right));
     let mut arguments: Vec<Row> = inputs.into_iter().map(|(_, arguments)| arguments).collect();
     if aggregate.distinct {

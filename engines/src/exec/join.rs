@@ -8,19 +8,19 @@ use simdb_models::value::{Row, Value};
 
 use super::group::{RowSet, values};
 use super::select::{check_size, cte_rows};
-use super::{ENOUGH, Each, Executor, Flow, MORE, Run};
+use super::{ENOUGH, Each, ExecResult, Executor, Flow, MORE};
 use super::{evaluate, for_each_row, holds, project, subquery_rows};
 use crate::plan::JoinStep;
 
 /// Receives a row that is in no table.
-type Emit<'f, X> = &'f mut dyn FnMut(&mut X, Row) -> Run<Flow>;
+type Emit<'f, X> = &'f mut dyn FnMut(&mut X, Row) -> ExecResult<Flow>;
 
 /// Binds each combination of rows that the block's FROM and WHERE give.
 pub(crate) fn nested_loops<'a, X: Executor<'a>>(
     x: &mut X,
     block: &Select,
     each: Each<'_, X>,
-) -> Run<Flow> {
+) -> ExecResult<Flow> {
     let plan = x.frame().plan.block(block);
     if !holds(x, &plan.precondition)? {
         return Ok(MORE);
@@ -30,7 +30,7 @@ pub(crate) fn nested_loops<'a, X: Executor<'a>>(
 
 /// Whether the rows that are bound now still make a row of the block. A LEFT JOIN whose ON no longer
 /// holds loses its right side.
-pub(crate) fn still_matches<'a>(x: &mut impl Executor<'a>, block: &Select) -> Run<bool> {
+pub(crate) fn still_matches<'a>(x: &mut impl Executor<'a>, block: &Select) -> ExecResult<bool> {
     for step in &x.frame().plan.block(block).steps {
         if x.frame().binding(step.source).is_some() && !holds(x, &step.filter)? {
             if !step.optional {
@@ -50,7 +50,7 @@ fn join_from<'a, X: Executor<'a>>(
     block: &Select,
     steps: &'a [JoinStep<X::Path>],
     each: Each<'_, X>,
-) -> Run<Flow> {
+) -> ExecResult<Flow> {
     let Some((step, rest)) = steps.split_first() else { return each(x) };
     let mut go_on = |x: &mut X| match holds(x, &step.afterwards)? {
         true => join_from(x, block, rest, each),
@@ -81,7 +81,7 @@ fn produce<'a, X: Executor<'a>>(
     relation: &Relation,
     materialize: bool,
     emit: Emit<'_, X>,
-) -> Run<Flow> {
+) -> ExecResult<Flow> {
     match relation {
         Relation::Table { .. } => unreachable!("the plan gives every table an access path"),
         Relation::Query(select) => block_rows(x, select, materialize, emit),
@@ -90,7 +90,7 @@ fn produce<'a, X: Executor<'a>>(
             emit_all(x, rows.iter().cloned(), emit)
         }
         Relation::Values(rows) => {
-            let rows = rows.iter().map(|row| values(x, row)).collect::<Run<Vec<_>>>()?;
+            let rows = rows.iter().map(|row| values(x, row)).collect::<ExecResult<Vec<_>>>()?;
             emit_all(x, rows, emit)
         }
         Relation::SetOperation { op: SetOperator::Union, all: true, left, right } => {
@@ -114,7 +114,11 @@ fn produce<'a, X: Executor<'a>>(
     }
 }
 
-fn emit_all<X>(x: &mut X, rows: impl IntoIterator<Item = Row>, emit: Emit<'_, X>) -> Run<Flow> {
+fn emit_all<X>(
+    x: &mut X,
+    rows: impl IntoIterator<Item = Row>,
+    emit: Emit<'_, X>,
+) -> ExecResult<Flow> {
     for row in rows {
         if emit(x, row)?.is_break() {
             return Ok(ENOUGH);
@@ -128,7 +132,7 @@ fn block_rows<'a, X: Executor<'a>>(
     select: &Select,
     materialize: bool,
     emit: Emit<'_, X>,
-) -> Run<Flow> {
+) -> ExecResult<Flow> {
     if materialize {
         let rows = subquery_rows(x, select, usize::MAX)?;
         return emit_all(x, rows.iter().cloned(), emit);
@@ -146,7 +150,7 @@ fn combine<'a>(
     all: bool,
     left: &Select,
     right: &Select,
-) -> Run<Vec<Row>> {
+) -> ExecResult<Vec<Row>> {
     let new_set = || RowSet::new(left.outputs.iter().map(|output| &output.expr));
     let mut rows = subquery_rows(x, left, usize::MAX)?.to_vec();
     let others = subquery_rows(x, right, usize::MAX)?;
@@ -170,7 +174,7 @@ fn combine<'a>(
     Ok(rows)
 }
 
-fn series<'a>(x: &mut impl Executor<'a>, bounds: [&Expr; 3]) -> Run<Vec<Row>> {
+fn series<'a>(x: &mut impl Executor<'a>, bounds: [&Expr; 3]) -> ExecResult<Vec<Row>> {
     let [start, stop, step] = bounds;
     let (Value::Int(start), Value::Int(stop), Value::Int(step)) =
         (evaluate(x, start)?, evaluate(x, stop)?, evaluate(x, step)?)

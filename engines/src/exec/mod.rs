@@ -35,7 +35,7 @@ pub(crate) use select::{for_each_row, project, run_statement, subquery_rows};
 
 use crate::plan::{Access, JoinStep};
 
-/// Why a statement unwinds.
+/// Why a statement unwinds before it has its result.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Stop {
     Failed(Failure),
@@ -43,7 +43,8 @@ pub(crate) enum Stop {
     Paused,
 }
 
-pub(crate) type Run<T> = Result<T, Stop>;
+/// The result of work that can fail, or can pause and be resumed later.
+pub(crate) type ExecResult<T> = Result<T, Stop>;
 
 /// Whether the receiver of a row wants another.
 pub(crate) type Flow = ControlFlow<()>;
@@ -51,7 +52,7 @@ pub(crate) const MORE: Flow = ControlFlow::Continue(());
 pub(crate) const ENOUGH: Flow = ControlFlow::Break(());
 
 /// Receives a row, which is bound in the executor's [`Frame`].
-pub(crate) type Each<'f, X> = &'f mut dyn FnMut(&mut X) -> Run<Flow>;
+pub(crate) type Each<'f, X> = &'f mut dyn FnMut(&mut X) -> ExecResult<Flow>;
 
 /// One engine's side of a running statement.
 pub(crate) trait Executor<'a>: Sized {
@@ -69,22 +70,22 @@ pub(crate) trait Executor<'a>: Sized {
         step: &'a JoinStep<Self::Path>,
         access: &'a Access<Self::Path>,
         each: Each<'_, Self>,
-    ) -> Run<Flow>;
+    ) -> ExecResult<Flow>;
 
     /// Binds each combination of rows that the block's FROM and WHERE give, and calls `each`.
-    fn join(&mut self, block: &Select, each: Each<'_, Self>) -> Run<Flow> {
+    fn join(&mut self, block: &Select, each: Each<'_, Self>) -> ExecResult<Flow> {
         nested_loops(self, block, each)
     }
 
     /// Called on each row after sorting and before OFFSET and LIMIT. It may bind newer versions, and
     /// gives false to drop the row.
-    fn lock(&mut self, _block: &Select) -> Run<bool> {
+    fn lock(&mut self, _block: &Select) -> ExecResult<bool> {
         Ok(true)
     }
 
-    fn write(&mut self, write: &'a Write) -> Run<Answer>;
+    fn write(&mut self, write: &'a Write) -> ExecResult<Answer>;
 
-    fn effect(&mut self, effect: Effect, arguments: &[Value]) -> Run<Value>;
+    fn effect(&mut self, effect: Effect, arguments: &[Value]) -> ExecResult<Value>;
 }
 
 impl From<Failure> for Stop {

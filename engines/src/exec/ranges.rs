@@ -5,12 +5,12 @@ use std::ops::Bound;
 use simdb_models::sql::Expr;
 use simdb_models::value::{Collation, Value};
 
-use super::{Executor, Run, evaluate, subquery_rows};
+use super::{ExecResult, Executor, evaluate, subquery_rows};
 use crate::plan::{KeyRange, KeySearch, KeyTerm};
 
 impl KeySearch {
-    /// The stretches to read, by ascending values. A comparison with NULL selects none.
-    pub fn ranges<'a>(&self, x: &mut impl Executor<'a>) -> Run<Vec<KeyRange>> {
+    /// The ranges to read, by ascending values. A comparison with NULL selects none.
+    pub fn ranges<'a>(&self, x: &mut impl Executor<'a>) -> ExecResult<Vec<KeyRange>> {
         let mut prefixes = vec![Vec::new()];
         for (term, &collation) in self.equal.iter().zip(&self.collations) {
             let values = term.values(x, collation)?;
@@ -31,7 +31,11 @@ impl KeySearch {
 
 impl KeyTerm {
     /// Ascending, and each once.
-    fn values<'a>(&self, x: &mut impl Executor<'a>, collation: Collation) -> Run<Vec<Value>> {
+    fn values<'a>(
+        &self,
+        x: &mut impl Executor<'a>,
+        collation: Collation,
+    ) -> ExecResult<Vec<Value>> {
         let mut values = Vec::new();
         match self {
             KeyTerm::Null => return Ok(vec![Value::Null]),
@@ -61,9 +65,9 @@ fn tightest<'a>(
     x: &mut impl Executor<'a>,
     bounds: &[(Expr, bool)],
     tightness: impl Fn(&Value, &Value) -> std::cmp::Ordering,
-) -> Run<Option<Bound<Value>>> {
+) -> ExecResult<Option<Bound<Value>>> {
     let evaluated = bounds.iter().map(|(expr, inclusive)| Ok((evaluate(x, expr)?, *inclusive)));
-    let evaluated = evaluated.collect::<Run<Vec<_>>>()?;
+    let evaluated = evaluated.collect::<ExecResult<Vec<_>>>()?;
     if evaluated.iter().any(|(value, _)| value.is_null()) {
         return Ok(None);
     }

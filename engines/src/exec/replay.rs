@@ -14,7 +14,7 @@ use std::panic::Location;
 
 use simdb_models::error::Failure;
 
-use super::{Run, Stop};
+use super::{ExecResult, Stop};
 
 /// What a paused statement has been told so far.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -72,12 +72,12 @@ pub(crate) trait Resumable: Sized {
     fn replay(&mut self) -> &mut Replay<Self::Answer>;
 
     /// Whether the pace of this move lets another client run now.
-    fn gives_way(&self) -> bool;
+    fn should_yield(&self) -> bool;
 
     /// Calls storage once, however often the statement is replayed. A call that pauses is not logged,
     /// and is made again when the statement resumes.
     #[track_caller]
-    fn once<T>(&mut self, call: impl FnOnce(&mut Self) -> Run<T>) -> Run<T>
+    fn once<T>(&mut self, call: impl FnOnce(&mut Self) -> ExecResult<T>) -> ExecResult<T>
     where
         T: Clone + Into<Self::Answer> + TryFrom<Self::Answer>,
     {
@@ -105,13 +105,13 @@ pub(crate) trait Resumable: Sized {
 
     /// Like [`Resumable::once`], for a call that other clients may get ahead of.
     #[track_caller]
-    fn step<T>(&mut self, call: impl FnOnce(&mut Self) -> Run<T>) -> Run<T>
+    fn step<T>(&mut self, call: impl FnOnce(&mut Self) -> ExecResult<T>) -> ExecResult<T>
     where
         T: Clone + Into<Self::Answer> + TryFrom<Self::Answer>,
     {
         if self.replay().is_live()
             && std::mem::replace(&mut self.replay().has_stepped, true)
-            && self.gives_way()
+            && self.should_yield()
         {
             return Err(Stop::Paused);
         }
@@ -171,12 +171,12 @@ mod tests {
             &mut self.replay
         }
 
-        fn gives_way(&self) -> bool {
+        fn should_yield(&self) -> bool {
             true
         }
     }
 
-    fn draw_three(counter: &mut Counter) -> Run<Vec<u32>> {
+    fn draw_three(counter: &mut Counter) -> ExecResult<Vec<u32>> {
         counter.once(|_| Ok(()))?;
         let draw = |counter: &mut Counter| {
             counter.next += 1;

@@ -11,7 +11,7 @@ use simdb_models::sql::{Effect, Expr, Select, SortKey};
 use simdb_models::value::{Row, Value};
 
 use super::expr::{Scope, value_of};
-use super::{Executor, Run, Stop, evaluate};
+use super::{ExecResult, Executor, Stop, evaluate};
 use crate::scalar::{self, Rules};
 
 /// One row and some variables, with no server behind them.
@@ -43,7 +43,7 @@ impl Scope for OnRow<'_> {
     }
 
     /// In a history's predicate, a subquery is a stub whose number is the variable that holds its rows.
-    fn subquery(&mut self, select: &Select, _enough: usize) -> Run<Arc<[Row]>> {
+    fn subquery(&mut self, select: &Select, _enough: usize) -> ExecResult<Arc<[Row]>> {
         let as_row = |row: &Value| match row {
             Value::Array(values) => values.clone(),
             _ => Row::default(),
@@ -56,7 +56,7 @@ impl Scope for OnRow<'_> {
         }
     }
 
-    fn effect(&mut self, _effect: Effect, _arguments: &[Value]) -> Run<Value> {
+    fn effect(&mut self, _effect: Effect, _arguments: &[Value]) -> ExecResult<Value> {
         Err(Failure::unmodelled("a function that uses the session here").into())
     }
 }
@@ -119,7 +119,7 @@ pub(crate) fn stored_value<'a>(
     column: &Column,
     value: Option<&Expr>,
     row_number: usize,
-) -> Run<Value> {
+) -> ExecResult<Value> {
     let Some(expr) = value.or(column.default.as_ref()) else { return Ok(Value::Null) };
     let value = evaluate(x, expr)?;
     Ok(scalar::store(x.frame().rules.server, value, &expr.ty, column, row_number)?)

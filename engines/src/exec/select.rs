@@ -9,12 +9,12 @@ use simdb_models::sql::{Expr, Operation, Output, Select};
 use simdb_models::value::{Row, Value};
 
 use super::group::{RowSet, for_each_group, values};
-use super::{ENOUGH, Each, Executor, Flow, MORE, Run, compare_keys, evaluate};
+use super::{ENOUGH, Each, ExecResult, Executor, Flow, MORE, compare_keys, evaluate};
 
 /// The most rows that a statement may gather in one place.
 pub(super) const MAX_ROWS: usize = 1_000_000;
 
-pub(super) fn check_size(rows: usize) -> Run<()> {
+pub(super) fn check_size(rows: usize) -> ExecResult<()> {
     if rows > MAX_ROWS {
         return Err(Failure::unmodelled(format!("a result of more than {MAX_ROWS} rows")).into());
     }
@@ -22,7 +22,7 @@ pub(super) fn check_size(rows: usize) -> Run<()> {
 }
 
 /// Runs the frame's statement.
-pub(crate) fn run_statement<'a>(x: &mut impl Executor<'a>) -> Run<Answer> {
+pub(crate) fn run_statement<'a>(x: &mut impl Executor<'a>) -> ExecResult<Answer> {
     let statement = x.frame().statement;
     let answer = run_operation(x, &statement.body)?;
     // A WITH query that writes runs even if nothing reads it, the last one first.
@@ -35,7 +35,7 @@ pub(crate) fn run_statement<'a>(x: &mut impl Executor<'a>) -> Run<Answer> {
     Ok(answer)
 }
 
-fn run_operation<'a>(x: &mut impl Executor<'a>, operation: &'a Operation) -> Run<Answer> {
+fn run_operation<'a>(x: &mut impl Executor<'a>, operation: &'a Operation) -> ExecResult<Answer> {
     match operation {
         Operation::Query(select) => {
             Ok(Answer { rows: Some(collect(x, select, usize::MAX)?), affected: None })
@@ -44,7 +44,7 @@ fn run_operation<'a>(x: &mut impl Executor<'a>, operation: &'a Operation) -> Run
     }
 }
 
-pub(super) fn cte_rows<'a>(x: &mut impl Executor<'a>, cte: CteId) -> Run<Arc<[Row]>> {
+pub(super) fn cte_rows<'a>(x: &mut impl Executor<'a>, cte: CteId) -> ExecResult<Arc<[Row]>> {
     if let Some(rows) = &x.frame().ctes[cte.index()] {
         return Ok(rows.clone());
     }
@@ -58,7 +58,7 @@ pub(crate) fn subquery_rows<'a>(
     x: &mut impl Executor<'a>,
     select: &Select,
     enough: usize,
-) -> Run<Arc<[Row]>> {
+) -> ExecResult<Arc<[Row]>> {
     let frame = x.frame();
     if let Some(rows) = &frame.subqueries[select.id.index()]
         && !frame.plan.block(select).correlated
@@ -69,7 +69,11 @@ pub(crate) fn subquery_rows<'a>(
     Ok(x.frame().subqueries[select.id.index()].insert(rows).clone())
 }
 
-fn collect<'a>(x: &mut impl Executor<'a>, select: &Select, enough: usize) -> Run<Arc<[Row]>> {
+fn collect<'a>(
+    x: &mut impl Executor<'a>,
+    select: &Select,
+    enough: usize,
+) -> ExecResult<Arc<[Row]>> {
     let mut rows = Vec::new();
     let _ = for_each_row(x, select, &mut |x| {
         rows.push(project(x, &select.outputs)?);
@@ -79,7 +83,7 @@ fn collect<'a>(x: &mut impl Executor<'a>, select: &Select, enough: usize) -> Run
     Ok(rows.into())
 }
 
-pub(crate) fn project<'a>(x: &mut impl Executor<'a>, outputs: &[Output]) -> Run<Row> {
+pub(crate) fn project<'a>(x: &mut impl Executor<'a>, outputs: &[Output]) -> ExecResult<Row> {
     values(x, outputs.iter().map(|output| &output.expr))
 }
 
@@ -88,7 +92,7 @@ pub(crate) fn for_each_row<'a, X: Executor<'a>>(
     x: &mut X,
     select: &Select,
     each: Each<'_, X>,
-) -> Run<Flow> {
+) -> ExecResult<Flow> {
     let mut to_skip = row_count(x, select.offset.as_ref(), ("OFFSET", "2201X"))?.unwrap_or(0);
     let mut to_give = row_count(x, select.limit.as_ref(), ("LIMIT", "2201W"))?.unwrap_or(u64::MAX);
     if to_give == 0 {
@@ -116,7 +120,7 @@ fn row_count<'a>(
     x: &mut impl Executor<'a>,
     clause: Option<&Expr>,
     (name, negative): (&str, &'static str),
-) -> Run<Option<u64>> {
+) -> ExecResult<Option<u64>> {
     let Some(clause) = clause else { return Ok(None) };
     match (evaluate(x, clause)?, x.frame().rules.server.is_postgres()) {
         (Value::Int(count @ 0..), _) => Ok(Some(count as u64)),
@@ -132,7 +136,7 @@ fn for_each_sorted<'a, X: Executor<'a>>(
     x: &mut X,
     select: &Select,
     each: Each<'_, X>,
-) -> Run<Flow> {
+) -> ExecResult<Flow> {
     let unsorted = |x: &mut X, each: Each<'_, X>| match &select.grouping {
         Some(grouping) => for_each_group(x, select, grouping, each),
         None => x.join(select, each),

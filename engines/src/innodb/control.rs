@@ -1,4 +1,4 @@
-//! The statements that steer a transaction or a session.
+//! Transaction control and session settings.
 
 use std::sync::Arc;
 
@@ -12,8 +12,8 @@ use simdb_models::target::Level;
 use super::ending::{COMMIT, ROLLBACK, Task, Tasks};
 use super::errors;
 use super::kernel::Kernel;
-use super::read_view::View;
-use super::session::{Characteristics, Extent, Savepoint, Session};
+use super::read_view::ReadView;
+use super::session::{Characteristics, Savepoint, Session, TxnStart};
 use super::undo::Rollback;
 
 impl Characteristics {
@@ -26,7 +26,7 @@ impl Characteristics {
 impl Session {
     /// With autocommit off, a transaction is under way only once it has touched a table.
     fn is_in_transaction(&self) -> bool {
-        self.txn.as_ref().is_some_and(|txn| txn.started || txn.extent == Extent::Explicit)
+        self.txn.as_ref().is_some_and(|txn| txn.started || txn.start == TxnStart::Explicit)
     }
 
     /// The position of a savepoint, whose name ignores case.
@@ -103,7 +103,7 @@ impl Kernel<'_, '_> {
         let replaced = session.savepoint(name);
         match (&session.txn, session.autocommit) {
             (None, true) => return,
-            (None, false) => self.begin(origin, Extent::Implicit),
+            (None, false) => self.begin(origin, TxnStart::Implicit),
             (Some(_), _) => {}
         }
         let txn = self.state.txn_mut(origin.client);
@@ -141,11 +141,11 @@ impl Kernel<'_, '_> {
     pub fn open_view(&mut self, client: ClientId) {
         let session = self.state.sessions.of(client);
         if session.view().is_none() {
-            let whole_transaction = !session.is_low();
+            let whole_transaction = !session.skips_gap_locks();
             if session.current.level != Level::ReadUncommitted {
                 self.emit(client, |_, _| EventKind::Snapshot { whole_transaction });
             }
-            self.state.txn_mut(client).view = Some(View::default());
+            self.state.txn_mut(client).view = Some(ReadView::default());
         }
     }
 }

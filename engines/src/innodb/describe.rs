@@ -9,7 +9,7 @@ use simdb_models::id::ClientId;
 use simdb_models::inspection::{IndexEntries, Inspection, LockState, RowVersions, VersionState};
 
 use super::Innodb;
-use super::layout::{Edge, IndexLayout, Key, Page};
+use super::layout::{Boundary, IndexLayout, Key, Page};
 use super::lock::{Kind, Mode, RecordLock};
 use super::state::State;
 use super::storage::{Record, Version};
@@ -30,7 +30,7 @@ pub fn lock(model: &Innodb, state: &State, lock: &RecordLock) -> Lock {
     let object = if lock.kind == Kind::Record {
         LockObject::Record { table, index, key }
     } else {
-        let top = key.clone().map_or(Edge::after(Key::default()), Edge::before);
+        let top = key.clone().map_or(Boundary::after(Key::default()), Boundary::before);
         let after = state.records(layout).below(layout, &top).map(|record| record.key.clone());
         let with_record = lock.kind == Kind::NextKey && key.is_some();
         LockObject::Gap { table, index, after, before: key, with_record }
@@ -47,7 +47,7 @@ pub fn wait(
     why: LockReason,
 ) -> EventKind {
     let queue = state.queue(wanted.page).on(&wanted.spot).map(|(_, other)| other);
-    let blockers = queue.filter(|other| other.is_in_the_way(client, wanted)).map(|other| Blocker {
+    let blockers = queue.filter(|other| other.blocks(client, wanted)).map(|other| Blocker {
         client: other.owner,
         lock: lock(model, state, &other.lock_on(wanted.page, &wanted.spot)),
         granted: !other.waiting,
@@ -59,7 +59,11 @@ pub fn inspect(model: &Innodb, state: &State) -> Inspection {
     let entries = |index: &IndexLayout| IndexEntries {
         table: index.table,
         index: index.name.clone(),
-        entries: state.records(index).all(index).map(|r| (r.key.clone(), r.marked)).collect(),
+        entries: state
+            .records(index)
+            .all(index)
+            .map(|r| (r.key.clone(), r.delete_marked))
+            .collect(),
     };
     let clustered = model.layout.indexes().filter(|index| index.clustered);
     Inspection {

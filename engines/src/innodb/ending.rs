@@ -12,13 +12,13 @@ use smallvec::SmallVec;
 
 use super::errors;
 use super::kernel::Kernel;
-use super::session::{Extent, Txn, Work};
+use super::session::{Activity, Txn, TxnStart};
 use super::undo::Rollback;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Task {
     /// Lets other clients run.
-    GiveWay,
+    Yield,
     /// Marks a deadlock's victim until it has freed its locks.
     LeaveDeadlock,
     Undo(usize, Rollback),
@@ -44,35 +44,37 @@ pub const ROLLBACK: [Task; 3] = [Task::Undo(0, Rollback::Whole), Task::Abort, Ta
 impl Kernel<'_, '_> {
     /// Carries out the tasks, and then replies.
     pub fn end_request(&mut self, origin: Origin, reply: Reply, tasks: Tasks) {
-        self.state.sessions.edit(origin.client).work = Work::Ending(origin, reply, tasks);
-        self.go_on_ending(origin.client);
+        self.state.sessions.edit(origin.client).activity = Activity::Ending(origin, reply, tasks);
+        self.resume_ending(origin.client);
     }
 
-    pub fn go_on_ending(&mut self, client: ClientId) {
-        let Work::Ending(origin, _, tasks) = &self.state.sessions.of(client).work else { return };
+    pub fn resume_ending(&mut self, client: ClientId) {
+        let Activity::Ending(origin, _, tasks) = &self.state.sessions.of(client).activity else {
+            return;
+        };
         let (origin, tasks) = (*origin, tasks.clone());
         let mut done = 0;
-        while done < tasks.len() && self.carry_out(origin, tasks[done]) {
+        while done < tasks.len() && self.run_task(origin, tasks[done]) {
             done += 1;
         }
-        if tasks.get(done) == Some(&Task::GiveWay) {
+        if tasks.get(done) == Some(&Task::Yield) {
             done += 1;
         }
-        let work = &mut self.state.sessions.edit(client).work;
-        if let Work::Ending(_, reply, _) = std::mem::take(work) {
+        let work = &mut self.state.sessions.edit(client).activity;
+        if let Activity::Ending(_, reply, _) = std::mem::take(work) {
             *work = match &tasks[done..] {
-                [] => Work::Replied(reply),
-                rest => Work::Ending(origin, reply, rest.into()),
+                [] => Activity::Replied(reply),
+                rest => Activity::Ending(origin, reply, rest.into()),
             };
         }
     }
 
     /// False if it stopped to let others run.
-    pub fn carry_out(&mut self, origin: Origin, task: Task) -> bool {
+    pub fn run_task(&mut self, origin: Origin, task: Task) -> bool {
         let client = origin.client;
         let is_open = self.state.sessions.of(client).txn.is_some();
         match task {
-            Task::GiveWay => return !self.gives_way(client),
+            Task::Yield => return !self.should_yield(client),
             Task::FreeLocks => return self.free_locks(client),
             Task::Undo(length, rollback) if is_open => {
                 return self.undo_to(client, length, rollback);
@@ -84,16 +86,16 @@ impl Kernel<'_, '_> {
                 self.state.history.abort(txn.id);
             }
             Task::Restart => {
-                let Txn { id, extent, savepoints, .. } = self.forget(client);
+                let Txn { id, start, savepoints, .. } = self.forget(client);
                 self.state.sessions.edit(client).txn =
-                    Some(Txn { savepoints, ..Txn::new(id, extent) });
+                    Some(Txn { savepoints, ..Txn::new(id, start) });
             }
             Task::ResetCharacteristics => {
                 let session = self.state.sessions.edit(client);
                 session.current = session.defaults;
             }
             Task::Begin { consistent_snapshot } => {
-                self.begin(origin, Extent::Explicit);
+                self.begin(origin, TxnStart::Explicit);
                 if consistent_snapshot {
                     self.take_consistent_snapshot(client);
                 }
@@ -104,16 +106,16 @@ impl Kernel<'_, '_> {
         true
     }
 
-    pub fn begin(&mut self, origin: Origin, extent: Extent) {
-        self.state.sessions.edit(origin.client).txn = Some(Txn::new(TxnId(origin), extent));
+    pub fn begin(&mut self, origin: Origin, start: TxnStart) {
+        self.state.sessions.edit(origin.client).txn = Some(Txn::new(TxnId(origin), start));
         self.state.history.begin(TxnId(origin));
     }
 
     fn end_statement(&mut self, client: ClientId) {
-        let is_low = self.state.sessions.of(client).is_low();
+        let skips_gap_locks = self.state.sessions.of(client).skips_gap_locks();
         let txn = self.state.txn_mut(client);
         txn.checks_duplicates = false;
-        txn.view.take_if(|_| is_low);
+        txn.view.take_if(|_| skips_gap_locks);
         if self.model.flavor.bulk_insert_locks_counter {
             self.release_counters(client);
         }
@@ -147,9 +149,9 @@ impl Kernel<'_, '_> {
                 .of(other)
                 .txn
                 .as_ref()
-                .is_some_and(|txn| txn.elders.contains(client))
+                .is_some_and(|txn| txn.older_writers.contains(client))
             {
-                self.state.txn_mut(other).elders.remove(client);
+                self.state.txn_mut(other).older_writers.remove(client);
             }
         }
         self.state.sessions.edit(client).txn.take().expect("only an open transaction ends")
@@ -160,7 +162,7 @@ impl Kernel<'_, '_> {
         while self.release_newest(client) {
             had_locks = true;
             let woke = std::mem::replace(&mut waiters, self.state.waits.all().len()) > waiters;
-            if woke && self.has_locks(client) && self.gives_way(client) {
+            if woke && self.has_locks(client) && self.should_yield(client) {
                 return false;
             }
         }
@@ -178,11 +180,11 @@ impl Kernel<'_, '_> {
     /// The whole transaction rolls back, and the client is left outside one. Its level stays as it
     /// was, since the SQL layer has seen no ROLLBACK.
     pub fn fail_as_victim(&mut self, victim: ClientId) {
-        let is_lone = self.state.txn(victim).extent == Extent::Statement;
+        let is_lone = self.state.txn(victim).start == TxnStart::Statement;
         let at_counter =
             self.state.waits.of(victim).is_some_and(|wait| wait.why == LockReason::AutoIncrement);
-        let work = &mut self.state.sessions.edit(victim).work;
-        let Work::Running(request, progress) = work else {
+        let work = &mut self.state.sessions.edit(victim).activity;
+        let Activity::Running(request, progress) = work else {
             unreachable!("only a running statement waits");
         };
         let result = match progress.count_as_victim {
@@ -193,11 +195,11 @@ impl Kernel<'_, '_> {
         let mut tasks = Tasks::from_slice(&ROLLBACK);
         tasks.extend(is_lone.then_some(Task::ResetCharacteristics));
         tasks.push(Task::LeaveDeadlock);
-        *work = Work::Ending(request.origin, Reply { result, nontransactional: None }, tasks);
+        *work = Activity::Ending(request.origin, Reply { result, nontransactional: None }, tasks);
     }
 
     /// The victims that MySQL still counted as waiters when it last weighed them.
-    pub fn fresh_victims(&self) -> usize {
+    pub fn victims_rolling_back(&self) -> usize {
         self.state
             .sessions
             .clients()
@@ -206,6 +208,6 @@ impl Kernel<'_, '_> {
     }
 
     pub fn has_task(&self, client: ClientId, task: Task) -> bool {
-        matches!(&self.state.sessions.of(client).work, Work::Ending(_, _, tasks) if tasks.contains(&task))
+        matches!(&self.state.sessions.of(client).activity, Activity::Ending(_, _, tasks) if tasks.contains(&task))
     }
 }

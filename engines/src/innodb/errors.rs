@@ -116,7 +116,7 @@ pub fn has_child(schema: &Schema, child: &Table, key: &ForeignKey) -> SqlError {
     SqlError::new(HAS_CHILD, violation("delete or update a parent", schema, child, key))
 }
 
-fn violation(deed: &str, schema: &Schema, child: &Table, key: &ForeignKey) -> String {
+fn violation(operation: &str, schema: &Schema, child: &Table, key: &ForeignKey) -> String {
     let names = |table: &Table, columns: &[ColumnId]| {
         let quoted = columns.iter().map(|column| format!("`{}`", table.column(*column).name));
         quoted.collect::<Vec<_>>().join(", ")
@@ -128,7 +128,7 @@ fn violation(deed: &str, schema: &Schema, child: &Table, key: &ForeignKey) -> St
     };
     let parent = schema.table(key.parent);
     format!(
-        "Cannot {deed} row: a foreign key constraint fails (`{}`, CONSTRAINT `{}` FOREIGN KEY ({}) \
+        "Cannot {operation} row: a foreign key constraint fails (`{}`, CONSTRAINT `{}` FOREIGN KEY ({}) \
          REFERENCES `{}` ({}){}{})",
         child.name,
         key.name,

@@ -12,19 +12,21 @@ use simdb_models::sql::{Effect, Select, Setting, Write};
 use simdb_models::value::Value;
 
 use super::ending::{COMMIT, ROLLBACK, Task, Tasks};
-use super::flavor::LowLevelInheritance;
+use super::flavor::ReadCommittedInheritance;
 use super::kernel::Kernel;
 use super::layout::Key;
-use super::lock::{Grant, Manner, RecordLock, Spot};
+use super::lock::{Grant, RecordLock, Spot, WaitPolicy};
 use super::planner::{Path, StatementPlan};
 use super::scan::{Found, Visit};
-use super::session::{Extent, Session, Work};
+use super::session::{Activity, Session, TxnStart};
 use super::state::State;
 use super::storage::Version;
 use super::undo::Rollback;
 use super::write::Cascading;
 use super::{Innodb, errors};
-use crate::exec::{self, Baseline, Each, Executor, Flow, Frame, Log, Replay, Resumable, Run, Stop};
+use crate::exec::{
+    self, Baseline, Each, ExecResult, Executor, Flow, Frame, Log, Replay, Resumable, Stop,
+};
 use crate::plan::{Access, JoinStep};
 use crate::scalar;
 
@@ -73,10 +75,11 @@ pub struct Execution<'a, 's> {
     pub frame: Frame<'a, Path, Key>,
     pub progress: Progress,
     replay: Replay<Logged>,
-    /// The side of the race with purge that this move takes.
-    pub lost_to_purge: bool,
-    /// What a serial rerun must draw and skip.
-    pub given_luck: Option<Arc<Nontransactional>>,
+    /// In this move, purge has got to the record before the statement does.
+    pub purge_ran_first: bool,
+    /// In a serial rerun, the AUTO_INCREMENT values and skipped rows of the run that it is compared
+    /// with.
+    pub to_repeat: Option<Arc<Nontransactional>>,
     pub nontransactional: Nontransactional,
     /// The statement has read through its view before.
     pub has_viewed: bool,
@@ -113,33 +116,34 @@ impl Kernel<'_, '_> {
         if session.txn.is_none() {
             self.begin(
                 origin,
-                if session.autocommit { Extent::Statement } else { Extent::Implicit },
+                if session.autocommit { TxnStart::Statement } else { TxnStart::Implicit },
             );
         }
-        let by_statement =
-            self.model.flavor.low_level_inheritance == LowLevelInheritance::ModeOfDuplicateChecks;
+        let by_statement = self.model.flavor.read_committed_inheritance
+            == ReadCommittedInheritance::ModeOfDuplicateChecks;
         let txn = self.state.txn_mut(client);
         txn.started |= plan.touches_tables;
         txn.checks_duplicates = by_statement && plan.is_upsert;
-        let locks = plan.locks_exclusively || plan.may_share(txn.extent != Extent::Statement);
+        let locks = plan.locks_exclusively || plan.may_share(txn.start != TxnStart::Statement);
         let progress = Progress { undo_length: txn.undo.len(), ..Progress::default() };
-        self.state.sessions.edit(client).work = Work::Running(request, progress);
+        self.state.sessions.edit(client).activity = Activity::Running(request, progress);
         if makes_view {
             self.open_view(client);
         }
-        if !(makes_view && locks && self.gives_way(client)) {
+        if !(makes_view && locks && self.should_yield(client)) {
             self.resume(client, false);
         }
     }
 
-    pub fn resume(&mut self, client: ClientId, lost_to_purge: bool) {
-        let Work::Running(request, progress) = &mut self.state.sessions.edit(client).work else {
+    pub fn resume(&mut self, client: ClientId, purge_ran_first: bool) {
+        let Activity::Running(request, progress) = &mut self.state.sessions.edit(client).activity
+        else {
             return;
         };
         let (request, progress) = (request.clone(), std::mem::take(progress));
         let kernel =
             Kernel { model: self.model, state: self.state, events: self.events, pace: self.pace };
-        let mut execution = Execution::new(kernel, &request, progress, lost_to_purge);
+        let mut execution = Execution::new(kernel, &request, progress, purge_ran_first);
         match execution.run() {
             Ok(answer) => execution.finish(Ok(answer)),
             Err(Stop::Failed(failure)) => execution.finish(Err(failure)),
@@ -150,7 +154,7 @@ impl Kernel<'_, '_> {
                     count_as_victim,
                     ..execution.progress
                 };
-                self.state.sessions.edit(client).work = Work::Running(request, progress);
+                self.state.sessions.edit(client).activity = Activity::Running(request, progress);
                 if self.state.waits.of(client).is_some() {
                     self.after_wait_began(client);
                 }
@@ -164,7 +168,7 @@ impl<'a, 's> Execution<'a, 's> {
         kernel: Kernel<'a, 's>,
         request: &Request,
         mut progress: Progress,
-        lost_to_purge: bool,
+        purge_ran_first: bool,
     ) -> Self {
         let model = kernel.model;
         let Command::Run(id) = request.command else { unreachable!("only a statement runs") };
@@ -184,8 +188,8 @@ impl<'a, 's> Execution<'a, 's> {
             ),
             replay: Replay::new(std::mem::take(&mut progress.log)),
             progress,
-            lost_to_purge,
-            given_luck: request.nontransactional.clone(),
+            purge_ran_first,
+            to_repeat: request.nontransactional.clone(),
             nontransactional: Nontransactional::default(),
             has_viewed: false,
             rows_inserted: 0,
@@ -197,7 +201,7 @@ impl<'a, 's> Execution<'a, 's> {
         }
     }
 
-    fn run(&mut self) -> Run<Answer> {
+    fn run(&mut self) -> ExecResult<Answer> {
         for subquery in &self.plan.read_while_planning {
             exec::subquery_rows(self, subquery, usize::MAX)?;
         }
@@ -211,7 +215,9 @@ impl<'a, 's> Execution<'a, 's> {
         if let Some(value) = self.first_generated.take() {
             state.sessions.edit(client).last_insert_id = value;
         }
-        if self.model.flavor.low_level_inheritance == LowLevelInheritance::ModeOfDuplicateChecks {
+        if self.model.flavor.read_committed_inheritance
+            == ReadCommittedInheritance::ModeOfDuplicateChecks
+        {
             state.txn_mut(client).checks_duplicates = false;
         }
         let tasks = self.tasks_after(&result);
@@ -222,12 +228,12 @@ impl<'a, 's> Execution<'a, 's> {
 
     fn tasks_after(&self, result: &Result<Answer, Failure>) -> Tasks {
         let txn = self.state().txn(self.client);
-        let is_lone = txn.extent == Extent::Statement;
+        let is_lone = txn.start == TxnStart::Statement;
         let mut tasks = Tasks::new();
         match result {
             Ok(_) if is_lone => {
                 tasks.push(Task::EndStatement);
-                tasks.extend((!txn.table_locks.is_empty()).then_some(Task::GiveWay));
+                tasks.extend((!txn.table_locks.is_empty()).then_some(Task::Yield));
                 tasks.extend(COMMIT);
             }
             Ok(_) => tasks.push(Task::EndStatement),
@@ -255,14 +261,17 @@ impl<'a, 's> Execution<'a, 's> {
         self.state().txn(self.client).id
     }
 
-    /// Whether the statement is past its replay, and somebody listens.
+    /// Whether events are wanted now: somebody listens, and the statement is past its replay.
     pub fn is_explained(&self) -> bool {
         self.kernel.events.wanted() && self.replay.is_live()
     }
 
     /// A step that may have to wait. It is then made again, and told where it waited.
     #[track_caller]
-    pub fn attempt<T>(&mut self, call: impl FnOnce(&mut Self, Option<Spot>) -> Run<T>) -> Run<T>
+    pub fn attempt<T>(
+        &mut self,
+        call: impl FnOnce(&mut Self, Option<Spot>) -> ExecResult<T>,
+    ) -> ExecResult<T>
     where
         T: Clone + Into<Logged> + TryFrom<Logged>,
     {
@@ -273,9 +282,14 @@ impl<'a, 's> Execution<'a, 's> {
     }
 
     /// Requests a lock inside [`Execution::attempt`]. It gives `New`, `Held` or `Busy`.
-    pub fn acquire(&mut self, lock: RecordLock, manner: Manner, why: LockReason) -> Run<Grant> {
+    pub fn acquire(
+        &mut self,
+        lock: RecordLock,
+        policy: WaitPolicy,
+        why: LockReason,
+    ) -> ExecResult<Grant> {
         let (page, spot) = (lock.page, lock.spot.clone());
-        match self.kernel.request(self.client, lock, manner, why) {
+        match self.kernel.request(self.client, lock, policy, why) {
             Grant::Queued => {
                 self.progress.waited_at = Some(spot);
                 Err(Stop::Paused)
@@ -305,8 +319,8 @@ impl Resumable for Execution<'_, '_> {
         &mut self.replay
     }
 
-    fn gives_way(&self) -> bool {
-        self.kernel.gives_way(self.client)
+    fn should_yield(&self) -> bool {
+        self.kernel.should_yield(self.client)
     }
 }
 
@@ -325,18 +339,18 @@ impl<'a> Executor<'a> for Execution<'a, '_> {
         step: &'a JoinStep<Path>,
         access: &'a Access<Path>,
         each: Each<'_, Self>,
-    ) -> Run<Flow> {
+    ) -> ExecResult<Flow> {
         if access.path.constant && !step.optional {
             return self.look_up_constant(block, step, access, each);
         }
         self.scan_table(step, access, each)
     }
 
-    fn write(&mut self, write: &'a Write) -> Run<Answer> {
+    fn write(&mut self, write: &'a Write) -> ExecResult<Answer> {
         self.run_write(write)
     }
 
-    fn effect(&mut self, effect: Effect, arguments: &[Value]) -> Run<Value> {
+    fn effect(&mut self, effect: Effect, arguments: &[Value]) -> ExecResult<Value> {
         match (effect, arguments) {
             (Effect::LastInsertId, []) => self.once(|x| Ok(x.session().last_insert_id.clone())),
             (Effect::LastInsertId, [value]) => self.once(|x| {

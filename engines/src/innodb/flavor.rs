@@ -21,7 +21,7 @@ pub struct Flavor {
     /// Whether undoing a statement or a savepoint first stores the implicit locks that would go
     /// with the changes. Source: MySQL, `row_convert_impl_to_expl_if_needed`.
     pub partial_rollback_keeps_locks: bool,
-    pub low_level_inheritance: LowLevelInheritance,
+    pub read_committed_inheritance: ReadCommittedInheritance,
 
     /// The lock on the live entry that a lookup in a unique secondary index finds.
     pub unique_secondary_hit: Kind,
@@ -30,7 +30,7 @@ pub struct Flavor {
     pub knows_range_end: bool,
     /// Whether a descending range tests its pushed conditions before it locks a row.
     pub pushes_down_descending: bool,
-    /// Whether a low level passes over a committed delete mark without locking it.
+    /// Whether a scan below REPEATABLE READ passes over a committed delete mark without locking it.
     pub skips_committed_deletes: bool,
     pub early_unlock: EarlyUnlock,
     /// Whether an early unlock compares the row's writer id with the transaction's even if that has none,
@@ -76,16 +76,16 @@ pub enum Queueing {
     FirstCome,
 }
 
-/// Which locks of a low level turn into gap locks when their record is removed.
+/// Below REPEATABLE READ, which locks turn into gap locks when their record is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LowLevelInheritance {
+pub enum ReadCommittedInheritance {
     /// All, from a statement's first duplicate check to its end.
     AfterDuplicateCheck,
     /// The S locks, or instead the X locks during a REPLACE or ON DUPLICATE KEY UPDATE.
     ModeOfDuplicateChecks,
 }
 
-/// What a low level unlocks when a row turns out not to be wanted.
+/// Below REPEATABLE READ, what a scan unlocks when a row turns out not to match.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EarlyUnlock {
     /// Each record that the scan newly locked, delete-marked ones too.
@@ -130,7 +130,7 @@ const MYSQL: Flavor = Flavor {
     presumes_own_entries: false,
     upgrade_passes_shared_waiters: false,
     partial_rollback_keeps_locks: true,
-    low_level_inheritance: LowLevelInheritance::AfterDuplicateCheck,
+    read_committed_inheritance: ReadCommittedInheritance::AfterDuplicateCheck,
     unique_secondary_hit: Kind::Record,
     knows_range_end: true,
     pushes_down_descending: true,
@@ -159,7 +159,7 @@ const MARIADB: Flavor = Flavor {
     presumes_own_entries: true,
     upgrade_passes_shared_waiters: true,
     partial_rollback_keeps_locks: false,
-    low_level_inheritance: LowLevelInheritance::ModeOfDuplicateChecks,
+    read_committed_inheritance: ReadCommittedInheritance::ModeOfDuplicateChecks,
     unique_secondary_hit: Kind::NextKey,
     knows_range_end: false,
     pushes_down_descending: false,

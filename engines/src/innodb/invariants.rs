@@ -6,7 +6,7 @@ use simdb_models::id::ClientId;
 use super::Innodb;
 use super::layout::{IndexLayout, Page};
 use super::lock::{LockStruct, Mode, Spot};
-use super::session::Work;
+use super::session::Activity;
 use super::state::State;
 use super::storage::Record;
 
@@ -32,22 +32,28 @@ pub fn check(model: &Innodb, state: &State) {
 fn check_session(state: &State, client: ClientId) {
     let session = state.sessions.of(client);
     if let Some(wait) = state.waits.of(client) {
-        assert!(matches!(session.work, Work::Running(..)), "only a running statement waits");
+        assert!(
+            matches!(session.activity, Activity::Running(..)),
+            "only a running statement waits"
+        );
         assert_ne!(wait.blocker, client, "a transaction waits for itself");
         assert!(
             state.queue(wait.page).position_of_wait(client).is_some(),
             "a waiter is in no queue"
         );
     }
-    let is_idle = matches!(session.work, Work::Idle | Work::Replied(_));
-    if is_idle && session.is_low() && session.txn.as_ref().is_some_and(|txn| !txn.undo.is_empty()) {
+    let is_idle = matches!(session.activity, Activity::Idle | Activity::Replied(_));
+    if is_idle
+        && session.skips_gap_locks()
+        && session.txn.as_ref().is_some_and(|txn| !txn.undo.is_empty())
+    {
         assert!(session.view().is_none(), "a read view outlived its statement");
     }
 }
 
 fn check_lock(state: &State, page: Page, lock: &LockStruct) {
     let session = state.sessions.of(lock.owner);
-    let is_ending = matches!(session.work, Work::Ending(..));
+    let is_ending = matches!(session.activity, Activity::Ending(..));
     assert!(session.txn.is_some() || is_ending, "{lock:?} outlived its transaction");
     assert!(!lock.has(&Spot::Infimum), "{lock:?} was not moved back to its record");
     let queue = state.queue(page);
@@ -55,7 +61,7 @@ fn check_lock(state: &State, page: Page, lock: &LockStruct) {
         let [spot] = &lock.spots[..] else { panic!("{lock:?} does not wait for one record") };
         assert_eq!(state.waits.of(lock.owner).map(|wait| wait.page), Some(page));
         let wanted = lock.lock_on(page, spot);
-        let is_blocked = queue.on(spot).any(|(_, other)| other.is_in_the_way(lock.owner, &wanted));
+        let is_blocked = queue.on(spot).any(|(_, other)| other.blocks(lock.owner, &wanted));
         assert!(is_blocked, "nothing blocks {lock:?}");
     } else if lock.mode == Mode::Exclusive && lock.kind.holds_record() {
         // Gap locks never conflict with each other, and the supremum is only a gap.
@@ -70,7 +76,7 @@ fn check_lock(state: &State, page: Page, lock: &LockStruct) {
 
 fn check_versions(state: &State, index: &IndexLayout, row: &Record) {
     assert_eq!(
-        row.marked,
+        row.delete_marked,
         row.newest().deleted,
         "the delete mark is not that of the newest version"
     );
@@ -91,14 +97,14 @@ fn check_versions(state: &State, index: &IndexLayout, row: &Record) {
 /// A committed, live row has an unmarked entry in every secondary index. An open statement may still be
 /// on its way through them.
 fn check_entries_of_row(model: &Innodb, state: &State, clustered: &IndexLayout, row: &Record) {
-    if row.marked || has_open_writer(state, row) {
+    if row.delete_marked || has_open_writer(state, row) {
         return;
     }
     for index in model.layout.table(clustered.table).indexes.iter().filter(|index| !index.clustered)
     {
         let Ok(key) = index.key(model.server(), &row.newest().values, &row.key) else { continue };
         let entry = state.records(index).get(index, &key);
-        assert!(entry.is_some_and(|entry| !entry.marked), "{} lacks {key:?}", index.name);
+        assert!(entry.is_some_and(|entry| !entry.delete_marked), "{} lacks {key:?}", index.name);
     }
 }
 
@@ -109,7 +115,7 @@ fn check_row_of_entry(model: &Innodb, state: &State, index: &IndexLayout, entry:
     if !has_open_writer(state, row) {
         let is_live = model.has_entry(index, row, row.newest(), &entry.key);
         assert_ne!(
-            entry.marked, is_live,
+            entry.delete_marked, is_live,
             "{} has the wrong delete mark on {:?}",
             index.name, entry.key
         );

@@ -18,7 +18,7 @@ pub struct Kernel<'m, 's> {
 
 impl Kernel<'_, '_> {
     /// Whether the client should stop here and let others run.
-    pub fn gives_way(&self, client: ClientId) -> bool {
+    pub fn should_yield(&self, client: ClientId) -> bool {
         let can_move = |other| other != client && self.state.can_move(other);
         self.pace.yields(|| self.state.sessions.clients().any(can_move))
     }

@@ -86,7 +86,7 @@ pub struct Reference {
 
 /// A place between records: just before, or just after, all whose keys start with `prefix`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Edge {
+pub struct Boundary {
     pub prefix: Key,
     pub side: Side,
 }
@@ -103,18 +103,18 @@ impl Page {
     }
 }
 
-impl Edge {
-    pub fn before(prefix: Key) -> Edge {
-        Edge { prefix, side: Side::Before }
+impl Boundary {
+    pub fn before(prefix: Key) -> Boundary {
+        Boundary { prefix, side: Side::Before }
     }
 
-    pub fn after(prefix: Key) -> Edge {
-        Edge { prefix, side: Side::After }
+    pub fn after(prefix: Key) -> Boundary {
+        Boundary { prefix, side: Side::After }
     }
 
     /// Where a scan stands when it has been at this record.
-    pub fn past(key: Key, backward: bool) -> Edge {
-        if backward { Edge::before(key) } else { Edge::after(key) }
+    pub fn past(key: Key, backward: bool) -> Boundary {
+        if backward { Boundary::before(key) } else { Boundary::after(key) }
     }
 }
 
@@ -294,16 +294,16 @@ impl IndexLayout {
         Ordering::Equal
     }
 
-    pub fn is_below(&self, key: &[Value], edge: &Edge) -> bool {
-        match self.compare(key, &edge.prefix) {
-            Ordering::Equal => edge.side == Side::After,
+    pub fn is_below(&self, key: &[Value], boundary: &Boundary) -> bool {
+        match self.compare(key, &boundary.prefix) {
+            Ordering::Equal => boundary.side == Side::After,
             unequal => unequal.is_lt(),
         }
     }
 
-    pub fn compare_edges(&self, left: &Edge, right: &Edge) -> Ordering {
-        // An edge with a shorter prefix lies outside all those that extend it.
-        let outside = |edge: &Edge| match edge.side {
+    pub fn compare_boundaries(&self, left: &Boundary, right: &Boundary) -> Ordering {
+        // A boundary with a shorter prefix lies outside all those that extend it.
+        let outside = |boundary: &Boundary| match boundary.side {
             Side::Before => Ordering::Less,
             Side::After => Ordering::Greater,
         };

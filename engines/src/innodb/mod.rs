@@ -65,7 +65,7 @@ use self::kernel::Kernel;
 use self::layout::{IndexLayout, Key, Layout};
 use self::planner::StatementPlan;
 pub(crate) use self::reduce::InnodbReducer;
-use self::session::{Session, Work};
+use self::session::{Activity, Session};
 use self::state::{Counters, State};
 use self::storage::{Record, Version};
 use crate::assumption::{AssumedPath, Assumption, Planning};
@@ -106,7 +106,7 @@ impl Innodb {
                 || index.key(self.server(), &version.values, &row.key).is_ok_and(is_same))
     }
 
-    /// Whether behaviour can depend on which of two transactions is older.
+    /// Whether the owner of a secondary entry can depend on which of two transactions is older.
     fn tracks_age(&self) -> bool {
         self.flavor.presumes_own_entries && self.layout.indexes().any(|index| !index.clustered)
     }
@@ -171,7 +171,7 @@ impl Mechanism for Innodb {
         if let Some(txn) = self.transaction(state, admin) {
             let events = &mut Events::ignored();
             let mut kernel = Kernel { model: self, state, events, pace: Pace::Unbroken };
-            COMMIT.into_iter().for_each(|task| _ = kernel.carry_out(txn.0, task));
+            COMMIT.into_iter().for_each(|task| _ = kernel.run_task(txn.0, task));
         }
         *state.sessions.edit(admin) = Session::new(self);
         self.layout.indexes().for_each(|index| state.records_mut(index).purge(index));
@@ -180,15 +180,15 @@ impl Mechanism for Innodb {
 
     fn submit(&self, state: &mut State, request: Request) {
         let client = request.origin.client;
-        debug_assert_eq!(state.sessions.of(client).work, Work::Idle);
-        state.sessions.edit(client).work = Work::Submitted(request);
+        debug_assert_eq!(state.sessions.of(client).activity, Activity::Idle);
+        state.sessions.edit(client).activity = Activity::Submitted(request);
     }
 
     fn moves(&self, state: &State, _granularity: Granularity) -> Moves {
         let mut moves = Moves::new();
         for client in state.sessions.clients().filter(|client| state.can_move(*client)) {
             moves.push(Move { client, kind: MoveKind::Run });
-            if matches!(&state.sessions.of(client).work, Work::Running(_, progress) if progress.races_purge)
+            if matches!(&state.sessions.of(client).activity, Activity::Running(_, progress) if progress.races_purge)
             {
                 moves.push(Move { client, kind: MoveKind::RunAfterPurge });
             }
@@ -198,21 +198,23 @@ impl Mechanism for Innodb {
 
     fn advance(&self, state: &mut State, next: Move, pace: Pace, events: &mut Events) {
         let mut kernel = Kernel { model: self, state, events, pace };
-        match &kernel.state.sessions.of(next.client).work {
-            Work::Submitted(request) => {
+        match &kernel.state.sessions.of(next.client).activity {
+            Activity::Submitted(request) => {
                 let request = request.clone();
                 kernel.start(request);
             }
-            Work::Running(..) => kernel.resume(next.client, next.kind == MoveKind::RunAfterPurge),
-            Work::Ending(..) => kernel.go_on_ending(next.client),
-            Work::Idle | Work::Replied(_) => {}
+            Activity::Running(..) => {
+                kernel.resume(next.client, next.kind == MoveKind::RunAfterPurge)
+            }
+            Activity::Ending(..) => kernel.resume_ending(next.client),
+            Activity::Idle | Activity::Replied(_) => {}
         }
     }
 
     fn take_reply(&self, state: &mut State, client: ClientId) -> Option<Reply> {
-        let Work::Replied(reply) = &state.sessions.of(client).work else { return None };
+        let Activity::Replied(reply) = &state.sessions.of(client).activity else { return None };
         let reply = reply.clone();
-        state.sessions.edit(client).work = Work::Idle;
+        state.sessions.edit(client).activity = Activity::Idle;
         Some(reply)
     }
 
@@ -224,7 +226,7 @@ impl Mechanism for Innodb {
         let mut kernel = Kernel { model: self, state, events, pace: Pace::Unbroken };
         kernel.cancel_wait(client);
         let origin = Origin { client, ..Default::default() };
-        ROLLBACK.into_iter().for_each(|task| _ = kernel.carry_out(origin, task));
+        ROLLBACK.into_iter().for_each(|task| _ = kernel.run_task(origin, task));
         *state.sessions.edit(client) = Session::new(self);
     }
 

@@ -29,17 +29,18 @@ use smallvec::SmallVec;
 
 /// It sees its own transaction, and all that had committed when it was made.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct View {
+pub struct ReadView {
     /// The writers that have committed since it was made, sorted.
-    too_late: SmallVec<[TxnId; 2]>,
+    later_commits: SmallVec<[TxnId; 2]>,
 }
 
-impl View {
+impl ReadView {
     pub fn note_commit(&mut self, writer: TxnId) {
-        self.too_late.insert(self.too_late.partition_point(|known| *known < writer), writer);
+        self.later_commits
+            .insert(self.later_commits.partition_point(|known| *known < writer), writer);
     }
 
-    pub fn committed_too_late(&self, writer: TxnId) -> bool {
-        self.too_late.contains(&writer)
+    pub fn committed_since(&self, writer: TxnId) -> bool {
+        self.later_commits.contains(&writer)
     }
 }

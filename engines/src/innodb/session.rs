@@ -13,7 +13,7 @@ use super::ending::Tasks;
 use super::execution::Progress;
 use super::layout::Page;
 use super::lock::Mode;
-use super::read_view::View;
+use super::read_view::ReadView;
 use super::undo::Undo;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -25,7 +25,7 @@ pub struct Session {
     pub snapshot_isolation: bool,
     pub last_insert_id: Value,
     pub txn: Option<Txn>,
-    pub work: Work,
+    pub activity: Activity,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,7 +36,7 @@ pub struct Characteristics {
 
 /// How far the client's request has come.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Work {
+pub enum Activity {
     #[default]
     Idle,
     Submitted(Request),
@@ -49,25 +49,27 @@ pub enum Work {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Txn {
     pub id: TxnId,
-    pub extent: Extent,
+    pub start: TxnStart,
     /// It has touched a table, so InnoDB knows of it.
     pub started: bool,
-    pub view: Option<View>,
+    pub view: Option<ReadView>,
     /// Its IS and IX locks, sorted. They block nobody here, but they weigh in a deadlock.
     pub table_locks: SmallVec<[(TableId, Mode); 2]>,
     pub undo: Vec<Undo>,
     pub savepoints: Vec<Savepoint>,
-    /// The running statement counts as checking for duplicates; see `LowLevelInheritance`.
+    /// The running statement counts as checking for duplicates; see `ReadCommittedInheritance`.
     pub checks_duplicates: bool,
-    /// The clients whose open transactions took an IX lock before this one did.
-    pub elders: Clients,
-    /// The secondary indexes that it, or one younger, has changed. Sorted.
-    pub outdated_pages: SmallVec<[Page; 4]>,
+    /// The clients whose open transactions have lower ids, because they took an IX lock before this
+    /// one did.
+    pub older_writers: Clients,
+    /// The secondary indexes whose `PAGE_MAX_TRX_ID` is at least its id, because it or a younger
+    /// transaction has changed them. Sorted.
+    pub recently_changed_indexes: SmallVec<[Page; 4]>,
 }
 
 /// What began a transaction, and so what ends it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Extent {
+pub enum TxnStart {
     /// One statement under autocommit.
     Statement,
     /// The first statement with autocommit off.
@@ -110,42 +112,43 @@ impl Session {
             snapshot_isolation: model.flavor.snapshot_isolation,
             last_insert_id: Value::Int(0),
             txn: None,
-            work: Work::Idle,
+            activity: Activity::Idle,
         }
     }
 
-    /// READ UNCOMMITTED and READ COMMITTED are the *low* levels: their scans lock no gaps.
-    pub fn is_low(&self) -> bool {
+    /// Whether its level is READ UNCOMMITTED or READ COMMITTED, whose scans lock no gaps. Source:
+    /// MySQL, `trx_t::skip_gap_locks`.
+    pub fn skips_gap_locks(&self) -> bool {
         self.current.level <= Level::ReadCommitted
     }
 
-    pub fn view(&self) -> Option<&View> {
+    pub fn view(&self) -> Option<&ReadView> {
         self.txn.as_ref()?.view.as_ref()
     }
 
     /// The statement under way, or else the one that began the transaction.
     pub fn origin(&self) -> Option<Origin> {
-        match &self.work {
-            Work::Submitted(request) | Work::Running(request, _) => Some(request.origin),
-            Work::Ending(origin, ..) => Some(*origin),
-            Work::Idle | Work::Replied(_) => self.txn.as_ref().map(|txn| txn.id.0),
+        match &self.activity {
+            Activity::Submitted(request) | Activity::Running(request, _) => Some(request.origin),
+            Activity::Ending(origin, ..) => Some(*origin),
+            Activity::Idle | Activity::Replied(_) => self.txn.as_ref().map(|txn| txn.id.0),
         }
     }
 }
 
 impl Txn {
-    pub fn new(id: TxnId, extent: Extent) -> Txn {
+    pub fn new(id: TxnId, start: TxnStart) -> Txn {
         Txn {
             id,
-            extent,
+            start,
             started: false,
             view: None,
             table_locks: SmallVec::new(),
             undo: Vec::new(),
             savepoints: Vec::new(),
             checks_duplicates: false,
-            elders: Clients::default(),
-            outdated_pages: SmallVec::new(),
+            older_writers: Clients::default(),
+            recently_changed_indexes: SmallVec::new(),
         }
     }
 

@@ -8,7 +8,7 @@ use simdb_models::value::Value;
 
 use super::layout::{IndexLayout, Page};
 use super::lock::{Queue, Waits};
-use super::session::{Session, Txn, Work};
+use super::session::{Activity, Session, Txn};
 use super::storage::{Record, Records};
 use crate::sessions::Sessions;
 
@@ -46,7 +46,7 @@ impl State {
     }
 
     /// Whether the writer is the client's own transaction or has committed.
-    pub(super) fn is_settled_for(&self, client: ClientId, writer: TxnId) -> bool {
+    pub(super) fn is_own_or_committed(&self, client: ClientId, writer: TxnId) -> bool {
         writer.client() == client || !self.is_open(writer)
     }
 
@@ -54,12 +54,12 @@ impl State {
     pub(super) fn sees(&self, client: ClientId, writer: TxnId) -> bool {
         let session = self.sessions.of(client);
         session.current.level == Level::ReadUncommitted
-            || (self.is_settled_for(client, writer)
-                && !session.view().is_some_and(|view| view.committed_too_late(writer)))
+            || (self.is_own_or_committed(client, writer)
+                && !session.view().is_some_and(|view| view.committed_since(writer)))
     }
 
     pub(super) fn can_move(&self, client: ClientId) -> bool {
-        !matches!(self.sessions.of(client).work, Work::Idle | Work::Replied(_))
+        !matches!(self.sessions.of(client).activity, Activity::Idle | Activity::Replied(_))
             && self.waits.of(client).is_none()
     }
 

@@ -1,9 +1,34 @@
 //! The records of an index, and the versions of a row.
 //!
-//! DELETE removes nothing. It adds a version that says "deleted", and sets a *delete mark* on the
-//! row's secondary entries; an UPDATE of an indexed column marks the old entry likewise. Purge would
-//! remove them later, but is taken not to run, so a marked record can still be locked and still
-//! bounds two gaps. Only undoing an insert removes a record.
+//! InnoDB changes a row in place, in its clustered index. The record has two hidden columns: `DB_TRX_ID`,
+//! the last transaction to write it, and `DB_ROLL_PTR`, the *roll pointer* to the undo record from which
+//! the version before can be rebuilt. That version has a roll pointer too, and so on back. Transaction 5
+//! inserts a row, 7 updates the indexed column `k`, and 9 deletes the row:
+//!
+//! ```text
+//! clustered index                        undo log
+//! [id 1, k 20, trx 9, delete-marked] ──▶ (k 20, trx 7) ──▶ (k 10, trx 5)
+//!
+//! index on k
+//! [10, id 1, delete-marked]    marked by 7
+//! [20, id 1, delete-marked]    inserted by 7, and marked by 9
+//! ```
+//! A plain read walks back along that chain to the first version that its view sees (see `read_view`). A
+//! rollback applies the same undo records, newest first (see `undo`).
+//!
+//! DELETE removes nothing, because an older view may still need the row. It sets a *delete mark* on the
+//! record and on the row's secondary entries. Those entries have no versions and no transaction id, so an
+//! UPDATE of an indexed column marks the old entry and inserts a new one. *Purge* removes marked records
+//! later, when no view can need them.
+//!
+//! # How the model differs
+//!
+//! - A record holds its versions whole, in a list. The roll pointer is the element before, and an undo
+//!   record only says which record changed and how.
+//! - Purge does not run after the setup. So a marked record can still be locked and still bounds two
+//!   gaps, and only the rollback of an insert removes a record.
+//!
+//! Source: `btr_cur_del_mark_set_clust_rec`, `trx_undo_prev_version_build`, `row_upd_sec_index_entry`.
 
 use simdb_models::history::VersionId;
 use simdb_models::id::{RowId, TxnId};
@@ -11,34 +36,39 @@ use simdb_models::shared::Shared;
 use simdb_models::value::{Row, Value};
 use smallvec::SmallVec;
 
-use super::layout::{Edge, IndexLayout, Key};
+use super::layout::{Boundary, IndexLayout, Key};
 
-/// The records of one index. A search state copies and hashes only those that were changed.
+/// The records of one index. All states share those that have not changed since the setup.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Records {
-    /// As the setup left them, in order.
+    /// The records as the setup left them, in key order.
     initial: Shared<Vec<Record>>,
-    /// In order. Each hides the initial record with the same key.
+    /// The records that have been written since, in key order. Each hides the initial one with its
+    /// key.
     changed: Vec<Shared<Record>>,
 }
 
+/// A row in the clustered index, or an entry in a secondary one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Record {
-    /// As first written: 'a' stays when the row becomes 'A', so that locks can name the record by it.
+    /// The key as it was first written. If an update changes only its case, it stays the same here,
+    /// so that locks can go on naming the record by it.
     pub key: Key,
-    pub marked: bool,
+    pub delete_marked: bool,
     /// Oldest first. A secondary entry has none.
     pub versions: SmallVec<[Version; 2]>,
-    /// A rollback has put the setup's version back, and with it a writer id of 0.
+    /// A rollback has put the setup's version back. Its `DB_TRX_ID` is then 0, as purge had left
+    /// it.
     pub restored: bool,
 }
 
+/// A row as one write left it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Version {
     /// A deletion keeps the values that the row had.
     pub values: Row,
     pub deleted: bool,
-    /// `None` for the setup.
+    /// Its `DB_TRX_ID`. It is `None` for the setup, which every view sees.
     pub writer: Option<TxnId>,
     /// The names under which the history knows this version.
     pub row: RowId,
@@ -53,7 +83,7 @@ impl Version {
 
 impl Record {
     pub fn new(key: Key) -> Record {
-        Record { key, marked: false, versions: SmallVec::new(), restored: false }
+        Record { key, delete_marked: false, versions: SmallVec::new(), restored: false }
     }
 
     pub fn newest(&self) -> &Version {
@@ -61,7 +91,7 @@ impl Record {
     }
 
     pub fn push(&mut self, version: Version) {
-        (self.marked, self.restored) = (version.deleted, false);
+        (self.delete_marked, self.restored) = (version.deleted, false);
         self.versions.push(version);
     }
 
@@ -82,36 +112,41 @@ impl Records {
         }
     }
 
-    /// The first record above the edge. `None` is the supremum.
-    pub fn above(&self, index: &IndexLayout, edge: &Edge) -> Option<&Record> {
-        let (initial, changed) = self.count_below(index, edge);
+    /// The first record above the boundary. `None` is the supremum.
+    pub fn above(&self, index: &IndexLayout, boundary: &Boundary) -> Option<&Record> {
+        let (initial, changed) = self.count_below(index, boundary);
         match (self.initial.get(initial), self.changed.get(changed)) {
             (Some(old), Some(new)) if index.compare(&old.key, &new.key).is_lt() => Some(old),
             (old, new) => new.map(|new| &**new).or(old),
         }
     }
 
-    /// The last record below the edge.
-    pub fn below(&self, index: &IndexLayout, edge: &Edge) -> Option<&Record> {
-        let (initial, changed) = self.count_below(index, edge);
+    /// The last record below the boundary.
+    pub fn below(&self, index: &IndexLayout, boundary: &Boundary) -> Option<&Record> {
+        let (initial, changed) = self.count_below(index, boundary);
         match (self.initial[..initial].last(), self.changed[..changed].last()) {
             (Some(old), Some(new)) if index.compare(&old.key, &new.key).is_gt() => Some(old),
             (old, new) => new.map(|new| &**new).or(old),
         }
     }
 
-    /// The record that a scan comes to from this edge.
-    pub fn next(&self, index: &IndexLayout, edge: &Edge, backward: bool) -> Option<&Record> {
-        if backward { self.below(index, edge) } else { self.above(index, edge) }
+    /// The record that a scan comes to from this boundary.
+    pub fn next(
+        &self,
+        index: &IndexLayout,
+        boundary: &Boundary,
+        backward: bool,
+    ) -> Option<&Record> {
+        if backward { self.below(index, boundary) } else { self.above(index, boundary) }
     }
 
-    /// The records above the edge, in order.
+    /// The records above the boundary, in order.
     pub fn from<'r>(
         &'r self,
         index: &'r IndexLayout,
-        edge: &Edge,
+        boundary: &Boundary,
     ) -> impl Iterator<Item = &'r Record> + use<'r> {
-        let (initial, changed) = self.count_below(index, edge);
+        let (initial, changed) = self.count_below(index, boundary);
         let mut initial = self.initial[initial..].iter().peekable();
         let mut changed = self.changed[changed..].iter().peekable();
         std::iter::from_fn(move || {
@@ -124,7 +159,7 @@ impl Records {
     }
 
     pub fn all<'r>(&'r self, index: &'r IndexLayout) -> impl Iterator<Item = &'r Record> {
-        self.from(index, &Edge::before(Key::default()))
+        self.from(index, &Boundary::before(Key::default()))
     }
 
     /// The record with this key, which is added if there is none.
@@ -156,7 +191,7 @@ impl Records {
             let versions = newest.map(|version| Version { writer: None, ..version });
             Record { versions: versions.into_iter().collect(), ..Record::new(record.key.clone()) }
         };
-        let initial = self.all(index).filter(|record| !record.marked).map(settle).collect();
+        let initial = self.all(index).filter(|record| !record.delete_marked).map(settle).collect();
         *self = Records { initial: Shared::new(initial), changed: Vec::new() };
     }
 
@@ -164,10 +199,10 @@ impl Records {
         self.changed.binary_search_by(|record| index.compare(&record.key, key))
     }
 
-    fn count_below(&self, index: &IndexLayout, edge: &Edge) -> (usize, usize) {
+    fn count_below(&self, index: &IndexLayout, boundary: &Boundary) -> (usize, usize) {
         (
-            self.initial.partition_point(|record| index.is_below(&record.key, edge)),
-            self.changed.partition_point(|record| index.is_below(&record.key, edge)),
+            self.initial.partition_point(|record| index.is_below(&record.key, boundary)),
+            self.changed.partition_point(|record| index.is_below(&record.key, boundary)),
         )
     }
 }

@@ -3,7 +3,7 @@
 use simdb_models::id::ClientId;
 
 use super::kernel::Kernel;
-use super::layout::{Edge, IndexLayout, Key, Page};
+use super::layout::{Boundary, IndexLayout, Key, Page};
 use super::lock::Spot;
 use super::storage::changes_size;
 
@@ -38,21 +38,22 @@ impl Kernel<'_, '_> {
         while self.state.txn(client).undo.len() > length {
             let waiters = self.state.waits.all().len();
             let undo = self.state.txn_mut(client).undo.pop().expect("the log is longer");
-            self.take_back(client, &undo, rollback);
-            // Only those whom it woke, and dirty readers, can tell how far a rollback has come.
+            self.undo_change(client, &undo, rollback);
+            // Only the waiters that it wakes, and readers at READ UNCOMMITTED, can tell how far a
+            // rollback has come.
             let shows = self.state.waits.all().len() < waiters || self.model.has_dirty_readers;
-            if shows && self.state.txn(client).undo.len() > length && self.gives_way(client) {
+            if shows && self.state.txn(client).undo.len() > length && self.should_yield(client) {
                 return false;
             }
         }
         true
     }
 
-    fn take_back(&mut self, client: ClientId, undo: &Undo, rollback: Rollback) {
+    fn undo_change(&mut self, client: ClientId, undo: &Undo, rollback: Rollback) {
         let (index, key) = (self.model.layout.index(undo.page), &undo.key);
         if rollback == Rollback::Partial
             && self.model.flavor.partial_rollback_keeps_locks
-            && !self.state.sessions.of(client).is_low()
+            && !self.state.sessions.of(client).skips_gap_locks()
             && undo.change != Change::Marked
         {
             self.make_explicit(client, index.page, key);
@@ -66,7 +67,7 @@ impl Kernel<'_, '_> {
             Change::Inserted => self.remove_record(index, key),
             Change::Versioned => self.drop_version(index, key),
             Change::Marked | Change::Revived => {
-                self.state.records_mut(index).edit(index, key).marked =
+                self.state.records_mut(index).edit(index, key).delete_marked =
                     undo.change == Change::Revived;
             }
         }
@@ -75,14 +76,14 @@ impl Kernel<'_, '_> {
     fn remove_record(&mut self, index: &IndexLayout, key: &Key) {
         let records = self.state.records_mut(index);
         records.remove(index, key);
-        let next = Spot::of(records.above(index, &Edge::after(key.clone())));
+        let next = Spot::of(records.above(index, &Boundary::after(key.clone())));
         self.join_gaps(index.page, &Spot::Record(key.clone()), &next);
     }
 
     fn drop_version(&mut self, index: &IndexLayout, key: &Key) {
         let record = self.state.records_mut(index).edit(index, key);
         let dropped = record.versions.pop().expect("the undo log names a version");
-        record.marked = record.newest().deleted;
+        record.delete_marked = record.newest().deleted;
         record.restored =
             record.newest().writer.is_none() && self.model.flavor.early_unlock_races_purge;
         if changes_size(&dropped.values, &record.newest().values) {

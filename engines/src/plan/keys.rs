@@ -1,4 +1,4 @@
-//! Which conditions can search an index, and the stretches of it that they select.
+//! Which conditions can search an index, and the ranges of it that they select.
 //!
 //! On an index of `(a, b, c)`, `a IN (1, 2) AND b > 5 AND c = 0` searches by `a` and `b`: equalities on
 //! a prefix of the keys, then a range on the next. `c` is left to the filter.
@@ -34,7 +34,7 @@ pub(crate) enum KeyTerm {
     Subquery(Box<Select>),
 }
 
-/// One stretch of an index. Where the next key has a bound, it cannot be NULL.
+/// One range of an index. Where the next key has a bound, it cannot be NULL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct KeyRange {
     pub prefix: Vec<Value>,
@@ -92,7 +92,7 @@ impl KeySearch {
             && self.equal[..keys].iter().all(|term| matches!(term, KeyTerm::One(_)))
     }
 
-    /// Whether an entry with this key lies in the stretch.
+    /// Whether an entry with this key lies in the range.
     pub fn contains(&self, range: &KeyRange, key: &[Value]) -> bool {
         let compare = |at: usize, value: &Value| key[at].compare(value, self.collations[at]);
         let next = range.prefix.len();

@@ -1,4 +1,4 @@
-//! The statements that steer a transaction or a session, and never wait.
+//! Transaction control and session settings: the statements that never wait.
 
 use simdb_models::error::{Failure, SqlError};
 use simdb_models::event::Events;
@@ -13,7 +13,7 @@ use super::state::State;
 
 impl State {
     /// A COMMIT comes here only when there is nothing that it could commit.
-    pub(super) fn steer(
+    pub(super) fn run_control(
         &mut self,
         origin: Origin,
         control: &Control,

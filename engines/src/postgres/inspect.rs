@@ -7,7 +7,7 @@ use simdb_models::sql::LockStrength;
 
 use super::Postgres;
 use super::executor::Key;
-use super::locks::{AdvisoryKey, Claim, Mode, Tag, WaitGraph, queued_strength};
+use super::locks::{AdvisoryKey, LockRequest, Mode, Tag, WaitGraph, queued_strength};
 use super::session::Wait;
 use super::ssi::{Safety, Siread, Target};
 use super::state::State;
@@ -40,7 +40,7 @@ pub fn key_lock(server: &Postgres, key: Key<'_>) -> Lock {
 pub fn managed_lock(state: &State, tag: Tag, mode: Mode) -> Lock {
     let object = match tag {
         Tag::Table(table) => LockObject::Table(table),
-        Tag::RowQueue(table, tid) => return row_lock(state, table, tid, queued_strength(mode)),
+        Tag::Tuple(table, tid) => return row_lock(state, table, tid, queued_strength(mode)),
         Tag::Advisory(AdvisoryKey(key, None)) => LockObject::Advisory { key: key.to_string() },
         Tag::Advisory(AdvisoryKey(first, Some(second))) => {
             LockObject::Advisory { key: format!("{first}, {second}") }
@@ -49,16 +49,17 @@ pub fn managed_lock(state: &State, tag: Tag, mode: Mode) -> Lock {
     Lock { mode: LockMode::Heavyweight(mode), object }
 }
 
-/// Who keeps a claim waiting. The holder of a row's queue is only ahead: it has not got the row yet.
-pub fn lock_blockers(state: &State, tag: Tag, claim: Claim) -> Vec<Blocker> {
+/// Who keeps a request waiting. The holder of a tuple lock is only ahead in line: it has not got
+/// the row yet.
+pub fn lock_blockers(state: &State, tag: Tag, claim: LockRequest) -> Vec<Blocker> {
     let Some(lock) = state.locks.get(tag) else { return Vec::new() };
-    let holders = lock.holders.iter().map(|held| (held, !matches!(tag, Tag::RowQueue(..))));
+    let holders = lock.holders.iter().map(|held| (held, !matches!(tag, Tag::Tuple(..))));
     let ahead = lock
         .queue
         .iter()
         .take_while(|other| other.client != claim.client)
         .map(|other| (other, false));
-    let blocker = |(other, granted): (&Claim, bool)| Blocker {
+    let blocker = |(other, granted): (&LockRequest, bool)| Blocker {
         client: other.client,
         lock: managed_lock(state, tag, other.mode),
         granted,
@@ -106,7 +107,7 @@ pub fn inspect(server: &Postgres, state: &State) -> Inspection {
         }
     }
     for (tag, lock) in state.locks.iter() {
-        let holders = lock.holders.iter().map(|held| (held, !matches!(tag, Tag::RowQueue(..))));
+        let holders = lock.holders.iter().map(|held| (held, !matches!(tag, Tag::Tuple(..))));
         for (claim, granted) in holders.chain(lock.queue.iter().map(|waiter| (waiter, false))) {
             inspection.locks.push(LockState {
                 client: claim.client,
@@ -151,9 +152,10 @@ fn blockers(state: &State, waiter: ClientId) -> Vec<ClientId> {
 fn row_locks(state: &State, table: TableId, row: RowId, chain: &Chain) -> Vec<LockState> {
     let mut locks = Vec::new();
     for version in chain.versions() {
-        for mark in version.marks.iter().filter(|mark| state.transactions.is_running(mark.xid)) {
-            let lock = row_lock(state, table, Tid { row, number: version.number }, mark.strength);
-            locks.push(LockState { client: mark.xid.txn.client(), lock, granted: true });
+        for member in version.xmax.iter().filter(|member| state.transactions.is_running(member.xid))
+        {
+            let lock = row_lock(state, table, Tid { row, number: version.number }, member.strength);
+            locks.push(LockState { client: member.xid.txn.client(), lock, granted: true });
         }
     }
     locks
@@ -169,7 +171,7 @@ fn versions(
     let history = state.history.row(table, row);
     let describe = |version: &Version| {
         let recorded = || Some(history?.version(version.in_history)?.txn);
-        let writer = version.creator.map(|stamp| stamp.xid.txn).or_else(recorded);
+        let writer = version.xmin.map(|xmin| xmin.xid.txn).or_else(recorded);
         let committed = writer.is_none_or(|writer| !state.transactions.is_open(writer));
         let seen_by =
             clients().filter(|&client| next_select_sees(state, client, version)).collect();
@@ -194,7 +196,7 @@ fn next_select_sees(state: &State, client: ClientId, version: &Version) -> bool 
     let Some(txn) = &session.transaction else { return state.transactions.is_current(version) };
     let mut transactions = (*state.transactions).clone();
     if !txn.characteristics.keeps_snapshot() {
-        transactions.take_snapshot(client, Slot::Main);
+        transactions.take_snapshot(client, Slot::Active);
     }
-    transactions.snapshot(txn.id, Slot::Main, CommandId::NEXT).shows(version)
+    transactions.snapshot(txn.id, Slot::Active, CommandId::NEXT).shows(version)
 }

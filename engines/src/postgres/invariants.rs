@@ -21,7 +21,7 @@ pub fn check(server: &Postgres, state: &State) {
     check_lock_table(state);
     check_ssi(state);
     for table in server.program.schema.table_ids() {
-        for (&row, chain) in state.heap(table).touched() {
+        for (&row, chain) in state.heap(table).changed() {
             check_chain(state, chain);
             for version in chain.versions() {
                 check_row_locks(state, (table, row), version);
@@ -51,7 +51,7 @@ fn check_session(state: &State, client: ClientId) {
     assert!(!has_snapshot(Slot::Latest), "a foreign-key query's snapshot outlived its statement");
     let keeps_snapshot =
         session.transaction.is_some() && session.characteristics().keeps_snapshot();
-    assert!(keeps_snapshot || !has_snapshot(Slot::Main), "a snapshot outlived its use");
+    assert!(keeps_snapshot || !has_snapshot(Slot::Active), "a snapshot outlived its use");
 }
 
 fn check_transactions(state: &State) {
@@ -62,7 +62,7 @@ fn check_transactions(state: &State) {
             "a savepoint got its id before its transaction"
         );
     }
-    for commit in &state.transactions.hidden {
+    for commit in &state.transactions.recent_commits {
         assert!(!is_current(state, commit.txn), "{:?} is both open and committed", commit.txn);
     }
 }
@@ -80,7 +80,7 @@ fn check_lock_table(state: &State) {
                 "{tag:?} outlived its transaction"
             );
             assert!(
-                !matches!(tag, Tag::RowQueue(..)) || session.row_wait.is_some(),
+                !matches!(tag, Tag::Tuple(..)) || session.row_wait.is_some(),
                 "{tag:?} outlived its wait"
             );
         }
@@ -94,7 +94,7 @@ fn check_lock_table(state: &State) {
 
 fn check_ssi(state: &State) {
     let ssi = &state.ssi;
-    assert!(ssi.members.is_sorted_by(|one, next| one.txn < next.txn));
+    assert!(ssi.participants.is_sorted_by(|one, next| one.txn < next.txn));
     assert!(ssi.locks.is_sorted_by_key(|lock| (lock.table, lock.target)));
     for lock in &ssi.locks {
         assert!(
@@ -102,16 +102,21 @@ fn check_ssi(state: &State) {
             "{lock:?} outlived its holder"
         );
     }
-    for member in &ssi.members {
-        let txn = member.txn;
-        assert!(!member.readers.contains(&txn), "{txn:?} conflicts with itself");
-        for &other in member.readers.iter().chain(&member.after).chain(&member.awaited) {
+    for participant in &ssi.participants {
+        let txn = participant.txn;
+        assert!(!participant.in_conflicts.contains(&txn), "{txn:?} conflicts with itself");
+        for &other in participant
+            .in_conflicts
+            .iter()
+            .chain(&participant.earlier_commits)
+            .chain(&participant.awaited_writers)
+        {
             assert!(ssi.has(other), "{txn:?} refers to {other:?}, which SSI has forgotten");
         }
         let is_leaving =
-            state.sessions.of(txn.client()).unreleased.is_some_and(|(id, _)| id == txn);
+            state.sessions.of(txn.client()).pending_ssi_release.is_some_and(|(id, _)| id == txn);
         assert!(
-            member.phase == Phase::Committed || is_current(state, txn) || is_leaving,
+            participant.phase == Phase::Committed || is_current(state, txn) || is_leaving,
             "SSI was not told that {txn:?} ended"
         );
     }
@@ -123,10 +128,10 @@ fn check_chain(state: &State, chain: &Chain) {
         assert_eq!(new.number, old.number + 1, "a chain has a hole");
         assert!(new.root == old.root || new.root == new.number, "a HOT chain has a hole");
         let (updater, _) = old.overwrite().expect("a version with a successor was updated");
-        assert_eq!(new.creator.map(|by| by.xid), Some(updater), "xmin is not the xmax before it");
+        assert_eq!(new.xmin.map(|by| by.xid), Some(updater), "xmin is not the xmax before it");
     }
     let writers = chain.versions().iter().flat_map(|version| {
-        version.creator.map(|by| by.xid).into_iter().chain(version.overwrite().map(|(xid, _)| xid))
+        version.xmin.map(|by| by.xid).into_iter().chain(version.overwrite().map(|(xid, _)| xid))
     });
     let mut from_first_open = writers.skip_while(|&xid| !state.transactions.is_running(xid));
     if let Some(open) = from_first_open.next() {
@@ -138,19 +143,22 @@ fn check_chain(state: &State, chain: &Chain) {
 }
 
 fn check_row_locks(state: &State, row: (TableId, RowId), version: &Version) {
-    let marks = || version.marks.iter();
-    let open = || marks().filter(|mark| state.transactions.is_running(mark.xid));
-    assert!(marks().filter(|mark| mark.write.is_some()).count() <= 1, "{row:?} was updated twice");
-    for mark in marks().filter(|mark| mark.write.is_none()) {
-        assert!(state.transactions.is_running(mark.xid), "a lock on {row:?} outlived its holder");
+    let members = || version.xmax.iter();
+    let open = || members().filter(|member| state.transactions.is_running(member.xid));
+    assert!(
+        members().filter(|member| member.write.is_some()).count() <= 1,
+        "{row:?} was updated twice"
+    );
+    for member in members().filter(|member| member.write.is_none()) {
+        assert!(state.transactions.is_running(member.xid), "a lock on {row:?} outlived its holder");
     }
-    for mark in open() {
-        let mut others = open().filter(|other| other.xid.txn != mark.xid.txn);
+    for member in open() {
+        let mut others = open().filter(|other| other.xid.txn != member.xid.txn);
         assert!(
-            !others.any(|other| strengths_conflict(other.strength, mark.strength)),
+            !others.any(|other| strengths_conflict(other.strength, member.strength)),
             "locks on {row:?} conflict"
         );
-        let visited_at_end = &state.transaction(mark.xid.txn.client()).rows;
+        let visited_at_end = &state.transaction(member.xid.txn.client()).rows;
         assert!(visited_at_end.contains(&row), "the lock on {row:?} would never be freed");
     }
 }
@@ -162,7 +170,7 @@ fn check_index_entries(
     (table, row): (TableId, RowId),
     version: &Version,
 ) {
-    if version.creator.is_some_and(|by| state.transactions.is_running(by.xid)) {
+    if version.xmin.is_some_and(|by| state.transactions.is_running(by.xid)) {
         return;
     }
     let root = Some(Tid { row, number: version.root });

@@ -14,7 +14,7 @@ use simdb_models::schema::{ForeignKey, ReferentialAction};
 use simdb_models::sql::*;
 use simdb_models::value::Value;
 
-use super::prepared::{Internal, Preparer};
+use super::prepared::{InternalQuery, Preparer};
 
 /// The one table of such a query.
 const ONLY: SourceId = SourceId(1);
@@ -28,11 +28,11 @@ pub struct KeyId {
 
 /// Their variables are the columns of a key, followed for `on_update` by those of the new key.
 pub struct KeyQueries {
-    pub find_parent: Internal,
-    pub find_child: Internal,
+    pub find_parent: InternalQuery,
+    pub find_child: InternalQuery,
     /// `None` for NO ACTION and RESTRICT, which only look.
-    pub on_delete: Option<Internal>,
-    pub on_update: Option<Internal>,
+    pub on_delete: Option<InternalQuery>,
+    pub on_update: Option<InternalQuery>,
 }
 
 impl Preparer<'_> {
@@ -70,7 +70,7 @@ impl Preparer<'_> {
         Select { from, filter: columns.iter().zip(0..).map(equal).collect(), ..Select::default() }
     }
 
-    fn lookup(&self, table: TableId, columns: &[ColumnId]) -> Internal {
+    fn lookup(&self, table: TableId, columns: &[ColumnId]) -> InternalQuery {
         let lock =
             RowLock { source: ONLY, strength: LockStrength::KeyShare, when_busy: WhenBusy::Wait };
         let select = Select { locks: vec![lock], ..self.rows_with_key(table, columns) };
@@ -83,7 +83,7 @@ impl Preparer<'_> {
         key: &ForeignKey,
         action: ReferentialAction,
         on_update: bool,
-    ) -> Option<Internal> {
+    ) -> Option<InternalQuery> {
         let rows = self.rows_with_key(child, &key.columns);
         let assignment = |(at, (&column, &parent_column)): (usize, (&ColumnId, &ColumnId))| {
             let ty = self.schema.table(key.parent).column(parent_column).ty.clone();

@@ -54,11 +54,11 @@ use simdb_models::value::Row;
 use self::flavor::Flavor;
 use self::key_queries::{KeyId, KeyQueries};
 use self::layout::Layout;
-use self::moves::Turn;
-use self::prepared::{Internal, Prepared, Preparer};
+use self::moves::MoveContext;
+use self::prepared::{InternalQuery, Prepared, Preparer};
 use self::reduce::ComparedHeap;
 pub(crate) use self::reduce::PostgresReducer;
-use self::sequence::Counter;
+use self::sequence::SequenceState;
 use self::session::{Activity, Session};
 use self::state::{Endings, State};
 use self::storage::Heap;
@@ -80,7 +80,7 @@ pub(crate) struct Postgres {
     layouts: Vec<Layout>,
     /// By child, and then by the key's position.
     key_queries: Vec<Vec<KeyQueries>>,
-    blank: Internal,
+    empty_query: InternalQuery,
     yield_points: YieldPoints,
     /// By `TableId`: whether a row that a search does not find can have a version that it would find.
     has_phantoms: Vec<bool>,
@@ -145,7 +145,7 @@ impl Mechanism for Postgres {
             statements: statements.collect(),
             layouts: schema.tables.iter().map(Layout::new).collect(),
             key_queries: schema.table_ids().map(key_queries).collect(),
-            blank: preparer.blank(),
+            empty_query: preparer.empty_query(),
             yield_points: YieldPoints::all(schema.tables.len()),
             has_phantoms: vec![true; schema.tables.len()],
             flavor: Flavor::of(program.profile),
@@ -187,7 +187,7 @@ impl Mechanism for Postgres {
         State {
             sessions: Sessions::new(&self.program.script, Session::new(self.level)),
             heaps: Shared::new(schema.table_ids().map(heap).collect()),
-            counters: Shared::new(schema.sequences.iter().map(Counter::new).collect()),
+            counters: Shared::new(schema.sequences.iter().map(SequenceState::new).collect()),
             transactions: Shared::default(),
             locks: Shared::default(),
             ssi: Shared::default(),
@@ -198,7 +198,7 @@ impl Mechanism for Postgres {
 
     fn finish_setup(&self, state: &mut State, history: History) {
         self.disconnect(state, self.program.script.admin(), &mut Events::ignored());
-        self.program.schema.table_ids().for_each(|table| state.heap_mut(table).settle());
+        self.program.schema.table_ids().for_each(|table| state.heap_mut(table).finish_setup());
         state.history = history;
     }
 
@@ -213,11 +213,11 @@ impl Mechanism for Postgres {
     }
 
     fn advance(&self, state: &mut State, next: Move, pace: Pace, events: &mut Events) {
-        Turn { server: self, state, events, client: next.client, pace }.take(next.kind);
+        MoveContext { server: self, state, events, client: next.client, pace }.take(next.kind);
     }
 
     fn take_reply(&self, state: &mut State, client: ClientId) -> Option<Reply> {
-        let Session { activity: Activity::Done(reply), unreleased: None, .. } =
+        let Session { activity: Activity::Done(reply), pending_ssi_release: None, .. } =
             state.sessions.of(client)
         else {
             return None;

@@ -21,8 +21,10 @@ use super::{Postgres, errors};
 use crate::exec::Log;
 use crate::mechanism::{Granularity, Move, MoveKind, Moves, Pace};
 
-/// At statement granularity a timeout is long beside any work, and only the wait that closed a cycle
-/// has its check still to come. At row granularity any waiter's may fall at any time.
+/// Each session that has work can run. A waiter on a cycle can make its deadlock check. At
+/// statement granularity `deadlock_timeout` is taken to be longer than any work, so only the wait
+/// that closed the cycle has its check still to come. At row granularity any waiter's check can
+/// come at any time.
 pub fn moves(state: &State, granularity: Granularity) -> Moves {
     let is_settled = !state.sessions.iter().any(|session| session.can_run());
     let next = |client: ClientId| {
@@ -41,8 +43,8 @@ pub fn moves(state: &State, granularity: Granularity) -> Moves {
     state.sessions.clients().filter_map(next).collect()
 }
 
-/// One move under way.
-pub struct Turn<'t> {
+/// The server during one move of one client.
+pub struct MoveContext<'t> {
     pub server: &'t Postgres,
     pub state: &'t mut State,
     pub events: &'t mut Events,
@@ -50,14 +52,14 @@ pub struct Turn<'t> {
     pub pace: Pace,
 }
 
-impl Turn<'_> {
+impl MoveContext<'_> {
     pub fn take(mut self, kind: MoveKind) {
         if kind == MoveKind::CheckForDeadlock {
             self.check_for_deadlock();
-        } else if self.state.sessions.of(self.client).unreleased.is_some() {
+        } else if self.state.sessions.of(self.client).pending_ssi_release.is_some() {
             self.state.release_from_ssi(self.client);
         } else {
-            self.go_on(false);
+            self.resume(false);
         }
     }
 
@@ -77,12 +79,12 @@ impl Turn<'_> {
                     let (victim, why) = (self.client, VictimReason::FoundTheCycle);
                     self.events.emit(request.origin, || EventKind::Deadlock { cycle, victim, why });
                 }
-                self.go_on(true);
+                self.resume(true);
             }
         }
     }
 
-    fn go_on(&mut self, is_victim: bool) {
+    fn resume(&mut self, is_victim: bool) {
         let activity = match std::mem::take(&mut self.state.sessions.edit(self.client).activity) {
             Activity::Running(request, log) => self.run(request, log, is_victim),
             Activity::Committing { origin, chain, reply } => self.commit(origin, chain, reply),
@@ -95,7 +97,9 @@ impl Turn<'_> {
         let (server, origin) = (self.server, request.origin);
         let id = match request.command {
             Command::Run(id) => id,
-            Command::Rollback => return self.steer(origin, &Control::Rollback { chain: false }),
+            Command::Rollback => {
+                return self.run_control(origin, &Control::Rollback { chain: false });
+            }
             Command::Fail => return self.reply(origin, Err(errors::concurrent_update().into())),
         };
         let txn = self.state.sessions.of(self.client).transaction.as_ref();
@@ -105,13 +109,13 @@ impl Turn<'_> {
                 control @ (Control::Commit { .. }
                 | Control::Rollback { .. }
                 | Control::RollbackTo(_)),
-            ) if failed => return self.steer(origin, control),
+            ) if failed => return self.run_control(origin, control),
             _ if failed => return self.reply(origin, Err(errors::in_failed_transaction().into())),
             Statement::Rejected(error) => Job::Rejected(error),
             Statement::Data(statement) => Job::Statement(statement, server.prepared(id)),
             Statement::Control(control) => match Job::of(control).filter(|_| in_transaction) {
                 Some(job) => job,
-                None => return self.steer(origin, control),
+                None => return self.run_control(origin, control),
             },
         };
         if !in_transaction {
@@ -139,20 +143,22 @@ impl Turn<'_> {
                 Reply { result: Ok(Answer::default()), nontransactional: None },
             );
         }
-        let turn = Turn { state: self.state, events: self.events, ..*self };
-        let reply = match Backend::new(turn, job, &request, log, is_victim).run(job) {
+        let context = MoveContext { state: self.state, events: self.events, ..*self };
+        let reply = match Backend::new(context, job, &request, log, is_victim).run(job) {
             Ok(reply) => reply,
             Err(log) => return Activity::Running(request, log),
         };
         self.state.release_snapshot(client, Slot::Latest);
         if !keeps_snapshot {
-            self.state.release_snapshot(client, Slot::Main);
+            self.state.release_snapshot(client, Slot::Active);
         }
         match reply.result {
             Err(_) if is_commit => self.state.roll_back(origin, self.events),
             Err(_) => self.state.fail(origin, self.events),
             Ok(_) if is_block && !is_commit => {}
-            Ok(_) if self.commit_can_be_observed() && self.state.gives_way(client, self.pace) => {
+            Ok(_)
+                if self.commit_can_be_observed() && self.state.should_yield(client, self.pace) =>
+            {
                 return Activity::Committing { origin, chain, reply };
             }
             Ok(_) => return self.commit(origin, chain, reply),
@@ -177,8 +183,8 @@ impl Turn<'_> {
         Activity::Done(reply)
     }
 
-    fn steer(&mut self, origin: Origin, control: &Control) -> Activity {
-        let result = self.state.steer(origin, control, self.events);
+    fn run_control(&mut self, origin: Origin, control: &Control) -> Activity {
+        let result = self.state.run_control(origin, control, self.events);
         self.reply(origin, result)
     }
 

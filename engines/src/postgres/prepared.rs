@@ -21,14 +21,14 @@ pub struct Prepared {
     pub table_locks: Vec<(TableId, Mode, LockReason)>,
     /// The values to be stored that the planner computes, so that their errors come before any work.
     pub constants: Vec<(TableId, ColumnId, Expr)>,
-    /// What a read-only transaction calls it when it refuses it.
+    /// Its name in the error of a read-only transaction. `None` if such a transaction may run it.
     pub changing_command: Option<String>,
     pub writes: bool,
     pub uses_snapshot: bool,
 }
 
 /// A statement that the server makes for itself.
-pub struct Internal {
+pub struct InternalQuery {
     pub statement: DataStatement,
     pub prepared: Prepared,
 }
@@ -89,7 +89,8 @@ impl<'p> Preparer<'p> {
         locks
     }
 
-    /// Without the literals that are known to fit.
+    /// The constant values that the write stores, except the literals that are known to fit their
+    /// columns.
     fn constants(&self, write: &Write) -> Vec<(TableId, ColumnId, Expr)> {
         let may_fail = |column: ColumnId, value: &Expr| match &value.kind {
             ExprKind::Literal(literal) => {
@@ -106,15 +107,15 @@ impl<'p> Preparer<'p> {
             .collect()
     }
 
-    /// `SELECT`, with no table. COMMIT and its like run in its frame.
-    pub fn blank(&self) -> Internal {
+    /// A SELECT with no table. COMMIT and the other requests that are no query run in its frame.
+    pub fn empty_query(&self) -> InternalQuery {
         self.internal(Operation::Query(Box::default()), 0)
     }
 
     /// Prepares a statement on one table, which has `width` columns.
-    pub fn internal(&self, body: Operation, width: usize) -> Internal {
+    pub fn internal(&self, body: Operation, width: usize) -> InternalQuery {
         let statement = DataStatement { ctes: Vec::new(), body, source_widths: vec![0, width] };
-        Internal { prepared: self.prepare(&statement), statement }
+        InternalQuery { prepared: self.prepare(&statement), statement }
     }
 }
 
@@ -160,7 +161,7 @@ pub fn assignments(write: &Write) -> Vec<(ColumnId, Option<&Expr>)> {
     all
 }
 
-/// Source: `CreateCommandName`.
+/// The name of a statement that writes or locks rows. Source: `CreateCommandName`.
 fn changing_command(statement: &DataStatement) -> Option<String> {
     let name = match statement.body.as_write().map(|write| &write.action) {
         Some(WriteAction::Insert { .. }) => "INSERT",

@@ -9,19 +9,19 @@ use super::errors;
 const LOGGED_AHEAD: i64 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Counter {
+pub struct SequenceState {
     last: i64,
     /// False while `last` itself is still to be drawn.
     is_called: bool,
 }
 
-impl Counter {
-    pub fn new(sequence: &Sequence) -> Counter {
-        Counter { last: sequence.start, is_called: false }
+impl SequenceState {
+    pub fn new(sequence: &Sequence) -> SequenceState {
+        SequenceState { last: sequence.start, is_called: false }
     }
 
     /// What `setval` makes of a counter.
-    pub fn at(sequence: &Sequence, last: i64, is_called: bool) -> Result<Counter, SqlError> {
+    pub fn at(sequence: &Sequence, last: i64, is_called: bool) -> Result<SequenceState, SqlError> {
         if !(sequence.min..=sequence.max).contains(&last) {
             return Err(errors::outside_sequence(
                 &sequence.name,
@@ -29,7 +29,7 @@ impl Counter {
                 (sequence.min, sequence.max),
             ));
         }
-        Ok(Counter { last, is_called })
+        Ok(SequenceState { last, is_called })
     }
 
     pub fn draw(&mut self, sequence: &Sequence) -> Result<i64, SqlError> {
@@ -40,7 +40,7 @@ impl Counter {
                 if step > 0 { ("maximum", sequence.max) } else { ("minimum", sequence.min) };
             return Err(errors::sequence_exhausted(&sequence.name, end, limit));
         };
-        *self = Counter { last, is_called: true };
+        *self = SequenceState { last, is_called: true };
         Ok(last)
     }
 

@@ -14,7 +14,7 @@ use crate::exec::Log;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Session {
-    /// For its next transaction. A rollback undoes a change to them too.
+    /// What its next transaction starts with. A rollback undoes a change to these too.
     pub defaults: Characteristics,
     pub transaction: Option<Transaction>,
     pub activity: Activity,
@@ -28,7 +28,7 @@ pub struct Session {
     pub speculating: Option<(TableId, Tid)>,
     /// A transaction that has ended and woken its waiters, and how it ended. SSI has not been
     /// told yet.
-    pub unreleased: Option<(TxnId, Ending)>,
+    pub pending_ssi_release: Option<(TxnId, Ending)>,
     /// What `currval` gives, with the sequence of `lastval` last.
     pub drawn: Vec<(SequenceId, i64)>,
 }
@@ -97,7 +97,7 @@ pub struct Savepoint {
 pub struct Constraints {
     pub deferred: Vec<Trigger>,
     pub all_deferred: Option<bool>,
-    /// The last word on a name counts.
+    /// If a name is there twice, the later entry counts.
     pub named: Vec<(Arc<str>, bool)>,
 }
 
@@ -113,14 +113,14 @@ impl Session {
             was_granted: false,
             row_wait: None,
             speculating: None,
-            unreleased: None,
+            pending_ssi_release: None,
             drawn: Vec::new(),
         }
     }
 
     pub fn can_run(&self) -> bool {
         let is_busy = matches!(self.activity, Activity::Running(..) | Activity::Committing { .. });
-        (is_busy && self.wait.is_none()) || self.unreleased.is_some()
+        (is_busy && self.wait.is_none()) || self.pending_ssi_release.is_some()
     }
 
     /// Those of its transaction, or else those that the next one would get.

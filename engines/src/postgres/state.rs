@@ -6,7 +6,7 @@ use simdb_models::shared::Shared;
 
 use super::locks::{LockTable, WaitGraph};
 use super::reduce::ComparedHeap;
-use super::sequence::Counter;
+use super::sequence::SequenceState;
 use super::session::{Session, Transaction, Wait};
 use super::ssi::{Safety, Ssi};
 use super::storage::{Heap, Slot, Transactions};
@@ -19,7 +19,7 @@ pub struct State {
     /// By `TableId`.
     pub(super) heaps: Shared<Vec<Shared<ComparedHeap>>>,
     /// By `SequenceId`.
-    pub(super) counters: Shared<Vec<Counter>>,
+    pub(super) counters: Shared<Vec<SequenceState>>,
     pub(super) transactions: Shared<Transactions>,
     pub(super) locks: Shared<LockTable>,
     pub(super) ssi: Shared<Ssi>,
@@ -55,7 +55,7 @@ impl State {
     }
 
     /// Whether a move of this client ends at a point where others could run.
-    pub(super) fn gives_way(&self, client: ClientId, pace: Pace) -> bool {
+    pub(super) fn should_yield(&self, client: ClientId, pace: Pace) -> bool {
         let can_run = |other| other != client && self.sessions.of(other).can_run();
         pace.yields(|| self.sessions.clients().any(can_run))
     }
@@ -105,7 +105,8 @@ impl State {
         }
     }
 
-    /// Only a new wait can close a cycle, and the others on it have made their one check already.
+    /// Notes the wait, and whether it closes a cycle. Only a new wait can do that, and the other
+    /// waiters on the cycle have made their one deadlock check already.
     pub(super) fn begin_wait(&mut self, client: ClientId, wait: Wait) {
         self.sessions.edit(client).wait = Some(wait);
         self.sessions.edit(client).must_check = WaitGraph::of(self).cycle_through(client).is_some();

@@ -60,12 +60,12 @@ impl State {
             written.retain(|&(table, row)| self.heap_mut(table).commit(row, id));
             self.transactions.edit().end(Xid::top_level(id));
             if !written.is_empty() {
-                self.transactions.edit().hide(id, Shared::new(written));
+                self.transactions.edit().record_commit(id, Shared::new(written));
                 self.freeze();
             }
         }
         self.sessions.edit(client).transaction = None;
-        self.announce_end(id, Ending::Commit, origin, events);
+        self.release_resources(id, Ending::Commit, origin, events);
         Ok(())
     }
 
@@ -78,7 +78,8 @@ impl State {
         self.sessions.edit(origin.client).transaction = None;
     }
 
-    /// What any error does.
+    /// Handles an error: undoes the innermost savepoint, or else the transaction, and leaves a
+    /// block in its failed state.
     pub(super) fn fail(&mut self, origin: Origin, events: &mut Events) {
         let client = origin.client;
         match &self.sessions.of(client).transaction {
@@ -97,18 +98,18 @@ impl State {
     fn abort(&mut self, origin: Origin, events: &mut Events) {
         let client = origin.client;
         let id = self.transaction(client).id;
-        self.erase(Xid::top_level(id));
+        self.undo_writes(Xid::top_level(id));
         self.history.abort(id);
         self.release_snapshots(client);
         let txn = self.transaction_mut(client);
         (txn.rows, txn.constraints) = Default::default();
         txn.characteristics = txn.initial;
         self.sessions.edit(client).defaults = self.transaction(client).defaults_before;
-        self.announce_end(id, Ending::Abort, origin, events);
+        self.release_resources(id, Ending::Abort, origin, events);
     }
 
     /// Takes back the writes and row locks of this id and of the savepoints inside it.
-    fn erase(&mut self, xid: Xid) {
+    fn undo_writes(&mut self, xid: Xid) {
         let session = self.sessions.edit(xid.txn.client());
         (session.wait, session.row_wait, session.speculating) = (None, None, None);
         (session.must_check, session.was_granted) = (false, false);
@@ -122,7 +123,7 @@ impl State {
     }
 
     fn release_snapshots(&mut self, client: ClientId) {
-        self.release_snapshot(client, Slot::Main);
+        self.release_snapshot(client, Slot::Active);
         self.release_snapshot(client, Slot::Latest);
     }
 
@@ -135,12 +136,18 @@ impl State {
 
     /// The server wakes the waiters first and tells SSI afterwards, so a woken writer may still take
     /// this transaction for an open reader, and fail. Source: `ResourceOwnerReleaseInternal`.
-    fn announce_end(&mut self, id: TxnId, ending: Ending, origin: Origin, events: &mut Events) {
+    fn release_resources(
+        &mut self,
+        id: TxnId,
+        ending: Ending,
+        origin: Origin,
+        events: &mut Events,
+    ) {
         events.emit(origin, || EventKind::Ended { committed: ending == Ending::Commit });
         self.release_locks(Xid::top_level(id));
         let woke = self.wake();
         if self.ssi.has(id) {
-            self.sessions.edit(id.client()).unreleased = Some((id, ending));
+            self.sessions.edit(id.client()).pending_ssi_release = Some((id, ending));
             if !woke {
                 self.release_from_ssi(id.client());
             }
@@ -148,7 +155,7 @@ impl State {
     }
 
     pub(super) fn release_from_ssi(&mut self, client: ClientId) {
-        if let Some((id, ending)) = self.sessions.edit(client).unreleased.take() {
+        if let Some((id, ending)) = self.sessions.edit(client).pending_ssi_release.take() {
             self.ssi.edit().release(id, ending);
             self.endings.left_ssi = true;
             self.wake();
@@ -163,7 +170,7 @@ impl State {
         txn.savepoints.push(Savepoint { name, sub, defaults, read_only, constraints });
     }
 
-    /// The savepoint stays, under a new id.
+    /// ROLLBACK TO SAVEPOINT. The savepoint stays, under a new id.
     pub(super) fn roll_back_to(&mut self, origin: Origin, name: &str) -> Result<(), SqlError> {
         let at = self.find_savepoint(origin.client, name)?;
         self.undo_savepoint(origin.client, at);
@@ -173,8 +180,8 @@ impl State {
         Ok(())
     }
 
-    /// It frees no lock, and from now on its waiters wait for the whole transaction.
-    /// Source: `XactLockTableWait`.
+    /// RELEASE SAVEPOINT. It frees no lock, and from now on those who waited for the savepoint wait
+    /// for the whole transaction. Source: `XactLockTableWait`.
     pub(super) fn release_savepoint(
         &mut self,
         client: ClientId,
@@ -200,14 +207,15 @@ impl State {
         found.ok_or_else(|| errors::no_savepoint(name))
     }
 
-    /// SIREAD locks and conflicts stay: what was read has been read.
+    /// Undoes the writes and locks since the savepoint. SIREAD locks and conflicts stay, because
+    /// the client has still seen what it read.
     fn undo_savepoint(&mut self, client: ClientId, at: usize) {
         let txn = self.transaction_mut(client);
         let Savepoint { sub, defaults, read_only, constraints, .. } = txn.savepoints[at].clone();
         (txn.characteristics.read_only, txn.constraints) = (read_only, constraints);
         let xid = Xid { txn: txn.id, sub };
         self.sessions.edit(client).defaults = defaults;
-        self.erase(xid);
+        self.undo_writes(xid);
         self.release_locks(xid);
         self.wake();
     }

@@ -156,7 +156,7 @@ impl Footprints {
         }
     }
 
-    /// What it comes to if the client takes these locks and makes these writes, or gives them up.
+    /// The footprint of taking these locks and making these writes, or of giving them up.
     fn of_locks(&self, client: &ClientAccess, access: Access) -> Footprint {
         let leaves_trace = access.claims != 0 || (self.reads_contend && access.snapshots);
         let contends = client.contends && leaves_trace;

@@ -17,8 +17,8 @@ use crate::innodb::layout::Page;
 pub struct Waits {
     /// In the order in which they began.
     waits: Vec<Wait>,
-    /// The waiters that MariaDB means to search from when the next transaction ends.
-    suspects: Vec<ClientId>,
+    /// The waiters from which MariaDB will search for a deadlock when the next transaction ends.
+    to_check: Vec<ClientId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +28,7 @@ pub struct Wait {
     pub page: Page,
     pub why: LockReason,
     /// How many waits have begun since this one did.
-    pub overtaken: u8,
+    pub later_waits: u8,
 }
 
 impl Waits {
@@ -53,26 +53,29 @@ impl Waits {
         own.for_each(|wait| wait.blocker = blocker);
     }
 
-    pub(super) fn suspect(&mut self, client: ClientId) {
-        if self.of(client).is_some() && !self.suspects.contains(&client) {
-            self.suspects.push(client);
+    pub(super) fn check_later(&mut self, client: ClientId) {
+        if self.of(client).is_some() && !self.to_check.contains(&client) {
+            self.to_check.push(client);
         }
     }
 
-    /// Any wait that ends clears its blocker of suspicion, so a second cycle through that blocker can
-    /// stay unseen for good. Source: MariaDB, `lock_reset_lock_and_trx_wait`.
+    /// A wait that ends also takes its blocker off the list of those to check. So a second cycle
+    /// through that blocker can stay unseen for good. Source: MariaDB,
+    /// `lock_reset_lock_and_trx_wait`.
     pub(super) fn end(&mut self, client: ClientId) -> Option<Wait> {
         let wait = self.waits.remove(self.waits.iter().position(|wait| wait.client == client)?);
-        self.suspects.retain(|suspect| ![wait.blocker, client].contains(suspect));
+        self.to_check.retain(|waiter| ![wait.blocker, client].contains(waiter));
         Some(wait)
     }
 
-    /// How many transactions the waiter holds up, itself included. One that has long been overtaken
-    /// counts as many as there are waiters. Source: MySQL, `lock_wait_compute_initial_weights`.
-    pub(super) fn heaviness(&self, client: ClientId, fresh_victims: usize) -> usize {
-        let waiters = self.waits.len() + fresh_victims;
+    /// The waiter's weight in contention-aware scheduling: how many transactions it holds up,
+    /// itself included. One that has waited while many other waits began counts for as many as
+    /// there are waiters, so that it does not starve. Source: MySQL,
+    /// `lock_wait_compute_initial_weights`.
+    pub(super) fn schedule_weight(&self, client: ClientId, victims_rolling_back: usize) -> usize {
+        let waiters = self.waits.len() + victims_rolling_back;
         let own =
-            |wait: &Wait| if usize::from(wait.overtaken) >= 2 * waiters { waiters } else { 1 };
+            |wait: &Wait| if usize::from(wait.later_waits) >= 2 * waiters { waiters } else { 1 };
         let held_up = |wait: &&Wait| self.chain(wait.client).take(waiters).any(|on| on == client);
         self.waits.iter().filter(held_up).map(own).sum()
     }
@@ -121,8 +124,8 @@ impl Kernel<'_, '_> {
         let waits = &mut self.state.waits.waits;
         waits
             .iter_mut()
-            .for_each(|earlier| earlier.overtaken = earlier.overtaken.saturating_add(1));
-        waits.push(Wait { client, blocker, page, why, overtaken: 0 });
+            .for_each(|earlier| earlier.later_waits = earlier.later_waits.saturating_add(1));
+        waits.push(Wait { client, blocker, page, why, later_waits: 0 });
     }
 
     /// Searches for a cycle once the client's statement has stopped to wait.
@@ -143,16 +146,16 @@ impl Kernel<'_, '_> {
                 return;
             };
             let victim = cycle.iter().rev().min_by_key(|member| self.weight(**member));
-            self.sacrifice(*victim.expect("a cycle has members"), cycle);
+            self.roll_back_victim(*victim.expect("a cycle has members"), cycle);
         }
     }
 
     /// MariaDB searches from the waiters that a release pointed others at, once the releaser has ended.
     /// Source: `lock_sys_t::deadlock_check`.
     pub fn after_release(&mut self) {
-        while !self.state.waits.suspects.is_empty() {
-            let suspect = self.state.waits.suspects.remove(0);
-            self.search_from(suspect, false);
+        while !self.state.waits.to_check.is_empty() {
+            let waiter = self.state.waits.to_check.remove(0);
+            self.search_from(waiter, false);
         }
     }
 
@@ -165,20 +168,21 @@ impl Kernel<'_, '_> {
         };
         let victim = cycle.iter().min_by_key(|member| (self.weight(**member), **member != client));
         let victim = *victim.expect("a cycle has members");
-        self.sacrifice(victim, cycle);
+        self.roll_back_victim(victim, cycle);
         if is_running && victim == client {
             self.after_release();
         }
     }
 
-    /// Source: `TRX_WEIGHT`.
+    /// What a rollback would throw away: its changed rows and its lock structs. Source:
+    /// `TRX_WEIGHT`.
     fn weight(&self, client: ClientId) -> usize {
         let txn = self.state.txn(client);
         let rows = txn.undo.iter().filter(|undo| self.model.layout.index(undo.page).clustered);
         rows.count() + txn.table_locks.len() + usize::from(self.struct_count(client))
     }
 
-    fn sacrifice(&mut self, victim: ClientId, cycle: Vec<ClientId>) {
+    fn roll_back_victim(&mut self, victim: ClientId, cycle: Vec<ClientId>) {
         if self.events.wanted() {
             let weights = cycle.iter().map(|member| self.weight(*member)).collect();
             let why = VictimReason::Lightest { weights };

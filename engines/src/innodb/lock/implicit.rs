@@ -31,7 +31,7 @@ impl Kernel<'_, '_> {
         if index.clustered || (writer.client() == asker && self.presumes_own_entry(index.page)) {
             return Some(writer.client());
         }
-        let marked = self.state.records(index).get(index, key)?.marked;
+        let delete_marked = self.state.records(index).get(index, key)?.delete_marked;
         let entry_of = |version: &Version| {
             let entry = index.key(self.model.server(), version.live_values()?, &row.key).ok()?;
             index.compare(&entry, key).is_eq().then_some(entry)
@@ -41,17 +41,18 @@ impl Kernel<'_, '_> {
             .map(|own| own.checked_sub(1).and_then(|before| entry_of(&row.versions[before])));
         let now = entry_of(row.newest());
         let changed = earlier.any(|entry| match entry {
-            Some(entry) => marked || now.as_ref().is_some_and(|now| *now != entry),
-            None => !marked,
+            Some(entry) => delete_marked || now.as_ref().is_some_and(|now| *now != entry),
+            None => !delete_marked,
         });
         changed.then_some(writer.client())
     }
 
-    /// MariaDB takes the writer of a row for the owner of all its entries, unless it can see at a
-    /// glance that everybody who changed the index has ended. Source: `lock_sec_rec_some_has_impl`.
+    /// MariaDB takes the writer of a row for the owner of all its entries, unless the highest
+    /// transaction id on the index page is below that of every open transaction. Source:
+    /// `lock_sec_rec_some_has_impl`.
     fn presumes_own_entry(&self, page: Page) -> bool {
         let mut open = self.state.sessions.iter().filter_map(|session| session.txn.as_ref());
-        open.any(|txn| txn.outdated_pages.contains(&page))
+        open.any(|txn| txn.recently_changed_indexes.contains(&page))
     }
 
     /// Notes that a secondary index now carries this transaction's id as its highest.
@@ -59,15 +60,15 @@ impl Kernel<'_, '_> {
         if !self.model.tracks_age() {
             return;
         }
-        let elders = self.state.txn(client).elders;
+        let older_writers = self.state.txn(client).older_writers;
         for other in self
             .state
             .sessions
             .clients()
-            .filter(|other| *other == client || elders.contains(*other))
+            .filter(|other| *other == client || older_writers.contains(*other))
         {
-            if let Err(at) = self.state.txn(other).outdated_pages.binary_search(&page) {
-                self.state.txn_mut(other).outdated_pages.insert(at, page);
+            if let Err(at) = self.state.txn(other).recently_changed_indexes.binary_search(&page) {
+                self.state.txn_mut(other).recently_changed_indexes.insert(at, page);
             }
         }
     }
@@ -82,11 +83,11 @@ impl Kernel<'_, '_> {
 
     /// The client's transaction is about to get its id, which is higher than all that are in use.
     pub(super) fn note_older_writers(&mut self, client: ClientId) {
-        let mut elders = Clients::default();
+        let mut older_writers = Clients::default();
         let has_id = |other: &ClientId| {
             self.state.sessions.of(*other).txn.as_ref().is_some_and(|txn| txn.has_id())
         };
-        self.state.sessions.clients().filter(has_id).for_each(|other| elders.insert(other));
-        self.state.txn_mut(client).elders = elders;
+        self.state.sessions.clients().filter(has_id).for_each(|other| older_writers.insert(other));
+        self.state.txn_mut(client).older_writers = older_writers;
     }
 }

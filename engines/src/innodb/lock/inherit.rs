@@ -1,7 +1,7 @@
 //! What becomes of locks when a record is inserted, removed or moved.
 //!
 //! A gap is named after the record above it, so an insert splits a gap and a removal joins two. Either
-//! way, whoever kept inserts out of some stretch must go on keeping them out.
+//! way, whoever kept inserts out of some range must go on keeping them out.
 
 use simdb_models::event::LockReason;
 use simdb_models::id::ClientId;
@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::{Kind, Mode, RecordLock, Spot};
 use crate::innodb::ending::Task;
-use crate::innodb::flavor::LowLevelInheritance;
+use crate::innodb::flavor::ReadCommittedInheritance;
 use crate::innodb::kernel::Kernel;
 use crate::innodb::layout::Page;
 
@@ -21,7 +21,7 @@ impl Kernel<'_, '_> {
     pub fn split_gap(&mut self, page: Page, new: &Spot, next: &Spot) {
         for (owner, lock, _) in self.locks_on(page, next) {
             if lock.kind.holds_gap() {
-                self.bequeath(owner, &lock, new);
+                self.inherit_gap_lock(owner, &lock, new);
             }
         }
     }
@@ -32,7 +32,7 @@ impl Kernel<'_, '_> {
     pub fn join_gaps(&mut self, page: Page, removed: &Spot, next: &Spot) {
         for (owner, lock, waiting) in self.take_locks(page, removed) {
             if lock.kind != Kind::Insert && self.inherits(owner, lock.mode) {
-                self.bequeath(owner, &lock, next);
+                self.inherit_gap_lock(owner, &lock, next);
             }
             if waiting {
                 self.state.waits.end(owner);
@@ -55,20 +55,21 @@ impl Kernel<'_, '_> {
         }
     }
 
-    /// A low level wants no gap locks, except those that keep a key unique.
+    /// Below REPEATABLE READ a transaction inherits no gap locks, except those that keep a key
+    /// unique.
     fn inherits(&self, owner: ClientId, mode: Mode) -> bool {
         let session = self.state.sessions.of(owner);
         let Some(txn) = &session.txn else { return false };
-        !session.is_low()
-            || match self.model.flavor.low_level_inheritance {
-                LowLevelInheritance::AfterDuplicateCheck => txn.checks_duplicates,
-                LowLevelInheritance::ModeOfDuplicateChecks => {
+        !session.skips_gap_locks()
+            || match self.model.flavor.read_committed_inheritance {
+                ReadCommittedInheritance::AfterDuplicateCheck => txn.checks_duplicates,
+                ReadCommittedInheritance::ModeOfDuplicateChecks => {
                     txn.checks_duplicates == (mode == Mode::Exclusive)
                 }
             }
     }
 
-    fn bequeath(&mut self, owner: ClientId, lock: &RecordLock, heir: &Spot) {
+    fn inherit_gap_lock(&mut self, owner: ClientId, lock: &RecordLock, heir: &Spot) {
         let gap = RecordLock::new(lock.page, heir.clone(), lock.mode, Kind::Gap);
         let is_new = !self.state.queue(gap.page).covers(owner, heir, gap.mode, gap.kind);
         self.store(owner, &gap, None);

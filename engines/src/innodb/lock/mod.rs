@@ -22,7 +22,7 @@ mod request;
 
 pub use deadlock::Waits;
 pub use queue::{LockStruct, Queue};
-pub use request::{Grant, Manner};
+pub use request::{Grant, WaitPolicy};
 
 use super::layout::{Key, Page};
 use super::storage::Record;

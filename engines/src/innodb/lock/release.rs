@@ -38,12 +38,12 @@ impl Kernel<'_, '_> {
                 self.report_unlock(client, &RecordLock::on_counter(page));
                 let serial = self.state.queue(page).structs[at].serial;
                 self.remove_struct(page, at);
-                self.close_up_serials(client, serial);
+                self.renumber_structs(client, serial);
             }
         }
     }
 
-    fn close_up_serials(&mut self, client: ClientId, removed: u16) {
+    fn renumber_structs(&mut self, client: ClientId, removed: u16) {
         let is_later = |lock: &LockStruct| lock.owner == client && lock.serial > removed;
         for page in self.model.layout.pages() {
             if self.state.queue(page).structs().iter().any(is_later) {
@@ -124,7 +124,7 @@ impl Kernel<'_, '_> {
             match self.first_conflict(client, &lock, at) {
                 (Some(blocker), _) => {
                     self.state.waits.redirect(client, blocker);
-                    self.state.waits.suspect(blocker);
+                    self.state.waits.check_later(blocker);
                 }
                 (None, first_passed) => self.grant(client, &lock, at, first_passed.unwrap_or(at)),
             }
@@ -137,8 +137,9 @@ impl Kernel<'_, '_> {
         let mut waiters = self.waiters(page, Some(spot));
         waiters.retain(|client| self.state.waits.blocker(*client) == Some(releaser));
         if waiters.len() > 1 {
-            let victims = self.fresh_victims();
-            waiters.sort_by_key(|client| Reverse(self.state.waits.heaviness(*client, victims)));
+            let victims = self.victims_rolling_back();
+            waiters
+                .sort_by_key(|client| Reverse(self.state.waits.schedule_weight(*client, victims)));
         }
         let mut newly_granted = 0;
         for client in waiters {
@@ -149,7 +150,7 @@ impl Kernel<'_, '_> {
                 let mut granted =
                     queue.filter(|(at, other)| !other.waiting && (*at < newly_granted) == new);
                 granted
-                    .rfind(|(_, other)| other.is_in_the_way(client, &lock))
+                    .rfind(|(_, other)| other.blocks(client, &lock))
                     .map(|(_, other)| other.owner)
             };
             match in_the_way(false).or_else(|| in_the_way(true)) {

@@ -14,8 +14,9 @@ use crate::innodb::flavor::Queueing;
 use crate::innodb::kernel::Kernel;
 use crate::innodb::layout::{IndexLayout, Key};
 
+/// What a request does if it conflicts, and if it does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manner {
+pub enum WaitPolicy {
     Wait,
     /// Leaves nothing behind where it would have to wait.
     Try,
@@ -23,12 +24,13 @@ pub enum Manner {
     Check,
 }
 
+/// What became of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grant {
     New,
-    /// The transaction had as much already, or needs nothing stored.
+    /// The transaction already had a lock that covers it, or needs none stored.
     Held,
-    /// A `Try` that this client is in the way of.
+    /// The policy was `Try`, and this client has a conflicting lock.
     Busy(ClientId),
     Queued,
     /// The row has changed since the transaction's view was made: error 1020.
@@ -55,11 +57,11 @@ impl Kernel<'_, '_> {
         &mut self,
         client: ClientId,
         mut lock: RecordLock,
-        manner: Manner,
+        policy: WaitPolicy,
         why: LockReason,
     ) -> Grant {
         if lock.kind != Kind::Insert {
-            if let Some(settled) = self.meet_writer(client, &lock, manner) {
+            if let Some(settled) = self.check_last_writer(client, &lock, policy) {
                 return settled;
             }
             let queue = self.state.queue(lock.page);
@@ -73,13 +75,13 @@ impl Kernel<'_, '_> {
         }
         let queue = self.state.queue(lock.page);
         let (blocker, first_passed) = self.first_conflict(client, &lock, queue.structs.len());
-        match (blocker, manner) {
-            (Some(blocker), Manner::Try) => Grant::Busy(blocker),
+        match (blocker, policy) {
+            (Some(blocker), WaitPolicy::Try) => Grant::Busy(blocker),
             (Some(blocker), _) => {
                 self.enqueue(client, &lock, blocker, why);
                 Grant::Queued
             }
-            (None, Manner::Check) if first_passed.is_none() => Grant::Held,
+            (None, WaitPolicy::Check) if first_passed.is_none() => Grant::Held,
             (None, _) => {
                 self.store(client, &lock, first_passed);
                 self.report_lock(client, &lock, why);
@@ -109,7 +111,7 @@ impl Kernel<'_, '_> {
         };
         let mut first_passed = None;
         for (at, other) in queue.on(&lock.spot).take_while(|(at, _)| *at < end) {
-            if other.is_in_the_way(client, lock) {
+            if other.blocks(client, lock) {
                 if !passes(other) {
                     return (Some(other.owner), None);
                 }
@@ -119,15 +121,16 @@ impl Kernel<'_, '_> {
         (None, first_passed)
     }
 
-    /// Deals with whoever wrote the record last. `Some` if that settles the request.
-    fn meet_writer(
+    /// Stores the implicit lock of the record's last writer, or fails if that writer committed
+    /// after the view was made. `Some` if the request ends here.
+    fn check_last_writer(
         &mut self,
         client: ClientId,
         lock: &RecordLock,
-        manner: Manner,
+        policy: WaitPolicy,
     ) -> Option<Grant> {
         let (index, key) = (self.model.layout.page(lock.page).1?, lock.spot.key()?);
-        if manner == Manner::Check && !index.clustered {
+        if policy == WaitPolicy::Check && !index.clustered {
             // The requester holds the row, so nobody else can hold the entry implicitly.
             return None;
         }
@@ -153,7 +156,7 @@ impl Kernel<'_, '_> {
             return false;
         };
         let newest = self.state.row(index, key).newest();
-        let Some(writer) = newest.writer.filter(|writer| view.committed_too_late(*writer)) else {
+        let Some(writer) = newest.writer.filter(|writer| view.committed_since(*writer)) else {
             return false;
         };
         let (table, row) = (index.table, newest.values.clone());
@@ -207,7 +210,7 @@ impl Kernel<'_, '_> {
 
 impl LockStruct {
     /// Whether the client's request, on a spot that this struct has, clashes with it.
-    pub fn is_in_the_way(&self, client: ClientId, wanted: &RecordLock) -> bool {
+    pub fn blocks(&self, client: ClientId, wanted: &RecordLock) -> bool {
         self.owner != client && wanted.waits_for(self.mode, self.kind)
     }
 }

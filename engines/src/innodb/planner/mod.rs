@@ -76,8 +76,8 @@ pub enum Role {
     Target { semi_consistent: bool },
     /// In a SELECT: plain, but shared at SERIALIZABLE.
     Read,
-    /// It feeds INSERT … SELECT or a one-table UPDATE: plain at the low levels, else shared, so that
-    /// a replica that repeats the statement reads the same.
+    /// It feeds INSERT … SELECT or a one-table UPDATE: plain below REPEATABLE READ, and otherwise
+    /// shared, so that a replica that repeats the statement reads the same.
     Source,
     /// It feeds any other write: shared at every level.
     LockedSource,

@@ -35,7 +35,7 @@ impl InnodbReducer {
         let is_observed =
             model.flavor.queueing == Queueing::ContentionAware && self.contention.among_waiters;
         let oldest = if is_observed { 2 * model.program.script.admin().0 } else { 0 };
-        waits.all_mut().iter_mut().for_each(|wait| wait.overtaken = wait.overtaken.min(oldest));
+        waits.all_mut().iter_mut().for_each(|wait| wait.later_waits = wait.later_waits.min(oldest));
         if !is_observed {
             waits.all_mut().sort_unstable_by_key(|wait| wait.client);
         }

@@ -1,29 +1,29 @@
 //! Reading a table: through a view, without one, or with locks.
 
+mod foreign_key;
 mod locking;
-mod notes;
 mod plain;
-mod probe;
+mod range;
+mod recorder;
 mod search;
-mod stretch;
 
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::sql::{Select, WhenBusy};
 use simdb_models::target::Level;
 
+pub use foreign_key::ForeignKeyCursor;
 pub use locking::Cursor;
-pub use notes::Notes;
-pub use probe::Probe;
+pub use range::IndexRange;
+pub use recorder::ReadRecorder;
 pub use search::Search;
-pub use stretch::Stretch;
 
 use super::execution::Execution;
 use super::layout::Key;
 use super::lock::Mode;
 use super::planner::{Path, Role};
-use super::session::Extent;
+use super::session::TxnStart;
 use super::storage::Version;
-use crate::exec::{Binding, ENOUGH, Each, Flow, MORE, Run, holds, subquery_rows};
+use crate::exec::{Binding, ENOUGH, Each, ExecResult, Flow, MORE, holds, subquery_rows};
 use crate::plan::{Access, JoinStep};
 
 /// A row that a scan has come to.
@@ -38,21 +38,24 @@ pub struct Found {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Visit {
     pub key: Key,
-    pub outcome: Outcome,
+    pub status: RecordStatus,
     /// The version of the record's row, where the scan has a use for it.
     pub version: Option<Version>,
 }
 
+/// What a scan makes of a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Outcome {
-    /// `unlockable` if a low level has just locked it without a wait.
+pub enum RecordStatus {
+    /// It holds a row. `unlockable` if the scan has just locked it without a wait, and would unlock
+    /// it if it did not match.
     Live { unlockable: bool },
     /// It holds no row for this scan.
     Dead,
-    /// It is busy, and SKIP LOCKED passes over it.
+    /// Another transaction has locked it, and SKIP LOCKED passes over it.
     Skipped,
-    /// It is busy, and a semi-consistent read has a look at its last committed version.
-    Peeked,
+    /// Another transaction has locked it, and the scan tests its last committed version without a
+    /// lock.
+    SemiConsistent,
 }
 
 /// One run of one loop of a join.
@@ -60,7 +63,7 @@ pub struct Scan<'a, 'e, X> {
     step: &'a JoinStep<Path>,
     path: &'a Path,
     backward: bool,
-    notes: Notes<'a>,
+    recorder: ReadRecorder<'a>,
     each: Each<'e, X>,
 }
 
@@ -70,7 +73,7 @@ impl<'a> Execution<'a, '_> {
         step: &'a JoinStep<Path>,
         access: &'a Access<Path>,
         each: Each<'_, Self>,
-    ) -> Run<Flow> {
+    ) -> ExecResult<Flow> {
         if access.path.fills_join_buffer {
             return self.scan_into_buffer(step, access, each);
         }
@@ -91,7 +94,7 @@ impl<'a> Execution<'a, '_> {
         step: &'a JoinStep<Path>,
         access: &'a Access<Path>,
         each: Each<'_, Self>,
-    ) -> Run<Flow> {
+    ) -> ExecResult<Flow> {
         let mut found = false;
         let flow = self.scan_table(step, access, &mut |x| {
             found = true;
@@ -123,7 +126,7 @@ impl<'a> Execution<'a, '_> {
         step: &'a JoinStep<Path>,
         access: &'a Access<Path>,
         each: Each<'_, Self>,
-    ) -> Run<Flow> {
+    ) -> ExecResult<Flow> {
         let mut buffer = Vec::new();
         let _ = self.scan_from(step, access, access.path.backward, &mut |x| {
             buffer.extend(x.frame.binding(step.source).cloned());
@@ -144,22 +147,22 @@ impl<'a> Execution<'a, '_> {
         access: &'a Access<Path>,
         backward: bool,
         each: Each<'_, Self>,
-    ) -> Run<Flow> {
+    ) -> ExecResult<Flow> {
         let path = &access.path;
-        let stretches = self.stretches(path, backward)?;
-        if stretches.is_empty() {
+        let index_ranges = self.index_ranges(path, backward)?;
+        if index_ranges.is_empty() {
             return Ok(MORE);
         }
-        let mut scan = Scan { step, path, backward, notes: Notes::of_scan(access), each };
+        let mut scan = Scan { step, path, backward, recorder: ReadRecorder::of_scan(access), each };
         let flow = match self.locking(path.role) {
-            Some(locking) => self.scan_with_locks(&mut scan, locking, stretches)?,
+            Some(locking) => self.scan_with_locks(&mut scan, locking, index_ranges)?,
             None if self.session().current.level == Level::ReadUncommitted => {
-                self.scan_newest(&mut scan, &stretches)?
+                self.scan_newest(&mut scan, &index_ranges)?
             }
-            None => self.scan_view(&mut scan, &stretches)?,
+            None => self.scan_view(&mut scan, &index_ranges)?,
         };
         // The history knows the path's own order only, so a read against it counts as reading all.
-        scan.notes.close(self, if backward == path.backward { flow } else { MORE });
+        scan.recorder.close(self, if backward == path.backward { flow } else { MORE });
         Ok(flow)
     }
 
@@ -170,12 +173,12 @@ impl<'a> Execution<'a, '_> {
         match role {
             Role::Asked(mode, when_busy) => Some((mode, when_busy, LockReason::Asked)),
             Role::Target { .. } => Some((Mode::Exclusive, WhenBusy::Wait, LockReason::Scan)),
-            Role::Source if session.is_low() => None,
+            Role::Source if session.skips_gap_locks() => None,
             Role::Source | Role::LockedSource => shared(LockReason::Scan),
             // A lone SELECT is known to be read-only, so one view makes it serializable.
             Role::Read
                 if session.current.level == Level::Serializable
-                    && self.state().txn(self.client).extent != Extent::Statement =>
+                    && self.state().txn(self.client).start != TxnStart::Statement =>
             {
                 shared(LockReason::SerializableRead)
             }
@@ -187,8 +190,8 @@ impl<'a> Execution<'a, '_> {
         &mut self,
         scan: &mut Scan<'a, '_, Self>,
         (mode, when_busy, why): (Mode, WhenBusy, LockReason),
-        stretches: Vec<Stretch>,
-    ) -> Run<Flow> {
+        index_ranges: Vec<IndexRange>,
+    ) -> ExecResult<Flow> {
         let path = scan.path;
         let search = Search {
             backward: scan.backward,
@@ -199,13 +202,13 @@ impl<'a> Execution<'a, '_> {
             semi_consistent: path.role == Role::Target { semi_consistent: true },
             ..Search::new(self.model.layout.index(path.index), mode, why)
         };
-        for stretch in stretches {
-            let mut cursor = Cursor::new(self, search, stretch);
-            while let Some(found) = cursor.next(self, &mut scan.notes)? {
+        for range in index_ranges {
+            let mut cursor = Cursor::new(self, search, range);
+            while let Some(found) = cursor.next(self, &mut scan.recorder)? {
                 let matches = self.test(scan, &found)?;
                 self.explain_recheck(search, &found.version, matches);
-                match (matches, cursor.has_peeked()) {
-                    (true, true) => cursor.insist(),
+                match (matches, cursor.read_semi_consistently()) {
+                    (true, true) => cursor.reread_with_lock(),
                     (true, false) if (scan.each)(self)?.is_break() => return Ok(ENOUGH),
                     // The optimizer reads a constant row itself, and never tells InnoDB to let go.
                     (false, false) if !path.constant => cursor.reject(self)?,
@@ -217,8 +220,8 @@ impl<'a> Execution<'a, '_> {
     }
 
     /// Binds the row, and tests WHERE on it.
-    fn test(&mut self, scan: &mut Scan<'a, '_, Self>, found: &Found) -> Run<bool> {
-        scan.notes.row(self, &found.version)?;
+    fn test(&mut self, scan: &mut Scan<'a, '_, Self>, found: &Found) -> ExecResult<bool> {
+        scan.recorder.row(self, &found.version)?;
         self.frame.bind(scan.step.source, found.version.values.clone(), Some(found.key.clone()));
         holds(self, &scan.step.filter)
     }
@@ -234,8 +237,7 @@ impl<'a> Execution<'a, '_> {
                 writer,
                 matches,
             });
-        } else if matches
-            && self.session().view().is_some_and(|view| view.committed_too_late(writer))
+        } else if matches && self.session().view().is_some_and(|view| view.committed_since(writer))
         {
             self.kernel.emit(self.client, |_, _| EventKind::PastSnapshot { table, newest, writer });
         }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use simdb_models::event::EventKind;
 
-use super::{Found, Outcome, Scan, Stretch, Visit};
-use crate::exec::{ENOUGH, Flow, MORE, Resumable, Run};
+use super::{Found, IndexRange, RecordStatus, Scan, Visit};
+use crate::exec::{ENOUGH, ExecResult, Flow, MORE, Resumable};
 use crate::innodb::execution::Execution;
-use crate::innodb::layout::{Edge, IndexLayout, Key};
+use crate::innodb::layout::{Boundary, IndexLayout, Key};
 use crate::innodb::state::State;
 use crate::innodb::storage::{Record, Version};
 
@@ -19,15 +19,15 @@ impl<'a> Execution<'a, '_> {
     pub(super) fn scan_view(
         &mut self,
         scan: &mut Scan<'a, '_, Self>,
-        stretches: &[Stretch],
-    ) -> Run<Flow> {
+        index_ranges: &[IndexRange],
+    ) -> ExecResult<Flow> {
         let (index, backward) = (self.model.layout.index(scan.path.index), scan.backward);
         let read = |x: &mut Self| {
             x.kernel.open_view(x.client);
             let mut rows = Vec::new();
-            for stretch in stretches {
+            for range in index_ranges {
                 let first = rows.len();
-                x.read_through_view(index, stretch, &mut rows);
+                x.read_through_view(index, range, &mut rows);
                 if backward {
                     rows[first..].reverse();
                 }
@@ -39,8 +39,8 @@ impl<'a> Execution<'a, '_> {
         } else {
             self.step(read)
         }?;
-        scan.notes.is_plain = true;
-        scan.notes.open(self)?;
+        scan.recorder.is_plain = true;
+        scan.recorder.open(self)?;
         for found in rows.iter() {
             if self.test(scan, found)? && (scan.each)(self)?.is_break() {
                 return Ok(ENOUGH);
@@ -49,11 +49,16 @@ impl<'a> Execution<'a, '_> {
         Ok(MORE)
     }
 
-    fn read_through_view(&mut self, index: &IndexLayout, stretch: &Stretch, rows: &mut Vec<Found>) {
-        let (state, is_unique) = (&*self.kernel.state, stretch.is_unique(index));
+    fn read_through_view(
+        &mut self,
+        index: &IndexLayout,
+        range: &IndexRange,
+        rows: &mut Vec<Found>,
+    ) {
+        let (state, is_unique) = (&*self.kernel.state, range.is_unique(index));
         let clustered = self.model.layout.clustered(index.table);
-        let entries = state.records(index).from(index, &stretch.start);
-        for entry in entries.take_while(|entry| index.is_below(&entry.key, &stretch.end)) {
+        let entries = state.records(index).from(index, &range.start);
+        for entry in entries.take_while(|entry| index.is_below(&entry.key, &range.end)) {
             let row = if index.clustered {
                 entry
             } else {
@@ -83,35 +88,35 @@ impl<'a> Execution<'a, '_> {
     pub(super) fn scan_newest(
         &mut self,
         scan: &mut Scan<'a, '_, Self>,
-        stretches: &[Stretch],
-    ) -> Run<Flow> {
+        index_ranges: &[IndexRange],
+    ) -> ExecResult<Flow> {
         let (index, path) = (self.model.layout.index(scan.path.index), scan.path);
-        scan.notes.is_plain = true;
-        for stretch in stretches {
-            let mut position =
-                if scan.backward { stretch.end.clone() } else { stretch.start.clone() };
+        scan.recorder.is_plain = true;
+        for range in index_ranges {
+            let mut position = if scan.backward { range.end.clone() } else { range.start.clone() };
             while let Some(visit) = self.step(|x| {
                 // The read does not use the view, but MariaDB tests later locks against it.
                 x.kernel.open_view(x.client);
                 let record = x.state().records(index).next(index, &position, scan.backward);
                 let key = record.map(|record| record.key.clone());
-                let key = key.filter(|key| stretch.contains(index, key));
+                let key = key.filter(|key| range.contains(index, key));
                 Ok(key.map(|key| x.read_newest(index, key, path.covered)))
             })? {
-                position = Edge::past(visit.key.clone(), scan.backward);
-                let (Outcome::Live { .. }, Some(version)) = (visit.outcome, &visit.version) else {
-                    scan.notes.absence(self, visit.version.as_ref())?;
+                position = Boundary::past(visit.key.clone(), scan.backward);
+                let (RecordStatus::Live { .. }, Some(version)) = (visit.status, &visit.version)
+                else {
+                    scan.recorder.absence(self, visit.version.as_ref())?;
                     continue;
                 };
                 let found = Found { key: index.row_key(&visit.key), version: version.clone() };
                 if self.test(scan, &found)? && (scan.each)(self)?.is_break() {
                     return Ok(ENOUGH);
                 }
-                if stretch.is_unique(index) {
+                if range.is_unique(index) {
                     break;
                 }
             }
-            scan.notes.open(self)?;
+            scan.recorder.open(self)?;
         }
         Ok(MORE)
     }
@@ -121,16 +126,20 @@ impl<'a> Execution<'a, '_> {
     fn read_newest(&mut self, index: &IndexLayout, key: Key, covered: bool) -> Visit {
         let state = &*self.kernel.state;
         let row = state.row(self.model.layout.clustered(index.table), &index.row_key(&key));
-        let is_marked = state.records(index).get(index, &key).is_none_or(|entry| entry.marked);
+        let is_delete_marked =
+            state.records(index).get(index, &key).is_none_or(|entry| entry.delete_marked);
         let depth = if covered && !index.clustered { usize::MAX } else { 1 };
         let mut versions = row.versions.iter().rev().take(depth);
-        let live =
-            versions.find(|version| !is_marked && self.model.has_entry(index, row, version, &key));
-        let outcome =
-            if live.is_some() { Outcome::Live { unlockable: false } } else { Outcome::Dead };
+        let live = versions
+            .find(|version| !is_delete_marked && self.model.has_entry(index, row, version, &key));
+        let status = if live.is_some() {
+            RecordStatus::Live { unlockable: false }
+        } else {
+            RecordStatus::Dead
+        };
         let version = live.unwrap_or(row.newest()).clone();
         if let Some(writer) =
-            version.writer.filter(|writer| !state.is_settled_for(self.client, *writer))
+            version.writer.filter(|writer| !state.is_own_or_committed(self.client, *writer))
             && (live.is_some() || version.deleted)
         {
             let (table, seen) = (index.table, version.live_values().cloned());
@@ -140,7 +149,7 @@ impl<'a> Execution<'a, '_> {
                 writer,
             });
         }
-        Visit { key, outcome, version: Some(version) }
+        Visit { key, status, version: Some(version) }
     }
 }
 

@@ -4,7 +4,7 @@ use simdb_models::event::LockReason;
 use simdb_models::id::SourceId;
 use simdb_models::sql::{Expr, WhenBusy};
 
-use super::Outcome;
+use super::RecordStatus;
 use crate::innodb::execution::Execution;
 use crate::innodb::layout::{IndexLayout, Key};
 use crate::innodb::lock::Mode;
@@ -23,7 +23,8 @@ pub struct Search<'a> {
     pub covered: bool,
     /// The end of the range, and these conditions, are tested on the entry before its row is locked.
     pub pushed: Option<(SourceId, &'a [Expr])>,
-    /// At a low level, a busy row is waited for only if its last committed version matches.
+    /// Below REPEATABLE READ, a locked row is waited for only if its last committed version
+    /// matches.
     pub semi_consistent: bool,
 }
 
@@ -46,20 +47,22 @@ impl<'a> Search<'a> {
 
 impl Execution<'_, '_> {
     /// The version that a locking scan finds behind a record: the newest that is committed or its own.
-    pub fn version_behind(
+    pub fn current_version(
         &self,
         index: &IndexLayout,
         key: &Key,
-        outcome: Outcome,
+        status: RecordStatus,
     ) -> Option<Version> {
         let (state, session) = (self.state(), self.session());
         let row = state.row(self.model.layout.clustered(index.table), &index.row_key(key));
-        // Under snapshot isolation only READ UNCOMMITTED peeks, and it does so in its own way.
-        if outcome == Outcome::Skipped || (outcome == Outcome::Peeked && session.snapshot_isolation)
+        // With `innodb_snapshot_isolation` only READ UNCOMMITTED reads semi-consistently, and it
+        // tests the newest version even if that is not committed.
+        if status == RecordStatus::Skipped
+            || (status == RecordStatus::SemiConsistent && session.snapshot_isolation)
         {
             return Some(row.newest().clone());
         }
-        row.newest_by(|writer| state.is_settled_for(self.client, writer)).cloned()
+        row.newest_by(|writer| state.is_own_or_committed(self.client, writer)).cloned()
     }
 
     pub(super) fn is_being_written(&self, index: &IndexLayout, key: &Key) -> bool {
@@ -68,8 +71,8 @@ impl Execution<'_, '_> {
 
     /// Whether this is a serial rerun of a statement that skipped the row.
     pub(super) fn was_skipped(&self, index: &IndexLayout, key: &Key) -> bool {
-        self.given_luck.as_ref().is_some_and(|nontransactional| {
-            let version = self.version_behind(index, key, Outcome::Skipped);
+        self.to_repeat.as_ref().is_some_and(|nontransactional| {
+            let version = self.current_version(index, key, RecordStatus::Skipped);
             version.is_some_and(|version| nontransactional.skipped.contains(&version.row))
         })
     }

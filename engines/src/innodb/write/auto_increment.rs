@@ -9,15 +9,15 @@ use simdb_models::event::LockReason;
 use simdb_models::id::TableId;
 use simdb_models::value::{Row, Value};
 
-use crate::exec::{Resumable, Run};
+use crate::exec::{ExecResult, Resumable};
 use crate::innodb::execution::Execution;
 use crate::innodb::layout::Page;
-use crate::innodb::lock::{Manner, RecordLock};
+use crate::innodb::lock::{RecordLock, WaitPolicy};
 
 const LARGEST_BATCH: usize = 65_535;
 
-/// The values that one statement has in hand.
-pub struct Numbers {
+/// The values that one statement has reserved and not yet used.
+pub struct ReservedValues {
     /// `None` for INSERT … SELECT.
     row_count: Option<usize>,
     reserved: std::ops::Range<i128>,
@@ -26,9 +26,9 @@ pub struct Numbers {
     expected: usize,
 }
 
-impl Numbers {
-    pub fn new(row_count: Option<usize>) -> Numbers {
-        Numbers { row_count, reserved: 0..0, batches: 0, expected: 0 }
+impl ReservedValues {
+    pub fn new(row_count: Option<usize>) -> ReservedValues {
+        ReservedValues { row_count, reserved: 0..0, batches: 0, expected: 0 }
     }
 
     fn next_batch(&mut self) -> usize {
@@ -43,12 +43,12 @@ impl Numbers {
 
 impl Execution<'_, '_> {
     /// Gives the row the next value if it has NULL or 0 there, and says whether it did.
-    pub(super) fn number_row(
+    pub(super) fn assign_auto_increment(
         &mut self,
         table: TableId,
-        numbers: &mut Numbers,
+        numbers: &mut ReservedValues,
         row: &mut Row,
-    ) -> Run<bool> {
+    ) -> ExecResult<bool> {
         let Some((column, page)) = self.model.layout.table(table).auto_increment else {
             return Ok(false);
         };
@@ -58,7 +58,7 @@ impl Execution<'_, '_> {
             }
             return Ok(false);
         }
-        let rerun = self.given_luck.as_ref().and_then(|nontransactional| {
+        let rerun = self.to_repeat.as_ref().and_then(|nontransactional| {
             nontransactional.drawn.get(self.nontransactional.drawn.len())
         });
         let value = match rerun.cloned() {
@@ -79,7 +79,7 @@ impl Execution<'_, '_> {
         Ok(true)
     }
 
-    fn reserve(&mut self, page: Page, numbers: &mut Numbers) -> Run<()> {
+    fn reserve(&mut self, page: Page, numbers: &mut ReservedValues) -> ExecResult<()> {
         let (count, at_least) = (numbers.next_batch() as i128, numbers.reserved.start);
         let is_bulk = numbers.row_count.is_none();
         let first = self.attempt(|x, _| {
@@ -93,14 +93,14 @@ impl Execution<'_, '_> {
     }
 
     /// After the attempt to insert a row. One that did not go in leaves its value to the next.
-    pub(super) fn settle_number(
+    pub(super) fn after_auto_increment_row(
         &mut self,
         table: TableId,
-        numbers: &mut Numbers,
+        numbers: &mut ReservedValues,
         row: &[Value],
         generated: bool,
         went_in: bool,
-    ) -> Run<()> {
+    ) -> ExecResult<()> {
         let Some((column, _)) = self.model.layout.table(table).auto_increment else {
             return Ok(());
         };
@@ -109,7 +109,7 @@ impl Execution<'_, '_> {
             self.first_generated.get_or_insert_with(|| row[column.index()].clone());
             numbers.reserved.start += i128::from(!numbers.reserved.is_empty());
         }
-        if went_in && (!generated || self.given_luck.is_some()) {
+        if went_in && (!generated || self.to_repeat.is_some()) {
             self.move_counter_past(table, row, numbers.row_count.is_none())?;
         }
         Ok(())
@@ -121,7 +121,7 @@ impl Execution<'_, '_> {
         table: TableId,
         row: &[Value],
         is_bulk: bool,
-    ) -> Run<()> {
+    ) -> ExecResult<()> {
         let Some((column, page)) = self.model.layout.table(table).auto_increment else {
             return Ok(());
         };
@@ -136,10 +136,14 @@ impl Execution<'_, '_> {
 
     /// Other statements take the lock only if somebody has it or waits for it.
     /// Source: MariaDB, `ha_innobase::innobase_lock_autoinc`.
-    fn lock_counter(&mut self, page: Page, is_bulk: bool) -> Run<&mut i128> {
+    fn lock_counter(&mut self, page: Page, is_bulk: bool) -> ExecResult<&mut i128> {
         let is_contended = !self.state().queue(page).structs().is_empty();
         if self.model.flavor.bulk_insert_locks_counter && (is_bulk || is_contended) {
-            self.acquire(RecordLock::on_counter(page), Manner::Wait, LockReason::AutoIncrement)?;
+            self.acquire(
+                RecordLock::on_counter(page),
+                WaitPolicy::Wait,
+                LockReason::AutoIncrement,
+            )?;
         }
         let table = self.model.layout.page(page).0;
         Ok(&mut self.kernel.state.counters.edit()[table.index()].auto_increment)

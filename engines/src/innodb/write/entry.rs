@@ -8,12 +8,12 @@ use simdb_models::event::LockReason;
 use simdb_models::id::RowId;
 use simdb_models::value::Row;
 
-use crate::exec::{Resumable, Run};
+use crate::exec::{ExecResult, Resumable};
 use crate::innodb::execution::Execution;
-use crate::innodb::flavor::LowLevelInheritance;
-use crate::innodb::layout::{Edge, IndexLayout, Key};
-use crate::innodb::lock::{Kind, Manner, Mode, RecordLock, Spot};
-use crate::innodb::scan::Outcome;
+use crate::innodb::flavor::ReadCommittedInheritance;
+use crate::innodb::layout::{Boundary, IndexLayout, Key};
+use crate::innodb::lock::{Kind, Mode, RecordLock, Spot, WaitPolicy};
+use crate::innodb::scan::RecordStatus;
 use crate::innodb::storage::{Version, changes_size};
 use crate::innodb::undo::{Change, Undo};
 
@@ -34,30 +34,30 @@ impl Execution<'_, '_> {
         index: &IndexLayout,
         key: &Key,
         content: Content<'_>,
-    ) -> Run<Option<Version>> {
+    ) -> ExecResult<Option<Version>> {
         self.kernel.lock_table(self.client, index.table, Mode::Exclusive);
         if index.identifies(key)
             && let Some(duplicate) = self.find_duplicate(index, key[..index.declared].into())?
         {
-            return Ok(self.version_behind(index, &duplicate, Outcome::Dead));
+            return Ok(self.current_version(index, &duplicate, RecordStatus::Dead));
         }
         let records = self.state().records(index);
-        if let Some(marked) = records.get(index, key) {
+        if let Some(delete_marked) = records.get(index, key) {
             // The very same key is there with a delete mark, so no gap is entered.
-            let key = marked.key.clone();
+            let key = delete_marked.key.clone();
             self.acquire(
                 RecordLock::of_writer(index.page, &key),
-                Manner::Check,
+                WaitPolicy::Check,
                 LockReason::Insert,
             )?;
             let change = if index.clustered { Change::Versioned } else { Change::Revived };
             let version = self.first_version(index, content);
             self.change_record(index, &key, change, version, LockReason::Insert);
         } else {
-            let next = Spot::of(records.above(index, &Edge::after(key.clone())));
+            let next = Spot::of(records.above(index, &Boundary::after(key.clone())));
             let intention =
                 RecordLock::new(index.page, next.clone(), Mode::Exclusive, Kind::Insert);
-            self.acquire(intention, Manner::Check, LockReason::Insert)?;
+            self.acquire(intention, WaitPolicy::Check, LockReason::Insert)?;
             let version = self.first_version(index, content);
             self.change_record(index, key, Change::Inserted, version, LockReason::Insert);
             self.kernel.split_gap(index.page, &Spot::Record(key.clone()), &next);
@@ -68,21 +68,22 @@ impl Execution<'_, '_> {
     /// Locks the records with these unique values, at every level, until it finds a live one. With
     /// only delete-marked ones, it locks the gap after them too: an entry of another row could go there.
     /// Source: `row_ins_duplicate_error_in_clust` and `row_ins_scan_sec_index_for_duplicate`.
-    fn find_duplicate(&mut self, index: &IndexLayout, values: Key) -> Run<Option<Key>> {
+    fn find_duplicate(&mut self, index: &IndexLayout, values: Key) -> ExecResult<Option<Key>> {
         let mode = if self.plan.is_upsert { Mode::Exclusive } else { Mode::Shared };
         let lock = |x: &mut Self, spot, kind| {
-            if x.session().is_low()
-                && x.model.flavor.low_level_inheritance == LowLevelInheritance::AfterDuplicateCheck
+            if x.session().skips_gap_locks()
+                && x.model.flavor.read_committed_inheritance
+                    == ReadCommittedInheritance::AfterDuplicateCheck
             {
                 x.kernel.state.txn_mut(x.client).checks_duplicates = true;
             }
             x.acquire(
                 RecordLock::new(index.page, spot, mode, kind),
-                Manner::Wait,
+                WaitPolicy::Wait,
                 LockReason::DuplicateCheck,
             )
         };
-        let (mut position, mut has_equal) = (Edge::before(values.clone()), false);
+        let (mut position, mut has_equal) = (Boundary::before(values.clone()), false);
         loop {
             let next = self.state().records(index).above(index, &position);
             let Some(equal) = next.filter(|record| index.compare(&record.key, &values).is_eq())
@@ -97,16 +98,16 @@ impl Execution<'_, '_> {
                 }
                 return Ok(None);
             };
-            let (key, is_marked) = (equal.key.clone(), equal.marked);
+            let (key, is_delete_marked) = (equal.key.clone(), equal.delete_marked);
             lock(
                 self,
                 Spot::Record(key.clone()),
                 if index.clustered { Kind::Record } else { Kind::NextKey },
             )?;
-            if !is_marked {
+            if !is_delete_marked {
                 return Ok(Some(key));
             }
-            (position, has_equal) = (Edge::after(key), true);
+            (position, has_equal) = (Boundary::after(key), true);
         }
     }
 
@@ -141,7 +142,7 @@ impl Execution<'_, '_> {
         key: &Key,
         (old, new): (&Row, Option<&Row>),
         moves: bool,
-    ) -> Run<Option<Version>> {
+    ) -> ExecResult<Option<Version>> {
         let write = |x: &mut Self| {
             let row = x.state().row(index, key).newest().row;
             let version = x.new_version(index, row, Some(old), new);
@@ -162,10 +163,14 @@ impl Execution<'_, '_> {
     }
 
     /// The row's lock does not cover its entries: a read that an index covers locks only the entry.
-    pub(super) fn mark_entry(&mut self, index: &IndexLayout, key: &Key) -> Run<()> {
+    pub(super) fn mark_entry(&mut self, index: &IndexLayout, key: &Key) -> ExecResult<()> {
         let entry = self.state().records(index).get(index, key).expect("a row has its entries");
         let key = entry.key.clone();
-        self.acquire(RecordLock::of_writer(index.page, &key), Manner::Check, LockReason::Write)?;
+        self.acquire(
+            RecordLock::of_writer(index.page, &key),
+            WaitPolicy::Check,
+            LockReason::Write,
+        )?;
         self.change_record(index, &key, Change::Marked, None, LockReason::Write);
         Ok(())
     }
@@ -192,7 +197,7 @@ impl Execution<'_, '_> {
                 }
             }
             None => {
-                record.marked = change == Change::Marked;
+                record.delete_marked = change == Change::Marked;
                 self.kernel.note_change_of(client, page);
             }
         }

@@ -14,13 +14,13 @@ use simdb_models::id::{ColumnId, TableId};
 use simdb_models::schema::{ForeignKey, ReferentialAction};
 use simdb_models::value::{Row, Value};
 
-use crate::exec::{Run, Stop};
+use crate::exec::{ExecResult, Stop};
 use crate::innodb::errors;
 use crate::innodb::execution::Execution;
 use crate::innodb::flavor::ForeignKeys;
 use crate::innodb::layout::{IndexLayout, Key, Reference};
 use crate::innodb::lock::Mode;
-use crate::innodb::scan::{Cursor, Found, Notes, Probe, Search, Stretch};
+use crate::innodb::scan::{Cursor, ForeignKeyCursor, Found, IndexRange, ReadRecorder, Search};
 
 /// Both servers give up on a longer chain of cascades.
 const DEEPEST_CASCADE: usize = 14;
@@ -44,7 +44,7 @@ struct Link<'a> {
 
 impl Link<'_> {
     /// Whether the change of a parent row takes away the key that its children refer to.
-    fn is_left_by(self, old: &Row, new: &Row) -> bool {
+    fn loses_parent(self, old: &Row, new: &Row) -> bool {
         self.key.parent_columns.iter().any(|column| old[column.index()] != new[column.index()])
     }
 }
@@ -67,7 +67,7 @@ impl<'a> Execution<'a, '_> {
         table: TableId,
         old: Option<&Row>,
         new: &Row,
-    ) -> Run<()> {
+    ) -> ExecResult<()> {
         if self.model.flavor.foreign_keys != ForeignKeys::SqlLayer {
             return Ok(());
         }
@@ -81,7 +81,7 @@ impl<'a> Execution<'a, '_> {
     }
 
     /// The row is about to get a record in this index, though perhaps only for a new primary key.
-    pub(super) fn check_parents_at(&mut self, index: &IndexLayout, row: &Row) -> Run<()> {
+    pub(super) fn check_parents_at(&mut self, index: &IndexLayout, row: &Row) -> ExecResult<()> {
         if self.model.flavor.foreign_keys != ForeignKeys::Engine {
             return Ok(());
         }
@@ -93,7 +93,7 @@ impl<'a> Execution<'a, '_> {
         table: TableId,
         row: &Row,
         is_due: impl Fn(Link<'a>, &Key) -> bool,
-    ) -> Run<()> {
+    ) -> ExecResult<()> {
         for position in 0..self.model.layout.table(table).references.len() {
             let link = self.link((table, position));
             // In a cascade the parent may not have its new key yet.
@@ -102,12 +102,12 @@ impl<'a> Execution<'a, '_> {
             let wanted = reference(row, &link.key.columns)
                 .filter(|wanted| !is_cascade && is_due(link, wanted));
             let Some(wanted) = wanted else { continue };
-            let mut notes =
-                Notes::of_check(link.key.parent, &link.indexes.parent_test, wanted.clone());
+            let mut recorder =
+                ReadRecorder::of_check(link.key.parent, &link.indexes.parent_test, wanted.clone());
             if !self.exists(
                 self.model.layout.index(link.indexes.parent_index),
                 wanted,
-                &mut notes,
+                &mut recorder,
             )? {
                 let schema = self.model.schema();
                 return Err(errors::no_parent(schema, schema.table(table), link.key).into());
@@ -123,7 +123,7 @@ impl<'a> Execution<'a, '_> {
         key: &Key,
         old: &Row,
         new: Option<&Row>,
-    ) -> Run<()> {
+    ) -> ExecResult<()> {
         if self.model.flavor.foreign_keys != ForeignKeys::SqlLayer {
             return Ok(());
         }
@@ -137,7 +137,7 @@ impl<'a> Execution<'a, '_> {
         key: &Key,
         old: &Row,
         new: &Row,
-    ) -> Run<()> {
+    ) -> ExecResult<()> {
         if self.model.flavor.foreign_keys != ForeignKeys::SqlLayer {
             return Ok(());
         }
@@ -148,13 +148,13 @@ impl<'a> Execution<'a, '_> {
         };
         let mut links = schema.table(table).referenced_by.iter().map(|along| self.link(*along));
         // The server would look for the grandchildren by a stale key.
-        if links.any(|link| link.is_left_by(old, new) && goes_deeper(link)) {
+        if links.any(|link| link.loses_parent(old, new) && goes_deeper(link)) {
             return Err(Failure::unmodelled(
                 "a REPLACE whose cascade has a second level, on MySQL",
             )
             .into());
         }
-        self.check_children(table, key, (old, None), |link| link.is_left_by(old, new))
+        self.check_children(table, key, (old, None), |link| link.loses_parent(old, new))
     }
 
     /// The row's record in this index has just got its delete mark.
@@ -164,7 +164,7 @@ impl<'a> Execution<'a, '_> {
         key: &Key,
         old: &Row,
         new: Option<&Row>,
-    ) -> Run<()> {
+    ) -> ExecResult<()> {
         if self.model.flavor.foreign_keys != ForeignKeys::Engine {
             return Ok(());
         }
@@ -179,18 +179,18 @@ impl<'a> Execution<'a, '_> {
         key: &Key,
         (old, new): (&Row, Option<&Row>),
         is_due: impl Fn(Link<'a>) -> bool,
-    ) -> Run<()> {
+    ) -> ExecResult<()> {
         for &along in &self.model.schema().table(table).referenced_by {
             let link = self.link(along);
             let Some(leaving) = reference(old, &link.key.parent_columns) else { continue };
-            if is_due(link) && new.is_none_or(|new| link.is_left_by(old, new)) {
+            if is_due(link) && new.is_none_or(|new| link.loses_parent(old, new)) {
                 self.cascading.push(Cascading {
                     table,
                     key: key.clone(),
                     is_update: new.is_some(),
                     along,
                 });
-                self.leave_children(link, leaving, new)?;
+                self.handle_children(link, leaving, new)?;
                 self.cascading.pop();
             }
         }
@@ -198,12 +198,18 @@ impl<'a> Execution<'a, '_> {
     }
 
     /// The parent gives up the key `leaving`.
-    fn leave_children(&mut self, link: Link<'a>, leaving: Key, parent: Option<&Row>) -> Run<()> {
+    fn handle_children(
+        &mut self,
+        link: Link<'a>,
+        leaving: Key,
+        parent: Option<&Row>,
+    ) -> ExecResult<()> {
         let index = self.model.layout.index(link.indexes.child_index);
-        let notes = &mut Notes::of_check(link.child, &link.indexes.child_test, leaving.clone());
+        let recorder =
+            &mut ReadRecorder::of_check(link.child, &link.indexes.child_test, leaving.clone());
         let action = if parent.is_some() { link.key.on_update } else { link.key.on_delete };
         if !matches!(action, ReferentialAction::Cascade | ReferentialAction::SetNull) {
-            return if self.exists(index, leaving, notes)? {
+            return if self.exists(index, leaving, recorder)? {
                 Err(self.has_child(link))
             } else {
                 Ok(())
@@ -212,14 +218,18 @@ impl<'a> Execution<'a, '_> {
         let mut children = match self.model.flavor.foreign_keys {
             ForeignKeys::SqlLayer => {
                 let search = Search::new(index, Mode::Exclusive, LockReason::ForeignKeyAction);
-                Children::Scan(Box::new(Cursor::new(self, search, Stretch::equal_to(leaving))))
+                Children::Scan(Box::new(Cursor::new(self, search, IndexRange::equal_to(leaving))))
             }
-            ForeignKeys::Engine => Children::Probe(Probe::new(index, leaving)),
+            ForeignKeys::Engine => {
+                Children::ForeignKeyCursor(ForeignKeyCursor::new(index, leaving))
+            }
         };
         let mut is_first = true;
-        while let Some(child) = self.swallowing_deadlock(!is_first, |x| children.next(x, notes))? {
+        while let Some(child) =
+            self.swallowing_deadlock(!is_first, |x| children.next(x, recorder))?
+        {
             is_first = false;
-            notes.row(self, &child.version)?;
+            recorder.row(self, &child.version)?;
             self.act_on_child(link, action, parent, child)?;
         }
         Ok(())
@@ -231,7 +241,7 @@ impl<'a> Execution<'a, '_> {
         action: ReferentialAction,
         parent: Option<&Row>,
         child: Found,
-    ) -> Run<()> {
+    ) -> ExecResult<()> {
         let in_table = || self.cascading.iter().filter(|above| above.table == link.child);
         // An update that comes back to a table that is being updated could go round for ever.
         if in_table().any(|above| above.is_update) {
@@ -274,8 +284,8 @@ impl<'a> Execution<'a, '_> {
     fn swallowing_deadlock<T>(
         &mut self,
         swallows: bool,
-        work: impl FnOnce(&mut Self) -> Run<T>,
-    ) -> Run<T> {
+        work: impl FnOnce(&mut Self) -> ExecResult<T>,
+    ) -> ExecResult<T> {
         let outer = self.swallows_deadlock;
         self.swallows_deadlock |=
             swallows && self.model.flavor.foreign_keys == ForeignKeys::SqlLayer;
@@ -290,36 +300,45 @@ impl<'a> Execution<'a, '_> {
     }
 
     /// Whether a live record starts with these values. It is left with an S lock.
-    fn exists(&mut self, index: &'a IndexLayout, values: Key, notes: &mut Notes<'_>) -> Run<bool> {
+    fn exists(
+        &mut self,
+        index: &'a IndexLayout,
+        values: Key,
+        recorder: &mut ReadRecorder<'_>,
+    ) -> ExecResult<bool> {
         let version = match self.model.flavor.foreign_keys {
             ForeignKeys::SqlLayer => {
                 let search = Search {
                     covered: true,
                     ..Search::new(index, Mode::Shared, LockReason::ForeignKeyCheck)
                 };
-                Cursor::new(self, search, Stretch::equal_to(values))
-                    .next(self, notes)?
+                Cursor::new(self, search, IndexRange::equal_to(values))
+                    .next(self, recorder)?
                     .map(|found| found.version)
             }
-            ForeignKeys::Engine => {
-                Probe::new(index, values).next(self, notes)?.and_then(|visit| visit.version)
-            }
+            ForeignKeys::Engine => ForeignKeyCursor::new(index, values)
+                .next(self, recorder)?
+                .and_then(|visit| visit.version),
         };
-        version.map_or(Ok(false), |version| notes.row(self, &version).map(|()| true))
+        version.map_or(Ok(false), |version| recorder.row(self, &version).map(|()| true))
     }
 }
 
 /// Finds and locks the rows that an action changes.
 enum Children<'a> {
     Scan(Box<Cursor<'a>>),
-    Probe(Probe<'a>),
+    ForeignKeyCursor(ForeignKeyCursor<'a>),
 }
 
 impl<'a> Children<'a> {
-    fn next(&mut self, x: &mut Execution<'a, '_>, notes: &mut Notes<'_>) -> Run<Option<Found>> {
+    fn next(
+        &mut self,
+        x: &mut Execution<'a, '_>,
+        recorder: &mut ReadRecorder<'_>,
+    ) -> ExecResult<Option<Found>> {
         match self {
-            Children::Scan(cursor) => cursor.next(x, notes),
-            Children::Probe(probe) => probe.next_row(x, notes),
+            Children::Scan(cursor) => cursor.next(x, recorder),
+            Children::ForeignKeyCursor(cursor) => cursor.next_row(x, recorder),
         }
     }
 }

@@ -8,20 +8,20 @@ use simdb_models::id::{ColumnId, SourceId};
 use simdb_models::sql::{Assignment, Expr, InsertRows, OnConflict, Select};
 use simdb_models::value::{Row, Value};
 
-use super::Tally;
-use super::auto_increment::Numbers;
+use super::WriteProgress;
+use super::auto_increment::ReservedValues;
 use super::row::Duplicate;
-use crate::exec::{self, MORE, Run};
+use crate::exec::{self, ExecResult, MORE};
 use crate::innodb::errors;
 use crate::innodb::execution::Execution;
 use crate::innodb::lock::Mode;
-use crate::innodb::scan::{Cursor, Found, Notes, Search, Stretch};
+use crate::innodb::scan::{Cursor, Found, IndexRange, ReadRecorder, Search};
 
 struct Insertion<'a, 't> {
-    tally: &'t mut Tally<'a>,
+    progress: &'t mut WriteProgress<'a>,
     columns: &'a [ColumnId],
     on_conflict: &'a OnConflict,
-    numbers: Numbers,
+    numbers: ReservedValues,
 }
 
 /// What the statement gives for one column.
@@ -35,14 +35,17 @@ enum Given<'e> {
 impl<'a> Execution<'a, '_> {
     pub(super) fn insert(
         &mut self,
-        tally: &mut Tally<'a>,
+        progress: &mut WriteProgress<'a>,
         columns: &'a [ColumnId],
         rows: &'a InsertRows,
         on_conflict: &'a OnConflict,
-    ) -> Run<()> {
-        let numbers =
-            Numbers::new(if let InsertRows::Values(rows) = rows { Some(rows.len()) } else { None });
-        let mut insertion = Insertion { tally, columns, on_conflict, numbers };
+    ) -> ExecResult<()> {
+        let numbers = ReservedValues::new(if let InsertRows::Values(rows) = rows {
+            Some(rows.len())
+        } else {
+            None
+        });
+        let mut insertion = Insertion { progress, columns, on_conflict, numbers };
         match rows {
             InsertRows::Values(rows) => rows.iter().try_for_each(|row| {
                 let given =
@@ -58,7 +61,7 @@ impl<'a> Execution<'a, '_> {
         &mut self,
         insertion: &mut Insertion<'a, '_>,
         select: &'a Select,
-    ) -> Run<()> {
+    ) -> ExecResult<()> {
         let mut insert = |x: &mut Self, row: Row| {
             let outputs = row.iter().zip(&select.outputs);
             x.insert_given(
@@ -66,16 +69,16 @@ impl<'a> Execution<'a, '_> {
                 outputs.map(|(value, output)| Given::Value(value.clone(), &output.expr)),
             )
         };
-        let mut put_off = Vec::new();
+        let mut buffered = Vec::new();
         let _ = exec::for_each_row(self, select, &mut |x| {
             let row = exec::project(x, &select.outputs)?;
             match x.plan.reads_before_writing {
-                true => put_off.push((row, x.frame.position(select))),
+                true => buffered.push((row, x.frame.position(select))),
                 false => insert(x, row)?,
             }
             Ok(MORE)
         })?;
-        put_off.into_iter().try_for_each(|(row, position)| {
+        buffered.into_iter().try_for_each(|(row, position)| {
             self.frame.return_to(position);
             insert(self, row)
         })
@@ -85,20 +88,22 @@ impl<'a> Execution<'a, '_> {
         &mut self,
         insertion: &mut Insertion<'a, '_>,
         given: impl Iterator<Item = Given<'e>>,
-    ) -> Run<()> {
-        insertion.tally.row_number += 1;
+    ) -> ExecResult<()> {
+        insertion.progress.row_number += 1;
         let mut row = self.build_row(insertion, given)?;
-        let (tally, numbers) = (&mut *insertion.tally, &mut insertion.numbers);
-        let table = tally.write.table;
-        if !self.passes_checks(tally, &row)?
-            || self.unless_ignored(tally, |x| x.check_parents_first(table, None, &row))?.is_none()
+        let (progress, numbers) = (&mut *insertion.progress, &mut insertion.numbers);
+        let table = progress.write.table;
+        if !self.passes_checks(progress, &row)?
+            || self
+                .unless_ignored(progress, |x| x.check_parents_first(table, None, &row))?
+                .is_none()
         {
             return Ok(());
         }
-        let generated = self.number_row(table, numbers, &mut row)?;
-        let inserted = self.unless_ignored(tally, |x| match insertion.on_conflict {
-            OnConflict::Update { proposed, set, .. } => x.upsert(tally, &row, *proposed, set),
-            OnConflict::Replace => x.replace(tally, &row),
+        let generated = self.assign_auto_increment(table, numbers, &mut row)?;
+        let inserted = self.unless_ignored(progress, |x| match insertion.on_conflict {
+            OnConflict::Update { proposed, set, .. } => x.upsert(progress, &row, *proposed, set),
+            OnConflict::Replace => x.replace(progress, &row),
             OnConflict::Fail | OnConflict::Nothing { .. } => match x.insert_row(table, &row)? {
                 Some(duplicate) => {
                     Err(errors::duplicate(x.model, duplicate.index, &duplicate.key).into())
@@ -107,10 +112,10 @@ impl<'a> Execution<'a, '_> {
             },
         })?;
         let is_new = inserted.as_ref().is_some_and(|written| written.is_new);
-        self.settle_number(table, numbers, &row, generated, is_new)?;
+        self.after_auto_increment_row(table, numbers, &row, generated, is_new)?;
         let Some(written) = inserted else { return Ok(()) };
-        tally.affected += written.affected;
-        self.give_back(tally, written.row)
+        progress.affected += written.affected;
+        self.add_returning_row(progress, written.row)
     }
 
     /// The AUTO_INCREMENT column may still be NULL.
@@ -118,21 +123,21 @@ impl<'a> Execution<'a, '_> {
         &mut self,
         insertion: &Insertion<'a, '_>,
         given: impl Iterator<Item = Given<'e>>,
-    ) -> Run<Row> {
-        let tally = &*insertion.tally;
-        let mut row = vec![Value::Null; tally.table.columns.len()];
+    ) -> ExecResult<Row> {
+        let progress = &*insertion.progress;
+        let mut row = vec![Value::Null; progress.table.columns.len()];
         let is_left_out = |id: &ColumnId| !insertion.columns.contains(id);
         let left_out =
             (0..row.len() as u16).map(ColumnId).filter(is_left_out).map(|id| (id, Given::Default));
         for (id, given) in left_out.chain(insertion.columns.iter().copied().zip(given)) {
-            let column = tally.table.column(id);
+            let column = progress.table.column(id);
             let value = match given {
-                Given::Default => self.value_for(tally, column, None)?,
-                Given::Expr(expr) => self.value_for(tally, column, Some(expr))?,
-                Given::Value(value, expr) => self.convert(tally, column, value, expr)?,
+                Given::Default => self.value_for(progress, column, None)?,
+                Given::Expr(expr) => self.value_for(progress, column, Some(expr))?,
+                Given::Value(value, expr) => self.convert(progress, column, value, expr)?,
             };
             row[id.index()] =
-                if column.auto_increment { value } else { self.not_null(tally, column, value)? };
+                if column.auto_increment { value } else { self.not_null(progress, column, value)? };
         }
         Ok(row.into())
     }
@@ -140,21 +145,24 @@ impl<'a> Execution<'a, '_> {
     /// Inserts the row, or else undoes it and locks the row that is in its way.
     fn insert_or_find(
         &mut self,
-        tally: &Tally<'a>,
+        progress: &WriteProgress<'a>,
         row: &Row,
-    ) -> Run<Option<(Duplicate<'a>, Found)>> {
+    ) -> ExecResult<Option<(Duplicate<'a>, Found)>> {
         loop {
             let length = self.undo_length()?;
-            let Some(duplicate) = self.insert_row(tally.write.table, row)? else { return Ok(None) };
+            let Some(duplicate) = self.insert_row(progress.write.table, row)? else {
+                return Ok(None);
+            };
             self.undo_row(length)?;
             let (index, values) =
                 (duplicate.index, Row::from(&duplicate.key[..duplicate.index.declared]));
             let search = Search::new(index, Mode::Exclusive, LockReason::Write);
-            let mut notes = Notes::of_check(index.table, &index.duplicate_test, values.clone());
+            let mut recorder =
+                ReadRecorder::of_check(index.table, &index.duplicate_test, values.clone());
             if let Some(found) =
-                Cursor::new(self, search, Stretch::equal_to(values)).next(self, &mut notes)?
+                Cursor::new(self, search, IndexRange::equal_to(values)).next(self, &mut recorder)?
             {
-                notes.row(self, &found.version)?;
+                recorder.row(self, &found.version)?;
                 return Ok(Some((duplicate, found)));
             }
         }
@@ -162,26 +170,26 @@ impl<'a> Execution<'a, '_> {
 
     fn upsert(
         &mut self,
-        tally: &Tally<'a>,
+        progress: &WriteProgress<'a>,
         row: &Row,
         proposed: SourceId,
         set: &[Assignment],
-    ) -> Run<Written> {
-        let Some((_, Found { key, version })) = self.insert_or_find(tally, row)? else {
+    ) -> ExecResult<Written> {
+        let Some((_, Found { key, version })) = self.insert_or_find(progress, row)? else {
             return Ok(Written { row: row.clone(), affected: 1, is_new: true });
         };
         self.frame.bind(proposed, row.clone(), None);
-        self.frame.bind(tally.write.target, version.values.clone(), Some(key.clone()));
-        let new = self.assign(tally, set)?;
+        self.frame.bind(progress.write.target, version.values.clone(), Some(key.clone()));
+        let new = self.assign(progress, set)?;
         let unchanged = |affected| Written { row: version.values.clone(), affected, is_new: false };
         if new == version.values {
             return Ok(unchanged(1));
         }
-        if !self.passes_checks(tally, &new)? {
+        if !self.passes_checks(progress, &new)? {
             return Ok(unchanged(0));
         }
-        let update = |x: &mut Self| x.update_row(tally.write.table, &key, &version.values, &new);
-        Ok(match self.unless_ignored(tally, update)? {
+        let update = |x: &mut Self| x.update_row(progress.write.table, &key, &version.values, &new);
+        Ok(match self.unless_ignored(progress, update)? {
             Some(()) => Written { row: new, affected: 2, is_new: false },
             None => unchanged(1),
         })
@@ -189,12 +197,12 @@ impl<'a> Execution<'a, '_> {
 
     /// A duplicate in the last unique index is the last there can be, so that row is updated in
     /// place of a delete and an insert, unless a foreign key could tell. Source: `write_record`.
-    fn replace(&mut self, tally: &Tally<'a>, row: &Row) -> Run<Written> {
-        let (table, mut affected) = (tally.write.table, 1);
+    fn replace(&mut self, progress: &WriteProgress<'a>, row: &Row) -> ExecResult<Written> {
+        let (table, mut affected) = (progress.write.table, 1);
         let last_unique = self.model.layout.table(table).indexes.iter().rfind(|index| index.unique);
-        while let Some((duplicate, Found { key, version })) = self.insert_or_find(tally, row)? {
+        while let Some((duplicate, Found { key, version })) = self.insert_or_find(progress, row)? {
             let is_last = last_unique.is_some_and(|last| last.page == duplicate.index.page);
-            if is_last && tally.table.referenced_by.is_empty() {
+            if is_last && progress.table.referenced_by.is_empty() {
                 if *row != version.values {
                     self.rewrite_row(table, &key, &version.values, row)?;
                     affected += 1;

@@ -6,11 +6,11 @@ use simdb_models::id::{RowId, TableId};
 use simdb_models::value::{Row, Value};
 
 use super::entry::Content;
-use crate::exec::{Resumable, Run};
+use crate::exec::{ExecResult, Resumable};
 use crate::innodb::errors;
 use crate::innodb::execution::Execution;
 use crate::innodb::layout::{IndexLayout, Key};
-use crate::innodb::scan::Notes;
+use crate::innodb::scan::ReadRecorder;
 
 /// The unique index that already has a live record with the values of `key`.
 pub struct Duplicate<'a> {
@@ -24,7 +24,7 @@ impl<'a> Execution<'a, '_> {
         &mut self,
         table: TableId,
         values: &Row,
-    ) -> Run<Option<Duplicate<'a>>> {
+    ) -> ExecResult<Option<Duplicate<'a>>> {
         let indexes = &self.model.layout.table(table).indexes;
         let hidden_key = match indexes[0].id {
             Some(_) => Value::Null,
@@ -52,15 +52,18 @@ impl<'a> Execution<'a, '_> {
         key: Key,
         values: &Row,
         content: Content<'_>,
-    ) -> Run<Option<Duplicate<'a>>> {
+    ) -> ExecResult<Option<Duplicate<'a>>> {
         self.check_parents_at(index, values)?;
         let in_the_way = self.attempt(|x, _| x.insert_record(index, &key, content))?;
         if index.identifies(&key) && self.state().history.is_kept() {
-            let mut notes =
-                Notes::of_check(index.table, &index.duplicate_test, key[..index.declared].into());
+            let mut recorder = ReadRecorder::of_check(
+                index.table,
+                &index.duplicate_test,
+                key[..index.declared].into(),
+            );
             match &in_the_way {
-                Some(version) => notes.row(self, version)?,
-                None => notes.absence(self, None)?,
+                Some(version) => recorder.row(self, version)?,
+                None => recorder.absence(self, None)?,
             }
         }
         Ok(in_the_way.map(|_| Duplicate { index, key }))
@@ -73,7 +76,7 @@ impl<'a> Execution<'a, '_> {
         key: &Key,
         old: &Row,
         new: &Row,
-    ) -> Run<()> {
+    ) -> ExecResult<()> {
         self.check_children_first(table, key, old, Some(new))?;
         self.check_parents_first(table, Some(old), new)?;
         self.rewrite_row(table, key, old, new)
@@ -87,7 +90,7 @@ impl<'a> Execution<'a, '_> {
         key: &Key,
         old: &Row,
         new: &Row,
-    ) -> Run<()> {
+    ) -> ExecResult<()> {
         let (layout, server) = (self.model.layout.table(table), self.model.server());
         for index in &layout.indexes {
             let (old_key, new_key) = (index.key(server, old, key)?, index.key(server, new, key)?);
@@ -116,12 +119,12 @@ impl<'a> Execution<'a, '_> {
     }
 
     /// The row is locked.
-    pub(super) fn delete_row(&mut self, table: TableId, key: &Key, old: &Row) -> Run<()> {
+    pub(super) fn delete_row(&mut self, table: TableId, key: &Key, old: &Row) -> ExecResult<()> {
         self.check_children_first(table, key, old, None)?;
         self.mark_row(table, key, old)
     }
 
-    pub(super) fn mark_row(&mut self, table: TableId, key: &Key, old: &Row) -> Run<()> {
+    pub(super) fn mark_row(&mut self, table: TableId, key: &Key, old: &Row) -> ExecResult<()> {
         for index in &self.model.layout.table(table).indexes {
             if index.clustered {
                 self.write_version(index, key, (old, None), false)?;

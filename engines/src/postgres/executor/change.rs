@@ -9,30 +9,32 @@ use simdb_models::protocol::Answer;
 use simdb_models::sql::{Assignment, LockStrength, Select, Write};
 use simdb_models::value::Row;
 
-use super::row_lock::{Verdict, Want};
+use super::row_lock::{LockResult, RowLockRequest};
 use super::{Backend, Place};
-use crate::exec::{MORE, Run, for_each_row, project, stored_value};
+use crate::exec::{ExecResult, MORE, for_each_row, project, stored_value};
 use crate::postgres::errors;
 
 /// What a write has done so far.
-pub struct Tally<'a> {
+pub struct WriteProgress<'a> {
     pub write: &'a Write,
     affected: u64,
     returned: Vec<Row>,
 }
 
-/// How one try at changing a row ends.
-pub enum Outcome {
+/// How one attempt to update or delete a row ends.
+pub enum WriteAttempt {
     Changed,
     /// The newest version is now locked and bound, and must be tested again.
-    MovedOn,
+    NeedsRecheck,
+    /// Another transaction has deleted the row.
     Gone,
+    /// This very statement has changed the row before.
     AlreadyChanged,
 }
 
-impl<'a> Tally<'a> {
-    pub fn new(write: &'a Write) -> Tally<'a> {
-        Tally { write, affected: 0, returned: Vec::new() }
+impl<'a> WriteProgress<'a> {
+    pub fn new(write: &'a Write) -> WriteProgress<'a> {
+        WriteProgress { write, affected: 0, returned: Vec::new() }
     }
 
     pub fn into_answer(self) -> Answer {
@@ -42,16 +44,16 @@ impl<'a> Tally<'a> {
 }
 
 impl Backend<'_> {
-    /// No `set` means DELETE.
+    /// Updates each row of the query with `set`, or deletes it if there is no `set`.
     pub(super) fn change_rows(
         &mut self,
-        done: &mut Tally<'_>,
+        progress: &mut WriteProgress<'_>,
         rows: &Select,
         set: Option<&[Assignment]>,
-    ) -> Run<()> {
-        let target = done.write.target;
+    ) -> ExecResult<()> {
+        let target = progress.write.target;
         let _ = for_each_row(self, rows, &mut |b| {
-            while let Outcome::MovedOn = b.change_row(done, set, None)?
+            while let WriteAttempt::NeedsRecheck = b.change_row(progress, set, None)?
                 && b.recheck(rows, &[target])?
             {}
             Ok(MORE)
@@ -63,37 +65,42 @@ impl Backend<'_> {
     /// version is locked in `relock`, or else in the mode that this write needed.
     pub(super) fn change_row(
         &mut self,
-        done: &mut Tally<'_>,
+        progress: &mut WriteProgress<'_>,
         set: Option<&[Assignment]>,
         relock: Option<LockStrength>,
-    ) -> Run<Outcome> {
-        let (table, target) = (done.write.table, done.write.target);
-        let Some(place) = self.place(target) else { return Ok(Outcome::Gone) };
+    ) -> ExecResult<WriteAttempt> {
+        let (table, target) = (progress.write.table, progress.write.target);
+        let Some(place) = self.place(target) else { return Ok(WriteAttempt::Gone) };
         let Place { found: old, .. } = &place;
         let new = set.map(|set| self.assigned(table, &old.values, set)).transpose()?;
         let why = self.query.for_foreign_key.unwrap_or(LockReason::Write);
         let strength = self.server.layout(table).write_strength(&old.values, new.as_ref());
-        let verdict = self.overwrite(Want::for_write(table, strength, why), old, new)?;
-        let error = match verdict {
-            Verdict::Granted(written) => {
-                self.count(done, written.values)?;
-                return Ok(Outcome::Changed);
+        let result = self.overwrite(RowLockRequest::for_write(table, strength, why), old, new)?;
+        let error = match result {
+            LockResult::Granted(written) => {
+                self.count(progress, written.values)?;
+                return Ok(WriteAttempt::Changed);
             }
-            Verdict::SelfModified | Verdict::Busy => return Ok(Outcome::AlreadyChanged),
-            Verdict::Updated => errors::concurrent_update,
-            Verdict::Deleted(_) => errors::concurrent_delete,
+            LockResult::SelfModified | LockResult::Busy => return Ok(WriteAttempt::AlreadyChanged),
+            LockResult::Updated => errors::concurrent_update,
+            LockResult::Deleted(_) => errors::concurrent_delete,
         };
-        self.fail_if_snapshot_is_kept(table, old.tid, error)?;
-        let want = Want::for_write(table, relock.unwrap_or(strength), why);
-        Ok(match self.move_to_newest(want, target, &place, verdict)? {
-            Verdict::Granted(_) => Outcome::MovedOn,
-            Verdict::SelfModified => Outcome::AlreadyChanged,
-            _ => Outcome::Gone,
+        self.fail_unless_read_committed(table, old.tid, error)?;
+        let request = RowLockRequest::for_write(table, relock.unwrap_or(strength), why);
+        Ok(match self.move_to_newest(request, target, &place, result)? {
+            LockResult::Granted(_) => WriteAttempt::NeedsRecheck,
+            LockResult::SelfModified => WriteAttempt::AlreadyChanged,
+            _ => WriteAttempt::Gone,
         })
     }
 
     /// The row after SET, whose values are computed in the order of the columns.
-    pub(super) fn assigned(&mut self, table: TableId, old: &Row, set: &[Assignment]) -> Run<Row> {
+    pub(super) fn assigned(
+        &mut self,
+        table: TableId,
+        old: &Row,
+        set: &[Assignment],
+    ) -> ExecResult<Row> {
         let mut new = old.to_vec();
         for (at, column) in self.table(table).columns.iter().enumerate() {
             if let Some(assignment) = set.iter().find(|assignment| assignment.column.index() == at)
@@ -105,11 +112,11 @@ impl Backend<'_> {
     }
 
     /// Counts a row that was written, and computes its RETURNING.
-    pub(super) fn count(&mut self, done: &mut Tally<'_>, row: Row) -> Run<()> {
-        done.affected += 1;
-        if let Some(outputs) = &done.write.returning {
-            self.frame.bind(done.write.target, row, None);
-            done.returned.push(project(self, outputs)?);
+    pub(super) fn count(&mut self, progress: &mut WriteProgress<'_>, row: Row) -> ExecResult<()> {
+        progress.affected += 1;
+        if let Some(outputs) = &progress.write.returning {
+            self.frame.bind(progress.write.target, row, None);
+            progress.returned.push(project(self, outputs)?);
         }
         Ok(())
     }

@@ -12,15 +12,15 @@ use simdb_models::sql::Operation;
 use simdb_models::value::Row;
 
 use super::{Backend, Frame, Query};
-use crate::exec::{self, Run, subquery_rows};
+use crate::exec::{self, ExecResult, subquery_rows};
 use crate::postgres::errors;
 use crate::postgres::flavor::KeyViolation;
 use crate::postgres::key_queries::KeyId;
-use crate::postgres::prepared::Internal;
+use crate::postgres::prepared::InternalQuery;
 use crate::postgres::storage::{CommandId, Slot};
 
 impl<'a> Backend<'a> {
-    pub(super) fn require_parent(&mut self, key: KeyId, parent: &Row) -> Run<()> {
+    pub(super) fn require_parent(&mut self, key: KeyId, parent: &Row) -> ExecResult<()> {
         if self.run_internal(&self.server.key_queries(key).find_parent, parent.clone(), false)? {
             return Ok(());
         }
@@ -29,7 +29,12 @@ impl<'a> Backend<'a> {
     }
 
     /// The parent's key `old` has been changed to `new`, or deleted.
-    pub(super) fn handle_children(&mut self, key: KeyId, old: &Row, new: Option<&Row>) -> Run<()> {
+    pub(super) fn handle_children(
+        &mut self,
+        key: KeyId,
+        old: &Row,
+        new: Option<&Row>,
+    ) -> ExecResult<()> {
         let (definition, queries) = (self.server.foreign_key(key), self.server.key_queries(key));
         let (action, query) = match new {
             Some(_) => (definition.on_update, &queries.on_update),
@@ -39,12 +44,13 @@ impl<'a> Backend<'a> {
             let keys =
                 old.iter().chain(new.into_iter().flat_map(|new| new.iter())).cloned().collect();
             self.run_internal(query, keys, true)?;
-            // A default may be the very key that has gone.
+            // The default value may be the very key that has gone, so SET DEFAULT is followed by
+            // the check.
             if action != ReferentialAction::SetDefault {
                 return Ok(());
             }
         }
-        // NO ACTION is content if another parent has taken over the key.
+        // Under NO ACTION the children are valid if another parent row now has the key.
         let restrict = action == ReferentialAction::Restrict;
         if (!restrict && self.run_internal(&queries.find_parent, old.clone(), true)?)
             || !self.run_internal(&queries.find_child, old.clone(), true)?
@@ -63,11 +69,11 @@ impl<'a> Backend<'a> {
     /// Runs a query as the transaction's next command, and says whether it gave a row.
     fn run_internal(
         &mut self,
-        internal: &'a Internal,
+        internal: &'a InternalQuery,
         keys: Row,
         sees_new_rows: bool,
-    ) -> Run<bool> {
-        let Internal { statement, prepared } = internal;
+    ) -> ExecResult<bool> {
+        let InternalQuery { statement, prepared } = internal;
         let frame = Frame::new(Server::Postgres, (statement, &prepared.plan), self.origin, keys);
         self.past_frames.push(std::mem::replace(&mut self.frame, frame));
         self.materialized.clear();
@@ -79,7 +85,7 @@ impl<'a> Backend<'a> {
         };
         self.query = Query {
             command: CommandId { query: self.query.command.query + 1, ..self.query.command },
-            slot: if looks_past { Slot::Latest } else { Slot::Main },
+            slot: if looks_past { Slot::Latest } else { Slot::Active },
             for_foreign_key: Some(why),
         };
         self.start_query(prepared)?;

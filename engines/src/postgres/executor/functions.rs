@@ -8,11 +8,11 @@ use simdb_models::sql::Effect;
 use simdb_models::value::Value;
 
 use super::Backend;
-use crate::exec::{Resumable, Run};
+use crate::exec::{ExecResult, Resumable};
 use crate::postgres::errors;
 use crate::postgres::inspect::managed_lock;
-use crate::postgres::locks::{AdvisoryKey, Claim, Mode, Scope, Tag};
-use crate::postgres::sequence::Counter;
+use crate::postgres::locks::{AdvisoryKey, LockRequest, Mode, Scope, Tag};
+use crate::postgres::sequence::SequenceState;
 use crate::scalar;
 
 fn advisory_mode(shared: bool) -> Mode {
@@ -20,7 +20,11 @@ fn advisory_mode(shared: bool) -> Mode {
 }
 
 impl Backend<'_> {
-    pub(super) fn call_function(&mut self, effect: Effect, arguments: &[Value]) -> Run<Value> {
+    pub(super) fn call_function(
+        &mut self,
+        effect: Effect,
+        arguments: &[Value],
+    ) -> ExecResult<Value> {
         let key = |first, second| Tag::Advisory(AdvisoryKey(first, second));
         let tag = match *arguments {
             _ if arguments.iter().any(Value::is_null) => return Ok(Value::Null),
@@ -59,10 +63,10 @@ impl Backend<'_> {
 
     /// In a serial rerun, what the run that it is compared with drew at this point.
     fn given_draw(&self) -> Option<Value> {
-        self.given_luck.as_ref()?.drawn.get(self.nontransactional.drawn.len()).cloned()
+        self.to_repeat.as_ref()?.drawn.get(self.nontransactional.drawn.len()).cloned()
     }
 
-    fn next_value(&mut self, sequence: SequenceId) -> Run<Value> {
+    fn next_value(&mut self, sequence: SequenceId) -> ExecResult<Value> {
         if self.characteristics.read_only {
             return Err(errors::read_only("nextval()").into());
         }
@@ -79,13 +83,18 @@ impl Backend<'_> {
         Ok(value)
     }
 
-    fn set_value(&mut self, sequence: SequenceId, value: i64, is_called: bool) -> Run<Value> {
+    fn set_value(
+        &mut self,
+        sequence: SequenceId,
+        value: i64,
+        is_called: bool,
+    ) -> ExecResult<Value> {
         if self.characteristics.read_only {
             return Err(errors::read_only("setval()").into());
         }
         self.step(|b| {
             let counter =
-                Counter::at(b.server.program.schema.sequence(sequence), value, is_called)?;
+                SequenceState::at(b.server.program.schema.sequence(sequence), value, is_called)?;
             b.state.counters.edit()[sequence.index()] = counter;
             if is_called {
                 b.remember_draw(sequence, value);
@@ -101,7 +110,7 @@ impl Backend<'_> {
     }
 
     /// `currval`, or with no sequence `lastval`.
-    fn drawn_value(&mut self, sequence: Option<SequenceId>) -> Run<Value> {
+    fn drawn_value(&mut self, sequence: Option<SequenceId>) -> ExecResult<Value> {
         self.once(|b| {
             let mut drawn = b.state.sessions.of(b.client).drawn.iter();
             let found = drawn.rfind(|(known, _)| sequence.is_none_or(|wanted| wanted == *known));
@@ -119,7 +128,7 @@ impl Backend<'_> {
         mode: Mode,
         until_commit: bool,
         waits: bool,
-    ) -> Run<Value> {
+    ) -> ExecResult<Value> {
         let given = self.given_draw().filter(|_| !waits).and_then(|given| given.truth());
         let is_granted = self.attempt(|b| {
             let scope = if until_commit { b.transaction_scope() } else { Scope::Session };
@@ -135,7 +144,7 @@ impl Backend<'_> {
     }
 
     fn advisory_unlock(&mut self, tag: Tag, mode: Mode) -> bool {
-        let claim = Claim { client: self.client, mode, scope: Scope::Session };
+        let claim = LockRequest { client: self.client, mode, scope: Scope::Session };
         let was_held = self.state.locks.edit().release(tag, claim);
         if was_held {
             self.emit(|b| EventKind::Unlocked { lock: managed_lock(b.state, tag, mode) });

@@ -19,18 +19,18 @@ use simdb_models::schema::Deferral;
 use simdb_models::sql::{Assignment, Expr, InsertRows, OnConflict};
 use simdb_models::value::Row;
 
-use super::change::Tally;
-use super::row_lock::{Verdict, Want};
+use super::change::WriteProgress;
+use super::row_lock::{LockResult, RowLockRequest};
 use super::unique::{Key, Search};
-use super::{Backend, Found, Place};
-use crate::exec::{MORE, Resumable, Run, for_each_row, holds, index_key, stored_value};
+use super::{Backend, Place, Tuple};
+use crate::exec::{ExecResult, MORE, Resumable, for_each_row, holds, index_key, stored_value};
 use crate::postgres::errors;
 use crate::postgres::storage::{Slot, Tid};
 use crate::postgres::yield_points::YieldPoint;
 
 /// The row that has an arbiter's key.
 struct Conflict {
-    existing: Found,
+    existing: Tuple,
     index: IndexId,
     key: Row,
     search: Search,
@@ -39,22 +39,22 @@ struct Conflict {
 impl Backend<'_> {
     pub(super) fn insert_rows(
         &mut self,
-        done: &mut Tally<'_>,
+        progress: &mut WriteProgress<'_>,
         columns: &[ColumnId],
         rows: &InsertRows,
         on_conflict: &OnConflict,
-    ) -> Run<()> {
+    ) -> ExecResult<()> {
         let columns = columns.iter().copied();
         match rows {
             InsertRows::Values(rows) => rows.iter().try_for_each(|row| {
                 let given: Vec<_> = columns.clone().zip(row.iter().map(Option::as_ref)).collect();
-                self.insert_row(done, &given, on_conflict)
+                self.insert_row(progress, &given, on_conflict)
             }),
             InsertRows::Query(select) => {
                 let given: Vec<_> =
                     columns.zip(select.outputs.iter().map(|o| Some(&o.expr))).collect();
                 let mut insert =
-                    |b: &mut Self| b.insert_row(done, &given, on_conflict).map(|()| MORE);
+                    |b: &mut Self| b.insert_row(progress, &given, on_conflict).map(|()| MORE);
                 for_each_row(self, select, &mut insert).map(|_| ())
             }
         }
@@ -62,11 +62,11 @@ impl Backend<'_> {
 
     pub(super) fn insert_row(
         &mut self,
-        done: &mut Tally<'_>,
+        progress: &mut WriteProgress<'_>,
         given: &[(ColumnId, Option<&Expr>)],
         on_conflict: &OnConflict,
-    ) -> Run<()> {
-        let table = done.write.table;
+    ) -> ExecResult<()> {
+        let table = progress.write.table;
         let value = |(at, column)| {
             let given = given.iter().find(|(id, _)| id.index() == at).and_then(|(_, value)| *value);
             (column, given)
@@ -74,7 +74,7 @@ impl Backend<'_> {
         let columns = self.table(table).columns.iter().enumerate().map(value);
         let values: Row = columns
             .map(|(column, given)| stored_value(self, column, given, 0))
-            .collect::<Run<_>>()?;
+            .collect::<ExecResult<_>>()?;
         self.check_constraints(table, &values)?;
         let row = RowId { origin: self.origin, ordinal: self.rows_inserted };
         self.rows_inserted += 1;
@@ -85,13 +85,13 @@ impl Backend<'_> {
         };
         loop {
             let is_done = match (self.find_conflict(table, arbiters, &values)?, on_conflict) {
-                (None, _) => self.try_insert(done, row, &values, arbiters)?,
+                (None, _) => self.try_insert(progress, row, &values, arbiters)?,
                 (Some(conflict), OnConflict::Update { proposed, set, filter, .. }) => {
-                    self.try_update(done, conflict, (*proposed, &values), set, filter.as_ref())?
+                    self.try_update(progress, conflict, (*proposed, &values), set, filter.as_ref())?
                 }
                 (Some(Conflict { existing, index, key, search }), _) => {
                     self.note_search(Key { table, index, values: &key }, search);
-                    self.accept_unseen(table, &existing).map(|()| true)?
+                    self.check_tuple_visible(table, &existing).map(|()| true)?
                 }
             };
             if is_done {
@@ -100,13 +100,14 @@ impl Backend<'_> {
         }
     }
 
-    /// For SSI this search is no read. Source: `ExecCheckIndexConstraints`.
+    /// Finds the row that has the key of an arbiter index. SSI does not count this search as a
+    /// read. Source: `ExecCheckIndexConstraints`.
     fn find_conflict(
         &mut self,
         table: TableId,
         arbiters: &[IndexId],
         values: &Row,
-    ) -> Run<Option<Conflict>> {
+    ) -> ExecResult<Option<Conflict>> {
         for (index, definition) in
             self.table(table).numbered_indexes().filter(|(id, _)| arbiters.contains(id))
         {
@@ -115,7 +116,7 @@ impl Backend<'_> {
             }
             let Some(values) = index_key(Server::Postgres, definition, values)? else { continue };
             let key = Key { table, index, values: &values };
-            if key.can_clash() {
+            if key.can_be_duplicate() {
                 let search = self.attempt(|b| b.search_key(key, None, true))?;
                 if let Some(existing) = search.duplicate.clone() {
                     return Ok(Some(Conflict { existing, index, key: values, search }));
@@ -128,30 +129,30 @@ impl Backend<'_> {
     /// False if the row had to be withdrawn.
     fn try_insert(
         &mut self,
-        done: &mut Tally<'_>,
+        progress: &mut WriteProgress<'_>,
         row: RowId,
         values: &Row,
         arbiters: &[IndexId],
-    ) -> Run<bool> {
+    ) -> ExecResult<bool> {
         let (table, tid, speculates) =
-            (done.write.table, Tid { row, number: 0 }, !arbiters.is_empty());
+            (progress.write.table, Tid { row, number: 0 }, !arbiters.is_empty());
         self.step_if(self.yields_at(YieldPoint::HeapInsert(table)), |b| {
             b.append_row(table, row, values)?;
             b.state.sessions.edit(b.client).speculating = speculates.then_some((table, tid));
             Ok(())
         })?;
-        let clashes = self.add_entries(table, tid, values, arbiters)?;
+        let duplicates = self.add_entries(table, tid, values, arbiters)?;
         if speculates {
             self.once(|b| {
-                b.end_speculation(table, row, clashes.on_arbiter);
+                b.end_speculation(table, row, duplicates.on_arbiter);
                 Ok(())
             })?;
         }
-        if !clashes.on_arbiter {
-            self.queue_triggers(table, None, Some((tid, values)), clashes.rechecks);
-            self.count(done, values.clone())?;
+        if !duplicates.on_arbiter {
+            self.queue_triggers(table, None, Some((tid, values)), duplicates.rechecks);
+            self.count(progress, values.clone())?;
         }
-        Ok(!clashes.on_arbiter)
+        Ok(!duplicates.on_arbiter)
     }
 
     fn end_speculation(&mut self, table: TableId, row: RowId, withdraws: bool) {
@@ -168,44 +169,47 @@ impl Backend<'_> {
     /// False if the row changed before it could be locked. A false WHERE keeps the lock.
     fn try_update(
         &mut self,
-        done: &mut Tally<'_>,
+        progress: &mut WriteProgress<'_>,
         Conflict { existing, index, key, search }: Conflict,
         (proposed, values): (SourceId, &Row),
         set: &[Assignment],
         filter: Option<&Expr>,
-    ) -> Run<bool> {
-        let (table, tid) = (done.write.table, existing.tid);
-        let want =
-            Want::for_write(table, self.server.layout(table).strength_for(set), LockReason::Write);
-        let verdict = self.attempt(|b| {
-            let creator = b.state.heap(table).version(tid).creator;
+    ) -> ExecResult<bool> {
+        let (table, tid) = (progress.write.table, existing.tid);
+        let request = RowLockRequest::for_write(
+            table,
+            self.server.layout(table).strength_for(set),
+            LockReason::Write,
+        );
+        let result = self.attempt(|b| {
+            let creator = b.state.heap(table).version(tid).xmin;
             if creator.is_some_and(|by| by.xid.txn == b.txn && by.command == b.query.command) {
                 return Err(errors::affected_twice("ON CONFLICT DO UPDATE").into());
             }
-            b.lock_version(want, tid)
+            b.lock_version(request, tid)
         })?;
-        if !matches!(verdict, Verdict::Granted(_)) {
-            let is_deleted = matches!(verdict, Verdict::Deleted(_));
+        if !matches!(result, LockResult::Granted(_)) {
+            let is_deleted = matches!(result, LockResult::Deleted(_));
             let error =
                 if is_deleted { errors::concurrent_delete } else { errors::concurrent_update };
-            return self.fail_if_snapshot_is_kept(table, tid, error).map(|()| false);
+            return self.fail_unless_read_committed(table, tid, error).map(|()| false);
         }
         let read = self.note_search(Key { table, index, values: &key }, search);
-        self.accept_unseen(table, &existing)?;
-        self.bind(done.write.target, Place { table, found: existing, read });
+        self.check_tuple_visible(table, &existing)?;
+        self.bind(progress.write.target, Place { table, found: existing, read });
         self.frame.bind(proposed, values.clone(), None);
         if holds(self, filter)? {
-            self.change_row(done, Some(set), None)?;
+            self.change_row(progress, Some(set), None)?;
         }
         Ok(true)
     }
 
     /// An upsert acts on a row that its snapshot may not show. Only READ COMMITTED allows that.
     /// Source: `ExecCheckTupleVisible`.
-    fn accept_unseen(&mut self, table: TableId, existing: &Found) -> Run<()> {
+    fn check_tuple_visible(&mut self, table: TableId, existing: &Tuple) -> ExecResult<()> {
         let is_unseen = self.once(|b| {
-            let creator = b.state.heap(table).version(existing.tid).creator.map(|by| by.xid.txn);
-            let writer = creator.filter(|&txn| b.snapshot_in(Slot::Main).misses(txn));
+            let creator = b.state.heap(table).version(existing.tid).xmin.map(|by| by.xid.txn);
+            let writer = creator.filter(|&txn| b.snapshot_in(Slot::Active).is_concurrent(txn));
             if let Some(writer) = writer.filter(|_| !b.characteristics.keeps_snapshot()) {
                 b.emit(|_| EventKind::PastSnapshot {
                     table,
@@ -216,7 +220,7 @@ impl Backend<'_> {
             Ok(writer.is_some())
         })?;
         if is_unseen {
-            self.fail_if_snapshot_is_kept(table, existing.tid, errors::concurrent_update)?;
+            self.fail_unless_read_committed(table, existing.tid, errors::concurrent_update)?;
         }
         Ok(())
     }

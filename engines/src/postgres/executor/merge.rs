@@ -7,24 +7,24 @@
 use simdb_models::sql::{MergeAction, MergeClause, OnConflict, Select};
 
 use super::Backend;
-use super::change::{Outcome, Tally};
-use crate::exec::{MORE, Run, for_each_row, holds};
+use super::change::{WriteAttempt, WriteProgress};
+use crate::exec::{ExecResult, MORE, for_each_row, holds};
 use crate::postgres::errors;
 
 impl Backend<'_> {
     pub(super) fn merge_rows(
         &mut self,
-        done: &mut Tally<'_>,
+        progress: &mut WriteProgress<'_>,
         rows: &Select,
         clauses: &[MergeClause],
-    ) -> Run<()> {
+    ) -> ExecResult<()> {
         let _ = for_each_row(self, rows, &mut |b| {
-            if !b.merge_matched(done, rows, clauses)?
+            if !b.merge_matched(progress, rows, clauses)?
                 && let Some(MergeAction::Insert(set)) = b.first_action(clauses, false)?
             {
                 let given =
                     set.iter().map(|assignment| (assignment.column, assignment.value.as_ref()));
-                b.insert_row(done, &given.collect::<Vec<_>>(), &OnConflict::Fail)?;
+                b.insert_row(progress, &given.collect::<Vec<_>>(), &OnConflict::Fail)?;
             }
             Ok(MORE)
         })?;
@@ -34,11 +34,11 @@ impl Backend<'_> {
     /// False if the source row has no partner, or has lost it.
     fn merge_matched(
         &mut self,
-        done: &mut Tally<'_>,
+        progress: &mut WriteProgress<'_>,
         rows: &Select,
         clauses: &[MergeClause],
-    ) -> Run<bool> {
-        let (table, target) = (done.write.table, done.write.target);
+    ) -> ExecResult<bool> {
+        let (table, target) = (progress.write.table, progress.write.target);
         let assigned = clauses.iter().flat_map(|clause| match &clause.action {
             MergeAction::Update(set) => set.as_slice(),
             _ => &[],
@@ -50,11 +50,11 @@ impl Backend<'_> {
                 Some(MergeAction::Delete) => None,
                 _ => return Ok(true),
             };
-            match self.change_row(done, set, Some(relock))? {
-                Outcome::Changed => return Ok(true),
-                Outcome::AlreadyChanged => return Err(errors::affected_twice("MERGE").into()),
-                Outcome::MovedOn if self.recheck(rows, &[target])? => {}
-                Outcome::MovedOn | Outcome::Gone => self.frame.unbind(target),
+            match self.change_row(progress, set, Some(relock))? {
+                WriteAttempt::Changed => return Ok(true),
+                WriteAttempt::AlreadyChanged => return Err(errors::affected_twice("MERGE").into()),
+                WriteAttempt::NeedsRecheck if self.recheck(rows, &[target])? => {}
+                WriteAttempt::NeedsRecheck | WriteAttempt::Gone => self.frame.unbind(target),
             }
         }
         Ok(false)
@@ -64,7 +64,7 @@ impl Backend<'_> {
         &mut self,
         clauses: &'c [MergeClause],
         matched: bool,
-    ) -> Run<Option<&'c MergeAction>> {
+    ) -> ExecResult<Option<&'c MergeAction>> {
         for clause in clauses.iter().filter(|clause| clause.matched == matched) {
             if holds(self, &clause.condition)? {
                 return Ok(Some(&clause.action));

@@ -44,7 +44,7 @@ pub use trigger::Trigger;
 pub use unique::Key;
 
 use super::locks::{Mode, Scope, Tag};
-use super::moves::Turn;
+use super::moves::MoveContext;
 use super::planner::Path;
 use super::prepared::Prepared;
 use super::session::Characteristics;
@@ -53,7 +53,7 @@ use super::storage::{CommandId, Slot, Snapshot, Tid, Version};
 use super::yield_points::YieldPoint;
 use super::{Postgres, errors};
 use crate::exec::{
-    self, Baseline, Each, Executor, Flow, Log, ReadId, Replay, Resumable, Run, Stop,
+    self, Baseline, Each, ExecResult, Executor, Flow, Log, ReadId, Replay, Resumable, Stop,
 };
 use crate::mechanism::Pace;
 use crate::plan::{Access, JoinStep};
@@ -76,7 +76,8 @@ pub enum Job<'a> {
     Commit {
         chain: bool,
     },
-    /// The server finds the fault while it analyzes the statement, for which it takes a snapshot.
+    /// A statement that the server rejects while it analyzes it, which is after it has taken a
+    /// snapshot.
     Rejected(&'a SqlError),
 }
 
@@ -86,16 +87,16 @@ exec::answers! {
         Truth(bool),
         Value(Value),
         Listing(Listing),
-        Fetched(Option<Found>),
-        Verdict(row_lock::Verdict),
+        Fetched(Option<Tuple>),
+        LockResult(row_lock::LockResult),
         Search(unique::Search),
         Triggers(Vec<Trigger>),
     }
 }
 
-/// A version, as a statement has it in hand.
+/// A copy of the version that a scan has found.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Found {
+pub struct Tuple {
     tid: Tid,
     values: Row,
     in_history: VersionId,
@@ -103,11 +104,11 @@ pub struct Found {
     is_own: bool,
 }
 
-/// Where a bound row came from.
+/// The table and the version behind a bound row, and the read that found it.
 #[derive(Clone, Debug)]
 pub struct Place {
     table: TableId,
-    found: Found,
+    found: Tuple,
     read: ReadId,
 }
 
@@ -120,6 +121,7 @@ struct Query {
     for_foreign_key: Option<LockReason>,
 }
 
+/// A server process, during one move of the request that it works on.
 pub struct Backend<'a> {
     server: &'a Postgres,
     state: &'a mut State,
@@ -130,12 +132,12 @@ pub struct Backend<'a> {
     txn: TxnId,
     characteristics: Characteristics,
     replay: Replay<Logged>,
-    /// Its deadlock check has failed it, so the wait that it resumes ends in an error.
+    /// Its deadlock check found a cycle, so the wait that it resumes ends in an error.
     is_victim: bool,
-    /// What a serial rerun must repeat.
-    given_luck: Option<Arc<Nontransactional>>,
+    /// In a serial rerun, the sequence values and skipped rows of the run that it is compared with.
+    to_repeat: Option<Arc<Nontransactional>>,
 
-    // Each replay builds the rest again.
+    // The fields below are not kept across a pause. Each replay builds them again.
     frame: Frame<'a>,
     query: Query,
     /// The frames of the foreign-key queries that have run, for their reads.
@@ -163,25 +165,25 @@ impl<'a> Job<'a> {
     }
 }
 
-impl Found {
-    fn new(tid: Tid, version: &Version, own: TxnId) -> Found {
+impl Tuple {
+    fn new(tid: Tid, version: &Version, own: TxnId) -> Tuple {
         let (values, is_own) = (version.values.clone(), version.is_created_by(own));
-        Found { tid, values, in_history: version.in_history, is_own }
+        Tuple { tid, values, in_history: version.in_history, is_own }
     }
 }
 
 impl<'a> Backend<'a> {
     pub fn new(
-        turn: Turn<'a>,
+        context: MoveContext<'a>,
         job: Job<'a>,
         request: &Request,
         log: Log<Logged>,
         is_victim: bool,
     ) -> Self {
-        let Turn { server, state, events, client, pace } = turn;
+        let MoveContext { server, state, events, client, pace } = context;
         let (statement, prepared) = match job {
             Job::Statement(statement, prepared) => (statement, prepared),
-            _ => (&server.blank.statement, &server.blank.prepared),
+            _ => (&server.empty_query.statement, &server.empty_query.prepared),
         };
         let (origin, variables) = (request.origin, request.variables.clone());
         let command = CommandId { position: origin.position, query: 0 };
@@ -196,9 +198,9 @@ impl<'a> Backend<'a> {
             state,
             replay: Replay::new(log),
             is_victim,
-            given_luck: request.nontransactional.clone(),
+            to_repeat: request.nontransactional.clone(),
             frame: Frame::new(Server::Postgres, (statement, &prepared.plan), origin, variables),
-            query: Query { command, slot: Slot::Main, for_foreign_key: None },
+            query: Query { command, slot: Slot::Active, for_foreign_key: None },
             past_frames: Vec::new(),
             materialized: Vec::new(),
             triggers: VecDeque::new(),
@@ -225,7 +227,7 @@ impl<'a> Backend<'a> {
         })
     }
 
-    fn work(&mut self, job: Job<'a>) -> Run<Answer> {
+    fn work(&mut self, job: Job<'a>) -> ExecResult<Answer> {
         match job {
             Job::Statement(_, prepared) => return self.run_statement(prepared),
             Job::LockTables { tables, mode, nowait } => {
@@ -243,7 +245,7 @@ impl<'a> Backend<'a> {
     }
 
     /// The first query fixes the transaction's level, and takes its snapshot if it keeps one.
-    fn note_query(&mut self) -> Run<()> {
+    fn note_query(&mut self) -> ExecResult<()> {
         let is_first = self.once(|b| {
             let txn = b.state.transaction_mut(b.client);
             Ok(!std::mem::replace(&mut txn.has_queried, true))
@@ -254,7 +256,7 @@ impl<'a> Backend<'a> {
         Ok(())
     }
 
-    fn run_statement(&mut self, prepared: &'a Prepared) -> Run<Answer> {
+    fn run_statement(&mut self, prepared: &'a Prepared) -> ExecResult<Answer> {
         self.note_query()?;
         self.start_query(prepared)?;
         let answer = exec::run_statement(self)?;
@@ -267,7 +269,7 @@ impl<'a> Backend<'a> {
 
     /// A snapshot that is taken for the query follows any wait for a table. The transaction's came
     /// before, so it does not show what the lock's holder committed.
-    fn start_query(&mut self, prepared: &'a Prepared) -> Run<()> {
+    fn start_query(&mut self, prepared: &'a Prepared) -> ExecResult<()> {
         for &(table, mode, why) in &prepared.table_locks {
             self.lock_table(table, mode, self.query.for_foreign_key.unwrap_or(why), true)?;
         }
@@ -295,7 +297,11 @@ impl<'a> Backend<'a> {
 
     /// A `step` if others may run first, and otherwise a `once`.
     #[track_caller]
-    fn step_if<T>(&mut self, others_may_run: bool, call: impl FnOnce(&mut Self) -> Run<T>) -> Run<T>
+    fn step_if<T>(
+        &mut self,
+        others_may_run: bool,
+        call: impl FnOnce(&mut Self) -> ExecResult<T>,
+    ) -> ExecResult<T>
     where
         T: Clone + Into<Logged> + TryFrom<Logged>,
     {
@@ -304,7 +310,7 @@ impl<'a> Backend<'a> {
 
     /// A step that may wait. It is made again, from its start, when the wait is over.
     #[track_caller]
-    fn attempt<T>(&mut self, call: impl FnOnce(&mut Self) -> Run<T>) -> Run<T>
+    fn attempt<T>(&mut self, call: impl FnOnce(&mut Self) -> ExecResult<T>) -> ExecResult<T>
     where
         T: Clone + Into<Logged> + TryFrom<Logged>,
     {
@@ -318,7 +324,7 @@ impl<'a> Backend<'a> {
         mode: Mode,
         why: LockReason,
         may_wait: bool,
-    ) -> Run<bool> {
+    ) -> ExecResult<bool> {
         self.attempt(|b| b.acquire(Tag::Table(table), mode, b.transaction_scope(), why, may_wait))
     }
 
@@ -346,8 +352,8 @@ impl<'a> Backend<'a> {
         self.state.transactions.snapshot(self.txn, slot, self.query.command)
     }
 
-    fn found(&self, table: TableId, tid: Tid) -> Found {
-        Found::new(tid, self.state.heap(table).version(tid), self.txn)
+    fn found(&self, table: TableId, tid: Tid) -> Tuple {
+        Tuple::new(tid, self.state.heap(table).version(tid), self.txn)
     }
 
     /// What a search without a snapshot would find.
@@ -370,8 +376,8 @@ impl Resumable for Backend<'_> {
         &mut self.replay
     }
 
-    fn gives_way(&self) -> bool {
-        self.state.gives_way(self.client, self.pace)
+    fn should_yield(&self) -> bool {
+        self.state.should_yield(self.client, self.pace)
     }
 }
 
@@ -389,12 +395,12 @@ impl<'a> Executor<'a> for Backend<'a> {
         step: &'a JoinStep<Path>,
         access: &'a Access<Path>,
         each: Each<'_, Self>,
-    ) -> Run<Flow> {
+    ) -> ExecResult<Flow> {
         self.scan_table(step, access, each)
     }
 
     /// A re-check binds newer versions, but the join goes on from those that its snapshot showed.
-    fn join(&mut self, block: &Select, each: Each<'_, Self>) -> Run<Flow> {
+    fn join(&mut self, block: &Select, each: Each<'_, Self>) -> ExecResult<Flow> {
         if block.from.len() < 2 {
             return exec::nested_loops(self, block, each);
         }
@@ -406,24 +412,28 @@ impl<'a> Executor<'a> for Backend<'a> {
         })
     }
 
-    fn lock(&mut self, block: &Select) -> Run<bool> {
+    fn lock(&mut self, block: &Select) -> ExecResult<bool> {
         self.lock_rows(block)
     }
 
-    fn write(&mut self, write: &'a Write) -> Run<Answer> {
-        let mut done = change::Tally::new(write);
+    fn write(&mut self, write: &'a Write) -> ExecResult<Answer> {
+        let mut progress = change::WriteProgress::new(write);
         match &write.action {
             WriteAction::Insert { columns, rows, on_conflict } => {
-                self.insert_rows(&mut done, columns, rows, on_conflict)?;
+                self.insert_rows(&mut progress, columns, rows, on_conflict)?;
             }
-            WriteAction::Update { rows, set } => self.change_rows(&mut done, rows, Some(set))?,
-            WriteAction::Delete { rows } => self.change_rows(&mut done, rows, None)?,
-            WriteAction::Merge { rows, clauses } => self.merge_rows(&mut done, rows, clauses)?,
+            WriteAction::Update { rows, set } => {
+                self.change_rows(&mut progress, rows, Some(set))?
+            }
+            WriteAction::Delete { rows } => self.change_rows(&mut progress, rows, None)?,
+            WriteAction::Merge { rows, clauses } => {
+                self.merge_rows(&mut progress, rows, clauses)?
+            }
         }
-        Ok(done.into_answer())
+        Ok(progress.into_answer())
     }
 
-    fn effect(&mut self, effect: Effect, arguments: &[Value]) -> Run<Value> {
+    fn effect(&mut self, effect: Effect, arguments: &[Value]) -> ExecResult<Value> {
         self.call_function(effect, arguments)
     }
 }

@@ -1,13 +1,13 @@
 //! Row locks: who must wait for a version, and in what order.
 //!
-//! A row lock is a mark on a version, and to wait for it is to wait for the mark's transaction. All
-//! waiters would wake at once, so they first line up for an ordinary lock on the version, and only its
-//! holder waits for the mark.
+//! A row lock is the holder's id in the version's `xmax`, and to wait for it is to wait for that
+//! transaction to end. All waiters would then wake at once. So they first line up for a *tuple lock*,
+//! an ordinary lock on the version, and only its holder waits for the transaction.
 //! ```text
-//! c ──queue──▶ b ──transaction──▶ a, whose mark is on the version
+//! c ──tuple lock──▶ b ──transaction id──▶ a, which is in xmax
 //! ```
-//! A request that conflicts with no mark passes the queue by, and so does a transaction that already
-//! has a mark there: behind a waiter that waits for it, it would deadlock. The queue belongs to one
+//! A request that conflicts with nobody in `xmax` skips that queue. So does a transaction that is in
+//! `xmax` already, because it would deadlock behind a waiter that waits for it. The queue belongs to one
 //! version. Writers that find the row updated leave it and race for the next version.
 //! Source: `heap_lock_tuple`, `heap_update`, `README.tuplock`.
 
@@ -16,241 +16,299 @@ use simdb_models::history::VersionId;
 use simdb_models::id::{RowId, TableId};
 use simdb_models::sql::{LockStrength, WhenBusy};
 
-use super::{Backend, Found};
-use crate::exec::{Run, Stop};
+use super::{Backend, Tuple};
+use crate::exec::{ExecResult, Stop};
 use crate::postgres::errors;
 use crate::postgres::inspect::{held_row_lock, row_lock};
-use crate::postgres::locks::{Claim, Tag, queue_mode, strengths_conflict};
-use crate::postgres::storage::{Mark, Overwrite, Tid, Version, Xid};
+use crate::postgres::locks::{LockRequest, Tag, queue_mode, strengths_conflict};
+use crate::postgres::storage::{Overwrite, Tid, Version, Xid, XmaxMember};
 
-/// What a statement wants of a row.
+/// The lock that a statement needs on a row, and what it does if it cannot have it at once.
 #[derive(Clone, Copy)]
-pub struct Want {
+pub struct RowLockRequest {
     pub table: TableId,
     pub strength: LockStrength,
     pub when_busy: WhenBusy,
-    /// A locking SELECT also marks the later versions, which is how FOR KEY SHARE passes an update.
-    pub marks_later_versions: bool,
+    /// A locking SELECT also locks the later versions, which is how FOR KEY SHARE passes an update.
+    pub locks_later_versions: bool,
     pub why: LockReason,
 }
 
+/// How an attempt to lock or write a version ends. It is the server's `TM_Result`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Verdict {
+pub enum LockResult {
     /// The version that was locked, or that was written.
-    Granted(Found),
+    Granted(Tuple),
     /// This statement has already changed the row.
     SelfModified,
     /// A committed transaction made a newer version.
     Updated,
+    /// A committed transaction deleted the row.
     Deleted(VersionId),
     /// SKIP LOCKED passes it over.
     Busy,
 }
 
-/// How far a request has got. It outlasts each wait.
+/// How far a request has got, which it must remember while it waits.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RowWait {
     tid: Tid,
     /// The holders that it found in its way, lowest id first. It waits for one at a time, so a
     /// deadlock with a later one stays hidden until that one's turn.
-    rivals: Vec<Xid>,
+    blockers: Vec<Xid>,
     /// Who had overwritten the version when it looked.
     overwriter: Option<Xid>,
+    /// It takes the tuple lock before it waits for the blockers.
     queues: bool,
 }
 
-impl Want {
-    pub fn for_write(table: TableId, strength: LockStrength, why: LockReason) -> Want {
-        Want { table, strength, when_busy: WhenBusy::Wait, marks_later_versions: false, why }
+impl RowLockRequest {
+    pub fn for_write(table: TableId, strength: LockStrength, why: LockReason) -> RowLockRequest {
+        RowLockRequest {
+            table,
+            strength,
+            when_busy: WhenBusy::Wait,
+            locks_later_versions: false,
+            why,
+        }
     }
 }
 
 impl Backend<'_> {
     /// Locks this version.
-    pub(super) fn lock_version(&mut self, want: Want, tid: Tid) -> Run<Verdict> {
-        let verdict = self.contend(want, tid)?;
-        if matches!(verdict, Verdict::Granted(_)) {
-            self.leave_mark(want, tid, None);
+    pub(super) fn lock_version(
+        &mut self,
+        request: RowLockRequest,
+        tid: Tid,
+    ) -> ExecResult<LockResult> {
+        let result = self.wait_until_free(request, tid)?;
+        if matches!(result, LockResult::Granted(_)) {
+            self.set_xmax(request, tid, None);
         }
-        Ok(verdict)
+        Ok(result)
     }
 
     /// Follows the row's committed updates from this version, and locks the last. On the way it waits
     /// for each open writer without queueing. Source: `heapam_tuple_lock`.
-    pub(super) fn lock_newest(&mut self, want: Want, from: Tid) -> Run<Verdict> {
+    pub(super) fn lock_newest(
+        &mut self,
+        request: RowLockRequest,
+        from: Tid,
+    ) -> ExecResult<LockResult> {
         if let Some(wait) = &self.state.sessions.of(self.client).row_wait {
-            return self.lock_version(want, wait.tid);
+            return self.lock_version(request, wait.tid);
         }
-        let versions = self.state.heap(want.table).chain_of(from).after(from.number);
+        let versions = self.state.heap(request.table).chain_of(from).after(from.number);
         let is_settled = |version: &&Version| {
             version.overwrite().is_some_and(|(xid, _)| !self.state.transactions.is_running(xid))
         };
         let newest = versions.iter().find(|version| !is_settled(version)).or(versions.last());
         let tid = Tid { number: newest.map_or(from.number, |version| version.number), ..from };
-        match self.state.heap(want.table).version(tid).overwrite() {
-            None => self.lock_version(want, tid),
-            Some((xid, _)) if xid.txn == self.txn => Ok(Verdict::SelfModified),
-            Some((xid, _)) if self.state.transactions.is_running(xid) => self.meet(want, tid, xid),
-            Some((_, write)) => Ok(Verdict::Deleted(write.in_history)),
+        match self.state.heap(request.table).version(tid).overwrite() {
+            None => self.lock_version(request, tid),
+            Some((xid, _)) if xid.txn == self.txn => Ok(LockResult::SelfModified),
+            Some((xid, _)) if self.state.transactions.is_running(xid) => {
+                self.wait_or_give_up(request, tid, xid)
+            }
+            Some((_, write)) => Ok(LockResult::Deleted(write.in_history)),
         }
     }
 
-    /// Waits until the version is free or has been overwritten. It leaves no mark on it.
-    pub(super) fn contend(&mut self, want: Want, tid: Tid) -> Run<Verdict> {
-        let verdict = self.outlast_rivals(want, tid)?;
+    /// Waits until the version is free or has been overwritten. It does not set `xmax`.
+    pub(super) fn wait_until_free(
+        &mut self,
+        request: RowLockRequest,
+        tid: Tid,
+    ) -> ExecResult<LockResult> {
+        let result = self.wait_for_blockers(request, tid)?;
         if self.state.sessions.of(self.client).row_wait.is_some() {
             self.state.sessions.edit(self.client).row_wait = None;
-            let (mode, scope) = (queue_mode(want.strength), self.transaction_scope());
-            let claim = Claim { client: self.client, mode, scope };
-            self.state.locks.edit().release(Tag::RowQueue(want.table, tid), claim);
+            let (mode, scope) = (queue_mode(request.strength), self.transaction_scope());
+            let claim = LockRequest { client: self.client, mode, scope };
+            self.state.locks.edit().release(Tag::Tuple(request.table, tid), claim);
             self.state.wake();
         }
-        Ok(verdict)
+        Ok(result)
     }
 
-    fn outlast_rivals(&mut self, want: Want, tid: Tid) -> Run<Verdict> {
+    fn wait_for_blockers(&mut self, request: RowLockRequest, tid: Tid) -> ExecResult<LockResult> {
         loop {
             let earlier = self.state.sessions.of(self.client).row_wait.clone();
-            if let Some(verdict) =
-                earlier.as_ref().map(|wait| self.serve(want, wait)).transpose()?.flatten()
+            if let Some(result) = earlier
+                .as_ref()
+                .map(|wait| self.wait_in_queue(request, wait))
+                .transpose()?
+                .flatten()
             {
-                return Ok(verdict);
+                return Ok(result);
             }
-            let version = self.state.heap(want.table).version(tid);
+            let version = self.state.heap(request.table).version(tid);
             let (held, overwrite) = (version.held_by(self.txn), version.overwrite());
             let overwriter = overwrite.map(|(xid, _)| xid);
             if overwriter.is_some_and(|xid| xid.txn == self.txn) {
-                return Ok(Verdict::SelfModified);
+                return Ok(LockResult::SelfModified);
             }
-            let granted = Verdict::Granted(Found::new(tid, version, self.txn));
-            if held >= Some(want.strength) {
+            let granted = LockResult::Granted(Tuple::new(tid, version, self.txn));
+            if held >= Some(request.strength) {
                 return Ok(granted);
             }
-            if self.rival_marks(want, version).next().is_none() {
-                return Ok(self.mark_later_versions(want, tid)?.unwrap_or(granted));
+            if self.conflicting_members(request, version).next().is_none() {
+                return Ok(self.lock_later_versions(request, tid)?.unwrap_or(granted));
             }
             let running = self.state.transactions.running.iter().copied();
-            let is_rival = |xid: &Xid| self.rival_marks(want, version).any(|mark| mark.xid == *xid);
-            let rivals: Vec<Xid> = running.filter(is_rival).collect();
+            let is_blocker = |xid: &Xid| {
+                self.conflicting_members(request, version).any(|member| member.xid == *xid)
+            };
+            let blockers: Vec<Xid> = running.filter(is_blocker).collect();
             let is_held =
-                version.marks.iter().any(|mark| self.state.transactions.is_running(mark.xid));
+                version.xmax.iter().any(|member| self.state.transactions.is_running(member.xid));
             let is_unchanged = earlier.as_ref().is_some_and(|wait| wait.overwriter == overwriter);
             if let Some((_, write)) =
-                overwrite.filter(|_| rivals.is_empty() && (!is_held || is_unchanged))
+                overwrite.filter(|_| blockers.is_empty() && (!is_held || is_unchanged))
             {
-                return Ok(self.overwritten(want.table, tid, write));
+                return Ok(self.overwritten(request.table, tid, write));
             }
             let queues = earlier.map_or(held.is_none(), |wait| wait.queues);
             self.state.sessions.edit(self.client).row_wait =
-                Some(RowWait { tid, rivals, overwriter, queues });
+                Some(RowWait { tid, blockers, overwriter, queues });
         }
     }
 
-    /// Goes through the queue and waits out the rivals. `None` means: look at the version again.
-    fn serve(&mut self, want: Want, wait: &RowWait) -> Run<Option<Verdict>> {
-        let (tag, mode) = (Tag::RowQueue(want.table, wait.tid), queue_mode(want.strength));
-        let (scope, may_wait) = (self.transaction_scope(), want.when_busy == WhenBusy::Wait);
-        let rival =
-            wait.rivals.iter().copied().find(|&xid| self.state.transactions.is_running(xid));
-        if wait.queues && !self.acquire(tag, mode, scope, want.why, may_wait)? {
-            return self.give_up(want, wait.tid, rival).map(Some);
+    /// Takes the tuple lock, and waits for each blocker to end. `None` means that the caller must
+    /// look at the version again.
+    fn wait_in_queue(
+        &mut self,
+        request: RowLockRequest,
+        wait: &RowWait,
+    ) -> ExecResult<Option<LockResult>> {
+        let (tag, mode) = (Tag::Tuple(request.table, wait.tid), queue_mode(request.strength));
+        let (scope, may_wait) = (self.transaction_scope(), request.when_busy == WhenBusy::Wait);
+        let blocker =
+            wait.blockers.iter().copied().find(|&xid| self.state.transactions.is_running(xid));
+        if wait.queues && !self.acquire(tag, mode, scope, request.why, may_wait)? {
+            return self.give_up(request, wait.tid, blocker).map(Some);
         }
-        if let Some(rival) = rival {
-            return self.meet(want, wait.tid, rival).map(Some);
+        if let Some(blocker) = blocker {
+            return self.wait_or_give_up(request, wait.tid, blocker).map(Some);
         }
-        let overwrite = self.state.heap(want.table).version(wait.tid).overwrite();
+        let overwrite = self.state.heap(request.table).version(wait.tid).overwrite();
         match overwrite.map(|(xid, _)| xid) == wait.overwriter {
-            true => self.mark_later_versions(want, wait.tid),
+            true => self.lock_later_versions(request, wait.tid),
             false => Ok(None),
         }
     }
 
     /// An open transaction is in the way.
-    fn meet(&mut self, want: Want, tid: Tid, rival: Xid) -> Run<Verdict> {
-        match want.when_busy {
-            WhenBusy::Wait => Err(self.wait_for_row(want, tid, rival)),
-            WhenBusy::SkipLocked | WhenBusy::NoWait => self.give_up(want, tid, Some(rival)),
+    fn wait_or_give_up(
+        &mut self,
+        request: RowLockRequest,
+        tid: Tid,
+        blocker: Xid,
+    ) -> ExecResult<LockResult> {
+        match request.when_busy {
+            WhenBusy::Wait => Err(self.wait_for_row(request, tid, blocker)),
+            WhenBusy::SkipLocked | WhenBusy::NoWait => self.give_up(request, tid, Some(blocker)),
         }
     }
 
-    fn give_up(&mut self, want: Want, tid: Tid, rival: Option<Xid>) -> Run<Verdict> {
-        if want.when_busy == WhenBusy::NoWait {
-            return Err(errors::row_busy(&self.table(want.table).name).into());
+    fn give_up(
+        &mut self,
+        request: RowLockRequest,
+        tid: Tid,
+        blocker: Option<Xid>,
+    ) -> ExecResult<LockResult> {
+        if request.when_busy == WhenBusy::NoWait {
+            return Err(errors::row_busy(&self.table(request.table).name).into());
         }
-        if let Some(rival) = rival {
+        if let Some(blocker) = blocker {
             self.emit(|b| {
-                let wanted = row_lock(b.state, want.table, tid, want.strength);
-                EventKind::PassedOver { wanted, holder: rival.txn.client(), skip_locked: true }
+                let wanted = row_lock(b.state, request.table, tid, request.strength);
+                EventKind::PassedOver { wanted, holder: blocker.txn.client(), skip_locked: true }
             });
         }
-        Ok(Verdict::Busy)
+        Ok(LockResult::Busy)
     }
 
-    fn wait_for_row(&mut self, want: Want, tid: Tid, rival: Xid) -> Stop {
-        self.wait_for(rival, want.why, |b| {
-            let wanted = row_lock(b.state, want.table, tid, want.strength);
-            (wanted, held_row_lock(b.state, want.table, tid, rival))
+    fn wait_for_row(&mut self, request: RowLockRequest, tid: Tid, blocker: Xid) -> Stop {
+        self.wait_for(blocker, request.why, |b| {
+            let wanted = row_lock(b.state, request.table, tid, request.strength);
+            (wanted, held_row_lock(b.state, request.table, tid, blocker))
         })
     }
 
-    fn rival_marks<'v>(
+    fn conflicting_members<'v>(
         &self,
-        want: Want,
+        request: RowLockRequest,
         version: &'v Version,
-    ) -> impl Iterator<Item = &'v Mark> + use<'v> {
+    ) -> impl Iterator<Item = &'v XmaxMember> + use<'v> {
         let own = self.txn;
-        let is_rival = move |mark: &&Mark| {
-            mark.xid.txn != own && strengths_conflict(mark.strength, want.strength)
+        let is_blocker = move |member: &&XmaxMember| {
+            member.xid.txn != own && strengths_conflict(member.strength, request.strength)
         };
-        version.marks.iter().filter(is_rival)
+        version.xmax.iter().filter(is_blocker)
     }
 
-    fn overwritten(&self, table: TableId, tid: Tid, write: Overwrite) -> Verdict {
+    fn overwritten(&self, table: TableId, tid: Tid, write: Overwrite) -> LockResult {
         match self.state.heap(table).chain_of(tid).after(tid.number) {
-            [] => Verdict::Deleted(write.in_history),
-            _ => Verdict::Updated,
+            [] => LockResult::Deleted(write.in_history),
+            _ => LockResult::Updated,
         }
     }
 
-    /// It waits even under NOWAIT, and in no queue. A committed rival ends the walk with a verdict.
-    /// Source: `heap_lock_updated_tuple`.
-    fn mark_later_versions(&mut self, want: Want, from: Tid) -> Run<Option<Verdict>> {
-        let later = self.state.heap(want.table).chain_of(from).after(from.number).len() as u32;
-        for number in (from.number + 1..=from.number + later).filter(|_| want.marks_later_versions)
+    /// Locks the versions that follow `from`. It waits for them even under NOWAIT, and takes no
+    /// tuple lock. A committed write that conflicts ends the walk with a result. Source:
+    /// `heap_lock_updated_tuple`.
+    fn lock_later_versions(
+        &mut self,
+        request: RowLockRequest,
+        from: Tid,
+    ) -> ExecResult<Option<LockResult>> {
+        let later = self.state.heap(request.table).chain_of(from).after(from.number).len() as u32;
+        for number in
+            (from.number + 1..=from.number + later).filter(|_| request.locks_later_versions)
         {
             self.assign_xid();
             let tid = Tid { number, ..from };
-            let version = self.state.heap(want.table).version(tid);
+            let version = self.state.heap(request.table).version(tid);
             if version.held_by(self.txn).is_some() {
                 continue;
             }
             let mut running = self.state.transactions.running.iter();
-            let open =
-                running.find(|&&xid| self.rival_marks(want, version).any(|mark| mark.xid == xid));
-            if let Some(&rival) = open {
-                return Err(self.wait_for_row(want, tid, rival));
+            let open = running.find(|&&xid| {
+                self.conflicting_members(request, version).any(|member| member.xid == xid)
+            });
+            if let Some(&blocker) = open {
+                return Err(self.wait_for_row(request, tid, blocker));
             }
-            if let Some(write) = self.rival_marks(want, version).find_map(|mark| mark.write) {
-                return Ok(Some(self.overwritten(want.table, tid, write)));
+            if let Some(write) =
+                self.conflicting_members(request, version).find_map(|member| member.write)
+            {
+                return Ok(Some(self.overwritten(request.table, tid, write)));
             }
-            self.leave_mark(want, tid, None);
+            self.set_xmax(request, tid, None);
         }
         Ok(None)
     }
 
-    /// A write inherits a stronger mode that its transaction holds, and keeps it after the commit.
-    pub(super) fn leave_mark(&mut self, want: Want, tid: Tid, write: Option<Overwrite>) {
-        let held = self.state.heap(want.table).version(tid).held_by(self.txn);
-        if write.is_none() && held >= Some(want.strength) {
+    /// Adds this transaction to the `xmax` of the version. A write inherits a stronger mode that
+    /// its transaction holds, and keeps it after the commit.
+    pub(super) fn set_xmax(&mut self, request: RowLockRequest, tid: Tid, write: Option<Overwrite>) {
+        let held = self.state.heap(request.table).version(tid).held_by(self.txn);
+        if write.is_none() && held >= Some(request.strength) {
             return;
         }
-        let (xid, strength) = (self.assign_xid(), held.unwrap_or(want.strength).max(want.strength));
-        self.touch(want.table, tid.row);
-        self.state.heap_mut(want.table).version_mut(tid).add_mark(Mark { xid, strength, write });
+        let (xid, strength) =
+            (self.assign_xid(), held.unwrap_or(request.strength).max(request.strength));
+        self.note_row(request.table, tid.row);
+        self.state.heap_mut(request.table).version_mut(tid).add_to_xmax(XmaxMember {
+            xid,
+            strength,
+            write,
+        });
         if held != Some(strength) {
-            let why = want.why;
+            let why = request.why;
             self.emit(|b| EventKind::Locked {
-                lock: row_lock(b.state, want.table, tid, strength),
+                lock: row_lock(b.state, request.table, tid, strength),
                 why,
             });
         }
@@ -268,8 +326,8 @@ impl Backend<'_> {
         innermost
     }
 
-    /// Notes a row that the end of the transaction must visit.
-    pub(super) fn touch(&mut self, table: TableId, row: RowId) {
+    /// Notes a row whose locks and versions the end of the transaction must deal with.
+    pub(super) fn note_row(&mut self, table: TableId, row: RowId) {
         if let Err(at) = self.state.transaction(self.client).rows.binary_search(&(table, row)) {
             self.state.transaction_mut(self.client).rows.edit().insert(at, (table, row));
         }

@@ -19,8 +19,8 @@ use simdb_models::shared::Shared;
 use simdb_models::sql::{Expr, ExprKind};
 use simdb_models::value::{Collation, Value};
 
-use super::{Backend, Found, Place};
-use crate::exec::{Baseline, Each, Flow, MORE, ReadId, Resumable, Run};
+use super::{Backend, Place, Tuple};
+use crate::exec::{Baseline, Each, ExecResult, Flow, MORE, ReadId, Resumable};
 use crate::exec::{compare_keys, evaluate, holds};
 use crate::plan::{Access, JoinStep, KeyRange};
 use crate::postgres::planner::{Method, Path, Probe};
@@ -28,7 +28,7 @@ use crate::postgres::ssi::Target;
 use crate::postgres::storage::{CommandId, Entry, Tid};
 use crate::postgres::yield_points::YieldPoint;
 
-/// What a scan learns when it starts.
+/// What a scan lists when it starts: the visible rows, or the index entries that it will follow.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Listing {
     pub table: TableId,
@@ -40,7 +40,7 @@ pub struct Listing {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Item {
-    Visible(Found),
+    Visible(Tuple),
     /// Its versions are looked at when the scan gets to it.
     Entry(IndexId, Entry),
 }
@@ -94,7 +94,7 @@ impl<'a> Backend<'a> {
         step: &'a JoinStep<Path>,
         access: &'a Access<Path>,
         each: Each<'_, Self>,
-    ) -> Run<Flow> {
+    ) -> ExecResult<Flow> {
         if self.is_contradictory(&access.path)? {
             return Ok(MORE);
         }
@@ -135,19 +135,20 @@ impl<'a> Backend<'a> {
         self.query.for_foreign_key == Some(LockReason::ForeignKeyCheck)
     }
 
-    /// Makes the version the source's current row, and the one that its read has tested.
+    /// Makes the version the source's current row, and notes in the history that its read has seen
+    /// it.
     pub(super) fn bind(&mut self, source: SourceId, place: Place) {
         self.note_read(place.read, &place.found);
         self.frame.bind(source, place.found.values.clone(), Some(place));
     }
 
-    pub(super) fn note_read(&mut self, read: ReadId, found: &Found) {
+    pub(super) fn note_read(&mut self, read: ReadId, found: &Tuple) {
         let values = (!self.is_checking()).then_some(&found.values);
         self.frame.note_version(read, found.tid.row, found.in_history, values);
     }
 
     /// The planner sees that `id = NULL`, or `id = 1 AND id = 2`, needs no scan.
-    fn is_contradictory(&mut self, path: &'a Path) -> Run<bool> {
+    fn is_contradictory(&mut self, path: &'a Path) -> ExecResult<bool> {
         for premise in &path.premises {
             if evaluate(self, premise)?.truth() != Some(true) {
                 return Ok(true);
@@ -156,7 +157,11 @@ impl<'a> Backend<'a> {
         Ok(false)
     }
 
-    fn listing(&mut self, step: &'a JoinStep<Path>, access: &'a Access<Path>) -> Run<Listing> {
+    fn listing(
+        &mut self,
+        step: &'a JoinStep<Path>,
+        access: &'a Access<Path>,
+    ) -> ExecResult<Listing> {
         if let Some((_, listing)) =
             self.materialized.iter().find(|(known, _)| *known == step.source)
         {
@@ -165,7 +170,9 @@ impl<'a> Backend<'a> {
         let searches = match &access.path.method {
             Method::Seq => Vec::new(),
             Method::Index { probe, .. } => vec![self.searches(std::slice::from_ref(probe))?],
-            Method::Bitmap(all) => all.iter().map(|any| self.searches(any)).collect::<Run<_>>()?,
+            Method::Bitmap(all) => {
+                all.iter().map(|any| self.searches(any)).collect::<ExecResult<_>>()?
+            }
         };
         // Outside SSI a snapshot gives the same rows whenever it is read.
         let listing = self.step_if(self.is_serializable(), |b| {
@@ -186,11 +193,14 @@ impl<'a> Backend<'a> {
         Ok(listing)
     }
 
-    fn searches(&mut self, probes: &'a [Probe]) -> Run<Vec<Search<'a>>> {
+    fn searches(&mut self, probes: &'a [Probe]) -> ExecResult<Vec<Search<'a>>> {
         let search = |probe: &'a Probe| {
             let ranges = probe.search.ranges(self)?;
-            let later =
-                probe.later.iter().map(|(_, search)| search.ranges(self)).collect::<Run<_>>()?;
+            let later = probe
+                .later
+                .iter()
+                .map(|(_, search)| search.ranges(self))
+                .collect::<ExecResult<_>>()?;
             Ok(Search { probe, ranges, later })
         };
         probes.iter().map(search).collect()
@@ -202,17 +212,19 @@ impl<'a> Backend<'a> {
             return Baseline::default();
         }
         let (history, snapshot) = (&self.state.history, self.snapshot());
-        Baseline::of(history, table, |version: &history::Version| !snapshot.misses(version.txn))
+        Baseline::of(history, table, |version: &history::Version| {
+            !snapshot.is_concurrent(version.txn)
+        })
     }
 
-    fn scan_heap(&mut self, table: TableId) -> Run<Vec<Item>> {
+    fn scan_heap(&mut self, table: TableId) -> ExecResult<Vec<Item>> {
         self.lock_for_read(table, Target::Table);
         let (heap, snapshot) = (self.state.heap(table), self.snapshot());
         let (mut items, mut contested) = (Vec::new(), Vec::new());
         for (row, version) in heap.versions() {
             let (tid, is_visible) = (Tid { row, number: version.number }, snapshot.shows(version));
-            items.extend(is_visible.then(|| Item::Visible(Found::new(tid, version, self.txn))));
-            if version.creator.is_some() || !version.marks.is_empty() {
+            items.extend(is_visible.then(|| Item::Visible(Tuple::new(tid, version, self.txn))));
+            if version.xmin.is_some() || !version.xmax.is_empty() {
                 contested.push((tid, is_visible));
             }
         }
@@ -239,7 +251,11 @@ impl<'a> Backend<'a> {
     }
 
     /// `searches` are ANDed, and the members of each are ORed.
-    fn scan_bitmap(&mut self, table: TableId, searches: &[Vec<Search<'_>>]) -> Run<Vec<Item>> {
+    fn scan_bitmap(
+        &mut self,
+        table: TableId,
+        searches: &[Vec<Search<'_>>],
+    ) -> ExecResult<Vec<Item>> {
         let mut bitmap: Option<BTreeMap<u32, (IndexId, Entry)>> = None;
         for alternatives in searches {
             let mut any = BTreeMap::new();
@@ -262,7 +278,7 @@ impl<'a> Backend<'a> {
         access: &Access<Path>,
         search: &Search<'_>,
         backward: bool,
-    ) -> Run<Vec<Item>> {
+    ) -> ExecResult<Vec<Item>> {
         let mut entries = self.list_entries(access.table, search);
         if access.path.skips_nulls {
             entries.retain(|(_, entry)| {
@@ -291,10 +307,11 @@ impl<'a> Backend<'a> {
         &mut self,
         table: TableId,
         entries: impl Iterator<Item = (IndexId, Entry)>,
-        retires: bool,
-    ) -> Run<Vec<Item>> {
-        let fetched = entries
-            .filter_map(|(index, entry)| self.fetch(table, index, &entry, retires).transpose());
+        kills_dead_entries: bool,
+    ) -> ExecResult<Vec<Item>> {
+        let fetched = entries.filter_map(|(index, entry)| {
+            self.fetch(table, index, &entry, kills_dead_entries).transpose()
+        });
         fetched.map(|found| found.map(Item::Visible)).collect()
     }
 
@@ -305,12 +322,12 @@ impl<'a> Backend<'a> {
         table: TableId,
         index: IndexId,
         entry: &Entry,
-        retires: bool,
-    ) -> Run<Option<Found>> {
+        kills_dead_entries: bool,
+    ) -> ExecResult<Option<Tuple>> {
         self.fail_if_doomed()?;
         let Some(root) = entry.root else {
-            if retires {
-                self.state.heap_mut(table).retire(index, &entry.key);
+            if kills_dead_entries {
+                self.state.heap_mut(table).kill_entry(index, &entry.key);
             }
             return Ok(None);
         };
@@ -336,7 +353,7 @@ impl<'a> Backend<'a> {
         let (snapshot, mut stale) = (self.snapshot(), Vec::new());
         for (_, chain) in self.state.heap(table).chains() {
             if let Some((writer, newest)) =
-                chain.last_write().filter(|(by, _)| snapshot.misses(*by))
+                chain.last_write().filter(|(by, _)| snapshot.is_concurrent(*by))
             {
                 let seen = chain.versions().iter().find(|version| snapshot.shows(version));
                 stale.push((writer, seen.map(|version| version.values.clone()), newest.cloned()));

@@ -4,7 +4,7 @@ use simdb_models::event::{Blocker, EventKind, Lock, LockMode, LockObject, LockRe
 use simdb_models::id::{TableId, TxnId};
 
 use super::Backend;
-use crate::exec::Run;
+use crate::exec::ExecResult;
 use crate::postgres::inspect::{siread_lock, siread_object};
 use crate::postgres::session::{Characteristics, Wait};
 use crate::postgres::ssi::{Check, Ending, Safety, Siread, Target};
@@ -13,7 +13,7 @@ use crate::postgres::storage::{Slot, Tid};
 impl Backend<'_> {
     /// READ ONLY DEFERRABLE waits until the writers of the moment have ended. If one of them turns
     /// out to be a possible pivot it starts over; otherwise it needs SSI no more.
-    pub(super) fn take_transaction_snapshot(&mut self) -> Run<()> {
+    pub(super) fn take_transaction_snapshot(&mut self) -> ExecResult<()> {
         let Characteristics { read_only, deferrable, .. } = self.characteristics;
         let was_waiting = self.state.ssi.has(self.txn);
         let is_safe = was_waiting && self.state.ssi.safety(self.txn) == Safety::Safe;
@@ -23,7 +23,7 @@ impl Backend<'_> {
         if is_safe {
             return Ok(());
         }
-        self.state.take_snapshot(self.client, Slot::Main);
+        self.state.take_snapshot(self.client, Slot::Active);
         self.emit(|_| EventKind::Snapshot { whole_transaction: true });
         if self.is_serializable() {
             self.state.ssi.edit().join(self.txn, read_only, deferrable);
@@ -49,7 +49,7 @@ impl Backend<'_> {
         }
     }
 
-    pub(super) fn fail_if_doomed(&mut self) -> Run<()> {
+    pub(super) fn fail_if_doomed(&mut self) -> ExecResult<()> {
         if self.state.ssi.is_doomed(self.txn) {
             self.check().not_doomed()?;
         }
@@ -69,7 +69,12 @@ impl Backend<'_> {
     /// A scan visits a version, whether or not its filter will keep it. The conflict is with whoever
     /// overwrote a visible version, or made an invisible one.
     /// Source: `HeapCheckForSerializableConflictOut`.
-    pub(super) fn check_read(&mut self, table: TableId, tid: Tid, is_visible: bool) -> Run<()> {
+    pub(super) fn check_read(
+        &mut self,
+        table: TableId,
+        tid: Tid,
+        is_visible: bool,
+    ) -> ExecResult<()> {
         if !self.is_serializable() {
             return Ok(());
         }
@@ -77,17 +82,20 @@ impl Backend<'_> {
         let version = self.state.heap(table).version(tid);
         let writer = match is_visible {
             true => version.overwrite().map(|(xid, _)| xid.txn),
-            false => version.creator.map(|stamp| stamp.xid.txn),
+            false => version.xmin.map(|xmin| xmin.xid.txn),
         };
-        if let Some(writer) = writer.filter(|&writer| self.snapshot_in(Slot::Main).misses(writer)) {
+        if let Some(writer) =
+            writer.filter(|&writer| self.snapshot_in(Slot::Active).is_concurrent(writer))
+        {
             let what = self.describe(table, Target::Version(tid));
             self.check().read(writer, &what)?;
         }
         Ok(())
     }
 
-    /// Comes after any wait and before the change.
-    pub(super) fn check_write(&mut self, table: TableId, targets: &[Target]) -> Run<()> {
+    /// Checks a write against the SIREAD locks on these targets. It comes after any wait for the
+    /// row, and before the change.
+    pub(super) fn check_write(&mut self, table: TableId, targets: &[Target]) -> ExecResult<()> {
         if !self.state.ssi.has(self.txn) {
             return Ok(());
         }
@@ -103,7 +111,7 @@ impl Backend<'_> {
         Ok(())
     }
 
-    /// Names what a conflict is on, but only for a reader: a search has no use for the name.
+    /// Names what a conflict is on. The name is worked out only if somebody listens to events.
     fn describe(&self, table: TableId, target: Target) -> LockObject {
         match self.events.wanted() {
             true => siread_object(self.server, self.state, table, target),

@@ -9,16 +9,16 @@ use simdb_models::profile::Server;
 use simdb_models::schema::Deferral;
 use simdb_models::value::Row;
 
-use super::row_lock::{Verdict, Want};
+use super::row_lock::{LockResult, RowLockRequest};
 use super::unique::OnDuplicate;
-use super::{Backend, Found, Trigger};
-use crate::exec::{Run, failed_check, index_key};
+use super::{Backend, Trigger, Tuple};
+use crate::exec::{ExecResult, failed_check, index_key};
 use crate::postgres::errors;
 use crate::postgres::ssi::Target;
-use crate::postgres::storage::{Overwrite, Slot, Stamp, Tid};
+use crate::postgres::storage::{Overwrite, Slot, Tid, Xmin};
 
 impl Backend<'_> {
-    pub(super) fn check_constraints(&self, table: TableId, row: &Row) -> Run<()> {
+    pub(super) fn check_constraints(&self, table: TableId, row: &Row) -> ExecResult<()> {
         let table = self.table(table);
         let mut columns = table.columns.iter().zip(row.iter());
         if let Some((column, _)) =
@@ -33,10 +33,15 @@ impl Backend<'_> {
     }
 
     /// The first version of a new row. Nothing yet points to it, so only the table's readers conflict.
-    pub(super) fn append_row(&mut self, table: TableId, row: RowId, values: &Row) -> Run<()> {
+    pub(super) fn append_row(
+        &mut self,
+        table: TableId,
+        row: RowId,
+        values: &Row,
+    ) -> ExecResult<()> {
         self.assign_xid();
         self.check_write(table, &[Target::Table])?;
-        self.touch(table, row);
+        self.note_row(table, row);
         let by = (self.txn, self.origin);
         let in_history = self.state.history.write(by, (table, row), None, Some(values.clone()));
         self.append_version(table, row, values, in_history, false);
@@ -51,18 +56,23 @@ impl Backend<'_> {
         in_history: VersionId,
         hot: bool,
     ) -> Tid {
-        let stamp = Stamp { xid: self.assign_xid(), command: self.query.command };
-        self.state.heap_mut(table).append(row, values.clone(), (stamp, in_history), hot)
+        let xmin = Xmin { xid: self.assign_xid(), command: self.query.command };
+        self.state.heap_mut(table).append(row, values.clone(), (xmin, in_history), hot)
     }
 
     /// Replaces a version by `new`, or deletes it, if nobody else has done either.
-    pub(super) fn overwrite(&mut self, want: Want, old: &Found, new: Option<Row>) -> Run<Verdict> {
-        let table = want.table;
+    pub(super) fn overwrite(
+        &mut self,
+        request: RowLockRequest,
+        old: &Tuple,
+        new: Option<Row>,
+    ) -> ExecResult<LockResult> {
+        let table = request.table;
         new.iter().try_for_each(|new| self.check_constraints(table, new))?;
         let hot =
             new.as_ref().is_some_and(|new| self.server.layout(table).is_hot(&old.values, new));
-        let verdict = self.attempt(|b| b.overwrite_in_heap(want, old, new.as_ref(), hot))?;
-        if let Verdict::Granted(written) = &verdict {
+        let result = self.attempt(|b| b.overwrite_in_heap(request, old, new.as_ref(), hot))?;
+        if let LockResult::Granted(written) = &result {
             let written = new.as_ref().map(|_| written);
             let rechecks = match written.filter(|_| !hot) {
                 Some(written) => {
@@ -77,39 +87,39 @@ impl Backend<'_> {
                 rechecks,
             );
         }
-        Ok(verdict)
+        Ok(result)
     }
 
     fn overwrite_in_heap(
         &mut self,
-        want: Want,
-        old: &Found,
+        request: RowLockRequest,
+        old: &Tuple,
         new: Option<&Row>,
         hot: bool,
-    ) -> Run<Verdict> {
-        let (table, tid) = (want.table, old.tid);
+    ) -> ExecResult<LockResult> {
+        let (table, tid) = (request.table, old.tid);
         self.assign_xid();
-        let verdict = self.contend(want, tid)?;
-        if !matches!(verdict, Verdict::Granted(_)) {
-            return Ok(verdict);
+        let result = self.wait_until_free(request, tid)?;
+        if !matches!(result, LockResult::Granted(_)) {
+            return Ok(result);
         }
         // A cascade finds children past the transaction's snapshot, but must not change them.
         let version = self.state.heap(table).version(tid);
-        if self.query.slot == Slot::Latest && !self.snapshot_in(Slot::Main).shows(version) {
-            return Ok(Verdict::Updated);
+        if self.query.slot == Slot::Latest && !self.snapshot_in(Slot::Active).shows(version) {
+            return Ok(LockResult::Updated);
         }
         self.check_write(table, &[Target::Version(tid), Target::HeapPage, Target::Table])?;
         let by = (self.txn, self.origin);
         let in_history =
             self.state.history.write(by, (table, tid.row), Some(&old.values), new.cloned());
-        self.leave_mark(want, tid, Some(Overwrite { command: self.query.command, in_history }));
-        let Some(new) = new else { return Ok(verdict) };
+        self.set_xmax(request, tid, Some(Overwrite { command: self.query.command, in_history }));
+        let Some(new) = new else { return Ok(result) };
         let written = self.append_version(table, tid.row, new, in_history, hot);
         // Others can hold only FOR KEY SHARE here, and their foreign keys need the new version too.
-        let mut kept = self.state.heap(table).version(tid).marks.clone();
-        kept.retain(|mark| mark.xid.txn != self.txn);
-        self.state.heap_mut(table).version_mut(written).marks = kept;
-        Ok(Verdict::Granted(self.found(table, written)))
+        let mut kept = self.state.heap(table).version(tid).xmax.clone();
+        kept.retain(|member| member.xid.txn != self.txn);
+        self.state.heap_mut(table).version_mut(written).xmax = kept;
+        Ok(LockResult::Granted(self.found(table, written)))
     }
 
     pub(super) fn add_entries(
@@ -118,8 +128,8 @@ impl Backend<'_> {
         tid: Tid,
         values: &Row,
         arbiters: &[IndexId],
-    ) -> Run<Clashes> {
-        let mut clashes = Clashes::default();
+    ) -> ExecResult<PossibleDuplicates> {
+        let mut duplicates = PossibleDuplicates::default();
         for (id, index) in self.table(table).numbered_indexes() {
             let key = index_key(Server::Postgres, index, values)?;
             let Some(key) = key.filter(|key| !key.is_empty()) else { continue };
@@ -127,21 +137,21 @@ impl Backend<'_> {
             let tolerates = is_deferrable || arbiters.contains(&id);
             let on_duplicate = if tolerates { OnDuplicate::Note } else { OnDuplicate::Fail };
             if self.add_entry(table, id, key, tid, on_duplicate)? {
-                clashes.on_arbiter |= !is_deferrable;
-                clashes.rechecks.extend(is_deferrable.then_some(Trigger::Unique {
+                duplicates.on_arbiter |= !is_deferrable;
+                duplicates.rechecks.extend(is_deferrable.then_some(Trigger::Unique {
                     table,
                     index: id,
                     tid,
                 }));
             }
         }
-        Ok(clashes)
+        Ok(duplicates)
     }
 }
 
 /// The possible duplicates that a new version's entries met, and did not wait for.
 #[derive(Default)]
-pub struct Clashes {
+pub struct PossibleDuplicates {
     pub on_arbiter: bool,
     /// For deferrable constraints.
     pub rechecks: Vec<Trigger>,

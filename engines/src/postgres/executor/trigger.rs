@@ -12,8 +12,8 @@ use simdb_models::schema::{Deferral, ReferentialAction};
 use simdb_models::value::{Row, Value};
 
 use super::unique::Key;
-use super::{Backend, Found};
-use crate::exec::{Resumable, Run, index_key};
+use super::{Backend, Tuple};
+use crate::exec::{ExecResult, Resumable, index_key};
 use crate::postgres::errors;
 use crate::postgres::key_queries::KeyId;
 use crate::postgres::storage::Tid;
@@ -42,7 +42,7 @@ impl<'a> Backend<'a> {
     pub(super) fn queue_triggers(
         &mut self,
         table: TableId,
-        old: Option<&Found>,
+        old: Option<&Tuple>,
         new: Option<(Tid, &Row)>,
         rechecks: Vec<Trigger>,
     ) {
@@ -65,7 +65,7 @@ impl<'a> Backend<'a> {
             let parent = pick(values, &foreign_key.columns);
             // The check of the transaction's own version will be skipped, now that it is overwritten.
             let is_checked =
-                |old: &Found| !old.is_own && pick(&old.values, &foreign_key.columns) == parent;
+                |old: &Tuple| !old.is_own && pick(&old.values, &foreign_key.columns) == parent;
             if !has_null(&parent) && !old.is_some_and(is_checked) {
                 self.triggers.push_back(Trigger::Reference {
                     key: KeyId { child: table, position },
@@ -77,7 +77,7 @@ impl<'a> Backend<'a> {
         self.triggers.extend(others);
     }
 
-    pub(super) fn fire_triggers(&mut self) -> Run<()> {
+    pub(super) fn fire_triggers(&mut self) -> ExecResult<()> {
         while let Some(trigger) = self.triggers.pop_front() {
             let is_deferred = self.constraint(&trigger).1 != Deferral::NotDeferrable
                 && self.once(|b| {
@@ -93,16 +93,17 @@ impl<'a> Backend<'a> {
         Ok(())
     }
 
-    /// At COMMIT. These only read, so they set off no others.
-    pub(super) fn fire_deferred(&mut self) -> Run<()> {
+    /// Runs the deferred checks at COMMIT. They only read, so they set off no further triggers.
+    pub(super) fn fire_deferred(&mut self) -> ExecResult<()> {
         let due = self.once(|b| {
             Ok(std::mem::take(&mut b.state.transaction_mut(b.client).constraints.deferred))
         })?;
         due.iter().try_for_each(|trigger| self.fire(trigger))
     }
 
-    /// No names means all. What becomes immediate is checked now.
-    pub(super) fn set_constraints(&mut self, names: &[Arc<str>], deferred: bool) -> Run<()> {
+    /// SET CONSTRAINTS, of all constraints if it has no names. Those that become immediate are
+    /// checked now.
+    pub(super) fn set_constraints(&mut self, names: &[Arc<str>], deferred: bool) -> ExecResult<()> {
         for name in names {
             match self.server.deferral_of(name) {
                 None => return Err(errors::no_constraint(name).into()),
@@ -151,7 +152,7 @@ impl<'a> Backend<'a> {
         chosen.unwrap_or(deferral == Deferral::InitiallyDeferred)
     }
 
-    fn fire(&mut self, trigger: &Trigger) -> Run<()> {
+    fn fire(&mut self, trigger: &Trigger) -> ExecResult<()> {
         match trigger {
             Trigger::Unique { table, index, tid } => self.recheck_unique(*table, *index, *tid),
             Trigger::Reference { key, tid, parent } => {
@@ -164,7 +165,7 @@ impl<'a> Backend<'a> {
     }
 
     /// Source: `unique_key_recheck`.
-    fn recheck_unique(&mut self, table: TableId, index: IndexId, tid: Tid) -> Run<()> {
+    fn recheck_unique(&mut self, table: TableId, index: IndexId, tid: Tid) -> ExecResult<()> {
         let live =
             self.once(|b| Ok(b.first_live(table, tid).map(|(live, _)| b.found(table, live))))?;
         let definition = self.table(table).index_at(index);

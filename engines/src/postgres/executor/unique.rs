@@ -10,8 +10,8 @@ use simdb_models::event::{EventKind, LockReason};
 use simdb_models::id::{IndexId, TableId};
 use simdb_models::value::{Row, Value};
 
-use super::{Backend, Found};
-use crate::exec::{Baseline, ReadId, Run, Stop};
+use super::{Backend, Tuple};
+use crate::exec::{Baseline, ExecResult, ReadId, Stop};
 use crate::plan::KeyRange;
 use crate::postgres::errors;
 use crate::postgres::inspect::{held_row_lock, key_lock};
@@ -23,7 +23,7 @@ use crate::postgres::yield_points::YieldPoint;
 /// What a search for a key found.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Search {
-    pub duplicate: Option<Found>,
+    pub duplicate: Option<Tuple>,
     baseline: Baseline,
 }
 
@@ -43,8 +43,8 @@ pub struct Key<'k> {
 }
 
 impl Key<'_> {
-    /// NULLs never clash.
-    pub fn can_clash(&self) -> bool {
+    /// A key with a NULL in it is never a duplicate.
+    pub fn can_be_duplicate(&self) -> bool {
         !self.values.iter().any(Value::is_null)
     }
 }
@@ -58,10 +58,10 @@ impl Backend<'_> {
         values: Row,
         tid: Tid,
         on_duplicate: OnDuplicate,
-    ) -> Run<bool> {
+    ) -> ExecResult<bool> {
         let (key, definition) =
             (Key { table, index, values: &values }, self.table(table).index_at(index));
-        if !(definition.unique && key.can_clash()) {
+        if !(definition.unique && key.can_be_duplicate()) {
             self.step_if(self.yields_at(YieldPoint::IndexInsert), |b| b.insert_entry(key, tid))?;
             return Ok(false);
         }
@@ -84,9 +84,9 @@ impl Backend<'_> {
         self.require_free(key, search).map(|()| false)
     }
 
-    /// A search whose duplicate is an error. SSI has its say first, so a transaction that had read
-    /// that the key was free gets 40001, which tells it to retry.
-    pub(super) fn check_key(&mut self, key: Key<'_>, own: Option<Tid>) -> Run<Search> {
+    /// Searches for a duplicate that would be an error. SSI checks the write first, so a
+    /// transaction that had read that the key was free gets 40001, which tells it to retry.
+    pub(super) fn check_key(&mut self, key: Key<'_>, own: Option<Tid>) -> ExecResult<Search> {
         let search = self.search_key(key, own, true)?;
         if search.duplicate.is_some() {
             self.check_write(key.table, &[Target::IndexPage(key.index)])?;
@@ -94,7 +94,7 @@ impl Backend<'_> {
         Ok(search)
     }
 
-    pub(super) fn require_free(&mut self, key: Key<'_>, search: Search) -> Run<()> {
+    pub(super) fn require_free(&mut self, key: Key<'_>, search: Search) -> ExecResult<()> {
         let is_taken = search.duplicate.is_some();
         self.note_search(key, search);
         match is_taken {
@@ -111,7 +111,7 @@ impl Backend<'_> {
         self.frame.key_read(key.table, test, key.values.clone(), search.baseline)
     }
 
-    fn insert_entry(&mut self, key: Key<'_>, tid: Tid) -> Run<()> {
+    fn insert_entry(&mut self, key: Key<'_>, tid: Tid) -> ExecResult<()> {
         self.check_write(key.table, &[Target::IndexPage(key.index)])?;
         self.state.heap_mut(key.table).add_entry(key.index, key.values.clone(), tid);
         Ok(())
@@ -124,7 +124,7 @@ impl Backend<'_> {
         key: Key<'_>,
         own: Option<Tid>,
         waits: bool,
-    ) -> Run<Search> {
+    ) -> ExecResult<Search> {
         let Key { table, index, values } = key;
         let range =
             KeyRange { prefix: values.to_vec(), lower: Bound::Unbounded, upper: Bound::Unbounded };
@@ -134,7 +134,7 @@ impl Backend<'_> {
             entries.into_iter().filter(|(_, entry)| own.is_none() || entry.root != own)
         {
             let Some(root) = entry.root else {
-                self.state.heap_mut(table).retire(index, &entry.key);
+                self.state.heap_mut(table).kill_entry(index, &entry.key);
                 continue;
             };
             match self.first_live(table, root) {
@@ -158,7 +158,7 @@ impl Backend<'_> {
         heap.hot_chain(root).into_iter().find_map(|tid| {
             let version = heap.version(tid);
             let overwriter = version.overwrite().map(|(xid, _)| xid);
-            let creator = version.creator.map(|stamp| stamp.xid);
+            let creator = version.xmin.map(|xmin| xmin.xid);
             let writer = creator.into_iter().chain(overwriter).find(is_undecided);
             (writer.is_some() || overwriter.is_none()).then_some((tid, writer))
         })

@@ -3,10 +3,10 @@
 use simdb_models::event::{Blocker, EventKind, Lock, LockReason, VictimReason};
 
 use super::Backend;
-use crate::exec::{Run, Stop};
+use crate::exec::{ExecResult, Stop};
 use crate::postgres::errors;
 use crate::postgres::inspect::{lock_blockers, managed_lock};
-use crate::postgres::locks::{Acquired, Claim, Mode, Scope, Tag};
+use crate::postgres::locks::{Acquired, LockRequest, Mode, Scope, Tag};
 use crate::postgres::session::Wait;
 use crate::postgres::storage::Xid;
 
@@ -19,8 +19,8 @@ impl Backend<'_> {
         scope: Scope,
         why: LockReason,
         may_wait: bool,
-    ) -> Run<bool> {
-        let claim = Claim { client: self.client, mode, scope };
+    ) -> ExecResult<bool> {
+        let claim = LockRequest { client: self.client, mode, scope };
         let acquired = match std::mem::take(&mut self.state.sessions.edit(self.client).was_granted)
         {
             true => Acquired::Granted,
@@ -32,7 +32,7 @@ impl Backend<'_> {
             EventKind::Waits { wanted, why, blockers }
         };
         match acquired {
-            Acquired::Granted if matches!(tag, Tag::RowQueue(..)) => Ok(true),
+            Acquired::Granted if matches!(tag, Tag::Tuple(..)) => Ok(true),
             Acquired::Granted => {
                 self.emit(|b| EventKind::Locked { lock: managed_lock(b.state, tag, mode), why });
                 Ok(true)

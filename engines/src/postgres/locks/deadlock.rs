@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use simdb_models::id::ClientId;
 
-use super::{Claim, LockTable, Tag};
+use super::{LockRequest, LockTable, Tag};
 use crate::postgres::session::{Session, Wait};
 use crate::postgres::state::State;
 
@@ -24,7 +24,7 @@ pub enum Diagnosis {
     Deadlock(Vec<ClientId>),
 }
 
-pub type Queues = BTreeMap<Tag, Vec<Claim>>;
+pub type Queues = BTreeMap<Tag, Vec<LockRequest>>;
 
 /// The waiter, and the one ahead of it in the queue of this lock.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,7 +62,7 @@ impl<'s> WaitGraph<'s> {
 
     pub fn diagnose(&self, checker: ClientId) -> Diagnosis {
         let Some(cycle) = self.cycle_through(checker) else { return Diagnosis::NoCycle };
-        self.untangle(checker, &mut Vec::new())
+        self.find_reordering(checker, &mut Vec::new())
             .map_or(Diagnosis::Deadlock(cycle), Diagnosis::Reorder)
     }
 
@@ -80,7 +80,7 @@ impl<'s> WaitGraph<'s> {
         let Some(place) = queue.iter().position(|claim| claim.client == waiter) else {
             return Vec::new();
         };
-        let blocks = |other: &&Claim| other.blocks(&queue[place]);
+        let blocks = |other: &&LockRequest| other.blocks(&queue[place]);
         let hard = lock.holders.iter().filter(blocks).map(|held| (held.client, None));
         let soft = |ahead| (ahead, Some(SoftEdge { tag, waiter, ahead }));
         hard.chain(queue[..place].iter().filter(blocks).map(|claim| soft(claim.client))).collect()
@@ -110,7 +110,7 @@ impl<'s> WaitGraph<'s> {
     }
 
     /// Tries to reverse more soft edges until no cycle runs through the checker or a moved waiter.
-    fn untangle(&self, checker: ClientId, reversed: &mut Vec<SoftEdge>) -> Option<Queues> {
+    fn find_reordering(&self, checker: ClientId, reversed: &mut Vec<SoftEdge>) -> Option<Queues> {
         let trial =
             WaitGraph { state: self.state, reordered: reorder(&self.state.locks, reversed)? };
         let moved = reversed.iter().flat_map(|edge| [edge.waiter, edge.ahead]);
@@ -122,7 +122,7 @@ impl<'s> WaitGraph<'s> {
         let Some(cycle) = cycles.last() else { return Some(trial.reordered) };
         cycle.soft_edges.iter().find_map(|&edge| {
             reversed.push(edge);
-            let queues = self.untangle(checker, reversed);
+            let queues = self.find_reordering(checker, reversed);
             reversed.pop();
             queues
         })
@@ -135,11 +135,11 @@ fn reorder(locks: &LockTable, reversed: &[SoftEdge]) -> Option<Queues> {
         let mut unplaced = locks.get(tag)?.queue.clone();
         let mut queue = Vec::new();
         while !unplaced.is_empty() {
-            let must_precede = |waiter: ClientId, other: &Claim| {
+            let must_precede = |waiter: ClientId, other: &LockRequest| {
                 reversed.contains(&SoftEdge { tag, waiter, ahead: other.client })
             };
             let may_be_last =
-                |claim: &Claim| !unplaced.iter().any(|c| must_precede(claim.client, c));
+                |claim: &LockRequest| !unplaced.iter().any(|c| must_precede(claim.client, c));
             let last = unplaced.iter().rposition(may_be_last)?;
             queue.insert(0, unplaced.remove(last));
         }

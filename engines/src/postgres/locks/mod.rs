@@ -6,4 +6,4 @@ mod table;
 
 pub use deadlock::{Diagnosis, WaitGraph};
 pub use modes::{Mode, queue_mode, queued_strength, strengths_conflict};
-pub use table::{Acquired, AdvisoryKey, Claim, LockTable, Scope, Tag};
+pub use table::{Acquired, AdvisoryKey, LockRequest, LockTable, Scope, Tag};

@@ -6,7 +6,7 @@ pub use simdb_models::sql::TableLockMode as Mode;
 const X: bool = true;
 const O: bool = false;
 
-/// Source: `LockConflicts`. Table, advisory and row-queue locks all use these modes.
+/// Source: `LockConflicts`. Table, advisory and tuple locks all use these modes.
 #[rustfmt::skip]
 const CONFLICTS: [[bool; 8]; 8] = [
     /* AccessShare          */ [O, O, O, O, O, O, O, X],

@@ -1,4 +1,4 @@
-//! Table locks, advisory locks, and the queues in front of rows.
+//! Table locks, advisory locks, and the tuple locks for which the waiters of a row queue.
 //!
 //! A request waits if it conflicts with a holder or with a waiter, so a stream of readers cannot
 //! starve a writer. One exception keeps that fairness from making deadlocks: a holder's further
@@ -17,8 +17,9 @@ use crate::postgres::storage::Tid;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Tag {
     Table(TableId),
-    /// The right to wait next for a version. The row lock itself is a mark on the version.
-    RowQueue(TableId, Tid),
+    /// A tuple lock: the right to be the next who waits for a version. The row lock itself is in
+    /// `xmax`.
+    Tuple(TableId, Tid),
     Advisory(AdvisoryKey),
 }
 
@@ -37,7 +38,7 @@ pub enum Scope {
 
 /// A lock that is held or asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Claim {
+pub struct LockRequest {
     pub client: ClientId,
     pub mode: Mode,
     pub scope: Scope,
@@ -59,27 +60,27 @@ pub struct LockTable(BTreeMap<Tag, Lock>);
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Lock {
     /// Sorted.
-    pub holders: Vec<Claim>,
-    pub queue: Vec<Claim>,
+    pub holders: Vec<LockRequest>,
+    pub queue: Vec<LockRequest>,
 }
 
-impl Claim {
-    pub fn blocks(&self, other: &Claim) -> bool {
+impl LockRequest {
+    pub fn blocks(&self, other: &LockRequest) -> bool {
         self.client != other.client && conflict(self.mode, other.mode)
     }
 }
 
 impl Lock {
-    fn is_free_for(&self, claim: &Claim, ahead: &[Claim]) -> bool {
+    fn is_free_for(&self, claim: &LockRequest, ahead: &[LockRequest]) -> bool {
         !self.holders.iter().chain(ahead).any(|other| other.blocks(claim))
     }
 
-    fn holder_blocks(&self, holder: ClientId, claim: &Claim) -> bool {
+    fn holder_blocks(&self, holder: ClientId, claim: &LockRequest) -> bool {
         self.holders.iter().any(|held| held.client == holder && held.blocks(claim))
     }
 
-    fn grant(&mut self, claim: Claim) {
-        let outlasts = |held: &Claim| {
+    fn grant(&mut self, claim: LockRequest) {
+        let outlasts = |held: &LockRequest| {
             (held.client, held.mode) == (claim.client, claim.mode) && held.scope != Scope::Session
         };
         if claim.scope == Scope::Session || !self.holders.iter().any(outlasts) {
@@ -118,9 +119,9 @@ impl LockTable {
         claims.any(|claim| claim.client == client)
     }
 
-    pub fn acquire(&mut self, tag: Tag, claim: Claim, may_wait: bool) -> Acquired {
+    pub fn acquire(&mut self, tag: Tag, claim: LockRequest, may_wait: bool) -> Acquired {
         let lock = self.0.entry(tag).or_default();
-        let is_held = |held: &Claim| (held.client, held.mode) == (claim.client, claim.mode);
+        let is_held = |held: &LockRequest| (held.client, held.mode) == (claim.client, claim.mode);
         let blocked = lock.queue.iter().position(|waiter| lock.holder_blocks(claim.client, waiter));
         let place = blocked.unwrap_or(lock.queue.len());
         if lock.holders.iter().any(is_held) || lock.is_free_for(&claim, &lock.queue[..place]) {
@@ -138,11 +139,11 @@ impl LockTable {
     }
 
     /// Gives up one hold, and says whether there was one.
-    pub fn release(&mut self, tag: Tag, claim: Claim) -> bool {
+    pub fn release(&mut self, tag: Tag, claim: LockRequest) -> bool {
         let Some(lock) = self.0.get_mut(&tag) else { return false };
         let Ok(at) = lock.holders.binary_search(&claim) else { return false };
         lock.holders.remove(at);
-        self.settle();
+        self.grant_waiters();
         true
     }
 
@@ -152,16 +153,16 @@ impl LockTable {
             lock.queue.retain(|claim| claim.client != client);
             lock.holders.retain(|claim| claim.client != client || !ends(claim.scope));
         }
-        self.settle();
+        self.grant_waiters();
     }
 
     /// Puts a queue into the order that the deadlock detector found.
-    pub fn reorder(&mut self, tag: Tag, queue: Vec<Claim>) {
+    pub fn reorder(&mut self, tag: Tag, queue: Vec<LockRequest>) {
         self.0.entry(tag).or_default().queue = queue;
-        self.settle();
+        self.grant_waiters();
     }
 
-    fn settle(&mut self) {
+    fn grant_waiters(&mut self) {
         self.0.values_mut().for_each(Lock::grant_waiters);
         self.0.retain(|_, lock| !lock.holders.is_empty());
     }

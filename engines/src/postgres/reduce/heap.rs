@@ -53,7 +53,7 @@ impl ComparedHeap {
             return Vec::new();
         }
         let mut placed = Vec::new();
-        for (&row, chain) in self.heap.touched() {
+        for (&row, chain) in self.heap.changed() {
             for Version { number, root, placement, .. } in chain.versions() {
                 placed.push((placement.root_position, Tid { row, number: *root }));
                 if self.order == HeapOrder::Versions {
@@ -71,7 +71,7 @@ impl ComparedHeap {
     fn identity(&self) -> impl Eq + Hash {
         let heap = &self.heap;
         let dead = self.compares_dead_entries.then(|| (heap.dead_entries(), heap.is_used()));
-        (heap.touched(), dead, self.observed_order())
+        (heap.changed(), dead, self.observed_order())
     }
 }
 

@@ -93,7 +93,7 @@ impl Reducer for PostgresReducer {
 
     fn keeps_snapshot(&self, state: &State, client: ClientId) -> bool {
         state.sessions.of(client).characteristics().keeps_snapshot()
-            && state.transactions.has_snapshot(client, Slot::Main)
+            && state.transactions.has_snapshot(client, Slot::Active)
     }
 
     /// A deadlock check follows only the waits that lead on from the checker.

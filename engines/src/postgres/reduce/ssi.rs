@@ -72,8 +72,12 @@ impl SireadAnalysis<'_> {
     /// Forgets what no check will read about the committed transactions. It is sound only if a
     /// transaction cannot go on after a failed statement.
     pub fn forget_committed_readers(&self, state: &mut State) {
-        let committed = state.ssi.members.iter().filter(|member| member.phase == Phase::Committed);
-        let committed: Vec<TxnId> = committed.map(|member| member.txn).collect();
+        let committed = state
+            .ssi
+            .participants
+            .iter()
+            .filter(|participant| participant.phase == Phase::Committed);
+        let committed: Vec<TxnId> = committed.map(|participant| participant.txn).collect();
         // `None` sorts first, so the others stay ahead and in the order in which they came.
         let rank = |txn: &TxnId| committed.iter().position(|other| other == txn);
 
@@ -82,23 +86,25 @@ impl SireadAnalysis<'_> {
             let heap = &heaps[lock.table.index()].heap;
             matches!(lock.target, Target::Version(tid) if !heap.has(tid) || !transactions.is_current(heap.version(tid)))
         };
-        let Ssi { members, locks } = state.ssi.edit();
+        let Ssi { participants, locks } = state.ssi.edit();
         locks.retain(|lock| {
             rank(&lock.holder).is_none() || !(self.is_inert(lock) || is_on_replaced_version(lock))
         });
         for locks in locks.chunk_by_mut(have_one_target) {
             locks.sort_by_key(|lock| (self.is_inert(lock), rank(&lock.holder)));
         }
-        members.iter_mut().for_each(|member| member.readers.sort_by_key(rank));
+        participants.iter_mut().for_each(|participant| participant.in_conflicts.sort_by_key(rank));
 
-        for at in 0..members.len() {
-            let txn = members[at].txn;
+        for at in 0..participants.len() {
+            let txn = participants[at].txn;
             let can_be_reader = || {
                 locks.iter().any(|lock| lock.holder == txn)
-                    || members.iter().any(|member| member.readers.contains(&txn))
+                    || participants
+                        .iter()
+                        .any(|participant| participant.in_conflicts.contains(&txn))
             };
-            if members[at].phase == Phase::Committed && !can_be_reader() {
-                members[at].after.clear();
+            if participants[at].phase == Phase::Committed && !can_be_reader() {
+                participants[at].earlier_commits.clear();
             }
         }
     }

@@ -4,7 +4,7 @@
 //! them lowest id first. Only FOR SHARE and FOR KEY SHARE let two transactions hold one row, so without
 //! them any fixed order will do.
 //!
-//! **A commit is hidden** from each snapshot that exists at that moment, and so the state remembers who
+//! **A commit is invisible** to each snapshot that exists at that moment, and so the state remembers who
 //! was in the middle of a statement at each commit. But at READ COMMITTED most statements use their
 //! snapshot for one scan, and once that has listed its rows they look at no others. A commit that
 //! wrote none of those rows may as well be visible to them:
@@ -51,15 +51,15 @@ impl SingleScans {
 
     /// Shows the commit that `txn` has just made to each statement that will not look at its rows.
     pub fn reveal_unrelated_commit(&self, state: &mut State, txn: TxnId) {
-        let commits = &state.transactions.hidden;
+        let commits = &state.transactions.recent_commits;
         let Some(at) = commits.iter().position(|commit| commit.txn == txn) else { return };
         let is_unrelated =
             |&client: &ClientId| self.has_passed_over(state.sessions.of(client), &commits[at].rows);
         let unrelated: SmallVec<[ClientId; 8]> =
             state.sessions.clients().filter(is_unrelated).collect();
         if !unrelated.is_empty() {
-            let commit = &mut state.transactions.edit().hidden[at];
-            unrelated.into_iter().for_each(|client| commit.reveal_to(client, Slot::Main));
+            let commit = &mut state.transactions.edit().recent_commits[at];
+            unrelated.into_iter().for_each(|client| commit.reveal_to(client, Slot::Active));
             state.freeze();
         }
     }

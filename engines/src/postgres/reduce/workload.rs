@@ -19,7 +19,7 @@ use crate::postgres::Postgres;
 use crate::postgres::key_queries::{KeyId, KeyQueries};
 use crate::postgres::layout::Layout;
 use crate::postgres::planner::{Method, Path};
-use crate::postgres::prepared::{Internal, Prepared, assignments};
+use crate::postgres::prepared::{InternalQuery, Prepared, assignments};
 use crate::postgres::ssi::Target;
 
 pub struct Workload {
@@ -184,7 +184,7 @@ fn queries_after(
     server: &Postgres,
     written: TableId,
     only_inserts: bool,
-) -> impl Iterator<Item = &Internal> {
+) -> impl Iterator<Item = &InternalQuery> {
     let as_child = server.key_queries[written.index()].iter().map(|queries| &queries.find_parent);
     let children =
         server.program.schema.table(written).referenced_by.iter().filter(move |_| !only_inserts);

@@ -8,10 +8,10 @@ use simdb_models::event::LockObject;
 use simdb_models::event::{EventKind, Events};
 use simdb_models::id::{Origin, TableId, TxnId};
 
-use super::{Member, Phase, Ssi, Target};
+use super::{Participant, Phase, Ssi, Target};
 use crate::postgres::errors;
 
-/// One transaction's check.
+/// The checks of one transaction, which report what they find to `events`.
 pub struct Check<'c> {
     pub ssi: &'c mut Ssi,
     pub own: TxnId,
@@ -21,7 +21,7 @@ pub struct Check<'c> {
 
 /// `reader -rw-> pivot -rw-> first_committer`
 #[derive(Clone, Copy)]
-struct Structure {
+struct DangerousStructure {
     reader: TxnId,
     pivot: TxnId,
     first_committer: TxnId,
@@ -39,13 +39,15 @@ impl Check<'_> {
     /// A scan has met a write of `writer` that its snapshot does not show.
     /// Source: `CheckForSerializableConflictOut`.
     pub fn read(&mut self, writer: TxnId, what: &LockObject) -> Result<(), SqlError> {
-        let (Some(own), Some(other)) = (self.ssi.member(self.own), self.ssi.member(writer)) else {
+        let (Some(own), Some(other)) =
+            (self.ssi.participant(self.own), self.ssi.participant(writer))
+        else {
             return Ok(());
         };
         // A read-only transaction can go first in the serial order, unless the writer is a pivot.
         let is_harmless = own.read_only
             && other.phase == Phase::Committed
-            && self.ssi.overtaken_before(writer, own).is_none();
+            && self.ssi.earlier_out_conflict(writer, own).is_none();
         if other.phase == Phase::Doomed || is_harmless {
             return Ok(());
         }
@@ -61,13 +63,15 @@ impl Check<'_> {
         what: &LockObject,
     ) -> Result<(), SqlError> {
         self.not_doomed()?;
-        let Some(own) = self.ssi.member_mut(self.own) else { return Ok(()) };
+        let Some(own) = self.ssi.participant_mut(self.own) else { return Ok(()) };
         own.wrote = true;
         for reader in self.ssi.holders(table, target) {
             let has_committed =
-                self.ssi.member(reader).is_some_and(|r| r.phase == Phase::Committed);
-            let is_earlier =
-                self.ssi.member(self.own).is_some_and(|own| own.after.contains(&reader));
+                self.ssi.participant(reader).is_some_and(|r| r.phase == Phase::Committed);
+            let is_earlier = self
+                .ssi
+                .participant(self.own)
+                .is_some_and(|own| own.earlier_commits.contains(&reader));
             if reader != self.own && !(has_committed && is_earlier) {
                 self.conflict(reader, self.own, what)?;
             }
@@ -79,20 +83,25 @@ impl Check<'_> {
     /// Source: `PreCommit_CheckForSerializationFailure`.
     pub fn commit(&mut self) -> Result<(), SqlError> {
         self.not_doomed()?;
-        let Some(own) = self.ssi.member(self.own) else { return Ok(()) };
-        for pivot in own.readers.clone() {
-            let Some(member) = self.ssi.member(pivot).filter(|pivot| pivot.is_running()) else {
+        let Some(own) = self.ssi.participant(self.own) else { return Ok(()) };
+        for pivot in own.in_conflicts.clone() {
+            let Some(participant) = self.ssi.participant(pivot).filter(|pivot| pivot.is_running())
+            else {
                 continue;
             };
-            let may_close_cycle = |reader: &&Member| {
+            let may_close_cycle = |reader: &&Participant| {
                 reader.txn == self.own || (reader.is_running() && !reader.read_only)
             };
-            let reader = self.ssi.readers_of(member).find(may_close_cycle).map(|reader| reader.txn);
+            let reader =
+                self.ssi.readers_of(participant).find(may_close_cycle).map(|reader| reader.txn);
             if let Some(reader) = reader {
-                self.break_up(Structure { reader, pivot, first_committer: self.own }, pivot)?;
+                self.fail_or_doom(
+                    DangerousStructure { reader, pivot, first_committer: self.own },
+                    pivot,
+                )?;
             }
         }
-        if let Some(own) = self.ssi.member_mut(self.own) {
+        if let Some(own) = self.ssi.participant_mut(self.own) {
             own.phase = Phase::Prepared;
         }
         Ok(())
@@ -106,25 +115,30 @@ impl Check<'_> {
         writer: TxnId,
         what: &LockObject,
     ) -> Result<(), SqlError> {
-        if self.ssi.member(writer).is_none_or(|writer| writer.readers.contains(&reader)) {
+        if self.ssi.participant(writer).is_none_or(|writer| writer.in_conflicts.contains(&reader)) {
             return Ok(());
         }
         let event = || EventKind::ReadWriteConflict { reader, writer, covered_by: what.clone() };
         self.events.emit(self.origin, event);
         if let Some(structure) = self.ssi.completed_by(reader, writer) {
-            return self.break_up(structure, writer);
+            return self.fail_or_doom(structure, writer);
         }
-        if let Some(writer) = self.ssi.member_mut(writer) {
-            writer.readers.push(reader);
+        if let Some(writer) = self.ssi.participant_mut(writer) {
+            writer.in_conflicts.push(reader);
         }
         Ok(())
     }
 
-    /// Dooms the suspect. If that is this transaction, or is past failing, this one fails now.
-    fn break_up(&mut self, structure: Structure, suspect: TxnId) -> Result<(), SqlError> {
-        let Structure { reader, pivot, first_committer } = structure;
-        let is_past_failing = self.ssi.member(suspect).is_some_and(Member::is_prepared);
-        let victim = if is_past_failing { self.own } else { suspect };
+    /// Dooms the candidate. If that is this transaction, or has already passed its commit check,
+    /// this transaction fails at once.
+    fn fail_or_doom(
+        &mut self,
+        structure: DangerousStructure,
+        candidate: TxnId,
+    ) -> Result<(), SqlError> {
+        let DangerousStructure { reader, pivot, first_committer } = structure;
+        let is_past_failing = self.ssi.participant(candidate).is_some_and(Participant::is_prepared);
+        let victim = if is_past_failing { self.own } else { candidate };
         let event = || EventKind::DangerousStructure { reader, pivot, first_committer, victim };
         self.events.emit(self.origin, event);
         if victim == self.own {
@@ -136,25 +150,25 @@ impl Check<'_> {
 }
 
 impl Ssi {
-    fn readers_of<'s>(&'s self, writer: &'s Member) -> impl Iterator<Item = &'s Member> {
-        writer.readers.iter().filter_map(|&reader| self.member(reader))
+    fn readers_of<'s>(&'s self, writer: &'s Participant) -> impl Iterator<Item = &'s Participant> {
+        writer.in_conflicts.iter().filter_map(|&reader| self.participant(reader))
     }
 
     /// The structure that a new conflict would complete, with either of its ends as the pivot.
     /// Source: `OnConflict_CheckForSerializationFailure`.
-    fn completed_by(&self, reader: TxnId, writer: TxnId) -> Option<Structure> {
-        let (reader, writer) = (self.member(reader)?, self.member(writer)?);
-        let commits_first = |first: &&Member| {
+    fn completed_by(&self, reader: TxnId, writer: TxnId) -> Option<DangerousStructure> {
+        let (reader, writer) = (self.participant(reader)?, self.participant(writer)?);
+        let commits_first = |first: &&Participant| {
             first.is_prepared()
-                && first.readers.contains(&writer.txn)
+                && first.in_conflicts.contains(&writer.txn)
                 && reader.follows(first.txn)
                 && writer.follows(first.txn)
         };
-        let overtaker = writer.overtaken_by.first().copied();
+        let earlier_writer = writer.earlier_out_conflicts.first().copied();
         if let Some(first) =
-            overtaker.or_else(|| Some(self.members.iter().find(commits_first)?.txn))
+            earlier_writer.or_else(|| Some(self.participants.iter().find(commits_first)?.txn))
         {
-            return Some(Structure {
+            return Some(DangerousStructure {
                 reader: reader.txn,
                 pivot: writer.txn,
                 first_committer: first,
@@ -164,6 +178,10 @@ impl Ssi {
             return None;
         }
         let outer = self.readers_of(reader).find(|outer| outer.follows(writer.txn))?;
-        Some(Structure { reader: outer.txn, pivot: reader.txn, first_committer: writer.txn })
+        Some(DangerousStructure {
+            reader: outer.txn,
+            pivot: reader.txn,
+            first_committer: writer.txn,
+        })
     }
 }

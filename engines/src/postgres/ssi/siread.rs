@@ -42,7 +42,7 @@ impl Siread {
 impl Ssi {
     /// False if the holder takes no part, or has a lock that covers this one.
     pub fn needs(&self, lock: &Siread) -> bool {
-        self.member(lock.holder).is_some_and(|member| member.is_running())
+        self.participant(lock.holder).is_some_and(|participant| participant.is_running())
             && !self.locks.iter().any(|held| held.covers(lock))
     }
 

@@ -16,11 +16,11 @@ use crate::plan::KeyRange;
 #[derive(Clone, Debug)]
 pub(super) struct Btree {
     collations: Arc<[Collation]>,
-    slots: OrdSet<Slot>,
+    tuples: OrdSet<IndexTuple>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Slot {
+pub(super) struct IndexTuple {
     pub key: Row,
     /// The root's position in the heap, which orders equal keys.
     pub position: u32,
@@ -38,24 +38,27 @@ fn compare(collations: &[Collation], left: &[Value], right: &[Value]) -> Orderin
 impl Btree {
     pub fn new(index: &Index) -> Btree {
         let collations = index.keys.iter().map(|key| key.expr.ty.collation()).collect();
-        Btree { collations, slots: OrdSet::new() }
+        Btree { collations, tuples: OrdSet::new() }
     }
 
-    fn slot(&self, key: Row, position: u32, root: Option<Tid>) -> Slot {
-        Slot { key, position, root, collations: self.collations.clone() }
+    fn tuple(&self, key: Row, position: u32, root: Option<Tid>) -> IndexTuple {
+        IndexTuple { key, position, root, collations: self.collations.clone() }
     }
 
     /// An entry without a root is a dead one. Those have no position, so one stands for all of a key.
     pub fn insert(&mut self, key: Row, position: u32, root: Option<Tid>) {
-        self.slots.insert(self.slot(key, position, root));
+        self.tuples.insert(self.tuple(key, position, root));
     }
 
     pub fn remove(&mut self, key: Row, position: u32) {
-        self.slots.remove(&self.slot(key, position, None));
+        self.tuples.remove(&self.tuple(key, position, None));
     }
 
     /// The entries from the start of the range to its end, both included whatever its bounds say.
-    pub fn around<'t>(&'t self, range: &KeyRange) -> impl Iterator<Item = &'t Slot> + use<'t> {
+    pub fn around<'t>(
+        &'t self,
+        range: &KeyRange,
+    ) -> impl Iterator<Item = &'t IndexTuple> + use<'t> {
         let key_at = |bound: &Bound<Value>| -> Row {
             match bound {
                 Bound::Included(last) | Bound::Excluded(last) => {
@@ -64,31 +67,31 @@ impl Btree {
                 Bound::Unbounded => range.prefix.as_slice().into(),
             }
         };
-        let (first, last) = (self.slot(key_at(&range.lower), 0, None), key_at(&range.upper));
-        let from_first = self.slots.range(first..);
-        from_first.take_while(move |slot| compare(&self.collations, &slot.key, &last).is_le())
+        let (first, last) = (self.tuple(key_at(&range.lower), 0, None), key_at(&range.upper));
+        let from_first = self.tuples.range(first..);
+        from_first.take_while(move |tuple| compare(&self.collations, &tuple.key, &last).is_le())
     }
 }
 
 /// A prefix comes before the keys that start with it.
-impl Ord for Slot {
-    fn cmp(&self, other: &Slot) -> Ordering {
+impl Ord for IndexTuple {
+    fn cmp(&self, other: &IndexTuple) -> Ordering {
         compare(&self.collations, &self.key, &other.key)
             .then(self.key.len().cmp(&other.key.len()))
             .then(self.position.cmp(&other.position))
     }
 }
 
-impl PartialOrd for Slot {
-    fn partial_cmp(&self, other: &Slot) -> Option<Ordering> {
+impl PartialOrd for IndexTuple {
+    fn partial_cmp(&self, other: &IndexTuple) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Slot {
-    fn eq(&self, other: &Slot) -> bool {
+impl PartialEq for IndexTuple {
+    fn eq(&self, other: &IndexTuple) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl Eq for Slot {}
+impl Eq for IndexTuple {}

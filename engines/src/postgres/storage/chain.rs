@@ -1,13 +1,37 @@
-//! A row is a chain of versions, and its locks are marks on them.
+//! Row versions: how an UPDATE leaves the old row in place for those who still need it.
 //!
-//! An UPDATE marks the old version as overwritten and appends a new one. A DELETE only marks.
+//! PostgreSQL never changes a row where it lies. Each version, or *tuple*, has a header that says which
+//! transaction created it (`xmin`), which one deleted or replaced it (`xmax`), and where its successor
+//! is (`ctid`). Transaction 100 inserts a row, 101 updates `v`, and 102 updates the indexed column `id`:
+//!
 //! ```text
-//! (1, 10) ─────────────▶ (1, 11) ─────────────▶ (1, 12)
-//! t1 wrote, committed    t2 wrote, open         no mark
-//!                        t3 FOR KEY SHARE       t3 FOR KEY SHARE
+//! index on id    position   xmin   xmax   ctid     id   v
+//!     1 ───────▶    1       100    101    ─▶ 2      1   10
+//!                   2       101    102    ─▶ 3      1   11    heap-only: it has no index entry
+//!     5 ───────▶    3       102     -     itself    5   11
 //! ```
-//! The server leaves marks and dead versions for later readers to judge. Here they go as soon as
-//! their transaction ends, so a mark is either open or a committed write.
+//! A reader takes the one version whose `xmin` its snapshot sees and whose `xmax` it does not (see
+//! `snapshot`). A DELETE sets `xmax` and adds no successor.
+//!
+//! 101 changed no indexed column, so its update is *HOT*: the new version gets no index entry, and a scan
+//! reaches it by following `ctid` from position 1, the *root* of that HOT chain. 102 did change one, so
+//! its version gets an entry in every index and is the root of a new HOT chain.
+//!
+//! `xmax` is also the row lock. SELECT … FOR UPDATE writes its id there with a flag that says "only
+//! locked". When several transactions hold one version, `xmax` names a *MultiXact*, which is a list of
+//! them with the mode of each. At most one member is an update.
+//!
+//! # How the model differs
+//!
+//! - A row's versions are one [`Chain`], oldest first, so `ctid` is simply the next in the list.
+//! - `xmax` is always a list, as if it were a MultiXact.
+//! - The server leaves ended transactions in the headers, and readers look up how they ended. Here a
+//!   rollback removes its versions and its `xmax` at once, and a commit removes its mere locks. So a
+//!   member of `xmax` is either still running or a committed write.
+//! - The server leaves dead versions to VACUUM. Here they go as soon as every snapshot sees the
+//!   transaction that replaced them, and `xmin` is *frozen* at the same moment.
+//!
+//! Source: `HeapTupleHeaderData`, `README.HOT`, `README.tuplock`.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -18,36 +42,39 @@ use simdb_models::sql::LockStrength;
 use simdb_models::value::Row;
 use smallvec::SmallVec;
 
-use super::{CommandId, Stamp, Xid};
+use super::{CommandId, Xid, Xmin};
 
 /// Names a version, as the server's `ctid` does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Tid {
     pub row: RowId,
-    /// Counts the row's updates.
+    /// How many updates of the row came before this version.
     pub number: u32,
 }
 
-/// Oldest first, with consecutive numbers.
+/// The versions of one row, oldest first. Their numbers are consecutive.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Chain(pub(super) Vec<Version>);
 
+/// One version of a row, with its header.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Version {
     pub number: u32,
     /// The version that its index entries point to: itself, unless a HOT update made it.
     pub root: u32,
     pub values: Row,
-    /// `None` once every snapshot sees its creator.
-    pub creator: Option<Stamp>,
-    /// Sorted by id. At most one is a write.
-    pub marks: SmallVec<[Mark; 1]>,
+    /// Who created it. `None` means frozen: every snapshot sees that transaction.
+    pub xmin: Option<Xmin>,
+    /// Who has locked, updated or deleted it, sorted by id. At most one of them has written.
+    pub xmax: SmallVec<[XmaxMember; 1]>,
+    /// The history's name for this version.
     pub in_history: VersionId,
     pub placement: Placement,
 }
 
+/// One transaction's lock on a version, or its update or deletion of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Mark {
+pub struct XmaxMember {
     pub xid: Xid,
     pub strength: LockStrength,
     /// `None` for a mere lock.
@@ -57,13 +84,14 @@ pub struct Mark {
 /// An UPDATE or DELETE of a version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Overwrite {
+    /// The server's `cmax`.
     pub command: CommandId,
-    /// What it made of the row.
+    /// The history's name for the new version, or for the deletion.
     pub in_history: VersionId,
 }
 
-/// Where a version lies. Positions come from a counter, so they never tell two states apart: the
-/// heap compares their order instead, and only where a scan can observe it.
+/// Where a version lies in the heap, and which index entries lead to it. That is no part of the
+/// version's value, so any two placements are equal.
 #[derive(Clone, Debug, Default)]
 pub struct Placement {
     pub position: u32,
@@ -87,23 +115,27 @@ impl Hash for Placement {
 impl Version {
     /// Who updated or deleted it.
     pub fn overwrite(&self) -> Option<(Xid, Overwrite)> {
-        self.marks.iter().find_map(|mark| Some((mark.xid, mark.write?)))
+        self.xmax.iter().find_map(|member| Some((member.xid, member.write?)))
     }
 
     pub fn is_created_by(&self, txn: TxnId) -> bool {
-        self.creator.is_some_and(|stamp| stamp.xid.txn == txn)
+        self.xmin.is_some_and(|xmin| xmin.xid.txn == txn)
     }
 
     /// The strongest mode in which the transaction holds it.
     pub fn held_by(&self, txn: TxnId) -> Option<LockStrength> {
-        self.marks.iter().filter(|mark| mark.xid.txn == txn).map(|mark| mark.strength).max()
+        self.xmax.iter().filter(|member| member.xid.txn == txn).map(|member| member.strength).max()
     }
 
-    /// Replaces a weaker mark of the same id.
-    pub fn add_mark(&mut self, mark: Mark) {
-        match self.marks.binary_search_by_key(&mark.xid, |known| known.xid) {
-            Ok(at) => self.marks[at] = mark,
-            Err(at) => self.marks.insert(at, mark),
+    /// Replaces a weaker lock of the same id.
+    pub fn add_to_xmax(&mut self, member: XmaxMember) {
+        debug_assert!(
+            member.write.is_none() || self.overwrite().is_none(),
+            "a version is replaced once"
+        );
+        match self.xmax.binary_search_by_key(&member.xid, |known| known.xid) {
+            Ok(at) => self.xmax[at] = member,
+            Err(at) => self.xmax.insert(at, member),
         }
     }
 }
@@ -130,11 +162,12 @@ impl Chain {
         &self.0[self.offset(number) + 1..]
     }
 
-    /// Who wrote the row last, and what: `None` for a deletion. Nothing once every snapshot sees it.
+    /// Who wrote the row last, and its values, which are `None` for a deletion. A frozen row has no
+    /// last write.
     pub fn last_write(&self) -> Option<(TxnId, Option<&Row>)> {
         let last = self.0.last()?;
         let deletion = last.overwrite().map(|(xid, _)| (xid.txn, None));
-        deletion.or_else(|| Some((last.creator?.xid.txn, Some(&last.values))))
+        deletion.or_else(|| Some((last.xmin?.xid.txn, Some(&last.values))))
     }
 
     pub(super) fn hot_chain(&self, root: u32) -> impl Iterator<Item = &Version> {
@@ -145,7 +178,7 @@ impl Chain {
     pub(super) fn commit(&mut self, txn: TxnId) -> bool {
         let mut wrote = false;
         for version in &mut self.0 {
-            version.marks.retain(|mark| mark.xid.txn != txn || mark.write.is_some());
+            version.xmax.retain(|member| member.xid.txn != txn || member.write.is_some());
             wrote |= version.is_created_by(txn) || version.held_by(txn).is_some();
         }
         wrote
@@ -153,13 +186,13 @@ impl Chain {
 
     /// Erases what `xid` did. Gives the versions that go, and the writes that the history must undo.
     pub(super) fn roll_back(&mut self, xid: Xid) -> (Vec<Version>, Vec<VersionId>) {
-        let is_undone = |version: &Version| version.creator.is_some_and(|by| by.xid.is_within(xid));
+        let is_undone = |version: &Version| version.xmin.is_some_and(|by| by.xid.is_within(xid));
         let mut writes = Vec::new();
         for version in &mut self.0 {
             writes.extend(is_undone(version).then_some(version.in_history));
             let overwrite = version.overwrite().filter(|(by, _)| by.is_within(xid));
             writes.extend(overwrite.map(|(_, write)| write.in_history));
-            version.marks.retain(|mark| !mark.xid.is_within(xid));
+            version.xmax.retain(|member| !member.xid.is_within(xid));
         }
         let kept = self.0.iter().position(is_undone).unwrap_or(self.0.len());
         (self.0.split_off(kept), writes)
@@ -168,7 +201,7 @@ impl Chain {
     /// Every snapshot now sees `txn`. Gives the versions that nobody can see any more.
     pub(super) fn freeze(&mut self, txn: TxnId) -> Vec<Version> {
         for version in self.0.iter_mut().filter(|version| version.is_created_by(txn)) {
-            version.creator = None;
+            version.xmin = None;
         }
         let is_dead = |version: &Version| version.overwrite().is_some_and(|(by, _)| by.txn == txn);
         let dead = self.0.iter().rposition(is_dead).map_or(0, |last| last + 1);

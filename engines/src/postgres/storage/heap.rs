@@ -4,7 +4,7 @@
 //! adds no index entry, and is reached from the entry of its chain's root. Any other adds one to every
 //! index. So a sequential scan meets an updated row last, and a bitmap scan where its root lies.
 //!
-//! The setup's rows are kept apart and never hashed, so rows that nobody touches cost nothing.
+//! The setup's rows are kept apart and shared by all states, so rows that nobody touches cost nothing.
 //! Not modelled: a second page, and the reuse of positions after pruning.
 
 use std::sync::Arc;
@@ -19,20 +19,20 @@ use smallvec::SmallVec;
 
 use super::btree::Btree;
 use super::chain::Placement;
-use super::{Chain, Stamp, Tid, Version, Xid};
+use super::{Chain, Tid, Version, Xid, Xmin};
 use crate::plan::KeyRange;
 
 #[derive(Clone, Debug)]
 pub struct Heap {
-    /// As the setup left them.
-    settled: OrdMap<RowId, Shared<Chain>>,
-    /// The rows that differ from `settled`. An empty chain is a row that is gone.
-    touched: OrdMap<RowId, Shared<Chain>>,
+    /// The rows as the setup left them.
+    initial: OrdMap<RowId, Shared<Chain>>,
+    /// The rows that differ from `initial`. An empty chain is a row that is gone.
+    changed: OrdMap<RowId, Shared<Chain>>,
     indexes: Arc<Vec<Btree>>,
-    /// The entries whose versions are gone, until a scan retires them.
+    /// The index entries whose versions are gone. Each stays until a scan meets it.
     dead_entries: OrdSet<(IndexId, Row)>,
     /// The last position that the setup used, and the last that anybody did.
-    settled_position: u32,
+    last_setup_position: u32,
     last_position: u32,
 }
 
@@ -50,19 +50,19 @@ pub struct Entry {
 impl Heap {
     pub fn new(table: &Table) -> Heap {
         Heap {
-            settled: OrdMap::new(),
-            touched: OrdMap::new(),
+            initial: OrdMap::new(),
+            changed: OrdMap::new(),
             indexes: Arc::new(table.indexes.iter().map(Btree::new).collect()),
             dead_entries: OrdSet::new(),
-            settled_position: NOWHERE,
+            last_setup_position: NOWHERE,
             last_position: NOWHERE,
         }
     }
 
-    /// Makes the rows so far the ones that every state shares.
-    pub fn settle(&mut self) {
-        self.settled = std::mem::take(&mut self.touched);
-        self.settled_position = self.last_position;
+    /// Makes the rows so far the initial ones, which all later states share.
+    pub fn finish_setup(&mut self) {
+        self.initial = std::mem::take(&mut self.changed);
+        self.last_setup_position = self.last_position;
     }
 
     /// Whether the table has ever held a version, live or dead.
@@ -71,8 +71,8 @@ impl Heap {
     }
 
     /// The rows that are not as the setup left them.
-    pub fn touched(&self) -> &OrdMap<RowId, Shared<Chain>> {
-        &self.touched
+    pub fn changed(&self) -> &OrdMap<RowId, Shared<Chain>> {
+        &self.changed
     }
 
     /// The index and key of each entry whose versions are gone.
@@ -82,11 +82,11 @@ impl Heap {
 
     /// Whether the version at this position was appended by the setup.
     pub fn is_from_setup(&self, position: u32) -> bool {
-        position <= self.settled_position
+        position <= self.last_setup_position
     }
 
     pub fn chain(&self, row: RowId) -> Option<&Chain> {
-        self.touched.get(&row).or_else(|| self.settled.get(&row)).map(|chain| &**chain)
+        self.changed.get(&row).or_else(|| self.initial.get(&row)).map(|chain| &**chain)
     }
 
     /// The chain of a row that the caller's snapshot keeps alive.
@@ -108,8 +108,8 @@ impl Heap {
     }
 
     fn chain_mut(&mut self, row: RowId) -> &mut Chain {
-        let settled = || self.settled.get(&row).cloned().unwrap_or_default();
-        self.touched.entry(row).or_insert_with(settled).edit()
+        let initial = || self.initial.get(&row).cloned().unwrap_or_default();
+        self.changed.entry(row).or_insert_with(initial).edit()
     }
 
     /// The versions that an index entry leads to, oldest first.
@@ -120,8 +120,8 @@ impl Heap {
     }
 
     pub fn chains(&self) -> impl Iterator<Item = (RowId, &Chain)> {
-        let untouched = self.settled.iter().filter(|(row, _)| !self.touched.contains_key(*row));
-        untouched.chain(&self.touched).map(|(row, chain)| (*row, &**chain))
+        let untouched = self.initial.iter().filter(|(row, _)| !self.changed.contains_key(*row));
+        untouched.chain(&self.changed).map(|(row, chain)| (*row, &**chain))
     }
 
     /// Every version, in the order of a sequential scan.
@@ -139,7 +139,7 @@ impl Heap {
         &mut self,
         row: RowId,
         values: Row,
-        (creator, in_history): (Stamp, VersionId),
+        (xmin, in_history): (Xmin, VersionId),
         hot: bool,
     ) -> Tid {
         self.last_position += 1;
@@ -150,8 +150,8 @@ impl Heap {
             Some(last) => (last.root, Placement { position, ..last.placement.clone() }),
             None => (number, Placement { position, root_position: position, keys: Arc::default() }),
         };
-        let (creator, marks) = (Some(creator), Default::default());
-        chain.push(Version { number, root, values, creator, marks, in_history, placement });
+        let (xmin, xmax) = (Some(xmin), Default::default());
+        chain.push(Version { number, root, values, xmin, xmax, in_history, placement });
         Tid { row, number }
     }
 
@@ -176,8 +176,8 @@ impl Heap {
         slots.map(|slot| (slot.position, Entry { key: slot.key.clone(), root: slot.root }))
     }
 
-    /// Spares later scans a dead entry. Source: `_bt_killitems`.
-    pub fn retire(&mut self, index: IndexId, key: &Row) {
+    /// Removes a dead entry, so that later scans do not meet it. Source: `_bt_killitems`.
+    pub fn kill_entry(&mut self, index: IndexId, key: &Row) {
         self.dead_entries.remove(&(index, key.clone()));
         self.btree_mut(index).remove(key.clone(), NOWHERE);
     }
@@ -185,26 +185,26 @@ impl Heap {
     /// Ends a committing transaction's locks on the row, and says whether it wrote the row.
     pub fn commit(&mut self, row: RowId, txn: TxnId) -> bool {
         let wrote = self.chain_mut(row).commit(txn);
-        self.tidy(row, Vec::new());
+        self.prune(row, Vec::new());
         wrote
     }
 
     /// Erases what `xid` did to the row, and gives the writes that the history must undo.
     pub fn roll_back(&mut self, row: RowId, xid: Xid) -> Vec<VersionId> {
         let (gone, writes) = self.chain_mut(row).roll_back(xid);
-        self.tidy(row, gone);
+        self.prune(row, gone);
         writes
     }
 
     /// Drops the versions that `txn` overwrote, now that every snapshot sees it.
     pub fn freeze(&mut self, row: RowId, txn: TxnId) {
         let gone = self.chain_mut(row).freeze(txn);
-        self.tidy(row, gone);
+        self.prune(row, gone);
     }
 
     /// Removes the entries of versions that are gone, and the row's copy if it is as it was.
-    fn tidy(&mut self, row: RowId, gone: Vec<Version>) {
-        let chain = self.touched[&row].clone();
+    fn prune(&mut self, row: RowId, gone: Vec<Version>) {
+        let chain = self.changed[&row].clone();
         for version in gone.iter().filter(|version| chain.hot_chain(version.root).next().is_none())
         {
             for (index, key) in version.placement.keys.iter().cloned() {
@@ -213,8 +213,8 @@ impl Heap {
                 self.dead_entries.insert((index, key));
             }
         }
-        if self.settled.get(&row).map_or(chain.0.is_empty(), |settled| *settled == chain) {
-            self.touched.remove(&row);
+        if self.initial.get(&row).map_or(chain.0.is_empty(), |initial| *initial == chain) {
+            self.changed.remove(&row);
         }
     }
 }

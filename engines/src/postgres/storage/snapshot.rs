@@ -1,26 +1,47 @@
-//! Snapshots: which writes a statement sees.
+//! Snapshots: which row versions a statement sees.
 //!
-//! The server's snapshot is a list of transaction ids, which are a clock. Here the list is turned
-//! inside out: a transaction that commits notes which snapshots exist at that moment, and stays hidden
-//! from them. Once the last of those is gone, everybody sees it and it is forgotten.
+//! A snapshot is the answer, fixed at one moment, to "which transactions have committed?". The server
+//! stores it as `xmax`, the id after the newest that has ended, and the list of lower ids that are still
+//! running. A transaction that is in the list, or is `xmax` or later, is *concurrent*, and stays so for
+//! this snapshot even after it commits.
+//!
+//! A version is visible if the snapshot sees the transaction in its `xmin`, and does not see a write by
+//! one in its `xmax`:
+//!
 //! ```text
-//! a: snapshot ──────────────────── release
-//! b:      write ── commit             │
-//!                    └ hidden from a ─┴─ frozen
+//! 101: UPDATE t SET v = 11 WHERE id = 1      old version: xmax = 101;  new version: xmin = 101
+//! a:   SELECT v FROM t WHERE id = 1          takes a snapshot, to which 101 is concurrent; gets 10
+//! 101: COMMIT
+//! a:   SELECT v FROM t WHERE id = 1          REPEATABLE READ keeps that snapshot, and gets 10
+//!                                            READ COMMITTED takes a new one, and gets 11
 //! ```
-//! Writes that roll back are erased at once, so whatever is neither running nor hidden is visible.
-//! Source: `GetSnapshotData`, `HeapTupleSatisfiesMVCC`.
+//! A transaction sees its own writes, but only those of its earlier commands.
+//!
+//! # How the model differs
+//!
+//! Transaction ids are not numbers here, so a snapshot cannot hold a bound on them. The same fact is
+//! stored with the commit: it notes which snapshots exist at that moment, and is concurrent to those.
+//!
+//! ```text
+//! a:   takes a snapshot ─────────────────────────── releases it
+//! 101:          writes ── commits                        │
+//!                            └── invisible to a's ───────┴── visible to all, so it is frozen
+//! ```
+//! A rollback removes its versions at once, so there is no commit log to consult. A transaction that is
+//! neither running nor a [`RecentCommit`] has committed, and every snapshot sees it.
+//!
+//! Source: `GetSnapshotData`, `XidInMVCCSnapshot`, `HeapTupleSatisfiesMVCC`.
 
 use simdb_models::id::{ClientId, RowId, TableId, TxnId};
 use simdb_models::shared::Shared;
 
 use super::{CommandId, Version, Xid};
 
-/// A client has at most two snapshots at a time.
+/// Which of its snapshots a client means. It has at most these two at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Slot {
     /// That of the transaction, or at READ COMMITTED that of the statement.
-    Main,
+    Active,
     /// That of a foreign-key query which must see past the transaction's.
     Latest,
 }
@@ -35,29 +56,32 @@ fn bit(client: ClientId, slot: Slot) -> Slots {
 /// The rows that a transaction has written or locked, sorted.
 pub type Rows = Shared<Vec<(TableId, RowId)>>;
 
-/// The server's view of who is running, and of which commits each snapshot came before.
+/// Which transactions are running, and which snapshots came before each recent commit. It does the
+/// job of the server's ProcArray.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Transactions {
     /// In the order in which the ids were assigned, which on the server is the order of their numbers.
     pub running: Vec<Xid>,
+    /// The snapshots that are in use.
     snapshots: Slots,
-    /// Sorted by transaction.
-    pub hidden: Vec<HiddenCommit>,
+    /// The commits that some snapshot does not see, sorted by transaction.
+    pub recent_commits: Vec<RecentCommit>,
 }
 
+/// A committed transaction that is concurrent to some snapshot.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct HiddenCommit {
+pub struct RecentCommit {
     pub txn: TxnId,
     /// The snapshots that were taken before it, and are still in use.
-    from: Slots,
+    invisible_to: Slots,
     /// The rows that it wrote.
     pub rows: Rows,
 }
 
-impl HiddenCommit {
+impl RecentCommit {
     /// The snapshot no longer counts this transaction as running.
     pub fn reveal_to(&mut self, client: ClientId, slot: Slot) {
-        self.from &= !bit(client, slot);
+        self.invisible_to &= !bit(client, slot);
     }
 }
 
@@ -81,14 +105,14 @@ impl Transactions {
         self.running.retain(|other| !other.is_within(xid));
     }
 
-    /// Hides a commit from the snapshots that exist.
-    pub fn hide(&mut self, txn: TxnId, rows: Rows) {
+    /// The commit stays invisible to the snapshots that exist now.
+    pub fn record_commit(&mut self, txn: TxnId, rows: Rows) {
         debug_assert!(
             !self.is_open(txn),
             "a transaction stops running before it counts as committed"
         );
-        let at = self.hidden.partition_point(|other| other.txn < txn);
-        self.hidden.insert(at, HiddenCommit { txn, from: self.snapshots, rows });
+        let at = self.recent_commits.partition_point(|other| other.txn < txn);
+        self.recent_commits.insert(at, RecentCommit { txn, invisible_to: self.snapshots, rows });
     }
 
     pub fn has_snapshot(&self, client: ClientId, slot: Slot) -> bool {
@@ -102,19 +126,19 @@ impl Transactions {
 
     pub fn release_snapshot(&mut self, client: ClientId, slot: Slot) {
         self.snapshots &= !bit(client, slot);
-        self.hidden.iter_mut().for_each(|commit| commit.reveal_to(client, slot));
+        self.recent_commits.iter_mut().for_each(|commit| commit.reveal_to(client, slot));
     }
 
     /// Forgets one commit that every snapshot sees, and gives the rows that it wrote.
     pub fn pop_frozen(&mut self) -> Option<(TxnId, Rows)> {
-        let at = self.hidden.iter().position(|commit| commit.from == 0)?;
-        let HiddenCommit { txn, rows, .. } = self.hidden.remove(at);
+        let at = self.recent_commits.iter().position(|commit| commit.invisible_to == 0)?;
+        let RecentCommit { txn, rows, .. } = self.recent_commits.remove(at);
         Some((txn, rows))
     }
 
     /// Whether a snapshot taken now, outside any transaction, would show the version.
     pub fn is_current(&self, version: &Version) -> bool {
-        version.creator.is_none_or(|stamp| !self.is_running(stamp.xid))
+        version.xmin.is_none_or(|xmin| !self.is_running(xmin.xid))
             && version.overwrite().is_none_or(|(xid, _)| self.is_running(xid))
     }
 
@@ -133,21 +157,25 @@ pub struct Snapshot<'t> {
 }
 
 impl Snapshot<'_> {
-    /// Whether another transaction was still running, or had not begun, when this was taken.
-    pub fn misses(&self, txn: TxnId) -> bool {
+    /// Whether another transaction was still running, or had not begun, when this snapshot was
+    /// taken.
+    pub fn is_concurrent(&self, txn: TxnId) -> bool {
         let own = bit(self.own.client(), self.slot);
-        let hides = |commit: &HiddenCommit| commit.txn == txn && commit.from & own != 0;
+        let came_later =
+            |commit: &RecentCommit| commit.txn == txn && commit.invisible_to & own != 0;
         txn != self.own
-            && (self.transactions.is_open(txn) || self.transactions.hidden.iter().any(hides))
+            && (self.transactions.is_open(txn)
+                || self.transactions.recent_commits.iter().any(came_later))
     }
 
     /// A command never sees its own writes, or an UPDATE would meet its new rows again.
     fn sees(&self, txn: TxnId, command: CommandId) -> bool {
-        if txn == self.own { command < self.command } else { !self.misses(txn) }
+        if txn == self.own { command < self.command } else { !self.is_concurrent(txn) }
     }
 
+    /// Whether the version is visible.
     pub fn shows(&self, version: &Version) -> bool {
-        version.creator.is_none_or(|stamp| self.sees(stamp.xid.txn, stamp.command))
+        version.xmin.is_none_or(|xmin| self.sees(xmin.xid.txn, xmin.command))
             && !version.overwrite().is_some_and(|(xid, write)| self.sees(xid.txn, write.command))
     }
 }

@@ -25,7 +25,7 @@ impl Xid {
     }
 }
 
-/// Orders the work of one transaction.
+/// Orders the commands of one transaction, so that each sees the writes of those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CommandId {
     /// The statement's position among its client's steps.
@@ -43,9 +43,9 @@ impl CommandId {
     }
 }
 
-/// Who made a version.
+/// The transaction and the command that created a version: the server's `xmin` and `cmin`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Stamp {
+pub struct Xmin {
     pub xid: Xid,
     pub command: CommandId,
 }

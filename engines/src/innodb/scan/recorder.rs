@@ -7,16 +7,16 @@ use simdb_models::history::RowTest;
 use simdb_models::id::{RowId, TableId};
 use simdb_models::value::Row;
 
-use crate::exec::{Baseline, Flow, ReadId, Resumable, Run};
+use crate::exec::{Baseline, ExecResult, Flow, ReadId, Resumable};
 use crate::innodb::execution::Execution;
 use crate::innodb::layout::Key;
 use crate::innodb::planner::Path;
 use crate::innodb::storage::Version;
 use crate::plan::Access;
 
-/// A read begins as late as it can, mostly when the search has got past its first record. Until then
-/// nothing is kept, so statements that wait there are equal, whenever they arrived.
-pub struct Notes<'a> {
+/// Notes what one search reads. The read begins as late as it can, mostly when the search has got
+/// past its first record, because a locking search reads what is committed when its wait ends.
+pub struct ReadRecorder<'a> {
     table: TableId,
     subject: Subject<'a>,
     /// It reads what a plain SELECT would, and not the latest committed versions.
@@ -31,28 +31,35 @@ enum Subject<'a> {
     Check(&'a Arc<RowTest>, Key),
 }
 
-impl<'a> Notes<'a> {
-    pub fn of_scan(access: &'a Access<Path>) -> Notes<'a> {
-        Notes::new(access.table, Subject::Scan(access))
+impl<'a> ReadRecorder<'a> {
+    pub fn of_scan(access: &'a Access<Path>) -> ReadRecorder<'a> {
+        ReadRecorder::new(access.table, Subject::Scan(access))
     }
 
     /// For a unique or foreign-key check of `key`.
-    pub fn of_check(table: TableId, test: &'a Arc<RowTest>, key: Key) -> Notes<'a> {
-        Notes::new(table, Subject::Check(test, key))
+    pub fn of_check(table: TableId, test: &'a Arc<RowTest>, key: Key) -> ReadRecorder<'a> {
+        ReadRecorder::new(table, Subject::Check(test, key))
     }
 
-    fn new(table: TableId, subject: Subject<'a>) -> Notes<'a> {
-        Notes { table, subject, is_plain: false, read: None, found: BTreeSet::new(), last: None }
+    fn new(table: TableId, subject: Subject<'a>) -> ReadRecorder<'a> {
+        ReadRecorder {
+            table,
+            subject,
+            is_plain: false,
+            read: None,
+            found: BTreeSet::new(),
+            last: None,
+        }
     }
 
     /// `None` if no history is kept.
-    pub fn open(&mut self, x: &mut Execution<'_, '_>) -> Run<Option<ReadId>> {
+    pub fn open(&mut self, x: &mut Execution<'_, '_>) -> ExecResult<Option<ReadId>> {
         if self.read.is_none() && x.state().history.is_kept() {
             let baseline = x.once(|x| {
                 let (state, client) = (x.state(), x.client);
                 Ok(Baseline::of(&state.history, self.table, |version| match self.is_plain {
                     true => state.sees(client, version.txn),
-                    false => state.is_settled_for(client, version.txn),
+                    false => state.is_own_or_committed(client, version.txn),
                 }))
             })?;
             self.read = Some(match &self.subject {
@@ -66,7 +73,7 @@ impl<'a> Notes<'a> {
     }
 
     /// The search evaluates this version.
-    pub fn row(&mut self, x: &mut Execution<'_, '_>, version: &Version) -> Run<()> {
+    pub fn row(&mut self, x: &mut Execution<'_, '_>, version: &Version) -> ExecResult<()> {
         if let Some(read) = self.open(x)? {
             x.frame.note_version(read, version.row, version.number, Some(&version.values));
             self.found.insert(version.row);
@@ -77,7 +84,11 @@ impl<'a> Notes<'a> {
 
     /// The search learns that the row is not here, as of this version. That says nothing new about a
     /// row that it has found under another key.
-    pub fn absence(&mut self, x: &mut Execution<'_, '_>, version: Option<&Version>) -> Run<()> {
+    pub fn absence(
+        &mut self,
+        x: &mut Execution<'_, '_>,
+        version: Option<&Version>,
+    ) -> ExecResult<()> {
         if let (Some(read), Some(version)) = (self.open(x)?, version)
             && !self.found.contains(&version.row)
         {

@@ -3,59 +3,66 @@
 
 use simdb_models::event::LockReason;
 
-use super::{Found, Notes, Outcome, Visit};
-use crate::exec::Run;
+use super::{Found, ReadRecorder, RecordStatus, Visit};
+use crate::exec::ExecResult;
 use crate::innodb::execution::Execution;
-use crate::innodb::layout::{Edge, IndexLayout, Key};
-use crate::innodb::lock::{Kind, Manner, Mode, RecordLock, Spot};
+use crate::innodb::layout::{Boundary, IndexLayout, Key};
+use crate::innodb::lock::{Kind, Mode, RecordLock, Spot, WaitPolicy};
 
-pub struct Probe<'a> {
+pub struct ForeignKeyCursor<'a> {
     index: &'a IndexLayout,
     values: Key,
-    position: Edge,
+    position: Boundary,
 }
 
-impl<'a> Probe<'a> {
-    pub fn new(index: &'a IndexLayout, values: Key) -> Probe<'a> {
-        Probe { index, position: Edge::before(values.clone()), values }
+impl<'a> ForeignKeyCursor<'a> {
+    pub fn new(index: &'a IndexLayout, values: Key) -> ForeignKeyCursor<'a> {
+        ForeignKeyCursor { index, position: Boundary::before(values.clone()), values }
     }
 
     /// The next live match.
-    pub fn next(&mut self, x: &mut Execution<'a, '_>, notes: &mut Notes<'_>) -> Run<Option<Visit>> {
+    pub fn next(
+        &mut self,
+        x: &mut Execution<'a, '_>,
+        recorder: &mut ReadRecorder<'_>,
+    ) -> ExecResult<Option<Visit>> {
         while let Some(visit) = x.attempt(|x, waited_at| self.visit(x, waited_at.is_some()))? {
-            self.position = Edge::after(visit.key.clone());
-            if visit.outcome != Outcome::Dead {
+            self.position = Boundary::after(visit.key.clone());
+            if visit.status != RecordStatus::Dead {
                 return Ok(Some(visit));
             }
-            notes.absence(x, visit.version.as_ref())?;
+            recorder.absence(x, visit.version.as_ref())?;
         }
-        notes.absence(x, None).map(|()| None)
+        recorder.absence(x, None).map(|()| None)
     }
 
-    fn visit(&self, x: &mut Execution<'a, '_>, has_waited: bool) -> Run<Option<Visit>> {
-        let (index, is_low) = (self.index, x.session().is_low());
+    fn visit(&self, x: &mut Execution<'a, '_>, has_waited: bool) -> ExecResult<Option<Visit>> {
+        let (index, skips_gap_locks) = (self.index, x.session().skips_gap_locks());
         x.kernel.lock_table(x.client, index.table, Mode::Shared);
-        let start = Edge::before(self.values.clone());
+        let start = Boundary::before(self.values.clone());
         let next =
             x.state().records(index).above(index, if has_waited { &start } else { &self.position });
         let matching = next.filter(|record| index.compare(&record.key, &self.values).is_eq());
         let (spot, matching) =
-            (Spot::of(next), matching.map(|record| (record.key.clone(), record.marked)));
+            (Spot::of(next), matching.map(|record| (record.key.clone(), record.delete_marked)));
         let kind = match matching {
-            None if is_low => return Ok(None),
+            None if skips_gap_locks => return Ok(None),
             None => Kind::Gap,
-            Some((_, true)) if !is_low => Kind::NextKey,
+            Some((_, true)) if !skips_gap_locks => Kind::NextKey,
             Some(_) => Kind::Record,
         };
         x.acquire(
             RecordLock::new(index.page, spot, Mode::Shared, kind),
-            Manner::Wait,
+            WaitPolicy::Wait,
             LockReason::ForeignKeyCheck,
         )?;
-        Ok(matching.map(|(key, is_marked)| {
-            let outcome =
-                if is_marked { Outcome::Dead } else { Outcome::Live { unlockable: false } };
-            Visit { version: x.version_behind(index, &key, outcome), key, outcome }
+        Ok(matching.map(|(key, is_delete_marked)| {
+            let status = if is_delete_marked {
+                RecordStatus::Dead
+            } else {
+                RecordStatus::Live { unlockable: false }
+            };
+            Visit { version: x.current_version(index, &key, status), key, status }
         }))
     }
 
@@ -63,25 +70,25 @@ impl<'a> Probe<'a> {
     pub fn next_row(
         &mut self,
         x: &mut Execution<'a, '_>,
-        notes: &mut Notes<'_>,
-    ) -> Run<Option<Found>> {
+        recorder: &mut ReadRecorder<'_>,
+    ) -> ExecResult<Option<Found>> {
         let clustered = x.model.layout.clustered(self.index.table);
-        while let Some(entry) = self.next(x, notes)? {
+        while let Some(entry) = self.next(x, recorder)? {
             let row = x.attempt(|x, waited_at| {
                 let key = x.state().row(clustered, &self.index.row_key(&entry.key)).key.clone();
                 x.kernel.lock_table(x.client, clustered.table, Mode::Exclusive);
                 x.acquire(
                     RecordLock::of_writer(clustered.page, &key),
-                    Manner::Wait,
+                    WaitPolicy::Wait,
                     LockReason::ForeignKeyAction,
                 )?;
-                let outcome = Outcome::Live { unlockable: false };
+                let status = RecordStatus::Live { unlockable: false };
                 let visit =
-                    Visit { version: x.version_behind(clustered, &key, outcome), key, outcome };
+                    Visit { version: x.current_version(clustered, &key, status), key, status };
                 Ok(waited_at.is_none().then_some(visit))
             })?;
             match row {
-                None => self.position = Edge::before(self.values.clone()),
+                None => self.position = Boundary::before(self.values.clone()),
                 Some(Visit { key, version: Some(version), .. }) if !version.deleted => {
                     return Ok(Some(Found { key, version }));
                 }

@@ -1,29 +1,29 @@
-//! The stretches of an index that a scan's conditions select.
+//! The ranges of an index that a scan's conditions select.
 
 use std::ops::Bound;
 
 use simdb_models::value::Value;
 
-use crate::exec::Run;
+use crate::exec::ExecResult;
 use crate::innodb::execution::Execution;
-use crate::innodb::layout::{Edge, IndexLayout, Key, Side};
+use crate::innodb::layout::{Boundary, IndexLayout, Key, Side};
 use crate::innodb::planner::Path;
 use crate::plan::KeyRange;
 
-/// The records between two edges, in the index's own order.
+/// The records between two boundaries, in the index's own order.
 #[derive(Clone, Debug)]
-pub struct Stretch {
-    pub start: Edge,
-    pub end: Edge,
+pub struct IndexRange {
+    pub start: Boundary,
+    pub end: Boundary,
 }
 
-impl Stretch {
+impl IndexRange {
     /// The records whose keys start with these values.
-    pub fn equal_to(prefix: Key) -> Stretch {
-        Stretch { start: Edge::before(prefix.clone()), end: Edge::after(prefix) }
+    pub fn equal_to(prefix: Key) -> IndexRange {
+        IndexRange { start: Boundary::before(prefix.clone()), end: Boundary::after(prefix) }
     }
 
-    fn of(index: &IndexLayout, range: KeyRange, skips_nulls: bool) -> Stretch {
+    fn of(index: &IndexLayout, range: KeyRange, skips_nulls: bool) -> IndexRange {
         let KeyRange { prefix, mut lower, mut upper } = range;
         if lower == Bound::Unbounded && (skips_nulls || upper != Bound::Unbounded) {
             lower = Bound::Excluded(Value::Null);
@@ -31,17 +31,17 @@ impl Stretch {
         if index.parts.get(prefix.len()).is_some_and(|part| part.descending) {
             std::mem::swap(&mut lower, &mut upper);
         }
-        let edge = |bound, outside, inside| {
+        let boundary = |bound, outside, inside| {
             let (value, side) = match bound {
                 Bound::Unbounded => (None, outside),
                 Bound::Included(value) => (Some(value), outside),
                 Bound::Excluded(value) => (Some(value), inside),
             };
-            Edge { prefix: prefix.iter().cloned().chain(value).collect(), side }
+            Boundary { prefix: prefix.iter().cloned().chain(value).collect(), side }
         };
-        Stretch {
-            start: edge(lower, Side::Before, Side::After),
-            end: edge(upper, Side::After, Side::Before),
+        IndexRange {
+            start: boundary(lower, Side::Before, Side::After),
+            end: boundary(upper, Side::After, Side::Before),
         }
     }
 
@@ -64,25 +64,29 @@ impl Stretch {
 
 impl Execution<'_, '_> {
     /// In the order in which they are read, and without overlap. None if no row can match.
-    pub(super) fn stretches(&mut self, path: &Path, backward: bool) -> Run<Vec<Stretch>> {
+    pub(super) fn index_ranges(
+        &mut self,
+        path: &Path,
+        backward: bool,
+    ) -> ExecResult<Vec<IndexRange>> {
         let index = self.model.layout.index(path.index);
-        let mut stretches = Vec::new();
+        let mut index_ranges = Vec::new();
         for search in &path.searches {
             let ranges = search.ranges(self)?.into_iter();
-            stretches.extend(ranges.map(|range| Stretch::of(index, range, path.skips_nulls)));
+            index_ranges.extend(ranges.map(|range| IndexRange::of(index, range, path.skips_nulls)));
         }
-        stretches.retain(|stretch| index.compare_edges(&stretch.start, &stretch.end).is_lt());
-        stretches.sort_by(|left, right| index.compare_edges(&left.start, &right.start));
-        stretches.dedup_by(|later, earlier| {
-            let overlaps = index.compare_edges(&later.start, &earlier.end).is_le();
-            if overlaps && index.compare_edges(&earlier.end, &later.end).is_lt() {
+        index_ranges.retain(|range| index.compare_boundaries(&range.start, &range.end).is_lt());
+        index_ranges.sort_by(|left, right| index.compare_boundaries(&left.start, &right.start));
+        index_ranges.dedup_by(|later, earlier| {
+            let overlaps = index.compare_boundaries(&later.start, &earlier.end).is_le();
+            if overlaps && index.compare_boundaries(&earlier.end, &later.end).is_lt() {
                 earlier.end = later.end.clone();
             }
             overlaps
         });
         if backward != path.null_last {
-            stretches.reverse();
+            index_ranges.reverse();
         }
-        Ok(stretches)
+        Ok(index_ranges)
     }
 }
