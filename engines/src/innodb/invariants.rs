@@ -43,10 +43,7 @@ fn check_session(state: &State, client: ClientId) {
         );
     }
     let is_idle = matches!(session.activity, Activity::Idle | Activity::Replied(_));
-    if is_idle
-        && session.skips_gap_locks()
-        && session.txn.as_ref().is_some_and(|txn| !txn.undo.is_empty())
-    {
+    if is_idle && session.skips_gap_locks() {
         assert!(session.view().is_none(), "a read view outlived its statement");
     }
 }
