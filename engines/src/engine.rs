@@ -31,6 +31,7 @@ pub struct Engine {
 }
 
 /// The rules of one storage engine, and the reducer of its states.
+#[expect(clippy::large_enum_variant, reason = "a search has one, and never copies it")]
 enum Model {
     Postgres(Postgres, PostgresReducer),
     Innodb(Innodb, InnodbReducer),

@@ -141,7 +141,7 @@ impl Kernel<'_, '_> {
     pub fn open_view(&mut self, client: ClientId) {
         let session = self.state.sessions.of(client);
         if session.view().is_none() {
-            let whole_transaction = !session.skips_gap_locks();
+            let whole_transaction = session.keeps_view();
             if session.current.level != Level::ReadUncommitted {
                 self.emit(client, |_, _| EventKind::Snapshot { whole_transaction });
             }

@@ -60,9 +60,9 @@ impl Kernel<'_, '_> {
         if tasks.get(done) == Some(&Task::Yield) {
             done += 1;
         }
-        let work = &mut self.state.sessions.edit(client).activity;
-        if let Activity::Ending(_, reply, _) = std::mem::take(work) {
-            *work = match &tasks[done..] {
+        let activity = &mut self.state.sessions.edit(client).activity;
+        if let Activity::Ending(_, reply, _) = std::mem::take(activity) {
+            *activity = match &tasks[done..] {
                 [] => Activity::Replied(reply),
                 rest => Activity::Ending(origin, reply, rest.into()),
             };
@@ -112,10 +112,10 @@ impl Kernel<'_, '_> {
     }
 
     fn end_statement(&mut self, client: ClientId) {
-        let skips_gap_locks = self.state.sessions.of(client).skips_gap_locks();
+        let keeps_view = self.state.sessions.of(client).keeps_view();
         let txn = self.state.txn_mut(client);
         txn.checks_duplicates = false;
-        txn.view.take_if(|_| skips_gap_locks);
+        txn.view.take_if(|_| !keeps_view);
         if self.model.flavor.bulk_insert_locks_counter {
             self.release_counters(client);
         }
@@ -143,14 +143,7 @@ impl Kernel<'_, '_> {
 
     fn forget(&mut self, client: ClientId) -> Txn {
         for other in self.state.sessions.clients() {
-            if self
-                .state
-                .sessions
-                .of(other)
-                .txn
-                .as_ref()
-                .is_some_and(|txn| txn.older_writers.contains(client))
-            {
+            if self.state.open_txn(other).is_some_and(|txn| txn.older_writers.contains(client)) {
                 self.state.txn_mut(other).older_writers.remove(client);
             }
         }
@@ -183,8 +176,8 @@ impl Kernel<'_, '_> {
         let is_lone = self.state.txn(victim).start == TxnStart::Statement;
         let at_counter =
             self.state.waits.of(victim).is_some_and(|wait| wait.why == LockReason::AutoIncrement);
-        let work = &mut self.state.sessions.edit(victim).activity;
-        let Activity::Running(request, progress) = work else {
+        let activity = &mut self.state.sessions.edit(victim).activity;
+        let Activity::Running(request, progress) = activity else {
             unreachable!("only a running statement waits");
         };
         let result = match progress.count_as_victim {
@@ -195,16 +188,14 @@ impl Kernel<'_, '_> {
         let mut tasks = Tasks::from_slice(&ROLLBACK);
         tasks.extend(is_lone.then_some(Task::ResetCharacteristics));
         tasks.push(Task::LeaveDeadlock);
-        *work = Activity::Ending(request.origin, Reply { result, nontransactional: None }, tasks);
+        *activity =
+            Activity::Ending(request.origin, Reply { result, nontransactional: None }, tasks);
     }
 
     /// The victims that MySQL still counted as waiters when it last weighed them.
     pub fn victims_rolling_back(&self) -> usize {
-        self.state
-            .sessions
-            .clients()
-            .filter(|client| self.has_task(*client, Task::LeaveDeadlock))
-            .count()
+        let is_victim = |client: &ClientId| self.has_task(*client, Task::LeaveDeadlock);
+        self.state.sessions.clients().filter(is_victim).count()
     }
 
     pub fn has_task(&self, client: ClientId, task: Task) -> bool {

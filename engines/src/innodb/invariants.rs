@@ -43,7 +43,7 @@ fn check_session(state: &State, client: ClientId) {
         );
     }
     let is_idle = matches!(session.activity, Activity::Idle | Activity::Replied(_));
-    if is_idle && session.skips_gap_locks() {
+    if is_idle && !session.keeps_view() {
         assert!(session.view().is_none(), "a read view outlived its statement");
     }
 }

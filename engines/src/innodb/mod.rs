@@ -219,7 +219,7 @@ impl Mechanism for Innodb {
     }
 
     fn transaction(&self, state: &State, client: ClientId) -> Option<TxnId> {
-        state.sessions.of(client).txn.as_ref().map(|txn| txn.id)
+        state.open_txn(client).map(|txn| txn.id)
     }
 
     fn disconnect(&self, state: &mut State, client: ClientId, events: &mut Events) {

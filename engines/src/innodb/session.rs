@@ -122,6 +122,11 @@ impl Session {
         self.current.level <= Level::ReadCommitted
     }
 
+    /// Whether its read view lasts to the end of the transaction, and not just of the statement.
+    pub fn keeps_view(&self) -> bool {
+        self.current.level >= Level::RepeatableRead
+    }
+
     pub fn view(&self) -> Option<&ReadView> {
         self.txn.as_ref()?.view.as_ref()
     }

@@ -33,8 +33,13 @@ pub struct Counters {
 }
 
 impl State {
+    pub(super) fn open_txn(&self, client: ClientId) -> Option<&Txn> {
+        self.sessions.of(client).txn.as_ref()
+    }
+
+    /// The transaction of a client that is known to have one.
     pub(super) fn txn(&self, client: ClientId) -> &Txn {
-        self.sessions.of(client).txn.as_ref().expect("statements run in a transaction")
+        self.open_txn(client).expect("statements run in a transaction")
     }
 
     pub(super) fn txn_mut(&mut self, client: ClientId) -> &mut Txn {
@@ -42,7 +47,7 @@ impl State {
     }
 
     pub(super) fn is_open(&self, txn: TxnId) -> bool {
-        self.sessions.of(txn.client()).txn.as_ref().is_some_and(|open| open.id == txn)
+        self.open_txn(txn.client()).is_some_and(|open| open.id == txn)
     }
 
     /// Whether the writer is the client's own transaction or has committed.

@@ -51,20 +51,20 @@ pub fn managed_lock(state: &State, tag: Tag, mode: Mode) -> Lock {
 
 /// Who keeps a request waiting. The holder of a tuple lock is only ahead in line: it has not got
 /// the row yet.
-pub fn lock_blockers(state: &State, tag: Tag, claim: LockRequest) -> Vec<Blocker> {
+pub fn lock_blockers(state: &State, tag: Tag, request: LockRequest) -> Vec<Blocker> {
     let Some(lock) = state.locks.get(tag) else { return Vec::new() };
     let holders = lock.holders.iter().map(|held| (held, !matches!(tag, Tag::Tuple(..))));
     let ahead = lock
         .queue
         .iter()
-        .take_while(|other| other.client != claim.client)
+        .take_while(|other| other.client != request.client)
         .map(|other| (other, false));
     let blocker = |(other, granted): (&LockRequest, bool)| Blocker {
         client: other.client,
         lock: managed_lock(state, tag, other.mode),
         granted,
     };
-    holders.chain(ahead).filter(|(other, _)| other.blocks(&claim)).map(blocker).collect()
+    holders.chain(ahead).filter(|(other, _)| other.blocks(&request)).map(blocker).collect()
 }
 
 pub fn siread_lock(server: &Postgres, state: &State, Siread { table, target, .. }: Siread) -> Lock {
@@ -108,10 +108,10 @@ pub fn inspect(server: &Postgres, state: &State) -> Inspection {
     }
     for (tag, lock) in state.locks.iter() {
         let holders = lock.holders.iter().map(|held| (held, !matches!(tag, Tag::Tuple(..))));
-        for (claim, granted) in holders.chain(lock.queue.iter().map(|waiter| (waiter, false))) {
+        for (request, granted) in holders.chain(lock.queue.iter().map(|waiter| (waiter, false))) {
             inspection.locks.push(LockState {
-                client: claim.client,
-                lock: managed_lock(state, tag, claim.mode),
+                client: request.client,
+                lock: managed_lock(state, tag, request.mode),
                 granted,
             });
         }

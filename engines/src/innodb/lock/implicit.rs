@@ -84,9 +84,7 @@ impl Kernel<'_, '_> {
     /// The client's transaction is about to get its id, which is higher than all that are in use.
     pub(super) fn note_older_writers(&mut self, client: ClientId) {
         let mut older_writers = Clients::default();
-        let has_id = |other: &ClientId| {
-            self.state.sessions.of(*other).txn.as_ref().is_some_and(|txn| txn.has_id())
-        };
+        let has_id = |other: &ClientId| self.state.open_txn(*other).is_some_and(|txn| txn.has_id());
         self.state.sessions.clients().filter(has_id).for_each(|other| older_writers.insert(other));
         self.state.txn_mut(client).older_writers = older_writers;
     }

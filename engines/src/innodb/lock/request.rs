@@ -209,7 +209,7 @@ impl Kernel<'_, '_> {
 }
 
 impl LockStruct {
-    /// Whether the client's request, on a spot that this struct has, clashes with it.
+    /// Whether the client's request, on a spot that this struct has, conflicts with it.
     pub fn blocks(&self, client: ClientId, wanted: &RecordLock) -> bool {
         self.owner != client && wanted.waits_for(self.mode, self.kind)
     }

@@ -144,8 +144,8 @@ impl Backend<'_> {
     }
 
     fn advisory_unlock(&mut self, tag: Tag, mode: Mode) -> bool {
-        let claim = LockRequest { client: self.client, mode, scope: Scope::Session };
-        let was_held = self.state.locks.edit().release(tag, claim);
+        let request = LockRequest { client: self.client, mode, scope: Scope::Session };
+        let was_held = self.state.locks.edit().release(tag, request);
         if was_held {
             self.emit(|b| EventKind::Unlocked { lock: managed_lock(b.state, tag, mode) });
             self.state.wake();

@@ -99,10 +99,10 @@ impl Backend<'_> {
             return self.lock_version(request, wait.tid);
         }
         let versions = self.state.heap(request.table).chain_of(from).after(from.number);
-        let is_settled = |version: &&Version| {
+        let is_replaced = |version: &&Version| {
             version.overwrite().is_some_and(|(xid, _)| !self.state.transactions.is_running(xid))
         };
-        let newest = versions.iter().find(|version| !is_settled(version)).or(versions.last());
+        let newest = versions.iter().find(|version| !is_replaced(version)).or(versions.last());
         let tid = Tid { number: newest.map_or(from.number, |version| version.number), ..from };
         match self.state.heap(request.table).version(tid).overwrite() {
             None => self.lock_version(request, tid),
@@ -124,8 +124,8 @@ impl Backend<'_> {
         if self.state.sessions.of(self.client).row_wait.is_some() {
             self.state.sessions.edit(self.client).row_wait = None;
             let (mode, scope) = (queue_mode(request.strength), self.transaction_scope());
-            let claim = LockRequest { client: self.client, mode, scope };
-            self.state.locks.edit().release(Tag::Tuple(request.table, tid), claim);
+            let tuple_lock = LockRequest { client: self.client, mode, scope };
+            self.state.locks.edit().release(Tag::Tuple(request.table, tid), tuple_lock);
             self.state.wake();
         }
         Ok(result)

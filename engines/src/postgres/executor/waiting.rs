@@ -20,15 +20,15 @@ impl Backend<'_> {
         why: LockReason,
         may_wait: bool,
     ) -> ExecResult<bool> {
-        let claim = LockRequest { client: self.client, mode, scope };
+        let request = LockRequest { client: self.client, mode, scope };
         let acquired = match std::mem::take(&mut self.state.sessions.edit(self.client).was_granted)
         {
             true => Acquired::Granted,
-            false => self.state.locks.edit().acquire(tag, claim, may_wait),
+            false => self.state.locks.edit().acquire(tag, request, may_wait),
         };
         let waits = |b: &Self| {
             let (wanted, blockers) =
-                (managed_lock(b.state, tag, mode), lock_blockers(b.state, tag, claim));
+                (managed_lock(b.state, tag, mode), lock_blockers(b.state, tag, request));
             EventKind::Waits { wanted, why, blockers }
         };
         match acquired {

@@ -77,13 +77,14 @@ impl<'s> WaitGraph<'s> {
         };
         let Some(lock) = self.state.locks.get(tag) else { return Vec::new() };
         let queue = self.reordered.get(&tag).unwrap_or(&lock.queue);
-        let Some(place) = queue.iter().position(|claim| claim.client == waiter) else {
+        let Some(place) = queue.iter().position(|request| request.client == waiter) else {
             return Vec::new();
         };
         let blocks = |other: &&LockRequest| other.blocks(&queue[place]);
         let hard = lock.holders.iter().filter(blocks).map(|held| (held.client, None));
         let soft = |ahead| (ahead, Some(SoftEdge { tag, waiter, ahead }));
-        hard.chain(queue[..place].iter().filter(blocks).map(|claim| soft(claim.client))).collect()
+        hard.chain(queue[..place].iter().filter(blocks).map(|request| soft(request.client)))
+            .collect()
     }
 
     fn find_cycle(&self, start: ClientId) -> Option<Cycle> {
@@ -139,7 +140,7 @@ fn reorder(locks: &LockTable, reversed: &[SoftEdge]) -> Option<Queues> {
                 reversed.contains(&SoftEdge { tag, waiter, ahead: other.client })
             };
             let may_be_last =
-                |claim: &LockRequest| !unplaced.iter().any(|c| must_precede(claim.client, c));
+                |request: &LockRequest| !unplaced.iter().any(|c| must_precede(request.client, c));
             let last = unplaced.iter().rposition(may_be_last)?;
             queue.insert(0, unplaced.remove(last));
         }

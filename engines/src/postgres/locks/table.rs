@@ -71,30 +71,31 @@ impl LockRequest {
 }
 
 impl Lock {
-    fn is_free_for(&self, claim: &LockRequest, ahead: &[LockRequest]) -> bool {
-        !self.holders.iter().chain(ahead).any(|other| other.blocks(claim))
+    fn is_free_for(&self, request: &LockRequest, ahead: &[LockRequest]) -> bool {
+        !self.holders.iter().chain(ahead).any(|other| other.blocks(request))
     }
 
-    fn holder_blocks(&self, holder: ClientId, claim: &LockRequest) -> bool {
-        self.holders.iter().any(|held| held.client == holder && held.blocks(claim))
+    fn holder_blocks(&self, holder: ClientId, request: &LockRequest) -> bool {
+        self.holders.iter().any(|held| held.client == holder && held.blocks(request))
     }
 
-    fn grant(&mut self, claim: LockRequest) {
+    fn grant(&mut self, request: LockRequest) {
         let outlasts = |held: &LockRequest| {
-            (held.client, held.mode) == (claim.client, claim.mode) && held.scope != Scope::Session
+            (held.client, held.mode) == (request.client, request.mode)
+                && held.scope != Scope::Session
         };
-        if claim.scope == Scope::Session || !self.holders.iter().any(outlasts) {
-            self.holders.insert(self.holders.partition_point(|held| *held < claim), claim);
+        if request.scope == Scope::Session || !self.holders.iter().any(outlasts) {
+            self.holders.insert(self.holders.partition_point(|held| *held < request), request);
         }
     }
 
     /// Grants, in order, each waiter that conflicts with no holder and no waiter ahead of it.
     fn grant_waiters(&mut self) {
-        for claim in std::mem::take(&mut self.queue) {
-            if self.is_free_for(&claim, &self.queue) {
-                self.grant(claim);
+        for request in std::mem::take(&mut self.queue) {
+            if self.is_free_for(&request, &self.queue) {
+                self.grant(request);
             } else {
-                self.queue.push(claim);
+                self.queue.push(request);
             }
         }
     }
@@ -110,38 +111,40 @@ impl LockTable {
     }
 
     pub fn is_queued(&self, tag: Tag, client: ClientId) -> bool {
-        self.get(tag).is_some_and(|lock| lock.queue.iter().any(|claim| claim.client == client))
+        self.get(tag).is_some_and(|lock| lock.queue.iter().any(|request| request.client == client))
     }
 
     /// Whether the client holds or wants any lock.
     pub fn involves(&self, client: ClientId) -> bool {
-        let mut claims = self.0.values().flat_map(|lock| lock.holders.iter().chain(&lock.queue));
-        claims.any(|claim| claim.client == client)
+        let mut requests = self.0.values().flat_map(|lock| lock.holders.iter().chain(&lock.queue));
+        requests.any(|request| request.client == client)
     }
 
-    pub fn acquire(&mut self, tag: Tag, claim: LockRequest, may_wait: bool) -> Acquired {
+    pub fn acquire(&mut self, tag: Tag, request: LockRequest, may_wait: bool) -> Acquired {
         let lock = self.0.entry(tag).or_default();
-        let is_held = |held: &LockRequest| (held.client, held.mode) == (claim.client, claim.mode);
-        let blocked = lock.queue.iter().position(|waiter| lock.holder_blocks(claim.client, waiter));
+        let is_held =
+            |held: &LockRequest| (held.client, held.mode) == (request.client, request.mode);
+        let blocked =
+            lock.queue.iter().position(|waiter| lock.holder_blocks(request.client, waiter));
         let place = blocked.unwrap_or(lock.queue.len());
-        if lock.holders.iter().any(is_held) || lock.is_free_for(&claim, &lock.queue[..place]) {
-            lock.grant(claim);
+        if lock.holders.iter().any(is_held) || lock.is_free_for(&request, &lock.queue[..place]) {
+            lock.grant(request);
             return Acquired::Granted;
         }
         match lock.queue.get(place).map(|waiter| waiter.client) {
             _ if !may_wait => Acquired::Refused,
-            Some(waiter) if lock.holder_blocks(waiter, &claim) => Acquired::Deadlocked(waiter),
+            Some(waiter) if lock.holder_blocks(waiter, &request) => Acquired::Deadlocked(waiter),
             _ => {
-                lock.queue.insert(place, claim);
+                lock.queue.insert(place, request);
                 Acquired::Queued
             }
         }
     }
 
     /// Gives up one hold, and says whether there was one.
-    pub fn release(&mut self, tag: Tag, claim: LockRequest) -> bool {
+    pub fn release(&mut self, tag: Tag, request: LockRequest) -> bool {
         let Some(lock) = self.0.get_mut(&tag) else { return false };
-        let Ok(at) = lock.holders.binary_search(&claim) else { return false };
+        let Ok(at) = lock.holders.binary_search(&request) else { return false };
         lock.holders.remove(at);
         self.grant_waiters();
         true
@@ -150,8 +153,8 @@ impl LockTable {
     /// Takes the client out of every queue, and frees its locks of these scopes.
     pub fn release_all(&mut self, client: ClientId, ends: impl Fn(Scope) -> bool) {
         for lock in self.0.values_mut() {
-            lock.queue.retain(|claim| claim.client != client);
-            lock.holders.retain(|claim| claim.client != client || !ends(claim.scope));
+            lock.queue.retain(|request| request.client != client);
+            lock.holders.retain(|request| request.client != client || !ends(request.scope));
         }
         self.grant_waiters();
     }
