@@ -117,7 +117,7 @@ impl EdgeKind {
     }
 
     /// Whether it is an rw edge: `to` overwrote what `from` read.
-    pub fn is_anti_dependency(self) -> bool {
+    pub(crate) fn is_anti_dependency(self) -> bool {
         matches!(self, EdgeKind::ReadWrite | EdgeKind::PredicateReadWrite)
     }
 }

@@ -23,7 +23,8 @@ use super::units::{Extent, units};
 use super::{Anomaly, AnomalyKind, EdgeKind, Edges, Evidence, Graph, Phenomenon};
 use crate::statements::touches_rows;
 
-/// Enough to try every order of eight units that agree until the last.
+/// The most units that one search for an order may run. It is enough for every order of eight units,
+/// even if each order goes wrong only at its last.
 const MAX_UNIT_RUNS: usize = 120_000;
 
 /// A request, and the server's reply to it.
@@ -171,7 +172,8 @@ fn statement<'e>(engine: &'e Engine, exchange: &Exchange) -> Option<&'e Statemen
     }
 }
 
-/// Such a failure says nothing about the data, and cannot happen alone: the statement is left out.
+/// Whether the statement failed because of another client, or of its own transaction's state. That
+/// says nothing about the data, so a serial run leaves the statement out.
 fn met_contention(exchange: &Exchange) -> bool {
     let Err(Failure::Sql(error)) = &exchange.reply.result else { return false };
     match ErrorClass::of(error.code) {

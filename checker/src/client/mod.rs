@@ -59,7 +59,7 @@ pub enum Next {
 pub struct ClientState<V = Value> {
     /// Nothing else here names a client, so clients that run the same steps can trade places.
     pub id: ClientId,
-    /// Of the next step, among the client's own.
+    /// The position of the next step, among the client's own.
     position: u16,
     phase: Phase,
     /// The position at which the current transaction began, and 0 outside one.
@@ -85,10 +85,11 @@ enum Phase {
     /// In a transaction that no BEGIN opened, after `SET autocommit = 0` or `AND CHAIN`. No block of
     /// application code surrounds it, so nothing rolls it back on an error.
     Implicit,
-    /// The client owes a ROLLBACK.
+    /// A step has failed, and the client has yet to send its ROLLBACK.
     Failed {
         retryable: bool,
     },
+    /// The transaction has ended early, and its remaining steps are passed over.
     Skipping,
 }
 
@@ -96,7 +97,7 @@ enum Phase {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Trouble {
     None,
-    /// Any other error, or a retry.
+    /// An error or a retry, after which the client still knows what it takes to have happened.
     Survived,
     /// The server rolled back an implicit transaction, and the scenario says nothing of what then.
     Unanswered,
@@ -133,13 +134,15 @@ impl<V: Variable> ClientState<V> {
         }
     }
 
-    /// Of the next action. A ROLLBACK after an error has that of the step which failed.
+    /// The attempt and the position of the next action. A ROLLBACK after an error has those of the
+    /// step which failed.
     pub fn origin(&self) -> Origin {
         Origin { client: self.id, attempt: self.attempt, position: self.position }
     }
 
-    /// The first position that the client may still run, which a retry puts before the next.
-    pub fn earliest_position(&self) -> u16 {
+    /// The first position that the client may still run. In a transaction that can retry, that is its
+    /// BEGIN.
+    pub(crate) fn earliest_position(&self) -> u16 {
         if self.saved.is_some() { self.begin } else { self.position }
     }
 
@@ -161,7 +164,7 @@ impl<V: Variable> ClientState<V> {
         }
     }
 
-    /// The fault that must strike the step to send. Its error goes to `fail`.
+    /// The fault that must strike the step that is about to be sent. Pass its error to `fail`.
     pub fn fault(&self, script: &Script) -> Option<Fault> {
         let Next::Send(step) = self.next(script) else { return None };
         if self.cut_off {
@@ -171,7 +174,7 @@ impl<V: Variable> ClientState<V> {
     }
 
     /// Whether a search may inject this fault into the next action.
-    pub fn admits_fault(&self, script: &Script, fault: Fault) -> bool {
+    pub(crate) fn admits_fault(&self, script: &Script, fault: Fault) -> bool {
         let role = match self.next(script) {
             Next::Send(step) if self.fault(script).is_none() => script.step(step).role,
             Next::Rollback => return fault == Fault::Crash,

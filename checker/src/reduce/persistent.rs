@@ -23,8 +23,8 @@ type Clients = u64;
 pub(crate) struct Independence(Footprints);
 
 impl Independence {
-    /// `None` if any two actions may depend on each other. With real-time edges they do: the order of
-    /// any COMMIT and any BEGIN is then part of the result.
+    /// `None` if no two actions can be shown to be independent. That is so with real-time edges, where
+    /// the order of any COMMIT and any BEGIN is part of the result.
     pub fn of(simulation: &Simulation) -> Option<Independence> {
         let footprints = Footprints::of(simulation.engine(), &simulation.start().db);
         footprints.filter(|_| !simulation.edges().real_time).map(Independence)

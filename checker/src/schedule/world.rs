@@ -18,6 +18,7 @@ use smallvec::SmallVec;
 use super::session::{EndedStep, Sent, Session};
 use crate::client::Next;
 
+/// The whole state of a run.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct World {
     pub db: Database,
@@ -27,6 +28,7 @@ pub(crate) struct World {
     pub injected: u8,
 }
 
+/// One thing that a client does, or that the server does for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Action {
     pub client: ClientId,
@@ -120,7 +122,7 @@ impl World {
     }
 
     /// Whether the client's turn sends something that this fault can strike.
-    pub fn admits_fault(&self, engine: &Engine, client: ClientId, fault: Fault) -> bool {
+    pub(crate) fn admits_fault(&self, engine: &Engine, client: ClientId, fault: Fault) -> bool {
         let (script, session) = (&engine.program().script, self.session(client));
         session.client.admits_fault(script, fault)
             && match session.turn(script) {
@@ -175,7 +177,8 @@ impl World {
             .map_or(Ok(true), |id| engine.condition(id, self.session(client).client.variables()))
     }
 
-    /// Gives the server's first move on the request, if one was sent and that move is no choice.
+    /// The client skips its step, or sends it or its ROLLBACK. If the server then has exactly one move
+    /// for it, that move is returned, to be made as part of the same action.
     fn take_turn(
         &mut self,
         engine: &Engine,
@@ -253,7 +256,8 @@ impl World {
         sender: ClientId,
         observer: &mut Observer,
     ) -> Result<(), Diagnostic> {
-        // A commit without its reply is a fault of its own, so one that is clearing up ends first.
+        // A commit whose reply is lost is a fault of another kind. So a statement that has committed, and
+        // is only releasing its locks, gets to finish before the crash.
         let has_committed = |world: &World, client| {
             let Origin { attempt, position, .. } = world.session(client).client.origin();
             engine.history(&world.db).txns().any(|txn| {

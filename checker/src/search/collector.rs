@@ -24,6 +24,7 @@ pub(super) enum Goal {
     AnyWrong,
 }
 
+/// The sum of the final states so far.
 #[derive(Default)]
 pub(super) struct Collected {
     /// For each symptom, the trail of the lowest rank that shows it.
@@ -37,16 +38,18 @@ pub(super) struct Collected {
     judged: HashSet<u64>,
 }
 
-/// Twins' results are sorted in it. Outcomes that break an invariant come first.
+/// Whether the invariants hold, and a fingerprint of the results, in which those of identical clients
+/// are sorted. So outcomes that break an invariant come first.
 pub(super) type OutcomeKey = (bool, u64);
 
-/// Takes final states from any number of threads.
+/// Judges final states, from any number of threads, and adds up what they show.
 pub(super) struct Collector {
     goal: Goal,
     collected: Mutex<Collected>,
 }
 
 impl Goal {
+    /// Anomalies cost the most to find, so they are looked for only if the goal may need one.
     pub fn needs_anomalies(&self) -> bool {
         !matches!(self, Goal::Each(symptoms) if !symptoms.iter().any(|symptom| matches!(symptom, Symptom::Anomaly(_))))
     }
@@ -61,7 +64,8 @@ impl Collector {
         std::mem::take(&mut self.collected())
     }
 
-    /// Judges the final state of an exhaustive search, unless its like was judged before.
+    /// Judges the final state of an exhaustive search, unless one with the same history and results
+    /// was judged before. True once the goal is met.
     pub fn judge_once(
         &self,
         space: &Space,
@@ -147,7 +151,7 @@ impl Collected {
     }
 }
 
-/// Also gives how many outcomes have that key.
+/// The outcome's key, and how many outcomes share it because identical clients can trade results.
 fn outcome_key(
     space: &Space,
     world: &World,

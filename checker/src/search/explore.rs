@@ -18,11 +18,11 @@ use super::space::Space;
 use super::witness::{Trails, witnesses};
 use super::{Exploration, Found, Limit, Options, Premise, Sampled, Strategy, paths};
 
-/// The sample that follows a limit gets this fraction of the time limit again.
+/// The sample that follows a limit may take the time limit divided by this.
 const SAMPLING_SHARE: u32 = 9;
 /// The searches that follow a complete one get the whole time limit again.
 const FOLLOW_UP_SHARE: u32 = 1;
-/// Enough for every order of seven whole clients.
+/// The most states of the search for serial violations: enough for every order of seven clients.
 const SERIAL_STATES: u64 = 100_000;
 
 /// Searches the schedules of one file. `scripts` has one script for each choice of its parameters,

@@ -36,7 +36,7 @@ impl<'f> FinalState<'f> {
         Ok(FinalState { simulation, world, violated: ending.violated(simulation, world)?, ending })
     }
 
-    /// Covers all that it is judged by, and nothing else that the engine may have left behind.
+    /// A hash of all that the state is judged by, and of nothing else that the engine may have left behind.
     pub fn fingerprint(&self) -> u64 {
         fingerprint(&(self.ending.history(self.simulation), &self.world.sessions, &self.violated))
     }
@@ -62,7 +62,7 @@ impl<'f> FinalState<'f> {
         Ok(symptoms)
     }
 
-    /// Of the part of its outcome that is no one client's.
+    /// A hash of the part of its outcome that belongs to no client: the tables and the invariants.
     pub fn shared_fingerprint(&self) -> u64 {
         fingerprint(&(&self.ending.tables, &self.violated))
     }

@@ -111,11 +111,11 @@ pub(super) fn sample(
 }
 
 fn longest_trial(space: &Space, seed: u64) -> Result<usize, Diagnostic> {
-    let unheard = Collector::new(Goal::AnyWrong);
+    let ignored = Collector::new(Goal::AnyWrong);
     (0..TRIAL_RUNS).try_fold(1, |longest, number| {
         let mut scheduler =
             Scheduler::uniform(Rng::with_seed(fingerprint(&("trial", seed, number))));
-        scheduler.run(space, &unheard)?;
+        scheduler.run(space, &ignored)?;
         Ok(scheduler.chosen.max(longest))
     })
 }

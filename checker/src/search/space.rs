@@ -12,6 +12,7 @@ use super::Options;
 use crate::reduce::{Independence, Symmetry};
 use crate::schedule::{Action, ActionKind, Actions, Observer, Simulation, World};
 
+/// The states of one simulation that a search may visit.
 #[derive(Clone)]
 pub(super) struct Space {
     pub simulation: Arc<Simulation>,
@@ -23,7 +24,8 @@ pub(super) struct Space {
     /// Each client runs to its end before the next begins.
     pub serial: bool,
     pub independence: Option<Arc<Independence>>,
-    /// It holds only by row. By statement, clients that owe a ROLLBACK go in the order of the file.
+    /// Only a search by row has it. By statement, clients that owe a ROLLBACK go in the order of the
+    /// file, which tells identical clients apart.
     pub symmetry: Option<Arc<Symmetry>>,
 }
 
@@ -187,7 +189,8 @@ impl Space {
         Ok(Some((world, trail)))
     }
 
-    /// While it may, every action competes for the same fault, and a crash reaches everybody.
+    /// Whether a fault can still be injected. Until then no two actions are independent: each competes
+    /// for the same fault, and a crash reaches everybody.
     fn may_inject(&self, world: &World) -> bool {
         world.injected < self.max_faults
     }

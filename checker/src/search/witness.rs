@@ -3,7 +3,8 @@
 //! Threads race for the first path to a state, so the search itself says only what exists. Witnesses
 //! come from further searches on one thread, the most useful kind of run first: whole statements
 //! before single rows, and no injected fault before one. Each tries best first for the fewest switches
-//! between clients. If that takes too many states, it takes any run and closes it up.
+//! between clients. If that takes too many states, it takes any run, and then moves each
+//! client's actions next to each other for as long as the run still shows the symptom.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashSet};
@@ -35,7 +36,8 @@ pub(super) fn witnesses(
     mut found: Trails,
     budget: Option<&Budget>,
 ) -> Result<Trails, Diagnostic> {
-    // Twins' order of ROLLBACKs is not symmetric, but that can only cost a witness its granularity.
+    // By statement, identical clients roll back in the order of the file, so symmetry may miss a run
+    // there. The worst that follows is a witness by row where one of whole statements exists.
     let mut spaces = vec![Space { symmetry: space.symmetry.clone(), ..space.by_statement() }];
     spaces.extend((space.granularity == Granularity::Row).then(|| space.clone()));
     if space.max_faults > 0 {
@@ -71,7 +73,8 @@ pub(super) fn witnesses(
     Ok(best)
 }
 
-/// A* by the number of stretches in which one client acts. Also says whether nothing is left to find.
+/// Finds the trails with the fewest stretches in which one client acts, by A*. It also says whether it
+/// ended before its limit of states, in which case the space has no trail for the other symptoms.
 fn best_first(space: &Space, mut wanted: Symptoms) -> Result<(Trails, bool), Diagnostic> {
     let script = space.simulation.script();
     let mut nodes = vec![Some((space.origin.clone(), Vec::new()))];

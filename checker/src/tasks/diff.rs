@@ -15,7 +15,8 @@ use crate::search::{Exploration, Found, Options, Outcome, explore};
 /// What tells two engines or levels apart on one scenario.
 #[derive(Clone, Debug)]
 pub struct Diff {
-    /// Both searches were. Otherwise an outcome may be listed that the other side can give too.
+    /// Whether both searches were complete. If not, an outcome may be listed for one side that the
+    /// other can give too.
     pub complete: bool,
     /// How many outcomes both sides can give.
     pub shared: usize,

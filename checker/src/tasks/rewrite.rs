@@ -14,7 +14,8 @@ use crate::schedule::{self, Run, Simulation};
 /// The most orders of whole clients that stand for "with no concurrency": all those of five clients.
 const MAX_SERIAL_ORDERS: usize = 120;
 
-/// An edited script is good only for printing. This gives one whose parts agree again.
+/// Prints an edited script and parses it again. Editing leaves a script's clients, variables and spans
+/// out of date, and this gives one whose parts agree.
 pub(crate) fn reread(edited: &Script, server: Server) -> Result<Script, Diagnostic> {
     Ok(file::parse(&edited.file.name, &file::print(edited), server)?.swap_remove(0))
 }

@@ -80,6 +80,8 @@ pub fn judge(
     Ok(Judgement { graph, anomalies, serial: certain.then_some(serial), explained_by })
 }
 
+/// Whether the run drew sequence values, skipped locked rows or met a fault, which a trace does not
+/// tell enough about to run it again.
 fn depends_on_unrecorded(simulation: &Arc<Simulation>, trace: &Trace) -> Result<bool, Diagnostic> {
     let runs = crate::schedule::run(simulation, &trace.order)?;
     Ok(simulation.script().steps.iter().any(|step| step.fault.is_some())

@@ -17,7 +17,7 @@ pub struct Ledger<'a> {
     names: Names<'a>,
     taken: HashMap<ClientId, HashMap<Lock, (Origin, LockReason)>>,
     /// The clients whose entries are of a transaction that has ended. They stay until its next one
-    /// locks, because InnoDB frees locks one by one, and SSI's marks outlast the commit.
+    /// locks, because InnoDB frees locks one by one, and SIREAD locks outlast the commit.
     ended: HashSet<ClientId>,
 }
 
@@ -201,7 +201,7 @@ fn is_key_claim(lock: &Lock) -> bool {
     lock.mode == LockMode::UniqueKey
 }
 
-/// SSI's marks block nobody, and stay after the commit.
+/// SIREAD locks block nobody, and stay after the commit.
 fn is_siread(lock: &Lock) -> bool {
     lock.mode == LockMode::Siread
 }

@@ -12,14 +12,14 @@ use super::results::waits;
 use super::{Beat, Scene, Story};
 use crate::words::{Tone, step_id};
 
-/// How much of the engine's work a story tells.
+/// How much of the engine's work a report tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Telling {
     /// Why statements wait and fail.
     Brief,
     /// A sentence or two under each step.
     Explained,
-    /// That, and a scene after each step.
+    /// A few sentences under each step, and the versions and locks after it.
     Staged,
 }
 

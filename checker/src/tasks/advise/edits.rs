@@ -65,7 +65,8 @@ pub(super) fn locks(program: &Program, exclusive: bool) -> Vec<Edit> {
         .collect()
 }
 
-/// One order for everybody. Writes count as independent if they neither set nor need anything.
+/// The edits that make all clients write in one order. A write may move only if it sets no variable
+/// and its error is not ignored.
 pub(super) fn sorts(program: &Program) -> Vec<Edit> {
     let script = &program.script;
     let is_free = |at: &usize| {

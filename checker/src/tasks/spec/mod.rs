@@ -21,7 +21,7 @@ use simdb_sql::bind;
 use backend::Backend;
 use tester::Tester;
 
-/// Of a spec that lists none, and so asks for all.
+/// The most permutations of a spec that lists none, and so asks for all.
 const MAX_PERMUTATIONS: usize = 100_000;
 
 /// What isolationtester prints for this spec.
