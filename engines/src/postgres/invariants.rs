@@ -164,13 +164,15 @@ fn check_row_locks(state: &State, row: (TableId, RowId), version: &Version) {
 }
 
 /// A committed version can be reached through every index. An open statement may still be adding entries.
+/// The entries that the setup made are not looked up again, which would make most of the cost.
 fn check_index_entries(
     server: &Postgres,
     state: &State,
     (table, row): (TableId, RowId),
     version: &Version,
 ) {
-    if version.xmin.is_some_and(|by| state.transactions.is_running(by.xid)) {
+    let is_open = version.xmin.is_some_and(|by| state.transactions.is_running(by.xid));
+    if is_open || state.heap(table).is_from_setup(version.placement.root_position) {
         return;
     }
     let root = Some(Tid { row, number: version.root });
