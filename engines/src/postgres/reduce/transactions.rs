@@ -17,7 +17,7 @@
 use simdb_models::id::{ClientId, RowId, TableId, TxnId};
 use simdb_models::program::Program;
 use simdb_models::protocol::Command;
-use simdb_models::sql::DataStatement;
+use simdb_models::sql::{DataStatement, ExprKind, Write};
 use smallvec::SmallVec;
 
 use crate::postgres::executor::{Listing, Logged};
@@ -41,7 +41,7 @@ impl SingleScans {
         let scans_once = |statement: &DataStatement| {
             statement.blocks().count() == 1
                 && statement.blocks().all(|block| block.from.len() == 1)
-                && !statement.writes().any(is_upsert)
+                && !statement.writes().any(|write| is_upsert(write) || returns_subquery(write))
         };
         let statements = program.statements.iter();
         SingleScans(
@@ -87,4 +87,10 @@ impl SingleScans {
             && rows.peek().is_some()
             && rows.all(|row| written.binary_search(&(table, row)).is_err())
     }
+}
+
+/// A subquery in RETURNING is one block, but it scans once for each row that is written.
+fn returns_subquery(write: &Write) -> bool {
+    let is_subquery = |kind: &ExprKind| matches!(kind, ExprKind::Subquery(..));
+    write.returning.iter().flatten().any(|output| output.expr.contains(is_subquery))
 }

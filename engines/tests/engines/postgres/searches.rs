@@ -108,3 +108,14 @@ fn the_order_of_the_heap_tells_states_apart_where_a_scan_can_observe_it() {
     // Nothing twice, nothing and then either row, or either row twice: never one and then the other.
     assert_eq!(report.outcome_count, 5);
 }
+
+#[test]
+fn a_subquery_in_returning_reads_every_row_from_one_snapshot() {
+    let steps = "
+        a: INSERT INTO t VALUES (11, 0), (12, 0) RETURNING (SELECT v FROM t AS old WHERE old.id = t.id - 10)
+        b: UPDATE t SET v = 7 WHERE id = 2
+        b: UPDATE t SET v = 8 WHERE id = 1
+        b: UPDATE t SET v = 9 WHERE id = 2";
+    // The pair as it stood before or after each update, and never the first 10 beside the last 9.
+    assert_eq!(search(Granularity::Row, ReadCommitted, ITEMS, steps).outcome_count, 4);
+}
