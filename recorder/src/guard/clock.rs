@@ -8,7 +8,7 @@ use simdb_models::value::NOW;
 use super::Guard;
 use super::lexer::{Token, erase, is_at, is_before};
 
-/// These need no parentheses.
+/// The names that read the clock without parentheses after them.
 const KEYWORDS: &str = "current_timestamp current_date current_time localtimestamp localtime";
 
 const POSTGRES_FUNCTIONS: &str = "now transaction_timestamp statement_timestamp clock_timestamp";

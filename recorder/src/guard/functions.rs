@@ -6,14 +6,15 @@
 
 use sqlparser::keywords::ALL_KEYWORDS;
 
-use super::lexer::{Kind, Token, find_outer, is_at, is_before, listed};
+use super::lexer::{Token, TokenKind, find_outer, is_at, is_before, listed};
 use super::{Guard, Refusal};
 
 const POSTGRES_VOLATILE: &str = "random random_normal gen_random_uuid uuidv4 uuidv7 lastval \
     clock_timestamp timeofday pg_sleep pg_advisory_unlock_all pg_blocking_pids pg_xact_status \
     txid_status array_sample array_shuffle";
 
-/// Besides those that are keywords of SQL, such as `count` and `coalesce`.
+/// The MySQL functions that may be called, besides those that are keywords of SQL, such as `count`
+/// and `coalesce`.
 const MYSQL: &str = "acos adddate addtime any_value ascii asin atan atan2 bin bin_to_uuid \
     bit_and bit_count bit_length bit_or bit_xor concat concat_ws connection_id conv cos crc32 \
     curdate curtime date_add date_format date_sub datediff dayname dayofmonth elt field \
@@ -45,7 +46,8 @@ impl Guard {
         }
     }
 
-    /// A reserved name is refused wherever it stands, since `(42).f` also calls `f`.
+    /// Whether PostgreSQL may be sent this name. A reserved name is refused wherever it stands, and
+    /// not only before a parenthesis, since `(42).f` also calls `f`.
     fn map_postgres_call(&self, tokens: &mut [Token], index: usize, name: &str) -> bool {
         if !self.reserved.contains(name) || listed(POSTGRES_VOLATILE, name) {
             return true;
@@ -55,11 +57,12 @@ impl Guard {
             return self.map_sequence(argument);
         }
         let advisory = name.starts_with("pg_") && name.contains("advisory_");
-        // The application's own sessions may be using the same keys.
+        // The application's own sessions may be using the same keys, so each is XORed with the salt.
         advisory && wrap(argument, &format!("{} # (", self.salt), ")")
     }
 
-    /// A sequence is named in a string, which must be there to see.
+    /// Points the name of a sequence at the scratch schema. The name must be a string literal,
+    /// since one that is computed could lead anywhere.
     fn map_sequence(&self, argument: &mut [Token]) -> bool {
         let literal = match argument {
             [_, literal, _] => literal,
@@ -72,7 +75,7 @@ impl Guard {
             _ => return false,
         };
         let Ok(name) = self.tokenize(&literal.value) else { return false };
-        if literal.kind != Kind::Text || !name.last().is_some_and(Token::is_name) {
+        if literal.kind != TokenKind::Text || !name.last().is_some_and(Token::is_name) {
             return false;
         }
         let last = name.len() - 1;
@@ -98,8 +101,8 @@ impl Guard {
     }
 }
 
-/// False where `name(` is a table with its columns, or is in a table's definition, which MySQL
-/// does not let call a plug-in's function.
+/// Whether `name(` could call a function. It cannot where it is a table with its columns, nor in a
+/// table's definition, where MySQL allows no function of a plug-in.
 fn may_be_a_call(tokens: &[Token], index: usize) -> bool {
     let defines_table = is_at(tokens, 0, "create alter")
         && find_outer(tokens, 0, "table index view trigger function procedure")
@@ -116,14 +119,15 @@ fn may_be_a_call(tokens: &[Token], index: usize) -> bool {
             .is_some_and(|close| is_at(tokens, close + 1, "as") && is_at(tokens, close + 2, "("))
 }
 
-/// With the punctuation on either side.
+/// The tokens of a call's first argument, with the `(` before it and the `,` or `)` after it.
 fn first_argument(tokens: &mut [Token], function: usize) -> Option<&mut [Token]> {
     let end =
         find_outer(tokens, function + 2, ", )").filter(|_| is_at(tokens, function + 1, "("))?;
     Some(&mut tokens[function + 1..=end])
 }
 
-/// Adds to the punctuation round an argument, since the argument's own tokens may yet be mapped.
+/// Puts text round an argument. It goes into the punctuation on either side, since the argument's
+/// own tokens may still be rewritten.
 fn wrap(call: &mut [Token], before: &str, after: &str) -> bool {
     let [open, .., close] = call else { return false };
     open.text += before;

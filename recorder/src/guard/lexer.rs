@@ -1,8 +1,8 @@
 //! Cuts SQL into tokens exactly where the server would.
 //!
-//! A guard that took for a string what the server takes for code would be no guard. So this follows
-//! each server's own lexer (PostgreSQL's `scan.l`, MySQL's `lex_one_token`), refuses the spellings
-//! that it does not follow, and the server gets the tokens written out again, without comments.
+//! If the guard read as a string what the server reads as code, that code would run unchecked. So
+//! this follows each server's own lexer (PostgreSQL's `scan.l`, MySQL's `lex_one_token`), and refuses
+//! any spelling that it does not follow. The server gets the tokens written out again, without comments.
 //! Sessions are set up so that no setting changes how quotes are read.
 
 use std::ops::Range;
@@ -11,13 +11,16 @@ use simdb_models::profile::Server;
 
 use super::Refusal;
 
+/// The kinds of token that the guard has to tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
+    /// A keyword, or a name without quotes.
     Word,
     QuotedName,
-    /// A string whose `value` is its meaning.
+    /// A string without escapes, so that `value` is exactly what the server reads.
     Text,
-    /// A number, an optimizer hint, or a string with escapes.
+    /// A token that the guard need not look into: a number, an optimizer hint, or a string that may
+    /// have escapes.
     Opaque,
     /// MySQL's `@user` and `@@system` variables.
     Variable,
@@ -26,27 +29,28 @@ pub enum Kind {
 
 #[derive(Clone, Debug)]
 pub struct Token {
-    pub kind: Kind,
-    /// Without quotes, and in lower case unless it is `Text`.
+    pub kind: TokenKind,
+    /// What the guard compares: the token without its quotes, in lower case unless it is `Text`.
     pub value: String,
     /// What the server will be sent. The guard maps a name by changing it.
     pub text: String,
     pub range: Range<usize>,
-    /// MySQL tells `count(` from `count (`.
+    /// Whether a space or a comment came before it. MySQL tells `count(` from `count (`.
     spaced: bool,
 }
 
 impl Token {
     /// Whether this is one of the keywords or symbols that `choices` lists between spaces.
     pub fn is(&self, choices: &str) -> bool {
-        matches!(self.kind, Kind::Word | Kind::Symbol) && listed(choices, &self.value)
+        matches!(self.kind, TokenKind::Word | TokenKind::Symbol) && listed(choices, &self.value)
     }
 
     pub fn is_name(&self) -> bool {
-        matches!(self.kind, Kind::Word | Kind::QuotedName)
+        matches!(self.kind, TokenKind::Word | TokenKind::QuotedName)
     }
 }
 
+/// Whether `word` is one of the words that `list` has between spaces.
 pub fn listed(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|entry| entry == word)
 }
@@ -72,10 +76,12 @@ pub fn find_outer(tokens: &[Token], start: usize, choices: &str) -> Option<usize
     })
 }
 
+/// Leaves these tokens out of what is sent. They keep their places, so indexes stay valid.
 pub fn erase(tokens: &mut [Token]) {
     tokens.iter_mut().for_each(|token| token.text.clear());
 }
 
+/// The SQL that is sent for these tokens.
 pub fn write(tokens: &[Token]) -> String {
     let mut sql = String::new();
     for token in tokens {
@@ -88,7 +94,7 @@ pub fn write(tokens: &[Token]) -> String {
     sql
 }
 
-/// `version` is as in an executable comment: 90600 for 9.6.0.
+/// Cuts `sql` into tokens. `version` is the server's, as an executable comment writes it.
 pub fn tokenize(sql: &str, server: Server, version: u32) -> Result<Vec<Token>, Refusal> {
     let mut lexer = Lexer { sql, at: 0, server, version, in_executable_comment: false };
     let mut tokens = Vec::new();
@@ -100,7 +106,7 @@ pub fn tokenize(sql: &str, server: Server, version: u32) -> Result<Vec<Token>, R
         let (kind, value) = lexer.token(first)?;
         let text = sql[start..lexer.at].to_owned();
         let value = value.unwrap_or_else(|| text.clone());
-        let value = if kind == Kind::Text { value } else { value.to_lowercase() };
+        let value = if kind == TokenKind::Text { value } else { value.to_lowercase() };
         tokens.push(Token {
             kind,
             value,
@@ -205,19 +211,19 @@ impl<'a> Lexer<'a> {
     }
 
     /// Reads one token, with its value where that is not its text.
-    fn token(&mut self, first: char) -> Result<(Kind, Option<String>), Refusal> {
+    fn token(&mut self, first: char) -> Result<(TokenKind, Option<String>), Refusal> {
         let postgres = self.server.is_postgres();
         let starts = |prefix: &str| {
             self.rest().get(..prefix.len()).is_some_and(|head| head.eq_ignore_ascii_case(prefix))
         };
         Ok(match first {
-            '\'' if postgres => (Kind::Text, Some(self.quoted(first, false)?)),
-            '"' if postgres => (Kind::QuotedName, Some(self.quoted(first, false)?)),
-            '`' if !postgres => (Kind::QuotedName, Some(self.quoted(first, false)?)),
-            '\'' | '"' => (Kind::Opaque, Some(self.quoted(first, true)?)),
+            '\'' if postgres => (TokenKind::Text, Some(self.quoted(first, false)?)),
+            '"' if postgres => (TokenKind::QuotedName, Some(self.quoted(first, false)?)),
+            '`' if !postgres => (TokenKind::QuotedName, Some(self.quoted(first, false)?)),
+            '\'' | '"' => (TokenKind::Opaque, Some(self.quoted(first, true)?)),
             _ if postgres && starts("e'") => {
                 self.at += 1;
-                (Kind::Opaque, Some(self.quoted('\'', true)?))
+                (TokenKind::Opaque, Some(self.quoted('\'', true)?))
             }
             _ if postgres && starts("u&\"") => {
                 return Err(self.refuse("a name with Unicode escapes"));
@@ -226,7 +232,7 @@ impl<'a> Lexer<'a> {
             '@' if !postgres => {
                 self.take_while(|c| c == '@');
                 self.take_while(|c| in_word(c) || c == '.');
-                (Kind::Variable, None)
+                (TokenKind::Variable, None)
             }
             '/' if starts("/*+") => (self.hint()?, None),
             '0'..='9' => (self.number()?, None),
@@ -237,11 +243,11 @@ impl<'a> Lexer<'a> {
                 if word.starts_with('$') {
                     return Err(self.refuse("a dollar quote on this server"));
                 }
-                (Kind::Word, None)
+                (TokenKind::Word, None)
             }
             _ => {
                 self.at += 1;
-                (Kind::Symbol, None)
+                (TokenKind::Symbol, None)
             }
         })
     }
@@ -262,25 +268,25 @@ impl<'a> Lexer<'a> {
     }
 
     /// `$1`, or `$tag$ … $tag$`.
-    fn dollar(&mut self) -> Result<(Kind, Option<String>), Refusal> {
+    fn dollar(&mut self) -> Result<(TokenKind, Option<String>), Refusal> {
         let start = self.at;
         self.at += 1;
         if !self.take_while(|c| c.is_ascii_digit()).is_empty() {
-            return Ok((Kind::Opaque, None));
+            return Ok((TokenKind::Opaque, None));
         }
         self.take_while(|c| in_word(c) && c != '$');
         if !self.eat("$") {
             return Err(self.refuse("a stray `$`"));
         }
         let inside = self.take_through(&self.sql[start..self.at], "a dollar quote with no end")?;
-        Ok((Kind::Text, Some(inside.to_owned())))
+        Ok((TokenKind::Text, Some(inside.to_owned())))
     }
 
     /// Hints have a lexer of their own, so they pass only where it cannot read them differently.
-    fn hint(&mut self) -> Result<Kind, Refusal> {
+    fn hint(&mut self) -> Result<TokenKind, Refusal> {
         self.at += "/*+".len();
         self.take_while(|c| in_word(c) || c.is_ascii_whitespace() || "(),@".contains(c));
-        if self.eat("*/") { Ok(Kind::Opaque) } else { Err(self.refuse("this optimizer hint")) }
+        if self.eat("*/") { Ok(TokenKind::Opaque) } else { Err(self.refuse("this optimizer hint")) }
     }
 
     /// `.5` is a number, but in `shop.5` the digits are a name.
@@ -291,7 +297,7 @@ impl<'a> Lexer<'a> {
 
     /// A number, or on MySQL a name such as `2fa`. Servers cut a number that runs into a word in
     /// surprising places (`1e1shop` is `1e1` and `shop`), so that is refused.
-    fn number(&mut self) -> Result<Kind, Refusal> {
+    fn number(&mut self) -> Result<TokenKind, Refusal> {
         let start = self.at;
         let digits = |c: char| c.is_ascii_digit();
         self.take_while(digits);
@@ -311,9 +317,9 @@ impl<'a> Lexer<'a> {
         let tail = self.take_while(in_word);
         let radix = |c: char| c.is_ascii_hexdigit() || "_xXoO".contains(c);
         match (tail.is_empty(), self.server.is_postgres()) {
-            (true, _) => Ok(Kind::Opaque),
-            (false, true) if tail.chars().all(radix) => Ok(Kind::Opaque),
-            (false, false) if !fractional => Ok(Kind::Word),
+            (true, _) => Ok(TokenKind::Opaque),
+            (false, true) if tail.chars().all(radix) => Ok(TokenKind::Opaque),
+            (false, false) if !fractional => Ok(TokenKind::Word),
             _ => Err(Refusal::new(start..self.at, "a number that runs into a word")),
         }
     }

@@ -30,18 +30,21 @@ use std::ops::Range;
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::profile::Server;
 
-use lexer::{Kind, Token, find_outer, is_at};
+use lexer::{Token, TokenKind, find_outer, is_at};
 use statement::Definition;
 
 const WRITES: &str = "insert update delete replace merge";
 
+/// What has to be known about one server to check statements for it.
 #[derive(Clone, Debug)]
 pub struct Guard {
     pub server: Server,
-    /// As in an executable comment: 90600 for 9.6.0.
+    /// The server's version as an executable comment writes it: 90600 for 9.6.0.
     pub version: u32,
+    /// The name of the scratch schema.
     pub scratch: String,
-    /// Mixed into advisory lock keys, which no schema contains.
+    /// Mixed into the keys of advisory locks. Those belong to no schema, so they could otherwise
+    /// collide with an application's.
     pub salt: u32,
     /// The schemas that the server has, and those that the setup names. In lower case.
     pub schemas: HashSet<String>,
@@ -64,15 +67,16 @@ enum Place {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Confined {
     pub sql: String,
-    /// It is, or is a WITH that ends in, a statement that counts the rows it writes.
+    /// Whether it counts the rows that it writes, as INSERT does, with or without a WITH before it.
     pub counts_rows: bool,
 }
 
+/// Why a statement is not sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
-    /// Bytes of the statement.
+    /// The bytes of the statement that are at fault.
     range: Range<usize>,
-    /// Completes "simdb does not send".
+    /// Completes the sentence "simdb does not send … to a real server".
     what: String,
 }
 
@@ -120,10 +124,11 @@ impl Guard {
         Ok(Some(lexer::write(&tokens)))
     }
 
-    /// Whether `sql` may leave something in a session that only a new connection is rid of.
+    /// Whether `sql` may leave something in a session that a reset does not clear, such as a user
+    /// variable. The next run then needs a new connection.
     pub fn taints_session(&self, sql: &str) -> bool {
         let taints = |token: &Token| {
-            token.kind == Kind::Variable || token.is("temporary procedure function trigger")
+            token.kind == TokenKind::Variable || token.is("temporary procedure function trigger")
         };
         !self.server.is_postgres()
             && self

@@ -11,7 +11,7 @@
 
 use std::collections::HashMap;
 
-use super::lexer::{Kind, Token, erase, is_at, is_before, listed};
+use super::lexer::{Token, TokenKind, erase, is_at, is_before, listed};
 use super::{Guard, Refusal};
 
 const POSTGRES_SCHEMAS: &str = "information_schema pg_toast";
@@ -27,7 +27,8 @@ const BEFORE_OBJECT: &str = "from join into update table truncate exists only re
 const NAME_BYTES: usize = 63;
 
 impl Guard {
-    /// `outer` is the header of the function whose body this is.
+    /// Checks and maps every name in a statement. If the statement is in a function's body, `outer`
+    /// is that function's header, which declares names too.
     pub(super) fn map_names(&self, tokens: &mut [Token], outer: &[Token]) -> Result<(), Refusal> {
         // How often each name stands where it could introduce a table, an alias or a variable.
         let mut mentions: HashMap<String, usize> = HashMap::new();
@@ -59,6 +60,8 @@ impl Guard {
         Ok(())
     }
 
+    /// Maps the `a` of `a.b`. It `may_be_row` if the statement could have a table, an alias or a
+    /// variable of that name. A statement that names `only_objects` has no place for a column.
     fn map_qualifier(
         &self,
         tokens: &mut [Token],
@@ -71,10 +74,13 @@ impl Guard {
         let name = if postgres { &name[..name.floor_char_boundary(NAME_BYTES)] } else { name };
         let three_parts = is_at(tokens, index + 3, ".");
         if postgres && name == "pg_catalog" && !three_parts {
-            // It is searched first anyway, and without it nothing can be created there.
+            // The qualifier is dropped. PostgreSQL searches `pg_catalog` first anyway, and a
+            // statement that does not name it can create nothing there.
             erase(&mut tokens[index..index + 2]);
-            if let Some(name) = tokens.get_mut(index + 2).filter(|name| name.kind == Kind::Word) {
-                // It must not turn into a keyword.
+            if let Some(name) =
+                tokens.get_mut(index + 2).filter(|name| name.kind == TokenKind::Word)
+            {
+                // Without its qualifier the name might be read as a keyword, so it is quoted.
                 name.text = format!("\"{}\"", name.text.to_ascii_lowercase());
             }
             return Ok(());

@@ -3,7 +3,7 @@
 //! A body is read just far enough to find where each statement starts. Dynamic SQL and languages
 //! other than SQL and PL/pgSQL cannot be checked, and are refused.
 
-use super::lexer::{self, Kind, Token, erase, find_outer, is_at, is_before};
+use super::lexer::{self, Token, TokenKind, erase, find_outer, is_at, is_before};
 use super::settings::{assigns_only, is_mysql_setting};
 use super::statement::Definition;
 use super::{Guard, Place, Refusal};
@@ -75,7 +75,7 @@ impl Guard {
 
     /// `clause` starts at a SET in a function's header, and runs to the header's end.
     fn check_routine_setting(&self, clause: &mut [Token]) -> Result<(), Refusal> {
-        let is_schema = |token: &Token| token.kind != Kind::Symbol;
+        let is_schema = |token: &Token| token.kind != TokenKind::Symbol;
         if is_at(clause, 1, "search_path")
             && is_at(clause, 2, "to = from")
             && clause.get(3).is_some_and(is_schema)
@@ -96,7 +96,7 @@ impl Guard {
         body: usize,
         language: &str,
     ) -> Result<(), Refusal> {
-        let Some(quoted) = header.get(body).filter(|token| token.kind == Kind::Text) else {
+        let Some(quoted) = header.get(body).filter(|token| token.kind == TokenKind::Text) else {
             return Err(Refusal::of(header, "a body that is not in plain or dollar quotes"));
         };
         let tag = quoted.text.strip_prefix('$').and_then(|rest| rest.find('$'));
@@ -163,7 +163,7 @@ impl Guard {
             return Ok(Some(2));
         }
         match code[0].value.as_str() {
-            _ if code[0].kind != Kind::Word => Ok(None),
+            _ if code[0].kind != TokenKind::Word => Ok(None),
             "begin" | "loop" | "repeat" | "else" | "exception" => Ok(Some(1)),
             "if" | "elsif" | "elseif" | "case" | "when" => through("then"),
             "while" | "for" | "foreach" => through(if postgres { "loop" } else { "do" }),
@@ -224,7 +224,7 @@ fn mysql_body(tokens: &[Token], routine: &Definition) -> Option<usize> {
             "returns" | "charset" | "collate" => at + 2,
             "character" => at + 3,
             "(" => find_outer(tokens, at + 1, ")")? + 1,
-            _ if token.is(CHARACTERISTICS) || token.kind == Kind::Opaque => at + 1,
+            _ if token.is(CHARACTERISTICS) || token.kind == TokenKind::Opaque => at + 1,
             _ => return Some(at),
         };
     }

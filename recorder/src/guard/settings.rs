@@ -1,7 +1,7 @@
 //! What SET may change: settings that end with the session, and that alter neither where a name
 //! leads, nor who the user is, nor how quotes are read.
 
-use super::lexer::{Kind, Token, erase, find_outer, is_at, listed};
+use super::lexer::{Token, TokenKind, erase, find_outer, is_at, listed};
 use super::{Guard, Refusal};
 
 const POSTGRES: &str = "transaction characteristics constraints time timezone datestyle \
@@ -27,15 +27,15 @@ const FIXED: [(&str, &str); 3] = [
 ];
 
 impl Guard {
-    /// A SET that is not allowed, but is at home in a dump. Dropping it silently would mislead only
-    /// if it was meant for the whole server.
+    /// Whether this is a SET that dumps have and that can be dropped from a setup. One that is
+    /// meant for the whole server is refused instead, since dropping it in silence would mislead.
     pub(super) fn is_dump_setting(&self, tokens: &[Token]) -> bool {
         let server_wide = |token: &Token| {
             token.is("global persist persist_only password")
                 || ["@@global.", "@@persist"].iter().any(|scope| token.value.starts_with(scope))
         };
         let replication = tokens.iter().any(|token| token.value.contains("gtid_"));
-        // The timeouts in a dump would outlast it, on the connection that reads the final tables.
+        // A dump's timeouts would stay in force on its connection, which later reads the final tables.
         let timeout = tokens.get(1).is_some_and(|name| name.value.ends_with("_timeout"));
         replication || timeout || !self.allows_set(tokens) && !tokens.iter().any(server_wide)
     }
@@ -94,7 +94,7 @@ pub fn assigns_only(tokens: &[Token], allowed: impl Fn(&[Token]) -> bool) -> boo
 pub fn is_mysql_setting(target: &[Token]) -> bool {
     match target {
         [scope, name] => scope.is("session local") && name.is(MYSQL),
-        [name] if name.kind == Kind::Variable => match name.value.strip_prefix("@@") {
+        [name] if name.kind == TokenKind::Variable => match name.value.strip_prefix("@@") {
             Some(system) => {
                 let (scope, name) = system.split_once('.').unwrap_or(("session", system));
                 listed("session local", scope) && listed(MYSQL, name)

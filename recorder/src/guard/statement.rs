@@ -1,6 +1,6 @@
 //! The statements that may be sent. Whatever is not listed here is refused.
 
-use super::lexer::{Kind, Token, erase, find_outer, is_at, is_before, listed};
+use super::lexer::{Token, TokenKind, erase, find_outer, is_at, is_before, listed};
 use super::{Guard, Place, Refusal};
 
 /// Statements that touch only the tables that they name.
@@ -47,7 +47,7 @@ fn definer_length(tokens: &[Token]) -> usize {
     }
     let length = match tokens.get(3) {
         Some(token) if token.text == "@" || token.is("(") => 5,
-        Some(token) if token.kind == Kind::Variable => 4,
+        Some(token) if token.kind == TokenKind::Variable => 4,
         _ => 3,
     };
     length.min(tokens.len())
@@ -114,7 +114,7 @@ impl Guard {
     fn is_plain(&self, tokens: &[Token]) -> bool {
         let at = |index, choices| is_at(tokens, index, choices);
         let postgres = self.server.is_postgres();
-        let Some(first) = tokens.first().filter(|first| first.kind != Kind::QuotedName) else {
+        let Some(first) = tokens.first().filter(|first| first.kind != TokenKind::QuotedName) else {
             return false;
         };
         match first.value.as_str() {
@@ -153,7 +153,7 @@ impl Guard {
             tokens[object.kind].text = format!("EXTENSION {statement}");
             return Ok(());
         }
-        // These resolve to the built-in object of that name before they look in the scratch schema.
+        // For these kinds, a plain name means a built-in object before one of the scratch schema.
         let shadowed = kind.is("type domain function procedure");
         let allowed = kind.is("table tables index view sequence trigger policy type domain")
             || shadowed && tokens[0].is("drop")
@@ -189,7 +189,7 @@ impl Guard {
             let elsewhere = token.is("schema") && is_before(tokens, index, 1, "set")
                 || token.is("directory")
                     && is_before(tokens, index, 1, "data index")
-                    && value.is_some_and(|path| path.kind == Kind::Opaque)
+                    && value.is_some_and(|path| path.kind == TokenKind::Opaque)
                 || mysql_table
                     && token.is("engine")
                     && !names_a_column
@@ -214,7 +214,7 @@ fn unlisted(tokens: &[Token]) -> Refusal {
     let head = &tokens[..tokens.len().min(2)];
     let words: Vec<_> = head
         .iter()
-        .take_while(|token| token.kind == Kind::Word)
+        .take_while(|token| token.kind == TokenKind::Word)
         .map(|token| token.value.to_uppercase())
         .collect();
     match words.is_empty() {

@@ -9,13 +9,15 @@ use percent_encoding::percent_decode_str;
 use simdb_models::diagnostic::Diagnostic;
 use url::{Host, Url};
 
+/// The wire protocol to speak. MariaDB speaks MySQL's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     Postgres,
     Mysql,
 }
 
-/// The modes that libpq and MySQL's client have in common.
+/// How much TLS is asked for, least first. These are the modes that libpq and MySQL's client have
+/// in common.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TlsMode {
     Disable,
@@ -26,6 +28,7 @@ pub enum TlsMode {
     VerifyFull,
 }
 
+/// The TLS options of a URL.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tls {
     pub mode: TlsMode,
@@ -35,7 +38,8 @@ pub struct Tls {
     pub channel_binding: bool,
 }
 
-/// It has no `Debug`, and displays as host and port, so the password cannot be printed.
+/// A server and the account to log in with. It has no `Debug`, and displays as host and port, so
+/// that the password cannot be printed by mistake.
 #[derive(Clone)]
 pub struct Address {
     pub protocol: Protocol,

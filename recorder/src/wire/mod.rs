@@ -1,4 +1,12 @@
 //! Connections: from a URL to a [`Session`] that runs statements in the text protocol.
+//!
+//! ```text
+//! address    the URL, with its TLS options
+//! session    one connection on a thread of its own, so that a statement can wait
+//!   postgres, mysql    the two drivers, behind one trait
+//!   tls      certificate checks for the PostgreSQL driver
+//!   proxy    a relay that can cut the connection, to inject faults
+//! ```
 
 mod address;
 mod mysql;
@@ -12,8 +20,10 @@ use simdb_models::trace::TextRow;
 pub use address::{Address, Protocol};
 pub use session::{Job, Login, Session};
 
+/// What a server sent back for a statement that succeeded.
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
+    /// The result set, if the statement has one.
     pub rows: Option<Vec<TextRow>>,
     /// The rows returned, or else the rows written.
     pub count: u64,
@@ -23,19 +33,19 @@ pub struct Answer {
     pub nulls: Vec<String>,
 }
 
+/// Why a statement has no [`Answer`].
 #[derive(Clone, Debug)]
 pub enum Failure {
-    Sql {
-        code: String,
-        message: String,
-    },
+    /// The server answered with an error, and the connection is still good.
+    Sql { code: String, message: String },
     /// The connection is gone, or was never made.
     Lost(String),
 }
 
 /// What the two drivers have in common. Each call blocks.
 trait Connection {
-    /// Of several statements it answers the last. When it returns, the server has done with them.
+    /// Runs one or more statements, and gives the answer of the last. It returns only when the
+    /// server has finished with them, so any locks that an error frees are free by then.
     fn run(&mut self, sql: &str, literals: bool) -> Result<Answer, Failure>;
 
     /// Rolls back and frees every lock. PostgreSQL also forgets settings and temporary tables.
@@ -47,6 +57,7 @@ impl Answer {
         self.rows.as_ref()?.first()?.first()?.as_deref()
     }
 
+    /// Whether the first cell is true: `t` on PostgreSQL, and any number but 0 on the others.
     pub fn is_true(&self) -> bool {
         self.first_cell()
             .is_some_and(|cell| cell == "t" || cell.parse().is_ok_and(|n: f64| n != 0.0))

@@ -9,13 +9,15 @@ use mysql::{ClientIdentity, Column, Conn, DriverError, Error, OptsBuilder, SslOp
 use super::address::{Address, Tls, TlsMode};
 use super::{Answer, Connection, Failure};
 
-/// The server is shutting down, or has killed or timed out the connection.
+/// The errors that end a connection: the server is shutting down, has killed it, or has timed it
+/// out.
 const FATAL_ERRORS: [u16; 3] = [1053, 1927, 4031];
 
 /// The number of the character set `binary`.
 const BINARY: u16 = 63;
 
-/// It selects no database, not even the URL's, so that a plain name can mean nothing of the user's.
+/// Connects without selecting a database, not even the URL's, so that a name without a qualifier
+/// cannot mean one of the user's tables.
 pub fn connect(address: &Address, proxy: Option<SocketAddr>) -> Result<Conn, Failure> {
     let options = OptsBuilder::new()
         .ip_or_hostname(
@@ -88,6 +90,7 @@ fn text(value: &Value) -> Option<String> {
     }
 }
 
+/// SQL that gives this cell's value with its column's type, for use in place of a variable.
 fn literal((value, column): (&Value, &Column)) -> String {
     use ColumnType::*;
     let Value::Bytes(bytes) = value else { return "NULL".to_owned() };

@@ -11,6 +11,7 @@ use super::address::TlsMode;
 use super::session::{LockReport, Login};
 use super::{Answer, Connection, Failure, tls};
 
+/// Connects with the scratch schema as the whole search path. Notices of lock waits go to `report`.
 pub fn connect(
     login: &Login,
     proxy: Option<SocketAddr>,

@@ -25,10 +25,13 @@ const TICK: Duration = Duration::from_millis(25);
 #[derive(Clone)]
 pub struct Login {
     pub address: Address,
+    /// The name of the scratch schema. PostgreSQL sessions take it as their application name too.
     pub scratch: String,
+    /// How long the server may take over a statement of the recorder's own.
     pub timeout: Duration,
 }
 
+/// SQL for a session's thread to run.
 #[derive(Default)]
 pub struct Job {
     pub sql: String,
@@ -40,8 +43,9 @@ pub struct Job {
 
 type Reply = Result<Answer, Failure>;
 
+/// The recorder's end of one connection. It has at most one job running.
 pub struct Session {
-    /// The server's number for it.
+    /// The server's number for the connection, by which its lock tables name it.
     pub id: u64,
     jobs: Sender<(Job, Thread)>,
     replies: Receiver<Reply>,
@@ -61,7 +65,8 @@ impl LockReport {
 }
 
 impl Session {
-    /// A session that is `cuttable` goes through a proxy.
+    /// Connects and logs in. A session that is `cuttable` goes through a proxy, so that
+    /// [`Session::cut`] can break it.
     pub fn open(login: &Login, cuttable: bool) -> Result<Session, Error> {
         let (jobs, inbox) = mpsc::channel();
         let (outbox, replies) = mpsc::channel();
@@ -76,7 +81,8 @@ impl Session {
             Protocol::Mysql => "SELECT CONNECTION_ID()",
         }));
         let unreachable = |why: &dyn std::fmt::Display| {
-            Error::Server(Diagnostic::new(format!("cannot connect to {}: {why}", login.address)))
+            let message = format!("cannot connect to {}: {why}", login.address);
+            Error::Server(Diagnostic::environment(message))
         };
         let answer =
             session.wait(login.timeout, None).ok_or_else(|| unreachable(&"it does not answer"))?;
@@ -93,6 +99,7 @@ impl Session {
         self.jobs.send((job, thread::current())).ok();
     }
 
+    /// The reply to the running job, if it has come.
     pub fn poll(&self) -> Option<Reply> {
         match self.replies.try_recv() {
             Ok(reply) => Some(reply),
@@ -101,7 +108,8 @@ impl Session {
         }
     }
 
-    /// `None` if time is up or the flag is set. The session is then of no further use.
+    /// Waits for the reply to the running job. It gives `None` if time is up or the flag is set,
+    /// and the session is then of no further use.
     pub fn wait(&self, limit: Duration, interrupt: Option<&AtomicBool>) -> Option<Reply> {
         let start = Instant::now();
         while start.elapsed() < limit && !interrupt.is_some_and(|flag| flag.load(Ordering::Relaxed))
@@ -116,15 +124,17 @@ impl Session {
         None
     }
 
-    /// Awaits a job of the recorder's own, which the server may refuse but must answer.
+    /// Waits for a job of the recorder's own, which the server may refuse but must answer within
+    /// `patience` times the usual timeout.
     pub fn reply(&self, patience: u32) -> Result<Reply, Error> {
         match self.wait(self.timeout.saturating_mul(patience), None) {
             Some(Err(Failure::Lost(why))) => Err(Error::lost(&why)),
             Some(reply) => Ok(reply),
-            None => Err(Error::Server(Diagnostic::new("the server has stopped answering"))),
+            None => Err(Error::Server(Diagnostic::environment("the server has stopped answering"))),
         }
     }
 
+    /// Runs SQL of the recorder's own, which the server may refuse.
     pub fn attempt(&self, sql: &str) -> Result<Reply, Error> {
         self.send(Job::new(sql));
         self.reply(1)
@@ -140,6 +150,7 @@ impl Session {
         Ok(self.query(sql)?.into_iter().filter_map(|row| row.into_iter().next()?).collect())
     }
 
+    /// The one value that a query of the recorder's own gives, or an empty string if it gives none.
     pub fn value(&self, sql: &str) -> Result<String, Error> {
         Ok(self.column(sql)?.pop().unwrap_or_default())
     }
