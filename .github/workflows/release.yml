@@ -37,10 +37,6 @@ jobs:
       TARGET: ${{ matrix.target }}
       BINARY: target/${{ matrix.target }}/release/simdb${{ matrix.suffix }}
     steps:
-      # The catalogue and the report's scripts are compiled in, and must be the same everywhere.
-      - name: Keep line ends as they are committed
-        run: git config --global core.autocrlf false
-
       - uses: actions/checkout@v5
         with:
           persist-credentials: false

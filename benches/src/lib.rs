@@ -17,8 +17,10 @@ pub enum Workload {
 }
 
 impl Workload {
+    /// Every workload.
     pub const ALL: [Workload; 4] = [Workload::Ring, Workload::Hot, Workload::Bank, Workload::Queue];
 
+    /// As in the docs and on the command line of the examples.
     pub fn name(self) -> &'static str {
         match self {
             Workload::Ring => "ring",
@@ -49,6 +51,7 @@ impl Workload {
         self.with_rows(clients, clients)
     }
 
+    /// The same with this many rows, of which the clients touch only the first.
     pub fn with_rows(self, clients: usize, rows: usize) -> String {
         scenario(rows, (1..=clients).map(|own| self.statements(own, clients)))
     }

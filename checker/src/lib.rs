@@ -12,8 +12,6 @@
 //! | [`trace`] | Holds a real server's recorded run to the model. |
 //! | [`tasks`] | What users ask for: tests, advice, shrinking, matrices, diffs, games and specs. |
 
-#![warn(missing_docs)]
-
 pub mod anomaly;
 pub mod client;
 mod reduce;

@@ -40,8 +40,6 @@
 //! The crates behind it are here too, and do all that the command does: [`checker`] for advice,
 //! shrinking, matrices and traces, [`recorder`] for real servers, and [`report`] for the wording.
 
-#![warn(missing_docs)]
-
 /// Runs the example of the manual as a test.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/library.md")]

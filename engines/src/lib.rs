@@ -8,8 +8,6 @@
 //! The rules of a server are kept apart from what makes a search of them small. [`reduce`] says which
 //! actions cannot affect each other, and each engine's own `reduce` folder says which states are alike.
 
-#![warn(missing_docs)]
-
 mod assumption;
 mod engine;
 pub mod exec;

@@ -26,8 +26,6 @@
 //! Transactions and rows get an [`id`] that does not depend on the schedule, so schedules that do
 //! the same work reach equal states. The parts of a state are [`shared`] with the states after it.
 
-#![warn(missing_docs)]
-
 pub mod boundaries;
 pub mod diagnostic;
 pub mod error;

@@ -124,8 +124,6 @@ pub struct ForeignKey {
     pub parent: TableId,
     /// The parent's columns, in the order of `columns`.
     pub parent_columns: Vec<ColumnId>,
-    /// The parent's index on those columns.
-    pub parent_index: IndexId,
     /// What happens to the children when their parent is deleted.
     pub on_delete: ReferentialAction,
     /// What happens to the children when their parent's key changes.

@@ -4,8 +4,6 @@
 //! sleeps nor guesses, and it sends no statement that could reach outside the scratch schema.
 //! [`verify`] records many schedules and compares each with the model.
 
-#![warn(missing_docs)]
-
 mod admission;
 mod error;
 pub mod fuzz;

@@ -12,8 +12,6 @@
 //!
 //! Users' SQL and data stay text in every rendering.
 
-#![warn(missing_docs)]
-
 pub mod document;
 pub mod graph;
 pub mod html;

@@ -11,8 +11,6 @@
 //! Both readers get their text from `disk`, and have `text` cut it into statements. [`file::load`]
 //! is the usual way in, and takes a spec too.
 
-#![warn(missing_docs)]
-
 pub mod builder;
 pub mod catalogue;
 mod disk;

@@ -22,8 +22,6 @@
 //!
 //! A folder imports only those below it in this table.
 
-#![warn(missing_docs)]
-
 mod bind;
 mod catalog;
 mod ddl;

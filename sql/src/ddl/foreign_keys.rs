@@ -2,7 +2,7 @@
 //! because a MySQL dump names a parent before it creates it.
 
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
-use simdb_models::id::{ColumnId, IndexId, TableId};
+use simdb_models::id::{ColumnId, TableId};
 use simdb_models::profile::Server;
 use simdb_models::schema::{Column, Deferral, ForeignKey, Index, ReferentialAction};
 use simdb_models::value::Type;
@@ -69,11 +69,9 @@ impl Definitions {
             names.iter().map(id).collect()
         };
         let (columns, named) = (ids(child, &key.columns)?, ids(parent, &key.parent_columns)?);
-        let mut indexes = catalog.schema.table(parent).numbered_indexes();
-        let found = indexes.find_map(|(id, index)| self.parent_key(id, index, &named));
-        let Some((parent_index, parent_columns)) =
-            found.filter(|(_, found)| found.len() == columns.len())
-        else {
+        let mut indexes = catalog.schema.table(parent).indexes.iter();
+        let found = indexes.find_map(|index| self.parent_key(index, &named));
+        let Some(parent_columns) = found.filter(|found| found.len() == columns.len()) else {
             let cause = definitions[parent.index()]
                 .refusals
                 .first()
@@ -94,30 +92,16 @@ impl Definitions {
         }
         let ForeignKeyDefinition { on_delete, on_update, deferral, .. } = *key;
         let name = key.name.clone();
-        Ok(ForeignKey {
-            name,
-            columns,
-            parent,
-            parent_columns,
-            parent_index,
-            on_delete,
-            on_update,
-            deferral,
-        })
+        Ok(ForeignKey { name, columns, parent, parent_columns, on_delete, on_update, deferral })
     }
 
     /// The index and the referenced columns, if it can serve. No names mean the primary key.
-    fn parent_key(
-        &self,
-        id: IndexId,
-        index: &Index,
-        named: &[ColumnId],
-    ) -> Option<(IndexId, Vec<ColumnId>)> {
+    fn parent_key(&self, index: &Index, named: &[ColumnId]) -> Option<Vec<ColumnId>> {
         let keys: Vec<ColumnId> =
             index.keys.iter().map(|key| key.expr.as_column()).collect::<Option<_>>()?;
         let serves = match self.server {
             Server::Mariadb => !named.is_empty() && keys.starts_with(named),
-            _ if named.is_empty() => return index.primary.then_some((id, keys)),
+            _ if named.is_empty() => return index.primary.then_some(keys),
             Server::Mysql => index.unique && keys == named,
             Server::Postgres => {
                 let is_whole =
@@ -127,7 +111,7 @@ impl Definitions {
                 index.unique && is_whole && is_same_set
             }
         };
-        serves.then(|| (id, named.to_vec()))
+        serves.then(|| named.to_vec())
     }
 
     /// Why one column cannot refer to another.

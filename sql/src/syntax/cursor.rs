@@ -95,6 +95,15 @@ impl<'a> Cursor<'a> {
     /// Takes a phrase, if all of it comes next. A phrase is unquoted words, in any letter case, and
     /// signs, with a space after each but the last: `"on conflict ("`.
     pub fn eat(&mut self, phrase: &str) -> bool {
+        // Each token of a setup is tried against many phrases, and the first letter rules out most.
+        let first_letter = match self.peek() {
+            Some(Token::Word(word)) => word.value.as_bytes().first().map(u8::to_ascii_lowercase),
+            _ => None,
+        };
+        let wanted = phrase.as_bytes().first().copied().unwrap_or_default();
+        if wanted.is_ascii_alphabetic() && first_letter != Some(wanted.to_ascii_lowercase()) {
+            return false;
+        }
         let mut ahead = *self;
         let found =
             phrase.split(' ').all(|part| ahead.advance().is_some_and(|next| spells(next, part)));

@@ -80,6 +80,6 @@ fn pct_keeps_its_bound() {
     let sampled = one_run(0).sampled.unwrap();
     let bound = sampled.odds.unwrap().per_run;
     assert_eq!(bound, 1.0 / (sampled.clients * sampled.actions) as f64);
-    let hits = (0..100).filter(|seed| !one_run(*seed).anomalies().next().is_none()).count();
+    let hits = (0..100).filter(|seed| one_run(*seed).anomalies().next().is_some()).count();
     assert!(hits as f64 >= 100.0 * bound, "{hits} hits");
 }
