@@ -39,6 +39,7 @@ pub mod protocol;
 pub mod schema;
 pub mod script;
 pub mod shared;
+pub mod sort;
 pub mod sql;
 pub mod symptom;
 pub mod target;

@@ -18,6 +18,7 @@ mod units;
 use simdb_models::history::History;
 use simdb_models::id::{Origin, RowId, TableId, TxnId};
 use simdb_models::profile::Server;
+use simdb_models::sort;
 use simdb_models::symptom::{AnomalyKind, Phenomenon};
 use simdb_models::value::Row;
 
@@ -152,7 +153,7 @@ impl Graph {
             evidence: Evidence::Cycle(cycle),
         });
         let mut found: Vec<Anomaly> = dirty.chain(cyclic).collect();
-        found.sort_by_key(|anomaly| anomaly.kind);
+        sort::by_key(&mut found, |anomaly| anomaly.kind);
         found.dedup_by_key(|anomaly| anomaly.kind);
         found
     }

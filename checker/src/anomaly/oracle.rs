@@ -16,6 +16,7 @@ use simdb_models::history::{Detail, History};
 use simdb_models::id::{ClientId, TxnId};
 use simdb_models::protocol::{Answer, Command, Reply, Request};
 use simdb_models::shared::fingerprint;
+use simdb_models::sort;
 use simdb_models::sql::{Control, Statement};
 use simdb_models::value::{Row, Value};
 
@@ -202,9 +203,7 @@ impl Search<'_> {
         // Until an order has failed there is nothing to look up, and most runs match at once.
         let backtracked = self.runs > done;
         if backtracked
-            && !self
-                .dead_ends
-                .insert(fingerprint(&(order[done..].iter().sorted().collect_vec(), rows())))
+            && !self.dead_ends.insert(fingerprint(&(sort::sorted(&order[done..]), rows())))
         {
             return false;
         }
@@ -255,7 +254,7 @@ impl Search<'_> {
         let text = |rows: &[Row]| {
             let text_row =
                 |row: &Row| row.iter().map(|value: &Value| value.to_text(server)).collect_vec();
-            rows.iter().map(text_row).sorted().collect_vec()
+            sort::sorted(rows.iter().map(text_row))
         };
         own == wanted || (own.len() == wanted.len() && text(own) == text(wanted))
     }

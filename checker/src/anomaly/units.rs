@@ -10,6 +10,7 @@ use petgraph::unionfind::UnionFind;
 use simdb_models::history::{Fate, History};
 use simdb_models::id::{Origin, TxnId, VariableId};
 use simdb_models::program::Program;
+use simdb_models::sort;
 use simdb_models::sql::{Effect, Statement};
 
 use crate::statements::has_effect;
@@ -53,7 +54,9 @@ pub(super) fn units(
     succeeded: impl Fn(Origin) -> bool,
 ) -> Vec<Vec<Extent>> {
     let mut txns = committed.to_vec();
-    txns.sort_by_key(|extent| (extent.txn.client(), extent.txn.0.position, extent.txn.0.attempt));
+    sort::by_key(&mut txns, |extent| {
+        (extent.txn.client(), extent.txn.0.position, extent.txn.0.attempt)
+    });
     let mut linked = UnionFind::<usize>::new(txns.len());
     let mut last_set = BTreeMap::new();
     for (at, extent) in txns.iter().enumerate() {

@@ -9,6 +9,7 @@ use itertools::Itertools;
 use simdb_models::boundaries::Boundaries;
 use simdb_models::id::StepId;
 use simdb_models::script::{Assertion, Branch, Expected, Role, Script, Step};
+use simdb_models::sort;
 use simdb_models::trace::{Status, TextRow, Trace};
 
 /// The verdict on one assertion or one group, with what it was judged by.
@@ -152,7 +153,7 @@ impl Ending<'_> {
                 let found =
                     found.iter().map(|row| row.iter().map(|v| spelling(cell(v))).collect_vec());
                 let wanted = wanted.iter().map(|row| row.iter().map(|v| spelling(v)).collect_vec());
-                found.sorted().eq(wanted.sorted())
+                sort::sorted(found) == sort::sorted(wanted)
             }
             _ => false,
         }

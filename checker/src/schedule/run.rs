@@ -13,6 +13,7 @@ use simdb_models::profile::Server;
 use simdb_models::program::Program;
 use simdb_models::protocol::{Command, Request};
 use simdb_models::script::InvariantInput;
+use simdb_models::sort;
 use simdb_models::trace::{StepTrace, TextRow, Trace};
 use simdb_models::value::Row;
 
@@ -116,7 +117,7 @@ impl Ending {
         for client in simulation.script().client_ids() {
             engine.disconnect(&mut db, client, &mut Events::ignored());
         }
-        let rows = |table| engine.committed_rows(&db, table).into_iter().sorted().collect();
+        let rows = |table| sort::sorted(engine.committed_rows(&db, table));
         Ending { tables: simulation.program().schema.table_ids().map(rows).collect(), db }
     }
 

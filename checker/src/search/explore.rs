@@ -5,6 +5,7 @@ use std::sync::Arc;
 use simdb_engines::{Engine, Planning};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::script::Script;
+use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 use simdb_models::target::Target;
 
@@ -80,7 +81,9 @@ fn explore_one(
         let (serial, witness) = (serial.contains(&symptom), outcomes::finish(space, &trail)?);
         report.found.push(with_details(Found { serial, ..Found::new(symptom, witness) })?);
     }
-    report.found.sort_by_key(|found| report_order(space.simulation.script(), &found.symptom));
+    sort::by_key(&mut report.found, |found| {
+        report_order(space.simulation.script(), &found.symptom)
+    });
     if let (true, Some(budget)) = (options.other_paths, follow_up)
         && let Err(refusal) = paths::try_others(space, &symptoms, (options, budget), &mut report)
     {

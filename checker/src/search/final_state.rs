@@ -7,6 +7,7 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::program::Program;
 use simdb_models::script::Script;
 use simdb_models::shared::fingerprint;
+use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 
 use super::exploration::group;
@@ -84,7 +85,7 @@ fn result(program: &Program, entry: &EndedStep) -> u64 {
     let seen = entry.seen(program.server()).map(|seen| {
         seen.map_err(|error| error.code).map(|answer| {
             let mut rows = answer.rows.as_ref().map(|rows| rows.iter().collect_vec());
-            rows.iter_mut().filter(|_| !is_ordered).for_each(|rows| rows.sort());
+            rows.iter_mut().filter(|_| !is_ordered).for_each(|rows| sort::ascending(rows));
             (rows, answer.affected)
         })
     });

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::sort;
 use simdb_models::trace::Trace;
 
 use super::exploration::group;
@@ -10,7 +11,7 @@ use super::{Exploration, Retries};
 
 /// Joins the reports of the shards of one sample. Shards may meet the same outcome, so the count of
 /// outcomes is only the largest of any one.
-pub fn merge(reports: Vec<Exploration<Trace>>) -> Result<Exploration<Trace>, Diagnostic> {
+pub fn merge(mut reports: Vec<Exploration<Trace>>) -> Result<Exploration<Trace>, Diagnostic> {
     let subject = |report: &Exploration<Trace>| {
         let plan = report.sampled.as_ref().map(|s| (s.strategy, s.seed, s.depth, s.actions));
         (report.scenario.clone(), report.target, report.granularity, plan)
@@ -21,17 +22,18 @@ pub fn merge(reports: Vec<Exploration<Trace>>) -> Result<Exploration<Trace>, Dia
     }
     let shards = reports.iter().flat_map(|report| &report.sampled).flat_map(|s| &s.shards);
     let mut shards = shards.copied().collect_vec();
-    shards.sort();
+    sort::ascending(&mut shards);
     if shards.iter().tuple_windows().any(|(one, next)| one.overlaps_any(&[*next])) {
         let message = format!("the shards {} overlap", shards.iter().join(", "));
         return Err(Diagnostic::new(message).with_help("give each of 1/N to N/N at most once"));
     }
     let outcome_count = reports.iter().map(|report| report.outcome_count).max().unwrap_or(0);
-    let by_shard =
-        reports.into_iter().sorted_by_key(|r| r.sampled.as_ref().map(|s| s.shards.clone()));
-    let merged =
-        by_shard.reduce(Exploration::join).ok_or_else(|| Diagnostic::new("no report to merge"))?;
-    let outcomes = merged.outcomes.map(|traces| traces.into_iter().sorted().dedup().collect());
+    sort::by_key(&mut reports, |r| r.sampled.as_ref().map(|s| s.shards.clone()));
+    let merged = reports
+        .into_iter()
+        .reduce(Exploration::join)
+        .ok_or_else(|| Diagnostic::new("no report to merge"))?;
+    let outcomes = merged.outcomes.map(|traces| sort::sorted(traces).into_iter().dedup().collect());
     Ok(Exploration { outcome_count, outcomes, ..merged })
 }
 
@@ -43,7 +45,7 @@ impl<W> Exploration<W> {
                 other.violations().any(|theirs| theirs.serial && theirs.symptom == ours.symptom);
         }
         let mut found = union(self.found, other.found, |one, other| one.symptom == other.symptom);
-        found.sort_by_key(|found| group(&found.symptom));
+        sort::by_key(&mut found, |found| group(&found.symptom));
         let sampled = self.sampled.into_iter().chain(other.sampled).reduce(|mut sum, more| {
             sum.shards = union(sum.shards, more.shards, PartialEq::eq);
             sum.actions = sum.actions.max(more.actions);

@@ -8,6 +8,7 @@ use simdb_engines::Granularity;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::StepId;
 use simdb_models::shared::fingerprint;
+use simdb_models::sort;
 use simdb_models::symptom::{AnomalyKind, Symptom};
 use simdb_models::trace::{StepTrace, TextRow};
 
@@ -44,7 +45,7 @@ impl Outcome {
         for (step, id) in steps.iter_mut().zip(0..) {
             (step.waited_until, step.message) = (None, None);
             if !orders_rows(run.simulation().program(), StepId(id)) {
-                step.rows.iter_mut().for_each(|rows| rows.sort());
+                step.rows.iter_mut().for_each(|rows| sort::ascending(rows));
             }
         }
         let (tables, violated) = (run.trace.tables.clone(), run.trace.violated.clone());
@@ -67,7 +68,7 @@ pub(super) fn preview(space: &Space, collected: &Collected) -> Result<Vec<Outcom
         let anomalies = symptoms.iter().filter_map(Symptom::anomaly).collect();
         preview.push(Outcome { anomalies, copies, ..Outcome::of(&run) });
     }
-    preview.sort();
+    sort::ascending(&mut preview);
     Ok(preview)
 }
 
@@ -104,7 +105,9 @@ pub(super) fn list(
             runs.entry(key(&run)).and_modify(|by_row| *by_row = run);
         }
     }
-    Ok(runs.into_values().sorted_by_cached_key(Outcome::of).collect())
+    let mut listed = runs.into_values().map(|run| (Outcome::of(&run), run)).collect_vec();
+    sort::by(&mut listed, |(one, _), (other, _)| one.cmp(other));
+    Ok(listed.into_iter().map(|(_, run)| run).collect())
 }
 
 /// The run of a trail that leads to a final state.

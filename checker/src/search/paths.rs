@@ -8,6 +8,7 @@ use simdb_engines::reduce::keyed_tables;
 use simdb_engines::{AccessMethod, AssumedPath, Engine, Planning};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::program::Program;
+use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 
 use super::budget::Budget;
@@ -114,18 +115,18 @@ pub(super) fn try_others(
     // One thread, so that a search which is cut short still finds the same on every run.
     let complete = exhaust(&space, &collector, &budget, 1)?.stopped_by.is_none();
     let symptoms = collector.take().symptoms;
-    let order = |symptom: &Symptom| report_order(&program.script, symptom);
     let lost = found.iter().filter(|symptom| complete && !symptoms.contains_key(symptom));
-    let lost = lost.sorted_by_key(|symptom| order(symptom)).map(Symptom::portable).collect_vec();
+    let mut lost = lost.collect_vec();
+    sort::by_key(&mut lost, |symptom| report_order(&program.script, symptom));
+    let lost = lost.into_iter().map(Symptom::portable).collect_vec();
     let gained = symptoms.into_iter().filter(|(symptom, _)| !found.contains(symptom));
     let gained: Trails = gained.map(|(symptom, (_, trail))| (symptom, trail)).collect();
-    let gained: Vec<_> = witnesses(&space, gained, None)?
-        .into_iter()
-        .sorted_by_key(|(symptom, _)| order(symptom))
-        .map(|(symptom, trail)| {
-            finish(&space, &trail).map(|witness| Gained { symptom: symptom.portable(), witness })
-        })
-        .try_collect()?;
+    let mut gained = Vec::from_iter(witnesses(&space, gained, None)?);
+    sort::by_key(&mut gained, |(symptom, _)| report_order(&program.script, symptom));
+    let with_witness = |(symptom, trail): &(Symptom, Vec<_>)| {
+        finish(&space, trail).map(|witness| Gained { symptom: symptom.portable(), witness })
+    };
+    let gained: Vec<_> = gained.iter().map(with_witness).try_collect()?;
     let effect = match (gained.is_empty() && lost.is_empty(), complete) {
         (false, _) => OtherPathEffect::Changes,
         (true, true) => OtherPathEffect::None,

@@ -17,6 +17,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::shared::fingerprint;
+use simdb_models::sort;
 
 use super::budget::Budget;
 use super::collector::{Collector, Goal};
@@ -140,8 +141,8 @@ impl Scheduler {
     fn new(space: &Space, plan: &Sampled, number: u64) -> Scheduler {
         let mut new = Scheduler::uniform(Rng::with_seed(fingerprint(&(plan.seed, number))));
         let faults = new.rng.u8(..=space.max_faults);
-        new.fault_points =
-            (0..faults).map(|_| new.rng.usize(..plan.actions)).sorted().rev().collect();
+        new.fault_points = sort::sorted((0..faults).map(|_| new.rng.usize(..plan.actions)));
+        new.fault_points.reverse();
         if plan.strategy == Strategy::Pct {
             let changes = (plan.depth - 1).min(plan.actions);
             new.priorities = (changes..changes + plan.clients).collect();

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
+use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 use simdb_models::target::Target;
 
@@ -100,6 +101,6 @@ fn comparable(run: &Run) -> Comparable {
             _ => {}
         }
     }
-    outcome.tables.values_mut().for_each(|rows| rows.sort());
+    outcome.tables.values_mut().for_each(|rows| sort::ascending(rows));
     (run.trace.choices.clone(), outcome)
 }

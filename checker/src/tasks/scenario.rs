@@ -4,6 +4,7 @@ use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
 use simdb_models::script::{Header, Script};
+use simdb_models::sort;
 use simdb_models::target::{Level, Target};
 use simdb_scenarios::file;
 
@@ -106,7 +107,7 @@ fn is_alias(engine: &str, resolved: Target) -> bool {
 pub fn choose(scripts: Vec<Script>, choices: &[String]) -> Result<Script, Diagnostic> {
     let tight = |choice: &String| choice.replacen(" = ", "=", 1);
     let known = scripts.iter().flat_map(|script| &script.choices).map(tight);
-    let known = known.sorted().dedup().join(", ");
+    let known = sort::sorted(known).iter().dedup().join(", ");
     let has =
         |script: &Script, wanted| script.choices.iter().any(|own| tight(own) == tight(wanted));
     let found = scripts.into_iter().find(|script| choices.iter().all(|wanted| has(script, wanted)));

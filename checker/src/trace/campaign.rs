@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
+use simdb_models::sort;
 use simdb_models::target::Level;
 
 use super::verification::{Agreement, Case};
@@ -99,7 +100,7 @@ impl Totals {
                 .with_help("merge each of the shards 1/N to N/N once"));
         }
         self.shards.extend(other.shards);
-        self.shards.sort();
+        sort::ascending(&mut self.shards);
         self.complete &= other.complete;
         self.schedules += other.schedules;
         self.agreeing += other.agreeing;
@@ -115,7 +116,7 @@ impl<C> CampaignResult<C> {
     pub fn merge(mut self, other: CampaignResult<C>) -> Result<CampaignResult<C>, Diagnostic> {
         self.totals.add(other.totals)?;
         self.findings.extend(other.findings);
-        self.findings.sort_by_key(|finding| finding.number);
+        sort::by_key(&mut self.findings, |finding| finding.number);
         Ok(self)
     }
 }

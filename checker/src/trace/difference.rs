@@ -4,6 +4,7 @@ use itertools::Itertools;
 use simdb_models::error::ErrorClass;
 use simdb_models::id::StepId;
 use simdb_models::program::Program;
+use simdb_models::sort;
 use simdb_models::sql::{Expr, ExprKind, Operation, Select};
 use simdb_models::trace::{StepTrace, TextRow, Trace};
 
@@ -106,13 +107,12 @@ pub(super) fn first(
 
 fn in_effects(traces: &Sides<&Trace>) -> Option<Difference> {
     for name in traces.recorded.tables.keys().chain(traces.predicted.tables.keys()).unique() {
-        let rows =
-            traces.map(|trace| Some(trace.tables.get(name)?.iter().cloned().sorted().collect()));
+        let rows = traces.map(|trace| Some(sort::sorted(trace.tables.get(name)?.clone())));
         if let Some(rows) = rows.if_unequal() {
             return Some(Difference::Table(name.clone(), rows));
         }
     }
-    let violated = traces.map(|trace| trace.violated.iter().cloned().sorted().collect());
+    let violated = traces.map(|trace| sort::sorted(trace.violated.clone()));
     violated.if_unequal().map(Difference::Invariants)
 }
 
@@ -170,5 +170,5 @@ fn in_same_order(program: &Program, select: &Select, own: &[TextRow], seen: &[Te
 }
 
 fn sorted(rows: &[TextRow]) -> Vec<&TextRow> {
-    rows.iter().sorted().collect()
+    sort::sorted(rows)
 }

@@ -9,6 +9,7 @@ use simdb_models::id::{Origin, StepId, TxnId};
 use simdb_models::program::Program;
 use simdb_models::protocol::{Answer, Command, Reply, Request};
 use simdb_models::script::{Role, Script};
+use simdb_models::sort;
 use simdb_models::target::Target;
 use simdb_models::trace::{Status, TextRow, Trace};
 use simdb_models::value::{Row, Value};
@@ -122,7 +123,7 @@ fn transactions(script: &Script, trace: &Trace) -> Vec<Sent> {
         }
     }
     let issued_at = |number: usize| trace.order.iter().rposition(|issued| *issued == number);
-    sent.sort_by_key(|sent| {
+    sort::by_key(&mut sent, |sent| {
         let waited_until = trace.steps[sent.step.index()].waited_until;
         (issued_at(waited_until.unwrap_or(sent.step.number())), waited_until.is_some())
     });

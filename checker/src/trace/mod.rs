@@ -20,6 +20,7 @@ use std::sync::Arc;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
 use simdb_models::script::Script;
+use simdb_models::sort;
 use simdb_models::target::{Level, Target};
 use simdb_models::trace::Trace;
 
@@ -137,7 +138,7 @@ pub fn check(observation: &Observation, options: CheckOptions) -> Result<Checked
     for run in &comparison.predicted {
         predicted.extend(run.anomalies()?);
     }
-    predicted.sort_by_key(|anomaly| anomaly.kind);
+    sort::by_key(&mut predicted, |anomaly| anomaly.kind);
     predicted.dedup_by_key(|anomaly| anomaly.kind);
     let simulation = comparison.nearest.simulation();
     let judgement =

@@ -14,6 +14,7 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::history::{Detail, History, Predicate, Reach, Read, Tested, VersionId};
 use simdb_models::id::{ColumnId, Origin, RowId, TableId};
 use simdb_models::program::Program;
+use simdb_models::sort;
 use simdb_models::sql::{
     Control, Expr, InsertRows, OnConflict, Operation, Select, Statement, Write, WriteAction,
 };
@@ -54,7 +55,7 @@ pub(super) fn history(
     {
         let rows = first.newest(id).into_iter().map(|(_, _, row)| row).collect_vec();
         let recorded = trace.tables.get(&table.name).into_iter().flatten();
-        if !text_rows(program.server(), &rows).iter().sorted().eq(recorded.sorted()) {
+        if sort::sorted(&text_rows(program.server(), &rows)) != sort::sorted(recorded) {
             first.opaque.insert(id);
         }
     }

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use simdb_models::sort;
 use simdb_models::sql::{Aggregate, Expr, Grouping, Select};
 use simdb_models::value::{Collation, Row, Value};
 
@@ -112,7 +113,7 @@ fn finish<'a>(
     aggregate: &Aggregate,
     mut inputs: Vec<(Row, Row)>,
 ) -> ExecResult<Value> {
-    inputs.sort_by(|(left, _), (right, _)| compare_keys(&aggregate.order_by, left, right));
+    sort::by(&mut inputs, |(left, _), (right, _)| compare_keys(&aggregate.order_by, left, right));
     let mut arguments: Vec<Row> = inputs.into_iter().map(|(_, arguments)| arguments).collect();
     if aggregate.distinct {
         let mut seen = RowSet::new(&aggregate.arguments);

@@ -2,6 +2,7 @@
 
 use std::ops::Bound;
 
+use simdb_models::sort;
 use simdb_models::sql::Expr;
 use simdb_models::value::{Collation, Value};
 
@@ -54,7 +55,7 @@ impl KeyTerm {
             }
         }
         values.retain(|value| !value.is_null());
-        values.sort_by(|left, right| left.compare(right, collation));
+        sort::by(&mut values, |left, right| left.compare(right, collation));
         values.dedup_by(|left, right| left.compare(right, collation).is_eq());
         Ok(values)
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use simdb_models::error::{Failure, SqlError};
 use simdb_models::id::CteId;
 use simdb_models::protocol::Answer;
+use simdb_models::sort;
 use simdb_models::sql::{Expr, Operation, Output, Select};
 use simdb_models::value::{Row, Value};
 
@@ -150,7 +151,7 @@ fn for_each_sorted<'a, X: Executor<'a>>(
         rows.push((key, x.frame().position(select)));
         check_size(rows.len()).map(|()| MORE)
     })?;
-    rows.sort_by(|(left, _), (right, _)| compare_keys(&select.order_by, left, right));
+    sort::by(&mut rows, |(left, _), (right, _)| compare_keys(&select.order_by, left, right));
     for (_, position) in rows {
         x.frame().return_to(position);
         if each(x)?.is_break() {

@@ -55,6 +55,7 @@ use simdb_models::program::Program;
 use simdb_models::protocol::{Command, Reply, Request};
 use simdb_models::schema::Schema;
 use simdb_models::shared::Shared;
+use simdb_models::sort;
 use simdb_models::sql::{Control, Statement};
 use simdb_models::target::Level;
 use simdb_models::value::Row;
@@ -138,7 +139,7 @@ impl Mechanism for Innodb {
 
     fn assumed_paths(&self) -> Vec<AssumedPath> {
         let mut statements: Vec<_> = self.program.steps.iter().map(|step| step.statement).collect();
-        statements.sort_unstable();
+        sort::ascending(&mut statements);
         statements.dedup();
         let of_statement = |id: StatementId| {
             let data = self.program.statement(id).as_data()?;

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use simdb_models::history::RowTest;
 use simdb_models::id::{SourceId, TableId};
+use simdb_models::sort;
 use simdb_models::sql::{DataStatement, Expr, ExprKind, FromItem, Select, SortKey, SubqueryTest};
 
 pub(crate) use keys::{KeyRange, KeySearch, KeyTerm};
@@ -123,7 +124,7 @@ impl<Path> BlockPlan<Path> {
             let placed = select.filter.iter().filter(|condition| depth_of(condition) == depth);
             let mut placed: Vec<Expr> = placed.cloned().collect();
             // The servers test what is cheap first, and so spare most rows a subquery.
-            placed.sort_by_key(|condition| {
+            sort::by_key(&mut placed, |condition| {
                 condition.contains(|kind| matches!(kind, ExprKind::Subquery(..)))
             });
             placed

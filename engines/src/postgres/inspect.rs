@@ -3,6 +3,7 @@
 use simdb_models::event::{Blocker, Lock, LockMode, LockObject};
 use simdb_models::id::{ClientId, RowId, TableId};
 use simdb_models::inspection::{Inspection, LockState, RowVersions, VersionState};
+use simdb_models::sort;
 use simdb_models::sql::LockStrength;
 
 use super::Postgres;
@@ -96,7 +97,9 @@ pub fn inspect(server: &Postgres, state: &State) -> Inspection {
     for table in server.program.schema.table_ids() {
         let mut chains: Vec<_> =
             state.heap(table).chains().filter(|(_, chain)| !chain.versions().is_empty()).collect();
-        chains.sort_by_key(|(row, _)| (row.origin.client != server.program.script.admin(), *row));
+        sort::by_key(&mut chains, |(row, _)| {
+            (row.origin.client != server.program.script.admin(), *row)
+        });
         for (row, chain) in chains {
             inspection.rows.push(RowVersions {
                 table,
@@ -144,7 +147,7 @@ fn blockers(state: &State, waiter: ClientId) -> Vec<ClientId> {
     {
         blockers.extend(writers.iter().map(|writer| writer.client()));
     }
-    blockers.sort();
+    sort::ascending(&mut blockers);
     blockers.dedup();
     blockers
 }

@@ -2,6 +2,7 @@
 
 use simdb_checker::anomaly::{Anomaly, Serial};
 use simdb_checker::trace::{Checked, Difference, Judgement, Observation};
+use simdb_models::sort;
 
 use super::{Document, Exhibit, Table};
 use crate::sentences::{anomaly_name, difference as wording};
@@ -27,7 +28,7 @@ pub fn checks(checked: &[(Observation, Checked)], telling: Telling) -> Document 
         )),
     };
     let mut servers: Vec<_> = checked.iter().map(|(observation, _)| &observation.server).collect();
-    servers.sort();
+    sort::ascending(&mut servers);
     servers.dedup();
     let mut document = Document::new(verdict, format!("recorded on {}", series(servers, "and")));
     for (observation, result) in checked {

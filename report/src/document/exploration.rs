@@ -3,6 +3,7 @@
 use simdb_checker::search::{Exploration, Found, Gained, OtherPaths, Retries, Spread};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::script::Script;
+use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 use simdb_models::trace::Trace;
 
@@ -63,8 +64,9 @@ fn title(found: &Found) -> String {
 /// What the file itself calls wrong comes first. Symptoms with the same witness share one exhibit.
 fn witnesses(report: &Exploration, telling: Telling) -> Result<Vec<Exhibit>, Diagnostic> {
     let mut untold: Vec<&Found> = report.found.iter().collect();
-    untold
-        .sort_by_key(|found| !matches!(found.symptom, Symptom::Violation(_) | Symptom::Finding(_)));
+    sort::by_key(&mut untold, |found| {
+        !matches!(found.symptom, Symptom::Violation(_) | Symptom::Finding(_))
+    });
     let mut exhibits = Vec::new();
     while let Some(&Found { witness, .. }) = untold.first() {
         let alike: Vec<_> =

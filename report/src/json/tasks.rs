@@ -9,6 +9,7 @@ use simdb_checker::tasks::matrix::{Answer, Cell, Matrix, MatrixRow, Prevention};
 use simdb_checker::tasks::shrink::Shrunk;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
+use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 use simdb_models::target::Level;
 use simdb_scenarios::catalogue::{ENTRIES, Entry};
@@ -39,8 +40,8 @@ impl Tests {
             merged.shards.extend(shards);
             merged.tests.extend(tests);
         }
-        merged.shards.sort();
-        merged.tests.sort_by(|one, other| one.scenario.cmp(&other.scenario));
+        sort::ascending(&mut merged.shards);
+        sort::by(&mut merged.tests, |one, other| one.scenario.cmp(&other.scenario));
         Ok(merged)
     }
 }

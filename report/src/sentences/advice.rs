@@ -5,6 +5,7 @@ use std::mem::discriminant;
 
 use simdb_checker::tasks::advise::{Advice, Conclusion, Edit, Fix, Price, locking_clause};
 use simdb_models::script::Script;
+use simdb_models::sort;
 
 use crate::words::{Line, Tone, series};
 
@@ -50,7 +51,7 @@ pub fn description(advice: &Advice, fix: &Fix) -> String {
     let mut parts =
         Vec::from_iter(new_level.map(|level| format!("run every transaction at {level}")));
     let mut edits: Vec<&Edit> = fix.edits.iter().collect();
-    edits.sort();
+    sort::ascending(&mut edits);
     for alike in edits.chunk_by(|one, next| discriminant(*one) == discriminant(*next)) {
         let (clients, steps) = (clients(script, alike), steps(alike));
         parts.push(match alike[0] {

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use simdb_checker::anomaly::{Anomaly, Conflict, Dependency, EdgeKind, Evidence};
 use simdb_models::id::{StepId, TxnId};
+use simdb_models::sort;
 
 use super::names::Names;
 use crate::words::series;
@@ -42,7 +43,7 @@ impl Diagram {
         });
         let mut txns = txns.to_vec();
         txns.extend(evidence.flat_map(|edge| [edge.from, edge.to]));
-        txns.sort();
+        sort::ascending(&mut txns);
         txns.dedup();
         let node =
             |&txn: &TxnId| Node { client: txn.client().index(), label: label(names, txn, &txns) };

@@ -4,6 +4,7 @@ use simdb_checker::schedule::{Frame, Happening, Run, Schedule};
 use simdb_models::id::ClientId;
 use simdb_models::program::Program;
 use simdb_models::script::Role;
+use simdb_models::sort;
 use simdb_models::trace::{Status, StepTrace};
 
 use super::names::Names;
@@ -111,7 +112,7 @@ impl<'a> Teller<'a> {
             let shown = step.condition.iter().chain((!skipped).then_some(&step.sql));
             let mut used: Vec<_> =
                 shown.flat_map(|sql| &sql.variables).map(|v| v.variable).collect();
-            used.sort();
+            sort::ascending(&mut used);
             used.dedup();
             let values = used.iter().map(|id| {
                 let name = &script.client(frame.client).variables[id.index()];
@@ -139,10 +140,10 @@ impl<'a> Teller<'a> {
             |sentence: &mut Sentence| sentence.subject.is_none_or(|subject| subject == client);
         let mut sentences: Vec<_> = self.untold.extract_if(.., due).enumerate().collect();
         sentences.dedup_by(|(_, one), (_, other)| one.text == other.text);
-        sentences.sort_by_key(|(_, sentence)| std::cmp::Reverse(sentence.weight));
+        sort::by_key(&mut sentences, |(_, sentence)| std::cmp::Reverse(sentence.weight));
         let trouble = sentences.iter().filter(|(_, s)| s.weight == Weight::Trouble).count();
         sentences.truncate(trouble.max(room));
-        sentences.sort_by_key(|(at, _)| *at);
+        sort::by_key(&mut sentences, |(at, _)| *at);
         sentences.into_iter().map(|(_, sentence)| sentence.text).collect()
     }
 

@@ -10,6 +10,7 @@ use serde::Serialize;
 use simdb_models::event::LockObject;
 use simdb_models::id::TableId;
 use simdb_models::inspection::{IndexEntries, Inspection, LockState, RowVersions, VersionState};
+use simdb_models::sort;
 use simdb_models::value::Row;
 
 use super::locks::Ledger;
@@ -74,7 +75,7 @@ impl Scene {
     pub fn new(names: Names, ledger: &Ledger, inside: &Inspection) -> Scene {
         let mut locks = inside.locks.clone();
         if locks.len() > MOST_LOCKS {
-            locks.sort_by_key(|lock| lock.granted);
+            sort::by_key(&mut locks, |lock| lock.granted);
             locks.truncate(MOST_LOCKS);
         }
         let tables = || names.0.schema.table_ids();
@@ -156,7 +157,7 @@ fn row_line(names: Names, id: TableId, rows: &[RowVersions], locks: &[LockState]
     };
     let rows = rows.iter().filter(|row| row.table == id);
     let mut rows: Vec<_> = rows.filter_map(|row| Some((key(row)?, &row.versions))).collect();
-    rows.sort_by(|one, other| one.0.cmp(&other.0));
+    sort::by(&mut rows, |one, other| one.0.cmp(&other.0));
     let bars = bars(locks, |object| match object {
         LockObject::Row { table, row } if *table == id => {
             let is_locked = |version: &VersionState| version.values.as_ref() == Some(row);
@@ -182,7 +183,7 @@ fn bars(locks: &[LockState], slots: impl Fn(&LockObject) -> Option<(usize, usize
         })
     };
     let mut bars: Vec<_> = locks.iter().filter_map(bar).collect();
-    bars.sort_by_key(|bar| (!bar.granted, bar.client, bar.first));
+    sort::by_key(&mut bars, |bar| (!bar.granted, bar.client, bar.first));
     bars
 }
 

@@ -2,7 +2,8 @@
 
 use simdb_checker::tasks::advise::Advice;
 use simdb_scenarios::file;
-use similar::{Algorithm, ChangeTag, capture_diff_slices, group_diff_ops};
+use similar::algorithms::{Capture, Compact, Replace, myers};
+use similar::{ChangeTag, group_diff_ops};
 
 use super::Page;
 use crate::sentences::advice::{conclusion, description, price};
@@ -45,7 +46,10 @@ pub fn advice(advice: &Advice, width: usize) -> Page {
 fn changes(page: &mut Page, before: &str, after: &str) {
     let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     let [before, after] = [before, after].map(|text| text.lines().map(squeeze).collect::<Vec<_>>());
-    let hunks = group_diff_ops(capture_diff_slices(Algorithm::Myers, &before, &after), 1);
+    // `similar`'s shorter calls choose the algorithm at run time, and so compile all of them.
+    let mut edits = Compact::new(Replace::new(Capture::new()), &before, &after);
+    let Ok(()) = myers::diff(&mut edits, &before, 0..before.len(), &after, 0..after.len());
+    let hunks = group_diff_ops(edits.into_inner().into_inner().into_ops(), 1);
     page.gap();
     for (at, hunk) in hunks.iter().enumerate() {
         if at > 0 {

@@ -11,6 +11,7 @@
 //! ```
 //! Where the columns would be too narrow to read, each step is listed after its client's name.
 
+use simdb_models::sort;
 use textwrap::core::display_width;
 
 use super::page::{Page, WIDEST_PROSE, pad, wrap};
@@ -103,7 +104,7 @@ impl Layout {
 /// Gives each column what it wants if there is room. Those that want most share what is left.
 fn share(wanted: &[usize], mut room: usize) -> Vec<usize> {
     let mut modest_first: Vec<usize> = (0..wanted.len()).collect();
-    modest_first.sort_by_key(|&column| wanted[column]);
+    sort::by_key(&mut modest_first, |&column| wanted[column]);
     let mut widths = vec![0; wanted.len()];
     for (served, column) in modest_first.into_iter().enumerate() {
         widths[column] = wanted[column].min(room / (wanted.len() - served));

@@ -9,6 +9,7 @@ use std::collections::HashSet;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::ClientId;
 use simdb_models::script::{Role, Script};
+use simdb_models::sort;
 
 use super::{Block, Spec};
 use crate::builder::ScriptBuilder;
@@ -22,7 +23,7 @@ impl Spec {
         for (turns, number) in self.permutations.iter().zip(1..) {
             let order: Vec<usize> = turns.iter().map(|turn| turn.step).collect();
             let mut by_session = order.clone();
-            by_session.sort_by_key(|step| self.steps[*step].session);
+            sort::by_key(&mut by_session, |step| self.steps[*step].session);
             if !seen.insert(by_session) {
                 continue;
             } else if scripts.len() == MAX_SCRIPTS {

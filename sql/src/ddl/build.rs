@@ -5,6 +5,7 @@ use simdb_models::error::Failure;
 use simdb_models::id::{ColumnId, SequenceId, SourceId};
 use simdb_models::profile::Server;
 use simdb_models::schema::{Check, Column, Index, IndexKey, Schema, Table};
+use simdb_models::sort;
 use simdb_models::sql::{Comparison, Effect, Expr, ExprKind, Function, TextFunction};
 use simdb_models::value::{Collation, Type, Value};
 
@@ -27,7 +28,7 @@ impl Definitions {
     pub fn catalog(&self) -> Catalog {
         // Building a table reorders its indexes and adds to its refusals, so it works on a copy.
         let mut oldest_first: Vec<&TableDefinition> = self.tables.values().collect();
-        oldest_first.sort_by_key(|definition| definition.statement_number);
+        sort::by_key(&mut oldest_first, |definition| definition.statement_number);
         let mut definitions: Vec<TableDefinition> = oldest_first.into_iter().cloned().collect();
         let sequences = &self.sequences.all;
         let mut catalog = Catalog {
@@ -114,7 +115,7 @@ impl TableBuilder<'_> {
         }
         // PostgreSQL and MySQL test them in the order of their names, and MariaDB as declared.
         if self.server != Server::Mariadb {
-            definition.checks.sort_by(|one, other| one.name.cmp(&other.name));
+            sort::by(&mut definition.checks, |one, other| one.name.cmp(&other.name));
         }
         for check in definition.checks.clone() {
             match self.bind(&check.condition, &table, bind_row_condition) {

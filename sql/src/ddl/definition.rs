@@ -3,6 +3,7 @@
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::profile::Server;
 use simdb_models::schema::{Deferral, ReferentialAction};
+use simdb_models::sort;
 
 use super::expression::UnboundExpr;
 use crate::catalog::{Access, Refusal, TypeName};
@@ -228,7 +229,7 @@ impl TableDefinition {
     /// of NOT NULL columns, and then the other unique keys (`sort_keys`).
     pub fn sort_indexes(&mut self, from: usize) {
         let mut indexes = std::mem::take(&mut self.indexes);
-        indexes[from..].sort_by_key(|index| {
+        sort::by_key(&mut indexes[from..], |index| {
             let has_prefix = index.keys.iter().any(|key| key.prefix.is_some());
             match index.unique && !self.server.is_postgres() {
                 _ if index.primary => IndexRank::Primary,

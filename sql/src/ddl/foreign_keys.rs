@@ -5,6 +5,7 @@ use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::id::{ColumnId, TableId};
 use simdb_models::profile::Server;
 use simdb_models::schema::{Column, Deferral, ForeignKey, Index, ReferentialAction};
+use simdb_models::sort;
 use simdb_models::value::Type;
 
 use super::Definitions;
@@ -25,7 +26,7 @@ impl Definitions {
         for (child, definition) in (0..).map(TableId).zip(definitions.iter()) {
             keys.extend(definition.foreign_keys.iter().map(|key| (child, key.clone())));
         }
-        keys.sort_by(|(_, one), (_, other)| match self.server {
+        sort::by(&mut keys, |(_, one), (_, other)| match self.server {
             Server::Postgres => one.statement_number.cmp(&other.statement_number),
             Server::Mysql | Server::Mariadb => one.name.cmp(&other.name),
         });
@@ -41,7 +42,7 @@ impl Definitions {
             }
         }
         if self.server == Server::Mysql {
-            references.sort_by_key(|(statement_number, ..)| *statement_number);
+            sort::by_key(&mut references, |(statement_number, ..)| *statement_number);
         }
         for (_, parent, reference) in references {
             catalog.schema.tables[parent.index()].referenced_by.push(reference);

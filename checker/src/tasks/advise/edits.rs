@@ -5,6 +5,7 @@ use simdb_models::id::{ClientId, StepId};
 use simdb_models::profile::Server;
 use simdb_models::program::Program;
 use simdb_models::script::{Retry, Role, Script, Sql, Step};
+use simdb_models::sort;
 use simdb_models::sql::{Control, ExprKind, Modes, Operation, Statement};
 use simdb_models::target::Level;
 use simdb_sql::ValueRows;
@@ -117,9 +118,8 @@ pub(super) fn apply(program: &Program, edits: &[Edit]) -> Script {
         slots: program.script.steps.iter().map(|step| vec![step.clone()]).collect(),
     };
     // Each kind builds on those before it, but statements must move and change before others join them.
-    let (in_place, others): (Vec<_>, Vec<_>) = edits
-        .iter()
-        .sorted()
+    let (in_place, others): (Vec<_>, Vec<_>) = sort::sorted(edits)
+        .into_iter()
         .partition(|edit| matches!(edit, Edit::SortRows(_) | Edit::Lock { .. }));
     let (moves, others): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|edit| matches!(edit, Edit::SortWrites(_)));
@@ -144,13 +144,14 @@ impl Draft<'_> {
             }
             Edit::SortRows(step) => {
                 if let Some(mut values) = ValueRows::of(&script.steps[*step].sql, server) {
-                    values.rows.sort();
+                    sort::ascending(&mut values.rows);
                     self.slots[*step][0].sql.text = values.text();
                 }
             }
             Edit::SortWrites(steps) => {
-                let sorted = steps.iter().sorted_by_key(|step| sort_key(self.program, **step));
-                let moved = sorted.map(|step| self.slots[*step].clone()).collect_vec();
+                let mut sorted = steps.clone();
+                sort::by_key(&mut sorted, |step| sort_key(self.program, *step));
+                let moved = sorted.iter().map(|step| self.slots[*step].clone()).collect_vec();
                 steps.iter().zip(moved).for_each(|(place, slot)| self.slots[*place] = slot);
             }
             Edit::Wrap(steps) => {

@@ -12,6 +12,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::script::Script;
+use simdb_models::sort;
 use simdb_models::symptom::AnomalyKind;
 use simdb_models::target::{Level, Target};
 
@@ -130,9 +131,11 @@ fn search(trials: &mut Trials<'_>, given: Level, before: Harm) -> Vec<Fix> {
         .map(|(_, change)| change.clone())
         .unique()
         .collect_vec();
-    let priced = needed.into_iter().filter_map(|change| finish(trials, change, given));
+    let mut priced =
+        needed.into_iter().filter_map(|change| finish(trials, change, given)).collect_vec();
+    sort::by(&mut priced, |(one, _), (other, _)| one.cmp(other));
     priced
-        .sorted_by(|(a, _), (b, _)| a.cmp(b))
+        .into_iter()
         .map(|(_, fix)| fix)
         .unique_by(|fix| (fix.scenario.clone(), fix.isolation))
         .collect()

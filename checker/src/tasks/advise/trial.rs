@@ -9,6 +9,7 @@ use simdb_models::error::ErrorClass;
 use simdb_models::program::Program;
 use simdb_models::script::{Role, Script};
 use simdb_models::shared::fingerprint;
+use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 use simdb_models::target::Target;
 use simdb_scenarios::file;
@@ -173,15 +174,9 @@ fn serial_results(script: &Script, target: Target) -> Result<u64, Diagnostic> {
             .zip(&script.steps)
             .filter(|(_, step)| matches!(step.role, Role::Read | Role::Write));
         let results = on_rows.map(|(step, _)| {
-            (
-                step.client,
-                step.status,
-                step.rows.map(|rows| rows.into_iter().sorted().collect_vec()),
-                step.affected,
-                step.error,
-            )
+            (step.client, step.status, step.rows.map(sort::sorted), step.affected, step.error)
         });
-        (results.sorted().collect_vec(), run.trace.tables)
+        (sort::sorted(results), run.trace.tables)
     };
     let runs = serial_runs(&Simulation::new(script, target, Edges::default())?)?;
     Ok(fingerprint(&runs.into_iter().map(results).collect_vec()))

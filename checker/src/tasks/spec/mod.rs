@@ -14,6 +14,7 @@ use simdb_engines::{Engine, Planning};
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::history::Detail;
 use simdb_models::profile::{Profile, Server};
+use simdb_models::sort;
 use simdb_models::target::Level;
 use simdb_scenarios::spec::{Spec, Turn};
 use simdb_sql::bind;
@@ -47,7 +48,7 @@ fn unused_steps(spec: &Spec) -> String {
     let mut used = vec![spec.permutations.is_empty(); spec.steps.len()];
     spec.permutations.iter().flatten().for_each(|turn| used[turn.step] = true);
     let unused = spec.steps.iter().zip(used).filter(|(_, used)| !used).map(|(step, _)| &step.name);
-    unused.sorted().map(|name| format!("unused step name: {name}\n")).collect()
+    sort::sorted(unused).into_iter().map(|name| format!("unused step name: {name}\n")).collect()
 }
 
 /// Every order in which each session keeps its own, sorted by whose turn it is.

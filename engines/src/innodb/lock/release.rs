@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use simdb_models::event::EventKind;
 use simdb_models::id::ClientId;
+use simdb_models::sort;
 use smallvec::SmallVec;
 
 use super::queue::LockStruct;
@@ -138,8 +139,9 @@ impl Kernel<'_, '_> {
         waiters.retain(|client| self.state.waits.blocker(*client) == Some(releaser));
         if waiters.len() > 1 {
             let victims = self.victims_rolling_back();
-            waiters
-                .sort_by_key(|client| Reverse(self.state.waits.schedule_weight(*client, victims)));
+            sort::by_key(&mut waiters, |client| {
+                Reverse(self.state.waits.schedule_weight(*client, victims))
+            });
         }
         let mut newly_granted = 0;
         for client in waiters {

@@ -3,6 +3,7 @@
 //! Each table is tried as the outermost loop, with the cheapest of the others next at every depth.
 //! The row counts are nominal: they need only rank a lookup above a range, and a range above a scan.
 
+use simdb_models::sort;
 use simdb_models::sql::{Comparison, Expr, ExprKind, Select};
 
 use super::Planner;
@@ -39,7 +40,7 @@ impl Planner<'_> {
             return firsts.collect();
         }
         let mut orders: Vec<_> = firsts.map(|first| self.complete(select, first)).collect();
-        orders.sort_by(|(left, _), (right, _)| left.total_cmp(right));
+        sort::by(&mut orders, |(left, _), (right, _)| left.total_cmp(right));
         let starts_with_lookup = self.estimate(select, orders[0].1[0], &[]).read <= 1.0;
         let is_open =
             self.planning == Planning::Alternative && orders.len() > 1 && !starts_with_lookup;

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use simdb_models::id::SourceId;
+use simdb_models::sort;
 use simdb_models::sql::{
     Aggregate, AggregateFunction, Comparison, Expr, ExprKind, Function, IndexHint, Relation,
     Select, SortKey, TextFunction,
@@ -88,7 +89,7 @@ impl<'p> Planner<'p> {
         candidates.retain(|candidate| {
             candidate.rank < Rank::Table || (hint.forced && candidate.is_ordered)
         });
-        candidates.sort_by_key(Candidate::preference);
+        sort::by_key(&mut candidates, Candidate::preference);
         let whole_table = || {
             let whole =
                 indexes.map(|index| weigh(index, &[])).filter(|whole| whole.rank == Rank::Index);
@@ -377,7 +378,7 @@ fn like_range(condition: &Expr) -> Option<[Expr; 2]> {
     let collation = text.ty.collation();
     let mut ends =
         ["", "\0", "\t\t", "\u{323AF}", "\u{10FFFF}"].map(|rest| format!("{start}{rest}"));
-    ends.sort_by(|left, right| collation.compare(left, right));
+    sort::by(&mut ends, |left, right| collation.compare(left, right));
     let [least, .., greatest] = ends;
     let bound = |op, end: String| {
         let (left, right) = (text.clone(), Expr::literal(Value::text(end), text.ty.clone()));

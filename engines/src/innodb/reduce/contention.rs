@@ -5,6 +5,7 @@
 //! for a waiter to get a new blocker. Where the program rules that out, those orders can be forgotten.
 
 use simdb_models::id::{ClientId, TableId};
+use simdb_models::sort;
 use simdb_models::sql::{Expr, ExprKind};
 use simdb_models::value::Value;
 
@@ -66,7 +67,7 @@ fn three_may_meet(model: &Innodb, table: TableId) -> bool {
     lookups.iter().any(|(_, key)| {
         let meeting = lookups.iter().filter(|(_, other)| index.compare(key, other).is_eq());
         let mut clients: Vec<ClientId> = meeting.map(|(client, _)| *client).collect();
-        clients.sort_unstable();
+        sort::ascending(&mut clients);
         clients.dedup();
         clients.len() > 2
     })

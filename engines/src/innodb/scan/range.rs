@@ -2,6 +2,7 @@
 
 use std::ops::Bound;
 
+use simdb_models::sort;
 use simdb_models::value::Value;
 
 use crate::exec::ExecResult;
@@ -76,7 +77,9 @@ impl Execution<'_, '_> {
             index_ranges.extend(ranges.map(|range| IndexRange::of(index, range, path.skips_nulls)));
         }
         index_ranges.retain(|range| index.compare_boundaries(&range.start, &range.end).is_lt());
-        index_ranges.sort_by(|left, right| index.compare_boundaries(&left.start, &right.start));
+        sort::by(&mut index_ranges, |left, right| {
+            index.compare_boundaries(&left.start, &right.start)
+        });
         index_ranges.dedup_by(|later, earlier| {
             let overlaps = index.compare_boundaries(&later.start, &earlier.end).is_le();
             if overlaps && index.compare_boundaries(&earlier.end, &later.end).is_lt() {

@@ -16,6 +16,7 @@ use simdb_models::event::{EventKind, LockReason};
 use simdb_models::history;
 use simdb_models::id::{IndexId, RowId, SourceId, TableId};
 use simdb_models::shared::Shared;
+use simdb_models::sort;
 use simdb_models::sql::{Expr, ExprKind};
 use simdb_models::value::{Collation, Value};
 
@@ -293,7 +294,7 @@ impl<'a> Backend<'a> {
         if backward {
             entries.reverse();
         }
-        entries.sort_by(|(_, left), (_, right)| {
+        sort::by(&mut entries, |(_, left), (_, right)| {
             compare_keys(&access.test.order, &left.key, &right.key)
         });
         let entries = entries.into_iter().map(|(_, entry)| (search.probe.index, entry));

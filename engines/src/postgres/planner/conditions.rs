@@ -1,5 +1,6 @@
 //! What the planner does to a block's conditions before it chooses a path.
 
+use simdb_models::sort;
 use simdb_models::sql::{Comparison, Expr, ExprKind, Select};
 
 use super::estimate::operators;
@@ -59,7 +60,7 @@ fn sort_by_cost(conditions: &mut [Expr]) {
         sides(condition).is_some()
             && !condition.contains(|kind| matches!(kind, ExprKind::Effect(..)))
     };
-    conditions.sort_by(|left, right| {
+    sort::by(conditions, |left, right| {
         operators(left)
             .total_cmp(&operators(right))
             .then(is_equality(left).cmp(&is_equality(right)))

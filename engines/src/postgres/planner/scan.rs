@@ -3,6 +3,7 @@
 //! Source: `create_index_paths`, `choose_bitmap_and`, `add_path`.
 
 use simdb_models::id::IndexId;
+use simdb_models::sort;
 use simdb_models::sql::{Comparison, Expr, ExprKind, Select, SortKey};
 
 use super::cost::{Cost, Costing, OPERATOR};
@@ -136,7 +137,7 @@ impl Scan<'_> {
         let mut groups: Vec<BitmapGroup> =
             uses.into_iter().filter(|i| self.is_selective(i)).map(|i| self.group(i)).collect();
         groups.extend((0..self.conditions.len()).filter_map(|at| self.or_group(at)));
-        groups.sort_by(|left, right| {
+        sort::by(&mut groups, |left, right| {
             left.cost.total_cmp(&right.cost).then(left.selectivity.total_cmp(&right.selectivity))
         });
         let cost_of = |chosen: &[&BitmapGroup]| {
