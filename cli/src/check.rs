@@ -36,7 +36,7 @@ pub struct Explored {
 
 /// What came of holding a scenario to its own file. It prints as `simdb test` does, without colour.
 #[derive(Clone, Debug)]
-pub struct Tested {
+pub struct TestResults {
     /// One for each engine and level, and so at least one.
     pub cases: Vec<TestCase>,
 }
@@ -109,9 +109,9 @@ impl Check {
     /// assert!(tested.passed(), "{tested}");
     /// assert_eq!(tested.cases.len(), 2);
     /// ```
-    pub fn test(&self) -> Tested {
+    pub fn test(&self) -> TestResults {
         let cases = || test(&self.scenario, &self.selection, &self.options).collect();
-        Tested { cases: with_deep_stack(cases) }
+        TestResults { cases: with_deep_stack(cases) }
     }
 }
 
@@ -127,7 +127,7 @@ impl Explored {
     }
 }
 
-impl Tested {
+impl TestResults {
     /// Whether every case passed. One that was refused, or that a limit cut short, did not.
     pub fn passed(&self) -> bool {
         self.cases.iter().all(|case| case.status() == CaseStatus::Passed)
@@ -140,7 +140,7 @@ impl fmt::Display for Explored {
     }
 }
 
-impl fmt::Display for Tested {
+impl fmt::Display for TestResults {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let suite = suite::of_tests(self.cases.iter().map(Into::into).collect());
         f.write_str(&plain(&terminal::suite(&suite, PIPED_WIDTH)))

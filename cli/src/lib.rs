@@ -48,9 +48,13 @@ struct Manual;
 mod check;
 mod stack;
 
-pub use check::{Check, Explored, Tested};
-pub use simdb_checker::search::{Options, Verdict};
+pub use check::{Check, Explored, TestResults};
+pub use simdb_checker::search::{
+    Exploration, Granularity, Limits, Options, Sampling, Strategy, Verdict,
+};
+pub use simdb_checker::tasks::suite::TestCase;
 pub use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
+pub use simdb_models::script::Fault;
 pub use simdb_models::symptom::{Finding, Phenomenon, Symptom};
 pub use simdb_models::target::Level;
 pub use stack::with_deep_stack;

@@ -6,7 +6,8 @@
 //! program can observe, and after each move it rewrites the state into one *canonical* form for all
 //! that are alike. The search then finds them equal.
 //!
-//! Each engine's reducer is in its `reduce` folder. The rules never call it.
+//! Each engine's reducer is in its `reduce` folder. The rules never call it, though it may shorten the
+//! engine's table of yield points before the run begins.
 
 use simdb_models::id::ClientId;
 

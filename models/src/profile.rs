@@ -99,6 +99,13 @@ impl Profile {
     }
 }
 
+impl Release {
+    /// The major number, and the minor one if the series has it.
+    pub fn number(self) -> (u8, Option<u8>) {
+        (self.major, self.minor)
+    }
+}
+
 impl Server {
     /// Every server, in the order in which reports list them.
     pub const ALL: [Server; 3] = [Server::Postgres, Server::Mysql, Server::Mariadb];

@@ -26,7 +26,7 @@ pub struct Table {
     /// lock is taken first. It includes those that the server makes by itself for constraints.
     pub indexes: Vec<Index>,
     /// The CHECK constraints that each written row must pass.
-    pub checks: Vec<Check>,
+    pub checks: Vec<CheckConstraint>,
     /// The foreign keys of which this table is the child.
     pub foreign_keys: Vec<ForeignKey>,
     /// The foreign keys that point here, as (child, position in its `foreign_keys`), in the order
@@ -105,7 +105,7 @@ pub enum Deferral {
 
 /// A CHECK constraint. It sees one row, so no concurrent transaction can break it.
 #[derive(Clone, Debug)]
-pub struct Check {
+pub struct CheckConstraint {
     /// The name that the error shows.
     pub name: String,
     /// A row is rejected if this is false. Unknown passes.

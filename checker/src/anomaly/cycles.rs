@@ -35,7 +35,7 @@ fn among<'g>(
     edges: impl Iterator<Item = &'g Dependency>,
 ) -> BTreeMap<AnomalyKind, Vec<Dependency>> {
     let whole: Net<'g> = edges.map(|edge| (edge.from, edge.to, edge)).collect();
-    let mut found = Found::default();
+    let mut found = ShortestCycles::default();
     for members in tarjan_scc(&whole).into_iter().filter(|members| members.len() > 1) {
         let inside =
             |(from, to, _): &(TxnId, TxnId, _)| members.contains(from) && members.contains(to);
@@ -48,9 +48,9 @@ fn among<'g>(
 }
 
 #[derive(Default)]
-struct Found(BTreeMap<AnomalyKind, Vec<Dependency>>);
+struct ShortestCycles(BTreeMap<AnomalyKind, Vec<Dependency>>);
 
-impl Found {
+impl ShortestCycles {
     /// Keeps the cycle through these transactions if it is the shortest of its kind.
     fn offer(&mut self, net: &Net<'_>, members: &[TxnId]) {
         let next = members.iter().cycle().skip(1);
@@ -94,7 +94,7 @@ impl Found {
             (Phenomenon::G2Item, on_items > 1),
             (Phenomenon::G2, on_searches > 0 && on_items + on_searches > 1),
         ];
-        let is_settled = |found: &Found| {
+        let is_settled = |found: &ShortestCycles| {
             possible.iter().all(|(phenomenon, possible)| {
                 !possible || found.0.keys().any(|kind| kind.phenomenon == *phenomenon)
             })

@@ -14,7 +14,7 @@ use simdb_models::trace::{Status, TextRow, Trace};
 
 /// The verdict on one assertion or one group, with what it was judged by.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Check {
+pub enum AssertionResult {
     /// The `assert` of one step.
     Step {
         /// The step that it stands on.
@@ -46,20 +46,20 @@ pub enum Check {
     },
 }
 
-impl Check {
+impl AssertionResult {
     /// Whether the run did what the file asks.
     pub fn holds(&self) -> bool {
         match self {
-            Check::Step { holds, .. } => *holds,
-            Check::AnyFails { failed, .. } => *failed > 0,
-            Check::OneLabelFits { fitting, .. } => !fitting.is_empty(),
+            AssertionResult::Step { holds, .. } => *holds,
+            AssertionResult::AnyFails { failed, .. } => *failed > 0,
+            AssertionResult::OneLabelFits { fitting, .. } => !fitting.is_empty(),
         }
     }
 }
 
 /// How a step ended, as an assertion sees it.
 #[derive(Clone, Copy, PartialEq)]
-enum Ending<'t> {
+enum StepEnd<'t> {
     Rows(&'t [TextRow]),
     Error,
     /// It waits for ever, or stands behind a step that does.
@@ -69,11 +69,11 @@ enum Ending<'t> {
 }
 
 /// The assertions in file order, and then the groups. The trace must be of this script.
-pub fn check_assertions(script: &Script, trace: &Trace) -> Vec<Check> {
-    let steps: Vec<(&Step, Ending)> = script.steps.iter().zip(endings(script, trace)).collect();
+pub fn check_assertions(script: &Script, trace: &Trace) -> Vec<AssertionResult> {
+    let steps: Vec<(&Step, StepEnd)> = script.steps.iter().zip(endings(script, trace)).collect();
     let assertions = steps.iter().zip(0..).filter_map(|((step, ending), id)| {
-        let assertion = step.assertion.as_ref().filter(|_| *ending != Ending::Declined)?;
-        Some(Check::Step {
+        let assertion = step.assertion.as_ref().filter(|_| *ending != StepEnd::Declined)?;
+        Some(AssertionResult::Step {
             step: StepId(id),
             assertion: assertion.clone(),
             found: ending.as_asserted(),
@@ -88,7 +88,7 @@ pub fn check_assertions(script: &Script, trace: &Trace) -> Vec<Check> {
 }
 
 /// Those of the checks that do not hold.
-pub fn failed_assertions(script: &Script, trace: &Trace) -> Vec<Check> {
+pub fn failed_assertions(script: &Script, trace: &Trace) -> Vec<AssertionResult> {
     check_assertions(script, trace).into_iter().filter(|check| !check.holds()).collect()
 }
 
@@ -97,7 +97,7 @@ pub fn fails(script: &Script, trace: &Trace) -> bool {
     !trace.violated.is_empty() || !failed_assertions(script, trace).is_empty()
 }
 
-fn endings<'t>(script: &Script, trace: &'t Trace) -> Vec<Ending<'t>> {
+fn endings<'t>(script: &Script, trace: &'t Trace) -> Vec<StepEnd<'t>> {
     // By client: where it stands, and whether the transaction that its BEGIN opened has failed.
     let mut clients = vec![(Boundaries::default(), false); script.clients.len()];
     let steps = script.steps.iter().zip(&trace.steps);
@@ -111,45 +111,47 @@ fn endings<'t>(script: &Script, trace: &'t Trace) -> Vec<Ending<'t>> {
         let fails = result.status == Status::Error && !step.continue_on_error;
         *has_failed = !closes && (failed || fails);
         match result.status {
-            Status::Ok => Ending::Rows(result.rows.as_deref().unwrap_or_default()),
-            Status::Error => Ending::Error,
-            Status::Skipped if failed && closes => Ending::Rows(&[]),
-            Status::Skipped if failed => Ending::Error,
-            Status::Skipped => Ending::Declined,
-            Status::Stuck | Status::NotRun => Ending::Unfinished,
+            Status::Ok => StepEnd::Rows(result.rows.as_deref().unwrap_or_default()),
+            Status::Error => StepEnd::Error,
+            Status::Skipped if failed && closes => StepEnd::Rows(&[]),
+            Status::Skipped if failed => StepEnd::Error,
+            Status::Skipped => StepEnd::Declined,
+            Status::Stuck | Status::NotRun => StepEnd::Unfinished,
         }
     });
     endings.collect()
 }
 
-fn check_group(name: &str, members: &[(&Step, Ending)]) -> Check {
+fn check_group(name: &str, members: &[(&Step, StepEnd)]) -> AssertionResult {
     let group = name.to_owned();
     let asserting =
         || members.iter().filter_map(|(step, ending)| Some((step.assertion.as_ref()?, ending)));
     let branches = asserting().flat_map(|(assertion, _)| &assertion.branches);
     let labels: BTreeSet<&String> = branches.filter_map(|branch| branch.label.as_ref()).collect();
     if labels.is_empty() {
-        let failed = members.iter().filter(|(_, ending)| *ending == Ending::Error).count();
-        return Check::AnyFails { group, failed, members: members.len() };
+        let failed = members.iter().filter(|(_, ending)| *ending == StepEnd::Error).count();
+        return AssertionResult::AnyFails { group, failed, members: members.len() };
     }
     let explains = |label: &String| {
-        asserting().filter(|(_, ending)| **ending != Ending::Declined).all(|(assertion, ending)| {
-            let mut branches = assertion.branches.iter();
-            branches.any(|Branch { label: own, expected }| {
-                own.as_ref().is_none_or(|own| own == label) && ending.meets(expected)
-            })
-        })
+        asserting().filter(|(_, ending)| **ending != StepEnd::Declined).all(
+            |(assertion, ending)| {
+                let mut branches = assertion.branches.iter();
+                branches.any(|Branch { label: own, expected }| {
+                    own.as_ref().is_none_or(|own| own == label) && ending.meets(expected)
+                })
+            },
+        )
     };
     let labels = labels.into_iter().cloned().collect_vec();
     let fitting = labels.iter().filter(|label| explains(label)).cloned().collect();
-    Check::OneLabelFits { group, labels, fitting }
+    AssertionResult::OneLabelFits { group, labels, fitting }
 }
 
-impl Ending<'_> {
+impl StepEnd<'_> {
     fn meets(self, expected: &Expected) -> bool {
         match (self, expected) {
-            (Ending::Error, Expected::Error) | (Ending::Rows(_), Expected::Ok) => true,
-            (Ending::Rows(found), Expected::Rows(wanted)) => {
+            (StepEnd::Error, Expected::Error) | (StepEnd::Rows(_), Expected::Ok) => true,
+            (StepEnd::Rows(found), Expected::Rows(wanted)) => {
                 let found =
                     found.iter().map(|row| row.iter().map(|v| spelling(cell(v))).collect_vec());
                 let wanted = wanted.iter().map(|row| row.iter().map(|v| spelling(v)).collect_vec());
@@ -162,9 +164,9 @@ impl Ending<'_> {
     fn as_asserted(self) -> Option<Expected> {
         let row = |row: &TextRow| row.iter().map(|value| cell(value).to_owned()).collect();
         match self {
-            Ending::Rows(rows) => Some(Expected::Rows(rows.iter().map(row).collect())),
-            Ending::Error => Some(Expected::Error),
-            Ending::Unfinished | Ending::Declined => None,
+            StepEnd::Rows(rows) => Some(Expected::Rows(rows.iter().map(row).collect())),
+            StepEnd::Error => Some(Expected::Error),
+            StepEnd::Unfinished | StepEnd::Declined => None,
         }
     }
 }

@@ -18,7 +18,7 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use assertion::{Check, check_assertions, failed_assertions, fails};
+pub use assertion::{AssertionResult, check_assertions, failed_assertions, fails};
 use exactly_once::{Belief, Work};
 pub use exactly_once::{ExactlyOnceFailure, Tally};
 use simdb_models::error::ErrorClass;

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use itertools::Itertools;
 use serde::{Serialize, Serializer};
 use simdb_engines::{Database, Granularity};
 use simdb_models::diagnostic::Diagnostic;

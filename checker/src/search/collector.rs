@@ -124,7 +124,7 @@ impl Collector {
     }
 
     fn collected(&self) -> MutexGuard<'_, Collected> {
-        self.collected.lock().expect("no thread panics while it holds the collected")
+        self.collected.lock().expect("no thread panics while it holds the lock")
     }
 }
 

@@ -29,6 +29,7 @@ pub fn hint(schedule: &Schedule, options: &Options) -> Result<Hint, Diagnostic> 
     let space = Space { origin: schedule.world().clone(), ..whole };
     let collector = Arc::new(Collector::new(Goal::AnyWrong));
     let searched = exhaust(&space, &collector, &Budget::new(options), 1)?;
+    // The search stops at the first run that goes wrong, so all wrong symptoms have the same trail.
     let mut symptoms = collector.take().symptoms.into_iter();
     let wrong = symptoms.find(|(symptom, _)| space.is_wrong(symptom));
     Ok(match wrong.and_then(|(_, (_, trail))| trail.first().copied()) {

@@ -23,6 +23,12 @@ impl Shard {
         others.iter().any(|other| *other == self || other.of != self.of)
     }
 
+    /// How many shards the whole work has, if these distinct ones are not all of them. The merged
+    /// result of only some shards must not pass as a success.
+    pub fn whole_if_partial(shards: &[Shard]) -> Option<u64> {
+        Some(shards.first().map_or(1, |shard| shard.of)).filter(|all| *all != shards.len() as u64)
+    }
+
     /// How many shards share the work.
     pub fn count(self) -> u64 {
         self.of

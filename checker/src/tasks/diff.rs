@@ -11,7 +11,7 @@ use simdb_models::target::Target;
 
 use super::Scenario;
 use crate::schedule::Run;
-use crate::search::{Exploration, Found, Options, Outcome, explore};
+use crate::search::{Exploration, Found, Options, Outcome, Verdict, explore};
 
 /// What tells two engines or levels apart on one scenario.
 #[derive(Clone, Debug)]
@@ -34,6 +34,17 @@ pub struct Side {
     pub symptoms: Vec<Symptom>,
     /// A run for each outcome that the other side cannot give, those with an anomaly or a violation first.
     pub outcomes: Vec<Run>,
+}
+
+impl Diff {
+    /// Clean if both sides give the same outcomes. An unfinished search proves no difference.
+    pub fn verdict(&self) -> Verdict {
+        match (self.complete, self.sides.iter().all(|side| side.outcomes.is_empty())) {
+            (false, _) => Verdict::Unfinished,
+            (true, true) => Verdict::Clean,
+            (true, false) => Verdict::Wrong,
+        }
+    }
 }
 
 /// Searches the scenario on both targets, and compares their outcomes.

@@ -3,11 +3,15 @@
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
+use simdb_models::profile::Server;
+use simdb_models::script::Header;
+use simdb_models::sort;
 use simdb_models::symptom::Symptom;
-use simdb_models::target::Target;
+use simdb_models::target::{Level, Target};
 use simdb_models::trace::Status;
 
-use super::Scenario;
+use super::{Scenario, Selection};
+use crate::CaseStatus;
 use crate::schedule::{self, Run, Simulation};
 use crate::search::{Exploration, Options, explore};
 
@@ -66,6 +70,25 @@ pub enum Prevention {
     Deadlock,
     /// A statement fails with this code.
     Error(String),
+}
+
+impl Cell {
+    /// A cell passes if it has an answer, whichever that is.
+    pub fn status(&self) -> CaseStatus {
+        match self.answer {
+            Answer::Possible(_) | Answer::Prevented(_) => CaseStatus::Passed,
+            Answer::Refused(_) => CaseStatus::Error,
+            Answer::Unknown => CaseStatus::Inconclusive,
+        }
+    }
+}
+
+/// Each of these engines at each of these levels, sorted. An empty list stands for all.
+pub fn columns(engines: &[String], levels: &[Level]) -> Result<Vec<Target>, Diagnostic> {
+    let every_engine = Server::ALL.map(|server| server.name().to_owned());
+    let engines = if engines.is_empty() { &every_engine[..] } else { engines }.to_vec();
+    let levels = if levels.is_empty() { &Level::ALL[..] } else { levels }.to_vec();
+    Selection::default().targets(&Header { engines, levels, ..Header::default() }).map(sort::sorted)
 }
 
 /// Searches each scenario on each target. A scenario that no target takes is an error.

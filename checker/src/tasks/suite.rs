@@ -14,7 +14,7 @@ use simdb_models::target::Target;
 use super::{Scenario, Selection};
 use crate::CaseStatus;
 use crate::anomaly::Edges;
-use crate::client::{Check, failed_assertions};
+use crate::client::{AssertionResult, failed_assertions};
 use crate::schedule::{self, Simulation};
 use crate::search::{Exploration, Options, Verdict, explore};
 
@@ -37,7 +37,7 @@ pub enum TestResult {
     /// The file has assertions and no `expect`, and they hold.
     AssertionsHold,
     /// These assertions fail in a run of the file's order.
-    AssertionsFail(Vec<Check>),
+    AssertionsFail(Vec<AssertionResult>),
     /// The scenario was searched.
     Explored {
         /// What the header expects. An empty list asks for a clean verdict.
@@ -110,7 +110,7 @@ fn judge(scenario: &Scenario, target: Target, options: &Options) -> Result<TestR
 fn failures_in_file_order(
     script: &Script,
     target: Target,
-) -> Result<Option<Vec<Check>>, Diagnostic> {
+) -> Result<Option<Vec<AssertionResult>>, Diagnostic> {
     let runs = schedule::run(&Simulation::new(script, target, Edges::default())?, &[])?;
     let mut failures = runs.iter().map(|run| failed_assertions(script, &run.trace));
     Ok(failures.find(|failed| !failed.is_empty()))

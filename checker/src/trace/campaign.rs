@@ -78,7 +78,8 @@ impl Totals {
         } += 1;
     }
 
-    /// Whether the campaign passes. A disagreement wins over a refusal, and both over an early end.
+    /// Whether these shards pass. A disagreement wins over a refusal, and both over an early end.
+    /// [`Shard::whole_if_partial`] says whether they are the whole campaign.
     pub fn status(&self) -> CaseStatus {
         match self {
             Totals { disagreeing: 1.., .. } => CaseStatus::Failed,

@@ -47,7 +47,7 @@ enum Event {
         client: String,
         command: String,
     },
-    QueryEnd(Ending),
+    QueryEnd(LoggedEnd),
     SessionEnd {
         reason: Option<String>,
     },
@@ -56,7 +56,7 @@ enum Event {
 }
 
 #[derive(Deserialize)]
-struct Ending {
+struct LoggedEnd {
     client: String,
     #[serde(default)]
     suppressed: bool,
@@ -141,11 +141,11 @@ fn scenario(events: &[&Event]) -> String {
 }
 
 /// The end of each step, in the order of their starts.
-fn endings<'e>(events: &[&'e Event]) -> Option<Vec<&'e Ending>> {
+fn endings<'e>(events: &[&'e Event]) -> Option<Vec<&'e LoggedEnd>> {
     let ends = events
         .iter()
         .filter_map(|event| if let Event::QueryEnd(end) = event { Some(end) } else { None });
-    let mut ends: VecDeque<&Ending> = ends.collect();
+    let mut ends: VecDeque<&LoggedEnd> = ends.collect();
     let mut paired = Vec::new();
     for event in events {
         if let Event::QueryStart { client, .. } = event {
@@ -155,7 +155,7 @@ fn endings<'e>(events: &[&'e Event]) -> Option<Vec<&'e Ending>> {
     ends.is_empty().then_some(paired)
 }
 
-fn step(program: &Program, id: StepId, end: &Ending) -> StepTrace {
+fn step(program: &Program, id: StepId, end: &LoggedEnd) -> StepTrace {
     let error = end.error.as_deref().filter(|_| !end.suppressed);
     let outputs = typed::outputs(program, id);
     let row = |row: &Vec<Json>| {

@@ -39,7 +39,6 @@ impl DiffArgs {
         let found = watch::searching(&options.monitor, compare)?;
         let tell = |telling| document::diff(&self.scenario, &found, self.all, telling);
         output::story(self.presentation, &json::diff(&found), tell)?;
-        let differs = found.sides.iter().any(|side| !side.outcomes.is_empty());
-        Ok(if found.complete { Exit::wrong_if(differs) } else { Exit::Unfinished })
+        Ok(found.verdict().into())
     }
 }

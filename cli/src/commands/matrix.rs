@@ -1,12 +1,9 @@
 //! `simdb matrix`.
 
 use clap::{Args, ValueEnum, ValueHint};
-use simdb_checker::tasks::Selection;
-use simdb_checker::tasks::matrix::{Answer, matrix};
+use simdb_checker::tasks::matrix::{columns, matrix};
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::profile::Server;
-use simdb_models::script::Header;
-use simdb_models::target::{Level, Target};
+use simdb_models::target::Level;
 use simdb_report::{html, json, terminal};
 
 use crate::exit::Exit;
@@ -42,7 +39,8 @@ pub struct MatrixArgs {
 
 impl MatrixArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
-        let (scenarios, targets) = (files::scenarios(&self.scenarios)?, self.targets()?);
+        let scenarios = files::scenarios(&self.scenarios)?;
+        let targets = columns(&self.engine, &self.isolation)?;
         let options = self.search.options();
         let matrix = watch::searching(&options.monitor, || matrix(&scenarios, &targets, &options))?;
         match self.format {
@@ -52,22 +50,6 @@ impl MatrixArgs {
             Format::Html => output::file(&html::matrix(&matrix)?),
         }?;
         let cells = matrix.rows.iter().flat_map(|row| &row.cells);
-        Ok(Exit::worst(cells.map(|cell| match cell.answer {
-            Answer::Refused(_) => Exit::BadInput,
-            Answer::Unknown => Exit::Unfinished,
-            Answer::Possible(_) | Answer::Prevented(_) => Exit::Fine,
-        })))
-    }
-
-    fn targets(&self) -> Result<Vec<Target>, Diagnostic> {
-        let every_engine = Server::ALL.map(|server| server.name().to_owned());
-        let engines =
-            if self.engine.is_empty() { &every_engine[..] } else { &self.engine }.to_vec();
-        let levels =
-            if self.isolation.is_empty() { &Level::ALL[..] } else { &self.isolation }.to_vec();
-        let mut wanted =
-            Selection::default().targets(&Header { engines, levels, ..Header::default() })?;
-        wanted.sort();
-        Ok(wanted)
+        Ok(Exit::worst(cells.map(|cell| cell.status().into())))
     }
 }

@@ -97,10 +97,7 @@ fn tests(reports: Vec<Tests>, format: SuiteFormat) -> Result<Exit, Diagnostic> {
 
 /// A lost shard must not pass as a success.
 fn all_there(shards: &[Shard]) -> Exit {
-    let wanted = shards.first().map_or(1, |shard| shard.count());
-    if shards.len() as u64 == wanted {
-        return Exit::Fine;
-    }
+    let Some(wanted) = Shard::whole_if_partial(shards) else { return Exit::Fine };
     output::note(&format!("these are only {} of the {wanted} shards", shards.len()));
     Exit::Unfinished
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use simdb_models::error::Failure;
 use simdb_models::id::{ColumnId, SourceId, VariableId};
 use simdb_models::profile::Server;
-use simdb_models::schema::{Check, Column, Index, Table};
+use simdb_models::schema::{CheckConstraint, Column, Index, Table};
 use simdb_models::sql::{Effect, Expr, Select, SortKey};
 use simdb_models::value::{Row, Value};
 
@@ -103,7 +103,7 @@ pub(crate) fn failed_check<'t>(
     server: Server,
     table: &'t Table,
     row: &[Value],
-) -> Result<Option<&'t Check>, Failure> {
+) -> Result<Option<&'t CheckConstraint>, Failure> {
     for check in &table.checks {
         let value = evaluate_by(Rules { server, writing: true }, &check.condition, row, &[])?;
         if value.truth() == Some(false) {

@@ -116,7 +116,7 @@ impl Kernel<'_, '_> {
         let txn = self.state.txn_mut(client);
         txn.checks_duplicates = false;
         txn.view.take_if(|_| !keeps_view);
-        if self.model.flavor.bulk_insert_locks_counter {
+        if self.model.bulk_insert_locks_counter() {
             self.release_counters(client);
         }
     }

@@ -2,7 +2,7 @@
 
 use simdb_models::error::{Failure, SqlError};
 use simdb_models::id::ColumnId;
-use simdb_models::schema::{Check, Column, ForeignKey, ReferentialAction, Schema, Table};
+use simdb_models::schema::{CheckConstraint, Column, ForeignKey, ReferentialAction, Schema, Table};
 use simdb_models::value::Value;
 
 use super::Innodb;
@@ -74,7 +74,7 @@ pub fn no_default(column: &Column) -> SqlError {
     SqlError::new("1364", format!("Field '{}' doesn't have a default value", column.name))
 }
 
-pub fn check(model: &Innodb, table: &Table, check: &Check) -> SqlError {
+pub fn check(model: &Innodb, table: &Table, check: &CheckConstraint) -> SqlError {
     let (check, table) = (&check.name, &table.name);
     match model.flavor.check_error {
         CheckError::Violated => {

@@ -3,7 +3,7 @@
 //! The two have developed InnoDB apart since 2013. The rest of this folder never asks which server
 //! it is: it asks for one of these rules by name.
 
-use simdb_models::profile::{AutoIncrementLocking, Profile, Server};
+use simdb_models::profile::{Profile, Server};
 
 use super::lock::Kind;
 
@@ -38,8 +38,6 @@ pub struct Flavor {
     pub early_unlock_races_purge: bool,
     /// The S lock that a duplicate check takes on the entry after the equal ones.
     pub after_duplicates: Kind,
-    /// `innodb_snapshot_isolation`, which gives error 1020 and limits semi-consistent reads.
-    pub snapshot_isolation: bool,
     /// Whether a subquery's lookups of constant keys come before those of the query around it.
     pub plans_subqueries_first: bool,
     /// Whether a one-table UPDATE or DELETE locks a row before it tests a subquery that names none.
@@ -54,8 +52,6 @@ pub struct Flavor {
     pub begin_resets_level: bool,
 
     pub foreign_keys: ForeignKeys,
-    /// `innodb_autoinc_lock_mode = 1`: INSERT … SELECT keeps the counter to itself until it ends.
-    pub bulk_insert_locks_counter: bool,
     /// Whether UPDATE IGNORE counts a row that a CHECK turned down.
     pub counts_rows_that_fail_checks: bool,
 
@@ -123,8 +119,7 @@ pub enum CheckError {
     ConstraintFailed,
 }
 
-// In these two tables the rules that a setting decides are off. `Flavor::of` takes them from the profile.
-const MYSQL: Flavor = Flavor {
+const MYSQL_9_6: Flavor = Flavor {
     queueing: Queueing::ContentionAware,
     stores_own_implicit_lock: true,
     presumes_own_entries: false,
@@ -138,7 +133,6 @@ const MYSQL: Flavor = Flavor {
     early_unlock: EarlyUnlock::EveryIndex,
     early_unlock_races_purge: false,
     after_duplicates: Kind::Gap,
-    snapshot_isolation: false,
     plans_subqueries_first: false,
     writes_test_subqueries_per_row: false,
     joins_every_simple_subquery: true,
@@ -146,14 +140,13 @@ const MYSQL: Flavor = Flavor {
     finds_extremes_descending: false,
     begin_resets_level: false,
     foreign_keys: ForeignKeys::SqlLayer,
-    bulk_insert_locks_counter: false,
     counts_rows_that_fail_checks: true,
     nowait_error: NowaitError::LockNowait,
     check_error: CheckError::Violated,
     qualifies_key_names: true,
 };
 
-const MARIADB: Flavor = Flavor {
+const MARIADB_11_8: Flavor = Flavor {
     queueing: Queueing::FirstCome,
     stores_own_implicit_lock: false,
     presumes_own_entries: true,
@@ -167,7 +160,6 @@ const MARIADB: Flavor = Flavor {
     early_unlock: EarlyUnlock::ClusteredScans,
     early_unlock_races_purge: true,
     after_duplicates: Kind::NextKey,
-    snapshot_isolation: false,
     plans_subqueries_first: true,
     writes_test_subqueries_per_row: true,
     joins_every_simple_subquery: false,
@@ -175,7 +167,6 @@ const MARIADB: Flavor = Flavor {
     finds_extremes_descending: true,
     begin_resets_level: true,
     foreign_keys: ForeignKeys::Engine,
-    bulk_insert_locks_counter: false,
     counts_rows_that_fail_checks: false,
     nowait_error: NowaitError::LockWaitTimeout,
     check_error: CheckError::ConstraintFailed,
@@ -183,19 +174,12 @@ const MARIADB: Flavor = Flavor {
 };
 
 impl Flavor {
-    /// The rules of the profile's server, with those that its settings decide.
-    pub fn of(profile: Profile) -> Flavor {
-        let settings = profile.settings();
-        let of_server = match profile.server() {
-            Server::Mysql => MYSQL,
-            Server::Mariadb => MARIADB,
-            Server::Postgres => unreachable!("PostgreSQL has no InnoDB"),
-        };
-        Flavor {
-            snapshot_isolation: settings.snapshot_isolation,
-            bulk_insert_locks_counter: settings.auto_increment_locking
-                == Some(AutoIncrementLocking::Consecutive),
-            ..of_server
+    /// The rules of the profile's release. Those that a setting decides are read from the profile itself.
+    pub fn of(profile: Profile) -> &'static Flavor {
+        match (profile.server(), profile.release().number()) {
+            (Server::Mysql, (9, Some(6))) => &MYSQL_9_6,
+            (Server::Mariadb, (11, Some(8))) => &MARIADB_11_8,
+            _ => unreachable!("{profile} has a profile, but no InnoDB flavor"),
         }
     }
 }

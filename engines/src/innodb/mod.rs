@@ -15,7 +15,7 @@
 //! From the bottom up:
 //! - `layout`, `storage`, `read_view`: indexes, row versions, and which of them a plain read sees.
 //! - `lock`: the lock manager and the deadlock detector.
-//! - `state`, `session`, `kernel`: the server as a value, and during one move.
+//! - `state`, `session`, `kernel`, `yield_points`: the server as a value, and during one move.
 //! - `control`, `undo`, `ending`: how transactions begin, roll back and commit.
 //! - `planner`: access paths.
 //! - `execution`: one statement, which reads through `scan` and writes through `write`.
@@ -42,6 +42,7 @@ mod state;
 mod storage;
 mod undo;
 mod write;
+mod yield_points;
 
 use std::sync::Arc;
 
@@ -50,7 +51,7 @@ use simdb_models::event::Events;
 use simdb_models::history::History;
 use simdb_models::id::{ClientId, Origin, StatementId, TableId, TxnId};
 use simdb_models::inspection::Inspection;
-use simdb_models::profile::Server;
+use simdb_models::profile::{AutoIncrementLocking, Server};
 use simdb_models::program::Program;
 use simdb_models::protocol::{Command, Reply, Request};
 use simdb_models::schema::Schema;
@@ -69,26 +70,31 @@ pub(crate) use self::reduce::InnodbReducer;
 use self::session::{Activity, Session};
 use self::state::{Counters, State};
 use self::storage::{Record, Version};
+use self::yield_points::YieldPoints;
 use crate::assumption::{AssumedPath, Assumption, Planning};
-use crate::levels::Levels;
 use crate::mechanism::{Granularity, Mechanism, Move, MoveKind, Moves, Pace};
 use crate::sessions::Sessions;
 
 /// All that is fixed before the program runs: its indexes, its plans, and the rules of its server.
 pub(crate) struct Innodb {
     program: Arc<Program>,
-    flavor: Flavor,
+    flavor: &'static Flavor,
     level: Level,
     layout: Layout,
     /// By `StatementId`; `None` for a statement that touches no data.
     plans: Vec<Option<StatementPlan>>,
-    /// Some transaction may run at READ UNCOMMITTED, and see a change the moment it is made.
-    has_dirty_readers: bool,
+    yield_points: YieldPoints,
 }
 
 impl Innodb {
     fn server(&self) -> Server {
         self.program.server()
+    }
+
+    /// Whether an INSERT … SELECT keeps the AUTO_INCREMENT counter to itself until it ends.
+    fn bulk_insert_locks_counter(&self) -> bool {
+        let locking = self.program.profile.settings().auto_increment_locking;
+        locking == Some(AutoIncrementLocking::Consecutive)
     }
 
     fn schema(&self) -> &Schema {
@@ -125,11 +131,11 @@ impl Mechanism for Innodb {
         })?;
         let plans = program.statements.iter().map(|bound| {
             let data = bound.statement.as_data()?;
-            Some(StatementPlan::new(&program.schema, &layout, &flavor, data, planning))
+            Some(StatementPlan::new(&program.schema, &layout, flavor, data, planning))
         });
         Ok(Innodb {
             plans: plans.collect(),
-            has_dirty_readers: Levels::of_program(&program, level).may_read_uncommitted(),
+            yield_points: YieldPoints::ALL,
             program,
             flavor,
             level,

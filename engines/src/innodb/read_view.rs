@@ -13,8 +13,13 @@
 //! a:     SELECT v FROM t WHERE id = 1                8 is too new and 7 was active, so it gets 10
 //! ```
 //! That is REPEATABLE READ, where the first plain read makes the view and the transaction keeps it.
-//! READ COMMITTED makes one for each statement, so its second SELECT gets 12. Locking reads and writes
-//! do not read through the view at any level.
+//! READ COMMITTED makes one for each statement, so its second SELECT gets 12. READ UNCOMMITTED makes
+//! none, and takes the newest version.
+//!
+//! Locking reads and writes work on the newest version at every level. On MySQL they ignore the view,
+//! which is why REPEATABLE READ can lose an update there. MariaDB, with `innodb_snapshot_isolation`,
+//! tests the row against the view, and fails with error 1020 if the view does not see its version. At
+//! SERIALIZABLE it has a locking statement make the view for that purpose.
 //!
 //! # How the model differs
 //!

@@ -109,7 +109,7 @@ impl Session {
             defaults,
             current: defaults,
             autocommit: true,
-            snapshot_isolation: model.flavor.snapshot_isolation,
+            snapshot_isolation: model.program.profile.settings().snapshot_isolation,
             last_insert_id: Value::Int(0),
             txn: None,
             activity: Activity::Idle,

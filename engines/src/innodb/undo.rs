@@ -6,6 +6,7 @@ use super::kernel::Kernel;
 use super::layout::{Boundary, IndexLayout, Key, Page};
 use super::lock::Spot;
 use super::storage::changes_size;
+use super::yield_points::YieldPoint;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Undo {
@@ -39,10 +40,11 @@ impl Kernel<'_, '_> {
             let waiters = self.state.waits.all().len();
             let undo = self.state.txn_mut(client).undo.pop().expect("the log is longer");
             self.undo_change(client, &undo, rollback);
-            // Only the waiters that it wakes, and readers at READ UNCOMMITTED, can tell how far a
-            // rollback has come.
-            let shows = self.state.waits.all().len() < waiters || self.model.has_dirty_readers;
-            if shows && self.state.txn(client).undo.len() > length && self.should_yield(client) {
+            let woke_waiters = self.state.waits.all().len() < waiters;
+            if self.model.yield_points.contains(YieldPoint::Undo { woke_waiters })
+                && self.state.txn(client).undo.len() > length
+                && self.should_yield(client)
+            {
                 return false;
             }
         }

@@ -3,7 +3,7 @@
 //! Locks, snapshots and SSI behave alike from release 14 to 18, so there is little here. The rest of
 //! this folder never asks which release it models: it asks for one of these rules by name.
 
-use simdb_models::profile::Profile;
+use simdb_models::profile::{Profile, Server};
 
 /// The rules of one release.
 #[derive(Debug)]
@@ -33,9 +33,10 @@ impl KeyViolation {
 const POSTGRES_18: Flavor = Flavor { restrict_violation: KeyViolation::RESTRICT };
 
 impl Flavor {
-    /// Only release 18 has a profile.
     pub fn of(profile: Profile) -> &'static Flavor {
-        debug_assert!(profile.server().is_postgres(), "{profile} has no PostgreSQL flavor");
-        &POSTGRES_18
+        match (profile.server(), profile.release().number()) {
+            (Server::Postgres, (18, None)) => &POSTGRES_18,
+            _ => unreachable!("{profile} has a profile, but no PostgreSQL flavor"),
+        }
     }
 }

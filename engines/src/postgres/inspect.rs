@@ -10,7 +10,7 @@ use super::Postgres;
 use super::executor::Key;
 use super::locks::{AdvisoryKey, LockRequest, Mode, Tag, WaitGraph, queued_strength};
 use super::session::Wait;
-use super::ssi::{Safety, Siread, Target};
+use super::ssi::{Safety, Siread, SireadTarget};
 use super::state::State;
 use super::storage::{Chain, CommandId, Slot, Tid, Version, Xid};
 
@@ -77,15 +77,15 @@ pub fn siread_object(
     server: &Postgres,
     state: &State,
     table: TableId,
-    target: Target,
+    target: SireadTarget,
 ) -> LockObject {
     match target {
-        Target::Version(tid) => {
+        SireadTarget::Version(tid) => {
             LockObject::Row { table, row: state.heap(table).version(tid).values.clone() }
         }
-        Target::HeapPage => LockObject::Page { table, index: None },
-        Target::Table => LockObject::Table(table),
-        Target::IndexPage(index) => LockObject::Page {
+        SireadTarget::HeapPage => LockObject::Page { table, index: None },
+        SireadTarget::Table => LockObject::Table(table),
+        SireadTarget::IndexPage(index) => LockObject::Page {
             table,
             index: Some(server.program.schema.table(table).index_at(index).name.clone()),
         },
@@ -120,7 +120,7 @@ pub fn inspect(server: &Postgres, state: &State) -> Inspection {
         }
     }
     let is_on_live_target = |lock: &&Siread| match lock.target {
-        Target::Version(tid) => state.heap(lock.table).has(tid),
+        SireadTarget::Version(tid) => state.heap(lock.table).has(tid),
         _ => true,
     };
     for &lock in state.ssi.locks.iter().filter(is_on_live_target) {

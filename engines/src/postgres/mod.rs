@@ -60,7 +60,7 @@ use self::reduce::ComparedHeap;
 pub(crate) use self::reduce::PostgresReducer;
 use self::sequence::SequenceState;
 use self::session::{Activity, Session};
-use self::state::{Endings, State};
+use self::state::{LatestEnd, State};
 use self::storage::Heap;
 use self::yield_points::YieldPoints;
 use crate::assumption::{AssumedPath, Assumption, Planning};
@@ -82,7 +82,8 @@ pub(crate) struct Postgres {
     key_queries: Vec<Vec<KeyQueries>>,
     empty_query: InternalQuery,
     yield_points: YieldPoints,
-    /// By `TableId`: whether a row that a search does not find can have a version that it would find.
+    /// By `TableId`: whether the history must note the rows that a search did not find, because a write
+    /// could make them match. True for every table, until the reducer shows where no step writes so.
     has_phantoms: Vec<bool>,
 }
 
@@ -191,7 +192,7 @@ impl Mechanism for Postgres {
             transactions: Shared::default(),
             locks: Shared::default(),
             ssi: Shared::default(),
-            endings: Endings::default(),
+            latest_end: LatestEnd::default(),
             history: History::default(),
         }
     }

@@ -24,13 +24,13 @@ pub struct State {
     pub(super) locks: Shared<LockTable>,
     pub(super) ssi: Shared<Ssi>,
     pub(super) history: History,
-    pub(super) endings: Endings,
+    pub(super) latest_end: LatestEnd,
 }
 
-/// What the latest move did to end its client's transaction. The driver reads and clears it after each
+/// What the latest move did to end its client's transaction. The reducer reads and clears it after each
 /// move, and no rule depends on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Endings {
+pub struct LatestEnd {
     pub committed: Option<TxnId>,
     /// SSI was told that the transaction had ended.
     pub left_ssi: bool,

@@ -14,7 +14,7 @@ use simdb_models::shared::Shared;
 use super::errors;
 use super::locks::Scope;
 use super::session::{Characteristics, Savepoint, Transaction, Wait};
-use super::ssi::{Check, Ending};
+use super::ssi::{ConflictCheck, Ending};
 use super::state::State;
 use super::storage::{Slot, Xid};
 
@@ -47,13 +47,14 @@ impl State {
         let Transaction { id, rows, .. } = self.transaction(client);
         let (id, rows) = (*id, rows.clone());
         if self.ssi.has(id)
-            && let Err(error) = (Check { ssi: self.ssi.edit(), own: id, origin, events }).commit()
+            && let Err(error) =
+                (ConflictCheck { ssi: self.ssi.edit(), own: id, origin, events }).commit()
         {
             self.roll_back(origin, events);
             return Err(error);
         }
         self.history.commit(id, origin);
-        self.endings.committed = Some(id);
+        self.latest_end.committed = Some(id);
         self.release_snapshots(client);
         if self.transactions.is_open(id) {
             let mut written = rows.to_vec();
@@ -157,7 +158,7 @@ impl State {
     pub(super) fn release_from_ssi(&mut self, client: ClientId) {
         if let Some((id, ending)) = self.sessions.edit(client).pending_ssi_release.take() {
             self.ssi.edit().release(id, ending);
-            self.endings.left_ssi = true;
+            self.latest_end.left_ssi = true;
             self.wake();
         }
     }

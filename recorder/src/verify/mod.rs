@@ -19,6 +19,7 @@ use simdb_engines::Granularity;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::StepId;
 use simdb_models::script::Script;
+use simdb_models::sort;
 use simdb_models::symptom::AnomalyKind;
 use simdb_models::target::{Level, Target};
 
@@ -120,7 +121,7 @@ fn fill(
         let mut random = fastrand::Rng::with_seed(plan.seed);
         verifier.schedules(plan.schedules, &mut random)?;
         verifier.races(plan.races, &mut random)?;
-        verifier.case.seen = verifier.seen.into_iter().collect();
+        verifier.case.seen = by_name(&verifier.seen);
         Ok(())
     })?;
     if let Some(Disagreement { raced: false, recorded, .. }) = &case.disagreement
@@ -155,7 +156,7 @@ impl Verifier<'_> {
             Schedules::File => {
                 let mut order = Order::new(script, &[])?;
                 self.schedule(|ready| order.take(ready.iter().copied()))?;
-                self.case.predicted = self.replayed.iter().cloned().collect();
+                self.case.predicted = by_name(&self.replayed);
                 return Ok(());
             }
             Schedules::All => {
@@ -197,7 +198,7 @@ impl Verifier<'_> {
         {
             self.case.agreement = Agreement::Disagrees;
         }
-        self.case.predicted = predicted.into_iter().collect();
+        self.case.predicted = by_name(&predicted);
         Ok(())
     }
 
@@ -285,6 +286,13 @@ impl Verifier<'_> {
         }
         Ok(())
     }
+}
+
+/// In the order in which a case lists them.
+fn by_name(kinds: &BTreeSet<AnomalyKind>) -> Vec<AnomalyKind> {
+    let mut kinds = Vec::from_iter(kinds.iter().copied());
+    sort::by_key(&mut kinds, AnomalyKind::to_string);
+    kinds
 }
 
 fn kinds(anomalies: Vec<Anomaly>) -> impl Iterator<Item = AnomalyKind> {

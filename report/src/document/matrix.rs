@@ -2,6 +2,7 @@
 
 use simdb_checker::tasks::matrix::{Answer, Cell, Matrix, Prevention};
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::symptom::Symptom;
 use simdb_models::target::Target;
 
 use super::{Document, Exhibit};
@@ -21,9 +22,16 @@ pub struct Grid {
 
 pub struct GridRow {
     pub scenario: String,
-    pub about: String,
+    pub about: Option<Symptom>,
     /// Each with the position of its exhibit, if it has a witness.
     pub cells: Vec<(Line, Option<usize>)>,
+}
+
+impl GridRow {
+    /// What the scenario is about, as its header spells it.
+    pub fn subject(&self) -> String {
+        self.about.as_ref().map(Symptom::to_string).unwrap_or_default()
+    }
 }
 
 impl Grid {
@@ -35,11 +43,7 @@ impl Grid {
                 (word(&cell.answer), cell.witness.as_ref().and_then(|_| exhibits.next()))
             };
             let cells = row.cells.iter().map(cell).collect();
-            rows.push(GridRow {
-                scenario: row.scenario.clone(),
-                about: row.about.as_ref().map(ToString::to_string).unwrap_or_default(),
-                cells,
-            });
+            rows.push(GridRow { scenario: row.scenario.clone(), about: row.about.clone(), cells });
             footnotes.extend(row.cells.iter().filter_map(|cell| match &cell.answer {
                 Answer::Refused(why) => {
                     Some(format!("n/a on {}: {}", cell.target.server(), why.message))

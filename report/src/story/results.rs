@@ -1,6 +1,6 @@
 //! How steps and runs end, as anybody outside the server can see.
 
-use simdb_checker::client::Check;
+use simdb_checker::client::AssertionResult;
 use simdb_models::script::Script;
 use simdb_models::trace::{Status, StepTrace, Trace};
 
@@ -78,14 +78,14 @@ impl Story {
     }
 
     /// Puts each assertion under its step, and each group at the end.
-    pub fn add_checks(&mut self, checks: &[Check]) {
+    pub fn add_checks(&mut self, checks: &[AssertionResult]) {
         for check in checks {
             let (expected, found) = (assertions::expected(check), assertions::found(check));
             let verdict = |what: String| match check.holds() {
                 true => Tone::Good.of(format!("✓ {what} {expected}")),
                 false => Tone::Bad.of(format!("✗ {what} {expected}, but found {found}")),
             };
-            let Check::Step { step, .. } = check else {
+            let AssertionResult::Step { step, .. } = check else {
                 self.ending.push(verdict(format!("{}: expected", assertions::subject(check))));
                 continue;
             };

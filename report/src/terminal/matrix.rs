@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use simdb_checker::tasks::matrix::Matrix;
+use simdb_models::symptom::Symptom;
 use simdb_models::target::Level;
 use textwrap::core::display_width;
 
@@ -58,7 +59,10 @@ impl Layout<'_> {
         let widest_name = names.iter().map(|name| display_width(name)).max().unwrap_or_default();
         let label = |(name, row): (&String, &GridRow)| {
             // The name of an invariant would take more room than it is worth.
-            let about = if row.about.starts_with("violation ") { "violation" } else { &row.about };
+            let about = match row.about {
+                Some(Symptom::Violation(_)) => "violation".into(),
+                _ => row.subject(),
+            };
             format!("{} {about}", pad(name, widest_name))
         };
         let labels: Vec<_> = names.iter().zip(&grid.rows).map(label).collect();
@@ -133,8 +137,9 @@ pub fn markdown_matrix(matrix: &Matrix) -> String {
             Tone::Bad => format!("**{}**", cell.text),
             _ => cell.text.clone(),
         });
-        text +=
-            &line([escaped(&row.scenario), escaped(&row.about)].into_iter().chain(cells).collect());
+        text += &line(
+            [escaped(&row.scenario), escaped(&row.subject())].into_iter().chain(cells).collect(),
+        );
     }
     let notes = grid.footnotes.iter().map(|note| format!("\n{}\n", escaped(note)));
     format!("{text}\n{LEGEND}\n{}", notes.collect::<String>())

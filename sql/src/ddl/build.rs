@@ -4,7 +4,7 @@ use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::error::Failure;
 use simdb_models::id::{ColumnId, SequenceId, SourceId};
 use simdb_models::profile::Server;
-use simdb_models::schema::{Check, Column, Index, IndexKey, Schema, Table};
+use simdb_models::schema::{CheckConstraint, Column, Index, IndexKey, Schema, Table};
 use simdb_models::sort;
 use simdb_models::sql::{Comparison, Effect, Expr, ExprKind, Function, TextFunction};
 use simdb_models::value::{Collation, Type, Value};
@@ -119,7 +119,7 @@ impl TableBuilder<'_> {
         }
         for check in definition.checks.clone() {
             match self.bind(&check.condition, &table, bind_row_condition) {
-                Ok(condition) => table.checks.push(Check { name: check.name, condition }),
+                Ok(condition) => table.checks.push(CheckConstraint { name: check.name, condition }),
                 Err(refusal) => definition.refuse(NEW_VALUES, refusal),
             }
         }
@@ -298,7 +298,7 @@ fn refuse_when_used(column: &Column, cause: &str) -> Expr {
 }
 
 /// A check that no row fails, and that refuses the run for a row where the comparison holds.
-fn refusing_check(value: Expr, op: Comparison, bound: u32, construct: &str) -> Check {
+fn refusing_check(value: Expr, op: Comparison, bound: u32, construct: &str) -> CheckConstraint {
     let right = Expr::literal(Value::Int(bound.into()), Type::BIGINT).into();
     let is_beyond = Expr::condition(ExprKind::Compare {
         op,
@@ -309,5 +309,5 @@ fn refusing_check(value: Expr, op: Comparison, bound: u32, construct: &str) -> C
     let branches = vec![(is_beyond, typing::unmodelled(construct, Type::Bool))];
     let condition =
         Expr::condition(ExprKind::Case { branches, otherwise: typing::boolean(true).into() });
-    Check { name: String::new(), condition }
+    CheckConstraint { name: String::new(), condition }
 }

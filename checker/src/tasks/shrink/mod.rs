@@ -74,7 +74,7 @@ pub fn shrink(
         return Ok(Shrinking::NoFailure(report.into()));
     };
     let original = witness.simulation().script();
-    let mut goal = Goal {
+    let mut kept = KeptFailure {
         symptom: symptom.portable(),
         target,
         options: Options { sampling: Sampling { runs: 0, ..quiet.sampling }, ..quiet },
@@ -82,16 +82,16 @@ pub fn shrink(
     };
 
     let mut small = in_order_of(witness, target)?;
-    if goal.fails_as_written(&small) {
+    if kept.fails_as_written(&small) {
         small = minimize(&small, target.server(), |candidate| {
-            Ok::<_, Diagnostic>(goal.fails_as_written(candidate))
+            Ok::<_, Diagnostic>(kept.fails_as_written(candidate))
         })?;
     }
     small = minimize(&small, target.server(), |candidate| {
-        Ok::<_, Diagnostic>(goal.witness(candidate).is_some())
+        Ok::<_, Diagnostic>(kept.witness(candidate).is_some())
     })?;
 
-    let witness = goal.witness(&small).unwrap_or_else(|| witness.clone());
+    let witness = kept.witness(&small).unwrap_or_else(|| witness.clone());
     let mut ordered = in_order_of(&witness, target)?;
     ordered.header = Header {
         engines: vec![target.server().name().to_owned()],
@@ -103,11 +103,11 @@ pub fn shrink(
     Ok(Shrinking::Shrunk(Box::new(Shrunk {
         original: original.file.name.clone(),
         target,
-        symptom: goal.symptom,
+        symptom: kept.symptom,
         script: ordered,
         witness,
         sizes,
-        minimal: goal.proved,
+        minimal: kept.proved,
     })))
 }
 
@@ -127,14 +127,14 @@ fn in_order_of(witness: &Run, target: Target) -> Result<Script, Diagnostic> {
 }
 
 /// The failure to keep. A candidate that the model refuses, or whose setup fails, does not show it.
-struct Goal {
+struct KeptFailure {
     symptom: Symptom,
     target: Target,
     options: Options,
     proved: bool,
 }
 
-impl Goal {
+impl KeptFailure {
     fn shows(&self, run: &Run) -> bool {
         let mut codes = run.trace.steps.iter().flat_map(|step| &step.error);
         match &self.symptom {

@@ -9,7 +9,6 @@ mod tester;
 
 use std::sync::Arc;
 
-use itertools::Itertools;
 use simdb_engines::{Engine, Planning};
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::history::Detail;

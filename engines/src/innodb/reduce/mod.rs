@@ -7,6 +7,8 @@
 //! | --- | --- | --- |
 //! | the order of two lock structs | no request can meet both | `queue` |
 //! | the order and the age of waits | the server never reads them, or no three clients meet | here |
+//!
+//! This file also takes away yield points that cannot matter; see [`spare_rules`].
 
 mod contention;
 mod queue;
@@ -19,6 +21,8 @@ use super::Innodb;
 use super::flavor::Queueing;
 use super::lock::Waits;
 use super::state::State;
+use super::yield_points::YieldPoints;
+use crate::levels::Levels;
 use crate::reducer::Reducer;
 
 pub struct InnodbReducer {
@@ -46,10 +50,12 @@ impl Reducer for InnodbReducer {
     type Rules = Innodb;
 
     fn basic(model: &mut Innodb) -> Self {
+        spare_rules(model);
         InnodbReducer { contention: Contention::of_any_statements(model) }
     }
 
     fn for_statements(model: &mut Innodb, keyed: &[bool]) -> Self {
+        spare_rules(model);
         InnodbReducer { contention: Contention::of(model, keyed) }
     }
 
@@ -78,4 +84,11 @@ impl Reducer for InnodbReducer {
     fn unrelated_locks_affect_waiters(&self, model: &Innodb) -> bool {
         model.flavor.queueing == Queueing::FirstCome || model.flavor.presumes_own_entries
     }
+}
+
+/// Under its lock, a change that wakes or moves no waiter can be seen only by a reader at READ
+/// UNCOMMITTED. With no such reader, it does not matter when the change is made.
+fn spare_rules(model: &mut Innodb) {
+    let has_dirty_readers = Levels::of_program(&model.program, model.level).may_read_uncommitted();
+    model.yield_points = YieldPoints { quiet_changes: has_dirty_readers };
 }

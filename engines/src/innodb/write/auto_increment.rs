@@ -138,7 +138,7 @@ impl Execution<'_, '_> {
     /// Source: MariaDB, `ha_innobase::innobase_lock_autoinc`.
     fn lock_counter(&mut self, page: Page, is_bulk: bool) -> ExecResult<&mut i128> {
         let is_contended = !self.state().queue(page).structs().is_empty();
-        if self.model.flavor.bulk_insert_locks_counter && (is_bulk || is_contended) {
+        if self.model.bulk_insert_locks_counter() && (is_bulk || is_contended) {
             self.acquire(
                 RecordLock::on_counter(page),
                 WaitPolicy::Wait,

@@ -16,6 +16,7 @@ use crate::innodb::lock::{Kind, Mode, RecordLock, Spot, WaitPolicy};
 use crate::innodb::scan::RecordStatus;
 use crate::innodb::storage::{Version, changes_size};
 use crate::innodb::undo::{Change, Undo};
+use crate::innodb::yield_points::YieldPoint;
 
 /// What a new record holds besides its key.
 #[derive(Clone, Copy)]
@@ -156,10 +157,9 @@ impl Execution<'_, '_> {
             x.change_record(index, key, Change::Versioned, Some(here), LockReason::Write);
             Ok(moved)
         };
-        // Nobody can tell when a locked row is written, except dirty readers and the waiters that a
-        // change of size moves.
-        let shows = self.model.has_dirty_readers || new.is_some_and(|new| changes_size(old, new));
-        if shows { self.step(write) } else { self.once(write) }
+        let point =
+            YieldPoint::RowWrite { changes_size: new.is_some_and(|new| changes_size(old, new)) };
+        if self.model.yield_points.contains(point) { self.step(write) } else { self.once(write) }
     }
 
     /// The row's lock does not cover its entries: a read that an index covers locks only the entry.

@@ -25,7 +25,7 @@ use crate::exec::{Baseline, Each, ExecResult, Flow, MORE, ReadId, Resumable};
 use crate::exec::{compare_keys, evaluate, holds};
 use crate::plan::{Access, JoinStep, KeyRange};
 use crate::postgres::planner::{Method, Path, Probe};
-use crate::postgres::ssi::Target;
+use crate::postgres::ssi::SireadTarget;
 use crate::postgres::storage::{CommandId, Entry, Tid};
 use crate::postgres::yield_points::YieldPoint;
 
@@ -219,7 +219,7 @@ impl<'a> Backend<'a> {
     }
 
     fn scan_heap(&mut self, table: TableId) -> ExecResult<Vec<Item>> {
-        self.lock_for_read(table, Target::Table);
+        self.lock_for_read(table, SireadTarget::Table);
         let (heap, snapshot) = (self.state.heap(table), self.snapshot());
         let (mut items, mut contested) = (Vec::new(), Vec::new());
         for (row, version) in heap.versions() {
@@ -243,7 +243,7 @@ impl<'a> Backend<'a> {
         if search.is_void() {
             return Vec::new();
         }
-        self.lock_for_read(table, Target::IndexPage(search.probe.index));
+        self.lock_for_read(table, SireadTarget::IndexPage(search.probe.index));
         let in_range = |range| {
             let entries = self.state.heap(table).entries(search.probe.index, range);
             entries.filter(move |(_, entry)| search.accepts(range, entry))
@@ -338,7 +338,7 @@ impl<'a> Backend<'a> {
             if is_visible {
                 let found = self.found(table, tid);
                 if !found.is_own {
-                    self.lock_for_read(table, Target::Version(tid));
+                    self.lock_for_read(table, SireadTarget::Version(tid));
                 }
                 return Ok(Some(found));
             }

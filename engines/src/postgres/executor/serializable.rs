@@ -7,7 +7,7 @@ use super::Backend;
 use crate::exec::ExecResult;
 use crate::postgres::inspect::{siread_lock, siread_object};
 use crate::postgres::session::{Characteristics, Wait};
-use crate::postgres::ssi::{Check, Ending, Safety, Siread, Target};
+use crate::postgres::ssi::{ConflictCheck, Ending, Safety, Siread, SireadTarget};
 use crate::postgres::storage::{Slot, Tid};
 
 impl Backend<'_> {
@@ -40,8 +40,8 @@ impl Backend<'_> {
         Err(self.wait(Wait::SafeSnapshot))
     }
 
-    fn check(&mut self) -> Check<'_> {
-        Check {
+    fn check(&mut self) -> ConflictCheck<'_> {
+        ConflictCheck {
             ssi: self.state.ssi.edit(),
             own: self.txn,
             origin: self.origin,
@@ -56,7 +56,7 @@ impl Backend<'_> {
         Ok(())
     }
 
-    pub(super) fn lock_for_read(&mut self, table: TableId, target: Target) {
+    pub(super) fn lock_for_read(&mut self, table: TableId, target: SireadTarget) {
         let lock = Siread { table, target, holder: self.txn };
         if self.state.ssi.needs(&lock) {
             let lock = self.state.ssi.promoted(lock);
@@ -87,7 +87,7 @@ impl Backend<'_> {
         if let Some(writer) =
             writer.filter(|&writer| self.snapshot_in(Slot::Active).is_concurrent(writer))
         {
-            let what = self.describe(table, Target::Version(tid));
+            let what = self.describe(table, SireadTarget::Version(tid));
             self.check().read(writer, &what)?;
         }
         Ok(())
@@ -95,7 +95,11 @@ impl Backend<'_> {
 
     /// Checks a write against the SIREAD locks on these targets. It comes after any wait for the
     /// row, and before the change.
-    pub(super) fn check_write(&mut self, table: TableId, targets: &[Target]) -> ExecResult<()> {
+    pub(super) fn check_write(
+        &mut self,
+        table: TableId,
+        targets: &[SireadTarget],
+    ) -> ExecResult<()> {
         if !self.state.ssi.has(self.txn) {
             return Ok(());
         }
@@ -104,7 +108,7 @@ impl Backend<'_> {
             let what = self.describe(table, target);
             self.check().write(table, target, &what)?;
             // Inside a savepoint the write may yet be undone, and the read would then be unguarded.
-            if matches!(target, Target::Version(_)) && !in_savepoint {
+            if matches!(target, SireadTarget::Version(_)) && !in_savepoint {
                 self.state.ssi.edit().unlock(table, target, self.txn);
             }
         }
@@ -112,7 +116,7 @@ impl Backend<'_> {
     }
 
     /// Names what a conflict is on. The name is worked out only if somebody listens to events.
-    fn describe(&self, table: TableId, target: Target) -> LockObject {
+    fn describe(&self, table: TableId, target: SireadTarget) -> LockObject {
         match self.events.wanted() {
             true => siread_object(self.server, self.state, table, target),
             false => LockObject::Table(table),

@@ -14,7 +14,7 @@ use super::unique::OnDuplicate;
 use super::{Backend, Trigger, Tuple};
 use crate::exec::{ExecResult, failed_check, index_key};
 use crate::postgres::errors;
-use crate::postgres::ssi::Target;
+use crate::postgres::ssi::SireadTarget;
 use crate::postgres::storage::{Overwrite, Slot, Tid, Xmin};
 
 impl Backend<'_> {
@@ -40,7 +40,7 @@ impl Backend<'_> {
         values: &Row,
     ) -> ExecResult<()> {
         self.assign_xid();
-        self.check_write(table, &[Target::Table])?;
+        self.check_write(table, &[SireadTarget::Table])?;
         self.note_row(table, row);
         let by = (self.txn, self.origin);
         let in_history = self.state.history.write(by, (table, row), None, Some(values.clone()));
@@ -108,7 +108,10 @@ impl Backend<'_> {
         if self.query.slot == Slot::Latest && !self.snapshot_in(Slot::Active).shows(version) {
             return Ok(LockResult::Updated);
         }
-        self.check_write(table, &[Target::Version(tid), Target::HeapPage, Target::Table])?;
+        self.check_write(
+            table,
+            &[SireadTarget::Version(tid), SireadTarget::HeapPage, SireadTarget::Table],
+        )?;
         let by = (self.txn, self.origin);
         let in_history =
             self.state.history.write(by, (table, tid.row), Some(&old.values), new.cloned());

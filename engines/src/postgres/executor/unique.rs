@@ -16,7 +16,7 @@ use crate::plan::KeyRange;
 use crate::postgres::errors;
 use crate::postgres::inspect::{held_row_lock, key_lock};
 use crate::postgres::session::Wait;
-use crate::postgres::ssi::Target;
+use crate::postgres::ssi::SireadTarget;
 use crate::postgres::storage::{Entry, Tid, Xid};
 use crate::postgres::yield_points::YieldPoint;
 
@@ -89,7 +89,7 @@ impl Backend<'_> {
     pub(super) fn check_key(&mut self, key: Key<'_>, own: Option<Tid>) -> ExecResult<Search> {
         let search = self.search_key(key, own, true)?;
         if search.duplicate.is_some() {
-            self.check_write(key.table, &[Target::IndexPage(key.index)])?;
+            self.check_write(key.table, &[SireadTarget::IndexPage(key.index)])?;
         }
         Ok(search)
     }
@@ -112,7 +112,7 @@ impl Backend<'_> {
     }
 
     fn insert_entry(&mut self, key: Key<'_>, tid: Tid) -> ExecResult<()> {
-        self.check_write(key.table, &[Target::IndexPage(key.index)])?;
+        self.check_write(key.table, &[SireadTarget::IndexPage(key.index)])?;
         self.state.heap_mut(key.table).add_entry(key.index, key.values.clone(), tid);
         Ok(())
     }

@@ -75,17 +75,17 @@ impl Reducer for PostgresReducer {
     }
 
     fn after_move(&self, _: &Postgres, state: &mut State, client: ClientId) {
-        let endings = std::mem::take(&mut state.endings);
+        let latest_end = std::mem::take(&mut state.latest_end);
         if !self.workload.shares_rows {
             transactions::forget_id_order(state);
         }
-        if let (Some(single_scans), Some(txn)) = (&self.single_scans, endings.committed) {
+        if let (Some(single_scans), Some(txn)) = (&self.single_scans, latest_end.committed) {
             single_scans.reveal_unrelated_commit(state, txn);
         }
         if let Some(row_writers) = self.row_writers.get() {
             let analysis = SireadAnalysis { workload: &self.workload, row_writers };
             analysis.sort_inert_locks(state, client);
-            if endings.left_ssi && !self.workload.survives_errors {
+            if latest_end.left_ssi && !self.workload.survives_errors {
                 analysis.forget_committed_readers(state);
             }
         }

@@ -19,7 +19,7 @@ use simdb_models::id::{ClientId, RowId, TableId, TxnId};
 use simdb_models::schema::Schema;
 
 use super::workload::Workload;
-use crate::postgres::ssi::{Phase, Siread, Ssi, Target};
+use crate::postgres::ssi::{Phase, Siread, SireadTarget, Ssi};
 use crate::postgres::state::State;
 
 /// The clients that can overwrite each row of the keyed tables.
@@ -46,7 +46,7 @@ pub struct SireadAnalysis<'a> {
 
 impl SireadAnalysis<'_> {
     fn is_inert(&self, lock: &Siread) -> bool {
-        if let Target::Version(tid) = lock.target
+        if let SireadTarget::Version(tid) = lock.target
             && let Some(writers) = self.row_writers.0.get(&(lock.table, tid.row))
         {
             return writers.iter().all(|&writer| writer == lock.holder.client());
@@ -84,7 +84,7 @@ impl SireadAnalysis<'_> {
         let (heaps, transactions) = (&state.heaps, &state.transactions);
         let is_on_replaced_version = |lock: &Siread| {
             let heap = &heaps[lock.table.index()].heap;
-            matches!(lock.target, Target::Version(tid) if !heap.has(tid) || !transactions.is_current(heap.version(tid)))
+            matches!(lock.target, SireadTarget::Version(tid) if !heap.has(tid) || !transactions.is_current(heap.version(tid)))
         };
         let Ssi { participants, locks } = state.ssi.edit();
         locks.retain(|lock| {

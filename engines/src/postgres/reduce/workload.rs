@@ -20,7 +20,7 @@ use crate::postgres::key_queries::{KeyId, KeyQueries};
 use crate::postgres::layout::Layout;
 use crate::postgres::planner::{Method, Path};
 use crate::postgres::prepared::{InternalQuery, Prepared, assignments};
-use crate::postgres::ssi::Target;
+use crate::postgres::ssi::SireadTarget;
 
 pub struct Workload {
     /// Some transaction can be SERIALIZABLE.
@@ -174,8 +174,12 @@ impl Workload {
 
 impl TableUse {
     /// Whether a write can meet a SIREAD lock on this target.
-    pub fn may_overwrite(&self, target: Target) -> bool {
-        if matches!(target, Target::IndexPage(_)) { self.gains_entries } else { self.is_written }
+    pub fn may_overwrite(&self, target: SireadTarget) -> bool {
+        if matches!(target, SireadTarget::IndexPage(_)) {
+            self.gains_entries
+        } else {
+            self.is_written
+        }
     }
 }
 

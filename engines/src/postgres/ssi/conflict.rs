@@ -8,11 +8,11 @@ use simdb_models::event::LockObject;
 use simdb_models::event::{EventKind, Events};
 use simdb_models::id::{Origin, TableId, TxnId};
 
-use super::{Participant, Phase, Ssi, Target};
+use super::{Participant, Phase, SireadTarget, Ssi};
 use crate::postgres::errors;
 
 /// The checks of one transaction, which report what they find to `events`.
-pub struct Check<'c> {
+pub struct ConflictCheck<'c> {
     pub ssi: &'c mut Ssi,
     pub own: TxnId,
     pub origin: Origin,
@@ -27,7 +27,7 @@ struct DangerousStructure {
     first_committer: TxnId,
 }
 
-impl Check<'_> {
+impl ConflictCheck<'_> {
     pub fn not_doomed(&mut self) -> Result<(), SqlError> {
         if self.ssi.is_doomed(self.own) {
             self.events.emit(self.origin, || EventKind::Doomed);
@@ -59,7 +59,7 @@ impl Check<'_> {
     pub fn write(
         &mut self,
         table: TableId,
-        target: Target,
+        target: SireadTarget,
         what: &LockObject,
     ) -> Result<(), SqlError> {
         self.not_doomed()?;

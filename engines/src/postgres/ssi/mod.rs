@@ -23,8 +23,9 @@
 //! reader ──rw──▶ pivot ──rw──▶ first committer        (the reader may be the first committer)
 //! ```
 //! The server fails a transaction as soon as it sees one, and prefers the pivot. It never looks for the
-//! rest of the cycle, so some failures are needless. A committed transaction's locks and conflicts stay
-//! until every transaction that overlapped it has ended.
+//! rest of the cycle, so some failures are needless. One case is known to be harmless: a reader that only
+//! reads is in danger only if the first committer committed before that reader's snapshot. A committed
+//! transaction's locks and conflicts stay until every transaction that overlapped it has ended.
 //!
 //! # How the model differs
 //!
@@ -42,8 +43,8 @@ mod siread;
 
 use simdb_models::id::TxnId;
 
-pub use conflict::Check;
-pub use siread::{Siread, Target};
+pub use conflict::ConflictCheck;
+pub use siread::{Siread, SireadTarget};
 
 /// Only SERIALIZABLE transactions take part, each from its snapshot on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

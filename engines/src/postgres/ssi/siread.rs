@@ -13,7 +13,7 @@ use crate::postgres::storage::Tid;
 const VERSIONS_PER_PAGE: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Target {
+pub enum SireadTarget {
     Version(Tid),
     HeapPage,
     Table,
@@ -23,7 +23,7 @@ pub enum Target {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Siread {
     pub table: TableId,
-    pub target: Target,
+    pub target: SireadTarget,
     pub holder: TxnId,
 }
 
@@ -31,8 +31,8 @@ impl Siread {
     fn covers(&self, other: &Siread) -> bool {
         let is_finer = matches!(
             (self.target, other.target),
-            (Target::Table, Target::HeapPage)
-                | (Target::Table | Target::HeapPage, Target::Version(_))
+            (SireadTarget::Table, SireadTarget::HeapPage)
+                | (SireadTarget::Table | SireadTarget::HeapPage, SireadTarget::Version(_))
         );
         (self.table, self.holder) == (other.table, other.holder)
             && (is_finer || self.target == other.target)
@@ -48,7 +48,7 @@ impl Ssi {
 
     /// The lock, or the coarser one that is taken in its place.
     pub fn promoted(&self, lock: Siread) -> Siread {
-        let page = Siread { target: Target::HeapPage, ..lock };
+        let page = Siread { target: SireadTarget::HeapPage, ..lock };
         let versions = self.locks.iter().filter(|held| page.covers(held)).count();
         if page.covers(&lock) && versions >= VERSIONS_PER_PAGE { page } else { lock }
     }
@@ -62,11 +62,11 @@ impl Ssi {
     }
 
     /// A writer's row lock now protects the version, so its SIREAD lock is needless.
-    pub fn unlock(&mut self, table: TableId, target: Target, holder: TxnId) {
+    pub fn unlock(&mut self, table: TableId, target: SireadTarget, holder: TxnId) {
         self.locks.retain(|held| (held.table, held.target, held.holder) != (table, target, holder));
     }
 
-    pub(super) fn holders(&self, table: TableId, target: Target) -> Vec<TxnId> {
+    pub(super) fn holders(&self, table: TableId, target: SireadTarget) -> Vec<TxnId> {
         let on_target =
             self.locks.iter().filter(|lock| (lock.table, lock.target) == (table, target));
         on_target.map(|lock| lock.holder).collect()

@@ -28,8 +28,9 @@
 //! - The server leaves ended transactions in the headers, and readers look up how they ended. Here a
 //!   rollback removes its versions and its `xmax` at once, and a commit removes its mere locks. So a
 //!   member of `xmax` is either still running or a committed write.
-//! - The server leaves dead versions to VACUUM. Here they go as soon as every snapshot sees the
-//!   transaction that replaced them, and `xmin` is *frozen* at the same moment.
+//! - The server leaves dead versions to page pruning and VACUUM. Here they go as soon as every snapshot
+//!   sees the transaction that replaced them, and `xmin` is *frozen* at the same moment.
+//! - On the server a HOT update also needs room on the old version's page. Here there always is room.
 //!
 //! Source: `HeapTupleHeaderData`, `README.HOT`, `README.tuplock`.
 
@@ -91,7 +92,8 @@ pub struct Overwrite {
 }
 
 /// Where a version lies in the heap, and which index entries lead to it. That is no part of the
-/// version's value, so any two placements are equal.
+/// version's value, so any two placements are equal. The order of positions, which a scan can observe,
+/// is compared with the heap as a whole.
 #[derive(Clone, Debug, Default)]
 pub struct Placement {
     pub position: u32,

@@ -1,16 +1,18 @@
 //! Snapshots: which row versions a statement sees.
 //!
 //! A snapshot is the answer, fixed at one moment, to "which transactions have committed?". The server
-//! stores it as `xmax`, the id after the newest that has ended, and the list of lower ids that are still
-//! running. A transaction that is in the list, or is `xmax` or later, is *concurrent*, and stays so for
-//! this snapshot even after it commits.
+//! stores it as `xmin:xmax:xip_list`, which is what `pg_current_snapshot()` prints. Every id below the
+//! snapshot's `xmin` has ended, none from its `xmax` on has, and the list has those between that are
+//! still running. A transaction that has not ended is *concurrent*, and stays so for this snapshot even
+//! after it commits.
 //!
-//! A version is visible if the snapshot sees the transaction in its `xmin`, and does not see a write by
-//! one in its `xmax`:
+//! Each row version has an `xmin` and an `xmax` of its own, which name the transactions that created
+//! and replaced it (see `chain`). A version is visible if its creator has committed and is not
+//! concurrent, and the same cannot be said of one that replaced it:
 //!
 //! ```text
 //! 101: UPDATE t SET v = 11 WHERE id = 1      old version: xmax = 101;  new version: xmin = 101
-//! a:   SELECT v FROM t WHERE id = 1          takes a snapshot, to which 101 is concurrent; gets 10
+//! a:   SELECT v FROM t WHERE id = 1          takes 101:101:, to which 101 is concurrent; gets 10
 //! 101: COMMIT
 //! a:   SELECT v FROM t WHERE id = 1          REPEATABLE READ keeps that snapshot, and gets 10
 //!                                            READ COMMITTED takes a new one, and gets 11
