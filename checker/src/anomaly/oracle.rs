@@ -251,11 +251,11 @@ impl Search<'_> {
     /// As multisets, and by their text where the wanted rows come from a real server.
     fn same_rows(&self, own: &[Row], wanted: &[Row]) -> bool {
         let server = self.engine.target().server();
-        let text = |rows: &[Row]| {
-            let text_row =
-                |row: &Row| row.iter().map(|value: &Value| value.to_text(server)).collect_vec();
-            sort::sorted(rows.iter().map(text_row))
-        };
-        own == wanted || (own.len() == wanted.len() && text(own) == text(wanted))
+        let text = |row: &Row| row.iter().map(|value: &Value| value.to_text(server)).collect_vec();
+        // Most rows are equal and in the same place on both sides, and those need no text.
+        let unequal = own.iter().zip(wanted).filter(|(own, wanted)| own != wanted);
+        own.len() == wanted.len()
+            && sort::sorted(unequal.clone().map(|(own, _)| text(own)))
+                == sort::sorted(unequal.map(|(_, wanted)| text(wanted)))
     }
 }

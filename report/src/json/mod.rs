@@ -15,13 +15,16 @@ pub use tasks::{Tests, advice, catalogue, diff, matrix, runs, shrunk};
 
 /// The value as indented JSON and a final newline, safe to print on a terminal.
 pub fn text(value: &impl Serialize) -> String {
-    escaped(&serde_json::to_string_pretty(value).expect("reports have only text keys"))
+    escaped(serde_json::to_string_pretty(value).expect("reports have only text keys")) + "\n"
 }
 
 /// JSON lets DEL and the C1 controls stand raw in a string, and terminals obey them.
-fn escaped(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len() + 1);
-    for c in json.chars().chain(['\n']) {
+fn escaped(json: String) -> String {
+    if json.is_ascii() && !json.contains('\u{7f}') {
+        return json;
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
         match c {
             '\u{7f}'..='\u{9f}' => escaped += &format!("\\u{:04x}", u32::from(c)),
             _ => escaped.push(c),
