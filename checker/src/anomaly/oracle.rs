@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use itertools::Itertools;
+use itertools::{EitherOrBoth, Itertools};
 use simdb_engines::{Database, Engine};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::{ErrorClass, Failure};
@@ -250,12 +250,20 @@ impl Search<'_> {
 
     /// As multisets, and by their text where the wanted rows come from a real server.
     fn same_rows(&self, own: &[Row], wanted: &[Row]) -> bool {
+        if own == wanted {
+            return true;
+        }
         let server = self.engine.target().server();
         let text = |row: &Row| row.iter().map(|value: &Value| value.to_text(server)).collect_vec();
-        // Most rows are equal and in the same place on both sides, and those need no text.
-        let unequal = own.iter().zip(wanted).filter(|(own, wanted)| own != wanted);
-        own.len() == wanted.len()
-            && sort::sorted(unequal.clone().map(|(own, _)| text(own)))
-                == sort::sorted(unequal.map(|(_, wanted)| text(wanted)))
+        // Most rows are on both sides, and those need no text.
+        let (mut only_own, mut only_wanted) = (Vec::new(), Vec::new());
+        for row in sort::sorted(own).into_iter().merge_join_by(sort::sorted(wanted), Ord::cmp) {
+            match row {
+                EitherOrBoth::Left(row) => only_own.push(text(row)),
+                EitherOrBoth::Right(row) => only_wanted.push(text(row)),
+                EitherOrBoth::Both(..) => {}
+            }
+        }
+        sort::sorted(only_own) == sort::sorted(only_wanted)
     }
 }
