@@ -7,6 +7,7 @@ use simdb_benches::Workload;
 use simdb_checker::search::{Options, Strategy, explore};
 use simdb_checker::tasks::Scenario;
 use simdb_checker::tasks::matrix::matrix;
+use simdb_models::condition::Pins;
 use simdb_models::script::Script;
 use simdb_models::target::Target;
 use simdb_scenarios::{catalogue, file};
@@ -19,7 +20,7 @@ fn load(text: &str, engine: &str) -> (Vec<Script>, Target) {
 }
 
 fn one_thread() -> Options {
-    Options { threads: 1, other_paths: false, ..Options::default() }
+    Options { threads: 1, pins: Pins::idle_server(), ..Options::default() }
 }
 
 /// Criterion's elements are distinct states.

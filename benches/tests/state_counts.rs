@@ -2,13 +2,14 @@
 
 use simdb_benches::Workload::{self, Bank, Hot, Queue, Ring};
 use simdb_checker::search::{Exploration, Options, explore};
+use simdb_models::condition::Pins;
 use simdb_models::target::Target;
 use simdb_scenarios::file;
 
 fn search(scenario: &str, engine: &str, reduce: bool) -> Exploration {
     let target = Target::parse(engine).unwrap();
     let scripts = file::parse("workload", scenario, target.server()).unwrap();
-    let options = Options { reduce, other_paths: false, ..Options::default() };
+    let options = Options { reduce, pins: Pins::idle_server(), ..Options::default() };
     let report = explore(&scripts, target, &options).unwrap();
     assert!(report.complete);
     report

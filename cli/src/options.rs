@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum, ValueHint};
 use simdb_checker::anomaly::Edges;
 use simdb_checker::search::{Granularity, Limits, Options};
 use simdb_checker::tasks::{Scenario, Selection, choose};
+use simdb_models::condition::Pins;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::script::{Fault, Script};
 use simdb_models::target::{Level, Target};
@@ -91,12 +92,16 @@ pub struct SearchArgs {
     /// Where other clients may run: between rows, as on a server, or only between statements
     #[arg(short, long, default_value = "row", value_parser = granularity())]
     granularity: Granularity,
-    /// Try these faults wherever they can strike: lost-reply, lost-request, error, crash
+    /// Try these faults wherever they can strike: lost-reply, lost-request, error, crash, timeout
     #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = Fault::parse)]
     faults: Vec<Fault>,
     /// The most injected faults in one schedule
     #[arg(long, value_name = "N", default_value_t = Options::default().max_faults)]
     max_faults: u8,
+    /// Do not vary these conditions: plans=fresh|analyzed|stale|large, locale=C|en_US, purge=off,
+    /// timeouts=off, lease=TIME [default: the file's]
+    #[arg(long, value_name = "NAME=VALUE,…", value_parser = Pins::parse)]
+    pin: Vec<Pins>,
     /// How many threads search; the output is the same [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -127,6 +132,7 @@ impl SearchArgs {
             granularity: self.granularity,
             faults: self.faults.clone(),
             max_faults: self.max_faults,
+            pins: self.pin.iter().fold(Pins::default(), |earlier, later| later.or(&earlier)),
             threads: self.threads.map_or(usual.threads, usize::from),
             reduce: !self.no_reduce,
             limits: Limits {

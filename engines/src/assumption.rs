@@ -2,16 +2,6 @@
 
 use simdb_models::id::{StatementId, TableId};
 
-/// Which access paths to assume.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Planning {
-    /// What the server picks on the scenario's fresh tables.
-    #[default]
-    Usual,
-    /// What it may pick instead, wherever statistics or costs decide.
-    Alternative,
-}
-
 /// How a statement is taken to reach the rows of one table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AssumedPath {

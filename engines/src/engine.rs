@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use simdb_models::condition::{Need, Statistics};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::Failure;
 use simdb_models::event::Events;
@@ -16,11 +17,12 @@ use simdb_models::sql::Operation;
 use simdb_models::target::{Level, Target};
 use simdb_models::value::{Row, Value};
 
-use crate::assumption::{AssumedPath, Assumption, Planning};
+use crate::assumption::{AssumedPath, Assumption};
 use crate::exec;
 use crate::innodb::{Innodb, InnodbReducer};
-use crate::mechanism::{Granularity, Mechanism, Move, Moves, Pace};
+use crate::mechanism::{Granularity, Mechanism, Move, Moves, Pace, Waiting};
 use crate::postgres::{Postgres, PostgresReducer};
+use crate::reduce::keyed_tables;
 use crate::reducer::Reducer;
 
 /// A modelled server, ready to run one program. It never changes; a [`Database`] does.
@@ -28,6 +30,7 @@ pub struct Engine {
     program: Arc<Program>,
     level: Level,
     model: Model,
+    needs: Vec<Need>,
 }
 
 /// The rules of one storage engine, and the reducer of its states.
@@ -35,6 +38,20 @@ pub struct Engine {
 enum Model {
     Postgres(Postgres, PostgresReducer),
     Innodb(Innodb, InnodbReducer),
+}
+
+impl From<Postgres> for Model {
+    fn from(mut rules: Postgres) -> Model {
+        let reducer = PostgresReducer::basic(&mut rules);
+        Model::Postgres(rules, reducer)
+    }
+}
+
+impl From<Innodb> for Model {
+    fn from(mut rules: Innodb) -> Model {
+        let reducer = InnodbReducer::basic(&mut rules);
+        Model::Innodb(rules, reducer)
+    }
 }
 
 /// The whole state of a server, as a plain value.
@@ -67,24 +84,43 @@ macro_rules! dispatch {
 
 impl Engine {
     /// Plans the program's statements for the server of its profile. Sessions start at this `level`.
-    pub fn new(
-        program: Arc<Program>,
-        level: Level,
-        planning: Planning,
-    ) -> Result<Engine, Diagnostic> {
+    pub fn new(program: Arc<Program>, level: Level) -> Result<Engine, Diagnostic> {
         let model = match program.server() {
-            Server::Postgres => {
-                let mut rules = Postgres::new(program.clone(), level, planning)?;
-                let reducer = PostgresReducer::basic(&mut rules);
-                Model::Postgres(rules, reducer)
-            }
-            Server::Mysql | Server::Mariadb => {
-                let mut rules = Innodb::new(program.clone(), level, planning)?;
-                let reducer = InnodbReducer::basic(&mut rules);
-                Model::Innodb(rules, reducer)
-            }
+            Server::Postgres => Postgres::new(program.clone(), level)?.into(),
+            Server::Mysql | Server::Mariadb => Innodb::new(program.clone(), level)?.into(),
         };
-        Ok(Engine { program, level, model })
+        Ok(Engine { program, level, model, needs: Vec::new() })
+    }
+
+    /// The same server under each set of plans that it may choose for tables of these `kinds`, the
+    /// least demanding first. `None` stands for its own plans. `start` is what the setup left.
+    pub fn plannings(&self, start: &Database, kinds: &[Statistics]) -> Vec<Option<Engine>> {
+        let keyed = keyed_tables(self);
+        let engine = |model, needs| Engine {
+            program: self.program.clone(),
+            level: self.level,
+            model,
+            needs,
+        };
+        dispatch!(&self.model, start, |rules, _, state| {
+            let plannings = rules.plannings(state, kinds, &keyed).into_iter();
+            plannings.map(|other| other.map(|(rules, needs)| engine(rules.into(), needs))).collect()
+        })
+    }
+
+    /// What a server needs in order to choose this engine's plans.
+    pub fn needs(&self) -> &[Need] {
+        &self.needs
+    }
+
+    /// Whether purge may ever have something to do.
+    pub fn may_purge(&self) -> bool {
+        dispatch!(&self.model, |rules, _| rules.may_purge())
+    }
+
+    /// `None` unless the client's request waits for a lock.
+    pub fn waiting(&self, db: &Database, client: ClientId) -> Option<Waiting> {
+        dispatch!(&self.model, db, |rules, _, state| rules.waiting(state, client))
     }
 
     /// The scenario that it runs, with its statements bound.
@@ -176,7 +212,12 @@ impl Engine {
         let Some([output]) = body.and_then(Operation::outputs) else {
             return Err(Diagnostic::at(span, "this is not a condition"));
         };
-        match exec::evaluate_row(self.program.server(), &output.expr, &[], variables) {
+        match exec::evaluate_at(
+            self.program.server(),
+            &output.expr,
+            &[],
+            (variables, Default::default()),
+        ) {
             Ok(value) => Ok(value.truth() == Some(true)),
             Err(Failure::Unmodelled(what)) => Err(Diagnostic::unmodelled(span, what)),
             Err(Failure::Sql(error)) => {
@@ -288,5 +329,5 @@ impl Engine {
 }
 
 fn plain_request(origin: Origin, statement: StatementId, variables: Row) -> Request {
-    Request { origin, command: Command::Run(statement), variables, nontransactional: None }
+    Request::new(origin, Command::Run(statement), variables)
 }

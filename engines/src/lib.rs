@@ -21,6 +21,6 @@ mod reducer;
 pub mod scalar;
 mod sessions;
 
-pub use assumption::{AccessMethod, AssumedPath, Assumption, Planning};
+pub use assumption::{AccessMethod, AssumedPath, Assumption};
 pub use engine::{Database, Engine};
-pub use mechanism::{Granularity, Move, MoveKind, Moves, Pace};
+pub use mechanism::{Granularity, Move, MoveKind, Moves, Pace, Waiting};

@@ -7,7 +7,9 @@
 use std::fmt::Debug;
 use std::hash::Hash;
 use std::sync::Arc;
+use std::time::Duration;
 
+use simdb_models::condition::{Need, Statistics};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::event::Events;
 use simdb_models::history::History;
@@ -19,7 +21,7 @@ use simdb_models::target::Level;
 use simdb_models::value::Row;
 use smallvec::SmallVec;
 
-use crate::assumption::{AssumedPath, Assumption, Planning};
+use crate::assumption::{AssumedPath, Assumption};
 
 /// Where other clients may run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -49,6 +51,23 @@ pub enum MoveKind {
     CheckForDeadlock,
     /// InnoDB: the session goes on, but purge has got to the record that it stands on first.
     RunAfterPurge,
+    /// PostgreSQL: the session goes on, but finds no room for a new version on the old one's page.
+    RunOnFullPage,
+    /// The session's wait runs into its time limit, or into the server's if it has set none.
+    /// [`Mechanism::moves`] never lists it: any waiter can make it, and the driver says when.
+    TimeOut,
+    /// InnoDB: purge removes the delete mark that has this place among those that it may remove. It
+    /// is no session's work, so the move's client is the admin.
+    Purge(u16),
+}
+
+/// A session's wait for a lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Waiting {
+    /// How long it may last, if the session or the server limits that.
+    pub limit: Option<Duration>,
+    /// Whether the scenario has set a limit. A search then lets the wait time out unasked.
+    pub is_limited_by_scenario: bool,
 }
 
 /// The moves that a server can make next, sorted by client.
@@ -81,8 +100,25 @@ pub(crate) trait Mechanism: Sized {
     /// Everything else. Two states that will behave alike should be equal.
     type State: Clone + Debug + Eq + Hash;
 
-    /// Plans every statement, and refuses those that cannot be modelled.
-    fn new(program: Arc<Program>, level: Level, planning: Planning) -> Result<Self, Diagnostic>;
+    /// Plans every statement as the server does right after the setup, and refuses those that cannot
+    /// be modelled.
+    fn new(program: Arc<Program>, level: Level) -> Result<Self, Diagnostic>;
+
+    /// The same server under each set of plans that it may choose for tables of these `kinds`, with
+    /// what that needs, the least demanding first. No two behave alike. The plans of `self` are among
+    /// them, as `None`, if `kinds` has [`Statistics::Fresh`].
+    ///
+    /// `start` is what the setup left. `keyed` says, by `TableId`, which tables the steps use only one
+    /// row at a time, by primary key, under the plans of `self`.
+    fn plannings(
+        &self,
+        start: &Self::State,
+        kinds: &[Statistics],
+        keyed: &[bool],
+    ) -> Vec<Option<(Self, Vec<Need>)>>;
+
+    /// Whether [`Mechanism::moves`] may ever list a [`MoveKind::Purge`].
+    fn may_purge(&self) -> bool;
 
     /// How each step reaches each of its tables.
     fn assumed_paths(&self) -> Vec<AssumedPath>;
@@ -102,7 +138,10 @@ pub(crate) trait Mechanism: Sized {
     /// Sorted. Empty when the server has settled: each request has its reply or waits for a lock.
     fn moves(&self, state: &Self::State, granularity: Granularity) -> Moves;
 
-    /// Makes one of the moves that [`Mechanism::moves`] lists.
+    /// `None` unless the client's request waits for a lock.
+    fn waiting(&self, state: &Self::State, client: ClientId) -> Option<Waiting>;
+
+    /// Makes one of the moves that [`Mechanism::moves`] lists, or lets a waiter time out.
     fn advance(&self, state: &mut Self::State, next: Move, pace: Pace, events: &mut Events);
 
     /// Gives the reply if the request has ended, and leaves the session free for the next.

@@ -7,7 +7,8 @@
 //! [`boundaries`] says where the transactions among those steps begin and end. A [`profile`] names
 //! one release of one server, and a [`target`] adds an isolation level. Binding a script for a
 //! profile gives a [`program`], which is [`sql`] statements over a [`schema`], and those compute
-//! with [`value`]s. Input that is wrong, or that is not modelled, ends in a [`diagnostic`].
+//! with [`value`]s. Input that is wrong, or that is not modelled, ends in a [`diagnostic`]. What the
+//! file leaves open about its server is a [`condition`].
 //!
 //! # What happens in a run
 //!
@@ -27,6 +28,7 @@
 //! the same work reach equal states. The parts of a state are [`shared`] with the states after it.
 
 pub mod boundaries;
+pub mod condition;
 pub mod diagnostic;
 pub mod error;
 pub mod event;

@@ -35,6 +35,34 @@ pub struct Settings {
     pub snapshot_isolation: bool,
     /// `innodb_autoinc_lock_mode`, on the servers that have it.
     pub auto_increment_locking: Option<AutoIncrementLocking>,
+    /// `innodb_rollback_on_timeout`: error 1205 undoes the transaction, and not only the statement.
+    pub rollback_on_timeout: bool,
+    /// The locale of a PostgreSQL database, if it is known. One that is not sorts as `C` does.
+    pub locale: Option<Locale>,
+}
+
+/// How a PostgreSQL database sorts the text of a column that names no collation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Locale {
+    /// By code point.
+    C,
+    /// As an English dictionary does.
+    English,
+}
+
+impl Locale {
+    /// As PostgreSQL names it, without the encoding.
+    pub fn name(self) -> &'static str {
+        match self {
+            Locale::C => "C",
+            Locale::English => "en_US",
+        }
+    }
+
+    /// Reads a locale's name in any letter case.
+    pub fn parse(text: &str) -> Option<Locale> {
+        [Locale::C, Locale::English].into_iter().find(|own| own.name().eq_ignore_ascii_case(text))
+    }
 }
 
 /// How InnoDB shares a table's AUTO_INCREMENT counter between statements.
@@ -56,13 +84,20 @@ pub struct Profile {
 
 /// Each modelled release with its default settings. A server's newest comes last.
 #[rustfmt::skip]
-const MODELLED: [Profile; 3] = {
+const MODELLED: [Profile; 10] = {
     use AutoIncrementLocking::{Consecutive, Interleaved};
     [
-        //           server            release        snapshot  counter
-        Profile::row(Server::Postgres, (18, None),    false,    None),
-        Profile::row(Server::Mysql,    (9, Some(6)),  false,    Some(Interleaved)),
-        Profile::row(Server::Mariadb,  (11, Some(8)), true,     Some(Consecutive)),
+        //           server            release         snapshot  counter
+        Profile::row(Server::Postgres, (14, None),     false,    None),
+        Profile::row(Server::Postgres, (15, None),     false,    None),
+        Profile::row(Server::Postgres, (16, None),     false,    None),
+        Profile::row(Server::Postgres, (17, None),     false,    None),
+        Profile::row(Server::Postgres, (18, None),     false,    None),
+        Profile::row(Server::Mysql,    (8, Some(0)),   false,    Some(Interleaved)),
+        Profile::row(Server::Mysql,    (8, Some(4)),   false,    Some(Interleaved)),
+        Profile::row(Server::Mysql,    (9, Some(6)),   false,    Some(Interleaved)),
+        Profile::row(Server::Mariadb,  (10, Some(11)), false,    Some(Consecutive)),
+        Profile::row(Server::Mariadb,  (11, Some(8)),  true,     Some(Consecutive)),
     ]
 };
 
@@ -73,7 +108,12 @@ impl Profile {
         snapshot_isolation: bool,
         auto_increment_locking: Option<AutoIncrementLocking>,
     ) -> Profile {
-        let settings = Settings { snapshot_isolation, auto_increment_locking };
+        let settings = Settings {
+            snapshot_isolation,
+            auto_increment_locking,
+            rollback_on_timeout: false,
+            locale: None,
+        };
         Profile { server, release: Release { major, minor }, settings }
     }
 
@@ -81,6 +121,21 @@ impl Profile {
     pub fn newest(server: Server) -> Profile {
         let newest = MODELLED.into_iter().rfind(|profile| profile.server == server);
         newest.expect("every server has a modelled release")
+    }
+
+    /// Every modelled release, with its default settings. Each server's are oldest first.
+    pub fn all() -> impl DoubleEndedIterator<Item = Profile> {
+        MODELLED.into_iter()
+    }
+
+    /// The same release with other settings.
+    pub fn with_settings(self, settings: Settings) -> Profile {
+        Profile { settings, ..self }
+    }
+
+    /// As after `--engine`: `mariadb-10.11`.
+    pub fn name(self) -> String {
+        format!("{}-{}", self.server, self.release)
     }
 
     /// The product, which decides the dialect.

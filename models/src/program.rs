@@ -12,8 +12,10 @@ use crate::sql::Statement;
 pub struct Program {
     /// What it was bound from. The clients, and what they do with each result, are there.
     pub script: Script,
-    /// The server that it was bound for.
+    /// The server that it was bound for, with the settings that the file gives it.
     pub profile: Profile,
+    /// The database's locale is not known, and another one would change what a statement does.
+    pub depends_on_locale: bool,
     /// Only the tables that the scenario can touch, so that a large dump costs the search nothing.
     pub schema: Schema,
     /// The names of the other tables, which stay empty.

@@ -1,10 +1,14 @@
 //! What passes between a client and a modelled server.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::SignedDuration;
 
 use crate::error::Failure;
 use crate::id::{Origin, RowId, StatementId};
-use crate::value::{Row, Value};
+use crate::sql::Moment;
+use crate::value::{NOW, Row, Type, Value};
 
 /// What a client sends. It sends no other until the [`Reply`] has come.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -15,8 +19,54 @@ pub struct Request {
     pub command: Command,
     /// The client's variables, by `VariableId`.
     pub variables: Row,
+    /// What the clock and chance have in store for the statement.
+    pub surroundings: Surroundings,
     /// Set only in a serial rerun, which is handed what the run that it is compared with got.
     pub nontransactional: Option<Arc<Nontransactional>>,
+}
+
+/// What a statement gets from outside the database. An engine has no clock and draws no lots, so
+/// whoever drives it decides both.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Surroundings {
+    /// When the transaction and the statement began.
+    pub clock: Readings,
+    /// The first uuids that the statement draws. Any others are made from its origin.
+    pub uuids: Option<Arc<[Value]>>,
+}
+
+/// Two instants, in microseconds after [`NOW`](crate::value::NOW).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Readings {
+    /// When the transaction began.
+    pub transaction: i64,
+    /// When the statement began.
+    pub statement: i64,
+}
+
+impl Readings {
+    /// One of the two as a value of this type. Digits that the type lacks are cut off, not rounded.
+    pub fn timestamp(self, moment: Moment, ty: &Type) -> Value {
+        let (digits, zoned) = match *ty {
+            Type::Timestamp { digits, zoned } => (digits, zoned),
+            _ => (6, false),
+        };
+        let micros = match moment {
+            Moment::Transaction => self.transaction,
+            Moment::Statement => self.statement,
+        };
+        let micros = micros - micros.rem_euclid(10_i64.pow(6 - u32::from(digits)));
+        let at = NOW.saturating_add(SignedDuration::from_micros(micros));
+        Value::Timestamp { at, digits, zoned }
+    }
+}
+
+impl Request {
+    /// A request under a clock that stands still.
+    pub fn new(origin: Origin, command: Command, variables: Row) -> Request {
+        let surroundings = Surroundings::default();
+        Request { origin, command, variables, surroundings, nontransactional: None }
+    }
 }
 
 /// What a client can ask of the server.
@@ -55,4 +105,8 @@ pub struct Nontransactional {
     pub drawn: Vec<Value>,
     /// The rows that SKIP LOCKED passed over.
     pub skipped: Vec<RowId>,
+    /// How many uuids it drew.
+    pub uuids: u32,
+    /// How long it slept.
+    pub slept: Duration,
 }

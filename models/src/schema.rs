@@ -34,6 +34,15 @@ pub struct Table {
     pub referenced_by: Vec<(TableId, usize)>,
     /// The first value of the table's AUTO_INCREMENT column.
     pub auto_increment_start: i64,
+    /// PostgreSQL's UNLOGGED: a crash empties the table.
+    pub unlogged: bool,
+    /// PostgreSQL's `fillfactor`, if the table sets one: how full inserts make a page, in percent.
+    pub fill_factor: Option<u8>,
+    /// If the setup analyzes the table, how many statements of
+    /// [`Program::setup`](crate::program::Program::setup) had run when it last did.
+    pub analyzed_after: Option<usize>,
+    /// Likewise for the last index that was built on the table once it could have rows.
+    pub indexed_after: Option<usize>,
 }
 
 /// A column, with all that decides which value a write stores in it.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::condition::Pins;
 use crate::diagnostic::{SourceFile, Span};
 use crate::error::{LOST_CONNECTION, SqlError};
 use crate::id::{ClientId, Origin, StepId, VariableId};
@@ -46,6 +47,10 @@ pub struct Header {
     pub levels: Vec<Level>,
     /// The faults to try wherever they can strike.
     pub faults: Vec<Fault>,
+    /// The conditions that a search is not to vary.
+    pub pins: Pins,
+    /// Server variables with their values, in lower case, such as `innodb_rollback_on_timeout` and `on`.
+    pub settings: Vec<(String, String)>,
     /// What an exploration must find. An empty list is `expect: clean`.
     pub expect: Option<Vec<Symptom>>,
     /// The phenomenon that the scenario was written to show.
@@ -63,6 +68,8 @@ pub enum Fault {
     Error,
     /// Every connection is cut before the statement arrives.
     Crash,
+    /// A wait for a lock runs into the server's own timeout. Only a search injects it.
+    Timeout,
 }
 
 /// A piece of SQL, without its closing `;`, and with spaces in place of its `--` and `#` comments.
@@ -310,7 +317,8 @@ impl Role {
 
 impl Fault {
     /// Every fault, in the order in which messages list them.
-    pub const ALL: [Fault; 4] = [Fault::LostReply, Fault::LostRequest, Fault::Error, Fault::Crash];
+    pub const ALL: [Fault; 5] =
+        [Fault::LostReply, Fault::LostRequest, Fault::Error, Fault::Crash, Fault::Timeout];
 
     /// The spelling in a file and on the command line.
     pub fn name(self) -> &'static str {
@@ -319,6 +327,7 @@ impl Fault {
             Fault::LostRequest => "lost-request",
             Fault::Error => "error",
             Fault::Crash => "crash",
+            Fault::Timeout => "timeout",
         }
     }
 

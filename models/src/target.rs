@@ -66,7 +66,7 @@ pub struct Target {
     pub level: Level,
 }
 
-/// Every name that `--engine` takes. An alias also fixes the level.
+/// Every name that `--engine` takes, besides those of releases. An alias also fixes the level.
 pub const ENGINE_NAMES: [(&str, Server, Option<Level>); 7] = [
     ("postgres", Server::Postgres, None),
     ("mysql", Server::Mysql, None),
@@ -97,6 +97,10 @@ impl Target {
 
     /// Combines an engine's name or alias with a level, which defaults to the server's own.
     pub fn resolve(engine: &str, level: Option<Level>) -> Result<Target, String> {
+        if let Some(profile) = Profile::all().find(|own| own.name().eq_ignore_ascii_case(engine)) {
+            let level = level.unwrap_or(Level::default_on(profile.server()));
+            return Ok(Target { profile, level });
+        }
         let (name, server, fixed) = ENGINE_NAMES
             .into_iter()
             .find(|(name, ..)| name.eq_ignore_ascii_case(engine))

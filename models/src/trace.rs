@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::condition::Need;
 use crate::profile::Server;
 use crate::target::Level;
 
@@ -29,12 +30,15 @@ pub struct Trace {
     pub tables: BTreeMap<String, Vec<TextRow>>,
     /// The names of the invariants that do not hold at the end.
     pub violated: Vec<String>,
-    /// Set when no order of whole statements gives this run.
+    /// Set when `run` gives it in no order, because its statements overlap or because it has `needs`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub row_level: bool,
     /// The faults that a search injected, beside those that the file spells out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<Injection>,
+    /// What the run depends on that a new and idle server would not do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Need>,
     /// The parameter values of this run, if the file has any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub choices: Vec<String>,

@@ -188,6 +188,7 @@ impl<V: Variable> ClientState<V> {
             Fault::LostReply | Fault::LostRequest => commits,
             Fault::Error => commits || matches!(role, Role::Read | Role::Write),
             Fault::Crash => true,
+            Fault::Timeout => false,
         }
     }
 

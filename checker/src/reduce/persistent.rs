@@ -10,12 +10,11 @@
 //! brings in everybody who could wake it or make it a victim. The same covers a search by statement,
 //! where an action includes the work of the statements that it wakes.
 
-use simdb_engines::Granularity;
 use simdb_engines::reduce::{Footprint, Footprints, Standing};
 use smallvec::SmallVec;
 
 use crate::client::Next;
-use crate::schedule::{Action, Actions, Session, Simulation, World};
+use crate::schedule::{Action, ActionKind, Actions, Session, Simulation, World};
 
 /// A bit for each client.
 type Clients = u64;
@@ -32,7 +31,7 @@ impl Independence {
 
     /// Keeps the actions of the smallest persistent set.
     pub fn narrow(&self, simulation: &Simulation, world: &World, offered: &mut Actions) {
-        if offered.len() < 2 || is_settling(simulation, world, offered) {
+        if offered.len() < 2 || world.is_settling(simulation.script(), offered) {
             return;
         }
         let Some(rivals) = self.rivals(simulation, world) else { return };
@@ -44,14 +43,31 @@ impl Independence {
         }
     }
 
+    /// Keeps only the turn of a client whose next action touches nothing, if there is one.
+    ///
+    /// This is all that is safe while purge may run. Any read view holds purge back, whatever table it
+    /// is for, so even clients that share no row can affect each other through it.
+    pub fn narrow_to_private(&self, simulation: &Simulation, world: &World, offered: &mut Actions) {
+        if offered.len() < 2
+            || world.is_settling(simulation.script(), offered)
+            || world.has_fault_under_way()
+        {
+            return;
+        }
+        let is_private = |action: &&Action| {
+            action.kind == ActionKind::Issue
+                && self.next_and_future(simulation, world, world.session(action.client)).0
+                    == Footprint::default()
+        };
+        if let Some(&Action { client, .. }) = offered.iter().find(is_private) {
+            offered.retain(|action| action.client == client);
+        }
+    }
+
     /// For each client, the others whose future conflicts with its next action. `None` while an
     /// injected fault is still to take effect.
     fn rivals(&self, simulation: &Simulation, world: &World) -> Option<SmallVec<[Clients; 16]>> {
-        if world
-            .sessions
-            .iter()
-            .any(|session| session.sent.is_some_and(|sent| sent.fault.is_some()))
-        {
+        if world.has_fault_under_way() {
             return None;
         }
         let outlooks: SmallVec<[_; 8]> = world
@@ -83,14 +99,6 @@ impl Independence {
         };
         (next, self.0.of_future(engine, &standing, client.earliest_position()))
     }
-}
-
-/// In a search by statement, whether the actions on offer are still part of the last step.
-fn is_settling(simulation: &Simulation, world: &World, offered: &Actions) -> bool {
-    offered.first().is_some_and(|first| {
-        first.granularity == Granularity::Statement
-            && world.issued_by(simulation.script(), *first).is_none()
-    })
 }
 
 fn closure(rivals: &[Clients], mut set: Clients) -> Clients {

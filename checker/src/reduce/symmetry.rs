@@ -78,8 +78,9 @@ impl Symmetry {
                 && one.client.fault(script) == other.client.fault(script)
         };
         actions.retain(|later| {
-            !(is_fresh(simulation, world.session(later.client))
-                && offered.iter().any(|first| stands_for(first, later)))
+            later.is_purge()
+                || !is_fresh(simulation, world.session(later.client))
+                || !offered.iter().any(|first| !first.is_purge() && stands_for(first, later))
         });
     }
 

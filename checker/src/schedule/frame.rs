@@ -1,6 +1,5 @@
 //! A run replayed for a reader: one frame for each action, with all that the engine says about it.
 
-use simdb_engines::Granularity;
 use simdb_models::event::{Event, Events};
 use simdb_models::id::{ClientId, StepId};
 use simdb_models::inspection::Inspection;
@@ -46,6 +45,8 @@ pub enum Happening {
     Issued,
     /// The server goes on with what the client sent earlier.
     Resumed,
+    /// Purge removes a delete mark. The frame's client and step have no part in that.
+    Purged,
 }
 
 pub(super) fn replay(simulation: &Simulation, actions: &[Action]) -> Vec<Frame> {
@@ -68,16 +69,15 @@ fn observe(simulation: &Simulation, world: &mut World, action: Action) -> Observ
 
 fn next_frame(simulation: &Simulation, world: &mut World, action: Action) -> Frame {
     let (engine, script) = (simulation.engine(), simulation.script());
-    let before = world.session(action.client).clone();
+    // Purge belongs to no client, and is told beside the first.
+    let client = if action.is_purge() { ClientId(0) } else { action.client };
+    let before = world.session(client).clone();
     let mut observer = observe(simulation, world, action);
 
     let inspection = engine.inspect(&world.db);
     let (mut waiting, mut paused) = (Vec::new(), Vec::new());
-    let moves = engine.moves(&world.db, Granularity::Statement);
     for session in world.sessions.iter().filter(|session| session.awaits_step(script)) {
-        let id = session.client.id;
-        let waits = inspection.waits.iter().any(|(waiter, _)| *waiter == id)
-            || moves.iter().all(|next| next.client != id);
+        let waits = engine.waiting(&world.db, session.client.id).is_some();
         if waits { &mut waiting } else { &mut paused }.extend(session.step(script));
     }
     let skipped =
@@ -85,10 +85,11 @@ fn next_frame(simulation: &Simulation, world: &mut World, action: Action) -> Fra
     let (happening, fault) = match action.kind {
         ActionKind::Issue => (Happening::Issued, before.client.fault(script).filter(|_| !skipped)),
         ActionKind::IssueWithFault(fault) => (Happening::Issued, Some(fault)),
-        ActionKind::Move(_) => (Happening::Resumed, None),
+        _ if action.is_purge() => (Happening::Purged, None),
+        ActionKind::Move(_) | ActionKind::InjectTimeout => (Happening::Resumed, action.fault()),
     };
     Frame {
-        client: action.client,
+        client,
         step: before.step(script).filter(|_| before.client.next(script) != Next::Rollback),
         attempt: before.client.origin().attempt,
         happening,

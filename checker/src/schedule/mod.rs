@@ -23,7 +23,8 @@ pub use order::Order;
 pub use run::Run;
 pub(crate) use run::{Ending, text_rows};
 pub(crate) use session::{EndedStep, Session};
-use simdb_engines::{Engine, Planning};
+use simdb_engines::Engine;
+use simdb_models::condition::Need;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::history::Detail;
 use simdb_models::program::Program;
@@ -39,6 +40,7 @@ use crate::anomaly::{Edges, Oracle};
 pub struct Simulation {
     engine: Engine,
     edges: Edges,
+    needs: Vec<Need>,
     start: World,
     oracle: OnceLock<Result<Oracle, Diagnostic>>,
 }
@@ -47,14 +49,14 @@ impl Simulation {
     /// Binds the script and runs its setup. Anomalies will be judged with these `edges`.
     pub fn new(script: &Script, target: Target, edges: Edges) -> Result<Arc<Self>, Diagnostic> {
         let program = Arc::new(simdb_sql::bind(script, target.profile)?);
-        Simulation::on(Engine::new(program, target.level, Planning::Usual)?, edges)
+        Simulation::on(Engine::new(program, target.level)?, edges, Vec::new())
     }
 
-    /// Runs the setup of the engine's program.
-    pub fn on(engine: Engine, edges: Edges) -> Result<Arc<Self>, Diagnostic> {
+    /// Runs the setup of the engine's program. Each of its runs has these `needs`.
+    pub fn on(engine: Engine, edges: Edges, needs: Vec<Need>) -> Result<Arc<Self>, Diagnostic> {
         let detail = if edges.real_time { Detail::RealTime } else { Detail::Dependencies };
         let start = World::new(&engine.program().script, engine.start(detail)?);
-        Ok(Arc::new(Simulation { engine, edges, start, oracle: OnceLock::new() }))
+        Ok(Arc::new(Simulation { engine, edges, needs, start, oracle: OnceLock::new() }))
     }
 
     /// The modelled server.
@@ -70,6 +72,11 @@ impl Simulation {
     /// The scenario as it was written.
     pub fn script(&self) -> &Script {
         &self.program().script
+    }
+
+    /// What a server needs in order to be this one.
+    pub fn needs(&self) -> &[Need] {
+        &self.needs
     }
 
     /// The extra edges with which its runs are judged.

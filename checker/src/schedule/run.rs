@@ -1,5 +1,6 @@
 //! The end of a run: its tables, its trace, and what it is judged by.
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use simdb_models::trace::{StepTrace, TextRow, Trace};
 use simdb_models::value::Row;
 
 use super::frame::{Frame, ended_steps};
-use super::{EndedStep, Schedule, Simulation, StepResult, World};
+use super::{Action, EndedStep, Schedule, Simulation, StepResult, World};
 use crate::anomaly::{Anomaly, Exchange, Graph};
 use crate::client::ExactlyOnceFailure;
 
@@ -80,6 +81,11 @@ impl Run {
         self.ending.exactly_once_failures(self.simulation(), &self.schedule.world)
     }
 
+    /// Whether other clients cut into its statements, as only a search by row lets them.
+    pub fn statements_overlap(&self) -> bool {
+        overlaps(&self.schedule.actions)
+    }
+
     /// Everything that happened, move by move.
     pub fn frames(&self) -> Vec<Frame> {
         self.schedule.frames()
@@ -95,6 +101,12 @@ impl Run {
 
     pub(crate) fn world(&self) -> &World {
         &self.schedule.world
+    }
+}
+
+impl Borrow<Trace> for Run {
+    fn borrow(&self) -> &Trace {
+        &self.trace
     }
 }
 
@@ -172,7 +184,7 @@ fn exchanges(program: &Program, world: &World) -> Vec<Exchange> {
     let exchange = |entry: &EndedStep| {
         let command = Command::Run(program.step(program.script.step_at(entry.origin)?).statement);
         let (origin, variables) = (entry.origin, entry.variables.clone());
-        let request = Request { origin, command, variables, nontransactional: None };
+        let request = Request::new(origin, command, variables);
         Some(Exchange { request, reply: entry.reply.clone()? })
     };
     world
@@ -197,10 +209,13 @@ fn trace(schedule: &Schedule, ending: &Ending) -> Result<Trace, Diagnostic> {
     let used = program.schema.tables.iter().zip(&ending.tables);
     let used = used.map(|(table, rows)| (table.name.clone(), text_rows(server, rows)));
     let violated = ending.violated(simulation, world)?;
-    Ok(Trace {
-        row_level: actions.iter().any(|action| action.granularity == Granularity::Row),
-        ..trace.finish(script, (server, level), results, idle.chain(used).collect(), &violated)
-    })
+    let trace =
+        trace.finish(script, (server, level), results, idle.chain(used).collect(), &violated);
+    Ok(Trace { row_level: overlaps(actions) || !trace.needs.is_empty(), ..trace })
+}
+
+fn overlaps(actions: &[Action]) -> bool {
+    actions.iter().any(|action| action.granularity == Granularity::Row)
 }
 
 pub(super) fn step_trace(program: &Program, step: &EndedStep) -> StepTrace {

@@ -1,5 +1,7 @@
 //! One client's session in a world: its state machine, what it awaits, and what came of its steps so far.
 
+use std::time::Duration;
+
 use simdb_models::error::{Failure, SqlError};
 use simdb_models::history::{Fate, History};
 use simdb_models::id::{ClientId, Origin, StepId};
@@ -26,6 +28,8 @@ pub(crate) struct Session {
 pub(crate) struct Sent {
     /// The client will see this fault in place of the reply.
     pub fault: Option<Fault>,
+    /// How long other clients have slept during its wait, if that has a time limit.
+    pub waited: Duration,
 }
 
 /// One turn of one step. With neither a reply nor a fault, it was skipped.

@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use simdb_engines::Granularity;
+use simdb_engines::{Granularity, MoveKind};
+use simdb_models::condition::Need;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::{ClientId, StepId};
 use simdb_models::inspection::Inspection;
@@ -15,6 +16,7 @@ use simdb_models::trace::Injection;
 
 use super::frame::{Frame, replay};
 use super::{Action, ActionKind, Observer, Order, Run, Simulation, TraceBuilder, World};
+use crate::client::Next;
 
 /// The most states that the races of one schedule may pass through.
 const MAX_RACING_STATES: usize = 500_000;
@@ -51,11 +53,13 @@ pub fn run(simulation: &Arc<Simulation>, order: &[usize]) -> Result<Vec<Run>, Di
 impl Schedule {
     /// A run in which only the setup has happened.
     pub fn new(simulation: &Arc<Simulation>) -> Schedule {
+        let mut trace = TraceBuilder::new(simulation.script());
+        simulation.needs().iter().for_each(|need| trace.need(need.clone()));
         Schedule {
             simulation: simulation.clone(),
             world: simulation.start().clone(),
             actions: Vec::new(),
-            trace: TraceBuilder::new(simulation.script()),
+            trace,
         }
     }
 
@@ -156,14 +160,24 @@ impl Schedule {
             let awaiting = self.world.sessions.iter().filter(|session| session.awaits_step(script));
             trace.issue(issued, awaiting.filter_map(|session| session.step(script)));
         }
-        if let ActionKind::IssueWithFault(fault) = action.kind {
+        if let Some(fault) = action.fault() {
             let session = self.world.session(action.client);
             trace.inject(Injection {
                 kind: fault.name().to_owned(),
                 step: session.step(script).map_or(0, StepId::number),
                 attempt: session.client.origin().attempt + 1,
-                in_rollback: issued.is_none(),
+                in_rollback: session.client.next(script) == Next::Rollback,
             });
+        }
+        match action.kind {
+            ActionKind::Move(MoveKind::Purge(_)) => trace.need(Need::Purge),
+            ActionKind::Move(MoveKind::RunOnFullPage) => trace.need(Need::FullPage),
+            ActionKind::Move(MoveKind::TimeOut)
+                if !self.world.is_overdue(self.simulation.engine(), action.client) =>
+            {
+                trace.need(Need::Timeout);
+            }
+            _ => {}
         }
         self.actions.push(action);
         self.world.apply(self.simulation.engine(), action, &mut Observer::default())

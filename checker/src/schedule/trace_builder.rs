@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use simdb_models::condition::Need;
 use simdb_models::id::{Origin, StepId};
 use simdb_models::profile::Server;
 use simdb_models::script::Script;
@@ -16,6 +17,7 @@ pub struct TraceBuilder {
     /// By `StepId`: the last other step to be issued while this one was under way.
     waited_until: Vec<Option<StepId>>,
     faults: Vec<Injection>,
+    needs: Vec<Need>,
 }
 
 /// What came of one attempt at a step, as its client saw it.
@@ -45,7 +47,7 @@ impl TraceBuilder {
     /// For a run in which nothing has happened yet.
     pub fn new(script: &Script) -> TraceBuilder {
         let waited_until = vec![None; script.steps.len()];
-        TraceBuilder { order: Vec::new(), waited_until, faults: Vec::new() }
+        TraceBuilder { order: Vec::new(), waited_until, faults: Vec::new(), needs: Vec::new() }
     }
 
     /// The steps issued so far.
@@ -58,6 +60,12 @@ impl TraceBuilder {
         under_way.for_each(|waiter| self.waited_until[waiter.index()] = Some(step));
         self.waited_until[step.index()] = None;
         self.order.push(step);
+    }
+
+    pub(super) fn need(&mut self, need: Need) {
+        if !self.needs.contains(&need) {
+            self.needs.push(need);
+        }
     }
 
     pub(super) fn inject(&mut self, fault: Injection) {
@@ -97,6 +105,7 @@ impl TraceBuilder {
             violated: violated.iter().map(|at| script.invariants[*at].name.clone()).collect(),
             row_level: false,
             faults: self.faults.clone(),
+            needs: self.needs.clone(),
             choices: script.choices.clone(),
         }
     }

@@ -4,6 +4,8 @@
 //! The server acts by making one of its moves. The two granularities differ only in which of these
 //! are on offer: by row, all of them; by statement, a client's only when the server has settled.
 
+use std::time::Duration;
+
 use simdb_engines::{Database, Engine, Granularity, Move, MoveKind, Pace};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::Failure;
@@ -45,6 +47,24 @@ pub(crate) enum ActionKind {
     IssueWithFault(Fault),
     /// The server makes a move of this kind.
     Move(MoveKind),
+    /// A wait that the scenario does not limit times out, as an injected fault.
+    InjectTimeout,
+}
+
+impl Action {
+    /// The fault that it injects.
+    pub fn fault(self) -> Option<Fault> {
+        match self.kind {
+            ActionKind::IssueWithFault(fault) => Some(fault),
+            ActionKind::InjectTimeout => Some(Fault::Timeout),
+            ActionKind::Issue | ActionKind::Move(_) => None,
+        }
+    }
+
+    /// Purge is the one action that is no client's. It has the admin's id.
+    pub fn is_purge(self) -> bool {
+        matches!(self.kind, ActionKind::Move(MoveKind::Purge(_)))
+    }
 }
 
 pub(crate) type Actions = SmallVec<[Action; 16]>;
@@ -67,7 +87,7 @@ impl World {
         &self.sessions[client.index()]
     }
 
-    /// What can happen next, by client, without injected faults. Nothing, when the run is over.
+    /// What can happen next, by client, without injected faults or disturbances. Nothing, when the run is over.
     pub fn actions(&self, engine: &Engine, granularity: Granularity) -> Actions {
         let script = &engine.program().script;
         let others_can_cut_in = granularity == Granularity::Row
@@ -77,7 +97,12 @@ impl World {
         let moves = engine.moves(&self.db, granularity).into_iter();
         let mut actions: Actions =
             moves.map(|next| action(next.client, ActionKind::Move(next.kind))).collect();
+        actions.retain(|action| !action.is_purge());
         if granularity == Granularity::Statement {
+            if actions.is_empty() {
+                let overdue = script.client_ids().filter(|id| self.is_overdue(engine, *id));
+                actions.extend(overdue.map(|id| action(id, ActionKind::Move(MoveKind::TimeOut))));
+            }
             if !actions.is_empty() {
                 return actions;
             }
@@ -92,10 +117,32 @@ impl World {
         actions
     }
 
-    /// Whether a client awaits a reply and is in none of these actions, so that it waits for a lock.
-    pub fn has_waiter(&self, actions: &Actions) -> bool {
+    /// Whether any client waits for a lock.
+    pub fn has_waiter(&self, engine: &Engine) -> bool {
         let mut awaiting = self.sessions.iter().filter(|session| session.sent.is_some());
-        awaiting.any(|session| actions.iter().all(|action| action.client != session.client.id))
+        awaiting.any(|session| engine.waiting(&self.db, session.client.id).is_some())
+    }
+
+    /// Whether other clients have slept for as long as this one's wait may last.
+    pub fn is_overdue(&self, engine: &Engine, client: ClientId) -> bool {
+        let waited = self.session(client).sent.map_or(Duration::ZERO, |sent| sent.waited);
+        !waited.is_zero()
+            && engine
+                .waiting(&self.db, client)
+                .and_then(|wait| wait.limit)
+                .is_some_and(|limit| limit <= waited)
+    }
+
+    /// Whether a fault has struck a request, and has yet to take effect.
+    pub fn has_fault_under_way(&self) -> bool {
+        self.sessions.iter().any(|session| session.sent.is_some_and(|sent| sent.fault.is_some()))
+    }
+
+    /// By statement, whether the actions on offer are still part of the last step.
+    pub fn is_settling(&self, script: &Script, offered: &Actions) -> bool {
+        offered.first().is_some_and(|first| {
+            first.granularity == Granularity::Statement && self.issued_by(script, *first).is_none()
+        })
     }
 
     /// Whether the client, or the server, is in a position to take this action.
@@ -105,6 +152,12 @@ impl World {
         Action { client, kind, granularity, .. }: Action,
     ) -> bool {
         match kind {
+            ActionKind::Move(MoveKind::TimeOut) | ActionKind::InjectTimeout => {
+                engine.waiting(&self.db, client).is_some()
+            }
+            ActionKind::Move(kind @ MoveKind::Purge(_)) => {
+                engine.moves(&self.db, Granularity::Row).contains(&Move { client, kind })
+            }
             ActionKind::Move(kind) => {
                 engine.moves(&self.db, granularity).contains(&Move { client, kind })
             }
@@ -114,9 +167,11 @@ impl World {
 
     /// The step that this action issues. A ROLLBACK after an error is none.
     pub fn issued_by(&self, script: &Script, action: Action) -> Option<StepId> {
-        match (action.kind, self.session(action.client).turn(script)?) {
-            (ActionKind::Move(_), _) => None,
-            (_, Next::Send(step) | Next::Skip(step)) => Some(step),
+        if matches!(action.kind, ActionKind::Move(_) | ActionKind::InjectTimeout) {
+            return None;
+        }
+        match self.session(action.client).turn(script)? {
+            Next::Send(step) | Next::Skip(step) => Some(step),
             _ => None,
         }
     }
@@ -145,8 +200,13 @@ impl World {
                 self.injected += 1;
                 self.take_turn(engine, action, Some(fault), observer)?
             }
+            ActionKind::InjectTimeout => {
+                self.injected += 1;
+                Some(Move { client: action.client, kind: MoveKind::TimeOut })
+            }
         };
         if let Some(next) = next {
+            self.restart_wait(next.client);
             engine.advance(&mut self.db, next, action.pace, &mut observer.events);
         }
         self.take_replies(engine, observer)
@@ -157,10 +217,32 @@ impl World {
             if let Some(sent) = self.session(client).sent
                 && let Some(reply) = engine.take_reply(&mut self.db, client)
             {
+                self.sleep_through(engine, &reply);
                 self.receive(engine, client, (sent, reply), observer)?;
             }
         }
         Ok(())
+    }
+
+    /// Counts the time that a statement has slept against each wait that has a limit.
+    fn sleep_through(&mut self, engine: &Engine, reply: &Reply) {
+        let slept = reply.nontransactional.as_ref().map_or(Duration::ZERO, |own| own.slept);
+        for session in self.sessions.iter_mut().filter(|_| !slept.is_zero()) {
+            if engine.waiting(&self.db, session.client.id).is_some_and(|wait| wait.limit.is_some())
+                && let Some(sent) = &mut session.edit().sent
+            {
+                sent.waited = sent.waited.saturating_add(slept);
+            }
+        }
+    }
+
+    /// A client that moves is no longer in the wait that was being timed.
+    fn restart_wait(&mut self, client: ClientId) {
+        if let Some(session) = self.sessions.get_mut(client.index())
+            && let Some(sent) = session.sent.filter(|sent| !sent.waited.is_zero())
+        {
+            session.edit().sent = Some(Sent { waited: Duration::ZERO, ..sent });
+        }
     }
 
     /// Of the clients that owe a ROLLBACK, the one whose step comes first in the file.
@@ -209,11 +291,9 @@ impl World {
             }
             _ => {
                 let (origin, variables) = (state.origin(), state.variables().clone());
-                engine.submit(
-                    &mut self.db,
-                    Request { origin, command, variables, nontransactional: None },
-                );
-                self.sessions[client.index()].edit().sent = Some(Sent { fault });
+                engine.submit(&mut self.db, Request::new(origin, command, variables));
+                self.sessions[client.index()].edit().sent =
+                    Some(Sent { fault, waited: Duration::ZERO });
                 let moves = engine.moves(&self.db, granularity);
                 let mut own = moves.into_iter().filter(|next| next.client == client);
                 return Ok(own.next().filter(|_| own.next().is_none()));
@@ -226,7 +306,7 @@ impl World {
         &mut self,
         engine: &Engine,
         client: ClientId,
-        (Sent { fault }, reply): (Sent, Reply),
+        (Sent { fault, .. }, reply): (Sent, Reply),
         observer: &mut Observer,
     ) -> Result<(), Diagnostic> {
         let program = engine.program();

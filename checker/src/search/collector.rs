@@ -34,7 +34,8 @@ pub(super) struct Collected {
     pub outcome_count: u64,
     pub retries: Option<Retries>,
     pub waits: bool,
-    counted: HashSet<u64>,
+    /// The second half of the key of each outcome that was counted, here or in an earlier search.
+    pub counted: HashSet<u64>,
     judged: HashSet<u64>,
 }
 
@@ -58,6 +59,11 @@ impl Goal {
 impl Collector {
     pub fn new(goal: Goal) -> Collector {
         Collector { goal, collected: Mutex::default() }
+    }
+
+    /// One that neither counts nor keeps the outcomes that earlier searches have `counted`.
+    pub fn after(goal: Goal, counted: HashSet<u64>) -> Collector {
+        Collector { goal, collected: Mutex::new(Collected { counted, ..Collected::default() }) }
     }
 
     pub fn take(&self) -> Collected {
@@ -101,8 +107,9 @@ impl Collector {
             let (key, copies) = outcome_key(space, world, last, &symptoms);
             let tally = world.sessions.iter().map(|session| session.client.tally()).sum();
             let mut collected = self.collected();
-            collected.count(key, copies, tally);
-            collected.keep(key, outcomes, trail, &symptoms);
+            if collected.count(key, copies, tally) || collected.outcomes.contains_key(&key) {
+                collected.keep(key, outcomes, trail, &symptoms);
+            }
         }
         let mut collected = self.collected();
         for symptom in &symptoms {
@@ -129,14 +136,17 @@ impl Collector {
 }
 
 impl Collected {
-    fn count(&mut self, key: OutcomeKey, copies: u64, tally: Tally) {
-        if self.counted.insert(key.1) {
+    /// Gives whether the outcome is new.
+    fn count(&mut self, key: OutcomeKey, copies: u64, tally: Tally) -> bool {
+        let is_new = self.counted.insert(key.1);
+        if is_new {
             self.outcome_count = self.outcome_count.saturating_add(copies);
         }
         let [commits, retries, exhausted] =
             [tally.commits, tally.retries, tally.exhausted].map(Spread::of);
         let own = Retries { commits, retries, exhausted };
         self.retries = Some(self.retries.map_or(own, |so_far| so_far.with(own)));
+        is_new
     }
 
     fn keep(&mut self, key: OutcomeKey, most: usize, trail: &[Action], symptoms: &Symptoms) {

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 use simdb_engines::{Assumption, Granularity};
+use simdb_models::condition::Need;
 use simdb_models::script::Fault;
 use simdb_models::symptom::{AnomalyKind, Symptom};
 use simdb_models::target::Target;
 
-use super::{Limit, OtherPathEffect, OtherPaths, Outcome, Sampled, TableAccess};
+use super::{Limit, Outcome, Sampled, TableAccess};
 use crate::anomaly::Familiar;
 use crate::schedule::Run;
 
@@ -42,8 +43,8 @@ pub struct Exploration<W = Run> {
     pub waits: bool,
     /// `None` unless the file has a `retry`.
     pub retries: Option<Retries>,
-    /// `None` unless other access paths would change what is found.
-    pub other_paths: Option<OtherPaths<W>>,
+    /// The conditions that were tried besides those of a new and idle server.
+    pub conditions: Vec<Need>,
     /// What the result rests on.
     pub premises: Vec<Premise>,
     /// How many distinct combinations of step results and final tables were found.
@@ -79,10 +80,8 @@ pub enum Premise {
     Access(TableAccess),
     /// The engine's model takes this to be true of the server.
     Engine(Assumption),
-    /// A planner may take these paths instead, to this effect.
-    OtherPaths(Vec<TableAccess>, OtherPathEffect),
-    /// Other access paths were not tried, because of this refusal's message.
-    OtherPathsRefused(String),
+    /// A condition was not varied. It is written as after `--pin`.
+    Pinned(String),
     /// A sentence of a report that was read back from JSON.
     Quoted(String),
 }

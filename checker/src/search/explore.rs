@@ -1,8 +1,9 @@
 //! From scripts to an exploration: search, sample if need be, and find the witnesses.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use simdb_engines::{Engine, Planning};
+use simdb_models::condition::Need;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::script::Script;
 use simdb_models::sort;
@@ -17,7 +18,7 @@ use super::outcomes::{self, PREVIEW};
 use super::sample::sample;
 use super::space::Space;
 use super::witness::{Trails, witnesses};
-use super::{Exploration, Found, Limit, Options, Premise, Sampled, Strategy, paths};
+use super::{Exploration, Found, Limit, Options, Premise, Sampled, Strategy, conditions, paths};
 
 /// The sample that follows a limit may take the time limit divided by this.
 const SAMPLING_SHARE: u32 = 9;
@@ -40,12 +41,20 @@ pub fn explore(
     let mut budget = Budget::new(options);
     let mut reports = Vec::new();
     for script in scripts {
-        let program = Arc::new(simdb_sql::bind(script, target.profile)?);
-        let space = Space::on(Engine::new(program, target.level, Planning::Usual)?, options)?;
-        let sampling_share = SAMPLING_SHARE * scripts.len() as u32;
-        let report = explore_one(&space, options, (&budget, sampling_share))?;
-        budget.states -= report.states;
-        reports.push(report);
+        let spaces = conditions::spaces(script, target, options)?;
+        let sampling_share = SAMPLING_SHARE * (scripts.len() * spaces.len()) as u32;
+        let (mut known, mut of_script) = (Known::default(), Vec::new());
+        for space in &spaces {
+            let report = explore_one(space, &mut known, options, (&budget, sampling_share))?;
+            budget.states -= report.states;
+            of_script.push(report);
+        }
+        reports.extend(of_script.into_iter().reduce(Exploration::under_another_condition).map(
+            |mut report| {
+                sort::by_key(&mut report.found, |found| report_order(script, &found.symptom));
+                report
+            },
+        ));
     }
     reports
         .into_iter()
@@ -53,15 +62,25 @@ pub fn explore(
         .ok_or_else(|| Diagnostic::new("there is no scenario"))
 }
 
+/// What the searches of one script have found so far, under less demanding conditions.
+#[derive(Default)]
+struct Known {
+    symptoms: Symptoms,
+    outcomes: HashSet<u64>,
+}
+
+/// The report has only the symptoms and outcomes that were not `known`.
 fn explore_one(
     space: &Space,
+    known: &mut Known,
     options: &Options,
     (budget, sampling_share): (&Budget, u32),
 ) -> Result<Exploration, Diagnostic> {
     let kept = if options.outcomes { usize::MAX } else { PREVIEW };
-    let collector = Arc::new(Collector::new(Goal::Survey { outcomes: kept }));
+    let counted = std::mem::take(&mut known.outcomes);
+    let collector = Arc::new(Collector::after(Goal::Survey { outcomes: kept }, counted));
     let (searched, sampled) = cover(space, &collector, options, (budget, sampling_share))?;
-    let mut report = blank_report(space, &searched, sampled);
+    let mut report = blank_report(space, options, &searched, sampled);
     let collected = collector.take();
     let follow_up = budget.extended(FOLLOW_UP_SHARE);
     let follow_up = report.complete.then_some(&follow_up);
@@ -72,22 +91,16 @@ fn explore_one(
         options.outcomes.then(|| outcomes::list(space, &collected, follow_up)).transpose()?;
     let has_retry = space.simulation.script().steps.iter().any(|step| step.retry.is_some());
     report.retries = collected.retries.filter(|_| has_retry);
+    known.outcomes = collected.counted;
 
+    let found = collected.symptoms.into_iter().map(|(symptom, (_, trail))| (symptom, trail));
     let found: Trails =
-        collected.symptoms.into_iter().map(|(symptom, (_, trail))| (symptom, trail)).collect();
+        found.filter(|(symptom, _)| known.symptoms.insert(symptom.clone())).collect();
     let symptoms: Symptoms = found.keys().cloned().collect();
     let serial = serial_violations(space, &symptoms, &budget.extended(sampling_share))?;
     for (symptom, trail) in witnesses(space, found, follow_up)? {
         let (serial, witness) = (serial.contains(&symptom), outcomes::finish(space, &trail)?);
         report.found.push(with_details(Found { serial, ..Found::new(symptom, witness) })?);
-    }
-    sort::by_key(&mut report.found, |found| {
-        report_order(space.simulation.script(), &found.symptom)
-    });
-    if let (true, Some(budget)) = (options.other_paths, follow_up)
-        && let Err(refusal) = paths::try_others(space, &symptoms, (options, budget), &mut report)
-    {
-        report.premises.push(Premise::OtherPathsRefused(refusal.message));
     }
     Ok(report)
 }
@@ -131,10 +144,20 @@ fn serial_violations(
 }
 
 /// The exploration before anything that was found is entered.
-fn blank_report(space: &Space, searched: &Searched, sampled: Option<Sampled>) -> Exploration {
+fn blank_report(
+    space: &Space,
+    options: &Options,
+    searched: &Searched,
+    sampled: Option<Sampled>,
+) -> Exploration {
     let (engine, script) = (space.simulation.engine(), space.simulation.script());
     let accesses = paths::accesses(engine.program(), &engine.assumed_paths());
     let assumptions = engine.assumptions().into_iter().map(Premise::Engine);
+    let pinned = options.pins.or(&script.header.pins).written().into_iter().map(Premise::Pinned);
+    let disturbances =
+        [(space.disturbances.purge, Need::Purge), (space.disturbances.timeouts, Need::Timeout)];
+    let disturbances =
+        disturbances.into_iter().filter_map(|(is_tried, need)| is_tried.then_some(need));
     Exploration {
         scenario: script.file.name.clone(),
         target: engine.target(),
@@ -149,8 +172,13 @@ fn blank_report(space: &Space, searched: &Searched, sampled: Option<Sampled>) ->
         found: Vec::new(),
         waits: false,
         retries: None,
-        other_paths: None,
-        premises: accesses.into_iter().map(Premise::Access).chain(assumptions).collect(),
+        conditions: space.simulation.needs().iter().cloned().chain(disturbances).collect(),
+        premises: accesses
+            .into_iter()
+            .map(Premise::Access)
+            .chain(assumptions)
+            .chain(pinned)
+            .collect(),
         outcome_count: 0,
         preview: Vec::new(),
         outcomes: None,

@@ -25,7 +25,10 @@ pub enum Hint {
 
 /// Wrong is what `explore` calls so. The search is of whole statements, with no injected faults.
 pub fn hint(schedule: &Schedule, options: &Options) -> Result<Hint, Diagnostic> {
-    let whole = Space::new(schedule.simulation().clone(), options).by_statement().without_faults();
+    let whole = Space::new(schedule.simulation().clone(), options)
+        .by_statement()
+        .without_faults()
+        .undisturbed();
     let space = Space { origin: schedule.world().clone(), ..whole };
     let collector = Arc::new(Collector::new(Goal::AnyWrong));
     let searched = exhaust(&space, &collector, &Budget::new(options), 1)?;

@@ -1,5 +1,7 @@
 //! Several explorations as one: those of a file's parameter values, or of a sample's shards.
 
+use std::borrow::Borrow;
+
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::sort;
@@ -37,14 +39,20 @@ pub fn merge(mut reports: Vec<Exploration<Trace>>) -> Result<Exploration<Trace>,
     Ok(Exploration { outcome_count, outcomes, ..merged })
 }
 
-impl<W> Exploration<W> {
-    /// Where both have a witness for one thing, this one's is kept.
+impl<W: Borrow<Trace>> Exploration<W> {
+    /// Where both have a witness for one thing, this one's is kept, unless the other's needs less.
     pub(super) fn join(mut self, other: Exploration<W>) -> Exploration<W> {
-        for ours in &mut self.found {
-            ours.serial |=
-                other.violations().any(|theirs| theirs.serial && theirs.symptom == ours.symptom);
+        let mut found = std::mem::take(&mut self.found);
+        for mut theirs in other.found {
+            let Some(ours) = found.iter_mut().find(|ours| ours.symptom == theirs.symptom) else {
+                found.push(theirs);
+                continue;
+            };
+            if theirs.witness.borrow().needs.len() < ours.witness.borrow().needs.len() {
+                std::mem::swap(ours, &mut theirs);
+            }
+            ours.serial |= theirs.serial;
         }
-        let mut found = union(self.found, other.found, |one, other| one.symptom == other.symptom);
         sort::by_key(&mut found, |found| group(&found.symptom));
         let sampled = self.sampled.into_iter().chain(other.sampled).reduce(|mut sum, more| {
             sum.shards = union(sum.shards, more.shards, PartialEq::eq);
@@ -60,7 +68,7 @@ impl<W> Exploration<W> {
             found,
             waits: self.waits || other.waits,
             retries: self.retries.into_iter().chain(other.retries).reduce(Retries::with),
-            other_paths: self.other_paths.or(other.other_paths),
+            conditions: union(self.conditions, other.conditions, PartialEq::eq),
             premises: union(self.premises, other.premises, PartialEq::eq),
             outcome_count: self.outcome_count.saturating_add(other.outcome_count),
             preview: self.preview.into_iter().chain(other.preview).take(PREVIEW).collect(),
@@ -69,6 +77,21 @@ impl<W> Exploration<W> {
                 .map(|own| own.into_iter().chain(other.outcomes.into_iter().flatten()).collect()),
             ..self
         }
+    }
+}
+
+impl Exploration {
+    /// Joins the searches of one script under two conditions.
+    pub(super) fn under_another_condition(mut self, mut other: Exploration) -> Exploration {
+        // A fault may show under only one of them, so the odds are those of the smaller sample.
+        let samples = self.sampled.take().into_iter().chain(other.sampled.take());
+        let sampled = samples.min_by_key(|sample| sample.runs);
+        let mut preview =
+            [std::mem::take(&mut self.preview), std::mem::take(&mut other.preview)].concat();
+        sort::by_key(&mut preview, |outcome| outcome.violated.is_empty());
+        preview.truncate(PREVIEW);
+        sort::ascending(&mut preview);
+        Exploration { sampled, preview, ..self.join(other) }
     }
 }
 

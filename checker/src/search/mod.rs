@@ -1,6 +1,8 @@
 //! Every schedule of a scenario, or a sample of them.
 //!
 //! ```text
+//! conditions    one space for each server that the file may meet: its plans and its locale
+//! disturbance   what can also happen during a run on it: purge, a timeout, a pause
 //! space         the graph of worlds, made smaller by the reductions
 //! exhaustive    walks all of it with stateright, and `sample` walks random paths through it
 //! final_state   says which symptoms the end of one run shows, and `collector` adds those up
@@ -11,6 +13,8 @@
 
 mod budget;
 mod collector;
+mod conditions;
+mod disturbance;
 mod exhaustive;
 mod exploration;
 mod explore;
@@ -31,7 +35,7 @@ pub use hint::{Hint, hint};
 pub use merge::merge;
 pub use options::{Limit, Limits, Monitor, Options, Sampling, Strategy};
 pub use outcomes::Outcome;
-pub use paths::{Gained, OtherPathEffect, OtherPaths, TableAccess};
+pub use paths::TableAccess;
 pub use sample::{Odds, Sampled};
 pub use shard::Shard;
 pub use simdb_engines::{AccessMethod, Assumption, Granularity};

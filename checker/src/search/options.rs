@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use simdb_engines::Granularity;
+use simdb_models::condition::Pins;
 use simdb_models::script::{Fault, Header};
 
 use super::Shard;
@@ -27,8 +28,8 @@ pub struct Options {
     pub max_faults: u8,
     /// Whether to list every outcome with a schedule that gives it.
     pub outcomes: bool,
-    /// Whether to search again on the access paths that a planner might take instead.
-    pub other_paths: bool,
+    /// The conditions that are not to be varied, besides those that the file's header pins.
+    pub pins: Pins,
     /// Whether to skip the schedules that cannot differ from others.
     pub reduce: bool,
     /// How many threads search. The result does not depend on it.
@@ -112,7 +113,7 @@ impl Default for Options {
             faults: Vec::new(),
             max_faults: 1,
             outcomes: false,
-            other_paths: true,
+            pins: Pins::default(),
             reduce: true,
             threads: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             limits: Limits::default(),
@@ -123,6 +124,12 @@ impl Default for Options {
 }
 
 impl Options {
+    /// What is pinned in a search of this file. By statement, that is all that `run` keeps still.
+    pub(crate) fn pins_for(&self, header: &Header) -> Pins {
+        let pins = self.pins.or(&header.pins);
+        if self.granularity == Granularity::Row { pins } else { pins.or(&Pins::idle_server()) }
+    }
+
     /// The faults that a search of this file injects: those that the options name, or else its own.
     pub(crate) fn faults_for<'a>(&'a self, header: &'a Header) -> &'a [Fault] {
         if self.faults.is_empty() { &header.faults } else { &self.faults }

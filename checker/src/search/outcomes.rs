@@ -97,9 +97,11 @@ pub(super) fn list(
         }
         runs.insert(key(&run), run);
     }
-    if let (Granularity::Row, Some(budget)) = (space.granularity, budget) {
+    if let (Granularity::Row, Some(budget)) =
+        (space.granularity, budget.filter(|_| !runs.is_empty()))
+    {
         let collector = Arc::new(Collector::new(Goal::Survey { outcomes: usize::MAX }));
-        exhaust(&space.by_statement(), &collector, budget, 1)?;
+        exhaust(&space.by_statement().undisturbed(), &collector, budget, 1)?;
         for (trail, _) in collector.take().outcomes.values() {
             let run = finish(space, trail)?;
             runs.entry(key(&run)).and_modify(|by_row| *by_row = run);

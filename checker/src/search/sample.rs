@@ -23,7 +23,7 @@ use super::budget::Budget;
 use super::collector::{Collector, Goal};
 use super::space::Space;
 use super::{Limit, Options, Shard, Strategy};
-use crate::schedule::{Action, ActionKind, Actions, World};
+use crate::schedule::{Action, Actions, World};
 
 const TRIAL_RUNS: u64 = 16;
 
@@ -160,7 +160,7 @@ impl Scheduler {
         let (mut world, mut trail, mut waits) = (space.origin.clone(), Vec::new(), false);
         loop {
             let offered = space.offer(&world);
-            waits |= world.has_waiter(&offered);
+            waits |= world.has_waiter(space.simulation.engine());
             let mut narrowed = offered.clone();
             let forced = space.narrow(&world, &mut narrowed).then(|| narrowed[0]);
             let Some(action) = forced.or_else(|| self.choose(&offered)) else { break };
@@ -174,6 +174,12 @@ impl Scheduler {
     }
 
     fn choose(&mut self, offered: &Actions) -> Option<Action> {
+        // Purge is no client and has no priority. It is as likely to go next as not.
+        let (purges, offered): (Actions, Actions) =
+            offered.iter().copied().partition(|a| a.is_purge());
+        if !purges.is_empty() && (offered.is_empty() || self.rng.bool()) {
+            return self.rng.choice(purges);
+        }
         let clients = offered.iter().map(|action| action.client).unique().collect_vec();
         let client = if self.priorities.is_empty() {
             self.rng.choice(clients)?
@@ -184,10 +190,9 @@ impl Scheduler {
             self.priorities[client.index()] = low;
         }
         let own = offered.iter().copied().filter(|action| action.client == client);
-        let (faulty, sound): (Vec<_>, Vec<_>) =
-            own.partition(|a| matches!(a.kind, ActionKind::IssueWithFault(_)));
+        let (faulty, sound): (Vec<_>, Vec<_>) = own.partition(|action| action.fault().is_some());
         let strikes = self.fault_points.pop_if(|point| *point <= self.chosen && !faulty.is_empty());
         self.chosen += 1;
-        self.rng.choice(if strikes.is_some() { faulty } else { sound })
+        self.rng.choice(if strikes.is_some() || sound.is_empty() { faulty } else { sound })
     }
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use simdb_engines::{Engine, Granularity};
+use simdb_engines::Granularity;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::ClientId;
 use simdb_models::script::Fault;
 use simdb_models::symptom::Symptom;
 
 use super::Options;
+use super::disturbance::Disturbances;
 use crate::reduce::{Independence, Symmetry};
 use crate::schedule::{Action, ActionKind, Actions, Observer, Simulation, World};
 
@@ -21,6 +22,7 @@ pub(super) struct Space {
     pub granularity: Granularity,
     pub faults: Vec<Fault>,
     pub max_faults: u8,
+    pub disturbances: Disturbances,
     /// Each client runs to its end before the next begins.
     pub serial: bool,
     pub independence: Option<Arc<Independence>>,
@@ -41,18 +43,12 @@ pub(super) struct Node {
 }
 
 impl Space {
-    /// Lets the engine forget what no step can observe, and runs its setup.
-    pub fn on(mut engine: Engine, options: &Options) -> Result<Space, Diagnostic> {
-        if options.reduce {
-            engine.reduce_states();
-        }
-        Ok(Space::new(Simulation::on(engine, options.edges)?, options))
-    }
-
     pub fn new(simulation: Arc<Simulation>, options: &Options) -> Space {
         let faults = options.faults_for(&simulation.script().header).to_vec();
         let by_row = options.granularity == Granularity::Row;
+        let pins = options.pins_for(&simulation.script().header);
         Space {
+            disturbances: Disturbances::of(&simulation, &pins),
             origin: simulation.start().clone(),
             granularity: options.granularity,
             max_faults: if faults.is_empty() { 0 } else { options.max_faults },
@@ -79,8 +75,12 @@ impl Space {
         Space { max_faults: 0, ..self.clone() }
     }
 
+    pub fn undisturbed(&self) -> Space {
+        Space { disturbances: Disturbances::default(), ..self.clone() }
+    }
+
     pub fn serially(&self) -> Space {
-        Space { serial: true, independence: None, ..self.by_statement() }
+        Space { serial: true, independence: None, ..self.by_statement().undisturbed() }
     }
 
     /// Whether a run that shows the symptom makes the scenario's verdict wrong.
@@ -103,6 +103,13 @@ impl Space {
                 );
             }
         }
+        let injects_timeout = self.may_inject(world) && self.faults.contains(&Fault::Timeout);
+        self.disturbances.offer(
+            (&self.simulation, world),
+            self.granularity,
+            injects_timeout,
+            &mut actions,
+        );
         if self.serial {
             let script = self.simulation.script();
             let running = world
@@ -135,7 +142,11 @@ impl Space {
     /// Keeps only a persistent set of the actions. True if that is a single one.
     pub fn narrow(&self, world: &World, offered: &mut Actions) -> bool {
         self.independence.as_ref().filter(|_| !self.may_inject(world)).is_some_and(|independence| {
-            independence.narrow(&self.simulation, world, offered);
+            if self.disturbances.purge {
+                independence.narrow_to_private(&self.simulation, world, offered);
+            } else {
+                independence.narrow(&self.simulation, world, offered);
+            }
             offered.len() == 1
         })
     }
@@ -150,7 +161,7 @@ impl Space {
         let mut waits = false;
         let mut actions = loop {
             let mut actions = self.offer(&world);
-            waits |= world.has_waiter(&actions);
+            waits |= world.has_waiter(self.simulation.engine());
             if !self.narrow(&world, &mut actions) {
                 break actions;
             }
@@ -177,7 +188,11 @@ impl Space {
         trail: &[Action],
         names: &[ClientId],
     ) -> Result<Option<(World, Vec<Action>)>, Diagnostic> {
-        let rename = |action: &Action| Action { client: names[action.client.index()], ..*action };
+        let rename = |action: &Action| {
+            // Purge acts as the admin, who has no twin.
+            let client = *names.get(action.client.index()).unwrap_or(&action.client);
+            Action { client, ..*action }
+        };
         let (mut world, trail) =
             (self.origin.clone(), trail.iter().map(rename).collect::<Vec<_>>());
         for action in &trail {

@@ -1,8 +1,8 @@
 //! A short run for each thing that a search found, and the same one every time.
 //!
 //! Threads race for the first path to a state, so the search itself says only what exists. Witnesses
-//! come from further searches on one thread, the most useful kind of run first: whole statements
-//! before single rows, and no injected fault before one. Each tries best first for the fewest switches
+//! come from further searches on one thread, the most useful kind of run first: no disturbance before
+//! one, no injected fault before one, and whole statements before single rows. Each tries best first for the fewest switches
 //! between clients. If that takes too many states, it takes any run, and then moves each
 //! client's actions next to each other for as long as the run still shows the symptom.
 
@@ -38,17 +38,25 @@ pub(super) fn witnesses(
 ) -> Result<Trails, Diagnostic> {
     // By statement, identical clients roll back in the order of the file, so symmetry may miss a run
     // there. The worst that follows is a witness by row where one of whole statements exists.
-    let mut spaces = vec![Space { symmetry: space.symmetry.clone(), ..space.by_statement() }];
-    spaces.extend((space.granularity == Granularity::Row).then(|| space.clone()));
-    if space.max_faults > 0 {
-        spaces.splice(0..0, spaces.iter().map(Space::without_faults).collect_vec());
+    let mut by_size = vec![Space { symmetry: space.symmetry.clone(), ..space.by_statement() }];
+    by_size.extend((space.granularity == Granularity::Row).then(|| space.clone()));
+    let mut spaces = Vec::new();
+    for disturbances in space.disturbances.from_none_to_all() {
+        let disturbed = by_size.iter().map(|space| Space { disturbances, ..space.clone() });
+        if space.max_faults > 0 {
+            spaces.extend(disturbed.clone().map(|space| space.without_faults()));
+        }
+        spaces.extend(disturbed);
     }
     let mut best = Trails::new();
     for space in &spaces {
+        if found.is_empty() {
+            break;
+        }
         let (shortest, saw_all) = best_first(space, found.keys().cloned().collect())?;
         found.retain(|symptom, _| !shortest.contains_key(symptom));
         best.extend(shortest);
-        if saw_all {
+        if saw_all || found.is_empty() {
             continue;
         }
         let mut candidates = found.clone();
@@ -120,7 +128,9 @@ fn actors(trail: &[Action]) -> impl Iterator<Item = ClientId> {
 }
 
 fn is_unseen(action: &Action) -> bool {
-    action.granularity == Granularity::Statement && matches!(action.kind, ActionKind::Move(_))
+    action.is_purge()
+        || action.granularity == Granularity::Statement
+            && matches!(action.kind, ActionKind::Move(_))
 }
 
 fn stretches(trail: &[Action]) -> usize {

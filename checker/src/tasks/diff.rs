@@ -53,7 +53,7 @@ pub fn diff(
     targets: [Target; 2],
     options: &Options,
 ) -> Result<Diff, Diagnostic> {
-    let options = Options { outcomes: true, other_paths: false, ..options.clone() };
+    let options = Options { outcomes: true, ..options.clone() };
     let report = |target: Target| explore(&scenario.scripts(target.server())?, target, &options);
     let [one, other] = [report(targets[0])?, report(targets[1])?];
     let [ours, theirs] = [&one, &other].map(|report| runs(report).map(comparable).collect());

@@ -107,9 +107,8 @@ fn row(
     options: &Options,
 ) -> Result<MatrixRow, Diagnostic> {
     let header = scenario.header()?;
-    let options = Options { other_paths: false, ..options.clone() };
     let answers =
-        targets.iter().map(|target| answer(scenario, header.about.as_ref(), *target, &options));
+        targets.iter().map(|target| answer(scenario, header.about.as_ref(), *target, options));
     let answers = answers.collect_vec();
     if let (Some(Err(refusal)), true) = (answers.first(), answers.iter().all(Result::is_err)) {
         return Err(refusal.clone());

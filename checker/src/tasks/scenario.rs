@@ -100,7 +100,8 @@ fn resolve(engine: &str, level: Option<Level>) -> Result<Target, Diagnostic> {
 }
 
 fn is_alias(engine: &str, resolved: Target) -> bool {
-    !engine.eq_ignore_ascii_case(resolved.server().name())
+    let plain = [resolved.server().name(), &resolved.profile.name()];
+    !plain.iter().any(|name| engine.eq_ignore_ascii_case(name))
 }
 
 /// The first of a file's scripts that has all these parameter values, each written `t1.amount=10`.

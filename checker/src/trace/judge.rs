@@ -137,7 +137,7 @@ fn exchange(program: &Program, trace: &Trace, sent: &Sent, variables: &[Row]) ->
     let result = Ok::<_, Failure>(Answer { rows, affected: traced.affected });
     let (command, variables) =
         (Command::Run(program.step(sent.step).statement), variables[sent.step.index()].clone());
-    let request = Request { origin: sent.origin, command, variables, nontransactional: None };
+    let request = Request::new(sent.origin, command, variables);
     Some(Exchange { request, reply: Reply { result, nontransactional: None } })
 }
 

@@ -11,6 +11,7 @@ use base64::prelude::BASE64_STANDARD;
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value as Json;
+use simdb_models::condition::Pins;
 use simdb_models::diagnostic::{Diagnostic, SourceFile};
 use simdb_models::error::ErrorClass;
 use simdb_models::id::StepId;
@@ -103,7 +104,7 @@ fn observation(name: &str, events: &[&Event]) -> Result<Observation, Diagnostic>
         .map(|(end, id)| step(&program, id, end))
         .collect_vec();
     let order = (1..=steps.len()).collect();
-    let (tables, violated, faults, choices) = Default::default();
+    let (tables, violated, faults, needs, choices) = Default::default();
     let trace = Trace {
         engine,
         isolation,
@@ -113,6 +114,7 @@ fn observation(name: &str, events: &[&Event]) -> Result<Observation, Diagnostic>
         violated,
         row_level: false,
         faults,
+        needs,
         choices,
     };
     let scope = Scope {
@@ -232,7 +234,7 @@ pub(super) fn allowing_late_deadlock_checks(
         (comparison.nearest.simulation().engine().target(), [observation.script.clone()]);
     let options = search::Options {
         outcomes: true,
-        other_paths: false,
+        pins: Pins::idle_server(),
         max_faults: 0,
         ..search::Options::default()
     };

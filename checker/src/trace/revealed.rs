@@ -300,7 +300,7 @@ impl Replay<'_> {
         let (test, arguments) = row_test(select.from[0].source, &select.filter, Vec::new());
         let argument = |argument: &Argument| match argument {
             Argument::Variable(variable) => Some(variables[variable.index()].clone()),
-            Argument::Column(..) | Argument::Subquery(_) => None,
+            Argument::Clock(..) | Argument::Column(..) | Argument::Subquery(_) => None,
         };
         let predicate =
             Predicate { test, arguments: arguments.iter().map(argument).collect::<Option<Row>>()? };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use simdb_models::error::SqlError;
 use simdb_models::id::{ColumnId, SourceId, VariableId};
 use simdb_models::profile::Server;
+use simdb_models::protocol::Readings;
 use simdb_models::sql::{Comparison, Effect, Expr, ExprKind, Select, SubqueryTest};
 use simdb_models::value::{Collation, Row, Value};
 use smallvec::SmallVec;
@@ -16,6 +17,7 @@ use crate::scalar::{self, Rules};
 pub(crate) trait Scope {
     fn rules(&mut self) -> Rules;
     fn variable(&mut self, variable: VariableId) -> Value;
+    fn clock(&mut self) -> Readings;
     fn column(&mut self, source: SourceId, column: ColumnId) -> Value;
     fn bind(&mut self, source: SourceId, row: Row);
     /// The subquery's rows; it may stop after `enough` of them.
@@ -32,6 +34,10 @@ impl<'a, X: Executor<'a>> Scope for InStatement<'_, X> {
 
     fn variable(&mut self, variable: VariableId) -> Value {
         self.0.frame().variables[variable.index()].clone()
+    }
+
+    fn clock(&mut self) -> Readings {
+        self.0.frame().surroundings.clock
     }
 
     fn column(&mut self, source: SourceId, column: ColumnId) -> Value {
@@ -73,6 +79,7 @@ pub(super) fn value_of(scope: &mut impl Scope, expr: &Expr) -> ExecResult<Value>
     Ok(match &expr.kind {
         ExprKind::Literal(value) => value.clone(),
         ExprKind::Variable(variable) => scope.variable(*variable),
+        ExprKind::Clock(moment) => scope.clock().timestamp(*moment, &expr.ty),
         ExprKind::Column(source, column) => scope.column(*source, *column),
         ExprKind::Not(inner) => logical(value_of(scope, inner)?.truth().map(|truth| !truth)),
         ExprKind::And(all) => until(false, all.iter().map(|e| Ok(value_of(scope, e)?.truth())))?,

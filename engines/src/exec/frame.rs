@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use simdb_models::id::{ColumnId, Origin, SourceId};
 use simdb_models::profile::Server;
+use simdb_models::protocol::Surroundings;
+use simdb_models::shared::fingerprint;
 use simdb_models::sql::{DataStatement, Select, WriteAction};
 use simdb_models::value::{Row, Value};
 use smallvec::{SmallVec, smallvec};
 
 use super::reading::OpenRead;
 use crate::plan::Plan;
-use crate::scalar::Rules;
+use crate::scalar::{self, Rules};
 
 /// The working memory of one statement. It is not part of the server's state: each replay builds it
 /// again.
@@ -20,6 +22,7 @@ pub(crate) struct Frame<'a, Path, Place> {
     pub rules: Rules,
     pub origin: Origin,
     pub variables: Row,
+    pub surroundings: Surroundings,
     bindings: SmallVec<[Option<Binding<Place>>; 4]>,
     /// The latest rows of each subquery, by `SelectId`.
     pub(super) subqueries: SmallVec<[Option<Arc<[Row]>>; 2]>,
@@ -44,7 +47,7 @@ impl<'a, Path, Place: Clone> Frame<'a, Path, Place> {
         server: Server,
         (statement, plan): (&'a DataStatement, &'a Plan<Path>),
         origin: Origin,
-        variables: Row,
+        (variables, surroundings): (Row, Surroundings),
     ) -> Self {
         Frame {
             statement,
@@ -52,11 +55,19 @@ impl<'a, Path, Place: Clone> Frame<'a, Path, Place> {
             rules: Rules { server, writing: is_strict(server, statement) },
             origin,
             variables,
+            surroundings,
             bindings: smallvec![None; statement.source_widths.len()],
             subqueries: smallvec![None; plan.block_count()],
             ctes: vec![None; statement.ctes.len()],
             reads: Vec::new(),
         }
+    }
+
+    /// The uuid that the statement draws after `earlier` others.
+    pub fn uuid(&self, earlier: u32) -> Value {
+        let given = self.surroundings.uuids.as_ref().and_then(|all| all.get(earlier as usize));
+        let made = || Value::text(scalar::uuid(fingerprint(&(self.origin, earlier + 1))));
+        given.cloned().unwrap_or_else(made)
     }
 
     pub fn bind(&mut self, source: SourceId, row: Row, place: Option<Place>) {

@@ -120,6 +120,7 @@ impl<Path, Place: Clone> Frame<'_, Path, Place> {
     fn arguments(&self, access: &Access<Path>) -> Row {
         let value = |argument: &Argument| match *argument {
             Argument::Variable(variable) => self.variables[variable.index()].clone(),
+            Argument::Clock(moment, ref ty) => self.surroundings.clock.timestamp(moment, ty),
             Argument::Column(source, column) => self.column(source, column),
             Argument::Subquery(select) => match &self.subqueries[select.index()] {
                 Some(rows) => Value::Array(rows.iter().cloned().map(Value::Array).collect()),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use simdb_models::error::Failure;
 use simdb_models::id::{ColumnId, SourceId, VariableId};
 use simdb_models::profile::Server;
+use simdb_models::protocol::Readings;
 use simdb_models::schema::{CheckConstraint, Column, Index, Table};
 use simdb_models::sql::{Effect, Expr, Select, SortKey};
 use simdb_models::value::{Row, Value};
@@ -19,6 +20,7 @@ struct OnRow<'r> {
     rules: Rules,
     row: &'r [Value],
     variables: &'r [Value],
+    clock: Readings,
     /// The rows that `IN (subquery)` tests are looking at.
     candidates: Vec<(SourceId, Row)>,
 }
@@ -30,6 +32,10 @@ impl Scope for OnRow<'_> {
 
     fn variable(&mut self, variable: VariableId) -> Value {
         self.variables[variable.index()].clone()
+    }
+
+    fn clock(&mut self) -> Readings {
+        self.clock
     }
 
     fn column(&mut self, source: SourceId, column: ColumnId) -> Value {
@@ -65,14 +71,14 @@ fn evaluate_by(
     rules: Rules,
     expr: &Expr,
     row: &[Value],
-    variables: &[Value],
+    (variables, clock): (&[Value], Readings),
 ) -> Result<Value, Failure> {
-    value_of(&mut OnRow { rules, row, variables, candidates: Vec::new() }, expr).map_err(|stop| {
-        match stop {
+    value_of(&mut OnRow { rules, row, variables, clock, candidates: Vec::new() }, expr).map_err(
+        |stop| match stop {
             Stop::Failed(failure) => failure,
             Stop::Paused => unreachable!("nothing waits without a server"),
-        }
-    })
+        },
+    )
 }
 
 /// Evaluates an expression whose columns are all of this row.
@@ -82,7 +88,17 @@ pub fn evaluate_row(
     row: &[Value],
     variables: &[Value],
 ) -> Result<Value, Failure> {
-    evaluate_by(Rules { server, writing: false }, expr, row, variables)
+    evaluate_at(server, expr, row, (variables, Readings::default()))
+}
+
+/// The same for an expression that may read the clock.
+pub(crate) fn evaluate_at(
+    server: Server,
+    expr: &Expr,
+    row: &[Value],
+    inputs: (&[Value], Readings),
+) -> Result<Value, Failure> {
+    evaluate_by(Rules { server, writing: false }, expr, row, inputs)
 }
 
 /// The row's key in an index, or `None` if a partial index leaves the row out.
@@ -91,7 +107,7 @@ pub(crate) fn index_key(
     index: &Index,
     row: &[Value],
 ) -> Result<Option<Row>, Failure> {
-    let value = |expr| evaluate_by(Rules { server, writing: true }, expr, row, &[]);
+    let value = |expr| evaluate_by(Rules { server, writing: true }, expr, row, Default::default());
     match &index.predicate {
         Some(predicate) if value(predicate)?.truth() != Some(true) => Ok(None),
         _ => index.keys.iter().map(|key| value(&key.expr)).collect::<Result<_, _>>().map(Some),
@@ -100,12 +116,13 @@ pub(crate) fn index_key(
 
 /// The first CHECK that is false. One that is unknown passes.
 pub(crate) fn failed_check<'t>(
-    server: Server,
+    (server, clock): (Server, Readings),
     table: &'t Table,
     row: &[Value],
 ) -> Result<Option<&'t CheckConstraint>, Failure> {
     for check in &table.checks {
-        let value = evaluate_by(Rules { server, writing: true }, &check.condition, row, &[])?;
+        let value =
+            evaluate_by(Rules { server, writing: true }, &check.condition, row, (&[], clock))?;
         if value.truth() == Some(false) {
             return Ok(Some(check));
         }

@@ -86,7 +86,7 @@ impl Kernel<'_, '_> {
                 session.autocommit = *on;
             }
             Control::SetSnapshotIsolation(on) => session.snapshot_isolation = *on,
-            Control::Inert => {}
+            Control::SetTimeout { .. } | Control::Inert => {}
             Control::LockTables { .. } => return Err(Failure::unmodelled("LOCK TABLES")),
             Control::SetDeadlockTimeout { .. }
             | Control::SetConstraints { .. }

@@ -7,7 +7,6 @@ use simdb_models::event::LockReason;
 use simdb_models::history::VersionId;
 use simdb_models::id::{ClientId, Origin, TxnId};
 use simdb_models::protocol::{Answer, Command, Nontransactional, Reply, Request};
-use simdb_models::shared::fingerprint;
 use simdb_models::sql::{Effect, Select, Setting, Write};
 use simdb_models::value::Value;
 
@@ -28,7 +27,6 @@ use crate::exec::{
     self, Baseline, Each, ExecResult, Executor, Flow, Frame, Log, Replay, Resumable, Stop,
 };
 use crate::plan::{Access, JoinStep};
-use crate::scalar;
 
 exec::answers! {
     pub(crate) enum Logged {
@@ -84,7 +82,6 @@ pub struct Execution<'a, 's> {
     /// The statement has read through its view before.
     pub has_viewed: bool,
     pub rows_inserted: u32,
-    uuids: u32,
     /// The AUTO_INCREMENT value of the first row that got one and went in.
     pub first_generated: Option<Value>,
     /// The rows whose change is being passed on to their children, outermost first.
@@ -184,7 +181,7 @@ impl<'a, 's> Execution<'a, 's> {
                 model.server(),
                 (data, &plan.blocks),
                 request.origin,
-                request.variables.clone(),
+                (request.variables.clone(), request.surroundings.clone()),
             ),
             replay: Replay::new(std::mem::take(&mut progress.log)),
             progress,
@@ -193,7 +190,6 @@ impl<'a, 's> Execution<'a, 's> {
             nontransactional: Nontransactional::default(),
             has_viewed: false,
             rows_inserted: 0,
-            uuids: 0,
             first_generated: None,
             cascading: Vec::new(),
             swallows_deadlock: false,
@@ -359,8 +355,8 @@ impl<'a> Executor<'a> for Execution<'a, '_> {
                 Ok(value.clone())
             }),
             (Effect::RandomUuid, _) => {
-                self.uuids += 1;
-                Ok(Value::text(scalar::uuid(fingerprint(&(self.frame.origin, self.uuids)))))
+                self.nontransactional.uuids += 1;
+                Ok(self.frame.uuid(self.nontransactional.uuids - 1))
             }
             (Effect::Setting(setting), _) => Ok(self.setting(setting)),
             _ => Err(Failure::unmodelled("sequences and advisory locks on InnoDB").into()),

@@ -177,8 +177,8 @@ impl Flavor {
     /// The rules of the profile's release. Those that a setting decides are read from the profile itself.
     pub fn of(profile: Profile) -> &'static Flavor {
         match (profile.server(), profile.release().number()) {
-            (Server::Mysql, (9, Some(6))) => &MYSQL_9_6,
-            (Server::Mariadb, (11, Some(8))) => &MARIADB_11_8,
+            (Server::Mysql, _) => &MYSQL_9_6,
+            (Server::Mariadb, _) => &MARIADB_11_8,
             _ => unreachable!("{profile} has a profile, but no InnoDB flavor"),
         }
     }

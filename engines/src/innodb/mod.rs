@@ -46,6 +46,7 @@ mod yield_points;
 
 use std::sync::Arc;
 
+use simdb_models::condition::{Need, Statistics};
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::event::Events;
 use simdb_models::history::History;
@@ -71,8 +72,9 @@ use self::session::{Activity, Session};
 use self::state::{Counters, State};
 use self::storage::{Record, Version};
 use self::yield_points::YieldPoints;
-use crate::assumption::{AssumedPath, Assumption, Planning};
-use crate::mechanism::{Granularity, Mechanism, Move, MoveKind, Moves, Pace};
+use crate::assumption::{AssumedPath, Assumption};
+use crate::innodb::planner::Planning;
+use crate::mechanism::{Granularity, Mechanism, Move, MoveKind, Moves, Pace, Waiting};
 use crate::sessions::Sessions;
 
 /// All that is fixed before the program runs: its indexes, its plans, and the rules of its server.
@@ -87,6 +89,31 @@ pub(crate) struct Innodb {
 }
 
 impl Innodb {
+    fn planned(
+        program: Arc<Program>,
+        level: Level,
+        planning: Planning,
+    ) -> Result<Self, Diagnostic> {
+        let flavor = Flavor::of(program.profile);
+        // The schema keeps no spans, so this refusal has none.
+        let layout = Layout::new(&program.schema).map_err(|what| Diagnostic {
+            kind: DiagnosticKind::Unmodelled,
+            ..Diagnostic::new(format!("simdb does not model {what}"))
+        })?;
+        let plans = program.statements.iter().map(|bound| {
+            let data = bound.statement.as_data()?;
+            Some(StatementPlan::new(&program.schema, &layout, flavor, data, planning))
+        });
+        Ok(Innodb {
+            plans: plans.collect(),
+            yield_points: YieldPoints::ALL,
+            program,
+            flavor,
+            level,
+            layout,
+        })
+    }
+
     fn server(&self) -> Server {
         self.program.server()
     }
@@ -122,25 +149,34 @@ impl Innodb {
 impl Mechanism for Innodb {
     type State = State;
 
-    fn new(program: Arc<Program>, level: Level, planning: Planning) -> Result<Self, Diagnostic> {
-        let flavor = Flavor::of(program.profile);
-        // The schema keeps no spans, so this refusal has none.
-        let layout = Layout::new(&program.schema).map_err(|what| Diagnostic {
-            kind: DiagnosticKind::Unmodelled,
-            ..Diagnostic::new(format!("simdb does not model {what}"))
-        })?;
-        let plans = program.statements.iter().map(|bound| {
-            let data = bound.statement.as_data()?;
-            Some(StatementPlan::new(&program.schema, &layout, flavor, data, planning))
+    fn new(program: Arc<Program>, level: Level) -> Result<Self, Diagnostic> {
+        Innodb::planned(program, level, Planning::Usual)
+    }
+
+    fn plannings(
+        &self,
+        _start: &State,
+        kinds: &[Statistics],
+        keyed: &[bool],
+    ) -> Vec<Option<(Self, Vec<Need>)>> {
+        let usual = self.assumed_paths();
+        let is_new =
+            |path: &AssumedPath| !usual.contains(path) && !(keyed[path.table.index()] && true);
+        let other = Innodb::planned(self.program.clone(), self.level, Planning::Alternative).ok();
+        let other = other.filter(|other| {
+            kinds.contains(&Statistics::Analyzed) && other.assumed_paths().iter().any(is_new)
         });
-        Ok(Innodb {
-            plans: plans.collect(),
-            yield_points: YieldPoints::ALL,
-            program,
-            flavor,
-            level,
-            layout,
-        })
+        [None].into_iter().chain(other.map(|other| Some((other, vec![Need::CloseCosts])))).collect()
+    }
+
+    fn may_purge(&self) -> bool {
+        false
+    }
+
+    fn waiting(&self, state: &State, client: ClientId) -> Option<Waiting> {
+        (matches!(state.sessions.of(client).activity, Activity::Running(..))
+            && !state.can_move(client))
+        .then_some(Waiting { limit: None, is_limited_by_scenario: false })
     }
 
     fn assumed_paths(&self) -> Vec<AssumedPath> {

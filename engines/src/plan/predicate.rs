@@ -9,13 +9,16 @@ use std::sync::Arc;
 
 use simdb_models::history::RowTest;
 use simdb_models::id::{ColumnId, SelectId, SourceId, VariableId};
-use simdb_models::sql::{Comparison, Expr, ExprKind, Select, SortKey, SubqueryTest};
+use simdb_models::sql::{Comparison, Expr, ExprKind, Moment, Select, SortKey, SubqueryTest};
+use simdb_models::value::Type;
 
 /// Where the value of one of a test's variables comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Argument {
     /// One of the client's variables.
     Variable(VariableId),
+    /// A reading of the clock, of this type.
+    Clock(Moment, Type),
     /// A column of another row that is bound while the scan runs.
     Column(SourceId, ColumnId),
     /// The rows that a subquery gave.
@@ -56,6 +59,10 @@ fn detach(
         }
         ExprKind::Variable(variable) => {
             *variable = VariableId(number(Argument::Variable(*variable)))
+        }
+        ExprKind::Clock(moment) => {
+            let reading = Argument::Clock(*moment, expr.ty.clone());
+            expr.kind = ExprKind::Variable(VariableId(number(reading)));
         }
         ExprKind::Subquery(test, select) => {
             let mut names_the_row = false;

@@ -30,12 +30,14 @@ impl KeyViolation {
         KeyViolation { code: "23001", violated: "RESTRICT setting of foreign key constraint" };
 }
 
+const POSTGRES_14: Flavor = Flavor { restrict_violation: KeyViolation::FOREIGN_KEY };
 const POSTGRES_18: Flavor = Flavor { restrict_violation: KeyViolation::RESTRICT };
 
 impl Flavor {
     pub fn of(profile: Profile) -> &'static Flavor {
         match (profile.server(), profile.release().number()) {
             (Server::Postgres, (18, None)) => &POSTGRES_18,
+            (Server::Postgres, _) => &POSTGRES_14,
             _ => unreachable!("{profile} has a profile, but no PostgreSQL flavor"),
         }
     }

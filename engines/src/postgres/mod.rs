@@ -38,6 +38,7 @@ mod yield_points;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use simdb_models::condition::{Need, Statistics};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::event::Events;
 use simdb_models::history::History;
@@ -63,9 +64,10 @@ use self::session::{Activity, Session};
 use self::state::{LatestEnd, State};
 use self::storage::Heap;
 use self::yield_points::YieldPoints;
-use crate::assumption::{AssumedPath, Assumption, Planning};
+use crate::assumption::{AssumedPath, Assumption};
 use crate::exec::Log;
-use crate::mechanism::{Granularity, Mechanism, Move, Moves, Pace};
+use crate::mechanism::{Granularity, Mechanism, Move, Moves, Pace, Waiting};
+use crate::postgres::planner::Planning;
 use crate::sessions::Sessions;
 
 /// All that is fixed before the program runs: its plans, and the rules of its release.
@@ -88,6 +90,39 @@ pub(crate) struct Postgres {
 }
 
 impl Postgres {
+    fn planned(
+        program: Arc<Program>,
+        level: Level,
+        planning: Planning,
+    ) -> Result<Self, Diagnostic> {
+        let schema = &program.schema;
+        let preparer = Preparer::new(&program, planning);
+        let statements = program
+            .statements
+            .iter()
+            .map(|bound| Some(preparer.prepare(bound.statement.as_data()?)));
+        let key_queries = |child| {
+            schema
+                .table(child)
+                .foreign_keys
+                .iter()
+                .map(|key| preparer.key_queries(child, key))
+                .collect()
+        };
+        Ok(Postgres {
+            level,
+            planning,
+            statements: statements.collect(),
+            layouts: schema.tables.iter().map(Layout::new).collect(),
+            key_queries: schema.table_ids().map(key_queries).collect(),
+            empty_query: preparer.empty_query(),
+            yield_points: YieldPoints::all(schema.tables.len()),
+            has_phantoms: vec![true; schema.tables.len()],
+            flavor: Flavor::of(program.profile),
+            program: program.clone(),
+        })
+    }
+
     fn prepared(&self, statement: StatementId) -> &Prepared {
         self.statements[statement.index()].as_ref().expect("every data statement is prepared")
     }
@@ -125,33 +160,35 @@ impl Postgres {
 impl Mechanism for Postgres {
     type State = State;
 
-    fn new(program: Arc<Program>, level: Level, planning: Planning) -> Result<Self, Diagnostic> {
-        let schema = &program.schema;
-        let preparer = Preparer::new(&program, planning);
-        let statements = program
-            .statements
-            .iter()
-            .map(|bound| Some(preparer.prepare(bound.statement.as_data()?)));
-        let key_queries = |child| {
-            schema
-                .table(child)
-                .foreign_keys
-                .iter()
-                .map(|key| preparer.key_queries(child, key))
-                .collect()
+    fn new(program: Arc<Program>, level: Level) -> Result<Self, Diagnostic> {
+        Postgres::planned(program, level, Planning::Usual)
+    }
+
+    fn plannings(
+        &self,
+        _start: &State,
+        kinds: &[Statistics],
+        keyed: &[bool],
+    ) -> Vec<Option<(Self, Vec<Need>)>> {
+        let usual = self.assumed_paths();
+        let is_new = |path: &AssumedPath| {
+            !usual.contains(path)
+                && !(keyed[path.table.index()] && self.level != Level::Serializable)
         };
-        Ok(Postgres {
-            level,
-            planning,
-            statements: statements.collect(),
-            layouts: schema.tables.iter().map(Layout::new).collect(),
-            key_queries: schema.table_ids().map(key_queries).collect(),
-            empty_query: preparer.empty_query(),
-            yield_points: YieldPoints::all(schema.tables.len()),
-            has_phantoms: vec![true; schema.tables.len()],
-            flavor: Flavor::of(program.profile),
-            program: program.clone(),
-        })
+        let other = Postgres::planned(self.program.clone(), self.level, Planning::Alternative).ok();
+        let other = other.filter(|other| {
+            kinds.contains(&Statistics::Analyzed) && other.assumed_paths().iter().any(is_new)
+        });
+        [None].into_iter().chain(other.map(|other| Some((other, vec![Need::CloseCosts])))).collect()
+    }
+
+    fn may_purge(&self) -> bool {
+        false
+    }
+
+    fn waiting(&self, state: &State, client: ClientId) -> Option<Waiting> {
+        (state.sessions.of(client).wait.is_some())
+            .then_some(Waiting { limit: None, is_limited_by_scenario: false })
     }
 
     fn assumed_paths(&self) -> Vec<AssumedPath> {

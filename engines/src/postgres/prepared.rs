@@ -11,8 +11,8 @@ use simdb_models::sql::*;
 
 use super::locks::Mode;
 use super::planner::{Path, Planner, is_constant};
-use crate::assumption::Planning;
 use crate::plan::Plan;
+use crate::postgres::planner::Planning;
 use crate::scalar;
 
 pub struct Prepared {

@@ -105,7 +105,9 @@ impl<'p> Lookup<'p> {
 
     /// The position of its row, if the key is a constant and the row is there.
     pub fn find(&self, program: &Program, rows: &[Row]) -> Option<usize> {
-        if self.key.iter().any(|test| test.contains(|kind| matches!(kind, ExprKind::Variable(_)))) {
+        if self.key.iter().any(|test| {
+            test.contains(|kind| matches!(kind, ExprKind::Variable(_) | ExprKind::Clock(_)))
+        }) {
             return None;
         }
         let tests: Vec<Expr> =

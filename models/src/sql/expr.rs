@@ -25,6 +25,9 @@ pub enum ExprKind {
     Literal(Value),
     /// A `:name`, whose value comes with the request.
     Variable(VariableId),
+    /// A reading of the clock, as a timestamp of the expression's type. It comes with the request too,
+    /// so it has one value throughout a statement and can be the bound of an index scan.
+    Clock(Moment),
     /// A column of the row on which this source stands.
     Column(SourceId, ColumnId),
     /// Unknown if its operand is.
@@ -74,6 +77,15 @@ pub enum ExprKind {
     Subquery(SubqueryTest, Box<Select>),
 }
 
+/// Which instant a reading of the clock gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Moment {
+    /// The start of the transaction, which is PostgreSQL's `now()`.
+    Transaction,
+    /// The start of the statement, which is MySQL's.
+    Statement,
+}
+
 /// A comparison operator. All but `Same` are unknown when an operand is NULL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Comparison {
@@ -117,6 +129,8 @@ pub enum Effect {
     LastInsertId,
     /// A uuid that no other call gives.
     RandomUuid,
+    /// `pg_sleep` and `SLEEP`. It takes a number of seconds.
+    Sleep,
     /// `pg_advisory_lock` and its relatives. The key is one or two numbers.
     AdvisoryLock {
         /// Whether other sessions may hold the key in shared mode too.
@@ -194,7 +208,10 @@ impl Comparison {
 macro_rules! operands {
     ($kind:expr, $iter:ident, $($borrow:tt)+) => {
         match $kind {
-            ExprKind::Literal(_) | ExprKind::Variable(_) | ExprKind::Column(..) => vec![],
+            ExprKind::Literal(_)
+            | ExprKind::Variable(_)
+            | ExprKind::Clock(_)
+            | ExprKind::Column(..) => vec![],
             ExprKind::Not(one) | ExprKind::IsNull(one) | ExprKind::Cast(one, _) => {
                 vec![$($borrow)+ **one]
             }

@@ -1,6 +1,7 @@
 //! Whole statements: those that read or write rows, and those that steer a transaction.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Expr, ExprKind, FromItem, Output, Select, Setting, Write};
 use crate::error::SqlError;
@@ -78,6 +79,15 @@ pub enum Control {
         /// How long the session waits for a lock before it looks.
         milliseconds: u32,
     },
+    /// Sets one of the session's time limits.
+    SetTimeout {
+        /// Which one.
+        timeout: Timeout,
+        /// `None` for the server's default, and for PostgreSQL's 0, which is no limit.
+        limit: Option<Duration>,
+        /// PostgreSQL's SET LOCAL, which lasts only until the transaction ends.
+        local: bool,
+    },
     /// Changes when deferrable constraints are checked, for the rest of the transaction.
     SetConstraints {
         /// The constraints that it is about. No names means ALL.
@@ -98,6 +108,17 @@ pub enum Control {
     },
     /// A setting that changes nothing that is modelled, such as `application_name`.
     Inert,
+}
+
+/// A time limit that a session can set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Timeout {
+    /// On one wait for a lock: `lock_timeout` and `innodb_lock_wait_timeout`.
+    Lock,
+    /// On a statement: `statement_timeout`, `max_execution_time` and `max_statement_time`.
+    Statement,
+    /// On a transaction or on its idle time, after which the server ends the session.
+    Session,
 }
 
 /// What a statement says about a transaction; `None` leaves the mode as it is.

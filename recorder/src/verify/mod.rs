@@ -16,6 +16,7 @@ use simdb_checker::search;
 use simdb_checker::trace::verification::{Agreement, Case, Disagreement};
 use simdb_checker::trace::{self, Difference, Scope};
 use simdb_engines::Granularity;
+use simdb_models::condition::Pins;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::StepId;
 use simdb_models::script::Script;
@@ -226,7 +227,7 @@ impl Verifier<'_> {
         let mut options = search::Options {
             granularity,
             outcomes: granularity == Granularity::Row,
-            other_paths: false,
+            pins: Pins::idle_server(),
             // No fault is injected on the server, whatever the header says.
             max_faults: 0,
             ..search::Options::default()

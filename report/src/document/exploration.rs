@@ -1,6 +1,6 @@
 //! The report of a search: its verdict, a witness for each thing that it found, and its outcomes.
 
-use simdb_checker::search::{Exploration, Found, Gained, OtherPaths, Retries, Spread};
+use simdb_checker::search::{Exploration, Found, Retries, Spread};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::script::Script;
 use simdb_models::sort;
@@ -24,7 +24,6 @@ pub fn exploration(
     document.preface = coverage(report);
     document.preface.extend(faults(report));
     document.preface.extend(report.retries.as_ref().map(retries));
-    document.preface.extend(report.other_paths.as_ref().map(other_paths));
     document.exhibits = witnesses(report, telling)?;
     let shown_already = report.outcome_count == 1 && !document.exhibits.is_empty();
     if !shown_already && outcomes::comparable(scripts) {
@@ -75,11 +74,6 @@ fn witnesses(report: &Exploration, telling: Telling) -> Result<Vec<Exhibit>, Dia
         let kinds: Vec<_> = alike.iter().filter_map(|found| found.symptom.anomaly()).collect();
         exhibits.push(Exhibit::witness(capitalised(&titles.join("; ")), witness, &kinds, telling)?);
     }
-    for Gained { symptom, witness } in report.other_paths.iter().flat_map(|other| &other.gained) {
-        let title = format!("On other access paths: {symptom}");
-        let exhibit = Exhibit::witness(title, witness, symptom.anomaly().as_slice(), telling)?;
-        exhibits.push(Exhibit { replay: None, ..exhibit });
-    }
     Ok(exhibits)
 }
 
@@ -98,16 +92,5 @@ fn retries(tally: &Retries) -> String {
         (spread(tally.commits), spread(tally.retries), spread(tally.exhausted));
     format!(
         "Per schedule, commits: {commits}; retries: {retries}; transactions out of attempts: {exhausted}."
-    )
-}
-
-fn other_paths(other: &OtherPaths) -> String {
-    let gained = series(other.gained.iter().map(|gained| &gained.symptom), "and");
-    let changes = [(gained, "can"), (series(&other.lost, "and"), "cannot")];
-    let changes = changes.iter().filter(|(symptoms, _)| !symptoms.is_empty());
-    let changes = series(changes.map(|(symptoms, can)| format!("{symptoms} {can} happen")), "and");
-    format!(
-        "The planner might choose other access paths, and then {changes}: {}",
-        other.paths.iter().map(premise).collect::<Vec<_>>().join(" ")
     )
 }

@@ -95,11 +95,11 @@ impl Exhibit {
         if !trace.choices.is_empty() {
             exhibit.preface.push(format!("With {}.", trace.choices.join(", ")));
         }
-        if trace.row_level {
+        if run.statements_overlap() {
             exhibit
                 .preface
                 .push("Statements overlap here: no order of whole statements gives this.".into());
-        } else if trace.faults.is_empty() {
+        } else if trace.faults.is_empty() && trace.needs.is_empty() {
             exhibit.replay = replay_command(&run.simulation().script().file.name, trace);
         }
         Ok(exhibit)

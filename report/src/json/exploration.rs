@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use simdb_checker::anomaly::Familiar;
-use simdb_checker::search::{Exploration, Found, Gained, Granularity, Limit};
-use simdb_checker::search::{OtherPaths, Premise, Retries, Sampled};
+use simdb_checker::search::{Exploration, Found, Granularity, Limit};
+use simdb_checker::search::{Premise, Retries, Sampled};
+use simdb_models::condition::Need;
 use simdb_models::profile::Server;
 use simdb_models::symptom::Symptom;
 use simdb_models::target::{Level, Target};
@@ -32,7 +33,7 @@ struct ExplorationJson<W> {
     stuck: Option<W>,
     waits: bool,
     retries: Option<RetriesJson<W>>,
-    other_paths: Option<OtherPathsJson<W>>,
+    conditions: Vec<Need>,
     assumptions: Vec<String>,
     outcome_count: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,19 +77,6 @@ struct RetriesJson<W> {
     witness: Option<W>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct OtherPathsJson<W> {
-    paths: Vec<String>,
-    gained: Vec<GainedJson<W>>,
-    lost: Vec<Symptom>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct GainedJson<W> {
-    symptom: Symptom,
-    witness: W,
-}
-
 /// What `explore` prints.
 pub fn exploration<W: Serialize>(exploration: &Exploration<W>) -> impl Serialize {
     let witness = |symptom| exploration.find(&symptom).map(|found| &found.witness);
@@ -111,7 +99,7 @@ pub fn exploration<W: Serialize>(exploration: &Exploration<W>) -> impl Serialize
         waits: exploration.waits,
         retries: (exploration.retries)
             .map(|counts| RetriesJson { counts, witness: witness(Symptom::Exhausted) }),
-        other_paths: exploration.other_paths.as_ref().map(OtherPathsJson::of),
+        conditions: exploration.conditions.clone(),
         assumptions: exploration.premises.iter().map(premise).collect(),
         outcome_count: exploration.outcome_count,
         outcomes: exploration.outcomes.as_ref().map(|runs| runs.iter().collect()),
@@ -138,7 +126,7 @@ pub fn read_exploration(json: serde_json::Value) -> serde_json::Result<Explorati
         invariants: report.invariants,
         waits: report.waits,
         retries: report.retries.map(|retries| retries.counts),
-        other_paths: report.other_paths.map(OtherPathsJson::read),
+        conditions: report.conditions,
         premises: report.assumptions.into_iter().map(Premise::Quoted).collect(),
         outcome_count: report.outcome_count,
         preview: Vec::new(),
@@ -195,30 +183,5 @@ impl ExplorationJson<Trace> {
         all.extend(self.stuck.take().map(|witness| Found::new(Symptom::Stuck, witness)));
         all.extend(exhausted.map(|witness| Found::new(Symptom::Exhausted, witness)));
         all
-    }
-}
-
-impl<'e, W> OtherPathsJson<&'e W> {
-    fn of(OtherPaths { paths, gained, lost }: &'e OtherPaths<W>) -> Self {
-        let gain = |Gained { symptom, witness }: &'e Gained<W>| GainedJson {
-            symptom: symptom.clone(),
-            witness,
-        };
-        OtherPathsJson {
-            paths: paths.iter().map(premise).collect(),
-            gained: gained.iter().map(gain).collect(),
-            lost: lost.clone(),
-        }
-    }
-}
-
-impl OtherPathsJson<Trace> {
-    fn read(self) -> OtherPaths<Trace> {
-        let gain = |GainedJson { symptom, witness }| Gained { symptom, witness };
-        OtherPaths {
-            paths: self.paths.into_iter().map(Premise::Quoted).collect(),
-            gained: self.gained.into_iter().map(gain).collect(),
-            lost: self.lost,
-        }
     }
 }

@@ -1,21 +1,12 @@
 //! What the result of a search rests on.
 
-use simdb_checker::search::{Assumption, OtherPathEffect, Premise, TableAccess};
+use simdb_checker::search::{Assumption, Premise, TableAccess};
 
 pub fn premise(premise: &Premise) -> String {
     match premise {
         Premise::Access(path) => access(path),
         Premise::Engine(assumed) => assumption(*assumed).to_owned(),
-        Premise::OtherPaths(paths, effect) => {
-            let paths: Vec<_> = paths.iter().map(access).collect();
-            let effect = match effect {
-                OtherPathEffect::Changes => "that changes what can happen",
-                OtherPathEffect::None => "the same can happen then",
-                OtherPathEffect::Unknown => "only some of those schedules were tried",
-            };
-            format!("a planner may instead decide that {}; {effect}", paths.join(", and "))
-        }
-        Premise::OtherPathsRefused(why) => format!("other access paths were not tried: {why}"),
+        Premise::Pinned(pin) => format!("nothing but the pinned condition `{pin}` was tried"),
         Premise::Quoted(sentence) => sentence.clone(),
     }
 }

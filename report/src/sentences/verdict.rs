@@ -45,10 +45,6 @@ pub fn verdict(report: &Exploration<impl Witness>, deny: &[Symptom]) -> Line {
     if report.shows(&Symptom::Exhausted) {
         clauses.push("a transaction can run out of attempts".into());
     }
-    if let Some(other) = report.other_paths.as_ref().filter(|other| !other.gained.is_empty()) {
-        let gained = series(other.gained.iter().map(|gained| &gained.symptom), "and");
-        clauses.push(format!("other access paths would allow {gained}"));
-    }
     let denied = deny.iter().any(|denied| report.shows(denied));
     let text = clauses.join("; ") + if denied { "; that fails --deny." } else { "." };
     match report.verdict(deny) {

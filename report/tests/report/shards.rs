@@ -33,7 +33,7 @@ fn an_exploration_reads_back_whole() {
             &Options::default(),
             "/stuck/order",
         ),
-        (disjoint, "ssi", &Options::default(), "/other_paths/gained/0"),
+        (disjoint, "ssi", &Options::default(), "/errors/0/witness/needs/0"),
     ] {
         let first = printed(scenario, engine, options);
         assert!(first.pointer(field).is_some(), "{scenario} has no {field}");

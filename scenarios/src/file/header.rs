@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use simdb_models::condition::Pins;
 use simdb_models::diagnostic::{Diagnostic, SourceFile, Span, did_you_mean};
 use simdb_models::profile::Server;
 use simdb_models::script::{Fault, Header, Invariant};
@@ -83,6 +84,14 @@ fn apply(header: &mut Header, comment: &str) -> Result<(), String> {
     let text = comment.split('#').next().unwrap_or_default().trim_start_matches('-').trim();
     let (key, rest) = text.split_at(text.find(|c: char| !c.is_alphabetic()).unwrap_or(text.len()));
     let key = key.to_lowercase();
+    // These two words also begin prose, which has no `=`.
+    if let (Some(list), true) = (rest.trim_start().strip_prefix(':'), rest.contains('=')) {
+        match key.as_str() {
+            "pin" | "pins" => return pin(header, list),
+            "setting" | "settings" => return server_settings(header, list),
+            _ => {}
+        }
+    }
     let nearest = KEYS.into_iter().find(|known| strsim::osa_distance(known, &key) <= 1);
     match (nearest, rest.trim_start().strip_prefix(':')) {
         (Some(known), Some(value)) if known == key => set(header, known, value),
@@ -92,6 +101,25 @@ fn apply(header: &mut Header, comment: &str) -> Result<(), String> {
         }
         _ => Ok(()),
     }
+}
+
+fn pin(header: &mut Header, list: &str) -> Result<(), String> {
+    let all = header.pins.written().into_iter().chain([list.trim_end_matches(';').to_owned()]);
+    header.pins = Pins::parse(&all.collect::<Vec<_>>().join(","))?;
+    Ok(())
+}
+
+/// A value may itself be a list, as that of `sql_mode` is, so only an item with `=` begins a setting.
+fn server_settings(header: &mut Header, list: &str) -> Result<(), String> {
+    let bare = |text: &str| text.trim().trim_matches(['\'', '"']).to_lowercase();
+    for item in list.trim_end_matches(';').split(',') {
+        match (item.split_once('='), header.settings.last_mut()) {
+            (Some((name, value)), _) => header.settings.push((bare(name), bare(value))),
+            (None, Some((_, value))) => *value += &format!(",{}", bare(item)),
+            (None, None) => return Err(format!("write `{}` as name=value", item.trim())),
+        }
+    }
+    Ok(())
 }
 
 fn set(header: &mut Header, key: &str, value: &str) -> Result<(), String> {

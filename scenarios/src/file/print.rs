@@ -35,6 +35,8 @@ fn header(header: &Header) -> Vec<String> {
         ("engine", list(&header.engines)),
         ("isolation", list(&header.levels)),
         ("faults", list(header.faults.iter().map(|fault| fault.name()))),
+        ("pin", list(header.pins.written())),
+        ("settings", list(header.settings.iter().map(|(name, value)| format!("{name}={value}")))),
         ("expect", expect.unwrap_or_default()),
     ];
     let settings = settings.into_iter().filter(|(_, value)| !value.is_empty());

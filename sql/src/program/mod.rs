@@ -89,7 +89,17 @@ impl<'a> Setup<'a> {
         let (script, profile) = (self.script.clone(), self.profile);
         let idle_tables = Vec::new();
         Ok((
-            Program { script, profile, schema, idle_tables, statements, setup, steps, invariants },
+            Program {
+                script,
+                profile,
+                depends_on_locale: false,
+                schema,
+                idle_tables,
+                statements,
+                setup,
+                steps,
+                invariants,
+            },
             named,
         ))
     }

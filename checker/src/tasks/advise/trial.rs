@@ -32,13 +32,7 @@ pub(super) struct Harm {
 
 impl Harm {
     pub fn of(report: &Exploration) -> Harm {
-        let breaks = |symptom: &Symptom| match symptom {
-            Symptom::Finding(_) => false,
-            other => other.is_wrong(!report.invariants.is_empty()),
-        };
-        let mut gained = report.other_paths.iter().flat_map(|other| &other.gained);
-        let wrong = report.verdict(&[Symptom::Stuck]) == Verdict::Wrong
-            || gained.any(|gained| breaks(&gained.symptom));
+        let wrong = report.verdict(&[Symptom::Stuck]) == Verdict::Wrong;
         Harm { wrong, anomalous: report.anomalies().next().is_some(), deadlock: report.deadlocks() }
     }
 

@@ -57,7 +57,7 @@ pub fn shrink(
 ) -> Result<Shrinking, Diagnostic> {
     let faults =
         scripts.first().map_or(&[][..], |script| options.faults_for(&script.header)).to_vec();
-    let quiet = Options { outcomes: false, other_paths: false, ..options.clone() };
+    let quiet = Options { outcomes: false, ..options.clone() };
     // A sample finds a shallow fault among many clients long before a search does.
     let sample = Options {
         strategy: Strategy::Pct,

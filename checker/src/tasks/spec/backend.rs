@@ -204,10 +204,7 @@ impl<'a> Backend<'a> {
             Diagnostic::at(&spec.statements.step(step).sql.span, message)
         })?;
         let command = Command::Run(self.engine.program().step(step).statement);
-        self.engine.submit(
-            &mut self.db,
-            Request { origin, command, variables: Row::default(), nontransactional: None },
-        );
+        self.engine.submit(&mut self.db, Request::new(origin, command, Row::default()));
         Ok(())
     }
 

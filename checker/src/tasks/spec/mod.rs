@@ -9,7 +9,7 @@ mod tester;
 
 use std::sync::Arc;
 
-use simdb_engines::{Engine, Planning};
+use simdb_engines::Engine;
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::history::Detail;
 use simdb_models::profile::{Profile, Server};
@@ -27,7 +27,7 @@ const MAX_PERMUTATIONS: usize = 100_000;
 /// What isolationtester prints for this spec.
 pub fn run(spec: &Spec) -> Result<String, Diagnostic> {
     let program = Arc::new(bind(&spec.statements, Profile::newest(Server::Postgres))?);
-    let engine = Engine::new(program, Level::default_on(Server::Postgres), Planning::Usual)?;
+    let engine = Engine::new(program, Level::default_on(Server::Postgres))?;
     let fresh = engine.start(Detail::Nothing)?;
     let mut tester = Tester::new(spec, Backend::new(spec, &engine, &fresh));
     if spec.permutations.is_empty() {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use simdb_checker::anomaly::Edges;
 use simdb_checker::schedule::{self, Run, Simulation};
 use simdb_checker::search::{self, Exploration, Limits, Options};
+use simdb_models::condition::Pins;
 use simdb_models::profile::Server;
 use simdb_models::script::Script;
 use simdb_models::target::Target;
@@ -26,7 +27,7 @@ fn written(text: &str, server: Server) -> Vec<Script> {
 /// No limit on time, so that a busy machine gives the same result.
 fn options() -> Options {
     let limits = Limits { time: Duration::from_secs(86_400), ..Limits::default() };
-    Options { threads: 1, other_paths: false, limits, ..Options::default() }
+    Options { threads: 1, pins: Pins::idle_server(), limits, ..Options::default() }
 }
 
 fn explore_with(scripts: &[Script], target: Target, options: &Options) -> Exploration {

@@ -11,6 +11,7 @@ mod schedules;
 use simdb_checker::anomaly::Edges;
 use simdb_checker::schedule::{self, Run, Simulation};
 use simdb_checker::search::{self, Exploration, Options};
+use simdb_models::condition::Pins;
 use simdb_models::script::Script;
 use simdb_models::target::Target;
 use simdb_scenarios::file;
@@ -30,7 +31,7 @@ fn target(engine: &str) -> Target {
 }
 
 fn options() -> Options {
-    Options { threads: 1, other_paths: false, ..Options::default() }
+    Options { threads: 1, pins: Pins::idle_server(), ..Options::default() }
 }
 
 fn explore_at(scenario: &str, target: Target, options: &Options) -> Exploration {

@@ -128,13 +128,14 @@ fn a_run_that_cannot_end_is_reported() {
 }
 
 #[test]
-fn what_another_access_path_would_change_is_said() {
+fn what_only_another_plan_allows_counts_and_its_witness_says_so() {
     let disjoint = on_two_rows(
         "t: CLIENTS 2\nt: BEGIN;\nt: UPDATE t SET v = 1 WHERE id = :client;\nt: COMMIT;",
     );
     let report =
         search::explore(&load(&disjoint, target("ssi")), target("ssi"), &Options::default())
             .unwrap();
-    assert!(report.errors().next().is_none());
-    assert_eq!(report.other_paths.unwrap().gained[0].symptom, Symptom::Error("40001".into()));
+    let failure = report.find(&Symptom::Error("40001".into())).unwrap();
+    assert!(!failure.witness.trace.needs.is_empty());
+    assert!(explore(&disjoint, "ssi").errors().next().is_none());
 }

@@ -8,7 +8,7 @@ use simdb_models::sql::{Comparison, Expr, ExprKind, Select};
 
 use super::Planner;
 use super::path::Rank;
-use crate::assumption::Planning;
+use crate::innodb::planner::Planning;
 use crate::plan::{ScanSite, is_correlated};
 
 /// How many rows a loop reads, and how many of those it passes on.

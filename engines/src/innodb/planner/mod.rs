@@ -17,7 +17,7 @@ use simdb_models::sql::{
 use super::flavor::Flavor;
 use super::layout::{Layout, Page};
 use super::lock::Mode;
-use crate::assumption::{AccessMethod, AssumedPath, Planning};
+use crate::assumption::{AccessMethod, AssumedPath};
 use crate::plan::{Access, BlockPlan, JoinStep, KeySearch, Plan};
 
 #[derive(Debug)]
@@ -287,4 +287,13 @@ impl Planner<'_> {
         let is_sorted = !rows.order_by.is_empty() && !block.presorted;
         reads_own_table || moves_along_scan || is_inner || is_sorted
     }
+}
+
+/// Which access paths to assume.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Planning {
+    /// What the server picks on the scenario's fresh tables.
+    Usual,
+    /// What it may pick instead, wherever statistics or costs decide.
+    Alternative,
 }

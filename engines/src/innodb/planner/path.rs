@@ -11,8 +11,9 @@ use simdb_models::sql::{
 use simdb_models::value::Value;
 
 use super::{Path, Planner};
-use crate::assumption::{AccessMethod, Planning};
+use crate::assumption::AccessMethod;
 use crate::innodb::layout::{IndexLayout, Part};
+use crate::innodb::planner::Planning;
 use crate::plan::{Choice, KeySearch, KeyTerm, ScanSite, is_correlated};
 
 /// The kinds of path, best first.

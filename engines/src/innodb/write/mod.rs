@@ -214,7 +214,11 @@ impl<'a> Execution<'a, '_> {
 
     /// False if a CHECK fails under IGNORE.
     fn passes_checks(&self, progress: &WriteProgress<'a>, row: &[Value]) -> ExecResult<bool> {
-        match exec::failed_check(self.model.server(), progress.table, row)? {
+        match exec::failed_check(
+            (self.model.server(), self.frame.surroundings.clock),
+            progress.table,
+            row,
+        )? {
             Some(check) if !progress.write.ignore => {
                 Err(errors::check(self.model, progress.table, check).into())
             }

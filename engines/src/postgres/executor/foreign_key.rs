@@ -74,7 +74,8 @@ impl<'a> Backend<'a> {
         sees_new_rows: bool,
     ) -> ExecResult<bool> {
         let InternalQuery { statement, prepared } = internal;
-        let frame = Frame::new(Server::Postgres, (statement, &prepared.plan), self.origin, keys);
+        let inputs = (keys, self.frame.surroundings.clone());
+        let frame = Frame::new(Server::Postgres, (statement, &prepared.plan), self.origin, inputs);
         self.past_frames.push(std::mem::replace(&mut self.frame, frame));
         self.materialized.clear();
         let looks_past = sees_new_rows && self.characteristics.keeps_snapshot();

@@ -3,7 +3,6 @@
 use simdb_models::error::Failure;
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::id::SequenceId;
-use simdb_models::shared::fingerprint;
 use simdb_models::sql::Effect;
 use simdb_models::value::Value;
 
@@ -13,7 +12,6 @@ use crate::postgres::errors;
 use crate::postgres::inspect::managed_lock;
 use crate::postgres::locks::{AdvisoryKey, LockRequest, Mode, Scope, Tag};
 use crate::postgres::sequence::SequenceState;
-use crate::scalar;
 
 fn advisory_mode(shared: bool) -> Mode {
     if shared { Mode::Share } else { Mode::Exclusive }
@@ -40,8 +38,8 @@ impl Backend<'_> {
             (Effect::CurrentValue(sequence), ..) => self.drawn_value(Some(sequence)),
             (Effect::LastValue, ..) => self.drawn_value(None),
             (Effect::RandomUuid, ..) => {
-                self.uuids_drawn += 1;
-                Ok(Value::Text(scalar::uuid(fingerprint(&(self.origin, self.uuids_drawn))).into()))
+                self.nontransactional.uuids += 1;
+                Ok(self.frame.uuid(self.nontransactional.uuids - 1))
             }
             (Effect::AdvisoryLock { shared, until_commit, wait }, Some(tag), _) => {
                 self.advisory_lock(tag, advisory_mode(shared), until_commit, wait)

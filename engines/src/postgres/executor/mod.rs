@@ -147,7 +147,6 @@ pub struct Backend<'a> {
     triggers: VecDeque<Trigger>,
     nontransactional: Nontransactional,
     rows_inserted: u32,
-    uuids_drawn: u32,
 }
 
 impl<'a> Job<'a> {
@@ -185,7 +184,8 @@ impl<'a> Backend<'a> {
             Job::Statement(statement, prepared) => (statement, prepared),
             _ => (&server.empty_query.statement, &server.empty_query.prepared),
         };
-        let (origin, variables) = (request.origin, request.variables.clone());
+        let (origin, inputs) =
+            (request.origin, (request.variables.clone(), request.surroundings.clone()));
         let command = CommandId { position: origin.position, query: 0 };
         Backend {
             server,
@@ -199,14 +199,13 @@ impl<'a> Backend<'a> {
             replay: Replay::new(log),
             is_victim,
             to_repeat: request.nontransactional.clone(),
-            frame: Frame::new(Server::Postgres, (statement, &prepared.plan), origin, variables),
+            frame: Frame::new(Server::Postgres, (statement, &prepared.plan), origin, inputs),
             query: Query { command, slot: Slot::Active, for_foreign_key: None },
             past_frames: Vec::new(),
             materialized: Vec::new(),
             triggers: VecDeque::new(),
             nontransactional: Nontransactional::default(),
             rows_inserted: 0,
-            uuids_drawn: 0,
         }
     }
 

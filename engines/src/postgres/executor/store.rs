@@ -26,7 +26,7 @@ impl Backend<'_> {
         {
             return Err(errors::not_null(&table.name, &column.name).into());
         }
-        match failed_check(Server::Postgres, table, row)? {
+        match failed_check((Server::Postgres, self.frame.surroundings.clock), table, row)? {
             Some(check) => Err(errors::check_violation(&table.name, &check.name).into()),
             None => Ok(()),
         }

@@ -7,7 +7,7 @@ use simdb_models::schema::{Index, Table};
 use simdb_models::sql::{Comparison, Expr, ExprKind, Function, SubqueryTest};
 use simdb_models::value::{Type, Value};
 
-use crate::assumption::Planning;
+use crate::postgres::planner::Planning;
 
 const UNKNOWN_PAGES: f64 = 10.0;
 const PAGE_BYTES: u32 = 8168;

@@ -21,7 +21,7 @@ use simdb_models::id::IndexId;
 use simdb_models::schema::Schema;
 use simdb_models::sql::{DataStatement, Expr, ExprKind};
 
-use crate::assumption::{AccessMethod, Planning};
+use crate::assumption::AccessMethod;
 use crate::plan::{KeySearch, Plan};
 
 #[derive(Clone, Debug)]
@@ -95,4 +95,13 @@ pub fn is_constant(expr: &Expr) -> bool {
     !expr.contains(|kind| {
         matches!(kind, ExprKind::Column(..) | ExprKind::Effect(..) | ExprKind::Subquery(..))
     })
+}
+
+/// Which access paths to assume.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Planning {
+    /// What the server picks on the scenario's fresh tables.
+    Usual,
+    /// What it may pick instead, wherever statistics or costs decide.
+    Alternative,
 }

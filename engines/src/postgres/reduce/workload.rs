@@ -131,7 +131,10 @@ impl Workload {
                 .find_map(|step| step.access.as_ref());
             let can_change = |kind: &ExprKind| match kind {
                 ExprKind::Column(_, column) => !layouts[write.table.index()].is_indexed(*column),
-                _ => matches!(kind, ExprKind::Variable(_) | ExprKind::Subquery(..)),
+                _ => matches!(
+                    kind,
+                    ExprKind::Variable(_) | ExprKind::Clock(_) | ExprKind::Subquery(..)
+                ),
             };
             let conditions = access.iter().flat_map(|access| &access.test.conditions);
             let on_keys = conditions.filter(|condition| !condition.contains(can_change));

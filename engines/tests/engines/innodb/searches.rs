@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use simdb_checker::search::{self, Exploration, Options};
 use simdb_engines::Granularity;
+use simdb_models::condition::Pins;
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::profile::Server;
 use simdb_models::target::{Level, Target};
@@ -12,7 +13,8 @@ use super::{INDEXED, PLAIN, SERVERS};
 use crate::transcript::{parse, run, summary};
 
 fn explore(setup: &str, steps: &str, target: Target, granularity: Granularity) -> Exploration {
-    let options = Options { granularity, threads: 1, other_paths: false, ..Options::default() };
+    let options =
+        Options { granularity, threads: 1, pins: Pins::idle_server(), ..Options::default() };
     search::explore(&parse(setup, steps, target.server()), target, &options).unwrap()
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use simdb_engines::{Engine, Planning};
+use simdb_engines::Engine;
 use simdb_models::profile::{Profile, Server};
 use simdb_models::target::Level;
 
@@ -17,10 +17,10 @@ const TABLES: &str = "
     CREATE INDEX wide_new ON wide (id) WHERE state = 'new';";
 
 /// The scans of the statement in alphabetical order, each as its method and its index or table.
-fn paths(sql: &str, planning: Planning) -> String {
+fn paths(sql: &str) -> String {
     let script = &parse(TABLES, &format!("a: {sql}"), Server::Postgres)[0];
     let program = Arc::new(simdb_sql::bind(script, Profile::newest(Server::Postgres)).unwrap());
-    let engine = Engine::new(program, Level::ReadCommitted, planning).unwrap();
+    let engine = Engine::new(program, Level::ReadCommitted).unwrap();
     let mut paths = Vec::new();
     for path in engine.assumed_paths() {
         let method = path.method.name().split(' ').next().unwrap_or_default();
@@ -33,7 +33,7 @@ fn paths(sql: &str, planning: Planning) -> String {
 #[track_caller]
 fn check(plans: &str) {
     for (sql, expected) in plans.lines().filter_map(|line| line.split_once("=>")) {
-        assert_eq!(paths(sql.trim(), Planning::Usual), expected.trim(), "{sql}");
+        assert_eq!(paths(sql.trim()), expected.trim(), "{sql}");
     }
 }
 
@@ -85,9 +85,4 @@ fn a_join_looks_up_few_rows_and_hashes_many() {
         DELETE FROM t WHERE NOT EXISTS (SELECT FROM wide WHERE id = t.v) => Seq t, Seq wide
         DELETE FROM wide USING (VALUES (1), (2)) s (n) WHERE id = n      => Seq wide";
     check(plans);
-}
-
-#[test]
-fn a_small_analyzed_table_is_read_whole_even_for_its_key() {
-    assert_eq!(paths("SELECT * FROM t WHERE id = 1", Planning::Alternative), "Seq t");
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use simdb_checker::search::{Exploration, Granularity, Options, explore};
+use simdb_models::condition::Pins;
 use simdb_models::profile::Server;
 use simdb_models::target::Level::{self, ReadCommitted, RepeatableRead, Serializable};
 
@@ -17,7 +18,8 @@ fn results_of(step: usize, level: Level, steps: &str) -> Vec<String> {
 }
 
 fn search(granularity: Granularity, level: Level, setup: &str, steps: &str) -> Exploration {
-    let options = Options { granularity, threads: 1, other_paths: false, ..Options::default() };
+    let options =
+        Options { granularity, threads: 1, pins: Pins::idle_server(), ..Options::default() };
     explore(&parse(setup, steps, Server::Postgres), target(level), &options).unwrap()
 }
 

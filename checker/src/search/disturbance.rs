@@ -1,0 +1,81 @@
+//! What can befall a run on a server in production, though no client asks for it.
+//!
+//! Each is one more action that a state may offer. A run that takes one says so in its trace, and
+//! witnesses are looked for first among the runs that take none.
+
+use simdb_engines::{Granularity, MoveKind, Pace};
+use simdb_models::condition::Pins;
+use simdb_models::sql::{Control, Statement};
+
+use crate::schedule::{Action, ActionKind, Actions, Simulation, World};
+
+/// The kinds of disturbance that a search tries.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Disturbances {
+    /// InnoDB's purge removes a delete mark.
+    pub purge: bool,
+    /// A wait runs into a time limit that the scenario has set.
+    pub timeouts: bool,
+}
+
+impl Disturbances {
+    /// Those that are not pinned, and that this scenario could notice.
+    pub fn of(simulation: &Simulation, pins: &Pins) -> Disturbances {
+        let program = simulation.program();
+        let sets_timeout = program
+            .statements
+            .iter()
+            .any(|bound| matches!(bound.statement, Statement::Control(Control::SetTimeout { .. })));
+        Disturbances {
+            purge: pins.purge != Some(false) && simulation.engine().may_purge(),
+            timeouts: pins.timeouts != Some(false) && sets_timeout,
+        }
+    }
+
+    /// None of them, then each alone, and then all.
+    pub fn from_none_to_all(self) -> Vec<Disturbances> {
+        let none = Disturbances::default();
+        let Disturbances { purge, timeouts } = self;
+        let mut sets = vec![none];
+        for set in [Disturbances { purge, ..none }, Disturbances { timeouts, ..none }, self] {
+            if !sets.contains(&set) {
+                sets.push(set);
+            }
+        }
+        sets
+    }
+
+    /// Adds to the `actions` of a world those that these disturbances allow. With `injects_timeout`,
+    /// a wait that the scenario does not limit may time out too.
+    pub fn offer(
+        self,
+        (simulation, world): (&Simulation, &World),
+        granularity: Granularity,
+        injects_timeout: bool,
+        actions: &mut Actions,
+    ) {
+        let (engine, script) = (simulation.engine(), simulation.script());
+        if (self == Disturbances::default() && !injects_timeout)
+            || world.is_settling(script, actions)
+        {
+            return;
+        }
+        let pace = if granularity == Granularity::Row { Pace::OneStep } else { Pace::WhileAlone };
+        let action = |client, kind| Action { client, kind, granularity, pace };
+        for client in script.client_ids() {
+            let kind = match engine.waiting(&world.db, client) {
+                Some(wait) if wait.is_limited_by_scenario && self.timeouts => {
+                    ActionKind::Move(MoveKind::TimeOut)
+                }
+                Some(_) if injects_timeout => ActionKind::InjectTimeout,
+                _ => continue,
+            };
+            actions.push(action(client, kind));
+        }
+        if self.purge && !world.sessions.iter().all(|session| session.is_done(script)) {
+            let moves = engine.moves(&world.db, Granularity::Row).into_iter();
+            let purges = moves.filter(|next| matches!(next.kind, MoveKind::Purge(_)));
+            actions.extend(purges.map(|next| action(next.client, ActionKind::Move(next.kind))));
+        }
+    }
+}
