@@ -4,7 +4,7 @@
 use std::fmt;
 
 use crate::id::{ClientId, Origin, TableId, TxnId};
-use crate::sql::{LockStrength, TableLockMode};
+use crate::sql::{LockStrength, TableLockMode, Timeout};
 use crate::value::Row;
 
 /// One thing that an engine did or noticed while it ran a statement.
@@ -114,6 +114,21 @@ pub enum EventKind {
         victim: ClientId,
         /// How the server chose it.
         why: VictimReason,
+    },
+    /// The statement's wait runs into a time limit, and the statement fails.
+    TimedOut {
+        /// The limit that ran out first.
+        timeout: Timeout,
+    },
+    /// InnoDB's purge removes a delete-marked record. It is no statement's work, so it is said of the
+    /// admin.
+    Purged {
+        /// The table that the index belongs to.
+        table: TableId,
+        /// The name of the index.
+        index: String,
+        /// The record's key.
+        key: Row,
     },
     /// SSI notes an rw-antidependency: one transaction overwrites what a concurrent one read.
     ReadWriteConflict {

@@ -2,6 +2,7 @@
 
 use simdb_models::event::{Event, EventKind, VictimReason};
 use simdb_models::id::{ClientId, TableId, TxnId};
+use simdb_models::sql::Timeout;
 use simdb_models::value::Row;
 
 use super::locks::Ledger;
@@ -50,6 +51,7 @@ impl<'a> Narrator<'a> {
             };
             let subject = match kind {
                 EventKind::Deadlock { .. }
+                | EventKind::Purged { .. }
                 | EventKind::ReadWriteConflict { .. }
                 | EventKind::DangerousStructure { .. } => None,
                 _ => Some(origin.client),
@@ -124,6 +126,19 @@ impl<'a> Narrator<'a> {
             EventKind::Deadlock { cycle, victim, why } => {
                 trouble(self.deadlock(cycle, *victim, why))
             }
+            EventKind::TimedOut { timeout } => {
+                let limit = match timeout {
+                    Timeout::Lock => "a wait for a lock",
+                    Timeout::Statement => "a statement",
+                    Timeout::Session => "a transaction",
+                };
+                trouble(format!("stops waiting: the time limit on {limit} has run out."))
+            }
+            EventKind::Purged { table, index, key } => trouble(format!(
+                "Purge removes the deleted record {} of {}.{index}, which makes its two gaps one.",
+                names.key(key),
+                names.table(*table).name
+            )),
             EventKind::ReadWriteConflict { reader, writer, covered_by } => insight(format!(
                 "SSI notes {0} -rw-> {1}: the read of {0} covers {2}, where {1} writes.",
                 names.txn(*reader),
