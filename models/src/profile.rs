@@ -3,9 +3,16 @@
 //! A [`Server`] decides the dialect, which is how SQL is spelt and typed and how values print. A
 //! [`Profile`] decides the rules, which is what the engine locks, sees and refuses.
 
+mod nearest;
+mod sql_mode;
+mod variables;
+
 use std::fmt;
 
+pub use nearest::Version;
 use serde::{Deserialize, Serialize};
+pub use sql_mode::SqlMode;
+pub use variables::switch;
 
 /// A database product, and so an SQL dialect. It says nothing about the release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -37,6 +44,12 @@ pub struct Settings {
     pub auto_increment_locking: Option<AutoIncrementLocking>,
     /// `innodb_rollback_on_timeout`: error 1205 undoes the transaction, and not only the statement.
     pub rollback_on_timeout: bool,
+    /// `auto_increment_increment`: the distance between two generated keys.
+    pub auto_increment_increment: u16,
+    /// `auto_increment_offset`: where that series starts.
+    pub auto_increment_offset: u16,
+    /// `sql_mode`, which PostgreSQL does not have.
+    pub sql_mode: SqlMode,
     /// The locale of a PostgreSQL database, if it is known. One that is not sorts as `C` does.
     pub locale: Option<Locale>,
 }
@@ -46,8 +59,12 @@ pub struct Settings {
 pub enum Locale {
     /// By code point.
     C,
-    /// As an English dictionary does.
+    /// By code point, but every letter has a capital, and not only those of ASCII.
+    CUtf8,
+    /// As an English dictionary does, by the rules of the GNU C library.
     English,
+    /// The same by the rules of ICU, which order the signs otherwise.
+    IcuEnglish,
 }
 
 impl Locale {
@@ -55,7 +72,29 @@ impl Locale {
     pub fn name(self) -> &'static str {
         match self {
             Locale::C => "C",
+            Locale::CUtf8 => "C.UTF-8",
             Locale::English => "en_US",
+            Locale::IcuEnglish => "en-US",
+        }
+    }
+
+    /// The locale that the C library or ICU knows by this name, if it sorts as a modelled one does.
+    pub fn named(name: &str, is_icu: bool) -> Option<Locale> {
+        /// These add no rules of their own to Unicode's.
+        const LANGUAGES: [&str; 7] = ["en", "und", "de", "fr", "it", "nl", "pt"];
+        let name = name.to_lowercase().replace("utf-8", "utf8");
+        match name.strip_suffix(".utf8").unwrap_or(&name).split(['_', '-']).collect::<Vec<_>>()[..]
+        {
+            ["c" | "posix"] if !is_icu && !name.contains('.') => Some(Locale::C),
+            ["c"] | ["pg", "unicode", "fast"] if !is_icu => Some(Locale::CUtf8),
+            // Canada compares accents from the end of a word, and puts capitals first.
+            [_, "ca"] => None,
+            [language, ref region @ ..]
+                if LANGUAGES.contains(&language) && region.concat().len() <= 2 =>
+            {
+                Some(if is_icu { Locale::IcuEnglish } else { Locale::English })
+            }
+            _ => None,
         }
     }
 
@@ -68,6 +107,8 @@ impl Locale {
 /// How InnoDB shares a table's AUTO_INCREMENT counter between statements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum AutoIncrementLocking {
+    /// Mode 0: every insert keeps the counter to itself until it ends, and takes one value at a time.
+    Traditional,
     /// Mode 1: an INSERT … SELECT keeps the counter to itself until it ends.
     Consecutive,
     /// Mode 2: no statement locks the counter.
@@ -112,6 +153,9 @@ impl Profile {
             snapshot_isolation,
             auto_increment_locking,
             rollback_on_timeout: false,
+            auto_increment_increment: 1,
+            auto_increment_offset: 1,
+            sql_mode: SqlMode::default_on(server),
             locale: None,
         };
         Profile { server, release: Release { major, minor }, settings }
@@ -131,6 +175,17 @@ impl Profile {
     /// The same release with other settings.
     pub fn with_settings(self, settings: Settings) -> Profile {
         Profile { settings, ..self }
+    }
+
+    /// The same release with the settings that it comes with.
+    pub fn with_default_settings(self) -> Profile {
+        let is_own = |own: &Profile| (own.server, own.release) == (self.server, self.release);
+        Profile::all().find(is_own).expect("only a modelled release can be made")
+    }
+
+    /// Whether it is this server, in a series older than the one that starts with `major`.
+    pub fn is_before(self, server: Server, major: u8) -> bool {
+        self.server == server && self.release.major < major
     }
 
     /// As after `--engine`: `mariadb-10.11`.

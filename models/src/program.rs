@@ -2,7 +2,7 @@
 
 use crate::diagnostic::Span;
 use crate::id::{StatementId, StepId};
-use crate::profile::{Profile, Server};
+use crate::profile::{Profile, Server, Settings};
 use crate::schema::Schema;
 use crate::script::Script;
 use crate::sql::Statement;
@@ -37,6 +37,8 @@ pub struct BoundStatement {
     pub statement: Statement,
     /// Where a message points, should the statement be refused while it runs.
     pub span: Span,
+    /// Those of its session, with the `sql_mode` and the AUTO_INCREMENT series that earlier steps set.
+    pub settings: Settings,
 }
 
 /// The statements that one step needs.

@@ -170,6 +170,8 @@ pub struct Sequence {
     pub min: i64,
     /// The highest value that it may give.
     pub max: i64,
+    /// A crash puts it back to its start.
+    pub unlogged: bool,
 }
 
 impl Schema {

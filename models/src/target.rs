@@ -101,6 +101,9 @@ impl Target {
             let level = level.unwrap_or(Level::default_on(profile.server()));
             return Ok(Target { profile, level });
         }
+        if let Some(error) = other_release(engine) {
+            return Err(error);
+        }
         let (name, server, fixed) = ENGINE_NAMES
             .into_iter()
             .find(|(name, ..)| name.eq_ignore_ascii_case(engine))
@@ -120,6 +123,29 @@ impl Target {
             None => Target::resolve(text, None),
         }
     }
+}
+
+/// The error for a name such as `mysql-5.7`, which points to the nearest modelled release.
+fn other_release(engine: &str) -> Option<String> {
+    let lower = engine.to_lowercase();
+    let (product, numbers) = lower.split_at(lower.find(|letter: char| letter.is_ascii_digit())?);
+    let product = product.trim_end_matches(['-', '_', ' ']).replace("postgresql", "postgres");
+    let server = Server::ALL.into_iter().find(|server| server.name() == product)?;
+    // A series stands for its latest patch release.
+    let mut version = [u32::MAX; 3];
+    for (number, digits) in version.iter_mut().zip(numbers.split('.')) {
+        *number = digits.parse().ok()?;
+    }
+    let nearest = Profile::nearest(server, version);
+    let settings = nearest.changed_variables().into_iter();
+    let settings = settings.map(|(name, value)| format!(" with `-- settings: {name}={value}`"));
+    let all = Profile::all().filter(|profile| profile.server() == server).map(Profile::name);
+    Some(format!(
+        "`{engine}` is not a modelled release; the nearest is `{}`{} (there are {})",
+        nearest.name(),
+        String::from_iter(settings),
+        Vec::from_iter(all).join(", ")
+    ))
 }
 
 fn unknown(what: &str, text: &str, names: &[&str]) -> String {
@@ -150,6 +176,20 @@ mod tests {
         assert_eq!(Target::resolve("SSI", None), Ok(ssi));
         assert_eq!(Target::parse("postgres:Serializable"), Ok(ssi));
         assert!(Target::resolve("ssi", Some(Level::ReadCommitted)).is_err());
+    }
+
+    #[test]
+    fn another_release_gets_the_nearest_that_is_modelled() {
+        for (engine, nearest) in [
+            ("mysql-5.7", "`mysql-8.0`"),
+            ("mysql-8.0.36", "`mysql-8.0`"),
+            ("postgres-13", "`postgres-14`"),
+            ("PostgreSQL16.2", "`postgres-16`"),
+            ("mariadb-11.4", "`mariadb-11.8` with `-- settings: innodb_snapshot_isolation=off`"),
+        ] {
+            let error = Target::parse(engine).unwrap_err();
+            assert!(error.contains(&format!("the nearest is {nearest}")), "{error}");
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The state that binding one statement needs, and the ways in which it can fail.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ use sqlparser::ast::{self, Spanned};
 
 use super::cte::{CteUses, VisibleCte};
 use super::scope::Scope;
+use super::settings::Session;
 use crate::catalog::Catalog;
 use crate::syntax::{ExtraClauses, Text};
 
@@ -98,6 +99,8 @@ pub struct Context<'a> {
     /// By `VariableId`: each type that an earlier step may have left in the variable.
     pub variables: &'a [Vec<Type>],
     pub named: &'a RefCell<NamedObjects>,
+    /// As the client's earlier steps have left it. Binding a SET changes it.
+    pub session: &'a Cell<Session>,
 }
 
 /// Binds one statement. Its methods are spread over this folder, by the clause that they bind.
@@ -108,6 +111,7 @@ pub struct Binder<'a> {
     pub schema: &'a Schema,
     pub variables: &'a [Vec<Type>],
     pub named: &'a RefCell<NamedObjects>,
+    pub session: &'a Cell<Session>,
     pub extra: &'a ExtraClauses,
     /// Innermost last.
     pub scopes: Vec<Scope>,
@@ -129,7 +133,7 @@ pub struct Binder<'a> {
 
 impl<'a> Binder<'a> {
     pub fn new(text: Text<'a>, context: Context<'a>, extra: &'a ExtraClauses) -> Binder<'a> {
-        let Context { catalog, schema, variables, named } = context;
+        let Context { catalog, schema, variables, named, session } = context;
         Binder {
             text,
             server: text.server,
@@ -137,6 +141,7 @@ impl<'a> Binder<'a> {
             schema,
             variables,
             named,
+            session,
             extra,
             scopes: Vec::new(),
             visible_ctes: Vec::new(),
@@ -200,6 +205,17 @@ impl<'a> Binder<'a> {
         } else {
             Err(self.text.server_lacks(construct).into())
         }
+    }
+
+    /// Rejects syntax that PostgreSQL has only from this release on.
+    pub fn since_postgres(&self, major: u8, construct: &str) -> Bound<()> {
+        if self.text.profile.is_before(Server::Postgres, major) {
+            return reject(
+                "42601",
+                format!("syntax error: {construct} came in PostgreSQL {major}"),
+            );
+        }
+        Ok(())
     }
 
     /// Rejects the statement with PostgreSQL's code and message, or with those of MySQL and MariaDB.

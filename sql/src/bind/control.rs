@@ -57,6 +57,8 @@ impl Binder<'_> {
             self.lock_tables(cursor)?
         } else if cursor.eat("SET") {
             self.set(cursor)?
+        } else if self.server.is_postgres() && cursor.eat("RESET") {
+            self.reset(cursor)?
         } else if cursor.eat("SHOW") {
             self.show(cursor)?
         } else {

@@ -21,7 +21,28 @@ impl Binder<'_> {
                 (Effect::LastInsertId, arguments, unsigned)
             }
             ("uuid", []) if !postgres => (Effect::RandomUuid, arguments, Type::text(self.server)),
+            ("sleep", [seconds]) if !postgres => {
+                let seconds = self.expr(seconds)?;
+                return self.sleep(seconds, Type::BIGINT).map(Some);
+            }
             _ if !postgres => return Ok(None),
+            ("pg_sleep", [seconds]) => {
+                let seconds = self.expr(seconds)?;
+                if !seconds.ty.is_number() && seconds.ty != Type::Unknown {
+                    return reject("42883", "function pg_sleep does not exist for this type");
+                }
+                return self.sleep(seconds, Type::Void).map(Some);
+            }
+            ("pg_sleep_for", [length]) => {
+                let length = self.expr(length)?;
+                let length = self.argument(name, length, &Type::Interval)?;
+                let epoch = typing::string("epoch", self.server);
+                let seconds = typing::call("extract", vec![epoch, length], self.server)?;
+                return self.sleep(seconds, Type::Void).map(Some);
+            }
+            ("uuidv4", []) if self.text.profile.is_before(Server::Postgres, 18) => {
+                return reject("42883", "function uuidv4() does not exist");
+            }
             ("gen_random_uuid" | "uuidv4" | "uuid_generate_v4", []) => {
                 (Effect::RandomUuid, arguments, Type::Uuid)
             }
@@ -52,6 +73,11 @@ impl Binder<'_> {
             bound.push(self.argument(name, argument, ty)?);
         }
         Ok(Some(Expr { kind: ExprKind::Effect(effect, bound), ty }))
+    }
+
+    fn sleep(&self, seconds: Expr, ty: Type) -> Bound<Expr> {
+        let seconds = typing::cast(seconds, Type::DOUBLE, CastKind::Implicit, self.server)?;
+        Ok(Expr { kind: ExprKind::Effect(Effect::Sleep, vec![seconds]), ty })
     }
 
     /// PostgreSQL widens an integer to fit a parameter, and converts nothing else unasked.

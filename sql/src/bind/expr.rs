@@ -2,6 +2,7 @@
 
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::id::VariableId;
+use simdb_models::sql::Function::{Divide, IntegerDivide, Modulo, NullIf};
 use simdb_models::sql::{CastKind, Comparison, Effect, Expr, ExprKind, Setting};
 use simdb_models::value::Type;
 use sqlparser::ast::{self, BinaryOperator, Spanned, UnaryOperator};
@@ -36,7 +37,21 @@ impl Binder<'_> {
 
     /// An operator or a function that [`typing`] knows by this name.
     pub fn apply_named(&mut self, name: &str, arguments: &[&ast::Expr]) -> Bound<Expr> {
-        Ok(typing::call(name, self.exprs(arguments.iter().copied())?, self.server)?)
+        let arguments = self.exprs(arguments.iter().copied())?;
+        self.apply(name, arguments)
+    }
+
+    pub fn apply(&self, name: &str, arguments: Vec<Expr>) -> Bound<Expr> {
+        let mut call = typing::call(name, arguments, self.server)?;
+        // Without ERROR_FOR_DIVISION_BY_ZERO, a write divides by zero as it does by NULL.
+        if let ExprKind::Call(Divide | IntegerDivide | Modulo, operands) = &mut call.kind
+            && !self.session.get().settings.sql_mode.division_fails
+            && let Some(divisor) = operands.pop()
+        {
+            let (ty, zero) = (divisor.ty.clone(), typing::number("0", self.server)?);
+            operands.push(Expr { kind: ExprKind::Call(NullIf, vec![divisor, zero]), ty });
+        }
+        Ok(call)
     }
 
     fn node(&mut self, expr: &ast::Expr) -> Bound<Expr> {
@@ -172,7 +187,7 @@ impl Binder<'_> {
             V::Number(digits, false) => typing::number(digits, server)?,
             V::SingleQuotedString(text)
             | V::DoubleQuotedString(text)
-            | V::NationalStringLiteral(text) => typing::string(text, server),
+            | V::NationalStringLiteral(text) => self.string(text),
             V::EscapedStringLiteral(text)
             | V::UnicodeStringLiteral(text)
             | V::DollarQuotedString(ast::DollarQuotedString { value: text, tag: _ }) => {
@@ -184,6 +199,15 @@ impl Binder<'_> {
             V::Placeholder(name) => self.variable(name)?,
             other => return refuse(format!("the literal {other}")),
         })
+    }
+
+    /// On MySQL a string has the collation of the connection.
+    fn string(&self, text: &str) -> Expr {
+        let mut literal = typing::string(text, self.server);
+        if literal.ty.is_text() {
+            literal.ty = Type::collated(self.session.get().collation);
+        }
+        literal
     }
 
     /// A step that is skipped or fails leaves an earlier value, so a variable that was given
@@ -199,7 +223,14 @@ impl Binder<'_> {
                 .with_help("write the value, or a `:name` that an earlier step sets")
                 .into());
         };
-        let typed = |ty: &Type| Expr { kind: ExprKind::Variable(id), ty: ty.clone() };
+        // A real server is sent the value as a literal, which has lost its column's collation.
+        let typed = |ty: &Type| {
+            let mut ty = ty.clone();
+            if let (Type::Text { collation, .. }, false) = (&mut ty, self.server.is_postgres()) {
+                *collation = self.session.get().collation;
+            }
+            Expr { kind: ExprKind::Variable(id), ty }
+        };
         if let [] | [_] = types.as_slice() {
             return Ok(types.first().map_or_else(typing::null, typed));
         }

@@ -59,6 +59,9 @@ impl Binder<'_> {
                 }
             }
             F::Derived { lateral, subquery, alias, sample: None } => {
+                if alias.is_none() {
+                    self.since_postgres(16, "a subquery in FROM without an alias")?;
+                }
                 self.subquery_item(*lateral, subquery, alias.as_ref(), left)
             }
             F::Function { lateral: _, name, args, with_ordinality: false, alias } => self

@@ -219,12 +219,15 @@ impl Binder<'_> {
         }
         let results = results.map_or_else(|| self.new_source(0), Ok)?;
         select.grouping = Some(Grouping { keys, aggregates: list, results, having });
-        if self.server == Server::Mariadb { Ok(()) } else { self.check_grouped(select) }
+        let is_checked = self.session.get().settings.sql_mode.full_group_by;
+        if is_checked { self.check_grouped(select) } else { Ok(()) }
     }
 
     fn check_grouped(&self, select: &Select) -> Bound<()> {
         let Some(Grouping { keys, having, .. }) = &select.grouping else { return Ok(()) };
-        let fixed = self.fixed_columns(select, keys);
+        // MariaDB does not reason about which columns a key decides.
+        let is_naive = self.server == Server::Mariadb;
+        let fixed = if is_naive { Default::default() } else { self.fixed_columns(select, keys) };
         // MySQL drops the ORDER BY of a query that gives one row.
         let sorted =
             select.order_by.iter().filter(|_| self.server.is_postgres() || !keys.is_empty());
@@ -250,6 +253,9 @@ impl Binder<'_> {
                     "column \"{name}\" must appear in the GROUP BY clause or be used in an aggregate function"
                 ),
             ),
+            Server::Mariadb => {
+                refuse(format!("`{name}` outside GROUP BY, under ONLY_FULL_GROUP_BY"))
+            }
             _ if !simple => refuse(format!(
                 "`{name}` outside GROUP BY, with an outer join or a subquery in FROM"
             )),

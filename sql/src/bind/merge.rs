@@ -24,6 +24,10 @@ impl Binder<'_> {
             output,
         } = merge;
         self.only_on(POSTGRES, "MERGE")?;
+        self.since_postgres(15, "MERGE")?;
+        if output.is_some() {
+            self.since_postgres(17, "RETURNING on MERGE")?;
+        }
         if !into {
             self.only_on(&[], "MERGE without INTO")?;
         }
@@ -41,8 +45,9 @@ impl Binder<'_> {
         for clause in clauses {
             let matched = match clause.clause_kind {
                 ast::MergeClauseKind::Matched => true,
-                ast::MergeClauseKind::NotMatched | ast::MergeClauseKind::NotMatchedByTarget => {
-                    false
+                ast::MergeClauseKind::NotMatched => false,
+                ast::MergeClauseKind::NotMatchedByTarget => {
+                    self.since_postgres(17, "BY TARGET").map(|()| false)?
                 }
                 ast::MergeClauseKind::NotMatchedBySource => {
                     return refuse("WHEN NOT MATCHED BY SOURCE");

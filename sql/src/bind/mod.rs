@@ -37,11 +37,13 @@ mod query;
 mod scope;
 mod settings;
 mod statement;
+mod timeouts;
 mod upsert;
 
 pub use binder::{BindError, Context, NamedObjects};
 use binder::{Binder, Bound};
 use scope::Namespace;
+pub use settings::{Session, changes_nothing, is_setting};
 use simdb_models::id::SourceId;
 use simdb_models::schema::Table;
 use simdb_models::sql::Expr;
@@ -69,7 +71,8 @@ fn over_row(
 ) -> Parsed<Expr> {
     let tree = written.text.parse_expr(written.tokens.to_vec())?;
     let (named, extra) = (&Default::default(), ExtraClauses::default());
-    let context = Context { catalog, schema: &catalog.schema, variables: &[], named };
+    let session = &Session::new(catalog.profile).into();
+    let context = Context { catalog, schema: &catalog.schema, variables: &[], named, session };
     let mut binder = Binder::new(written.text, context, &extra);
     binder.allows_subqueries = false;
     let names = Namespace::of_table(&table.name, SourceId::ROW, table);

@@ -1,19 +1,38 @@
-//! SET and SHOW.
+//! SET, RESET and SHOW.
 //!
 //! A setting either is modelled, or is known to change nothing that is, or is refused.
 
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::profile::Server;
+use simdb_models::profile::{Profile, Server, Settings, switch};
 use simdb_models::schema::Deferral;
-use simdb_models::sql::{Control, Modes, Setting};
+use simdb_models::sql::{Control, Modes, Setting, Timeout};
 use simdb_models::target::Level;
-use sqlparser::tokenizer::Token;
+use simdb_models::value::Collation;
 
 use super::binder::{Binder, Bound, refuse, reject};
-use crate::syntax::{Cursor, INNODB, POSTGRES};
+use super::timeouts::{self, Unit};
+use crate::catalog::{default_collation, named_collation};
+use crate::syntax::{Assignment, Cursor, INNODB, POSTGRES, Scope};
 
+const MYSQL: &[Server] = &[Server::Mysql];
 const MARIADB: &[Server] = &[Server::Mariadb];
 const ALL: &[Server] = &Server::ALL;
+
+/// The settings that decide what a client's later statements mean. The binder follows them from step
+/// to step, so they are no part of the server's state.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Session {
+    pub settings: Settings,
+    /// That of a string in the SQL, on MySQL and MariaDB.
+    pub collation: Collation,
+}
+
+impl Session {
+    pub fn new(profile: Profile) -> Session {
+        let collation = named_collation(None, profile).expect("each default is modelled");
+        Session { settings: profile.settings(), collation }
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Meaning {
@@ -23,8 +42,11 @@ enum Meaning {
     Autocommit,
     SnapshotIsolation,
     DeadlockTimeout,
-    /// No wait times out in the model. A limit under a second is likely meant to fire, and is refused.
-    Timeout,
+    Timeout(Timeout, Unit),
+    /// One of [`Session::settings`].
+    Variable,
+    /// The connection's character set, its collation, or both.
+    Names,
     /// Changes nothing that is modelled, if it has one of these values; with none listed, any value.
     Inert(&'static [&'static str]),
 }
@@ -44,14 +66,21 @@ const SETTINGS: &[(&str, &[Server], Meaning)] = &[
     ("autocommit", INNODB, Meaning::Autocommit),
     ("innodb_snapshot_isolation", MARIADB, Meaning::SnapshotIsolation),
     ("deadlock_timeout", POSTGRES, Meaning::DeadlockTimeout),
-    ("lock_timeout", POSTGRES, Meaning::Timeout),
-    ("statement_timeout", POSTGRES, Meaning::Timeout),
-    ("transaction_timeout", POSTGRES, Meaning::Timeout),
-    ("idle_in_transaction_session_timeout", POSTGRES, Meaning::Timeout),
-    ("max_execution_time", &[Server::Mysql], Meaning::Timeout),
-    ("innodb_lock_wait_timeout", INNODB, ANY),
+    ("lock_timeout", POSTGRES, Meaning::Timeout(Timeout::Lock, Unit::Named)),
+    ("statement_timeout", POSTGRES, Meaning::Timeout(Timeout::Statement, Unit::Named)),
+    ("transaction_timeout", POSTGRES, ends_session(Unit::Named)),
+    ("idle_in_transaction_session_timeout", POSTGRES, ends_session(Unit::Named)),
+    ("idle_session_timeout", POSTGRES, ends_session(Unit::Named)),
+    ("innodb_lock_wait_timeout", INNODB, Meaning::Timeout(Timeout::Lock, Unit::Seconds)),
+    ("max_execution_time", MYSQL, Meaning::Timeout(Timeout::Statement, Unit::Milliseconds)),
+    ("max_statement_time", MARIADB, Meaning::Timeout(Timeout::Statement, Unit::Fractions)),
+    ("wait_timeout", INNODB, ends_session(Unit::Seconds)),
+    ("idle_transaction_timeout", MARIADB, ends_session(Unit::Seconds)),
+    // It limits waits for metadata locks, which only DDL causes.
     ("lock_wait_timeout", INNODB, ANY),
-    ("wait_timeout", INNODB, ANY),
+    ("sql_mode", INNODB, Meaning::Variable),
+    ("auto_increment_increment", INNODB, Meaning::Variable),
+    ("auto_increment_offset", INNODB, Meaning::Variable),
     ("application_name", POSTGRES, ANY),
     ("client_min_messages", POSTGRES, ANY),
     ("jit", POSTGRES, ANY),
@@ -67,8 +96,42 @@ const SETTINGS: &[(&str, &[Server], Meaning)] = &[
     ("timezone", POSTGRES, UTC),
     ("time_zone", INNODB, UTC),
     ("client_encoding", POSTGRES, UTF8),
-    ("names", INNODB, UTF8),
+    ("names", INNODB, Meaning::Names),
+    ("collation_connection", INNODB, Meaning::Names),
 ];
+
+const fn ends_session(unit: Unit) -> Meaning {
+    Meaning::Timeout(Timeout::Session, unit)
+}
+
+fn meaning_on(name: &str, server: Server) -> Option<Meaning> {
+    // An application's own setting, such as `app.tenant`. Reading one is refused.
+    if server.is_postgres() && name.contains('.') {
+        return Some(ANY);
+    }
+    let name =
+        name.strip_prefix("default_").filter(|it| it.starts_with("transaction")).unwrap_or(name);
+    let found = SETTINGS.iter().find(|(known, on, _)| *known == name && on.contains(&server));
+    found.map(|(.., meaning)| *meaning)
+}
+
+/// Whether a step could set this.
+pub fn is_setting(name: &str, profile: Profile) -> bool {
+    meaning_on(name, profile.server()).is_some()
+}
+
+/// Whether a session with this setting does all that it would do without.
+pub fn changes_nothing(name: &str, value: &str, profile: Profile) -> bool {
+    match meaning_on(name, profile.server()) {
+        Some(Meaning::Inert(values)) => values.is_empty() || values.contains(&value),
+        Some(Meaning::ReadOnly | Meaning::Deferrable) => switch(value) == Some(false),
+        Some(Meaning::Timeout(timeout, unit)) => unit.read(value).is_some_and(|limit| {
+            let control = timeouts::set(timeout, Some(limit), false, profile.server());
+            !matches!(control, Control::SetTimeout { limit: Some(_), .. })
+        }),
+        _ => false,
+    }
+}
 
 /// How long a SET lasts.
 #[derive(Clone, Copy, PartialEq)]
@@ -96,46 +159,66 @@ impl Binder<'_> {
         if cursor.eat("CONSTRAINTS") {
             return self.set_constraints(cursor);
         }
-        let mut control = self.assignment(cursor)?;
-        while cursor.eat(",") {
-            control = match (control, self.assignment(cursor)?) {
+        if cursor.sees(&["STATEMENT"]) {
+            return refuse("SET STATEMENT");
+        }
+        let mut control = Control::Inert;
+        for assignment in cursor.assignments()? {
+            if !assignment.has_value() {
+                return Err(cursor.expected("a word, a number or a string").into());
+            }
+            control = match (control, self.assignment(&assignment)?) {
                 (Control::Inert, only) | (only, Control::Inert) => only,
-                _ => return refuse("a SET of several transaction settings at once"),
+                _ => return refuse("a SET of several transaction settings or timeouts at once"),
             };
         }
         Ok(control)
     }
 
-    fn assignment(&self, cursor: &mut Cursor) -> Bound<Control> {
-        let global = ["GLOBAL", "PERSIST", "PERSIST_ONLY", "@@GLOBAL", "@@PERSIST", "STATEMENT"];
-        if let Some(word) = global.iter().find(|word| cursor.eat(word)) {
-            return refuse(format!("SET {word}"));
+    /// What follows PostgreSQL's RESET.
+    pub fn reset(&self, cursor: &mut Cursor) -> Bound<Control> {
+        match &cursor.assignments()?[..] {
+            [only] if only.name == "all" => refuse("RESET ALL; name each setting"),
+            [only] if !only.has_value() => self.assignment(only),
+            _ => Err(cursor.expected("only the name of a setting").into()),
         }
-        let local = self.server.is_postgres() && cursor.eat("LOCAL");
-        cursor.eat_any(&["SESSION", "LOCAL", "@@SESSION .", "@@LOCAL ."]);
-        let written = if cursor.eat("TIME ZONE") {
-            "timezone".to_owned()
-        } else {
-            let parts: Vec<String> =
-                cursor.dotted_idents()?.iter().map(ToString::to_string).collect();
-            parts.join(".").to_lowercase()
-        };
-        cursor.eat_any(&["=", ":=", "TO"]);
-        let value = self.setting_value(cursor)?;
+    }
+
+    fn assignment(&self, assignment: &Assignment) -> Bound<Control> {
+        let (written, scope) = (assignment.name.as_str(), assignment.scope);
         // On PostgreSQL a mode is set for the transaction, unless its name starts with `default_`. On
         // MySQL it is set for the session, unless its name starts with a bare `@@`.
-        let (name, extent) = match (self.server, written.strip_prefix("@@")) {
+        let (name, extent) = match (self.server, scope) {
+            (_, Scope::Global) => return refuse("SET GLOBAL in a step"),
             (Server::Postgres, _) if written.starts_with("default_transaction") => {
                 (&written["default_".len()..], Extent::Session)
             }
-            (Server::Postgres, _) => (written.as_str(), Extent::Transaction),
-            (_, Some(name)) => (name, Extent::Transaction),
-            (_, None) => (written.as_str(), Extent::Session),
+            (Server::Postgres, _) | (_, Scope::Unstated) => (written, Extent::Transaction),
+            _ => (written, Extent::Session),
         };
-        if local && extent == Extent::Session {
+        if scope == Scope::Local && extent == Extent::Session {
             return refuse(format!("SET LOCAL {written}"));
         }
-        let control = self.apply(self.meaning(name)?, &value, extent);
+        let meaning = self.meaning(name)?;
+        let current = self.text.profile.with_settings(self.session.get().settings);
+        let Some(value) = assignment.value(&|name| current.variable(name)) else {
+            return refuse(format!("a computed value for {name}"));
+        };
+        let control = match meaning {
+            Meaning::Timeout(..) if assignment.is_quoted() && !self.server.is_postgres() => {
+                return reject("1232", format!("Incorrect argument type to variable '{name}'"));
+            }
+            Meaning::Variable => {
+                let default = self.text.profile.variable(name).filter(|_| value == "default");
+                let changed = current.with_variable(name, default.as_ref().unwrap_or(&value));
+                let refusal = Diagnostic::unmodelled(&assignment.whole.span(), name);
+                let settings =
+                    changed.map_err(|message| Diagnostic { message, ..refusal })?.settings();
+                self.session.set(Session { settings, ..self.session.get() });
+                Some(Control::Inert)
+            }
+            _ => self.control_for(meaning, &value, extent, scope == Scope::Local),
+        };
         control.map_or_else(|| refuse(format!("the value `{value}` for {name}")), Ok)
     }
 
@@ -143,43 +226,44 @@ impl Binder<'_> {
         if name.starts_with('@') {
             return refuse("user variables; a step's `-- into name` sets `:name`");
         }
-        // An application's own setting, such as `app.tenant`. Reading one is refused.
-        if self.server.is_postgres() && name.contains('.') {
-            return Ok(ANY);
-        }
-        let Some((_, servers, meaning)) = SETTINGS.iter().find(|(known, ..)| *known == name) else {
-            let refusal =
-                Diagnostic::unmodelled(self.text.statement, format!("the setting `{name}`"));
-            return Err(refusal.suggest(name, SETTINGS.iter().map(|(known, ..)| *known)).into());
-        };
-        self.only_on(servers, &format!("setting `{name}`"))?;
-        Ok(*meaning)
+        self.check_release(name)?;
+        meaning_on(name, self.server).ok_or_else(|| {
+            let names = SETTINGS.iter().map(|(known, ..)| *known);
+            let construct = format!("setting `{name}`");
+            if names.clone().any(|known| known == name) {
+                return self.text.server_lacks(&construct).into();
+            }
+            let refusal = Diagnostic::unmodelled(self.text.statement, format!("the {construct}"));
+            refusal.suggest(name, names).into()
+        })
     }
 
-    /// In lower case and without quotes or spaces round commas. Only PostgreSQL has lists.
-    fn setting_value(&self, cursor: &mut Cursor) -> Bound<String> {
-        let mut parts = Vec::new();
-        while parts.is_empty() || self.server.is_postgres() && cursor.eat(",") {
-            parts.push(match cursor.peek() {
-                Some(Token::Word(word)) => word.value.clone(),
-                Some(Token::SingleQuotedString(text) | Token::DoubleQuotedString(text)) => {
-                    text.replace(", ", ",")
-                }
-                Some(Token::Number(number, _)) => number.clone(),
-                _ => return Err(cursor.expected("a word, a number or a string").into()),
-            });
-            cursor.advance();
+    /// Rejects a setting that came after this release.
+    fn check_release(&self, name: &str) -> Bound<()> {
+        let profile = self.text.profile;
+        match name {
+            "transaction_timeout" if profile.is_before(Server::Postgres, 17) => {
+                reject("42704", format!("unrecognized configuration parameter \"{name}\""))
+            }
+            "transaction_isolation" | "transaction_read_only"
+                if profile.is_before(Server::Mariadb, 11) =>
+            {
+                reject("1193", format!("Unknown system variable '{name}'"))
+            }
+            _ => Ok(()),
         }
-        Ok(parts.join(",").to_lowercase())
     }
 
-    fn apply(&self, meaning: Meaning, value: &str, extent: Extent) -> Option<Control> {
+    /// `None` if the value is not modelled.
+    fn control_for(
+        &self,
+        meaning: Meaning,
+        value: &str,
+        extent: Extent,
+        local: bool,
+    ) -> Option<Control> {
         let modes = Modes::default();
-        let flag = || match value {
-            "on" | "1" | "true" => Some(true),
-            "off" | "0" | "false" => Some(false),
-            _ => None,
-        };
+        let (flag, is_default) = (|| switch(value), value == "default");
         Some(match meaning {
             Meaning::Level => {
                 let space = if self.server.is_postgres() { " " } else { "-" };
@@ -192,17 +276,30 @@ impl Binder<'_> {
             Meaning::ReadOnly => set_modes(extent, Modes { read_only: Some(flag()?), ..modes }),
             Meaning::Deferrable => set_modes(extent, Modes { deferrable: Some(flag()?), ..modes }),
             Meaning::Autocommit => Control::SetAutocommit(flag()?),
+            Meaning::SnapshotIsolation if is_default => {
+                Control::SetSnapshotIsolation(self.text.profile.settings().snapshot_isolation)
+            }
             Meaning::SnapshotIsolation => Control::SetSnapshotIsolation(flag()?),
             Meaning::DeadlockTimeout => {
-                Control::SetDeadlockTimeout { milliseconds: milliseconds(value)? }
+                let value = if is_default { "1s" } else { value };
+                Control::SetDeadlockTimeout { milliseconds: timeouts::milliseconds(value)? }
             }
-            Meaning::Timeout => {
-                let is_long = value == "default" || !(1..1000).contains(&milliseconds(value)?);
-                is_long.then_some(Control::Inert)?
+            Meaning::Timeout(timeout, unit) => {
+                let limit = if is_default { None } else { Some(unit.read(value)?) };
+                timeouts::set(timeout, limit, local, self.server)
             }
-            Meaning::Inert(values) => {
-                (values.is_empty() || values.contains(&value)).then_some(Control::Inert)?
+            Meaning::Names => {
+                let last = value.rsplit(',').next().filter(|name| name.starts_with("utf8"))?;
+                let profile = self.text.profile;
+                let name =
+                    if last.contains('_') { last } else { &default_collation(last, profile) };
+                let collation = named_collation(Some(name), profile)?;
+                self.session.set(Session { collation, ..self.session.get() });
+                Control::Inert
             }
+            Meaning::Variable => return None,
+            Meaning::Inert(values) => (is_default || values.is_empty() || values.contains(&value))
+                .then_some(Control::Inert)?,
         })
     }
 
@@ -254,6 +351,7 @@ impl Binder<'_> {
 
     /// The setting that `current_setting(name)` or `@@name` reads.
     pub fn readable_setting(&self, name: &str) -> Bound<Setting> {
+        self.check_release(&name.to_lowercase())?;
         match (name.to_lowercase().as_str(), self.server) {
             ("transaction_isolation", _) | ("tx_isolation", Server::Mariadb) => {
                 Ok(Setting::Isolation)
@@ -270,17 +368,4 @@ fn set_modes(extent: Extent, modes: Modes) -> Control {
         Extent::Transaction => Control::SetTransaction(modes),
         Extent::Session => Control::SetSession(modes),
     }
-}
-
-/// Reads a duration as PostgreSQL's settings write it.
-fn milliseconds(value: &str) -> Option<u32> {
-    let number = value.trim_end_matches(char::is_alphabetic);
-    let unit = match &value[number.len()..] {
-        "" | "ms" => 1,
-        "s" => 1000,
-        "min" => 60_000,
-        "h" => 3_600_000,
-        _ => return None,
-    };
-    number.trim().parse::<u32>().ok()?.checked_mul(unit)
 }

@@ -29,8 +29,8 @@ const REFUSED: [(&[&str], &str); 7] = [
 
 /// Binds a step, an invariant, or a statement of the setup that works on rows.
 pub fn bind_statement(sql: &Sql, context: Context) -> Result<Statement, Diagnostic> {
-    let server = context.catalog.server;
-    let (text, tokens) = (Text::new(sql, server), tokenize_to_run(sql, server)?);
+    let profile = context.catalog.profile;
+    let (text, tokens) = (Text::new(sql, profile), tokenize_to_run(sql, profile)?);
     match statement(context, Cursor { text, tokens: &tokens, grammar: Grammar::Statement }) {
         Ok(statement) => Ok(statement),
         Err(BindError::Rejected(error)) => Ok(Statement::Rejected(error)),
@@ -40,8 +40,8 @@ pub fn bind_statement(sql: &Sql, context: Context) -> Result<Statement, Diagnost
 
 /// Binds a step's `if`, as a query with one output and no table.
 pub fn bind_condition(sql: &Sql, context: Context) -> Result<Statement, Diagnostic> {
-    let server = context.catalog.server;
-    let (text, tokens) = (Text::new(sql, server), tokenize_to_run(sql, server)?);
+    let profile = context.catalog.profile;
+    let (text, tokens) = (Text::new(sql, profile), tokenize_to_run(sql, profile)?);
     let (tree, extra) =
         Cursor { text, tokens: &tokens, grammar: Grammar::Statement }.parse_expr()?;
     let mut binder = Binder::new(text, context, &extra);
@@ -72,6 +72,12 @@ fn statement(context: Context, mut cursor: Cursor) -> Bound<Statement> {
     {
         return Ok(Statement::Control(control));
     }
+    if !cursor.server().is_postgres() && cursor.eat("DO") {
+        return evaluation(context, cursor);
+    }
+    if cursor.sees(&["MERGE"]) {
+        Binder::new(cursor.text, context, &ExtraClauses::default()).since_postgres(15, "MERGE")?;
+    }
     check_verb(cursor)?;
     let (tree, extra) = cursor.parse_statement()?;
     let mut binder = Binder::new(cursor.text, context, &extra);
@@ -84,6 +90,18 @@ fn statement(context: Context, mut cursor: Cursor) -> Bound<Statement> {
         body = binder.operation(&tree)?;
     }
     Ok(binder.finish(body))
+}
+
+/// MySQL's `DO SLEEP(1)`, as a query with no outputs and no rows.
+fn evaluation(context: Context, cursor: Cursor) -> Bound<Statement> {
+    if !cursor.sees(&["SLEEP ("]) {
+        return refuse("DO with anything but SLEEP");
+    }
+    let (tree, extra) = cursor.parse_expr()?;
+    let mut binder = Binder::new(cursor.text, context, &extra);
+    let mut select = binder.new_select()?;
+    select.filter.push(binder.condition(&tree)?);
+    Ok(binder.finish(Operation::Query(Box::new(select))))
 }
 
 fn check_verb(mut cursor: Cursor) -> Bound<()> {
@@ -126,6 +144,7 @@ impl Binder<'_> {
             }),
             Some(write) => {
                 match write {
+                    ast::Statement::Merge(_) => self.only_on(POSTGRES, "MERGE")?,
                     ast::Statement::Insert(_) => self.only_on(POSTGRES, "WITH before INSERT")?,
                     _ => self.only_on(&[Server::Postgres, Server::Mysql], "WITH before a write")?,
                 }

@@ -12,9 +12,9 @@ use std::collections::HashMap;
 
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::{SequenceId, TableId};
-use simdb_models::profile::Server;
+use simdb_models::profile::Profile;
 use simdb_models::schema::Schema;
-pub use types::{TypeName, Types, default_collation};
+pub use types::{TypeName, Types, default_collation, named_collation};
 
 use crate::syntax::object_name;
 
@@ -38,7 +38,7 @@ pub struct Refusal {
 
 /// All that the DDL up to some point has defined.
 pub struct Catalog {
-    pub server: Server,
+    pub profile: Profile,
     pub schema: Schema,
     pub types: Types,
     /// Positions in the schema's tables, by name.
@@ -65,7 +65,7 @@ impl Catalog {
             Some(quoted) => quoted.to_owned(),
             None => part.to_ascii_lowercase(),
         };
-        let name = object_name(written.split('.').map(part).collect(), self.server);
+        let name = object_name(written.split('.').map(part).collect(), self.profile.server());
         let position = *self.sequence_positions.get(&name)?;
         Some(self.sequence_refusals[position].as_ref().map_or(Ok(SequenceId(position as u16)), Err))
     }

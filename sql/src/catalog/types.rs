@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind, Span, did_you_mean};
-use simdb_models::profile::Server;
+use simdb_models::profile::{Profile, Server};
 use simdb_models::script::Sql;
 use simdb_models::value::{Alphabet, Collation, Decimal, EnumType, Type};
 use sqlparser::ast::DataType;
@@ -13,7 +13,7 @@ use crate::syntax::{Cursor, Grammar, Parsed, Text, tokenize};
 /// The types that a server has, and those that the setup has added.
 #[derive(Clone)]
 pub struct Types {
-    pub server: Server,
+    pub profile: Profile,
     /// From CREATE TYPE and CREATE DOMAIN. An error is the refusal of a type that is not modelled.
     pub declared: HashMap<String, Parsed<Type>>,
 }
@@ -109,7 +109,7 @@ impl TypeName {
         {
             self.has_unmodelled_part = true;
         } else if cursor.eat_any(&["character set", "charset"]).is_some() {
-            self.collation = Some(default_collation(&cursor.setting()?, cursor.server()));
+            self.collation = Some(default_collation(&cursor.setting()?, cursor.text.profile));
         } else if cursor.eat("binary") {
             self.collation = Some("utf8mb4_bin".to_owned());
         } else if cursor.eat("collate") {
@@ -152,18 +152,22 @@ impl TypeName {
 }
 
 /// The collation that MySQL or MariaDB gives a character set.
-pub fn default_collation(charset: &str, server: Server) -> String {
-    match (charset, server) {
+pub fn default_collation(charset: &str, profile: Profile) -> String {
+    match (charset, profile.server()) {
         ("binary", _) => charset.to_owned(),
+        _ if profile.is_before(Server::Mariadb, 11) => format!("{charset}_general_ci"),
         ("utf8mb4", Server::Mysql) => "utf8mb4_0900_ai_ci".to_owned(),
         ("utf8mb4" | "utf8mb3" | "utf8", Server::Mariadb) => format!("{charset}_uca1400_ai_ci"),
         _ => format!("{charset}_general_ci"),
     }
 }
 
-fn collation(name: Option<&str>, server: Server) -> Option<Collation> {
+/// The collation with this name, or the server's default. `None` if it is not modelled.
+pub fn named_collation(name: Option<&str>, profile: Profile) -> Option<Collation> {
+    let server = profile.server();
     let name = match name {
-        None => return Some(Collation::of(server)),
+        None if server.is_postgres() => return Some(Collation::default()),
+        None => &default_collation("utf8mb4", profile),
         Some(name) if server.is_postgres() => {
             let compares_bytes =
                 matches!(name, "c" | "posix" | "default" | "ucs_basic" | "pg_c_utf8");
@@ -189,16 +193,16 @@ impl Types {
     /// A type that is not modelled is [`Type::Unmodelled`], and a misspelt one is an error.
     pub fn column_type(&self, written: &TypeName) -> Parsed<Type> {
         let name = written.name.as_str();
-        let known = match self.server {
+        let known = match self.profile.server() {
             _ if written.has_unmodelled_part => None,
             Server::Postgres => self.postgres_type(written),
-            server => mysql_type(written, server),
+            _ => mysql_type(written, self.profile),
         };
         let is_declared = self.declared.contains_key(name) || USUAL_TYPES.contains(&name);
         let unknown_collation = written
             .collation
             .as_deref()
-            .filter(|name| collation(Some(name), self.server).is_none());
+            .filter(|name| named_collation(Some(name), self.profile).is_none());
         let may_be_misspelt = known.is_none()
             && !is_declared
             && name.len() > 4
@@ -223,7 +227,7 @@ impl Types {
     pub fn of_cast(&self, text: &Text, data_type: &DataType) -> Parsed<Type> {
         let span = text.statement.clone();
         let sql = Sql { text: data_type.to_string(), span, variables: Vec::new() };
-        let (text, tokens) = (Text::new(&sql, self.server), tokenize(&sql, self.server)?);
+        let (text, tokens) = (Text::new(&sql, self.profile), tokenize(&sql, self.profile)?);
         let mut cursor = Cursor { text, tokens: &tokens, grammar: Grammar::Ddl };
         let ty = TypeName::parse(&mut cursor).and_then(|written| self.cast_type(&written));
         // The tokens were printed, so their places are not those in the file.
@@ -232,11 +236,13 @@ impl Types {
 
     /// In a cast, MySQL's CHAR and BINARY have no length unless they are given one.
     fn cast_type(&self, written: &TypeName) -> Parsed<Type> {
-        match (self.server, written.name.as_str(), &written.sizes[..]) {
+        match (self.profile.server(), written.name.as_str(), &written.sizes[..]) {
             (Server::Postgres, ..) => self.column_type(written),
             (_, "signed", _) | (Server::Mariadb, "int" | "integer", _) => Ok(Type::BIGINT),
             (_, "unsigned", _) => Ok(Type::UNSIGNED),
-            (server, "char", []) if written.collation.is_none() => Ok(Type::text(server)),
+            (_, "char", []) => {
+                self.column_type(&TypeName { name: "longtext".to_owned(), ..written.clone() })
+            }
             (_, "binary", []) => Ok(Type::BYTES),
             (
                 _,
@@ -261,7 +267,7 @@ impl Types {
 
     fn postgres_type(&self, written: &TypeName) -> Option<Type> {
         const LONGEST: i64 = 10 << 20;
-        let collation = collation(written.collation.as_deref(), Server::Postgres)?;
+        let collation = named_collation(written.collation.as_deref(), self.profile)?;
         let integer = |bits| Type::Int { bits, unsigned: false };
         let is_sized = !written.sizes.is_empty();
         Some(match written.name.as_str() {
@@ -302,9 +308,10 @@ impl Types {
     }
 }
 
-fn mysql_type(written: &TypeName, server: Server) -> Option<Type> {
+fn mysql_type(written: &TypeName, profile: Profile) -> Option<Type> {
+    let server = profile.server();
     let integer = |bits| Type::Int { bits, unsigned: written.unsigned };
-    let collation = || collation(written.collation.as_deref(), server);
+    let collation = || named_collation(written.collation.as_deref(), profile);
     let text = |limit, padded| Some(Type::Text { limit, padded, collation: collation()? });
     let bytes = |limit, padded| Type::Bytes { limit, padded };
     Some(match written.name.as_str() {

@@ -14,15 +14,11 @@ use crate::catalog::TypeName;
 use crate::syntax::{Cursor, Parsed};
 
 /// Actions that change nothing that is modelled.
-const INERT: [&str; 16] = [
+const INERT: [&str; 12] = [
     "owner to",
     "cluster on",
     "replica identity",
-    "set (",
-    "reset (",
     "set tablespace",
-    "set logged",
-    "set unlogged",
     "set without",
     "validate constraint",
     "enable keys",
@@ -225,6 +221,15 @@ impl TableEditor<'_> {
                 self.place(column, at, definition)
             }
             None if action.sees(&INERT) => Ok(()),
+            None if action.sees(&["set (", "reset ("]) => {
+                action.advance();
+                self.table.set_storage_parameters(&mut action)
+            }
+            None if action.sees(&["set logged", "set unlogged"]) => {
+                self.table.storage.unlogged = action.eat("set unlogged");
+                self.log_sequences_as_table(&action);
+                Ok(())
+            }
             None if action.sees(&["enable row level security", "force row level security"]) => {
                 Err(whole
                     .unmodelled(format!("the row-level security of table `{}`", self.table.name)))
@@ -362,7 +367,7 @@ impl TableDefinition {
             }
         }
         self.indexes.retain(|index| !index.keys.is_empty() && !index.mentions(&name, server));
-        self.checks.retain(|check| !check.condition.mentions(&name, server));
+        self.checks.retain(|check| !check.condition.mentions(&name));
         self.foreign_keys
             .retain(|key| !key.columns.iter().any(|column| same(column, &name, server)));
     }
@@ -376,13 +381,13 @@ impl TableDefinition {
                     KeyPart::Column(name) => {
                         rename_in(std::slice::from_mut(name), &old, new, server)
                     }
-                    KeyPart::Expression(expression) => expression.rename(&old, new, server),
+                    KeyPart::Expression(expression) => expression.rename(&old, new),
                 }
             }
             rename_in(&mut index.include, &old, new, server);
-            index.predicate.iter_mut().for_each(|predicate| predicate.rename(&old, new, server));
+            index.predicate.iter_mut().for_each(|predicate| predicate.rename(&old, new));
         }
-        self.checks.iter_mut().for_each(|check| check.condition.rename(&old, new, server));
+        self.checks.iter_mut().for_each(|check| check.condition.rename(&old, new));
         self.foreign_keys.iter_mut().for_each(|key| rename_in(&mut key.columns, &old, new, server));
     }
 }

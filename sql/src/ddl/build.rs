@@ -15,6 +15,7 @@ use super::definition::{
     TableDefinition, same,
 };
 use super::expression::UnboundExpr;
+use super::storage::Storage;
 use crate::bind::{bind_row_condition, bind_row_expr};
 use crate::catalog::Catalog;
 use crate::syntax::{Cursor, Grammar, Parsed};
@@ -32,7 +33,7 @@ impl Definitions {
         let mut definitions: Vec<TableDefinition> = oldest_first.into_iter().cloned().collect();
         let sequences = &self.sequences.all;
         let mut catalog = Catalog {
-            server: self.server,
+            profile: self.profile,
             schema: Schema {
                 tables: Vec::new(),
                 sequences: sequences.iter().map(|sequence| sequence.finish()).collect(),
@@ -68,8 +69,16 @@ struct TableBuilder<'a> {
 impl TableBuilder<'_> {
     fn table_of(&self, definition: &mut TableDefinition) -> Table {
         let auto_increment_start = definition.auto_increment_start;
-        let mut table =
-            Table { name: definition.name.clone(), auto_increment_start, ..Table::default() };
+        let Storage { unlogged, fill_factor, analyzed_after, indexed_after } = definition.storage;
+        let mut table = Table {
+            name: definition.name.clone(),
+            auto_increment_start,
+            unlogged,
+            fill_factor,
+            analyzed_after,
+            indexed_after,
+            ..Table::default()
+        };
         for column in definition.columns.clone() {
             let built = self.column_of(&column, definition);
             // MySQL's UNSIGNED on a decimal or a float only forbids negative values.
@@ -132,7 +141,7 @@ impl TableBuilder<'_> {
         table: &Table,
         binder: fn(Cursor, &Table, &Catalog) -> Parsed<Expr>,
     ) -> Parsed<Expr> {
-        binder(unbound.cursor(self.server), table, self.catalog)
+        binder(unbound.cursor(), table, self.catalog)
     }
 
     fn column_of(&self, column: &ColumnDefinition, definition: &mut TableDefinition) -> Column {

@@ -6,6 +6,7 @@ use simdb_models::schema::{Deferral, ReferentialAction};
 use simdb_models::sort;
 
 use super::expression::UnboundExpr;
+use super::storage::Storage;
 use crate::catalog::{Access, Refusal, TypeName};
 
 pub(super) const EVERY_ACCESS: &[Access] =
@@ -30,6 +31,7 @@ pub(super) struct TableDefinition {
     pub auto_increment_start: i64,
     /// Whether a statement of the setup may have put rows into it by now.
     pub has_rows: bool,
+    pub storage: Storage,
     pub refusals: Vec<Refusal>,
 }
 
@@ -145,11 +147,11 @@ impl IndexDefinition {
     pub fn mentions(&self, column: &str, server: Server) -> bool {
         let in_key = |key: &KeyDefinition| match &key.part {
             KeyPart::Column(name) => same(name, column, server),
-            KeyPart::Expression(expression) => expression.mentions(column, server),
+            KeyPart::Expression(expression) => expression.mentions(column),
         };
         self.keys.iter().any(in_key)
             || self.include.iter().any(|name| same(name, column, server))
-            || self.predicate.iter().any(|predicate| predicate.mentions(column, server))
+            || self.predicate.iter().any(|predicate| predicate.mentions(column))
     }
 }
 
@@ -177,6 +179,7 @@ impl TableDefinition {
             collation: None,
             auto_increment_start: 1,
             has_rows: false,
+            storage: Storage::default(),
             refusals: Vec::new(),
         }
     }

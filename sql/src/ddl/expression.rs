@@ -1,7 +1,7 @@
 //! The expressions in a table's definition, kept as tokens until the table has its final columns.
 
 use simdb_models::diagnostic::Span;
-use simdb_models::profile::Server;
+use simdb_models::profile::Profile;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::syntax::{Cursor, Grammar, Text};
@@ -12,24 +12,31 @@ pub(super) struct UnboundExpr {
     /// With `length`, the [`Text`] of the statement that declared it.
     statement: Span,
     length: usize,
+    profile: Profile,
     tokens: Vec<TokenWithSpan>,
 }
 
 impl UnboundExpr {
     /// Keeps all that is left of the cursor.
     pub fn of(cursor: Cursor) -> UnboundExpr {
-        let Text { statement, length, server: _ } = cursor.text;
-        UnboundExpr { statement: statement.clone(), length, tokens: cursor.tokens.to_vec() }
+        let Text { statement, length, profile, server: _ } = cursor.text;
+        UnboundExpr {
+            statement: statement.clone(),
+            length,
+            profile,
+            tokens: cursor.tokens.to_vec(),
+        }
     }
 
-    pub fn cursor(&self, server: Server) -> Cursor<'_> {
-        let text = Text { statement: &self.statement, length: self.length, server };
+    pub fn cursor(&self) -> Cursor<'_> {
+        let UnboundExpr { ref statement, length, profile, tokens: _ } = *self;
+        let text = Text { statement, length, profile, server: profile.server() };
         Cursor { text, tokens: &self.tokens, grammar: Grammar::Ddl }
     }
 
     /// The positions of the words that can name this column.
-    fn uses(&self, column: &str, server: Server) -> Vec<usize> {
-        let text = self.cursor(server).text;
+    fn uses(&self, column: &str) -> Vec<usize> {
+        let text = self.cursor().text;
         let token = |at: usize| self.tokens.get(at).map(|token| &token.token);
         let is_use = |&at: &usize| {
             let Some(Token::Word(word)) = token(at) else { return false };
@@ -41,12 +48,12 @@ impl UnboundExpr {
         (0..self.tokens.len()).filter(is_use).collect()
     }
 
-    pub fn mentions(&self, column: &str, server: Server) -> bool {
-        !self.uses(column, server).is_empty()
+    pub fn mentions(&self, column: &str) -> bool {
+        !self.uses(column).is_empty()
     }
 
-    pub fn rename(&mut self, column: &str, to: &str, server: Server) {
-        for at in self.uses(column, server) {
+    pub fn rename(&mut self, column: &str, to: &str) {
+        for at in self.uses(column) {
             self.tokens[at].token = Token::make_word(to, Some('"'));
         }
     }

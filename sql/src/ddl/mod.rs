@@ -16,20 +16,26 @@
 mod alter;
 mod build;
 mod constraint;
+mod database;
 mod definition;
 mod expression;
 mod foreign_keys;
 mod names;
 mod objects;
 mod sequence;
+mod session;
+mod storage;
 mod table;
 
 use std::collections::{BTreeMap, HashMap};
 
+use database::Databases;
 use definition::TableDefinition;
 use sequence::Sequences;
-use simdb_models::diagnostic::Diagnostic;
-use simdb_models::profile::Server;
+use session::SetupSession;
+pub use session::for_the_setup_only;
+use simdb_models::diagnostic::{Diagnostic, Span};
+use simdb_models::profile::{Profile, Server, Settings};
 use simdb_models::script::Sql;
 use sqlparser::tokenizer::Token;
 use table::TableEditor;
@@ -39,25 +45,20 @@ use crate::syntax::{Cursor, Grammar, Parsed, Text, tokenize};
 
 const MAX_TABLES: usize = 20_000;
 
-/// Statements that change nothing that a scenario's clients can see: the setup's own settings and
-/// transactions, privileges, comments and upkeep.
-const INERT_STATEMENTS: [&str; 17] = [
-    "set",
-    "reset",
-    "use",
+/// Statements that change nothing that a scenario's clients can see: the setup's own transactions,
+/// privileges and comments.
+const INERT_STATEMENTS: [&str; 12] = [
     "grant",
     "revoke",
     "comment on",
     "security label",
-    "analyze",
-    "vacuum",
     "begin",
     "start transaction",
     "commit",
     "lock tables",
     "unlock tables",
     "flush",
-    "select pg_catalog . set_config",
+    "select pg_catalog . set_config ( 'search_path'",
     "refresh materialized view",
 ];
 
@@ -80,8 +81,11 @@ enum ObjectKind {
     ForeignTable,
     Trigger,
     Rule,
-    /// A database, a role or a user, which can carry a default isolation level.
-    SettingsOwner,
+    Database,
+    /// On MySQL, another word for a database.
+    Schema,
+    /// A role or a user, which can carry settings.
+    Role,
     /// It changes nothing by existing. A function matters only where it is called, and the binder
     /// refuses it there.
     Inert,
@@ -93,10 +97,10 @@ const OBJECTS: [(&str, ObjectKind); 38] = {
     [
         ("table", Table), ("index", Index), ("sequence", Sequence), ("type", Type),
         ("domain", Domain), ("view", View), ("foreign table", ForeignTable), ("trigger", Trigger),
-        ("rule", Rule), ("database", SettingsOwner), ("role", SettingsOwner), ("user", SettingsOwner),
+        ("rule", Rule), ("database", Database), ("role", Role), ("user", Role),
         ("function", Inert), ("procedure", Inert), ("routine", Inert), ("aggregate", Inert),
         ("operator", Inert), ("cast", Inert), ("collation", Inert), ("conversion", Inert),
-        ("schema", Inert), ("extension", Inert), ("language", Inert), ("policy", Inert),
+        ("schema", Schema), ("extension", Inert), ("language", Inert), ("policy", Inert),
         ("publication", Inert), ("subscription", Inert), ("statistics", Inert),
         ("text search", Inert), ("event", Inert), ("group", Inert), ("default privileges", Inert),
         ("server", Inert), ("foreign data wrapper", Inert), ("tablespace", Inert),
@@ -112,21 +116,24 @@ impl ObjectKind {
 }
 
 /// What became of a statement of the setup.
-#[derive(PartialEq)]
 pub enum Applied {
     /// It was DDL, or it changes nothing that is modelled.
     Done,
-    /// It works on rows, so it has yet to be bound and run.
-    LeftToRun,
+    /// It works on rows, so it has yet to be bound and run, under these settings.
+    LeftToRun(Settings),
 }
 
 /// All that the statements so far have defined, in the form that the next one can change.
 pub struct Definitions {
+    /// With the settings that the setup has given every later session.
+    profile: Profile,
     server: Server,
     /// The number of the statement that is being applied, or was applied last.
     statement_number: usize,
-    /// Whether a statement has worked on rows by now.
-    has_rows: bool,
+    /// How many statements have worked on rows by now.
+    row_statements: usize,
+    session: SetupSession,
+    databases: Databases,
     tables: BTreeMap<String, TableDefinition>,
     sequences: Sequences,
     types: Types,
@@ -135,14 +142,17 @@ pub struct Definitions {
 }
 
 impl Definitions {
-    pub fn new(server: Server) -> Definitions {
+    pub fn new(profile: Profile) -> Definitions {
         Definitions {
-            server,
+            profile,
+            server: profile.server(),
             statement_number: 0,
-            has_rows: false,
+            row_statements: 0,
+            session: SetupSession::new(profile),
+            databases: Databases::default(),
             tables: BTreeMap::new(),
             sequences: Sequences::default(),
-            types: Types { server, declared: HashMap::new() },
+            types: Types { profile, declared: HashMap::new() },
             views: HashMap::new(),
         }
     }
@@ -150,16 +160,9 @@ impl Definitions {
     /// Applies the next statement of the setup.
     pub fn apply(&mut self, sql: &Sql) -> Parsed<Applied> {
         self.statement_number += 1;
-        let (text, tokens) = (Text::new(sql, self.server), tokenize(sql, self.server)?);
+        let (text, tokens) = (Text::new(sql, self.profile), tokenize(sql, self.profile)?);
         let mut cursor = Cursor { text, tokens: &tokens, grammar: Grammar::Ddl };
         let whole = cursor;
-        if cursor
-            .eat_any(&["set global", "set persist", "set @@global .", "set @@persist ."])
-            .is_some()
-            && !cursor.sees(&["gtid_purged", "gtid_slave_pos"])
-        {
-            return Err(whole.unmodelled("changing the server's settings"));
-        }
         if whole.is_empty() || whole.sees(&INERT_STATEMENTS) {
             return Ok(Applied::Done);
         }
@@ -172,14 +175,28 @@ impl Definitions {
                 item.expect("to")?;
                 self.rename_table(&old, item)?;
             }
-        } else if cursor.sees(&["do"]) {
+        } else if cursor.eat_any(&["set", "reset"]).is_some() {
+            self.session.set(cursor, &mut self.profile)?;
+        } else if cursor.eat("use") {
+            self.databases.choose(cursor)?;
+        } else if cursor.sees(&["analyze", "analyse", "vacuum"]) {
+            self.maintain(cursor)?;
+        } else if cursor.sees(&["rollback", "abort", "savepoint"]) {
+            return Err(whole.unmodelled("undoing a part of the setup"));
+        } else if cursor.sees(&["do"]) && self.server.is_postgres() {
             return Err(whole.unmodelled("DO blocks"));
-        } else if self.has_rows || !cursor.sees(&["truncate"]) {
+        } else if self.row_statements > 0 || !cursor.sees(&["truncate"]) {
             // A TRUNCATE before the first row has nothing to do.
             self.note_rows(whole);
-            return Ok(Applied::LeftToRun);
+            return self.session.settings_for(whole).map(Applied::LeftToRun);
         }
         Ok(Applied::Done)
+    }
+
+    /// Ends the setup's session. Gives the place of a NO_AUTO_VALUE_ON_ZERO that it leaves in force.
+    pub fn finish(&self) -> Parsed<Option<Span>> {
+        self.session.finish(&self.profile)?;
+        Ok(self.session.zero_left_in_force().cloned())
     }
 
     fn define(&mut self, verb: Verb, mut cursor: Cursor) -> Parsed {
@@ -196,27 +213,34 @@ impl Definitions {
         let Some(kind) = cursor.choose(&OBJECTS).filter(|_| !has(&["("])) else {
             return Err(start.expected("TABLE, INDEX or another kind of object"));
         };
+        if matches!(kind, Table | Index) {
+            self.session.settings_for(start)?;
+        }
+        let kind = if kind == Schema && !self.server.is_postgres() { Database } else { kind };
         match (verb, kind) {
             (Verb::Create, Table) => {
                 let name = cursor.clone().object_name()?;
                 if has(&["replace"]) && self.tables.contains_key(&name) {
                     self.drop_table(&name, &cursor)?;
                 }
-                self.create_table(cursor, has(&["temporary", "temp"]))
+                self.create_table(cursor, modifiers)
             }
             (Verb::Create, Index) if has(&["fulltext", "spatial", "vector"]) => Ok(()),
             (Verb::Create, Index) => self.create_index(cursor, has(&["unique"])),
-            (Verb::Create, Sequence) => self.sequences.create(cursor),
+            (Verb::Create, Sequence) => self.sequences.create(cursor, has(&["unlogged"])),
             (Verb::Create, Type) => self.create_type(cursor),
             (Verb::Create, Domain) => self.create_domain(cursor),
             (Verb::Create, View | ForeignTable) => self.create_view(cursor, kind),
             (Verb::Create, Trigger | Rule) => self.create_trigger(cursor, kind),
             (Verb::Alter, Table) => self.alter_table(cursor),
             (Verb::Alter, Index) => self.alter_index(cursor),
-            (Verb::Alter, Sequence) => self.sequences.alter(cursor, self.has_rows),
+            (Verb::Alter, Sequence) => self.sequences.alter(cursor, self.row_statements > 0),
             (Verb::Alter, Type | Domain) => self.alter_type(cursor),
-            (Verb::Alter, SettingsOwner) if cursor.contains(&["default_transaction_isolation"]) => {
-                Err(start.unmodelled("changing the default isolation level; use --isolation"))
+            (Verb::Create, Database) => self.create_database(cursor),
+            (Verb::Alter, Database) => self.alter_database(cursor),
+            (Verb::Alter, Role) => self.alter_role(cursor),
+            (Verb::Drop, Database | Schema) if self.row_statements > 0 => {
+                Err(start.unmodelled("dropping a database or a schema once there are rows"))
             }
             (Verb::Drop, Index) => self.drop_index(cursor),
             (Verb::Drop, Table | Sequence | Type | Domain | View | Trigger | Rule) => {
@@ -228,7 +252,7 @@ impl Definitions {
 
     /// Any table that a statement on rows names may have rows from here on.
     fn note_rows(&mut self, mut rest: Cursor) {
-        self.has_rows = true;
+        self.row_statements += 1;
         while let Some(token) = rest.peek() {
             if matches!(token, Token::Word(_))
                 && let Ok(name) = rest.clone().object_name()
@@ -250,6 +274,7 @@ impl Definitions {
             table,
             sequences: &mut self.sequences,
             statement_number: self.statement_number,
+            row_statements: self.row_statements,
             new_indexes: Vec::new(),
         })
     }

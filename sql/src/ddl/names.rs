@@ -71,7 +71,7 @@ impl TableDefinition {
             KeyPart::Column(name) => name.clone(),
             KeyPart::Expression(_) if !self.server.is_postgres() => "functional_index".to_owned(),
             KeyPart::Expression(expression) => {
-                let mut cursor = expression.cursor(self.server);
+                let mut cursor = expression.cursor();
                 let function =
                     cursor.name().ok().filter(|_| cursor.bracket().is_ok() && cursor.is_empty());
                 function.unwrap_or_else(|| "expr".to_owned())
@@ -102,8 +102,7 @@ impl TableDefinition {
     fn check_name(&self, at: usize) -> String {
         let condition = &self.checks[at].condition;
         let columns = self.columns.iter().map(|column| column.name.as_str());
-        let columns: Vec<&str> =
-            columns.filter(|name| condition.mentions(name, self.server)).collect();
+        let columns: Vec<&str> = columns.filter(|name| condition.mentions(name)).collect();
         match self.server {
             Server::Postgres => {
                 self.postgres_name(if columns.len() == 1 { &columns } else { &[] }, "check")

@@ -28,6 +28,7 @@ pub(super) struct SequenceDefinition {
     increment: Option<i64>,
     min: Option<i64>,
     max: Option<i64>,
+    unlogged: bool,
     pub refusal: Option<Diagnostic>,
 }
 
@@ -37,12 +38,12 @@ impl Sequences {
     }
 
     /// Reads what follows CREATE SEQUENCE.
-    pub fn create(&mut self, mut cursor: Cursor) -> Parsed {
+    pub fn create(&mut self, mut cursor: Cursor, unlogged: bool) -> Parsed {
         cursor.eat("if not exists");
         let name = cursor.object_name()?;
         if self.position(&name).is_none() {
             let mut sequence =
-                SequenceDefinition { name, bits: 64, ..SequenceDefinition::default() };
+                SequenceDefinition { name, bits: 64, unlogged, ..SequenceDefinition::default() };
             sequence.change(cursor);
             if !cursor.server().is_postgres() {
                 sequence.refusal = Some(cursor.unmodelled("MariaDB's sequences"));
@@ -103,6 +104,12 @@ impl Sequences {
         Ok(())
     }
 
+    /// From PostgreSQL 15 on, a table's own sequences are logged only if it is.
+    pub fn follow(&mut self, table: &str, unlogged: bool) {
+        let owned = self.all.iter_mut().filter(|sequence| sequence.owner.as_deref() == Some(table));
+        owned.for_each(|sequence| sequence.unlogged = unlogged);
+    }
+
     pub fn remove(&mut self, name: &str) {
         self.positions.remove(name);
     }
@@ -148,6 +155,7 @@ impl SequenceDefinition {
             "unlogged",
         ];
         let start = *cursor;
+        cursor.eat("set");
         match cursor.eat_any(&OPTIONS) {
             Some("as") => self.bits = width(&TypeName::parse(cursor)?),
             Some("start with" | "start" | "restart with" | "restart") => {
@@ -170,6 +178,7 @@ impl SequenceDefinition {
                 self.owner = Some(object_name(parts, cursor.server()));
             }
             Some("sequence name") => self.name = cursor.object_name()?,
+            Some(word @ ("logged" | "unlogged")) => self.unlogged = word == "unlogged",
             Some(_) => {}
             None => return Err(start.unmodelled("this option of a sequence")),
         }
@@ -182,6 +191,6 @@ impl SequenceDefinition {
         let (min, max) = if increment > 0 { (1, most) } else { (-most - 1, -1) };
         let (min, max) = (self.min.unwrap_or(min), self.max.unwrap_or(max));
         let start = self.start.unwrap_or(if increment > 0 { min } else { max });
-        Sequence { name: self.name.clone(), start, increment, min, max }
+        Sequence { name: self.name.clone(), start, increment, min, max, unlogged: self.unlogged }
     }
 }

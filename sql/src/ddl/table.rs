@@ -47,13 +47,15 @@ pub(super) struct TableEditor<'a> {
     pub sequences: &'a mut Sequences,
     /// The number of the statement.
     pub statement_number: usize,
+    /// How many statements have worked on rows before it.
+    pub row_statements: usize,
     /// Where each index that this statement added was declared. They are the table's last indexes.
     /// Their columns are checked at the end, since an index may stand before its columns.
     pub new_indexes: Vec<Span>,
 }
 
 impl Definitions {
-    pub(super) fn create_table(&mut self, mut cursor: Cursor, is_temporary: bool) -> Parsed {
+    pub(super) fn create_table(&mut self, mut cursor: Cursor, modifiers: Cursor) -> Parsed {
         let may_exist = cursor.eat("if not exists");
         let start = cursor;
         let name = cursor.object_name()?;
@@ -68,16 +70,18 @@ impl Definitions {
         if self.tables.len() >= MAX_TABLES {
             return Err(start.error(format!("the setup makes more than {MAX_TABLES} tables")));
         }
-        let table = TableDefinition::new(
+        let mut table = TableDefinition::new(
             name.clone(),
             self.server,
             self.statement_number,
             start.up_to(&cursor).span(),
         );
+        table.collation = self.databases.collation_for(start);
+        table.storage.unlogged = modifiers.contains(&["unlogged"]);
         self.tables.insert(name.clone(), table);
         let mut editor = self.editor(&name, &cursor)?;
         let items = if cursor.sees(&["("]) { cursor.bracket()?.items() } else { Vec::new() };
-        if is_temporary {
+        if modifiers.contains(&["temporary", "temp"]) {
             editor.table.refuse(EVERY_ACCESS, start.unmodelled("temporary tables"));
         }
         editor.defer_error(|editor| editor.table_options(cursor));
@@ -148,6 +152,9 @@ impl TableEditor<'_> {
         let new = self.new_indexes.len();
         self.check_new_indexes();
         let table = self.table;
+        if new > 0 && table.has_rows {
+            table.storage.indexed_after = Some(self.row_statements);
+        }
         let primary =
             table.indexes.iter().filter(|index| index.primary).flat_map(|index| &index.keys);
         for at in Vec::from_iter(primary.filter_map(|key| table.position(key.column()?))) {
@@ -244,6 +251,12 @@ impl TableEditor<'_> {
                 self.add_check(format!("{}.{}", self.table.name, column.name), item)?;
             }
             Some("check") => self.add_check(name, item)?,
+            // Before 9.0 MySQL reads this and makes no foreign key.
+            Some("references") if item.text.profile.is_before(Server::Mysql, 9) => {
+                let kept = (self.table.clone(), self.new_indexes.clone());
+                self.add_foreign_key(name, String::new(), vec![column.name.clone()], item)?;
+                (*self.table, self.new_indexes) = kept;
+            }
             Some("references") => {
                 self.add_foreign_key(name, String::new(), vec![column.name.clone()], item)?
             }
@@ -295,17 +308,25 @@ impl TableEditor<'_> {
             column,
             options,
         )?));
+        if self.table.storage.unlogged {
+            self.log_sequences_as_table(&options);
+        }
         Ok(())
+    }
+
+    pub fn log_sequences_as_table(&mut self, statement: &Cursor) {
+        if !statement.text.profile.is_before(Server::Postgres, 15) {
+            self.sequences.follow(&self.table.name, self.table.storage.unlogged);
+        }
     }
 
     pub fn table_options(&mut self, mut cursor: Cursor) -> Parsed {
         /// They take one value, and change nothing that is modelled.
-        const INERT: [&str; 17] = [
+        const INERT: [&str; 16] = [
             "comment",
             "row_format",
             "key_block_size",
             "tablespace",
-            "with",
             "stats_persistent",
             "stats_auto_recalc",
             "stats_sample_pages",
@@ -326,6 +347,10 @@ impl TableEditor<'_> {
             }
             if cursor.sees(&["with system versioning"]) {
                 return Err(start.unmodelled("system-versioned tables"));
+            }
+            if cursor.eat("with") {
+                self.table.set_storage_parameters(&mut cursor)?;
+                continue;
             }
             if cursor.eat_any(&INERT).is_some() {
                 cursor.eat("=");
@@ -354,7 +379,7 @@ impl TableEditor<'_> {
                 },
                 Some("character set" | "charset") => {
                     self.table.collation =
-                        Some(default_collation(&cursor.setting()?, cursor.server()));
+                        Some(default_collation(&cursor.setting()?, cursor.text.profile));
                 }
                 Some("collate") => self.table.collation = Some(cursor.setting()?),
                 Some("auto_increment") => {

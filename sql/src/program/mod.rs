@@ -6,23 +6,26 @@
 //! Only bound statements tell which tables a scenario can touch. Leaving the others out renumbers
 //! those that stay, so the statements are then bound a second time, against the smaller schema.
 
+mod invariant;
 mod reach;
+mod settings;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-use simdb_models::diagnostic::Diagnostic;
+use simdb_models::boundaries::Boundaries;
+use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::id::StatementId;
-use simdb_models::profile::{Profile, Server};
+use simdb_models::profile::{Profile, Server, Settings};
 use simdb_models::program::{BoundStatement, BoundStep, Program};
 use simdb_models::schema::Schema;
 use simdb_models::script::{Capture, Invariant, InvariantInput, ResultPart, Script, Sql, Step};
 use simdb_models::sql::{Control, Statement};
 use simdb_models::value::Type;
 
-use crate::bind::{BindError, Context, NamedObjects, bind_condition, bind_statement};
+use crate::bind::{BindError, Context, NamedObjects, Session, bind_condition, bind_statement};
 use crate::catalog::Catalog;
-use crate::ddl::{Applied, Definitions};
+use crate::ddl::{Applied, Definitions, for_the_setup_only};
 
 /// Resolves all of a script's SQL for one server.
 ///
@@ -33,7 +36,7 @@ use crate::ddl::{Applied, Definitions};
 /// The diagnostic's [kind](simdb_models::diagnostic::DiagnosticKind) tells SQL that is wrong from
 /// SQL that a server would run and simdb does not model.
 pub fn bind(script: &Script, profile: Profile) -> Result<Program, Diagnostic> {
-    let setup = Setup::read(script, profile)?;
+    let setup = Setup::read(script, settings::with_header(profile, script)?)?;
     let (whole, named) = setup.bind(setup.catalog.schema.clone())?;
     let reach = reach::Reach::of(&whole, named);
     reach.check(&setup.catalog)?;
@@ -49,44 +52,64 @@ type VariableTypes = Vec<Vec<Type>>;
 /// A script whose DDL has been applied. The rest of its setup runs afterwards, on the final schema.
 struct Setup<'a> {
     script: &'a Script,
-    profile: Profile,
     catalog: Catalog,
-    /// The setup's statements on rows.
-    data: Vec<&'a Sql>,
+    /// The setup's statements on rows, each with the settings that it runs under.
+    data: Vec<(&'a Sql, Settings)>,
+    /// Where the setup sets NO_AUTO_VALUE_ON_ZERO and does not put it back.
+    zero_left_in_force: Option<Span>,
 }
 
 impl<'a> Setup<'a> {
     fn read(script: &'a Script, profile: Profile) -> Result<Setup<'a>, Diagnostic> {
-        let (mut definitions, mut data) = (Definitions::new(profile.server()), Vec::new());
+        let (mut definitions, mut data) = (Definitions::new(profile), Vec::new());
         for sql in &script.setup {
-            if definitions.apply(sql)? == Applied::LeftToRun {
-                data.push(sql);
+            if let Applied::LeftToRun(settings) = definitions.apply(sql)? {
+                data.push((sql, settings));
             }
         }
-        Ok(Setup { script, profile, catalog: definitions.catalog(), data })
+        let zero_left_in_force = definitions.finish()?;
+        Ok(Setup { script, catalog: definitions.catalog(), data, zero_left_in_force })
     }
 
     /// Binds everything but the DDL against `schema`, which is the catalog's or a part of it.
     fn bind(&self, schema: Schema) -> Result<(Program, NamedObjects), Diagnostic> {
+        let fresh = Session::new(self.catalog.profile);
         let mut list = Statements {
             setup: self,
             schema: &schema,
             bound: Vec::new(),
             named: RefCell::default(),
+            session: Cell::new(fresh),
         };
-        let setup =
-            self.data.iter().map(|sql| list.setup_statement(sql)).collect::<Result<_, _>>()?;
+        let setup = self.data.iter().map(|&(sql, settings)| {
+            list.session.set(Session { settings, ..fresh });
+            list.setup_statement(sql)
+        });
+        let setup = setup.collect::<Result<_, _>>()?;
         let clients = self.script.clients.iter();
         let mut types: Vec<VariableTypes> =
             clients.map(|client| vec![Vec::new(); client.variables.len()]).collect();
-        let steps = self.script.steps.iter();
-        let steps = steps.map(|step| list.step(step, &mut types[step.client.index()]));
+        let mut sessions = vec![(fresh, Boundaries::default()); types.len()];
+        let steps = self.script.steps.iter().map(|step| {
+            let (session, boundaries) = &mut sessions[step.client.index()];
+            list.session.set(*session);
+            let bound = list.step(step, &mut types[step.client.index()])?;
+            let may_be_skipped = step.condition.is_some() || boundaries.is_open();
+            if std::mem::replace(session, list.session.get()) != *session && may_be_skipped {
+                let construct = "this SET inside a transaction or under a condition";
+                return Err(Diagnostic::unmodelled(&step.sql.span, construct)
+                    .with_help("make it one of the client's first steps"));
+            }
+            boundaries.pass(step);
+            Ok(bound)
+        });
         let steps = steps.collect::<Result<_, _>>()?;
+        list.session.set(fresh);
         let invariants = self.script.invariants.iter();
         let invariants = invariants.map(|invariant| list.invariant(invariant, &types));
         let invariants = invariants.collect::<Result<_, _>>()?;
         let (statements, named) = (list.bound, list.named.into_inner());
-        let (script, profile) = (self.script.clone(), self.profile);
+        let (script, profile) = (self.script.clone(), self.catalog.profile);
         let idle_tables = Vec::new();
         Ok((
             Program {
@@ -111,6 +134,8 @@ struct Statements<'a> {
     schema: &'a Schema,
     bound: Vec<BoundStatement>,
     named: RefCell<NamedObjects>,
+    /// That of the statement which is bound next.
+    session: Cell<Session>,
 }
 
 impl Statements<'_> {
@@ -120,11 +145,12 @@ impl Statements<'_> {
         sql: &Sql,
         variables: &[Vec<Type>],
     ) -> Result<(StatementId, &Statement), Diagnostic> {
-        let catalog = &self.setup.catalog;
+        let (catalog, named, session) = (&self.setup.catalog, &self.named, &self.session);
         let statement =
-            bind(sql, Context { catalog, schema: self.schema, variables, named: &self.named })?;
+            bind(sql, Context { catalog, schema: self.schema, variables, named, session })?;
+        let settings = session.get().settings;
         let id = StatementId(self.bound.len() as u32);
-        self.bound.push(BoundStatement { statement, span: sql.span.clone() });
+        self.bound.push(BoundStatement { statement, span: sql.span.clone(), settings });
         Ok((id, &self.bound[id.index()].statement))
     }
 
@@ -142,8 +168,15 @@ impl Statements<'_> {
             Some(sql) => Some(self.add(bind_condition, sql, types)?.0),
             None => None,
         };
-        let server = self.setup.profile.server();
+        let (setup, schema) = (self.setup, self.schema);
+        let (server, mode) = (setup.catalog.profile.server(), self.session.get().settings.sql_mode);
         let (id, statement) = self.add(bind_statement, &step.sql, types)?;
+        if let Some(set) = &setup.zero_left_in_force
+            && !mode.keeps_zero
+            && settings::may_insert_zero_key(statement, schema)
+        {
+            return Err(for_the_setup_only(set, "sql_mode", &setup.catalog.profile));
+        }
         for capture in &step.captures {
             let known = &mut types[capture.variable.index()];
             let ty = captured_type(*capture, statement, &step.sql, server)?;
@@ -165,19 +198,7 @@ impl Statements<'_> {
         });
         let (id, statement) =
             self.add(bind_statement, &invariant.sql, &inputs.collect::<Vec<_>>())?;
-        match statement.as_data().and_then(|data| data.body.outputs()) {
-            None => Ok(id),
-            Some([only]) if matches!(only.expr.ty, Type::Bool | Type::Int { .. }) => Ok(id),
-            Some(_) => {
-                let message = format!(
-                    "the invariant `{}` must give one column, which is true or false",
-                    invariant.name
-                );
-                Err(Diagnostic::at(&invariant.sql.span, message).with_help(
-                    "write it like `SELECT count(*) >= 1 FROM doctors WHERE on_call = 1`",
-                ))
-            }
-        }
+        invariant::check(invariant, statement).map(|()| id)
     }
 }
 

@@ -9,18 +9,21 @@
 //! straight from the tokens, with a [`Cursor`]. For the rest, the [`bridge`] first rewrites the few
 //! phrases that sqlparser would misread.
 
+mod assignment;
 mod bridge;
 mod cursor;
+mod lexical;
 mod tokens;
 mod tree;
 mod value_rows;
 
 use std::fmt::Display;
 
+pub use assignment::{Assignment, Scope};
 pub use bridge::{ExtraClauses, LockingClause};
 pub use cursor::{Cursor, Grammar};
 use simdb_models::diagnostic::{Diagnostic, Span};
-use simdb_models::profile::Server;
+use simdb_models::profile::{Profile, Server};
 use simdb_models::script::Sql;
 use sqlparser::ast::Ident;
 use sqlparser::dialect::{Dialect, MySqlDialect, PostgreSqlDialect};
@@ -48,12 +51,14 @@ pub struct Text<'a> {
     pub statement: &'a Span,
     /// In bytes. It differs from the span's where a parameter's value was written into the SQL.
     pub length: usize,
+    pub profile: Profile,
+    /// The profile's.
     pub server: Server,
 }
 
 impl<'a> Text<'a> {
-    pub fn new(sql: &'a Sql, server: Server) -> Text<'a> {
-        Text { statement: &sql.span, length: sql.text.len(), server }
+    pub fn new(sql: &'a Sql, profile: Profile) -> Text<'a> {
+        Text { statement: &sql.span, length: sql.text.len(), profile, server: profile.server() }
     }
 
     fn dialect(&self) -> &'static dyn Dialect {

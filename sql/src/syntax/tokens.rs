@@ -6,11 +6,12 @@
 use std::ops::Range;
 
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::profile::Server;
+use simdb_models::profile::{Profile, Server};
 use simdb_models::script::Sql;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer, Whitespace, Word};
 
+use super::lexical::{unescaped, with_versioned_comments_resolved};
 use super::{MAX_NESTING, Parsed, Text};
 
 const MAX_BYTES: usize = 4 << 20;
@@ -19,14 +20,14 @@ const MAX_BYTES: usize = 4 << 20;
 const MAX_CHAIN: usize = 4000;
 
 /// The tokens without spaces and comments. A variable is a placeholder: `:` and its number.
-pub fn tokenize(sql: &Sql, server: Server) -> Parsed<Vec<TokenWithSpan>> {
-    let text = Text::new(sql, server);
+pub fn tokenize(sql: &Sql, profile: Profile) -> Parsed<Vec<TokenWithSpan>> {
+    let text = Text::new(sql, profile);
     text.significant(text.all_tokens(sql)?)
 }
 
 /// The same for a statement that will run, where no comment may be one that the server obeys.
-pub fn tokenize_to_run(sql: &Sql, server: Server) -> Parsed<Vec<TokenWithSpan>> {
-    let text = Text::new(sql, server);
+pub fn tokenize_to_run(sql: &Sql, profile: Profile) -> Parsed<Vec<TokenWithSpan>> {
+    let text = Text::new(sql, profile);
     let tokens = text.all_tokens(sql)?;
     tokens.iter().try_for_each(|token| text.refuse_active_comment(token))?;
     text.significant(tokens)
@@ -59,7 +60,7 @@ impl Text<'_> {
         if sql.text.len() > MAX_BYTES {
             return Err(self.too_big(format!("is longer than {} MiB", MAX_BYTES >> 20)));
         }
-        let masked = with_variables_masked(sql);
+        let masked = with_versioned_comments_resolved(with_variables_masked(sql), self.profile);
         let mut offsets = ByteOffsets::new(&masked);
         let mut tokens =
             Tokenizer::new(self.dialect(), &masked).tokenize_with_location().map_err(|error| {
@@ -68,6 +69,15 @@ impl Text<'_> {
         for token in &mut tokens {
             let start = offsets.advance_to(token.span.start);
             token.span = span_of_bytes(start, offsets.advance_to(token.span.end));
+            if let Token::SingleQuotedString(value)
+            | Token::DoubleQuotedString(value)
+            | Token::NationalStringLiteral(value) = &mut token.token
+                && !self.server.is_postgres()
+                && let written = &masked[bytes_of_span(token.span)]
+                && written.contains('\\')
+            {
+                *value = unescaped(written);
+            }
             let variables = &sql.variables;
             if let Ok(found) = variables.binary_search_by_key(&start, |used| used.range.start + 1)
                 && let Token::Number(..) = token.token
@@ -87,10 +97,10 @@ impl Text<'_> {
             return Ok(());
         };
         let construct = match self.server {
-            Server::Mysql if comment.starts_with('+') && !is_time_limit(comment) => {
-                "optimizer hints"
+            Server::Mysql if is_time_limit(comment) => {
+                "the hint MAX_EXECUTION_TIME; SET max_execution_time in a step before"
             }
-            Server::Mariadb if comment.starts_with("M!") => "SQL inside `/*M! … */`",
+            Server::Mysql if comment.starts_with('+') => "optimizer hints",
             _ => return Ok(()),
         };
         Err(Diagnostic::unmodelled(&self.span(token.span), construct))
@@ -160,7 +170,7 @@ fn keyword(token: &Token) -> Keyword {
 fn is_time_limit(hint: &str) -> bool {
     let name =
         hint.trim_matches(|c: char| c.is_ascii_digit() || c.is_whitespace() || "+()".contains(c));
-    name.eq_ignore_ascii_case("MAX_EXECUTION_TIME")
+    hint.starts_with('+') && name.eq_ignore_ascii_case("MAX_EXECUTION_TIME")
 }
 
 /// The bytes of the statement that a token or a node covers. They are none if sqlparser has lost them.

@@ -1,6 +1,6 @@
 //! Finds the rows in the text of an INSERT, so that shrinking and advice can drop or reorder them.
 
-use simdb_models::profile::Server;
+use simdb_models::profile::{Profile, Server};
 use simdb_models::script::Sql;
 
 use super::{Cursor, Grammar, Text, tokenize};
@@ -17,7 +17,8 @@ pub struct ValueRows<'s> {
 impl<'s> ValueRows<'s> {
     /// Finds the rows of an INSERT or a REPLACE that has VALUES. `None` for any other statement.
     pub fn of(sql: &'s Sql, server: Server) -> Option<ValueRows<'s>> {
-        let (text, tokens) = (Text::new(sql, server), tokenize(sql, server).ok()?);
+        let profile = Profile::newest(server);
+        let (text, tokens) = (Text::new(sql, profile), tokenize(sql, profile).ok()?);
         let mut cursor = Cursor { text, tokens: &tokens, grammar: Grammar::Statement };
         cursor.eat_any(&["insert", "replace"])?;
         while !cursor.eat("values") {

@@ -173,8 +173,11 @@ pub(super) fn collation_of<'a>(
         matches!(expr.ty, Type::Text { .. } | Type::Enum(_))
             && expr.contains(|kind| matches!(kind, ExprKind::Column(..)))
     };
-    let mut collations = operands.into_iter().filter(is_stored).map(|expr| expr.ty.collation());
-    let first = collations.next().unwrap_or(Collation::of(server));
+    let (stored, others): (Vec<&Expr>, Vec<&Expr>) = operands.into_iter().partition(is_stored);
+    let literal = others.iter().find(|expr| expr.ty.is_text() && !server.is_postgres());
+    let literal = literal.map_or(Collation::of(server), |expr| expr.ty.collation());
+    let mut collations = stored.iter().map(|expr| expr.ty.collation());
+    let first = collations.next().unwrap_or(literal);
     collations.try_fold(first, |one, other| match (one.alphabet, other.alphabet) {
         _ if one == other => Ok(one),
         (Alphabet::CodePoints, _) => Ok(one),

@@ -82,14 +82,15 @@ fn what_is_not_modelled_is_named() {
         (Postgres, "WITH RECURSIVE r AS (SELECT 1 UNION SELECT 1 FROM r) SELECT 1", "recursive"),
         (Postgres, "SELECT xmax FROM accounts", "system column"),
         (Postgres, "SET enable_seqscan = off", "enable_seqscan"),
-        (Postgres, "SET lock_timeout = '10ms'", "lock_timeout"),
+        (Postgres, "SET lock_timeout = 'soon'", "lock_timeout"),
         (Postgres, "SELECT nextval('entries_id_seq') BETWEEN 1 AND 2", "side effects"),
         (Mysql, "CALL transfer(1, 2)", "stored procedures"),
         (Mysql, "SELECT /*+ NO_INDEX(accounts) */ * FROM accounts", "optimizer hints"),
         (Mysql, "SELECT @total", "user variables"),
         (Mysql, "SET GLOBAL autocommit = 0", "SET GLOBAL"),
         (Mysql, "UPDATE accounts a, entries e SET a.balance = 0, e.amount = 0", "several tables"),
-        (Mariadb, "SELECT /*M! STRAIGHT_JOIN */ id FROM accounts", "/*M!"),
+        (Mysql, "SELECT /*+ MAX_EXECUTION_TIME(5) */ id FROM accounts", "MAX_EXECUTION_TIME"),
+        (Mariadb, "SET sql_mode = 'ANSI_QUOTES'", "ANSI_QUOTES"),
     ] {
         let message = refusal(server, sql, Unmodelled).message;
         assert!(

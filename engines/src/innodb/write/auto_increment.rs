@@ -2,17 +2,22 @@
 //!
 //! A VALUES list reserves one for each of its rows at once. INSERT … SELECT cannot know how many it
 //! needs, so it reserves 1, then 2, then 4, and loses what is left over.
+//! Under `auto_increment_increment` and `auto_increment_offset` a session takes only the values of
+//! its own [`Series`].
 //! Source: `handler::update_auto_increment` and `ha_innobase::get_auto_increment`.
 
 use simdb_models::error::Failure;
 use simdb_models::event::LockReason;
 use simdb_models::id::TableId;
+use simdb_models::profile::{AutoIncrementLocking, Settings};
+use simdb_models::protocol::{Command, Request};
 use simdb_models::value::{Row, Value};
 
 use crate::exec::{ExecResult, Resumable};
 use crate::innodb::execution::Execution;
 use crate::innodb::layout::Page;
 use crate::innodb::lock::{RecordLock, WaitPolicy};
+use crate::innodb::session::Activity;
 
 const LARGEST_BATCH: usize = 65_535;
 
@@ -41,7 +46,44 @@ impl ReservedValues {
     }
 }
 
+/// The values `offset`, `offset + step`, `offset + 2 * step` and so on.
+#[derive(Clone, Copy)]
+struct Series {
+    offset: i128,
+    step: i128,
+}
+
+impl Series {
+    fn of(settings: Settings) -> Result<Series, Failure> {
+        let (offset, step) = (settings.auto_increment_offset, settings.auto_increment_increment);
+        // The SQL layer and InnoDB then disagree about the series.
+        if offset > step {
+            return Err(Failure::unmodelled("an auto_increment_offset above the increment"));
+        }
+        Ok(Series { offset: offset.into(), step: step.into() })
+    }
+
+    /// Its first value that is not below this one. Source: `compute_next_insert_id`.
+    fn round_up(self, least: i128) -> i128 {
+        least + (self.offset - least).rem_euclid(self.step)
+    }
+}
+
 impl Execution<'_, '_> {
+    /// The settings of the session, as they are for the statement that is running.
+    fn session_settings(&self) -> Settings {
+        match &self.kernel.state.sessions.of(self.client).activity {
+            Activity::Running(Request { command: Command::Run(id), .. }, _) => {
+                self.model.program.statements[id.index()].settings
+            }
+            _ => self.model.program.profile.settings(),
+        }
+    }
+
+    fn counter_locking(&self) -> Option<AutoIncrementLocking> {
+        self.model.program.profile.settings().auto_increment_locking
+    }
+
     /// Gives the row the next value if it has NULL or 0 there, and says whether it did.
     pub(super) fn assign_auto_increment(
         &mut self,
@@ -52,9 +94,12 @@ impl Execution<'_, '_> {
         let Some((column, page)) = self.model.layout.table(table).auto_increment else {
             return Ok(false);
         };
-        if let Some(given) = row[column.index()].as_integer().filter(|given| *given != 0) {
+        let settings = self.session_settings();
+        let series = Series::of(settings)?;
+        let is_stored = |given: &i128| *given != 0 || settings.sql_mode.keeps_zero;
+        if let Some(given) = row[column.index()].as_integer().filter(is_stored) {
             if numbers.batches > 0 {
-                numbers.reserved.start = numbers.reserved.start.max(given + 1);
+                numbers.reserved.start = numbers.reserved.start.max(series.round_up(given + 1));
             }
             return Ok(false);
         }
@@ -65,7 +110,7 @@ impl Execution<'_, '_> {
             Some(value) => value,
             None => {
                 if numbers.reserved.is_empty() {
-                    self.reserve(page, numbers)?;
+                    self.reserve(page, numbers, series)?;
                 }
                 let ty = &self.model.schema().table(table).column(column).ty;
                 let value = ty.integer(numbers.reserved.start);
@@ -79,16 +124,24 @@ impl Execution<'_, '_> {
         Ok(true)
     }
 
-    fn reserve(&mut self, page: Page, numbers: &mut ReservedValues) -> ExecResult<()> {
-        let (count, at_least) = (numbers.next_batch() as i128, numbers.reserved.start);
+    fn reserve(
+        &mut self,
+        page: Page,
+        numbers: &mut ReservedValues,
+        series: Series,
+    ) -> ExecResult<()> {
+        let (batch, at_least) = (numbers.next_batch() as i128, numbers.reserved.start);
+        let is_singly = self.counter_locking() == Some(AutoIncrementLocking::Traditional);
+        let length = series.step * if is_singly { 1 } else { batch };
         let is_bulk = numbers.row_count.is_none();
         let first = self.attempt(|x, _| {
             let counter = x.lock_counter(page, is_bulk)?;
-            let first = at_least.max(*counter);
-            *counter = first + count;
+            let first = series.round_up(at_least.max(*counter));
+            // In mode 0 the counter moves only once the row is in.
+            *counter = if is_singly { first } else { first + length };
             Ok(first)
         })?;
-        numbers.reserved = first..first + count;
+        numbers.reserved = first..first + length;
         Ok(())
     }
 
@@ -107,9 +160,12 @@ impl Execution<'_, '_> {
         numbers.expected = numbers.expected.saturating_sub(1);
         if went_in && generated {
             self.first_generated.get_or_insert_with(|| row[column.index()].clone());
-            numbers.reserved.start += i128::from(!numbers.reserved.is_empty());
+            if !numbers.reserved.is_empty() {
+                numbers.reserved.start += Series::of(self.session_settings())?.step;
+            }
         }
-        if went_in && (!generated || self.to_repeat.is_some()) {
+        let is_singly = self.counter_locking() == Some(AutoIncrementLocking::Traditional);
+        if went_in && (!generated || is_singly || self.to_repeat.is_some()) {
             self.move_counter_past(table, row, numbers.row_count.is_none())?;
         }
         Ok(())
@@ -126,19 +182,21 @@ impl Execution<'_, '_> {
             return Ok(());
         };
         let Some(value) = row[column.index()].as_integer() else { return Ok(()) };
+        let next = Series::of(self.session_settings())?.round_up(value + 1);
         self.once(|x| {
             x.progress.forget_wait();
             let counter = x.lock_counter(page, is_bulk)?;
-            *counter = (value + 1).max(*counter);
+            *counter = next.max(*counter);
             Ok(())
         })
     }
 
-    /// Other statements take the lock only if somebody has it or waits for it.
+    /// In mode 1, other statements take the lock only if somebody has it or waits for it.
     /// Source: MariaDB, `ha_innobase::innobase_lock_autoinc`.
     fn lock_counter(&mut self, page: Page, is_bulk: bool) -> ExecResult<&mut i128> {
         let is_contended = !self.state().queue(page).structs().is_empty();
-        if self.model.bulk_insert_locks_counter() && (is_bulk || is_contended) {
+        let always = self.counter_locking() == Some(AutoIncrementLocking::Traditional);
+        if self.model.bulk_insert_locks_counter() && (always || is_bulk || is_contended) {
             self.acquire(
                 RecordLock::on_counter(page),
                 WaitPolicy::Wait,

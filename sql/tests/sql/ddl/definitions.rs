@@ -162,7 +162,7 @@ fn what_a_server_would_take_is_not_called_a_mistake() {
         (Postgres, "CREATE TABLE k (a int UNIQUE NULLS NOT DISTINCT);", "NULLS NOT DISTINCT"),
         (Postgres, "CREATE TABLE k (a int); DO $$ BEGIN END $$;", "DO blocks"),
         (Mysql, "CREATE TABLE k (a int); CREATE DEFINER=user@host TRIGGER g BEFORE INSERT ON k FOR EACH ROW SET @a = 1;", "the trigger `g`"),
-        (Mysql, "CREATE TABLE k (a int); SET GLOBAL innodb_deadlock_detect = 0;", "server's settings"),
+        (Mysql, "CREATE TABLE k (a int); SET GLOBAL innodb_deadlock_detect = 0;", "innodb_deadlock_detect"),
         (Mysql, "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE k (a int REFERENCES p (id) ON DELETE SET DEFAULT);", "SET DEFAULT"),
     ];
     for (server, setup, cause) in cases {

@@ -1,0 +1,74 @@
+//! `sql_mode`, the list of words by which MySQL and MariaDB change what SQL means.
+
+use std::fmt;
+
+use super::Server;
+
+/// What a list of modes decides, of all that is modelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SqlMode {
+    /// A write fails on a value that does not fit. Only a setup may run without this.
+    pub strict: bool,
+    /// ERROR_FOR_DIVISION_BY_ZERO. Without it a write gets NULL, as a read does.
+    pub division_fails: bool,
+    /// ONLY_FULL_GROUP_BY.
+    pub full_group_by: bool,
+    /// NO_AUTO_VALUE_ON_ZERO: an AUTO_INCREMENT column stores a 0 that it is given.
+    pub keeps_zero: bool,
+}
+
+/// These concern only DDL, accounts, SHOW, or zero dates, which are refused under every mode.
+const INERT: [&str; 9] = [
+    "no_zero_in_date",
+    "no_zero_date",
+    "no_engine_substitution",
+    "no_auto_create_user",
+    "no_dir_in_create",
+    "no_key_options",
+    "no_table_options",
+    "no_field_options",
+    "ignore_bad_table_options",
+];
+
+impl SqlMode {
+    const EMPTY: SqlMode =
+        SqlMode { strict: false, division_fails: false, full_group_by: false, keeps_zero: false };
+
+    pub(super) const fn default_on(server: Server) -> SqlMode {
+        let full_group_by = !matches!(server, Server::Mariadb);
+        SqlMode { strict: true, division_fails: true, full_group_by, keeps_zero: false }
+    }
+
+    /// Reads a list in any letter case. The error is the first mode that is not modelled.
+    pub fn parse(list: &str) -> Result<SqlMode, String> {
+        let mut mode = SqlMode::EMPTY;
+        for word in list.to_lowercase().split(',').map(str::trim) {
+            match word {
+                // The two differ only for tables that cannot roll back.
+                "strict_trans_tables" | "strict_all_tables" => mode.strict = true,
+                "traditional" => (mode.strict, mode.division_fails) = (true, true),
+                "error_for_division_by_zero" => mode.division_fails = true,
+                "only_full_group_by" => mode.full_group_by = true,
+                "no_auto_value_on_zero" => mode.keeps_zero = true,
+                // JDBC drivers set it. It only lets a space follow the name of a function.
+                "" | "ignore_space" => {}
+                _ if INERT.contains(&word) => {}
+                _ => return Err(word.to_uppercase()),
+            }
+        }
+        Ok(mode)
+    }
+}
+
+/// The shortest list that means the same.
+impl fmt::Display for SqlMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words = [
+            self.full_group_by.then_some("only_full_group_by"),
+            self.keeps_zero.then_some("no_auto_value_on_zero"),
+            self.strict.then_some("strict_trans_tables"),
+            self.division_fails.then_some("error_for_division_by_zero"),
+        ];
+        f.write_str(&Vec::from_iter(words.into_iter().flatten()).join(","))
+    }
+}
