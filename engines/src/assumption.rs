@@ -64,14 +64,22 @@ pub enum Assumption {
     TablesNeverAnalyzed,
     /// PostgreSQL plans as for small tables that have been analyzed.
     TablesSmallAndAnalyzed,
-    /// Each of PostgreSQL's tables and indexes fits on one page.
+    /// The scenario's rows share one page of each of PostgreSQL's tables and indexes.
     RelationsFitOnePage,
     /// VACUUM does not run, and neither `lock_timeout` nor `statement_timeout` runs out.
     NoVacuumOrTimeout,
-    /// InnoDB's purge does not run.
-    NoPurge,
-    /// `innodb_lock_wait_timeout` does not run out.
-    NoLockWaitTimeout,
-    /// Each of InnoDB's indexes fits on one page.
-    IndexesFitOnePage,
+    /// VACUUM does not run, and no plan changes during a run.
+    NoVacuum,
+    /// Tables are mostly tried as all of one kind.
+    TablesAgeTogether,
+    /// Nothing times out but a wait or a sleep, under a limit that the scenario sets.
+    NoUnsetTimeout,
+    /// PostgreSQL ends no session for the age of its transaction.
+    NoSessionTimeout,
+    /// No wait of InnoDB's runs into a limit that the scenario has not set.
+    NoDefaultLockWaitTimeout,
+    /// No session is ended for being idle, though the scenario limits that.
+    NoIdleTimeout,
+    /// In each of InnoDB's indexes, the scenario's rows are neighbours on one page.
+    RowsShareOnePage,
 }

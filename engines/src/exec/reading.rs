@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use simdb_models::history::{History, Predicate, Reach, Read, RowHistory, RowTest};
 use simdb_models::history::{Tested, Version, VersionId};
-use simdb_models::id::{RowId, TableId, TxnId};
+use simdb_models::id::{Origin, RowId, TableId, TxnId};
 use simdb_models::profile::Server;
 use simdb_models::value::{Row, Value};
 
@@ -86,6 +86,27 @@ impl<Path, Place: Clone> Frame<'_, Path, Place> {
         self.reads[read.0].evaluated.push((row, version, values.cloned()));
     }
 
+    /// Purge has removed a delete mark of this row while the statement ran. A search that began when the
+    /// row still matched, and never came to it, has read the version that took it away.
+    pub fn note_purged(&mut self, history: &History, table: TableId, row: RowId) {
+        let Some(versions) = history.row(table, row) else { return };
+        let server = self.rules.server;
+        for open in self.reads.iter_mut().filter(|open| open.table == table) {
+            if open.reach == Reach::Listed || open.evaluated.iter().any(|(known, ..)| *known == row)
+            {
+                continue;
+            }
+            let read = open.as_read(self.origin, &[]);
+            let matches = |id| versions.values(id).is_some_and(|row| covers(server, &read, row));
+            let baseline = open.baseline.0.iter().find(|(known, _)| *known == row);
+            let baseline = baseline.map_or(VersionId::INITIAL, |(_, version)| *version);
+            let mut later = versions.standing().map(|(id, _)| id).filter(|id| *id > baseline);
+            if let Some(gone) = later.find(|id| !matches(*id)).filter(|_| matches(baseline)) {
+                open.evaluated.push((row, gone, None));
+            }
+        }
+    }
+
     /// Ends a scan's read. `stopped_at` is its last row, if it ended before the rows did.
     pub fn close_read(&mut self, read: ReadId, access: &Access<Path>, stopped_at: Option<&Row>) {
         if access.arguments.iter().any(|argument| matches!(argument, Argument::Subquery(_))) {
@@ -106,10 +127,7 @@ impl<Path, Place: Clone> Frame<'_, Path, Place> {
         }
         let (server, origin) = (self.rules.server, self.origin);
         let reads = self.reads.drain(..).map(|open| {
-            let OpenRead { table, predicate, reach, .. } = &open;
-            let (predicate, reach, skipped) = (predicate.clone(), reach.clone(), skipped.to_vec());
-            let mut read =
-                Read { origin, table: *table, predicate, reach, tested: Vec::new(), skipped };
+            let mut read = open.as_read(origin, skipped);
             read.tested = open.tested(server, history, &read);
             read
         });
@@ -132,6 +150,13 @@ impl<Path, Place: Clone> Frame<'_, Path, Place> {
 }
 
 impl OpenRead {
+    /// Without the rows that it tested.
+    fn as_read(&self, origin: Origin, skipped: &[RowId]) -> Read {
+        let (predicate, reach) = (self.predicate.clone(), self.reach.clone());
+        let (table, skipped) = (self.table, skipped.to_vec());
+        Read { origin, table, predicate, reach, tested: Vec::new(), skipped }
+    }
+
     fn tested(self, server: Server, history: &History, read: &Read) -> Vec<Tested> {
         let listed = read.reach == Reach::Listed;
         let mut last = BTreeMap::new();

@@ -86,7 +86,8 @@ impl Kernel<'_, '_> {
                 session.autocommit = *on;
             }
             Control::SetSnapshotIsolation(on) => session.snapshot_isolation = *on,
-            Control::SetTimeout { .. } | Control::Inert => {}
+            &Control::SetTimeout { timeout, limit, .. } => session.time_limits.set(timeout, limit),
+            Control::Inert => {}
             Control::LockTables { .. } => return Err(Failure::unmodelled("LOCK TABLES")),
             Control::SetDeadlockTimeout { .. }
             | Control::SetConstraints { .. }

@@ -182,7 +182,7 @@ impl Kernel<'_, '_> {
         };
         let result = match progress.count_as_victim {
             Some(count) => Ok(Answer { rows: None, affected: Some(count) }),
-            None if at_counter => Err(Failure::Sql(errors::counter_deadlock())),
+            None if at_counter => Err(Failure::Sql(errors::counter_unread())),
             None => Err(Failure::Sql(errors::deadlock())),
         };
         let mut tasks = Tasks::from_slice(&ROLLBACK);

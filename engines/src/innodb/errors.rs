@@ -3,21 +3,30 @@
 use simdb_models::error::{Failure, SqlError};
 use simdb_models::id::ColumnId;
 use simdb_models::schema::{CheckConstraint, Column, ForeignKey, ReferentialAction, Schema, Table};
+use simdb_models::sql::Timeout;
 use simdb_models::value::Value;
 
 use super::Innodb;
-use super::flavor::{CheckError, NowaitError};
+use super::flavor::{CheckError, NowaitError, StatementTimer};
 use super::layout::IndexLayout;
+use crate::exec::Stop;
 
 const CHANGED: &str = "1020";
 const DUPLICATE: &str = "1062";
+const LOCK_WAIT_TIMEOUT: &str = "1205";
 const HAS_CHILD: &str = "1451";
 const NO_PARENT: &str = "1452";
 const CASCADE_DUPLICATE: &str = "1761";
+const STATEMENT_TIMEOUT: &str = "1969";
 
 /// Whether the error takes the whole transaction with it, and not just the statement.
-pub fn ends_transaction(failure: &Failure) -> bool {
+pub fn ends_transaction(model: &Innodb, failure: &Failure) -> bool {
     matches!(failure, Failure::Sql(error) if error.code == CHANGED)
+        || (is_lock_wait_timeout(failure) && model.program.profile.settings().rollback_on_timeout)
+}
+
+pub fn is_lock_wait_timeout(failure: &Failure) -> bool {
+    matches!(failure, Failure::Sql(error) if error.code == LOCK_WAIT_TIMEOUT)
 }
 
 /// Whether IGNORE skips the row and goes on.
@@ -29,9 +38,43 @@ pub fn deadlock() -> SqlError {
     SqlError::new("1213", "Deadlock found when trying to get lock; try restarting transaction")
 }
 
-/// A deadlock as MariaDB reports it while it reserves values. Source: `handler::update_auto_increment`.
-pub fn counter_deadlock() -> SqlError {
+/// What MariaDB reports if a wait fails while it reserves values. Source: `handler::update_auto_increment`.
+pub fn counter_unread() -> SqlError {
     SqlError::new("1467", "Failed to read auto-increment value from storage engine")
+}
+
+pub fn timed_out(model: &Innodb, timeout: Timeout) -> SqlError {
+    match (timeout, model.flavor.statement_timer) {
+        (Timeout::Statement, StatementTimer::MaxExecutionTime) => SqlError::new(
+            "3024",
+            "Query execution was interrupted, maximum statement execution time exceeded",
+        ),
+        (Timeout::Statement, StatementTimer::MaxStatementTime) => SqlError::new(
+            STATEMENT_TIMEOUT,
+            "Query execution was interrupted (max_statement_time exceeded)",
+        ),
+        _ => SqlError::new(
+            LOCK_WAIT_TIMEOUT,
+            "Lock wait timeout exceeded; try restarting transaction",
+        ),
+    }
+}
+
+/// What a timeout becomes when the wait was for AUTO_INCREMENT values.
+#[allow(dead_code)]
+pub fn while_reserving(stop: Stop) -> Stop {
+    match stop {
+        Stop::Failed(Failure::Sql(error))
+            if [LOCK_WAIT_TIMEOUT, STATEMENT_TIMEOUT].contains(&error.code) =>
+        {
+            counter_unread().into()
+        }
+        other => other,
+    }
+}
+
+pub fn sleep_argument() -> SqlError {
+    SqlError::new("1210", "Incorrect arguments to sleep.")
 }
 
 pub fn changed(table: &Table) -> SqlError {
@@ -47,9 +90,7 @@ pub fn busy(model: &Innodb) -> SqlError {
             "3572",
             "Statement aborted because lock(s) could not be acquired immediately and NOWAIT is set.",
         ),
-        NowaitError::LockWaitTimeout => {
-            SqlError::new("1205", "Lock wait timeout exceeded; try restarting transaction")
-        }
+        NowaitError::LockWaitTimeout => timed_out(model, Timeout::Lock),
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use simdb_models::error::{Failure, SqlError};
 use simdb_models::event::LockReason;
 use simdb_models::history::VersionId;
-use simdb_models::id::{ClientId, Origin, TxnId};
+use simdb_models::id::{ClientId, Origin, RowId, TableId, TxnId};
 use simdb_models::protocol::{Answer, Command, Nontransactional, Reply, Request};
-use simdb_models::sql::{Effect, Select, Setting, Write};
+use simdb_models::sql::{Effect, Select, Setting, Timeout, Write};
 use simdb_models::value::Value;
 
 use super::ending::{COMMIT, ROLLBACK, Task, Tasks};
@@ -51,10 +51,23 @@ pub struct Progress {
     waited_at: Option<Spot>,
     /// The last committed version of that record's row. Kept only to explain a run.
     pub version_before_wait: Option<VersionId>,
-    /// The row count that it reports in place of error 1213; see [`Execution::swallows_deadlock`].
+    /// The row count that it reports in place of error 1213; see [`Execution::swallows_failed_wait`].
     pub count_as_victim: Option<u64>,
     /// What happens next depends on whether purge has been at a record, so there are two moves.
     pub races_purge: bool,
+    /// The rows of which purge has removed a record since the statement began, sorted. Kept only for
+    /// the history.
+    pub purged_rows: Vec<(TableId, RowId)>,
+}
+
+/// What has happened to a paused statement that its state does not show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resumption {
+    Usual,
+    /// Purge has cleared the writer's id from the record that it stands on.
+    AfterPurge,
+    /// Its wait has run into this limit.
+    TimedOut(Timeout),
 }
 
 impl Progress {
@@ -73,8 +86,7 @@ pub struct Execution<'a, 's> {
     pub frame: Frame<'a, Path, Key>,
     pub progress: Progress,
     replay: Replay<Logged>,
-    /// In this move, purge has got to the record before the statement does.
-    pub purge_ran_first: bool,
+    pub resumption: Resumption,
     /// In a serial rerun, the AUTO_INCREMENT values and skipped rows of the run that it is compared
     /// with.
     pub to_repeat: Option<Arc<Nontransactional>>,
@@ -86,9 +98,9 @@ pub struct Execution<'a, 's> {
     pub first_generated: Option<Value>,
     /// The rows whose change is being passed on to their children, outermost first.
     pub cascading: Vec<Cascading>,
-    /// MySQL 9.6 loses error 1213 while an action updates a child, or looks for one after the first.
-    /// The transaction is rolled back, and the statement reports success.
-    pub swallows_deadlock: bool,
+    /// MySQL 9.6 loses errors 1213 and 1205 while an action updates a child, or looks for one after the
+    /// first. What InnoDB undoes for the error is undone, and the statement reports success.
+    pub swallows_failed_wait: bool,
     /// The rows that the statement would then have counted.
     pub rows_counted: u64,
 }
@@ -128,11 +140,11 @@ impl Kernel<'_, '_> {
             self.open_view(client);
         }
         if !(makes_view && locks && self.should_yield(client)) {
-            self.resume(client, false);
+            self.resume(client, Resumption::Usual);
         }
     }
 
-    pub fn resume(&mut self, client: ClientId, purge_ran_first: bool) {
+    pub fn resume(&mut self, client: ClientId, resumption: Resumption) {
         let Activity::Running(request, progress) = &mut self.state.sessions.edit(client).activity
         else {
             return;
@@ -140,12 +152,13 @@ impl Kernel<'_, '_> {
         let (request, progress) = (request.clone(), std::mem::take(progress));
         let kernel =
             Kernel { model: self.model, state: self.state, events: self.events, pace: self.pace };
-        let mut execution = Execution::new(kernel, &request, progress, purge_ran_first);
+        let mut execution = Execution::new(kernel, &request, progress, resumption);
         match execution.run() {
             Ok(answer) => execution.finish(Ok(answer)),
             Err(Stop::Failed(failure)) => execution.finish(Err(failure)),
             Err(Stop::Paused) => {
-                let count_as_victim = execution.swallows_deadlock.then_some(execution.rows_counted);
+                let count_as_victim =
+                    execution.swallows_failed_wait.then_some(execution.rows_counted);
                 let progress = Progress {
                     log: execution.replay.into_log(),
                     count_as_victim,
@@ -165,7 +178,7 @@ impl<'a, 's> Execution<'a, 's> {
         kernel: Kernel<'a, 's>,
         request: &Request,
         mut progress: Progress,
-        purge_ran_first: bool,
+        resumption: Resumption,
     ) -> Self {
         let model = kernel.model;
         let Command::Run(id) = request.command else { unreachable!("only a statement runs") };
@@ -185,14 +198,14 @@ impl<'a, 's> Execution<'a, 's> {
             ),
             replay: Replay::new(std::mem::take(&mut progress.log)),
             progress,
-            purge_ran_first,
+            resumption,
             to_repeat: request.nontransactional.clone(),
             nontransactional: Nontransactional::default(),
             has_viewed: false,
             rows_inserted: 0,
             first_generated: None,
             cascading: Vec::new(),
-            swallows_deadlock: false,
+            swallows_failed_wait: false,
             rows_counted: 0,
         }
     }
@@ -201,12 +214,16 @@ impl<'a, 's> Execution<'a, 's> {
         for subquery in &self.plan.read_while_planning {
             exec::subquery_rows(self, subquery, usize::MAX)?;
         }
-        exec::run_statement(self)
+        let answer = exec::run_statement(self)?;
+        Ok(if self.plan.is_do { Answer::default() } else { answer })
     }
 
     fn finish(mut self, result: Result<Answer, Failure>) {
         let (client, txn) = (self.client, self.txn_id());
         let state = &mut *self.kernel.state;
+        for &(table, row) in &self.progress.purged_rows {
+            self.frame.note_purged(&state.history, table, row);
+        }
         self.frame.finish_reads(&mut state.history, txn, &self.nontransactional.skipped);
         if let Some(value) = self.first_generated.take() {
             state.sessions.edit(client).last_insert_id = value;
@@ -217,6 +234,12 @@ impl<'a, 's> Execution<'a, 's> {
             state.txn_mut(client).checks_duplicates = false;
         }
         let tasks = self.tasks_after(&result);
+        let result = match result {
+            Err(failure) if self.swallows_failed_wait && errors::is_lock_wait_timeout(&failure) => {
+                Ok(Answer { rows: None, affected: Some(self.rows_counted) })
+            }
+            result => result,
+        };
         let nontransactional = (self.nontransactional != Nontransactional::default())
             .then(|| Arc::new(self.nontransactional));
         self.kernel.end_request(self.frame.origin, Reply { result, nontransactional }, tasks);
@@ -233,7 +256,9 @@ impl<'a, 's> Execution<'a, 's> {
                 tasks.extend(COMMIT);
             }
             Ok(_) => tasks.push(Task::EndStatement),
-            Err(failure) if is_lone || errors::ends_transaction(failure) => tasks.extend(ROLLBACK),
+            Err(failure) if is_lone || errors::ends_transaction(self.model, failure) => {
+                tasks.extend(ROLLBACK)
+            }
             Err(_) => {
                 tasks.extend([
                     Task::Undo(self.progress.undo_length, Rollback::Partial),
@@ -273,19 +298,22 @@ impl<'a, 's> Execution<'a, 's> {
     {
         self.step(|x| {
             let waited_at = x.progress.waited_at.take();
+            x.notice_timeout()?;
             call(x, waited_at)
         })
     }
 
-    /// Requests a lock inside [`Execution::attempt`]. It gives `New`, `Held` or `Busy`.
+    /// Requests a lock inside [`Execution::attempt`]. It gives `New` or `Held`, or `Busy` to a `Try`.
     pub fn acquire(
         &mut self,
         lock: RecordLock,
         policy: WaitPolicy,
         why: LockReason,
     ) -> ExecResult<Grant> {
+        self.notice_timeout()?;
         let (page, spot) = (lock.page, lock.spot.clone());
         match self.kernel.request(self.client, lock, policy, why) {
+            Grant::Busy(_) if policy != WaitPolicy::Try => Err(self.give_up(Timeout::Lock)),
             Grant::Queued => {
                 self.progress.waited_at = Some(spot);
                 Err(Stop::Paused)
@@ -358,6 +386,7 @@ impl<'a> Executor<'a> for Execution<'a, '_> {
                 self.nontransactional.uuids += 1;
                 Ok(self.frame.uuid(self.nontransactional.uuids - 1))
             }
+            (Effect::Sleep, [seconds]) => self.sleep(seconds),
             (Effect::Setting(setting), _) => Ok(self.setting(setting)),
             _ => Err(Failure::unmodelled("sequences and advisory locks on InnoDB").into()),
         }

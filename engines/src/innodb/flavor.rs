@@ -1,4 +1,4 @@
-//! Everything that MySQL and MariaDB do differently.
+//! Everything that MySQL and MariaDB, and their releases, do differently.
 //!
 //! The two have developed InnoDB apart since 2013. The rest of this folder never asks which server
 //! it is: it asks for one of these rules by name.
@@ -16,8 +16,7 @@ pub struct Flavor {
     /// Whether the writer of a row counts as the owner of all its secondary entries, unless the ids of
     /// the open transactions rule that out. Source: MariaDB, `lock_sec_rec_some_has_impl`.
     pub presumes_own_entries: bool,
-    /// An upgrade to X always passes the waiting X requests. Whether it passes waiting S ones too.
-    pub upgrade_passes_shared_waiters: bool,
+    pub upgrade_passes: UpgradePasses,
     /// Whether undoing a statement or a savepoint first stores the implicit locks that would go
     /// with the changes. Source: MySQL, `row_convert_impl_to_expl_if_needed`.
     pub partial_rollback_keeps_locks: bool,
@@ -55,6 +54,10 @@ pub struct Flavor {
     /// Whether UPDATE IGNORE counts a row that a CHECK turned down.
     pub counts_rows_that_fail_checks: bool,
 
+    pub statement_timer: StatementTimer,
+    /// Whether SLEEP of NULL or of a negative time is error 1210, and not a sleep of no time.
+    pub checks_sleep_argument: bool,
+
     pub nowait_error: NowaitError,
     pub check_error: CheckError,
     /// Whether error 1062 says `t.PRIMARY` and not just `PRIMARY`.
@@ -70,6 +73,15 @@ pub enum Queueing {
     ContentionAware,
     /// Source: MariaDB, `lock_rec_dequeue_from_page`.
     FirstCome,
+}
+
+/// Which waiting requests a transaction goes ahead of, when it holds a record and wants it exclusively.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpgradePasses {
+    /// It queues behind those who wait for it, which is a deadlock.
+    Nobody,
+    ExclusiveWaiters,
+    AllWaiters,
 }
 
 /// Below REPEATABLE READ, which locks turn into gap locks when their record is removed.
@@ -101,6 +113,15 @@ pub enum ForeignKeys {
     Engine,
 }
 
+/// The setting that limits the time of a statement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StatementTimer {
+    /// It times only SELECT, with or without locks. Source: MySQL, `is_timer_applicable_to_statement`.
+    MaxExecutionTime,
+    /// It times every statement.
+    MaxStatementTime,
+}
+
 /// The error of NOWAIT on a record that is locked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NowaitError {
@@ -123,7 +144,7 @@ const MYSQL_9_6: Flavor = Flavor {
     queueing: Queueing::ContentionAware,
     stores_own_implicit_lock: true,
     presumes_own_entries: false,
-    upgrade_passes_shared_waiters: false,
+    upgrade_passes: UpgradePasses::ExclusiveWaiters,
     partial_rollback_keeps_locks: true,
     read_committed_inheritance: ReadCommittedInheritance::AfterDuplicateCheck,
     unique_secondary_hit: Kind::Record,
@@ -141,16 +162,21 @@ const MYSQL_9_6: Flavor = Flavor {
     begin_resets_level: false,
     foreign_keys: ForeignKeys::SqlLayer,
     counts_rows_that_fail_checks: true,
+    statement_timer: StatementTimer::MaxExecutionTime,
+    checks_sleep_argument: true,
     nowait_error: NowaitError::LockNowait,
     check_error: CheckError::Violated,
     qualifies_key_names: true,
 };
 
+/// MySQL 8.4, and 8.0 from 8.0.29 on.
+const MYSQL_8: Flavor = Flavor { foreign_keys: ForeignKeys::Engine, ..MYSQL_9_6 };
+
 const MARIADB_11_8: Flavor = Flavor {
     queueing: Queueing::FirstCome,
     stores_own_implicit_lock: false,
     presumes_own_entries: true,
-    upgrade_passes_shared_waiters: true,
+    upgrade_passes: UpgradePasses::AllWaiters,
     partial_rollback_keeps_locks: false,
     read_committed_inheritance: ReadCommittedInheritance::ModeOfDuplicateChecks,
     unique_secondary_hit: Kind::NextKey,
@@ -168,16 +194,22 @@ const MARIADB_11_8: Flavor = Flavor {
     begin_resets_level: true,
     foreign_keys: ForeignKeys::Engine,
     counts_rows_that_fail_checks: false,
+    statement_timer: StatementTimer::MaxStatementTime,
+    checks_sleep_argument: false,
     nowait_error: NowaitError::LockWaitTimeout,
     check_error: CheckError::ConstraintFailed,
     qualifies_key_names: false,
 };
 
+const MARIADB_10_11: Flavor = Flavor { upgrade_passes: UpgradePasses::Nobody, ..MARIADB_11_8 };
+
 impl Flavor {
     /// The rules of the profile's release. Those that a setting decides are read from the profile itself.
     pub fn of(profile: Profile) -> &'static Flavor {
         match (profile.server(), profile.release().number()) {
+            (Server::Mysql, (8, _)) => &MYSQL_8,
             (Server::Mysql, _) => &MYSQL_9_6,
+            (Server::Mariadb, (10, _)) => &MARIADB_10_11,
             (Server::Mariadb, _) => &MARIADB_11_8,
             _ => unreachable!("{profile} has a profile, but no InnoDB flavor"),
         }

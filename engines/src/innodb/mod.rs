@@ -1,4 +1,4 @@
-//! InnoDB, as MySQL 9.6 and MariaDB 11.8 have it.
+//! InnoDB, as MySQL and MariaDB have it.
 //!
 //! InnoDB has two ways to read. A plain SELECT takes no lock and looks through a *read view* at the
 //! versions that had committed when the view was made. Everything else (UPDATE, DELETE, a locking
@@ -17,11 +17,12 @@
 //! - `lock`: the lock manager and the deadlock detector.
 //! - `state`, `session`, `kernel`, `yield_points`: the server as a value, and during one move.
 //! - `control`, `undo`, `ending`: how transactions begin, roll back and commit.
+//! - `timeout`, `purge`: what befalls a server though no client asks for it.
 //! - `planner`: access paths.
 //! - `execution`: one statement, which reads through `scan` and writes through `write`.
 //!
-//! `flavor` holds all differences between the two servers, and `invariants` what is true of every state.
-//! `reduce` only makes a search smaller, and nothing in it is needed to understand the server.
+//! `flavor` holds all differences between the servers, and `invariants` what is true of every state.
+//! `usage` and `reduce` only make a search smaller, and nothing in them is needed to understand the server.
 
 mod control;
 mod describe;
@@ -34,13 +35,16 @@ mod kernel;
 mod layout;
 mod lock;
 mod planner;
+mod purge;
 mod read_view;
 mod reduce;
 mod scan;
 mod session;
 mod state;
 mod storage;
+mod timeout;
 mod undo;
+mod usage;
 mod write;
 mod yield_points;
 
@@ -58,14 +62,15 @@ use simdb_models::protocol::{Command, Reply, Request};
 use simdb_models::schema::Schema;
 use simdb_models::shared::Shared;
 use simdb_models::sort;
-use simdb_models::sql::{Control, Statement};
+use simdb_models::sql::{Control, Statement, Timeout};
 use simdb_models::target::Level;
 use simdb_models::value::Row;
 
 use self::ending::{COMMIT, ROLLBACK};
+use self::execution::Resumption;
 use self::flavor::Flavor;
 use self::kernel::Kernel;
-use self::layout::{IndexLayout, Key, Layout};
+use self::layout::{IndexLayout, Key, Layout, Page};
 use self::planner::StatementPlan;
 pub(crate) use self::reduce::InnodbReducer;
 use self::session::{Activity, Session};
@@ -85,6 +90,8 @@ pub(crate) struct Innodb {
     layout: Layout,
     /// By `StatementId`; `None` for a statement that touches no data.
     plans: Vec<Option<StatementPlan>>,
+    /// The indexes in which somebody could notice purge.
+    purged_indexes: Vec<Page>,
     yield_points: YieldPoints,
 }
 
@@ -104,14 +111,17 @@ impl Innodb {
             let data = bound.statement.as_data()?;
             Some(StatementPlan::new(&program.schema, &layout, flavor, data, planning))
         });
-        Ok(Innodb {
+        let mut model = Innodb {
             plans: plans.collect(),
+            purged_indexes: Vec::new(),
             yield_points: YieldPoints::ALL,
             program,
             flavor,
             level,
             layout,
-        })
+        };
+        model.purged_indexes = model.indexes_worth_purging();
+        Ok(model)
     }
 
     fn server(&self) -> Server {
@@ -121,7 +131,7 @@ impl Innodb {
     /// Whether an INSERT … SELECT keeps the AUTO_INCREMENT counter to itself until it ends.
     fn bulk_insert_locks_counter(&self) -> bool {
         let locking = self.program.profile.settings().auto_increment_locking;
-        locking == Some(AutoIncrementLocking::Consecutive)
+        locking != Some(AutoIncrementLocking::Interleaved)
     }
 
     fn schema(&self) -> &Schema {
@@ -170,13 +180,11 @@ impl Mechanism for Innodb {
     }
 
     fn may_purge(&self) -> bool {
-        false
+        !self.purged_indexes.is_empty()
     }
 
     fn waiting(&self, state: &State, client: ClientId) -> Option<Waiting> {
-        (matches!(state.sessions.of(client).activity, Activity::Running(..))
-            && !state.can_move(client))
-        .then_some(Waiting { limit: None, is_limited_by_scenario: false })
+        state.waits.of(client).and_then(|_| state.sessions.of(client).waiting(self))
     }
 
     fn assumed_paths(&self) -> Vec<AssumedPath> {
@@ -191,7 +199,15 @@ impl Mechanism for Innodb {
     }
 
     fn assumptions(&self) -> Vec<Assumption> {
-        vec![Assumption::NoPurge, Assumption::NoLockWaitTimeout, Assumption::IndexesFitOnePage]
+        let limits_idling = self.program.statements.iter().any(|bound| {
+            matches!(
+                bound.statement,
+                Statement::Control(Control::SetTimeout { timeout: Timeout::Session, .. })
+            )
+        });
+        let mut all = vec![Assumption::NoDefaultLockWaitTimeout, Assumption::RowsShareOnePage];
+        all.extend(limits_idling.then_some(Assumption::NoIdleTimeout));
+        all
     }
 
     fn empty(&self) -> State {
@@ -227,7 +243,7 @@ impl Mechanism for Innodb {
         state.sessions.edit(client).activity = Activity::Submitted(request);
     }
 
-    fn moves(&self, state: &State, _granularity: Granularity) -> Moves {
+    fn moves(&self, state: &State, granularity: Granularity) -> Moves {
         let mut moves = Moves::new();
         for client in state.sessions.clients().filter(|client| state.can_move(*client)) {
             moves.push(Move { client, kind: MoveKind::Run });
@@ -236,21 +252,27 @@ impl Mechanism for Innodb {
                 moves.push(Move { client, kind: MoveKind::RunAfterPurge });
             }
         }
+        if granularity == Granularity::Row && self.may_purge() {
+            let client = self.program.script.admin();
+            let places = (0..=u16::MAX).zip(self.purgeable(state));
+            moves.extend(places.map(|(place, _)| Move { client, kind: MoveKind::Purge(place) }));
+        }
         moves
     }
 
     fn advance(&self, state: &mut State, next: Move, pace: Pace, events: &mut Events) {
         let mut kernel = Kernel { model: self, state, events, pace };
-        match &kernel.state.sessions.of(next.client).activity {
-            Activity::Submitted(request) => {
+        match (next.kind, &kernel.state.sessions.of(next.client).activity) {
+            (MoveKind::Purge(place), _) => kernel.purge(place.into()),
+            (MoveKind::TimeOut, _) => kernel.time_out(next.client),
+            (MoveKind::RunAfterPurge, _) => kernel.resume(next.client, Resumption::AfterPurge),
+            (_, Activity::Submitted(request)) => {
                 let request = request.clone();
                 kernel.start(request);
             }
-            Activity::Running(..) => {
-                kernel.resume(next.client, next.kind == MoveKind::RunAfterPurge)
-            }
-            Activity::Ending(..) => kernel.resume_ending(next.client),
-            Activity::Idle | Activity::Replied(_) => {}
+            (_, Activity::Running(..)) => kernel.resume(next.client, Resumption::Usual),
+            (_, Activity::Ending(..)) => kernel.resume_ending(next.client),
+            (_, Activity::Idle | Activity::Replied(_)) => {}
         }
     }
 

@@ -14,6 +14,7 @@ use super::execution::Progress;
 use super::layout::Page;
 use super::lock::Mode;
 use super::read_view::ReadView;
+use super::timeout::TimeLimits;
 use super::undo::Undo;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +24,7 @@ pub struct Session {
     pub current: Characteristics,
     pub autocommit: bool,
     pub snapshot_isolation: bool,
+    pub time_limits: TimeLimits,
     pub last_insert_id: Value,
     pub txn: Option<Txn>,
     pub activity: Activity,
@@ -110,6 +112,7 @@ impl Session {
             current: defaults,
             autocommit: true,
             snapshot_isolation: model.program.profile.settings().snapshot_isolation,
+            time_limits: TimeLimits::default(),
             last_insert_id: Value::Int(0),
             txn: None,
             activity: Activity::Idle,

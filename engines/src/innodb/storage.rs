@@ -25,8 +25,7 @@
 //!
 //! - A record holds its versions whole, in a list. The roll pointer is the element before, and an undo
 //!   record only says which record changed and how.
-//! - Purge does not run after the setup. So a marked record can still be locked and still bounds two
-//!   gaps, and only the rollback of an insert removes a record.
+//! - The setup's delete marks are gone before the first step. Later ones go when `purge` takes them.
 //!
 //! Source: `btr_cur_del_mark_set_clust_rec`, `trx_undo_prev_version_build`, `row_upd_sec_index_entry`.
 
@@ -41,7 +40,7 @@ use super::layout::{Boundary, IndexLayout, Key};
 /// The records of one index. All states share those that have not changed since the setup.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Records {
-    /// The records as the setup left them, in key order.
+    /// The records as the setup left them, in key order, without those that purge has removed.
     initial: Shared<Vec<Record>>,
     /// The records that have been written since, in key order. Each hides the initial one with its
     /// key.
@@ -177,10 +176,13 @@ impl Records {
         self.changed.iter().map(|record| &**record)
     }
 
-    /// Takes out a record that was inserted after the setup.
+    /// Takes out a record that has been written since the setup.
     pub fn remove(&mut self, index: &IndexLayout, key: &[Value]) {
         if let Ok(at) = self.find_changed(index, key) {
             self.changed.remove(at);
+        }
+        if let Ok(at) = self.initial.binary_search_by(|record| index.compare(&record.key, key)) {
+            self.initial.edit().remove(at);
         }
     }
 

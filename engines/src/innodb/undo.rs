@@ -75,7 +75,7 @@ impl Kernel<'_, '_> {
         }
     }
 
-    fn remove_record(&mut self, index: &IndexLayout, key: &Key) {
+    pub fn remove_record(&mut self, index: &IndexLayout, key: &Key) {
         let records = self.state.records_mut(index);
         records.remove(index, key);
         let next = Spot::of(records.above(index, &Boundary::after(key.clone())));

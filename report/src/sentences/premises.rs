@@ -27,14 +27,28 @@ fn assumption(assumption: Assumption) -> &'static str {
         Assumption::TablesSmallAndAnalyzed => {
             "The plans are those for small tables that have been analyzed."
         }
-        Assumption::RelationsFitOnePage => "Each table and each index fits on one page.",
-        Assumption::NoVacuumOrTimeout => "VACUUM does not run, and no lock or statement times out.",
-        Assumption::NoPurge => {
-            "Purge does not run, so a deleted index record stays, can be locked and bounds a gap."
+        Assumption::RelationsFitOnePage => {
+            "The scenario's rows share one page of each table and of each index."
         }
-        Assumption::NoLockWaitTimeout => "No lock wait times out.",
-        Assumption::IndexesFitOnePage => {
-            "Each index fits on one page, which decides how much locks weigh in a deadlock."
+        Assumption::NoVacuumOrTimeout => "VACUUM does not run, and no lock or statement times out.",
+        Assumption::NoVacuum => "VACUUM does not run, and no plan changes during a run.",
+        Assumption::TablesAgeTogether => {
+            "Tables are tried as all fresh, all analyzed, all stale or all large, and in a mix only \
+             where that gives a statement another plan."
+        }
+        Assumption::NoUnsetTimeout => {
+            "Only a wait or a sleep can time out, and only under a limit that the scenario sets."
+        }
+        Assumption::NoSessionTimeout => {
+            "No session is ended by `transaction_timeout` or `idle_in_transaction_session_timeout`."
+        }
+        Assumption::NoDefaultLockWaitTimeout => {
+            "No lock wait runs into the server's own limit, unless the fault `timeout` is tried."
+        }
+        Assumption::NoIdleTimeout => "No session stays idle until the server ends it.",
+        Assumption::RowsShareOnePage => {
+            "In each index the scenario's rows are neighbours on one page, which decides the gaps \
+             and how much locks weigh in a deadlock."
         }
     }
 }

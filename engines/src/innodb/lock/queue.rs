@@ -9,7 +9,7 @@ use simdb_models::id::ClientId;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Kind, Mode, RecordLock, Spot};
-use crate::innodb::flavor::Queueing;
+use crate::innodb::flavor::{Flavor, Queueing, UpgradePasses};
 use crate::innodb::layout::Page;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -96,13 +96,16 @@ impl Queue {
     /// The position of the granted struct that a lock can join. Source: `lock_rec_add_to_queue`.
     pub(super) fn similar(
         &self,
-        queueing: Queueing,
+        flavor: &Flavor,
         owner: ClientId,
         lock: &RecordLock,
     ) -> Option<usize> {
-        let is_passed =
-            |other: &LockStruct| other.kind == Kind::Insert && self.is_upgrade(owner, lock);
-        if queueing == Queueing::FirstCome
+        let is_passed = |other: &LockStruct| {
+            other.kind == Kind::Insert
+                && flavor.upgrade_passes != UpgradePasses::Nobody
+                && self.is_upgrade(owner, lock)
+        };
+        if flavor.queueing == Queueing::FirstCome
             && self.on(&lock.spot).any(|(_, other)| other.waiting && !is_passed(other))
         {
             return None;

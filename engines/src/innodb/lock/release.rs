@@ -37,15 +37,16 @@ impl Kernel<'_, '_> {
                     self.state.queue(page).structs().iter().position(|lock| lock.owner == client)
             {
                 self.report_unlock(client, &RecordLock::on_counter(page));
-                let serial = self.state.queue(page).structs[at].serial;
-                self.remove_struct(page, at);
-                self.renumber_structs(client, serial);
+                self.withdraw_struct(page, at);
             }
         }
     }
 
-    fn renumber_structs(&mut self, client: ClientId, removed: u16) {
-        let is_later = |lock: &LockStruct| lock.owner == client && lock.serial > removed;
+    /// Removes a struct whose owner may go on to make more.
+    fn withdraw_struct(&mut self, page: Page, at: usize) {
+        let LockStruct { owner, serial, .. } = self.state.queue(page).structs[at];
+        self.remove_struct(page, at);
+        let is_later = |lock: &LockStruct| lock.owner == owner && lock.serial > serial;
         for page in self.model.layout.pages() {
             if self.state.queue(page).structs().iter().any(is_later) {
                 let structs = self.state.queue_mut(page).structs.iter_mut();
@@ -59,7 +60,7 @@ impl Kernel<'_, '_> {
         if let Some(wait) = self.state.waits.end(client)
             && let Some(at) = self.state.queue(wait.page).position_of_wait(client)
         {
-            self.remove_struct(wait.page, at);
+            self.withdraw_struct(wait.page, at);
         }
     }
 

@@ -10,7 +10,7 @@ use simdb_models::id::{ClientId, TableId};
 use super::queue::LockStruct;
 use super::{Kind, Mode, RecordLock, Spot};
 use crate::innodb::describe;
-use crate::innodb::flavor::Queueing;
+use crate::innodb::flavor::{Queueing, UpgradePasses};
 use crate::innodb::kernel::Kernel;
 use crate::innodb::layout::{IndexLayout, Key};
 
@@ -30,7 +30,7 @@ pub enum Grant {
     New,
     /// The transaction already had a lock that covers it, or needs none stored.
     Held,
-    /// The policy was `Try`, and this client has a conflicting lock.
+    /// This client has a conflicting lock, and the policy was `Try` or the session never waits.
     Busy(ClientId),
     Queued,
     /// The row has changed since the transaction's view was made: error 1020.
@@ -77,6 +77,9 @@ impl Kernel<'_, '_> {
         let (blocker, first_passed) = self.first_conflict(client, &lock, queue.structs.len());
         match (blocker, policy) {
             (Some(blocker), WaitPolicy::Try) => Grant::Busy(blocker),
+            (Some(blocker), _) if self.state.sessions.of(client).time_limits.never_waits() => {
+                Grant::Busy(blocker)
+            }
             (Some(blocker), _) => {
                 self.enqueue(client, &lock, blocker, why);
                 Grant::Queued
@@ -94,8 +97,8 @@ impl Kernel<'_, '_> {
     /// position of the first waiter that it passes.
     ///
     /// A request waits behind waiting locks too, or a stream of readers could starve a writer. But one
-    /// who holds a record and wants it exclusively passes those who wait for it, since they are waiting
-    /// for this very transaction.
+    /// who holds a record and wants it exclusively may pass those who wait for it, since they are
+    /// waiting for this very transaction.
     pub(super) fn first_conflict(
         &self,
         client: ClientId,
@@ -104,10 +107,12 @@ impl Kernel<'_, '_> {
     ) -> (Option<ClientId>, Option<usize>) {
         let queue = self.state.queue(lock.page);
         let passes = |other: &LockStruct| {
-            other.waiting
-                && (other.mode == Mode::Exclusive
-                    || self.model.flavor.upgrade_passes_shared_waiters)
-                && queue.is_upgrade(client, lock)
+            let may_pass = match self.model.flavor.upgrade_passes {
+                UpgradePasses::Nobody => false,
+                UpgradePasses::ExclusiveWaiters => other.mode == Mode::Exclusive,
+                UpgradePasses::AllWaiters => true,
+            };
+            other.waiting && may_pass && queue.is_upgrade(client, lock)
         };
         let mut first_passed = None;
         for (at, other) in queue.on(&lock.spot).take_while(|(at, _)| *at < end) {
@@ -166,8 +171,7 @@ impl Kernel<'_, '_> {
 
     /// Stores a granted lock, in a struct that the owner has if it can.
     pub(super) fn store(&mut self, owner: ClientId, lock: &RecordLock, passed: Option<usize>) {
-        let queueing = self.model.flavor.queueing;
-        if let Some(at) = self.state.queue(lock.page).similar(queueing, owner, lock) {
+        if let Some(at) = self.state.queue(lock.page).similar(self.model.flavor, owner, lock) {
             let queue = self.state.queue_mut(lock.page);
             queue.structs[at].add(&lock.spot);
             if queue.on(&lock.spot).any(|(ahead, other)| ahead < at && other.waiting) {
@@ -177,7 +181,7 @@ impl Kernel<'_, '_> {
         }
         let new = LockStruct::new(owner, self.struct_count(owner), lock, false);
         let structs = &mut self.state.queue_mut(lock.page).structs;
-        match queueing {
+        match self.model.flavor.queueing {
             Queueing::ContentionAware => structs.insert(0, new),
             Queueing::FirstCome => structs.insert(passed.unwrap_or(structs.len()), new),
         }

@@ -26,6 +26,9 @@ pub struct StatementPlan {
     pub rewritten: Option<DataStatement>,
     pub blocks: Plan<Path>,
     pub touches_tables: bool,
+    pub is_select: bool,
+    /// DO is a query with no outputs, and gives no result set.
+    pub is_do: bool,
     /// It writes, or has FOR UPDATE.
     pub locks_exclusively: bool,
     /// REPLACE or ON DUPLICATE KEY UPDATE, whose duplicate checks lock in mode X.
@@ -111,7 +114,10 @@ impl StatementPlan {
         let accesses = statement.blocks().flat_map(|select| accesses(blocks.block(select)));
         let paths: Vec<Path> = accesses.map(|(_, access)| access.path.clone()).collect();
         let write = planner.write();
+        let is_do = write.is_none() && statement.body.outputs().is_none_or(<[_]>::is_empty);
         StatementPlan {
+            is_select: write.is_none() && !is_do,
+            is_do,
             touches_tables: write.is_some() || !paths.is_empty(),
             locks_exclusively: write.is_some()
                 || paths.iter().any(|path| matches!(path.role, Role::Asked(Mode::Exclusive, _))),

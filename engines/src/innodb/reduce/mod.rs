@@ -17,6 +17,7 @@ use simdb_models::id::ClientId;
 use simdb_models::target::Level;
 
 use self::contention::Contention;
+use self::queue::Holders;
 use super::Innodb;
 use super::flavor::Queueing;
 use super::lock::Waits;
@@ -66,9 +67,12 @@ impl Reducer for InnodbReducer {
         self.forget_order_of_waits(model, &mut state.waits);
         for page in model.layout.pages() {
             let (table, _) = model.layout.page(page);
-            if let Some(sorted) =
-                queue::sorted(state.queue(page), self.contention.among_holders[table.index()])
-            {
+            let holders = match self.contention.among_holders[table.index()] {
+                false => Holders::NeverTwo,
+                true if model.purged_indexes.contains(&page) => Holders::OfAnyKind,
+                true => Holders::OfOneKind,
+            };
+            if let Some(sorted) = queue::sorted(state.queue(page), holders) {
                 *state.queue_mut(page) = sorted;
             }
         }

@@ -1,5 +1,6 @@
-//! InnoDB's own search for a foreign key's values, which MariaDB uses in place of a scan. It locks a live
-//! match without its gap, and starts again after a wait. Source: `row_ins_check_foreign_constraint`.
+//! InnoDB's own search for a foreign key's values, which MariaDB and MySQL 8 use in place of a scan. It
+//! locks a live match without its gap, and starts again after a wait.
+//! Source: `row_ins_check_foreign_constraint`.
 
 use simdb_models::event::LockReason;
 

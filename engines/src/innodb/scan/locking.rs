@@ -14,14 +14,15 @@
 //! an UPDATE also reads *semi-consistently*: it tests the last committed version of a locked row, and
 //! waits for the lock only if that version matches.
 
+use simdb_models::error::Failure;
 use simdb_models::event::EventKind;
-use simdb_models::sql::WhenBusy;
+use simdb_models::sql::{Timeout, WhenBusy};
 use simdb_models::target::Level;
 use smallvec::SmallVec;
 
 use super::{Found, IndexRange, ReadRecorder, RecordStatus, Search, Visit};
 use crate::exec::{ExecResult, Resumable, Stop, holds};
-use crate::innodb::execution::Execution;
+use crate::innodb::execution::{Execution, Resumption};
 use crate::innodb::flavor::EarlyUnlock;
 use crate::innodb::layout::{Boundary, IndexLayout, Key, Side};
 use crate::innodb::lock::{Grant, Kind, Mode, RecordLock, Spot, WaitPolicy};
@@ -130,7 +131,7 @@ impl<'a> Cursor<'a> {
         x.once(|x| {
             if x.may_mistake_for_own(self.search.index, &self.position.prefix) {
                 x.progress.races_purge ^= true;
-                match (x.progress.races_purge, x.purge_ran_first) {
+                match (x.progress.races_purge, x.resumption == Resumption::AfterPurge) {
                     (true, _) => return Err(Stop::Paused),
                     (false, false) => return Ok(()),
                     (false, true) => {}
@@ -270,6 +271,11 @@ impl<'a> Cursor<'a> {
             self.search.why,
         )? {
             Grant::Busy(_) if !(skips || is_semi_consistent) => Err(errors::busy(x.model).into()),
+            // The request fails before the scan can learn that the record is busy.
+            Grant::Busy(_) if x.session().time_limits.never_waits() => Err(match skips {
+                true => Failure::unmodelled("SKIP LOCKED with innodb_lock_wait_timeout = 0").into(),
+                false => x.give_up(Timeout::Lock),
+            }),
             Grant::Busy(holder) => {
                 x.kernel.emit(x.client, |model, state| EventKind::PassedOver {
                     wanted: describe::lock(model, state, lock),

@@ -5,8 +5,8 @@
 //! parent deadlock.
 //!
 //! MySQL 9.6 checks in the SQL layer, with ordinary scans, *before* the row is touched: the functions
-//! that end in `_first`. MariaDB checks inside InnoDB, *as* the write reaches the index that the key
-//! uses: those that end in `_at`.
+//! that end in `_first`. MariaDB and MySQL 8 check inside InnoDB, *as* the write reaches the index
+//! that the key uses: those that end in `_at`.
 
 use simdb_models::error::Failure;
 use simdb_models::event::LockReason;
@@ -226,7 +226,7 @@ impl<'a> Execution<'a, '_> {
         };
         let mut is_first = true;
         while let Some(child) =
-            self.swallowing_deadlock(!is_first, |x| children.next(x, recorder))?
+            self.swallowing_failed_wait(!is_first, |x| children.next(x, recorder))?
         {
             is_first = false;
             recorder.row(self, &child.version)?;
@@ -270,8 +270,9 @@ impl<'a> Execution<'a, '_> {
             }
             new[column.index()] = value;
         }
-        let updated = self
-            .swallowing_deadlock(true, |x| x.update_row(link.child, &child.key, old, &new.into()));
+        let updated = self.swallowing_failed_wait(true, |x| {
+            x.update_row(link.child, &child.key, old, &new.into())
+        });
         updated.map_err(|stop| match stop {
             Stop::Failed(Failure::Sql(error)) => {
                 errors::in_cascade(error, schema.table(link.key.parent), schema.table(link.child))
@@ -281,16 +282,16 @@ impl<'a> Execution<'a, '_> {
         })
     }
 
-    fn swallowing_deadlock<T>(
+    fn swallowing_failed_wait<T>(
         &mut self,
         swallows: bool,
         work: impl FnOnce(&mut Self) -> ExecResult<T>,
     ) -> ExecResult<T> {
-        let outer = self.swallows_deadlock;
-        self.swallows_deadlock |=
+        let outer = self.swallows_failed_wait;
+        self.swallows_failed_wait |=
             swallows && self.model.flavor.foreign_keys == ForeignKeys::SqlLayer;
         let done = work(self)?;
-        self.swallows_deadlock = outer;
+        self.swallows_failed_wait = outer;
         Ok(done)
     }
 

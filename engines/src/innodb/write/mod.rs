@@ -226,24 +226,29 @@ impl<'a> Execution<'a, '_> {
         }
     }
 
-    /// Changes one row. Under IGNORE, a violated key takes back just that row, and gives `None`.
+    /// Changes one row, or gives `None` if the statement goes on without it. Under IGNORE, a violated key
+    /// takes back just that row. A timeout that is swallowed leaves its cascade half done.
     fn unless_ignored<T>(
         &mut self,
         progress: &WriteProgress<'a>,
         change: impl FnOnce(&mut Self) -> ExecResult<T>,
     ) -> ExecResult<Option<T>> {
-        if !progress.write.ignore {
-            return change(self).map(Some);
-        }
-        let length = self.undo_length()?;
-        match change(self) {
-            Err(Stop::Failed(Failure::Sql(error))) if errors::is_ignorable(&error) => {
-                self.cascading.clear();
-                self.swallows_deadlock = false;
-                self.undo_row(length).map(|()| None)
+        let length = progress.write.ignore.then(|| self.undo_length()).transpose()?;
+        match (change(self), length) {
+            (Err(Stop::Failed(Failure::Sql(error))), Some(length))
+                if errors::is_ignorable(&error) =>
+            {
+                self.undo_row(length)?
             }
-            result => result.map(Some),
+            (Err(Stop::Failed(failure)), _)
+                if self.swallows_failed_wait
+                    && errors::is_lock_wait_timeout(&failure)
+                    && !errors::ends_transaction(self.model, &failure) => {}
+            (result, _) => return result.map(Some),
         }
+        self.cascading.clear();
+        self.swallows_failed_wait = false;
+        Ok(None)
     }
 
     fn undo_length(&mut self) -> ExecResult<usize> {

@@ -6,7 +6,7 @@ use simdb_models::id::{RowId, TableId};
 use simdb_models::value::{Row, Value};
 
 use super::entry::Content;
-use crate::exec::{ExecResult, Resumable};
+use crate::exec::{ExecResult, Resumable, Stop};
 use crate::innodb::errors;
 use crate::innodb::execution::Execution;
 use crate::innodb::layout::{IndexLayout, Key};
@@ -79,7 +79,16 @@ impl<'a> Execution<'a, '_> {
     ) -> ExecResult<()> {
         self.check_children_first(table, key, old, Some(new))?;
         self.check_parents_first(table, Some(old), new)?;
-        self.rewrite_row(table, key, old, new)
+        if !self.swallows_failed_wait {
+            return self.rewrite_row(table, key, old, new);
+        }
+        // The statement may go on after a timeout, but InnoDB leaves no row half written.
+        let length = self.undo_length()?;
+        let written = self.rewrite_row(table, key, old, new);
+        if matches!(written, Err(Stop::Failed(_))) {
+            self.undo_row(length)?;
+        }
+        written
     }
 
     /// A changed key is a delete mark and an insert. A new primary key is that in every index, since
