@@ -50,6 +50,9 @@ pub struct Settings {
     pub auto_increment_offset: u16,
     /// `sql_mode`, which PostgreSQL does not have.
     pub sql_mode: SqlMode,
+    /// `collation_server`, which tables take unless they or their database name one. `None` for the
+    /// release's default for `utf8mb4`.
+    pub collation: Option<&'static str>,
     /// The locale of a PostgreSQL database, if it is known. One that is not sorts as `C` does.
     pub locale: Option<Locale>,
 }
@@ -156,6 +159,7 @@ impl Profile {
             auto_increment_increment: 1,
             auto_increment_offset: 1,
             sql_mode: SqlMode::default_on(server),
+            collation: None,
             locale: None,
         };
         Profile { server, release: Release { major, minor }, settings }
@@ -186,6 +190,15 @@ impl Profile {
     /// Whether it is this server, in a series older than the one that starts with `major`.
     pub fn is_before(self, server: Server, major: u8) -> bool {
         self.server == server && self.release.major < major
+    }
+
+    /// The collation that this release of MySQL or MariaDB gives `utf8mb4`.
+    pub fn default_collation(self) -> &'static str {
+        match self.server {
+            Server::Mariadb if self.release.major < 11 => "utf8mb4_general_ci",
+            Server::Mariadb => "utf8mb4_uca1400_ai_ci",
+            _ => "utf8mb4_0900_ai_ci",
+        }
     }
 
     /// As after `--engine`: `mariadb-10.11`.

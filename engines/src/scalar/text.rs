@@ -32,10 +32,16 @@ pub(super) fn call(
         TextFunction::Join => join(&arguments.values[1..], text, server),
         TextFunction::Like => arguments.like(collation()),
         TextFunction::LikeAnyCase => {
-            arguments.like(Collation { ignores_case: true, ..Collation::default() })
+            arguments.like(Collation { ignores_case: true, ..collation() })
         }
-        TextFunction::Lower => Ok(recased(text, server, char::to_lowercase)),
-        TextFunction::Upper => Ok(recased(text, server, char::to_uppercase)),
+        TextFunction::Lower if server.is_postgres() => {
+            Ok(Value::text(collation().postgres_lower(text)))
+        }
+        TextFunction::Upper if server.is_postgres() => {
+            Ok(Value::text(collation().postgres_upper(text)))
+        }
+        TextFunction::Lower => Ok(recased(text, char::to_lowercase)),
+        TextFunction::Upper => Ok(recased(text, char::to_uppercase)),
         TextFunction::CharLength => count(text.chars().count()),
         TextFunction::ByteLength => {
             count(arguments.values[0].to_bytes(server).map_or(0, |bytes| bytes.len()))
@@ -78,15 +84,13 @@ fn join(values: &[Value], separator: &str, server: Server) -> Computed {
     Ok(Value::text(parts.join(separator)))
 }
 
-/// PostgreSQL's C locale changes only ASCII, and MySQL never turns one letter into two.
-fn recased<I>(text: &str, server: Server, change: fn(char) -> I) -> Value
+/// MySQL never turns one letter into two.
+fn recased<I>(text: &str, change: fn(char) -> I) -> Value
 where
     I: ExactSizeIterator<Item = char>,
 {
     let one = |letter: char| match change(letter) {
-        mut changed if changed.len() == 1 && (letter.is_ascii() || !server.is_postgres()) => {
-            changed.next().unwrap_or(letter)
-        }
+        mut changed if changed.len() == 1 => changed.next().unwrap_or(letter),
         _ => letter,
     };
     Value::text(text.chars().map(one).collect::<String>())
@@ -218,7 +222,7 @@ impl Arguments<'_> {
         let pattern =
             pattern.ok_or_else(|| Failure::unmodelled("this LIKE pattern or its ESCAPE"))?;
         let is_same = |one: char, other: char| match self.server {
-            Server::Postgres => {
+            Server::Postgres if one.is_ascii() && other.is_ascii() || !collation.ignores_case => {
                 one == other || collation.ignores_case && one.eq_ignore_ascii_case(&other)
             }
             _ => collation

@@ -16,6 +16,7 @@ enum Meaning {
     Increment,
     Offset,
     SqlMode,
+    Collation,
     Locale {
         is_icu: bool,
     },
@@ -25,13 +26,14 @@ enum Meaning {
     OneOf(&'static [&'static str]),
 }
 
-const VARIABLES: [(&str, &[Server], Meaning); 16] = [
+const VARIABLES: [(&str, &[Server], Meaning); 17] = [
     ("innodb_snapshot_isolation", &[Server::Mariadb], Meaning::SnapshotIsolation),
     ("innodb_autoinc_lock_mode", INNODB, Meaning::AutoIncrementLocking),
     ("innodb_rollback_on_timeout", INNODB, Meaning::RollbackOnTimeout),
     ("auto_increment_increment", INNODB, Meaning::Increment),
     ("auto_increment_offset", INNODB, Meaning::Offset),
     ("sql_mode", INNODB, Meaning::SqlMode),
+    ("collation_server", INNODB, Meaning::Collation),
     ("lc_collate", POSTGRES, Meaning::Locale { is_icu: false }),
     ("icu_locale", POSTGRES, Meaning::Locale { is_icu: true }),
     ("innodb_deadlock_detect", INNODB, Meaning::Always(true)),
@@ -48,6 +50,26 @@ const LOCK_MODES: [(&str, AutoIncrementLocking); 3] = [
     ("0", AutoIncrementLocking::Traditional),
     ("1", AutoIncrementLocking::Consecutive),
     ("2", AutoIncrementLocking::Interleaved),
+];
+
+/// Those that a whole server can have. A table or a column can name a few more.
+const COLLATIONS: [&str; 16] = [
+    "utf8mb4_0900_ai_ci",
+    "utf8mb4_0900_as_ci",
+    "utf8mb4_0900_as_cs",
+    "utf8mb4_0900_bin",
+    "utf8mb4_uca1400_ai_ci",
+    "utf8mb4_uca1400_as_ci",
+    "utf8mb4_uca1400_as_cs",
+    "utf8mb4_general_ci",
+    "utf8mb4_unicode_ci",
+    "utf8mb4_unicode_520_ci",
+    "utf8mb4_bin",
+    "utf8mb3_general_ci",
+    "utf8mb3_unicode_ci",
+    "utf8mb3_bin",
+    "latin1_swedish_ci",
+    "latin1_bin",
 ];
 
 /// Reads the value of a variable that is on or off, in lower case.
@@ -86,6 +108,7 @@ impl Profile {
             Meaning::Increment => settings.auto_increment_increment.to_string(),
             Meaning::Offset => settings.auto_increment_offset.to_string(),
             Meaning::SqlMode => settings.sql_mode.to_string(),
+            Meaning::Collation => settings.collation.unwrap_or(self.default_collation()).to_owned(),
             Meaning::Locale { is_icu } => {
                 let locale = settings.locale.filter(|it| (*it == Locale::IcuEnglish) == is_icu);
                 locale?.name().to_owned()
@@ -112,7 +135,7 @@ impl Profile {
             let hint = hint.unwrap_or_else(|| format!("it models {}", names.join(", ")));
             return Err(format!("simdb does not model the setting `{name}` on {self}; {hint}"));
         };
-        let settings = changed(self.settings, meaning, &lower)
+        let settings = changed(self, meaning, &lower)
             .map_err(|modelled| format!("simdb does not model `{name}` = '{value}'; {modelled}"))?;
         Ok(self.with_settings(settings))
     }
@@ -124,7 +147,8 @@ impl Profile {
 }
 
 /// The error says which values are modelled.
-fn changed(mut settings: Settings, meaning: Meaning, value: &str) -> Result<Settings, String> {
+fn changed(profile: Profile, meaning: Meaning, value: &str) -> Result<Settings, String> {
+    let mut settings = profile.settings;
     let on = || switch(value).ok_or("it takes on or off");
     let step = || value.parse().ok().filter(|step| *step > 0).ok_or("it takes 1 to 65535");
     match meaning {
@@ -139,6 +163,11 @@ fn changed(mut settings: Settings, meaning: Meaning, value: &str) -> Result<Sett
         Meaning::SqlMode => {
             let mode = SqlMode::parse(value).map_err(|word| format!("leave out {word}"))?;
             settings.sql_mode = mode.strict.then_some(mode).ok_or("add STRICT_TRANS_TABLES")?;
+        }
+        Meaning::Collation => {
+            let name = COLLATIONS.into_iter().find(|name| *name == value);
+            let name = name.ok_or("docs/values.md lists the collations that are modelled")?;
+            settings.collation = Some(name).filter(|name| *name != profile.default_collation());
         }
         Meaning::Locale { is_icu } => {
             let locale = Locale::named(value, is_icu);

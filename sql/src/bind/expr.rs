@@ -9,6 +9,7 @@ use sqlparser::ast::{self, BinaryOperator, Spanned, UnaryOperator};
 
 use super::binder::{BindError, Binder, Bound, refuse, refuse_present};
 use super::predicate::not;
+use crate::catalog::named_collation;
 use crate::syntax::{INNODB, POSTGRES};
 use crate::typing;
 
@@ -56,12 +57,14 @@ impl Binder<'_> {
 
     fn node(&mut self, expr: &ast::Expr) -> Bound<Expr> {
         use ast::Expr as E;
+        self.check_grouping(expr)?;
         match expr {
             E::Nested(inner) => self.node(inner),
             E::Identifier(ident) => self.reference(std::slice::from_ref(ident)),
             E::CompoundIdentifier(parts) => self.reference(parts),
             E::Value(value) => self.literal(&value.value),
-            E::UnaryOp { op, expr } => self.unary(op, expr),
+            _ if self.is_run(expr) => self.run(expr),
+            E::UnaryOp { op: UnaryOperator::Not, expr } => Ok(not(self.condition(expr)?)),
             E::BinaryOp { left, op, right } => self.binary(left, op, right),
             E::Function(function) => self.function(function),
             E::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
@@ -109,11 +112,12 @@ impl Binder<'_> {
                 self.only_on(POSTGRES, "arrays")?;
                 self.apply_named("array", &Vec::from_iter(elem))
             }
-            // The model's PostgreSQL has this collation already.
-            E::Collate { expr, collation }
-                if self.server.is_postgres() && self.last_part(collation)?.value == "C" =>
-            {
-                self.expr(expr)
+            E::Collate { expr, collation } if self.server.is_postgres() => {
+                let name = self.last_part(collation)?.value.to_lowercase();
+                let Some(named) = named_collation(Some(&name), self.text.profile) else {
+                    return refuse(format!("the collation `{name}`"));
+                };
+                Ok(typing::collate(self.expr(expr)?, named.alphabet)?)
             }
             E::Interval(interval) => self.interval(interval),
             E::Extract { field, syntax: ast::ExtractSyntax::From, expr } => {
@@ -246,38 +250,12 @@ impl Binder<'_> {
         Ok(Expr { kind: ExprKind::Cast(Box::new(typed(narrower)), CastKind::Implicit), ty })
     }
 
-    fn unary(&mut self, op: &UnaryOperator, operand: &ast::Expr) -> Bound<Expr> {
-        match (op, operand) {
-            (UnaryOperator::Not, _) => Ok(not(self.condition(operand)?)),
-            // The sign is part of the literal, or the least integer would not fit its type.
-            (UnaryOperator::Minus, ast::Expr::Value(value))
-                if matches!(value.value, ast::Value::Number(_, false)) =>
-            {
-                Ok(typing::number(&format!("-{value}"), self.server)?)
-            }
-            _ => self.apply_named(&op.to_string(), &[operand]),
-        }
-    }
-
+    /// A comparison, or an operator on conditions.
     fn binary(&mut self, left: &ast::Expr, op: &BinaryOperator, right: &ast::Expr) -> Bound<Expr> {
-        use BinaryOperator as Op;
-        if let Some(comparison) = self.comparison(op)? {
-            return self.compare(left, comparison, right);
-        }
-        match op {
-            Op::And | Op::Or => self.junction(left, op, right),
-            // sqlparser ranks these otherwise than the servers do, so it may have grouped them wrongly.
-            Op::Xor | Op::PGExp | Op::BitwiseXor => refuse(format!("the operator {op}")),
-            Op::PGBitwiseShiftLeft | Op::PGBitwiseShiftRight
-                if [left, right]
-                    .iter()
-                    .any(|operand| matches!(operand, ast::Expr::BinaryOp { .. })) =>
-            {
-                refuse(format!("{op} beside another operator, without brackets"))
-            }
-            Op::PGLikeMatch => self.apply_named("like", &[left, right]),
-            Op::PGNotLikeMatch => Ok(not(self.apply_named("like", &[left, right])?)),
-            _ => self.apply_named(&op.to_string().to_lowercase(), &[left, right]),
+        match (self.comparison(op)?, op) {
+            (Some(comparison), _) => self.compare(left, comparison, right),
+            (None, BinaryOperator::And | BinaryOperator::Or) => self.junction(left, op, right),
+            _ => refuse(format!("the operator {op}")),
         }
     }
 

@@ -31,6 +31,7 @@ mod join;
 mod locking;
 mod merge;
 mod modify;
+mod operators;
 mod ordering;
 mod predicate;
 mod query;

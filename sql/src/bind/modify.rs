@@ -104,6 +104,11 @@ impl Binder<'_> {
                 other => return refuse(format!("`{other}` before USING")),
             },
             ([], [only], _) if only.joins.is_empty() => {
+                if matches!(only.relation, ast::TableFactor::Table { alias: Some(_), .. })
+                    && self.text.profile.is_before(Server::Mariadb, 11)
+                {
+                    return reject("1064", "DELETE FROM takes an alias only from MariaDB 11.6 on");
+                }
                 let rows = self.written_tables(&only.relation, &[])?;
                 let target = self.target(&rows, 0)?;
                 (self.join_list(using.as_deref().unwrap_or_default(), rows)?, target)

@@ -81,17 +81,6 @@ impl Binder<'_> {
         }))
     }
 
-    /// Refuses `a = b IN (…)`, `a LIKE b = c` and the like, which sqlparser and the servers give
-    /// different precedence.
-    fn check_grouping(&self, operand: &ast::Expr) -> Bound<()> {
-        match operand {
-            ast::Expr::BinaryOp { op, .. } if self.comparison(op)?.is_some() => {
-                refuse("a comparison of a comparison, without brackets")
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// The parts of a row value, or the one value.
     pub fn row(&mut self, expr: &ast::Expr) -> Bound<Vec<Expr>> {
         match row_parts(expr) {
@@ -113,9 +102,6 @@ impl Binder<'_> {
     }
 
     pub fn compare(&mut self, left: &ast::Expr, op: Comparison, right: &ast::Expr) -> Bound<Expr> {
-        if self.server.is_postgres() {
-            self.check_grouping(left)?;
-        }
         if let (Some(_), ast::Expr::Subquery(_)) = (row_parts(left), right) {
             return refuse("comparing a row with a subquery; write IN");
         }
@@ -185,7 +171,6 @@ impl Binder<'_> {
         high: &ast::Expr,
         negated: bool,
     ) -> Bound<Expr> {
-        self.check_grouping(value)?;
         let (value, low, high) = (self.expr(value)?, self.expr(low)?, self.expr(high)?);
         let again = self.copy(&value)?;
         let (junction, from, to): (fn(_) -> _, _, _) = if negated {
@@ -206,13 +191,10 @@ impl Binder<'_> {
         pattern: &ast::Expr,
         escape: Option<&ast::Expr>,
     ) -> Bound<Expr> {
-        self.check_grouping(value)?;
-        self.check_grouping(pattern)?;
         self.apply_named(name, &Vec::from_iter([value, pattern].into_iter().chain(escape)))
     }
 
     fn is_in(&mut self, value: &ast::Expr, target: &ast::InTarget) -> Bound<Expr> {
-        self.check_grouping(value)?;
         let mut row = self.row(value)?;
         let list = match target {
             ast::InTarget::List(list) => list,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind, Span, did_you_mean};
-use simdb_models::profile::{Profile, Server};
+use simdb_models::profile::{Locale, Profile, Server};
 use simdb_models::script::Sql;
 use simdb_models::value::{Alphabet, Collation, Decimal, EnumType, Type};
 use sqlparser::ast::DataType;
@@ -155,9 +155,10 @@ impl TypeName {
 pub fn default_collation(charset: &str, profile: Profile) -> String {
     match (charset, profile.server()) {
         ("binary", _) => charset.to_owned(),
-        _ if profile.is_before(Server::Mariadb, 11) => format!("{charset}_general_ci"),
-        ("utf8mb4", Server::Mysql) => "utf8mb4_0900_ai_ci".to_owned(),
-        ("utf8mb4" | "utf8mb3" | "utf8", Server::Mariadb) => format!("{charset}_uca1400_ai_ci"),
+        ("latin1", _) => "latin1_swedish_ci".to_owned(),
+        ("utf8mb4", _) | ("utf8mb3" | "utf8", Server::Mariadb) => {
+            profile.default_collation().replace("utf8mb4", charset)
+        }
         _ => format!("{charset}_general_ci"),
     }
 }
@@ -167,24 +168,42 @@ pub fn named_collation(name: Option<&str>, profile: Profile) -> Option<Collation
     let server = profile.server();
     let name = match name {
         None if server.is_postgres() => return Some(Collation::default()),
-        None => &default_collation("utf8mb4", profile),
+        None => profile.default_collation(),
         Some(name) if server.is_postgres() => {
-            let compares_bytes =
-                matches!(name, "c" | "posix" | "default" | "ucs_basic" | "pg_c_utf8");
-            return compares_bytes.then(Collation::default);
+            let locale = match name.strip_suffix("-x-icu") {
+                Some(name) => Locale::named(name, true)?,
+                None if name == "default" => return Some(Collation::default()),
+                None if name == "ucs_basic" => Locale::C,
+                None if name == "pg_c_utf8" => Locale::CUtf8,
+                None if name == "unicode" => Locale::IcuEnglish,
+                None => Locale::named(name, false)?,
+            };
+            return Some(Collation { alphabet: Alphabet::Locale(locale), ..Collation::default() });
         }
         Some(name) => name,
     };
     let charsets = ["utf8mb4_", "utf8mb3_", "utf8_", "latin1_", "ascii_"];
     let rules = charsets.iter().find_map(|charset| name.strip_prefix(charset)).unwrap_or(name);
     let pads = !rules.contains("0900") && !rules.contains("nopad");
+    let unicode = Collation { ignores_trailing_spaces: pads, ..Collation::of(server) };
+    let is_foreign = rules.contains("0900") && profile.is_before(Server::Mariadb, 11)
+        || rules.contains("uca1400") && server == Server::Mysql;
     match rules.replace("nopad_", "").as_str() {
+        _ if is_foreign => None,
         "bin" | "0900_bin" => {
             Some(Collation { ignores_trailing_spaces: pads, ..Collation::default() })
         }
-        "general_ci" | "swedish_ci" => Some(Collation::insensitive(Alphabet::Capitals, pads)),
-        "unicode_ci" | "unicode_520_ci" => Some(Collation::insensitive(Alphabet::OldUnicode, pads)),
-        "0900_ai_ci" | "uca1400_ai_ci" => Some(Collation::insensitive(Alphabet::Unicode, pads)),
+        "general_ci" => Some(Collation::insensitive(Alphabet::Capitals, pads)),
+        "swedish_ci" if name.starts_with("latin1") => {
+            Some(Collation::insensitive(Alphabet::Swedish, pads))
+        }
+        "unicode_ci" => Some(Collation::insensitive(Alphabet::Unicode4, pads)),
+        "unicode_520_ci" => Some(Collation::insensitive(Alphabet::Unicode5, pads)),
+        "0900_ai_ci" | "uca1400_ai_ci" => Some(unicode),
+        "0900_as_ci" | "uca1400_as_ci" => Some(Collation { ignores_accents: false, ..unicode }),
+        "0900_as_cs" | "uca1400_as_cs" => {
+            Some(Collation { ignores_accents: false, ignores_case: false, ..unicode })
+        }
         _ => None,
     }
 }

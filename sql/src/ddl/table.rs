@@ -76,7 +76,11 @@ impl Definitions {
             self.statement_number,
             start.up_to(&cursor).span(),
         );
-        table.collation = self.databases.collation_for(start);
+        table.collation = self.databases.collation_for(start).or(self
+            .profile
+            .settings()
+            .collation
+            .map(str::to_owned));
         table.storage.unlogged = modifiers.contains(&["unlogged"]);
         self.tables.insert(name.clone(), table);
         let mut editor = self.editor(&name, &cursor)?;

@@ -7,6 +7,7 @@
 //! those that stay, so the statements are then bound a second time, against the smaller schema.
 
 mod invariant;
+mod locale;
 mod reach;
 mod settings;
 
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use simdb_models::boundaries::Boundaries;
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::id::StatementId;
-use simdb_models::profile::{Profile, Server, Settings};
+use simdb_models::profile::{Locale, Profile, Server, Settings};
 use simdb_models::program::{BoundStatement, BoundStep, Program};
 use simdb_models::schema::Schema;
 use simdb_models::script::{Capture, Invariant, InvariantInput, ResultPart, Script, Sql, Step};
@@ -40,10 +41,16 @@ pub fn bind(script: &Script, profile: Profile) -> Result<Program, Diagnostic> {
     let (whole, named) = setup.bind(setup.catalog.schema.clone())?;
     let reach = reach::Reach::of(&whole, named);
     reach.check(&setup.catalog)?;
-    match reach.prune(&whole.schema) {
-        Some((schema, idle_tables)) => Ok(Program { idle_tables, ..setup.bind(schema)?.0 }),
-        None => Ok(whole),
+    let mut program = match reach.prune(&whole.schema) {
+        Some((schema, idle_tables)) => Program { idle_tables, ..setup.bind(schema)?.0 },
+        None => whole,
+    };
+    if program.server().is_postgres() {
+        let known = program.profile.settings().locale;
+        program.depends_on_locale = known.is_none() && locale::matters(&program);
+        locale::apply(known.unwrap_or(Locale::C), &mut program);
     }
+    Ok(program)
 }
 
 /// By `VariableId`: each type that the steps so far may have left in a client's variable.

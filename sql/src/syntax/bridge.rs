@@ -224,6 +224,7 @@ impl Bridge<'_> {
             other => matches!(other, Token::Number(..) | Token::RParen | Token::Placeholder(_)),
         });
         self.respell("||", "OR", span)
+            || self.respell("&&", "AND", span)
             || self.prefix_operator("!", ["( NOT", ")"], span)
             || self.prefix_operator("BINARY", ["CAST (", "AS BINARY )"], span)
             || self.input.eat("FROM DUAL")
@@ -234,15 +235,16 @@ impl Bridge<'_> {
     }
 
     /// Brackets an operator that binds more tightly than sqlparser knows, if its operand is a
-    /// column, a string or a variable.
+    /// column, a literal or a variable.
     fn prefix_operator(&mut self, operator: &str, [before, after]: [&str; 2], span: Span) -> bool {
         let mut ahead = self.input;
         if !ahead.eat(operator) {
             return false;
         }
         let operand = ahead.tokens;
-        let is_literal =
-            |next: &Token| matches!(next, Token::SingleQuotedString(_) | Token::Placeholder(_));
+        let is_literal = |next: &Token| {
+            matches!(next, Token::SingleQuotedString(_) | Token::Number(..) | Token::Placeholder(_))
+        };
         let found = ahead.dotted_idents().is_ok() || ahead.advance().is_some_and(is_literal);
         if !found || ahead.eat("(") {
             return false;

@@ -1,7 +1,9 @@
-//! The two lexical rules of MySQL and MariaDB that sqlparser has otherwise: the comments that hold
-//! SQL for some releases, and the escapes in strings.
+//! The lexical rules that sqlparser has otherwise than the servers: the comments that hold SQL for
+//! some releases, and the escapes in strings.
 
 use simdb_models::profile::{Profile, Server};
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::tokenizer::{Token, Tokenizer};
 
 /// The text with each `/*! … */` and `/*M! … */` as this server reads it: spaces stand in for the
 /// marks of a comment that it runs, and for all of one that it skips.
@@ -67,7 +69,7 @@ fn opening(comment: &[u8], profile: Profile) -> Option<(usize, bool)> {
     Some((comment.len() - rest.len() + digits, wanted <= own && !is_foreign))
 }
 
-/// The value of a string that is written with its quotes. `\%` and `\_` keep their backslash for
+/// The value of a MySQL string that is written with its quotes. `\%` and `\_` keep their backslash for
 /// LIKE, and before any other letter it means nothing. Source: MySQL, `get_text`.
 pub(super) fn unescaped(written: &str) -> String {
     let mut letters = written.chars().skip_while(|letter| !matches!(letter, '\'' | '"'));
@@ -91,4 +93,17 @@ pub(super) fn unescaped(written: &str) -> String {
         }
     }
     value
+}
+
+/// The value of an `E'…'` that has the escape `\v`, which came in PostgreSQL 17.
+pub(super) fn with_vertical_tabs(written: &str) -> Option<String> {
+    if !written.contains(r"\v") {
+        return None;
+    }
+    let parts = written.split(r"\\").map(|part| part.replace(r"\v", r"\013"));
+    let octal = Vec::from_iter(parts).join(r"\\");
+    match Tokenizer::new(&PostgreSqlDialect {}, &octal).tokenize().ok()?.pop()? {
+        Token::EscapedStringLiteral(value) => Some(value),
+        _ => None,
+    }
 }

@@ -11,7 +11,7 @@ use simdb_models::script::Sql;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer, Whitespace, Word};
 
-use super::lexical::{unescaped, with_versioned_comments_resolved};
+use super::lexical::{unescaped, with_versioned_comments_resolved, with_vertical_tabs};
 use super::{MAX_NESTING, Parsed, Text};
 
 const MAX_BYTES: usize = 4 << 20;
@@ -77,6 +77,12 @@ impl Text<'_> {
                 && written.contains('\\')
             {
                 *value = unescaped(written);
+            }
+            if let Token::EscapedStringLiteral(value) = &mut token.token
+                && !self.profile.is_before(Server::Postgres, 17)
+                && let Some(mended) = with_vertical_tabs(&masked[bytes_of_span(token.span)])
+            {
+                *value = mended;
             }
             let variables = &sql.variables;
             if let Ok(found) = variables.binary_search_by_key(&start, |used| used.range.start + 1)

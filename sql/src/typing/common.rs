@@ -7,6 +7,7 @@ use simdb_models::value::{
     Alphabet, Collation, Type, Value, WrittenTime, canonical_uuid, numeric_prefix, parse_clock,
 };
 
+use super::collate::derived;
 use super::convert::{convert, is_implicit, wrap};
 use super::operators::DIVISION_DIGITS;
 use super::{constant, modelled};
@@ -75,7 +76,7 @@ fn common_type(operands: &[&mut Expr], server: Server) -> Result<Type, Failure> 
         }
     })?;
     match common {
-        _ if server.is_postgres() => Ok(common.unlimited()),
+        _ if server.is_postgres() => derived(common.unlimited(), operands.iter().map(|it| &it.ty)),
         Type::Text { .. } => {
             Ok(Type::collated(collation_of(operands.iter().map(|e| &**e), server)?))
         }
@@ -213,6 +214,7 @@ fn postgres_comparable(operands: &mut [Expr]) -> Result<Collation, Failure> {
         postgres_common(&common, ty).ok_or_else(|| missing(&common, ty))
     })?;
     let common = if common.is_text() { compared_text(&types) } else { common };
+    let common = derived(common, &types)?;
     if matches!(common, Type::Json { normalized: false } | Type::Void) {
         return Err(missing(&common, &common));
     }

@@ -106,6 +106,7 @@ pub fn cast(mut expr: Expr, mut to: Type, kind: CastKind, server: Server) -> Res
         wrap(&mut expr, &to, kind);
         return Ok(expr);
     }
+    to = super::collate::derived(to, [&expr.ty])?;
     // `ARRAY[…]::type[]` casts each item, and so may have none.
     if let (ExprKind::Call(super::functions::BUILD_ARRAY, items), Type::Array(element)) =
         (&mut expr.kind, &to)

@@ -14,6 +14,7 @@
 //! A [`Failure::Sql`] here is the server's own rejection of the statement.
 
 mod aggregates;
+mod collate;
 mod common;
 mod convert;
 mod dates;
@@ -22,6 +23,7 @@ mod literals;
 mod operators;
 
 pub use aggregates::aggregate;
+pub use collate::collate;
 pub use common::{comparable, ordered, unify, unify_branches};
 pub use convert::{assignable, cast, condition, resolved};
 pub use dates::interval;
@@ -114,6 +116,7 @@ impl Call<'_> {
     }
 
     fn finish(self, function: Function, ty: Type) -> Result<Expr, Failure> {
+        let ty = collate::derived(ty, self.arguments.iter().map(|argument| &argument.ty))?;
         Ok(Expr { kind: ExprKind::Call(function, self.arguments), ty })
     }
 

@@ -2,7 +2,7 @@
 
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
-use simdb_models::sql::{Expr, Function};
+use simdb_models::sql::{Expr, ExprKind, Function};
 use simdb_models::value::{Type, Value};
 
 use super::common::postgres_common;
@@ -98,6 +98,7 @@ fn mysql_numeric(call: &mut Call, function: Function) -> Result<Type, Failure> {
     let types = (0..call.arguments.len()).map(|position| mysql_number(call, position));
     let types = types.collect::<Result<Vec<_>, _>>()?;
     let is_unsigned = |ty: &Type| matches!(ty, Type::Int { unsigned: true, .. });
+    let is_column = |kind: &ExprKind| matches!(kind, ExprKind::Column(..));
     let integer = |unsigned| Type::Int { bits: 64, unsigned };
     let is_integral = types.iter().all(|ty| matches!(ty, Type::Int { .. }));
     let (first, last) = (types[0].scale(), types[types.len() - 1].scale());
@@ -110,6 +111,11 @@ fn mysql_numeric(call: &mut Call, function: Function) -> Result<Type, Failure> {
         Power | SquareRoot => Type::DOUBLE,
         _ if types.iter().any(|ty| matches!(ty, Type::Float { .. })) => Type::DOUBLE,
         Divide => mysql_decimal(first + DIVISION_DIGITS, call.server),
+        // A constant may be too large to negate as an integer. Source: `Item_func_neg::fix_num_length_and_dec`.
+        Negate if types[0] == Type::UNSIGNED && !call.arguments[0].contains(is_column) => {
+            let decimal = mysql_decimal(0, call.server);
+            call.convert(0, &decimal).map(|()| decimal)?
+        }
         Negate if is_integral => Type::BIGINT,
         Modulo if is_integral => integer(is_unsigned(&types[0])),
         _ if is_integral => integer(types.iter().any(is_unsigned)),

@@ -1,10 +1,14 @@
 //! What the binder makes of a scenario. What bound statements then do is tested with the engines.
 
 mod ddl;
+mod invariants;
 mod limits;
+mod locale;
 mod query_shapes;
 mod reachable_tables;
 mod refusals;
+mod releases;
+mod settings;
 mod transaction_control;
 mod value_rows;
 

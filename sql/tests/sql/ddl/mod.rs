@@ -2,6 +2,7 @@
 
 mod definitions;
 mod dumps;
+mod storage;
 
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::profile::Server;
