@@ -54,15 +54,7 @@ pub(crate) fn call(rules: Rules, function: Function, arguments: &[Value], call: 
         _ if arguments.iter().any(Value::is_null) => Ok(Value::Null),
         Function::Time(function) => time::call(rules, function, arguments, &call.ty),
         _ if !time::is_temporal(&arguments[0]) => {
-            match number::call(rules, function, arguments, &call.ty)? {
-                // MySQL's `/` drops the digits that it does not show.
-                Value::Decimal(quotient)
-                    if function == Function::Divide && rules.server == Server::Mysql =>
-                {
-                    Ok(Value::Decimal(quotient.rounded(quotient.scale())))
-                }
-                result => Ok(result),
-            }
+            number::call(rules, function, arguments, &call.ty)
         }
         _ => time::arithmetic(rules, function, arguments, &call.ty),
     }

@@ -2,9 +2,10 @@
 
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::id::VariableId;
-use simdb_models::sql::Function::{Divide, IntegerDivide, Modulo, NullIf};
+use simdb_models::profile::Server;
+use simdb_models::sql::Function::{Divide, IntegerDivide, Modulo, NullIf, Round};
 use simdb_models::sql::{CastKind, Comparison, Effect, Expr, ExprKind, Setting};
-use simdb_models::value::Type;
+use simdb_models::value::{Type, Value};
 use sqlparser::ast::{self, BinaryOperator, Spanned, UnaryOperator};
 
 use super::binder::{BindError, Binder, Bound, refuse, refuse_present};
@@ -51,6 +52,15 @@ impl Binder<'_> {
         {
             let (ty, zero) = (divisor.ty.clone(), typing::number("0", self.server)?);
             operands.push(Expr { kind: ExprKind::Call(NullIf, vec![divisor, zero]), ty });
+        }
+        // MySQL 9.6 drops the digits of a quotient that it does not show. The others compute on with them.
+        if let (ExprKind::Call(Divide, _), Type::Decimal { .. }) = (&call.kind, &call.ty)
+            && self.server == Server::Mysql
+            && !self.text.profile.is_before(Server::Mysql, 9)
+        {
+            let (ty, digits) = (call.ty.clone(), Value::Int(call.ty.scale().into()));
+            let operands = vec![call, Expr::literal(digits, Type::BIGINT)];
+            return Ok(Expr { kind: ExprKind::Call(Round, operands), ty });
         }
         Ok(call)
     }
@@ -188,6 +198,11 @@ impl Binder<'_> {
         Ok(match value {
             V::Null => typing::null(),
             V::Boolean(truth) => typing::boolean(*truth),
+            V::Number(digits, _)
+                if digits.contains('_') && self.text.profile.is_before(Server::Postgres, 16) =>
+            {
+                return Err(self.text.server_lacks("`_` in numbers before release 16").into());
+            }
             V::Number(digits, false) => typing::number(digits, server)?,
             V::SingleQuotedString(text)
             | V::DoubleQuotedString(text)

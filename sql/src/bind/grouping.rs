@@ -13,6 +13,7 @@ use simdb_models::schema::Deferral;
 use simdb_models::sql::{
     Aggregate, Comparison, Expr, ExprKind, FromItem, Grouping, Output, Select,
 };
+use simdb_models::value::Type;
 use sqlparser::ast;
 
 use super::binder::{Binder, Bound, refuse, reject};
@@ -96,6 +97,9 @@ impl Binder<'_> {
             return refuse(format!("the aggregate `{name}`"));
         };
         let (function, arguments, ty) = typed?;
+        if matches!(ty, Type::Bytes { .. }) && self.text.profile.is_before(Server::Postgres, 18) {
+            return reject("42883", format!("function {name}(bytea) does not exist"));
+        }
         Ok(Aggregate {
             function,
             arguments,

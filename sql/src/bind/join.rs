@@ -280,14 +280,16 @@ fn rejects_null(condition: &Expr, source: SourceId) -> bool {
 }
 
 fn turns_null(expr: &Expr, source: SourceId) -> bool {
-    use simdb_models::sql::Function::{Abs, Add, Divide, Modulo, Multiply, Negate, Subtract, Text};
+    use simdb_models::sql::Function::{
+        Abs, Add, Divide, Modulo, Multiply, Negate, Round, Subtract, Text,
+    };
     use simdb_models::sql::TextFunction::{Like, LikeAnyCase, Lower, Upper};
     match &expr.kind {
         ExprKind::Compare { op: Comparison::Same, .. } => false,
         ExprKind::Compare { .. }
         | ExprKind::Cast(..)
         | ExprKind::Not(_)
-        | ExprKind::Call(Add | Subtract | Multiply | Divide | Modulo | Negate | Abs, _)
+        | ExprKind::Call(Add | Subtract | Multiply | Divide | Modulo | Negate | Abs | Round, _)
         | ExprKind::Call(Text(Like | LikeAnyCase | Lower | Upper), _) => {
             expr.operands().into_iter().any(|operand| turns_null(operand, source))
         }

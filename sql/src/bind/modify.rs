@@ -104,11 +104,7 @@ impl Binder<'_> {
                 other => return refuse(format!("`{other}` before USING")),
             },
             ([], [only], _) if only.joins.is_empty() => {
-                if matches!(only.relation, ast::TableFactor::Table { alias: Some(_), .. })
-                    && self.text.profile.is_before(Server::Mariadb, 11)
-                {
-                    return reject("1064", "DELETE FROM takes an alias only from MariaDB 11.6 on");
-                }
+                self.check_lone_target(&only.relation)?;
                 let rows = self.written_tables(&only.relation, &[])?;
                 let target = self.target(&rows, 0)?;
                 (self.join_list(using.as_deref().unwrap_or_default(), rows)?, target)
@@ -123,6 +119,20 @@ impl Binder<'_> {
         let names = rows.names.clone();
         let rows = self.rows_to_change(rows, selection.as_ref(), order_by, limit.as_ref())?;
         self.write(target, WriteAction::Delete { rows }, names, returning.as_deref())
+    }
+
+    /// What may follow the name in `DELETE FROM name` depends on the release.
+    fn check_lone_target(&self, target: &ast::TableFactor) -> Bound<()> {
+        let ast::TableFactor::Table { alias, index_directives: hints, .. } = target else {
+            return Ok(());
+        };
+        let is_old = self.text.profile.is_before(Server::Mariadb, 11);
+        if alias.is_some() && is_old
+            || !hints.is_empty() && (is_old || self.server == Server::Mysql)
+        {
+            return reject("1064", format!("this release cannot DELETE FROM `{target}`"));
+        }
+        Ok(())
     }
 
     /// On PostgreSQL the target of a write is a table even if a WITH query has its name.

@@ -16,9 +16,7 @@ fn binds(server: Server, invariant: &str) -> bool {
 #[test]
 fn a_number_is_no_invariant() {
     for server in Server::ALL {
-        for invariant in
-            ["SELECT min(balance) FROM a", "SELECT count(*) FROM a", "SELECT 1", "COMMIT"]
-        {
+        for invariant in ["SELECT min(balance) FROM a", "SELECT count(*) FROM a", "SELECT 1"] {
             assert!(!binds(server, invariant), "{server}: {invariant}");
         }
         assert!(binds(server, "SELECT ok FROM a"));

@@ -14,6 +14,7 @@ use simdb_models::protocol::{Command, Request};
 use simdb_models::value::{Row, Value};
 
 use crate::exec::{ExecResult, Resumable};
+use crate::innodb::errors;
 use crate::innodb::execution::Execution;
 use crate::innodb::layout::Page;
 use crate::innodb::lock::{RecordLock, WaitPolicy};
@@ -26,6 +27,8 @@ pub struct ReservedValues {
     /// `None` for INSERT … SELECT.
     row_count: Option<usize>,
     reserved: std::ops::Range<i128>,
+    /// Where `reserved` started before the latest row that spelt its value out.
+    start_before_given: i128,
     batches: u32,
     /// The rows that InnoDB still expects for its last batch.
     expected: usize,
@@ -33,7 +36,7 @@ pub struct ReservedValues {
 
 impl ReservedValues {
     pub fn new(row_count: Option<usize>) -> ReservedValues {
-        ReservedValues { row_count, reserved: 0..0, batches: 0, expected: 0 }
+        ReservedValues { row_count, reserved: 0..0, start_before_given: 0, batches: 0, expected: 0 }
     }
 
     fn next_batch(&mut self) -> usize {
@@ -98,6 +101,7 @@ impl Execution<'_, '_> {
         let series = Series::of(settings)?;
         let is_stored = |given: &i128| *given != 0 || settings.sql_mode.keeps_zero;
         if let Some(given) = row[column.index()].as_integer().filter(is_stored) {
+            numbers.start_before_given = numbers.reserved.start;
             if numbers.batches > 0 {
                 numbers.reserved.start = numbers.reserved.start.max(series.round_up(given + 1));
             }
@@ -134,13 +138,17 @@ impl Execution<'_, '_> {
         let is_singly = self.counter_locking() == Some(AutoIncrementLocking::Traditional);
         let length = series.step * if is_singly { 1 } else { batch };
         let is_bulk = numbers.row_count.is_none();
-        let first = self.attempt(|x, _| {
-            let counter = x.lock_counter(page, is_bulk)?;
-            let first = series.round_up(at_least.max(*counter));
-            // In mode 0 the counter moves only once the row is in.
-            *counter = if is_singly { first } else { first + length };
-            Ok(first)
-        })?;
+        let first = self
+            .attempt(|x, _| {
+                let counter = x.lock_counter(page, is_bulk)?;
+                let first = series.round_up(at_least.max(*counter));
+                // In mode 0 the counter moves only once the row is in.
+                if !is_singly {
+                    *counter = first + length;
+                }
+                Ok(first)
+            })
+            .map_err(errors::while_reserving)?;
         numbers.reserved = first..first + length;
         Ok(())
     }
@@ -158,6 +166,10 @@ impl Execution<'_, '_> {
             return Ok(());
         };
         numbers.expected = numbers.expected.saturating_sub(1);
+        if !went_in && !generated {
+            // Source: `handler::restore_auto_increment`.
+            numbers.reserved.start = numbers.start_before_given;
+        }
         if went_in && generated {
             self.first_generated.get_or_insert_with(|| row[column.index()].clone());
             if !numbers.reserved.is_empty() {
@@ -182,11 +194,10 @@ impl Execution<'_, '_> {
             return Ok(());
         };
         let Some(value) = row[column.index()].as_integer() else { return Ok(()) };
-        let next = Series::of(self.session_settings())?.round_up(value + 1);
         self.once(|x| {
             x.progress.forget_wait();
             let counter = x.lock_counter(page, is_bulk)?;
-            *counter = next.max(*counter);
+            *counter = (value + 1).max(*counter);
             Ok(())
         })
     }

@@ -4,6 +4,9 @@
 //! with tabs between them. `!` starts an error code. `?` stands where the model refuses the SQL,
 //! and `-` where the case is for another dialect.
 
+mod collations;
+mod settings;
+
 use std::collections::BTreeSet;
 
 use simdb_checker::schedule::{Simulation, run};
@@ -125,4 +128,14 @@ fn a_literal_reads_back_as_its_value() {
             assert_eq!(read_back, format!("{:?}", value.to_text(server).unwrap()));
         }
     }
+}
+
+/// The first column of the last step's rows, with spaces between them, or else its error.
+fn last_result(engine: &str, scenario: &str) -> String {
+    let target = Target::parse(engine).unwrap();
+    let script = file::parse("case.sql", scenario, target.server()).unwrap().remove(0);
+    let simulation = Simulation::new(&script, target, Default::default()).unwrap();
+    let step = run(&simulation, &[]).unwrap().remove(0).trace.steps.pop().unwrap();
+    let values = step.rows.iter().flatten().map(|row| row[0].as_deref().unwrap_or("NULL"));
+    step.error.as_ref().map_or(Vec::from_iter(values).join(" "), |code| format!("!{code}"))
 }
