@@ -58,6 +58,11 @@ impl<A> Replay<A> {
         self.log
     }
 
+    /// The calls of this move so far did nothing that others could observe, so it need not pause yet.
+    pub fn go_on(&mut self) {
+        self.has_stepped = false;
+    }
+
     /// False while logged answers remain. Events are emitted only when live, so only once.
     pub fn is_live(&self) -> bool {
         self.next == self.log.0.len()

@@ -6,11 +6,11 @@ use simdb_models::error::{Failure, SqlError};
 use simdb_models::id::CteId;
 use simdb_models::protocol::Answer;
 use simdb_models::sort;
-use simdb_models::sql::{Expr, Operation, Output, Select};
+use simdb_models::sql::{Expr, ExprKind, Operation, Output, Select, SubqueryTest};
 use simdb_models::value::{Row, Value};
 
 use super::group::{RowSet, for_each_group, values};
-use super::{ENOUGH, Each, ExecResult, Executor, Flow, MORE, compare_keys, evaluate};
+use super::{ENOUGH, Each, ExecResult, Executor, Flow, MORE, compare_keys, evaluate, holds};
 
 /// The most rows that a statement may gather in one place.
 pub(super) const MAX_ROWS: usize = 1_000_000;
@@ -68,6 +68,25 @@ pub(crate) fn subquery_rows<'a>(
     }
     let rows = collect(x, select, enough)?;
     Ok(x.frame().subqueries[select.id.index()].insert(rows).clone())
+}
+
+/// Tests `IN (subquery)` as the inner side of a nested loop does: it runs the subquery afresh, as far
+/// as the first row that matches. The rows of all its runs are kept, for a re-check and the history.
+pub(crate) fn holds_on_rerun<'a>(x: &mut impl Executor<'a>, test: &Expr) -> ExecResult<bool> {
+    let ExprKind::Subquery(SubqueryTest::Any { row, condition }, select) = &test.kind else {
+        return holds(x, [test]);
+    };
+    let mut given = x.frame().subqueries[select.id.index()].as_deref().unwrap_or_default().to_vec();
+    let flow = for_each_row(x, select, &mut |x| {
+        let values = project(x, &select.outputs)?;
+        if !given.contains(&values) {
+            given.push(values.clone());
+        }
+        x.frame().bind(*row, values, None);
+        Ok(if holds(x, [&**condition])? { ENOUGH } else { MORE })
+    })?;
+    x.frame().subqueries[select.id.index()] = Some(given.into());
+    Ok(flow.is_break())
 }
 
 fn collect<'a>(

@@ -8,8 +8,10 @@ use simdb_models::sql::{Control, Modes, Setting};
 use simdb_models::value::{Row, Value};
 
 use super::errors;
+use super::locks::Scope;
 use super::session::{Characteristics, Session};
 use super::state::State;
+use super::timeouts::TimeoutSetting;
 
 impl State {
     /// A COMMIT comes here only when there is nothing that it could commit.
@@ -50,13 +52,18 @@ impl State {
             Control::SetAutocommit(_) | Control::SetSnapshotIsolation(_) => {
                 return Err(Failure::unmodelled("this setting on PostgreSQL"));
             }
+            &Control::SetTimeout { timeout, limit, local } if in_block || !local => {
+                let session = self.sessions.edit(client);
+                let sub = session.transaction.as_ref().map(|txn| txn.innermost().sub);
+                let scope = sub.map_or(Scope::Session, |sub| Scope::Transaction { sub });
+                session.timeouts.set(TimeoutSetting { timeout, limit, local, scope });
+            }
             // Outside a block the server only warns.
-            Control::SetTransaction(_) | Control::SetConstraints { .. } => {}
+            Control::SetTransaction(_)
+            | Control::SetConstraints { .. }
+            | Control::SetTimeout { .. } => {}
             // The model has no clock: a deadlock check is a move, and its driver says when.
-            Control::SetTimeout { .. }
-            | Control::SetDeadlockTimeout { .. }
-            | Control::LockTables { .. }
-            | Control::Inert => {}
+            Control::SetDeadlockTimeout { .. } | Control::LockTables { .. } | Control::Inert => {}
         }
         Ok(Answer::default())
     }

@@ -21,6 +21,14 @@ pub fn deadlock() -> SqlError {
     SqlError::new("40P01", "deadlock detected")
 }
 
+pub fn lock_timeout() -> SqlError {
+    SqlError::new("55P03", "canceling statement due to lock timeout")
+}
+
+pub fn statement_timeout() -> SqlError {
+    SqlError::new("57014", "canceling statement due to statement timeout")
+}
+
 pub fn row_busy(table: &str) -> SqlError {
     SqlError::new("55P03", format!("could not obtain lock on row in relation \"{table}\""))
 }

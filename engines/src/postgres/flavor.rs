@@ -11,6 +11,9 @@ pub struct Flavor {
     /// The error when a parent row still has children under RESTRICT. Before release 18 it is the same
     /// as under NO ACTION.
     pub restrict_violation: KeyViolation,
+    /// CREATE INDEX tells the planner how many rows it found, even where autovacuum is off. From
+    /// release 18 it does so only where autovacuum is on. Source: `index_update_stats`.
+    pub index_always_counts_rows: bool,
 }
 
 /// How the server reports that a parent row still has children.
@@ -30,8 +33,10 @@ impl KeyViolation {
         KeyViolation { code: "23001", violated: "RESTRICT setting of foreign key constraint" };
 }
 
-const POSTGRES_14: Flavor = Flavor { restrict_violation: KeyViolation::FOREIGN_KEY };
-const POSTGRES_18: Flavor = Flavor { restrict_violation: KeyViolation::RESTRICT };
+const POSTGRES_14: Flavor =
+    Flavor { restrict_violation: KeyViolation::FOREIGN_KEY, index_always_counts_rows: true };
+const POSTGRES_18: Flavor =
+    Flavor { restrict_violation: KeyViolation::RESTRICT, index_always_counts_rows: false };
 
 impl Flavor {
     pub fn of(profile: Profile) -> &'static Flavor {

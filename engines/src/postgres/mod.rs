@@ -1,11 +1,13 @@
-//! PostgreSQL 18.
+//! PostgreSQL 14 to 18.
 //!
 //! From the bottom up:
 //! - `storage`: row versions, indexes and snapshots. Start with `storage/chain.rs`.
 //! - `locks`: the lock manager and the deadlock detector.
 //! - `ssi`: what SERIALIZABLE adds to snapshots.
-//! - `state`, `session`, `transaction`, `control`: the server as a value, and how transactions end.
+//! - `state`, `session`, `transaction`, `control`, `timeouts`: the server as a value, and how
+//!   transactions end.
 //! - `planner`, `prepared`, `key_queries`, `layout`: what is decided before anything runs.
+//! - `plannings`: the other plans that a server may choose, once its tables have aged or grown.
 //! - `executor`: one statement, with its scans, row locks, writes and constraints.
 //! - `moves`, `yield_points`: what can happen next.
 //!
@@ -25,6 +27,7 @@ mod layout;
 mod locks;
 mod moves;
 mod planner;
+mod plannings;
 mod prepared;
 mod reduce;
 mod sequence;
@@ -32,6 +35,7 @@ mod session;
 mod ssi;
 mod state;
 mod storage;
+mod timeouts;
 mod transaction;
 mod yield_points;
 
@@ -48,7 +52,7 @@ use simdb_models::program::Program;
 use simdb_models::protocol::{Reply, Request};
 use simdb_models::schema::{Deferral, ForeignKey};
 use simdb_models::shared::Shared;
-use simdb_models::sql::DataStatement;
+use simdb_models::sql::{Control, DataStatement, Statement, Timeout};
 use simdb_models::target::Level;
 use simdb_models::value::Row;
 
@@ -56,6 +60,7 @@ use self::flavor::Flavor;
 use self::key_queries::{KeyId, KeyQueries};
 use self::layout::Layout;
 use self::moves::MoveContext;
+use self::planner::TableStatistics;
 use self::prepared::{InternalQuery, Prepared, Preparer};
 use self::reduce::ComparedHeap;
 pub(crate) use self::reduce::PostgresReducer;
@@ -67,7 +72,6 @@ use self::yield_points::YieldPoints;
 use crate::assumption::{AssumedPath, Assumption};
 use crate::exec::Log;
 use crate::mechanism::{Granularity, Mechanism, Move, Moves, Pace, Waiting};
-use crate::postgres::planner::Planning;
 use crate::sessions::Sessions;
 
 /// All that is fixed before the program runs: its plans, and the rules of its release.
@@ -75,9 +79,14 @@ pub(crate) struct Postgres {
     program: Arc<Program>,
     flavor: &'static Flavor,
     level: Level,
-    planning: Planning,
+    /// By `TableId`: what the plans rest on.
+    statistics: Vec<TableStatistics>,
+    /// By `TableId`: whether an update may find no room on its page.
+    has_full_pages: Vec<bool>,
+    /// Beside the plans for fresh tables, these can add outcomes, but no symptom except error 40001.
+    pub(crate) only_adds_failures: bool,
     /// By `StatementId`; `None` for a statement that touches no rows.
-    statements: Vec<Option<Prepared>>,
+    statements: Vec<Option<Arc<Prepared>>>,
     /// By `TableId`.
     layouts: Vec<Layout>,
     /// By child, and then by the key's position.
@@ -90,17 +99,20 @@ pub(crate) struct Postgres {
 }
 
 impl Postgres {
+    /// Plans the statements that `statements` has no plan for.
     fn planned(
         program: Arc<Program>,
         level: Level,
-        planning: Planning,
-    ) -> Result<Self, Diagnostic> {
+        statistics: Vec<TableStatistics>,
+        mut statements: Vec<Option<Arc<Prepared>>>,
+    ) -> Postgres {
         let schema = &program.schema;
-        let preparer = Preparer::new(&program, planning);
-        let statements = program
-            .statements
-            .iter()
-            .map(|bound| Some(preparer.prepare(bound.statement.as_data()?)));
+        let preparer = Preparer::new(&program, &statistics);
+        for (prepared, bound) in statements.iter_mut().zip(&program.statements) {
+            if let (None, Some(statement)) = (&prepared, bound.statement.as_data()) {
+                *prepared = Some(Arc::new(preparer.prepare(statement)));
+            }
+        }
         let key_queries = |child| {
             schema
                 .table(child)
@@ -109,10 +121,11 @@ impl Postgres {
                 .map(|key| preparer.key_queries(child, key))
                 .collect()
         };
-        Ok(Postgres {
+        Postgres {
             level,
-            planning,
-            statements: statements.collect(),
+            statements,
+            has_full_pages: vec![false; schema.tables.len()],
+            only_adds_failures: false,
             layouts: schema.tables.iter().map(Layout::new).collect(),
             key_queries: schema.table_ids().map(key_queries).collect(),
             empty_query: preparer.empty_query(),
@@ -120,7 +133,17 @@ impl Postgres {
             has_phantoms: vec![true; schema.tables.len()],
             flavor: Flavor::of(program.profile),
             program: program.clone(),
-        })
+            statistics,
+        }
+    }
+
+    /// The same server with other statistics. The setup keeps its plans, since it ran before those.
+    fn replanned(&self, statistics: Vec<TableStatistics>) -> Postgres {
+        let mut statements = vec![None; self.statements.len()];
+        for id in &self.program.setup {
+            statements[id.index()] = self.statements[id.index()].clone();
+        }
+        Postgres::planned(self.program.clone(), self.level, statistics, statements)
     }
 
     fn prepared(&self, statement: StatementId) -> &Prepared {
@@ -161,25 +184,25 @@ impl Mechanism for Postgres {
     type State = State;
 
     fn new(program: Arc<Program>, level: Level) -> Result<Self, Diagnostic> {
-        Postgres::planned(program, level, Planning::Usual)
+        let statistics = program.schema.tables.iter().map(TableStatistics::never_counted).collect();
+        let statements = vec![None; program.statements.len()];
+        let server = Postgres::planned(program, level, statistics, statements);
+        Ok(match plannings::statistics_from_setup(&server) {
+            Some(statistics) => server.replanned(statistics),
+            None => server,
+        })
     }
 
     fn plannings(
         &self,
-        _start: &State,
+        start: &State,
         kinds: &[Statistics],
-        keyed: &[bool],
+        _keyed: &[bool],
     ) -> Vec<Option<(Self, Vec<Need>)>> {
-        let usual = self.assumed_paths();
-        let is_new = |path: &AssumedPath| {
-            !usual.contains(path)
-                && !(keyed[path.table.index()] && self.level != Level::Serializable)
-        };
-        let other = Postgres::planned(self.program.clone(), self.level, Planning::Alternative).ok();
-        let other = other.filter(|other| {
-            kinds.contains(&Statistics::Analyzed) && other.assumed_paths().iter().any(is_new)
-        });
-        [None].into_iter().chain(other.map(|other| Some((other, vec![Need::CloseCosts])))).collect()
+        if kinds == [Statistics::Fresh] {
+            return vec![None];
+        }
+        plannings::plannings(self, start, kinds)
     }
 
     fn may_purge(&self) -> bool {
@@ -187,8 +210,11 @@ impl Mechanism for Postgres {
     }
 
     fn waiting(&self, state: &State, client: ClientId) -> Option<Waiting> {
-        (state.sessions.of(client).wait.is_some())
-            .then_some(Waiting { limit: None, is_limited_by_scenario: false })
+        let session = state.sessions.of(client);
+        session.wait?;
+        let shortest = session.timeouts.shortest(moves::running_timeouts(self, session));
+        let limit = shortest.map(|(_, limit)| limit);
+        Some(Waiting { limit, is_limited_by_scenario: limit.is_some() })
     }
 
     fn assumed_paths(&self) -> Vec<AssumedPath> {
@@ -212,11 +238,25 @@ impl Mechanism for Postgres {
     }
 
     fn assumptions(&self) -> Vec<Assumption> {
-        let plans = match self.planning {
-            Planning::Usual => Assumption::TablesNeverAnalyzed,
-            Planning::Alternative => Assumption::TablesSmallAndAnalyzed,
-        };
-        vec![plans, Assumption::RelationsFitOnePage, Assumption::NoVacuumOrTimeout]
+        let limits_session = self.program.statements.iter().any(|bound| {
+            matches!(
+                bound.statement,
+                Statement::Control(Control::SetTimeout {
+                    timeout: Timeout::Session,
+                    limit: Some(_),
+                    ..
+                })
+            )
+        });
+        let mut assumptions = vec![
+            Assumption::RelationsFitOnePage,
+            Assumption::NoVacuumOrTimeout,
+            Assumption::NoVacuumOrTimeout,
+        ];
+        assumptions.extend(limits_session.then_some(Assumption::NoVacuumOrTimeout));
+        let has_several_tables = self.program.schema.tables.len() > 1;
+        assumptions.extend(has_several_tables.then_some(Assumption::NoVacuumOrTimeout));
+        assumptions
     }
 
     fn empty(&self) -> State {
@@ -281,8 +321,12 @@ impl Mechanism for Postgres {
     }
 
     fn restart(&self, state: &mut State) {
-        let counters = state.counters.edit().iter_mut().zip(&self.program.schema.sequences);
+        let schema = &self.program.schema;
+        let counters = state.counters.edit().iter_mut().zip(&schema.sequences);
         counters.for_each(|(counter, sequence)| counter.skip_after_crash(sequence));
+        // Nothing of such a table is in the log. Source: `ResetUnloggedRelations`.
+        let unlogged = schema.table_ids().filter(|&table| schema.table(table).unlogged);
+        unlogged.for_each(|table| state.heap_mut(table).truncate());
     }
 
     fn committed_rows(&self, state: &State, table: TableId) -> Vec<Row> {

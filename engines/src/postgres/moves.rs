@@ -10,14 +10,14 @@ use simdb_models::error::Failure;
 use simdb_models::event::{EventKind, Events, VictimReason};
 use simdb_models::id::{ClientId, Origin};
 use simdb_models::protocol::{Answer, Command, Reply, Request};
-use simdb_models::sql::{Control, Statement};
+use simdb_models::sql::{Control, Statement, Timeout};
 
 use super::executor::{Backend, Job, Logged};
 use super::locks::{Diagnosis, WaitGraph};
-use super::session::Activity;
+use super::session::{Activity, Session, Wait};
 use super::state::State;
 use super::storage::Slot;
-use super::{Postgres, errors};
+use super::{Postgres, errors, timeouts};
 use crate::exec::Log;
 use crate::mechanism::{Granularity, Move, MoveKind, Moves, Pace};
 
@@ -40,7 +40,37 @@ pub fn moves(state: &State, granularity: Granularity) -> Moves {
         };
         checks.then_some(Move { client, kind: MoveKind::CheckForDeadlock })
     };
-    state.sessions.clients().filter_map(next).collect()
+    let mut moves = Moves::new();
+    for next in state.sessions.clients().filter_map(next) {
+        moves.push(next);
+        if state.sessions.of(next.client).seeks_room {
+            moves.push(Move { kind: MoveKind::RunOnFullPage, ..next });
+        }
+    }
+    moves
+}
+
+/// The timeouts that can end the session's wait. Where both are as long, the statement's began first.
+pub fn running_timeouts(server: &Postgres, session: &Session) -> &'static [Timeout] {
+    let is_commit = matches!(&session.activity,
+        Activity::Running(Request { command: Command::Run(id), .. }, _)
+            if matches!(server.program.statement(*id), Statement::Control(Control::Commit { .. })));
+    match session.wait {
+        // It is no wait for a lock. Source: `GetSafeSnapshot`.
+        Some(Wait::SafeSnapshot) => &[Timeout::Statement],
+        // The statement's timer is stopped before the deferred checks. Source: `finish_xact_command`.
+        _ if is_commit => &[Timeout::Lock],
+        _ => &[Timeout::Statement, Timeout::Lock],
+    }
+}
+
+/// What a paused statement learns as it goes on.
+#[derive(Default)]
+pub struct Resumption {
+    /// The wait that it was in ends with this failure.
+    pub interrupt: Option<Failure>,
+    /// Whether its update finds room on the page, if that is what it paused for.
+    pub finds_room: Option<bool>,
 }
 
 /// The server during one move of one client.
@@ -54,13 +84,37 @@ pub struct MoveContext<'t> {
 
 impl MoveContext<'_> {
     pub fn take(mut self, kind: MoveKind) {
-        if kind == MoveKind::CheckForDeadlock {
-            self.check_for_deadlock();
-        } else if self.state.sessions.of(self.client).pending_ssi_release.is_some() {
-            self.state.release_from_ssi(self.client);
-        } else {
-            self.resume(false);
+        let session = self.state.sessions.of(self.client);
+        match kind {
+            MoveKind::CheckForDeadlock => self.check_for_deadlock(),
+            MoveKind::TimeOut => self.time_out(),
+            _ if session.pending_ssi_release.is_some() => self.state.release_from_ssi(self.client),
+            _ => {
+                let finds_room = session.seeks_room.then_some(kind != MoveKind::RunOnFullPage);
+                self.resume(Resumption { finds_room, ..Resumption::default() });
+            }
         }
+    }
+
+    /// The error takes the waiter out of its queue, and undoes as much as any other.
+    fn time_out(&mut self) {
+        let session = self.state.sessions.of(self.client);
+        let Activity::Running(request, _) = &session.activity else { return };
+        let running = running_timeouts(self.server, session);
+        // With no limit of its own, the session is taken to have a `lock_timeout` from the server.
+        let shortest = session.timeouts.shortest(running).map(|(timeout, _)| timeout);
+        let timeout = shortest.or(running.last().copied()).unwrap_or(Timeout::Lock);
+        self.events.emit(request.origin, || EventKind::TimedOut { timeout });
+        let in_savepoint = !self.state.transaction(self.client).savepoints.is_empty();
+        self.interrupt(if in_savepoint && session.wait == Some(Wait::SafeSnapshot) {
+            Failure::unmodelled("a timeout while DEFERRABLE waits inside a savepoint")
+        } else {
+            timeouts::error_of(timeout).into()
+        });
+    }
+
+    fn interrupt(&mut self, failure: Failure) {
+        self.resume(Resumption { interrupt: Some(failure), ..Resumption::default() });
     }
 
     fn check_for_deadlock(&mut self) {
@@ -79,21 +133,23 @@ impl MoveContext<'_> {
                     let (victim, why) = (self.client, VictimReason::FoundTheCycle);
                     self.events.emit(request.origin, || EventKind::Deadlock { cycle, victim, why });
                 }
-                self.resume(true);
+                self.interrupt(errors::deadlock().into());
             }
         }
     }
 
-    fn resume(&mut self, is_victim: bool) {
-        let activity = match std::mem::take(&mut self.state.sessions.edit(self.client).activity) {
-            Activity::Running(request, log) => self.run(request, log, is_victim),
+    fn resume(&mut self, resumption: Resumption) {
+        let session = self.state.sessions.edit(self.client);
+        session.seeks_room = false;
+        let activity = match std::mem::take(&mut session.activity) {
+            Activity::Running(request, log) => self.run(request, log, resumption),
             Activity::Committing { origin, chain, reply } => self.commit(origin, chain, reply),
             settled => settled,
         };
         self.state.sessions.edit(self.client).activity = activity;
     }
 
-    fn run(&mut self, request: Request, log: Log<Logged>, is_victim: bool) -> Activity {
+    fn run(&mut self, request: Request, log: Log<Logged>, resumption: Resumption) -> Activity {
         let (server, origin) = (self.server, request.origin);
         let id = match request.command {
             Command::Run(id) => id,
@@ -121,7 +177,7 @@ impl MoveContext<'_> {
         if !in_transaction {
             self.state.begin(origin, self.state.sessions.of(self.client).defaults, false);
         }
-        self.work(job, request, log, is_victim)
+        self.work(job, request, log, resumption)
     }
 
     fn work(
@@ -129,7 +185,7 @@ impl MoveContext<'_> {
         job: Job<'_>,
         request: Request,
         log: Log<Logged>,
-        is_victim: bool,
+        resumption: Resumption,
     ) -> Activity {
         let (origin, client) = (request.origin, self.client);
         let txn = self.state.transaction(client);
@@ -144,7 +200,7 @@ impl MoveContext<'_> {
             );
         }
         let context = MoveContext { state: self.state, events: self.events, ..*self };
-        let reply = match Backend::new(context, job, &request, log, is_victim).run(job) {
+        let reply = match Backend::new(context, job, &request, log, resumption).run(job) {
             Ok(reply) => reply,
             Err(log) => return Activity::Running(request, log),
         };

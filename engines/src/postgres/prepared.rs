@@ -10,9 +10,8 @@ use simdb_models::schema::Schema;
 use simdb_models::sql::*;
 
 use super::locks::Mode;
-use super::planner::{Path, Planner, is_constant};
+use super::planner::{Path, Planner, TableStatistics, is_constant};
 use crate::plan::Plan;
-use crate::postgres::planner::Planning;
 use crate::scalar;
 
 pub struct Prepared {
@@ -42,7 +41,7 @@ pub struct Preparer<'p> {
 }
 
 impl<'p> Preparer<'p> {
-    pub fn new(program: &'p Program, planning: Planning) -> Preparer<'p> {
+    pub fn new(program: &'p Program, statistics: &'p [TableStatistics]) -> Preparer<'p> {
         let named = program.statements.iter().flat_map(|bound| match &bound.statement {
             Statement::Control(Control::LockTables { tables, .. }) => tables.as_slice(),
             _ => &[],
@@ -50,7 +49,7 @@ impl<'p> Preparer<'p> {
         let schema = &program.schema;
         Preparer {
             schema,
-            planner: Planner::new(schema, planning),
+            planner: Planner::new(schema, statistics),
             contested: named.copied().collect(),
         }
     }

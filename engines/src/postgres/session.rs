@@ -10,12 +10,14 @@ use super::executor::{Logged, RowWait, Trigger};
 use super::locks::Tag;
 use super::ssi::Ending;
 use super::storage::{Rows, Tid, Xid};
+use super::timeouts::Timeouts;
 use crate::exec::Log;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Session {
     /// What its next transaction starts with. A rollback undoes a change to these too.
     pub defaults: Characteristics,
+    pub timeouts: Timeouts,
     pub transaction: Option<Transaction>,
     pub activity: Activity,
     pub wait: Option<Wait>,
@@ -24,6 +26,8 @@ pub struct Session {
     /// The lock that it queued for has been granted, and it has not run since.
     pub was_granted: bool,
     pub row_wait: Option<RowWait>,
+    /// Its update has come to a page that may or may not have room, and its next move says which.
+    pub seeks_room: bool,
     /// The version that its ON CONFLICT has inserted, and may yet withdraw.
     pub speculating: Option<(TableId, Tid)>,
     /// A transaction that has ended and woken its waiters, and how it ended. SSI has not been
@@ -106,12 +110,14 @@ impl Session {
         let defaults = Characteristics { level, read_only: false, deferrable: false };
         Session {
             defaults,
+            timeouts: Timeouts::default(),
             transaction: None,
             activity: Activity::Idle,
             wait: None,
             must_check: false,
             was_granted: false,
             row_wait: None,
+            seeks_room: false,
             speculating: None,
             pending_ssi_release: None,
             drawn: Vec::new(),

@@ -65,7 +65,9 @@ impl State {
                 self.freeze();
             }
         }
-        self.sessions.edit(client).transaction = None;
+        let session = self.sessions.edit(client);
+        session.transaction = None;
+        session.timeouts.commit();
         self.release_resources(id, Ending::Commit, origin, events);
         Ok(())
     }
@@ -106,6 +108,7 @@ impl State {
         (txn.rows, txn.constraints) = Default::default();
         txn.characteristics = txn.initial;
         self.sessions.edit(client).defaults = self.transaction(client).defaults_before;
+        self.sessions.edit(client).timeouts.roll_back(0);
         self.release_resources(id, Ending::Abort, origin, events);
     }
 
@@ -216,6 +219,7 @@ impl State {
         (txn.characteristics.read_only, txn.constraints) = (read_only, constraints);
         let xid = Xid { txn: txn.id, sub };
         self.sessions.edit(client).defaults = defaults;
+        self.sessions.edit(client).timeouts.roll_back(sub);
         self.undo_writes(xid);
         self.release_locks(xid);
         self.wake();

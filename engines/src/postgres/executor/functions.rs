@@ -1,9 +1,11 @@
-//! The functions that use the server or the session: sequences, advisory locks and random uuids.
+//! The functions that use the server or the session: sequences, advisory locks, random uuids and sleep.
+
+use std::time::Duration;
 
 use simdb_models::error::Failure;
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::id::SequenceId;
-use simdb_models::sql::Effect;
+use simdb_models::sql::{Effect, Timeout};
 use simdb_models::value::Value;
 
 use super::Backend;
@@ -41,6 +43,7 @@ impl Backend<'_> {
                 self.nontransactional.uuids += 1;
                 Ok(self.frame.uuid(self.nontransactional.uuids - 1))
             }
+            (Effect::Sleep, _, [seconds]) => self.sleep(seconds.as_float().unwrap_or_default()),
             (Effect::AdvisoryLock { shared, until_commit, wait }, Some(tag), _) => {
                 self.advisory_lock(tag, advisory_mode(shared), until_commit, wait)
             }
@@ -57,6 +60,22 @@ impl Backend<'_> {
             }
             _ => Err(Failure::unmodelled("this call on PostgreSQL").into()),
         }
+    }
+
+    /// Others run meanwhile. The statement's sleeps add up, and `statement_timeout` cuts them short.
+    fn sleep(&mut self, seconds: f64) -> ExecResult<Value> {
+        let wanted = Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX);
+        let slept = self.nontransactional.slept.saturating_add(wanted);
+        // No SET can come between the moves of one statement, so each replay finds the same limit.
+        let limit = self.state.sessions.of(self.client).timeouts.limit(Timeout::Statement);
+        self.nontransactional.slept = limit.map_or(slept, |limit| slept.min(limit));
+        self.step(|b| {
+            if limit.is_some_and(|limit| slept >= limit) {
+                b.emit(|_| EventKind::TimedOut { timeout: Timeout::Statement });
+                return Err(errors::statement_timeout().into());
+            }
+            Ok(Value::Void)
+        })
     }
 
     /// In a serial rerun, what the run that it is compared with drew at this point.

@@ -44,7 +44,7 @@ pub use trigger::Trigger;
 pub use unique::Key;
 
 use super::locks::{Mode, Scope, Tag};
-use super::moves::MoveContext;
+use super::moves::{MoveContext, Resumption};
 use super::planner::Path;
 use super::prepared::Prepared;
 use super::session::Characteristics;
@@ -132,8 +132,7 @@ pub struct Backend<'a> {
     txn: TxnId,
     characteristics: Characteristics,
     replay: Replay<Logged>,
-    /// Its deadlock check found a cycle, so the wait that it resumes ends in an error.
-    is_victim: bool,
+    resumption: Resumption,
     /// In a serial rerun, the sequence values and skipped rows of the run that it is compared with.
     to_repeat: Option<Arc<Nontransactional>>,
 
@@ -177,7 +176,7 @@ impl<'a> Backend<'a> {
         job: Job<'a>,
         request: &Request,
         log: Log<Logged>,
-        is_victim: bool,
+        resumption: Resumption,
     ) -> Self {
         let MoveContext { server, state, events, client, pace } = context;
         let (statement, prepared) = match job {
@@ -197,7 +196,7 @@ impl<'a> Backend<'a> {
             characteristics: state.transaction(client).characteristics,
             state,
             replay: Replay::new(log),
-            is_victim,
+            resumption,
             to_repeat: request.nontransactional.clone(),
             frame: Frame::new(Server::Postgres, (statement, &prepared.plan), origin, inputs),
             query: Query { command, slot: Slot::Active, for_foreign_key: None },
@@ -313,7 +312,10 @@ impl<'a> Backend<'a> {
     where
         T: Clone + Into<Logged> + TryFrom<Logged>,
     {
-        self.step(|b| if b.is_victim { Err(errors::deadlock().into()) } else { call(b) })
+        self.step(|b| match b.resumption.interrupt.take() {
+            Some(failure) => Err(failure.into()),
+            None => call(b),
+        })
     }
 
     /// False if it would have to wait and may not.

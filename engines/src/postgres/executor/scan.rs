@@ -22,7 +22,7 @@ use simdb_models::value::{Collation, Value};
 
 use super::{Backend, Place, Tuple};
 use crate::exec::{Baseline, Each, ExecResult, Flow, MORE, ReadId, Resumable};
-use crate::exec::{compare_keys, evaluate, holds};
+use crate::exec::{compare_keys, evaluate, holds, holds_on_rerun};
 use crate::plan::{Access, JoinStep, KeyRange};
 use crate::postgres::planner::{Method, Path, Probe};
 use crate::postgres::ssi::SireadTarget;
@@ -115,7 +115,7 @@ impl<'a> Backend<'a> {
             let Some(found) = found else { continue };
             let values = found.values.clone();
             self.bind(step.source, Place { table, found, read });
-            if holds(self, &step.filter)? {
+            if self.passes(&step.filter, &access.path)? {
                 flow = each(self)?;
                 if flow.is_break() {
                     stopped_at = Some(values);
@@ -129,6 +129,12 @@ impl<'a> Backend<'a> {
             self.frame.close_read(read, access, stopped_at.as_ref());
         }
         Ok(flow)
+    }
+
+    fn passes(&mut self, filter: &[Expr], path: &Path) -> ExecResult<bool> {
+        let Some(at) = path.reruns else { return holds(self, filter) };
+        Ok(holds(self, filter[..at].iter().chain(&filter[at + 1..]))?
+            && holds_on_rerun(self, &filter[at])?)
     }
 
     /// A foreign-key check learns only whether a key is there, and nothing else of the row.

@@ -12,7 +12,8 @@ use simdb_models::value::Row;
 use super::row_lock::{LockResult, RowLockRequest};
 use super::unique::OnDuplicate;
 use super::{Backend, Trigger, Tuple};
-use crate::exec::{ExecResult, failed_check, index_key};
+use crate::exec::{ExecResult, Resumable, Stop, failed_check, index_key};
+use crate::mechanism::Pace;
 use crate::postgres::errors;
 use crate::postgres::ssi::SireadTarget;
 use crate::postgres::storage::{Overwrite, Slot, Tid, Xmin};
@@ -74,11 +75,11 @@ impl Backend<'_> {
         let result = self.attempt(|b| b.overwrite_in_heap(request, old, new.as_ref(), hot))?;
         if let LockResult::Granted(written) = &result {
             let written = new.as_ref().map(|_| written);
-            let rechecks = match written.filter(|_| !hot) {
-                Some(written) => {
+            let rechecks = match written {
+                Some(written) if !(hot && self.stays_on_page(table, written.tid)?) => {
                     self.add_entries(table, written.tid, &written.values, &[])?.rechecks
                 }
-                None => Vec::new(),
+                _ => Vec::new(),
             };
             self.queue_triggers(
                 table,
@@ -88,6 +89,41 @@ impl Backend<'_> {
             );
         }
         Ok(result)
+    }
+
+    /// An update is HOT only if its new version fits on the page of the old one. If it does not, it
+    /// becomes a root, and is as much of a write to every index as an insert is.
+    ///
+    /// In a large table the setup's rows lie on a full page. Once a version has been pruned from that,
+    /// and on the page that a row has moved to, there may be room or not. Outside SSI a search does not
+    /// try every order of the snapshots that hold pruning back, so there it is always open.
+    fn stays_on_page(&mut self, table: TableId, written: Tid) -> ExecResult<bool> {
+        if !self.server.has_full_pages[table.index()] {
+            return Ok(true);
+        }
+        let has_paused_here = self.replay.is_live() && self.resumption.finds_room.is_some();
+        let finds_room = self.once(|b| {
+            let finds_room = match b.resumption.finds_room.take() {
+                Some(finds_room) => finds_room,
+                // The setup, and a serial rerun, make no choices.
+                None if b.pace == Pace::Unbroken => true,
+                None if b.is_serializable() && b.state.heap(table).is_on_unpruned_page(written) => {
+                    false
+                }
+                None => {
+                    b.state.sessions.edit(b.client).seeks_room = true;
+                    return Err(Stop::Paused);
+                }
+            };
+            if !finds_room {
+                b.state.heap_mut(table).make_root(written);
+            }
+            Ok(finds_room)
+        })?;
+        if has_paused_here {
+            self.replay.go_on();
+        }
+        Ok(finds_room)
     }
 
     fn overwrite_in_heap(

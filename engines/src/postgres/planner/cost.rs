@@ -1,16 +1,15 @@
 //! What the planner thinks that each way of reading costs, in units of one sequential page read.
 //!
-//! These are the server's formulas under its default settings, for an index of one leaf page and no
-//! known correlation. Source: `cost_seqscan`, `btcostestimate`, `cost_index`, `cost_bitmap_heap_scan`.
+//! These are the server's formulas under its default settings.
+//! Source: `cost_seqscan`, `btcostestimate`, `cost_index`, `cost_bitmap_heap_scan`.
 
-use super::estimate::{DISTINCT_VALUES, Size, whole_rows};
+use super::estimate::{DISTINCT_VALUES, whole_rows};
+use super::statistics::Size;
 
 const RANDOM_PAGE: f64 = 4.0;
 pub const TUPLE: f64 = 0.01;
 const INDEX_TUPLE: f64 = 0.005;
 pub const OPERATOR: f64 = 0.0025;
-/// The metapage and one leaf.
-const INDEX_PAGES: f64 = 2.0;
 /// Costs this close count as equal. Source: `STD_FUZZ_FACTOR`.
 const FUZZ: f64 = 1.01;
 
@@ -83,13 +82,14 @@ impl Costing {
     /// Reading `entries` index entries and testing `conditions` on each.
     pub fn index_search(self, entries: f64, conditions: f64) -> Cost {
         let entries = whole_rows(entries).min(self.size.tuples);
-        let pages = (entries * INDEX_PAGES / self.size.tuples).ceil();
+        let pages = (entries * self.size.index_pages / self.size.tuples).ceil();
         let pages = if self.loops > 1.0 {
-            distinct_pages(pages * self.loops, INDEX_PAGES) / self.loops
+            distinct_pages(pages * self.loops, self.size.index_pages) / self.loops
         } else {
             pages
         };
-        let descent = (self.size.tuples.log2().ceil() + 50.0) * OPERATOR;
+        let levels = if self.size.index_pages > 2.0 { 2.0 } else { 1.0 };
+        let descent = (self.size.tuples.log2().ceil() + 50.0 * levels) * OPERATOR;
         Cost {
             startup: descent,
             total: descent + pages * RANDOM_PAGE + entries * (INDEX_TUPLE + OPERATOR * conditions),
@@ -99,9 +99,17 @@ impl Costing {
     /// The search, and a visit to the heap for each entry. Its `conditions` are not tested again.
     pub fn index_scan(self, search: Cost, selectivity: f64, conditions: f64) -> Cost {
         let fetched = whole_rows(selectivity * self.size.tuples);
-        let pages = distinct_pages(fetched * self.loops, self.size.pages) / self.loops;
+        let scattered = |reads: f64| {
+            distinct_pages(reads * self.loops, self.size.pages) / self.loops * RANDOM_PAGE
+        };
+        let adjacent = (selectivity * self.size.pages).ceil().max(1.0);
+        let heap = match self.size.is_in_key_order {
+            false => scattered(fetched),
+            true if self.loops > 1.0 => scattered(adjacent),
+            true => RANDOM_PAGE + adjacent - 1.0,
+        };
         let per_row = TUPLE + OPERATOR * (self.operators - conditions).max(0.0);
-        Cost { total: search.total + pages * RANDOM_PAGE + fetched * per_row, ..search }
+        Cost { total: search.total + heap + fetched * per_row, ..search }
     }
 
     /// The more of the table's pages it reads, the nearer their price is to that of reading in order.

@@ -1,19 +1,16 @@
-//! The planner's guesses without statistics: how many rows a table has, and how many a condition keeps.
+//! How many rows the planner expects a condition to keep. It asks the table's sample if there is one,
+//! and otherwise guesses from the condition's shape.
 //!
-//! Source: `table_block_relation_estimate_size`, `clauselist_selectivity`, `get_variable_numdistinct`.
+//! Source: `clauselist_selectivity`, `get_variable_numdistinct`.
 
 use simdb_models::id::SourceId;
+use simdb_models::profile::Server;
 use simdb_models::schema::{Index, Table};
 use simdb_models::sql::{Comparison, Expr, ExprKind, Function, SubqueryTest};
-use simdb_models::value::{Type, Value};
+use simdb_models::value::{Row, Type, Value};
 
-use crate::postgres::planner::Planning;
-
-const UNKNOWN_PAGES: f64 = 10.0;
-const PAGE_BYTES: u32 = 8168;
-const ROW_OVERHEAD_BYTES: u32 = 28;
-/// Stands for any table of a few rows.
-const SMALL: Size = Size { pages: 1.0, tuples: 5.0 };
+use super::statistics::{Sample, Size};
+use crate::exec::evaluate_row;
 
 pub const DISTINCT_VALUES: f64 = 200.0;
 const INEQUALITY: f64 = 1.0 / 3.0;
@@ -23,47 +20,8 @@ const UNKNOWN: f64 = 0.5;
 /// Of an array whose length the planner cannot see.
 const ELEMENTS: f64 = 10.0;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Size {
-    pub pages: f64,
-    pub tuples: f64,
-}
-
 pub fn whole_rows(rows: f64) -> f64 {
     rows.round_ties_even().max(1.0)
-}
-
-impl Size {
-    pub fn of(table: &Table, planning: Planning) -> Size {
-        let width: u32 = table.columns.iter().map(|column| average_width(&column.ty)).sum();
-        let per_page = (PAGE_BYTES / (width + ROW_OVERHEAD_BYTES)).max(1);
-        match planning {
-            Planning::Usual => {
-                Size { pages: UNKNOWN_PAGES, tuples: UNKNOWN_PAGES * f64::from(per_page) }
-            }
-            Planning::Alternative => SMALL,
-        }
-    }
-}
-
-/// In bytes, with four to a character. Source: `get_typavgwidth`.
-fn average_width(ty: &Type) -> u32 {
-    const GUESS: u32 = 32;
-    let half_used =
-        |most: u32| if most <= GUESS { most } else { GUESS + (most.min(1000) - GUESS) / 2 };
-    match *ty {
-        Type::Bool => 1,
-        Type::Int { bits, .. } | Type::Float { bits } => u32::from(bits / 8),
-        Type::Date | Type::Enum(_) => 4,
-        Type::Time { .. } | Type::Timestamp { .. } => 8,
-        Type::Interval | Type::Uuid => 16,
-        Type::Decimal { precision: Some(digits), .. } => {
-            half_used(8 + (u32::from(digits) + 6) / 4 * 2)
-        }
-        Type::Text { limit: Some(length), padded: true, .. } => 4 * length + 4,
-        Type::Text { limit: Some(length), .. } => half_used(4 * length + 4),
-        _ => GUESS,
-    }
 }
 
 /// How many values `IN` or `= ANY` compares with.
@@ -94,12 +52,20 @@ pub fn operators(expr: &Expr) -> f64 {
     own + expr.operands().into_iter().map(operators).sum::<f64>()
 }
 
+/// The lower and upper bounds on one value.
+struct Range<'c> {
+    value: &'c Expr,
+    sides: [bool; 2],
+    bounds: Vec<&'c Expr>,
+}
+
 /// The guesses about one table in a query.
 #[derive(Clone, Copy)]
 pub struct Estimator<'e> {
     pub table: &'e Table,
     pub source: SourceId,
     pub size: Size,
+    pub sample: Option<&'e Sample>,
 }
 
 impl Estimator<'_> {
@@ -122,7 +88,10 @@ impl Estimator<'_> {
             {
                 self.size.tuples
             }
-            _ => DISTINCT_VALUES.min(self.size.tuples),
+            _ => match self.sample.zip(expr.as_column().filter(|_| expr.mentions(self.source))) {
+                Some((sample, column)) => sample.distinct_values(column),
+                None => DISTINCT_VALUES.min(self.size.tuples),
+            },
         }
     }
 
@@ -139,7 +108,7 @@ impl Estimator<'_> {
     /// Conditions count as independent, but for a lower and an upper bound on one value.
     pub fn all<'c>(&self, conditions: impl IntoIterator<Item = &'c Expr>) -> f64 {
         let mut selectivity = 1.0;
-        let mut bounded: Vec<(&Expr, [bool; 2])> = Vec::new();
+        let mut ranges: Vec<Range<'_>> = Vec::new();
         for condition in conditions {
             let (value, side) = match self.comparison(condition) {
                 Some((value, Comparison::Greater | Comparison::GreaterOrEqual, _)) => (value, 0),
@@ -149,19 +118,62 @@ impl Estimator<'_> {
                     continue;
                 }
             };
-            let at = bounded
-                .iter()
-                .position(|(known, _)| known.kind == value.kind)
-                .unwrap_or(bounded.len());
-            bounded.resize(bounded.len().max(at + 1), (value, [false; 2]));
-            bounded[at].1[side] = true;
+            let at = ranges.iter().position(|range| range.value.kind == value.kind);
+            let at = at.unwrap_or_else(|| {
+                ranges.push(Range { value, sides: [false; 2], bounds: Vec::new() });
+                ranges.len() - 1
+            });
+            ranges[at].sides[side] = true;
+            ranges[at].bounds.push(condition);
         }
-        let range =
-            |(_, sides): &(_, [bool; 2])| if *sides == [true; 2] { NARROW } else { INEQUALITY };
-        selectivity * bounded.iter().map(range).product::<f64>()
+        selectivity * ranges.iter().map(|range| self.within(range)).product::<f64>()
+    }
+
+    fn within(&self, Range { value, sides, bounds }: &Range<'_>) -> f64 {
+        let guess = if *sides == [true; 2] { NARROW } else { INEQUALITY };
+        let is_given = |bound: &&Expr| {
+            self.comparison(bound).is_some_and(|(.., other)| super::is_constant(other))
+        };
+        match self.sample.filter(|_| value.as_column().is_some() && bounds.iter().all(is_given)) {
+            // The server sees a variable's value, which is one that the scenario's rows are near.
+            Some(sample) => self.measured(bounds).unwrap_or(sample.share_of_own(guess)),
+            None => guess,
+        }
+    }
+
+    /// What the sample says of conditions that each compare a plain column with literals.
+    fn measured(&self, conditions: &[&Expr]) -> Option<f64> {
+        let sample = self.sample?;
+        let is_own = |expr: &Expr| expr.as_column().is_some() && expr.mentions(self.source);
+        let is_known = |expr: &Expr| {
+            super::is_constant(expr)
+                && !expr.contains(|kind| matches!(kind, ExprKind::Variable(_) | ExprKind::Clock(_)))
+        };
+        let is_measurable = |condition: &&Expr| {
+            let operands = condition.operands();
+            let mut unknown = operands.iter().filter(|operand| !is_known(operand));
+            is_own(condition) || (unknown.next().is_some_and(|o| is_own(o)) && unknown.count() == 0)
+        };
+        if !conditions.iter().all(is_measurable) {
+            return None;
+        }
+        let tests: Vec<Expr> =
+            conditions.iter().map(|one| one.rebased(self.source, SourceId::ROW)).collect();
+        let passes = |row: &Row, test| {
+            evaluate_row(Server::Postgres, test, row, &[])
+                .is_ok_and(|value| value.truth() == Some(true))
+        };
+        Some(sample.share(|row| tests.iter().all(|test| passes(row, test))))
     }
 
     fn one(&self, condition: &Expr) -> f64 {
+        let is_inequality =
+            matches!(condition.kind, ExprKind::Compare { op: Comparison::NotEqual, .. });
+        let is_negated = is_inequality
+            || matches!(&condition.kind, ExprKind::Not(inner) if inner.as_column().is_none());
+        if !is_negated && let Some(share) = self.measured(&[condition]) {
+            return share;
+        }
         let equal = || {
             self.comparison(condition).map_or(NARROW, |(own, ..)| 1.0 / self.distinct_values(own))
         };

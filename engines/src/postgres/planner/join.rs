@@ -3,13 +3,15 @@
 //! Source: `final_cost_nestloop`, `final_cost_hashjoin`, `preprocess_minmax_aggregates`.
 
 use simdb_models::id::SourceId;
-use simdb_models::sql::{AggregateFunction, Comparison, Expr, ExprKind, FromItem, Select, SortKey};
+use simdb_models::sql::{
+    AggregateFunction, Comparison, Expr, ExprKind, FromItem, Relation, Select, SortKey,
+};
 
-use super::Path;
 use super::cost::{Cost, OPERATOR, TUPLE};
 use super::estimate::{Estimator, whole_rows};
 use super::rows::RowCounts;
 use super::scan::{Candidate, Order, Scan};
+use super::{Path, leaves_marks};
 use crate::plan::{BlockPlan, Choice, ScanSite, is_correlated};
 
 /// With more FROM items than this, they are joined as written.
@@ -106,9 +108,15 @@ impl Join<'_> {
     fn in_order(&self, order: &[usize]) -> (BlockPlan<Path>, Partial) {
         let outer_rows = self.counts.semi_join_rows(self.block);
         let (mut so_far, mut joined) = (Partial::start(outer_rows.unwrap_or(1.0), self.goal), 0);
-        let plan = BlockPlan::new(self.block, order, |site| {
-            let outer =
-                (joined..site.depth).fold(so_far, |outer, at| self.derived(&order[..=at], outer));
+        let mut rerun = Vec::new();
+        let mut join_derived = |outer: Partial, at: usize| {
+            let reruns =
+                at > 0 && outer.rows <= 1.0 && is_marking_query(&self.block.from[order[at]]);
+            rerun.extend(reruns.then_some(at));
+            self.derived(&order[..=at], outer, reruns)
+        };
+        let mut plan = BlockPlan::new(self.block, order, |site| {
+            let outer = (joined..site.depth).fold(so_far, &mut join_derived);
             let choice;
             (choice, so_far) = match site.depth == 0 && outer_rows.is_none() {
                 true => self.outermost(site),
@@ -117,7 +125,9 @@ impl Join<'_> {
             joined = site.depth + 1;
             choice
         });
-        (plan, (joined..order.len()).fold(so_far, |outer, at| self.derived(&order[..=at], outer)))
+        let whole = (joined..order.len()).fold(so_far, join_derived);
+        rerun.into_iter().for_each(|at| plan.steps[at].materialize = false);
+        (plan, whole)
     }
 
     fn scan<'s>(&'s self, site: &ScanSite<'_>, conditions: &'s [Expr], loops: f64) -> Scan<'s> {
@@ -173,8 +183,9 @@ impl Join<'_> {
         (choice, by_lookups)
     }
 
-    /// Joins the last of these items, which is no table.
-    fn derived(&self, items: &[usize], outer: Partial) -> Partial {
+    /// Joins the last of these items, which is no table. It `reruns` for each outer row if only one
+    /// is expected, since keeping its rows would then be wasted.
+    fn derived(&self, items: &[usize], outer: Partial, reruns: bool) -> Partial {
         let items: Vec<&FromItem> = items.iter().map(|&item| &self.block.from[item]).collect();
         let [earlier @ .., item] = items.as_slice() else { return outer };
         let kept = self.counts.of_item(item);
@@ -189,8 +200,16 @@ impl Join<'_> {
             Some(estimator.distinct_values(equated(&estimator, &joining)?))
         });
         let rows = whole_rows(outer.rows * kept / distinct.unwrap_or(1.0));
+        if reruns {
+            return outer.joined(Cost { startup: 0.0, total: 2.0 * kept * TUPLE }, rows);
+        }
         outer.joined_to_kept((kept, kept * TUPLE), distinct.map(|_| 1.0), rows)
     }
+}
+
+/// Whether the item is a subquery for which it matters how often it runs.
+fn is_marking_query(item: &FromItem) -> bool {
+    matches!(&item.relation, Relation::Query(select) if leaves_marks(select))
 }
 
 /// Of those that cost about the same in all, the one that starts soonest.

@@ -4,7 +4,7 @@
 //! verdict can hang on it. The server takes a table that was never analyzed for ten full pages, and
 //! guesses each condition's selectivity from its shape. So its choice depends on the statement and on
 //! the widths of the columns, and not on the rows. After ANALYZE a small table is one page, and nothing
-//! beats reading all of it.
+//! beats reading all of it. In a large one, nothing beats an index.
 //!
 //! Every join runs as nested loops. A hash or merge join is one whose inner side is scanned only once.
 //! Source: `costsize.c`, `selfuncs.c`, `indxpath.c`.
@@ -16,11 +16,13 @@ mod index;
 mod join;
 mod rows;
 mod scan;
+mod statistics;
 
 use simdb_models::id::IndexId;
 use simdb_models::schema::Schema;
-use simdb_models::sql::{DataStatement, Expr, ExprKind};
+use simdb_models::sql::{DataStatement, Expr, ExprKind, Select};
 
+pub use self::statistics::TableStatistics;
 use crate::assumption::AccessMethod;
 use crate::plan::{KeySearch, Plan};
 
@@ -33,6 +35,9 @@ pub struct Path {
     pub is_materialized: bool,
     /// The inner side of a join that can have only one match.
     pub stops_at_match: bool,
+    /// The position among the scan's conditions of an `IN (subquery)` that is the inner side of a
+    /// nested loop, and so runs again for each row that passes the others.
+    pub reruns: Option<usize>,
     /// It looks for a `min` or `max`, which no NULL can be.
     pub skips_nulls: bool,
     /// The conditions fix a whole unique key.
@@ -76,12 +81,13 @@ impl Method {
 #[derive(Clone, Copy)]
 pub struct Planner<'p> {
     schema: &'p Schema,
-    planning: Planning,
+    /// By `TableId`.
+    statistics: &'p [TableStatistics],
 }
 
 impl<'p> Planner<'p> {
-    pub fn new(schema: &'p Schema, planning: Planning) -> Planner<'p> {
-        Planner { schema, planning }
+    pub fn new(schema: &'p Schema, statistics: &'p [TableStatistics]) -> Planner<'p> {
+        Planner { schema, statistics }
     }
 
     pub fn plan(self, statement: &DataStatement) -> Plan<Path> {
@@ -97,11 +103,10 @@ pub fn is_constant(expr: &Expr) -> bool {
     })
 }
 
-/// Which access paths to assume.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Planning {
-    /// What the server picks on the scenario's fresh tables.
-    Usual,
-    /// What it may pick instead, wherever statistics or costs decide.
-    Alternative,
+/// Whether running the block locks a row or calls a function with an effect, so that it matters how
+/// often it runs.
+pub fn leaves_marks(block: &Select) -> bool {
+    let mut has_effect = false;
+    block.walk(&mut |expr| has_effect |= matches!(expr.kind, ExprKind::Effect(..)));
+    has_effect || block.blocks().iter().any(|inner| !inner.locks.is_empty())
 }

@@ -8,8 +8,8 @@ use simdb_models::sql::{
 };
 use simdb_models::value::Value;
 
-use super::Planner;
-use super::estimate::{Estimator, Size, list_length, whole_rows};
+use super::estimate::{Estimator, list_length, whole_rows};
+use super::{Planner, TableStatistics};
 use crate::plan::is_correlated;
 
 /// The guess for a function in FROM.
@@ -65,8 +65,9 @@ impl<'r> RowCounts<'r> {
     }
 
     pub fn estimator(&self, table: TableId, source: SourceId) -> Estimator<'r> {
+        let TableStatistics { size, sample } = &self.planner.statistics[table.index()];
         let table = self.planner.schema.table(table);
-        Estimator { table, source, size: Size::of(table, self.planner.planning) }
+        Estimator { table, source, size: *size, sample: sample.as_ref() }
     }
 
     pub fn semi_join_rows(&self, block: &Select) -> Option<f64> {

@@ -4,13 +4,13 @@
 
 use simdb_models::id::IndexId;
 use simdb_models::sort;
-use simdb_models::sql::{Comparison, Expr, ExprKind, Select, SortKey};
+use simdb_models::sql::{Comparison, Expr, ExprKind, Select, SortKey, SubqueryTest};
 
 use super::cost::{Cost, Costing, OPERATOR};
 use super::estimate::{Estimator, operators};
 use super::index::{IndexUse, compare_order, index_order};
-use super::{Method, Path, Probe, is_constant};
-use crate::plan::{Choice, KeySearch, KeyTerm};
+use super::{Method, Path, Probe, is_constant, leaves_marks};
+use crate::plan::{Choice, KeySearch, KeyTerm, is_correlated};
 
 #[derive(Clone)]
 pub struct Candidate {
@@ -216,6 +216,21 @@ impl Scan<'_> {
         })
     }
 
+    /// `IN (subquery)` is a semi join. If the planner expects one outer row it sees no use in keeping
+    /// the subquery's result, and each further row runs the subquery again. With FOR UPDATE and LIMIT
+    /// that gives other rows each time, as it passes over those that the statement has updated.
+    /// Source: `convert_ANY_sublink_to_join`, `match_unsorted_outer`.
+    fn rerun_subquery(&self, method: &Method) -> Option<usize> {
+        let at = self.conditions.iter().position(|condition| {
+            matches!(&condition.kind, ExprKind::Subquery(SubqueryTest::Any { .. }, select)
+                if leaves_marks(select) && !is_correlated(select))
+        })?;
+        let drives_the_scan = matches!(method, Method::Index { probe, .. }
+            if probe.search.equal.iter().any(|term| matches!(term, KeyTerm::Subquery(_))));
+        let others = [&self.conditions[..at], &self.conditions[at + 1..]].concat();
+        (!drives_the_scan && self.loops * self.estimator.rows(&others) <= 1.0).then_some(at)
+    }
+
     pub fn choice(&self, method: Method) -> Choice<Path> {
         let table = self.estimator.table;
         let (mut order, mut has_unique_order) = (Vec::new(), false);
@@ -228,11 +243,13 @@ impl Scan<'_> {
                 index.unique && (probe.search.pins(order.len()) || order.iter().all(is_required));
         }
         let (premises, finds_one_key) = (self.premises(), self.finds_one_key());
+        let reruns = self.rerun_subquery(&method);
         let path = Path {
             method,
             premises,
             is_materialized: false,
             stops_at_match: false,
+            reruns,
             skips_nulls: false,
             finds_one_key,
             has_unique_order,

@@ -7,13 +7,19 @@
 //! | what is forgotten | when | where |
 //! | --- | --- | --- |
 //! | the order of versions in a heap | no scan's result depends on it | `heap` |
-//! | dead index entries | no transaction is SERIALIZABLE | `heap` |
+//! | dead index entries | no transaction is SERIALIZABLE, or the table is keyed | `heap` |
 //! | the order of transaction ids | no row is locked in a shared mode | `transactions` |
 //! | that a commit came after a snapshot | the snapshot will not look at its rows again | `transactions` |
 //! | SIREAD locks and their order | no write can meet them | `ssi` |
+//! | the order of all readers | every writer scans the one table that is written | `ssi` |
+//!
+//! `conduct` says which plans are alike, so that a search need try only one of them, and
+//! `failures` says when other plans can add nothing but error 40001.
 //!
 //! This file also spares the executor work that cannot matter; see [`spare_executor`].
 
+mod conduct;
+mod failures;
 mod heap;
 mod ssi;
 mod transactions;
@@ -23,6 +29,8 @@ use std::sync::OnceLock;
 
 use simdb_models::id::ClientId;
 
+pub use self::conduct::{Conduct, Queries};
+pub use self::failures::failures_have_no_sequel;
 pub use self::heap::ComparedHeap;
 use self::heap::HeapOrder;
 use self::ssi::{RowWriters, SireadAnalysis};
@@ -66,7 +74,9 @@ impl Reducer for PostgresReducer {
     fn after_setup(&self, server: &Postgres, state: &mut State) {
         let (schema, workload) = (&server.program.schema, &self.workload);
         for (table, heap) in schema.table_ids().zip(state.heaps.edit()) {
-            heap.edit().compare_by(workload.table(table).order, workload.uses_ssi);
+            // In a keyed table a search that meets a dead entry also meets a live one.
+            let table = workload.table(table);
+            heap.edit().compare_by(table.order, workload.uses_ssi && !table.is_keyed);
         }
         if workload.uses_ssi {
             self.row_writers.get_or_init(|| RowWriters::of(schema, workload, state));
@@ -87,6 +97,9 @@ impl Reducer for PostgresReducer {
             analysis.sort_inert_locks(state, client);
             if latest_end.left_ssi && !self.workload.survives_errors {
                 analysis.forget_committed_readers(state);
+            }
+            if self.workload.conflicts_are_mutual {
+                ssi::forget_reader_order(state);
             }
         }
     }

@@ -12,6 +12,9 @@
 //!   failing write notes before it fails. Those go with the writer, unless a savepoint lets it go on.
 //! - A committed transaction's list of earlier commits is read only when it is the reader of a
 //!   conflict. With no lock and no conflict left, it cannot become one.
+//! - The order of readers matters where dooming one pivot spares the next. If every write is an UPDATE
+//!   that scans the one written table, a committing writer has read what each of its pivots wrote. It
+//!   closes their structures itself, and all are doomed in any order.
 
 use std::collections::BTreeMap;
 
@@ -108,6 +111,17 @@ impl SireadAnalysis<'_> {
             }
         }
     }
+}
+
+/// Puts the holders of each target, and the readers of each writer, in the order of their names.
+pub fn forget_reader_order(state: &mut State) {
+    let Ssi { participants, locks } = &*state.ssi;
+    if locks.is_sorted() && participants.iter().all(|one| one.in_conflicts.is_sorted()) {
+        return;
+    }
+    let Ssi { participants, locks } = state.ssi.edit();
+    locks.sort_unstable();
+    participants.iter_mut().for_each(|participant| participant.in_conflicts.sort_unstable());
 }
 
 fn have_one_target(one: &Siread, other: &Siread) -> bool {

@@ -29,6 +29,8 @@ pub struct Workload {
     pub shares_rows: bool,
     /// A transaction can go on after a failed statement, with what that had done before it failed.
     pub survives_errors: bool,
+    /// Of two concurrent writers, each has read what the other writes.
+    pub conflicts_are_mutual: bool,
     /// By `TableId`.
     tables: Vec<TableUse>,
     /// The writes to keyed tables, each with the conditions that pick its row.
@@ -57,6 +59,7 @@ impl Workload {
             uses_ssi: Levels::of_program(&server.program, server.level).may_be_serializable(),
             shares_rows: true,
             survives_errors: true,
+            conflicts_are_mutual: false,
             tables: vec![table; server.program.schema.tables.len()],
             keyed_writes: Vec::new(),
         }
@@ -79,25 +82,21 @@ impl Workload {
         {
             workload.add(statement, prepared, &server.layouts, true);
         }
-        let mut pending = Vec::new();
         for (step, bound) in program.script.steps.iter().zip(&program.steps) {
             if let Some((statement, prepared)) = server.data_statement(bound.statement) {
                 workload.add_writes(step.client, statement, prepared, &server.layouts);
-                pending.push((statement, prepared));
+                workload.add(statement, prepared, &server.layouts, false);
             }
         }
-        let mut seen = BTreeSet::new();
-        while let Some((statement, prepared)) = pending.pop() {
-            workload.add(statement, prepared, &server.layouts, false);
-            for write in statement.writes() {
-                let only_inserts =
-                    matches!(write.action, WriteAction::Insert { .. }) && !prepared.uses_snapshot;
-                if seen.insert((write.table, only_inserts)) {
-                    let queries = queries_after(server, write.table, only_inserts);
-                    pending.extend(queries.map(|query| (&query.statement, &query.prepared)));
-                }
-            }
+        for query in reachable_key_queries(server) {
+            workload.add(&query.statement, &query.prepared, &server.layouts, false);
         }
+        for (table, &is_full) in workload.tables.iter_mut().zip(&server.has_full_pages) {
+            table.gains_entries |= is_full;
+        }
+        workload.conflicts_are_mutual = !workload.survives_errors
+            && workload.tables.iter().filter(|table| table.is_written).count() == 1
+            && only_updates_by_scanning(server);
         workload
     }
 
@@ -186,6 +185,42 @@ impl TableUse {
     }
 }
 
+/// Whether each write is an UPDATE that finds its rows by a sequential scan, and sets off no other.
+fn only_updates_by_scanning(server: &Postgres) -> bool {
+    let scans = |write: &Write, prepared: &Prepared| {
+        let WriteAction::Update { rows, .. } = &write.action else { return false };
+        let mut targets =
+            prepared.plan.block(rows).steps.iter().filter(|s| s.source == write.target);
+        server.program.schema.table(write.table).referenced_by.is_empty()
+            && targets.all(|step| {
+                step.access.as_ref().is_some_and(|access| matches!(access.path.method, Method::Seq))
+            })
+    };
+    let mut steps = server.program.steps.iter().filter_map(|s| server.data_statement(s.statement));
+    steps.all(|(statement, prepared)| statement.writes().all(|write| scans(write, prepared)))
+}
+
+/// The foreign-key queries that the steps can set off, directly or through a cascade.
+pub fn reachable_key_queries(server: &Postgres) -> Vec<&InternalQuery> {
+    let steps = server.program.steps.iter();
+    let mut pending: Vec<_> =
+        steps.filter_map(|step| server.data_statement(step.statement)).collect();
+    let (mut seen, mut reached) = (BTreeSet::new(), Vec::new());
+    while let Some((statement, prepared)) = pending.pop() {
+        for write in statement.writes() {
+            let only_inserts =
+                matches!(write.action, WriteAction::Insert { .. }) && !prepared.uses_snapshot;
+            if seen.insert((write.table, only_inserts)) {
+                for query in queries_after(server, write.table, only_inserts) {
+                    pending.push((&query.statement, &query.prepared));
+                    reached.push(query);
+                }
+            }
+        }
+    }
+    reached
+}
+
 /// The foreign-key queries that a write to the table can set off.
 fn queries_after(
     server: &Postgres,
@@ -205,13 +240,6 @@ fn queries_after(
 /// Whether the block gives the same result, and does the same, in any order of its rows. What an
 /// invariant reads is not kept, so there only LIMIT, DISTINCT ON and the first row can tell.
 fn ignores_order(block: &Select, statement: &DataStatement, is_invariant: bool) -> bool {
-    use AggregateFunction::{Avg, BoolAnd, BoolOr, Count, Max, Min, Sum};
-    let commutes = |block: &Select| {
-        let mut aggregates = block.grouping.iter().flat_map(|grouping| &grouping.aggregates);
-        aggregates.all(|aggregate| {
-            matches!(aggregate.function, Count | Sum | Avg | Min | Max | BoolAnd | BoolOr)
-        })
-    };
     if is_invariant {
         let has_one_row = |top: &Select| top.from.is_empty() || top.grouping.is_some();
         let takes_all = |block: &Select| {
@@ -221,6 +249,15 @@ fn ignores_order(block: &Select, statement: &DataStatement, is_invariant: bool) 
             && statement.blocks().all(|block| commutes(block) && takes_all(block));
     }
     block.grouping.is_some() && commutes(block) && !has_side_effects(block)
+}
+
+/// Whether each of the block's aggregates gives one value in any order of its rows.
+pub fn commutes(block: &Select) -> bool {
+    use AggregateFunction::{Avg, BoolAnd, BoolOr, Count, Max, Min, Sum};
+    let mut aggregates = block.grouping.iter().flat_map(|grouping| &grouping.aggregates);
+    aggregates.all(|aggregate| {
+        matches!(aggregate.function, Count | Sum | Avg | Min | Max | BoolAnd | BoolOr)
+    })
 }
 
 /// Whether testing a row can itself read, lock or draw.

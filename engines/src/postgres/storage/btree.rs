@@ -54,6 +54,10 @@ impl Btree {
         self.tuples.remove(&self.tuple(key, position, None));
     }
 
+    pub fn clear(&mut self) {
+        self.tuples.clear();
+    }
+
     /// The entries from the start of the range to its end, both included whatever its bounds say.
     pub fn around<'t>(
         &'t self,

@@ -30,7 +30,7 @@
 //!   member of `xmax` is either still running or a committed write.
 //! - The server leaves dead versions to page pruning and VACUUM. Here they go as soon as every snapshot
 //!   sees the transaction that replaced them, and `xmin` is *frozen* at the same moment.
-//! - On the server a HOT update also needs room on the old version's page. Here there always is room.
+//! - A HOT update also needs room on the old version's page. Here only a large table can lack it.
 //!
 //! Source: `HeapTupleHeaderData`, `README.HOT`, `README.tuplock`.
 

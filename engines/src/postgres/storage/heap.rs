@@ -155,6 +155,31 @@ impl Heap {
         Tid { row, number }
     }
 
+    /// Takes the row's newest version out of its HOT chain, so that it can get index entries of its own.
+    pub fn make_root(&mut self, tid: Tid) {
+        let version = self.version_mut(tid);
+        let position = version.placement.position;
+        version.root = version.number;
+        version.placement = Placement { position, root_position: position, keys: Arc::default() };
+    }
+
+    /// Whether the version's root lies among the setup's rows, and no version of those is gone yet.
+    pub fn is_on_unpruned_page(&self, tid: Tid) -> bool {
+        let oldest = |chain: &Chain| chain.versions().first().map(|version| version.number);
+        let is_pruned = |(row, chain): (_, &Shared<Chain>)| {
+            self.initial.get(row).is_some_and(|initial| oldest(initial) != oldest(chain))
+        };
+        self.is_from_setup(self.version(tid).placement.root_position)
+            && !self.changed.iter().any(is_pruned)
+    }
+
+    /// Removes every row and index entry. No transaction may be open.
+    pub fn truncate(&mut self) {
+        self.changed = self.initial.keys().map(|row| (*row, Shared::<Chain>::default())).collect();
+        Arc::make_mut(&mut self.indexes).iter_mut().for_each(Btree::clear);
+        self.dead_entries.clear();
+    }
+
     pub fn add_entry(&mut self, index: IndexId, key: Row, root: Tid) {
         let placement = &mut self.version_mut(root).placement;
         Arc::make_mut(&mut placement.keys).push((index, key.clone()));

@@ -1,0 +1,282 @@
+//! When two plans of a statement count as one.
+//!
+//! Every plan gives the same rows. All that a scenario can notice of one is its *conduct*:
+//!
+//! - the order in which it meets rows, unless it finds at most one, sorts them by a unique key, adds
+//!   them up, or hands them to a reader that takes them in any order;
+//! - how often it runs a subquery that locks;
+//! - the path itself, if reading leaves a mark: a SIREAD lock on a table that some step writes, or the
+//!   effect of a condition on the rows that are only passed.
+
+use std::collections::BTreeSet;
+
+use simdb_models::id::{IndexId, SelectId, SourceId, TableId};
+use simdb_models::schema::{Deferral, Index, IndexKey, Table};
+use simdb_models::sql::*;
+
+use super::workload::{commutes, reachable_key_queries};
+use crate::levels::Levels;
+use crate::plan::{Access, JoinStep, KeySearch, KeyTerm};
+use crate::postgres::Postgres;
+use crate::postgres::planner::{Method, Path, Planner, TableStatistics, leaves_marks};
+use crate::postgres::prepared::assignments;
+
+/// The statements that can run after the setup and that scan a table.
+pub struct Queries<'q> {
+    server: &'q Postgres,
+    queries: Vec<Query<'q>>,
+    /// The tables on which a SIREAD lock can meet a write.
+    watched: BTreeSet<TableId>,
+    /// The tables in which an update can be HOT.
+    updated_in_place: BTreeSet<TableId>,
+}
+
+struct Query<'q> {
+    statement: &'q DataStatement,
+    tables: Vec<TableId>,
+    /// The blocks whose reader takes their rows in any order.
+    unordered: BTreeSet<SelectId>,
+    /// An invariant runs when all transactions have ended.
+    runs_alone: bool,
+}
+
+/// The loops of a statement's plan that can be noticed, block by block and the outermost first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Conduct {
+    loops: Vec<Loop>,
+    /// Those that could be noticed without SSI.
+    without_ssi: Vec<Loop>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Loop {
+    source: SourceId,
+    table: Option<TableId>,
+    reading: Reading,
+    reruns_subquery: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Reading {
+    /// The rows of a subquery or a list, as they come.
+    Given,
+    /// A sequential scan.
+    ByVersion,
+    /// A bitmap scan, or the entries of one key.
+    ByRoot,
+    ByKey {
+        index: IndexId,
+        backward: bool,
+        is_unique: bool,
+    },
+    /// A search that leaves marks in these indexes. A bitmap has no direction.
+    Marking {
+        indexes: Vec<IndexId>,
+        backward: Option<bool>,
+        is_materialized: bool,
+    },
+}
+
+impl<'q> Queries<'q> {
+    pub fn of(server: &'q Postgres) -> Queries<'q> {
+        let program = &server.program;
+        let mut queries = Vec::new();
+        for (step, bound) in program.script.steps.iter().zip(&program.steps) {
+            let is_read = !step.captures.is_empty() || step.assertion.is_some();
+            let statement = program.statement(bound.statement).as_data();
+            queries.extend(statement.map(|statement| Query::new(statement, is_read)));
+        }
+        let key_queries = reachable_key_queries(server).into_iter();
+        queries.extend(key_queries.map(|query| Query::new(&query.statement, true)));
+
+        let writes = || queries.iter().flat_map(|query| query.statement.writes());
+        let uses_ssi = Levels::of_program(program, server.level).may_be_serializable();
+        let watched = writes().filter(|_| uses_ssi).map(|write| write.table).collect();
+        let can_be_hot = |write: &&Write| {
+            let updates = match &write.action {
+                WriteAction::Insert { on_conflict, .. } => {
+                    matches!(on_conflict, OnConflict::Update { .. })
+                }
+                action => !matches!(action, WriteAction::Delete { .. }),
+            };
+            let layout = server.layout(write.table);
+            updates && !assignments(write).iter().all(|(column, _)| layout.is_indexed(*column))
+        };
+        let updated_in_place = writes().filter(can_be_hot).map(|write| write.table).collect();
+
+        let invariants =
+            program.invariants.iter().filter_map(|&id| program.statement(id).as_data());
+        queries.extend(invariants.map(|one| Query { runs_alone: true, ..Query::new(one, false) }));
+        queries.retain(|query| !query.tables.is_empty());
+        Queries { server, queries, watched, updated_in_place }
+    }
+
+    /// For each query, the tables that it scans.
+    pub fn tables(&self) -> impl Iterator<Item = &[TableId]> {
+        self.queries.iter().map(|query| query.tables.as_slice())
+    }
+
+    /// Of the query at this position, when the planner knows this about the tables.
+    pub fn conduct(&self, at: usize, statistics: &[TableStatistics]) -> Conduct {
+        let (query, schema) = (&self.queries[at], &self.server.program.schema);
+        let plan = Planner::new(schema, statistics).plan(query.statement);
+        let loops = |under_ssi: bool| {
+            let mut loops = Vec::new();
+            for block in query.statement.blocks() {
+                for (depth, step) in plan.block(block).steps.iter().enumerate() {
+                    let (reading, reruns_subquery) = match &step.access {
+                        Some(access) => {
+                            let is_watched = under_ssi && self.watched.contains(&access.table);
+                            let reading = self.reading(query, block, step, access, is_watched);
+                            (reading, access.path.reruns.is_some())
+                        }
+                        None => {
+                            let is_noticed = !query.takes_any_order(block);
+                            (is_noticed.then_some(Reading::Given), depth > 0 && !step.materialize)
+                        }
+                    };
+                    let Some(reading) = reading else { continue };
+                    let (source, table) = (step.source, step.access.as_ref().map(|one| one.table));
+                    loops.push(Loop { source, table, reading, reruns_subquery });
+                }
+            }
+            loops
+        };
+        Conduct { loops: loops(!query.runs_alone), without_ssi: loops(false) }
+    }
+
+    /// Whether some update of the table can be HOT.
+    pub fn update_in_place(&self, table: TableId) -> bool {
+        self.updated_in_place.contains(&table)
+    }
+
+    /// `None` if nothing of the scan can be noticed.
+    fn reading(
+        &self,
+        query: &Query<'_>,
+        block: &Select,
+        step: &JoinStep<Path>,
+        Access { table, path, .. }: &Access<Path>,
+        is_watched: bool,
+    ) -> Option<Reading> {
+        let is_marked = is_watched || step.filter.iter().any(|one| one.contains(has_effect));
+        let table = self.server.program.schema.table(*table);
+        if !is_marked && (query.takes_any_order(block) || has_one_order(table, block, step)) {
+            return None;
+        }
+        let marking = |indexes, backward| Reading::Marking {
+            indexes,
+            backward,
+            is_materialized: path.is_materialized,
+        };
+        Some(match &path.method {
+            Method::Seq => Reading::ByVersion,
+            Method::Bitmap(groups) if is_marked => {
+                marking(groups.iter().flatten().map(|probe| probe.index).collect(), None)
+            }
+            Method::Bitmap(_) => Reading::ByRoot,
+            Method::Index { probe, backward } if is_marked => {
+                marking(vec![probe.index], Some(*backward))
+            }
+            Method::Index { probe, backward } => {
+                let keys = table.index_at(probe.index).keys.len();
+                let is_single = |term: &KeyTerm| matches!(term, KeyTerm::One(_) | KeyTerm::Null);
+                let equal = &probe.search.equal;
+                if !backward && equal.len() == keys && equal.iter().all(is_single) {
+                    Reading::ByRoot
+                } else {
+                    let is_unique = path.has_unique_order;
+                    Reading::ByKey { index: probe.index, backward: *backward, is_unique }
+                }
+            }
+        })
+    }
+}
+
+impl Conduct {
+    /// Whether it can tell that an update of the table was not HOT.
+    pub fn notices_entries(&self, table: TableId) -> bool {
+        self.loops.iter().any(|one| one.follows_entries(table))
+    }
+
+    /// Whether it differs from `other` only in that SSI finds more conflicts, when these tables are `full`.
+    pub fn is_coarser_than(&self, other: &Conduct, full: &[TableId]) -> bool {
+        let covers = |(own, other): (&Loop, &Loop)| {
+            own == other || (own.source == other.source && own.reading == Reading::ByVersion)
+        };
+        let is_reordered = |one: &Loop| full.iter().any(|&table| one.follows_entries(table));
+        self.without_ssi == other.without_ssi
+            && !self.without_ssi.iter().any(is_reordered)
+            && self.loops.len() == other.loops.len()
+            && self.loops.iter().zip(&other.loops).all(covers)
+    }
+}
+
+impl Loop {
+    fn follows_entries(&self, table: TableId) -> bool {
+        use Reading::{ByKey, ByRoot, Marking};
+        self.table == Some(table)
+            && matches!(self.reading, ByRoot | ByKey { is_unique: false, .. } | Marking { .. })
+    }
+}
+
+impl<'q> Query<'q> {
+    /// A result that `is_read` gives its first row to a variable, or is compared with an assertion.
+    fn new(statement: &'q DataStatement, is_read: bool) -> Query<'q> {
+        let mut unordered = BTreeSet::new();
+        if let Operation::Query(top) = &statement.body
+            && !is_read
+            && top.order_by.is_empty()
+        {
+            unordered.insert(top.id);
+        }
+        for operation in statement.operations() {
+            operation.walk(&mut |expr| {
+                use SubqueryTest::{Any, Exists, Scalar};
+                if let ExprKind::Subquery(Any { .. } | Exists | Scalar, select) = &expr.kind {
+                    unordered.insert(select.id);
+                }
+            });
+        }
+        let items = statement.blocks().flat_map(|block| &block.from);
+        let tables: BTreeSet<TableId> = items.filter_map(FromItem::table).collect();
+        Query { statement, tables: tables.into_iter().collect(), unordered, runs_alone: false }
+    }
+
+    fn takes_any_order(&self, block: &Select) -> bool {
+        let outputs = block.outputs.iter().map(|output| &output.expr);
+        let gives_all = block.limit.is_none()
+            && block.offset.is_none()
+            && (block.distinct.is_empty() || block.distinct.iter().eq(outputs));
+        !leaves_marks(block)
+            && match block.grouping {
+                Some(_) => commutes(block),
+                None => gives_all && self.unordered.contains(&block.id),
+            }
+    }
+}
+
+fn has_effect(kind: &ExprKind) -> bool {
+    match kind {
+        ExprKind::Subquery(_, select) => leaves_marks(select),
+        _ => matches!(kind, ExprKind::Effect(..)),
+    }
+}
+
+/// Whether the scan finds at most one row, or its rows are then sorted by a unique key.
+fn has_one_order(table: &Table, block: &Select, step: &JoinStep<Path>) -> bool {
+    let is_sorted_by = |key: &IndexKey| {
+        let own = key.expr.rebased(SourceId::ROW, step.source);
+        key.expr.as_column().is_some_and(|column| table.column(column).not_null)
+            && block.order_by.iter().any(|sort_key| sort_key.expr == own)
+    };
+    let decides = |index: &Index| {
+        let keys = index.keys.iter().map(|key| &key.expr);
+        KeySearch::find(keys, step.source, &step.filter, false).pins(index.keys.len())
+            || (block.grouping.is_none() && index.keys.iter().all(is_sorted_by))
+    };
+    let is_key = |index: &&Index| {
+        index.unique && index.predicate.is_none() && index.deferral == Deferral::NotDeferrable
+    };
+    table.indexes.iter().filter(is_key).any(decides)
+}
