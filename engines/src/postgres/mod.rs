@@ -323,7 +323,7 @@ impl Mechanism for Postgres {
     fn restart(&self, state: &mut State) {
         let schema = &self.program.schema;
         let counters = state.counters.edit().iter_mut().zip(&schema.sequences);
-        counters.for_each(|(counter, sequence)| counter.skip_after_crash(sequence));
+        counters.for_each(|(counter, sequence)| counter.recover(sequence));
         // Nothing of such a table is in the log. Source: `ResetUnloggedRelations`.
         let unlogged = schema.table_ids().filter(|&table| schema.table(table).unlogged);
         unlogged.for_each(|table| state.heap_mut(table).truncate());

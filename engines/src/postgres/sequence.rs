@@ -44,8 +44,11 @@ impl SequenceState {
         Ok(last)
     }
 
-    pub fn skip_after_crash(&mut self, sequence: &Sequence) {
-        if self.is_called {
+    /// What a crash leaves of it.
+    pub fn recover(&mut self, sequence: &Sequence) {
+        if sequence.unlogged {
+            *self = SequenceState::new(sequence);
+        } else if self.is_called {
             let skipped = self.last.saturating_add(sequence.increment.saturating_mul(LOGGED_AHEAD));
             self.last = skipped.clamp(sequence.min, sequence.max);
         }

@@ -2,9 +2,11 @@
 //!
 //! The engine has no clock, and offers each waiter's deadlock check as a move. Here statements take
 //! no time, and a check is made once, `deadlock_timeout` after its wait began. That is how a spec
-//! picks its victim.
+//! picks its victim. A wait that its session limits times out by the same clock, and `pg_sleep` moves
+//! that on.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use simdb_engines::{Database, Engine, Granularity, Move, MoveKind, Pace};
 use simdb_models::diagnostic::Diagnostic;
@@ -50,8 +52,11 @@ struct Connection {
     position: u16,
     deadlock_timeout: Option<u64>,
     check_at: Option<u64>,
+    times_out_at: Option<u64>,
     /// Connections outlive a permutation, and so do these statements' effects. Oldest first.
     settings: Vec<StepId>,
+    /// The timeouts that the open transaction has set. They join `settings` if it commits.
+    uncommitted_settings: Vec<StepId>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -115,36 +120,45 @@ impl<'a> Backend<'a> {
 
     /// Lets time pass until the session's query ends, and says whether it ever does.
     pub fn wait_for(&mut self, session: ClientId) -> Result<bool, Diagnostic> {
-        while self.is_busy(session) && self.skip_to_next_check()? {}
+        while self.is_busy(session) && self.skip_to_next_timer()? {}
         Ok(!self.is_busy(session))
     }
 
     pub fn pass_time(&mut self, milliseconds: u64) -> Result<(), Diagnostic> {
-        let until = self.now + milliseconds;
-        while self.next_check().is_some_and(|(at, _)| at <= until) {
-            self.skip_to_next_check()?;
+        let until = self.now.saturating_add(milliseconds);
+        while self.next_timer().is_some_and(|(at, ..)| at <= until) {
+            self.skip_to_next_timer()?;
         }
-        self.now = until;
+        self.now = self.now.max(until);
         Ok(())
     }
 
-    /// Says whether any waiter still had its check to make.
-    pub fn skip_to_next_check(&mut self) -> Result<bool, Diagnostic> {
-        let Some((at, session)) = self.next_check() else { return Ok(false) };
-        (self.now, self.connections[session.index()].check_at) = (at, None);
-        let moves = self.engine.moves(&self.db, Granularity::Row);
-        if let Some(check) = moves.into_iter().find(|next| next.client == session) {
-            self.advance(check)?;
+    /// Says whether any waiter still had its check to make, or its timeout to come.
+    pub fn skip_to_next_timer(&mut self) -> Result<bool, Diagnostic> {
+        let Some((at, next)) = self.next_timer() else { return Ok(false) };
+        self.now = at;
+        let connection = &mut self.connections[next.client.index()];
+        let is_due = if next.kind == MoveKind::TimeOut {
+            connection.times_out_at = None;
+            self.engine.waiting(&self.db, next.client).is_some()
+        } else {
+            connection.check_at = None;
+            self.engine.moves(&self.db, Granularity::Row).contains(&next)
+        };
+        if is_due {
+            self.advance(next)?;
             self.settle()?;
         }
         Ok(true)
     }
 
-    fn next_check(&self) -> Option<(u64, ClientId)> {
-        let sessions = self.spec.statements.client_ids();
-        sessions
-            .filter_map(|session| Some((self.connections[session.index()].check_at?, session)))
-            .min()
+    fn next_timer(&self) -> Option<(u64, Move)> {
+        let timers = self.spec.statements.client_ids().flat_map(|client| {
+            let Connection { check_at, times_out_at, .. } = self.connections[client.index()];
+            [(check_at, MoveKind::CheckForDeadlock), (times_out_at, MoveKind::TimeOut)]
+                .map(|(at, kind)| Some((at?, Move { client, kind })))
+        });
+        timers.flatten().min()
     }
 
     /// Runs whatever can run. Where the server would race, the first session goes first.
@@ -157,8 +171,13 @@ impl<'a> Backend<'a> {
         {
             let connection = &mut self.connections[next.client.index()];
             connection.check_at =
-                Some(self.now + connection.deadlock_timeout.unwrap_or(DEFAULT_DEADLOCK_TIMEOUT));
+                Some(self.now.saturating_add(
+                    connection.deadlock_timeout.unwrap_or(DEFAULT_DEADLOCK_TIMEOUT),
+                ));
             self.advance(next)?;
+            let limit = self.engine.waiting(&self.db, next.client).and_then(|wait| wait.limit);
+            self.connections[next.client.index()].times_out_at =
+                limit.map(|limit| self.now.saturating_add(milliseconds(limit)));
         }
         Ok(())
     }
@@ -167,8 +186,11 @@ impl<'a> Backend<'a> {
         self.engine.advance(&mut self.db, next, Pace::Unbroken, &mut Events::ignored());
         let Some(reply) = self.engine.take_reply(&mut self.db, next.client) else { return Ok(()) };
         let connection = &mut self.connections[next.client.index()];
-        connection.check_at = None;
-        if let Some(step) = connection.running.take() {
+        (connection.check_at, connection.times_out_at) = (None, None);
+        if let Some(slept) = reply.nontransactional.map(|own| own.slept).filter(|t| !t.is_zero()) {
+            self.pass_time(milliseconds(slept))?;
+        }
+        if let Some(step) = self.connections[next.client.index()].running.take() {
             match reply.result {
                 Ok(answer) => self.succeed(next.client, step, answer),
                 Err(Failure::Sql(error)) => self.fail(next.client, step, error),
@@ -217,6 +239,7 @@ impl<'a> Backend<'a> {
         let statement = self.statement(step);
         let connection = &mut self.connections[session.index()];
         if step == self.spec.begin || step == self.spec.commit {
+            connection.keep_settings();
             connection.transaction =
                 if step == self.spec.begin { Transaction::Implicit } else { Transaction::None };
             return;
@@ -234,6 +257,7 @@ impl<'a> Backend<'a> {
     fn fail(&mut self, session: ClientId, step: StepId, error: SqlError) {
         let connection = &mut self.connections[session.index()];
         connection.queue.clear();
+        connection.uncommitted_settings.clear();
         if step == self.spec.commit {
             connection.messages.pop_back();
         }
@@ -256,11 +280,29 @@ impl Connection {
             }
             _ => {}
         }
-        if matches!(control, Control::SetSession(_) | Control::SetDeadlockTimeout { .. }) {
-            self.settings.retain(|earlier| *earlier != step);
-            self.settings.push(step);
+        match control {
+            Control::SetSession(_) | Control::SetDeadlockTimeout { .. } => self.keep(step),
+            Control::SetTimeout { local: false, .. } => self.uncommitted_settings.push(step),
+            Control::Rollback { .. } => self.uncommitted_settings.clear(),
+            _ => {}
+        }
+        if self.transaction == Transaction::None || matches!(control, Control::Commit { .. }) {
+            self.keep_settings();
         }
     }
+
+    fn keep_settings(&mut self) {
+        std::mem::take(&mut self.uncommitted_settings).into_iter().for_each(|step| self.keep(step));
+    }
+
+    fn keep(&mut self, setting: StepId) {
+        self.settings.retain(|earlier| *earlier != setting);
+        self.settings.push(setting);
+    }
+}
+
+fn milliseconds(time: Duration) -> u64 {
+    time.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 /// Sources: `BeginTransactionBlock`, `EndTransactionBlock`, `WarnNoTransactionBlock`.
@@ -276,6 +318,9 @@ fn warning(control: &Control, transaction: Transaction) -> Option<&'static str> 
         }
         (Control::SetConstraints { .. }, Outside) => {
             "SET CONSTRAINTS can only be used in transaction blocks"
+        }
+        (Control::SetTimeout { local: true, .. }, Outside) => {
+            "SET LOCAL can only be used in transaction blocks"
         }
         _ => return None,
     })

@@ -134,7 +134,7 @@ impl<'a> Tester<'a> {
             let (step, before) = (self.active[at].step, self.active.len());
             self.report_again(at, Patience::UntilItEnds)?;
             self.report_all(self.active.len(), Patience::UntilItWaits)?;
-            if self.active.len() == before && !self.backend.skip_to_next_check()? {
+            if self.active.len() == before && !self.backend.skip_to_next_timer()? {
                 return Err(self.never_reported(step));
             }
         }

@@ -10,13 +10,14 @@ use simdb_models::schema::Deferral;
 use simdb_models::value::Row;
 
 use super::row_lock::{LockResult, RowLockRequest};
-use super::unique::OnDuplicate;
+use super::unique::{Key, OnDuplicate};
 use super::{Backend, Trigger, Tuple};
 use crate::exec::{ExecResult, Resumable, Stop, failed_check, index_key};
 use crate::mechanism::Pace;
 use crate::postgres::errors;
 use crate::postgres::ssi::SireadTarget;
 use crate::postgres::storage::{Overwrite, Slot, Tid, Xmin};
+use crate::postgres::yield_points::YieldPoint;
 
 impl Backend<'_> {
     pub(super) fn check_constraints(&self, table: TableId, row: &Row) -> ExecResult<()> {
@@ -76,8 +77,11 @@ impl Backend<'_> {
         if let LockResult::Granted(written) = &result {
             let written = new.as_ref().map(|_| written);
             let rechecks = match written {
-                Some(written) if !(hot && self.stays_on_page(table, written.tid)?) => {
+                Some(written) if !hot => {
                     self.add_entries(table, written.tid, &written.values, &[])?.rechecks
+                }
+                Some(written) if !self.stays_on_page(table, written.tid)? => {
+                    self.repeat_entries(table, written)?
                 }
                 _ => Vec::new(),
             };
@@ -159,6 +163,23 @@ impl Backend<'_> {
         kept.retain(|member| member.xid.txn != self.txn);
         self.state.heap_mut(table).version_mut(written).xmax = kept;
         Ok(LockResult::Granted(self.found(table, written)))
+    }
+
+    /// Gives a version that has left its page the keys that its row had. The old version has kept
+    /// everybody else from them, so only a deferrable constraint can meet a duplicate.
+    fn repeat_entries(&mut self, table: TableId, written: &Tuple) -> ExecResult<Vec<Trigger>> {
+        let definition = self.table(table);
+        if definition.indexes.iter().any(|index| index.deferral != Deferral::NotDeferrable) {
+            return Ok(self.add_entries(table, written.tid, &written.values, &[])?.rechecks);
+        }
+        for (index, definition) in definition.numbered_indexes() {
+            let key = index_key(Server::Postgres, definition, &written.values)?;
+            let Some(values) = &key.filter(|key| !key.is_empty()) else { continue };
+            self.step_if(self.yields_at(YieldPoint::IndexInsert), |b| {
+                b.insert_entry(Key { table, index, values }, written.tid)
+            })?;
+        }
+        Ok(Vec::new())
     }
 
     pub(super) fn add_entries(

@@ -111,7 +111,7 @@ impl Backend<'_> {
         self.frame.key_read(key.table, test, key.values.clone(), search.baseline)
     }
 
-    fn insert_entry(&mut self, key: Key<'_>, tid: Tid) -> ExecResult<()> {
+    pub(super) fn insert_entry(&mut self, key: Key<'_>, tid: Tid) -> ExecResult<()> {
         self.check_write(key.table, &[SireadTarget::IndexPage(key.index)])?;
         self.state.heap_mut(key.table).add_entry(key.index, key.values.clone(), tid);
         Ok(())

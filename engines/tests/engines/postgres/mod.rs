@@ -1,5 +1,7 @@
 //! The PostgreSQL model. The results in its transcripts were recorded on PostgreSQL 18.6.
 
+mod aged_tables;
+mod crashes;
 mod foreign_keys;
 mod keys;
 mod plans;
@@ -7,6 +9,7 @@ mod row_locks;
 mod searches;
 mod serializable;
 mod snapshots;
+mod timeouts;
 mod transactions;
 
 use crate::transcript;
