@@ -248,14 +248,11 @@ impl Mechanism for Postgres {
                 })
             )
         });
-        let mut assumptions = vec![
-            Assumption::RelationsFitOnePage,
-            Assumption::NoVacuumOrTimeout,
-            Assumption::NoVacuumOrTimeout,
-        ];
-        assumptions.extend(limits_session.then_some(Assumption::NoVacuumOrTimeout));
+        let mut assumptions =
+            vec![Assumption::RelationsFitOnePage, Assumption::NoVacuum, Assumption::NoUnsetTimeout];
+        assumptions.extend(limits_session.then_some(Assumption::NoSessionTimeout));
         let has_several_tables = self.program.schema.tables.len() > 1;
-        assumptions.extend(has_several_tables.then_some(Assumption::NoVacuumOrTimeout));
+        assumptions.extend(has_several_tables.then_some(Assumption::TablesAgeTogether));
         assumptions
     }
 
