@@ -57,7 +57,8 @@ impl Check {
         Check { scenario, selection, options, deny }
     }
 
-    /// Uses `postgres`, `mysql` or `mariadb`, or an alias such as `ssi`, which also fixes the level.
+    /// Uses `postgres`, `mysql` or `mariadb`, a release such as `mysql-8.4`, or an alias such as
+    /// `ssi`, which also fixes the level.
     pub fn engine(mut self, name: &str) -> Check {
         self.selection.engine = Some(name.to_owned());
         self
@@ -96,7 +97,7 @@ impl Check {
     }
 
     /// Holds the scenario to its assertions and to its header's `expect`, on each engine and level
-    /// that the header names. A file with neither must explore clean.
+    /// that the header names. A file with no `expect` must explore clean.
     ///
     /// ```
     /// let text = "-- engine: mysql, mariadb

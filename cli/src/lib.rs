@@ -53,6 +53,7 @@ pub use simdb_checker::search::{
     Exploration, Granularity, Limits, Options, Sampling, Strategy, Verdict,
 };
 pub use simdb_checker::tasks::suite::TestCase;
+pub use simdb_models::condition::Pins;
 pub use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 pub use simdb_models::script::Fault;
 pub use simdb_models::symptom::{Finding, Phenomenon, Symptom};

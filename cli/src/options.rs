@@ -1,16 +1,19 @@
 //! Arguments that several commands share.
 
+use std::ffi::OsStr;
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, ValueEnum, ValueHint};
+use clap::builder::{PossibleValue, PossibleValuesParser, StringValueParser, TypedValueParser};
+use clap::{Arg, Args, Command, ValueEnum, ValueHint};
 use simdb_checker::anomaly::Edges;
 use simdb_checker::search::{Granularity, Limits, Options};
 use simdb_checker::tasks::{Scenario, Selection, choose};
 use simdb_models::condition::Pins;
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::profile::Profile;
 use simdb_models::script::{Fault, Script};
-use simdb_models::target::{Level, Target};
+use simdb_models::target::{ENGINE_NAMES, Level, Target};
 use simdb_recorder::Recorder;
 
 use crate::{output, watch};
@@ -21,9 +24,9 @@ pub struct Subject {
     /// A scenario file, or a name from `simdb list`
     #[arg(value_hint = ValueHint::FilePath)]
     scenario: String,
-    /// postgres, mysql or mariadb; or si, ssi, 2pl or snapshot-rr, which also fix the level
-    /// [default: the file's, or postgres]
-    #[arg(short, long)]
+    /// postgres, mysql or mariadb, for the newest release; a release such as mysql-8.4; or si, ssi,
+    /// 2pl or snapshot-rr, which also fix the level [default: the file's, or postgres]
+    #[arg(short, long, value_parser = EngineName)]
     engine: Option<String>,
     /// read-uncommitted, read-committed, repeatable-read or serializable [default: the file's, or
     /// the server's]
@@ -40,6 +43,36 @@ impl Subject {
     pub fn load(&self) -> Result<(Vec<Script>, Target), Diagnostic> {
         self.scenario().load(&Selection { engine: self.engine.clone(), level: self.isolation })
     }
+}
+
+/// Offers every engine's name to help and to completion. It takes any other too, since whoever
+/// resolves a name has the better message for a wrong one.
+#[derive(Clone)]
+pub struct EngineName;
+
+impl TypedValueParser for EngineName {
+    type Value = String;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        arg: Option<&Arg>,
+        value: &OsStr,
+    ) -> Result<String, clap::Error> {
+        StringValueParser::new().parse_ref(command, arg, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        static RELEASES: LazyLock<Vec<String>> =
+            LazyLock::new(|| Profile::all().map(Profile::name).collect());
+        let names = ENGINE_NAMES.into_iter().map(|(name, ..)| name);
+        Some(Box::new(names.chain(RELEASES.iter().map(String::as_str)).map(PossibleValue::new)))
+    }
+}
+
+/// Reads `ENGINE` or `ENGINE:LEVEL`.
+pub fn target() -> impl TypedValueParser<Value = Target> {
+    EngineName.try_map(|text| Target::parse(&text))
 }
 
 /// Which one schedule.

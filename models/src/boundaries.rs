@@ -5,7 +5,8 @@ use crate::script::{Role, Step};
 /// Follows one client's steps in order, and says which transaction the next one stands in.
 ///
 /// A transaction opens at a BEGIN or, after `SET autocommit = 0`, at the first read or write. It
-/// lasts up to the step that [closes](Step::closes) it.
+/// lasts up to the step that [closes](Step::closes) it. One that no BEGIN opened also ends when
+/// autocommit is switched on again.
 #[derive(Clone, Debug)]
 pub struct Boundaries {
     /// The session's setting, after the steps so far.
@@ -42,6 +43,7 @@ impl Boundaries {
     pub fn pass(&mut self, step: &Step) {
         if let Role::SetAutocommit(on) = step.role {
             self.autocommit = on;
+            self.first.take_if(|_| on && self.begin.is_none());
         }
         let is_begin = step.role == Role::Begin;
         let opens_implicitly = !self.autocommit && matches!(step.role, Role::Read | Role::Write);
@@ -121,6 +123,7 @@ mod tests {
             assert!(boundaries.is_open() && boundaries.begin().is_none());
             boundaries.pass(&step(COMMIT));
         }
+        boundaries.pass(&step(Role::Write));
         boundaries.pass(&step(Role::SetAutocommit(true)));
         assert!(boundaries.runs_alone(&step(Role::Write)));
     }

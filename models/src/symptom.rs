@@ -13,17 +13,20 @@ use crate::error::ErrorClass;
 
 /// Something that can happen in a run.
 ///
-/// A run shows the particular ones. [`Symptom::Deadlock`] and [`Symptom::AnyError`] are for asking:
-/// each [covers](Symptom::covers) several errors.
+/// A run shows the particular ones. [`Symptom::AnyAnomaly`], [`Symptom::Deadlock`] and
+/// [`Symptom::AnyError`] are for asking: each [covers](Symptom::covers) several of those.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Symptom {
     /// No serial order of the committed transactions explains the run.
     Anomaly(AnomalyKind),
+    /// An anomaly of any kind.
+    AnyAnomaly,
     /// The invariant of this name does not hold at the end.
     Violation(Arc<str>),
     /// A unit of work is not done exactly once.
     Finding(Finding),
-    /// A step fails as the victim of a deadlock, whichever code its server has for that.
+    /// A step is the victim of a deadlock, whichever code its server has for that. A run shows this
+    /// symptom itself only where the server reports no error.
     Deadlock,
     /// A step fails with this SQLSTATE or error number.
     Error(Cow<'static, str>),
@@ -33,6 +36,12 @@ pub enum Symptom {
     Stuck,
     /// A transaction that retries runs out of attempts.
     Exhausted,
+    /// In a file that retries, a deadlock strikes an attempt that no other follows.
+    UnretriedDeadlock,
+    /// A client runs out of steps inside a transaction, which therefore never commits.
+    OpenTransaction,
+    /// A run has too many transactions to tell which anomalies it has.
+    Undecided,
 }
 
 /// The name of an anomaly, such as `G2-item` or `G-single-realtime`.
@@ -86,6 +95,16 @@ pub enum Finding {
 }
 
 impl Symptom {
+    /// Those that go by one fixed word, and that a header can expect or `--deny` forbid.
+    pub const GENERAL: [Symptom; 6] = [
+        Symptom::AnyAnomaly,
+        Symptom::Deadlock,
+        Symptom::AnyError,
+        Symptom::Stuck,
+        Symptom::Exhausted,
+        Symptom::OpenTransaction,
+    ];
+
     /// Reads what `Display` writes, in any letter case.
     pub fn parse(text: &str) -> Option<Symptom> {
         match text.split_whitespace().collect::<Vec<_>>()[..] {
@@ -97,7 +116,8 @@ impl Symptom {
             }
             _ => (AnomalyKind::all().map(Symptom::Anomaly))
                 .chain(Finding::ALL.map(Symptom::Finding))
-                .chain([Symptom::Deadlock, Symptom::AnyError, Symptom::Stuck, Symptom::Exhausted])
+                .chain(Symptom::GENERAL)
+                .chain([Symptom::UnretriedDeadlock, Symptom::Undecided])
                 .find(|symptom| symptom.to_string().eq_ignore_ascii_case(text)),
         }
     }
@@ -106,7 +126,9 @@ impl Symptom {
     /// and codes, so their letter case does not count.
     pub fn covers(&self, found: &Symptom) -> bool {
         match (self, found) {
-            (Symptom::AnyError, Symptom::Error(_)) => true,
+            (Symptom::AnyError, Symptom::Error(_)) | (Symptom::AnyAnomaly, Symptom::Anomaly(_)) => {
+                true
+            }
             (Symptom::Deadlock, Symptom::Error(code)) => ErrorClass::of(code).is_deadlock(),
             (Symptom::Error(asked), Symptom::Error(code)) => asked.eq_ignore_ascii_case(code),
             (Symptom::Violation(asked), Symptom::Violation(name)) => {
@@ -125,13 +147,16 @@ impl Symptom {
     /// and not by its anomalies. Errors and waits are the engine doing its job.
     pub fn is_wrong(&self, has_invariants: bool) -> bool {
         match self {
-            Symptom::Anomaly(_) => !has_invariants,
+            Symptom::Anomaly(_) | Symptom::AnyAnomaly => !has_invariants,
             Symptom::Violation(_) | Symptom::Finding(_) => true,
             Symptom::Deadlock
             | Symptom::Error(_)
             | Symptom::AnyError
             | Symptom::Stuck
-            | Symptom::Exhausted => false,
+            | Symptom::Exhausted
+            | Symptom::UnretriedDeadlock
+            | Symptom::OpenTransaction
+            | Symptom::Undecided => false,
         }
     }
 
@@ -219,6 +244,10 @@ impl fmt::Display for Symptom {
             Symptom::AnyError => f.write_str("error"),
             Symptom::Stuck => f.write_str("stuck"),
             Symptom::Exhausted => f.write_str("exhausted"),
+            Symptom::AnyAnomaly => f.write_str("anomaly"),
+            Symptom::UnretriedDeadlock => f.write_str("unretried-deadlock"),
+            Symptom::OpenTransaction => f.write_str("open-transaction"),
+            Symptom::Undecided => f.write_str("undecided"),
         }
     }
 }
@@ -260,7 +289,7 @@ mod tests {
     #[test]
     fn a_symptom_reads_back_from_its_name() {
         let named = [Symptom::Violation("On_Call".into()), Symptom::Error("40P01".into())];
-        for symptom in AnomalyKind::all().map(Symptom::Anomaly).chain(named).chain([Symptom::Stuck])
+        for symptom in AnomalyKind::all().map(Symptom::Anomaly).chain(named).chain(Symptom::GENERAL)
         {
             assert_eq!(Symptom::parse(&symptom.to_string()), Some(symptom));
         }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use serde::Serialize;
+use simdb_checker::tasks::engine_name;
 use simdb_models::id::StepId;
 use simdb_models::script::Step;
 use simdb_models::target::Target;
@@ -71,7 +72,7 @@ pub fn first_few(items: impl IntoIterator<Item = String>, most: usize) -> Vec<St
 
 /// "mysql:repeatable-read", as `diff` takes it.
 pub fn short(target: Target) -> String {
-    format!("{}:{}", target.server(), target.level)
+    format!("{}:{}", engine_name(target.profile), target.level)
 }
 
 pub fn capitalised(text: &str) -> String {

@@ -98,7 +98,7 @@ pub fn fails(script: &Script, trace: &Trace) -> bool {
 }
 
 fn endings<'t>(script: &Script, trace: &'t Trace) -> Vec<StepEnd<'t>> {
-    // By client: where it stands, and whether the transaction that its BEGIN opened has failed.
+    // By client: where it stands, and whether its transaction has failed.
     let mut clients = vec![(Boundaries::default(), false); script.clients.len()];
     let steps = script.steps.iter().zip(&trace.steps);
     let endings = steps.map(|(step, result)| {
@@ -107,7 +107,7 @@ fn endings<'t>(script: &Script, trace: &'t Trace) -> Vec<StepEnd<'t>> {
         if step.role != Role::Begin || result.status != Status::Skipped {
             boundaries.pass(step);
         }
-        let closes = boundaries.begin().is_none();
+        let closes = !boundaries.is_open();
         let fails = result.status == Status::Error && !step.continue_on_error;
         *has_failed = !closes && (failed || fails);
         match result.status {

@@ -9,6 +9,8 @@
 //!    └──────────── back to BEGIN ───────────┘   COMMIT or ROLLBACK with an `if`
 //!                  while `retry` allows
 //! ```
+//! After `SET autocommit = 0`, which is how drivers begin, the first read or write stands in for BEGIN.
+//!
 //! A driver asks for the [`Next`] action, carries it out, and reports what came of it.
 
 mod assertion;
@@ -68,7 +70,8 @@ pub struct ClientState<V = Value> {
     autocommit: bool,
     /// The connection went in the middle of this transaction.
     cut_off: bool,
-    trouble: Trouble,
+    /// The current transaction has met an error or a retry.
+    troubled: bool,
     variables: Arc<[V]>,
     /// The variables as they were at a BEGIN that may retry.
     saved: Option<Arc<[V]>>,
@@ -82,25 +85,12 @@ pub struct ClientState<V = Value> {
 enum Phase {
     Idle,
     Open,
-    /// In a transaction that no BEGIN opened, after `SET autocommit = 0` or `AND CHAIN`. No block of
-    /// application code surrounds it, so nothing rolls it back on an error.
-    Implicit,
     /// A step has failed, and the client has yet to send its ROLLBACK.
     Failed {
         retryable: bool,
     },
     /// The transaction has ended early, and its remaining steps are passed over.
     Skipping,
-}
-
-/// The worst that the current transaction has met.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Trouble {
-    None,
-    /// An error or a retry, after which the client still knows what it takes to have happened.
-    Survived,
-    /// The server rolled back an implicit transaction, and the scenario says nothing of what then.
-    Unanswered,
 }
 
 impl<V: Variable> ClientState<V> {
@@ -114,7 +104,7 @@ impl<V: Variable> ClientState<V> {
             attempt: 0,
             autocommit: true,
             cut_off: false,
-            trouble: Trouble::None,
+            troubled: false,
             variables: script.client(id).variables.iter().map(|_| V::null()).collect(),
             saved: None,
             last_committed: false,
@@ -153,7 +143,18 @@ impl<V: Variable> ClientState<V> {
 
     /// Whether the client takes itself to have an open transaction.
     pub fn in_transaction(&self) -> bool {
-        matches!(self.phase, Phase::Open | Phase::Implicit | Phase::Failed { .. })
+        matches!(self.phase, Phase::Open | Phase::Failed { .. })
+    }
+
+    /// The first step of a transaction that the client is still in when it has no step left. One that
+    /// its last step chained holds nothing, and does not count.
+    pub(crate) fn left_open(&self, script: &Script) -> Option<StepId> {
+        let is_open = self.phase == Phase::Open && self.next(script) == Next::Done;
+        let is_empty = || {
+            self.step_at(script, self.position - 1).role.ends_transaction()
+                && self.begin + 1 == self.position
+        };
+        (is_open && !is_empty()).then(|| script.client(self.id).steps[usize::from(self.begin)])
     }
 
     /// What this client gives to an invariant that names it.
@@ -198,13 +199,13 @@ impl<V: Variable> ClientState<V> {
         if self.phase == Phase::Skipping && self.step_at(script, self.position).closes(begin) {
             self.leave_transaction();
         }
-        self.position += 1;
+        self.advance(script);
     }
 
     /// `rows` is empty for a statement with no result set.
     pub fn succeed(&mut self, script: &Script, rows: &[impl AsRef<[V]>], affected: Option<u64>) {
         let step = self.step_at(script, self.position);
-        self.enter_transaction(step);
+        self.enter_transaction(script, step);
         self.capture(step, rows, affected);
         match step.role {
             Role::Rollback { .. } if step.retry.is_some() && self.phase == Phase::Open => {
@@ -214,12 +215,12 @@ impl<V: Variable> ClientState<V> {
                 let commits = matches!(step.role, Role::Commit { .. });
                 self.end(script, if commits { Belief::Committed } else { Belief::Neither });
                 if chain && self.phase == Phase::Idle {
-                    (self.phase, self.begin) = (Phase::Implicit, self.position - 1);
+                    (self.phase, self.begin) = (Phase::Open, self.position - 1);
                 }
                 return;
             }
             Role::SetAutocommit(on) => {
-                let commits = on && !self.autocommit && self.phase == Phase::Implicit;
+                let commits = on && !self.autocommit && self.is_implicit(script);
                 self.autocommit = on;
                 if commits {
                     self.conclude(script, Belief::Committed);
@@ -238,7 +239,7 @@ impl<V: Variable> ClientState<V> {
         let class = ErrorClass::of(code);
         let (lost, retryable) = (class == ErrorClass::LostConnection, class.is_retryable());
         if step.role != Role::Begin || retryable {
-            self.enter_transaction(step);
+            self.enter_transaction(script, step);
         }
         let inspected = self.capture_error(step, code);
         if lost {
@@ -247,18 +248,14 @@ impl<V: Variable> ClientState<V> {
         if self.phase == Phase::Idle {
             return self.fail_alone(script, lost && !inspected);
         }
-        self.trouble = self.trouble.max(Trouble::Survived);
+        self.troubled = true;
         match (step.role, step.continue_on_error) {
             (Role::Commit { .. }, true) if !inspected => self.end(script, Belief::Committed),
             (role, true) if role.ends_transaction() => self.end(script, Belief::Neither),
             (_, true) => self.position += 1,
             // The server has ended the transaction, so there is nothing to roll back.
             (role, false) if lost || role.ends_transaction() => self.abandon(script, retryable),
-            _ if self.phase == Phase::Open => self.phase = Phase::Failed { retryable },
-            _ if retryable => {
-                (self.trouble, self.position) = (Trouble::Unanswered, self.position + 1)
-            }
-            _ => self.position += 1,
+            _ => self.phase = Phase::Failed { retryable },
         }
     }
 
@@ -286,6 +283,23 @@ impl<V: Variable> ClientState<V> {
         self.phase == Phase::Idle && self.autocommit
     }
 
+    /// Whether it is in a transaction, or skips the rest of one, that no BEGIN opened.
+    fn is_implicit(&self, script: &Script) -> bool {
+        self.phase != Phase::Idle && self.step_at(script, self.begin).role != Role::Begin
+    }
+
+    /// Moves to the next step. A transaction that no BEGIN opened need have no closing step: it also
+    /// ends where another begins, or where autocommit comes back on, and so does the skipping.
+    fn advance(&mut self, script: &Script) {
+        self.position += 1;
+        if let Next::Skip(next) = self.next(script)
+            && matches!(script.step(next).role, Role::Begin | Role::SetAutocommit(true))
+            && self.is_implicit(script)
+        {
+            self.leave_transaction();
+        }
+    }
+
     fn capture(&mut self, step: &Step, rows: &[impl AsRef<[V]>], affected: Option<u64>) {
         let cell = |row: &[V], column: usize| row.get(column).cloned().unwrap_or_else(V::null);
         for capture in &step.captures {
@@ -311,13 +325,13 @@ impl<V: Variable> ClientState<V> {
         capture.is_some()
     }
 
-    fn enter_transaction(&mut self, step: &Step) {
-        if (self.phase, step.role) == (Phase::Implicit, Role::Begin) {
+    fn enter_transaction(&mut self, script: &Script, step: &Step) {
+        if step.role == Role::Begin && self.is_implicit(script) {
             self.leave_transaction();
         }
         self.phase = match (self.phase, step.role) {
             (Phase::Idle, Role::Begin) => Phase::Open,
-            (Phase::Idle, Role::Read | Role::Write) if !self.autocommit => Phase::Implicit,
+            (Phase::Idle, Role::Read | Role::Write) if !self.autocommit => Phase::Open,
             _ => return,
         };
         (self.begin, self.last_committed) = (self.position, false);
@@ -326,13 +340,13 @@ impl<V: Variable> ClientState<V> {
 
     fn leave_transaction(&mut self) {
         (self.phase, self.begin, self.attempt) = (Phase::Idle, 0, 0);
-        (self.cut_off, self.trouble, self.saved) = (false, Trouble::None, None);
+        (self.cut_off, self.troubled, self.saved) = (false, false, None);
     }
 
     /// A lone write has no second attempt, and may have committed only if its reply was lost.
     fn fail_alone(&mut self, script: &Script, in_doubt: bool) {
         if self.step_at(script, self.position).role == Role::Write {
-            self.trouble = if in_doubt { Trouble::Survived } else { Trouble::None };
+            self.troubled = in_doubt;
             self.conclude(script, Belief::Failed);
             self.leave_transaction();
         }
@@ -348,7 +362,7 @@ impl<V: Variable> ClientState<V> {
     }
 
     fn retry_or_fail(&mut self, script: &Script) {
-        self.trouble = Trouble::Survived;
+        self.troubled = true;
         match (self.step_at(script, self.begin).retry, &self.saved) {
             (Some(Retry::Attempts(limit)), Some(saved)) if self.attempt + 1 < limit => {
                 self.variables = saved.clone();
@@ -362,11 +376,7 @@ impl<V: Variable> ClientState<V> {
     /// The transaction is over at this step, and any steps that remain of it are skipped.
     fn end(&mut self, script: &Script, belief: Belief) {
         let step = self.step_at(script, self.position);
-        let is_last = match self.phase {
-            Phase::Idle => true,
-            Phase::Implicit => step.role.ends_transaction(),
-            _ => step.closes(self.step_at(script, self.begin)),
-        };
+        let is_last = self.phase == Phase::Idle || step.closes(self.step_at(script, self.begin));
         if self.phase != Phase::Idle {
             self.conclude(script, belief);
         }
@@ -375,15 +385,14 @@ impl<V: Variable> ClientState<V> {
         } else {
             (self.phase, self.cut_off, self.saved) = (Phase::Skipping, false, None);
         }
-        self.position += 1;
+        self.advance(script);
     }
 
     /// Notes what the client takes to have become of the work that ends at this step.
     fn conclude(&mut self, script: &Script, belief: Belief) {
-        let belief = if self.trouble == Trouble::Unanswered { Belief::Neither } else { belief };
         self.last_committed = belief == Belief::Committed;
         self.commits += u16::from(self.last_committed);
-        if self.trouble != Trouble::None {
+        if self.troubled {
             let first = if self.phase == Phase::Idle { self.position } else { self.begin };
             let positions = first..=self.position;
             let writes = positions.clone().any(|at| self.step_at(script, at).role == Role::Write);

@@ -58,9 +58,8 @@ fn a_conditional_end_that_runs_skips_the_rest() {
 }
 
 #[test]
-fn only_a_transaction_that_begin_opened_is_rolled_back() {
+fn nothing_is_rolled_back_outside_a_transaction_or_under_on_error() {
     assert_eq!(drive("DELETE | SELECT", &[(1, "40001")]).0, "1 2");
-    assert_eq!(drive("SET autocommit = 0 | DELETE | DELETE | COMMIT", &[(2, "1213")]).0, "1 2 3 4");
     assert_eq!(drive("BEGIN | DELETE -- on-error continue | COMMIT", &[(2, "40001")]).0, "1 2 3");
     assert_eq!(drive("BEGIN | COMMIT | SELECT", &[(2, "40001")]).0, "1 2 3");
 }
@@ -123,4 +122,14 @@ fn committed_is_about_the_last_transaction_or_lone_write() {
     assert_eq!(committed("BEGIN | COMMIT | SELECT", &[]), Value::Bool(true));
     assert_eq!(committed("DELETE | BEGIN | ROLLBACK", &[]), Value::Bool(false));
     assert_eq!(committed("BEGIN | COMMIT | DELETE", &[(3, "23503")]), Value::Bool(false));
+}
+
+#[test]
+fn a_transaction_that_no_begin_opened_is_rolled_back_too() {
+    let after_deadlock = |steps| drive(&format!("SET autocommit = 0 | {steps}"), &[(2, "1213")]).0;
+    assert_eq!(after_deadlock("DELETE | DELETE | COMMIT | DELETE"), "1 2 R (3) (4) 5");
+    assert_eq!(after_deadlock("DELETE | DELETE | SET autocommit = 1 | DELETE"), "1 2 R (3) 4 5");
+    assert_eq!(after_deadlock("DELETE | BEGIN | DELETE | COMMIT"), "1 2 R 3 4 5");
+    let chained = "BEGIN | COMMIT AND CHAIN | DELETE | DELETE | COMMIT";
+    assert_eq!(drive(chained, &[(3, "1213")]).0, "1 2 3 R (4) (5)");
 }

@@ -113,7 +113,7 @@ pub enum Verdict {
     Clean,
     /// Some schedule goes wrong.
     Wrong,
-    /// Nothing wrong was found, but not every schedule was tried.
+    /// Nothing wrong was found, but not every schedule was tried and judged.
     Unfinished,
 }
 
@@ -122,24 +122,47 @@ impl<W> Exploration<W> {
     pub fn verdict(&self, deny: &[Symptom]) -> Verdict {
         if self.wrongs().next().is_some() || deny.iter().any(|denied| self.shows(denied)) {
             Verdict::Wrong
-        } else if self.complete {
+        } else if self.is_conclusive() {
             Verdict::Clean
         } else {
             Verdict::Unfinished
         }
     }
 
-    /// Judges a header's `expect`: each symptom listed must be found, and none listed means clean.
+    /// Whether what was not found cannot happen: every schedule was tried, and each could be judged.
+    pub fn is_conclusive(&self) -> bool {
+        self.complete && !self.shows(&Symptom::Undecided)
+    }
+
+    /// Judges a header's `expect`: all that it lists must be found, and nothing [unexpected](Self::unexpected).
     pub fn against(&self, expected: &[Symptom]) -> Verdict {
-        if expected.is_empty() {
-            self.verdict(&[])
+        if self.unexpected(expected).next().is_some() {
+            Verdict::Wrong
+        } else if !self.is_conclusive() {
+            Verdict::Unfinished
         } else if expected.iter().all(|symptom| self.shows(symptom)) {
             Verdict::Clean
-        } else if self.complete {
-            Verdict::Wrong
         } else {
-            Verdict::Unfinished
+            Verdict::Wrong
         }
+    }
+
+    /// What fails a test unless its header lists it: all that is wrong, a deadlock that no retry
+    /// absorbs, an endless wait, and a transaction that is left open. One race often shows as
+    /// several kinds of anomaly, so to list one is to allow the others.
+    pub fn unexpected<'e>(&'e self, expected: &'e [Symptom]) -> impl Iterator<Item = &'e Found<W>> {
+        let lists = |general: Symptom| expected.iter().any(|listed| general.covers(listed));
+        let (lists_anomaly, lists_deadlock) =
+            (lists(Symptom::AnyAnomaly), lists(Symptom::Deadlock));
+        let fails = move |symptom: &Symptom| match symptom.portable() {
+            Symptom::Anomaly(_) if lists_anomaly => false,
+            Symptom::Deadlock => self.retries.is_none() && !lists_deadlock,
+            Symptom::UnretriedDeadlock => !lists_deadlock,
+            Symptom::Stuck | Symptom::OpenTransaction => true,
+            other => other.is_wrong(!self.invariants.is_empty()),
+        };
+        let is_listed = |symptom: &Symptom| expected.iter().any(|listed| listed.covers(symptom));
+        self.found.iter().filter(move |found| fails(&found.symptom) && !is_listed(&found.symptom))
     }
 
     /// The first thing found that the symptom covers.
@@ -198,12 +221,15 @@ impl<W> Found<W> {
 /// Where a symptom's group stands in a report.
 pub(super) fn group(symptom: &Symptom) -> u8 {
     match symptom {
-        Symptom::Anomaly(_) => 0,
+        Symptom::Anomaly(_) | Symptom::AnyAnomaly => 0,
         Symptom::Violation(_) => 1,
         Symptom::Finding(_) => 2,
         Symptom::Deadlock | Symptom::Error(_) | Symptom::AnyError => 3,
         Symptom::Stuck => 4,
         Symptom::Exhausted => 5,
+        Symptom::UnretriedDeadlock => 6,
+        Symptom::OpenTransaction => 7,
+        Symptom::Undecided => 8,
     }
 }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::error::ErrorClass;
+use simdb_models::id::StepId;
 use simdb_models::program::Program;
 use simdb_models::script::Script;
 use simdb_models::shared::fingerprint;
@@ -11,7 +13,7 @@ use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 
 use super::exploration::group;
-use crate::schedule::{EndedStep, Ending, Session, Simulation, World};
+use crate::schedule::{EndedStep, Ending, Run, Session, Simulation, World};
 use crate::statements::orders_rows;
 
 pub(super) type Symptoms = BTreeSet<Symptom>;
@@ -59,13 +61,37 @@ impl<'f> FinalState<'f> {
             symptoms.extend(codes.map(|code| Symptom::Error(code.into())));
             symptoms.extend(session.sent.map(|_| Symptom::Stuck));
             symptoms.extend((session.client.tally().exhausted > 0).then_some(Symptom::Exhausted));
+            let left_open = session.client.left_open(simulation.script());
+            symptoms.extend(left_open.map(|_| Symptom::OpenTransaction));
+        }
+        if symptoms.iter().any(|symptom| Symptom::Deadlock.covers(symptom)) {
+            symptoms.extend(self.has_unretried_deadlock().then_some(Symptom::UnretriedDeadlock));
         }
         Ok(symptoms)
+    }
+
+    /// In a file with no `retry` that is so of every deadlock, and needs no witness of its own.
+    fn has_unretried_deadlock(&self) -> bool {
+        let program = self.simulation.program();
+        let last = self.world.sessions.iter().flat_map(|session| session.last_attempts());
+        let mut codes = last.filter_map(|entry| entry.error_code(program.server()));
+        program.script.steps.iter().any(|step| step.retry.is_some())
+            && codes.any(|code| ErrorClass::of(code).is_deadlock())
     }
 
     /// A hash of the part of its outcome that belongs to no client: the tables and the invariants.
     pub fn shared_fingerprint(&self) -> u64 {
         fingerprint(&(&self.ending.tables, &self.violated))
+    }
+}
+
+impl Run {
+    /// The first step of each transaction that its client never ends.
+    pub fn left_open(&self) -> Vec<StepId> {
+        let sessions = self.world().sessions.iter();
+        sessions
+            .filter_map(|session| session.client.left_open(self.simulation().script()))
+            .collect()
     }
 }
 

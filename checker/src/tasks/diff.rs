@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use simdb_models::condition::Pins;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
 use simdb_models::sort;
@@ -21,6 +22,9 @@ pub struct Diff {
     pub complete: bool,
     /// How many outcomes both sides can give.
     pub shared: usize,
+    /// The sides differ, but not on a new and idle server: what parts them is a condition, such as
+    /// purge or a plan, that may have no counterpart on the other side.
+    pub alike_when_idle: bool,
     /// In the order of the targets.
     pub sides: [Side; 2],
 }
@@ -54,12 +58,27 @@ pub fn diff(
     options: &Options,
 ) -> Result<Diff, Diagnostic> {
     let options = Options { outcomes: true, ..options.clone() };
-    let report = |target: Target| explore(&scenario.scripts(target.server())?, target, &options);
+    let found = compare(scenario, targets, &options)?;
+    let mut differing = found.sides.iter().flat_map(|side| &side.outcomes);
+    if !found.complete || differing.all(|run| run.trace.needs.is_empty()) {
+        return Ok(found);
+    }
+    let pins = options.pins.or(&scenario.header()?.pins).or(&Pins::idle_server());
+    let idle = compare(scenario, targets, &Options { pins, ..options })?;
+    Ok(Diff { alike_when_idle: idle.verdict() == Verdict::Clean, ..found })
+}
+
+fn compare(
+    scenario: &Scenario,
+    targets: [Target; 2],
+    options: &Options,
+) -> Result<Diff, Diagnostic> {
+    let report = |target: Target| explore(&scenario.scripts(target.server())?, target, options);
     let [one, other] = [report(targets[0])?, report(targets[1])?];
     let [ours, theirs] = [&one, &other].map(|report| runs(report).map(comparable).collect());
     let sides = [side(&one, (&other, &theirs))?, side(&other, (&one, &ours))?];
     let shared = ours.intersection(&theirs).count();
-    Ok(Diff { complete: one.complete && other.complete, shared, sides })
+    Ok(Diff { complete: one.complete && other.complete, shared, alike_when_idle: false, sides })
 }
 
 /// What was found, in the order in which a side lists it: a deadlock comes before the other errors.
@@ -83,6 +102,9 @@ fn side(
     for run in witnesses.chain(runs(own)).filter(|run| seen.insert(comparable(run))) {
         let is_wrong = !run.trace.violated.is_empty() || !run.anomalies()?.is_empty();
         if is_wrong { &mut wrong } else { &mut rest }.push(run.clone());
+    }
+    for runs in [&mut wrong, &mut rest] {
+        sort::by_key(runs, |run| run.trace.needs.len());
     }
     wrong.append(&mut rest);
     Ok(Side { target: own.target, symptoms, outcomes: wrong })

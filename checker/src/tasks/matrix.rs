@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
+use simdb_models::event::EventKind;
 use simdb_models::profile::Server;
 use simdb_models::script::Header;
 use simdb_models::sort;
@@ -62,14 +63,18 @@ pub enum Answer {
 /// How an engine keeps a phenomenon from happening.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Prevention {
-    /// Nobody waits or fails: reads find older versions.
+    /// Nobody waits or fails: a read finds an older version.
     Snapshot,
+    /// Nobody waits or fails: SKIP LOCKED passes over a row.
+    Skip,
     /// A statement waits for a lock.
     Wait,
     /// The transactions deadlock, and one is rolled back.
     Deadlock,
     /// A statement fails with this code.
     Error(String),
+    /// None of these shows, so it is the scenario's own logic, or a lock that this engine never takes.
+    Other,
 }
 
 impl Cell {
@@ -137,7 +142,7 @@ fn answer(
         let symptom = about.unwrap_or(&found.symptom).clone();
         return Ok((Answer::Possible(symptom), Some(found.witness.clone())));
     }
-    if !report.complete {
+    if !report.is_conclusive() {
         return Ok((Answer::Unknown, None));
     }
     let attempt = schedule::run(&Simulation::new(&scripts[0], target, options.edges)?, &[])?;
@@ -148,9 +153,10 @@ fn answer(
 /// A file's own order is its attempt at the phenomenon, so what that meets is what prevents it. Other
 /// schedules are asked only if it runs its clients one after another, and so attempts nothing.
 fn prevention(attempt: Vec<Run>, report: &Exploration) -> (Prevention, Option<Run>) {
-    // A lost connection is a fault that was put in, and not the engine's defence.
-    let errors =
-        report.errors().filter_map(|found| Some((found.symptom.error_code()?, &found.witness)));
+    // A lost connection is a fault that was put in, and an error that needs a timeout or another plan
+    // does not always come. Neither is the engine's defence.
+    let errors = report.errors().filter(|found| found.witness.trace.needs.is_empty());
+    let errors = errors.filter_map(|found| Some((found.symptom.error_code()?, &found.witness)));
     let errors =
         errors.filter(|(code, _)| ErrorClass::of(code) != ErrorClass::LostConnection).collect_vec();
     let failure = |code: &str| {
@@ -169,13 +175,28 @@ fn prevention(attempt: Vec<Run>, report: &Exploration) -> (Prevention, Option<Ru
         match errors.iter().find(|(code, _)| run.first_failure(code).is_some()) {
             Some((code, _)) => return (failure(code), attempt),
             None if waited => return (Prevention::Wait, attempt),
-            None if !is_serial => return (Prevention::Snapshot, attempt),
+            None if !is_serial => return (without_waiting(run), attempt),
             None => {}
         }
     }
     match errors.first() {
         Some(&(code, witness)) => (failure(code), Some(witness.clone())),
         None if report.waits => (Prevention::Wait, None),
-        None => (Prevention::Snapshot, None),
+        None => (Prevention::Other, None),
+    }
+}
+
+/// What the engine says that it did to keep clients apart, in a run where none waits or fails.
+fn without_waiting(run: &Run) -> Prevention {
+    let events = run.frames().into_iter().flat_map(|frame| frame.events).collect_vec();
+    let any = |test: fn(&EventKind) -> bool| events.iter().any(|event| test(&event.kind));
+    if any(|kind| matches!(kind, EventKind::PassedOver { skip_locked: true, .. })) {
+        Prevention::Skip
+    } else if any(|kind| matches!(kind, EventKind::Snapshot { .. }))
+        && any(|kind| matches!(kind, EventKind::OlderVersion { .. }))
+    {
+        Prevention::Snapshot
+    } else {
+        Prevention::Other
     }
 }

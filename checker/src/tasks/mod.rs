@@ -11,4 +11,4 @@ pub mod shrink;
 pub mod spec;
 pub mod suite;
 
-pub use scenario::{Scenario, Selection, choose};
+pub use scenario::{Scenario, Selection, choose, engine_name};

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::profile::Server;
+use simdb_models::profile::{Profile, Server};
 use simdb_models::script::{Header, Script};
 use simdb_models::sort;
 use simdb_models::target::{Level, Target};
@@ -18,7 +18,7 @@ pub struct Scenario {
 /// The engine and the level that the user asks for. Each half overrules that of a file's header.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
-    /// A server's name, or an alias such as `ssi`, which also fixes the level.
+    /// A server's name, one of its releases such as `mysql-8.4`, or an alias such as `ssi`, which also fixes the level.
     pub engine: Option<String>,
     /// The level of each transaction that does not choose its own.
     pub level: Option<Level>,
@@ -93,6 +93,12 @@ impl Selection {
         let level = if is_alias(engine, target) { Some(target.level) } else { self.level };
         Ok((Some(target.server()), level))
     }
+}
+
+/// The name by which `--engine` and a header reach this release. The newest goes by its server's.
+pub fn engine_name(profile: Profile) -> String {
+    let is_newest = profile.release() == Profile::newest(profile.server()).release();
+    if is_newest { profile.server().name().to_owned() } else { profile.name() }
 }
 
 fn resolve(engine: &str, level: Option<Level>) -> Result<Target, Diagnostic> {

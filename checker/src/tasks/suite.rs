@@ -1,13 +1,14 @@
 //! Holds a scenario to what its own file expects, on each engine and level that it names.
 //!
-//! Assertions are checked in the file's order. A header's `expect` is checked by a search. A file
-//! with neither must explore clean.
+//! Assertions are checked in the file's order. Then a search must find what the header's `expect`
+//! lists, and nothing else that is wrong. A file with no `expect` must explore clean.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::script::Script;
+use simdb_models::error::ErrorClass;
+use simdb_models::script::Step;
 use simdb_models::symptom::Symptom;
 use simdb_models::target::Target;
 
@@ -15,7 +16,7 @@ use super::{Scenario, Selection};
 use crate::CaseStatus;
 use crate::anomaly::Edges;
 use crate::client::{AssertionResult, failed_assertions};
-use crate::schedule::{self, Simulation};
+use crate::schedule::{self, Run, Simulation};
 use crate::search::{Exploration, Options, Verdict, explore};
 
 /// One scenario, tested on one engine at one level.
@@ -34,13 +35,11 @@ pub struct TestCase {
 /// What a test found.
 #[derive(Clone, Debug)]
 pub enum TestResult {
-    /// The file has assertions and no `expect`, and they hold.
-    AssertionsHold,
     /// These assertions fail in a run of the file's order.
     AssertionsFail(Vec<AssertionResult>),
-    /// The scenario was searched.
+    /// Any assertions hold, and the scenario was searched.
     Explored {
-        /// What the header expects. An empty list asks for a clean verdict.
+        /// What the file expects. An empty list asks for a clean verdict.
         expected: Vec<Symptom>,
         /// What the search found.
         exploration: Box<Exploration>,
@@ -55,7 +54,6 @@ impl TestCase {
     /// Whether it passes.
     pub fn status(&self) -> CaseStatus {
         match &self.result {
-            TestResult::AssertionsHold => CaseStatus::Passed,
             TestResult::AssertionsFail(_) => CaseStatus::Failed,
             TestResult::Explored { expected, exploration } => match exploration.against(expected) {
                 Verdict::Clean => CaseStatus::Passed,
@@ -94,24 +92,30 @@ pub fn test(
 
 fn judge(scenario: &Scenario, target: Target, options: &Options) -> Result<TestResult, Diagnostic> {
     let scripts = scenario.scripts(target.server())?;
-    let (script, header) = (&scripts[0], &scripts[0].header);
-    if script.steps.iter().any(|step| step.assertion.is_some() || step.group.is_some()) {
-        if let Some(failed) = failures_in_file_order(script, target)? {
+    let script = &scripts[0];
+    let mut expected = script.header.expect.clone();
+    if script.steps.iter().any(is_asserted) {
+        let runs = schedule::run(&Simulation::new(script, target, Edges::default())?, &[])?;
+        // Where the server races, the assertions must hold in every run.
+        let mut failures = runs.iter().map(|run| failed_assertions(script, &run.trace));
+        if let Some(failed) = failures.find(|failed| !failed.is_empty()) {
             return Ok(TestResult::AssertionsFail(failed));
-        } else if header.expect.is_none() {
-            return Ok(TestResult::AssertionsHold);
+        } else if runs.iter().any(has_asserted_deadlock) {
+            expected.get_or_insert(vec![Symptom::Deadlock]);
         }
     }
     let exploration = Box::new(explore(&scripts, target, options)?);
-    Ok(TestResult::Explored { expected: header.expect.clone().unwrap_or_default(), exploration })
+    Ok(TestResult::Explored { expected: expected.unwrap_or_default(), exploration })
 }
 
-/// Where the server races, the assertions must hold in every run.
-fn failures_in_file_order(
-    script: &Script,
-    target: Target,
-) -> Result<Option<Vec<AssertionResult>>, Diagnostic> {
-    let runs = schedule::run(&Simulation::new(script, target, Edges::default())?, &[])?;
-    let mut failures = runs.iter().map(|run| failed_assertions(script, &run.trace));
-    Ok(failures.find(|failed| !failed.is_empty()))
+fn is_asserted(step: &Step) -> bool {
+    step.assertion.is_some() || step.group.is_some()
+}
+
+/// A file whose assertions hold though such a step is a deadlock's victim has asked for that deadlock,
+/// as Monastery's scripts do.
+fn has_asserted_deadlock(run: &Run) -> bool {
+    let steps = run.simulation().script().steps.iter().zip(&run.trace.steps);
+    let mut codes = steps.filter(|(step, _)| is_asserted(step)).flat_map(|(_, ended)| &ended.error);
+    codes.any(|code| ErrorClass::of(code).is_deadlock())
 }

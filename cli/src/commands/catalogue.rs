@@ -7,6 +7,7 @@ use simdb_report::{json, terminal};
 use simdb_scenarios::catalogue::{self, ENTRIES};
 
 use crate::exit::Exit;
+use crate::options::target;
 use crate::output::{self, DataFormat};
 
 #[derive(Args)]
@@ -30,7 +31,7 @@ pub struct ShowArgs {
     /// A name from `simdb list`
     name: String,
     /// Whose SQL to print, where the servers need different SQL
-    #[arg(short, long, default_value = "postgres", value_parser = Target::parse)]
+    #[arg(short, long, default_value = "postgres", value_parser = target())]
     engine: Target,
 }
 

@@ -8,7 +8,7 @@ use simdb_models::target::Target;
 use simdb_report::{document, json};
 
 use crate::exit::Exit;
-use crate::options::SearchArgs;
+use crate::options::{SearchArgs, target};
 use crate::output::{self, Presentation};
 use crate::watch;
 
@@ -17,11 +17,11 @@ pub struct DiffArgs {
     /// A scenario file, or a name from `simdb list`
     #[arg(value_hint = ValueHint::FilePath)]
     scenario: String,
-    /// ENGINE or ENGINE:LEVEL, such as mysql:repeatable-read
-    #[arg(value_parser = Target::parse)]
+    /// ENGINE or ENGINE:LEVEL, such as mariadb-10.11 or mysql:read-committed
+    #[arg(value_parser = target())]
     a: Target,
     /// What to compare it with
-    #[arg(value_parser = Target::parse)]
+    #[arg(value_parser = target(), hide_possible_values = true)]
     b: Target,
     /// Show a schedule for every differing outcome, and not only for the first few
     #[arg(long)]

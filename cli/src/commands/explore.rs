@@ -1,9 +1,10 @@
 //! `simdb explore`.
 
 use clap::{Args, ValueEnum};
+use simdb_checker::anomaly::Edges;
 use simdb_checker::search::{self, Options, Sampling, Shard, Strategy};
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::symptom::Symptom;
+use simdb_models::symptom::{ExternalOrder, Phenomenon, Symptom};
 use simdb_report::{document, json};
 
 use crate::exit::Exit;
@@ -20,7 +21,8 @@ pub struct ExploreArgs {
     /// List every distinct outcome
     #[arg(long)]
     outcomes: bool,
-    /// Also exit 1 on these: deadlock, stuck, exhausted, error, or a code such as 40001
+    /// Also exit 1 on these: deadlock, stuck, exhausted, open-transaction, error, a code such as
+    /// 40001, anomaly, or a kind of anomaly such as G-single
     #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = denied)]
     deny: Vec<Symptom>,
     #[command(flatten)]
@@ -31,16 +33,33 @@ pub struct ExploreArgs {
     sampling: SamplingArgs,
 }
 
-/// Reads one of the symptoms that are the engine doing its job. An error goes by its bare code.
+/// Reads one of the symptoms that are not always wrong. An error goes by its bare code.
 fn denied(text: &str) -> Result<Symptom, String> {
     let is_sqlstate = text.len() == 5 && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
     if text.parse::<u16>().is_ok() || (is_sqlstate && text.contains(char::is_numeric)) {
         return Ok(Symptom::Error(text.to_owned().into()));
     }
-    let deniable = [Symptom::Deadlock, Symptom::Stuck, Symptom::Exhausted, Symptom::AnyError];
-    Symptom::parse(text).filter(|symptom| deniable.contains(symptom)).ok_or_else(|| {
-        format!("cannot deny `{text}`; choose deadlock, stuck, exhausted, error, or a code such as 40001")
+    let is_deniable =
+        |symptom: &Symptom| Symptom::GENERAL.contains(symptom) || symptom.anomaly().is_some();
+    Symptom::parse(text).filter(is_deniable).ok_or_else(|| {
+        let kinds = Phenomenon::ALL.map(Symptom::from);
+        let names: Vec<_> = Symptom::GENERAL.iter().chain(&kinds).map(Symptom::to_string).collect();
+        format!("cannot deny `{text}`; choose {}, or a code such as 40001", names.join(", "))
     })
+}
+
+/// A kind of anomaly that the search does not look for would never fail.
+fn check_edges(deny: &[Symptom], edges: Edges) -> Result<(), Diagnostic> {
+    for kind in deny.iter().filter_map(Symptom::anomaly) {
+        let missing = match kind.against {
+            Some(ExternalOrder::Process) if !edges.process => "process",
+            Some(ExternalOrder::RealTime) if !edges.real_time => "realtime",
+            _ => continue,
+        };
+        return Err(Diagnostic::new(format!("this search does not look for {kind}"))
+            .with_help(format!("add `--edges {missing}`")));
+    }
+    Ok(())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -99,6 +118,7 @@ impl ExploreArgs {
         let (scripts, target) = self.subject.load()?;
         let options = self.sampling.apply(self.search.options())?;
         let options = Options { outcomes: self.outcomes, edges: self.edges.edges(), ..options };
+        check_edges(&self.deny, options.edges)?;
         let report =
             watch::searching(&options.monitor, || search::explore(&scripts, target, &options))?;
         let tell = |telling| document::exploration(&report, &scripts, &self.deny, telling);
@@ -116,6 +136,7 @@ mod tests {
         assert_eq!(denied("Deadlock"), Ok(Symptom::Deadlock));
         assert_eq!(denied("error"), Ok(Symptom::AnyError));
         assert_eq!(denied("40P01"), Ok(Symptom::Error("40P01".into())));
+        assert_eq!(denied("g2-item"), Ok(Phenomenon::G2Item.into()));
         assert!(denied("deadlok").is_err());
     }
 }

@@ -7,7 +7,7 @@ use simdb_models::target::Level;
 use simdb_report::{html, json, terminal};
 
 use crate::exit::Exit;
-use crate::options::SearchArgs;
+use crate::options::{EngineName, SearchArgs};
 use crate::{files, output, watch};
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -24,8 +24,8 @@ pub struct MatrixArgs {
     /// Files, folders or built-ins [default: all the built-ins]
     #[arg(value_hint = ValueHint::AnyPath)]
     scenarios: Vec<String>,
-    /// Only these engines
-    #[arg(short, long, value_name = "ENGINES", value_delimiter = ',')]
+    /// These engines or releases [default: the newest release of each server]
+    #[arg(short, long, value_name = "ENGINES", value_delimiter = ',', value_parser = EngineName)]
     engine: Vec<String>,
     /// Only these levels
     #[arg(short, long, value_name = "LEVELS", value_delimiter = ',', value_parser = Level::parse)]

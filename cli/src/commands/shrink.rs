@@ -33,7 +33,7 @@ impl ShrinkArgs {
             Shrinking::Shrunk(shrunk) => print(&shrunk, self.format).map(|()| Exit::Fine),
             Shrinking::NoFailure(report) => {
                 output::note(&shrinking::nothing_to_shrink(&report));
-                Ok(if report.complete { Exit::Wrong } else { Exit::Unfinished })
+                Ok(if report.is_conclusive() { Exit::Wrong } else { Exit::Unfinished })
             }
         }
     }

@@ -10,7 +10,7 @@ use simdb_report::json::Tests;
 use simdb_report::suite::{self, SuiteCase};
 
 use crate::exit::Exit;
-use crate::options::SearchArgs;
+use crate::options::{EngineName, SearchArgs};
 use crate::output::{self, SuiteFormat};
 use crate::{files, watch};
 
@@ -19,8 +19,8 @@ pub struct TestArgs {
     /// Scenario files, or folders of them
     #[arg(required = true, value_hint = ValueHint::AnyPath)]
     scenarios: Vec<String>,
-    /// Use this engine, whatever the headers say
-    #[arg(short, long)]
+    /// Use this engine or release, whatever the headers say
+    #[arg(short, long, value_parser = EngineName)]
     engine: Option<String>,
     /// Use this level, whatever the headers say
     #[arg(short, long, value_name = "LEVEL", value_parser = Level::parse)]

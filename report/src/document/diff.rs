@@ -6,7 +6,7 @@ use simdb_models::symptom::Symptom;
 
 use super::one_run::summary;
 use super::{Document, Exhibit, outcomes};
-use crate::sentences::anomaly_name;
+use crate::sentences::{anomaly_name, conditions};
 use crate::story::Telling;
 use crate::words::Tone;
 use crate::words::{count, series, short};
@@ -27,6 +27,10 @@ pub fn diff(
     let claims = differing.clone().map(claim).collect::<Result<Vec<_>, _>>()?;
     let verdict = match (found.complete, claims.is_empty()) {
         (true, true) => Tone::Good.of("Both give the same outcomes, over every schedule of these transactions on these rows."),
+        (true, false) if found.alike_when_idle => Tone::Bad.of(format!(
+            "Only {}; on a new and idle server both give the same outcomes.",
+            claims.join("; only ")
+        )),
         (true, false) => Tone::Bad.of(format!("Only {}.", claims.join("; only "))),
         (false, _) => Tone::Wait.of("Unknown: not every schedule was tried, so either side may give what is listed for the other."),
     };
@@ -70,5 +74,10 @@ fn claim(side: &Side) -> Result<String, Diagnostic> {
     let symptoms = series(side.symptoms.iter().map(familiar), "and");
     let with = if symptoms.is_empty() { "" } else { ", with " };
     let outcomes = count(side.outcomes.len(), "outcome");
-    Ok(format!("{} gives {outcomes}{with}{symptoms}", short(side.target)))
+    let when = match conditions::when(&side.outcomes[0].trace) {
+        Some(when) if side.outcomes.len() == 1 => format!(", {when}"),
+        Some(when) => format!(", the first of them {when}"),
+        None => String::new(),
+    };
+    Ok(format!("{} gives {outcomes}{with}{symptoms}{when}", short(side.target)))
 }

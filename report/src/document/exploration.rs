@@ -9,7 +9,9 @@ use simdb_models::trace::Trace;
 
 use super::{Document, Exhibit, outcomes};
 use crate::sentences::premises::premise;
-use crate::sentences::verdict::{anomaly, coverage, failure, not_exactly_once, subject, verdict};
+use crate::sentences::verdict::{
+    UNDECIDED, Witness, anomaly, coverage, failure, not_exactly_once, subject, verdict,
+};
 use crate::story::Telling;
 use crate::words::{capitalised, count, series};
 
@@ -42,7 +44,7 @@ pub fn merged(report: &Exploration<Trace>) -> Document {
 /// What a witness shows.
 fn title(found: &Found) -> String {
     match &found.symptom {
-        Symptom::Anomaly(_) => anomaly(found),
+        Symptom::Anomaly(_) | Symptom::AnyAnomaly => anomaly(found),
         Symptom::Violation(invariant) => {
             let serial = if found.serial { ", even with no concurrency at all" } else { "" };
             format!("invariant {invariant} breaks{serial}")
@@ -51,12 +53,20 @@ fn title(found: &Found) -> String {
             let from = found.step.map(|step| format!("from step {step}, ")).unwrap_or_default();
             from + &not_exactly_once(*finding)
         }
-        error @ (Symptom::Deadlock | Symptom::Error(_) | Symptom::AnyError) => {
+        Symptom::Deadlock => {
+            "deadlock: the server rolls its victim back, and reports success".into()
+        }
+        error @ (Symptom::Error(_) | Symptom::AnyError) => {
             let label = if Symptom::Deadlock.covers(error) { "deadlock" } else { "an error" };
             format!("{label}: {}", failure(found))
         }
         Symptom::Stuck => "a step is left waiting".into(),
         Symptom::Exhausted => "a transaction runs out of attempts".into(),
+        Symptom::UnretriedDeadlock => "no retry follows the deadlock".into(),
+        Symptom::OpenTransaction => {
+            format!("{}, so it rolls back and is not judged", found.witness.open_transaction())
+        }
+        Symptom::Undecided => UNDECIDED.into(),
     }
 }
 
@@ -91,6 +101,6 @@ fn retries(tally: &Retries) -> String {
     let (commits, retries, exhausted) =
         (spread(tally.commits), spread(tally.retries), spread(tally.exhausted));
     format!(
-        "Per schedule, commits: {commits}; retries: {retries}; transactions out of attempts: {exhausted}."
+        "Per schedule, commits that a client hears of: {commits}; retries: {retries}; transactions out of attempts: {exhausted}."
     )
 }

@@ -10,10 +10,11 @@ mod outcomes;
 use serde::Serialize;
 use simdb_checker::anomaly::Anomaly;
 use simdb_checker::schedule::Run;
+use simdb_checker::tasks::engine_name;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::symptom::AnomalyKind;
-use simdb_models::trace::Trace;
 
+use crate::sentences::conditions;
 use crate::story::{Diagram, Names, Story, Telling};
 use crate::words::Line;
 
@@ -95,21 +96,28 @@ impl Exhibit {
         if !trace.choices.is_empty() {
             exhibit.preface.push(format!("With {}.", trace.choices.join(", ")));
         }
+        if let Some(when) = conditions::when(trace) {
+            exhibit
+                .preface
+                .push(format!("This happens {when}, so `simdb run` does not replay it."));
+        }
         if run.statements_overlap() {
             exhibit
                 .preface
                 .push("Statements overlap here: no order of whole statements gives this.".into());
         } else if trace.faults.is_empty() && trace.needs.is_empty() {
-            exhibit.replay = replay_command(&run.simulation().script().file.name, trace);
+            exhibit.replay = replay_command(run);
         }
         Ok(exhibit)
     }
 }
 
-fn replay_command(scenario: &str, trace: &Trace) -> Option<String> {
+fn replay_command(run: &Run) -> Option<String> {
+    let (program, trace) = (run.simulation().program(), &run.trace);
     let order: Vec<_> = trace.order.iter().map(usize::to_string).collect();
-    let scenario = shlex::try_quote(scenario).ok()?;
-    let mut command = format!("simdb run {scenario} -e {} -i {}", trace.engine, trace.isolation);
+    let scenario = shlex::try_quote(&program.script.file.name).ok()?;
+    let engine = engine_name(program.profile);
+    let mut command = format!("simdb run {scenario} -e {engine} -i {}", trace.isolation);
     for choice in &trace.choices {
         command += &format!(" --choose {}", shlex::try_quote(choice).ok()?);
     }

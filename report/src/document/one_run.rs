@@ -4,12 +4,13 @@ use simdb_checker::anomaly::Anomaly;
 use simdb_checker::client::{check_assertions, failed_assertions};
 use simdb_checker::schedule::Run;
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::error::ErrorClass;
 use simdb_models::script::Script;
 use simdb_models::trace::{Status, Trace};
 
 use super::{Document, Exhibit};
 use crate::sentences::anomaly_name;
-use crate::sentences::verdict::not_exactly_once;
+use crate::sentences::verdict::{Witness, not_exactly_once};
 use crate::story::{Diagram, Story, Telling};
 use crate::words::{Line, Tone};
 use crate::words::{capitalised, count, first_few, series};
@@ -44,7 +45,7 @@ pub fn predicted(runs: &[Run], telling: Telling) -> Result<Document, Diagnostic>
 pub fn recorded(script: &Script, trace: &Trace, server: &str) -> Document {
     let subject = format!("{} on a real {server} at {}", script.file.name, trace.isolation);
     let mut document = Document::new(
-        sum_up(failures(script, trace), trace, "No assertion or invariant fails"),
+        sum_up(failures(script, trace), trace, "no assertion or invariant fails"),
         subject,
     );
     let mut story = Story::recorded(script, trace);
@@ -64,7 +65,11 @@ pub fn summary(run: &Run, anomalies: &[Anomaly]) -> Line {
         ));
     }
     wrong.extend(run.exactly_once_failures().iter().map(|found| not_exactly_once(found.finding)));
-    sum_up(wrong, &run.trace, "No anomaly in this one schedule")
+    let mut line = sum_up(wrong, &run.trace, "no anomaly in this one schedule");
+    if !run.left_open().is_empty() {
+        line.text = format!("{}; {}.", line.text.trim_end_matches('.'), run.open_transaction());
+    }
+    line
 }
 
 fn failures(script: &Script, trace: &Trace) -> Vec<String> {
@@ -80,14 +85,15 @@ fn sum_up(wrong: Vec<String>, trace: &Trace, otherwise: &str) -> Line {
         _ => None,
     });
     let mishaps = series(first_few(mishaps, 3), "and");
-    let (tone, mut text) = match wrong.is_empty() {
-        true => (Tone::Good, otherwise.to_owned()),
-        false => (Tone::Bad, capitalised(&wrong.join("; "))),
+    let mut codes = trace.steps.iter().flat_map(|step| &step.error);
+    let deadlocks = codes.any(|code| ErrorClass::of(code).is_deadlock());
+    let (tone, mut clauses) = match (wrong.is_empty(), deadlocks) {
+        (true, true) => (Tone::Wait, vec![format!("a deadlock happens: {mishaps}"), otherwise.to_owned()]),
+        (true, false) => (Tone::Good, vec![otherwise.to_owned(), mishaps]),
+        (false, _) => (Tone::Bad, [wrong, vec![mishaps]].concat()),
     };
-    if !mishaps.is_empty() {
-        text += &format!("; {mishaps}");
-    }
-    tone.of(text + ".")
+    clauses.retain(|clause| !clause.is_empty());
+    tone.of(capitalised(&clauses.join("; ")) + ".")
 }
 
 fn choices(script: &Script) -> Option<String> {

@@ -1,5 +1,8 @@
 //! The JSON of `explore`, in both directions.
 
+use std::borrow::Borrow;
+
+use serde::de::Error;
 use serde::{Deserialize, Serialize};
 use simdb_checker::anomaly::Familiar;
 use simdb_checker::search::{Exploration, Found, Granularity, Limit};
@@ -10,6 +13,7 @@ use simdb_models::symptom::Symptom;
 use simdb_models::target::{Level, Target};
 use simdb_models::trace::Trace;
 
+use crate::sentences::conditions;
 use crate::sentences::premises::premise;
 use crate::sentences::verdict::granularity;
 
@@ -18,6 +22,7 @@ use crate::sentences::verdict::granularity;
 struct ExplorationJson<W> {
     scenario: String,
     engine: Server,
+    release: String,
     isolation: Level,
     granularity: String,
     complete: bool,
@@ -31,6 +36,11 @@ struct ExplorationJson<W> {
     errors: Vec<ErrorJson<W>>,
     findings: Vec<FindingJson<W>>,
     stuck: Option<W>,
+    /// A run in which a deadlock's victim is told of no error.
+    unreported_deadlock: Option<W>,
+    open_transaction: Option<W>,
+    /// A run whose anomalies could not be told. With one, `complete` is false.
+    undecided: Option<W>,
     waits: bool,
     retries: Option<RetriesJson<W>>,
     conditions: Vec<Need>,
@@ -44,6 +54,7 @@ struct ExplorationJson<W> {
 struct AnomalyJson<W> {
     kind: Symptom,
     familiar: Option<String>,
+    when: Option<String>,
     witness: W,
 }
 
@@ -51,6 +62,7 @@ struct AnomalyJson<W> {
 struct ViolationJson<W> {
     invariant: String,
     serial: bool,
+    when: Option<String>,
     witness: W,
 }
 
@@ -59,6 +71,7 @@ struct ErrorJson<W> {
     error: String,
     step: Option<usize>,
     message: Option<String>,
+    when: Option<String>,
     witness: W,
 }
 
@@ -66,6 +79,7 @@ struct ErrorJson<W> {
 struct FindingJson<W> {
     kind: Symptom,
     step: Option<usize>,
+    when: Option<String>,
     witness: W,
 }
 
@@ -75,17 +89,22 @@ struct RetriesJson<W> {
     counts: Retries,
     /// A run in which a transaction runs out of attempts.
     witness: Option<W>,
+    /// A run in which no retry follows a deadlock.
+    unretried_deadlock: Option<W>,
 }
 
 /// What `explore` prints.
-pub fn exploration<W: Serialize>(exploration: &Exploration<W>) -> impl Serialize {
-    let witness = |symptom| exploration.find(&symptom).map(|found| &found.witness);
+pub fn exploration<W: Serialize + Borrow<Trace>>(exploration: &Exploration<W>) -> impl Serialize {
+    let witness = |symptom| {
+        exploration.found.iter().find(|found| found.symptom == symptom).map(|found| &found.witness)
+    };
     let mut report = ExplorationJson {
         scenario: exploration.scenario.clone(),
         engine: exploration.target.server(),
+        release: exploration.target.profile.release().to_string(),
         isolation: exploration.target.level,
         granularity: granularity(exploration.granularity).to_owned(),
-        complete: exploration.complete,
+        complete: exploration.is_conclusive(),
         stopped_by: exploration.stopped_by,
         states: exploration.states,
         sampled: exploration.sampled.clone(),
@@ -96,9 +115,15 @@ pub fn exploration<W: Serialize>(exploration: &Exploration<W>) -> impl Serialize
         errors: Vec::new(),
         findings: Vec::new(),
         stuck: witness(Symptom::Stuck),
+        unreported_deadlock: witness(Symptom::Deadlock),
+        open_transaction: witness(Symptom::OpenTransaction),
+        undecided: witness(Symptom::Undecided),
         waits: exploration.waits,
-        retries: (exploration.retries)
-            .map(|counts| RetriesJson { counts, witness: witness(Symptom::Exhausted) }),
+        retries: (exploration.retries).map(|counts| RetriesJson {
+            counts,
+            witness: witness(Symptom::Exhausted),
+            unretried_deadlock: witness(Symptom::UnretriedDeadlock),
+        }),
         conditions: exploration.conditions.clone(),
         assumptions: exploration.premises.iter().map(premise).collect(),
         outcome_count: exploration.outcome_count,
@@ -112,10 +137,12 @@ pub fn exploration<W: Serialize>(exploration: &Exploration<W>) -> impl Serialize
 pub fn read_exploration(json: serde_json::Value) -> serde_json::Result<Exploration<Trace>> {
     let mut report: ExplorationJson<Trace> = serde_json::from_value(json)?;
     let by_statement = report.granularity == granularity(Granularity::Statement);
+    let engine = format!("{}-{}", report.engine, report.release);
+    let target = Target::resolve(&engine, Some(report.isolation)).map_err(Error::custom)?;
     Ok(Exploration {
         found: report.take_found(),
         scenario: report.scenario,
-        target: Target::new(report.engine, report.isolation),
+        target,
         granularity: if by_statement { Granularity::Statement } else { Granularity::Row },
         faults: Vec::new(),
         max_faults: 0,
@@ -134,30 +161,32 @@ pub fn read_exploration(json: serde_json::Value) -> serde_json::Result<Explorati
     })
 }
 
-impl<'e, W> ExplorationJson<&'e W> {
+impl<'e, W: Borrow<Trace>> ExplorationJson<&'e W> {
     /// Adds it to the list of its group, if that has one.
     fn list(&mut self, found: &'e Found<W>) {
         let Found { ref symptom, ref witness, familiar, serial, step, ref message } = *found;
+        let when = conditions::when(witness.borrow());
         match symptom {
             Symptom::Anomaly(_) => {
                 let familiar = familiar.map(|familiar| familiar.name().to_owned());
-                self.anomalies.push(AnomalyJson { kind: symptom.clone(), familiar, witness });
+                self.anomalies.push(AnomalyJson { kind: symptom.clone(), familiar, when, witness });
             }
             Symptom::Violation(name) => {
                 self.violations.push(ViolationJson {
                     invariant: name.to_string(),
                     serial,
+                    when,
                     witness,
                 });
             }
             Symptom::Finding(_) => {
-                self.findings.push(FindingJson { kind: symptom.clone(), step, witness });
+                self.findings.push(FindingJson { kind: symptom.clone(), step, when, witness });
             }
             Symptom::Error(code) => {
                 let (error, message) = (code.to_string(), message.clone());
-                self.errors.push(ErrorJson { error, step, message, witness });
+                self.errors.push(ErrorJson { error, step, message, when, witness });
             }
-            Symptom::Deadlock | Symptom::AnyError | Symptom::Stuck | Symptom::Exhausted => {}
+            _ => {}
         }
     }
 }
@@ -165,23 +194,32 @@ impl<'e, W> ExplorationJson<&'e W> {
 impl ExplorationJson<Trace> {
     fn take_found(&mut self) -> Vec<Found<Trace>> {
         let mut all = Vec::new();
-        for AnomalyJson { kind, familiar, witness } in self.anomalies.drain(..) {
+        for AnomalyJson { kind, familiar, witness, .. } in self.anomalies.drain(..) {
             let mut known = Familiar::ALL.into_iter();
             let familiar = known.find(|known| Some(known.name()) == familiar.as_deref());
             all.push(Found { familiar, ..Found::new(kind, witness) });
         }
-        for ViolationJson { invariant, serial, witness } in self.violations.drain(..) {
+        for ViolationJson { invariant, serial, witness, .. } in self.violations.drain(..) {
             all.push(Found { serial, ..Found::new(Symptom::Violation(invariant.into()), witness) });
         }
-        for FindingJson { kind, step, witness } in self.findings.drain(..) {
+        for FindingJson { kind, step, witness, .. } in self.findings.drain(..) {
             all.push(Found { step, ..Found::new(kind, witness) });
         }
-        for ErrorJson { error, step, message, witness } in self.errors.drain(..) {
+        for ErrorJson { error, step, message, witness, .. } in self.errors.drain(..) {
             all.push(Found { step, message, ..Found::new(Symptom::Error(error.into()), witness) });
         }
-        let exhausted = self.retries.as_mut().and_then(|retries| retries.witness.take());
-        all.extend(self.stuck.take().map(|witness| Found::new(Symptom::Stuck, witness)));
-        all.extend(exhausted.map(|witness| Found::new(Symptom::Exhausted, witness)));
+        let (exhausted, unretried) = (self.retries.as_mut())
+            .map_or((None, None), |all| (all.witness.take(), all.unretried_deadlock.take()));
+        for (symptom, witness) in [
+            (Symptom::Deadlock, self.unreported_deadlock.take()),
+            (Symptom::Stuck, self.stuck.take()),
+            (Symptom::Exhausted, exhausted),
+            (Symptom::UnretriedDeadlock, unretried),
+            (Symptom::OpenTransaction, self.open_transaction.take()),
+            (Symptom::Undecided, self.undecided.take()),
+        ] {
+            all.extend(witness.map(|witness| Found::new(symptom, witness)));
+        }
         all
     }
 }

@@ -11,12 +11,12 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
 use simdb_models::sort;
 use simdb_models::symptom::Symptom;
-use simdb_models::target::Level;
+use simdb_models::target::{Level, Target};
 use simdb_scenarios::catalogue::{ENTRIES, Entry};
 use simdb_scenarios::file;
 
 use crate::sentences::advice::description;
-use crate::sentences::shrinking;
+use crate::sentences::{conditions, shrinking};
 use crate::suite::SuiteCase;
 
 /// What `test` prints.
@@ -50,9 +50,16 @@ impl Tests {
 pub fn runs(traces: &[Run]) -> impl Serialize {
     #[derive(Serialize)]
     struct RunsJson<'a> {
+        release: Option<String>,
         traces: &'a [Run],
     }
-    RunsJson { traces }
+    let release = traces.first().map(|run| release(run.simulation().engine().target()));
+    RunsJson { release, traces }
+}
+
+/// `engine` stays the bare name of the server, and this stands beside it.
+fn release(target: Target) -> String {
+    target.profile.release().to_string()
 }
 
 /// What `list` prints.
@@ -74,6 +81,8 @@ pub fn catalogue() -> Result<impl Serialize, Diagnostic> {
 pub fn advice<'a>(advice: &'a Advice) -> impl Serialize {
     #[derive(Serialize)]
     struct AdviceJson<'a> {
+        engine: Server,
+        release: String,
         conclusion: Conclusion,
         fixes: Vec<FixJson<'a>>,
         /// The scenario as the fixes print it, to show them as differences from.
@@ -93,13 +102,23 @@ pub fn advice<'a>(advice: &'a Advice) -> impl Serialize {
         price: &fix.price,
     };
     let fixes = advice.fixes.iter().map(fix).collect();
-    AdviceJson { conclusion: advice.conclusion, fixes, original: file::print(&advice.original) }
+    let target = advice.exploration.target;
+    AdviceJson {
+        engine: target.server(),
+        release: release(target),
+        conclusion: advice.conclusion,
+        fixes,
+        original: file::print(&advice.original),
+    }
 }
 
 /// What `shrink` prints.
 pub fn shrunk(shrunk: &Shrunk) -> impl Serialize {
     serde_json::json!({
+        "engine": shrunk.target.server(),
+        "release": release(shrunk.target),
         "symptom": shrunk.symptom,
+        "when": conditions::when(&shrunk.witness.trace),
         "minimal": shrunk.minimal,
         "scenario": shrinking::file(shrunk),
         "witness": shrunk.witness,
@@ -112,17 +131,20 @@ pub fn diff<'a>(diff: &'a Diff) -> impl Serialize {
     struct DiffJson<'a> {
         complete: bool,
         shared: usize,
+        alike_when_idle: bool,
         sides: [SideJson<'a>; 2],
     }
     #[derive(Serialize)]
     struct SideJson<'a> {
         engine: Server,
+        release: String,
         isolation: Level,
         symptoms: &'a [Symptom],
         outcomes: &'a [Run],
     }
     let side = |Side { target, symptoms, outcomes }: &'a Side| SideJson {
         engine: target.server(),
+        release: release(*target),
         isolation: target.level,
         symptoms,
         outcomes,
@@ -130,6 +152,7 @@ pub fn diff<'a>(diff: &'a Diff) -> impl Serialize {
     DiffJson {
         complete: diff.complete,
         shared: diff.shared,
+        alike_when_idle: diff.alike_when_idle,
         sides: diff.sides.each_ref().map(side),
     }
 }
@@ -157,6 +180,7 @@ pub fn matrix<'a>(matrix: &'a Matrix) -> impl Serialize {
 #[derive(Serialize)]
 struct CellJson<'a> {
     engine: Server,
+    release: String,
     isolation: Level,
     #[serde(flatten)]
     answer: AnswerJson<'a>,
@@ -168,6 +192,7 @@ struct CellJson<'a> {
 enum AnswerJson<'a> {
     Possible {
         symptom: &'a Symptom,
+        when: Option<String>,
     },
     Prevented {
         by: &'static str,
@@ -184,7 +209,12 @@ impl CellJson<'_> {
     fn of(Cell { target, answer, witness }: &Cell) -> CellJson<'_> {
         let prevented = |by, error| AnswerJson::Prevented { by, error };
         let answer = match answer {
-            Answer::Possible(symptom) => AnswerJson::Possible { symptom },
+            Answer::Possible(symptom) => {
+                let when = witness.as_ref().and_then(|run| conditions::when(&run.trace));
+                AnswerJson::Possible { symptom, when }
+            }
+            Answer::Prevented(Prevention::Skip) => prevented("skip", None),
+            Answer::Prevented(Prevention::Other) => prevented("other", None),
             Answer::Prevented(Prevention::Snapshot) => prevented("snapshot", None),
             Answer::Prevented(Prevention::Wait) => prevented("wait", None),
             Answer::Prevented(Prevention::Deadlock) => prevented("deadlock", None),
@@ -192,6 +222,12 @@ impl CellJson<'_> {
             Answer::Unknown => AnswerJson::Unknown,
             Answer::Refused(why) => AnswerJson::Refused { reason: &why.message },
         };
-        CellJson { engine: target.server(), isolation: target.level, answer, witness }
+        CellJson {
+            engine: target.server(),
+            release: release(*target),
+            isolation: target.level,
+            answer,
+            witness,
+        }
     }
 }

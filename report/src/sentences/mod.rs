@@ -2,6 +2,7 @@
 
 pub(crate) mod advice;
 pub(crate) mod assertions;
+pub(crate) mod conditions;
 pub(crate) mod difference;
 pub(crate) mod premises;
 mod progress;

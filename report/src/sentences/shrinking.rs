@@ -4,13 +4,19 @@ use simdb_checker::search::Exploration;
 use simdb_checker::tasks::shrink::Shrunk;
 use simdb_scenarios::file;
 
+use super::conditions;
 use super::verdict::verdict;
 use crate::words::count;
 
 /// The small scenario as a file, whose first line says what it shows and where it came from.
-pub fn file(Shrunk { original, target, symptom, script, .. }: &Shrunk) -> String {
+pub fn file(Shrunk { original, target, symptom, script, witness, .. }: &Shrunk) -> String {
     let mut script = script.clone();
     script.header.lesson = vec![format!("{symptom} on {target}, shrunk from {original}.")];
+    let when = conditions::when(&witness.trace);
+    script
+        .header
+        .lesson
+        .extend(when.map(|when| format!("It happens {when}, so only a search shows it.")));
     file::print(&script)
 }
 

@@ -1,18 +1,23 @@
 //! The first line of a search's report, and how much of the search was done.
 
+use std::borrow::Borrow;
+
 use simdb_checker::schedule::Run;
 use simdb_checker::search::{Exploration, Found, Granularity, Limit, Sampled, Verdict};
 use simdb_models::symptom::{Finding, Symptom};
 use simdb_models::trace::Trace;
 
-use super::kind_name;
+use super::{conditions, kind_name};
 use crate::words::{Line, Tone, capitalised, count, series, step_id, verb};
 
 const SCOPE: &str = "schedule of these transactions on these rows";
 
-pub trait Witness {
+pub trait Witness: Borrow<Trace> {
     /// "t2's COMMIT (step 8)", as far as this witness can tell.
     fn step_name(&self, number: usize) -> String;
+
+    /// "a transaction is left open by t2 (from step 2)", as far as this witness can tell.
+    fn open_transaction(&self) -> String;
 }
 
 impl Witness for Run {
@@ -21,69 +26,117 @@ impl Witness for Run {
         let step = script.step(step_id(number));
         format!("{}'s {} (step {number})", script.client(step.client).name, verb(step))
     }
+
+    fn open_transaction(&self) -> String {
+        let script = self.simulation().script();
+        let open = self.left_open().into_iter().map(|first| {
+            let client = &script.client(script.step(first).client).name;
+            format!("{client} (from step {})", first.number())
+        });
+        format!("a transaction is left open by {}", series(open, "and"))
+    }
 }
 
 impl Witness for Trace {
     fn step_name(&self, number: usize) -> String {
         format!("step {number}")
     }
+
+    fn open_transaction(&self) -> String {
+        "a transaction is left open".into()
+    }
 }
 
+/// One part of the first line, and the witness that bears it out.
+struct Claim<'r> {
+    text: String,
+    witness: &'r Trace,
+    /// It comes before what is said of all schedules, since a reader who stops early must not miss it.
+    leads: bool,
+}
+
+/// The worst comes first, with what it needs. Then comes what holds in every schedule, and then the
+/// errors that are the engine doing its job.
 pub fn verdict(report: &Exploration<impl Witness>, deny: &[Symptom]) -> Line {
-    let mut clauses = vec![headline(report)];
-    if report.deadlocks() {
-        clauses.push("some schedules deadlock".into());
+    let (mut leading, mut rest): (Vec<_>, Vec<_>) =
+        claims(report, deny).into_iter().partition(|claim| claim.leads);
+    if let Some(worst) = leading.first_mut().or(rest.first_mut()) {
+        worst.text = conditions::qualified(&worst.text, worst.witness);
     }
-    let errors = report.errors().filter(|found| !Symptom::Deadlock.covers(&found.symptom));
-    let errors: Vec<_> = errors.map(failure).collect();
-    if !errors.is_empty() {
-        clauses.push(format!("in some schedules {}", series(errors, "or")));
-    }
-    if report.shows(&Symptom::Stuck) {
-        clauses.push("a step can be left waiting for ever".into());
-    }
-    if report.shows(&Symptom::Exhausted) {
-        clauses.push("a transaction can run out of attempts".into());
-    }
+    let [leading, rest] = [leading, rest].map(|claims| claims.into_iter().map(|claim| claim.text));
+    let clauses: Vec<_> = leading.chain(assurance(report)).chain(rest).collect();
     let denied = deny.iter().any(|denied| report.shows(denied));
     let text = clauses.join("; ") + if denied { "; that fails --deny." } else { "." };
+    let text = capitalised(&text);
     match report.verdict(deny) {
-        Verdict::Clean => Tone::Good.of(text),
+        Verdict::Clean if report.unexpected(&[]).next().is_none() => Tone::Good.of(text),
         Verdict::Wrong => Tone::Bad.of(text),
-        Verdict::Unfinished => Tone::Wait.of(text),
+        Verdict::Clean | Verdict::Unfinished => Tone::Wait.of(text),
     }
 }
 
-fn headline<W>(report: &Exploration<W>) -> String {
-    let anomalies = series(report.anomalies().map(anomaly), "and");
-    let verb = if report.anomalies().count() == 1 { "is" } else { "are" };
-    let anomalies = (!anomalies.is_empty()).then(|| format!("{anomalies} {verb} possible"));
-    let clause = |found: &Found<W>| match &found.symptom {
-        Symptom::Violation(invariant) => Some(format!("invariant {invariant} can break")),
-        Symptom::Finding(finding) => Some(not_exactly_once(*finding)),
-        _ => None,
+fn claims<'r, W: Witness>(report: &'r Exploration<W>, deny: &[Symptom]) -> Vec<Claim<'r>> {
+    let mut claims = Vec::new();
+    // One clause may stand for several things, and then needs only what the likeliest of them does.
+    let mut add = |found: &[&'r Found<W>], leads: bool, text: &dyn Fn(&Found<W>) -> String| {
+        let is_denied = |found: &&Found<W>| deny.iter().any(|denied| denied.covers(&found.symptom));
+        let leads = leads || found.iter().any(is_denied);
+        let likeliest = found.iter().min_by_key(|found| found.witness.borrow().needs.len());
+        claims.extend(likeliest.map(|&found| Claim {
+            text: text(found),
+            witness: found.witness.borrow(),
+            leads,
+        }));
     };
-    let mut wrong: Vec<_> = report.found.iter().filter_map(clause).collect();
-    match (report.verdict(&[]), anomalies) {
-        (Verdict::Wrong, anomalies) => {
-            wrong.extend(anomalies);
-            capitalised(&wrong.join("; "))
-        }
-        (Verdict::Clean, Some(anomalies)) => {
-            format!("The invariants hold in every {SCOPE}, though {anomalies}")
-        }
-        (Verdict::Clean, None) if report.invariants.is_empty() => {
-            format!("No anomaly in any {SCOPE}")
-        }
-        (Verdict::Clean, None) => format!("No anomaly in any {SCOPE}, and the invariants hold"),
-        (Verdict::Unfinished, Some(anomalies)) => {
-            format!("Unknown: {anomalies}, and not every schedule was tried against the invariants")
-        }
-        (Verdict::Unfinished, None) => {
-            "Unknown: not every schedule was tried, and those tried showed nothing wrong".into()
+    let covered = |asked: Symptom| -> Vec<&'r Found<W>> {
+        report.found.iter().filter(|found| asked.covers(&found.symptom)).collect()
+    };
+    for found in &report.found {
+        match &found.symptom {
+            Symptom::Violation(name) => {
+                add(&[found], true, &|_| format!("invariant {name} can break"))
+            }
+            Symptom::Finding(finding) => add(&[found], true, &|_| not_exactly_once(*finding)),
+            _ => {}
         }
     }
+    let anomalies = covered(Symptom::AnyAnomaly);
+    let names = series(anomalies.iter().map(|found| anomaly(found)), "and");
+    let verb = if anomalies.len() == 1 { "is" } else { "are" };
+    add(&anomalies, report.verdict(&[]) == Verdict::Wrong, &|_| format!("{names} {verb} possible"));
+    add(&covered(Symptom::Deadlock), true, &|_| "a deadlock is possible".into());
+    add(&covered(Symptom::Stuck), true, &|_| "a step can be left waiting for ever".into());
+    add(&covered(Symptom::OpenTransaction), true, &|found| found.witness.open_transaction());
+    let mut errors = covered(Symptom::AnyError);
+    errors.retain(|found| !Symptom::Deadlock.covers(&found.symptom));
+    let failures = series(errors.iter().map(|found| failure(found)), "or");
+    add(&errors, false, &|_| format!("in some schedules {failures}"));
+    add(&covered(Symptom::Exhausted), false, &|_| "a transaction can run out of attempts".into());
+    claims
 }
+
+/// What can be said of the schedules in which nothing wrong was found.
+fn assurance<W>(report: &Exploration<W>) -> Option<String> {
+    let has_anomaly = report.shows(&Symptom::AnyAnomaly);
+    Some(match report.verdict(&[]) {
+        Verdict::Wrong => return None,
+        Verdict::Clean if has_anomaly => format!("the invariants hold in every {SCOPE}"),
+        Verdict::Clean if report.invariants.is_empty() => format!("no anomaly in any {SCOPE}"),
+        Verdict::Clean => format!("no anomaly in any {SCOPE}, and the invariants hold"),
+        Verdict::Unfinished if report.complete => format!("unknown: {UNDECIDED}"),
+        Verdict::Unfinished if has_anomaly => {
+            "unknown: not every schedule was tried against the invariants".into()
+        }
+        Verdict::Unfinished if report.unexpected(&[]).next().is_some() || report.deadlocks() => {
+            "the rest is unknown, since not every schedule was tried".into()
+        }
+        Verdict::Unfinished => {
+            "unknown: not every schedule was tried, and those tried showed nothing wrong".into()
+        }
+    })
+}
+
+pub const UNDECIDED: &str = "a schedule has too many transactions to tell which anomalies it has";
 
 /// "write skew (G2-item)".
 pub fn anomaly<W>(found: &Found<W>) -> String {
@@ -121,7 +174,7 @@ pub fn granularity(granularity: Granularity) -> &'static str {
     }
 }
 
-/// Which part of the search was exhaustive, and which was sampled.
+/// Which part of the search was exhaustive, which was sampled, and under which conditions.
 pub fn coverage<W>(report: &Exploration<W>) -> Vec<String> {
     let states = count(report.states as usize, "state");
     let stopped = report.stopped_by.map(|limit| match limit {
@@ -137,7 +190,8 @@ pub fn coverage<W>(report: &Exploration<W>) -> Vec<String> {
         granularity(report.granularity)
     );
     let searched = if report.complete { Some(whole) } else { stopped };
-    searched.into_iter().chain(report.sampled.as_ref().map(sample)).collect()
+    let sampled = report.sampled.as_ref().map(sample);
+    searched.into_iter().chain(sampled).chain(conditions::tried(&report.conditions)).collect()
 }
 
 fn sample(Sampled { runs, seed, clients, actions, depth, odds, .. }: &Sampled) -> String {

@@ -2,6 +2,7 @@
 
 use simdb_checker::CaseStatus;
 use simdb_checker::tasks::suite::{TestCase, TestResult};
+use simdb_models::symptom::Symptom;
 
 use super::{Suite, SuiteCase};
 use crate::sentences::{assertions, verdict};
@@ -29,16 +30,31 @@ impl From<&TestCase> for SuiteCase {
 
 fn remarks(case: &TestCase) -> Vec<String> {
     match &case.result {
-        TestResult::AssertionsHold => vec!["its assertions hold in the file's order".into()],
         TestResult::AssertionsFail(failed) => failed.iter().map(assertions::failure).collect(),
         TestResult::Explored { expected, exploration } => {
             let wanted = if expected.is_empty() { "clean".into() } else { series(expected, "and") };
             match case.status() {
                 CaseStatus::Passed => vec![format!("{wanted}, as expected")],
-                _ => vec![format!("expected {wanted}"), verdict::verdict(exploration, &[]).text],
+                _ => {
+                    let unlisted = exploration.unexpected(expected).map(|found| &found.symptom);
+                    let unlisted = match series(unlisted.map(listed_as), "and") {
+                        unlisted if unlisted.is_empty() => unlisted,
+                        unlisted => format!(", but found {unlisted}"),
+                    };
+                    let verdict = verdict::verdict(exploration, &[]).text;
+                    vec![format!("expected {wanted}{unlisted}"), verdict]
+                }
             }
         }
         TestResult::Refused(problem) => vec![problem.to_string()],
         TestResult::Interrupted => vec!["interrupted".into()],
+    }
+}
+
+/// What a header would have to list in order to allow the symptom.
+fn listed_as(symptom: &Symptom) -> String {
+    match symptom.portable() {
+        Symptom::Deadlock | Symptom::UnretriedDeadlock => "deadlock that no retry absorbs".into(),
+        other => other.to_string(),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use simdb_checker::tasks::engine_name;
 use simdb_checker::tasks::matrix::Matrix;
 use simdb_models::symptom::Symptom;
 use simdb_models::target::Level;
@@ -128,13 +129,15 @@ pub fn markdown_matrix(matrix: &Matrix) -> String {
         |c: char| if r"\`*_[]<>|&~$".contains(c) { format!("\\{c}") } else { c.to_string() };
     let escaped = |text: &str| printable(text).chars().map(escape).collect::<String>();
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let titles =
-        grid.targets.iter().map(|target| format!("{} {}", target.server(), initials(target.level)));
+    let titles = grid
+        .targets
+        .iter()
+        .map(|target| format!("{} {}", engine_name(target.profile), initials(target.level)));
     let mut text = line(["scenario".into(), "about".into()].into_iter().chain(titles).collect());
     text += &line(vec!["---".into(); grid.targets.len() + 2]);
     for row in &grid.rows {
         let cells = row.cells.iter().map(|(cell, _)| match cell.tone {
-            Tone::Bad => format!("**{}**", cell.text),
+            Tone::Bad => format!("**{}**", escaped(&cell.text)),
             _ => cell.text.clone(),
         });
         text += &line(

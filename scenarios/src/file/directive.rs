@@ -7,7 +7,7 @@
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::script::{Assertion, Fault, ResultPart, Retry};
 
-use super::assertion;
+use super::{assertion, near_miss};
 use crate::limits::MAX_ATTEMPTS;
 use crate::text::{Source, TextKind, Token, TokenKind, is_name, is_word_char, lex, trim};
 
@@ -53,6 +53,14 @@ pub(super) fn read<'t>(
     source: Source<'t>,
     tokens: &[Token],
 ) -> Result<Vec<Directive<'t>>, Diagnostic> {
+    // A `#` that starts its line is how a file says that something is a remark.
+    let is_misplaced = |token: &&Token| {
+        token.kind == TokenKind::Remark && (token.text.starts_with("/*") || !token.starts_line)
+    };
+    for remark in tokens.iter().filter(is_misplaced) {
+        let mut pieces = remark.text.split(';');
+        pieces.try_for_each(|piece| reject_near_miss(source, &[*remark], piece))?;
+    }
     let mut directives = Vec::new();
     for comment in tokens.iter().filter(|token| token.kind == TokenKind::Comment) {
         let end = comment.range().end;
@@ -66,6 +74,9 @@ pub(super) fn read<'t>(
             })?;
         } else if let Some(first) = pieces.next() {
             check_prose(source, first, &words)?;
+            for piece in [first].into_iter().chain(pieces) {
+                reject_near_miss(source, piece, text(source, piece))?;
+            }
         }
     }
     Ok(directives)
@@ -106,6 +117,19 @@ fn check_prose(source: Source, first: &[Token], words: &[Token]) -> Result<(), D
     }
 }
 
+fn reject_near_miss(source: Source, place: &[Token], comment: &str) -> Result<(), Diagnostic> {
+    let comment = near_miss::inside(comment);
+    let bare = comment.strip_suffix([')', ']']).filter(|rest| !rest.contains(['(', '[']));
+    match near_miss::directive(bare.unwrap_or(comment), &source.file.text) {
+        Some(meant) => {
+            Err(source.error(place, "this reads as a directive, but would be ignored").with_help(
+                format!("write `-- {meant}` after the step, or start a remark with `-- #`"),
+            ))
+        }
+        None => Ok(()),
+    }
+}
+
 fn parse<'t>(source: Source<'t>, piece: &[Token<'t>]) -> Result<Directive<'t>, Diagnostic> {
     let (span, whole) = (source.span(piece), text(source, piece));
     let (name, form) = find_form(source, piece).ok_or_else(|| {
@@ -115,6 +139,12 @@ fn parse<'t>(source: Source<'t>, piece: &[Token<'t>]) -> Result<Directive<'t>, D
     })?;
     let argument = whole[name.len()..].trim();
     let kind = match name {
+        "fault" if Fault::parse(argument) == Ok(Fault::Timeout) => {
+            return Err(Diagnostic::at(&span, "a timeout strikes a wait, and not a given step")
+                .with_help(
+                    "write `-- faults: timeout` in the header, or set a timeout in a step",
+                ));
+        }
         "fault" if !argument.is_empty() => Some(DirectiveKind::Fault(
             Fault::parse(argument).map_err(|message| Diagnostic::at(&span, message))?,
         )),

@@ -9,6 +9,8 @@ use simdb_models::script::{Fault, Header, Invariant};
 use simdb_models::symptom::{Finding, Phenomenon, Symptom};
 use simdb_models::target::{Level, Target};
 
+use super::near_miss;
+
 const KEYS: [&str; 6] = ["engine", "isolation", "level", "faults", "expect", "about"];
 
 /// The header's lines, without the space round each.
@@ -42,7 +44,41 @@ pub(super) fn read(file: &Arc<SourceFile>) -> Result<Header, Diagnostic> {
             }
         }
     }
+    lines(file).try_for_each(|line| reject_near_miss(&line, &header))?;
     Ok(header)
+}
+
+/// Refuses a comment that reads as a setting which the `header` does not have. In a remark, only a
+/// `:` or an `=` tells one from a short sentence.
+pub(super) fn reject_near_miss(comment: &Span, header: &Header) -> Result<(), Diagnostic> {
+    let is_remark = !comment.text().starts_with("--");
+    let lines = comment.text().lines().filter(|line| !is_remark || line.contains([':', '=']));
+    // After `--`, a `#` says in so many words that the rest is a remark.
+    let texts =
+        lines.map(|line| if is_remark { line } else { line.split('#').next().unwrap_or(line) });
+    for (key, value) in texts.map(near_miss::inside).flat_map(near_miss::settings) {
+        let (mut meant, setting) = (Header::default(), format!("-- {key}: {value}"));
+        if apply(&mut meant, &setting).is_ok() && !includes(header, &meant) {
+            return Err(Diagnostic::at(comment, "this reads as a setting, but would be ignored")
+                .with_help(format!(
+                    "write `{setting}` in the header, or start a remark with `-- #`"
+                )));
+        }
+    }
+    Ok(())
+}
+
+/// Whether the header says all that `part` does, so that nothing is lost if `part` is ignored.
+fn includes(header: &Header, part: &Header) -> bool {
+    fn has_all<T: PartialEq>(all: &[T], some: &[T]) -> bool {
+        some.iter().all(|item| all.contains(item))
+    }
+    has_all(&header.engines, &part.engines)
+        && has_all(&header.levels, &part.levels)
+        && has_all(&header.faults, &part.faults)
+        && has_all(&header.pins.written(), &part.pins.written())
+        && has_all(header.expect.as_slice(), part.expect.as_slice())
+        && has_all(header.about.as_slice(), part.about.as_slice())
 }
 
 /// A setting below the header would pass for prose, and the file would be tested for something else.
@@ -161,7 +197,7 @@ fn replace<T>(list: &mut Vec<T>, values: Vec<T>) -> bool {
 fn symptom(text: &str) -> Result<Symptom, String> {
     let plain = Phenomenon::ALL.map(Symptom::from).into_iter();
     let plain: Vec<_> =
-        plain.chain(Finding::ALL.map(Symptom::Finding)).chain([Symptom::Deadlock]).collect();
+        plain.chain(Finding::ALL.map(Symptom::Finding)).chain(Symptom::GENERAL).collect();
     let is_allowed = |symptom: &Symptom| {
         plain.contains(symptom) || matches!(symptom, Symptom::Violation(_) | Symptom::Error(_))
     };

@@ -16,6 +16,7 @@ mod assertion;
 mod directive;
 mod header;
 mod invariant;
+mod near_miss;
 mod outline;
 mod print;
 mod setup;
@@ -98,6 +99,11 @@ fn scripts(source: Source, path: Option<&Path>) -> Result<Vec<Script>, Diagnosti
     for comment in tokens.iter().filter(|token| token.kind == TokenKind::Comment) {
         header::reject_stray(&source.span(&[*comment]))?;
     }
+    for token in tokens.iter().take_while(|token| token.kind != TokenKind::Label) {
+        if matches!(token.kind, TokenKind::Comment | TokenKind::Remark) {
+            header::reject_near_miss(&source.span(&[*token]), &header)?;
+        }
+    }
     let [setup, steps, invariants] = sections(source, &tokens)?;
     let setup = setup::read(source, setup, path)?;
     let outline = outline::read(source, steps)?;
@@ -116,6 +122,7 @@ fn scripts(source: Source, path: Option<&Path>) -> Result<Vec<Script>, Diagnosti
             script.add_invariant(query.build(source, instances, &script.script().clients)?);
         }
         let script = script.finish();
+        steps::reject_misspelt_client(&script)?;
         header::check_invariant_names(file, &header, &script.invariants)?;
         let sizes =
             setup.iter().map(|sql| sql.text.len()).chain(script.steps.iter().map(steps::sql_bytes));

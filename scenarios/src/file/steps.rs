@@ -4,7 +4,9 @@
 use simdb_models::boundaries::Boundaries;
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::id::ClientId;
-use simdb_models::script::{Capture, Client, ResultPart, Retry, Role, Sql, Step, VariableUse};
+use simdb_models::script::{
+    Capture, Client, ResultPart, Retry, Role, Script, Sql, Step, VariableUse,
+};
 
 use super::directive::{Directive, DirectiveKind};
 use super::outline::{IfBlock, WrittenStep};
@@ -38,6 +40,40 @@ pub(super) fn add(
                 return Err(past_limit(&step.sql.span, MAX_BYTES >> 20, "MiB of expanded steps"));
             }
             script.add_step(step)?;
+        }
+    }
+    Ok(())
+}
+
+/// Any word before a colon makes a client, so a misspelt one takes a BEGIN or a COMMIT away from
+/// another. What gives it away is a pair of like names, of which one ends a transaction and never
+/// begins any, and the other begins one that it never ends.
+pub(super) fn reject_misspelt_client(script: &Script) -> Result<(), Diagnostic> {
+    let steps =
+        |client: &'_ Client| client.steps.iter().map(|id| script.step(*id)).collect::<Vec<_>>();
+    let may_begin = |step: &&Step| matches!(step.role, Role::Begin | Role::SetAutocommit(false));
+    let lacks_an_end = |client: &Client| {
+        let (mut boundaries, mut begins_twice) = (Boundaries::default(), false);
+        for step in steps(client) {
+            begins_twice |= step.role == Role::Begin && boundaries.begin().is_some();
+            boundaries.pass(step);
+        }
+        begins_twice || boundaries.is_open()
+    };
+    for stray in script.clients.iter().filter(|client| !steps(client).iter().any(may_begin)) {
+        let Some(end) = steps(stray).into_iter().find(|step| step.role.ends_transaction()) else {
+            continue;
+        };
+        let is_alike = |other: &&Client| {
+            let shorter = other.name.len().min(stray.name.len());
+            strsim::osa_distance(&other.name, &stray.name) <= (shorter / 2).min(2)
+        };
+        if let Some(open) = script.clients.iter().filter(is_alike).find(|other| lacks_an_end(other))
+        {
+            let (stray, open) = (&stray.name, &open.name);
+            let message = format!("{stray} has begun no transaction, and {open} leaves one open");
+            return Err(Diagnostic::at(&end.sql.span, message)
+                .with_help(format!("are `{stray}` and `{open}` meant to be one client?")));
         }
     }
     Ok(())

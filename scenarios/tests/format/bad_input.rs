@@ -60,6 +60,25 @@ const SCENARIOS: &[(&str, usize, &str)] = &[
     ("-- engine: ssi\n-- isolation: read-committed\nt: BEGIN", 2, "`ssi` means"),
     ("SELECT 1;\n-- engine: mysql\n---\nt: BEGIN", 2, "not in the header"),
     ("t: BEGIN\n-- expect: clean", 2, "not in the header"),
+    ("-- isolation level: read committed\nt: BEGIN", 1, "`-- isolation: read committed`"),
+    ("-- transaction_isolation = 'SERIALIZABLE'\nt: BEGIN", 1, "`-- isolation: SERIALIZABLE`"),
+    ("# A lesson.\n# engine: mysql\nt: BEGIN", 2, "`-- engine: mysql`"),
+    ("/* database: PostgreSQL 16 */\nt: BEGIN", 1, "`-- engine: postgres-16`"),
+    ("SELECT 1;\n# expected: deadlock\n---\nt: BEGIN", 2, "`-- expect: deadlock`"),
+    ("-- purge: off\nt: BEGIN", 1, "`-- pin: purge=off`"),
+    ("-- pin: purge off\nt: BEGIN", 1, "`-- pin: purge=off`"),
+    ("t: BEGIN -- retries 3", 1, "`-- retry 3`"),
+    ("t: BEGIN -- max attempts: 3", 1, "`-- retry 3`"),
+    ("t: BEGIN -- the checkout; retry 3", 1, "`-- retry 3`"),
+    ("t: BEGIN /* retry 3 */", 1, "`-- retry 3`"),
+    ("t: SELECT 1 -- into b\nt: SELECT 2; /* if :b > 0 */", 2, "`-- if :b > 0`"),
+    ("t: SELECT 1 -- into b\nt: SELECT 2 /* into b */\nt: SELECT :b", 2, "`-- into b`"),
+    ("t: SELECT 1 -- continue on error", 1, "`-- on-error continue`"),
+    ("t: SELECT 1 /* assert ({2}) */", 1, "`-- assert ({2})`"),
+    ("t: COMMIT -- (fault crash)", 1, "`-- fault crash`"),
+    ("t: COMMIT -- fault timeout", 1, "`-- faults: timeout`"),
+    ("ana: BEGIN\nann: COMMIT", 2, "ann has begun no transaction, and ana leaves one open"),
+    ("aan: BEGIN\nana: DELETE FROM t\nana: COMMIT", 3, "one client?"),
     ("\\i schema.sql\n---\nt: BEGIN", 1, "read from a file"),
 ];
 
@@ -87,6 +106,20 @@ fn an_error_in_a_scenario_names_its_line_and_cause() {
     for (text, line, words) in SCENARIOS {
         let error = file::parse("bad", text, Server::Postgres).expect_err(text);
         assert_points_at(&error, BadInput, *line, words);
+    }
+}
+
+#[test]
+fn prose_that_only_resembles_a_setting_or_a_directive_is_read() {
+    for text in [
+        "# Engine: whichever you like.\n# Expect deadlock.\n-- # level: serializable\nt: BEGIN",
+        "# Isolation: serializable\n-- isolation: serializable\nt: BEGIN",
+        "-- Host: localhost    Database: mysql\n-- Server version\t8.4.2\nt: BEGIN",
+        "t: BEGIN -- gives up after 3 retries\n# retry 3\nt: COMMIT -- expected: deadlock",
+        "t: DELETE FROM t /* affected rows */ /* if any */ /* route='/users/:id' */",
+        "t1: BEGIN\nt1: COMMIT\nt2: COMMIT",
+    ] {
+        file::parse("prose", text, Server::Postgres).expect(text);
     }
 }
 

@@ -16,7 +16,7 @@ use simdb_models::sort;
 use simdb_models::symptom::AnomalyKind;
 use simdb_models::target::{Level, Target};
 
-use crate::search::{Exploration, Options, Verdict, explore};
+use crate::search::{Exploration, Options, explore};
 use crate::tasks::ddmin::ddmin;
 pub use edits::{Edit, locking_clause};
 use trial::{Harm, Trials};
@@ -38,7 +38,7 @@ pub struct Advice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Conclusion {
-    /// The scenario is right, and cannot deadlock.
+    /// The scenario is right, and can neither deadlock nor wait for ever.
     NothingToFix,
     /// There is at least one fix.
     Fixed,
@@ -92,14 +92,14 @@ pub fn advise(scripts: &[Script], target: Target, options: &Options) -> Result<A
     let mut fixes = Vec::new();
     let conclusion = if report.violations().any(|violation| violation.serial) {
         Conclusion::BreaksSerially
-    } else if report.verdict(&[]) == Verdict::Wrong || report.deadlocks() {
+    } else if Harm::of(&report).needs_fix() {
         fixes = search(&mut trials, target.level, Harm::of(&report));
         match (fixes.is_empty(), trials.all_finished()) {
             (false, _) => Conclusion::Fixed,
             (true, true) => Conclusion::NothingWorks,
             (true, false) => Conclusion::Unfinished,
         }
-    } else if report.complete {
+    } else if report.is_conclusive() {
         Conclusion::NothingToFix
     } else {
         Conclusion::Unfinished

@@ -19,6 +19,7 @@ use super::{Change, Price};
 use crate::anomaly::Edges;
 use crate::schedule::{Run, Simulation};
 use crate::search::{Exploration, Options, Sampling, Verdict, explore};
+use crate::tasks::engine_name;
 use crate::tasks::rewrite::{reread, serial_runs};
 
 /// What is still wrong with a scenario, worst first.
@@ -38,6 +39,10 @@ impl Harm {
 
     pub fn improves_on(self, before: Harm) -> bool {
         !self.wrong && (before.wrong || !self.deadlock)
+    }
+
+    pub fn needs_fix(self) -> bool {
+        self.wrong || self.deadlock
     }
 
     pub fn is_only_deadlock(self) -> bool {
@@ -108,9 +113,11 @@ impl<'t> Trials<'t> {
     pub fn text(&self, change: &Change) -> String {
         let mut script = edits::apply(&self.programs[0], &change.edits);
         script.header.expect = script.header.expect.map(|_| Vec::new());
+        // The fix is proved only under what the options pin.
+        script.header.pins = self.options.pins.or(&script.header.pins);
         if change.level != self.target.level {
             (script.header.engines, script.header.levels) =
-                (vec![self.target.server().name().to_owned()], vec![change.level]);
+                (vec![engine_name(self.target.profile)], vec![change.level]);
         }
         file::print(&script)
     }

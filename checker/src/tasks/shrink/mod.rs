@@ -19,6 +19,7 @@ pub use pieces::minimize;
 
 use crate::schedule::{self, Run, Simulation};
 use crate::search::{Exploration, Found, Options, Sampling, Strategy, explore};
+use crate::tasks::engine_name;
 use crate::tasks::rewrite::{reread, serial_runs};
 
 /// A small scenario that fails as a larger one did.
@@ -76,6 +77,7 @@ pub fn shrink(
     let original = witness.simulation().script();
     let mut kept = KeptFailure {
         symptom: symptom.portable(),
+        most_needs: witness.trace.needs.len(),
         target,
         options: Options { sampling: Sampling { runs: 0, ..quiet.sampling }, ..quiet },
         proved: true,
@@ -94,9 +96,11 @@ pub fn shrink(
     let witness = kept.witness(&small).unwrap_or_else(|| witness.clone());
     let mut ordered = in_order_of(&witness, target)?;
     ordered.header = Header {
-        engines: vec![target.server().name().to_owned()],
+        engines: vec![engine_name(target.profile)],
         levels: vec![target.level],
         faults,
+        pins: options.pins.or(&original.header.pins),
+        settings: original.header.settings.clone(),
         ..Header::default()
     };
     let sizes = [original, &ordered].map(|script| (script.clients.len(), script.steps.len()));
@@ -129,6 +133,8 @@ fn in_order_of(witness: &Run, target: Target) -> Result<Script, Diagnostic> {
 /// The failure to keep. A candidate that the model refuses, or whose setup fails, does not show it.
 struct KeptFailure {
     symptom: Symptom,
+    /// A smaller scenario that fails only under further conditions would be a worse example.
+    most_needs: usize,
     target: Target,
     options: Options,
     proved: bool,
@@ -159,10 +165,11 @@ impl KeptFailure {
 
     fn witness(&mut self, script: &Script) -> Option<Run> {
         let report = explore(std::slice::from_ref(script), self.target, &self.options).ok()?;
-        let mut found = report.found.iter();
+        let mut found =
+            report.found.iter().filter(|found| found.witness.trace.needs.len() <= self.most_needs);
         let found = found.find(|found| found.symptom.portable() == self.symptom && !found.serial);
-        self.proved &=
-            (found.is_some() || report.complete) && !self.options.monitor.interrupt.load(Relaxed);
+        self.proved &= (found.is_some() || report.is_conclusive())
+            && !self.options.monitor.interrupt.load(Relaxed);
         found.map(|found| found.witness.clone())
     }
 }
