@@ -2,6 +2,7 @@
 
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::id::VariableId;
+use simdb_models::profile::Server;
 use simdb_models::script::{Role, Sql, VariableUse};
 
 use super::Source;
@@ -68,10 +69,11 @@ impl Source<'_> {
     }
 
     fn show_isolation(&self) -> &'static str {
-        if self.server.is_postgres() {
-            "SHOW transaction_isolation"
-        } else {
-            "SELECT @@transaction_isolation"
+        match self.server {
+            Server::Postgres => "SHOW transaction_isolation",
+            Server::Mysql => "SELECT @@transaction_isolation",
+            // MariaDB 10.11 has only this name.
+            Server::Mariadb => "SELECT @@tx_isolation",
         }
     }
 }
