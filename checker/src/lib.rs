@@ -6,6 +6,7 @@
 //! | --- | --- |
 //! | [`client`] | What an application does between its statements: variables, conditions, retries. |
 //! | [`anomaly`] | Judges one finished run, by its dependency graph and by running it serially. |
+//! | [`surroundings`] | Decides what a run gets from outside the database: the time, and uuids. |
 //! | [`schedule`] | Runs clients against an engine, one action at a time. |
 //! | `reduce` | Says which schedules cannot differ, so that a search may skip them. |
 //! | [`search`] | Tries every schedule, or a sample, and finds a witness for each symptom. |
@@ -19,6 +20,7 @@ pub mod schedule;
 pub mod search;
 mod statements;
 mod status;
+pub mod surroundings;
 pub mod tasks;
 pub mod trace;
 

@@ -12,7 +12,7 @@ use simdb_models::id::{ClientId, Origin, StatementId, TableId, TxnId};
 use simdb_models::inspection::Inspection;
 use simdb_models::profile::Server;
 use simdb_models::program::Program;
-use simdb_models::protocol::{Answer, Command, Reply, Request};
+use simdb_models::protocol::{Answer, Command, Readings, Reply, Request, Surroundings};
 use simdb_models::sql::Operation;
 use simdb_models::target::{Level, Target};
 use simdb_models::value::{Row, Value};
@@ -135,6 +135,34 @@ impl Engine {
 
     /// Runs the setup, and gives the database on which every schedule starts.
     pub fn start(&self, detail: Detail) -> Result<Database, Diagnostic> {
+        self.start_in(detail, &[])
+    }
+
+    /// The same, with the surroundings of each statement of the setup.
+    pub fn start_in(
+        &self,
+        detail: Detail,
+        surroundings: &[Surroundings],
+    ) -> Result<Database, Diagnostic> {
+        let (mut db, _) = self.run_setup(surroundings)?;
+        dispatch!(&self.model, &mut db, |rules, reducer, state| {
+            rules.finish_setup(state, History::new(detail));
+            reducer.after_setup(rules, state);
+        });
+        self.check_invariants(&db);
+        Ok(db)
+    }
+
+    /// How many uuids each statement of the setup draws.
+    pub fn uuids_drawn_in_setup(&self) -> Result<Vec<usize>, Diagnostic> {
+        Ok(self.run_setup(&[])?.1)
+    }
+
+    fn run_setup(
+        &self,
+        surroundings: &[Surroundings],
+    ) -> Result<(Database, Vec<usize>), Diagnostic> {
+        let (mut uuids, mut transaction_began) = (Vec::new(), 0);
         let mut db = Database(match &self.model {
             Model::Postgres(rules, _) => State::Postgres(rules.empty()),
             Model::Innodb(rules, _) => State::Innodb(rules.empty()),
@@ -142,7 +170,16 @@ impl Engine {
         for (position, &statement) in self.program.setup.iter().enumerate() {
             let origin = Origin { client: self.admin(), attempt: 0, position: position as u16 };
             let span = self.program.span(statement);
-            match self.run_alone(&mut db, plain_request(origin, statement, Row::default())) {
+            let mut request = Request::new(origin, Command::Run(statement), Row::default());
+            request.surroundings = surroundings.get(position).cloned().unwrap_or_default();
+            if !self.is_in_transaction(&db, self.admin()) {
+                transaction_began = request.surroundings.clock.statement;
+            }
+            request.surroundings.clock.transaction = transaction_began;
+            let reply = self.reply_alone(&mut db, request);
+            let drawn = reply.as_ref().and_then(|reply| reply.nontransactional.as_ref());
+            uuids.push(drawn.map_or(0, |drawn| drawn.uuids as usize));
+            match reply.map(|reply| reply.result) {
                 Some(Ok(_)) => {}
                 Some(Err(Failure::Unmodelled(what))) => {
                     return Err(Diagnostic::unmodelled(span, what));
@@ -157,12 +194,7 @@ impl Engine {
                 None => return Err(Diagnostic::at(span, "the setup waits for a lock forever")),
             }
         }
-        dispatch!(&self.model, &mut db, |rules, reducer, state| {
-            rules.finish_setup(state, History::new(detail));
-            reducer.after_setup(rules, state);
-        });
-        self.check_invariants(&db);
-        Ok(db)
+        Ok((db, uuids))
     }
 
     /// Runs a request to its end while no other client moves. `None` if it has to wait.
@@ -171,6 +203,10 @@ impl Engine {
         db: &mut Database,
         request: Request,
     ) -> Option<Result<Answer, Failure>> {
+        self.reply_alone(db, request).map(|reply| reply.result)
+    }
+
+    fn reply_alone(&self, db: &mut Database, request: Request) -> Option<Reply> {
         let client = request.origin.client;
         self.submit(db, request);
         let own_move = |db: &Database| {
@@ -179,20 +215,25 @@ impl Engine {
         while let Some(next) = own_move(db) {
             self.make_move(db, next, Pace::Unbroken, &mut Events::ignored());
         }
-        self.take_reply(db, client).map(|reply| reply.result)
+        self.take_reply(db, client)
     }
 
-    /// Whether an invariant's query gives true, on a database in which no client has a transaction.
+    /// Whether an invariant's query gives at least one row and only true ones, on a database in which no
+    /// client has a transaction.
     pub fn holds(
         &self,
         db: &Database,
         invariant: StatementId,
-        inputs: Row,
+        (inputs, clock): (Row, Readings),
     ) -> Result<bool, Diagnostic> {
         let origin = Origin { client: self.admin(), attempt: 1, position: 0 };
-        match self.run_alone(&mut db.clone(), plain_request(origin, invariant, inputs)) {
+        let mut request = Request::new(origin, Command::Run(invariant), inputs);
+        request.surroundings.clock = clock;
+        // MySQL has no type for truth values, so a number can stand here. Only 1 is true.
+        let is_true = |row: &Row| row.first().and_then(Value::as_integer) == Some(1);
+        match self.run_alone(&mut db.clone(), request) {
             Some(Ok(Answer { rows: Some(rows), .. })) => {
-                Ok(rows.first().and_then(|row| row.first()?.truth()) == Some(true))
+                Ok(!rows.is_empty() && rows.iter().all(is_true))
             }
             Some(Err(Failure::Unmodelled(what))) => {
                 Err(Diagnostic::unmodelled(self.program.span(invariant), what))
@@ -201,23 +242,18 @@ impl Engine {
         }
     }
 
-    /// Whether a step's `if` is true of these variables.
+    /// Whether a step's `if` is true of these variables at this time.
     pub fn condition(
         &self,
         condition: StatementId,
-        variables: &[Value],
+        inputs: (&[Value], Readings),
     ) -> Result<bool, Diagnostic> {
         let span = self.program.span(condition);
         let body = self.program.statement(condition).as_data().map(|data| &data.body);
         let Some([output]) = body.and_then(Operation::outputs) else {
             return Err(Diagnostic::at(span, "this is not a condition"));
         };
-        match exec::evaluate_at(
-            self.program.server(),
-            &output.expr,
-            &[],
-            (variables, Default::default()),
-        ) {
+        match exec::evaluate_at(self.program.server(), &output.expr, &[], inputs) {
             Ok(value) => Ok(value.truth() == Some(true)),
             Err(Failure::Unmodelled(what)) => Err(Diagnostic::unmodelled(span, what)),
             Err(Failure::Sql(error)) => {
@@ -287,6 +323,11 @@ impl Engine {
         dispatch!(&self.model, db, |rules, _, state| rules.inspect(state))
     }
 
+    /// Whether the client has a transaction open.
+    pub fn is_in_transaction(&self, db: &Database, client: ClientId) -> bool {
+        self.transaction(db, client).is_some()
+    }
+
     /// The client's open transaction, if it has one.
     pub(crate) fn transaction(&self, db: &Database, client: ClientId) -> Option<TxnId> {
         dispatch!(&self.model, db, |rules, _, state| rules.transaction(state, client))
@@ -326,8 +367,4 @@ impl Engine {
     fn admin(&self) -> ClientId {
         self.program.script.admin()
     }
-}
-
-fn plain_request(origin: Origin, statement: StatementId, variables: Row) -> Request {
-    Request::new(origin, Command::Run(statement), variables)
 }

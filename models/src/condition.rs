@@ -54,7 +54,7 @@ pub enum Need {
     Timeout,
     /// Time passes just before a step.
     Pause {
-        /// The step's place in the file, counted from 1.
+        /// The step's place in the file, counted from 1. It is 0 for any step.
         step: usize,
         /// How much time.
         microseconds: u64,
@@ -74,6 +74,8 @@ pub struct Pins {
     pub purge: Option<bool>,
     /// Whether a wait may run into a timeout that the scenario sets.
     pub timeouts: Option<bool>,
+    /// Whether random uuids may sort in any order.
+    pub uuids: Option<bool>,
     /// The longest lease that can run out between two steps.
     pub lease: Option<Duration>,
 }
@@ -97,7 +99,7 @@ impl Statistics {
 impl Pins {
     /// The lease that can run out unless another is pinned.
     pub const DEFAULT_LEASE: Duration = Duration::from_secs(60);
-    const NAMES: [&str; 5] = ["plans", "locale", "purge", "timeouts", "lease"];
+    const NAMES: [&str; 6] = ["plans", "locale", "purge", "timeouts", "uuids", "lease"];
 
     /// A new server on an idle machine, which leaves nothing open but the schedule.
     pub fn idle_server() -> Pins {
@@ -106,6 +108,7 @@ impl Pins {
             locale: Some(Locale::C),
             purge: Some(false),
             timeouts: Some(false),
+            uuids: Some(false),
             lease: Some(Duration::ZERO),
         }
     }
@@ -129,6 +132,7 @@ impl Pins {
             locale: self.locale.or(others.locale),
             purge: self.purge.or(others.purge),
             timeouts: self.timeouts.or(others.timeouts),
+            uuids: self.uuids.or(others.uuids),
             lease: self.lease.or(others.lease),
         }
     }
@@ -144,6 +148,7 @@ impl Pins {
             self.locale.map(|locale| locale.name().to_owned()),
             self.purge.map(switch),
             self.timeouts.map(switch),
+            self.uuids.map(switch),
             self.lease.map(|lease| format!("{}s", lease.as_secs_f64())),
         ];
         let pins = Pins::NAMES.into_iter().zip(values);
@@ -170,6 +175,7 @@ impl Pins {
             }
             "purge" => self.purge.replace(switch()?).is_some(),
             "timeouts" => self.timeouts.replace(switch()?).is_some(),
+            "uuids" => self.uuids.replace(switch()?).is_some(),
             "lease" => {
                 let lease = value.parse::<jiff::SignedDuration>().ok();
                 let lease = lease.and_then(|lease| Duration::try_from(lease).ok());

@@ -14,7 +14,7 @@ use simdb_models::error::{ErrorClass, Failure};
 use simdb_models::event::Events;
 use simdb_models::history::{Detail, History};
 use simdb_models::id::{ClientId, TxnId};
-use simdb_models::protocol::{Answer, Command, Reply, Request};
+use simdb_models::protocol::{Answer, Command, Reply, Request, Surroundings};
 use simdb_models::shared::fingerprint;
 use simdb_models::sort;
 use simdb_models::sql::{Control, Statement};
@@ -55,8 +55,8 @@ pub struct Oracle {
 
 impl Oracle {
     /// Runs the setup on a database that keeps no history.
-    pub fn new(engine: &Engine) -> Result<Oracle, Diagnostic> {
-        Ok(Oracle { start: engine.start(Detail::Nothing)? })
+    pub fn new(engine: &Engine, setup: &[Surroundings]) -> Result<Oracle, Diagnostic> {
+        Ok(Oracle { start: engine.start_in(Detail::Nothing, setup)? })
     }
 
     /// Every anomaly of a finished run: those of its graph, or else `non-serializable`. `exchanges` has

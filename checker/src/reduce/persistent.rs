@@ -56,6 +56,7 @@ impl Independence {
         }
         let is_private = |action: &&Action| {
             action.kind == ActionKind::Issue
+                && !world.uses_clock(simulation, action.client).0
                 && self.next_and_future(simulation, world, world.session(action.client)).0
                     == Footprint::default()
         };
@@ -75,9 +76,13 @@ impl Independence {
             .iter()
             .map(|session| self.next_and_future(simulation, world, session))
             .collect();
+        let clocks: SmallVec<[_; 8]> =
+            simulation.script().client_ids().map(|id| world.uses_clock(simulation, id)).collect();
         let rivals = outlooks.iter().enumerate().map(|(client, (next, _))| {
             let others = outlooks.iter().enumerate().filter(|(other, _)| *other != client);
-            let conflicting = others.filter(|(_, (_, future))| next.conflicts_with(future));
+            let conflicting = others.filter(|(other, (_, future))| {
+                next.conflicts_with(future) || (clocks[client].0 && clocks[*other].1)
+            });
             conflicting.fold(0, |set, (other, _)| set | 1 << other)
         });
         Some(rivals.collect())

@@ -72,7 +72,7 @@ impl Symmetry {
             let has_both =
                 |set: &Vec<_>| set.contains(&first.client) && set.contains(&later.client);
             first.client < later.client
-                && first.kind == later.kind
+                && (first.kind, first.pause) == (later.kind, later.pause)
                 && self.twins.iter().any(has_both)
                 && compare(one, other).is_eq()
                 && one.client.fault(script) == other.client.fault(script)
@@ -173,6 +173,8 @@ fn is_fresh(simulation: &Simulation, session: &Session) -> bool {
         program.statement(first),
         Statement::Control(Control::Begin { consistent_snapshot: false, .. })
     );
-    let untouched = u16::from(only_begins && !simulation.edges().real_time);
+    let is_timed =
+        simulation.clock().is_read_by(program.script.client(origin.client).steps[0], true);
+    let untouched = u16::from(only_begins && !is_timed && !simulation.edges().real_time);
     session.sent.is_none() && origin.attempt == 0 && origin.position <= untouched
 }

@@ -13,10 +13,12 @@ mod order;
 mod run;
 mod session;
 mod stepping;
+mod time;
 mod trace_builder;
 mod world;
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 pub use frame::{Frame, Happening};
 pub use order::Order;
@@ -27,18 +29,23 @@ use simdb_engines::Engine;
 use simdb_models::condition::Need;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::history::Detail;
+use simdb_models::id::Origin;
 use simdb_models::program::Program;
+use simdb_models::protocol::{Command, Readings, Request};
 use simdb_models::script::Script;
 use simdb_models::target::Target;
+use simdb_models::value::Row;
 pub use stepping::{Schedule, run};
 pub use trace_builder::{StepResult, TraceBuilder};
 pub(crate) use world::{Action, ActionKind, Actions, Observer, World};
 
 use crate::anomaly::{Edges, Oracle};
+use crate::surroundings::{Clock, Outside, Outsides, Time};
 
 /// A scenario that is ready to run on one engine at one level.
 pub struct Simulation {
-    engine: Engine,
+    engine: Arc<Engine>,
+    outside: Outside,
     edges: Edges,
     needs: Vec<Need>,
     start: World,
@@ -48,15 +55,34 @@ pub struct Simulation {
 impl Simulation {
     /// Binds the script and runs its setup. Anomalies will be judged with these `edges`.
     pub fn new(script: &Script, target: Target, edges: Edges) -> Result<Arc<Self>, Diagnostic> {
+        let first = Simulation::for_each_uuid_order(script, target, (edges, &Time::Moving))?.next();
+        first.expect("uuids have at least one order")
+    }
+
+    /// One simulation for each order of random uuids that the script can observe, up to a limit. Most
+    /// scripts have one.
+    pub fn for_each_uuid_order(
+        script: &Script,
+        target: Target,
+        (edges, time): (Edges, &Time),
+    ) -> Result<impl Iterator<Item = Result<Arc<Self>, Diagnostic>> + use<>, Diagnostic> {
         let program = Arc::new(simdb_sql::bind(script, target.profile)?);
-        Simulation::on(Engine::new(program, target.level)?, edges, Vec::new())
+        let engine = Arc::new(Engine::new(program, target.level)?);
+        let outsides = Outsides::of(&engine, time, Duration::ZERO)?.each.into_iter();
+        Ok(outsides
+            .map(move |outside| Simulation::on((engine.clone(), outside), edges, Vec::new())))
     }
 
     /// Runs the setup of the engine's program. Each of its runs has these `needs`.
-    pub fn on(engine: Engine, edges: Edges, needs: Vec<Need>) -> Result<Arc<Self>, Diagnostic> {
+    pub(crate) fn on(
+        (engine, outside): (Arc<Engine>, Outside),
+        edges: Edges,
+        needs: Vec<Need>,
+    ) -> Result<Arc<Self>, Diagnostic> {
         let detail = if edges.real_time { Detail::RealTime } else { Detail::Dependencies };
-        let start = World::new(&engine.program().script, engine.start(detail)?);
-        Ok(Arc::new(Simulation { engine, edges, needs, start, oracle: OnceLock::new() }))
+        let db = engine.start_in(detail, &outside.of_setup(engine.program()))?;
+        let start = World::new(&engine.program().script, db);
+        Ok(Arc::new(Simulation { engine, outside, edges, needs, start, oracle: OnceLock::new() }))
     }
 
     /// The modelled server.
@@ -86,7 +112,25 @@ impl Simulation {
 
     /// It runs the setup once more, so it is made only when a run is judged.
     pub fn oracle(&self) -> Result<&Oracle, Diagnostic> {
-        self.oracle.get_or_init(|| Oracle::new(&self.engine)).as_ref().map_err(Clone::clone)
+        self.oracle
+            .get_or_init(|| Oracle::new(&self.engine, &self.outside.of_setup(self.program())))
+            .as_ref()
+            .map_err(Clone::clone)
+    }
+
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.outside.clock
+    }
+
+    /// The request that a client sends for a step that has read the `clock` so.
+    pub(crate) fn request(
+        &self,
+        origin: Origin,
+        command: Command,
+        (variables, clock): (Row, Readings),
+    ) -> Request {
+        let surroundings = self.outside.of_step(self.program(), origin, clock);
+        Request { surroundings, ..Request::new(origin, command, variables) }
     }
 
     pub(crate) fn start(&self) -> &World {

@@ -11,7 +11,7 @@ use simdb_models::event::Events;
 use simdb_models::history::History;
 use simdb_models::profile::Server;
 use simdb_models::program::Program;
-use simdb_models::protocol::{Command, Request};
+use simdb_models::protocol::Command;
 use simdb_models::script::InvariantInput;
 use simdb_models::sort;
 use simdb_models::trace::{StepTrace, TextRow, Trace};
@@ -62,7 +62,7 @@ impl Run {
 
     /// Each client's requests in order, with the server's replies.
     pub fn exchanges(&self) -> Vec<Exchange> {
-        exchanges(self.simulation().program(), &self.schedule.world)
+        exchanges(self.simulation(), &self.schedule.world)
     }
 
     /// The dependencies between its committed transactions.
@@ -148,7 +148,8 @@ impl Ending {
         };
         let mut violated = Vec::new();
         for (at, invariant) in simulation.script().invariants.iter().enumerate() {
-            let inputs = invariant.inputs.iter().map(input).collect();
+            let inputs =
+                (invariant.inputs.iter().map(input).collect(), world.final_reading(simulation));
             if !simulation.engine().holds(&self.db, simulation.program().invariants[at], inputs)? {
                 violated.push(at);
             }
@@ -162,7 +163,7 @@ impl Ending {
         world: &World,
     ) -> Result<Vec<Anomaly>, Diagnostic> {
         let graph = (self.history(simulation), simulation.edges());
-        let exchanges = exchanges(simulation.program(), world);
+        let exchanges = exchanges(simulation, world);
         Ok(simulation.oracle()?.anomalies(simulation.engine(), graph, &exchanges, &self.tables))
     }
 
@@ -180,11 +181,12 @@ impl Ending {
     }
 }
 
-fn exchanges(program: &Program, world: &World) -> Vec<Exchange> {
+fn exchanges(simulation: &Simulation, world: &World) -> Vec<Exchange> {
+    let program = simulation.program();
     let exchange = |entry: &EndedStep| {
         let command = Command::Run(program.step(program.script.step_at(entry.origin)?).statement);
         let (origin, variables) = (entry.origin, entry.variables.clone());
-        let request = Request::new(origin, command, variables);
+        let request = simulation.request(origin, command, (variables, entry.clock));
         Some(Exchange { request, reply: entry.reply.clone()? })
     };
     world

@@ -6,7 +6,7 @@ use simdb_models::error::{Failure, SqlError};
 use simdb_models::history::{Fate, History};
 use simdb_models::id::{ClientId, Origin, StepId};
 use simdb_models::profile::Server;
-use simdb_models::protocol::{Answer, Reply};
+use simdb_models::protocol::{Answer, Readings, Reply};
 use simdb_models::script::{Fault, Script};
 use simdb_models::shared::Shared;
 use simdb_models::value::Row;
@@ -30,6 +30,7 @@ pub(crate) struct Sent {
     pub fault: Option<Fault>,
     /// How long other clients have slept during its wait, if that has a time limit.
     pub waited: Duration,
+    pub clock: Readings,
 }
 
 /// One turn of one step. With neither a reply nor a fault, it was skipped.
@@ -38,6 +39,7 @@ pub(crate) struct EndedStep {
     pub origin: Origin,
     /// As they were when the step was sent.
     pub variables: Row,
+    pub clock: Readings,
     pub reply: Option<Reply>,
     pub fault: Option<Fault>,
 }

@@ -169,6 +169,9 @@ impl Schedule {
                 in_rollback: session.client.next(script) == Next::Rollback,
             });
         }
+        if let (Some(step), Some(micros)) = (issued, action.pause(self.simulation.clock())) {
+            trace.need(Need::Pause { step: step.number(), microseconds: micros as u64 });
+        }
         match action.kind {
             ActionKind::Move(MoveKind::Purge(_)) => trace.need(Need::Purge),
             ActionKind::Move(MoveKind::RunOnFullPage) => trace.need(Need::FullPage),
@@ -180,7 +183,7 @@ impl Schedule {
             _ => {}
         }
         self.actions.push(action);
-        self.world.apply(self.simulation.engine(), action, &mut Observer::default())
+        self.world.apply(&self.simulation, action, &mut Observer::default())
     }
 
     fn fingerprint(&self) -> u64 {

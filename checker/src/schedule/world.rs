@@ -12,12 +12,14 @@ use simdb_models::error::Failure;
 use simdb_models::event::Events;
 use simdb_models::history::Fate;
 use simdb_models::id::{ClientId, Origin, StepId};
-use simdb_models::protocol::{Command, Reply, Request};
+use simdb_models::protocol::{Command, Readings, Reply};
 use simdb_models::script::{Fault, Script};
 use simdb_models::shared::Shared;
 use smallvec::SmallVec;
 
+use super::Simulation;
 use super::session::{EndedStep, Sent, Session};
+use super::time::Elapsed;
 use crate::client::Next;
 
 /// The whole state of a run.
@@ -28,6 +30,7 @@ pub(crate) struct World {
     pub sessions: Vec<Shared<Session>>,
     /// How many faults a search has injected.
     pub injected: u8,
+    pub elapsed: Elapsed,
 }
 
 /// One thing that a client does, or that the server does for it.
@@ -37,6 +40,8 @@ pub(crate) struct Action {
     pub kind: ActionKind,
     pub granularity: Granularity,
     pub pace: Pace,
+    /// Which of the clock's pauses comes before it, counted from 1. With 0 there is none.
+    pub pause: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +85,7 @@ impl World {
     pub fn new(script: &Script, db: Database) -> World {
         let sessions =
             script.client_ids().map(|id| Shared::new(Session::new(script, id))).collect();
-        World { db, sessions, injected: 0 }
+        World { db, sessions, injected: 0, elapsed: Elapsed::default() }
     }
 
     pub fn session(&self, client: ClientId) -> &Session {
@@ -93,7 +98,7 @@ impl World {
         let others_can_cut_in = granularity == Granularity::Row
             && self.sessions.iter().filter(|session| !session.is_done(script)).nth(1).is_some();
         let pace = if others_can_cut_in { Pace::OneStep } else { Pace::WhileAlone };
-        let action = |client, kind| Action { client, kind, granularity, pace };
+        let action = |client, kind| Action { client, kind, granularity, pace, pause: 0 };
         let moves = engine.moves(&self.db, granularity).into_iter();
         let mut actions: Actions =
             moves.map(|next| action(next.client, ActionKind::Move(next.kind))).collect();
@@ -177,11 +182,14 @@ impl World {
     }
 
     /// Whether the client's turn sends something that this fault can strike.
-    pub(crate) fn admits_fault(&self, engine: &Engine, client: ClientId, fault: Fault) -> bool {
-        let (script, session) = (&engine.program().script, self.session(client));
+    pub(crate) fn admits_fault(&self, simulation: &Simulation, turn: Action, fault: Fault) -> bool {
+        let (script, session) = (simulation.script(), self.session(turn.client));
         session.client.admits_fault(script, fault)
             && match session.turn(script) {
-                Some(Next::Send(step)) => self.wants(engine, client, step) == Ok(true),
+                Some(Next::Send(step)) => {
+                    let (clock, _) = self.read_clock(simulation, turn, step);
+                    self.wants(simulation.engine(), turn.client, (step, clock)) == Ok(true)
+                }
                 turn => turn.is_some(),
             }
     }
@@ -189,16 +197,17 @@ impl World {
     /// Fails if the server meets something that is not modelled.
     pub fn apply(
         &mut self,
-        engine: &Engine,
+        simulation: &Simulation,
         action: Action,
         observer: &mut Observer,
     ) -> Result<(), Diagnostic> {
+        let engine = simulation.engine();
         let next = match action.kind {
             ActionKind::Move(kind) => Some(Move { client: action.client, kind }),
-            ActionKind::Issue => self.take_turn(engine, action, None, observer)?,
+            ActionKind::Issue => self.take_turn(simulation, action, None, observer)?,
             ActionKind::IssueWithFault(fault) => {
                 self.injected += 1;
-                self.take_turn(engine, action, Some(fault), observer)?
+                self.take_turn(simulation, action, Some(fault), observer)?
             }
             ActionKind::InjectTimeout => {
                 self.injected += 1;
@@ -209,15 +218,20 @@ impl World {
             self.restart_wait(next.client);
             engine.advance(&mut self.db, next, action.pace, &mut observer.events);
         }
-        self.take_replies(engine, observer)
+        self.take_replies(simulation, observer)
     }
 
-    fn take_replies(&mut self, engine: &Engine, observer: &mut Observer) -> Result<(), Diagnostic> {
+    fn take_replies(
+        &mut self,
+        simulation: &Simulation,
+        observer: &mut Observer,
+    ) -> Result<(), Diagnostic> {
+        let engine = simulation.engine();
         for client in engine.program().script.client_ids() {
             if let Some(sent) = self.session(client).sent
                 && let Some(reply) = engine.take_reply(&mut self.db, client)
             {
-                self.sleep_through(engine, &reply);
+                self.sleep_through(simulation, &reply);
                 self.receive(engine, client, (sent, reply), observer)?;
             }
         }
@@ -225,8 +239,10 @@ impl World {
     }
 
     /// Counts the time that a statement has slept against each wait that has a limit.
-    fn sleep_through(&mut self, engine: &Engine, reply: &Reply) {
+    fn sleep_through(&mut self, simulation: &Simulation, reply: &Reply) {
+        let engine = simulation.engine();
         let slept = reply.nontransactional.as_ref().map_or(Duration::ZERO, |own| own.slept);
+        self.pass_time(simulation, slept);
         for session in self.sessions.iter_mut().filter(|_| !slept.is_zero()) {
             if engine.waiting(&self.db, session.client.id).is_some_and(|wait| wait.limit.is_some())
                 && let Some(sent) = &mut session.edit().sent
@@ -253,27 +269,37 @@ impl World {
     }
 
     /// Whether the step's `if` holds.
-    fn wants(&self, engine: &Engine, client: ClientId, step: StepId) -> Result<bool, Diagnostic> {
+    fn wants(
+        &self,
+        engine: &Engine,
+        client: ClientId,
+        (step, clock): (StepId, Readings),
+    ) -> Result<bool, Diagnostic> {
         let condition = engine.program().step(step).condition;
-        condition
-            .map_or(Ok(true), |id| engine.condition(id, self.session(client).client.variables()))
+        condition.map_or(Ok(true), |id| {
+            engine.condition(id, (self.session(client).client.variables(), clock))
+        })
     }
 
     /// The client skips its step, or sends it or its ROLLBACK. If the server then has exactly one move
     /// for it, that move is returned, to be made as part of the same action.
     fn take_turn(
         &mut self,
-        engine: &Engine,
-        Action { client, granularity, .. }: Action,
+        simulation: &Simulation,
+        turn: Action,
         injected: Option<Fault>,
         observer: &mut Observer,
     ) -> Result<Option<Move>, Diagnostic> {
-        let program = engine.program();
+        let (engine, program, client) = (simulation.engine(), simulation.program(), turn.client);
+        let mut clock = Readings::default();
+        if let Some(step) = self.issued_by(&program.script, turn) {
+            (clock, self.elapsed) = self.read_clock(simulation, turn, step);
+        }
         let state = &self.session(client).client;
         let fault = injected.or_else(|| state.fault(&program.script));
         let command = match state.next(&program.script) {
             Next::Rollback => Command::Rollback,
-            Next::Send(step) if self.wants(engine, client, step)? => match fault {
+            Next::Send(step) if self.wants(engine, client, (step, clock))? => match fault {
                 Some(Fault::Error) => failing(&program.script, step),
                 _ => Command::Run(program.step(step).statement),
             },
@@ -284,17 +310,18 @@ impl World {
             Next::Done => unreachable!("a client that is done has no turn"),
         };
         match fault {
-            Some(Fault::Crash) => self.crash(engine, client, observer)?,
+            Some(Fault::Crash) => self.crash(simulation, client, observer)?,
             Some(Fault::LostRequest) => {
                 engine.disconnect(&mut self.db, client, &mut observer.events);
                 self.end_step(engine, client, (None, fault), observer);
             }
             _ => {
                 let (origin, variables) = (state.origin(), state.variables().clone());
-                engine.submit(&mut self.db, Request::new(origin, command, variables));
+                engine
+                    .submit(&mut self.db, simulation.request(origin, command, (variables, clock)));
                 self.sessions[client.index()].edit().sent =
-                    Some(Sent { fault, waited: Duration::ZERO });
-                let moves = engine.moves(&self.db, granularity);
+                    Some(Sent { fault, waited: Duration::ZERO, clock });
+                let moves = engine.moves(&self.db, turn.granularity);
                 let mut own = moves.into_iter().filter(|next| next.client == client);
                 return Ok(own.next().filter(|_| own.next().is_none()));
             }
@@ -332,10 +359,11 @@ impl World {
     /// The step that `sender` was about to send fails, as does each that is under way.
     fn crash(
         &mut self,
-        engine: &Engine,
+        simulation: &Simulation,
         sender: ClientId,
         observer: &mut Observer,
     ) -> Result<(), Diagnostic> {
+        let engine = simulation.engine();
         // A commit whose reply is lost is a fault of another kind. So a statement that has committed, and
         // is only releasing its locks, gets to finish before the crash.
         let has_committed = |world: &World, client| {
@@ -348,11 +376,11 @@ impl World {
         while let Some(next) = engine
             .moves(&self.db, Granularity::Row)
             .into_iter()
-            .find(|next| has_committed(self, next.client))
+            .find(|next| next.kind == MoveKind::Run && has_committed(self, next.client))
         {
             engine.advance(&mut self.db, next, Pace::Unbroken, &mut observer.events);
         }
-        self.take_replies(engine, observer)?;
+        self.take_replies(simulation, observer)?;
         engine.crash(&mut self.db, &mut observer.events);
         let script = &engine.program().script;
         for client in script.client_ids() {
@@ -379,7 +407,8 @@ impl World {
     ) {
         let (program, state) = (engine.program(), &self.session(client).client);
         let (origin, variables) = (state.origin(), state.variables().clone());
-        let entry = EndedStep { origin, variables, reply, fault };
+        let clock = self.session(client).sent.map_or(Readings::default(), |sent| sent.clock);
+        let entry = EndedStep { origin, variables, clock, reply, fault };
         if observer.events.wanted() {
             observer.ended.push(entry.clone());
         }

@@ -1,6 +1,6 @@
 //! The servers that one script may meet, as far as the script can tell them apart.
 //!
-//! A locale and a set of plans hold for a whole run. So each combination of them is a space of its own,
+//! A locale, a set of plans and an order of uuids hold for a whole run. So each combination of them is a space of its own,
 //! with reductions that are worked out for just those plans. A script that behaves alike under all
 //! of them has one space.
 
@@ -18,32 +18,83 @@ use simdb_models::target::Target;
 use super::Options;
 use super::space::Space;
 use crate::schedule::Simulation;
+use crate::surroundings::{Outside, Outsides, Time};
 
-/// One space for each of those servers, the least demanding first.
-pub(super) fn spaces(
-    script: &Script,
-    target: Target,
-    options: &Options,
-) -> Result<Vec<Space>, Diagnostic> {
-    let pins = options.pins_for(&script.header);
-    let mut spaces = Vec::new();
-    for (program, locale) in programs(script, target, &pins)? {
-        let simulate = |mut engine: Engine| {
-            if options.reduce {
-                engine.reduce_states();
+/// The servers of one script, the least demanding first.
+pub(super) struct Servers {
+    each: Vec<Server>,
+    /// False if there were too many to list.
+    pub are_all: bool,
+}
+
+struct Server {
+    engine: Arc<Engine>,
+    outside: Outside,
+    needs: Vec<Need>,
+    /// Its setup, if that has been run already.
+    simulation: Option<Arc<Simulation>>,
+}
+
+impl Servers {
+    pub fn of(script: &Script, target: Target, options: &Options) -> Result<Servers, Diagnostic> {
+        let pins = options.pins_for(&script.header);
+        let mut servers = Servers { each: Vec::new(), are_all: true };
+        for (program, locale) in programs(script, target, &pins)? {
+            let reduced = |mut engine: Engine| {
+                if options.reduce {
+                    engine.reduce_states();
+                }
+                Arc::new(engine)
+            };
+            let fresh = reduced(Engine::new(Arc::new(program), target.level)?);
+            let mut outsides =
+                Outsides::of(&fresh, &Time::Moving, pins.lease.unwrap_or(Pins::DEFAULT_LEASE))?;
+            if pins.uuids == Some(false) {
+                outsides.each.retain(|outside| !outside.needs.contains(&Need::UuidOrder));
+            } else {
+                servers.are_all &= outsides.are_all;
             }
-            let needs = locale.iter().chain(engine.needs()).cloned().collect();
-            Simulation::on(engine, options.edges, needs)
-        };
-        let fresh = simulate(Engine::new(Arc::new(program), target.level)?)?;
-        let kinds = pins.plans.as_deref().unwrap_or(&Statistics::ALL);
-        for planning in fresh.engine().plannings(&fresh.start().db, kinds) {
-            let simulation = planning.map_or_else(|| Ok(fresh.clone()), simulate)?;
-            spaces.push(Space::new(simulation, options));
+            let first = Simulation::on(
+                (fresh.clone(), outsides.each[0].clone()),
+                options.edges,
+                Vec::from_iter(locale.clone()),
+            )?;
+            let kinds = pins.plans.as_deref().unwrap_or(&Statistics::ALL);
+            for planning in fresh.plannings(&first.start().db, kinds) {
+                let mut simulation = planning.is_none().then(|| first.clone());
+                let engine = planning.map_or_else(|| fresh.clone(), reduced);
+                for outside in &outsides.each {
+                    let needs = locale
+                        .iter()
+                        .chain(engine.needs())
+                        .chain(&outside.needs)
+                        .cloned()
+                        .collect();
+                    let (engine, outside) = (engine.clone(), outside.clone());
+                    servers.each.push(Server {
+                        engine,
+                        outside,
+                        needs,
+                        simulation: simulation.take(),
+                    });
+                }
+            }
         }
+        sort::by_key(&mut servers.each, |server| server.needs.len());
+        Ok(servers)
     }
-    sort::by_key(&mut spaces, |space| space.simulation.needs().len());
-    Ok(spaces)
+
+    pub fn count(&self) -> usize {
+        self.each.len()
+    }
+
+    /// The space of each, made when it is asked for.
+    pub fn spaces(self, options: &Options) -> impl Iterator<Item = Result<Space, Diagnostic>> {
+        self.each.into_iter().map(|Server { engine, outside, needs, simulation }| {
+            let set_up = || Simulation::on((engine, outside), options.edges, needs);
+            Ok(Space::new(simulation.map_or_else(set_up, Ok)?, options))
+        })
+    }
 }
 
 /// The script bound for each locale that makes a difference to it, and what that needs.

@@ -4,7 +4,7 @@
 //! witnesses are looked for first among the runs that take none.
 
 use simdb_engines::{Granularity, MoveKind, Pace};
-use simdb_models::condition::Pins;
+use simdb_models::condition::{Need, Pins};
 use simdb_models::sql::{Control, Statement};
 
 use crate::schedule::{Action, ActionKind, Actions, Simulation, World};
@@ -16,6 +16,8 @@ pub(super) struct Disturbances {
     pub purge: bool,
     /// A wait runs into a time limit that the scenario has set.
     pub timeouts: bool,
+    /// Time passes before a step reads the clock.
+    pub pauses: bool,
 }
 
 impl Disturbances {
@@ -29,15 +31,29 @@ impl Disturbances {
         Disturbances {
             purge: pins.purge != Some(false) && simulation.engine().may_purge(),
             timeouts: pins.timeouts != Some(false) && sets_timeout,
+            pauses: !simulation.clock().pauses.is_empty(),
         }
+    }
+
+    /// What a report lists as tried. A pause has no step there, since it was tried before each.
+    pub fn needs(self, simulation: &Simulation) -> Vec<Need> {
+        let pauses = simulation.clock().pauses.iter().filter(|_| self.pauses);
+        let pauses = pauses.map(|micros| Need::Pause { step: 0, microseconds: *micros as u64 });
+        let others = [self.purge.then_some(Need::Purge), self.timeouts.then_some(Need::Timeout)];
+        others.into_iter().flatten().chain(pauses).collect()
     }
 
     /// None of them, then each alone, and then all.
     pub fn from_none_to_all(self) -> Vec<Disturbances> {
         let none = Disturbances::default();
-        let Disturbances { purge, timeouts } = self;
+        let Disturbances { purge, timeouts, pauses } = self;
         let mut sets = vec![none];
-        for set in [Disturbances { purge, ..none }, Disturbances { timeouts, ..none }, self] {
+        for set in [
+            Disturbances { purge, ..none },
+            Disturbances { timeouts, ..none },
+            Disturbances { pauses, ..none },
+            self,
+        ] {
             if !sets.contains(&set) {
                 sets.push(set);
             }
@@ -61,7 +77,12 @@ impl Disturbances {
             return;
         }
         let pace = if granularity == Granularity::Row { Pace::OneStep } else { Pace::WhileAlone };
-        let action = |client, kind| Action { client, kind, granularity, pace };
+        let action = |client, kind| Action { client, kind, granularity, pace, pause: 0 };
+        if self.pauses {
+            let turns = actions.clone();
+            actions
+                .extend(turns.into_iter().flat_map(|turn| world.pauses_before(simulation, turn)));
+        }
         for client in script.client_ids() {
             let kind = match engine.waiting(&world.db, client) {
                 Some(wait) if wait.is_limited_by_scenario && self.timeouts => {

@@ -94,7 +94,7 @@ impl Model for Walk {
         self.budget.monitor.states.fetch_add(1, Relaxed);
         // The last action is followed first.
         actions.extend(node.actions.iter().rev());
-        if node.actions.is_empty() {
+        if Space::can_end(&node.actions) {
             match self.collector.judge_once(&self.space, &node.world, &node.trail) {
                 Ok(false) => {}
                 Ok(true) => self.stop(Stop::GoalMet),

@@ -10,6 +10,7 @@ use simdb_models::target::Target;
 use super::{Limit, Outcome, Sampled, TableAccess};
 use crate::anomaly::Familiar;
 use crate::schedule::Run;
+use crate::surroundings::TimeLimit;
 
 /// The result of searching one scenario on one engine at one level.
 ///
@@ -80,6 +81,8 @@ pub enum Premise {
     Access(TableAccess),
     /// The engine's model takes this to be true of the server.
     Engine(Assumption),
+    /// Time was let pass only so far.
+    Time(TimeLimit),
     /// A condition was not varied. It is written as after `--pin`.
     Pinned(String),
     /// A sentence of a report that was read back from JSON.

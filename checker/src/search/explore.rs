@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use simdb_models::condition::Need;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::script::Script;
 use simdb_models::sort;
@@ -12,13 +11,14 @@ use simdb_models::target::Target;
 
 use super::budget::Budget;
 use super::collector::{Collector, Goal};
+use super::conditions::Servers;
 use super::exhaustive::{Searched, exhaust};
 use super::final_state::{Symptoms, report_order};
 use super::outcomes::{self, PREVIEW};
 use super::sample::sample;
 use super::space::Space;
 use super::witness::{Trails, witnesses};
-use super::{Exploration, Found, Limit, Options, Premise, Sampled, Strategy, conditions, paths};
+use super::{Exploration, Found, Limit, Options, Premise, Sampled, Strategy, paths};
 
 /// The sample that follows a limit may take the time limit divided by this.
 const SAMPLING_SHARE: u32 = 9;
@@ -41,13 +41,21 @@ pub fn explore(
     let mut budget = Budget::new(options);
     let mut reports = Vec::new();
     for script in scripts {
-        let spaces = conditions::spaces(script, target, options)?;
-        let sampling_share = SAMPLING_SHARE * (scripts.len() * spaces.len()) as u32;
-        let (mut known, mut of_script) = (Known::default(), Vec::new());
-        for space in &spaces {
-            let report = explore_one(space, &mut known, options, (&budget, sampling_share))?;
+        let servers = Servers::of(script, target, options)?;
+        let sampling_share = SAMPLING_SHARE * (scripts.len() * servers.count()) as u32;
+        let (mut known, mut of_script, are_all) = (Known::default(), Vec::new(), servers.are_all);
+        for space in servers.spaces(options) {
+            let mut report = explore_one(&space?, &mut known, options, (&budget, sampling_share))?;
             budget.states -= report.states;
+            if !are_all {
+                (report.complete, report.stopped_by) =
+                    (false, report.stopped_by.or(Some(Limit::UuidOrders)));
+            }
+            let is_interrupted = report.stopped_by == Some(Limit::Interrupt);
             of_script.push(report);
+            if is_interrupted {
+                break;
+            }
         }
         reports.extend(of_script.into_iter().reduce(Exploration::under_another_condition).map(
             |mut report| {
@@ -154,10 +162,8 @@ fn blank_report(
     let accesses = paths::accesses(engine.program(), &engine.assumed_paths());
     let assumptions = engine.assumptions().into_iter().map(Premise::Engine);
     let pinned = options.pins.or(&script.header.pins).written().into_iter().map(Premise::Pinned);
-    let disturbances =
-        [(space.disturbances.purge, Need::Purge), (space.disturbances.timeouts, Need::Timeout)];
-    let disturbances =
-        disturbances.into_iter().filter_map(|(is_tried, need)| is_tried.then_some(need));
+    let time = space.simulation.clock().limits.iter().cloned().map(Premise::Time);
+    let disturbances = space.disturbances.needs(&space.simulation);
     Exploration {
         scenario: script.file.name.clone(),
         target: engine.target(),
@@ -177,6 +183,7 @@ fn blank_report(
             .into_iter()
             .map(Premise::Access)
             .chain(assumptions)
+            .chain(time)
             .chain(pinned)
             .collect(),
         outcome_count: 0,

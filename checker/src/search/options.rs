@@ -67,6 +67,9 @@ pub enum Limit {
     Memory,
     /// [`Monitor::interrupt`].
     Interrupt,
+    /// The scenario looks at the order of more random uuids than can be arranged in every way.
+    #[serde(rename = "uuid-orders")]
+    UuidOrders,
 }
 
 /// The most that an exhaustive search may use.

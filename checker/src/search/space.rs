@@ -97,7 +97,7 @@ impl Space {
                 actions.clone().into_iter().filter(|action| action.kind == ActionKind::Issue)
             {
                 let faults =
-                    self.faults.iter().filter(|f| world.admits_fault(engine, turn.client, **f));
+                    self.faults.iter().filter(|f| world.admits_fault(&self.simulation, turn, **f));
                 actions.extend(
                     faults.map(|fault| Action { kind: ActionKind::IssueWithFault(*fault), ..turn }),
                 );
@@ -122,8 +122,13 @@ impl Space {
         actions
     }
 
+    /// Whether a run can end with these actions on offer. Purge need never come.
+    pub fn can_end(offered: &Actions) -> bool {
+        offered.iter().all(|action| action.is_purge())
+    }
+
     pub fn apply(&self, world: &mut World, action: Action) -> Result<(), Diagnostic> {
-        world.apply(self.simulation.engine(), action, &mut Observer::default())
+        world.apply(&self.simulation, action, &mut Observer::default())
     }
 
     pub fn root(&self) -> Result<Node, Diagnostic> {

@@ -97,7 +97,7 @@ fn best_first(space: &Space, mut wanted: Symptoms) -> Result<(Trails, bool), Dia
             return Ok((trails, false));
         }
         let offered = space.offer(&world);
-        if offered.is_empty() {
+        if Space::can_end(&offered) {
             let with_anomalies = Goal::Each(wanted.clone()).needs_anomalies();
             let symptoms = FinalState::new(&space.simulation, &world)?.symptoms(with_anomalies)?;
             trails.extend(
@@ -113,8 +113,10 @@ fn best_first(space: &Space, mut wanted: Symptoms) -> Result<(Trails, bool), Dia
             // Each other client that is not done needs one more stretch at least.
             let actor = actors(&trail).last();
             let others = world.sessions.iter().filter(|session| Some(session.client.id) != actor);
-            let estimate =
-                stretches(&trail) + others.filter(|session| !session.is_done(script)).count();
+            let disturbances = trail.iter().filter(|action| action.pause > 0 || action.is_purge());
+            let estimate = stretches(&trail)
+                + disturbances.count()
+                + others.filter(|session| !session.is_done(script)).count();
             queue.push((Reverse(estimate), trail.len(), Reverse(nodes.len())));
             nodes.push(Some((world, trail)));
         }
@@ -198,11 +200,16 @@ fn follow(space: &Space, mut wishes: Vec<Action>) -> Result<(World, Vec<Action>)
     let (mut world, mut trail) = (space.origin.clone(), Vec::new());
     loop {
         let offered = space.offer(&world);
-        let granting =
-            |wish: &Action| offered.iter().find(|a| (a.client, a.kind) == (wish.client, wish.kind));
+        let granting = |wish: &Action| {
+            offered
+                .iter()
+                .find(|a| (a.client, a.kind, a.pause) == (wish.client, wish.kind, wish.pause))
+        };
         let granted = wishes.iter().position(|wish| granting(wish).is_some());
         let granted = granted.and_then(|at| granting(&wishes.remove(at)));
-        let Some(&action) = granted.or(offered.first()) else { return Ok((world, trail)) };
+        let Some(&action) = granted.or(offered.iter().find(|action| !action.is_purge())) else {
+            return Ok((world, trail));
+        };
         space.apply(&mut world, action)?;
         trail.push(action);
     }

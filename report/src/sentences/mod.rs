@@ -7,6 +7,7 @@ pub(crate) mod difference;
 pub(crate) mod premises;
 mod progress;
 pub mod shrinking;
+mod time;
 pub(crate) mod verdict;
 
 use simdb_checker::anomaly::{Anomaly, Familiar};

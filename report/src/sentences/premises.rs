@@ -6,6 +6,7 @@ pub fn premise(premise: &Premise) -> String {
     match premise {
         Premise::Access(path) => access(path),
         Premise::Engine(assumed) => assumption(*assumed).to_owned(),
+        Premise::Time(limit) => super::time::limit(limit),
         Premise::Pinned(pin) => format!("nothing but the pinned condition `{pin}` was tried"),
         Premise::Quoted(sentence) => sentence.clone(),
     }

@@ -183,6 +183,11 @@ pub fn coverage<W>(report: &Exploration<W>) -> Vec<String> {
         Limit::Memory => {
             format!("The search ran out of memory at {states}; --max-memory gives it more.")
         }
+        Limit::UuidOrders => {
+            "The scenario looks at the order of too many random uuids to try every one; \
+            `--pin uuids=off` keeps to one order."
+                .to_owned()
+        }
         Limit::Interrupt => format!("The search was interrupted at {states}."),
     });
     let whole = format!(

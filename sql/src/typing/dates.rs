@@ -2,11 +2,11 @@
 
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
-use simdb_models::sql::{CastKind, Expr, ExprKind, Function, TimeFunction};
-use simdb_models::value::{EPOCH, NOW, Type, Unit, Value, WrittenTime, clock_micros};
+use simdb_models::sql::{CastKind, Expr, ExprKind, Function, Moment, TimeFunction};
+use simdb_models::value::{Type, Unit, Value, WrittenTime};
 
 use super::Dialect::{self, All, Mysql, Postgres};
-use super::convert::{cast, convert};
+use super::convert::{cast, convert, wrap};
 use super::{Call, constant};
 
 const TIMESTAMP: Type = Type::Timestamp { digits: 6, zoned: false };
@@ -174,22 +174,32 @@ fn now(call: Call) -> Result<Expr, Failure> {
         [Some(Value::Int(digits @ 0..=6))] => *digits as u8,
         _ => return Err(call.no_match()),
     };
-    let time =
-        Expr::literal(Value::Time { micros: clock_micros(NOW), digits }, Type::Time { digits });
-    Ok(match call.name {
+    let of_transaction =
+        postgres && !matches!(call.name, "statement_timestamp" | "clock_timestamp");
+    let moment = if of_transaction { Moment::Transaction } else { Moment::Statement };
+    let zoned = postgres && call.name != "localtimestamp";
+    let mut reading = Expr { kind: ExprKind::Clock(moment), ty: Type::Timestamp { digits, zoned } };
+    match call.name {
         "current_date" | "curdate" | "utc_date" => {
-            Expr::literal(Value::Date(NOW.date()), Type::Date)
+            wrap(&mut reading, &Type::Date, CastKind::Implicit)
         }
-        "current_time" | "curtime" | "utc_time" => time,
-        "localtime" if postgres => time,
-        name => {
-            let zoned = postgres && name != "localtimestamp";
-            Expr::literal(
-                Value::Timestamp { at: NOW, digits, zoned },
-                Type::Timestamp { digits, zoned },
-            )
+        "localtime" if !postgres => {}
+        "current_time" | "curtime" | "utc_time" | "localtime" => {
+            wrap(&mut reading, &Type::Time { digits }, CastKind::Implicit);
         }
-    })
+        _ => {}
+    }
+    // PostgreSQL rounds to the digits that were asked for. The others cut, as a reading does.
+    if let (true, [Expr { kind: ExprKind::Literal(Value::Int(digits)), .. }]) =
+        (postgres, &call.arguments[..])
+    {
+        let to = match reading.ty {
+            Type::Time { .. } => Type::Time { digits: *digits as u8 },
+            _ => Type::Timestamp { digits: *digits as u8, zoned },
+        };
+        wrap(&mut reading, &to, CastKind::Explicit);
+    }
+    Ok(reading)
 }
 
 fn extract(mut call: Call) -> Result<Expr, Failure> {
@@ -267,8 +277,8 @@ fn difference(mut call: Call) -> Result<Expr, Failure> {
 
 fn epoch(mut call: Call) -> Result<Expr, Failure> {
     if call.arguments.is_empty() {
-        let seconds = NOW.duration_since(EPOCH).as_secs();
-        return Ok(Expr::literal(Value::Int(seconds), Type::BIGINT));
+        let ty = Type::Timestamp { digits: 0, zoned: false };
+        call.arguments.push(Expr { kind: ExprKind::Clock(Moment::Statement), ty });
     }
     arity(&call, 1)?;
     let ty = match dated(&mut call, 0)?.scale() {

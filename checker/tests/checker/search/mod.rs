@@ -1,17 +1,19 @@
 //! Schedules and searches, through the parser, the binder and the engines.
 
 mod catalogue;
+mod clock;
 mod faults;
 mod generate;
 mod limits;
 mod properties;
 mod reports;
 mod schedules;
+mod uuids;
 
 use simdb_checker::anomaly::Edges;
 use simdb_checker::schedule::{self, Run, Simulation};
 use simdb_checker::search::{self, Exploration, Options};
-use simdb_models::condition::Pins;
+use simdb_models::condition::{Need, Pins};
 use simdb_models::script::Script;
 use simdb_models::target::Target;
 use simdb_scenarios::file;
@@ -58,4 +60,15 @@ fn on_two_rows(steps: &str) -> String {
     format!(
         "CREATE TABLE t (id int PRIMARY KEY, v int);\nINSERT INTO t VALUES (1, 0), (2, 0);\n---\n{steps}\n"
     )
+}
+
+/// A default search, under every condition but these `pins`.
+fn explore_pinned(scenario: &str, engine: &str, pins: &str) -> Exploration {
+    let pins = if pins.is_empty() { Pins::default() } else { Pins::parse(pins).unwrap() };
+    explore_at(scenario, target(engine), &Options { pins, ..options() })
+}
+
+/// What the witness of the first broken invariant needs. `None` if no invariant can break.
+fn needs_of_violation(report: &Exploration) -> Option<Vec<Need>> {
+    report.violations().next().map(|found| found.witness.trace.needs.clone())
 }

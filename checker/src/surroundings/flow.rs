@@ -1,0 +1,479 @@
+//! Follows the values that come from the clock, or from chance, through a program.
+//!
+//! `created_at DEFAULT now()` that no statement looks at cannot change what happens. `locked_until <
+//! now()` can. The difference is whether two such values ever *meet*: in a comparison, a sort or an
+//! index. This is a taint analysis. It ignores the order of statements, and repeats until no column
+//! or variable gains anything, so it may see a meeting that no run has but never misses one.
+
+use std::collections::HashMap;
+
+use simdb_models::id::{ClientId, ColumnId, SourceId, StatementId, StepId, TableId};
+use simdb_models::program::Program;
+use simdb_models::schema::Index;
+use simdb_models::script::{InvariantInput, ResultPart};
+use simdb_models::sql::{AggregateFunction, Assignment, Comparison, DataStatement, Effect, Expr};
+use simdb_models::sql::{
+    ExprKind, Function, InsertRows, MergeAction, Moment, OnConflict, Operation,
+};
+use simdb_models::sql::{Relation, Select, SetOperator, SubqueryTest, Write, WriteAction};
+
+use super::taint::{Reader, Taint};
+
+/// Where the values that are followed come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    Clock,
+    Uuid,
+}
+
+/// Where one kind of value can get to in a program, and what is asked of it there.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Flow {
+    /// By `TableId`, and then by `ColumnId`.
+    columns: Vec<Vec<Taint>>,
+    /// By `ClientId`, and then by `VariableId`.
+    variables: Vec<Vec<Taint>>,
+    /// By `StepId`, and then by the position in its result.
+    results: Vec<Vec<Taint>>,
+    /// The values whose order or distance is looked at.
+    pub(super) ordered: Taint,
+    /// Those that are tested for equality.
+    pub(super) equated: Taint,
+    /// Those that overwrite a value, where the engine cares whether that is a change.
+    pub(super) overwritten: Taint,
+    /// Whether one is compared with a value that the file spells out.
+    pub(super) meets_constants: bool,
+}
+
+/// One statement, while it is followed.
+struct Walk<'w> {
+    flow: &'w mut Flow,
+    program: &'w Program,
+    source: Source,
+    /// `None` in the setup and in an invariant.
+    step: Option<StepId>,
+    variables: Vec<Taint>,
+    sources: HashMap<SourceId, Vec<Taint>>,
+    ctes: Vec<Vec<Taint>>,
+}
+
+impl Flow {
+    /// Whether this column of the table can hold such a value, or one that is computed from it.
+    pub fn reaches_column(&self, table: TableId, column: ColumnId) -> bool {
+        is_tainted(&self.columns, table.index(), column.index())
+    }
+
+    /// The same for a column of the step's result, counted from 0.
+    pub fn reaches_result(&self, step: StepId, position: usize) -> bool {
+        is_tainted(&self.results, step.index(), position)
+    }
+
+    /// Whether the program has no such value at all.
+    pub fn is_empty(&self) -> bool {
+        self.columns.is_empty() && self.results.is_empty()
+    }
+
+    pub(super) fn of(program: &Program, source: Source) -> Flow {
+        if !source.occurs_in(program) {
+            return Flow::default();
+        }
+        let clean = |width: usize| vec![Taint::default(); width];
+        let mut flow = Flow {
+            columns: program.schema.tables.iter().map(|table| clean(table.columns.len())).collect(),
+            variables: program.script.clients.iter().map(|c| clean(c.variables.len())).collect(),
+            results: vec![Vec::new(); program.steps.len()],
+            ..Flow::default()
+        };
+        loop {
+            let before = flow.clone();
+            flow.follow_once(program, source);
+            if flow == before {
+                return flow;
+            }
+        }
+    }
+
+    fn follow_once(&mut self, program: &Program, source: Source) {
+        let follow = |flow: &mut Flow, id: StatementId, step, variables| {
+            let (sources, ctes) = Default::default();
+            let mut walk = Walk { flow, program, source, step, variables, sources, ctes };
+            program.statement(id).as_data().map_or(Vec::new(), |data| walk.statement(data))
+        };
+        program.setup.iter().for_each(|id| _ = follow(self, *id, None, Vec::new()));
+        for ((step, bound), id) in program.script.steps.iter().zip(&program.steps).zip(0..) {
+            let (id, client) = (StepId(id), step.client.index());
+            let variables = self.variables[client].clone();
+            bound
+                .condition
+                .iter()
+                .for_each(|test| _ = follow(self, *test, Some(id), variables.clone()));
+            let result = follow(self, bound.statement, Some(id), variables);
+            for capture in &step.captures {
+                if let ResultPart::First(at) | ResultPart::All(at) = capture.part
+                    && let Some(column) = result.get(at)
+                {
+                    self.variables[client][capture.variable.index()].add(column);
+                }
+            }
+            self.results[id.index()] = result;
+        }
+        for (invariant, id) in program.script.invariants.iter().zip(&program.invariants) {
+            let input = |input: &InvariantInput| match *input {
+                InvariantInput::Variable(ClientId(client), variable) => {
+                    self.variables[usize::from(client)][variable.index()].clone()
+                }
+                InvariantInput::Committed(_) => Taint::default(),
+            };
+            let inputs = invariant.inputs.iter().map(input).collect();
+            follow(self, *id, None, inputs);
+        }
+    }
+}
+
+fn is_tainted(rows: &[Vec<Taint>], row: usize, column: usize) -> bool {
+    rows.get(row).and_then(|row| row.get(column)).is_some_and(Taint::is_tainted)
+}
+
+impl Source {
+    pub fn gives(self, kind: &ExprKind) -> bool {
+        match self {
+            Source::Clock => matches!(kind, ExprKind::Clock(_)),
+            Source::Uuid => matches!(kind, ExprKind::Effect(Effect::RandomUuid, _)),
+        }
+    }
+
+    fn occurs_in(self, program: &Program) -> bool {
+        let mut found = false;
+        let mut look = |expr: &Expr| found |= self.gives(&expr.kind);
+        let statements = program.statements.iter().filter_map(|bound| bound.statement.as_data());
+        statements.flat_map(DataStatement::operations).for_each(|op| op.walk(&mut look));
+        for table in &program.schema.tables {
+            let automatic = table.columns.iter().flat_map(|c| c.default.iter().chain(&c.on_update));
+            let checks = table.checks.iter().map(|check| &check.condition);
+            automatic.chain(checks).for_each(|expr| expr.walk(&mut look));
+        }
+        found
+    }
+}
+
+impl Walk<'_> {
+    fn statement(&mut self, data: &DataStatement) -> Vec<Taint> {
+        let mut result = Vec::new();
+        for operation in data.operations() {
+            result = match operation {
+                Operation::Query(select) => self.query(select),
+                Operation::Write(write) => self.write(write),
+            };
+            self.ctes.push(result.clone());
+        }
+        result
+    }
+
+    fn query(&mut self, select: &Select) -> Vec<Taint> {
+        for item in &select.from {
+            let columns = self.relation(&item.relation);
+            self.sources.insert(item.source, columns);
+        }
+        let joins = select.from.iter().flat_map(|item| item.left_join.iter().flatten());
+        let conditions: Vec<&Expr> = joins.chain(&select.filter).collect();
+        conditions.iter().for_each(|condition| _ = self.value(condition));
+        for item in &select.from {
+            item.table().iter().for_each(|table| self.scan(*table, item.source, &conditions));
+        }
+        if let Some(grouping) = &select.grouping {
+            grouping.keys.iter().for_each(|key| self.equate(key));
+            let mut results = Vec::new();
+            for aggregate in &grouping.aggregates {
+                let taint = self.any_of(&aggregate.arguments);
+                aggregate.filter.iter().for_each(|filter| _ = self.value(filter));
+                aggregate.order_by.iter().for_each(|key| self.order(&key.expr));
+                if aggregate.distinct {
+                    self.flow.equated.add(&taint);
+                }
+                results.push(match aggregate.function {
+                    AggregateFunction::Count => Taint::default(),
+                    AggregateFunction::Join | AggregateFunction::Array => taint,
+                    _ => {
+                        self.flow.ordered.add(&taint);
+                        taint
+                    }
+                });
+            }
+            self.sources.insert(grouping.results, results);
+            grouping.having.iter().for_each(|having| _ = self.value(having));
+        }
+        select.distinct.iter().for_each(|key| self.equate(key));
+        select.order_by.iter().for_each(|key| self.order(&key.expr));
+        select.outputs.iter().map(|output| self.value(&output.expr)).collect()
+    }
+
+    fn relation(&mut self, relation: &Relation) -> Vec<Taint> {
+        match relation {
+            Relation::Table { table, .. } => self.flow.columns[table.index()].clone(),
+            Relation::Query(select) => self.query(select),
+            Relation::Cte(id) => self.ctes.get(id.index()).cloned().unwrap_or_default(),
+            Relation::Values(rows) => {
+                let width = rows.first().map_or(0, Vec::len);
+                (0..width).map(|at| self.any_of(rows.iter().map(|row| &row[at]))).collect()
+            }
+            Relation::SetOperation { op, all, left, right } => {
+                let mut columns = self.query(left);
+                columns.iter_mut().zip(self.query(right)).for_each(|(own, other)| own.add(&other));
+                if !(*all && *op == SetOperator::Union) {
+                    columns.iter().for_each(|column| self.flow.equated.add(column));
+                }
+                columns
+            }
+            Relation::Series { start, stop, step } => {
+                vec![self.any_of([start, stop, step].map(|bound| &**bound))]
+            }
+            Relation::Unnest(arrays) => arrays.iter().map(|array| self.value(array)).collect(),
+        }
+    }
+
+    /// A step that may follow an index meets its rows, and locks them, in the order of its keys. A
+    /// key that the conditions fix with `=` orders nothing.
+    fn scan(&mut self, table: TableId, source: SourceId, conditions: &[&Expr]) {
+        let is_fixed = |key: &Expr| {
+            conditions.iter().any(|condition| match &condition.kind {
+                ExprKind::Compare { op: Comparison::Equal, left, right, .. } => {
+                    left.kind == key.kind || right.kind == key.kind
+                }
+                _ => false,
+            })
+        };
+        let is_clustered = |index: &Index| index.primary && !self.program.server().is_postgres();
+        let indexes = &self.program.schema.table(table).indexes;
+        let keys_of = |index: &Index| -> Vec<Expr> {
+            index.keys.iter().map(|key| key.expr.rebased(SourceId::ROW, source)).collect()
+        };
+        let finds_one_row = |index: &Index| index.unique && keys_of(index).iter().all(is_fixed);
+        if self.step.is_none() || indexes.iter().any(finds_one_row) {
+            return;
+        }
+        let mut free = Vec::new();
+        for index in indexes {
+            let keys = keys_of(index);
+            let is_searched = keys.first().is_some_and(|first| {
+                conditions.iter().any(|condition| condition.contains(|kind| *kind == first.kind))
+            });
+            if is_searched || is_clustered(index) || index.predicate.is_some() {
+                free.extend(keys.into_iter().filter(|key| !is_fixed(key)));
+            }
+        }
+        free.iter().for_each(|key| self.order(key));
+    }
+
+    fn write(&mut self, write: &Write) -> Vec<Taint> {
+        let (id, table) = (write.table, self.program.schema.table(write.table));
+        let selected = write.rows().map(|rows| self.query(rows)).unwrap_or_default();
+        self.bind_row(write.target, id);
+        match &write.action {
+            WriteAction::Insert { columns, rows, on_conflict } => {
+                self.store_defaults(id, columns);
+                match rows {
+                    InsertRows::Values(rows) => {
+                        for (column, value) in rows.iter().flat_map(|row| columns.iter().zip(row)) {
+                            self.assign(id, *column, value.as_ref());
+                        }
+                    }
+                    InsertRows::Query(_) => {
+                        columns
+                            .iter()
+                            .zip(&selected)
+                            .for_each(|(to, taint)| self.store(id, *to, taint));
+                    }
+                }
+                if let OnConflict::Update { proposed, set, filter, .. } = on_conflict {
+                    self.bind_row(*proposed, id);
+                    filter.iter().for_each(|filter| _ = self.value(filter));
+                    self.update(write, set);
+                }
+            }
+            WriteAction::Update { set, .. } => self.update(write, set),
+            WriteAction::Delete { .. } => {}
+            WriteAction::Merge { clauses, .. } => {
+                for clause in clauses {
+                    clause.condition.iter().for_each(|condition| _ = self.value(condition));
+                    match &clause.action {
+                        MergeAction::Insert(set) => {
+                            self.store_defaults(
+                                id,
+                                &set.iter().map(|to| to.column).collect::<Vec<_>>(),
+                            );
+                            set.iter()
+                                .for_each(|to| _ = self.assign(id, to.column, to.value.as_ref()));
+                        }
+                        MergeAction::Update(set) => self.update(write, set),
+                        MergeAction::Delete | MergeAction::Nothing => {}
+                    }
+                }
+            }
+        }
+        self.bind_row(SourceId::ROW, id);
+        table.checks.iter().for_each(|check| _ = self.value(&check.condition));
+        let unique = table.indexes.iter().filter(|index| index.unique);
+        unique.flat_map(|index| &index.keys).for_each(|key| self.equate(&key.expr));
+        write.returning.iter().flatten().map(|output| self.value(&output.expr)).collect()
+    }
+
+    /// InnoDB writes no version of a row that has not changed. PostgreSQL always does, but adds index
+    /// entries only if a key has changed.
+    fn update(&mut self, write: &Write, set: &[Assignment]) {
+        let table = self.program.schema.table(write.table);
+        let is_key = |column| {
+            let mut keys = table.indexes.iter().flat_map(|index| &index.keys);
+            keys.any(|key| {
+                key.expr.contains(|kind| *kind == ExprKind::Column(SourceId::ROW, column))
+            })
+        };
+        let may_change_nothing =
+            !self.program.server().is_postgres() && !set.iter().any(|to| counts(write.target, to));
+        for Assignment { column, value } in set {
+            let taint = self.assign(write.table, *column, value.as_ref());
+            if self.step.is_some() && (may_change_nothing || is_key(*column)) {
+                self.flow.overwritten.add(&taint);
+                self.flow.overwritten.add(&self.flow.columns[write.table.index()][column.index()]);
+            }
+        }
+        for (column, id) in table.columns.iter().zip(0..) {
+            column
+                .on_update
+                .iter()
+                .for_each(|value| _ = self.assign(write.table, ColumnId(id), Some(value)));
+        }
+    }
+
+    fn store_defaults(&mut self, table: TableId, given: &[ColumnId]) {
+        let columns = (0..self.flow.columns[table.index()].len() as u16).map(ColumnId);
+        columns.filter(|id| !given.contains(id)).for_each(|id| _ = self.assign(table, id, None));
+    }
+
+    fn assign(&mut self, table: TableId, column: ColumnId, value: Option<&Expr>) -> Taint {
+        let default = self.program.schema.table(table).column(column).default.as_ref();
+        let taint = self.any_of(value.or(default));
+        self.store(table, column, &taint);
+        taint
+    }
+
+    fn store(&mut self, table: TableId, column: ColumnId, taint: &Taint) {
+        let ty = &self.program.schema.table(table).column(column).ty;
+        self.flow.columns[table.index()][column.index()].add(&taint.clone().held_in(ty));
+    }
+
+    fn bind_row(&mut self, source: SourceId, table: TableId) {
+        self.sources.insert(source, self.flow.columns[table.index()].clone());
+    }
+
+    fn order(&mut self, key: &Expr) {
+        let taint = self.value(key);
+        self.flow.ordered.add(&taint);
+    }
+
+    fn equate(&mut self, key: &Expr) {
+        let taint = self.value(key);
+        self.flow.equated.add(&taint);
+    }
+
+    fn any_of<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Taint {
+        let mut all = Taint::default();
+        exprs.into_iter().for_each(|expr| all.add(&self.value(expr)));
+        all
+    }
+
+    fn value(&mut self, expr: &Expr) -> Taint {
+        let taint = match &expr.kind {
+            kind if self.source.gives(kind) => {
+                let is_of_transaction = *kind == ExprKind::Clock(Moment::Transaction);
+                Taint::of(Reader { step: self.step, is_of_transaction })
+            }
+            ExprKind::Variable(id) => self.variables.get(id.index()).cloned().unwrap_or_default(),
+            ExprKind::Column(source, id) => self
+                .sources
+                .get(source)
+                .and_then(|row| row.get(id.index()))
+                .cloned()
+                .unwrap_or_default(),
+            ExprKind::Compare { op, left, right, .. } => self.compare(*op, left, right),
+            ExprKind::In { value, list, .. } => {
+                list.iter().for_each(|item| _ = self.compare(Comparison::Equal, value, item));
+                Taint::default()
+            }
+            ExprKind::Subquery(test, select) => {
+                let columns = self.query(select);
+                match test {
+                    SubqueryTest::Scalar => columns.into_iter().next().unwrap_or_default(),
+                    SubqueryTest::Exists => Taint::default(),
+                    SubqueryTest::Any { row, condition } => {
+                        self.sources.insert(*row, columns);
+                        self.value(condition)
+                    }
+                }
+            }
+            ExprKind::Call(function, arguments) => self.call(*function, arguments),
+            ExprKind::IsNull(operand) => {
+                self.value(operand);
+                Taint::default()
+            }
+            // An advisory lock's key meets those of other clients.
+            ExprKind::Effect(_, arguments) => {
+                arguments.iter().for_each(|argument| self.equate(argument));
+                Taint::default()
+            }
+            _ => self.any_of(expr.operands()),
+        };
+        taint.held_in(&expr.ty)
+    }
+
+    fn compare(&mut self, op: Comparison, left: &Expr, right: &Expr) -> Taint {
+        let (mut both, other) = (self.value(left), self.value(right));
+        let is_equality = matches!(op, Comparison::Equal | Comparison::NotEqual | Comparison::Same);
+        let constant = match (both.is_tainted(), other.is_tainted()) {
+            (false, false) => return both,
+            (true, true) => None,
+            (true, false) => Some(right),
+            (false, true) => Some(left),
+        };
+        both.add(&other);
+        match constant {
+            None if is_equality => self.flow.equated.add(&both),
+            None => self.flow.ordered.add(&both),
+            Some(limit) if both.is_elapsed => {
+                self.flow.ordered.add(&both.shifted_by(limit, self.program.server()))
+            }
+            Some(_) if self.source == Source::Uuid && !is_equality => self.flow.ordered.add(&both),
+            Some(_) => self.flow.meets_constants = true,
+        }
+        Taint::default()
+    }
+
+    fn call(&mut self, function: Function, arguments: &[Expr]) -> Taint {
+        let (mut all, mut tainted, mut plain) = (Taint::default(), 0, Vec::new());
+        for argument in arguments {
+            let taint = self.value(argument);
+            all.add(&taint);
+            if taint.is_tainted() { tainted += 1 } else { plain.push(argument) }
+        }
+        if tainted == 0 {
+            return all;
+        }
+        let picks = matches!(function, Function::Greatest | Function::Least | Function::NullIf);
+        self.flow.meets_constants |= picks && !plain.is_empty();
+        let all = all.through(function, (tainted > 1, &plain), self.program.server());
+        if picks && tainted > 1 {
+            self.flow.ordered.add(&all);
+        }
+        all
+    }
+}
+
+/// Whether it is like `n = n + 1`, which changes its row whatever that holds.
+fn counts(target: SourceId, Assignment { column, value }: &Assignment) -> bool {
+    let Some(ExprKind::Call(Function::Add | Function::Subtract, operands)) =
+        value.as_ref().map(|value| &value.kind)
+    else {
+        return false;
+    };
+    matches!(&operands[..], [own, Expr { kind: ExprKind::Literal(step), .. }]
+        if own.kind == ExprKind::Column(target, *column) && step.as_integer().is_some_and(|step| step != 0))
+}

@@ -1,0 +1,102 @@
+//! What a run gets from outside the database: the time, and uuids.
+//!
+//! An engine has neither a clock nor chance. Each request brings its readings and its uuids along, and
+//! this module decides them. It first works out what the scenario can observe of either ([`Flow`]),
+//! because a search pays for every difference between two runs.
+
+mod clock;
+mod flow;
+mod taint;
+mod uuids;
+
+use std::time::Duration;
+
+pub(crate) use clock::{Clock, Ticking};
+pub use clock::{Time, TimeLimit};
+pub use flow::Flow;
+use flow::Source;
+use simdb_engines::Engine;
+use simdb_models::condition::Need;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::Origin;
+use simdb_models::program::Program;
+use simdb_models::protocol::{Readings, Surroundings};
+use taint::Taint;
+use uuids::{Drawer, Orders, Uuids};
+
+/// How the time goes and which uuids are drawn, in every run of one simulation.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Outside {
+    pub clock: Clock,
+    uuids: Uuids,
+    /// What a run needs in order to go so.
+    pub needs: Vec<Need>,
+}
+
+/// The ways in which the outside can differ, as far as a scenario can tell.
+pub(crate) struct Outsides {
+    /// The first needs nothing.
+    pub each: Vec<Outside>,
+    /// False if there are too many orders of uuids to list.
+    pub are_all: bool,
+}
+
+impl Flow {
+    /// Where readings of the clock can get to.
+    pub fn of_clock(program: &Program) -> Flow {
+        Flow::of(program, Source::Clock)
+    }
+
+    /// Where the uuids that statements draw can get to.
+    pub fn of_uuids(program: &Program) -> Flow {
+        Flow::of(program, Source::Uuid)
+    }
+}
+
+impl Outsides {
+    /// Leases of up to `longest` can run out.
+    pub fn of(engine: &Engine, time: &Time, longest: Duration) -> Result<Outsides, Diagnostic> {
+        let program = engine.program();
+        let (times, drawn) = (Flow::of_clock(program), Flow::of_uuids(program));
+        let orders = if drawn.ordered.is_tainted() {
+            Uuids::orders(program, &drawn, engine.uuids_drawn_in_setup()?)
+        } else {
+            Orders { each: vec![Uuids::Unordered], are_all: true }
+        };
+        let timed_uuids =
+            if program.server().is_postgres() { &Taint::default() } else { &drawn.ordered };
+        let clock = Clock::new(program, (&times, timed_uuids), time, longest);
+        let others = clock.others(&times, longest);
+        let mut each = Vec::new();
+        for (clock, needs) in [(clock, Vec::new())].into_iter().chain(others) {
+            for (at, uuids) in orders.each.iter().enumerate() {
+                // Under a clock that stands still, uuids that tell the time would be equal.
+                let is_stopped = matches!(uuids, Uuids::Ascending(_)) && *time == Time::Frozen;
+                let uuids = if is_stopped { Uuids::Unordered } else { uuids.clone() };
+                let needs =
+                    needs.iter().cloned().chain((at > 0).then_some(Need::UuidOrder)).collect();
+                each.push(Outside { clock: clock.clone(), uuids, needs });
+            }
+        }
+        Ok(Outsides { each, are_all: orders.are_all })
+    }
+}
+
+impl Outside {
+    /// What each statement of the setup gets.
+    pub fn of_setup(&self, program: &Program) -> Vec<Surroundings> {
+        let at = |position| {
+            let began = self.clock.in_setup(position);
+            let uuids = self.uuids.of(Drawer::Setup(position), began - self.clock.start);
+            Surroundings { clock: Readings { transaction: began, statement: began }, uuids }
+        };
+        (0..program.setup.len()).map(at).collect()
+    }
+
+    /// What a step gets, which has read the `clock` so.
+    pub fn of_step(&self, program: &Program, origin: Origin, clock: Readings) -> Surroundings {
+        let drawer = program.script.step_at(origin).map(|step| Drawer::Step(step, origin.attempt));
+        let elapsed = (clock.statement - self.clock.start).max(0);
+        Surroundings { clock, uuids: drawer.and_then(|drawer| self.uuids.of(drawer, elapsed)) }
+    }
+}

@@ -1,0 +1,190 @@
+//! The uuids of a run, where their order can be observed.
+//!
+//! PostgreSQL's are random, so they may sort in any order among themselves and among those that the
+//! file spells out. Each such order is a condition with a search of its own. MySQL's and MariaDB's
+//! begin with the time, so they sort in the order in which they are drawn.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use simdb_models::id::StepId;
+use simdb_models::program::Program;
+use simdb_models::sql::{DataStatement, Expr, ExprKind, InsertRows, Operation, WriteAction};
+use simdb_models::value::{Value, canonical_uuid};
+
+use super::flow::{Flow, Source};
+
+/// The most orders that a search tries: all those of six uuids.
+const MOST_ORDERS: usize = 720;
+/// For how many rows a statement gets placed uuids, if only a run tells how many it writes.
+const UNKNOWN_ROWS: usize = 2;
+/// The same where they ascend, and so cost nothing.
+const UNKNOWN_ASCENDING_ROWS: usize = 256;
+/// A random uuid does not fall between two that are closer than this.
+const NARROWEST_GAP: u128 = 1 << 100;
+
+/// Which uuids the statements of a run draw.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Uuids {
+    /// Nothing looks at their order, so the engine makes them up.
+    #[default]
+    Unordered,
+    /// They ascend with the clock. It has how many each statement may draw.
+    Ascending(Draws<usize>),
+    /// They are these.
+    Placed(Draws<Vec<u128>>),
+}
+
+/// Something for each statement that can draw uuids.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Draws<T> {
+    /// By the position in the setup.
+    setup: Vec<T>,
+    /// By `StepId`.
+    steps: Vec<T>,
+}
+
+/// The orders that a search tries.
+pub(crate) struct Orders {
+    pub each: Vec<Uuids>,
+    /// Whether there are no others.
+    pub are_all: bool,
+}
+
+/// A statement that draws.
+#[derive(Clone, Copy)]
+pub(crate) enum Drawer {
+    Setup(usize),
+    /// A step, and its attempt.
+    Step(StepId, u8),
+}
+
+impl Uuids {
+    /// Every order that the program can tell from the others. `in_setup` has how many uuids each
+    /// statement of the setup draws.
+    pub fn orders(program: &Program, flow: &Flow, in_setup: Vec<usize>) -> Orders {
+        let is_ordered = |step| flow.ordered.readers.iter().any(|reader| reader.step == step);
+        let (is_random, mut are_all) = (program.server().is_postgres(), true);
+        let in_step = |at: usize| {
+            let data = program.statement(program.steps[at].statement).as_data();
+            let operations = data.filter(|_| is_ordered(Some(StepId(at as u16)))).into_iter();
+            let counts =
+                operations.flat_map(DataStatement::operations).map(|op| draws(program, op));
+            let sum = counts.map(|(each, rows)| {
+                are_all &= each == 0 || rows.is_some() || !is_random;
+                each * rows.unwrap_or(if is_random { UNKNOWN_ROWS } else { UNKNOWN_ASCENDING_ROWS })
+            });
+            sum.sum::<usize>()
+        };
+        let steps = (0..program.steps.len()).map(in_step).collect_vec();
+        let counts = Draws { setup: if is_ordered(None) { in_setup } else { Vec::new() }, steps };
+        if !is_random {
+            return Orders { each: vec![Uuids::Ascending(counts)], are_all };
+        }
+        let (total, gaps) = (counts.setup.iter().chain(&counts.steps).sum(), gaps(program));
+        let arrangements =
+            (0..gaps.len()).combinations_with_replacement(total).flat_map(|gap_of_rank| {
+                let values = place(&gaps, &gap_of_rank);
+                values.into_iter().permutations(total)
+            });
+        let mut each =
+            arrangements.map(|values| counts.deal(values)).take(MOST_ORDERS + 1).collect_vec();
+        are_all &= each.len() <= MOST_ORDERS;
+        each.truncate(MOST_ORDERS);
+        Orders { each, are_all }
+    }
+
+    /// Those of one statement, which begins this many microseconds after the setup did.
+    pub fn of(&self, drawer: Drawer, elapsed: i64) -> Option<Arc<[Value]>> {
+        let drawn: Arc<[Value]> = match self {
+            Uuids::Unordered => return None,
+            Uuids::Ascending(counts) => {
+                // The first field counts the time, and the last tells apart the rows of one statement.
+                let uuid = |at: usize| (elapsed as u128 + 1) << 96 | 0x1000_8000 << 48 | at as u128;
+                (0..*counts.of(drawer)?).map(uuid).map(spelt).collect()
+            }
+            Uuids::Placed(values) => {
+                let attempt = if let Drawer::Step(_, attempt) = drawer { attempt } else { 0 };
+                values.of(drawer)?.iter().map(|value| spelt(value + u128::from(attempt))).collect()
+            }
+        };
+        (!drawn.is_empty()).then_some(drawn)
+    }
+}
+
+impl<T> Draws<T> {
+    fn of(&self, drawer: Drawer) -> Option<&T> {
+        match drawer {
+            Drawer::Setup(position) => self.setup.get(position),
+            Drawer::Step(step, _) => self.steps.get(step.index()),
+        }
+    }
+}
+
+impl Draws<usize> {
+    fn deal(&self, values: Vec<u128>) -> Uuids {
+        let mut values = values.into_iter();
+        let mut deal = |counts: &[usize]| {
+            counts.iter().map(|count| values.by_ref().take(*count).collect()).collect()
+        };
+        Uuids::Placed(Draws { setup: deal(&self.setup), steps: deal(&self.steps) })
+    }
+}
+
+/// At most how many uuids the operation draws for each row, and for how many rows if that is known.
+fn draws(program: &Program, operation: &Operation) -> (usize, Option<usize>) {
+    let mut calls = 0;
+    let mut count = |expr: &Expr| calls += usize::from(Source::Uuid.gives(&expr.kind));
+    operation.walk(&mut count);
+    let has_rows = operation.blocks().first().is_some_and(|block| !block.from.is_empty());
+    let Some((table, WriteAction::Insert { columns, rows, .. })) =
+        operation.as_write().map(|write| (write.table, &write.action))
+    else {
+        return (calls, (!has_rows).then_some(1));
+    };
+    let is_default = |row: Option<&Vec<Option<Expr>>>, column: usize| {
+        let given = columns.iter().position(|id| id.index() == column);
+        given.is_none_or(|at| row.is_some_and(|row| row[at].is_none()))
+    };
+    let (written, known) = match rows {
+        InsertRows::Values(rows) => (rows.iter().map(Some).collect(), true),
+        InsertRows::Query(select) => (vec![None], select.from.is_empty()),
+    };
+    for row in written {
+        let all = program.schema.table(table).columns.iter().enumerate();
+        all.filter(|(at, _)| is_default(row, *at))
+            .flat_map(|(_, column)| &column.default)
+            .for_each(|default| default.walk(&mut count));
+    }
+    (calls, known.then_some(1))
+}
+
+/// The stretches between the uuids that the file spells out, as far as a random one can fall there.
+fn gaps(program: &Program) -> Vec<(u128, u128)> {
+    let mut bounds = BTreeSet::from([0, u128::MAX]);
+    let mut look = |expr: &Expr| {
+        if let ExprKind::Literal(Value::Text(text)) = &expr.kind {
+            let digits = canonical_uuid(text).map(|uuid| uuid.replace('-', ""));
+            bounds.extend(digits.and_then(|digits| u128::from_str_radix(&digits, 16).ok()));
+        }
+    };
+    let statements = program.statements.iter().filter_map(|bound| bound.statement.as_data());
+    statements.flat_map(DataStatement::operations).for_each(|operation| operation.walk(&mut look));
+    bounds.into_iter().tuple_windows().filter(|(low, high)| high - low >= NARROWEST_GAP).collect()
+}
+
+/// Ascending uuids of version 4, each in the gap that has this position.
+fn place(gaps: &[(u128, u128)], gap_of_rank: &[usize]) -> Vec<u128> {
+    let uuid = |(rank, gap): (usize, &usize)| {
+        let (low, high) = gaps[*gap];
+        let inside = low + (high - low) / (gap_of_rank.len() as u128 + 1) * (rank as u128 + 1);
+        inside >> 80 << 80 | 0x4000_8000 << 48
+    };
+    gap_of_rank.iter().enumerate().map(uuid).collect()
+}
+
+fn spelt(uuid: u128) -> Value {
+    let hex = format!("{uuid:032x}");
+    Value::text([&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
+}
