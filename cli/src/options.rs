@@ -132,7 +132,7 @@ pub struct SearchArgs {
     #[arg(long, value_name = "N", default_value_t = Options::default().max_faults)]
     max_faults: u8,
     /// Do not vary these conditions: plans=fresh|analyzed|stale|large, locale=C|en_US, purge=off,
-    /// timeouts=off, lease=TIME [default: the file's]
+    /// timeouts=off, uuids=off, lease=TIME [default: the file's]
     #[arg(long, value_name = "NAME=VALUE,…", value_parser = Pins::parse)]
     pin: Vec<Pins>,
     /// How many threads search; the output is the same [default: one for each core]

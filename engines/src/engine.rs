@@ -113,6 +113,12 @@ impl Engine {
         &self.needs
     }
 
+    /// Whether these plans, beside those for fresh tables, can add outcomes but no symptom except
+    /// error 40001.
+    pub fn only_adds_failures(&self) -> bool {
+        matches!(&self.model, Model::Postgres(rules, _) if rules.only_adds_failures)
+    }
+
     /// Whether purge may ever have something to do.
     pub fn may_purge(&self) -> bool {
         dispatch!(&self.model, |rules, _| rules.may_purge())

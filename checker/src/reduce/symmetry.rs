@@ -159,7 +159,8 @@ fn are_twins(program: &Program, one: ClientId, other: ClientId) -> bool {
         let condition = (condition, step.condition.as_ref().map(Sql::one_line));
         let directives =
             (step.role, &step.captures, step.continue_on_error, step.retry, step.fault);
-        (program.statement(bound.statement), condition, directives)
+        let settings = program.statements[bound.statement.index()].settings;
+        (program.statement(bound.statement), settings, condition, directives)
     };
     let steps = |client| program.script.client(client).steps.iter().map(essence);
     steps(one).eq(steps(other))

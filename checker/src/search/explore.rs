@@ -45,7 +45,11 @@ pub fn explore(
         let sampling_share = SAMPLING_SHARE * (scripts.len() * servers.count()) as u32;
         let (mut known, mut of_script, are_all) = (Known::default(), Vec::new(), servers.are_all);
         for space in servers.spaces(options) {
-            let mut report = explore_one(&space?, &mut known, options, (&budget, sampling_share))?;
+            let space = space?;
+            if !options.outcomes && known.leaves_nothing_to_find_in(&space) {
+                continue;
+            }
+            let mut report = explore_one(&space, &mut known, options, (&budget, sampling_share))?;
             budget.states -= report.states;
             if !are_all {
                 (report.complete, report.stopped_by) =
@@ -75,6 +79,13 @@ pub fn explore(
 struct Known {
     symptoms: Symptoms,
     outcomes: HashSet<u64>,
+}
+
+impl Known {
+    fn leaves_nothing_to_find_in(&self, space: &Space) -> bool {
+        let failure = Symptom::Error("40001".into());
+        space.simulation.engine().only_adds_failures() && self.symptoms.contains(&failure)
+    }
 }
 
 /// The report has only the symptoms and outcomes that were not `known`.
@@ -146,9 +157,9 @@ fn serial_violations(
     if wanted.is_empty() {
         return Ok(wanted);
     }
-    let collector = Arc::new(Collector::new(Goal::Each(wanted)));
+    let collector = Arc::new(Collector::new(Goal::Each(wanted.clone())));
     exhaust(&space.serially(), &collector, &budget.with_states(SERIAL_STATES), 1)?;
-    Ok(collector.take().symptoms.into_keys().collect())
+    Ok(collector.take().symptoms.into_keys().filter(|symptom| wanted.contains(symptom)).collect())
 }
 
 /// The exploration before anything that was found is entered.

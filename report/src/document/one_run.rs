@@ -88,7 +88,9 @@ fn sum_up(wrong: Vec<String>, trace: &Trace, otherwise: &str) -> Line {
     let mut codes = trace.steps.iter().flat_map(|step| &step.error);
     let deadlocks = codes.any(|code| ErrorClass::of(code).is_deadlock());
     let (tone, mut clauses) = match (wrong.is_empty(), deadlocks) {
-        (true, true) => (Tone::Wait, vec![format!("a deadlock happens: {mishaps}"), otherwise.to_owned()]),
+        (true, true) => {
+            (Tone::Wait, vec![format!("a deadlock happens: {mishaps}"), otherwise.to_owned()])
+        }
         (true, false) => (Tone::Good, vec![otherwise.to_owned(), mishaps]),
         (false, _) => (Tone::Bad, [wrong, vec![mishaps]].concat()),
     };

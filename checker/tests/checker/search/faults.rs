@@ -85,3 +85,18 @@ fn a_swallowed_error_is_a_false_success() {
     let report = explore_at(&scenario, target("postgres"), &injecting(&[Fault::Error]));
     assert_eq!(symptoms(&report), ["false-success"]);
 }
+
+#[test]
+fn only_a_violation_is_said_to_need_no_concurrency() {
+    let scenario = on_two_rows(
+        "a: BEGIN; -- retry 2\na: UPDATE t SET v = v + 1;\na: COMMIT; -- fault lost-reply\n---\n\
+         SELECT max(v) = 1 FROM t; -- invariant once",
+    );
+    let report = explore_at(&scenario, target("postgres"), &options());
+    let serial = report.found.iter().filter(|found| found.serial);
+    assert_eq!(
+        serial.map(|found| found.symptom.to_string()).collect::<Vec<_>>(),
+        ["violation once"]
+    );
+    assert_eq!(report.findings().count(), 1);
+}
