@@ -83,6 +83,9 @@ pub(crate) trait Executor<'a>: Sized {
         Ok(true)
     }
 
+    /// Called when LIMIT has ended a sorted block, with the last row that it took.
+    fn stop_after_sort(&mut self, _block: &Select, _last: Position<Self::Place>) {}
+
     fn write(&mut self, write: &'a Write) -> ExecResult<Answer>;
 
     fn effect(&mut self, effect: Effect, arguments: &[Value]) -> ExecResult<Value>;

@@ -172,8 +172,9 @@ fn for_each_sorted<'a, X: Executor<'a>>(
     })?;
     sort::by(&mut rows, |(left, _), (right, _)| compare_keys(&select.order_by, left, right));
     for (_, position) in rows {
-        x.frame().return_to(position);
+        x.frame().return_to(position.clone());
         if each(x)?.is_break() {
+            x.stop_after_sort(select, position);
             return Ok(ENOUGH);
         }
     }

@@ -45,7 +45,7 @@ pub use unique::Key;
 
 use super::locks::{Mode, Scope, Tag};
 use super::moves::{MoveContext, Resumption};
-use super::planner::Path;
+use super::planner::{Needed, Path};
 use super::prepared::Prepared;
 use super::session::Characteristics;
 use super::state::State;
@@ -53,7 +53,8 @@ use super::storage::{CommandId, Slot, Snapshot, Tid, Version};
 use super::yield_points::YieldPoint;
 use super::{Postgres, errors};
 use crate::exec::{
-    self, Baseline, Each, ExecResult, Executor, Flow, Log, ReadId, Replay, Resumable, Stop,
+    self, Baseline, Each, ExecResult, Executor, Flow, Log, Position, ReadId, Replay, Resumable,
+    Stop,
 };
 use crate::mechanism::Pace;
 use crate::plan::{Access, JoinStep};
@@ -415,6 +416,19 @@ impl<'a> Executor<'a> for Backend<'a> {
 
     fn lock(&mut self, block: &Select) -> ExecResult<bool> {
         self.lock_rows(block)
+    }
+
+    /// The rows that sort after the last had no part in the result, as if an index had spared them.
+    fn stop_after_sort(&mut self, block: &Select, last: Position<Place>) {
+        if let [JoinStep { source, access: Some(access), .. }] =
+            &self.frame.plan.block(block).steps[..]
+            && access.path.needed == Needed::FirstSorted
+        {
+            self.frame.return_to(last);
+            if let Some(Place { found, read, .. }) = self.place(*source) {
+                self.frame.close_read(read, access, Some(&found.values));
+            }
+        }
     }
 
     fn write(&mut self, write: &'a Write) -> ExecResult<Answer> {

@@ -17,14 +17,14 @@ use simdb_models::history;
 use simdb_models::id::{IndexId, RowId, SourceId, TableId};
 use simdb_models::shared::Shared;
 use simdb_models::sort;
-use simdb_models::sql::{Expr, ExprKind};
-use simdb_models::value::{Collation, Value};
+use simdb_models::sql::{Expr, ExprKind, SortKey};
+use simdb_models::value::{Collation, Row, Value};
 
 use super::{Backend, Place, Tuple};
 use crate::exec::{Baseline, Each, ExecResult, Flow, MORE, ReadId, Resumable};
 use crate::exec::{compare_keys, evaluate, holds, holds_on_rerun};
 use crate::plan::{Access, JoinStep, KeyRange};
-use crate::postgres::planner::{Method, Path, Probe};
+use crate::postgres::planner::{Method, Needed, Path, Probe};
 use crate::postgres::ssi::SireadTarget;
 use crate::postgres::storage::{CommandId, Entry, Tid};
 use crate::postgres::yield_points::YieldPoint;
@@ -89,6 +89,13 @@ impl Search<'_> {
     }
 }
 
+/// Of the best row so far and the next, the one that comes first by the one key. A NULL never does.
+fn more_extreme(order: &[SortKey], best: Option<Row>, next: Row) -> Option<Row> {
+    let at = order.first()?.expr.as_column()?.index();
+    let beats = |best: &Row| compare_keys(order, &next[at..=at], &best[at..=at]).is_lt();
+    if !next[at].is_null() && best.as_ref().is_none_or(beats) { Some(next) } else { best }
+}
+
 impl<'a> Backend<'a> {
     pub(super) fn scan_table(
         &mut self,
@@ -119,6 +126,8 @@ impl<'a> Backend<'a> {
                 flow = each(self)?;
                 if flow.is_break() {
                     stopped_at = Some(values);
+                } else if access.path.needed == Needed::Extreme {
+                    stopped_at = more_extreme(&access.test.order, stopped_at, values);
                 }
                 if flow.is_break() || access.path.stops_at_match {
                     break;

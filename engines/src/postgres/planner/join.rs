@@ -11,7 +11,7 @@ use super::cost::{Cost, OPERATOR, TUPLE};
 use super::estimate::{Estimator, whole_rows};
 use super::rows::RowCounts;
 use super::scan::{Candidate, Order, Scan};
-use super::{Path, leaves_marks};
+use super::{Needed, Path, leaves_marks};
 use crate::plan::{BlockPlan, Choice, ScanSite, is_correlated};
 
 /// With more FROM items than this, they are joined as written.
@@ -148,7 +148,32 @@ impl Join<'_> {
             |&Candidate { cost, order, .. }: &Candidate| Partial { cost, order, ..unordered };
         let best = cheapest_by(candidates, |candidate| self.goal.cost(partial(candidate)));
         let partial = partial(&best);
-        (scan.choice(best.method), partial)
+        let mut choice = scan.choice(best.method);
+        if choice.order.is_empty()
+            && let Some((needed, order)) = self.needed_rows(site.item.source, best.order)
+        {
+            (choice.path.needed, choice.order) = (needed, order);
+        }
+        (choice, partial)
+    }
+
+    /// For a scan that gives its rows in this order: whether only the first by some keys are needed.
+    fn needed_rows(&self, source: SourceId, given: Order) -> Option<(Needed, Vec<SortKey>)> {
+        let (needed, mut keys) = match extreme_goal(self.block) {
+            Some(goal) if self.goal.order.is_empty() => (Needed::Extreme, goal.order),
+            None if self.block.from.len() == 1
+                && self.goal.rows.is_some()
+                && given != Order::Wanted =>
+            {
+                (Needed::FirstSorted, self.goal.order.clone())
+            }
+            _ => return None,
+        };
+        for key in &mut keys {
+            key.expr.as_column().filter(|_| key.expr.mentions(source))?;
+            key.expr = key.expr.rebased(source, SourceId::ROW);
+        }
+        Some((needed, keys))
     }
 
     /// Either a search for each outer row, or one scan whose rows are kept.

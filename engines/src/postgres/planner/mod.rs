@@ -44,6 +44,18 @@ pub struct Path {
     pub finds_one_key: bool,
     /// It follows a unique index on columns that cannot be NULL, or finds one key in it.
     pub has_unique_order: bool,
+    pub needed: Needed,
+}
+
+/// Which of the rows that a scan passes the result depends on. Only those count as read in the history,
+/// so that an anomaly does not hang on whether an index spared the scan the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Needed {
+    All,
+    /// Those that LIMIT takes after a sort.
+    FirstSorted,
+    /// That with the `min` or `max`.
+    Extreme,
 }
 
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ use simdb_models::sql::{Comparison, Expr, ExprKind, Select, SortKey, SubqueryTes
 use super::cost::{Cost, Costing, OPERATOR};
 use super::estimate::{Estimator, operators};
 use super::index::{IndexUse, compare_order, index_order};
-use super::{Method, Path, Probe, is_constant, leaves_marks};
+use super::{Method, Needed, Path, Probe, is_constant, leaves_marks};
 use crate::plan::{Choice, KeySearch, KeyTerm, is_correlated};
 
 #[derive(Clone)]
@@ -250,6 +250,7 @@ impl Scan<'_> {
             is_materialized: false,
             stops_at_match: false,
             reruns,
+            needed: Needed::All,
             skips_nulls: false,
             finds_one_key,
             has_unique_order,

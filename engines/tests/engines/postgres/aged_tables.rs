@@ -144,3 +144,26 @@ fn the_reductions_keep_every_outcome_under_each_planning() {
         assert_eq!(outcomes(true), outcomes(false), "{pins}");
     }
 }
+
+#[test]
+fn rows_that_a_limit_or_an_extreme_leaves_out_are_not_read_under_any_plan() {
+    let anomalies = |pins, query: &str, [first, second]: [u8; 2]| {
+        let steps = format!(
+            "a: BEGIN
+             a: {query}
+             a: UPDATE t SET v = 1 WHERE id = {first}
+             a: COMMIT
+             b: BEGIN
+             b: {query}
+             b: UPDATE t SET v = 1 WHERE id = {second}
+             b: COMMIT"
+        );
+        search(pins, true, ReadCommitted, INDEXED, &steps).anomalies().count()
+    };
+    for pins in ["plans=fresh", "plans=analyzed"] {
+        assert_eq!(anomalies(pins, "SELECT v FROM t ORDER BY u LIMIT 1", [2, 3]), 0);
+        assert_eq!(anomalies(pins, "SELECT v FROM t ORDER BY u LIMIT 2", [1, 2]), 1);
+        assert_eq!(anomalies(pins, "SELECT max(u) FROM t", [1, 2]), 0);
+        assert_eq!(anomalies(pins, "SELECT max(v) FROM t", [1, 2]), 1);
+    }
+}
