@@ -38,6 +38,8 @@ pub enum AccessMethod {
     Ref,
     /// InnoDB reads ranges of an index.
     Range,
+    /// InnoDB reads several indexes, and takes the rows that all of them have, or that any has.
+    IndexMerge,
 }
 
 impl AccessMethod {
@@ -53,6 +55,7 @@ impl AccessMethod {
             AccessMethod::EqRef => "eq_ref",
             AccessMethod::Ref => "ref",
             AccessMethod::Range => "range",
+            AccessMethod::IndexMerge => "index_merge",
         }
     }
 }
@@ -60,14 +63,8 @@ impl AccessMethod {
 /// Something that a model takes to be true of its server, besides the access paths.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Assumption {
-    /// PostgreSQL plans as for tables that were never analyzed.
-    TablesNeverAnalyzed,
-    /// PostgreSQL plans as for small tables that have been analyzed.
-    TablesSmallAndAnalyzed,
     /// The scenario's rows share one page of each of PostgreSQL's tables and indexes.
     RelationsFitOnePage,
-    /// VACUUM does not run, and neither `lock_timeout` nor `statement_timeout` runs out.
-    NoVacuumOrTimeout,
     /// VACUUM does not run, and no plan changes during a run.
     NoVacuum,
     /// Tables are mostly tried as all of one kind.

@@ -254,6 +254,7 @@ pub enum LockObject {
         /// The name of the index.
         index: String,
         /// The entry's key, or `None` for the end of the index, which InnoDB calls the supremum.
+        /// Here and in a gap, a key with no values is one of the other rows of a large table.
         key: Option<Row>,
     },
     /// The space between two neighbouring entries of an index, where new keys would go.

@@ -9,8 +9,8 @@ use simdb_models::id::ClientId;
 use simdb_models::inspection::{IndexEntries, Inspection, LockState, RowVersions, VersionState};
 
 use super::Innodb;
-use super::layout::{Boundary, IndexLayout, Key, Page};
-use super::lock::{Kind, Mode, RecordLock};
+use super::layout::{Boundary, IndexLayout, Key, Page, Side};
+use super::lock::{Kind, Mode, RecordLock, Spot};
 use super::state::State;
 use super::storage::{Record, Version};
 
@@ -19,7 +19,11 @@ pub fn lock(model: &Innodb, state: &State, lock: &RecordLock) -> Lock {
     let Some(layout) = index else {
         return Lock { mode: LockMode::AutoIncrement, object: LockObject::Table(table) };
     };
-    let (index, key) = (layout.name.clone(), lock.spot.key().cloned());
+    let index = layout.name.clone();
+    let padding = |side| (layout.padding == Some(side)).then(Key::default);
+    let key =
+        if lock.spot == Spot::Padding { Some(Key::default()) } else { lock.spot.key().cloned() };
+    let is_lowest = lock.spot == Spot::Padding && layout.padding == Some(Side::Before);
     let extent = match lock.kind {
         Kind::Record => RecordExtent::Record,
         Kind::Gap => RecordExtent::Gap,
@@ -30,8 +34,10 @@ pub fn lock(model: &Innodb, state: &State, lock: &RecordLock) -> Lock {
     let object = if lock.kind == Kind::Record {
         LockObject::Record { table, index, key }
     } else {
-        let top = key.clone().map_or(Boundary::after(Key::default()), Boundary::before);
+        let top =
+            lock.spot.key().cloned().map_or(Boundary::after(Key::default()), Boundary::before);
         let after = state.records(layout).below(layout, &top).map(|record| record.key.clone());
+        let after = after.or_else(|| padding(Side::Before)).filter(|_| !is_lowest);
         let with_record = lock.kind == Kind::NextKey && key.is_some();
         LockObject::Gap { table, index, after, before: key, with_record }
     };

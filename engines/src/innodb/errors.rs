@@ -61,7 +61,6 @@ pub fn timed_out(model: &Innodb, timeout: Timeout) -> SqlError {
 }
 
 /// What a timeout becomes when the wait was for AUTO_INCREMENT values.
-#[allow(dead_code)]
 pub fn while_reserving(stop: Stop) -> Stop {
     match stop {
         Stop::Failed(Failure::Sql(error))

@@ -15,7 +15,7 @@ use super::flavor::ReadCommittedInheritance;
 use super::kernel::Kernel;
 use super::layout::Key;
 use super::lock::{Grant, RecordLock, Spot, WaitPolicy};
-use super::planner::{Path, StatementPlan};
+use super::planner::{Path, RivalId, StatementPlan};
 use super::scan::{Found, Visit};
 use super::session::{Activity, Session, TxnStart};
 use super::state::State;
@@ -45,6 +45,8 @@ exec::answers! {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Progress {
     log: Log<Logged>,
+    /// The plan that costs chose when it began, unless that is the usual one.
+    rival: Option<RivalId>,
     /// The length of the undo log when the statement began.
     undo_length: usize,
     /// The record at which it had to wait.
@@ -134,7 +136,9 @@ impl Kernel<'_, '_> {
         txn.started |= plan.touches_tables;
         txn.checks_duplicates = by_statement && plan.is_upsert;
         let locks = plan.locks_exclusively || plan.may_share(txn.start != TxnStart::Statement);
-        let progress = Progress { undo_length: txn.undo.len(), ..Progress::default() };
+        let undo_length = txn.undo.len();
+        let rival = self.model.rival_for(self.state, &request, plan);
+        let progress = Progress { undo_length, rival, ..Progress::default() };
         self.state.sessions.edit(client).activity = Activity::Running(request, progress);
         if makes_view {
             self.open_view(client);
@@ -182,7 +186,7 @@ impl<'a, 's> Execution<'a, 's> {
     ) -> Self {
         let model = kernel.model;
         let Command::Run(id) = request.command else { unreachable!("only a statement runs") };
-        let plan = model.plan(id);
+        let plan = progress.rival.map_or(model.plan(id), |rival| model.plan(id).rival(rival));
         let data = plan.rewritten.as_ref().or(model.program.statement(id).as_data());
         let data = data.expect("only a data statement runs");
         Execution {

@@ -6,6 +6,7 @@
 use simdb_models::profile::{Profile, Server};
 
 use super::lock::Kind;
+use super::planner::Costs;
 
 /// The rules of one server, release and choice of settings.
 #[derive(Debug)]
@@ -47,6 +48,12 @@ pub struct Flavor {
     pub buffers_left_joins: bool,
     /// Whether `min` and `max` can be read from the end of a key that is declared DESC.
     pub finds_extremes_descending: bool,
+    /// Whether a subquery on a materialized derived table can bound a range. MariaDB fills such a table
+    /// only after it has chosen the ranges.
+    pub ranges_use_derived_tables: bool,
+    pub costs: Costs,
+    /// Whether costs lead away from the planner's rules even on a table of a few rows.
+    pub costs_decide_tiny_tables: bool,
     /// Whether a BEGIN that commits an open transaction also drops that one's own level.
     pub begin_resets_level: bool,
 
@@ -159,6 +166,9 @@ const MYSQL_9_6: Flavor = Flavor {
     joins_every_simple_subquery: true,
     buffers_left_joins: false,
     finds_extremes_descending: false,
+    ranges_use_derived_tables: true,
+    costs: Costs::MYSQL,
+    costs_decide_tiny_tables: false,
     begin_resets_level: false,
     foreign_keys: ForeignKeys::SqlLayer,
     counts_rows_that_fail_checks: true,
@@ -191,6 +201,9 @@ const MARIADB_11_8: Flavor = Flavor {
     joins_every_simple_subquery: false,
     buffers_left_joins: true,
     finds_extremes_descending: true,
+    ranges_use_derived_tables: false,
+    costs: Costs::MARIADB_11,
+    costs_decide_tiny_tables: false,
     begin_resets_level: true,
     foreign_keys: ForeignKeys::Engine,
     counts_rows_that_fail_checks: false,
@@ -201,7 +214,12 @@ const MARIADB_11_8: Flavor = Flavor {
     qualifies_key_names: false,
 };
 
-const MARIADB_10_11: Flavor = Flavor { upgrade_passes: UpgradePasses::Nobody, ..MARIADB_11_8 };
+const MARIADB_10_11: Flavor = Flavor {
+    upgrade_passes: UpgradePasses::Nobody,
+    costs: Costs::MARIADB_10,
+    costs_decide_tiny_tables: true,
+    ..MARIADB_11_8
+};
 
 impl Flavor {
     /// The rules of the profile's release. Those that a setting decides are read from the profile itself.

@@ -8,7 +8,8 @@
 //! clustered:  [10 | k=4 v=1]  [20 | k=2 v=7]  supremum
 //! secondary:  [2, 20]  [4, 10]  supremum
 //! ```
-//! Not modelled: page splits. An index is one page, with one supremum.
+//! Not modelled: page splits. The scenario's records are on one page, with one supremum. On a large table
+//! they have [padding](super::scan) at one end.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -31,23 +32,25 @@ pub type Key = Row;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Page(pub u16);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Layout {
     tables: Vec<TableLayout>,
     /// For each page, its table and its position among that table's indexes.
     pages: Vec<(TableId, Option<usize>)>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct TableLayout {
     /// In the order in which writes visit them, the clustered one first.
     pub indexes: Vec<IndexLayout>,
     pub auto_increment: Option<(ColumnId, Page)>,
     /// In the order of `Table::foreign_keys`.
     pub references: Vec<Reference>,
+    /// It has many more rows than the scenario's, and no statement matches them.
+    pub is_large: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct IndexLayout {
     pub page: Page,
     pub table: TableId,
@@ -63,6 +66,8 @@ pub struct IndexLayout {
     row_key: Vec<usize>,
     /// What a duplicate check reads.
     pub duplicate_test: Arc<RowTest>,
+    /// The end at which the other rows of a large table lie. `None` if no scan comes to them.
+    pub padding: Option<Side>,
 }
 
 #[derive(Clone, Debug)]
@@ -76,7 +81,7 @@ pub struct Part {
 }
 
 /// The two indexes that a foreign key ties together, and what its checks read in them.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Reference {
     pub parent_index: Page,
     pub child_index: Page,
@@ -100,6 +105,12 @@ pub enum Side {
 impl Page {
     pub fn index(self) -> usize {
         usize::from(self.0)
+    }
+}
+
+impl Side {
+    pub fn opposite(self) -> Side {
+        if self == Side::Before { Side::After } else { Side::Before }
     }
 }
 
@@ -159,6 +170,13 @@ impl Layout {
         self.tables.iter().flat_map(|table| &table.indexes)
     }
 
+    /// Gives a table many more rows, which lie at these ends of its indexes.
+    pub fn make_large(&mut self, table: TableId, sides: &[Option<Side>]) {
+        let table = &mut self.tables[table.index()];
+        table.is_large = true;
+        table.indexes.iter_mut().zip(sides).for_each(|(index, side)| index.padding = *side);
+    }
+
     fn add_page(&mut self, table: TableId, index: Option<usize>) -> Page {
         self.pages.push((table, index));
         Page(self.pages.len() as u16 - 1)
@@ -174,7 +192,12 @@ impl Layout {
         }
         let counted = table.columns.iter().position(|column| column.auto_increment);
         let auto_increment = counted.map(|at| (ColumnId(at as u16), self.add_page(id, None)));
-        self.tables.push(TableLayout { indexes, auto_increment, references: Vec::new() });
+        self.tables.push(TableLayout {
+            indexes,
+            auto_increment,
+            references: Vec::new(),
+            is_large: false,
+        });
     }
 
     /// Each side uses its first index that starts with the columns. Source: `dict_foreign_find_index`.
@@ -259,6 +282,7 @@ impl IndexLayout {
             declared,
             row_key,
             duplicate_test,
+            padding: None,
         }
     }
 

@@ -18,7 +18,8 @@
 //! - `state`, `session`, `kernel`, `yield_points`: the server as a value, and during one move.
 //! - `control`, `undo`, `ending`: how transactions begin, roll back and commit.
 //! - `timeout`, `purge`: what befalls a server though no client asks for it.
-//! - `planner`: access paths.
+//! - `planner`, `dives`, `plannings`: access paths, the choice among them, and the tables that a search
+//!   tries them on.
 //! - `execution`: one statement, which reads through `scan` and writes through `write`.
 //!
 //! `flavor` holds all differences between the servers, and `invariants` what is true of every state.
@@ -26,6 +27,7 @@
 
 mod control;
 mod describe;
+mod dives;
 mod ending;
 mod errors;
 mod execution;
@@ -35,6 +37,7 @@ mod kernel;
 mod layout;
 mod lock;
 mod planner;
+mod plannings;
 mod purge;
 mod read_view;
 mod reduce;
@@ -71,14 +74,13 @@ use self::execution::Resumption;
 use self::flavor::Flavor;
 use self::kernel::Kernel;
 use self::layout::{IndexLayout, Key, Layout, Page};
-use self::planner::StatementPlan;
+use self::planner::{Costing, Planning, RivalId, StatementPlan};
 pub(crate) use self::reduce::InnodbReducer;
 use self::session::{Activity, Session};
 use self::state::{Counters, State};
 use self::storage::{Record, Version};
 use self::yield_points::YieldPoints;
 use crate::assumption::{AssumedPath, Assumption};
-use crate::innodb::planner::Planning;
 use crate::mechanism::{Granularity, Mechanism, Move, MoveKind, Moves, Pace, Waiting};
 use crate::sessions::Sessions;
 
@@ -90,29 +92,25 @@ pub(crate) struct Innodb {
     layout: Layout,
     /// By `StatementId`; `None` for a statement that touches no data.
     plans: Vec<Option<StatementPlan>>,
+    costing: Costing,
+    /// The rivals of those plans that costs are likely to choose in some run.
+    likely_rivals: Vec<(StatementId, RivalId)>,
     /// The indexes in which somebody could notice purge.
     purged_indexes: Vec<Page>,
     yield_points: YieldPoints,
 }
 
 impl Innodb {
-    fn planned(
-        program: Arc<Program>,
-        level: Level,
-        planning: Planning,
-    ) -> Result<Self, Diagnostic> {
+    fn planned(program: Arc<Program>, level: Level, layout: Layout, planning: &Planning) -> Self {
         let flavor = Flavor::of(program.profile);
-        // The schema keeps no spans, so this refusal has none.
-        let layout = Layout::new(&program.schema).map_err(|what| Diagnostic {
-            kind: DiagnosticKind::Unmodelled,
-            ..Diagnostic::new(format!("simdb does not model {what}"))
-        })?;
         let plans = program.statements.iter().map(|bound| {
             let data = bound.statement.as_data()?;
             Some(StatementPlan::new(&program.schema, &layout, flavor, data, planning))
         });
         let mut model = Innodb {
             plans: plans.collect(),
+            costing: planning.costing,
+            likely_rivals: Vec::new(),
             purged_indexes: Vec::new(),
             yield_points: YieldPoints::ALL,
             program,
@@ -121,7 +119,7 @@ impl Innodb {
             layout,
         };
         model.purged_indexes = model.indexes_worth_purging();
-        Ok(model)
+        model
     }
 
     fn server(&self) -> Server {
@@ -160,23 +158,24 @@ impl Mechanism for Innodb {
     type State = State;
 
     fn new(program: Arc<Program>, level: Level) -> Result<Self, Diagnostic> {
-        Innodb::planned(program, level, Planning::Usual)
+        // The schema keeps no spans, so this refusal has none.
+        let layout = Layout::new(&program.schema).map_err(|what| Diagnostic {
+            kind: DiagnosticKind::Unmodelled,
+            ..Diagnostic::new(format!("simdb does not model {what}"))
+        })?;
+        let costs_decide = Flavor::of(program.profile).costs_decide_tiny_tables;
+        let costing = if costs_decide { Costing::Cheapest } else { Costing::ByRule };
+        Ok(Innodb::planned(program, level, layout, &Planning::by(costing)))
     }
 
+    /// A lookup by primary key has no rival and meets no padding, so keyed tables drop out by themselves.
     fn plannings(
         &self,
-        _start: &State,
+        start: &State,
         kinds: &[Statistics],
-        keyed: &[bool],
+        _keyed: &[bool],
     ) -> Vec<Option<(Self, Vec<Need>)>> {
-        let usual = self.assumed_paths();
-        let is_new =
-            |path: &AssumedPath| !usual.contains(path) && !(keyed[path.table.index()] && true);
-        let other = Innodb::planned(self.program.clone(), self.level, Planning::Alternative).ok();
-        let other = other.filter(|other| {
-            kinds.contains(&Statistics::Analyzed) && other.assumed_paths().iter().any(is_new)
-        });
-        [None].into_iter().chain(other.map(|other| Some((other, vec![Need::CloseCosts])))).collect()
+        self.other_servers(start, kinds)
     }
 
     fn may_purge(&self) -> bool {
@@ -193,7 +192,13 @@ impl Mechanism for Innodb {
         statements.dedup();
         let of_statement = |id: StatementId| {
             let data = self.program.statement(id).as_data()?;
-            Some(self.plan(id).assumed_paths(&self.layout, id, data))
+            let mut paths = self.plan(id).assumed_paths(&self.layout, id, data);
+            for (_, rival) in self.likely_rivals.iter().filter(|(statement, _)| *statement == id) {
+                let mut others = self.plan(id).rival(*rival).assumed_paths(&self.layout, id, data);
+                others.retain(|path| !paths.contains(path));
+                paths.extend(others);
+            }
+            Some(paths)
         };
         statements.into_iter().filter_map(of_statement).flatten().collect()
     }

@@ -67,6 +67,8 @@ pub struct Txn {
     /// The secondary indexes whose `PAGE_MAX_TRX_ID` is at least its id, because it or a younger
     /// transaction has changed them. Sorted.
     pub recently_changed_indexes: SmallVec<[Page; 4]>,
+    /// The indexes of large tables whose other records it has locked from end to end. Sorted.
+    pub padding_passed: SmallVec<[(Page, Mode); 2]>,
 }
 
 /// What began a transaction, and so what ends it.
@@ -157,6 +159,7 @@ impl Txn {
             checks_duplicates: false,
             older_writers: Clients::default(),
             recently_changed_indexes: SmallVec::new(),
+            padding_passed: SmallVec::new(),
         }
     }
 

@@ -78,7 +78,7 @@ impl Kernel<'_, '_> {
     pub fn remove_record(&mut self, index: &IndexLayout, key: &Key) {
         let records = self.state.records_mut(index);
         records.remove(index, key);
-        let next = Spot::of(records.above(index, &Boundary::after(key.clone())));
+        let next = Spot::of(index, records.above(index, &Boundary::after(key.clone())));
         self.join_gaps(index.page, &Spot::Record(key.clone()), &next);
     }
 

@@ -2,9 +2,9 @@
 //!
 //! A search pays for each condition that it tries. This says where none can be noticed.
 
-use simdb_models::id::{ClientId, ColumnId, TableId};
+use simdb_models::id::{ClientId, ColumnId, StatementId, TableId};
 use simdb_models::schema::ReferentialAction;
-use simdb_models::sql::{Assignment, ExprKind, OnConflict, Write, WriteAction};
+use simdb_models::sql::{Assignment, DataStatement, ExprKind, OnConflict, Write, WriteAction};
 use simdb_models::target::Level;
 
 use super::Innodb;
@@ -15,6 +15,8 @@ use crate::levels::Levels;
 /// One step that touches data.
 pub struct Use<'m> {
     pub client: ClientId,
+    pub statement: StatementId,
+    pub data: &'m DataStatement,
     pub plan: &'m StatementPlan,
     pub write: Option<&'m Write>,
     /// The strongest level at which it may run.
@@ -31,7 +33,7 @@ impl<'m> Use<'m> {
     }
 
     pub fn locking_paths(&self) -> impl Iterator<Item = &'m Path> {
-        self.plan.paths.iter().filter(|path| self.may_lock(path.role))
+        self.plan.possible_scans().filter(|path| self.may_lock(path.role))
     }
 }
 
@@ -41,9 +43,10 @@ impl Innodb {
         let strongest = |client| Levels::of_client(program, client, self.level).strongest;
         let levels: Vec<Level> = program.script.client_ids().map(strongest).collect();
         program.script.steps.iter().zip(&program.steps).filter_map(move |(step, bound)| {
-            let write = program.statement(bound.statement).as_data()?.body.as_write();
-            let (client, plan) = (step.client, self.plan(bound.statement));
-            Some(Use { client, plan, write, level: levels[client.index()] })
+            let (client, statement) = (step.client, bound.statement);
+            let data = program.statement(statement).as_data()?;
+            let (plan, write) = (self.plan(statement), data.body.as_write());
+            Some(Use { client, statement, data, plan, write, level: levels[client.index()] })
         })
     }
 

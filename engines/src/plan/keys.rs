@@ -92,6 +92,22 @@ impl KeySearch {
             && self.equal[..keys].iter().all(|term| matches!(term, KeyTerm::One(_)))
     }
 
+    /// Whether its values are known before the statement reads any row.
+    pub fn is_given(&self) -> bool {
+        let is_given = |value: &Expr| {
+            !value.contains(|kind| {
+                matches!(kind, ExprKind::Column(..) | ExprKind::Subquery(..) | ExprKind::Effect(..))
+            })
+        };
+        self.lower.iter().chain(&self.upper).all(|(value, _)| is_given(value))
+            && self.equal.iter().all(|term| match term {
+                KeyTerm::One(value) => is_given(value),
+                KeyTerm::Several(values) => values.iter().all(is_given),
+                KeyTerm::Null => true,
+                KeyTerm::Subquery(_) => false,
+            })
+    }
+
     /// Whether an entry with this key lies in the range.
     pub fn contains(&self, range: &KeyRange, key: &[Value]) -> bool {
         let compare = |at: usize, value: &Value| key[at].compare(value, self.collations[at]);

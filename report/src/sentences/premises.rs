@@ -22,16 +22,9 @@ fn access(TableAccess { steps, table, method, index }: &TableAccess) -> String {
 
 fn assumption(assumption: Assumption) -> &'static str {
     match assumption {
-        Assumption::TablesNeverAnalyzed => {
-            "The plans are those for tables that were never analyzed."
-        }
-        Assumption::TablesSmallAndAnalyzed => {
-            "The plans are those for small tables that have been analyzed."
-        }
         Assumption::RelationsFitOnePage => {
             "The scenario's rows share one page of each table and of each index."
         }
-        Assumption::NoVacuumOrTimeout => "VACUUM does not run, and no lock or statement times out.",
         Assumption::NoVacuum => "VACUUM does not run, and no plan changes during a run.",
         Assumption::TablesAgeTogether => {
             "Tables are tried as all fresh, all analyzed, all stale or all large, and in a mix only \

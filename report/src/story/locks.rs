@@ -127,8 +127,11 @@ impl<'a> Ledger<'a> {
         let names = self.names;
         let table = |id: &TableId| names.table(*id).name.clone();
         let within = |id, index: &String| Some(format!("{}.{index}", table(id)));
-        let end =
-            |key: &Option<Row>, open: &str| key.as_ref().map_or(open.into(), |key| names.key(key));
+        let end = |key: &Option<Row>, open: &str| match key {
+            None => open.into(),
+            Some(key) if key.is_empty() => "<another row>".into(),
+            Some(key) => names.key(key),
+        };
         let (noun, name, index) = match object {
             LockObject::Table(id) => ("table", table(id), None),
             LockObject::Row { table, row } => ("", names.row(*table, row), None),

@@ -13,6 +13,9 @@ use crate::innodb::flavor::Queueing;
 use crate::innodb::kernel::Kernel;
 use crate::innodb::layout::Page;
 
+/// About how many pages the other rows of a large table fill. A scan of them needs a struct for each.
+const PADDING_PAGES: usize = 40;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Waits {
     /// In the order in which they began.
@@ -179,7 +182,9 @@ impl Kernel<'_, '_> {
     fn weight(&self, client: ClientId) -> usize {
         let txn = self.state.txn(client);
         let rows = txn.undo.iter().filter(|undo| self.model.layout.index(undo.page).clustered);
-        rows.count() + txn.table_locks.len() + usize::from(self.struct_count(client))
+        let structs =
+            usize::from(self.struct_count(client)) + PADDING_PAGES * txn.padding_passed.len();
+        rows.count() + txn.table_locks.len() + structs
     }
 
     fn roll_back_victim(&mut self, victim: ClientId, cycle: Vec<ClientId>) {

@@ -24,7 +24,7 @@ pub use deadlock::Waits;
 pub use queue::{LockStruct, Queue};
 pub use request::{Grant, WaitPolicy};
 
-use super::layout::{Key, Page};
+use super::layout::{IndexLayout, Key, Page, Side};
 use super::storage::Record;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,6 +50,8 @@ pub enum Spot {
     /// Where the locks of a record are kept while an update moves it.
     Infimum,
     Record(Key),
+    /// Of a large table's other records, the one next to the scenario's.
+    Padding,
     /// The end of an index, which owns the last gap.
     Supremum,
 }
@@ -84,15 +86,19 @@ impl Kind {
 }
 
 impl Spot {
-    /// `None` is the end of the index.
-    pub fn of(record: Option<&Record>) -> Spot {
-        record.map_or(Spot::Supremum, |record| Spot::Record(record.key.clone()))
+    /// The owner of the gap below this record. `None` is whatever follows the scenario's last.
+    pub fn of(index: &IndexLayout, record: Option<&Record>) -> Spot {
+        match record {
+            Some(record) => Spot::Record(record.key.clone()),
+            None if index.padding == Some(Side::After) => Spot::Padding,
+            None => Spot::Supremum,
+        }
     }
 
     pub fn key(&self) -> Option<&Key> {
         match self {
             Spot::Record(key) => Some(key),
-            Spot::Infimum | Spot::Supremum => None,
+            Spot::Infimum | Spot::Padding | Spot::Supremum => None,
         }
     }
 }

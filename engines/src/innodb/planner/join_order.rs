@@ -2,13 +2,13 @@
 //!
 //! Each table is tried as the outermost loop, with the cheapest of the others next at every depth.
 //! The row counts are nominal: they need only rank a lookup above a range, and a range above a scan.
+//! The runner-up is taken only if it reads about as much on tables of their real sizes.
 
 use simdb_models::sort;
 use simdb_models::sql::{Comparison, Expr, ExprKind, Select};
 
-use super::Planner;
 use super::path::Rank;
-use crate::innodb::planner::Planning;
+use super::{Costing, Planner};
 use crate::plan::{ScanSite, is_correlated};
 
 /// How many rows a loop reads, and how many of those it passes on.
@@ -20,6 +20,11 @@ struct Estimate {
 
 /// A subquery in FROM, or a list of values.
 const DERIVED: Estimate = Estimate { read: 2.0, kept: 2.0 };
+
+/// The rows that a search of a small table is taken to find.
+const FEW: f64 = 2.0;
+/// Without statistics the estimates of a join are rough, so two count as close up to this ratio.
+const CLOSE: f64 = 1.5;
 
 fn nominal_rows(rank: Rank) -> f64 {
     match rank {
@@ -41,10 +46,25 @@ impl Planner<'_> {
         }
         let mut orders: Vec<_> = firsts.map(|first| self.complete(select, first)).collect();
         sort::by(&mut orders, |(left, _), (right, _)| left.total_cmp(right));
-        let starts_with_lookup = self.estimate(select, orders[0].1[0], &[]).read <= 1.0;
-        let is_open =
-            self.planning == Planning::Alternative && orders.len() > 1 && !starts_with_lookup;
-        orders.swap_remove(usize::from(is_open)).1
+        let is_close = self.planning.costing == Costing::RunnerUp
+            && orders.len() > 1
+            && self.estimate(select, orders[0].1[0], &[]).read > 1.0
+            && self.real_cost(select, &orders[1].1) <= CLOSE * self.real_cost(select, &orders[0].1);
+        orders.swap_remove(usize::from(is_close)).1
+    }
+
+    /// The rows that the order reads, where a scan reads all that its table has and a search few of them.
+    fn real_cost(&self, select: &Select, order: &[usize]) -> f64 {
+        let (mut cost, mut rows) = (0.0, 1.0);
+        for (depth, &item) in order.iter().enumerate() {
+            let nominal = self.estimate(select, item, &order[..depth]);
+            let table = select.from[item].table();
+            let all = table.map_or(nominal.read, |table| self.planning.rows(table).max(1) as f64);
+            let is_scan = nominal.read >= nominal_rows(Rank::Table);
+            let read = if is_scan { all } else { all.min(nominal.read).min(FEW) };
+            (cost, rows) = (cost + rows * read, rows * read * nominal.kept / nominal.read);
+        }
+        cost
     }
 
     /// The order that starts with this item, and the rows that it reads in all.
@@ -74,8 +94,7 @@ impl Planner<'_> {
         let conditions = item.left_join.as_ref().unwrap_or(&select.filter).iter().filter(is_ready);
         let conditions: Vec<Expr> = conditions.cloned().collect();
         let site = ScanSite { item, table, depth: outer.len(), conditions: &conditions };
-        let usual = Planner { planning: Planning::Usual, ..*self };
-        let rank = usual.choose(select, &site, &[], outer.is_empty()).rank;
+        let rank = self.rank(select, &site, outer.is_empty());
         let searched = usize::from(rank <= Rank::Range && rank != Rank::Ordered);
         let filtered = rank > Rank::Lookup && conditions.len() > searched;
         let read = nominal_rows(rank);

@@ -1,21 +1,26 @@
 //! Access paths. InnoDB locks what a scan passes, so the path decides the locks.
 //!
-//! The servers choose by cost. This chooses by rule what they pick for a large table, which is also what
-//! they pick for a tiny one. Where costs are close, `Planning::Alternative` takes the runner-up.
+//! The servers choose by cost. `path` chooses by rule what they pick for a table of a few rows, and lists
+//! the other candidates. Each of those gets a whole plan of its own, a *rival*, and `cost` picks among
+//! them when the statement starts.
 
+mod cost;
 mod join_order;
+mod merge;
 mod path;
 mod subqueries;
 
-use simdb_models::id::{ColumnId, SelectId, SourceId, StatementId};
+use simdb_models::id::{ColumnId, SelectId, SourceId, StatementId, TableId};
 use simdb_models::schema::Schema;
 use simdb_models::sql::{
     DataStatement, Expr, ExprKind, InsertRows, LockStrength, OnConflict, Select, WhenBusy, Write,
     WriteAction,
 };
 
+pub use self::cost::{Costs, Count, Offer, PADDING_ROWS, Size};
+pub use self::merge::{Merge, MergeKind};
 use super::flavor::Flavor;
-use super::layout::{Layout, Page};
+use super::layout::{IndexLayout, Layout, Page};
 use super::lock::Mode;
 use crate::assumption::{AccessMethod, AssumedPath};
 use crate::plan::{Access, BlockPlan, JoinStep, KeySearch, Plan};
@@ -41,11 +46,29 @@ pub struct StatementPlan {
     pub joined_constants: Vec<(SelectId, Select)>,
     /// Those of all its blocks.
     pub paths: Vec<Path>,
+    /// The tables for which costs could choose another path.
+    pub choices: Vec<OpenChoice>,
 }
+
+/// A FROM item that has more than one path.
+#[derive(Debug)]
+pub struct OpenChoice {
+    /// The one that the rules give, and then that of each rival.
+    pub paths: Vec<Path>,
+    /// The whole statement, planned with each of the other paths.
+    pub rivals: Vec<StatementPlan>,
+}
+
+/// One rival of a plan, by its positions in `choices` and in `rivals`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RivalId(pub u16, pub u16);
 
 #[derive(Clone, Debug)]
 pub struct Path {
     pub index: Page,
+    is_clustered: bool,
+    /// If there is one, its scans find the rows, and `searches` is empty.
+    pub merge: Option<Merge>,
     /// The scan reads what any of these selects.
     pub searches: Vec<KeySearch>,
     pub backward: bool,
@@ -66,8 +89,12 @@ pub struct Path {
     /// buffer first, and then passes over that one.
     pub fills_join_buffer: bool,
     pub role: Role,
+    /// The path gives the order that is wanted, and the block stops after this many rows.
+    limit: Option<usize>,
+    /// It is that of a one-table UPDATE or DELETE.
+    is_simple_write: bool,
     /// EXPLAIN's `type`.
-    method: AccessMethod,
+    pub method: AccessMethod,
 }
 
 /// Why a statement reads a table, which with the level decides how it locks.
@@ -87,13 +114,39 @@ pub enum Role {
 }
 
 /// Plans one statement.
+#[derive(Clone, Copy)]
 struct Planner<'p> {
     schema: &'p Schema,
     layout: &'p Layout,
     flavor: &'p Flavor,
     statement: &'p DataStatement,
     in_lists: &'p [SelectId],
-    planning: Planning,
+    planning: &'p Planning,
+    /// The FROM item that takes another than its first candidate, and which.
+    rival: Option<(SourceId, usize)>,
+}
+
+impl Path {
+    /// The scans of single indexes that it is made of.
+    pub fn scans(&self) -> &[Path] {
+        self.merge.as_ref().map_or(std::slice::from_ref(self), |merge| &merge.scans)
+    }
+
+    /// Whether it looks up one value of a unique key.
+    pub fn is_lookup(&self, index: &IndexLayout) -> bool {
+        matches!(&self.searches[..], [search] if index.unique && search.pins(index.declared))
+    }
+
+    pub fn reads_everything(&self) -> bool {
+        self.searches.iter().any(KeySearch::is_empty)
+    }
+
+    /// Whether each of its ranges has one value for some keys, so that it locks no record beyond them.
+    pub fn is_equality(&self) -> bool {
+        self.ends.is_empty()
+            && !self.backward
+            && self.searches.iter().all(|search| !search.equal.is_empty() && !search.has_range())
+    }
 }
 
 impl StatementPlan {
@@ -102,20 +155,40 @@ impl StatementPlan {
         layout: &Layout,
         flavor: &Flavor,
         statement: &DataStatement,
-        planning: Planning,
+        planning: &Planning,
     ) -> StatementPlan {
         let in_lists = &Planner::find_in_lists(statement);
         let planner =
-            Planner { schema, layout, flavor, statement, in_lists, planning: Planning::Usual };
+            Planner { schema, layout, flavor, statement, in_lists, planning, rival: None };
         let rewritten = planner.with_narrowed_subqueries();
-        let statement = rewritten.as_ref().unwrap_or(statement);
-        let planner = Planner { statement, planning, ..planner };
-        let blocks = Plan::new(statement, |select| planner.block(select));
+        let planner = Planner { statement: rewritten.as_ref().unwrap_or(statement), ..planner };
+        let (mut plan, open) = StatementPlan::made_by(planner, &rewritten);
+        for (source, candidates) in open {
+            let rival = |at| Planner { rival: Some((source, at)), ..planner };
+            let rivals: Vec<_> =
+                (1..candidates).map(|at| StatementPlan::made_by(rival(at), &rewritten).0).collect();
+            let path_in = |plan: &StatementPlan| {
+                let mut all = plan.accesses(planner.statement);
+                all.find(|(step, _)| step.source == source).map(|(_, access)| access.path.clone())
+            };
+            let paths = [&plan].into_iter().chain(&rivals).filter_map(path_in).collect();
+            plan.choices.push(OpenChoice { paths, rivals });
+        }
+        plan
+    }
+
+    /// Also gives the FROM items that have several candidates, with their number.
+    fn made_by(
+        planner: Planner<'_>,
+        rewritten: &Option<DataStatement>,
+    ) -> (StatementPlan, Vec<(SourceId, usize)>) {
+        let (statement, mut open) = (planner.statement, Vec::new());
+        let blocks = Plan::new(statement, |select| planner.block(select, &mut open));
         let accesses = statement.blocks().flat_map(|select| accesses(blocks.block(select)));
         let paths: Vec<Path> = accesses.map(|(_, access)| access.path.clone()).collect();
         let write = planner.write();
         let is_do = write.is_none() && statement.body.outputs().is_none_or(<[_]>::is_empty);
-        StatementPlan {
+        let plan = StatementPlan {
             is_select: write.is_none() && !is_do,
             is_do,
             touches_tables: write.is_some() || !paths.is_empty(),
@@ -136,8 +209,28 @@ impl StatementPlan {
             joined_constants: planner.joined_constants(&blocks),
             paths,
             blocks,
-            rewritten,
-        }
+            rewritten: rewritten.clone(),
+            choices: Vec::new(),
+        };
+        (plan, open)
+    }
+
+    pub fn rival(&self, RivalId(choice, rival): RivalId) -> &StatementPlan {
+        &self.choices[usize::from(choice)].rivals[usize::from(rival)]
+    }
+
+    /// Each scan of one index that the statement may make, under its rivals too.
+    pub fn possible_scans(&self) -> impl Iterator<Item = &Path> {
+        let others = self.choices.iter().flat_map(|choice| &choice.paths[1..]);
+        self.paths.iter().chain(others).flat_map(Path::scans)
+    }
+
+    /// The tables of all its blocks. `data` is the statement as it was written.
+    pub fn accesses<'s>(
+        &'s self,
+        data: &'s DataStatement,
+    ) -> impl Iterator<Item = (&'s JoinStep<Path>, &'s Access<Path>)> {
+        data.blocks().flat_map(|select| accesses(self.blocks.block(select)))
     }
 
     /// Whether a scan of it may take S locks, given whether its plain reads do.
@@ -156,18 +249,19 @@ impl StatementPlan {
         statement: StatementId,
         data: &DataStatement,
     ) -> Vec<AssumedPath> {
+        let names = |path: &Path| {
+            let names = path.scans().iter().map(|scan| layout.index(scan.index).name.as_str());
+            names.collect::<Vec<_>>().join(",")
+        };
         let mut all = Vec::new();
         for select in data.blocks() {
             all.extend(accesses(self.blocks.block(select)).map(
-                |(step, Access { table, path, .. })| {
-                    AssumedPath {
-                        statement,
-                        table: *table,
-                        alias: select.from[step.item].name.clone(),
-                        method: path.method,
-                        index: (path.method != AccessMethod::FullTableScan)
-                            .then(|| layout.index(path.index).name.clone()),
-                    }
+                |(step, Access { table, path, .. })| AssumedPath {
+                    statement,
+                    table: *table,
+                    alias: select.from[step.item].name.clone(),
+                    method: path.method,
+                    index: (path.method != AccessMethod::FullTableScan).then(|| names(path)),
                 },
             ));
         }
@@ -190,8 +284,7 @@ fn use_join_buffers(flavor: &Flavor, steps: &mut [JoinStep<Path>]) {
         let path = step.access.as_mut().map(|access| &mut access.path);
         inner_is_scanned = path.is_some_and(|path| {
             path.fills_join_buffer = inner_is_scanned;
-            path.searches.iter().any(KeySearch::is_empty)
-                && (!step.optional || flavor.buffers_left_joins)
+            path.reads_everything() && (!step.optional || flavor.buffers_left_joins)
         });
     }
 }
@@ -206,13 +299,16 @@ impl Planner<'_> {
         self.write().is_some_and(|write| select.from.iter().any(|item| item.source == write.target))
     }
 
-    fn block(&self, select: &Select) -> BlockPlan<Path> {
+    fn block(&self, select: &Select, open: &mut Vec<(SourceId, usize)>) -> BlockPlan<Path> {
         let select = &join_order::with_implied_conditions(select);
         let order = self.join_order(select);
         let (mut constants, mut is_ordered) = (Vec::new(), None);
         let mut plan = BlockPlan::new(select, &order, |site| {
             let leads = constants.len() == site.depth;
-            let choice = self.choose(select, site, &constants, leads);
+            let mut candidates = self.candidates(select, site, &constants, leads);
+            open.extend((candidates.len() > 1).then_some((site.item.source, candidates.len())));
+            let rival = self.rival.filter(|(source, _)| *source == site.item.source);
+            let choice = candidates.swap_remove(rival.map_or(0, |(_, at)| at));
             if choice.constant {
                 constants.push(site.item.source);
             } else if leads {
@@ -280,8 +376,9 @@ impl Planner<'_> {
             set.iter().any(|given| given.column == column)
                 || (!set.is_empty() && table.column(column).on_update.is_some())
         };
+        let indexes = access.path.scans().iter().map(|scan| self.layout.index(scan.index));
         let mut parts =
-            self.layout.index(access.path.index).parts.iter().filter_map(|part| part.expr.as_ref());
+            indexes.flat_map(|index| &index.parts).filter_map(|part| part.expr.as_ref());
         let moves_along_scan = parts.any(|expr| {
             expr.contains(|kind| matches!(kind, ExprKind::Column(_, column) if is_changed(*column)))
         });
@@ -295,11 +392,29 @@ impl Planner<'_> {
     }
 }
 
-/// Which access paths to assume.
+/// What the planner goes by.
+#[derive(Clone, Debug)]
+pub struct Planning {
+    pub costing: Costing,
+    /// By `TableId`, about how many rows each table has. Only the runner-up asks.
+    pub table_rows: Vec<usize>,
+}
+
+/// How a path is picked where there are several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Planning {
-    /// What the server picks on the scenario's fresh tables.
-    Usual,
-    /// What it may pick instead, wherever statistics or costs decide.
-    Alternative,
+pub enum Costing {
+    ByRule,
+    Cheapest,
+    /// Where costs are close, the second.
+    RunnerUp,
+}
+
+impl Planning {
+    pub fn by(costing: Costing) -> Planning {
+        Planning { costing, table_rows: Vec::new() }
+    }
+
+    fn rows(&self, table: TableId) -> usize {
+        self.table_rows.get(table.index()).copied().unwrap_or(0)
+    }
 }

@@ -10,10 +10,9 @@ use simdb_models::sql::{
 };
 use simdb_models::value::Value;
 
-use super::{Path, Planner};
+use super::{Costing, Merge, MergeKind, Path, Planner, Planning};
 use crate::assumption::AccessMethod;
 use crate::innodb::layout::{IndexLayout, Part};
-use crate::innodb::planner::Planning;
 use crate::plan::{Choice, KeySearch, KeyTerm, ScanSite, is_correlated};
 
 /// The kinds of path, best first.
@@ -33,16 +32,18 @@ pub enum Rank {
     Table,
 }
 
+#[derive(Clone)]
 pub struct Candidate<'p> {
-    index: &'p IndexLayout,
-    searches: Vec<KeySearch>,
+    pub index: &'p IndexLayout,
+    pub searches: Vec<KeySearch>,
     pub rank: Rank,
-    covered: bool,
+    pub covered: bool,
     /// The rows come in the order that the block wants.
     pub is_ordered: bool,
-    backward: bool,
+    pub backward: bool,
     /// A lookup by values that depend on no scan.
     pub constant: bool,
+    pub merge: Option<Merge<Candidate<'p>>>,
 }
 
 /// The order that a block wants from one table: each key, and whether it is descending.
@@ -63,15 +64,17 @@ fn extreme(select: &Select) -> Option<(&Expr, Vec<bool>)> {
 }
 
 impl<'p> Planner<'p> {
+    /// The path that the rules give, and then those that costs could make the server take instead.
+    ///
     /// `constants` are the tables whose one row is read before this. If it `leads` the rest of the join,
     /// its order is that of the result.
-    pub(super) fn choose(
+    pub(super) fn candidates(
         &self,
         select: &Select,
         site: &ScanSite<'_>,
         constants: &[SourceId],
         leads: bool,
-    ) -> Candidate<'p> {
+    ) -> Vec<Candidate<'p>> {
         let no_hint = IndexHint::default();
         let hint =
             if let Relation::Table { hint, .. } = &site.item.relation { hint } else { &no_hint };
@@ -82,32 +85,31 @@ impl<'p> Planner<'p> {
             })
         };
         let order = leads.then(|| wanted_order(select, site, constants)).flatten();
-        let weigh =
-            |index, conditions| self.candidate(select, (site, conditions), index, order.as_ref());
+        let weigh = |index, conditions: &[Expr]| {
+            self.candidate(select, (site, conditions), index, order.as_ref())
+        };
         let indexes = self.layout.table(site.table).indexes.iter().filter(is_allowed);
-        let mut candidates: Vec<_> =
-            indexes.clone().map(|index| weigh(index, site.conditions)).collect();
-        candidates.retain(|candidate| {
-            candidate.rank < Rank::Table || (hint.forced && candidate.is_ordered)
-        });
-        sort::by_key(&mut candidates, Candidate::preference);
-        let whole_table = || {
-            let whole =
-                indexes.map(|index| weigh(index, &[])).filter(|whole| whole.rank == Rank::Index);
-            let clustered =
-                || self.candidate(select, (site, &[]), self.layout.clustered(site.table), None);
-            whole.min_by_key(Candidate::preference).unwrap_or_else(clustered)
+        let ranked = |conditions: &[Expr]| {
+            let mut all: Vec<_> = indexes.clone().map(|index| weigh(index, conditions)).collect();
+            all.retain(|own| own.rank < Rank::Table || (hint.forced && own.is_ordered));
+            sort::by_key(&mut all, Candidate::preference);
+            all
         };
-        let mut candidates = candidates.into_iter();
-        let mut chosen = match candidates.next() {
-            None => whole_table(),
-            Some(best) if self.planning == Planning::Usual || !best.is_up_to_cost() => best,
-            Some(best) => match candidates.next().filter(Candidate::is_up_to_cost) {
-                Some(runner_up) => runner_up,
-                None if best.index.clustered || hint.forced => best,
-                None => whole_table(),
-            },
-        };
+        let clustered = self.layout.clustered(site.table);
+        let whole = indexes.clone().map(|index| weigh(index, &[]));
+        let whole =
+            whole.filter(|whole| whole.rank == Rank::Index).min_by_key(Candidate::preference);
+        let whole_table =
+            whole.unwrap_or_else(|| self.candidate(select, (site, &[]), clustered, None));
+        let mut singles = ranked(site.conditions);
+        let mut chosen = singles.first().unwrap_or(&whole_table).clone();
+        if self.planning.costing == Costing::RunnerUp && !chosen.is_given() {
+            chosen = singles
+                .get(1)
+                .filter(|next| next.is_as_narrow_as(&chosen))
+                .cloned()
+                .unwrap_or(chosen);
+        }
         let is_known = |term: &KeyTerm| match term {
             KeyTerm::One(value) => {
                 !value.contains(|kind| match kind {
@@ -119,7 +121,41 @@ impl<'p> Planner<'p> {
         };
         chosen.constant =
             chosen.rank == Rank::Lookup && leads && chosen.searches[0].equal.iter().all(is_known);
-        chosen
+        if self.planning.costing == Costing::ByRule
+            || chosen.rank == Rank::Lookup
+            || !chosen.is_given()
+        {
+            return vec![chosen];
+        }
+        singles.retain(|single| single.rank <= Rank::Range && single.is_given());
+        let best_search = |side: &[Expr]| {
+            ranked(side).into_iter().find(|own| own.is_searched() && own.is_given())
+        };
+        let mut merges = self.unions(site, best_search);
+        merges.extend(self.intersections(&singles, self.is_simple_write(select)));
+        // Without a search that could lose to it, a table scan is no rival.
+        let has_search = singles.iter().any(Candidate::is_searched) || !merges.is_empty();
+        // A LIMIT that the range optimizer is told of makes it take any index that it can.
+        let tells_limit = self.is_simple_write(select)
+            || (select.order_by.is_empty() && select.grouping.is_none());
+        let is_forced = hint.forced || (select.limit.is_some() && tells_limit);
+        let may_scan = has_search && chosen.rank <= Rank::Range && !is_forced;
+        singles.retain(|single| single.index.page != chosen.index.page);
+        // Rows without a key are fetched by a hidden number, which no scan here can search for.
+        let merges = merges.into_iter().filter(|_| clustered.id.is_some());
+        let merges = merges.map(|merge| Candidate::merging(clustered, merge));
+        [chosen]
+            .into_iter()
+            .chain(singles)
+            .chain(merges)
+            .chain(may_scan.then_some(whole_table))
+            .collect()
+    }
+
+    /// The kind of path that the rules give.
+    pub(super) fn rank(&self, select: &Select, site: &ScanSite<'_>, leads: bool) -> Rank {
+        let by_rule = Planner { planning: &Planning::by(Costing::ByRule), ..*self };
+        by_rule.candidates(select, site, &[], leads)[0].rank
     }
 
     fn candidate(
@@ -130,7 +166,7 @@ impl<'p> Planner<'p> {
         order: Option<&Order<'_>>,
     ) -> Candidate<'p> {
         let source = site.item.source;
-        let searches = self.searches(index, source, conditions);
+        let searches = self.searches(select, index, source, conditions);
         let is_target = self.write().is_some_and(|write| write.target == source);
         let covered = !is_target
             && self.wanted_columns(source).iter().all(|column| index.holds_column(*column));
@@ -178,12 +214,14 @@ impl<'p> Planner<'p> {
             is_ordered,
             backward: backward == Some(true),
             constant: false,
+            merge: None,
         }
     }
 
     /// One search, or one for each side of an OR if they all narrow it down further.
     fn searches(
         &self,
+        select: &Select,
         index: &IndexLayout,
         source: SourceId,
         conditions: &[Expr],
@@ -191,16 +229,16 @@ impl<'p> Planner<'p> {
         // The primary key's columns at the end of an entry can be searched too.
         let usable = if index.unique { &index.parts[..index.declared] } else { &index.parts[..] };
         let keys = || usable.iter().map_while(|part| part.expr.as_ref());
-        let find = |conditions: &[Expr]| {
-            KeySearch::find(keys(), source, conditions, self.planning == Planning::Usual)
-        };
+        let semi_join = !self.may_probe_subquery(index.table, conditions);
+        let find = |conditions: &[Expr]| KeySearch::find(keys(), source, conditions, semi_join);
         let depth = |search: &KeySearch| {
             4 * search.equal.len()
                 + usize::from(!search.lower.is_empty())
                 + usize::from(!search.upper.is_empty())
         };
         let ranges = conditions.iter().filter_map(like_range).flatten();
-        let conditions: &Vec<Expr> = &conditions.iter().cloned().chain(ranges).collect();
+        let in_time = conditions.iter().filter(|condition| !self.comes_too_late(select, condition));
+        let conditions: &Vec<Expr> = &in_time.cloned().chain(ranges).collect();
         let direct = find(conditions);
         for sides in conditions.iter().filter_map(alternatives) {
             let with = |side: Expr| find(&[side.conjuncts(), conditions.to_vec()].concat());
@@ -225,13 +263,19 @@ impl<'p> Planner<'p> {
         &self,
         select: &Select,
         site: &ScanSite<'_>,
-        chosen: Candidate<'_>,
+        mut chosen: Candidate<'_>,
     ) -> Choice<Path> {
+        let merge = chosen.merge.take().map(|Merge { kind, scans }| {
+            // Each scan reads only its index, and the merge fetches the rows.
+            let finish = |scan| Candidate { covered: true, backward: false, ..scan };
+            let scans = scans.into_iter().map(|scan| self.finish(select, site, finish(scan)).path);
+            Merge { kind, scans: scans.collect() }
+        });
         let Candidate { index, rank, covered, backward, is_ordered, .. } = chosen;
         let (source, finds_targets) = (site.item.source, self.finds_targets(select));
         let is_simple_write = self.is_simple_write(select);
         let constant = chosen.constant && !is_simple_write;
-        let is_searched = chosen.searches.iter().all(|search| !search.is_empty());
+        let is_searched = chosen.is_searched();
         let pushes = is_searched && !(index.clustered || covered || constant || finds_targets);
         let pushed =
             site.conditions.iter().filter(|condition| is_on_entry(index, source, condition));
@@ -243,6 +287,7 @@ impl<'p> Planner<'p> {
             && rank == Rank::Prefix
             && matches!(&chosen.searches[..], [one, other] if ends_in_null(one) != ends_in_null(other));
         let method = match rank {
+            _ if merge.is_some() => AccessMethod::IndexMerge,
             Rank::Table if index.clustered => AccessMethod::FullTableScan,
             _ if !is_searched => AccessMethod::FullIndexScan,
             Rank::Lookup if constant => AccessMethod::Const,
@@ -250,7 +295,8 @@ impl<'p> Planner<'p> {
             Rank::Prefix if is_ref && !is_simple_write => AccessMethod::Ref,
             _ => AccessMethod::Range,
         };
-        let order = index.parts.iter().map_while(|part| {
+        let is_unordered = merge.as_ref().is_some_and(|merge| merge.kind == MergeKind::SortUnion);
+        let order = index.parts.iter().filter(|_| !is_unordered).map_while(|part| {
             let descending = part.descending != backward;
             Some(SortKey { expr: part.expr.clone()?, descending, nulls_first: !descending })
         });
@@ -259,8 +305,17 @@ impl<'p> Planner<'p> {
             expr.as_column()
                 .is_some_and(|column| !self.schema.table(site.table).column(column).not_null)
         };
+        let stops_early = is_ordered && !select.order_by.is_empty();
+        let limit = select.limit.as_ref().filter(|_| stops_early).map(|limit| match &limit.kind {
+            ExprKind::Literal(Value::Int(rows)) => usize::try_from(*rows).unwrap_or(usize::MAX),
+            _ => 1,
+        });
         let path = Path {
             index: index.page,
+            is_clustered: index.clustered,
+            limit: limit.or(extreme.as_ref().map(|_| 1)),
+            is_simple_write,
+            merge,
             skips_nulls: extreme.as_ref().is_some_and(nullable),
             ends: extreme.map_or(Vec::new(), |(_, maxima)| {
                 maxima.iter().map(|max| (*max != maxima[0]) != backward).collect()
@@ -294,9 +349,20 @@ impl Candidate<'_> {
         (self.rank, Reverse(merits), width)
     }
 
-    /// Whether statistics could make the server take another path.
-    fn is_up_to_cost(&self) -> bool {
+    pub(super) fn is_searched(&self) -> bool {
+        self.searches.iter().all(|search| !search.is_empty())
+    }
+
+    /// Whether its entries can be counted before the statement runs.
+    fn is_given(&self) -> bool {
+        self.searches.iter().all(KeySearch::is_given)
+    }
+
+    /// Whether only the statistics of the two indexes can tell which has fewer matches.
+    fn is_as_narrow_as(&self, other: &Candidate<'_>) -> bool {
         (Rank::Prefix..=Rank::Range).contains(&self.rank)
+            && self.rank == other.rank
+            && self.searches[0].equal.len() == other.searches[0].equal.len()
     }
 }
 
@@ -348,7 +414,7 @@ fn is_on_entry(index: &IndexLayout, source: SourceId, condition: &Expr) -> bool 
 }
 
 /// The sides of an OR. `a <> b` is `a < b OR a > b`.
-fn alternatives(condition: &Expr) -> Option<Vec<Expr>> {
+pub(super) fn alternatives(condition: &Expr) -> Option<Vec<Expr>> {
     match &condition.kind {
         ExprKind::Or(sides) => Some(
             sides

@@ -3,12 +3,12 @@
 //! The servers turn a simple `IN` or `EXISTS` into a *semi-join*. Here it stays a subquery, but runs
 //! where that join would reach its table, and searches it as the join would.
 
-use simdb_models::id::SelectId;
+use simdb_models::id::{SelectId, TableId};
 use simdb_models::sql::{Comparison, DataStatement, Expr, ExprKind, InsertRows, Operation, Select};
-use simdb_models::sql::{SubqueryTest, WriteAction};
+use simdb_models::sql::{FromItem, Relation, SubqueryTest, WriteAction};
 
 use super::path::Rank;
-use super::{Path, Planner, is_constant};
+use super::{Costing, Path, Planner, is_constant};
 use crate::plan::{BlockPlan, Plan, ScanSite, is_correlated};
 
 fn has_subquery(condition: &Expr) -> bool {
@@ -33,6 +33,17 @@ fn simple_test(condition: &Expr) -> Option<(bool, &SubqueryTest, &Select)> {
     }
 }
 
+/// Whether the server stores the item's rows in a table, and does not merge it into the block around it.
+fn is_materialized(item: &FromItem) -> bool {
+    match &item.relation {
+        Relation::Query(select) => {
+            select.grouping.is_some() || select.limit.is_some() || !select.distinct.is_empty()
+        }
+        Relation::SetOperation { .. } => true,
+        _ => false,
+    }
+}
+
 fn constant_subquery<'e>(expr: &'e Expr, blocks: &Plan<Path>) -> Option<&'e Select> {
     let ExprKind::Subquery(_, select) = &expr.kind else { return None };
     let BlockPlan { correlated, steps, .. } = blocks.block(select);
@@ -47,6 +58,30 @@ impl Planner<'_> {
                 false => !negated && self.in_lists.contains(&select.id),
             }
         })
+    }
+
+    /// Whether the condition's value is not there yet when the ranges are chosen. A join can still look
+    /// it up as a key, but a one-table write has only ranges. Source: MariaDB, `Item_subselect::is_expensive`.
+    pub(super) fn comes_too_late(&self, select: &Select, condition: &Expr) -> bool {
+        let is_equality = matches!(condition.kind, ExprKind::Compare { op: Comparison::Equal, .. });
+        let reads_derived_table = |kind: &ExprKind| {
+            matches!(kind, ExprKind::Subquery(SubqueryTest::Scalar, inner)
+                if inner.blocks().into_iter().flat_map(|block| &block.from).any(is_materialized))
+        };
+        !self.flavor.ranges_use_derived_tables
+            && condition.contains(reads_derived_table)
+            && (!is_equality || self.is_simple_write(select))
+    }
+
+    /// Whether the runner-up scans this table and probes the subquery of `IN` for each row. That can
+    /// only pay if the subquery has a greater table to read.
+    pub(super) fn may_probe_subquery(&self, table: TableId, conditions: &[Expr]) -> bool {
+        let is_greater = |other: TableId| self.planning.rows(other) > self.planning.rows(table);
+        self.planning.costing == Costing::RunnerUp
+            && conditions
+                .iter()
+                .filter_map(simple_test)
+                .any(|(.., inner)| inner.from.iter().filter_map(FromItem::table).any(is_greater))
     }
 
     /// The subqueries that the statement, as it was written, tests with IN.
@@ -127,7 +162,7 @@ impl Planner<'_> {
         let own: Vec<Expr> =
             outer.filter.iter().filter(|test| !has_subquery(test)).cloned().collect();
         let site = ScanSite { item, table: item.table()?, depth: 0, conditions: &own };
-        if self.choose(outer, &site, &[], false).rank > Rank::Range {
+        if self.rank(outer, &site, false) > Rank::Range {
             return None;
         }
         let narrow =

@@ -44,8 +44,10 @@ impl<'a> ForeignKeyCursor<'a> {
         let next =
             x.state().records(index).above(index, if has_waited { &start } else { &self.position });
         let matching = next.filter(|record| index.compare(&record.key, &self.values).is_eq());
-        let (spot, matching) =
-            (Spot::of(next), matching.map(|record| (record.key.clone(), record.delete_marked)));
+        let (spot, matching) = (
+            Spot::of(index, next),
+            matching.map(|record| (record.key.clone(), record.delete_marked)),
+        );
         let kind = match matching {
             None if skips_gap_locks => return Ok(None),
             None => Kind::Gap,

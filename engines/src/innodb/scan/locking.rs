@@ -20,6 +20,7 @@ use simdb_models::sql::{Timeout, WhenBusy};
 use simdb_models::target::Level;
 use smallvec::SmallVec;
 
+use super::padding::Encounter;
 use super::{Found, IndexRange, ReadRecorder, RecordStatus, Search, Visit};
 use crate::exec::{ExecResult, Resumable, Stop, holds};
 use crate::innodb::execution::{Execution, Resumption};
@@ -63,7 +64,7 @@ impl<'a> Cursor<'a> {
         let (is_equality, is_unique) =
             (search.knows_end && range.is_equality(index), range.is_unique(index));
         search.backward &= !is_unique;
-        search.covered &= search.mode == Mode::Shared;
+        search.covered = search.spares_rows || (search.covered && search.mode == Mode::Shared);
         if search.backward && (is_equality || !x.model.flavor.pushes_down_descending) {
             search.pushed = None;
         }
@@ -93,6 +94,12 @@ impl<'a> Cursor<'a> {
         // Without gap locks, rows can arrive behind a scan even while it waits at its first record.
         if self.skips_gap_locks && !(self.is_unique && self.search.index.clustered) {
             recorder.open(x)?;
+        }
+        let first_side = if self.search.backward { Side::After } else { Side::Before };
+        if self.last == Last::Opened && self.covers_padding(first_side) {
+            x.attempt(|x, waited_at| x.lock_padding(self.search, Encounter::Passes, waited_at))?;
+            // The lock on the padding has the gap at which a descending scan begins.
+            self.last = Last::Moved;
         }
         while self.last != Last::Ended {
             self.unlockable.clear();
@@ -150,8 +157,14 @@ impl<'a> Cursor<'a> {
     ) -> ExecResult<Option<Visit>> {
         let Search { index, mode, backward, .. } = self.search;
         x.kernel.lock_table(x.client, index.table, mode);
+        if waited_at == Some(Spot::Padding) {
+            return self.run_off_the_end(x, waited_at).map(|()| None);
+        }
         if backward && self.last == Last::Opened && waited_at.is_none() {
-            self.lock_gap(x, Spot::of(x.state().records(index).above(index, &self.position)))?;
+            self.lock_gap(
+                x,
+                Spot::of(index, x.state().records(index).above(index, &self.position)),
+            )?;
         }
         let resumed = waited_at
             .as_ref()
@@ -159,14 +172,7 @@ impl<'a> Cursor<'a> {
             .map(|key| Boundary::past(key.clone(), !backward));
         let position = resumed.as_ref().unwrap_or(&self.position);
         let Some(record) = x.state().records(index).next(index, position, backward) else {
-            let knows_it_is_out = self.last == Last::PassedBeyond
-                && self.search.knows_end
-                && x.model.flavor.knows_range_end
-                && self.search.pushed.is_none();
-            if !backward && !knows_it_is_out {
-                self.lock_gap(x, Spot::Supremum)?;
-            }
-            return Ok(None);
+            return self.run_off_the_end(x, None).map(|()| None);
         };
         let (key, is_delete_marked) = (record.key.clone(), record.delete_marked);
         match self.kind_for(x, &key, is_delete_marked) {
@@ -179,13 +185,58 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// The scan has passed the last of the scenario's records.
+    fn run_off_the_end(
+        &self,
+        x: &mut Execution<'a, '_>,
+        waited_at: Option<Spot>,
+    ) -> ExecResult<()> {
+        let Search { index, backward, knows_end, pushed, .. } = self.search;
+        let side = if backward { Side::Before } else { Side::After };
+        let knows_range_end = knows_end && x.model.flavor.knows_range_end;
+        if index.padding != Some(side) {
+            let knows_it_is_out =
+                self.last == Last::PassedBeyond && knows_range_end && pushed.is_none();
+            return if backward || knows_it_is_out {
+                Ok(())
+            } else {
+                self.lock_gap(x, Spot::Supremum)
+            };
+        }
+        if self.covers_padding(side) {
+            return x.lock_padding(self.search, Encounter::Passes, waited_at);
+        }
+        match self.kind_beyond(x) {
+            None => Ok(()),
+            Some(Kind::Gap) => self.lock_gap(x, Spot::Padding),
+            Some(_) => x.lock_padding(self.search, Encounter::Stops, waited_at),
+        }
+    }
+
+    fn covers_padding(&self, side: Side) -> bool {
+        self.search.index.padding == Some(side) && self.range.is_open(side)
+    }
+
+    /// The lock for a record that is out of the range.
+    fn kind_beyond(&self, x: &Execution<'a, '_>) -> Option<Kind> {
+        let Search { index, backward, knows_end, is_range, .. } = self.search;
+        // In a backward scan, at most the first read tells InnoDB which values are wanted.
+        if self.is_equality && !(backward && (self.has_found || is_range)) {
+            Some(Kind::Gap)
+        } else if self.skips_gap_locks {
+            Some(Kind::Record)
+        } else if index.clustered && !backward && knows_end && x.model.flavor.knows_range_end {
+            (self.last != Last::ReachedBound).then_some(Kind::Gap)
+        } else {
+            Some(Kind::NextKey)
+        }
+    }
+
     /// The lock for the next record. A gap lock, or none, means that the range has ended.
     fn kind_for(&self, x: &Execution<'a, '_>, key: &Key, is_delete_marked: bool) -> Option<Kind> {
         let (Search { index, backward, .. }, flavor) = (self.search, &x.model.flavor);
-        let is_beyond = !self.range.contains(index, key);
-        // In a backward scan, only the first read tells InnoDB which values are wanted.
-        if is_beyond && self.is_equality && !(backward && self.has_found) {
-            return Some(Kind::Gap);
+        if !self.range.contains(index, key) {
+            return self.kind_beyond(x);
         }
         if self.skips_gap_locks {
             return Some(Kind::Record);
@@ -196,9 +247,6 @@ impl<'a> Cursor<'a> {
         }
         if backward {
             return Some(Kind::NextKey);
-        }
-        if is_beyond && self.search.knows_end && flavor.knows_range_end {
-            return (self.last != Last::ReachedBound).then_some(Kind::Gap);
         }
         // No key in the gap below a record that equals the lower bound can be in the range.
         let starts_here = !self.has_found && is_at(index, key, &self.range.start, Side::Before);

@@ -2,6 +2,8 @@
 
 mod foreign_key;
 mod locking;
+mod merge;
+mod padding;
 mod plain;
 mod range;
 mod recorder;
@@ -21,8 +23,9 @@ use super::execution::Execution;
 use super::layout::Key;
 use super::lock::Mode;
 use super::planner::{Path, Role};
-use super::session::TxnStart;
+use super::session::{Session, TxnStart};
 use super::storage::Version;
+use crate::assumption::AccessMethod;
 use crate::exec::{Binding, ENOUGH, Each, ExecResult, Flow, MORE, holds, subquery_rows};
 use crate::plan::{Access, JoinStep};
 
@@ -58,6 +61,9 @@ pub enum RecordStatus {
     SemiConsistent,
 }
 
+/// How a scan locks: in which mode, what it does at a busy record, and why.
+type Locking = (Mode, WhenBusy, LockReason);
+
 /// One run of one loop of a join.
 pub struct Scan<'a, 'e, X> {
     step: &'a JoinStep<Path>,
@@ -65,6 +71,26 @@ pub struct Scan<'a, 'e, X> {
     backward: bool,
     recorder: ReadRecorder<'a>,
     each: Each<'e, X>,
+}
+
+impl Session {
+    /// How its running statement locks a table, or `None` for a plain read. Source:
+    /// `ha_innobase::store_lock`.
+    pub fn locking(&self, role: Role) -> Option<Locking> {
+        let shared = |why| Some((Mode::Shared, WhenBusy::Wait, why));
+        let is_lone = self.txn.as_ref().is_some_and(|txn| txn.start == TxnStart::Statement);
+        match role {
+            Role::Asked(mode, when_busy) => Some((mode, when_busy, LockReason::Asked)),
+            Role::Target { .. } => Some((Mode::Exclusive, WhenBusy::Wait, LockReason::Scan)),
+            Role::Source if self.skips_gap_locks() => None,
+            Role::Source | Role::LockedSource => shared(LockReason::Scan),
+            // A lone SELECT is known to be read-only, so one view makes it serializable.
+            Role::Read if self.current.level == Level::Serializable && !is_lone => {
+                shared(LockReason::SerializableRead)
+            }
+            Role::Read => None,
+        }
+    }
 }
 
 impl<'a> Execution<'a, '_> {
@@ -150,52 +176,35 @@ impl<'a> Execution<'a, '_> {
     ) -> ExecResult<Flow> {
         let path = &access.path;
         let index_ranges = self.index_ranges(path, backward)?;
-        if index_ranges.is_empty() {
+        if index_ranges.is_empty() && path.merge.is_none() {
             return Ok(MORE);
         }
         let mut scan = Scan { step, path, backward, recorder: ReadRecorder::of_scan(access), each };
-        let flow = match self.locking(path.role) {
-            Some(locking) => self.scan_with_locks(&mut scan, locking, index_ranges)?,
-            None if self.session().current.level == Level::ReadUncommitted => {
+        let flow = match (self.session().locking(path.role), &path.merge) {
+            (Some(locking), Some(merge)) => self.scan_merged(&mut scan, merge, locking)?,
+            (Some(locking), None) => self.scan_with_locks(&mut scan, locking, index_ranges)?,
+            (None, Some(_)) => unreachable!("costs choose only among paths that lock"),
+            (None, None) if self.session().current.level == Level::ReadUncommitted => {
                 self.scan_newest(&mut scan, &index_ranges)?
             }
-            None => self.scan_view(&mut scan, &index_ranges)?,
+            (None, None) => self.scan_view(&mut scan, &index_ranges)?,
         };
         // The history knows the path's own order only, so a read against it counts as reading all.
         scan.recorder.close(self, if backward == path.backward { flow } else { MORE });
         Ok(flow)
     }
 
-    /// How a table is locked, or `None` for a plain read. Source: `ha_innobase::store_lock`.
-    fn locking(&self, role: Role) -> Option<(Mode, WhenBusy, LockReason)> {
-        let shared = |why| Some((Mode::Shared, WhenBusy::Wait, why));
-        let session = self.session();
-        match role {
-            Role::Asked(mode, when_busy) => Some((mode, when_busy, LockReason::Asked)),
-            Role::Target { .. } => Some((Mode::Exclusive, WhenBusy::Wait, LockReason::Scan)),
-            Role::Source if session.skips_gap_locks() => None,
-            Role::Source | Role::LockedSource => shared(LockReason::Scan),
-            // A lone SELECT is known to be read-only, so one view makes it serializable.
-            Role::Read
-                if session.current.level == Level::Serializable
-                    && self.state().txn(self.client).start != TxnStart::Statement =>
-            {
-                shared(LockReason::SerializableRead)
-            }
-            Role::Read => None,
-        }
-    }
-
     fn scan_with_locks(
         &mut self,
         scan: &mut Scan<'a, '_, Self>,
-        (mode, when_busy, why): (Mode, WhenBusy, LockReason),
+        (mode, when_busy, why): Locking,
         index_ranges: Vec<IndexRange>,
     ) -> ExecResult<Flow> {
         let path = scan.path;
         let search = Search {
             backward: scan.backward,
             knows_end: path.ends.is_empty(),
+            is_range: path.method == AccessMethod::Range,
             when_busy,
             covered: path.covered,
             pushed: path.pushed.as_deref().map(|conditions| (scan.step.source, conditions)),

@@ -46,6 +46,19 @@ impl IndexRange {
         }
     }
 
+    /// Whether no value bounds it at this end. One that only leaves out NULL is still open.
+    pub fn is_open(&self, side: Side) -> bool {
+        let (boundary, other) = match side {
+            Side::Before => (&self.start, &self.end),
+            Side::After => (&self.end, &self.start),
+        };
+        match &boundary.prefix[..] {
+            [] => true,
+            [Value::Null] => other.prefix.first() != Some(&Value::Null),
+            _ => false,
+        }
+    }
+
     pub fn contains(&self, index: &IndexLayout, key: &[Value]) -> bool {
         !index.is_below(key, &self.start) && index.is_below(key, &self.end)
     }
@@ -63,19 +76,11 @@ impl IndexRange {
     }
 }
 
-impl Execution<'_, '_> {
-    /// In the order in which they are read, and without overlap. None if no row can match.
-    pub(super) fn index_ranges(
-        &mut self,
-        path: &Path,
-        backward: bool,
-    ) -> ExecResult<Vec<IndexRange>> {
-        let index = self.model.layout.index(path.index);
-        let mut index_ranges = Vec::new();
-        for search in &path.searches {
-            let ranges = search.ranges(self)?.into_iter();
-            index_ranges.extend(ranges.map(|range| IndexRange::of(index, range, path.skips_nulls)));
-        }
+impl Path {
+    /// The ranges of its searches, in the order of the index and without overlap.
+    pub fn index_ranges(&self, index: &IndexLayout, ranges: Vec<KeyRange>) -> Vec<IndexRange> {
+        let ranges = ranges.into_iter().map(|range| IndexRange::of(index, range, self.skips_nulls));
+        let mut index_ranges: Vec<_> = ranges.collect();
         index_ranges.retain(|range| index.compare_boundaries(&range.start, &range.end).is_lt());
         sort::by(&mut index_ranges, |left, right| {
             index.compare_boundaries(&left.start, &right.start)
@@ -87,6 +92,22 @@ impl Execution<'_, '_> {
             }
             overlaps
         });
+        index_ranges
+    }
+}
+
+impl Execution<'_, '_> {
+    /// In the order in which they are read. None if no row can match.
+    pub(super) fn index_ranges(
+        &mut self,
+        path: &Path,
+        backward: bool,
+    ) -> ExecResult<Vec<IndexRange>> {
+        let mut ranges = Vec::new();
+        for search in &path.searches {
+            ranges.extend(search.ranges(self)?);
+        }
+        let mut index_ranges = path.index_ranges(self.model.layout.index(path.index), ranges);
         if backward != path.null_last {
             index_ranges.reverse();
         }

@@ -18,9 +18,13 @@ pub struct Search<'a> {
     pub backward: bool,
     /// False for `min` and `max`, which ask only for the first record from some key on.
     pub knows_end: bool,
+    /// It reads as EXPLAIN's `range` does, which never tells InnoDB the values of a descending equality.
+    pub is_range: bool,
     pub when_busy: WhenBusy,
     /// The index has every column that is wanted, so a shared read need not visit the row.
     pub covered: bool,
+    /// Even an exclusive scan locks no rows, because a rowid filter has locked those that it wants.
+    pub spares_rows: bool,
     /// The end of the range, and these conditions, are tested on the entry before its row is locked.
     pub pushed: Option<(SourceId, &'a [Expr])>,
     /// Below REPEATABLE READ, a locked row is waited for only if its last committed version
@@ -37,8 +41,10 @@ impl<'a> Search<'a> {
             why,
             backward: false,
             knows_end: true,
+            is_range: false,
             when_busy,
             covered: false,
+            spares_rows: false,
             pushed: None,
             semi_consistent: false,
         }

@@ -55,7 +55,7 @@ impl Execution<'_, '_> {
             let version = self.first_version(index, content);
             self.change_record(index, &key, change, version, LockReason::Insert);
         } else {
-            let next = Spot::of(records.above(index, &Boundary::after(key.clone())));
+            let next = Spot::of(index, records.above(index, &Boundary::after(key.clone())));
             let intention =
                 RecordLock::new(index.page, next.clone(), Mode::Exclusive, Kind::Insert);
             self.acquire(intention, WaitPolicy::Check, LockReason::Insert)?;
@@ -95,7 +95,7 @@ impl Execution<'_, '_> {
                     } else {
                         Kind::NextKey
                     };
-                    lock(self, Spot::of(next), kind)?;
+                    lock(self, Spot::of(index, next), kind)?;
                 }
                 return Ok(None);
             };

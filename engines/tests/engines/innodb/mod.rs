@@ -4,17 +4,23 @@
 
 mod deadlocks;
 mod foreign_keys;
+mod plans;
+mod purge;
 mod reads;
+mod releases;
 mod scans;
 mod searches;
 mod subqueries;
+mod timeouts;
 mod transactions;
 mod writes;
 
+use simdb_checker::search::{self, Exploration, Options};
+use simdb_models::condition::{Need, Pins};
 use simdb_models::profile::Server;
 use simdb_models::target::{Level, Target};
 
-use crate::transcript::{column, predict, split};
+use crate::transcript::{column, parse, predict, split};
 
 const SERVERS: [Server; 2] = [Server::Mysql, Server::Mariadb];
 
@@ -29,9 +35,29 @@ const INDEXED: &str = "
 /// Each server's model must give the transcript, and nothing else.
 #[track_caller]
 fn check(level: Level, setup: &str, transcript: &str) {
+    check_on(&["mysql", "mariadb"], level, setup, transcript);
+}
+
+/// The same, with a column for each of these engines.
+#[track_caller]
+fn check_on(engines: &[&str], level: Level, setup: &str, transcript: &str) {
     let (steps, results) = split(transcript);
-    for (at, server) in SERVERS.into_iter().enumerate() {
-        let traces = predict(setup, &steps, Target::new(server, level));
-        assert_eq!(traces, [column(&results, at)], "on {server}");
+    for (at, engine) in engines.iter().enumerate() {
+        let traces = predict(setup, &steps, Target::resolve(engine, Some(level)).unwrap());
+        assert_eq!(traces, [column(&results, at)], "on {engine}");
     }
+}
+
+/// A search under every condition that `pins` leaves open.
+fn explore_on(engine: &str, level: Level, (setup, steps): (&str, &str), pins: &str) -> Exploration {
+    let target = Target::resolve(engine, Some(level)).unwrap();
+    let pins = if pins.is_empty() { Pins::default() } else { Pins::parse(pins).unwrap() };
+    let options = Options { threads: 1, pins, ..Options::default() };
+    search::explore(&parse(setup, steps, target.server()), target, &options).unwrap()
+}
+
+/// What the witness of a deadlock needs, or `None` if there is no deadlock.
+fn deadlock_needs(report: &Exploration) -> Option<Vec<Need>> {
+    let deadlock = report.found.iter().find(|found| found.symptom.to_string() == "error 1213");
+    deadlock.map(|found| found.witness.trace.needs.clone())
 }

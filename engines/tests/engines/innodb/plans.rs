@@ -1,0 +1,119 @@
+//! The paths that costs choose, and what the size of a table changes.
+
+use simdb_models::condition::{Need, Statistics};
+use simdb_models::target::Level::{ReadCommitted, RepeatableRead};
+
+use super::{INDEXED, PLAIN, SERVERS, check, check_on, deadlock_needs, explore_on};
+
+/// A row for each pair of `x` and `y`, numbered from 1.
+fn grid(side: usize, more_keys: &str) -> String {
+    let row = |at: usize| format!("({}, {}, {}, 0)", at + 1, at / side, at % side);
+    let rows = (0..side * side).map(row).collect::<Vec<_>>().join(", ");
+    format!(
+        "CREATE TABLE t (id int PRIMARY KEY, x int, y int, v int, KEY (x), KEY (y){more_keys});
+         INSERT INTO t VALUES {rows};"
+    )
+}
+
+fn table_is(statistics: Statistics) -> Option<Vec<Need>> {
+    Some(vec![Need::Statistics { table: "t".into(), statistics }])
+}
+
+#[test]
+fn an_intersection_locks_the_rows_of_both_indexes() {
+    let transcript = "
+        a: BEGIN
+        a: UPDATE t SET v = 1 WHERE x = 1 AND y = 1       => 1
+        b: SELECT id FROM t WHERE v = 0 AND id > 0 FOR UPDATE SKIP LOCKED => (1) (3) (7) (9)";
+    check_on(&["mariadb-10.11"], RepeatableRead, &grid(3, ""), transcript);
+}
+
+#[test]
+fn a_union_locks_only_what_one_of_its_sides_finds() {
+    let transcript = "
+        a: BEGIN
+        a: UPDATE t SET v = 1 WHERE id = 2 OR u = 60 => 2
+        b: SELECT id FROM t WHERE v = 0 AND id > 0 FOR UPDATE SKIP LOCKED => (4) (8)";
+    check_on(&["mariadb-10.11"], RepeatableRead, INDEXED, transcript);
+}
+
+#[test]
+fn updates_of_different_rows_deadlock_in_an_intersection() {
+    let steps =
+        "a: UPDATE t SET v = 1 WHERE x = 1 AND y = 0\nb: UPDATE t SET v = 2 WHERE x = 3 AND y = 0";
+    for server in SERVERS {
+        let needs = |setup: &str| {
+            deadlock_needs(&explore_on(server.name(), RepeatableRead, (setup, steps), ""))
+        };
+        assert_eq!(needs(&grid(4, "")), table_is(Statistics::Analyzed), "on {server}");
+        assert_eq!(needs(&grid(4, ", KEY (y, x)")), None, "on {server}");
+    }
+}
+
+/// `a` takes row 1 last by the index, and first in a scan of the table.
+#[test]
+fn a_table_scan_is_tried_only_where_the_index_would_cost_more() {
+    let steps = "a: DELETE FROM t WHERE k BETWEEN 1 AND 99\n\
+                 b: BEGIN\nb: UPDATE t SET v = 1 WHERE id = 2\nb: UPDATE t SET v = 1 WHERE id = 1\nb: COMMIT";
+    let needs = |rows: usize| {
+        let rows: Vec<_> = (1..=rows).map(|id| format!("({id}, {}, 0)", 50 - id)).collect();
+        let setup = format!(
+            "CREATE TABLE t (id int PRIMARY KEY, k int, v int, KEY (k)); INSERT INTO t VALUES {};",
+            rows.join(", ")
+        );
+        deadlock_needs(&explore_on("mysql", ReadCommitted, (&setup, steps), "purge=off"))
+    };
+    assert_eq!((needs(4), needs(9)), (None, table_is(Statistics::Analyzed)));
+}
+
+#[test]
+fn empty_ranges_wait_for_each_other_on_a_large_table() {
+    let steps = |more: &str| {
+        format!(
+            "a: BEGIN\na: DELETE FROM t WHERE k BETWEEN 10 AND 19\na: UPDATE t SET v = 1 WHERE id = 2\na: COMMIT\n\
+             b: BEGIN\nb: UPDATE t SET v = 2 WHERE id = 2\nb: DELETE FROM t WHERE k BETWEEN 20 AND 29\nb: COMMIT\n{more}"
+        )
+    };
+    for server in SERVERS {
+        let needs = |more, pins| {
+            deadlock_needs(&explore_on(
+                server.name(),
+                RepeatableRead,
+                (INDEXED, &steps(more)),
+                pins,
+            ))
+        };
+        assert_eq!(needs("", ""), table_is(Statistics::Large));
+        assert_eq!(needs("", "plans=fresh+analyzed"), None);
+        // These would match the rows that the ranges run into.
+        assert_eq!(needs("b: SELECT id FROM t WHERE k > 3", ""), None);
+        assert_eq!(needs("b: SELECT count(*) FROM t", ""), None);
+    }
+}
+
+#[test]
+fn lookups_by_primary_key_need_no_second_search() {
+    let steps = "a: UPDATE t SET v = 1 WHERE id = 2\nb: UPDATE t SET v = 2 WHERE id = 2";
+    assert_eq!(explore_on("mysql", RepeatableRead, (PLAIN, steps), "").conditions, []);
+}
+
+#[test]
+fn mariadb_cannot_search_by_a_value_from_a_derived_table() {
+    let setup = format!("{PLAIN} CREATE TABLE s (n int); INSERT INTO s VALUES (4);");
+    let transcript = "
+        a: BEGIN
+        a: DELETE FROM t WHERE id = (SELECT m FROM (SELECT max(n) AS m FROM s) AS d) => 1
+        b: SELECT id FROM t WHERE id = 8 FOR UPDATE SKIP LOCKED => (8) | no rows";
+    check(RepeatableRead, &setup, transcript);
+}
+
+#[test]
+fn a_descending_write_locks_the_row_below_an_empty_equality() {
+    let transcript = "
+        a: BEGIN
+        a: SELECT v FROM t WHERE k = 4 ORDER BY id DESC LIMIT 1 FOR UPDATE => no rows
+        b: SELECT id FROM t WHERE id = 4 FOR UPDATE SKIP LOCKED => (4)
+        a: DELETE FROM t WHERE k = 4 ORDER BY id DESC LIMIT 1   => 0
+        b: SELECT id FROM t WHERE id = 4 FOR UPDATE SKIP LOCKED => no rows";
+    check(RepeatableRead, INDEXED, transcript);
+}
