@@ -118,6 +118,11 @@ impl Simulation {
             .map_err(Clone::clone)
     }
 
+    /// Whether times or uuids can differ between two runs that are otherwise alike.
+    pub(crate) fn outside_varies(&self) -> bool {
+        self.outside.varies()
+    }
+
     pub(crate) fn clock(&self) -> &Clock {
         &self.outside.clock
     }

@@ -7,7 +7,7 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::shared::fingerprint;
 use simdb_models::symptom::Symptom;
 
-use super::final_state::{FinalState, Symptoms, results};
+use super::final_state::{FinalState, Symptoms};
 use super::space::Space;
 use super::{Retries, Spread};
 use crate::client::Tally;
@@ -168,13 +168,18 @@ fn outcome_key(
     last: &FinalState<'_>,
     symptoms: &Symptoms,
 ) -> (OutcomeKey, u64) {
-    let own = results(space.simulation.program(), world);
+    let own = space.results(world);
     let (mut sorted, mut copies) = (own.clone(), 1);
     if let Some(symmetry) = &space.symmetry {
         let renaming = symmetry.sorting(&own);
         renaming.iter().zip(&own).for_each(|(place, result)| sorted[place.index()] = *result);
         copies = symmetry.arrangement_count(&own);
     }
-    let holds = !symptoms.iter().any(|symptom| matches!(symptom, Symptom::Violation(_)));
-    ((holds, fingerprint(&(last.shared_fingerprint(), sorted))), copies)
+    let broken = symptoms.iter().filter(|symptom| matches!(symptom, Symptom::Violation(_)));
+    let broken: Vec<_> = broken.collect();
+    let shared = match &space.blur {
+        Some(blur) => fingerprint(&(blur.tables(&space.simulation, world), &broken)),
+        None => last.shared_fingerprint(),
+    };
+    ((broken.is_empty(), fingerprint(&(shared, sorted))), copies)
 }

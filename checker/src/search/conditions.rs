@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use simdb_engines::Engine;
 use simdb_models::condition::{Need, Pins, Statistics};
 use simdb_models::diagnostic::Diagnostic;
@@ -15,8 +16,8 @@ use simdb_models::script::Script;
 use simdb_models::sort;
 use simdb_models::target::Target;
 
-use super::Options;
 use super::space::Space;
+use super::{Options, TableAccess, paths};
 use crate::schedule::Simulation;
 use crate::surroundings::{Outside, Outsides, Time};
 
@@ -86,6 +87,16 @@ impl Servers {
 
     pub fn count(&self) -> usize {
         self.each.len()
+    }
+
+    /// The ways in which the steps read their tables, on any of them.
+    pub fn accesses(&self) -> Vec<TableAccess> {
+        let engines =
+            self.each.iter().map(|server| &server.engine).unique_by(|engine| Arc::as_ptr(engine));
+        let paths = engines.flat_map(|engine| engine.assumed_paths()).collect_vec();
+        self.each
+            .first()
+            .map_or(Vec::new(), |first| paths::accesses(first.engine.program(), &paths))
     }
 
     /// The space of each, made when it is asked for.

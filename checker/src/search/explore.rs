@@ -18,7 +18,7 @@ use super::outcomes::{self, PREVIEW};
 use super::sample::sample;
 use super::space::Space;
 use super::witness::{Trails, witnesses};
-use super::{Exploration, Found, Limit, Options, Premise, Sampled, Strategy, paths};
+use super::{Exploration, Found, Limit, Options, Premise, Sampled, Strategy};
 
 /// The sample that follows a limit may take the time limit divided by this.
 const SAMPLING_SHARE: u32 = 9;
@@ -41,37 +41,48 @@ pub fn explore(
     let mut budget = Budget::new(options);
     let mut reports = Vec::new();
     for script in scripts {
-        let servers = Servers::of(script, target, options)?;
-        let sampling_share = SAMPLING_SHARE * (scripts.len() * servers.count()) as u32;
-        let (mut known, mut of_script, are_all) = (Known::default(), Vec::new(), servers.are_all);
-        for space in servers.spaces(options) {
-            let space = space?;
-            if !options.outcomes && known.leaves_nothing_to_find_in(&space) {
-                continue;
-            }
-            let mut report = explore_one(&space, &mut known, options, (&budget, sampling_share))?;
-            budget.states -= report.states;
-            if !are_all {
-                (report.complete, report.stopped_by) =
-                    (false, report.stopped_by.or(Some(Limit::UuidOrders)));
-            }
-            let is_interrupted = report.stopped_by == Some(Limit::Interrupt);
-            of_script.push(report);
-            if is_interrupted {
-                break;
-            }
-        }
-        reports.extend(of_script.into_iter().reduce(Exploration::under_another_condition).map(
-            |mut report| {
-                sort::by_key(&mut report.found, |found| report_order(script, &found.symptom));
-                report
-            },
-        ));
+        reports.push(explore_script(script, target, options, (&mut budget, scripts.len()))?);
     }
     reports
         .into_iter()
         .reduce(Exploration::join)
         .ok_or_else(|| Diagnostic::new("there is no scenario"))
+}
+
+/// Searches one script on each server that it may meet. It shares the budget with so many `scripts`.
+fn explore_script(
+    script: &Script,
+    target: Target,
+    options: &Options,
+    (budget, scripts): (&mut Budget, usize),
+) -> Result<Exploration, Diagnostic> {
+    let servers = Servers::of(script, target, options)?;
+    let sampling_share = SAMPLING_SHARE * (scripts * servers.count()) as u32;
+    let (accesses, are_all) = (servers.accesses(), servers.are_all);
+    let (mut known, mut reports) = (Known::default(), Vec::new());
+    for space in servers.spaces(options) {
+        let space = space?;
+        if !options.outcomes && known.leaves_nothing_to_find_in(&space) {
+            continue;
+        }
+        let report = explore_one(&space, &mut known, options, (budget, sampling_share))?;
+        budget.states -= report.states;
+        let is_interrupted = report.stopped_by == Some(Limit::Interrupt);
+        reports.push(report);
+        if is_interrupted {
+            break;
+        }
+    }
+    let report = reports.into_iter().reduce(Exploration::under_another_condition);
+    let mut report =
+        report.ok_or_else(|| Diagnostic::new("no server has the pinned conditions"))?;
+    if !are_all {
+        report.complete = false;
+        report.stopped_by.get_or_insert(Limit::UuidOrders);
+    }
+    report.premises.splice(0..0, accesses.into_iter().map(Premise::Access));
+    sort::by_key(&mut report.found, |found| report_order(script, &found.symptom));
+    Ok(report)
 }
 
 /// What the searches of one script have found so far, under less demanding conditions.
@@ -170,7 +181,6 @@ fn blank_report(
     sampled: Option<Sampled>,
 ) -> Exploration {
     let (engine, script) = (space.simulation.engine(), space.simulation.script());
-    let accesses = paths::accesses(engine.program(), &engine.assumed_paths());
     let assumptions = engine.assumptions().into_iter().map(Premise::Engine);
     let pinned = options.pins.or(&script.header.pins).written().into_iter().map(Premise::Pinned);
     let time = space.simulation.clock().limits.iter().cloned().map(Premise::Time);
@@ -190,13 +200,7 @@ fn blank_report(
         waits: false,
         retries: None,
         conditions: space.simulation.needs().iter().cloned().chain(disturbances).collect(),
-        premises: accesses
-            .into_iter()
-            .map(Premise::Access)
-            .chain(assumptions)
-            .chain(time)
-            .chain(pinned)
-            .collect(),
+        premises: assumptions.chain(time).chain(pinned).collect(),
         outcome_count: 0,
         preview: Vec::new(),
         outcomes: None,

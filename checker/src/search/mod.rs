@@ -11,6 +11,7 @@
 //! ```
 //! A *trail* is the list of actions that leads to a state. It names a run completely.
 
+mod blur;
 mod budget;
 mod collector;
 mod conditions;

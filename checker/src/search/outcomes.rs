@@ -15,7 +15,6 @@ use simdb_models::trace::{StepTrace, TextRow};
 use super::budget::Budget;
 use super::collector::{Collected, Collector, Goal};
 use super::exhaustive::exhaust;
-use super::final_state::results;
 use super::space::Space;
 use crate::schedule::{Action, Run, Schedule};
 use crate::statements::orders_rows;
@@ -58,7 +57,7 @@ pub(super) fn preview(space: &Space, collected: &Collected) -> Result<Vec<Outcom
     for (trail, symptoms) in collected.outcomes.values().take(PREVIEW) {
         let (mut run, mut copies) = (finish(space, trail)?, 1);
         if let Some(symmetry) = &space.symmetry {
-            let own = results(space.simulation.program(), run.world());
+            let own = space.results(run.world());
             copies = symmetry.arrangement_count(&own);
             let sorting = symmetry.sorting(&own);
             if let Some((_, trail)) = space.renamed(trail, &sorting)? {
@@ -80,13 +79,13 @@ pub(super) fn list(
     budget: Option<&Budget>,
 ) -> Result<Vec<Run>, Diagnostic> {
     let key = |run: &Run| {
-        let results = results(space.simulation.program(), run.world());
+        let results = space.results(run.world());
         fingerprint(&(results, run.tables(), &run.trace.violated))
     };
     let mut runs = BTreeMap::new();
     for (trail, _) in collected.outcomes.values() {
         let run = finish(space, trail)?;
-        let own = results(space.simulation.program(), run.world());
+        let own = space.results(run.world());
         for renaming in
             space.symmetry.iter().flat_map(|symmetry| symmetry.arrangements(&own)).skip(1)
         {

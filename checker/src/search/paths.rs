@@ -1,37 +1,44 @@
 //! The access paths that a search has tried.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use simdb_engines::{AccessMethod, AssumedPath};
 use simdb_models::program::Program;
 
-/// The steps that read one table in one way.
+/// The steps that read one table in the same ways.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TableAccess {
     /// Their numbers, ascending.
     pub steps: Vec<usize>,
     /// The table's name.
     pub table: String,
-    /// How they read it.
-    pub method: AccessMethod,
-    /// The index that they use, as EXPLAIN names it.
-    pub index: Option<String>,
+    /// Each way that was tried: the method, and the index as EXPLAIN names it.
+    pub ways: Vec<(AccessMethod, Option<String>)>,
 }
 
-/// Groups the steps' paths by table, method and index.
+/// Groups the steps by table and by the ways in which they read it. `paths` has those of every set of
+/// plans that was tried.
 pub(super) fn accesses(program: &Program, paths: &[AssumedPath]) -> Vec<TableAccess> {
     let steps: BTreeMap<_, _> = program.steps.iter().map(|step| step.statement).zip(1..).collect();
-    let mut ways = BTreeMap::new();
+    let mut ways: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for path in paths {
         let Some(&step) = steps.get(&path.statement) else { continue };
-        let way = ways.entry((path.table, path.method.name(), &path.index));
-        way.or_insert((path, BTreeSet::new())).1.insert(step);
+        let (known, way) = (
+            ways.entry((path.table, step, &path.alias)).or_default(),
+            (path.method, path.index.clone()),
+        );
+        if !known.contains(&way) {
+            known.push(way);
+        }
     }
-    let access = |(path, steps): (&AssumedPath, BTreeSet<usize>)| TableAccess {
-        steps: steps.into_iter().collect(),
-        table: program.schema.table(path.table).name.clone(),
-        method: path.method,
-        index: path.index.clone(),
-    };
-    ways.into_values().map(access).collect()
+    let mut all: Vec<TableAccess> = Vec::new();
+    for ((table, step, _), ways) in ways {
+        let table = program.schema.table(table).name.clone();
+        match all.iter_mut().find(|access| (&access.table, &access.ways) == (&table, &ways)) {
+            Some(access) if access.steps.contains(&step) => {}
+            Some(access) => access.steps.push(step),
+            None => all.push(TableAccess { steps: vec![step], table, ways }),
+        }
+    }
+    all
 }

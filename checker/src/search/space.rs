@@ -8,8 +8,9 @@ use simdb_models::id::ClientId;
 use simdb_models::script::Fault;
 use simdb_models::symptom::Symptom;
 
-use super::Options;
+use super::blur::Blur;
 use super::disturbance::Disturbances;
+use super::{Options, final_state};
 use crate::reduce::{Independence, Symmetry};
 use crate::schedule::{Action, ActionKind, Actions, Observer, Simulation, World};
 
@@ -25,6 +26,8 @@ pub(super) struct Space {
     pub disturbances: Disturbances,
     /// Each client runs to its end before the next begins.
     pub serial: bool,
+    /// `None` if outcomes are told apart by all their values.
+    pub blur: Option<Arc<Blur>>,
     pub independence: Option<Arc<Independence>>,
     /// Only a search by row has it. By statement, clients that owe a ROLLBACK go in the order of the
     /// file, which tells identical clients apart.
@@ -54,6 +57,7 @@ impl Space {
             max_faults: if faults.is_empty() { 0 } else { options.max_faults },
             faults,
             serial: false,
+            blur: (!options.outcomes).then(|| Blur::of(&simulation)).flatten().map(Arc::new),
             independence: options
                 .reduce
                 .then(|| Independence::of(&simulation))
@@ -125,6 +129,14 @@ impl Space {
     /// Whether a run can end with these actions on offer. Purge need never come.
     pub fn can_end(offered: &Actions) -> bool {
         offered.iter().all(|action| action.is_purge())
+    }
+
+    /// By client, a fingerprint of the results that tell one outcome from another.
+    pub fn results(&self, world: &World) -> Vec<u64> {
+        match &self.blur {
+            Some(blur) => blur.results(&self.simulation, world),
+            None => final_state::results(self.simulation.program(), world),
+        }
     }
 
     pub fn apply(&self, world: &mut World, action: Action) -> Result<(), Diagnostic> {

@@ -86,6 +86,8 @@ impl Flow {
         };
         loop {
             let before = flow.clone();
+            // Until the last pass, a column may not yet be known to hold such values.
+            flow.meets_constants = false;
             flow.follow_once(program, source);
             if flow == before {
                 return flow;

@@ -83,6 +83,10 @@ impl Outsides {
 }
 
 impl Outside {
+    pub fn varies(&self) -> bool {
+        self.clock.kind != Ticking::Still || !matches!(self.uuids, Uuids::Unordered)
+    }
+
     /// What each statement of the setup gets.
     pub fn of_setup(&self, program: &Program) -> Vec<Surroundings> {
         let at = |position| {

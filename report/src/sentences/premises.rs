@@ -1,6 +1,8 @@
 //! What the result of a search rests on.
 
-use simdb_checker::search::{Assumption, Premise, TableAccess};
+use simdb_checker::search::{AccessMethod, Assumption, Premise, TableAccess};
+
+use crate::words::series;
 
 pub fn premise(premise: &Premise) -> String {
     match premise {
@@ -13,11 +15,18 @@ pub fn premise(premise: &Premise) -> String {
 }
 
 /// "steps 3, 4 read accounts by Index Scan on accounts_pkey".
-fn access(TableAccess { steps, table, method, index }: &TableAccess) -> String {
+fn access(TableAccess { steps, table, ways }: &TableAccess) -> String {
     let (subject, verb) = if steps.len() == 1 { ("step", "reads") } else { ("steps", "read") };
     let numbers: Vec<_> = steps.iter().map(usize::to_string).collect();
-    let index = index.as_ref().map(|index| format!(" on {index}")).unwrap_or_default();
-    format!("{subject} {} {verb} {table} by {}{index}", numbers.join(", "), method.name())
+    let way = |(method, index): &(AccessMethod, Option<String>)| {
+        let index = index.as_ref().map(|index| format!(" on {index}")).unwrap_or_default();
+        format!("by {}{index}", method.name())
+    };
+    format!(
+        "{subject} {} {verb} {table} {}",
+        numbers.join(", "),
+        series(ways.iter().map(way), "or")
+    )
 }
 
 fn assumption(assumption: Assumption) -> &'static str {

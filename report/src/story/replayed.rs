@@ -57,7 +57,9 @@ impl<'a> Teller<'a> {
 
     fn tell(mut self, frames: &[Frame]) -> (Story, Narrator<'a>) {
         let goes_on = |frame: &Frame, next: &Frame| {
-            next.client == frame.client && next.happening == Happening::Resumed
+            next.client == frame.client
+                && next.happening == Happening::Resumed
+                && frame.happening != Happening::Purged
         };
         frames.chunk_by(goes_on).for_each(|stretch| self.stretch(stretch));
         (Story::new(&self.names.0.script, self.beats), self.narrator)
@@ -69,6 +71,14 @@ impl<'a> Teller<'a> {
         let (first, last) = (&frames[0], &frames[frames.len() - 1]);
         let events: Vec<_> = frames.iter().flat_map(|frame| frame.events.clone()).collect();
         self.untold.extend(self.narrator.tell(&events));
+
+        if first.happening == Happening::Purged {
+            // No client acts, so this is told under the step that it follows.
+            let purged = self.untold.extract_if(.., |sentence| sentence.subject.is_none());
+            let purged: Vec<_> = purged.map(|sentence| sentence.text).collect();
+            self.beats.last_mut().into_iter().for_each(|beat| beat.notes.extend(purged.clone()));
+            return;
+        }
 
         let is_own = |step: &&StepTrace| first.step == Some(step_id(step.step));
         let (own, others): (Vec<_>, Vec<_>) =

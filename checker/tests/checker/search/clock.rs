@@ -244,3 +244,13 @@ fn a_date_that_has_passed_lies_before_the_clock() {
     let rows = run(scenario, "mysql", &[])[0].trace.steps[0].rows.clone();
     assert_eq!(rows, Some(vec![vec![Some("1".to_owned()); 2]]));
 }
+
+#[test]
+fn outcomes_that_differ_only_in_their_times_are_one() {
+    let scenario =
+        seat("timestamptz", "now() WHERE (held IS NULL OR held < now() - interval '20 s'");
+    let report = explore_pinned(&scenario, "postgres", FRESH);
+    // Either client pays alone, or both do.
+    assert_eq!(report.outcome_count, 3);
+    assert!(!report.premises.iter().any(|premise| matches!(premise, Premise::Time(_))));
+}
