@@ -5,6 +5,7 @@ use simdb_models::profile::{Profile, Settings};
 use simdb_models::schema::Schema;
 use simdb_models::script::Script;
 use simdb_models::sql::{ExprKind, InsertRows, Statement, WriteAction};
+use simdb_models::target::Target;
 use simdb_models::value::Value;
 
 /// The profile with the header's `settings`, and with its pinned locale unless it has one.
@@ -16,7 +17,12 @@ pub fn with_header(mut profile: Profile, script: &Script) -> Result<Profile, Dia
     }
     for (name, value) in &script.header.settings {
         // A file may run on several servers, and only one of them may have the variable.
-        if !profile.lacks_variable(name) {
+        let mut engines =
+            script.header.engines.iter().filter_map(|it| Target::resolve(it, None).ok());
+        let is_for_another = profile.lacks_variable(name)
+            && (script.header.engines.is_empty()
+                || engines.any(|target| !target.profile.lacks_variable(name)));
+        if !is_for_another {
             profile = profile.with_variable(name, value).map_err(|why| Diagnostic {
                 kind: DiagnosticKind::Unmodelled,
                 ..Diagnostic::at(&place_of(name, script), why)

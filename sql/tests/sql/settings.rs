@@ -47,6 +47,8 @@ fn an_unknown_setting_in_the_header_is_pointed_at() {
         bind(Mysql, "# Is sqlmode set?\n-- settings: sqlmode=''\n---\nt: SELECT 1").unwrap_err();
     assert!(error.message.contains("did you mean `sql_mode`?"), "{error}");
     assert_eq!(error.span.unwrap().line_and_column(), (2, 14));
+    let foreign = "-- engine: mysql\n-- settings: innodb_snapshot_isolation=on\n---\nt: SELECT 1";
+    assert!(bind(Mysql, foreign).unwrap_err().message.contains("on MySQL"));
 }
 
 #[test]

@@ -57,6 +57,8 @@ struct Series {
 }
 
 impl Series {
+    const ALL: Series = Series { offset: 1, step: 1 };
+
     fn of(settings: Settings) -> Result<Series, Failure> {
         let (offset, step) = (settings.auto_increment_offset, settings.auto_increment_increment);
         // The SQL layer and InnoDB then disagree about the series.
@@ -142,8 +144,8 @@ impl Execution<'_, '_> {
             .attempt(|x, _| {
                 let counter = x.lock_counter(page, is_bulk)?;
                 let first = series.round_up(at_least.max(*counter));
-                // In mode 0 the counter moves only once the row is in.
-                if !is_singly {
+                // In mode 0 a VALUES list moves the counter only once its row is in.
+                if !is_singly || is_bulk {
                     *counter = first + length;
                 }
                 Ok(first)
@@ -177,8 +179,18 @@ impl Execution<'_, '_> {
             }
         }
         let is_singly = self.counter_locking() == Some(AutoIncrementLocking::Traditional);
-        if went_in && (!generated || is_singly || self.to_repeat.is_some()) {
-            self.move_counter_past(table, row, numbers.row_count.is_none())?;
+        let is_bulk = numbers.row_count.is_none();
+        // Source: `ha_innobase::write_row`, which counts a duplicate too in INSERT … SELECT.
+        if went_in && (!generated || self.to_repeat.is_some()) || is_singly && (went_in || is_bulk)
+        {
+            // InnoDB learns of the session's series only when it reserves values.
+            let series = Series::of(self.session_settings())?;
+            self.advance_counter(
+                table,
+                row,
+                is_bulk,
+                if numbers.batches > 0 { series } else { Series::ALL },
+            )?;
         }
         Ok(())
     }
@@ -190,6 +202,16 @@ impl Execution<'_, '_> {
         row: &[Value],
         is_bulk: bool,
     ) -> ExecResult<()> {
+        self.advance_counter(table, row, is_bulk, Series::ALL)
+    }
+
+    fn advance_counter(
+        &mut self,
+        table: TableId,
+        row: &[Value],
+        is_bulk: bool,
+        series: Series,
+    ) -> ExecResult<()> {
         let Some((column, page)) = self.model.layout.table(table).auto_increment else {
             return Ok(());
         };
@@ -197,7 +219,7 @@ impl Execution<'_, '_> {
         self.once(|x| {
             x.progress.forget_wait();
             let counter = x.lock_counter(page, is_bulk)?;
-            *counter = (value + 1).max(*counter);
+            *counter = series.round_up(value + 1).max(*counter);
             Ok(())
         })
     }

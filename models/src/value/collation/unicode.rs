@@ -55,7 +55,8 @@ pub fn compare(
         let text = if pads { text.trim_end_matches(' ') } else { text };
         let mut respelt = String::new();
         text.chars().for_each(|letter| weights.respell(letter, &mut respelt));
-        respelt + if pads { " " } else { "" }
+        // NUL has no weight. It keeps feruca from sorting a prefix first when the rest has none.
+        respelt + if pads { " " } else { "\0" }
     });
     let table =
         if weights == Weights::Icu { Tailoring::Cldr(Locale::Root) } else { Tailoring::Ducet };
