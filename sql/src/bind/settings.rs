@@ -124,6 +124,7 @@ pub fn is_setting(name: &str, profile: Profile) -> bool {
 pub fn changes_nothing(name: &str, value: &str, profile: Profile) -> bool {
     match meaning_on(name, profile.server()) {
         Some(Meaning::Inert(values)) => values.is_empty() || values.contains(&value),
+        Some(Meaning::Autocommit) => switch(value) == Some(true),
         Some(Meaning::ReadOnly | Meaning::Deferrable) => switch(value) == Some(false),
         Some(Meaning::Timeout(timeout, unit)) => unit.read(value).is_some_and(|limit| {
             let control = timeouts::set(timeout, Some(limit), false, profile.server());

@@ -47,14 +47,13 @@ const MAX_TABLES: usize = 20_000;
 
 /// Statements that change nothing that a scenario's clients can see: the setup's own transactions,
 /// privileges and comments.
-const INERT_STATEMENTS: [&str; 12] = [
+const INERT_STATEMENTS: [&str; 11] = [
     "grant",
     "revoke",
     "comment on",
     "security label",
     "begin",
     "start transaction",
-    "commit",
     "lock tables",
     "unlock tables",
     "flush",
@@ -177,6 +176,8 @@ impl Definitions {
             }
         } else if cursor.eat_any(&["set", "reset"]).is_some() {
             self.session.set(cursor, &mut self.profile)?;
+        } else if cursor.eat("commit") {
+            self.session.commit();
         } else if cursor.eat("use") {
             self.databases.choose(cursor)?;
         } else if cursor.sees(&["analyze", "analyse", "vacuum"]) {

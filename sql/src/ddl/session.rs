@@ -19,8 +19,7 @@ use crate::bind::{changes_nothing, is_setting};
 use crate::syntax::{Assignment, Cursor, Grammar, Parsed, Scope};
 
 /// Settings that serve the loading of a dump, and that no scenario can observe in its rows.
-const FOR_LOADING: [&str; 22] = [
-    "autocommit",
+const FOR_LOADING: [&str; 21] = [
     "character_set_results",
     "check_function_bodies",
     "client_min_messages",
@@ -122,6 +121,11 @@ impl SetupSession {
         Ok(())
     }
 
+    /// A COMMIT shows that autocommit was turned off for the setup's own rows, as some dumps do.
+    pub fn commit(&mut self) {
+        self.changed.remove("autocommit");
+    }
+
     fn read(&self, name: &str) -> Option<String> {
         if name.starts_with('@') {
             return self.user_variables.get(name).cloned();
@@ -157,6 +161,7 @@ impl SetupSession {
                 }
                 // The setup runs alone, so it never waits and sees the same at every level.
                 name if name.contains("timeout") || name.ends_with("isolation") => true,
+                "autocommit" => true,
                 name => self.is_as_modelled(name, value),
             };
             if !is_harmless {

@@ -94,6 +94,7 @@ fn the_setup_drops_no_setting() {
         (Mysql, "SET transaction_isolation = 'SERIALIZABLE'", "for no client"),
         (Mysql, "SET GLOBAL transaction_isolation = 'SERIALIZABLE'", "for every session"),
         (Mysql, "SET innodb_lock_wait_timeout = 1", "for no client"),
+        (Mysql, "SET autocommit = 0", "for no client"),
         (Mysql, "SET sql_mode = ''", "for no client"),
         (Mysql, "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO'", "for no client"),
         (Mysql, "SET sql_mode = 'ANSI_QUOTES'", "ANSI_QUOTES"),
@@ -118,6 +119,7 @@ fn the_setup_drops_no_setting() {
 fn the_setup_may_set_what_no_client_could_notice() {
     for (server, sets) in [
         (Mysql, "SET SQL_MODE = \"NO_AUTO_VALUE_ON_ZERO\"; SET time_zone = '+00:00'"),
+        (Mysql, "SET AUTOCOMMIT = 0; START TRANSACTION; COMMIT"),
         (Mysql, "SET @old = @@sql_mode, sql_mode = 'ANSI'; SET sql_mode = @old"),
         (Postgres, "SET lock_timeout = '1s'; RESET lock_timeout; SET statement_timeout = 0"),
         (Postgres, "ALTER DATABASE shop SET timezone TO 'UTC'"),
