@@ -38,12 +38,45 @@ const OTHERS: [&str; 10] = [
     "UPDATE u SET v = (SELECT v FROM t WHERE id = #) WHERE id = 1;",
 ];
 
+/// Readings of the clock that are stored, compared and sorted. `NOW` has microseconds.
+const TIMES: [&str; 5] = [
+    "UPDATE w SET at = NOW WHERE id = @;",
+    "UPDATE w SET at = NOW WHERE id = @ AND at < NOW - INTERVAL '2' SECOND;",
+    "UPDATE t SET v = @ WHERE id = # AND (SELECT at FROM w WHERE id = 1) < NOW - INTERVAL '2' SECOND;",
+    "SELECT id FROM w ORDER BY at, id LIMIT 1;",
+    "DELETE FROM u WHERE id = #;",
+];
+
+const TIMES_SETUP: &str = "CREATE TABLE w (id int PRIMARY KEY, at timestamp(6) NULL);
+INSERT INTO w VALUES (1, NOW), (2, NOW);
+";
+
 /// A scenario's text and where to run it. No variable is used, and each LIMIT has a total order.
 pub fn case(seed: u64) -> (String, Target) {
+    generate(seed, false)
+}
+
+/// One that can notice plans, purge, timeouts or the clock.
+pub fn case_with_conditions(seed: u64) -> (String, Target) {
+    let (text, target) = generate(seed, true);
+    let (now, timeout) = match target.server() {
+        Server::Postgres => ("now()", "lock_timeout = 900"),
+        _ => ("now(6)", "innodb_lock_wait_timeout = 9"),
+    };
+    let limit = if (seed / 5).is_multiple_of(4) {
+        format!("---\nt1: SET {timeout};\n")
+    } else {
+        "---\n".into()
+    };
+    ((TIMES_SETUP.to_owned() + &text).replace("NOW", now).replace("---\n", &limit), target)
+}
+
+fn generate(seed: u64, has_conditions: bool) -> (String, Target) {
     let mut rng = Rng::with_seed(seed);
     let target = Target::all().nth(seed as usize % 12).unwrap();
     let clients = rng.usize(2..=3);
-    let mut client = Client { target, scans: rng.bool(), length: 6 - clients, rng };
+    let (scans, tells_time) = (rng.bool() || has_conditions, has_conditions && rng.bool());
+    let mut client = Client { target, scans, tells_time, length: 6 - clients, rng };
     let mut programs: Vec<Vec<String>> = (0..clients).map(|_| client.program()).collect();
     if client.rng.u8(..4) == 0 {
         programs[1] = programs[0].clone();
@@ -59,6 +92,7 @@ struct Client {
     rng: Rng,
     target: Target,
     scans: bool,
+    tells_time: bool,
     /// It sends fewer statements than this.
     length: usize,
 }
@@ -96,6 +130,7 @@ impl Client {
 
     fn statement(&mut self) -> String {
         let shapes = if self.scans && self.rng.bool() { &OTHERS[..] } else { &LOOKUPS[..] };
+        let shapes = if self.tells_time && self.rng.bool() { &TIMES[..] } else { shapes };
         let share =
             if self.target.server().is_postgres() { "FOR SHARE" } else { "LOCK IN SHARE MODE" };
         let phenomenon = self.rng.choice(shapes).unwrap().replace("SHARE", share);

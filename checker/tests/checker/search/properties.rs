@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use simdb_checker::anomaly::{Extent, Serial};
 use simdb_checker::schedule::{self, Run};
 use simdb_checker::search::{Exploration, Granularity, Options, Outcome};
+use simdb_models::condition::Pins;
 use simdb_models::script::Fault;
 
-use super::generate::case;
+use super::generate::{case, case_with_conditions};
 use super::{explore_at, options, symptoms};
 
 /// Each property has its own scenarios, two for each engine and level.
@@ -49,8 +50,21 @@ fn reductions_lose_nothing_by_statement() {
 #[test]
 fn reductions_lose_nothing_under_faults() {
     for seed in seeds(2).step_by(5) {
-        let faults = vec![Fault::ALL[seed as usize / 7 % 4]];
+        let faults = vec![Fault::ALL[seed as usize / 7 % Fault::ALL.len()]];
         assert_reductions_lose_nothing(seed, Options { faults, ..listing(Granularity::Row) });
+    }
+}
+
+#[test]
+fn reductions_lose_nothing_under_any_condition() {
+    for seed in seeds(6).step_by(5) {
+        let (text, target) = case_with_conditions(seed);
+        let [reduced, whole] = [true, false].map(|reduce| {
+            let options = Options { reduce, pins: Pins::default(), ..listing(Granularity::Row) };
+            let report = explore_at(&text, target, &options);
+            (report.complete, symptoms(&report), outcomes(&report))
+        });
+        assert_eq!(reduced, whole, "seed {seed} on {target}\n{text}");
     }
 }
 
