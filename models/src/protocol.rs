@@ -109,4 +109,6 @@ pub struct Nontransactional {
     pub uuids: u32,
     /// How long it slept.
     pub slept: Duration,
+    /// Its transaction was rolled back as a deadlock's victim, though the reply says success.
+    pub silent_victim: bool,
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use simdb_checker::tasks::engine_name;
 use simdb_models::id::StepId;
 use simdb_models::script::Step;
-use simdb_models::target::Target;
+use simdb_models::target::{Level, Target};
 use simdb_models::trace::TextRow;
 use thousands::Separable;
 
@@ -73,6 +73,12 @@ pub fn first_few(items: impl IntoIterator<Item = String>, most: usize) -> Vec<St
 /// "mysql:repeatable-read", as `diff` takes it.
 pub fn short(target: Target) -> String {
     format!("{}:{}", engine_name(target.profile), target.level)
+}
+
+/// "MySQL 9.6 at read-committed", by the `levels` that the transactions really run at.
+pub fn server_at(target: Target, levels: &[Level]) -> String {
+    let own = if levels == [target.level] { "" } else { " (as the file sets it)" };
+    format!("{} at {}{own}", target.profile, series(levels, "and"))
 }
 
 pub fn capitalised(text: &str) -> String {

@@ -3,37 +3,34 @@
 //! Closing each edge by a shortest path back, over edges of growing strength, finds every G0, G1c and
 //! G-single, and some cycle in any graph that has one. Whether a cycle with several rw edges lies
 //! beside a shorter one is a hard question in general, so that is answered by listing cycles, up to a
-//! bound that nine fully connected transactions stay under.
+//! bound that nine fully connected transactions stay under. Past it, the answer is "unknown".
 
 use std::collections::BTreeMap;
 
-use petgraph::algo::{all_simple_paths, astar, tarjan_scc};
+use petgraph::algo::{astar, tarjan_scc};
 use petgraph::graphmap::DiGraphMap;
 use petgraph::visit::EdgeFiltered;
 use simdb_models::id::TxnId;
 
 use super::{AnomalyKind, Dependency, EdgeKind, Graph, Phenomenon};
 
-const MAX_CYCLES_LISTED: usize = 150_000;
-/// The most transactions that a listed cycle has besides the two of its first edge.
-const MAX_DETOUR: usize = 7;
+/// The most times that a path is made longer while the cycles of one component are listed.
+const MAX_STEPS: usize = 1_000_000;
 
 type Net<'g> = DiGraphMap<TxnId, &'g Dependency>;
 
-pub(super) fn one_of_each_kind(graph: &Graph) -> BTreeMap<AnomalyKind, Vec<Dependency>> {
+pub(super) fn one_of_each_kind(graph: &Graph) -> ShortestCycles {
     // A run gets a weaker name only if it does not earn a stronger one.
     for strongest in [EdgeKind::PredicateReadWrite, EdgeKind::Process, EdgeKind::RealTime] {
         let found = among(graph.edges.iter().filter(|edge| edge.kind <= strongest));
-        if !found.is_empty() || graph.edges.iter().all(|edge| edge.kind <= strongest) {
+        if !found.by_kind.is_empty() || graph.edges.iter().all(|edge| edge.kind <= strongest) {
             return found;
         }
     }
-    BTreeMap::new()
+    ShortestCycles::default()
 }
 
-fn among<'g>(
-    edges: impl Iterator<Item = &'g Dependency>,
-) -> BTreeMap<AnomalyKind, Vec<Dependency>> {
+fn among<'g>(edges: impl Iterator<Item = &'g Dependency>) -> ShortestCycles {
     let whole: Net<'g> = edges.map(|edge| (edge.from, edge.to, edge)).collect();
     let mut found = ShortestCycles::default();
     for members in tarjan_scc(&whole).into_iter().filter(|members| members.len() > 1) {
@@ -44,11 +41,15 @@ fn among<'g>(
         found.close_each_edge(&net);
         found.list_cycles(net);
     }
-    found.0
+    found
 }
 
 #[derive(Default)]
-struct ShortestCycles(BTreeMap<AnomalyKind, Vec<Dependency>>);
+pub(super) struct ShortestCycles {
+    pub by_kind: BTreeMap<AnomalyKind, Vec<Dependency>>,
+    /// There may be a cycle of one more kind.
+    pub gave_up: bool,
+}
 
 impl ShortestCycles {
     /// Keeps the cycle through these transactions if it is the shortest of its kind.
@@ -56,12 +57,12 @@ impl ShortestCycles {
         let next = members.iter().cycle().skip(1);
         let edges = members.iter().zip(next).map(|(from, to)| net[(*from, *to)]);
         let kind = super::kind::of_cycle(edges.clone().map(|edge| edge.kind));
-        if self.0.get(&kind).is_none_or(|known| members.len() < known.len()) {
+        if self.by_kind.get(&kind).is_none_or(|known| members.len() < known.len()) {
             let mut cycle: Vec<Dependency> = edges.cloned().collect();
             let start = (0..cycle.len())
                 .min_by_key(|at| (!cycle[*at].kind.is_anti_dependency(), cycle[*at].from));
             cycle.rotate_left(start.unwrap_or(0));
-            self.0.insert(kind, cycle);
+            self.by_kind.insert(kind, cycle);
         }
     }
 
@@ -96,27 +97,75 @@ impl ShortestCycles {
         ];
         let is_settled = |found: &ShortestCycles| {
             possible.iter().all(|(phenomenon, possible)| {
-                !possible || found.0.keys().any(|kind| kind.phenomenon == *phenomenon)
+                !possible || found.by_kind.keys().any(|kind| kind.phenomenon == *phenomenon)
             })
         };
         let rw_edges = net.all_edges().filter(|(.., edge)| edge.kind.is_anti_dependency());
-        let mut budget = MAX_CYCLES_LISTED;
+        let mut steps = 0;
         for (from, to) in rw_edges.map(|(from, to, _)| (from, to)).collect::<Vec<_>>() {
-            let mut paths = all_simple_paths::<Vec<_>, _, foldhash::fast::FixedState>(
-                &net,
-                to,
-                from,
-                0,
-                Some(MAX_DETOUR),
-            );
-            while budget > 0 && !is_settled(self) {
-                let Some(back) = paths.next() else { break };
-                self.offer(&net, &back);
-                budget -= 1;
+            // Depth first through every simple path that leads back.
+            let (mut path, mut untried) = (vec![to], vec![net.neighbors(to)]);
+            while let Some(neighbours) = untried.last_mut() {
+                if is_settled(self) {
+                    return;
+                }
+                match neighbours.next() {
+                    None => _ = (path.pop(), untried.pop()),
+                    Some(next) if next == from => self.offer(&net, &[&path[..], &[from]].concat()),
+                    Some(next) if path.contains(&next) => {}
+                    Some(_) if steps == MAX_STEPS => {
+                        self.gave_up = true;
+                        return;
+                    }
+                    Some(next) => {
+                        steps += 1;
+                        path.push(next);
+                        untried.push(net.neighbors(next));
+                    }
+                }
             }
-            drop(paths);
             // Every cycle through it has been seen.
             net.remove_edge(from, to);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use simdb_models::id::{ClientId, Origin};
+
+    use super::*;
+
+    fn search(edges: impl Iterator<Item = (u8, u8, EdgeKind)>) -> (Vec<String>, bool) {
+        let txn = |client| TxnId(Origin { client: ClientId(client), ..Origin::default() });
+        let edge =
+            |(from, to, kind)| Dependency { from: txn(from), to: txn(to), kind, conflict: None };
+        let found = among(edges.map(edge).collect::<Vec<_>>().iter());
+        (found.by_kind.keys().map(ToString::to_string).collect(), found.gave_up)
+    }
+
+    /// Two rw edges leave one transaction, so no simple cycle has both, but only a listing shows that.
+    fn fully_connected(size: u8) -> (Vec<String>, bool) {
+        let pairs = (0..size).flat_map(|from| (0..size).map(move |to| (from, to)));
+        let kind = |from, to| {
+            if from == 0 && to <= 2 { EdgeKind::ReadWrite } else { EdgeKind::WriteWrite }
+        };
+        search(pairs.filter(|(from, to)| from != to).map(|(from, to)| (from, to, kind(from, to))))
+    }
+
+    #[test]
+    fn a_listing_that_meets_its_bound_says_so() {
+        let kinds = vec!["G0".to_owned(), "G-single".to_owned()];
+        assert_eq!(fully_connected(9), (kinds.clone(), false));
+        assert_eq!(fully_connected(12), (kinds, true));
+    }
+
+    #[test]
+    fn a_long_cycle_is_found_beside_shorter_ones() {
+        let kind = |from| if from % 6 == 0 { EdgeKind::ReadWrite } else { EdgeKind::WriteWrite };
+        let ring = (0..12).map(|from| (from, (from + 1) % 12, kind(from)));
+        let back = (0..12).map(|to| ((to + 1) % 12, to, EdgeKind::WriteWrite));
+        let (kinds, gave_up) = search(ring.chain(back));
+        assert!(kinds.contains(&"G2-item".to_owned()) && !gave_up, "{kinds:?}");
     }
 }

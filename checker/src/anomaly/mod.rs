@@ -11,6 +11,7 @@
 
 mod cycles;
 mod dependencies;
+mod familiar;
 mod kind;
 mod oracle;
 mod units;
@@ -18,11 +19,12 @@ mod units;
 use simdb_models::history::History;
 use simdb_models::id::{Origin, RowId, TableId, TxnId};
 use simdb_models::profile::Server;
+use simdb_models::program::Program;
 use simdb_models::sort;
 use simdb_models::symptom::{AnomalyKind, Phenomenon};
 use simdb_models::value::Row;
 
-pub use kind::Familiar;
+pub use familiar::Familiar;
 pub use oracle::{Exchange, Oracle, Serial};
 pub use units::Extent;
 
@@ -35,6 +37,15 @@ pub struct Anomaly {
     pub familiar: Option<Familiar>,
     /// Why the run has it.
     pub evidence: Evidence,
+}
+
+/// The anomalies of one run, as far as they could be told.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Judged {
+    /// One of each kind, sorted by kind.
+    pub anomalies: Vec<Anomaly>,
+    /// There were too many cycles or serial orders to try, so the run may have another kind too.
+    pub gave_up: bool,
 }
 
 /// The part of a run that shows an anomaly.
@@ -140,21 +151,22 @@ impl Graph {
         dependencies::graph(server, history, edges)
     }
 
-    /// One anomaly of each kind that the graph shows, sorted by kind.
-    pub fn anomalies(&self, history: &History) -> Vec<Anomaly> {
+    /// One anomaly of each kind that the graph shows. The program's statements decide the familiar names.
+    pub fn judge(&self, program: &Program, history: &History) -> Judged {
+        let cycles = cycles::one_of_each_kind(self);
         let dirty = self.dirty_reads.iter().map(|(phenomenon, read)| Anomaly {
             kind: AnomalyKind::plain(*phenomenon),
             familiar: Some(Familiar::DirtyRead),
             evidence: Evidence::DirtyRead(read.clone()),
         });
-        let cyclic = cycles::one_of_each_kind(self).into_iter().map(|(kind, cycle)| Anomaly {
+        let cyclic = cycles.by_kind.into_iter().map(|(kind, cycle)| Anomaly {
             kind,
-            familiar: Familiar::of(kind, &cycle, history),
+            familiar: Familiar::of(kind, &cycle, program, history),
             evidence: Evidence::Cycle(cycle),
         });
         let mut found: Vec<Anomaly> = dirty.chain(cyclic).collect();
         sort::by_key(&mut found, |anomaly| anomaly.kind);
         found.dedup_by_key(|anomaly| anomaly.kind);
-        found
+        Judged { anomalies: found, gave_up: cycles.gave_up }
     }
 }

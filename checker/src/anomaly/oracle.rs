@@ -21,7 +21,7 @@ use simdb_models::sql::{Control, Statement};
 use simdb_models::value::{Row, Value};
 
 use super::units::{Extent, units};
-use super::{Anomaly, AnomalyKind, EdgeKind, Edges, Evidence, Graph, Phenomenon};
+use super::{Anomaly, AnomalyKind, EdgeKind, Edges, Evidence, Graph, Judged, Phenomenon};
 use crate::statements::touches_rows;
 
 /// The most units that one search for an order may run. It is enough for every order of eight units,
@@ -61,28 +61,28 @@ impl Oracle {
 
     /// Every anomaly of a finished run: those of its graph, or else `non-serializable`. `exchanges` has
     /// each client's in order, and `tables` has the final rows by `TableId`.
-    pub fn anomalies(
+    pub fn judge(
         &self,
         engine: &Engine,
         (history, edges): (&History, Edges),
         exchanges: &[Exchange],
         tables: &[Vec<Row>],
-    ) -> Vec<Anomaly> {
+    ) -> Judged {
         let graph = Graph::of(engine.target().server(), history, edges);
-        let mut found = graph.anomalies(history);
-        if found.iter().all(|anomaly| anomaly.kind.against.is_some()) {
+        let mut judged = graph.judge(engine.program(), history);
+        if judged.anomalies.iter().all(|anomaly| anomaly.kind.against.is_some()) {
             let committed = Extent::committed_in(history);
-            let units = match self.explain(engine, (&committed, &graph), exchanges, tables) {
-                Serial::None(units) => Some(units),
-                Serial::Unknown(units) => Some(units).filter(|units| !is_acyclic(units, &graph)),
-                Serial::Order(_) => None,
-            };
-            let kind = AnomalyKind::plain(Phenomenon::NonSerializable);
-            let anomaly =
-                |units| Anomaly { kind, familiar: None, evidence: Evidence::NoSerialOrder(units) };
-            found.splice(0..0, units.map(anomaly));
+            match self.explain(engine, (&committed, &graph), exchanges, tables) {
+                Serial::Order(_) => {}
+                Serial::Unknown(_) => judged.gave_up = true,
+                Serial::None(units) => {
+                    let kind = AnomalyKind::plain(Phenomenon::NonSerializable);
+                    let evidence = Evidence::NoSerialOrder(units);
+                    judged.anomalies.insert(0, Anomaly { kind, familiar: None, evidence });
+                }
+            }
         }
-        found
+        judged
     }
 
     /// Looks for a serial order of the committed transactions, starting with one that the graph allows.
@@ -137,11 +137,6 @@ fn suggested_order(units: &[Vec<TxnId>], graph: &Graph) -> Vec<usize> {
         order.swap(at, ready);
     }
     order
-}
-
-fn is_acyclic(units: &[Vec<TxnId>], graph: &Graph) -> bool {
-    let (before, order) = (predecessors(units, graph), suggested_order(units, graph));
-    (0..order.len()).all(|at| before[order[at]].iter().all(|unit| order[..at].contains(unit)))
 }
 
 struct Unit<'r> {

@@ -15,6 +15,8 @@
 
 mod assertion;
 mod exactly_once;
+mod levels;
+mod links;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +25,9 @@ use std::sync::Arc;
 pub use assertion::{AssertionResult, check_assertions, failed_assertions, fails};
 use exactly_once::{Belief, Work};
 pub use exactly_once::{ExactlyOnceFailure, Tally};
+pub use levels::levels_in_use;
+pub use links::Unlinked;
+pub(crate) use links::unlinked;
 use simdb_models::error::ErrorClass;
 use simdb_models::id::{ClientId, Origin, StepId};
 use simdb_models::script::{Fault, InvariantInput, ResultPart, Retry, Role, Script, Step};
@@ -72,6 +77,8 @@ pub struct ClientState<V = Value> {
     cut_off: bool,
     /// The current transaction has met an error or a retry.
     troubled: bool,
+    /// See [`ClientState::note_silent_victim`].
+    was_silent_victim: bool,
     variables: Arc<[V]>,
     /// The variables as they were at a BEGIN that may retry.
     saved: Option<Arc<[V]>>,
@@ -105,6 +112,7 @@ impl<V: Variable> ClientState<V> {
             autocommit: true,
             cut_off: false,
             troubled: false,
+            was_silent_victim: false,
             variables: script.client(id).variables.iter().map(|_| V::null()).collect(),
             saved: None,
             last_committed: false,
@@ -202,6 +210,16 @@ impl<V: Variable> ClientState<V> {
         self.advance(script);
     }
 
+    /// The step that is about to succeed was in truth a deadlock's victim, and its transaction is gone.
+    /// The client cannot know, so this changes only how its work is judged.
+    pub(crate) fn note_silent_victim(&mut self) {
+        (self.troubled, self.was_silent_victim) = (true, true);
+    }
+
+    pub(crate) fn was_silent_victim(&self) -> bool {
+        self.was_silent_victim
+    }
+
     /// `rows` is empty for a statement with no result set.
     pub fn succeed(&mut self, script: &Script, rows: &[impl AsRef<[V]>], affected: Option<u64>) {
         let step = self.step_at(script, self.position);
@@ -227,7 +245,10 @@ impl<V: Variable> ClientState<V> {
                     self.leave_transaction();
                 }
             }
-            Role::Write if self.is_alone() => self.conclude(script, Belief::Committed),
+            Role::Write if self.is_alone() => {
+                self.conclude(script, Belief::Committed);
+                self.leave_transaction();
+            }
             _ => {}
         }
         self.position += 1;

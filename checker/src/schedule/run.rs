@@ -19,7 +19,7 @@ use simdb_models::value::Row;
 
 use super::frame::{Frame, ended_steps};
 use super::{Action, EndedStep, Schedule, Simulation, StepResult, World};
-use crate::anomaly::{Anomaly, Exchange, Graph};
+use crate::anomaly::{Anomaly, Exchange, Graph, Judged};
 use crate::client::ExactlyOnceFailure;
 
 /// A finished schedule. Its JSON is that of its trace.
@@ -73,7 +73,12 @@ impl Run {
 
     /// One of each kind, by the graph and the serial oracle.
     pub fn anomalies(&self) -> Result<Vec<Anomaly>, Diagnostic> {
-        self.ending.anomalies(self.simulation(), &self.schedule.world)
+        Ok(self.judge()?.anomalies)
+    }
+
+    /// Its anomalies, and whether the search for them gave up.
+    pub fn judge(&self) -> Result<Judged, Diagnostic> {
+        self.ending.judge(self.simulation(), &self.schedule.world)
     }
 
     /// The work that was not done exactly once.
@@ -157,14 +162,10 @@ impl Ending {
         Ok(violated)
     }
 
-    pub fn anomalies(
-        &self,
-        simulation: &Simulation,
-        world: &World,
-    ) -> Result<Vec<Anomaly>, Diagnostic> {
+    pub fn judge(&self, simulation: &Simulation, world: &World) -> Result<Judged, Diagnostic> {
         let graph = (self.history(simulation), simulation.edges());
         let exchanges = exchanges(simulation, world);
-        Ok(simulation.oracle()?.anomalies(simulation.engine(), graph, &exchanges, &self.tables))
+        Ok(simulation.oracle()?.judge(simulation.engine(), graph, &exchanges, &self.tables))
     }
 
     pub fn exactly_once_failures(

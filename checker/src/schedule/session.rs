@@ -112,6 +112,10 @@ impl Session {
 
     /// Tells the client what came of its step.
     pub fn end_step(&mut self, script: &Script, server: Server, entry: EndedStep) {
+        if entry.reply.iter().flat_map(|reply| &reply.nontransactional).any(|own| own.silent_victim)
+        {
+            self.client.note_silent_victim();
+        }
         match entry.seen(server) {
             None => self.client.skip(script),
             Some(Ok(Answer { rows, affected })) => {

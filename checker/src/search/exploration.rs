@@ -5,10 +5,11 @@ use simdb_engines::{Assumption, Granularity};
 use simdb_models::condition::Need;
 use simdb_models::script::Fault;
 use simdb_models::symptom::{AnomalyKind, Symptom};
-use simdb_models::target::Target;
+use simdb_models::target::{Level, Target};
 
-use super::{Limit, Outcome, Sampled, TableAccess};
+use super::{Inputs, Limit, Outcome, Sampled, TableAccess};
 use crate::anomaly::Familiar;
+use crate::client::Unlinked;
 use crate::schedule::Run;
 use crate::surroundings::TimeLimit;
 
@@ -22,6 +23,12 @@ pub struct Exploration<W = Run> {
     pub scenario: String,
     /// The engine and level that it was searched on.
     pub target: Target,
+    /// The levels at which its transactions run, which differ from the target's if the clients set any.
+    pub levels: Vec<Level>,
+    /// The text and the options that it came from.
+    pub inputs: Inputs,
+    /// The writes that may depend on a read in a way that the file does not state.
+    pub unlinked: Vec<Unlinked>,
     /// Where other clients were let run.
     pub granularity: Granularity,
     /// The faults that were injected wherever they could strike.

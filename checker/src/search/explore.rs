@@ -14,11 +14,13 @@ use super::collector::{Collector, Goal};
 use super::conditions::Servers;
 use super::exhaustive::{Searched, exhaust};
 use super::final_state::{Symptoms, report_order};
+use super::inputs::{Inputs, source_hash};
 use super::outcomes::{self, PREVIEW};
 use super::sample::sample;
 use super::space::Space;
 use super::witness::{Trails, witnesses};
 use super::{Exploration, Found, Limit, Options, Premise, Sampled, Strategy};
+use crate::client::{levels_in_use, unlinked};
 
 /// The sample that follows a limit may take the time limit divided by this.
 const SAMPLING_SHARE: u32 = 9;
@@ -188,6 +190,9 @@ fn blank_report(
     Exploration {
         scenario: script.file.name.clone(),
         target: engine.target(),
+        levels: levels_in_use(engine.program(), engine.target().level),
+        inputs: Inputs::new(source_hash(script), options),
+        unlinked: unlinked(engine.program()),
         granularity: space.granularity,
         faults: space.faults.clone(),
         max_faults: space.max_faults,

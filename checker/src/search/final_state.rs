@@ -13,6 +13,7 @@ use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 
 use super::exploration::group;
+use crate::anomaly::Judged;
 use crate::schedule::{EndedStep, Ending, Run, Session, Simulation, World};
 use crate::statements::orders_rows;
 
@@ -49,7 +50,8 @@ impl<'f> FinalState<'f> {
         let FinalState { simulation, world, ending, violated } = self;
         let mut symptoms = Symptoms::new();
         if with_anomalies {
-            let anomalies = ending.anomalies(simulation, world)?;
+            let Judged { anomalies, gave_up } = ending.judge(simulation, world)?;
+            symptoms.extend(gave_up.then_some(Symptom::Undecided));
             symptoms.extend(anomalies.iter().map(|anomaly| Symptom::Anomaly(anomaly.kind)));
         }
         let broken = violated.iter().map(|at| simulation.script().invariants[*at].name.as_str());
@@ -61,6 +63,7 @@ impl<'f> FinalState<'f> {
             symptoms.extend(codes.map(|code| Symptom::Error(code.into())));
             symptoms.extend(session.sent.map(|_| Symptom::Stuck));
             symptoms.extend((session.client.tally().exhausted > 0).then_some(Symptom::Exhausted));
+            symptoms.extend(session.client.was_silent_victim().then_some(Symptom::Deadlock));
             let left_open = session.client.left_open(simulation.script());
             symptoms.extend(left_open.map(|_| Symptom::OpenTransaction));
         }

@@ -14,13 +14,15 @@ use super::{Exploration, Retries};
 /// Joins the reports of the shards of one sample. Shards may meet the same outcome, so the count of
 /// outcomes is only the largest of any one.
 pub fn merge(mut reports: Vec<Exploration<Trace>>) -> Result<Exploration<Trace>, Diagnostic> {
-    let subject = |report: &Exploration<Trace>| {
-        let plan = report.sampled.as_ref().map(|s| (s.strategy, s.seed, s.depth, s.actions));
-        (report.scenario.clone(), report.target, report.granularity, plan)
+    let inputs = |report: &Exploration<Trace>| {
+        report
+            .inputs
+            .clone()
+            .with("the scenario", &report.scenario)
+            .with("the engine", report.target)
     };
-    if !reports.iter().map(subject).all_equal() {
-        return Err(Diagnostic::new("these reports are not shards of one sample")
-            .with_help("give every shard the same scenario and options, and its own --shard"));
+    for (one, next) in reports.iter().map(inputs).tuple_windows() {
+        one.check_alike(&next)?;
     }
     let shards = reports.iter().flat_map(|report| &report.sampled).flat_map(|s| &s.shards);
     let mut shards = shards.copied().collect_vec();
@@ -66,6 +68,7 @@ impl<W: Borrow<Trace>> Exploration<W> {
             states: self.states + other.states,
             sampled,
             found,
+            levels: sort::sorted(union(self.levels, other.levels, PartialEq::eq)),
             waits: self.waits || other.waits,
             retries: self.retries.into_iter().chain(other.retries).reduce(Retries::with),
             conditions: union(self.conditions, other.conditions, PartialEq::eq),

@@ -8,7 +8,7 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
 use simdb_models::sort;
 use simdb_models::symptom::Symptom;
-use simdb_models::target::Target;
+use simdb_models::target::{Level, Target};
 
 use super::Scenario;
 use crate::schedule::Run;
@@ -34,6 +34,8 @@ pub struct Diff {
 pub struct Side {
     /// The engine and level.
     pub target: Target,
+    /// The levels at which the transactions run, which differ from the target's if the clients set any.
+    pub levels: Vec<Level>,
     /// What can happen here and not on the other side.
     pub symptoms: Vec<Symptom>,
     /// A run for each outcome that the other side cannot give, those with an anomaly or a violation first.
@@ -107,7 +109,7 @@ fn side(
         sort::by_key(runs, |run| run.trace.needs.len());
     }
     wrong.append(&mut rest);
-    Ok(Side { target: own.target, symptoms, outcomes: wrong })
+    Ok(Side { target: own.target, levels: own.levels.clone(), symptoms, outcomes: wrong })
 }
 
 fn runs(report: &Exploration) -> impl Iterator<Item = &Run> {

@@ -8,16 +8,18 @@ use std::time::{Duration, Instant};
 
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
+use simdb_models::profile::Server;
 use simdb_models::script::Step;
+use simdb_models::shared::fingerprint;
 use simdb_models::symptom::Symptom;
-use simdb_models::target::Target;
+use simdb_models::target::{Level, Target};
 
 use super::{Scenario, Selection};
 use crate::CaseStatus;
 use crate::anomaly::Edges;
 use crate::client::{AssertionResult, failed_assertions};
 use crate::schedule::{self, Run, Simulation};
-use crate::search::{Exploration, Options, Verdict, explore};
+use crate::search::{Exploration, Inputs, Options, Verdict, explore, source_hash};
 
 /// One scenario, tested on one engine at one level.
 #[derive(Clone, Debug)]
@@ -88,6 +90,17 @@ pub fn test(
         let scenario = scenario.name().to_owned();
         TestCase { scenario, target: known, result, duration: start.elapsed() }
     })
+}
+
+/// What decides the results of testing these scenarios, however they are then split into shards.
+pub fn inputs(scenarios: &[Scenario], selection: &Selection, options: &Options) -> Inputs {
+    let sources = |scenario: &Scenario| {
+        Server::ALL
+            .map(|server| scenario.scripts(server).ok().map(|scripts| source_hash(&scripts[0])))
+    };
+    Inputs::new(fingerprint(&scenarios.iter().map(sources).collect::<Vec<_>>()), options)
+        .with("--engine", selection.engine.as_deref().unwrap_or_default().to_lowercase())
+        .with("--isolation", selection.level.map_or("", Level::name))
 }
 
 fn judge(scenario: &Scenario, target: Target, options: &Options) -> Result<TestResult, Diagnostic> {

@@ -77,7 +77,8 @@ pub fn judge(
         comparison.is_ok_and(|comparison| comparison.difference.is_none())
     };
     let others = Target::all().filter(|target| *target != simulation.engine().target());
-    let (anomalies, explained_by) = (graph.anomalies(&history), others.filter(explains).collect());
+    let (anomalies, explained_by) =
+        (graph.judge(program, &history).anomalies, others.filter(explains).collect());
     Ok(Judgement { graph, anomalies, serial: certain.then_some(serial), explained_by })
 }
 

@@ -122,7 +122,7 @@ impl ExploreArgs {
         let report =
             watch::searching(&options.monitor, || search::explore(&scripts, target, &options))?;
         let tell = |telling| document::exploration(&report, &scripts, &self.deny, telling);
-        output::story(self.presentation, &json::exploration(&report), tell)?;
+        output::story(self.presentation, &json::exploration(&report, &self.deny), tell)?;
         Ok(report.verdict(&self.deny).into())
     }
 }

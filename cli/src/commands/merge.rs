@@ -5,6 +5,8 @@ use serde_json::Value;
 use simdb_checker::search::{self, Exploration, Shard};
 use simdb_checker::trace::campaign::CampaignResult;
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::sort;
+use simdb_models::symptom::Symptom;
 use simdb_models::trace::Trace;
 use simdb_report::document;
 use simdb_report::json::{self, Tests};
@@ -72,13 +74,20 @@ fn typed<T>(
     reports.into_iter().map(convert).collect()
 }
 
-fn samples(reports: Vec<Exploration<Trace>>, format: DataFormat) -> Result<Exit, Diagnostic> {
+/// What any shard denied counts for the whole.
+fn samples(
+    reports: Vec<(Exploration<Trace>, Vec<Symptom>)>,
+    format: DataFormat,
+) -> Result<Exit, Diagnostic> {
+    let (reports, denied): (Vec<_>, Vec<_>) = reports.into_iter().unzip();
+    let mut deny = sort::sorted(denied.concat());
+    deny.dedup();
     let merged = search::merge(reports)?;
     match format {
-        DataFormat::Json => output::json(&json::exploration(&merged)),
-        DataFormat::Text => output::document(&document::merged(&merged)),
+        DataFormat::Json => output::json(&json::exploration(&merged, &deny)),
+        DataFormat::Text => output::document(&document::merged(&merged, &deny)),
     }?;
-    Ok(merged.verdict(&[]).into())
+    Ok(merged.verdict(&deny).into())
 }
 
 fn campaigns(

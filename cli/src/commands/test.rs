@@ -1,9 +1,9 @@
 //! `simdb test`.
 
 use clap::{Args, ValueHint};
-use simdb_checker::search::Shard;
+use simdb_checker::search::{Inputs, Shard};
 use simdb_checker::tasks::Selection;
-use simdb_checker::tasks::suite::test;
+use simdb_checker::tasks::suite::{inputs, test};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::target::Level;
 use simdb_report::json::Tests;
@@ -45,7 +45,11 @@ impl TestArgs {
         // Each case is worded as it ends, so that its witnesses need not be kept.
         let run_all = || cases.map(|case| SuiteCase::from(&case)).collect();
         let tests = watch::searching(&options.monitor, run_all);
-        print(&Tests { shards: vec![self.shard], tests }, self.format)
+        let inputs = match self.shard.count() {
+            1 => Inputs::default(),
+            _ => inputs(&scenarios, &selection, &options),
+        };
+        print(&Tests { shards: vec![self.shard], inputs, tests }, self.format)
     }
 }
 

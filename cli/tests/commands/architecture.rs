@@ -42,6 +42,8 @@ fn imports(krate: &str) -> BTreeMap<String, BTreeSet<String>> {
     for export in lib.split("\npub use ").skip(1).map(|rest| rest.split(';').next().unwrap()) {
         owners.extend(words(export).zip(std::iter::repeat(words(export).next().unwrap())));
     }
+    // A function may have the name of a module.
+    owners.retain(|name, _| !source.join(name).is_dir());
     let mut imports = BTreeMap::<String, BTreeSet<String>>::new();
     for file in files(&source, "rs") {
         let path = file.strip_prefix(&source).unwrap().with_extension("");

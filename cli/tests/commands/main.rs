@@ -2,6 +2,7 @@
 
 mod architecture;
 mod bad_input;
+mod conditions;
 mod docs;
 mod exploring;
 mod formats;
@@ -10,6 +11,7 @@ mod secrets;
 mod suites;
 mod traces;
 mod transcripts;
+mod verdicts;
 
 use std::path::Path;
 

@@ -7,7 +7,7 @@
 use simdb_models::error::Failure;
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::id::{ClientId, Origin, TxnId};
-use simdb_models::protocol::{Answer, Reply};
+use simdb_models::protocol::{Answer, Nontransactional, Reply};
 use smallvec::SmallVec;
 
 use super::errors;
@@ -185,11 +185,12 @@ impl Kernel<'_, '_> {
             None if at_counter => Err(Failure::Sql(errors::counter_unread())),
             None => Err(Failure::Sql(errors::deadlock())),
         };
+        let silent = || Nontransactional { silent_victim: true, ..Default::default() }.into();
+        let nontransactional = result.is_ok().then(silent);
         let mut tasks = Tasks::from_slice(&ROLLBACK);
         tasks.extend(is_lone.then_some(Task::ResetCharacteristics));
         tasks.push(Task::LeaveDeadlock);
-        *activity =
-            Activity::Ending(request.origin, Reply { result, nontransactional: None }, tasks);
+        *activity = Activity::Ending(request.origin, Reply { result, nontransactional }, tasks);
     }
 
     /// The victims that MySQL still counted as waiters when it last weighed them.

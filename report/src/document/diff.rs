@@ -9,7 +9,7 @@ use super::{Document, Exhibit, outcomes};
 use crate::sentences::{anomaly_name, conditions};
 use crate::story::Telling;
 use crate::words::Tone;
-use crate::words::{count, series, short};
+use crate::words::{count, series, server_at, short};
 
 /// Unless all are asked for, each side shows this many of its outcomes step by step.
 const FEW: usize = 2;
@@ -34,7 +34,7 @@ pub fn diff(
         (true, false) => Tone::Bad.of(format!("Only {}.", claims.join("; only "))),
         (false, _) => Tone::Wait.of("Unknown: not every schedule was tried, so either side may give what is listed for the other."),
     };
-    let [one, other] = found.sides.each_ref().map(|side| side.target);
+    let [one, other] = found.sides.each_ref().map(|side| server_at(side.target, &side.levels));
     let mut document = Document::new(verdict, format!("{scenario} on {one} and on {other}"));
     document.preface.push(format!("They have {} in common.", count(found.shared, "outcome")));
     for side in differing {
@@ -42,7 +42,7 @@ pub fn diff(
         for run in side.outcomes.iter().take(shown) {
             let mut exhibit =
                 Exhibit::witness(format!("Only on {}", side.target), run, &[], telling)?;
-            exhibit.preface.insert(0, summary(run, &run.anomalies()?).text);
+            exhibit.preface.insert(0, summary(run, &run.judge()?).text);
             document.exhibits.push(exhibit);
         }
         let scripts = side.outcomes.iter().map(|run| run.simulation().script());

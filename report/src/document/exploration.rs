@@ -10,7 +10,7 @@ use simdb_models::trace::Trace;
 use super::{Document, Exhibit, outcomes};
 use crate::sentences::premises::premise;
 use crate::sentences::verdict::{
-    UNDECIDED, Witness, anomaly, coverage, failure, not_exactly_once, subject, verdict,
+    UNDECIDED, Witness, anomaly, coverage, failure, not_exactly_once, subject, unlinked, verdict,
 };
 use crate::story::Telling;
 use crate::words::{capitalised, count, series};
@@ -26,6 +26,7 @@ pub fn exploration(
     document.preface = coverage(report);
     document.preface.extend(faults(report));
     document.preface.extend(report.retries.as_ref().map(retries));
+    document.preface.extend(unlinked(report));
     document.exhibits = witnesses(report, telling)?;
     let shown_already = report.outcome_count == 1 && !document.exhibits.is_empty();
     if !shown_already && outcomes::comparable(scripts) {
@@ -37,8 +38,8 @@ pub fn exploration(
 }
 
 /// Shows several shards of a sample as one. Their witnesses are only traces, so none is told.
-pub fn merged(report: &Exploration<Trace>) -> Document {
-    Document { preface: coverage(report), ..Document::new(verdict(report, &[]), subject(report)) }
+pub fn merged(report: &Exploration<Trace>, deny: &[Symptom]) -> Document {
+    Document { preface: coverage(report), ..Document::new(verdict(report, deny), subject(report)) }
 }
 
 /// What a witness shows.

@@ -1,7 +1,7 @@
 //! The report of one schedule, on a model or on a server.
 
-use simdb_checker::anomaly::Anomaly;
-use simdb_checker::client::{check_assertions, failed_assertions};
+use simdb_checker::anomaly::Judged;
+use simdb_checker::client::{check_assertions, failed_assertions, levels_in_use};
 use simdb_checker::schedule::Run;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
@@ -13,24 +13,26 @@ use crate::sentences::anomaly_name;
 use crate::sentences::verdict::{Witness, not_exactly_once};
 use crate::story::{Diagram, Story, Telling};
 use crate::words::{Line, Tone};
-use crate::words::{capitalised, count, first_few, series};
+use crate::words::{capitalised, count, first_few, series, server_at};
 
 /// Shows a schedule on the model. `runs` are all that one order of steps can give, and so at least one.
 pub fn predicted(runs: &[Run], telling: Telling) -> Result<Document, Diagnostic> {
     let simulation = runs[0].simulation();
     let script = simulation.script();
-    let subject = format!("{} on {}", script.file.name, simulation.engine().target());
+    let target = simulation.engine().target();
+    let levels = levels_in_use(simulation.program(), target.level);
+    let subject = format!("{} on {}", script.file.name, server_at(target, &levels));
     let race = format!("The server races here, and can end in {}.", count(runs.len(), "way"));
     let mut document = Document::new(Tone::Wait.of(race), subject);
     for (at, run) in runs.iter().enumerate() {
-        let anomalies = run.anomalies()?;
-        let summary = summary(run, &anomalies);
+        let judged = run.judge()?;
+        let summary = summary(run, &judged);
         let title = if runs.len() > 1 {
             format!("Way {}. {}", at + 1, summary.text)
         } else {
             String::new()
         };
-        let mut exhibit = Exhibit::new(title, run, &anomalies, telling);
+        let mut exhibit = Exhibit::new(title, run, &judged.anomalies, telling);
         exhibit.story.add_checks(&check_assertions(script, &run.trace));
         document.exhibits.push(exhibit);
         if runs.len() == 1 {
@@ -45,7 +47,7 @@ pub fn predicted(runs: &[Run], telling: Telling) -> Result<Document, Diagnostic>
 pub fn recorded(script: &Script, trace: &Trace, server: &str) -> Document {
     let subject = format!("{} on a real {server} at {}", script.file.name, trace.isolation);
     let mut document = Document::new(
-        sum_up(failures(script, trace), trace, "no assertion or invariant fails"),
+        sum_up(failures(script, trace), trace, Tone::Good.of("no assertion or invariant fails")),
         subject,
     );
     let mut story = Story::recorded(script, trace);
@@ -56,7 +58,7 @@ pub fn recorded(script: &Script, trace: &Trace, server: &str) -> Document {
 }
 
 /// What went wrong in a run of the model, in one line.
-pub fn summary(run: &Run, anomalies: &[Anomaly]) -> Line {
+pub fn summary(run: &Run, Judged { anomalies, gave_up }: &Judged) -> Line {
     let mut wrong = failures(run.simulation().script(), &run.trace);
     if !anomalies.is_empty() {
         wrong.push(format!(
@@ -65,7 +67,13 @@ pub fn summary(run: &Run, anomalies: &[Anomaly]) -> Line {
         ));
     }
     wrong.extend(run.exactly_once_failures().iter().map(|found| not_exactly_once(found.finding)));
-    let mut line = sum_up(wrong, &run.trace, "no anomaly in this one schedule");
+    let otherwise = match gave_up {
+        true => Tone::Wait.of(
+            "unknown: this schedule has too many transactions to tell whether it is serializable",
+        ),
+        false => Tone::Good.of("no anomaly in this one schedule"),
+    };
+    let mut line = sum_up(wrong, &run.trace, otherwise);
     if !run.left_open().is_empty() {
         line.text = format!("{}; {}.", line.text.trim_end_matches('.'), run.open_transaction());
     }
@@ -78,7 +86,7 @@ fn failures(script: &Script, trace: &Trace) -> Vec<String> {
     broken.chain((failed > 0).then(|| format!("{} failed", count(failed, "assertion")))).collect()
 }
 
-fn sum_up(wrong: Vec<String>, trace: &Trace, otherwise: &str) -> Line {
+fn sum_up(wrong: Vec<String>, trace: &Trace, otherwise: Line) -> Line {
     let mishaps = trace.steps.iter().filter_map(|step| match (&step.error, step.status) {
         (Some(code), _) => Some(format!("step {} fails with {code}", step.step)),
         (None, Status::Stuck) => Some(format!("step {} never ends", step.step)),
@@ -89,9 +97,9 @@ fn sum_up(wrong: Vec<String>, trace: &Trace, otherwise: &str) -> Line {
     let deadlocks = codes.any(|code| ErrorClass::of(code).is_deadlock());
     let (tone, mut clauses) = match (wrong.is_empty(), deadlocks) {
         (true, true) => {
-            (Tone::Wait, vec![format!("a deadlock happens: {mishaps}"), otherwise.to_owned()])
+            (Tone::Wait, vec![format!("a deadlock happens: {mishaps}"), otherwise.text])
         }
-        (true, false) => (Tone::Good, vec![otherwise.to_owned(), mishaps]),
+        (true, false) => (otherwise.tone, vec![otherwise.text, mishaps]),
         (false, _) => (Tone::Bad, [wrong, vec![mishaps]].concat()),
     };
     clauses.retain(|clause| !clause.is_empty());

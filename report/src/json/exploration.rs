@@ -5,8 +5,9 @@ use std::borrow::Borrow;
 use serde::de::Error;
 use serde::{Deserialize, Serialize};
 use simdb_checker::anomaly::Familiar;
+use simdb_checker::client::Unlinked;
 use simdb_checker::search::{Exploration, Found, Granularity, Limit};
-use simdb_checker::search::{Premise, Retries, Sampled};
+use simdb_checker::search::{Inputs, Premise, Retries, Sampled};
 use simdb_models::condition::Need;
 use simdb_models::profile::Server;
 use simdb_models::symptom::Symptom;
@@ -15,7 +16,7 @@ use simdb_models::trace::Trace;
 
 use crate::sentences::conditions;
 use crate::sentences::premises::premise;
-use crate::sentences::verdict::granularity;
+use crate::sentences::verdict::{granularity, unlinked};
 
 /// The fields are those of [`Exploration`], with what was found listed group by group.
 #[derive(Serialize, Deserialize)]
@@ -24,6 +25,9 @@ struct ExplorationJson<W> {
     engine: Server,
     release: String,
     isolation: Level,
+    levels: Vec<Level>,
+    inputs: Inputs,
+    deny: Vec<Symptom>,
     granularity: String,
     complete: bool,
     stopped_by: Option<Limit>,
@@ -45,6 +49,8 @@ struct ExplorationJson<W> {
     retries: Option<RetriesJson<W>>,
     conditions: Vec<Need>,
     assumptions: Vec<String>,
+    unlinked: Vec<Unlinked>,
+    remarks: Vec<String>,
     outcome_count: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     outcomes: Option<Vec<W>>,
@@ -93,8 +99,11 @@ struct RetriesJson<W> {
     unretried_deadlock: Option<W>,
 }
 
-/// What `explore` prints.
-pub fn exploration<W: Serialize + Borrow<Trace>>(exploration: &Exploration<W>) -> impl Serialize {
+/// What `explore` prints. `deny` is kept for `merge`.
+pub fn exploration<W: Serialize + Borrow<Trace>>(
+    exploration: &Exploration<W>,
+    deny: &[Symptom],
+) -> impl Serialize {
     let witness = |symptom| {
         exploration.found.iter().find(|found| found.symptom == symptom).map(|found| &found.witness)
     };
@@ -103,6 +112,9 @@ pub fn exploration<W: Serialize + Borrow<Trace>>(exploration: &Exploration<W>) -
         engine: exploration.target.server(),
         release: exploration.target.profile.release().to_string(),
         isolation: exploration.target.level,
+        levels: exploration.levels.clone(),
+        inputs: exploration.inputs.clone(),
+        deny: deny.to_vec(),
         granularity: granularity(exploration.granularity).to_owned(),
         complete: exploration.is_conclusive(),
         stopped_by: exploration.stopped_by,
@@ -126,6 +138,8 @@ pub fn exploration<W: Serialize + Borrow<Trace>>(exploration: &Exploration<W>) -
         }),
         conditions: exploration.conditions.clone(),
         assumptions: exploration.premises.iter().map(premise).collect(),
+        unlinked: exploration.unlinked.clone(),
+        remarks: unlinked(exploration).into_iter().collect(),
         outcome_count: exploration.outcome_count,
         outcomes: exploration.outcomes.as_ref().map(|runs| runs.iter().collect()),
     };
@@ -133,16 +147,21 @@ pub fn exploration<W: Serialize + Borrow<Trace>>(exploration: &Exploration<W>) -
     report
 }
 
-/// Reads what `explore` printed. The JSON does not say which faults were injected.
-pub fn read_exploration(json: serde_json::Value) -> serde_json::Result<Exploration<Trace>> {
+/// Reads what `explore` printed, and what it denied. The JSON does not say which faults were injected.
+pub fn read_exploration(
+    json: serde_json::Value,
+) -> serde_json::Result<(Exploration<Trace>, Vec<Symptom>)> {
     let mut report: ExplorationJson<Trace> = serde_json::from_value(json)?;
     let by_statement = report.granularity == granularity(Granularity::Statement);
     let engine = format!("{}-{}", report.engine, report.release);
     let target = Target::resolve(&engine, Some(report.isolation)).map_err(Error::custom)?;
-    Ok(Exploration {
+    let exploration = Exploration {
         found: report.take_found(),
         scenario: report.scenario,
         target,
+        levels: report.levels,
+        inputs: report.inputs,
+        unlinked: report.unlinked,
         granularity: if by_statement { Granularity::Statement } else { Granularity::Row },
         faults: Vec::new(),
         max_faults: 0,
@@ -158,7 +177,8 @@ pub fn read_exploration(json: serde_json::Value) -> serde_json::Result<Explorati
         outcome_count: report.outcome_count,
         preview: Vec::new(),
         outcomes: report.outcomes,
-    })
+    };
+    Ok((exploration, report.deny))
 }
 
 impl<'e, W: Borrow<Trace>> ExplorationJson<&'e W> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use simdb_checker::schedule::Run;
-use simdb_checker::search::Shard;
+use simdb_checker::search::{Inputs, Shard};
 use simdb_checker::tasks::advise::{Advice, Conclusion, Fix, Price};
 use simdb_checker::tasks::diff::{Diff, Side};
 use simdb_checker::tasks::matrix::{Answer, Cell, Matrix, MatrixRow, Prevention};
@@ -24,6 +24,8 @@ use crate::suite::SuiteCase;
 pub struct Tests {
     /// The shares of the files that were tested.
     pub shards: Vec<Shard>,
+    /// What all the shards of one whole have in common. It is empty if the whole was not split.
+    pub inputs: Inputs,
     /// One for each file, engine and level.
     pub tests: Vec<SuiteCase>,
 }
@@ -31,12 +33,14 @@ pub struct Tests {
 impl Tests {
     /// Joins the results of several shards, in the order of the scenarios' names.
     pub fn merge(reports: Vec<Tests>) -> Result<Tests, Diagnostic> {
-        let mut merged = Tests { shards: Vec::new(), tests: Vec::new() };
-        for Tests { shards, tests } in reports {
+        let inputs = reports.first().map(|first| first.inputs.clone()).unwrap_or_default();
+        let mut merged = Tests { shards: Vec::new(), inputs, tests: Vec::new() };
+        for Tests { shards, inputs, tests } in reports {
             if let Some(shard) = shards.iter().find(|shard| shard.overlaps_any(&merged.shards)) {
                 return Err(Diagnostic::new(format!("shard {shard} overlaps another"))
                     .with_help("merge each shard once"));
             }
+            merged.inputs.check_alike(&inputs)?;
             merged.shards.extend(shards);
             merged.tests.extend(tests);
         }
@@ -139,13 +143,15 @@ pub fn diff<'a>(diff: &'a Diff) -> impl Serialize {
         engine: Server,
         release: String,
         isolation: Level,
+        levels: &'a [Level],
         symptoms: &'a [Symptom],
         outcomes: &'a [Run],
     }
-    let side = |Side { target, symptoms, outcomes }: &'a Side| SideJson {
+    let side = |Side { target, levels, symptoms, outcomes }: &'a Side| SideJson {
         engine: target.server(),
         release: release(*target),
         isolation: target.level,
+        levels,
         symptoms,
         outcomes,
     };

@@ -26,7 +26,9 @@ pub fn conclusion(advice: &Advice) -> Line {
     }
 }
 
-pub fn price(Price { anomalies, deadlock, retry_on, waits, exhausts_retries }: &Price) -> String {
+pub fn price(
+    Price { anomalies, deadlock, retry_on, waits, exhausts_retries, .. }: &Price,
+) -> String {
     let costs = [
         (*waits, "statements can wait".to_owned()),
         (*deadlock, "it can deadlock".into()),
@@ -48,8 +50,10 @@ pub fn price(Price { anomalies, deadlock, retry_on, waits, exhausts_retries }: &
 pub fn description(advice: &Advice, fix: &Fix) -> String {
     let (script, given) = (&advice.original, advice.exploration.target);
     let new_level = Some(fix.isolation).filter(|level| *level != given.level);
-    let mut parts =
-        Vec::from_iter(new_level.map(|level| format!("run every transaction at {level}")));
+    let mut parts = Vec::from_iter(new_level.map(|level| match fix.price.levels == [level] {
+        true => format!("run every transaction at {level}"),
+        false => format!("make {level} the level of each transaction that sets none"),
+    }));
     let mut edits: Vec<&Edit> = fix.edits.iter().collect();
     sort::ascending(&mut edits);
     for alike in edits.chunk_by(|one, next| discriminant(*one) == discriminant(*next)) {

@@ -79,26 +79,25 @@ pub fn tried(conditions: &[Need]) -> Option<String> {
         let (name, pin) = match need {
             Need::Statistics { .. } => {
                 let kinds = series(kinds.iter().map(|kind| kind.name()), "or");
-                (format!("the plans for {kinds} tables"), Some("plans=fresh"))
+                (format!("the plans for {kinds} tables"), "plans=fresh")
             }
-            Need::CloseCosts => ("plans of about equal cost".into(), Some("plans=fresh")),
-            Need::FullPage => ("full pages".into(), Some("plans=fresh")),
-            Need::Locale { locale } => (format!("the locale {locale}"), Some("locale=C")),
-            Need::Purge => ("purge".into(), Some("purge=off")),
-            Need::Timeout => ("timeouts".into(), Some("timeouts=off")),
-            Need::Pause { .. } => ("pauses between steps".into(), Some("lease=0s")),
-            Need::UuidOrder => ("each order of random uuids".into(), None),
+            Need::CloseCosts => ("plans of about equal cost".into(), "plans=fresh"),
+            Need::FullPage => ("full pages".into(), "plans=fresh"),
+            Need::Locale { locale } => (format!("the locale {locale}"), "locale=C"),
+            Need::Purge => ("purge".into(), "purge=off"),
+            Need::Timeout => ("timeouts".into(), "timeouts=off"),
+            Need::Pause { .. } => ("pauses between steps".into(), "lease=0s"),
+            Need::UuidOrder => ("each order of random uuids".into(), "uuids=off"),
         };
         if !names.contains(&name) {
             names.push(name);
         }
-        pins.extend(pin.filter(|pin| !pins.contains(pin)));
+        if !pins.contains(&pin) {
+            pins.push(pin);
+        }
     }
-    let how = match pins.is_empty() {
-        true => String::new(),
-        false => format!(" To leave that out, use --pin {} or a `-- pin:` header.", pins.join(",")),
-    };
-    (!names.is_empty()).then(|| format!("Also tried {}.{how}", series(names, "and")))
+    let how = format!("To leave that out, use --pin {} or a `-- pin:` header.", pins.join(","));
+    (!names.is_empty()).then(|| format!("Also tried {}. {how}", series(names, "and")))
 }
 
 #[cfg(test)]

@@ -2,13 +2,14 @@
 
 use std::borrow::Borrow;
 
+use simdb_checker::client::Unlinked;
 use simdb_checker::schedule::Run;
 use simdb_checker::search::{Exploration, Found, Granularity, Limit, Sampled, Verdict};
 use simdb_models::symptom::{Finding, Symptom};
 use simdb_models::trace::Trace;
 
 use super::{conditions, kind_name};
-use crate::words::{Line, Tone, capitalised, count, series, step_id, verb};
+use crate::words::{Line, Tone, capitalised, count, first_few, series, server_at, step_id, verb};
 
 const SCOPE: &str = "schedule of these transactions on these rows";
 
@@ -163,7 +164,22 @@ pub fn failure(found: &Found<impl Witness>) -> String {
 }
 
 pub fn subject<W>(report: &Exploration<W>) -> String {
-    format!("{} on {}", report.scenario, report.target)
+    format!("{} on {}", report.scenario, server_at(report.target, &report.levels))
+}
+
+/// Says where a write may depend on a read in the application, though not in the file.
+pub fn unlinked<W>(report: &Exploration<W>) -> Option<String> {
+    let pairs = report
+        .unlinked
+        .iter()
+        .map(|Unlinked { client, read, write }| format!("{client} (steps {read} and {write})"));
+    let pairs = series(first_few(pairs, 2), "or");
+    (!pairs.is_empty()).then(|| {
+        format!(
+            "simdb sees no link between the read and the later write of {pairs}. If the application \
+             acts on what it reads, say so with `-- into` and `-- if`."
+        )
+    })
 }
 
 /// As after `--granularity`, and in JSON.

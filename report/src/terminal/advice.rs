@@ -8,7 +8,7 @@ use similar::{ChangeTag, group_diff_ops};
 use super::Page;
 use crate::sentences::advice::{conclusion, description, price};
 use crate::sentences::verdict;
-use crate::words::{Tone, capitalised};
+use crate::words::{Tone, capitalised, series};
 
 /// The conclusion, and each fix with its price and the lines that it changes.
 pub fn advice(advice: &Advice, width: usize) -> Page {
@@ -20,6 +20,9 @@ pub fn advice(advice: &Advice, width: usize) -> Page {
         Tone::Plain,
         &verdict::verdict(&advice.exploration, &[]).text,
     );
+    verdict::unlinked(&advice.exploration)
+        .iter()
+        .for_each(|text| page.paragraph(Tone::Quiet, text));
     let original = file::print(&advice.original);
     for (fix, number) in advice.fixes.iter().zip(1..) {
         page.gap();
@@ -31,7 +34,7 @@ pub fn advice(advice: &Advice, width: usize) -> Page {
         page.item(
             "   ",
             Tone::Wait,
-            &format!("Price, at {}: {}.", fix.isolation, price(&fix.price)),
+            &format!("Price, at {}: {}.", series(&fix.price.levels, "and"), price(&fix.price)),
         );
         changes(&mut page, &original, &fix.scenario);
     }

@@ -1,5 +1,6 @@
 //! The screen of `simdb play`.
 
+use simdb_checker::client::levels_in_use;
 use simdb_checker::search::Hint;
 use simdb_checker::tasks::play::{Game, Notice};
 use simdb_models::diagnostic::Diagnostic;
@@ -8,6 +9,7 @@ use simdb_models::symptom::Symptom;
 use super::{Page, exhibit, lanes, scene};
 use crate::document::{Exhibit, one_run};
 use crate::story::{Story, Telling};
+use crate::words::server_at;
 use crate::words::{Tone, count, series};
 
 const HELP: [(&str, &str); 9] = [
@@ -92,7 +94,11 @@ impl Board {
     pub fn draw(&self, game: &Game) -> Result<Page, Diagnostic> {
         let mut page = Page::new(self.reply.width);
         let script = game.script();
-        page.line(Tone::Strong, format!("{} on {}", script.file.name, game.target()));
+        let levels = levels_in_use(game.now().simulation().program(), game.target().level);
+        page.line(
+            Tone::Strong,
+            format!("{} on {}", script.file.name, server_at(game.target(), &levels)),
+        );
         script
             .header
             .lesson
@@ -122,9 +128,9 @@ impl Board {
 
 fn draw_end(game: &Game, page: &mut Page) -> Result<(), Diagnostic> {
     let run = game.now().clone().finish()?;
-    let anomalies = run.anomalies()?;
-    exhibit(page, &Exhibit::new(String::new(), &run, &anomalies, Telling::Explained));
-    let summary = one_run::summary(&run, &anomalies);
+    let judged = run.judge()?;
+    exhibit(page, &Exhibit::new(String::new(), &run, &judged.anomalies, Telling::Explained));
+    let summary = one_run::summary(&run, &judged);
     page.gap();
     page.paragraph(summary.tone, &format!("The end. {}", summary.text));
     Ok(())

@@ -9,7 +9,8 @@ use crate::load;
 
 fn printed(scenario: &str, engine: &str, options: &Options) -> serde_json::Value {
     let (scripts, target) = load(scenario, engine);
-    serde_json::to_value(json::exploration(&explore(&scripts, target, options).unwrap())).unwrap()
+    serde_json::to_value(json::exploration(&explore(&scripts, target, options).unwrap(), &[]))
+        .unwrap()
 }
 
 #[test]
@@ -37,8 +38,8 @@ fn an_exploration_reads_back_whole() {
     ] {
         let first = printed(scenario, engine, options);
         assert!(first.pointer(field).is_some(), "{scenario} has no {field}");
-        let read = json::read_exploration(first.clone()).unwrap();
-        assert_eq!(serde_json::to_value(json::exploration(&read)).unwrap(), first);
+        let (read, deny) = json::read_exploration(first.clone()).unwrap();
+        assert_eq!(serde_json::to_value(json::exploration(&read, &deny)).unwrap(), first);
     }
 }
 
@@ -47,7 +48,7 @@ fn shards_merge_into_the_whole_sample() {
     let shard = |name: &str| {
         let sampling = Sampling { runs: 40, shard: name.parse().unwrap(), ..Sampling::default() };
         let options = Options { strategy: Strategy::Pct, sampling, ..Options::default() };
-        json::read_exploration(printed("g2-item", "mysql:read-uncommitted", &options)).unwrap()
+        json::read_exploration(printed("g2-item", "mysql:read-uncommitted", &options)).unwrap().0
     };
     let summary = |report: Exploration<Trace>| {
         let symptoms: Vec<_> = report.found.into_iter().map(|found| found.symptom).collect();

@@ -66,6 +66,8 @@ pub struct Fix {
 /// What the fixed scenario can still run into.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Price {
+    /// The levels at which its transactions then run.
+    pub levels: Vec<Level>,
     /// Anomalies that remain though every invariant holds.
     pub anomalies: Vec<AnomalyKind>,
     /// Some schedule deadlocks.

@@ -155,6 +155,7 @@ impl<'t> Trials<'t> {
         let codes = report.errors().filter_map(|found| found.symptom.error_code());
         let retry_on = codes.filter(|code| ErrorClass::of(code).is_retryable());
         let price = Price {
+            levels: report.levels.clone(),
             anomalies: report.anomaly_kinds(),
             deadlock: report.deadlocks(),
             retry_on: retry_on.map(str::to_owned).collect(),

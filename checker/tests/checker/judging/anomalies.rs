@@ -98,3 +98,36 @@ fn a_serializable_run_can_still_break_the_order_of_time() {
         ["G2-item-process (stale read)"]
     );
 }
+
+#[test]
+fn an_update_is_lost_only_if_the_later_write_disregards_it() {
+    let steps = |write: &str| {
+        format!(
+            "a: BEGIN | a: SELECT v FROM t WHERE id = 1 -- into v | b: UPDATE t SET v = 9 WHERE id = 1 \
+             | a: {write} WHERE id = 1 | a: COMMIT"
+        )
+    };
+    // On MySQL the first writes the 9 that is already there, and so makes no version.
+    for target in ["postgres", "mysql"] {
+        assert_eq!(names(&steps("UPDATE t SET v = :v - 1"), target), ["G-single (lost update)"]);
+        assert_eq!(
+            names(&steps("UPDATE t SET v = v - 1"), target),
+            ["G-single (write after a stale read)"]
+        );
+    }
+}
+
+#[test]
+fn a_claim_that_misses_a_new_job_is_no_phantom() {
+    let claim = |name: &str| {
+        format!(
+            "{name}: SELECT id FROM t WHERE v > 0 ORDER BY v LIMIT 1 FOR UPDATE SKIP LOCKED -- into job \
+             | {name}: UPDATE t SET v = 0 WHERE id = :job"
+        )
+    };
+    let (a, b) = (claim("a"), claim("b"));
+    let steps = format!(
+        "a: BEGIN | {a} | p: INSERT INTO t VALUES (3, 5) | b: BEGIN | {b} | b: COMMIT | a: COMMIT"
+    );
+    assert_eq!(names(&steps, "postgres"), ["G2 (inconsistent view under SKIP LOCKED)"]);
+}

@@ -111,7 +111,8 @@ fn a_graph_with_no_anomaly_has_a_matching_serial_run() {
     for seed in seeds(5) {
         let (text, target) = case(seed);
         for run in explore_at(&text, target, &listing(Granularity::Row)).outcomes.unwrap() {
-            let is_acyclic = run.graph().anomalies(run.history()).is_empty();
+            let is_acyclic =
+                run.graph().judge(run.simulation().program(), run.history()).anomalies.is_empty();
             assert!(!is_acyclic || is_explained(&run), "seed {seed} on {target}\n{text}{run:?}");
         }
     }

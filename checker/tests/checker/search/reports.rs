@@ -45,16 +45,14 @@ fn an_error_is_wrong_only_if_denied() {
 #[test]
 fn a_file_with_invariants_is_judged_by_them() {
     let with = |invariant: &str| {
-        explore(
-            &on_two_rows(&format!("{UNGUARDED_COUNTER}\n---\n{invariant} -- invariant it")),
-            "ssi",
-        )
+        let steps = UNGUARDED_COUNTER.replace("CLIENTS 3", "CLIENTS 2");
+        explore(&on_two_rows(&format!("{steps}\n---\n{invariant} -- invariant it")), "ssi")
     };
     let lenient = with("SELECT v > 0 FROM t WHERE id = 1;");
     assert!(symptoms(&lenient).contains(&"non-serializable".to_owned()));
     assert_eq!(lenient.verdict(&[]), Verdict::Clean);
-    assert!(!with("SELECT v = 3 FROM t WHERE id = 1;").violations().next().unwrap().serial);
-    assert!(with("SELECT v = 2 FROM t WHERE id = 1;").violations().next().unwrap().serial);
+    assert!(!with("SELECT v = 2 FROM t WHERE id = 1;").violations().next().unwrap().serial);
+    assert!(with("SELECT v = 1 FROM t WHERE id = 1;").violations().next().unwrap().serial);
 }
 
 #[test]
