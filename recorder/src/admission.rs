@@ -1,9 +1,12 @@
 //! Checks a whole scenario before any of it is sent.
 
+use simdb_checker::trace::Variables;
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::script::{Fault, Script, Sql};
 
-use crate::guard::{Confined, Guard};
+use crate::guard::{Confined, Guard, SqlModes};
+use crate::padding::Padding;
+use crate::server::ServerInfo;
 use crate::variable::{Literal, substitute};
 
 /// A scenario that the guard lets through.
@@ -12,11 +15,25 @@ pub struct Admitted<'s> {
     pub setup: Vec<(String, &'s Span)>,
     /// Its sessions cannot be used for another run.
     pub taints: bool,
+    /// What its header sets, and the server does not have already.
+    pub variables: Variables,
+    /// If it reads the clock, how many statements of `setup` come before the first that writes rows.
+    pub clock_starts_at: Option<usize>,
+    /// Whether InnoDB's purge is held back while it runs.
+    pub holds_purge: bool,
+    pub padding: Padding,
     guard: Guard,
 }
 
 impl<'s> Admitted<'s> {
-    pub fn new(script: &'s Script, mut guard: Guard) -> Result<Admitted<'s>, Diagnostic> {
+    pub fn new(
+        script: &'s Script,
+        server: &ServerInfo,
+        mut guard: Guard,
+    ) -> Result<Admitted<'s>, Diagnostic> {
+        let variables = server.variables_for(script)?;
+        let mode = variables.get("sql_mode").or(server.variables.get("sql_mode"));
+        guard.sql_modes = SqlModes::starting_with(mode.map_or("", String::as_str));
         let setup = confine_setup(script, &mut guard)?;
         if let Some(step) = script.steps.iter().find(|step| step.fault == Some(Fault::Crash)) {
             return Err(Diagnostic::at(
@@ -33,18 +50,33 @@ impl<'s> Admitted<'s> {
                 sql.substitute(|_| format!("{:1$}", " 0", lengths.next().unwrap_or_default()));
             guard.step(&text).map_err(|refusal| refusal.at(&sql.span))?;
         }
-        let taints = script
-            .setup
-            .iter()
-            .chain(after_the_setup(script))
-            .any(|sql| guard.taints_session(&sql.text));
-        Ok(Admitted { script, setup, taints, guard })
+        let all = || script.setup.iter().chain(after_the_setup(script));
+        let taints = !variables.is_empty() || all().any(|sql| guard.taints_session(&sql.text));
+        let clock_starts_at = all()
+            .any(|sql| guard.reads_clock(&sql.text))
+            .then(|| setup.iter().take_while(|(sql, _)| !guard.is_write(sql)).count());
+        let padding = Padding::default();
+        Ok(Admitted {
+            script,
+            setup,
+            taints,
+            variables,
+            clock_starts_at,
+            holds_purge: true,
+            padding,
+            guard,
+        })
     }
 
     /// What to send for a step or an invariant. The values pass the guard together with the SQL.
     pub fn statement(&self, sql: &Sql, variables: &[Literal]) -> Result<Confined, Diagnostic> {
         let text = substitute(sql, variables, self.guard.server);
         self.guard.step(&text).map_err(|refusal| refusal.at(&sql.span))
+    }
+
+    /// What to send for an invariant, which sees no padding.
+    pub fn invariant(&self, sql: &Sql, inputs: &[Literal]) -> Result<String, Diagnostic> {
+        Ok(self.padding.hidden_from(&self.statement(sql, inputs)?.sql, &self.guard.scratch))
     }
 
     pub fn condition(&self, sql: &Sql, variables: &[Literal]) -> Result<Confined, Diagnostic> {

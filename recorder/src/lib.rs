@@ -9,6 +9,7 @@ mod error;
 pub mod fuzz;
 mod guard;
 mod options;
+mod padding;
 mod recorder;
 mod run;
 mod scratch;
@@ -19,5 +20,6 @@ mod wire;
 
 pub use error::Error;
 pub use options::Options;
+pub use padding::MAX_PADDING;
 pub use recorder::Recorder;
 pub use server::ServerInfo;

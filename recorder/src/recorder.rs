@@ -1,9 +1,9 @@
 //! One server, ready to run scenarios.
 
 use simdb_checker::schedule::Order;
+use simdb_checker::trace::RecordedRun;
 use simdb_models::script::Script;
 use simdb_models::target::Level;
-use simdb_models::trace::Trace;
 
 use crate::admission::Admitted;
 use crate::run::LiveRun;
@@ -34,14 +34,14 @@ impl Recorder {
         script: &Script,
         level: Level,
         order: &[usize],
-    ) -> Result<Trace, Error> {
+    ) -> Result<RecordedRun, Error> {
         let mut order = Order::new(script, order)?;
         let admitted = self.admit(script)?;
         let recorded = self.with_scratch(|scratch| {
             LiveRun::start(scratch, &admitted, level)?
                 .in_turns(|ready| order.take(ready.iter().copied()))
         })?;
-        Ok(recorded.trace)
+        Ok(recorded.run)
     }
 
     /// Removes the scratch schema. Dropping does so too, but cannot report a failure.
@@ -52,7 +52,7 @@ impl Recorder {
 
     pub(crate) fn admit<'s>(&self, script: &'s Script) -> Result<Admitted<'s>, Error> {
         self.scratch.check_interrupt()?;
-        Ok(Admitted::new(script, self.scratch.guard()?)?)
+        Ok(Admitted::new(script, self.server(), self.scratch.guard()?)?)
     }
 
     /// After an error the sessions may be anywhere, so they all go, and the schema with them.

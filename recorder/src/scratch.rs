@@ -12,13 +12,20 @@ use simdb_models::target::Level;
 use simdb_models::trace::TextRow;
 
 use crate::admission::Admitted;
-use crate::guard::Guard;
+use crate::guard::{Guard, SqlModes};
+use crate::padding::Padding;
 use crate::server::{self, Dialect};
 use crate::wire::{Address, Answer, Failure, Job, Login, Session};
 use crate::{Error, Options};
 
-/// Dropping the tables of a large dump may take this many timeouts.
-const DROP_PATIENCE: u32 = 8;
+/// Dropping the tables of a large dump, or padding one, may take this many timeouts.
+const BULK_PATIENCE: u32 = 8;
+
+/// In microseconds. A column of whole seconds cuts a reading or rounds it, so two readings give it the
+/// same value if they fall in the same half of a second.
+const HALF_SECOND: i64 = 500_000;
+/// The time in which the setup is expected to write its rows.
+const SETUP_ROOM: Duration = Duration::from_millis(300);
 
 pub struct Scratch {
     pub dialect: Box<dyn Dialect>,
@@ -43,7 +50,7 @@ impl Scratch {
         let login =
             Login { address: Address::parse(url)?, scratch: name, timeout: options.timeout };
         let monitor = Session::open(&login, false)?;
-        let dialect = server::detect(login.address.protocol, &monitor, &login.scratch)?;
+        let dialect = server::detect(&login, &monitor)?;
         let reserved = dialect.reserved_names(&monitor)?;
         let salt = fastrand::u32(1 << 30..1 << 31);
         Ok(Scratch {
@@ -79,11 +86,15 @@ impl Scratch {
             schemas: schemas.iter().map(|name| name.to_lowercase()).collect(),
             reserved: self.reserved.clone(),
             routines: HashSet::new(),
+            locale: self.dialect.info().model.profile.settings().locale,
+            collated: None,
+            sql_modes: SqlModes::default(),
         })
     }
 
-    /// Makes the schema anew, and runs the scenario's setup in it.
-    pub fn set_up(&mut self, scenario: &Admitted) -> Result<(), Error> {
+    /// Makes the schema anew, and runs the scenario's setup in it. If the scenario reads the clock, this
+    /// gives the time at which the setup began to write rows.
+    pub fn set_up(&mut self, scenario: &Admitted) -> Result<Option<i64>, Error> {
         if std::mem::replace(&mut self.tainted, scenario.taints) {
             (self.admin, self.clients) = (None, Vec::new());
         }
@@ -91,24 +102,71 @@ impl Scratch {
             self.admin = Some(Session::open(&self.login, false)?);
         }
         self.made = true;
-        let settings = self.dialect.settings(Level::default_on(self.dialect.info().engine));
-        let sql = [self.dialect.drop_scratch(), self.dialect.create_scratch(), settings.clone()]
-            .join("; ");
+        let settings = self
+            .dialect
+            .settings(Level::default_on(self.dialect.info().engine), &scenario.variables);
+        let sql = [
+            self.dialect.drop_scratch(),
+            self.dialect.create_scratch(&scenario.variables),
+            settings.clone(),
+        ]
+        .join("; ");
         self.admin().send(Job { reset: true, ..Job::new(&sql) });
-        self.admin().reply(DROP_PATIENCE)?.map_err(|why| Error::refused(&sql, &why))?;
-        for (sql, span) in &scenario.setup {
+        self.admin().reply(BULK_PATIENCE)?.map_err(|why| Error::refused(&sql, &why))?;
+        let (definitions, rest) = scenario.setup.split_at(scenario.clock_starts_at.unwrap_or(0));
+        self.run_setup(definitions)?;
+        let time = scenario.clock_starts_at.map(|_| self.time_with_room(SETUP_ROOM)).transpose()?;
+        self.run_setup(rest)?;
+        // A setup may end inside a transaction, or with tables locked.
+        self.admin().query("COMMIT")?;
+        self.reset(&[self.admin()], &settings)?;
+        self.pad(&scenario.padding)?;
+        Ok(time)
+    }
+
+    fn run_setup(&self, statements: &[(String, &Span)]) -> Result<(), Error> {
+        for (sql, span) in statements {
             self.run_alone(sql, span)?.map_err(|why| {
                 Diagnostic::at(span, format!("the setup fails: {why}"))
                     .with_help("each statement before the first `---` must succeed")
             })?;
         }
-        // A setup may end inside a transaction, or with tables locked.
-        self.admin().query("COMMIT")?;
-        self.reset(&[self.admin()], &settings)
+        Ok(())
+    }
+
+    fn pad(&self, padding: &Padding) -> Result<(), Error> {
+        for sql in padding.statements(&self.login.scratch) {
+            self.check_interrupt()?;
+            self.admin().send(Job::new(sql));
+            let refused = |why| Diagnostic::new(format!("the server rejects the padding: {why}"));
+            self.admin().reply(BULK_PATIENCE)?.map_err(refused)?;
+        }
+        Ok(())
+    }
+
+    /// The server's time, once at least `room` is left of the half second that it falls in.
+    pub fn time_with_room(&self, room: Duration) -> Result<i64, Error> {
+        let read = || {
+            let sql = self.dialect.read_clock();
+            self.monitor.value(sql)?.parse::<i64>().map_err(|why| Error::refused(sql, &why))
+        };
+        let mut time = read()?;
+        // A clock that stands still would never leave the room.
+        for _ in 0..3 {
+            let left =
+                Duration::from_micros((HALF_SECOND - time.rem_euclid(HALF_SECOND)).unsigned_abs());
+            if left >= room {
+                break;
+            }
+            std::thread::sleep(left);
+            time = read()?;
+        }
+        Ok(time)
     }
 
     /// Gives each client a session as good as new.
-    pub fn open_sessions(&mut self, script: &Script, level: Level) -> Result<(), Error> {
+    pub fn open_sessions(&mut self, scenario: &Admitted, level: Level) -> Result<(), Error> {
+        let script = scenario.script;
         for (index, client) in script.clients.iter().enumerate() {
             let mut faults = client.steps.iter().filter_map(|&step| script.step(step).fault);
             let cuttable = faults.any(|fault| fault != Fault::Error);
@@ -125,8 +183,9 @@ impl Scratch {
             }
         }
         let sessions: Vec<_> = self.clients.iter().take(script.clients.len()).collect();
-        self.reset(&sessions, &self.dialect.settings(level))?;
-        self.dialect.hold_purge().iter().try_for_each(|sql| self.monitor.query(sql).map(drop))
+        self.reset(&sessions, &self.dialect.settings(level, &scenario.variables))?;
+        let hold = self.dialect.hold_purge().filter(|_| scenario.holds_purge);
+        hold.iter().try_for_each(|sql| self.monitor.query(sql).map(drop))
     }
 
     pub fn client(&self, client: ClientId) -> &Session {
@@ -134,11 +193,16 @@ impl Scratch {
     }
 
     /// Replaces a session that was cut, once the server has undone what it left open.
-    pub fn reconnect(&mut self, client: ClientId, level: Level) -> Result<(), Error> {
+    pub fn reconnect(
+        &mut self,
+        client: ClientId,
+        scenario: &Admitted,
+        level: Level,
+    ) -> Result<(), Error> {
         let old = self.client(client).id;
         self.await_sessions(|sessions| Ok(!sessions.contains(&old)))?;
         self.clients[client.index()] = Session::open(&self.login, true)?;
-        self.client(client).query(&self.dialect.settings(level)).map(drop)
+        self.client(client).query(&self.dialect.settings(level, &scenario.variables)).map(drop)
     }
 
     /// Rolls back what the clients left open. None of them may be running a statement.
@@ -173,12 +237,13 @@ impl Scratch {
         )
     }
 
-    /// The committed rows of every table, sorted.
-    pub fn tables(&self) -> Result<BTreeMap<String, Vec<TextRow>>, Error> {
+    /// The committed rows of every table, sorted, without the padding.
+    pub fn tables(&self, padding: &Padding) -> Result<BTreeMap<String, Vec<TextRow>>, Error> {
         let mut tables = BTreeMap::new();
         for row in self.admin().query(&self.dialect.list_tables())? {
             if let [Some(name), Some(query)] = row.as_slice() {
-                let mut rows = self.admin().query(query)?;
+                let mut rows =
+                    self.admin().query(&padding.hidden_from(query, &self.login.scratch))?;
                 rows.sort();
                 tables.insert(name.clone(), rows);
             }
@@ -216,7 +281,7 @@ impl Scratch {
         })?;
         let sql = self.dialect.drop_scratch();
         self.monitor.send(Job::new(&sql));
-        self.monitor.reply(DROP_PATIENCE)?.map(drop).map_err(|why| Error::refused(&sql, &why))
+        self.monitor.reply(BULK_PATIENCE)?.map(drop).map_err(|why| Error::refused(&sql, &why))
     }
 
     /// Asks which of the recorder's sessions the server still has, until `done` is content.

@@ -6,7 +6,7 @@ use simdb_models::profile::Server;
 use simdb_models::sort;
 use simdb_models::target::Level;
 
-use super::verification::{Agreement, Case};
+use super::verification::{Agreement, Case, Regime};
 use crate::CaseStatus;
 use crate::search::Shard;
 
@@ -30,20 +30,32 @@ pub struct Totals {
     pub server: String,
     /// With a scenario's number, it fixes that scenario.
     pub seed: u64,
+    /// How many schedules all the shards are to run together.
+    #[serde(default)]
+    pub runs: u64,
     /// The kinds of SQL that the scenarios were drawn from.
     pub features: Vec<String>,
     /// Each scenario ran at one of these.
     pub levels: Vec<Level>,
+    /// How the server was treated.
+    #[serde(default)]
+    pub regime: Regime,
+    /// How often the clients of each scenario also ran freely.
+    #[serde(default)]
+    pub races: usize,
     /// The shares of the campaign that are counted here.
     pub shards: Vec<Shard>,
     /// Whether each of these shards ran all of its schedules.
     pub complete: bool,
-    /// The sum of the four counts below.
+    /// The sum of the five counts below.
     pub schedules: u64,
     /// The model predicts the run.
     pub agreeing: u64,
     /// The runs differ, but the server took an access path that the model did not assume.
     pub other_path: u64,
+    /// No table can be padded, or the model has too many schedules to list their outcomes.
+    #[serde(default)]
+    pub skipped: u64,
     /// The model or the recorder does not take the scenario.
     pub refused: u64,
     /// The runs differ, and nothing excuses it.
@@ -73,6 +85,7 @@ impl Totals {
         *match agreement {
             Agreement::Agrees => &mut self.agreeing,
             Agreement::OtherPath => &mut self.other_path,
+            Agreement::Skipped => &mut self.skipped,
             Agreement::Refused => &mut self.refused,
             Agreement::Disagrees => &mut self.disagreeing,
         } += 1;
@@ -85,16 +98,33 @@ impl Totals {
             Totals { disagreeing: 1.., .. } => CaseStatus::Failed,
             Totals { refused: 1.., .. } => CaseStatus::Error,
             Totals { complete: false, .. } => CaseStatus::Inconclusive,
+            Totals { agreeing: 0, skipped: 1.., .. } => CaseStatus::Inconclusive,
             _ => CaseStatus::Passed,
         }
     }
 
     fn add(&mut self, other: Totals) -> Result<(), Diagnostic> {
-        let is_same_campaign = (self.engine, self.seed, &self.features, &self.levels)
-            == (other.engine, other.seed, &other.features, &other.levels);
+        let is_same_campaign = (
+            &self.server,
+            self.seed,
+            &self.features,
+            &self.levels,
+            self.regime,
+            self.races,
+            self.runs,
+        ) == (
+            &other.server,
+            other.seed,
+            &other.features,
+            &other.levels,
+            other.regime,
+            other.races,
+            other.runs,
+        );
         if !is_same_campaign {
-            return Err(Diagnostic::new("these reports are of different campaigns")
-                .with_help("give every shard the same engine, seed, features and levels"));
+            return Err(Diagnostic::new("these reports are of different campaigns").with_help(
+                "give every shard the same version of the server, and the same options",
+            ));
         }
         if let Some(shard) = other.shards.iter().find(|shard| shard.overlaps_any(&self.shards)) {
             return Err(Diagnostic::new(format!("shard {shard} overlaps another"))
@@ -106,6 +136,7 @@ impl Totals {
         self.schedules += other.schedules;
         self.agreeing += other.agreeing;
         self.other_path += other.other_path;
+        self.skipped += other.skipped;
         self.refused += other.refused;
         self.disagreeing += other.disagreeing;
         Ok(())
@@ -131,13 +162,17 @@ mod tests {
             engine: Server::Mysql,
             server: "MySQL 9.6.0".to_owned(),
             seed,
+            runs: 2,
             features: Vec::new(),
             levels: Level::ALL.to_vec(),
+            regime: Regime::Idle,
+            races: 0,
             shards: vec![shard.parse().unwrap()],
             complete: true,
             schedules: 0,
             agreeing: 0,
             other_path: 0,
+            skipped: 0,
             refused: 0,
             disagreeing: 0,
         };

@@ -14,9 +14,10 @@ use simdb_models::target::Target;
 use simdb_models::trace::{Status, TextRow, Trace};
 use simdb_models::value::{Row, Value};
 
-use super::{Scope, compare_within, revealed, typed};
+use super::{Observation, Scope, compare, revealed, typed};
 use crate::anomaly::{Anomaly, Exchange, Extent, Graph, Serial};
 use crate::schedule::Simulation;
+use crate::surroundings::Flow;
 
 /// What a trace shows by itself, with no model of locks or snapshots.
 #[derive(Clone, Debug)]
@@ -44,10 +45,9 @@ pub(super) struct Sent {
 /// Judges a trace of the simulation's scenario by the facts that are in scope.
 pub fn judge(
     simulation: &Arc<Simulation>,
-    trace: &Trace,
-    scope: Scope,
+    observation: &Observation,
 ) -> Result<Judgement, Diagnostic> {
-    let program = simulation.program();
+    let (program, trace, scope) = (simulation.program(), &observation.trace, observation.scope);
     let (sent, variables) =
         (transactions(&program.script, trace), typed::variables(program, trace));
     let history = revealed::history(simulation, trace, (&sent, &variables), scope)?;
@@ -70,10 +70,10 @@ pub fn judge(
     );
     let certain = matches!(serial, Serial::Order(_)) || !depends_on_unrecorded(simulation, trace)?;
 
+    let in_any_dialect =
+        Observation { scope: Scope { dialect: false, ..scope }, ..observation.clone() };
     let explains = |target: &Target| {
-        let other = Simulation::new(&program.script, *target, simulation.edges());
-        let comparison = other
-            .and_then(|other| compare_within(&other, trace, Scope { dialect: false, ..scope }));
+        let comparison = compare(&in_any_dialect, *target, simulation.edges());
         comparison.is_ok_and(|comparison| comparison.difference.is_none())
     };
     let others = Target::all().filter(|target| *target != simulation.engine().target());
@@ -82,11 +82,12 @@ pub fn judge(
     Ok(Judgement { graph, anomalies, serial: certain.then_some(serial), explained_by })
 }
 
-/// Whether the run drew sequence values, skipped locked rows or met a fault, which a trace does not
-/// tell enough about to run it again.
+/// Whether the run read the clock, drew sequence values, skipped locked rows or met a fault, which a
+/// trace does not tell enough about to run it again.
 fn depends_on_unrecorded(simulation: &Arc<Simulation>, trace: &Trace) -> Result<bool, Diagnostic> {
     let runs = crate::schedule::run(simulation, &trace.order)?;
     Ok(simulation.script().steps.iter().any(|step| step.fault.is_some())
+        || !Flow::of_clock(simulation.program()).is_empty()
         || runs
             .iter()
             .flat_map(|run| run.exchanges())

@@ -12,13 +12,12 @@ mod judge;
 mod monastery;
 mod recording;
 mod revealed;
+mod server;
 mod typed;
 pub mod verification;
 
-use std::sync::Arc;
-
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::profile::Server;
+use simdb_models::profile::{Profile, Server, Settings};
 use simdb_models::script::Script;
 use simdb_models::sort;
 use simdb_models::target::{Level, Target};
@@ -26,20 +25,26 @@ use simdb_models::trace::Trace;
 
 pub use difference::{Difference, Scope, Sides};
 pub use judge::{Judgement, judge};
-pub use recording::{FORMAT_VERSION, Recording, read};
+pub use recording::{FORMAT_VERSION, RecordedRun, Recording, ServerClock, read};
+pub use server::{Model, Variables, version_in};
 
 use crate::anomaly::{Anomaly, Edges};
 use crate::schedule::{self, Run, Simulation};
+use crate::surroundings::Time;
 
-/// One run of a real server, as read from a file.
+/// One run of a real server, with all that is known about it.
 #[derive(Clone, Debug)]
 pub struct Observation {
     /// The scenario that ran.
     pub script: Script,
     /// The server's name and version, as far as the file tells.
     pub server: String,
+    /// The release and the settings that it is held to.
+    pub model: Model,
     /// What the server did.
     pub trace: Trace,
+    /// What its clock showed.
+    pub time: Time,
     /// Which of the trace's facts the file really holds.
     pub scope: Scope,
 }
@@ -47,8 +52,8 @@ pub struct Observation {
 /// What to hold a run to, in place of what its file says.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CheckOptions {
-    /// The server whose model to use.
-    pub server: Option<Server>,
+    /// The release and the settings whose model to use. The database keeps its locale.
+    pub profile: Option<Profile>,
     /// The level to run that model at.
     pub level: Option<Level>,
     /// The extra edges of the dependency graph.
@@ -88,49 +93,68 @@ impl Checked {
     }
 }
 
-/// Compares a whole trace with what the model gives for its order.
-pub fn compare(simulation: &Arc<Simulation>, trace: &Trace) -> Result<Comparison, Diagnostic> {
-    compare_within(simulation, trace, Scope::WHOLE)
-}
-
-/// The first way in which a recorded trace is not this predicted one.
-pub fn difference(predicted: &Run, recorded: &Trace, scope: Scope) -> Option<Difference> {
-    let program = predicted.simulation().program();
-    match chance::masked(program, &predicted.trace, recorded) {
-        Some([predicted, recorded]) => difference::first(program, &predicted, &recorded, scope),
-        None => difference::first(program, &predicted.trace, recorded, scope),
-    }
-}
-
-fn compare_within(
-    simulation: &Arc<Simulation>,
-    trace: &Trace,
-    scope: Scope,
+/// Compares an observation with what the model gives for its order and its times. Random uuids may
+/// sort in any order that makes the two agree.
+pub fn compare(
+    observation: &Observation,
+    target: Target,
+    edges: Edges,
 ) -> Result<Comparison, Diagnostic> {
-    let predicted = schedule::run(simulation, &trace.order)?;
-    let differences = predicted.iter().map(|run| (run, difference(run, trace, scope)));
-    let (nearest, difference) = differences
-        .max_by_key(|(_, difference)| {
-            (difference.is_none(), difference.as_ref().map(Difference::agreement))
-        })
-        .expect("a schedule has at least one run");
-    Ok(Comparison { nearest: nearest.clone(), difference, predicted })
+    let Observation { script, trace, time, .. } = observation;
+    let mut best: Option<Comparison> = None;
+    for simulation in Simulation::for_each_uuid_order(script, target, (edges, time))? {
+        let predicted = schedule::run(&simulation?, &trace.order)?;
+        let (run, difference) = nearest(&predicted, observation).expect("a schedule has a run");
+        if best.as_ref().is_none_or(|best| closeness(&difference) > closeness(&best.difference)) {
+            let agrees = difference.is_none();
+            best = Some(Comparison { nearest: run.clone(), difference, predicted });
+            if agrees {
+                break;
+            }
+        }
+    }
+    Ok(best.expect("uuids have at least one order"))
+}
+
+/// The run that equals the observed one or else follows it furthest, and where the two part.
+pub fn nearest<'r>(
+    runs: &'r [Run],
+    observation: &Observation,
+) -> Option<(&'r Run, Option<Difference>)> {
+    let differences = runs.iter().map(|run| (run, difference(run, observation)));
+    differences.max_by_key(|(_, difference)| closeness(difference))
+}
+
+fn closeness(difference: &Option<Difference>) -> impl Ord + use<> {
+    (difference.is_none(), difference.as_ref().map(Difference::agreement))
+}
+
+fn difference(
+    run: &Run,
+    Observation { trace, time, scope, .. }: &Observation,
+) -> Option<Difference> {
+    let aligned = chance::aligned(run, trace, time);
+    difference::first(
+        run.simulation().program(),
+        aligned.as_ref().unwrap_or(&run.trace),
+        trace,
+        *scope,
+    )
 }
 
 /// Compares an observation with the model, and judges it if they disagree.
 pub fn check(observation: &Observation, options: CheckOptions) -> Result<Checked, Diagnostic> {
-    let Observation { script, trace, scope, .. } = observation;
+    let Observation { model, trace, scope, .. } = observation;
     let level = options.level.unwrap_or(trace.isolation);
-    let attempt = |server| {
-        let simulation = Simulation::new(script, Target::new(server, level), options.edges)?;
-        monastery::allowing_late_deadlock_checks(
-            compare_within(&simulation, trace, *scope)?,
-            observation,
-        )
+    let attempt = |profile: Profile| {
+        let locale = model.profile.settings().locale.filter(|_| profile.server().is_postgres());
+        let profile = profile.with_settings(Settings { locale, ..profile.settings() });
+        let comparison = compare(observation, Target { profile, level }, options.edges)?;
+        monastery::allowing_late_deadlock_checks(comparison, observation)
     };
-    let mut comparison = attempt(options.server.unwrap_or(trace.engine))?;
-    if comparison.difference.is_some() && options.server.is_none() && scope.either_innodb {
-        comparison = Some(attempt(Server::Mariadb)?)
+    let mut comparison = attempt(options.profile.unwrap_or(model.profile))?;
+    if comparison.difference.is_some() && options.profile.is_none() && scope.either_innodb {
+        comparison = Some(attempt(Profile::newest(Server::Mariadb))?)
             .filter(|other| other.difference.is_none())
             .unwrap_or(comparison);
     }
@@ -142,7 +166,7 @@ pub fn check(observation: &Observation, options: CheckOptions) -> Result<Checked
     predicted.dedup_by_key(|anomaly| anomaly.kind);
     let simulation = comparison.nearest.simulation();
     let judgement =
-        comparison.difference.as_ref().map(|_| judge(simulation, trace, *scope)).transpose()?;
+        comparison.difference.as_ref().map(|_| judge(simulation, observation)).transpose()?;
     let observed = match &judgement {
         Some(judgement) => judgement.anomalies.clone(),
         None => comparison.nearest.anomalies()?,

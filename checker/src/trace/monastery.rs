@@ -23,8 +23,9 @@ use simdb_models::value::Type;
 use simdb_scenarios::file;
 
 use super::recording::json_error;
-use super::{Comparison, Observation, Scope, difference, typed};
+use super::{Comparison, Model, Observation, Scope, Variables, difference, typed};
 use crate::search;
+use crate::surroundings::Time;
 
 #[derive(Deserialize)]
 struct Line {
@@ -123,7 +124,9 @@ fn observation(name: &str, events: &[&Event]) -> Result<Observation, Diagnostic>
         dialect: true,
         either_innodb: !engine.is_postgres(),
     };
-    Ok(Observation { script, server: format!("Monastery's `{driver}` driver"), trace, scope })
+    let server = format!("Monastery's `{driver}` driver");
+    let model = Model::of(engine, &server, &Variables::new());
+    Ok(Observation { script, server, model, trace, time: Time::Moving, scope })
 }
 
 /// A scenario whose steps are in the order that they started.
@@ -239,7 +242,7 @@ pub(super) fn allowing_late_deadlock_checks(
         ..search::Options::default()
     };
     let outcomes = search::explore(&scripts, target, &options)?.outcomes;
-    Ok(match outcomes.into_iter().flatten().find(|run| difference(run, trace, *scope).is_none()) {
+    Ok(match outcomes.into_iter().flatten().find(|run| difference(run, observation).is_none()) {
         Some(nearest) => Comparison { nearest, difference: None, ..comparison },
         None => comparison,
     })

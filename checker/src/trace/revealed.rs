@@ -3,6 +3,7 @@
 //! The writes are replayed in the order that they finished, each on the newest rows. A read is then tied
 //! to a version only where that version alone can explain what came back. If a write is too involved to
 //! replay, or the replay contradicts a recorded count or the final table, that table proves nothing.
+//! Nor does one that holds readings of the clock, which no replay has.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,6 +25,7 @@ use simdb_models::value::{Row, Value};
 use super::Scope;
 use super::judge::Sent;
 use crate::schedule::{Simulation, text_rows};
+use crate::surroundings::Flow;
 
 pub(super) fn history(
     simulation: &Simulation,
@@ -49,7 +51,12 @@ pub(super) fn history(
         replay.run(trace, steps);
         replay
     };
-    let mut first = replay(BTreeSet::new());
+    let times = Flow::of_clock(program);
+    let holds_times = |id: &TableId| {
+        (0..program.schema.table(*id).columns.len() as u16)
+            .any(|at| times.reaches_column(*id, ColumnId(at)))
+    };
+    let mut first = replay(program.schema.table_ids().filter(holds_times).collect());
     for (table, id) in
         program.schema.tables.iter().zip(program.schema.table_ids()).filter(|_| scope.effects)
     {

@@ -1,8 +1,8 @@
 //! What came of holding a real server to the model, scenario by scenario.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::profile::Server;
+use simdb_models::profile::Profile;
 use simdb_models::script::Script;
 use simdb_models::symptom::AnomalyKind;
 use simdb_models::target::Level;
@@ -13,14 +13,29 @@ use super::Difference;
 /// All the cases that were tried on one server.
 #[derive(Clone, Debug)]
 pub struct Verification {
-    /// The product, whose model the server was held to.
-    pub engine: Server,
+    /// The release and the settings whose model the server was held to.
+    pub profile: Profile,
     /// Its name and version, such as `PostgreSQL 18.6`.
     pub server: String,
     /// The ways in which the server is not set up as the model assumes.
     pub notes: Vec<String>,
+    /// How the server was treated.
+    pub regime: Regime,
     /// In the order in which they ran.
     pub cases: Vec<Case>,
+}
+
+/// How a real server is treated, and so what it is held to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Regime {
+    /// Its tables are fresh and purge is held back. It must do what `run` predicts.
+    #[default]
+    Idle,
+    /// It is left as it comes. Whatever it does must be among the outcomes of a default `explore`.
+    AsIs,
+    /// The same, and its tables get this many more rows and are analyzed.
+    Padded(u32),
 }
 
 /// One scenario at one level.
@@ -48,7 +63,7 @@ pub struct Case {
     pub seen: Vec<AnomalyKind>,
     /// The tables that the server reads in another way than the model assumes.
     pub paths: Vec<PathDifference>,
-    /// Why the comparison stopped, if the model or the recorder does not take the scenario.
+    /// Why the comparison stopped, if the scenario was refused or skipped.
     pub refusal: Option<Diagnostic>,
     /// How long it took.
     pub seconds: f64,
@@ -78,6 +93,11 @@ impl Case {
     pub fn refuse(&mut self, why: Diagnostic) {
         (self.agreement, self.refusal) = (self.agreement.max(Agreement::Refused), Some(why));
     }
+
+    /// Notes why the comparison cannot be made. A disagreement that was found before stands.
+    pub fn skip(&mut self, why: Diagnostic) {
+        (self.agreement, self.refusal) = (self.agreement.max(Agreement::Skipped), Some(why));
+    }
 }
 
 /// How well a server and the model agree, from best to worst.
@@ -88,6 +108,8 @@ pub enum Agreement {
     Agrees,
     /// The runs differ, but the server took an access path that the model did not assume.
     OtherPath,
+    /// No table can be padded, or the model has too many schedules to list their outcomes.
+    Skipped,
     /// The model or the recorder does not take the scenario.
     Refused,
     /// The runs differ, and nothing excuses it.

@@ -12,6 +12,7 @@ use simdb_recorder::fuzz::{self, Campaign, Feature};
 use simdb_report::sentences::campaign_so_far;
 use simdb_report::{json, terminal};
 
+use super::verify::Treatment;
 use crate::exit::Exit;
 use crate::options::ServerArgs;
 use crate::output::{self, DataFormat};
@@ -32,6 +33,11 @@ pub struct FuzzArgs {
     isolation: Vec<Level>,
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = Feature::parse, help = features_help())]
     features: Vec<Feature>,
+    #[command(flatten)]
+    treatment: Treatment,
+    /// Report each disagreement as it was found, without shrinking it
+    #[arg(long)]
+    no_shrink: bool,
     /// Stop after this many disagreements
     #[arg(long, value_name = "N", default_value_t = Campaign::default().max_findings)]
     max_findings: usize,
@@ -53,12 +59,25 @@ fn features_help() -> String {
 
 impl FuzzArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
-        let FuzzArgs { server, runs, seed, isolation, features, max_findings, shard, out, format } =
-            self;
+        let FuzzArgs {
+            server,
+            runs,
+            seed,
+            isolation,
+            features,
+            treatment,
+            no_shrink,
+            max_findings,
+            shard,
+            out,
+            format,
+        } = self;
         let usual = Campaign::default();
         let levels = if isolation.is_empty() { usual.levels } else { isolation };
         let features = if features.is_empty() { usual.features } else { features };
-        let campaign = Campaign { seed, runs, shard, features, levels, max_findings };
+        let (regime, races, shrinks) = (treatment.regime(), treatment.race, !no_shrink);
+        let campaign =
+            Campaign { seed, runs, shard, features, levels, regime, races, shrinks, max_findings };
         let report = server.with_recorder(|recorder| {
             watch::showing(|spinner| {
                 fuzz::fuzz(recorder, &campaign, |totals| {

@@ -35,20 +35,26 @@ impl RecordArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let scenario = Scenario::named(&self.scenario);
         let header = scenario.header()?;
-        let (script, version, trace) = self.server.with_recorder(|recorder| {
+        let (script, server, run) = self.server.with_recorder(|recorder| {
             let server = recorder.server().clone();
             let script = self.schedule.choice.pick(scenario.scripts(server.engine)?)?;
             let engine = Some(server.engine.name().to_owned());
             let level = Selection { engine, level: self.isolation }.targets(&header)?[0].level;
-            let trace = recorder
+            let run = recorder
                 .record(&script, level, &self.schedule.order)
                 .map_err(Error::into_diagnostic)?;
-            Ok((script, server.version, trace))
+            Ok((script, server, run))
         })?;
-        let exit = Exit::wrong_if(fails(&script, &trace));
+        let exit = Exit::wrong_if(fails(&script, &run.trace));
         match self.format {
-            DataFormat::Json => output::json(&Recording::new(&script, &version, vec![trace])),
-            DataFormat::Text => output::document(&document::recorded(&script, &trace, &version)),
+            DataFormat::Json => output::json(&Recording::new(
+                &script,
+                (&server.version, &server.variables),
+                vec![run],
+            )),
+            DataFormat::Text => {
+                output::document(&document::recorded(&script, &run.trace, &server.version))
+            }
         }?;
         Ok(exit)
     }

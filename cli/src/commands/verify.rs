@@ -2,12 +2,12 @@
 
 use clap::{Args, ValueHint};
 use indicatif::ProgressBar;
-use simdb_checker::trace::verification::Verification;
+use simdb_checker::trace::verification::{Regime, Verification};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::script::Script;
 use simdb_models::target::Level;
 use simdb_recorder::verify::{Plan, Schedules, verify};
-use simdb_recorder::{Error, Recorder};
+use simdb_recorder::{Error, MAX_PADDING, Recorder};
 use simdb_report::{json, printable, suite};
 
 use crate::exit::Exit;
@@ -28,15 +28,34 @@ pub struct VerifyArgs {
     /// Which statement orders to record: the file's, all, or a sample of N
     #[arg(long, value_name = "file|all|N", default_value = "file", value_parser = schedules)]
     schedules: Schedules,
-    /// Also let the clients run freely this many times
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    race: usize,
+    #[command(flatten)]
+    treatment: Treatment,
     /// The same seed gives the same sample
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// How to print it
     #[arg(short, long, value_enum, default_value_t)]
     format: SuiteFormat,
+}
+
+/// How `verify` and `fuzz` treat the server.
+#[derive(Args)]
+pub(super) struct Treatment {
+    /// Also let the clients run freely this many times
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub race: usize,
+    /// Leave the server as it comes, with purge running, and hold it to all that `explore` predicts
+    #[arg(long)]
+    as_is: bool,
+    /// Add this many rows that no step matches to each table, and analyze it; implies --as-is
+    #[arg(long, value_name = "ROWS", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_PADDING)))]
+    pad: Option<u32>,
+}
+
+impl Treatment {
+    pub fn regime(&self) -> Regime {
+        self.pad.map_or(if self.as_is { Regime::AsIs } else { Regime::Idle }, Regime::Padded)
+    }
 }
 
 fn levels(text: &str) -> Result<Box<[Level]>, String> {
@@ -64,9 +83,10 @@ impl VerifyArgs {
             let scripts = scenarios.iter().map(|scenario| scenario.scripts(server.engine));
             let scripts = scripts.collect::<Result<Vec<_>, _>>()?.concat();
             let mut report = Verification {
-                engine: server.engine,
+                profile: server.model.profile,
                 server: server.version,
                 notes: server.notes,
+                regime: self.treatment.regime(),
                 cases: Vec::new(),
             };
             let stopped =
@@ -94,7 +114,12 @@ impl VerifyArgs {
         scripts: &[Script],
         spinner: &ProgressBar,
     ) -> Result<(), Error> {
-        let plan = Plan { schedules: self.schedules, races: self.race, seed: self.seed };
+        let plan = Plan {
+            schedules: self.schedules,
+            races: self.treatment.race,
+            seed: self.seed,
+            regime: report.regime,
+        };
         for script in scripts {
             for &level in &self.isolation {
                 spinner.set_message(format!("{} at {level}", printable(&script.file.name)));

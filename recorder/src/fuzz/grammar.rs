@@ -45,7 +45,11 @@ impl Feature {
         "locking",
         "transactions",
         "variables",
-        "values"
+        "values",
+        "operators",
+        "text-keys",
+        "clock",
+        "timeouts"
     ];
 
     /// The feature of this name.

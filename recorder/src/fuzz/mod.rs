@@ -11,14 +11,14 @@ use fastrand::Rng;
 use simdb_checker::search::Shard;
 use simdb_checker::tasks::shrink::minimize;
 use simdb_checker::trace::campaign::{CampaignResult, FailedScenario, Totals};
-use simdb_checker::trace::verification::{Agreement, Case};
+use simdb_checker::trace::verification::{Agreement, Case, Regime};
 use simdb_models::script::Script;
 use simdb_models::target::Level;
 use simdb_scenarios::file;
 
 pub use grammar::Feature;
 
-use crate::verify::verify_quickly;
+use crate::verify::{Plan, verify_quickly};
 use crate::{Error, Recorder};
 
 /// Which scenarios to run.
@@ -34,6 +34,12 @@ pub struct Campaign {
     pub features: Vec<Feature>,
     /// Each scenario runs at one of these.
     pub levels: Vec<Level>,
+    /// How the server is treated.
+    pub regime: Regime,
+    /// How often the clients of each scenario also run freely.
+    pub races: usize,
+    /// Whether to shrink what is found.
+    pub shrinks: bool,
     /// The campaign ends when it has found this many.
     pub max_findings: usize,
 }
@@ -46,6 +52,9 @@ impl Default for Campaign {
             shard: Shard::default(),
             features: Feature::ALL.to_vec(),
             levels: Level::ALL.to_vec(),
+            regime: Regime::Idle,
+            races: 0,
+            shrinks: true,
             max_findings: 5,
         }
     }
@@ -62,13 +71,17 @@ pub fn fuzz(
         engine: recorder.server().engine,
         server: recorder.server().version.clone(),
         seed: campaign.seed,
+        runs: campaign.runs,
         features: campaign.features.iter().map(|feature| feature.name.to_owned()).collect(),
         levels: campaign.levels.clone(),
+        regime: campaign.regime,
+        races: campaign.races,
         shards: vec![campaign.shard],
         complete: false,
         schedules: 0,
         agreeing: 0,
         other_path: 0,
+        skipped: 0,
         refused: 0,
         disagreeing: 0,
     };
@@ -99,11 +112,17 @@ fn run(
     let level = campaign.levels.get(rng.u32(..campaign.levels.len().max(1) as u32) as usize);
     let level = level.copied().unwrap_or(Level::default_on(server));
     let script = file::parse(&format!("fuzz-{number}"), &text, server)?.swap_remove(0);
-    let case = verify_quickly(recorder, &script, level)?;
+    let plan =
+        Plan { races: campaign.races, seed: number, regime: campaign.regime, ..Plan::default() };
+    let case = verify_quickly(recorder, &script, level, plan)?;
     report.totals.count(case.agreement);
     if matches!(case.agreement, Agreement::Disagrees | Agreement::Refused) {
-        let (mut script, case) = shrink(recorder, script, case)?;
-        script.header.engines = vec![server.name().to_owned()];
+        let (mut script, case) =
+            if campaign.shrinks { shrink(recorder, (script, case), plan)? } else { (script, case) };
+        let profile = recorder.server().model.profile;
+        script.header.engines = vec![profile.name()];
+        let changed = profile.changed_variables().into_iter();
+        script.header.settings = changed.map(|(name, value)| (name.to_owned(), value)).collect();
         script.header.levels = vec![level];
         let (refused, scenario) = (case.agreement == Agreement::Refused, file::print(&script));
         report.findings.push(FailedScenario {
@@ -118,13 +137,17 @@ fn run(
 }
 
 /// The smallest part of the scenario that still has the same verdict.
-fn shrink(recorder: &mut Recorder, script: Script, case: Case) -> Result<(Script, Case), Error> {
+fn shrink(
+    recorder: &mut Recorder,
+    (script, case): (Script, Case),
+    plan: Plan,
+) -> Result<(Script, Case), Error> {
     let server = recorder.server().engine;
     let (verdict, level) = (case.agreement, case.isolation);
     // Where the server races, a candidate may not fail twice; so the last failure is kept as seen.
     let mut smallest = (script.clone(), case);
     let search = minimize(&script, server, |candidate| {
-        let case = verify_quickly(recorder, candidate, level)?;
+        let case = verify_quickly(recorder, candidate, level, plan)?;
         let same = case.agreement == verdict && cause(&case) == cause(&smallest.1);
         if same {
             smallest = (candidate.clone(), case);

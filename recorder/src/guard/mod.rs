@@ -8,13 +8,13 @@
 //! lexer       the server's own tokens; executable comments become code, other comments go
 //! statement   an allow-list of statements; a dump's owners, grants and settings are dropped
 //!   settings  an allow-list of what SET may change
+//!   database  what CREATE DATABASE says about text goes to the scratch database
 //!   routine   the same checks inside DO blocks, functions and triggers; no dynamic SQL
 //! names       `shop.orders` becomes `<scratch>.orders`; the server's own objects are refused
 //!   functions an allow-list of functions; sequence names and lock keys are mapped
-//!   clock     `now()` becomes the models' fixed instant
 //! ```
 
-mod clock;
+mod database;
 mod functions;
 mod lexer;
 mod names;
@@ -28,12 +28,18 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use simdb_models::diagnostic::{Diagnostic, Span};
-use simdb_models::profile::Server;
+use simdb_models::profile::{Locale, Server};
 
 use lexer::{Token, TokenKind, find_outer, is_at};
+pub use settings::SqlModes;
 use statement::Definition;
 
 const WRITES: &str = "insert update delete replace merge";
+
+/// The names by which a statement reads the clock, on any of the servers.
+const CLOCKS: &str = "now current_timestamp current_date current_time localtimestamp localtime \
+    transaction_timestamp statement_timestamp clock_timestamp sysdate utc_timestamp curdate utc_date \
+    curtime utc_time unix_timestamp";
 
 /// What has to be known about one server to check statements for it.
 #[derive(Clone, Debug)]
@@ -52,6 +58,11 @@ pub struct Guard {
     pub reserved: HashSet<String>,
     /// The functions and procedures that the setup defines.
     pub routines: HashSet<String>,
+    /// The locale of a PostgreSQL database, if it is one that is modelled.
+    pub locale: Option<Locale>,
+    /// The database to which the setup has given a character set or a collation, with that clause.
+    pub collated: Option<(String, String)>,
+    pub sql_modes: SqlModes,
 }
 
 /// Where a statement stands.
@@ -116,8 +127,9 @@ impl Guard {
     pub fn setup(&mut self, sql: &str) -> Result<Option<String>, Refusal> {
         let mut tokens = self.tokenize(sql)?;
         self.learn(&tokens);
+        self.follow_sql_mode(&mut tokens);
         if self.is_dump_chatter(&tokens) {
-            return Ok(None);
+            return self.adapt_scratch(&tokens);
         }
         self.check_statement(&mut tokens, Place::Top)?;
         self.map_names(&mut tokens, &[])?;
@@ -134,6 +146,18 @@ impl Guard {
             && self
                 .tokenize(sql)
                 .is_ok_and(|tokens| is_at(&tokens, 0, "set") || tokens.iter().any(taints))
+    }
+
+    /// Whether `sql` may read the clock, or define something that does.
+    pub fn reads_clock(&self, sql: &str) -> bool {
+        self.tokenize(sql).is_ok_and(|tokens| {
+            tokens.iter().any(|token| token.is_name() && lexer::listed(CLOCKS, &token.value))
+        })
+    }
+
+    /// Whether `sql` is an INSERT, an UPDATE or another write of rows.
+    pub fn is_write(&self, sql: &str) -> bool {
+        self.tokenize(sql).is_ok_and(|tokens| is_at(&tokens, 0, WRITES))
     }
 
     /// The name of the function or procedure that `sql` defines.

@@ -54,7 +54,6 @@ impl Guard {
                 self.map_qualifier(tokens, index, may_be_row, only_objects)?;
             } else {
                 self.check_function(tokens, index)?;
-                self.stop_clock(tokens, index);
             }
         }
         Ok(())

@@ -1,6 +1,7 @@
+use simdb_models::profile::Locale;
 use simdb_models::profile::Server::{self, Mariadb, Mysql, Postgres};
 
-use super::Guard;
+use super::{Guard, SqlModes};
 
 fn guard(server: Server) -> Guard {
     let names = |list: &str| list.split(' ').map(str::to_owned).collect();
@@ -14,6 +15,9 @@ fn guard(server: Server) -> Guard {
         schemas: names("public shop test mysql"),
         reserved: names(if server == Postgres { reserved } else { "" }),
         routines: names("own"),
+        locale: Some(Locale::C),
+        collated: None,
+        sql_modes: SqlModes::starting_with("TRADITIONAL"),
     }
 }
 
@@ -116,27 +120,51 @@ fn a_table_named_like_a_schema_is_spelt_so_that_it_cannot_be_the_schema() {
 }
 
 #[test]
-fn lock_keys_and_the_clock_are_the_scenarios_own() {
+fn lock_keys_are_the_scenarios_own() {
     assert_maps(
         Postgres,
-        &[
-            (
-                "SELECT pg_advisory_xact_lock(abs(-1), 2)",
-                "SELECT pg_advisory_xact_lock(7 # (abs(-1)), 2)",
-            ),
-            ("SELECT pg_catalog.now()", "SELECT TIMESTAMPTZ '2027-01-01 00:00:00Z'"),
-        ],
+        &[(
+            "SELECT pg_advisory_xact_lock(abs(-1), 2)",
+            "SELECT pg_advisory_xact_lock(7 # (abs(-1)), 2)",
+        )],
     );
-    assert_maps(
+    assert_maps(Mysql, &[("SELECT GET_LOCK('a', 1)", "SELECT GET_LOCK(MD5(CONCAT('S', 'a')), 1)")]);
+}
+
+#[test]
+fn the_clock_is_the_servers_own() {
+    let sql = "SELECT NOW(3), CURRENT_DATE";
+    assert_passes(Mysql, &[sql]);
+    assert!(guard(Mysql).reads_clock(sql) && guard(Postgres).reads_clock("SELECT \"now\"()"));
+    assert!(!guard(Postgres).reads_clock("SELECT 'not now'"));
+}
+
+#[test]
+fn a_dump_sets_its_sql_mode_and_puts_it_back() {
+    let mut guard = guard(Mysql);
+    let set = "SET @OLD=@@SQL_MODE, SQL_MODE='NO_AUTO_VALUE_ON_ZERO'";
+    assert_eq!(guard.setup(set), Ok(Some(set.to_owned())));
+    assert_eq!(guard.setup("SET SQL_MODE=@OLD"), Ok(Some("SET SQL_MODE='TRADITIONAL'".to_owned())));
+    assert_passes(Mysql, &["SET SESSION sql_mode = 'STRICT_ALL_TABLES'"]);
+    assert_stopped(
         Mysql,
-        &[
-            ("SELECT GET_LOCK('a', 1)", "SELECT GET_LOCK(MD5(CONCAT('S', 'a')), 1)"),
-            (
-                "SELECT NOW(3), CURRENT_DATE",
-                "SELECT TIMESTAMP '2027-01-01 00:00:00.000', DATE '2027-01-01'",
-            ),
-        ],
+        &["SET sql_mode = @unknown", "SET sql_mode = '' 'ANSI'", "SET sql_mode = 4"],
     );
+}
+
+#[test]
+fn the_scratch_database_compares_text_as_the_setup_asks() {
+    let mut mysql = guard(Mysql);
+    let sent =
+        mysql.setup("CREATE DATABASE shop DEFAULT CHARACTER SET = utf8mb4 COLLATE 'utf8mb4_bin'");
+    assert_eq!(
+        sent.unwrap().unwrap(),
+        "ALTER DATABASE S CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"
+    );
+    assert!(mysql.setup("CREATE DATABASE blog CHARSET latin1").is_err());
+    assert!(guard(Mysql).setup("CREATE DATABASE shop COLLATE 'a b'").is_err());
+    assert_eq!(guard(Postgres).setup("CREATE DATABASE shop LOCALE = 'C'"), Ok(None));
+    assert!(guard(Postgres).setup("CREATE DATABASE shop LC_COLLATE 'en_US.UTF-8'").is_err());
 }
 
 #[test]

@@ -3,15 +3,16 @@
 
 mod settle;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use simdb_checker::client::{ClientState, Next};
 use simdb_checker::schedule::{StepResult, TraceBuilder};
+use simdb_checker::trace::{RecordedRun, ServerClock};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::{ClientId, Origin, StepId};
 use simdb_models::script::{Fault, InvariantInput, ResultPart, Script, Sql};
 use simdb_models::target::Level;
-use simdb_models::trace::Trace;
+use simdb_models::trace::TextRow;
 
 use crate::Error;
 use crate::admission::Admitted;
@@ -20,9 +21,14 @@ use crate::server::Wait;
 use crate::variable::Literal;
 use crate::wire::{Answer, Failure, Job};
 
-/// A trace, and the SQL that each step last sent.
+/// The time in which a step is expected to reach the server and read its clock.
+const STEP_ROOM: Duration = Duration::from_millis(150);
+/// Keeps the readings of two steps apart in a column of milliseconds.
+const STEP_GAP: Duration = Duration::from_millis(2);
+
+/// A run, and the SQL that each step last sent.
 pub struct Recorded {
-    pub trace: Trace,
+    pub run: RecordedRun,
     pub sent: Vec<Option<String>>,
 }
 
@@ -36,6 +42,7 @@ pub struct LiveRun<'a> {
     /// Each step counts as stuck from its issue until its result follows.
     results: Vec<(Origin, StepResult)>,
     sent: Vec<Option<String>>,
+    clock: Option<ServerClock>,
 }
 
 struct LiveClient {
@@ -61,8 +68,8 @@ impl<'a> LiveRun<'a> {
         level: Level,
     ) -> Result<LiveRun<'a>, Error> {
         let script = admitted.script;
-        scratch.set_up(admitted)?;
-        scratch.open_sessions(script, level)?;
+        let clock = scratch.set_up(admitted)?.map(|setup| ServerClock { setup, steps: Vec::new() });
+        scratch.open_sessions(admitted, level)?;
         let clients = script
             .client_ids()
             .map(|id| LiveClient { client: ClientState::new(script, id), pending: None })
@@ -76,6 +83,7 @@ impl<'a> LiveRun<'a> {
             trace: TraceBuilder::new(script),
             results: Vec::new(),
             sent: vec![None; script.steps.len()],
+            clock,
         })
     }
 
@@ -86,6 +94,10 @@ impl<'a> LiveRun<'a> {
         mut choose: impl FnMut(&[StepId]) -> Option<StepId>,
     ) -> Result<Recorded, Error> {
         while let Some(step) = choose(&self.ready()) {
+            if let Some(clock) = &mut self.clock {
+                std::thread::sleep(STEP_GAP);
+                clock.steps.push(self.scratch.time_with_room(STEP_ROOM)?);
+            }
             self.issue(step)?;
             while self.await_reply()? {}
             while let Some(step) = self.first_to_roll_back() {
@@ -96,7 +108,7 @@ impl<'a> LiveRun<'a> {
         self.finish()
     }
 
-    /// Lets every client go on as soon as it has its reply.
+    /// Lets every client go on as soon as it has its reply. No step waits for its time to be noted.
     pub fn freely(mut self, random: &mut fastrand::Rng) -> Result<Recorded, Error> {
         loop {
             if let Some(step) = self.first_to_roll_back() {
@@ -193,7 +205,7 @@ impl<'a> LiveRun<'a> {
         let query = self.admitted.condition(condition, variables)?;
         let answer = self.scratch.run_alone(&query.sql, &condition.span)?;
         let failed = |why| Diagnostic::at(&condition.span, format!("the condition fails: {why}"));
-        Ok(answer.map_err(failed)?.is_true())
+        Ok(answer.map_err(failed)?.first_cell() == Some("1"))
     }
 
     /// Tells a client what came of its statement.
@@ -211,7 +223,7 @@ impl<'a> LiveRun<'a> {
             }
             (_, Some(fault)) => {
                 if fault != Fault::Error {
-                    self.scratch.reconnect(id, self.level)?;
+                    self.scratch.reconnect(id, self.admitted, self.level)?;
                 }
                 let error = fault.error(self.scratch.dialect.info().engine);
                 (error.code.to_owned(), error.message.to_string())
@@ -249,10 +261,10 @@ impl<'a> LiveRun<'a> {
     fn finish(mut self) -> Result<Recorded, Error> {
         self.cancel_stuck()?;
         self.scratch.reset_sessions(self.script)?;
-        let (tables, violated) = (self.scratch.tables()?, self.violated()?);
+        let (tables, violated) = (self.scratch.tables(&self.admitted.padding)?, self.violated()?);
         let target = (self.scratch.dialect.info().engine, self.level);
         let trace = self.trace.finish(self.script, target, self.results, tables, &violated);
-        Ok(Recorded { trace, sent: self.sent })
+        Ok(Recorded { run: RecordedRun { trace, clock: self.clock }, sent: self.sent })
     }
 
     /// The positions of the invariants that do not hold.
@@ -264,15 +276,30 @@ impl<'a> LiveRun<'a> {
         let mut violated = Vec::new();
         for (at, invariant) in self.script.invariants.iter().enumerate() {
             let inputs: Vec<_> = invariant.inputs.iter().map(input).collect();
-            let query = self.admitted.statement(&invariant.sql, &inputs)?;
-            if !self
-                .scratch
-                .run_alone(&query.sql, &invariant.sql.span)?
-                .is_ok_and(|answer| answer.is_true())
-            {
+            let query = self.admitted.invariant(&invariant.sql, &inputs)?;
+            let answer = self.scratch.run_alone(&query, &invariant.sql.span)?;
+            let rows = answer.ok().and_then(|answer| answer.rows).unwrap_or_default();
+            let Some(truths) = rows.iter().map(truth).collect::<Option<Vec<_>>>() else {
+                let message = format!(
+                    "the invariant `{}` must give one column, which is true or false",
+                    invariant.name
+                );
+                return Err(Diagnostic::at(&invariant.sql.span, message).into());
+            };
+            if truths.is_empty() || truths.contains(&false) {
                 violated.push(at);
             }
         }
         Ok(violated)
+    }
+}
+
+/// Whether a row of an invariant is true, if it is a truth value at all. NULL is not true.
+fn truth(row: &TextRow) -> Option<bool> {
+    let [cell] = row.as_slice() else { return None };
+    match cell.as_deref() {
+        Some("t" | "1" | "\u{1}") => Some(true),
+        Some("f" | "0" | "\0") | None => Some(false),
+        Some(_) => None,
     }
 }

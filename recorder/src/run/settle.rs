@@ -70,7 +70,9 @@ impl LiveRun<'_> {
             let fault =
                 self.clients[client.index()].pending.take().and_then(|pending| pending.fault);
             match session.reply(1) {
-                Err(_) if fault.is_some() => self.scratch.reconnect(client, self.level)?,
+                Err(_) if fault.is_some() => {
+                    self.scratch.reconnect(client, self.admitted, self.level)?
+                }
                 reply => drop(reply?),
             }
         }

@@ -9,10 +9,11 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use simdb_models::profile::Server;
+use simdb_checker::trace::Variables;
+use simdb_models::profile::{Profile, Server};
 use simdb_models::target::Level;
 
-use super::{Dialect, ServerInfo, Wait, has_cycle};
+use super::{Dialect, ServerInfo, Wait, has_cycle, read_variables, variable_names};
 use crate::Error;
 use crate::wire::Session;
 
@@ -37,21 +38,11 @@ const LEXICAL_MODES: [&str; 8] = [
     "POSTGRESQL",
 ];
 
-const ASSUMPTIONS: [(&str, &str); 4] = [
-    (
-        "SELECT @@innodb_deadlock_detect",
-        "innodb_deadlock_detect is off, so deadlocked steps are stuck",
-    ),
-    (
-        "SELECT @@innodb_snapshot_isolation",
-        "innodb_snapshot_isolation is off, and in the model it is on",
-    ),
-    ("SELECT @@sql_mode LIKE '%STRICT%'", "sql_mode is not strict, and in the model it is"),
-    (
-        "SELECT @@log_bin OR version() LIKE '%MariaDB%'",
-        "the binary log is off, so an UPDATE that changes nothing may differ from the model's",
-    ),
-];
+/// What a table's text is compared by, unless it names a collation. It is given to the scratch database.
+const COLLATION: &str = "collation_server";
+
+const NO_BINARY_LOG: &str =
+    "the binary log is off, so an UPDATE that changes nothing may differ from the model's";
 
 /// A record lock's `thread_id` can be that of the session which made an implicit lock explicit, so
 /// a transaction's session is found through its table locks.
@@ -70,25 +61,27 @@ const MARIADB_WAITS: &str = "SHOW ENGINE INNODB STATUS";
 pub struct InnoDb {
     info: ServerInfo,
     scratch: String,
-    sql_mode: String,
 }
 
 impl InnoDb {
-    pub fn detect(monitor: &Session, scratch: &str) -> Result<InnoDb, Error> {
+    /// `database` is the one that the URL names.
+    pub fn detect(monitor: &Session, scratch: &str, database: &str) -> Result<InnoDb, Error> {
         let version = monitor.value("SELECT version()")?;
         let (engine, number) = match version.split_once("-MariaDB") {
             Some((number, _)) => (Server::Mariadb, number),
             None => (Server::Mysql, version.as_str()),
         };
-        let info = ServerInfo::new(
-            engine,
-            format!("{} {number}", engine.product()),
-            monitor,
-            &ASSUMPTIONS,
-        )?;
-        let modes = monitor.value("SELECT @@sql_mode")?;
-        let modes: Vec<_> = modes.split(',').filter(|mode| !LEXICAL_MODES.contains(mode)).collect();
-        let server = InnoDb { info, scratch: scratch.to_owned(), sql_mode: modes.join(",") };
+        let names = variable_names(engine);
+        let mut variables =
+            read_variables(monitor, &format!("SHOW VARIABLES WHERE variable_name IN ({names})"))?;
+        let mut notes = Vec::from_iter(drop_lexical_modes(&mut variables));
+        notes.extend(take_collation(monitor, (engine, database), &mut variables)?);
+        if engine == Server::Mysql && monitor.value("SELECT @@log_bin")? == "0" {
+            notes.push(NO_BINARY_LOG.to_owned());
+        }
+        let mut info = ServerInfo::new(engine, format!("{} {number}", engine.product()), variables);
+        info.notes.extend(notes);
+        let server = InnoDb { info, scratch: scratch.to_owned() };
         server.check_privileges(monitor)?;
         Ok(server)
     }
@@ -131,6 +124,38 @@ impl InnoDb {
     }
 }
 
+/// Gives a note if the server's `sql_mode` has any.
+fn drop_lexical_modes(variables: &mut Variables) -> Option<String> {
+    let list = variables.get_mut("sql_mode")?;
+    let (dropped, kept): (Vec<_>, Vec<_>) =
+        list.split(',').partition(|mode| LEXICAL_MODES.contains(mode));
+    let note = format!("simdb's sessions run without the sql_mode {}", dropped.join(","));
+    let note = (!dropped.is_empty()).then_some(note);
+    *list = kept.join(",");
+    note
+}
+
+/// Takes the collation of the URL's database, or else the server's. Gives a note if the scratch database
+/// cannot have it.
+fn take_collation(
+    monitor: &Session,
+    (engine, database): (Server, &str),
+    variables: &mut Variables,
+) -> Result<Option<String>, Error> {
+    let all = "SELECT schema_name, default_collation_name FROM information_schema.schemata";
+    let of_server = monitor.value("SELECT @@collation_server")?;
+    let own = read_variables(monitor, all)?.remove(database).unwrap_or(of_server);
+    if own.starts_with("utf8mb4_") && Profile::newest(engine).with_variable(COLLATION, &own).is_ok()
+    {
+        variables.insert(COLLATION.to_owned(), own);
+        return Ok(None);
+    }
+    variables.remove(COLLATION);
+    let usual = monitor.value("SELECT collation(CONVERT('' USING utf8mb4))")?;
+    Ok((own != usual)
+        .then(|| format!("your database has the collation {own}, and simdb's has {usual}")))
+}
+
 fn wait_for(what: &str) -> Wait {
     Wait { what: what.to_owned(), patience: Duration::ZERO, blockers: Vec::new() }
 }
@@ -154,19 +179,30 @@ impl Dialect for InnoDb {
         &self.info
     }
 
-    fn settings(&self, level: Level) -> String {
+    fn settings(&self, level: Level, variables: &Variables) -> String {
+        let mode = variables.get("sql_mode").or(self.info.variables.get("sql_mode"));
+        let others =
+            variables.iter().filter(|(name, _)| !["sql_mode", COLLATION].contains(&name.as_str()));
+        let others: String = others.map(|(name, value)| format!(", {name} = {value}")).collect();
         format!(
             "SET NAMES utf8mb4, autocommit = 1, completion_type = 0, sql_mode = '{}', time_zone = '+00:00', \
-             innodb_lock_wait_timeout = 86400, default_storage_engine = InnoDB; \
+             innodb_lock_wait_timeout = 86400, default_storage_engine = InnoDB{others}; \
              SET SESSION TRANSACTION ISOLATION LEVEL {}; USE {}",
-            self.sql_mode,
+            mode.map_or("", String::as_str),
             level.sql(),
             self.scratch
         )
     }
 
-    fn create_scratch(&self) -> String {
-        format!("CREATE DATABASE {} CHARACTER SET utf8mb4", self.scratch)
+    fn create_scratch(&self, variables: &Variables) -> String {
+        match variables.get(COLLATION).or(self.info.variables.get(COLLATION)) {
+            Some(collation) => format!("CREATE DATABASE {} COLLATE {collation}", self.scratch),
+            None => format!("CREATE DATABASE {} CHARACTER SET utf8mb4", self.scratch),
+        }
+    }
+
+    fn read_clock(&self) -> &'static str {
+        "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
     }
 
     fn drop_scratch(&self) -> String {

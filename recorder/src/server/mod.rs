@@ -2,23 +2,29 @@
 
 mod innodb;
 mod postgres;
+mod settings;
 
 use std::collections::HashSet;
 use std::time::Duration;
 
+use simdb_checker::trace::{Model, Variables, version_in};
 use simdb_models::profile::{Profile, Server};
 use simdb_models::target::Level;
 
 use crate::Error;
-use crate::wire::{Protocol, Session};
+use crate::wire::{Login, Protocol, Session};
 
 /// Which server a recorder is connected to.
 #[derive(Clone, Debug)]
 pub struct ServerInfo {
-    /// The product, and so the model to compare it with.
+    /// The product.
     pub engine: Server,
     /// Such as `PostgreSQL 18.6`.
     pub version: String,
+    /// Its variables that change results, as the recorder's sessions have them.
+    pub variables: Variables,
+    /// The modelled release and settings that are closest to it.
+    pub model: Model,
     /// What the user should know, such as that this version is not the one modelled.
     pub notes: Vec<String>,
 }
@@ -38,10 +44,13 @@ pub struct Wait {
 pub trait Dialect: Send {
     fn info(&self) -> &ServerInfo;
 
-    /// Readies a session that was just reset.
-    fn settings(&self, level: Level) -> String;
+    /// Readies a session that was just reset, and gives it the scenario's own `variables`.
+    fn settings(&self, level: Level, variables: &Variables) -> String;
 
-    fn create_scratch(&self) -> String;
+    fn create_scratch(&self, variables: &Variables) -> String;
+
+    /// Gives the server's time, in microseconds since 1970.
+    fn read_clock(&self) -> &'static str;
 
     fn drop_scratch(&self) -> String;
 
@@ -73,43 +82,39 @@ pub trait Dialect: Send {
 
 /// Finds out what server this is, and whether the user has the privileges that it takes.
 pub fn detect(
-    protocol: Protocol,
+    Login { address, scratch, .. }: &Login,
     monitor: &Session,
-    scratch: &str,
 ) -> Result<Box<dyn Dialect>, Error> {
-    Ok(match protocol {
+    Ok(match address.protocol {
         Protocol::Postgres => Box::new(postgres::Postgres::detect(monitor, scratch)?),
-        Protocol::Mysql => Box::new(innodb::InnoDb::detect(monitor, scratch)?),
+        Protocol::Mysql => Box::new(innodb::InnoDb::detect(monitor, scratch, &address.database)?),
     })
 }
 
 impl ServerInfo {
-    /// `assumptions` pairs a query that gives 1 or true where the server is set up as modelled
-    /// with the note to make where it is not.
-    fn new(
-        engine: Server,
-        version: String,
-        monitor: &Session,
-        assumptions: &[(&str, &str)],
-    ) -> Result<ServerInfo, Error> {
-        let mut notes = Vec::new();
-        let modelled = Profile::newest(engine).to_string();
-        if version.strip_prefix(&modelled).is_none_or(|rest| rest.starts_with(char::is_numeric)) {
-            notes.push(format!("the server is {version}, and the model follows {modelled}"));
-        }
-        for (query, note) in assumptions {
-            if monitor.attempt(query)?.is_ok_and(|answer| !answer.is_true()) {
-                notes.push((*note).to_owned());
-            }
-        }
-        Ok(ServerInfo { engine, version, notes })
+    fn new(engine: Server, version: String, variables: Variables) -> ServerInfo {
+        let model = Model::of(engine, &version, &variables);
+        ServerInfo { engine, version, variables, notes: model.caveats.clone(), model }
     }
 
     /// As in an executable comment: 90600 for 9.6.0.
     pub(crate) fn version_number(&self) -> u32 {
-        let parts = self.version.split([' ', '.', '-']).filter_map(|part| part.parse::<u8>().ok());
-        parts.take(3).fold(0, |number, part| number * 100 + u32::from(part))
+        let parts = version_in(&self.version).unwrap_or_default();
+        parts.into_iter().fold(0, |number, part| number * 100 + part.min(99))
     }
+}
+
+/// The variables that change results on this product, each in quotes, for an IN list.
+fn variable_names(engine: Server) -> String {
+    let quoted: Vec<_> =
+        Profile::newest(engine).variables().map(|name| format!("'{name}'")).collect();
+    quoted.join(", ")
+}
+
+/// The result of a query that gives names and values.
+fn read_variables(monitor: &Session, sql: &str) -> Result<Variables, Error> {
+    let pair = |row: Vec<Option<String>>| Some((row.first()?.clone()?, row.get(1)?.clone()?));
+    Ok(monitor.query(sql)?.into_iter().filter_map(pair).collect())
 }
 
 /// Whether some of `waits`, which are those of `sessions`, wait for each other in a ring.

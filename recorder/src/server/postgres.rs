@@ -10,11 +10,12 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use simdb_checker::trace::Variables;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
 use simdb_models::target::Level;
 
-use super::{Dialect, ServerInfo, Wait, has_cycle};
+use super::{Dialect, ServerInfo, Wait, has_cycle, read_variables, variable_names};
 use crate::Error;
 use crate::wire::{Failure, Session};
 
@@ -25,10 +26,10 @@ const PRIVILEGED: &str =
 /// What a waiter is given to look for a deadlock, beyond `deadlock_timeout`, if it does not report.
 const MARGIN: Duration = Duration::from_millis(300);
 
-const ASSUMPTIONS: [(&str, &str); 1] = [(
-    "SELECT 'a' > 'B'",
-    "the database's collation is not C, so text may sort otherwise than in the model",
-)];
+/// The database's locale, as a variable. The catalogue's columns for it differ from release to release.
+const LOCALE: &str = "SELECT CASE own->>'datlocprovider' WHEN 'i' THEN 'icu_locale' ELSE 'lc_collate' END, \
+    coalesce(own->>'datlocale', own->>'daticulocale', own->>'datcollate') \
+    FROM pg_database, to_jsonb(pg_database) AS own WHERE datname = current_database()";
 
 pub struct Postgres {
     info: ServerInfo,
@@ -63,7 +64,12 @@ impl Postgres {
         };
         let version = monitor.value("SELECT version()")?;
         let version = version.split([' ', ',']).take(2).collect::<Vec<_>>().join(" ");
-        let mut info = ServerInfo::new(Server::Postgres, version, monitor, &ASSUMPTIONS)?;
+        let names = variable_names(Server::Postgres);
+        let variables = format!(
+            "SELECT name, setting FROM pg_settings WHERE name IN ({names}) UNION ALL {LOCALE}"
+        );
+        let mut info =
+            ServerInfo::new(Server::Postgres, version, read_variables(monitor, &variables)?);
         let privileged = monitor.attempt(PRIVILEGED)?.is_ok();
         let timeout =
             monitor.value("SELECT setting FROM pg_settings WHERE name = 'deadlock_timeout'")?;
@@ -85,19 +91,25 @@ impl Dialect for Postgres {
         &self.info
     }
 
-    fn settings(&self, level: Level) -> String {
+    fn settings(&self, level: Level, variables: &Variables) -> String {
+        let own: String =
+            variables.iter().map(|(name, value)| format!("SET {name} = '{value}'; ")).collect();
         format!(
             "{} SET client_min_messages = log; SET TimeZone = 'UTC'; SET DateStyle = 'ISO, MDY'; \
              SET IntervalStyle = postgres; SET lock_timeout = 0; SET statement_timeout = 0; \
              SET idle_in_transaction_session_timeout = 0; \
-             SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL {}",
+             {own}SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL {}",
             if self.privileged { PRIVILEGED } else { "" },
             level.sql()
         )
     }
 
-    fn create_scratch(&self) -> String {
+    fn create_scratch(&self, _: &Variables) -> String {
         format!("CREATE SCHEMA {}", self.scratch)
+    }
+
+    fn read_clock(&self) -> &'static str {
+        "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
     }
 
     fn drop_scratch(&self) -> String {

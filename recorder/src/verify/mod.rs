@@ -1,10 +1,12 @@
 //! Predicts, records and compares.
 //!
 //! A schedule agrees when its trace is among those that the model gives for the same order. A free
-//! race has no order, so its results must be among the outcomes of a row-by-row exploration.
+//! race has no order, and a server that is left as it comes need not keep to the model's plans, so
+//! their results must be among the outcomes of a row-by-row exploration.
 
 mod orders;
 mod paths;
+mod search;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,12 +14,10 @@ use std::time::Instant;
 
 use simdb_checker::anomaly::{Anomaly, Edges};
 use simdb_checker::schedule::{Order, Simulation};
-use simdb_checker::search;
-use simdb_checker::trace::verification::{Agreement, Case, Disagreement};
-use simdb_checker::trace::{self, Difference, Scope};
-use simdb_engines::Granularity;
-use simdb_models::condition::Pins;
-use simdb_models::diagnostic::Diagnostic;
+use simdb_checker::search::Limits;
+use simdb_checker::surroundings::Flow;
+use simdb_checker::trace::verification::{Agreement, Case, Disagreement, Regime};
+use simdb_checker::trace::{self, Difference, Observation, Scope};
 use simdb_models::id::StepId;
 use simdb_models::script::Script;
 use simdb_models::sort;
@@ -25,8 +25,10 @@ use simdb_models::symptom::AnomalyKind;
 use simdb_models::target::{Level, Target};
 
 use orders::{AllOrders, random_step};
+use search::Searches;
 
 use crate::admission::Admitted;
+use crate::padding::Padding;
 use crate::run::{LiveRun, Recorded};
 use crate::scratch::Scratch;
 use crate::{Error, Recorder};
@@ -52,7 +54,12 @@ pub struct Plan {
     pub races: usize,
     /// The same seed gives the same sample.
     pub seed: u64,
+    /// How the server is treated.
+    pub regime: Regime,
 }
+
+/// The most states of a search in a quick verification.
+const QUICK_STATES: usize = 100_000;
 
 /// Verifies one scenario at one level. A scenario that is not taken is a verdict, not an error.
 pub fn verify(
@@ -61,23 +68,23 @@ pub fn verify(
     level: Level,
     plan: Plan,
 ) -> Result<Case, Error> {
-    judge(recorder, script, level, plan, Explain::FirstRunToo)
+    judge(recorder, script, level, plan, Effort::Thorough)
 }
 
-/// Verifies the file's order, and asks EXPLAIN only if the runs differ.
+/// The same, but it asks EXPLAIN only if the runs differ, and gives up a large search sooner.
 pub fn verify_quickly(
     recorder: &mut Recorder,
     script: &Script,
     level: Level,
+    plan: Plan,
 ) -> Result<Case, Error> {
-    judge(recorder, script, level, Plan::default(), Explain::OnDisagreement)
+    judge(recorder, script, level, plan, Effort::Quick)
 }
 
-/// Which runs to ask EXPLAIN about.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Explain {
-    FirstRunToo,
-    OnDisagreement,
+enum Effort {
+    Thorough,
+    Quick,
 }
 
 fn judge(
@@ -85,11 +92,11 @@ fn judge(
     script: &Script,
     level: Level,
     plan: Plan,
-    explain: Explain,
+    effort: Effort,
 ) -> Result<Case, Error> {
     let start = Instant::now();
     let mut case = Case::new(script, level);
-    match fill(&mut case, recorder, script, plan, explain) {
+    match fill(&mut case, recorder, script, plan, effort) {
         Ok(()) => {}
         Err(Error::Input(why)) => case.refuse(why),
         Err(error) => return Err(error),
@@ -103,21 +110,37 @@ fn fill(
     recorder: &mut Recorder,
     script: &Script,
     plan: Plan,
-    explain: Explain,
+    effort: Effort,
 ) -> Result<(), Error> {
-    let target = Target::new(recorder.server().engine, case.isolation);
+    let target = Target { profile: recorder.server().model.profile, level: case.isolation };
     let simulation = Simulation::new(script, target, Edges::default())?;
-    let admitted = recorder.admit(script)?;
+    let (program, is_idle) = (simulation.program(), plan.regime == Regime::Idle);
+    let mut admitted = recorder.admit(script)?;
+    admitted.holds_purge = is_idle;
+    if let Regime::Padded(rows) = plan.regime {
+        match Padding::of(program, rows) {
+            Ok(padding) => admitted.padding = padding,
+            Err(why) => {
+                case.skip(why);
+                return Ok(());
+            }
+        }
+    }
     recorder.with_scratch(|scratch| {
+        let states = if effort == Effort::Quick { QUICK_STATES } else { Limits::default().states };
+        let interrupt = scratch.options.interrupt.clone();
         let mut verifier = Verifier {
             scratch,
             admitted: &admitted,
             simulation: simulation.clone(),
+            searches: Searches::new(script, (target, plan.regime), (states, interrupt)),
+            target,
+            is_idle,
             case,
             replayed: BTreeSet::new(),
             seen: BTreeSet::new(),
-            forked: false,
-            explain,
+            forked: !Flow::of_clock(program).is_empty() || !Flow::of_uuids(program).is_empty(),
+            explains_next_run: is_idle && effort == Effort::Thorough,
         };
         let mut random = fastrand::Rng::with_seed(plan.seed);
         verifier.schedules(plan.schedules, &mut random)?;
@@ -126,6 +149,7 @@ fn fill(
         Ok(())
     })?;
     if let Some(Disagreement { raced: false, recorded, .. }) = &case.disagreement
+        && is_idle
         && case.paths.is_empty()
         && !target.server().is_postgres()
     {
@@ -141,13 +165,18 @@ struct Verifier<'a> {
     scratch: &'a mut Scratch,
     admitted: &'a Admitted<'a>,
     simulation: Arc<Simulation>,
+    searches: Searches<'a>,
+    /// The server's, without the settings that the file adds.
+    target: Target,
+    is_idle: bool,
     case: &'a mut Case,
     /// The kinds of anomaly that the model gives for the recorded orders.
     replayed: BTreeSet<AnomalyKind>,
     seen: BTreeSet<AnomalyKind>,
-    /// Whether one of those orders has more than one possible trace.
+    /// Whether one of those orders has more than one possible trace, if only by the clock or by chance.
     forked: bool,
-    explain: Explain,
+    /// Whether to ask EXPLAIN even if the run agrees.
+    explains_next_run: bool,
 }
 
 impl Verifier<'_> {
@@ -178,23 +207,40 @@ impl Verifier<'_> {
         let recorded =
             LiveRun::start(self.scratch, self.admitted, self.case.isolation)?.in_turns(choose)?;
         self.case.schedules += 1;
-        let comparison = trace::compare(&self.simulation, &recorded.trace)?;
+        let observation =
+            self.observe(&recorded, if self.is_idle { Scope::WHOLE } else { Scope::RESULTS });
+        let comparison = trace::compare(&observation, self.target, Edges::default())?;
         self.forked |= comparison.predicted.len() > 1;
         for run in &comparison.predicted {
             self.replayed.extend(kinds(run.anomalies()?));
         }
-        self.seen.extend(kinds(match comparison.difference {
-            None => comparison.nearest.anomalies()?,
-            Some(_) => trace::judge(&self.simulation, &recorded.trace, Scope::WHOLE)?.anomalies,
+        let (mut nearest, mut difference) = (comparison.nearest, comparison.difference);
+        // Each run that the model gives for one order is among the outcomes, and far cheaper to find.
+        if difference.is_some() && !self.is_idle {
+            let Some(outcome) = self.searches.nearest_outcome(&observation)? else {
+                self.case.skip(search::too_large());
+                return Ok(());
+            };
+            if outcome.1.is_none() {
+                (nearest, difference) = outcome;
+                self.replayed.extend(kinds(nearest.anomalies()?));
+            }
+        }
+        self.seen.extend(kinds(match difference {
+            None => nearest.anomalies()?,
+            Some(_) => trace::judge(nearest.simulation(), &observation)?.anomalies,
         }));
-        self.note(recorded, comparison.difference, false)
+        self.note(recorded, difference, false)
     }
 
-    /// What was seen must have been predicted. If every order was recorded and none could go two
-    /// ways, the converse holds too.
+    /// What was seen must have been predicted. If every order was recorded on an idle server and none
+    /// could go two ways, the converse holds too.
     fn compare_anomalies(&mut self, all_orders: bool) -> Result<(), Error> {
-        let predicted = BTreeSet::from_iter(self.explore(Granularity::Statement)?.anomaly_kinds());
-        let unseen = all_orders && !self.forked && !predicted.is_subset(&self.seen);
+        let Some(predicted) = self.searches.anomalies()? else {
+            self.case.skip(search::too_large());
+            return Ok(());
+        };
+        let unseen = all_orders && self.is_idle && !self.forked && !predicted.is_subset(&self.seen);
         if self.case.agreement == Agreement::Agrees && (unseen || !self.seen.is_subset(&predicted))
         {
             self.case.agreement = Agreement::Disagrees;
@@ -204,49 +250,32 @@ impl Verifier<'_> {
     }
 
     fn races(&mut self, count: usize, random: &mut fastrand::Rng) -> Result<(), Error> {
-        if count == 0 {
-            return Ok(());
-        }
-        let outcomes = self.explore(Granularity::Row)?.outcomes.unwrap_or_default();
         for _ in 0..count {
             let recorded =
                 LiveRun::start(self.scratch, self.admitted, self.case.isolation)?.freely(random)?;
             self.case.races += 1;
-            let differences = outcomes
-                .iter()
-                .map(|outcome| trace::difference(outcome, &recorded.trace, Scope::RESULTS));
-            let nearest = differences
-                .collect::<Option<Vec<_>>>()
-                .and_then(|all| all.into_iter().max_by_key(Difference::agreement));
-            self.note(recorded, nearest, true)?;
+            match self.searches.nearest_outcome(&self.observe(&recorded, Scope::RESULTS))? {
+                Some((_, difference)) => self.note(recorded, difference, true)?,
+                None => self.case.skip(search::too_large()),
+            }
         }
         Ok(())
     }
 
-    fn explore(&self, granularity: Granularity) -> Result<search::Exploration, Error> {
-        let mut options = search::Options {
-            granularity,
-            outcomes: granularity == Granularity::Row,
-            pins: Pins::idle_server(),
-            // No fault is injected on the server, whatever the header says.
-            max_faults: 0,
-            ..search::Options::default()
-        };
-        options.sampling.runs = 0;
-        options.monitor.interrupt = self.scratch.options.interrupt.clone();
-        let scripts = std::slice::from_ref(self.admitted.script);
-        let report = search::explore(scripts, self.simulation.engine().target(), &options)?;
-        self.scratch.check_interrupt()?;
-        if !report.complete {
-            let message = "the model has too many schedules to say what can happen in all of them";
-            return Err(Diagnostic::new(message)
-                .with_help("verify the file's order, or fewer clients")
-                .into());
+    fn observe(&self, Recorded { run, .. }: &Recorded, scope: Scope) -> Observation {
+        let server = self.scratch.dialect.info();
+        Observation {
+            script: self.admitted.script.clone(),
+            server: server.version.clone(),
+            model: server.model.clone(),
+            trace: run.trace.clone(),
+            time: run.time(),
+            scope,
         }
-        Ok(report)
     }
 
-    /// Counts a run, and keeps the first that disagrees.
+    /// Counts a run, and keeps the first that disagrees. Another access path excuses only an idle
+    /// server, since a default search is to cover every plan.
     fn note(
         &mut self,
         recorded: Recorded,
@@ -255,8 +284,7 @@ impl Verifier<'_> {
     ) -> Result<(), Error> {
         self.case.disagreeing += usize::from(difference.is_some());
         let difference = difference.filter(|_| self.case.disagreement.is_none());
-        let explain = std::mem::replace(&mut self.explain, Explain::OnDisagreement);
-        if difference.is_none() && explain == Explain::OnDisagreement {
+        if !std::mem::take(&mut self.explains_next_run) && difference.is_none() {
             return Ok(());
         }
         let engine = self.simulation.engine();
@@ -269,21 +297,22 @@ impl Verifier<'_> {
             }
             late.clear();
         }
-        self.scratch.set_up(self.admitted)?;
-        let early = paths::differences(self.scratch, engine, &recorded.sent)?;
+        let mut early = Vec::new();
+        if self.is_idle {
+            self.scratch.set_up(self.admitted)?;
+            early = paths::differences(self.scratch, engine, &recorded.sent)?;
+        }
         for path in early.into_iter().chain(late) {
             if !self.case.paths.contains(&path) {
                 self.case.paths.push(path);
             }
         }
         if let Some(difference) = difference {
-            self.case.agreement = if self.case.paths.is_empty() {
-                Agreement::Disagrees
-            } else {
-                Agreement::OtherPath
-            };
+            let is_excused = self.is_idle && !self.case.paths.is_empty();
+            self.case.agreement =
+                if is_excused { Agreement::OtherPath } else { Agreement::Disagrees };
             self.case.disagreement =
-                Some(Disagreement { difference, raced, recorded: recorded.trace });
+                Some(Disagreement { difference, raced, recorded: recorded.run.trace });
         }
         Ok(())
     }

@@ -78,7 +78,12 @@ pub fn differences_in_place(
         for used in &mut step.sql.variables {
             used.range = used.range.start + prefix.len()..used.range.end + prefix.len();
         }
-        Ok(recorder.record(&script, engine.target().level, order)?.steps.swap_remove(index).rows)
+        Ok(recorder
+            .record(&script, engine.target().level, order)?
+            .trace
+            .steps
+            .swap_remove(index)
+            .rows)
     })
 }
 

@@ -56,12 +56,6 @@ impl Answer {
     pub fn first_cell(&self) -> Option<&str> {
         self.rows.as_ref()?.first()?.first()?.as_deref()
     }
-
-    /// Whether the first cell is true: `t` on PostgreSQL, and any number but 0 on the others.
-    pub fn is_true(&self) -> bool {
-        self.first_cell()
-            .is_some_and(|cell| cell == "t" || cell.parse().is_ok_and(|n: f64| n != 0.0))
-    }
 }
 
 impl Failure {

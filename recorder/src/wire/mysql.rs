@@ -17,9 +17,25 @@ const FATAL_ERRORS: [u16; 3] = [1053, 1927, 4031];
 const BINARY: u16 = 63;
 
 /// Connects without selecting a database, not even the URL's, so that a name without a qualifier
-/// cannot mean one of the user's tables.
-pub fn connect(address: &Address, proxy: Option<SocketAddr>) -> Result<Conn, Failure> {
-    let options = OptsBuilder::new()
+/// cannot mean one of the user's tables. `relay` starts a proxy for one attempt, if one is wanted.
+pub fn connect(
+    address: &Address,
+    relay: impl Fn() -> Result<Option<SocketAddr>, Failure>,
+) -> Result<Conn, Failure> {
+    let connected = match Conn::new(options(address, relay()?).ssl_opts(tls_options(&address.tls)))
+    {
+        Err(Error::DriverError(DriverError::TlsNotSupported))
+            if address.tls.mode == TlsMode::Prefer =>
+        {
+            Conn::new(options(address, relay()?))
+        }
+        connected => connected,
+    };
+    connected.map_err(failure)
+}
+
+fn options(address: &Address, proxy: Option<SocketAddr>) -> OptsBuilder {
+    OptsBuilder::new()
         .ip_or_hostname(
             Some(proxy.map_or(address.host.clone(), |proxy| proxy.ip().to_string()))
                 .filter(|_| !address.is_socket()),
@@ -29,16 +45,7 @@ pub fn connect(address: &Address, proxy: Option<SocketAddr>) -> Result<Conn, Fai
         .prefer_socket(false)
         .user(Some(&address.user))
         .pass(address.password.as_ref())
-        .additional_capabilities(CapabilityFlags::CLIENT_FOUND_ROWS);
-    let connected = match Conn::new(options.clone().ssl_opts(tls_options(&address.tls))) {
-        Err(Error::DriverError(DriverError::TlsNotSupported))
-            if address.tls.mode == TlsMode::Prefer =>
-        {
-            Conn::new(options)
-        }
-        connected => connected,
-    };
-    connected.map_err(failure)
+        .additional_capabilities(CapabilityFlags::CLIENT_FOUND_ROWS)
 }
 
 fn tls_options(tls: &Tls) -> Option<SslOpts> {

@@ -199,13 +199,15 @@ impl Worker {
 
     fn connect(self) -> Result<Box<dyn Connection>, Failure> {
         let address = &self.login.address;
-        let proxy = self.proxy.map(|proxy| proxy.start(&address.host, address.port));
-        let proxy = proxy.transpose().map_err(|why| Failure::lost(&why))?;
+        let relay = || {
+            let started = self.proxy.as_ref().map(|proxy| proxy.start(&address.host, address.port));
+            started.transpose().map_err(|why| Failure::lost(&why))
+        };
         Ok(match address.protocol {
             Protocol::Postgres => {
-                Box::new(super::postgres::connect(&self.login, proxy, self.report)?)
+                Box::new(super::postgres::connect(&self.login, relay()?, self.report)?)
             }
-            Protocol::Mysql => Box::new(super::mysql::connect(address, proxy)?),
+            Protocol::Mysql => Box::new(super::mysql::connect(address, relay)?),
         })
     }
 }

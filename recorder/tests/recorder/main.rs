@@ -1,13 +1,15 @@
 //! Only `traces` runs by default. The other tests need real servers, and fail without them:
 //!
 //! ```text
-//! scripts/servers with cargo test -p simdb-recorder -- --ignored
+//! scripts/servers with cargo test --workspace --test recorder -- --ignored
 //! ```
 
 mod access;
+mod conditions;
 mod outages;
 mod runs;
 mod safety;
 mod servers;
+mod settings;
 mod traces;
 mod verification;

@@ -88,7 +88,7 @@ fn a_lost_reply_commits_and_a_lost_request_does_not() {
                 a: UPDATE t SET v = v + 1
                 a: COMMIT -- fault {fault}"
             ));
-            let trace = recorder.record(&script, Level::ReadCommitted, &[]).unwrap();
+            let trace = recorder.record(&script, Level::ReadCommitted, &[]).unwrap().trace;
             assert_eq!(trace.order, [1, 2, 3, 1, 2, 3]);
             assert_eq!(
                 (trace.steps[2].attempt, cells(&trace.tables["t"]).as_str()),
@@ -109,8 +109,10 @@ fn only_a_blind_retry_places_the_order_twice() {
             ("lost-commit-idempotent", "1 9", 1, None),
             ("lost-commit-unique", "1 9", 1, duplicate),
         ] {
-            let trace =
-                recorder.record(&live.built_in(name), Level::default_on(live.server), &[]).unwrap();
+            let trace = recorder
+                .record(&live.built_in(name), Level::default_on(live.server), &[])
+                .unwrap()
+                .trace;
             assert_eq!(
                 (cells(&trace.tables["stock"]).as_str(), trace.tables["orders"].len()),
                 (stock, orders)
@@ -171,10 +173,11 @@ fn a_session_that_is_used_again_behaves_like_a_new_one() {
              a: INSERT INTO c VALUES (1, 9)",
         );
         let mut recorder = live.recorder();
-        let mut run =
-            |script: &_| results(&recorder.record(script, Level::ReadCommitted, &[]).unwrap());
-        let error =
-            if live.server == Server::Mysql { "1452" } else { live.either("23505", "1062") };
+        let release = recorder.server().model.profile.name();
+        let mut run = |script: &_| {
+            results(&recorder.record(script, Level::ReadCommitted, &[]).unwrap().trace)
+        };
+        let error = if release == "mysql-9.6" { "1452" } else { live.either("23505", "1062") };
         assert_eq!([run(&probe), run(&probe)], [[error], [error]]);
         let meddler = live.script(&format!("a: {read}\na: {set}"));
         assert_eq!(run(&meddler), run(&meddler));
@@ -200,4 +203,19 @@ fn a_deferrable_snapshot_is_seen_to_wait_after_an_earlier_transaction() {
         )
         .unwrap();
     assert_eq!(trace.steps[6].waited_until, Some(8));
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn every_row_of_an_invariant_counts_and_a_number_is_no_truth() {
+    on_each_server(|live| {
+        let record = |query: &str| {
+            live.record(&format!(
+                "CREATE TABLE t (v int);\n---\na: INSERT INTO t VALUES (-60), (5)\n---\n{query}; -- invariant own"
+            ))
+        };
+        assert_eq!(record("SELECT v > 0 FROM t ORDER BY v DESC").unwrap().violated, ["own"]);
+        assert_eq!(record("SELECT v <> 0 FROM t").unwrap().violated, [""; 0]);
+        assert!(record("SELECT min(v) FROM t").unwrap_err().to_string().contains("true or false"));
+    });
 }

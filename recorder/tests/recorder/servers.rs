@@ -4,10 +4,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mysql::prelude::Queryable;
 use postgres::{NoTls, SimpleQueryMessage};
+use simdb_checker::trace::verification::{Agreement, Case};
 use simdb_models::profile::Server;
 use simdb_models::script::Script;
 use simdb_models::target::Level;
 use simdb_models::trace::Trace;
+use simdb_recorder::verify::{Plan, verify};
 use simdb_recorder::{Error, Options, Recorder};
 use url::Url;
 
@@ -81,8 +83,17 @@ impl Live {
         simdb_scenarios::file::load(name, self.server).unwrap().remove(0)
     }
 
+    /// Verifies the scenario at the server's default level, and checks that it agrees.
+    #[track_caller]
+    pub fn assert_agrees(&self, text: &str, plan: Plan) -> Case {
+        let (script, level) = (self.script(text), Level::default_on(self.server));
+        let case = verify(&mut self.recorder(), &script, level, plan).unwrap();
+        assert_eq!(case.agreement, Agreement::Agrees, "{case:?}");
+        case
+    }
+
     pub fn record(&self, text: &str) -> Result<Trace, Error> {
-        self.recorder().record(&self.script(text), Level::ReadCommitted, &[])
+        Ok(self.recorder().record(&self.script(text), Level::ReadCommitted, &[])?.trace)
     }
 }
 
@@ -121,7 +132,7 @@ b: COMMIT
 
 /// The last to wait is the victim, on every server.
 pub fn assert_deadlock(live: &Live, recorder: &mut Recorder) {
-    let trace = recorder.record(&live.script(DEADLOCK), Level::ReadCommitted, &[]).unwrap();
+    let trace = recorder.record(&live.script(DEADLOCK), Level::ReadCommitted, &[]).unwrap().trace;
     assert_eq!(results(&trace)[4..], ["ok", live.either("40P01", "1213"), "ok", "skipped"]);
     assert_eq!(trace.steps[4].waited_until, Some(6));
     assert_eq!(cells(&trace.tables["t"]), "1 1 2 1");

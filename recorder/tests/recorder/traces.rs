@@ -1,7 +1,7 @@
 //! The models against what real servers did with the catalogue. `scripts/record-traces` records it.
 
 use simdb_checker::trace::{self, CheckOptions, Observation};
-use simdb_models::profile::Server;
+use simdb_models::profile::{Profile, Server};
 use simdb_models::target::Level;
 use simdb_scenarios::{catalogue, file};
 
@@ -52,9 +52,23 @@ fn every_built_in_is_recorded_as_it_now_stands() {
 #[test]
 fn a_changed_value_or_another_engine_disagrees() {
     let mut observation = find(Server::Mysql, "p4", Level::RepeatableRead);
-    let as_mariadb = CheckOptions { server: Some(Server::Mariadb), ..CheckOptions::default() };
+    let as_mariadb =
+        CheckOptions { profile: Some(Profile::newest(Server::Mariadb)), ..CheckOptions::default() };
     assert!(!trace::check(&observation, as_mariadb).unwrap().agrees());
     let rows = observation.trace.steps.iter_mut().find_map(|step| step.rows.as_mut()).unwrap();
     rows[0][0] = Some("4711".to_owned());
     assert!(!trace::check(&observation, CheckOptions::default()).unwrap().agrees());
+}
+
+/// In the first two every reading is one instant, so each row matches `seen = now()`. In the third a
+/// client without autocommit goes on after an error.
+#[test]
+fn a_trace_of_format_1_is_checked_as_it_was_recorded() {
+    let text = include_str!("../../traces/format-1.jsonl");
+    let agreeing = |text: &str| -> Vec<bool> {
+        let check = |seen| trace::check(&seen, CheckOptions::default()).unwrap().agrees();
+        trace::read("format-1.jsonl", text).unwrap().into_iter().map(check).collect()
+    };
+    assert_eq!(agreeing(text), [true; 3]);
+    assert_eq!(agreeing(&text.replace("\"format_version\":1", "\"format_version\":2")), [false; 3]);
 }

@@ -31,7 +31,7 @@ fn the_catalogue_agrees_at_every_level() {
 #[ignore = "needs real servers"]
 fn all_orders_and_free_races_show_what_is_predicted() {
     on_each_server(|live| {
-        let plan = Plan { schedules: Schedules::All, races: 20, seed: 1 };
+        let plan = Plan { schedules: Schedules::All, races: 20, seed: 1, ..Plan::default() };
         let case =
             verify(&mut live.recorder(), &live.built_in("p4"), Level::ReadCommitted, plan).unwrap();
         assert_eq!(case.agreement, Agreement::Agrees, "{case:?}");
@@ -43,17 +43,14 @@ fn all_orders_and_free_races_show_what_is_predicted() {
 #[test]
 #[ignore = "needs real servers"]
 fn a_server_that_behaves_otherwise_disagrees() {
-    let live = Live::take(Server::Mariadb);
-    live.admin("SET GLOBAL innodb_snapshot_isolation = OFF");
+    let live = Live::take(Server::Mysql);
+    let script = live.script("a: SELECT 1 / 3");
+    live.admin("SET GLOBAL div_precision_increment = 2");
     let mut recorder = live.recorder();
-    let case = verify(&mut recorder, &live.built_in("p4"), Level::RepeatableRead, Plan::default());
-    live.admin("SET GLOBAL innodb_snapshot_isolation = ON");
-    let case = case.unwrap();
-    assert_eq!(
-        (case.agreement, case.predicted, case.seen),
-        (Agreement::Disagrees, vec![], vec![LOST_UPDATE])
-    );
-    assert!(recorder.server().notes[0].contains("innodb_snapshot_isolation"));
+    let case = verify(&mut recorder, &script, Level::RepeatableRead, Plan::default());
+    live.admin("SET GLOBAL div_precision_increment = DEFAULT");
+    assert_eq!(case.unwrap().agreement, Agreement::Disagrees);
+    assert!(recorder.server().notes[0].contains("div_precision_increment"));
 }
 
 /// By index the two transactions touch different rows; by scanning, each reads the other's.
@@ -83,23 +80,6 @@ fn another_access_path_is_not_blamed_on_the_engine() {
         (case.paths[0].assumed.as_str(), case.paths[0].chosen.as_str()),
         ("Index Scan on t_pkey", "Seq Scan")
     );
-}
-
-#[test]
-#[ignore = "needs real servers"]
-fn the_servers_clock_stands_at_the_models_instant() {
-    on_each_server(|live| {
-        let script = live.script(&format!(
-            "CREATE TABLE t (id int, at {}(3) DEFAULT CURRENT_TIMESTAMP(3));
-             ---
-             a: INSERT INTO t (id) VALUES (1)
-             a: SELECT now(), CURRENT_DATE, LOCALTIME, LOCALTIMESTAMP FROM t WHERE at = now()",
-            live.either("timestamp", "datetime")
-        ));
-        let case =
-            verify(&mut live.recorder(), &script, Level::ReadCommitted, Plan::default()).unwrap();
-        assert_eq!(case.agreement, Agreement::Agrees, "{case:?}");
-    });
 }
 
 /// With the uncommitted row most rows match, and MySQL reads the whole index, gap below 40 and all.

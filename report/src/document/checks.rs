@@ -1,6 +1,7 @@
 //! The report of recorded traces held to the model.
 
 use simdb_checker::anomaly::{Anomaly, Serial};
+use simdb_checker::tasks::engine_name;
 use simdb_checker::trace::{Checked, Difference, Judgement, Observation};
 use simdb_models::sort;
 
@@ -74,7 +75,7 @@ fn row(observation: &Observation, checked: &Checked) -> Vec<Line> {
     };
     vec![
         Tone::Plain.of(&observation.script.file.name),
-        Tone::Plain.of(short(checked.target).replace(':', " ")),
+        Tone::Plain.of(format!("{} {}", engine_name(checked.target.profile), checked.target.level)),
         if checked.agrees() { Tone::Good.of("yes") } else { Tone::Bad.of("NO") },
         named(&checked.predicted),
         named(&checked.observed),

@@ -4,7 +4,7 @@ use serde::Serialize;
 use simdb_checker::anomaly::{Anomaly, Serial};
 use simdb_checker::trace::campaign::{CampaignResult, FailedScenario};
 use simdb_checker::trace::verification::{
-    Agreement, Case, Disagreement, PathDifference, Verification,
+    Agreement, Case, Disagreement, PathDifference, Regime, Verification,
 };
 use simdb_checker::trace::{Checked, Observation};
 use simdb_models::profile::Server;
@@ -26,6 +26,7 @@ struct CheckJson<'a> {
     trace: &'a str,
     server: &'a str,
     engine: Server,
+    release: String,
     isolation: Level,
     agrees: bool,
     predicted: Vec<AnomalyKind>,
@@ -39,8 +40,10 @@ struct CheckJson<'a> {
 #[derive(Serialize)]
 struct VerificationJson<'a> {
     engine: Server,
+    release: String,
     server: &'a str,
     notes: &'a [String],
+    regime: Regime,
     cases: Vec<CaseJson<'a>>,
 }
 
@@ -84,6 +87,7 @@ fn check((observation, checked): &(Observation, Checked)) -> CheckJson<'_> {
         trace: &observation.script.file.name,
         server: &observation.server,
         engine: checked.target.server(),
+        release: checked.target.profile.name(),
         isolation: checked.target.level,
         agrees: checked.agrees(),
         predicted: kinds(&checked.predicted),
@@ -101,9 +105,11 @@ fn check((observation, checked): &(Observation, Checked)) -> CheckJson<'_> {
 
 /// What `verify` prints.
 pub fn verification(
-    Verification { engine, server, notes, cases }: &Verification,
+    Verification { profile, server, notes, regime, cases }: &Verification,
 ) -> impl Serialize {
-    VerificationJson { engine: *engine, server, notes, cases: cases.iter().map(case).collect() }
+    let (engine, release, cases) =
+        (profile.server(), profile.name(), cases.iter().map(case).collect());
+    VerificationJson { engine, release, server, notes, regime: *regime, cases }
 }
 
 fn case<'a>(case: &'a Case) -> CaseJson<'a> {
@@ -133,7 +139,15 @@ fn case<'a>(case: &'a Case) -> CaseJson<'a> {
 pub fn campaign(CampaignResult { totals, findings }: CampaignResult) -> CampaignResult<String> {
     let worded =
         |FailedScenario { number, isolation, refused, cause, scenario }: FailedScenario<Case>| {
-            let differs = cause.disagreement.map(|found| difference::sentence(&found.difference));
+            let differs = cause.disagreement.map(|found| {
+                let when = if found.raced { "running freely: " } else { "" };
+                let paths = cause.paths.iter().map(|path| format!("; {}", difference::path(path)));
+                format!(
+                    "{when}{}{}",
+                    difference::sentence(&found.difference),
+                    paths.collect::<String>()
+                )
+            });
             let cause = differs.or(cause.refusal.map(|why| why.to_string())).unwrap_or_default();
             FailedScenario { number, isolation, refused, cause, scenario }
         };

@@ -1,14 +1,29 @@
 //! Where a real server's run parts from the model's.
 
+use simdb_checker::trace::verification::{PathDifference, Regime};
 use simdb_checker::trace::{Difference, Sides};
 use simdb_models::trace::{Status, StepTrace, TextRow};
 
-use crate::words::row;
+use crate::words::{count, row};
 
 /// "step 5 (t2): the server gave 1 affected, and the model error 40001".
 pub fn sentence(difference: &Difference) -> String {
     let Sides { recorded, predicted } = sides(difference);
     format!("{}: the server gave {recorded}, and the model {predicted}", place(difference))
+}
+
+/// "step 3 reads t by Seq Scan, and the model assumes Index Scan on t_pkey".
+pub fn path(PathDifference { step, table, assumed, chosen }: &PathDifference) -> String {
+    format!("step {step} reads {table} by {chosen}, and the model assumes {assumed}")
+}
+
+/// "MySQL 8.4.2 as it comes".
+pub fn server_under(server: &str, regime: Regime) -> String {
+    match regime {
+        Regime::Idle => server.to_owned(),
+        Regime::AsIs => format!("{server} as it comes"),
+        Regime::Padded(rows) => format!("{server} with {} of padding", count(rows as usize, "row")),
+    }
 }
 
 pub fn place(difference: &Difference) -> String {

@@ -19,7 +19,10 @@ pub fn campaign_so_far(totals: &Totals) -> String {
         [totals.agreeing, totals.disagreeing, totals.other_path, totals.refused]
             .map(|n| number(n as usize));
     let schedules = count(totals.schedules as usize, "schedule");
+    let skipped =
+        (totals.skipped > 0).then(|| format!(", {} skipped", number(totals.skipped as usize)));
+    let skipped = skipped.unwrap_or_default();
     format!(
-        "{schedules}; {agreeing} agree, {disagreeing} disagree, {other_path} on another access path, {refused} refused"
+        "{schedules}; {agreeing} agree, {disagreeing} disagree, {other_path} on another access path, {refused} refused{skipped}"
     )
 }

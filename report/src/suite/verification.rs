@@ -12,7 +12,8 @@ use crate::words::{Line, Tone, count, series};
 pub fn of_verification(report: &Verification, cut_short: bool) -> Suite {
     let cases = &report.cases;
     let with = |agreement| cases.iter().filter(|case| case.agreement == agreement).count();
-    let (all, server) = (count(cases.len(), "case"), &report.server);
+    let (all, server) =
+        (count(cases.len(), "case"), difference::server_under(&report.server, report.regime));
     let schedules = count(cases.iter().map(|case| case.schedules + case.races).sum(), "schedule");
     let mut verdict: Line = match (with(Agreement::Disagrees), with(Agreement::Agrees)) {
         (0, agreeing) if agreeing == cases.len() && !cut_short => {
@@ -25,9 +26,11 @@ pub fn of_verification(report: &Verification, cut_short: bool) -> Suite {
             Tone::Bad.of(format!("{server} disagrees with the model in {disagreeing} of {all}"))
         }
     };
-    for (kind, what) in
-        [(Agreement::OtherPath, "on another access path"), (Agreement::Refused, "refused")]
-    {
+    for (kind, what) in [
+        (Agreement::OtherPath, "on another access path"),
+        (Agreement::Skipped, "skipped"),
+        (Agreement::Refused, "refused"),
+    ] {
         if with(kind) > 0 {
             verdict.text += &format!("; {} {what}", with(kind));
         }
@@ -64,19 +67,14 @@ fn case(case: &Case) -> SuiteCase {
         };
         remarks.push(format!("{when}: {}", difference::sentence(&found.difference)));
     }
-    remarks.extend(case.paths.iter().map(|path| {
-        format!(
-            "step {} reads {} by {}, and the model assumes {}",
-            path.step, path.table, path.chosen, path.assumed
-        )
-    }));
+    remarks.extend(case.paths.iter().map(difference::path));
+    let reason = case.refusal.iter().map(ToString::to_string).collect();
     let (status, remarks) = match case.agreement {
         Agreement::Agrees => (CaseStatus::Passed, remarks),
         Agreement::OtherPath => (CaseStatus::Inconclusive, remarks),
         Agreement::Disagrees => (CaseStatus::Failed, remarks),
-        Agreement::Refused => {
-            (CaseStatus::Error, case.refusal.iter().map(ToString::to_string).collect())
-        }
+        Agreement::Skipped => (CaseStatus::Inconclusive, reason),
+        Agreement::Refused => (CaseStatus::Error, reason),
     };
     let variant = [case.isolation.to_string()]
         .into_iter()

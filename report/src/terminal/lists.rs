@@ -6,6 +6,7 @@ use simdb_scenarios::catalogue::ENTRIES;
 
 use super::Page;
 use crate::sentences::campaign_so_far;
+use crate::sentences::difference::server_under;
 use crate::suite::Suite;
 use crate::words::{Line, Tone};
 
@@ -46,7 +47,8 @@ pub fn campaign(
     let tone = if totals.status() == CaseStatus::Passed { Tone::Good } else { Tone::Bad };
     let early = if totals.complete { "" } else { ", stopped early" };
     let counts = campaign_so_far(totals);
-    page.line(tone, format!("{} with seed {}{early}: {counts}.", totals.server, totals.seed));
+    let server = server_under(&totals.server, totals.regime);
+    page.line(tone, format!("{server}, seed {}{early}: {counts}.", totals.seed));
     for finding in findings {
         let what = if finding.refused { "is refused" } else { "disagrees" };
         page.heading(&format!("Scenario {} {what} at {}", finding.number, finding.isolation));

@@ -4,8 +4,9 @@ use serde_json::to_value;
 use simdb_checker::anomaly::Edges;
 use simdb_checker::schedule::{self, Simulation};
 use simdb_checker::search::Options;
+use simdb_checker::surroundings::Time;
 use simdb_checker::tasks::advise::advise;
-use simdb_checker::trace::{CheckOptions, Observation, Scope, check};
+use simdb_checker::trace::{CheckOptions, Model, Observation, Scope, check};
 use simdb_models::trace::Trace;
 use simdb_report::json;
 
@@ -40,7 +41,9 @@ fn a_difference_names_its_place_and_both_sides() {
     let sentence = |change: fn(&mut Trace)| {
         let (script, mut trace) = (scripts[0].clone(), predicted.clone());
         change(&mut trace);
-        let observed = Observation { script, server: "test".into(), trace, scope: Scope::WHOLE };
+        let (model, time) = (Model { profile: target.profile, caveats: Vec::new() }, Time::Moving);
+        let observed =
+            Observation { script, server: "test".into(), model, trace, time, scope: Scope::WHOLE };
         let checked = check(&observed, CheckOptions::default()).unwrap();
         to_value(json::checks(&[(observed, checked)])).unwrap()["checks"][0]["difference"].take()
     };

@@ -1,7 +1,7 @@
 use serde_json::json;
 use simdb_checker::anomaly::{Edges, Serial};
-use simdb_checker::trace::{self, CheckOptions, Checked, Difference, Recording};
-use simdb_models::profile::Server;
+use simdb_checker::trace::{self, CheckOptions, Checked, Difference, RecordedRun, Recording};
+use simdb_models::profile::{Profile, Server};
 use simdb_models::target::Target;
 use simdb_models::trace::Trace;
 
@@ -12,8 +12,9 @@ fn recorded(scenario: &str, target: &str, change: impl FnOnce(&mut Trace)) -> St
     let run = run(scenario, target, Edges::default());
     let mut trace = run.trace.clone();
     change(&mut trace);
-    serde_json::to_string_pretty(&Recording::new(run.simulation().script(), "test", vec![trace]))
-        .unwrap()
+    let runs = vec![RecordedRun { trace, clock: None }];
+    let recording = Recording::new(run.simulation().script(), ("test", &Default::default()), runs);
+    serde_json::to_string_pretty(&recording).unwrap()
 }
 
 fn checked(file: &str, options: CheckOptions) -> Checked {
@@ -42,7 +43,8 @@ fn every_fact_of_a_trace_is_compared() {
 
 #[test]
 fn a_lost_update_that_mariadb_forbids_is_judged_on_its_values() {
-    let as_mariadb = CheckOptions { server: Some(Server::Mariadb), ..CheckOptions::default() };
+    let as_mariadb =
+        CheckOptions { profile: Some(Profile::newest(Server::Mariadb)), ..CheckOptions::default() };
     let checked = checked(&recorded("p4", "mysql", |_| {}), as_mariadb);
     assert_eq!(checked.predicted, []);
     assert_eq!(checked.observed[0].familiar.unwrap().name(), "lost update");
@@ -61,8 +63,8 @@ fn a_damaged_or_foreign_file_is_an_error() {
     assert!(problem("{\"traces\": []}").contains("not a trace file"));
     assert!(problem("SELECT 1;").contains("not a trace file"));
     assert!(
-        problem(&whole.replace("\"format_version\": 1", "\"format_version\": 2"))
-            .contains("format 2")
+        problem(&whole.replace("\"format_version\": 2", "\"format_version\": 3"))
+            .contains("format 3")
     );
     assert!(problem(&recorded("p4", "si", |trace| _ = trace.steps.pop())).contains("steps, but"));
     assert!(problem(&recorded("p4", "si", |trace| trace.order.push(99))).contains("no step 99"));
@@ -109,4 +111,70 @@ fn a_server_draws_its_own_uuids() {
     };
     assert!(agrees("3f2b8c1e-5d4a-4e6f-9a7b-0c1d2e3f4a5b"));
     assert!(!agrees("3f2b8c1e"));
+}
+
+#[test]
+fn a_trace_is_held_to_its_servers_release_and_settings() {
+    let agrees = |server: &str, settings| {
+        let mut file: serde_json::Value =
+            serde_json::from_str(&recorded("p4", "mariadb-10.11", |_| {})).unwrap();
+        (file["server"], file["settings"]) = (json!(server), settings);
+        checked(&file.to_string(), CheckOptions::default()).agrees()
+    };
+    assert!(agrees("MariaDB 10.11.18", json!({})));
+    assert!(!agrees("MariaDB 11.8.9", json!({})));
+    assert!(agrees("MariaDB 11.8.9", json!({"innodb_snapshot_isolation": "OFF"})));
+}
+
+/// A file of PostgreSQL's in which each step is a query of client `a`, and gives these rows.
+fn with_rows(steps: &[(&str, serde_json::Value)], clock: serde_json::Value) -> String {
+    let scenario: String = steps.iter().map(|(sql, _)| format!("a: {sql}\n")).collect();
+    let step = |((_, rows), number): (&(_, _), usize)| json!({"step": number, "client": "a", "status": "ok", "rows": rows});
+    let trace = json!({
+        "engine": "postgres", "isolation": "read-committed", "order": Vec::from_iter(1..=steps.len()),
+        "steps": Vec::from_iter(steps.iter().zip(1..).map(step)), "final": {}, "violated": [], "clock": clock,
+    });
+    json!({"format_version": 2, "name": "t", "scenario": scenario, "server": "PostgreSQL 18.6", "traces": [trace]}).to_string()
+}
+
+#[test]
+fn times_are_compared_by_their_order_their_equalities_and_a_tolerance() {
+    // 2033-05-18 03:33:20, in microseconds.
+    let start = 2_000_000_000_000_000_i64;
+    let file = |[first, twin, second]: [&str; 3], times: &[i64]| {
+        let at = |seconds| format!("2033-05-18 03:33:{seconds}+00");
+        let steps = [
+            ("SELECT now(), now()", json!([[at(first), at(twin)]])),
+            ("SELECT now()", json!([[at(second)]])),
+        ];
+        with_rows(&steps, json!({"setup": start, "steps": times}))
+    };
+    let agrees = |cells| {
+        checked(&file(cells, &[start + 1000, start + 9000]), CheckOptions::default()).agrees()
+    };
+    assert!(agrees(["20.0013", "20.0013", "20.0094"]));
+    assert!(!agrees(["20.0013", "20.0014", "20.0094"]));
+    assert!(!agrees(["20.0013", "20.0013", "20.0013"]));
+    assert!(!agrees(["20.0013", "20.0013", "20.0012"]));
+    assert!(!agrees(["20.0013", "20.0013", "25.0094"]));
+    for times in [&[start][..], &[start, i64::MAX]] {
+        let problem = trace::read("t", &file(["20"; 3], times)).unwrap_err();
+        assert!(problem.message.contains("lacks a time"));
+    }
+}
+
+#[test]
+fn uuids_agree_in_any_order_but_each_stays_itself() {
+    let (low, high) =
+        ("1f2b8c1e-5d4a-4e6f-9a7b-0c1d2e3f4a5b", "ef2b8c1e-5d4a-4e6f-9a7b-0c1d2e3f4a5b");
+    let agrees = |first, second, (again, is_less)| {
+        let steps = [
+            ("SELECT gen_random_uuid() -- into x", json!([[first]])),
+            ("SELECT gen_random_uuid() -- into y", json!([[second]])),
+            ("SELECT :x, :x < :y", json!([[again, is_less]])),
+        ];
+        checked(&with_rows(&steps, json!(null)), CheckOptions::default()).agrees()
+    };
+    assert!(agrees(low, high, (low, "t")) && agrees(high, low, (high, "f")));
+    assert!(!agrees(low, high, (high, "t")));
 }
