@@ -37,13 +37,15 @@ impl Innodb {
             servers.push(None);
             outlooks.push(fresh.clone());
         }
-        for costing in [Costing::Cheapest, Costing::RunnerUp] {
+        // Where costs already decide the fresh plans, the path of the rules is one more runner-up.
+        let by_rule = (self.costing != Costing::ByRule).then_some(Costing::ByRule);
+        for costing in [Costing::Cheapest, Costing::RunnerUp].into_iter().chain(by_rule) {
             let Some(statistics) = small else { break };
             let (model, outlook) = self.variant(start, costing, &[]);
             if !outlooks.contains(&outlook) {
                 let needs = match costing {
-                    Costing::RunnerUp => vec![Need::CloseCosts],
-                    _ => self.needs(outlook.tables_unlike(&fresh), statistics),
+                    Costing::Cheapest => self.needs(outlook.tables_unlike(&fresh), statistics),
+                    Costing::RunnerUp | Costing::ByRule => vec![Need::CloseCosts],
                 };
                 servers.push(Some((model, needs)));
                 outlooks.push(outlook);
