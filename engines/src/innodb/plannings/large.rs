@@ -48,7 +48,8 @@ fn can_lie(model: &Innodb, index: &IndexLayout, filters: &[Filter<'_>], side: Si
         let key = key.rebased(SourceId::ROW, *source);
         conditions.iter().all(|condition| holds_far_out(condition, &key, is_high))
     };
-    !(is_counted && is_high && model.may_enter(index)) && !filters.iter().any(matches_them)
+    let is_overtaken = is_counted && is_high && model.may_enter(index);
+    !is_overtaken && !filters.iter().any(matches_them)
 }
 
 /// Whether the condition is true of every very high, or every very low, value of the key.
