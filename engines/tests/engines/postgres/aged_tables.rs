@@ -167,3 +167,23 @@ fn rows_that_a_limit_or_an_extreme_leaves_out_are_not_read_under_any_plan() {
         assert_eq!(anomalies(pins, "SELECT max(v) FROM t", [1, 2]), 1);
     }
 }
+
+#[test]
+fn coarser_siread_locks_are_searched_wherever_a_failure_has_a_sequel() {
+    let only_add_failures = |steps: &str| {
+        let script = &parse(ITEMS, steps, Server::Postgres)[0];
+        let program = simdb_sql::bind(script, target(Serializable).profile).unwrap();
+        let engine = Engine::new(Arc::new(program), Serializable).unwrap();
+        let plannings = engine.plannings(&engine.start(Detail::Nothing).unwrap(), &Statistics::ALL);
+        plannings.into_iter().flatten().any(|other| other.only_adds_failures())
+    };
+    assert!(only_add_failures(OWN_ROWS));
+    for sequel in [
+        "---\nSELECT sum(v) = 30 FROM t; -- invariant both_commit",
+        "a: SELECT v FROM t WHERE id = 1",
+        "c: SELECT pg_advisory_lock(1)",
+        "c: DELETE FROM t WHERE id IN (1, 2)",
+    ] {
+        assert!(!only_add_failures(&format!("{OWN_ROWS}\n{sequel}")), "{sequel}");
+    }
+}
