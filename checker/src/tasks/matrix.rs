@@ -9,11 +9,10 @@ use simdb_models::script::Header;
 use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 use simdb_models::target::{Level, Target};
-use simdb_models::trace::Status;
 
 use super::{Scenario, Selection};
 use crate::CaseStatus;
-use crate::schedule::{self, Run, Simulation};
+use crate::schedule::{self, Frame, Run, Simulation};
 use crate::search::{Exploration, Options, explore};
 
 /// A row for each scenario, and a column for each engine and level.
@@ -168,14 +167,14 @@ fn prevention(attempt: Vec<Run>, report: &Exploration) -> (Prevention, Option<Ru
     };
     let attempt = attempt.into_iter().next();
     if let Some(run) = &attempt {
-        let (script, steps) = (run.simulation().script(), &run.trace.steps);
-        let waited =
-            steps.iter().any(|step| step.waited_until.is_some() || step.status == Status::Stuck);
+        let (script, frames) = (run.simulation().script(), run.frames());
+        // A trace shows only each step's last attempt, and the wait may have been in an earlier one.
+        let waited = frames.iter().any(|frame| !frame.waiting.is_empty());
         let is_serial = script.steps.iter().map(|step| step.client).dedup().all_unique();
         match errors.iter().find(|(code, _)| run.first_failure(code).is_some()) {
             Some((code, _)) => return (failure(code), attempt),
             None if waited => return (Prevention::Wait, attempt),
-            None if !is_serial => return (without_waiting(run), attempt),
+            None if !is_serial => return (without_waiting(&frames), attempt),
             None => {}
         }
     }
@@ -187,8 +186,8 @@ fn prevention(attempt: Vec<Run>, report: &Exploration) -> (Prevention, Option<Ru
 }
 
 /// What the engine says that it did to keep clients apart, in a run where none waits or fails.
-fn without_waiting(run: &Run) -> Prevention {
-    let events = run.frames().into_iter().flat_map(|frame| frame.events).collect_vec();
+fn without_waiting(frames: &[Frame]) -> Prevention {
+    let events = frames.iter().flat_map(|frame| &frame.events).collect_vec();
     let any = |test: fn(&EventKind) -> bool| events.iter().any(|event| test(&event.kind));
     if any(|kind| matches!(kind, EventKind::PassedOver { skip_locked: true, .. })) {
         Prevention::Skip

@@ -148,6 +148,7 @@ fn a_matrix_says_snapshot_only_where_a_read_finds_an_older_version() {
         cells("gap-lock-deadlock -e mysql -i read-uncommitted,read-committed"),
         ["other"; 2]
     );
+    assert_eq!(cells("banking -e postgres -i read-committed"), ["wait"]);
     assert_eq!(cells("skip-locked-queue -i read-uncommitted"), ["skip"; 3]);
 }
 

@@ -75,6 +75,7 @@ fn includes(header: &Header, part: &Header) -> bool {
     }
     has_all(&header.engines, &part.engines)
         && has_all(&header.levels, &part.levels)
+        && has_all(&header.settings, &part.settings)
         && has_all(&header.faults, &part.faults)
         && has_all(&header.pins.written(), &part.pins.written())
         && has_all(header.expect.as_slice(), part.expect.as_slice())

@@ -11,14 +11,18 @@ use super::assertion;
 use crate::text::{is_name, is_word_char};
 
 /// For each key of the header, the words that people write for it.
-const KEY_WORDS: [(&str, &[&str]); 6] = [
+const KEY_WORDS: [(&str, &[&str]); 7] = [
     ("engine", &["engine", "server", "database", "db", "dbms", "dialect", "release"]),
     ("isolation", &["isolation", "level"]),
     ("faults", &["faults", "inject"]),
     ("expect", &["expect", "expected", "expectation"]),
     ("about", &["about"]),
     ("pin", &["pin", "pinned"]),
+    ("settings", &["settings", "variables", "config"]),
 ];
+/// How the names of the server variables that a header can set begin.
+const VARIABLES: [&str; 5] =
+    ["innodb_", "sql_mode", "auto_increment_", "collation_server", "lc_collate"];
 /// The words that may stand beside those in a key, as in `default transaction isolation`.
 const KEY_FILLERS: [&str; 9] =
     ["simdb", "set", "default", "session", "transaction", "tx", "name", "version", "result"];
@@ -54,7 +58,15 @@ pub(super) fn settings(text: &str) -> Vec<(&'static str, String)> {
                 meant.push((name, respelt(name, value)));
             }
         }
-        // A condition, as if it were a key of its own.
+        // A server variable or a condition, as if it were a key of its own.
+        let name = text[..at].trim().to_lowercase();
+        if VARIABLES.iter().any(|start| name.starts_with(start))
+            && is_name(&name)
+            && text[at..].starts_with([':', '='])
+            && !value.contains(' ')
+        {
+            meant.push(("settings", format!("{name}={value}")));
+        }
         if let [condition] = &key[..]
             && Pins::parse(&format!("{condition}={value}")).is_ok()
         {

@@ -65,6 +65,8 @@ const SCENARIOS: &[(&str, usize, &str)] = &[
     ("# A lesson.\n# engine: mysql\nt: BEGIN", 2, "`-- engine: mysql`"),
     ("/* database: PostgreSQL 16 */\nt: BEGIN", 1, "`-- engine: postgres-16`"),
     ("SELECT 1;\n# expected: deadlock\n---\nt: BEGIN", 2, "`-- expect: deadlock`"),
+    ("# settings: sql_mode=ansi\nt: BEGIN", 1, "`-- settings: sql_mode=ansi`"),
+    ("-- innodb_autoinc_lock_mode = 1\nt: BEGIN", 1, "`-- settings: innodb_autoinc_lock_mode=1`"),
     ("-- purge: off\nt: BEGIN", 1, "`-- pin: purge=off`"),
     ("-- pin: purge off\nt: BEGIN", 1, "`-- pin: purge=off`"),
     ("t: BEGIN -- retries 3", 1, "`-- retry 3`"),
@@ -117,6 +119,7 @@ fn prose_that_only_resembles_a_setting_or_a_directive_is_read() {
         "-- Host: localhost    Database: mysql\n-- Server version\t8.4.2\nt: BEGIN",
         "t: BEGIN -- gives up after 3 retries\n# retry 3\nt: COMMIT -- expected: deadlock",
         "t: DELETE FROM t /* affected rows */ /* if any */ /* route='/users/:id' */",
+        "# sql_mode: it makes no difference here.\n-- settings: sql_mode='ansi,traditional'\nt: BEGIN",
         "t1: BEGIN\nt1: COMMIT\nt2: COMMIT",
     ] {
         file::parse("prose", text, Server::Postgres).expect(text);
