@@ -122,11 +122,16 @@ impl Costs {
         let ranking = self.ranking(offers, size);
         let Some(&(best, lowest)) = ranking.first() else { return 0 };
         let chosen = with_limit(offers, best, size);
-        // The cost of a table scan is known exactly, so it is never a close call.
+        if costing != Costing::RunnerUp {
+            return chosen;
+        }
         let is_search = |at: usize| !offers[at].path.reads_everything();
-        let is_open = costing == Costing::RunnerUp && chosen == best && is_search(best);
-        match ranking.get(1) {
-            Some(&(next, cost)) if is_open && is_search(next) && cost <= CLOSE * lowest => next,
+        let next = ranking.get(1).filter(|(next, _)| is_search(*next));
+        match (next, is_search(best), chosen == best) {
+            (Some(&(next, cost)), true, true) if cost <= CLOSE * lowest => next,
+            // The cost of a table scan is known exactly. But under a LIMIT, the search that lost to it
+            // can come back in place of the index that gives the order.
+            (Some(&(next, _)), false, false) => next,
             _ => chosen,
         }
     }
