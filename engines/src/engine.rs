@@ -22,7 +22,6 @@ use crate::exec;
 use crate::innodb::{Innodb, InnodbReducer};
 use crate::mechanism::{Granularity, Mechanism, Move, Moves, Pace, Waiting};
 use crate::postgres::{Postgres, PostgresReducer};
-use crate::reduce::keyed_tables;
 use crate::reducer::Reducer;
 
 /// A modelled server, ready to run one program. It never changes; a [`Database`] does.
@@ -92,10 +91,13 @@ impl Engine {
         Ok(Engine { program, level, model, needs: Vec::new() })
     }
 
-    /// The same server under each set of plans that it may choose for tables of these `kinds`, the
-    /// least demanding first. `None` stands for its own plans. `start` is what the setup left.
-    pub fn plannings(&self, start: &Database, kinds: &[Statistics]) -> Vec<Option<Engine>> {
-        let keyed = keyed_tables(self);
+    /// See [`Mechanism::plannings`].
+    pub(crate) fn plannings_for(
+        &self,
+        start: &Database,
+        kinds: &[Statistics],
+        keyed: &[bool],
+    ) -> Vec<Option<Engine>> {
         let engine = |model, needs| Engine {
             program: self.program.clone(),
             level: self.level,
@@ -103,7 +105,7 @@ impl Engine {
             needs,
         };
         dispatch!(&self.model, start, |rules, _, state| {
-            let plannings = rules.plannings(state, kinds, &keyed).into_iter();
+            let plannings = rules.plannings(state, kinds, keyed).into_iter();
             plannings.map(|other| other.map(|(rules, needs)| engine(rules.into(), needs))).collect()
         })
     }
@@ -287,6 +289,15 @@ impl Engine {
     /// Notes the request of a client that has none under way. Nothing happens until its first move.
     pub fn submit(&self, db: &mut Database, request: Request) {
         dispatch!(&self.model, db, |rules, _, state| rules.submit(state, request))
+    }
+
+    /// Tells the client's statement that it goes on so many microseconds after it began.
+    pub fn delay(&self, db: &mut Database, client: ClientId, micros: i64) {
+        if let Some(request) =
+            dispatch!(&self.model, db, |rules, _, state| rules.request_mut(state, client))
+        {
+            request.surroundings.clock.delay = micros;
+        }
     }
 
     /// What the server can do next. There is nothing once each request has its reply or waits for a lock.

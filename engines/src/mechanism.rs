@@ -135,6 +135,13 @@ pub(crate) trait Mechanism: Sized {
     /// Notes the request of a client that has none under way. Nothing happens until its first move.
     fn submit(&self, state: &mut Self::State, request: Request);
 
+    /// The request of a statement that has yet to end.
+    fn request_mut<'s>(
+        &self,
+        state: &'s mut Self::State,
+        client: ClientId,
+    ) -> Option<&'s mut Request>;
+
     /// Sorted. Empty when the server has settled: each request has its reply or waits for a lock.
     fn moves(&self, state: &Self::State, granularity: Granularity) -> Moves;
 

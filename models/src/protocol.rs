@@ -35,17 +35,24 @@ pub struct Surroundings {
     pub uuids: Option<Arc<[Value]>>,
 }
 
-/// Two instants, in microseconds after [`NOW`](crate::value::NOW).
+/// What a statement reads of the clock, in microseconds after [`NOW`](crate::value::NOW).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Readings {
     /// When the transaction began.
     pub transaction: i64,
     /// When the statement began.
     pub statement: i64,
+    /// How much later than that the statement last went on.
+    pub delay: i64,
 }
 
 impl Readings {
-    /// One of the two as a value of this type. Digits that the type lacks are cut off, not rounded.
+    /// Those of a statement that begins a transaction at this instant.
+    pub fn at(instant: i64) -> Readings {
+        Readings { transaction: instant, statement: instant, delay: 0 }
+    }
+
+    /// One of them as a value of this type. Digits that the type lacks are cut off, not rounded.
     pub fn timestamp(self, moment: Moment, ty: &Type) -> Value {
         let (digits, zoned) = match *ty {
             Type::Timestamp { digits, zoned } => (digits, zoned),
@@ -53,11 +60,19 @@ impl Readings {
         };
         let micros = match moment {
             Moment::Transaction => self.transaction,
-            Moment::Statement => self.statement,
+            Moment::Statement | Moment::Call => self.statement,
         };
         let micros = micros - micros.rem_euclid(10_i64.pow(6 - u32::from(digits)));
         let at = NOW.saturating_add(SignedDuration::from_micros(micros));
         Value::Timestamp { at, digits, zoned }
+    }
+}
+
+impl Nontransactional {
+    /// Keeps the delay with which a time is stored, and gives it back.
+    pub fn note_delay(&mut self, delay: Value) -> Value {
+        self.delay = delay.as_integer().unwrap_or(0) as i64;
+        delay
     }
 }
 
@@ -107,6 +122,8 @@ pub struct Nontransactional {
     pub skipped: Vec<RowId>,
     /// How many uuids it drew.
     pub uuids: u32,
+    /// The [`Readings::delay`] of the last time that it stored.
+    pub delay: i64,
     /// How long it slept.
     pub slept: Duration,
     /// Its transaction was rolled back as a deadlock's victim, though the reply says success.

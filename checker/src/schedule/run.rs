@@ -11,7 +11,7 @@ use simdb_models::event::Events;
 use simdb_models::history::History;
 use simdb_models::profile::Server;
 use simdb_models::program::Program;
-use simdb_models::protocol::Command;
+use simdb_models::protocol::{Command, Readings};
 use simdb_models::script::InvariantInput;
 use simdb_models::sort;
 use simdb_models::trace::{StepTrace, TextRow, Trace};
@@ -187,7 +187,9 @@ fn exchanges(simulation: &Simulation, world: &World) -> Vec<Exchange> {
     let exchange = |entry: &EndedStep| {
         let command = Command::Run(program.step(program.script.step_at(entry.origin)?).statement);
         let (origin, variables) = (entry.origin, entry.variables.clone());
-        let request = simulation.request(origin, command, (variables, entry.clock));
+        let delay = entry.reply.as_ref()?.nontransactional.as_ref().map_or(0, |got| got.delay);
+        let request =
+            simulation.request(origin, command, (variables, Readings { delay, ..entry.clock }));
         Some(Exchange { request, reply: entry.reply.clone()? })
     };
     world

@@ -51,7 +51,48 @@ impl World {
         };
         let last = session.ended.iter().rfind(|ended| ended.reply.is_some());
         let last = last.filter(|_| simulation.engine().is_in_transaction(&self.db, action.client));
-        (Readings { transaction: last.map_or(statement, |last| began(last)), statement }, elapsed)
+        (
+            Readings {
+                transaction: last.map_or(statement, |last| began(last)),
+                ..Readings::at(statement)
+            },
+            elapsed,
+        )
+    }
+
+    /// Before a statement goes on, lets its calls of `clock_timestamp()` see that others have read the
+    /// clock meanwhile.
+    pub(super) fn tell_time(&mut self, simulation: &Simulation, client: ClientId) {
+        let (clock, script) = (simulation.clock(), simulation.script());
+        let Some(session) =
+            self.sessions.get(client.index()).filter(|session| session.awaits_step(script))
+        else {
+            return;
+        };
+        let Some(mut sent) = session
+            .sent
+            .filter(|_| session.step(script).is_some_and(|step| clock.is_read_late_by(step)))
+        else {
+            return;
+        };
+        let now = match &clock.kind {
+            Ticking::Recorded(times) => times
+                .iter()
+                .take(self.elapsed.micros as usize)
+                .next_back()
+                .copied()
+                .unwrap_or(clock.start),
+            Ticking::InOrder => {
+                clock.in_setup(simulation.program().setup.len()).saturating_add(self.elapsed.micros)
+            }
+            Ticking::Still | Ticking::ByStep { .. } => return,
+        };
+        if now > sent.clock.statement + sent.clock.delay {
+            self.elapsed.micros += i64::from(clock.kind == Ticking::InOrder);
+            sent.clock.delay = now + 1 - sent.clock.statement;
+            simulation.engine().delay(&mut self.db, client, sent.clock.delay);
+            self.sessions[client.index()].edit().sent = Some(sent);
+        }
     }
 
     /// What an invariant reads once the run is over.
@@ -66,7 +107,7 @@ impl World {
             }
             _ => readings.map(|ended| ended.clock.statement).max().unwrap_or(clock.start) + 1,
         };
-        Readings { transaction: latest, statement: latest }
+        Readings::at(latest)
     }
 
     /// The same turn after each pause that it can notice.

@@ -216,6 +216,7 @@ impl World {
         };
         if let Some(next) = next {
             self.restart_wait(next.client);
+            self.tell_time(simulation, next.client);
             engine.advance(&mut self.db, next, action.pace, &mut observer.events);
         }
         self.take_replies(simulation, observer)

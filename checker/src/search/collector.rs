@@ -52,7 +52,7 @@ pub(super) struct Collector {
 impl Goal {
     /// Anomalies cost the most to find, so they are looked for only if the goal may need one.
     pub fn needs_anomalies(&self) -> bool {
-        !matches!(self, Goal::Each(symptoms) if !symptoms.iter().any(|symptom| matches!(symptom, Symptom::Anomaly(_))))
+        !matches!(self, Goal::Each(symptoms) if !symptoms.iter().any(|symptom| matches!(symptom, Symptom::Anomaly(_) | Symptom::Undecided)))
     }
 }
 

@@ -44,7 +44,7 @@ impl Disturbances {
     }
 
     /// None of them, then each alone, and then all.
-    pub fn from_none_to_all(self) -> Vec<Disturbances> {
+    pub fn subsets(self) -> Vec<Disturbances> {
         let none = Disturbances::default();
         let Disturbances { purge, timeouts, pauses } = self;
         let mut sets = vec![none];

@@ -41,7 +41,7 @@ pub(super) fn witnesses(
     let mut by_size = vec![Space { symmetry: space.symmetry.clone(), ..space.by_statement() }];
     by_size.extend((space.granularity == Granularity::Row).then(|| space.clone()));
     let mut spaces = Vec::new();
-    for disturbances in space.disturbances.from_none_to_all() {
+    for disturbances in space.disturbances.subsets() {
         let disturbed = by_size.iter().map(|space| Space { disturbances, ..space.clone() });
         if space.max_faults > 0 {
             spaces.extend(disturbed.clone().map(|space| space.without_faults()));
@@ -148,7 +148,7 @@ fn close_up(
 ) -> Result<Option<Vec<Action>>, Diagnostic> {
     let shows = |world: &World| -> Result<bool, Diagnostic> {
         let symptoms = FinalState::new(&space.simulation, world)?
-            .symptoms(matches!(symptom, Symptom::Anomaly(_)))?;
+            .symptoms(matches!(symptom, Symptom::Anomaly(_) | Symptom::Undecided))?;
         Ok(symptoms.contains(symptom))
     };
     let (world, mut best) = follow(space, trail.to_vec())?;

@@ -73,6 +73,8 @@ pub(crate) struct Clock {
     reads_statement: Vec<bool>,
     /// By `StepId`: whether that time is observed if a transaction begins with the step.
     reads_transaction: Vec<bool>,
+    /// The steps whose calls of `clock_timestamp()` are observed.
+    read_late: BTreeSet<StepId>,
     /// By `StepId`: whether it sleeps.
     sleeps: Vec<bool>,
     /// The lengths that a pause can have, ascending.
@@ -132,13 +134,22 @@ impl Clock {
             Time::Moving => (start(program, flow), Ticking::ByStep { gap: 1, spacing: 1 }),
         };
         let (reads_statement, reads_transaction) = readers(program, &observed);
-        let mut clock =
-            Clock { start, kind, reads_statement, reads_transaction, sleeps, ..Clock::default() };
+        let late = observed.readers.iter().filter(|reader| reader.moment == Some(Moment::Call));
+        let read_late = late.filter_map(|reader| reader.step).collect();
+        let mut clock = Clock {
+            start,
+            kind,
+            reads_statement,
+            reads_transaction,
+            read_late,
+            sleeps,
+            ..Clock::default()
+        };
         if clock.kind == Ticking::InOrder {
             clock.plan_pauses(program, &observed, longest.as_micros() as i64);
         }
         if flow.meets_constants {
-            let readings = Readings { transaction: start, statement: start };
+            let readings = Readings::at(start);
             let began = readings.timestamp(Moment::Statement, &Type::Unknown).as_datetime();
             clock.limits.extend(began.map(|began| TimeLimit::Date(began.date().to_string())));
         }
@@ -174,6 +185,11 @@ impl Clock {
     pub fn is_read_by(&self, step: StepId, begins: bool) -> bool {
         let is_set = |flags: &[bool]| flags.get(step.index()) == Some(&true);
         is_set(&self.reads_statement) || (begins && is_set(&self.reads_transaction))
+    }
+
+    /// Whether it is observed how long after its start this step goes on.
+    pub fn is_read_late_by(&self, step: StepId) -> bool {
+        self.read_late.contains(&step)
     }
 
     /// Whether it can matter that this step comes before or after another of which the same is true.
@@ -252,7 +268,7 @@ fn most_pauses(places: usize, lengths: usize) -> usize {
 fn readers(program: &Program, observed: &Taint) -> (Vec<bool>, Vec<bool>) {
     let reads = |id: StepId, of_transaction: bool| {
         let mut own = observed.readers.iter().filter(|reader| reader.step == Some(id));
-        own.any(|reader| reader.is_of_transaction == of_transaction)
+        own.any(|reader| (reader.moment == Some(Moment::Transaction)) == of_transaction)
     };
     let script = &program.script;
     let ids = || (0..script.steps.len() as u16).map(StepId);

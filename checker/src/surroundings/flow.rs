@@ -12,9 +12,7 @@ use simdb_models::program::Program;
 use simdb_models::schema::Index;
 use simdb_models::script::{InvariantInput, ResultPart};
 use simdb_models::sql::{AggregateFunction, Assignment, Comparison, DataStatement, Effect, Expr};
-use simdb_models::sql::{
-    ExprKind, Function, InsertRows, MergeAction, Moment, OnConflict, Operation,
-};
+use simdb_models::sql::{ExprKind, Function, InsertRows, MergeAction, OnConflict, Operation};
 use simdb_models::sql::{Relation, Select, SetOperator, SubqueryTest, Write, WriteAction};
 
 use super::taint::{Reader, Taint};
@@ -386,8 +384,8 @@ impl Walk<'_> {
     fn value(&mut self, expr: &Expr) -> Taint {
         let taint = match &expr.kind {
             kind if self.source.gives(kind) => {
-                let is_of_transaction = *kind == ExprKind::Clock(Moment::Transaction);
-                Taint::of(Reader { step: self.step, is_of_transaction })
+                let moment = if let ExprKind::Clock(moment) = kind { Some(*moment) } else { None };
+                Taint::of(Reader { step: self.step, moment })
             }
             ExprKind::Variable(id) => self.variables.get(id.index()).cloned().unwrap_or_default(),
             ExprKind::Column(source, id) => self

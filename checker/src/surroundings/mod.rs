@@ -92,7 +92,7 @@ impl Outside {
         let at = |position| {
             let began = self.clock.in_setup(position);
             let uuids = self.uuids.of(Drawer::Setup(position), began - self.clock.start);
-            Surroundings { clock: Readings { transaction: began, statement: began }, uuids }
+            Surroundings { clock: Readings::at(began), uuids }
         };
         (0..program.setup.len()).map(at).collect()
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use simdb_engines::exec::evaluate_row;
 use simdb_models::id::StepId;
 use simdb_models::profile::Server;
-use simdb_models::sql::{Expr, ExprKind, Function, TimeFunction};
+use simdb_models::sql::{Expr, ExprKind, Function, Moment, TimeFunction};
 use simdb_models::value::{Interval, Type, Unit, Value};
 
 /// In microseconds, as every length of time here is.
@@ -17,8 +17,8 @@ pub(super) const SECOND: i64 = 1_000_000;
 pub(super) struct Reader {
     /// `None` for the setup and the invariants.
     pub step: Option<StepId>,
-    /// Whether it is the time at which the transaction began, and so was fixed before the step.
-    pub is_of_transaction: bool,
+    /// `None` for a uuid.
+    pub moment: Option<Moment>,
 }
 
 /// All that may be true of a value. With no readers, it has nothing to do with the clock or chance.

@@ -8,7 +8,7 @@ use simdb_models::id::{ColumnId, SourceId, VariableId};
 use simdb_models::profile::Server;
 use simdb_models::protocol::Readings;
 use simdb_models::schema::{CheckConstraint, Column, Index, Table};
-use simdb_models::sql::{Effect, Expr, Select, SortKey};
+use simdb_models::sql::{Effect, Expr, ExprKind, Moment, Select, SortKey};
 use simdb_models::value::{Row, Value};
 
 use super::expr::{Scope, value_of};
@@ -138,8 +138,27 @@ pub(crate) fn stored_value<'a>(
     row_number: usize,
 ) -> ExecResult<Value> {
     let Some(expr) = value.or(column.default.as_ref()) else { return Ok(Value::Null) };
-    let value = evaluate(x, expr)?;
+    let value = if expr.contains(|kind| *kind == ExprKind::Clock(Moment::Call)) {
+        let delayed =
+            delayed(expr, x.effect(Effect::CurrentTime, &[])?, x.frame().surroundings.clock);
+        evaluate(x, &delayed)?
+    } else {
+        evaluate(x, expr)?
+    };
     Ok(scalar::store(x.frame().rules.server, value, &expr.ty, column, row_number)?)
+}
+
+/// The expression with the time of each call of `clock_timestamp()` written in.
+fn delayed(expr: &Expr, delay: Value, clock: Readings) -> Expr {
+    fn write_in(expr: &mut Expr, now: Readings) {
+        if expr.kind == ExprKind::Clock(Moment::Call) {
+            expr.kind = ExprKind::Literal(now.timestamp(Moment::Call, &expr.ty));
+        }
+        expr.operands_mut().into_iter().for_each(|operand| write_in(operand, now));
+    }
+    let mut delayed = expr.clone();
+    write_in(&mut delayed, Readings::at(clock.statement + delay.as_integer().unwrap_or(0) as i64));
+    delayed
 }
 
 /// Compares the values of sort keys, as far as the shorter list goes.

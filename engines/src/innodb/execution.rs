@@ -390,6 +390,10 @@ impl<'a> Executor<'a> for Execution<'a, '_> {
                 self.nontransactional.uuids += 1;
                 Ok(self.frame.uuid(self.nontransactional.uuids - 1))
             }
+            (Effect::CurrentTime, _) => {
+                let delay = self.once(|x| Ok(Value::Int(x.frame.surroundings.clock.delay)))?;
+                Ok(self.nontransactional.note_delay(delay))
+            }
             (Effect::Sleep, [seconds]) => self.sleep(seconds),
             (Effect::Setting(setting), _) => Ok(self.setting(setting)),
             _ => Err(Failure::unmodelled("sequences and advisory locks on InnoDB").into()),

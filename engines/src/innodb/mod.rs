@@ -248,6 +248,13 @@ impl Mechanism for Innodb {
         state.sessions.edit(client).activity = Activity::Submitted(request);
     }
 
+    fn request_mut<'s>(&self, state: &'s mut State, client: ClientId) -> Option<&'s mut Request> {
+        match &mut state.sessions.edit(client).activity {
+            Activity::Submitted(request) | Activity::Running(request, _) => Some(request),
+            _ => None,
+        }
+    }
+
     fn moves(&self, state: &State, granularity: Granularity) -> Moves {
         let mut moves = Moves::new();
         for client in state.sessions.clients().filter(|client| state.can_move(*client)) {

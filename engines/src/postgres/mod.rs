@@ -283,6 +283,13 @@ impl Mechanism for Postgres {
             Activity::Running(request.clone(), Log::default());
     }
 
+    fn request_mut<'s>(&self, state: &'s mut State, client: ClientId) -> Option<&'s mut Request> {
+        match &mut state.sessions.edit(client).activity {
+            Activity::Running(request, _) => Some(request),
+            _ => None,
+        }
+    }
+
     fn moves(&self, state: &State, granularity: Granularity) -> Moves {
         moves::moves(state, granularity)
     }

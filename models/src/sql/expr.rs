@@ -78,12 +78,15 @@ pub enum ExprKind {
 }
 
 /// Which instant a reading of the clock gives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Moment {
     /// The start of the transaction, which is PostgreSQL's `now()`.
     Transaction,
     /// The start of the statement, which is MySQL's.
     Statement,
+    /// That of the call, as with `clock_timestamp()` and `SYSDATE()`. It is later than the start of
+    /// the statement only in a value that is stored, which a write may compute after it has waited.
+    Call,
 }
 
 /// A comparison operator. All but `Same` are unknown when an operand is NULL.
@@ -131,6 +134,8 @@ pub enum Effect {
     RandomUuid,
     /// `pg_sleep` and `SLEEP`. It takes a number of seconds.
     Sleep,
+    /// For [`Moment::Call`]: the microseconds since the statement began. No SQL asks for it directly.
+    CurrentTime,
     /// `pg_advisory_lock` and its relatives. The key is one or two numbers.
     AdvisoryLock {
         /// Whether other sessions may hold the key in shared mode too.

@@ -174,9 +174,11 @@ fn now(call: Call) -> Result<Expr, Failure> {
         [Some(Value::Int(digits @ 0..=6))] => *digits as u8,
         _ => return Err(call.no_match()),
     };
-    let of_transaction =
-        postgres && !matches!(call.name, "statement_timestamp" | "clock_timestamp");
-    let moment = if of_transaction { Moment::Transaction } else { Moment::Statement };
+    let moment = match call.name {
+        "clock_timestamp" | "sysdate" => Moment::Call,
+        name if postgres && name != "statement_timestamp" => Moment::Transaction,
+        _ => Moment::Statement,
+    };
     let zoned = postgres && call.name != "localtimestamp";
     let mut reading = Expr { kind: ExprKind::Clock(moment), ty: Type::Timestamp { digits, zoned } };
     match call.name {

@@ -254,3 +254,31 @@ fn outcomes_that_differ_only_in_their_times_are_one() {
     assert_eq!(report.outcome_count, 3);
     assert!(!report.premises.iter().any(|premise| matches!(premise, Premise::Time(_))));
 }
+
+#[test]
+fn only_a_time_that_is_read_after_the_wait_follows_the_order_of_the_writes() {
+    let scenario = |now: &str| {
+        format!(
+            "CREATE TABLE doc (id int PRIMARY KEY, earlier timestamp(6) NULL, later timestamp(6) NULL);
+            INSERT INTO doc VALUES (1, NULL, NULL);
+            ---
+            c: CLIENTS 2;
+            c: UPDATE doc SET earlier = later, later = {now} WHERE id = 1;
+            ---
+            SELECT earlier < later FROM doc; -- invariant forwards\n"
+        )
+    };
+    for (engine, now, breaks) in [
+        ("postgres", "statement_timestamp()", true),
+        ("postgres", "clock_timestamp()", false),
+        ("mysql", "now(6)", true),
+        ("mysql", "sysdate(6)", false),
+    ] {
+        let report = explore_pinned(&scenario(now), engine, FRESH);
+        assert_eq!(
+            symptoms(&report),
+            Vec::from_iter(breaks.then_some("violation forwards")),
+            "{now}"
+        );
+    }
+}

@@ -43,6 +43,10 @@ impl Backend<'_> {
                 self.nontransactional.uuids += 1;
                 Ok(self.frame.uuid(self.nontransactional.uuids - 1))
             }
+            (Effect::CurrentTime, ..) => {
+                let delay = self.once(|b| Ok(Value::Int(b.frame.surroundings.clock.delay)))?;
+                Ok(self.nontransactional.note_delay(delay))
+            }
             (Effect::Sleep, _, [seconds]) => self.sleep(seconds.as_float().unwrap_or_default()),
             (Effect::AdvisoryLock { shared, until_commit, wait }, Some(tag), _) => {
                 self.advisory_lock(tag, advisory_mode(shared), until_commit, wait)
