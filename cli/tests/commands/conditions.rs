@@ -78,3 +78,14 @@ fn shrink_keeps_the_release_the_settings_and_the_pins() {
     desk.simdb("explore b.sql").exits(1);
     simdb("shrink p4 -e mariadb-10.11").exits(0).says("-- engine: mariadb-10.11");
 }
+
+#[test]
+fn the_stories_about_conditions_go_wrong_only_under_them() {
+    simdb("explore greedy-claim").exits(1).says("can break if the table mails was last analyzed");
+    simdb("explore greedy-claim --pin plans=fresh").exits(0);
+    for engine in ["postgres", "mysql", "mariadb"] {
+        simdb(&format!("explore greedy-claim-cured -e {engine}")).exits(0);
+        simdb(&format!("explore lease-runs-out -e {engine}")).exits(1).says("s pass before step");
+        simdb(&format!("explore lease-runs-out -e {engine} --pin lease=10s")).exits(0);
+    }
+}
