@@ -293,7 +293,12 @@ impl World {
     ) -> Result<Option<Move>, Diagnostic> {
         let (engine, program, client) = (simulation.engine(), simulation.program(), turn.client);
         let mut clock = Readings::default();
+        // A statement reads the clock as it arrives, and others can get ahead of it after that.
+        let mut can_be_overtaken = false;
         if let Some(step) = self.issued_by(&program.script, turn) {
+            let is_data = program.statement(program.step(step).statement).as_data().is_some();
+            can_be_overtaken =
+                is_data && turn.pace == Pace::OneStep && self.uses_clock(simulation, client).0;
             (clock, self.elapsed) = self.read_clock(simulation, turn, step);
         }
         let state = &self.session(client).client;
@@ -324,7 +329,7 @@ impl World {
                     Some(Sent { fault, waited: Duration::ZERO, clock });
                 let moves = engine.moves(&self.db, turn.granularity);
                 let mut own = moves.into_iter().filter(|next| next.client == client);
-                return Ok(own.next().filter(|_| own.next().is_none()));
+                return Ok(own.next().filter(|_| own.next().is_none() && !can_be_overtaken));
             }
         }
         Ok(None)
