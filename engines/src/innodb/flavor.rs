@@ -42,6 +42,8 @@ pub struct Flavor {
     pub plans_subqueries_first: bool,
     /// Whether a one-table UPDATE or DELETE locks a row before it tests a subquery that names none.
     pub writes_test_subqueries_per_row: bool,
+    /// Whether it tests a bare EXISTS or IN first all the same, and locks no row if that fails.
+    pub writes_test_existence_first: bool,
     /// Whether EXISTS and a correlated NOT EXISTS become joins, as IN does on both.
     pub joins_every_simple_subquery: bool,
     /// Whether the first table of a LEFT JOIN without an index is read into a buffer, as in an inner one.
@@ -163,6 +165,7 @@ const MYSQL_9_6: Flavor = Flavor {
     after_duplicates: Kind::Gap,
     plans_subqueries_first: false,
     writes_test_subqueries_per_row: false,
+    writes_test_existence_first: false,
     joins_every_simple_subquery: true,
     buffers_left_joins: false,
     finds_extremes_descending: false,
@@ -198,6 +201,7 @@ const MARIADB_11_8: Flavor = Flavor {
     after_duplicates: Kind::NextKey,
     plans_subqueries_first: true,
     writes_test_subqueries_per_row: true,
+    writes_test_existence_first: false,
     joins_every_simple_subquery: false,
     buffers_left_joins: true,
     finds_extremes_descending: true,
@@ -216,6 +220,7 @@ const MARIADB_11_8: Flavor = Flavor {
 
 const MARIADB_10_11: Flavor = Flavor {
     upgrade_passes: UpgradePasses::Nobody,
+    writes_test_existence_first: true,
     costs: Costs::MARIADB_10,
     costs_decide_tiny_tables: true,
     ..MARIADB_11_8

@@ -243,6 +243,9 @@ impl Binder<'_> {
         alias: Option<&ast::TableAlias>,
     ) -> Bound<FromClause> {
         let Some(alias) = alias else { return Ok(rows) };
+        if !alias.columns.is_empty() && self.text.profile.is_before(Server::Mariadb, 11) {
+            return reject("1064", "an alias cannot name columns on this release of MariaDB");
+        }
         self.apply_column_aliases(&mut rows.names.items[0].columns, alias)?;
         Ok(self.renamed(rows, &alias.name))
     }
@@ -271,9 +274,6 @@ impl Binder<'_> {
             (at.is_some(), "AT in an alias"),
             (names.iter().any(|name| name.data_type.is_some()), "types in an alias"),
         ])?;
-        if !names.is_empty() && self.text.profile.is_before(Server::Mariadb, 11) {
-            return reject("1064", "an alias cannot name columns on this release of MariaDB");
-        }
         self.rename_columns(columns, name, &Vec::from_iter(names.iter().map(|column| &column.name)))
     }
 

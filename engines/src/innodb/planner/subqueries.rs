@@ -105,9 +105,14 @@ impl Planner<'_> {
     pub(super) fn place_subqueries(&self, select: &Select, plan: &mut BlockPlan<Path>) {
         let is_simple_write = self.is_simple_write(select);
         let is_per_row = is_simple_write && self.flavor.writes_test_subqueries_per_row;
+        let tests_existence_first = self.flavor.writes_test_existence_first
+            && self.finds_targets(select)
+            && select.from.len() == 1;
         let last_constant = plan.steps.iter().rposition(is_constant);
         for condition in std::mem::take(&mut plan.precondition) {
+            let is_existence = simple_test(&condition).is_some_and(|(negated, ..)| !negated);
             let place = match last_constant {
+                _ if tests_existence_first && is_existence => &mut plan.precondition,
                 Some(at) if self.is_semi_join(&condition) => &mut plan.steps[at].afterwards,
                 _ if is_per_row && has_subquery(&condition) => &mut plan.steps[0].filter,
                 _ => &mut plan.precondition,

@@ -46,3 +46,20 @@ fn mariadb_10_11_scans_a_tiny_table_for_a_long_list() {
         b: SELECT v FROM t WHERE id = 8 FOR UPDATE NOWAIT  => (0)";
     check_on(&["mariadb-10.11", "mariadb"], RepeatableRead, PLAIN, transcript);
 }
+
+#[test]
+fn a_write_on_mariadb_10_11_locks_no_row_if_its_exists_fails() {
+    let transcript = "
+        a: BEGIN
+        a: DELETE FROM c WHERE id = 7 AND EXISTS (SELECT 1 FROM p WHERE id = 9) => 0
+        b: SELECT id FROM c WHERE id = 7 FOR UPDATE NOWAIT                      => (7) | error 1205";
+    check_on(&["mariadb-10.11", "mariadb"], RepeatableRead, FAMILY, transcript);
+}
+
+#[test]
+fn mariadb_10_11_lets_a_with_query_name_its_columns_but_no_derived_table() {
+    let transcript = "
+        a: WITH x (n) AS (SELECT id FROM c) SELECT n FROM x => (7)
+        a: SELECT n FROM (SELECT id FROM c) AS x (n)        => error 1064 | (7)";
+    check_on(&["mariadb-10.11", "mariadb"], RepeatableRead, FAMILY, transcript);
+}
