@@ -30,7 +30,9 @@ pub(crate) use reading::{Baseline, ReadId};
 pub(crate) use replay::answers;
 pub(crate) use replay::{Log, Replay, Resumable};
 pub use row::evaluate_row;
-pub(crate) use row::{compare_keys, evaluate_at, failed_check, index_key, stored_value};
+pub(crate) use row::{
+    compare_keys, evaluate_at, evaluate_to_store, failed_check, index_key, stored_value,
+};
 pub(crate) use select::{for_each_row, holds_on_rerun, project, run_statement, subquery_rows};
 
 use crate::plan::{Access, JoinStep};

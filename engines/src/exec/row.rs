@@ -138,27 +138,26 @@ pub(crate) fn stored_value<'a>(
     row_number: usize,
 ) -> ExecResult<Value> {
     let Some(expr) = value.or(column.default.as_ref()) else { return Ok(Value::Null) };
-    let value = if expr.contains(|kind| *kind == ExprKind::Clock(Moment::Call)) {
-        let delayed =
-            delayed(expr, x.effect(Effect::CurrentTime, &[])?, x.frame().surroundings.clock);
-        evaluate(x, &delayed)?
-    } else {
-        evaluate(x, expr)?
-    };
+    let value = evaluate_to_store(x, expr)?;
     Ok(scalar::store(x.frame().rules.server, value, &expr.ty, column, row_number)?)
 }
 
-/// The expression with the time of each call of `clock_timestamp()` written in.
-fn delayed(expr: &Expr, delay: Value, clock: Readings) -> Expr {
+/// Evaluates what a write is about to store. A `clock_timestamp()` in it gives the time of this move,
+/// which may come after a wait.
+pub(crate) fn evaluate_to_store<'a>(x: &mut impl Executor<'a>, expr: &Expr) -> ExecResult<Value> {
     fn write_in(expr: &mut Expr, now: Readings) {
         if expr.kind == ExprKind::Clock(Moment::Call) {
             expr.kind = ExprKind::Literal(now.timestamp(Moment::Call, &expr.ty));
         }
         expr.operands_mut().into_iter().for_each(|operand| write_in(operand, now));
     }
-    let mut delayed = expr.clone();
-    write_in(&mut delayed, Readings::at(clock.statement + delay.as_integer().unwrap_or(0) as i64));
-    delayed
+    if !expr.contains(|kind| *kind == ExprKind::Clock(Moment::Call)) {
+        return evaluate(x, expr);
+    }
+    let delay = x.effect(Effect::CurrentTime, &[])?.as_integer().unwrap_or(0) as i64;
+    let mut timed = expr.clone();
+    write_in(&mut timed, Readings::at(x.frame().surroundings.clock.statement + delay));
+    evaluate(x, &timed)
 }
 
 /// Compares the values of sort keys, as far as the shorter list goes.

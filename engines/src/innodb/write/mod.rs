@@ -174,7 +174,7 @@ impl<'a> Execution<'a, '_> {
     ) -> ExecResult<Value> {
         match expr.or(column.default.as_ref()) {
             Some(expr) => {
-                let value = exec::evaluate(self, expr)?;
+                let value = exec::evaluate_to_store(self, expr)?;
                 self.convert(progress, column, value, expr)
             }
             None if column.auto_increment || !column.not_null => Ok(Value::Null),
