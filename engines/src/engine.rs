@@ -91,13 +91,10 @@ impl Engine {
         Ok(Engine { program, level, model, needs: Vec::new() })
     }
 
-    /// See [`Mechanism::plannings`].
-    pub(crate) fn plannings_for(
-        &self,
-        start: &Database,
-        kinds: &[Statistics],
-        keyed: &[bool],
-    ) -> Vec<Option<Engine>> {
+    /// The same server under each set of plans that it may choose for tables of these `kinds`, and that
+    /// the program can tell from the others. `None` stands for its own plans. `start` is what the setup
+    /// left.
+    pub fn plannings(&self, start: &Database, kinds: &[Statistics]) -> Vec<Option<Engine>> {
         let engine = |model, needs| Engine {
             program: self.program.clone(),
             level: self.level,
@@ -105,7 +102,7 @@ impl Engine {
             needs,
         };
         dispatch!(&self.model, start, |rules, _, state| {
-            let plannings = rules.plannings(state, kinds, keyed).into_iter();
+            let plannings = rules.plannings(state, kinds).into_iter();
             plannings.map(|other| other.map(|(rules, needs)| engine(rules.into(), needs))).collect()
         })
     }

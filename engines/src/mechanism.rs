@@ -108,13 +108,11 @@ pub(crate) trait Mechanism: Sized {
     /// what that needs, the least demanding first. No two behave alike. The plans of `self` are among
     /// them, as `None`, if `kinds` has [`Statistics::Fresh`].
     ///
-    /// `start` is what the setup left. `keyed` says, by `TableId`, which tables the steps use only one
-    /// row at a time, by primary key, under the plans of `self`.
+    /// `start` is what the setup left.
     fn plannings(
         &self,
         start: &Self::State,
         kinds: &[Statistics],
-        keyed: &[bool],
     ) -> Vec<Option<(Self, Vec<Need>)>>;
 
     /// Whether [`Mechanism::moves`] may ever list a [`MoveKind::Purge`].

@@ -40,12 +40,12 @@ pub use trace_builder::{StepResult, TraceBuilder};
 pub(crate) use world::{Action, ActionKind, Actions, Observer, World};
 
 use crate::anomaly::{Edges, Oracle};
-use crate::surroundings::{Clock, Outside, Outsides, Time};
+use crate::surroundings::{Clock, ClockAndUuidChoices, ClockAndUuids, Time};
 
 /// A scenario that is ready to run on one engine at one level.
 pub struct Simulation {
     engine: Arc<Engine>,
-    outside: Outside,
+    outside: ClockAndUuids,
     edges: Edges,
     needs: Vec<Need>,
     start: World,
@@ -68,14 +68,14 @@ impl Simulation {
     ) -> Result<impl Iterator<Item = Result<Arc<Self>, Diagnostic>> + use<>, Diagnostic> {
         let program = Arc::new(simdb_sql::bind(script, target.profile)?);
         let engine = Arc::new(Engine::new(program, target.level)?);
-        let outsides = Outsides::of(&engine, time, Duration::ZERO)?.each.into_iter();
+        let outsides = ClockAndUuidChoices::of(&engine, time, Duration::ZERO)?.each.into_iter();
         Ok(outsides
             .map(move |outside| Simulation::on((engine.clone(), outside), edges, Vec::new())))
     }
 
     /// Runs the setup of the engine's program. Each of its runs has these `needs`.
     pub(crate) fn on(
-        (engine, outside): (Arc<Engine>, Outside),
+        (engine, outside): (Arc<Engine>, ClockAndUuids),
         edges: Edges,
         needs: Vec<Need>,
     ) -> Result<Arc<Self>, Diagnostic> {

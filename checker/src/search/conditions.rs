@@ -19,28 +19,34 @@ use simdb_models::target::Target;
 use super::space::Space;
 use super::{Options, TableAccess, paths};
 use crate::schedule::Simulation;
-use crate::surroundings::{Outside, Outsides, Time};
+use crate::surroundings::{ClockAndUuidChoices, ClockAndUuids, Time};
 
 /// The servers of one script, the least demanding first.
-pub(super) struct Servers {
-    each: Vec<Server>,
+pub(super) struct Variants {
+    each: Vec<Variant>,
     /// False if there were too many to list.
     pub are_all: bool,
 }
 
-struct Server {
+struct Variant {
     engine: Arc<Engine>,
-    outside: Outside,
+    outside: ClockAndUuids,
     needs: Vec<Need>,
     /// Its setup, if that has been run already.
     simulation: Option<Arc<Simulation>>,
 }
 
-impl Servers {
-    pub fn of(script: &Script, target: Target, options: &Options) -> Result<Servers, Diagnostic> {
+impl Variants {
+    pub fn of(script: &Script, target: Target, options: &Options) -> Result<Variants, Diagnostic> {
         let pins = options.pins_for(&script.header);
-        let mut servers = Servers { each: Vec::new(), are_all: true };
-        for (program, locale) in programs(script, target, &pins)? {
+        // An idle server's locale is only a default, which the file's own replaces.
+        let asked = options
+            .pins
+            .or(&script.header.pins)
+            .locale
+            .filter(|_| options.pins != Pins::idle_server());
+        let mut variants = Variants { each: Vec::new(), are_all: true };
+        for (program, locale) in programs(script, target, (&pins, asked))? {
             let reduced = |mut engine: Engine| {
                 if options.reduce {
                     engine.reduce_states();
@@ -48,12 +54,15 @@ impl Servers {
                 Arc::new(engine)
             };
             let fresh = reduced(Engine::new(Arc::new(program), target.level)?);
-            let mut outsides =
-                Outsides::of(&fresh, &Time::Moving, pins.lease.unwrap_or(Pins::DEFAULT_LEASE))?;
+            let mut outsides = ClockAndUuidChoices::of(
+                &fresh,
+                &Time::Moving,
+                pins.lease.unwrap_or(Pins::DEFAULT_LEASE),
+            )?;
             if pins.uuids == Some(false) {
                 outsides.each.retain(|outside| !outside.needs.contains(&Need::UuidOrder));
             } else {
-                servers.are_all &= outsides.are_all;
+                variants.are_all &= outsides.are_all;
             }
             let first = Simulation::on(
                 (fresh.clone(), outsides.each[0].clone()),
@@ -72,7 +81,7 @@ impl Servers {
                         .cloned()
                         .collect();
                     let (engine, outside) = (engine.clone(), outside.clone());
-                    servers.each.push(Server {
+                    variants.each.push(Variant {
                         engine,
                         outside,
                         needs,
@@ -81,8 +90,8 @@ impl Servers {
                 }
             }
         }
-        sort::by_key(&mut servers.each, |server| server.needs.len());
-        Ok(servers)
+        sort::by_key(&mut variants.each, |variant| variant.needs.len());
+        Ok(variants)
     }
 
     pub fn count(&self) -> usize {
@@ -92,7 +101,7 @@ impl Servers {
     /// The ways in which the steps read their tables, on any of them.
     pub fn accesses(&self) -> Vec<TableAccess> {
         let engines =
-            self.each.iter().map(|server| &server.engine).unique_by(|engine| Arc::as_ptr(engine));
+            self.each.iter().map(|variant| &variant.engine).unique_by(|engine| Arc::as_ptr(engine));
         let paths = engines.flat_map(|engine| engine.assumed_paths()).collect_vec();
         self.each
             .first()
@@ -101,7 +110,7 @@ impl Servers {
 
     /// The space of each, made when it is asked for.
     pub fn spaces(self, options: &Options) -> impl Iterator<Item = Result<Space, Diagnostic>> {
-        self.each.into_iter().map(|Server { engine, outside, needs, simulation }| {
+        self.each.into_iter().map(|Variant { engine, outside, needs, simulation }| {
             let set_up = || Simulation::on((engine, outside), options.edges, needs);
             Ok(Space::new(simulation.map_or_else(set_up, Ok)?, options))
         })
@@ -112,7 +121,7 @@ impl Servers {
 fn programs(
     script: &Script,
     target: Target,
-    pins: &Pins,
+    (pins, asked): (&Pins, Option<Locale>),
 ) -> Result<Vec<(Program, Option<Need>)>, Diagnostic> {
     let bind = |locale: Option<Locale>| {
         let settings = target.profile.settings();
@@ -120,6 +129,16 @@ fn programs(
         simdb_sql::bind(script, target.profile.with_settings(Settings { locale, ..settings }))
     };
     let first = bind(pins.locale)?;
+    if let (Some(pinned), Some(own)) = (asked, first.profile.settings().locale)
+        && pinned != own
+    {
+        let message = format!(
+            "the locale is pinned to {}, but the database's is {}",
+            pinned.name(),
+            own.name()
+        );
+        return Err(Diagnostic::new(message).with_help("leave out the pin"));
+    }
     if !first.depends_on_locale {
         return Ok(vec![(first, None)]);
     }

@@ -90,6 +90,8 @@ pub enum Premise {
     Engine(Assumption),
     /// Time was let pass only so far.
     Time(TimeLimit),
+    /// By statement, each condition that is not pinned is as on a new and idle server.
+    IdleServer,
     /// A condition was not varied. It is written as after `--pin`.
     Pinned(String),
     /// A sentence of a report that was read back from JSON.

@@ -11,7 +11,7 @@ use simdb_models::target::Target;
 
 use super::budget::Budget;
 use super::collector::{Collector, Goal};
-use super::conditions::Servers;
+use super::conditions::Variants;
 use super::exhaustive::{Searched, exhaust};
 use super::final_state::{Symptoms, report_order};
 use super::inputs::{Inputs, source_hash};
@@ -19,7 +19,7 @@ use super::outcomes::{self, PREVIEW};
 use super::sample::sample;
 use super::space::Space;
 use super::witness::{Trails, witnesses};
-use super::{Exploration, Found, Limit, Options, Premise, Sampled, Strategy};
+use super::{Exploration, Found, Granularity, Limit, Options, Premise, Sampled, Strategy};
 use crate::client::{levels_in_use, unlinked};
 
 /// The sample that follows a limit may take the time limit divided by this.
@@ -58,11 +58,11 @@ fn explore_script(
     options: &Options,
     (budget, scripts): (&mut Budget, usize),
 ) -> Result<Exploration, Diagnostic> {
-    let servers = Servers::of(script, target, options)?;
-    let sampling_share = SAMPLING_SHARE * (scripts * servers.count()) as u32;
-    let (accesses, are_all) = (servers.accesses(), servers.are_all);
+    let variants = Variants::of(script, target, options)?;
+    let sampling_share = SAMPLING_SHARE * (scripts * variants.count()) as u32;
+    let (accesses, are_all) = (variants.accesses(), variants.are_all);
     let (mut known, mut reports) = (Known::default(), Vec::new());
-    for space in servers.spaces(options) {
+    for space in variants.spaces(options) {
         let space = space?;
         if !options.outcomes && known.leaves_nothing_to_find_in(&space) {
             continue;
@@ -185,6 +185,7 @@ fn blank_report(
     let (engine, script) = (space.simulation.engine(), space.simulation.script());
     let assumptions = engine.assumptions().into_iter().map(Premise::Engine);
     let pinned = options.pins.or(&script.header.pins).written().into_iter().map(Premise::Pinned);
+    let idle = (space.granularity == Granularity::Statement).then_some(Premise::IdleServer);
     let time = space.simulation.clock().limits.iter().cloned().map(Premise::Time);
     let disturbances = space.disturbances.needs(&space.simulation);
     Exploration {
@@ -205,7 +206,7 @@ fn blank_report(
         waits: false,
         retries: None,
         conditions: space.simulation.needs().iter().cloned().chain(disturbances).collect(),
-        premises: assumptions.chain(time).chain(pinned).collect(),
+        premises: assumptions.chain(time).chain(pinned).chain(idle).collect(),
         outcome_count: 0,
         preview: Vec::new(),
         outcomes: None,

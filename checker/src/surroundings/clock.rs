@@ -9,8 +9,8 @@
 //! | tests them for equality | differ from step to step, whatever the order of the steps |
 //! | sorts or subtracts them, or cuts them to seconds | count the microseconds in the order of the run |
 //!
-//! With the last, time can also *pause* before a reading: for just longer than a lease of the
-//! scenario, or for the unit to which readings are cut. Any other length compares as one of those does.
+//! With the last, time can also *pause* before a reading: for just as long as it takes for one of the
+//! scenario's comparisons to turn, or for the unit to which readings are cut.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
@@ -214,10 +214,7 @@ impl Clock {
         let (units, long_units): (Vec<_>, Vec<_>) = units.partition(|unit| *unit <= longest);
         let known = observed.leases.iter().flatten().copied();
         let (mut leases, long): (BTreeSet<_>, BTreeSet<_>) =
-            known.clone().partition(|lease| *lease <= longest);
-        // A row that was locked 59.5 minutes ago, under a lease of an hour, has half a minute left.
-        let rests = known.cartesian_product(&long).map(|(used, whole)| whole - used);
-        leases.extend(rests.filter(|rest| (1..=longest).contains(rest)));
+            known.partition(|lease| *lease <= longest);
         let length = |micros: i64| Duration::from_micros(micros as u64);
         if observed.leases.contains(&None) {
             leases.extend((longest > 0).then_some(longest));

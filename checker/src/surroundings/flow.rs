@@ -13,7 +13,9 @@ use simdb_models::schema::Index;
 use simdb_models::script::{InvariantInput, ResultPart};
 use simdb_models::sql::{AggregateFunction, Assignment, Comparison, DataStatement, Effect, Expr};
 use simdb_models::sql::{ExprKind, Function, InsertRows, MergeAction, OnConflict, Operation};
-use simdb_models::sql::{Relation, Select, SetOperator, SubqueryTest, Write, WriteAction};
+use simdb_models::sql::{
+    Relation, Select, SetOperator, SubqueryTest, TimeFunction, Write, WriteAction,
+};
 
 use super::taint::{Reader, Taint};
 
@@ -194,7 +196,7 @@ impl Walk<'_> {
                     AggregateFunction::Count => Taint::default(),
                     AggregateFunction::Join | AggregateFunction::Array => taint,
                     _ => {
-                        self.flow.ordered.add(&taint);
+                        self.flow.ordered.add(&taint.meeting(&taint));
                         taint
                     }
                 });
@@ -367,7 +369,7 @@ impl Walk<'_> {
 
     fn order(&mut self, key: &Expr) {
         let taint = self.value(key);
-        self.flow.ordered.add(&taint);
+        self.flow.ordered.add(&taint.meeting(&taint));
     }
 
     fn equate(&mut self, key: &Expr) {
@@ -426,20 +428,20 @@ impl Walk<'_> {
     }
 
     fn compare(&mut self, op: Comparison, left: &Expr, right: &Expr) -> Taint {
-        let (mut both, other) = (self.value(left), self.value(right));
+        let (own, other) = (self.value(left), self.value(right));
         let is_equality = matches!(op, Comparison::Equal | Comparison::NotEqual | Comparison::Same);
-        let constant = match (both.is_tainted(), other.is_tainted()) {
-            (false, false) => return both,
+        let constant = match (own.is_tainted(), other.is_tainted()) {
+            (false, false) => return own,
             (true, true) => None,
             (true, false) => Some(right),
             (false, true) => Some(left),
         };
-        both.add(&other);
+        let both = own.meeting(&other);
         match constant {
             None if is_equality => self.flow.equated.add(&both),
             None => self.flow.ordered.add(&both),
             Some(limit) if both.is_elapsed => {
-                self.flow.ordered.add(&both.shifted_by(limit, self.program.server()))
+                self.flow.ordered.add(&both.limited_by(limit, self.program.server()))
             }
             Some(_) if self.source == Source::Uuid && !is_equality => self.flow.ordered.add(&both),
             Some(_) => self.flow.meets_constants = true,
@@ -448,22 +450,25 @@ impl Walk<'_> {
     }
 
     fn call(&mut self, function: Function, arguments: &[Expr]) -> Taint {
-        let (mut all, mut tainted, mut plain) = (Taint::default(), 0, Vec::new());
+        let (mut tainted, mut plain) = (Vec::new(), Vec::new());
         for argument in arguments {
             let taint = self.value(argument);
-            all.add(&taint);
-            if taint.is_tainted() { tainted += 1 } else { plain.push(argument) }
-        }
-        if tainted == 0 {
-            return all;
+            if taint.is_tainted() { tainted.push(taint) } else { plain.push(argument) }
         }
         let picks = matches!(function, Function::Greatest | Function::Least | Function::NullIf);
+        let all = match (function, &tainted[..]) {
+            (_, []) => return Taint::default(),
+            (Function::Subtract, [to, from])
+            | (Function::Time(TimeFunction::Difference(_)), [from, to]) => to.minus(from),
+            (_, [first, rest @ ..]) => {
+                rest.iter().fold(first.clone(), |all, next| all.meeting(next))
+            }
+        };
         self.flow.meets_constants |= picks && !plain.is_empty();
-        let all = all.through(function, (tainted > 1, &plain), self.program.server());
-        if picks && tainted > 1 {
+        if picks && tainted.len() > 1 {
             self.flow.ordered.add(&all);
         }
-        all
+        all.through(function, &plain, self.program.server())
     }
 }
 

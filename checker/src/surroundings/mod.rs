@@ -26,7 +26,7 @@ use uuids::{Drawer, Orders, Uuids};
 
 /// How the time goes and which uuids are drawn, in every run of one simulation.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Outside {
+pub(crate) struct ClockAndUuids {
     pub clock: Clock,
     uuids: Uuids,
     /// What a run needs in order to go so.
@@ -34,9 +34,9 @@ pub(crate) struct Outside {
 }
 
 /// The ways in which the outside can differ, as far as a scenario can tell.
-pub(crate) struct Outsides {
+pub(crate) struct ClockAndUuidChoices {
     /// The first needs nothing.
-    pub each: Vec<Outside>,
+    pub each: Vec<ClockAndUuids>,
     /// False if there are too many orders of uuids to list.
     pub are_all: bool,
 }
@@ -53,9 +53,13 @@ impl Flow {
     }
 }
 
-impl Outsides {
+impl ClockAndUuidChoices {
     /// Leases of up to `longest` can run out.
-    pub fn of(engine: &Engine, time: &Time, longest: Duration) -> Result<Outsides, Diagnostic> {
+    pub fn of(
+        engine: &Engine,
+        time: &Time,
+        longest: Duration,
+    ) -> Result<ClockAndUuidChoices, Diagnostic> {
         let program = engine.program();
         let (times, drawn) = (Flow::of_clock(program), Flow::of_uuids(program));
         let orders = if drawn.ordered.is_tainted() {
@@ -75,14 +79,14 @@ impl Outsides {
                 let uuids = if is_stopped { Uuids::Unordered } else { uuids.clone() };
                 let needs =
                     needs.iter().cloned().chain((at > 0).then_some(Need::UuidOrder)).collect();
-                each.push(Outside { clock: clock.clone(), uuids, needs });
+                each.push(ClockAndUuids { clock: clock.clone(), uuids, needs });
             }
         }
-        Ok(Outsides { each, are_all: orders.are_all })
+        Ok(ClockAndUuidChoices { each, are_all: orders.are_all })
     }
 }
 
-impl Outside {
+impl ClockAndUuids {
     pub fn varies(&self) -> bool {
         self.clock.kind != Ticking::Still || !matches!(self.uuids, Uuids::Unordered)
     }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use simdb_engines::exec::evaluate_row;
 use simdb_models::id::StepId;
 use simdb_models::profile::Server;
@@ -11,6 +12,9 @@ use simdb_models::value::{Interval, Type, Unit, Value};
 
 /// In microseconds, as every length of time here is.
 pub(super) const SECOND: i64 = 1_000_000;
+
+/// A column that is extended again and again has ever more offsets. Past this many, any is possible.
+const MOST_OFFSETS: usize = 4;
 
 /// Who got a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +29,10 @@ pub(super) struct Reader {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Taint {
     pub readers: BTreeSet<Reader>,
-    /// The lengths of time that were added to it or taken from it. `None` is one that only a run tells.
+    /// How far it can lie from its reading, after all that was added to it and taken from it. `None` is
+    /// a distance that only a run tells.
+    offsets: BTreeSet<Option<i64>>,
+    /// How much time must pass between two readings for a comparison of such values to turn.
     pub leases: BTreeSet<Option<i64>>,
     /// The units, above a microsecond, to which it was cut or rounded.
     pub resolutions: BTreeSet<i64>,
@@ -37,7 +44,7 @@ pub(super) struct Taint {
 
 impl Taint {
     pub fn of(reader: Reader) -> Taint {
-        Taint { readers: [reader].into(), ..Taint::default() }
+        Taint { readers: [reader].into(), offsets: [Some(0)].into(), ..Taint::default() }
     }
 
     pub fn is_tainted(&self) -> bool {
@@ -46,6 +53,7 @@ impl Taint {
 
     pub fn add(&mut self, other: &Taint) {
         self.readers.extend(&other.readers);
+        self.offsets.extend(&other.offsets);
         self.leases.extend(&other.leases);
         self.resolutions.extend(&other.resolutions);
         self.is_elapsed |= other.is_elapsed;
@@ -65,13 +73,32 @@ impl Taint {
         self.cut_to(resolution)
     }
 
-    /// The result of a function of it. `plain` are the arguments that are not tainted.
-    pub fn through(
-        self,
-        function: Function,
-        (is_pair, plain): (bool, &[&Expr]),
-        server: Server,
-    ) -> Taint {
+    /// Both values, once they have been compared with each other.
+    pub fn meeting(&self, other: &Taint) -> Taint {
+        let mut both = self.clone();
+        both.add(other);
+        both.leases.extend(self.minus(other).lengths());
+        both
+    }
+
+    /// The time from `other` to this.
+    pub fn minus(&self, other: &Taint) -> Taint {
+        let pairs = self.offsets.iter().cartesian_product(&other.offsets);
+        let offsets = pairs.map(|(own, other)| Some((*own)?.saturating_sub((*other)?)));
+        let mut both = self.clone();
+        both.add(other);
+        Taint { is_elapsed: true, ..both }.with_offsets(offsets.collect())
+    }
+
+    /// An elapsed time, once it has been compared with this limit.
+    pub fn limited_by(&self, limit: &Expr, server: Server) -> Taint {
+        let mut compared = self.clone();
+        compared.leases.extend(self.shifted(-1, limit, server).lengths());
+        compared
+    }
+
+    /// The result of a function of it. `plain` are the other arguments, which are not tainted.
+    pub fn through(self, function: Function, plain: &[&Expr], server: Server) -> Taint {
         let factor = || plain.first().and_then(|expr| constant(expr, server)?.as_float());
         let scaled = |scale: fn(f64, f64) -> f64| {
             let unit = self
@@ -81,9 +108,9 @@ impl Taint {
             Taint { unit, ..self.clone() }
         };
         match (function, plain) {
-            (Function::Subtract, _) if is_pair => Taint { is_elapsed: true, ..self },
-            (Function::Add | Function::Subtract, [lease]) if !lease.ty.has_date() => {
-                self.shifted_by(lease, server)
+            (Function::Add, [lease]) if !lease.ty.has_date() => self.shifted(1, lease, server),
+            (Function::Subtract, [lease]) if !lease.ty.has_date() => {
+                self.shifted(-1, lease, server)
             }
             (Function::Multiply, _) => scaled(|unit, factor| unit / factor),
             (Function::Divide | Function::IntegerDivide, _) => {
@@ -98,26 +125,38 @@ impl Taint {
                 Taint { unit: Some(length(unit)), ..self.cut_to(length(unit)) }
             }
             (Function::Time(TimeFunction::Difference(unit)), _) => {
-                Taint { unit: Some(length(unit)), is_elapsed: self.is_elapsed || is_pair, ..self }
+                Taint { unit: Some(length(unit)), ..self }
             }
             _ => self,
         }
     }
 
-    /// The value once this length of time has been added to it, or has been compared with it.
-    pub fn shifted_by(mut self, lease: &Expr, server: Server) -> Taint {
-        let micros = constant(lease, server).and_then(|value| match value {
-            Value::Interval(interval) => i64::try_from(interval.length().abs()).ok(),
+    /// The value once a length of time has been added to it with this sign.
+    fn shifted(&self, sign: i64, by: &Expr, server: Server) -> Taint {
+        let micros = constant(by, server).and_then(|value| match value {
+            Value::Interval(interval) => i64::try_from(interval.length()).ok(),
             // A number that is added to a date counts days.
-            number => Some(
-                (number.as_float()?.abs() * self.unit.unwrap_or(Interval::DAY_MICROS) as f64)
-                    as i64,
-            ),
+            number => {
+                Some((number.as_float()? * self.unit.unwrap_or(Interval::DAY_MICROS) as f64) as i64)
+            }
         });
-        if micros != Some(0) {
-            self.leases.insert(micros);
+        let shift =
+            |offset: &Option<i64>| Some((*offset)?.saturating_add(micros?.saturating_mul(sign)));
+        self.clone().with_offsets(self.offsets.iter().map(shift).collect())
+    }
+
+    fn with_offsets(self, offsets: BTreeSet<Option<i64>>) -> Taint {
+        Taint {
+            offsets: if offsets.len() > MOST_OFFSETS { [None].into() } else { offsets },
+            ..self
         }
-        self
+    }
+
+    fn lengths(self) -> impl Iterator<Item = Option<i64>> {
+        self.offsets
+            .into_iter()
+            .map(|offset| offset.map(i64::saturating_abs))
+            .filter(|length| *length != Some(0))
     }
 
     fn cut_to(mut self, resolution: i64) -> Taint {

@@ -6,13 +6,17 @@ use itertools::Itertools;
 use simdb_models::condition::Pins;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
+use simdb_models::id::{ColumnId, StepId};
 use simdb_models::sort;
+use simdb_models::trace::TextRow;
+
 use simdb_models::symptom::Symptom;
 use simdb_models::target::{Level, Target};
 
 use super::Scenario;
 use crate::schedule::Run;
 use crate::search::{Exploration, Found, Options, Outcome, Verdict, explore};
+use crate::surroundings::Flow;
 
 /// What tells two engines or levels apart on one scenario.
 #[derive(Clone, Debug)]
@@ -119,9 +123,25 @@ fn runs(report: &Exploration) -> impl Iterator<Item = &Run> {
 /// The parameter values, and the outcome.
 type Comparable = (Vec<String>, Outcome);
 
-/// Leaves out what servers only spell differently: the code of a deadlock, and truth values.
+/// Leaves out what servers only spell differently: the code of a deadlock, and truth values. Of a value
+/// that comes from the clock, it keeps only whether it is NULL.
 fn comparable(run: &Run) -> Comparable {
-    let mut outcome = Outcome::of(run);
+    let (mut outcome, clock) = (Outcome::of(run), Flow::of_clock(run.simulation().program()));
+    let blur = |rows: &mut Vec<TextRow>, is_time: &dyn Fn(usize) -> bool| {
+        let cells = rows.iter_mut().flat_map(|row| row.iter_mut().enumerate());
+        cells.filter(|(at, _)| is_time(*at)).flat_map(|(_, cell)| cell).for_each(String::clear);
+    };
+    for (step, id) in outcome.steps.iter_mut().zip(0..) {
+        step.rows
+            .iter_mut()
+            .for_each(|rows| blur(rows, &|at| clock.reaches_result(StepId(id), at)));
+    }
+    let schema = &run.simulation().program().schema;
+    for id in schema.table_ids() {
+        if let Some(rows) = outcome.tables.get_mut(&schema.table(id).name) {
+            blur(rows, &|at| clock.reaches_column(id, ColumnId(at as u16)));
+        }
+    }
     for step in &mut outcome.steps {
         step.error
             .iter_mut()

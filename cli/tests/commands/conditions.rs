@@ -89,3 +89,9 @@ fn the_stories_about_conditions_go_wrong_only_under_them() {
         simdb(&format!("explore lease-runs-out -e {engine} --pin lease=10s")).exits(0);
     }
 }
+
+#[test]
+fn diff_takes_two_readings_of_the_clock_for_the_same() {
+    let stamped = "CREATE TABLE t (id int PRIMARY KEY, at timestamp(6) NULL);\n---\na: INSERT INTO t VALUES (1, now());";
+    Desk::with("a.sql", stamped).simdb("diff a.sql postgres mariadb").exits(0);
+}

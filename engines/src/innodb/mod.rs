@@ -168,13 +168,7 @@ impl Mechanism for Innodb {
         Ok(Innodb::planned(program, level, layout, &Planning::by(costing)))
     }
 
-    /// A lookup by primary key has no rival and meets no padding, so keyed tables drop out by themselves.
-    fn plannings(
-        &self,
-        start: &State,
-        kinds: &[Statistics],
-        _keyed: &[bool],
-    ) -> Vec<Option<(Self, Vec<Need>)>> {
+    fn plannings(&self, start: &State, kinds: &[Statistics]) -> Vec<Option<(Self, Vec<Need>)>> {
         self.other_servers(start, kinds)
     }
 

@@ -193,12 +193,7 @@ impl Mechanism for Postgres {
         })
     }
 
-    fn plannings(
-        &self,
-        start: &State,
-        kinds: &[Statistics],
-        _keyed: &[bool],
-    ) -> Vec<Option<(Self, Vec<Need>)>> {
+    fn plannings(&self, start: &State, kinds: &[Statistics]) -> Vec<Option<(Self, Vec<Need>)>> {
         if kinds == [Statistics::Fresh] {
             return vec![None];
         }

@@ -11,19 +11,11 @@ mod keyed;
 
 pub use footprint::{Footprint, Footprints, Standing};
 pub use keyed::keyed_tables;
-use simdb_models::condition::Statistics;
 
-use crate::engine::{Database, Engine};
+use crate::engine::Engine;
 use crate::levels::Levels;
 
 impl Engine {
-    /// The same server under each set of plans that it may choose for tables of these `kinds`, and that
-    /// the program can tell from the others. `None` stands for its own plans. `start` is what the setup
-    /// left.
-    pub fn plannings(&self, start: &Database, kinds: &[Statistics]) -> Vec<Option<Engine>> {
-        self.plannings_for(start, kinds, &keyed_tables(self))
-    }
-
     /// Lets the engine forget what no step of this program can observe, so that more states are equal.
     /// Call it before [`Engine::start`].
     pub fn reduce_states(&mut self) {

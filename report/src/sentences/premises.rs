@@ -9,6 +9,7 @@ pub fn premise(premise: &Premise) -> String {
         Premise::Access(path) => access(path),
         Premise::Engine(assumed) => assumption(*assumed).to_owned(),
         Premise::Time(limit) => super::time::limit(limit),
+        Premise::IdleServer => "by statement, no other plans or conditions are tried than those of a new and idle server".to_owned(),
         Premise::Pinned(pin) => format!("nothing but the pinned condition `{pin}` was tried"),
         Premise::Quoted(sentence) => sentence.clone(),
     }

@@ -102,10 +102,18 @@ pub(super) fn directive(text: &str, file: &str) -> Option<String> {
     match words[..] {
         ["if" | "when" | "unless", ..] | ["only", "if" | "when", ..] => {
             let mut rests = text
-                .match_indices([' ', '('])
+                .match_indices([' ', '(', '<', '>', '='])
                 .filter_map(|(at, _)| text[at + 1..].strip_prefix(':'));
             let condition = if words[0] == "if" { text } else { "if CONDITION" };
-            rests.any(|rest| rest.starts_with(char::is_alphabetic)).then(|| condition.to_owned())
+            if rests.any(|rest| rest.starts_with(char::is_alphabetic)) {
+                return Some(condition.to_owned());
+            }
+            // A variable that has lost its colon.
+            let (name, test) = argument.split_at(argument.find(['<', '>', '=', '!'])?);
+            let is_set = ["into", "affected"]
+                .iter()
+                .any(|verb| file.contains(&format!("{verb} {}", name.trim())));
+            (is_name(name.trim()) && is_set).then(|| format!("if :{name}{test}"))
         }
         ["into" | "affected", ..] => {
             let names = argument.strip_prefix("all ").unwrap_or(argument);

@@ -74,6 +74,8 @@ const SCENARIOS: &[(&str, usize, &str)] = &[
     ("t: BEGIN -- the checkout; retry 3", 1, "`-- retry 3`"),
     ("t: BEGIN /* retry 3 */", 1, "`-- retry 3`"),
     ("t: SELECT 1 -- into b\nt: SELECT 2; /* if :b > 0 */", 2, "`-- if :b > 0`"),
+    ("t: SELECT 1 -- into b\nt: SELECT 2; /* if 0<:b */", 2, "`-- if 0<:b`"),
+    ("t: SELECT 1 -- into b\nt: SELECT 2; /* if b > 0 */", 2, "`-- if :b > 0`"),
     ("t: SELECT 1 -- into b\nt: SELECT 2 /* into b */\nt: SELECT :b", 2, "`-- into b`"),
     ("t: SELECT 1 -- continue on error", 1, "`-- on-error continue`"),
     ("t: SELECT 1 /* assert ({2}) */", 1, "`-- assert ({2})`"),

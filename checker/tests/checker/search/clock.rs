@@ -92,6 +92,26 @@ fn a_lease_runs_out_however_it_is_written() {
 }
 
 #[test]
+fn a_lease_and_a_grace_period_add_up() {
+    for (lease, grace, seconds) in [(20, 10, 30), (10, 10, 20), (3630, -3600, 30)] {
+        let expired = format!(
+            "now() + interval '{lease} s' WHERE (held IS NULL OR held < now() - interval '{grace} s'"
+        );
+        let report = explore_pinned(&seat("timestamptz", &expired), "postgres", FRESH);
+        assert_eq!(pause(needs_of_violation(&report)), seconds * 1_000_000, "{expired}");
+    }
+}
+
+#[test]
+fn a_lease_that_is_extended_again_and_again_runs_out() {
+    let expired = "coalesce(held, now()) + interval '5 s' WHERE (held IS NULL OR held < now()";
+    assert!(
+        needs_of_violation(&explore_pinned(&seat("timestamptz", expired), "postgres", FRESH))
+            .is_some()
+    );
+}
+
+#[test]
 fn a_long_lease_is_an_assumption_until_it_is_pinned() {
     let scenario =
         seat("timestamptz", "now() WHERE (held IS NULL OR held < now() - interval '5 min'");

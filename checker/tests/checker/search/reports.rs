@@ -137,3 +137,15 @@ fn what_only_another_plan_allows_counts_and_its_witness_says_so() {
     assert!(!failure.witness.trace.needs.is_empty());
     assert!(explore(&disjoint, "ssi").errors().next().is_none());
 }
+
+#[test]
+fn a_pinned_locale_that_the_file_rules_out_is_an_error() {
+    let scenario = format!("-- settings: lc_collate=C\n{}", on_two_rows("a: SELECT 1;"));
+    let options = Options {
+        pins: simdb_models::condition::Pins::parse("locale=en_US").unwrap(),
+        ..Options::default()
+    };
+    let refusal =
+        search::explore(&load(&scenario, target("postgres")), target("postgres"), &options);
+    assert!(refusal.unwrap_err().message.contains("pinned to en_US"));
+}

@@ -12,7 +12,7 @@ use simdb_models::sql::{
 use simdb_models::value::{Alphabet, Collation, Type};
 
 use super::holds_text;
-use super::texts::{Flow, Place, Texts, strings_in};
+use super::texts::{Place, StoredTexts, Texts, strings_in};
 
 pub fn matters(program: &Program) -> bool {
     let mut uses = Uses::default();
@@ -38,7 +38,7 @@ pub fn matters(program: &Program) -> bool {
     if uses.sorted.is_empty() {
         return false;
     }
-    let flow = Flow::of(program);
+    let flow = StoredTexts::of(program);
     uses.sorted
         .iter()
         .any(|(place, exprs)| sorts_otherwise(&flow.union(*place, exprs.iter().copied())))

@@ -80,13 +80,13 @@ pub fn strings_in(value: &Value) -> Vec<&str> {
 type Store = Option<(TableId, ColumnId)>;
 
 /// The strings that reach each column and the variables.
-pub struct Flow {
+pub struct StoredTexts {
     stored: BTreeMap<Store, Texts>,
 }
 
-impl Flow {
-    pub fn of(program: &Program) -> Flow {
-        let (mut flow, sources) = (Flow { stored: BTreeMap::new() }, sources(program));
+impl StoredTexts {
+    pub fn of(program: &Program) -> StoredTexts {
+        let (mut flow, sources) = (StoredTexts { stored: BTreeMap::new() }, sources(program));
         for round in 0.. {
             let mut is_settled = true;
             for (store, values) in &sources {
