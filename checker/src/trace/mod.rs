@@ -1,6 +1,6 @@
 //! Is a recorded run one that the model predicts? And if not, what does the run itself show?
 //!
-//! [`compare`] replays the recorded order on the model. On a disagreement, [`judge`] puts the model of
+//! [`compare`] replays the recorded order on the model. On a disagreement, [`judge()`] puts the model of
 //! concurrency aside: it draws the dependencies that the recorded values reveal, looks for a serial
 //! order, and tries the other engines and levels. [`verification`] and [`campaign`] hold what many
 //! such comparisons add up to, which `simdb-recorder` fills in.

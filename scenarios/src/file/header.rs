@@ -129,6 +129,12 @@ fn apply(header: &mut Header, comment: &str) -> Result<(), String> {
             _ => {}
         }
     }
+    let denied = rest.trim_start().strip_prefix(':').map(str::trim).filter(|_| key == "deny");
+    if let Some(denied) =
+        denied.filter(|list| list.split(',').all(|one| Symptom::parse(one.trim()).is_some()))
+    {
+        return Err(format!("`deny` is an option and no setting; give `--deny {denied}`"));
+    }
     let nearest = KEYS.into_iter().find(|known| strsim::osa_distance(known, &key) <= 1);
     match (nearest, rest.trim_start().strip_prefix(':')) {
         (Some(known), Some(value)) if known == key => set(header, known, value),

@@ -5,6 +5,7 @@
 //! as a directive or a setting, with a value that fits.
 
 use simdb_models::condition::Pins;
+use simdb_models::profile::Profile;
 use simdb_models::script::Fault;
 
 use super::assertion;
@@ -51,6 +52,18 @@ pub(super) fn settings(text: &str) -> Vec<(&'static str, String)> {
     for (at, _) in text.match_indices([':', '=', ' ']).take(4) {
         let mut key = words(&text[..at]);
         let value = text[at..].trim_start_matches([':', '=', ' ']).trim_matches(['\'', '"']);
+        let is_about = |word: &str| key.last().is_some_and(|last| last == word);
+        // A bare number after `version` may well be the file's own.
+        if is_about("release") || is_about("version") && value.contains('.') {
+            let named = Profile::all().filter(|profile| profile.release().to_string() == value);
+            meant.extend(named.map(|profile| ("engine", profile.name())));
+        }
+        if is_about("set")
+            && VARIABLES.iter().any(|start| value.starts_with(start))
+            && text[at..].starts_with(':')
+        {
+            meant.push(("settings", value.to_owned()));
+        }
         key.retain(|word| !KEY_FILLERS.contains(&word.as_str()));
         for (name, known) in KEY_WORDS {
             let is_known = |word: &String| known.iter().any(|known| is_like(word, known));

@@ -62,6 +62,7 @@ pub(super) fn reject_misspelt_client(script: &Script) -> Result<(), Diagnostic> 
     };
     for stray in script.clients.iter().filter(|client| !steps(client).iter().any(may_begin)) {
         let Some(end) = steps(stray).into_iter().find(|step| step.role.ends_transaction()) else {
+            reject_slip(script, stray)?;
             continue;
         };
         let is_alike = |other: &&Client| {
@@ -77,6 +78,32 @@ pub(super) fn reject_misspelt_client(script: &Script) -> Result<(), Diagnostic> 
         }
     }
     Ok(())
+}
+
+/// A client of one step is a slip of the fingers if its name is another's with two letters swapped, or
+/// with one left out or added inside. `writer` and `waiter`, or `job` and `job2`, are meant.
+fn reject_slip(script: &Script, stray: &Client) -> Result<(), Diagnostic> {
+    let ([only], own) = (&stray.steps[..], &stray.name) else { return Ok(()) };
+    let is_slip_of = |other: &&Client| {
+        let name = &other.name;
+        let is_swap = strsim::levenshtein(own, name) == 2;
+        let is_inside = own.len() != name.len()
+            && own.chars().next() == name.chars().next()
+            && own.chars().last() == name.chars().last();
+        other.steps.len() > 1
+            && name.len() >= 4
+            && !own.contains(|letter: char| letter.is_ascii_digit())
+            && strsim::osa_distance(own, name) == 1
+            && (is_swap || is_inside)
+    };
+    match script.clients.iter().find(is_slip_of) {
+        Some(Client { name, .. }) => Err(Diagnostic::at(
+            &script.step(*only).sql.span,
+            format!("this is the only step of {own}"),
+        )
+        .with_help(format!("are `{own}` and `{name}` meant to be one client?"))),
+        None => Ok(()),
+    }
 }
 
 pub(super) fn sql_bytes(step: &Step) -> usize {

@@ -67,6 +67,14 @@ const SCENARIOS: &[(&str, usize, &str)] = &[
     ("SELECT 1;\n# expected: deadlock\n---\nt: BEGIN", 2, "`-- expect: deadlock`"),
     ("# settings: sql_mode=ansi\nt: BEGIN", 1, "`-- settings: sql_mode=ansi`"),
     ("-- innodb_autoinc_lock_mode = 1\nt: BEGIN", 1, "`-- settings: innodb_autoinc_lock_mode=1`"),
+    ("-- version: 10.11\nt: BEGIN", 1, "`-- engine: mariadb-10.11`"),
+    (
+        "-- set: innodb_autoinc_lock_mode=1\nt: BEGIN",
+        1,
+        "`-- settings: innodb_autoinc_lock_mode=1`",
+    ),
+    ("-- deny: error\nt: BEGIN", 1, "`--deny error`"),
+    ("carol: BEGIN\ncraol: DELETE FROM t\ncarol: COMMIT", 2, "the only step of craol"),
     ("-- purge: off\nt: BEGIN", 1, "`-- pin: purge=off`"),
     ("-- pin: purge off\nt: BEGIN", 1, "`-- pin: purge=off`"),
     ("t: BEGIN -- retries 3", 1, "`-- retry 3`"),
@@ -123,6 +131,7 @@ fn prose_that_only_resembles_a_setting_or_a_directive_is_read() {
         "t: DELETE FROM t /* affected rows */ /* if any */ /* route='/users/:id' */",
         "# sql_mode: it makes no difference here.\n-- settings: sql_mode='ansi,traditional'\nt: BEGIN",
         "t1: BEGIN\nt1: COMMIT\nt2: COMMIT",
+        "-- Version: 16\nwriter: BEGIN\nwaiter: SELECT 1\nwriters: SELECT 1\nwriter: COMMIT",
     ] {
         file::parse("prose", text, Server::Postgres).expect(text);
     }
