@@ -51,7 +51,10 @@ impl KeySearch {
         let collation = self.collations.last().copied().unwrap_or_default();
         let lower = tightest(evaluate, &self.lower, |new, old| new.compare(old, collation))?;
         let upper = tightest(evaluate, &self.upper, |new, old| old.compare(new, collation))?;
-        let (Some(lower), Some(upper)) = (lower, upper) else { return Ok(Vec::new()) };
+        let (Some(mut lower), Some(upper)) = (lower, upper) else { return Ok(Vec::new()) };
+        if self.not_null && lower == Bound::Unbounded {
+            lower = Bound::Excluded(Value::Null);
+        }
         let range = |prefix| KeyRange { prefix, lower: lower.clone(), upper: upper.clone() };
         Ok(prefixes.into_iter().map(range).collect())
     }
@@ -67,6 +70,7 @@ impl KeyTerm {
         };
         match self {
             KeyTerm::Null => return Ok(vec![Value::Null]),
+            KeyTerm::Same(expr) => return Ok(vec![evaluate(Operand::Expr(expr))?]),
             KeyTerm::One(expr) => values.push(evaluate(Operand::Expr(expr))?),
             KeyTerm::Several(exprs) => {
                 for expr in exprs {

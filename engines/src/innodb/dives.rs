@@ -16,7 +16,7 @@ pub type Known<'k> = &'k dyn Fn(&Expr) -> Option<Value>;
 
 impl Innodb {
     /// The rival that the statement runs in place of its plan, if costs prefer one. The path of a plain
-    /// read decides no lock, so it is left to the rules.
+    /// read decides no lock, so it is left to the rules, unless it orders the rows of an INSERT.
     pub(super) fn rival_for(
         &self,
         state: &State,
@@ -27,7 +27,9 @@ impl Innodb {
         let given = (&request.variables[..], request.surroundings.clock);
         let known = |expr: &Expr| evaluate_at(self.server(), expr, &[], given).ok();
         let rival = |(at, choice): (u16, &OpenChoice)| {
-            session.locking(choice.paths[0].role)?;
+            let locks = session.locking(choice.paths[0].role).is_some();
+            let shows = |path: &Path| locks || path.orders_inserts;
+            choice.paths[1..].iter().find(|path| shows(path))?;
             let offers = choice.paths.iter().map(|path| {
                 let counts = path.scans().iter().map(|scan| self.dive(state, scan, &known));
                 Some(Offer { path, counts: counts.collect::<Option<_>>()? })
@@ -35,7 +37,7 @@ impl Innodb {
             let offers: Vec<_> = offers.collect::<Option<_>>()?;
             let size = self.size(state, self.layout.index(choice.paths[0].index).table);
             let chosen = self.flavor.costs.choose(&offers, size, self.costing);
-            Some(RivalId(at, chosen.checked_sub(1)? as u16))
+            shows(&choice.paths[chosen]).then_some(RivalId(at, chosen.checked_sub(1)? as u16))
         };
         (0..).zip(&plan.choices).find_map(rival)
     }

@@ -17,6 +17,8 @@ pub(crate) struct KeySearch {
     /// The bounds on the next key, each with whether it is inclusive.
     pub lower: Vec<(Expr, bool)>,
     pub upper: Vec<(Expr, bool)>,
+    /// `IS NOT NULL` on the next key.
+    pub not_null: bool,
     /// For each key that is searched by.
     pub collations: Vec<Collation>,
 }
@@ -28,6 +30,8 @@ pub(crate) enum KeyTerm {
     One(Expr),
     /// `IN`, or an OR of `=`.
     Several(Vec<Expr>),
+    /// `<=>`, with a value that may be NULL.
+    Same(Expr),
     /// `IS NULL`
     Null,
     /// `IN (subquery)`
@@ -42,6 +46,13 @@ pub(crate) struct KeyRange {
     pub upper: Bound<Value>,
 }
 
+impl KeyTerm {
+    /// Whether it gives the key one value, which may be NULL.
+    pub fn is_single(&self) -> bool {
+        matches!(self, KeyTerm::One(_) | KeyTerm::Same(_) | KeyTerm::Null)
+    }
+}
+
 impl KeySearch {
     /// `keys` are an index's expressions, and `conditions` are those of a scan of `source`. With
     /// `semi_join`, `IN (subquery)` counts as a list.
@@ -51,9 +62,20 @@ impl KeySearch {
         conditions: &[Expr],
         semi_join: bool,
     ) -> KeySearch {
+        KeySearch::find_with(keys, source, conditions, semi_join, false)
+    }
+
+    /// With `null_tests`, `IS NOT NULL` and `<=>` search too.
+    pub fn find_with<'k>(
+        keys: impl IntoIterator<Item = &'k Expr>,
+        source: SourceId,
+        conditions: &[Expr],
+        semi_join: bool,
+        null_tests: bool,
+    ) -> KeySearch {
         let mut search = KeySearch::default();
         for key in keys {
-            let matcher = Matcher { key: key.rebased(SourceId::ROW, source), source };
+            let matcher = Matcher { key: key.rebased(SourceId::ROW, source), source, null_tests };
             let terms = conditions.iter().filter_map(|condition| matcher.term(condition));
             let terms = terms.filter(|term| semi_join || !matches!(term, KeyTerm::Subquery(_)));
             search.collations.push(key.ty.collation());
@@ -72,13 +94,14 @@ impl KeySearch {
                     _ => {}
                 }
             }
+            search.not_null = conditions.iter().any(|condition| matcher.excludes_null(condition));
             break;
         }
         search
     }
 
     pub fn has_range(&self) -> bool {
-        !(self.lower.is_empty() && self.upper.is_empty())
+        self.not_null || !(self.lower.is_empty() && self.upper.is_empty())
     }
 
     /// True if the whole index must be read.
@@ -101,7 +124,7 @@ impl KeySearch {
         };
         self.lower.iter().chain(&self.upper).all(|(value, _)| is_given(value))
             && self.equal.iter().all(|term| match term {
-                KeyTerm::One(value) => is_given(value),
+                KeyTerm::One(value) | KeyTerm::Same(value) => is_given(value),
                 KeyTerm::Several(values) => values.iter().all(is_given),
                 KeyTerm::Null => true,
                 KeyTerm::Subquery(_) => false,
@@ -129,6 +152,7 @@ impl KeySearch {
 struct Matcher {
     key: Expr,
     source: SourceId,
+    null_tests: bool,
 }
 
 impl Matcher {
@@ -147,6 +171,11 @@ impl Matcher {
         (*collation == self.key.ty.collation()).then_some((op, value))
     }
 
+    fn excludes_null(&self, condition: &Expr) -> bool {
+        let ExprKind::Not(inner) = &condition.kind else { return false };
+        self.null_tests && matches!(&inner.kind, ExprKind::IsNull(key) if key.kind == self.key.kind)
+    }
+
     fn term(&self, condition: &Expr) -> Option<KeyTerm> {
         match &condition.kind {
             ExprKind::IsNull(key) if key.kind == self.key.kind => Some(KeyTerm::Null),
@@ -160,7 +189,7 @@ impl Matcher {
                     match self.term(alternative)? {
                         KeyTerm::One(value) => all.push(value),
                         KeyTerm::Several(values) => all.extend(values),
-                        KeyTerm::Null | KeyTerm::Subquery(_) => return None,
+                        KeyTerm::Same(_) | KeyTerm::Null | KeyTerm::Subquery(_) => return None,
                     }
                 }
                 Some(KeyTerm::Several(all))
@@ -173,6 +202,11 @@ impl Matcher {
             }
             _ => match self.comparison(condition)? {
                 (Comparison::Equal, value) => Some(KeyTerm::One(value.clone())),
+                (Comparison::Same, value) if self.null_tests => Some(match &value.kind {
+                    ExprKind::Literal(Value::Null) => KeyTerm::Null,
+                    ExprKind::Literal(_) => KeyTerm::One(value.clone()),
+                    _ => KeyTerm::Same(value.clone()),
+                }),
                 _ => None,
             },
         }

@@ -21,6 +21,8 @@ const CLOSE: f64 = 1.25;
 #[derive(Debug)]
 pub struct Costs {
     table_scan: Price,
+    /// All of the shortest covering index, if the optimizer weighs that against ranges.
+    covering_scan: Option<Price>,
     /// A search of a secondary index, which goes on to each row.
     secondary: Price,
     /// A search of the clustered index, or of one that covers the query.
@@ -75,6 +77,7 @@ pub struct Size {
 impl Costs {
     pub const MYSQL: Costs = Costs {
         table_scan: Price { start: 2.35, range: 0.0,  row: 0.1 },
+        covering_scan: Some(Price { start: 0.25, range: 0.0, row: 0.1 }),
         secondary:  Price { start: 0.01, range: 0.25, row: 0.35 },
         direct:     Price { start: 0.01, range: 0.25, row: 0.1 },
         union:      Price { start: 1.0,  range: 0.0,  row: 0.25 },
@@ -85,6 +88,7 @@ impl Costs {
 
     pub const MARIADB_10: Costs = Costs {
         table_scan: Price { start: 3.0,  range: 0.0,   row: 0.2 },
+        covering_scan: None,
         secondary:  Price { start: 0.01, range: 0.125, row: 1.2 },
         direct:     Price { start: 0.01, range: 1.125, row: 0.2 },
         union:      Price { start: 0.5,  range: 0.0,   row: 1.6 },
@@ -95,6 +99,7 @@ impl Costs {
 
     pub const MARIADB_11: Costs = Costs {
         table_scan: Price { start: 10.855, range: 0.0,   row: 0.163 },
+        covering_scan: None,
         secondary:  Price { start: 2.5,    range: 0.728, row: 0.993 },
         direct:     Price { start: 1.61,   range: 0.728, row: 0.192 },
         union:      Price { start: 5.5,    range: 0.0,   row: 1.03 },
@@ -117,6 +122,10 @@ impl Offer<'_> {
 }
 
 impl Costs {
+    pub(super) fn weighs_covering_scans(&self) -> bool {
+        self.covering_scan.is_some()
+    }
+
     /// The position of the offer that the optimizer takes. The first is the one that the rules give.
     pub fn choose(&self, offers: &[Offer<'_>], size: Size, costing: Costing) -> usize {
         let ranking = self.ranking(offers, size);
@@ -126,7 +135,8 @@ impl Costs {
             return chosen;
         }
         let is_search = |at: usize| !offers[at].path.reads_everything();
-        let next = ranking.get(1).filter(|(next, _)| is_search(*next));
+        let next = ranking[1..].iter().find(|(at, _)| !offers[*at].path.is_covering_scan);
+        let next = next.filter(|(next, _)| is_search(*next));
         match (next, is_search(best), chosen == best) {
             (Some(&(next, cost)), true, true) if cost <= CLOSE * lowest => next,
             // The cost of a table scan is known exactly. But under a LIMIT, the search that lost to it
@@ -149,12 +159,23 @@ impl Costs {
 
     fn cost(&self, offer: &Offer<'_>, size: Size) -> Option<f64> {
         let Offer { path, counts } = offer;
+        let everything = Count { ranges: 0, rows: size.rows };
+        if let Some(price) = self.covering_scan.as_ref().filter(|_| path.is_covering_scan) {
+            if !size.is_large {
+                return Some(price.of(everything));
+            }
+            // A dive never counts all of a large table, so this beats only the other scans.
+            let cost = self.table_scan.of(everything) - price.row;
+            return path.limit.is_none().then_some(cost);
+        }
         let Some(merge) = &path.merge else {
             return match (path.reads_everything(), path.limit) {
                 // An index that is read only for its order is weighed later, against the winner.
                 (true, Some(_)) => None,
-                (true, None) => Some(self.table_scan.of(Count { ranges: 0, rows: size.rows })),
-                (false, _) if path.is_clustered || path.covered => Some(self.direct.of(counts[0])),
+                (true, None) => Some(self.table_scan.of(everything)),
+                (false, _) if path.is_clustered || path.covered => {
+                    Some(self.direct.of(self.charged(path, counts[0])))
+                }
                 (false, _) => Some(self.secondary.of(counts[0])),
             };
         };
@@ -179,6 +200,17 @@ impl Costs {
         // It costs a little less than its first index alone would.
         let cost = self.secondary.of(counts[0]) - self.secondary.row / 8.0;
         (pays && first <= second && second < PADDING_ROWS).then_some(cost)
+    }
+
+    /// MySQL charges a covering search one page for all its ranges, and a search of the clustered index
+    /// one for each of up to two rows. Source: `index_scan_cost`, `ha_innobase::read_time`.
+    fn charged(&self, path: &Path, count: Count) -> Count {
+        match path.is_clustered {
+            _ if !self.weighs_covering_scans() => count,
+            true if count.rows <= 2 => Count { ranges: count.rows, ..count },
+            true => count,
+            false => Count { ranges: count.ranges.min(1), ..count },
+        }
     }
 }
 

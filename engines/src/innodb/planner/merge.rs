@@ -103,15 +103,15 @@ impl<'p> Candidate<'p> {
             is_ordered: filtered.is_some_and(|scan| scan.is_ordered),
             backward: false,
             constant: false,
+            is_covering_scan: false,
             merge: Some(merge),
         }
     }
 
     fn is_rowid_ordered(&self) -> bool {
-        let is_one_value = |term: &KeyTerm| matches!(term, KeyTerm::One(_) | KeyTerm::Null);
         self.index.clustered
             || matches!(&self.searches[..], [search] if search.equal.len() >= self.index.declared
-                && search.equal[..self.index.declared].iter().all(is_one_value))
+                && search.equal[..self.index.declared].iter().all(KeyTerm::is_single))
     }
 
     /// Whether it searches by the first column of the other's index.

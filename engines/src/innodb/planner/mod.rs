@@ -5,6 +5,7 @@
 //! them when the statement starts.
 
 mod cost;
+mod covering;
 mod join_order;
 mod merge;
 mod path;
@@ -81,6 +82,10 @@ pub struct Path {
     pub skips_nulls: bool,
     /// The index has every column that the statement wants.
     pub covered: bool,
+    /// It is the scan of a whole index that MySQL weighs against ranges.
+    is_covering_scan: bool,
+    /// It is that scan in INSERT … SELECT, where its order shows even if it locks nothing.
+    pub orders_inserts: bool,
     /// Index condition pushdown: the conditions that are tested on the entry alone.
     pub pushed: Option<Vec<Expr>>,
     /// A lookup of one key that is known before the query runs, which the optimizer makes itself.
@@ -398,6 +403,8 @@ pub struct Planning {
     pub costing: Costing,
     /// By `TableId`, about how many rows each table has. Only the runner-up asks.
     pub table_rows: Vec<usize>,
+    /// Whether `IS NOT NULL` and `<=>` can search an index. The rules leave them to the filter.
+    pub searches_null_tests: bool,
 }
 
 /// How a path is picked where there are several.
@@ -411,7 +418,7 @@ pub enum Costing {
 
 impl Planning {
     pub fn by(costing: Costing) -> Planning {
-        Planning { costing, table_rows: Vec::new() }
+        Planning { costing, table_rows: Vec::new(), searches_null_tests: false }
     }
 
     fn rows(&self, table: TableId) -> usize {

@@ -6,7 +6,7 @@ use simdb_models::id::SourceId;
 use simdb_models::sort;
 use simdb_models::sql::{
     Aggregate, AggregateFunction, Comparison, Expr, ExprKind, Function, IndexHint, Relation,
-    Select, SortKey, TextFunction,
+    Select, SortKey, TextFunction, WriteAction,
 };
 use simdb_models::value::Value;
 
@@ -43,6 +43,7 @@ pub struct Candidate<'p> {
     pub backward: bool,
     /// A lookup by values that depend on no scan.
     pub constant: bool,
+    pub is_covering_scan: bool,
     pub merge: Option<Merge<Candidate<'p>>>,
 }
 
@@ -84,7 +85,7 @@ impl<'p> Planner<'p> {
                     && hint.only.as_ref().is_none_or(|only| only.contains(&id))
             })
         };
-        let order = leads.then(|| wanted_order(select, site, constants)).flatten();
+        let order = leads.then(|| self.wanted_order(select, site, constants)).flatten();
         let weigh = |index, conditions: &[Expr]| {
             self.candidate(select, (site, conditions), index, order.as_ref())
         };
@@ -140,6 +141,21 @@ impl<'p> Planner<'p> {
             || (select.order_by.is_empty() && select.grouping.is_none());
         let is_forced = hint.forced || (select.limit.is_some() && tells_limit);
         let may_scan = has_search && chosen.rank <= Rank::Range && !is_forced;
+        // The optimizer answers `min` and `max` before it weighs anything, and it prefers a `ref`
+        // to every scan of a covered table.
+        let is_extreme = extreme(select).is_some();
+        let is_settled = (is_extreme && chosen.is_ordered && chosen.rank > Rank::Lookups)
+            || singles.iter().any(Candidate::is_ref);
+        let mut covering = None;
+        if self.flavor.costs.weighs_covering_scans() && !is_settled {
+            let order = order.as_ref().filter(|_| !is_extreme);
+            let whole = |index| self.candidate(select, (site, &[]), index, order);
+            covering = self.covering_scan(&indexes.clone().map(whole).collect::<Vec<_>>());
+        }
+        let is_chosen = |scan: &mut Candidate<'_>| {
+            !chosen.is_searched() && scan.index.page == chosen.index.page
+        };
+        chosen.is_covering_scan = covering.take_if(is_chosen).is_some();
         singles.retain(|single| single.index.page != chosen.index.page);
         // Rows without a key are fetched by a hidden number, which no scan here can search for.
         let merges = merges.into_iter().filter(|_| clustered.id.is_some());
@@ -149,6 +165,7 @@ impl<'p> Planner<'p> {
             .chain(singles)
             .chain(merges)
             .chain(may_scan.then_some(whole_table))
+            .chain(covering)
             .collect()
     }
 
@@ -178,13 +195,13 @@ impl<'p> Planner<'p> {
                     || !index.parts.iter().any(|part| part.descending))
         };
         let order = order.filter(|_| !is_extreme || gives_extreme());
-        let backward = order.and_then(|order| direction(index, site, order));
+        let backward = order.and_then(|order| self.direction(index, site, order));
         let wants_order = backward.is_some() && order.is_some_and(|order| !order.is_empty());
         let all = |test: &dyn Fn(&KeySearch) -> bool| searches.iter().all(test);
         let is_whole_key = |search: &KeySearch| {
             index.unique
                 && search.equal.len() == index.declared
-                && !search.equal.iter().any(|term| matches!(term, KeyTerm::Null))
+                && !search.equal.iter().any(|term| matches!(term, KeyTerm::Null | KeyTerm::Same(_)))
         };
         let rank = if all(&is_whole_key) {
             if searches.len() == 1 && searches[0].pins(index.declared) {
@@ -214,6 +231,7 @@ impl<'p> Planner<'p> {
             is_ordered,
             backward: backward == Some(true),
             constant: false,
+            is_covering_scan: false,
             merge: None,
         }
     }
@@ -230,10 +248,14 @@ impl<'p> Planner<'p> {
         let usable = if index.unique { &index.parts[..index.declared] } else { &index.parts[..] };
         let keys = || usable.iter().map_while(|part| part.expr.as_ref());
         let semi_join = !self.may_probe_subquery(index.table, conditions);
-        let find = |conditions: &[Expr]| KeySearch::find(keys(), source, conditions, semi_join);
+        let find = |conditions: &[Expr]| {
+            let null_tests = self.planning.searches_null_tests;
+            let search = KeySearch::find_with(keys(), source, conditions, semi_join, null_tests);
+            self.without_idle_null_tests(index, search)
+        };
         let depth = |search: &KeySearch| {
             4 * search.equal.len()
-                + usize::from(!search.lower.is_empty())
+                + usize::from(!search.lower.is_empty() || search.not_null)
                 + usize::from(!search.upper.is_empty())
         };
         let ranges = conditions.iter().filter_map(like_range).flatten();
@@ -248,6 +270,23 @@ impl<'p> Planner<'p> {
             }
         }
         vec![direct]
+    }
+
+    /// On a NOT NULL column, `<=>` is `=` and `IS NOT NULL` says nothing.
+    fn without_idle_null_tests(&self, index: &IndexLayout, mut search: KeySearch) -> KeySearch {
+        let table = self.schema.table(index.table);
+        let is_never_null = |part: &Part| {
+            let column = part.expr.as_ref().and_then(Expr::as_column);
+            column.is_some_and(|id| table.column(id).not_null)
+        };
+        for (term, part) in search.equal.iter_mut().zip(&index.parts) {
+            match term {
+                KeyTerm::Same(value) if is_never_null(part) => *term = KeyTerm::One(value.clone()),
+                _ => {}
+            }
+        }
+        search.not_null &= !index.parts.get(search.equal.len()).is_some_and(is_never_null);
+        search
     }
 
     /// The optimizer sees that a NOT NULL column is never NULL, and reads nothing.
@@ -279,9 +318,7 @@ impl<'p> Planner<'p> {
         let pushes = is_searched && !(index.clustered || covered || constant || finds_targets);
         let pushed =
             site.conditions.iter().filter(|condition| is_on_entry(index, source, condition));
-        let is_ref = matches!(&chosen.searches[..], [search] if !search.has_range()
-            && search.equal.iter().all(|term| matches!(term, KeyTerm::One(_) | KeyTerm::Null)));
-        let ends_in_null = |search: &KeySearch| matches!(search.equal.last(), Some(KeyTerm::Null));
+        let is_ref = chosen.searches.len() == 1 && chosen.is_ref();
         let null_last = !is_simple_write
             && select.order_by.is_empty()
             && rank == Rank::Prefix
@@ -328,6 +365,11 @@ impl<'p> Planner<'p> {
             backward,
             null_last,
             covered,
+            is_covering_scan: chosen.is_covering_scan,
+            orders_inserts: chosen.is_covering_scan
+                && self
+                    .write()
+                    .is_some_and(|write| matches!(write.action, WriteAction::Insert { .. })),
             pushed: pushes.then(|| pushed.cloned().collect()),
             constant,
             fills_join_buffer: false,
@@ -340,7 +382,7 @@ impl<'p> Planner<'p> {
 
 impl Candidate<'_> {
     /// Smaller is better.
-    fn preference(&self) -> impl Ord + use<> {
+    pub(super) fn preference(&self) -> impl Ord + use<> {
         let search = &self.searches[0];
         let narrowness = if self.rank == Rank::Prefix { search.equal.len() } else { 0 };
         let merits =
@@ -351,6 +393,18 @@ impl Candidate<'_> {
 
     pub(super) fn is_searched(&self) -> bool {
         self.searches.iter().all(|search| !search.is_empty())
+    }
+
+    /// Whether it looks for one value of some keys, and perhaps for NULL too: `ref` or `ref_or_null`.
+    fn is_ref(&self) -> bool {
+        let is_point =
+            |search: &KeySearch| !search.has_range() && search.equal.iter().all(KeyTerm::is_single);
+        self.is_searched()
+            && self.searches.iter().all(is_point)
+            && match &self.searches[..] {
+                [one, other] => ends_in_null(one) != ends_in_null(other),
+                searches => searches.len() == 1,
+            }
     }
 
     /// Whether its entries can be counted before the statement runs.
@@ -366,42 +420,59 @@ impl Candidate<'_> {
     }
 }
 
-/// `None` if no index of this table can give it. Keys with one value in every row are left out.
-fn wanted_order<'s>(
-    select: &'s Select,
-    site: &ScanSite<'_>,
-    constants: &[SourceId],
-) -> Option<Order<'s>> {
-    if select.grouping.is_some() {
-        return extreme(select).map(|(key, maxima)| vec![(key, maxima[0])]);
-    }
-    let varies = |key: &&SortKey| match key.expr.kind {
-        ExprKind::Column(source, _) if source != site.item.source => !constants.contains(&source),
-        _ => !is_pinned(&key.expr.rebased(site.item.source, SourceId::ROW), site),
-    };
-    Some(select.order_by.iter().filter(varies).map(|key| (&key.expr, key.descending)).collect())
-}
-
-/// Whether the conditions leave the key one value.
-fn is_pinned(key: &Expr, site: &ScanSite<'_>) -> bool {
-    let search = KeySearch::find([key], site.item.source, site.conditions, false);
-    matches!(search.equal[..], [KeyTerm::One(_) | KeyTerm::Null])
-}
-
-/// Whether the index must be read backward to give the order, if it can give it at all.
-fn direction(index: &IndexLayout, site: &ScanSite<'_>, order: &Order<'_>) -> Option<bool> {
-    let is_free = |part: &&Part| !part.expr.as_ref().is_some_and(|key| is_pinned(key, site));
-    let mut backward = None;
-    // Keys beyond the index's last cannot matter: no two entries are equal.
-    for ((wanted, descending), part) in order.iter().zip(index.parts.iter().filter(is_free)) {
-        let key =
-            part.expr.as_ref().filter(|_| part.whole)?.rebased(SourceId::ROW, site.item.source);
-        let against = part.descending != *descending;
-        if key.kind != wanted.kind || *backward.get_or_insert(against) != against {
-            return None;
+impl Planner<'_> {
+    /// `None` if no index of this table can give it. Keys with one value in every row are left out.
+    fn wanted_order<'s>(
+        &self,
+        select: &'s Select,
+        site: &ScanSite<'_>,
+        constants: &[SourceId],
+    ) -> Option<Order<'s>> {
+        if select.grouping.is_some() {
+            return extreme(select).map(|(key, maxima)| vec![(key, maxima[0])]);
         }
+        let varies = |key: &&SortKey| match key.expr.kind {
+            ExprKind::Column(source, _) if source != site.item.source => {
+                !constants.contains(&source)
+            }
+            _ => !self.is_pinned(&key.expr.rebased(site.item.source, SourceId::ROW), site),
+        };
+        Some(select.order_by.iter().filter(varies).map(|key| (&key.expr, key.descending)).collect())
     }
-    Some(backward.unwrap_or(false))
+
+    /// Whether the conditions leave the key one value.
+    fn is_pinned(&self, key: &Expr, site: &ScanSite<'_>) -> bool {
+        let null_tests = self.planning.searches_null_tests;
+        let search =
+            KeySearch::find_with([key], site.item.source, site.conditions, false, null_tests);
+        search.equal.first().is_some_and(KeyTerm::is_single)
+    }
+
+    /// Whether the index must be read backward to give the order, if it can give it at all.
+    fn direction(
+        &self,
+        index: &IndexLayout,
+        site: &ScanSite<'_>,
+        order: &Order<'_>,
+    ) -> Option<bool> {
+        let is_free =
+            |part: &&Part| !part.expr.as_ref().is_some_and(|key| self.is_pinned(key, site));
+        let mut backward = None;
+        // Keys beyond the index's last cannot matter: no two entries are equal.
+        for ((wanted, descending), part) in order.iter().zip(index.parts.iter().filter(is_free)) {
+            let key =
+                part.expr.as_ref().filter(|_| part.whole)?.rebased(SourceId::ROW, site.item.source);
+            let against = part.descending != *descending;
+            if key.kind != wanted.kind || *backward.get_or_insert(against) != against {
+                return None;
+            }
+        }
+        Some(backward.unwrap_or(false))
+    }
+}
+
+fn ends_in_null(search: &KeySearch) -> bool {
+    matches!(search.equal.last(), Some(KeyTerm::Null))
 }
 
 /// Whether the condition can be tested on an entry of the index, without its row.

@@ -81,8 +81,11 @@ impl Innodb {
         large.iter().for_each(|table| layout.make_large(table.id, &table.sides));
         let rows =
             |table| self.size(start, table).rows + outlook::inserted_rows(self, start, table);
-        let planning =
-            Planning { costing, table_rows: self.schema().table_ids().map(rows).collect() };
+        let planning = Planning {
+            costing,
+            table_rows: self.schema().table_ids().map(rows).collect(),
+            searches_null_tests: costing != Costing::ByRule,
+        };
         let mut model = Innodb::planned(self.program.clone(), self.level, layout, &planning);
         let outlook = Outlook::of(&model, start);
         model.likely_rivals = outlook.rivals().collect();

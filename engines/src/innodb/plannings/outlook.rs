@@ -22,6 +22,8 @@ const MOST_INDEXES: usize = 6;
 pub struct Outlook {
     /// What the rules give, for the steps whose paths can be noticed.
     paths: Vec<AssumedPath>,
+    /// For each of their scans, how many keys it searches by.
+    depths: Vec<(StatementId, TableId, usize)>,
     /// The choices that do not always go as the rules say.
     choices: Vec<Choices>,
 }
@@ -41,24 +43,32 @@ impl Outlook {
         let contended: Vec<bool> =
             model.schema().table_ids().map(|id| model.is_contended(id)).collect();
         let table_of = |path: &Path| model.layout.index(path.index).table;
-        let (mut paths, mut choices) = (Vec::new(), Vec::new());
+        let (mut paths, mut depths, mut choices) = (Vec::new(), Vec::new(), Vec::new());
         for step in model.uses() {
             // Where nobody else locks, a path shows only in which rows a LIMIT lets through.
             let has_limit = step.data.blocks().any(|block| block.limit.is_some());
             let shows = |path: &Path| has_limit || contended[table_of(path).index()];
             if has_limit || step.locking_paths().any(shows) {
                 paths.extend(step.plan.assumed_paths(&model.layout, step.statement, step.data));
+                let own = step.plan.paths.iter();
+                depths.extend(own.map(|path| (step.statement, table_of(path), depth(path))));
             }
             for (position, choice) in (0..).zip(&step.plan.choices) {
                 let usual = &choice.paths[0];
-                if step.may_lock(usual.role) && shows(usual) {
-                    let (table, chosen) = (table_of(usual), at_corners(model, start, choice));
+                let locks = step.may_lock(usual.role) && shows(usual);
+                let differs = |path: &Path| locks || path.orders_inserts;
+                if choice.paths[1..].iter().any(differs) {
+                    let (table, mut chosen) = (table_of(usual), at_corners(model, start, choice));
+                    chosen
+                        .iter_mut()
+                        .filter(|at| !differs(&choice.paths[**at]))
+                        .for_each(|at| *at = 0);
                     choices.push(Choices { statement: step.statement, position, table, chosen });
                 }
             }
         }
         choices.retain(|choice| choice.chosen.iter().any(|at| *at > 0));
-        Outlook { paths, choices }
+        Outlook { paths, depths, choices }
     }
 
     /// The rivals that may be chosen.
@@ -84,11 +94,20 @@ impl Outlook {
         for (one, other) in [(self, other), (other, self)] {
             let unlike = one.choices.iter().filter(|choice| !other.choices.contains(choice));
             tables.extend(unlike.map(|choice| choice.table));
+            let unlike = one.paths.iter().filter(|path| !other.paths.contains(path));
+            tables.extend(unlike.map(|path| path.table));
+            let unlike = one.depths.iter().filter(|depth| !other.depths.contains(depth));
+            tables.extend(unlike.map(|(_, table, _)| *table));
         }
         simdb_models::sort::ascending(&mut tables);
         tables.dedup();
         tables
     }
+}
+
+fn depth(path: &Path) -> usize {
+    let keys = |search: &KeySearch| search.equal.len() + usize::from(search.has_range());
+    path.searches.iter().map(keys).sum()
 }
 
 fn at_corners(model: &Innodb, start: &State, choice: &OpenChoice) -> Vec<usize> {

@@ -117,3 +117,86 @@ fn a_descending_write_locks_the_row_below_an_empty_equality() {
         b: SELECT id FROM t WHERE id = 4 FOR UPDATE SKIP LOCKED => no rows";
     check(RepeatableRead, INDEXED, transcript);
 }
+
+/// What `a`'s lock needs in order to make `b`'s statement wait. `b` holds what `a` wants next.
+fn needs_to_block(engine: &str, setup: &str, lock: &str, blocked: &str) -> Option<Vec<Need>> {
+    let setup = format!("{setup} CREATE TABLE m (id int PRIMARY KEY); INSERT INTO m VALUES (1);");
+    let mutex = "SELECT id FROM m WHERE id = 1 FOR UPDATE";
+    let steps = format!(
+        "a: BEGIN\na: {lock}\na: {mutex}\na: COMMIT\nb: BEGIN\nb: {mutex}\nb: {blocked}\nb: COMMIT"
+    );
+    deadlock_needs(&explore_on(engine, RepeatableRead, (&setup, &steps), "plans=fresh+analyzed"))
+}
+
+#[test]
+fn mysql_scans_a_covering_index_in_place_of_a_range() {
+    let needs = |engine, query: &str| {
+        let lock = format!("SELECT {query} FOR UPDATE");
+        needs_to_block(engine, INDEXED, &lock, "UPDATE t SET v = 1 WHERE id = 8")
+    };
+    let scans = table_is(Statistics::Analyzed);
+    assert_eq!(needs("mysql", "id FROM t WHERE id IN (2, 4)"), scans);
+    assert_eq!(needs("mysql", "id FROM t WHERE id <= 4"), scans);
+    assert_eq!(needs("mysql", "id FROM t FORCE INDEX (PRIMARY) WHERE id <= 4"), scans);
+    assert_eq!(needs("mysql", "k FROM t WHERE k IN (1, 2, 3, 4)"), scans);
+    assert_eq!(needs("mysql", "k FROM t WHERE k IN (1, 2, 3)"), None);
+    assert_eq!(needs("mysql", "id FROM t WHERE id <= 2"), None);
+    // Three rows are charged one page, and two rows two.
+    assert_eq!(needs("mysql", "id FROM t WHERE id <= 6"), None);
+    assert_eq!(needs("mysql", "v FROM t WHERE id IN (2, 4)"), None);
+    assert_eq!(needs("mariadb", "id FROM t WHERE id IN (2, 4)"), None);
+}
+
+#[test]
+fn the_covering_index_with_the_shortest_key_is_scanned() {
+    let setup =
+        "CREATE TABLE t (id int PRIMARY KEY, wide bigint, narrow int, KEY (wide), KEY (narrow));
+                 INSERT INTO t VALUES (1, 1, 1), (2, 2, 2), (3, 3, 3);";
+    let needs = |column| {
+        let write = format!("UPDATE t SET {column} = 9 WHERE id = 3");
+        needs_to_block("mysql", setup, "SELECT id FROM t WHERE id IN (1, 2) FOR SHARE", &write)
+    };
+    assert_eq!((needs("narrow"), needs("wide")), (table_is(Statistics::Analyzed), None));
+}
+
+/// By `k`, `a` inserts 2 before 1.
+#[test]
+fn a_covering_scan_orders_an_insert_that_locks_no_source() {
+    let setup = "CREATE TABLE t (id int PRIMARY KEY, k int, v int, KEY (k));
+                 CREATE TABLE copy (id int PRIMARY KEY);
+                 INSERT INTO t VALUES (1, 9, 0), (2, 8, 0);";
+    let steps = "a: INSERT IGNORE INTO copy SELECT id FROM t WHERE id <= 2\n\
+                 b: INSERT IGNORE INTO copy VALUES (1), (2)";
+    let needs = |engine| deadlock_needs(&explore_on(engine, ReadCommitted, (setup, steps), ""));
+    assert_eq!((needs("mysql"), needs("mariadb")), (table_is(Statistics::Analyzed), None));
+}
+
+/// The index leads to row 2 before row 1, and a scan of the table does not.
+#[test]
+fn null_tests_search_an_index() {
+    let setup = "CREATE TABLE t (id int PRIMARY KEY, k int, n int, v int, KEY (k, n));
+                 INSERT INTO t VALUES (1, 5, 2, 0), (2, 5, 1, 0), (3, NULL, 2, 0), (4, NULL, 1, 0);";
+    for server in SERVERS {
+        let needs = |condition: &str, first: u8| {
+            let steps = format!(
+                "a: UPDATE t SET v = 1 WHERE {condition}\nb: BEGIN\n\
+                 b: UPDATE t SET v = 2 WHERE id = {first}\n\
+                 b: UPDATE t SET v = 2 WHERE id = {first} + 1\nb: COMMIT"
+            );
+            let pins = "plans=fresh+analyzed";
+            deadlock_needs(&explore_on(server.name(), RepeatableRead, (setup, &steps), pins))
+        };
+        let searches = table_is(Statistics::Analyzed);
+        for (condition, matched, other) in [
+            ("k IS NOT NULL", 1, 3),
+            ("k <=> 5", 1, 3),
+            ("k <=> NULL", 3, 1),
+            ("k <=> nullif(5, 6)", 1, 3),
+            ("k <=> nullif(5, 5)", 3, 1),
+        ] {
+            assert_eq!(needs(condition, matched), searches, "{condition} on {server}");
+            assert_eq!(needs(condition, other), None, "{condition} on {server}");
+        }
+        assert_eq!(needs("id IS NOT NULL", 1), None, "on {server}");
+    }
+}
