@@ -110,8 +110,8 @@ impl Join<'_> {
         let (mut so_far, mut joined) = (Partial::start(outer_rows.unwrap_or(1.0), self.goal), 0);
         let mut rerun = Vec::new();
         let mut join_derived = |outer: Partial, at: usize| {
-            let reruns =
-                at > 0 && outer.rows <= 1.0 && is_marking_query(&self.block.from[order[at]]);
+            let reruns = is_marking_query(&self.block.from[order[at]])
+                && if at > 0 { outer.rows <= 1.0 } else { self.counts.starts_afresh(self.block) };
             rerun.extend(reruns.then_some(at));
             self.derived(&order[..=at], outer, reruns)
         };

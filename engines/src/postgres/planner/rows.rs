@@ -22,6 +22,8 @@ pub struct RowCounts<'r> {
     tested: BTreeSet<SelectId>,
     /// Those of them that the server turns into joins, each with the rows that it is tested for.
     semi_joins: BTreeMap<SelectId, f64>,
+    /// The subqueries of EXISTS and IN, wherever they stand, each with the rows that it is tested for.
+    outer_rows: BTreeMap<SelectId, f64>,
 }
 
 /// The subquery of `EXISTS` or `NOT EXISTS`.
@@ -48,8 +50,21 @@ impl<'r> RowCounts<'r> {
         for operation in statement.operations() {
             operation.walk(&mut |expr| tested.extend(tested_block(expr).map(|select| select.id)));
         }
-        let mut counts = RowCounts { planner, statement, tested, semi_joins: BTreeMap::new() };
+        let (semi_joins, outer_rows) = (BTreeMap::new(), BTreeMap::new());
+        let mut counts = RowCounts { planner, statement, tested, semi_joins, outer_rows };
         for block in statement.blocks() {
+            let runs_nothing = |condition: &Expr| {
+                !condition.contains(|kind| matches!(kind, ExprKind::Subquery(..)))
+            };
+            // An inner block comes later, and so has the last word on its own subqueries.
+            for expr in block.expressions() {
+                expr.walk(&mut |expr| {
+                    use SubqueryTest::{Any, Exists};
+                    if let ExprKind::Subquery(Any { .. } | Exists, inner) = &expr.kind {
+                        counts.outer_rows.insert(inner.id, counts.joined(block, runs_nothing));
+                    }
+                });
+            }
             let is_joined = |inner: &&Select| {
                 is_correlated(inner) && inner.grouping.is_none() && inner.locks.is_empty()
             };
@@ -72,6 +87,12 @@ impl<'r> RowCounts<'r> {
 
     pub fn semi_join_rows(&self, block: &Select) -> Option<f64> {
         self.semi_joins.get(&block.id).copied()
+    }
+
+    /// Whether the block starts from nothing for each outer row. Only EXISTS and IN can keep rows from
+    /// one to the next, in a join or a hashed subplan, and they do not if one outer row is expected.
+    pub fn starts_afresh(&self, block: &Select) -> bool {
+        is_correlated(block) && self.outer_rows.get(&block.id).is_none_or(|&rows| rows <= 1.0)
     }
 
     /// `None` for all.

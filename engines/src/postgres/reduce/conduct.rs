@@ -132,7 +132,8 @@ impl<'q> Queries<'q> {
                         }
                         None => {
                             let is_noticed = !query.takes_any_order(block);
-                            (is_noticed.then_some(Reading::Given), depth > 0 && !step.materialize)
+                            let is_repeated = depth > 0 || plan.block(block).correlated;
+                            (is_noticed.then_some(Reading::Given), is_repeated && !step.materialize)
                         }
                     };
                     let Some(reading) = reading else { continue };

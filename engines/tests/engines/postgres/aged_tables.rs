@@ -113,6 +113,17 @@ fn a_stale_table_runs_a_locking_subquery_again_for_each_row() {
 }
 
 #[test]
+fn a_correlated_subquery_runs_the_locking_subquery_in_its_from_again() {
+    let own = format!("SELECT s.id FROM ({NEXT} SKIP LOCKED) s WHERE s.id = t.id");
+    let claim = |condition: &str| format!("a: UPDATE t SET v = v + 1 WHERE {condition}");
+    let exists = claim(&format!("EXISTS ({own})"));
+    check(ReadCommitted, ANALYZED_WITH_ONE_ROW, &format!("{exists} => 3"));
+    check(ReadCommitted, ITEMS, &format!("{exists} => 1"));
+    check(ReadCommitted, ITEMS, &format!("{} => 3", claim(&format!("id = ({own})"))));
+    assert!(offered(ReadCommitted, ITEMS, &exists).contains(&"t stale".to_owned()));
+}
+
+#[test]
 fn a_with_query_a_scalar_and_an_array_run_once_under_every_plan() {
     let transcript = format!(
         "a: WITH n AS ({NEXT}) UPDATE t SET v = v + 1 WHERE id IN (SELECT id FROM n) => 1
