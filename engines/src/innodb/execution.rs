@@ -22,6 +22,7 @@ use super::state::State;
 use super::storage::Version;
 use super::undo::Rollback;
 use super::write::Cascading;
+use super::write::Insertion;
 use super::{Innodb, errors};
 use crate::exec::{
     self, Baseline, Each, ExecResult, Executor, Flow, Frame, Log, Replay, Resumable, Stop,
@@ -38,6 +39,7 @@ exec::answers! {
         Rows(Arc<[Found]>),
         Visit(Option<Visit>),
         Version(Option<Version>),
+        Insertion(Insertion),
     }
 }
 

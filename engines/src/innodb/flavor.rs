@@ -44,6 +44,8 @@ pub struct Flavor {
     pub writes_test_subqueries_per_row: bool,
     /// Whether it tests a bare EXISTS or IN first all the same, and locks no row if that fails.
     pub writes_test_existence_first: bool,
+    /// When the subquery of `IN` can drive a one-table UPDATE or DELETE.
+    pub subquery_drives_write: DrivesWrite,
     /// Whether EXISTS and a correlated NOT EXISTS become joins, as IN does on both.
     pub joins_every_simple_subquery: bool,
     /// Whether the first table of a LEFT JOIN without an index is read into a buffer, as in an inner one.
@@ -71,6 +73,14 @@ pub struct Flavor {
     pub check_error: CheckError,
     /// Whether error 1062 says `t.PRIMARY` and not just `PRIMARY`.
     pub qualifies_key_names: bool,
+}
+
+/// Which one-table writes can be turned into a semi-join. The others scan their table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DrivesWrite {
+    Never,
+    WithoutOrderOrLimit,
+    WithoutLimit,
 }
 
 /// How requests line up, who is granted next, and which of equally light transactions is a
@@ -165,6 +175,7 @@ const MYSQL_9_6: Flavor = Flavor {
     after_duplicates: Kind::Gap,
     plans_subqueries_first: false,
     writes_test_subqueries_per_row: false,
+    subquery_drives_write: DrivesWrite::WithoutOrderOrLimit,
     writes_test_existence_first: false,
     joins_every_simple_subquery: true,
     buffers_left_joins: false,
@@ -201,6 +212,7 @@ const MARIADB_11_8: Flavor = Flavor {
     after_duplicates: Kind::NextKey,
     plans_subqueries_first: true,
     writes_test_subqueries_per_row: true,
+    subquery_drives_write: DrivesWrite::WithoutLimit,
     writes_test_existence_first: false,
     joins_every_simple_subquery: false,
     buffers_left_joins: true,
@@ -221,6 +233,7 @@ const MARIADB_11_8: Flavor = Flavor {
 const MARIADB_10_11: Flavor = Flavor {
     upgrade_passes: UpgradePasses::Nobody,
     writes_test_existence_first: true,
+    subquery_drives_write: DrivesWrite::Never,
     costs: Costs::MARIADB_10,
     costs_decide_tiny_tables: true,
     ..MARIADB_11_8

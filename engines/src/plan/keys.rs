@@ -104,6 +104,11 @@ impl KeySearch {
         self.not_null || !(self.lower.is_empty() && self.upper.is_empty())
     }
 
+    /// Whether `IN (subquery)` gives one of its keys.
+    pub fn has_subquery(&self) -> bool {
+        self.equal.iter().any(|term| matches!(term, KeyTerm::Subquery(_)))
+    }
+
     /// True if the whole index must be read.
     pub fn is_empty(&self) -> bool {
         self.equal.is_empty() && !self.has_range()

@@ -126,6 +126,12 @@ impl Costs {
         self.covering_scan.is_some()
     }
 
+    /// Whether a one-table write finds a row about as cheaply by a secondary key as by the primary.
+    pub(super) fn lookups_are_close(&self) -> bool {
+        let one = Count { ranges: 1, rows: 1 };
+        self.secondary.of(one) <= CLOSE * self.direct.of(one)
+    }
+
     /// The position of the offer that the optimizer takes. The first is the one that the rules give.
     pub fn choose(&self, offers: &[Offer<'_>], size: Size, costing: Costing) -> usize {
         let ranking = self.ranking(offers, size);

@@ -73,6 +73,8 @@ pub struct Path {
     /// The scan reads what any of these selects.
     pub searches: Vec<KeySearch>,
     pub backward: bool,
+    /// Its keys come from the subquery of `IN`, and it takes them in that one's order.
+    pub follows_subquery: bool,
     /// `k = 5 OR k IS NULL` looks for the value first, though NULL sorts before it.
     pub null_last: bool,
     /// The block wants only `min` or `max` of the key after the searched ones. So it reads one row from

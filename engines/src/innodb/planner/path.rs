@@ -111,6 +111,13 @@ impl<'p> Planner<'p> {
                 .cloned()
                 .unwrap_or(chosen);
         }
+        if self.planning.costing == Costing::RunnerUp
+            && self.flavor.costs.lookups_are_close()
+            && self.is_simple_write(select)
+            && let Some(next) = singles.get(1).filter(|next| next.rank == Rank::Lookup)
+        {
+            chosen = next.clone();
+        }
         let is_known = |term: &KeyTerm| match term {
             KeyTerm::One(value) => {
                 !value.contains(|kind| match kind {
@@ -195,6 +202,7 @@ impl<'p> Planner<'p> {
                     || !index.parts.iter().any(|part| part.descending))
         };
         let order = order.filter(|_| !is_extreme || gives_extreme());
+        let order = order.filter(|_| !self.follows_subquery(select, site.table, &searches));
         let backward = order.and_then(|order| self.direction(index, site, order));
         let wants_order = backward.is_some() && order.is_some_and(|order| !order.is_empty());
         let all = |test: &dyn Fn(&KeySearch) -> bool| searches.iter().all(test);
@@ -323,16 +331,20 @@ impl<'p> Planner<'p> {
             && select.order_by.is_empty()
             && rank == Rank::Prefix
             && matches!(&chosen.searches[..], [one, other] if ends_in_null(one) != ends_in_null(other));
+        let follows_subquery = self.follows_subquery(select, site.table, &chosen.searches);
         let method = match rank {
             _ if merge.is_some() => AccessMethod::IndexMerge,
             Rank::Table if index.clustered => AccessMethod::FullTableScan,
             _ if !is_searched => AccessMethod::FullIndexScan,
+            Rank::Lookups if follows_subquery => AccessMethod::EqRef,
+            _ if follows_subquery => AccessMethod::Ref,
             Rank::Lookup if constant => AccessMethod::Const,
             Rank::Lookup if !is_simple_write => AccessMethod::EqRef,
             Rank::Prefix if is_ref && !is_simple_write => AccessMethod::Ref,
             _ => AccessMethod::Range,
         };
-        let is_unordered = merge.as_ref().is_some_and(|merge| merge.kind == MergeKind::SortUnion);
+        let is_unordered = follows_subquery
+            || merge.as_ref().is_some_and(|merge| merge.kind == MergeKind::SortUnion);
         let order = index.parts.iter().filter(|_| !is_unordered).map_while(|part| {
             let descending = part.descending != backward;
             Some(SortKey { expr: part.expr.clone()?, descending, nulls_first: !descending })
@@ -363,6 +375,7 @@ impl<'p> Planner<'p> {
                 .filter(|search| self.can_match(index, search))
                 .collect(),
             backward,
+            follows_subquery,
             null_last,
             covered,
             is_covering_scan: chosen.is_covering_scan,

@@ -9,7 +9,11 @@ use simdb_models::sql::{FromItem, Relation, SubqueryTest, WriteAction};
 
 use super::path::Rank;
 use super::{Costing, Path, Planner, is_constant};
-use crate::plan::{BlockPlan, Plan, ScanSite, is_correlated};
+use crate::innodb::flavor::DrivesWrite;
+use crate::plan::{BlockPlan, KeySearch, Plan, ScanSite, is_correlated};
+
+/// About the size from which a table is no longer scanned for a semi-join.
+const TOO_MANY_TO_SCAN: usize = 20;
 
 fn has_subquery(condition: &Expr) -> bool {
     condition.contains(|kind| matches!(kind, ExprKind::Subquery(..)))
@@ -82,6 +86,33 @@ impl Planner<'_> {
                 .iter()
                 .filter_map(simple_test)
                 .any(|(.., inner)| inner.from.iter().filter_map(FromItem::table).any(is_greater))
+    }
+
+    /// Whether the subquery of `IN` drives the join, so that the table's rows are looked up, and locked,
+    /// in the order in which the subquery gives their keys.
+    pub(super) fn follows_subquery(
+        &self,
+        select: &Select,
+        table: TableId,
+        searches: &[KeySearch],
+    ) -> bool {
+        let can_join = match self.flavor.subquery_drives_write {
+            _ if !self.finds_targets(select) || select.from.len() > 1 => true,
+            DrivesWrite::Never => false,
+            DrivesWrite::WithoutOrderOrLimit => {
+                select.limit.is_none() && select.order_by.is_empty()
+            }
+            DrivesWrite::WithoutLimit => select.limit.is_none(),
+        };
+        let pays =
+            self.layout.table(table).is_large || self.planning.rows(table) >= TOO_MANY_TO_SCAN;
+        matches!(searches, [search] if search.has_subquery())
+            && can_join
+            && match self.planning.costing {
+                Costing::ByRule => false,
+                Costing::Cheapest => pays,
+                Costing::RunnerUp => true,
+            }
     }
 
     /// The subqueries that the statement, as it was written, tests with IN.

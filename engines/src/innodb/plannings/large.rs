@@ -11,6 +11,7 @@ use super::outlook::{Outlook, is_open};
 use crate::innodb::Innodb;
 use crate::innodb::layout::{IndexLayout, Side};
 use crate::innodb::planner::{Path, Role};
+use crate::plan::{JoinStep, KeySearch};
 
 #[derive(PartialEq)]
 pub struct LargeTable {
@@ -28,7 +29,7 @@ pub fn possible(model: &Innodb, side: Side) -> Vec<LargeTable> {
         let accesses = model.uses().flat_map(|step| step.plan.accesses(step.data));
         let own = accesses.filter(|(_, access)| access.table == id);
         let filters: Vec<Filter<'_>> =
-            own.map(|(step, _)| (step.source, &step.filter[..])).collect();
+            own.map(|(step, access)| filter(step, &access.path)).collect();
         let sides = model.layout.table(id).indexes.iter().map(|index| {
             [side, side.opposite()].into_iter().find(|side| can_lie(model, index, &filters, *side))
         });
@@ -36,6 +37,13 @@ pub fn possible(model: &Innodb, side: Side) -> Vec<LargeTable> {
         is_possible.then(|| LargeTable { id, sides: sides.collect() })
     };
     model.schema().table_ids().filter_map(large).collect()
+}
+
+/// A semi-join that supplies the keys leaves out the other rows, whatever the table's own conditions.
+fn filter<'m>(step: &'m JoinStep<Path>, path: &Path) -> Filter<'m> {
+    let is_joined =
+        path.searches.iter().any(KeySearch::has_subquery) && !step.afterwards.is_empty();
+    (step.source, if is_joined { &step.afterwards } else { &step.filter })
 }
 
 fn can_lie(model: &Innodb, index: &IndexLayout, filters: &[Filter<'_>], side: Side) -> bool {

@@ -190,7 +190,8 @@ impl<'a> Execution<'a, '_> {
             (None, None) => self.scan_view(&mut scan, &index_ranges)?,
         };
         // The history knows the path's own order only, so a read against it counts as reading all.
-        scan.recorder.close(self, if backward == path.backward { flow } else { MORE });
+        let is_in_order = backward == path.backward && !path.follows_subquery;
+        scan.recorder.close(self, if is_in_order { flow } else { MORE });
         Ok(flow)
     }
 

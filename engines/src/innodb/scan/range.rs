@@ -5,11 +5,11 @@ use std::ops::Bound;
 use simdb_models::sort;
 use simdb_models::value::Value;
 
-use crate::exec::ExecResult;
+use crate::exec::{ExecResult, subquery_rows};
 use crate::innodb::execution::Execution;
 use crate::innodb::layout::{Boundary, IndexLayout, Key, Side};
 use crate::innodb::planner::Path;
-use crate::plan::KeyRange;
+use crate::plan::{KeyRange, KeyTerm};
 
 /// The records between two boundaries, in the index's own order.
 #[derive(Clone, Debug)]
@@ -111,6 +111,24 @@ impl Execution<'_, '_> {
         if backward != path.null_last {
             index_ranges.reverse();
         }
+        if path.follows_subquery {
+            self.order_by_subquery(path, &mut index_ranges)?;
+        }
         Ok(index_ranges)
+    }
+
+    /// Puts each range where the subquery first gave its key.
+    fn order_by_subquery(&mut self, path: &Path, ranges: &mut [IndexRange]) -> ExecResult<()> {
+        for search in &path.searches {
+            for (at, term) in search.equal.iter().enumerate() {
+                let KeyTerm::Subquery(select) = term else { continue };
+                let rows = subquery_rows(self, select, usize::MAX)?;
+                sort::by_key(ranges, |range| {
+                    let key = &range.start.prefix[at];
+                    rows.iter().position(|row| row[0].compare(key, search.collations[at]).is_eq())
+                });
+            }
+        }
+        Ok(())
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! An insert makes sure that no live record has its unique values, waits until nobody holds the gap,
 //! and goes in. It stores no lock for the new record, which it holds implicitly. After any wait it
-//! starts again from the duplicate check.
+//! starts again from the duplicate check. In a secondary index it lets go of the page after that check, so
+//! others can run before it asks for the gap.
 
 use simdb_models::event::LockReason;
 use simdb_models::id::RowId;
@@ -17,6 +18,7 @@ use crate::innodb::scan::RecordStatus;
 use crate::innodb::storage::{Version, changes_size};
 use crate::innodb::undo::{Change, Undo};
 use crate::innodb::yield_points::YieldPoint;
+use crate::mechanism::Pace;
 
 /// What a new record holds besides its key.
 #[derive(Clone, Copy)]
@@ -28,6 +30,15 @@ pub enum Content<'c> {
     MovedRow(&'c Version),
 }
 
+/// How far one step of an insert came.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Insertion {
+    Done,
+    Duplicate(Option<Version>),
+    /// It found no duplicate, and stopped there.
+    Checked,
+}
+
 impl Execution<'_, '_> {
     /// Gives the row that is in the way, if one is. Source: `row_ins_index_entry`.
     pub(super) fn insert_record(
@@ -36,11 +47,33 @@ impl Execution<'_, '_> {
         key: &Key,
         content: Content<'_>,
     ) -> ExecResult<Option<Version>> {
+        let mut insertion = self.attempt(|x, _| x.try_insert(index, key, content, true))?;
+        if insertion == Insertion::Checked {
+            insertion = self.attempt(|x, _| x.try_insert(index, key, content, false))?;
+        }
+        Ok(if let Insertion::Duplicate(row) = insertion { row } else { None })
+    }
+
+    fn try_insert(
+        &mut self,
+        index: &IndexLayout,
+        key: &Key,
+        content: Content<'_>,
+        may_stop: bool,
+    ) -> ExecResult<Insertion> {
         self.kernel.lock_table(self.client, index.table, Mode::Exclusive);
         if index.identifies(key)
             && let Some(duplicate) = self.find_duplicate(index, key[..index.declared].into())?
         {
-            return Ok(self.current_version(index, &duplicate, RecordStatus::Dead));
+            return Ok(Insertion::Duplicate(self.current_version(
+                index,
+                &duplicate,
+                RecordStatus::Dead,
+            )));
+        }
+        if may_stop && matches!(self.kernel.pace, Pace::OneStep) && self.can_be_cut_off(index, key)
+        {
+            return Ok(Insertion::Checked);
         }
         let records = self.state().records(index);
         if let Some(delete_marked) = records.get(index, key) {
@@ -63,7 +96,25 @@ impl Execution<'_, '_> {
             self.change_record(index, key, Change::Inserted, version, LockReason::Insert);
             self.kernel.split_gap(index.page, &Spot::Record(key.clone()), &next);
         }
-        Ok(None)
+        Ok(Insertion::Done)
+    }
+
+    /// Whether the duplicate check has locked the very record that the insert asks about next. Another
+    /// client can then queue behind the check's lock, and the insert must wait behind that request. Any
+    /// lock that is granted in between could as well have been granted before the check.
+    /// Source: `row_ins_sec_index_entry_low`.
+    fn can_be_cut_off(&self, index: &IndexLayout, key: &Key) -> bool {
+        if index.clustered || !index.identifies(key) {
+            return false;
+        }
+        let (records, values) = (self.state().records(index), &key[..index.declared]);
+        let is_equal = |other: &Key| index.compare(other, values).is_eq();
+        let first = records.above(index, &Boundary::before(values.into()));
+        let locks_next = self.plan.is_upsert || self.model.flavor.after_duplicates == Kind::NextKey;
+        first.is_some_and(|first| is_equal(&first.key))
+            && records
+                .above(index, &Boundary::before(key.clone()))
+                .is_some_and(|next| locks_next || is_equal(&next.key))
     }
 
     /// Locks the records with these unique values, at every level, until it finds a live one. With

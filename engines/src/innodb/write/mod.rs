@@ -9,6 +9,8 @@ mod foreign_key;
 mod insert;
 mod row;
 
+pub use self::entry::Insertion;
+
 use std::collections::BTreeSet;
 
 use simdb_models::error::Failure;

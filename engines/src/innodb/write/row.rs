@@ -54,7 +54,7 @@ impl<'a> Execution<'a, '_> {
         content: Content<'_>,
     ) -> ExecResult<Option<Duplicate<'a>>> {
         self.check_parents_at(index, values)?;
-        let in_the_way = self.attempt(|x, _| x.insert_record(index, &key, content))?;
+        let in_the_way = self.insert_record(index, &key, content)?;
         if index.identifies(&key) && self.state().history.is_kept() {
             let mut recorder = ReadRecorder::of_check(
                 index.table,

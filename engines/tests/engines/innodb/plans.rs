@@ -200,3 +200,47 @@ fn null_tests_search_an_index() {
         assert_eq!(needs("id IS NOT NULL", 1), None, "on {server}");
     }
 }
+
+#[test]
+fn a_subquery_gives_the_order_in_which_a_large_table_is_locked() {
+    let setup = "CREATE TABLE t (id int PRIMARY KEY, v int);
+                 CREATE TABLE line (id int PRIMARY KEY, cart int, item int, KEY (cart));
+                 INSERT INTO t VALUES (5, 0), (6, 0);
+                 INSERT INTO line VALUES (1, 1, 5), (2, 1, 6), (3, 2, 6), (4, 2, 5), (5, 3, 5), (6, 3, 6);";
+    for server in SERVERS {
+        for form in [
+            "UPDATE t SET v = 1 WHERE id IN (…)",
+            "SELECT v FROM t WHERE id IN (…) ORDER BY id FOR UPDATE",
+        ] {
+            let needs = |other: u8, pins| {
+                let of =
+                    |cart| form.replace('…', &format!("SELECT item FROM line WHERE cart = {cart}"));
+                let steps = format!("a: {}\nb: {}", of(1), of(other));
+                deadlock_needs(&explore_on(server.name(), RepeatableRead, (setup, &steps), pins))
+            };
+            let large = Need::Statistics { table: "t".into(), statistics: Statistics::Large };
+            assert!(needs(2, "").is_some_and(|needs| needs.contains(&large)), "{form} on {server}");
+            assert_eq!((needs(3, ""), needs(2, "plans=fresh")), (None, None), "{form} on {server}");
+        }
+    }
+}
+
+/// By `u`, `a` takes the entry before the row, and `b` takes them the other way round.
+#[test]
+fn mariadb_10_11_may_write_by_a_unique_key_though_the_primary_is_given() {
+    let steps = "a: UPDATE t SET v = 1 WHERE id = 2 AND u = 20\nb: DELETE FROM t WHERE id = 2";
+    let needs = |engine| deadlock_needs(&explore_on(engine, RepeatableRead, (INDEXED, steps), ""));
+    assert_eq!(needs("mariadb-10.11"), Some(vec![Need::CloseCosts]));
+    assert_eq!((needs("mariadb"), needs("mysql")), (None, None));
+}
+
+#[test]
+fn no_subquery_drives_a_write_on_mariadb_10_11() {
+    let setup = format!(
+        "{PLAIN} CREATE TABLE s (id int PRIMARY KEY, n int); INSERT INTO s VALUES (1, 4), (2, 2);"
+    );
+    let steps = "a: DELETE FROM t WHERE id IN (SELECT n FROM s WHERE id < 3)\nb: DELETE FROM t WHERE id IN (2, 4)";
+    let deadlocks =
+        |engine| deadlock_needs(&explore_on(engine, RepeatableRead, (&setup, steps), "")).is_some();
+    assert_eq!((deadlocks("mariadb"), deadlocks("mariadb-10.11")), (true, false));
+}

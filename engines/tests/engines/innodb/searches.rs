@@ -9,7 +9,7 @@ use simdb_models::event::{EventKind, LockReason};
 use simdb_models::profile::Server;
 use simdb_models::target::{Level, Target};
 
-use super::{INDEXED, PLAIN, SERVERS};
+use super::{INDEXED, PLAIN, SERVERS, deadlock_needs, explore_on};
 use crate::transcript::{parse, run, summary};
 
 fn explore(setup: &str, steps: &str, target: Target, granularity: Granularity) -> Exploration {
@@ -143,4 +143,17 @@ fn forgetting_orders_loses_no_outcome() {
         assert_eq!((reduced.outcome_count, reduced.deadlocks()), (whole.outcome_count, true));
         assert!(reduced.states < whole.states);
     }
+}
+
+/// `a`'s duplicate check locks the entry of 40. `b` queues for it, and `a`'s insert waits behind `b`.
+#[test]
+fn on_mariadb_a_delete_can_queue_between_a_duplicate_check_and_its_insert() {
+    let steps = "a: BEGIN\na: DELETE FROM t WHERE u = 20\na: INSERT INTO t VALUES (3, 20, 1, 0)\na: COMMIT\n\
+                 b: DELETE FROM t WHERE u = 40";
+    let needs = |engine| {
+        let report =
+            explore_on(engine, Level::RepeatableRead, (INDEXED, steps), "plans=fresh,purge=off");
+        deadlock_needs(&report)
+    };
+    assert_eq!((needs("mariadb"), needs("mysql")), (Some(vec![]), None));
 }
