@@ -54,7 +54,7 @@ pub enum MoveKind {
     /// PostgreSQL: the session goes on, but finds no room for a new version on the old one's page.
     RunOnFullPage,
     /// The session's wait runs into its time limit, or into the server's if it has set none.
-    /// [`Mechanism::moves`] never lists it: any waiter can make it, and the driver says when.
+    /// No server lists it among its moves: any waiter can make it, and the driver says when.
     TimeOut,
     /// InnoDB: purge removes the delete mark that has this place among those that it may remove. It
     /// is no session's work, so the move's client is the admin.

@@ -35,7 +35,7 @@ pub struct Surroundings {
     pub uuids: Option<Arc<[Value]>>,
 }
 
-/// What a statement reads of the clock, in microseconds after [`NOW`](crate::value::NOW).
+/// What a statement reads of the clock, in microseconds after [`NOW`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Readings {
     /// When the transaction began.

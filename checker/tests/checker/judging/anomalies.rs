@@ -129,5 +129,13 @@ fn a_claim_that_misses_a_new_job_is_no_phantom() {
     let steps = format!(
         "a: BEGIN | {a} | p: INSERT INTO t VALUES (3, 5) | b: BEGIN | {b} | b: COMMIT | a: COMMIT"
     );
-    assert_eq!(names(&steps, "postgres"), ["G2 (inconsistent view under SKIP LOCKED)"]);
+    assert_eq!(names(&steps, "postgres"), [""; 0]);
+    // Here `a` goes on to see the work of one that saw the new job.
+    let steps = format!(
+        "a: BEGIN | {a} | p: INSERT INTO t VALUES (3, 5) | {b} | a: SELECT v FROM t WHERE id = 3 \
+         | a: COMMIT"
+    );
+    let named =
+        ["G-single", "G2"].map(|kind| format!("{kind} (inconsistent view under SKIP LOCKED)"));
+    assert_eq!(names(&steps, "postgres"), named);
 }
