@@ -71,7 +71,7 @@ pub enum Assumption {
     TablesAgeTogether,
     /// Nothing times out but a wait or a sleep, under a limit that the scenario sets.
     NoUnsetTimeout,
-    /// PostgreSQL ends no session for the age of its transaction.
+    /// PostgreSQL ends a session only in a wait, on which `transaction_timeout` is the shortest limit.
     NoSessionTimeout,
     /// No wait of InnoDB's runs into a limit that the scenario has not set.
     NoDefaultLockWaitTimeout,

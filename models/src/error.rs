@@ -36,14 +36,14 @@ pub enum ErrorClass {
     LockNotAvailable,
     /// The transaction has failed already or is read-only, so the statement did not run.
     RefusedByTransaction,
-    /// The connection went before the reply came.
+    /// The connection went before the reply came, or the server closed it with the reply.
     LostConnection,
     /// Any other error, such as a duplicate key. It follows from the statement and the data.
     Other,
 }
 
-/// Whether the server has ended the transaction by the time it reports the error. PostgreSQL never
-/// has: it keeps a failed transaction until the client rolls it back.
+/// Whether the server has ended the transaction by the time it reports the error. Unless it ends the
+/// session, PostgreSQL keeps a failed transaction until the client rolls it back.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Transaction {
     Kept,
@@ -51,7 +51,7 @@ enum Transaction {
 }
 
 #[rustfmt::skip]
-const CODES: [(&str, ErrorClass, Transaction); 12] = [
+const CODES: [(&str, ErrorClass, Transaction); 13] = [
     ("40P01",         ErrorClass::Deadlock,              Transaction::Kept),
     ("1213",          ErrorClass::Deadlock,              Transaction::RolledBack),
     ("1467",          ErrorClass::AutoIncrementDeadlock, Transaction::RolledBack),
@@ -63,6 +63,7 @@ const CODES: [(&str, ErrorClass, Transaction); 12] = [
     ("25P02",         ErrorClass::RefusedByTransaction,  Transaction::Kept),
     ("25006",         ErrorClass::RefusedByTransaction,  Transaction::Kept),
     ("1792",          ErrorClass::RefusedByTransaction,  Transaction::Kept),
+    ("25P04",         ErrorClass::LostConnection,        Transaction::RolledBack),
     (LOST_CONNECTION, ErrorClass::LostConnection,        Transaction::Kept),
 ];
 
@@ -148,7 +149,7 @@ mod tests {
     #[test]
     fn only_deadlocks_serialization_failures_and_lost_connections_are_retried() {
         let retried = codes_that(|code| ErrorClass::of(code).is_retryable());
-        assert_eq!(retried, ["40P01", "1213", "40001", "1020", LOST_CONNECTION]);
+        assert_eq!(retried, ["40P01", "1213", "40001", "1020", "25P04", LOST_CONNECTION]);
         assert!(!ErrorClass::Other.is_retryable());
     }
 
@@ -159,8 +160,8 @@ mod tests {
     }
 
     #[test]
-    fn only_innodb_rolls_the_transaction_back_by_itself() {
-        assert_eq!(codes_that(rolls_back_transaction), ["1213", "1467", "1020"]);
+    fn postgres_rolls_the_transaction_back_only_when_it_ends_the_session() {
+        assert_eq!(codes_that(rolls_back_transaction), ["1213", "1467", "1020", "25P04"]);
         assert!(!rolls_back_transaction("1062"));
     }
 }

@@ -29,6 +29,10 @@ pub fn statement_timeout() -> SqlError {
     SqlError::new("57014", "canceling statement due to statement timeout")
 }
 
+pub fn transaction_timeout() -> SqlError {
+    SqlError::new("25P04", "terminating connection due to transaction timeout")
+}
+
 pub fn row_busy(table: &str) -> SqlError {
     SqlError::new("55P03", format!("could not obtain lock on row in relation \"{table}\""))
 }

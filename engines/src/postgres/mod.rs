@@ -237,7 +237,7 @@ impl Mechanism for Postgres {
             matches!(
                 bound.statement,
                 Statement::Control(Control::SetTimeout {
-                    timeout: Timeout::Session,
+                    timeout: Timeout::Transaction | Timeout::Session,
                     limit: Some(_),
                     ..
                 })

@@ -19,7 +19,7 @@ use super::state::State;
 use super::storage::Slot;
 use super::{Postgres, errors, timeouts};
 use crate::exec::Log;
-use crate::mechanism::{Granularity, Move, MoveKind, Moves, Pace};
+use crate::mechanism::{Granularity, Mechanism, Move, MoveKind, Moves, Pace};
 
 /// Each session that has work can run. A waiter on a cycle can make its deadlock check. At
 /// statement granularity `deadlock_timeout` is taken to be longer than any work, so only the wait
@@ -50,17 +50,17 @@ pub fn moves(state: &State, granularity: Granularity) -> Moves {
     moves
 }
 
-/// The timeouts that can end the session's wait. Where both are as long, the statement's began first.
+/// The timeouts that can end the session's wait. Of two that are as long, the earlier began first.
 pub fn running_timeouts(server: &Postgres, session: &Session) -> &'static [Timeout] {
     let is_commit = matches!(&session.activity,
         Activity::Running(Request { command: Command::Run(id), .. }, _)
             if matches!(server.program.statement(*id), Statement::Control(Control::Commit { .. })));
     match session.wait {
         // It is no wait for a lock. Source: `GetSafeSnapshot`.
-        Some(Wait::SafeSnapshot) => &[Timeout::Statement],
+        Some(Wait::SafeSnapshot) => &[Timeout::Transaction, Timeout::Statement],
         // The statement's timer is stopped before the deferred checks. Source: `finish_xact_command`.
-        _ if is_commit => &[Timeout::Lock],
-        _ => &[Timeout::Statement, Timeout::Lock],
+        _ if is_commit => &[Timeout::Transaction, Timeout::Lock],
+        _ => &[Timeout::Transaction, Timeout::Statement, Timeout::Lock],
     }
 }
 
@@ -111,6 +111,16 @@ impl MoveContext<'_> {
         } else {
             timeouts::error_of(timeout).into()
         });
+        if timeout == Timeout::Transaction {
+            self.end_session();
+        }
+    }
+
+    /// After a FATAL error nothing is left of the session but its reply. Source: `ProcessInterrupts`.
+    fn end_session(&mut self) {
+        let reply = std::mem::take(&mut self.state.sessions.edit(self.client).activity);
+        self.server.disconnect(self.state, self.client, self.events);
+        self.state.sessions.edit(self.client).activity = reply;
     }
 
     fn interrupt(&mut self, failure: Failure) {

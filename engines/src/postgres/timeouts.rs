@@ -1,4 +1,4 @@
-//! `lock_timeout` and `statement_timeout`: which limits a session has, and which one ends a wait.
+//! The limits on a wait, a statement and a transaction: which a session has, and which ends a wait.
 //!
 //! A SET is part of its transaction. A rollback undoes it, also one to a savepoint, and SET LOCAL ends
 //! at COMMIT too. Source: `AtEOXact_GUC`, `ProcessInterrupts`.
@@ -55,5 +55,10 @@ impl Timeouts {
 }
 
 pub fn error_of(timeout: Timeout) -> SqlError {
-    if timeout == Timeout::Lock { errors::lock_timeout() } else { errors::statement_timeout() }
+    match timeout {
+        Timeout::Lock => errors::lock_timeout(),
+        Timeout::Statement => errors::statement_timeout(),
+        Timeout::Transaction => errors::transaction_timeout(),
+        Timeout::Session => unreachable!("a session that waits is not idle"),
+    }
 }

@@ -117,7 +117,9 @@ pub enum Timeout {
     Lock,
     /// On a statement: `statement_timeout`, `max_execution_time` and `max_statement_time`.
     Statement,
-    /// On a transaction or on its idle time, after which the server ends the session.
+    /// On a transaction, after which the server ends the session: `transaction_timeout`.
+    Transaction,
+    /// On idle time, after which the server ends the session.
     Session,
 }
 

@@ -44,7 +44,8 @@ fn assumption(assumption: Assumption) -> &'static str {
             "Only a wait or a sleep can time out, and only under a limit that the scenario sets."
         }
         Assumption::NoSessionTimeout => {
-            "No session is ended by `transaction_timeout` or `idle_in_transaction_session_timeout`."
+            "No session is ended for being idle, and `transaction_timeout` ends one only in a wait \
+             that has no shorter limit."
         }
         Assumption::NoDefaultLockWaitTimeout => {
             "No lock wait runs into the server's own limit, unless the fault `timeout` is tried."

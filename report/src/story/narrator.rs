@@ -130,7 +130,8 @@ impl<'a> Narrator<'a> {
                 let limit = match timeout {
                     Timeout::Lock => "a wait for a lock",
                     Timeout::Statement => "a statement",
-                    Timeout::Session => "a transaction",
+                    Timeout::Transaction => "a transaction",
+                    Timeout::Session => "an idle session",
                 };
                 trouble(format!("stops waiting: the time limit on {limit} has run out."))
             }

@@ -68,7 +68,7 @@ const SETTINGS: &[(&str, &[Server], Meaning)] = &[
     ("deadlock_timeout", POSTGRES, Meaning::DeadlockTimeout),
     ("lock_timeout", POSTGRES, Meaning::Timeout(Timeout::Lock, Unit::Named)),
     ("statement_timeout", POSTGRES, Meaning::Timeout(Timeout::Statement, Unit::Named)),
-    ("transaction_timeout", POSTGRES, ends_session(Unit::Named)),
+    ("transaction_timeout", POSTGRES, Meaning::Timeout(Timeout::Transaction, Unit::Named)),
     ("idle_in_transaction_session_timeout", POSTGRES, ends_session(Unit::Named)),
     ("idle_session_timeout", POSTGRES, ends_session(Unit::Named)),
     ("innodb_lock_wait_timeout", INNODB, Meaning::Timeout(Timeout::Lock, Unit::Seconds)),

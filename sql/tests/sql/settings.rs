@@ -15,7 +15,7 @@ fn a_timeout_is_read_in_its_own_unit() {
         (Postgres, "SET LOCAL statement_timeout TO '1.5 s'", Timeout::Statement, Some(1500), true),
         (Postgres, "SET lock_timeout = 0", Timeout::Lock, None, false),
         (Postgres, "RESET lock_timeout", Timeout::Lock, None, false),
-        (Postgres, "SET transaction_timeout = '2min'", Timeout::Session, Some(120_000), false),
+        (Postgres, "SET transaction_timeout = '2min'", Timeout::Transaction, Some(120_000), false),
         (Mysql, "SET @@session.innodb_lock_wait_timeout = 0", Timeout::Lock, Some(1000), false),
         (Mysql, "SET max_execution_time = 250", Timeout::Statement, Some(250), false),
         (Mariadb, "SET innodb_lock_wait_timeout = 0", Timeout::Lock, Some(0), false),

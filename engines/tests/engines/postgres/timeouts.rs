@@ -1,4 +1,4 @@
-//! `lock_timeout`, `statement_timeout` and `pg_sleep`.
+//! `lock_timeout`, `statement_timeout`, `transaction_timeout` and `pg_sleep`.
 
 use simdb_checker::search::{Options, explore};
 use simdb_models::profile::Server;
@@ -32,6 +32,10 @@ fn the_shorter_limit_ends_a_wait() {
     assert_eq!(errors_after(&[lock, "SET statement_timeout = '3s'"]), ["55P03"]);
     assert_eq!(errors_after(&[lock, statement]), ["57014"]);
     assert!(errors_after(&[lock, "SET lock_timeout = 0"]).is_empty());
+    let transaction = "SET transaction_timeout = '2s'";
+    assert_eq!(errors_after(&[transaction]), ["25P04"]);
+    assert_eq!(errors_after(&[transaction, statement, "BEGIN", "SAVEPOINT s"]), ["25P04"]);
+    assert!(errors_after(&[transaction, "RESET transaction_timeout"]).is_empty());
 }
 
 #[test]
@@ -76,5 +80,24 @@ fn the_sleeps_of_one_statement_add_up() {
         a: SET statement_timeout = '500ms'
         a: SELECT count(pg_sleep(0.2)) FROM t WHERE id < 3 => (2)
         a: SELECT count(pg_sleep(0.2)) FROM t              => error 57014";
+    check(ReadCommitted, ITEMS, transcript);
+}
+
+#[test]
+fn a_waiter_whose_transaction_times_out_loses_its_session() {
+    let transcript = "
+        a: BEGIN
+        a: UPDATE t SET v = 0 WHERE id = 1       => 1
+        b: SELECT pg_try_advisory_lock(1)::int   => (1)
+        b: SET transaction_timeout = '500ms'
+        b: BEGIN
+        b: UPDATE t SET v = 2 WHERE id = 2       => 1
+        b: SAVEPOINT s
+        b: UPDATE t SET v = 2 WHERE id = 1       => error 25P04 after step 9
+        a: SELECT 1 FROM (SELECT pg_sleep(1)) s  => (1)
+        a: SELECT pg_try_advisory_lock(1)::int   => (1)
+        a: UPDATE t SET v = v + 1 WHERE id = 2   => 1
+        a: COMMIT
+        a: SELECT v FROM t ORDER BY id           => (0) (21) (30)";
     check(ReadCommitted, ITEMS, transcript);
 }
