@@ -67,6 +67,8 @@ pub enum Assumption {
     RelationsFitOnePage,
     /// VACUUM does not run, and no plan changes during a run.
     NoVacuum,
+    /// PostgreSQL's hash tables give their keys in one of two orders, and EXISTS drives no join.
+    TwoHashOrders,
     /// Tables are mostly tried as all of one kind.
     TablesAgeTogether,
     /// Nothing times out but a wait or a sleep, under a limit that the scenario sets.

@@ -43,6 +43,8 @@ pub enum Need {
     CloseCosts,
     /// PostgreSQL finds no room for a new version on the page of the old one.
     FullPage,
+    /// PostgreSQL's hash tables happen to give larger keys first.
+    HashOrder,
     /// The database sorts text by this locale.
     Locale {
         /// Its name, as [`Locale::name`] gives it.

@@ -19,6 +19,23 @@ pub(super) fn values<'a, 'e>(
     exprs.into_iter().map(|expr| evaluate(x, expr)).collect()
 }
 
+/// Stands for the order in which a hash table gives its keys, which depends on its size and on the
+/// release. Between them these two put each pair of keys both ways round. Both go by the keys alone,
+/// as a hash does, so statements that hash the same keys agree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum HashOrder {
+    /// Also what a plan gives that sorts instead.
+    Ascending,
+    Descending,
+}
+
+impl HashOrder {
+    /// Of two keys that compare so, which comes first.
+    pub fn of(self, keys: Ordering) -> Ordering {
+        if self == HashOrder::Ascending { keys } else { keys.reverse() }
+    }
+}
+
 /// Rows that differ as SQL sees it: NULL equals NULL, and text compares by its collation.
 pub(super) struct RowSet {
     collations: Vec<Collation>,
@@ -33,12 +50,13 @@ impl RowSet {
 
     /// The row's rank among the others: `Ok` if it is there, and `Err` if it is not.
     pub fn find(&self, row: &[Value]) -> Result<usize, usize> {
-        self.sorted.binary_search_by(|known| {
-            let pairs = known.iter().zip(row).zip(&self.collations);
-            let mut orderings =
-                pairs.map(|((known, new), collation)| known.compare(new, *collation));
-            orderings.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
-        })
+        self.sorted.binary_search_by(|known| self.compare(known, row))
+    }
+
+    pub fn compare(&self, left: &[Value], right: &[Value]) -> Ordering {
+        let pairs = left.iter().zip(right).zip(&self.collations);
+        let mut orderings = pairs.map(|((left, right), collation)| left.compare(right, *collation));
+        orderings.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
     }
 
     /// False if it was there already.
@@ -53,14 +71,18 @@ struct Group<Place> {
     inputs: Vec<Vec<(Row, Row)>>,
 }
 
-/// Binds each group that HAVING keeps, in the order of the keys.
+/// Binds each group that HAVING keeps, in the order of the keys or against it.
 pub(super) fn for_each_group<'a, X: Executor<'a>>(
     x: &mut X,
     select: &Select,
     grouping: &Grouping,
     each: Each<'_, X>,
 ) -> ExecResult<Flow> {
-    for group in gather(x, select, grouping)? {
+    let mut groups = gather(x, select, grouping)?;
+    if x.hash_order() == Some(HashOrder::Descending) {
+        groups.reverse();
+    }
+    for group in groups {
         let aggregates = grouping.aggregates.iter().zip(group.inputs);
         let results = aggregates.map(|(aggregate, inputs)| finish(x, aggregate, inputs));
         let results = results.collect::<ExecResult<Row>>()?;

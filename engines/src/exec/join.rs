@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use simdb_models::error::SqlError;
+use simdb_models::sort;
 use simdb_models::sql::{Expr, Relation, Select, SetOperator};
 use simdb_models::value::{Row, Value};
 
@@ -170,6 +171,10 @@ fn combine<'a>(
             let partner = unpaired.get_mut(&kinds.find(row)).filter(|count| **count > 0);
             partner.map(|count| *count -= 1).is_some() == (op == SetOperator::Intersect)
         });
+    }
+    if let Some(order) = x.hash_order() {
+        let set = new_set();
+        sort::by(&mut rows, |left, right| order.of(set.compare(left, right)));
     }
     Ok(rows)
 }

@@ -24,6 +24,7 @@ use simdb_models::value::Value;
 
 pub(crate) use expr::{evaluate, holds};
 pub(crate) use frame::{Binding, Frame, Position};
+pub(crate) use group::HashOrder;
 pub(crate) use join::{nested_loops, still_matches};
 pub use reading::covers;
 pub(crate) use reading::{Baseline, ReadId};
@@ -33,7 +34,9 @@ pub use row::evaluate_row;
 pub(crate) use row::{
     compare_keys, evaluate_at, evaluate_to_store, failed_check, index_key, stored_value,
 };
-pub(crate) use select::{for_each_row, holds_on_rerun, project, run_statement, subquery_rows};
+pub(crate) use select::{
+    for_each_row, holds_on_rerun, may_hash_distinct, project, run_statement, subquery_rows,
+};
 
 use crate::plan::{Access, JoinStep};
 
@@ -83,6 +86,12 @@ pub(crate) trait Executor<'a>: Sized {
     /// gives false to drop the row.
     fn lock(&mut self, _block: &Select) -> ExecResult<bool> {
         Ok(true)
+    }
+
+    /// The order in which GROUP BY, DISTINCT and set operations give their rows. With `None`, groups
+    /// are sorted and the other rows stay in the order in which they came.
+    fn hash_order(&self) -> Option<HashOrder> {
+        None
     }
 
     /// Called when LIMIT has ended a sorted block, with the last row that it took.

@@ -152,6 +152,14 @@ fn row_count<'a>(
     }
 }
 
+/// Whether it has a plain DISTINCT, on values that can be computed twice. DISTINCT ON never hashes.
+pub(crate) fn may_hash_distinct(select: &Select) -> bool {
+    let has_effect = |expr: &Expr| expr.contains(|kind| matches!(kind, ExprKind::Effect(..)));
+    !select.distinct.is_empty()
+        && select.distinct.iter().eq(select.outputs.iter().map(|output| &output.expr))
+        && !select.distinct.iter().any(has_effect)
+}
+
 fn for_each_sorted<'a, X: Executor<'a>>(
     x: &mut X,
     select: &Select,
@@ -161,17 +169,25 @@ fn for_each_sorted<'a, X: Executor<'a>>(
         Some(grouping) => for_each_group(x, select, grouping, each),
         None => x.join(select, each),
     };
-    if select.order_by.is_empty() || x.frame().plan.block(select).presorted {
+    let hash_order = x.hash_order().filter(|_| may_hash_distinct(select));
+    if (select.order_by.is_empty() && hash_order.is_none())
+        || x.frame().plan.block(select).presorted
+    {
         return unsorted(x, each);
     }
+    let hashed = if hash_order.is_some() { &select.distinct[..] } else { &[] };
     let mut rows = Vec::new();
     let _ = unsorted(x, &mut |x| {
         let key = values(x, select.order_by.iter().map(|key| &key.expr))?;
-        rows.push((key, x.frame().position(select)));
+        rows.push((key, values(x, hashed)?, x.frame().position(select)));
         check_size(rows.len()).map(|()| MORE)
     })?;
-    sort::by(&mut rows, |(left, _), (right, _)| compare_keys(&select.order_by, left, right));
-    for (_, position) in rows {
+    if let Some(order) = hash_order {
+        let set = RowSet::new(hashed);
+        sort::by(&mut rows, |(_, left, _), (_, right, _)| order.of(set.compare(left, right)));
+    }
+    sort::by(&mut rows, |(left, ..), (right, ..)| compare_keys(&select.order_by, left, right));
+    for (.., position) in rows {
         x.frame().return_to(position.clone());
         if each(x)?.is_break() {
             x.stop_after_sort(select, position);

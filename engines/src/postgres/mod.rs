@@ -62,15 +62,15 @@ use self::layout::Layout;
 use self::moves::MoveContext;
 use self::planner::TableStatistics;
 use self::prepared::{InternalQuery, Prepared, Preparer};
-use self::reduce::ComparedHeap;
 pub(crate) use self::reduce::PostgresReducer;
+use self::reduce::{ComparedHeap, Queries};
 use self::sequence::SequenceState;
 use self::session::{Activity, Session};
 use self::state::{LatestEnd, State};
 use self::storage::Heap;
 use self::yield_points::YieldPoints;
 use crate::assumption::{AssumedPath, Assumption};
-use crate::exec::Log;
+use crate::exec::{HashOrder, Log};
 use crate::mechanism::{Granularity, Mechanism, Move, Moves, Pace, Waiting};
 use crate::sessions::Sessions;
 
@@ -83,6 +83,7 @@ pub(crate) struct Postgres {
     statistics: Vec<TableStatistics>,
     /// By `TableId`: whether an update may find no room on its page.
     has_full_pages: Vec<bool>,
+    hash_order: HashOrder,
     /// Beside the plans for fresh tables, these can add outcomes, but no symptom except error 40001.
     pub(crate) only_adds_failures: bool,
     /// By `StatementId`; `None` for a statement that touches no rows.
@@ -125,6 +126,7 @@ impl Postgres {
             level,
             statements,
             has_full_pages: vec![false; schema.tables.len()],
+            hash_order: HashOrder::Ascending,
             only_adds_failures: false,
             layouts: schema.tables.iter().map(Layout::new).collect(),
             key_queries: schema.table_ids().map(key_queries).collect(),
@@ -246,6 +248,8 @@ impl Mechanism for Postgres {
         let mut assumptions =
             vec![Assumption::RelationsFitOnePage, Assumption::NoVacuum, Assumption::NoUnsetTimeout];
         assumptions.extend(limits_session.then_some(Assumption::NoSessionTimeout));
+        assumptions
+            .extend(Queries::of(self).may_notice_hashing().then_some(Assumption::TwoHashOrders));
         let has_several_tables = self.program.schema.tables.len() > 1;
         assumptions.extend(has_several_tables.then_some(Assumption::TablesAgeTogether));
         assumptions

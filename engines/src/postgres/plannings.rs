@@ -3,7 +3,8 @@
 //! A file does not say how old or how large its tables are, and the planner goes by that. So the
 //! program is planned for tables of each [`Age`]. Tables are given the same age, except where one
 //! statement reads several: a mix can then change the order of a join. A set of plans is kept only if
-//! the program can tell it from those before it.
+//! the program can tell it from those before it. One that lets the order of a hash table be noticed is
+//! offered once for each [`HashOrder`].
 
 use std::collections::BTreeMap;
 
@@ -17,6 +18,7 @@ use super::Postgres;
 use super::planner::TableStatistics;
 use super::reduce::{Conduct, Queries, failures_have_no_sequel};
 use super::state::State;
+use crate::exec::HashOrder;
 use crate::mechanism::{Granularity, Mechanism, Pace};
 
 /// What the planner was last told about a table.
@@ -77,7 +79,7 @@ pub fn plannings(
     let mut found = Vec::new();
     for planning in survey.distinct(&ages) {
         let planning = if tries_fresh { survey.least_demanding(planning) } else { planning };
-        found.push(survey.server_for(&planning, &[], baseline.as_ref()));
+        found.extend(survey.servers_for(&planning, &[], baseline.as_ref()));
     }
     if kinds.contains(&Statistics::Large) {
         let large = survey.plan(vec![Age::Large; survey.statistics.len()]);
@@ -90,7 +92,7 @@ pub fn plannings(
         let full: Vec<TableId> = schema.table_ids().filter(fills_up).collect();
         if !full.is_empty() {
             let large = if tries_fresh { survey.least_demanding(large) } else { large };
-            found.push(survey.server_for(&large, &full, baseline.as_ref()));
+            found.extend(survey.servers_for(&large, &full, baseline.as_ref()));
         }
     }
     found
@@ -176,6 +178,25 @@ impl<'s> Survey<'s> {
 
     fn statistics_at(&self, ages: &[Age]) -> Vec<TableStatistics> {
         self.statistics.iter().zip(ages).map(|(all, &age)| all[age as usize].clone()).collect()
+    }
+
+    /// One for each order of hash tables that the program can tell apart under these plans.
+    fn servers_for(
+        &self,
+        planning: &Planning,
+        full: &[TableId],
+        baseline: Option<&Planning>,
+    ) -> Vec<Option<(Postgres, Vec<Need>)>> {
+        let mut servers = vec![self.server_for(planning, full, baseline)];
+        if planning.conduct.iter().any(|conduct| conduct.follows_hash) {
+            let as_set_up = || (self.server.replanned(self.server.statistics.clone()), Vec::new());
+            let (mut server, mut needs) =
+                self.server_for(planning, full, None).unwrap_or_else(as_set_up);
+            server.hash_order = HashOrder::Descending;
+            needs.push(Need::HashOrder);
+            servers.push(Some((server, needs)));
+        }
+        servers
     }
 
     /// `None` if it is the server that is being surveyed. `baseline` is its own planning, if that is

@@ -44,6 +44,7 @@ fn clause(need: &Need) -> Option<String> {
     Some(match need {
         Need::Statistics { .. } => return None,
         Need::CloseCosts => "if the planner takes another plan of about the same cost".into(),
+        Need::HashOrder => "if a hash table happens to give these rows in descending order".into(),
         Need::FullPage => "when an updated row's page is full".into(),
         Need::Locale { locale } => format!("in a database whose locale is {locale}"),
         Need::Purge => "after purge".into(),
@@ -82,6 +83,7 @@ pub fn tried(conditions: &[Need]) -> Option<String> {
                 (format!("the plans for {kinds} tables"), "plans=fresh")
             }
             Need::CloseCosts => ("plans of about equal cost".into(), "plans=fresh"),
+            Need::HashOrder => ("another order of hashed rows".into(), "plans=fresh"),
             Need::FullPage => ("full pages".into(), "plans=fresh"),
             Need::Locale { locale } => (format!("the locale {locale}"), "locale=C"),
             Need::Purge => ("purge".into(), "purge=off"),

@@ -36,6 +36,11 @@ fn assumption(assumption: Assumption) -> &'static str {
             "The scenario's rows share one page of each table and of each index."
         }
         Assumption::NoVacuum => "VACUUM does not run, and no plan changes during a run.",
+        Assumption::TwoHashOrders => {
+            "Rows that the server may hash, for GROUP BY, DISTINCT, a set operation or IN, come in \
+             ascending or descending order, alike in all statements. Those that EXISTS picks come \
+             in the order of their table's scan."
+        }
         Assumption::TablesAgeTogether => {
             "Tables are tried as all fresh, all analyzed, all stale or all large, and in a mix only \
              where that gives a statement another plan."

@@ -53,8 +53,8 @@ use super::storage::{CommandId, Slot, Snapshot, Tid, Version};
 use super::yield_points::YieldPoint;
 use super::{Postgres, errors};
 use crate::exec::{
-    self, Baseline, Each, ExecResult, Executor, Flow, Log, Position, ReadId, Replay, Resumable,
-    Stop,
+    self, Baseline, Each, ExecResult, Executor, Flow, HashOrder, Log, Position, ReadId, Replay,
+    Resumable, Stop,
 };
 use crate::mechanism::Pace;
 use crate::plan::{Access, JoinStep};
@@ -416,6 +416,10 @@ impl<'a> Executor<'a> for Backend<'a> {
 
     fn lock(&mut self, block: &Select) -> ExecResult<bool> {
         self.lock_rows(block)
+    }
+
+    fn hash_order(&self) -> Option<HashOrder> {
+        Some(self.server.hash_order)
     }
 
     /// The rows that sort after the last had no part in the result, as if an index had spared them.

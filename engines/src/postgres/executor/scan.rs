@@ -7,6 +7,8 @@
 //! | Bitmap | position of the chain's root | of all matching entries, before the first row |
 //! | Index | key, then position of the root | entry by entry, between waits |
 //!
+//! An index scan that looks up the values of `IN (subquery)` takes them in the order in which they come.
+//!
 //! Source: `heap_prepare_pagescan`, `heapam_scan_bitmap_next_tuple`, `index_getnext_slot`.
 
 use std::collections::BTreeMap;
@@ -17,12 +19,12 @@ use simdb_models::history;
 use simdb_models::id::{IndexId, RowId, SourceId, TableId};
 use simdb_models::shared::Shared;
 use simdb_models::sort;
-use simdb_models::sql::{Expr, ExprKind, SortKey};
+use simdb_models::sql::{Expr, ExprKind, Select, SortKey};
 use simdb_models::value::{Collation, Row, Value};
 
 use super::{Backend, Place, Tuple};
 use crate::exec::{Baseline, Each, ExecResult, Flow, MORE, ReadId, Resumable};
-use crate::exec::{compare_keys, evaluate, holds, holds_on_rerun};
+use crate::exec::{compare_keys, evaluate, holds, holds_on_rerun, subquery_rows};
 use crate::plan::{Access, JoinStep, KeyRange};
 use crate::postgres::planner::{Method, Needed, Path, Probe};
 use crate::postgres::ssi::SireadTarget;
@@ -183,13 +185,16 @@ impl<'a> Backend<'a> {
         {
             return Ok(listing.clone());
         }
-        let searches = match &access.path.method {
+        let mut searches = match &access.path.method {
             Method::Seq => Vec::new(),
             Method::Index { probe, .. } => vec![self.searches(std::slice::from_ref(probe))?],
             Method::Bitmap(all) => {
                 all.iter().map(|any| self.searches(any)).collect::<ExecResult<_>>()?
             }
         };
+        if let Some((at, subquery)) = access.path.method.driver() {
+            self.order_lookups(&mut searches[0][0], at, subquery, &access.path)?;
+        }
         // Outside SSI a snapshot gives the same rows whenever it is read.
         let listing = self.step_if(self.is_serializable(), |b| {
             b.report_newer_versions(step, access.table);
@@ -207,6 +212,33 @@ impl<'a> Backend<'a> {
             self.materialized.push((step.source, listing.clone()));
         }
         Ok(listing)
+    }
+
+    /// Puts the ranges in the order in which the subquery's values come. They are the key's column `at`.
+    fn order_lookups(
+        &mut self,
+        Search { probe, ranges, .. }: &mut Search<'_>,
+        at: usize,
+        subquery: &Select,
+        path: &Path,
+    ) -> ExecResult<()> {
+        let collation = probe.search.collations[at];
+        if path.hashes_values {
+            let order = self.server.hash_order;
+            sort::by(ranges, |left, right| {
+                order.of(left.prefix[at].compare(&right.prefix[at], collation))
+            });
+            return Ok(());
+        }
+        let rows = subquery_rows(self, subquery, usize::MAX)?;
+        let mut given: Vec<(&Value, usize)> = rows.iter().map(|row| &row[0]).zip(0..).collect();
+        sort::by(&mut given, |(left, _), (right, _)| left.compare(right, collation));
+        sort::by_key(ranges, |range| {
+            let found =
+                given.binary_search_by(|(value, _)| value.compare(&range.prefix[at], collation));
+            found.ok().map(|rank| given[rank].1)
+        });
+        Ok(())
     }
 
     fn searches(&mut self, probes: &'a [Probe]) -> ExecResult<Vec<Search<'a>>> {
@@ -309,9 +341,11 @@ impl<'a> Backend<'a> {
         if backward {
             entries.reverse();
         }
-        sort::by(&mut entries, |(_, left), (_, right)| {
-            compare_keys(&access.test.order, &left.key, &right.key)
-        });
+        if access.path.method.driver().is_none() {
+            sort::by(&mut entries, |(_, left), (_, right)| {
+                compare_keys(&access.test.order, &left.key, &right.key)
+            });
+        }
         let entries = entries.into_iter().map(|(_, entry)| (search.probe.index, entry));
         if self.yields_at(YieldPoint::HeapFetch) && !access.path.is_materialized {
             return Ok(entries.map(|(index, entry)| Item::Entry(index, entry)).collect());

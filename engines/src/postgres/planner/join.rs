@@ -149,6 +149,11 @@ impl Join<'_> {
         let best = cheapest_by(candidates, |candidate| self.goal.cost(partial(candidate)));
         let partial = partial(&best);
         let mut choice = scan.choice(best.method);
+        choice.path.hashes_values = choice
+            .path
+            .method
+            .driver()
+            .is_some_and(|(_, subquery)| !self.counts.is_distinct(subquery));
         if choice.order.is_empty()
             && let Some((needed, order)) = self.needed_rows(site.item.source, best.order)
         {

@@ -24,7 +24,7 @@ use simdb_models::sql::{DataStatement, Expr, ExprKind, Select};
 
 pub use self::statistics::TableStatistics;
 use crate::assumption::AccessMethod;
-use crate::plan::{KeySearch, Plan};
+use crate::plan::{KeySearch, KeyTerm, Plan};
 
 #[derive(Clone, Debug)]
 pub struct Path {
@@ -38,6 +38,9 @@ pub struct Path {
     /// The position among the scan's conditions of an `IN (subquery)` that is the inner side of a
     /// nested loop, and so runs again for each row that passes the others.
     pub reruns: Option<usize>,
+    /// The values of `IN (subquery)` that it looks up come out of a hash table, which drops repeats.
+    /// Where there can be none, they come as the subquery gives them.
+    pub hashes_values: bool,
     /// It looks for a `min` or `max`, which no NULL can be.
     pub skips_nulls: bool,
     /// The conditions fix a whole unique key.
@@ -80,6 +83,15 @@ pub struct Probe {
 }
 
 impl Method {
+    /// The subquery of `IN` whose values it looks up one by one, and their position in the index's key.
+    pub fn driver(&self) -> Option<(usize, &Select)> {
+        let Method::Index { probe, .. } = self else { return None };
+        probe.search.equal.iter().enumerate().find_map(|(at, term)| match term {
+            KeyTerm::Subquery(select) => Some((at, &**select)),
+            _ => None,
+        })
+    }
+
     /// The node and the index, as EXPLAIN names them.
     pub fn explain(&self) -> (AccessMethod, Option<IndexId>) {
         match self {

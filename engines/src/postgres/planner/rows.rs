@@ -104,6 +104,31 @@ impl<'r> RowCounts<'r> {
         Some(limit.max(1.0) + count(&block.offset).unwrap_or(0.0))
     }
 
+    /// Whether the planner sees that the subquery of `IN` gives no value twice. It looks for a unique
+    /// index only in one that is a plain scan. Source: `create_unique_path`, `query_is_distinct_for`.
+    pub fn is_distinct(&self, block: &Select) -> bool {
+        let [output] = &block.outputs[..] else { return false };
+        let is_only = |keys: &[Expr]| matches!(keys, [key] if *key == output.expr);
+        if let Some(grouping) = &block.grouping {
+            return grouping.keys.is_empty() || is_only(&grouping.keys);
+        }
+        let is_plain = block.order_by.is_empty()
+            && block.limit.is_none()
+            && block.offset.is_none()
+            && block.locks.is_empty();
+        let is_key = |item: &FromItem, table: TableId| {
+            self.planner.schema.table(table).indexes.iter().any(|index| {
+                index.unique
+                    && index.predicate.is_none()
+                    && matches!(&index.keys[..], [key]
+                        if key.expr.rebased(SourceId::ROW, item.source).kind == output.expr.kind)
+            })
+        };
+        is_only(&block.distinct)
+            || matches!(&block.from[..], [item]
+                if is_plain && item.table().is_some_and(|table| is_key(item, table)))
+    }
+
     pub fn of_block(&self, block: &Select) -> f64 {
         let rows = match &block.grouping {
             Some(grouping) if grouping.keys.is_empty() => 1.0,

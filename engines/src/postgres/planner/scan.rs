@@ -225,10 +225,9 @@ impl Scan<'_> {
             matches!(&condition.kind, ExprKind::Subquery(SubqueryTest::Any { .. }, select)
                 if leaves_marks(select) && !is_correlated(select))
         })?;
-        let drives_the_scan = matches!(method, Method::Index { probe, .. }
-            if probe.search.equal.iter().any(|term| matches!(term, KeyTerm::Subquery(_))));
         let others = [&self.conditions[..at], &self.conditions[at + 1..]].concat();
-        (!drives_the_scan && self.loops * self.estimator.rows(&others) <= 1.0).then_some(at)
+        (method.driver().is_none() && self.loops * self.estimator.rows(&others) <= 1.0)
+            .then_some(at)
     }
 
     pub fn choice(&self, method: Method) -> Choice<Path> {
@@ -242,6 +241,9 @@ impl Scan<'_> {
             has_unique_order =
                 index.unique && (probe.search.pins(order.len()) || order.iter().all(is_required));
         }
+        if method.driver().is_some() {
+            order.clear();
+        }
         let (premises, finds_one_key) = (self.premises(), self.finds_one_key());
         let reruns = self.rerun_subquery(&method);
         let path = Path {
@@ -250,6 +252,7 @@ impl Scan<'_> {
             is_materialized: false,
             stops_at_match: false,
             reruns,
+            hashes_values: false,
             needed: Needed::All,
             skips_nulls: false,
             finds_one_key,

@@ -4,6 +4,7 @@
 //!
 //! - the order in which it meets rows, unless it finds at most one, sorts them by a unique key, adds
 //!   them up, or hands them to a reader that takes them in any order;
+//! - whether rows whose order it can notice come out of a hash table;
 //! - how often it runs a subquery that locks;
 //! - the path itself, if reading leaves a mark: a SIREAD lock on a table that some step writes, or the
 //!   effect of a condition on the rows that are only passed.
@@ -13,15 +14,17 @@ use std::collections::BTreeSet;
 use simdb_models::id::{IndexId, SelectId, SourceId, TableId};
 use simdb_models::schema::{Deferral, Index, IndexKey, Table};
 use simdb_models::sql::*;
+use simdb_models::value::Value;
 
 use super::workload::{commutes, reachable_key_queries};
+use crate::exec::may_hash_distinct;
 use crate::levels::Levels;
-use crate::plan::{Access, JoinStep, KeySearch, KeyTerm};
+use crate::plan::{Access, JoinStep, KeySearch, KeyTerm, is_correlated};
 use crate::postgres::Postgres;
 use crate::postgres::planner::{Method, Path, Planner, TableStatistics, leaves_marks};
 use crate::postgres::prepared::assignments;
 
-/// The statements that can run after the setup and that scan a table.
+/// The statements that can run after the setup and that scan a table or hash rows.
 pub struct Queries<'q> {
     server: &'q Postgres,
     queries: Vec<Query<'q>>,
@@ -31,6 +34,7 @@ pub struct Queries<'q> {
     updated_in_place: BTreeSet<TableId>,
 }
 
+#[derive(Clone)]
 struct Query<'q> {
     statement: &'q DataStatement,
     tables: Vec<TableId>,
@@ -46,6 +50,8 @@ pub struct Conduct {
     loops: Vec<Loop>,
     /// Those that could be noticed without SSI.
     without_ssi: Vec<Loop>,
+    /// The order of a hash table can be noticed.
+    pub follows_hash: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -107,7 +113,7 @@ impl<'q> Queries<'q> {
         let invariants =
             program.invariants.iter().filter_map(|&id| program.statement(id).as_data());
         queries.extend(invariants.map(|one| Query { runs_alone: true, ..Query::new(one, false) }));
-        queries.retain(|query| !query.tables.is_empty());
+        queries.retain(|query| !query.tables.is_empty() || query.notices_gathering());
         Queries { server, queries, watched, updated_in_place }
     }
 
@@ -120,6 +126,23 @@ impl<'q> Queries<'q> {
     pub fn conduct(&self, at: usize, statistics: &[TableStatistics]) -> Conduct {
         let (query, schema) = (&self.queries[at], &self.server.program.schema);
         let plan = Planner::new(schema, statistics).plan(query.statement);
+        let (mut query, mut follows_hash) = (query.clone(), false);
+        for block in query.statement.blocks() {
+            for step in &plan.block(block).steps {
+                if let Some(Access { table, path, .. }) = &step.access
+                    && let Some((_, subquery)) = path.method.driver()
+                    && !gives_one_row(subquery)
+                    && !query.takes_any_order(block)
+                    && !has_one_order(schema.table(*table), block, step)
+                {
+                    follows_hash |= path.hashes_values;
+                    if !path.hashes_values {
+                        query.unordered.remove(&subquery.id);
+                    }
+                }
+            }
+        }
+        let query = &query;
         let loops = |under_ssi: bool| {
             let mut loops = Vec::new();
             for block in query.statement.blocks() {
@@ -143,7 +166,33 @@ impl<'q> Queries<'q> {
             }
             loops
         };
-        Conduct { loops: loops(!query.runs_alone), without_ssi: loops(false) }
+        let follows_hash = follows_hash || query.notices_gathering();
+        Conduct { loops: loops(!query.runs_alone), without_ssi: loops(false), follows_hash }
+    }
+
+    /// Whether some plan of the server's could let the order of a hash table be noticed.
+    pub fn may_notice_hashing(&self) -> bool {
+        let schema = &self.server.program.schema;
+        let is_semi_join = |condition: &Expr| match &condition.kind {
+            ExprKind::Subquery(SubqueryTest::Any { .. }, inner) => !gives_one_row(inner),
+            ExprKind::Subquery(SubqueryTest::Exists, inner) => is_correlated(inner),
+            _ => false,
+        };
+        self.queries.iter().any(|query| {
+            let can_be_driven = |block: &Select| {
+                let plan = Planner::new(schema, &self.server.statistics).plan(query.statement);
+                plan.block(block).steps.iter().any(|step| {
+                    let table = step.access.as_ref().map(|access| schema.table(access.table));
+                    table.is_some_and(|table| !has_one_order(table, block, step))
+                })
+            };
+            query.notices_gathering()
+                || query.statement.blocks().any(|block| {
+                    block.filter.iter().any(is_semi_join)
+                        && !query.takes_any_order(block)
+                        && can_be_driven(block)
+                })
+        })
     }
 
     /// Whether some update of the table can be HOT.
@@ -207,6 +256,7 @@ impl Conduct {
         };
         let is_reordered = |one: &Loop| full.iter().any(|&table| one.follows_entries(table));
         self.without_ssi == other.without_ssi
+            && self.follows_hash == other.follows_hash
             && !self.without_ssi.iter().any(is_reordered)
             && self.loops.len() == other.loops.len()
             && self.loops.iter().zip(&other.loops).all(covers)
@@ -245,16 +295,56 @@ impl<'q> Query<'q> {
     }
 
     fn takes_any_order(&self, block: &Select) -> bool {
-        let outputs = block.outputs.iter().map(|output| &output.expr);
-        let gives_all = block.limit.is_none()
-            && block.offset.is_none()
-            && (block.distinct.is_empty() || block.distinct.iter().eq(outputs));
-        !leaves_marks(block)
-            && match block.grouping {
-                Some(_) => commutes(block),
-                None => gives_all && self.unordered.contains(&block.id),
-            }
+        match block.grouping {
+            Some(_) => !leaves_marks(block) && commutes(block),
+            None => self.gives_any_order(block),
+        }
     }
+
+    /// Whether nothing depends on the order of the block's result.
+    fn gives_any_order(&self, block: &Select) -> bool {
+        let outputs = block.outputs.iter().map(|output| &output.expr);
+        self.unordered.contains(&block.id)
+            && !leaves_marks(block)
+            && block.limit.is_none()
+            && block.offset.is_none()
+            && (block.distinct.is_empty() || block.distinct.iter().eq(outputs))
+    }
+
+    /// Whether it can notice the order in which GROUP BY, DISTINCT or a set operation gives its rows.
+    fn notices_gathering(&self) -> bool {
+        let mut query = self.clone();
+        self.statement.blocks().any(|block| {
+            let is_sorted_by = |key: &Expr| block.order_by.iter().any(|sorted| sorted.expr == *key);
+            let groups = block.grouping.iter().flat_map(|grouping| &grouping.keys);
+            let distinct = block.distinct.iter().filter(|_| may_hash_distinct(block));
+            let hashes_result = !groups.chain(distinct).all(is_sorted_by);
+            let hashes_input = block.from.iter().any(|item| {
+                matches!(item.relation, Relation::SetOperation { op, all, .. }
+                    if op != SetOperator::Union || !all)
+            });
+            let ignores_input = query.takes_any_order(block)
+                || (block.grouping.is_none()
+                    && !leaves_marks(block)
+                    && !block.order_by.is_empty()
+                    && block.outputs.iter().all(|output| is_sorted_by(&output.expr)));
+            if ignores_input {
+                query
+                    .unordered
+                    .extend(block.from.iter().flat_map(FromItem::blocks).map(|inner| inner.id));
+            }
+            (hashes_result && !query.gives_any_order(block)) || (hashes_input && !ignores_input)
+        })
+    }
+}
+
+fn gives_one_row(block: &Select) -> bool {
+    let mut limit = block.limit.as_ref().map(|limit| &limit.kind);
+    if let Some(ExprKind::Cast(inner, _)) = limit {
+        limit = Some(&inner.kind);
+    }
+    matches!(limit, Some(ExprKind::Literal(Value::Int(1))))
+        || block.grouping.as_ref().is_some_and(|grouping| grouping.keys.is_empty())
 }
 
 fn has_effect(kind: &ExprKind) -> bool {

@@ -3,6 +3,7 @@
 mod aged_tables;
 mod crashes;
 mod foreign_keys;
+mod hashed_rows;
 mod keys;
 mod plans;
 mod row_locks;
