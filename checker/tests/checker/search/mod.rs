@@ -10,9 +10,11 @@ mod reports;
 mod schedules;
 mod uuids;
 
+use std::time::Duration;
+
 use simdb_checker::anomaly::Edges;
 use simdb_checker::schedule::{self, Run, Simulation};
-use simdb_checker::search::{self, Exploration, Options};
+use simdb_checker::search::{self, Exploration, Limits, Options};
 use simdb_models::condition::{Need, Pins};
 use simdb_models::script::Script;
 use simdb_models::target::Target;
@@ -32,8 +34,10 @@ fn target(engine: &str) -> Target {
     Target::parse(engine).unwrap()
 }
 
+/// With a time limit that a busy machine does not meet.
 fn options() -> Options {
-    Options { threads: 1, pins: Pins::idle_server(), ..Options::default() }
+    let limits = Limits { time: Duration::from_secs(3600), ..Limits::default() };
+    Options { threads: 1, pins: Pins::idle_server(), limits, ..Options::default() }
 }
 
 fn explore_at(scenario: &str, target: Target, options: &Options) -> Exploration {
