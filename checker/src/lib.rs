@@ -18,10 +18,12 @@ pub mod client;
 mod reduce;
 pub mod schedule;
 pub mod search;
+mod stack;
 mod statements;
 mod status;
 pub mod surroundings;
 pub mod tasks;
 pub mod trace;
 
+pub use stack::with_deep_stack;
 pub use status::CaseStatus;

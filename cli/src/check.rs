@@ -13,7 +13,7 @@ use simdb_models::target::Level;
 use simdb_report::terminal::{self, PIPED_WIDTH, Page};
 use simdb_report::{Telling, document, suite};
 
-use crate::stack::with_deep_stack;
+use crate::with_deep_stack;
 
 /// A scenario, and how to check it. What is not set here is taken from the file's header, its
 /// faults too, and otherwise is as for the command: PostgreSQL, at the server's default level.

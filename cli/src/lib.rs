@@ -46,19 +46,18 @@
 struct Manual;
 
 mod check;
-mod stack;
 
 pub use check::{Check, Explored, TestResults};
 pub use simdb_checker::search::{
     Exploration, Granularity, Limits, Options, Sampling, Strategy, Verdict,
 };
 pub use simdb_checker::tasks::suite::TestCase;
+pub use simdb_checker::with_deep_stack;
 pub use simdb_models::condition::Pins;
 pub use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 pub use simdb_models::script::Fault;
 pub use simdb_models::symptom::{Finding, Phenomenon, Symptom};
 pub use simdb_models::target::Level;
-pub use stack::with_deep_stack;
 pub use {
     simdb_checker as checker, simdb_models as models, simdb_recorder as recorder,
     simdb_report as report, simdb_scenarios as scenarios,

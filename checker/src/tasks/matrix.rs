@@ -1,5 +1,8 @@
 //! Scenarios against engines and levels: where each phenomenon is possible, and what prevents it elsewhere.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
@@ -11,9 +14,9 @@ use simdb_models::symptom::Symptom;
 use simdb_models::target::{Level, Target};
 
 use super::{Scenario, Selection};
-use crate::CaseStatus;
 use crate::schedule::{self, Frame, Run, Simulation};
 use crate::search::{Exploration, Options, explore};
+use crate::{CaseStatus, with_deep_stack};
 
 /// A row for each scenario, and a column for each engine and level.
 #[derive(Clone, Debug)]
@@ -101,7 +104,24 @@ pub fn matrix(
     targets: &[Target],
     options: &Options,
 ) -> Result<Matrix, Diagnostic> {
-    let rows = scenarios.iter().map(|scenario| row(scenario, targets, options)).try_collect()?;
+    // Most searches are too short to share out, so the threads take whole rows.
+    let workers = options.threads.min(scenarios.len()).max(1);
+    let options = &Options { threads: options.threads / workers, ..options.clone() };
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let taken = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+        let rows = taken.map_while(|at| Some((at, row(scenarios.get(at)?, targets, options))));
+        rows.collect_vec()
+    };
+    let mut rows = std::thread::scope(|scope| {
+        let handles = (0..workers).map(|_| scope.spawn(|| with_deep_stack(work))).collect_vec();
+        handles
+            .into_iter()
+            .flat_map(|handle| handle.join().expect("a search does not panic"))
+            .collect_vec()
+    });
+    sort::by_key(&mut rows, |(at, _)| *at);
+    let rows = rows.into_iter().map(|(_, row)| row).try_collect()?;
     Ok(Matrix { targets: targets.to_vec(), rows })
 }
 
