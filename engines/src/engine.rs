@@ -173,7 +173,7 @@ impl Engine {
             Model::Innodb(rules, _) => State::Innodb(rules.empty()),
         });
         for (position, &statement) in self.program.setup.iter().enumerate() {
-            let origin = Origin { client: self.admin(), attempt: 0, position: position as u16 };
+            let origin = Origin::new(self.admin(), 0, position as u16);
             let span = self.program.span(statement);
             let mut request = Request::new(origin, Command::Run(statement), Row::default());
             request.surroundings = surroundings.get(position).cloned().unwrap_or_default();
@@ -231,7 +231,7 @@ impl Engine {
         invariant: StatementId,
         (inputs, clock): (Row, Readings),
     ) -> Result<bool, Diagnostic> {
-        let origin = Origin { client: self.admin(), attempt: 1, position: 0 };
+        let origin = Origin::new(self.admin(), 1, 0);
         let mut request = Request::new(origin, Command::Run(invariant), inputs);
         request.surroundings.clock = clock;
         // MySQL has no type for truth values, so a number can stand here. Only 1 is true.

@@ -3,6 +3,8 @@
 //! No name comes from a clock or a global counter. Each says where in the scenario the thing was
 //! made, so two schedules that do the same work in another order reach equal states.
 
+use std::hash::{Hash, Hasher};
+
 macro_rules! index_types {
     ($($(#[$doc:meta])* $name:ident($raw:ty);)*) => {$(
         $(#[$doc])*
@@ -57,7 +59,7 @@ impl SourceId {
 }
 
 /// One execution of one step. A step that is retried has an origin for each attempt.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin {
     /// The client that sent the statement.
     pub client: ClientId,
@@ -65,6 +67,30 @@ pub struct Origin {
     pub attempt: u8,
     /// The position among this client's own steps, so identical clients differ only in `client`.
     pub position: u16,
+    /// 0 for the statement that the client sent. Those that routines and triggers run on its behalf
+    /// count from 1, in the order in which they begin.
+    pub part: u16,
+}
+
+impl Origin {
+    /// The statement that a client sends.
+    pub fn new(client: ClientId, attempt: u8, position: u16) -> Origin {
+        Origin { client, attempt, position, part: 0 }
+    }
+
+    /// The client's own statement, of which this may be a part.
+    pub fn whole(self) -> Origin {
+        Origin { part: 0, ..self }
+    }
+}
+
+/// States are full of origins, so each is hashed as one word.
+impl Hash for Origin {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Origin { client, attempt, position, part } = *self;
+        let sender = u64::from(client.0) << 8 | u64::from(attempt);
+        state.write_u64(sender << 32 | u64::from(position) << 16 | u64::from(part));
+    }
 }
 
 /// A transaction, named after the statement that began it.

@@ -135,7 +135,7 @@ impl<V: Variable> ClientState<V> {
     /// The attempt and the position of the next action. A ROLLBACK after an error has those of the
     /// step which failed.
     pub fn origin(&self) -> Origin {
-        Origin { client: self.id, attempt: self.attempt, position: self.position }
+        Origin::new(self.id, self.attempt, self.position)
     }
 
     /// The first position that the client may still run. In a transaction that can retry, that is its

@@ -105,7 +105,7 @@ fn transactions(script: &Script, trace: &Trace) -> Vec<Sent> {
                 Status::Ok | Status::Error => traced.status == Status::Ok,
                 Status::Skipped | Status::Stuck | Status::NotRun => continue,
             };
-            let origin = Origin { client: id, attempt: 0, position };
+            let origin = Origin::new(id, 0, position);
             let lone = open.is_none() && boundaries.runs_alone(written);
             let txn = *open.get_or_insert(TxnId(origin));
             let rolled_back = traced.error.as_deref().is_some_and(rolls_back_transaction);

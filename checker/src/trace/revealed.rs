@@ -35,7 +35,7 @@ pub(super) fn history(
 ) -> Result<History, Diagnostic> {
     let (engine, program) = (simulation.engine(), &**simulation.program());
     let start = engine.start(Detail::Nothing)?;
-    let origin = Origin { client: program.script.admin(), attempt: 0, position: 0 };
+    let origin = Origin::new(program.script.admin(), 0, 0);
     let mut initial = BTreeMap::new();
     for table in program.schema.table_ids() {
         let rows = engine.committed_rows(&start, table).into_iter().zip(0..);

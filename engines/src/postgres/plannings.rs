@@ -256,8 +256,7 @@ pub fn statistics_from_setup(server: &Postgres) -> Option<Vec<TableStatistics>> 
             }
         }
         if let Some(&statement) = program.setup.get(done) {
-            let origin =
-                Origin { client: program.script.admin(), attempt: 0, position: done as u16 };
+            let origin = Origin::new(program.script.admin(), 0, done as u16);
             server
                 .submit(&mut state, Request::new(origin, Command::Run(statement), Row::default()));
             while let Some(&next) = server.moves(&state, Granularity::Statement).first() {

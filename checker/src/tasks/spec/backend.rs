@@ -218,7 +218,7 @@ impl<'a> Backend<'a> {
             _ => connection.queue.pop_front(),
         };
         let Some(step) = step else { return Ok(()) };
-        let origin = Origin { client: session, attempt: 0, position: connection.position };
+        let origin = Origin::new(session, 0, connection.position);
         connection.running = Some(step);
         connection.position = connection.position.checked_add(1).ok_or_else(|| {
             let message =
