@@ -112,6 +112,22 @@ impl Refusal {
 }
 
 impl Guard {
+    /// A guard that knows of no schema and no reserved name yet.
+    pub fn new(server: Server, version: u32, scratch: String) -> Guard {
+        Guard {
+            server,
+            version,
+            scratch,
+            salt: 0,
+            schemas: HashSet::new(),
+            reserved: HashSet::new(),
+            routines: HashSet::new(),
+            locale: None,
+            collated: None,
+            sql_modes: SqlModes::default(),
+        }
+    }
+
     /// Confines a step, a condition or an invariant.
     pub fn step(&self, sql: &str) -> Result<Confined, Refusal> {
         let mut tokens = self.tokenize(sql)?;

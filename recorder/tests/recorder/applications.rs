@@ -1,0 +1,1 @@
+//! What applications and their dumps send.
