@@ -5,7 +5,7 @@
 //!            choice of rendering from the report crate
 //! options    arguments that several commands share
 //! files      the files that arguments name
-//! watch      progress and Ctrl-C
+//! watch      progress and signals
 //! output     standard output and standard error
 //! exit       the exit codes
 //! ```

@@ -14,7 +14,7 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Profile;
 use simdb_models::script::{Fault, Script};
 use simdb_models::target::{ENGINE_NAMES, Level, Target};
-use simdb_recorder::Recorder;
+use simdb_recorder::{Allow, Recorder};
 
 use crate::{output, watch};
 
@@ -188,18 +188,42 @@ pub struct ServerArgs {
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     #[arg(default_value_t = simdb_recorder::Options::default().timeout.as_secs() as u32)]
     timeout: u32,
+    /// Let the scratch schema's work reach these, if you know that it does no harm there
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    allow: Vec<Reach>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Reach {
+    Replication,
+    EventTriggers,
 }
 
 impl ServerArgs {
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// From here on a signal sets the `interrupt` of these options, and no longer ends the process.
+    pub fn options(&self) -> simdb_recorder::Options {
+        let options = simdb_recorder::Options {
+            timeout: Duration::from_secs(self.timeout.into()),
+            allow: Allow {
+                replication: self.allow.contains(&Reach::Replication),
+                event_triggers: self.allow.contains(&Reach::EventTriggers),
+            },
+            ..Default::default()
+        };
+        watch::interrupt_sets(&options.interrupt);
+        options
+    }
+
     /// Connects, does the work, and removes the scratch schema however the work ends.
     pub fn with_recorder<T>(
         &self,
         work: impl FnOnce(&mut Recorder) -> Result<T, Diagnostic>,
     ) -> Result<T, Diagnostic> {
-        let timeout = Duration::from_secs(self.timeout.into());
-        let options = simdb_recorder::Options { timeout, ..Default::default() };
-        watch::interrupt_sets(&options.interrupt);
-        let mut recorder = Recorder::connect(&self.url, options)
+        let mut recorder = Recorder::connect(self.url(), self.options())
             .map_err(simdb_recorder::Error::into_diagnostic)?;
         recorder.server().notes.iter().for_each(|note| output::note(note));
         let result = work(&mut recorder);

@@ -1,4 +1,4 @@
-//! Long work: its progress on a terminal, and Ctrl-C.
+//! Long work: its progress on a terminal, and the signals that stop it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -6,6 +6,8 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 use simdb_checker::search::Monitor;
 use simdb_report::sentences::search_so_far;
 
@@ -14,15 +16,28 @@ use crate::exit::Exit;
 /// Work that ends sooner than this shows no progress at all.
 const PATIENCE: Duration = Duration::from_millis(400);
 
-/// Makes Ctrl-C set this flag, so that the work can stop, tidy up and report.
-pub fn interrupt_sets(flag: &Arc<AtomicBool>) {
-    let flag = flag.clone();
-    on_interrupt(move || flag.store(true, Ordering::Relaxed));
+/// Makes Ctrl-C, a cancelled job and a closed terminal set this flag, so that the work can stop, tidy
+/// up and report.
+pub fn interrupt_sets(interrupt: &Arc<AtomicBool>) {
+    for signal in [SIGINT, SIGTERM].into_iter().chain(hang_up()) {
+        // Where no handler can be set, the signal still ends the process.
+        let _ = flag::register(signal, interrupt.clone());
+    }
 }
 
-fn on_interrupt(handler: impl FnMut() + Send + 'static) {
-    // Where no handler can be set, Ctrl-C still ends the process.
-    let _ = ctrlc::set_handler(handler);
+/// SIGHUP, unless Linux says that it is ignored: a handler would undo `nohup`.
+#[cfg(unix)]
+fn hang_up() -> Option<i32> {
+    use signal_hook::consts::SIGHUP;
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0);
+    (ignored & 1 << (SIGHUP - 1) == 0).then_some(SIGHUP)
+}
+
+#[cfg(not(unix))]
+fn hang_up() -> Option<i32> {
+    None
 }
 
 /// Does the work, which says how far it has come as the message of a spinner.
@@ -55,12 +70,10 @@ fn polling<T>(poll: impl Fn(&ProgressBar) + Send, work: impl FnOnce(&ProgressBar
 /// Does a search that Ctrl-C can stop, showing how far it has come. A search leaves nothing to
 /// tidy up, so a second Ctrl-C does not wait for the report.
 pub fn searching<T>(monitor: &Monitor, work: impl FnOnce() -> T) -> T {
-    let flag = monitor.interrupt.clone();
-    on_interrupt(move || {
-        if flag.swap(true, Ordering::Relaxed) {
-            std::process::exit(Exit::Unfinished as i32);
-        }
-    });
+    let interrupt = || monitor.interrupt.clone();
+    // Handlers run in this order, so the first sees the flag as an earlier Ctrl-C left it.
+    let _ = flag::register_conditional_shutdown(SIGINT, Exit::Unfinished as i32, interrupt());
+    let _ = flag::register(SIGINT, interrupt());
     let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
     let status = || search_so_far(read(&monitor.states), read(&monitor.sampled_runs));
     polling(|spinner| spinner.set_message(status()), |_| work())

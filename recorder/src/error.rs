@@ -42,6 +42,21 @@ impl Error {
         )
     }
 
+    pub(crate) fn pooler(address: &dyn Display, sign: &str) -> Error {
+        let message = format!("{address} is a connection pooler, such as PgBouncer: {sign}");
+        Error::Server(Diagnostic::environment(message).with_help(
+            "give the host and port of the server itself; simdb needs sessions of its own, \
+             which start in its scratch schema",
+        ))
+    }
+
+    pub(crate) fn read_only(cause: &str) -> Error {
+        let message = format!("the server is read-only: {cause}");
+        Error::Server(Diagnostic::environment(message).with_help(
+            "simdb writes to a scratch schema, so give the address of a server that takes writes",
+        ))
+    }
+
     /// For showing to the user.
     pub fn into_diagnostic(self) -> Diagnostic {
         match self {

@@ -17,9 +17,11 @@ mod server;
 mod variable;
 pub mod verify;
 mod wire;
+mod workspace;
 
 pub use error::Error;
-pub use options::Options;
+pub use options::{Allow, Options};
 pub use padding::MAX_PADDING;
 pub use recorder::Recorder;
 pub use server::ServerInfo;
+pub use workspace::{Fate, Leftover, clean};

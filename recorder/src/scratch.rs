@@ -2,8 +2,7 @@
 //! is made anew for each, so that no dead row version or statistic carries over.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::id::ClientId;
@@ -15,11 +14,9 @@ use crate::admission::Admitted;
 use crate::guard::{Guard, SqlModes};
 use crate::padding::Padding;
 use crate::server::{self, Dialect};
-use crate::wire::{Address, Answer, Failure, Job, Login, Session};
+use crate::wire::{Answer, Failure, Job, Session};
+use crate::workspace::{BULK_PATIENCE, Workspace};
 use crate::{Error, Options};
-
-/// Dropping the tables of a large dump, or padding one, may take this many timeouts.
-const BULK_PATIENCE: u32 = 8;
 
 /// In microseconds. A column of whole seconds cuts a reading or rounds it, so two readings give it the
 /// same value if they fall in the same half of a second.
@@ -32,47 +29,39 @@ pub struct Scratch {
     pub options: Options,
     /// Asks who waits and holds purge back. It runs none of the scenario's SQL.
     pub monitor: Session,
-    login: Login,
     /// Runs the setup, the conditions and the invariants.
     admin: Option<Session>,
     clients: Vec<Session>,
     reserved: HashSet<String>,
     salt: u32,
-    /// Whether the schema may exist.
-    made: bool,
     /// Whether the last scenario may have left something in the sessions.
     tainted: bool,
+    /// It comes last, so that the sessions are closed before it is removed.
+    workspace: Workspace,
 }
 
 impl Scratch {
     pub fn connect(url: &str, options: Options) -> Result<Scratch, Error> {
-        let name = format!("simdb_{:016x}", fastrand::u64(..));
-        let login =
-            Login { address: Address::parse(url)?, scratch: name, timeout: options.timeout };
-        let monitor = Session::open(&login, false)?;
-        let dialect = server::detect(&login, &monitor)?;
+        let workspace = Workspace::connect(url, &options)?;
+        let monitor = Session::open(workspace.login(), false)?;
+        let dialect = server::detect(&workspace, &monitor)?;
         let reserved = dialect.reserved_names(&monitor)?;
         let salt = fastrand::u32(1 << 30..1 << 31);
         Ok(Scratch {
             dialect,
             options,
             monitor,
-            login,
             admin: None,
             clients: Vec::new(),
             reserved,
             salt,
-            made: false,
             tainted: false,
+            workspace,
         })
     }
 
     pub fn check_interrupt(&self) -> Result<(), Error> {
-        if self.options.interrupt.load(Ordering::Relaxed) {
-            Err(Error::Interrupted)
-        } else {
-            Ok(())
-        }
+        self.options.check_interrupt()
     }
 
     /// A guard that knows the schemas which the server has now.
@@ -81,7 +70,7 @@ impl Scratch {
         Ok(Guard {
             server: self.dialect.info().engine,
             version: self.dialect.info().version_number(),
-            scratch: self.login.scratch.clone(),
+            scratch: self.workspace.name().to_owned(),
             salt: self.salt,
             schemas: schemas.iter().map(|name| name.to_lowercase()).collect(),
             reserved: self.reserved.clone(),
@@ -99,20 +88,14 @@ impl Scratch {
             (self.admin, self.clients) = (None, Vec::new());
         }
         if self.admin.is_none() {
-            self.admin = Some(Session::open(&self.login, false)?);
+            self.admin = Some(Session::open(self.workspace.login(), false)?);
         }
-        self.made = true;
         let settings = self
             .dialect
             .settings(Level::default_on(self.dialect.info().engine), &scenario.variables);
-        let sql = [
-            self.dialect.drop_scratch(),
-            self.dialect.create_scratch(&scenario.variables),
-            settings.clone(),
-        ]
-        .join("; ");
-        self.admin().send(Job { reset: true, ..Job::new(&sql) });
-        self.admin().reply(BULK_PATIENCE)?.map_err(|why| Error::refused(&sql, &why))?;
+        self.reset(&[self.admin()], "SELECT 1")?;
+        self.workspace.create(self.dialect.collation(&scenario.variables))?;
+        self.admin().query(&settings)?;
         let (definitions, rest) = scenario.setup.split_at(scenario.clock_starts_at.unwrap_or(0));
         self.run_setup(definitions)?;
         let time = scenario.clock_starts_at.map(|_| self.time_with_room(SETUP_ROOM)).transpose()?;
@@ -135,7 +118,7 @@ impl Scratch {
     }
 
     fn pad(&self, padding: &Padding) -> Result<(), Error> {
-        for sql in padding.statements(&self.login.scratch) {
+        for sql in padding.statements(self.workspace.name()) {
             self.check_interrupt()?;
             self.admin().send(Job::new(sql));
             let refused = |why| Diagnostic::new(format!("the server rejects the padding: {why}"));
@@ -170,16 +153,16 @@ impl Scratch {
         for (index, client) in script.clients.iter().enumerate() {
             let mut faults = client.steps.iter().filter_map(|&step| script.step(step).fault);
             let cuttable = faults.any(|fault| fault != Fault::Error);
-            if cuttable && !self.login.address.allows_proxy() {
+            if cuttable && !self.workspace.login().address.allows_proxy() {
                 let message =
                     "a lost connection is staged by a loopback proxy, which this URL rules out";
                 let help = "use a TCP host, and on MySQL and MariaDB sslmode=verify-ca in place of verify-full";
                 return Err(Diagnostic::new(message).with_help(help).into());
             }
             if index == self.clients.len() {
-                self.clients.push(Session::open(&self.login, cuttable)?);
+                self.clients.push(Session::open(self.workspace.login(), cuttable)?);
             } else if cuttable && !self.clients[index].is_cuttable() {
-                self.clients[index] = Session::open(&self.login, cuttable)?;
+                self.clients[index] = Session::open(self.workspace.login(), cuttable)?;
             }
         }
         let sessions: Vec<_> = self.clients.iter().take(script.clients.len()).collect();
@@ -199,9 +182,8 @@ impl Scratch {
         scenario: &Admitted,
         level: Level,
     ) -> Result<(), Error> {
-        let old = self.client(client).id;
-        self.await_sessions(|sessions| Ok(!sessions.contains(&old)))?;
-        self.clients[client.index()] = Session::open(&self.login, true)?;
+        self.workspace.await_end_of(self.client(client).id)?;
+        self.clients[client.index()] = Session::open(self.workspace.login(), true)?;
         self.client(client).query(&self.dialect.settings(level, &scenario.variables)).map(drop)
     }
 
@@ -243,7 +225,7 @@ impl Scratch {
         for row in self.admin().query(&self.dialect.list_tables())? {
             if let [Some(name), Some(query)] = row.as_slice() {
                 let mut rows =
-                    self.admin().query(&padding.hidden_from(query, &self.login.scratch))?;
+                    self.admin().query(&padding.hidden_from(query, self.workspace.name()))?;
                 rows.sort();
                 tables.insert(name.clone(), rows);
             }
@@ -251,52 +233,15 @@ impl Scratch {
         Ok(tables)
     }
 
-    /// Ends every session, whatever it is doing, and drops the schema. The old sessions may be
-    /// dead or busy, so it takes a new one, which then serves as the monitor.
+    /// Ends every session, whatever it is doing, and drops the schema.
     pub fn remove(&mut self) -> Result<(), Error> {
-        if !std::mem::take(&mut self.made) {
+        if !self.workspace.is_made() {
             return Ok(());
         }
         (self.admin, self.clients) = (None, Vec::new());
-        self.evict_and_drop().map_err(|error| {
-            let left = format!(
-                "{}; the scratch schema may be left behind",
-                error.into_diagnostic().message
-            );
-            Error::Server(
-                Diagnostic::environment(left)
-                    .with_help(format!("to remove it, run {}", self.dialect.drop_scratch())),
-            )
-        })
-    }
-
-    fn evict_and_drop(&mut self) -> Result<(), Error> {
-        self.monitor = Session::open(&self.login, false)?;
-        self.await_sessions(|sessions| {
-            for &session in sessions {
-                // It may have ended by itself meanwhile.
-                self.monitor.attempt(&self.dialect.kill(session))?.ok();
-            }
-            Ok(sessions.is_empty())
-        })?;
-        let sql = self.dialect.drop_scratch();
-        self.monitor.send(Job::new(&sql));
-        self.monitor.reply(BULK_PATIENCE)?.map(drop).map_err(|why| Error::refused(&sql, &why))
-    }
-
-    /// Asks which of the recorder's sessions the server still has, until `done` is content.
-    fn await_sessions(&self, done: impl Fn(&[u64]) -> Result<bool, Error>) -> Result<(), Error> {
-        let start = Instant::now();
-        while start.elapsed() < self.options.timeout {
-            let sessions = self.monitor.column(&self.dialect.list_sessions())?;
-            if done(&sessions.iter().flat_map(|id| id.parse()).collect::<Vec<_>>())? {
-                return Ok(());
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        Err(Error::Server(Diagnostic::environment(
-            "the server keeps a session whose connection is gone",
-        )))
+        self.workspace.remove()?;
+        self.monitor = Session::open(self.workspace.login(), false)?;
+        Ok(())
     }
 
     fn reset(&self, sessions: &[&Session], sql: &str) -> Result<(), Error> {
@@ -304,11 +249,5 @@ impl Scratch {
         sessions.iter().try_for_each(|session| {
             session.reply(1)?.map(drop).map_err(|why| Error::refused(sql, &why))
         })
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        self.remove().ok();
     }
 }

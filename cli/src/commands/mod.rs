@@ -3,6 +3,7 @@
 mod advise;
 mod catalogue;
 mod check;
+mod clean;
 mod diff;
 mod explore;
 mod fuzz;
@@ -71,6 +72,8 @@ enum Command {
     Verify(verify::VerifyArgs),
     /// Compare a real server with its model on random scenarios
     Fuzz(fuzz::FuzzArgs),
+    /// Remove the scratch schemas that killed runs have left on a real server
+    Clean(clean::CleanArgs),
     /// Join the JSON reports of several shards
     Merge(merge::MergeArgs),
     /// Print a script that makes a shell complete simdb's arguments
@@ -95,6 +98,7 @@ pub fn execute(words: Vec<OsString>) -> Result<Exit, Diagnostic> {
         Command::Check(command) => command.execute(),
         Command::Verify(command) => command.execute(),
         Command::Fuzz(command) => command.execute(),
+        Command::Clean(command) => command.execute(),
         Command::Merge(command) => command.execute(),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -10,12 +10,14 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use simdb_checker::trace::Variables;
+use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::{Profile, Server};
 use simdb_models::target::Level;
 
 use super::{Dialect, ServerInfo, Wait, has_cycle, read_variables, variable_names};
 use crate::Error;
 use crate::wire::Session;
+use crate::workspace::{Workspace, mysql_account};
 
 /// For a wait that the counter does not cover: one for a table, or a sloppy count on MySQL.
 const UNCOUNTED: Duration = Duration::from_millis(300);
@@ -64,13 +66,8 @@ pub struct InnoDb {
 }
 
 impl InnoDb {
-    /// `database` is the one that the URL names.
-    pub fn detect(monitor: &Session, scratch: &str, database: &str) -> Result<InnoDb, Error> {
-        let version = monitor.value("SELECT version()")?;
-        let (engine, number) = match version.split_once("-MariaDB") {
-            Some((number, _)) => (Server::Mariadb, number),
-            None => (Server::Mysql, version.as_str()),
-        };
+    pub fn detect(workspace: &Workspace, monitor: &Session) -> Result<InnoDb, Error> {
+        let (engine, database) = (workspace.engine, workspace.login().address.database.as_str());
         let names = variable_names(engine);
         let mut variables =
             read_variables(monitor, &format!("SHOW VARIABLES WHERE variable_name IN ({names})"))?;
@@ -79,33 +76,28 @@ impl InnoDb {
         if engine == Server::Mysql && monitor.value("SELECT @@log_bin")? == "0" {
             notes.push(NO_BINARY_LOG.to_owned());
         }
-        let mut info = ServerInfo::new(engine, format!("{} {number}", engine.product()), variables);
+        let mut info = ServerInfo::of(workspace, variables);
         info.notes.extend(notes);
-        let server = InnoDb { info, scratch: scratch.to_owned() };
-        server.check_privileges(monitor)?;
+        let server = InnoDb { info, scratch: workspace.name().to_owned() };
+        server.check_sight_of_waits(monitor)?;
         Ok(server)
     }
 
-    fn check_privileges(&self, monitor: &Session) -> Result<(), Error> {
-        let account = monitor.value("SELECT current_user()")?;
-        let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
-        let drop = self.drop_scratch();
-        let waits = match self.info.engine {
-            Server::Mysql => (MYSQL_WAITS, "to see who waits", "SELECT ON performance_schema.*"),
-            _ => (MARIADB_WAITS, "to see who waits", "PROCESS ON *.*"),
+    fn check_sight_of_waits(&self, monitor: &Session) -> Result<(), Error> {
+        let (probe, grant) = match self.info.engine {
+            Server::Mysql => (MYSQL_WAITS, "SELECT ON performance_schema.*"),
+            _ => (MARIADB_WAITS, "PROCESS ON *.*"),
         };
-        for (probe, purpose, grant) in
-            [(drop.as_str(), "a scratch database", "ALL ON `simdb\\_%`.*"), waits]
+        // Its tables are then there, and empty.
+        if self.info.engine == Server::Mysql && monitor.value("SELECT @@performance_schema")? == "0"
         {
-            if let Err(why) = monitor.attempt(probe)? {
-                return Err(Error::lacks(
-                    purpose,
-                    &why,
-                    &format!("GRANT {grant} TO '{user}'@'{host}'"),
-                ));
-            }
+            let message = "simdb cannot see who waits: the server runs with performance_schema=OFF";
+            let help = "set performance_schema=ON in its configuration, and restart it";
+            return Err(Error::Server(Diagnostic::environment(message).with_help(help)));
         }
-        Ok(())
+        let Err(why) = monitor.attempt(probe)? else { return Ok(()) };
+        let grant = format!("GRANT {grant} TO {}", mysql_account(monitor)?);
+        Err(Error::lacks("to see who waits", &why, &grant))
     }
 
     /// The waits for InnoDB's own locks in the whole server, by session.
@@ -194,19 +186,12 @@ impl Dialect for InnoDb {
         )
     }
 
-    fn create_scratch(&self, variables: &Variables) -> String {
-        match variables.get(COLLATION).or(self.info.variables.get(COLLATION)) {
-            Some(collation) => format!("CREATE DATABASE {} COLLATE {collation}", self.scratch),
-            None => format!("CREATE DATABASE {} CHARACTER SET utf8mb4", self.scratch),
-        }
+    fn collation<'a>(&'a self, variables: &'a Variables) -> Option<&'a str> {
+        variables.get(COLLATION).or(self.info.variables.get(COLLATION)).map(String::as_str)
     }
 
     fn read_clock(&self) -> &'static str {
         "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
-    }
-
-    fn drop_scratch(&self) -> String {
-        format!("DROP DATABASE IF EXISTS {}", self.scratch)
     }
 
     fn list_schemas(&self) -> &'static str {
@@ -225,19 +210,8 @@ impl Dialect for InnoDb {
         )
     }
 
-    fn list_sessions(&self) -> String {
-        format!(
-            "SELECT id FROM information_schema.processlist WHERE db = '{}' AND id <> CONNECTION_ID()",
-            self.scratch
-        )
-    }
-
     fn cancel(&self, session: u64) -> String {
         format!("KILL QUERY {session}")
-    }
-
-    fn kill(&self, session: u64) -> String {
-        format!("KILL CONNECTION {session}")
     }
 
     /// A delete-marked record bounds a gap until it is purged, and a read view holds purge back.

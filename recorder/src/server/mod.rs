@@ -12,7 +12,8 @@ use simdb_models::profile::{Profile, Server};
 use simdb_models::target::Level;
 
 use crate::Error;
-use crate::wire::{Login, Protocol, Session};
+use crate::wire::Session;
+use crate::workspace::Workspace;
 
 /// Which server a recorder is connected to.
 #[derive(Clone, Debug)]
@@ -27,6 +28,8 @@ pub struct ServerInfo {
     pub model: Model,
     /// What the user should know, such as that this version is not the one modelled.
     pub notes: Vec<String>,
+    /// Whether scratch tables are created UNLOGGED, to keep them from logical replication.
+    pub unlogged: bool,
 }
 
 /// A session's wait for another of the recorder's sessions.
@@ -47,12 +50,11 @@ pub trait Dialect: Send {
     /// Readies a session that was just reset, and gives it the scenario's own `variables`.
     fn settings(&self, level: Level, variables: &Variables) -> String;
 
-    fn create_scratch(&self, variables: &Variables) -> String;
+    /// The collation that the scratch database is to have, if any.
+    fn collation<'a>(&'a self, variables: &'a Variables) -> Option<&'a str>;
 
     /// Gives the server's time, in microseconds since 1970.
     fn read_clock(&self) -> &'static str;
-
-    fn drop_scratch(&self) -> String;
 
     /// Lists the server's schemas or databases.
     fn list_schemas(&self) -> &'static str;
@@ -63,12 +65,7 @@ pub trait Dialect: Send {
     /// Lists the scratch tables: the name, and the query that reads it.
     fn list_tables(&self) -> String;
 
-    /// Lists the recorder's other sessions, by a mark that a restarted server would not reuse.
-    fn list_sessions(&self) -> String;
-
     fn cancel(&self, session: u64) -> String;
-
-    fn kill(&self, session: u64) -> String;
 
     /// Keeps the server from cleaning up old row versions, where that changes who waits.
     fn hold_purge(&self) -> Option<&'static str>;
@@ -81,20 +78,30 @@ pub trait Dialect: Send {
 }
 
 /// Finds out what server this is, and whether the user has the privileges that it takes.
-pub fn detect(
-    Login { address, scratch, .. }: &Login,
-    monitor: &Session,
-) -> Result<Box<dyn Dialect>, Error> {
-    Ok(match address.protocol {
-        Protocol::Postgres => Box::new(postgres::Postgres::detect(monitor, scratch)?),
-        Protocol::Mysql => Box::new(innodb::InnoDb::detect(monitor, scratch, &address.database)?),
+pub fn detect(workspace: &Workspace, monitor: &Session) -> Result<Box<dyn Dialect>, Error> {
+    Ok(match workspace.engine {
+        Server::Postgres => Box::new(postgres::Postgres::detect(workspace, monitor)?),
+        Server::Mysql | Server::Mariadb => Box::new(innodb::InnoDb::detect(workspace, monitor)?),
     })
 }
 
 impl ServerInfo {
     fn new(engine: Server, version: String, variables: Variables) -> ServerInfo {
         let model = Model::of(engine, &version, &variables);
-        ServerInfo { engine, version, variables, notes: model.caveats.clone(), model }
+        ServerInfo {
+            engine,
+            version,
+            variables,
+            notes: model.caveats.clone(),
+            model,
+            unlogged: false,
+        }
+    }
+
+    fn of(workspace: &Workspace, variables: Variables) -> ServerInfo {
+        let mut info = ServerInfo::new(workspace.engine, workspace.version.clone(), variables);
+        info.notes.extend(workspace.notes.iter().cloned());
+        ServerInfo { unlogged: workspace.unlogged, ..info }
     }
 
     /// As in an executable comment: 90600 for 9.6.0.

@@ -11,13 +11,13 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use simdb_checker::trace::Variables;
-use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
 use simdb_models::target::Level;
 
 use super::{Dialect, ServerInfo, Wait, has_cycle, read_variables, variable_names};
 use crate::Error;
-use crate::wire::{Failure, Session};
+use crate::wire::Session;
+use crate::workspace::Workspace;
 
 /// Session settings that only a superuser, or someone who was granted them, can change.
 const PRIVILEGED: &str =
@@ -39,37 +39,12 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    pub fn detect(monitor: &Session, scratch: &str) -> Result<Postgres, Error> {
-        if monitor.value("SHOW search_path")? != scratch {
-            let message = "the server ignores `search_path` at start-up, so simdb could not stay in its scratch schema";
-            return Err(Error::Server(
-                Diagnostic::environment(message)
-                    .with_help("connect to the server itself, not to a connection pooler"),
-            ));
-        }
-        let user = monitor.value("SELECT quote_ident(current_user)")?;
-        let probe = format!("BEGIN; CREATE SCHEMA {scratch}; ROLLBACK");
-        match monitor.attempt(&probe)? {
-            Err(why) if matches!(&why, Failure::Sql { code, .. } if code == "42501") => {
-                monitor.query("ROLLBACK")?;
-                let database = monitor.value("SELECT quote_ident(current_database())")?;
-                let grant = format!("GRANT CREATE ON DATABASE {database} TO {user}");
-                return Err(Error::lacks(
-                    "the CREATE privilege for its scratch schema",
-                    &why,
-                    &grant,
-                ));
-            }
-            reply => reply.map_err(|why| Error::refused(&probe, &why))?,
-        };
-        let version = monitor.value("SELECT version()")?;
-        let version = version.split([' ', ',']).take(2).collect::<Vec<_>>().join(" ");
+    pub fn detect(workspace: &Workspace, monitor: &Session) -> Result<Postgres, Error> {
         let names = variable_names(Server::Postgres);
         let variables = format!(
             "SELECT name, setting FROM pg_settings WHERE name IN ({names}) UNION ALL {LOCALE}"
         );
-        let mut info =
-            ServerInfo::new(Server::Postgres, version, read_variables(monitor, &variables)?);
+        let mut info = ServerInfo::of(workspace, read_variables(monitor, &variables)?);
         let privileged = monitor.attempt(PRIVILEGED)?.is_ok();
         let timeout =
             monitor.value("SELECT setting FROM pg_settings WHERE name = 'deadlock_timeout'")?;
@@ -77,12 +52,13 @@ impl Postgres {
         if privileged {
             patience = patience.max(Duration::from_secs(2));
         } else {
+            let user = monitor.value("SELECT quote_ident(current_user)")?;
             info.notes.push(format!(
                 "each wait for a lock takes {patience:.1?}; to make it quick, GRANT SET ON PARAMETER \
                  deadlock_timeout, log_lock_waits, lc_messages TO {user}"
             ));
         }
-        Ok(Postgres { info, scratch: scratch.to_owned(), privileged, patience })
+        Ok(Postgres { info, scratch: workspace.name().to_owned(), privileged, patience })
     }
 }
 
@@ -104,16 +80,12 @@ impl Dialect for Postgres {
         )
     }
 
-    fn create_scratch(&self, _: &Variables) -> String {
-        format!("CREATE SCHEMA {}", self.scratch)
+    fn collation<'a>(&'a self, _: &'a Variables) -> Option<&'a str> {
+        None
     }
 
     fn read_clock(&self) -> &'static str {
         "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
-    }
-
-    fn drop_scratch(&self) -> String {
-        format!("DROP SCHEMA IF EXISTS {} CASCADE", self.scratch)
     }
 
     fn list_schemas(&self) -> &'static str {
@@ -139,19 +111,8 @@ impl Dialect for Postgres {
         )
     }
 
-    fn list_sessions(&self) -> String {
-        format!(
-            "SELECT pid FROM pg_stat_activity WHERE application_name = '{}' AND pid <> pg_backend_pid()",
-            self.scratch
-        )
-    }
-
     fn cancel(&self, session: u64) -> String {
         format!("SELECT pg_cancel_backend({session})")
-    }
-
-    fn kill(&self, session: u64) -> String {
-        format!("SELECT pg_terminate_backend({session})")
     }
 
     fn hold_purge(&self) -> Option<&'static str> {

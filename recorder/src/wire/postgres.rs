@@ -18,6 +18,9 @@ pub fn connect(
     report: LockReport,
 ) -> Result<Client, Failure> {
     let address = &login.address;
+    let own = [("search_path", login.scratch.as_str()), ("simdb.scratch", &login.scratch)];
+    let settings =
+        own.iter().chain(&login.startup).map(|(name, value)| format!("-c {name}={value}"));
     let mut config = Config::new();
     config
         .host(&address.host)
@@ -25,7 +28,7 @@ pub fn connect(
         .user(&address.user)
         .application_name(&login.scratch)
         // Given at start-up it outranks the role's settings, and is what RESET goes back to.
-        .options(&format!("-c search_path={} -c standard_conforming_strings=on", login.scratch))
+        .options(&settings.collect::<Vec<_>>().join(" "))
         .ssl_mode(match address.tls.mode {
             TlsMode::Disable => SslMode::Disable,
             TlsMode::Prefer => SslMode::Prefer,

@@ -29,6 +29,17 @@ pub struct Login {
     pub scratch: String,
     /// How long the server may take over a statement of the recorder's own.
     pub timeout: Duration,
+    /// Settings that a PostgreSQL session starts with, and that RESET goes back to.
+    pub startup: Vec<(&'static str, &'static str)>,
+    /// Statements that each new session runs first.
+    pub preamble: Vec<String>,
+}
+
+impl Login {
+    pub fn new(address: Address, scratch: String, timeout: Duration) -> Login {
+        let startup = vec![("standard_conforming_strings", "on")];
+        Login { address, scratch, timeout, startup, preamble: Vec::new() }
+    }
 }
 
 /// SQL for a session's thread to run.
@@ -86,9 +97,15 @@ impl Session {
         };
         let answer =
             session.wait(login.timeout, None).ok_or_else(|| unreachable(&"it does not answer"))?;
+        if let Err(Failure::Lost(why)) = &answer
+            && why.starts_with("unsupported startup parameter")
+        {
+            return Err(Error::pooler(&login.address, "it refuses the settings of a new session"));
+        }
         let id =
             answer.map_err(|why| unreachable(&why))?.first_cell().and_then(|id| id.parse().ok());
         session.id = id.ok_or_else(|| unreachable(&"it does not number its sessions"))?;
+        login.preamble.iter().try_for_each(|sql| session.query(sql).map(drop))?;
         Ok(session)
     }
 
@@ -148,6 +165,12 @@ impl Session {
     /// The first column of a query of the recorder's own, without its NULLs.
     pub fn column(&self, sql: &str) -> Result<Vec<String>, Error> {
         Ok(self.query(sql)?.into_iter().filter_map(|row| row.into_iter().next()?).collect())
+    }
+
+    /// The same, or nothing if the server refuses the query.
+    pub fn optional_column(&self, sql: &str) -> Result<Vec<String>, Error> {
+        let rows = self.attempt(sql)?.unwrap_or_default().rows.unwrap_or_default();
+        Ok(rows.into_iter().filter_map(|row| row.into_iter().next()?).collect())
     }
 
     /// The one value that a query of the recorder's own gives, or an empty string if it gives none.

@@ -1,0 +1,192 @@
+//! A scratch schema on PostgreSQL, out of the reach of replication.
+//!
+//! A physical standby copies everything, and comes to no harm. Two other things pass on a part:
+//!
+//! - **Logical decoding** sends rows but no DDL, so a subscriber of `FOR ALL TABLES` gets rows for a
+//!   table that it lacks, and retries for ever. An UNLOGGED table writes no WAL to decode and is in no
+//!   publication (`is_publishable_class`), whenever that is made and whichever plug-in reads it.
+//! - **Event triggers** are how DDL is copied, and may do anything else. They are turned off for
+//!   simdb's sessions, or the database is refused.
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::profile::Server;
+
+use super::host::Host;
+use super::name;
+use crate::wire::{Failure, Login, Session};
+use crate::{Error, Options};
+
+/// Unlike `session_replication_role`, this leaves foreign keys and triggers on. It came in release 17.
+const NO_EVENT_TRIGGERS: &str = "SET event_triggers = off";
+
+const EVENT_TRIGGERS: &str = "SELECT quote_ident(evtname) FROM pg_event_trigger \
+    WHERE evtenabled <> 'D' AND evtevent <> 'login' ORDER BY 1";
+
+/// `wal_level` changes only at a restart, unless the server has `effective_wal_level`.
+const DECODABLE: &str = "SELECT name FROM pg_settings \
+    WHERE name = 'wal_level' AND setting = 'logical' OR name = 'effective_wal_level'";
+
+/// At any `wal_level`, this keeps a table without a key from being updated.
+const PUBLISHES_ALL: &str = "SELECT pubname FROM pg_publication WHERE puballtables";
+
+pub struct Postgres {
+    /// Whether event triggers would fire, and the user has not allowed that.
+    fears_event_triggers: bool,
+    allows_replication: bool,
+}
+
+impl Postgres {
+    pub fn enter(keeper: &Session, login: &mut Login, options: &Options) -> Result<Self, Error> {
+        // A pooler passes on only the settings that it knows, and `search_path` may be among those.
+        let mark = keeper.attempt("SHOW simdb.scratch")?.unwrap_or_default();
+        if mark.first_cell() != Some(&login.scratch) {
+            return Err(Error::pooler(&login.address, "it drops the settings of a new session"));
+        }
+        // With the keeper would go its claim.
+        keeper.attempt("SET idle_session_timeout = 0")?.ok();
+        let allowed = options.allow.event_triggers;
+        let silenced = !allowed && keeper.attempt(NO_EVENT_TRIGGERS)?.is_ok();
+        if silenced {
+            login.startup.push(("event_triggers", "off"));
+        }
+        Ok(Postgres {
+            fears_event_triggers: !allowed && !silenced,
+            allows_replication: options.allow.replication,
+        })
+    }
+
+    fn event_trigger(&self, keeper: &Session) -> Result<Option<String>, Error> {
+        if !self.fears_event_triggers {
+            return Ok(None);
+        }
+        let first = keeper.optional_column(EVENT_TRIGGERS)?.into_iter().next();
+        Ok(first.map(|name| {
+            format!("the event trigger {name} would run for simdb's DDL, and may copy it to other servers")
+        }))
+    }
+}
+
+/// The key of the advisory lock that claims a schema, in the two halves that `pg_locks` shows.
+fn claim_key(schema: &str) -> (u32, u32) {
+    let number = name::number(schema).unwrap_or_default();
+    ((number >> 33) as u32, number as u32 >> 1)
+}
+
+impl Host for Postgres {
+    fn identify(&self, version: &str) -> (Server, String) {
+        (Server::Postgres, version.split([' ', ',']).take(2).collect::<Vec<_>>().join(" "))
+    }
+
+    fn check_safety(&self, keeper: &Session) -> Result<(), Error> {
+        let Some(danger) = self.event_trigger(keeper)? else { return Ok(()) };
+        let user = keeper.value("SELECT quote_ident(current_user)")?;
+        Err(Error::Server(Diagnostic::environment(danger).with_help(format!(
+            "use a database without one (CREATE DATABASE simdb TEMPLATE template0); or give \
+             `--allow event-triggers` if it is harmless; or, since release 17, GRANT SET ON PARAMETER \
+             event_triggers TO {user}"
+        ))))
+    }
+
+    fn check_privilege(&self, keeper: &Session, schema: &str) -> Result<(), Error> {
+        if keeper.optional_column("SHOW transaction_read_only")? == ["on"] {
+            let standby = keeper.optional_column("SELECT pg_is_in_recovery()")? == ["t"];
+            let cause =
+                if standby { "it is a standby" } else { "default_transaction_read_only is on" };
+            return Err(Error::read_only(cause));
+        }
+        let may = "SELECT has_database_privilege(current_database(), 'CREATE')";
+        if keeper.optional_column(may)? != ["f"] {
+            return Ok(());
+        }
+        let user = keeper.value("SELECT quote_ident(current_user)")?;
+        let database = keeper.value("SELECT quote_ident(current_database())")?;
+        Err(Error::lacks(
+            "the CREATE privilege for its scratch schema",
+            &format!("{user} may not create {schema}"),
+            &format!("GRANT CREATE ON DATABASE {database} TO {user}"),
+        ))
+    }
+
+    fn needs_unlogged(&self, keeper: &Session) -> Result<bool, Error> {
+        Ok(!self.allows_replication && !keeper.optional_column(DECODABLE)?.is_empty()
+            || !keeper.optional_column(PUBLISHES_ALL)?.is_empty())
+    }
+
+    fn create_schema(&self, schema: &str, _: Option<&str>) -> String {
+        format!("CREATE SCHEMA {schema}")
+    }
+
+    fn drop_schema(&self, schema: &str) -> String {
+        format!("DROP SCHEMA IF EXISTS {schema} CASCADE")
+    }
+
+    fn choose(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    fn list_sessions(&self, schema: &str) -> String {
+        format!(
+            "SELECT pid FROM pg_stat_activity WHERE application_name = '{schema}' AND pid <> pg_backend_pid()"
+        )
+    }
+
+    fn kill(&self, session: u64) -> String {
+        format!("SELECT pg_terminate_backend({session})")
+    }
+
+    fn list_schemas(&self) -> &'static str {
+        "SELECT nspname FROM pg_namespace"
+    }
+
+    /// No copy of a scratch schema can be dropped: a standby is read-only, and a subscriber has none.
+    fn seal(&self) -> &str {
+        ""
+    }
+
+    fn claim(&self, keeper: &Session, schema: &str) -> Result<(), Error> {
+        let (high, low) = claim_key(schema);
+        keeper.attempt(&format!("SELECT pg_advisory_lock_shared({high}, {low})")).map(drop)
+    }
+
+    /// It takes the lock itself for a moment, so that a server whose `pg_locks` shows no claims counts
+    /// every schema as in use.
+    fn is_claimed(&self, keeper: &Session, schema: &str) -> Result<bool, Error> {
+        let (high, low) = claim_key(schema);
+        let holders = keeper.optional_column(&format!(
+            "SELECT pg_advisory_xact_lock_shared({high}, {low}); SELECT pid FROM pg_locks \
+             WHERE locktype = 'advisory' AND classid = {high} AND objid = {low} AND objsubid = 2"
+        ))?;
+        Ok(holders != [keeper.id.to_string()])
+    }
+
+    /// CASCADE would take a user's column or view with it, such as one that came to use the type of an
+    /// extension in the scratch schema.
+    fn objection_to_dropping(
+        &self,
+        keeper: &Session,
+        schema: &str,
+    ) -> Result<Option<String>, Error> {
+        let owner = keeper.column(&format!(
+            "SELECT nspowner::regrole FROM pg_namespace \
+             WHERE nspname = '{schema}' AND NOT pg_has_role(nspowner, 'USAGE')"
+        ))?;
+        if let Some(owner) = owner.first() {
+            return Ok(Some(format!("it belongs to the role {owner}")));
+        }
+        // An identity names the schema of the object, or of its table. Ids below 16384 are built in.
+        let dependent = keeper.attempt(&format!(
+            "SELECT user_of.type || ' ' || user_of.identity FROM pg_depend, \
+               pg_identify_object(refclassid, refobjid, 0) AS used, \
+               pg_identify_object(classid, objid, objsubid) AS user_of \
+             WHERE deptype = 'n' AND refobjid >= 16384 AND used.schema = '{schema}' \
+               AND user_of.schema IS DISTINCT FROM '{schema}' AND user_of.identity NOT LIKE 'pg\\_temp%' \
+               AND (user_of.schema IS NOT NULL OR strpos(user_of.identity, '{schema}.') = 0) ORDER BY 1"
+        ))?;
+        let dependent =
+            dependent.map_err(|why: Failure| Error::refused("SELECT FROM pg_depend", &why))?;
+        match dependent.first_cell() {
+            Some(object) => Ok(Some(format!("the {object} depends on it"))),
+            None => self.event_trigger(keeper),
+        }
+    }
+}
