@@ -41,7 +41,11 @@ impl Subject {
 
     /// There is one script for each choice of the file's parameters.
     pub fn load(&self) -> Result<(Vec<Script>, Target), Diagnostic> {
-        self.scenario().load(&Selection { engine: self.engine.clone(), level: self.isolation })
+        self.scenario().load(&self.selection())
+    }
+
+    pub fn selection(&self) -> Selection {
+        Selection { engine: self.engine.clone(), level: self.isolation }
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod admission;
 mod error;
+pub mod explore;
 pub mod fuzz;
 mod guard;
 mod options;

@@ -11,7 +11,7 @@ use simdb_models::target::Level;
 use simdb_models::trace::TextRow;
 
 use crate::admission::Admitted;
-use crate::guard::{Guard, SqlModes};
+use crate::guard::Guard;
 use crate::padding::Padding;
 use crate::server::{self, Dialect};
 use crate::wire::{Answer, Failure, Job, Session};
@@ -67,17 +67,13 @@ impl Scratch {
     /// A guard that knows the schemas which the server has now.
     pub fn guard(&self) -> Result<Guard, Error> {
         let schemas = self.monitor.column(self.dialect.list_schemas())?;
+        let server = self.dialect.info();
         Ok(Guard {
-            server: self.dialect.info().engine,
-            version: self.dialect.info().version_number(),
-            scratch: self.workspace.name().to_owned(),
             salt: self.salt,
             schemas: schemas.iter().map(|name| name.to_lowercase()).collect(),
             reserved: self.reserved.clone(),
-            routines: HashSet::new(),
-            locale: self.dialect.info().model.profile.settings().locale,
-            collated: None,
-            sql_modes: SqlModes::default(),
+            locale: server.model.profile.settings().locale,
+            ..Guard::new(server.engine, server.version_number(), self.workspace.name().to_owned())
         })
     }
 
@@ -153,12 +149,6 @@ impl Scratch {
         for (index, client) in script.clients.iter().enumerate() {
             let mut faults = client.steps.iter().filter_map(|&step| script.step(step).fault);
             let cuttable = faults.any(|fault| fault != Fault::Error);
-            if cuttable && !self.workspace.login().address.allows_proxy() {
-                let message =
-                    "a lost connection is staged by a loopback proxy, which this URL rules out";
-                let help = "use a TCP host, and on MySQL and MariaDB sslmode=verify-ca in place of verify-full";
-                return Err(Diagnostic::new(message).with_help(help).into());
-            }
             if index == self.clients.len() {
                 self.clients.push(Session::open(self.workspace.login(), cuttable)?);
             } else if cuttable && !self.clients[index].is_cuttable() {

@@ -42,7 +42,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Try every schedule of a scenario, and explain what can go wrong
+    /// Try every schedule of a scenario, and explain what can go wrong, on a model or with --url on a real server
     Explore(explore::ExploreArgs),
     /// Run one schedule on a model
     Run(run::RunArgs),
@@ -120,7 +120,7 @@ fn refuse_stray_urls(words: &[OsString]) -> Result<(), Diagnostic> {
         let is_suspect = text.contains("://") || text.contains("password=") || has_login;
         if is_suspect && !is_the_url && !Path::new(word).exists() {
             let message = format!("argument {} looks like a server's address", at + 1);
-            let help = "give that after `--url`, or in DATABASE_URL, to record, verify or fuzz";
+            let help = "give that after `--url`, or in DATABASE_URL, to record, verify, fuzz, explore, stress or clean";
             return Err(Diagnostic::new(message).with_help(help));
         }
     }

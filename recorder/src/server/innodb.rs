@@ -232,7 +232,9 @@ impl Dialect for InnoDb {
             // Metadata locks, LOCK TABLES and GET_LOCK are the server's and not InnoDB's.
             for row in monitor.query("SHOW PROCESSLIST")? {
                 if let [Some(id), _, _, _, _, _, Some(state), ..] = row.as_slice()
-                    && (state.starts_with("Waiting for table") || state == "User lock")
+                    && (state.starts_with("Waiting for table")
+                        || state.ends_with("metadata lock")
+                        || state == "User lock")
                     && let Ok(id) = id.parse()
                 {
                     all.insert(id, Wait { patience: UNCOUNTED, ..wait_for(state) });

@@ -138,12 +138,6 @@ impl Address {
         Ok(self)
     }
 
-    /// Whether a loopback proxy can stand in for the server without weakening a check.
-    pub fn allows_proxy(&self) -> bool {
-        !self.is_socket()
-            && (self.protocol == Protocol::Postgres || self.tls.mode != TlsMode::VerifyFull)
-    }
-
     pub fn is_socket(&self) -> bool {
         self.host.starts_with('/')
     }

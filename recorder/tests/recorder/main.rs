@@ -5,7 +5,9 @@
 //! ```
 
 mod access;
+mod applications;
 mod conditions;
+mod exploring;
 mod outages;
 mod runs;
 mod safety;
