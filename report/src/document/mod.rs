@@ -4,6 +4,7 @@ mod checks;
 mod diff;
 mod exploration;
 pub(crate) mod matrix;
+pub mod on_server;
 pub(crate) mod one_run;
 mod outcomes;
 
