@@ -185,7 +185,7 @@ impl SearchArgs {
 /// A real server.
 #[derive(Args)]
 pub struct ServerArgs {
-    /// postgres://… or mysql://…; simdb works there only in a scratch schema of its own
+    /// postgres://… or mysql://…, completed as by psql or mysql; simdb works there only in a scratch schema of its own
     #[arg(long, env = "DATABASE_URL", hide_env_values = true)]
     url: String,
     /// Give up on a statement that neither ends nor waits for another client in this time

@@ -1,11 +1,12 @@
 //! Connections: from a URL to a [`Session`] that runs statements in the text protocol.
 //!
 //! ```text
-//! address    the URL, with its TLS options
+//! address    the URL, and what variables and files add to it
 //! session    one connection on a thread of its own, so that a statement can wait
 //!   postgres, mysql    the two drivers, behind one trait
-//!   tls      certificate checks for the PostgreSQL driver
+//!   tls      encryption, and the checks of certificates
 //!   proxy    a relay that can cut the connection, to inject faults
+//!   socket   TCP or a Unix socket
 //! ```
 
 mod address;
@@ -13,11 +14,12 @@ mod mysql;
 mod postgres;
 mod proxy;
 mod session;
+mod socket;
 mod tls;
 
 use simdb_models::trace::TextRow;
 
-pub use address::{Address, Protocol};
+pub use address::{Address, Environment, Protocol};
 pub use session::{Job, Login, Session};
 
 /// What a server sent back for a statement that succeeded.
@@ -63,6 +65,12 @@ impl Failure {
     fn lost(error: &dyn std::error::Error) -> Failure {
         let causes = std::iter::successors(Some(error), |error| error.source());
         Failure::Lost(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Failure {
+        Failure::lost(&error)
     }
 }
 

@@ -1,59 +1,96 @@
 //! The PostgreSQL driver.
 
-use std::net::SocketAddr;
+use std::error::Error;
+use std::net::IpAddr;
 
-use postgres::config::{ChannelBinding, SslMode};
-use postgres::error::Severity;
+use postgres::config::{ChannelBinding, SslMode, SslNegotiation};
+use postgres::error::{Severity, SqlState};
 use postgres::{Client, Config, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::address::TlsMode;
+use super::address::{Endpoint, TlsMode};
 use super::session::{LockReport, Login};
 use super::{Answer, Connection, Failure, tls};
 
 /// Connects with the scratch schema as the whole search path. Notices of lock waits go to `report`.
+/// `route` gives the endpoint for one attempt.
 pub fn connect(
     login: &Login,
-    proxy: Option<SocketAddr>,
-    report: LockReport,
+    route: impl Fn() -> Result<Endpoint, Failure>,
+    report: &LockReport,
 ) -> Result<Client, Failure> {
+    let mut tls = tls::client_config(&login.address.tls)?;
+    tls.alpn_protocols = vec![b"postgresql".to_vec()];
+    let tls = MakeRustlsConnect::new(tls);
+    let attempt = |mode| {
+        let mut config = config(login, &route()?, report.clone());
+        Ok::<_, Failure>(config.ssl_mode(mode).connect(tls.clone()))
+    };
+    let (first, second) = match login.address.tls.mode {
+        TlsMode::Disable => (SslMode::Disable, None),
+        TlsMode::Allow => (SslMode::Disable, Some(SslMode::Require)),
+        TlsMode::Prefer => (SslMode::Prefer, Some(SslMode::Disable)),
+        _ => (SslMode::Require, None),
+    };
+    match (attempt(first)?, second) {
+        (Err(why), Some(second)) if may_depend_on_tls(&why) => attempt(second)?.or(Err(why)),
+        (connected, _) => connected,
+    }
+    .map_err(failure)
+}
+
+/// The handshake has failed, or `pg_hba.conf` has no line for this kind of connection. libpq also
+/// tries again after a wrong password, which could send that in the clear.
+fn may_depend_on_tls(error: &postgres::Error) -> bool {
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>()?.get_ref());
+    cause.is_some_and(|cause| cause.is::<rustls::Error>())
+        || error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+}
+
+fn config(login: &Login, endpoint: &Endpoint, report: LockReport) -> Config {
     let address = &login.address;
+    // Given at start-up these outrank the role's settings and the user's options, and are what RESET
+    // goes back to.
     let own = [("search_path", login.scratch.as_str()), ("simdb.scratch", &login.scratch)];
-    let settings =
-        own.iter().chain(&login.startup).map(|(name, value)| format!("-c {name}={value}"));
+    let own = own.iter().chain(&login.startup).map(|(name, value)| format!(" -c {name}={value}"));
+    let options = address.options.clone() + &own.collect::<String>();
     let mut config = Config::new();
     config
-        .host(&address.host)
-        .port(proxy.map_or(address.port, |proxy| proxy.port()))
         .user(&address.user)
+        .dbname(&address.database)
         .application_name(&login.scratch)
-        // Given at start-up it outranks the role's settings, and is what RESET goes back to.
-        .options(&settings.collect::<Vec<_>>().join(" "))
-        .ssl_mode(match address.tls.mode {
-            TlsMode::Disable => SslMode::Disable,
-            TlsMode::Prefer => SslMode::Prefer,
-            _ => SslMode::Require,
+        .options(options.trim_start())
+        .channel_binding(match address.tls.channel_binding {
+            Some(true) => ChannelBinding::Require,
+            None => ChannelBinding::Prefer,
+            Some(false) => ChannelBinding::Disable,
         })
         .notice_callback(move |notice| {
             if notice.routine() == Some("ProcSleep") {
                 report.set(notice.message());
             }
         });
-    if let Some(proxy) = proxy {
-        config.hostaddr(proxy.ip());
+    match endpoint {
+        Endpoint::Tcp(host, port) => {
+            config.host(&address.host).port(*port);
+            if let Ok(number) = host.parse::<IpAddr>() {
+                config.hostaddr(number);
+            }
+        }
+        // The driver takes the folder, and the port with which the socket's name ends.
+        Endpoint::Socket(path) => {
+            let port = path.extension().and_then(|port| port.to_str()?.parse().ok());
+            let folder = path.parent().unwrap_or(path);
+            config.host(&folder.to_string_lossy()).port(port.unwrap_or_default());
+        }
     }
     if let Some(password) = &address.password {
         config.password(password);
     }
-    if !address.database.is_empty() {
-        config.dbname(&address.database);
+    if address.tls.is_direct {
+        config.ssl_negotiation(SslNegotiation::Direct);
     }
-    if address.tls.channel_binding {
-        config.channel_binding(ChannelBinding::Require);
-    }
-    let tls = tls::client_config(&address.tls)
-        .map_err(|why| Failure::Lost(format!("cannot read the certificates in the URL: {why}")))?;
-    config.connect(MakeRustlsConnect::new(tls)).map_err(failure)
+    config
 }
 
 impl Connection for Client {

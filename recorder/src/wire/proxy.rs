@@ -1,14 +1,19 @@
-//! A loopback relay for one connection, which can cut it in the middle of a statement.
+//! A local relay for one connection, which can cut it in the middle of a statement.
 //!
 //! It copies bytes without reading them, so TLS passes through. Once armed, it takes the next
 //! bytes in one direction as its cue, throws them away and closes both sockets.
 
-use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use simdb_models::script::Fault;
+
+use super::address::Endpoint;
+use super::socket::{self, Socket};
+
+type Accept = Box<dyn FnOnce() -> io::Result<Box<dyn Socket>> + Send>;
 
 #[derive(Clone, Default)]
 pub struct Proxy {
@@ -16,37 +21,55 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// Connects to the server, and relays the first connection to the address that it returns.
-    pub fn start(&self, host: &str, port: u16) -> io::Result<SocketAddr> {
-        let server = TcpStream::connect((host, port))?;
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        let (address, proxy) = (listener.local_addr()?, self.clone());
+    /// Connects to the server, and relays the first connection to the endpoint that it returns.
+    pub fn start(&self, server: &Endpoint) -> io::Result<Endpoint> {
+        let upstream = socket::connect(server)?;
+        let ((endpoint, accept), proxy) = (listen_like(server)?, self.clone());
         thread::spawn(move || {
-            let (client, _) = listener.accept()?;
-            drop(listener);
+            let client = accept()?;
+            let twins = (client.twin()?, upstream.twin()?);
             thread::scope(|scope| {
-                scope.spawn(|| proxy.relay(&client, &server, Fault::LostRequest));
-                proxy.relay(&server, &client, Fault::LostReply);
+                scope.spawn(|| proxy.relay(twins.0, twins.1, Fault::LostRequest));
+                proxy.relay(upstream, client, Fault::LostReply);
             });
             io::Result::Ok(())
         });
-        Ok(address)
+        Ok(endpoint)
     }
 
     pub fn arm(&self, fault: Fault) {
         self.armed.get_or_init(|| fault);
     }
 
-    fn relay(&self, mut from: &TcpStream, mut to: &TcpStream, cut_by: Fault) {
+    fn relay(&self, mut from: Box<dyn Socket>, mut to: Box<dyn Socket>, cut_by: Fault) {
         let mut buffer = [0; 8192];
-        to.set_nodelay(true).ok();
         while let Ok(length @ 1..) = from.read(&mut buffer) {
             if self.armed.get() == Some(&cut_by) || to.write_all(&buffer[..length]).is_err() {
                 break;
             }
         }
-        // Either may be closed already.
-        from.shutdown(Shutdown::Both).ok();
-        to.shutdown(Shutdown::Both).ok();
+        from.hang_up();
+        to.hang_up();
     }
+}
+
+fn listen_like(server: &Endpoint) -> io::Result<(Endpoint, Accept)> {
+    // A server takes the other end of a Unix socket for this user, so no other user may get at the relay.
+    #[cfg(unix)]
+    if let Endpoint::Socket(path) = server {
+        use std::os::unix::{fs::DirBuilderExt, net::UnixListener};
+        let folder = std::env::temp_dir().join(format!("simdb-{:08x}", fastrand::u32(..)));
+        std::fs::DirBuilder::new().mode(0o700).create(&folder)?;
+        let own = folder.join(path.file_name().unwrap_or_default());
+        let listener = UnixListener::bind(&own)?;
+        let accept = move || {
+            let client = listener.accept();
+            std::fs::remove_dir_all(folder)?;
+            Ok(Box::new(client?.0) as Box<dyn Socket>)
+        };
+        return Ok((Endpoint::Socket(own), Box::new(accept)));
+    }
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let endpoint = Endpoint::Tcp(Ipv4Addr::LOCALHOST.to_string(), listener.local_addr()?.port());
+    Ok((endpoint, Box::new(move || socket::without_delay(listener.accept()?.0))))
 }

@@ -93,7 +93,8 @@ impl Session {
         }));
         let unreachable = |why: &dyn std::fmt::Display| {
             let message = format!("cannot connect to {}: {why}", login.address);
-            Error::Server(Diagnostic::environment(message))
+            let help = login.address.unused_password.clone();
+            Error::Server(Diagnostic { help, ..Diagnostic::environment(message) })
         };
         let answer =
             session.wait(login.timeout, None).ok_or_else(|| unreachable(&"it does not answer"))?;
@@ -222,15 +223,15 @@ impl Worker {
 
     fn connect(self) -> Result<Box<dyn Connection>, Failure> {
         let address = &self.login.address;
-        let relay = || {
-            let started = self.proxy.as_ref().map(|proxy| proxy.start(&address.host, address.port));
-            started.transpose().map_err(|why| Failure::lost(&why))
+        let route = || match &self.proxy {
+            Some(proxy) => Ok(proxy.start(&address.endpoint)?),
+            None => Ok(address.endpoint.clone()),
         };
         Ok(match address.protocol {
             Protocol::Postgres => {
-                Box::new(super::postgres::connect(&self.login, relay()?, self.report)?)
+                Box::new(super::postgres::connect(&self.login, route, &self.report)?)
             }
-            Protocol::Mysql => Box::new(super::mysql::connect(address, relay)?),
+            Protocol::Mysql => Box::new(super::mysql::connect(address, &route()?)?),
         })
     }
 }

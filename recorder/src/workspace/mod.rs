@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
 
-use crate::wire::{Address, Job, Login, Protocol, Session};
+use crate::wire::{Address, Environment, Job, Login, Protocol, Session};
 use crate::{Error, Options};
 use host::Host;
 pub use leftovers::{Fate, Leftover, clean};
@@ -61,9 +61,8 @@ impl Workspace {
     }
 
     fn enter(url: &str, options: &Options) -> Result<Workspace, Error> {
-        let (address, notes) = (Address::parse(url)?, Vec::new());
-        let mut login = Login::new(address, name::draw(""), options.timeout);
-        let keeper = Session::open(&login, false)?;
+        let (mut login, keeper) = first_that_serves(url, options)?;
+        let notes = Vec::from_iter(login.address.unused_password.clone());
         let host: Box<dyn Host> = match login.address.protocol {
             Protocol::Postgres => {
                 Box::new(postgres::Postgres::enter(&keeper, &mut login, options)?)
@@ -168,6 +167,26 @@ impl Workspace {
         self.keeper.send(Job::new(sql));
         self.keeper.reply(BULK_PATIENCE)?.map(drop).map_err(|why| Error::refused(sql, &why))
     }
+}
+
+/// Of several hosts, the first that answers and takes writes. Every later session goes to that one.
+fn first_that_serves(url: &str, options: &Options) -> Result<(Login, Session), Error> {
+    let mut addresses = Address::resolve(url, &Environment::of_process())?;
+    let open = |address| {
+        let login = Login::new(address, name::draw(""), options.timeout);
+        Session::open(&login, false).map(|keeper| (login, keeper))
+    };
+    let last = addresses.pop().expect("there is at least one address");
+    for (login, keeper) in addresses.into_iter().flat_map(open) {
+        let read_only = match login.address.protocol {
+            Protocol::Postgres => "SELECT current_setting('transaction_read_only')::bool::int",
+            Protocol::Mysql => "SELECT @@read_only + 0",
+        };
+        if keeper.optional_column(read_only)? != ["1"] {
+            return Ok((login, keeper));
+        }
+    }
+    open(last)
 }
 
 impl Drop for Workspace {

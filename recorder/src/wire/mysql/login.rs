@@ -1,0 +1,186 @@
+//! The connection phase of MySQL's protocol: the greeting, TLS, and the password.
+
+use std::sync::Arc;
+
+use mysql_common::constants::CapabilityFlags;
+use mysql_common::io::ParseBuf;
+use mysql_common::packets::{
+    AuthPlugin, AuthSwitchRequest, HandshakePacket, HandshakeResponse, SslRequest,
+};
+use mysql_common::proto::MySerialize;
+use mysql_common::proto::sync_framed::MySyncFramed;
+use mysql_common::scramble::{scramble_native, scramble_sha256};
+use rustls::pki_types::ServerName;
+use rustls::{ClientConnection, StreamOwned};
+
+use super::{Client, MAX_PACKET, OK, Stream};
+use crate::wire::address::{Address, Endpoint, TlsMode};
+use crate::wire::{Failure, socket, tls};
+
+/// Without CLIENT_LOCAL_FILES, so that no server can ask for a file.
+const CAPABILITIES: CapabilityFlags = CapabilityFlags::CLIENT_PROTOCOL_41
+    .union(CapabilityFlags::CLIENT_SECURE_CONNECTION)
+    .union(CapabilityFlags::CLIENT_LONG_PASSWORD)
+    .union(CapabilityFlags::CLIENT_LONG_FLAG)
+    .union(CapabilityFlags::CLIENT_TRANSACTIONS)
+    .union(CapabilityFlags::CLIENT_MULTI_STATEMENTS)
+    .union(CapabilityFlags::CLIENT_MULTI_RESULTS)
+    .union(CapabilityFlags::CLIENT_PLUGIN_AUTH)
+    .union(CapabilityFlags::CLIENT_FOUND_ROWS);
+
+const UTF8MB4_GENERAL_CI: u8 = 45;
+const NONCE_LENGTH: usize = 20;
+
+/// The first byte of a packet that goes on with a plug-in's exchange, and of one that starts another's.
+const MORE: u8 = 0x01;
+const SWITCH: u8 = 0xfe;
+
+/// What `caching_sha2_password` says: the hash will do, or it needs the password itself.
+const HASH_SUFFICES: u8 = 3;
+const SEND_PASSWORD: u8 = 4;
+
+/// How `sha256_password` and `caching_sha2_password` are asked for the server's RSA key.
+const SHA256_KEY: u8 = 1;
+const CACHING_SHA2_KEY: u8 = 2;
+
+/// Connects without selecting a database, not even the URL's, so that a name without a qualifier
+/// cannot mean one of the user's tables.
+pub fn connect(address: &Address, endpoint: &Endpoint) -> Result<Client, Failure> {
+    let mut client = Client::new(Box::new(socket::connect(endpoint)?));
+    let greeting = client.receive()?;
+    let greeting: HandshakePacket = ParseBuf(&greeting).parse(())?;
+    let (offered, mode) = (greeting.capabilities(), address.tls.mode);
+    let encrypts = mode != TlsMode::Disable && offered.contains(CapabilityFlags::CLIENT_SSL);
+    let mut capabilities = offered & CAPABILITIES;
+    if encrypts {
+        capabilities |= CapabilityFlags::CLIENT_SSL;
+        client.send(&bytes(&SslRequest::new(capabilities, MAX_PACKET, UTF8MB4_GENERAL_CI)))?;
+        client.start_tls(address)?;
+    } else if mode >= TlsMode::Require {
+        return Err(Failure::Lost("the server does not support TLS".into()));
+    }
+    let plugin = match greeting.auth_plugin() {
+        Some(AuthPlugin::CachingSha2Password) => AuthPlugin::CachingSha2Password,
+        _ => AuthPlugin::MysqlNativePassword,
+    };
+    let mut nonce =
+        [greeting.scramble_1_ref(), greeting.scramble_2_ref().unwrap_or_default()].concat();
+    nonce.resize(NONCE_LENGTH, 0);
+    let is_private = encrypts || matches!(endpoint, Endpoint::Socket(_));
+    let mut exchange = Exchange { client, address, nonce, encrypts, is_private };
+    let proof = exchange.proof(&plugin)?;
+    let (user, no_database) = (Some(address.user.as_bytes()), None::<&[u8]>);
+    // Any version that has utf8mb4 will do.
+    let response = HandshakeResponse::new(
+        Some(proof),
+        (8, 0, 0),
+        user,
+        no_database,
+        Some(plugin),
+        capabilities,
+        None,
+        MAX_PACKET,
+    );
+    exchange.client.send(&bytes(&response))?;
+    exchange.finish()
+}
+
+fn bytes(packet: &impl MySerialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    packet.serialize(&mut bytes);
+    bytes
+}
+
+impl Client {
+    fn start_tls(&mut self, address: &Address) -> Result<(), Failure> {
+        let name = ServerName::try_from(address.host.clone()).map_err(|why| Failure::lost(&why))?;
+        let config = Arc::new(tls::client_config(&address.tls)?);
+        let session = ClientConnection::new(config, name).map_err(|why| Failure::lost(&why))?;
+        let nowhere: Box<dyn Stream> = Box::new(std::io::empty());
+        // Whatever was read ahead came in the clear, and must not pass for what comes through TLS.
+        let (mut read_ahead, unsent, codec, plain) =
+            std::mem::replace(&mut self.packets, MySyncFramed::new(nowhere)).destruct();
+        read_ahead.clear();
+        let mut stream = StreamOwned::new(session, plain);
+        stream.conn.complete_io(&mut stream.sock)?;
+        self.packets = MySyncFramed::construct(read_ahead, unsent, codec, Box::new(stream));
+        Ok(())
+    }
+}
+
+/// A login that is under way.
+struct Exchange<'a> {
+    client: Client,
+    address: &'a Address,
+    nonce: Vec<u8>,
+    encrypts: bool,
+    /// Whether nobody can listen in.
+    is_private: bool,
+}
+
+impl Exchange<'_> {
+    fn finish(mut self) -> Result<Client, Failure> {
+        loop {
+            let packet = self.client.receive()?;
+            let reply = match packet.as_slice() {
+                [OK, ..] => return Ok(self.client),
+                [MORE, HASH_SUFFICES] => continue,
+                [MORE, SEND_PASSWORD] if self.is_private => self.password(),
+                [MORE, SEND_PASSWORD] => self.encrypted_password(CACHING_SHA2_KEY)?,
+                [SWITCH, _, ..] => {
+                    let request: AuthSwitchRequest = ParseBuf(&packet).parse(())?;
+                    self.nonce = request.plugin_data().to_vec();
+                    self.nonce.resize(NONCE_LENGTH, 0);
+                    self.proof(&request.auth_plugin())?
+                }
+                _ => return Err(super::garbled()),
+            };
+            self.client.send(&reply)?;
+        }
+    }
+
+    /// A plug-in's first message.
+    fn proof(&mut self, plugin: &AuthPlugin) -> Result<Vec<u8>, Failure> {
+        let password = self.address.password.as_deref().unwrap_or_default().as_bytes();
+        let refuse = |why: String| Err(Failure::Lost(why));
+        match &*String::from_utf8_lossy(plugin.as_bytes()) {
+            "mysql_native_password" => {
+                Ok(scramble_native(&self.nonce, password).map_or(Vec::new(), Vec::from))
+            }
+            "caching_sha2_password" => {
+                Ok(scramble_sha256(&self.nonce, password).map_or(Vec::new(), Vec::from))
+            }
+            "sha256_password" if self.encrypts || password.is_empty() => Ok(self.password()),
+            "sha256_password" => self.encrypted_password(SHA256_KEY),
+            "mysql_clear_password" if self.address.allows_cleartext => Ok(self.password()),
+            "mysql_clear_password" => refuse(
+                "the server asks for the password in clear, which takes enable-cleartext-plugin=1"
+                    .into(),
+            ),
+            other => {
+                refuse(format!("the account logs in with the plug-in {other}, which simdb lacks"))
+            }
+        }
+    }
+
+    fn password(&self) -> Vec<u8> {
+        self.address.password.iter().flat_map(|password| password.bytes()).chain([0]).collect()
+    }
+
+    fn encrypted_password(&mut self, key_request: u8) -> Result<Vec<u8>, Failure> {
+        let key = match &self.address.server_key {
+            Some(path) => std::fs::read(path)
+                .map_err(|why| Failure::Lost(format!("cannot read {}: {why}", path.display())))?,
+            None => {
+                self.client.send(&[key_request])?;
+                self.client.receive()?.strip_prefix(&[MORE]).ok_or_else(super::garbled)?.to_vec()
+            }
+        };
+        // `encrypt` panics on anything else.
+        if !String::from_utf8_lossy(&key).contains("PUBLIC KEY-----") {
+            return Err(Failure::Lost("the server's RSA key is not a public key in PEM".into()));
+        }
+        let salted = self.password().into_iter().zip(self.nonce.iter().cycle()).map(|(a, b)| a ^ b);
+        Ok(mysql_common::crypto::encrypt(&salted.collect::<Vec<_>>(), &key))
+    }
+}
