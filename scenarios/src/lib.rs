@@ -8,13 +8,14 @@
 //! FILE.spec ───────────────────────────────── spec ─┼─ builder ── Script
 //! statements from anywhere else ────────────────────┘
 //! ```
-//! Both readers get their text from `disk`, and have `text` cut it into statements. [`file::load`]
-//! is the usual way in, and takes a spec too.
+//! Both readers get their text from `disk`, have `secrets` blot out its passwords and `text` cut it into
+//! statements. [`file::load`] is the usual way in, and takes a spec too.
 
 pub mod builder;
 pub mod catalogue;
 mod disk;
 pub mod file;
 mod limits;
+mod secrets;
 pub mod spec;
 mod text;

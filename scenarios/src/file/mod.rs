@@ -35,7 +35,7 @@ use template::Instance;
 use crate::builder::ScriptBuilder;
 use crate::limits::{MAX_EXPANDED_BYTES, past_limit};
 use crate::text::{Source, TextKind, Token, TokenKind, lex};
-use crate::{catalogue, disk, spec};
+use crate::{catalogue, disk, secrets, spec};
 
 /// Reads the scenario at a path, or the built-in of that name: one script for each choice of
 /// parameter values, and so at least one. A `.spec` file is read as isolationtester's, and its
@@ -93,7 +93,8 @@ fn built_in(name: &str) -> Result<&'static catalogue::Entry, Diagnostic> {
 }
 
 fn scripts(source: Source, path: Option<&Path>) -> Result<Vec<Script>, Diagnostic> {
-    let file = source.file;
+    let file = &secrets::blotted(source, TextKind::Scenario);
+    let source = Source { file, ..source };
     let header = header::read(file)?;
     let tokens = lex(source, header::end(file)..file.text.len(), TextKind::Scenario)?;
     for comment in tokens.iter().filter(|token| token.kind == TokenKind::Comment) {

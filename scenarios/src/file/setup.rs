@@ -106,6 +106,7 @@ impl Setup {
                 "MiB in a scenario and its included files",
             ));
         }
+        let file = crate::secrets::blotted(Source { file: &file, ..source }, TextKind::Sql);
         let source = Source { file: &file, ..source };
         let tokens = lex(source, 0..file.text.len(), TextKind::Sql)?;
         split(&tokens).try_for_each(|piece| self.add(source, piece, Some(path), depth))

@@ -19,12 +19,15 @@ mod scanner;
 mod scenario;
 
 use std::path::Path;
+use std::sync::Arc;
 
-use simdb_models::diagnostic::{Diagnostic, Span};
+use simdb_models::diagnostic::{Diagnostic, SourceFile, Span};
 use simdb_models::id::{ClientId, StepId};
+use simdb_models::profile::Server;
 use simdb_models::script::Script;
 
-use crate::disk;
+use crate::text::{Source, TextKind};
+use crate::{disk, secrets};
 
 /// A whole spec. Its blocks of SQL are lists of the steps of one script.
 #[derive(Clone, Debug)]
@@ -97,12 +100,16 @@ pub enum Marker {
 
 /// Reads the spec in a file.
 pub fn load(path: &Path) -> Result<Spec, Diagnostic> {
-    parser::parse(&disk::read(path)?)
+    read(&disk::read(path)?)
 }
 
 /// Reads a spec from text. Messages call it by `name`.
 pub fn parse(name: &str, text: &str) -> Result<Spec, Diagnostic> {
-    parser::parse(&disk::source_file(name, text)?)
+    read(&disk::source_file(name, text)?)
+}
+
+fn read(file: &Arc<SourceFile>) -> Result<Spec, Diagnostic> {
+    parser::parse(&secrets::blotted(Source { file, server: Server::Postgres }, TextKind::Sql))
 }
 
 pub(crate) fn is_spec(path: &Path) -> bool {
