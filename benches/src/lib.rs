@@ -1,5 +1,7 @@
 //! Scenarios that grow with the number of clients, for benchmarks and for tests that pin state counts.
 
+pub mod histories;
+
 use std::fmt::Write;
 
 /// Each client runs one transaction of two or three statements on a table `t (id, v)`.

@@ -6,6 +6,7 @@
 //! | --- | --- |
 //! | [`client`] | What an application does between its statements: variables, conditions, retries. |
 //! | [`anomaly`] | Judges one finished run, by its dependency graph and by running it serially. |
+//! | [`history`] | Holds a real server's long history to a consistency model, as Jepsen does. |
 //! | [`surroundings`] | Decides what a run gets from outside the database: the time, and uuids. |
 //! | [`schedule`] | Runs clients against an engine, one action at a time. |
 //! | `reduce` | Says which schedules cannot differ, so that a search may skip them. |
@@ -15,6 +16,7 @@
 
 pub mod anomaly;
 pub mod client;
+pub mod history;
 mod reduce;
 pub mod schedule;
 pub mod search;

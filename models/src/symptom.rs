@@ -53,7 +53,9 @@ pub struct AnomalyKind {
     pub phenomenon: Phenomenon,
 }
 
-/// The phenomena of Adya, Liskov and O'Neil (ICDE 2000), and one for what their graph cannot show.
+/// The phenomena of Adya, Liskov and O'Neil (ICDE 2000), and those that their graph cannot show.
+///
+/// The ones that are not in [`Phenomenon::ALL`] are told only in the long history of a real server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Phenomenon {
     /// A cycle of ww edges.
@@ -66,12 +68,28 @@ pub enum Phenomenon {
     G1c,
     /// A cycle with one rw edge.
     GSingle,
+    /// A cycle with several rw edges, no two of them in a row. In a scenario it counts as `G2Item`.
+    GNonadjacent,
     /// A cycle with several rw edges, all on rows that were read.
     G2Item,
     /// A cycle with several rw edges, at least one of them on a search.
     G2,
     /// No cycle, and yet no serial order gives the results.
     NonSerializable,
+    /// Two transactions read the same version of a key, and both wrote that key.
+    LostUpdate,
+    /// A read that contradicts its own transaction's earlier reads and writes.
+    Internal,
+    /// A read of what its own transaction wrote only later.
+    FutureRead,
+    /// A read of a value that nobody wrote.
+    GarbageRead,
+    /// A read of a list that holds one element twice.
+    DuplicateElements,
+    /// Reads of a list that no one order of its appends explains.
+    IncompatibleOrder,
+    /// A cycle with no rw edge, through versions that have to be in that order if no read was stale.
+    CyclicVersions,
 }
 
 /// An order of transactions that is known from outside the database.
@@ -183,7 +201,7 @@ impl AnomalyKind {
         AnomalyKind { against: None, phenomenon }
     }
 
-    /// Every kind, the plain ones first.
+    /// Every kind that a scenario can show, the plain ones first.
     pub fn all() -> impl Iterator<Item = AnomalyKind> {
         let orders = [None, Some(ExternalOrder::Process), Some(ExternalOrder::RealTime)];
         let kinds = |against| Phenomenon::ALL.map(|phenomenon| AnomalyKind { against, phenomenon });
@@ -192,7 +210,7 @@ impl AnomalyKind {
 }
 
 impl Phenomenon {
-    /// Every phenomenon, from the one that the weakest level forbids.
+    /// Every phenomenon that a scenario can show, from the one that the weakest level forbids.
     pub const ALL: [Phenomenon; 8] = [
         Phenomenon::G0,
         Phenomenon::G1a,
@@ -211,9 +229,17 @@ impl Phenomenon {
             Phenomenon::G1b => "G1b",
             Phenomenon::G1c => "G1c",
             Phenomenon::GSingle => "G-single",
+            Phenomenon::GNonadjacent => "G-nonadjacent",
             Phenomenon::G2Item => "G2-item",
             Phenomenon::G2 => "G2",
             Phenomenon::NonSerializable => "non-serializable",
+            Phenomenon::LostUpdate => "lost-update",
+            Phenomenon::Internal => "internal",
+            Phenomenon::FutureRead => "future-read",
+            Phenomenon::GarbageRead => "garbage-read",
+            Phenomenon::DuplicateElements => "duplicate-elements",
+            Phenomenon::IncompatibleOrder => "incompatible-order",
+            Phenomenon::CyclicVersions => "cyclic-versions",
         }
     }
 }

@@ -1,11 +1,12 @@
 //! Measures the `simdb` binary as whole processes, and prints the tables of `docs/performance.md`.
 //!
 //! ```text
-//! cargo run -p simdb-benches --example measure [-- PATH_TO_ISOLATIONTESTER POSTGRES_URL]
+//! cargo run -p simdb-benches --example measure [-- histories | PATH_TO_ISOLATIONTESTER POSTGRES_URL]
 //! ```
 //! It makes the release build first, unless `SIMDB` names a binary. With the two arguments it also times
-//! PostgreSQL's isolationtester.
+//! PostgreSQL's isolationtester. With `histories` it times only the check of long histories, beside `jq`.
 
+mod histories;
 mod process;
 mod rival;
 
@@ -23,8 +24,9 @@ fn main() -> Result<()> {
     let simdb = Simdb::build()?;
     match &arguments[..] {
         [] => {}
+        [only] if only == "histories" => return histories::compare(&simdb),
         [isolationtester, url] => rival::compare(&simdb, isolationtester, url)?,
-        _ => return Err("usage: measure [PATH_TO_ISOLATIONTESTER POSTGRES_URL]".into()),
+        _ => return Err("usage: measure [histories | PATH_TO_ISOLATIONTESTER POSTGRES_URL]".into()),
     }
     [4, 5].into_iter().try_for_each(|clients| every_engine(&simdb, clients))?;
     growth(&simdb)?;

@@ -1,4 +1,4 @@
-//! Runs a program, and takes its wall time and peak memory.
+//! Runs a program, and takes its time and peak memory.
 
 use std::io::{Write, read_to_string};
 use std::path::PathBuf;
@@ -19,6 +19,8 @@ pub struct Simdb(PathBuf);
 
 pub struct Measured {
     pub seconds: f64,
+    /// User and system time, which other load on the machine disturbs less.
+    pub cpu_seconds: f64,
     pub peak_bytes: u64,
     pub output: String,
     pub exit: Option<i32>,
@@ -44,6 +46,10 @@ impl Simdb {
         Ok(Simdb(path.ok_or("the release build failed")?))
     }
 
+    pub fn command(&self) -> Command {
+        Command::new(&self.0)
+    }
+
     pub fn explore(&self, scenario: &str, options: &str) -> Result<Measured> {
         self.on_file("explore", scenario, &format!("{options} --format json"))
     }
@@ -57,7 +63,7 @@ impl Simdb {
     }
 
     pub fn measure(&self, arguments: &[&str]) -> Result<Measured> {
-        let once = || measure(Command::new(&self.0).args(arguments));
+        let once = || measure(self.command().args(arguments));
         let mut runs = vec![once()?];
         if !matches!(runs[0].exit, Some(0 | 1 | 3)) {
             return Err(format!("simdb {} failed", arguments.join(" ")).into());
@@ -82,7 +88,14 @@ pub fn measure(command: &mut Command) -> Result<Measured> {
     let output = read_to_string(child.stdout.take().ok_or("no pipe")?)?;
     let used = child.wait4()?;
     let seconds = began.elapsed().as_secs_f64();
-    Ok(Measured { seconds, peak_bytes: used.rusage.maxrss, output, exit: used.status.code() })
+    let cpu_seconds = (used.rusage.utime + used.rusage.stime).as_secs_f64();
+    Ok(Measured {
+        seconds,
+        cpu_seconds,
+        peak_bytes: used.rusage.maxrss,
+        output,
+        exit: used.status.code(),
+    })
 }
 
 impl Measured {

@@ -1,171 +1,286 @@
-//! Finds a short simple cycle of each kind.
+//! Finds a short simple cycle of a wanted shape, by closing an edge with a shortest path back.
 //!
-//! Closing each edge by a shortest path back, over edges of growing strength, finds every G0, G1c and
-//! G-single, and some cycle in any graph that has one. Whether a cycle with several rw edges lies
-//! beside a shorter one is a hard question in general, so that is answered by listing cycles, up to a
-//! bound that nine fully connected transactions stay under. Past it, the answer is "unknown".
+//! For most shapes the strongly connected components say in linear time which edges can be closed, so
+//! the first try succeeds, and later ones only look for a shorter cycle. G-single is the exception: the
+//! way back may take no rw edge, so each rw edge needs a search of its own. Those searches are bounded,
+//! and past the bound the answer is "unknown".
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use petgraph::algo::{astar, tarjan_scc};
-use petgraph::graphmap::DiGraphMap;
-use petgraph::visit::EdgeFiltered;
-use simdb_models::id::TxnId;
+use foldhash::HashMap;
+use simdb_models::symptom::{AnomalyKind, ExternalOrder, Phenomenon};
 
-use super::{AnomalyKind, Dependency, EdgeKind, Graph, Phenomenon};
+use super::EdgeKind;
+use super::digraph::{Digraph, Hop, Link, Place, Route};
 
-/// The most times that a path is made longer while the cycles of one component are listed.
-const MAX_STEPS: usize = 1_000_000;
+/// How many links a search follows, besides one for each in the graph, once it has some cycle.
+const STEPS_TO_SHORTEN: usize = 200_000;
+/// It goes on this many times as long while it has none.
+const PATIENCE: usize = 100;
 
-type Net<'g> = DiGraphMap<TxnId, &'g Dependency>;
-
-pub(super) fn one_of_each_kind(graph: &Graph) -> ShortestCycles {
-    // A run gets a weaker name only if it does not earn a stronger one.
-    for strongest in [EdgeKind::PredicateReadWrite, EdgeKind::Process, EdgeKind::RealTime] {
-        let found = among(graph.edges.iter().filter(|edge| edge.kind <= strongest));
-        if !found.by_kind.is_empty() || graph.edges.iter().all(|edge| edge.kind <= strongest) {
-            return found;
-        }
-    }
-    ShortestCycles::default()
+/// The cycles that one search is after.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    /// If the graph has such a cycle, the search finds one of this name, or a graver one.
+    pub phenomenon: Phenomenon,
+    closes: fn(Link) -> bool,
+    back: Route,
 }
 
-fn among<'g>(edges: impl Iterator<Item = &'g Dependency>) -> ShortestCycles {
-    let whole: Net<'g> = edges.map(|edge| (edge.from, edge.to, edge)).collect();
-    let mut found = ShortestCycles::default();
-    for members in tarjan_scc(&whole).into_iter().filter(|members| members.len() > 1) {
-        let inside =
-            |(from, to, _): &(TxnId, TxnId, _)| members.contains(from) && members.contains(to);
-        let net: Net<'g> =
-            whole.all_edges().filter(inside).map(|(from, to, edge)| (from, to, *edge)).collect();
-        found.close_each_edge(&net);
-        found.list_cycles(net);
-    }
-    found
+impl Shape {
+    pub const G0: Shape = Shape {
+        phenomenon: Phenomenon::G0,
+        closes: |link| link.kind == EdgeKind::WriteWrite && link.presumes.is_none(),
+        back: Route::over(|link| (Shape::G0.closes)(link) || link.kind >= EdgeKind::Process),
+    };
+    pub const G1C: Shape = Shape {
+        phenomenon: Phenomenon::G1c,
+        closes: |link| matches!(link.kind, EdgeKind::WriteRead | EdgeKind::PredicateWriteRead),
+        back: Route::over(|link| !link.is_rw() && link.presumes.is_none()),
+    };
+    pub const CYCLIC_VERSIONS: Shape = Shape {
+        phenomenon: Phenomenon::CyclicVersions,
+        closes: |link| !link.is_rw() && link.presumes.is_some(),
+        back: Route::over(|link| !link.is_rw()),
+    };
+    pub const G_SINGLE: Shape = Shape {
+        phenomenon: Phenomenon::GSingle,
+        closes: Link::is_rw,
+        back: Route { takes: |link| !link.is_rw(), keeps_rw_apart: true },
+    };
+    pub const G_NONADJACENT: Shape = Shape {
+        phenomenon: Phenomenon::GNonadjacent,
+        closes: Link::is_rw,
+        back: Route { takes: |_| true, keeps_rw_apart: true },
+    };
+    pub const G2_ITEM: Shape = Shape {
+        phenomenon: Phenomenon::G2Item,
+        closes: |link| link.kind == EdgeKind::ReadWrite,
+        back: Route::over(|link| link.kind != EdgeKind::PredicateReadWrite),
+    };
+    pub const G2: Shape =
+        Shape { phenomenon: Phenomenon::G2, closes: Link::is_rw, back: Route::ANY };
 }
 
+/// The shortest cycle so far of each kind.
 #[derive(Default)]
-pub(super) struct ShortestCycles {
-    pub by_kind: BTreeMap<AnomalyKind, Vec<Dependency>>,
-    /// There may be a cycle of one more kind.
-    pub gave_up: bool,
+pub(crate) struct Cycles {
+    /// Each starts at an rw edge if it has one, and passes through no junction.
+    pub by_kind: BTreeMap<AnomalyKind, Vec<Hop>>,
+    /// The kinds that a search gave up on.
+    pub undecided: BTreeSet<AnomalyKind>,
+    /// G-nonadjacent counts as G2-item, as it does for Adya.
+    is_coarse: bool,
 }
 
-impl ShortestCycles {
-    /// Keeps the cycle through these transactions if it is the shortest of its kind.
-    fn offer(&mut self, net: &Net<'_>, members: &[TxnId]) {
-        let next = members.iter().cycle().skip(1);
-        let edges = members.iter().zip(next).map(|(from, to)| net[(*from, *to)]);
-        let kind = super::kind::of_cycle(edges.clone().map(|edge| edge.kind));
-        if self.by_kind.get(&kind).is_none_or(|known| members.len() < known.len()) {
-            let mut cycle: Vec<Dependency> = edges.cloned().collect();
-            let start = (0..cycle.len())
-                .min_by_key(|at| (!cycle[*at].kind.is_anti_dependency(), cycle[*at].from));
+impl Cycles {
+    pub(super) fn with_adyas_names() -> Cycles {
+        Cycles { is_coarse: true, ..Cycles::default() }
+    }
+
+    /// Keeps the cycle if it is the shortest of its kind.
+    pub(super) fn offer(&mut self, mut cycle: Vec<Hop>) {
+        let mut kind = super::kind::of_cycle(&cycle);
+        if self.is_coarse && kind.phenomenon == Phenomenon::GNonadjacent {
+            kind.phenomenon = Phenomenon::G2Item;
+        }
+        if self.by_kind.get(&kind).is_none_or(|known| cycle.len() < known.len()) {
+            let start =
+                (0..cycle.len()).min_by_key(|at| (!cycle[*at].link.is_rw(), cycle[*at].from));
             cycle.rotate_left(start.unwrap_or(0));
             self.by_kind.insert(kind, cycle);
         }
     }
 
-    fn close_each_edge(&mut self, net: &Net<'_>) {
-        let barred: [fn(EdgeKind) -> bool; 4] = [
-            |kind| kind != EdgeKind::WriteWrite,
-            EdgeKind::is_anti_dependency,
-            |kind| kind == EdgeKind::PredicateReadWrite,
-            |_| false,
-        ];
-        for is_barred in barred {
-            let usable = EdgeFiltered::from_fn(net, |(_, _, edge): (_, _, &&Dependency)| {
-                !is_barred(edge.kind)
-            });
-            for (from, to, _) in net.all_edges() {
-                if let Some((_, back)) = astar(&usable, to, |txn| txn == from, |_| 1, |_| 0) {
-                    self.offer(net, &back);
-                }
-            }
-        }
+    /// Looks for a shape in a graph whose edges rest on no more than the order `against`.
+    pub fn search(&mut self, graph: &Digraph, against: Option<ExternalOrder>, shape: Shape) {
+        self.search_for(graph, against, shape, STEPS_TO_SHORTEN + graph.link_count());
     }
 
-    fn list_cycles(&mut self, mut net: Net<'_>) {
-        let count = |wanted: fn(EdgeKind) -> bool| {
-            net.all_edges().filter(|(.., edge)| wanted(edge.kind)).count()
-        };
-        let on_items = count(|kind| kind == EdgeKind::ReadWrite);
-        let on_searches = count(|kind| kind == EdgeKind::PredicateReadWrite);
-        let possible = [
-            (Phenomenon::G2Item, on_items > 1),
-            (Phenomenon::G2, on_searches > 0 && on_items + on_searches > 1),
-        ];
-        let is_settled = |found: &ShortestCycles| {
-            possible.iter().all(|(phenomenon, possible)| {
-                !possible || found.by_kind.keys().any(|kind| kind.phenomenon == *phenomenon)
-            })
-        };
-        let rw_edges = net.all_edges().filter(|(.., edge)| edge.kind.is_anti_dependency());
-        let mut steps = 0;
-        for (from, to) in rw_edges.map(|(from, to, _)| (from, to)).collect::<Vec<_>>() {
-            // Depth first through every simple path that leads back.
-            let (mut path, mut untried) = (vec![to], vec![net.neighbors(to)]);
-            while let Some(neighbours) = untried.last_mut() {
-                if is_settled(self) {
-                    return;
-                }
-                match neighbours.next() {
-                    None => _ = (path.pop(), untried.pop()),
-                    Some(next) if next == from => self.offer(&net, &[&path[..], &[from]].concat()),
-                    Some(next) if path.contains(&next) => {}
-                    Some(_) if steps == MAX_STEPS => {
-                        self.gave_up = true;
-                        return;
-                    }
-                    Some(next) => {
-                        steps += 1;
-                        path.push(next);
-                        untried.push(net.neighbors(next));
-                    }
-                }
+    fn search_for(
+        &mut self,
+        graph: &Digraph,
+        against: Option<ExternalOrder>,
+        shape: Shape,
+        steps_to_shorten: usize,
+    ) {
+        let mut closing = graph.hops().filter(|hop| (shape.closes)(hop.link)).peekable();
+        if closing.peek().is_none() {
+            return;
+        }
+        let wanted = AnomalyKind { against, phenomenon: shape.phenomenon };
+        let is_single = shape.phenomenon == Phenomenon::GSingle;
+        // A cycle with one rw edge has no two in a row, which under snapshot isolation leaves none.
+        let around = if is_single { Shape::G_NONADJACENT.back } else { shape.back };
+        let components = graph.components(around);
+        let ranks = is_single.then(|| graph.components(shape.back));
+        let (mut finder, mut has_one) = (PathFinder::new(graph, shape.back), false);
+        for hop in closing {
+            let goal = Place::at(hop.from);
+            let may_reach_goal = |place: Place| {
+                let is_upstream = |ranks: &Vec<u32>| {
+                    ranks[Place::at(place.node()).index()] >= ranks[goal.index()]
+                };
+                components[place.index()] == components[goal.index()]
+                    && ranks.as_ref().is_none_or(is_upstream)
+            };
+            let start = graph.follow(around, goal, hop.link);
+            let Some(start) = start.filter(|start| may_reach_goal(*start)) else { continue };
+            let to_beat = self.by_kind.get(&wanted).map_or(usize::MAX, Vec::len);
+            has_one |= to_beat < usize::MAX;
+            if to_beat == 2 || has_one && finder.steps > steps_to_shorten {
+                return;
             }
-            // Every cycle through it has been seen.
-            net.remove_edge(from, to);
+            if finder.steps > steps_to_shorten * PATIENCE {
+                self.undecided.insert(wanted);
+                return;
+            }
+            if let Some(walk) = finder.close(hop, start, to_beat, may_reach_goal) {
+                self.offer(first_loop(without_junctions(graph, &walk)));
+                has_one = true;
+            }
         }
     }
 }
 
+/// Breadth-first searches that share their memory, so that each costs only what it visits.
+struct PathFinder<'g> {
+    graph: &'g Digraph,
+    route: Route,
+    /// The links that all the searches have followed.
+    steps: usize,
+    /// For each place, its position in `reached`. That is stale unless it points back here.
+    positions: Vec<u32>,
+    /// Each place that this search has reached, the link that led there, and the position before.
+    reached: Vec<(Place, Link, u32)>,
+}
+
+impl<'g> PathFinder<'g> {
+    fn new(graph: &'g Digraph, route: Route) -> PathFinder<'g> {
+        let positions = vec![0; graph.place_count()];
+        PathFinder { graph, route, steps: 0, positions, reached: Vec::new() }
+    }
+
+    /// The shortest closed walk that begins with `first`, if it has fewer edges than `to_beat`.
+    fn close(
+        &mut self,
+        first: Hop,
+        start: Place,
+        to_beat: usize,
+        may_reach_goal: impl Fn(Place) -> bool,
+    ) -> Option<Vec<Hop>> {
+        let graph = self.graph;
+        self.reached.clear();
+        self.reach(start, first.link, 0);
+        // With each position, the number of transactions that the walk has arrived at.
+        let mut queue = VecDeque::from([(0, usize::from(!graph.is_junction(start.node())))]);
+        while let Some((at, length)) = queue.pop_front().filter(|(_, length)| length + 1 < to_beat)
+        {
+            let (place, ..) = self.reached[at as usize];
+            for link in graph.links(place.node()) {
+                self.steps += 1;
+                let next = graph.follow(self.route, place, link);
+                let next = next.filter(|next| may_reach_goal(*next) && !self.has_reached(*next));
+                let Some(next) = next else { continue };
+                let position = self.reach(next, link, at);
+                if next == Place::at(first.from) {
+                    return Some(self.walk_to(position, first));
+                } else if graph.is_junction(link.to) {
+                    queue.push_front((position, length));
+                } else {
+                    queue.push_back((position, length + 1));
+                }
+            }
+        }
+        None
+    }
+
+    fn has_reached(&self, place: Place) -> bool {
+        let position = self.positions[place.index()] as usize;
+        self.reached.get(position).is_some_and(|(known, ..)| *known == place)
+    }
+
+    fn reach(&mut self, place: Place, link: Link, before: u32) -> u32 {
+        let position = self.reached.len() as u32;
+        self.positions[place.index()] = position;
+        self.reached.push((place, link, before));
+        position
+    }
+
+    fn walk_to(&self, mut position: u32, first: Hop) -> Vec<Hop> {
+        let mut walk = Vec::new();
+        while position != 0 {
+            let (_, link, before) = self.reached[position as usize];
+            walk.push(Hop { from: self.reached[before as usize].0.node(), link });
+            position = before;
+        }
+        walk.push(first);
+        walk.reverse();
+        walk
+    }
+}
+
+/// Joins the links of each edge. The last of them has the edge's reason.
+fn without_junctions(graph: &Digraph, walk: &[Hop]) -> Vec<Hop> {
+    let edges = walk.chunk_by(|_, next| graph.is_junction(next.from));
+    edges.map(|links| Hop { from: links[0].from, link: links[links.len() - 1].link }).collect()
+}
+
+/// A shortest walk that keeps rw edges apart may pass a transaction twice: it arrives by an rw edge,
+/// and goes round a loop so that it may leave by another. That loop keeps them apart too, and is simple.
+fn first_loop(walk: Vec<Hop>) -> Vec<Hop> {
+    let mut passed = HashMap::default();
+    let again = (0..walk.len()).find_map(|at| Some(passed.insert(walk[at].from, at)?..at));
+    again.map(|stretch| walk[stretch].to_vec()).unwrap_or(walk)
+}
+
 #[cfg(test)]
 mod tests {
-    use simdb_models::id::{ClientId, Origin};
-
     use super::*;
 
-    fn search(edges: impl Iterator<Item = (u8, u8, EdgeKind)>) -> (Vec<String>, bool) {
-        let txn = |client| TxnId(Origin { client: ClientId(client), ..Origin::default() });
-        let edge =
-            |(from, to, kind)| Dependency { from: txn(from), to: txn(to), kind, conflict: None };
-        let found = among(edges.map(edge).collect::<Vec<_>>().iter());
-        (found.by_kind.keys().map(ToString::to_string).collect(), found.gave_up)
+    fn graph(size: u32, edges: impl IntoIterator<Item = (u32, u32, EdgeKind)>) -> Digraph {
+        let mut graph = Digraph::new(size as usize, 0);
+        edges.into_iter().for_each(|(from, to, kind)| graph.add(from, Link::new(to, kind, 0)));
+        graph
     }
 
-    /// Two rw edges leave one transaction, so no simple cycle has both, but only a listing shows that.
-    fn fully_connected(size: u8) -> (Vec<String>, bool) {
-        let pairs = (0..size).flat_map(|from| (0..size).map(move |to| (from, to)));
-        let kind = |from, to| {
-            if from == 0 && to <= 2 { EdgeKind::ReadWrite } else { EdgeKind::WriteWrite }
+    fn found(cycles: &Cycles) -> Vec<(String, usize)> {
+        cycles.by_kind.iter().map(|(kind, cycle)| (kind.to_string(), cycle.len())).collect()
+    }
+
+    #[test]
+    fn a_walk_that_passes_a_transaction_twice_is_no_cycle() {
+        use EdgeKind::{ReadWrite, WriteRead, WriteWrite};
+        let edges = [(0, 1, ReadWrite), (1, 2, WriteRead), (2, 1, WriteWrite), (1, 3, ReadWrite)];
+        let graph = graph(4, edges.into_iter().chain([(3, 0, WriteWrite)]));
+        let mut cycles = Cycles::default();
+        cycles.search(&graph, None, Shape::G_NONADJACENT);
+        assert_eq!(found(&cycles), [("G1c".to_owned(), 2)]);
+    }
+
+    /// Two chains, with rw edges from the end of each to every transaction of the other.
+    #[test]
+    fn a_search_for_g_single_that_meets_its_bound_says_so() {
+        let chains = (0..199).filter(|from| *from != 99).map(|from| (from, from + 1));
+        let across = (0..99).flat_map(|at| [(99, 100 + at), (199, at)]);
+        let edges = chains.map(|(from, to)| (from, to, EdgeKind::WriteWrite));
+        let graph =
+            graph(200, edges.chain(across.map(|(from, to)| (from, to, EdgeKind::ReadWrite))));
+        let undecided = |steps| {
+            let mut cycles = Cycles::default();
+            cycles.search_for(&graph, None, Shape::G_SINGLE, steps);
+            assert_eq!(found(&cycles), []);
+            cycles.undecided.len()
         };
-        search(pairs.filter(|(from, to)| from != to).map(|(from, to)| (from, to, kind(from, to))))
+        assert_eq!((undecided(1), undecided(1000)), (1, 0));
     }
 
     #[test]
-    fn a_listing_that_meets_its_bound_says_so() {
-        let kinds = vec!["G0".to_owned(), "G-single".to_owned()];
-        assert_eq!(fully_connected(9), (kinds.clone(), false));
-        assert_eq!(fully_connected(12), (kinds, true));
-    }
-
-    #[test]
-    fn a_long_cycle_is_found_beside_shorter_ones() {
-        let kind = |from| if from % 6 == 0 { EdgeKind::ReadWrite } else { EdgeKind::WriteWrite };
-        let ring = (0..12).map(|from| (from, (from + 1) % 12, kind(from)));
-        let back = (0..12).map(|to| ((to + 1) % 12, to, EdgeKind::WriteWrite));
-        let (kinds, gave_up) = search(ring.chain(back));
-        assert!(kinds.contains(&"G2-item".to_owned()) && !gave_up, "{kinds:?}");
+    fn a_cycle_of_any_length_needs_no_deep_stack() {
+        let size = 200_000;
+        let ring = (0..size).map(|from| (from, (from + 1) % size, EdgeKind::WriteWrite));
+        let mut cycles = Cycles::default();
+        cycles.search(&graph(size, ring), None, Shape::G0);
+        assert_eq!(found(&cycles), [("G0".to_owned(), size as usize)]);
     }
 }

@@ -88,23 +88,39 @@ impl Familiar {
         history: &History,
     ) -> Option<Familiar> {
         let overwritten = cycle.iter().find(|edge| edge.kind.is_anti_dependency());
-        if kind.against.is_some() {
-            return overwritten.map(|_| Familiar::StaleRead);
+        if kind.against.is_none() && overwritten.is_some() && misses_only_in_claims(cycle, program)
+        {
+            return Some(Familiar::SkipLockedView);
         }
         let only_reads = |txn: TxnId| {
             !history.rows().any(|row| row.standing().any(|(_, version)| version.txn == txn))
         };
-        Some(match (kind.phenomenon, overwritten) {
-            (Phenomenon::G0, _) => Familiar::DirtyWrite,
-            (_, None) => Familiar::CircularInformationFlow,
-            _ if misses_only_in_claims(cycle, program) => Familiar::SkipLockedView,
-            (Phenomenon::GSingle, Some(edge)) => {
-                Familiar::of_one_overwrite(edge, cycle, program, history)
-            }
-            _ if cycle.iter().any(|edge| only_reads(edge.from)) => Familiar::ReadOnlyAnomaly,
-            (Phenomenon::G2, _) => Familiar::PhantomWriteSkew,
-            _ => Familiar::WriteSkew,
-        })
+        Familiar::of_cycle(
+            kind,
+            || cycle.iter().any(|edge| only_reads(edge.from)),
+            || overwritten.map(|edge| Familiar::of_one_overwrite(edge, cycle, program, history)),
+        )
+    }
+
+    /// The name of a cycle, as far as its kind decides it. The caller knows whether a transaction
+    /// on the cycle only reads, and what to call a lone rw edge.
+    pub(crate) fn of_cycle(
+        kind: AnomalyKind,
+        has_reader: impl Fn() -> bool,
+        of_one_overwrite: impl FnOnce() -> Option<Familiar>,
+    ) -> Option<Familiar> {
+        use Phenomenon::{CyclicVersions, G0, G1c, G2, G2Item, GSingle};
+        match (kind.against, kind.phenomenon) {
+            (Some(_), G0 | G1c | CyclicVersions) => None,
+            (Some(_), _) => Some(Familiar::StaleRead),
+            (None, G0) => Some(Familiar::DirtyWrite),
+            (None, G1c) => Some(Familiar::CircularInformationFlow),
+            (None, GSingle) => of_one_overwrite(),
+            (None, G2Item | G2) if has_reader() => Some(Familiar::ReadOnlyAnomaly),
+            (None, G2) => Some(Familiar::PhantomWriteSkew),
+            (None, G2Item) => Some(Familiar::WriteSkew),
+            (None, _) => None,
+        }
     }
 
     /// The name depends on what the reader later did with the row that was changed under it.

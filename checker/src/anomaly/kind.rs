@@ -1,23 +1,23 @@
 //! Adya's name for a cycle.
 
-use simdb_models::symptom::{AnomalyKind, ExternalOrder, Phenomenon};
+use simdb_models::symptom::{AnomalyKind, Phenomenon};
 
 use super::EdgeKind;
+use super::digraph::Hop;
 
-/// The name of the cycle that has these edges.
-pub(super) fn of_cycle(edges: impl Iterator<Item = EdgeKind> + Clone) -> AnomalyKind {
-    let has = |kind| edges.clone().any(|edge| edge == kind);
-    let phenomenon = match edges.clone().filter(|edge| edge.is_anti_dependency()).count() {
+/// The name of the cycle that has these edges, in this order.
+pub(super) fn of_cycle(cycle: &[Hop]) -> AnomalyKind {
+    let links = || cycle.iter().map(|hop| hop.link);
+    let has = |kind| links().any(|link| link.kind == kind);
+    let mut pairs = links().zip(links().cycle().skip(1));
+    let phenomenon = match links().filter(|link| link.is_rw()).count() {
+        0 if links().any(|link| link.presumes.is_some()) => Phenomenon::CyclicVersions,
         0 if has(EdgeKind::WriteRead) || has(EdgeKind::PredicateWriteRead) => Phenomenon::G1c,
         0 => Phenomenon::G0,
         1 => Phenomenon::GSingle,
         _ if has(EdgeKind::PredicateReadWrite) => Phenomenon::G2,
-        _ => Phenomenon::G2Item,
+        _ if pairs.any(|(link, next)| link.is_rw() && next.is_rw()) => Phenomenon::G2Item,
+        _ => Phenomenon::GNonadjacent,
     };
-    let orders = [
-        (EdgeKind::RealTime, ExternalOrder::RealTime),
-        (EdgeKind::Process, ExternalOrder::Process),
-    ];
-    let against = orders.into_iter().find(|(edge, _)| has(*edge)).map(|(_, order)| order);
-    AnomalyKind { against, phenomenon }
+    AnomalyKind { against: links().filter_map(|link| link.order()).max(), phenomenon }
 }

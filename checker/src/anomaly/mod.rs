@@ -8,11 +8,15 @@
 //! t1 read bob = on call, which t2 then changed        t1 --rw--> t2
 //! t2 read alice = on call, which t1 then changed      t1 <--rw-- t2      G2-item: write skew
 //! ```
+//! Cycles are found and named on bare numbers, in `digraph`, `cycles` and `kind`, so the checker of
+//! [long histories](crate::history) uses the same search.
 
-mod cycles;
+pub(crate) mod cycles;
 mod dependencies;
+pub(crate) mod digraph;
 mod familiar;
 mod kind;
+mod listing;
 mod oracle;
 mod units;
 
@@ -24,6 +28,7 @@ use simdb_models::sort;
 use simdb_models::symptom::{AnomalyKind, Phenomenon};
 use simdb_models::value::Row;
 
+use digraph::{Digraph, Link};
 pub use familiar::Familiar;
 pub use oracle::{Exchange, Oracle, Serial};
 pub use units::Extent;
@@ -153,20 +158,31 @@ impl Graph {
 
     /// One anomaly of each kind that the graph shows. The program's statements decide the familiar names.
     pub fn judge(&self, program: &Program, history: &History) -> Judged {
-        let cycles = cycles::one_of_each_kind(self);
+        let cycles = listing::one_of_each_kind(&self.numbered());
         let dirty = self.dirty_reads.iter().map(|(phenomenon, read)| Anomaly {
             kind: AnomalyKind::plain(*phenomenon),
             familiar: Some(Familiar::DirtyRead),
             evidence: Evidence::DirtyRead(read.clone()),
         });
-        let cyclic = cycles.by_kind.into_iter().map(|(kind, cycle)| Anomaly {
-            kind,
-            familiar: Familiar::of(kind, &cycle, program, history),
-            evidence: Evidence::Cycle(cycle),
+        let cyclic = cycles.by_kind.iter().map(|(&kind, hops)| {
+            let edges = hops.iter().map(|hop| self.edges[hop.link.reason as usize].clone());
+            let cycle: Vec<Dependency> = edges.collect();
+            let familiar = Familiar::of(kind, &cycle, program, history);
+            Anomaly { kind, familiar, evidence: Evidence::Cycle(cycle) }
         });
         let mut found: Vec<Anomaly> = dirty.chain(cyclic).collect();
         sort::by_key(&mut found, |anomaly| anomaly.kind);
         found.dedup_by_key(|anomaly| anomaly.kind);
-        Judged { anomalies: found, gave_up: cycles.gave_up }
+        Judged { anomalies: found, gave_up: !cycles.undecided.is_empty() }
+    }
+
+    /// The same graph by positions in `txns` and `edges`.
+    fn numbered(&self) -> Digraph {
+        let node = |txn| self.txns.partition_point(|known| *known < txn) as u32;
+        let mut graph = Digraph::new(self.txns.len(), self.edges.len());
+        for (at, edge) in self.edges.iter().enumerate() {
+            graph.add(node(edge.from), Link::new(node(edge.to), edge.kind, at as u32));
+        }
+        graph
     }
 }

@@ -1,5 +1,6 @@
 //! The checker, through the parser, the binder and the engines.
 
 mod format;
+mod history;
 mod judging;
 mod search;

@@ -6,6 +6,7 @@ mod conditions;
 mod docs;
 mod exploring;
 mod formats;
+mod histories;
 mod library;
 mod secrets;
 mod suites;

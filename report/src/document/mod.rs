@@ -3,6 +3,7 @@
 mod checks;
 mod diff;
 mod exploration;
+mod history;
 pub(crate) mod matrix;
 pub mod on_server;
 pub(crate) mod one_run;
@@ -22,6 +23,7 @@ use crate::words::Line;
 pub use checks::checks;
 pub use diff::diff;
 pub use exploration::{exploration, merged};
+pub use history::history;
 pub use one_run::{predicted, recorded};
 
 /// A verdict, and the schedules and tables that bear it out.

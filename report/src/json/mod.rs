@@ -4,12 +4,14 @@
 //! own types, which are free to change.
 
 mod exploration;
+mod history;
 mod servers;
 mod tasks;
 
 use serde::Serialize;
 
 pub use exploration::{exploration, read_exploration};
+pub use history::history;
 pub use servers::{campaign, checks, verification};
 pub use tasks::{Tests, advice, catalogue, diff, matrix, runs, shrunk};
 

@@ -4,6 +4,7 @@ pub(crate) mod advice;
 pub(crate) mod assertions;
 pub(crate) mod conditions;
 pub(crate) mod difference;
+pub(crate) mod edges;
 pub(crate) mod premises;
 mod progress;
 pub mod shrinking;
@@ -26,7 +27,7 @@ pub(crate) fn anomaly_name(anomaly: &Anomaly) -> String {
 }
 
 /// "write skew (G2-item)".
-fn kind_name(kind: AnomalyKind, familiar: Option<Familiar>) -> String {
+pub(crate) fn kind_name(kind: AnomalyKind, familiar: Option<Familiar>) -> String {
     familiar
         .map_or_else(|| format!("a {kind} anomaly"), |known| format!("{} ({kind})", known.name()))
 }

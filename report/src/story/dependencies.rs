@@ -4,8 +4,10 @@ use serde::Serialize;
 use simdb_checker::anomaly::{Anomaly, Conflict, Dependency, EdgeKind, Evidence};
 use simdb_models::id::{StepId, TxnId};
 use simdb_models::sort;
+use simdb_models::symptom::ExternalOrder;
 
 use super::names::Names;
+use crate::sentences::edges;
 use crate::words::series;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -102,8 +104,8 @@ impl Wording<'_> {
         let (from, to) = (self.label(edge.from), self.label(edge.to));
         let sentence = match (&edge.conflict, edge.kind) {
             (Some(conflict), kind) => self.conflict(kind, &from, &to, conflict),
-            (None, EdgeKind::Process) => format!("The same client ran {from} and then {to}"),
-            (None, _) => format!("{from} committed before {to} began"),
+            (None, EdgeKind::Process) => edges::in_order(ExternalOrder::Process, &from, &to),
+            (None, _) => edges::in_order(ExternalOrder::RealTime, &from, &to),
         };
         self.finish(edge, sentence, marked)
     }
@@ -113,14 +115,11 @@ impl Wording<'_> {
         let table = &self.names.table(conflict.table).name;
         let change = self.change(conflict);
         match kind {
-            EdgeKind::WriteWrite if conflict.before.is_some() => {
-                format!("{from} wrote {old}, which {to} then {next}")
-            }
-            EdgeKind::ReadWrite if conflict.before.is_some() => {
-                format!("{from} read {old}, which {to} then {next}")
+            EdgeKind::WriteWrite | EdgeKind::ReadWrite if conflict.before.is_some() => {
+                edges::overwrite(kind, from, &old, to, &next)
             }
             EdgeKind::WriteWrite => format!("{from} deleted a row, and {to} then {change}"),
-            EdgeKind::WriteRead => format!("{from} {change}, which {to} read"),
+            EdgeKind::WriteRead => edges::write_read(from, &change, to),
             EdgeKind::PredicateWriteRead => {
                 format!("{from} {change}, which decided what the search of {to} found")
             }
@@ -135,11 +134,11 @@ impl Wording<'_> {
         let sentence = match &read.conflict {
             Some(conflict @ Conflict { before: Some(_), after: Some(_), .. }) => {
                 let (old, next) = self.fate(conflict);
-                format!("{reader} read {old}, which {writer} wrote but {next} before it committed")
+                edges::intermediate_read(&reader, &old, &writer, &next)
             }
             Some(Conflict { table, before: Some(row), .. }) => {
                 let row = self.names.version(*table, row);
-                format!("{reader} read {row}, which {writer} wrote but never committed")
+                edges::aborted_read(&reader, &row, &writer)
             }
             _ => format!("{reader} missed a row whose deletion {writer} never committed"),
         };

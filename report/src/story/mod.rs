@@ -6,6 +6,7 @@
 //! told from the trace alone. A [`Diagram`] is its dependency graph, with a sentence for each edge.
 
 mod dependencies;
+pub mod history;
 mod locks;
 mod names;
 mod narrator;
