@@ -229,8 +229,8 @@ fn without_junctions(graph: &Digraph, walk: &[Hop]) -> Vec<Hop> {
 /// A shortest walk that keeps rw edges apart may pass a transaction twice: it arrives by an rw edge,
 /// and goes round a loop so that it may leave by another. That loop keeps them apart too, and is simple.
 fn first_loop(walk: Vec<Hop>) -> Vec<Hop> {
-    let mut passed = HashMap::default();
-    let again = (0..walk.len()).find_map(|at| Some(passed.insert(walk[at].from, at)?..at));
+    let mut reached = HashMap::default();
+    let again = (0..walk.len()).find_map(|at| Some(reached.insert(walk[at].link.to, at)? + 1..=at));
     again.map(|stretch| walk[stretch].to_vec()).unwrap_or(walk)
 }
 
@@ -256,6 +256,42 @@ mod tests {
         let mut cycles = Cycles::default();
         cycles.search(&graph, None, Shape::G_NONADJACENT);
         assert_eq!(found(&cycles), [("G1c".to_owned(), 2)]);
+    }
+
+    /// Whether a simple cycle of a wanted kind continues this path, by trying them all.
+    fn has_cycle(graph: &Digraph, path: &[Hop], is_wanted: &dyn Fn(Phenomenon) -> bool) -> bool {
+        let from = path[path.len() - 1].link.to;
+        if from == path[0].from {
+            return is_wanted(super::super::kind::of_cycle(path).phenomenon);
+        }
+        let mut fresh =
+            graph.links(from).filter(|link| path.iter().all(|hop| hop.link.to != link.to));
+        fresh.any(|link| has_cycle(graph, &[path, &[Hop { from, link }]].concat(), is_wanted))
+    }
+
+    #[test]
+    fn the_gravest_kind_in_a_random_graph_is_found_with_no_time_to_shorten() {
+        use EdgeKind::{ReadWrite, WriteRead, WriteWrite};
+        let mut gravest_kinds = BTreeSet::new();
+        for seed in 0..3000 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let edges = (0..12).map(|_| {
+                let (from, step) = (random.u32(..7), random.u32(1..7));
+                let kind = [WriteWrite, WriteRead, ReadWrite, ReadWrite][random.usize(..4)];
+                (from, (from + step) % 7, kind)
+            });
+            let (graph, mut cycles) = (graph(7, edges), Cycles::default());
+            let shapes =
+                [Shape::G0, Shape::G1C, Shape::G_SINGLE, Shape::G_NONADJACENT, Shape::G2_ITEM];
+            shapes.into_iter().for_each(|shape| cycles.search_for(&graph, None, shape, 1));
+            let gravest = shapes.map(|shape| shape.phenomenon).into_iter().find(|wanted| {
+                graph.hops().any(|hop| has_cycle(&graph, &[hop], &|found| found == *wanted))
+            });
+            let first_found = cycles.by_kind.keys().next().map(|kind| kind.phenomenon);
+            assert_eq!(first_found, gravest, "seed {seed}");
+            gravest_kinds.insert(gravest);
+        }
+        assert_eq!(gravest_kinds.len(), 6);
     }
 
     /// Two chains, with rw edges from the end of each to every transaction of the other.
