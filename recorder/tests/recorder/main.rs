@@ -6,9 +6,12 @@
 
 mod access;
 mod applications;
+mod certificates;
 mod conditions;
 mod exploring;
+mod leftovers;
 mod outages;
+mod replication;
 mod runs;
 mod safety;
 mod servers;

@@ -1,6 +1,7 @@
 //! The servers of `scripts/servers`, and a way to look at them that does not pass the recorder.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use mysql::prelude::Queryable;
 use postgres::{NoTls, SimpleQueryMessage};
@@ -19,12 +20,31 @@ static TURNS: [Mutex<()>; 3] = [const { Mutex::new(()) }; 3];
 pub struct Live {
     pub server: Server,
     pub url: Url,
-    _turn: MutexGuard<'static, ()>,
+    _turn: Option<MutexGuard<'static, ()>>,
 }
 
 pub fn variable(name: &str) -> String {
     std::env::var(name)
         .unwrap_or_else(|_| panic!("{name} is not set: run this under `scripts/servers with`"))
+}
+
+/// A file beside the servers' data, such as a certificate.
+pub fn data_file(name: &str) -> String {
+    format!("{}/data/{name}", variable("SIMDB_SERVERS"))
+}
+
+pub fn connect(url: &Url) -> Result<Recorder, String> {
+    Recorder::connect(url.as_str(), Options::default()).map_err(|error| error.to_string())
+}
+
+/// Waits for what a server does in its own time.
+#[track_caller]
+pub fn eventually(what: &str, holds: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(60), "waited in vain until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
 /// Runs `test` on each server, and checks that it leaves no scratch schema.
@@ -42,7 +62,30 @@ impl Live {
     pub fn take(server: Server) -> Live {
         let url = variable(&format!("SIMDB_{}_URL", server.name().to_uppercase()));
         let _turn = TURNS[server as usize].lock().unwrap_or_else(PoisonError::into_inner);
-        Live { server, url: url.parse().unwrap(), _turn }
+        Live { server, url: url.parse().unwrap(), _turn: Some(_turn) }
+    }
+
+    /// The second server of this kind, which shares the turn.
+    pub fn spare(&self) -> Live {
+        let url = variable(&format!("SIMDB_{}_SPARE_URL", self.server.name().to_uppercase()));
+        Live { server: self.server, url: url.parse().unwrap(), _turn: None }
+    }
+
+    /// Runs `test` with the URL of a new user, whose password needs escapes.
+    pub fn with_user(&self, requirement: &str, test: impl FnOnce(Url)) {
+        let keyword = self.either("PASSWORD", "IDENTIFIED BY");
+        self.admin(&format!("CREATE USER guest {keyword} 'p@ss/w#rd' {requirement}"));
+        let mut url = self.url.clone();
+        url.set_username("guest").unwrap();
+        url.set_password(Some("p@ss/w#rd")).unwrap();
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(url)));
+        self.admin(self.either("DROP OWNED BY guest; DROP USER guest", "DROP USER guest"));
+        outcome.unwrap();
+    }
+
+    /// Runs the GRANT with which a message ends.
+    pub fn grant_as_told(&self, message: &str) {
+        self.admin(message[message.find("GRANT").expect(message)..].trim_end_matches(')'));
     }
 
     /// The first for PostgreSQL, the second for the others.

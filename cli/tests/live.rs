@@ -1,0 +1,173 @@
+//! What takes a process of its own and a real server: signals, variables and the user's files.
+//!
+//! ```text
+//! scripts/servers with cargo test --workspace --test live -- --ignored
+//! ```
+#![cfg(unix)]
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+const SIMDB: &str = env!("CARGO_BIN_EXE_simdb");
+
+fn variable(name: &str) -> String {
+    std::env::var(name)
+        .unwrap_or_else(|_| panic!("{name} is not set: run this under `scripts/servers with`"))
+}
+
+/// A home folder, which is also the folder to work in.
+struct Home(TempDir);
+
+impl Home {
+    fn with(files: &[(&str, &str)]) -> Home {
+        let home = Home(TempDir::new().unwrap());
+        files.iter().for_each(|(name, text)| home.write(name, text, 0o600));
+        home
+    }
+
+    fn write(&self, name: &str, text: &str, mode: u32) {
+        fs::write(self.0.path().join(name), text).unwrap();
+        fs::set_permissions(self.0.path().join(name), fs::Permissions::from_mode(mode)).unwrap();
+    }
+
+    fn command(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.args(arguments).current_dir(&self.0).env_clear().env("HOME", self.0.path());
+        command.env("PATH", variable("PATH")).env("COLUMNS", "999");
+        command
+    }
+
+    /// The exit code, and all that it prints.
+    fn simdb(&self, arguments: &[&str], variables: &[(&str, &str)]) -> (i32, String) {
+        let output =
+            self.command(SIMDB, arguments).envs(variables.iter().copied()).output().unwrap();
+        (
+            output.status.code().unwrap(),
+            String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        )
+    }
+}
+
+/// The password and the port in one of the URLs of `scripts/servers`.
+fn password_and_port(name: &str) -> (String, String) {
+    let url = variable(name);
+    let parts: Vec<_> = url.split([':', '@', '/']).collect();
+    (parts[4].to_owned(), parts[6].to_owned())
+}
+
+fn send(signal: &str, child: &Child) {
+    let kill = format!("kill -s {signal} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+}
+
+/// The other tests use the spares, so every scratch schema here is this test's.
+#[test]
+#[ignore = "needs real servers"]
+fn a_signal_cleans_up_and_clean_removes_what_a_kill_leaves() {
+    for (server, sleep) in [("POSTGRES", "pg_sleep"), ("MYSQL", "sleep"), ("MARIADB", "sleep")] {
+        let url = variable(&format!("SIMDB_{server}_URL"));
+        let home = Home::with(&[(
+            "slow.sql",
+            &format!(
+                "CREATE TABLE t (v int);\n---\na: BEGIN\na: INSERT INTO t VALUES (1)\na: SELECT {sleep}(600)"
+            ),
+        )]);
+        let clean =
+            |option: &[&str]| home.simdb(&[&["clean", "--url", &url], option].concat(), &[]).1;
+        let await_state = |state| {
+            let start = Instant::now();
+            while !clean(&["--dry-run"]).contains(state) {
+                assert!(
+                    start.elapsed() < Duration::from_secs(60),
+                    "{server}: {}",
+                    clean(&["--dry-run"])
+                );
+            }
+        };
+        let start = |program, command: &[&str]| {
+            let mut run = home.command(
+                program,
+                &[command, &["slow.sql", "--timeout=600", "--url", &url]].concat(),
+            );
+            let child = run.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+            await_state("its run is alive");
+            child
+        };
+        for (signal, command, code) in [("TERM", "verify", 3), ("HUP", "record", 2)] {
+            let mut child = start(SIMDB, &[command]);
+            send(signal, &child);
+            assert_eq!(child.wait().unwrap().code(), Some(code), "{server} {signal}");
+            assert_eq!(clean(&["--dry-run"]), "There is no scratch schema.\n");
+        }
+        let mut child = start("nohup", &[SIMDB, "record"]);
+        if cfg!(target_os = "linux") {
+            send("HUP", &child);
+        }
+        assert!(clean(&[]).contains("its run is alive"));
+        child.kill().unwrap();
+        child.wait().unwrap();
+        await_state("would be removed");
+        assert!(home.simdb(&["record", "p4", "--url", &url], &[]).1.contains("`simdb clean`"));
+        assert!(clean(&[]).ends_with(": removed\n"));
+        assert_eq!(clean(&[]), "There is no scratch schema.\n");
+    }
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn libpqs_variables_and_password_file_are_enough() {
+    let (password, port) = password_and_port("SIMDB_POSTGRES_SPARE_URL");
+    let line = format!("localhost:{port}:*:postgres:{password}\n");
+    let home = Home::with(&[(".pgpass", &line)]);
+    let record = |url, more: &[_]| {
+        let usual = [("PGHOST", "localhost"), ("PGPORT", &port), ("PGUSER", "postgres")];
+        home.simdb(&["record", "p4", "--url", url], &[&usual[..], more].concat())
+    };
+    let authority = variable("SIMDB_CA");
+    assert_eq!(record("postgres://", &[]).0, 0);
+    assert_eq!(record("jdbc:postgresql:postgres?ssl=true", &[("PGSSLROOTCERT", &authority)]).0, 0);
+    for (url, variables, cause) in [
+        ("postgres://", &[("PGSSLMODE", "verify-full")][..], "certificate"),
+        ("postgres://?sslmode=prefer&sslrootcert=system", &[], "too weak"),
+        ("postgres://", &[("PGOPTIONS", "-c default_transaction_read_only=on")], "read-only"),
+    ] {
+        let (code, text) = record(url, variables);
+        assert!(code == 2 && text.contains(cause), "{text}");
+    }
+    home.write(".pgpass", &line, 0o644);
+    let (code, text) = record("postgres://", &[]);
+    assert!(code == 2 && text.contains("chmod 600"), "{text}");
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn an_option_file_is_enough() {
+    let (password, port) = password_and_port("SIMDB_MARIADB_SPARE_URL");
+    let options =
+        format!("[client]\nhost=127.0.0.1\nport={port}\nuser=root\npassword={password}\n");
+    let home = Home::with(&[(".my.cnf", &options)]);
+    assert_eq!(home.simdb(&["record", "p4", "--url", "mysql://"], &[]).0, 0);
+    home.write(".my.cnf", &format!("{options}ssl-mode=REQUIRED"), 0o600);
+    let (code, text) = home.simdb(&["record", "p4", "--url", "mysql://"], &[]);
+    assert!(code == 2 && text.contains("does not support TLS"), "{text}");
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_trace_lacks_a_dumps_password_and_still_checks() {
+    let dump = "CREATE TABLE t (v int);
+        CREATE SUBSCRIPTION s CONNECTION 'host=db.invalid password=hunter2' PUBLICATION p WITH (connect = false);";
+    let home = Home::with(&[
+        ("dump.sql", dump),
+        ("test.sql", "\\i dump.sql\n---\na: INSERT INTO t VALUES (1)"),
+    ]);
+    let url = variable("SIMDB_POSTGRES_SPARE_URL");
+    let (code, trace) = home.simdb(&["record", "test.sql", "--format=json", "--url", &url], &[]);
+    assert!(code == 0 && trace.contains("SUBSCRIPTION") && !trace.contains("hunter2"), "{trace}");
+    home.write("trace.json", &trace, 0o600);
+    assert_eq!(home.simdb(&["check", "trace.json"], &[]).0, 0);
+}
