@@ -70,25 +70,26 @@ impl Mysql {
         Ok(Mysql { is_mariadb, server_id, is_logged: has_log && !left_log, allows_replication })
     }
 
-    fn sign_of_replication(&self, keeper: &Session) -> Result<Option<String>, Error> {
-        let signs: &[_] = if self.is_mariadb { &MARIADB_SIGNS } else { &MYSQL_SIGNS };
+    /// Why the log may have a reader, and the privilege that would get simdb further.
+    fn doubt_about_log(&self, keeper: &Session) -> Result<Option<(&str, &str)>, Error> {
+        let (signs, leave): (&[_], _) = match self.is_mariadb {
+            true => (&MARIADB_SIGNS, "BINLOG ADMIN ON *.*"),
+            false => (&MYSQL_SIGNS, "SESSION_VARIABLES_ADMIN ON *.*"),
+        };
+        // A replica that is offline leaves no other sign.
+        let is_numbered = !["", "0", "1"].contains(&self.server_id.as_str());
+        let numbered = is_numbered.then_some(("the server has a server_id, as for replication", leave));
         if !self.is_mariadb && !is_on(keeper, "performance_schema")? {
-            return Ok(Some("with performance_schema=OFF it cannot see who reads that".into()));
+            return Ok(Some(("performance_schema=OFF hides who reads it", leave)));
         }
         for &(query, meaning) in signs {
             match keeper.attempt(query)? {
                 Ok(answer) if answer.count == 0 => {}
-                Ok(_) => return Ok(Some(meaning.into())),
-                Err(_) => {
-                    let blind =
-                        "without SELECT ON performance_schema.* it cannot see who reads that";
-                    return Ok(Some(blind.into()));
-                }
+                Ok(_) => return Ok(Some((meaning, leave))),
+                Err(_) => return Ok(numbered.or(Some(("may not see who reads it", "SELECT ON performance_schema.*")))),
             }
         }
-        // A replica that is offline leaves no other sign.
-        let is_numbered = !["", "0", "1"].contains(&self.server_id.as_str());
-        Ok(is_numbered.then(|| "the server has a server_id of its own, as for replication".into()))
+        Ok(numbered)
     }
 }
 
@@ -136,14 +137,13 @@ impl Host for Mysql {
         if !self.is_logged {
             return Ok(());
         }
-        let Some(sign) = self.sign_of_replication(keeper)? else { return Ok(()) };
-        let privilege = if self.is_mariadb { "BINLOG ADMIN" } else { "SESSION_VARIABLES_ADMIN" };
+        let Some((sign, privilege)) = self.doubt_about_log(keeper)? else { return Ok(()) };
         Err(refuse(
             format!(
                 "simdb could stop a replica: this user may not leave the binary log, and {sign}"
             ),
             format!(
-                "{anyway}, or have an administrator run GRANT {privilege} ON *.* TO {}",
+                "{anyway}, or have an administrator run GRANT {privilege} TO {}",
                 account(keeper)?
             ),
         ))

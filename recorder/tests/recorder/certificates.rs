@@ -62,7 +62,7 @@ fn each_line_of_pg_hba_is_met_as_psql_meets_it() {
         ("unencrypted", "", true),
         ("unencrypted", "sslmode=require", false),
         ("certified", &identity, true),
-        ("certified", "", false),
+        ("certified", "sslmode=require", false),
     ] {
         spare.admin(&format!(
             "CREATE USER {user} SUPERUSER PASSWORD '{}'",

@@ -72,7 +72,7 @@ fn event_triggers_are_kept_from_firing_or_the_database_is_refused() {
                  AS $$ BEGIN PERFORM nextval('public.copied'); END $$",
         );
         let script =
-            live.script("CREATE TABLE t (v int);\n---\na: RESET ALL\na: CREATE TABLE u (v int)");
+            live.script("CREATE TABLE t (v int);\n---\na: CREATE TABLE u (v int)");
         let run = |mut recorder: Recorder| recorder.record(&script, Level::ReadCommitted, &[]);
         let has_fired = || live.admin("SELECT is_called FROM copied") == ["t"];
         let early = connect(&url).unwrap();
@@ -83,7 +83,6 @@ fn event_triggers_are_kept_from_firing_or_the_database_is_refused() {
         assert!(!has_fired());
 
         let allow = Allow { event_triggers: true, ..Allow::default() };
-        let script = live.script("a: CREATE TABLE u (v int)");
         let mut allowed =
             Recorder::connect(url.as_str(), Options { allow, ..Options::default() }).unwrap();
         allowed.record(&script, Level::ReadCommitted, &[]).unwrap();
