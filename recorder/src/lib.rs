@@ -15,6 +15,7 @@ mod recorder;
 mod run;
 mod scratch;
 mod server;
+pub mod stress;
 mod variable;
 pub mod verify;
 mod wire;

@@ -14,6 +14,7 @@ mod record;
 mod run;
 mod shrink;
 mod spec;
+mod stress;
 mod test;
 mod verify;
 
@@ -66,12 +67,14 @@ enum Command {
     Spec(spec::SpecArgs),
     /// Run one schedule on a real server
     Record(record::RecordArgs),
-    /// Compare recorded traces with the model, offline
+    /// Compare recorded traces with the model, or hold a Jepsen history to a consistency model
     Check(check::CheckArgs),
     /// Predict, record on a real server, and compare
     Verify(verify::VerifyArgs),
     /// Compare a real server with its model on random scenarios
     Fuzz(fuzz::FuzzArgs),
+    /// Run many clients on a real server, and check their history as Jepsen does
+    Stress(stress::StressArgs),
     /// Remove the scratch schemas that killed runs have left on a real server
     Clean(clean::CleanArgs),
     /// Join the JSON reports of several shards
@@ -98,6 +101,7 @@ pub fn execute(words: Vec<OsString>) -> Result<Exit, Diagnostic> {
         Command::Check(command) => command.execute(),
         Command::Verify(command) => command.execute(),
         Command::Fuzz(command) => command.execute(),
+        Command::Stress(command) => command.execute(),
         Command::Clean(command) => command.execute(),
         Command::Merge(command) => command.execute(),
         Command::Completions { shell } => {

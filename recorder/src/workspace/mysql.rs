@@ -78,7 +78,8 @@ impl Mysql {
         };
         // A replica that is offline leaves no other sign.
         let is_numbered = !["", "0", "1"].contains(&self.server_id.as_str());
-        let numbered = is_numbered.then_some(("the server has a server_id, as for replication", leave));
+        let numbered =
+            is_numbered.then_some(("the server has a server_id, as for replication", leave));
         if !self.is_mariadb && !is_on(keeper, "performance_schema")? {
             return Ok(Some(("performance_schema=OFF hides who reads it", leave)));
         }
@@ -86,7 +87,10 @@ impl Mysql {
             match keeper.attempt(query)? {
                 Ok(answer) if answer.count == 0 => {}
                 Ok(_) => return Ok(Some((meaning, leave))),
-                Err(_) => return Ok(numbered.or(Some(("may not see who reads it", "SELECT ON performance_schema.*")))),
+                Err(_) => {
+                    return Ok(numbered
+                        .or(Some(("may not see who reads it", "SELECT ON performance_schema.*"))));
+                }
             }
         }
         Ok(numbered)

@@ -16,5 +16,6 @@ mod runs;
 mod safety;
 mod servers;
 mod settings;
+mod stress;
 mod traces;
 mod verification;

@@ -71,8 +71,7 @@ fn event_triggers_are_kept_from_firing_or_the_database_is_refused() {
              CREATE FUNCTION copy_ddl() RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER
                  AS $$ BEGIN PERFORM nextval('public.copied'); END $$",
         );
-        let script =
-            live.script("CREATE TABLE t (v int);\n---\na: CREATE TABLE u (v int)");
+        let script = live.script("CREATE TABLE t (v int);\n---\na: CREATE TABLE u (v int)");
         let run = |mut recorder: Recorder| recorder.record(&script, Level::ReadCommitted, &[]);
         let has_fired = || live.admin("SELECT is_called FROM copied") == ["t"];
         let early = connect(&url).unwrap();
