@@ -3,6 +3,8 @@
 //! Beside its steps, a client has lines that read as SQL and are not sent: `IF … THEN`, `ELSE`,
 //! `END IF`, `CLIENTS n` and `CHOOSE name IN (…)`.
 
+use std::ops::Range;
+
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::script::Role;
 
@@ -10,6 +12,9 @@ use super::directive::{self, Directive, DirectiveKind};
 use super::template::Template;
 use crate::limits::{MAX_CLIENTS, MAX_IF_DEPTH, MAX_STEPS, past_limit};
 use crate::text::{Source, Token, TokenKind, role, split, trim};
+
+pub(super) const ONE_A_LINE: &str =
+    "give each statement a line of its own, which starts with its client";
 
 pub(super) struct Outline<'t> {
     /// One for each label.
@@ -23,6 +28,8 @@ pub(super) struct WrittenStep<'t> {
     pub code: &'t [Token<'t>],
     pub role: Role,
     pub directives: Vec<Directive<'t>>,
+    /// Its line has other statements too.
+    pub shares_line: bool,
     /// The blocks round it, outermost first.
     pub blocks: Vec<IfBlock<'t>>,
 }
@@ -43,11 +50,11 @@ pub(super) fn read<'t>(
 ) -> Result<Outline<'t>, Diagnostic> {
     let outline = Outline { templates: Vec::new(), steps: Vec::new() };
     let mut reader = Reader { source, outline, blocks: Vec::new() };
-    for line in tokens.chunk_by(|_, next| next.kind != TokenKind::Label) {
-        match line.split_first() {
-            Some((label, body)) if label.kind == TokenKind::Label => reader.add(label, body)?,
-            _ => check_preamble(source, line)?,
-        }
+    let labels = labels(source, tokens);
+    let start_of = |at: usize| labels.get(at).map_or(tokens.len(), |(place, _)| place.start);
+    check_preamble(source, &tokens[..start_of(0)])?;
+    for (at, (place, label)) in labels.iter().enumerate() {
+        reader.add(label, &tokens[place.end..start_of(at + 1)])?;
     }
     if let Some(open) = reader.blocks.iter().flatten().next() {
         return Err(source
@@ -62,6 +69,33 @@ pub(super) fn read<'t>(
             .suggest(idle.name(), steps.iter().map(|step| templates[step.template].name()))),
         None => Ok(reader.outline),
     }
+}
+
+/// Each label, and the tokens that it is made of. As in Monastery, a name may have several words, such as
+/// `client 1`. Outside brackets no line of SQL starts like that.
+fn labels<'t>(source: Source<'t>, tokens: &[Token<'t>]) -> Vec<(Range<usize>, Token<'t>)> {
+    let (mut labels, mut depth) = (Vec::new(), 0);
+    for (at, first) in tokens.iter().enumerate() {
+        let opens_block = || first.is_any(&["begin", "then", "else", "do"]);
+        if first.kind == TokenKind::Label {
+            labels.push((at..at + 1, *first));
+            depth = 0;
+        } else if first.starts_line && first.kind == TokenKind::Word && depth == 0 && !opens_block()
+        {
+            let in_name = |it: &&Token| {
+                !it.starts_line && (it.kind == TokenKind::Word || it.is_any(&["-", "."]))
+            };
+            let colon = at + 1 + tokens[at + 1..].iter().take_while(in_name).count();
+            let end = tokens[colon - 1].range().end;
+            let after = source.file.text[end..].strip_prefix(':');
+            if colon > at + 1 && after.is_some_and(|after| !after.starts_with([':', '='])) {
+                let text = &source.file.text[first.start..=end];
+                labels.push((at..colon + 1, Token { kind: TokenKind::Label, text, ..*first }));
+            }
+        }
+        depth += i32::from(first.is_any(&["(", "["])) - i32::from(first.is_any(&[")", "]"]));
+    }
+    labels
 }
 
 /// Only remarks may stand before the first step.
@@ -92,21 +126,37 @@ impl<'t> Reader<'t> {
     fn add(&mut self, label: &Token<'t>, body: &'t [Token<'t>]) -> Result<(), Diagnostic> {
         let source = self.source;
         let directives = directive::read(source, body)?;
-        let code = match one_statement(source, body)? {
+        let mut statements = statements(source, body)?;
+        let shares_line = statements.len() > 1;
+        let code = match statements.pop() {
             Some(code) => code,
             // Monastery passes over a label with nothing after it.
             None if directives.is_empty() => return Ok(()),
             None => return Err(source.error(&[*label], "this step has directives and no SQL")),
         };
         let template = self.template(label)?;
-        if !self.add_structure(template, code)? {
-            return self.add_step(WrittenStep {
-                template,
-                code,
-                role: role(code),
-                directives,
-                blocks: Vec::new(),
-            });
+        let step = |code, directives| WrittenStep {
+            template,
+            code,
+            role: role(code),
+            directives,
+            shares_line,
+            blocks: Vec::new(),
+        };
+        for earlier in statements {
+            // After BEGIN, a directive can only be meant for the statement that follows.
+            let is_plain = |it: &Directive| {
+                role(earlier) == Role::Begin && !matches!(it.kind, DirectiveKind::If(_))
+            };
+            if let Some(unclear) = directives.iter().find(|it| !is_plain(it)) {
+                let message =
+                    format!("`{}` could be meant for either statement of this line", unclear.name);
+                return Err(Diagnostic::at(&unclear.span, message).with_help(ONE_A_LINE));
+            }
+            self.add_step(step(earlier, Vec::new()))?;
+        }
+        if shares_line || !self.add_structure(template, code)? {
+            return self.add_step(step(code, directives));
         }
         match directives.first() {
             Some(stray) => Err(Diagnostic::at(
@@ -199,20 +249,26 @@ impl<'t> Reader<'t> {
     }
 }
 
-fn one_statement<'t>(
+/// The statements after a label. Monastery sends a whole line, so a line may have several.
+fn statements<'t>(
     source: Source,
     body: &'t [Token<'t>],
-) -> Result<Option<&'t [Token<'t>]>, Diagnostic> {
+) -> Result<Vec<&'t [Token<'t>]>, Diagnostic> {
     if let Some(command) = body.iter().find(|token| token.kind == TokenKind::Command) {
         return Err(source
             .error(&[*command], "this command stands among the steps")
             .with_help("only the setup can include a file"));
     }
-    let mut statements = split(body).filter_map(trim);
-    match (statements.next(), statements.next()) {
-        (_, Some(second)) => Err(source.error(second, "a step is one statement, and this is a second").with_help(
+    let statements: Vec<_> = split(body).filter_map(trim).collect();
+    let has_lines = trim(body).is_some_and(|code| code[1..].iter().any(|token| token.starts_line));
+    let is_sql = |code: &&[Token]| {
+        role(code) != Role::Other
+            || code[0].is_any(&["set", "savepoint", "release", "rollback", "lock"])
+    };
+    match statements.iter().skip(1).find(|code| has_lines || !is_sql(code)) {
+        Some(second) => Err(source.error(second, "a step is one statement, and this is a second").with_help(
             "start it on a new line with its client, as in `t1: COMMIT;`; a remark after a step starts with `-- #`",
         )),
-        (first, None) => Ok(first),
+        None => Ok(statements),
     }
 }

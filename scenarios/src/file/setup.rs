@@ -21,12 +21,58 @@ pub(super) fn read(
 ) -> Result<Vec<Sql>, Diagnostic> {
     let mut setup = Setup { statements: Vec::new(), bytes: source.file.text.len(), includes: 0 };
     if tokens.iter().any(|token| token.kind == TokenKind::Delimiter) {
-        split(tokens).try_for_each(|piece| setup.add(source, piece, path, 0))?;
+        split(tokens)
+            .flat_map(unended_lines)
+            .try_for_each(|piece| setup.add(source, piece, path, 0))?;
     } else {
         let mut lines = tokens.chunk_by(|_, next| !next.starts_line);
         lines.try_for_each(|line| setup.add(source, line, path, 0))?;
     }
     Ok(setup.statements)
+}
+
+/// Monastery sends each line of a setup by itself, so there only some lines may end in `;`. This cuts
+/// before a line that starts a statement, and that the statement so far cannot go on with.
+fn unended_lines<'a, 't>(mut piece: &'a [Token<'t>]) -> impl Iterator<Item = &'a [Token<'t>]> {
+    std::iter::from_fn(move || {
+        let statement;
+        (statement, piece) = piece.split_at(next_statement(piece).unwrap_or(piece.len()));
+        (!statement.is_empty()).then_some(statement)
+    })
+}
+
+fn next_statement(piece: &[Token]) -> Option<usize> {
+    const HOLD_NO_STATEMENT: [&str; 7] =
+        ["table", "index", "unique", "sequence", "type", "domain", "extension"];
+    let mut code = piece.iter().enumerate().filter(|(_, token)| token.is_code());
+    let ((_, verb), (_, mut last)) = (code.next()?, code.next()?);
+    let is_simple = verb.is_any(&["insert", "update", "delete", "drop", "truncate", "set"])
+        || verb.is_any(&["create", "alter"]) && last.is_any(&HOLD_NO_STATEMENT);
+    let mut depth = 0;
+    for (at, token) in code.take_while(|_| is_simple) {
+        let is_then =
+            |ahead: usize, words| piece.get(at + ahead).is_some_and(|it| it.is_any(words));
+        let starts_statement = || match token.text.to_lowercase().as_str() {
+            "create" | "truncate" => true,
+            "insert" => is_then(1, &["into", "ignore"]),
+            "delete" => is_then(1, &["from"]),
+            "update" => is_then(2, &["set"]),
+            "drop" | "alter" => is_then(1, &["table"]),
+            _ => false,
+        };
+        let goes_on = || {
+            last.is_any(&[
+                ",", ".", "=", "on", "do", "key", "for", "as", "select", "set", "and", "or",
+            ])
+        };
+        let is_call = is_then(1, &["(", "."]);
+        if token.starts_line && depth == 0 && !is_call && starts_statement() && !goes_on() {
+            return Some(at);
+        }
+        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+        last = token;
+    }
+    None
 }
 
 /// Further into a statement, a label is that of a block in one of MySQL's routines.

@@ -9,7 +9,7 @@ use simdb_models::script::{
 };
 
 use super::directive::{Directive, DirectiveKind};
-use super::outline::{IfBlock, WrittenStep};
+use super::outline::{IfBlock, ONE_A_LINE, WrittenStep};
 use super::template::Instance;
 use crate::builder::{ScriptBuilder, find_variable};
 use crate::limits::{MAX_BYTES, past_limit};
@@ -129,6 +129,15 @@ impl ClientReader<'_> {
         let client = script.script().client(self.id);
         let mut step = Step::new(self.id, self.sql(written.code, client)?, written.role);
         step.condition = self.condition(written, client)?;
+        // Sent as one message they would be one transaction on PostgreSQL, and sent apart they would not.
+        if written.shares_line
+            && matches!(step.role, Role::Read | Role::Write)
+            && self.boundaries.runs_alone(&step)
+        {
+            let message =
+                "a step is one statement, and outside a transaction this line has a second";
+            return Err(Diagnostic::at(&step.sql.span, message).with_help(ONE_A_LINE));
+        }
         for (at, directive) in written.directives.iter().enumerate() {
             if written.directives[..at].iter().any(|earlier| earlier.name == directive.name) {
                 return Err(Diagnostic::at(

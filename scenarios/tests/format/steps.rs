@@ -189,3 +189,39 @@ fn the_header_holds_a_lesson_and_settings() {
     assert_eq!(header.expect, Some(vec![Phenomenon::G2Item.into(), Symptom::Error("1213".into())]));
     assert_eq!(header.about, None);
 }
+
+#[test]
+fn a_setup_may_end_only_some_of_its_lines() {
+    let text = "drop table if exists t\ncreate table t (a int,\n  b int references u\n  on\n  update no action);
+        insert into t values (1)\ninsert into t\n  values (2) on conflict (a) do\n  update set b = 1\nupdate t set a = 3;
+        with gone as (select 1)\ndelete from t;\n---\na: SELECT 1";
+    let script = script(text);
+    let starts: Vec<_> = crate::setup(&script).iter().map(|sql| &sql[..4]).collect();
+    assert_eq!(starts, ["drop", "crea", "inse", "inse", "upda", "with"]);
+}
+
+#[test]
+fn a_clients_name_may_have_several_words() {
+    let script = script(
+        "client 1: BEGIN\nclient-2:SELECT a[\nb + 1:2],\n  c d::int FROM t\nclient 1: COMMIT",
+    );
+    let expected =
+        ["client 1: BEGIN", "client-2: SELECT a[ b + 1:2], c d::int FROM t", "client 1: COMMIT"];
+    assert_eq!(steps(&script), expected);
+    assert_eq!(steps(&crate::script(&simdb_scenarios::file::print(&script))), expected);
+}
+
+#[test]
+fn a_line_may_have_several_statements_where_that_has_one_meaning() {
+    let script = script("a: BEGIN; SELECT 1; -- assert ({1})\na: DELETE FROM t; COMMIT;");
+    assert_eq!(steps(&script), ["a: BEGIN", "a: SELECT 1", "a: DELETE FROM t", "a: COMMIT"]);
+    assert!(script.steps[1].assertion.is_some());
+    for (text, problem) in [
+        ("a: SELECT 1; SELECT 2", "outside a transaction"),
+        ("a: BEGIN; SELECT 1; COMMIT -- assert ok", "either statement"),
+        ("a: BEGIN; then it reads", "this is a second"),
+    ] {
+        let error = simdb_scenarios::file::parse("test.sql", text, Server::Postgres).unwrap_err();
+        assert!(error.message.contains(problem), "{error}");
+    }
+}
