@@ -15,7 +15,7 @@ use crate::statements::touches_rows;
 pub struct Scope {
     /// The order of issue, and who waited until when.
     pub timing: bool,
-    /// Row counts, final tables and invariants.
+    /// Row counts, final tables and invariants. A file without them may also lack a step's rows.
     pub effects: bool,
     /// What only one server or level would say: exact error codes, and rows that come from no table.
     pub dialect: bool,
@@ -128,6 +128,7 @@ fn same_step(program: &Program, own: &StepTrace, seen: &StepTrace, scope: Scope)
     let data = program.statement(program.step(StepId(own.step as u16 - 1)).statement).as_data();
     let same_rows = match (&own.rows, &seen.rows, data.map(|data| &data.body)) {
         _ if !scope.dialect && !data.is_some_and(touches_rows) => true,
+        (_, None, _) if !scope.effects => true,
         (Some(own), Some(seen), Some(Operation::Query(select))) => {
             sorted(own) == sorted(seen) && in_same_order(program, select, own, seen)
         }

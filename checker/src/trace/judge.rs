@@ -136,6 +136,10 @@ fn transactions(script: &Script, trace: &Trace) -> Vec<Sent> {
 fn exchange(program: &Program, trace: &Trace, sent: &Sent, variables: &[Row]) -> Option<Exchange> {
     let traced = Some(&trace.steps[sent.step.index()]).filter(|step| step.status == Status::Ok)?;
     let rows = traced.rows.as_ref().map(|rows| rows.iter().map(as_text).collect());
+    // Of a command with several result sets, Monastery logs the first.
+    if rows.is_none() && !typed::outputs(program, sent.step).is_empty() {
+        return None;
+    }
     let result = Ok::<_, Failure>(Answer { rows, affected: traced.affected });
     let (command, variables) =
         (Command::Run(program.step(sent.step).statement), variables[sent.step.index()].clone());

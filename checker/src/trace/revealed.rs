@@ -110,6 +110,7 @@ impl Replay<'_> {
         self.opaque
             .extend(data.ctes.iter().filter_map(Operation::as_write).map(|write| write.table));
         match &data.body {
+            Operation::Query(_) if traced.rows.is_none() => {}
             Operation::Query(select) => {
                 let read = self.read(
                     sent.origin,
