@@ -94,8 +94,7 @@ impl Diagnostic {
 
     /// The refusal of SQL that a server would run.
     pub fn unmodelled(span: &Span, construct: impl fmt::Display) -> Diagnostic {
-        let help =
-            "docs/sql.md lists what is modelled; `simdb record` runs any SQL on a real server";
+        let help = "docs/sql.md lists what is modelled";
         let refusal = Diagnostic::at(span, format!("simdb does not model {construct}"));
         Diagnostic { kind: DiagnosticKind::Unmodelled, ..refusal.with_help(help) }
     }
@@ -110,6 +109,13 @@ impl Diagnostic {
         Diagnostic { help: Some(help.into()), ..self }
     }
 
+    /// Every way out. SQL that is not modelled has one more, whoever refused it.
+    pub fn helps(&self) -> impl Iterator<Item = &str> {
+        let on_server = "`simdb explore SCENARIO --url URL` needs no model: it tries the statements' orders on a real server";
+        let is_unmodelled = self.kind == DiagnosticKind::Unmodelled;
+        self.help.as_deref().into_iter().chain(is_unmodelled.then_some(on_server))
+    }
+
     /// Offers the known name nearest to `wrong`, if one is near.
     pub fn suggest<'a>(self, wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Diagnostic {
         Diagnostic { help: did_you_mean(wrong, known).or(self.help), ..self }
@@ -122,7 +128,7 @@ impl fmt::Display for Diagnostic {
             write!(f, "{span:?}: ")?;
         }
         f.write_str(&self.message)?;
-        self.help.iter().try_for_each(|help| write!(f, " ({help})"))
+        self.helps().try_for_each(|help| write!(f, " ({help})"))
     }
 }
 

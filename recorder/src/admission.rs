@@ -1,12 +1,15 @@
 //! Checks a whole scenario before any of it is sent.
 
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
 use simdb_checker::trace::Variables;
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::script::{Fault, Script, Sql};
 
-use crate::guard::{Confined, Guard, SqlModes};
+use crate::guard::{Confined, Guard, TableNames, words};
 use crate::padding::Padding;
-use crate::server::ServerInfo;
+use crate::server::{Extensions, ServerInfo};
 use crate::variable::{Literal, substitute};
 
 /// A scenario that the guard lets through.
@@ -19,21 +22,27 @@ pub struct Admitted<'s> {
     pub variables: Variables,
     /// If it reads the clock, how many statements of `setup` come before the first that writes rows.
     pub clock_starts_at: Option<usize>,
+    /// Its setup may leave delete-marked records in InnoDB's indexes.
+    pub leaves_marks: bool,
     /// Whether InnoDB's purge is held back while it runs.
     pub holds_purge: bool,
     pub padding: Padding,
+    /// What stands in for catalogues and extensions.
+    stand_ins: Vec<String>,
+    /// If it has an EXECUTE, the texts that those have been seen to build, each with its confined form.
+    built: Option<RefCell<Vec<(String, String)>>>,
+    table_names: RefCell<TableNames>,
     guard: Guard,
 }
 
 impl<'s> Admitted<'s> {
     pub fn new(
         script: &'s Script,
-        server: &ServerInfo,
+        (server, extensions): (&ServerInfo, &Extensions),
         mut guard: Guard,
     ) -> Result<Admitted<'s>, Diagnostic> {
         let variables = server.variables_for(script)?;
-        let mode = variables.get("sql_mode").or(server.variables.get("sql_mode"));
-        guard.sql_modes = SqlModes::starting_with(mode.map_or("", String::as_str));
+        guard.sql_mode = server.variables.get("sql_mode").cloned().unwrap_or_default();
         let setup = confine_setup(script, &mut guard)?;
         if let Some(step) = script.steps.iter().find(|step| step.fault == Some(Fault::Crash)) {
             return Err(Diagnostic::at(
@@ -42,30 +51,74 @@ impl<'s> Admitted<'s> {
             )
             .with_help("`simdb run` and `simdb explore` carry it out"));
         }
+        let all = || script.setup.iter().chain(after_the_setup(script));
+        guard.check_truncation(all())?;
+        let mut table_names = TableNames::default();
+        for sql in all() {
+            guard.note_tables(&sql.text, &mut table_names).map_err(|it| it.at(&sql.span))?;
+        }
+        let taints = !variables.is_empty() || all().any(|sql| guard.taints_session(&sql.text));
+        let clock_starts_at = all()
+            .any(|sql| guard.reads_clock(&sql.text))
+            .then(|| setup.iter().take_while(|(sql, _)| !guard.is_write(sql)).count());
+        let leaves_marks = guard.leaves_marks(setup.iter().map(|(sql, _)| sql.as_str()));
+        let mut is_dynamic = setup.iter().any(|(sql, _)| Guard::is_dynamic(sql));
+        guard.quotes_vary = script.steps.iter().any(|step| guard.changes_quotes(&step.sql.text));
+        guard.routines.extend(Vec::from_iter(all().filter_map(|sql| guard.routine(&sql.text))));
         let steps = script.steps.iter().map(|step| &step.sql);
         for sql in steps.chain(script.invariants.iter().map(|invariant| &invariant.sql)) {
             // A stand-in as long as the variable keeps a refusal pointing at the right place.
             let mut lengths = sql.variables.iter().map(|usage| usage.range.len());
             let text =
                 sql.substitute(|_| format!("{:1$}", " 0", lengths.next().unwrap_or_default()));
-            guard.step(&text).map_err(|refusal| refusal.at(&sql.span))?;
+            let confined = guard.step(&text).map_err(|refusal| refusal.at(&sql.span))?;
+            is_dynamic |= Guard::is_dynamic(&confined.sql);
         }
-        let all = || script.setup.iter().chain(after_the_setup(script));
-        let taints = !variables.is_empty() || all().any(|sql| guard.taints_session(&sql.text));
-        let clock_starts_at = all()
-            .any(|sql| guard.reads_clock(&sql.text))
-            .then(|| setup.iter().take_while(|(sql, _)| !guard.is_write(sql)).count());
-        let padding = Padding::default();
+        let mut stand_ins = Vec::new();
+        if server.engine.is_postgres() {
+            let words: BTreeSet<_> = all().flat_map(|sql| words(&sql.text)).collect();
+            stand_ins.extend(words.iter().filter_map(|word| guard.catalog_view(word)));
+            stand_ins.extend(extensions.stand_ins(&words, &guard.routines));
+        }
         Ok(Admitted {
             script,
             setup,
             taints,
             variables,
             clock_starts_at,
+            leaves_marks,
             holds_purge: true,
-            padding,
+            padding: Padding::default(),
+            stand_ins,
+            built: is_dynamic.then(RefCell::default),
+            table_names: table_names.into(),
             guard,
         })
+    }
+
+    /// What the recorder defines in the scratch schema before the setup runs.
+    pub fn prelude(&self) -> Option<String> {
+        let lookup = self.built.as_ref().map(|built| self.guard.lookup_function(&built.borrow()));
+        let all: Vec<_> = self.stand_ins.iter().cloned().chain(lookup).collect();
+        (!all.is_empty()).then(|| all.join("; "))
+    }
+
+    /// Lets EXECUTE run this text in later runs, if the guard takes it. `span` is the statement that led to it.
+    pub fn admit_built(&self, text: &str, span: &Span) -> Result<(), Diagnostic> {
+        let noted = self.guard.note_tables(text, &mut self.table_names.borrow_mut());
+        let confined = noted.and_then(|()| self.guard.step(text)).map_err(|refusal| {
+            Diagnostic::at(span, refusal.at(span).message)
+                .with_help(format!("an EXECUTE that this statement leads to builds: {text}"))
+        })?;
+        if let Some(built) = &self.built {
+            built.borrow_mut().push((text.to_owned(), confined.sql));
+        }
+        Ok(())
+    }
+
+    /// The name that a trace has for this table of the scratch schema.
+    pub fn table_name(&self, table: &str) -> String {
+        self.table_names.borrow().of(table)
     }
 
     /// What to send for a step or an invariant. The values pass the guard together with the SQL.
@@ -84,30 +137,54 @@ impl<'s> Admitted<'s> {
         let query = format!("SELECT CASE WHEN ({text}) THEN 1 ELSE 0 END");
         self.guard.step(&query).map_err(|refusal| refusal.at(&sql.span))
     }
+
+    /// Whether the scenario defines a function or procedure of this name.
+    pub fn has_routine(&self, name: &str) -> bool {
+        self.guard.routines.contains(name)
+    }
 }
 
-/// A dump often has a function that cannot be checked. It is left out if nothing mentions it.
+/// A dump often has a routine that cannot be checked. If nothing can call it, it is left out, and so
+/// are the others that nothing can call, since they may mention it.
 fn confine_setup<'s>(
     script: &'s Script,
     guard: &mut Guard,
 ) -> Result<Vec<(String, &'s Span)>, Diagnostic> {
     let (mut setup, mut unchecked) = (Vec::new(), Vec::new());
+    let mut roots: Vec<&str> = after_the_setup(script).map(|sql| &*sql.text).collect();
+    let mut routines: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for sql in &script.setup {
-        match guard.setup(&sql.text) {
-            Ok(confined) => setup.extend(confined.map(|confined| (confined, &sql.span))),
-            Err(refusal) => match guard.routine(&sql.text) {
-                Some(name) => unchecked.push((name, refusal.at(&sql.span))),
-                None => return Err(refusal.at(&sql.span)),
-            },
+        let routine = guard.routine(&sql.text);
+        match (guard.setup(&sql.text), &routine) {
+            (Ok(None), _) => continue,
+            (Ok(Some(confined)), _) => setup.push((confined, &sql.span, routine.clone())),
+            (Err(refusal), Some(name)) => unchecked.push((name.clone(), refusal.at(&sql.span))),
+            (Err(refusal), None) => return Err(refusal.at(&sql.span)),
+        }
+        match routine {
+            Some(name) => routines.entry(name).or_default().push(&sql.text),
+            None => roots.push(&sql.text),
         }
     }
-    let texts =
-        setup.iter().map(|(sql, _)| sql).chain(after_the_setup(script).map(|sql| &sql.text));
-    let mentioned = |name: &str| texts.clone().any(|text| text.to_lowercase().contains(name));
-    match unchecked.into_iter().find(|(name, _)| mentioned(name)) {
-        Some((_, refusal)) => Err(refusal),
-        None => Ok(setup),
+    if !unchecked.is_empty() {
+        while let Some(text) = roots.pop() {
+            let text = text.to_lowercase();
+            let mentioned = routines.extract_if(.., |name, _| mentions(&text, name));
+            roots.extend(mentioned.flat_map(|(_, definitions)| definitions));
+        }
+        if let Some((_, why)) = unchecked.into_iter().find(|(it, _)| !routines.contains_key(it)) {
+            return Err(why);
+        }
+        setup.retain(|(.., name)| name.as_ref().is_none_or(|name| !routines.contains_key(name)));
     }
+    Ok(setup.into_iter().map(|(sql, span, _)| (sql, span)).collect())
+}
+
+fn mentions(text: &str, name: &str) -> bool {
+    let in_word = |c: char| c.is_alphanumeric() || c == '_';
+    text.match_indices(name).any(|(at, _)| {
+        !text[..at].ends_with(in_word) && !text[at + name.len()..].starts_with(in_word)
+    })
 }
 
 fn after_the_setup(script: &Script) -> impl Iterator<Item = &Sql> + Clone {

@@ -6,9 +6,8 @@ use simdb_models::script::Script;
 use simdb_models::target::Level;
 
 use crate::admission::Admitted;
-use crate::run::LiveRun;
 use crate::scratch::Scratch;
-use crate::{Error, Options, ServerInfo};
+use crate::{Error, Options, ServerInfo, run};
 
 /// A connection to one server, with a scratch schema of its own there.
 pub struct Recorder {
@@ -38,8 +37,7 @@ impl Recorder {
         let mut order = Order::new(script, order)?;
         let admitted = self.admit(script)?;
         let recorded = self.with_scratch(|scratch| {
-            LiveRun::start(scratch, &admitted, level)?
-                .in_turns(|ready| order.take(ready.iter().copied()))
+            run::in_turns(scratch, &admitted, level, |live| Ok(order.take(live.ready())))
         })?;
         Ok(recorded.run)
     }
@@ -51,8 +49,7 @@ impl Recorder {
     }
 
     pub(crate) fn admit<'s>(&self, script: &'s Script) -> Result<Admitted<'s>, Error> {
-        self.scratch.check_interrupt()?;
-        Ok(Admitted::new(script, self.server(), self.scratch.guard()?)?)
+        self.scratch.admit(script)
     }
 
     /// After an error the sessions may be anywhere, so they all go, and the schema with them.

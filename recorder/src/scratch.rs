@@ -11,9 +11,9 @@ use simdb_models::target::Level;
 use simdb_models::trace::TextRow;
 
 use crate::admission::Admitted;
-use crate::guard::Guard;
+use crate::guard::{Guard, UNCHECKED};
 use crate::padding::Padding;
-use crate::server::{self, Dialect};
+use crate::server::{self, Dialect, Extensions};
 use crate::wire::{Answer, Failure, Job, Session};
 use crate::workspace::{BULK_PATIENCE, Workspace};
 use crate::{Error, Options};
@@ -24,6 +24,9 @@ const HALF_SECOND: i64 = 500_000;
 /// The time in which the setup is expected to write its rows.
 const SETUP_ROOM: Duration = Duration::from_millis(300);
 
+/// How often one run may start again for a statement that an EXECUTE has built.
+const MAX_RESTARTS: usize = 100;
+
 pub struct Scratch {
     pub dialect: Box<dyn Dialect>,
     pub options: Options,
@@ -32,6 +35,7 @@ pub struct Scratch {
     /// Runs the setup, the conditions and the invariants.
     admin: Option<Session>,
     clients: Vec<Session>,
+    extensions: Extensions,
     reserved: HashSet<String>,
     salt: u32,
     /// Whether the last scenario may have left something in the sessions.
@@ -46,6 +50,10 @@ impl Scratch {
         let monitor = Session::open(workspace.login(), false)?;
         let dialect = server::detect(&workspace, &monitor)?;
         let reserved = dialect.reserved_names(&monitor)?;
+        let extensions = match dialect.info().engine.is_postgres() {
+            true => Extensions::read(&monitor)?,
+            false => Extensions::default(),
+        };
         let salt = fastrand::u32(1 << 30..1 << 31);
         Ok(Scratch {
             dialect,
@@ -53,6 +61,7 @@ impl Scratch {
             monitor,
             admin: None,
             clients: Vec::new(),
+            extensions,
             reserved,
             salt,
             tainted: false,
@@ -64,8 +73,13 @@ impl Scratch {
         self.options.check_interrupt()
     }
 
+    pub fn admit<'s>(&self, script: &'s Script) -> Result<Admitted<'s>, Error> {
+        self.check_interrupt()?;
+        Ok(Admitted::new(script, (self.dialect.info(), &self.extensions), self.guard()?)?)
+    }
+
     /// A guard that knows the schemas which the server has now.
-    pub fn guard(&self) -> Result<Guard, Error> {
+    fn guard(&self) -> Result<Guard, Error> {
         let schemas = self.monitor.column(self.dialect.list_schemas())?;
         let server = self.dialect.info();
         Ok(Guard {
@@ -73,8 +87,44 @@ impl Scratch {
             schemas: schemas.iter().map(|name| name.to_lowercase()).collect(),
             reserved: self.reserved.clone(),
             locale: server.model.profile.settings().locale,
+            unlogged: server.unlogged,
+            operator_classes: self.extensions.operator_classes.clone(),
             ..Guard::new(server.engine, server.version_number(), self.workspace.name().to_owned())
         })
+    }
+
+    /// Does work that begins with the setup. Each time that an EXECUTE builds a statement which the guard
+    /// has not seen, the guard checks it, and the work starts again.
+    pub fn checking_built_sql<T>(
+        &mut self,
+        scenario: &Admitted,
+        mut work: impl FnMut(&mut Scratch) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut restarts = 0;
+        loop {
+            match work(self) {
+                Err(Error::Input(Diagnostic { message, span: Some(span), .. }))
+                    if message.starts_with(UNCHECKED) =>
+                {
+                    restarts += 1;
+                    if restarts > MAX_RESTARTS {
+                        let message =
+                            format!("EXECUTE builds more than {MAX_RESTARTS} different statements");
+                        let help =
+                            "simdb checks each before it runs; pass values that vary with USING";
+                        return Err(Diagnostic::at(&span, message).with_help(help).into());
+                    }
+                    scenario.admit_built(&message[UNCHECKED.len()..], &span)?;
+                    self.remove()?;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// Makes the next run begin with new sessions.
+    pub fn taint(&mut self) {
+        self.tainted = true;
     }
 
     /// Makes the schema anew, and runs the scenario's setup in it. If the scenario reads the clock, this
@@ -92,6 +142,7 @@ impl Scratch {
         self.reset(&[self.admin()], "SELECT 1")?;
         self.workspace.create(self.dialect.collation(&scenario.variables))?;
         self.admin().query(&settings)?;
+        scenario.prelude().map(|sql| self.admin().query(&sql)).transpose()?;
         let (definitions, rest) = scenario.setup.split_at(scenario.clock_starts_at.unwrap_or(0));
         self.run_setup(definitions)?;
         let time = scenario.clock_starts_at.map(|_| self.time_with_room(SETUP_ROOM)).transpose()?;
@@ -99,8 +150,27 @@ impl Scratch {
         // A setup may end inside a transaction, or with tables locked.
         self.admin().query("COMMIT")?;
         self.reset(&[self.admin()], &settings)?;
+        if scenario.leaves_marks {
+            self.rebuild_tables()?;
+        }
         self.pad(&scenario.padding)?;
         Ok(time)
+    }
+
+    /// A run starts with no delete-marked record. When purge removes one cannot be told, and any old
+    /// snapshot on the server stops it, so the tables are written anew without them.
+    fn rebuild_tables(&self) -> Result<(), Error> {
+        for table in self.admin().column(&self.dialect.list_tables())? {
+            self.check_interrupt()?;
+            let table = table.replace('`', "``");
+            let sql = format!(
+                "SET @mode = @@sql_mode, sql_mode = 'NO_AUTO_VALUE_ON_ZERO'; ALTER TABLE `{table}` FORCE; \
+                 SET sql_mode = @mode, @mode = NULL"
+            );
+            self.admin().send(Job::new(&sql));
+            self.admin().reply(BULK_PATIENCE)?.map_err(|why| Error::refused(&sql, &why))?;
+        }
+        Ok(())
     }
 
     fn run_setup(&self, statements: &[(String, &Span)]) -> Result<(), Error> {
@@ -190,7 +260,7 @@ impl Scratch {
         self.admin().send(Job::new(sql));
         match self.admin().wait(self.options.timeout, Some(&self.options.interrupt)) {
             Some(Err(Failure::Lost(why))) => Err(Error::lost(&why)),
-            Some(reply) => Ok(reply),
+            Some(reply) => unless_unchecked(reply, span),
             None => Err(self.check_interrupt().err().unwrap_or_else(|| self.hang(span))),
         }
     }
@@ -210,14 +280,14 @@ impl Scratch {
     }
 
     /// The committed rows of every table, sorted, without the padding.
-    pub fn tables(&self, padding: &Padding) -> Result<BTreeMap<String, Vec<TextRow>>, Error> {
-        let mut tables = BTreeMap::new();
+    pub fn tables(&self, scenario: &Admitted) -> Result<BTreeMap<String, Vec<TextRow>>, Error> {
+        let (mut tables, padding) = (BTreeMap::new(), &scenario.padding);
         for row in self.admin().query(&self.dialect.list_tables())? {
             if let [Some(name), Some(query)] = row.as_slice() {
                 let mut rows =
                     self.admin().query(&padding.hidden_from(query, self.workspace.name()))?;
                 rows.sort();
-                tables.insert(name.clone(), rows);
+                tables.insert(scenario.table_name(name), rows);
             }
         }
         Ok(tables)
@@ -239,5 +309,18 @@ impl Scratch {
         sessions.iter().try_for_each(|session| {
             session.reply(1)?.map(drop).map_err(|why| Error::refused(sql, &why))
         })
+    }
+}
+
+/// The reply to the scenario's statement at `span`, unless it is a call for [`Scratch::checking_built_sql`].
+pub fn unless_unchecked(
+    reply: Result<Answer, Failure>,
+    span: &Span,
+) -> Result<Result<Answer, Failure>, Error> {
+    match reply {
+        Err(Failure::Sql { message, .. }) if message.starts_with(UNCHECKED) => {
+            Err(Diagnostic::at(span, message).into())
+        }
+        reply => Ok(reply),
     }
 }

@@ -10,12 +10,17 @@ mod chance;
 mod difference;
 mod judge;
 mod monastery;
+pub mod on_server;
 mod recording;
 mod revealed;
 mod server;
 mod typed;
 pub mod verification;
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use simdb_engines::Engine;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::{Profile, Server, Settings};
 use simdb_models::script::Script;
@@ -30,7 +35,7 @@ pub use server::{Model, Variables, version_in};
 
 use crate::anomaly::{Anomaly, Edges};
 use crate::schedule::{self, Run, Simulation};
-use crate::surroundings::Time;
+use crate::surroundings::{ClockAndUuidChoices, Time};
 
 /// One run of a real server, with all that is known about it.
 #[derive(Clone, Debug)]
@@ -100,10 +105,21 @@ pub fn compare(
     target: Target,
     edges: Edges,
 ) -> Result<Comparison, Diagnostic> {
-    let Observation { script, trace, time, .. } = observation;
+    let program = Arc::new(simdb_sql::bind(&observation.script, target.profile)?);
+    compare_on(observation, Arc::new(Engine::new(program, target.level)?), edges)
+}
+
+/// The same on an engine that the caller has planned.
+pub fn compare_on(
+    observation: &Observation,
+    engine: Arc<Engine>,
+    edges: Edges,
+) -> Result<Comparison, Diagnostic> {
+    let Observation { trace, time, .. } = observation;
     let mut best: Option<Comparison> = None;
-    for simulation in Simulation::for_each_uuid_order(script, target, (edges, time))? {
-        let predicted = schedule::run(&simulation?, &trace.order)?;
+    for outside in ClockAndUuidChoices::of(&engine, time, Duration::ZERO)?.each {
+        let simulation = Simulation::on((engine.clone(), outside), edges, Vec::new())?;
+        let predicted = schedule::run(&simulation, &trace.order)?;
         let (run, difference) = nearest(&predicted, observation).expect("a schedule has a run");
         if best.as_ref().is_none_or(|best| closeness(&difference) > closeness(&best.difference)) {
             let agrees = difference.is_none();

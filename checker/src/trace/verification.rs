@@ -106,9 +106,10 @@ impl Case {
 pub enum Agreement {
     /// The model predicts every run.
     Agrees,
-    /// The runs differ, but the server took an access path that the model did not assume.
+    /// The server took an access path that the model did not assume, and on that path the two agree.
     OtherPath,
-    /// No table can be padded, or the model has too many schedules to list their outcomes.
+    /// No table can be padded, the model has too many schedules to list their outcomes, or it cannot
+    /// take the path that the server took.
     Skipped,
     /// The model or the recorder does not take the scenario.
     Refused,

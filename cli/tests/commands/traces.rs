@@ -44,3 +44,19 @@ fn a_cut_off_or_foreign_file_is_refused() {
     Desk::with("t.json", "{}").simdb("check t.json").refuses("not a trace file");
     simdb("check nowhere.json").refuses("cannot read nowhere.json");
 }
+
+#[test]
+fn only_the_option_sends_a_search_to_a_server() {
+    let desk = Desk::new();
+    let output = desk.command("explore p4").env("DATABASE_URL", "not a URL").output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    simdb("explore p4 --url postgres://nobody@127.0.0.1/x --deny G-single")
+        .refuses("cannot be told");
+    simdb("explore p4 --url postgres://nobody@127.0.0.1/x -g row").refuses("between two rows");
+}
+
+#[test]
+fn sql_that_is_not_modelled_points_to_a_real_server() {
+    let desk = Desk::with("t.sql", "a: SELECT point(1, 0) <-> point(0, 0)");
+    desk.simdb("explore t.sql").refuses("simdb explore SCENARIO --url URL");
+}

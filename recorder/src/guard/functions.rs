@@ -4,14 +4,17 @@
 //! names to refuse, and only the harmless ones among them are listed. MySQL has no such catalogue,
 //! and a plug-in can add functions to every database, so all that may be called is listed.
 
+use simdb_models::profile::Server;
 use sqlparser::keywords::ALL_KEYWORDS;
 
-use super::lexer::{Token, TokenKind, find_outer, is_at, is_before, listed};
+use super::lexer::{self, Token, TokenKind, find_outer, is_at, is_before, listed};
+use super::settings::is_postgres_setting;
 use super::{Guard, Refusal};
 
 const POSTGRES_VOLATILE: &str = "random random_normal gen_random_uuid uuidv4 uuidv7 lastval \
     clock_timestamp timeofday pg_sleep pg_advisory_unlock_all pg_blocking_pids pg_xact_status \
-    txid_status array_sample array_shuffle";
+    txid_status array_sample array_shuffle pg_sleep_for pg_sleep_until setseed \
+    pg_notification_queue_usage pg_is_in_recovery pg_relation_size pg_total_relation_size system bernoulli";
 
 /// The MySQL functions that may be called, besides those that are keywords of SQL, such as `count`
 /// and `coalesce`.
@@ -27,7 +30,15 @@ const MYSQL: &str = "acos adddate addtime any_value ascii asin atan atan2 bin bi
     sec_to_time setval sha1 sha2 sign sin sleep space std stddev str_to_date strcmp subdate \
     substring_index subtime sysdate tan time_format time_to_sec timediff timestampadd \
     timestampdiff to_base64 to_days ucase unhex unix_timestamp utc_date utc_time utc_timestamp \
-    uuid_short uuid_to_bin variance weekday yearweek";
+    uuid_short uuid_to_bin variance weekday yearweek aes_decrypt aes_encrypt charset coercibility \
+    compress convert_tz cot dayofweek dayofyear degrees export_set format from_days get_format \
+    inet6_aton inet6_ntoa inet_aton inet_ntoa is_ipv4 is_ipv6 is_uuid least make_set maketime \
+    microsecond name_const nvl nvl2 period_add period_diff point quarter quote radians random_bytes \
+    regexp_instr release_all_locks sha soundex substr sys_guid to_char to_seconds truncate \
+    uncompress uuid uuid_v4 uuid_v7 weekofyear weight_string";
+
+/// Whole families of them, for JSON and for geometry.
+const MYSQL_PREFIXES: [&str; 3] = ["json_", "st_", "mbr"];
 
 const MYSQL_NAMED_LOCKS: &str = "get_lock release_lock is_free_lock is_used_lock";
 
@@ -50,9 +61,20 @@ impl Guard {
     /// not only before a parenthesis, since `(42).f` also calls `f`.
     fn map_postgres_call(&self, tokens: &mut [Token], index: usize, name: &str) -> bool {
         if !self.reserved.contains(name) || listed(POSTGRES_VOLATILE, name) {
+            return name != "pg_listening_channels";
+        } else if self.map_catalog(&mut tokens[index]) {
             return true;
         }
         let Some(argument) = first_argument(tokens, index) else { return false };
+        if name == "set_config" {
+            let is_allowed =
+                |name: &Token| name.kind == TokenKind::Text && is_postgres_setting(&name.value);
+            return matches!(argument, [_, setting, _] if is_allowed(setting));
+        } else if name == "pg_notify" {
+            // A name that the server rejects stays as it is.
+            let after = format!(")::text, '^.{{1,63}}$', '{}')", self.scratch);
+            return wrap(argument, "pg_catalog.regexp_replace((", &after);
+        }
         if listed("nextval currval setval", name) {
             return self.map_sequence(argument);
         }
@@ -90,14 +112,40 @@ impl Guard {
         if !is_at(tokens, index + 1, "(") {
             return true;
         }
-        if listed(MYSQL_NAMED_LOCKS, name) {
-            let prefix = format!("MD5(CONCAT('{}', ", self.scratch);
-            return first_argument(tokens, index).is_some_and(|lock| wrap(lock, &prefix, "))"));
-        }
         listed(MYSQL, name)
+            || listed(MYSQL_NAMED_LOCKS, name)
+            || MYSQL_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
             || self.routines.contains(name)
             || ALL_KEYWORDS.binary_search(&name.to_uppercase().as_str()).is_ok()
             || !may_be_a_call(tokens, index)
+    }
+
+    /// The names of GET_LOCK are the whole server's, so each is hashed with the scratch schema's. One
+    /// that the server rejects stays as it is. This repeats the argument, so it comes after all else.
+    pub(super) fn map_named_locks(&self, tokens: &mut [Token]) {
+        let (is_valid, fold) = match self.server {
+            Server::Postgres => return,
+            Server::Mysql => ("BETWEEN 1 AND 64", "LOWER"),
+            Server::Mariadb => ("BETWEEN 1 AND 192", ""),
+        };
+        for index in (0..tokens.len()).rev() {
+            if tokens[index].is_name()
+                && listed(MYSQL_NAMED_LOCKS, &tokens[index].value)
+                && let Some(call) = first_argument(tokens, index)
+            {
+                let argument = &call[1..call.len() - 1];
+                let (name, hash) =
+                    (lexer::write(argument), format!("SHA2(CONCAT('{}', {fold}(", self.scratch));
+                match argument.iter().any(|token| token.is("?")) {
+                    true => wrap(call, &hash, ")), 256)"),
+                    false => wrap(
+                        call,
+                        &format!("IF(CHAR_LENGTH({name}) {is_valid}, {hash}"),
+                        &format!(")), 256), {name})"),
+                    ),
+                };
+            }
+        }
     }
 }
 

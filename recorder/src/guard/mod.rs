@@ -6,33 +6,47 @@
 //!
 //! ```text
 //! lexer       the server's own tokens; executable comments become code, other comments go
+//! copy        a dump's COPY data becomes an INSERT
 //! statement   an allow-list of statements; a dump's owners, grants and settings are dropped
-//!   settings  an allow-list of what SET may change
+//!   settings  an allow-list of what SET may change, and `sql_mode` for what changes the lexer
 //!   database  what CREATE DATABASE says about text goes to the scratch database
-//!   routine   the same checks inside DO blocks, functions and triggers; no dynamic SQL
+//!   unlogged  where logical replication could read a table, it is made UNLOGGED
+//!   routine   the same checks inside DO blocks, functions and triggers
+//!   dynamic   and inside PREPARE and EXECUTE
 //! names       `shop.orders` becomes `<scratch>.orders`; the server's own objects are refused
-//!   functions an allow-list of functions; sequence names and lock keys are mapped
+//!   functions an allow-list of functions; sequence names, lock keys and channels are mapped
+//!   catalogs  a few of PostgreSQL's can be read, through views
+//! tables      the way back, from `orders` to `shop.orders`
 //! ```
 
+mod catalogs;
+mod copy;
 mod database;
+mod dynamic;
 mod functions;
 mod lexer;
 mod names;
 mod routine;
 mod settings;
+mod sql_mode;
 mod statement;
+mod tables;
 #[cfg(test)]
 mod tests;
+mod unlogged;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::profile::{Locale, Server};
 
-use lexer::{Token, TokenKind, find_outer, is_at};
-pub use settings::SqlModes;
+pub use dynamic::UNCHECKED;
+pub use lexer::listed;
+use lexer::{Token, TokenKind, find_outer, is_at, is_before};
 use statement::Definition;
+pub use statement::EXTENSIONS;
+pub use tables::TableNames;
 
 const WRITES: &str = "insert update delete replace merge";
 
@@ -62,7 +76,14 @@ pub struct Guard {
     pub locale: Option<Locale>,
     /// The database to which the setup has given a character set or a collation, with that clause.
     pub collated: Option<(String, String)>,
-    pub sql_modes: SqlModes,
+    /// The server's own `sql_mode`, as simdb's sessions have it.
+    pub sql_mode: String,
+    /// Whether a step may have changed how quotes are read.
+    pub quotes_vary: bool,
+    /// Whether tables must be UNLOGGED, to keep them from logical replication.
+    pub unlogged: bool,
+    /// The schema of each operator class that belongs to one of the database's extensions.
+    pub operator_classes: HashMap<String, String>,
 }
 
 /// Where a statement stands.
@@ -124,7 +145,10 @@ impl Guard {
             routines: HashSet::new(),
             locale: None,
             collated: None,
-            sql_modes: SqlModes::default(),
+            sql_mode: String::new(),
+            quotes_vary: false,
+            unlogged: false,
+            operator_classes: HashMap::new(),
         }
     }
 
@@ -141,9 +165,8 @@ impl Guard {
     /// Confines the next statement of the setup, and learns the names that it declares. `None` is
     /// a statement that is dropped.
     pub fn setup(&mut self, sql: &str) -> Result<Option<String>, Refusal> {
-        let mut tokens = self.tokenize(sql)?;
+        let mut tokens = self.tokenize(self.copy_as_insert(sql).as_deref().unwrap_or(sql))?;
         self.learn(&tokens);
-        self.follow_sql_mode(&mut tokens);
         if self.is_dump_chatter(&tokens) {
             return self.adapt_scratch(&tokens);
         }
@@ -155,13 +178,33 @@ impl Guard {
     /// Whether `sql` may leave something in a session that a reset does not clear, such as a user
     /// variable. The next run then needs a new connection.
     pub fn taints_session(&self, sql: &str) -> bool {
+        if self.server.is_postgres() {
+            // RESET ALL leaves a setting of the application's own defined, and empty.
+            return words(sql).any(|word| listed("prepare listen current_setting", &word));
+        }
         let taints = |token: &Token| {
-            token.kind == TokenKind::Variable || token.is("temporary procedure function trigger")
+            token.kind == TokenKind::Variable
+                || token.is("temporary procedure function trigger prepare atomic")
         };
+        self.tokenize(sql).is_ok_and(|tokens| is_at(&tokens, 0, "set") || tokens.iter().any(taints))
+    }
+
+    /// Whether these statements may delete entries from InnoDB's indexes, if only through a routine.
+    pub fn leaves_marks<'s>(&self, mut setup: impl Iterator<Item = &'s str>) -> bool {
+        let mut has_routine_that_does = false;
         !self.server.is_postgres()
-            && self
-                .tokenize(sql)
-                .is_ok_and(|tokens| is_at(&tokens, 0, "set") || tokens.iter().any(taints))
+            && setup.any(|sql| {
+                let tokens = self.tokenize(sql).unwrap_or_default();
+                let deletes = (0..tokens.len()).any(|at| {
+                    tokens[at].is("delete update replace")
+                        && !is_before(&tokens, at, 1, "on or for before after")
+                        && !is_at(&tokens, at + 1, "(")
+                });
+                let is_definition = Definition::read(&tokens).is_some();
+                has_routine_that_does |= deletes && is_definition;
+                let runs_code = is_at(&tokens, 0, "insert call select do");
+                deletes && !is_definition || has_routine_that_does && runs_code
+            })
     }
 
     /// Whether `sql` may read the clock, or define something that does.
@@ -184,6 +227,9 @@ impl Guard {
     fn tokenize(&self, sql: &str) -> Result<Vec<Token>, Refusal> {
         let mut tokens = lexer::tokenize(sql, self.server, self.version)?;
         while tokens.pop_if(|last| last.is(";")).is_some() {}
+        if self.quotes_vary {
+            self.read_under_any_mode(&mut tokens)?;
+        }
         Ok(tokens)
     }
 
@@ -197,9 +243,15 @@ impl Guard {
     }
 }
 
+/// The words of `sql` in lower case, with those inside quotes, where a routine's body is.
+pub fn words(sql: &str) -> impl Iterator<Item = String> {
+    let words = sql.split(|c: char| !c.is_alphanumeric() && c != '_');
+    words.filter(|word| !word.is_empty()).map(str::to_lowercase)
+}
+
 fn routine_name(tokens: &[Token]) -> Option<String> {
-    let object =
-        Definition::read(tokens).filter(|object| tokens[object.kind].is("function procedure"))?;
+    let object = Definition::read(tokens)
+        .filter(|object| tokens[0].is("create") && tokens[object.kind].is("function procedure"))?;
     let qualified = is_at(tokens, object.name + 1, ".");
     Some(tokens.get(object.name + if qualified { 2 } else { 0 })?.value.clone())
 }

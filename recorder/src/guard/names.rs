@@ -11,7 +11,7 @@
 
 use std::collections::HashMap;
 
-use super::lexer::{Token, TokenKind, erase, is_at, is_before, listed};
+use super::lexer::{Token, TokenKind, erase, find_outer, is_at, is_before, listed};
 use super::{Guard, Refusal};
 
 const POSTGRES_SCHEMAS: &str = "information_schema pg_toast";
@@ -42,6 +42,9 @@ impl Guard {
         let only_objects = is_at(tokens, 0, "create alter drop rename")
             && !tokens.iter().any(|token| token.is("select each begin return using"));
         for index in 0..tokens.len() {
+            if self.server.is_postgres() && !tokens[index].text.is_empty() {
+                self.map_object_literal(tokens, index);
+            }
             let token = &tokens[index];
             if !token.is_name() || token.text.is_empty() {
                 continue;
@@ -54,9 +57,27 @@ impl Guard {
                 self.map_qualifier(tokens, index, may_be_row, only_objects)?;
             } else {
                 self.check_function(tokens, index)?;
+                self.map_operator_class(tokens, index);
             }
         }
+        self.map_named_locks(tokens);
         Ok(())
+    }
+
+    /// An operator class of an extension can have no stand-in, so it is named where it is. It follows
+    /// a column or an expression, in the parentheses of an index.
+    fn map_operator_class(&self, tokens: &mut [Token], index: usize) {
+        let Some(schema) = self.operator_classes.get(&tokens[index].value) else { return };
+        let start = if continues_a_name(tokens, index) { index - 2 } else { index };
+        let depth = |sign| tokens[..start].iter().filter(|token| token.is(sign)).count();
+        if is_at(tokens, 0, "create")
+            && find_outer(tokens, 0, "index").is_some_and(|kind| kind <= 2)
+            && depth("(") == depth(")") + 1
+            && !is_before(tokens, start, 1, "( ,")
+        {
+            erase(&mut tokens[start..index]);
+            tokens[index].text = format!(" {schema}.{}", tokens[index].text);
+        }
     }
 
     /// Maps the `a` of `a.b`. It `may_be_row` if the statement could have a table, an alias or a
@@ -90,7 +111,7 @@ impl Guard {
                 format!("a use of the schema `{name}`"),
             ));
         }
-        if !three_parts && names_owning_column(tokens, index) {
+        if postgres && !three_parts && names_column(tokens, index) {
             return self.check_function(tokens, index);
         }
         let is_schema = self.schemas.contains(name) || name.starts_with("pg_");
@@ -127,12 +148,19 @@ fn stands_for_object(tokens: &[Token], index: usize) -> bool {
             && !is_before(tokens, index, 2, "key distinct")
 }
 
-/// In a sequence's `OWNED BY a.b`, `a` is always a table.
-fn names_owning_column(tokens: &[Token], index: usize) -> bool {
-    is_at(tokens, 0, "create alter")
+/// In a sequence's `OWNED BY a.b`, in `COMMENT ON COLUMN a.b` and in `a.b%TYPE`, `a` is always a table.
+fn names_column(tokens: &[Token], index: usize) -> bool {
+    let is_owner = is_at(tokens, 0, "create alter")
         && is_at(tokens, 1, "sequence")
         && is_before(tokens, index, 2, "owned")
-        && is_before(tokens, index, 1, "by")
+        && is_before(tokens, index, 1, "by");
+    is_owner
+        || index == 3 && is_at(tokens, 0, "comment") && is_at(tokens, 2, "column")
+        || is_at(tokens, index + 3, "%")
+            && is_at(tokens, index + 4, "type")
+            && tokens
+                .get(index + 5)
+                .is_none_or(|next| next.is("; : = , ) [ not default language as"))
 }
 
 /// Whether the name at `index` follows a qualifier, and not just a dot as in `(row).field`.

@@ -1,7 +1,7 @@
 //! Functions, procedures, triggers and DO blocks: their bodies obey the same rules as steps.
 //!
-//! A body is read just far enough to find where each statement starts. Dynamic SQL and languages
-//! other than SQL and PL/pgSQL cannot be checked, and are refused.
+//! A body is read just far enough to find where each statement starts. Languages other than SQL and
+//! PL/pgSQL cannot be checked, and are refused.
 
 use super::lexer::{self, Token, TokenKind, erase, find_outer, is_at, is_before};
 use super::settings::{assigns_only, is_mysql_setting};
@@ -10,7 +10,7 @@ use super::{Guard, Place, Refusal};
 
 /// Statements of the procedural languages that hold expressions and queries, but no statement.
 const PROCEDURAL: &str = "end until return raise perform null exit continue get assert open \
-    leave iterate signal resignal";
+    leave iterate signal resignal execute";
 
 /// What may stand between the parameters of a MySQL routine and its body.
 const CHARACTERISTICS: &str = "not deterministic contains no reads modifies sql data security \
@@ -119,14 +119,15 @@ impl Guard {
     fn check_sql(&self, body: &mut [Token]) -> Result<(), Refusal> {
         body.split_mut(|token| token.is(";"))
             .filter(|statement| !statement.is_empty() && !statement[0].is("return"))
-            .try_for_each(|statement| self.check_statement(statement, Place::Body))
+            .try_for_each(|statement| {
+                self.keep_select_into_unlogged(statement);
+                self.check_statement(statement, Place::Body)
+            })
     }
 
     /// Checks the procedural code that starts at `at`.
-    fn check_code(&self, tokens: &mut [Token], mut at: usize) -> Result<(), Refusal> {
-        if let Some(execute) = tokens.iter().position(|token| token.is("execute")) {
-            return Err(Refusal::of(&tokens[execute..=execute], "dynamic SQL"));
-        }
+    pub(super) fn check_code(&self, tokens: &mut [Token], mut at: usize) -> Result<(), Refusal> {
+        self.confine_executes(tokens)?;
         let mut open_blocks = 0;
         while at < tokens.len() {
             if let Some(length) = self.heading_length(&tokens[at..])? {
@@ -140,7 +141,14 @@ impl Guard {
             if open_blocks <= 0 && end < tokens.len() {
                 return Err(Refusal::of(&tokens[end..], "several statements as one"));
             }
-            if !self.is_procedural(&tokens[at..end], &tokens[..at]) {
+            let adds_surroundings = is_at(tokens, at, "create grant revoke comment");
+            if adds_surroundings
+                && self.server.is_postgres()
+                && self.is_dump_chatter(&tokens[at..end])
+            {
+                erase(&mut tokens[at..end]);
+                tokens[at].text = "NULL".to_owned();
+            } else if !self.is_procedural(&tokens[at..end], &tokens[..at]) {
                 self.check_statement(&mut tokens[at..end], Place::Body)?;
             }
             at = end + 1;
@@ -152,9 +160,19 @@ impl Guard {
     /// the heading of a block, a branch or a loop.
     fn heading_length(&self, code: &[Token]) -> Result<Option<usize>, Refusal> {
         let postgres = self.server.is_postgres();
-        let through = |last: &str| match find_outer(code, 1, &format!("{last} case ;")) {
-            Some(index) if code[index].is(last) => Ok(Some(index + 1)),
-            _ => Err(Refusal::of(&code[..1], "a condition with a CASE outside parentheses")),
+        let through = |last: &str| {
+            // A CASE in the condition has a THEN of its own.
+            let (mut open_cases, mut from) = (0, 1);
+            while let Some(at) = find_outer(code, from, &format!("{last} case end ;")) {
+                open_cases += i32::from(code[at].is("case")) - i32::from(code[at].is("end"));
+                if code[at].is(last) && open_cases == 0 {
+                    return Ok(Some(at + 1));
+                } else if code[at].is(";") {
+                    break;
+                }
+                from = at + 1;
+            }
+            Err(Refusal::of(&code[..1], format!("a condition with no {}", last.to_uppercase())))
         };
         if code[0].is("<") && is_at(code, 1, "<") && is_at(code, 3, ">") && is_at(code, 4, ">") {
             return Ok(Some(5));
@@ -164,6 +182,7 @@ impl Guard {
         }
         match code[0].value.as_str() {
             _ if code[0].kind != TokenKind::Word => Ok(None),
+            "begin" if is_at(code, 1, "not") && is_at(code, 2, "atomic") => Ok(Some(3)),
             "begin" | "loop" | "repeat" | "else" | "exception" => Ok(Some(1)),
             "if" | "elsif" | "elseif" | "case" | "when" => through("then"),
             "while" | "for" | "foreach" => through(if postgres { "loop" } else { "do" }),

@@ -1,20 +1,21 @@
 //! The statements that may be sent. Whatever is not listed here is refused.
 
 use super::lexer::{Token, TokenKind, erase, find_outer, is_at, is_before, listed};
+use super::settings::is_postgres_setting;
 use super::{Guard, Place, Refusal};
 
 /// Statements that touch only the tables that they name.
 const DATA: &str = "( select with values table insert update delete merge replace truncate call";
 
 /// Statements that touch only their own session.
-const SESSION: &str = "savepoint release unlock fetch move close";
+const SESSION: &str = "savepoint release unlock fetch move close deallocate get signal";
 
 /// What may stand between CREATE and the kind of object.
 const MODIFIERS: &str = "or replace unique fulltext spatial temp temporary unlogged constraint \
     materialized recursive algorithm = undefined merge temptable sql security invoker definer";
 
 /// Extensions that bring only types, operators and pure functions.
-const EXTENSIONS: &str =
+pub const EXTENSIONS: &str =
     "btree_gin btree_gist citext hstore intarray ltree pg_trgm pgcrypto unaccent uuid-ossp";
 
 /// Storage engines that keep a table in its own database.
@@ -69,7 +70,10 @@ impl Guard {
         }
         tokens.is_empty()
             || at(0, "use grant revoke comment security")
-            || at(0, "select") && at(1, "pg_catalog") && at(3, "set_config")
+            || at(0, "select")
+                && at(1, "pg_catalog")
+                && at(3, "set_config")
+                && !tokens.get(5).is_some_and(|name| is_postgres_setting(&name.value))
             || at(0, "set") && self.is_dump_setting(tokens)
     }
 
@@ -79,7 +83,18 @@ impl Guard {
         tokens: &mut [Token],
         place: Place,
     ) -> Result<(), Refusal> {
-        let definition = Definition::read(tokens);
+        self.keep_unlogged(tokens)?;
+        if place == Place::Top {
+            self.keep_select_into_unlogged(tokens);
+        }
+        let (definition, postgres) = (Definition::read(tokens), self.server.is_postgres());
+        if !postgres
+            && place == Place::Top
+            && is_at(tokens, 0, "begin")
+            && is_at(tokens, 2, "atomic")
+        {
+            return self.check_code(tokens, 0);
+        }
         if let Some(definition) = &definition
             && tokens[0].is("create")
             && self.has_body(&tokens[definition.kind])
@@ -101,8 +116,29 @@ impl Guard {
                 tokens[1].text = format!(" {}", self.scratch);
                 Ok(())
             }
+            None if is_at(tokens, 0, "prepare")
+                || !postgres && is_at(tokens, 0, "execute") && is_at(tokens, 1, "immediate") =>
+            {
+                self.check_prepared(tokens)
+            }
+            None if postgres && is_at(tokens, 0, "listen unlisten notify") => {
+                self.map_channel(tokens);
+                Ok(())
+            }
             None if self.is_plain(tokens) => Ok(()),
             None => Err(unlisted(tokens)),
+        }
+    }
+
+    /// No trace shows a notification, and the application must get none. So all go to one channel
+    /// of the recorder's, and whoever listens does so on another.
+    fn map_channel(&self, tokens: &mut [Token]) {
+        if let [verb, channel, ..] = tokens
+            && channel.is_name()
+        {
+            let purpose = if verb.is("notify") { "" } else { "_unused" };
+            channel.text = format!(" {}{purpose}", self.scratch);
+            channel.value.clear();
         }
     }
 
@@ -118,25 +154,37 @@ impl Guard {
             return false;
         };
         match first.value.as_str() {
-            // MariaDB's BEGIN NOT ATOMIC opens a block of code.
             "begin" => postgres || !at(1, "not"),
             "start" => at(1, "transaction"),
             "commit" | "end" | "rollback" | "abort" => !at(1, "prepared"),
             "lock" => postgres || at(1, "table tables"),
             "show" => {
-                postgres || at(1, "variables warnings") || at(1, "session") && at(2, "variables")
+                let what = 1 + usize::from(at(1, "session full"));
+                let places = tokens.iter().filter(|token| token.is("from in")).count();
+                postgres
+                    || at(what, "variables warnings errors")
+                    || at(what, "columns fields index indexes keys") && places == 1
+                    || at(1, "create") && at(2, "table")
             }
             "explain" => {
                 let options = tokens[1..].iter().take_while(|token| {
                     token.is("analyze verbose format = json tree traditional costs timing summary off ( , )")
                 });
-                at(1 + options.count(), DATA)
+                let verb = 1 + options.count();
+                at(verb, DATA) || postgres && at(verb, "execute")
+            }
+            // It runs what PREPARE has let through.
+            "execute" => true,
+            "comment" => postgres && at(2, "table column index view sequence constraint trigger"),
+            "reindex" => postgres && at(1, "table index"),
+            "cluster" => {
+                postgres && tokens.get(1).is_some_and(|it| it.is_name() && !it.is("verbose"))
             }
             // Without a table these work on the whole database.
             "analyze" | "vacuum" if postgres => tokens.last().is_some_and(|last| {
                 last.is_name() && !last.is("analyze analyse vacuum full freeze verbose")
             }),
-            "analyze" | "rename" => at(1, "table"),
+            "analyze" | "optimize" | "rename" => at(1, "table"),
             "declare" | "refresh" => postgres,
             "do" => !postgres,
             _ => first.is(DATA) || first.is(SESSION),
@@ -154,10 +202,14 @@ impl Guard {
             return Ok(());
         }
         // For these kinds, a plain name means a built-in object before one of the scratch schema.
-        let shadowed = kind.is("type domain function procedure");
+        let shadowed = kind.is("type domain function procedure aggregate");
+        let postgres = self.server.is_postgres();
+        let after = |word| tokens[object.name..].iter().any(|token| token.is(word));
         let allowed = kind.is("table tables index view sequence trigger policy type domain")
-            || shadowed && tokens[0].is("drop")
-            || creates && kind.is("collation statistics") && self.server.is_postgres();
+            || shadowed && (tokens[0].is("drop") || postgres && !after("set depends"))
+            || postgres && kind.is("rule") && !after("notify")
+            || postgres && creates && kind.is("collation statistics")
+            || !postgres && kind.is("prepare");
         if !allowed || name.is("all") {
             return Err(unlisted(tokens));
         }
@@ -189,7 +241,7 @@ impl Guard {
             let elsewhere = token.is("schema") && is_before(tokens, index, 1, "set")
                 || token.is("directory")
                     && is_before(tokens, index, 1, "data index")
-                    && value.is_some_and(|path| path.kind == TokenKind::Opaque)
+                    && value.is_some_and(|path| path.text.starts_with(['\'', '"']))
                 || mysql_table
                     && token.is("engine")
                     && !names_a_column

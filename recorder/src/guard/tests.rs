@@ -1,23 +1,20 @@
 use simdb_models::profile::Locale;
 use simdb_models::profile::Server::{self, Mariadb, Mysql, Postgres};
 
-use super::{Guard, SqlModes};
+use super::{Guard, TableNames};
 
 fn guard(server: Server) -> Guard {
     let names = |list: &str| list.split(' ').map(str::to_owned).collect();
     let reserved = "pg_class pg_authid set_config pg_terminate_backend lo_export query_to_xml \
-        nextval setval pg_advisory_xact_lock pg_sleep";
+        nextval setval pg_advisory_xact_lock pg_sleep pg_notify";
     Guard {
-        server,
-        version: if server == Mariadb { 110_809 } else { 90_600 },
-        scratch: "S".to_owned(),
         salt: 7,
         schemas: names("public shop test mysql"),
         reserved: names(if server == Postgres { reserved } else { "" }),
         routines: names("own"),
         locale: Some(Locale::C),
-        collated: None,
-        sql_modes: SqlModes::starting_with("TRADITIONAL"),
+        sql_mode: "TRADITIONAL".to_owned(),
+        ..Guard::new(server, if server == Mariadb { 110_809 } else { 90_600 }, "S".to_owned())
     }
 }
 
@@ -128,7 +125,96 @@ fn lock_keys_are_the_scenarios_own() {
             "SELECT pg_advisory_xact_lock(7 # (abs(-1)), 2)",
         )],
     );
-    assert_maps(Mysql, &[("SELECT GET_LOCK('a', 1)", "SELECT GET_LOCK(MD5(CONCAT('S', 'a')), 1)")]);
+    let hashed = "IF(CHAR_LENGTH(S.own()) BETWEEN 1 AND 64, SHA2(CONCAT('S', LOWER(S.own())), 256), S.own())";
+    assert_maps(Mysql, &[("DO GET_LOCK(shop.own(), 1)", &format!("DO GET_LOCK({hashed}, 1)"))]);
+}
+
+#[test]
+fn channels_are_the_scenarios_own() {
+    let mapped = "SELECT pg_notify(pg_catalog.regexp_replace((queue)::text, '^.{1,63}$', 'S'), '')";
+    assert_maps(
+        Postgres,
+        &[
+            ("NOTIFY \"Jobs\", 'new'", "NOTIFY S, 'new'"),
+            ("LISTEN jobs", "LISTEN S_unused"),
+            ("UNLISTEN *", "UNLISTEN *"),
+            ("SELECT pg_notify(queue, '')", mapped),
+            ("DO $$ BEGIN NOTIFY jobs; END $$", "DO 'BEGIN NOTIFY S; END;'"),
+        ],
+    );
+    assert_stopped(
+        Postgres,
+        &["CREATE RULE r AS ON INSERT TO t DO NOTIFY jobs", "SELECT pg_listening_channels()"],
+    );
+}
+
+#[test]
+fn statements_inside_others_are_mapped_too() {
+    assert_maps(
+        Postgres,
+        &[
+            ("PREPARE p (int) AS DELETE FROM shop.t", "PREPARE p (int) AS DELETE FROM S.t"),
+            (
+                "DO $$ BEGIN EXECUTE a || b USING c; END $$",
+                "DO 'BEGIN EXECUTE S.simdb_checked((a || b)::text) USING c; END;'",
+            ),
+            ("DO $$ BEGIN CREATE SCHEMA shop; END $$", "DO 'BEGIN NULL; END;'"),
+        ],
+    );
+    assert_maps(
+        Mariadb,
+        &[
+            (
+                r"PREPARE p FROM 'SELECT \'a\', ''b'' FROM shop.t'",
+                "PREPARE p FROM 'SELECT ''a'', ''b'' FROM S.t'",
+            ),
+            ("BEGIN NOT ATOMIC DELETE FROM shop.t; END", "BEGIN NOT ATOMIC DELETE FROM S.t; END"),
+        ],
+    );
+    assert_stopped(
+        Mariadb,
+        &["PREPARE p FROM @a", "EXECUTE IMMEDIATE 'DROP ' 'DATABASE shop'", "EXECUTE IMMEDIATE @a"],
+    );
+}
+
+#[test]
+fn a_catalogue_is_read_through_a_view() {
+    assert_maps(
+        Postgres,
+        &[
+            ("LOCK pg_catalog.\"pg_class\"", "LOCK S.pg_class"),
+            ("SELECT to_regclass('public.t')", "SELECT to_regclass('S.t')"),
+            ("SELECT 'public'::regnamespace", "SELECT 'S'::regnamespace"),
+        ],
+    );
+}
+
+#[test]
+fn copy_data_becomes_an_insert() {
+    let sent =
+        guard(Postgres).setup("COPY public.t (a, b) FROM stdin;\n1\t\\N\nit's\ta\\tb\\\\\n\\.");
+    assert_eq!(
+        sent.unwrap().unwrap(),
+        r"INSERT INTO  S.t (a, b) OVERRIDING SYSTEM VALUE VALUES (E'1', NULL), (E'it''s', E'a\tb\\')"
+    );
+    assert_eq!(guard(Postgres).setup("COPY t FROM stdin;\n\\."), Ok(None));
+}
+
+#[test]
+fn a_table_keeps_the_name_of_its_schema() {
+    let mut names = TableNames::default();
+    let mut note = |sql| guard(Postgres).note_tables(sql, &mut names);
+    for sql in [
+        "CREATE TABLE public.a ()",
+        "CREATE UNLOGGED TABLE IF NOT EXISTS \"Shop\".B ()",
+        "ALTER TABLE \"Shop\".b RENAME TO c",
+        "SET search_path TO \"$user\", blog",
+        "DO $$ BEGIN CREATE TABLE d (); END $$",
+    ] {
+        note(sql).unwrap();
+    }
+    assert!(note("CREATE TABLE IF NOT EXISTS blog.a ()").is_err());
+    assert_eq!(["a", "b", "c", "d"].map(|it| names.of(it)), ["a", "Shop.b", "Shop.c", "blog.d"]);
 }
 
 #[test]
@@ -140,15 +226,24 @@ fn the_clock_is_the_servers_own() {
 }
 
 #[test]
-fn a_dump_sets_its_sql_mode_and_puts_it_back() {
-    let mut guard = guard(Mysql);
-    let set = "SET @OLD=@@SQL_MODE, SQL_MODE='NO_AUTO_VALUE_ON_ZERO'";
-    assert_eq!(guard.setup(set), Ok(Some(set.to_owned())));
-    assert_eq!(guard.setup("SET SQL_MODE=@OLD"), Ok(Some("SET SQL_MODE='TRADITIONAL'".to_owned())));
-    assert_passes(Mysql, &["SET SESSION sql_mode = 'STRICT_ALL_TABLES'"]);
-    assert_stopped(
+fn a_mode_is_set_only_if_the_guard_can_read_quotes_under_it() {
+    assert_passes(
         Mysql,
-        &["SET sql_mode = @unknown", "SET sql_mode = '' 'ANSI'", "SET sql_mode = 4"],
+        &[
+            "SET @OLD=@@SQL_MODE, SQL_MODE='NO_AUTO_VALUE_ON_ZERO,PIPES_AS_CONCAT'",
+            "SET NAMES utf8mb4 COLLATE utf8mb4_bin, SESSION sql_mode = TRADITIONAL",
+        ],
+    );
+    assert_maps(Mysql, &[("SET sql_mode = DEFAULT", "SET sql_mode = 'TRADITIONAL'")]);
+    let computed = guard(Mysql).step("SET sql_mode = @saved").unwrap().sql;
+    assert!(computed.contains("REGEXP_REPLACE(UPPER( @saved), 'ANSI|"), "{computed}");
+    assert_stopped(Mysql, &["SET sql_mode = '' 'ANSI'", "SET sql_mode = 4"]);
+
+    let varying = Guard { quotes_vary: true, ..guard(Mariadb) };
+    assert!(varying.step("SET sql_mode = 'ANSI'").is_ok());
+    assert_eq!(varying.step("DROP TABLE \"shop\".\"t\"").unwrap().sql, "DROP TABLE  S.\"t\"");
+    assert!(
+        varying.step(r"SELECT 'a\''").is_err() && varying.step("SET sql_mode = ORACLE").is_err()
     );
 }
 
@@ -197,7 +292,6 @@ fn what_changes_the_server_is_stopped() {
             "COMMIT PREPARED 'x'",
             "CREATE EXTENSION dblink",
             "DELETE FROM pg_authid",
-            "LOCK pg_catalog.\"pg_class\"",
             "DELETE FROM U&\"pg_\\0061uthid\"",
             "SET SCHEMA 'public'",
             "SET standard_conforming_strings = off",
@@ -206,7 +300,7 @@ fn what_changes_the_server_is_stopped() {
             "SELECT query_to_xml('SELECT 1', true, true, '')",
             "SELECT setval('public' || '.s', 1)",
             "SELECT E'\\''; DROP SCHEMA public; --'",
-            "EXPLAIN ANALYZE EXECUTE p",
+            "PREPARE p AS DELETE FROM pg_authid",
         ],
     );
     let mysql = [
@@ -289,7 +383,6 @@ fn bodies_are_stopped_like_steps() {
     assert_stopped(
         Postgres,
         &[
-            "DO $$ BEGIN EXECUTE 'DROP TABLE public.orders'; END $$",
             "DO $$ BEGIN IF true THEN DROP SCHEMA public; END IF; END $$",
             "DO $$ BEGIN NULL; EXCEPTION WHEN others THEN ALTER SYSTEM RESET ALL; END $$",
             "DO $$ BEGIN PERFORM set_config('search_path', 'public', false); END $$",

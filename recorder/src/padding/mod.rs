@@ -117,7 +117,7 @@ impl Padding {
         Some(PaddedTable {
             id,
             server,
-            name: quoted(server, &table.name),
+            name: quoted(server, without_schema(&table.name)),
             columns: columns.collect(),
         })
     }
@@ -157,6 +157,11 @@ impl PaddedTable {
         let cells: Vec<_> = self.columns.iter().map(|(_, fill)| fill.sql(row)).collect();
         format!("({})", cells.join(","))
     }
+}
+
+/// A model's name for a table, as the scratch schema has it.
+pub fn without_schema(table: &str) -> &str {
+    table.split_once('.').map_or(table, |(_, name)| name)
 }
 
 fn quoted(server: Server, name: &str) -> String {

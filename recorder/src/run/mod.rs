@@ -1,8 +1,10 @@
 //! One run of a scenario on a real server. The clients are the same state machines that drive the
 //! models; only the answers come from elsewhere.
 
+mod orders;
 mod settle;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use simdb_checker::client::{ClientState, Next};
@@ -14,9 +16,11 @@ use simdb_models::script::{Fault, InvariantInput, ResultPart, Script, Sql};
 use simdb_models::target::Level;
 use simdb_models::trace::TextRow;
 
+pub use orders::{Orders, random_step};
+
 use crate::Error;
 use crate::admission::Admitted;
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, unless_unchecked};
 use crate::server::Wait;
 use crate::variable::Literal;
 use crate::wire::{Answer, Failure, Job};
@@ -30,6 +34,68 @@ const STEP_GAP: Duration = Duration::from_millis(2);
 pub struct Recorded {
     pub run: RecordedRun,
     pub sent: Vec<Option<String>>,
+    /// Every statement that got a reply, in the order of the replies.
+    pub exchanges: Vec<Exchange>,
+    /// The clients as they ended.
+    pub clients: Vec<ClientState<Literal>>,
+}
+
+/// One attempt at a step, and what its client heard.
+pub struct Exchange {
+    pub origin: Origin,
+    pub step: StepId,
+    /// It is the client's own ROLLBACK after `step` failed.
+    pub rollback: bool,
+    pub variables: Arc<[Literal]>,
+    pub fault: Option<Fault>,
+    /// The places in the run's order at which it was issued, and at which it finished.
+    pub turns: [usize; 2],
+    /// The error is its code and its message.
+    pub reply: Result<Answer, (String, String)>,
+}
+
+/// Issues the step that `choose` takes from those that are ready, lets the server settle, and repeats.
+pub fn in_turns(
+    scratch: &mut Scratch,
+    admitted: &Admitted,
+    level: Level,
+    mut choose: impl FnMut(&LiveRun) -> Result<Option<StepId>, Error>,
+) -> Result<Recorded, Error> {
+    let mut taken = Vec::new();
+    scratch.checking_built_sql(admitted, |scratch| {
+        let mut live = LiveRun::start(scratch, admitted, level)?;
+        for step in taken.clone() {
+            if live.ready().contains(&step) {
+                live.take_turn(step)?;
+            }
+        }
+        while let Some(step) = choose(&live)? {
+            taken.push(step);
+            live.take_turn(step)?;
+        }
+        live.finish()
+    })
+}
+
+/// Lets every client go on as soon as it has its reply. No step waits for its time to be noted.
+pub fn freely(
+    scratch: &mut Scratch,
+    admitted: &Admitted,
+    level: Level,
+    random: &mut fastrand::Rng,
+) -> Result<Recorded, Error> {
+    scratch.checking_built_sql(admitted, |scratch| {
+        let mut live = LiveRun::start(scratch, admitted, level)?;
+        loop {
+            if let Some(step) = live.first_to_roll_back() {
+                live.roll_back(step);
+            } else if let Some(step) = random.choice(live.ready()) {
+                live.issue(step)?;
+            } else if !live.await_reply()? {
+                return live.finish();
+            }
+        }
+    })
 }
 
 pub struct LiveRun<'a> {
@@ -42,6 +108,7 @@ pub struct LiveRun<'a> {
     /// Each step counts as stuck from its issue until its result follows.
     results: Vec<(Origin, StepResult)>,
     sent: Vec<Option<String>>,
+    exchanges: Vec<Exchange>,
     clock: Option<ServerClock>,
 }
 
@@ -56,13 +123,15 @@ struct Pending {
     /// It is the client's own ROLLBACK after `step` failed.
     rollback: bool,
     counts_rows: bool,
+    /// The place in the run's order at which it was sent.
+    turn: usize,
     fault: Option<Fault>,
     /// What it was last seen to wait for, and since when.
     wait: Option<(Wait, Instant)>,
 }
 
 impl<'a> LiveRun<'a> {
-    pub fn start(
+    fn start(
         scratch: &'a mut Scratch,
         admitted: &'a Admitted<'a>,
         level: Level,
@@ -83,49 +152,48 @@ impl<'a> LiveRun<'a> {
             trace: TraceBuilder::new(script),
             results: Vec::new(),
             sent: vec![None; script.steps.len()],
+            exchanges: Vec::new(),
             clock,
         })
     }
 
-    /// Issues the step that `choose` takes from those that are ready, lets the server settle, and
-    /// repeats.
-    pub fn in_turns(
-        mut self,
-        mut choose: impl FnMut(&[StepId]) -> Option<StepId>,
-    ) -> Result<Recorded, Error> {
-        while let Some(step) = choose(&self.ready()) {
-            if let Some(clock) = &mut self.clock {
-                std::thread::sleep(STEP_GAP);
-                clock.steps.push(self.scratch.time_with_room(STEP_ROOM)?);
-            }
-            self.issue(step)?;
-            while self.await_reply()? {}
-            while let Some(step) = self.first_to_roll_back() {
-                self.roll_back(step);
-                while self.await_reply()? {}
-            }
+    fn take_turn(&mut self, step: StepId) -> Result<(), Error> {
+        if let Some(clock) = &mut self.clock {
+            std::thread::sleep(STEP_GAP);
+            clock.steps.push(self.scratch.time_with_room(STEP_ROOM)?);
         }
-        self.finish()
+        self.issue(step)?;
+        while self.await_reply()? {}
+        while let Some(step) = self.first_to_roll_back() {
+            self.roll_back(step);
+            while self.await_reply()? {}
+        }
+        Ok(())
     }
 
-    /// Lets every client go on as soon as it has its reply. No step waits for its time to be noted.
-    pub fn freely(mut self, random: &mut fastrand::Rng) -> Result<Recorded, Error> {
-        loop {
-            if let Some(step) = self.first_to_roll_back() {
-                self.roll_back(step);
-            } else if let Some(step) = random.choice(self.ready()) {
-                self.issue(step)?;
-            } else if !self.await_reply()? {
-                return self.finish();
-            }
-        }
+    pub fn scratch(&self) -> &Scratch {
+        self.scratch
+    }
+
+    pub fn client(&self, id: ClientId) -> &ClientState<Literal> {
+        &self.clients[id.index()].client
+    }
+
+    /// The steps issued so far.
+    pub fn order(&self) -> &[StepId] {
+        self.trace.order()
+    }
+
+    fn turn(&self) -> usize {
+        self.order().len() - 1
     }
 
     fn idle_clients(&self) -> impl Iterator<Item = &ClientState<Literal>> {
         self.clients.iter().filter(|live| live.pending.is_none()).map(|live| &live.client)
     }
 
-    fn ready(&self) -> Vec<StepId> {
+    /// The next step of each client that does not wait.
+    pub fn ready(&self) -> Vec<StepId> {
         let step = |client: &ClientState<Literal>| match client.next(self.script) {
             Next::Send(step) | Next::Skip(step) => Some(step),
             Next::Rollback | Next::Done => None,
@@ -143,8 +211,15 @@ impl<'a> LiveRun<'a> {
     fn roll_back(&mut self, step: StepId) {
         let client = self.script.step(step).client;
         self.scratch.client(client).send(Job::new("ROLLBACK"));
-        self.clients[client.index()].pending =
-            Some(Pending { step, rollback: true, counts_rows: false, fault: None, wait: None });
+        let turn = self.turn();
+        self.clients[client.index()].pending = Some(Pending {
+            step,
+            rollback: true,
+            counts_rows: false,
+            turn,
+            fault: None,
+            wait: None,
+        });
     }
 
     fn issue(&mut self, id: StepId) -> Result<(), Error> {
@@ -182,6 +257,7 @@ impl<'a> LiveRun<'a> {
             step: id,
             rollback: false,
             counts_rows: confined.counts_rows,
+            turn: self.turn(),
             fault,
             wait: None,
         };
@@ -215,9 +291,11 @@ impl<'a> LiveRun<'a> {
         pending: &Pending,
         reply: Result<Answer, Failure>,
     ) -> Result<(), Error> {
+        let reply = unless_unchecked(reply, &self.script.step(pending.step).sql.span)?;
         let (code, message) = match (reply, pending.fault) {
             (Err(Failure::Lost(why)), None | Some(Fault::Error)) => return Err(Error::lost(&why)),
             _ if pending.rollback => {
+                self.note_exchange(id, pending, Ok(Answer::default()));
                 self.clients[id.index()].client.rolled_back(self.script);
                 return Ok(());
             }
@@ -231,9 +309,22 @@ impl<'a> LiveRun<'a> {
             (Err(Failure::Sql { code, message }), None) => (code, message),
             (Ok(answer), None) => return self.succeed(id, pending, answer),
         };
+        self.note_exchange(id, pending, Err((code.clone(), message.clone())));
         self.note_result(id, StepResult::Error { code: code.clone(), message });
         self.clients[id.index()].client.fail(self.script, &code);
         Ok(())
+    }
+
+    fn note_exchange(
+        &mut self,
+        id: ClientId,
+        pending: &Pending,
+        reply: Result<Answer, (String, String)>,
+    ) {
+        let (client, &Pending { step, rollback, fault, turn, .. }) = (self.client(id), pending);
+        let (origin, variables) = (client.origin(), client.variables().clone());
+        let turns = [turn, self.turn()];
+        self.exchanges.push(Exchange { origin, step, rollback, variables, fault, turns, reply });
     }
 
     fn succeed(&mut self, id: ClientId, pending: &Pending, answer: Answer) -> Result<(), Error> {
@@ -246,6 +337,7 @@ impl<'a> LiveRun<'a> {
             );
             return Err(Diagnostic::at(&step.sql.span, message).into());
         }
+        self.note_exchange(id, pending, Ok(answer.clone()));
         let typed = |row: Vec<String>| row.into_iter().map(Literal::One).collect();
         let mut rows: Vec<Vec<Literal>> = answer.literals.into_iter().map(typed).collect();
         let lists = step.captures.iter().any(|capture| matches!(capture.part, ResultPart::All(_)));
@@ -261,10 +353,12 @@ impl<'a> LiveRun<'a> {
     fn finish(mut self) -> Result<Recorded, Error> {
         self.cancel_stuck()?;
         self.scratch.reset_sessions(self.script)?;
-        let (tables, violated) = (self.scratch.tables(&self.admitted.padding)?, self.violated()?);
+        let (tables, violated) = (self.scratch.tables(self.admitted)?, self.violated()?);
         let target = (self.scratch.dialect.info().engine, self.level);
         let trace = self.trace.finish(self.script, target, self.results, tables, &violated);
-        Ok(Recorded { run: RecordedRun { trace, clock: self.clock }, sent: self.sent })
+        let run = RecordedRun { trace, clock: self.clock };
+        let clients = self.clients.into_iter().map(|live| live.client).collect();
+        Ok(Recorded { run, sent: self.sent, exchanges: self.exchanges, clients })
     }
 
     /// The positions of the invariants that do not hold.

@@ -1,5 +1,6 @@
 //! What the recorder says to each kind of server, apart from the scenario's own SQL.
 
+mod extensions;
 mod innodb;
 mod postgres;
 mod settings;
@@ -10,6 +11,8 @@ use std::time::Duration;
 use simdb_checker::trace::{Model, Variables, version_in};
 use simdb_models::profile::{Profile, Server};
 use simdb_models::target::Level;
+
+pub use extensions::Extensions;
 
 use crate::Error;
 use crate::wire::Session;

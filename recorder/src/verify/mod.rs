@@ -4,8 +4,8 @@
 //! race has no order, and a server that is left as it comes need not keep to the model's plans, so
 //! their results must be among the outcomes of a row-by-row exploration.
 
-mod orders;
 mod paths;
+mod plans;
 mod search;
 
 use std::collections::BTreeSet;
@@ -18,18 +18,19 @@ use simdb_checker::search::Limits;
 use simdb_checker::surroundings::Flow;
 use simdb_checker::trace::verification::{Agreement, Case, Disagreement, Regime};
 use simdb_checker::trace::{self, Difference, Observation, Scope};
+use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::StepId;
 use simdb_models::script::Script;
 use simdb_models::sort;
 use simdb_models::symptom::AnomalyKind;
 use simdb_models::target::{Level, Target};
 
-use orders::{AllOrders, random_step};
+use paths::Deviation;
 use search::Searches;
 
 use crate::admission::Admitted;
 use crate::padding::Padding;
-use crate::run::{LiveRun, Recorded};
+use crate::run::{self, Orders, Recorded, random_step};
 use crate::scratch::Scratch;
 use crate::{Error, Recorder};
 
@@ -60,6 +61,9 @@ pub struct Plan {
 
 /// The most states of a search in a quick verification.
 const QUICK_STATES: usize = 100_000;
+
+/// At tens of milliseconds each, this many orders take about an hour.
+const MAX_ORDERS: f64 = 100_000.0;
 
 /// Verifies one scenario at one level. A scenario that is not taken is a verdict, not an error.
 pub fn verify(
@@ -147,18 +151,19 @@ fn fill(
         verifier.races(plan.races, &mut random)?;
         verifier.case.seen = by_name(&verifier.seen);
         Ok(())
-    })?;
-    if let Some(Disagreement { raced: false, recorded, .. }) = &case.disagreement
-        && is_idle
-        && case.paths.is_empty()
-        && !target.server().is_postgres()
-    {
-        case.paths = paths::differences_in_place(recorder, simulation.engine(), &recorded.order)?;
-        if !case.paths.is_empty() {
-            case.agreement = Agreement::OtherPath;
-        }
+    })
+}
+
+fn check_order_count(script: &Script) -> Result<(), Diagnostic> {
+    // The multinomial coefficient, one factor at a time.
+    let own_positions = script.clients.iter().flat_map(|client| 1..=client.steps.len());
+    let count: f64 = own_positions.zip(1..).map(|(own, all)| f64::from(all) / own as f64).product();
+    if count <= MAX_ORDERS {
+        return Ok(());
     }
-    Ok(())
+    let message =
+        format!("the steps have up to {count:.1e} orders, and simdb records at most {MAX_ORDERS}");
+    Err(Diagnostic::new(message).with_help("record a sample, with --schedules N"))
 }
 
 struct Verifier<'a> {
@@ -190,9 +195,11 @@ impl Verifier<'_> {
                 return Ok(());
             }
             Schedules::All => {
-                let mut orders = AllOrders::new(script)?;
-                while let Some(choose) = orders.next_run() {
-                    self.schedule(choose)?;
+                check_order_count(script)?;
+                let mut orders = Orders::default();
+                while !orders.are_spent() {
+                    self.schedule(|ready| orders.take(ready.to_vec(), |new| new.first().copied()))?;
+                    orders.end_run();
                 }
             }
             Schedules::Sample(count) => {
@@ -203,9 +210,13 @@ impl Verifier<'_> {
         self.compare_anomalies(schedules == Schedules::All)
     }
 
-    fn schedule(&mut self, choose: impl FnMut(&[StepId]) -> Option<StepId>) -> Result<(), Error> {
+    fn schedule(
+        &mut self,
+        mut choose: impl FnMut(&[StepId]) -> Option<StepId>,
+    ) -> Result<(), Error> {
+        let level = self.case.isolation;
         let recorded =
-            LiveRun::start(self.scratch, self.admitted, self.case.isolation)?.in_turns(choose)?;
+            run::in_turns(self.scratch, self.admitted, level, |live| Ok(choose(&live.ready())))?;
         self.case.schedules += 1;
         let observation =
             self.observe(&recorded, if self.is_idle { Scope::WHOLE } else { Scope::RESULTS });
@@ -230,7 +241,7 @@ impl Verifier<'_> {
             None => nearest.anomalies()?,
             Some(_) => trace::judge(nearest.simulation(), &observation)?.anomalies,
         }));
-        self.note(recorded, difference, false)
+        self.note((recorded, &observation), difference, false)
     }
 
     /// What was seen must have been predicted. If every order was recorded on an idle server and none
@@ -251,11 +262,11 @@ impl Verifier<'_> {
 
     fn races(&mut self, count: usize, random: &mut fastrand::Rng) -> Result<(), Error> {
         for _ in 0..count {
-            let recorded =
-                LiveRun::start(self.scratch, self.admitted, self.case.isolation)?.freely(random)?;
+            let recorded = run::freely(self.scratch, self.admitted, self.case.isolation, random)?;
             self.case.races += 1;
-            match self.searches.nearest_outcome(&self.observe(&recorded, Scope::RESULTS))? {
-                Some((_, difference)) => self.note(recorded, difference, true)?,
+            let observation = self.observe(&recorded, Scope::RESULTS);
+            match self.searches.nearest_outcome(&observation)? {
+                Some((_, difference)) => self.note((recorded, &observation), difference, true)?,
                 None => self.case.skip(search::too_large()),
             }
         }
@@ -274,47 +285,87 @@ impl Verifier<'_> {
         }
     }
 
-    /// Counts a run, and keeps the first that disagrees. Another access path excuses only an idle
-    /// server, since a default search is to cover every plan.
+    /// Counts a run, and keeps the first of those that disagree most.
     fn note(
         &mut self,
-        recorded: Recorded,
+        (recorded, observation): (Recorded, &Observation),
         difference: Option<Difference>,
         raced: bool,
     ) -> Result<(), Error> {
-        self.case.disagreeing += usize::from(difference.is_some());
-        let difference = difference.filter(|_| self.case.disagreement.is_none());
-        if !std::mem::take(&mut self.explains_next_run) && difference.is_none() {
+        let explains = std::mem::take(&mut self.explains_next_run);
+        let Some(difference) = difference else {
+            // With nothing to excuse, a suspicion must hold on fresh tables, which take long to make.
+            if explains && !self.deviations(&recorded)?.is_empty() {
+                let early = self.deviations_at_start(&recorded)?;
+                self.list(&early);
+            }
+            return Ok(());
+        };
+        self.case.disagreeing += 1;
+        if self.case.agreement == Agreement::Disagrees {
             return Ok(());
         }
-        let engine = self.simulation.engine();
-        // InnoDB's planner counts the rows, so a late step may be planned as on the final tables.
-        let mut late = paths::differences(self.scratch, engine, &recorded.sent)?;
-        if difference.is_none() {
-            // With nothing to excuse, a suspicion must hold on fresh tables, which take long to make.
-            if late.is_empty() {
-                return Ok(());
-            }
-            late.clear();
+        let (agreement, difference) = self.excuse((&recorded, observation), difference, raced)?;
+        if agreement > self.case.agreement || self.case.disagreement.is_none() {
+            self.case.disagreement =
+                Some(Disagreement { difference, raced, recorded: recorded.run.trace });
         }
-        let mut early = Vec::new();
-        if self.is_idle {
-            self.scratch.set_up(self.admitted)?;
-            early = paths::differences(self.scratch, engine, &recorded.sent)?;
+        self.case.agreement = self.case.agreement.max(agreement);
+        if agreement == Agreement::Skipped {
+            let message = "the model cannot take the server's plan, which may be why they differ";
+            self.case.skip(Diagnostic::new(message));
         }
-        for path in early.into_iter().chain(late) {
+        Ok(())
+    }
+
+    /// What a run that differs comes to, once the model has been given the server's plans. Those excuse
+    /// only an idle server, since a default search is to cover every plan.
+    fn excuse(
+        &mut self,
+        (recorded, observation): (&Recorded, &Observation),
+        difference: Difference,
+        raced: bool,
+    ) -> Result<(Agreement, Difference), Error> {
+        let simulation = self.simulation.clone();
+        let (engine, late) = (simulation.engine(), self.deviations(recorded)?);
+        if !self.is_idle {
+            self.list(&late);
+            return Ok((Agreement::Disagrees, difference));
+        }
+        // InnoDB's planner counts the rows of the moment.
+        let deviations = match self.target.server().is_postgres() || raced {
+            true => self.deviations_at_start(recorded)?,
+            false => paths::deviations_in_place(self.scratch, engine, &recorded.run.trace.order)?,
+        };
+        self.list(&deviations);
+        if deviations.is_empty() {
+            return Ok((Agreement::Disagrees, difference));
+        } else if raced && self.searches.is_outcome_of_other_plans(observation)? {
+            return Ok((Agreement::OtherPath, difference));
+        }
+        Ok(match plans::judge(engine, (observation, difference.clone()), &deviations)? {
+            // What one order of whole statements leaves over says little of a race.
+            (agreement, _) if raced => (agreement, difference),
+            judged => judged,
+        })
+    }
+
+    /// On the tables as they now are.
+    fn deviations(&self, recorded: &Recorded) -> Result<Vec<Deviation>, Error> {
+        paths::deviations(self.scratch, self.simulation.engine(), &recorded.sent)
+    }
+
+    fn deviations_at_start(&mut self, recorded: &Recorded) -> Result<Vec<Deviation>, Error> {
+        self.scratch.set_up(self.admitted)?;
+        self.deviations(recorded)
+    }
+
+    fn list(&mut self, deviations: &[Deviation]) {
+        for path in deviations.iter().map(|it| it.describe(self.simulation.engine())) {
             if !self.case.paths.contains(&path) {
                 self.case.paths.push(path);
             }
         }
-        if let Some(difference) = difference {
-            let is_excused = self.is_idle && !self.case.paths.is_empty();
-            self.case.agreement =
-                if is_excused { Agreement::OtherPath } else { Agreement::Disagrees };
-            self.case.disagreement =
-                Some(Disagreement { difference, raced, recorded: recorded.run.trace });
-        }
-        Ok(())
     }
 }
 
@@ -327,4 +378,16 @@ fn by_name(kinds: &BTreeSet<AnomalyKind>) -> Vec<AnomalyKind> {
 
 fn kinds(anomalies: Vec<Anomaly>) -> impl Iterator<Item = AnomalyKind> {
     anomalies.into_iter().map(|anomaly| anomaly.kind)
+}
+
+#[cfg(test)]
+mod tests {
+    use simdb_models::profile::Server;
+
+    #[test]
+    fn too_many_orders_are_refused() {
+        let steps = "a: SELECT 1\nb: SELECT 1\n".repeat(10);
+        let scripts = simdb_scenarios::file::parse("test", &steps, Server::Postgres).unwrap();
+        assert!(super::check_order_count(&scripts[0]).is_err());
+    }
 }

@@ -1,16 +1,57 @@
 //! Asks EXPLAIN whether the server reads each table as the model assumed.
 //!
-//! Another path excuses a disagreement, so this errs towards finding none: paths that differ only
-//! in name count as one, and a table that EXPLAIN does not list is taken to be read as assumed.
+//! Paths that differ only in name count as one, and a table that EXPLAIN does not list is taken to be
+//! read as assumed.
 
 use serde_json::Value as Json;
+use simdb_checker::schedule::Order;
 use simdb_checker::trace::verification::PathDifference;
 use simdb_engines::{AssumedPath, Engine};
+use simdb_models::id::{StepId, TableId};
 use simdb_models::profile::Server;
 use simdb_models::trace::TextRow;
 
+use crate::padding::without_schema;
 use crate::scratch::Scratch;
-use crate::{Error, Recorder};
+use crate::{Error, run};
+
+/// A table that the server reads in another way than the model assumes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Deviation {
+    pub step: StepId,
+    pub table: TableId,
+    assumed: Path,
+    chosen: Path,
+}
+
+impl Deviation {
+    pub fn relation(&self) -> &str {
+        &self.chosen.relation
+    }
+
+    /// The index that the server follows, unless it reads the whole table.
+    pub fn index(&self) -> Option<&str> {
+        self.chosen.essence().1
+    }
+
+    pub fn describe(&self, engine: &Engine) -> PathDifference {
+        PathDifference {
+            step: self.step.number(),
+            table: engine.program().schema.table(self.table).name.clone(),
+            assumed: self.assumed.describe(),
+            chosen: self.chosen.describe(),
+        }
+    }
+}
+
+/// Whether this engine may read the table as the server does.
+pub fn takes(engine: &Engine, Deviation { step, chosen, .. }: &Deviation) -> bool {
+    let statement = engine.program().step(*step).statement;
+    let paths = engine.assumed_paths();
+    let own = paths.iter().filter(|path| path.statement == statement);
+    own.map(|path| in_explains_words(engine, path))
+        .any(|path| path.relation == chosen.relation && path.essence() == chosen.essence())
+}
 
 /// One way to read a table, in EXPLAIN's words.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,11 +89,11 @@ fn explain(server: Server) -> &'static str {
 }
 
 /// Explains `sent`, the SQL of each step, on the tables as they now are.
-pub fn differences(
+pub fn deviations(
     scratch: &Scratch,
     engine: &Engine,
     sent: &[Option<String>],
-) -> Result<Vec<PathDifference>, Error> {
+) -> Result<Vec<Deviation>, Error> {
     let program = engine.program();
     compare(engine, |index| {
         let Some(sql) = &sent[index] else { return Ok(None) };
@@ -64,11 +105,11 @@ pub fn differences(
 
 /// Explains each step at its place in `order`, by one more run for each. InnoDB's planner counts index
 /// entries, and some of those that a step met may be gone by the end.
-pub fn differences_in_place(
-    recorder: &mut Recorder,
+pub fn deviations_in_place(
+    scratch: &mut Scratch,
     engine: &Engine,
     order: &[usize],
-) -> Result<Vec<PathDifference>, Error> {
+) -> Result<Vec<Deviation>, Error> {
     let (program, prefix) = (engine.program(), explain(engine.target().server()));
     compare(engine, |index| {
         let mut script = program.script.clone();
@@ -78,12 +119,12 @@ pub fn differences_in_place(
         for used in &mut step.sql.variables {
             used.range = used.range.start + prefix.len()..used.range.end + prefix.len();
         }
-        Ok(recorder
-            .record(&script, engine.target().level, order)?
-            .trace
-            .steps
-            .swap_remove(index)
-            .rows)
+        let admitted = scratch.admit(&script)?;
+        let (mut order, level) = (Order::new(&script, order)?, engine.target().level);
+        let recorded =
+            run::in_turns(scratch, &admitted, level, |live| Ok(order.take(live.ready())))?;
+        let mut steps = recorded.run.trace.steps;
+        Ok(steps.swap_remove(index).rows)
     })
 }
 
@@ -91,12 +132,13 @@ pub fn differences_in_place(
 fn compare(
     engine: &Engine,
     mut plan_of: impl FnMut(usize) -> Result<Option<Vec<TextRow>>, Error>,
-) -> Result<Vec<PathDifference>, Error> {
+) -> Result<Vec<Deviation>, Error> {
     let (program, all_assumed) = (engine.program(), engine.assumed_paths());
     let mut found = Vec::new();
     for (index, step) in program.steps.iter().enumerate() {
         let assumed = all_assumed.iter().filter(|path| path.statement == step.statement);
-        let assumed: Vec<_> = assumed.map(|path| in_explains_words(engine, path)).collect();
+        let assumed: Vec<_> =
+            assumed.map(|path| (path.table, in_explains_words(engine, path))).collect();
         if assumed.is_empty() {
             continue;
         }
@@ -106,29 +148,19 @@ fn compare(
             if let Some(&(table, first)) = rivals.peek()
                 && rivals.all(|(_, path)| path.essence() != chosen.essence())
             {
-                found.push(PathDifference {
-                    step: index + 1,
-                    table: (*table).to_owned(),
-                    assumed: first.describe(),
-                    chosen: chosen.describe(),
-                });
+                let (step, assumed) = (StepId(index as u16), first.clone());
+                found.push(Deviation { step, table: *table, assumed, chosen });
             }
         }
     }
     Ok(found)
 }
 
-fn in_explains_words<'e>(engine: &'e Engine, path: &AssumedPath) -> (&'e str, Path) {
-    let table = &engine.program().schema.table(path.table).name;
+fn in_explains_words(engine: &Engine, path: &AssumedPath) -> Path {
+    let table = without_schema(&engine.program().schema.table(path.table).name);
     let relation = if engine.target().server().is_postgres() { table } else { &path.alias };
-    (
-        table,
-        Path {
-            relation: relation.clone(),
-            method: path.method.name().to_owned(),
-            index: path.index.clone(),
-        },
-    )
+    let index = path.index.as_deref().map(|index| without_schema(index).to_owned());
+    Path { relation: relation.to_owned(), method: path.method.name().to_owned(), index }
 }
 
 fn chosen_paths(server: Server, rows: &[TextRow]) -> Vec<Path> {

@@ -67,6 +67,15 @@ impl<'s> Searches<'s> {
         Ok(nearest.map(|(run, difference)| (run.clone(), difference)))
     }
 
+    /// Whether the observed run is an outcome under any of the plans that a default search tries.
+    pub fn is_outcome_of_other_plans(&self, observation: &Observation) -> Result<bool, Error> {
+        let mut options = self.options.clone();
+        options.pins.plans = None;
+        let searches = Searches { options, by_row: None, ..*self };
+        let outcomes = searches.explore(Granularity::Row)?.outcomes.unwrap_or_default();
+        Ok(matches!(trace::nearest(&outcomes, observation), Some((_, None))))
+    }
+
     /// The kinds of anomaly that a schedule of whole statements can show on this server. `None` if the
     /// search did not finish.
     pub fn anomalies(&mut self) -> Result<Option<BTreeSet<AnomalyKind>>, Error> {

@@ -100,3 +100,36 @@ fn a_path_that_only_an_uncommitted_row_causes_is_found() {
         verify(&mut live.recorder(), &script, Level::RepeatableRead, Plan::default()).unwrap();
     assert_eq!((case.agreement, case.paths[0].step), (Agreement::OtherPath, 3));
 }
+
+/// The scan of `t` is not the one assumed, and has no part in what the division gives.
+#[test]
+#[ignore = "needs real servers"]
+fn another_access_path_excuses_nothing_that_it_does_not_explain() {
+    let live = Live::take(Server::Postgres);
+    let verified = |last_step: &str| {
+        let script = live.script(&format!(
+            "CREATE TABLE t (id int PRIMARY KEY, v float8);
+            INSERT INTO t VALUES (1, 1), (2, 1);
+            ---
+            a: BEGIN
+            b: BEGIN
+            a: UPDATE t SET v = 1 WHERE id = 1
+            b: UPDATE t SET v = 1 WHERE id = 2
+            a: COMMIT
+            b: COMMIT
+            c: {last_step}"
+        ));
+        [Level::ReadCommitted, Level::Serializable]
+            .map(|level| verify(&mut live.recorder(), &script, level, Plan::default()))
+    };
+    let settings = ["random_page_cost = 1000", "extra_float_digits = -5"];
+    live.admin(&settings.map(|it| format!("ALTER DATABASE postgres SET {it}")).join(";"));
+    let cases = ["SELECT 1 / 3::float8", "SELECT v / 3 FROM t WHERE id = 1"].map(verified);
+    live.admin("ALTER DATABASE postgres RESET random_page_cost");
+    live.admin("ALTER DATABASE postgres RESET extra_float_digits");
+    for case in cases.into_iter().flatten().map(Result::unwrap) {
+        assert_eq!(case.agreement, Agreement::Disagrees, "{case:?}");
+        assert_eq!(case.disagreement.unwrap().difference.step(), Some(7));
+        assert!(!case.paths.is_empty());
+    }
+}

@@ -3,9 +3,12 @@
 use simdb_checker::anomaly::Judged;
 use simdb_checker::client::{check_assertions, failed_assertions, levels_in_use};
 use simdb_checker::schedule::Run;
+use simdb_checker::trace::on_server::levels_of;
+use simdb_checker::trace::{Model, Variables};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
 use simdb_models::script::Script;
+use simdb_models::target::{Level, Target};
 use simdb_models::trace::{Status, Trace};
 
 use super::{Document, Exhibit};
@@ -45,7 +48,9 @@ pub fn predicted(runs: &[Run], telling: Telling) -> Result<Document, Diagnostic>
 
 /// Shows what the real server of this name and version did.
 pub fn recorded(script: &Script, trace: &Trace, server: &str) -> Document {
-    let subject = format!("{} on a real {server} at {}", script.file.name, trace.isolation);
+    let profile = Model::of(trace.engine, server, &Variables::new()).profile;
+    let levels = levels_of(script, Target { profile, level: trace.isolation });
+    let subject = on_real_server(&script.file.name, server, (trace.isolation, &levels));
     let mut document = Document::new(
         sum_up(failures(script, trace), trace, Tone::Good.of("no assertion or invariant fails")),
         subject,
@@ -55,6 +60,16 @@ pub fn recorded(script: &Script, trace: &Trace, server: &str) -> Document {
     document.exhibits.push(Exhibit::of_story(String::new(), story, Diagram::default()));
     document.preface.extend(choices(script));
     document
+}
+
+/// A banner, with the `levels` that the transactions run at where sessions start at another.
+pub(super) fn on_real_server(
+    scenario: &str,
+    server: &str,
+    (start, levels): (Level, &[Level]),
+) -> String {
+    let own = if levels == [start] { "" } else { " (as the file sets it)" };
+    format!("{scenario} on a real {server} at {}{own}", series(levels, "and"))
 }
 
 /// What went wrong in a run of the model, in one line.

@@ -25,7 +25,7 @@ fn render(level: Level, diagnostic: &Diagnostic, width: usize) -> String {
         let snippet = Snippet::source(source).path(printable(&span.file.name));
         group = group.element(snippet.annotation(AnnotationKind::Primary.span(span.range.clone())));
     }
-    if let Some(help) = &diagnostic.help {
+    for help in diagnostic.helps() {
         group = group.element(Level::HELP.message(printable(help)));
     }
     Renderer::styled().term_width(width.max(NARROWEST)).render(&[group])

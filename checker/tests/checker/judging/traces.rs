@@ -100,6 +100,120 @@ fn a_monastery_log_is_compared_on_what_it_holds() {
     assert!(trace::read("log", log("TGlu").rsplit_once('\n').unwrap().0).is_err());
 }
 
+/// The log of one run. Each command comes with its client, and with what its end has besides.
+fn monastery(
+    driver: &str,
+    setup: &[&str],
+    commands: &[(&str, &str, serde_json::Value)],
+) -> Checked {
+    let mut events = vec![
+        json!({"event": "session_start", "driver": driver, "isolation_level": "read-committed", "script": "s"}),
+    ];
+    events.extend(setup.iter().map(|line| json!({"event": "precondition_start", "command": line})));
+    for (client, command, end) in commands {
+        let mut end = end.clone();
+        (end["event"], end["client"]) = (json!("query_end"), json!(client));
+        events.extend([json!({"event": "query_start", "client": client, "command": command}), end]);
+    }
+    events.push(json!({"event": "session_end"}));
+    let lines =
+        events.iter().map(|event| event.to_string().replacen('{', "{\"run_id\":\"r\",", 1) + "\n");
+    checked(&lines.collect::<String>(), CheckOptions::default())
+}
+
+fn one_cell(cell: serde_json::Value) -> serde_json::Value {
+    json!({"columns": ["c"], "rows": [[cell]]})
+}
+
+#[test]
+fn monasterys_values_are_read_as_its_drivers_write_them() {
+    for (driver, expression, cell) in [
+        ("postgres", "'09:30:00.25'::time", json!("0000-01-01T09:30:00.25Z")),
+        ("postgres", "'\\x00ff'::bytea", json!("AP8=")),
+        ("postgres", "'2024-02-29'::date", json!("2024-02-29T00:00:00Z")),
+        ("postgres", "'2024-02-29 23:00+00'::timestamptz", json!("2024-03-01T01:00:00+02:00")),
+        ("postgres", "1e15::float8", json!(1_000_000_000_000_000_u64)),
+        ("postgres", "0.00001::float8", json!(0.00001)),
+        ("postgres", "0.1::float4", json!(f64::from(0.1_f32))),
+        ("postgres", "1.50", json!("MS41MA==")),
+        ("postgres", "'TGlu'::char(4)", json!("TGlu")),
+        ("mysql", "1e15", json!(1_000_000_000_000_000_u64)),
+        ("mysql", "CAST('2024-02-29' AS DATE)", json!("MjAyNC0wMi0yOQ==")),
+        ("mysql", "CAST('2024-02-29 10:00:00' AS DATETIME)", json!("2024-02-29T10:00:00Z")),
+    ] {
+        let difference = |cell| {
+            let commands = [("t1", &*format!("SELECT {expression}"), one_cell(cell))];
+            monastery(driver, &[], &commands).comparison.difference
+        };
+        assert_eq!(difference(cell), None, "{expression}");
+        assert!(difference(json!(2)).is_some(), "{expression}");
+    }
+}
+
+#[test]
+fn monasterys_clients_are_followed_after_an_error() {
+    let setup = ["-- a remark", "create table t (id int primary key)", "insert into t values (1);"];
+    let (ok, duplicate) = (json!({}), json!({"error": "pq: duplicate key (23505)"}));
+    let (unsent, count) = (json!({"suppressed": true}), "select count(*) from t");
+    let rests = [
+        vec![
+            ("abort", &unsent),
+            ("insert into t values (3)", &unsent),
+            ("begin", &ok),
+            ("insert into t values (4)", &ok),
+            ("commit", &ok),
+        ],
+        vec![("rollback to s", &unsent), ("insert into t values (3)", &ok), ("rollback", &ok)],
+        vec![("begin", &ok), ("insert into t values (3)", &ok), ("commit", &ok)],
+        vec![("commit", &unsent), ("insert into t values (3)", &ok)],
+    ];
+    for rest in rests {
+        let agrees = |rows: usize| {
+            let start = [
+                ("begin", &ok),
+                ("insert into t values (2)", &ok),
+                ("savepoint s", &ok),
+                ("insert into t values (1)", &duplicate),
+            ];
+            let own =
+                start.iter().chain(&rest).map(|(sql, end)| ("client 1", *sql, (*end).clone()));
+            let commands: Vec<_> =
+                own.chain([("client 2", count, one_cell(json!(rows)))]).collect();
+            monastery("postgres", &setup, &commands).agrees()
+        };
+        assert!(agrees(2) && !agrees(3), "{rest:?}");
+    }
+}
+
+#[test]
+fn a_command_of_monasterys_may_have_several_statements() {
+    let (setup, both) = (
+        ["create table t (id int primary key)"],
+        "insert into t values (1); insert into t values (1);",
+    );
+    let then_count = |driver, end, rows: usize| {
+        let count = "begin; select count(*) from t; select 7";
+        monastery(driver, &setup, &[("a", both, end), ("b", count, one_cell(json!(rows)))]).agrees()
+    };
+    let duplicate = json!({"error": "pq: duplicate key (23505)"});
+    assert!(then_count("postgres", duplicate.clone(), 0) && !then_count("postgres", duplicate, 1));
+    assert!(then_count("mysql", json!({"error": "Error 1062 (23000): Duplicate entry"}), 1));
+    assert!(then_count("mysql", json!({"error": "Error 1064 (42000): You have an error"}), 0));
+    assert!(!then_count("postgres", json!({}), 2));
+}
+
+#[test]
+fn a_banner_has_the_levels_that_the_clients_set_even_for_sql_that_is_refused() {
+    for query in ["SELECT * FROM t", "SELECT point(a, 0) <-> point(0, 0) FROM t"] {
+        let text = format!(
+            "CREATE TABLE t (a int);\n---\na: BEGIN ISOLATION LEVEL SERIALIZABLE\na: {query}\na: COMMIT"
+        );
+        let script = simdb_scenarios::file::parse("t", &text, Server::Postgres).unwrap().remove(0);
+        let levels = trace::on_server::levels_of(&script, Target::parse("postgres").unwrap());
+        assert_eq!(levels, [simdb_models::target::Level::Serializable]);
+    }
+}
+
 #[test]
 fn a_server_draws_its_own_uuids() {
     let text =

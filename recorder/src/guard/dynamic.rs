@@ -1,0 +1,102 @@
+//! Statements that are written inside others: PREPARE, and PL/pgSQL's EXECUTE.
+//!
+//! The text of an EXECUTE is known only while it runs. So it is passed through a function in the
+//! scratch schema, which gives the confined form of each text that the guard has seen, and raises an
+//! error with any other. The recorder then checks that text, and starts the run again.
+
+use super::lexer::{Token, TokenKind, find_outer, is_at, is_before};
+use super::{Guard, Place, Refusal};
+
+/// Begins the message of that error. The statement follows.
+pub const UNCHECKED: &str = "simdb has yet to check: ";
+
+const LOOKUP: &str = "simdb_checked";
+
+/// The words of PL/pgSQL that an EXECUTE can follow.
+const BEFORE_EXECUTE: &str = "; begin then else loop query in for";
+
+impl Guard {
+    /// Defines the function. `checked` has each text as it was built, and as it is to run.
+    pub fn lookup_function(&self, checked: &[(String, String)]) -> String {
+        let case = |(built, confined): &(String, String)| {
+            format!("IF $1 = {} THEN RETURN {}; END IF; ", literal(built), literal(confined))
+        };
+        // WHEN OTHERS does not catch this condition.
+        let body = format!(
+            "BEGIN {}RAISE assert_failure USING MESSAGE = {} || $1; END",
+            checked.iter().map(case).collect::<String>(),
+            literal(UNCHECKED)
+        );
+        format!(
+            "CREATE FUNCTION {}.{LOOKUP}(text) RETURNS text LANGUAGE plpgsql STABLE STRICT AS {}",
+            self.scratch,
+            literal(&body)
+        )
+    }
+
+    /// Whether confined SQL calls that function.
+    pub fn is_dynamic(confined: &str) -> bool {
+        confined.contains(LOOKUP)
+    }
+
+    /// Passes the text of each EXECUTE in a routine's body through the function.
+    pub(super) fn confine_executes(&self, body: &mut [Token]) -> Result<(), Refusal> {
+        for at in 0..body.len() {
+            let is_other_use = is_before(body, at, 1, ". grant revoke")
+                || is_at(body, at + 1, "function procedure");
+            if !body[at].is("execute") || is_other_use {
+                continue;
+            }
+            let end = find_outer(body, at + 1, "into using loop ;")
+                .filter(|_| self.server.is_postgres() && is_before(body, at, 1, BEFORE_EXECUTE))
+                .ok_or_else(|| Refusal::of(&body[at..=at], "dynamic SQL"))?;
+            body[at].text += &format!(" {}.{LOOKUP}((", self.scratch);
+            body[end].text.insert_str(0, ")::text) ");
+        }
+        Ok(())
+    }
+
+    /// PREPARE, and MariaDB's EXECUTE IMMEDIATE.
+    pub(super) fn check_prepared(&self, tokens: &mut [Token]) -> Result<(), Refusal> {
+        if self.server.is_postgres() {
+            return match find_outer(tokens, 1, "as") {
+                Some(at) => self.check_statement(&mut tokens[at + 1..], Place::Top),
+                None => Err(Refusal::of(tokens, "`PREPARE TRANSACTION`")),
+            };
+        }
+        let at = if tokens[0].is("prepare") { 3 } else { 2 };
+        let is_alone = tokens.len() == at + 1 || is_at(tokens, at + 1, "using");
+        let text = tokens.get(at).filter(|_| is_alone).and_then(mysql_string);
+        let text =
+            text.ok_or_else(|| Refusal::of(tokens, "a statement that is not written out"))?;
+        let confined = self.step(&text).map_err(|it| Refusal::of(&tokens[at..=at], it.what))?;
+        tokens[at].text = literal(&confined.sql.replace('\\', "\\\\"));
+        Ok(())
+    }
+}
+
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+/// What the server reads in a string. Source: MySQL, `get_text`.
+fn mysql_string(token: &Token) -> Option<String> {
+    let mut letters = token.text.chars();
+    let quote = letters.next().filter(|c| token.kind == TokenKind::Opaque && "'\"".contains(*c))?;
+    let mut text = String::new();
+    while let Some(letter) = letters.next() {
+        match letter {
+            '\\' => match letters.next()? {
+                'n' => text.push('\n'),
+                'r' => text.push('\r'),
+                't' => text.push('\t'),
+                '0' | 'b' | 'Z' => return None,
+                wildcard @ ('%' | '_') => text.extend(['\\', wildcard]),
+                other => text.push(other),
+            },
+            _ if letter == quote => text.extend(letters.next()),
+            _ => text.push(letter),
+        }
+    }
+    Some(text)
+}

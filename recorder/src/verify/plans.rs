@@ -1,0 +1,147 @@
+//! Whether the plans that the server chose explain a run that the model does not predict.
+//!
+//! The model is run again on those plans. InnoDB's is told them by index hints. Both engines also have
+//! the sets of plans that a search tries, for tables of other ages and sizes.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use simdb_checker::anomaly::Edges;
+use simdb_checker::trace::verification::Agreement;
+use simdb_checker::trace::{self, Difference, Observation};
+use simdb_engines::Engine;
+use simdb_models::condition::Statistics;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::history::Detail;
+use simdb_models::id::{IndexId, StepId};
+use simdb_models::program::Program;
+use simdb_models::sql::{
+    IndexHint, InsertRows, Operation, Relation, Select, Statement, WriteAction,
+};
+
+use super::paths::{Deviation, takes};
+
+/// What a run comes to, given the `deviations` from the plans of the `fresh` engine on which it has
+/// this `difference`. `Skipped` says that the model cannot take the server's plans, and that they
+/// could be the cause.
+pub fn judge(
+    fresh: &Engine,
+    (observation, difference): (&Observation, Difference),
+    deviations: &[Deviation],
+) -> Result<(Agreement, Difference), Diagnostic> {
+    let follows = |engine: &Engine| deviations.iter().filter(|it| takes(engine, it)).count();
+    let start = fresh.start(Detail::Nothing)?;
+    // A search leaves out plans that change nothing, unless it is pinned to them.
+    let kinds = Statistics::ALL.chunks(1).chain([&Statistics::ALL[..]]);
+    let others = kinds.flat_map(|kinds| fresh.plannings(&start, kinds)).flatten();
+    let is_in_reach = could_cause(fresh, deviations, (observation, &difference));
+    let mut unchanged = fresh.assumed_paths();
+    let statement_of = |it: &Deviation| fresh.program().step(it.step).statement;
+    unchanged.retain(|path| {
+        deviations.iter().all(|it| (statement_of(it), it.table) != (path.statement, path.table))
+    });
+    let mut on_its_plans = None;
+    for engine in hinted(fresh, deviations).into_iter().chain(others) {
+        let (followed, paths) = (follows(&engine), engine.assumed_paths());
+        let is_the_servers =
+            followed == deviations.len() && unchanged.iter().all(|it| paths.contains(it));
+        if !is_the_servers && (followed == 0 || !is_in_reach) {
+            continue;
+        }
+        match trace::compare_on(observation, Arc::new(engine), Edges::default())?.difference {
+            None => return Ok((Agreement::OtherPath, difference)),
+            Some(rest) if is_the_servers => _ = on_its_plans.get_or_insert(rest),
+            Some(_) => {}
+        }
+    }
+    Ok(match on_its_plans {
+        Some(rest) => (Agreement::Disagrees, rest),
+        None if is_in_reach => (Agreement::Skipped, difference),
+        None => (Agreement::Disagrees, difference),
+    })
+}
+
+/// InnoDB with a hint on each table that the server reads in another way, in a statement's main block.
+fn hinted(fresh: &Engine, deviations: &[Deviation]) -> Option<Engine> {
+    let mut program = Program::clone(fresh.program());
+    for deviation in deviations.iter().filter(|_| !fresh.target().server().is_postgres()) {
+        let indexes = &program.schema.table(deviation.table).indexes;
+        let is_chosen = |at: &u16| Some(&*indexes[usize::from(*at)].name) == deviation.index();
+        let only = (0..indexes.len() as u16).filter(is_chosen).map(IndexId).collect::<Vec<_>>();
+        let statement = program.step(deviation.step).statement.index();
+        let block = main_block(&mut program.statements[statement].statement);
+        for item in block.into_iter().flat_map(|block| &mut block.from) {
+            if let Relation::Table { hint, .. } = &mut item.relation
+                && item.name == deviation.relation()
+            {
+                let forced = !only.is_empty();
+                *hint = IndexHint { only: Some(only.clone()), forced, ignored: Vec::new() };
+            }
+        }
+    }
+    Engine::new(Arc::new(program), fresh.target().level).ok()
+}
+
+fn main_block(statement: &mut Statement) -> Option<&mut Select> {
+    let Statement::Data(data) = statement else { return None };
+    match &mut data.body {
+        Operation::Query(select) => Some(select),
+        Operation::Write(write) => match &mut write.action {
+            WriteAction::Update { rows, .. } | WriteAction::Delete { rows } => Some(rows),
+            WriteAction::Insert { rows: InsertRows::Query(select), .. } => Some(select),
+            _ => None,
+        },
+    }
+}
+
+/// Whether the deviations can reach the difference at all. A plan changes what its step does to its table.
+/// That can change what any client does who comes to that table later, and so what it does to others.
+fn could_cause(
+    engine: &Engine,
+    deviations: &[Deviation],
+    (observation, difference): (&Observation, &Difference),
+) -> bool {
+    let (program, paths) = (engine.program(), engine.assumed_paths());
+    let tables_of = |step: StepId| {
+        let statement = program.step(step).statement;
+        let data = program.statement(statement).as_data();
+        let written = data.into_iter().flat_map(|data| data.writes()).map(|write| write.table);
+        let related = written.flat_map(|id| {
+            let table = program.schema.table(id);
+            let parents = table.foreign_keys.iter().map(|key| key.parent);
+            parents.chain(table.referenced_by.iter().map(|(child, _)| *child)).chain([id])
+        });
+        let read = paths.iter().filter(|path| path.statement == statement).map(|path| path.table);
+        read.chain(related).collect::<Vec<_>>()
+    };
+    let (mut tables, mut clients) = (HashSet::new(), HashSet::new());
+    // A step that waits goes on after later ones, so the order is passed through twice.
+    let has_waits = observation.trace.steps.iter().any(|step| step.waited_until.is_some());
+    let order = observation.trace.order.iter().map(|number| StepId(*number as u16 - 1));
+    let mut reached = HashSet::new();
+    for step in order.clone().chain(order.filter(|_| has_waits)) {
+        let (client, own) = (program.script.step(step).client, tables_of(step));
+        if deviations.iter().any(|deviation| deviation.step == step)
+            || clients.contains(&client)
+            || own.iter().any(|table| tables.contains(table))
+        {
+            clients.insert(client);
+            tables.extend(own);
+            reached.insert(step);
+        }
+    }
+    match difference {
+        Difference::Step { sides, .. } => {
+            let step = StepId(sides.recorded.step as u16 - 1);
+            let is_constant = tables_of(step).is_empty()
+                && program.script.step(step).sql.variables.is_empty()
+                && sides.recorded.rows.is_some()
+                && sides.predicted.rows.is_some();
+            reached.contains(&step) && !is_constant
+        }
+        Difference::Table(name, _) => {
+            tables.iter().any(|table| program.schema.table(*table).name == *name)
+        }
+        Difference::Invariants(_) | Difference::Order(_) => !reached.is_empty(),
+    }
+}
