@@ -83,8 +83,8 @@ fn sequences_clocks_and_uuids_raise_no_alarm() {
             a: UPDATE t SET v = 1
             a: COMMIT
             b: UPDATE t SET v = v * 2
-            b: SELECT token, at FROM log WHERE who = 'b' -- into token, at
-            b: DELETE FROM log WHERE token = :token AND at = :at AND id = 1
+            b: SELECT id, token, at FROM log WHERE who = 'b' -- into id, token, at
+            b: UPDATE log SET who = 'done' WHERE token = :token AND at = :at AND id = :id
             b: COMMIT",
             log_table(live)
         );
