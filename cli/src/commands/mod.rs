@@ -121,7 +121,8 @@ fn refuse_stray_urls(words: &[OsString]) -> Result<(), Diagnostic> {
         let text = word.to_string_lossy().to_lowercase();
         let is_the_url = !options_ended && (before == "--url" || text.starts_with("--url="));
         let has_login = text.split_once('@').is_some_and(|(login, _)| login.contains(':'));
-        let is_suspect = text.contains("://") || text.contains("password=") || has_login;
+        let is_suspect =
+            text.contains("://") || text.replace(' ', "").contains("password=") || has_login;
         if is_suspect && !is_the_url && !Path::new(word).exists() {
             let message = format!("argument {} looks like a server's address", at + 1);
             let help = "give that after `--url`, or in DATABASE_URL, to record, verify, fuzz, explore, stress or clean";

@@ -28,11 +28,29 @@ fn no_message_repeats_a_password() {
         format!("run p4 --url={url}"),
         format!("test {url}"),
         "record p4 'user=ann password=hunter2'".into(),
+        "record p4 'user=ann password = hunter2'".into(),
         url.clone(),
     ];
     for line in lines {
         let ran = Ran::of(Desk::new().command(&line).env("DATABASE_URL", &url));
         assert!(!format!("{ran:?}").contains("hunter2"), "{line}: {ran:?}");
         assert_eq!(ran.code, if line.contains("help") { 0 } else { 2 }, "{line}: {ran:?}");
+    }
+}
+
+#[test]
+fn no_output_repeats_a_password_of_a_dump() {
+    let dump = "CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 0);
+        CREATE SUBSCRIPTION s CONNECTION 'host=db.invalid password=hunter2' PUBLICATION p;";
+    let client =
+        |name| format!("{name}: SELECT v FROM t -- into v\n{name}: UPDATE t SET v = :v + 1\n");
+    let desk = Desk::with("dump.sql", dump);
+    desk.write("race.sql", &format!("\\i dump.sql\n---\n{}{}", client("a"), client("b")));
+    desk.write("wrong.sql", "CREATE ROLE ann PASSWORD 'hunter2'; CRATE TABLE t;\n---\na: SELECT 1");
+    for (line, shown) in
+        [("advise race.sql -f json", "SUBSCRIPTION"), ("run wrong.sql", "CREATE ROLE")]
+    {
+        let printed = format!("{:?}", desk.simdb(line));
+        assert!(printed.contains(shown) && !printed.contains("hunter2"), "{printed}");
     }
 }

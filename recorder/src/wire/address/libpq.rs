@@ -32,6 +32,7 @@ pub fn resolve(
         Settings::of_variables(Protocol::Postgres, &POSTGRES_VARIABLES, environment)?;
     settle_mode(&mut variables, false)?;
     settings.fall_back_on(variables);
+    settings.refuse_unsupported()?;
     settings.allow_only("targetsessionattrs", "any read-write primary prefer-standby")?;
     settings.allow_only("minprotocolversion", "3.0")?;
     settings.allow_only("replication", "0 false off no")?;

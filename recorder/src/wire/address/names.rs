@@ -8,7 +8,7 @@ pub enum Use<'n> {
     /// It counts, under this name.
     Honoured(&'n str),
     /// It asks for something that simdb cannot do, and that it would be unsafe to go without.
-    Refused,
+    Refused(&'n str),
     /// It tunes an application's driver or pool, or simdb's sessions have their own value for it.
     Ignored,
     Unknown,
@@ -134,8 +134,8 @@ pub fn use_of(written: &str, protocol: Protocol) -> Use<'static> {
     let own: &[&str] = if protocol == Protocol::Postgres { &POSTGRES } else { &MYSQL };
     if let Some(list) = COMMON.iter().chain(own).find(|list| has(list)) {
         Use::Honoured(list.split(' ').next().unwrap_or(list))
-    } else if has(REFUSED) {
-        Use::Refused
+    } else if let Some(name) = REFUSED.split_whitespace().find(|entry| *entry == name) {
+        Use::Refused(name)
     } else if IGNORED.into_iter().any(has) || name.starts_with("variables[") {
         Use::Ignored
     } else {

@@ -34,6 +34,7 @@ pub fn resolve(
     let insists = settings.get("sslrootcert").is_some();
     settings.fall_back_on(files);
     settings.fall_back_on(Settings::of_variables(Protocol::Mysql, &MYSQL_VARIABLES, environment)?);
+    settings.refuse_unsupported()?;
     let insists = insists || settings.get("sslmode").is_none();
     let mut tls = Tls::of(&settings, None, insists)?;
     let protocol = settings.choose("protocol", &[("tcp", false), ("socket", true)])?;

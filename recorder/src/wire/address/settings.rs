@@ -27,8 +27,9 @@ impl Setting {
     }
 
     pub fn unsupported(&self) -> Diagnostic {
-        self.error("asks for something that simdb cannot do")
-            .with_help("remove it if you can do without; docs/connecting.md lists what is honoured")
+        self.error("asks for something that simdb cannot do").with_help(
+            "if you can do without it, remove it; docs/connecting.md lists what is honoured",
+        )
     }
 
     /// What the value means. Each meaning has its spellings between spaces.
@@ -80,12 +81,20 @@ impl Settings {
         match use_of(name, self.protocol) {
             // Not to require TLS is not to refuse it.
             _ if name.eq_ignore_ascii_case("requiressl") && switches_off => {}
-            Use::Honoured(name) => drop(self.by_name.insert(name, setting)),
-            Use::Refused if !switches_off => return Err(setting.unsupported()),
-            Use::Refused | Use::Ignored => {}
+            Use::Honoured(name) | Use::Refused(name) => drop(self.by_name.insert(name, setting)),
+            Use::Ignored => {}
             Use::Unknown => return Ok(false),
         }
         Ok(true)
+    }
+
+    /// Call it once all sources are in, since an empty value in one cancels what a weaker one asks.
+    pub fn refuse_unsupported(&self) -> Result<(), Diagnostic> {
+        let mut refused = self
+            .by_name
+            .keys()
+            .filter(|name| matches!(use_of(name, self.protocol), Use::Refused(_)));
+        refused.try_for_each(|name| self.allow_only(name, "off"))
     }
 
     pub fn put(&mut self, name: &'static str, setting: Setting) {

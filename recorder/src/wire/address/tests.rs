@@ -154,6 +154,7 @@ fn option_files_win_over_variables_and_the_later_over_the_earlier() {
     assert_eq!(machine.address("mysql://?useSSL=false").tls.mode, TlsMode::Disable);
     machine.write(".my.cnf", "[mysql]\nssl-crl=list.pem", 0o600);
     assert!(machine.refusal("mysql://").contains(".my.cnf:2 asks for"));
+    assert_eq!(machine.login("mysql://?ssl-crl="), "bob:old@db:1/");
     machine.write(
         ".my.cnf",
         &format!("!include {}/.my.cnf", machine.folder.path().display()),
