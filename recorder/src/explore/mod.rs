@@ -88,7 +88,7 @@ pub fn explore(
                 let recorded = explorer.next_run(scratch, &mut random)?;
                 findings.runs += 1;
                 findings.note_run(explorer.admitted.script, &recorded);
-                explorer.judge(scratch, &recorded, &mut findings)?;
+                explorer.judge(scratch, (&recorded, deadline), &mut findings)?;
                 progress(findings.runs);
             }
         }
@@ -154,8 +154,8 @@ struct Explorer<'s> {
     admitted: Admitted<'s>,
     level: Level,
     orders: Orders,
-    /// By `StepId`, whether it is a BEGIN that may as well come just before its client's next step.
-    idle_begins: Vec<bool>,
+    /// By `StepId`, whether it may as well come just before its client's next step.
+    unnoticed: Vec<bool>,
     reads_clock: bool,
     chance: Chance,
     /// By what they have in common, a run of each outcome and whether no serial order explains it.
@@ -167,7 +167,7 @@ impl<'s> Explorer<'s> {
         // No model follows these runs, so their times need not be noted.
         let reads_clock = admitted.clock_starts_at.take().is_some();
         Explorer {
-            idle_begins: turns::idle_begins(admitted.script, reads_clock && is_postgres),
+            unnoticed: turns::unnoticed_steps(admitted.script, reads_clock && is_postgres),
             chance: Chance::of(admitted.script, reads_clock),
             admitted,
             level,
@@ -184,7 +184,7 @@ impl<'s> Explorer<'s> {
         random: &mut fastrand::Rng,
     ) -> Result<Recorded, Error> {
         let (script, is_first) = (self.admitted.script, self.outcomes.is_empty());
-        let mut turns = turns::Turns::new(script, &self.idle_begins);
+        let mut turns = turns::Turns::new(script, &self.unnoticed);
         let recorded = run::in_turns(scratch, &self.admitted, self.level, |live| {
             let step = self.orders.take(turns.worth_trying(live), |untried| match is_first {
                 true => untried.iter().copied().min(),
@@ -201,7 +201,7 @@ impl<'s> Explorer<'s> {
     fn judge(
         &mut self,
         scratch: &mut Scratch,
-        recorded: &Recorded,
+        (recorded, deadline): (&Recorded, Instant),
         findings: &mut Findings,
     ) -> Result<(), Error> {
         let (script, trace) = (self.admitted.script, &recorded.run.trace);
@@ -228,11 +228,15 @@ impl<'s> Explorer<'s> {
             let repeats = again.run.trace.order == trace.order
                 && essence == self.chance.essence(script, &again.run.trace);
             if !repeats {
-                sights.forget();
+                sights.are_of_another_run = true;
             }
             let run = (recorded, &transactions, &sights);
-            serial = match serial::search(scratch, (&self.admitted, self.level), run, &self.chance)?
-            {
+            serial = match serial::search(
+                scratch,
+                (&self.admitted, self.level, deadline),
+                run,
+                &self.chance,
+            )? {
                 Serial::None if self.chance.may_steer(&sights, repeats) => {
                     Serial::Unknown(Doubt::Chance)
                 }

@@ -25,6 +25,8 @@ use crate::wire::{Answer, Failure, Job};
 
 /// How often one search may run the setup.
 const MAX_STARTS: usize = 250;
+/// How often it may once time is up, so that the last run is still judged if that is quick.
+const STARTS_IN_OVERTIME: usize = 8;
 
 /// What tells a statement of another client's locks, other than a wait or an error.
 const SEE_LOCKS: &str = "pg_try_advisory_lock pg_try_advisory_xact_lock pg_try_advisory_lock_shared \
@@ -43,7 +45,7 @@ pub enum Serial {
 
 pub fn search(
     scratch: &mut Scratch,
-    (admitted, level): (&Admitted, Level),
+    (admitted, level, deadline): (&Admitted, Level, Instant),
     (recorded, transactions, sights): (&Recorded, &Transactions, &Sights),
     chance: &Chance,
 ) -> Result<Serial, Error> {
@@ -59,6 +61,7 @@ pub fn search(
                 scratch,
                 admitted,
                 level,
+                deadline,
                 recorded,
                 transactions,
                 sights,
@@ -85,6 +88,7 @@ struct Search<'a> {
     scratch: &'a mut Scratch,
     admitted: &'a Admitted<'a>,
     level: Level,
+    deadline: Instant,
     recorded: &'a Recorded,
     transactions: &'a Transactions<'a>,
     sights: &'a Sights,
@@ -163,7 +167,9 @@ impl Search<'_> {
     fn go_to(&mut self, order: &[usize]) -> Result<bool, Error> {
         if self.state.order.as_deref() == Some(order) {
             return Ok(true);
-        } else if self.starts == MAX_STARTS {
+        } else if self.starts == MAX_STARTS
+            || self.starts >= STARTS_IN_OVERTIME && Instant::now() > self.deadline
+        {
             self.doubt = Some(Doubt::TooManyOrders);
             return Ok(false);
         }
@@ -379,7 +385,13 @@ impl Search<'_> {
                 && txn.statements.iter().any(is_code)
                 && (routines_say("commit") || txn.is_lone && !self.is_postgres())
         };
-        if routines_say(SEE_LOCKS) || self.recorded.exchanges.iter().any(sees_locks) {
+        let is_guess = self.sights.are_of_another_run;
+        if is_guess && self.sights.has_counters() {
+            Some(Doubt::Sequences)
+        } else if is_guess && self.sights.has_skips()
+            || routines_say(SEE_LOCKS)
+            || self.recorded.exchanges.iter().any(sees_locks)
+        {
             Some(Doubt::Locks)
         } else {
             all.all.iter().any(may_have_committed).then_some(Doubt::InnerCommit)

@@ -28,6 +28,8 @@ pub struct Sights {
     /// The tables as they were at the start.
     tables: Vec<Table>,
     has_counters: bool,
+    /// The order went another way this time, so they are only a guess.
+    pub are_of_another_run: bool,
 }
 
 struct Table {
@@ -57,6 +59,7 @@ impl Sights {
             locks: Vec::new(),
             tables: Vec::new(),
             has_counters: false,
+            are_of_another_run: false,
         }
     }
 
@@ -92,9 +95,12 @@ impl Sights {
         Ok(())
     }
 
-    /// They were of a run that went another way.
-    pub fn forget(&mut self) {
-        (self.counters, self.locks) = (Vec::new(), Vec::new());
+    pub fn has_counters(&self) -> bool {
+        self.has_counters
+    }
+
+    pub fn has_skips(&self) -> bool {
+        self.skips.contains(&true)
     }
 
     /// The names of the columns that hold drawn values.

@@ -43,7 +43,8 @@ impl Guard {
     pub(super) fn confine_executes(&self, body: &mut [Token]) -> Result<(), Refusal> {
         for at in 0..body.len() {
             let is_other_use = is_before(body, at, 1, ". grant revoke")
-                || is_at(body, at + 1, "function procedure");
+                || is_at(body, at + 1, "function procedure")
+                    && !is_before(body, at, 1, BEFORE_EXECUTE);
             if !body[at].is("execute") || is_other_use {
                 continue;
             }

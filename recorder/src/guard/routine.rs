@@ -4,7 +4,7 @@
 //! PL/pgSQL cannot be checked, and are refused.
 
 use super::lexer::{self, Token, TokenKind, erase, find_outer, is_at, is_before};
-use super::settings::{assigns_only, is_mysql_setting};
+use super::settings::{assigns_only, is_mysql_setting, keep_setting_name};
 use super::statement::Definition;
 use super::{Guard, Place, Refusal};
 
@@ -87,6 +87,7 @@ impl Guard {
         } else if !self.allows_set(clause) {
             return Err(Refusal::of(&clause[..2], "a change of this setting"));
         }
+        keep_setting_name(clause);
         Ok(())
     }
 

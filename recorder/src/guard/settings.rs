@@ -50,7 +50,9 @@ impl Guard {
         };
         let replication = tokens.iter().any(|token| token.value.contains("gtid_"));
         // These would stay in force on a dump's connection, which later reads the final tables.
-        let lasts = |name: &Token| name.value.ends_with("_timeout") || name.is("row_security");
+        let lasts = |name: &Token| {
+            name.value.ends_with("_timeout") || name.is("row_security sql_select_limit")
+        };
         // The rows are sent in UTF-8, whatever the dump saves and restores.
         let encoding = tokens.iter().any(|token| listed(MYSQL_ENCODINGS, &token.value));
         replication
@@ -70,9 +72,12 @@ impl Guard {
         let refusal = Refusal::of(tokens, "a change of this setting");
         if !self.allows_set(tokens) {
             return Err(refusal);
+        } else if self.server.is_postgres() {
+            keep_setting_name(tokens);
+            return Ok(());
         }
         for (target, value) in assignments(tokens).unwrap_or_default() {
-            if !self.server.is_postgres() && names(&tokens[target], "sql_mode") {
+            if names(&tokens[target], "sql_mode") {
                 let (before, value) = tokens[..value.end].split_at_mut(value.start);
                 if !self.confine_modes(&mut before[before.len() - 1], value) {
                     return Err(refusal);
@@ -106,6 +111,14 @@ impl Guard {
         tokens[0].is("set")
             && (is_at(tokens, 1 + scoped, "transaction")
                 || assignments(tokens).is_some_and(|all| all.into_iter().all(is_allowed)))
+    }
+}
+
+/// The first part of `app.tenant` is no schema, and must not be mapped as one.
+pub fn keep_setting_name(tokens: &mut [Token]) {
+    let at = postgres_setting(tokens);
+    if is_at(tokens, at + 1, ".") {
+        tokens[at].kind = TokenKind::Opaque;
     }
 }
 

@@ -1,7 +1,7 @@
 //! The statements that may be sent. Whatever is not listed here is refused.
 
 use super::lexer::{Token, TokenKind, erase, find_outer, is_at, is_before, listed};
-use super::settings::is_postgres_setting;
+use super::settings::{is_postgres_setting, keep_setting_name};
 use super::{Guard, Place, Refusal};
 
 /// Statements that touch only the tables that they name.
@@ -125,6 +125,10 @@ impl Guard {
                 self.map_channel(tokens);
                 Ok(())
             }
+            None if postgres && is_at(tokens, 0, "show") => {
+                keep_setting_name(tokens);
+                Ok(())
+            }
             None if self.is_plain(tokens) => Ok(()),
             None => Err(unlisted(tokens)),
         }
@@ -161,8 +165,7 @@ impl Guard {
             "show" => {
                 let what = 1 + usize::from(at(1, "session full"));
                 let places = tokens.iter().filter(|token| token.is("from in")).count();
-                postgres
-                    || at(what, "variables warnings errors")
+                at(what, "variables warnings errors")
                     || at(what, "columns fields index indexes keys") && places == 1
                     || at(1, "create") && at(2, "table")
             }
@@ -206,7 +209,8 @@ impl Guard {
         let postgres = self.server.is_postgres();
         let after = |word| tokens[object.name..].iter().any(|token| token.is(word));
         let allowed = kind.is("table tables index view sequence trigger policy type domain")
-            || shadowed && (tokens[0].is("drop") || postgres && !after("set depends"))
+            || shadowed && (tokens[0].is("drop") || postgres && !creates && !after("set depends"))
+            || postgres && creates && kind.is("aggregate")
             || postgres && kind.is("rule") && !after("notify")
             || postgres && creates && kind.is("collation statistics")
             || !postgres && kind.is("prepare");

@@ -60,6 +60,10 @@ fn ordinary_sql_passes_unchanged() {
         &[
             "INSERT INTO t VALUES (1) ON CONFLICT (id) DO UPDATE SET v = excluded.v",
             "ANALYZE t",
+            "SET LOCAL app.tenant = '7'",
+            "SHOW app.tenant",
+            "SELECT set_config('app.tenant', '7', true)",
+            "CREATE AGGREGATE total(int) (SFUNC = int4pl, STYPE = int)",
             "SELECT pg_sleep(0.1)",
         ],
     );
@@ -388,6 +392,8 @@ fn bodies_are_stopped_like_steps() {
             "DO $$ BEGIN PERFORM set_config('search_path', 'public', false); END $$",
             "DO LANGUAGE plpgsql $$ BEGIN DROP SCHEMA public; END $$",
             "DO E'BEGIN \\x44ROP SCHEMA public; END'",
+            "DO $$ BEGIN CREATE FUNCTION f() RETURNS void AS 'DROP SCHEMA public' LANGUAGE sql; END $$",
+            "ALTER FUNCTION f() SET search_path = public",
             "DO LANGUAGE plpython3u $$ pass $$",
             "CREATE FUNCTION f(text) RETURNS int AS 'pg_read_file' LANGUAGE internal",
             "CREATE FUNCTION f() RETURNS void AS 'DECLARE c CURSOR FOR SELECT 1; DROP SCHEMA x; BEGIN' LANGUAGE sql",

@@ -101,7 +101,7 @@ fn assumptions(report: &ServerExploration) -> Vec<String> {
 
 fn reason(doubt: Doubt) -> &'static str {
     match doubt {
-        Doubt::TooManyOrders => "one has too many transactions to try each serial order",
+        Doubt::TooManyOrders => "one has more serial orders than could be tried",
         Doubt::Chance => {
             "no serial run matched one, but times or random values decide what its statements do"
         }
