@@ -12,7 +12,7 @@ use simdb_models::trace::TextRow;
 
 use crate::admission::Admitted;
 use crate::guard::{Guard, UNCHECKED};
-use crate::padding::Padding;
+use crate::padding::{Padding, quoted};
 use crate::server::{self, Dialect, Extensions};
 use crate::wire::{Answer, Failure, Job, Session};
 use crate::workspace::{BULK_PATIENCE, Workspace};
@@ -162,9 +162,9 @@ impl Scratch {
     fn rebuild_tables(&self) -> Result<(), Error> {
         for table in self.admin().column(&self.dialect.list_tables())? {
             self.check_interrupt()?;
-            let table = table.replace('`', "``");
+            let table = quoted(self.dialect.info().engine, &table);
             let sql = format!(
-                "SET @mode = @@sql_mode, sql_mode = 'NO_AUTO_VALUE_ON_ZERO'; ALTER TABLE `{table}` FORCE; \
+                "SET @mode = @@sql_mode, sql_mode = 'NO_AUTO_VALUE_ON_ZERO'; ALTER TABLE {table} FORCE; \
                  SET sql_mode = @mode, @mode = NULL"
             );
             self.admin().send(Job::new(&sql));

@@ -12,6 +12,7 @@ use super::chance::{Chance, Place};
 use crate::Error;
 use crate::admission::Admitted;
 use crate::guard::words;
+use crate::padding::quoted;
 use crate::run::Exchange;
 use crate::scratch::Scratch;
 
@@ -162,7 +163,10 @@ impl Table {
         let plain: Vec<_> = plain.map(|(_, column)| column).collect();
         let in_key = self.columns.iter().filter(|it| it.1).count();
         let by_key = in_key > 0 && plain.iter().filter(|it| it.1).count() == in_key;
-        let names = plain.iter().filter(|it| it.1 || !by_key).map(|it| quoted(is_postgres, &it.0));
+        let names = plain
+            .iter()
+            .filter(|it| it.1 || !by_key)
+            .map(|it| quoted(scratch.dialect.info().engine, &it.0));
         let names = names.map(|name| format!(", {name}")).collect::<String>();
         let key = match is_postgres {
             true => format!("md5(concat_ws(',', ''{names}))"),
@@ -209,11 +213,6 @@ pub fn begin(is_postgres: bool, level: &str) -> String {
     }
 }
 
-fn quoted(is_postgres: bool, name: &str) -> String {
-    let quote = if is_postgres { "\"" } else { "`" };
-    format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
-}
-
 fn attempt(scratch: &Scratch, sql: &str) -> Result<Option<Vec<TextRow>>, Error> {
     Ok(scratch.admin().attempt(sql)?.ok().map(|answer| answer.rows.unwrap_or_default()))
 }
@@ -237,7 +236,11 @@ fn tables(scratch: &Scratch, admitted: &Admitted) -> Result<Vec<Table>, Error> {
         let name = columns[0][0].as_deref()?;
         let column = |row: &TextRow| Some((row[1].clone()?, row[2].as_deref() == Some("1")));
         let columns = columns.iter().filter_map(column).collect();
-        Some(Table { name: admitted.table_name(name), quoted: quoted(is_postgres, name), columns })
+        Some(Table {
+            name: admitted.table_name(name),
+            quoted: quoted(scratch.dialect.info().engine, name),
+            columns,
+        })
     };
     Ok(rows.chunk_by(|a, b| a[0] == b[0]).filter_map(table).collect())
 }

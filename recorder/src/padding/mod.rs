@@ -164,7 +164,7 @@ pub fn without_schema(table: &str) -> &str {
     table.split_once('.').map_or(table, |(_, name)| name)
 }
 
-fn quoted(server: Server, name: &str) -> String {
+pub fn quoted(server: Server, name: &str) -> String {
     let quote = if server.is_postgres() { "\"" } else { "`" };
     format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
 }
