@@ -2,14 +2,24 @@
 
 use std::time::Duration;
 
+use mysql::prelude::Queryable;
 use postgres::NoTls;
 use postgres::fallible_iterator::FallibleIterator;
 use simdb_models::profile::Server;
+use simdb_models::target::Level;
 use simdb_recorder::verify::Plan;
 
 use crate::servers::{Live, cells, on_each_server, results};
 
 const INNODB: [Server; 2] = [Server::Mysql, Server::Mariadb];
+
+/// A session of the user's own on MySQL or MariaDB, which has run this.
+fn application(live: &Live, sql: &str) -> mysql::Conn {
+    let mut session =
+        mysql::Conn::new(format!("{}?prefer_socket=false", live.url).as_str()).unwrap();
+    session.query_drop(sql).unwrap();
+    session
+}
 
 #[test]
 #[ignore = "needs real servers"]
@@ -127,11 +137,8 @@ fn a_table_outside_public_keeps_its_schema() {
 #[test]
 #[ignore = "needs real servers"]
 fn rows_that_the_setup_deletes_are_gone_before_the_first_step() {
-    use mysql::prelude::Queryable;
     for live in INNODB.map(Live::take) {
-        let url = format!("{}?prefer_socket=false", live.url);
-        let mut reader = mysql::Conn::new(url.as_str()).unwrap();
-        reader.query_drop("START TRANSACTION WITH CONSISTENT SNAPSHOT").unwrap();
+        let _reader = application(&live, "START TRANSACTION WITH CONSISTENT SNAPSHOT");
         for removal in ["DELETE FROM t WHERE id IN (20, 40)", "UPDATE t SET id = 5 WHERE id = 20"] {
             let text = format!(
                 "CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY);
@@ -153,7 +160,7 @@ fn rows_that_the_setup_deletes_are_gone_before_the_first_step() {
 #[ignore = "needs real servers"]
 fn named_locks_work_as_on_the_server_and_are_not_the_applications() {
     for live in INNODB.map(Live::take) {
-        let long = "x".repeat(200);
+        let (_holder, long) = (application(&live, "DO GET_LOCK('job', 0)"), "x".repeat(200));
         let trace = live.record(&format!(
             "a: SELECT GET_LOCK('job', 0)
             b: SELECT GET_LOCK('job', 0), IS_FREE_LOCK('JOB'), IS_FREE_LOCK('other')
@@ -189,6 +196,39 @@ fn a_session_sets_its_sql_mode_as_drivers_do() {
         let computed = live.record("a: SET sql_mode = CONCAT('AN', 'SI')").unwrap();
         assert_eq!(results(&computed), ["1231"]);
     }
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn prepared_statements_and_own_settings_end_with_their_run() {
+    let live = Live::take(Server::Postgres);
+    let script = live.script(
+        "CREATE TABLE t (a text);
+        ---
+        a: SELECT current_setting('app.tenant', true)
+        a: SET app.tenant = 'ann'
+        a: PREPARE put AS INSERT INTO public.t VALUES (current_setting('app.tenant'))
+        a: EXECUTE put",
+    );
+    let mut recorder = live.recorder();
+    for _ in 0..2 {
+        let trace = recorder.record(&script, Level::ReadCommitted, &[]).unwrap().trace;
+        assert_eq!(results(&trace), ["NULL", "ok", "ok", "ok"]);
+        assert_eq!(cells(&trace.tables["t"]), "ann");
+    }
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn copy_data_loads_as_the_server_would_read_it() {
+    let live = Live::take(Server::Postgres);
+    let mut script = live.script(
+        "CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY, a text, b bytea); SELECT 1;\n---\na: TABLE t",
+    );
+    script.setup[1].text =
+        "COPY public.t (id, a, b) FROM stdin;\n7\tit's\\ta\t\\\\x00ff\n8\t\\N\t\n\\.".to_owned();
+    let trace = live.recorder().record(&script, Level::ReadCommitted, &[]).unwrap().trace;
+    assert_eq!(results(&trace), ["7 it's\ta \\x00ff 8 NULL \\x"]);
 }
 
 #[test]
