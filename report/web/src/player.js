@@ -49,6 +49,8 @@ function drawLanes({ clients, beats }) {
     return row;
   });
   const lanes = byId("lanes");
+  const digits = beats.reduce((most, { step }) => Math.max(most, String(step ?? "").length), 2);
+  lanes.style.setProperty("--digits", String(digits));
 
   lanes.replaceChildren(
     html("thead", "", html("tr", "", html("th", "", "#"), ...names)),
