@@ -93,7 +93,10 @@ impl Session {
         }));
         let unreachable = |why: &dyn std::fmt::Display| {
             let message = format!("cannot connect to {}: {why}", login.address);
-            let help = login.address.unused_password.clone();
+            let help = match message.contains("UnknownIssuer") {
+                true => Some("give the authority that signed it, as sslrootcert=FILE".to_owned()),
+                false => login.address.unused_password.clone(),
+            };
             Error::Server(Diagnostic { help, ..Diagnostic::environment(message) })
         };
         let answer =

@@ -56,8 +56,6 @@ pub struct Mysql {
 
 impl Mysql {
     pub fn enter(keeper: &Session, login: &mut Login, options: &Options) -> Result<Self, Error> {
-        // With the keeper would go its claim.
-        keeper.attempt("SET wait_timeout = 604800")?.ok();
         let allows_replication = options.allow.replication;
         let has_log = is_on(keeper, "log_bin")?;
         let left_log = has_log && !allows_replication && keeper.attempt(NO_BINARY_LOG)?.is_ok();
@@ -211,6 +209,8 @@ impl Host for Mysql {
     }
 
     fn claim(&self, keeper: &Session, schema: &str) -> Result<(), Error> {
+        // With the keeper would go its claim.
+        keeper.attempt("SET wait_timeout = 604800")?.ok();
         keeper.attempt(&format!("DO GET_LOCK('{schema}', 1)")).map(drop)
     }
 

@@ -37,13 +37,13 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn enter(keeper: &Session, login: &mut Login, options: &Options) -> Result<Self, Error> {
-        // A pooler passes on only the settings that it knows, and `search_path` may be among those.
-        let mark = keeper.attempt("SHOW simdb.scratch")?.unwrap_or_default();
-        if mark.first_cell() != Some(&login.scratch) {
+        // A pooler passes on only the settings that it knows, and `search_path` may be among those. A server
+        // that only speaks the protocol may know no others.
+        let is_genuine = keeper.value("SELECT version()")?.starts_with("PostgreSQL");
+        let mark = if is_genuine { "SHOW simdb.scratch" } else { "SHOW search_path" };
+        if keeper.optional_column(mark)? != [login.scratch.as_str()] {
             return Err(Error::pooler(&login.address, "it drops the settings of a new session"));
         }
-        // With the keeper would go its claim.
-        keeper.attempt("SET idle_session_timeout = 0")?.ok();
         let allowed = options.allow.event_triggers;
         let silenced = !allowed && keeper.attempt(NO_EVENT_TRIGGERS)?.is_ok();
         if silenced {
@@ -144,6 +144,8 @@ impl Host for Postgres {
     }
 
     fn claim(&self, keeper: &Session, schema: &str) -> Result<(), Error> {
+        // With the keeper would go its claim.
+        keeper.attempt("SET idle_session_timeout = 0")?.ok();
         let (high, low) = claim_key(schema);
         keeper.attempt(&format!("SELECT pg_advisory_lock_shared({high}, {low})")).map(drop)
     }

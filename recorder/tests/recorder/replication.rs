@@ -16,6 +16,7 @@ CREATE FUNCTION make() RETURNS void LANGUAGE sql AS 'SELECT 1 AS v INTO e';
 SELECT make();
 CREATE TABLE f (v int) PARTITION BY LIST (v);
 CREATE TABLE g PARTITION OF f DEFAULT;
+DO $$ BEGIN EXECUTE 'CREATE TABLE h AS SELECT 1'; EXECUTE 'SELECT 1 INTO i'; END $$;
 ALTER TABLE a SET LOGGED;
 ---
 x: INSERT INTO a VALUES (1)
@@ -112,6 +113,11 @@ fn assert_filtering_replica_goes_on(
 
     let before = source.admin(gtids);
     assert_deadlock(source, &mut source.recorder());
+    // A dump ends by turning the log on again.
+    source
+        .record("SET @@SESSION.SQL_LOG_BIN = 1;\nCREATE TABLE t (v int);\n---\na: SELECT 1")
+        .unwrap();
+    assert!(source.record("a: SET sql_log_bin = 1\na: CREATE TABLE t (v int)").is_err());
     assert_eq!(source.admin(gtids), before);
     source.with_user("", |url| {
         source.admin("GRANT ALL ON `simdb\\_%`.* TO guest; GRANT PROCESS ON *.* TO guest");

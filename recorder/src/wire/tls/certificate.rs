@@ -6,7 +6,7 @@
 use std::net::IpAddr;
 
 use rustls::CertificateError;
-use rustls::pki_types::{CertificateDer, SignatureVerificationAlgorithm, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, SignatureVerificationAlgorithm, UnixTime};
 use x509_cert::der::oid::AssociatedOid;
 use x509_cert::der::oid::db::{rfc4519, rfc5280};
 use x509_cert::der::{Decode, Encode, EncodeValue};
@@ -137,8 +137,12 @@ fn contents(algorithm: &AlgorithmIdentifierOwned) -> Vec<u8> {
 
 /// The Common Name counts unless there is an alternative name of the host's own kind, address or DNS.
 /// Source: libpq, `pgtls_verify_peer_name_matches_certificate_guts`.
-pub fn check_name(leaf: &CertificateDer<'_>, host: &str) -> Result<(), rustls::Error> {
-    let (leaf, address) = (parse(leaf)?, host.parse::<IpAddr>().ok());
+pub fn check_name(
+    leaf: &CertificateDer<'_>,
+    server: &ServerName<'_>,
+) -> Result<(), CertificateError> {
+    let (leaf, host) = (parse(leaf)?, &server.to_str());
+    let address = host.parse::<IpAddr>().ok();
     let (mut names, mut has_own_kind) = (Vec::new(), false);
     for name in extension::<SubjectAltName>(&leaf)?.map_or(Vec::new(), |all| all.0) {
         match name {
@@ -161,9 +165,7 @@ pub fn check_name(leaf: &CertificateDer<'_>, host: &str) -> Result<(), rustls::E
     if names.iter().any(|name| covers(name, host)) {
         return Ok(());
     }
-    Err(rustls::Error::General(format!(
-        "the server's certificate is for {names:?}, and not for {host}"
-    )))
+    Err(CertificateError::NotValidForNameContext { expected: server.to_owned(), presented: names })
 }
 
 /// A `*` stands for the first label, and for no more.

@@ -126,7 +126,7 @@ impl ServerCertVerifier for Verifier {
             self.check_chain(leaf, intermediates, now)?;
         }
         if self.mode == TlsMode::VerifyFull {
-            certificate::check_name(leaf, &name.to_str())?;
+            certificate::check_name(leaf, name)?;
         }
         Ok(ServerCertVerified::assertion())
     }
