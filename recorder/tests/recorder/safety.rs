@@ -60,7 +60,7 @@ fn names_lead_into_the_scratch_schema() {
             ))
             .unwrap();
         assert_eq!(results(&trace), ["ok", "ok", "ok", "1 3 2", "ok", "ok"]);
-        assert_eq!(trace.tables.keys().collect::<Vec<_>>(), ["test"]);
+        assert_eq!(trace.tables.keys().collect::<Vec<_>>(), [live.either("shop.test", "test")]);
     });
 }
 
@@ -99,7 +99,7 @@ fn a_dump_runs_on_the_server_that_it_came_from() {
             a: SELECT count(*) FROM large";
         let trace = live.record(&format!("{}\n---\n{steps}", dump(live))).unwrap();
         assert_eq!(results(&trace), ["ok", live.either("23503", "1452"), "1"]);
-        assert!(cells(&trace.tables["orders"]).ends_with("NULL 10"));
+        assert!(cells(&trace.tables[live.either("shop.orders", "orders")]).ends_with("NULL 10"));
     });
 }
 
@@ -110,7 +110,7 @@ fn what_cannot_be_mapped_is_refused_before_anything_runs() {
         let own: &[&str] = live.either(
             &[
                 "SELECT set_config('search_path', 'shop', false)",
-                "DO $$ BEGIN EXECUTE 'DELETE FROM shop.orders'; END $$",
+                "DO $$ BEGIN EXECUTE 'DROP SCHEMA shop CASCADE'; END $$",
                 "SELECT setval('shop' || '.orders_id_seq', 99)",
                 "SELECT count(*) FROM pg_authid",
                 "SELECT lo_create(0)",
@@ -161,12 +161,11 @@ fn the_applications_advisory_locks_are_not_the_scenarios() {
 #[ignore = "needs real servers"]
 fn a_function_that_cannot_be_checked_matters_only_if_it_is_used() {
     let live = Live::take(Server::Postgres);
-    let setup =
-        "CREATE FUNCTION wipe() RETURNS void LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'x'; END $$;";
+    let setup = "CREATE FUNCTION wipe() RETURNS void LANGUAGE plperl AS $$ 1 $$;";
     assert!(live.record(&format!("{setup}\n---\na: SELECT 1")).is_ok());
     let refusal = live.record(&format!("{setup}\n---\na: SELECT Wipe()")).unwrap_err();
     assert!(
-        refusal.to_string().starts_with("test.sql:1:66: simdb does not send dynamic SQL"),
+        refusal.to_string().starts_with("test.sql:1:1: simdb does not send code in the language"),
         "{refusal}"
     );
 }

@@ -143,9 +143,11 @@ fn mode_and_owner(path: &Path) -> Option<(u32, u32)> {
     path.metadata().ok().and(None)
 }
 
-/// A file of settings. Editors on Windows start it with a byte-order mark.
+/// A file of settings, without a byte-order mark, and with every line ending in `\n`.
 fn read_text(path: &Path) -> std::io::Result<String> {
-    Ok(String::from_utf8_lossy(&std::fs::read(path)?).trim_start_matches('\u{feff}').to_owned())
+    let bytes = std::fs::read(path)?;
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 impl fmt::Display for Address {

@@ -102,7 +102,7 @@ fn the_url_wins_over_a_service_and_that_over_variables() {
         ("PGUSER", "eve"),
         ("PGPASSWORD", "pw"),
     ]);
-    let services = "\u{feff}[old]\r\nhost=gone\r\n\r\n[shop]\r\n# Ours\r\n\thost=db\r\nport=2\r\n[bad]\r\nsecret\r\n";
+    let services = "\u{feff}[old]\r\nhost=gone\r\n\r\n[shop]\r\n# Ours\r\n\thost=db\rport=2\r\n[bad]\r\nsecret\r\n";
     machine.write(".pg_service.conf", services, 0o644);
     assert_eq!(machine.login("postgres://"), "eve:pw@far:1/eve");
     assert_eq!(machine.login("service=shop"), "eve:pw@db:2/eve");
