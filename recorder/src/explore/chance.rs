@@ -165,8 +165,7 @@ impl Chance {
     /// reason alone: the order does not repeat its outcome, or a statement sorts or bounds such a column.
     pub fn may_steer(&self, sights: &Sights, repeats: bool) -> bool {
         let names: Vec<_> = sights.drawn_columns(self).collect();
-        let spaced =
-            self.text.replace('<', " _bound ").replace('>', " _bound ").replace(';', " _end ");
+        let spaced = self.text.replace(['<', '>'], " _bound ").replace(';', " _end ");
         let words: Vec<_> = words(&spaced).collect();
         let is_compared = |at: usize| {
             let mut before = words[..at].iter().rev();
