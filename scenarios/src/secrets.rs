@@ -75,7 +75,7 @@ impl Finder<'_> {
             !matches!(
                 token.kind,
                 TokenKind::Delimiter | TokenKind::Separator | TokenKind::Label | TokenKind::Command
-            ) && !(next.starts_line && next.start < lines_end)
+            ) && (!next.starts_line || next.start >= lines_end)
         });
         for statement in statements {
             let (code, prose): (Vec<Token>, Vec<Token>) =
