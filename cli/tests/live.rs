@@ -64,53 +64,90 @@ fn send(signal: &str, child: &Child) {
     assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }
 
+/// Runs SQL with the server's own client program, and gives what that prints.
+fn admin(server: &str, sql: &str) -> String {
+    let (name, url) = (server.to_lowercase(), format!("SIMDB_{server}_URL"));
+    let (password, port) = password_and_port(&url);
+    let program = if name == "postgres" { "psql" } else { &name };
+    let mut client = Command::new(format!("{}/{name}/bin/{program}", variable("SIMDB_SERVERS")));
+    match program {
+        "psql" => client.args([&variable(&url), "-XAtc", sql]),
+        _ => client.args(["--no-defaults", "-uroot", "-h127.0.0.1", "-P", &port, "-NBe", sql]),
+    };
+    let output = client.env("MYSQL_PWD", password).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
+/// Waits until `look` finds something.
+#[track_caller]
+fn eventually<T>(look: impl Fn() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(start.elapsed() < Duration::from_secs(60), "waited in vain");
+    }
+}
+
 /// The other tests use the spares, so every scratch schema here is this test's.
 #[test]
 #[ignore = "needs real servers"]
 fn a_signal_cleans_up_and_clean_removes_what_a_kill_leaves() {
-    for (server, sleep) in [("POSTGRES", "pg_sleep"), ("MYSQL", "sleep"), ("MARIADB", "sleep")] {
+    for server in ["POSTGRES", "MYSQL", "MARIADB"] {
         let url = variable(&format!("SIMDB_{server}_URL"));
+        let [extension, sleep, sleeper, wake] = match server {
+            "POSTGRES" => [
+                "CREATE EXTENSION citext;",
+                "pg_sleep",
+                "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'",
+                "SELECT pg_cancel_backend($ID)",
+            ],
+            _ => [
+                "",
+                "sleep",
+                "SELECT id FROM information_schema.processlist WHERE state = 'User sleep'",
+                "KILL QUERY $ID",
+            ],
+        };
         let home = Home::with(&[(
             "slow.sql",
             &format!(
-                "CREATE TABLE t (v int);\n---\na: BEGIN\na: INSERT INTO t VALUES (1)\na: SELECT {sleep}(600)"
+                "{extension}CREATE TABLE t (v int);\n---\na: BEGIN\na: INSERT INTO t VALUES (1)\na: SELECT {sleep}(600)"
             ),
         )]);
         let clean =
             |option: &[&str]| home.simdb(&[&["clean", "--url", &url], option].concat(), &[]).1;
-        let await_state = |state| {
-            let start = Instant::now();
-            while !clean(&["--dry-run"]).contains(state) {
-                assert!(
-                    start.elapsed() < Duration::from_secs(60),
-                    "{server}: {}",
-                    clean(&["--dry-run"])
-                );
-            }
-        };
         let start = |program, command: &[&str]| {
             let mut run = home.command(
                 program,
                 &[command, &["slow.sql", "--timeout=600", "--url", &url]].concat(),
             );
             let child = run.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-            await_state("its run is alive");
-            child
+            (child, eventually(|| Some(admin(server, sleeper)).filter(|id| !id.is_empty())))
         };
         for (signal, command, code) in [("TERM", "verify", 3), ("HUP", "record", 2)] {
-            let mut child = start(SIMDB, &[command]);
+            let (mut child, _) = start(SIMDB, &[command]);
             send(signal, &child);
             assert_eq!(child.wait().unwrap().code(), Some(code), "{server} {signal}");
             assert_eq!(clean(&["--dry-run"]), "There is no scratch schema.\n");
+            if server == "POSTGRES" {
+                let own = "CREATE EXTENSION IF NOT EXISTS citext; SELECT 'a'::citext; DROP EXTENSION citext";
+                assert!(admin(server, own).contains("\na\n"));
+            }
         }
-        let mut child = start("nohup", &[SIMDB, "record"]);
         if cfg!(target_os = "linux") {
+            let (mut child, sleeper) = start("nohup", &[SIMDB, "record"]);
             send("HUP", &child);
+            admin(server, &wake.replace("$ID", &sleeper));
+            assert_eq!(child.wait().unwrap().code(), Some(0), "{server}");
         }
+        let (mut child, _) = start(SIMDB, &["record"]);
         assert!(clean(&[]).contains("its run is alive"));
         child.kill().unwrap();
         child.wait().unwrap();
-        await_state("would be removed");
+        eventually(|| clean(&["--dry-run"]).contains("would be removed").then_some(()));
         assert!(home.simdb(&["record", "p4", "--url", &url], &[]).1.contains("`simdb clean`"));
         assert!(clean(&[]).ends_with(": removed\n"));
         assert_eq!(clean(&[]), "There is no scratch schema.\n");
@@ -170,4 +207,28 @@ fn a_trace_lacks_a_dumps_password_and_still_checks() {
     assert!(code == 0 && trace.contains("SUBSCRIPTION") && !trace.contains("hunter2"), "{trace}");
     home.write("trace.json", &trace, 0o600);
     assert_eq!(home.simdb(&["check", "trace.json"], &[]).0, 0);
+}
+
+/// With fewer digits than the model has, `b` takes a step that closes the circle.
+#[test]
+#[ignore = "needs real servers"]
+fn a_deadlock_that_only_the_server_has_is_not_called_predicted() {
+    let scenario = "CREATE TABLE t (id int PRIMARY KEY, v int);
+INSERT INTO t VALUES (1, 0), (2, 0);
+---
+b: SELECT 1 / 3::float8 -- into third
+a: BEGIN
+b: BEGIN
+a: UPDATE t SET v = 1 WHERE id = 1
+b: UPDATE t SET v = 2 WHERE id = 2
+a: UPDATE t SET v = 1 WHERE id = 2
+b: UPDATE t SET v = 2 WHERE id = 1 -- if :third < 0.33333333333
+b: COMMIT
+a: COMMIT";
+    let (home, url) = (Home::with(&[("test.sql", scenario)]), variable("SIMDB_POSTGRES_SPARE_URL"));
+    let arguments = ["verify", "test.sql", "-i", "read-committed", "--url", &url];
+    assert_eq!(home.simdb(&arguments, &[]).0, 0);
+    let (code, text) = home.simdb(&arguments, &[("PGOPTIONS", "-c extra_float_digits=-5")]);
+    assert!(code == 1 && text.contains("the server deadlocked"), "{text}");
+    assert!(!text.contains("as predicted"), "{text}");
 }

@@ -27,6 +27,8 @@ pub struct Admitted<'s> {
     /// Whether InnoDB's purge is held back while it runs.
     pub holds_purge: bool,
     pub padding: Padding,
+    /// The extensions that it may create in the scratch schema.
+    pub extensions: Vec<&'static str>,
     /// What stands in for catalogues and extensions.
     stand_ins: Vec<String>,
     /// If it has an EXECUTE, the texts that those have been seen to build, each with its confined form.
@@ -74,11 +76,12 @@ impl<'s> Admitted<'s> {
             let confined = guard.step(&text).map_err(|refusal| refusal.at(&sql.span))?;
             is_dynamic |= Guard::is_dynamic(&confined.sql);
         }
-        let mut stand_ins = Vec::new();
+        let (mut stand_ins, mut created) = (Vec::new(), Vec::new());
         if server.engine.is_postgres() {
             let words: BTreeSet<_> = all().flat_map(|sql| words(&sql.text)).collect();
             stand_ins.extend(words.iter().filter_map(|word| guard.catalog_view(word)));
             stand_ins.extend(extensions.stand_ins(&words, &guard.routines));
+            created = extensions.to_create(&words);
         }
         Ok(Admitted {
             script,
@@ -89,6 +92,7 @@ impl<'s> Admitted<'s> {
             leaves_marks,
             holds_purge: true,
             padding: Padding::default(),
+            extensions: created,
             stand_ins,
             built: is_dynamic.then(RefCell::default),
             table_names: table_names.into(),

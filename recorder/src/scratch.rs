@@ -141,6 +141,7 @@ impl Scratch {
             .settings(Level::default_on(self.dialect.info().engine), &scenario.variables);
         self.reset(&[self.admin()], "SELECT 1")?;
         self.workspace.create(self.dialect.collation(&scenario.variables))?;
+        self.workspace.await_extensions(&scenario.extensions, &self.options)?;
         self.admin().query(&settings)?;
         scenario.prelude().map(|sql| self.admin().query(&sql)).transpose()?;
         let (definitions, rest) = scenario.setup.split_at(scenario.clock_starts_at.unwrap_or(0));

@@ -4,18 +4,19 @@
 //! ```text
 //! CREATE ROLE ann PASSWORD '…'                       a keyword, and then a string
 //! CREATE USER ann IDENTIFIED BY '…'
-//! CHANGE MASTER TO MASTER_PASSWORD = '…'             `=` counts only in statements about settings
-//! CREATE SUBSCRIPTION s CONNECTION 'password=… '     inside a string, a body or a comment
+//! CHANGE MASTER TO MASTER_PASSWORD = '…'             a setting
+//! CREATE SUBSCRIPTION s CONNECTION 'password=… '     inside a string, or in a comment
 //! ```
-//! No model reads these and no server is sent them. The rows of a scenario are left alone, whatever their
-//! columns are called. Each byte becomes an `x`, so that positions in the file stay as they were.
+//! Only plain comments and such statements are searched, which no model reads and no server is sent. All
+//! else can decide a result, and is left alone whatever it looks like. Each byte becomes an `x`, so that
+//! positions in the file stay as they were.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use simdb_models::diagnostic::SourceFile;
 
-use crate::text::{Source, TextKind, Token, TokenKind, lex};
+use crate::text::{Source, TextKind, Token, TokenKind, is_word_char, lex};
 
 /// How the names of secrets end, in lower case.
 const SECRETS: [&str; 9] = [
@@ -33,6 +34,18 @@ const SECRETS: [&str; 9] = [
 /// What shows a string with `password=` to be about a connection.
 const CONNECTION_KEYS: [&str; 9] =
     ["host", "hostaddr", "dbname", "user", "port", "service", "server", "dsn", "uid"];
+
+/// What CREATE and ALTER can give a password.
+const HOLDERS: [&str; 7] = ["role", "user", "group", "subscription", "server", "foreign", "system"];
+
+/// The functions that log in to another server.
+const DBLINK: [&str; 4] = ["dblink", "dblink_connect", "dblink_connect_u", "dblink_exec"];
+
+/// The storage engines that keep a table on another server.
+const REMOTE_ENGINES: [&str; 4] = ["federated", "spider", "connect", "sphinx"];
+
+/// What a statement can follow, in a body or a spec.
+const OPENERS: [&str; 6] = [";", "{", "begin", "then", "else", "loop"];
 
 /// Bodies inside bodies are read as SQL to this depth, and then as plain text.
 const MAX_NESTING: usize = 4;
@@ -65,7 +78,7 @@ struct Finder<'s> {
 impl Finder<'_> {
     fn in_sql(&mut self, range: Range<usize>, kind: TextKind, depth: usize) {
         let tokens = (depth <= MAX_NESTING).then(|| lex(self.source, range.clone(), kind).ok());
-        let Some(tokens) = tokens.flatten() else { return self.in_text(range, depth == 0) };
+        let Some(tokens) = tokens.flatten() else { return self.in_unlexed(range) };
         // A setup with no `;` has one statement a line.
         let setup = tokens.iter().position(|token| token.kind == TokenKind::Separator);
         let lines_end = setup
@@ -77,33 +90,112 @@ impl Finder<'_> {
                 TokenKind::Delimiter | TokenKind::Separator | TokenKind::Label | TokenKind::Command
             ) && (!next.starts_line || next.start >= lines_end)
         });
+        let first_step = tokens.iter().find(|token| token.kind == TokenKind::Label);
         for statement in statements {
             let (code, prose): (Vec<Token>, Vec<Token>) =
                 statement.iter().partition(|it| it.is_code());
-            prose.iter().for_each(|token| self.in_text(token.range(), false));
+            for token in prose {
+                let is_among_steps = first_step.is_some_and(|step| step.start < token.start);
+                match token.kind {
+                    TokenKind::Comment if is_among_steps => self.in_comment_of_step(&token),
+                    _ => self.in_text(token.range(), false),
+                }
+            }
             self.in_statement(&code, depth);
         }
     }
 
+    /// Two directives hold values, and then only a remark after them is searched.
+    fn in_comment_of_step(&mut self, comment: &Token) {
+        let end = comment.range().end;
+        let inside = end - comment.text.trim_start_matches('-').len()..end;
+        let words = lex(self.source, inside, TextKind::Comment).unwrap_or_default();
+        let mut pieces = words.split(|token| token.kind == TokenKind::Delimiter);
+        if !pieces.any(|piece| piece.first().is_some_and(|name| name.is_any(&["assert", "if"]))) {
+            return self.in_text(comment.range(), false);
+        }
+        if let Some(remark) = words.last().filter(|it| it.text.starts_with('#')) {
+            self.in_text(remark.range(), false);
+        }
+    }
+
     fn in_statement(&mut self, code: &[Token], depth: usize) {
-        let has = |words: &[&str]| code.iter().any(|token| token.is_any(words));
-        let starts = |first: &[&str], second: &[&str]| {
-            code.len() > 1 && code[0].is_any(first) && code[1].is_any(second)
+        let words: Vec<&str> = code.iter().map(|token| &self.lower[token.range()]).collect();
+        if let Some(start) = self.login_starts_at(&words, &OPENERS) {
+            return self.in_login(&code[start..]);
+        }
+        let is_postgres = self.source.server.is_postgres();
+        let (mut addresses, mut bodies) = (Vec::new(), Vec::new());
+        let is_table =
+            matches!(words[..], ["create" | "alter", "table", ..]) && !words.contains(&"select");
+        let is_routine = matches!(
+            words[..],
+            ["create", "function" | "procedure", ..]
+                | ["create", _, _, "function" | "procedure", ..]
+        );
+        let mut open = 0;
+        for (at, token) in code.iter().enumerate() {
+            open += i64::from(token.is("(")) - i64::from(token.is(")"));
+            let Some(inside) = self.inside(token) else { continue };
+            let is_sql = match words[..at] {
+                [.., "connection"] | [.., "connection", "="] if is_table && open == 0 => {
+                    addresses.push(inside);
+                    continue;
+                }
+                [.., "execute" | "immediate"] | [.., "execute", "format", "("] => true,
+                [.., "prepare", _, "from"] => true,
+                [.., "as"] => is_routine,
+                ["do", ..] => is_postgres,
+                _ => false,
+            };
+            if is_sql || token.text.starts_with('/') {
+                bodies.push((inside, token.text.starts_with(['$', '/'])));
+            }
+        }
+        addresses.into_iter().for_each(|address| self.in_text(address, true));
+        for (body, is_verbatim) in bodies {
+            if is_verbatim {
+                self.in_sql(body.clone(), TextKind::Sql, depth + 1);
+            }
+            // A variable may take the address to the call.
+            if !is_verbatim || calls_dblink(&words_of(&self.lower[body.clone()]).1) {
+                self.in_unlexed(body);
+            }
+        }
+    }
+
+    /// Where the first statement among these words starts that makes an account or logs in somewhere.
+    fn login_starts_at(&self, words: &[&str], openers: &[&str]) -> Option<usize> {
+        let is_mysql = !self.source.server.is_postgres();
+        let is_remote = |rest: &[&str]| match rest {
+            ["engine", "=", name, ..] => REMOTE_ENGINES.contains(name),
+            [")", "engine", name, ..] => REMOTE_ENGINES.contains(name),
+            _ => false,
         };
-        let sets_password = starts(&["set"], &["password"]);
-        let names_account = sets_password
-            || code
-                .windows(2)
-                .any(|pair| pair[0].is("identified") && pair[1].is_any(&["by", "with", "via"]));
-        let has_settings = starts(&["alter"], &["role", "user", "database", "system"])
-            || starts(
-                &["change", "start"],
-                &["master", "replication", "slave", "replica", "group_replication"],
-            );
-        let logs_in = code.iter().any(|token| self.lower[token.range()].starts_with("dblink"));
-        let has_rows = !logs_in
-            && !code.first().is_some_and(|verb| verb.is_any(&["create", "alter"]))
-            && has(&["insert", "update", "replace", "merge", "where"]);
+        let is_remote_table = is_mysql
+            && matches!(words, ["create" | "alter", ..])
+            && (0..words.len()).any(|at| is_remote(&words[at..]));
+        if is_remote_table || calls_dblink(words) {
+            return Some(0);
+        }
+        (0..words.len()).find(|&at| match words[at..] {
+            ["identified", "by", ..] => true,
+            _ if at > 0 && !openers.contains(&words[at - 1]) => false,
+            ["create", "or", "replace", kind, ..] if HOLDERS.contains(&kind) => true,
+            ["create" | "alter", kind, ..] if HOLDERS.contains(&kind) => true,
+            ["alter", "database", ..] | ["grant", ..] | ["comment", "on", ..] => true,
+            ["import", "foreign", ..] => true,
+            ["set", "password", ..]
+            | ["change", "master" | "replication", ..]
+            | ["start", "slave" | "replica" | "group_replication", ..] => is_mysql,
+            _ => false,
+        })
+    }
+
+    fn in_login(&mut self, code: &[Token]) {
+        let sets_password = code.len() > 1 && code[0].is("set") && code[1].is("password");
+        let names_account = sets_password || code.iter().any(|token| token.is("identified"));
+        let logs_in = code.iter().any(|token| token.is_any(&DBLINK));
         for (at, token) in code.iter().enumerate() {
             // `_binary'…'` is two tokens.
             let is_prefixed = at > 0
@@ -115,9 +207,7 @@ impl Finder<'_> {
             let follows = |words: &[&str]| before(1).is_some_and(|it| it.is_any(words));
             let is_named = |distance| before(distance).is_some_and(|name| self.names_secret(name));
             let is_secret = is_named(1)
-                || follows(&["=", "to"])
-                    && is_named(2)
-                    && (has_settings || before(2).is_some_and(|name| name.is("remote_password")))
+                || follows(&["=", "to"]) && is_named(2)
                 || names_account && follows(&["by", "as", "using", "replace", "(", "="])
                 || sets_password && follows(&["to"]);
             let is_address =
@@ -126,18 +216,20 @@ impl Finder<'_> {
                 Some(inside) if is_secret && !token.text.starts_with('/') => {
                     self.found.push(inside)
                 }
-                Some(inside) if token.text.starts_with(['$', '/']) && !is_address && !has_rows => {
-                    self.in_sql(inside.clone(), TextKind::Sql, depth + 1);
-                    if !self.lower[inside.clone()].contains([';', '\'']) {
-                        self.in_text(inside, false);
-                    }
-                }
-                Some(inside) if !has_rows => self.in_text(inside, is_address),
+                Some(inside) => self.in_text(inside, is_address),
                 None if is_secret && token.text.starts_with("0x") => {
                     self.found.push(token.start + "0x".len()..token.range().end);
                 }
-                _ => {}
+                None => {}
             }
+        }
+    }
+
+    /// SQL that stands in quotes, or has a quote that never ends, is searched from its first login on.
+    fn in_unlexed(&mut self, range: Range<usize>) {
+        let (starts, words) = words_of(&self.lower[range.clone()]);
+        if let Some(at) = self.login_starts_at(&words, &[&OPENERS[..], &["\n"]].concat()) {
+            self.in_text(range.start + starts[at]..range.end, true);
         }
     }
 
@@ -200,6 +292,24 @@ impl Finder<'_> {
         }
         self.found.extend(found.into_iter().map(|it| range.start + it.start..range.start + it.end));
     }
+}
+
+fn calls_dblink(words: &[&str]) -> bool {
+    words.windows(2).any(|pair| DBLINK.contains(&pair[0]) && pair[1] == "(")
+}
+
+/// Words, symbols and line ends, whatever quotes they stand in, and where each starts.
+fn words_of(text: &str) -> (Vec<usize>, Vec<&str>) {
+    let (mut words, mut at) = (Vec::new(), 0);
+    while let Some(first) = text[at..].chars().next() {
+        let word = text[at..].find(|c| !is_word_char(c)).unwrap_or(text.len() - at);
+        let end = at + word.max(first.len_utf8());
+        if first == '\n' || !first.is_whitespace() {
+            words.push((at, &text[at..end]));
+        }
+        at = end;
+    }
+    words.into_iter().unzip()
 }
 
 /// Whether `=` follows the name, and it is no `:variable`.
@@ -287,6 +397,8 @@ mod tests {
                 "CREATE FUNCTION f() RETURNS text AS 'SELECT dblink_connect(''host=db password=«pw» '')' LANGUAGE sql;",
                 "# From postgres://ann:«pw»@db/shop\n-- host=db password=«pw»\na: SELECT 1",
                 "CREATE ROLE ann PASSWORD '«unclosed»",
+                "DO $$ DECLARE c text := 'host=db password=«pw» '; BEGIN PERFORM dblink_exec(c, q); END $$;",
+                "-- if need be, postgres://ann:«pw»@db\na: SELECT 1 -- assert ok # as on postgres://ann:«pw»@db",
             ],
         );
     }
@@ -306,9 +418,36 @@ mod tests {
                     "CREATE TABLE t (v int) ENGINE=FEDERATED CONNECTION='mysql://ann:«pw»@db:3306/shop/t';",
                     "CREATE TABLE t (v int) ENGINE=SPIDER COMMENT='wrapper \"mysql\", password \"«pw»\"';",
                     "CREATE TABLE t (v int) ENGINE=CONNECT CONNECTION='DSN=far;PWD={«a b»};UID=ann';",
+                    "ALTER TABLE t CONNECTION = 'mysql://ann:«pw»@db/shop/t';",
                     "CREATE SERVER far FOREIGN DATA WRAPPER mysql OPTIONS (USER 'ann', PASSWORD '«pw»');",
                 ],
             );
+        }
+    }
+
+    #[test]
+    fn whatever_can_decide_a_result_stays_as_it_is() {
+        let places = [
+            "CREATE TABLE t (connection text DEFAULT '%' CHECK (connection = '%'), v text AS ('%'));",
+            "ALTER TABLE t ALTER server SET DEFAULT '%';",
+            "CREATE TABLE t AS SELECT 1 FROM u WHERE connection = '%';",
+            "CREATE VIEW v AS SELECT '%';",
+            "CREATE TYPE e AS ENUM ('%');",
+            "CREATE INDEX i ON t (v) WHERE v <> '%';",
+            "CREATE FUNCTION f(v text DEFAULT $$%$$) RETURNS text AS $$ BEGIN RETURN '%'; END $$;",
+            "CREATE FUNCTION f() RETURNS text AS 'SELECT ''%''';",
+            "DO $$ BEGIN EXECUTE 'INSERT INTO t VALUES (''%'')'; END $$;",
+            "INSERT INTO dblinks (v) VALUES ('%'), ('CREATE ROLE ann PASSWORD ''%''');",
+            "a: SELECT '%', token '%' -- assert ({%})",
+            "a: CALL p('%') -- into v; if :w = '%'",
+            "a: SET @v = '%'",
+            "a: SELECT 1\n---\nSELECT '%' -- invariant plain",
+        ];
+        for value in ["https://bot:abc@example.com", "host=db user=ann password=abc"] {
+            for server in Server::ALL {
+                places.iter().for_each(|it| assert_blots(server, &[&it.replace('%', value)]));
+            }
+            assert_blots(Mysql, &[&format!("/*!50001 CREATE VIEW v AS SELECT '{value}' */;")]);
         }
     }
 

@@ -9,6 +9,10 @@ use std::ops::Range;
 
 const BUFFER: usize = 1 << 16;
 
+/// The most of one operation, in mebibytes. Without it a missing `}` would have the whole file held.
+const MAX_SIZE: u64 = 16;
+const MAX_NESTING: usize = 1000;
+
 /// Why the stream is no history.
 pub(super) enum Problem {
     Unreadable(io::Error),
@@ -99,13 +103,17 @@ impl<'t> Iterator for Members<'t> {
     }
 }
 
-/// Bytes, one at a time. An error ends them, and is kept for whoever meets that end.
+/// Bytes, one at a time. An error or too long an operation ends them, and is kept for whoever meets that end.
 struct Bytes<'s> {
     source: &'s mut dyn Read,
     buffer: Vec<u8>,
     at: usize,
     line: usize,
     error: Option<io::Error>,
+    /// How many bytes came before the buffer, and how many before the operation that is being read.
+    passed: u64,
+    operation_start: u64,
+    is_too_long: bool,
 }
 
 impl Bytes<'_> {
@@ -116,9 +124,11 @@ impl Bytes<'_> {
 
     #[cold]
     fn refill(&mut self) -> Option<u8> {
+        self.passed += self.buffer.len() as u64;
         self.buffer.clear();
         self.at = 0;
-        if self.error.is_none() {
+        self.is_too_long |= self.passed - self.operation_start > MAX_SIZE << 20;
+        if self.error.is_none() && !self.is_too_long {
             self.error = (&mut self.source).take(BUFFER as u64).read_to_end(&mut self.buffer).err();
         }
         self.buffer.first().copied()
@@ -152,7 +162,16 @@ pub(super) struct Reader<'s> {
 impl<'s> Reader<'s> {
     pub fn new(source: &'s mut dyn Read) -> Reader<'s> {
         let buffer = Vec::with_capacity(BUFFER);
-        let mut bytes = Bytes { source, buffer, at: 0, line: 1, error: None };
+        let mut bytes = Bytes {
+            source,
+            buffer,
+            at: 0,
+            line: 1,
+            error: None,
+            passed: 0,
+            operation_start: 0,
+            is_too_long: false,
+        };
         bytes.refill();
         if bytes.buffer.starts_with("\u{feff}".as_bytes()) {
             bytes.at = 3;
@@ -164,11 +183,12 @@ impl<'s> Reader<'s> {
     /// The next operation, and the line on which it starts.
     pub fn next(&mut self) -> Result<Option<(Form<'_>, usize)>, Problem> {
         self.tokens.list.clear();
-        self.tokens.text.clear();
         let (mut line, mut is_json) = (self.bytes.line, false);
         loop {
             if self.open.is_empty() {
                 (line, is_json) = (self.bytes.line, false);
+                self.bytes.operation_start = self.bytes.passed + self.bytes.at as u64;
+                self.tokens.text.clear();
             }
             let Some(byte) = self.bytes.next() else { return self.end(line).map(|()| None) };
             let mut form = self.tokens.list.len();
@@ -181,10 +201,12 @@ impl<'s> Reader<'s> {
                 }
                 b'#' if self.bytes.peek() != Some(b'#') => {
                     self.dispatch();
+                    self.check_nesting(line)?;
                     continue;
                 }
                 b'[' | b'(' | b'{' => {
                     self.open_with(byte);
+                    self.check_nesting(line)?;
                     continue;
                 }
                 b']' | b')' | b'}' => match self.open.pop() {
@@ -216,14 +238,33 @@ impl<'s> Reader<'s> {
         Problem::At(self.bytes.line, problem)
     }
 
+    #[inline]
+    fn check_nesting(&self, line: usize) -> Result<(), Problem> {
+        if self.open.len() + self.discards.len() > MAX_NESTING {
+            let problem = format!("this operation nests more than {MAX_NESTING} deep");
+            return Err(Problem::At(line, problem));
+        }
+        Ok(())
+    }
+
     fn end(&mut self, line: usize) -> Result<(), Problem> {
-        if self.bytes.error.is_some() || !self.open.is_empty() || self.wrapper.is_some() {
+        if self.bytes.error.is_some()
+            || self.bytes.is_too_long
+            || !self.open.is_empty()
+            || self.wrapper.is_some()
+        {
             return Err(self.cut_off(line));
         }
         Ok(())
     }
 
     fn cut_off(&mut self, line: usize) -> Problem {
+        if self.bytes.is_too_long {
+            let problem = format!(
+                "this operation is over {MAX_SIZE} MiB long, or a bracket or quote is not closed"
+            );
+            return Problem::At(line, problem);
+        }
         let unclosed = Problem::At(line, "the file is cut off, or a bracket is not closed".into());
         self.bytes.error.take().map_or(unclosed, Problem::Unreadable)
     }

@@ -37,6 +37,12 @@ pub fn read(name: &str, source: &mut dyn Read) -> Result<History, Diagnostic> {
     if history.ops.is_empty() {
         return Err(Diagnostic::new(format!("{name} has no transaction that reads or writes")));
     }
+    let shows_something =
+        |txn| history.txn(txn).outcome == Outcome::Ok && !history.ops(txn).is_empty();
+    if !history.txn_ids().any(shows_something) {
+        let message = format!("in {name} no transaction that reads or writes has committed");
+        return Err(Diagnostic::new(message).with_help("without an `:ok`, any model would hold"));
+    }
     Ok(history)
 }
 
@@ -118,6 +124,7 @@ impl Loader {
             keys: Vec::new(),
             processes: Vec::new(),
             words: Vec::new(),
+            lacks_invocations: false,
         };
         Loader {
             history,
@@ -181,7 +188,11 @@ impl Loader {
                 self.running.insert(txn.process, (txn, steps));
                 return Ok(());
             }
-            (Some(_), None) => self.steps(op)?,
+            (Some(outcome), None) => {
+                self.history.lacks_invocations |=
+                    outcome != Outcome::Fail && !self.history.txns.is_empty();
+                self.steps(op)?
+            }
             (Some(_), Some((invocation, asked))) => {
                 txn.began_after = invocation.began_after;
                 self.completed(op, asked, invocation.line)?
@@ -202,10 +213,12 @@ impl Loader {
             return Ok(asked);
         }
         let done = self.steps(op)?;
-        let is_write = |step: &&Step| matches!(step, Step::Write(..));
-        let writes_agree = asked.iter().filter(is_write).eq(done.iter().filter(is_write));
-        if !asked.is_empty() && !writes_agree {
-            return Err(format!("these are not the writes that line {line} invoked"));
+        let unanswered = done.iter().map(|&step| match step {
+            Step::Read(version) => Step::Unanswered(self.history.version(version).key),
+            other => other,
+        });
+        if !asked.is_empty() && !unanswered.eq(asked) {
+            return Err(format!("these are not the reads and writes that line {line} invoked"));
         }
         Ok(done)
     }

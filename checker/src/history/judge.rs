@@ -7,7 +7,7 @@ use super::edges::Edges;
 use super::evidence::{Anomaly, Dependency, Evidence, Flaws};
 use super::model::Model;
 use super::reads::Reads;
-use super::store::{History, MicroOp, Workload};
+use super::store::{History, MicroOp, Outcome, Txn, Workload};
 use super::{lists, registers};
 use crate::anomaly::Familiar;
 use crate::anomaly::cycles::{Cycles, Shape};
@@ -26,6 +26,8 @@ pub struct Judgement {
     pub anomalies: Vec<Anomaly>,
     /// The kinds that the search gave up on.
     pub undecided: Vec<AnomalyKind>,
+    /// The orders that the file does not show in full, so that a cycle through one may be missed.
+    pub unknown_orders: Vec<ExternalOrder>,
 }
 
 /// Whether a history satisfies a model.
@@ -35,7 +37,8 @@ pub enum Validity {
     Valid,
     /// It shows something that the model forbids.
     Invalid,
-    /// The search gave up, or the model also forbids anomalies that are not looked for.
+    /// The search gave up, the file lacks an order that the model respects, or the model also forbids
+    /// anomalies that are not looked for.
     Unknown,
 }
 
@@ -61,7 +64,17 @@ pub fn judge(history: &History) -> Judgement {
     sort::by_key(&mut anomalies, |anomaly| anomaly.kind);
     let is_open = |kind: &AnomalyKind| anomalies.iter().all(|anomaly| anomaly.kind != *kind);
     let undecided = cycles.undecided.into_iter().filter(is_open).collect();
-    Judgement { anomalies, undecided }
+    Judgement { anomalies, undecided, unknown_orders: unknown_orders(history) }
+}
+
+fn unknown_orders(history: &History) -> Vec<ExternalOrder> {
+    let is_nobodys = |txn: &Txn| txn.process.is_none() && txn.outcome != Outcome::Fail;
+    let lacks_processes = history.txns.len() > 1 && history.txns.iter().any(is_nobodys);
+    let process = lacks_processes.then_some(ExternalOrder::Process);
+    process
+        .into_iter()
+        .chain(history.lacks_invocations.then_some(ExternalOrder::RealTime))
+        .collect()
 }
 
 /// A kind with process or real-time edges is looked for only if it would rule out a model that the
@@ -145,7 +158,8 @@ impl Judgement {
     }
 
     fn proves(&self, model: Model) -> bool {
-        let is_in_doubt = self.undecided.iter().any(|kind| model.forbids(*kind));
+        let is_in_doubt = self.undecided.iter().any(|kind| model.forbids(*kind))
+            || model.order().is_some_and(|order| self.unknown_orders.contains(&order));
         model.is_decidable() && !is_in_doubt && !self.violates(model)
     }
 }

@@ -132,6 +132,11 @@ impl Model {
         self.0.is_decidable
     }
 
+    /// The order that it respects, beside the dependencies.
+    pub fn order(self) -> Option<ExternalOrder> {
+        self.0.order
+    }
+
     /// Whether no history with such an anomaly satisfies it.
     pub fn forbids(self, kind: AnomalyKind) -> bool {
         self.0.forbids.contains(&kind.phenomenon) && kind.against <= self.0.order

@@ -190,6 +190,8 @@ pub struct History {
     pub(super) keys: Vec<Key>,
     pub(super) processes: Vec<Atom>,
     pub(super) words: Vec<String>,
+    /// Whether a transaction that may have committed after another has no invocation in the file.
+    pub(super) lacks_invocations: bool,
 }
 
 impl History {

@@ -54,3 +54,13 @@ fn no_output_repeats_a_password_of_a_dump() {
         assert!(printed.contains(shown) && !printed.contains("hunter2"), "{printed}");
     }
 }
+
+#[test]
+fn a_value_that_looks_like_a_password_keeps_its_result() {
+    let scenario = "CREATE TABLE hooks (id int, url text DEFAULT 'https://bot:abc@example.com');
+INSERT INTO hooks (id) VALUES (1);
+---
+a: SELECT url FROM hooks -- assert ({https://bot:abc@example.com})";
+    let ran = Desk::with("hooks.sql", scenario).simdb("run hooks.sql -f json");
+    assert!(ran.code == 0 && format!("{ran:?}").contains("bot:abc@"), "{ran:?}");
+}

@@ -7,7 +7,7 @@ use simdb_models::script::Sql;
 
 use super::lexer::{Token, find_outer, is_at, is_before};
 use super::statement::Definition;
-use super::{Guard, Refusal};
+use super::{Guard, Refusal, words};
 
 const NOT_LOGGED: &str = "temp temporary unlogged";
 
@@ -65,10 +65,7 @@ impl Guard {
         &self,
         mut scenario: impl Iterator<Item = &'s Sql> + Clone,
     ) -> Result<(), Diagnostic> {
-        let has = |sql: &Sql, wanted: &str| {
-            let mut words = sql.text.split(|c: char| !c.is_alphanumeric() && c != '_');
-            words.any(|word| word.eq_ignore_ascii_case(wanted))
-        };
+        let has = |sql: &Sql, wanted: &str| words(&sql.text).any(|word| word == wanted);
         let at_risk = self.unlogged
             && self.version >= LOGS_PARTITIONED_TABLES
             && scenario.clone().any(|sql| has(sql, "table") && has(sql, "partition"));

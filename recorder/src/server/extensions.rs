@@ -85,6 +85,14 @@ impl Extensions {
         Ok(all)
     }
 
+    /// Those that a scenario with these words may create, and that the database lacks.
+    pub fn to_create(&self, words: &BTreeSet<String>) -> Vec<&'static str> {
+        let is_named =
+            |name: &&str| name.split('-').chain(["extension"]).all(|it| words.contains(it));
+        let is_lacking = |name: &&str| self.members.iter().all(|member| member.extension != *name);
+        EXTENSIONS.split(' ').filter(is_named).filter(is_lacking).collect()
+    }
+
     /// The stand-ins for a scenario that has these words, and defines these routines itself. A dump of
     /// one schema uses an extension without creating it.
     pub fn stand_ins(&self, words: &BTreeSet<String>, routines: &HashSet<String>) -> Vec<String> {

@@ -340,10 +340,14 @@ impl Verifier<'_> {
         self.list(&deviations);
         if deviations.is_empty() {
             return Ok((Agreement::Disagrees, difference));
-        } else if raced && self.searches.is_outcome_of_other_plans(observation)? {
-            return Ok((Agreement::OtherPath, difference));
         }
         Ok(match plans::judge(engine, (observation, difference.clone()), &deviations)? {
+            // That search does not say whether the plans were the server's.
+            (Agreement::Disagrees, _)
+                if raced && self.searches.is_outcome_of_other_plans(observation)? =>
+            {
+                (Agreement::Skipped, difference)
+            }
             // What one order of whole statements leaves over says little of a race.
             (agreement, _) if raced => (agreement, difference),
             judged => judged,

@@ -129,7 +129,7 @@ pub fn deviations_in_place(
 }
 
 /// `plan_of` gives EXPLAIN's rows for the step at a position, if the server has any.
-fn compare(
+pub fn compare(
     engine: &Engine,
     mut plan_of: impl FnMut(usize) -> Result<Option<Vec<TextRow>>, Error>,
 ) -> Result<Vec<Deviation>, Error> {

@@ -29,34 +29,32 @@ pub fn judge(
     (observation, difference): (&Observation, Difference),
     deviations: &[Deviation],
 ) -> Result<(Agreement, Difference), Diagnostic> {
-    let follows = |engine: &Engine| deviations.iter().filter(|it| takes(engine, it)).count();
     let start = fresh.start(Detail::Nothing)?;
     // A search leaves out plans that change nothing, unless it is pinned to them.
     let kinds = Statistics::ALL.chunks(1).chain([&Statistics::ALL[..]]);
     let others = kinds.flat_map(|kinds| fresh.plannings(&start, kinds)).flatten();
-    let is_in_reach = could_cause(fresh, deviations, (observation, &difference));
     let mut unchanged = fresh.assumed_paths();
     let statement_of = |it: &Deviation| fresh.program().step(it.step).statement;
     unchanged.retain(|path| {
         deviations.iter().all(|it| (statement_of(it), it.table) != (path.statement, path.table))
     });
+    let is_the_servers = |engine: &Engine| {
+        let paths = engine.assumed_paths();
+        deviations.iter().all(|it| takes(engine, it))
+            && unchanged.iter().all(|it| paths.contains(it))
+    };
     let mut on_its_plans = None;
-    for engine in hinted(fresh, deviations).into_iter().chain(others) {
-        let (followed, paths) = (follows(&engine), engine.assumed_paths());
-        let is_the_servers =
-            followed == deviations.len() && unchanged.iter().all(|it| paths.contains(it));
-        if !is_the_servers && (followed == 0 || !is_in_reach) {
-            continue;
-        }
+    for engine in hinted(fresh, deviations).into_iter().chain(others).filter(is_the_servers) {
         match trace::compare_on(observation, Arc::new(engine), Edges::default())?.difference {
             None => return Ok((Agreement::OtherPath, difference)),
-            Some(rest) if is_the_servers => _ = on_its_plans.get_or_insert(rest),
-            Some(_) => {}
+            Some(rest) => _ = on_its_plans.get_or_insert(rest),
         }
     }
     Ok(match on_its_plans {
         Some(rest) => (Agreement::Disagrees, rest),
-        None if is_in_reach => (Agreement::Skipped, difference),
+        None if could_cause(fresh, deviations, (observation, &difference)) => {
+            (Agreement::Skipped, difference)
+        }
         None => (Agreement::Disagrees, difference),
     })
 }
@@ -143,5 +141,66 @@ fn could_cause(
             tables.iter().any(|table| program.schema.table(*table).name == *name)
         }
         Difference::Invariants(_) | Difference::Order(_) => !reached.is_empty(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use simdb_checker::schedule::Simulation;
+    use simdb_checker::surroundings::Time;
+    use simdb_checker::trace::{Model, Scope, Variables};
+    use simdb_models::profile::Server;
+    use simdb_models::target::Target;
+
+    use super::super::paths::compare;
+    use super::*;
+
+    /// The verdict on a run in which `b` fails to commit, if EXPLAIN shows these steps to scan the table.
+    /// It fails only if both updates do.
+    fn verdict(scanning: &[usize]) -> Agreement {
+        let scenario = "CREATE TABLE t (id int PRIMARY KEY, v int);
+            INSERT INTO t VALUES (1, 0), (2, 0);
+            ---
+            a: BEGIN
+            b: BEGIN
+            a: UPDATE t SET v = 1 WHERE id = 1
+            b: UPDATE t SET v = 1 WHERE id = 2
+            a: COMMIT
+            b: COMMIT";
+        let script =
+            simdb_scenarios::file::parse("test", scenario, Server::Postgres).unwrap().remove(0);
+        let target = Target::parse("postgres:serializable").unwrap();
+        let simulation = Simulation::new(&script, target, Edges::default()).unwrap();
+        let mut steps: Vec<_> = (1..=5)
+            .zip(["a", "b"].iter().cycle())
+            .map(|(step, client)| json!({"step": step, "client": client, "status": "ok"}))
+            .collect();
+        steps.push(json!({"step": 6, "client": "b", "status": "error", "error": "40001"}));
+        let trace = json!({
+            "engine": "postgres", "isolation": "serializable", "order": [1, 2, 3, 4, 5, 6],
+            "steps": steps, "final": {}, "violated": [],
+        });
+        let observation = Observation {
+            script,
+            server: String::new(),
+            model: Model::of(Server::Postgres, "", &Variables::new()),
+            trace: serde_json::from_value(trace).unwrap(),
+            time: Time::Moving,
+            scope: Scope { effects: false, ..Scope::WHOLE },
+        };
+        let scan = json!([{"Plan": {"Node Type": "Seq Scan", "Relation Name": "t"}}]).to_string();
+        let plan_of = |at| Ok(scanning.contains(&(at + 1)).then(|| vec![vec![Some(scan.clone())]]));
+        let deviations = compare(simulation.engine(), plan_of).unwrap();
+        let comparison = trace::compare(&observation, target, Edges::default()).unwrap();
+        judge(simulation.engine(), (&observation, comparison.difference.unwrap()), &deviations)
+            .unwrap()
+            .0
+    }
+
+    #[test]
+    fn only_the_servers_own_plans_excuse() {
+        assert_eq!(verdict(&[3, 4]), Agreement::OtherPath);
+        assert_eq!(verdict(&[3]), Agreement::Skipped);
     }
 }

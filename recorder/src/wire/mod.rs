@@ -61,6 +61,14 @@ impl Answer {
 }
 
 impl Failure {
+    /// Whether the server has no such table, column, function or variable. One that it only withholds
+    /// is not absent.
+    pub fn is_absence(&self) -> bool {
+        const POSTGRES: [&str; 4] = ["42P01", "42703", "42883", "42704"];
+        const MYSQL: [&str; 5] = ["1146", "1109", "1054", "1305", "1193"];
+        matches!(self, Failure::Sql { code, .. } if POSTGRES.contains(&&**code) || MYSQL.contains(&&**code))
+    }
+
     /// A driver's error with its causes, which is where "connection refused" is.
     fn lost(error: &dyn std::error::Error) -> Failure {
         let causes = std::iter::successors(Some(error), |error| error.source());

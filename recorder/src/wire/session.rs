@@ -171,10 +171,19 @@ impl Session {
         Ok(self.query(sql)?.into_iter().filter_map(|row| row.into_iter().next()?).collect())
     }
 
-    /// The same, or nothing if the server refuses the query.
+    /// The same, or nothing if the server lacks what the query names.
     pub fn optional_column(&self, sql: &str) -> Result<Vec<String>, Error> {
-        let rows = self.attempt(sql)?.unwrap_or_default().rows.unwrap_or_default();
-        Ok(rows.into_iter().filter_map(|row| row.into_iter().next()?).collect())
+        self.column_unless_withheld(sql)?.map_err(|why| Error::refused(sql, &why))
+    }
+
+    /// The same, for a caller who has a safe way on when the server will not say.
+    pub fn column_unless_withheld(&self, sql: &str) -> Result<Result<Vec<String>, Failure>, Error> {
+        let rows = match self.attempt(sql)? {
+            Ok(answer) => answer.rows.unwrap_or_default(),
+            Err(why) if why.is_absence() => Vec::new(),
+            Err(why) => return Ok(Err(why)),
+        };
+        Ok(Ok(rows.into_iter().filter_map(|row| row.into_iter().next()?).collect()))
     }
 
     /// The one value that a query of the recorder's own gives, or an empty string if it gives none.

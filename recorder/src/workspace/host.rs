@@ -6,7 +6,7 @@ use crate::Error;
 use crate::wire::Session;
 
 /// A server that only speaks the protocol may lack a catalogue or a setting. It then lacks the feature
-/// too, so the questions about those may fail.
+/// too. But a question that fails for any other reason has no answer, and the worse one is assumed.
 pub trait Host: Send {
     /// The product and its release, from what `version()` gives.
     fn identify(&self, version: &str) -> (Server, String);
@@ -42,6 +42,9 @@ pub trait Host: Send {
     fn claim(&self, keeper: &Session, schema: &str) -> Result<(), Error>;
 
     fn is_claimed(&self, keeper: &Session, schema: &str) -> Result<bool, Error>;
+
+    /// An object of the user's that would go with `schema`, if that holds an extension.
+    fn user_of_extensions(&self, keeper: &Session, schema: &str) -> Result<Option<String>, Error>;
 
     /// Why it would do harm to drop a dead run's schema.
     fn objection_to_dropping(

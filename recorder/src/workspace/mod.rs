@@ -6,12 +6,14 @@
 //! name              a name that only simdb would choose
 //! host              what a workspace needs of a server
 //!   postgres, mysql   the checks that keep scratch work from replicas, and the SQL
+//! extensions        a database holds each once, so runs take turns
 //! leftovers         the schemas of runs that were killed
 //! ```
 //!
 //! One session, the keeper, does all of this. It also *claims* the schema, by a lock that the server
 //! frees when the process dies. That tells a live run's schema from a dead one's.
 
+mod extensions;
 mod host;
 mod leftovers;
 mod mysql;
@@ -47,6 +49,8 @@ pub struct Workspace {
     keeper: Session,
     /// Whether the schema may exist.
     made: bool,
+    /// The extensions that it is this run's turn to have.
+    turns: Vec<&'static str>,
 }
 
 impl Workspace {
@@ -70,7 +74,17 @@ impl Workspace {
             Protocol::Mysql => Box::new(mysql::Mysql::enter(&keeper, &mut login, options)?),
         };
         let (engine, version) = host.identify(&keeper.value("SELECT version()")?);
-        Ok(Workspace { engine, version, notes, unlogged: false, host, login, keeper, made: false })
+        Ok(Workspace {
+            engine,
+            version,
+            notes,
+            unlogged: false,
+            host,
+            login,
+            keeper,
+            made: false,
+            turns: Vec::new(),
+        })
     }
 
     /// The name of the scratch schema.
@@ -94,8 +108,18 @@ impl Workspace {
     pub fn create(&mut self, collation: Option<&str>) -> Result<(), Error> {
         // A replica or an event trigger may have come since the last time.
         self.host.check_safety(&self.keeper)?;
-        if !std::mem::replace(&mut self.made, true) {
+        if !self.unlogged && self.host.needs_unlogged(&self.keeper)? {
+            let message =
+                "since simdb connected, its tables have come within reach of logical replication";
+            let help = "run it again, and it makes them UNLOGGED";
+            return Err(Error::Server(Diagnostic::environment(message).with_help(help)));
+        }
+        if !self.made {
             self.host.claim(&self.keeper, self.name())?;
+            self.made = true;
+        }
+        if let Some(refusal) = self.refusal_to_drop()? {
+            return Err(refusal);
         }
         let name = self.name();
         self.run_bulk(&format!(
@@ -120,22 +144,33 @@ impl Workspace {
         if !std::mem::take(&mut self.made) {
             return Ok(());
         }
-        self.drop_with_new_keeper().map_err(|error| {
-            let why = error.into_diagnostic().message;
-            let help = format!("run `simdb clean`, or {}", self.host.drop_schema(self.name()));
-            let message = format!("{why}; the scratch schema may be left behind");
-            Error::Server(Diagnostic::environment(message).with_help(help))
-        })
+        self.drop_with_new_keeper()
+            .unwrap_or_else(|error| {
+                let why = error.into_diagnostic().message;
+                let help = format!("run `simdb clean`, or {}", self.host.drop_schema(self.name()));
+                let message = format!("{why}; the scratch schema may be left behind");
+                Some(Error::Server(Diagnostic::environment(message).with_help(help)))
+            })
+            .map_or(Ok(()), Err)
     }
 
-    /// The old keeper may be dead or busy.
-    fn drop_with_new_keeper(&mut self) -> Result<(), Error> {
+    /// The old keeper may be dead or busy. It gives the refusal, if the schema must stay.
+    fn drop_with_new_keeper(&mut self) -> Result<Option<Error>, Error> {
         self.keeper = Session::open(&self.login, false)?;
+        self.turns.clear();
         self.evict(self.name())?;
-        self.run_bulk(&self.host.drop_schema(self.name()))
+        let refusal = self.refusal_to_drop()?;
+        if refusal.is_none() {
+            self.run_bulk(&self.host.drop_schema(self.name()))?;
+        }
+        Ok(refusal)
     }
 
     fn evict(&self, schema: &str) -> Result<(), Error> {
+        // Sessions that cannot be seen end by themselves, and the DROP waits for those that matter.
+        if self.keeper.attempt(&self.host.list_sessions(schema))?.is_err() {
+            return Ok(());
+        }
         self.await_sessions(schema, |sessions| {
             for &session in sessions {
                 // It may have ended by itself meanwhile.

@@ -215,7 +215,12 @@ impl Host for Mysql {
     }
 
     fn is_claimed(&self, keeper: &Session, schema: &str) -> Result<bool, Error> {
-        Ok(keeper.optional_column(&format!("SELECT IS_FREE_LOCK('{schema}')"))? != ["1"])
+        let is_free = keeper.column_unless_withheld(&format!("SELECT IS_FREE_LOCK('{schema}')"))?;
+        Ok(!is_free.is_ok_and(|is_free| is_free == ["1"]))
+    }
+
+    fn user_of_extensions(&self, _: &Session, _: &str) -> Result<Option<String>, Error> {
+        Ok(None)
     }
 
     fn objection_to_dropping(&self, keeper: &Session, _: &str) -> Result<Option<String>, Error> {

@@ -13,7 +13,7 @@ use simdb_models::profile::Server;
 
 use super::host::Host;
 use super::name;
-use crate::wire::{Failure, Login, Session};
+use crate::wire::{Login, Session};
 use crate::{Error, Options};
 
 /// Unlike `session_replication_role`, this leaves foreign keys and triggers on. It came in release 17.
@@ -59,10 +59,11 @@ impl Postgres {
         if !self.fears_event_triggers {
             return Ok(None);
         }
-        let first = keeper.optional_column(EVENT_TRIGGERS)?.into_iter().next();
-        Ok(first.map(|name| {
-            format!("the event trigger {name} would run for simdb's DDL, and may copy it to other servers")
-        }))
+        let risk = "would run for simdb's DDL, and may copy it to other servers";
+        Ok(match keeper.column_unless_withheld(EVENT_TRIGGERS)? {
+            Ok(names) => names.first().map(|name| format!("the event trigger {name} {risk}")),
+            Err(why) => Some(format!("simdb cannot see whether an event trigger {risk}: {why}")),
+        })
     }
 }
 
@@ -108,8 +109,10 @@ impl Host for Postgres {
     }
 
     fn needs_unlogged(&self, keeper: &Session) -> Result<bool, Error> {
-        Ok(!self.allows_replication && !keeper.optional_column(DECODABLE)?.is_empty()
-            || !keeper.optional_column(PUBLISHES_ALL)?.is_empty())
+        let may_have = |sign| {
+            keeper.column_unless_withheld(sign).map(|rows| !rows.is_ok_and(|rows| rows.is_empty()))
+        };
+        Ok(!self.allows_replication && may_have(DECODABLE)? || may_have(PUBLISHES_ALL)?)
     }
 
     fn create_schema(&self, schema: &str, _: Option<&str>) -> String {
@@ -126,7 +129,7 @@ impl Host for Postgres {
 
     fn list_sessions(&self, schema: &str) -> String {
         format!(
-            "SELECT pid FROM pg_stat_activity WHERE application_name = '{schema}' AND pid <> pg_backend_pid()"
+            "SELECT pid FROM pg_stat_get_activity(NULL) WHERE application_name = '{schema}' AND pid <> pg_backend_pid()"
         )
     }
 
@@ -147,22 +150,31 @@ impl Host for Postgres {
         // With the keeper would go its claim.
         keeper.attempt("SET idle_session_timeout = 0")?.ok();
         let (high, low) = claim_key(schema);
-        keeper.attempt(&format!("SELECT pg_advisory_lock_shared({high}, {low})")).map(drop)
+        keeper.optional_column(&format!("SELECT pg_advisory_lock_shared({high}, {low})")).map(drop)
     }
 
     /// It takes the lock itself for a moment, so that a server whose `pg_locks` shows no claims counts
     /// every schema as in use.
     fn is_claimed(&self, keeper: &Session, schema: &str) -> Result<bool, Error> {
         let (high, low) = claim_key(schema);
-        let holders = keeper.optional_column(&format!(
+        let holders = keeper.column_unless_withheld(&format!(
             "SELECT pg_advisory_xact_lock_shared({high}, {low}); SELECT pid FROM pg_locks \
              WHERE locktype = 'advisory' AND classid = {high} AND objid = {low} AND objsubid = 2"
         ))?;
-        Ok(holders != [keeper.id.to_string()])
+        Ok(!holders.is_ok_and(|holders| holders == [keeper.id.to_string()]))
     }
 
-    /// CASCADE would take a user's column or view with it, such as one that came to use the type of an
-    /// extension in the scratch schema.
+    fn user_of_extensions(&self, keeper: &Session, schema: &str) -> Result<Option<String>, Error> {
+        let extensions = keeper.column_unless_withheld(&format!(
+            "SELECT extname FROM pg_extension JOIN pg_namespace ON extnamespace = pg_namespace.oid \
+             WHERE nspname = '{schema}'"
+        ))?;
+        match extensions {
+            Ok(extensions) if extensions.is_empty() => Ok(None),
+            _ => dependent(keeper, schema),
+        }
+    }
+
     fn objection_to_dropping(
         &self,
         keeper: &Session,
@@ -175,20 +187,24 @@ impl Host for Postgres {
         if let Some(owner) = owner.first() {
             return Ok(Some(format!("it belongs to the role {owner}")));
         }
-        // An identity names the schema of the object, or of its table. Ids below 16384 are built in.
-        let dependent = keeper.attempt(&format!(
-            "SELECT user_of.type || ' ' || user_of.identity FROM pg_depend, \
-               pg_identify_object(refclassid, refobjid, 0) AS used, \
-               pg_identify_object(classid, objid, objsubid) AS user_of \
-             WHERE deptype = 'n' AND refobjid >= 16384 AND used.schema = '{schema}' \
-               AND user_of.schema IS DISTINCT FROM '{schema}' AND user_of.identity NOT LIKE 'pg\\_temp%' \
-               AND (user_of.schema IS NOT NULL OR strpos(user_of.identity, '{schema}.') = 0) ORDER BY 1"
-        ))?;
-        let dependent =
-            dependent.map_err(|why: Failure| Error::refused("SELECT FROM pg_depend", &why))?;
-        match dependent.first_cell() {
+        match dependent(keeper, schema)? {
             Some(object) => Ok(Some(format!("the {object} depends on it"))),
             None => self.event_trigger(keeper),
         }
     }
+}
+
+/// An object of the user's that CASCADE would take with the schema, such as a column that has come to use
+/// the type of an extension there.
+fn dependent(keeper: &Session, schema: &str) -> Result<Option<String>, Error> {
+    // An identity names the schema of the object, or of its table. Ids below 16384 are built in.
+    let dependents = keeper.column(&format!(
+        "SELECT user_of.type || ' ' || user_of.identity FROM pg_depend, \
+           pg_identify_object(refclassid, refobjid, 0) AS used, \
+           pg_identify_object(classid, objid, objsubid) AS user_of \
+         WHERE deptype = 'n' AND refobjid >= 16384 AND used.schema = '{schema}' \
+           AND user_of.schema IS DISTINCT FROM '{schema}' AND user_of.identity !~ '(^| )pg_temp[_0-9]*[.]' \
+           AND (user_of.schema IS NOT NULL OR strpos(user_of.identity, '{schema}.') = 0) ORDER BY 1"
+    ))?;
+    Ok(dependents.into_iter().next())
 }

@@ -12,6 +12,12 @@ fn psql_connects(url: &url::Url) -> bool {
     Command::new(psql).args(["-Xwc", "", url.as_str()]).output().unwrap().status.success()
 }
 
+fn present(live: &Live, certificate: &str) {
+    live.admin(&format!("ALTER SYSTEM SET ssl_cert_file = '{certificate}'"));
+    live.admin("SELECT pg_reload_conf()");
+    eventually("the server reloads", || live.admin("SHOW ssl_cert_file") == [certificate]);
+}
+
 #[test]
 #[ignore = "needs real servers"]
 fn each_certificate_gets_psqls_verdict() {
@@ -33,11 +39,7 @@ fn each_certificate_gets_psqls_verdict() {
     ] {
         let [certificate, authority] =
             [certificate, authority].map(|name| data_file(&format!("{name}.pem")));
-        spare.admin(&format!("ALTER SYSTEM SET ssl_cert_file = '{certificate}'"));
-        spare.admin("SELECT pg_reload_conf()");
-        eventually("the server reloads", || {
-            spare.admin("SHOW ssl_cert_file") == [certificate.as_str()]
-        });
+        present(&spare, &certificate);
         let mut url = spare.url.clone();
         url.set_host(Some(host)).unwrap();
         url.set_query(Some(&format!("{mode}&sslrootcert={authority}")));
@@ -122,4 +124,22 @@ fn a_connection_can_be_lost_whatever_it_runs_over() {
             );
         }
     }
+}
+
+/// The authority may sign only for `example.com`, and has signed the Common Name `localhost`.
+#[test]
+#[ignore = "needs real servers"]
+fn a_common_name_does_not_get_round_an_authoritys_constraints() {
+    let live = Live::take(Server::Postgres);
+    let spare = live.spare();
+    present(&spare, &data_file("outsider.pem"));
+    let [chain, name] = ["verify-ca", "verify-full"].map(|mode| {
+        let mut url = spare.url.clone();
+        url.set_host(Some("localhost")).unwrap();
+        url.set_query(Some(&format!("sslmode={mode}&sslrootcert={}", data_file("ca.pem"))));
+        connect(&url).err()
+    });
+    present(&spare, &data_file("chained.pem"));
+    assert_eq!(chain, None);
+    assert!(name.unwrap().contains("not valid for"));
 }

@@ -2,6 +2,7 @@
 
 use simdb_models::profile::Server;
 use simdb_models::target::Level;
+use simdb_recorder::stress::{Plan, Stress};
 use simdb_recorder::{Allow, Options, Recorder};
 
 use crate::servers::{Live, assert_deadlock, connect, eventually, results};
@@ -95,6 +96,41 @@ fn event_triggers_are_kept_from_firing_or_the_database_is_refused() {
         assert!(!has_fired());
         live.admin("DROP FUNCTION copy_ddl CASCADE; DROP SEQUENCE copied");
     });
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_catalogue_that_is_withheld_is_not_taken_to_be_empty() {
+    let live = Live::take(Server::Postgres);
+    live.with_user("", |url| {
+        live.admin("GRANT CREATE ON DATABASE postgres TO guest");
+        // Whether its table is logged.
+        let stress_without = |catalogue: &str| {
+            live.admin(&format!("REVOKE SELECT ON {catalogue} FROM PUBLIC"));
+            let stress = Stress::prepare(url.as_str(), Options::default(), Plan::default());
+            live.admin(&format!("GRANT SELECT ON {catalogue} TO PUBLIC"));
+            let persistence = "SELECT relpersistence FROM pg_class \
+                WHERE relkind = 'r' AND relnamespace::regnamespace::text LIKE 'simdb%'";
+            stress.map(|_stress| live.admin(persistence).concat()).map_err(|why| why.to_string())
+        };
+        assert_eq!(stress_without("pg_stat_activity").unwrap(), "p");
+        assert_eq!(stress_without("pg_publication").unwrap(), "u");
+        assert_eq!(stress_without("pg_settings").unwrap(), "u");
+        let refusal = stress_without("pg_event_trigger").unwrap_err();
+        assert!(refusal.contains("cannot see whether an event trigger"), "{refusal}");
+    });
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_publication_that_comes_between_two_schedules_is_noticed() {
+    let live = Live::take(Server::Postgres);
+    let (mut recorder, script) = (live.recorder(), live.built_in("p4"));
+    recorder.record(&script, Level::ReadCommitted, &[]).unwrap();
+    live.admin("CREATE PUBLICATION late FOR ALL TABLES");
+    let second = recorder.record(&script, Level::ReadCommitted, &[]);
+    live.admin("DROP PUBLICATION late");
+    assert!(second.unwrap_err().to_string().contains("within reach of logical replication"));
 }
 
 /// The replica takes every table named `t`, and so not the CREATE DATABASE of a scratch one.

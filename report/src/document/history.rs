@@ -2,6 +2,7 @@
 
 use simdb_checker::history::{Anomaly, History, Judgement, Model, Outcome, Validity, Workload};
 use simdb_models::sort;
+use simdb_models::symptom::ExternalOrder;
 
 use super::{Document, Exhibit};
 use crate::sentences::kind_name;
@@ -45,6 +46,7 @@ fn verdict(judgement: &Judgement, model: Model) -> Line {
     let kinds = judgement.anomalies.iter().map(|anomaly| anomaly.kind);
     let (forbidden, allowed): (Vec<_>, Vec<_>) = kinds.partition(|kind| model.forbids(*kind));
     let doubts: Vec<_> = judgement.undecided.iter().filter(|kind| model.forbids(**kind)).collect();
+    let unknown_order = model.order().filter(|order| judgement.unknown_orders.contains(order));
     match judgement.validity(model) {
         Validity::Invalid => Tone::Bad
             .of(format!("The history violates {model}: it shows {}.", series(forbidden, "and"))),
@@ -55,6 +57,15 @@ fn verdict(judgement: &Judgement, model: Model) -> Line {
             "The history satisfies {model}. It shows {}, which that model allows.",
             series(allowed, "and")
         )),
+        Validity::Unknown if let Some(order) = unknown_order => {
+            let lack = match order {
+                ExternalOrder::Process => "a `:process`, to show who ran it",
+                ExternalOrder::RealTime => "an `:invoke`, to show when it began",
+            };
+            Tone::Wait.of(format!(
+                "Cannot tell whether the history satisfies {model}: not every transaction has {lack}."
+            ))
+        }
         Validity::Unknown if doubts.is_empty() => Tone::Wait.of(format!(
             "Cannot tell whether the history satisfies {model}, which also forbids anomalies that \
              simdb does not look for."

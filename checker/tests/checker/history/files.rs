@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use simdb_checker::history::{self, Outcome, is_history, judge};
+use simdb_checker::history::{self, Model, Outcome, Validity, is_history, judge};
 
 use super::{kinds, read};
 
@@ -72,7 +72,12 @@ fn a_history_that_breaks_an_assumption_is_refused_at_its_line() {
         ("{:type :ok :value [[:cas :x [1 2]]]}", "only list-append and rw-register"),
         ("{:type :ok :f :read :value 3}", "only list-append and rw-register"),
         ("{:type :invoke :process 7} {:type :invoke :process 7}", "still running what line 5"),
-        ("{:type :invoke :value [[:append :z 1]]} {:type :ok}", "not the writes that line 5"),
+        ("{:type :invoke :value [[:append :z 1]]} {:type :ok}", "that line 5 invoked"),
+        ("{:type :invoke :value [[:r :z nil]]} {:type :ok}", "that line 5 invoked"),
+        (
+            "{:type :invoke :value [[:r :z nil]]} {:type :ok :value [[:r :x nil]]}",
+            "that line 5 invoked",
+        ),
         ("{:type :ok :index 9} {:type :ok :index 8}", "index 8 follows 9"),
         ("{:type :done}", "needs a `:type`"),
         ("{:type :ok :type :fail}", "a key twice"),
@@ -83,7 +88,8 @@ fn a_history_that_breaks_an_assumption_is_refused_at_its_line() {
         ("{:type :ok :error \"one\ntwo", "cut off"),
         ("[", "cut off"),
         ("\u{1f}", "not UTF-8 text"),
-        (&"[".repeat(1_000_000), "cut off"),
+        (&"[".repeat(1_000_000), "nests more than 1000 deep"),
+        (&"#_".repeat(1_000_000), "nests more than 1000 deep"),
     ] {
         let message = read(&format!("{READ_SKEW}{last}")).unwrap_err().message;
         assert!(message.starts_with("h.edn:5: ") && message.contains(problem), "{message}");
@@ -110,4 +116,39 @@ fn an_error_while_reading_is_not_taken_for_the_end() {
     }
     let error = history::read("h.edn", &mut READ_SKEW.as_bytes().chain(Broken)).unwrap_err();
     assert_eq!(error.message, "cannot read h.edn: the disk failed");
+}
+
+#[test]
+fn a_history_in_which_nothing_committed_is_refused() {
+    for outcome in [":fail", ":info"] {
+        let text = READ_SKEW.replace(":ok", outcome) + "{:type :ok :value []}";
+        assert!(read(&text).unwrap_err().message.ends_with("reads or writes has committed"));
+    }
+}
+
+/// Each source is endless.
+#[test]
+fn an_operation_that_never_ends_is_refused_at_its_line() {
+    for (start, filler) in [("{:type :ok ", b' '), ("{\"type\": \"", b'a')] {
+        let start = format!("{READ_SKEW}{start}");
+        let mut source = start.as_bytes().chain(io::repeat(filler));
+        let message = history::read("h.edn", &mut source).unwrap_err().message;
+        assert!(message.starts_with("h.edn:5: this operation is over 16 MiB"), "{message}");
+    }
+}
+
+#[test]
+fn a_model_is_not_said_to_hold_without_the_order_that_it_respects() {
+    use Validity::{Invalid, Unknown, Valid};
+    let verdicts = |[writer, reader]: [&str; 2]| {
+        let text = format!(
+            "{{:type :ok {writer} :value [[:append :x 1]]}} {{:type :ok {reader} :value [[:r :x []]]}}"
+        );
+        let judgement = judge(&read(&text).unwrap());
+        ["serializable", "strong-session-serializable", "strict-serializable"]
+            .map(|name| judgement.validity(Model::parse(name).unwrap()))
+    };
+    assert_eq!(verdicts(["", ""]), [Valid, Unknown, Unknown]);
+    assert_eq!(verdicts([":process 0", ":process 1"]), [Valid, Valid, Unknown]);
+    assert_eq!(verdicts([":process 0", ":process 0"]), [Valid, Invalid, Invalid]);
 }

@@ -241,6 +241,9 @@ fn compare(family: Family) {
     let mut verdicts = HashSet::new();
     for seed in 0..CASES {
         let case = Case::random(family, &mut Rng::with_seed(seed));
+        if case.txns.iter().all(|txn| txn.outcome != Outcome::Ok) {
+            continue;
+        }
         let judgement = judge(&read(&case.edn()).unwrap());
         assert_cycles_are_simple(&judgement);
         let is_internal =

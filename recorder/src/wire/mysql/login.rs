@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use mysql_common::constants::CapabilityFlags;
+use mysql_common::crypto::der::parse_pub_key_pkcs1;
+use mysql_common::crypto::rsa::{GetRandom, Pkcs1OaepPadding, PublicKey};
 use mysql_common::io::ParseBuf;
 use mysql_common::packets::{
     AuthPlugin, AuthSwitchRequest, HandshakePacket, HandshakeResponse, SslRequest,
@@ -10,8 +12,12 @@ use mysql_common::packets::{
 use mysql_common::proto::MySerialize;
 use mysql_common::proto::sync_framed::MySyncFramed;
 use mysql_common::scramble::{scramble_native, scramble_sha256};
-use rustls::pki_types::ServerName;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{ServerName, SubjectPublicKeyInfoDer};
 use rustls::{ClientConnection, StreamOwned};
+use x509_cert::der::Decode;
+use x509_cert::der::asn1::UintRef;
+use x509_cert::spki::SubjectPublicKeyInfoRef;
 
 use super::{Client, MAX_PACKET, OK, Stream};
 use crate::wire::address::{Address, Endpoint, TlsMode};
@@ -30,6 +36,9 @@ const CAPABILITIES: CapabilityFlags = CapabilityFlags::CLIENT_PROTOCOL_41
 
 const UTF8MB4_GENERAL_CI: u8 = 45;
 const NONCE_LENGTH: usize = 20;
+
+/// What the padding adds to a message: two SHA-1 hashes and two bytes.
+const OAEP_OVERHEAD: usize = 42;
 
 /// The first byte of a packet that goes on with a plug-in's exchange, and of one that starts another's.
 const MORE: u8 = 0x01;
@@ -176,11 +185,52 @@ impl Exchange<'_> {
                 self.client.receive()?.strip_prefix(&[MORE]).ok_or_else(super::garbled)?.to_vec()
             }
         };
-        // `encrypt` panics on anything else.
-        if !String::from_utf8_lossy(&key).contains("PUBLIC KEY-----") {
-            return Err(Failure::Lost("the server's RSA key is not a public key in PEM".into()));
-        }
         let salted = self.password().into_iter().zip(self.nonce.iter().cycle()).map(|(a, b)| a ^ b);
-        Ok(mysql_common::crypto::encrypt(&salted.collect::<Vec<_>>(), &key))
+        encrypt(&salted.collect::<Vec<_>>(), &key).map_err(|problem| {
+            let file = self.address.server_key.as_ref().map(|it| format!(" in {}", it.display()));
+            Failure::Lost(format!("the server's RSA key{} {problem}", file.unwrap_or_default()))
+        })
+    }
+}
+
+/// `mysql_common` panics on a key that is malformed or too short, so it gets only one that was checked.
+fn encrypt(message: &[u8], pem: &[u8]) -> Result<Vec<u8>, &'static str> {
+    const MALFORMED: &str = "is not a whole RSA public key in PEM";
+    let der = SubjectPublicKeyInfoDer::from_pem_slice(pem).map_err(|_| MALFORMED)?;
+    let info = SubjectPublicKeyInfoRef::from_der(&der).map_err(|_| MALFORMED)?;
+    let numbers = info.subject_public_key.raw_bytes();
+    if !Vec::<UintRef>::from_der(numbers).is_ok_and(|numbers| numbers.len() == 2) {
+        return Err(MALFORMED);
+    }
+    let (modulus, exponent) = parse_pub_key_pkcs1(numbers);
+    let key = PublicKey::new(modulus, exponent);
+    if message.len() + OAEP_OVERHEAD > key.num_octets() {
+        return Err("is too short for this password; connect with TLS");
+    }
+    Ok(key.encrypt_block(message, Pkcs1OaepPadding::new(GetRandom)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::encrypt;
+
+    const KEY: &str = "\
+-----BEGIN PUBLIC KEY-----
+MIGfMA0GCSqGSIb3DQEBAQUAA4GNADCBiQKBgQDmI6zv36W1DOzDliRzw4wNBhzz
+TU/IcmHHd3/76J6LdhMq6MTEiHuYH+nO+6/OZRIQNWR7rZD89BNZDOniWwAPrgDd
+4ViWb7ct+ONpnJ3hrxZh4KjoAhnA9P7P3SDiz2i52x+OU6F5aRcUTDd6fdRpSecV
+MnFM77aJrgFxcqeU6wIDAQAB
+-----END PUBLIC KEY-----";
+
+    #[test]
+    fn a_damaged_key_or_too_long_a_password_is_an_error() {
+        assert_eq!(encrypt(&[1; 86], KEY.as_bytes()).unwrap().len(), 128);
+        assert!(encrypt(&[1; 87], KEY.as_bytes()).unwrap_err().contains("too short"));
+        let end = KEY.rfind('\n').unwrap();
+        for cut in 0..end - 1 {
+            for damaged in [KEY[..cut].to_owned(), format!("{}{}", &KEY[..cut], &KEY[end..])] {
+                assert!(encrypt(b"pw", damaged.as_bytes()).is_err(), "{damaged}");
+            }
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::verify_server_cert_signed_by_trust_anchor;
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{
     WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
 };
@@ -126,7 +126,18 @@ impl ServerCertVerifier for Verifier {
             self.check_chain(leaf, intermediates, now)?;
         }
         if self.mode == TlsMode::VerifyFull {
-            certificate::check_name(leaf, name)?;
+            // The web's rules hold only its own kinds of name to an authority's constraints. So libpq's
+            // further kinds count only in a chain that passes OpenSSL's rules here, and so has none.
+            match certificate::check_chain(
+                leaf,
+                intermediates,
+                &self.roots,
+                now,
+                self.algorithms.all,
+            ) {
+                Ok(()) => certificate::check_name(leaf, name)?,
+                Err(_) => verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?,
+            }
         }
         Ok(ServerCertVerified::assertion())
     }
