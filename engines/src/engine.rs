@@ -322,6 +322,11 @@ impl Engine {
         self.check_invariants(db);
     }
 
+    /// The program as it is bound for the catalog that a new transaction would see.
+    pub fn catalog(&self, db: &Database) -> &Program {
+        self.program.in_catalog(dispatch!(&self.model, db, |rules, _, state| rules.catalog(state)))
+    }
+
     /// The rows that a new transaction would see, in no particular order.
     pub fn committed_rows(&self, db: &Database, table: TableId) -> Vec<Row> {
         dispatch!(&self.model, db, |rules, _, state| rules.committed_rows(state, table))

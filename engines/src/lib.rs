@@ -18,6 +18,7 @@ pub mod plan;
 mod postgres;
 pub mod reduce;
 mod reducer;
+mod routine;
 pub mod scalar;
 mod sessions;
 

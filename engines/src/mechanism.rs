@@ -13,7 +13,7 @@ use simdb_models::condition::{Need, Statistics};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::event::Events;
 use simdb_models::history::History;
-use simdb_models::id::{ClientId, TableId, TxnId};
+use simdb_models::id::{CatalogId, ClientId, TableId, TxnId};
 use simdb_models::inspection::Inspection;
 use simdb_models::program::Program;
 use simdb_models::protocol::{Reply, Request};
@@ -68,6 +68,8 @@ pub struct Waiting {
     pub limit: Option<Duration>,
     /// Whether the scenario has set a limit. A search then lets the wait time out unasked.
     pub is_limited_by_scenario: bool,
+    /// It would go on but for a schema change that waits ahead of it in a queue.
+    pub is_stalled: bool,
 }
 
 /// The moves that a server can make next, sorted by client.
@@ -160,6 +162,11 @@ pub(crate) trait Mechanism: Sized {
 
     /// What a restart does once every client is disconnected: committed rows stay, counters may skip.
     fn restart(&self, state: &mut Self::State);
+
+    /// The catalog that a new transaction would see.
+    fn catalog(&self, _state: &Self::State) -> CatalogId {
+        CatalogId::default()
+    }
 
     /// The rows that a new transaction would see.
     fn committed_rows(&self, state: &Self::State, table: TableId) -> Vec<Row>;

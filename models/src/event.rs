@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use crate::id::{ClientId, Origin, TableId, TxnId};
+use crate::id::{ClientId, Origin, StatementId, TableId, TxnId};
 use crate::sql::{LockStrength, TableLockMode, Timeout};
 use crate::value::Row;
 
@@ -19,6 +19,18 @@ pub struct Event {
 /// The decisions of an engine that explain a result: what it read, locked, waited for or refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum EventKind {
+    /// A statement of a routine begins. Its events, reads and writes have the origin of this event.
+    Inside {
+        /// The statement.
+        statement: StatementId,
+    },
+    /// A routine tells the client something, with RAISE NOTICE or the like.
+    Notice {
+        /// Such as `NOTICE` or `WARNING`.
+        level: &'static str,
+        /// What it says.
+        message: String,
+    },
     /// A snapshot or read view is taken, for the transaction or for one statement.
     Snapshot {
         /// Whether later statements will read from it too.

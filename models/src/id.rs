@@ -37,6 +37,10 @@ index_types! {
     IndexId(u16);
     /// A position in `Schema::sequences`.
     SequenceId(u16);
+    /// One state of the schema. That which the setup leaves is 0, and DDL in a step leads to others.
+    CatalogId(u16);
+    /// A key of `Program::routines`.
+    RoutineId(u16);
     /// A FROM item, or any other row that expressions can name. Unique within a statement.
     SourceId(u16);
     /// A query block. Unique within a statement.

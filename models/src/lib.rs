@@ -30,6 +30,7 @@
 pub mod boundaries;
 pub mod condition;
 pub mod diagnostic;
+pub mod dynamic_sql;
 pub mod error;
 pub mod event;
 pub mod history;
@@ -38,6 +39,7 @@ pub mod inspection;
 pub mod profile;
 pub mod program;
 pub mod protocol;
+pub mod routine;
 pub mod schema;
 pub mod script;
 pub mod shared;

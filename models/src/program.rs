@@ -1,8 +1,14 @@
 //! A scenario bound for one server: what the engines and the checker run.
 
+mod consequences;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use crate::diagnostic::Span;
-use crate::id::{StatementId, StepId};
+use crate::id::{CatalogId, RoutineId, StatementId, StepId};
 use crate::profile::{Profile, Server, Settings};
+use crate::routine::{Routine, Within, WrittenAs};
 use crate::schema::Schema;
 use crate::script::Script;
 use crate::sql::Statement;
@@ -20,14 +26,19 @@ pub struct Program {
     pub schema: Schema,
     /// The names of the other tables, which stay empty.
     pub idle_tables: Vec<String>,
-    /// Every statement of the setup, the steps and the invariants, by [`StatementId`].
+    /// Every statement of the setup, the steps and the invariants, and then those of the routines, by
+    /// [`StatementId`].
     pub statements: Vec<BoundStatement>,
+    /// The routines that those statements can call or set off.
+    pub routines: BTreeMap<RoutineId, Routine>,
     /// What fills the tables, in order.
     pub setup: Vec<StatementId>,
     /// The statements of each step, by [`StepId`].
     pub steps: Vec<BoundStep>,
     /// The query of each invariant, in the order of [`Script::invariants`].
     pub invariants: Vec<StatementId>,
+    /// The same program bound for each other catalog that its DDL steps can lead to, from [`CatalogId`] 1 on.
+    pub later_catalogs: Vec<Arc<Program>>,
 }
 
 /// A statement, with the text that it came from.
@@ -39,6 +50,16 @@ pub struct BoundStatement {
     pub span: Span,
     /// Those of its session, with the `sql_mode` and the AUTO_INCREMENT series that earlier steps set.
     pub settings: Settings,
+    /// `None` unless it is in a routine.
+    pub within: Option<Within>,
+}
+
+impl BoundStatement {
+    /// Whether it stands for an expression in a routine.
+    pub fn is_expression(&self) -> bool {
+        let written_as = self.within.map(|within| within.written_as);
+        matches!(written_as, Some(WrittenAs::Assignment | WrittenAs::Expression))
+    }
 }
 
 /// The statements that one step needs.
@@ -56,9 +77,24 @@ impl Program {
         self.profile.server()
     }
 
+    /// The program as it is bound for this catalog.
+    pub fn in_catalog(&self, id: CatalogId) -> &Program {
+        id.index().checked_sub(1).map_or(self, |later| &self.later_catalogs[later])
+    }
+
+    /// The program as it is bound for each catalog, by [`CatalogId`].
+    pub fn catalogs(&self) -> impl Iterator<Item = &Program> {
+        [self].into_iter().chain(self.later_catalogs.iter().map(|later| &**later))
+    }
+
     /// The statement that a request names.
     pub fn statement(&self, id: StatementId) -> &Statement {
         &self.statements[id.index()].statement
+    }
+
+    /// The routine that a statement calls, or that a trigger runs.
+    pub fn routine(&self, id: RoutineId) -> &Routine {
+        &self.routines[&id]
     }
 
     /// Where that statement is written.

@@ -2,9 +2,13 @@
 //!
 //! Expressions here name the table's own row as [`SourceId::ROW`](crate::id::SourceId::ROW).
 
+mod trigger;
+
+pub use trigger::{Timing, Trigger, TriggerEvent};
+
 use crate::id::{ColumnId, IndexId, SequenceId, TableId};
 use crate::sql::Expr;
-use crate::value::Type;
+use crate::value::{Field, RecordType, Type};
 
 /// Everything that the setup defines and that statements can use.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +36,8 @@ pub struct Table {
     /// The foreign keys that point here, as (child, position in its `foreign_keys`), in the order
     /// in which the server handles them.
     pub referenced_by: Vec<(TableId, usize)>,
+    /// The triggers that the scenario can set off. Those of one kind are in the order in which they fire.
+    pub triggers: Vec<Trigger>,
     /// The first value of the table's AUTO_INCREMENT column.
     pub auto_increment_start: i64,
     /// PostgreSQL's UNLOGGED: a crash empties the table.
@@ -191,7 +197,46 @@ impl Schema {
     }
 }
 
+impl Column {
+    /// A column with no default and no constraint.
+    pub fn new(name: &str, ty: Type) -> Column {
+        Column {
+            name: name.to_owned(),
+            ty,
+            not_null: false,
+            default: None,
+            on_update: None,
+            auto_increment: false,
+            always_generated: false,
+        }
+    }
+}
+
 impl Table {
+    /// The columns that `*` stands for, in its order.
+    pub fn shown_columns(&self) -> impl Iterator<Item = ColumnId> + use<> {
+        (0..self.columns.len() as u16).map(ColumnId)
+    }
+
+    /// Its defaults, its CHECKs, and the keys and conditions of its indexes.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let defaults = self.columns.iter().flat_map(|column| &column.default);
+        let keys = self.indexes.iter().flat_map(|index| &index.keys).map(|key| &key.expr);
+        let predicates = self.indexes.iter().flat_map(|index| &index.predicate);
+        defaults
+            .chain(self.checks.iter().map(|check| &check.condition))
+            .chain(keys)
+            .chain(predicates)
+    }
+
+    /// The type of a whole row, with a field for each of the [shown columns](Table::shown_columns).
+    pub fn row_type(&self) -> Type {
+        let field =
+            |id| Field { name: self.column(id).name.clone(), ty: self.column(id).ty.clone() };
+        let fields = self.shown_columns().map(field).collect();
+        Type::Record(RecordType { name: self.name.clone(), fields }.into())
+    }
+
     /// The column at this position of a row.
     pub fn column(&self, id: ColumnId) -> &Column {
         &self.columns[id.index()]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::condition::Pins;
 use crate::diagnostic::{SourceFile, Span};
+use crate::dynamic_sql::DynamicSql;
 use crate::error::{LOST_CONNECTION, SqlError};
 use crate::id::{ClientId, Origin, StepId, VariableId};
 use crate::profile::Server;
@@ -19,6 +20,8 @@ pub const MAX_CLIENTS: usize = 63;
 /// invariants. It belongs to no server, and can be sent to a real one as it is.
 #[derive(Clone, Debug)]
 pub struct Script {
+    /// What its routines have been seen to EXECUTE.
+    pub dynamic_sql: DynamicSql,
     /// The scenario file that it was read from.
     pub file: Arc<SourceFile>,
     /// What the file says about itself.

@@ -57,6 +57,7 @@ impl ScriptBuilder {
     /// Starts an empty script, which goes by the name of this file.
     pub fn new(file: &Arc<SourceFile>) -> ScriptBuilder {
         let script = Script {
+            dynamic_sql: Default::default(),
             file: file.clone(),
             header: Header::default(),
             choices: Vec::new(),

@@ -14,6 +14,7 @@
 //! | folder | its job |
 //! | --- | --- |
 //! | `program` | Binds a whole script, and leaves out the tables that it cannot reach. |
+//! | `routine` | Binds the bodies of functions, procedures and triggers. |
 //! | `ddl` | Applies CREATE, ALTER and DROP, and makes a catalog of the result. |
 //! | `bind` | Binds one statement or expression against a catalog. |
 //! | `catalog` | Says what a name stands for at one moment. |
@@ -26,6 +27,7 @@ mod bind;
 mod catalog;
 mod ddl;
 mod program;
+mod routine;
 mod syntax;
 mod typing;
 

@@ -23,6 +23,8 @@ pub(crate) struct Frame<'a, Path, Place> {
     pub origin: Origin,
     pub variables: Row,
     pub surroundings: Surroundings,
+    /// A query stops after so many rows. Only a routine's INTO wants fewer than all.
+    pub rows_wanted: usize,
     bindings: SmallVec<[Option<Binding<Place>>; 4]>,
     /// The latest rows of each subquery, by `SelectId`.
     pub(super) subqueries: SmallVec<[Option<Arc<[Row]>>; 2]>,
@@ -56,6 +58,7 @@ impl<'a, Path, Place: Clone> Frame<'a, Path, Place> {
             origin,
             variables,
             surroundings,
+            rows_wanted: usize::MAX,
             bindings: smallvec![None; statement.source_widths.len()],
             subqueries: smallvec![None; plan.block_count()],
             ctes: vec![None; statement.ctes.len()],

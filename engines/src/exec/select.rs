@@ -25,7 +25,8 @@ pub(super) fn check_size(rows: usize) -> ExecResult<()> {
 /// Runs the frame's statement.
 pub(crate) fn run_statement<'a>(x: &mut impl Executor<'a>) -> ExecResult<Answer> {
     let statement = x.frame().statement;
-    let answer = run_operation(x, &statement.body)?;
+    let rows_wanted = x.frame().rows_wanted;
+    let answer = run_operation(x, &statement.body, rows_wanted)?;
     // A WITH query that writes runs even if nothing reads it, the last one first.
     // Source: PostgreSQL, `ExecPostprocessPlan`.
     for (at, cte) in statement.ctes.iter().enumerate().rev() {
@@ -36,10 +37,14 @@ pub(crate) fn run_statement<'a>(x: &mut impl Executor<'a>) -> ExecResult<Answer>
     Ok(answer)
 }
 
-fn run_operation<'a>(x: &mut impl Executor<'a>, operation: &'a Operation) -> ExecResult<Answer> {
+fn run_operation<'a>(
+    x: &mut impl Executor<'a>,
+    operation: &'a Operation,
+    enough: usize,
+) -> ExecResult<Answer> {
     match operation {
         Operation::Query(select) => {
-            Ok(Answer { rows: Some(collect(x, select, usize::MAX)?), affected: None })
+            Ok(Answer { rows: Some(collect(x, select, enough)?), affected: None })
         }
         Operation::Write(write) => x.write(write),
     }
@@ -50,7 +55,7 @@ pub(super) fn cte_rows<'a>(x: &mut impl Executor<'a>, cte: CteId) -> ExecResult<
         return Ok(rows.clone());
     }
     let operation = &x.frame().statement.ctes[cte.index()];
-    let rows = run_operation(x, operation)?.rows.unwrap_or_default();
+    let rows = run_operation(x, operation, usize::MAX)?.rows.unwrap_or_default();
     Ok(x.frame().ctes[cte.index()].insert(rows).clone())
 }
 

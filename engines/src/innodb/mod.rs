@@ -158,6 +158,9 @@ impl Mechanism for Innodb {
     type State = State;
 
     fn new(program: Arc<Program>, level: Level) -> Result<Self, Diagnostic> {
+        if let Some(inner) = program.statements.iter().find(|bound| bound.within.is_some()) {
+            return Err(Diagnostic::unmodelled(&inner.span, "routines and triggers"));
+        }
         // The schema keeps no spans, so this refusal has none.
         let layout = Layout::new(&program.schema).map_err(|what| Diagnostic {
             kind: DiagnosticKind::Unmodelled,
@@ -335,6 +338,9 @@ impl Kernel<'_, '_> {
             Statement::Control(control) => self.run_control(request.origin, control),
             Statement::Data(_) => self.start_statement(request, self.model.plan(statement)),
             Statement::Rejected(error) => self.reject(request.origin, error.clone()),
+            Statement::Block(_) | Statement::SchemaChange(_) => {
+                unreachable!("`Engine::new` refuses it")
+            }
         }
     }
 }

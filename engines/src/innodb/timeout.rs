@@ -80,7 +80,10 @@ impl Session {
         };
         let limit = Some(limit).filter(|limit| *limit < ENDLESS_LOCK_WAIT);
         let is_set = self.time_limits.lock_wait.or(on_statement).is_some();
-        Some((timeout, Waiting { limit, is_limited_by_scenario: is_set && limit.is_some() }))
+        Some((
+            timeout,
+            Waiting { is_stalled: false, limit, is_limited_by_scenario: is_set && limit.is_some() },
+        ))
     }
 
     /// What limits the wait of a session that waits.

@@ -186,6 +186,9 @@ impl Mechanism for Postgres {
     type State = State;
 
     fn new(program: Arc<Program>, level: Level) -> Result<Self, Diagnostic> {
+        if let Some(inner) = program.statements.iter().find(|bound| bound.within.is_some()) {
+            return Err(Diagnostic::unmodelled(&inner.span, "routines and triggers"));
+        }
         let statistics = program.schema.tables.iter().map(TableStatistics::never_counted).collect();
         let statements = vec![None; program.statements.len()];
         let server = Postgres::planned(program, level, statistics, statements);
@@ -211,7 +214,7 @@ impl Mechanism for Postgres {
         session.wait?;
         let shortest = session.timeouts.shortest(moves::running_timeouts(self, session));
         let limit = shortest.map(|(_, limit)| limit);
-        Some(Waiting { limit, is_limited_by_scenario: limit.is_some() })
+        Some(Waiting { is_stalled: false, limit, is_limited_by_scenario: limit.is_some() })
     }
 
     fn assumed_paths(&self) -> Vec<AssumedPath> {

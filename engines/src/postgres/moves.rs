@@ -178,6 +178,9 @@ impl MoveContext<'_> {
             ) if failed => return self.run_control(origin, control),
             _ if failed => return self.reply(origin, Err(errors::in_failed_transaction().into())),
             Statement::Rejected(error) => Job::Rejected(error),
+            Statement::Block(_) | Statement::SchemaChange(_) => {
+                unreachable!("`Engine::new` refuses it")
+            }
             Statement::Data(statement) => Job::Statement(statement, server.prepared(id)),
             Statement::Control(control) => match Job::of(control).filter(|_| in_transaction) {
                 Some(job) => job,

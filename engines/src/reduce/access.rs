@@ -96,7 +96,9 @@ impl<'e> ItemMap<'e> {
             Statement::Control(Control::Begin { consistent_snapshot, .. }) => {
                 return Access { snapshots: *consistent_snapshot, ..Access::default() };
             }
-            Statement::Control(_) => return Access::default(),
+            Statement::Control(_) | Statement::Block(_) | Statement::SchemaChange(_) => {
+                return Access::default();
+            }
             // The server may get as far as its snapshot before it rejects the statement.
             Statement::Rejected(_) => return Access { snapshots: true, ..Access::default() },
         };

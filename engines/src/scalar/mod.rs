@@ -51,7 +51,14 @@ pub(crate) fn call(rules: Rules, function: Function, arguments: &[Value], call: 
             Ok(choose(rules.server, function, arguments, call))
         }
         Function::Unmodelled => Err(Failure::unmodelled(arguments[0].as_str().unwrap_or_default())),
+        Function::Record => Ok(Value::Record(arguments.into())),
         _ if arguments.iter().any(Value::is_null) => Ok(Value::Null),
+        Function::Field(position) => match &arguments[0] {
+            Value::Record(fields) => Ok(fields[usize::from(position)].clone()),
+            _ => Err(Failure::unmodelled(
+                "a record whose shape depends on the way that was taken to it",
+            )),
+        },
         Function::Time(function) => time::call(rules, function, arguments, &call.ty),
         _ if !time::is_temporal(&arguments[0]) => {
             number::call(rules, function, arguments, &call.ty)

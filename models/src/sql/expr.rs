@@ -5,8 +5,8 @@
 
 use std::cmp::Ordering;
 
-use super::{Function, Select};
-use crate::id::{ColumnId, SequenceId, SourceId, VariableId};
+use super::{Effect, Function, Select};
+use crate::id::{ColumnId, SourceId, VariableId};
 use crate::value::{Collation, Type, Value};
 
 /// An expression whose names are resolved and whose type is known.
@@ -115,57 +115,6 @@ pub enum CastKind {
     Explicit,
     /// Added so that operands agree.
     Implicit,
-}
-
-/// The functions whose result does not follow from their arguments, or that change something.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Effect {
-    /// `nextval`, which draws from the sequence for good, even if the transaction rolls back.
-    NextValue(SequenceId),
-    /// `currval`: what this session last drew from the sequence.
-    CurrentValue(SequenceId),
-    /// `setval`. It takes the value and, optionally, whether that counts as drawn.
-    SetValue(SequenceId),
-    /// `lastval()`: what this session last drew from any sequence.
-    LastValue,
-    /// MySQL's `LAST_INSERT_ID()`. With an argument, it also sets what the next call gives.
-    LastInsertId,
-    /// A uuid that no other call gives.
-    RandomUuid,
-    /// `pg_sleep` and `SLEEP`. It takes a number of seconds.
-    Sleep,
-    /// For [`Moment::Call`]: the microseconds since the statement began. No SQL asks for it directly.
-    CurrentTime,
-    /// `pg_advisory_lock` and its relatives. The key is one or two numbers.
-    AdvisoryLock {
-        /// Whether other sessions may hold the key in shared mode too.
-        shared: bool,
-        /// Whether the transaction's end frees it, as with the `xact` forms. Otherwise the session
-        /// keeps it.
-        until_commit: bool,
-        /// False for the `try` forms, which answer whether they got the lock.
-        wait: bool,
-    },
-    /// `pg_advisory_unlock`, which frees one of the session's holds on a key.
-    AdvisoryUnlock {
-        /// Whether the hold to free is a shared one.
-        shared: bool,
-    },
-    /// `pg_advisory_unlock_all`, which frees every key that the session holds.
-    AdvisoryUnlockAll,
-    /// Reads a setting, as `current_setting` and `@@name` do.
-    Setting(Setting),
-}
-
-/// A setting that a statement can read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Setting {
-    /// `transaction_isolation`, on every server.
-    Isolation,
-    /// PostgreSQL's `default_transaction_isolation`.
-    DefaultIsolation,
-    /// `@@autocommit`, on MySQL and MariaDB.
-    Autocommit,
 }
 
 /// What an expression asks of a subquery's rows.

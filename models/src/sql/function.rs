@@ -60,6 +60,10 @@ pub enum Function {
     Time(TimeFunction),
     /// A function on PostgreSQL's arrays.
     Array(ArrayFunction),
+    /// `ROW(…)`: a record of its arguments.
+    Record,
+    /// The field of a record that has this position.
+    Field(u16),
     /// Refuses the run if it is ever evaluated. Its argument names what is not modelled.
     Unmodelled,
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Expr, ExprKind, FromItem, Output, Select, Setting, Write};
+use super::{Expr, ExprKind, FromItem, Output, SchemaChange, Select, Setting, Write};
 use crate::error::SqlError;
-use crate::id::TableId;
+use crate::id::{RoutineId, TableId};
 use crate::target::Level;
 
 /// A bound statement, which is what a request asks an engine to run.
@@ -15,6 +15,11 @@ pub enum Statement {
     Data(Box<DataStatement>),
     /// It steers the transaction or the session.
     Control(Control),
+    /// It changes the catalog.
+    SchemaChange(Box<SchemaChange>),
+    /// CALL, DO, or anything else that is bound as a routine of its own. The client's variables are the
+    /// first of that routine's.
+    Block(RoutineId),
     /// The server rejects it before it touches a row, as with MySQL's 1093.
     Rejected(SqlError),
 }
@@ -240,6 +245,16 @@ impl DataStatement {
     /// Every query block, at any depth, of the WITH queries and the body.
     pub fn blocks(&self) -> impl Iterator<Item = &Select> {
         self.operations().flat_map(Operation::blocks)
+    }
+
+    /// The outputs, if it is one row of values that depend on nothing but variables and the clock.
+    pub fn as_computation(&self) -> Option<&[Output]> {
+        let Operation::Query(select) = &self.body else { return None };
+        let asks = |kind: &ExprKind| matches!(kind, ExprKind::Subquery(..) | ExprKind::Effect(..));
+        let is_bare = self.source_widths.len() == 1
+            && select.expressions().len() == select.outputs.len()
+            && !select.outputs.iter().any(|output| output.expr.contains(asks));
+        is_bare.then_some(&select.outputs)
     }
 
     /// The writes among the WITH queries and the body.

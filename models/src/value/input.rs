@@ -31,7 +31,9 @@ pub fn postgres_input(text: &str, ty: &Type) -> Result<Value, Failure> {
         Type::Uuid => canonical_uuid(text).map(Value::text).ok_or_else(invalid),
         Type::Json { normalized } => super::json::postgres(text, *normalized),
         Type::Array(element) => array(text, element),
-        Type::Bit { .. } | Type::Void | Type::Unmodelled(_) => Err(unknown_format(text, ty)),
+        Type::Bit { .. } | Type::Record(_) | Type::Void | Type::Unmodelled(_) => {
+            Err(unknown_format(text, ty))
+        }
     }
 }
 

@@ -17,7 +17,7 @@ pub use input::{canonical_uuid, postgres_input};
 use jiff::civil::{Date, DateTime};
 pub use number::{Decimal, Float, numeric_prefix};
 pub use time::{BadTime, EPOCH, Interval, NOW, Unit, WrittenTime, clock_micros, parse_clock};
-pub use types::{EnumType, Type};
+pub use types::{EnumType, Field, RecordType, Type};
 
 /// The values of one row, in column order.
 pub type Row = Arc<[Value]>;
@@ -83,6 +83,8 @@ pub enum Value {
     Uuid(Arc<str>),
     /// A PostgreSQL array of one dimension.
     Array(Arc<[Value]>),
+    /// A value of a composite type, or a table's whole row. Its [`Type`] has the names of the fields.
+    Record(Row),
     /// What PostgreSQL's functions without a result give. It prints as nothing, and is not NULL.
     Void,
 }
@@ -198,7 +200,7 @@ impl Value {
             (Uuid(left), Uuid(right)) => stored_uuid(left).cmp(&stored_uuid(right)),
             (Bytes(_), _) | (_, Bytes(_)) => self.as_bytes()?.cmp(other.as_bytes()?),
             (Text(_) | Enum { .. }, _) => collation.compare(self.as_str()?, other.as_str()?),
-            (Array(left), Array(right)) => {
+            (Array(left), Array(right)) | (Record(left), Record(right)) => {
                 // Inside an array NULL comes last. Source: PostgreSQL, `array_cmp`.
                 let pairs = left.iter().zip(right.iter());
                 let mut orders =

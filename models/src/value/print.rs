@@ -33,6 +33,7 @@ impl Value {
             }
             Value::Interval(interval) => interval.to_string(),
             Value::Array(items) => array_text(items, |item| item.to_text(server)),
+            Value::Record(fields) => record_text(fields, server),
             Value::Void => String::new(),
         })
     }
@@ -94,4 +95,16 @@ fn array_text(items: &[Value], print: impl Fn(&Value) -> Option<String>) -> Stri
         Some(text) => text,
     });
     format!("{{{}}}", items.collect::<Vec<_>>().join(","))
+}
+
+/// Source: PostgreSQL, `record_out`.
+fn record_text(fields: &[Value], server: Server) -> String {
+    let is_special = |letter: char| "(),\"\\".contains(letter) || letter.is_ascii_whitespace();
+    let fields = fields.iter().map(|field| match field.to_text(server) {
+        Some(text) if text.is_empty() || text.contains(is_special) => {
+            format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\"\""))
+        }
+        text => text.unwrap_or_default(),
+    });
+    format!("({})", fields.collect::<Vec<_>>().join(","))
 }

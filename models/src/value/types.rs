@@ -80,6 +80,8 @@ pub enum Type {
     },
     /// A PostgreSQL array with elements of this type.
     Array(Arc<Type>),
+    /// A composite type, or that of a table's or a query's rows.
+    Record(Arc<RecordType>),
     /// The type of a PostgreSQL function that has no result.
     Void,
     /// A column of this type can hold NULL; any other use of it is refused by this name.
@@ -95,6 +97,24 @@ pub struct EnumType {
     pub labels: Vec<Arc<str>>,
     /// How text is matched with a label.
     pub collation: Collation,
+}
+
+/// The shape of a [`Value::Record`].
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct RecordType {
+    /// That of the type or the table, or else `record`.
+    pub name: String,
+    /// In the order of the values.
+    pub fields: Vec<Field>,
+}
+
+/// One part of a record.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Field {
+    /// What stands after the dot.
+    pub name: String,
+    /// The type of its value.
+    pub ty: Type,
 }
 
 impl EnumType {
@@ -150,6 +170,14 @@ impl Type {
             }
             Type::Array(element) => element.collation(),
             _ => Collation::default(),
+        }
+    }
+
+    /// The fields of a record. Any other type has none.
+    pub fn fields(&self) -> &[Field] {
+        match self {
+            Type::Record(record) => &record.fields,
+            _ => &[],
         }
     }
 
@@ -227,6 +255,7 @@ impl fmt::Display for Type {
             Type::Json { normalized: true } => "jsonb",
             Type::Json { .. } => "json",
             Type::Array(element) => return write!(f, "{element}[]"),
+            Type::Record(record) => &record.name,
             Type::Void => "void",
             Type::Unmodelled(name) => name,
         })

@@ -149,6 +149,7 @@ impl<'a> Narrator<'a> {
             EventKind::DangerousStructure { reader, pivot, first_committer, victim } => {
                 trouble(self.dangerous([*reader, *pivot, *first_committer], *victim))
             }
+            EventKind::Inside { .. } | EventKind::Notice { .. } => return None,
             EventKind::Doomed => trouble("fails: SSI has already doomed its transaction.".into()),
             EventKind::Ended { committed } => {
                 let ending = if *committed { "commits" } else { "rolls back" };

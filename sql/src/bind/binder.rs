@@ -14,6 +14,7 @@ use simdb_models::value::Type;
 use sqlparser::ast::{self, Spanned};
 
 use super::cte::{CteUses, VisibleCte};
+use super::local::Locals;
 use super::scope::Scope;
 use super::settings::Session;
 use crate::catalog::Catalog;
@@ -84,7 +85,7 @@ pub fn reject<T>(code: &'static str, message: impl Into<Arc<str>>) -> Bound<T> {
 }
 
 /// The tables and sequences that the statements so far have named.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct NamedObjects {
     pub tables: BTreeSet<TableId>,
     pub sequences: BTreeSet<SequenceId>,
@@ -101,6 +102,8 @@ pub struct Context<'a> {
     pub named: &'a RefCell<NamedObjects>,
     /// As the client's earlier steps have left it. Binding a SET changes it.
     pub session: &'a Cell<Session>,
+    /// `None` outside a routine.
+    pub locals: Option<&'a Locals>,
 }
 
 /// Binds one statement. Its methods are spread over this folder, by the clause that they bind.
@@ -112,6 +115,7 @@ pub struct Binder<'a> {
     pub variables: &'a [Vec<Type>],
     pub named: &'a RefCell<NamedObjects>,
     pub session: &'a Cell<Session>,
+    pub locals: Option<&'a Locals>,
     pub extra: &'a ExtraClauses,
     /// Innermost last.
     pub scopes: Vec<Scope>,
@@ -133,7 +137,7 @@ pub struct Binder<'a> {
 
 impl<'a> Binder<'a> {
     pub fn new(text: Text<'a>, context: Context<'a>, extra: &'a ExtraClauses) -> Binder<'a> {
-        let Context { catalog, schema, variables, named, session } = context;
+        let Context { catalog, schema, variables, named, session, locals } = context;
         Binder {
             text,
             server: text.server,
@@ -142,6 +146,7 @@ impl<'a> Binder<'a> {
             variables,
             named,
             session,
+            locals,
             extra,
             scopes: Vec::new(),
             visible_ctes: Vec::new(),
@@ -157,6 +162,15 @@ impl<'a> Binder<'a> {
             depth: 0,
             copied_nodes: 0,
         }
+    }
+
+    /// What it binds against, for a piece of SQL that has other local names.
+    pub fn context<'l>(&self, locals: Option<&'l Locals>) -> Context<'l>
+    where
+        'a: 'l,
+    {
+        let Binder { catalog, schema, variables, named, session, .. } = *self;
+        Context { catalog, schema, variables, named, session, locals }
     }
 
     pub fn new_source(&mut self, width: usize) -> Bound<SourceId> {

@@ -107,6 +107,9 @@ impl Binder<'_> {
             self.only_on(POSTGRES, "arrays")?;
             return self.array_of(query);
         }
+        if let Some(call) = self.defined_function(function)? {
+            return Ok(call);
+        }
         let call = Call::of(function)?;
         if typing::aggregate(&name, Vec::new(), self.server).is_some() {
             return self.aggregate(&name, call);

@@ -215,7 +215,10 @@ impl Binder<'_> {
             }
             V::SingleQuotedByteStringLiteral(bits) => typing::bit_string(bits, server)?,
             V::HexStringLiteral(digits) => typing::hex_string(digits, server)?,
-            V::Placeholder(name) => self.variable(name)?,
+            V::Placeholder(name) => match self.numbered_parameter(name) {
+                Some(parameter) => parameter,
+                None => self.variable(name)?,
+            },
             other => return refuse(format!("the literal {other}")),
         })
     }

@@ -28,6 +28,7 @@ mod grouping;
 mod heading;
 mod insert;
 mod join;
+mod local;
 mod locking;
 mod merge;
 mod modify;
@@ -35,6 +36,7 @@ mod operators;
 mod ordering;
 mod predicate;
 mod query;
+mod routine;
 mod scope;
 mod settings;
 mod statement;
@@ -43,13 +45,15 @@ mod upsert;
 
 pub use binder::{BindError, Context, NamedObjects};
 use binder::{Binder, Bound};
+pub use local::{Locals, Precedence, bind_values};
+pub use routine::bind_procedure_call;
 use scope::Namespace;
 pub use settings::{Session, changes_nothing, is_setting};
 use simdb_models::id::SourceId;
 use simdb_models::schema::Table;
 use simdb_models::sql::Expr;
 use sqlparser::ast;
-pub use statement::{bind_condition, bind_statement};
+pub use statement::{bind_condition, bind_statement, bind_tokens};
 
 use crate::catalog::Catalog;
 use crate::syntax::{Cursor, ExtraClauses, Parsed};
@@ -73,7 +77,8 @@ fn over_row(
     let tree = written.text.parse_expr(written.tokens.to_vec())?;
     let (named, extra) = (&Default::default(), ExtraClauses::default());
     let session = &Session::new(catalog.profile).into();
-    let context = Context { catalog, schema: &catalog.schema, variables: &[], named, session };
+    let context =
+        Context { catalog, schema: &catalog.schema, variables: &[], named, session, locals: None };
     let mut binder = Binder::new(written.text, context, &extra);
     binder.allows_subqueries = false;
     let names = Namespace::of_table(&table.name, SourceId::ROW, table);

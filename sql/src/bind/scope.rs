@@ -181,7 +181,7 @@ impl Binder<'_> {
                     }
                 }
             }
-            None => self.unqualified(ident)?,
+            None => self.column_or_variable(ident, self.unqualified(ident))?,
         };
         self.copy(&found)
     }
@@ -224,7 +224,8 @@ impl Binder<'_> {
 
     pub fn item(&self, ident: &Ident) -> Bound<&NamespaceItem> {
         let name = self.text.name(ident);
-        if let Some(item) = self.scopes.iter().rev().find_map(|scope| scope.names.item(&name)) {
+        let in_query = self.scopes.iter().rev().find_map(|scope| scope.names.item(&name));
+        if let Some(item) = in_query.or_else(|| self.local_qualifier(&name)) {
             return Ok(item);
         }
         if self.server.is_postgres() && self.in_write && matches!(name.as_str(), "old" | "new") {

@@ -19,7 +19,7 @@ const CONTROL_VERBS: [&str; 8] =
 /// Statements that are refused, by their first word.
 const REFUSED: [(&[&str], &str); 7] = [
     (&["CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME", "REINDEX"], "DDL as a step"),
-    (&["CALL", "DO"], "stored procedures"),
+    (&["CALL", "DO"], "CALL or DO in this place"),
     (&["XA", "PREPARE TRANSACTION"], "two-phase commit"),
     (&["PREPARE", "EXECUTE", "DEALLOCATE"], "prepared statements"),
     (&["DECLARE", "FETCH", "MOVE", "CLOSE"], "cursors"),
@@ -31,7 +31,7 @@ const REFUSED: [(&[&str], &str); 7] = [
 pub fn bind_statement(sql: &Sql, context: Context) -> Result<Statement, Diagnostic> {
     let profile = context.catalog.profile;
     let (text, tokens) = (Text::new(sql, profile), tokenize_to_run(sql, profile)?);
-    match statement(context, Cursor { text, tokens: &tokens, grammar: Grammar::Statement }) {
+    match bind_tokens(Cursor { text, tokens: &tokens, grammar: Grammar::Statement }, context) {
         Ok(statement) => Ok(statement),
         Err(BindError::Rejected(error)) => Ok(Statement::Rejected(error)),
         Err(error) => Err(error.into_diagnostic(&sql.span)),
@@ -57,7 +57,8 @@ pub fn bind_condition(sql: &Sql, context: Context) -> Result<Statement, Diagnost
     bound.map_err(|error| error.into_diagnostic(&sql.span))
 }
 
-fn statement(context: Context, mut cursor: Cursor) -> Bound<Statement> {
+/// Binds a statement that has been made into tokens.
+pub fn bind_tokens(mut cursor: Cursor, context: Context) -> Bound<Statement> {
     while let Some((last, before)) = cursor.tokens.split_last()
         && matches!(last.token, Token::SemiColon)
     {
@@ -118,7 +119,7 @@ fn check_verb(mut cursor: Cursor) -> Bound<()> {
 }
 
 impl Binder<'_> {
-    fn finish(self, body: Operation) -> Statement {
+    pub fn finish(self, body: Operation) -> Statement {
         let Binder { ctes, source_widths, .. } = self;
         Statement::Data(Box::new(DataStatement { ctes, body, source_widths }))
     }

@@ -4,12 +4,16 @@
 //!
 //! A setup may be a whole dump, of which a scenario uses a few tables. So something that is not
 //! modelled is no error when it is defined. The catalog keeps a [`Refusal`] for it, with the kinds
-//! of access that would meet it. A trigger on UPDATE does not stop a scenario that only reads.
+//! of access that would meet it. A rule on UPDATE does not stop a scenario that only reads.
 
+mod routines;
 mod types;
 
 use std::collections::HashMap;
 
+pub use routines::{
+    Body, Instance, Instances, Parameter, RoutineDefinition, Routines, TriggerDefinition,
+};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::{SequenceId, TableId};
 use simdb_models::profile::Profile;
@@ -51,6 +55,8 @@ pub struct Catalog {
     pub sequence_refusals: Vec<Option<Diagnostic>>,
     /// No view is modelled, so each name leads to its refusal.
     pub views: HashMap<String, Diagnostic>,
+    pub routines: Routines,
+    pub instances: Instances,
 }
 
 impl Catalog {

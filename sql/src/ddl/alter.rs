@@ -63,11 +63,15 @@ impl Definitions {
         if cursor.eat_any(&["rename to", "rename as"]).is_some() {
             return self.rename_table(&name, cursor);
         }
+        let mut actions = Vec::new();
+        for action in cursor.items() {
+            actions.extend((!self.switch_triggers(&name, action)?).then_some(action));
+        }
         let mut editor = self.editor(&name, &start)?;
         let mut renamed = Vec::new();
         // For some actions MySQL copies the table, which sorts all of its indexes again.
         let mut copies = false;
-        for action in cursor.items() {
+        for action in actions {
             editor.check_size(&action)?;
             let (checks, keys) = (editor.table.checks.len(), editor.table.foreign_keys.len());
             editor.defer_error(|editor| editor.alter(action, &mut renamed));
@@ -79,6 +83,10 @@ impl Definitions {
             let keys = self.tables.values_mut().flat_map(|table| &mut table.foreign_keys);
             for key in keys.filter(|key| key.parent == name) {
                 rename_in(&mut key.parent_columns, &old, &new, self.server);
+            }
+            for trigger in self.routines.triggers.iter_mut().filter(|trigger| trigger.table == name)
+            {
+                rename_in(&mut trigger.columns, &old, &new, self.server);
             }
         }
         self.refuse_relatives(cursor);
@@ -96,6 +104,8 @@ impl Definitions {
         }
         let keys = self.tables.values_mut().flat_map(|table| &mut table.foreign_keys);
         keys.filter(|key| key.parent == old).for_each(|key| key.parent.clone_from(&new));
+        let triggers = self.routines.triggers.iter_mut().filter(|trigger| trigger.table == old);
+        triggers.for_each(|trigger| trigger.table.clone_from(&new));
         Ok(())
     }
 

@@ -48,6 +48,8 @@ impl Definitions {
             sequence_positions: self.sequences.positions.clone(),
             sequence_refusals: sequences.iter().map(|sequence| sequence.refusal.clone()).collect(),
             views: self.views.clone(),
+            routines: self.routines.clone(),
+            instances: Default::default(),
         };
         let builder = TableBuilder { catalog: &catalog, server: self.server };
         catalog.schema.tables =

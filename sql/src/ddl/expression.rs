@@ -1,51 +1,35 @@
 //! The expressions in a table's definition, kept as tokens until the table has its final columns.
 
-use simdb_models::diagnostic::Span;
-use simdb_models::profile::Profile;
-use sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::tokenizer::Token;
 
-use crate::syntax::{Cursor, Grammar, Text};
+use crate::syntax::{Cursor, Grammar, Kept};
 
 /// A DEFAULT, a CHECK, or an index's key or WHERE.
 #[derive(Clone)]
-pub(super) struct UnboundExpr {
-    /// With `length`, the [`Text`] of the statement that declared it.
-    statement: Span,
-    length: usize,
-    profile: Profile,
-    tokens: Vec<TokenWithSpan>,
-}
+pub(super) struct UnboundExpr(Kept);
 
 impl UnboundExpr {
     /// Keeps all that is left of the cursor.
     pub fn of(cursor: Cursor) -> UnboundExpr {
-        let Text { statement, length, profile, server: _ } = cursor.text;
-        UnboundExpr {
-            statement: statement.clone(),
-            length,
-            profile,
-            tokens: cursor.tokens.to_vec(),
-        }
+        UnboundExpr(Kept::of(Cursor { grammar: Grammar::Ddl, ..cursor }))
     }
 
     pub fn cursor(&self) -> Cursor<'_> {
-        let UnboundExpr { ref statement, length, profile, tokens: _ } = *self;
-        let text = Text { statement, length, profile, server: profile.server() };
-        Cursor { text, tokens: &self.tokens, grammar: Grammar::Ddl }
+        self.0.cursor()
     }
 
     /// The positions of the words that can name this column.
     fn uses(&self, column: &str) -> Vec<usize> {
         let text = self.cursor().text;
-        let token = |at: usize| self.tokens.get(at).map(|token| &token.token);
+        let token = |at: usize| self.0.tokens.get(at).map(|token| &token.token);
         let is_use = |&at: &usize| {
             let Some(Token::Word(word)) = token(at) else { return false };
             let is_function = matches!(token(at + 1), Some(Token::LParen));
             let is_type = at > 0 && matches!(token(at - 1), Some(Token::DoubleColon));
-            let name = text.name(&word.to_ident(self.tokens[at].span));
+            let name = text.name(&word.to_ident(self.0.tokens[at].span));
             !is_function && !is_type && text.same(&name, column)
         };
-        (0..self.tokens.len()).filter(is_use).collect()
+        (0..self.0.tokens.len()).filter(is_use).collect()
     }
 
     pub fn mentions(&self, column: &str) -> bool {
@@ -54,7 +38,7 @@ impl UnboundExpr {
 
     pub fn rename(&mut self, column: &str, to: &str) {
         for at in self.uses(column) {
-            self.tokens[at].token = Token::make_word(to, Some('"'));
+            self.0.tokens[at].token = Token::make_word(to, Some('"'));
         }
     }
 }

@@ -22,10 +22,12 @@ mod expression;
 mod foreign_keys;
 mod names;
 mod objects;
+mod routine;
 mod sequence;
 mod session;
 mod storage;
 mod table;
+mod trigger;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -40,7 +42,7 @@ use simdb_models::script::Sql;
 use sqlparser::tokenizer::Token;
 use table::TableEditor;
 
-use crate::catalog::Types;
+use crate::catalog::{Routines, Types};
 use crate::syntax::{Cursor, Grammar, Parsed, Text, tokenize};
 
 const MAX_TABLES: usize = 20_000;
@@ -79,13 +81,15 @@ enum ObjectKind {
     View,
     ForeignTable,
     Trigger,
+    Function,
+    Procedure,
     Rule,
     Database,
     /// On MySQL, another word for a database.
     Schema,
     /// A role or a user, which can carry settings.
     Role,
-    /// It changes nothing by existing. A function matters only where it is called, and the binder
+    /// It changes nothing by existing. An aggregate matters only where it is called, and the binder
     /// refuses it there.
     Inert,
 }
@@ -97,7 +101,7 @@ const OBJECTS: [(&str, ObjectKind); 38] = {
         ("table", Table), ("index", Index), ("sequence", Sequence), ("type", Type),
         ("domain", Domain), ("view", View), ("foreign table", ForeignTable), ("trigger", Trigger),
         ("rule", Rule), ("database", Database), ("role", Role), ("user", Role),
-        ("function", Inert), ("procedure", Inert), ("routine", Inert), ("aggregate", Inert),
+        ("function", Function), ("procedure", Procedure), ("routine", Function), ("aggregate", Inert),
         ("operator", Inert), ("cast", Inert), ("collation", Inert), ("conversion", Inert),
         ("schema", Schema), ("extension", Inert), ("language", Inert), ("policy", Inert),
         ("publication", Inert), ("subscription", Inert), ("statistics", Inert),
@@ -138,6 +142,9 @@ pub struct Definitions {
     types: Types,
     /// With the refusal of each.
     views: HashMap<String, Diagnostic>,
+    routines: Routines,
+    /// The names of those that have been dropped.
+    dropped_routines: Vec<String>,
 }
 
 impl Definitions {
@@ -153,6 +160,8 @@ impl Definitions {
             sequences: Sequences::default(),
             types: Types { profile, declared: HashMap::new() },
             views: HashMap::new(),
+            routines: Routines::default(),
+            dropped_routines: Vec::new(),
         }
     }
 
@@ -184,8 +193,6 @@ impl Definitions {
             self.maintain(cursor)?;
         } else if cursor.sees(&["rollback", "abort", "savepoint"]) {
             return Err(whole.unmodelled("undoing a part of the setup"));
-        } else if cursor.sees(&["do"]) && self.server.is_postgres() {
-            return Err(whole.unmodelled("DO blocks"));
         } else if self.row_statements > 0 || !cursor.sees(&["truncate"]) {
             // A TRUNCATE before the first row has nothing to do.
             self.note_rows(whole);
@@ -232,7 +239,12 @@ impl Definitions {
             (Verb::Create, Type) => self.create_type(cursor),
             (Verb::Create, Domain) => self.create_domain(cursor),
             (Verb::Create, View | ForeignTable) => self.create_view(cursor, kind),
-            (Verb::Create, Trigger | Rule) => self.create_trigger(cursor, kind),
+            (Verb::Create, Rule) => self.create_rule(cursor),
+            (Verb::Create, Trigger) => self.create_trigger(cursor),
+            (Verb::Create, Function | Procedure) => self.create_routine(cursor, kind == Procedure),
+            (Verb::Alter, Trigger) => self.alter_trigger(cursor),
+            (Verb::Alter, Function | Procedure) => self.alter_routine(cursor),
+            (Verb::Drop, Function | Procedure) => self.drop_routines(cursor),
             (Verb::Alter, Table) => self.alter_table(cursor),
             (Verb::Alter, Index) => self.alter_index(cursor),
             (Verb::Alter, Sequence) => self.sequences.alter(cursor, self.row_statements > 0),

@@ -1,4 +1,4 @@
-//! What else a setup can declare: types, and the views, triggers and rules that are only remembered.
+//! What else a setup can declare: types, and the views and rules that are only remembered.
 
 use simdb_models::value::{Collation, EnumType, Type};
 
@@ -78,21 +78,18 @@ impl Definitions {
         Ok(())
     }
 
-    /// `TRIGGER name … events ON table` or `RULE name AS ON event TO table`.
-    pub(super) fn create_trigger(&mut self, mut cursor: Cursor, kind: ObjectKind) -> Parsed {
-        cursor.eat("if not exists");
+    /// `RULE name AS ON event TO table`.
+    pub(super) fn create_rule(&mut self, mut cursor: Cursor) -> Parsed {
         let start = cursor;
         let name = cursor.object_name()?;
-        let before_table = if kind == ObjectKind::Rule { "to" } else { "on" };
-        let events = cursor.until(&[before_table]);
-        cursor.expect(before_table)?;
+        let events = cursor.until(&["to"]);
+        cursor.expect("to")?;
         let table = cursor.object_name()?;
         let fires_on = |(event, _): &(&str, Access)| events.contains(&[event]);
         let accesses: Vec<Access> =
             EVENTS.into_iter().filter(fires_on).map(|(_, access)| access).collect();
-        let refusal = start
-            .up_to(&cursor)
-            .unmodelled(format!("the {} `{name}` on table `{table}`", kind.noun()));
+        let refusal =
+            start.up_to(&cursor).unmodelled(format!("the rule `{name}` on table `{table}`"));
         if !self.views.contains_key(&table) {
             self.editor(&table, &start)?.table.refuse_named(Some(name), &accesses, refusal);
         }
@@ -109,7 +106,11 @@ impl Definitions {
                 ObjectKind::Table => self.drop_table(&name, &start)?,
                 ObjectKind::Sequence => self.sequences.remove(&name),
                 ObjectKind::Type | ObjectKind::Domain => _ = self.types.declared.remove(&name),
-                ObjectKind::Trigger | ObjectKind::Rule => {
+                ObjectKind::Trigger => {
+                    let table = item.eat("on").then(|| item.object_name()).transpose()?;
+                    self.drop_trigger(&name, table.as_deref(), start)?;
+                }
+                ObjectKind::Rule => {
                     let only = if item.eat("on") { Some(item.object_name()?) } else { None };
                     let is_meant = |table: &&mut TableDefinition| {
                         only.as_ref().is_none_or(|only| *only == table.name)
@@ -129,6 +130,7 @@ impl Definitions {
         // in a later table of the same name.
         self.editor(name, cursor)?.table.require_no_rows(cursor)?;
         self.tables.remove(name);
+        self.routines.triggers.retain(|trigger| trigger.table != name);
         self.sequences.remove_owned_by(name);
         // On MySQL the foreign keys to it stay, because a dump drops each table and creates it again.
         if self.server.is_postgres() {

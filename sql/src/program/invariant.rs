@@ -12,7 +12,7 @@ pub fn check(invariant: &Invariant, statement: &Statement) -> Result<(), Diagnos
     let is_condition = match statement {
         // It fails on the server, which is a violation.
         Statement::Rejected(_) => true,
-        Statement::Control(_) => false,
+        Statement::Control(_) | Statement::SchemaChange(_) | Statement::Block(_) => false,
         Statement::Data(data) => {
             matches!(data.body.outputs(), Some([only]) if is_truth_value(&only.expr, data))
         }

@@ -9,6 +9,7 @@
 mod invariant;
 mod locale;
 mod reach;
+mod routines;
 mod settings;
 
 use std::cell::{Cell, RefCell};
@@ -27,6 +28,7 @@ use simdb_models::value::Type;
 use crate::bind::{BindError, Context, NamedObjects, Session, bind_condition, bind_statement};
 use crate::catalog::Catalog;
 use crate::ddl::{Applied, Definitions, for_the_setup_only};
+use crate::routine::Library;
 
 /// Resolves all of a script's SQL for one server.
 ///
@@ -81,7 +83,11 @@ impl<'a> Setup<'a> {
     /// Binds everything but the DDL against `schema`, which is the catalog's or a part of it.
     fn bind(&self, schema: Schema) -> Result<(Program, NamedObjects), Diagnostic> {
         let fresh = Session::new(self.catalog.profile);
+        let Script { steps, invariants, dynamic_sql, .. } = self.script;
+        let conditions = steps.iter().filter(|step| step.condition.is_some()).count();
+        let own_statements = self.data.len() + steps.len() + conditions + invariants.len();
         let mut list = Statements {
+            library: Library::new(own_statements, dynamic_sql.clone()),
             setup: self,
             schema: &schema,
             bound: Vec::new(),
@@ -115,23 +121,26 @@ impl<'a> Setup<'a> {
         let invariants = self.script.invariants.iter();
         let invariants = invariants.map(|invariant| list.invariant(invariant, &types));
         let invariants = invariants.collect::<Result<_, _>>()?;
-        let (statements, named) = (list.bound, list.named.into_inner());
-        let (script, profile) = (self.script.clone(), self.catalog.profile);
-        let idle_tables = Vec::new();
-        Ok((
-            Program {
-                script,
-                profile,
-                depends_on_locale: false,
-                schema,
-                idle_tables,
-                statements,
-                setup,
-                steps,
-                invariants,
-            },
-            named,
-        ))
+        let Statements { bound: statements, named, session, mut library, .. } = list;
+        let catalog = &self.catalog;
+        let mut program = Program {
+            script: self.script.clone(),
+            profile: catalog.profile,
+            depends_on_locale: false,
+            schema: schema.clone(),
+            idle_tables: Vec::new(),
+            statements,
+            routines: Default::default(),
+            setup,
+            steps,
+            invariants,
+            later_catalogs: Vec::new(),
+        };
+        let (schema, session) = (&schema, &session);
+        let context =
+            Context { catalog, schema, variables: &[], named: &named, session, locals: None };
+        routines::add_routines(&mut program, &mut library, context)?;
+        Ok((program, named.into_inner()))
     }
 }
 
@@ -140,6 +149,7 @@ struct Statements<'a> {
     setup: &'a Setup<'a>,
     schema: &'a Schema,
     bound: Vec<BoundStatement>,
+    library: Library,
     named: RefCell<NamedObjects>,
     /// That of the statement which is bound next.
     session: Cell<Session>,
@@ -153,11 +163,20 @@ impl Statements<'_> {
         variables: &[Vec<Type>],
     ) -> Result<(StatementId, &Statement), Diagnostic> {
         let (catalog, named, session) = (&self.setup.catalog, &self.named, &self.session);
-        let statement =
-            bind(sql, Context { catalog, schema: self.schema, variables, named, session })?;
+        let context =
+            Context { catalog, schema: self.schema, variables, named, session, locals: None };
+        let statement = match self.library.bind_block(sql, context)? {
+            Some(block) => block,
+            None => bind(sql, context)?,
+        };
         let settings = session.get().settings;
         let id = StatementId(self.bound.len() as u32);
-        self.bound.push(BoundStatement { statement, span: sql.span.clone(), settings });
+        self.bound.push(BoundStatement {
+            statement,
+            span: sql.span.clone(),
+            settings,
+            within: None,
+        });
         Ok((id, &self.bound[id.index()].statement))
     }
 
@@ -177,7 +196,8 @@ impl Statements<'_> {
         };
         let (setup, schema) = (self.setup, self.schema);
         let (server, mode) = (setup.catalog.profile.server(), self.session.get().settings.sql_mode);
-        let (id, statement) = self.add(bind_statement, &step.sql, types)?;
+        let (id, _) = self.add(bind_statement, &step.sql, types)?;
+        let statement = &self.bound[id.index()].statement;
         if let Some(set) = &setup.zero_left_in_force
             && !mode.keeps_zero
             && settings::may_insert_zero_key(statement, schema)
@@ -186,8 +206,14 @@ impl Statements<'_> {
         }
         for capture in &step.captures {
             let known = &mut types[capture.variable.index()];
-            let ty = captured_type(*capture, statement, &step.sql, server)?;
-            known.extend(ty.filter(|ty| !known.contains(ty)));
+            let results = match capture.part {
+                ResultPart::ErrorCode => vec![Vec::new()],
+                _ => results(statement, &self.library, server),
+            };
+            for columns in results {
+                let ty = captured_type(*capture, &columns, &step.sql, server)?;
+                known.extend(Some(ty).filter(|ty| !known.contains(ty)));
+            }
         }
         Ok(BoundStep { statement: id, condition })
     }
@@ -209,27 +235,30 @@ impl Statements<'_> {
     }
 }
 
-/// `None` if the step never gets as far as setting the variable.
+/// The types of the columns of each result that the statement can give. One that the server rejects has no
+/// result, and one that gives no rows has no columns.
+fn results(statement: &Statement, library: &Library, server: Server) -> Vec<Vec<Type>> {
+    match statement {
+        Statement::Rejected(_) => Vec::new(),
+        Statement::Control(Control::Show(_)) => vec![vec![Type::text(server)]],
+        Statement::Control(_) | Statement::SchemaChange(_) => vec![Vec::new()],
+        Statement::Block(routine) => match library.results_of(*routine) {
+            results if results.is_empty() => vec![Vec::new()],
+            results => results,
+        },
+        Statement::Data(data) => {
+            let outputs = data.body.outputs().unwrap_or_default();
+            vec![outputs.iter().map(|output| output.expr.ty.clone()).collect()]
+        }
+    }
+}
+
 fn captured_type(
     capture: Capture,
-    statement: &Statement,
+    columns: &[Type],
     sql: &Sql,
     server: Server,
-) -> Result<Option<Type>, Diagnostic> {
-    let text = || Type::text(server);
-    let columns = match statement {
-        _ if capture.part == ResultPart::ErrorCode => return Ok(Some(text())),
-        Statement::Rejected(_) => return Ok(None),
-        Statement::Control(Control::Show(_)) => vec![text()],
-        Statement::Control(_) => Vec::new(),
-        Statement::Data(data) => data
-            .body
-            .outputs()
-            .unwrap_or_default()
-            .iter()
-            .map(|output| output.expr.ty.clone())
-            .collect(),
-    };
+) -> Result<Type, Diagnostic> {
     let column = |position: usize| {
         columns.get(position).cloned().ok_or_else(|| {
             let (wanted, given) = (position + 1, columns.len());
@@ -240,9 +269,10 @@ fn captured_type(
             .with_help("name one variable for each column; `affected n` takes a write's row count")
         })
     };
-    Ok(Some(match capture.part {
+    Ok(match capture.part {
         ResultPart::First(position) => column(position)?,
         ResultPart::All(position) => Type::Array(Arc::new(column(position)?)),
-        ResultPart::Affected | ResultPart::ErrorCode => Type::INT,
-    }))
+        ResultPart::Affected => Type::INT,
+        ResultPart::ErrorCode => Type::text(server),
+    })
 }

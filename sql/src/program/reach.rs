@@ -65,6 +65,11 @@ impl Reach {
         reach
     }
 
+    /// Each way in which a table can be changed.
+    pub fn changes(&self) -> impl Iterator<Item = (TableId, Access)> {
+        self.changes.iter().map(|change| (change.table, change.access))
+    }
+
     /// Adds the tables that the change makes the server check, and gives what it may do to them.
     fn follow_foreign_keys(&mut self, schema: &Schema, change: &Change) -> Vec<Change> {
         let table = schema.table(change.table);
@@ -90,7 +95,7 @@ impl Reach {
         actions
     }
 
-    /// Fails if something that is not modelled, such as a trigger, is within reach.
+    /// Fails if something that is not modelled, such as a rule, is within reach.
     pub fn check(&self, catalog: &Catalog) -> Result<(), Diagnostic> {
         let reads = self.tables.iter().map(|table| (*table, Access::Read));
         let mut all = reads.chain(self.changes.iter().map(|change| (change.table, change.access)));

@@ -9,6 +9,7 @@ use std::str::FromStr;
 
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::profile::Server;
+use simdb_models::script::Sql;
 use sqlparser::ast::Ident;
 use sqlparser::tokenizer::{self, Token, TokenWithSpan};
 
@@ -202,7 +203,7 @@ impl<'a> Cursor<'a> {
     pub fn separated<T>(
         &mut self,
         separator: &str,
-        item: fn(&mut Self) -> Parsed<T>,
+        item: impl Fn(&mut Self) -> Parsed<T>,
     ) -> Parsed<Vec<T>> {
         let mut items = vec![item(self)?];
         while self.eat(separator) {
@@ -253,6 +254,21 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// A string that holds code, such as a function's body, with its own place in the file.
+    pub fn quoted_code(&mut self) -> Parsed<Sql> {
+        let start = *self;
+        let (text, opening) = match self.advance() {
+            Some(Token::DollarQuotedString(quoted)) => {
+                (&quoted.value, quoted.tag.as_ref().map_or(0, String::len) + 2)
+            }
+            Some(Token::SingleQuotedString(text)) => (text, 1),
+            Some(Token::EscapedStringLiteral(text)) => (text, 2),
+            _ => return Err(start.expected("a quoted string")),
+        };
+        let span = start.up_to(self).span().slice(opening..opening + text.len());
+        Ok(Sql { text: text.clone(), span, variables: Vec::new() })
+    }
+
     /// The value of an option such as `ENGINE = InnoDB`, in lower case.
     pub fn setting(&mut self) -> Parsed<String> {
         self.eat("=");
@@ -277,9 +293,7 @@ impl Grammar {
         let refusal = Diagnostic::unmodelled(span, construct);
         match self {
             Grammar::Statement => refusal,
-            Grammar::Ddl => refusal.with_help(
-                "docs/schemas.md lists what is modelled; `simdb record` runs any SQL on a real server",
-            ),
+            Grammar::Ddl => refusal.with_help("docs/schemas.md lists what is modelled"),
         }
     }
 }

@@ -12,6 +12,7 @@
 mod assignment;
 mod bridge;
 mod cursor;
+mod kept;
 mod lexical;
 mod tokens;
 mod tree;
@@ -22,6 +23,7 @@ use std::fmt::Display;
 pub use assignment::{Assignment, Scope};
 pub use bridge::{ExtraClauses, LockingClause};
 pub use cursor::{Cursor, Grammar};
+pub use kept::Kept;
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::profile::{Profile, Server};
 use simdb_models::script::Sql;

@@ -41,6 +41,11 @@ fn context(from: &Type, to: &Type) -> Option<CoercionContext> {
     })
 }
 
+/// Whether PostgreSQL passes a value of one type to a parameter of the other.
+pub fn converts_implicitly(from: &Type, to: &Type) -> bool {
+    context(from, to) == Some(CoercionContext::Anywhere)
+}
+
 /// Among numbers, and among dates, a type converts by itself to those of higher rank.
 fn rank(ty: &Type) -> u8 {
     match *ty {

@@ -25,7 +25,7 @@ mod operators;
 pub use aggregates::aggregate;
 pub use collate::collate;
 pub use common::{comparable, ordered, unify, unify_branches};
-pub use convert::{assignable, cast, condition, resolved};
+pub use convert::{assignable, cast, condition, converts_implicitly, resolved};
 pub use dates::interval;
 pub use literals::{bit_string, boolean, hex_string, null, number, string};
 

@@ -1,0 +1,90 @@
+//! What else runs when a statement does: the routines that it calls and the triggers that it sets off.
+//!
+//! Whoever asks what a step can touch must ask it of all of [`Program::statements_of`].
+
+use std::collections::BTreeSet;
+
+use super::Program;
+use crate::id::{RoutineId, StatementId, TableId};
+use crate::routine::Instruction;
+use crate::schema::ReferentialAction::{NoAction, Restrict};
+use crate::sql::{Effect, Expr, ExprKind, Statement};
+
+impl Program {
+    /// The statement itself, and then each one that routines may run on its behalf.
+    pub fn statements_of(&self, id: StatementId) -> Vec<StatementId> {
+        let routines = self.routines_of(id, usize::MAX).into_iter();
+        let instructions = routines.flat_map(|routine| self.routine(routine).instructions());
+        [id].into_iter().chain(instructions.flat_map(Instruction::statements)).collect()
+    }
+
+    /// The routines that the statement may run, at any depth, once so many statements of the setup have run.
+    pub fn routines_of(&self, id: StatementId, setup_position: usize) -> BTreeSet<RoutineId> {
+        let mut found = BTreeSet::new();
+        let mut pending =
+            if self.routines.is_empty() { Vec::new() } else { self.set_off_by(id, setup_position) };
+        while let Some(next) = pending.pop() {
+            let Some(routine) = self.routines.get(&next).filter(|_| found.insert(next)) else {
+                continue;
+            };
+            for instruction in routine.instructions() {
+                if let Instruction::Call { routine, .. } = instruction {
+                    pending.push(*routine);
+                }
+                pending.extend(
+                    instruction
+                        .statements()
+                        .into_iter()
+                        .flat_map(|id| self.set_off_by(id, setup_position)),
+                );
+            }
+        }
+        found
+    }
+
+    /// It counts every trigger of a table that it can change, whatever the event.
+    fn set_off_by(&self, id: StatementId, setup_position: usize) -> Vec<RoutineId> {
+        let data = match self.statement(id) {
+            Statement::Block(routine) => return vec![*routine],
+            statement => statement.as_data(),
+        };
+        let mut routines = Vec::new();
+        let mut note_call = |expr: &Expr| {
+            if let ExprKind::Effect(Effect::Call { routine, .. }, _) = expr.kind {
+                routines.push(routine);
+            }
+        };
+        data.iter()
+            .flat_map(|data| data.operations())
+            .for_each(|operation| operation.walk(&mut note_call));
+        let written = data.iter().flat_map(|data| data.writes()).map(|write| write.table);
+        let tables = self.with_cascades(written.collect());
+        let tables = || tables.iter().map(|table| self.schema.table(*table));
+        tables().flat_map(|table| table.expressions()).for_each(|expr| expr.walk(&mut note_call));
+        let triggers = tables()
+            .flat_map(|table| &table.triggers)
+            .filter(|trigger| trigger.created_after <= setup_position);
+        routines.extend(
+            triggers.flat_map(|trigger| [trigger.routine].into_iter().chain(trigger.condition)),
+        );
+        routines
+    }
+
+    /// These tables, and those to which their foreign keys' actions can pass a change on.
+    fn with_cascades(&self, mut pending: Vec<TableId>) -> BTreeSet<TableId> {
+        let mut found = BTreeSet::new();
+        while let Some(table) = pending.pop() {
+            if found.insert(table) {
+                let children =
+                    self.schema.table(table).referenced_by.iter().filter(|(child, position)| {
+                        let key = &self.schema.table(*child).foreign_keys[*position];
+                        [key.on_delete, key.on_update]
+                            .iter()
+                            .any(|action| !matches!(action, NoAction | Restrict))
+                    });
+                pending.extend(children.map(|(child, _)| *child));
+            }
+        }
+        found
+    }
+}

@@ -1,0 +1,120 @@
+//! Adds to a program the routines and triggers that it can set off.
+//!
+//! A write sets off triggers, whose statements write to more tables, which have triggers too. So this goes
+//! round until nothing is added.
+
+use std::collections::BTreeSet;
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::TableId;
+use simdb_models::program::Program;
+use simdb_models::schema::{Table, Trigger, TriggerEvent};
+
+use super::reach::Reach;
+use crate::bind::Context;
+use crate::catalog::{Access, Instance, TriggerDefinition};
+use crate::routine::Library;
+
+pub fn add_routines(
+    program: &mut Program,
+    library: &mut Library,
+    context: Context,
+) -> Result<(), Diagnostic> {
+    let mut handled = BTreeSet::new();
+    if context.catalog.routines.definitions.is_empty()
+        && context.catalog.routines.triggers.is_empty()
+    {
+        library.add_to(program);
+        return Ok(());
+    }
+    program.statements.iter().for_each(|bound| library.bind_calls_in(&bound.statement, context));
+    loop {
+        library.add_to(program);
+        let reach = Reach::of(program, context.named.borrow().clone());
+        let events = reach.changes().filter_map(|(table, access)| Some((table, event_of(access)?)));
+        let new: Vec<_> = events.filter(|change| handled.insert(*change)).collect();
+        if new.is_empty() {
+            return check_setup_sees_no_later_definition(program, context);
+        }
+        for (table, event) in new {
+            add_triggers(program, (table, event), library, context);
+        }
+    }
+}
+
+fn event_of(access: Access) -> Option<TriggerEvent> {
+    match access {
+        Access::Read => None,
+        Access::Insert => Some(TriggerEvent::Insert),
+        Access::Update => Some(TriggerEvent::Update),
+        Access::Delete => Some(TriggerEvent::Delete),
+    }
+}
+
+/// Binds the table's triggers for this event, and the functions that its columns and constraints call.
+fn add_triggers(
+    program: &mut Program,
+    (id, event): (TableId, TriggerEvent),
+    library: &mut Library,
+    context: Context,
+) {
+    let (catalog, table) = (context.catalog, context.schema.table(id));
+    table.expressions().for_each(|expr| library.bind_calls(expr, context));
+    for (position, definition) in catalog.routines.triggers_on(&table.name, event) {
+        let mut routine = |is_condition| {
+            let instance =
+                Instance::Trigger { position, event, row: table.row_type(), is_condition };
+            let id = catalog.instances.id_of(instance);
+            library.bind_routine(id, context);
+            id
+        };
+        program.schema.tables[id.index()].triggers.push(Trigger {
+            name: definition.name.clone(),
+            event,
+            timing: definition.timing,
+            for_each_row: definition.for_each_row,
+            columns: if event == TriggerEvent::Update {
+                watched(table, definition)
+            } else {
+                Vec::new()
+            },
+            condition: definition.condition.as_ref().map(|_| routine(true)),
+            routine: routine(false),
+            deferral: definition.deferral,
+            has_transition_tables: definition.transition_tables.iter().any(Option::is_some),
+            created_after: definition.created_after,
+        });
+    }
+}
+
+fn watched(table: &Table, trigger: &TriggerDefinition) -> Vec<simdb_models::id::ColumnId> {
+    table.shown_columns().filter(|id| trigger.columns.contains(&table.column(*id).name)).collect()
+}
+
+/// The setup's rows are written once all of its DDL is applied, and so with each routine's last body.
+fn check_setup_sees_no_later_definition(
+    program: &Program,
+    context: Context,
+) -> Result<(), Diagnostic> {
+    let definitions = &context.catalog.routines.definitions;
+    let latest = definitions.iter().map(|definition| definition.replaced_after).max().unwrap_or(0);
+    for (position, &statement) in program.setup.iter().enumerate().take(latest) {
+        for id in program.routines_of(statement, position) {
+            let name = match context.catalog.instances.get(id) {
+                Instance::Call { definition, .. } => definition.name.clone(),
+                Instance::Trigger { position, .. } => context.catalog.routines.triggers[position]
+                    .function
+                    .cursor()
+                    .object_name()
+                    .unwrap_or_default(),
+                Instance::Block => continue,
+            };
+            if definitions.iter().any(|known| known.name == name && known.replaced_after > position)
+            {
+                let construct = format!("a setup that runs `{name}` and later replaces it");
+                return Err(Diagnostic::unmodelled(program.span(statement), construct));
+            }
+        }
+    }
+    Ok(())
+}
