@@ -1,8 +1,8 @@
 //! Questions about what a bound statement can do.
 
-use simdb_models::id::StepId;
+use simdb_models::id::{StatementId, StepId};
 use simdb_models::program::Program;
-use simdb_models::sql::{DataStatement, Effect, ExprKind, Operation, Statement};
+use simdb_models::sql::{DataStatement, Effect, Expr, ExprKind, Operation, Statement};
 
 /// Whether it reads or writes a table. Only then does its result say something about the order of
 /// transactions.
@@ -11,16 +11,29 @@ pub(crate) fn touches_rows(data: &DataStatement) -> bool {
         || data.blocks().flat_map(|block| &block.from).any(|item| item.table().is_some())
 }
 
-/// Whether the step has an ORDER BY. If not, the order of its rows is no part of an outcome.
-pub(crate) fn orders_rows(program: &Program, step: StepId) -> bool {
-    let body = program.statement(program.step(step).statement).as_data().map(|data| &data.body);
-    matches!(body, Some(Operation::Query(select)) if !select.order_by.is_empty())
+/// The same for all that a statement sets off. DDL counts too.
+pub(crate) fn may_touch_rows(program: &Program, id: StatementId) -> bool {
+    program.reachable(id).any(|statement| match statement {
+        Statement::Data(data) => touches_rows(data),
+        other => matches!(other, Statement::SchemaChange(_)),
+    })
 }
 
-/// Whether any of its expressions has an effect that passes the test.
-pub(crate) fn has_effect(statement: &Statement, test: fn(Effect) -> bool) -> bool {
+/// Whether the step has an ORDER BY. If not, the order of its rows is no part of an outcome.
+pub(crate) fn orders_rows(program: &Program, step: StepId) -> bool {
+    let id = program.step(step).statement;
+    let bodies = program.catalogs().filter_map(|catalog| catalog.statement(id).as_data());
+    bodies
+        .map(|data| &data.body)
+        .any(|body| matches!(body, Operation::Query(select) if !select.order_by.is_empty()))
+}
+
+/// Whether any expression in the statement, or in what it sets off, has an effect that passes the test.
+pub(crate) fn has_effect(program: &Program, id: StatementId, test: fn(Effect) -> bool) -> bool {
     let mut found = false;
-    for operation in statement.as_data().into_iter().flat_map(|data| data.operations()) {
+    for operation in
+        program.reachable(id).filter_map(Statement::as_data).flat_map(|data| data.operations())
+    {
         operation.walk(&mut |expr| {
             found |= matches!(expr.kind, ExprKind::Effect(effect, _) if test(effect))
         });
@@ -28,13 +41,18 @@ pub(crate) fn has_effect(statement: &Statement, test: fn(Effect) -> bool) -> boo
     found
 }
 
-/// Whether one of these statements, or the DEFAULT of any column, can draw a random uuid.
-pub(crate) fn draws_uuids<'p>(
-    program: &'p Program,
-    mut statements: impl Iterator<Item = &'p Statement>,
-) -> bool {
+/// Whether a step, or the DEFAULT of any column, can draw a random uuid.
+pub(crate) fn draws_uuids(program: &Program) -> bool {
     let is_random = |kind: &ExprKind| matches!(kind, ExprKind::Effect(Effect::RandomUuid, _));
-    let columns = program.schema.tables.iter().flat_map(|table| &table.columns);
-    columns.flat_map(|column| &column.default).any(|default| default.contains(is_random))
-        || statements.any(|statement| has_effect(statement, |effect| effect == Effect::RandomUuid))
+    let tables = program.catalogs().flat_map(|catalog| &catalog.schema.tables);
+    let mut steps = program.steps.iter().map(|step| step.statement);
+    tables.flat_map(|table| table.expressions()).any(|expr| expr.contains(is_random))
+        || steps.any(|id| has_effect(program, id, |effect| effect == Effect::RandomUuid))
+}
+
+/// Visits each expression of each statement, in every catalog.
+pub(crate) fn walk_statements<'p>(program: &'p Program, visit: &mut dyn FnMut(&'p Expr)) {
+    let statements = program.catalogs().flat_map(|catalog| &catalog.statements);
+    let data = statements.filter_map(|bound| bound.statement.as_data());
+    data.flat_map(DataStatement::operations).for_each(|operation| operation.walk(visit));
 }

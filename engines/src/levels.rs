@@ -25,7 +25,7 @@ impl Levels {
     pub fn of_client(program: &Program, client: ClientId, default: Level) -> Levels {
         let steps = program.script.client(client).steps.iter();
         Levels::asked_by(
-            steps.map(|&step| program.statement(program.step(step).statement)),
+            steps.flat_map(|&step| program.reachable(program.step(step).statement)),
             default,
         )
     }

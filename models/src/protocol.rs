@@ -128,4 +128,6 @@ pub struct Nontransactional {
     pub slept: Duration,
     /// Its transaction was rolled back as a deadlock's victim, though the reply says success.
     pub silent_victim: bool,
+    /// A routine handled an error that another client caused, which no serial run can repeat.
+    pub handled_contention: bool,
 }

@@ -20,9 +20,9 @@ use simdb_models::sort;
 use simdb_models::sql::{Control, Statement};
 use simdb_models::value::{Row, Value};
 
-use super::units::{Extent, units};
+use super::units::{Extent, SessionUse, units};
 use super::{Anomaly, AnomalyKind, EdgeKind, Edges, Evidence, Graph, Judged, Phenomenon};
-use crate::statements::touches_rows;
+use crate::statements::may_touch_rows;
 
 /// The most units that one search for an order may run. It is enough for every order of eight units,
 /// even if each order goes wrong only at its last.
@@ -51,12 +51,22 @@ pub enum Serial {
 /// Runs transactions one after another, from the state that the setup left.
 pub struct Oracle {
     start: Database,
+    /// By `StepId`.
+    session_uses: Vec<SessionUse>,
+    /// By `StepId`: whether its result says something about the order of transactions.
+    is_compared: Vec<bool>,
 }
 
 impl Oracle {
     /// Runs the setup on a database that keeps no history.
     pub fn new(engine: &Engine, setup: &[Surroundings]) -> Result<Oracle, Diagnostic> {
-        Ok(Oracle { start: engine.start_in(Detail::Nothing, setup)? })
+        let program = engine.program();
+        let steps = || program.steps.iter().map(|step| step.statement);
+        Ok(Oracle {
+            start: engine.start_in(Detail::Nothing, setup)?,
+            session_uses: steps().map(|id| SessionUse::of(program, id)).collect(),
+            is_compared: steps().map(|id| may_touch_rows(program, id)).collect(),
+        })
     }
 
     /// Every anomaly of a finished run: those of its graph, or else `non-serializable`. `exchanges` has
@@ -95,14 +105,22 @@ impl Oracle {
     ) -> Serial {
         let succeeded =
             |origin| exchanges.iter().any(|e| e.request.origin == origin && e.reply.result.is_ok());
-        let extents = units(engine.program(), committed, succeeded);
+        let committed = with_schema_changes(engine, committed, exchanges);
+        let extents = units((engine.program(), &self.session_uses), &committed, succeeded);
         let names: Vec<Vec<TxnId>> =
             extents.iter().map(|unit| unit.iter().map(|e| e.txn).collect()).collect();
         let units: Vec<Unit<'_>> =
             extents.iter().map(|unit| Unit::new(engine, unit, exchanges)).collect();
         let mut order = suggested_order(&names, graph);
-        let mut search = Search { engine, units, tables, dead_ends: HashSet::new(), runs: 0 };
-        if search.complete(&self.start, &mut order, 0) {
+        let is_compared = &self.is_compared;
+        let mut search =
+            Search { engine, units, tables, is_compared, dead_ends: HashSet::new(), runs: 0 };
+        // Only the graph can judge a run that no serial one could repeat.
+        let is_unrepeatable = |exchange: &Exchange| {
+            committed.iter().any(|txn| txn.contains(exchange.request.origin))
+                && did_part_of_its_work(engine, exchange)
+        };
+        if exchanges.iter().any(is_unrepeatable) || search.complete(&self.start, &mut order, 0) {
             Serial::Order(order.into_iter().flat_map(|unit| names[unit].clone()).collect())
         } else if search.runs < MAX_UNIT_RUNS {
             Serial::None(names)
@@ -110,6 +128,37 @@ impl Oracle {
             Serial::Unknown(names)
         }
     }
+}
+
+/// On MySQL and MariaDB, DDL takes effect outside any transaction, so each such step counts as one.
+fn with_schema_changes(
+    engine: &Engine,
+    committed: &[Extent],
+    exchanges: &[Exchange],
+) -> Vec<Extent> {
+    let (program, mut all) = (engine.program(), committed.to_vec());
+    if program.server().is_postgres() || program.later_catalogs.is_empty() {
+        return all;
+    }
+    for Exchange { request: Request { origin, command, .. }, reply } in exchanges {
+        let changes_schema = matches!(command, Command::Run(id)
+            if program.reachable(*id).any(|statement| matches!(statement, Statement::SchemaChange(_))));
+        if changes_schema
+            && reply.result.is_ok()
+            && !committed.iter().any(|txn| txn.contains(*origin))
+        {
+            all.push(Extent { txn: TxnId(*origin), last_position: origin.position });
+        }
+    }
+    all
+}
+
+/// Whether another client made a part of the statement fail, and the rest of it stands. A routine can
+/// handle such an error, and a procedure on MySQL or MariaDB keeps what it did before one.
+fn did_part_of_its_work(engine: &Engine, exchange: &Exchange) -> bool {
+    let is_procedure = matches!(statement(engine, exchange), Some(Statement::Block(_)));
+    exchange.reply.nontransactional.as_ref().is_some_and(|got| got.handled_contention)
+        || is_procedure && !engine.program().server().is_postgres() && met_contention(exchange)
 }
 
 /// For each unit, the other units that must precede it.
@@ -182,6 +231,7 @@ struct Search<'r> {
     engine: &'r Engine,
     units: Vec<Unit<'r>>,
     tables: &'r [Vec<Row>],
+    is_compared: &'r [bool],
     /// Fingerprints of (units still to run, rows) from which no order succeeds.
     dead_ends: HashSet<u64>,
     runs: usize,
@@ -224,7 +274,8 @@ impl Search<'_> {
             let nontransactional = exchange.reply.nontransactional.clone();
             let result =
                 self.engine.run_alone(db, Request { nontransactional, ..exchange.request.clone() });
-            !statement(self.engine, exchange).and_then(Statement::as_data).is_some_and(touches_rows)
+            let step = self.engine.program().script.step_at(exchange.request.origin);
+            !step.is_some_and(|step| self.is_compared[step.index()])
                 || result.is_some_and(|own| self.same_result(&own, &exchange.reply.result))
         });
         self.engine.disconnect(db, unit.client, &mut Events::ignored());

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use petgraph::unionfind::UnionFind;
 use simdb_models::history::{Fate, History};
-use simdb_models::id::{Origin, TxnId, VariableId};
+use simdb_models::id::{Origin, StatementId, TxnId, VariableId};
 use simdb_models::program::Program;
 use simdb_models::sort;
 use simdb_models::sql::{Effect, Statement};
@@ -46,38 +46,48 @@ enum Carrier {
     Session,
 }
 
+/// What a step does with the state of its session.
+#[derive(Clone, Copy)]
+pub(super) struct SessionUse {
+    reads: bool,
+    sets: bool,
+}
+
 /// Each unit lists its transactions in the order that they ran. `succeeded` says whether a step ran
 /// and so set its variables.
 pub(super) fn units(
-    program: &Program,
+    (program, uses): (&Program, &[SessionUse]),
     committed: &[Extent],
     succeeded: impl Fn(Origin) -> bool,
 ) -> Vec<Vec<Extent>> {
     let mut txns = committed.to_vec();
     sort::by_key(&mut txns, |extent| {
-        (extent.txn.client(), extent.txn.0.position, extent.txn.0.attempt)
+        (extent.txn.client(), extent.txn.0.position, extent.txn.0.attempt, extent.txn.0.part)
     });
     let mut linked = UnionFind::<usize>::new(txns.len());
     let mut last_set = BTreeMap::new();
     for (at, extent) in txns.iter().enumerate() {
+        // One CALL can take part in several transactions, and a serial run cannot split it.
+        if at > 0 && txns[at - 1].contains(extent.txn.0) && calls_procedure(program, extent.txn.0) {
+            linked.union(at - 1, at);
+        }
         for position in extent.txn.0.position..=extent.last_position {
-            let origin = Origin { position, ..extent.txn.0 };
+            let origin = Origin { position, ..extent.txn.0.whole() };
             let Some(id) = program.script.step_at(origin) else { continue };
-            let (step, statement) =
-                (program.script.step(id), program.statement(program.step(id).statement));
+            let (step, session_use) = (program.script.step(id), uses[id.index()]);
             let variables = step
                 .sql
                 .variables
                 .iter()
                 .chain(step.condition.iter().flat_map(|sql| &sql.variables));
-            let session = reads_session(statement).then_some(Carrier::Session);
+            let session = session_use.reads.then_some(Carrier::Session);
             for carrier in variables.map(|used| Carrier::Variable(used.variable)).chain(session) {
                 last_set.get(&(origin.client, carrier)).map(|&setter| linked.union(setter, at));
             }
             if succeeded(origin) {
                 let variables =
                     step.captures.iter().map(|capture| Carrier::Variable(capture.variable));
-                let session = sets_session(statement).then_some(Carrier::Session);
+                let session = session_use.sets.then_some(Carrier::Session);
                 last_set
                     .extend(variables.chain(session).map(|carrier| ((origin.client, carrier), at)));
             }
@@ -90,15 +100,24 @@ pub(super) fn units(
     units.into_values().collect()
 }
 
-fn reads_session(statement: &Statement) -> bool {
-    has_effect(statement, |effect| {
-        matches!(effect, Effect::CurrentValue(_) | Effect::LastValue | Effect::LastInsertId)
-    })
+fn calls_procedure(program: &Program, origin: Origin) -> bool {
+    let step = program.script.step_at(origin).map(|step| program.step(step).statement);
+    step.is_some_and(|id| matches!(program.statement(id), Statement::Block(_)))
 }
 
-fn sets_session(statement: &Statement) -> bool {
-    statement.as_data().is_some_and(|data| data.writes().next().is_some())
-        || has_effect(statement, |effect| {
-            matches!(effect, Effect::NextValue(_) | Effect::SetValue(_))
-        })
+impl SessionUse {
+    pub fn of(program: &Program, id: StatementId) -> SessionUse {
+        let reads = |effect| {
+            matches!(effect, Effect::CurrentValue(_) | Effect::LastValue | Effect::LastInsertId)
+        };
+        let sets = |effect| matches!(effect, Effect::NextValue(_) | Effect::SetValue(_));
+        let writes = program
+            .reachable(id)
+            .filter_map(Statement::as_data)
+            .any(|data| data.writes().next().is_some());
+        SessionUse {
+            reads: has_effect(program, id, reads),
+            sets: writes || has_effect(program, id, sets),
+        }
+    }
 }

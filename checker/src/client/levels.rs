@@ -11,7 +11,7 @@ use simdb_models::script::{Client, Role};
 use simdb_models::sql::{Control, Statement};
 use simdb_models::target::Level;
 
-use crate::statements::touches_rows;
+use crate::statements::may_touch_rows;
 
 /// The levels at which some step reads or writes a table, weakest first. With no such step, the default.
 pub fn levels_in_use(program: &Program, default: Level) -> Vec<Level> {
@@ -29,7 +29,7 @@ fn of_client(program: &Program, client: &Client, mut session: Level) -> Vec<Leve
         let (step, statement) =
             (program.script.step(id), program.statement(program.step(id).statement));
         let (is_open, before) = (chained || boundaries.is_open(), current.unwrap_or(session));
-        let uses_level = statement.as_data().is_some_and(touches_rows);
+        let uses_level = may_touch_rows(program, program.step(id).statement);
         match statement {
             Statement::Control(Control::Begin { modes, .. }) => {
                 current = modes.level.or(Some(before))

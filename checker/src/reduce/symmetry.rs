@@ -40,7 +40,10 @@ impl Symmetry {
             .collect_vec();
         let mut twins: Vec<Vec<ClientId>> = Vec::new();
         for client in script.client_ids().filter(|client| !named.contains(client)) {
-            match twins.iter_mut().find(|set| are_twins(program, set[0], client)) {
+            match twins
+                .iter_mut()
+                .find(|set| program.catalogs().all(|catalog| are_twins(catalog, set[0], client)))
+            {
                 Some(set) => set.push(client),
                 None => twins.push(vec![client]),
             }
@@ -48,8 +51,7 @@ impl Symmetry {
         twins.retain(|set| set.len() > 1);
         let clients = script.clients.len() as u8;
         // A uuid is made from the name of the client that draws it, so twins draw different ones.
-        let steps = program.steps.iter().map(|step| program.statement(step.statement));
-        (!twins.is_empty() && !draws_uuids(program, steps)).then_some(Symmetry { twins, clients })
+        (!twins.is_empty() && !draws_uuids(program)).then_some(Symmetry { twins, clients })
     }
 
     /// How to sort the world, unless it is sorted. Among twins that look alike, the one that `moved`

@@ -8,6 +8,7 @@
 //! ```
 //! A list of actions names a run completely, so whatever a reader is shown is made by replaying one.
 
+mod binding;
 mod frame;
 mod order;
 mod run;
@@ -20,6 +21,7 @@ mod world;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+pub(crate) use binding::{bind, learning_dynamic_sql};
 pub use frame::{Frame, Happening};
 pub use order::Order;
 pub use run::Run;
@@ -66,7 +68,7 @@ impl Simulation {
         target: Target,
         (edges, time): (Edges, &Time),
     ) -> Result<impl Iterator<Item = Result<Arc<Self>, Diagnostic>> + use<>, Diagnostic> {
-        let program = Arc::new(simdb_sql::bind(script, target.profile)?);
+        let program = Arc::new(bind(script, target)?);
         let engine = Arc::new(Engine::new(program, target.level)?);
         let outsides = ClockAndUuidChoices::of(&engine, time, Duration::ZERO)?.each.into_iter();
         Ok(outsides

@@ -15,6 +15,7 @@ use simdb_models::id::{ClientId, Origin, StepId};
 use simdb_models::protocol::{Command, Readings, Reply};
 use simdb_models::script::{Fault, Script};
 use simdb_models::shared::Shared;
+use simdb_models::sql::Statement;
 use smallvec::SmallVec;
 
 use super::Simulation;
@@ -296,7 +297,8 @@ impl World {
         // A statement reads the clock as it arrives, and others can get ahead of it after that.
         let mut can_be_overtaken = false;
         if let Some(step) = self.issued_by(&program.script, turn) {
-            let is_data = program.statement(program.step(step).statement).as_data().is_some();
+            let is_data =
+                !matches!(program.statement(program.step(step).statement), Statement::Control(_));
             can_be_overtaken =
                 is_data && turn.pace == Pace::OneStep && self.uses_clock(simulation, client).0;
             (clock, self.elapsed) = self.read_clock(simulation, turn, step);

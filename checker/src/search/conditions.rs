@@ -18,7 +18,7 @@ use simdb_models::target::Target;
 
 use super::space::Space;
 use super::{Options, TableAccess, paths};
-use crate::schedule::Simulation;
+use crate::schedule::{self, Simulation};
 use crate::surroundings::{ClockAndUuidChoices, ClockAndUuids, Time};
 
 /// The servers of one script, the least demanding first.
@@ -126,7 +126,8 @@ fn programs(
     let bind = |locale: Option<Locale>| {
         let settings = target.profile.settings();
         let locale = settings.locale.or(locale).filter(|_| target.server().is_postgres());
-        simdb_sql::bind(script, target.profile.with_settings(Settings { locale, ..settings }))
+        let profile = target.profile.with_settings(Settings { locale, ..settings });
+        schedule::bind(script, Target { profile, ..target })
     };
     let first = bind(pins.locale)?;
     if let (Some(pinned), Some(own)) = (asked, first.profile.settings().locale)

@@ -21,6 +21,7 @@ use super::space::Space;
 use super::witness::{Trails, witnesses};
 use super::{Exploration, Found, Granularity, Limit, Options, Premise, Sampled, Strategy};
 use crate::client::{levels_in_use, unlinked};
+use crate::schedule::learning_dynamic_sql;
 
 /// The sample that follows a limit may take the time limit divided by this.
 const SAMPLING_SHARE: u32 = 9;
@@ -43,7 +44,8 @@ pub fn explore(
     let mut budget = Budget::new(options);
     let mut reports = Vec::new();
     for script in scripts {
-        reports.push(explore_script(script, target, options, (&mut budget, scripts.len()))?);
+        let search = || explore_script(script, target, options, (&mut budget, scripts.len()));
+        reports.push(learning_dynamic_sql(script, search)?);
     }
     reports
         .into_iter()

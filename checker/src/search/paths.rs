@@ -19,10 +19,16 @@ pub struct TableAccess {
 /// Groups the steps by table and by the ways in which they read it. `paths` has those of every set of
 /// plans that was tried.
 pub(super) fn accesses(program: &Program, paths: &[AssumedPath]) -> Vec<TableAccess> {
-    let steps: BTreeMap<_, _> = program.steps.iter().map(|step| step.statement).zip(1..).collect();
+    let mut steps: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    for (step, number) in program.steps.iter().zip(1..) {
+        program
+            .statements_of(step.statement)
+            .into_iter()
+            .for_each(|id| steps.entry(id).or_default().push(number));
+    }
     let mut ways: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for path in paths {
-        let Some(&step) = steps.get(&path.statement) else { continue };
+    let steps_of = |path: &AssumedPath| steps.get(&path.statement).into_iter().flatten().copied();
+    for (path, step) in paths.iter().flat_map(|path| steps_of(path).map(move |step| (path, step))) {
         let (known, way) = (
             ways.entry((path.table, step, &path.alias)).or_default(),
             (path.method, path.index.clone()),

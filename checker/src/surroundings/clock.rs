@@ -18,15 +18,15 @@ use std::time::{Duration, SystemTime};
 use itertools::Itertools;
 use simdb_models::condition::Need;
 use simdb_models::id::{Origin, StepId};
-use simdb_models::program::Program;
+use simdb_models::program::{BoundStep, Program};
 use simdb_models::protocol::Readings;
 use simdb_models::script::Role;
-use simdb_models::sql::{DataStatement, Effect, Expr, ExprKind, Moment};
+use simdb_models::sql::{Effect, Expr, ExprKind, Moment};
 use simdb_models::value::{EPOCH, NOW, Type, WrittenTime};
 
 use super::flow::Flow;
 use super::taint::{SECOND, Taint};
-use crate::statements::has_effect;
+use crate::statements::{has_effect, walk_statements};
 
 /// How many ways to place pauses a search may try. That decides how many one run can have.
 const PAUSE_PLACEMENTS: usize = 300;
@@ -111,9 +111,10 @@ impl Clock {
     ) -> Clock {
         let since_now =
             |micros: i64| micros.saturating_sub(NOW.duration_since(EPOCH).as_micros() as i64);
-        let steps = || program.steps.iter().map(|step| program.statement(step.statement));
-        let sleeps: Vec<_> =
-            steps().map(|step| has_effect(step, |effect| effect == Effect::Sleep)).collect();
+        let sleeps = |step: &BoundStep| {
+            has_effect(program, step.statement, |effect| effect == Effect::Sleep)
+        };
+        let sleeps: Vec<_> = program.steps.iter().map(sleeps).collect();
         let mut compared = also_ordered.clone();
         compared.add(&flow.ordered);
         let is_ordered = compared.is_tainted();
@@ -301,8 +302,7 @@ fn start(program: &Program, flow: &Flow) -> i64 {
             is_between |= (today.min(0)..=today.max(0)).contains(&at);
         }
     };
-    let statements = program.statements.iter().filter_map(|bound| bound.statement.as_data());
-    statements.flat_map(DataStatement::operations).for_each(|operation| operation.walk(&mut look));
+    walk_statements(program, &mut look);
     if is_between { today } else { 0 }
 }
 

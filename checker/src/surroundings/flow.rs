@@ -5,9 +5,11 @@
 //! index. This is a taint analysis. It ignores the order of statements, and repeats until no column
 //! or variable gains anything, so it may see a meeting that no run has but never misses one.
 
-use std::collections::HashMap;
+mod routines;
 
-use simdb_models::id::{ClientId, ColumnId, SourceId, StatementId, StepId, TableId};
+use std::collections::{BTreeMap, HashMap};
+
+use simdb_models::id::{ClientId, ColumnId, RoutineId, SourceId, StatementId, StepId, TableId};
 use simdb_models::program::Program;
 use simdb_models::schema::Index;
 use simdb_models::script::{InvariantInput, ResultPart};
@@ -17,7 +19,9 @@ use simdb_models::sql::{
     Relation, Select, SetOperator, SubqueryTest, TimeFunction, Write, WriteAction,
 };
 
+use self::routines::{Activation, Held, merge_columns};
 use super::taint::{Reader, Taint};
+use crate::statements::walk_statements;
 
 /// Where the values that are followed come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +39,8 @@ pub struct Flow {
     variables: Vec<Vec<Taint>>,
     /// By `StepId`, and then by the position in its result.
     results: Vec<Vec<Taint>>,
+    /// By the catalog's position, the step that runs the routine, and the routine.
+    activations: BTreeMap<(usize, Option<StepId>, RoutineId), Activation>,
     /// The values whose order or distance is looked at.
     pub(super) ordered: Taint,
     /// Those that are tested for equality.
@@ -49,10 +55,12 @@ pub struct Flow {
 struct Walk<'w> {
     flow: &'w mut Flow,
     program: &'w Program,
+    /// The position of the catalog that `program` is bound for.
+    catalog: usize,
     source: Source,
     /// `None` in the setup and in an invariant.
     step: Option<StepId>,
-    variables: Vec<Taint>,
+    variables: Vec<Held>,
     sources: HashMap<SourceId, Vec<Taint>>,
     ctes: Vec<Vec<Taint>>,
 }
@@ -88,18 +96,21 @@ impl Flow {
             let before = flow.clone();
             // Until the last pass, a column may not yet be known to hold such values.
             flow.meets_constants = false;
-            flow.follow_once(program, source);
+            for (catalog, program) in program.catalogs().enumerate() {
+                flow.follow_once((catalog, program), source);
+            }
             if flow == before {
                 return flow;
             }
         }
     }
 
-    fn follow_once(&mut self, program: &Program, source: Source) {
-        let follow = |flow: &mut Flow, id: StatementId, step, variables| {
+    fn follow_once(&mut self, (catalog, program): (usize, &Program), source: Source) {
+        let follow = |flow: &mut Flow, id: StatementId, step, variables: Vec<Taint>| {
             let (sources, ctes) = Default::default();
-            let mut walk = Walk { flow, program, source, step, variables, sources, ctes };
-            program.statement(id).as_data().map_or(Vec::new(), |data| walk.statement(data))
+            let variables = variables.into_iter().map(Held::of).collect();
+            Walk { flow, program, catalog, source, step, variables, sources, ctes }
+                .with_consequences(id)
         };
         program.setup.iter().for_each(|id| _ = follow(self, *id, None, Vec::new()));
         for ((step, bound), id) in program.script.steps.iter().zip(&program.steps).zip(0..) {
@@ -117,7 +128,7 @@ impl Flow {
                     self.variables[client][capture.variable.index()].add(column);
                 }
             }
-            self.results[id.index()] = result;
+            merge_columns(&mut self.results[id.index()], &result);
         }
         for (invariant, id) in program.script.invariants.iter().zip(&program.invariants) {
             let input = |input: &InvariantInput| match *input {
@@ -147,9 +158,8 @@ impl Source {
     fn occurs_in(self, program: &Program) -> bool {
         let mut found = false;
         let mut look = |expr: &Expr| found |= self.gives(&expr.kind);
-        let statements = program.statements.iter().filter_map(|bound| bound.statement.as_data());
-        statements.flat_map(DataStatement::operations).for_each(|op| op.walk(&mut look));
-        for table in &program.schema.tables {
+        walk_statements(program, &mut look);
+        for table in program.catalogs().flat_map(|catalog| &catalog.schema.tables) {
             let automatic = table.columns.iter().flat_map(|c| c.default.iter().chain(&c.on_update));
             let checks = table.checks.iter().map(|check| &check.condition);
             automatic.chain(checks).for_each(|expr| expr.walk(&mut look));
@@ -389,7 +399,13 @@ impl Walk<'_> {
                 let moment = if let ExprKind::Clock(moment) = kind { Some(*moment) } else { None };
                 Taint::of(Reader { step: self.step, moment })
             }
-            ExprKind::Variable(id) => self.variables.get(id.index()).cloned().unwrap_or_default(),
+            ExprKind::Variable(_) => self.held(expr).whole(),
+            ExprKind::Call(Function::Field(position), record) => {
+                self.held(&record[0]).field((*position).into())
+            }
+            ExprKind::Effect(Effect::Call { routine, .. }, arguments) => {
+                self.call_routine(*routine, arguments).whole()
+            }
             ExprKind::Column(source, id) => self
                 .sources
                 .get(source)

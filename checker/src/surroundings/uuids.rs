@@ -8,12 +8,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use simdb_models::id::StepId;
+use simdb_models::id::{StatementId, StepId};
 use simdb_models::program::Program;
 use simdb_models::sql::{DataStatement, Expr, ExprKind, InsertRows, Operation, WriteAction};
 use simdb_models::value::{Value, canonical_uuid};
 
 use super::flow::{Flow, Source};
+use crate::statements::walk_statements;
 
 /// The most orders that a search tries: all those of six uuids.
 const MOST_ORDERS: usize = 720;
@@ -67,11 +68,13 @@ impl Uuids {
         let is_ordered = |step| flow.ordered.readers.iter().any(|reader| reader.step == step);
         let (is_random, mut are_all) = (program.server().is_postgres(), true);
         let in_step = |at: usize| {
-            let data = program.statement(program.steps[at].statement).as_data();
-            let operations = data.filter(|_| is_ordered(Some(StepId(at as u16)))).into_iter();
-            let counts =
-                operations.flat_map(DataStatement::operations).map(|op| draws(program, op));
-            let sum = counts.map(|(each, rows)| {
+            let (id, is_ordered) =
+                (program.steps[at].statement, is_ordered(Some(StepId(at as u16))));
+            let mut counts = Vec::new();
+            for catalog in program.catalogs().filter(|_| is_ordered) {
+                counts = counts.max(draws_of_step(catalog, id));
+            }
+            let sum = counts.into_iter().map(|(each, rows)| {
                 are_all &= each == 0 || rows.is_some() || !is_random;
                 each * rows.unwrap_or(if is_random { UNKNOWN_ROWS } else { UNKNOWN_ASCENDING_ROWS })
             });
@@ -132,6 +135,21 @@ impl Draws<usize> {
     }
 }
 
+/// The [`draws`] of each operation that a step may run. Only a run tells how often a routine's does.
+fn draws_of_step(program: &Program, step: StatementId) -> Vec<(usize, Option<usize>)> {
+    let mut counts = Vec::new();
+    for id in program.statements_of(step) {
+        let operations =
+            program.statement(id).as_data().into_iter().flat_map(DataStatement::operations);
+        let each = operations.map(|operation| draws(program, operation));
+        counts.extend(
+            each.filter(|(each, _)| *each > 0)
+                .map(|(each, rows)| (each, rows.filter(|_| id == step))),
+        );
+    }
+    counts
+}
+
 /// At most how many uuids the operation draws for each row, and for how many rows if that is known.
 fn draws(program: &Program, operation: &Operation) -> (usize, Option<usize>) {
     let mut calls = 0;
@@ -169,8 +187,7 @@ fn gaps(program: &Program) -> Vec<(u128, u128)> {
             bounds.extend(digits.and_then(|digits| u128::from_str_radix(&digits, 16).ok()));
         }
     };
-    let statements = program.statements.iter().filter_map(|bound| bound.statement.as_data());
-    statements.flat_map(DataStatement::operations).for_each(|operation| operation.walk(&mut look));
+    walk_statements(program, &mut look);
     bounds.into_iter().tuple_windows().filter(|(low, high)| high - low >= NARROWEST_GAP).collect()
 }
 

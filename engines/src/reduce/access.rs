@@ -89,8 +89,17 @@ impl<'e> ItemMap<'e> {
         ItemMap { program, tables, rows }
     }
 
-    /// With `reads_lock`, even a plain SELECT takes locks.
+    /// That of a step, with all that it sets off. With `reads_lock`, even a plain SELECT takes locks.
     pub fn access(&self, id: StatementId, reads_lock: bool) -> Access {
+        // On InnoDB, whether a read in a routine locks depends on the statement that it runs for.
+        let inner_reads_lock = reads_lock || !self.program.server().is_postgres();
+        let inner = self.program.statements_of(id).into_iter().skip(1);
+        inner.fold(self.own_access(id, reads_lock), |all, inner| {
+            all | self.own_access(inner, inner_reads_lock)
+        })
+    }
+
+    fn own_access(&self, id: StatementId, reads_lock: bool) -> Access {
         let data = match self.program.statement(id) {
             Statement::Data(data) => data,
             Statement::Control(Control::Begin { consistent_snapshot, .. }) => {
@@ -112,7 +121,7 @@ impl<'e> ItemMap<'e> {
     }
 
     fn has_effects(&self, data: &DataStatement) -> bool {
-        let is_effect = |kind: &ExprKind| matches!(kind, ExprKind::Effect(effect, _) if !matches!(effect, Effect::Setting(_)));
+        let is_effect = |kind: &ExprKind| matches!(kind, ExprKind::Effect(effect, _) if !matches!(effect, Effect::Setting(_) | Effect::Call { .. }));
         let mut found = false;
         data.operations().for_each(|op| op.walk(&mut |expr: &Expr| found |= is_effect(&expr.kind)));
         let written =

@@ -18,7 +18,7 @@
 use std::ops::BitOr;
 
 use simdb_models::id::{ClientId, Origin};
-use simdb_models::program::BoundStep;
+use simdb_models::schema::Deferral;
 use simdb_models::script::{Role, Step};
 use simdb_models::sql::{Control, Statement};
 use simdb_models::target::Level;
@@ -80,18 +80,16 @@ impl Footprint {
 }
 
 impl Footprints {
-    /// `start` is what the setup left. `None` if any step might reach any other: LOCK TABLE stops even
-    /// plain reads, and a fault ends a session with whatever it holds.
+    /// `start` is what the setup left. `None` if any step might reach any other: LOCK TABLE and DDL stop even
+    /// plain reads, a fault ends a session with whatever it holds, and a deferred trigger makes COMMIT read.
     pub fn of(engine: &Engine, start: &Database) -> Option<Footprints> {
         let program = engine.program();
         let script = &program.script;
-        let locks_tables = |step: &BoundStep| {
-            matches!(
-                program.statement(step.statement),
-                Statement::Control(Control::LockTables { .. })
-            )
-        };
-        if program.steps.iter().any(locks_tables)
+        let mut statements =
+            program.steps.iter().flat_map(|step| program.reachable(step.statement));
+        let mut triggers = program.schema.tables.iter().flat_map(|table| &table.triggers);
+        if statements.any(locks_tables)
+            || triggers.any(|trigger| trigger.deferral != Deferral::NotDeferrable)
             || script.steps.iter().any(|step| step.fault.is_some())
         {
             return None;
@@ -162,6 +160,10 @@ impl Footprints {
         let contends = client.contends && leaves_trace;
         Footprint { changes: access.writes, contends, ..Footprint::default() }
     }
+}
+
+fn locks_tables(statement: &Statement) -> bool {
+    matches!(statement, Statement::Control(Control::LockTables { .. }) | Statement::SchemaChange(_))
 }
 
 impl Standing {

@@ -26,9 +26,16 @@ pub(super) struct Lookup<'p> {
 /// Says for each table, by `TableId`, whether the steps use it only one row at a time, by primary key.
 pub fn keyed_tables(engine: &Engine) -> Vec<bool> {
     let (program, paths) = (engine.program(), engine.assumed_paths());
-    let stands_alone =
-        |table: &Table| table.foreign_keys.is_empty() && table.referenced_by.is_empty();
+    let stands_alone = |table: &Table| {
+        table.foreign_keys.is_empty()
+            && table.referenced_by.is_empty()
+            && table.triggers.is_empty()
+            && program.later_catalogs.is_empty()
+    };
     let mut keyed: Vec<bool> = program.schema.tables.iter().map(stands_alone).collect();
+    let in_routines = program.statements.iter().filter(|bound| bound.within.is_some());
+    let in_routines = in_routines.filter_map(|bound| bound.statement.as_data()).flat_map(tables_in);
+    in_routines.for_each(|table| keyed[table.index()] = false);
     // Outside SSI, PostgreSQL leaves no trace on the rows that a scan passes over.
     let any_path_will_do = program.server().is_postgres() && !super::uses_ssi(engine);
     for id in program.steps.iter().map(|step| step.statement) {

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use simdb_models::error::{Failure, SqlError};
+use simdb_models::error::{ErrorClass, Failure, SqlError};
 use simdb_models::id::{RoutineId, StatementId, VariableId};
 use simdb_models::profile::Server;
 use simdb_models::program::Program;
@@ -227,6 +227,9 @@ impl<'a, 'h> Activation<'a, 'h> {
 
     fn run_handler(&mut self, handler: &'a Handler, error: SqlError) -> ExecResult<Next> {
         self.is_unwinding = false;
+        let class = ErrorClass::of(error.code);
+        self.host.effort().has_handled_contention |=
+            class.is_retryable() || class.is_deadlock() || class == ErrorClass::LockNotAvailable;
         if let Some(state) = handler.state {
             self.variables.set(state, Value::text(error.code));
         }

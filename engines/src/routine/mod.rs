@@ -77,6 +77,7 @@ pub(crate) struct Effort {
     depth: u16,
     rounds: u32,
     statements: u32,
+    has_handled_contention: bool,
 }
 
 /// What a trigger is told.
@@ -164,6 +165,11 @@ impl Firing<'_> {
 }
 
 impl Effort {
+    /// For [`Nontransactional::handled_contention`](simdb_models::protocol::Nontransactional).
+    pub fn has_handled_contention(&self) -> bool {
+        self.has_handled_contention
+    }
+
     fn enter(&mut self) -> Result<(), Failure> {
         self.depth += 1;
         within_limit(

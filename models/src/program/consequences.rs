@@ -11,6 +11,13 @@ use crate::schema::ReferentialAction::{NoAction, Restrict};
 use crate::sql::{Effect, Expr, ExprKind, Statement};
 
 impl Program {
+    /// All that may run for a statement of the script, in whichever catalog.
+    pub fn reachable(&self, id: StatementId) -> impl Iterator<Item = &Statement> {
+        self.catalogs().flat_map(move |catalog| {
+            catalog.statements_of(id).into_iter().map(|id| catalog.statement(id))
+        })
+    }
+
     /// The statement itself, and then each one that routines may run on its behalf.
     pub fn statements_of(&self, id: StatementId) -> Vec<StatementId> {
         let routines = self.routines_of(id, usize::MAX).into_iter();

@@ -1,5 +1,8 @@
 //! What to call the things that an engine knows only by number.
 
+use std::collections::HashMap;
+
+use simdb_models::event::{Event, EventKind};
 use simdb_models::id::{ClientId, ColumnId, Origin, TableId, TxnId};
 use simdb_models::program::Program;
 use simdb_models::schema::Table;
@@ -88,5 +91,33 @@ impl<'a> Names<'a> {
                 (format!("{row}.({}) = ({one})", names.join(", ")), format!("({other})"))
             }
         }
+    }
+}
+
+/// The most characters of a routine's statement that a sentence quotes.
+const QUOTED: usize = 70;
+
+/// What to call each statement that a routine ran, which a run knows only by its number.
+#[derive(Default)]
+pub struct Insides(HashMap<Origin, String>);
+
+impl Insides {
+    pub fn note(&mut self, program: &Program, events: &[Event]) {
+        for Event { origin, kind } in events {
+            let EventKind::Inside { statement, .. } = kind else { continue };
+            let Some(bound) = program.statements.get(statement.index()) else { continue };
+            let Some(within) = bound.within else { continue };
+            let mut sql = bound.span.text().split_whitespace().collect::<Vec<_>>().join(" ");
+            if let Some((end, _)) = sql.char_indices().nth(QUOTED) {
+                sql.replace_range(end.., "…");
+            }
+            self.0
+                .insert(*origin, format!("{}, at `{sql}`", program.routine(within.routine).title));
+        }
+    }
+
+    /// "trigger `tally`, at `UPDATE posts …`". `None` for a statement that a client sent.
+    pub fn of(&self, origin: Origin) -> Option<&str> {
+        self.0.get(&origin).map(String::as_str)
     }
 }

@@ -1,13 +1,14 @@
 //! The story of a run on the model, told from the frames of its replay.
 
 use simdb_checker::schedule::{Frame, Happening, Run, Schedule};
+use simdb_models::event::Event;
 use simdb_models::id::ClientId;
 use simdb_models::program::Program;
 use simdb_models::script::Role;
 use simdb_models::sort;
 use simdb_models::trace::{Status, StepTrace};
 
-use super::names::Names;
+use super::names::{Insides, Names};
 use super::narrator::{Narrator, Sentence, Weight};
 use super::results::waits;
 use super::{Beat, Scene, Story};
@@ -46,13 +47,22 @@ struct Teller<'a> {
     beats: Vec<Beat>,
     /// What befell a client in another's move, such as being granted a lock, waits for its next beat.
     untold: Vec<Sentence>,
+    insides: Insides,
     scene: Option<Scene>,
 }
 
 impl<'a> Teller<'a> {
     fn new(program: &'a Program, telling: Telling) -> Teller<'a> {
         let (names, beats, untold) = (Names(program), Vec::new(), Vec::new());
-        Teller { names, telling, narrator: Narrator::new(names), beats, untold, scene: None }
+        Teller {
+            names,
+            telling,
+            narrator: Narrator::new(names),
+            beats,
+            untold,
+            insides: Insides::default(),
+            scene: None,
+        }
     }
 
     fn tell(mut self, frames: &[Frame]) -> (Story, Narrator<'a>) {
@@ -70,7 +80,7 @@ impl<'a> Teller<'a> {
         let script = &self.names.0.script;
         let (first, last) = (&frames[0], &frames[frames.len() - 1]);
         let events: Vec<_> = frames.iter().flat_map(|frame| frame.events.clone()).collect();
-        self.untold.extend(self.narrator.tell(&events));
+        self.hear(&events);
 
         if first.happening == Happening::Purged {
             // No client acts, so this is told under the step that it follows.
@@ -103,6 +113,20 @@ impl<'a> Teller<'a> {
             beat.end(step);
             beat.notes = self.notes(ClientId(beat.client as u8), 0);
             self.add(beat, last);
+        }
+    }
+
+    /// What a statement inside a routine does is told with that statement.
+    fn hear(&mut self, events: &[Event]) {
+        self.insides.note(self.names.0, events);
+        let inner = |event: &Event| Some(event.origin).filter(|origin| origin.part > 0);
+        for part in events.chunk_by(|one, next| inner(one) == inner(next)) {
+            let place = self.insides.of(part[0].origin).map(|place| format!("In {place}: "));
+            let placed = |sentence: Sentence| Sentence {
+                text: format!("{}{}", place.as_deref().unwrap_or_default(), sentence.text),
+                ..sentence
+            };
+            self.untold.extend(self.narrator.tell(part).into_iter().map(placed));
         }
     }
 

@@ -1,0 +1,60 @@
+//! Binds a script whose routines may put statements together as text.
+//!
+//! Such a text is known only once a run gets to its EXECUTE. That run is refused, but it notes the text,
+//! and the next binding includes it. See [`simdb_models::dynamic_sql`].
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use simdb_engines::Engine;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::program::Program;
+use simdb_models::routine::Instruction;
+use simdb_models::script::Script;
+use simdb_models::target::Target;
+
+use super::{Simulation, run};
+use crate::anomaly::Edges;
+use crate::surroundings::{ClockAndUuidChoices, Time};
+
+/// The most texts that the EXECUTEs of one script may run.
+const MAX_TEXTS: usize = 100;
+
+/// Binds the script with all that it executes when its steps run in the order of the file.
+pub(crate) fn bind(script: &Script, target: Target) -> Result<Program, Diagnostic> {
+    let program = simdb_sql::bind(script, target.profile)?;
+    if !executes_text(&program) {
+        return Ok(program);
+    }
+    // Whatever else is wrong will be met again by whoever runs the program.
+    _ = learning_dynamic_sql(script, || {
+        let program = Arc::new(simdb_sql::bind(script, target.profile)?);
+        let engine = Arc::new(Engine::new(program, target.level)?);
+        let outside =
+            ClockAndUuidChoices::of(&engine, &Time::Moving, Duration::ZERO)?.each.remove(0);
+        run(&Simulation::on((engine, outside), Edges::default(), Vec::new())?, &[])
+    });
+    simdb_sql::bind(script, target.profile)
+}
+
+/// Does the work again for as long as it fails for want of a text that it has now noted. It must bind the
+/// script afresh each time.
+pub(crate) fn learning_dynamic_sql<T>(
+    script: &Script,
+    mut work: impl FnMut() -> Result<T, Diagnostic>,
+) -> Result<T, Diagnostic> {
+    loop {
+        let known = script.dynamic_sql.count();
+        match work() {
+            Err(_) if (known + 1..=MAX_TEXTS).contains(&script.dynamic_sql.count()) => {}
+            result => return result,
+        }
+    }
+}
+
+fn executes_text(program: &Program) -> bool {
+    let routines = program.catalogs().flat_map(|catalog| catalog.routines.values());
+    routines
+        .flat_map(|routine| routine.instructions())
+        .any(|one| matches!(one, Instruction::Execute { .. }))
+}
