@@ -3,15 +3,16 @@
 mod consequences;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::diagnostic::Span;
-use crate::id::{CatalogId, RoutineId, StatementId, StepId};
+use crate::id::{CatalogId, Origin, RoutineId, StatementId, StepId};
 use crate::profile::{Profile, Server, Settings};
 use crate::routine::{Routine, Within, WrittenAs};
-use crate::schema::Schema;
+use crate::schema::{ForeignKey, Schema};
 use crate::script::Script;
-use crate::sql::Statement;
+use crate::sql::{NamedTable, Statement};
 
 /// A script whose SQL has been understood: every name is resolved and every type is known.
 #[derive(Clone, Debug)]
@@ -39,6 +40,12 @@ pub struct Program {
     pub invariants: Vec<StatementId>,
     /// The same program bound for each other catalog that its DDL steps can lead to, from [`CatalogId`] 1 on.
     pub later_catalogs: Vec<Arc<Program>>,
+    /// The catalog in which the setup starts. If that is not 0, the setup holds the DDL that leads to 0.
+    pub first_catalog: CatalogId,
+    /// The parts of `setup` that run with MySQL's `foreign_key_checks` off.
+    pub unchecked_setup: Vec<Range<usize>>,
+    /// For statements that are rejected here and not in every catalog, the tables that they name.
+    pub named_by_rejected: BTreeMap<StatementId, Vec<NamedTable>>,
 }
 
 /// A statement, with the text that it came from.
@@ -85,6 +92,47 @@ impl Program {
     /// The program as it is bound for each catalog, by [`CatalogId`].
     pub fn catalogs(&self) -> impl Iterator<Item = &Program> {
         [self].into_iter().chain(self.later_catalogs.iter().map(|later| &**later))
+    }
+
+    /// The id here of a statement of another catalog's program. Only those in routines can differ, and they
+    /// have none if the routine is gone or has other variables.
+    pub fn counterpart(&self, id: StatementId, other: &Program) -> Option<StatementId> {
+        let wanted = &other.statements[id.index()];
+        let Some(within) = wanted.within.filter(|_| !std::ptr::eq(self, other)) else {
+            return Some(id);
+        };
+        let routine = other.routine(within.routine);
+        let alike = |program: &Program| -> Vec<usize> {
+            let is_alike = |bound: &BoundStatement| {
+                bound.span.range == wanted.span.range
+                    && Arc::ptr_eq(&bound.span.file, &wanted.span.file)
+                    && bound.within.is_some_and(|own| {
+                        let own = program.routine(own.routine);
+                        let names = |routine: &Routine| -> Vec<String> {
+                            routine.variables.iter().map(|known| known.name.clone()).collect()
+                        };
+                        own.title == routine.title && names(own) == names(routine)
+                    })
+            };
+            (0..program.statements.len()).filter(|at| is_alike(&program.statements[*at])).collect()
+        };
+        let (here, there) = (alike(self), alike(other));
+        let position = there.iter().position(|at| *at == id.index())?;
+        (here.len() == there.len()).then(|| StatementId(here[position] as u32))
+    }
+
+    /// The tables that the server locks, in order, before it finds that it must reject the statement.
+    pub fn tables_before_rejection(&self, id: StatementId) -> &[NamedTable] {
+        self.named_by_rejected.get(&id).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a write checks this foreign key and carries out its actions. Those of a dump do not: it makes
+    /// its keys after its rows, or switches them off.
+    pub fn enforces(&self, key: &ForeignKey, origin: Origin) -> bool {
+        let position = usize::from(origin.position);
+        origin.client != self.script.admin()
+            || position >= key.created_after
+                && !self.unchecked_setup.iter().any(|part| part.contains(&position))
     }
 
     /// The statement that a request names.

@@ -1,9 +1,14 @@
-//! Tables, with their indexes and constraints, as they stand when the setup has run.
+//! Tables, with their indexes and constraints, as they stand in one catalog.
+//!
+//! Where DDL runs among the rows, each catalog lists every table, column, index and sequence that any of them
+//! has, and says which exist in it. So ids mean the same in all, and a row always has its full width.
 //!
 //! Expressions here name the table's own row as [`SourceId::ROW`](crate::id::SourceId::ROW).
 
+mod partition;
 mod trigger;
 
+pub use partition::{Partition, PartitionBound, Partitioning};
 pub use trigger::{Timing, Trigger, TriggerEvent};
 
 use crate::id::{ColumnId, IndexId, SequenceId, TableId};
@@ -24,11 +29,18 @@ pub struct Schema {
 pub struct Table {
     /// The name that reports show.
     pub name: String,
-    /// The columns by [`ColumnId`], which is also their order in a row.
+    /// False if it is yet to be created, or has been dropped.
+    pub exists: bool,
+    /// The columns by [`ColumnId`], which is also their order in a row. One that does not exist has no
+    /// default and no constraint.
     pub columns: Vec<Column>,
-    /// The indexes, in the order in which this server's writes visit them. That order decides which
-    /// lock is taken first. It includes those that the server makes by itself for constraints.
+    /// The columns that exist, in the order of `*`.
+    pub column_order: Vec<ColumnId>,
+    /// The indexes by [`IndexId`], with those that the server makes by itself for constraints.
     pub indexes: Vec<Index>,
+    /// The indexes that exist, in the order in which this server's writes visit them. That order decides
+    /// which lock is taken first.
+    pub index_order: Vec<IndexId>,
     /// The CHECK constraints that each written row must pass.
     pub checks: Vec<CheckConstraint>,
     /// The foreign keys of which this table is the child.
@@ -49,6 +61,27 @@ pub struct Table {
     pub analyzed_after: Option<usize>,
     /// Likewise for the last index that was built on the table once it could have rows.
     pub indexed_after: Option<usize>,
+    /// Present if it is a partitioned table.
+    pub partitioning: Option<Partitioning>,
+    /// Present if it is a partition.
+    pub partition: Option<Partition>,
+    /// Whether it is really a view.
+    pub kind: TableKind,
+}
+
+/// What has columns and a [`TableId`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TableKind {
+    /// A table.
+    #[default]
+    Table,
+    /// A view that has triggers. It holds no rows. Any other view is only a query in its users.
+    View,
+    /// Only REFRESH writes to it.
+    MaterializedView {
+        /// False after WITH NO DATA, when it is an error to read it.
+        is_populated: bool,
+    },
 }
 
 /// A column, with all that decides which value a write stores in it.
@@ -69,12 +102,23 @@ pub struct Column {
     pub auto_increment: bool,
     /// `GENERATED ALWAYS AS IDENTITY`.
     pub always_generated: bool,
+    /// `GENERATED ALWAYS AS (…)`. No statement can give such a column a value.
+    pub generated: Option<Generated>,
+}
+
+/// How a generated column follows from the rest of its row.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Generated {
+    /// Not yet converted to the column's type. It names no generated column that is shown after this one.
+    pub expr: Expr,
+    /// STORED, and not VIRTUAL.
+    pub is_stored: bool,
 }
 
 /// An index, or the PRIMARY KEY or UNIQUE constraint that one enforces.
 ///
 /// Indexes matter to isolation because a search locks what it passes in the index that it follows.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Index {
     /// The name that locks and duplicate-key errors show.
     pub name: String,
@@ -92,6 +136,55 @@ pub struct Index {
     pub deferral: Deferral,
     /// The WHERE of a partial index.
     pub predicate: Option<Expr>,
+    /// NULLS NOT DISTINCT: keys with a NULL in the same place can be duplicates.
+    pub nulls_not_distinct: bool,
+    /// The elements of an exclusion constraint. Such an index has no `keys` and is not `unique`. Two rows
+    /// that pass the `predicate` exclude each other if they conflict in every element.
+    pub exclusion: Vec<ExclusionElement>,
+    /// Its access method. Only a B-tree has `keys`.
+    pub method: IndexMethod,
+    /// How far it is in use.
+    pub state: IndexState,
+    /// In a partition, the index of the partitioned table that this one is a part of.
+    pub parent_index: Option<IndexId>,
+}
+
+/// What follows USING in an index of PostgreSQL's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum IndexMethod {
+    /// The default, and all that InnoDB has.
+    #[default]
+    Btree,
+    /// The usual one for an exclusion constraint.
+    Gist,
+    /// For arrays, JSON and text search.
+    Gin,
+    /// Such as hash and BRIN.
+    Other,
+}
+
+/// `expression WITH operator` in an exclusion constraint.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ExclusionElement {
+    /// What the index holds for a row. A row for which it is NULL conflicts with none.
+    pub expr: Expr,
+    /// The operator, as a condition on a row of two columns: this element of one row, and of the other.
+    pub conflicts: Expr,
+}
+
+/// CREATE INDEX CONCURRENTLY takes an index down this list, and DROP INDEX CONCURRENTLY takes it up. One that
+/// fails leaves it where it is. Source: PostgreSQL, `index_set_state_flags`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum IndexState {
+    /// It does not exist in this catalog.
+    Absent,
+    /// It has its name, but writes pass it by.
+    Declared,
+    /// Writes make entries, and it rejects duplicates, but no search uses it.
+    Ready,
+    /// It is in full use.
+    #[default]
+    Valid,
 }
 
 /// One part of an index's key.
@@ -125,6 +218,8 @@ pub struct CheckConstraint {
     pub name: String,
     /// A row is rejected if this is false. Unknown passes.
     pub condition: Expr,
+    /// The domain that it comes from, which the error then names in place of the table.
+    pub domain: Option<String>,
 }
 
 /// The rule that each row of a child table has a parent row. Enforcing it takes locks on a table
@@ -145,6 +240,9 @@ pub struct ForeignKey {
     pub on_update: ReferentialAction,
     /// When the rule is checked.
     pub deferral: Deferral,
+    /// How many statements of [`Program::setup`](crate::program::Program::setup) ran before it was made.
+    /// See [`Program::enforces`](crate::program::Program::enforces).
+    pub created_after: usize,
 }
 
 /// What a foreign key does when a parent row that has children is deleted or changes its key.
@@ -168,6 +266,8 @@ pub enum ReferentialAction {
 pub struct Sequence {
     /// The name that `nextval` takes.
     pub name: String,
+    /// False if it is yet to be created, or has been dropped.
+    pub exists: bool,
     /// The first value that it gives.
     pub start: i64,
     /// The step from one value to the next, which may be negative.
@@ -184,6 +284,17 @@ impl Schema {
     /// The table that a bound statement names by this id.
     pub fn table(&self, id: TableId) -> &Table {
         &self.tables[id.index()]
+    }
+
+    /// The table that exists under this name.
+    pub fn table_named(&self, name: &str) -> Option<TableId> {
+        self.table_ids().find(|id| self.table(*id).exists && self.table(*id).name == name)
+    }
+
+    /// The table, and then its partitions at any depth, each before its own.
+    pub fn with_partitions(&self, id: TableId) -> Vec<TableId> {
+        let partitions = self.table(id).partitioning.iter().flat_map(|all| &all.partitions);
+        [id].into_iter().chain(partitions.flat_map(|id| self.with_partitions(*id))).collect()
     }
 
     /// The sequence that a bound expression names by this id.
@@ -208,22 +319,27 @@ impl Column {
             on_update: None,
             auto_increment: false,
             always_generated: false,
+            generated: None,
         }
     }
 }
 
 impl Table {
     /// The columns that `*` stands for, in its order.
-    pub fn shown_columns(&self) -> impl Iterator<Item = ColumnId> + use<> {
-        (0..self.columns.len() as u16).map(ColumnId)
+    pub fn shown_columns(&self) -> impl Iterator<Item = ColumnId> {
+        self.column_order.iter().copied()
     }
 
-    /// Its defaults, its CHECKs, and the keys and conditions of its indexes.
+    /// Its defaults and generated columns, its CHECKs, and the keys and conditions of its indexes.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let defaults = self.columns.iter().flat_map(|column| &column.default);
         let keys = self.indexes.iter().flat_map(|index| &index.keys).map(|key| &key.expr);
         let predicates = self.indexes.iter().flat_map(|index| &index.predicate);
+        let generated = self.columns.iter().flat_map(|column| &column.generated);
+        let excluded = self.indexes.iter().flat_map(|index| &index.exclusion);
         defaults
+            .chain(generated.map(|generated| &generated.expr))
+            .chain(excluded.map(|element| &element.expr))
             .chain(self.checks.iter().map(|check| &check.condition))
             .chain(keys)
             .chain(predicates)
@@ -247,13 +363,13 @@ impl Table {
         &self.indexes[id.index()]
     }
 
-    /// Each index with its id, in the order in which writes visit them.
+    /// Each index that exists, with its id, in the order in which writes visit them.
     pub fn numbered_indexes(&self) -> impl Iterator<Item = (IndexId, &Index)> {
-        (0..).map(IndexId).zip(&self.indexes)
+        self.index_order.iter().map(|id| (*id, self.index_at(*id)))
     }
 
     /// The index of the primary key, if the table declares one.
     pub fn primary_key(&self) -> Option<&Index> {
-        self.indexes.iter().find(|index| index.primary)
+        self.numbered_indexes().map(|(_, index)| index).find(|index| index.primary)
     }
 }

@@ -9,18 +9,20 @@
 mod routines;
 mod types;
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 pub use routines::{
     Body, Instance, Instances, Parameter, RoutineDefinition, Routines, TriggerDefinition,
 };
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::id::{SequenceId, TableId};
+use simdb_models::id::{CatalogId, SequenceId, TableId};
 use simdb_models::profile::Profile;
 use simdb_models::schema::Schema;
+use simdb_models::sql::{SchemaChange, Statement};
 pub use types::{TypeName, Types, default_collation, named_collation};
 
-use crate::syntax::object_name;
+use crate::syntax::{Cursor, Kept, object_name};
 
 /// One way in which a statement, or a foreign key's action, uses a table.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,6 +42,29 @@ pub struct Refusal {
     pub diagnostic: Diagnostic,
 }
 
+/// A view, which is bound anew wherever it is named.
+#[derive(Clone)]
+pub struct View {
+    /// The names of its first columns, if it gives any.
+    pub columns: Vec<String>,
+    /// `None` if it is not modelled.
+    pub query: Option<Kept>,
+    pub check_option: Option<CheckOption>,
+    /// MySQL's `ALGORITHM = TEMPTABLE` or PostgreSQL's `security_barrier`: it is not merged into its user.
+    pub is_fenced: bool,
+    /// For a use of it that is not modelled.
+    pub refusal: Diagnostic,
+}
+
+/// Whose conditions a row that is written through a view must meet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CheckOption {
+    /// The view's own, and those of the views under it that ask for it.
+    Local,
+    /// Those of every view under it too.
+    Cascaded,
+}
+
 /// All that the DDL up to some point has defined.
 pub struct Catalog {
     pub profile: Profile,
@@ -53,8 +78,11 @@ pub struct Catalog {
     pub sequence_positions: HashMap<String, usize>,
     /// By `SequenceId`: why the sequence is not modelled, if it is not.
     pub sequence_refusals: Vec<Option<Diagnostic>>,
-    /// No view is modelled, so each name leads to its refusal.
-    pub views: HashMap<String, Diagnostic>,
+    pub views: HashMap<String, View>,
+    /// Steps can change it. A name that it lacks is then the server's error, and not bad input.
+    pub is_changing: bool,
+    /// The DDL that the statements so far hold.
+    pub asked_changes: RefCell<Vec<Kept>>,
     pub routines: Routines,
     pub instances: Instances,
 }
@@ -76,6 +104,15 @@ impl Catalog {
         Some(self.sequence_refusals[position].as_ref().map_or(Ok(SequenceId(position as u16)), Err))
     }
 
+    /// Stands for a DDL statement until all catalogs are known. Its `leads_to` is its position in
+    /// `asked_changes`.
+    pub fn schema_change(&self, statement: Cursor) -> Statement {
+        let mut asked = self.asked_changes.borrow_mut();
+        let leads_to = CatalogId(asked.len() as u16);
+        asked.push(Kept::of(statement));
+        Statement::SchemaChange(Box::new(SchemaChange { leads_to, ..SchemaChange::default() }))
+    }
+
     /// Why a scenario may not use this table in this way, if it may not.
     pub fn refusal(&self, table: TableId, access: Access) -> Option<Diagnostic> {
         let mut refusals = self.table_refusals[table.index()].iter();
@@ -85,6 +122,10 @@ impl Catalog {
 
     /// The refusal of a view, or of a sequence that is not modelled, with this name.
     pub fn unmodelled_relation(&self, name: &str) -> Option<Diagnostic> {
-        self.views.get(name).or_else(|| self.sequence(name)?.err()).cloned()
+        self.views
+            .get(name)
+            .map(|view| &view.refusal)
+            .or_else(|| self.sequence(name)?.err())
+            .cloned()
     }
 }

@@ -2,7 +2,7 @@
 
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::error::Failure;
-use simdb_models::id::{ColumnId, SequenceId, SourceId};
+use simdb_models::id::{ColumnId, IndexId, SequenceId, SourceId};
 use simdb_models::profile::Server;
 use simdb_models::schema::{CheckConstraint, Column, Index, IndexKey, Schema, Table};
 use simdb_models::sort;
@@ -48,6 +48,8 @@ impl Definitions {
             sequence_positions: self.sequences.positions.clone(),
             sequence_refusals: sequences.iter().map(|sequence| sequence.refusal.clone()).collect(),
             views: self.views.clone(),
+            is_changing: false,
+            asked_changes: Default::default(),
             routines: self.routines.clone(),
             instances: Default::default(),
         };
@@ -74,6 +76,7 @@ impl TableBuilder<'_> {
         let Storage { unlogged, fill_factor, analyzed_after, indexed_after } = definition.storage;
         let mut table = Table {
             name: definition.name.clone(),
+            exists: true,
             auto_increment_start,
             unlogged,
             fill_factor,
@@ -96,6 +99,7 @@ impl TableBuilder<'_> {
                 ));
             }
             table.columns.push(built);
+            table.column_order.push(id);
         }
         if !self.server.is_postgres() {
             // The clustered index goes first.
@@ -130,7 +134,9 @@ impl TableBuilder<'_> {
         }
         for check in definition.checks.clone() {
             match self.bind(&check.condition, &table, bind_row_condition) {
-                Ok(condition) => table.checks.push(CheckConstraint { name: check.name, condition }),
+                Ok(condition) => {
+                    table.checks.push(CheckConstraint { name: check.name, condition, domain: None })
+                }
                 Err(refusal) => definition.refuse(NEW_VALUES, refusal),
             }
         }
@@ -164,6 +170,7 @@ impl TableBuilder<'_> {
             on_update: None,
             auto_increment,
             always_generated,
+            generated: None,
         };
         let default = match (&column.default, &built.ty) {
             (Some(ColumnDefault::Expression(unbound)), _) => Some(self.value_for(&built, unbound)),
@@ -207,8 +214,15 @@ impl TableBuilder<'_> {
         let id = |name: &String| definition.position(name).map(|at| ColumnId(at as u16));
         let IndexDefinition { primary, unique, deferral, .. } = *index;
         let (name, include) = (index.name.clone(), index.include.iter().filter_map(id).collect());
-        let mut built =
-            Index { name, keys: Vec::new(), include, primary, unique, deferral, predicate: None };
+        let mut built = Index {
+            name,
+            keys: Vec::new(),
+            include,
+            primary,
+            unique,
+            deferral,
+            ..Index::default()
+        };
         match self.keys_of(index, definition, table) {
             Ok((keys, predicate)) if !index.has_unmodelled_order => {
                 (built.keys, built.predicate) = (keys, predicate)
@@ -244,6 +258,7 @@ impl TableBuilder<'_> {
                 ));
             }
         }
+        table.index_order.push(IndexId(table.indexes.len() as u16));
         table.indexes.push(built);
     }
 
@@ -320,5 +335,5 @@ fn refusing_check(value: Expr, op: Comparison, bound: u32, construct: &str) -> C
     let branches = vec![(is_beyond, typing::unmodelled(construct, Type::Bool))];
     let condition =
         Expr::condition(ExprKind::Case { branches, otherwise: typing::boolean(true).into() });
-    CheckConstraint { name: String::new(), condition }
+    CheckConstraint { name: String::new(), condition, domain: None }
 }

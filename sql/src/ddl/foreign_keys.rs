@@ -93,7 +93,16 @@ impl Definitions {
         }
         let ForeignKeyDefinition { on_delete, on_update, deferral, .. } = *key;
         let name = key.name.clone();
-        Ok(ForeignKey { name, columns, parent, parent_columns, on_delete, on_update, deferral })
+        Ok(ForeignKey {
+            name,
+            columns,
+            parent,
+            parent_columns,
+            on_delete,
+            on_update,
+            deferral,
+            created_after: 0,
+        })
     }
 
     /// The index and the referenced columns, if it can serve. No names mean the primary key.

@@ -36,13 +36,13 @@ use definition::TableDefinition;
 use sequence::Sequences;
 use session::SetupSession;
 pub use session::for_the_setup_only;
-use simdb_models::diagnostic::{Diagnostic, Span};
+use simdb_models::diagnostic::Span;
 use simdb_models::profile::{Profile, Server, Settings};
 use simdb_models::script::Sql;
 use sqlparser::tokenizer::Token;
 use table::TableEditor;
 
-use crate::catalog::{Routines, Types};
+use crate::catalog::{Routines, Types, View};
 use crate::syntax::{Cursor, Grammar, Parsed, Text, tokenize};
 
 const MAX_TABLES: usize = 20_000;
@@ -140,8 +140,7 @@ pub struct Definitions {
     tables: BTreeMap<String, TableDefinition>,
     sequences: Sequences,
     types: Types,
-    /// With the refusal of each.
-    views: HashMap<String, Diagnostic>,
+    views: HashMap<String, View>,
     routines: Routines,
     /// The names of those that have been dropped.
     dropped_routines: Vec<String>,
@@ -238,7 +237,7 @@ impl Definitions {
             (Verb::Create, Sequence) => self.sequences.create(cursor, has(&["unlogged"])),
             (Verb::Create, Type) => self.create_type(cursor),
             (Verb::Create, Domain) => self.create_domain(cursor),
-            (Verb::Create, View | ForeignTable) => self.create_view(cursor, kind),
+            (Verb::Create, View | ForeignTable) => self.create_view(cursor, kind, modifiers),
             (Verb::Create, Rule) => self.create_rule(cursor),
             (Verb::Create, Trigger) => self.create_trigger(cursor),
             (Verb::Create, Function | Procedure) => self.create_routine(cursor, kind == Procedure),

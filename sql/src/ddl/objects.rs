@@ -4,8 +4,8 @@ use simdb_models::value::{Collation, EnumType, Type};
 
 use super::definition::TableDefinition;
 use super::{Definitions, ObjectKind};
-use crate::catalog::{Access, TypeName};
-use crate::syntax::{Cursor, Parsed};
+use crate::catalog::{Access, CheckOption, TypeName, View};
+use crate::syntax::{Cursor, Grammar, Kept, Parsed};
 
 const EVENTS: [(&str, Access); 4] = [
     ("select", Access::Read),
@@ -69,12 +69,47 @@ impl Definitions {
         Ok(())
     }
 
-    pub(super) fn create_view(&mut self, mut cursor: Cursor, kind: ObjectKind) -> Parsed {
+    pub(super) fn create_view(
+        &mut self,
+        mut cursor: Cursor,
+        kind: ObjectKind,
+        modifiers: Cursor,
+    ) -> Parsed {
+        const CHECK_OPTIONS: [(&str, CheckOption); 3] = [
+            ("with local check option", CheckOption::Local),
+            ("with cascaded check option", CheckOption::Cascaded),
+            ("with check option", CheckOption::Cascaded),
+        ];
         cursor.eat("if not exists");
         let start = cursor;
         let name = cursor.object_name()?;
         let refusal = start.up_to(&cursor).unmodelled(format!("the {} `{name}`", kind.noun()));
-        self.views.insert(name, refusal);
+        let is_fenced = modifiers.contains(&["temptable"]);
+        let mut view =
+            View { columns: Vec::new(), query: None, check_option: None, is_fenced, refusal };
+        if kind == ObjectKind::View
+            && !modifiers.contains(&["materialized", "recursive", "temp", "temporary"])
+        {
+            if cursor.sees(&["("]) {
+                view.columns = cursor.names()?;
+            }
+            let options = if cursor.eat("with") { cursor.bracket()?.items() } else { Vec::new() };
+            for mut option in options {
+                match (option.name()?.as_str(), option.setting().unwrap_or_default().as_str()) {
+                    ("check_option", "local") => view.check_option = Some(CheckOption::Local),
+                    ("check_option", _) => view.check_option = Some(CheckOption::Cascaded),
+                    ("security_barrier", value) => {
+                        view.is_fenced = !matches!(value, "false" | "off")
+                    }
+                    _ => {}
+                }
+            }
+            cursor.expect("as")?;
+            let query = cursor.until(&CHECK_OPTIONS.map(|(phrase, _)| phrase));
+            view.query = Some(Kept::of(Cursor { grammar: Grammar::Statement, ..query }));
+            view.check_option = cursor.choose(&CHECK_OPTIONS).or(view.check_option);
+        }
+        self.views.insert(name, view);
         Ok(())
     }
 

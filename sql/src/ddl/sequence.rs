@@ -191,6 +191,14 @@ impl SequenceDefinition {
         let (min, max) = if increment > 0 { (1, most) } else { (-most - 1, -1) };
         let (min, max) = (self.min.unwrap_or(min), self.max.unwrap_or(max));
         let start = self.start.unwrap_or(if increment > 0 { min } else { max });
-        Sequence { name: self.name.clone(), start, increment, min, max, unlogged: self.unlogged }
+        Sequence {
+            name: self.name.clone(),
+            exists: true,
+            start,
+            increment,
+            min,
+            max,
+            unlogged: self.unlogged,
+        }
     }
 }

@@ -135,6 +135,9 @@ impl<'a> Setup<'a> {
             steps,
             invariants,
             later_catalogs: Vec::new(),
+            first_catalog: Default::default(),
+            unchecked_setup: Vec::new(),
+            named_by_rejected: Default::default(),
         };
         let (schema, session) = (&schema, &session);
         let context =
