@@ -4,6 +4,7 @@
 
 mod innodb;
 mod postgres;
+mod routines;
 mod statements;
 mod transcript;
 mod values;

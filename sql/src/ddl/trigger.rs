@@ -200,5 +200,10 @@ fn read_function_call(trigger: &mut TriggerDefinition, mut cursor: Cursor) -> Pa
             _ => argument.string()?,
         });
     }
+    // This one does nothing on an UPDATE that sets none of the columns which it reads.
+    let name = trigger.function.cursor().object_name()?;
+    if name == "tsvector_update_trigger" && trigger.columns.is_empty() {
+        trigger.columns = trigger.arguments.iter().skip(2).cloned().collect();
+    }
     Ok(())
 }

@@ -3,11 +3,12 @@
 use simdb_models::id::RoutineId;
 use simdb_models::routine::{Destination, Instruction, Reports, Routine, WrittenAs};
 use simdb_models::schema::{Timing, TriggerEvent};
+use simdb_models::script::Sql;
 use simdb_models::sql::{Expr, Output};
 use simdb_models::value::{Type, Value};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::Library;
+use super::{Library, built_in};
 use super::scope::{Instructions, Lowering, Meaning};
 use crate::bind::Context;
 use crate::catalog::{Body, Instance, RoutineDefinition, TriggerDefinition};
@@ -180,10 +181,10 @@ impl Lowering<'_> {
         let name = trigger.function.cursor().object_name()?;
         let mut named = self.context.catalog.routines.named(&name, false);
         let Some(definition) = named.find(|definition| definition.parameters.is_empty()) else {
-            return Err(trigger
-                .function
-                .cursor()
-                .unmodelled(format!("the trigger function `{name}`")));
+            let function = trigger.function.cursor();
+            let unknown = || function.unmodelled(format!("the trigger function `{name}`"));
+            let text = built_in::body(&name, trigger).ok_or_else(unknown)?;
+            return self.plpgsql_body(&Sql { text, span: function.span(), variables: Vec::new() });
         };
         let title = std::mem::take(&mut self.routine.title);
         self.describe(definition);

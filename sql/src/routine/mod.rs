@@ -10,6 +10,7 @@
 //! One that does not bind becomes an instruction that refuses the run, so that what is not modelled stops
 //! only a scenario that gets to it.
 
+mod built_in;
 mod conditions;
 mod control;
 mod entry;
