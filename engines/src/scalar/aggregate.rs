@@ -47,6 +47,7 @@ pub fn aggregate(rules: Rules, aggregate: &Aggregate, inputs: &[Row]) -> Compute
         BoolOr => Value::Bool(values.any(|value| value.truth() == Some(true))),
         Join => join(rules.server, rows)?,
         Array => Value::Array(values.cloned().collect()),
+        _ => return Err(Failure::unmodelled(format!("the aggregate {function:?}"))),
     })
 }
 

@@ -51,6 +51,11 @@ pub(crate) fn call(rules: Rules, function: Function, arguments: &[Value], call: 
             Ok(choose(rules.server, function, arguments, call))
         }
         Function::Unmodelled => Err(Failure::unmodelled(arguments[0].as_str().unwrap_or_default())),
+        Function::Range(_)
+        | Function::Json(_)
+        | Function::MysqlJson(_)
+        | Function::Regex(_)
+        | Function::Special(_) => Err(unknown_arguments(function, arguments, rules.server)),
         Function::Record => Ok(Value::Record(arguments.into())),
         _ if arguments.iter().any(Value::is_null) => Ok(Value::Null),
         Function::Field(position) => match &arguments[0] {

@@ -20,6 +20,7 @@ pub(super) fn convert(value: Value, from: &Type, to: &Type, kind: CastKind) -> C
         (Value::Bool(truth), Type::Text { .. }) => Value::text(truth.to_string()),
         (_, Type::Text { .. }) => Value::text(value.to_text(Postgres).unwrap_or_default()),
         _ if from == to => return Ok(value),
+        (Value::Json(document), Type::Json { .. }) => Value::text(document.text()),
         (Value::Text(text), _)
             if !matches!(from, Type::Json { .. }) || matches!(to, Type::Json { .. }) =>
         {

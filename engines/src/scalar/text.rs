@@ -67,6 +67,7 @@ pub(super) fn call(
         TextFunction::StartsWith => Ok(Value::Bool(text.starts_with(second))),
         TextFunction::Md5 => Ok(Value::text(hash::md5(text))),
         TextFunction::Hash => Ok(Value::Int(hash::hashtext(text).into())),
+        _ => Err(unknown_arguments(function, arguments.values, server)),
     }
 }
 

@@ -150,6 +150,7 @@ pub(super) fn call(
         TimeFunction::Difference(unit) => {
             Some(Value::Int(difference(at?, arguments[1].as_datetime()?, unit)))
         }
+        _ => None,
     };
     compute().ok_or_else(|| unknown_arguments(function, arguments, server))
 }

@@ -1,6 +1,12 @@
 //! The operators, functions and aggregates that are modelled. The `typing` module of the
 //! `simdb-sql` crate maps each dialect's names to them, and the engines compute them.
 
+mod json;
+mod special;
+
+pub use json::{JsonFunction, MysqlJsonFunction};
+pub use special::{RangeFunction, RegexFunction, SpecialFunction};
+
 use crate::value::Unit;
 
 /// An operator or a function whose result depends on its arguments alone.
@@ -36,6 +42,12 @@ pub enum Function {
     Power,
     /// `sqrt`.
     SquareRoot,
+    /// `exp`.
+    Exponential,
+    /// `ln`.
+    NaturalLogarithm,
+    /// The logarithm to the base 10.
+    Logarithm,
     /// `&`.
     BitAnd,
     /// `|`.
@@ -60,6 +72,16 @@ pub enum Function {
     Time(TimeFunction),
     /// A function on PostgreSQL's arrays.
     Array(ArrayFunction),
+    /// A function on PostgreSQL's ranges.
+    Range(RangeFunction),
+    /// A function on PostgreSQL's `json` or `jsonb`.
+    Json(JsonFunction),
+    /// A function on the JSON of MySQL or MariaDB.
+    MysqlJson(MysqlJsonFunction),
+    /// A function that takes a regular expression.
+    Regex(RegexFunction),
+    /// A function on one of PostgreSQL's rarer types.
+    Special(SpecialFunction),
     /// `ROW(…)`: a record of its arguments.
     Record,
     /// The field of a record that has this position.
@@ -121,6 +143,36 @@ pub enum TextFunction {
     Md5,
     /// PostgreSQL's `hashtext`, the usual source of an advisory lock's key.
     Hash,
+    /// `hashtextextended`, which takes a seed and gives 64 bits.
+    LongHash,
+    /// The SHA-2 digest of so many bits.
+    Sha(u16),
+    /// PostgreSQL's `format`.
+    Format,
+    /// `quote_ident`.
+    QuoteName,
+    /// `quote_literal`.
+    QuoteLiteral,
+    /// MySQL's `SUBSTRING_INDEX`: all before, or after, the nth separator.
+    UpToSeparator,
+    /// MySQL's STRCMP: -1, 0 or 1.
+    Compare,
+    /// MySQL's `FIND_IN_SET`: the place of a string in a list with commas, or 0.
+    FindInSet,
+    /// Takes the text, some characters, and those that replace them one for one.
+    Translate,
+    /// `initcap`.
+    Capitalize,
+    /// `ascii`: the number of the first character.
+    Code,
+    /// `chr`: the character with this number.
+    Character,
+    /// The hexadecimal digits of a number, or on MySQL of a string too.
+    Hex,
+    /// Bytes as text. It takes the name of the format second.
+    Encode,
+    /// The bytes that `Encode` made this text of.
+    Decode,
 }
 
 /// The functions on dates, times and intervals, other than arithmetic.
@@ -140,6 +192,47 @@ pub enum TimeFunction {
     Truncate(Unit),
     /// The whole units from the first argument to the second.
     Difference(Unit),
+    /// The day of the week, counted from this number for Monday.
+    IsoDayOfWeek(u8),
+    /// The day of the year, from 1.
+    DayOfYear,
+    /// The year that the date's ISO week belongs to.
+    IsoYear,
+    /// MySQL's WEEK, or with the year before it YEARWEEK. It takes the date and the mode.
+    Week {
+        /// Whether it is YEARWEEK.
+        with_year: bool,
+    },
+    /// The last day of the date's month.
+    LastDay,
+    /// `age`: the first less the second, in years, months and days of the calendar.
+    Age,
+    /// `justify_interval` and its kin, which carry into larger units.
+    Justify {
+        /// Whether 24 hours become a day.
+        hours: bool,
+        /// Whether 30 days become a month.
+        days: bool,
+    },
+    /// `make_interval`, `make_date` and their kin: a value of the call's type from its fields.
+    Make,
+    /// `date_bin`. It takes the stride, the instant and the origin.
+    Bin,
+    /// PostgreSQL's `to_char` and MySQL's `DATE_FORMAT`. The pattern comes second.
+    Format,
+    /// PostgreSQL's `to_date` and MySQL's `STR_TO_DATE`. The pattern comes second.
+    Parse,
+    /// MySQL's TIMEDIFF: the first less the second, as a TIME.
+    TimeBetween,
+    /// MySQL's ADDTIME and SUBTIME.
+    AddTime {
+        /// Whether it is SUBTIME.
+        subtracts: bool,
+    },
+    /// MySQL's `SEC_TO_TIME`.
+    FromSeconds,
+    /// MySQL's `TIME_TO_SEC`.
+    ToSeconds,
 }
 
 /// The functions on arrays, which have one dimension here.
@@ -159,9 +252,32 @@ pub enum ArrayFunction {
     Contains,
     /// `&&`: whether two arrays have an element in common.
     Overlaps,
+    /// `a[i]`, which is NULL outside the array.
+    Element,
+    /// `a[i:j]`.
+    Slice,
+    /// `SET a[i] = value`: the array with that element replaced.
+    Assign,
+    /// `array_position`: where a value first is, or NULL.
+    Position,
+    /// `array_positions`.
+    Positions,
+    /// `array_replace`.
+    Replace,
+    /// `array_to_string`.
+    Join,
+    /// `string_to_array`.
+    Split,
+    /// `array_lower` and `array_ndims`: 1, or NULL for an empty array.
+    First,
+    /// `generate_subscripts`, as an array.
+    Subscripts,
+    /// `generate_series` of timestamps or decimals, as an array.
+    Series,
 }
 
-/// The functions that make one value of a group of rows. All but `Array` pass over NULLs.
+/// The functions that make one value of a group of rows. All but those that build an array or
+/// JSON pass over NULLs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum AggregateFunction {
     /// The number of values. With no argument it is `count(*)`, the number of rows.
@@ -182,4 +298,29 @@ pub enum AggregateFunction {
     Join,
     /// `array_agg`.
     Array,
+    /// `json_agg`, `jsonb_agg` and `JSON_ARRAYAGG`.
+    JsonArray,
+    /// `json_object_agg`, `jsonb_object_agg` and `JSON_OBJECTAGG`. It takes a key and a value.
+    JsonObject,
+    /// The bits that every value has.
+    BitAnd,
+    /// The bits that any value has.
+    BitOr,
+    /// The bits that an odd number of values have.
+    BitXor,
+    /// `percentile_cont` and `percentile_disc`. It takes the values, sorted, and the fraction.
+    Percentile {
+        /// Whether it interpolates between two values.
+        continuous: bool,
+    },
+    /// The most frequent value, and of several the first. It takes the values sorted.
+    Mode,
+}
+
+impl AggregateFunction {
+    /// Whether the result shows the order in which the rows came.
+    pub fn depends_on_order(self) -> bool {
+        use AggregateFunction::{Array, Join, JsonArray, JsonObject};
+        matches!(self, Join | Array | JsonArray | JsonObject)
+    }
 }

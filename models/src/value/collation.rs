@@ -46,8 +46,6 @@ pub enum Alphabet {
     Unicode14,
     /// A locale of PostgreSQL's. Only strings of the same bytes are equal under one.
     Locale(Locale),
-    /// PostgreSQL's `jsonb`, where 1.0 equals 1.
-    Json,
 }
 
 impl Collation {
@@ -85,7 +83,6 @@ impl Collation {
             Alphabet::Unicode9 => unicode(Weights::Version9),
             Alphabet::Unicode14 => unicode(Weights::Version14),
             Alphabet::Locale(locale) => self.compare_in(locale, left, right),
-            Alphabet::Json => super::json::meaning(left).cmp(&super::json::meaning(right)),
         }
     }
 

@@ -4,7 +4,8 @@
 //! any row is read. Lengths, precisions and scales are applied later.
 
 use super::{
-    BadTime, Decimal, Float, Interval, NOW, Type, Value, WrittenTime, numeric_prefix, parse_clock,
+    BadTime, Decimal, Field, Float, Inet, Interval, Lexemes, NOW, Range, Type, Value, WrittenTime,
+    numeric_prefix, parse_clock,
 };
 use crate::error::Failure;
 
@@ -31,7 +32,19 @@ pub fn postgres_input(text: &str, ty: &Type) -> Result<Value, Failure> {
         Type::Uuid => canonical_uuid(text).map(Value::text).ok_or_else(invalid),
         Type::Json { normalized } => super::json::postgres(text, *normalized),
         Type::Array(element) => array(text, element),
-        Type::Bit { .. } | Type::Record(_) | Type::Void | Type::Unmodelled(_) => {
+        Type::Record(shape) if shape.name != "record" => record(text, &shape.fields),
+        Type::Record(_) => {
+            Err(Failure::sql("0A000", "input of anonymous composite types is not implemented"))
+        }
+        Type::Range(element) => range(text, element),
+        Type::Inet { network } => Inet::parse(text, *network).map(Value::Inet),
+        Type::BitString { .. } => bit_string(text),
+        Type::TsVector => {
+            let lexemes = Lexemes::parse(text).ok_or_else(|| unknown_format(text, ty))?;
+            Ok(Value::text(lexemes.to_string()))
+        }
+        Type::Ltree => label_path(text),
+        Type::Bit { .. } | Type::Year | Type::Set(_) | Type::Void | Type::Unmodelled(_) => {
             Err(unknown_format(text, ty))
         }
     }
@@ -98,7 +111,11 @@ fn temporal(text: &str, ty: &Type) -> Result<Value, BadTime> {
         "epoch" => WrittenTime::parse("1970-01-01"),
         _ => WrittenTime::parse(text),
     };
+    let word = text.trim_ascii().to_ascii_lowercase();
     match *ty {
+        _ if ty.has_date() && matches!(&*word, "infinity" | "-infinity") => {
+            Ok(Value::Infinity { negative: word.starts_with('-') })
+        }
         Type::Date => Ok(Value::Date(written()?.local.date())),
         Type::Timestamp { zoned, .. } => {
             // A timestamp without time zone silently drops the zone that it is given.
@@ -126,6 +143,9 @@ pub fn canonical_uuid(text: &str) -> Option<String> {
 /// One dimension: `{1,"a b",NULL}`.
 fn array(text: &str, element: &Type) -> Result<Value, Failure> {
     let unknown = || Failure::unmodelled(format!("the array literal '{text}'"));
+    if !text.trim_ascii_start().starts_with(['{', '[']) || !text.contains('}') {
+        return Err(malformed("array", text));
+    }
     let inner = text.trim_ascii().strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
     let mut rest = inner.ok_or_else(unknown)?.trim_ascii();
     let mut items = Vec::new();
@@ -158,5 +178,83 @@ fn array_item(text: &str) -> Option<(Option<String>, &str)> {
             '\\' => item.push(letters.next()?),
             letter => item.push(letter),
         }
+    }
+}
+
+fn malformed(kind: &str, text: &str) -> Failure {
+    Failure::sql("22P02", format!("malformed {kind} literal: \"{text}\""))
+}
+
+/// `(1,"a b",)`. Source: `record_in`.
+fn record(text: &str, fields: &[Field]) -> Result<Value, Failure> {
+    let malformed = || malformed("record", text);
+    let (mut rest, mut values) = (text.trim_ascii(), Vec::new());
+    for field in fields {
+        let start = rest.strip_prefix(if values.is_empty() { '(' } else { ',' });
+        let (part, after) = start.and_then(|start| part(start, ",)")).ok_or_else(malformed)?;
+        values.push(part.map_or(Ok(Value::Null), |part| postgres_input(&part, &field.ty))?);
+        rest = after;
+    }
+    if rest == ")" { Ok(Value::Record(values.into())) } else { Err(malformed()) }
+}
+
+/// `[1,5)` or `empty`. Source: `range_parse`.
+fn range(text: &str, element: &Type) -> Result<Value, Failure> {
+    let trimmed = text.trim_ascii();
+    if trimmed.eq_ignore_ascii_case("empty") {
+        return Ok(Range::EMPTY.into());
+    }
+    let read = || {
+        let (lower, rest) = part(trimmed.strip_prefix(['[', '('])?, ",)]")?;
+        let (upper, rest) = part(rest.strip_prefix(',')?, ",)]")?;
+        matches!(rest, ")" | "]").then_some([lower, upper])
+    };
+    let [lower, upper] = read()
+        .ok_or_else(|| malformed("range", text))?
+        .map(|bound| bound.map_or(Ok(Value::Null), |bound| postgres_input(&bound, element)));
+    let included = [trimmed.starts_with('['), trimmed.ends_with(']')];
+    Range::new([lower?, upper?], included, element).map(Value::from)
+}
+
+/// A field of a record or a bound of a range, up to one of the `ends`, and what follows it. Nothing
+/// at all stands for NULL.
+fn part<'a>(text: &'a str, ends: &str) -> Option<(Option<String>, &'a str)> {
+    let (mut letters, mut part, mut is_quoted) = (text.chars(), String::new(), false);
+    loop {
+        let rest = letters.as_str();
+        match letters.next()? {
+            letter if !is_quoted && ends.contains(letter) => {
+                return Some(((rest.len() < text.len()).then_some(part), rest));
+            }
+            '\\' => part.push(letters.next()?),
+            '"' if is_quoted && letters.as_str().starts_with('"') => part.push(letters.next()?),
+            '"' => is_quoted = !is_quoted,
+            letter => part.push(letter),
+        }
+    }
+}
+
+/// Binary digits, or hexadecimal ones after an `x`. Source: `bit_in`.
+fn bit_string(text: &str) -> Result<Value, Failure> {
+    let (digits, name, width) = match text.strip_prefix(['x', 'X']) {
+        Some(digits) => (digits, "hexadecimal", 4),
+        None => (text.strip_prefix(['b', 'B']).unwrap_or(text), "binary", 1),
+    };
+    let bits = digits.chars().map(|digit| match digit.to_digit(1 << width) {
+        Some(number) => Ok(format!("{number:0width$b}")),
+        None => Err(Failure::sql("22P02", format!("\"{digit}\" is not a valid {name} digit"))),
+    });
+    bits.collect::<Result<String, _>>().map(Value::text)
+}
+
+/// An `ltree`. With labels of these characters, paths sort as their text does.
+fn label_path(text: &str) -> Result<Value, Failure> {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_.".contains(letter);
+    if text.contains(|letter: char| letter == '-' || !letter.is_ascii()) {
+        Err(unknown_format(text, &Type::Ltree))
+    } else if text.is_empty() || text.chars().all(is_plain) && !text.split('.').any(str::is_empty) {
+        Ok(Value::text(text))
+    } else {
+        Err(Failure::sql("42601", "ltree syntax error"))
     }
 }

@@ -1,10 +1,13 @@
 //! SQL values and their types.
 
 mod collation;
+mod inet;
 mod input;
 pub mod json;
+mod lexemes;
 mod number;
 mod print;
+mod range;
 mod time;
 mod types;
 
@@ -13,9 +16,12 @@ use std::sync::Arc;
 
 use bigdecimal::{BigDecimal, ToPrimitive, Zero};
 pub use collation::{Alphabet, Collation};
+pub use inet::Inet;
 pub use input::{canonical_uuid, postgres_input};
 use jiff::civil::{Date, DateTime};
+pub use lexemes::Lexemes;
 pub use number::{Decimal, Float, numeric_prefix};
+pub use range::{Cut, Range};
 pub use time::{BadTime, EPOCH, Interval, NOW, Unit, WrittenTime, clock_micros, parse_clock};
 pub use types::{EnumType, Field, RecordType, Type};
 
@@ -40,7 +46,8 @@ pub enum Value {
     Decimal(Decimal),
     /// An approximate number, of type `real` or `double precision`.
     Float(Float),
-    /// A string. JSON and PostgreSQL's uuid are held so too, in the form that the server prints.
+    /// A string. So are held, as they print, JSON that the server keeps as text and PostgreSQL's
+    /// uuid, `bit`, `ltree` and `tsvector`.
     Text(Arc<str>),
     /// A binary string, which has no collation.
     Bytes(Arc<[u8]>),
@@ -70,11 +77,21 @@ pub enum Value {
         /// Whether its type has a time zone, which PostgreSQL then prints.
         zoned: bool,
     },
+    /// MySQL's `0000-00-00`, which sorts before every date.
+    ZeroDate {
+        /// How many digits of the second's fraction are printed, or `None` for a DATE.
+        digits: Option<u8>,
+    },
+    /// PostgreSQL's `infinity`, as a date or a timestamp.
+    Infinity {
+        /// Whether it is `-infinity`.
+        negative: bool,
+    },
     /// A length of time.
     Interval(Interval),
     /// A member of an enum, which sorts by its place in the definition and not by its label.
     Enum {
-        /// Its place in the definition, counted from 1.
+        /// Its place in the definition, counted from 1. For MySQL's SET, a bit for each member.
         position: u16,
         /// What it prints as.
         label: Arc<str>,
@@ -85,6 +102,12 @@ pub enum Value {
     Array(Arc<[Value]>),
     /// A value of a composite type, or a table's whole row. Its [`Type`] has the names of the fields.
     Record(Row),
+    /// PostgreSQL's `jsonb`, and MySQL's JSON.
+    Json(Arc<json::Document>),
+    /// A PostgreSQL range.
+    Range(Arc<Range>),
+    /// PostgreSQL's `inet` and `cidr`.
+    Inet(Inet),
     /// What PostgreSQL's functions without a result give. It prints as nothing, and is not NULL.
     Void,
 }
@@ -143,10 +166,11 @@ impl Value {
         }
     }
 
-    /// The text of a string or a uuid, or the label of an enum's member.
+    /// The text of a string, a uuid or JSON, or the label of an enum's member.
     pub fn as_str(&self) -> Option<&str> {
         match self {
             Value::Text(text) | Value::Uuid(text) | Value::Enum { label: text, .. } => Some(text),
+            Value::Json(document) => Some(document.text()),
             _ => None,
         }
     }
@@ -191,6 +215,12 @@ impl Value {
     fn compare_mixed(&self, other: &Value, collation: Collation) -> Option<Ordering> {
         use Value::*;
         Some(match (self, other) {
+            (ZeroDate { .. } | Infinity { .. }, _) | (_, ZeroDate { .. } | Infinity { .. }) => {
+                self.side_of_the_calendar().cmp(&other.side_of_the_calendar())
+            }
+            (Json(left), Json(right)) => left.compare(right),
+            (Range(left), Range(right)) => left.compare(right),
+            (Inet(left), Inet(right)) => left.compare(*right),
             (Float(_), _) | (_, Float(_)) => self.as_float()?.partial_cmp(&other.as_float()?)?,
             (Decimal(_), _) | (_, Decimal(_)) => self.as_decimal()?.cmp(&other.as_decimal()?),
             (Date(_) | Timestamp { .. }, _) => self.as_datetime()?.cmp(&other.as_datetime()?),
@@ -209,6 +239,15 @@ impl Value {
             }
             _ => self.as_integer()?.cmp(&other.as_integer()?),
         })
+    }
+
+    /// Whether it is before all dates, among them or after them all.
+    fn side_of_the_calendar(&self) -> Ordering {
+        match self {
+            Value::ZeroDate { .. } | Value::Infinity { negative: true } => Ordering::Less,
+            Value::Infinity { negative: false } => Ordering::Greater,
+            _ => Ordering::Equal,
+        }
     }
 }
 

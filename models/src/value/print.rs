@@ -1,7 +1,7 @@
 //! Values as text.
 
 use super::time::clock_text;
-use super::{Value, clock_micros};
+use super::{Cut, Range, Value, clock_micros};
 use crate::profile::Server;
 
 impl Value {
@@ -31,6 +31,13 @@ impl Value {
                 let zone = if postgres && *zoned { "+00" } else { "" };
                 format!("{} {}{zone}", at.date(), clock_text(clock_micros(*at), shown(*digits)))
             }
+            Value::ZeroDate { digits: None } => "0000-00-00".to_owned(),
+            Value::ZeroDate { digits } => format!("0000-00-00 {}", clock_text(0, *digits)),
+            Value::Infinity { negative: true } => "-infinity".to_owned(),
+            Value::Infinity { .. } => "infinity".to_owned(),
+            Value::Json(document) => document.text().to_owned(),
+            Value::Range(range) => range_text(range, |bound| bound.to_text(server)),
+            Value::Inet(inet) => inet.to_string(),
             Value::Interval(interval) => interval.to_string(),
             Value::Array(items) => array_text(items, |item| item.to_text(server)),
             Value::Record(fields) => record_text(fields, server),
@@ -58,6 +65,7 @@ impl Value {
                 Some(format!("{day} {clock} {:04}{}", at.year(), if *zoned { " UTC" } else { "" }))
             }
             Value::Array(items) => Some(array_text(items, Value::to_isolationtester_text)),
+            Value::Range(range) => Some(range_text(range, Value::to_isolationtester_text)),
             _ => self.to_text(Server::Postgres),
         }
     }
@@ -99,12 +107,28 @@ fn array_text(items: &[Value], print: impl Fn(&Value) -> Option<String>) -> Stri
 
 /// Source: PostgreSQL, `record_out`.
 fn record_text(fields: &[Value], server: Server) -> String {
-    let is_special = |letter: char| "(),\"\\".contains(letter) || letter.is_ascii_whitespace();
-    let fields = fields.iter().map(|field| match field.to_text(server) {
+    let fields = fields.iter().map(|field| part_text(field.to_text(server), "(),"));
+    format!("({})", fields.collect::<Vec<_>>().join(","))
+}
+
+/// Source: PostgreSQL, `range_deparse`.
+fn range_text(range: &Range, print: impl Fn(&Value) -> Option<String>) -> String {
+    let Some((lower, upper)) = range.ends() else { return "empty".to_owned() };
+    let bound = |cut: &Cut| part_text(cut.value().and_then(&print), "()[],");
+    let open = if matches!(lower, Cut::Before(_)) { '[' } else { '(' };
+    let close = if matches!(upper, Cut::After(_)) { ']' } else { ')' };
+    format!("{open}{},{}{close}", bound(lower), bound(upper))
+}
+
+/// A field of a record or a bound of a range. NULL is written as nothing.
+fn part_text(text: Option<String>, marks: &str) -> String {
+    let is_special = |letter: char| {
+        marks.contains(letter) || "\"\\".contains(letter) || letter.is_ascii_whitespace()
+    };
+    match text {
         Some(text) if text.is_empty() || text.contains(is_special) => {
             format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\"\""))
         }
         text => text.unwrap_or_default(),
-    });
-    format!("({})", fields.collect::<Vec<_>>().join(","))
+    }
 }

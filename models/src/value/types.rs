@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Alphabet, Collation, Value};
+use super::{Collation, Value};
 use crate::profile::Server;
 
 /// The type of a column or an expression. One list serves all servers, and each uses a part of it.
@@ -53,6 +53,15 @@ pub enum Type {
         /// The number of bits, up to 64.
         width: u8,
     },
+    /// PostgreSQL's `bit(n)` and `bit varying`.
+    BitString {
+        /// The number of bits, or the most if it varies.
+        length: Option<u32>,
+        /// Whether it is `bit varying`.
+        varying: bool,
+    },
+    /// MySQL's YEAR, whose values are integers.
+    Year,
     /// A day, with no time.
     Date,
     /// A time, with no day.
@@ -71,9 +80,11 @@ pub enum Type {
     Interval,
     /// One of a fixed list of labels.
     Enum(Arc<EnumType>),
+    /// MySQL's SET: any of a fixed list of labels.
+    Set(Arc<EnumType>),
     /// The uuid type of PostgreSQL and of MariaDB.
     Uuid,
-    /// A JSON document, which the model stores and compares but does not look into.
+    /// A JSON document.
     Json {
         /// Whether the server stores the meaning and not the text, as with `jsonb`.
         normalized: bool,
@@ -82,6 +93,17 @@ pub enum Type {
     Array(Arc<Type>),
     /// A composite type, or that of a table's or a query's rows.
     Record(Arc<RecordType>),
+    /// A PostgreSQL range of values of this type.
+    Range(Arc<Type>),
+    /// A PostgreSQL network address.
+    Inet {
+        /// Whether it is `cidr`, which names a network and no host in it.
+        network: bool,
+    },
+    /// PostgreSQL's `tsvector`: the words of a text, for full-text search.
+    TsVector,
+    /// A path of labels, from PostgreSQL's extension `ltree`.
+    Ltree,
     /// The type of a PostgreSQL function that has no result.
     Void,
     /// A column of this type can hold NULL; any other use of it is refused by this name.
@@ -149,6 +171,10 @@ impl Type {
     pub const DOUBLE: Type = Type::Float { bits: 64 };
     /// A binary string of any length.
     pub const BYTES: Type = Type::Bytes { limit: None, padded: false };
+    /// PostgreSQL's `jsonb`, and MySQL's JSON.
+    pub const JSONB: Type = Type::Json { normalized: true };
+    /// PostgreSQL's `json`, and MariaDB's JSON.
+    pub const JSON: Type = Type::Json { normalized: false };
 
     /// Text of any length, in the server's default collation.
     pub fn text(server: Server) -> Type {
@@ -164,13 +190,28 @@ impl Type {
     pub fn collation(&self) -> Collation {
         match self {
             Type::Text { collation, .. } => *collation,
-            Type::Enum(labels) => labels.collation,
-            Type::Json { normalized: true } => {
-                Collation { alphabet: Alphabet::Json, ..Collation::default() }
-            }
+            Type::Enum(labels) | Type::Set(labels) => labels.collation,
             Type::Array(element) => element.collation(),
             _ => Collation::default(),
         }
+    }
+
+    /// An array of values of this type.
+    pub fn array(self) -> Type {
+        Type::Array(self.into())
+    }
+
+    /// The range type of this name, such as `tstzrange`.
+    pub fn range_named(name: &str) -> Option<Type> {
+        let element = match name {
+            "int4range" => Type::INT,
+            "int8range" => Type::BIGINT,
+            "numrange" => Type::NUMERIC,
+            "daterange" => Type::Date,
+            "tsrange" | "tstzrange" => Type::Timestamp { digits: 6, zoned: name == "tstzrange" },
+            _ => return None,
+        };
+        Some(Type::Range(element.into()))
     }
 
     /// The fields of a record. Any other type has none.
@@ -220,6 +261,7 @@ impl Type {
         match *self {
             Type::Decimal { .. } => Type::NUMERIC,
             Type::Text { padded, collation, .. } => Type::Text { limit: None, padded, collation },
+            Type::BitString { varying, .. } => Type::BitString { length: None, varying },
             Type::Time { .. } => Type::Time { digits: 6 },
             Type::Timestamp { zoned, .. } => Type::Timestamp { digits: 6, zoned },
             Type::Array(ref element) => Type::Array(element.unlimited().into()),
@@ -244,18 +286,32 @@ impl fmt::Display for Type {
             Type::Text { limit: Some(_), .. } => "character varying",
             Type::Text { .. } => "text",
             Type::Bytes { .. } => "bytea",
-            Type::Bit { .. } => "bit",
+            Type::BitString { varying: true, .. } => "bit varying",
+            Type::Bit { .. } | Type::BitString { .. } => "bit",
+            Type::Year => "year",
             Type::Date => "date",
             Type::Time { .. } => "time without time zone",
             Type::Timestamp { zoned: true, .. } => "timestamp with time zone",
             Type::Timestamp { .. } => "timestamp without time zone",
             Type::Interval => "interval",
-            Type::Enum(labels) => &labels.name,
+            Type::Enum(labels) | Type::Set(labels) => &labels.name,
             Type::Uuid => "uuid",
             Type::Json { normalized: true } => "jsonb",
             Type::Json { .. } => "json",
             Type::Array(element) => return write!(f, "{element}[]"),
             Type::Record(record) => &record.name,
+            Type::Range(element) => match **element {
+                Type::Int { bits: 64, .. } => "int8range",
+                Type::Int { .. } => "int4range",
+                Type::Date => "daterange",
+                Type::Timestamp { zoned: true, .. } => "tstzrange",
+                Type::Timestamp { .. } => "tsrange",
+                _ => "numrange",
+            },
+            Type::Inet { network: true } => "cidr",
+            Type::Inet { .. } => "inet",
+            Type::TsVector => "tsvector",
+            Type::Ltree => "ltree",
             Type::Void => "void",
             Type::Unmodelled(name) => name,
         })
