@@ -8,7 +8,7 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::Failure;
 use simdb_models::event::Events;
 use simdb_models::history::{Detail, History};
-use simdb_models::id::{ClientId, Origin, StatementId, TableId, TxnId};
+use simdb_models::id::{ClientId, ColumnId, Origin, StatementId, TableId, TxnId};
 use simdb_models::inspection::Inspection;
 use simdb_models::profile::Server;
 use simdb_models::program::Program;
@@ -330,6 +330,30 @@ impl Engine {
     /// The rows that a new transaction would see, in no particular order.
     pub fn committed_rows(&self, db: &Database, table: TableId) -> Vec<Row> {
         dispatch!(&self.model, db, |rules, _, state| rules.committed_rows(state, table))
+    }
+
+    /// By `TableId`: what `SELECT *` would give a new transaction, in no particular order.
+    pub fn shown_tables(&self, db: &Database) -> Vec<Vec<Row>> {
+        let schema = &self.catalog(db).schema;
+        let shown = |id: TableId| {
+            let table = schema.table(id);
+            if !table.exists {
+                return Vec::new();
+            }
+            let mut rows = self.committed_rows(db, id);
+            if table.partitioning.is_some() {
+                let partitions = schema.with_partitions(id).into_iter().skip(1);
+                rows.extend(partitions.flat_map(|partition| self.committed_rows(db, partition)));
+            }
+            if !table.shown_columns().map(ColumnId::index).eq(0..table.columns.len()) {
+                for row in &mut rows {
+                    *row =
+                        table.shown_columns().map(|column| row[column.index()].clone()).collect();
+                }
+            }
+            rows
+        };
+        schema.table_ids().map(shown).collect()
     }
 
     /// What each transaction has read and written since the setup.

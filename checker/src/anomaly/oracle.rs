@@ -232,7 +232,7 @@ struct Search<'r> {
     units: Vec<Unit<'r>>,
     tables: &'r [Vec<Row>],
     is_compared: &'r [bool],
-    /// Fingerprints of (units still to run, rows) from which no order succeeds.
+    /// Fingerprints of (units still to run, rows, catalog) from which no order succeeds.
     dead_ends: HashSet<u64>,
     runs: usize,
 }
@@ -240,15 +240,18 @@ struct Search<'r> {
 impl Search<'_> {
     /// Arranges `order[done..]` so that the run matches, if that can be done.
     fn complete(&mut self, db: &Database, order: &mut [usize], done: usize) -> bool {
-        let ids = self.engine.program().schema.table_ids();
-        let rows = || ids.map(|table| self.engine.committed_rows(db, table)).collect_vec();
+        let rows = || self.engine.shown_tables(db);
         if done == order.len() {
             return rows().iter().zip(self.tables).all(|(own, wanted)| self.same_rows(own, wanted));
         }
         // Until an order has failed there is nothing to look up, and most runs match at once.
         let backtracked = self.runs > done;
         if backtracked
-            && !self.dead_ends.insert(fingerprint(&(sort::sorted(&order[done..]), rows())))
+            && !self.dead_ends.insert(fingerprint(&(
+                sort::sorted(&order[done..]),
+                rows(),
+                std::ptr::from_ref(self.engine.catalog(db)),
+            )))
         {
             return false;
         }

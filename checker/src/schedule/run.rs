@@ -12,6 +12,7 @@ use simdb_models::history::History;
 use simdb_models::profile::Server;
 use simdb_models::program::Program;
 use simdb_models::protocol::{Command, Readings};
+use simdb_models::schema::{Schema, TableKind};
 use simdb_models::script::InvariantInput;
 use simdb_models::sort;
 use simdb_models::trace::{StepTrace, TextRow, Trace};
@@ -133,8 +134,12 @@ impl Ending {
         for client in simulation.script().client_ids() {
             engine.disconnect(&mut db, client, &mut Events::ignored());
         }
-        let rows = |table| sort::sorted(engine.committed_rows(&db, table));
-        Ending { tables: simulation.program().schema.table_ids().map(rows).collect(), db }
+        Ending { tables: engine.shown_tables(&db).into_iter().map(sort::sorted).collect(), db }
+    }
+
+    /// As the run's DDL has left it.
+    pub fn schema<'s>(&self, simulation: &'s Simulation) -> &'s Schema {
+        &simulation.engine().catalog(&self.db).schema
     }
 
     pub fn history<'e>(&'e self, simulation: &Simulation) -> &'e History {
@@ -211,7 +216,8 @@ fn trace(schedule: &Schedule, ending: &Ending) -> Result<Trace, Diagnostic> {
         ended.map(|step| (step.origin, result(server, step))).chain(stuck)
     });
     let idle = program.idle_tables.iter().map(|name| (name.clone(), Vec::new()));
-    let used = program.schema.tables.iter().zip(&ending.tables);
+    let used = ending.schema(simulation).tables.iter().zip(&ending.tables);
+    let used = used.filter(|(table, _)| table.exists && table.kind == TableKind::Table);
     let used = used.map(|(table, rows)| (table.name.clone(), text_rows(server, rows)));
     let violated = ending.violated(simulation, world)?;
     let trace =

@@ -4,7 +4,7 @@
 //! reader. Counted apart, they would crowd out those that differ in anything else.
 
 use itertools::Itertools;
-use simdb_models::id::{ColumnId, TableId};
+use simdb_models::id::TableId;
 use simdb_models::shared::fingerprint;
 use simdb_models::sort;
 use simdb_models::value::{Row, Value};
@@ -27,15 +27,14 @@ impl Blur {
 
     /// A fingerprint of the final tables.
     pub fn tables(&self, simulation: &Simulation, world: &World) -> u64 {
-        let of_table = |(rows, table): (&Vec<Row>, u16)| {
-            let varies = |at| {
-                self.0.iter().any(|flow| flow.reaches_column(TableId(table), ColumnId(at as u16)))
-            };
+        let ending = Ending::of(simulation, world);
+        let of_table = |(rows, table): (&Vec<Row>, TableId)| {
+            let columns = &ending.schema(simulation).table(table).column_order;
+            let varies =
+                |at: usize| self.0.iter().any(|flow| flow.reaches_column(table, columns[at]));
             sort::sorted(blurred(rows, varies))
         };
-        fingerprint(
-            &Ending::of(simulation, world).tables.iter().zip(0..).map(of_table).collect_vec(),
-        )
+        fingerprint(&ending.tables.iter().zip((0..).map(TableId)).map(of_table).collect_vec())
     }
 
     /// By client, a fingerprint of the results of its steps.

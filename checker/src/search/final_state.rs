@@ -42,7 +42,15 @@ impl<'f> FinalState<'f> {
 
     /// A hash of all that the state is judged by, and of nothing else that the engine may have left behind.
     pub fn fingerprint(&self) -> u64 {
-        fingerprint(&(self.ending.history(self.simulation), &self.world.sessions, &self.violated))
+        // DDL changes rows, and leaves no trace of that in the history.
+        let has_ddl = !self.simulation.program().later_catalogs.is_empty();
+        let tables = has_ddl.then(|| self.shared_fingerprint());
+        fingerprint(&(
+            self.ending.history(self.simulation),
+            &self.world.sessions,
+            &self.violated,
+            tables,
+        ))
     }
 
     /// Anomalies cost the most to find, so they are left out unless asked for.
@@ -84,7 +92,9 @@ impl<'f> FinalState<'f> {
 
     /// A hash of the part of its outcome that belongs to no client: the tables and the invariants.
     pub fn shared_fingerprint(&self) -> u64 {
-        fingerprint(&(&self.ending.tables, &self.violated))
+        let tables = self.ending.schema(self.simulation).tables.iter();
+        let names = tables.filter(|table| table.exists).map(|table| &table.name).collect_vec();
+        fingerprint(&(&self.ending.tables, names, &self.violated))
     }
 }
 

@@ -9,7 +9,9 @@ mod routines;
 
 use std::collections::{BTreeMap, HashMap};
 
-use simdb_models::id::{ClientId, ColumnId, RoutineId, SourceId, StatementId, StepId, TableId};
+use simdb_models::id::{
+    CatalogId, ClientId, ColumnId, RoutineId, SourceId, StatementId, StepId, TableId,
+};
 use simdb_models::program::Program;
 use simdb_models::schema::Index;
 use simdb_models::script::{InvariantInput, ResultPart};
@@ -54,6 +56,8 @@ pub struct Flow {
 /// One statement, while it is followed.
 struct Walk<'w> {
     flow: &'w mut Flow,
+    /// That which has all the catalogs.
+    root: &'w Program,
     program: &'w Program,
     /// The position of the catalog that `program` is bound for.
     catalog: usize,
@@ -96,8 +100,8 @@ impl Flow {
             let before = flow.clone();
             // Until the last pass, a column may not yet be known to hold such values.
             flow.meets_constants = false;
-            for (catalog, program) in program.catalogs().enumerate() {
-                flow.follow_once((catalog, program), source);
+            for catalog in 0..program.catalogs().count() {
+                flow.follow_once((program, catalog), source);
             }
             if flow == before {
                 return flow;
@@ -105,11 +109,12 @@ impl Flow {
         }
     }
 
-    fn follow_once(&mut self, (catalog, program): (usize, &Program), source: Source) {
+    fn follow_once(&mut self, (root, catalog): (&Program, usize), source: Source) {
+        let program = root.in_catalog(CatalogId(catalog as u16));
         let follow = |flow: &mut Flow, id: StatementId, step, variables: Vec<Taint>| {
             let (sources, ctes) = Default::default();
             let variables = variables.into_iter().map(Held::of).collect();
-            Walk { flow, program, catalog, source, step, variables, sources, ctes }
+            Walk { flow, root, program, catalog, source, step, variables, sources, ctes }
                 .with_consequences(id)
         };
         program.setup.iter().for_each(|id| _ = follow(self, *id, None, Vec::new()));
@@ -323,7 +328,19 @@ impl Walk<'_> {
             }
         }
         self.bind_row(SourceId::ROW, id);
+        for (column, position) in table.columns.iter().zip(0..) {
+            column
+                .generated
+                .iter()
+                .for_each(|own| _ = self.assign(id, ColumnId(position), Some(&own.expr)));
+        }
         table.checks.iter().for_each(|check| _ = self.value(&check.condition));
+        let elements = table.indexes.iter().flat_map(|index| &index.exclusion);
+        elements.for_each(|element| self.order(&element.expr));
+        for partition in self.program.schema.with_partitions(id) {
+            let place = self.program.schema.table(partition).partition.as_ref();
+            place.into_iter().for_each(|own| _ = self.value(&own.condition));
+        }
         let unique = table.indexes.iter().filter(|index| index.unique);
         unique.flat_map(|index| &index.keys).for_each(|key| self.equate(&key.expr));
         write.returning.iter().flatten().map(|output| self.value(&output.expr)).collect()
@@ -370,7 +387,14 @@ impl Walk<'_> {
 
     fn store(&mut self, table: TableId, column: ColumnId, taint: &Taint) {
         let ty = &self.program.schema.table(table).column(column).ty;
-        self.flow.columns[table.index()][column.index()].add(&taint.clone().held_in(ty));
+        // A partitioned table and its partitions are read and written through each other.
+        let schema = &self.program.schema;
+        let parent =
+            |table: &TableId| schema.table(*table).partition.as_ref().map(|own| own.parent);
+        let root = std::iter::successors(Some(table), parent).last().unwrap_or(table);
+        for relative in schema.with_partitions(root) {
+            self.flow.columns[relative.index()][column.index()].add(&taint.clone().held_in(ty));
+        }
     }
 
     fn bind_row(&mut self, source: SourceId, table: TableId) {

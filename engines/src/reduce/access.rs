@@ -1,6 +1,6 @@
 //! The items that one statement reads, locks and writes.
 //!
-//! An item is a row of a keyed table, or else a whole table together with all that foreign keys tie to
+//! An item is a row of a keyed table, or else a whole table together with all that foreign keys and partitioning tie to
 //! it. Each item has a bit. When bits run out they are shared, which can only add conflicts.
 
 use std::collections::HashMap;
@@ -62,6 +62,7 @@ impl<'e> ItemMap<'e> {
         let mut tied = UnionFind::<usize>::new(schema.tables.len());
         for (child, table) in schema.tables.iter().enumerate() {
             table.foreign_keys.iter().for_each(|key| _ = tied.union(child, key.parent.index()));
+            table.partition.iter().for_each(|own| _ = tied.union(child, own.parent.index()));
         }
         let mut bits = HashMap::new();
         let mut bit = |item: (usize, Option<usize>)| -> Items {

@@ -30,6 +30,10 @@ pub fn keyed_tables(engine: &Engine) -> Vec<bool> {
         table.foreign_keys.is_empty()
             && table.referenced_by.is_empty()
             && table.triggers.is_empty()
+            && table.partitioning.is_none()
+            && table.partition.is_none()
+            && table.columns.iter().all(|column| column.generated.is_none())
+            && table.indexes.iter().all(|index| index.exclusion.is_empty())
             && program.later_catalogs.is_empty()
     };
     let mut keyed: Vec<bool> = program.schema.tables.iter().map(stands_alone).collect();

@@ -18,11 +18,21 @@ impl Program {
         })
     }
 
-    /// The statement itself, and then each one that routines may run on its behalf.
+    /// The statement itself, and then each one that may run on its behalf.
     pub fn statements_of(&self, id: StatementId) -> Vec<StatementId> {
         let routines = self.routines_of(id, usize::MAX).into_iter();
         let instructions = routines.flat_map(|routine| self.routine(routine).instructions());
-        [id].into_iter().chain(instructions.flat_map(Instruction::statements)).collect()
+        let written = [id].into_iter().chain(instructions.flat_map(Instruction::statements));
+        written.flat_map(|id| self.with_followers(id)).collect()
+    }
+
+    /// The statement and, if it is DDL, its later stages and those that fill its tables.
+    fn with_followers(&self, id: StatementId) -> Vec<StatementId> {
+        let mut all = vec![id];
+        if let Statement::SchemaChange(change) = self.statement(id) {
+            all.extend(change.followers().flat_map(|follower| self.with_followers(follower)));
+        }
+        all
     }
 
     /// The routines that the statement may run, at any depth, once so many statements of the setup have run.
@@ -51,10 +61,16 @@ impl Program {
 
     /// It counts every trigger of a table that it can change, whatever the event.
     fn set_off_by(&self, id: StatementId, setup_position: usize) -> Vec<RoutineId> {
-        let data = match self.statement(id) {
-            Statement::Block(routine) => return vec![*routine],
-            statement => statement.as_data(),
-        };
+        let (mut data, mut changed) = (Vec::new(), Vec::new());
+        for id in self.with_followers(id) {
+            match self.statement(id) {
+                Statement::Block(routine) => return vec![*routine],
+                Statement::SchemaChange(change) => {
+                    changed.extend(change.table_actions().map(|(table, _)| table))
+                }
+                statement => data.extend(statement.as_data()),
+            }
+        }
         let mut routines = Vec::new();
         let mut note_call = |expr: &Expr| {
             if let ExprKind::Effect(Effect::Call { routine, .. }, _) = expr.kind {
@@ -65,7 +81,7 @@ impl Program {
             .flat_map(|data| data.operations())
             .for_each(|operation| operation.walk(&mut note_call));
         let written = data.iter().flat_map(|data| data.writes()).map(|write| write.table);
-        let tables = self.with_cascades(written.collect());
+        let tables = self.with_cascades(written.chain(changed).collect());
         let tables = || tables.iter().map(|table| self.schema.table(*table));
         tables().flat_map(|table| table.expressions()).for_each(|expr| expr.walk(&mut note_call));
         let triggers = tables()
@@ -77,11 +93,13 @@ impl Program {
         routines
     }
 
-    /// These tables, and those to which their foreign keys' actions can pass a change on.
+    /// These tables, their partitions, and those to which their foreign keys' actions can pass a change on.
     fn with_cascades(&self, mut pending: Vec<TableId>) -> BTreeSet<TableId> {
         let mut found = BTreeSet::new();
         while let Some(table) = pending.pop() {
             if found.insert(table) {
+                pending.extend(self.schema.with_partitions(table));
+                pending.extend(self.schema.table(table).partition.as_ref().map(|own| own.parent));
                 let children =
                     self.schema.table(table).referenced_by.iter().filter(|(child, position)| {
                         let key = &self.schema.table(*child).foreign_keys[*position];

@@ -6,10 +6,15 @@ use crate::catalog::TriggerDefinition;
 pub fn body(function: &str, trigger: &TriggerDefinition) -> Option<String> {
     let field = |name: &String| format!("NEW.\"{}\"", name.replace('"', "\"\""));
     let statement = match (function.rsplit('.').next()?, &trigger.arguments[..]) {
-        ("tsvector_update_trigger", [vector, configuration, sources @ ..]) if !sources.is_empty() => {
+        ("tsvector_update_trigger", [vector, configuration, sources @ ..])
+            if !sources.is_empty() =>
+        {
             let sources = sources.iter().map(field).collect::<Vec<_>>().join(", ");
             let configuration = configuration.replace('\'', "''");
-            format!("{} := to_tsvector('{configuration}', concat_ws(' ', {sources}))", field(vector))
+            format!(
+                "{} := to_tsvector('{configuration}', concat_ws(' ', {sources}))",
+                field(vector)
+            )
         }
         ("moddatetime", [column]) => format!("{} := now()", field(column)),
         ("suppress_redundant_updates_trigger", []) => {

@@ -8,8 +8,8 @@ use simdb_models::sql::{Expr, Output};
 use simdb_models::value::{Type, Value};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{Library, built_in};
 use super::scope::{Instructions, Lowering, Meaning};
+use super::{Library, built_in};
 use crate::bind::Context;
 use crate::catalog::{Body, Instance, RoutineDefinition, TriggerDefinition};
 use crate::syntax::{Cursor, Kept, Parsed, Text};

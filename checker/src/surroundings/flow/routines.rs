@@ -1,11 +1,11 @@
-//! Follows those values into routines and triggers, and out again.
+//! Follows those values into routines, triggers and DDL, and out again.
 
 use std::collections::BTreeMap;
 
-use simdb_models::id::{ColumnId, RoutineId, StatementId, TableId, VariableId};
+use simdb_models::id::{ColumnId, RoutineId, SourceId, StatementId, TableId, VariableId};
 use simdb_models::routine::{Destination, Instruction, Target, Targets};
 use simdb_models::schema::Timing;
-use simdb_models::sql::{Expr, ExprKind, Statement};
+use simdb_models::sql::{Expr, ExprKind, SchemaChange, Statement, TableAction};
 
 use super::{Taint, Walk};
 
@@ -128,12 +128,33 @@ impl Walk<'_> {
 
     /// Follows one statement with the variables that the walk has now.
     fn inner(&mut self, id: StatementId) -> Vec<Held> {
-        let Some(data) = self.program.statement(id).as_data() else { return Vec::new() };
         (self.sources, self.ctes) = Default::default();
+        if let Statement::SchemaChange(change) = self.program.statement(id) {
+            self.change_schema(change);
+        }
+        let Some(data) = self.program.statement(id).as_data() else { return Vec::new() };
         match data.as_computation() {
             Some(outputs) => outputs.iter().map(|output| self.held(&output.expr)).collect(),
             None => self.statement(data).into_iter().map(Held::of).collect(),
         }
+    }
+
+    /// DDL can give each row a value.
+    fn change_schema(&mut self, change: &SchemaChange) {
+        let after = &self.root.in_catalog(change.leads_to).schema;
+        for (table, action) in change.table_actions() {
+            let (column, value) = match action {
+                TableAction::AddColumn { column, .. } => {
+                    (column, after.table(table).column(*column).default.as_ref())
+                }
+                TableAction::Convert { column, value, .. } => (column, Some(value)),
+                _ => continue,
+            };
+            self.bind_row(SourceId::ROW, table);
+            let taint = self.any_of(value);
+            self.store(table, *column, &taint);
+        }
+        change.followers().for_each(|follower| _ = self.inner(follower));
     }
 
     fn instruction(&mut self, routine: RoutineId, instruction: &Instruction) {

@@ -23,7 +23,8 @@ fn check(cases: &str, server: Server) {
         let (steps, results): (String, Vec<_>) =
             lines.map(|(sql, result)| (format!("{sql};\n"), result)).unzip();
         let recorded = transcript::column(&results, usize::from(server == Server::Mariadb));
-        let predicted = transcript::predict(&setup, &steps, Target::new(server, Level::ReadCommitted));
+        let predicted =
+            transcript::predict(&setup, &steps, Target::new(server, Level::ReadCommitted));
         assert_eq!(predicted, [recorded], "{name}");
     }
 }
@@ -44,8 +45,14 @@ fn mariadb_stored_programs() {
 }
 
 fn refusal(setup: &str, step: &str) -> String {
-    let script = &transcript::parse(&format!("{TABLE}\n{setup}"), &format!("t: {step}"), Server::Postgres)[0];
-    let simulation = Simulation::new(script, Target::new(Server::Postgres, Level::ReadCommitted), Edges::default());
+    let script =
+        &transcript::parse(&format!("{TABLE}\n{setup}"), &format!("t: {step}"), Server::Postgres)
+            [0];
+    let simulation = Simulation::new(
+        script,
+        Target::new(Server::Postgres, Level::ReadCommitted),
+        Edges::default(),
+    );
     simulation.and_then(|simulation| run(&simulation, &[])).unwrap_err().message
 }
 
