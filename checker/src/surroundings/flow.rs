@@ -188,7 +188,7 @@ impl Walk<'_> {
 
     fn query(&mut self, select: &Select) -> Vec<Taint> {
         for item in &select.from {
-            let columns = self.relation(&item.relation);
+            let columns = self.relation(item.source, &item.relation);
             self.sources.insert(item.source, columns);
         }
         let joins = select.from.iter().flat_map(|item| item.left_join.iter().flatten());
@@ -224,7 +224,7 @@ impl Walk<'_> {
         select.outputs.iter().map(|output| self.value(&output.expr)).collect()
     }
 
-    fn relation(&mut self, relation: &Relation) -> Vec<Taint> {
+    fn relation(&mut self, source: SourceId, relation: &Relation) -> Vec<Taint> {
         match relation {
             Relation::Table { table, .. } => self.flow.columns[table.index()].clone(),
             Relation::Query(select) => self.query(select),
@@ -245,6 +245,34 @@ impl Walk<'_> {
                 vec![self.any_of([start, stop, step].map(|bound| &**bound))]
             }
             Relation::Unnest(arrays) => arrays.iter().map(|array| self.value(array)).collect(),
+            Relation::Windows { input, windows } => {
+                let mut columns = self.query(input);
+                self.sources.insert(source, columns.clone());
+                for window in windows {
+                    // Any of these may be sorted by, compared in a `min` or passed on.
+                    let exprs = window.expressions();
+                    exprs.iter().for_each(|expr| self.order(expr));
+                    let taint = self.any_of(exprs);
+                    columns.extend(window.calls.iter().map(|_| taint.clone()));
+                }
+                columns
+            }
+            Relation::Recursive { start, step, all, previous } => {
+                let mut columns = self.query(start);
+                // In each round a value can move to another column.
+                for _ in 0..=columns.len() {
+                    self.sources.insert(*previous, columns.clone());
+                    columns.iter_mut().zip(self.query(step)).for_each(|(own, new)| own.add(&new));
+                }
+                columns.iter().filter(|_| !all).for_each(|column| self.flow.equated.add(column));
+                columns
+            }
+            Relation::FullJoin { left, right, on } => {
+                let columns = [self.query(left), self.query(right)].concat();
+                self.sources.insert(source, columns.clone());
+                on.iter().for_each(|condition| _ = self.value(condition));
+                columns
+            }
         }
     }
 
@@ -343,6 +371,12 @@ impl Walk<'_> {
         }
         let unique = table.indexes.iter().filter(|index| index.unique);
         unique.flat_map(|index| &index.keys).for_each(|key| self.equate(&key.expr));
+        write.view_checks.iter().for_each(|check| _ = self.value(&check.condition));
+        if let Some(versions) = write.versions {
+            let mut row = Taint::default();
+            self.flow.columns[id.index()].iter().for_each(|column| row.add(column));
+            self.sources.insert(versions, vec![row; 2]);
+        }
         write.returning.iter().flatten().map(|output| self.value(&output.expr)).collect()
     }
 

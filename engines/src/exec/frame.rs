@@ -29,6 +29,8 @@ pub(crate) struct Frame<'a, Path, Place> {
     /// The latest rows of each subquery, by `SelectId`.
     pub(super) subqueries: SmallVec<[Option<Arc<[Row]>>; 2]>,
     pub(super) ctes: Vec<Option<Arc<[Row]>>>,
+    /// What the functions in FROM gave, where that is kept.
+    pub(super) functions: Vec<(SourceId, Row)>,
     pub(super) reads: Vec<OpenRead>,
 }
 
@@ -62,6 +64,7 @@ impl<'a, Path, Place: Clone> Frame<'a, Path, Place> {
             bindings: smallvec![None; statement.source_widths.len()],
             subqueries: smallvec![None; plan.block_count()],
             ctes: vec![None; statement.ctes.len()],
+            functions: Vec::new(),
             reads: Vec::new(),
         }
     }

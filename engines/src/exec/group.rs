@@ -143,6 +143,9 @@ fn finish<'a>(
         // The servers find duplicates by sorting, which shows in a concatenation.
         if aggregate.order_by.is_empty() {
             arguments = seen.sorted;
+            if x.frame().rules.server.is_postgres() {
+                sort::by_key(&mut arguments, |row| row[0].is_null());
+            }
         }
     }
     Ok(scalar::aggregate(x.frame().rules, aggregate, &arguments)?)

@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 
 use simdb_models::error::SqlError;
+use simdb_models::id::SourceId;
 use simdb_models::sort;
-use simdb_models::sql::{Expr, Relation, Select, SetOperator};
+use simdb_models::sql::{Expr, ExprKind, FromItem, Relation, Select, SetOperator};
 use simdb_models::value::{Row, Value};
 
 use super::group::{RowSet, values};
 use super::select::{check_size, cte_rows};
 use super::{ENOUGH, Each, ExecResult, Executor, Flow, MORE};
 use super::{evaluate, for_each_row, holds, project, subquery_rows};
-use crate::plan::JoinStep;
+use super::{recursion, window};
+use crate::plan::{JoinStep, is_correlated};
 
 /// Receives a row that is in no table.
-type Emit<'f, X> = &'f mut dyn FnMut(&mut X, Row) -> ExecResult<Flow>;
+pub(super) type Emit<'f, X> = &'f mut dyn FnMut(&mut X, Row) -> ExecResult<Flow>;
 
 /// Binds each combination of rows that the block's FROM and WHERE give.
 pub(crate) fn nested_loops<'a, X: Executor<'a>>(
@@ -64,7 +66,7 @@ fn join_from<'a, X: Executor<'a>>(
     };
     let flow = match &step.access {
         Some(access) => x.scan(block, step, access, &mut on_match)?,
-        None => produce(x, &block.from[step.item].relation, step.materialize, &mut |x, row| {
+        None => produce(x, &block.from[step.item], step.materialize, &mut |x, row| {
             x.frame().bind(step.source, row, None);
             if holds(x, &step.filter)? { on_match(x) } else { Ok(MORE) }
         })?,
@@ -79,11 +81,11 @@ fn join_from<'a, X: Executor<'a>>(
 /// The rows of a FROM item that is not a table.
 fn produce<'a, X: Executor<'a>>(
     x: &mut X,
-    relation: &Relation,
+    item: &FromItem,
     materialize: bool,
     emit: Emit<'_, X>,
 ) -> ExecResult<Flow> {
-    match relation {
+    match &item.relation {
         Relation::Table { .. } => unreachable!("the plan gives every table an access path"),
         Relation::Query(select) => block_rows(x, select, materialize, emit),
         Relation::Cte(cte) => {
@@ -109,13 +111,78 @@ fn produce<'a, X: Executor<'a>>(
             emit_all(x, rows, emit)
         }
         Relation::Unnest(arrays) => {
-            let arrays = values(x, arrays)?;
+            let arrays = function_results(x, item.source, arrays)?;
             emit_all(x, unnest(&arrays), emit)
+        }
+        Relation::Windows { input, windows } => {
+            let rows = window::rows(x, item.source, input, windows)?;
+            emit_all(x, rows, emit)
+        }
+        Relation::Recursive { start, step, all, previous } => {
+            recursion::for_each(x, [start, step], *all, *previous, emit)
+        }
+        Relation::FullJoin { left, right, on } => {
+            let rows = full_join(x, item.source, [left, right], on)?;
+            emit_all(x, rows, emit)
         }
     }
 }
 
-fn emit_all<X>(
+/// A function in FROM is called once, however often a join comes back to it, unless it is passed another
+/// item's columns. Source: PostgreSQL, `ExecReScanFunctionScan`.
+fn function_results<'a>(
+    x: &mut impl Executor<'a>,
+    source: SourceId,
+    calls: &[Expr],
+) -> ExecResult<Row> {
+    if let Some((_, results)) = x.frame().functions.iter().find(|(known, _)| *known == source) {
+        return Ok(results.clone());
+    }
+    let results = values(x, calls)?;
+    if !calls.iter().any(names_outer_row) {
+        x.frame().functions.push((source, results.clone()));
+    }
+    Ok(results)
+}
+
+fn names_outer_row(expr: &Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Column(..) => true,
+        ExprKind::Subquery(_, select) if is_correlated(select) => true,
+        _ => expr.operands().into_iter().any(names_outer_row),
+    }
+}
+
+/// Each left row with its partners or with NULLs, and then the right rows that had no partner.
+fn full_join<'a>(
+    x: &mut impl Executor<'a>,
+    source: SourceId,
+    [left, right]: [&Select; 2],
+    on: &[Expr],
+) -> ExecResult<Vec<Row>> {
+    let nulls = |side: &Select| vec![Value::Null; side.outputs.len()];
+    let joined = |one: &[Value], other: &[Value]| Row::from([one, other].concat());
+    let others = subquery_rows(x, right, usize::MAX)?;
+    let (mut rows, mut has_partner) = (Vec::new(), vec![false; others.len()]);
+    for one in subquery_rows(x, left, usize::MAX)?.iter() {
+        let before = rows.len();
+        for (other, has_partner) in others.iter().zip(&mut has_partner) {
+            let row = joined(one, other);
+            x.frame().bind(source, row.clone(), None);
+            if holds(x, on)? {
+                *has_partner = true;
+                rows.push(row);
+            }
+        }
+        rows.extend((rows.len() == before).then(|| joined(one, &nulls(right))));
+        check_size(rows.len())?;
+    }
+    let alone = others.iter().zip(has_partner).filter(|(_, has_partner)| !has_partner);
+    rows.extend(alone.map(|(other, _)| joined(&nulls(left), other)));
+    Ok(rows)
+}
+
+pub(super) fn emit_all<X>(
     x: &mut X,
     rows: impl IntoIterator<Item = Row>,
     emit: Emit<'_, X>,

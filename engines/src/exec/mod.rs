@@ -11,9 +11,12 @@ mod group;
 mod join;
 mod ranges;
 mod reading;
+mod recursion;
 mod replay;
 mod row;
 mod select;
+mod window;
+mod written;
 
 use std::ops::ControlFlow;
 
@@ -37,6 +40,7 @@ pub(crate) use row::{
 pub(crate) use select::{
     for_each_row, holds_on_rerun, may_hash_distinct, project, run_statement, subquery_rows,
 };
+pub(crate) use written::{bind_versions, failed_view_check};
 
 use crate::plan::{Access, JoinStep};
 

@@ -6,7 +6,7 @@ use simdb_models::error::{Failure, SqlError};
 use simdb_models::id::CteId;
 use simdb_models::protocol::Answer;
 use simdb_models::sort;
-use simdb_models::sql::{Expr, ExprKind, Operation, Output, Select, SubqueryTest};
+use simdb_models::sql::{Expr, ExprKind, Operation, Output, Reports, Select, SubqueryTest};
 use simdb_models::value::{Row, Value};
 
 use super::group::{RowSet, for_each_group, values};
@@ -30,7 +30,7 @@ pub(crate) fn run_statement<'a>(x: &mut impl Executor<'a>) -> ExecResult<Answer>
     // A WITH query that writes runs even if nothing reads it, the last one first.
     // Source: PostgreSQL, `ExecPostprocessPlan`.
     for (at, cte) in statement.ctes.iter().enumerate().rev() {
-        if cte.as_write().is_some() {
+        if !matches!(cte, Operation::Query(select) if select.reports == Reports::Rows) {
             cte_rows(x, CteId(at as u16))?;
         }
     }
@@ -43,8 +43,13 @@ fn run_operation<'a>(
     enough: usize,
 ) -> ExecResult<Answer> {
     match operation {
-        Operation::Query(select) => {
+        Operation::Query(select) if select.reports == Reports::Rows => {
             Ok(Answer { rows: Some(collect(x, select, enough)?), affected: None })
+        }
+        Operation::Query(select) => {
+            let rows = collect(x, select, usize::MAX)?;
+            let affected = Some(rows.len() as u64);
+            Ok(Answer { rows: (select.reports != Reports::Count).then_some(rows), affected })
         }
         Operation::Write(write) => x.write(write),
     }
@@ -94,7 +99,7 @@ pub(crate) fn holds_on_rerun<'a>(x: &mut impl Executor<'a>, test: &Expr) -> Exec
     Ok(flow.is_break())
 }
 
-fn collect<'a>(
+pub(super) fn collect<'a>(
     x: &mut impl Executor<'a>,
     select: &Select,
     enough: usize,

@@ -91,6 +91,9 @@ impl Kernel<'_, '_> {
             Control::LockTables { .. } => return Err(Failure::unmodelled("LOCK TABLES")),
             Control::SetDeadlockTimeout { .. }
             | Control::SetConstraints { .. }
+            | Control::ShowConstant { .. }
+            | Control::SetCustom { .. }
+            | Control::ResetAll { .. }
             | Control::Show(_) => {
                 return Err(Failure::unmodelled("this statement of PostgreSQL's on InnoDB"));
             }

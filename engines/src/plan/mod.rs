@@ -12,7 +12,9 @@ use std::sync::Arc;
 use simdb_models::history::RowTest;
 use simdb_models::id::{SourceId, TableId};
 use simdb_models::sort;
-use simdb_models::sql::{DataStatement, Expr, ExprKind, FromItem, Select, SortKey, SubqueryTest};
+use simdb_models::sql::{
+    DataStatement, Expr, ExprKind, FromItem, Relation, Select, SortKey, SubqueryTest,
+};
 
 pub(crate) use keys::{KeyRange, KeySearch, KeyTerm};
 pub(crate) use predicate::key_test;
@@ -161,6 +163,10 @@ pub(crate) fn is_correlated(select: &Select) -> bool {
     let (mut own, mut named) = (BTreeSet::new(), BTreeSet::new());
     for block in select.blocks() {
         own.extend(block.from.iter().map(|item| item.source));
+        own.extend(block.from.iter().filter_map(|item| match item.relation {
+            Relation::Recursive { previous, .. } => Some(previous),
+            _ => None,
+        }));
         own.extend(block.grouping.as_ref().map(|grouping| grouping.results));
     }
     select.walk(&mut |expr| match &expr.kind {

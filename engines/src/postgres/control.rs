@@ -49,6 +49,15 @@ impl State {
                 let row = Row::from([self.sessions.of(client).show(*setting)?]);
                 return Ok(Answer { rows: Some([row].into()), affected: None });
             }
+            Control::ShowConstant { value, .. } => {
+                let row = Row::from([Value::Text(value.clone())]);
+                return Ok(Answer { rows: Some([row].into()), affected: None });
+            }
+            // Nothing reads it yet.
+            Control::SetCustom { .. } => {}
+            Control::ResetAll { .. } => {
+                return Err(Failure::unmodelled("RESET ALL and DISCARD ALL"));
+            }
             Control::SetAutocommit(_) | Control::SetSnapshotIsolation(_) => {
                 return Err(Failure::unmodelled("this setting on PostgreSQL"));
             }

@@ -104,7 +104,15 @@ impl Preparer<'_> {
             ReferentialAction::Cascade if !on_update => WriteAction::Delete { rows },
             _ => WriteAction::Update { rows, set },
         };
-        let write = Write { table: child, target: ONLY, action, ignore: false, returning: None };
+        let write = Write {
+            view_checks: Vec::new(),
+            versions: None,
+            table: child,
+            target: ONLY,
+            action,
+            ignore: false,
+            returning: None,
+        };
         Some(self.internal(Operation::Write(write.into()), self.schema.table(child).columns.len()))
     }
 }

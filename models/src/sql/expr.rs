@@ -233,6 +233,19 @@ impl Expr {
         }
     }
 
+    /// Puts what `replace` gives in the place of each outermost expression for which it gives one, inside
+    /// subqueries too.
+    pub fn rewrite(&mut self, replace: &mut dyn FnMut(&Expr) -> Option<Expr>) {
+        if let Some(replacement) = replace(self) {
+            *self = replacement;
+            return;
+        }
+        self.operands_mut().into_iter().for_each(|operand| operand.rewrite(replace));
+        if let ExprKind::Subquery(_, select) = &mut self.kind {
+            select.rewrite(replace);
+        }
+    }
+
     /// Whether [`Expr::walk`] meets an expression that passes the test.
     pub fn contains(&self, test: impl Fn(&ExprKind) -> bool) -> bool {
         let mut found = false;

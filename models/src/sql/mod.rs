@@ -9,6 +9,7 @@ mod expr;
 mod function;
 mod query;
 mod statement;
+mod window;
 mod write;
 
 pub use change::*;
@@ -17,4 +18,5 @@ pub use expr::*;
 pub use function::*;
 pub use query::*;
 pub use statement::*;
+pub use window::*;
 pub use write::*;

@@ -1,6 +1,6 @@
 //! Queries. There is one shape, the query block: a UNION or a VALUES list is a FROM item of one.
 
-use super::{AggregateFunction, Expr};
+use super::{AggregateFunction, Expr, Window};
 use crate::id::{CteId, IndexId, SelectId, SourceId, TableId};
 use crate::value::Type;
 
@@ -27,6 +27,21 @@ pub struct Select {
     pub limit: Option<Expr>,
     /// One for each table that a locking clause covers, in FROM order.
     pub locks: Vec<RowLock>,
+    /// What the client is told, if this block is a whole statement or a WITH query.
+    pub reports: Reports,
+}
+
+/// What a query tells its client. A write to a view with INSTEAD OF triggers is a query that calls them
+/// for each row, and is answered as a write is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Reports {
+    /// Its rows.
+    #[default]
+    Rows,
+    /// Only how many rows it has.
+    Count,
+    /// Both, as with RETURNING.
+    RowsAndCount,
 }
 
 /// One table, or other supply of rows, in a FROM clause.
@@ -80,6 +95,34 @@ pub enum Relation {
     },
     /// `unnest`, with one column for each array. The shorter ones are padded with NULL.
     Unnest(Vec<Expr>),
+    /// All the rows of a query, each with the results of window functions after its own columns.
+    Windows {
+        /// The FROM, WHERE and GROUP BY of the query that has the calls.
+        input: Box<Select>,
+        /// In the order in which they sort the rows. They name the columns of this item's own source.
+        windows: Vec<Window>,
+    },
+    /// A recursive WITH query: the rows of `start`, and then those of `step` until it gives no more.
+    Recursive {
+        /// The query before UNION.
+        start: Box<Select>,
+        /// The query after UNION, which runs once in each round.
+        step: Box<Select>,
+        /// With ALL, a row that has been seen before is kept.
+        all: bool,
+        /// The *working table*: the rows of the round before. It has one row, with an array for each
+        /// column, which `step` unnests.
+        previous: SourceId,
+    },
+    /// FULL JOIN, whose columns are those of both sides.
+    FullJoin {
+        /// The rows before the operator.
+        left: Box<Select>,
+        /// The rows after the operator.
+        right: Box<Select>,
+        /// The conjuncts of ON. They name the columns of this item's own source.
+        on: Vec<Expr>,
+    },
 }
 
 /// The ways to combine the rows of two queries.
@@ -192,6 +235,34 @@ pub enum WhenBusy {
     NoWait,
 }
 
+/// Lists a relation's query blocks, by shared or by mutable reference.
+macro_rules! blocks {
+    ($relation:expr) => {
+        match $relation {
+            Relation::Query(only) | Relation::Windows { input: only, .. } => vec![only],
+            Relation::SetOperation { left, right, .. }
+            | Relation::Recursive { start: left, step: right, .. }
+            | Relation::FullJoin { left, right, .. } => vec![left, right],
+            _ => vec![],
+        }
+    };
+}
+
+/// Lists a relation's expressions in the same way.
+macro_rules! arguments {
+    ($relation:expr, $of_window:ident) => {
+        match $relation {
+            Relation::Values(rows) => rows.into_iter().flatten().collect(),
+            Relation::Series { start, stop, step } => vec![start, stop, step],
+            Relation::Unnest(all) | Relation::FullJoin { on: all, .. } => all.into_iter().collect(),
+            Relation::Windows { windows, .. } => {
+                windows.into_iter().flat_map(Window::$of_window).collect()
+            }
+            _ => vec![],
+        }
+    };
+}
+
 impl FromItem {
     /// The stored table, if that is what the item is.
     pub fn table(&self) -> Option<TableId> {
@@ -203,44 +274,66 @@ impl FromItem {
 
     /// The query blocks that supply its rows.
     pub fn blocks(&self) -> Vec<&Select> {
-        match &self.relation {
-            Relation::Query(select) => vec![select],
-            Relation::SetOperation { left, right, .. } => vec![left, right],
-            _ => vec![],
-        }
+        blocks!(&self.relation)
+    }
+
+    /// The same, for rewriting them in place.
+    pub fn blocks_mut(&mut self) -> Vec<&mut Select> {
+        blocks!(&mut self.relation)
     }
 
     /// The expressions that supply its rows.
     pub fn arguments(&self) -> Vec<&Expr> {
-        match &self.relation {
-            Relation::Values(rows) => rows.iter().flatten().collect(),
-            Relation::Series { start, stop, step } => vec![start, stop, step],
-            Relation::Unnest(arrays) => arrays.iter().collect(),
-            _ => vec![],
-        }
+        arguments!(&self.relation, expressions)
     }
+
+    /// The same, for rewriting them in place.
+    pub fn arguments_mut(&mut self) -> Vec<&mut Expr> {
+        arguments!(&mut self.relation, expressions_mut)
+    }
+}
+
+/// Lists a block's own expressions, by shared or by mutable reference.
+macro_rules! expressions {
+    ($select:expr, $of_window:ident, $($borrow:tt)+) => {{
+        let Select { from, filter, grouping, outputs, order_by, distinct, offset, limit, .. } =
+            $select;
+        let mut all = Vec::new();
+        for FromItem { relation, left_join, .. } in from {
+            all.extend::<Vec<$($borrow)+ Expr>>(arguments!(relation, $of_window));
+            all.extend(left_join.into_iter().flatten());
+        }
+        all.extend(filter);
+        if let Some(Grouping { keys, having, aggregates, .. }) = grouping {
+            all.extend(keys.into_iter().chain(having));
+            for Aggregate { arguments, filter, order_by, .. } in aggregates {
+                all.extend(arguments.into_iter().chain(filter));
+                all.extend(order_by.into_iter().map(|key| $($borrow)+ key.expr));
+            }
+        }
+        all.extend(outputs.into_iter().map(|output| $($borrow)+ output.expr));
+        all.extend(order_by.into_iter().map(|key| $($borrow)+ key.expr));
+        all.extend(distinct.into_iter().chain(offset).chain(limit));
+        all
+    }};
 }
 
 impl Select {
     /// The expressions of this block's own clauses.
     pub fn expressions(&self) -> Vec<&Expr> {
-        let mut all = Vec::new();
-        for item in &self.from {
-            all.extend(item.arguments());
-            all.extend(item.left_join.iter().flatten());
-        }
-        all.extend(&self.filter);
-        if let Some(grouping) = &self.grouping {
-            all.extend(grouping.keys.iter().chain(&grouping.having));
-            for aggregate in &grouping.aggregates {
-                all.extend(aggregate.arguments.iter().chain(&aggregate.filter));
-                all.extend(aggregate.order_by.iter().map(|key| &key.expr));
-            }
-        }
-        all.extend(self.outputs.iter().map(|output| &output.expr));
-        all.extend(self.order_by.iter().map(|key| &key.expr));
-        all.extend(self.distinct.iter().chain(&self.offset).chain(&self.limit));
-        all
+        expressions!(self, expressions, &)
+    }
+
+    /// The same, for rewriting them in place.
+    pub fn expressions_mut(&mut self) -> Vec<&mut Expr> {
+        expressions!(self, expressions_mut, &mut)
+    }
+
+    /// [Rewrites](Expr::rewrite) every expression in this block and in the blocks inside it.
+    pub fn rewrite(&mut self, replace: &mut dyn FnMut(&Expr) -> Option<Expr>) {
+        let inner = self.from.iter_mut().flat_map(FromItem::blocks_mut);
+        inner.for_each(|block| block.rewrite(replace));
+        self.expressions_mut().into_iter().for_each(|expr| expr.rewrite(replace));
     }
 
     /// Visits every expression in this block and in the blocks inside it.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Expr, ExprKind, FromItem, Output, SchemaChange, Select, Setting, Write};
+use super::{Expr, ExprKind, FromItem, Output, Reports, SchemaChange, Select, Setting, Write};
 use crate::error::SqlError;
 use crate::id::{RoutineId, TableId};
 use crate::target::Level;
@@ -102,6 +102,27 @@ pub enum Control {
     },
     /// PostgreSQL's SHOW, which unlike a SELECT takes no snapshot.
     Show(Setting),
+    /// The same for a setting whose value is known before the run.
+    ShowConstant {
+        /// The heading of the result.
+        name: Arc<str>,
+        /// Its one value.
+        value: Arc<str>,
+    },
+    /// Sets one of an application's own settings, such as `app.tenant`.
+    SetCustom {
+        /// In lower case.
+        name: Arc<str>,
+        /// RESET leaves it empty.
+        value: Arc<str>,
+        /// SET LOCAL, which lasts only until the transaction ends.
+        local: bool,
+    },
+    /// PostgreSQL's RESET ALL, which gives the session the settings that it began with.
+    ResetAll {
+        /// DISCARD ALL also frees the session's advisory locks, and forgets what it drew from sequences.
+        discards: bool,
+    },
     /// PostgreSQL's LOCK TABLE. The locks last until the transaction ends.
     LockTables {
         /// The tables, in the order in which they are locked.
@@ -176,6 +197,7 @@ impl Operation {
     /// The columns of its result, if it has one.
     pub fn outputs(&self) -> Option<&[Output]> {
         match self {
+            Operation::Query(select) if select.reports == Reports::Count => None,
             Operation::Query(select) => Some(&select.outputs),
             Operation::Write(write) => write.returning.as_deref(),
         }

@@ -15,6 +15,11 @@ pub struct Write {
     pub target: SourceId,
     /// Which rows change, and how.
     pub action: WriteAction,
+    /// What each row that it inserts or updates must pass, if it writes through views.
+    pub view_checks: Vec<ViewCheck>,
+    /// The source by which RETURNING names OLD and NEW. Its two columns are those rows as records, or NULL
+    /// where there is no such row.
+    pub versions: Option<SourceId>,
     /// MySQL's IGNORE, which turns errors such as a duplicate key into warnings.
     pub ignore: bool,
     /// The columns of RETURNING, if it has that clause.
@@ -64,6 +69,15 @@ pub enum InsertRows {
     Values(Vec<Vec<Option<Expr>>>),
     /// INSERT … SELECT, which reads as well as writes.
     Query(Box<Select>),
+}
+
+/// WITH CHECK OPTION: a row that is written through a view must then be in it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ViewCheck {
+    /// The view that the error names.
+    pub view: String,
+    /// The view's WHERE, on the write's target. Unlike a CHECK, it fails when it is unknown.
+    pub condition: Expr,
 }
 
 /// One `column = value`.
@@ -141,7 +155,7 @@ impl Write {
         fn values(set: &[Assignment]) -> impl Iterator<Item = &Expr> {
             set.iter().flat_map(|assignment| &assignment.value)
         }
-        let mut all = Vec::new();
+        let mut all = Vec::from_iter(self.view_checks.iter().map(|check| &check.condition));
         match &self.action {
             WriteAction::Insert { rows, on_conflict, .. } => {
                 if let InsertRows::Values(rows) = rows {

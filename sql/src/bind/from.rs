@@ -398,8 +398,9 @@ impl Binder<'_> {
 
 /// Whether the block only joins, filters and picks columns.
 fn is_simple(select: &Select) -> bool {
-    let Select { id: _, from, filter, grouping, outputs, distinct, order_by, offset, limit, locks } =
-        select;
+    let Select {
+        from, filter, grouping, outputs, distinct, order_by, offset, limit, locks, ..
+    } = select;
     let is_small = |Output { name: _, expr }: &Output| {
         let mut nodes = 0;
         expr.walk(&mut |_| nodes += 1);

@@ -56,7 +56,7 @@ use sqlparser::ast;
 pub use statement::{bind_condition, bind_statement, bind_tokens};
 
 use crate::catalog::Catalog;
-use crate::syntax::{Cursor, ExtraClauses, Parsed};
+use crate::syntax::{Cursor, Parsed};
 
 /// Binds a DEFAULT or an index expression. The table's columns are [`SourceId::ROW`].
 pub fn bind_row_expr(written: Cursor, table: &Table, catalog: &Catalog) -> Parsed<Expr> {
@@ -74,8 +74,8 @@ fn over_row(
     catalog: &Catalog,
     bind: fn(&mut Binder, &ast::Expr) -> Bound<Expr>,
 ) -> Parsed<Expr> {
-    let tree = written.text.parse_expr(written.tokens.to_vec())?;
-    let (named, extra) = (&Default::default(), ExtraClauses::default());
+    let (tree, extra) = written.parse_expr()?;
+    let named = &Default::default();
     let session = &Session::new(catalog.profile).into();
     let context =
         Context { catalog, schema: &catalog.schema, variables: &[], named, session, locals: None };

@@ -367,6 +367,8 @@ impl Binder<'_> {
             table: target.table,
             target: target.source,
             action,
+            view_checks: Vec::new(),
+            versions: None,
             ignore: self.extra.ignore,
             returning,
         };

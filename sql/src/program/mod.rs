@@ -243,7 +243,9 @@ impl Statements<'_> {
 fn results(statement: &Statement, library: &Library, server: Server) -> Vec<Vec<Type>> {
     match statement {
         Statement::Rejected(_) => Vec::new(),
-        Statement::Control(Control::Show(_)) => vec![vec![Type::text(server)]],
+        Statement::Control(Control::Show(_) | Control::ShowConstant { .. }) => {
+            vec![vec![Type::text(server)]]
+        }
         Statement::Control(_) | Statement::SchemaChange(_) => vec![Vec::new()],
         Statement::Block(routine) => match library.results_of(*routine) {
             results if results.is_empty() => vec![Vec::new()],

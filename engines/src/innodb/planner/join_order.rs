@@ -108,6 +108,13 @@ fn can_follow(select: &Select, position: usize, outer: &[usize]) -> bool {
     let depends = item.left_join.is_some()
         || !item.arguments().is_empty()
         || item.blocks().into_iter().any(is_correlated);
+    // The working table of a recursive query, the only array in FROM here, is read first.
+    let is_waiting = |(at, other): (usize, &simdb_models::sql::FromItem)| {
+        matches!(other.relation, simdb_models::sql::Relation::Unnest(_)) && !outer.contains(&at)
+    };
+    if select.from[..position].iter().enumerate().any(is_waiting) {
+        return false;
+    }
     !depends || (0..position).all(|earlier| outer.contains(&earlier))
 }
 

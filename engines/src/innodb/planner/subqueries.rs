@@ -43,7 +43,9 @@ fn is_materialized(item: &FromItem) -> bool {
         Relation::Query(select) => {
             select.grouping.is_some() || select.limit.is_some() || !select.distinct.is_empty()
         }
-        Relation::SetOperation { .. } => true,
+        Relation::SetOperation { .. } | Relation::Windows { .. } | Relation::Recursive { .. } => {
+            true
+        }
         _ => false,
     }
 }

@@ -140,7 +140,14 @@ impl<'r> RowCounts<'r> {
     pub fn of_item(&self, item: &FromItem) -> f64 {
         match &item.relation {
             Relation::Table { table, .. } => self.estimator(*table, item.source).size.tuples,
-            Relation::Query(select) => self.of_block(select),
+            Relation::Query(select) | Relation::Windows { input: select, .. } => {
+                self.of_block(select)
+            }
+            // The server expects ten rounds. Source: `cost_recursive_union`.
+            Relation::Recursive { start, step, .. } => {
+                self.of_block(start) + 10.0 * self.of_block(step)
+            }
+            Relation::FullJoin { left, right, .. } => self.of_block(left).max(self.of_block(right)),
             Relation::SetOperation { left, right, .. } => {
                 self.of_block(left) + self.of_block(right)
             }

@@ -329,9 +329,10 @@ impl<'q> Query<'q> {
                     && !block.order_by.is_empty()
                     && block.outputs.iter().all(|output| is_sorted_by(&output.expr)));
             if ignores_input {
-                query
-                    .unordered
-                    .extend(block.from.iter().flat_map(FromItem::blocks).map(|inner| inner.id));
+                // A window function can tell the order of its input.
+                let items = block.from.iter();
+                let plain = items.filter(|item| !matches!(item.relation, Relation::Windows { .. }));
+                query.unordered.extend(plain.flat_map(FromItem::blocks).map(|inner| inner.id));
             }
             (hashes_result && !query.gives_any_order(block)) || (hashes_input && !ignores_input)
         })

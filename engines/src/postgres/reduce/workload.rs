@@ -243,7 +243,11 @@ fn ignores_order(block: &Select, statement: &DataStatement, is_invariant: bool) 
     if is_invariant {
         let has_one_row = |top: &Select| top.from.is_empty() || top.grouping.is_some();
         let takes_all = |block: &Select| {
-            block.limit.is_none() && block.offset.is_none() && block.distinct.is_empty()
+            let numbers_rows = |item: &FromItem| matches!(item.relation, Relation::Windows { .. });
+            block.limit.is_none()
+                && block.offset.is_none()
+                && block.distinct.is_empty()
+                && !block.from.iter().any(numbers_rows)
         };
         return matches!(&statement.body, Operation::Query(top) if has_one_row(top))
             && statement.blocks().all(|block| commutes(block) && takes_all(block));

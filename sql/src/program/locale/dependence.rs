@@ -89,6 +89,11 @@ impl<'a> Uses<'a> {
 
     fn block(&mut self, place: Place<'a>, block: &'a Select) {
         let mut keys = Vec::from_iter(block.order_by.iter().map(|key| &key.expr));
+        for item in &block.from {
+            if let simdb_models::sql::Relation::Windows { .. } = item.relation {
+                keys.extend(item.arguments());
+            }
+        }
         for aggregate in block.grouping.iter().flat_map(|grouping| &grouping.aggregates) {
             use AggregateFunction::{Array, Join, Max, Min};
             keys.extend(aggregate.order_by.iter().map(|key| &key.expr));

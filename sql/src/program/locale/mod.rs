@@ -92,15 +92,16 @@ impl Database {
     fn select(&self, select: &mut Select) {
         for item in &mut select.from {
             self.each(item.left_join.iter_mut().flatten());
-            match &mut item.relation {
-                Relation::Table { .. } | Relation::Cte(_) => {}
-                Relation::Query(inner) => self.select(inner),
-                Relation::SetOperation { left, right, .. } => {
-                    [left, right].into_iter().for_each(|side| self.select(side))
+            item.blocks_mut().into_iter().for_each(|inner| self.select(inner));
+            self.each(item.arguments_mut());
+            if let Relation::Windows { windows, .. } = &mut item.relation {
+                for call in windows.iter_mut().flat_map(|window| &mut window.calls) {
+                    if let simdb_models::sql::WindowFunction::Aggregate(aggregate) =
+                        &mut call.function
+                    {
+                        self.ty(&mut aggregate.ty);
+                    }
                 }
-                Relation::Values(rows) => self.each(rows.iter_mut().flatten()),
-                Relation::Series { start, stop, step } => self.each([&mut **start, stop, step]),
-                Relation::Unnest(arrays) => self.each(arrays),
             }
         }
         if let Some(grouping) = &mut select.grouping {

@@ -185,7 +185,10 @@ impl StoredTexts {
                     self.union(place, rows.iter().map(|row| &row[column.index()]))
                 }
                 Relation::Unnest(arrays) => self.union(place, arrays.get(column.index())),
-                Relation::Series { .. } => Texts::Any,
+                Relation::Series { .. }
+                | Relation::Windows { .. }
+                | Relation::Recursive { .. }
+                | Relation::FullJoin { .. } => Texts::Any,
             };
         }
         Texts::Any
