@@ -40,7 +40,7 @@ impl State {
                     self.begin(origin, characteristics, true);
                 }
             }
-            Control::Savepoint(name) => self.savepoint(origin, name.clone()),
+            Control::Savepoint(name) => self.savepoint(origin, name.clone(), 0),
             Control::RollbackTo(name) => self.roll_back_to(origin, name)?,
             Control::Release(name) => self.release_savepoint(client, name)?,
             Control::SetTransaction(modes) if in_block => self.set_transaction(client, *modes)?,

@@ -85,6 +85,20 @@ pub fn affected_twice(command: &str) -> SqlError {
     SqlError::new("21000", format!("{command} command cannot affect row a second time"))
 }
 
+/// `what` is "updated" or "deleted".
+pub fn changed_by_trigger(what: &str) -> SqlError {
+    let cause = "was already modified by an operation triggered by the current command";
+    SqlError::new("27000", format!("tuple to be {what} {cause}"))
+}
+
+pub fn not_volatile(command: &str) -> SqlError {
+    SqlError::new("0A000", format!("{command} is not allowed in a non-volatile function"))
+}
+
+pub fn invalid_termination() -> SqlError {
+    SqlError::new("2D000", "invalid transaction termination")
+}
+
 pub fn missing_parent(child: &str, key: &str) -> SqlError {
     let what = format!("insert or update on table \"{child}\"");
     SqlError::new("23503", format!("{what} violates foreign key constraint \"{key}\""))

@@ -199,7 +199,7 @@ fn next_select_sees(state: &State, client: ClientId, version: &Version) -> bool 
     let Some(txn) = &session.transaction else { return state.transactions.is_current(version) };
     let mut transactions = (*state.transactions).clone();
     if !txn.characteristics.keeps_snapshot() {
-        transactions.take_snapshot(client, Slot::Active);
+        transactions.take_snapshot(client, Slot::ACTIVE);
     }
-    transactions.snapshot(txn.id, Slot::Active, CommandId::NEXT).shows(version)
+    transactions.snapshot(txn.id, Slot::ACTIVE, CommandId::NEXT).shows(version)
 }

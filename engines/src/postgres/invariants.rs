@@ -38,7 +38,6 @@ fn is_current(state: &State, txn: TxnId) -> bool {
 
 fn check_session(state: &State, client: ClientId) {
     let session = state.sessions.of(client);
-    let has_snapshot = |slot| state.transactions.has_snapshot(client, slot);
     match session.wait {
         Some(wait) => assert!(state.still_blocks(wait, client), "a waiter was not woken: {wait:?}"),
         None => assert!(!session.must_check, "only a waiter checks for a deadlock"),
@@ -48,10 +47,11 @@ fn check_session(state: &State, client: ClientId) {
     }
     assert!(session.wait.is_none() && session.row_wait.is_none(), "only a running statement waits");
     assert!(session.speculating.is_none(), "a speculative insertion outlived its statement");
-    assert!(!has_snapshot(Slot::Latest), "a foreign-key query's snapshot outlived its statement");
+    let top = state.transactions.top_snapshot(client);
+    assert!(top <= Some(Slot::ACTIVE), "an inner query's snapshot outlived its statement");
     let keeps_snapshot =
         session.transaction.is_some() && session.characteristics().keeps_snapshot();
-    assert!(keeps_snapshot || !has_snapshot(Slot::Active), "a snapshot outlived its use");
+    assert!(keeps_snapshot || top.is_none(), "a snapshot outlived its use");
 }
 
 fn check_transactions(state: &State) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use simdb_models::history::RowTest;
 use simdb_models::id::{ColumnId, IndexId};
 use simdb_models::schema::{Index, Table};
-use simdb_models::sql::{Assignment, LockStrength};
+use simdb_models::sql::LockStrength;
 use simdb_models::value::Row;
 
 use crate::plan::key_test;
@@ -64,8 +64,8 @@ impl Layout {
     }
 
     /// For a lock that is taken before the new values are known. Source: `ExecUpdateLockMode`.
-    pub fn strength_for<'s>(&self, set: impl IntoIterator<Item = &'s Assignment>) -> LockStrength {
-        strength(set.into_iter().any(|assignment| self.keys.contains(&assignment.column)))
+    pub fn strength_for(&self, updated: &[ColumnId]) -> LockStrength {
+        strength(updated.iter().any(|column| self.keys.contains(column)))
     }
 }
 

@@ -156,6 +156,25 @@ impl Postgres {
         Some((self.program.statement(id).as_data()?, self.prepared(id)))
     }
 
+    /// The data statements that can run after the setup: the steps, and those of the routines that
+    /// a step or an invariant can run.
+    fn reachable_statements(&self) -> impl Iterator<Item = (&DataStatement, &Prepared)> {
+        let steps = self.program.steps.iter().map(|step| step.statement);
+        steps.chain(self.inner_statements()).filter_map(|id| self.data_statement(id))
+    }
+
+    /// The statements of the routines that a step or an invariant can run.
+    fn inner_statements(&self) -> BTreeSet<StatementId> {
+        let program = &self.program;
+        let steps = program.steps.iter().map(|step| step.statement);
+        let callers = steps.chain(program.invariants.iter().copied());
+        callers.flat_map(|id| program.statements_of(id).into_iter().skip(1)).collect()
+    }
+
+    fn has_routines(&self) -> bool {
+        !self.program.routines.is_empty()
+    }
+
     fn layout(&self, table: TableId) -> &Layout {
         &self.layouts[table.index()]
     }
@@ -174,8 +193,10 @@ impl Postgres {
             let keys = table.foreign_keys.iter().map(|key| (&key.name, key.deferral));
             let indexes = table.indexes.iter().map(|index| (&index.name, index.deferral));
             let checks = table.checks.iter().map(|check| (&check.name, Deferral::NotDeferrable));
+            let triggers = table.triggers.iter().map(|trigger| (&trigger.name, trigger.deferral));
             keys.chain(indexes)
                 .chain(checks)
+                .chain(triggers)
                 .find(|(known, _)| *known == name)
                 .map(|(_, when)| when)
         })
@@ -186,9 +207,6 @@ impl Mechanism for Postgres {
     type State = State;
 
     fn new(program: Arc<Program>, level: Level) -> Result<Self, Diagnostic> {
-        if let Some(inner) = program.statements.iter().find(|bound| bound.within.is_some()) {
-            return Err(Diagnostic::unmodelled(&inner.span, "routines and triggers"));
-        }
         let statistics = program.schema.tables.iter().map(TableStatistics::never_counted).collect();
         let statements = vec![None; program.statements.len()];
         let server = Postgres::planned(program, level, statistics, statements);

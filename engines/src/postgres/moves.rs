@@ -178,8 +178,9 @@ impl MoveContext<'_> {
             ) if failed => return self.run_control(origin, control),
             _ if failed => return self.reply(origin, Err(errors::in_failed_transaction().into())),
             Statement::Rejected(error) => Job::Rejected(error),
-            Statement::Block(_) | Statement::SchemaChange(_) => {
-                unreachable!("`Engine::new` refuses it")
+            Statement::Block(routine) => Job::Block(*routine),
+            Statement::SchemaChange(_) => {
+                return self.reply(origin, Err(Failure::unmodelled("DDL as a step")));
             }
             Statement::Data(statement) => Job::Statement(statement, server.prepared(id)),
             Statement::Control(control) => match Job::of(control).filter(|_| in_transaction) {
@@ -217,9 +218,8 @@ impl MoveContext<'_> {
             Ok(reply) => reply,
             Err(log) => return Activity::Running(request, log),
         };
-        self.state.release_snapshot(client, Slot::Latest);
         if !keeps_snapshot {
-            self.state.release_snapshot(client, Slot::Active);
+            self.state.release_snapshot(client, Slot::ACTIVE);
         }
         match reply.result {
             Err(_) if is_commit => self.state.roll_back(origin, self.events),

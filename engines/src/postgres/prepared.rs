@@ -38,6 +38,8 @@ pub struct Preparer<'p> {
     /// The tables that a LOCK TABLE names. No other mode conflicts with those that statements take by
     /// themselves, so on the other tables they take none.
     contested: BTreeSet<TableId>,
+    /// Some routine reads a table with the snapshot of the query that called it.
+    lends_snapshots: bool,
 }
 
 impl<'p> Preparer<'p> {
@@ -51,18 +53,25 @@ impl<'p> Preparer<'p> {
             schema,
             planner: Planner::new(schema, statistics),
             contested: named.copied().collect(),
+            lends_snapshots: program.statements.iter().any(|bound| {
+                let routine = bound.within.and_then(|within| program.routines.get(&within.routine));
+                routine.is_some_and(|routine| routine.volatility != Volatility::Volatile)
+                    && bound.statement.as_data().is_some_and(scans_table)
+            }),
         }
     }
 
     pub fn prepare(&self, statement: &DataStatement) -> Prepared {
-        let scans = |block: &Select| block.from.iter().any(|item| item.table().is_some());
+        let writes = statement.writes().next().is_some();
         Prepared {
             plan: self.planner.plan(statement),
             table_locks: self.table_locks(statement),
             constants: statement.writes().flat_map(|write| self.constants(write)).collect(),
             changing_command: changing_command(statement),
-            writes: statement.writes().next().is_some(),
-            uses_snapshot: statement.blocks().any(scans) || statement.writes().any(is_upsert),
+            writes,
+            uses_snapshot: scans_table(statement)
+                || statement.writes().any(is_upsert)
+                || (self.lends_snapshots && (writes || calls_routine(statement))),
         }
     }
 
@@ -116,6 +125,22 @@ impl<'p> Preparer<'p> {
         let statement = DataStatement { ctes: Vec::new(), body, source_widths: vec![0, width] };
         InternalQuery { prepared: self.prepare(&statement), statement }
     }
+}
+
+fn scans_table(statement: &DataStatement) -> bool {
+    statement.blocks().flat_map(|block| &block.from).any(|item| item.table().is_some())
+}
+
+fn calls_routine(statement: &DataStatement) -> bool {
+    let mut calls = false;
+    for operation in statement.operations() {
+        operation.walk(&mut |expr| calls |= is_call(&expr.kind));
+    }
+    calls
+}
+
+pub fn is_call(kind: &ExprKind) -> bool {
+    matches!(kind, ExprKind::Effect(Effect::Call { .. }, _))
 }
 
 /// Whether it is an INSERT with ON CONFLICT.

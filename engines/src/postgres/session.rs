@@ -89,7 +89,7 @@ pub struct Transaction {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Savepoint {
     pub name: Arc<str>,
-    pub sub: u16,
+    pub sub: u32,
     /// What a rollback to it restores.
     pub defaults: Characteristics,
     pub read_only: bool,

@@ -49,7 +49,7 @@ impl Timeouts {
     }
 
     /// Undoes what was set since this savepoint, or with 0 since the transaction began.
-    pub fn roll_back(&mut self, sub: u16) {
+    pub fn roll_back(&mut self, sub: u32) {
         self.0.retain(|setting| setting.scope < Scope::Transaction { sub });
     }
 }

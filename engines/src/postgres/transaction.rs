@@ -16,7 +16,7 @@ use super::locks::Scope;
 use super::session::{Characteristics, Savepoint, Transaction, Wait};
 use super::ssi::{ConflictCheck, Ending};
 use super::state::State;
-use super::storage::{Slot, Xid};
+use super::storage::Xid;
 
 impl State {
     pub(super) fn begin(
@@ -127,8 +127,9 @@ impl State {
     }
 
     fn release_snapshots(&mut self, client: ClientId) {
-        self.release_snapshot(client, Slot::Active);
-        self.release_snapshot(client, Slot::Latest);
+        while let Some(slot) = self.transactions.top_snapshot(client) {
+            self.release_snapshot(client, slot);
+        }
     }
 
     fn release_locks(&mut self, xid: Xid) {
@@ -166,11 +167,12 @@ impl State {
         }
     }
 
-    pub(super) fn savepoint(&mut self, origin: Origin, name: Arc<str>) {
+    /// `block` is as for [`Xid::savepoint_number`].
+    pub(super) fn savepoint(&mut self, origin: Origin, name: Arc<str>, block: u16) {
         let defaults = self.sessions.of(origin.client).defaults;
         let txn = self.transaction_mut(origin.client);
         let (read_only, constraints) = (txn.characteristics.read_only, txn.constraints.clone());
-        let sub = origin.position + 1;
+        let sub = Xid::savepoint_number(origin.position, block);
         txn.savepoints.push(Savepoint { name, sub, defaults, read_only, constraints });
     }
 
@@ -180,18 +182,33 @@ impl State {
         self.undo_savepoint(origin.client, at);
         let txn = self.transaction_mut(origin.client);
         txn.savepoints.truncate(at + 1);
-        (txn.savepoints[at].sub, txn.failed) = (origin.position + 1, false);
+        (txn.savepoints[at].sub, txn.failed) = (Xid::savepoint_number(origin.position, 0), false);
         Ok(())
     }
 
-    /// RELEASE SAVEPOINT. It frees no lock, and from now on those who waited for the savepoint wait
-    /// for the whole transaction. Source: `XactLockTableWait`.
     pub(super) fn release_savepoint(
         &mut self,
         client: ClientId,
         name: &str,
     ) -> Result<(), SqlError> {
         let at = self.find_savepoint(client, name)?;
+        self.release_savepoints_from(client, at);
+        Ok(())
+    }
+
+    /// Leaves a block with an EXCEPTION clause, which is a savepoint without a name.
+    /// Source: `exec_stmt_block`.
+    pub(super) fn end_subtransaction(&mut self, client: ClientId, succeeded: bool) {
+        let innermost = self.transaction(client).savepoints.len() - 1;
+        if !succeeded {
+            self.undo_savepoint(client, innermost);
+        }
+        self.release_savepoints_from(client, innermost);
+    }
+
+    /// It frees no lock, and from now on those who waited for these savepoints wait for the whole
+    /// transaction. Source: `XactLockTableWait`.
+    fn release_savepoints_from(&mut self, client: ClientId, at: usize) {
         let txn = self.transaction_mut(client);
         let released = Xid { txn: txn.id, sub: txn.savepoints[at].sub };
         txn.characteristics.read_only = txn.savepoints[at].read_only;
@@ -202,7 +219,6 @@ impl State {
                 self.sessions.edit(waiter).wait = Some(Wait::Xid(Xid::top_level(released.txn)));
             }
         }
-        Ok(())
     }
 
     fn find_savepoint(&self, client: ClientId, name: &str) -> Result<usize, SqlError> {

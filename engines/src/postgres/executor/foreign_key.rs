@@ -17,7 +17,6 @@ use crate::postgres::errors;
 use crate::postgres::flavor::KeyViolation;
 use crate::postgres::key_queries::KeyId;
 use crate::postgres::prepared::InternalQuery;
-use crate::postgres::storage::{CommandId, Slot};
 
 impl<'a> Backend<'a> {
     pub(super) fn require_parent(&mut self, key: KeyId, parent: &Row) -> ExecResult<()> {
@@ -76,23 +75,18 @@ impl<'a> Backend<'a> {
         let InternalQuery { statement, prepared } = internal;
         let inputs = (keys, self.frame.surroundings.clone());
         let frame = Frame::new(Server::Postgres, (statement, &prepared.plan), self.origin, inputs);
-        self.past_frames.push(std::mem::replace(&mut self.frame, frame));
-        self.materialized.clear();
-        let looks_past = sees_new_rows && self.characteristics.keeps_snapshot();
         let why = if prepared.writes {
             LockReason::ForeignKeyAction
         } else {
             LockReason::ForeignKeyCheck
         };
-        self.query = Query {
-            command: CommandId { query: self.query.command.query + 1, ..self.query.command },
-            slot: if looks_past { Slot::Latest } else { Slot::Active },
-            for_foreign_key: Some(why),
-        };
-        self.start_query(prepared)?;
-        match &statement.body {
-            Operation::Query(select) => Ok(!subquery_rows(self, select, 1)?.is_empty()),
-            Operation::Write(_) => exec::run_statement(self).map(|_| false),
-        }
+        let query = Query { for_foreign_key: Some(why), ..self.next_query(sees_new_rows) };
+        self.nested(frame, query, |b| {
+            b.start_query(prepared)?;
+            match &statement.body {
+                Operation::Query(select) => Ok(!subquery_rows(b, select, 1)?.is_empty()),
+                Operation::Write(_) => exec::run_statement(b).map(|_| false),
+            }
+        })
     }
 }

@@ -70,8 +70,8 @@ impl Backend<'_> {
     fn sleep(&mut self, seconds: f64) -> ExecResult<Value> {
         let wanted = Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX);
         let slept = self.nontransactional.slept.saturating_add(wanted);
-        // No SET can come between the moves of one statement, so each replay finds the same limit.
-        let limit = self.state.sessions.of(self.client).timeouts.limit(Timeout::Statement);
+        let limit =
+            self.once(|b| Ok(b.state.sessions.of(b.client).timeouts.limit(Timeout::Statement)))?;
         self.nontransactional.slept = limit.map_or(slept, |limit| slept.min(limit));
         self.step(|b| {
             if limit.is_some_and(|limit| slept >= limit) {

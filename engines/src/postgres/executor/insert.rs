@@ -14,8 +14,7 @@
 use simdb_models::error::Failure;
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::id::{ColumnId, IndexId, RowId, SourceId, TableId};
-use simdb_models::profile::Server;
-use simdb_models::schema::Deferral;
+use simdb_models::schema::{Deferral, Timing, TriggerEvent};
 use simdb_models::sql::{Assignment, Expr, InsertRows, OnConflict};
 use simdb_models::value::Row;
 
@@ -23,7 +22,7 @@ use super::change::WriteProgress;
 use super::row_lock::{LockResult, RowLockRequest};
 use super::unique::{Key, Search};
 use super::{Backend, Place, Tuple};
-use crate::exec::{ExecResult, MORE, Resumable, for_each_row, holds, index_key, stored_value};
+use crate::exec::{ExecResult, MORE, Resumable, for_each_row, holds, stored_value};
 use crate::postgres::errors;
 use crate::postgres::storage::{Slot, Tid};
 use crate::postgres::yield_points::YieldPoint;
@@ -72,9 +71,17 @@ impl Backend<'_> {
             (column, given)
         };
         let columns = self.table(table).columns.iter().enumerate().map(value);
-        let values: Row = columns
+        let mut values: Row = columns
             .map(|(column, given)| stored_value(self, column, given, 0))
             .collect::<ExecResult<_>>()?;
+        let on = (progress.write, table);
+        if self.has_row_triggers((table, TriggerEvent::Insert), Timing::Instead) {
+            let is_done = self.fire_row_triggers(on, Timing::Instead, None, Some(&mut values))?;
+            return if is_done { self.count(progress, values) } else { Ok(()) };
+        }
+        if !self.fire_row_triggers(on, Timing::Before, None, Some(&mut values))? {
+            return Ok(());
+        }
         self.check_constraints(table, &values)?;
         let row = RowId { origin: self.origin, ordinal: self.rows_inserted };
         self.rows_inserted += 1;
@@ -114,7 +121,7 @@ impl Backend<'_> {
             if definition.deferral != Deferral::NotDeferrable {
                 return Err(errors::deferrable_arbiter().into());
             }
-            let Some(values) = index_key(Server::Postgres, definition, values)? else { continue };
+            let Some(values) = self.index_key(definition, values)? else { continue };
             let key = Key { table, index, values: &values };
             if key.can_be_duplicate() {
                 let search = self.attempt(|b| b.search_key(key, None, true))?;
@@ -149,7 +156,12 @@ impl Backend<'_> {
             })?;
         }
         if !duplicates.on_arbiter {
-            self.queue_triggers(table, None, Some((tid, values)), duplicates.rechecks);
+            self.queue_triggers(
+                (progress.write, table),
+                None,
+                Some((tid, values)),
+                duplicates.rechecks,
+            )?;
             self.count(progress, values.clone())?;
         }
         Ok(!duplicates.on_arbiter)
@@ -178,12 +190,12 @@ impl Backend<'_> {
         let (table, tid) = (progress.write.table, existing.tid);
         let request = RowLockRequest::for_write(
             table,
-            self.server.layout(table).strength_for(set),
+            self.server.layout(table).strength_for(&self.updated_columns(progress.write)),
             LockReason::Write,
         );
         let result = self.attempt(|b| {
             let creator = b.state.heap(table).version(tid).xmin;
-            if creator.is_some_and(|by| by.xid.txn == b.txn && by.command == b.query.command) {
+            if creator.is_some_and(|by| by.xid.txn == b.txn && by.command >= b.query.command) {
                 return Err(errors::affected_twice("ON CONFLICT DO UPDATE").into());
             }
             b.lock_version(request, tid)
@@ -209,7 +221,7 @@ impl Backend<'_> {
     fn check_tuple_visible(&mut self, table: TableId, existing: &Tuple) -> ExecResult<()> {
         let is_unseen = self.once(|b| {
             let creator = b.state.heap(table).version(existing.tid).xmin.map(|by| by.xid.txn);
-            let writer = creator.filter(|&txn| b.snapshot_in(Slot::Active).is_concurrent(txn));
+            let writer = creator.filter(|&txn| b.snapshot_in(Slot::ACTIVE).is_concurrent(txn));
             if let Some(writer) = writer.filter(|_| !b.characteristics.keeps_snapshot()) {
                 b.emit(|_| EventKind::PastSnapshot {
                     table,

@@ -39,19 +39,15 @@ impl Backend<'_> {
         clauses: &[MergeClause],
     ) -> ExecResult<bool> {
         let (table, target) = (progress.write.table, progress.write.target);
-        let assigned = clauses.iter().flat_map(|clause| match &clause.action {
-            MergeAction::Update(set) => set.as_slice(),
-            _ => &[],
-        });
-        let relock = self.server.layout(table).strength_for(assigned);
-        while self.place(target).is_some() {
+        let relock = self.server.layout(table).strength_for(&self.updated_columns(progress.write));
+        while self.frame.binding(target).is_some() {
             let set = match self.first_action(clauses, true)? {
                 Some(MergeAction::Update(set)) => Some(set.as_slice()),
                 Some(MergeAction::Delete) => None,
                 _ => return Ok(true),
             };
             match self.change_row(progress, set, Some(relock))? {
-                WriteAttempt::Changed => return Ok(true),
+                WriteAttempt::Done => return Ok(true),
                 WriteAttempt::AlreadyChanged => return Err(errors::affected_twice("MERGE").into()),
                 WriteAttempt::NeedsRecheck if self.recheck(rows, &[target])? => {}
                 WriteAttempt::NeedsRecheck | WriteAttempt::Gone => self.frame.unbind(target),

@@ -10,12 +10,14 @@
 //! | `step` | yes | no |
 //! | `attempt` | yes | yes |
 
+mod before;
 mod change;
 mod foreign_key;
 mod functions;
 mod insert;
 mod merge;
 mod recheck;
+mod routine;
 mod row_lock;
 mod scan;
 mod serializable;
@@ -24,13 +26,13 @@ mod trigger;
 mod unique;
 mod waiting;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use simdb_models::error::SqlError;
 use simdb_models::event::{EventKind, Events, LockReason};
 use simdb_models::history::VersionId;
-use simdb_models::id::{ClientId, Origin, SourceId, TableId, TxnId};
+use simdb_models::id::{ClientId, Origin, RoutineId, SourceId, TableId, TxnId};
 use simdb_models::profile::Server;
 use simdb_models::protocol::{Answer, Nontransactional, Reply, Request};
 use simdb_models::schema::Table;
@@ -58,6 +60,7 @@ use crate::exec::{
 };
 use crate::mechanism::Pace;
 use crate::plan::{Access, JoinStep};
+use crate::routine::{Effort, run_block};
 
 type Frame<'a> = exec::Frame<'a, Path, Place>;
 
@@ -65,6 +68,8 @@ type Frame<'a> = exec::Frame<'a, Path, Place>;
 #[derive(Clone, Copy)]
 pub enum Job<'a> {
     Statement(&'a DataStatement, &'a Prepared),
+    /// DO or CALL.
+    Block(RoutineId),
     LockTables {
         tables: &'a [TableId],
         mode: Mode,
@@ -92,6 +97,7 @@ exec::answers! {
         LockResult(row_lock::LockResult),
         Search(unique::Search),
         Triggers(Vec<Trigger>),
+        Limit(Option<Duration>),
     }
 }
 
@@ -117,9 +123,25 @@ pub struct Place {
 #[derive(Clone, Copy)]
 struct Query {
     command: CommandId,
+    /// The snapshot that it reads with.
     slot: Slot,
-    /// `None` for the statement itself.
+    /// It takes that snapshot itself, and does not share the transaction's or its caller's.
+    takes_snapshot: bool,
+    /// The lowest slot that a query inside it may use.
+    free_slot: Slot,
+    /// `None` unless the server has written it itself.
     for_foreign_key: Option<LockReason>,
+}
+
+/// What the running query keeps, so as not to do the work again.
+#[derive(Default)]
+struct Kept {
+    /// The inner sides of joins that are scanned only once.
+    materialized: Vec<(SourceId, Listing)>,
+    /// The calls that a select list made before its row was locked, with their results.
+    early_calls: Vec<(RoutineId, Row, Value)>,
+    /// Calls are now added to those, and not answered from them.
+    is_early: bool,
 }
 
 /// A server process, during one move of the request that it works on.
@@ -140,11 +162,15 @@ pub struct Backend<'a> {
     // The fields below are not kept across a pause. Each replay builds them again.
     frame: Frame<'a>,
     query: Query,
-    /// The frames of the foreign-key queries that have run, for their reads.
+    kept: Kept,
+    /// The frames of the inner queries that have run, for their reads.
     past_frames: Vec<Frame<'a>>,
-    /// The inner sides of joins that are scanned only once.
-    materialized: Vec<(SourceId, Listing)>,
-    triggers: VecDeque<Trigger>,
+    after: trigger::AfterTriggers,
+    effort: Effort,
+    /// How many inner queries have had a command id of their own.
+    commands: u32,
+    /// How many blocks with an EXCEPTION clause it has entered.
+    subtransactions: u16,
     nontransactional: Nontransactional,
     rows_inserted: u32,
 }
@@ -186,7 +212,14 @@ impl<'a> Backend<'a> {
         };
         let (origin, inputs) =
             (request.origin, (request.variables.clone(), request.surroundings.clone()));
-        let command = CommandId { position: origin.position, query: 0 };
+        let characteristics = state.transaction(client).characteristics;
+        let query = Query {
+            command: CommandId { position: origin.position, query: 0 },
+            slot: Slot::ACTIVE,
+            takes_snapshot: !characteristics.keeps_snapshot(),
+            free_slot: Slot::ACTIVE.above(),
+            for_foreign_key: None,
+        };
         Backend {
             server,
             events,
@@ -194,16 +227,19 @@ impl<'a> Backend<'a> {
             origin,
             client,
             txn: state.transaction(client).id,
-            characteristics: state.transaction(client).characteristics,
+            characteristics,
             state,
             replay: Replay::new(log),
             resumption,
             to_repeat: request.nontransactional.clone(),
             frame: Frame::new(Server::Postgres, (statement, &prepared.plan), origin, inputs),
-            query: Query { command, slot: Slot::Active, for_foreign_key: None },
+            query,
             past_frames: Vec::new(),
-            materialized: Vec::new(),
-            triggers: VecDeque::new(),
+            kept: Kept::default(),
+            after: trigger::AfterTriggers::default(),
+            effort: Effort::default(),
+            commands: 0,
+            subtransactions: 0,
             nontransactional: Nontransactional::default(),
             rows_inserted: 0,
         }
@@ -216,6 +252,7 @@ impl<'a> Backend<'a> {
             Err(Stop::Failed(failure)) => Err(failure),
             Err(Stop::Paused) => return Err(self.replay.into_log()),
         };
+        self.nontransactional.handled_contention = self.effort.has_handled_contention();
         for frame in [&mut self.frame].into_iter().chain(&mut self.past_frames) {
             frame.finish_reads(&mut self.state.history, self.txn, &self.nontransactional.skipped);
         }
@@ -229,6 +266,7 @@ impl<'a> Backend<'a> {
     fn work(&mut self, job: Job<'a>) -> ExecResult<Answer> {
         match job {
             Job::Statement(_, prepared) => return self.run_statement(prepared),
+            Job::Block(routine) => return self.run_block(routine),
             Job::LockTables { tables, mode, nowait } => {
                 for &table in tables {
                     if !self.lock_table(table, mode, LockReason::Asked, !nowait)? {
@@ -259,11 +297,67 @@ impl<'a> Backend<'a> {
         self.note_query()?;
         self.start_query(prepared)?;
         let answer = exec::run_statement(self)?;
+        // Only a routine could still want the statement's snapshot.
+        if self.query.takes_snapshot && !self.server.has_routines() {
+            self.query.free_slot = Slot::ACTIVE;
+        }
         self.fire_triggers()?;
-        if prepared.writes && !self.state.transaction(self.client).is_block {
-            self.fire_deferred()?;
+        if prepared.writes || self.server.has_routines() {
+            self.end_lone_statement()?;
         }
         Ok(answer)
+    }
+
+    fn run_block(&mut self, routine: RoutineId) -> ExecResult<Answer> {
+        self.note_query()?;
+        let variables = self.frame.variables.clone();
+        let answer = run_block(self, routine, &variables)?;
+        self.end_lone_statement().map(|()| answer)
+    }
+
+    fn end_lone_statement(&mut self) -> ExecResult<()> {
+        if self.state.transaction(self.client).is_block { Ok(()) } else { self.fire_deferred() }
+    }
+
+    /// The transaction's next command, inside the running one. It sees all that was written so far,
+    /// and at READ COMMITTED, or if it `looks_past` the transaction's snapshot, all that is committed.
+    fn next_query(&mut self, looks_past: bool) -> Query {
+        self.commands += 1;
+        let takes_snapshot = looks_past || !self.characteristics.keeps_snapshot();
+        let free_slot = self.query.free_slot;
+        Query {
+            command: CommandId { query: self.commands, ..self.query.command },
+            slot: if takes_snapshot { free_slot } else { Slot::ACTIVE },
+            takes_snapshot,
+            free_slot: if takes_snapshot { free_slot.above() } else { free_slot },
+            for_foreign_key: None,
+        }
+    }
+
+    /// Does the work of a query that runs inside the current one, and then returns to that.
+    fn nested<T>(
+        &mut self,
+        frame: Frame<'a>,
+        query: Query,
+        work: impl FnOnce(&mut Self) -> ExecResult<T>,
+    ) -> ExecResult<T> {
+        use std::mem::{replace, take};
+        let origin = replace(&mut self.origin, frame.origin);
+        let outer = (replace(&mut self.query, query), take(&mut self.kept));
+        let frame = replace(&mut self.frame, frame);
+        let result = work(self);
+        self.past_frames.push(replace(&mut self.frame, frame));
+        (self.origin, (self.query, self.kept)) = (origin, outer);
+        if query.takes_snapshot
+            && query.slot != Slot::ACTIVE
+            && !matches!(result, Err(Stop::Paused))
+        {
+            self.once(|b| {
+                b.state.release_snapshot(b.client, query.slot);
+                Ok(())
+            })?;
+        }
+        result
     }
 
     /// A snapshot that is taken for the query follows any wait for a table. The transaction's came
@@ -281,8 +375,7 @@ impl<'a> Backend<'a> {
         {
             return Err(errors::read_only(command).into());
         }
-        let is_due = self.query.slot == Slot::Latest || !self.characteristics.keeps_snapshot();
-        if is_due && prepared.uses_snapshot {
+        if self.query.takes_snapshot && prepared.uses_snapshot {
             self.step(|b| {
                 b.state.take_snapshot(b.client, b.query.slot);
                 if b.query.for_foreign_key.is_none() {
@@ -437,6 +530,7 @@ impl<'a> Executor<'a> for Backend<'a> {
 
     fn write(&mut self, write: &'a Write) -> ExecResult<Answer> {
         let mut progress = change::WriteProgress::new(write);
+        self.fire_before_statement(write)?;
         match &write.action {
             WriteAction::Insert { columns, rows, on_conflict } => {
                 self.insert_rows(&mut progress, columns, rows, on_conflict)?;
@@ -449,10 +543,14 @@ impl<'a> Executor<'a> for Backend<'a> {
                 self.merge_rows(&mut progress, rows, clauses)?
             }
         }
+        self.queue_after_statement(write)?;
         Ok(progress.into_answer())
     }
 
     fn effect(&mut self, effect: Effect, arguments: &[Value]) -> ExecResult<Value> {
-        self.call_function(effect, arguments)
+        match effect {
+            Effect::Call { routine, .. } => self.call_routine(routine, arguments),
+            _ => self.call_function(effect, arguments),
+        }
     }
 }

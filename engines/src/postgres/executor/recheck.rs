@@ -36,6 +36,7 @@ use super::row_lock::{LockResult, RowLockRequest};
 use super::{Backend, Place};
 use crate::exec::{ExecResult, Resumable, Stop, evaluate, still_matches};
 use crate::postgres::errors;
+use crate::postgres::prepared::is_call;
 use crate::postgres::storage::Tid;
 
 impl Backend<'_> {
@@ -45,7 +46,8 @@ impl Backend<'_> {
         if block.locks.is_empty() {
             return Ok(true);
         }
-        self.run_output_subqueries(block)?;
+        self.compute_outputs_early(block)?;
+        let early_calls = std::mem::take(&mut self.kept.early_calls);
         let mut changed = Vec::new();
         for &lock in &block.locks {
             let Some(place) = self.place(lock.source) else { continue };
@@ -78,20 +80,25 @@ impl Backend<'_> {
                 return Ok(false);
             }
         }
-        if changed.is_empty() { Ok(true) } else { self.recheck(block, &changed) }
+        if !changed.is_empty() {
+            return self.recheck(block, &changed);
+        }
+        self.kept.early_calls = early_calls;
+        Ok(true)
     }
 
-    /// The plan computes the select list before it locks the row, so the subqueries in that list
-    /// read before any wait.
-    fn run_output_subqueries(&mut self, block: &Select) -> ExecResult<()> {
-        for output in &block.outputs {
-            if output.expr.contains(|kind| matches!(kind, ExprKind::Subquery(..)))
-                && !output.expr.contains(|kind| matches!(kind, ExprKind::Effect(..)))
-            {
-                evaluate(self, &output.expr)?;
-            }
-        }
-        Ok(())
+    /// The plan computes the select list before it locks the row, so the subqueries and routines in that
+    /// list run before any wait. Only a re-check calls those routines again.
+    fn compute_outputs_early(&mut self, block: &Select) -> ExecResult<()> {
+        let reads = |kind: &ExprKind| matches!(kind, ExprKind::Subquery(..)) || is_call(kind);
+        let draws = |kind: &ExprKind| matches!(kind, ExprKind::Effect(..)) && !is_call(kind);
+        let outputs = block.outputs.iter().map(|output| &output.expr);
+        let mut early = outputs.filter(|expr| expr.contains(reads) && !expr.contains(draws));
+        self.kept.early_calls.clear();
+        let was_early = std::mem::replace(&mut self.kept.is_early, true);
+        let result = early.try_for_each(|expr| evaluate(self, expr).map(|_| ()));
+        self.kept.is_early = was_early;
+        result
     }
 
     /// A serial rerun skips what the run that it is compared with skipped.
@@ -157,7 +164,7 @@ impl Backend<'_> {
                     Ok(())
                 })?;
             }
-            LockResult::SelfModified | LockResult::Updated | LockResult::Busy => {}
+            LockResult::SelfModified(_) | LockResult::Updated | LockResult::Busy => {}
         }
         Ok(result)
     }

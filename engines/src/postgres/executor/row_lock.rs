@@ -21,7 +21,7 @@ use crate::exec::{ExecResult, Stop};
 use crate::postgres::errors;
 use crate::postgres::inspect::{held_row_lock, row_lock};
 use crate::postgres::locks::{LockRequest, Tag, queue_mode, strengths_conflict};
-use crate::postgres::storage::{Overwrite, Tid, Version, Xid, XmaxMember};
+use crate::postgres::storage::{CommandId, Overwrite, Tid, Version, Xid, XmaxMember};
 
 /// The lock that a statement needs on a row, and what it does if it cannot have it at once.
 #[derive(Clone, Copy)]
@@ -39,8 +39,8 @@ pub struct RowLockRequest {
 pub enum LockResult {
     /// The version that was locked, or that was written.
     Granted(Tuple),
-    /// This statement has already changed the row.
-    SelfModified,
+    /// This command of its own transaction has changed the row: the statement, or one inside it.
+    SelfModified(CommandId),
     /// A committed transaction made a newer version.
     Updated,
     /// A committed transaction deleted the row.
@@ -106,7 +106,9 @@ impl Backend<'_> {
         let tid = Tid { number: newest.map_or(from.number, |version| version.number), ..from };
         match self.state.heap(request.table).version(tid).overwrite() {
             None => self.lock_version(request, tid),
-            Some((xid, _)) if xid.txn == self.txn => Ok(LockResult::SelfModified),
+            Some((xid, write)) if xid.txn == self.txn => {
+                Ok(LockResult::SelfModified(write.command))
+            }
             Some((xid, _)) if self.state.transactions.is_running(xid) => {
                 self.wait_or_give_up(request, tid, xid)
             }
@@ -145,8 +147,8 @@ impl Backend<'_> {
             let version = self.state.heap(request.table).version(tid);
             let (held, overwrite) = (version.held_by(self.txn), version.overwrite());
             let overwriter = overwrite.map(|(xid, _)| xid);
-            if overwriter.is_some_and(|xid| xid.txn == self.txn) {
-                return Ok(LockResult::SelfModified);
+            if let Some((_, write)) = overwrite.filter(|(xid, _)| xid.txn == self.txn) {
+                return Ok(LockResult::SelfModified(write.command));
             }
             let granted = LockResult::Granted(Tuple::new(tid, version, self.txn));
             if held >= Some(request.strength) {

@@ -181,7 +181,7 @@ impl<'a> Backend<'a> {
         access: &'a Access<Path>,
     ) -> ExecResult<Listing> {
         if let Some((_, listing)) =
-            self.materialized.iter().find(|(known, _)| *known == step.source)
+            self.kept.materialized.iter().find(|(known, _)| *known == step.source)
         {
             return Ok(listing.clone());
         }
@@ -209,7 +209,7 @@ impl<'a> Backend<'a> {
             Ok(Listing { table, command, baseline: b.baseline(table), items: Shared::new(items) })
         })?;
         if access.path.is_materialized {
-            self.materialized.push((step.source, listing.clone()));
+            self.kept.materialized.push((step.source, listing.clone()));
         }
         Ok(listing)
     }

@@ -23,7 +23,7 @@ impl Backend<'_> {
         if is_safe {
             return Ok(());
         }
-        self.state.take_snapshot(self.client, Slot::Active);
+        self.state.take_snapshot(self.client, Slot::ACTIVE);
         self.emit(|_| EventKind::Snapshot { whole_transaction: true });
         if self.is_serializable() {
             self.state.ssi.edit().join(self.txn, read_only, deferrable);
@@ -85,7 +85,7 @@ impl Backend<'_> {
             false => version.xmin.map(|xmin| xmin.xid.txn),
         };
         if let Some(writer) =
-            writer.filter(|&writer| self.snapshot_in(Slot::Active).is_concurrent(writer))
+            writer.filter(|&writer| self.snapshot_in(Slot::ACTIVE).is_concurrent(writer))
         {
             let what = self.describe(table, SireadTarget::Version(tid));
             self.check().read(writer, &what)?;

@@ -4,15 +4,15 @@
 //! ones. Source: `heap_insert`, `heap_update`, `heap_delete`, `ExecInsertIndexTuples`.
 
 use simdb_models::history::VersionId;
-use simdb_models::id::{IndexId, RowId, TableId};
-use simdb_models::profile::Server;
-use simdb_models::schema::Deferral;
-use simdb_models::value::Row;
+use simdb_models::id::{IndexId, RowId, SourceId, TableId};
+use simdb_models::schema::{Deferral, Index};
+use simdb_models::sql::{Expr, Write};
+use simdb_models::value::{Row, Value};
 
 use super::row_lock::{LockResult, RowLockRequest};
 use super::unique::{Key, OnDuplicate};
 use super::{Backend, Trigger, Tuple};
-use crate::exec::{ExecResult, Resumable, Stop, failed_check, index_key};
+use crate::exec::{ExecResult, Resumable, Stop, evaluate};
 use crate::mechanism::Pace;
 use crate::postgres::errors;
 use crate::postgres::ssi::SireadTarget;
@@ -20,7 +20,7 @@ use crate::postgres::storage::{Overwrite, Slot, Tid, Xmin};
 use crate::postgres::yield_points::YieldPoint;
 
 impl Backend<'_> {
-    pub(super) fn check_constraints(&self, table: TableId, row: &Row) -> ExecResult<()> {
+    pub(super) fn check_constraints(&mut self, table: TableId, row: &Row) -> ExecResult<()> {
         let table = self.table(table);
         let mut columns = table.columns.iter().zip(row.iter());
         if let Some((column, _)) =
@@ -28,10 +28,32 @@ impl Backend<'_> {
         {
             return Err(errors::not_null(&table.name, &column.name).into());
         }
-        match failed_check((Server::Postgres, self.frame.surroundings.clock), table, row)? {
-            Some(check) => Err(errors::check_violation(&table.name, &check.name).into()),
-            None => Ok(()),
+        for check in &table.checks {
+            if self.value_on(row, &check.condition)?.truth() == Some(false) {
+                return Err(errors::check_violation(&table.name, &check.name).into());
+            }
         }
+        Ok(())
+    }
+
+    /// Evaluates an expression of the table's definition. It may call a routine, and so wait.
+    pub(super) fn value_on(&mut self, row: &Row, expr: &Expr) -> ExecResult<Value> {
+        self.frame.bind(SourceId::ROW, row.clone(), None);
+        evaluate(self, expr)
+    }
+
+    /// The row's key in an index, or `None` if a partial index leaves the row out.
+    pub(super) fn index_key(&mut self, index: &Index, row: &Row) -> ExecResult<Option<Row>> {
+        if let Some(predicate) = &index.predicate
+            && self.value_on(row, predicate)?.truth() != Some(true)
+        {
+            return Ok(None);
+        }
+        let values = index.keys.iter().map(|key| match key.expr.as_column() {
+            Some(column) => Ok(row[column.index()].clone()),
+            None => self.value_on(row, &key.expr),
+        });
+        values.collect::<ExecResult<_>>().map(Some)
     }
 
     /// The first version of a new row. Nothing yet points to it, so only the table's readers conflict.
@@ -65,6 +87,7 @@ impl Backend<'_> {
     /// Replaces a version by `new`, or deletes it, if nobody else has done either.
     pub(super) fn overwrite(
         &mut self,
+        write: &Write,
         request: RowLockRequest,
         old: &Tuple,
         new: Option<Row>,
@@ -86,11 +109,11 @@ impl Backend<'_> {
                 _ => Vec::new(),
             };
             self.queue_triggers(
-                table,
+                (write, table),
                 Some(old),
                 written.map(|new| (new.tid, &new.values)),
                 rechecks,
-            );
+            )?;
         }
         Ok(result)
     }
@@ -145,7 +168,10 @@ impl Backend<'_> {
         }
         // A cascade finds children past the transaction's snapshot, but must not change them.
         let version = self.state.heap(table).version(tid);
-        if self.query.slot == Slot::Latest && !self.snapshot_in(Slot::Active).shows(version) {
+        if self.query.takes_snapshot
+            && self.characteristics.keeps_snapshot()
+            && !self.snapshot_in(Slot::ACTIVE).shows(version)
+        {
             return Ok(LockResult::Updated);
         }
         self.check_write(
@@ -173,7 +199,7 @@ impl Backend<'_> {
             return Ok(self.add_entries(table, written.tid, &written.values, &[])?.rechecks);
         }
         for (index, definition) in definition.numbered_indexes() {
-            let key = index_key(Server::Postgres, definition, &written.values)?;
+            let key = self.index_key(definition, &written.values)?;
             let Some(values) = &key.filter(|key| !key.is_empty()) else { continue };
             self.step_if(self.yields_at(YieldPoint::IndexInsert), |b| {
                 b.insert_entry(Key { table, index, values }, written.tid)
@@ -191,7 +217,7 @@ impl Backend<'_> {
     ) -> ExecResult<PossibleDuplicates> {
         let mut duplicates = PossibleDuplicates::default();
         for (id, index) in self.table(table).numbered_indexes() {
-            let key = index_key(Server::Postgres, index, values)?;
+            let key = self.index_key(index, values)?;
             let Some(key) = key.filter(|key| !key.is_empty()) else { continue };
             let is_deferrable = index.deferral != Deferral::NotDeferrable;
             let tolerates = is_deferrable || arbiters.contains(&id);

@@ -33,7 +33,7 @@ pub enum Scope {
     /// Until it is unlocked as often as it was taken.
     Session,
     /// Until the transaction ends or this savepoint rolls back.
-    Transaction { sub: u16 },
+    Transaction { sub: u32 },
 }
 
 /// A lock that is held or asked for.

@@ -6,7 +6,7 @@
 use simdb_models::id::SourceId;
 use simdb_models::profile::Server;
 use simdb_models::schema::{Index, Table};
-use simdb_models::sql::{Comparison, Expr, ExprKind, Function, SubqueryTest};
+use simdb_models::sql::{Comparison, Effect, Expr, ExprKind, Function, SubqueryTest};
 use simdb_models::value::{Row, Type, Value};
 
 use super::statistics::{Sample, Size};
@@ -19,6 +19,9 @@ const NARROW: f64 = 0.005;
 const UNKNOWN: f64 = 0.5;
 /// Of an array whose length the planner cannot see.
 const ELEMENTS: f64 = 10.0;
+
+/// In operators. It is the default COST of a function that is not written in C.
+const ROUTINE_COST: f64 = 100.0;
 
 pub fn whole_rows(rows: f64) -> f64 {
     rows.round_ties_even().max(1.0)
@@ -41,6 +44,7 @@ pub fn operators(expr: &Expr) -> f64 {
         return 0.0;
     }
     let own = match &expr.kind {
+        ExprKind::Effect(Effect::Call { .. }, _) => ROUTINE_COST,
         ExprKind::Compare { .. } | ExprKind::Call(..) | ExprKind::Effect(..) => 1.0,
         ExprKind::Cast(inner, _) if !(inner.ty.is_text() && expr.ty.is_text()) => 1.0,
         ExprKind::In { list, .. } if list.len() == 1 && list_length(list) == 1.0 => 1.0,

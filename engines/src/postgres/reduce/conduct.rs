@@ -92,6 +92,9 @@ impl<'q> Queries<'q> {
             let statement = program.statement(bound.statement).as_data();
             queries.extend(statement.map(|statement| Query::new(statement, is_read)));
         }
+        let inner = server.inner_statements().into_iter();
+        let inner = inner.filter_map(|id| program.statement(id).as_data());
+        queries.extend(inner.map(|statement| Query::new(statement, true)));
         let key_queries = reachable_key_queries(server).into_iter();
         queries.extend(key_queries.map(|query| Query::new(&query.statement, true)));
 

@@ -43,6 +43,7 @@ pub fn failures_have_no_sequel(server: &Postgres) -> bool {
         is_one_transaction(&steps)
     };
     program.invariants.is_empty()
+        && !server.has_routines()
         && !has_effect
         && (!skips || any_order_is_safe)
         && script.client_ids().all(runs_one_transaction)

@@ -67,7 +67,9 @@ impl Reducer for PostgresReducer {
     fn for_statements(server: &mut Postgres, keyed: &[bool]) -> Self {
         let workload = Workload::of(server, keyed);
         // A narrower snapshot lets index entries die sooner, and under SSI that can be observed.
-        let single_scans = (!workload.uses_ssi).then(|| SingleScans::of(&server.program));
+        // A routine can look at any row, with its caller's snapshot or with its own.
+        let single_scans = (!workload.uses_ssi && !server.has_routines())
+            .then(|| SingleScans::of(&server.program));
         PostgresReducer::new(server, workload, single_scans)
     }
 
@@ -106,7 +108,7 @@ impl Reducer for PostgresReducer {
 
     fn keeps_snapshot(&self, state: &State, client: ClientId) -> bool {
         state.sessions.of(client).characteristics().keeps_snapshot()
-            && state.transactions.has_snapshot(client, Slot::Active)
+            && state.transactions.has_snapshot(client, Slot::ACTIVE)
     }
 
     /// A deadlock check follows only the waits that lead on from the checker.

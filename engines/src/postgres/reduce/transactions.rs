@@ -59,7 +59,7 @@ impl SingleScans {
             state.sessions.clients().filter(is_unrelated).collect();
         if !unrelated.is_empty() {
             let commit = &mut state.transactions.edit().recent_commits[at];
-            unrelated.into_iter().for_each(|client| commit.reveal_to(client, Slot::Active));
+            unrelated.into_iter().for_each(|client| commit.reveal_to(client, Slot::ACTIVE));
             state.freeze();
         }
     }
@@ -79,7 +79,7 @@ impl SingleScans {
         };
         // A foreign-key query takes a snapshot of its own, and makes its one scan in the same move.
         let Some(&Listing { table, command, .. }) = newest_first().next() else { return false };
-        let scans_once = command.is_foreign_key_query()
+        let scans_once = command.is_nested()
             || matches!(request.command, Command::Run(statement) if self.0[statement.index()]);
         let of_query = newest_first().take_while(|listing| listing.command == command);
         let mut rows = of_query.flat_map(Listing::rows).peekable();

@@ -2,12 +2,14 @@
 //!
 //! This file only gathers facts: which tables are scanned in which order, which are written and by
 //! whom, whether a row can be locked in a shared mode. It looks at the steps, the invariants, and every
-//! foreign-key query that their writes can set off. Where it cannot tell, it takes the fact to be true.
+//! routine and foreign-key query that they can set off. Where it cannot tell, it takes the fact to be true.
 
 use std::collections::BTreeSet;
 
 use simdb_models::id::{ClientId, TableId};
 use simdb_models::profile::Server;
+use simdb_models::routine::{Instruction, Routine};
+use simdb_models::schema::Table;
 use simdb_models::sql::*;
 use simdb_models::value::{Row, Value};
 
@@ -69,12 +71,24 @@ impl Workload {
     pub fn of(server: &Postgres, keyed: &[bool]) -> Workload {
         let program = &server.program;
         let mut statements = program.statements.iter().map(|bound| &bound.statement);
-        let unused = |&is_keyed| TableUse { is_keyed, ..TableUse::default() };
+        let unused = |(&is_keyed, table): (&bool, &Table)| {
+            // A trigger can change any column of the row.
+            let has_triggers = !table.triggers.is_empty();
+            TableUse {
+                is_keyed: is_keyed && !has_triggers,
+                gains_entries: has_triggers,
+                ..TableUse::default()
+            }
+        };
+        let catches_errors =
+            program.routines.values().flat_map(Routine::instructions).any(
+                |one| matches!(one, Instruction::Block { handlers, .. } if !handlers.is_empty()),
+            );
         let mut workload = Workload {
             shares_rows: false,
-            survives_errors: statements
-                .any(|one| matches!(one, Statement::Control(Control::Savepoint(_)))),
-            tables: keyed.iter().map(unused).collect(),
+            survives_errors: catches_errors
+                || statements.any(|one| matches!(one, Statement::Control(Control::Savepoint(_)))),
+            tables: keyed.iter().zip(&program.schema.tables).map(unused).collect(),
             ..Workload::unknown(server)
         };
         for (statement, prepared) in
@@ -83,10 +97,13 @@ impl Workload {
             workload.add(statement, prepared, &server.layouts, true);
         }
         for (step, bound) in program.script.steps.iter().zip(&program.steps) {
-            if let Some((statement, prepared)) = server.data_statement(bound.statement) {
+            let run = program.statements_of(bound.statement).into_iter();
+            for (statement, prepared) in run.filter_map(|id| server.data_statement(id)) {
                 workload.add_writes(step.client, statement, prepared, &server.layouts);
-                workload.add(statement, prepared, &server.layouts, false);
             }
+        }
+        for (statement, prepared) in server.reachable_statements() {
+            workload.add(statement, prepared, &server.layouts, false);
         }
         for query in reachable_key_queries(server) {
             workload.add(&query.statement, &query.prepared, &server.layouts, false);
@@ -95,6 +112,7 @@ impl Workload {
             table.gains_entries |= is_full;
         }
         workload.conflicts_are_mutual = !workload.survives_errors
+            && !server.has_routines()
             && workload.tables.iter().filter(|table| table.is_written).count() == 1
             && only_updates_by_scanning(server);
         workload
@@ -202,9 +220,7 @@ fn only_updates_by_scanning(server: &Postgres) -> bool {
 
 /// The foreign-key queries that the steps can set off, directly or through a cascade.
 pub fn reachable_key_queries(server: &Postgres) -> Vec<&InternalQuery> {
-    let steps = server.program.steps.iter();
-    let mut pending: Vec<_> =
-        steps.filter_map(|step| server.data_statement(step.statement)).collect();
+    let mut pending: Vec<_> = server.reachable_statements().collect();
     let (mut seen, mut reached) = (BTreeSet::new(), Vec::new());
     while let Some((statement, prepared)) = pending.pop() {
         for write in statement.writes() {

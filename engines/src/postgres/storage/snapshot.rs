@@ -39,20 +39,55 @@ use simdb_models::shared::Shared;
 
 use super::{CommandId, Version, Xid};
 
-/// Which of its snapshots a client means. It has at most these two at a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Slot {
-    /// That of the transaction, or at READ COMMITTED that of the statement.
-    Active,
-    /// That of a foreign-key query which must see past the transaction's.
-    Latest,
+/// Which of its snapshots a client means. They form a stack: a query that runs inside a statement, for
+/// a routine or a foreign key, may take one of its own while the statement still needs the one below.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Slot(u8);
+
+impl Slot {
+    /// That of the transaction, or at READ COMMITTED that of the client's statement.
+    pub const ACTIVE: Slot = Slot(0);
+
+    pub fn above(self) -> Slot {
+        Slot(self.0 + 1)
+    }
 }
 
-/// A set of snapshots, with a bit for each client and slot.
-type Slots = u128;
+/// A set of snapshots.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Slots {
+    /// A bit for each client's [`Slot::ACTIVE`].
+    active: u128,
+    /// The others, sorted.
+    nested: Vec<(ClientId, Slot)>,
+}
 
-fn bit(client: ClientId, slot: Slot) -> Slots {
-    1 << (2 * client.index() + slot as usize)
+impl Slots {
+    fn contains(&self, client: ClientId, slot: Slot) -> bool {
+        match slot {
+            Slot::ACTIVE => self.active & 1 << client.index() != 0,
+            _ => self.nested.contains(&(client, slot)),
+        }
+    }
+
+    fn insert(&mut self, client: ClientId, slot: Slot) {
+        if slot == Slot::ACTIVE {
+            self.active |= 1 << client.index();
+        } else if let Err(at) = self.nested.binary_search(&(client, slot)) {
+            self.nested.insert(at, (client, slot));
+        }
+    }
+
+    fn remove(&mut self, client: ClientId, slot: Slot) {
+        match slot {
+            Slot::ACTIVE => self.active &= !(1 << client.index()),
+            _ => self.nested.retain(|other| *other != (client, slot)),
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.active == 0 && self.nested.is_empty()
+    }
 }
 
 /// The rows that a transaction has written or locked, sorted.
@@ -83,7 +118,7 @@ pub struct RecentCommit {
 impl RecentCommit {
     /// The snapshot no longer counts this transaction as running.
     pub fn reveal_to(&mut self, client: ClientId, slot: Slot) {
-        self.invisible_to &= !bit(client, slot);
+        self.invisible_to.remove(client, slot);
     }
 }
 
@@ -114,26 +149,34 @@ impl Transactions {
             "a transaction stops running before it counts as committed"
         );
         let at = self.recent_commits.partition_point(|other| other.txn < txn);
-        self.recent_commits.insert(at, RecentCommit { txn, invisible_to: self.snapshots, rows });
+        let invisible_to = self.snapshots.clone();
+        self.recent_commits.insert(at, RecentCommit { txn, invisible_to, rows });
     }
 
     pub fn has_snapshot(&self, client: ClientId, slot: Slot) -> bool {
-        self.snapshots & bit(client, slot) != 0
+        self.snapshots.contains(client, slot)
+    }
+
+    /// The highest of the client's snapshots.
+    pub fn top_snapshot(&self, client: ClientId) -> Option<Slot> {
+        let nested = self.snapshots.nested.iter().rfind(|(owner, _)| *owner == client);
+        let active = self.has_snapshot(client, Slot::ACTIVE).then_some(Slot::ACTIVE);
+        nested.map(|(_, slot)| *slot).or(active)
     }
 
     pub fn take_snapshot(&mut self, client: ClientId, slot: Slot) {
         self.release_snapshot(client, slot);
-        self.snapshots |= bit(client, slot);
+        self.snapshots.insert(client, slot);
     }
 
     pub fn release_snapshot(&mut self, client: ClientId, slot: Slot) {
-        self.snapshots &= !bit(client, slot);
+        self.snapshots.remove(client, slot);
         self.recent_commits.iter_mut().for_each(|commit| commit.reveal_to(client, slot));
     }
 
     /// Forgets one commit that every snapshot sees, and gives the rows that it wrote.
     pub fn pop_frozen(&mut self) -> Option<(TxnId, Rows)> {
-        let at = self.recent_commits.iter().position(|commit| commit.invisible_to == 0)?;
+        let at = self.recent_commits.iter().position(|commit| commit.invisible_to.is_empty())?;
         let RecentCommit { txn, rows, .. } = self.recent_commits.remove(at);
         Some((txn, rows))
     }
@@ -162,9 +205,9 @@ impl Snapshot<'_> {
     /// Whether another transaction was still running, or had not begun, when this snapshot was
     /// taken.
     pub fn is_concurrent(&self, txn: TxnId) -> bool {
-        let own = bit(self.own.client(), self.slot);
-        let came_later =
-            |commit: &RecentCommit| commit.txn == txn && commit.invisible_to & own != 0;
+        let came_later = |commit: &RecentCommit| {
+            commit.txn == txn && commit.invisible_to.contains(self.own.client(), self.slot)
+        };
         txn != self.own
             && (self.transactions.is_open(txn)
                 || self.transactions.recent_commits.iter().any(came_later))

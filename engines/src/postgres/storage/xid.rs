@@ -10,13 +10,19 @@ use simdb_models::id::TxnId;
 pub struct Xid {
     pub txn: TxnId,
     /// 0 for the transaction itself. A later savepoint has a higher number.
-    pub sub: u16,
+    pub sub: u32,
 }
 
 impl Xid {
     /// The id of the transaction itself, and not of a savepoint in it.
     pub fn top_level(txn: TxnId) -> Xid {
         Xid { txn, sub: 0 }
+    }
+
+    /// The number of a savepoint that the step at this position makes. `block` is 0 for SAVEPOINT, and
+    /// counts the blocks with an EXCEPTION clause that the step has entered.
+    pub fn savepoint_number(position: u16, block: u16) -> u32 {
+        (u32::from(position) + 1) << 16 | u32::from(block)
     }
 
     /// Whether rolling back `outer` takes this id with it.
@@ -30,7 +36,7 @@ impl Xid {
 pub struct CommandId {
     /// The statement's position among its client's steps.
     pub position: u16,
-    /// 0 for the statement itself; counts the foreign-key queries that follow it.
+    /// 0 for the statement itself; counts the queries that routines and foreign keys run for it.
     pub query: u32,
 }
 
@@ -38,7 +44,7 @@ impl CommandId {
     /// Later than any that has run.
     pub const NEXT: CommandId = CommandId { position: u16::MAX, query: u32::MAX };
 
-    pub fn is_foreign_key_query(self) -> bool {
+    pub fn is_nested(self) -> bool {
         self.query > 0
     }
 }

@@ -1,0 +1,155 @@
+//! The statements of functions, procedures and triggers, each a query inside the client's statement.
+//!
+//! What such a query sees depends on what its routine promises:
+//!
+//! | routine | others' commits | its own transaction's writes |
+//! | --- | --- | --- |
+//! | VOLATILE | at READ COMMITTED, those up to now | all, even the rows that its caller has just changed |
+//! | STABLE, IMMUTABLE | those that its caller sees | those that its caller sees |
+//!
+//! So two queries of one VOLATILE function can disagree, and a STABLE one that is called after a wait
+//! still shows the time before it. A block with an EXCEPTION clause is a savepoint.
+//! Source: `_SPI_execute_plan`, `fmgr_sql`, `exec_stmt_block`.
+
+use simdb_models::error::{ErrorClass, Failure, SqlError};
+use simdb_models::event::EventKind;
+use simdb_models::id::{Origin, RoutineId};
+use simdb_models::profile::Server;
+use simdb_models::program::Program;
+use simdb_models::protocol::{Answer, Readings};
+use simdb_models::sql::{Control, DataStatement, Statement, Volatility};
+use simdb_models::value::Value;
+
+use super::{Backend, Frame, Job, Query};
+use crate::exec::{self, ExecResult, Resumable};
+use crate::postgres::errors;
+use crate::postgres::prepared::Prepared;
+use crate::routine::{self, Effort, Host, Inner};
+
+impl<'a> Backend<'a> {
+    pub(super) fn call_routine(&mut self, id: RoutineId, arguments: &[Value]) -> ExecResult<Value> {
+        let early = &mut self.kept.early_calls;
+        let made = early.iter().position(|call| call.0 == id && *call.1 == *arguments);
+        if let Some(at) = made.filter(|_| !self.kept.is_early) {
+            return Ok(early.remove(at).2);
+        }
+        let result = routine::call(self, id, arguments)?;
+        if self.kept.is_early {
+            self.kept.early_calls.push((id, arguments.into(), result.clone()));
+        }
+        Ok(result)
+    }
+
+    fn run_inner_query(
+        &mut self,
+        (statement, prepared): (&'a DataStatement, &'a Prepared),
+        inner: Inner,
+    ) -> ExecResult<Answer> {
+        let query = match (inner.volatility, &prepared.changing_command) {
+            (Volatility::Volatile, _) => self.next_query(false),
+            (_, Some(command)) => return Err(errors::not_volatile(command).into()),
+            (_, None) => Query { takes_snapshot: false, for_foreign_key: None, ..self.query },
+        };
+        let inputs = (inner.variables, self.frame.surroundings.clone());
+        let mut frame =
+            Frame::new(Server::Postgres, (statement, &prepared.plan), self.origin, inputs);
+        frame.rows_wanted = inner.rows_wanted;
+        let outer_triggers = std::mem::take(&mut self.after);
+        let answer = self.nested(frame, query, |b| {
+            b.start_query(prepared)?;
+            let answer = exec::run_statement(b)?;
+            b.fire_triggers().map(|()| answer)
+        });
+        self.after = outer_triggers;
+        answer
+    }
+
+    fn run_inner_control(&mut self, control: &'a Control, inner: &Inner) -> ExecResult<Answer> {
+        match control {
+            Control::Commit { .. } | Control::Rollback { .. } => {
+                if self.state.transaction(self.client).is_block {
+                    return Err(errors::invalid_termination().into());
+                }
+                Err(Failure::unmodelled("COMMIT or ROLLBACK inside a routine").into())
+            }
+            Control::Inert => Ok(Answer::default()),
+            _ if inner.volatility != Volatility::Volatile => {
+                Err(Failure::unmodelled("this statement in a function that is not VOLATILE").into())
+            }
+            Control::SetTimeout { .. } => {
+                self.once(|b| Ok(b.state.run_control(b.origin, control, b.events).map(|_| ())?))?;
+                Ok(Answer::default())
+            }
+            _ => match Job::of(control) {
+                Some(job) => self.work(job),
+                None => Err(Failure::unmodelled("this statement inside a routine").into()),
+            },
+        }
+    }
+}
+
+impl<'a> Host<'a> for Backend<'a> {
+    fn program(&self) -> &'a Program {
+        &self.server.program
+    }
+
+    fn effort(&mut self) -> &mut Effort {
+        &mut self.effort
+    }
+
+    fn clock(&self) -> Readings {
+        self.frame.surroundings.clock
+    }
+
+    fn run_inner(&mut self, inner: Inner) -> ExecResult<Answer> {
+        let (server, caller, statement) = (self.server, self.origin, inner.statement);
+        self.origin = Origin { part: inner.part, ..caller };
+        let announced = self.once(|b| {
+            b.emit(|_| EventKind::Inside { statement });
+            Ok(())
+        });
+        let answer = announced.and_then(|()| match server.program.statement(statement) {
+            Statement::Data(data) => {
+                self.run_inner_query((data, server.prepared(statement)), inner)
+            }
+            Statement::Control(control) => self.run_inner_control(control, &inner),
+            Statement::Rejected(error) => Err(error.clone().into()),
+            Statement::Block(block) => routine::run_block(self, *block, &inner.variables),
+            Statement::SchemaChange(_) => Err(Failure::unmodelled("DDL inside a routine").into()),
+        });
+        self.origin = caller;
+        answer
+    }
+
+    fn begin_subtransaction(&mut self) -> ExecResult<()> {
+        self.subtransactions = self.subtransactions.checked_add(1).ok_or_else(|| {
+            Failure::unmodelled(format!("more than {} subtransactions in one statement", u16::MAX))
+        })?;
+        self.once(|b| {
+            b.state.savepoint(b.origin, "".into(), b.subtransactions);
+            Ok(())
+        })
+    }
+
+    /// A rollback frees locks, so others may run before it, but not while a failed wait is still
+    /// in its queue.
+    fn end_subtransaction(&mut self, succeeded: bool) -> ExecResult<()> {
+        let is_queued = self.state.sessions.of(self.client).wait.is_some();
+        self.step_if(!succeeded && !is_queued, |b| {
+            b.state.end_subtransaction(b.client, succeeded);
+            Ok(())
+        })
+    }
+
+    fn lets_handle(&self, error: &SqlError) -> bool {
+        ErrorClass::of(error.code) != ErrorClass::LostConnection
+    }
+
+    fn notice(&mut self, level: &'static str, message: String) {
+        // It can neither fail nor pause.
+        let _ = self.once(|b| {
+            b.emit(|_| EventKind::Notice { level, message });
+            Ok(())
+        });
+    }
+}
