@@ -51,9 +51,10 @@ enum Transaction {
 }
 
 #[rustfmt::skip]
-const CODES: [(&str, ErrorClass, Transaction); 13] = [
+const CODES: [(&str, ErrorClass, Transaction); 14] = [
     ("40P01",         ErrorClass::Deadlock,              Transaction::Kept),
     ("1213",          ErrorClass::Deadlock,              Transaction::RolledBack),
+    ("3058",          ErrorClass::Deadlock,              Transaction::Kept),
     ("1467",          ErrorClass::AutoIncrementDeadlock, Transaction::RolledBack),
     ("40001",         ErrorClass::SerializationFailure,  Transaction::Kept),
     ("1020",          ErrorClass::SerializationFailure,  Transaction::RolledBack),
@@ -149,7 +150,7 @@ mod tests {
     #[test]
     fn only_deadlocks_serialization_failures_and_lost_connections_are_retried() {
         let retried = codes_that(|code| ErrorClass::of(code).is_retryable());
-        assert_eq!(retried, ["40P01", "1213", "40001", "1020", "25P04", LOST_CONNECTION]);
+        assert_eq!(retried, ["40P01", "1213", "3058", "40001", "1020", "25P04", LOST_CONNECTION]);
         assert!(!ErrorClass::Other.is_retryable());
     }
 

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use crate::id::{ClientId, Origin, StatementId, TableId, TxnId};
+use crate::id::{CatalogId, ClientId, Origin, SequenceId, StatementId, TableId, TxnId};
 use crate::sql::{LockStrength, TableLockMode, Timeout};
 use crate::value::Row;
 
@@ -23,6 +23,8 @@ pub enum EventKind {
     Inside {
         /// The statement.
         statement: StatementId,
+        /// The catalog that it is bound for.
+        catalog: CatalogId,
     },
     /// A routine tells the client something, with RAISE NOTICE or the like.
     Notice {
@@ -30,6 +32,18 @@ pub enum EventKind {
         level: &'static str,
         /// What it says.
         message: String,
+    },
+    /// The statement is one that commits the open transaction before it does anything else.
+    ImplicitCommit,
+    /// PostgreSQL: the table was emptied or rewritten after the snapshot was taken, so it shows no rows.
+    TableEmptied {
+        /// The table that is read.
+        table: TableId,
+    },
+    /// InnoDB: the table or its index was built after the view was made, so the statement fails.
+    NewerThanView {
+        /// The table that is read.
+        table: TableId,
     },
     /// A snapshot or read view is taken, for the transaction or for one statement.
     Snapshot {
@@ -193,6 +207,8 @@ pub enum LockMode {
     },
     /// InnoDB's lock on a table's AUTO_INCREMENT counter.
     AutoIncrement,
+    /// A lock of MySQL's and MariaDB's SQL layer, on a table's definition or on a name.
+    Metadata(MetadataMode),
     /// A PostgreSQL row lock, such as `FOR KEY SHARE`.
     Row(LockStrength),
     /// A mode of PostgreSQL's lock manager, on a table or an advisory key.
@@ -203,6 +219,25 @@ pub enum LockMode {
     SafeSnapshot,
     /// SSI's note of a read. It blocks nobody, and stays after the commit.
     Siread,
+}
+
+/// The modes of a metadata lock, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum MetadataMode {
+    /// What a statement takes on a table that it reads.
+    SharedRead,
+    /// What it takes on one that it writes, or reads FOR UPDATE.
+    SharedWrite,
+    /// What ALTER TABLE starts with. It lets reads and writes through, but no other DDL.
+    SharedUpgradable,
+    /// LOCK TABLES … READ, which keeps writers out.
+    SharedReadOnly,
+    /// Keeps writers out while ALTER TABLE copies the table.
+    SharedNoWrite,
+    /// LOCK TABLES … WRITE, which keeps readers out too.
+    SharedNoReadWrite,
+    /// Lets nothing through. The definition changes under it.
+    Exclusive,
 }
 
 /// The part of an index that an InnoDB record lock covers.
@@ -234,6 +269,15 @@ impl fmt::Display for LockMode {
                 }
             }
             LockMode::AutoIncrement => "AUTO_INC",
+            LockMode::Metadata(mode) => match mode {
+                MetadataMode::SharedRead => "SHARED_READ",
+                MetadataMode::SharedWrite => "SHARED_WRITE",
+                MetadataMode::SharedUpgradable => "SHARED_UPGRADABLE",
+                MetadataMode::SharedReadOnly => "SHARED_READ_ONLY",
+                MetadataMode::SharedNoWrite => "SHARED_NO_WRITE",
+                MetadataMode::SharedNoReadWrite => "SHARED_NO_READ_WRITE",
+                MetadataMode::Exclusive => "EXCLUSIVE",
+            },
             LockMode::Row(LockStrength::KeyShare) => "FOR KEY SHARE",
             LockMode::Row(LockStrength::Share) => "FOR SHARE",
             LockMode::Row(LockStrength::NoKeyUpdate) => "FOR NO KEY UPDATE",
@@ -296,6 +340,16 @@ pub enum LockObject {
     },
     /// The end of a transaction, which a deferrable snapshot waits for.
     Transaction(TxnId),
+    /// A PostgreSQL sequence.
+    Sequence(SequenceId),
+    /// The end of whatever transaction the client is in, which DDL with CONCURRENTLY waits for.
+    VirtualTransaction(ClientId),
+    /// A name in PostgreSQL's catalog that an open transaction is creating.
+    Name(String),
+    /// The definition of the table that has this name, whether or not there is one.
+    Definition(String),
+    /// A name to which only the application gives a meaning, as in `GET_LOCK('job', 5)`.
+    Named(String),
 }
 
 /// Why a statement takes a lock. All but the first three are locks that no statement spells out.
@@ -323,6 +377,12 @@ pub enum LockReason {
     Inherited,
     /// A DEFERRABLE transaction waits for a snapshot that can be part of no anomaly.
     SafeSnapshot,
+    /// DDL changes the table, or one that is tied to it.
+    SchemaChange,
+    /// DDL with CONCURRENTLY waits for those who may not know of its latest stage.
+    OlderTransactions,
+    /// A statement keeps the definition of a table that it uses from changing.
+    TableUse,
 }
 
 /// Somebody who stands in the way of a request for a lock.
@@ -346,6 +406,8 @@ pub enum VictimReason {
         /// Undo records plus lock structs, for each member of the cycle.
         weights: Vec<usize>,
     },
+    /// Metadata locks: ordinary statements give way to DDL, and among equals the one that closed the cycle.
+    LowestRank,
 }
 
 /// Where an engine puts events. Building one costs nothing unless somebody listens.

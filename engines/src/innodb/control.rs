@@ -88,7 +88,9 @@ impl Kernel<'_, '_> {
             Control::SetSnapshotIsolation(on) => session.snapshot_isolation = *on,
             &Control::SetTimeout { timeout, limit, .. } => session.time_limits.set(timeout, limit),
             Control::Inert => {}
-            Control::LockTables { .. } => return Err(Failure::unmodelled("LOCK TABLES")),
+            Control::LockTables { .. } | Control::HoldTables(_) | Control::UnlockTables => {
+                return Err(Failure::unmodelled("LOCK TABLES"));
+            }
             Control::SetDeadlockTimeout { .. }
             | Control::SetConstraints { .. }
             | Control::ShowConstant { .. }

@@ -398,7 +398,7 @@ impl<'a> Executor<'a> for Execution<'a, '_> {
             }
             (Effect::Sleep, [seconds]) => self.sleep(seconds),
             (Effect::Setting(setting), _) => Ok(self.setting(setting)),
-            _ => Err(Failure::unmodelled("sequences and advisory locks on InnoDB").into()),
+            _ => Err(Failure::unmodelled("this function on InnoDB").into()),
         }
     }
 }

@@ -50,6 +50,8 @@ impl TimeLimits {
             Timeout::Statement => self.statement = limit.filter(|limit| !limit.is_zero()),
             // These end an idle session, and the assumptions say that none is idle for so long.
             Timeout::Session => {}
+            // Nothing waits for a metadata lock.
+            Timeout::MetadataLock => {}
             // Only PostgreSQL has such a setting.
             Timeout::Transaction => {}
         }

@@ -6,7 +6,7 @@
 use std::ops::Bound;
 
 use simdb_models::id::{ColumnId, SourceId};
-use simdb_models::sql::{Comparison, Effect, Expr, ExprKind, Select, SubqueryTest};
+use simdb_models::sql::{Comparison, Effect, Expr, ExprKind, Select, SubqueryTest, Volatility};
 use simdb_models::value::{Collation, Value};
 
 /// What a scan's conditions say about the keys of one index.
@@ -221,10 +221,11 @@ impl Matcher {
 /// Whether each evaluation may give another value. A subquery runs once, whatever is in it.
 fn varies(expr: &Expr) -> bool {
     match &expr.kind {
-        ExprKind::Effect(Effect::LastInsertId | Effect::Setting(_), arguments) => {
-            !arguments.is_empty()
+        ExprKind::Effect(Effect::LastInsertId, arguments) => !arguments.is_empty(),
+        ExprKind::Effect(Effect::Call { volatility, .. }, arguments) => {
+            *volatility == Volatility::Volatile || arguments.iter().any(varies)
         }
-        ExprKind::Effect(..) => true,
+        ExprKind::Effect(effect, _) => !effect.reads_session(),
         _ => expr.operands().into_iter().any(varies),
     }
 }

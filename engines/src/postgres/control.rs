@@ -58,7 +58,10 @@ impl State {
             Control::ResetAll { .. } => {
                 return Err(Failure::unmodelled("RESET ALL and DISCARD ALL"));
             }
-            Control::SetAutocommit(_) | Control::SetSnapshotIsolation(_) => {
+            Control::SetAutocommit(_)
+            | Control::SetSnapshotIsolation(_)
+            | Control::HoldTables(_)
+            | Control::UnlockTables => {
                 return Err(Failure::unmodelled("this setting on PostgreSQL"));
             }
             &Control::SetTimeout { timeout, limit, local } if in_block || !local => {

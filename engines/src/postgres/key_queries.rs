@@ -112,6 +112,7 @@ impl Preparer<'_> {
             action,
             ignore: false,
             returning: None,
+            others: Vec::new(),
         };
         Some(self.internal(Operation::Write(write.into()), self.schema.table(child).columns.len()))
     }

@@ -56,7 +56,7 @@ impl Timeouts {
 
 pub fn error_of(timeout: Timeout) -> SqlError {
     match timeout {
-        Timeout::Lock => errors::lock_timeout(),
+        Timeout::Lock | Timeout::MetadataLock => errors::lock_timeout(),
         Timeout::Statement => errors::statement_timeout(),
         Timeout::Transaction => errors::transaction_timeout(),
         Timeout::Session => unreachable!("a session that waits is not idle"),

@@ -163,7 +163,11 @@ impl Footprints {
 }
 
 fn locks_tables(statement: &Statement) -> bool {
-    matches!(statement, Statement::Control(Control::LockTables { .. }) | Statement::SchemaChange(_))
+    matches!(
+        statement,
+        Statement::Control(Control::LockTables { .. } | Control::HoldTables(_))
+            | Statement::SchemaChange(_)
+    )
 }
 
 impl Standing {

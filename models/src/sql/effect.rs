@@ -15,6 +15,14 @@ pub enum Effect {
     LastValue,
     /// MySQL's `LAST_INSERT_ID()`. With an argument, it also sets what the next call gives.
     LastInsertId,
+    /// MySQL's `ROW_COUNT()`: how many rows the session's previous statement changed.
+    RowCount,
+    /// Reads MySQL's `@name`. It takes the name, in lower case.
+    UserVariable(VariableKind),
+    /// `@name := value`. It takes the name and the value, and gives the value.
+    SetUserVariable,
+    /// MySQL's `GET_LOCK` and its relatives.
+    NamedLock(NamedLockCall),
     /// A uuid that no other call gives.
     RandomUuid,
     /// `pg_sleep` and `SLEEP`. It takes a number of seconds.
@@ -38,6 +46,12 @@ pub enum Effect {
     },
     /// `pg_advisory_unlock_all`, which frees every key that the session holds.
     AdvisoryUnlockAll,
+    /// `pg_notify`. It takes the channel and the payload.
+    Notify,
+    /// `xmax <> 0` of the row that RETURNING is on: whether an upsert found it there.
+    HasXmax,
+    /// `pg_backend_pid()`.
+    BackendPid,
     /// Reads a setting, as `current_setting` and `@@name` do.
     Setting(Setting),
     /// Calls a function that the setup defines. One that returns a set gives an array.
@@ -47,6 +61,44 @@ pub enum Effect {
         /// What it promises, by which a planner knows whether a call can bound an index scan.
         volatility: Volatility,
     },
+}
+
+impl Effect {
+    /// Whether it only reads the session, so that a second call in a row gives the same.
+    pub fn reads_session(self) -> bool {
+        matches!(self, Effect::Setting(_) | Effect::RowCount | Effect::UserVariable(_))
+    }
+}
+
+/// What a statement takes a user variable to hold. A server decides that when it prepares the statement,
+/// and simdb before the run, so a value of another kind is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum VariableKind {
+    /// Nothing sets it, so it is NULL.
+    Unset,
+    /// A signed or an unsigned integer.
+    Integer,
+    /// An exact number with a fraction.
+    Decimal,
+    /// An approximate number.
+    Float,
+    /// A string. Dates, times and JSON are kept so too.
+    Text,
+    /// A binary string.
+    Bytes,
+}
+
+/// The functions on the locks that an application names itself. They belong to the session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum NamedLockCall {
+    /// `GET_LOCK`. It takes the name, and the seconds to wait.
+    Get,
+    /// `RELEASE_LOCK`, which frees one of the session's holds on a name.
+    Release,
+    /// `RELEASE_ALL_LOCKS`, which gives the number of holds that it freed.
+    ReleaseAll,
+    /// `IS_FREE_LOCK`.
+    IsFree,
 }
 
 /// A setting that a statement can read.

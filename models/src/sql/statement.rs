@@ -132,8 +132,23 @@ pub enum Control {
         /// Whether it fails where it would have to wait.
         nowait: bool,
     },
+    /// MySQL's LOCK TABLES. The locks outlast transactions, and the session can use no other table.
+    HoldTables(Vec<HeldTable>),
+    /// MySQL's UNLOCK TABLES.
+    UnlockTables,
     /// A setting that changes nothing that is modelled, such as `application_name`.
     Inert,
+}
+
+/// One table of MySQL's LOCK TABLES.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct HeldTable {
+    /// The table that is locked.
+    pub table: TableId,
+    /// Its alias, or else its name. A statement must call it the same.
+    pub name: String,
+    /// WRITE, and not READ.
+    pub writes: bool,
 }
 
 /// A time limit that a session can set.
@@ -141,6 +156,8 @@ pub enum Control {
 pub enum Timeout {
     /// On one wait for a lock: `lock_timeout` and `innodb_lock_wait_timeout`.
     Lock,
+    /// On one wait for a metadata lock: `lock_wait_timeout`.
+    MetadataLock,
     /// On a statement: `statement_timeout`, `max_execution_time` and `max_statement_time`.
     Statement,
     /// On a transaction, after which the server ends the session: `transaction_timeout`.
@@ -279,8 +296,8 @@ impl DataStatement {
         is_bare.then_some(&select.outputs)
     }
 
-    /// The writes among the WITH queries and the body.
+    /// The writes among the WITH queries and the body, one for each table that changes.
     pub fn writes(&self) -> impl Iterator<Item = &Write> {
-        self.operations().filter_map(Operation::as_write)
+        self.operations().filter_map(Operation::as_write).flat_map(Write::parts)
     }
 }

@@ -6,7 +6,7 @@
 use super::{Expr, Output, Select};
 use crate::id::{ColumnId, IndexId, SourceId, TableId};
 
-/// A change to the rows of one table.
+/// A change to the rows of one table, or on MySQL and MariaDB of several that are joined.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Write {
     /// The table that is changed.
@@ -24,6 +24,9 @@ pub struct Write {
     pub ignore: bool,
     /// The columns of RETURNING, if it has that clause.
     pub returning: Option<Vec<Output>>,
+    /// The changes to the other tables of `UPDATE a JOIN b` or `DELETE a, b`. Each has a copy of this
+    /// one's block, which runs once for all of them.
+    pub others: Vec<Write>,
 }
 
 /// The four kinds of write.
@@ -139,6 +142,11 @@ pub enum MergeAction {
 }
 
 impl Write {
+    /// Itself and the [others](Write::others): one for each table that changes.
+    pub fn parts(&self) -> impl Iterator<Item = &Write> {
+        [self].into_iter().chain(&self.others)
+    }
+
     /// The block that finds or supplies the rows.
     pub fn rows(&self) -> Option<&Select> {
         match &self.action {
@@ -176,6 +184,7 @@ impl Write {
                 }
             }
         }
+        all.extend(self.others.iter().flat_map(Write::expressions));
         all.extend(self.returning.iter().flatten().map(|output| &output.expr));
         all
     }

@@ -155,6 +155,15 @@ impl<'a> Ledger<'a> {
                 ("", "a page".into(), Some(index.clone().unwrap_or_else(|| table(id))))
             }
             LockObject::Advisory { key } => ("advisory key", key.clone(), None),
+            LockObject::Sequence(id) => {
+                ("sequence", names.0.schema.sequence(*id).name.clone(), None)
+            }
+            LockObject::VirtualTransaction(client) => {
+                ("", format!("{}'s open transaction", names.client(*client)), None)
+            }
+            LockObject::Name(name) => ("name", name.clone(), None),
+            LockObject::Definition(name) => ("definition", format!("of {name}"), None),
+            LockObject::Named(name) => ("named lock", format!("'{name}'"), None),
             LockObject::Transaction(txn) => {
                 ("", format!("{}'s transaction", names.txn(*txn)), None)
             }
@@ -182,8 +191,9 @@ impl<'a> Ledger<'a> {
     /// Every statement locks its tables weakly, and every insert claims its keys.
     fn is_notable(&self, lock: &Lock, why: LockReason) -> bool {
         match lock.object {
-            LockObject::Table(_) => {
-                is_siread(lock) || matches!(why, LockReason::Asked | LockReason::AutoIncrement)
+            LockObject::Table(_) | LockObject::Definition(_) | LockObject::Sequence(_) => {
+                use LockReason::{Asked, AutoIncrement, SchemaChange};
+                is_siread(lock) || matches!(why, Asked | AutoIncrement | SchemaChange)
             }
             _ => !is_key_claim(lock),
         }
@@ -211,9 +221,9 @@ fn is_siread(lock: &Lock) -> bool {
 
 /// The purpose of a lock, if the statement does not spell that out.
 fn aside(why: LockReason) -> String {
-    use LockReason::{Asked, Inherited, Insert, Scan, SerializableRead, Write};
+    use LockReason::*;
     match why {
-        Asked | Write | Insert | Scan | SerializableRead => String::new(),
+        Asked | Write | Insert | Scan | SerializableRead | SchemaChange | TableUse => String::new(),
         Inherited => " (inherited from a neighbouring record)".into(),
         _ => format!(" (for its {})", purpose(why)),
     }
@@ -233,5 +243,8 @@ fn purpose(why: LockReason) -> &'static str {
         LockReason::AutoIncrement => "AUTO_INCREMENT",
         LockReason::Inherited => "inherited lock",
         LockReason::SafeSnapshot => "safe snapshot",
+        LockReason::SchemaChange => "schema change",
+        LockReason::OlderTransactions => "wait for older transactions",
+        LockReason::TableUse => "use of the table",
     }
 }

@@ -129,6 +129,7 @@ impl<'a> Narrator<'a> {
             EventKind::TimedOut { timeout } => {
                 let limit = match timeout {
                     Timeout::Lock => "a wait for a lock",
+                    Timeout::MetadataLock => "a wait for a metadata lock",
                     Timeout::Statement => "a statement",
                     Timeout::Transaction => "a transaction",
                     Timeout::Session => "an idle session",
@@ -149,7 +150,19 @@ impl<'a> Narrator<'a> {
             EventKind::DangerousStructure { reader, pivot, first_committer, victim } => {
                 trouble(self.dangerous([*reader, *pivot, *first_committer], *victim))
             }
-            EventKind::Inside { .. } | EventKind::Notice { .. } => return None,
+            EventKind::Inside { .. } => None,
+            EventKind::Notice { level, message } => routine(&format!("is told {level}: {message}")),
+            EventKind::ImplicitCommit => {
+                insight("commits its open transaction first, as this statement always does.".into())
+            }
+            EventKind::TableEmptied { table } => trouble(format!(
+                "finds no rows: {} was emptied or rewritten after the snapshot was taken.",
+                names.table(*table).name
+            )),
+            EventKind::NewerThanView { table } => trouble(format!(
+                "fails: {}, or the index that it reads, was built after the snapshot was taken.",
+                names.table(*table).name
+            )),
             EventKind::Doomed => trouble("fails: SSI has already doomed its transaction.".into()),
             EventKind::Ended { committed } => {
                 let ending = if *committed { "commits" } else { "rolls back" };
@@ -187,6 +200,9 @@ impl<'a> Narrator<'a> {
             waits.map(|(waiter, next)| format!("{} waits for {}", name(waiter), name(next)));
         let why = match why {
             VictimReason::FoundTheCycle => "its own deadlock check found the cycle".into(),
+            VictimReason::LowestRank => {
+                "DDL outranks other statements, and among equals the last to wait loses".into()
+            }
             VictimReason::Lightest { weights } => {
                 let weights = cycle.iter().zip(weights).map(|(c, w)| format!("{} {w}", name(c)));
                 let weights = weights.collect::<Vec<_>>().join(", ");

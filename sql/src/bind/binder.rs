@@ -1,7 +1,7 @@
 //! The state that binding one statement needs, and the ways in which it can fail.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use simdb_models::diagnostic::{Diagnostic, Span};
@@ -89,6 +89,8 @@ pub fn reject<T>(code: &'static str, message: impl Into<Arc<str>>) -> Bound<T> {
 pub struct NamedObjects {
     pub tables: BTreeSet<TableId>,
     pub sequences: BTreeSet<SequenceId>,
+    /// The type of each `@name`, by the assignments so far.
+    pub user_variables: BTreeMap<String, Type>,
 }
 
 /// What a statement is bound against.
@@ -256,9 +258,10 @@ impl<'a> Binder<'a> {
 
 /// Whether computing it twice differs from computing it once.
 pub fn has_effect(expr: &Expr) -> bool {
-    use simdb_models::sql::Effect::{CurrentValue, LastInsertId, LastValue, Setting};
+    use simdb_models::sql::Effect::{CurrentValue, LastInsertId, LastValue};
     expr.contains(|kind| match kind {
-        ExprKind::Effect(CurrentValue(_) | LastValue | Setting(_), _) => false,
+        ExprKind::Effect(CurrentValue(_) | LastValue, _) => false,
+        ExprKind::Effect(effect, _) if effect.reads_session() => false,
         ExprKind::Effect(LastInsertId, arguments) => !arguments.is_empty(),
         other => matches!(other, ExprKind::Effect(..)),
     })

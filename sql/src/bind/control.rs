@@ -1,4 +1,4 @@
-//! Transaction control, read straight from the tokens.
+//! Transaction control, table locks and notifications, read straight from the tokens.
 //!
 //! sqlparser rejects some spellings of these statements and drops words from others, and their
 //! grammar is small.
@@ -6,10 +6,10 @@
 use std::sync::Arc;
 
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::sql::{Control, Modes, TableLockMode};
+use simdb_models::sql::{Control, HeldTable, Modes, TableLockMode};
 use simdb_models::target::Level;
 
-use super::binder::{Binder, Bound, refuse};
+use super::binder::{Binder, Bound, refuse, reject};
 use crate::syntax::{Cursor, INNODB, POSTGRES};
 
 const TABLE_LOCK_MODES: [(&str, TableLockMode); 8] = [
@@ -22,6 +22,9 @@ const TABLE_LOCK_MODES: [(&str, TableLockMode); 8] = [
     ("EXCLUSIVE MODE", TableLockMode::Exclusive),
     ("ACCESS EXCLUSIVE MODE", TableLockMode::AccessExclusive),
 ];
+
+/// A notification's payload has fewer bytes. Source: PostgreSQL, `NOTIFY_PAYLOAD_MAX_LENGTH`.
+const PAYLOAD_LIMIT: usize = 8000;
 
 impl Binder<'_> {
     /// `None` if the statement is of another kind.
@@ -55,6 +58,11 @@ impl Binder<'_> {
             Control::Release(self.savepoint(cursor)?)
         } else if cursor.eat("LOCK") {
             self.lock_tables(cursor)?
+        } else if cursor.eat_any(&["UNLOCK TABLES", "UNLOCK TABLE"]).is_some() {
+            self.only_on(INNODB, "UNLOCK TABLES")?;
+            Control::UnlockTables
+        } else if self.server.is_postgres() && cursor.sees(&["LISTEN", "UNLISTEN", "NOTIFY"]) {
+            notification(cursor)?
         } else if cursor.eat("SET") {
             self.set(cursor)?
         } else if self.server.is_postgres() && cursor.eat("RESET") {
@@ -163,7 +171,7 @@ impl Binder<'_> {
 
     fn lock_tables(&self, cursor: &mut Cursor) -> Bound<Control> {
         if !self.server.is_postgres() {
-            return refuse(format!("LOCK TABLES on {}", self.server.product()));
+            return self.hold_tables(cursor);
         }
         cursor.eat("TABLE");
         let names = cursor.separated(",", |cursor| {
@@ -180,6 +188,43 @@ impl Binder<'_> {
         };
         Ok(Control::LockTables { tables, mode, nowait: cursor.eat("NOWAIT") })
     }
+
+    /// What follows LOCK on MySQL and MariaDB. To InnoDB, READ LOCAL is READ.
+    fn hold_tables(&self, cursor: &mut Cursor) -> Bound<Control> {
+        if cursor.eat_any(&["TABLES", "TABLE"]).is_none() {
+            return refuse("this kind of LOCK");
+        }
+        let mut held: Vec<HeldTable> = Vec::new();
+        while held.is_empty() || cursor.eat(",") {
+            let table = self.table_named(&cursor.dotted_idents()?)?;
+            let name = match cursor.eat("AS") || !cursor.sees(&["READ", "WRITE", "LOW_PRIORITY"]) {
+                true => cursor.ident()?.value,
+                false => self.schema.table(table).name.clone(),
+            };
+            let writes = cursor.choose(&[("READ LOCAL", false), ("READ", false), ("WRITE", true)]);
+            if cursor.sees(&["LOW_PRIORITY", "CONCURRENT", "WAIT", "NOWAIT"]) {
+                return refuse("this option of LOCK TABLES");
+            }
+            let writes = writes.ok_or_else(|| cursor.expected("READ or WRITE"))?;
+            if held.iter().any(|earlier| earlier.name == name) {
+                return reject("1066", format!("Not unique table/alias: '{name}'"));
+            }
+            held.push(HeldTable { table, name, writes });
+        }
+        Ok(Control::HoldTables(held))
+    }
+}
+
+/// LISTEN, UNLISTEN and NOTIFY take no snapshot, and no lock that a client could notice.
+fn notification(cursor: &mut Cursor) -> Bound<Control> {
+    let verb = cursor.eat_any(&["LISTEN", "UNLISTEN", "NOTIFY"]);
+    if !(verb == Some("UNLISTEN") && cursor.eat("*")) {
+        cursor.name()?;
+    }
+    if verb == Some("NOTIFY") && cursor.eat(",") && cursor.string()?.len() >= PAYLOAD_LIMIT {
+        return reject("22023", "payload string too long");
+    }
+    Ok(Control::Inert)
 }
 
 fn level(cursor: &mut Cursor) -> Result<Level, Diagnostic> {

@@ -25,7 +25,7 @@ impl Binder<'_> {
                 let seconds = self.expr(seconds)?;
                 return self.sleep(seconds, Type::BIGINT).map(Some);
             }
-            _ if !postgres => return Ok(None),
+            _ if !postgres => return self.session_function(name, arguments),
             ("pg_sleep", [seconds]) => {
                 let seconds = self.expr(seconds)?;
                 if !seconds.ty.is_number() && seconds.ty != Type::Unknown {

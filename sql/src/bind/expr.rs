@@ -73,6 +73,9 @@ impl Binder<'_> {
             E::Identifier(ident) => self.reference(std::slice::from_ref(ident)),
             E::CompoundIdentifier(parts) => self.reference(parts),
             E::Value(value) => self.literal(&value.value),
+            E::BinaryOp { left, op: ast::BinaryOperator::Assignment, right } => {
+                self.assign_user_variable(left, right)
+            }
             _ if self.is_run(expr) => self.run(expr),
             E::UnaryOp { op: UnaryOperator::Not, expr } => Ok(not(self.condition(expr)?)),
             E::BinaryOp { left, op, right } => self.binary(left, op, right),
@@ -177,7 +180,7 @@ impl Binder<'_> {
             }
             [first, ..] if is_at(first) => match first.value.strip_prefix("@@") {
                 Some(name) => self.setting(name),
-                None => refuse("user variables; a step's `-- into name` sets `:name`"),
+                None => self.user_variable(parts),
             },
             [column] => self.column(None, column),
             [.., table, column] => self.column(Some(table), column),

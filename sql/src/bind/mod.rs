@@ -38,10 +38,12 @@ mod predicate;
 mod query;
 mod routine;
 mod scope;
+mod session_function;
 mod settings;
 mod statement;
 mod timeouts;
 mod upsert;
+mod user_variable;
 
 pub use binder::{BindError, Context, NamedObjects};
 use binder::{Binder, Bound};

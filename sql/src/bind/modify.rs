@@ -1,5 +1,7 @@
 //! UPDATE and DELETE, and what all writes share: SET lists and RETURNING.
 
+use std::collections::BTreeMap;
+
 use simdb_models::id::{ColumnId, SourceId, TableId};
 use simdb_models::profile::Server;
 use simdb_models::schema::Column;
@@ -53,7 +55,7 @@ impl Binder<'_> {
             self.only_on(INNODB, "UPDATE … JOIN; write UPDATE … FROM")?;
         }
         let mut rows = self.written_tables(&table.relation, &table.joins)?;
-        let target = self.updated_table(&rows, assignments)?;
+        let targets = self.updated_tables(&rows, assignments)?;
         match from {
             None => {}
             Some(ast::UpdateTableFromKind::AfterSet(list)) => {
@@ -67,8 +69,12 @@ impl Binder<'_> {
         }
         let names = rows.names.clone();
         let rows = self.rows_to_change(rows, selection.as_ref(), order_by, limit.as_ref())?;
-        let set = self.within(names.clone(), |binder| binder.assignments(&target, assignments))?;
-        self.write(target, WriteAction::Update { rows, set }, names, returning.as_deref())
+        let mut parts = Vec::new();
+        for (target, own) in targets {
+            let set = self.within(names.clone(), |binder| binder.assignments(&target, own))?;
+            parts.push((target, WriteAction::Update { rows: rows.clone(), set }));
+        }
+        self.write_all(parts, names, returning.as_deref())
     }
 
     pub fn delete(&mut self, delete: &ast::Delete) -> Bound<Write> {
@@ -91,25 +97,28 @@ impl Binder<'_> {
             (output.is_some(), "OUTPUT"),
         ])?;
         let (ast::FromTable::WithFromKeyword(from) | ast::FromTable::WithoutKeyword(from)) = from;
-        let (rows, target) = match (tables.as_slice(), from.as_slice(), using) {
-            ([name], list, None) => {
+        let (rows, targets) = match (tables.as_slice(), from.as_slice(), using) {
+            (names @ [_, ..], list, None) => {
                 self.only_on(INNODB, "DELETE t FROM …; write DELETE FROM t USING …")?;
-                self.one_of_joined(name, list)?
+                self.some_of_joined(names.iter().collect(), list)?
             }
-            // Unlike PostgreSQL's, MySQL's USING lists the target again.
-            ([], [only], Some(list)) if !self.server.is_postgres() => match &only.relation {
-                ast::TableFactor::Table { name, alias: None, .. } if only.joins.is_empty() => {
-                    self.one_of_joined(name, list)?
-                }
-                other => return refuse(format!("`{other}` before USING")),
-            },
+            // Unlike PostgreSQL's, MySQL's USING lists the targets again.
+            ([], named, Some(list)) if !self.server.is_postgres() => {
+                let names = named.iter().map(|each| match &each.relation {
+                    ast::TableFactor::Table { name, alias: None, .. } if each.joins.is_empty() => {
+                        Ok(name)
+                    }
+                    other => refuse(format!("`{other}` before USING")),
+                });
+                self.some_of_joined(names.collect::<Bound<_>>()?, list)?
+            }
             ([], [only], _) if only.joins.is_empty() => {
                 self.check_lone_target(&only.relation)?;
                 let rows = self.written_tables(&only.relation, &[])?;
                 let target = self.target(&rows, 0)?;
-                (self.join_list(using.as_deref().unwrap_or_default(), rows)?, target)
+                (self.join_list(using.as_deref().unwrap_or_default(), rows)?, vec![target])
             }
-            _ => return refuse("a DELETE from several tables at once"),
+            _ => return refuse("this list of tables in a DELETE"),
         };
         if returning.is_some() {
             let single =
@@ -118,7 +127,25 @@ impl Binder<'_> {
         }
         let names = rows.names.clone();
         let rows = self.rows_to_change(rows, selection.as_ref(), order_by, limit.as_ref())?;
-        self.write(target, WriteAction::Delete { rows }, names, returning.as_deref())
+        let part = |target| (target, WriteAction::Delete { rows: rows.clone() });
+        self.write_all(targets.into_iter().map(part).collect(), names, returning.as_deref())
+    }
+
+    /// Completes a write to one table or to several.
+    fn write_all(
+        &mut self,
+        parts: Vec<(Target, WriteAction)>,
+        names: Namespace,
+        returning: Option<&[ast::SelectItem]>,
+    ) -> Bound<Write> {
+        let mut writes: Vec<Write> = Vec::new();
+        for (target, action) in parts {
+            let is_again = writes.iter().any(|earlier| earlier.table == target.table);
+            refuse_present(&[(is_again, "a write to one table under two names")])?;
+            writes.push(self.write(target, action, names.clone(), returning)?);
+        }
+        let first = writes.remove(0);
+        Ok(Write { others: writes, ..first })
     }
 
     /// What may follow the name in `DELETE FROM name` depends on the release.
@@ -151,15 +178,21 @@ impl Binder<'_> {
         Ok(rows)
     }
 
-    fn one_of_joined(
+    /// The targets come in the order of FROM.
+    fn some_of_joined(
         &mut self,
-        name: &ast::ObjectName,
+        names: Vec<&ast::ObjectName>,
         list: &[ast::TableWithJoins],
-    ) -> Bound<(FromClause, Target)> {
+    ) -> Bound<(FromClause, Vec<Target>)> {
         let rows = self.join_list(list, FromClause::default())?;
-        let position = self.item_position(&rows.names, self.last_part(name)?)?;
-        let target = self.target(&rows, position)?;
-        Ok((rows, target))
+        let mut targets = BTreeMap::new();
+        for name in names {
+            let position = self.item_position(&rows.names, self.last_part(name)?)?;
+            if let Some(again) = targets.insert(position, self.target(&rows, position)?) {
+                return reject("1066", format!("Not unique table/alias: '{}'", again.name));
+            }
+        }
+        Ok((rows, targets.into_values().collect()))
     }
 
     fn item_position(&mut self, names: &Namespace, ident: &ast::Ident) -> Bound<usize> {
@@ -182,31 +215,39 @@ impl Binder<'_> {
         }
     }
 
-    /// MySQL's UPDATE changes whichever of its tables the assigned columns belong to.
-    fn updated_table(
+    /// MySQL's UPDATE changes whichever of its tables the assigned columns belong to. They come in the
+    /// order of FROM, each with its own assignments.
+    fn updated_tables<'w>(
         &mut self,
         rows: &FromClause,
-        assignments: &[ast::Assignment],
-    ) -> Bound<Target> {
-        let mut owners = Vec::new();
-        for assignment in assignments.iter().filter(|_| rows.names.items.len() > 1) {
-            let ast::AssignmentTarget::ColumnName(name) = &assignment.target else { continue };
-            let parts: Vec<_> = name.0.iter().filter_map(ast::ObjectNamePart::as_ident).collect();
-            owners.push(match parts[..] {
-                [.., table, _] => self.item_position(&rows.names, table)?,
-                _ => {
-                    let ident = self.last_part(name)?;
-                    let column =
-                        self.within(rows.names.clone(), |binder| binder.column(None, ident))?;
-                    let owns =
-                        |item: &NamespaceItem| item.columns.iter().any(|own| own.expr == column);
-                    rows.names.items.iter().position(owns).unwrap_or_default()
-                }
-            });
+        assignments: &'w [ast::Assignment],
+    ) -> Bound<Vec<(Target, Vec<&'w ast::Assignment>)>> {
+        let mut by_owner = BTreeMap::<usize, Vec<_>>::new();
+        for assignment in assignments {
+            by_owner.entry(self.owner_of(rows, assignment)?).or_default().push(assignment);
         }
-        owners.dedup();
-        refuse_present(&[(owners.len() > 1, "an UPDATE that changes several tables at once")])?;
-        self.target(rows, owners.pop().unwrap_or_default())
+        by_owner.into_iter().map(|(owner, own)| Ok((self.target(rows, owner)?, own))).collect()
+    }
+
+    /// The position of the item whose column is assigned.
+    fn owner_of(&mut self, rows: &FromClause, assignment: &ast::Assignment) -> Bound<usize> {
+        let name = match &assignment.target {
+            ast::AssignmentTarget::ColumnName(name) if rows.names.items.len() > 1 => name,
+            _ => return Ok(0),
+        };
+        let parts: Vec<_> = name.0.iter().filter_map(ast::ObjectNamePart::as_ident).collect();
+        if let [.., table, _] = parts[..] {
+            return self.item_position(&rows.names, table);
+        }
+        // A routine's variable hides a column only where it is read.
+        let name = self.text.name(self.last_part(name)?);
+        let owns =
+            |item: &&NamespaceItem| item.columns.iter().any(|own| self.text.same(&own.name, &name));
+        let mut owners = (0..).zip(&rows.names.items).filter(|(_, item)| owns(item));
+        match (owners.next(), owners.next()) {
+            (_, Some(_)) => reject("1052", format!("Column '{name}' in field list is ambiguous")),
+            (first, None) => Ok(first.map_or(0, |(position, _)| position)),
+        }
     }
 
     fn rows_to_change(
@@ -230,10 +271,10 @@ impl Binder<'_> {
         Ok(select)
     }
 
-    pub fn assignments(
+    pub fn assignments<'w>(
         &mut self,
         target: &Target,
-        written: &[ast::Assignment],
+        written: impl IntoIterator<Item = &'w ast::Assignment>,
     ) -> Bound<Vec<Assignment>> {
         let mut set: Vec<Assignment> = Vec::new();
         for ast::Assignment { target: columns, value } in written {
@@ -371,6 +412,7 @@ impl Binder<'_> {
             versions: None,
             ignore: self.extra.ignore,
             returning,
+            others: Vec::new(),
         };
         // MySQL, but not MariaDB, forbids a write to read its own table in a subquery. It allows that
         // in a subquery in FROM and, in an INSERT, in the SELECT or under an alias.

@@ -37,6 +37,7 @@ fn infix_rank(op: &BinaryOperator, server: Server) -> Rank {
     use BinaryOperator::*;
     match op {
         And | Or | Xor | Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship => Rank::Comparison,
+        Assignment => Rank::Comparison,
         Multiply | Divide | Modulo | MyIntegerDivide => Rank::Product,
         Plus | Minus => Rank::Sum,
         PGBitwiseShiftLeft | PGBitwiseShiftRight if !server.is_postgres() => Rank::Shift,

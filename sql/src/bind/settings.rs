@@ -76,8 +76,7 @@ const SETTINGS: &[(&str, &[Server], Meaning)] = &[
     ("max_statement_time", MARIADB, Meaning::Timeout(Timeout::Statement, Unit::Fractions)),
     ("wait_timeout", INNODB, ends_session(Unit::Seconds)),
     ("idle_transaction_timeout", MARIADB, ends_session(Unit::Seconds)),
-    // It limits waits for metadata locks, which only DDL causes.
-    ("lock_wait_timeout", INNODB, ANY),
+    ("lock_wait_timeout", INNODB, Meaning::Timeout(Timeout::MetadataLock, Unit::Seconds)),
     ("sql_mode", INNODB, Meaning::Variable),
     ("auto_increment_increment", INNODB, Meaning::Variable),
     ("auto_increment_offset", INNODB, Meaning::Variable),

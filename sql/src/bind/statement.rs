@@ -9,6 +9,7 @@ use sqlparser::tokenizer::Token;
 
 use super::binder::{BindError, Binder, Bound, Context, has_effect, refuse};
 use super::query::resolve_outputs;
+use super::user_variable;
 use crate::syntax::{Cursor, ExtraClauses, Grammar, POSTGRES, Text, tokenize_to_run};
 
 const DATA_VERBS: [&str; 9] =
@@ -68,13 +69,13 @@ pub fn bind_tokens(mut cursor: Cursor, context: Context) -> Bound<Statement> {
         let two = Diagnostic::at(&cursor.text.span(end.span), "a step holds one statement");
         return Err(two.with_help("start a new line with the client's name for the next").into());
     }
+    if let Some(evaluation) = user_variable::evaluation(cursor, context)? {
+        return Ok(evaluation);
+    }
     if let Some(control) =
         Binder::new(cursor.text, context, &ExtraClauses::default()).control(cursor)?
     {
         return Ok(Statement::Control(control));
-    }
-    if !cursor.server().is_postgres() && cursor.eat("DO") {
-        return evaluation(context, cursor);
     }
     if cursor.sees(&["MERGE"]) {
         Binder::new(cursor.text, context, &ExtraClauses::default()).since_postgres(15, "MERGE")?;
@@ -91,18 +92,6 @@ pub fn bind_tokens(mut cursor: Cursor, context: Context) -> Bound<Statement> {
         body = binder.operation(&tree)?;
     }
     Ok(binder.finish(body))
-}
-
-/// MySQL's `DO SLEEP(1)`, as a query with no outputs and no rows.
-fn evaluation(context: Context, cursor: Cursor) -> Bound<Statement> {
-    if !cursor.sees(&["SLEEP ("]) {
-        return refuse("DO with anything but SLEEP");
-    }
-    let (tree, extra) = cursor.parse_expr()?;
-    let mut binder = Binder::new(cursor.text, context, &extra);
-    let mut select = binder.new_select()?;
-    select.filter.push(binder.condition(&tree)?);
-    Ok(binder.finish(Operation::Query(Box::new(select))))
 }
 
 fn check_verb(mut cursor: Cursor) -> Bound<()> {

@@ -53,8 +53,10 @@ pub fn milliseconds(value: &str) -> Option<u32> {
 pub fn set(timeout: Timeout, given: Option<Duration>, local: bool, server: Server) -> Control {
     let limit = match (timeout, server) {
         // On MariaDB 0 means not to wait at all. MySQL raises it to its least value.
-        (Timeout::Lock, Server::Mariadb) => given.filter(|limit| *limit < ENDLESS_LOCK_WAIT),
-        (Timeout::Lock, Server::Mysql) => given
+        (Timeout::Lock | Timeout::MetadataLock, Server::Mariadb) => {
+            given.filter(|limit| *limit < ENDLESS_LOCK_WAIT)
+        }
+        (Timeout::Lock | Timeout::MetadataLock, Server::Mysql) => given
             .map(|limit| limit.max(Duration::from_secs(1)))
             .filter(|limit| *limit < ENDLESS_LOCK_WAIT),
         _ => given.filter(|limit| !limit.is_zero()),

@@ -13,6 +13,7 @@ mod routines;
 mod settings;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use simdb_models::boundaries::Boundaries;
@@ -39,8 +40,13 @@ use crate::routine::Library;
 /// The diagnostic's [kind](simdb_models::diagnostic::DiagnosticKind) tells SQL that is wrong from
 /// SQL that a server would run and simdb does not model.
 pub fn bind(script: &Script, profile: Profile) -> Result<Program, Diagnostic> {
-    let setup = Setup::read(script, settings::with_header(profile, script)?)?;
-    let (whole, named) = setup.bind(setup.catalog.schema.clone())?;
+    let mut setup = Setup::read(script, settings::with_header(profile, script)?)?;
+    let (mut whole, mut named) = setup.bind(setup.catalog.schema.clone())?;
+    // A user variable may be read before the statement that gives it a type is bound.
+    if !named.user_variables.is_empty() {
+        setup.user_variables = named.user_variables;
+        (whole, named) = setup.bind(setup.catalog.schema.clone())?;
+    }
     let reach = reach::Reach::of(&whole, named);
     reach.check(&setup.catalog)?;
     let mut program = match reach.prune(&whole.schema) {
@@ -66,6 +72,8 @@ struct Setup<'a> {
     data: Vec<(&'a Sql, Settings)>,
     /// Where the setup sets NO_AUTO_VALUE_ON_ZERO and does not put it back.
     zero_left_in_force: Option<Span>,
+    /// The types that an earlier pass found for them.
+    user_variables: BTreeMap<String, Type>,
 }
 
 impl<'a> Setup<'a> {
@@ -77,7 +85,13 @@ impl<'a> Setup<'a> {
             }
         }
         let zero_left_in_force = definitions.finish()?;
-        Ok(Setup { script, catalog: definitions.catalog(), data, zero_left_in_force })
+        Ok(Setup {
+            script,
+            catalog: definitions.catalog(),
+            data,
+            zero_left_in_force,
+            user_variables: BTreeMap::new(),
+        })
     }
 
     /// Binds everything but the DDL against `schema`, which is the catalog's or a part of it.
@@ -91,7 +105,10 @@ impl<'a> Setup<'a> {
             setup: self,
             schema: &schema,
             bound: Vec::new(),
-            named: RefCell::default(),
+            named: RefCell::new(NamedObjects {
+                user_variables: self.user_variables.clone(),
+                ..NamedObjects::default()
+            }),
             session: Cell::new(fresh),
         };
         let setup = self.data.iter().map(|&(sql, settings)| {

@@ -39,7 +39,7 @@ struct Change {
 
 impl Reach {
     pub fn of(program: &Program, named: NamedObjects) -> Reach {
-        let NamedObjects { tables, sequences } = named;
+        let NamedObjects { tables, sequences, .. } = named;
         let mut reach = Reach { tables, sequences, changes: Vec::new() };
         let statements = program.statements.iter().filter_map(|bound| bound.statement.as_data());
         let mut pending: Vec<Change> =

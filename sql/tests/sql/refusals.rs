@@ -86,9 +86,7 @@ fn what_is_not_modelled_is_named() {
         (Postgres, "SELECT nextval('entries_id_seq') BETWEEN 1 AND 2", "side effects"),
         (Mysql, "CALL transfer(1, 2)", "stored procedures"),
         (Mysql, "SELECT /*+ NO_INDEX(accounts) */ * FROM accounts", "optimizer hints"),
-        (Mysql, "SELECT @total", "user variables"),
         (Mysql, "SET GLOBAL autocommit = 0", "SET GLOBAL"),
-        (Mysql, "UPDATE accounts a, entries e SET a.balance = 0, e.amount = 0", "several tables"),
         (Mysql, "SELECT /*+ MAX_EXECUTION_TIME(5) */ id FROM accounts", "MAX_EXECUTION_TIME"),
         (Mariadb, "SET sql_mode = 'ANSI_QUOTES'", "ANSI_QUOTES"),
     ] {

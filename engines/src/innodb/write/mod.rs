@@ -41,6 +41,9 @@ struct WriteProgress<'a> {
 
 impl<'a> Execution<'a, '_> {
     pub fn run_write(&mut self, write: &'a Write) -> ExecResult<Answer> {
+        if !write.others.is_empty() {
+            return Err(Failure::unmodelled("a write to several tables at once").into());
+        }
         let table = self.model.schema().table(write.table);
         let mut progress =
             WriteProgress { write, table, row_number: 0, affected: 0, returned: Vec::new() };
