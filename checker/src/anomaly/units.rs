@@ -108,9 +108,18 @@ fn calls_procedure(program: &Program, origin: Origin) -> bool {
 impl SessionUse {
     pub fn of(program: &Program, id: StatementId) -> SessionUse {
         let reads = |effect| {
-            matches!(effect, Effect::CurrentValue(_) | Effect::LastValue | Effect::LastInsertId)
+            matches!(
+                effect,
+                Effect::CurrentValue(_)
+                    | Effect::LastValue
+                    | Effect::LastInsertId
+                    | Effect::RowCount
+                    | Effect::UserVariable(_)
+            )
         };
-        let sets = |effect| matches!(effect, Effect::NextValue(_) | Effect::SetValue(_));
+        let sets = |effect| {
+            matches!(effect, Effect::NextValue(_) | Effect::SetValue(_) | Effect::SetUserVariable)
+        };
         let writes = program
             .reachable(id)
             .filter_map(Statement::as_data)

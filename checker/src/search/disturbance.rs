@@ -5,9 +5,10 @@
 
 use simdb_engines::{Granularity, MoveKind, Pace};
 use simdb_models::condition::{Need, Pins};
-use simdb_models::sql::{Control, Statement};
+use simdb_models::sql::{Control, Effect, NamedLockCall, Statement};
 
 use crate::schedule::{Action, ActionKind, Actions, Simulation, World};
+use crate::statements::has_effect;
 
 /// The kinds of disturbance that a search tries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,10 +25,16 @@ impl Disturbances {
     /// Those that are not pinned, and that this scenario could notice.
     pub fn of(simulation: &Simulation, pins: &Pins) -> Disturbances {
         let program = simulation.program();
-        let sets_timeout = program
-            .statements
-            .iter()
-            .any(|bound| matches!(bound.statement, Statement::Control(Control::SetTimeout { .. })));
+        let sets_limit = |statement: &Statement| match statement {
+            Statement::SchemaChange(change) => change.wait.is_some(),
+            other => matches!(other, Statement::Control(Control::SetTimeout { .. })),
+        };
+        let sets_timeout = program.steps.iter().any(|step| {
+            program.reachable(step.statement).any(sets_limit)
+                || has_effect(program, step.statement, |effect| {
+                    effect == Effect::NamedLock(NamedLockCall::Get)
+                })
+        });
         Disturbances {
             purge: pins.purge != Some(false) && simulation.engine().may_purge(),
             timeouts: pins.timeouts != Some(false) && sets_timeout,

@@ -41,6 +41,8 @@ pub struct Flow {
     variables: Vec<Vec<Taint>>,
     /// By `StepId`, and then by the position in its result.
     results: Vec<Vec<Taint>>,
+    /// What any of MySQL's `@name`s may hold.
+    user_variables: Taint,
     /// By the catalog's position, the step that runs the routine, and the routine.
     activations: BTreeMap<(usize, Option<StepId>, RoutineId), Activation>,
     /// The values whose order or distance is looked at.
@@ -179,7 +181,10 @@ impl Walk<'_> {
         for operation in data.operations() {
             result = match operation {
                 Operation::Query(select) => self.query(select),
-                Operation::Write(write) => self.write(write),
+                Operation::Write(write) => {
+                    write.others.iter().for_each(|other| _ = self.write(other));
+                    self.write(write)
+                }
             };
             self.ctes.push(result.clone());
         }
@@ -491,6 +496,12 @@ impl Walk<'_> {
                 self.value(operand);
                 Taint::default()
             }
+            ExprKind::Effect(Effect::SetUserVariable, arguments) => {
+                let taint = self.any_of(arguments);
+                self.flow.user_variables.add(&taint);
+                taint
+            }
+            ExprKind::Effect(Effect::UserVariable(_), _) => self.flow.user_variables.clone(),
             // An advisory lock's key meets those of other clients.
             ExprKind::Effect(_, arguments) => {
                 arguments.iter().for_each(|argument| self.equate(argument));
