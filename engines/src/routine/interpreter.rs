@@ -82,7 +82,7 @@ impl<'a, 'h> Activation<'a, 'h> {
         };
         let is_called = !(routine.is_strict && arguments.iter().any(Value::is_null));
         if is_called {
-            this.host.effort().enter()?;
+            this.host.effort().enter(id)?;
             this.report(Reports::Found, 0);
             let ended = this.sequence(&routine.body);
             this.host.effort().leave();
@@ -425,6 +425,10 @@ impl<'a, 'h> Activation<'a, 'h> {
         arguments: StatementId,
         outputs: &[(VariableId, Target)],
     ) -> ExecResult<()> {
+        // `max_sp_recursion_depth` is 0 unless somebody raises it.
+        if !self.server().is_postgres() && self.host.effort().running.contains(&routine) {
+            return Err(SqlError::new("1456", "Recursive limit 0 was exceeded").into());
+        }
         let callee = self.program.routine(routine);
         let mut parameters = Variables::new(self.server(), callee, &[]);
         let (rows, types) = (self.rows(arguments)?, self.column_types(arguments));

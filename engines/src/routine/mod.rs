@@ -22,7 +22,7 @@ use self::interpreter::Activation;
 use crate::exec::ExecResult;
 
 /// Routines and triggers inside one another.
-const MAX_DEPTH: u16 = 24;
+const MAX_DEPTH: u32 = 24;
 /// Rounds of loops, and statements of routines, for one statement of a client.
 const MAX_WORK: u32 = 20_000;
 
@@ -74,7 +74,8 @@ pub(crate) struct Inner {
 /// How much the routines of one client's statement have done so far.
 #[derive(Debug, Default)]
 pub(crate) struct Effort {
-    depth: u16,
+    /// Those that have been called and have not returned, the innermost last.
+    running: Vec<RoutineId>,
     rounds: u32,
     statements: u32,
     has_handled_contention: bool,
@@ -170,17 +171,17 @@ impl Effort {
         self.has_handled_contention
     }
 
-    fn enter(&mut self) -> Result<(), Failure> {
-        self.depth += 1;
+    fn enter(&mut self, routine: RoutineId) -> Result<(), Failure> {
+        self.running.push(routine);
         within_limit(
-            self.depth.into(),
-            MAX_DEPTH.into(),
+            self.running.len() as u32,
+            MAX_DEPTH,
             "routines and triggers inside one another",
         )
     }
 
     fn leave(&mut self) {
-        self.depth -= 1;
+        self.running.pop();
     }
 
     fn count_round(&mut self) -> Result<(), Failure> {

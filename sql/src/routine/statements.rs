@@ -152,7 +152,7 @@ impl Lowering<'_> {
         }
         let (variable, name) = self.hidden_variable(ty.clone());
         let value = Cursor { tokens: &name, ..written };
-        let statement = self.bind("SET ? = ?", &[written, value], WrittenAs::Assignment)?;
+        let statement = self.bind("SET ? = ?", &[written, value], WrittenAs::Expression)?;
         let set = Instruction::Run {
             statement,
             destination: Destination::Nowhere,
