@@ -104,8 +104,9 @@ pub struct Insides(HashMap<Origin, String>);
 impl Insides {
     pub fn note(&mut self, program: &Program, events: &[Event]) {
         for Event { origin, kind } in events {
-            let EventKind::Inside { statement, .. } = kind else { continue };
-            let Some(bound) = program.statements.get(statement.index()) else { continue };
+            let EventKind::Inside { statement, catalog } = kind else { continue };
+            let program = program.in_catalog(*catalog);
+            let bound = &program.statements[statement.index()];
             let Some(within) = bound.within else { continue };
             let mut sql = bound.span.text().split_whitespace().collect::<Vec<_>>().join(" ");
             if let Some((end, _)) = sql.char_indices().nth(QUOTED) {

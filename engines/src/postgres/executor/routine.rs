@@ -105,7 +105,7 @@ impl<'a> Host<'a> for Backend<'a> {
         let (server, caller, statement) = (self.server, self.origin, inner.statement);
         self.origin = Origin { part: inner.part, ..caller };
         let announced = self.once(|b| {
-            b.emit(|_| EventKind::Inside { statement });
+            b.emit(|_| EventKind::Inside { statement, catalog: Default::default() });
             Ok(())
         });
         let answer = announced.and_then(|()| match server.program.statement(statement) {
