@@ -21,6 +21,8 @@ pub enum Effect {
     UserVariable(VariableKind),
     /// `@name := value`. It takes the name and the value, and gives the value.
     SetUserVariable,
+    /// MySQL's DO. It has its arguments computed, and is true.
+    Discard,
     /// MySQL's `GET_LOCK` and its relatives.
     NamedLock(NamedLockCall),
     /// A uuid that no other call gives.
@@ -52,6 +54,12 @@ pub enum Effect {
     HasXmax,
     /// `pg_backend_pid()`.
     BackendPid,
+    /// `uuidv7`. It takes the time.
+    TimeOrderedUuid,
+    /// `current_setting` of an application's own setting. It takes the name, and whether that may be missing.
+    CustomSetting,
+    /// `set_config` of one. It takes the name, the value, and whether that lasts only for the transaction.
+    SetCustomSetting,
     /// Reads a setting, as `current_setting` and `@@name` do.
     Setting(Setting),
     /// Calls a function that the setup defines. One that returns a set gives an array.
