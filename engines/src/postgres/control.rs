@@ -10,8 +10,8 @@ use simdb_models::value::{Row, Value};
 use super::errors;
 use super::locks::Scope;
 use super::session::{Characteristics, Session};
+use super::settings::Parameter;
 use super::state::State;
-use super::timeouts::TimeoutSetting;
 
 impl State {
     /// A COMMIT comes here only when there is nothing that it could commit.
@@ -53,31 +53,49 @@ impl State {
                 let row = Row::from([Value::Text(value.clone())]);
                 return Ok(Answer { rows: Some([row].into()), affected: None });
             }
-            // Nothing reads it yet.
-            Control::SetCustom { .. } => {}
-            Control::ResetAll { .. } => {
-                return Err(Failure::unmodelled("RESET ALL and DISCARD ALL"));
+            Control::SetCustom { name, value, local } => {
+                let (name, value) = (name.clone(), value.clone());
+                self.set(client, Parameter::Custom { name, value }, *local);
             }
+            Control::ResetAll { discards: true } if in_block => {
+                return Err(errors::inside_transaction("DISCARD ALL").into());
+            }
+            Control::ResetAll { discards } => self.reset_session(client, *discards),
             Control::SetAutocommit(_)
             | Control::SetSnapshotIsolation(_)
             | Control::HoldTables(_)
             | Control::UnlockTables => {
                 return Err(Failure::unmodelled("this setting on PostgreSQL"));
             }
-            &Control::SetTimeout { timeout, limit, local } if in_block || !local => {
-                let session = self.sessions.edit(client);
-                let sub = session.transaction.as_ref().map(|txn| txn.innermost().sub);
-                let scope = sub.map_or(Scope::Session, |sub| Scope::Transaction { sub });
-                session.timeouts.set(TimeoutSetting { timeout, limit, local, scope });
+            &Control::SetTimeout { timeout, limit, local } => {
+                self.set(client, Parameter::Timeout(timeout, limit), local)
             }
             // Outside a block the server only warns.
-            Control::SetTransaction(_)
-            | Control::SetConstraints { .. }
-            | Control::SetTimeout { .. } => {}
+            Control::SetTransaction(_) | Control::SetConstraints { .. } => {}
             // The model has no clock: a deadlock check is a move, and its driver says when.
             Control::SetDeadlockTimeout { .. } | Control::LockTables { .. } | Control::Inert => {}
         }
         Ok(Answer::default())
+    }
+
+    /// SET LOCAL does nothing outside a transaction.
+    pub(super) fn set(&mut self, client: ClientId, parameter: Parameter, local: bool) {
+        let session = self.sessions.edit(client);
+        if session.transaction.is_some() || !local {
+            session.settings.set(parameter, local, session.scope());
+        }
+    }
+
+    /// RESET ALL, or DISCARD ALL. Source: `DiscardAll`.
+    fn reset_session(&mut self, client: ClientId, discards: bool) {
+        let session = self.sessions.edit(client);
+        session.settings.reset_all(session.scope());
+        session.defaults = Session::new(session.first_level).defaults;
+        if discards {
+            session.drawn.clear();
+            self.locks.edit().release_all(client, |scope| scope == Scope::Session);
+            self.wake();
+        }
     }
 
     /// Source: `check_transaction_isolation` and its neighbours.
@@ -127,6 +145,12 @@ impl Characteristics {
 }
 
 impl Session {
+    /// What must roll back to undo a SET that it makes now.
+    fn scope(&self) -> Scope {
+        let sub = self.transaction.as_ref().map(|txn| txn.innermost().sub);
+        sub.map_or(Scope::Session, |sub| Scope::Transaction { sub })
+    }
+
     pub fn show(&self, setting: Setting) -> Result<Value, Failure> {
         let level = match setting {
             Setting::Isolation => self.characteristics().level,

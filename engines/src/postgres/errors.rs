@@ -131,3 +131,89 @@ pub fn outside_sequence(sequence: &str, value: i64, (min, max): (i64, i64)) -> S
 pub fn nothing_drawn(what: &str) -> SqlError {
     SqlError::new("55000", format!("{what} is not yet defined in this session"))
 }
+
+pub fn bad_restart(value: i64, relation: &str, limit: i64) -> SqlError {
+    SqlError::new("22023", format!("RESTART value ({value}) cannot be {relation} ({limit})"))
+}
+
+pub fn unknown_setting(name: &str) -> SqlError {
+    SqlError::new("42704", format!("unrecognized configuration parameter \"{name}\""))
+}
+
+pub fn inside_transaction(command: &str) -> SqlError {
+    SqlError::new("25001", format!("{command} cannot run inside a transaction block"))
+}
+
+pub fn inside_function(command: &str) -> SqlError {
+    SqlError::new("25001", format!("{command} cannot be executed from a function"))
+}
+
+pub fn domain_violation(domain: &str, check: &str) -> SqlError {
+    SqlError::new(
+        "23514",
+        format!("value for domain {domain} violates check constraint \"{check}\""),
+    )
+}
+
+pub fn excluded(index: &str) -> SqlError {
+    SqlError::new(
+        "23P01",
+        format!("conflicting key value violates exclusion constraint \"{index}\""),
+    )
+}
+
+pub fn no_partition(table: &str) -> SqlError {
+    SqlError::new("23514", format!("no partition of relation \"{table}\" found for row"))
+}
+
+pub fn outside_partition(table: &str) -> SqlError {
+    SqlError::new(
+        "23514",
+        format!("new row for relation \"{table}\" violates partition constraint"),
+    )
+}
+
+pub fn moved_meanwhile() -> SqlError {
+    let message =
+        "tuple to be locked was already moved to another partition due to concurrent update";
+    SqlError::new("40001", message)
+}
+
+pub fn not_supported(message: &'static str) -> SqlError {
+    SqlError::new("0A000", message)
+}
+
+pub fn pending_triggers(command: &str, table: &str) -> SqlError {
+    SqlError::new(
+        "55006",
+        format!("cannot {command} \"{table}\" because it has pending trigger events"),
+    )
+}
+
+pub fn not_populated(view: &str) -> SqlError {
+    SqlError::new("55000", format!("materialized view \"{view}\" has not been populated"))
+}
+
+pub fn contains_nulls(table: &str, column: &str) -> SqlError {
+    SqlError::new(
+        "23502",
+        format!("column \"{column}\" of relation \"{table}\" contains null values"),
+    )
+}
+
+pub fn violated_by_some_row(table: &str, constraint: &str) -> SqlError {
+    SqlError::new("23514", format!("{constraint} of relation \"{table}\" is violated by some row"))
+}
+
+pub fn default_partition_violated(table: &str) -> SqlError {
+    let what = format!("updated partition constraint for default partition \"{table}\"");
+    SqlError::new("23514", format!("{what} would be violated by some row"))
+}
+
+pub fn not_unique(index: &str) -> SqlError {
+    SqlError::new("23505", format!("could not create unique index \"{index}\""))
+}
+
+pub fn not_exclusive(index: &str) -> SqlError {
+    SqlError::new("23P01", format!("could not create exclusion constraint \"{index}\""))
+}

@@ -6,7 +6,7 @@ use simdb_models::inspection::{Inspection, LockState, RowVersions, VersionState}
 use simdb_models::sort;
 use simdb_models::sql::LockStrength;
 
-use super::Postgres;
+use super::catalog::Catalog;
 use super::executor::Key;
 use super::locks::{AdvisoryKey, LockRequest, Mode, Tag, WaitGraph, queued_strength};
 use super::session::Wait;
@@ -32,8 +32,8 @@ pub fn held_row_lock(state: &State, table: TableId, tid: Tid, holder: Xid) -> Lo
 }
 
 /// An uncommitted unique key is no lock to the server, but others wait for it as for one.
-pub fn key_lock(server: &Postgres, key: Key<'_>) -> Lock {
-    let index = server.program.schema.table(key.table).index_at(key.index).name.clone();
+pub fn key_lock(catalog: &Catalog, key: Key<'_>) -> Lock {
+    let index = catalog.program.schema.table(key.table).index_at(key.index).name.clone();
     let object = LockObject::Record { table: key.table, index, key: Some(key.values.clone()) };
     Lock { mode: LockMode::UniqueKey, object }
 }
@@ -41,6 +41,7 @@ pub fn key_lock(server: &Postgres, key: Key<'_>) -> Lock {
 pub fn managed_lock(state: &State, tag: Tag, mode: Mode) -> Lock {
     let object = match tag {
         Tag::Table(table) => LockObject::Table(table),
+        Tag::Sequence(sequence) => LockObject::Sequence(sequence),
         Tag::Tuple(table, tid) => return row_lock(state, table, tid, queued_strength(mode)),
         Tag::Advisory(AdvisoryKey(key, None)) => LockObject::Advisory { key: key.to_string() },
         Tag::Advisory(AdvisoryKey(first, Some(second))) => {
@@ -68,13 +69,13 @@ pub fn lock_blockers(state: &State, tag: Tag, request: LockRequest) -> Vec<Block
     holders.chain(ahead).filter(|(other, _)| other.blocks(&request)).map(blocker).collect()
 }
 
-pub fn siread_lock(server: &Postgres, state: &State, Siread { table, target, .. }: Siread) -> Lock {
-    Lock { mode: LockMode::Siread, object: siread_object(server, state, table, target) }
+pub fn siread_lock(catalog: &Catalog, state: &State, Siread { table, target, .. }: Siread) -> Lock {
+    Lock { mode: LockMode::Siread, object: siread_object(catalog, state, table, target) }
 }
 
 /// What a SIREAD lock on this target covers.
 pub fn siread_object(
-    server: &Postgres,
+    catalog: &Catalog,
     state: &State,
     table: TableId,
     target: SireadTarget,
@@ -87,24 +88,24 @@ pub fn siread_object(
         SireadTarget::Table => LockObject::Table(table),
         SireadTarget::IndexPage(index) => LockObject::Page {
             table,
-            index: Some(server.program.schema.table(table).index_at(index).name.clone()),
+            index: Some(catalog.program.schema.table(table).index_at(index).name.clone()),
         },
     }
 }
 
-pub fn inspect(server: &Postgres, state: &State) -> Inspection {
+pub fn inspect(catalog: &Catalog, state: &State) -> Inspection {
     let mut inspection = Inspection::default();
-    for table in server.program.schema.table_ids() {
+    for table in catalog.program.schema.table_ids() {
         let mut chains: Vec<_> =
             state.heap(table).chains().filter(|(_, chain)| !chain.versions().is_empty()).collect();
         sort::by_key(&mut chains, |(row, _)| {
-            (row.origin.client != server.program.script.admin(), *row)
+            (row.origin.client != catalog.program.script.admin(), *row)
         });
         for (row, chain) in chains {
             inspection.rows.push(RowVersions {
                 table,
                 row,
-                versions: versions(server, state, (table, row), chain),
+                versions: versions(catalog, state, (table, row), chain),
             });
             inspection.locks.extend(row_locks(state, table, row, chain));
         }
@@ -127,7 +128,7 @@ pub fn inspect(server: &Postgres, state: &State) -> Inspection {
         let client = lock.holder.client();
         inspection.locks.push(LockState {
             client,
-            lock: siread_lock(server, state, lock),
+            lock: siread_lock(catalog, state, lock),
             granted: true,
         });
     }
@@ -165,12 +166,12 @@ fn row_locks(state: &State, table: TableId, row: RowId, chain: &Chain) -> Vec<Lo
 }
 
 fn versions(
-    server: &Postgres,
+    catalog: &Catalog,
     state: &State,
     (table, row): (TableId, RowId),
     chain: &Chain,
 ) -> Vec<VersionState> {
-    let clients = || server.program.script.client_ids();
+    let clients = || catalog.program.script.client_ids();
     let history = state.history.row(table, row);
     let describe = |version: &Version| {
         let recorded = || Some(history?.version(version.in_history)?.txn);

@@ -172,7 +172,11 @@ fn check_index_entries(
     version: &Version,
 ) {
     let is_open = version.xmin.is_some_and(|by| state.transactions.is_running(by.xid));
-    if is_open || state.heap(table).is_from_setup(version.placement.root_position) {
+    // A new index has no entry for a version whose HOT chain has changed its key since.
+    if is_open
+        || server.catalogs.len() > 1
+        || state.heap(table).is_from_setup(version.placement.root_position)
+    {
         return;
     }
     let root = Some(Tid { row, number: version.root });

@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use simdb_models::history::RowTest;
-use simdb_models::id::{ColumnId, IndexId};
+use simdb_models::id::{ColumnId, IndexId, VariableId};
 use simdb_models::schema::{Index, Table};
-use simdb_models::sql::LockStrength;
+use simdb_models::sql::{Expr, ExprKind, LockStrength};
 use simdb_models::value::Row;
 
 use crate::plan::key_test;
@@ -29,7 +29,7 @@ fn differ(columns: &BTreeSet<ColumnId>, old: &Row, new: &Row) -> bool {
 impl Layout {
     pub fn new(table: &Table) -> Layout {
         let (mut indexed, mut keys) = (BTreeSet::new(), BTreeSet::new());
-        for index in &table.indexes {
+        for (_, index) in table.numbered_indexes() {
             indexed.extend(&index.include);
             for expr in index.keys.iter().map(|key| &key.expr).chain(&index.predicate) {
                 expr.walk(&mut |inner| indexed.extend(inner.as_column()));
@@ -41,6 +41,9 @@ impl Layout {
             );
         }
         let test = |index: &Index| {
+            if !index.exclusion.is_empty() {
+                return exclusion_test(index);
+            }
             key_test(index.keys.iter().map(|key| key.expr.clone()), index.predicate.as_ref())
         };
         Layout { indexed, keys, key_tests: table.indexes.iter().map(test).collect() }
@@ -67,6 +70,22 @@ impl Layout {
     pub fn strength_for(&self, updated: &[ColumnId]) -> LockStrength {
         strength(updated.iter().any(|column| self.keys.contains(column)))
     }
+}
+
+/// The rows that conflict with one whose elements are the test's variables.
+fn exclusion_test(index: &Index) -> Arc<RowTest> {
+    fn fill_in(expr: &mut Expr, sides: &[ExprKind; 2]) {
+        match expr.as_column() {
+            Some(side) => expr.kind = sides[side.index()].clone(),
+            None => expr.operands_mut().into_iter().for_each(|operand| fill_in(operand, sides)),
+        }
+    }
+    let conflicts = index.exclusion.iter().zip(0..).map(|(element, at)| {
+        let mut condition = element.conflicts.clone();
+        fill_in(&mut condition, &[ExprKind::Variable(VariableId(at)), element.expr.kind.clone()]);
+        condition
+    });
+    Arc::new(RowTest::new(conflicts.chain(index.predicate.clone()).collect(), Vec::new()))
 }
 
 fn strength(changes_key: bool) -> LockStrength {

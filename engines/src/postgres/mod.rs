@@ -4,11 +4,12 @@
 //! - `storage`: row versions, indexes and snapshots. Start with `storage/chain.rs`.
 //! - `locks`: the lock manager and the deadlock detector.
 //! - `ssi`: what SERIALIZABLE adds to snapshots.
-//! - `state`, `session`, `transaction`, `control`, `timeouts`: the server as a value, and how
-//!   transactions end.
-//! - `planner`, `prepared`, `key_queries`, `layout`: what is decided before anything runs.
+//! - `state`, `session`, `transaction`, `control`, `settings`, `alteration`: the server as a value,
+//!   and how transactions end.
+//! - `catalog`, `planner`, `prepared`, `key_queries`, `layout`: what is decided before anything runs.
 //! - `plannings`: the other plans that a server may choose, once its tables have aged or grown.
-//! - `executor`: one statement, with its scans, row locks, writes and constraints.
+//! - `executor`: one statement, with its scans, row locks, writes, constraints and triggers. DDL is in
+//!   `executor/ddl`.
 //! - `moves`, `yield_points`: what can happen next.
 //!
 //! `flavor` holds what differs between releases, and `invariants` what is true of every state.
@@ -16,6 +17,8 @@
 //!
 //! `docs/postgres.md` says what is modelled and what is not.
 
+mod alteration;
+mod catalog;
 mod control;
 mod errors;
 mod executor;
@@ -32,10 +35,10 @@ mod prepared;
 mod reduce;
 mod sequence;
 mod session;
+mod settings;
 mod ssi;
 mod state;
 mod storage;
-mod timeouts;
 mod transaction;
 mod yield_points;
 
@@ -46,22 +49,20 @@ use simdb_models::condition::{Need, Statistics};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::event::Events;
 use simdb_models::history::History;
-use simdb_models::id::{ClientId, Origin, StatementId, TableId, TxnId};
+use simdb_models::id::{CatalogId, ClientId, Origin, StatementId, TableId, TxnId};
 use simdb_models::inspection::Inspection;
 use simdb_models::program::Program;
 use simdb_models::protocol::{Reply, Request};
-use simdb_models::schema::{Deferral, ForeignKey};
 use simdb_models::shared::Shared;
-use simdb_models::sql::{Control, DataStatement, Statement, Timeout};
+use simdb_models::sql::{Control, Statement, Timeout};
 use simdb_models::target::Level;
 use simdb_models::value::Row;
 
+use self::catalog::Catalog;
 use self::flavor::Flavor;
-use self::key_queries::{KeyId, KeyQueries};
-use self::layout::Layout;
 use self::moves::MoveContext;
 use self::planner::TableStatistics;
-use self::prepared::{InternalQuery, Prepared, Preparer};
+use self::prepared::{Contested, InternalQuery, Preparer};
 pub(crate) use self::reduce::PostgresReducer;
 use self::reduce::{ComparedHeap, Queries};
 use self::sequence::SequenceState;
@@ -76,6 +77,7 @@ use crate::sessions::Sessions;
 
 /// All that is fixed before the program runs: its plans, and the rules of its release.
 pub(crate) struct Postgres {
+    /// As it is bound for the catalog that the setup leaves.
     program: Arc<Program>,
     flavor: &'static Flavor,
     level: Level,
@@ -86,12 +88,9 @@ pub(crate) struct Postgres {
     hash_order: HashOrder,
     /// Beside the plans for fresh tables, these can add outcomes, but no symptom except error 40001.
     pub(crate) only_adds_failures: bool,
-    /// By `StatementId`; `None` for a statement that touches no rows.
-    statements: Vec<Option<Arc<Prepared>>>,
-    /// By `TableId`.
-    layouts: Vec<Layout>,
-    /// By child, and then by the key's position.
-    key_queries: Vec<Vec<KeyQueries>>,
+    /// By `CatalogId`.
+    catalogs: Vec<Catalog>,
+    contested: Contested,
     empty_query: InternalQuery,
     yield_points: YieldPoints,
     /// By `TableId`: whether the history must note the rows that a search did not find, because a write
@@ -100,106 +99,53 @@ pub(crate) struct Postgres {
 }
 
 impl Postgres {
-    /// Plans the statements that `statements` has no plan for.
+    /// Plans the statements for each catalog. The setup keeps the plans of an `earlier` server.
     fn planned(
         program: Arc<Program>,
         level: Level,
         statistics: Vec<TableStatistics>,
-        mut statements: Vec<Option<Arc<Prepared>>>,
+        earlier: Option<&Postgres>,
     ) -> Postgres {
-        let schema = &program.schema;
-        let preparer = Preparer::new(&program, &statistics);
-        for (prepared, bound) in statements.iter_mut().zip(&program.statements) {
-            if let (None, Some(statement)) = (&prepared, bound.statement.as_data()) {
-                *prepared = Some(Arc::new(preparer.prepare(statement)));
-            }
-        }
-        let key_queries = |child| {
-            schema
-                .table(child)
-                .foreign_keys
-                .iter()
-                .map(|key| preparer.key_queries(child, key))
-                .collect()
+        let (tables, contested) = (program.schema.tables.len(), Contested::of(&program));
+        let catalog = |(id, bound): (CatalogId, &Arc<Program>)| {
+            let preparer = Preparer::new(bound, &statistics, &contested);
+            Catalog::new(id, bound.clone(), &preparer, earlier.map(|server| server.in_catalog(id)))
         };
+        let bound = [&program].into_iter().chain(&program.later_catalogs);
         Postgres {
             level,
-            statements,
-            has_full_pages: vec![false; schema.tables.len()],
+            catalogs: (0..).map(CatalogId).zip(bound).map(catalog).collect(),
+            has_full_pages: vec![false; tables],
             hash_order: HashOrder::Ascending,
             only_adds_failures: false,
-            layouts: schema.tables.iter().map(Layout::new).collect(),
-            key_queries: schema.table_ids().map(key_queries).collect(),
-            empty_query: preparer.empty_query(),
-            yield_points: YieldPoints::all(schema.tables.len()),
-            has_phantoms: vec![true; schema.tables.len()],
+            empty_query: Preparer::new(&program, &statistics, &contested).empty_query(),
+            yield_points: YieldPoints::all(tables),
+            has_phantoms: vec![true; tables],
             flavor: Flavor::of(program.profile),
-            program: program.clone(),
+            program,
             statistics,
+            contested,
         }
     }
 
-    /// The same server with other statistics. The setup keeps its plans, since it ran before those.
+    /// The same server with other statistics.
     fn replanned(&self, statistics: Vec<TableStatistics>) -> Postgres {
-        let mut statements = vec![None; self.statements.len()];
-        for id in &self.program.setup {
-            statements[id.index()] = self.statements[id.index()].clone();
-        }
-        Postgres::planned(self.program.clone(), self.level, statistics, statements)
-    }
-
-    fn prepared(&self, statement: StatementId) -> &Prepared {
-        self.statements[statement.index()].as_ref().expect("every data statement is prepared")
-    }
-
-    fn data_statement(&self, id: StatementId) -> Option<(&DataStatement, &Prepared)> {
-        Some((self.program.statement(id).as_data()?, self.prepared(id)))
-    }
-
-    /// The data statements that can run after the setup: the steps, and those of the routines that
-    /// a step or an invariant can run.
-    fn reachable_statements(&self) -> impl Iterator<Item = (&DataStatement, &Prepared)> {
-        let steps = self.program.steps.iter().map(|step| step.statement);
-        steps.chain(self.inner_statements()).filter_map(|id| self.data_statement(id))
-    }
-
-    /// The statements of the routines that a step or an invariant can run.
-    fn inner_statements(&self) -> BTreeSet<StatementId> {
-        let program = &self.program;
-        let steps = program.steps.iter().map(|step| step.statement);
-        let callers = steps.chain(program.invariants.iter().copied());
-        callers.flat_map(|id| program.statements_of(id).into_iter().skip(1)).collect()
+        Postgres::planned(self.program.clone(), self.level, statistics, Some(self))
     }
 
     fn has_routines(&self) -> bool {
-        !self.program.routines.is_empty()
+        self.program.catalogs().any(|program| !program.routines.is_empty())
     }
 
-    fn layout(&self, table: TableId) -> &Layout {
-        &self.layouts[table.index()]
+    /// Whether the statements and their foreign keys do all the work, each on the tables that it names.
+    fn is_plain(&self) -> bool {
+        !self.has_routines() && self.has_fixed_tables()
     }
 
-    fn foreign_key(&self, key: KeyId) -> &ForeignKey {
-        &self.program.schema.table(key.child).foreign_keys[key.position]
-    }
-
-    fn key_queries(&self, key: KeyId) -> &KeyQueries {
-        &self.key_queries[key.child.index()][key.position]
-    }
-
-    /// When the constraint of this name is checked.
-    fn deferral_of(&self, name: &str) -> Option<Deferral> {
-        self.program.schema.tables.iter().find_map(|table| {
-            let keys = table.foreign_keys.iter().map(|key| (&key.name, key.deferral));
-            let indexes = table.indexes.iter().map(|index| (&index.name, index.deferral));
-            let checks = table.checks.iter().map(|check| (&check.name, Deferral::NotDeferrable));
-            let triggers = table.triggers.iter().map(|trigger| (&trigger.name, trigger.deferral));
-            keys.chain(indexes)
-                .chain(checks)
-                .chain(triggers)
-                .find(|(known, _)| *known == name)
-                .map(|(_, when)| when)
-        })
+    /// Whether there is neither DDL after the setup nor a partition.
+    fn has_fixed_tables(&self) -> bool {
+        !self.contested.by_ddl
+            && self.program.schema.tables.iter().all(|one| one.partitioning.is_none())
     }
 }
 
@@ -207,9 +153,8 @@ impl Mechanism for Postgres {
     type State = State;
 
     fn new(program: Arc<Program>, level: Level) -> Result<Self, Diagnostic> {
-        let statistics = program.schema.tables.iter().map(TableStatistics::never_counted).collect();
-        let statements = vec![None; program.statements.len()];
-        let server = Postgres::planned(program, level, statistics, statements);
+        let statistics = vec![TableStatistics::NEVER_COUNTED; program.schema.tables.len()];
+        let server = Postgres::planned(program, level, statistics, None);
         Ok(match plannings::statistics_from_setup(&server) {
             Some(statistics) => server.replanned(statistics),
             None => server,
@@ -230,25 +175,27 @@ impl Mechanism for Postgres {
     fn waiting(&self, state: &State, client: ClientId) -> Option<Waiting> {
         let session = state.sessions.of(client);
         session.wait?;
-        let shortest = session.timeouts.shortest(moves::running_timeouts(self, session));
-        let limit = shortest.map(|(_, limit)| limit);
-        Some(Waiting { is_stalled: false, limit, is_limited_by_scenario: limit.is_some() })
+        let limit = moves::wait_limit(self, session);
+        let is_stalled = moves::is_stalled(self, state, client);
+        Some(Waiting { is_stalled, limit, is_limited_by_scenario: limit.is_some() })
     }
 
     fn assumed_paths(&self) -> Vec<AssumedPath> {
-        let statements: BTreeSet<StatementId> =
-            self.program.steps.iter().map(|step| step.statement).collect();
+        let catalog = self.in_catalog(CatalogId::default());
+        let steps = self.program.steps.iter().map(|step| step.statement);
+        let statements: BTreeSet<StatementId> = steps.chain(catalog.inner_statements()).collect();
         let mut paths = Vec::new();
         for statement in statements {
-            let Some((data, prepared)) = self.data_statement(statement) else { continue };
+            let Some((data, prepared)) = catalog.data_statement(statement) else { continue };
             for block in data.blocks() {
                 for step in &prepared.plan.block(block).steps {
-                    let Some(access) = &step.access else { continue };
-                    let (table, alias) = (access.table, block.from[step.item].name.clone());
-                    let (method, index) = access.path.method.explain();
-                    let index = index
-                        .map(|index| self.program.schema.table(table).index_at(index).name.clone());
-                    paths.push(AssumedPath { statement, table, alias, method, index });
+                    for access in step.access.iter().flat_map(planner::scans) {
+                        let (table, alias) = (access.table, block.from[step.item].name.clone());
+                        let (method, index) = access.path.method.explain();
+                        let index =
+                            index.map(|index| catalog.table(table).index_at(index).name.clone());
+                        paths.push(AssumedPath { statement, table, alias, method, index });
+                    }
                 }
             }
         }
@@ -288,6 +235,7 @@ impl Mechanism for Postgres {
             ssi: Shared::default(),
             latest_end: LatestEnd::default(),
             history: History::default(),
+            catalog: self.program.first_catalog,
         }
     }
 
@@ -345,12 +293,16 @@ impl Mechanism for Postgres {
     }
 
     fn restart(&self, state: &mut State) {
-        let schema = &self.program.schema;
+        let schema = &self.in_catalog(state.catalog).program.schema;
         let counters = state.counters.edit().iter_mut().zip(&schema.sequences);
         counters.for_each(|(counter, sequence)| counter.recover(sequence));
         // Nothing of such a table is in the log. Source: `ResetUnloggedRelations`.
         let unlogged = schema.table_ids().filter(|&table| schema.table(table).unlogged);
         unlogged.for_each(|table| state.heap_mut(table).truncate());
+    }
+
+    fn catalog(&self, state: &State) -> CatalogId {
+        state.catalog
     }
 
     fn committed_rows(&self, state: &State, table: TableId) -> Vec<Row> {
@@ -364,7 +316,7 @@ impl Mechanism for Postgres {
     }
 
     fn inspect(&self, state: &State) -> Inspection {
-        inspect::inspect(self, state)
+        inspect::inspect(self.in_catalog(state.catalog), state)
     }
 
     fn check_invariants(&self, state: &State) {

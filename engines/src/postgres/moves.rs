@@ -6,6 +6,8 @@
 //!   └─┘ pauses or waits ──────┘          any other statement, and every error
 //! ```
 
+use std::time::Duration;
+
 use simdb_models::error::Failure;
 use simdb_models::event::{EventKind, Events, VictimReason};
 use simdb_models::id::{ClientId, Origin};
@@ -13,11 +15,11 @@ use simdb_models::protocol::{Answer, Command, Reply, Request};
 use simdb_models::sql::{Control, Statement, Timeout};
 
 use super::executor::{Backend, Job, Logged};
-use super::locks::{Diagnosis, WaitGraph};
+use super::locks::{Diagnosis, LockRequest, WaitGraph};
 use super::session::{Activity, Session, Wait};
 use super::state::State;
 use super::storage::Slot;
-use super::{Postgres, errors, timeouts};
+use super::{Postgres, errors, settings};
 use crate::exec::Log;
 use crate::mechanism::{Granularity, Mechanism, Move, MoveKind, Moves, Pace};
 
@@ -64,6 +66,35 @@ pub fn running_timeouts(server: &Postgres, session: &Session) -> &'static [Timeo
     }
 }
 
+/// How long the session's wait may last.
+pub fn wait_limit(server: &Postgres, session: &Session) -> Option<Duration> {
+    session.settings.shortest(running_timeouts(server, session)).map(|(_, limit)| limit)
+}
+
+/// Whether the client could have its lock, were it not queued behind DDL that waits without a limit.
+pub fn is_stalled(server: &Postgres, state: &State, client: ClientId) -> bool {
+    let Some(Wait::Lock(tag)) = state.sessions.of(client).wait else { return false };
+    let Some(lock) = state.locks.get(tag) else { return false };
+    // The queue as it would stand without the DDL, and those who would then have the lock.
+    let (mut waiting, mut granted, mut is_behind_ddl) = (Vec::new(), Vec::new(), false);
+    for request in &lock.queue {
+        let session = state.sessions.of(request.client);
+        let is_free = !lock.holders.iter().chain(&waiting).any(|other| other.blocks(request));
+        if request.client == client {
+            return is_free
+                && is_behind_ddl
+                && !granted.iter().any(|other: &LockRequest| other.blocks(request));
+        } else if session.waits_to_alter {
+            is_behind_ddl |= wait_limit(server, session).is_none();
+        } else if is_free {
+            granted.push(*request);
+        } else {
+            waiting.push(*request);
+        }
+    }
+    false
+}
+
 /// What a paused statement learns as it goes on.
 #[derive(Default)]
 pub struct Resumption {
@@ -102,14 +133,14 @@ impl MoveContext<'_> {
         let Activity::Running(request, _) = &session.activity else { return };
         let running = running_timeouts(self.server, session);
         // With no limit of its own, the session is taken to have a `lock_timeout` from the server.
-        let shortest = session.timeouts.shortest(running).map(|(timeout, _)| timeout);
+        let shortest = session.settings.shortest(running).map(|(timeout, _)| timeout);
         let timeout = shortest.or(running.last().copied()).unwrap_or(Timeout::Lock);
         self.events.emit(request.origin, || EventKind::TimedOut { timeout });
         let in_savepoint = !self.state.transaction(self.client).savepoints.is_empty();
         self.interrupt(if in_savepoint && session.wait == Some(Wait::SafeSnapshot) {
             Failure::unmodelled("a timeout while DEFERRABLE waits inside a savepoint")
         } else {
-            timeouts::error_of(timeout).into()
+            settings::error_of(timeout).into()
         });
         if timeout == Timeout::Transaction {
             self.end_session();
@@ -177,16 +208,16 @@ impl MoveContext<'_> {
                 | Control::RollbackTo(_)),
             ) if failed => return self.run_control(origin, control),
             _ if failed => return self.reply(origin, Err(errors::in_failed_transaction().into())),
-            Statement::Rejected(error) => Job::Rejected(error),
-            Statement::Block(routine) => Job::Block(*routine),
-            Statement::SchemaChange(_) => {
-                return self.reply(origin, Err(Failure::unmodelled("DDL as a step")));
+            Statement::Control(Control::Commit { chain }) if in_transaction => {
+                Job::Commit { chain: *chain }
             }
-            Statement::Data(statement) => Job::Statement(statement, server.prepared(id)),
-            Statement::Control(control) => match Job::of(control).filter(|_| in_transaction) {
-                Some(job) => job,
-                None => return self.run_control(origin, control),
-            },
+            Statement::Control(Control::LockTables { .. } | Control::SetConstraints { .. })
+                if in_transaction =>
+            {
+                Job::Run(id)
+            }
+            Statement::Control(control) => return self.run_control(origin, control),
+            _ => Job::Run(id),
         };
         if !in_transaction {
             self.state.begin(origin, self.state.sessions.of(self.client).defaults, false);
@@ -196,7 +227,7 @@ impl MoveContext<'_> {
 
     fn work(
         &mut self,
-        job: Job<'_>,
+        job: Job,
         request: Request,
         log: Log<Logged>,
         resumption: Resumption,
@@ -214,7 +245,7 @@ impl MoveContext<'_> {
             );
         }
         let context = MoveContext { state: self.state, events: self.events, ..*self };
-        let reply = match Backend::new(context, job, &request, log, resumption).run(job) {
+        let reply = match Backend::new(context, &request, log, resumption).run(job) {
             Ok(reply) => reply,
             Err(log) => return Activity::Running(request, log),
         };
@@ -244,7 +275,11 @@ impl MoveContext<'_> {
 
     fn commit(&mut self, origin: Origin, chain: bool, mut reply: Reply) -> Activity {
         let characteristics = self.state.sessions.of(self.client).characteristics();
-        match self.state.commit(origin, self.events) {
+        let catalog = match self.server.catalog_of(self.state, self.client) {
+            Ok(catalog) => catalog.id,
+            Err(failure) => return self.reply(origin, Err(failure)),
+        };
+        match self.state.commit(origin, catalog, self.events) {
             Ok(()) if chain => self.state.begin(origin, characteristics, true),
             Ok(()) => {}
             Err(error) => reply.result = Err(error.into()),

@@ -271,7 +271,7 @@ pub fn statistics_from_setup(server: &Postgres) -> Option<Vec<TableStatistics>> 
             let now = server.committed_rows(&state, id).len();
             TableStatistics::counted(table, then, now).analyzed(&sample)
         }
-        None => TableStatistics::never_counted(table),
+        None => TableStatistics::NEVER_COUNTED,
     });
     Some(statistics.collect())
 }

@@ -3,27 +3,80 @@
 use std::collections::BTreeSet;
 
 use simdb_models::event::{LockMode, LockReason};
-use simdb_models::id::{ColumnId, TableId};
+use simdb_models::id::{ColumnId, SequenceId, StatementId, TableId};
 use simdb_models::profile::Server;
 use simdb_models::program::Program;
 use simdb_models::schema::Schema;
 use simdb_models::sql::*;
 
 use super::locks::Mode;
-use super::planner::{Path, Planner, TableStatistics, is_constant};
+use super::planner::{Path, Planner, Pruning, TableStatistics, is_constant};
 use crate::plan::Plan;
 use crate::scalar;
 
 pub struct Prepared {
     pub plan: Plan<Path>,
     /// In the order in which the statement names the tables.
-    pub table_locks: Vec<(TableId, Mode, LockReason)>,
+    pub table_locks: Vec<TableLock>,
+    /// The planner then locks each partition that it cannot prune.
+    pub partition_locks: Vec<(TableLock, Pruning)>,
     /// The values to be stored that the planner computes, so that their errors come before any work.
     pub constants: Vec<(TableId, ColumnId, Expr)>,
     /// Its name in the error of a read-only transaction. `None` if such a transaction may run it.
     pub changing_command: Option<String>,
     pub writes: bool,
     pub uses_snapshot: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct TableLock {
+    pub table: TableId,
+    pub mode: Mode,
+    pub why: LockReason,
+}
+
+/// What LOCK TABLE or DDL can lock after the setup. The modes that other statements take conflict only with
+/// those, so on the other tables and sequences they take none.
+#[derive(Default)]
+pub struct Contested {
+    pub tables: BTreeSet<TableId>,
+    pub sequences: BTreeSet<SequenceId>,
+    /// There is DDL after the setup.
+    pub by_ddl: bool,
+}
+
+impl Contested {
+    pub fn of(program: &Program) -> Contested {
+        let (mut contested, setup) = (Contested::default(), BTreeSet::from_iter(&program.setup));
+        for catalog in program.catalogs() {
+            let mut named = Vec::new();
+            for (id, bound) in (0..).map(StatementId).zip(&catalog.statements) {
+                match &bound.statement {
+                    Statement::Control(Control::LockTables { tables, .. }) => named.extend(tables),
+                    Statement::SchemaChange(change) if !setup.contains(&id) => {
+                        contested.by_ddl = true;
+                        named.extend(change.tables.iter().filter_map(|named| named.table));
+                        named.extend(change.table_actions().map(|(table, _)| table));
+                        contested
+                            .sequences
+                            .extend(change.actions.iter().filter_map(locked_sequence));
+                    }
+                    _ => {}
+                }
+            }
+            contested
+                .tables
+                .extend(named.into_iter().flat_map(|id| catalog.schema.with_partitions(id)));
+        }
+        contested
+    }
+}
+
+pub fn locked_sequence(action: &Action) -> Option<SequenceId> {
+    match *action {
+        Action::AlterSequence { sequence, .. } | Action::DropSequence(sequence) => Some(sequence),
+        _ => None,
+    }
 }
 
 /// A statement that the server makes for itself.
@@ -35,24 +88,22 @@ pub struct InternalQuery {
 pub struct Preparer<'p> {
     pub schema: &'p Schema,
     planner: Planner<'p>,
-    /// The tables that a LOCK TABLE names. No other mode conflicts with those that statements take by
-    /// themselves, so on the other tables they take none.
-    contested: BTreeSet<TableId>,
+    contested: &'p Contested,
     /// Some routine reads a table with the snapshot of the query that called it.
     lends_snapshots: bool,
 }
 
 impl<'p> Preparer<'p> {
-    pub fn new(program: &'p Program, statistics: &'p [TableStatistics]) -> Preparer<'p> {
-        let named = program.statements.iter().flat_map(|bound| match &bound.statement {
-            Statement::Control(Control::LockTables { tables, .. }) => tables.as_slice(),
-            _ => &[],
-        });
+    pub fn new(
+        program: &'p Program,
+        statistics: &'p [TableStatistics],
+        contested: &'p Contested,
+    ) -> Preparer<'p> {
         let schema = &program.schema;
         Preparer {
             schema,
             planner: Planner::new(schema, statistics),
-            contested: named.copied().collect(),
+            contested,
             lends_snapshots: program.statements.iter().any(|bound| {
                 let routine = bound.within.and_then(|within| program.routines.get(&within.routine));
                 routine.is_some_and(|routine| routine.volatility != Volatility::Volatile)
@@ -63,9 +114,12 @@ impl<'p> Preparer<'p> {
 
     pub fn prepare(&self, statement: &DataStatement) -> Prepared {
         let writes = statement.writes().next().is_some();
+        let plan = self.planner.plan(statement);
+        let (table_locks, partition_locks) = self.table_locks(statement, &plan);
         Prepared {
-            plan: self.planner.plan(statement),
-            table_locks: self.table_locks(statement),
+            plan,
+            table_locks,
+            partition_locks,
             constants: statement.writes().flat_map(|write| self.constants(write)).collect(),
             changing_command: changing_command(statement),
             writes,
@@ -75,26 +129,43 @@ impl<'p> Preparer<'p> {
         }
     }
 
-    fn table_locks(&self, statement: &DataStatement) -> Vec<(TableId, Mode, LockReason)> {
-        let mut locks = Vec::new();
+    fn table_locks(
+        &self,
+        statement: &DataStatement,
+        plan: &Plan<Path>,
+    ) -> (Vec<TableLock>, Vec<(TableLock, Pruning)>) {
+        let (mut locks, mut on_partitions) = (Vec::new(), Vec::new());
         for operation in statement.operations() {
             let write = operation.as_write();
-            locks.extend(write.map(|write| (write.table, Mode::RowExclusive, LockReason::Write)));
+            let to_write =
+                |table| TableLock { table, mode: Mode::RowExclusive, why: LockReason::Write };
+            locks.extend(write.map(|write| to_write(write.table)));
             for block in operation.blocks() {
-                for item in
-                    block.from.iter().filter(|item| write.is_none_or(|w| w.target != item.source))
-                {
-                    let mode =
-                        block.lock_on(item.source).map_or(Mode::AccessShare, |_| Mode::RowShare);
-                    locks.extend(item.table().map(|table| (table, mode, LockReason::Scan)));
+                let lock = |source, table| {
+                    let mode = block.lock_on(source).map_or(Mode::AccessShare, |_| Mode::RowShare);
+                    match write.is_some_and(|write| write.target == source) {
+                        true => to_write(table),
+                        false => TableLock { table, mode, why: LockReason::Scan },
+                    }
+                };
+                locks.extend(
+                    block.from.iter().filter_map(|item| Some(lock(item.source, item.table()?))),
+                );
+                for step in &plan.block(block).steps {
+                    let scans = step.access.iter().flat_map(|access| &access.path.partitions);
+                    for scan in scans.flat_map(|scans| scans.iter()) {
+                        let tables = scan.pruning.tables();
+                        on_partitions
+                            .extend(tables.map(|id| (lock(step.source, id), scan.pruning.clone())));
+                    }
                 }
             }
         }
         let mut seen = BTreeSet::new();
-        locks.retain(|&(table, mode, _)| {
-            self.contested.contains(&table) && seen.insert((table, mode))
-        });
-        locks
+        let is_contested = |lock: &TableLock| self.contested.tables.contains(&lock.table);
+        locks.retain(|lock| is_contested(lock) && seen.insert((lock.table, lock.mode)));
+        on_partitions.retain(|(lock, _)| is_contested(lock));
+        (locks, on_partitions)
     }
 
     /// The constant values that the write stores, except the literals that are known to fit their

@@ -32,6 +32,20 @@ impl SequenceState {
         Ok(SequenceState { last, is_called })
     }
 
+    /// What ALTER SEQUENCE makes of it. Source: `init_params`.
+    pub fn altered(self, sequence: &Sequence, restart: Option<i64>) -> Result<Self, SqlError> {
+        let counter = restart.map_or(self, |last| SequenceState { last, is_called: false });
+        match counter.last {
+            last if last < sequence.min => {
+                Err(errors::bad_restart(last, "less than MINVALUE", sequence.min))
+            }
+            last if last > sequence.max => {
+                Err(errors::bad_restart(last, "greater than MAXVALUE", sequence.max))
+            }
+            _ => Ok(counter),
+        }
+    }
+
     pub fn draw(&mut self, sequence: &Sequence) -> Result<i64, SqlError> {
         let step = if self.is_called { sequence.increment } else { 0 };
         let next = self.last.checked_add(step);

@@ -6,18 +6,21 @@ use simdb_models::id::{Origin, SequenceId, TableId, TxnId};
 use simdb_models::protocol::{Reply, Request};
 use simdb_models::target::Level;
 
-use super::executor::{Logged, RowWait, Trigger};
+use super::alteration::Alteration;
+use super::executor::{Deferred, Logged, RowWait};
 use super::locks::Tag;
+use super::settings::Settings;
 use super::ssi::Ending;
 use super::storage::{Rows, Tid, Xid};
-use super::timeouts::Timeouts;
 use crate::exec::Log;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Session {
     /// What its next transaction starts with. A rollback undoes a change to these too.
     pub defaults: Characteristics,
-    pub timeouts: Timeouts,
+    /// The default level that it connected with.
+    pub first_level: Level,
+    pub settings: Settings,
     pub transaction: Option<Transaction>,
     pub activity: Activity,
     pub wait: Option<Wait>,
@@ -25,6 +28,8 @@ pub struct Session {
     pub must_check: bool,
     /// The lock that it queued for has been granted, and it has not run since.
     pub was_granted: bool,
+    /// The lock that it waits for is one that DDL takes.
+    pub waits_to_alter: bool,
     pub row_wait: Option<RowWait>,
     /// Its update has come to a page that may or may not have room, and its next move says which.
     pub seeks_room: bool,
@@ -63,6 +68,8 @@ pub enum Wait {
     /// For a transaction or savepoint to end.
     Xid(Xid),
     Lock(Tag),
+    /// For a transaction to end, even one that has no id. The server locks its *virtual* id.
+    Transaction(TxnId),
     /// For an ON CONFLICT to keep or withdraw its row.
     Speculation(TxnId),
     SafeSnapshot,
@@ -84,6 +91,10 @@ pub struct Transaction {
     pub savepoints: Vec<Savepoint>,
     pub rows: Rows,
     pub constraints: Constraints,
+    /// Oldest first.
+    pub alterations: Vec<Alteration>,
+    /// It is DDL with CONCURRENTLY that has committed a stage, and with it given up its snapshot.
+    pub is_between_stages: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -99,7 +110,7 @@ pub struct Savepoint {
 /// The checks that wait for COMMIT, and what SET CONSTRAINTS has said.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Constraints {
-    pub deferred: Vec<Trigger>,
+    pub deferred: Vec<Deferred>,
     pub all_deferred: Option<bool>,
     /// If a name is there twice, the later entry counts.
     pub named: Vec<(Arc<str>, bool)>,
@@ -110,7 +121,9 @@ impl Session {
         let defaults = Characteristics { level, read_only: false, deferrable: false };
         Session {
             defaults,
-            timeouts: Timeouts::default(),
+            first_level: level,
+            settings: Settings::default(),
+            waits_to_alter: false,
             transaction: None,
             activity: Activity::Idle,
             wait: None,
@@ -143,6 +156,11 @@ impl Characteristics {
 }
 
 impl Transaction {
+    /// An error has undone all of it, and it only waits for the client's ROLLBACK.
+    pub fn is_aborted(&self) -> bool {
+        self.failed && self.savepoints.is_empty()
+    }
+
     /// The id of the innermost savepoint, or else its own.
     pub fn innermost(&self) -> Xid {
         Xid { txn: self.id, sub: self.savepoints.last().map_or(0, |savepoint| savepoint.sub) }

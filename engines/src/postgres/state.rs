@@ -1,7 +1,7 @@
 //! The whole server as a value, and how its waiters are woken.
 
 use simdb_models::history::History;
-use simdb_models::id::{ClientId, TableId, TxnId};
+use simdb_models::id::{CatalogId, ClientId, TableId, TxnId};
 use simdb_models::shared::Shared;
 
 use super::locks::{LockTable, WaitGraph};
@@ -23,6 +23,8 @@ pub struct State {
     pub(super) transactions: Shared<Transactions>,
     pub(super) locks: Shared<LockTable>,
     pub(super) ssi: Shared<Ssi>,
+    /// As of the last commit.
+    pub(super) catalog: CatalogId,
     pub(super) history: History,
     pub(super) latest_end: LatestEnd,
 }
@@ -86,7 +88,7 @@ impl State {
             let Some(wait) = self.sessions.of(client).wait else { continue };
             if !self.still_blocks(wait, client) {
                 let session = self.sessions.edit(client);
-                (session.wait, session.must_check) = (None, false);
+                (session.wait, session.must_check, session.waits_to_alter) = (None, false, false);
                 session.was_granted = matches!(wait, Wait::Lock(_));
                 woke = true;
             }
@@ -99,10 +101,17 @@ impl State {
             Wait::Xid(xid) => self.transactions.is_running(xid),
             Wait::Lock(tag) => self.locks.is_queued(tag, client),
             Wait::Speculation(txn) => self.sessions.of(txn.client()).speculating.is_some(),
+            Wait::Transaction(txn) => self.is_under_way(txn),
             Wait::SafeSnapshot => {
                 matches!(self.ssi.safety(self.transaction(client).id), Safety::Awaits(_))
             }
         }
+    }
+
+    /// Whether the transaction has neither ended nor been undone by an error.
+    pub(super) fn is_under_way(&self, txn: TxnId) -> bool {
+        let current = self.sessions.of(txn.client()).transaction.as_ref();
+        current.is_some_and(|own| own.id == txn && !own.is_aborted())
     }
 
     /// Notes the wait, and whether it closes a cycle. Only a new wait can do that, and the other

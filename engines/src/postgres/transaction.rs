@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use simdb_models::error::SqlError;
 use simdb_models::event::{EventKind, Events};
-use simdb_models::id::{ClientId, Origin, TxnId};
+use simdb_models::id::{CatalogId, ClientId, Origin, TxnId};
 use simdb_models::shared::Shared;
 
 use super::errors;
@@ -38,11 +38,18 @@ impl State {
             savepoints: Vec::new(),
             rows: Shared::default(),
             constraints: Default::default(),
+            alterations: Vec::new(),
+            is_between_stages: false,
         });
     }
 
-    /// Ends the transaction, also if SSI lets it only roll back.
-    pub(super) fn commit(&mut self, origin: Origin, events: &mut Events) -> Result<(), SqlError> {
+    /// Ends the transaction, also if SSI lets it only roll back. `catalog` is the one that it sees.
+    pub(super) fn commit(
+        &mut self,
+        origin: Origin,
+        catalog: CatalogId,
+        events: &mut Events,
+    ) -> Result<(), SqlError> {
         let client = origin.client;
         let Transaction { id, rows, .. } = self.transaction(client);
         let (id, rows) = (*id, rows.clone());
@@ -54,20 +61,22 @@ impl State {
             return Err(error);
         }
         self.history.commit(id, origin);
+        self.catalog = catalog;
         self.latest_end.committed = Some(id);
         self.release_snapshots(client);
         if self.transactions.is_open(id) {
             let mut written = rows.to_vec();
             written.retain(|&(table, row)| self.heap_mut(table).commit(row, id));
             self.transactions.edit().end(Xid::top_level(id));
-            if !written.is_empty() {
-                self.transactions.edit().record_commit(id, Shared::new(written));
+            let hidden = self.commit_alterations(client);
+            if !(written.is_empty() && hidden.is_empty()) {
+                self.transactions.edit().record_commit(id, Shared::new(written), hidden);
                 self.freeze();
             }
         }
         let session = self.sessions.edit(client);
         session.transaction = None;
-        session.timeouts.commit();
+        session.settings.commit();
         self.release_resources(id, Ending::Commit, origin, events);
         Ok(())
     }
@@ -75,7 +84,7 @@ impl State {
     /// Ends the client's transaction, if it has one.
     pub(super) fn roll_back(&mut self, origin: Origin, events: &mut Events) {
         let Some(txn) = &self.sessions.of(origin.client).transaction else { return };
-        if !(txn.failed && txn.savepoints.is_empty()) {
+        if !txn.is_aborted() {
             self.abort(origin, events);
         }
         self.sessions.edit(origin.client).transaction = None;
@@ -105,10 +114,11 @@ impl State {
         self.history.abort(id);
         self.release_snapshots(client);
         let txn = self.transaction_mut(client);
-        (txn.rows, txn.constraints) = Default::default();
+        (txn.rows, txn.constraints, txn.savepoints) = Default::default();
+        txn.failed = true;
         txn.characteristics = txn.initial;
         self.sessions.edit(client).defaults = self.transaction(client).defaults_before;
-        self.sessions.edit(client).timeouts.roll_back(0);
+        self.sessions.edit(client).settings.roll_back(0);
         self.release_resources(id, Ending::Abort, origin, events);
     }
 
@@ -116,7 +126,8 @@ impl State {
     fn undo_writes(&mut self, xid: Xid) {
         let session = self.sessions.edit(xid.txn.client());
         (session.wait, session.row_wait, session.speculating) = (None, None, None);
-        (session.must_check, session.was_granted) = (false, false);
+        (session.must_check, session.was_granted, session.waits_to_alter) = (false, false, false);
+        self.undo_alterations(xid);
         if self.transactions.is_running(xid) {
             for &(table, row) in self.transaction(xid.txn.client()).rows.clone().iter() {
                 let undone = self.heap_mut(table).roll_back(row, xid);
@@ -235,7 +246,7 @@ impl State {
         (txn.characteristics.read_only, txn.constraints) = (read_only, constraints);
         let xid = Xid { txn: txn.id, sub };
         self.sessions.edit(client).defaults = defaults;
-        self.sessions.edit(client).timeouts.roll_back(sub);
+        self.sessions.edit(client).settings.roll_back(sub);
         self.undo_writes(xid);
         self.release_locks(xid);
         self.wake();

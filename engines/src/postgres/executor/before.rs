@@ -1,15 +1,16 @@
-//! The triggers that fire ahead of a write: BEFORE, and INSTEAD OF on a view.
+//! BEFORE triggers.
 //!
 //! A table's triggers of one kind fire in the order of their names. One for a row hands the row on to
 //! the next, and may change it, or give NULL to leave it alone.
-//! Source: `fireBSTriggers`, `ExecBRUpdateTriggers`, `ExecIRUpdateTriggers`, `TriggerEnabled`.
+//! Source: `fireBSTriggers`, `ExecBRUpdateTriggers`, `TriggerEnabled`.
 
 use simdb_models::id::{ColumnId, TableId};
 use simdb_models::schema::{Timing, Trigger, TriggerEvent};
-use simdb_models::sql::{Assignment, MergeAction, OnConflict, Write, WriteAction};
-use simdb_models::value::Row;
+use simdb_models::sql::{Assignment, ExprKind, MergeAction, OnConflict, Write, WriteAction};
+use simdb_models::value::{Row, Value};
 
 use super::Backend;
+use super::store::generated_columns;
 use crate::exec::ExecResult;
 use crate::routine::{self, Firing};
 
@@ -45,8 +46,9 @@ pub fn event_of<Old, New>(old: Option<Old>, new: Option<New>) -> TriggerEvent {
 }
 
 impl<'a> Backend<'a> {
-    /// The columns that any SET of the write names, whether or not their values change.
-    pub(super) fn updated_columns(&self, write: &Write) -> Vec<ColumnId> {
+    /// The columns that any SET of the write names, whether or not their values change, and the stored
+    /// generated ones that may change with them. Source: `ExecGetAllUpdatedCols`.
+    pub(super) fn updated_columns(&self, write: &Write, table: TableId) -> Vec<ColumnId> {
         let sets: Vec<&Vec<Assignment>> = match &write.action {
             WriteAction::Insert { on_conflict: OnConflict::Update { set, .. }, .. }
             | WriteAction::Update { set, .. } => vec![set],
@@ -59,7 +61,16 @@ impl<'a> Backend<'a> {
             }
             _ => Vec::new(),
         };
-        sets.into_iter().flatten().map(|assignment| assignment.column).collect()
+        let mut updated: Vec<ColumnId> = sets.into_iter().flatten().map(|set| set.column).collect();
+        let any_may_change = self.has_before_row_triggers((table, TriggerEvent::Update));
+        for (column, generated) in generated_columns(self.table(table)) {
+            let is_updated =
+                |kind: &ExprKind| matches!(kind, ExprKind::Column(_, id) if updated.contains(id));
+            if generated.is_stored && (any_may_change || generated.expr.contains(is_updated)) {
+                updated.push(column);
+            }
+        }
+        updated
     }
 
     /// Each with its position among the table's.
@@ -69,12 +80,12 @@ impl<'a> Backend<'a> {
         timing: Timing,
         for_each_row: bool,
     ) -> impl Iterator<Item = (usize, &'a Trigger)> + use<'a> {
-        let all = routine::triggers(&self.server.program, self.origin, on, timing);
+        let all = routine::triggers(&self.catalog.program, self.origin, on, timing);
         all.filter(move |(_, trigger)| trigger.for_each_row == for_each_row)
     }
 
-    pub(super) fn has_row_triggers(&self, on: (TableId, TriggerEvent), timing: Timing) -> bool {
-        self.triggers(on, timing, true).next().is_some()
+    pub(super) fn has_before_row_triggers(&self, on: (TableId, TriggerEvent)) -> bool {
+        self.triggers(on, Timing::Before, true).next().is_some()
     }
 
     /// Whether the trigger's UPDATE OF and its WHEN let it fire.
@@ -85,7 +96,7 @@ impl<'a> Backend<'a> {
         firing: Firing,
     ) -> ExecResult<bool> {
         let names_column = |write| {
-            self.updated_columns(write).iter().any(|column| trigger.columns.contains(column))
+            self.updated_columns(write, table).iter().any(|column| trigger.columns.contains(column))
         };
         if trigger.event == TriggerEvent::Update
             && !trigger.columns.is_empty()
@@ -125,17 +136,31 @@ impl<'a> Backend<'a> {
         Ok(())
     }
 
-    /// Fires the BEFORE or INSTEAD OF triggers for one row. False if one of them leaves it alone.
-    pub(super) fn fire_row_triggers(
+    /// A trigger sees no virtual column, and before the write no `stored` generated one either.
+    pub(super) fn without_generated(&self, table: TableId, row: &Row, stored: bool) -> Row {
+        let mut values = row.to_vec();
+        for (column, generated) in generated_columns(self.table(table)) {
+            if stored || !generated.is_stored {
+                values[column.index()] = Value::Null;
+            }
+        }
+        values.into()
+    }
+
+    /// Fires the triggers for one row. False if one of them leaves it alone.
+    pub(super) fn fire_before_row(
         &mut self,
         (write, table): (&Write, TableId),
-        timing: Timing,
         old: Option<&Row>,
         mut new: Option<&mut Row>,
     ) -> ExecResult<bool> {
         let definition = self.table(table);
-        for (_, trigger) in self.triggers((table, event_of(old, new.as_ref())), timing, true) {
-            let firing = Firing { old, new: new.as_deref(), ..Firing::default() };
+        for (_, trigger) in
+            self.triggers((table, event_of(old, new.as_ref())), Timing::Before, true)
+        {
+            let old = old.map(|old| self.without_generated(table, old, false));
+            let shown = new.as_deref().map(|new| self.without_generated(table, new, true));
+            let firing = Firing { old: old.as_ref(), new: shown.as_ref(), ..Firing::default() };
             if self.is_enabled(Some(write), (table, trigger), firing)? {
                 let Some(row) = routine::fire(self, definition, trigger, firing)? else {
                     return Ok(false);

@@ -8,15 +8,19 @@
 use simdb_models::event::LockReason;
 use simdb_models::id::TableId;
 use simdb_models::protocol::Answer;
-use simdb_models::schema::Timing;
-use simdb_models::sql::{Assignment, LockStrength, Select, Write, WriteAction};
+use simdb_models::schema::TriggerEvent;
+use simdb_models::sql::{Assignment, LockStrength, OnConflict, Select, Write, WriteAction};
 use simdb_models::value::Row;
 
 use super::before::event_of;
 use super::row_lock::{LockResult, RowLockRequest};
+use super::trigger::Written;
 use super::{Backend, Place};
-use crate::exec::{ExecResult, MORE, for_each_row, project, stored_value};
+use crate::exec::{
+    ExecResult, MORE, bind_versions, failed_view_check, for_each_row, project, stored_value,
+};
 use crate::postgres::errors;
+use crate::postgres::storage::OverwriteKind;
 
 /// What a write has done so far.
 pub struct WriteProgress<'a> {
@@ -58,7 +62,7 @@ impl Backend<'_> {
     ) -> ExecResult<()> {
         let target = progress.write.target;
         let _ = for_each_row(self, rows, &mut |b| {
-            while let WriteAttempt::NeedsRecheck = b.change_row(progress, set, None)?
+            while let WriteAttempt::NeedsRecheck = b.change_row(progress, set)?
                 && b.recheck(rows, &[target])?
             {}
             Ok(MORE)
@@ -66,58 +70,118 @@ impl Backend<'_> {
         Ok(())
     }
 
-    /// Updates or deletes the target's current row. If that has been updated meanwhile, the newest
-    /// version is locked in `relock`, or else in the mode that this write needed.
+    /// Updates or deletes the target's current row.
     pub(super) fn change_row(
         &mut self,
         progress: &mut WriteProgress<'_>,
         set: Option<&[Assignment]>,
-        relock: Option<LockStrength>,
     ) -> ExecResult<WriteAttempt> {
         let write = progress.write;
-        let event = event_of(Some(()), set);
-        if self.has_row_triggers((write.table, event), Timing::Instead) {
-            return self.change_view_row(progress, set);
-        }
         let Some(place) = self.place(write.target) else { return Ok(WriteAttempt::Gone) };
         let (table, old) = (place.table, &place.found);
         let mut new = set.map(|set| self.assigned(table, &old.values, set)).transpose()?;
-        let (layout, why) = (self.server.layout(table), self.query.for_foreign_key);
+        if let Some(attempt) = self.prepare_change(write, &place, new.as_mut())? {
+            return Ok(attempt);
+        }
+        if let Some(new) = &mut new {
+            self.generate(table, new)?;
+            if !self.fits_partition(table, new)? {
+                return self.move_row(progress, &place, new.clone());
+            }
+            self.check_constraints(table, new)?;
+        }
+        if let Some(attempt) = self.replace(write, &place, new.as_ref(), OverwriteKind::Change)? {
+            return Ok(attempt);
+        }
+        self.count(progress, Some(&old.values), new.as_ref()).map(|()| WriteAttempt::Done)
+    }
+
+    /// Locks the row for its BEFORE triggers, and fires them. `None` means that the change goes ahead.
+    fn prepare_change(
+        &mut self,
+        write: &Write,
+        place: &Place,
+        new: Option<&mut Row>,
+    ) -> ExecResult<Option<WriteAttempt>> {
+        let (table, event) = (place.table, event_of(Some(place), new.as_ref()));
+        if !self.has_before_row_triggers((table, event)) {
+            return Ok(None);
+        }
+        let request = match event {
+            TriggerEvent::Update => self.request_for_set(write, table),
+            _ => self.write_request(table, LockStrength::Update),
+        };
+        let result = self.attempt(|b| b.lock_version(request, place.found.tid))?;
+        if !matches!(result, LockResult::Granted(_)) {
+            return self.follow_change((write, "updated"), request, place, result).map(Some);
+        }
+        let goes_ahead = self.fire_before_row((write, table), Some(&place.found.values), new)?;
+        Ok((!goes_ahead).then_some(WriteAttempt::Done))
+    }
+
+    /// Writes the new version or the deletion, and queues its triggers. `None` means that it has.
+    fn replace(
+        &mut self,
+        write: &Write,
+        place: &Place,
+        new: Option<&Row>,
+        kind: OverwriteKind,
+    ) -> ExecResult<Option<WriteAttempt>> {
+        let (table, old) = (place.table, &place.found);
         let request =
-            |strength| RowLockRequest::for_write(table, strength, why.unwrap_or(LockReason::Write));
-        if self.has_row_triggers((table, event), Timing::Before) {
-            let strength = match set {
-                Some(_) => layout.strength_for(&self.updated_columns(write)),
-                None => LockStrength::Update,
-            };
-            let result = self.attempt(|b| b.lock_version(request(strength), old.tid))?;
-            if !matches!(result, LockResult::Granted(_)) {
-                return self.follow_change((write, "updated"), request(strength), &place, result);
-            }
-            let on = (write, table);
-            if !self.fire_row_triggers(on, Timing::Before, Some(&old.values), new.as_mut())? {
-                return Ok(WriteAttempt::Done);
-            }
+            self.write_request(table, self.catalog.layout(table).write_strength(&old.values, new));
+        let (result, rechecks) = self.overwrite(request, old, new, kind)?;
+        if let LockResult::Granted(written) = result {
+            let (new, is_move) = (new.map(|new| (written.tid, new)), kind == OverwriteKind::Move);
+            self.queue_triggers(write, Written { table, old: Some(old), new, rechecks, is_move })?;
+            return Ok(None);
         }
-        let strength = layout.write_strength(&old.values, new.as_ref());
-        match self.overwrite(write, request(strength), old, new)? {
-            LockResult::Granted(written) => {
-                self.count(progress, written.values).map(|()| WriteAttempt::Done)
+        let (what, request) = match (&write.action, new) {
+            (WriteAction::Merge { .. }, _) => {
+                ("updated or deleted", self.request_for_set(write, table))
             }
-            result => {
-                let what = match (&write.action, set) {
-                    (WriteAction::Merge { .. }, _) => "updated or deleted",
-                    (_, Some(_)) => "updated",
-                    (_, None) => "deleted",
-                };
-                self.follow_change(
-                    (write, what),
-                    request(relock.unwrap_or(strength)),
-                    &place,
-                    result,
-                )
-            }
+            (_, Some(_)) => ("updated", request),
+            (_, None) => ("deleted", request),
+        };
+        self.follow_change((write, what), request, place, result).map(Some)
+    }
+
+    /// A row that no longer belongs in its partition is deleted there, and inserted anew. Whoever waits
+    /// for it cannot follow. Source: `ExecCrossPartitionUpdate`.
+    fn move_row(
+        &mut self,
+        progress: &mut WriteProgress<'_>,
+        place: &Place,
+        new: Row,
+    ) -> ExecResult<WriteAttempt> {
+        let (write, old) = (progress.write, &place.found.values);
+        if matches!(write.action, WriteAction::Insert { .. }) {
+            return Err(errors::not_supported("invalid ON UPDATE specification").into());
+        } else if write.table == place.table {
+            return Err(errors::outside_partition(&self.table(place.table).name).into());
         }
+        if let Some(attempt) = self.prepare_change(write, place, None)? {
+            return Ok(attempt);
+        }
+        if let Some(attempt) = self.replace(write, place, None, OverwriteKind::Move)? {
+            return Ok(attempt);
+        }
+        self.insert_values(progress, new, &OnConflict::Fail, Some((place.table, old)))?;
+        Ok(WriteAttempt::Done)
+    }
+
+    fn write_request(&self, table: TableId, strength: LockStrength) -> RowLockRequest {
+        RowLockRequest::for_write(
+            table,
+            strength,
+            self.query.for_foreign_key.unwrap_or(LockReason::Write),
+        )
+    }
+
+    /// For a lock that is taken before the new values are known.
+    pub(super) fn request_for_set(&self, write: &Write, table: TableId) -> RowLockRequest {
+        let updated = self.updated_columns(write, table);
+        self.write_request(table, self.catalog.layout(table).strength_for(&updated))
     }
 
     /// The version that was to be updated or deleted, which is `what` an error says, is overwritten.
@@ -146,29 +210,6 @@ impl Backend<'_> {
         }
     }
 
-    /// A view has no versions, so nothing is locked or tested again. Its triggers get the row as the
-    /// snapshot showed it.
-    fn change_view_row(
-        &mut self,
-        progress: &mut WriteProgress<'_>,
-        set: Option<&[Assignment]>,
-    ) -> ExecResult<WriteAttempt> {
-        let write = progress.write;
-        let Some(old) = self.frame.binding(write.target).map(|bound| bound.row.clone()) else {
-            return Ok(WriteAttempt::Gone);
-        };
-        let mut new = set.map(|set| self.assigned(write.table, &old, set)).transpose()?;
-        if self.fire_row_triggers(
-            (write, write.table),
-            Timing::Instead,
-            Some(&old),
-            new.as_mut(),
-        )? {
-            self.count(progress, new.unwrap_or(old))?;
-        }
-        Ok(WriteAttempt::Done)
-    }
-
     /// The row after SET, whose values are computed in the order of the columns.
     pub(super) fn assigned(
         &mut self,
@@ -187,11 +228,27 @@ impl Backend<'_> {
     }
 
     /// Counts a row that was written, and computes its RETURNING.
-    pub(super) fn count(&mut self, progress: &mut WriteProgress<'_>, row: Row) -> ExecResult<()> {
+    pub(super) fn count(
+        &mut self,
+        progress: &mut WriteProgress<'_>,
+        old: Option<&Row>,
+        new: Option<&Row>,
+    ) -> ExecResult<()> {
+        let write = progress.write;
+        if let Some(error) =
+            new.map(|new| failed_view_check(self, write, new)).transpose()?.flatten()
+        {
+            return Err(error.into());
+        }
         progress.affected += 1;
-        if let Some(outputs) = &progress.write.returning {
-            self.frame.bind(progress.write.target, row, None);
+        if let (Some(outputs), Some(row)) = (&write.returning, new.or(old)) {
+            self.frame.bind(write.target, row.clone(), None);
+            bind_versions(self, write, old, new);
+            let is_plain_insert = matches!(write.action, WriteAction::Insert { .. })
+                && self.table(write.table).partitioning.is_none();
+            self.kept.has_updated = is_plain_insert.then_some(old.is_some());
             progress.returned.push(project(self, outputs)?);
+            self.kept.has_updated = None;
         }
         Ok(())
     }

@@ -5,44 +5,57 @@
 //! still being inserted. A parent that goes must find every committed child, so it looks with a new
 //! snapshot at every level. Source: `RI_FKey_check`, `ri_restrict`, `ri_PerformCheck`.
 
+use simdb_models::error::Failure;
 use simdb_models::event::LockReason;
-use simdb_models::profile::Server;
+use simdb_models::id::TableId;
 use simdb_models::schema::ReferentialAction;
 use simdb_models::sql::Operation;
 use simdb_models::value::Row;
 
-use super::{Backend, Frame, Query};
+use super::open::locks_of;
+use super::{Backend, Query};
 use crate::exec::{self, ExecResult, subquery_rows};
 use crate::postgres::errors;
 use crate::postgres::flavor::KeyViolation;
-use crate::postgres::key_queries::KeyId;
-use crate::postgres::prepared::InternalQuery;
+use crate::postgres::key_queries::{KeyId, KeyQueries};
+use crate::postgres::prepared::{InternalQuery, TableLock};
 
-impl<'a> Backend<'a> {
-    pub(super) fn require_parent(&mut self, key: KeyId, parent: &Row) -> ExecResult<()> {
-        if self.run_internal(&self.server.key_queries(key).find_parent, parent.clone(), false)? {
+/// Picks one of a foreign key's queries.
+type Pick = fn(&KeyQueries) -> Option<&InternalQuery>;
+
+const FIND_PARENT: Pick = |queries| Some(&queries.find_parent);
+const FIND_CHILD: Pick = |queries| Some(&queries.find_child);
+
+impl Backend<'_> {
+    /// A row of `table` names this parent.
+    pub(super) fn require_parent(
+        &mut self,
+        (key, table): (KeyId, TableId),
+        parent: &Row,
+    ) -> ExecResult<()> {
+        if self.run_internal((key, FIND_PARENT), parent.clone(), false)? {
             return Ok(());
         }
-        Err(errors::missing_parent(&self.table(key.child).name, &self.server.foreign_key(key).name)
+        Err(errors::missing_parent(&self.table(table).name, &self.catalog.foreign_key(key).name)
             .into())
     }
 
-    /// The parent's key `old` has been changed to `new`, or deleted.
+    /// The key `old` of a parent in `table` has been changed to `new`, or deleted.
     pub(super) fn handle_children(
         &mut self,
-        key: KeyId,
+        (key, table): (KeyId, TableId),
         old: &Row,
         new: Option<&Row>,
     ) -> ExecResult<()> {
-        let (definition, queries) = (self.server.foreign_key(key), self.server.key_queries(key));
-        let (action, query) = match new {
-            Some(_) => (definition.on_update, &queries.on_update),
-            None => (definition.on_delete, &queries.on_delete),
+        let definition = self.catalog.foreign_key(key);
+        let (action, query): (_, Pick) = match new {
+            Some(_) => (definition.on_update, |queries| queries.on_update.as_ref()),
+            None => (definition.on_delete, |queries| queries.on_delete.as_ref()),
         };
-        if let Some(query) = query {
+        if query(self.catalog.key_queries(key)).is_some() {
             let keys =
                 old.iter().chain(new.into_iter().flat_map(|new| new.iter())).cloned().collect();
-            self.run_internal(query, keys, true)?;
+            self.run_internal((key, query), keys, true)?;
             // The default value may be the very key that has gone, so SET DEFAULT is followed by
             // the check.
             if action != ReferentialAction::SetDefault {
@@ -51,42 +64,61 @@ impl<'a> Backend<'a> {
         }
         // Under NO ACTION the children are valid if another parent row now has the key.
         let restrict = action == ReferentialAction::Restrict;
-        if (!restrict && self.run_internal(&queries.find_parent, old.clone(), true)?)
-            || !self.run_internal(&queries.find_child, old.clone(), true)?
+        if (!restrict && self.run_internal((key, FIND_PARENT), old.clone(), true)?)
+            || !self.run_internal((key, FIND_CHILD), old.clone(), true)?
         {
             return Ok(());
         }
-        let (parent, child) = (self.table(definition.parent), self.table(key.child));
         let violation = if restrict {
             self.server.flavor.restrict_violation
         } else {
             KeyViolation::FOREIGN_KEY
         };
-        Err(errors::still_referenced(&parent.name, &child.name, &definition.name, violation).into())
+        // Each partition of the parent has a numbered copy of the constraint.
+        let family = self.catalog.program.schema.with_partitions(definition.parent);
+        let name = match family.iter().position(|member| *member == table) {
+            Some(number @ 1..) => format!("{}_{number}", definition.name),
+            _ => definition.name.clone(),
+        };
+        let (parent, child) = (self.table(table), self.table(key.child));
+        Err(errors::still_referenced(&parent.name, &child.name, &name, violation).into())
     }
 
     /// Runs a query as the transaction's next command, and says whether it gave a row.
     fn run_internal(
         &mut self,
-        internal: &'a InternalQuery,
+        (key, pick): (KeyId, Pick),
         keys: Row,
         sees_new_rows: bool,
     ) -> ExecResult<bool> {
-        let InternalQuery { statement, prepared } = internal;
-        let inputs = (keys, self.frame.surroundings.clone());
-        let frame = Frame::new(Server::Postgres, (statement, &prepared.plan), self.origin, inputs);
-        let why = if prepared.writes {
-            LockReason::ForeignKeyAction
-        } else {
-            LockReason::ForeignKeyCheck
-        };
-        let query = Query { for_foreign_key: Some(why), ..self.next_query(sees_new_rows) };
-        self.nested(frame, query, |b| {
-            b.start_query(prepared)?;
-            match &statement.body {
-                Operation::Query(select) => Ok(!subquery_rows(b, select, 1)?.is_empty()),
-                Operation::Write(_) => exec::run_statement(b).map(|_| false),
-            }
-        })
+        let caller = self.catalog;
+        let opened = self.open_tables(true, |catalog| {
+            let key = match catalog.id == caller.id {
+                true => Some(key),
+                false => catalog.key_named(key.child, &caller.foreign_key(key).name),
+            };
+            let internal = key.and_then(|key| pick(catalog.key_queries(key)));
+            let internal =
+                internal.ok_or_else(|| Failure::unmodelled("a change to a foreign key in use"))?;
+            let why = match internal.prepared.writes {
+                true => LockReason::ForeignKeyAction,
+                false => LockReason::ForeignKeyCheck,
+            };
+            let locks = locks_of(catalog, &internal.prepared, &keys).into_iter();
+            Ok(((internal, why), locks.map(|lock| TableLock { why, ..lock }).collect()))
+        });
+        let found = opened.and_then(|(InternalQuery { statement, prepared }, why)| {
+            let frame = self.frame_for((statement, prepared), keys);
+            let query = Query { for_foreign_key: Some(why), ..self.next_query(sees_new_rows) };
+            self.nested(frame, query, |b| {
+                b.start_query(prepared)?;
+                match &statement.body {
+                    Operation::Query(select) => Ok(!subquery_rows(b, select, 1)?.is_empty()),
+                    Operation::Write(_) => exec::run_statement(b).map(|_| false),
+                }
+            })
+        });
+        self.catalog = caller;
+        found
     }
 }

@@ -1,10 +1,11 @@
-//! The functions that use the server or the session: sequences, advisory locks, random uuids and sleep.
+//! The functions that use the server or the session: sequences, advisory locks, settings, uuids and sleep.
 
 use std::time::Duration;
 
 use simdb_models::error::Failure;
 use simdb_models::event::{EventKind, LockReason};
-use simdb_models::id::SequenceId;
+use simdb_models::id::{Origin, SequenceId};
+use simdb_models::schema::Sequence;
 use simdb_models::sql::{Effect, Timeout};
 use simdb_models::value::Value;
 
@@ -14,17 +15,41 @@ use crate::postgres::errors;
 use crate::postgres::inspect::managed_lock;
 use crate::postgres::locks::{AdvisoryKey, LockRequest, Mode, Scope, Tag};
 use crate::postgres::sequence::SequenceState;
+use crate::postgres::settings::Parameter;
+
+/// The process id of the first client. No real one can be foretold.
+const FIRST_PID: i64 = 1001;
+
+/// It is sent at commit, and no client here listens. The lock that orders notifications is held only while
+/// the commit runs, so nobody is seen to wait for it. Source: `Async_Notify`, `PreCommit_Notify`.
+fn notify(channel: &Value, payload: &Value) -> ExecResult<Value> {
+    let length = |text: &Value| text.as_str().map_or(0, str::len);
+    let problem = match (length(channel), length(payload)) {
+        (0, _) => "channel name cannot be empty",
+        (64.., _) => "channel name too long",
+        (_, 8000..) => "payload string too long",
+        _ => return Ok(Value::Void),
+    };
+    Err(Failure::sql("22023", problem).into())
+}
 
 fn advisory_mode(shared: bool) -> Mode {
     if shared { Mode::Share } else { Mode::Exclusive }
 }
 
-impl Backend<'_> {
+impl<'a> Backend<'a> {
     pub(super) fn call_function(
         &mut self,
         effect: Effect,
         arguments: &[Value],
     ) -> ExecResult<Value> {
+        match (effect, arguments) {
+            (Effect::Notify, [channel, payload]) => return notify(channel, payload),
+            (Effect::SetCustomSetting, [name, value, local]) => {
+                return self.set_custom(name, value, local);
+            }
+            _ => {}
+        }
         let key = |first, second| Tag::Advisory(AdvisoryKey(first, second));
         let tag = match *arguments {
             _ if arguments.iter().any(Value::is_null) => return Ok(Value::Null),
@@ -62,7 +87,66 @@ impl Backend<'_> {
             (Effect::Setting(setting), ..) => {
                 self.once(|b| Ok(b.state.sessions.of(b.client).show(setting)?))
             }
+            (Effect::CustomSetting, _, [name, may_be_missing]) => self.once(|b| {
+                let name = name.as_str().unwrap_or_default();
+                match b.state.sessions.of(b.client).settings.custom(&name.to_lowercase()) {
+                    Some(value) => Ok(Value::Text(value)),
+                    None if may_be_missing.truth() == Some(true) => Ok(Value::Null),
+                    None => Err(errors::unknown_setting(name).into()),
+                }
+            }),
+            // The upsert locks the row before it updates it, and the new version inherits that lock.
+            (Effect::HasXmax, ..) => self.kept.has_updated.map(Value::Bool).ok_or_else(|| {
+                Failure::unmodelled("xmax, except in the RETURNING of an INSERT into a plain table")
+                    .into()
+            }),
+            (Effect::BackendPid, ..) => Ok(Value::Int(FIRST_PID + i64::from(self.client.0))),
+            (Effect::TimeOrderedUuid, _, [time]) => self.time_ordered_uuid(time),
             _ => Err(Failure::unmodelled("this call on PostgreSQL").into()),
+        }
+    }
+
+    fn set_custom(&mut self, name: &Value, value: &Value, local: &Value) -> ExecResult<Value> {
+        let [name, value] = [name, value].map(|text| text.as_str().unwrap_or_default());
+        self.once(|b| {
+            let parameter =
+                Parameter::Custom { name: name.to_lowercase().into(), value: value.into() };
+            b.state.set(b.client, parameter, local.truth() == Some(true));
+            Ok(Value::text(value))
+        })
+    }
+
+    /// The time in milliseconds and in 4096ths of one, and then, where the server has random bits, the
+    /// statement and a count, so that one client's ascend. Source: `generate_uuidv7`.
+    fn time_ordered_uuid(&mut self, time: &Value) -> ExecResult<Value> {
+        let Value::Timestamp { at, .. } = time else { return Ok(Value::Null) };
+        let micros =
+            at.duration_since(jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0)).as_micros() as u128;
+        let stamp = (micros / 1000) << 16 | 0x7000 | (micros % 1000 * 4096 / 1000);
+        self.ordered_uuids += 1;
+        let Origin { client, attempt, position, .. } = self.origin;
+        let sender = u128::from(attempt) << 24 | u128::from(position) << 8 | u128::from(client.0);
+        let bits = stamp << 64 | 1 << 63 | sender << 28 | u128::from(self.ordered_uuids);
+        let hex = format!("{bits:032x}");
+        Ok(Value::text([&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")))
+    }
+
+    /// Gives the sequence as it is defined once the transaction has its lock, which ALTER SEQUENCE holds
+    /// up. No savepoint gives that lock back. Source: `lock_and_open_sequence`.
+    fn open_sequence(&mut self, id: SequenceId) -> ExecResult<&'a Sequence> {
+        if self.server.contested.sequences.contains(&id) {
+            let (mode, scope) = (Mode::RowExclusive, Scope::Transaction { sub: 0 });
+            self.attempt(|b| {
+                b.acquire(Tag::Sequence(id), mode, scope, LockReason::TableUse, true)
+            })?;
+        }
+        let sequence = self.newest_catalog()?.program.schema.sequence(id);
+        match sequence.exists {
+            true => Ok(sequence),
+            false => Err(Failure::unmodelled(
+                "a sequence that is dropped while a statement waits for it",
+            )
+            .into()),
         }
     }
 
@@ -71,7 +155,7 @@ impl Backend<'_> {
         let wanted = Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX);
         let slept = self.nontransactional.slept.saturating_add(wanted);
         let limit =
-            self.once(|b| Ok(b.state.sessions.of(b.client).timeouts.limit(Timeout::Statement)))?;
+            self.once(|b| Ok(b.state.sessions.of(b.client).settings.limit(Timeout::Statement)))?;
         self.nontransactional.slept = limit.map_or(slept, |limit| slept.min(limit));
         self.step(|b| {
             if limit.is_some_and(|limit| slept >= limit) {
@@ -91,8 +175,8 @@ impl Backend<'_> {
         if self.characteristics.read_only {
             return Err(errors::read_only("nextval()").into());
         }
+        let definition = self.open_sequence(sequence)?;
         let value = self.step(|b| {
-            let definition = b.server.program.schema.sequence(sequence);
             let value = match b.given_draw() {
                 Some(Value::Int(given)) => given,
                 _ => b.state.counters.edit()[sequence.index()].draw(definition)?,
@@ -113,9 +197,9 @@ impl Backend<'_> {
         if self.characteristics.read_only {
             return Err(errors::read_only("setval()").into());
         }
+        let definition = self.open_sequence(sequence)?;
         self.step(|b| {
-            let counter =
-                SequenceState::at(b.server.program.schema.sequence(sequence), value, is_called)?;
+            let counter = SequenceState::at(definition, value, is_called)?;
             b.state.counters.edit()[sequence.index()] = counter;
             if is_called {
                 b.remember_draw(sequence, value);
@@ -136,7 +220,7 @@ impl Backend<'_> {
             let mut drawn = b.state.sessions.of(b.client).drawn.iter();
             let found = drawn.rfind(|(known, _)| sequence.is_none_or(|wanted| wanted == *known));
             let name = |id| {
-                format!("currval of sequence \"{}\"", b.server.program.schema.sequence(id).name)
+                format!("currval of sequence \"{}\"", b.catalog.program.schema.sequence(id).name)
             };
             let missing = || errors::nothing_drawn(&sequence.map_or("lastval".into(), name)).into();
             found.map(|(_, value)| Value::Int(*value)).ok_or_else(missing)

@@ -12,16 +12,18 @@
 //! Source: `ExecInsert`, `ExecOnConflictUpdate`.
 
 use simdb_models::error::Failure;
-use simdb_models::event::{EventKind, LockReason};
+use simdb_models::event::EventKind;
 use simdb_models::id::{ColumnId, IndexId, RowId, SourceId, TableId};
-use simdb_models::schema::{Deferral, Timing, TriggerEvent};
+use simdb_models::schema::Deferral;
 use simdb_models::sql::{Assignment, Expr, InsertRows, OnConflict};
 use simdb_models::value::Row;
 
 use super::change::WriteProgress;
-use super::row_lock::{LockResult, RowLockRequest};
-use super::unique::{Key, Search};
-use super::{Backend, Place, Tuple};
+use super::row_lock::LockResult;
+use super::store::maintained_indexes;
+use super::trigger::Written;
+use super::unique::{Key, Patience, Search};
+use super::{Backend, Place, Trigger, Tuple};
 use crate::exec::{ExecResult, MORE, Resumable, for_each_row, holds, stored_value};
 use crate::postgres::errors;
 use crate::postgres::storage::{Slot, Tid};
@@ -29,6 +31,7 @@ use crate::postgres::yield_points::YieldPoint;
 
 /// The row that has an arbiter's key.
 struct Conflict {
+    table: TableId,
     existing: Tuple,
     index: IndexId,
     key: Row,
@@ -71,40 +74,97 @@ impl Backend<'_> {
             (column, given)
         };
         let columns = self.table(table).columns.iter().enumerate().map(value);
-        let mut values: Row = columns
+        let values: Row = columns
             .map(|(column, given)| stored_value(self, column, given, 0))
             .collect::<ExecResult<_>>()?;
-        let on = (progress.write, table);
-        if self.has_row_triggers((table, TriggerEvent::Insert), Timing::Instead) {
-            let is_done = self.fire_row_triggers(on, Timing::Instead, None, Some(&mut values))?;
-            return if is_done { self.count(progress, values) } else { Ok(()) };
-        }
-        if !self.fire_row_triggers(on, Timing::Before, None, Some(&mut values))? {
+        self.insert_values(progress, values, on_conflict, None)
+    }
+
+    /// `moved_from` is the partition and the old values of a row that an UPDATE moves.
+    pub(super) fn insert_values(
+        &mut self,
+        progress: &mut WriteProgress<'_>,
+        mut values: Row,
+        on_conflict: &OnConflict,
+        moved_from: Option<(TableId, &Row)>,
+    ) -> ExecResult<()> {
+        let write = progress.write;
+        let table = self.route(write.table, &values)?;
+        if !self.fire_before_row((write, table), None, Some(&mut values))? {
             return Ok(());
         }
+        if table != write.table && !self.fits_partition(table, &values)? {
+            let message = "moving row to another partition during a BEFORE FOR EACH ROW trigger is not supported";
+            return Err(errors::not_supported(message).into());
+        }
+        self.generate(table, &mut values)?;
         self.check_constraints(table, &values)?;
+        if table == write.table && !self.fits_partition(table, &values)? {
+            return Err(errors::outside_partition(&self.table(table).name).into());
+        }
         let row = RowId { origin: self.origin, ordinal: self.rows_inserted };
         self.rows_inserted += 1;
-        let arbiters = match on_conflict {
-            OnConflict::Fail => &[][..],
-            OnConflict::Nothing { arbiters } | OnConflict::Update { arbiters, .. } => arbiters,
-            OnConflict::Replace => return Err(Failure::unmodelled("REPLACE on PostgreSQL").into()),
-        };
+        let arbiters = self.arbiters((write.table, table), on_conflict)?;
         loop {
-            let is_done = match (self.find_conflict(table, arbiters, &values)?, on_conflict) {
-                (None, _) => self.try_insert(progress, row, &values, arbiters)?,
+            match (self.find_conflict(table, &arbiters, &values)?, on_conflict) {
+                (None, _) => {
+                    let Some(rechecks) = self.try_insert((table, row), &values, &arbiters)? else {
+                        continue;
+                    };
+                    let (new, is_move) =
+                        (Some((Tid { row, number: 0 }, &values)), moved_from.is_some());
+                    self.queue_triggers(
+                        write,
+                        Written { table, old: None, new, rechecks, is_move },
+                    )?;
+                    if let Some((from, old)) = moved_from {
+                        self.queue_move(write, from, old, &values);
+                    }
+                    return self.count(progress, moved_from.map(|(_, old)| old), Some(&values));
+                }
                 (Some(conflict), OnConflict::Update { proposed, set, filter, .. }) => {
-                    self.try_update(progress, conflict, (*proposed, &values), set, filter.as_ref())?
+                    if self.try_update(
+                        progress,
+                        conflict,
+                        (*proposed, &values),
+                        set,
+                        filter.as_ref(),
+                    )? {
+                        return Ok(());
+                    }
                 }
-                (Some(Conflict { existing, index, key, search }), _) => {
+                (Some(Conflict { existing, index, key, search, .. }), _) => {
                     self.note_search(Key { table, index, values: &key }, search);
-                    self.check_tuple_visible(table, &existing).map(|()| true)?
+                    return self.check_tuple_visible(table, &existing);
                 }
-            };
-            if is_done {
-                return Ok(());
             }
         }
+    }
+
+    /// The arbiters among the indexes of `table`, which is `named` or one of its partitions.
+    fn arbiters(
+        &self,
+        (named, table): (TableId, TableId),
+        on_conflict: &OnConflict,
+    ) -> ExecResult<Vec<IndexId>> {
+        let indexes = maintained_indexes(self.table(table));
+        let arbiters = match on_conflict {
+            OnConflict::Fail => return Ok(Vec::new()),
+            OnConflict::Nothing { has_target: false, .. } => {
+                let constraints =
+                    indexes.filter(|(_, index)| index.unique || !index.exclusion.is_empty());
+                return Ok(constraints.map(|(id, _)| id).collect());
+            }
+            OnConflict::Nothing { arbiters, .. } | OnConflict::Update { arbiters, .. } => arbiters,
+            OnConflict::Replace => return Err(Failure::unmodelled("REPLACE on PostgreSQL").into()),
+        };
+        let is_arbiter = |&id: &IndexId| {
+            let mut below = self.catalog.ancestry(table).take_while(|&ancestor| ancestor != named);
+            let whole =
+                below.try_fold(id, |id, partition| self.table(partition).index_at(id).parent_index);
+            whole.is_some_and(|whole| arbiters.contains(&whole))
+        };
+        Ok(indexes.map(|(id, _)| id).filter(is_arbiter).collect())
     }
 
     /// Finds the row that has the key of an arbiter index. SSI does not count this search as a
@@ -123,26 +183,24 @@ impl Backend<'_> {
             }
             let Some(values) = self.index_key(definition, values)? else { continue };
             let key = Key { table, index, values: &values };
-            if key.can_be_duplicate() {
-                let search = self.attempt(|b| b.search_key(key, None, true))?;
+            if key.can_be_duplicate(definition) {
+                let search = self.attempt(|b| b.search_key(key, None, Patience::Always))?;
                 if let Some(existing) = search.duplicate.clone() {
-                    return Ok(Some(Conflict { existing, index, key: values, search }));
+                    return Ok(Some(Conflict { table, existing, index, key: values, search }));
                 }
             }
         }
         Ok(None)
     }
 
-    /// False if the row had to be withdrawn.
+    /// Gives the checks that are still to be made, or `None` if the row had to be withdrawn.
     fn try_insert(
         &mut self,
-        progress: &mut WriteProgress<'_>,
-        row: RowId,
+        (table, row): (TableId, RowId),
         values: &Row,
         arbiters: &[IndexId],
-    ) -> ExecResult<bool> {
-        let (table, tid, speculates) =
-            (progress.write.table, Tid { row, number: 0 }, !arbiters.is_empty());
+    ) -> ExecResult<Option<Vec<Trigger>>> {
+        let (tid, speculates) = (Tid { row, number: 0 }, !arbiters.is_empty());
         self.step_if(self.yields_at(YieldPoint::HeapInsert(table)), |b| {
             b.append_row(table, row, values)?;
             b.state.sessions.edit(b.client).speculating = speculates.then_some((table, tid));
@@ -155,16 +213,7 @@ impl Backend<'_> {
                 Ok(())
             })?;
         }
-        if !duplicates.on_arbiter {
-            self.queue_triggers(
-                (progress.write, table),
-                None,
-                Some((tid, values)),
-                duplicates.rechecks,
-            )?;
-            self.count(progress, values.clone())?;
-        }
-        Ok(!duplicates.on_arbiter)
+        Ok((!duplicates.on_arbiter).then_some(duplicates.rechecks))
     }
 
     fn end_speculation(&mut self, table: TableId, row: RowId, withdraws: bool) {
@@ -182,17 +231,12 @@ impl Backend<'_> {
     fn try_update(
         &mut self,
         progress: &mut WriteProgress<'_>,
-        Conflict { existing, index, key, search }: Conflict,
+        Conflict { table, existing, index, key, search }: Conflict,
         (proposed, values): (SourceId, &Row),
         set: &[Assignment],
         filter: Option<&Expr>,
     ) -> ExecResult<bool> {
-        let (table, tid) = (progress.write.table, existing.tid);
-        let request = RowLockRequest::for_write(
-            table,
-            self.server.layout(table).strength_for(&self.updated_columns(progress.write)),
-            LockReason::Write,
-        );
+        let (tid, request) = (existing.tid, self.request_for_set(progress.write, table));
         let result = self.attempt(|b| {
             let creator = b.state.heap(table).version(tid).xmin;
             if creator.is_some_and(|by| by.xid.txn == b.txn && by.command >= b.query.command) {
@@ -211,7 +255,7 @@ impl Backend<'_> {
         self.bind(progress.write.target, Place { table, found: existing, read });
         self.frame.bind(proposed, values.clone(), None);
         if holds(self, filter)? {
-            self.change_row(progress, Some(set), None)?;
+            self.change_row(progress, Some(set))?;
         }
         Ok(true)
     }

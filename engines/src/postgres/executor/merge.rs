@@ -38,15 +38,14 @@ impl Backend<'_> {
         rows: &Select,
         clauses: &[MergeClause],
     ) -> ExecResult<bool> {
-        let (table, target) = (progress.write.table, progress.write.target);
-        let relock = self.server.layout(table).strength_for(&self.updated_columns(progress.write));
-        while self.frame.binding(target).is_some() {
+        let target = progress.write.target;
+        while self.place(target).is_some() {
             let set = match self.first_action(clauses, true)? {
                 Some(MergeAction::Update(set)) => Some(set.as_slice()),
                 Some(MergeAction::Delete) => None,
                 _ => return Ok(true),
             };
-            match self.change_row(progress, set, Some(relock))? {
+            match self.change_row(progress, set)? {
                 WriteAttempt::Done => return Ok(true),
                 WriteAttempt::AlreadyChanged => return Err(errors::affected_twice("MERGE").into()),
                 WriteAttempt::NeedsRecheck if self.recheck(rows, &[target])? => {}

@@ -12,10 +12,14 @@
 
 mod before;
 mod change;
+mod ddl;
+mod exclusion;
 mod foreign_key;
 mod functions;
 mod insert;
 mod merge;
+mod open;
+mod partition;
 mod recheck;
 mod routine;
 mod row_lock;
@@ -29,26 +33,29 @@ mod waiting;
 use std::sync::Arc;
 use std::time::Duration;
 
-use simdb_models::error::SqlError;
+use simdb_models::error::Failure;
 use simdb_models::event::{EventKind, Events, LockReason};
 use simdb_models::history::VersionId;
-use simdb_models::id::{ClientId, Origin, RoutineId, SourceId, TableId, TxnId};
+use simdb_models::id::{
+    CatalogId, ClientId, Origin, RoutineId, SourceId, StatementId, TableId, TxnId,
+};
 use simdb_models::profile::Server;
 use simdb_models::protocol::{Answer, Nontransactional, Reply, Request};
 use simdb_models::schema::Table;
-use simdb_models::sql::{Control, DataStatement, Effect, Select, Write, WriteAction};
+use simdb_models::sql::{Control, DataStatement, Effect, Select, Statement, Write, WriteAction};
 use simdb_models::target::Level;
 use simdb_models::value::{Row, Value};
 
 pub use row_lock::RowWait;
 pub use scan::Listing;
-pub use trigger::Trigger;
+pub use trigger::{Deferred, Trigger};
 pub use unique::Key;
 
-use super::locks::{Mode, Scope, Tag};
+use super::catalog::Catalog;
+use super::locks::Scope;
 use super::moves::{MoveContext, Resumption};
 use super::planner::{Needed, Path};
-use super::prepared::Prepared;
+use super::prepared::{InternalQuery, Prepared};
 use super::session::Characteristics;
 use super::state::State;
 use super::storage::{CommandId, Slot, Snapshot, Tid, Version};
@@ -63,28 +70,13 @@ use crate::plan::{Access, JoinStep};
 use crate::routine::{Effort, run_block};
 
 type Frame<'a> = exec::Frame<'a, Path, Place>;
+type Planned<'a> = (&'a DataStatement, &'a Prepared);
 
 /// The kinds of request that can wait.
 #[derive(Clone, Copy)]
-pub enum Job<'a> {
-    Statement(&'a DataStatement, &'a Prepared),
-    /// DO or CALL.
-    Block(RoutineId),
-    LockTables {
-        tables: &'a [TableId],
-        mode: Mode,
-        nowait: bool,
-    },
-    SetConstraints {
-        names: &'a [Arc<str>],
-        deferred: bool,
-    },
-    Commit {
-        chain: bool,
-    },
-    /// A statement that the server rejects while it analyzes it, which is after it has taken a
-    /// snapshot.
-    Rejected(&'a SqlError),
+pub enum Job {
+    Run(StatementId),
+    Commit { chain: bool },
 }
 
 exec::answers! {
@@ -96,7 +88,10 @@ exec::answers! {
         Fetched(Option<Tuple>),
         LockResult(row_lock::LockResult),
         Search(unique::Search),
-        Triggers(Vec<Trigger>),
+        Deferred(Vec<Deferred>),
+        Catalog(CatalogId),
+        Rows(Vec<Tuple>),
+        Transactions(Vec<TxnId>),
         Limit(Option<Duration>),
     }
 }
@@ -131,6 +126,8 @@ struct Query {
     free_slot: Slot,
     /// `None` unless the server has written it itself.
     for_foreign_key: Option<LockReason>,
+    /// It fills this materialized view, and reads every other table with this older snapshot.
+    refreshes: Option<(TableId, Slot)>,
 }
 
 /// What the running query keeps, so as not to do the work again.
@@ -138,6 +135,8 @@ struct Query {
 struct Kept {
     /// The inner sides of joins that are scanned only once.
     materialized: Vec<(SourceId, Listing)>,
+    /// While an INSERT computes its RETURNING: whether it has updated the row instead.
+    has_updated: Option<bool>,
     /// The calls that a select list made before its row was locked, with their results.
     early_calls: Vec<(RoutineId, Row, Value)>,
     /// Calls are now added to those, and not answered from them.
@@ -160,6 +159,8 @@ pub struct Backend<'a> {
     to_repeat: Option<Arc<Nontransactional>>,
 
     // The fields below are not kept across a pause. Each replay builds them again.
+    /// The one in which the running query was looked up.
+    catalog: &'a Catalog,
     frame: Frame<'a>,
     query: Query,
     kept: Kept,
@@ -173,21 +174,7 @@ pub struct Backend<'a> {
     subtransactions: u16,
     nontransactional: Nontransactional,
     rows_inserted: u32,
-}
-
-impl<'a> Job<'a> {
-    pub fn of(control: &'a Control) -> Option<Job<'a>> {
-        Some(match *control {
-            Control::LockTables { ref tables, mode, nowait } => {
-                Job::LockTables { tables, mode, nowait }
-            }
-            Control::SetConstraints { ref names, deferred } => {
-                Job::SetConstraints { names, deferred }
-            }
-            Control::Commit { chain } => Job::Commit { chain },
-            _ => return None,
-        })
-    }
+    ordered_uuids: u32,
 }
 
 impl Tuple {
@@ -200,16 +187,12 @@ impl Tuple {
 impl<'a> Backend<'a> {
     pub fn new(
         context: MoveContext<'a>,
-        job: Job<'a>,
         request: &Request,
         log: Log<Logged>,
         resumption: Resumption,
     ) -> Self {
         let MoveContext { server, state, events, client, pace } = context;
-        let (statement, prepared) = match job {
-            Job::Statement(statement, prepared) => (statement, prepared),
-            _ => (&server.empty_query.statement, &server.empty_query.prepared),
-        };
+        let InternalQuery { statement, prepared } = &server.empty_query;
         let (origin, inputs) =
             (request.origin, (request.variables.clone(), request.surroundings.clone()));
         let characteristics = state.transaction(client).characteristics;
@@ -219,9 +202,11 @@ impl<'a> Backend<'a> {
             takes_snapshot: !characteristics.keeps_snapshot(),
             free_slot: Slot::ACTIVE.above(),
             for_foreign_key: None,
+            refreshes: None,
         };
         Backend {
             server,
+            catalog: server.in_catalog(CatalogId::default()),
             events,
             pace,
             origin,
@@ -242,11 +227,12 @@ impl<'a> Backend<'a> {
             subtransactions: 0,
             nontransactional: Nontransactional::default(),
             rows_inserted: 0,
+            ordered_uuids: 0,
         }
     }
 
     /// Gives the reply, or the log to resume from.
-    pub fn run(mut self, job: Job<'a>) -> Result<Reply, Log<Logged>> {
+    pub fn run(mut self, job: Job) -> Result<Reply, Log<Logged>> {
         let result = match self.work(job) {
             Ok(answer) => Ok(answer),
             Err(Stop::Failed(failure)) => Err(failure),
@@ -263,20 +249,49 @@ impl<'a> Backend<'a> {
         })
     }
 
-    fn work(&mut self, job: Job<'a>) -> ExecResult<Answer> {
-        match job {
-            Job::Statement(_, prepared) => return self.run_statement(prepared),
-            Job::Block(routine) => return self.run_block(routine),
-            Job::LockTables { tables, mode, nowait } => {
-                for &table in tables {
-                    if !self.lock_table(table, mode, LockReason::Asked, !nowait)? {
-                        return Err(errors::table_busy(&self.table(table).name).into());
-                    }
-                }
+    fn work(&mut self, job: Job) -> ExecResult<Answer> {
+        let Job::Run(id) = job else { return self.fire_deferred().map(|()| Answer::default()) };
+        self.refresh_catalog()?;
+        // The server takes a snapshot before it looks up any name, and so before it waits for a table.
+        if !matches!(self.catalog.program.statement(id), Statement::Control(_)) {
+            self.note_query()?;
+        }
+        let variables = self.frame.variables.clone();
+        if self.catalog.schema_change(id).is_some() {
+            self.change_schema(id)?;
+            return self.end_lone_statement().map(|()| Answer::default());
+        }
+        let (id, catalog) = (self.open_statement(id, &variables)?, self.catalog);
+        match catalog.program.statement(id) {
+            Statement::Data(statement) => {
+                self.frame = self.frame_for((statement, catalog.prepared(id)), variables);
+                self.run_statement(catalog.prepared(id))
             }
-            Job::SetConstraints { names, deferred } => self.set_constraints(names, deferred)?,
-            Job::Commit { .. } => self.fire_deferred()?,
-            Job::Rejected(error) => return self.note_query().and(Err(error.clone().into())),
+            Statement::Block(routine) => {
+                let answer = run_block(self, *routine, &variables)?;
+                self.end_lone_statement().map(|()| answer)
+            }
+            Statement::Control(Control::LockTables { .. }) if !self.is_in_block() => {
+                Err(errors::outside_transaction("LOCK TABLE").into())
+            }
+            other => self.run_utility(other),
+        }
+    }
+
+    /// Runs a statement that is no query, once it has its table locks.
+    fn run_utility(&mut self, statement: &Statement) -> ExecResult<Answer> {
+        match statement {
+            Statement::Rejected(error) => return Err(error.clone().into()),
+            Statement::Control(Control::LockTables { .. } | Control::Inert) => {}
+            Statement::Control(Control::SetConstraints { names, deferred }) => {
+                self.set_constraints(names, *deferred)?
+            }
+            Statement::Control(
+                control @ (Control::SetTimeout { .. } | Control::SetCustom { .. }),
+            ) => {
+                self.once(|b| Ok(b.state.run_control(b.origin, control, b.events).map(|_| ())?))?
+            }
+            _ => return Err(Failure::unmodelled("this statement inside a routine").into()),
         }
         Ok(Answer::default())
     }
@@ -294,7 +309,6 @@ impl<'a> Backend<'a> {
     }
 
     fn run_statement(&mut self, prepared: &'a Prepared) -> ExecResult<Answer> {
-        self.note_query()?;
         self.start_query(prepared)?;
         let answer = exec::run_statement(self)?;
         // Only a routine could still want the statement's snapshot.
@@ -308,15 +322,12 @@ impl<'a> Backend<'a> {
         Ok(answer)
     }
 
-    fn run_block(&mut self, routine: RoutineId) -> ExecResult<Answer> {
-        self.note_query()?;
-        let variables = self.frame.variables.clone();
-        let answer = run_block(self, routine, &variables)?;
-        self.end_lone_statement().map(|()| answer)
+    fn is_in_block(&self) -> bool {
+        self.state.transaction(self.client).is_block
     }
 
     fn end_lone_statement(&mut self) -> ExecResult<()> {
-        if self.state.transaction(self.client).is_block { Ok(()) } else { self.fire_deferred() }
+        if self.is_in_block() { Ok(()) } else { self.fire_deferred() }
     }
 
     /// The transaction's next command, inside the running one. It sees all that was written so far,
@@ -331,7 +342,33 @@ impl<'a> Backend<'a> {
             takes_snapshot,
             free_slot: if takes_snapshot { free_slot.above() } else { free_slot },
             for_foreign_key: None,
+            refreshes: None,
         }
+    }
+
+    /// A frame for a query inside the running one.
+    fn frame_for(&self, (statement, prepared): Planned<'a>, variables: Row) -> Frame<'a> {
+        let inputs = (variables, self.frame.surroundings.clone());
+        Frame::new(Server::Postgres, (statement, &prepared.plan), self.origin, inputs)
+    }
+
+    /// Does work that is no query as the transaction's next command, with the snapshot that one would get.
+    fn with_snapshot<T>(
+        &mut self,
+        looks_past: bool,
+        work: impl FnOnce(&mut Self) -> ExecResult<T>,
+    ) -> ExecResult<T> {
+        let (empty, query) = (&self.server.empty_query, self.next_query(looks_past));
+        let frame = self.frame_for((&empty.statement, &empty.prepared), Row::default());
+        self.nested(frame, query, |b| {
+            if query.takes_snapshot {
+                b.once(|b| {
+                    b.state.take_snapshot(b.client, query.slot);
+                    Ok(())
+                })?;
+            }
+            work(b)
+        })
     }
 
     /// Does the work of a query that runs inside the current one, and then returns to that.
@@ -363,9 +400,6 @@ impl<'a> Backend<'a> {
     /// A snapshot that is taken for the query follows any wait for a table. The transaction's came
     /// before, so it does not show what the lock's holder committed.
     fn start_query(&mut self, prepared: &'a Prepared) -> ExecResult<()> {
-        for &(table, mode, why) in &prepared.table_locks {
-            self.lock_table(table, mode, self.query.for_foreign_key.unwrap_or(why), true)?;
-        }
         for (table, column, value) in &prepared.constants {
             let column = self.table(*table).column(*column);
             exec::stored_value(self, column, Some(value), 0)?;
@@ -412,17 +446,6 @@ impl<'a> Backend<'a> {
         })
     }
 
-    /// False if it would have to wait and may not.
-    fn lock_table(
-        &mut self,
-        table: TableId,
-        mode: Mode,
-        why: LockReason,
-        may_wait: bool,
-    ) -> ExecResult<bool> {
-        self.attempt(|b| b.acquire(Tag::Table(table), mode, b.transaction_scope(), why, may_wait))
-    }
-
     fn yields_at(&self, point: YieldPoint) -> bool {
         self.server.yield_points.contains(point)
     }
@@ -432,15 +455,17 @@ impl<'a> Backend<'a> {
     }
 
     fn table(&self, table: TableId) -> &'a Table {
-        self.server.program.schema.table(table)
+        self.catalog.table(table)
     }
 
     fn is_serializable(&self) -> bool {
         self.characteristics.level == Level::Serializable
     }
 
-    fn snapshot(&self) -> Snapshot<'_> {
-        self.snapshot_in(self.query.slot)
+    /// The one with which the query reads this table.
+    fn snapshot(&self, table: TableId) -> Snapshot<'_> {
+        let older = self.query.refreshes.filter(|(view, _)| *view != table);
+        self.snapshot_in(older.map_or(self.query.slot, |(_, slot)| slot))
     }
 
     fn snapshot_in(&self, slot: Slot) -> Snapshot<'_> {
@@ -491,7 +516,10 @@ impl<'a> Executor<'a> for Backend<'a> {
         access: &'a Access<Path>,
         each: Each<'_, Self>,
     ) -> ExecResult<Flow> {
-        self.scan_table(step, access, each)
+        match &access.path.partitions {
+            Some(scans) => self.scan_partitions(step, scans, each),
+            None => self.scan_table(step, access, each),
+        }
     }
 
     /// A re-check binds newer versions, but the join goes on from those that its snapshot showed.

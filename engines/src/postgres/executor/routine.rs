@@ -14,13 +14,12 @@
 use simdb_models::error::{ErrorClass, Failure, SqlError};
 use simdb_models::event::EventKind;
 use simdb_models::id::{Origin, RoutineId};
-use simdb_models::profile::Server;
 use simdb_models::program::Program;
 use simdb_models::protocol::{Answer, Readings};
-use simdb_models::sql::{Control, DataStatement, Statement, Volatility};
+use simdb_models::sql::{Control, Statement, Volatility};
 use simdb_models::value::Value;
 
-use super::{Backend, Frame, Job, Query};
+use super::{Backend, Frame, Query};
 use crate::exec::{self, ExecResult, Resumable};
 use crate::postgres::errors;
 use crate::postgres::prepared::Prepared;
@@ -40,20 +39,48 @@ impl<'a> Backend<'a> {
         Ok(result)
     }
 
-    fn run_inner_query(
+    fn run_inner_statement(&mut self, inner: Inner) -> ExecResult<Answer> {
+        let is_volatile = inner.volatility == Volatility::Volatile;
+        if let Some(change) = self.catalog.schema_change(inner.statement) {
+            if !is_volatile {
+                return Err(errors::not_volatile(&change.command).into());
+            }
+            return self.change_schema(inner.statement).map(|()| Answer::default());
+        }
+        let (id, catalog) = (self.open_statement(inner.statement, &inner.variables)?, self.catalog);
+        match catalog.program.statement(id) {
+            Statement::Data(statement) => {
+                let prepared = catalog.prepared(id);
+                let query = match &prepared.changing_command {
+                    _ if is_volatile => self.next_query(false),
+                    Some(command) => return Err(errors::not_volatile(command).into()),
+                    None => Query { takes_snapshot: false, for_foreign_key: None, ..self.query },
+                };
+                let mut frame = self.frame_for((statement, prepared), inner.variables);
+                frame.rows_wanted = inner.rows_wanted;
+                self.run_inner_query(prepared, frame, query)
+            }
+            Statement::Block(block) => routine::run_block(self, *block, &inner.variables),
+            Statement::Control(Control::Commit { .. } | Control::Rollback { .. }) => {
+                if self.is_in_block() {
+                    return Err(errors::invalid_termination().into());
+                }
+                Err(Failure::unmodelled("COMMIT or ROLLBACK inside a routine").into())
+            }
+            Statement::Control(_) if !is_volatile => {
+                Err(Failure::unmodelled("this statement in a function that is not VOLATILE").into())
+            }
+            other => self.run_utility(other),
+        }
+    }
+
+    /// Runs a query that has its table locks, and then its AFTER triggers.
+    pub(super) fn run_inner_query(
         &mut self,
-        (statement, prepared): (&'a DataStatement, &'a Prepared),
-        inner: Inner,
+        prepared: &'a Prepared,
+        frame: Frame<'a>,
+        query: Query,
     ) -> ExecResult<Answer> {
-        let query = match (inner.volatility, &prepared.changing_command) {
-            (Volatility::Volatile, _) => self.next_query(false),
-            (_, Some(command)) => return Err(errors::not_volatile(command).into()),
-            (_, None) => Query { takes_snapshot: false, for_foreign_key: None, ..self.query },
-        };
-        let inputs = (inner.variables, self.frame.surroundings.clone());
-        let mut frame =
-            Frame::new(Server::Postgres, (statement, &prepared.plan), self.origin, inputs);
-        frame.rows_wanted = inner.rows_wanted;
         let outer_triggers = std::mem::take(&mut self.after);
         let answer = self.nested(frame, query, |b| {
             b.start_query(prepared)?;
@@ -63,34 +90,11 @@ impl<'a> Backend<'a> {
         self.after = outer_triggers;
         answer
     }
-
-    fn run_inner_control(&mut self, control: &'a Control, inner: &Inner) -> ExecResult<Answer> {
-        match control {
-            Control::Commit { .. } | Control::Rollback { .. } => {
-                if self.state.transaction(self.client).is_block {
-                    return Err(errors::invalid_termination().into());
-                }
-                Err(Failure::unmodelled("COMMIT or ROLLBACK inside a routine").into())
-            }
-            Control::Inert => Ok(Answer::default()),
-            _ if inner.volatility != Volatility::Volatile => {
-                Err(Failure::unmodelled("this statement in a function that is not VOLATILE").into())
-            }
-            Control::SetTimeout { .. } => {
-                self.once(|b| Ok(b.state.run_control(b.origin, control, b.events).map(|_| ())?))?;
-                Ok(Answer::default())
-            }
-            _ => match Job::of(control) {
-                Some(job) => self.work(job),
-                None => Err(Failure::unmodelled("this statement inside a routine").into()),
-            },
-        }
-    }
 }
 
 impl<'a> Host<'a> for Backend<'a> {
     fn program(&self) -> &'a Program {
-        &self.server.program
+        &self.catalog.program
     }
 
     fn effort(&mut self) -> &mut Effort {
@@ -102,22 +106,14 @@ impl<'a> Host<'a> for Backend<'a> {
     }
 
     fn run_inner(&mut self, inner: Inner) -> ExecResult<Answer> {
-        let (server, caller, statement) = (self.server, self.origin, inner.statement);
+        let (caller, catalog) = (self.origin, self.catalog);
         self.origin = Origin { part: inner.part, ..caller };
         let announced = self.once(|b| {
-            b.emit(|_| EventKind::Inside { statement, catalog: Default::default() });
+            b.emit(|_| EventKind::Inside { statement: inner.statement, catalog: catalog.id });
             Ok(())
         });
-        let answer = announced.and_then(|()| match server.program.statement(statement) {
-            Statement::Data(data) => {
-                self.run_inner_query((data, server.prepared(statement)), inner)
-            }
-            Statement::Control(control) => self.run_inner_control(control, &inner),
-            Statement::Rejected(error) => Err(error.clone().into()),
-            Statement::Block(block) => routine::run_block(self, *block, &inner.variables),
-            Statement::SchemaChange(_) => Err(Failure::unmodelled("DDL inside a routine").into()),
-        });
-        self.origin = caller;
+        let answer = announced.and_then(|()| self.run_inner_statement(inner));
+        (self.origin, self.catalog) = (caller, catalog);
         answer
     }
 

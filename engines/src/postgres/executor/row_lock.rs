@@ -21,7 +21,9 @@ use crate::exec::{ExecResult, Stop};
 use crate::postgres::errors;
 use crate::postgres::inspect::{held_row_lock, row_lock};
 use crate::postgres::locks::{LockRequest, Tag, queue_mode, strengths_conflict};
-use crate::postgres::storage::{CommandId, Overwrite, Tid, Version, Xid, XmaxMember};
+use crate::postgres::storage::{
+    CommandId, Overwrite, OverwriteKind, Tid, Version, Xid, XmaxMember,
+};
 
 /// The lock that a statement needs on a row, and what it does if it cannot have it at once.
 #[derive(Clone, Copy)]
@@ -111,6 +113,9 @@ impl Backend<'_> {
             }
             Some((xid, _)) if self.state.transactions.is_running(xid) => {
                 self.wait_or_give_up(request, tid, xid)
+            }
+            Some((_, write)) if write.kind == OverwriteKind::Move => {
+                Err(errors::moved_meanwhile().into())
             }
             Some((_, write)) => Ok(LockResult::Deleted(write.in_history)),
         }
@@ -252,7 +257,7 @@ impl Backend<'_> {
 
     fn overwritten(&self, table: TableId, tid: Tid, write: Overwrite) -> LockResult {
         match self.state.heap(table).chain_of(tid).after(tid.number) {
-            [] => LockResult::Deleted(write.in_history),
+            [] if write.kind != OverwriteKind::Move => LockResult::Deleted(write.in_history),
             _ => LockResult::Updated,
         }
     }

@@ -17,6 +17,8 @@ use std::ops::Bound;
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::history;
 use simdb_models::id::{IndexId, RowId, SourceId, TableId};
+use simdb_models::profile::Server;
+use simdb_models::schema::TableKind;
 use simdb_models::shared::Shared;
 use simdb_models::sort;
 use simdb_models::sql::{Expr, ExprKind, Select, SortKey};
@@ -24,11 +26,13 @@ use simdb_models::value::{Collation, Row, Value};
 
 use super::{Backend, Place, Tuple};
 use crate::exec::{Baseline, Each, ExecResult, Flow, MORE, ReadId, Resumable};
-use crate::exec::{compare_keys, evaluate, holds, holds_on_rerun, subquery_rows};
+use crate::exec::{compare_keys, evaluate, evaluate_row, holds, holds_on_rerun, subquery_rows};
 use crate::plan::{Access, JoinStep, KeyRange};
+use crate::postgres::alteration::Altered;
+use crate::postgres::errors;
 use crate::postgres::planner::{Method, Needed, Path, Probe};
 use crate::postgres::ssi::SireadTarget;
-use crate::postgres::storage::{CommandId, Entry, Tid};
+use crate::postgres::storage::{CommandId, Entry, Hidden, Tid};
 use crate::postgres::yield_points::YieldPoint;
 
 /// What a scan lists when it starts: the visible rows, or the index entries that it will follow.
@@ -105,6 +109,10 @@ impl<'a> Backend<'a> {
         access: &'a Access<Path>,
         each: Each<'_, Self>,
     ) -> ExecResult<Flow> {
+        let definition = self.table(access.table);
+        if definition.kind == (TableKind::MaterializedView { is_populated: false }) {
+            return Err(errors::not_populated(&definition.name).into());
+        }
         if self.is_contradictory(&access.path)? {
             return Ok(MORE);
         }
@@ -180,8 +188,11 @@ impl<'a> Backend<'a> {
         step: &'a JoinStep<Path>,
         access: &'a Access<Path>,
     ) -> ExecResult<Listing> {
-        if let Some((_, listing)) =
-            self.kept.materialized.iter().find(|(known, _)| *known == step.source)
+        if let Some((_, listing)) = self
+            .kept
+            .materialized
+            .iter()
+            .find(|(known, kept)| (*known, kept.table) == (step.source, access.table))
         {
             return Ok(listing.clone());
         }
@@ -199,6 +210,7 @@ impl<'a> Backend<'a> {
         let listing = self.step_if(self.is_serializable(), |b| {
             b.report_newer_versions(step, access.table);
             let items = match access.path.method {
+                _ if b.lacks_index(access) => b.scan_heap_in_order(access)?,
                 Method::Seq => b.scan_heap(access.table)?,
                 Method::Bitmap(_) => b.scan_bitmap(access.table, &searches)?,
                 Method::Index { backward, .. } => {
@@ -259,19 +271,60 @@ impl<'a> Backend<'a> {
         if !self.server.has_phantoms[table.index()] {
             return Baseline::default();
         }
-        let (history, snapshot) = (&self.state.history, self.snapshot());
+        let (history, snapshot) = (&self.state.history, self.snapshot(table));
         Baseline::of(history, table, |version: &history::Version| {
             !snapshot.is_concurrent(version.txn)
         })
     }
 
+    /// Whether the transaction has given the table a new file, which has only its own versions.
+    pub(super) fn has_rewritten(&self, table: TableId) -> bool {
+        self.state.has_altered(self.client, &Altered::Hides(Hidden::Rows(table)))
+    }
+
+    /// Whether the path follows an index that is too new for the snapshot, which the server's planner would
+    /// have left aside.
+    fn lacks_index(&self, Access { table, path, .. }: &Access<Path>) -> bool {
+        let is_too_new = |index| {
+            let hidden = Hidden::Index(*table, index);
+            self.snapshot(*table).lacks(hidden)
+                || self.state.has_altered(self.client, &Altered::Hides(hidden))
+        };
+        self.server.contested.by_ddl && path.method.indexes().into_iter().any(is_too_new)
+    }
+
+    /// A sequential scan in place of the path, sorted as the rest of the plan expects.
+    fn scan_heap_in_order(&mut self, access: &Access<Path>) -> ExecResult<Vec<Item>> {
+        let (order, mut rows) = (&access.test.order, Vec::new());
+        for found in self.visible_rows(access.table)? {
+            let key = order
+                .iter()
+                .map(|key| evaluate_row(Server::Postgres, &key.expr, &found.values, &[]));
+            rows.push((key.collect::<Result<Row, _>>()?, found));
+        }
+        if access.path.skips_nulls {
+            rows.retain(|(key, _)| !key.iter().any(Value::is_null));
+        }
+        sort::by(&mut rows, |(left, _), (right, _)| compare_keys(order, left, right));
+        Ok(rows.into_iter().map(|(_, found)| Item::Visible(found)).collect())
+    }
+
     fn scan_heap(&mut self, table: TableId) -> ExecResult<Vec<Item>> {
+        Ok(self.visible_rows(table)?.into_iter().map(Item::Visible).collect())
+    }
+
+    /// What a sequential scan finds.
+    pub(super) fn visible_rows(&mut self, table: TableId) -> ExecResult<Vec<Tuple>> {
         self.lock_for_read(table, SireadTarget::Table);
-        let (heap, snapshot) = (self.state.heap(table), self.snapshot());
+        let (heap, snapshot) = (self.state.heap(table), self.snapshot(table));
+        let is_rewritten = self.has_rewritten(table);
         let (mut items, mut contested) = (Vec::new(), Vec::new());
         for (row, version) in heap.versions() {
+            if is_rewritten && !version.is_created_by(self.txn) {
+                continue;
+            }
             let (tid, is_visible) = (Tid { row, number: version.number }, snapshot.shows(version));
-            items.extend(is_visible.then(|| Item::Visible(Tuple::new(tid, version, self.txn))));
+            items.extend(is_visible.then(|| Tuple::new(tid, version, self.txn)));
             if version.xmin.is_some() || !version.xmax.is_empty() {
                 contested.push((tid, is_visible));
             }
@@ -382,7 +435,11 @@ impl<'a> Backend<'a> {
             return Ok(None);
         };
         for tid in self.state.heap(table).hot_chain(root) {
-            let is_visible = self.snapshot().shows(self.state.heap(table).version(tid));
+            let version = self.state.heap(table).version(tid);
+            if self.has_rewritten(table) && !version.is_created_by(self.txn) {
+                continue;
+            }
+            let is_visible = self.snapshot(table).shows(version);
             self.check_read(table, tid, is_visible)?;
             if is_visible {
                 let found = self.found(table, tid);
@@ -400,7 +457,12 @@ impl<'a> Backend<'a> {
         if !self.events.wanted() {
             return;
         }
-        let (snapshot, mut stale) = (self.snapshot(), Vec::new());
+        if self.snapshot(table).lacks(Hidden::Rows(table))
+            && self.table(table).kind == TableKind::Table
+        {
+            return self.emit(|_| EventKind::TableEmptied { table });
+        }
+        let (snapshot, mut stale) = (self.snapshot(table), Vec::new());
         for (_, chain) in self.state.heap(table).chains() {
             if let Some((writer, newest)) =
                 chain.last_write().filter(|(by, _)| snapshot.is_concurrent(*by))

@@ -62,7 +62,7 @@ impl Backend<'_> {
             let lock = self.state.ssi.promoted(lock);
             self.state.ssi.edit().lock(lock);
             let why = LockReason::SerializableRead;
-            self.emit(|b| EventKind::Locked { lock: siread_lock(b.server, b.state, lock), why });
+            self.emit(|b| EventKind::Locked { lock: siread_lock(b.catalog, b.state, lock), why });
         }
     }
 
@@ -118,7 +118,7 @@ impl Backend<'_> {
     /// Names what a conflict is on. The name is worked out only if somebody listens to events.
     fn describe(&self, table: TableId, target: SireadTarget) -> LockObject {
         match self.events.wanted() {
-            true => siread_object(self.server, self.state, table, target),
+            true => siread_object(self.catalog, self.state, table, target),
             false => LockObject::Table(table),
         }
     }

@@ -3,23 +3,55 @@
 //! The heap comes first, so a write that waits at one index already blocks its keys in the earlier
 //! ones. Source: `heap_insert`, `heap_update`, `heap_delete`, `ExecInsertIndexTuples`.
 
+use simdb_models::error::Failure;
 use simdb_models::history::VersionId;
-use simdb_models::id::{IndexId, RowId, SourceId, TableId};
-use simdb_models::schema::{Deferral, Index};
-use simdb_models::sql::{Expr, Write};
+use simdb_models::id::{ColumnId, IndexId, RowId, SourceId, TableId};
+use simdb_models::schema::{Deferral, Generated, Index, IndexState, Table};
+use simdb_models::sql::Expr;
 use simdb_models::value::{Row, Value};
 
 use super::row_lock::{LockResult, RowLockRequest};
 use super::unique::{Key, OnDuplicate};
 use super::{Backend, Trigger, Tuple};
-use crate::exec::{ExecResult, Resumable, Stop, evaluate};
+use crate::exec::{ExecResult, Resumable, Stop, evaluate, stored_value};
 use crate::mechanism::Pace;
 use crate::postgres::errors;
 use crate::postgres::ssi::SireadTarget;
-use crate::postgres::storage::{Overwrite, Slot, Tid, Xmin};
+use crate::postgres::storage::{Overwrite, OverwriteKind, Slot, Tid, Xmin};
 use crate::postgres::yield_points::YieldPoint;
 
+/// The indexes that a write must add to, in the order in which it does.
+pub fn maintained_indexes(table: &Table) -> impl Iterator<Item = (IndexId, &Index)> {
+    table.numbered_indexes().filter(|(_, index)| index.state >= IndexState::Ready)
+}
+
+pub fn generated_columns(table: &Table) -> impl Iterator<Item = (ColumnId, &Generated)> {
+    table.shown_columns().filter_map(|id| Some((id, table.column(id).generated.as_ref()?)))
+}
+
 impl Backend<'_> {
+    /// Computes the row's generated columns. The server computes a virtual one whenever it is read, which
+    /// gives the same unless it fails. Source: `ExecComputeStoredGenerated`.
+    pub(super) fn generate(&mut self, table: TableId, row: &mut Row) -> ExecResult<()> {
+        let table = self.table(table);
+        for (id, generated) in generated_columns(table) {
+            self.frame.bind(SourceId::ROW, row.clone(), None);
+            let mut values = row.to_vec();
+            values[id.index()] =
+                match stored_value(self, table.column(id), Some(&generated.expr), 0) {
+                    Err(Stop::Failed(Failure::Sql(_))) if !generated.is_stored => {
+                        return Err(Failure::unmodelled(
+                            "a virtual column that cannot be computed",
+                        )
+                        .into());
+                    }
+                    value => value?,
+                };
+            *row = values.into();
+        }
+        Ok(())
+    }
+
     pub(super) fn check_constraints(&mut self, table: TableId, row: &Row) -> ExecResult<()> {
         let table = self.table(table);
         let mut columns = table.columns.iter().zip(row.iter());
@@ -30,7 +62,10 @@ impl Backend<'_> {
         }
         for check in &table.checks {
             if self.value_on(row, &check.condition)?.truth() == Some(false) {
-                return Err(errors::check_violation(&table.name, &check.name).into());
+                return Err(Stop::from(match &check.domain {
+                    Some(domain) => errors::domain_violation(domain, &check.name),
+                    None => errors::check_violation(&table.name, &check.name),
+                }));
             }
         }
         Ok(())
@@ -49,9 +84,12 @@ impl Backend<'_> {
         {
             return Ok(None);
         }
-        let values = index.keys.iter().map(|key| match key.expr.as_column() {
+        let elements = index.exclusion.iter().map(|element| &element.expr);
+        let values = index.keys.iter().map(|key| &key.expr).chain(elements).map(|expr| match expr
+            .as_column()
+        {
             Some(column) => Ok(row[column.index()].clone()),
-            None => self.value_on(row, &key.expr),
+            None => self.value_on(row, expr),
         });
         values.collect::<ExecResult<_>>().map(Some)
     }
@@ -72,7 +110,7 @@ impl Backend<'_> {
         Ok(())
     }
 
-    fn append_version(
+    pub(super) fn append_version(
         &mut self,
         table: TableId,
         row: RowId,
@@ -84,38 +122,30 @@ impl Backend<'_> {
         self.state.heap_mut(table).append(row, values.clone(), (xmin, in_history), hot)
     }
 
-    /// Replaces a version by `new`, or deletes it, if nobody else has done either.
+    /// Replaces a version by `new`, or deletes it, if nobody else has done either. It also gives the
+    /// checks that are still to be made.
     pub(super) fn overwrite(
         &mut self,
-        write: &Write,
         request: RowLockRequest,
         old: &Tuple,
-        new: Option<Row>,
-    ) -> ExecResult<LockResult> {
+        new: Option<&Row>,
+        kind: OverwriteKind,
+    ) -> ExecResult<(LockResult, Vec<Trigger>)> {
         let table = request.table;
-        new.iter().try_for_each(|new| self.check_constraints(table, new))?;
-        let hot =
-            new.as_ref().is_some_and(|new| self.server.layout(table).is_hot(&old.values, new));
-        let result = self.attempt(|b| b.overwrite_in_heap(request, old, new.as_ref(), hot))?;
-        if let LockResult::Granted(written) = &result {
-            let written = new.as_ref().map(|_| written);
-            let rechecks = match written {
-                Some(written) if !hot => {
-                    self.add_entries(table, written.tid, &written.values, &[])?.rechecks
-                }
-                Some(written) if !self.stays_on_page(table, written.tid)? => {
-                    self.repeat_entries(table, written)?
-                }
-                _ => Vec::new(),
-            };
-            self.queue_triggers(
-                (write, table),
-                Some(old),
-                written.map(|new| (new.tid, &new.values)),
-                rechecks,
-            )?;
-        }
-        Ok(result)
+        let hot = new.is_some_and(|new| self.catalog.layout(table).is_hot(&old.values, new));
+        let result = self.attempt(|b| b.overwrite_in_heap(request, old, new, (hot, kind)))?;
+        let rechecks = match (&result, new) {
+            (LockResult::Granted(written), Some(_)) if !hot => {
+                self.add_entries(table, written.tid, &written.values, &[])?.rechecks
+            }
+            (LockResult::Granted(written), Some(_))
+                if !self.stays_on_page(table, written.tid)? =>
+            {
+                self.repeat_entries(table, written)?
+            }
+            _ => Vec::new(),
+        };
+        Ok((result, rechecks))
     }
 
     /// An update is HOT only if its new version fits on the page of the old one. If it does not, it
@@ -158,7 +188,7 @@ impl Backend<'_> {
         request: RowLockRequest,
         old: &Tuple,
         new: Option<&Row>,
-        hot: bool,
+        (hot, kind): (bool, OverwriteKind),
     ) -> ExecResult<LockResult> {
         let (table, tid) = (request.table, old.tid);
         self.assign_xid();
@@ -181,7 +211,11 @@ impl Backend<'_> {
         let by = (self.txn, self.origin);
         let in_history =
             self.state.history.write(by, (table, tid.row), Some(&old.values), new.cloned());
-        self.set_xmax(request, tid, Some(Overwrite { command: self.query.command, in_history }));
+        self.set_xmax(
+            request,
+            tid,
+            Some(Overwrite { command: self.query.command, in_history, kind }),
+        );
         let Some(new) = new else { return Ok(result) };
         let written = self.append_version(table, tid.row, new, in_history, hot);
         // Others can hold only FOR KEY SHARE here, and their foreign keys need the new version too.
@@ -195,10 +229,12 @@ impl Backend<'_> {
     /// everybody else from them, so only a deferrable constraint can meet a duplicate.
     fn repeat_entries(&mut self, table: TableId, written: &Tuple) -> ExecResult<Vec<Trigger>> {
         let definition = self.table(table);
-        if definition.indexes.iter().any(|index| index.deferral != Deferral::NotDeferrable) {
+        if maintained_indexes(definition)
+            .any(|(_, index)| index.deferral != Deferral::NotDeferrable)
+        {
             return Ok(self.add_entries(table, written.tid, &written.values, &[])?.rechecks);
         }
-        for (index, definition) in definition.numbered_indexes() {
+        for (index, definition) in maintained_indexes(definition) {
             let key = self.index_key(definition, &written.values)?;
             let Some(values) = &key.filter(|key| !key.is_empty()) else { continue };
             self.step_if(self.yields_at(YieldPoint::IndexInsert), |b| {
@@ -216,12 +252,15 @@ impl Backend<'_> {
         arbiters: &[IndexId],
     ) -> ExecResult<PossibleDuplicates> {
         let mut duplicates = PossibleDuplicates::default();
-        for (id, index) in self.table(table).numbered_indexes() {
+        for (id, index) in maintained_indexes(self.table(table)) {
             let key = self.index_key(index, values)?;
             let Some(key) = key.filter(|key| !key.is_empty()) else { continue };
             let is_deferrable = index.deferral != Deferral::NotDeferrable;
-            let tolerates = is_deferrable || arbiters.contains(&id);
-            let on_duplicate = if tolerates { OnDuplicate::Note } else { OnDuplicate::Fail };
+            let on_duplicate = match (is_deferrable, arbiters.contains(&id)) {
+                (true, _) => OnDuplicate::Recheck,
+                (_, true) => OnDuplicate::Withdraw,
+                _ => OnDuplicate::Fail,
+            };
             if self.add_entry(table, id, key, tid, on_duplicate)? {
                 duplicates.on_arbiter |= !is_deferrable;
                 duplicates.rechecks.extend(is_deferrable.then_some(Trigger::Unique {

@@ -8,8 +8,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use simdb_models::id::{ColumnId, IndexId, TableId};
-use simdb_models::profile::Server;
+use simdb_models::id::{CatalogId, ColumnId, IndexId, TableId};
 use simdb_models::schema::{Deferral, ReferentialAction, Timing, TriggerEvent};
 use simdb_models::sort;
 use simdb_models::sql::Write;
@@ -17,7 +16,7 @@ use simdb_models::value::{Row, Value};
 
 use super::before::{event_of, events_of};
 use super::unique::Key;
-use super::{Backend, Frame, Tuple};
+use super::{Backend, Tuple};
 use crate::exec::{ExecResult, Resumable};
 use crate::postgres::errors;
 use crate::postgres::key_queries::KeyId;
@@ -29,9 +28,9 @@ pub enum Trigger {
     /// This version's entry met a possible duplicate.
     Unique { table: TableId, index: IndexId, tid: Tid },
     /// This version of a child names a parent.
-    Reference { key: KeyId, tid: Tid, parent: Row },
+    Reference { key: KeyId, table: TableId, tid: Tid, parent: Row },
     /// A parent's key was changed to `new`, or deleted.
-    ParentGone { key: KeyId, old: Row, new: Option<Row> },
+    ParentGone { key: KeyId, table: TableId, old: Row, new: Option<Row> },
     /// The trigger at this position of the table's. One for a whole statement has no rows.
     User {
         table: TableId,
@@ -43,13 +42,46 @@ pub enum Trigger {
     },
 }
 
+/// A trigger that has been queued, and the catalog in which its positions count.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Deferred {
+    catalog: CatalogId,
+    trigger: Trigger,
+}
+
+impl Deferred {
+    /// The table whose row set it off.
+    pub fn table(&self) -> TableId {
+        let (Trigger::Unique { table, .. }
+        | Trigger::Reference { table, .. }
+        | Trigger::ParentGone { table, .. }
+        | Trigger::User { table, .. }) = self.trigger;
+        table
+    }
+
+    fn is_users(&self) -> bool {
+        matches!(self.trigger, Trigger::User { .. })
+    }
+}
+
+/// One row that has been written.
+pub struct Written<'r> {
+    pub table: TableId,
+    pub old: Option<&'r Tuple>,
+    pub new: Option<(Tid, &'r Row)>,
+    /// For the deferrable constraints whose entries met a possible duplicate.
+    pub rechecks: Vec<Trigger>,
+    /// It is the DELETE or the INSERT by which an UPDATE takes a row to another partition.
+    pub is_move: bool,
+}
+
 /// What is to fire when one query ends.
 #[derive(Default)]
 pub struct AfterTriggers {
     /// Those that are known not to be deferred.
-    due: VecDeque<Trigger>,
+    due: VecDeque<Deferred>,
     /// Those that came after them.
-    queued: Vec<Trigger>,
+    queued: Vec<Deferred>,
     changes: Vec<Changes>,
 }
 
@@ -88,7 +120,10 @@ impl AfterTriggers {
     /// A statement trigger fires once, after the last of the changes.
     /// Source: `cancel_prior_stmt_triggers`.
     fn cancel_statement_triggers(&mut self, at: usize) {
-        let stays = |trigger: &Trigger| !matches!(trigger, Trigger::User { old: None, new: None, changes, .. } if *changes == Some(at));
+        let stays = |queued: &Deferred| match queued.trigger {
+            Trigger::User { old: None, new: None, changes, .. } => changes != Some(at),
+            _ => true,
+        };
         self.due.retain(stays);
         self.queued.retain(stays);
     }
@@ -104,30 +139,47 @@ fn has_null(key: &Row) -> bool {
 
 impl<'a> Backend<'a> {
     /// Queues the triggers of one written row, in the order of their names.
-    pub(super) fn queue_triggers(
-        &mut self,
-        (write, table): (&Write, TableId),
-        old: Option<&Tuple>,
-        new: Option<(Tid, &Row)>,
-        mut triggers: Vec<Trigger>,
-    ) -> ExecResult<()> {
-        triggers.extend(self.key_triggers(table, old, new));
-        let (old, new) = (old.map(|old| &old.values), new.map(|(_, values)| values));
-        let changes = self.capture(write, old, new);
-        for (position, trigger) in self.triggers((table, event_of(old, new)), Timing::After, true) {
-            if self.is_enabled(
-                Some(write),
-                (table, trigger),
-                Firing { old, new, ..Firing::default() },
-            )? {
+    pub(super) fn queue_triggers(&mut self, write: &Write, written: Written<'_>) -> ExecResult<()> {
+        let Written { table, old, new, rechecks: mut triggers, is_move } = written;
+        // To the foreign keys of a partitioned table a move is an update, and comes afterwards.
+        let keys = self.catalog.keys_to(table);
+        let keys = keys.filter(|&key| !is_move || self.catalog.foreign_key(key).parent == table);
+        let (old_row, new_row) = (old.map(|old| &old.values), new.map(|(_, values)| values));
+        triggers.extend(keys.filter_map(|key| self.parent_gone((key, table), old_row?, new_row)));
+        triggers.extend(
+            self.catalog.keys_from(table).filter_map(|key| self.reference((key, table), old, new?)),
+        );
+        let changes = if is_move { None } else { self.capture(write, old_row, new_row) };
+        let on = (table, event_of(old_row, new_row));
+        for (position, trigger) in self.triggers(on, Timing::After, true) {
+            let [old, new] =
+                [old_row, new_row].map(|row| Some(self.without_generated(table, row?, false)));
+            let firing = Firing { old: old.as_ref(), new: new.as_ref(), ..Firing::default() };
+            if self.is_enabled(Some(write), (table, trigger), firing)? {
                 let changes = changes.filter(|_| trigger.has_transition_tables);
-                let (old, new) = (old.cloned(), new.cloned());
                 triggers.push(Trigger::User { table, position, old, new, changes });
             }
         }
         sort::by_key(&mut triggers, |trigger| self.name_of(trigger));
-        self.after.queued.extend(triggers);
+        triggers.into_iter().for_each(|trigger| self.queue(trigger));
         Ok(())
+    }
+
+    /// A row has gone from the partition `from` to another. Source: `ExecCrossPartitionUpdateForeignKey`.
+    pub(super) fn queue_move(&mut self, write: &Write, from: TableId, old: &Row, new: &Row) {
+        self.capture(write, Some(old), Some(new));
+        let catalog = self.catalog;
+        for key in catalog.keys_to(from).filter(|&key| catalog.foreign_key(key).parent != from) {
+            if let Some(trigger) =
+                self.parent_gone((key, catalog.foreign_key(key).parent), old, Some(new))
+            {
+                self.queue(trigger);
+            }
+        }
+    }
+
+    fn queue(&mut self, trigger: Trigger) {
+        self.after.queued.push(Deferred { catalog: self.catalog.id, trigger });
     }
 
     /// The server ends the names of its own triggers with a number that grows.
@@ -165,68 +217,68 @@ impl<'a> Backend<'a> {
             for (position, trigger) in self.triggers((table, event), Timing::After, false) {
                 if self.is_enabled(Some(write), (table, trigger), Firing::default())? {
                     let (old, new, changes) = (None, None, Some(at));
-                    self.after.queued.push(Trigger::User { table, position, old, new, changes });
+                    self.queue(Trigger::User { table, position, old, new, changes });
                 }
             }
         }
         Ok(())
     }
 
-    /// What the foreign keys must check or do about one written row.
-    fn key_triggers(
+    fn parent_gone(
         &self,
-        table: TableId,
+        (key, table): (KeyId, TableId),
+        old: &Row,
+        new: Option<&Row>,
+    ) -> Option<Trigger> {
+        let columns = &self.catalog.foreign_key(key).parent_columns;
+        let (old, new) = (pick(old, columns), new.map(|new| pick(new, columns)));
+        (!has_null(&old) && new.as_ref() != Some(&old)).then_some(Trigger::ParentGone {
+            key,
+            table,
+            old,
+            new,
+        })
+    }
+
+    fn reference(
+        &self,
+        (key, table): (KeyId, TableId),
         old: Option<&Tuple>,
-        new: Option<(Tid, &Row)>,
-    ) -> Vec<Trigger> {
-        let (definition, mut triggers) = (self.table(table), Vec::new());
-        for &(child, position) in &definition.referenced_by {
-            let key = KeyId { child, position };
-            let columns = &self.server.foreign_key(key).parent_columns;
-            let Some(old) = old.map(|old| pick(&old.values, columns)) else { break };
-            let new = new.map(|(_, values)| pick(values, columns));
-            if !has_null(&old) && new.as_ref() != Some(&old) {
-                triggers.push(Trigger::ParentGone { key, old, new });
-            }
-        }
-        for (position, foreign_key) in definition.foreign_keys.iter().enumerate() {
-            let Some((tid, values)) = new else { break };
-            let parent = pick(values, &foreign_key.columns);
-            // The check of the transaction's own version will be skipped, now that it is overwritten.
-            let is_checked =
-                |old: &Tuple| !old.is_own && pick(&old.values, &foreign_key.columns) == parent;
-            if !has_null(&parent) && !old.is_some_and(is_checked) {
-                triggers.push(Trigger::Reference {
-                    key: KeyId { child: table, position },
-                    tid,
-                    parent,
-                });
-            }
-        }
-        triggers
+        (tid, values): (Tid, &Row),
+    ) -> Option<Trigger> {
+        let columns = &self.catalog.foreign_key(key).columns;
+        let parent = pick(values, columns);
+        // The check of the transaction's own version will be skipped, now that it is overwritten.
+        let is_checked = old.is_some_and(|old| !old.is_own && pick(&old.values, columns) == parent);
+        (!has_null(&parent) && !is_checked).then_some(Trigger::Reference {
+            key,
+            table,
+            tid,
+            parent,
+        })
     }
 
     pub(super) fn fire_triggers(&mut self) -> ExecResult<()> {
         while !self.after.queued.is_empty() {
-            for trigger in std::mem::take(&mut self.after.queued) {
-                if !self.defers(&trigger)? {
-                    self.after.due.push_back(trigger);
+            for queued in std::mem::take(&mut self.after.queued) {
+                if !self.defers(&queued)? {
+                    self.after.due.push_back(queued);
                 }
             }
-            while let Some(trigger) = self.after.due.pop_front() {
-                self.fire(&trigger)?;
+            while let Some(due) = self.after.due.pop_front() {
+                self.fire_queued(&due)?;
             }
         }
         Ok(())
     }
 
     /// Puts the trigger off until COMMIT, if its constraint is deferred now.
-    fn defers(&mut self, trigger: &Trigger) -> ExecResult<bool> {
-        Ok(self.constraint(trigger).1 != Deferral::NotDeferrable
+    fn defers(&mut self, queued: &Deferred) -> ExecResult<bool> {
+        Ok(self.constraint(queued).1 != Deferral::NotDeferrable
             && self.once(|b| {
-                let is_deferred = b.is_deferred(trigger);
+                let is_deferred = b.is_deferred(queued);
                 let deferred = &mut b.state.transaction_mut(b.client).constraints.deferred;
-                deferred.extend(is_deferred.then(|| trigger.clone()));
+                deferred.extend(is_deferred.then(|| queued.clone()));
                 Ok(is_deferred)
             })?)
     }
@@ -234,11 +286,11 @@ impl<'a> Backend<'a> {
     /// Fires the deferred triggers at COMMIT, and then those that they have deferred in turn.
     pub(super) fn fire_deferred(&mut self) -> ExecResult<()> {
         loop {
-            let due: Vec<Trigger> = self.once(|b| {
+            let due: Vec<Deferred> = self.once(|b| {
                 Ok(std::mem::take(&mut b.state.transaction_mut(b.client).constraints.deferred))
             })?;
             self.fire_late(&due)?;
-            if !due.iter().any(|trigger| matches!(trigger, Trigger::User { .. })) {
+            if !due.iter().any(Deferred::is_users) {
                 return Ok(());
             }
         }
@@ -246,35 +298,27 @@ impl<'a> Backend<'a> {
 
     /// Fires triggers whose own statements have ended. A STABLE function needs a snapshot to borrow,
     /// so they get a new one.
-    fn fire_late(&mut self, due: &[Trigger]) -> ExecResult<()> {
-        let fire_all = |b: &mut Self| due.iter().try_for_each(|trigger| b.fire(trigger));
-        if !due.iter().any(|trigger| matches!(trigger, Trigger::User { .. })) {
-            return fire_all(self);
+    fn fire_late(&mut self, due: &[Deferred]) -> ExecResult<()> {
+        let fire_all = |b: &mut Self| due.iter().try_for_each(|one| b.fire_queued(one));
+        if due.iter().any(Deferred::is_users) {
+            self.with_snapshot(false, fire_all)
+        } else {
+            fire_all(self)
         }
-        let (empty, query) = (&self.server.empty_query, self.next_query(false));
-        let inputs = (Row::default(), self.frame.surroundings.clone());
-        let frame = Frame::new(
-            Server::Postgres,
-            (&empty.statement, &empty.prepared.plan),
-            self.origin,
-            inputs,
-        );
-        self.nested(frame, query, |b| {
-            if query.takes_snapshot {
-                b.once(|b| {
-                    b.state.take_snapshot(b.client, query.slot);
-                    Ok(())
-                })?;
-            }
-            fire_all(b)
-        })
+    }
+
+    fn fire_queued(&mut self, Deferred { catalog, trigger }: &Deferred) -> ExecResult<()> {
+        let caller = std::mem::replace(&mut self.catalog, self.server.in_catalog(*catalog));
+        let result = self.fire(trigger);
+        self.catalog = caller;
+        result
     }
 
     /// SET CONSTRAINTS, of all constraints if it has no names. Those that become immediate are
     /// checked now.
     pub(super) fn set_constraints(&mut self, names: &[Arc<str>], deferred: bool) -> ExecResult<()> {
         for name in names {
-            match self.server.deferral_of(name) {
+            match self.catalog.deferral_of(name) {
                 None => return Err(errors::no_constraint(name).into()),
                 Some(Deferral::NotDeferrable) if deferred => {
                     return Err(errors::not_deferrable(name).into());
@@ -282,7 +326,7 @@ impl<'a> Backend<'a> {
                 Some(_) => {}
             }
         }
-        let due: Vec<Trigger> = self.once(|b| {
+        let due: Vec<Deferred> = self.once(|b| {
             let constraints = &mut b.state.transaction_mut(b.client).constraints;
             if names.is_empty() {
                 (constraints.all_deferred, constraints.named) = (Some(deferred), Vec::new());
@@ -297,19 +341,20 @@ impl<'a> Backend<'a> {
     }
 
     /// The name of the trigger's constraint, and when it is due. Actions cannot be deferred.
-    fn constraint(&self, trigger: &Trigger) -> (&'a str, Deferral) {
-        let (key, can_wait) = match trigger {
+    fn constraint(&self, queued: &Deferred) -> (&'a str, Deferral) {
+        let catalog = self.server.in_catalog(queued.catalog);
+        let (key, can_wait) = match &queued.trigger {
             Trigger::Unique { table, index, .. } => {
-                let index = self.table(*table).index_at(*index);
+                let index = catalog.table(*table).index_at(*index);
                 return (&index.name, index.deferral);
             }
             Trigger::User { table, position, .. } => {
-                let trigger = &self.table(*table).triggers[*position];
+                let trigger = &catalog.table(*table).triggers[*position];
                 return (&trigger.name, trigger.deferral);
             }
-            Trigger::Reference { key, .. } => (self.server.foreign_key(*key), true),
+            Trigger::Reference { key, .. } => (catalog.foreign_key(*key), true),
             Trigger::ParentGone { key, new, .. } => {
-                let key = self.server.foreign_key(*key);
+                let key = catalog.foreign_key(*key);
                 let action = if new.is_some() { key.on_update } else { key.on_delete };
                 (key, action == ReferentialAction::NoAction)
             }
@@ -317,7 +362,7 @@ impl<'a> Backend<'a> {
         (&key.name, if can_wait { key.deferral } else { Deferral::NotDeferrable })
     }
 
-    fn is_deferred(&self, trigger: &Trigger) -> bool {
+    fn is_deferred(&self, trigger: &Deferred) -> bool {
         let (name, deferral) = self.constraint(trigger);
         let constraints = &self.state.transaction(self.client).constraints;
         let named = constraints.named.iter().rfind(|(known, _)| **known == *name);
@@ -328,17 +373,19 @@ impl<'a> Backend<'a> {
     fn fire(&mut self, trigger: &Trigger) -> ExecResult<()> {
         match trigger {
             Trigger::Reference { key, .. } | Trigger::ParentGone { key, .. }
-                if !self.server.program.enforces(self.server.foreign_key(*key), self.origin) =>
+                if !self.catalog.program.enforces(self.catalog.foreign_key(*key), self.origin) =>
             {
                 Ok(())
             }
             Trigger::Unique { table, index, tid } => self.recheck_unique(*table, *index, *tid),
-            Trigger::Reference { key, tid, parent } => {
+            Trigger::Reference { key, table, tid, parent } => {
                 let is_live =
-                    self.once(|b| Ok(b.state.heap(key.child).version(*tid).overwrite().is_none()))?;
-                if is_live { self.require_parent(*key, parent) } else { Ok(()) }
+                    self.once(|b| Ok(b.state.heap(*table).version(*tid).overwrite().is_none()))?;
+                if is_live { self.require_parent((*key, *table), parent) } else { Ok(()) }
             }
-            Trigger::ParentGone { key, old, new } => self.handle_children(*key, old, new.as_ref()),
+            Trigger::ParentGone { key, table, old, new } => {
+                self.handle_children((*key, *table), old, new.as_ref())
+            }
             Trigger::User { table, position, old, new, changes } => {
                 let table = self.table(*table);
                 let trigger = &table.triggers[*position];

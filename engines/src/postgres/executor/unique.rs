@@ -8,6 +8,7 @@ use std::ops::Bound;
 
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::id::{IndexId, TableId};
+use simdb_models::schema::Index;
 use simdb_models::value::{Row, Value};
 
 use super::{Backend, Tuple};
@@ -30,8 +31,19 @@ pub struct Search {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OnDuplicate {
     Fail,
-    /// Insert all the same, without waiting: the caller will look again.
-    Note,
+    /// The constraint is deferrable: insert all the same, and look again later.
+    Recheck,
+    /// The index is an arbiter: insert all the same, and then take the row back.
+    Withdraw,
+}
+
+/// Whether a search waits for a transaction whose row may yet have the key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Patience {
+    Always,
+    /// Only for an upsert that may withdraw its row, and has a higher id.
+    ForYoungerUpsert,
+    Never,
 }
 
 /// A key in one index.
@@ -43,9 +55,9 @@ pub struct Key<'k> {
 }
 
 impl Key<'_> {
-    /// A key with a NULL in it is never a duplicate.
-    pub fn can_be_duplicate(&self) -> bool {
-        !self.values.iter().any(Value::is_null)
+    /// A key with a NULL in it is never a duplicate, unless the index says NULLS NOT DISTINCT.
+    pub fn can_be_duplicate(&self, index: &Index) -> bool {
+        index.nulls_not_distinct || !self.values.iter().any(Value::is_null)
     }
 }
 
@@ -61,18 +73,24 @@ impl Backend<'_> {
     ) -> ExecResult<bool> {
         let (key, definition) =
             (Key { table, index, values: &values }, self.table(table).index_at(index));
-        if !(definition.unique && key.can_be_duplicate()) {
+        if !definition.exclusion.is_empty() {
+            return self.add_exclusive_entry(key, tid, on_duplicate);
+        }
+        if !(definition.unique && key.can_be_duplicate(definition)) {
             self.step_if(self.yields_at(YieldPoint::IndexInsert), |b| b.insert_entry(key, tid))?;
             return Ok(false);
         }
         let fails = on_duplicate == OnDuplicate::Fail;
         let search = self.attempt(|b| {
-            let search =
-                if fails { b.check_key(key, None)? } else { b.search_key(key, None, false)? };
+            let search = if fails {
+                b.check_key(key, None)?
+            } else {
+                b.search_key(key, None, Patience::Never)?
+            };
             if !fails || search.duplicate.is_none() {
                 b.insert_entry(key, tid)?;
                 b.emit(|b| EventKind::Locked {
-                    lock: key_lock(b.server, key),
+                    lock: key_lock(b.catalog, key),
                     why: LockReason::Insert,
                 });
             }
@@ -87,8 +105,8 @@ impl Backend<'_> {
     /// Searches for a duplicate that would be an error. SSI checks the write first, so a
     /// transaction that had read that the key was free gets 40001, which tells it to retry.
     pub(super) fn check_key(&mut self, key: Key<'_>, own: Option<Tid>) -> ExecResult<Search> {
-        let search = self.search_key(key, own, true)?;
-        if search.duplicate.is_some() {
+        let search = self.search_key(key, own, Patience::Always)?;
+        if search.duplicate.is_some() && self.table(key.table).index_at(key.index).unique {
             self.check_write(key.table, &[SireadTarget::IndexPage(key.index)])?;
         }
         Ok(search)
@@ -97,17 +115,17 @@ impl Backend<'_> {
     pub(super) fn require_free(&mut self, key: Key<'_>, search: Search) -> ExecResult<()> {
         let is_taken = search.duplicate.is_some();
         self.note_search(key, search);
+        let index = self.table(key.table).index_at(key.index);
         match is_taken {
-            true => {
-                Err(errors::duplicate_key(&self.table(key.table).index_at(key.index).name).into())
-            }
+            true if index.unique => Err(errors::duplicate_key(&index.name).into()),
+            true => Err(errors::excluded(&index.name).into()),
             false => Ok(()),
         }
     }
 
     /// Enters a search in the history, as a read of the key's presence.
     pub(super) fn note_search(&mut self, key: Key<'_>, search: Search) -> ReadId {
-        let test = self.server.layout(key.table).key_test(key.index);
+        let test = self.catalog.layout(key.table).key_test(key.index);
         self.frame.key_read(key.table, test, key.values.clone(), search.baseline)
     }
 
@@ -117,18 +135,21 @@ impl Backend<'_> {
         Ok(())
     }
 
-    /// Looks for a live version with the key, other than through the entry of `own`. Unless it `waits`,
-    /// one that may yet be live counts too.
+    /// Looks for a live version with the key, other than through the entry of `own`. One that may yet
+    /// be live counts too, unless it is waited for.
     pub(super) fn search_key(
         &mut self,
         key: Key<'_>,
         own: Option<Tid>,
-        waits: bool,
+        patience: Patience,
     ) -> ExecResult<Search> {
         let Key { table, index, values } = key;
         let range =
             KeyRange { prefix: values.to_vec(), lower: Bound::Unbounded, upper: Bound::Unbounded };
-        let entries: Vec<(u32, Entry)> = self.state.heap(table).entries(index, &range).collect();
+        let entries: Vec<(u32, Entry)> = match self.table(table).index_at(index).unique {
+            true => self.state.heap(table).entries(index, &range).collect(),
+            false => self.conflicting_entries(key)?,
+        };
         let mut duplicate = None;
         for (_, entry) in
             entries.into_iter().filter(|(_, entry)| own.is_none() || entry.root != own)
@@ -138,7 +159,7 @@ impl Backend<'_> {
                 continue;
             };
             match self.first_live(table, root) {
-                Some((tid, Some(writer))) if waits => {
+                Some((tid, Some(writer))) if self.waits_for(patience, (table, tid), writer) => {
                     return Err(self.wait_for_key(key, tid, writer));
                 }
                 Some((tid, _)) => duplicate = Some(self.found(table, tid)),
@@ -147,6 +168,17 @@ impl Backend<'_> {
             break;
         }
         Ok(Search { duplicate, baseline: self.latest_baseline(table) })
+    }
+
+    fn waits_for(&self, patience: Patience, version: (TableId, Tid), writer: Xid) -> bool {
+        let rank = |txn| self.state.transactions.running.iter().position(|xid| xid.txn == txn);
+        match patience {
+            Patience::ForYoungerUpsert => {
+                self.state.sessions.of(writer.txn.client()).speculating == Some(version)
+                    && rank(self.txn) < rank(writer.txn)
+            }
+            _ => patience == Patience::Always,
+        }
     }
 
     /// The first version from this entry that is or may be live, and the other transaction on which
@@ -167,10 +199,10 @@ impl Backend<'_> {
     fn wait_for_key(&mut self, key: Key<'_>, tid: Tid, writer: Xid) -> Stop {
         let locks = |b: &Self| {
             let held = match b.state.heap(key.table).version(tid).is_created_by(writer.txn) {
-                true => key_lock(b.server, key),
+                true => key_lock(b.catalog, key),
                 false => held_row_lock(b.state, key.table, tid, writer),
             };
-            (key_lock(b.server, key), held)
+            (key_lock(b.catalog, key), held)
         };
         if self.state.sessions.of(writer.txn.client()).speculating == Some((key.table, tid)) {
             self.report_wait(writer, LockReason::DuplicateCheck, locks);

@@ -40,6 +40,8 @@ impl Backend<'_> {
             Acquired::Refused => Ok(false),
             Acquired::Queued => {
                 self.emit(waits);
+                self.state.sessions.edit(self.client).waits_to_alter =
+                    why == LockReason::SchemaChange;
                 Err(self.wait(Wait::Lock(tag)))
             }
             Acquired::Deadlocked(other) => {

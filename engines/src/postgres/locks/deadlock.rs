@@ -71,7 +71,9 @@ impl<'s> WaitGraph<'s> {
         let Session { wait, .. } = self.state.sessions.of(waiter);
         let tag = match *wait {
             Some(Wait::Xid(xid)) => return vec![(xid.txn.client(), None)],
-            Some(Wait::Speculation(txn)) => return vec![(txn.client(), None)],
+            Some(Wait::Speculation(txn) | Wait::Transaction(txn)) => {
+                return vec![(txn.client(), None)];
+            }
             Some(Wait::Lock(tag)) => tag,
             Some(Wait::SafeSnapshot) | None => return Vec::new(),
         };

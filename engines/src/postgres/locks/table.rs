@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 
-use simdb_models::id::{ClientId, TableId};
+use simdb_models::id::{ClientId, SequenceId, TableId};
 
 use super::Mode;
 use super::modes::conflict;
@@ -17,6 +17,7 @@ use crate::postgres::storage::Tid;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Tag {
     Table(TableId),
+    Sequence(SequenceId),
     /// A tuple lock: the right to be the next who waits for a version. The row lock itself is in
     /// `xmax`.
     Tuple(TableId, Tid),

@@ -84,11 +84,8 @@ impl Estimator<'_> {
         };
         match expr.ty {
             Type::Bool => 2.0,
-            _ if self
-                .table
-                .indexes
-                .iter()
-                .any(|i| i.unique && i.predicate.is_none() && is_key(i)) =>
+            _ if super::valid_indexes(self.table)
+                .any(|(_, i)| i.unique && i.predicate.is_none() && is_key(i)) =>
             {
                 self.size.tuples
             }

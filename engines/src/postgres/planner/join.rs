@@ -11,8 +11,8 @@ use super::cost::{Cost, OPERATOR, TUPLE};
 use super::estimate::{Estimator, whole_rows};
 use super::rows::RowCounts;
 use super::scan::{Candidate, Order, Scan};
-use super::{Needed, Path, leaves_marks};
-use crate::plan::{BlockPlan, Choice, ScanSite, is_correlated};
+use super::{Method, Needed, PartitionScan, Path, leaves_marks, partitions};
+use crate::plan::{Access, BlockPlan, Choice, ScanSite, is_correlated, row_test};
 
 /// With more FROM items than this, they are joined as written.
 const MOST_REORDERED: usize = 5;
@@ -118,9 +118,10 @@ impl Join<'_> {
         let mut plan = BlockPlan::new(self.block, order, |site| {
             let outer = (joined..site.depth).fold(so_far, &mut join_derived);
             let choice;
-            (choice, so_far) = match site.depth == 0 && outer_rows.is_none() {
-                true => self.outermost(site),
-                false => self.inner(site, outer),
+            let outer = (site.depth > 0 || outer_rows.is_some()).then_some(outer);
+            (choice, so_far) = match self.counts.schema().table(site.table).partitioning {
+                Some(_) => self.append(site, outer),
+                None => self.table(site, outer),
             };
             joined = site.depth + 1;
             choice
@@ -128,6 +129,45 @@ impl Join<'_> {
         let whole = (joined..order.len()).fold(so_far, join_derived);
         rerun.into_iter().for_each(|at| plan.steps[at].materialize = false);
         (plan, whole)
+    }
+
+    fn table(&self, site: &ScanSite<'_>, outer: Option<Partial>) -> (Choice<Path>, Partial) {
+        match outer {
+            Some(outer) => self.inner(site, outer),
+            None => self.outermost(site),
+        }
+    }
+
+    /// Each partition gets a path of its own. Only a lone one can spare a sort.
+    /// Source: `add_paths_to_append_rel`.
+    fn append(&self, site: &ScanSite<'_>, outer: Option<Partial>) -> (Choice<Path>, Partial) {
+        let source = site.item.source;
+        let leaves =
+            partitions::leaves(self.counts.schema(), (site.table, source), site.conditions);
+        let is_lone = leaves.len() == 1;
+        let unordered =
+            Goal { order: Vec::new(), rows: self.goal.rows.filter(|_| self.goal.order.is_empty()) };
+        let join = Join { goal: if is_lone { self.goal } else { &unordered }, ..*self };
+        let before = outer.unwrap_or(Partial::start(0.0, self.goal));
+        let (mut scans, mut all) = (Vec::new(), Partial { rows: 0.0, ..before });
+        for (table, pruning) in leaves {
+            let (Choice { mut path, order }, own) = join.table(&ScanSite { table, ..*site }, outer);
+            let total = own.cost.total - before.cost.total;
+            all = if is_lone {
+                own
+            } else {
+                all.joined(Cost { startup: 0.0, total }, all.rows + own.rows)
+            };
+            path.skips_nulls = is_lone
+                && self.goal.order.len() == 1
+                && self.block.grouping.is_some()
+                && own.order == Order::Wanted;
+            let (test, arguments) = row_test(source, site.conditions, order);
+            scans.push(PartitionScan { access: Access { table, path, test, arguments }, pruning });
+        }
+        let mut choice = self.scan(site, &[], 1.0).choice(Method::Seq);
+        choice.path.partitions = Some(scans.into());
+        (choice, Partial { rows: whole_rows(all.rows), ..all })
     }
 
     fn scan<'s>(&'s self, site: &ScanSite<'_>, conditions: &'s [Expr], loops: f64) -> Scan<'s> {

@@ -14,14 +14,18 @@ mod cost;
 mod estimate;
 mod index;
 mod join;
+mod partitions;
 mod rows;
 mod scan;
 mod statistics;
 
+use std::sync::Arc;
+
 use simdb_models::id::IndexId;
-use simdb_models::schema::Schema;
+use simdb_models::schema::{Index, IndexState, Schema, Table};
 use simdb_models::sql::{DataStatement, Expr, ExprKind, Select};
 
+pub use self::partitions::{PartitionScan, Pruning, may_hold, scans};
 pub use self::statistics::TableStatistics;
 use crate::assumption::AccessMethod;
 use crate::plan::{KeySearch, KeyTerm, Plan};
@@ -48,6 +52,8 @@ pub struct Path {
     /// It follows a unique index on columns that cannot be NULL, or finds one key in it.
     pub has_unique_order: bool,
     pub needed: Needed,
+    /// For a partitioned table, which has no rows of its own: the scans that are made one after another.
+    pub partitions: Option<Arc<[PartitionScan]>>,
 }
 
 /// Which of the rows that a scan passes the result depends on. Only those count as read in the history,
@@ -92,6 +98,15 @@ impl Method {
         })
     }
 
+    /// The indexes that it searches.
+    pub fn indexes(&self) -> Vec<IndexId> {
+        match self {
+            Method::Seq => Vec::new(),
+            Method::Bitmap(groups) => groups.iter().flatten().map(|probe| probe.index).collect(),
+            Method::Index { probe, .. } => vec![probe.index],
+        }
+    }
+
     /// The node and the index, as EXPLAIN names them.
     pub fn explain(&self) -> (AccessMethod, Option<IndexId>) {
         match self {
@@ -118,6 +133,11 @@ impl<'p> Planner<'p> {
         let counts = rows::RowCounts::new(self, statement);
         Plan::new(statement, |block| join::plan_block(&counts, &conditions::rewritten(block)))
     }
+}
+
+/// The indexes that a plan may rely on, oldest first.
+pub fn valid_indexes(table: &Table) -> impl Iterator<Item = (IndexId, &Index)> {
+    table.numbered_indexes().filter(|(_, index)| index.state == IndexState::Valid)
 }
 
 /// Whether the planner can compute it. A client sends a variable's value as a literal.

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use simdb_models::id::{SelectId, SourceId, TableId};
+use simdb_models::schema::Schema;
 use simdb_models::sql::{
     DataStatement, Expr, ExprKind, FromItem, Operation, Relation, Select, SubqueryTest,
 };
 use simdb_models::value::Value;
 
+use super::Planner;
 use super::estimate::{Estimator, list_length, whole_rows};
-use super::{Planner, TableStatistics};
 use crate::plan::is_correlated;
 
 /// The guess for a function in FROM.
@@ -80,9 +81,18 @@ impl<'r> RowCounts<'r> {
     }
 
     pub fn estimator(&self, table: TableId, source: SourceId) -> Estimator<'r> {
-        let TableStatistics { size, sample } = &self.planner.statistics[table.index()];
+        let statistics = &self.planner.statistics[table.index()];
         let table = self.planner.schema.table(table);
-        Estimator { table, source, size: *size, sample: sample.as_ref() }
+        Estimator {
+            table,
+            source,
+            size: statistics.size_of(table),
+            sample: statistics.sample.as_ref(),
+        }
+    }
+
+    pub fn schema(&self) -> &'r Schema {
+        self.planner.schema
     }
 
     pub fn semi_join_rows(&self, block: &Select) -> Option<f64> {
@@ -117,7 +127,7 @@ impl<'r> RowCounts<'r> {
             && block.offset.is_none()
             && block.locks.is_empty();
         let is_key = |item: &FromItem, table: TableId| {
-            self.planner.schema.table(table).indexes.iter().any(|index| {
+            super::valid_indexes(self.planner.schema.table(table)).any(|(_, index)| {
                 index.unique
                     && index.predicate.is_none()
                     && matches!(&index.keys[..], [key]

@@ -9,7 +9,7 @@ use simdb_models::sql::{Comparison, Expr, ExprKind, Select, SortKey, SubqueryTes
 use super::cost::{Cost, Costing, OPERATOR};
 use super::estimate::{Estimator, operators};
 use super::index::{IndexUse, compare_order, index_order};
-use super::{Method, Needed, Path, Probe, is_constant, leaves_marks};
+use super::{Method, Needed, Path, Probe, is_constant, leaves_marks, valid_indexes};
 use crate::plan::{Choice, KeySearch, KeyTerm, is_correlated};
 
 #[derive(Clone)]
@@ -54,8 +54,10 @@ impl Scan<'_> {
 
     /// The newest index first, which is why it wins a tie.
     fn index_uses(&self, costing: Costing, conditions: &[Expr], semi_join: bool) -> Vec<IndexUse> {
-        let ids = (0..self.estimator.table.indexes.len() as u16).rev().map(IndexId);
-        ids.filter_map(|id| IndexUse::new((&self.estimator, costing), id, conditions, semi_join))
+        let ids: Vec<IndexId> = valid_indexes(self.estimator.table).map(|(id, _)| id).collect();
+        ids.into_iter()
+            .rev()
+            .filter_map(|id| IndexUse::new((&self.estimator, costing), id, conditions, semi_join))
             .collect()
     }
 
@@ -203,11 +205,8 @@ impl Scan<'_> {
 
     /// Whether the conditions fix a whole unique key.
     pub fn finds_one_key(&self) -> bool {
-        let mut unique = self
-            .estimator
-            .table
-            .indexes
-            .iter()
+        let mut unique = valid_indexes(self.estimator.table)
+            .map(|(_, index)| index)
             .filter(|index| index.unique && index.predicate.is_none());
         unique.any(|index| {
             let keys = index.keys.iter().map(|key| &key.expr);
@@ -254,6 +253,7 @@ impl Scan<'_> {
             reruns,
             hashes_values: false,
             needed: Needed::All,
+            partitions: None,
             skips_nulls: false,
             finds_one_key,
             has_unique_order,

@@ -25,7 +25,8 @@ const MOST_SAMPLED: usize = 300;
 
 #[derive(Clone, Debug)]
 pub struct TableStatistics {
-    pub size: Size,
+    /// `None` if it has never been counted.
+    size: Option<Size>,
     pub sample: Option<Sample>,
 }
 
@@ -50,11 +51,14 @@ pub struct Sample {
 }
 
 impl TableStatistics {
+    pub const NEVER_COUNTED: TableStatistics = TableStatistics { size: None, sample: None };
+
     /// A new table is taken for ten full pages, since it will probably grow.
-    pub fn never_counted(table: &Table) -> TableStatistics {
-        let tuples = UNKNOWN_PAGES * rows_per_page(table, u32::MAX);
-        let size = Size { pages: UNKNOWN_PAGES, tuples, index_pages: 2.0, is_in_key_order: false };
-        TableStatistics { size, sample: None }
+    pub fn size_of(&self, table: &Table) -> Size {
+        self.size.unwrap_or_else(|| {
+            let tuples = UNKNOWN_PAGES * rows_per_page(table, u32::MAX);
+            Size { pages: UNKNOWN_PAGES, tuples, index_pages: 2.0, is_in_key_order: false }
+        })
     }
 
     /// It was counted when it had `then` rows, and has `now`.
@@ -67,7 +71,7 @@ impl TableStatistics {
         let index_pages = 1.0 + (now as f64 / ENTRIES_PER_LEAF).ceil().max(1.0);
         let size =
             Size { pages, tuples: (density * pages).round(), index_pages, is_in_key_order: false };
-        TableStatistics { size, sample: None }
+        TableStatistics { size: Some(size), sample: None }
     }
 
     /// It has these rows and many more, and has been analyzed.
@@ -88,7 +92,10 @@ impl TableStatistics {
             drawn_from: rows.len() as f64,
             padding: padding as f64,
         };
-        TableStatistics { size: Size { is_in_key_order: true, ..self.size }, sample: Some(sample) }
+        TableStatistics {
+            size: self.size.map(|size| Size { is_in_key_order: true, ..size }),
+            sample: Some(sample),
+        }
     }
 }
 
@@ -117,7 +124,8 @@ impl Sample {
 }
 
 fn rows_per_page(table: &Table, widest: u32) -> f64 {
-    let width: u32 = table.columns.iter().map(|column| average_width(&column.ty).min(widest)).sum();
+    let width: u32 =
+        table.shown_columns().map(|id| average_width(&table.column(id).ty).min(widest)).sum();
     f64::from((PAGE_BYTES / (width + ROW_OVERHEAD_BYTES)).max(1))
 }
 

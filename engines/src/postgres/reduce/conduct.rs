@@ -12,7 +12,7 @@
 use std::collections::BTreeSet;
 
 use simdb_models::id::{IndexId, SelectId, SourceId, TableId};
-use simdb_models::schema::{Deferral, Index, IndexKey, Table};
+use simdb_models::schema::{Deferral, Index, IndexKey, Schema, Table};
 use simdb_models::sql::*;
 use simdb_models::value::Value;
 
@@ -21,7 +21,10 @@ use crate::exec::may_hash_distinct;
 use crate::levels::Levels;
 use crate::plan::{Access, JoinStep, KeySearch, KeyTerm, is_correlated};
 use crate::postgres::Postgres;
-use crate::postgres::planner::{Method, Path, Planner, TableStatistics, leaves_marks};
+use crate::postgres::catalog::Catalog;
+use crate::postgres::planner::{
+    Method, Path, Planner, TableStatistics, leaves_marks, scans, valid_indexes,
+};
 use crate::postgres::prepared::assignments;
 
 /// The statements that can run after the setup and that scan a table or hash rows.
@@ -36,6 +39,7 @@ pub struct Queries<'q> {
 
 #[derive(Clone)]
 struct Query<'q> {
+    schema: &'q Schema,
     statement: &'q DataStatement,
     tables: Vec<TableId>,
     /// The blocks whose reader takes their rows in any order.
@@ -85,22 +89,35 @@ enum Reading {
 
 impl<'q> Queries<'q> {
     pub fn of(server: &'q Postgres) -> Queries<'q> {
-        let program = &server.program;
+        let mut all = Queries {
+            server,
+            queries: Vec::new(),
+            watched: BTreeSet::new(),
+            updated_in_place: BTreeSet::new(),
+        };
+        server.catalogs.iter().for_each(|catalog| all.add(catalog));
+        all.queries.retain(|query| !query.tables.is_empty() || query.notices_gathering());
+        all
+    }
+
+    fn add(&mut self, catalog: &'q Catalog) {
+        let program = &catalog.program;
         let mut queries = Vec::new();
         for (step, bound) in program.script.steps.iter().zip(&program.steps) {
             let is_read = !step.captures.is_empty() || step.assertion.is_some();
             let statement = program.statement(bound.statement).as_data();
-            queries.extend(statement.map(|statement| Query::new(statement, is_read)));
+            queries.extend(statement.map(|statement| Query::new(catalog, statement, is_read)));
         }
-        let inner = server.inner_statements().into_iter();
+        let inner = catalog.inner_statements().into_iter();
         let inner = inner.filter_map(|id| program.statement(id).as_data());
-        queries.extend(inner.map(|statement| Query::new(statement, true)));
-        let key_queries = reachable_key_queries(server).into_iter();
-        queries.extend(key_queries.map(|query| Query::new(&query.statement, true)));
+        let key_queries = reachable_key_queries(catalog).into_iter().map(|query| &query.statement);
+        queries
+            .extend(inner.chain(key_queries).map(|statement| Query::new(catalog, statement, true)));
 
         let writes = || queries.iter().flat_map(|query| query.statement.writes());
-        let uses_ssi = Levels::of_program(program, server.level).may_be_serializable();
-        let watched = writes().filter(|_| uses_ssi).map(|write| write.table).collect();
+        let written = |write: &Write| program.schema.with_partitions(write.table);
+        let uses_ssi = Levels::of_program(program, self.server.level).may_be_serializable();
+        self.watched.extend(writes().filter(|_| uses_ssi).flat_map(written));
         let can_be_hot = |write: &&Write| {
             let updates = match &write.action {
                 WriteAction::Insert { on_conflict, .. } => {
@@ -108,16 +125,17 @@ impl<'q> Queries<'q> {
                 }
                 action => !matches!(action, WriteAction::Delete { .. }),
             };
-            let layout = server.layout(write.table);
+            let layout = catalog.layout(write.table);
             updates && !assignments(write).iter().all(|(column, _)| layout.is_indexed(*column))
         };
-        let updated_in_place = writes().filter(can_be_hot).map(|write| write.table).collect();
+        self.updated_in_place.extend(writes().filter(can_be_hot).flat_map(written));
 
         let invariants =
             program.invariants.iter().filter_map(|&id| program.statement(id).as_data());
-        queries.extend(invariants.map(|one| Query { runs_alone: true, ..Query::new(one, false) }));
-        queries.retain(|query| !query.tables.is_empty() || query.notices_gathering());
-        Queries { server, queries, watched, updated_in_place }
+        queries.extend(
+            invariants.map(|one| Query { runs_alone: true, ..Query::new(catalog, one, false) }),
+        );
+        self.queries.extend(queries);
     }
 
     /// For each query, the tables that it scans.
@@ -127,20 +145,21 @@ impl<'q> Queries<'q> {
 
     /// Of the query at this position, when the planner knows this about the tables.
     pub fn conduct(&self, at: usize, statistics: &[TableStatistics]) -> Conduct {
-        let (query, schema) = (&self.queries[at], &self.server.program.schema);
+        let (query, schema) = (&self.queries[at], self.queries[at].schema);
         let plan = Planner::new(schema, statistics).plan(query.statement);
         let (mut query, mut follows_hash) = (query.clone(), false);
         for block in query.statement.blocks() {
             for step in &plan.block(block).steps {
-                if let Some(Access { table, path, .. }) = &step.access
-                    && let Some((_, subquery)) = path.method.driver()
-                    && !gives_one_row(subquery)
-                    && !query.takes_any_order(block)
-                    && !has_one_order(schema.table(*table), block, step)
-                {
-                    follows_hash |= path.hashes_values;
-                    if !path.hashes_values {
-                        query.unordered.remove(&subquery.id);
+                for Access { table, path, .. } in step.access.iter().flat_map(scans) {
+                    if let Some((_, subquery)) = path.method.driver()
+                        && !gives_one_row(subquery)
+                        && !query.takes_any_order(block)
+                        && !has_one_order(schema.table(*table), block, step)
+                    {
+                        follows_hash |= path.hashes_values;
+                        if !path.hashes_values {
+                            query.unordered.remove(&subquery.id);
+                        }
                     }
                 }
             }
@@ -150,21 +169,29 @@ impl<'q> Queries<'q> {
             let mut loops = Vec::new();
             for block in query.statement.blocks() {
                 for (depth, step) in plan.block(block).steps.iter().enumerate() {
-                    let (reading, reruns_subquery) = match &step.access {
-                        Some(access) => {
-                            let is_watched = under_ssi && self.watched.contains(&access.table);
-                            let reading = self.reading(query, block, step, access, is_watched);
-                            (reading, access.path.reruns.is_some())
-                        }
-                        None => {
-                            let is_noticed = !query.takes_any_order(block);
-                            let is_repeated = depth > 0 || plan.block(block).correlated;
-                            (is_noticed.then_some(Reading::Given), is_repeated && !step.materialize)
-                        }
-                    };
-                    let Some(reading) = reading else { continue };
-                    let (source, table) = (step.source, step.access.as_ref().map(|one| one.table));
-                    loops.push(Loop { source, table, reading, reruns_subquery });
+                    let source = step.source;
+                    for access in step.access.iter().flat_map(scans) {
+                        let is_watched = under_ssi && self.watched.contains(&access.table);
+                        let reading = self.reading(query, block, step, access, is_watched);
+                        let (table, reruns_subquery) =
+                            (Some(access.table), access.path.reruns.is_some());
+                        loops.extend(reading.map(|reading| Loop {
+                            source,
+                            table,
+                            reading,
+                            reruns_subquery,
+                        }));
+                    }
+                    if step.access.is_none() && !query.takes_any_order(block) {
+                        let is_repeated = depth > 0 || plan.block(block).correlated;
+                        let reruns_subquery = is_repeated && !step.materialize;
+                        loops.push(Loop {
+                            source,
+                            table: None,
+                            reading: Reading::Given,
+                            reruns_subquery,
+                        });
+                    }
                 }
             }
             loops
@@ -175,13 +202,13 @@ impl<'q> Queries<'q> {
 
     /// Whether some plan of the server's could let the order of a hash table be noticed.
     pub fn may_notice_hashing(&self) -> bool {
-        let schema = &self.server.program.schema;
         let is_semi_join = |condition: &Expr| match &condition.kind {
             ExprKind::Subquery(SubqueryTest::Any { .. }, inner) => !gives_one_row(inner),
             ExprKind::Subquery(SubqueryTest::Exists, inner) => is_correlated(inner),
             _ => false,
         };
         self.queries.iter().any(|query| {
+            let schema = query.schema;
             let can_be_driven = |block: &Select| {
                 let plan = Planner::new(schema, &self.server.statistics).plan(query.statement);
                 plan.block(block).steps.iter().any(|step| {
@@ -213,7 +240,7 @@ impl<'q> Queries<'q> {
         is_watched: bool,
     ) -> Option<Reading> {
         let is_marked = is_watched || step.filter.iter().any(|one| one.contains(has_effect));
-        let table = self.server.program.schema.table(*table);
+        let table = query.schema.table(*table);
         if !is_marked && (query.takes_any_order(block) || has_one_order(table, block, step)) {
             return None;
         }
@@ -276,7 +303,7 @@ impl Loop {
 
 impl<'q> Query<'q> {
     /// A result that `is_read` gives its first row to a variable, or is compared with an assertion.
-    fn new(statement: &'q DataStatement, is_read: bool) -> Query<'q> {
+    fn new(catalog: &'q Catalog, statement: &'q DataStatement, is_read: bool) -> Query<'q> {
         let mut unordered = BTreeSet::new();
         if let Operation::Query(top) = &statement.body
             && !is_read
@@ -293,8 +320,16 @@ impl<'q> Query<'q> {
             });
         }
         let items = statement.blocks().flat_map(|block| &block.from);
-        let tables: BTreeSet<TableId> = items.filter_map(FromItem::table).collect();
-        Query { statement, tables: tables.into_iter().collect(), unordered, runs_alone: false }
+        let schema = &catalog.program.schema;
+        let tables: BTreeSet<TableId> =
+            items.filter_map(FromItem::table).flat_map(|id| schema.with_partitions(id)).collect();
+        Query {
+            schema,
+            statement,
+            tables: tables.into_iter().collect(),
+            unordered,
+            runs_alone: false,
+        }
     }
 
     fn takes_any_order(&self, block: &Select) -> bool {
@@ -373,5 +408,5 @@ fn has_one_order(table: &Table, block: &Select, step: &JoinStep<Path>) -> bool {
     let is_key = |index: &&Index| {
         index.unique && index.predicate.is_none() && index.deferral == Deferral::NotDeferrable
     };
-    table.indexes.iter().filter(is_key).any(decides)
+    valid_indexes(table).map(|(_, index)| index).filter(is_key).any(decides)
 }

@@ -16,6 +16,7 @@ use simdb_models::script::{Role, Step};
 use simdb_models::sql::{Expr, ExprKind, WhenBusy, Write, WriteAction};
 use simdb_models::target::Level;
 
+use super::workload::has_generated_column;
 use crate::levels::Levels;
 use crate::postgres::Postgres;
 use crate::postgres::prepared::assignments;
@@ -43,7 +44,7 @@ pub fn failures_have_no_sequel(server: &Postgres) -> bool {
         is_one_transaction(&steps)
     };
     program.invariants.is_empty()
-        && !server.has_routines()
+        && server.is_plain()
         && !has_effect
         && (!skips || any_order_is_safe)
         && script.client_ids().all(runs_one_transaction)
@@ -75,10 +76,11 @@ fn is_plain_update(server: &Postgres, write: &Write) -> bool {
     let table = server.program.schema.table(write.table);
     let is_free = |(column, value): (_, Option<&Expr>)| {
         value.is_some()
-            && !server.layout(write.table).is_indexed(column)
+            && !server.catalogs[0].layout(write.table).is_indexed(column)
             && !table.foreign_keys.iter().any(|key| key.columns.contains(&column))
     };
     matches!(write.action, WriteAction::Update { .. })
         && table.checks.is_empty()
+        && !has_generated_column(table)
         && assignments(write).into_iter().all(is_free)
 }

@@ -68,8 +68,8 @@ impl Reducer for PostgresReducer {
         let workload = Workload::of(server, keyed);
         // A narrower snapshot lets index entries die sooner, and under SSI that can be observed.
         // A routine can look at any row, with its caller's snapshot or with its own.
-        let single_scans = (!workload.uses_ssi && !server.has_routines())
-            .then(|| SingleScans::of(&server.program));
+        let single_scans =
+            (!workload.uses_ssi && server.is_plain()).then(|| SingleScans::of(&server.program));
         PostgresReducer::new(server, workload, single_scans)
     }
 

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use simdb_models::id::{ClientId, TableId};
+use simdb_models::id::{CatalogId, ClientId, TableId};
 use simdb_models::profile::Server;
 use simdb_models::routine::{Instruction, Routine};
 use simdb_models::schema::Table;
@@ -18,7 +18,8 @@ use crate::exec::evaluate_row;
 use crate::levels::Levels;
 use crate::plan::Access;
 use crate::postgres::Postgres;
-use crate::postgres::key_queries::{KeyId, KeyQueries};
+use crate::postgres::catalog::Catalog;
+use crate::postgres::key_queries::KeyQueries;
 use crate::postgres::layout::Layout;
 use crate::postgres::planner::{Method, Path};
 use crate::postgres::prepared::{InternalQuery, Prepared, assignments};
@@ -69,14 +70,16 @@ impl Workload {
 
     /// Starts from one that observes nothing, and adds each statement that can run.
     pub fn of(server: &Postgres, keyed: &[bool]) -> Workload {
-        let program = &server.program;
+        if !server.has_fixed_tables() {
+            return Workload::unknown(server);
+        }
+        let (program, catalog) = (&server.program, server.in_catalog(CatalogId::default()));
         let mut statements = program.statements.iter().map(|bound| &bound.statement);
         let unused = |(&is_keyed, table): (&bool, &Table)| {
-            // A trigger can change any column of the row.
-            let has_triggers = !table.triggers.is_empty();
+            let changes_more = !table.triggers.is_empty() || has_generated_column(table);
             TableUse {
-                is_keyed: is_keyed && !has_triggers,
-                gains_entries: has_triggers,
+                is_keyed: is_keyed && !changes_more,
+                gains_entries: changes_more,
                 ..TableUse::default()
             }
         };
@@ -85,28 +88,34 @@ impl Workload {
                 |one| matches!(one, Instruction::Block { handlers, .. } if !handlers.is_empty()),
             );
         let mut workload = Workload {
-            shares_rows: false,
+            // Of two upserts that exclude each other, the one with the lower id waits.
+            shares_rows: program
+                .schema
+                .tables
+                .iter()
+                .flat_map(|table| &table.indexes)
+                .any(|index| !index.exclusion.is_empty()),
             survives_errors: catches_errors
                 || statements.any(|one| matches!(one, Statement::Control(Control::Savepoint(_)))),
             tables: keyed.iter().zip(&program.schema.tables).map(unused).collect(),
             ..Workload::unknown(server)
         };
         for (statement, prepared) in
-            program.invariants.iter().filter_map(|&id| server.data_statement(id))
+            program.invariants.iter().filter_map(|&id| catalog.data_statement(id))
         {
-            workload.add(statement, prepared, &server.layouts, true);
+            workload.add(statement, prepared, &catalog.layouts, true);
         }
         for (step, bound) in program.script.steps.iter().zip(&program.steps) {
             let run = program.statements_of(bound.statement).into_iter();
-            for (statement, prepared) in run.filter_map(|id| server.data_statement(id)) {
-                workload.add_writes(step.client, statement, prepared, &server.layouts);
+            for (statement, prepared) in run.filter_map(|id| catalog.data_statement(id)) {
+                workload.add_writes(step.client, statement, prepared, &catalog.layouts);
             }
         }
-        for (statement, prepared) in server.reachable_statements() {
-            workload.add(statement, prepared, &server.layouts, false);
+        for (statement, prepared) in catalog.reachable_statements() {
+            workload.add(statement, prepared, &catalog.layouts, false);
         }
-        for query in reachable_key_queries(server) {
-            workload.add(&query.statement, &query.prepared, &server.layouts, false);
+        for query in reachable_key_queries(catalog) {
+            workload.add(&query.statement, &query.prepared, &catalog.layouts, false);
         }
         for (table, &is_full) in workload.tables.iter_mut().zip(&server.has_full_pages) {
             table.gains_entries |= is_full;
@@ -114,7 +123,7 @@ impl Workload {
         workload.conflicts_are_mutual = !workload.survives_errors
             && !server.has_routines()
             && workload.tables.iter().filter(|table| table.is_written).count() == 1
-            && only_updates_by_scanning(server);
+            && only_updates_by_scanning(catalog);
         workload
     }
 
@@ -203,31 +212,37 @@ impl TableUse {
     }
 }
 
+/// A write to such a table changes more columns than it names.
+pub fn has_generated_column(table: &Table) -> bool {
+    table.columns.iter().any(|column| column.generated.is_some())
+}
+
 /// Whether each write is an UPDATE that finds its rows by a sequential scan, and sets off no other.
-fn only_updates_by_scanning(server: &Postgres) -> bool {
+fn only_updates_by_scanning(catalog: &Catalog) -> bool {
     let scans = |write: &Write, prepared: &Prepared| {
         let WriteAction::Update { rows, .. } = &write.action else { return false };
         let mut targets =
             prepared.plan.block(rows).steps.iter().filter(|s| s.source == write.target);
-        server.program.schema.table(write.table).referenced_by.is_empty()
+        catalog.table(write.table).referenced_by.is_empty()
             && targets.all(|step| {
                 step.access.as_ref().is_some_and(|access| matches!(access.path.method, Method::Seq))
             })
     };
-    let mut steps = server.program.steps.iter().filter_map(|s| server.data_statement(s.statement));
+    let mut steps =
+        catalog.program.steps.iter().filter_map(|s| catalog.data_statement(s.statement));
     steps.all(|(statement, prepared)| statement.writes().all(|write| scans(write, prepared)))
 }
 
 /// The foreign-key queries that the steps can set off, directly or through a cascade.
-pub fn reachable_key_queries(server: &Postgres) -> Vec<&InternalQuery> {
-    let mut pending: Vec<_> = server.reachable_statements().collect();
+pub fn reachable_key_queries(catalog: &Catalog) -> Vec<&InternalQuery> {
+    let mut pending: Vec<_> = catalog.reachable_statements().collect();
     let (mut seen, mut reached) = (BTreeSet::new(), Vec::new());
     while let Some((statement, prepared)) = pending.pop() {
         for write in statement.writes() {
             let only_inserts =
                 matches!(write.action, WriteAction::Insert { .. }) && !prepared.uses_snapshot;
             if seen.insert((write.table, only_inserts)) {
-                for query in queries_after(server, write.table, only_inserts) {
+                for query in queries_after(catalog, write.table, only_inserts) {
                     pending.push((&query.statement, &query.prepared));
                     reached.push(query);
                 }
@@ -238,19 +253,17 @@ pub fn reachable_key_queries(server: &Postgres) -> Vec<&InternalQuery> {
 }
 
 /// The foreign-key queries that a write to the table can set off.
-fn queries_after(
-    server: &Postgres,
-    written: TableId,
-    only_inserts: bool,
-) -> impl Iterator<Item = &InternalQuery> {
-    let as_child = server.key_queries[written.index()].iter().map(|queries| &queries.find_parent);
-    let children =
-        server.program.schema.table(written).referenced_by.iter().filter(move |_| !only_inserts);
-    as_child.chain(children.flat_map(|&(child, position)| {
-        let KeyQueries { find_parent, find_child, on_delete, on_update } =
-            server.key_queries(KeyId { child, position });
-        [find_parent, find_child].into_iter().chain(on_delete).chain(on_update)
-    }))
+fn queries_after(catalog: &Catalog, written: TableId, only_inserts: bool) -> Vec<&InternalQuery> {
+    let mut queries = Vec::new();
+    for table in catalog.program.schema.with_partitions(written) {
+        queries.extend(catalog.keys_from(table).map(|key| &catalog.key_queries(key).find_parent));
+        for key in catalog.keys_to(table).filter(|_| !only_inserts) {
+            let KeyQueries { find_parent, find_child, on_delete, on_update } =
+                catalog.key_queries(key);
+            queries.extend([find_parent, find_child].into_iter().chain(on_delete).chain(on_update));
+        }
+    }
+    queries
 }
 
 /// Whether the block gives the same result, and does the same, in any order of its rows. What an

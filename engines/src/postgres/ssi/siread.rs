@@ -66,6 +66,29 @@ impl Ssi {
         self.locks.retain(|held| (held.table, held.target, held.holder) != (table, target, holder));
     }
 
+    /// The targets in the table's heap that anybody has locked.
+    pub fn heap_targets(&self, table: TableId) -> Vec<SireadTarget> {
+        let locks = self.locks.iter().filter(|lock| lock.table == table);
+        let mut targets: Vec<SireadTarget> = locks.map(|lock| lock.target).collect();
+        targets.retain(|target| !matches!(target, SireadTarget::IndexPage(_)));
+        targets.dedup();
+        targets
+    }
+
+    /// DDL has done away with these targets, so their holders lock the whole table instead.
+    /// Source: `TransferPredicateLocksToHeapRelation`.
+    pub fn transfer_to_table(&mut self, table: TableId, is_gone: impl Fn(SireadTarget) -> bool) {
+        let moves = |lock: &mut Siread| {
+            lock.table == table && lock.target != SireadTarget::Table && is_gone(lock.target)
+        };
+        for lock in self.locks.extract_if(.., moves).collect::<Vec<_>>() {
+            let coarse = Siread { target: SireadTarget::Table, ..lock };
+            if !self.locks.contains(&coarse) {
+                self.lock(coarse);
+            }
+        }
+    }
+
     pub(super) fn holders(&self, table: TableId, target: SireadTarget) -> Vec<TxnId> {
         let on_target =
             self.locks.iter().filter(|lock| (lock.table, lock.target) == (table, target));

@@ -89,6 +89,17 @@ pub struct Overwrite {
     pub command: CommandId,
     /// The history's name for the new version, or for the deletion.
     pub in_history: VersionId,
+    pub kind: OverwriteKind,
+}
+
+/// Why a version was overwritten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum OverwriteKind {
+    Change,
+    /// The row has gone to another partition, where no `ctid` can follow it.
+    Move,
+    /// DDL has copied the row to the table's new file. To the history it is the same version.
+    Copy,
 }
 
 /// Where a version lies in the heap, and which index entries lead to it. That is no part of the
@@ -122,6 +133,10 @@ impl Version {
 
     pub fn is_created_by(&self, txn: TxnId) -> bool {
         self.xmin.is_some_and(|xmin| xmin.xid.txn == txn)
+    }
+
+    pub fn has_entry_in(&self, index: IndexId) -> bool {
+        self.placement.keys.iter().any(|(of, _)| *of == index)
     }
 
     /// The strongest mode in which the transaction holds it.
@@ -189,11 +204,12 @@ impl Chain {
     /// Erases what `xid` did. Gives the versions that go, and the writes that the history must undo.
     pub(super) fn roll_back(&mut self, xid: Xid) -> (Vec<Version>, Vec<VersionId>) {
         let is_undone = |version: &Version| version.xmin.is_some_and(|by| by.xid.is_within(xid));
-        let mut writes = Vec::new();
+        let (mut writes, mut is_copied) = (Vec::new(), false);
         for version in &mut self.0 {
-            writes.extend(is_undone(version).then_some(version.in_history));
+            writes.extend((is_undone(version) && !is_copied).then_some(version.in_history));
             let overwrite = version.overwrite().filter(|(by, _)| by.is_within(xid));
-            writes.extend(overwrite.map(|(_, write)| write.in_history));
+            is_copied = overwrite.is_some_and(|(_, write)| write.kind == OverwriteKind::Copy);
+            writes.extend(overwrite.filter(|_| !is_copied).map(|(_, write)| write.in_history));
             version.xmax.retain(|member| !member.xid.is_within(xid));
         }
         let kept = self.0.iter().position(is_undone).unwrap_or(self.0.len());

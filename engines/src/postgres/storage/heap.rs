@@ -11,10 +11,10 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 use simdb_models::history::VersionId;
-use simdb_models::id::{IndexId, RowId, TxnId};
+use simdb_models::id::{ColumnId, IndexId, RowId, TxnId};
 use simdb_models::schema::Table;
 use simdb_models::shared::Shared;
-use simdb_models::value::Row;
+use simdb_models::value::{Row, Value};
 use smallvec::SmallVec;
 
 use super::btree::Btree;
@@ -185,6 +185,55 @@ impl Heap {
         Arc::make_mut(&mut placement.keys).push((index, key.clone()));
         let position = placement.position;
         self.btree_mut(index).insert(key, position, Some(root));
+    }
+
+    /// Gives an entry in a new index to the HOT chain that this version is on.
+    pub fn index_chain(&mut self, index: IndexId, key: Row, member: Tid) {
+        let version = self.version(member);
+        let (root, position) = (version.root, version.placement.root_position);
+        for rows in [&mut self.initial, &mut self.changed] {
+            let versions =
+                rows.get_mut(&member.row).into_iter().flat_map(|chain| &mut chain.edit().0);
+            for version in versions.filter(|version| version.root == root) {
+                Arc::make_mut(&mut version.placement.keys).push((index, key.clone()));
+            }
+        }
+        self.btree_mut(index).insert(key, position, Some(Tid { number: root, ..member }));
+    }
+
+    /// Removes what an earlier build of the index has left.
+    pub fn clear_index(&mut self, index: IndexId) {
+        let is_entered = |version: &Version| version.has_entry_in(index);
+        for rows in [&mut self.initial, &mut self.changed] {
+            let entered = rows.iter().filter(|(_, chain)| chain.0.iter().any(is_entered));
+            for row in entered.map(|(row, _)| *row).collect::<Vec<_>>() {
+                for version in &mut rows[&row].edit().0 {
+                    Arc::make_mut(&mut version.placement.keys).retain(|(of, _)| *of != index);
+                }
+            }
+        }
+        self.btree_mut(index).clear();
+        self.dead_entries =
+            self.dead_entries.iter().filter(|(of, _)| *of != index).cloned().collect();
+    }
+
+    /// Gives a version its value in a new column. The server keeps that value in the catalog.
+    pub fn fill_column(&mut self, tid: Tid, column: ColumnId, value: Value) {
+        let mut values = self.version(tid).values.to_vec();
+        if std::mem::replace(&mut values[column.index()], value.clone()) != value {
+            self.version_mut(tid).values = values.into();
+        }
+    }
+
+    /// Drops every version that has been overwritten, whoever could still see it. No writer may be open.
+    pub fn drop_replaced(&mut self) {
+        for row in self.changed.keys().copied().collect::<Vec<_>>() {
+            let versions = &mut self.chain_mut(row).0;
+            let replaced =
+                versions.iter().take_while(|version| version.overwrite().is_some()).count();
+            let gone = versions.drain(..replaced).collect();
+            self.prune(row, gone);
+        }
     }
 
     fn btree_mut(&mut self, index: IndexId) -> &mut Btree {

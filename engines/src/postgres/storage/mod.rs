@@ -6,7 +6,7 @@ mod heap;
 mod snapshot;
 mod xid;
 
-pub use chain::{Chain, Overwrite, Tid, Version, XmaxMember};
+pub use chain::{Chain, Overwrite, OverwriteKind, Tid, Version, XmaxMember};
 pub use heap::{Entry, Heap};
-pub use snapshot::{Rows, Slot, Snapshot, Transactions};
+pub use snapshot::{Hidden, Rows, Slot, Snapshot, Transactions};
 pub use xid::{CommandId, Xid, Xmin};

@@ -34,7 +34,7 @@
 //!
 //! Source: `GetSnapshotData`, `XidInMVCCSnapshot`, `HeapTupleSatisfiesMVCC`.
 
-use simdb_models::id::{ClientId, RowId, TableId, TxnId};
+use simdb_models::id::{ClientId, IndexId, RowId, TableId, TxnId};
 use simdb_models::shared::Shared;
 
 use super::{CommandId, Version, Xid};
@@ -113,6 +113,16 @@ pub struct RecentCommit {
     invisible_to: Slots,
     /// The rows that it wrote.
     pub rows: Rows,
+    hides: Vec<Hidden>,
+}
+
+/// What DDL takes away from the snapshots that do not see its commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Hidden {
+    /// The table has a new file, without the versions that they would show.
+    Rows(TableId),
+    /// The new index lacks the keys of some of those versions. Source: `indcheckxmin` in `README.HOT`.
+    Index(TableId, IndexId),
 }
 
 impl RecentCommit {
@@ -143,14 +153,14 @@ impl Transactions {
     }
 
     /// The commit stays invisible to the snapshots that exist now.
-    pub fn record_commit(&mut self, txn: TxnId, rows: Rows) {
+    pub fn record_commit(&mut self, txn: TxnId, rows: Rows, hides: Vec<Hidden>) {
         debug_assert!(
             !self.is_open(txn),
             "a transaction stops running before it counts as committed"
         );
         let at = self.recent_commits.partition_point(|other| other.txn < txn);
         let invisible_to = self.snapshots.clone();
-        self.recent_commits.insert(at, RecentCommit { txn, invisible_to, rows });
+        self.recent_commits.insert(at, RecentCommit { txn, invisible_to, rows, hides });
     }
 
     pub fn has_snapshot(&self, client: ClientId, slot: Slot) -> bool {
@@ -211,6 +221,12 @@ impl Snapshot<'_> {
         txn != self.own
             && (self.transactions.is_open(txn)
                 || self.transactions.recent_commits.iter().any(came_later))
+    }
+
+    /// Whether a concurrent transaction has committed DDL that hides this.
+    pub fn lacks(&self, hidden: Hidden) -> bool {
+        let mut commits = self.transactions.recent_commits.iter();
+        commits.any(|commit| commit.hides.contains(&hidden) && self.is_concurrent(commit.txn))
     }
 
     /// A command never sees its own writes, or an UPDATE would meet its new rows again.

@@ -1,0 +1,122 @@
+//! Looking up a statement's tables, and locking them.
+//!
+//! A lock is on a table and not on its name. While the statement waits, the holder may change that table,
+//! drop it, or give its name to another. So after each lock the names are looked up again, and a lock on
+//! a table that is no longer meant is given back. Source: `RangeVarGetRelidExtended`.
+
+use simdb_models::error::Failure;
+use simdb_models::event::{EventKind, LockReason};
+use simdb_models::id::StatementId;
+use simdb_models::sql::{Control, NamedTable, Statement};
+use simdb_models::value::Value;
+
+use super::Backend;
+use crate::exec::{ExecResult, Resumable};
+use crate::postgres::catalog::Catalog;
+use crate::postgres::errors;
+use crate::postgres::inspect::managed_lock;
+use crate::postgres::locks::{LockRequest, Tag};
+use crate::postgres::prepared::{Prepared, TableLock};
+
+/// The locks on those of these tables that exist.
+pub fn locks_on<'t>(
+    tables: impl IntoIterator<Item = &'t NamedTable>,
+    why: LockReason,
+) -> Vec<TableLock> {
+    let lock = |named: &NamedTable| Some(TableLock { table: named.table?, mode: named.mode, why });
+    tables.into_iter().filter_map(lock).collect()
+}
+
+/// The locks that a query takes before it runs.
+pub fn locks_of(catalog: &Catalog, prepared: &Prepared, variables: &[Value]) -> Vec<TableLock> {
+    let partitions = prepared.partition_locks.iter();
+    let kept = partitions
+        .filter(|(_, pruning)| pruning.keeps_given(&catalog.program.schema, Some(variables)));
+    prepared.table_locks.iter().chain(kept.map(|(lock, _)| lock)).copied().collect()
+}
+
+impl<'a> Backend<'a> {
+    /// Takes in the DDL that has been committed meanwhile. Source: `AcceptInvalidationMessages`.
+    pub(super) fn refresh_catalog(&mut self) -> ExecResult<()> {
+        self.catalog = self.newest_catalog()?;
+        Ok(())
+    }
+
+    pub(super) fn newest_catalog(&mut self) -> ExecResult<&'a Catalog> {
+        let server = self.server;
+        if server.catalogs.len() == 1 {
+            return Ok(self.catalog);
+        }
+        Ok(server.in_catalog(self.once(|b| Ok(server.catalog_of(b.state, b.client)?.id))?))
+    }
+
+    /// Locks the statement's tables, and gives its id in the catalog that holds afterwards.
+    pub(super) fn open_statement(
+        &mut self,
+        id: StatementId,
+        variables: &[Value],
+    ) -> ExecResult<StatementId> {
+        let written_for = self.catalog;
+        let statement = written_for.program.statement(id);
+        let may_wait =
+            !matches!(statement, Statement::Control(Control::LockTables { nowait: true, .. }));
+        self.open_tables(may_wait, |catalog| {
+            let (id, program) = (catalog.counterpart(id, written_for)?, &catalog.program);
+            let locks = match *program.statement(id) {
+                Statement::Data(_) => locks_of(catalog, catalog.prepared(id), variables),
+                Statement::Control(Control::LockTables { ref tables, mode, .. }) => {
+                    let tables =
+                        tables.iter().flat_map(|&table| program.schema.with_partitions(table));
+                    tables.map(|table| TableLock { table, mode, why: LockReason::Asked }).collect()
+                }
+                _ => locks_on(program.tables_before_rejection(id), LockReason::Scan),
+            };
+            Ok((id, locks))
+        })
+    }
+
+    /// Takes the locks that `look_up` asks for one by one, and asks it again after each.
+    pub(super) fn open_tables<T>(
+        &mut self,
+        may_wait: bool,
+        look_up: impl Fn(&'a Catalog) -> Result<(T, Vec<TableLock>), Failure>,
+    ) -> ExecResult<T> {
+        let mut held: Vec<TableLock> = Vec::new();
+        loop {
+            self.refresh_catalog()?;
+            let (found, wanted) = look_up(self.catalog)?;
+            if let Some(stale) =
+                held.pop_if(|last| wanted.iter().all(|lock| lock.table != last.table))
+            {
+                self.unlock_table(stale)?;
+            }
+            let Some(next) = wanted.into_iter().find(|lock| !held.contains(lock)) else {
+                return Ok(found);
+            };
+            self.lock_table(next, may_wait)?;
+            held.push(next);
+        }
+    }
+
+    pub(super) fn lock_table(&mut self, lock: TableLock, may_wait: bool) -> ExecResult<()> {
+        let TableLock { table, mode, why } = lock;
+        match self
+            .attempt(|b| b.acquire(Tag::Table(table), mode, b.transaction_scope(), why, may_wait))?
+        {
+            true => Ok(()),
+            false => Err(errors::table_busy(&self.table(table).name).into()),
+        }
+    }
+
+    fn unlock_table(&mut self, TableLock { table, mode, .. }: TableLock) -> ExecResult<()> {
+        self.once(|b| {
+            let request = LockRequest { client: b.client, mode, scope: b.transaction_scope() };
+            b.state.locks.edit().release(Tag::Table(table), request);
+            b.emit(|b| EventKind::Unlocked {
+                lock: managed_lock(b.state, Tag::Table(table), mode),
+            });
+            b.state.wake();
+            Ok(())
+        })
+    }
+}
