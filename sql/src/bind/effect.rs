@@ -4,7 +4,7 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::SequenceId;
 use simdb_models::profile::Server;
 use simdb_models::sql::{CastKind, Effect, Expr, ExprKind};
-use simdb_models::value::Type;
+use simdb_models::value::{Type, Value};
 use sqlparser::ast;
 
 use super::binder::{Binder, Bound, refuse, reject};
@@ -40,8 +40,8 @@ impl Binder<'_> {
                 let seconds = typing::call("extract", vec![epoch, length], self.server)?;
                 return self.sleep(seconds, Type::Void).map(Some);
             }
-            ("uuidv4", []) if self.text.profile.is_before(Server::Postgres, 18) => {
-                return reject("42883", "function uuidv4() does not exist");
+            ("uuidv4" | "uuidv7", []) if self.text.profile.is_before(Server::Postgres, 18) => {
+                return reject("42883", format!("function {name}() does not exist"));
             }
             ("gen_random_uuid" | "uuidv4" | "uuid_generate_v4", []) => {
                 (Effect::RandomUuid, arguments, Type::Uuid)
@@ -54,7 +54,37 @@ impl Binder<'_> {
                 (Effect::SetValue(self.sequence(name)?), rest, Type::BIGINT)
             }
             ("lastval", []) => (Effect::LastValue, arguments, Type::BIGINT),
-            ("current_setting", [name]) => return self.setting(&constant_text(name)?).map(Some),
+            ("current_setting", [name, rest @ ..]) if rest.len() < 2 => {
+                return self.current_setting(name, rest.first().copied()).map(Some);
+            }
+            ("set_config", [setting, value, local]) if is_custom(setting) => {
+                let text = Type::text(self.server);
+                let arguments = vec![
+                    self.text_argument(name, setting)?,
+                    self.text_argument(name, value)?,
+                    self.truth_argument(name, local)?,
+                ];
+                return Ok(Some(Expr {
+                    kind: ExprKind::Effect(Effect::SetCustomSetting, arguments),
+                    ty: text,
+                }));
+            }
+            ("pg_notify", [channel, payload]) => {
+                let arguments =
+                    vec![self.text_argument(name, channel)?, self.text_argument(name, payload)?];
+                return Ok(Some(Expr {
+                    kind: ExprKind::Effect(Effect::Notify, arguments),
+                    ty: Type::Void,
+                }));
+            }
+            ("pg_backend_pid", []) => (Effect::BackendPid, arguments, Type::INT),
+            ("uuidv7", []) => {
+                let time = vec![typing::call("clock_timestamp", Vec::new(), self.server)?];
+                return Ok(Some(Expr {
+                    kind: ExprKind::Effect(Effect::TimeOrderedUuid, time),
+                    ty: Type::Uuid,
+                }));
+            }
             ("pg_advisory_unlock_all", []) => (Effect::AdvisoryUnlockAll, arguments, Type::Void),
             (_, [_] | [_, _]) => match advisory(name) {
                 Some((effect, ty)) => (effect, arguments, ty),
@@ -73,6 +103,60 @@ impl Binder<'_> {
             bound.push(self.argument(name, argument, ty)?);
         }
         Ok(Some(Expr { kind: ExprKind::Effect(effect, bound), ty }))
+    }
+
+    fn current_setting(
+        &mut self,
+        name: &ast::Expr,
+        may_be_missing: Option<&ast::Expr>,
+    ) -> Bound<Expr> {
+        if !is_custom(name) {
+            return self.setting(&constant_text(name)?);
+        }
+        let may_be_missing = match may_be_missing {
+            Some(given) => self.truth_argument("current_setting", given)?,
+            None => Expr::literal(Value::Bool(false), Type::Bool),
+        };
+        let arguments = vec![self.text_argument("current_setting", name)?, may_be_missing];
+        Ok(Expr {
+            kind: ExprKind::Effect(Effect::CustomSetting, arguments),
+            ty: Type::text(self.server),
+        })
+    }
+
+    /// `xmax = 0` and its opposites, by which an upsert tells whether it has inserted. No other use of a
+    /// transaction id could be foretold.
+    pub fn xmax_test(&self, expr: &ast::Expr) -> Option<Expr> {
+        use ast::BinaryOperator::{Eq, Gt, NotEq};
+        let ast::Expr::BinaryOp { left, op: op @ (Eq | NotEq | Gt), right } = expr else {
+            return None;
+        };
+        let is_xmax = match uncast(left) {
+            ast::Expr::Identifier(name) => name.value.eq_ignore_ascii_case("xmax"),
+            ast::Expr::CompoundIdentifier(parts) => {
+                parts.last()?.value.eq_ignore_ascii_case("xmax")
+            }
+            _ => false,
+        };
+        let is_zero = |value: &ast::Expr| matches!(value, ast::Expr::Value(zero) if matches!(&*zero.to_string(), "0" | "'0'"));
+        if !(self.server.is_postgres() && is_xmax && is_zero(uncast(right))) {
+            return None;
+        }
+        let has_xmax = Expr::condition(ExprKind::Effect(Effect::HasXmax, Vec::new()));
+        Some(if *op == Eq { Expr::condition(ExprKind::Not(has_xmax.into())) } else { has_xmax })
+    }
+
+    fn text_argument(&mut self, function: &str, argument: &ast::Expr) -> Bound<Expr> {
+        let argument = self.expr(argument)?;
+        match argument.ty.is_text() {
+            true => Ok(argument),
+            false => self.argument(function, argument, &Type::text(self.server)),
+        }
+    }
+
+    fn truth_argument(&mut self, function: &str, argument: &ast::Expr) -> Bound<Expr> {
+        let argument = self.expr(argument)?;
+        self.argument(function, argument, &Type::Bool)
     }
 
     fn sleep(&self, seconds: Expr, ty: Type) -> Bound<Expr> {
@@ -151,10 +235,21 @@ fn advisory(name: &str) -> Option<(Effect, Type)> {
     ))
 }
 
+/// Whether it names one of an application's own settings, which have a dot.
+fn is_custom(name: &ast::Expr) -> bool {
+    constant_text(name).is_ok_and(|name| name.contains('.'))
+}
+
+fn uncast(expr: &ast::Expr) -> &ast::Expr {
+    match expr {
+        ast::Expr::Cast { expr, .. } | ast::Expr::Nested(expr) => uncast(expr),
+        _ => expr,
+    }
+}
+
 /// A quoted string, under any casts such as `::regclass`.
 fn constant_text(expr: &ast::Expr) -> Bound<String> {
-    match expr {
-        ast::Expr::Cast { expr, .. } | ast::Expr::Nested(expr) => constant_text(expr),
+    match uncast(expr) {
         ast::Expr::Value(ast::ValueWithSpan {
             value: ast::Value::SingleQuotedString(text),
             span: _,
