@@ -101,6 +101,8 @@ pub enum OnConflict {
     Nothing {
         /// The unique indexes on which a conflict is forgiven.
         arbiters: Vec<IndexId>,
+        /// Without one, so is a conflict on an index that only a partition has.
+        has_target: bool,
     },
     /// DO UPDATE or ON DUPLICATE KEY UPDATE: the row that has the key is changed instead.
     Update {

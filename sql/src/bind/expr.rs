@@ -16,6 +16,9 @@ use crate::typing;
 
 impl Binder<'_> {
     pub fn expr(&mut self, expr: &ast::Expr) -> Bound<Expr> {
+        if let Some(test) = self.xmax_test(expr) {
+            return Ok(test);
+        }
         self.nested(|binder| binder.node(expr)).map_err(|error| match error {
             BindError::Unmodelled(what) => {
                 Diagnostic::unmodelled(&self.text.span(expr.span()), what).into()

@@ -44,7 +44,7 @@ impl Binder<'_> {
         }
         let ast::OnConflictAction::DoUpdate(ast::DoUpdate { assignments, selection }) = action
         else {
-            return Ok(OnConflict::Nothing { arbiters });
+            return Ok(OnConflict::Nothing { arbiters, has_target: conflict_target.is_some() });
         };
         if conflict_target.is_none() {
             return reject(

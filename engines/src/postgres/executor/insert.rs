@@ -150,6 +150,11 @@ impl Backend<'_> {
         let indexes = maintained_indexes(self.table(table));
         let arbiters = match on_conflict {
             OnConflict::Fail => return Ok(Vec::new()),
+            OnConflict::Nothing { has_target: false, .. } => {
+                let constraints =
+                    indexes.filter(|(_, index)| index.unique || !index.exclusion.is_empty());
+                return Ok(constraints.map(|(id, _)| id).collect());
+            }
             OnConflict::Nothing { arbiters, .. } | OnConflict::Update { arbiters, .. } => arbiters,
             OnConflict::Replace => return Err(Failure::unmodelled("REPLACE on PostgreSQL").into()),
         };
