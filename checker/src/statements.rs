@@ -43,11 +43,12 @@ pub(crate) fn has_effect(program: &Program, id: StatementId, test: fn(Effect) ->
 
 /// Whether a step, or the DEFAULT of any column, can draw a random uuid.
 pub(crate) fn draws_uuids(program: &Program) -> bool {
-    let is_random = |kind: &ExprKind| matches!(kind, ExprKind::Effect(Effect::RandomUuid, _));
+    let draws = |effect| matches!(effect, Effect::RandomUuid | Effect::TimeOrderedUuid);
+    let is_random = |kind: &ExprKind| matches!(kind, ExprKind::Effect(effect, _) if draws(*effect));
     let tables = program.catalogs().flat_map(|catalog| &catalog.schema.tables);
     let mut steps = program.steps.iter().map(|step| step.statement);
     tables.flat_map(|table| table.expressions()).any(|expr| expr.contains(is_random))
-        || steps.any(|id| has_effect(program, id, |effect| effect == Effect::RandomUuid))
+        || steps.any(|id| has_effect(program, id, draws))
 }
 
 /// Visits each expression of each statement, in every catalog.

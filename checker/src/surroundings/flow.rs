@@ -502,6 +502,7 @@ impl Walk<'_> {
                 taint
             }
             ExprKind::Effect(Effect::UserVariable(_), _) => self.flow.user_variables.clone(),
+            ExprKind::Effect(Effect::TimeOrderedUuid, time) => self.any_of(time),
             // An advisory lock's key meets those of other clients.
             ExprKind::Effect(_, arguments) => {
                 arguments.iter().for_each(|argument| self.equate(argument));
