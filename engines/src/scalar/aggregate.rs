@@ -1,11 +1,11 @@
-//! Aggregates. All but `array_agg` skip NULLs, and all but `count` give NULL for no rows.
+//! Aggregates. Most skip NULLs, and give NULL for no rows.
 
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::sql::{Aggregate, AggregateFunction, Function};
-use simdb_models::value::{Row, Type, Value};
+use simdb_models::value::{Float, Row, Type, Value};
 
-use super::{Computed, Rules, number, time};
+use super::{Computed, Rules, json, mysql_json, number, time};
 
 /// Where MySQL cuts the result. Source: `group_concat_max_len`.
 const GROUP_CONCAT_BYTES: usize = 1024;
@@ -15,7 +15,7 @@ pub fn aggregate(rules: Rules, aggregate: &Aggregate, inputs: &[Row]) -> Compute
     use AggregateFunction::*;
     let (function, ty) = (aggregate.function, &aggregate.ty);
     let needed = |row: &Row| match function {
-        Array => 0,
+        Array | JsonArray | JsonObject => 0,
         Join => row.len() - 1,
         _ => row.len(),
     };
@@ -25,6 +25,18 @@ pub fn aggregate(rules: Rules, aggregate: &Aggregate, inputs: &[Row]) -> Compute
     let order = |left: &&Value, right: &&Value| left.compare(right, ty.collation());
     Ok(match function {
         Count => Value::Int(count as i64),
+        // MySQL starts from all bits or from none.
+        BitAnd | BitOr | BitXor if count > 0 || !rules.server.is_postgres() => {
+            let (operator, start) = match function {
+                BitAnd => (Function::BitAnd, -1),
+                BitOr => (Function::BitOr, 0),
+                _ => (Function::BitXor, 0),
+            };
+            let step =
+                |so_far, value: &Value| number::call(rules, operator, &[so_far, value.clone()], ty);
+            [&Value::Int(start)].into_iter().chain(values).try_fold(Value::Int(start), step)?
+        }
+        BitAnd | BitOr | BitXor => Value::Null,
         _ if count == 0 => Value::Null,
         Sum => sum(rules, values, ty)?,
         Avg => number::call(
@@ -47,8 +59,35 @@ pub fn aggregate(rules: Rules, aggregate: &Aggregate, inputs: &[Row]) -> Compute
         BoolOr => Value::Bool(values.any(|value| value.truth() == Some(true))),
         Join => join(rules.server, rows)?,
         Array => Value::Array(values.cloned().collect()),
-        _ => return Err(Failure::unmodelled(format!("the aggregate {function:?}"))),
+        JsonArray | JsonObject if rules.server.is_postgres() => json::aggregate(aggregate, inputs)?,
+        JsonArray | JsonObject => mysql_json::aggregate(rules.server, aggregate, inputs)?,
+        Percentile { continuous } => percentile(&Vec::from_iter(rows), continuous)?,
+        Mode => {
+            let values = Vec::from_iter(values);
+            let runs = values.chunk_by(|one, next| order(one, next).is_eq());
+            runs.rev().max_by_key(|run| run.len()).map_or(Value::Null, |run| run[0].clone())
+        }
     })
+}
+
+/// The rows are sorted, and each has a value and the fraction. Source: `percentile_cont_final_common`.
+fn percentile(rows: &[&Row], continuous: bool) -> Computed {
+    let fraction = rows[0][1].as_float().unwrap_or_default();
+    if !(0.0..=1.0).contains(&fraction) {
+        return Err(Failure::sql(
+            "22003",
+            format!("percentile value {fraction} is not between 0 and 1"),
+        ));
+    }
+    if !continuous {
+        let number = (fraction * rows.len() as f64).ceil().max(1.0);
+        return Ok(rows[number as usize - 1][0].clone());
+    }
+    let place = fraction * (rows.len() - 1) as f64;
+    let [below, above] =
+        [place.floor(), place.ceil()].map(|at| rows[at as usize][0].as_float().unwrap_or_default());
+    let between = Float::new(below + (place - place.floor()) * (above - below), 64);
+    between.map(Value::Float).ok_or_else(|| Failure::unmodelled("so large a percentile"))
 }
 
 fn sum<'a>(rules: Rules, mut values: impl Iterator<Item = &'a Value>, ty: &Type) -> Computed {

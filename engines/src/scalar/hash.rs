@@ -1,9 +1,19 @@
 //! Digests, and the uuids that stand in for random ones.
 
 use md5::{Digest, Md5};
+use sha2::{Sha224, Sha256, Sha384, Sha512};
 
-pub(super) fn md5(text: &str) -> String {
-    format!("{:032x}", u128::from_be_bytes(Md5::digest(text).into()))
+pub(super) fn md5(bytes: &[u8]) -> String {
+    format!("{:032x}", u128::from_be_bytes(Md5::digest(bytes).into()))
+}
+
+pub(super) fn sha2(bytes: &[u8], bits: u16) -> Vec<u8> {
+    match bits {
+        224 => Sha224::digest(bytes).to_vec(),
+        256 => Sha256::digest(bytes).to_vec(),
+        384 => Sha384::digest(bytes).to_vec(),
+        _ => Sha512::digest(bytes).to_vec(),
+    }
 }
 
 /// A version 4 uuid. Different seeds give different ones, in no useful order, as random ones have.
@@ -14,8 +24,9 @@ pub fn uuid(seed: u64) -> String {
     format!("{first:08x}-{second:04x}-4000-8000-{last:012x}")
 }
 
-/// Bob Jenkins's lookup3, as on a little-endian machine. Source: PostgreSQL, `hash_bytes`.
-pub(super) fn hashtext(text: &str) -> i32 {
+/// Bob Jenkins's lookup3, as on a little-endian machine. Its lower half, with the seed 0, is
+/// `hashtext`. Source: PostgreSQL, `hash_bytes_extended`.
+pub(super) fn hashtext(text: &str, seed: i64) -> i64 {
     let mut state = [0x9e37_79b9_u32.wrapping_add(text.len() as u32).wrapping_add(3_923_095); 3];
     let add = |state: &mut [u32; 3], block: &[u8; 12]| {
         for (word, bytes) in state.iter_mut().zip(block.as_chunks().0) {
@@ -23,7 +34,9 @@ pub(super) fn hashtext(text: &str) -> i32 {
         }
     };
     let (blocks, rest) = text.as_bytes().as_chunks();
-    for block in blocks {
+    let mut seed_block = [0; 12];
+    seed_block[..8].copy_from_slice(&seed.rotate_left(32).to_le_bytes());
+    for block in (seed != 0).then_some(&seed_block).into_iter().chain(blocks) {
         add(&mut state, block);
         for (round, rotation) in [4, 6, 8, 16, 19, 4].into_iter().enumerate() {
             let [a, b, c] = [round % 3, (round + 1) % 3, (round + 2) % 3];
@@ -41,5 +54,5 @@ pub(super) fn hashtext(text: &str) -> i32 {
         let [b, c] = [(round + 1) % 3, (round + 2) % 3];
         state[c] = (state[c] ^ state[b]).wrapping_sub(state[b].rotate_left(rotation));
     }
-    state[2] as i32
+    (u64::from(state[1]) << 32 | u64::from(state[2])) as i64
 }

@@ -7,13 +7,22 @@
 
 mod aggregate;
 mod array;
+mod calendar;
 mod hash;
+mod json;
+mod lexemes;
 mod mysql_cast;
+mod mysql_json;
 mod mysql_store;
 mod number;
 mod postgres_cast;
+mod quoting;
+mod range;
+mod regex;
+mod special;
 mod text;
 mod time;
+mod time_patterns;
 
 pub(crate) use aggregate::aggregate;
 pub use hash::uuid;
@@ -46,16 +55,14 @@ impl Rules {
 pub(crate) fn call(rules: Rules, function: Function, arguments: &[Value], call: &Expr) -> Computed {
     match function {
         Function::Text(function) => text::call(rules, function, arguments, call),
-        Function::Array(function) => array::call(function, arguments, call.ty.collation()),
+        Function::Array(function) => array::call(rules, function, arguments, call),
+        Function::Range(function) => range::call(function, arguments, &call.ty),
+        Function::Json(function) => json::call(function, arguments, call),
+        Function::MysqlJson(function) => mysql_json::call(rules, function, arguments, call),
         Function::NullIf | Function::Greatest | Function::Least => {
             Ok(choose(rules.server, function, arguments, call))
         }
         Function::Unmodelled => Err(Failure::unmodelled(arguments[0].as_str().unwrap_or_default())),
-        Function::Range(_)
-        | Function::Json(_)
-        | Function::MysqlJson(_)
-        | Function::Regex(_)
-        | Function::Special(_) => Err(unknown_arguments(function, arguments, rules.server)),
         Function::Record => Ok(Value::Record(arguments.into())),
         _ if arguments.iter().any(Value::is_null) => Ok(Value::Null),
         Function::Field(position) => match &arguments[0] {
@@ -65,6 +72,9 @@ pub(crate) fn call(rules: Rules, function: Function, arguments: &[Value], call: 
             )),
         },
         Function::Time(function) => time::call(rules, function, arguments, &call.ty),
+        Function::Regex(function) => regex::call(rules.server, function, arguments, call),
+        Function::Special(function) => special::call(function, arguments),
+        _ if matches!(call.ty, Type::BitString { .. }) => special::on_bits(function, arguments),
         _ if !time::is_temporal(&arguments[0]) => {
             number::call(rules, function, arguments, &call.ty)
         }
@@ -95,6 +105,14 @@ pub fn cast(rules: Rules, value: Value, from: &Type, to: &Type, kind: CastKind) 
             let items = items.iter().map(|item| cast(rules, item.clone(), from, to, kind));
             items.collect::<Result<_, _>>().map(Value::Array)
         }
+        (Value::Record(values), Type::Record(from), Type::Record(to))
+            if values.len() == to.fields.len() && from != to =>
+        {
+            let each = values.iter().zip(&from.fields).zip(&to.fields);
+            let each =
+                each.map(|((value, from), to)| cast(rules, value.clone(), &from.ty, &to.ty, kind));
+            each.collect::<Result<_, _>>().map(Value::Record)
+        }
         _ if rules.server.is_postgres() => postgres_cast::convert(value, from, to, kind),
         _ => mysql_cast::convert(rules, value, to, kind),
     }
@@ -124,7 +142,7 @@ pub(crate) fn store_ignoring(server: Server, value: Value, column: &Column) -> C
         return Ok(value);
     }
     match mysql_store::store(server, value, column)?.value {
-        Value::Null => Err(Failure::unmodelled("a zero date or other stand-in for a bad value")),
+        Value::Null => Err(Failure::unmodelled("the stand-in for such a bad value")),
         value => Ok(value),
     }
 }

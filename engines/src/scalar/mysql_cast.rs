@@ -2,8 +2,10 @@
 //! and warn of the rest: `'12abc' + 0` is 12, and `'abc' = 0` is true.
 
 use bigdecimal::{BigDecimal, Signed};
+use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::sql::CastKind;
+use simdb_models::value::json::Json;
 use simdb_models::value::{
     BadTime, Decimal, Float, Type, Value, WrittenTime, canonical_uuid, json, numeric_prefix,
     parse_clock,
@@ -13,7 +15,7 @@ use super::number::{exact, nearest_integer, whole_digits};
 use super::{Computed, Rules, time, unknown_conversion};
 
 /// The longest TIME: 838:59:59.
-const MAX_TIME_MICROS: i64 = (839 * 3600 - 1) * 1_000_000;
+pub(super) const MAX_TIME_MICROS: i64 = (839 * 3600 - 1) * 1_000_000;
 
 pub(super) fn convert(rules: Rules, value: Value, to: &Type, kind: CastKind) -> Computed {
     let server = rules.server;
@@ -48,7 +50,17 @@ pub(super) fn convert(rules: Rules, value: Value, to: &Type, kind: CastKind) -> 
         }
         Type::Enum(labels) => value.as_str().map(|text| labels.find_or_stranger(text)),
         Type::Uuid => value.as_str().and_then(canonical_uuid).map(|uuid| Value::Uuid(uuid.into())),
-        Type::Json { normalized: true } => value.as_str().and_then(|text| json::mysql(text).ok()),
+        Type::Json { normalized: true } => match &value {
+            Value::Text(text) if !json::is_valid(text) => {
+                return Err(Failure::sql(
+                    "3141",
+                    "Invalid JSON text in argument 1 to function cast_as_json",
+                ));
+            }
+            Value::Text(text) => return json::mysql(text),
+            Value::Json(_) => Some(value.clone()),
+            _ => None,
+        },
         _ => None,
     };
     converted.ok_or_else(unknown)
@@ -69,6 +81,18 @@ fn to_number(rules: Rules, value: &Value, to: &Type) -> Option<Computed> {
             return to_number(rules, &Value::Int((*position).into()), to);
         }
         Value::Text(text) => text,
+        Value::Json(document) => {
+            return match document.root() {
+                Json::Scalar(Value::Text(text)) if !numeric_prefix(text).1.is_empty() => None,
+                Json::Scalar(Value::Null) | Json::Array(_) | Json::Object(_) => {
+                    let zero = number_as(rules, &Value::Int(0), to)?;
+                    let message = format!("Invalid JSON value for CAST to {to}");
+                    Some(zero.and_then(|zero| rules.warn("3156", message, zero)))
+                }
+                Json::Scalar(scalar) => to_number(rules, scalar, to),
+                Json::Verbatim(_) => None,
+            };
+        }
         _ => return number_as(rules, value, to),
     };
     let (mut digits, mut rest) = numeric_prefix(text);
@@ -137,6 +161,7 @@ pub(super) fn fit_decimal(
 
 pub(super) fn to_temporal(value: &Value, to: &Type, server: Server) -> Result<Value, BadTime> {
     let at = match (value, to) {
+        (Value::ZeroDate { .. }, _) if to.has_date() => return Ok(zero_date(to)),
         (Value::Text(text), Type::Time { .. }) => {
             let (micros, digits) = parse_clock(text).map_err(|_| BadTime::UnknownFormat)?;
             return to_temporal(&Value::Time { micros, digits }, to, server);
@@ -158,4 +183,8 @@ pub(super) fn to_temporal(value: &Value, to: &Type, server: Server) -> Result<Va
     let digits = if *to == Type::Date { 6 } else { to.scale() };
     let at = at.and_then(|at| time::fit_instant(at, digits, server));
     at.and_then(|at| time::instant(at, to)).ok_or(BadTime::UnknownFormat)
+}
+
+pub(super) fn zero_date(ty: &Type) -> Value {
+    Value::ZeroDate { digits: (*ty != Type::Date).then_some(ty.scale() as u8) }
 }

@@ -8,11 +8,12 @@ use jiff::civil::{DateTime, datetime};
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::schema::Column;
+use simdb_models::value::json::Json;
 use simdb_models::value::{
     BadTime, Decimal, EPOCH, EnumType, Float, Type, Value, canonical_uuid, json, numeric_prefix,
 };
 
-use super::mysql_cast::{as_text, fit_decimal, to_temporal};
+use super::mysql_cast::{as_text, fit_decimal, to_temporal, zero_date};
 use super::number::nearest_integer;
 use super::{Computed, unknown_conversion};
 
@@ -21,7 +22,7 @@ const MYSQL_END: DateTime = datetime(2038, 1, 19, 3, 14, 7, 999_999_000);
 const MARIADB_END: DateTime = datetime(2106, 2, 7, 6, 28, 15, 999_999_000);
 
 pub(super) struct Stored {
-    /// NULL where the server stores a value that the model does not have, such as a zero date.
+    /// NULL where the server stores a value that the model does not have.
     pub value: Value,
     pub complaint: Option<Complaint>,
 }
@@ -79,9 +80,12 @@ pub(super) fn store(server: Server, value: Value, column: &Column) -> Result<Sto
         Type::Bit { width } => bit(&value, width),
         Type::Date | Type::Time { .. } | Type::Timestamp { .. } => temporal(&value, ty, server),
         Type::Enum(ref labels) => member(&value, labels),
+        Type::Set(ref labels) => members(&value, labels),
+        Type::Year => year(&value, server),
         Type::Uuid => {
             value.as_str().and_then(canonical_uuid).map(|uuid| clean(Value::Uuid(uuid.into())))
         }
+        Type::Json { .. } if matches!(value, Value::Json(_)) => return Ok(clean(value)),
         Type::Json { normalized } => match value.as_str() {
             Some(text) if !json::is_valid(text) => {
                 Some(adjusted(Value::Null, Complaint::InvalidJson))
@@ -99,6 +103,7 @@ pub fn implicit_default(server: Server, column: &Column) -> Computed {
     let zero = match column.ty {
         Type::Text { .. } | Type::Bytes { .. } => Value::text(""),
         Type::Enum(_) => Value::Int(1),
+        Type::Date | Type::Timestamp { .. } => zero_date(&column.ty),
         _ => Value::Int(0),
     };
     super::store_ignoring(server, zero, column)
@@ -107,6 +112,11 @@ pub fn implicit_default(server: Server, column: &Column) -> Computed {
 fn number(value: &Value, ty: &Type, server: Server) -> Option<Stored> {
     let fitted = match (value, ty) {
         (Value::Text(text), _) => return number_from_text(text, ty, server),
+        (Value::Json(document), _) => {
+            let Json::Scalar(scalar) = document.root() else { return None };
+            return number(scalar, ty, server)
+                .filter(|it| scalar.as_str().is_none() || it.complaint.is_none());
+        }
         (Value::Enum { position, .. }, _) => {
             return number(&Value::Int((*position).into()), ty, server);
         }
@@ -193,6 +203,10 @@ fn temporal(value: &Value, ty: &Type, server: Server) -> Option<Stored> {
     // Unlike a cast, a DATE column rounds to the second before it drops the time.
     let whole = if *ty == Type::Date { &Type::Timestamp { digits: 0, zoned: false } } else { ty };
     match to_temporal(value, whole, server).and_then(|whole| to_temporal(&whole, ty, server)) {
+        // A session that allows zero dates has read the literal as one.
+        _ if server == Server::Mysql
+            && ty.has_date()
+            && value.as_str().and_then(Value::zero_date).is_some() => {}
         Err(BadTime::UnknownFormat) => return None,
         Ok(Value::Timestamp { at, zoned: true, .. })
             if at > end || at.duration_since(EPOCH).as_secs() < 1 => {}
@@ -200,7 +214,8 @@ fn temporal(value: &Value, ty: &Type, server: Server) -> Option<Stored> {
         Err(BadTime::OutOfRange | BadTime::Garbage) => {}
     }
     let name = if *ty == Type::Date { "date" } else { "datetime" };
-    Some(adjusted(Value::Null, Complaint::Incorrect("1292", name, value.to_text(server)?)))
+    let instead = if ty.has_date() { zero_date(ty) } else { Value::Null };
+    Some(adjusted(instead, Complaint::Incorrect("1292", name, value.to_text(server)?)))
 }
 
 /// A label, or else a position.
@@ -213,4 +228,41 @@ fn member(value: &Value, labels: &EnumType) -> Option<Stored> {
     };
     let none = || adjusted(Value::Enum { position: 0, label: "".into() }, Complaint::Truncated);
     Some(found.map_or_else(none, clean))
+}
+
+/// Labels with commas between them, or else a number with a bit for each. Source: `Field_set::store`.
+fn members(value: &Value, labels: &EnumType) -> Option<Stored> {
+    let (mut bits, mut is_whole) = (0, true);
+    match value.as_str() {
+        Some(text)
+            if text.contains(|it: char| it.is_ascii_digit()) && text.parse::<f64>().is_ok() =>
+        {
+            return None;
+        }
+        Some(text) if text.contains(" ,") || text.ends_with(' ') => return None,
+        Some("") => {}
+        Some(text) => text.split(',').for_each(|label| match labels.find(label) {
+            Some(Value::Enum { position, .. }) => bits |= 1 << (position - 1),
+            _ => is_whole = false,
+        }),
+        None => bits = value.as_integer().filter(|bits| *bits >= 0)?,
+    }
+    let kept = bits & ((1 << labels.labels.len()) - 1);
+    let present = (0..).zip(&labels.labels).filter(|(at, _)| kept >> at & 1 == 1);
+    let label = Vec::from_iter(present.map(|(_, label)| &**label)).join(",").into();
+    let complaint = (!is_whole || kept != bits).then_some(Complaint::Truncated);
+    Some(Stored { value: Value::Enum { position: kept as u16, label }, complaint })
+}
+
+/// The year 0000, which takes the place of a bad one, is not modelled. Source: `Field_year::store`.
+fn year(value: &Value, server: Server) -> Option<Stored> {
+    let given = number(value, &Type::BIGINT, server)?;
+    Some(match (given.value.as_integer()?, given.complaint) {
+        (_, Some(complaint)) => adjusted(Value::Null, complaint),
+        (0, _) => return None,
+        (short @ 1..70, _) => clean(Value::Int(2000 + short as i64)),
+        (short @ 70..100, _) => clean(Value::Int(1900 + short as i64)),
+        (1901..=2155, _) => clean(given.value),
+        _ => adjusted(Value::Null, Complaint::OutOfRange),
+    })
 }

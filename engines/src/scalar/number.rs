@@ -210,6 +210,13 @@ impl Operation<'_> {
                 return Some(Ok(Value::Null));
             }
             SquareRoot => left.sqrt(),
+            Exponential if left > -700.0 => left.exp(),
+            NaturalLogarithm if left > 0.0 => left.ln(),
+            Logarithm if left > 0.0 => left.log10(),
+            NaturalLogarithm | Logarithm if self.rules.server.is_postgres() => {
+                let message = "cannot take logarithm of zero or of a negative number";
+                return Some(Err(Failure::sql("2201E", message)));
+            }
             _ => return None,
         };
         let float = Float::new(result, bits);

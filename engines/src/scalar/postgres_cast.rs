@@ -6,7 +6,8 @@
 use simdb_models::error::Failure;
 use simdb_models::profile::Server::Postgres;
 use simdb_models::sql::CastKind;
-use simdb_models::value::{Decimal, Float, Interval, Type, Value, postgres_input};
+use simdb_models::value::json::Json;
+use simdb_models::value::{Decimal, Float, Inet, Interval, Type, Value, postgres_input};
 
 use super::number::{nearest_integer, whole_digits};
 use super::{Computed, time, unknown_conversion};
@@ -18,15 +19,38 @@ pub(super) fn convert(value: Value, from: &Type, to: &Type, kind: CastKind) -> C
         }
         (Value::Text(text), Type::Text { .. }) => Value::text(text.trim_end_matches(' ')),
         (Value::Bool(truth), Type::Text { .. }) => Value::text(truth.to_string()),
+        // As text, an address always shows its prefix length.
+        (&Value::Inet(inet), Type::Text { .. }) => {
+            Value::text(Inet { is_network: true, ..inet }.to_string())
+        }
         (_, Type::Text { .. }) => Value::text(value.to_text(Postgres).unwrap_or_default()),
+        // A literal has its type before it is fitted.
+        (Value::Record(_), _) if from == to => value,
         _ if from == to => return Ok(value),
         (Value::Json(document), Type::Json { .. }) => Value::text(document.text()),
-        (Value::Text(text), _)
-            if !matches!(from, Type::Json { .. }) || matches!(to, Type::Json { .. }) =>
+        (Value::Json(document), _) => match (document.root(), to) {
+            (Json::Scalar(truth @ Value::Bool(_)), Type::Bool) => truth.clone(),
+            (Json::Scalar(number @ Value::Decimal(_)), _) if to.is_number() => {
+                return convert(number.clone(), &Type::NUMERIC, to, kind);
+            }
+            _ => return Err(Failure::sql("22023", format!("cannot cast this jsonb to type {to}"))),
+        },
+        (Value::Text(bits), Type::Int { bits: width, .. })
+            if matches!(from, Type::BitString { .. }) =>
         {
-            postgres_input(text, to)?
+            if bits.len() > usize::from(*width) {
+                return Err(Failure::sql("22003", format!("{to} out of range")));
+            }
+            let number = u64::from_str_radix(bits, 2).unwrap_or(0);
+            Value::Int(if *width == 32 { (number as i32).into() } else { number as i64 })
         }
-        (_, Type::Int { .. }) if !matches!(from, Type::Json { .. } | Type::Bytes { .. }) => {
+        (Value::Text(text), _) => postgres_input(text, to)?,
+        // The lowest bits, and to their left the sign.
+        (Value::Int(number), Type::BitString { length, .. }) => {
+            let bit = |at: u32| if number >> at.min(63) & 1 == 1 { '1' } else { '0' };
+            Value::text((0..length.unwrap_or(1)).rev().map(bit).collect::<String>())
+        }
+        (_, Type::Int { .. }) if !matches!(from, Type::Bytes { .. }) => {
             let integer = nearest_integer(&value).and_then(|number| to.integer(number));
             integer.ok_or_else(|| Failure::sql("22003", format!("{to} out of range")))?
         }
@@ -61,9 +85,12 @@ fn changed(value: &Value, from: &Type, to: &Type) -> Option<Value> {
         (Value::Date(_) | Value::Timestamp { .. }, _) => {
             time::instant(value.as_datetime()?, &to.unlimited())
         }
-        (Value::Bytes(_), Type::Bytes { .. }) | (Value::Enum { .. }, Type::Enum(_)) => {
-            Some(value.clone())
+        (&Value::Inet(inet), Type::Inet { network: false }) => {
+            Some(Value::Inet(Inet { is_network: false, ..inet }))
         }
+        (Value::Infinity { .. }, Type::Date | Type::Timestamp { .. })
+        | (Value::Bytes(_), Type::Bytes { .. })
+        | (Value::Enum { .. }, Type::Enum(_)) => Some(value.clone()),
         _ => None,
     }
 }
@@ -101,6 +128,29 @@ fn fit(value: Value, to: &Type, kind: CastKind) -> Computed {
         (&Value::Timestamp { at, .. }, _) => time::fit_instant(at, to.scale(), Postgres)
             .and_then(|at| time::instant(at, &to.unlimited()))
             .ok_or_else(|| unknown_conversion(&value, to, Postgres)),
+        (Value::Text(bits), &Type::BitString { length: Some(length), varying }) => {
+            let (given, length) = (bits.len(), length as usize);
+            match (kind, varying) {
+                _ if given == length || varying && given < length => Ok(value),
+                (CastKind::Explicit, _) if given > length => Ok(Value::text(&bits[..length])),
+                (CastKind::Explicit, _) => {
+                    Ok(Value::text(bits.to_string() + &"0".repeat(length - given)))
+                }
+                (_, true) => Err(Failure::sql(
+                    "22001",
+                    format!("bit string too long for type bit varying({length})"),
+                )),
+                _ => Err(Failure::sql(
+                    "22026",
+                    format!("bit string length {given} does not match type bit({length})"),
+                )),
+            }
+        }
+        (Value::Record(values), Type::Record(record)) => {
+            let each = values.iter().zip(&record.fields);
+            let each = each.map(|(value, field)| fit(value.clone(), &field.ty, CastKind::Implicit));
+            each.collect::<Result<_, _>>().map(Value::Record)
+        }
         (Value::Array(items), Type::Array(element)) => {
             let items = items.iter().map(|item| fit(item.clone(), element, kind));
             items.collect::<Result<_, _>>().map(Value::Array)

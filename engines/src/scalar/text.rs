@@ -3,9 +3,9 @@
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::sql::{Expr, TextFunction};
-use simdb_models::value::{Collation, Value};
+use simdb_models::value::{Collation, Type, Value};
 
-use super::{Computed, Rules, hash, unknown_arguments};
+use super::{Computed, Rules, hash, quoting, unknown_arguments};
 
 /// The longest text that a function makes, in bytes.
 const MAX_BYTES: usize = 1 << 20;
@@ -19,7 +19,10 @@ pub(super) fn call(
     call: &Expr,
 ) -> Computed {
     let server = rules.server;
-    let needed = if function == TextFunction::Join { &arguments[..1] } else { arguments };
+    let needed = match function {
+        TextFunction::Join | TextFunction::Format => &arguments[..1],
+        _ => arguments,
+    };
     if needed.iter().any(Value::is_null) {
         return Ok(Value::Null);
     }
@@ -27,7 +30,21 @@ pub(super) fn call(
     let (text, second) = (arguments.text(0), arguments.text(1));
     let collation = || call.operands()[0].ty.collation();
     let count = |count: usize| Ok(Value::Int(count as i64));
+    let bytes = |position: usize| arguments.values[position].to_bytes(server).unwrap_or_default();
+    let unknown = || unknown_arguments(function, arguments.values, server);
+    let is_binary = |value: &Value| matches!(value, Value::Bytes(_));
     match function {
+        TextFunction::Concat if call.ty == Type::BYTES => {
+            let joined = Vec::from_iter((0..arguments.values.len()).flat_map(bytes));
+            bounded(joined.len()).map(|()| Value::Bytes(joined.into()))
+        }
+        TextFunction::Like if is_binary(&arguments.values[0]) => {
+            // Each byte is a character of its own.
+            let widened =
+                |at| Value::text(String::from_iter(bytes(at).into_iter().map(char::from)));
+            let values = &Vec::from_iter((0..arguments.values.len()).map(widened));
+            Arguments { values, server }.like(Collation::default())
+        }
         TextFunction::Concat => join(arguments.values, "", server),
         TextFunction::Join => join(&arguments.values[1..], text, server),
         TextFunction::Like => arguments.like(collation()),
@@ -65,13 +82,98 @@ pub(super) fn call(
         TextFunction::Reverse => Ok(Value::text(text.chars().rev().collect::<String>())),
         TextFunction::SplitPart => arguments.split_part(),
         TextFunction::StartsWith => Ok(Value::Bool(text.starts_with(second))),
-        TextFunction::Md5 => Ok(Value::text(hash::md5(text))),
-        TextFunction::Hash => Ok(Value::Int(hash::hashtext(text).into())),
-        _ => Err(unknown_arguments(function, arguments.values, server)),
+        TextFunction::Md5 => Ok(Value::text(hash::md5(&bytes(0)))),
+        TextFunction::Sha(bits) => Ok(Value::Bytes(hash::sha2(&bytes(0), bits).into())),
+        TextFunction::Hash => Ok(Value::Int((hash::hashtext(text, 0) as i32).into())),
+        TextFunction::LongHash => {
+            let seed = arguments.values[1].as_integer().ok_or_else(unknown)?;
+            Ok(Value::Int(hash::hashtext(text, seed as i64)))
+        }
+        TextFunction::Format => quoting::format(text, &arguments.values[1..]),
+        TextFunction::QuoteName => quoting::name(text).map(Value::text),
+        TextFunction::QuoteLiteral => Ok(Value::text(quoting::literal(text))),
+        TextFunction::Encode => quoting::encode(&bytes(0), second).ok_or_else(unknown),
+        TextFunction::Decode => quoting::decode(text, second).ok_or_else(unknown),
+        TextFunction::Hex => {
+            let digits = match (&arguments.values[0], &call.operands()[0].ty) {
+                (Value::Int(number), Type::Int { bits: ..=32, .. }) if server.is_postgres() => {
+                    format!("{:x}", *number as i32)
+                }
+                (value, _) => value
+                    .as_integer()
+                    .map_or_else(|| quoting::hex(&bytes(0)), |it| format!("{:x}", it as u64)),
+            };
+            if matches!(arguments.values[0], Value::Bit { .. })
+                || !server.is_postgres() && !text.is_ascii()
+            {
+                return Err(unknown());
+            }
+            Ok(Value::text(if server.is_postgres() { digits } else { digits.to_uppercase() }))
+        }
+        TextFunction::UpToSeparator => Ok(Value::text(up_to(text, second, arguments.number(2)))),
+        TextFunction::Compare => Ok(Value::Int(collation().compare(text, second) as i64)),
+        TextFunction::FindInSet if format!("{text},{second},").contains(" ,") => Err(unknown()),
+        TextFunction::FindInSet => count(place_in_list(text, second, collation())),
+        TextFunction::Translate => {
+            let replaced = |letter| match second.chars().position(|it| it == letter) {
+                Some(at) => arguments.text(2).chars().nth(at),
+                None => Some(letter),
+            };
+            Ok(Value::text(text.chars().filter_map(replaced).collect::<String>()))
+        }
+        TextFunction::Capitalize if text.is_ascii() => {
+            let words = text.split_inclusive(|it: char| !it.is_ascii_alphanumeric());
+            let words =
+                words.map(|word| word[..1].to_ascii_uppercase() + &word[1..].to_ascii_lowercase());
+            Ok(Value::text(words.collect::<String>()))
+        }
+        TextFunction::Code if text.is_ascii() || server.is_postgres() => {
+            count(text.chars().next().map_or(0, |letter| letter as usize))
+        }
+        TextFunction::Character => {
+            let letter = u32::try_from(arguments.number(0)).ok().and_then(char::from_u32);
+            Ok(Value::text(letter.filter(|it| *it != '\0').ok_or_else(unknown)?.to_string()))
+        }
+        TextFunction::Capitalize | TextFunction::Code => Err(unknown()),
     }
 }
 
-fn bounded(bytes: usize) -> Result<(), Failure> {
+/// All before the nth separator, or for a negative count all after the nth from the end.
+fn up_to<'a>(text: &'a str, separator: &str, count: i64) -> &'a str {
+    match count {
+        _ if count == 0 || separator.is_empty() => "",
+        1.. => text
+            .match_indices(separator)
+            .nth(count as usize - 1)
+            .map_or(text, |(at, _)| &text[..at]),
+        _ => {
+            let found = text
+                .match_indices(separator)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .nth_back(-count as usize - 1);
+            found.map_or(text, |(at, _)| &text[at + separator.len()..])
+        }
+    }
+}
+
+fn place_in_list(item: &str, list: &str, collation: Collation) -> usize {
+    let place = list.split(',').position(|known| collation.compare(known, item).is_eq());
+    place.filter(|_| !list.is_empty()).map_or(0, |at| at + 1)
+}
+
+/// Whether text matches a LIKE pattern.
+pub(super) fn is_like(
+    text: &str,
+    pattern: &str,
+    collation: Collation,
+    server: Server,
+) -> Result<bool, Failure> {
+    let values = &[Value::text(text), Value::text(pattern)];
+    Ok(Arguments { values, server }.like(collation)? == Value::Bool(true))
+}
+
+pub(super) fn bounded(bytes: usize) -> Result<(), Failure> {
     match bytes {
         ..=MAX_BYTES => Ok(()),
         _ => Err(Failure::unmodelled(format!("making text of more than {} MiB", MAX_BYTES >> 20))),
@@ -79,7 +181,7 @@ fn bounded(bytes: usize) -> Result<(), Failure> {
 }
 
 /// Skips NULLs.
-fn join(values: &[Value], separator: &str, server: Server) -> Computed {
+pub(super) fn join(values: &[Value], separator: &str, server: Server) -> Computed {
     let parts: Vec<String> = values.iter().filter_map(|value| value.to_text(server)).collect();
     bounded(parts.iter().map(|part| part.len() + separator.len()).sum())?;
     Ok(Value::text(parts.join(separator)))

@@ -1,19 +1,22 @@
 //! Computing with dates, times and intervals. Every session's time zone is UTC.
 
-use bigdecimal::BigDecimal;
+use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
 use jiff::civil::{Date, DateTime};
 use jiff::{SignedDuration, Span};
 use simdb_models::profile::Server;
 use simdb_models::sql::{Function, TimeFunction};
 use simdb_models::value::{Decimal, EPOCH, Float, Interval, Type, Unit, Value, clock_micros};
 
-use super::number::divided_by_zero;
-use super::{Computed, Rules, unknown_arguments};
+use super::mysql_cast::MAX_TIME_MICROS;
+use super::number::{divided_by_zero, exact};
+use super::{Computed, Rules, calendar, time_patterns, unknown_arguments};
 
 const DAY: i64 = Interval::DAY_MICROS;
 
 pub(super) fn is_temporal(value: &Value) -> bool {
-    value.as_datetime().is_some() || as_interval(value).is_some()
+    value.as_datetime().is_some()
+        || as_interval(value).is_some()
+        || matches!(value, Value::Infinity { .. })
 }
 
 /// An interval, or a time of day as the time since midnight.
@@ -50,11 +53,11 @@ pub(super) fn fit_instant(at: DateTime, digits: u16, server: Server) -> Option<D
     after(origin.into(), micros)
 }
 
-fn micros_between(from: DateTime, to: DateTime) -> i64 {
+pub(super) fn micros_between(from: DateTime, to: DateTime) -> i64 {
     to.duration_since(from).as_micros() as i64
 }
 
-fn after(at: DateTime, micros: i64) -> Option<DateTime> {
+pub(super) fn after(at: DateTime, micros: i64) -> Option<DateTime> {
     at.checked_add(SignedDuration::from_micros(micros)).ok()
 }
 
@@ -90,8 +93,21 @@ pub(super) fn arithmetic(
         Function::Multiply => scaled(|field, factor| field * factor),
         Function::Divide if arguments[1].truth() == Some(false) => return divided_by_zero(rules),
         Function::Divide => scaled(|field, divisor| field / divisor),
+        _ if matches!(arguments[0], Value::Infinity { .. }) => {
+            ty.has_date().then(|| arguments[0].clone())
+        }
         _ => sum(&arguments[0], &arguments[1], function == Function::Subtract, ty),
     };
+    // Short of the year 10000 on the way up, MySQL always has an answer.
+    let step = arguments.get(1).and_then(as_interval).map_or(0, Interval::length);
+    if result.is_none() && !rules.server.is_postgres() && (step > 0) == (function == Function::Add)
+    {
+        return rules.warn(
+            "1441",
+            "Datetime function: datetime field overflow".to_owned(),
+            Value::Null,
+        );
+    }
     result.ok_or_else(|| unknown_arguments(function, arguments, rules.server))
 }
 
@@ -129,7 +145,26 @@ pub(super) fn call(
 ) -> Computed {
     let server = rules.server;
     let (first, at) = (&arguments[0], arguments[0].as_datetime());
+    let whole = |number: i16| self::number(number.into(), 0, ty);
+    let pattern = || arguments[1].as_str().unwrap_or_default();
+    let time_of = |micros: i64| {
+        let value = Value::Time {
+            micros: micros.clamp(-MAX_TIME_MICROS, MAX_TIME_MICROS),
+            digits: ty.scale() as u8,
+        };
+        (micros.abs() <= MAX_TIME_MICROS || !rules.writing && ty.scale() == 0).then_some(value)
+    };
+    match function {
+        TimeFunction::Make => return calendar::make(arguments, ty),
+        TimeFunction::Parse => {
+            return time_patterns::parse(rules, first.as_str().unwrap_or_default(), pattern(), ty);
+        }
+        _ => {}
+    }
     let compute = || match function {
+        TimeFunction::Interval(Unit::Second) if matches!(first, Value::Decimal(_)) => {
+            Some(Value::Interval(Interval { micros: exact_micros(first)?, ..Interval::default() }))
+        }
         TimeFunction::Interval(unit) => {
             let count = first.as_integer().filter(|count| count.abs() < 1 << 53)? as f64;
             unit.interval().scaled(|field| field * count).map(Value::Interval)
@@ -139,9 +174,17 @@ pub(super) fn call(
         }
         TimeFunction::Epoch => epoch(first, ty, server),
         TimeFunction::FromEpoch => {
-            let seconds = i32::try_from(first.as_integer()?).ok();
-            let seconds = seconds.filter(|seconds| server.is_postgres() || *seconds >= 0)?;
-            instant(after(EPOCH, i64::from(seconds) * 1_000_000)?, ty)
+            let micros = match first {
+                // Source: PostgreSQL, `float8_timestamptz`, which rounds the time since 2000.
+                Value::Float(seconds) => {
+                    ((seconds.get() - 946_684_800.0) * 1e6).round_ties_even() as i128
+                        + 946_684_800_000_000
+                }
+                _ => exact_micros(first)
+                    .filter(|it| (0..i64::from(i32::MAX) * 1_000_000).contains(it))?
+                    .into(),
+            };
+            instant(after(EPOCH, micros.try_into().ok()?)?, ty)
         }
         TimeFunction::DayOfWeek(sunday) => {
             number(i64::from(at?.weekday().to_sunday_zero_offset()) + i64::from(sunday), 0, ty)
@@ -150,9 +193,53 @@ pub(super) fn call(
         TimeFunction::Difference(unit) => {
             Some(Value::Int(difference(at?, arguments[1].as_datetime()?, unit)))
         }
-        _ => None,
+        TimeFunction::IsoDayOfWeek(monday) => {
+            whole(i16::from(at?.weekday().to_monday_zero_offset()) + i16::from(monday))
+        }
+        TimeFunction::DayOfYear => whole(at?.day_of_year()),
+        TimeFunction::IsoYear => whole(at?.iso_week_date().year()),
+        TimeFunction::Week { with_year } => {
+            let mode = arguments[1].as_integer()? as u8 | if with_year { 2 } else { 0 };
+            let (year, week) = calendar::mysql_week(at?.date(), mode);
+            Some(Value::Int(if with_year { year * 100 + week } else { week }))
+        }
+        TimeFunction::LastDay => Some(Value::Date(at?.date().last_of_month())),
+        TimeFunction::Age => Some(Value::Interval(calendar::age(at?, arguments[1].as_datetime()?))),
+        TimeFunction::Justify { hours, days } => {
+            calendar::justified(as_interval(first)?, hours, days).map(Value::Interval)
+        }
+        TimeFunction::Bin => {
+            let stride = as_interval(first).filter(|it| it.months == 0)?.length();
+            let stride = i64::try_from(stride).ok().filter(|it| *it > 0)?;
+            let (at, origin) = (arguments[1].as_datetime()?, arguments[2].as_datetime()?);
+            instant(after(at, -micros_between(origin, at).rem_euclid(stride))?, ty)
+        }
+        TimeFunction::Format if server.is_postgres() => time_patterns::to_char(first, pattern()),
+        TimeFunction::Format => time_patterns::date_format(at?, pattern()),
+        TimeFunction::TimeBetween => time_of(match (at, arguments[1].as_datetime()) {
+            (Some(to), Some(from)) => micros_between(from, to),
+            _ => as_interval(first)?.micros - as_interval(&arguments[1])?.micros,
+        }),
+        TimeFunction::AddTime { subtracts } => {
+            let step = as_interval(&arguments[1])?.micros * if subtracts { -1 } else { 1 };
+            at.map_or_else(
+                || time_of(as_interval(first)?.micros + step),
+                |at| instant(after(at, step)?, ty),
+            )
+        }
+        TimeFunction::FromSeconds => time_of(exact_micros(first)?),
+        TimeFunction::ToSeconds => {
+            number(at.map(clock_micros).or(as_interval(first).map(|it| it.micros))?, 6, ty)
+        }
+        TimeFunction::Make | TimeFunction::Parse => None,
     };
     compute().ok_or_else(|| unknown_arguments(function, arguments, server))
+}
+
+/// Seconds as microseconds, unless they have more digits than that.
+fn exact_micros(seconds: &Value) -> Option<i64> {
+    let micros = exact(seconds)? * BigDecimal::from(1_000_000);
+    (micros.with_scale_round(0, RoundingMode::Down) == micros).then(|| micros.to_i64())?
 }
 
 /// `digits` with the point `scale` places from its end, as a value of a type.
@@ -189,6 +276,9 @@ fn extract(value: &Value, unit: Unit, server: Server) -> Option<(i64, i64)> {
         return None;
     }
     let micros = at.map(clock_micros).or_else(|| Some(as_interval(value)?.micros))?;
+    if micros < 0 && !server.is_postgres() {
+        return None;
+    }
     let [second, minute, hour] =
         [Unit::Second, Unit::Minute, Unit::Hour].map(|unit| unit.interval().micros);
     Some(match unit {

@@ -15,12 +15,13 @@ pub struct SqlMode {
     pub full_group_by: bool,
     /// NO_AUTO_VALUE_ON_ZERO: an AUTO_INCREMENT column stores a 0 that it is given.
     pub keeps_zero: bool,
+    /// Whether `0000-00-00` is a date, as it is without NO_ZERO_DATE.
+    pub zero_dates: bool,
 }
 
-/// These concern only DDL, accounts, SHOW, or zero dates, which are refused under every mode.
-const INERT: [&str; 9] = [
+/// These concern only DDL, accounts, SHOW, or dates such as `2030-00-00`, which are always refused.
+const INERT: [&str; 8] = [
     "no_zero_in_date",
-    "no_zero_date",
     "no_engine_substitution",
     "no_auto_create_user",
     "no_dir_in_create",
@@ -31,12 +32,23 @@ const INERT: [&str; 9] = [
 ];
 
 impl SqlMode {
-    const EMPTY: SqlMode =
-        SqlMode { strict: false, division_fails: false, full_group_by: false, keeps_zero: false };
+    const EMPTY: SqlMode = SqlMode {
+        strict: false,
+        division_fails: false,
+        full_group_by: false,
+        keeps_zero: false,
+        zero_dates: true,
+    };
 
     pub(super) const fn default_on(server: Server) -> SqlMode {
         let full_group_by = !matches!(server, Server::Mariadb);
-        SqlMode { strict: true, division_fails: true, full_group_by, keeps_zero: false }
+        SqlMode {
+            strict: true,
+            division_fails: true,
+            full_group_by,
+            keeps_zero: false,
+            zero_dates: !full_group_by,
+        }
     }
 
     /// Reads a list in any letter case. The error is the first mode that is not modelled.
@@ -46,7 +58,10 @@ impl SqlMode {
             match word {
                 // The two differ only for tables that cannot roll back.
                 "strict_trans_tables" | "strict_all_tables" => mode.strict = true,
-                "traditional" => (mode.strict, mode.division_fails) = (true, true),
+                "traditional" => {
+                    (mode.strict, mode.division_fails, mode.zero_dates) = (true, true, false)
+                }
+                "no_zero_date" => mode.zero_dates = false,
                 "error_for_division_by_zero" => mode.division_fails = true,
                 "only_full_group_by" => mode.full_group_by = true,
                 "no_auto_value_on_zero" => mode.keeps_zero = true,
@@ -67,6 +82,7 @@ impl fmt::Display for SqlMode {
             self.full_group_by.then_some("only_full_group_by"),
             self.keeps_zero.then_some("no_auto_value_on_zero"),
             self.strict.then_some("strict_trans_tables"),
+            (!self.zero_dates).then_some("no_zero_date"),
             self.division_fails.then_some("error_for_division_by_zero"),
         ];
         f.write_str(&Vec::from_iter(words.into_iter().flatten()).join(","))

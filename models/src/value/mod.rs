@@ -134,6 +134,21 @@ impl Value {
         digits.as_bytes().chunks(2).map(byte).collect::<Option<_>>().map(Value::Bytes)
     }
 
+    /// `0000-00-00`, with or without a time of zeros.
+    pub fn zero_date(text: &str) -> Option<Value> {
+        let digits = match text.strip_prefix("0000-00-00")? {
+            "" => None,
+            " 00:00:00" => Some(0),
+            clock => {
+                let fraction = clock.strip_prefix(" 00:00:00.")?;
+                let is_zero =
+                    (1..=6).contains(&fraction.len()) && fraction.bytes().all(|b| b == b'0');
+                Some(is_zero.then_some(fraction.len() as u8)?)
+            }
+        };
+        Some(Value::ZeroDate { digits })
+    }
+
     /// SQL's `IS NULL`.
     pub fn is_null(&self) -> bool {
         matches!(self, Value::Null)

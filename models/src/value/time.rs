@@ -148,10 +148,11 @@ impl Interval {
         fits.then_some(Interval { months: months as i32, days: days as i32, micros: micros as i64 })
     }
 
-    /// Reads PostgreSQL's `1 day 2 hours`, `3 days 04:05:06` and `5 min ago`. A bare number counts
-    /// seconds.
+    /// Reads PostgreSQL's `1 day 2 hours`, `3 days 04:05:06`, `5 min ago` and `P1DT2H`. A bare number
+    /// counts seconds.
     pub fn parse(text: &str) -> Result<Interval, BadTime> {
-        let text = text.trim_ascii().to_ascii_lowercase();
+        let text = Interval::from_iso(text).unwrap_or_else(|| text.to_ascii_lowercase());
+        let text = text.trim_ascii().trim_start_matches("@ ").replace("- ", "-").replace("+ ", "+");
         let (mut rest, sign) = text.strip_suffix(" ago").map_or((&*text, 1.0), |rest| (rest, -1.0));
         let mut total = Interval::default();
         let mut seen = Vec::new();
@@ -169,6 +170,20 @@ impl Interval {
                 return Ok(total);
             }
         }
+    }
+
+    /// ISO 8601's `P1DT2H` in the usual words.
+    fn from_iso(text: &str) -> Option<String> {
+        let fields = text.strip_prefix('P')?;
+        let (date, time) = fields.split_once('T').unwrap_or((fields, ""));
+        let is_made_of = |part: &str, units: &str| {
+            part.chars().all(|it| it.is_ascii_digit() || "-.".contains(it) || units.contains(it))
+                && (part.is_empty() || part.ends_with(|it| units.contains(it)))
+        };
+        let spaced =
+            |part: &str| part.split_inclusive(char::is_uppercase).collect::<Vec<_>>().join(" ");
+        let words = format!("{} {}", spaced(date).replace('M', "mon"), spaced(time));
+        (is_made_of(date, "YMWD") && is_made_of(time, "HMS")).then(|| words.to_ascii_lowercase())
     }
 
     fn parse_part(text: &str) -> Option<(Unit, Interval, &str)> {

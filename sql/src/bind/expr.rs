@@ -1,5 +1,7 @@
 //! Scalar expressions. Their types and conversions are decided by [`typing`].
 
+mod access;
+
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::id::VariableId;
 use simdb_models::profile::Server;
@@ -8,8 +10,8 @@ use simdb_models::sql::{CastKind, Comparison, Effect, Expr, ExprKind, Setting};
 use simdb_models::value::{Type, Value};
 use sqlparser::ast::{self, BinaryOperator, Spanned, UnaryOperator};
 
-use super::binder::{BindError, Binder, Bound, refuse, refuse_present};
-use super::predicate::not;
+use super::binder::{BindError, Binder, Bound, refuse, refuse_present, reject};
+use super::predicate::{is_folded_to_null, not, row_parts};
 use crate::catalog::named_collation;
 use crate::syntax::{INNODB, POSTGRES};
 use crate::typing;
@@ -47,7 +49,14 @@ impl Binder<'_> {
     }
 
     pub fn apply(&self, name: &str, arguments: Vec<Expr>) -> Bound<Expr> {
+        if let ("pg_typeof", [value], Server::Postgres) = (name, &arguments[..], self.server) {
+            return self.type_name(value);
+        }
+        self.check_function_release(name)?;
         let mut call = typing::call(name, arguments, self.server)?;
+        if ["+", "-", "*", "/", "%"].contains(&name) && is_folded_to_null(&call, self.server) {
+            return Ok(Expr::literal(Value::Null, call.ty));
+        }
         // Without ERROR_FOR_DIVISION_BY_ZERO, a write divides by zero as it does by NULL.
         if let ExprKind::Call(Divide | IntegerDivide | Modulo, operands) = &mut call.kind
             && !self.session.get().settings.sql_mode.division_fails
@@ -68,6 +77,16 @@ impl Binder<'_> {
         Ok(call)
     }
 
+    /// Rejects a function that came after this release of PostgreSQL.
+    fn check_function_release(&self, name: &str) -> Bound<()> {
+        let is_new =
+            matches!(name, "regexp_like" | "regexp_substr" | "regexp_instr" | "regexp_count");
+        if is_new && self.text.profile.is_before(Server::Postgres, 15) {
+            return reject("42883", format!("function {name} does not exist"));
+        }
+        Ok(())
+    }
+
     fn node(&mut self, expr: &ast::Expr) -> Bound<Expr> {
         use ast::Expr as E;
         self.check_grouping(expr)?;
@@ -82,7 +101,12 @@ impl Binder<'_> {
             _ if self.is_run(expr) => self.run(expr),
             E::UnaryOp { op: UnaryOperator::Not, expr } => Ok(not(self.condition(expr)?)),
             E::BinaryOp { left, op, right } => self.binary(left, op, right),
-            E::Function(function) => self.function(function),
+            _ if row_parts(expr).is_some() => self.row_value(row_parts(expr).unwrap_or_default()),
+            E::Function(function) => match self.call_with_names(function)? {
+                Some(call) => Ok(call),
+                None => self.function(function),
+            },
+            E::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             E::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
             }
@@ -93,6 +117,35 @@ impl Binder<'_> {
                 None => self.special_form(expr),
             },
         }
+    }
+
+    /// A built-in function with named arguments, as in `make_interval(days => 1)`.
+    fn call_with_names(&mut self, function: &ast::Function) -> Bound<Option<Expr>> {
+        use ast::FunctionArg::{ExprNamed, Named, Unnamed};
+        use ast::FunctionArgExpr::Expr as Plain;
+        let ast::FunctionArguments::List(list) = &function.args else { return Ok(None) };
+        if !self.server.is_postgres() || list.args.iter().all(|it| matches!(it, Unnamed(_))) {
+            return Ok(None);
+        }
+        let name = self.function_name(&function.name)?;
+        let is_plain =
+            function.over.is_none() && function.filter.is_none() && list.clauses.is_empty();
+        if !is_plain || !typing::function_names(self.server).any(|known| known == name) {
+            return Ok(None);
+        }
+        let mut given = Vec::new();
+        for argument in &list.args {
+            let (label, value) = match argument {
+                Unnamed(Plain(value)) => (None, value),
+                Named { name, arg: Plain(value), operator: _ }
+                | ExprNamed { name: ast::Expr::Identifier(name), arg: Plain(value), operator: _ } => {
+                    (Some(self.text.name(name)), value)
+                }
+                other => return refuse(format!("the argument `{other}`")),
+            };
+            given.push((label, self.expr(value)?));
+        }
+        self.apply(&name, typing::positional(&name, given)?).map(Some)
     }
 
     /// The functions and literals that have a grammar of their own.
@@ -120,6 +173,10 @@ impl Binder<'_> {
                 self.only_on(INNODB, "CONVERT to a type")?;
                 self.cast(&ast::CastKind::Cast, expr, ty)
             }
+            E::Prefixed { prefix, value } if prefix.value.eq_ignore_ascii_case("_binary") => {
+                self.only_on(INNODB, "character set before a string")?;
+                Ok(typing::cast(self.expr(value)?, Type::BYTES, CastKind::Implicit, self.server)?)
+            }
             E::Prefixed { prefix, value } if prefix.value.to_lowercase().starts_with("_utf8") => {
                 self.only_on(INNODB, "character set before a string")?;
                 self.expr(value)
@@ -134,6 +191,15 @@ impl Binder<'_> {
                     return refuse(format!("the collation `{name}`"));
                 };
                 Ok(typing::collate(self.expr(expr)?, named.alphabet)?)
+            }
+            E::Collate { expr, collation } => {
+                // A column's character set is not kept, and that of a literal is utf8mb4.
+                let name = self.last_part(collation)?.value.to_lowercase();
+                let named = named_collation(Some(&name), self.text.profile);
+                let Some(named) = named.filter(|_| name.starts_with("utf8mb4_")) else {
+                    return refuse(format!("the collation `{name}` in an expression"));
+                };
+                Ok(typing::mysql_collate(self.expr(expr)?, named)?)
             }
             E::Interval(interval) => self.interval(interval),
             E::Extract { field, syntax: ast::ExtractSyntax::From, expr } => {
@@ -212,7 +278,7 @@ impl Binder<'_> {
             V::Number(digits, false) => typing::number(digits, server)?,
             V::SingleQuotedString(text)
             | V::DoubleQuotedString(text)
-            | V::NationalStringLiteral(text) => self.string(text),
+            | V::NationalStringLiteral(text) => self.string(text)?,
             V::EscapedStringLiteral(text)
             | V::UnicodeStringLiteral(text)
             | V::DollarQuotedString(ast::DollarQuotedString { value: text, tag: _ }) => {
@@ -229,13 +295,19 @@ impl Binder<'_> {
         })
     }
 
-    /// On MySQL a string has the collation of the connection.
-    fn string(&self, text: &str) -> Expr {
+    /// On MySQL a string has the collation of the connection. A zero date is a date from the start,
+    /// since only here is it known whether the session allows one.
+    fn string(&self, text: &str) -> Bound<Expr> {
         let mut literal = typing::string(text, self.server);
-        if literal.ty.is_text() {
-            literal.ty = Type::collated(self.session.get().collation);
+        if !literal.ty.is_text() {
+            return Ok(literal);
         }
-        literal
+        literal.ty = Type::collated(self.session.get().collation);
+        match typing::zero_date(text) {
+            Some(date) if self.session.get().settings.sql_mode.zero_dates => Ok(date),
+            Some(_) if self.server == Server::Mariadb => refuse("a zero date under NO_ZERO_DATE"),
+            _ => Ok(literal),
+        }
     }
 
     /// A step that is skipped or fails leaves an earlier value, so a variable that was given
@@ -251,13 +323,22 @@ impl Binder<'_> {
                 .with_help("write the value, or a `:name` that an earlier step sets")
                 .into());
         };
-        // A real server is sent the value as a literal, which has lost its column's collation.
+        // A real server is sent the value as a literal, which has lost its column's collation, and on
+        // MySQL that it was JSON.
         let typed = |ty: &Type| {
             let mut ty = ty.clone();
             if let (Type::Text { collation, .. }, false) = (&mut ty, self.server.is_postgres()) {
                 *collation = self.session.get().collation;
             }
-            Expr { kind: ExprKind::Variable(id), ty }
+            let is_json = matches!(ty, Type::Json { .. }) && !self.server.is_postgres();
+            let variable = Expr { kind: ExprKind::Variable(id), ty };
+            match is_json {
+                true => Expr {
+                    kind: ExprKind::Cast(variable.into(), CastKind::Implicit),
+                    ty: Type::collated(self.session.get().collation),
+                },
+                false => variable,
+            }
         };
         if let [] | [_] = types.as_slice() {
             return Ok(types.first().map_or_else(typing::null, typed));
@@ -375,8 +456,16 @@ impl Binder<'_> {
         self.convert(operand, ty, CastKind::Explicit)
     }
 
-    fn convert(&self, operand: Expr, ty: &ast::DataType, kind: CastKind) -> Bound<Expr> {
+    fn convert(&self, mut operand: Expr, ty: &ast::DataType, kind: CastKind) -> Bound<Expr> {
         let ty = self.catalog.types.of_cast(&self.text, ty)?;
+        // From release 18 on, JSON's null converts to NULL. Before it, that was an error.
+        if operand.ty == Type::JSONB
+            && (ty.is_number() || ty == Type::Bool)
+            && self.server.is_postgres()
+            && !self.text.profile.is_before(Server::Postgres, 18)
+        {
+            operand = self.apply("nullif", vec![operand, typing::string("null", self.server)])?;
+        }
         Ok(typing::cast(operand, ty, kind, self.server)?)
     }
 
@@ -389,13 +478,18 @@ impl Binder<'_> {
             fractional_seconds_precision,
         } = interval;
         refuse_present(&[
-            (last_field.is_some(), "an interval with a range of fields"),
+            (
+                last_field.is_some() && self.server.is_postgres(),
+                "an interval with a range of fields",
+            ),
             (
                 leading_precision.or(*fractional_seconds_precision).is_some(),
                 "an interval's precision",
             ),
         ])?;
-        let unit = leading_field.as_ref().map(|field| field.to_string().to_lowercase());
+        // MySQL's HOUR_MINUTE arrives as HOUR TO MINUTE.
+        let fields = leading_field.iter().chain(last_field).map(|it| it.to_string().to_lowercase());
+        let unit = fields.reduce(|first, last| format!("{first}_{last}"));
         Ok(typing::interval(self.expr(value)?, unit.as_deref(), self.server)?)
     }
 }
@@ -404,13 +498,8 @@ impl Binder<'_> {
 fn describe(expr: &ast::Expr) -> String {
     use ast::Expr as E;
     let name = match expr {
-        E::Collate { .. } => "COLLATE in an expression",
-        E::RLike { .. } | E::SimilarTo { .. } => "regular expressions",
         E::MatchAgainst { .. } => "full-text search",
-        E::CompoundFieldAccess { .. } => "subscripts and fields",
-        E::JsonAccess { .. } | E::IsJson { .. } | E::MemberOf(_) => "looking inside JSON",
         E::GroupingSets(_) | E::Cube(_) | E::Rollup(_) => "grouping sets",
-        E::Tuple(_) => "a row value outside a comparison",
         other => return format!("the expression `{other}`"),
     };
     name.to_owned()

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use simdb_models::profile::Server;
-use simdb_models::sql::Expr;
+use simdb_models::sql::{Expr, ExprKind};
 use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 
 use super::binder::{Binder, Bound, refuse};
@@ -30,7 +30,11 @@ enum Rank {
     Shift,
     Sum,
     Product,
+    /// `^`.
+    Power,
     Sign,
+    /// MySQL's `->`, which belongs to the column before it.
+    Path,
 }
 
 fn infix_rank(op: &BinaryOperator, server: Server) -> Rank {
@@ -40,6 +44,8 @@ fn infix_rank(op: &BinaryOperator, server: Server) -> Rank {
         Assignment => Rank::Comparison,
         Multiply | Divide | Modulo | MyIntegerDivide => Rank::Product,
         Plus | Minus => Rank::Sum,
+        PGExp | BitwiseXor => Rank::Power,
+        Arrow | LongArrow if !server.is_postgres() => Rank::Path,
         PGBitwiseShiftLeft | PGBitwiseShiftRight if !server.is_postgres() => Rank::Shift,
         BitwiseAnd if !server.is_postgres() => Rank::BitAnd,
         _ => Rank::Other,
@@ -74,9 +80,10 @@ fn test_of(expr: &ast::Expr) -> Option<(Test, Vec<&ast::Expr>)> {
     Some(match expr {
         E::In { expr, .. } => (Test::Membership, vec![expr]),
         E::Between { expr, low, high, .. } => (Test::Membership, vec![expr, low, high]),
-        E::Like { expr, pattern, .. } | E::ILike { expr, pattern, .. } => {
-            (Test::Membership, vec![expr, pattern])
-        }
+        E::Like { expr, pattern, .. }
+        | E::ILike { expr, pattern, .. }
+        | E::RLike { expr, pattern, .. }
+        | E::SimilarTo { expr, pattern, .. } => (Test::Membership, vec![expr, pattern]),
         E::BinaryOp { left, op: Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship, right } => {
             (Test::Comparison, vec![left, right])
         }
@@ -183,15 +190,41 @@ impl Binder<'_> {
         {
             items.pop_front();
             let operands = vec![left, self.group_above(infix_rank(op, self.server), items)?];
-            left = match op {
-                BinaryOperator::PGExp | BinaryOperator::BitwiseXor => {
-                    return refuse(format!("the operator {op}"));
-                }
-                BinaryOperator::PGLikeMatch => self.apply("like", operands)?,
-                BinaryOperator::PGNotLikeMatch => not(self.apply("like", operands)?),
-                _ => self.apply(&op.to_string().to_lowercase(), operands)?,
-            };
+            left = self.infix(op, operands)?;
         }
         Ok(left)
+    }
+
+    fn infix(&self, op: &BinaryOperator, operands: Vec<Expr>) -> Bound<Expr> {
+        let name = match op {
+            // As pg_dump writes one: `OPERATOR(public.@>)`.
+            BinaryOperator::PGCustomBinaryOperator(parts) => {
+                parts.last().cloned().unwrap_or_default()
+            }
+            _ => op.to_string().to_lowercase(),
+        };
+        match (&*name, self.server) {
+            ("^", Server::Postgres) => self.apply("power", operands),
+            ("^", _) => self.apply("#", operands),
+            ("~~", _) => self.apply("like", operands),
+            ("~~*", _) => self.apply("ilike", operands),
+            ("!~~" | "!~~*" | "!~" | "!~*", _) => {
+                self.infix(&BinaryOperator::Custom(name[1..].to_owned()), operands).map(not)
+            }
+            ("->" | "->>", Server::Mariadb) => {
+                let lacking = self.text.server_lacks(&format!("`{name}`"));
+                Err(lacking.with_help("write JSON_EXTRACT, or JSON_VALUE").into())
+            }
+            ("->" | "->>", Server::Mysql) => {
+                if operands[0].as_column().is_none()
+                    || !matches!(operands[1].kind, ExprKind::Literal(_))
+                {
+                    return refuse(format!("`{name}` but between a column and a quoted path"));
+                }
+                let found = self.apply("json_extract", operands)?;
+                if name == "->" { Ok(found) } else { self.apply("json_unquote", vec![found]) }
+            }
+            _ => self.apply(&name, operands),
+        }
     }
 }

@@ -5,15 +5,17 @@
 
 use std::sync::Arc;
 
+use simdb_models::profile::Server;
 use simdb_models::sql::{
     CastKind, Comparison, Expr, ExprKind, FromItem, Output, Relation, Select, SubqueryTest,
 };
-use simdb_models::value::Type;
+use simdb_models::value::{Type, Value};
 use sqlparser::ast::{self, BinaryOperator};
 
 use super::binder::{Binder, Bound, refuse, reject};
 use super::call::Call;
 use super::from::columns_of;
+use super::local::fields_of;
 use super::query::resolve_outputs;
 use crate::syntax::{INNODB, POSTGRES};
 use crate::typing;
@@ -33,7 +35,7 @@ impl Binder<'_> {
             E::IsNotFalse(operand) => (is_true(not(self.condition(operand)?)), true),
             E::IsDistinctFrom(left, right) | E::IsNotDistinctFrom(left, right) => {
                 self.only_on(POSTGRES, "IS DISTINCT FROM; its `<=>` is IS NOT DISTINCT FROM")?;
-                let (left, right) = (self.row(left)?, self.row(right)?);
+                let (left, right) = self.rows(left, right)?;
                 (
                     self.compare_rows(left, Comparison::Same, right)?,
                     matches!(expr, E::IsDistinctFrom(..)),
@@ -49,6 +51,25 @@ impl Binder<'_> {
             E::ILike { negated, any: false, expr, pattern, escape_char } => {
                 self.only_on(POSTGRES, "ILIKE; its LIKE ignores case")?;
                 (self.like("ilike", expr, pattern, escape_char.as_deref())?, *negated)
+            }
+            E::RLike { negated, expr, pattern, regexp: _ } => {
+                self.only_on(INNODB, "REGEXP; write `~`")?;
+                (self.like("regexp", expr, pattern, None)?, *negated)
+            }
+            E::SimilarTo { negated, expr, pattern, escape_char } => {
+                self.only_on(POSTGRES, "SIMILAR TO; write REGEXP")?;
+                (self.like("similar to", expr, pattern, escape_char.as_deref())?, *negated)
+            }
+            E::MemberOf(ast::MemberOf { value, array }) => {
+                self.only_on(&[Server::Mysql], "MEMBER OF")?;
+                (self.apply_named("member of", &[value, array])?, false)
+            }
+            E::IsJson { expr, kind, unique_keys: None, negated } if self.server.is_postgres() => {
+                self.since_postgres(16, "IS JSON")?;
+                let kind = kind.as_ref().map(|kind| kind.to_string().to_lowercase());
+                let kind = typing::string(kind.as_deref().unwrap_or("value"), self.server);
+                let value = self.expr(expr)?;
+                (self.apply("is json", vec![value, kind])?, *negated)
             }
             E::AnyOp { left, compare_op, right, is_some: _ } => {
                 (self.any(left, compare_op, right, false)?, false)
@@ -89,12 +110,31 @@ impl Binder<'_> {
         }
     }
 
+    /// Two rows compare part by part, but a row compares with a record as a whole.
+    fn rows(&mut self, left: &ast::Expr, right: &ast::Expr) -> Bound<(Vec<Expr>, Vec<Expr>)> {
+        let (mut one, mut other) = (self.row(left)?, self.row(right)?);
+        let is_record = |row: &[Expr]| matches!(row, [only] if matches!(only.ty, Type::Record(_)));
+        match (row_parts(left), row_parts(right)) {
+            (Some(_), None) if is_record(&other) => one = vec![typing::record(one)],
+            (None, Some(_)) if is_record(&one) => other = vec![typing::record(other)],
+            _ => {}
+        }
+        Ok((one, other))
+    }
+
     fn copy_row(&mut self, row: &[Expr]) -> Bound<Vec<Expr>> {
         row.iter().map(|part| self.copy(part)).collect()
     }
 
     fn each_part(&mut self, operand: &ast::Expr, test: fn(Expr) -> Expr) -> Bound<Expr> {
-        let parts = self.row(operand)?;
+        let mut parts = self.row(operand)?;
+        // A record is null if all of its fields are, and not null if none is.
+        if let ([record], None) = (&parts[..], row_parts(operand))
+            && !record.ty.fields().is_empty()
+        {
+            let fields = Vec::from_iter(fields_of(record).into_iter().map(|field| field.expr));
+            parts = self.copy_row(&fields)?;
+        }
         if !self.server.is_postgres() {
             self.check_widths(1, parts.len())?;
         }
@@ -105,7 +145,7 @@ impl Binder<'_> {
         if let (Some(_), ast::Expr::Subquery(_)) = (row_parts(left), right) {
             return refuse("comparing a row with a subquery; write IN");
         }
-        let (left, right) = (self.row(left)?, self.row(right)?);
+        let (left, right) = self.rows(left, right)?;
         self.compare_rows(left, op, right)
     }
 
@@ -120,7 +160,9 @@ impl Binder<'_> {
         let convert = if is_equality { typing::comparable } else { typing::ordered };
         let collation = convert(&mut operands, self.server)?;
         let [left, right] = operands.map(Box::new);
-        Ok(Expr::condition(ExprKind::Compare { op, left, right, collation }))
+        let test = Expr::condition(ExprKind::Compare { op, left, right, collation });
+        let is_null = op != Comparison::Same && is_folded_to_null(&test, self.server);
+        Ok(if is_null { Expr::literal(Value::Null, Type::Bool) } else { test })
     }
 
     fn compare_rows(&mut self, left: Vec<Expr>, op: Comparison, right: Vec<Expr>) -> Bound<Expr> {
@@ -172,6 +214,9 @@ impl Binder<'_> {
         negated: bool,
     ) -> Bound<Expr> {
         let (value, low, high) = (self.expr(value)?, self.expr(low)?, self.expr(high)?);
+        if matches!(value.ty, Type::Json { .. }) && !self.server.is_postgres() {
+            return refuse("BETWEEN on JSON; unquote it first");
+        }
         let again = self.copy(&value)?;
         let (junction, from, to): (fn(_) -> _, _, _) = if negated {
             (ExprKind::Or, Comparison::Less, Comparison::Greater)
@@ -225,9 +270,17 @@ impl Binder<'_> {
 
     /// Whether the first operand is among the others.
     fn in_list(&self, mut operands: Vec<Expr>) -> Bound<Expr> {
+        if matches!(operands[0].ty, Type::Json { .. }) && !self.server.is_postgres() {
+            return refuse("IN on JSON; unquote it first");
+        }
         let collation = typing::comparable(&mut operands, self.server)?;
         let value = Box::new(operands.remove(0));
-        Ok(Expr::condition(ExprKind::In { value, list: operands, collation }))
+        // An empty array makes the test false, even of NULL.
+        let folds = value.kind == ExprKind::Literal(Value::Null)
+            && !operands.iter().any(|item| matches!(item.ty, Type::Array(_)));
+        let test = Expr::condition(ExprKind::In { value, list: operands, collation });
+        let is_null = folds && is_folded_to_null(&test, self.server);
+        Ok(if is_null { Expr::literal(Value::Null, Type::Bool) } else { test })
     }
 
     /// Binds `x op ANY (…)`. With `fails` it asks instead whether the comparison fails for some
@@ -340,6 +393,27 @@ pub fn row_parts(expr: &ast::Expr) -> Option<Vec<&ast::Expr>> {
         }
         _ => None,
     }
+}
+
+/// Whether PostgreSQL replaces this operator by NULL while it plans, and so never computes the other
+/// operand of `NULL + n / 0`. Constants are computed first. Source: `evaluate_function`.
+pub fn is_folded_to_null(operator: &Expr, server: Server) -> bool {
+    let is_null = |operand: &&Expr| operand.kind == ExprKind::Literal(Value::Null);
+    if !server.is_postgres() || !operator.operands().iter().any(is_null) {
+        return false;
+    }
+    let (mut computes, mut computes_a_constant) = (false, false);
+    operator.operands().into_iter().for_each(|operand| {
+        operand.walk(&mut |part| {
+            if let ExprKind::Call(..) | ExprKind::Cast(..) = part.kind {
+                computes = true;
+                computes_a_constant |= !part.contains(|kind| matches!(kind, ExprKind::Column(..)));
+            }
+        })
+    });
+    computes
+        && !computes_a_constant
+        && !operator.contains(|kind| matches!(kind, ExprKind::Subquery(..)))
 }
 
 pub fn not(condition: Expr) -> Expr {

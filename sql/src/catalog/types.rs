@@ -263,6 +263,10 @@ impl Types {
                 self.column_type(&TypeName { name: "longtext".to_owned(), ..written.clone() })
             }
             (_, "binary", []) => Ok(Type::BYTES),
+            (Server::Mariadb, "json", _) => {
+                Err(Diagnostic::at(&written.span, "MariaDB cannot cast to `json`")
+                    .with_help("its JSON is text, so write JSON_EXTRACT(…, '$')"))
+            }
             (
                 _,
                 "char" | "decimal" | "date" | "datetime" | "timestamp" | "time" | "double"
@@ -319,9 +323,20 @@ impl Types {
             "interval" if !is_sized => Type::Interval,
             "uuid" => Type::Uuid,
             name @ ("json" | "jsonb") => Type::Json { normalized: name == "jsonb" },
-            name => match written.serial_bits(Server::Postgres) {
-                Some(bits) => integer(bits),
-                None => self.declared.get(name)?.as_ref().ok()?.clone(),
+            name @ ("bit" | "varbit") => Type::BitString {
+                length: Some(written.size(0, 1, LONGEST)?).filter(|_| is_sized || name == "bit"),
+                varying: name == "varbit",
+            },
+            name @ ("inet" | "cidr") => Type::Inet { network: name == "cidr" },
+            "tsvector" => Type::TsVector,
+            name => match (written.serial_bits(Server::Postgres), self.declared.get(name)) {
+                (Some(bits), _) => integer(bits),
+                (None, Some(declared)) => declared.as_ref().ok()?.clone(),
+                (None, None) if name == "ltree" => Type::Ltree,
+                (None, None) if name == "name" => {
+                    Type::collated(named_collation(Some("c"), self.profile)?)
+                }
+                (None, None) => Type::range_named(name)?,
             },
         })
     }
@@ -333,6 +348,11 @@ fn mysql_type(written: &TypeName, profile: Profile) -> Option<Type> {
     let collation = || named_collation(written.collation.as_deref(), profile);
     let text = |limit, padded| Some(Type::Text { limit, padded, collation: collation()? });
     let bytes = |limit, padded| Type::Bytes { limit, padded };
+    let labels = |name: &str| {
+        let labels =
+            written.labels.iter().map(|label| label.trim_end_matches(' ').into()).collect();
+        Some(EnumType { name: name.to_owned(), labels, collation: collation()? }.into())
+    };
     Some(match written.name.as_str() {
         "bool" | "boolean" | "tinyint" | "int1" => integer(8),
         "smallint" | "int2" => integer(16),
@@ -359,11 +379,10 @@ fn mysql_type(written: &TypeName, profile: Profile) -> Option<Type> {
         name @ ("datetime" | "timestamp") => {
             Type::Timestamp { digits: written.size(0, 0, 6)?, zoned: name == "timestamp" }
         }
-        "enum" => {
-            let labels =
-                written.labels.iter().map(|label| label.trim_end_matches(' ').into()).collect();
-            Type::Enum(EnumType { name: "enum".to_owned(), labels, collation: collation()? }.into())
-        }
+        "enum" => Type::Enum(labels("enum")?),
+        // A value has a bit for each member.
+        "set" if written.labels.len() <= u16::BITS as usize => Type::Set(labels("set")?),
+        "year" => Type::Year,
         "json" => Type::Json { normalized: server == Server::Mysql },
         "uuid" if server == Server::Mariadb => Type::Uuid,
         _ => return None,

@@ -10,7 +10,7 @@ use super::common::collation_of;
 use super::operators::{DIVISION_DIGITS, mysql_decimal, mysql_number};
 use super::{Call, modelled};
 
-const AGGREGATES: [(&str, Dialect, AggregateFunction); 11] = [
+const AGGREGATES: [(&str, Dialect, AggregateFunction); 23] = [
     ("count", All, AggregateFunction::Count),
     ("sum", All, AggregateFunction::Sum),
     ("avg", All, AggregateFunction::Avg),
@@ -22,6 +22,18 @@ const AGGREGATES: [(&str, Dialect, AggregateFunction); 11] = [
     ("string_agg", Postgres, AggregateFunction::Join),
     ("group_concat", Mysql, AggregateFunction::Join),
     ("array_agg", Postgres, AggregateFunction::Array),
+    ("json_agg", Postgres, AggregateFunction::JsonArray),
+    ("jsonb_agg", Postgres, AggregateFunction::JsonArray),
+    ("json_arrayagg", Mysql, AggregateFunction::JsonArray),
+    ("json_object_agg", Postgres, AggregateFunction::JsonObject),
+    ("jsonb_object_agg", Postgres, AggregateFunction::JsonObject),
+    ("json_objectagg", Mysql, AggregateFunction::JsonObject),
+    ("bit_and", All, AggregateFunction::BitAnd),
+    ("bit_or", All, AggregateFunction::BitOr),
+    ("bit_xor", All, AggregateFunction::BitXor),
+    ("percentile_cont", Postgres, AggregateFunction::Percentile { continuous: true }),
+    ("percentile_disc", Postgres, AggregateFunction::Percentile { continuous: false }),
+    ("mode", Postgres, AggregateFunction::Mode),
 ];
 
 pub(super) fn names(server: Server) -> impl Iterator<Item = &'static str> {
@@ -63,7 +75,21 @@ fn result(call: &mut Call, function: AggregateFunction) -> Result<Type, Failure>
         }
         (Sum | Avg, [_]) => return mysql_sum(call, function),
 
-        (Min | Max, [Type::Json { .. } | Type::Bit { .. }]) => return Err(call.no_match()),
+        (Min | Max, [Type::Range(_) | Type::BitString { .. } | Type::TsVector]) => {
+            return Err(call.does_not_exist());
+        }
+        (Min | Max, [Type::Json { .. } | Type::Bit { .. } | Type::Record(_) | Type::Set(_)]) => {
+            return Err(call.no_match());
+        }
+        (JsonArray, [_]) | (JsonObject, [_, _]) => return json(call),
+        (BitAnd | BitOr | BitXor, [ty @ Type::Int { .. }]) => {
+            return Ok(if postgres { ty.clone() } else { Type::UNSIGNED });
+        }
+        (Mode, [ty]) if *ty != Type::Unknown => return Ok(ty.clone()),
+        (Percentile { continuous }, [ty, _]) if *ty != Type::Unknown => {
+            let ty = if continuous { &Type::DOUBLE } else { ty };
+            return call.convert(0, ty).and(call.convert(1, &Type::DOUBLE)).map(|()| ty.clone());
+        }
         (Min | Max, [Type::Unknown]) => Type::text(call.server),
         // MySQL takes the least label, not the first.
         (Min | Max, [Type::Enum(labels)]) if !postgres => Type::collated(labels.collation),
@@ -79,6 +105,20 @@ fn result(call: &mut Call, function: AggregateFunction) -> Result<Type, Failure>
         _ => return Err(call.no_match()),
     };
     call.convert_all(&ty).map(|()| ty)
+}
+
+fn json(call: &mut Call) -> Result<Type, Failure> {
+    if call.server.is_postgres() {
+        if matches!(call.types()[..], [Type::Unknown]) {
+            return Err(call.no_match());
+        }
+        return Ok(Type::Json { normalized: call.name.starts_with("jsonb") });
+    }
+    call.arguments.iter().try_for_each(super::mysql_json::check_value)?;
+    if call.arguments.len() == 2 {
+        call.convert(0, &Type::text(call.server))?;
+    }
+    Ok(Type::Json { normalized: call.server == Server::Mysql })
 }
 
 fn postgres_sum(function: AggregateFunction, ty: &Type) -> Option<Type> {

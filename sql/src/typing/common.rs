@@ -7,10 +7,10 @@ use simdb_models::value::{
     Alphabet, Collation, Type, Value, WrittenTime, canonical_uuid, numeric_prefix, parse_clock,
 };
 
-use super::collate::derived;
+use super::collate::{derived, is_collated};
 use super::convert::{convert, is_implicit, wrap};
 use super::operators::DIVISION_DIGITS;
-use super::{constant, modelled};
+use super::{constant, modelled, mysql_json};
 
 /// Converts the operands of `=`, `<>` or IN. After the first, an array stands for its elements.
 pub fn comparable(operands: &mut [Expr], server: Server) -> Result<Collation, Failure> {
@@ -27,7 +27,7 @@ pub fn ordered(operands: &mut [Expr], server: Server) -> Result<Collation, Failu
     let has_number = operands.iter().any(|operand| operand.ty.is_number());
     for operand in operands.iter_mut() {
         match &operand.ty {
-            Type::Json { .. } => return Err(Failure::unmodelled("the order of JSON values")),
+            Type::TsVector => return Err(Failure::unmodelled("the order of tsvector values")),
             // MySQL sorts an ENUM by position, yet compares it as text.
             Type::Enum(labels) if !server.is_postgres() && !has_number => {
                 wrap(operand, &Type::collated(labels.collation), CastKind::Implicit);
@@ -72,6 +72,7 @@ fn common_type(operands: &[&mut Expr], server: Server) -> Result<Type, Failure> 
                 Err(Failure::sql("42804", format!("types {common} and {ty} cannot be matched")))
             }
             Some(wider) => Ok(wider),
+            None if category(ty) == Category::Composite => Err(mixed(&common, ty)),
             None => Err(Failure::sql("42846", format!("could not convert type {ty} to {common}"))),
         }
     })?;
@@ -94,6 +95,10 @@ enum Category {
     Timespan,
     Enum,
     Array,
+    Composite,
+    Range,
+    Network,
+    BitString,
     UserDefined,
 }
 
@@ -106,6 +111,10 @@ fn category(ty: &Type) -> Category {
         Type::Interval => Category::Timespan,
         Type::Enum(_) => Category::Enum,
         Type::Array(_) => Category::Array,
+        Type::Record(_) => Category::Composite,
+        Type::Range(_) => Category::Range,
+        Type::Inet { .. } => Category::Network,
+        Type::BitString { .. } => Category::BitString,
         _ => Category::UserDefined,
     }
 }
@@ -149,7 +158,7 @@ fn mysql_common(one: &Type, other: &Type, server: Server) -> Result<Type, Failur
         Type::Timestamp { digits: scale as u8, zoned: false }
     } else if both(|ty| matches!(ty, Type::Time { .. })) {
         Type::Time { digits: scale as u8 }
-    } else if either(|ty| matches!(ty, Type::Bit { .. } | Type::Uuid | Type::Interval))
+    } else if either(|ty| matches!(ty, Type::Bit { .. } | Type::Uuid | Type::Interval | Type::Year))
         || both(|ty| ty.has_date() || matches!(ty, Type::Time { .. }))
     {
         return Err(mixed(one, other));
@@ -164,25 +173,36 @@ fn mixed(one: &Type, other: &Type) -> Failure {
     Failure::unmodelled(format!("mixing values of the types {one} and {other}"))
 }
 
-/// The collation of an operation on text. A column's beats a literal's, and a binary one beats
-/// another column's. Source: MySQL, `DTCollation::aggregate`.
+/// The collation of an operation on text. One that COLLATE names beats a column's, which beats a
+/// literal's, and among equals a binary one wins. Source: MySQL, `DTCollation::aggregate`.
 pub(super) fn collation_of<'a>(
     operands: impl IntoIterator<Item = &'a Expr>,
     server: Server,
 ) -> Result<Collation, Failure> {
-    let is_stored = |expr: &&Expr| {
-        matches!(expr.ty, Type::Text { .. } | Type::Enum(_))
-            && expr.contains(|kind| matches!(kind, ExprKind::Column(..)))
+    let postgres = server.is_postgres();
+    let strength = |expr: &Expr| match expr.ty {
+        Type::Json { .. } if postgres => None,
+        Type::Text { .. } | Type::Enum(_) | Type::Set(_) | Type::Json { .. } => {
+            let is_stored = expr.contains(|kind| matches!(kind, ExprKind::Column(..)));
+            match () {
+                () if !postgres && is_collated(expr) => Some(2),
+                () if is_stored && !mysql_json::is_coercible(expr, server) => Some(1),
+                () => (!postgres).then_some(0),
+            }
+        }
+        _ => None,
     };
-    let (stored, others): (Vec<&Expr>, Vec<&Expr>) = operands.into_iter().partition(is_stored);
-    let literal = others.iter().find(|expr| expr.ty.is_text() && !server.is_postgres());
-    let literal = literal.map_or(Collation::of(server), |expr| expr.ty.collation());
-    let mut collations = stored.iter().map(|expr| expr.ty.collation());
-    let first = collations.next().unwrap_or(literal);
+    let ranked =
+        Vec::from_iter(operands.into_iter().filter_map(|expr| Some((strength(expr)?, expr))));
+    let most = ranked.iter().map(|(strength, _)| *strength).max();
+    let strongest = ranked.iter().filter(|(strength, _)| Some(*strength) == most);
+    let mut collations = strongest.map(|(_, expr)| mysql_json::collation_of(expr, server));
+    let first = collations.next().unwrap_or(Collation::of(server));
     collations.try_fold(first, |one, other| match (one.alphabet, other.alphabet) {
         _ if one == other => Ok(one),
         (Alphabet::CodePoints, _) => Ok(one),
         (_, Alphabet::CodePoints) => Ok(other),
+        _ if most == Some(0) => Ok(one),
         _ => Err(Failure::unmodelled("mixing columns of different collations")),
     })
 }
@@ -207,6 +227,9 @@ fn postgres_comparable(operands: &mut [Expr]) -> Result<Collation, Failure> {
     let types = compared_types(operands);
     let mut known = types.iter().filter(|ty| **ty != Type::Unknown);
     let first = known.next().map_or(Type::text(Server::Postgres), Type::unlimited);
+    if let Type::Record(_) = first {
+        return comparable_records(operands, &types, &first);
+    }
     let missing = |left: &Type, right: &Type| {
         Failure::sql("42883", format!("operator does not exist: {left} = {right}"))
     };
@@ -215,7 +238,9 @@ fn postgres_comparable(operands: &mut [Expr]) -> Result<Collation, Failure> {
     })?;
     let common = if common.is_text() { compared_text(&types) } else { common };
     let common = derived(common, &types)?;
-    if matches!(common, Type::Json { normalized: false } | Type::Void) {
+    if matches!(common, Type::Json { normalized: false } | Type::Void)
+        || common == Type::JSON.array()
+    {
         return Err(missing(&common, &common));
     }
     for (operand, ty) in operands.iter_mut().zip(&types) {
@@ -230,6 +255,27 @@ fn postgres_comparable(operands: &mut [Expr]) -> Result<Collation, Failure> {
         }
     }
     Ok(common.collation())
+}
+
+/// Records compare field by field, with no conversion. Source: `record_cmp`.
+fn comparable_records(
+    operands: &mut [Expr],
+    types: &[Type],
+    first: &Type,
+) -> Result<Collation, Failure> {
+    let shape = |ty: &Type| Vec::from_iter(ty.fields().iter().map(|field| field.ty.unlimited()));
+    let is_plain = |ty: &Type| {
+        ty.collation() == Collation::default()
+            && !matches!(ty, Type::Unknown | Type::Json { normalized: false } | Type::Record(_))
+    };
+    for (operand, ty) in operands.iter_mut().zip(types) {
+        if *ty == Type::Unknown {
+            convert(operand, first, Server::Postgres)?;
+        } else if shape(ty) != shape(first) || !shape(ty).iter().all(is_plain) {
+            return Err(Failure::unmodelled("comparing records with fields of these types"));
+        }
+    }
+    Ok(Collation::default())
 }
 
 /// char(n) compares with varchar as char(n). Any other mixture compares as text.
@@ -247,8 +293,10 @@ fn compared_text(types: &[Type]) -> Type {
 /// Source: MySQL, `Arg_comparator::set_cmp_func`.
 fn mysql_compared_as(operands: &[Expr], types: &[Type], server: Server) -> Result<Type, Failure> {
     let known = || types.iter().filter(|ty| **ty != Type::Unknown);
-    let is_string = |ty: &Type| ty.is_text() || matches!(ty, Type::Bytes { .. } | Type::Enum(_));
-    let is_number = |ty: &Type| ty.is_number() || matches!(ty, Type::Bool | Type::Bit { .. });
+    let is_string =
+        |ty: &Type| ty.is_text() || matches!(ty, Type::Bytes { .. } | Type::Enum(_) | Type::Set(_));
+    let is_number =
+        |ty: &Type| ty.is_number() || matches!(ty, Type::Bool | Type::Bit { .. } | Type::Year);
     let special = known().find(|ty| !is_string(ty) && !is_number(ty));
     let has_bytes = known().any(|ty| matches!(ty, Type::Bytes { .. }));
     let is_binary = |(operand, ty): (&Expr, &Type)| {
@@ -256,9 +304,7 @@ fn mysql_compared_as(operands: &[Expr], types: &[Type], server: Server) -> Resul
     };
     let enumerated = known().find(|ty| matches!(ty, Type::Enum(_)));
     let common = match (special, enumerated) {
-        (Some(Type::Json { .. } | Type::Interval), _) => {
-            return Err(Failure::unmodelled("comparing JSON values or intervals"));
-        }
+        (Some(Type::Interval), _) => return Err(Failure::unmodelled("comparing intervals")),
         (Some(special), _) => {
             let fits = |ty: &&Type| ty.is_text() || same_kind(ty, special);
             if let Some(odd) = known().find(|ty| !fits(ty)) {
@@ -290,8 +336,26 @@ fn mysql_compared_as(operands: &[Expr], types: &[Type], server: Server) -> Resul
 }
 
 fn mysql_comparable(operands: &mut [Expr], server: Server) -> Result<Collation, Failure> {
+    if operands.iter().any(|operand| matches!(operand.ty, Type::Json { .. })) {
+        mysql_json::prepare_comparison(operands, server)?;
+    }
     let types = compared_types(operands);
+    // The server takes a small constant for a year of two digits.
+    let is_short = |value: &Value| value.to_text(server).is_some_and(|text| text.len() != 4);
+    if types.contains(&Type::Year) && operands.iter().filter_map(constant).any(is_short) {
+        return Err(Failure::unmodelled(
+            "comparing a YEAR with a constant that has not four digits",
+        ));
+    }
     let common = mysql_compared_as(operands, &types, server)?;
+    // The server would still search the column's index, which the planners do only in its collation.
+    let differs = |it: &Expr| it.as_column().is_some() && it.ty.collation() != common.collation();
+    if common.collation().alphabet == Alphabet::CodePoints
+        && operands.iter().any(differs)
+        && operands.iter().any(is_collated)
+    {
+        return Err(Failure::unmodelled("a column compared with text that has a binary COLLATE"));
+    }
     // MySQL reads a quoted number exactly when it is compared with a column, and else as a double.
     let is_exact = operands.iter().any(|operand| operand.as_column().is_some());
     for (operand, ty) in operands.iter_mut().zip(&types) {
@@ -335,7 +399,7 @@ fn mysql_operand(
             let to = Type::Decimal { precision: Some(65), scale: Some(*scale) };
             wrap(operand, &to, CastKind::Implicit);
         }
-        (None, Type::Bool | Type::Bit { .. }) if common.is_number() => {}
+        (None, Type::Bool | Type::Bit { .. } | Type::Year) if common.is_number() => {}
         (None, _) if ty.is_number() || same_kind(ty, common) => {}
         (None, _) => {
             let to = if common.has_date() {
@@ -354,6 +418,10 @@ fn read_literal(text: &str, common: &Type, server: Server) -> Result<Option<Expr
     let unreadable = || Failure::unmodelled(format!("comparing a {common} with '{text}'"));
     let literal = |value, ty: &Type| Ok(Some(Expr::literal(value, ty.clone())));
     match common {
+        _ if common.has_date() && server == Server::Mysql && Value::zero_date(text).is_some() => {
+            let name = if *common == Type::Date { "DATE" } else { "DATETIME" };
+            Err(Failure::sql("1525", format!("Incorrect {name} value: '{text}'")))
+        }
         Type::Date | Type::Timestamp { .. } => {
             let written = WrittenTime::parse(text).ok().filter(|written| written.offset.is_none());
             let WrittenTime { local: at, digits, .. } = written.ok_or_else(unreadable)?;

@@ -5,7 +5,7 @@ use std::mem;
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::schema::Column;
-use simdb_models::sql::{CastKind, Comparison, Expr, ExprKind};
+use simdb_models::sql::{CastKind, Comparison, Expr, ExprKind, Function};
 use simdb_models::value::{Collation, Type, Value, WrittenTime, postgres_input};
 
 use super::{constant, modelled, null};
@@ -29,7 +29,18 @@ fn context(from: &Type, to: &Type) -> Option<CoercionContext> {
         _ if from.is_number() && to.is_number() => upwards(rank(from) < rank(to)),
         _ if from.has_date() && to.has_date() => upwards(rank(from) < rank(to)),
         (Array(from), Array(to)) => context(from, to)?,
-        (Time { .. }, Interval) => CoercionContext::Anywhere,
+        (Time { .. }, Interval) | (BitString { .. }, BitString { .. }) => CoercionContext::Anywhere,
+        (Inet { network }, Inet { .. }) => upwards(*network),
+        // A row takes on a composite type field by field. Source: `coerce_record_to_complex`.
+        (Record(from), Record(to))
+            if from.name == "record" && from.fields.len() == to.fields.len() =>
+        {
+            let each =
+                from.fields.iter().zip(&to.fields).map(|(from, to)| context(&from.ty, &to.ty));
+            each.collect::<Option<Vec<_>>>()?.into_iter().max().unwrap_or(CoercionContext::Anywhere)
+        }
+        (Int { bits: 32.., .. }, BitString { varying: false, .. })
+        | (BitString { varying: false, .. }, Int { bits: 32.., .. }) => CoercionContext::Cast,
         (_, Text { .. }) | (Json { .. }, Json { .. }) => CoercionContext::Assignment,
         (Timestamp { .. } | Interval, Time { .. }) => CoercionContext::Assignment,
         (Text { .. }, _) | (Bool, Int { bits: 32, .. }) | (Int { bits: 32, .. }, Bool) => {
@@ -44,6 +55,10 @@ fn context(from: &Type, to: &Type) -> Option<CoercionContext> {
 /// Whether PostgreSQL passes a value of one type to a parameter of the other.
 pub fn converts_implicitly(from: &Type, to: &Type) -> bool {
     context(from, to) == Some(CoercionContext::Anywhere)
+}
+
+pub(super) fn is_assignable(from: &Type, to: &Type) -> bool {
+    context(from, to).is_some_and(|context| context <= CoercionContext::Assignment)
 }
 
 /// Among numbers, and among dates, a type converts by itself to those of higher rank.
@@ -67,9 +82,18 @@ pub(super) fn convert(expr: &mut Expr, to: &Type, server: Server) -> Result<(), 
         (_, Some(Value::Null)) => expr.ty = to.clone(),
         (Type::Unknown, Some(Value::Text(text))) => {
             *expr = Expr::literal(postgres_input(text, to)?, to.unlimited());
+            // The fields of a record have yet to be fitted to their lengths and scales.
+            if to.fields().iter().any(|field| field.ty != field.ty.unlimited()) {
+                wrap(expr, to, CastKind::Implicit);
+            }
         }
         (from, _) if keeps_values(from, to, server) => {}
-        _ => wrap(expr, to, CastKind::Implicit),
+        _ => {
+            if to.is_number() {
+                super::mysql_json::prepare_number(expr, server);
+            }
+            wrap(expr, to, CastKind::Implicit);
+        }
     }
     Ok(())
 }
@@ -84,6 +108,7 @@ fn keeps_values(from: &Type, to: &Type, server: Server) -> bool {
         (Type::Decimal { scale: from, .. }, Type::Decimal { scale: to, .. }) => {
             to.is_none() || from == to
         }
+        (Type::BitString { .. }, Type::BitString { length: None, .. }) => true,
         (Type::Array(from), Type::Array(to)) => keeps_values(from, to, server),
         _ => from == to || server.is_postgres() && from.unlimited() == *to,
     }
@@ -108,6 +133,14 @@ pub fn cast(mut expr: Expr, mut to: Type, kind: CastKind, server: Server) -> Res
                 written.ok_or_else(|| Failure::unmodelled("this TIMESTAMP literal"))?.digits;
             to = Type::Timestamp { digits, zoned: false };
         }
+        match (&expr.ty, &to) {
+            (Type::Text { .. } | Type::Json { .. }, &Type::JSONB) => {}
+            (_, &Type::JSONB) => return super::mysql_json::to_json(&mut expr).map(|()| expr),
+            (_, Type::Decimal { .. } | Type::Float { .. }) => {
+                super::mysql_json::prepare_number(&mut expr, server)
+            }
+            _ => {}
+        }
         wrap(&mut expr, &to, kind);
         return Ok(expr);
     }
@@ -122,6 +155,13 @@ pub fn cast(mut expr: Expr, mut to: Type, kind: CastKind, server: Server) -> Res
     }
     if context(&expr.ty, &to).is_none() {
         return Err(Failure::sql("42846", format!("cannot cast type {} to {to}", expr.ty)));
+    }
+    if let (ExprKind::Call(Function::Record, values), Type::Record(record)) = (&mut expr.kind, &to)
+    {
+        let each = values.drain(..).zip(&record.fields);
+        let each = each.map(|(value, field)| cast(value, field.ty.clone(), kind, server));
+        let kind = ExprKind::Call(Function::Record, each.collect::<Result<_, _>>()?);
+        return Ok(Expr { kind, ty: to });
     }
     if expr.ty == Type::Unknown {
         convert(&mut expr, &to, server)?;
@@ -151,6 +191,9 @@ pub fn condition(mut expr: Expr, server: Server) -> Result<Expr, Failure> {
             format!("argument of WHERE must be type boolean, not type {}", expr.ty),
         )),
         _ => {
+            if let Type::Json { .. } = expr.ty {
+                return Err(Failure::unmodelled("JSON as a condition"));
+            }
             if !expr.ty.is_number() && !matches!(expr.ty, Type::Bit { .. }) {
                 convert(&mut expr, &Type::DOUBLE, server)?;
             }
@@ -182,7 +225,7 @@ pub fn assignable(mut expr: Expr, column: &Column, server: Server) -> Result<Exp
     if expr.ty == Type::Unknown {
         convert(&mut expr, &column.ty.unlimited(), server)?;
     }
-    if context(&expr.ty, &column.ty).is_some_and(|context| context <= CoercionContext::Assignment) {
+    if is_assignable(&expr.ty, &column.ty) {
         return Ok(expr);
     }
     let (name, wanted, given) = (&column.name, &column.ty, &expr.ty);

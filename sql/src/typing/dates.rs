@@ -3,16 +3,15 @@
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::sql::{CastKind, Expr, ExprKind, Function, Moment, TimeFunction};
-use simdb_models::value::{Type, Unit, Value, WrittenTime};
+use simdb_models::value::{BadTime, Type, Unit, Value, WrittenTime};
 
 use super::Dialect::{self, All, Mysql, Postgres};
-use super::convert::{cast, convert, wrap};
-use super::{Call, constant};
+use super::convert::{cast, wrap};
+use super::mysql_dates::{self, compound_interval, instant};
+use super::{Bind, Call, constant};
 
 const TIMESTAMP: Type = Type::Timestamp { digits: 6, zoned: false };
 const TIMESTAMPTZ: Type = Type::Timestamp { digits: 6, zoned: true };
-
-type Bind = fn(Call) -> Result<Expr, Failure>;
 
 #[rustfmt::skip]
 const FUNCTIONS: &[(&[&str], Dialect, Bind)] = &[
@@ -32,7 +31,12 @@ const FUNCTIONS: &[(&[&str], Dialect, Bind)] = &[
     (&["datediff", "timestampdiff"],                                         Mysql,    difference),
     (&["unix_timestamp"],                                                    Mysql,    epoch),
     (&["from_unixtime"],                                                     Mysql,    from_epoch),
-    (&["to_timestamp"],                                                      Postgres, from_epoch),
+    (&["date_format", "dayname", "monthname"],                               Mysql,    mysql_dates::format),
+    (&["str_to_date"],                                                       Mysql,    mysql_dates::parse),
+    (&["last_day", "weekday", "dayofyear", "to_days"],                       Mysql,    mysql_dates::calendar),
+    (&["week", "yearweek", "weekofyear"],                                    Mysql,    mysql_dates::calendar),
+    (&["timediff", "addtime", "subtime"],                                    Mysql,    mysql_dates::time_arithmetic),
+    (&["sec_to_time", "time_to_sec", "time", "timestamp"],                   Mysql,    mysql_dates::clock),
 ];
 
 pub(super) fn names(server: Server) -> impl Iterator<Item = &'static str> {
@@ -56,22 +60,31 @@ pub fn interval(value: Expr, unit: Option<&str>, server: Server) -> Result<Expr,
             _ => Err(call.no_match()),
         };
     };
-    let unit = Unit::parse(name).filter(|unit| *unit != Unit::Millisecond);
-    let mut unit = unit.ok_or_else(|| Failure::unmodelled(format!("intervals of {name}")))?;
-    if let Some(Value::Text(text)) = constant(&call.arguments[0]) {
-        let mut count = text.trim_ascii().parse::<i32>().map_err(|_| call.no_match())?.into();
-        // Quoted seconds might have had a fraction, so MySQL gives the result one.
-        if unit == Unit::Second && !server.is_postgres() {
-            (unit, count) = (Unit::Microsecond, count * 1_000_000);
-        }
+    let interval = |unit| Function::Time(TimeFunction::Interval(unit));
+    if let Some((count, unit)) = compound_interval(&call.arguments[0], name) {
         call.arguments[0] = Expr::literal(Value::Int(count), Type::BIGINT);
+        return call.finish(interval(unit), Type::Interval);
     }
-    let has_fraction = matches!(call.arguments[0].ty, Type::Decimal { .. } | Type::Float { .. });
-    if has_fraction && unit == Unit::Second || call.arguments[0].ty.is_text() {
-        return Err(call.no_match());
+    let unit = Unit::parse(name).filter(|unit| *unit != Unit::Millisecond);
+    let unit = unit.ok_or_else(|| Failure::unmodelled(format!("these intervals of {name}")))?;
+    let count = &call.arguments[0];
+    let written =
+        constant(count).and_then(Value::as_str).map(|text| text.trim_ascii().parse::<i32>());
+    match (written, &count.ty) {
+        // Quoted seconds might have had a fraction, so MySQL gives the result one.
+        (_, Type::Text { .. } | Type::Float { .. })
+            if unit == Unit::Second && !server.is_postgres() =>
+        {
+            call.convert(0, &Type::Decimal { precision: None, scale: Some(6) })?
+        }
+        (_, Type::Decimal { .. }) if unit == Unit::Second && !server.is_postgres() => {}
+        (Some(Ok(count)), _) => {
+            call.arguments[0] = Expr::literal(Value::Int(count.into()), Type::BIGINT)
+        }
+        (Some(Err(_)), _) => return Err(call.no_match()),
+        (None, _) => call.convert(0, &Type::BIGINT)?,
     }
-    call.convert(0, &Type::BIGINT)?;
-    call.finish(Function::Time(TimeFunction::Interval(unit)), Type::Interval)
+    call.finish(interval(unit), Type::Interval)
 }
 
 pub(super) fn arithmetic(mut call: Call, function: Function) -> Result<Expr, Failure> {
@@ -118,21 +131,21 @@ fn postgres_arithmetic(call: &mut Call, function: Function) -> Result<Type, Fail
 
 /// Only `date ± INTERVAL` is date arithmetic; `date + 1` adds to the number 20300131.
 fn mysql_arithmetic(call: &mut Call, function: Function) -> Result<Type, Failure> {
-    let unit = match (function, call.arguments.get(1).map(|interval| &interval.kind)) {
+    let (unit, fraction) = match (function, call.arguments.get(1).map(|interval| &interval.kind)) {
         (
             Function::Add | Function::Subtract,
-            Some(ExprKind::Call(Function::Time(TimeFunction::Interval(unit)), _)),
-        ) => *unit,
+            Some(ExprKind::Call(Function::Time(TimeFunction::Interval(unit)), count)),
+        ) => (*unit, count[0].ty.scale().min(6)),
         _ => return Err(call.no_match()),
     };
     let ty = dated(call, 0)?;
-    let digits = if unit == Unit::Microsecond { 6 } else { ty.scale() as u8 };
+    let digits = if unit == Unit::Microsecond { 6 } else { ty.scale().max(fraction) as u8 };
     let keeps_date = ty == Type::Date && unit >= Unit::Day;
     Ok(if keeps_date { ty } else { Type::Timestamp { digits, zoned: false } })
 }
 
 /// Makes an argument a date or a timestamp. On MySQL a literal is whichever it looks like.
-fn dated(call: &mut Call, position: usize) -> Result<Type, Failure> {
+pub(super) fn dated(call: &mut Call, position: usize) -> Result<Type, Failure> {
     let argument = &call.arguments[position];
     let ty = match constant(argument) {
         _ if argument.ty.has_date() => return Ok(argument.ty.clone()),
@@ -142,6 +155,11 @@ fn dated(call: &mut Call, position: usize) -> Result<Type, Failure> {
             Ok(_) if !text.contains(':') => Type::Date,
             Ok(WrittenTime { digits: 1.., .. }) if call.server == Server::Mysql => TIMESTAMP,
             Ok(WrittenTime { digits, .. }) => Type::Timestamp { digits, zoned: false },
+            // It gives NULL, with a warning.
+            Err(BadTime::OutOfRange) => {
+                wrap(&mut call.arguments[position], &TIMESTAMP, CastKind::Explicit);
+                return Ok(TIMESTAMP);
+            }
             Err(_) => return Err(call.no_match()),
         },
         _ => return Err(call.no_match()),
@@ -162,7 +180,7 @@ fn unit(call: &Call, name: &str) -> Result<Unit, Failure> {
     Unit::parse(name).ok_or_else(|| Failure::unmodelled(format!("`{}` of {name}", call.name)))
 }
 
-fn arity(call: &Call, count: usize) -> Result<(), Failure> {
+pub(super) fn arity(call: &Call, count: usize) -> Result<(), Failure> {
     if call.arguments.len() == count { Ok(()) } else { Err(call.no_match()) }
 }
 
@@ -213,11 +231,15 @@ fn extract(mut call: Call) -> Result<Expr, Failure> {
     let function = match &*field {
         "epoch" if postgres => TimeFunction::Epoch,
         "dow" if postgres => TimeFunction::DayOfWeek(0),
+        "isodow" if postgres => TimeFunction::IsoDayOfWeek(1),
+        "doy" if postgres => TimeFunction::DayOfYear,
+        "isoyear" if postgres => TimeFunction::IsoYear,
         "dayofweek" if !postgres => TimeFunction::DayOfWeek(1),
         name => TimeFunction::Extract(unit(&call, name)?),
     };
-    if !postgres {
-        dated(&mut call, 0)?;
+    let is_clock = matches!(function, TimeFunction::Extract(unit) if unit < Unit::Day);
+    if !(postgres || is_clock && matches!(call.arguments[0].ty, Type::Time { .. })) {
+        instant(&mut call, 0)?;
     }
     let ty = match call.name {
         "date_part" => Type::DOUBLE,
@@ -268,7 +290,7 @@ fn difference(mut call: Call) -> Result<Expr, Failure> {
     let counts_dates = call.name == "datediff";
     let name = if counts_dates { "day".to_owned() } else { keyword(&mut call, 2)? };
     arity(&call, 2)?;
-    dated(&mut call, 0).and(dated(&mut call, 1))?;
+    instant(&mut call, 0).and(instant(&mut call, 1))?;
     if counts_dates {
         call.arguments.reverse();
         call.convert_all(&Type::Date)?;
@@ -291,11 +313,14 @@ fn epoch(mut call: Call) -> Result<Expr, Failure> {
 }
 
 fn from_epoch(mut call: Call) -> Result<Expr, Failure> {
-    let postgres = call.server.is_postgres();
-    if !matches!(call.types()[..], [Type::Int { .. } | Type::Unknown]) {
-        return Err(call.no_match());
-    }
-    convert(&mut call.arguments[0], &Type::BIGINT, call.server)?;
-    let ty = if postgres { TIMESTAMPTZ } else { Type::Timestamp { digits: 0, zoned: false } };
-    call.finish(Function::Time(TimeFunction::FromEpoch), ty)
+    let digits = match call.types()[..] {
+        [_, _] => {
+            let (server, pattern) = (call.server, call.arguments.remove(1));
+            return super::call("date_format", vec![from_epoch(call)?, pattern], server);
+        }
+        [Type::Int { .. } | Type::Unknown] => 0,
+        [Type::Decimal { scale: Some(scale @ ..=6), .. }] => scale as u8,
+        _ => return Err(call.no_match()),
+    };
+    call.finish(Function::Time(TimeFunction::FromEpoch), Type::Timestamp { digits, zoned: false })
 }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
-use simdb_models::sql::{ArrayFunction, CastKind, Expr, ExprKind, Function, TextFunction};
+use simdb_models::sql::{ArrayFunction, CastKind, Expr, Function, RegexFunction, TextFunction};
 use simdb_models::value::Type;
 
 use super::Dialect::{self, All, Mysql, Postgres};
@@ -26,7 +26,9 @@ enum Rule {
     /// Any value will do as text.
     Concat(TextFunction),
     Choice(Function),
-    Array(ArrayFunction),
+    /// MySQL's, whose arguments are all text.
+    Regex(RegexFunction, Operand),
+    Array,
 }
 
 /// What a function on text takes or gives.
@@ -58,6 +60,11 @@ const FUNCTIONS: &[(&[&str], Dialect, RangeInclusive<usize>, Rule)] = {
         (&["ceil", "ceiling"],      All,      1..=1,    Numeric(Function::Ceiling)),
         (&["power", "pow"],         All,      2..=2,    Numeric(Function::Power)),
         (&["sqrt"],                 All,      1..=1,    Numeric(Function::SquareRoot)),
+        (&["exp"],                  All,      1..=1,    Numeric(Function::Exponential)),
+        (&["ln"],                   All,      1..=1,    Numeric(Function::NaturalLogarithm)),
+        (&["log"],                  Mysql,    1..=1,    Numeric(Function::NaturalLogarithm)),
+        (&["log"],                  Postgres, 1..=1,    Numeric(Function::Logarithm)),
+        (&["log10"],                All,      1..=1,    Numeric(Function::Logarithm)),
         (&["nullif"],               All,      2..=2,    Choice(Function::NullIf)),
         (&["greatest"],             All,      2..=MANY, Choice(Function::Greatest)),
         (&["least"],                All,      2..=MANY, Choice(Function::Least)),
@@ -95,16 +102,19 @@ const FUNCTIONS: &[(&[&str], Dialect, RangeInclusive<usize>, Rule)] = {
         (&["repeat"],               All,      2..=2,    Text(T::Repeat, &[Str, Int], Str)),
         (&["reverse"],              All,      1..=1,    Text(T::Reverse, &[Str], Str)),
         (&["split_part"],           Postgres, 3..=3,    Text(T::SplitPart, &[Str, Str, Int], Str)),
-        (&["md5"],                  Postgres, 1..=1,    Text(T::Md5, &[Str], Str)),
+        (&["md5"],                  All,      1..=1,    Text(T::Md5, &[Str], Str)),
         (&["hashtext"],             Postgres, 1..=1,    Text(T::Hash, &[Str], Int)),
-        (&["array"],                Postgres, 0..=MANY, Array(ArrayFunction::Build)),
-        (&["cardinality"],          Postgres, 1..=1,    Array(ArrayFunction::Cardinality)),
-        (&["array_length"],         Postgres, 2..=2,    Array(ArrayFunction::Length)),
-        (&["array_append"],         Postgres, 2..=2,    Array(ArrayFunction::Concat)),
-        (&["array_cat"],            Postgres, 2..=2,    Array(ArrayFunction::Concat)),
-        (&["array_remove"],         Postgres, 2..=2,    Array(ArrayFunction::Remove)),
-        (&["@>"],                   Postgres, 2..=2,    Array(ArrayFunction::Contains)),
-        (&["&&"],                   Postgres, 2..=2,    Array(ArrayFunction::Overlaps)),
+        (&["substring_index"],      Mysql,    3..=3,    Text(T::UpToSeparator, &[Str, Str, Int], Str)),
+        (&["strcmp"],               Mysql,    2..=2,    Text(T::Compare, &[Str], Int)),
+        (&["find_in_set"],          Mysql,    2..=2,    Text(T::FindInSet, &[Str], Int)),
+        (&["ascii"],                Mysql,    1..=1,    Text(T::Code, &[Str], Int)),
+        (&["hex"],                  Mysql,    1..=1,    Text(T::Hex, &[Str], Str)),
+        (&["regexp"],               Mysql,    2..=2,    Regex(RegexFunction::IsMatch, Bool)),
+        (&["regexp_like"],          Mysql,    2..=3,    Regex(RegexFunction::IsMatch, Bool)),
+        (&["regexp_replace"],       Mysql,    3..=3,    Regex(RegexFunction::Replace, Str)),
+        (&["regexp_substr"],        Mysql,    2..=2,    Regex(RegexFunction::Find, Str)),
+        (&["regexp_instr"],         Mysql,    2..=2,    Regex(RegexFunction::Position, Int)),
+        (&["array"],                Postgres, 0..=MANY, Array),
     ]
 };
 
@@ -130,7 +140,8 @@ pub(super) fn bind(mut call: Call) -> Result<Expr, Failure> {
         }
         Rule::Concat(function) => concat(call, function),
         Rule::Choice(function) => choice(call, function),
-        Rule::Array(function) => array(call, function),
+        Rule::Regex(function, result) => regex(call, function, result),
+        Rule::Array => array(call),
     }
 }
 
@@ -143,13 +154,14 @@ fn text(
     let (server, types) = (call.server, call.types());
     let is_binary = |ty: &Type| matches!(ty, Type::Bytes { .. } | Type::Bit { .. });
     let integer = if server.is_postgres() { Type::INT } else { Type::BIGINT };
+    if function == TextFunction::Hex && matches!(types[0], Type::Int { .. }) {
+        return call.finish(Function::Text(function), Type::text(server));
+    }
     if types.iter().any(is_binary) {
-        return match function {
-            TextFunction::CharLength | TextFunction::ByteLength => {
-                call.finish(Function::Text(TextFunction::ByteLength), integer)
-            }
-            _ => Err(call.no_match()),
-        };
+        return binary(call, function, integer);
+    }
+    if function == TextFunction::Hex && !types[0].is_text() {
+        return Err(call.no_match());
     }
     let is_like = matches!(function, TextFunction::Like | TextFunction::LikeAnyCase);
     if is_like && server.is_postgres() && !types[0].is_text() && types[0] != Type::Unknown {
@@ -179,7 +191,11 @@ fn text(
         }
     }
     // The collation of a search is that of its first argument.
-    if (is_like || function == TextFunction::Position)
+    if (is_like
+        || matches!(
+            function,
+            TextFunction::Position | TextFunction::Compare | TextFunction::FindInSet
+        ))
         && !server.is_postgres()
         && call.arguments[0].ty.collation() != collation
     {
@@ -193,6 +209,43 @@ fn text(
     call.finish(Function::Text(function), ty)
 }
 
+/// A function on text, of which some argument is a binary string.
+fn binary(mut call: Call, function: TextFunction, integer: Type) -> Result<Expr, Failure> {
+    let is_postgres = call.server.is_postgres();
+    let (function, ty) = match function {
+        TextFunction::CharLength | TextFunction::ByteLength => (TextFunction::ByteLength, integer),
+        TextFunction::Md5 | TextFunction::Hex => (function, Type::text(call.server)),
+        TextFunction::Concat if !is_postgres => (function, Type::BYTES),
+        TextFunction::Like if !is_postgres => {
+            call.convert(0, &Type::BYTES)?;
+            (function, Type::Bool)
+        }
+        _ => return Err(call.no_match()),
+    };
+    call.finish(Function::Text(function), ty)
+}
+
+/// The collation of the first argument says whether case counts.
+fn regex(mut call: Call, function: RegexFunction, result: Operand) -> Result<Expr, Failure> {
+    let is_binary = |ty: &Type| matches!(ty, Type::Bytes { .. } | Type::Bit { .. });
+    if call.types().iter().any(is_binary)
+        || (call.name, call.server) == ("regexp_like", Server::Mariadb)
+    {
+        return Err(call.no_match());
+    }
+    let text = Type::collated(collation_of(&call.arguments[..2], call.server)?);
+    call.convert_all(&text)?;
+    if call.arguments[0].ty.collation() != text.collation() {
+        wrap(&mut call.arguments[0], &text, CastKind::Implicit);
+    }
+    let ty = match result {
+        Bool => Type::Bool,
+        Int => Type::BIGINT,
+        Str => text,
+    };
+    call.finish(Function::Regex(function), ty)
+}
+
 fn concat(mut call: Call, function: TextFunction) -> Result<Expr, Failure> {
     let (server, types) = (call.server, call.types());
     if !server.is_postgres() {
@@ -200,11 +253,8 @@ fn concat(mut call: Call, function: TextFunction) -> Result<Expr, Failure> {
     }
     let text = Type::text(server);
     if call.name == "||" {
-        if types.iter().any(|ty| matches!(ty, Type::Array(_))) {
-            return array(call, ArrayFunction::Concat);
-        }
         let is_text = |ty: &Type| ty.is_text() || *ty == Type::Unknown;
-        let has_its_own = |ty: &Type| matches!(ty, Type::Json { .. } | Type::Bytes { .. });
+        let has_its_own = |ty: &Type| matches!(ty, Type::Array(_) | Type::Bytes { .. });
         if !types.iter().any(is_text) || types.iter().any(has_its_own) {
             return Err(call.no_match());
         }
@@ -236,7 +286,8 @@ fn choice(mut call: Call, function: Function) -> Result<Expr, Failure> {
     // How MySQL compares text with other types here depends on the release.
     let is_mixed = ty.is_text() && types.iter().any(|ty| !ty.is_text() && *ty != Type::Unknown);
     if is_mixed
-        || matches!(ty, Type::Json { .. })
+        || matches!(ty, Type::Json { normalized } if !normalized || !server.is_postgres())
+        || matches!(ty, Type::Set(_) | Type::TsVector)
         || matches!(ty, Type::Enum(_)) && !server.is_postgres()
     {
         return Err(call.no_match());
@@ -244,42 +295,10 @@ fn choice(mut call: Call, function: Function) -> Result<Expr, Failure> {
     call.finish(function, ty)
 }
 
-fn array(mut call: Call, function: ArrayFunction) -> Result<Expr, Failure> {
-    let (server, types) = (call.server, call.types());
-    let is_array = |ty: &Type| matches!(ty, Type::Array(_));
-    if function == ArrayFunction::Build {
-        if types.iter().any(is_array) {
-            return Err(Failure::unmodelled("arrays of several dimensions"));
-        }
-        let element = unify(&mut call.arguments.iter_mut().collect::<Vec<_>>(), server)?;
-        return call.finish(BUILD_ARRAY, Type::Array(element.into()));
+fn array(mut call: Call) -> Result<Expr, Failure> {
+    if call.types().iter().any(|ty| matches!(ty, Type::Array(_))) {
+        return Err(Failure::unmodelled("arrays of several dimensions"));
     }
-    let Type::Array(element) = types[0].unlimited() else { return Err(call.no_match()) };
-    let whole = Type::Array(element.clone());
-    let takes_element = match call.name {
-        "array_append" | "array_remove" => true,
-        "||" => !is_array(&types[1]) && types[1] != Type::Unknown,
-        _ => false,
-    };
-    let second = match function {
-        ArrayFunction::Cardinality => return call.finish(Function::Array(function), Type::INT),
-        ArrayFunction::Length => &Type::INT,
-        _ if takes_element => &*element,
-        _ => &whole,
-    };
-    let is_test = matches!(function, ArrayFunction::Contains | ArrayFunction::Overlaps);
-    if is_test && types[1] != Type::Unknown && types[1].unlimited() != whole {
-        return Err(call.no_match());
-    }
-    call.convert(1, second)?;
-    if takes_element && function == ArrayFunction::Concat {
-        let kind = ExprKind::Call(BUILD_ARRAY, call.arguments.split_off(1));
-        call.arguments.push(Expr { kind, ty: whole.clone() });
-    }
-    let ty = match function {
-        ArrayFunction::Length => Type::INT,
-        _ if is_test => Type::Bool,
-        _ => whole,
-    };
-    call.finish(Function::Array(function), ty)
+    let element = unify(&mut call.arguments.iter_mut().collect::<Vec<_>>(), call.server)?;
+    call.finish(BUILD_ARRAY, element.array())
 }

@@ -3,7 +3,7 @@
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::sql::Expr;
-use simdb_models::value::{Decimal, Float, Type, Value};
+use simdb_models::value::{Decimal, Float, Type, Value, postgres_input};
 
 /// MySQL takes a longer literal for a double or cuts it.
 const MYSQL_DIGITS: u64 = 65;
@@ -20,6 +20,16 @@ pub fn boolean(truth: bool) -> Expr {
 pub fn string(text: &str, server: Server) -> Expr {
     let ty = if server.is_postgres() { Type::Unknown } else { Type::text(server) };
     Expr::literal(Value::text(text), ty)
+}
+
+/// MySQL's `'0000-00-00'`, in a session that takes it for a date.
+pub fn zero_date(text: &str) -> Option<Expr> {
+    let value = Value::zero_date(text)?;
+    let ty = match value {
+        Value::ZeroDate { digits: Some(digits) } => Type::Timestamp { digits, zoned: false },
+        _ => Type::Date,
+    };
+    Some(Expr::literal(value, ty))
 }
 
 /// The narrowest type that holds the number. An exponent makes it a double on MySQL.
@@ -44,7 +54,8 @@ pub fn number(text: &str, server: Server) -> Result<Expr, Failure> {
 /// MySQL's `b'101'`, which is a number or bytes as its context needs.
 pub fn bit_string(digits: &str, server: Server) -> Result<Expr, Failure> {
     match u64::from_str_radix(digits, 2) {
-        Ok(bits) if !server.is_postgres() && digits.len() <= 64 => Ok(bit(bits, digits.len())),
+        _ if server.is_postgres() => postgres_bits(&format!("b{digits}")),
+        Ok(bits) if digits.len() <= 64 => Ok(bit(bits, digits.len())),
         _ => Err(Failure::unmodelled(format!("the bit string b'{digits}'"))),
     }
 }
@@ -52,10 +63,11 @@ pub fn bit_string(digits: &str, server: Server) -> Result<Expr, Failure> {
 /// MySQL's `x'0a'` and `0x0a`. MariaDB never takes the first for a number.
 pub fn hex_string(digits: &str, server: Server) -> Result<Expr, Failure> {
     match (Value::from_hex(digits), u64::from_str_radix(digits, 16)) {
+        _ if server.is_postgres() => postgres_bits(&format!("x{digits}")),
         (Some(_), Ok(bits)) if server == Server::Mysql && digits.len() <= 16 => {
             Ok(bit(bits, 4 * digits.len()))
         }
-        (Some(bytes), _) if !server.is_postgres() => Ok(Expr::literal(bytes, Type::BYTES)),
+        (Some(bytes), _) => Ok(Expr::literal(bytes, Type::BYTES)),
         _ => Err(Failure::unmodelled(format!("the bit string x'{digits}'"))),
     }
 }
@@ -63,4 +75,9 @@ pub fn hex_string(digits: &str, server: Server) -> Result<Expr, Failure> {
 fn bit(bits: u64, width: usize) -> Expr {
     let width = width as u8;
     Expr::literal(Value::Bit { bits, width }, Type::Bit { width })
+}
+
+fn postgres_bits(text: &str) -> Result<Expr, Failure> {
+    let ty = Type::BitString { length: None, varying: false };
+    Ok(Expr::literal(postgres_input(text, &ty)?, ty))
 }

@@ -20,36 +20,72 @@ mod convert;
 mod dates;
 mod functions;
 mod literals;
+mod mysql_dates;
+mod mysql_json;
 mod operators;
+mod overloads;
+mod parts;
+mod shorthands;
+mod signatures;
 
 pub use aggregates::aggregate;
-pub use collate::collate;
+pub use collate::{collate, mysql_collate};
 pub use common::{comparable, ordered, unify, unify_branches};
 pub use convert::{assignable, cast, condition, converts_implicitly, resolved};
 pub use dates::interval;
-pub use literals::{bit_string, boolean, hex_string, null, number, string};
+pub use literals::{bit_string, boolean, hex_string, null, number, string, zero_date};
+pub use overloads::{positional, returns_set, set_function};
+pub use parts::{field, record, slice, subscript};
 
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
-use simdb_models::sql::{Expr, ExprKind, Function};
+use simdb_models::sql::{ArrayFunction, Expr, ExprKind, Function};
 use simdb_models::value::{Type, Value};
 
 /// Binds an operator, or a function by its name in lower case.
 pub fn call(name: &str, arguments: Vec<Expr>, server: Server) -> Result<Expr, Failure> {
     arguments.iter().try_for_each(|argument| modelled(&argument.ty))?;
-    let call = Call { name, arguments, server };
-    if operators::NAMES.contains(&name) {
-        operators::bind(call)
-    } else if dates::names(server).any(|known| known == name) {
-        dates::bind(call)
-    } else {
-        functions::bind(call)
+    let mut call = Call { name, arguments, server };
+    let own_rule = own_rule(name, server);
+    if server.is_postgres() && (own_rule.is_none() || overloads::comes_first(&call)) {
+        match overloads::bind(call, false) {
+            Ok(bound) => return bound,
+            Err(unmatched) => call = unmatched,
+        }
+    }
+    match own_rule {
+        Some(bind) => bind(call),
+        None if server.is_postgres() => Err(overloads::mismatch(&call)),
+        None => Err(Failure::unmodelled(format!("the function `{name}`"))),
     }
 }
 
-/// The names that [`call`] and [`aggregate`] know.
+/// Binds a call whose name it knows.
+type Bind = fn(Call) -> Result<Expr, Failure>;
+
+fn own_rule(name: &str, server: Server) -> Option<Bind> {
+    let is_it = |known: &str| known == name;
+    Some(match name {
+        _ if operators::NAMES.contains(&name) => operators::bind,
+        _ if dates::names(server).any(is_it) => dates::bind,
+        _ if functions::names(server).any(is_it) => functions::bind,
+        _ if mysql_json::names(server).any(is_it) => mysql_json::bind,
+        _ if shorthands::names(server).any(is_it) => shorthands::bind,
+        "[]=" if server.is_postgres() => parts::assign,
+        _ => return None,
+    })
+}
+
+/// The names that [`call`], [`set_function`] and [`aggregate`] know.
 pub fn function_names(server: Server) -> impl Iterator<Item = &'static str> {
-    functions::names(server).chain(dates::names(server)).chain(aggregates::names(server))
+    let own = functions::names(server).chain(dates::names(server)).chain(mysql_json::names(server));
+    let by_signature = overloads::names().filter(move |_| server.is_postgres());
+    own.chain(shorthands::names(server)).chain(aggregates::names(server)).chain(by_signature)
+}
+
+/// `ARRAY[…]` of values that have this type already.
+fn array_of(items: Vec<Expr>, element: Type) -> Expr {
+    Expr { kind: ExprKind::Call(Function::Array(ArrayFunction::Build), items), ty: element.array() }
 }
 
 /// An expression that refuses the run, by this name, if it is ever evaluated.

@@ -76,14 +76,11 @@ fn postgres_numeric(call: &mut Call, function: Function) -> Result<Type, Failure
         }
         (BitAnd | BitOr | BitXor | BitNot, ty @ Type::Int { .. }) => ty,
         (BitAnd | BitOr | BitXor | BitNot | ShiftLeft | ShiftRight, _)
-        | (Power | SquareRoot, Type::Decimal { .. })
+        | (Power | SquareRoot | Exponential | NaturalLogarithm | Logarithm, Type::Decimal { .. })
         | (Modulo, Type::Float { .. }) => return Err(call.no_match()),
         // These have no form for integers, and the preferred type of all numbers is the double.
-        (Round | Truncate | Floor | Ceiling | Sign | Power | SquareRoot, ty)
-            if ty != Type::NUMERIC =>
-        {
-            Type::DOUBLE
-        }
+        (Power | SquareRoot | Exponential | NaturalLogarithm | Logarithm, _) => Type::DOUBLE,
+        (Round | Truncate | Floor | Ceiling | Sign, ty) if ty != Type::NUMERIC => Type::DOUBLE,
         (_, Type::Float { .. }) if is_mixed => Type::DOUBLE,
         (_, ty) => ty,
     };
@@ -108,7 +105,7 @@ fn mysql_numeric(call: &mut Call, function: Function) -> Result<Type, Failure> {
         Sign => Type::BIGINT,
         Round | Truncate => return mysql_rounding(call, &types[0]),
         IntegerDivide => integer(types.iter().any(is_unsigned)),
-        Power | SquareRoot => Type::DOUBLE,
+        Power | SquareRoot | Exponential | NaturalLogarithm | Logarithm => Type::DOUBLE,
         _ if types.iter().any(|ty| matches!(ty, Type::Float { .. })) => Type::DOUBLE,
         Divide => mysql_decimal(first + DIVISION_DIGITS, call.server),
         // A constant may be too large to negate as an integer. Source: `Item_func_neg::fix_num_length_and_dec`.
@@ -136,8 +133,8 @@ pub(super) fn mysql_number(call: &mut Call, position: usize) -> Result<Type, Fai
     match &call.arguments[position].ty {
         ty if ty.is_number() => Ok(ty.clone()),
         Type::Bool => Ok(Type::BIGINT),
-        Type::Bit { .. } => Ok(Type::UNSIGNED),
-        Type::Unknown | Type::Text { .. } | Type::Enum(_) => {
+        Type::Bit { .. } | Type::Year => Ok(Type::UNSIGNED),
+        Type::Unknown | Type::Text { .. } | Type::Enum(_) | Type::Set(_) | Type::Json { .. } => {
             call.convert(position, &Type::DOUBLE).map(|()| Type::DOUBLE)
         }
         _ => Err(call.no_match()),

@@ -41,7 +41,7 @@ pub enum RangeFunction {
     Merge,
 }
 
-/// Each takes the text, the pattern and its flags, and then what is said here.
+/// Each takes the text, the pattern, what is said here, and perhaps flags such as `gi`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RegexFunction {
     /// `~` and REGEXP.

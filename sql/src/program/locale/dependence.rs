@@ -67,16 +67,17 @@ impl<'a> Uses<'a> {
 
     fn expr(&mut self, place: Place<'a>, expr: &'a Expr) {
         use Comparison::{Equal, NotEqual, Same};
-        use TextFunction::{LikeAnyCase, Lower, Upper};
+        use TextFunction::{Capitalize, LikeAnyCase, Lower, Upper};
         self.changes_case |= expr.ty.collation().ignores_case;
         match &expr.kind {
             ExprKind::Compare { op: Equal | NotEqual | Same, .. } => {}
             ExprKind::Compare { .. } | ExprKind::Call(Function::Greatest | Function::Least, _) => {
                 self.sort(place, expr.operands())
             }
-            ExprKind::Call(Function::Text(Lower | Upper | LikeAnyCase), _) => {
-                self.changes_case = true
-            }
+            ExprKind::Call(
+                Function::Text(Lower | Upper | LikeAnyCase | Capitalize) | Function::Regex(_),
+                _,
+            ) => self.changes_case = true,
             ExprKind::Literal(value) => {
                 let has_case =
                     |it: char| !it.is_ascii() && (it.is_lowercase() || it.is_uppercase());
@@ -95,11 +96,11 @@ impl<'a> Uses<'a> {
             }
         }
         for aggregate in block.grouping.iter().flat_map(|grouping| &grouping.aggregates) {
-            use AggregateFunction::{Array, Join, Max, Min};
+            use AggregateFunction::{Max, Min};
             keys.extend(aggregate.order_by.iter().map(|key| &key.expr));
             // DISTINCT in an aggregate sorts its input.
-            if let (Min | Max, _) | (Array | Join, true) = (aggregate.function, aggregate.distinct)
-            {
+            let function = aggregate.function;
+            if matches!(function, Min | Max) || aggregate.distinct && function.depends_on_order() {
                 keys.extend(aggregate.arguments.first());
             }
         }

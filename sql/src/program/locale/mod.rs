@@ -64,7 +64,8 @@ impl Database {
         match &mut expr.kind {
             ExprKind::Compare { left: operand, collation, .. }
             | ExprKind::In { value: operand, collation, .. }
-                if holds_text(&operand.ty) =>
+                if holds_text(&operand.ty)
+                    || operand.ty.fields().iter().any(|it| holds_text(&it.ty)) =>
             {
                 self.collation(collation)
             }

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use simdb_models::id::{ColumnId, SourceId, TableId};
 use simdb_models::program::Program;
 use simdb_models::sql::{
-    AggregateFunction, Assignment, DataStatement, Expr, ExprKind, Function, InsertRows,
-    MergeAction, OnConflict, Output, Relation, TextFunction, Write, WriteAction,
+    AggregateFunction, ArrayFunction, Assignment, DataStatement, Expr, ExprKind, Function,
+    InsertRows, MergeAction, OnConflict, Output, Relation, TextFunction, Write, WriteAction,
 };
 use simdb_models::value::{Type, Value};
 
@@ -141,6 +141,21 @@ impl StoredTexts {
                     _ => Texts::Any,
                 }
             }
+            (
+                ExprKind::Call(
+                    Function::Array(ArrayFunction::Element | ArrayFunction::Slice),
+                    arguments,
+                ),
+                _,
+            ) => self.texts(place, &arguments[0]),
+            (
+                ExprKind::Call(
+                    Function::Regex(_)
+                    | Function::Array(ArrayFunction::Join | ArrayFunction::Split),
+                    _,
+                ),
+                _,
+            ) => Texts::Any,
             (ExprKind::Cast(..) | ExprKind::Coalesce(_) | ExprKind::Call(..), _) => {
                 self.union(place, expr.operands())
             }

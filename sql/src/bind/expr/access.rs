@@ -1,0 +1,85 @@
+//! Making a record, and reaching into a record, an array or JSON.
+
+use simdb_models::sql::Expr;
+use simdb_models::value::Type;
+use sqlparser::ast::{self, AccessExpr, Subscript};
+
+use crate::bind::binder::{Binder, Bound, refuse};
+use crate::syntax::POSTGRES;
+use crate::typing;
+
+impl Binder<'_> {
+    /// `ROW(a, b)` or `(a, b)`, as one value.
+    pub(super) fn row_value(&mut self, parts: Vec<&ast::Expr>) -> Bound<Expr> {
+        if !self.server.is_postgres() {
+            return refuse("a row value outside a comparison");
+        }
+        Ok(typing::record(self.exprs(parts)?))
+    }
+
+    /// `(x).a`, `t.a[1]`, `a[1:2]` and chains of them.
+    pub(super) fn access(&mut self, root: &ast::Expr, mut chain: &[AccessExpr]) -> Bound<Expr> {
+        self.only_on(POSTGRES, "subscripts or fields")?;
+        let mut value = match root {
+            // Without brackets, the first names are those of a table and its column.
+            ast::Expr::Identifier(first) => {
+                let mut names = vec![first.clone()];
+                while let [AccessExpr::Dot(ast::Expr::Identifier(name)), rest @ ..] = chain {
+                    names.push(name.clone());
+                    chain = rest;
+                }
+                self.reference(&names)?
+            }
+            _ => self.expr(root)?,
+        };
+        self.check_limit(chain.len(), 100, "subscripts and fields in a row")?;
+        let is_subscript = |access: &AccessExpr| matches!(access, AccessExpr::Subscript(_));
+        for run in chain.chunk_by(|one, next| is_subscript(one) && is_subscript(next)) {
+            value = match run {
+                [AccessExpr::Dot(ast::Expr::Identifier(name))] => {
+                    typing::field(value, &self.text.name(name))?
+                }
+                [
+                    AccessExpr::Subscript(Subscript::Slice {
+                        lower_bound,
+                        upper_bound,
+                        stride: None,
+                    }),
+                ] => {
+                    let from = lower_bound.as_ref().map(|it| self.expr(it)).transpose()?;
+                    let to = upper_bound.as_ref().map(|it| self.expr(it)).transpose()?;
+                    typing::slice(value, from, to)?
+                }
+                _ => {
+                    let keys = run.iter().map(|access| match access {
+                        AccessExpr::Subscript(Subscript::Index { index }) => self.expr(index),
+                        other => refuse(format!("`{other}` after a value")),
+                    });
+                    typing::subscript(value, keys.collect::<Bound<_>>()?)?
+                }
+            };
+        }
+        Ok(value)
+    }
+
+    /// `pg_typeof`, as text. The model keeps neither a domain nor `varchar` apart from its base type.
+    pub fn type_name(&self, value: &Expr) -> Bound<Expr> {
+        use simdb_models::sql::ExprKind::{Call, Variable};
+        let element = match &value.ty {
+            Type::Array(element) => element,
+            ty => ty,
+        };
+        let is_named = matches!(element, Type::Enum(_) | Type::Record(_));
+        let mut declared = self.catalog.types.declared.values();
+        let is_unsure = matches!(element, Type::Text { limit: None, .. })
+            && !matches!(value.kind, Call(simdb_models::sql::Function::Text(_), _))
+            || !is_named && declared.any(|ty| ty.as_ref().is_ok_and(|ty| ty == element))
+            || matches!(element, Type::Unmodelled(_))
+            || matches!(value.kind, Variable(_)) && self.locals.is_none()
+            || crate::bind::binder::has_effect(value);
+        if is_unsure {
+            return refuse(format!("pg_typeof of this value of type {}", value.ty));
+        }
+        Ok(typing::resolved(typing::string(&value.ty.to_string(), self.server)))
+    }
+}
