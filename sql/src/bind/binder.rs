@@ -9,14 +9,17 @@ use simdb_models::error::{Failure, SqlError};
 use simdb_models::id::{SelectId, SequenceId, SourceId, TableId};
 use simdb_models::profile::Server;
 use simdb_models::schema::Schema;
-use simdb_models::sql::{Expr, ExprKind, Operation, Select};
+use simdb_models::sql::{Expr, ExprKind, Operation, Select, Volatility};
 use simdb_models::value::Type;
 use sqlparser::ast::{self, Spanned};
 
 use super::cte::{CteUses, VisibleCte};
 use super::local::Locals;
+use super::prepared::Prepared;
 use super::scope::Scope;
 use super::settings::Session;
+use super::statement::Writing;
+use super::view::ViewUse;
 use crate::catalog::Catalog;
 use crate::syntax::{ExtraClauses, Text};
 
@@ -91,6 +94,17 @@ pub struct NamedObjects {
     pub sequences: BTreeSet<SequenceId>,
     /// The type of each `@name`, by the assignments so far.
     pub user_variables: BTreeMap<String, Type>,
+    /// Each list of prepared statements that a session has had, for [`Session::prepared`] to point at.
+    pub prepared: Vec<Vec<Prepared>>,
+}
+
+/// What a pass over a statement learns that calls for another pass.
+#[derive(Clone, Copy, Default)]
+pub struct Findings {
+    pub uses_whole_rows: bool,
+    /// A subquery or a view was merged into the block round it.
+    pub has_merged: bool,
+    pub has_groups: bool,
 }
 
 /// What a statement is bound against.
@@ -132,6 +146,14 @@ pub struct Binder<'a> {
     pub proposed_row: Option<(SourceId, TableId)>,
     pub allows_subqueries: bool,
     pub in_write: bool,
+    pub writing: Writing,
+    pub views: Vec<ViewUse>,
+    pub view_depth: usize,
+    pub findings: Findings,
+    /// Whether simple subqueries and views are merged into the block round them.
+    pub merges: bool,
+    /// Whether an outer join must let a missing row be told from a row of NULLs.
+    pub marks_rows: bool,
     selects: u16,
     depth: usize,
     copied_nodes: usize,
@@ -160,6 +182,12 @@ impl<'a> Binder<'a> {
             proposed_row: None,
             allows_subqueries: true,
             in_write: false,
+            writing: Writing::default(),
+            views: Vec::new(),
+            view_depth: 0,
+            findings: Findings::default(),
+            merges: true,
+            marks_rows: false,
             selects: 0,
             depth: 0,
             copied_nodes: 0,
@@ -173,6 +201,45 @@ impl<'a> Binder<'a> {
     {
         let Binder { catalog, schema, variables, named, session, .. } = *self;
         Context { catalog, schema, variables, named, session, locals }
+    }
+
+    /// Binds a part of this statement that was written elsewhere, and sees none of its names.
+    pub fn elsewhere<T>(
+        &mut self,
+        text: Text,
+        extra: &ExtraClauses,
+        bind: impl Fn(&mut Binder) -> Bound<T>,
+    ) -> Bound<T> {
+        let Binder { in_write, findings, merges, marks_rows, selects, depth, copied_nodes, .. } =
+            *self;
+        let mut known_cte_uses = CteUses::default();
+        loop {
+            let mut inner = Binder {
+                ctes: self.ctes.clone(),
+                source_widths: self.source_widths.clone(),
+                views: self.views.clone(),
+                view_depth: self.view_depth + 1,
+                known_cte_uses,
+                in_write,
+                findings,
+                merges,
+                marks_rows,
+                selects,
+                depth,
+                copied_nodes,
+                ..Binder::new(text, self.context(None), extra)
+            };
+            let bound = bind(&mut inner)?;
+            if inner.known_cte_uses.is_empty() && !inner.cte_uses.is_empty() {
+                known_cte_uses = inner.cte_uses;
+                continue;
+            }
+            (self.ctes, self.source_widths, self.views) =
+                (inner.ctes, inner.source_widths, inner.views);
+            (self.findings, self.selects, self.copied_nodes) =
+                (inner.findings, inner.selects, inner.copied_nodes);
+            return Ok(bound);
+        }
     }
 
     pub fn new_source(&mut self, width: usize) -> Bound<SourceId> {
@@ -244,6 +311,19 @@ impl<'a> Binder<'a> {
         reject(code, message)
     }
 
+    /// Rejects the statement with the code of PostgreSQL, of MySQL or of MariaDB.
+    pub fn reject_by_server<T>(
+        &self,
+        [postgres, mysql, mariadb]: [&'static str; 3],
+        message: &str,
+    ) -> Bound<T> {
+        match self.server {
+            Server::Postgres => reject(postgres, message),
+            Server::Mysql => reject(mysql, message),
+            Server::Mariadb => reject(mariadb, message),
+        }
+    }
+
     /// Bad input at a node of the tree.
     pub fn error_at_node(&self, node: &impl Spanned, message: impl Into<String>) -> Diagnostic {
         Diagnostic::at(&self.text.span(node.span()), message)
@@ -258,10 +338,11 @@ impl<'a> Binder<'a> {
 
 /// Whether computing it twice differs from computing it once.
 pub fn has_effect(expr: &Expr) -> bool {
-    use simdb_models::sql::Effect::{CurrentValue, LastInsertId, LastValue};
+    use simdb_models::sql::Effect::{Call, CurrentValue, LastInsertId, LastValue};
     expr.contains(|kind| match kind {
         ExprKind::Effect(CurrentValue(_) | LastValue, _) => false,
         ExprKind::Effect(effect, _) if effect.reads_session() => false,
+        ExprKind::Effect(Call { volatility, .. }, _) => *volatility == Volatility::Volatile,
         ExprKind::Effect(LastInsertId, arguments) => !arguments.is_empty(),
         other => matches!(other, ExprKind::Effect(..)),
     })

@@ -7,7 +7,7 @@ use sqlparser::ast;
 
 use super::binder::{BindError, Binder, Bound, refuse, refuse_present};
 use super::predicate::is_null;
-use crate::syntax::{INNODB, POSTGRES};
+use crate::syntax::{INNODB, POSTGRES, SET_ELEMENT, WHOLE_ROW};
 use crate::typing;
 
 /// The parts of a call that some modelled function takes.
@@ -19,10 +19,16 @@ pub struct Call<'a> {
     pub filter: Option<&'a ast::Expr>,
     pub order_by: &'a [ast::OrderByExpr],
     pub separator: Option<&'a ast::Value>,
+    pub within_group: &'a [ast::OrderByExpr],
 }
 
 impl<'a> Call<'a> {
     pub fn of(function: &'a ast::Function) -> Bound<Call<'a>> {
+        refuse_present(&[(function.over.is_some(), "OVER after this function")])?;
+        Call::before_over(function)
+    }
+
+    fn before_over(function: &'a ast::Function) -> Bound<Call<'a>> {
         let ast::Function {
             name: _,
             uses_odbc_syntax,
@@ -31,11 +37,9 @@ impl<'a> Call<'a> {
             within_group,
             filter,
             null_treatment,
-            over,
+            over: _,
         } = function;
         refuse_present(&[
-            (over.is_some(), "window functions"),
-            (!within_group.is_empty(), "WITHIN GROUP"),
             (null_treatment.is_some(), "IGNORE NULLS"),
             (*uses_odbc_syntax, "ODBC escapes"),
             (!matches!(parameters, ast::FunctionArguments::None), "a second list of arguments"),
@@ -48,6 +52,7 @@ impl<'a> Call<'a> {
             filter,
             order_by: &[],
             separator: None,
+            within_group,
         };
         match args {
             ast::FunctionArguments::None => {}
@@ -78,8 +83,13 @@ impl<'a> Call<'a> {
 
     /// The arguments of a function that is no aggregate.
     pub fn plain(self) -> Bound<Vec<&'a ast::Expr>> {
-        let Call { arguments, star, distinct, filter, order_by, separator } = self;
-        if star || distinct || filter.is_some() || !order_by.is_empty() || separator.is_some() {
+        let Call { arguments, star, distinct, filter, order_by, separator, within_group } = self;
+        if star
+            || distinct
+            || filter.is_some()
+            || order_by.len() + within_group.len() > 0
+            || separator.is_some()
+        {
             return refuse("this function as an aggregate");
         }
         Ok(arguments)
@@ -107,6 +117,14 @@ impl Binder<'_> {
             self.only_on(POSTGRES, "arrays")?;
             return self.array_of(query);
         }
+        if name == WHOLE_ROW
+            && let [ast::Expr::Identifier(table)] = Call::of(function)?.plain()?[..]
+        {
+            return self.whole_row(table);
+        }
+        if let Some(over) = &function.over {
+            return self.window_call(&name, Call::before_over(function)?, over);
+        }
         if let Some(call) = self.defined_function(function)? {
             return Ok(call);
         }
@@ -115,17 +133,40 @@ impl Binder<'_> {
             return self.aggregate(&name, call);
         }
         let arguments = call.plain().or_else(|_| refuse(format!("the aggregate `{name}`")))?;
-        if let Some(bound) = self.conditional(&name, &arguments)? {
+        self.plain_function(&function.name, &arguments)
+    }
+
+    /// One of the server's own functions that is no aggregate.
+    pub fn plain_function(
+        &mut self,
+        written: &ast::ObjectName,
+        arguments: &[&ast::Expr],
+    ) -> Bound<Expr> {
+        let name = self.function_name(written)?;
+        if let Some(bound) = self.conditional(&name, arguments)? {
             return Ok(bound);
         }
-        if let Some(bound) = self.effect(&name, &arguments)? {
+        if let Some(bound) = self.about_server(&name, arguments)? {
             return Ok(bound);
         }
-        match (name.as_str(), arguments.as_slice(), self.server) {
+        if let Some(bound) = self.effect(&name, arguments)? {
+            return Ok(bound);
+        }
+        match (name.as_str(), arguments, self.server) {
             ("values", [column], Server::Mysql | Server::Mariadb)
             | ("value", [column], Server::Mariadb) => self.proposed_value(column),
             ("generate_series" | "unnest", _, Server::Postgres) => {
-                self.set_function(&name, &arguments)
+                self.set_function(&name, arguments)
+            }
+            (_, _, Server::Postgres) if super::sets::returns_set(&name) => {
+                self.set_function(&name, arguments)
+            }
+            ("merge_action", [], Server::Postgres) => self.merge_action(),
+            (SET_ELEMENT, [ast::Expr::Identifier(column), rest @ ..], Server::Postgres) => {
+                let target = ast::Ident::with_quote('"', &self.writing.name);
+                let mut bound = vec![self.column(Some(&target), column)?];
+                bound.extend(self.exprs(rest.iter().copied())?);
+                self.apply("[]=", bound)
             }
             ("timestampdiff" | "timestampadd", [ast::Expr::Identifier(unit), rest @ ..], _) => {
                 let mut bound = vec![typing::string(&unit.value.to_lowercase(), self.server)];
@@ -133,8 +174,8 @@ impl Binder<'_> {
                 Ok(typing::call(&name, bound, self.server)?)
             }
             _ => self
-                .apply_named(&name, &arguments)
-                .map_err(|error| self.suggest_function(error, &function.name, &name)),
+                .apply_named(&name, arguments)
+                .map_err(|error| self.suggest_function(error, written, &name)),
         }
     }
 

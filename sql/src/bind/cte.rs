@@ -4,7 +4,7 @@
 //! named, as a subquery. Any other runs at most once, and all that name it share its rows.
 //! Source: PostgreSQL, `SS_process_ctes`.
 
-use simdb_models::id::CteId;
+use simdb_models::id::{CteId, SourceId};
 use simdb_models::sql::{Operation, Output, Relation, Select};
 use sqlparser::ast;
 use sqlparser::tokenizer::Location;
@@ -18,7 +18,7 @@ use super::statement::written_by;
 use crate::syntax::{MAX_NESTING, POSTGRES};
 
 /// How often each WITH query is named, by where it is defined.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct CteUses(Vec<(Location, usize)>);
 
 impl CteUses {
@@ -40,13 +40,19 @@ impl CteUses {
 pub struct VisibleCte {
     name: String,
     defined_at: Location,
-    rows: Rows,
+    pub rows: Rows,
 }
 
 #[derive(Clone)]
-enum Rows {
-    /// Its own definition is being bound.
+pub enum Rows {
+    /// The first part of its own definition is being bound.
     Recursive,
+    /// The second part is, where its name means the rows of the round before.
+    Working {
+        previous: SourceId,
+        columns: Vec<Output>,
+        uses: usize,
+    },
     Inline(Box<Select>),
     /// The columns are `None` for a write without RETURNING.
     Shared(CteId, Option<Vec<Output>>),
@@ -87,14 +93,14 @@ impl Binder<'_> {
                 let name = name.clone();
                 self.visible_ctes.push(VisibleCte { name, defined_at, rows: Rows::Recursive });
             }
-            let rows = self.define(cte, outermost)?;
+            let rows = self.define(cte, outermost, *recursive)?;
             self.visible_ctes.truncate(position);
             self.visible_ctes.push(VisibleCte { name, defined_at, rows });
         }
         Ok(())
     }
 
-    fn define(&mut self, cte: &ast::Cte, outermost: bool) -> Bound<Rows> {
+    fn define(&mut self, cte: &ast::Cte, outermost: bool, recursive: bool) -> Bound<Rows> {
         let ast::Cte { alias, query, from, materialized, closing_paren_token: _ } = cte;
         refuse_present(&[(from.is_some(), "FROM after a WITH query")])?;
         if materialized.is_some() {
@@ -117,10 +123,21 @@ impl Binder<'_> {
                 })?
             }
             None => {
-                let mut select = Box::new(resolve_outputs(self.query(query)?));
+                let select = match recursive {
+                    true => self.nested(|binder| binder.perhaps_recursive(query, alias))?,
+                    false => self.query(query)?,
+                };
+                let mut select = Box::new(resolve_outputs(select));
                 let uses = self.known_cte_uses.get(defined_at);
-                let can_inline = !self.server.is_postgres() || is_repeatable(&select);
-                let wanted = *materialized != Some(ast::CteAsMaterialized::Materialized);
+                // A recursive one is never merged, and in its place it gives only the rows that are read.
+                let stays_whole = select
+                    .from
+                    .iter()
+                    .any(|item| matches!(item.relation, Relation::Recursive { .. }));
+                let can_inline =
+                    !self.server.is_postgres() || stays_whole || is_repeatable(&select);
+                let wanted =
+                    stays_whole || *materialized != Some(ast::CteAsMaterialized::Materialized);
                 if uses == Some(0) || uses == Some(1) && wanted && can_inline {
                     self.apply_column_aliases(&mut select.outputs, alias)?;
                     return Ok(Rows::Inline(select));
@@ -145,13 +162,20 @@ impl Binder<'_> {
     /// `None` if no WITH query in scope has this name.
     pub fn cte_reference(&mut self, ident: &ast::Ident) -> Bound<Option<FromClause>> {
         let name = self.text.name(ident);
-        let Some(cte) = self.visible_ctes.iter().rfind(|cte| cte.name == name) else {
+        let Some(cte) = self.visible_ctes.iter_mut().rfind(|cte| cte.name == name) else {
             return Ok(None);
         };
-        let uses = self.cte_uses.get(cte.defined_at).unwrap_or(0);
-        self.cte_uses.set(cte.defined_at, uses + 1);
+        match &mut cte.rows {
+            Rows::Working { uses, .. } => *uses += 1,
+            _ => self
+                .cte_uses
+                .set(cte.defined_at, self.cte_uses.get(cte.defined_at).unwrap_or(0) + 1),
+        }
         Ok(Some(match cte.rows.clone() {
-            Rows::Recursive => return refuse("recursive WITH queries"),
+            Rows::Recursive => return self.ill_formed("names itself before its last UNION"),
+            Rows::Working { previous, columns, .. } => {
+                self.working_table(&name, previous, &columns)?
+            }
             Rows::Shared(_, None) => {
                 return reject(
                     "0A000",

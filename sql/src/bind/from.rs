@@ -1,18 +1,18 @@
-//! The items of a FROM clause: tables, subqueries and functions.
+//! The items of a FROM clause: tables and subqueries, and the way to views and functions.
 
 use simdb_models::id::{ColumnId, IndexId, SourceId, TableId};
 use simdb_models::profile::Server;
-use simdb_models::sql::{CastKind, Expr, ExprKind, FromItem, IndexHint, Output, Relation, Select};
+use simdb_models::schema::IndexState;
+use simdb_models::sql::{Expr, ExprKind, FromItem, IndexHint, Output, Relation, Select};
 use simdb_models::value::Type;
 use sqlparser::ast;
 
 use super::binder::{Binder, Bound, has_effect, refuse, refuse_present, reject};
-use super::call::positional;
 use super::join::FromClause;
 use super::query::resolve_outputs;
-use super::scope::{Namespace, NamespaceItem};
+use super::scope::{Namespace, NamespaceItem, WholeRow};
+use super::sets::Callee;
 use crate::syntax::POSTGRES;
-use crate::typing;
 
 /// A merged subquery's outputs are copied to wherever they are named, so they must be small.
 const MAX_MERGED_OUTPUT_NODES: usize = 16;
@@ -38,7 +38,7 @@ impl Binder<'_> {
                 refuse_present(&[
                     (!partitions.is_empty(), "partitions"),
                     (sample.is_some(), "TABLESAMPLE"),
-                    (*with_ordinality, "WITH ORDINALITY"),
+                    (*with_ordinality && args.is_none(), "WITH ORDINALITY after a table"),
                     (version.is_some(), "a table as of a time"),
                     (!with_hints.is_empty(), "WITH (…) after a table"),
                     (json_path.is_some(), "a JSON path after a table"),
@@ -50,8 +50,8 @@ impl Binder<'_> {
                 match args {
                     None => self.named(name, alias.as_ref(), index_directives),
                     Some(ast::TableFunctionArgs { args, settings: None }) => self.table_function(
-                        &self.function_name(name)?,
-                        &positional(args)?,
+                        Callee::Named(name, args),
+                        *with_ordinality,
                         alias.as_ref(),
                         left,
                     ),
@@ -64,22 +64,21 @@ impl Binder<'_> {
                 }
                 self.subquery_item(*lateral, subquery, alias.as_ref(), left)
             }
-            F::Function { lateral: _, name, args, with_ordinality: false, alias } => self
-                .table_function(
-                    &self.function_name(name)?,
-                    &positional(args)?,
-                    alias.as_ref(),
-                    left,
-                ),
+            F::Function { lateral: _, name, args, with_ordinality, alias } => self.table_function(
+                Callee::Named(name, args),
+                *with_ordinality,
+                alias.as_ref(),
+                left,
+            ),
             F::UNNEST {
                 alias,
                 array_exprs,
                 with_offset: false,
                 with_offset_alias: None,
-                with_ordinality: false,
+                with_ordinality,
             } => self.table_function(
-                "unnest",
-                &array_exprs.iter().collect::<Vec<_>>(),
+                Callee::Unnest(array_exprs),
+                *with_ordinality,
                 alias.as_ref(),
                 left,
             ),
@@ -96,12 +95,23 @@ impl Binder<'_> {
         alias: Option<&ast::TableAlias>,
         hints: &[ast::TableIndexDirective],
     ) -> Bound<FromClause> {
-        let ident = self.last_part(name)?;
+        let (ident, is_target) =
+            (self.last_part(name)?, std::mem::take(&mut self.writing.awaits_target));
         if name.0.len() == 1
             && let Some(rows) = self.cte_reference(ident)?
         {
             refuse_present(&[(!hints.is_empty(), "an index hint on a WITH query")])?;
             return self.aliased(rows, alias);
+        }
+        if name.0.len() == 1
+            && let Some(rows) = self.transition_table(&self.text.name(ident))?
+        {
+            return self.aliased(rows, alias);
+        }
+        if let Some(rows) = self.view(name, is_target)? {
+            refuse_present(&[(!hints.is_empty(), "an index hint on a view")])?;
+            let rows = self.aliased(rows, alias)?;
+            return if is_target { self.with_one_target(rows) } else { Ok(rows) };
         }
         let table = self.find_table(name)?;
         let rows = self.table(table, self.index_hint(table, hints)?)?;
@@ -153,7 +163,13 @@ impl Binder<'_> {
 
     pub fn index(&self, table: TableId, ident: &ast::Ident) -> Bound<IndexId> {
         let (table, name) = (self.schema.table(table), self.text.name(ident));
-        let found = table.numbered_indexes().find(|(_, index)| self.text.same(&index.name, &name));
+        let mut usable =
+            table.numbered_indexes().filter(|(_, index)| index.state == IndexState::Valid);
+        let found = usable.find(|(_, index)| self.text.same(&index.name, &name));
+        if found.is_none() && self.catalog.is_changing {
+            let message = format!("table \"{}\" has no index \"{name}\"", table.name);
+            return self.reject_either(("42704", &message), ("1176", &message));
+        }
         found.map(|(id, _)| id).ok_or_else(|| {
             let known = table.indexes.iter().map(|index| index.name.as_str());
             self.error_at(ident, format!("table `{}` has no index `{name}`", table.name))
@@ -201,7 +217,10 @@ impl Binder<'_> {
     ) -> Bound<FromClause> {
         // Only PostgreSQL's locking clauses reach into subqueries.
         let lockable = if self.server.is_postgres() { tables_beneath(&select) } else { Vec::new() };
-        let mut rows = if is_simple(&select) && (self.server.is_postgres() || !self.in_write) {
+        let merges =
+            self.merges && is_simple(&select) && (self.server.is_postgres() || !self.in_write);
+        self.findings.has_merged |= merges;
+        let mut rows = if merges {
             let item = NamespaceItem {
                 name: String::new(),
                 columns: select.outputs,
@@ -259,8 +278,9 @@ impl Binder<'_> {
         {
             only.name.clone_from(&name);
         }
+        let whole = WholeRow { item: name.clone(), ..rows.names.rows.swap_remove(0) };
         item.name = name;
-        FromClause { names: Namespace::of(item), ..rows }
+        FromClause { names: Namespace { rows: vec![whole], ..Namespace::of(item) }, ..rows }
     }
 
     /// Applies the `(a, b)` of `AS t (a, b)`.
@@ -296,111 +316,24 @@ impl Binder<'_> {
         }
         Ok(())
     }
-
-    fn table_function(
-        &mut self,
-        name: &str,
-        arguments: &[&ast::Expr],
-        alias: Option<&ast::TableAlias>,
-        left: &Namespace,
-    ) -> Bound<FromClause> {
-        let (relation, types) =
-            self.within(left.clone(), |binder| binder.row_function(name, arguments))?;
-        // The one column of a function goes by the alias too.
-        let column = alias
-            .filter(|_| types.len() == 1)
-            .map_or(name.to_owned(), |alias| self.text.name(&alias.name));
-        let rows = self.relation(
-            relation,
-            name,
-            types.into_iter().map(|ty| (column.clone(), ty)).collect(),
-        )?;
-        self.aliased(rows, alias)
-    }
-
-    /// A set-returning function, and the types of its columns.
-    fn row_function(&mut self, name: &str, written: &[&ast::Expr]) -> Bound<(Relation, Vec<Type>)> {
-        self.only_on(POSTGRES, &format!("function `{name}` in FROM"))?;
-        // Such a function gives one row, as in `SELECT 1 FROM pg_advisory_xact_lock(1)`.
-        if let Some(call) = self.effect(name, written)? {
-            let types = vec![call.ty.clone()];
-            return Ok((Relation::Values(vec![vec![call]]), types));
-        }
-        if !matches!(name, "unnest" | "generate_series") {
-            return refuse(format!("the function `{name}` in FROM"));
-        }
-        let mut arguments = self.exprs(written.iter().copied())?;
-        if name == "unnest" {
-            let elements = arguments.iter().map(|array| match &array.ty {
-                Type::Array(element) => Ok((**element).clone()),
-                Type::Unknown => reject("42725", "function unnest(unknown) is not unique"),
-                _ => reject("42883", "function unnest does not exist for these argument types"),
-            });
-            let types = elements.collect::<Bound<_>>()?;
-            return Ok((Relation::Unnest(arguments), types));
-        }
-        if arguments.len() == 2 {
-            arguments.push(typing::number("1", self.server)?);
-        }
-        let is_integer = |bound: &Expr| matches!(bound.ty, Type::Int { .. } | Type::Unknown);
-        let (true, Ok(bounds)) =
-            (arguments.iter().all(is_integer), <[Expr; 3]>::try_from(arguments))
-        else {
-            return refuse("generate_series over anything but integers");
-        };
-        let ty = if bounds.iter().any(|bound| bound.ty == Type::BIGINT) {
-            Type::BIGINT
-        } else {
-            Type::INT
-        };
-        let [start, stop, step] = bounds.map(|bound| {
-            typing::cast(bound, ty.clone(), CastKind::Implicit, self.server).map(Box::new)
-        });
-        Ok((Relation::Series { start: start?, stop: stop?, step: step? }, vec![ty]))
-    }
-
-    /// A set-returning function in a select list, which joins FROM as the last item. Several
-    /// `unnest`s advance side by side.
-    pub fn set_function(&mut self, name: &str, arguments: &[&ast::Expr]) -> Bound<Expr> {
-        let Some(earlier) = self.scopes.last_mut().and_then(|scope| scope.set_function.take())
-        else {
-            return refuse(format!("`{name}` outside FROM and the select list"));
-        };
-        let (relation, types) = self.row_function(name, arguments)?;
-        let Ok([ty]) = <[Type; 1]>::try_from(types) else {
-            return refuse("`unnest` of several arrays in a select list");
-        };
-        let item = match (earlier, relation) {
-            (None, relation) => FromItem {
-                source: self.new_source(0)?,
-                name: name.to_owned(),
-                relation,
-                left_join: None,
-            },
-            (
-                Some(FromItem { source, name, relation: Relation::Unnest(arrays), left_join }),
-                Relation::Unnest(more),
-            ) => FromItem {
-                source,
-                name,
-                relation: Relation::Unnest([arrays, more].concat()),
-                left_join,
-            },
-            _ => return refuse("`generate_series` beside another function that gives rows"),
-        };
-        let width = &mut self.source_widths[item.source.index()];
-        let column = Expr::column(item.source, ColumnId(*width as u16), ty);
-        *width += 1;
-        self.scope().set_function = Some(Some(item));
-        Ok(column)
-    }
 }
 
-/// Whether the block only joins, filters and picks columns.
+/// Whether the block only joins, filters and picks columns, perhaps in an order.
+pub fn only_joins(select: &Select) -> bool {
+    let Select { from, grouping, distinct, offset, limit, locks, .. } = select;
+    let is_own_stage = |item: &FromItem| {
+        matches!(item.relation, Relation::Windows { .. } | Relation::Recursive { .. })
+    };
+    grouping.is_none()
+        && distinct.is_empty()
+        && locks.is_empty()
+        && offset.is_none()
+        && limit.is_none()
+        && !from.is_empty()
+        && !from.iter().any(is_own_stage)
+}
+
 fn is_simple(select: &Select) -> bool {
-    let Select {
-        from, filter, grouping, outputs, distinct, order_by, offset, limit, locks, ..
-    } = select;
     let is_small = |Output { name: _, expr }: &Output| {
         let mut nodes = 0;
         expr.walk(&mut |_| nodes += 1);
@@ -408,17 +341,13 @@ fn is_simple(select: &Select) -> bool {
             && !has_effect(expr)
             && !expr.contains(|kind| matches!(kind, ExprKind::Subquery(..)))
     };
-    let plain =
-        grouping.is_none() && distinct.is_empty() && order_by.is_empty() && locks.is_empty();
-    let whole = offset.is_none() && limit.is_none();
-    plain
-        && whole
-        && !from.is_empty()
-        && outputs.iter().all(is_small)
-        && !filter.iter().any(has_effect)
+    only_joins(select)
+        && select.order_by.is_empty()
+        && select.outputs.iter().all(is_small)
+        && !select.filter.iter().any(has_effect)
 }
 
-fn tables_beneath(select: &Select) -> Vec<SourceId> {
+pub fn tables_beneath(select: &Select) -> Vec<SourceId> {
     let each = select.from.iter().flat_map(|item| match &item.relation {
         Relation::Table { .. } => vec![item.source],
         _ => item.blocks().into_iter().flat_map(tables_beneath).collect(),

@@ -9,7 +9,7 @@ use std::collections::HashSet;
 
 use simdb_models::id::{ColumnId, SourceId};
 use simdb_models::profile::Server;
-use simdb_models::schema::Deferral;
+use simdb_models::schema::{Deferral, IndexState};
 use simdb_models::sql::{
     Aggregate, Comparison, Expr, ExprKind, FromItem, Grouping, Output, Select,
 };
@@ -42,7 +42,11 @@ impl Binder<'_> {
                 ("1111", "Invalid use of group function"),
             );
         };
+        let windows = self.scope().windows.take();
+        self.scope().in_aggregate = true;
         let aggregate = self.aggregate_call(name, call)?;
+        self.scope().in_aggregate = false;
+        self.scope().windows = windows;
         let own = self
             .scope()
             .names
@@ -64,8 +68,18 @@ impl Binder<'_> {
         Ok(result)
     }
 
-    fn aggregate_call(&mut self, name: &str, call: Call) -> Bound<Aggregate> {
-        let Call { arguments, star, distinct, filter, order_by, separator } = call;
+    pub fn aggregate_call(&mut self, name: &str, call: Call) -> Bound<Aggregate> {
+        let Call { mut arguments, star, distinct, filter, mut order_by, separator, within_group } =
+            call;
+        // These take the value that they sort after WITHIN GROUP.
+        match (matches!(name, "percentile_cont" | "percentile_disc" | "mode"), within_group) {
+            (true, [key]) if order_by.is_empty() && !distinct => {
+                arguments.insert(0, &key.expr);
+                order_by = within_group;
+            }
+            (false, []) => {}
+            _ => return refuse(format!("`{name}` with or without this WITHIN GROUP")),
+        }
         if star != arguments.is_empty() {
             return refuse(format!("`{name}` without an argument"));
         }
@@ -127,7 +141,11 @@ impl Binder<'_> {
     /// `ARRAY(query)`, as `(SELECT coalesce(array_agg(c), '{}') FROM (query))`.
     pub fn array_of(&mut self, query: &ast::Query) -> Bound<Expr> {
         let rows = self.subquery(query)?;
-        let FromClause { from, filter, names } = self.derived(rows, None)?;
+        let rows = self.derived(rows, None)?;
+        self.array_of_rows(rows)
+    }
+
+    pub fn array_of_rows(&mut self, FromClause { from, filter, names }: FromClause) -> Bound<Expr> {
         let aggregate = self.plain_aggregate(
             "array_agg",
             names.columns.into_iter().map(|column| column.expr).collect(),
@@ -148,7 +166,7 @@ impl Binder<'_> {
         group_by: &[ast::Expr],
         having: Option<&ast::Expr>,
     ) -> Bound<(Vec<Expr>, Option<Expr>)> {
-        let aggregates = self.scope().aggregates.take();
+        let (aggregates, windows) = (self.scope().aggregates.take(), self.scope().windows.take());
         let keys =
             group_by.iter().map(|key| self.group_key(key, outputs)).collect::<Bound<Vec<_>>>()?;
         let results = aggregates.as_ref().and_then(|aggregates| aggregates.results);
@@ -179,6 +197,15 @@ impl Binder<'_> {
         self.scope().preferred = preferred;
         let having = having.map(|having| self.condition(having)).transpose()?;
         self.scope().preferred.clear();
+        if let Some(results) = windows.as_ref().and_then(|windows| windows.results)
+            && keys.iter().chain(&having).any(|expr| expr.mentions(results))
+        {
+            return match self.server {
+                Server::Postgres => reject("42P20", "window functions are not allowed in GROUP BY"),
+                _ => refuse("the alias of a window function in GROUP BY or HAVING"),
+            };
+        }
+        self.scope().windows = windows;
         Ok((keys, having))
     }
 
@@ -206,6 +233,7 @@ impl Binder<'_> {
             Some(output) => self.copy(&output),
             None => self.expr(written),
         }
+        .and_then(|key| self.check_sortable(&key).map(|()| key))
     }
 
     /// Makes the block a grouped one, if it has keys, aggregates or a HAVING.
@@ -223,12 +251,17 @@ impl Binder<'_> {
         }
         let results = results.map_or_else(|| self.new_source(0), Ok)?;
         select.grouping = Some(Grouping { keys, aggregates: list, results, having });
-        let is_checked = self.session.get().settings.sql_mode.full_group_by;
-        if is_checked { self.check_grouped(select) } else { Ok(()) }
+        self.findings.has_groups = true;
+        Ok(())
     }
 
-    fn check_grouped(&self, select: &Select) -> Bound<()> {
-        let Some(Grouping { keys, having, .. }) = &select.grouping else { return Ok(()) };
+    /// `later` is what the block computes from its groups outside its own clauses.
+    pub fn check_grouped(&self, select: &Select, later: Vec<&Expr>) -> Bound<()> {
+        let is_checked = self.session.get().settings.sql_mode.full_group_by;
+        let Some(Grouping { keys, having, .. }) = select.grouping.as_ref().filter(|_| is_checked)
+        else {
+            return Ok(());
+        };
         // MariaDB does not reason about which columns a key decides.
         let is_naive = self.server == Server::Mariadb;
         let fixed = if is_naive { Default::default() } else { self.fixed_columns(select, keys) };
@@ -236,7 +269,7 @@ impl Binder<'_> {
         let sorted =
             select.order_by.iter().filter(|_| self.server.is_postgres() || !keys.is_empty());
         let outputs = select.outputs.iter().map(|output| &output.expr);
-        let mut used = outputs.chain(sorted.map(|key| &key.expr)).chain(having);
+        let mut used = outputs.chain(sorted.map(|key| &key.expr)).chain(having).chain(later);
         let Some((item, column)) =
             used.find_map(|expr| ungrouped_column(expr, keys, &fixed, &select.from))
         else {
@@ -301,6 +334,7 @@ impl Binder<'_> {
                 };
                 let mut unique = table.indexes.iter().filter(|index| {
                     (index.primary || mysql && index.unique)
+                        && index.state == IndexState::Valid
                         && index.deferral == Deferral::NotDeferrable
                 });
                 if unique.any(|index| {

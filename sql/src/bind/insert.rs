@@ -5,7 +5,7 @@ use simdb_models::profile::Server;
 use simdb_models::sql::{Expr, IndexHint, InsertRows, OnConflict, Output, Write, WriteAction};
 use sqlparser::ast;
 
-use super::binder::{Binder, Bound, refuse, refuse_present, reject};
+use super::binder::{Binder, Bound, refuse, refuse_present};
 use super::modify::Target;
 use super::ordering::QueryTail;
 use super::scope::Namespace;
@@ -82,7 +82,7 @@ impl Binder<'_> {
             present.then(|| self.only_on(servers, construct)).transpose()?;
         }
         let (target, names) = self.insert_target(table, table_alias.as_ref())?;
-        let (columns, rows) = match source {
+        let (columns, mut rows) = match source {
             Some(query) => self.inserted_query(&target, columns, query)?,
             None => {
                 let set = self.within(Namespace::default(), |binder| {
@@ -93,6 +93,7 @@ impl Binder<'_> {
                 (columns, InsertRows::Values(vec![row]))
             }
         };
+        self.drop_generated_values(&target, &columns, &mut rows);
         self.check_insert_columns(&target, &columns, &rows, overriding.is_some())?;
         let on_conflict = match on {
             None if *replace_into => OnConflict::Replace,
@@ -124,8 +125,11 @@ impl Binder<'_> {
         let ast::TableObject::TableName(name) = table else {
             return refuse(format!("an INSERT into `{table}`"));
         };
-        let table = self.find_table(name)?;
-        let mut rows = self.table(table, IndexHint::default())?;
+        self.writing.awaits_target = false;
+        let mut rows = match self.view(name, true)? {
+            Some(rows) => rows,
+            None => self.table(self.find_table(name)?, IndexHint::default())?,
+        };
         if let Some(ast::TableAliasWithoutColumns { explicit: _, alias }) = alias {
             rows = self.renamed(rows, alias);
         }
@@ -196,12 +200,13 @@ impl Binder<'_> {
         named: &[ast::ObjectName],
         width: usize,
     ) -> Bound<Vec<ColumnId>> {
-        let all = self.schema.table(target.table).columns.len();
-        let columns: Vec<ColumnId> = match named {
-            [] if self.server.is_postgres() || width == 0 => {
-                (0..all.min(width) as u16).map(ColumnId).collect()
+        let count = if self.server.is_postgres() || width == 0 { width } else { usize::MAX };
+        let columns: Vec<ColumnId> = match (named, &self.writing.view) {
+            ([], None) => self.schema.table(target.table).shown_columns().take(count).collect(),
+            ([], Some(view)) => {
+                let shown = view.columns.iter().take(count);
+                shown.map(|column| self.written_column(&column.expr)).collect::<Bound<_>>()?
             }
-            [] => (0..all as u16).map(ColumnId).collect(),
             _ => named.iter().map(|name| self.target_column(target, name)).collect::<Bound<_>>()?,
         };
         if columns.len() == width {
@@ -216,6 +221,18 @@ impl Binder<'_> {
             ("42601", &format!("INSERT has more {more}")),
             ("1136", "Column count doesn't match value count at row 1"),
         )
+    }
+
+    /// MariaDB passes over a NULL for a generated column, and outside strict mode any value. Its dumps rely
+    /// on that. Source: `fill_record`.
+    fn drop_generated_values(&self, target: &Target, columns: &[ColumnId], rows: &mut InsertRows) {
+        let (InsertRows::Values(rows), Server::Mariadb) = (rows, self.server) else { return };
+        let is_strict = self.session.get().settings.sql_mode.strict;
+        for (column, value) in rows.iter_mut().flat_map(|row| columns.iter().zip(row)) {
+            if self.schema.table(target.table).column(*column).generated.is_some() {
+                value.take_if(|value| !is_strict || value.kind == typing::null().kind);
+            }
+        }
     }
 
     pub fn check_insert_columns(
@@ -234,11 +251,11 @@ impl Binder<'_> {
                 );
             }
             let defaulted = || matches!(rows, InsertRows::Values(rows) if rows.iter().all(|row| row[position].is_none()));
-            if column.always_generated && !overrides && !defaulted() {
-                return reject(
-                    "428C9",
-                    format!("cannot insert a non-DEFAULT value into column \"{}\"", column.name),
-                );
+            if (column.generated.is_some() || column.always_generated && !overrides) && !defaulted()
+            {
+                let message =
+                    format!("cannot insert a non-DEFAULT value into column \"{}\"", column.name);
+                return self.reject_by_server(["428C9", "3105", "1906"], &message);
             }
         }
         Ok(())

@@ -2,16 +2,18 @@
 //!
 //! An inner join adds its ON to the block's filter. A left join keeps it on the right-hand item, so
 //! that side must be one item; if it is more, it is wrapped in a subquery. A right join is a left
-//! join with its sides exchanged.
+//! join with its sides exchanged. A full join is one item, with a subquery for each side.
 
-use simdb_models::id::SourceId;
+use simdb_models::id::{ColumnId, SourceId};
 use simdb_models::sql::{Comparison, Expr, ExprKind, FromItem, Output, Relation, Select};
 use sqlparser::ast;
 
 use super::binder::{Binder, Bound, refuse, refuse_present};
-use super::from::typed_names;
 use super::scope::{Namespace, names};
-use crate::syntax::INNODB;
+use super::stage::{Stage, item};
+use super::statement::Verb;
+use crate::syntax::{INNODB, POSTGRES};
+use crate::typing;
 
 /// MySQL's own limit.
 const MAX_JOINED_TABLES: usize = 61;
@@ -31,6 +33,7 @@ pub enum JoinKind {
     Inner,
     Left,
     Right,
+    Full,
 }
 
 /// What pairs the rows of a join's two sides.
@@ -93,7 +96,9 @@ impl Binder<'_> {
                 J::Join(on) | J::Inner(on) | J::CrossJoin(on) => (JoinKind::Inner, on),
                 J::Left(on) | J::LeftOuter(on) => (JoinKind::Left, on),
                 J::Right(on) | J::RightOuter(on) => (JoinKind::Right, on),
-                J::FullOuter(_) => return refuse("FULL JOIN"),
+                J::FullOuter(on) => {
+                    self.only_on(POSTGRES, "FULL JOIN").map(|()| (JoinKind::Full, on))?
+                }
                 J::StraightJoin(_) => return refuse("STRAIGHT_JOIN"),
                 _ => return refuse("this kind of join"),
             };
@@ -105,7 +110,7 @@ impl Binder<'_> {
                     "such join without ON",
                 )?;
             }
-            let visible = if kind == JoinKind::Right {
+            let visible = if matches!(kind, JoinKind::Right | JoinKind::Full) {
                 outside.clone()
             } else {
                 outside.clone().and(rows.names.clone())
@@ -143,6 +148,7 @@ impl Binder<'_> {
             JoinKind::Inner => {}
             JoinKind::Left => right = self.one_item(right)?,
             JoinKind::Right => left = self.one_item(left)?,
+            JoinKind::Full => return self.full_join(left, right, constraint),
         }
         let (names, on) = self.join_condition(
             std::mem::take(&mut left.names),
@@ -204,7 +210,11 @@ impl Binder<'_> {
                     )),
                 });
             let (one, other) = (one?, other?);
-            let expr = if kind == JoinKind::Right { other.clone() } else { one.clone() };
+            let expr = match kind {
+                JoinKind::Inner | JoinKind::Left => one.clone(),
+                JoinKind::Right => other.clone(),
+                JoinKind::Full => self.coalesce(vec![one.clone(), other.clone()])?,
+            };
             first.push(Output { name: self.text.name(ident), expr });
             on.push(self.compare_values(one, Comparison::Equal, other)?);
         }
@@ -219,34 +229,68 @@ impl Binder<'_> {
     /// Makes the nullable side of an outer join one item, so that all its columns can be NULL at once.
     fn one_item(&mut self, rows: FromClause) -> Bound<FromClause> {
         let FromClause { from, filter, mut names } = rows;
-        let mut columns: Vec<&mut Output> = names
-            .items
-            .iter_mut()
-            .flat_map(|item| &mut item.columns)
-            .chain(&mut names.columns)
-            .collect();
         if let [only] = from.as_slice()
-            && columns.iter().all(|column| is_column_of(&column.expr, only.source))
+            && names.expressions_mut().all(|expr| is_column_of(expr, only.source))
         {
-            return Ok(FromClause { from, filter, names });
-        }
-        let mut outputs: Vec<Output> = Vec::new();
-        for column in &columns {
-            if !outputs.iter().any(|output| output.expr == column.expr) {
-                outputs.push((*column).clone());
+            let witness = only.table().and_then(|table| {
+                let table = self.schema.table(table);
+                let column = table.shown_columns().find(|id| table.column(*id).not_null)?;
+                Some(Expr::column(only.source, column, table.column(column).ty.clone()))
+            });
+            let is_merged_into = self.writing.verb == Verb::Merge && only.name == self.writing.name;
+            if witness.is_some() || !self.marks_rows || is_merged_into {
+                names.rows.iter_mut().for_each(|row| row.witness.clone_from(&witness));
+                return Ok(FromClause { from, filter, names });
             }
         }
-        let select = Select { from, filter, outputs: outputs.clone(), ..self.new_select()? };
-        let wrapped =
-            self.relation(Relation::Query(Box::new(select)), "", typed_names(&outputs))?;
-        for column in &mut columns {
-            let moved = outputs
-                .iter()
-                .zip(&wrapped.names.columns)
-                .find(|(inner, _)| inner.expr == column.expr);
-            moved.into_iter().for_each(|(_, outer)| column.expr = outer.expr.clone());
+        let mut stage = self.stage(from, filter)?;
+        self.export_names(&mut stage, &mut names);
+        Ok(FromClause { from: vec![self.finish_stage(stage)], filter: Vec::new(), names })
+    }
+
+    fn export_names(&self, stage: &mut Stage, names: &mut Namespace) {
+        for row in names.rows.iter_mut().filter(|_| self.marks_rows) {
+            row.witness.get_or_insert(typing::boolean(true));
         }
-        Ok(FromClause { names, ..wrapped })
+        names.expressions_mut().for_each(|expr| *expr = stage.export(expr));
+    }
+
+    /// The server can run it only as a hash or merge join. Source: `populate_joinrel_with_paths`.
+    fn full_join(
+        &mut self,
+        mut left: FromClause,
+        mut right: FromClause,
+        constraint: JoinOn,
+    ) -> Bound<FromClause> {
+        let mut first = self.stage(left.from, left.filter)?;
+        self.export_names(&mut first, &mut left.names);
+        let mut second = self.stage(right.from, right.filter)?;
+        self.export_names(&mut second, &mut right.names);
+        let (mut names, mut on) =
+            self.join_condition(left.names, right.names, JoinKind::Full, constraint)?;
+        let sides = |expr: &Expr| (expr.mentions(first.source), expr.mentions(second.source));
+        let pairs_rows = |condition: &Expr| {
+            matches!(&condition.kind, ExprKind::Compare { op: Comparison::Equal, left, right, .. }
+            if matches!((sides(left), sides(right)), ((true, false), (false, true)) | ((false, true), (true, false))))
+        };
+        if !on.iter().any(pairs_rows)
+            && on.iter().any(|condition| sides(condition) != (false, false))
+        {
+            return refuse("a FULL JOIN with no equality between its sides");
+        }
+        let (source, width) = (first.source, first.block.outputs.len() as u16);
+        for expr in names.expressions_mut().chain(&mut on) {
+            expr.rewrite(&mut |expr| match expr.kind {
+                ExprKind::Column(named, ColumnId(at)) if named == second.source => {
+                    Some(Expr::column(source, ColumnId(width + at), expr.ty.clone()))
+                }
+                _ => None,
+            });
+        }
+        self.source_widths[source.index()] = usize::from(width) + second.block.outputs.len();
+        let relation =
+            Relation::FullJoin { left: Box::new(first.block), right: Box::new(second.block), on };
+        Ok(FromClause { from: vec![item(source, relation)], filter: Vec::new(), names })
     }
 
     /// Adds a WHERE. Where it rejects the rows that a left join pads with NULL, the servers make

@@ -64,8 +64,13 @@ impl Binder<'_> {
     ) -> Bound<()> {
         let LockingClause { spelling, strength, of: _, when_busy } = *clause;
         let mut locks = Vec::new();
+        let is_filtered = |select: &Select, source| {
+            let joins = select.from.iter().flat_map(|item| item.left_join.iter().flatten());
+            select.filter.iter().chain(joins).any(|condition| condition.mentions(source))
+        };
         for position in 0..select.from.len() {
             let earlier = select.lock_on(select.from[position].source);
+            let is_filtered = is_filtered(select, select.from[position].source);
             let item = &mut select.from[position];
             let optional = optional || item.left_join.is_some();
             let mut beneath =
@@ -95,11 +100,29 @@ impl Binder<'_> {
                 continue;
             }
             locks.extend(earlier);
-            if beneath.any(|inner| covered.contains(&inner.source))
-                && let Relation::Query(inner) = &mut item.relation
-            {
-                self.check_lockable(inner, clause)?;
-                self.lock_tables_in(inner, clause, covered, optional)?;
+            if !beneath.any(|inner| covered.contains(&inner.source)) {
+                continue;
+            }
+            match &mut item.relation {
+                Relation::Query(inner) => {
+                    self.check_lockable(inner, clause)?;
+                    self.lock_tables_in(inner, clause, covered, optional)?;
+                }
+                Relation::FullJoin { .. } => {
+                    return reject(
+                        "0A000",
+                        format!(
+                            "{spelling} cannot be applied to the nullable side of an outer join"
+                        ),
+                    );
+                }
+                _ => return refuse(format!("{spelling} on the tables under a UNION or a window")),
+            }
+            // The server may move such a condition into the view, where it would spare rows a lock.
+            if is_filtered && self.is_unmerged_view(item.source) {
+                return refuse(format!(
+                    "{spelling} with a condition on a view that sorts, groups or limits its rows"
+                ));
             }
         }
         select.locks = locks;
@@ -111,9 +134,12 @@ impl Binder<'_> {
     fn check_lockable(&self, select: &Select, clause: &LockingClause) -> Bound<()> {
         let combines =
             select.from.iter().any(|item| matches!(item.relation, Relation::SetOperation { .. }));
+        let has_windows =
+            select.from.iter().any(|item| matches!(item.relation, Relation::Windows { .. }));
         let obstacle = match &select.grouping {
             _ if !self.server.is_postgres() => return Ok(()),
             _ if combines => "UNION/INTERSECT/EXCEPT",
+            _ if has_windows => "window functions",
             _ if !select.distinct.is_empty() => "DISTINCT clause",
             Some(grouping) if !grouping.keys.is_empty() => "GROUP BY clause",
             Some(grouping) if grouping.having.is_some() => "HAVING clause",

@@ -17,6 +17,7 @@
 //! - The server would reject it with an error of its own. That is a step's result, and becomes
 //!   [`Statement::Rejected`](simdb_models::sql::Statement::Rejected).
 
+mod about;
 mod binder;
 mod call;
 mod control;
@@ -27,6 +28,7 @@ mod from;
 mod grouping;
 mod heading;
 mod insert;
+mod instead;
 mod join;
 mod local;
 mod locking;
@@ -35,15 +37,22 @@ mod modify;
 mod operators;
 mod ordering;
 mod predicate;
+mod prepared;
 mod query;
+mod recursive;
 mod routine;
 mod scope;
 mod session_function;
+mod sets;
 mod settings;
+mod stage;
 mod statement;
 mod timeouts;
 mod upsert;
 mod user_variable;
+mod view;
+mod whole_row;
+mod window;
 
 pub use binder::{BindError, Context, NamedObjects};
 use binder::{Binder, Bound};

@@ -160,6 +160,16 @@ impl Binder<'_> {
         }
     }
 
+    pub fn check_sortable(&self, key: &Expr) -> Bound<()> {
+        match (&key.ty, self.server) {
+            (Type::Json { normalized: false }, Server::Postgres) => {
+                reject("42883", "could not identify an ordering operator for type json")
+            }
+            (Type::Json { .. }, Server::Mysql) => refuse("sorting or grouping by JSON"),
+            _ => Ok(()),
+        }
+    }
+
     pub fn sort_key(&self, written: &ast::OrderByExpr, expr: Expr) -> Bound<SortKey> {
         let ast::OrderByExpr {
             expr: _,
@@ -173,6 +183,7 @@ impl Binder<'_> {
         if nulls_first.is_some() {
             self.only_on(POSTGRES, "NULLS FIRST or NULLS LAST")?;
         }
+        self.check_sortable(&expr)?;
         let descending = matches!(sort, Some(ast::OrderBySort::Desc));
         // NULL is the greatest value on PostgreSQL, and the least on the others.
         let nulls_first = nulls_first.unwrap_or(descending == self.server.is_postgres());

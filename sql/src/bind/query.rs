@@ -1,11 +1,12 @@
 //! Query blocks, set operations and VALUES lists.
 
 use simdb_models::profile::Server;
-use simdb_models::sql::{Output, Relation, Select, SetOperator};
+use simdb_models::sql::{FromItem, Output, Relation, Select, SetOperator, Window};
 use sqlparser::ast;
 
 use super::binder::{Binder, Bound, refuse, refuse_present, reject};
 use super::join::FromClause;
+use super::local::fields_of;
 use super::ordering::QueryTail;
 use super::scope::Aggregates;
 use crate::syntax::POSTGRES;
@@ -27,7 +28,7 @@ impl Binder<'_> {
         self.set_expr(&query.body, QueryTail::of(query)?)
     }
 
-    fn set_expr(&mut self, body: &ast::SetExpr, mut tail: QueryTail) -> Bound<Select> {
+    pub fn set_expr(&mut self, body: &ast::SetExpr, mut tail: QueryTail) -> Bound<Select> {
         use ast::SetExpr as S;
         let rows = match body {
             S::Select(select) => return self.block(select, tail),
@@ -37,11 +38,15 @@ impl Binder<'_> {
                 self.derived(inner, None)?
             }
             S::SetOperation { left, op, set_quantifier, right } => {
-                // MySQL and MariaDB read a locking clause here as part of the last SELECT.
-                let is_last =
-                    !self.server.is_postgres() && QueryTail { locks: &[], ..tail }.is_empty();
-                let last = if is_last { std::mem::take(&mut tail) } else { QueryTail::default() };
-                self.nested(|binder| binder.set_operation(left, op, set_quantifier, (right, last)))?
+                let last;
+                (last, tail) = self.split_tail(tail);
+                self.nested(|binder| {
+                    let sides = [
+                        binder.set_expr(left, QueryTail::default())?,
+                        binder.set_expr(right, last)?,
+                    ];
+                    binder.set_operation(sides, op, set_quantifier)
+                })?
             }
             S::Values(values) => self.values(values)?,
             S::Table(_) => return refuse("TABLE as a query"),
@@ -49,14 +54,21 @@ impl Binder<'_> {
                 return refuse("a write inside a query");
             }
         };
-        if !tail.locks.is_empty() && !self.server.is_postgres() {
-            return refuse("a locking clause after brackets, or after a UNION's ORDER BY or LIMIT");
-        }
         self.all_of(rows, tail)
+    }
+
+    /// What follows a UNION, as the part that belongs to its last query and the part that is its own. MySQL
+    /// and MariaDB read a lone locking clause as part of the last SELECT.
+    pub fn split_tail<'t>(&self, tail: QueryTail<'t>) -> (QueryTail<'t>, QueryTail<'t>) {
+        let is_last = !self.server.is_postgres() && QueryTail { locks: &[], ..tail }.is_empty();
+        if is_last { (tail, QueryTail::default()) } else { (QueryTail::default(), tail) }
     }
 
     /// `SELECT * FROM rows`.
     pub fn all_of(&mut self, rows: FromClause, tail: QueryTail) -> Bound<Select> {
+        if !tail.locks.is_empty() && !self.server.is_postgres() {
+            return refuse("a locking clause after brackets, or after a UNION's ORDER BY or LIMIT");
+        }
         let FromClause { from, filter, names } = rows;
         let mut select =
             Select { from, filter, outputs: names.columns.clone(), ..self.new_select()? };
@@ -75,9 +87,10 @@ impl Binder<'_> {
         self.within(names, |binder| {
             binder.restrict(&mut select, clauses.selection)?;
             binder.scope().aggregates = Some(Aggregates::default());
+            binder.allow_windows(clauses.windows)?;
             binder.scope().set_function = Some(None);
-            select.outputs = binder.outputs(clauses.projection)?;
-            let set_function = binder.scope().set_function.take().flatten();
+            select.outputs = binder.select_list(clauses.projection)?;
+            let functions = binder.scope().set_function.take().flatten();
             if !binder.server.is_postgres() {
                 binder.scope().aliases = select.outputs.clone();
             }
@@ -87,15 +100,46 @@ impl Binder<'_> {
             binder.order_and_limit(&mut select, &tail)?;
             binder.distinct(&mut select, clauses.distinct)?;
             binder.group(&mut select, keys, having)?;
-            if set_function.is_some() && (select.grouping.is_some() || !tail.locks.is_empty()) {
-                return refuse(
-                    "a function that gives rows, in the select list of a grouped or locking query",
-                );
-            }
-            select.from.extend(set_function);
-            binder.lock(&mut select, tail.locks)
+            binder.finish_block(&mut select, functions, tail.locks)
         })?;
         Ok(select)
+    }
+
+    /// Adds what comes after grouping: the locks, the windows, and then the functions that give rows.
+    fn finish_block(
+        &mut self,
+        select: &mut Select,
+        mut functions: Option<FromItem>,
+        locks: &[ast::LockClause],
+    ) -> Bound<()> {
+        let windows = self.take_windows(select);
+        let in_windows = windows.iter().flat_map(|all| &all.windows).flat_map(Window::expressions);
+        let later =
+            Vec::from_iter(in_windows.chain(functions.iter().flat_map(FromItem::arguments)));
+        if let Some(functions) = functions.as_ref().filter(|_| windows.is_some()) {
+            let mut earlier = later
+                .iter()
+                .copied()
+                .chain(select.grouping.iter().flat_map(|grouping| &grouping.keys));
+            let construct = "a function that gives rows, in a window or as a key beside one";
+            refuse_present(&[(earlier.any(|expr| expr.mentions(functions.source)), construct)])?;
+        }
+        self.check_grouped(select, later)?;
+        if self.server.is_postgres()
+            && !locks.is_empty()
+            && (windows.is_some() || functions.is_some())
+        {
+            return reject(
+                "0A000",
+                "FOR UPDATE is not allowed with window functions or set-returning functions",
+            );
+        }
+        self.lock(select, locks)?;
+        if let Some(windows) = windows {
+            let arguments = functions.iter_mut().flat_map(FromItem::arguments_mut).collect();
+            self.apply_windows(select, windows, arguments)?;
+        }
+        functions.map_or(Ok(()), |functions| self.apply_set_functions(select, functions))
     }
 
     /// Refuses every clause but the modelled ones.
@@ -134,7 +178,7 @@ impl Binder<'_> {
                 select_modifiers.as_ref().is_some_and(|words| *words != no_cache),
                 "SELECT's modifiers, such as STRAIGHT_JOIN",
             ),
-            (!named_window.is_empty() || qualify.is_some(), "window functions"),
+            (qualify.is_some(), "QUALIFY"),
             (top.is_some(), "TOP"),
             (exclude.is_some(), "EXCLUDE"),
             (!lateral_views.is_empty(), "LATERAL VIEW"),
@@ -153,12 +197,19 @@ impl Binder<'_> {
         };
         let (distinct, selection, having) =
             (distinct.as_ref(), selection.as_ref(), having.as_ref());
-        Ok(Clauses { distinct, projection, from, selection, group_by, having })
+        Ok(Clauses {
+            distinct,
+            projection,
+            from,
+            selection,
+            group_by,
+            having,
+            windows: named_window,
+        })
     }
 
-    /// A select list, or that of RETURNING.
-    pub fn outputs(&mut self, items: &[ast::SelectItem]) -> Bound<Vec<Output>> {
-        use ast::{SelectItem as I, SelectItemQualifiedWildcardKind::ObjectName};
+    pub fn select_list(&mut self, items: &[ast::SelectItem]) -> Bound<Vec<Output>> {
+        use ast::{SelectItem as I, SelectItemQualifiedWildcardKind as Of};
         let mut outputs = Vec::new();
         for item in items {
             match item {
@@ -178,8 +229,17 @@ impl Binder<'_> {
                     }
                     outputs.extend_from_slice(&self.scope().names.columns);
                 }
-                I::QualifiedWildcard(ObjectName(table), options) if is_plain(options) => {
+                I::QualifiedWildcard(Of::ObjectName(table), options) if is_plain(options) => {
                     outputs.extend_from_slice(&self.item(self.last_part(table)?)?.columns);
+                }
+                // The server too computes the record again for each field.
+                I::QualifiedWildcard(Of::Expr(written), options) if is_plain(options) => {
+                    self.only_on(POSTGRES, "`.*` after an expression")?;
+                    let record = self.expr(written)?;
+                    if record.ty.fields().is_empty() {
+                        return reject("42809", format!("type {} is not composite", record.ty));
+                    }
+                    outputs.extend(fields_of(&record));
                 }
                 other => return refuse(format!("`{other}` in a select list")),
             }
@@ -188,12 +248,21 @@ impl Binder<'_> {
         Ok(outputs)
     }
 
-    fn set_operation(
+    pub fn check_same_width(&self, left: &Select, right: &Select, operator: &str) -> Bound<()> {
+        if left.outputs.len() == right.outputs.len() {
+            return Ok(());
+        }
+        self.reject_either(
+            ("42601", &format!("each {operator} query must have the same number of columns")),
+            ("1222", "The used SELECT statements have a different number of columns"),
+        )
+    }
+
+    pub fn set_operation(
         &mut self,
-        left: &ast::SetExpr,
+        sides: [Select; 2],
         op: &ast::SetOperator,
         quantifier: &ast::SetQuantifier,
-        (right, last): (&ast::SetExpr, QueryTail),
     ) -> Bound<FromClause> {
         let operator = match op {
             ast::SetOperator::Union => SetOperator::Union,
@@ -206,17 +275,11 @@ impl Binder<'_> {
             ast::SetQuantifier::Distinct | ast::SetQuantifier::None => false,
             other => return refuse(format!("{op} {other}")),
         };
-        let mut left = Box::new(self.set_expr(left, QueryTail::default())?);
-        let mut right = Box::new(self.set_expr(right, last)?);
+        let [mut left, mut right] = sides.map(Box::new);
         if self.server.is_postgres() && !(left.locks.is_empty() && right.locks.is_empty()) {
             return reject("0A000", "FOR UPDATE is not allowed with UNION/INTERSECT/EXCEPT");
         }
-        if left.outputs.len() != right.outputs.len() {
-            return self.reject_either(
-                ("42601", &format!("each {op} query must have the same number of columns")),
-                ("1222", "The used SELECT statements have a different number of columns"),
-            );
-        }
+        self.check_same_width(&left, &right, &op.to_string())?;
         let mut columns = Vec::new();
         for (one, other) in left.outputs.iter_mut().zip(&mut right.outputs) {
             columns.push((
@@ -310,6 +373,7 @@ struct Clauses<'a> {
     selection: Option<&'a ast::Expr>,
     group_by: &'a [ast::Expr],
     having: Option<&'a ast::Expr>,
+    windows: &'a [ast::NamedWindowDefinition],
 }
 
 /// Whether a `*` stands alone, without another dialect's EXCEPT or REPLACE.

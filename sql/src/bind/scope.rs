@@ -1,6 +1,7 @@
 //! What names mean: tables in the schema, and columns in the query blocks round an expression.
 
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
+use simdb_models::error::SqlError;
 use simdb_models::id::{ColumnId, SourceId, TableId};
 use simdb_models::profile::Server;
 use simdb_models::schema::Table;
@@ -8,7 +9,8 @@ use simdb_models::sql::{Aggregate, Expr, FromItem, Output};
 use sqlparser::ast::{Ident, ObjectName, Spanned};
 use sqlparser::tokenizer::Span;
 
-use super::binder::{BindError, Binder, Bound, refuse, reject};
+use super::binder::{BindError, Binder, Bound, reject};
+use super::window::Windows;
 use crate::catalog::Access;
 use crate::syntax::{INNODB, object_name};
 
@@ -30,6 +32,20 @@ pub struct Namespace {
     /// What `*` stands for, and where a name without a table is looked up. A column that USING
     /// joins on is here once.
     pub columns: Vec<Output>,
+    /// One for each item.
+    pub rows: Vec<WholeRow>,
+}
+
+/// What an item's name means where a value is wanted.
+#[derive(Clone, Default)]
+pub struct WholeRow {
+    pub item: String,
+    /// The table or the view whose type the row has.
+    pub table: Option<String>,
+    /// The item is a function of one column, and its name means that column.
+    pub is_scalar: bool,
+    /// After an outer join, a value that is NULL just where the item has no row.
+    pub witness: Option<Expr>,
 }
 
 /// Something in FROM that has a name.
@@ -47,6 +63,9 @@ pub struct Scope {
     pub names: Namespace,
     /// Present in the clauses that may hold aggregates.
     pub aggregates: Option<Aggregates>,
+    /// Present in those that may hold window functions.
+    pub windows: Option<Windows>,
+    pub in_aggregate: bool,
     /// The outputs, in the clauses where MySQL and MariaDB let expressions name them.
     pub aliases: Vec<Output>,
     /// Those of them that come before a column of the same name, outside an aggregate.
@@ -65,24 +84,35 @@ pub struct Aggregates {
 
 impl Namespace {
     pub fn of(item: NamespaceItem) -> Namespace {
-        Namespace { columns: item.columns.clone(), items: vec![item] }
+        let rows = vec![WholeRow { item: item.name.clone(), ..WholeRow::default() }];
+        Namespace { columns: item.columns.clone(), items: vec![item], rows }
     }
 
     pub fn of_table(name: &str, source: SourceId, table: &Table) -> Namespace {
-        let columns = (0..).map(ColumnId).zip(&table.columns).map(|(id, column)| Output {
-            name: column.name.clone(),
-            expr: Expr::column(source, id, column.ty.clone()),
+        let columns = table.shown_columns().map(|id| Output {
+            name: table.column(id).name.clone(),
+            expr: Expr::column(source, id, table.column(id).ty.clone()),
         });
-        Namespace::of(NamespaceItem {
+        let mut names = Namespace::of(NamespaceItem {
             name: name.to_owned(),
             columns: columns.collect(),
             lockable: vec![source],
-        })
+        });
+        names.rows[0].table = Some(table.name.clone());
+        names
+    }
+
+    /// All that the names stand for.
+    pub fn expressions_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let columns = self.items.iter_mut().flat_map(|item| &mut item.columns);
+        let witnesses = self.rows.iter_mut().flat_map(|row| &mut row.witness);
+        columns.chain(&mut self.columns).map(|column| &mut column.expr).chain(witnesses)
     }
 
     pub fn and(mut self, other: Namespace) -> Namespace {
         self.items.extend(other.items);
         self.columns.extend(other.columns);
+        self.rows.extend(other.rows);
         self
     }
 
@@ -137,12 +167,24 @@ impl Binder<'_> {
     fn table_at(&self, parts: Vec<String>, span: Span) -> Bound<TableId> {
         let is_system = is_system_table(&parts, self.server);
         let name = object_name(parts, self.server);
-        if let Some(id) = self.schema.table_ids().find(|id| self.schema.table(*id).name == name) {
+        if let Some(view) = self.catalog.views.get(&name) {
+            return Err(view.refusal.clone().into());
+        }
+        if let Some(id) = self.schema.table_named(&name) {
             self.named.borrow_mut().tables.insert(id);
             // A table that could not be built whole would give misleading errors from here on.
             let refusal =
                 self.catalog.table(&name).and_then(|id| self.catalog.refusal(id, Access::Read));
             return refusal.map_or(Ok(id), |refusal| Err(refusal.into()));
+        }
+        if self.catalog.is_changing
+            && !is_system
+            && self.catalog.unmodelled_relation(&name).is_none()
+        {
+            return self.reject_either(
+                ("42P01", &format!("relation \"{name}\" does not exist")),
+                ("1146", &format!("Table '{name}' doesn't exist")),
+            );
         }
         let known = self.schema.tables.iter().map(|table| table.name.as_str());
         let unknown = || {
@@ -158,10 +200,13 @@ impl Binder<'_> {
     }
 
     pub fn table_column(&self, table: &Table, ident: &Ident) -> Bound<ColumnId> {
+        if let Some(column) = self.column_under_view(table, ident)? {
+            return Ok(column);
+        }
         let name = self.text.name(ident);
-        let known = table.columns.iter().map(|column| column.name.as_str());
-        match known.clone().position(|known| self.text.same(known, &name)) {
-            Some(position) => Ok(ColumnId(position as u16)),
+        let known = table.shown_columns().map(|id| table.column(id).name.as_str());
+        match table.shown_columns().find(|id| self.text.same(&table.column(*id).name, &name)) {
+            Some(column) => Ok(column),
             None => {
                 Err(self.no_column(ident, &format!("table `{}` has", table.name), known.collect()))
             }
@@ -181,9 +226,23 @@ impl Binder<'_> {
                     }
                 }
             }
-            None => self.column_or_variable(ident, self.unqualified(ident))?,
+            None => {
+                let mut column = self.unqualified(ident);
+                if column.is_err() && self.names_a_row(ident) {
+                    column = self.whole_row(ident);
+                }
+                self.column_or_variable(ident, column)?
+            }
         };
         self.copy(&found)
+    }
+
+    /// On PostgreSQL a name that no column has may be that of an item in FROM.
+    fn names_a_row(&self, ident: &Ident) -> bool {
+        let (name, mut scopes) = (self.text.name(ident), self.scopes.iter());
+        self.server.is_postgres()
+            && !scopes.clone().any(|scope| names(&scope.names.columns).any(|column| column == name))
+            && scopes.any(|scope| scope.names.item(&name).is_some())
     }
 
     pub fn check_unreserved(&self, ident: &Ident) -> Bound<()> {
@@ -229,7 +288,7 @@ impl Binder<'_> {
             return Ok(item);
         }
         if self.server.is_postgres() && self.in_write && matches!(name.as_str(), "old" | "new") {
-            return refuse("OLD and NEW in RETURNING");
+            return reject("42P01", format!("missing FROM-clause entry for table \"{name}\""));
         }
         let known = self.scopes.iter().flat_map(|scope| &scope.names.items);
         Err(self
@@ -258,6 +317,14 @@ impl Binder<'_> {
         let name = self.text.name(ident);
         if SYSTEM_COLUMNS.contains(&name.as_str()) {
             return BindError::Unmodelled(format!("the system column `{name}`").into());
+        }
+        if self.catalog.is_changing {
+            return BindError::Rejected(match self.server {
+                Server::Postgres => {
+                    SqlError::new("42703", format!("column \"{name}\" does not exist"))
+                }
+                _ => SqlError::new("1054", format!("Unknown column '{name}'")),
+            });
         }
         let unknown = self.error_at(ident, format!("{owner} no column `{name}`"));
         match known.iter().find(|known| known.eq_ignore_ascii_case(&name)) {

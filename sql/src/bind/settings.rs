@@ -9,6 +9,7 @@ use simdb_models::sql::{Control, Modes, Setting, Timeout};
 use simdb_models::target::Level;
 use simdb_models::value::Collation;
 
+use super::about::Touched;
 use super::binder::{Binder, Bound, refuse, reject};
 use super::timeouts::{self, Unit};
 use crate::catalog::{default_collation, named_collation};
@@ -25,12 +26,20 @@ pub struct Session {
     pub settings: Settings,
     /// That of a string in the SQL, on MySQL and MariaDB.
     pub collation: Collation,
+    /// Where its prepared statements are in [`NamedObjects`](super::NamedObjects), if it has any.
+    pub prepared: Option<usize>,
+    pub touched: Touched,
 }
 
 impl Session {
     pub fn new(profile: Profile) -> Session {
         let collation = named_collation(None, profile).expect("each default is modelled");
-        Session { settings: profile.settings(), collation }
+        Session {
+            settings: profile.settings(),
+            collation,
+            prepared: None,
+            touched: Touched::default(),
+        }
     }
 }
 
@@ -51,7 +60,7 @@ enum Meaning {
     Inert(&'static [&'static str]),
 }
 
-const UTC: Meaning = Meaning::Inert(&["utc", "etc/utc", "gmt", "+00:00", "0"]);
+const UTC: Meaning = Meaning::Inert(&["utc", "etc/utc", "gmt", "+00:00", "+0:00", "0", "system"]);
 const UTF8: Meaning = Meaning::Inert(&["utf8", "utf-8", "utf8mb4", "unicode"]);
 const ANY: Meaning = Meaning::Inert(&[]);
 const ON: Meaning = Meaning::Inert(&["on", "1", "true"]);
@@ -83,6 +92,20 @@ const SETTINGS: &[(&str, &[Server], Meaning)] = &[
     ("application_name", POSTGRES, ANY),
     ("client_min_messages", POSTGRES, ANY),
     ("jit", POSTGRES, ANY),
+    ("row_security", POSTGRES, ON),
+    ("bytea_output", POSTGRES, Meaning::Inert(&["hex"])),
+    ("intervalstyle", POSTGRES, Meaning::Inert(&["postgres"])),
+    ("names", POSTGRES, UTF8),
+    ("character_set_client", INNODB, UTF8),
+    ("character_set_results", INNODB, Meaning::Inert(&["null", "utf8", "utf8mb4"])),
+    ("net_read_timeout", INNODB, ANY),
+    ("net_write_timeout", INNODB, ANY),
+    ("session_track_schema", INNODB, ANY),
+    ("session_track_state_change", INNODB, ANY),
+    ("session_track_system_variables", INNODB, ANY),
+    ("session_track_transaction_info", INNODB, ANY),
+    ("sql_select_limit", INNODB, Meaning::Inert(&["18446744073709551615"])),
+    ("sql_safe_updates", INNODB, Meaning::Inert(&["off", "0", "false"])),
     ("work_mem", POSTGRES, ANY),
     ("extra_float_digits", POSTGRES, Meaning::Inert(&["1", "2", "3"])),
     ("search_path", POSTGRES, Meaning::Inert(&["public", "$user,public"])),
@@ -104,7 +127,7 @@ const fn ends_session(unit: Unit) -> Meaning {
 }
 
 fn meaning_on(name: &str, server: Server) -> Option<Meaning> {
-    // An application's own setting, such as `app.tenant`. Reading one is refused.
+    // An application's own setting, such as `app.tenant`.
     if server.is_postgres() && name.contains('.') {
         return Some(ANY);
     }
@@ -178,10 +201,24 @@ impl Binder<'_> {
     /// What follows PostgreSQL's RESET.
     pub fn reset(&self, cursor: &mut Cursor) -> Bound<Control> {
         match &cursor.assignments()?[..] {
-            [only] if only.name == "all" => refuse("RESET ALL; name each setting"),
+            [only] if only.name == "all" => Ok(Control::ResetAll { discards: false }),
             [only] if !only.has_value() => self.assignment(only),
             _ => Err(cursor.expected("only the name of a setting").into()),
         }
+    }
+
+    /// What follows PostgreSQL's DISCARD, which a pool sends before it lends a connection again.
+    pub fn discard(&self, mut cursor: Cursor) -> Bound<Control> {
+        let control = if cursor.eat("ALL") {
+            self.session.set(Session { prepared: None, ..self.session.get() });
+            Control::ResetAll { discards: true }
+        } else if cursor.eat_any(&["PLANS", "TEMP", "TEMPORARY"]).is_some() {
+            Control::Inert
+        } else {
+            return refuse("this DISCARD; write DISCARD ALL");
+        };
+        cursor.expect_end()?;
+        Ok(control)
     }
 
     fn assignment(&self, assignment: &Assignment) -> Bound<Control> {
@@ -200,6 +237,18 @@ impl Binder<'_> {
             return refuse(format!("SET LOCAL {written}"));
         }
         let meaning = self.meaning(name)?;
+        let session = self.session.get();
+        self.session.set(Session { touched: session.touched.with(name), ..session });
+        if self.server.is_postgres() && name.contains('.') {
+            let Some(value) = assignment.text() else {
+                return refuse(format!("this value for {name}"));
+            };
+            return Ok(Control::SetCustom {
+                name: name.into(),
+                value: value.into(),
+                local: scope == Scope::Local,
+            });
+        }
         let current = self.text.profile.with_settings(self.session.get().settings);
         let Some(value) = assignment.value(&|name| current.variable(name)) else {
             return refuse(format!("a computed value for {name}"));
@@ -239,7 +288,7 @@ impl Binder<'_> {
     }
 
     /// Rejects a setting that came after this release.
-    fn check_release(&self, name: &str) -> Bound<()> {
+    pub fn check_release(&self, name: &str) -> Bound<()> {
         let profile = self.text.profile;
         match name {
             "transaction_timeout" if profile.is_before(Server::Postgres, 17) => {
@@ -334,19 +383,6 @@ impl Binder<'_> {
             }
         }
         Ok(Control::SetConstraints { names, deferred })
-    }
-
-    /// What follows SHOW.
-    pub fn show(&self, cursor: &mut Cursor) -> Bound<Control> {
-        let known = [
-            ("TRANSACTION ISOLATION LEVEL", Setting::Isolation),
-            ("transaction_isolation", Setting::Isolation),
-            ("default_transaction_isolation", Setting::DefaultIsolation),
-        ];
-        match cursor.choose(&known) {
-            Some(setting) if self.server.is_postgres() => Ok(Control::Show(setting)),
-            _ => refuse("this SHOW; `$SHOW_ISOLATION` shows the level on every server"),
-        }
     }
 
     /// The setting that `current_setting(name)` or `@@name` reads.

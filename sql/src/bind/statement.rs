@@ -1,32 +1,70 @@
 //! One statement: tells what kind it is, and hands it to the code that binds that kind.
 
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::SourceId;
 use simdb_models::profile::Server;
 use simdb_models::script::Sql;
 use simdb_models::sql::{DataStatement, Operation, Output, Statement};
 use sqlparser::ast;
 use sqlparser::tokenizer::Token;
 
-use super::binder::{BindError, Binder, Bound, Context, has_effect, refuse};
+use super::binder::{BindError, Binder, Bound, Context, has_effect, refuse, refuse_present};
+use super::prepared::bind_prepared;
 use super::query::resolve_outputs;
 use super::user_variable;
+use super::view::ViewUse;
 use crate::syntax::{Cursor, ExtraClauses, Grammar, POSTGRES, Text, tokenize_to_run};
 
-const DATA_VERBS: [&str; 9] =
+pub const DATA_VERBS: [&str; 9] =
     ["SELECT", "TABLE", "INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "WITH", "VALUES"];
 const CONTROL_VERBS: [&str; 8] =
     ["BEGIN", "START", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE", "LOCK", "SET"];
 
+const DDL_VERBS: [&str; 9] = [
+    "CREATE",
+    "ALTER",
+    "DROP",
+    "TRUNCATE",
+    "RENAME",
+    "REINDEX",
+    "REFRESH",
+    "COMMENT ON",
+    "OPTIMIZE",
+];
+
 /// Statements that are refused, by their first word.
-const REFUSED: [(&[&str], &str); 7] = [
-    (&["CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME", "REINDEX"], "DDL as a step"),
+const REFUSED: &[(&[&str], &str)] = &[
     (&["CALL", "DO"], "CALL or DO in this place"),
     (&["XA", "PREPARE TRANSACTION"], "two-phase commit"),
-    (&["PREPARE", "EXECUTE", "DEALLOCATE"], "prepared statements"),
     (&["DECLARE", "FETCH", "MOVE", "CLOSE"], "cursors"),
-    (&["VACUUM", "ANALYZE", "OPTIMIZE", "CLUSTER"], "table maintenance"),
-    (&["LISTEN", "NOTIFY", "UNLISTEN"], "notifications"),
+    (&["VACUUM", "ANALYZE", "CLUSTER"], "table maintenance"),
 ];
+
+/// The kinds of write. REPLACE is an INSERT.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Verb {
+    #[default]
+    Insert,
+    Update,
+    Delete,
+    Merge,
+}
+
+/// What is known of the write that is being bound.
+#[derive(Default)]
+pub struct Writing {
+    pub verb: Verb,
+    /// The alias of its target, or else the name.
+    pub name: String,
+    /// The next table to be named is its one target.
+    pub awaits_target: bool,
+    /// The columns that an UPDATE sets.
+    pub assigned: Vec<ast::Ident>,
+    /// The target, if that is a view.
+    pub view: Option<ViewUse>,
+    /// The source for OLD and NEW, if RETURNING needs one.
+    pub versions: Option<SourceId>,
+}
 
 /// Binds a step, an invariant, or a statement of the setup that works on rows.
 pub fn bind_statement(sql: &Sql, context: Context) -> Result<Statement, Diagnostic> {
@@ -65,9 +103,21 @@ pub fn bind_tokens(mut cursor: Cursor, context: Context) -> Bound<Statement> {
     {
         cursor.tokens = before;
     }
+    if cursor.sees(&DDL_VERBS) && !cursor.sees(&["DROP PREPARE"]) {
+        refuse_present(&[(context.locals.is_some(), "DDL inside a routine")])?;
+        return Ok(context.catalog.schema_change(cursor));
+    }
     if let Some(end) = cursor.tokens.iter().find(|token| matches!(token.token, Token::SemiColon)) {
         let two = Diagnostic::at(&cursor.text.span(end.span), "a step holds one statement");
         return Err(two.with_help("start a new line with the client's name for the next").into());
+    }
+    if let Some(statement) = bind_prepared(cursor, context)? {
+        return Ok(statement);
+    }
+    if cursor.server().is_postgres() && cursor.eat("DISCARD") {
+        return Binder::new(cursor.text, context, &ExtraClauses::default())
+            .discard(cursor)
+            .map(Statement::Control);
     }
     if let Some(evaluation) = user_variable::evaluation(cursor, context)? {
         return Ok(evaluation);
@@ -82,16 +132,29 @@ pub fn bind_tokens(mut cursor: Cursor, context: Context) -> Bound<Statement> {
     }
     check_verb(cursor)?;
     let (tree, extra) = cursor.parse_statement()?;
-    let mut binder = Binder::new(cursor.text, context, &extra);
-    let mut body = binder.operation(&tree)?;
-    // How a WITH query runs depends on how often it is named, which only a whole pass can tell.
-    if !binder.cte_uses.is_empty() {
-        let uses = binder.cte_uses;
-        binder = Binder::new(cursor.text, context, &extra);
-        binder.known_cte_uses = uses;
-        body = binder.operation(&tree)?;
+    let mut first = Binder::new(cursor.text, context, &extra);
+    let body = first.operation(&tree)?;
+    // How a WITH query runs depends on how often it is named, and an outer join on whether a whole row is.
+    // Only a whole pass can tell.
+    let again = |merges| {
+        let mut binder = Binder::new(cursor.text, context, &extra);
+        binder.known_cte_uses = first.cte_uses.clone();
+        (binder.marks_rows, binder.merges) = (first.findings.uses_whole_rows, merges);
+        binder.operation(&tree).map(|body| binder.finish(body))
+    };
+    // PostgreSQL checks GROUP BY before it merges subqueries, while a constant in one is still a column.
+    if cursor.server().is_postgres()
+        && first.findings.has_merged
+        && first.findings.has_groups
+        && let Err(BindError::Rejected(error)) = again(false)
+    {
+        return Err(BindError::Rejected(error));
     }
-    Ok(binder.finish(body))
+    if first.cte_uses.is_empty() && !first.findings.uses_whole_rows {
+        Ok(first.finish(body))
+    } else {
+        again(true)
+    }
 }
 
 fn check_verb(mut cursor: Cursor) -> Bound<()> {
@@ -114,16 +177,82 @@ impl Binder<'_> {
     }
 
     pub fn operation(&mut self, statement: &ast::Statement) -> Bound<Operation> {
-        self.in_write |= !matches!(statement, ast::Statement::Query(_));
-        let write = match statement {
-            ast::Statement::Query(query) => return self.outermost(query),
+        if let ast::Statement::Query(query) = statement {
+            return self.outermost(query);
+        }
+        self.in_write = true;
+        let target = self.begin_write(statement)?;
+        if let Some(target) = target
+            && let Some(calls) = self.instead_of(statement, target)?
+        {
+            return Ok(Operation::Query(Box::new(calls)));
+        }
+        let mut write = match statement {
             ast::Statement::Insert(insert) => self.insert(insert)?,
             ast::Statement::Update(update) => self.update(update)?,
             ast::Statement::Delete(delete) => self.delete(delete)?,
             ast::Statement::Merge(merge) => self.merge(merge)?,
             _ => return refuse("this kind of statement"),
         };
+        self.through_views(&mut write)?;
+        write.versions = std::mem::take(&mut self.writing).versions;
         Ok(Operation::Write(Box::new(write)))
+    }
+
+    /// Gives the name of the write's target, unless MySQL has a join in its place.
+    fn begin_write<'s>(
+        &mut self,
+        statement: &'s ast::Statement,
+    ) -> Bound<Option<&'s ast::ObjectName>> {
+        use ast::FromTable::{WithFromKeyword, WithoutKeyword};
+        let named = |factor: &'s ast::TableFactor| match factor {
+            ast::TableFactor::Table { name, alias, .. } => {
+                Some((name, alias.as_ref().map(|alias| &alias.name)))
+            }
+            _ => None,
+        };
+        let alone =
+            |tree: &'s ast::TableWithJoins| named(&tree.relation).filter(|_| tree.joins.is_empty());
+        let mut assigned = Vec::new();
+        let (verb, target) = match statement {
+            ast::Statement::Insert(ast::Insert {
+                table: ast::TableObject::TableName(name),
+                table_alias,
+                ..
+            }) => (Verb::Insert, Some((name, table_alias.as_ref().map(|alias| &alias.alias)))),
+            ast::Statement::Update(ast::Update { table, assignments, .. }) => {
+                for assignment in assignments {
+                    if let ast::AssignmentTarget::ColumnName(name) = &assignment.target {
+                        assigned.push(self.last_part(name)?.clone());
+                    }
+                }
+                (Verb::Update, alone(table))
+            }
+            ast::Statement::Delete(ast::Delete {
+                tables,
+                from: WithFromKeyword(from) | WithoutKeyword(from),
+                using,
+                ..
+            }) => {
+                let is_plain = tables.is_empty() && (using.is_none() || self.server.is_postgres());
+                (Verb::Delete, from.first().filter(|_| is_plain).and_then(alone))
+            }
+            ast::Statement::Merge(merge) => (Verb::Merge, named(&merge.table)),
+            _ => (Verb::Insert, None),
+        };
+        let name = match target {
+            Some((name, alias)) => self.text.name(alias.unwrap_or(self.last_part(name)?)),
+            None => String::new(),
+        };
+        self.writing = Writing {
+            verb,
+            name,
+            awaits_target: target.is_some(),
+            assigned,
+            view: None,
+            versions: None,
+        };
+        Ok(target.map(|(name, _)| name))
     }
 
     /// The one query whose WITH may hold writes, and whose body may be one.

@@ -1,12 +1,12 @@
 //! What an INSERT does about a duplicate: ON CONFLICT and ON DUPLICATE KEY UPDATE.
 
 use simdb_models::id::{ColumnId, IndexId, SourceId};
-use simdb_models::schema::Index;
+use simdb_models::schema::{Index, IndexState};
 use simdb_models::sql::{Expr, ExprKind, InsertRows, OnConflict, Output, Select};
 use simdb_models::value::Type;
 use sqlparser::ast;
 
-use super::binder::{Binder, Bound, refuse, reject};
+use super::binder::{Binder, Bound, refuse, refuse_present, reject};
 use super::from::columns_of;
 use super::modify::Target;
 use super::scope::{Namespace, NamespaceItem};
@@ -20,10 +20,21 @@ impl Binder<'_> {
         clause: &ast::OnConflict,
     ) -> Bound<OnConflict> {
         self.only_on(POSTGRES, "ON CONFLICT; write ON DUPLICATE KEY UPDATE or INSERT IGNORE")?;
+        refuse_present(&[(self.writing.view.is_some(), "ON CONFLICT on a view")])?;
         let ast::OnConflict { conflict_target, action } = clause;
         let table = self.schema.table(target.table);
         let arbiters = match conflict_target {
-            None => self.unique_indexes(target).map(|(id, _)| id).collect(),
+            None => {
+                let arbitrates = |index: &Index| {
+                    index.state == IndexState::Valid
+                        && (index.unique || !index.exclusion.is_empty())
+                };
+                table
+                    .numbered_indexes()
+                    .filter(|(_, index)| arbitrates(index))
+                    .map(|(id, _)| id)
+                    .collect()
+            }
             Some(ast::ConflictTarget::OnConstraint(name)) => {
                 vec![self.index(target.table, self.last_part(name)?)?]
             }
@@ -32,7 +43,7 @@ impl Binder<'_> {
             }
         };
         for index in arbiters.iter().map(|id: &IndexId| table.index_at(*id)) {
-            if !index.unique {
+            if !index.unique && index.exclusion.is_empty() {
                 return reject(
                     "42704",
                     format!(
@@ -52,6 +63,12 @@ impl Binder<'_> {
                 "ON CONFLICT DO UPDATE requires inference specification or constraint name",
             );
         }
+        if arbiters.iter().any(|id| !table.index_at(*id).unique) {
+            return reject(
+                "42809",
+                "ON CONFLICT DO UPDATE not supported with exclusion constraints",
+            );
+        }
         let proposed = self.new_source(table.columns.len())?;
         self.within(names.clone().and(Namespace::of_table("excluded", proposed, table)), |binder| {
             let set = binder.assignments(target, assignments)?;
@@ -61,7 +78,10 @@ impl Binder<'_> {
     }
 
     fn unique_indexes(&self, target: &Target) -> impl Iterator<Item = (IndexId, &Index)> {
-        self.schema.table(target.table).numbered_indexes().filter(|(_, index)| index.unique)
+        self.schema
+            .table(target.table)
+            .numbered_indexes()
+            .filter(|(_, index)| index.unique && index.state == IndexState::Valid)
     }
 
     /// The unique indexes on just these keys, in any order, whose own WHERE follows from the
@@ -110,9 +130,14 @@ impl Binder<'_> {
         self.only_on(INNODB, "ON DUPLICATE KEY UPDATE; write ON CONFLICT")?;
         let table = self.schema.table(target.table);
         let proposed = self.new_source(table.columns.len())?;
-        let whole = Namespace::of_table("", proposed, table).columns;
-        let inserted: Vec<Output> =
-            columns.iter().map(|column| whole[column.index()].clone()).collect();
+        let inserted = Vec::from_iter(columns.iter().map(|id| Output {
+            name: table.column(*id).name.clone(),
+            expr: Expr::column(proposed, *id, table.column(*id).ty.clone()),
+        }));
+        refuse_present(&[(
+            alias.is_some() && self.writing.view.is_some(),
+            "an alias for a row that is inserted through a view",
+        )])?;
         let also = match (alias, rows) {
             (Some(alias), _) => self.row_alias(alias, inserted)?,
             (None, InsertRows::Query(select)) => self.selected_columns(select, &inserted),

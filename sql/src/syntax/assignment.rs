@@ -132,6 +132,18 @@ impl Assignment<'_> {
         rest.is_empty().then(|| parts.join(","))
     }
 
+    /// A lone string, word or number, in its own letter case. RESET and DEFAULT give an empty one.
+    pub fn text(&self) -> Option<String> {
+        let mut rest = self.value;
+        let text = match rest.peek() {
+            _ if rest.eat("default") || rest.is_empty() => String::new(),
+            Some(Token::Word(_)) => rest.name().ok()?,
+            Some(Token::SingleQuotedString(_)) => rest.string().ok()?,
+            _ => rest.number::<i64>().ok()?.to_string(),
+        };
+        rest.is_empty().then_some(text)
+    }
+
     pub fn has_value(&self) -> bool {
         !self.value.is_empty()
     }

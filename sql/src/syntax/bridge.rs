@@ -14,6 +14,8 @@ use simdb_models::sql::{LockStrength, WhenBusy};
 use sqlparser::ast;
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
 
+use super::placeholders::check_no_placeholder;
+use super::subscripts::with_elements_assigned;
 use super::tree::Tree;
 use super::{Cursor, INNODB, POSTGRES, Parsed};
 
@@ -25,6 +27,13 @@ const LOCKING_CLAUSES: [(&str, LockStrength, &[Server]); 5] = [
     ("FOR KEY SHARE", LockStrength::KeyShare, POSTGRES),
     ("LOCK IN SHARE MODE", LockStrength::Share, INNODB),
 ];
+
+/// The function that stands for `t.*` as an argument. No unquoted name can be this.
+pub const WHOLE_ROW: &str = ".*";
+
+/// The words that begin a clause after a select list.
+const AFTER_SELECT_LIST: [&str; 8] =
+    ["FROM", "WHERE", "GROUP BY", "HAVING", "ORDER BY", "LIMIT", "OFFSET", "FETCH"];
 
 /// The clauses of a statement that are not in its tree. Each list is in the order of the text, and
 /// holds where each clause's marker begins.
@@ -77,11 +86,15 @@ impl Cursor<'_> {
 }
 
 fn rewrite(input: Cursor) -> Parsed<(Vec<TokenWithSpan>, ExtraClauses)> {
-    let extra = ExtraClauses::default();
-    let mut bridge = Bridge { input, output: Vec::new(), extra, depth: 0, table_list: None };
+    check_no_placeholder(input)?;
+    let mended = with_elements_assigned(input)?;
+    let input = Cursor { tokens: mended.as_deref().unwrap_or(input.tokens), ..input };
+    let (extra, levels) = (ExtraClauses::default(), vec![Level::default()]);
+    let mut bridge = Bridge { input, output: Vec::new(), extra, levels, table_list: None };
     while let Some(next) = bridge.input.tokens.first() {
         let span = next.span;
         bridge.reject_other_dialects(next)?;
+        bridge.end_select_list(span);
         let was_rewritten = bridge.locking_clause(span)?
             || bridge.table_query(span)
             || if input.server().is_postgres() {
@@ -90,11 +103,10 @@ fn rewrite(input: Cursor) -> Parsed<(Vec<TokenWithSpan>, ExtraClauses)> {
                 bridge.innodb(span)
             };
         if !was_rewritten {
-            bridge.depth += depth_change(&next.token);
-            bridge.output.push(next.clone());
-            bridge.input.advance();
+            bridge.pass_on(next);
         }
     }
+    bridge.put_locks();
     Ok((bridge.output, bridge.extra))
 }
 
@@ -104,10 +116,21 @@ struct Bridge<'a> {
     input: Cursor<'a>,
     output: Vec<TokenWithSpan>,
     extra: ExtraClauses,
-    /// How many parentheses are open.
-    depth: i32,
+    /// One for the statement, and one for each parenthesis that is open.
+    levels: Vec<Level>,
     /// Set while the input is at the tables of a MySQL write, between its verb and SET or WHERE.
     table_list: Option<WriteVerb>,
+}
+
+/// What the pass knows of the tokens between one pair of parentheses.
+#[derive(Default)]
+struct Level {
+    in_select_list: bool,
+    has_select: bool,
+    /// They are the arguments of a function other than ROW.
+    is_call: bool,
+    /// The locking clauses whose markers wait for the end of LIMIT, OFFSET and FETCH.
+    locks: Vec<Span>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -127,6 +150,74 @@ impl Bridge<'_> {
             _ => Token::make_keyword(part),
         });
         self.output.extend(tokens.map(|token| TokenWithSpan::new(token, span)));
+    }
+
+    fn level(&mut self) -> &mut Level {
+        self.levels.last_mut().expect("the statement's own level is never closed")
+    }
+
+    fn follows(&self, word: &str) -> bool {
+        Cursor { tokens: &self.output[self.output.len().saturating_sub(1)..], ..self.input }
+            .sees(&[word])
+    }
+
+    fn pass_on(&mut self, next: &TokenWithSpan) {
+        if self.input.sees(&[")", "ON", "RETURNING", "UNION", "INTERSECT", "EXCEPT"]) {
+            self.put_locks();
+        }
+        match next.token {
+            Token::LParen => {
+                let follows_word =
+                    matches!(self.output.last(), Some(TokenWithSpan { token: Token::Word(_), .. }));
+                self.levels.push(Level {
+                    is_call: follows_word && !self.follows("ROW"),
+                    ..Level::default()
+                });
+            }
+            Token::RParen if self.levels.len() > 1 => _ = self.levels.pop(),
+            _ if self.next_is("SELECT") => {
+                (self.level().in_select_list, self.level().has_select) = (true, true)
+            }
+            _ if self.input.sees(&AFTER_SELECT_LIST)
+                && !self.follows("DISTINCT")
+                && !self.follows("AS") =>
+            {
+                self.level().in_select_list = false;
+            }
+            _ => {}
+        }
+        self.output.push(next.clone());
+        self.input.advance();
+    }
+
+    fn put_locks(&mut self) {
+        for span in std::mem::take(&mut self.level().locks) {
+            self.put("FOR UPDATE OF lifted", span);
+        }
+    }
+
+    /// In `SELECT 1 ON CONFLICT` and `SELECT 1 FOR UPDATE`, sqlparser takes the third word for an alias.
+    fn end_select_list(&mut self, span: Span) {
+        let ends = self.input.sees(&["ON CONFLICT", "ON DUPLICATE KEY"])
+            || LOCKING_CLAUSES.iter().any(|(spelling, ..)| self.next_is(spelling));
+        if ends && std::mem::take(&mut self.level().in_select_list) {
+            self.put("WHERE TRUE", span);
+        }
+    }
+
+    /// `t.*` as an argument, for which sqlparser's tree has no expression.
+    fn whole_row(&mut self, span: Span) -> bool {
+        let mut ahead = self.input;
+        let is_argument = self.level().is_call && !self.level().has_select && !self.follows(".");
+        if !(is_argument && ahead.ident().is_ok() && ahead.eat(". *") && ahead.sees(&[",", ")"])) {
+            return false;
+        }
+        self.output.push(TokenWithSpan::new(Token::make_word(WHOLE_ROW, Some('"')), span));
+        self.put("(", span);
+        self.output.push(self.input.tokens[0].clone());
+        self.put(")", span);
+        self.input = ahead;
+        true
     }
 
     fn respell(&mut self, from: &str, to: &str, span: Span) -> bool {
@@ -194,19 +285,25 @@ impl Bridge<'_> {
                 .with_help("put LIMIT first"));
         }
         self.extra.locks.push((span.start, LockingClause { spelling, strength, of, when_busy }));
-        self.put("FOR UPDATE OF lifted", span);
+        self.level().locks.push(span);
+        if !text.server.is_postgres() {
+            self.put_locks();
+        }
         Ok(true)
     }
 
     fn postgres(&mut self, span: Span) -> Result<bool, Diagnostic> {
         if self.input.eat("ON CONFLICT (") {
+            self.put_locks();
             let inside = self.rest_of_parentheses()?;
             let keys = self.input.text.parse_exprs(inside)?;
             self.extra.conflict_keys.push((span.start, keys));
             self.put("ON CONFLICT ( lifted )", span);
             return Ok(true);
         }
-        Ok(!self.next_is("ISNULL (") && self.respell("ISNULL", "IS NULL", span))
+        Ok(self.whole_row(span)
+            || self.input.eat("FOR READ ONLY")
+            || !self.next_is("ISNULL (") && self.respell("ISNULL", "IS NULL", span))
     }
 
     /// Takes all up to and including the `)` that closes a `(` just taken, and gives what is inside.
@@ -231,7 +328,7 @@ impl Bridge<'_> {
             || follows_value && !self.next_is("MOD (") && self.respell("MOD", "%", span)
             // Passed on whole, so that its UPDATE is not taken for the start of a write.
             || self.respell("ON DUPLICATE KEY UPDATE", "ON DUPLICATE KEY UPDATE", span)
-            || self.depth == 0 && self.write_tables(span)
+            || self.levels.len() == 1 && self.write_tables(span)
     }
 
     /// Brackets an operator that binds more tightly than sqlparser knows, if its operand is a

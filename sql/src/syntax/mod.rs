@@ -13,7 +13,10 @@ mod assignment;
 mod bridge;
 mod cursor;
 mod kept;
+mod keywords;
 mod lexical;
+mod placeholders;
+mod subscripts;
 mod tokens;
 mod tree;
 mod value_rows;
@@ -21,7 +24,7 @@ mod value_rows;
 use std::fmt::Display;
 
 pub use assignment::{Assignment, Scope};
-pub use bridge::{ExtraClauses, LockingClause};
+pub use bridge::{ExtraClauses, LockingClause, WHOLE_ROW};
 pub use cursor::{Cursor, Grammar};
 pub use kept::Kept;
 use simdb_models::diagnostic::{Diagnostic, Span};
@@ -30,6 +33,7 @@ use simdb_models::script::Sql;
 use sqlparser::ast::Ident;
 use sqlparser::dialect::{Dialect, MySqlDialect, PostgreSqlDialect};
 use sqlparser::tokenizer;
+pub use subscripts::SET_ELEMENT;
 pub use tokens::{tokenize, tokenize_to_run};
 pub use value_rows::ValueRows;
 

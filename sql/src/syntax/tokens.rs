@@ -39,21 +39,25 @@ impl Text<'_> {
         mut tokens: Vec<TokenWithSpan>,
     ) -> Result<Vec<TokenWithSpan>, Diagnostic> {
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-        // sqlparser, like the servers, takes a no-break space for a letter. The error for the
-        // resulting word would puzzle someone who cannot see the character.
-        let is_spaced =
-            |word: &Word| word.quote_style.is_none() && word.value.contains(char::is_whitespace);
-        if let Some(token) =
-            tokens.iter().find(|token| matches!(&token.token, Token::Word(word) if is_spaced(word)))
-        {
-            return Err(Diagnostic::at(
-                &self.span(token.span),
-                "this holds a no-break space, or another that SQL does not know",
-            )
-            .with_help("replace it with a plain space"));
-        }
+        tokens.iter().try_for_each(|token| self.check_letters(token))?;
         self.check_depth(&tokens)?;
         Ok(tokens)
+    }
+
+    /// sqlparser, like the servers, takes most characters beyond ASCII for letters. The error for the word
+    /// that results would puzzle someone who cannot see the character, or cannot tell it from another.
+    fn check_letters(&self, token: &TokenWithSpan) -> Parsed {
+        let fault = match &token.token {
+            Token::Word(Word { value, quote_style: None, .. }) if !value.is_ascii() => {
+                value.chars().find_map(pasted)
+            }
+            Token::Char(letter) => pasted(*letter),
+            _ => None,
+        };
+        fault.map_or(Ok(()), |(what, cure)| {
+            Err(Diagnostic::at(&self.span(token.span), format!("this holds {what}"))
+                .with_help(cure))
+        })
     }
 
     fn all_tokens(&self, sql: &Sql) -> Result<Vec<TokenWithSpan>, Diagnostic> {
@@ -153,6 +157,25 @@ impl Text<'_> {
         }
         Ok(())
     }
+}
+
+/// What a character is and how to mend it, if it is one that an editor or a web page puts into SQL.
+fn pasted(letter: char) -> Option<(&'static str, &'static str)> {
+    Some(match letter {
+        '\u{2018}'..='\u{201b}' => ("a smart quote", "replace it with a straight one: '"),
+        '\u{201c}'..='\u{201f}' => ("a smart quote", "replace it with a straight one: \""),
+        '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' | '\u{ad}' => (
+            "a zero-width space, or another character that cannot be seen",
+            "delete it, or type the word again",
+        ),
+        '\u{2013}' | '\u{2014}' | '\u{2212}' => {
+            ("a dash that is not a minus sign", "replace it with - or --")
+        }
+        _ if letter.is_whitespace() => {
+            ("a no-break space, or another that SQL does not know", "replace it with a plain space")
+        }
+        _ => return None,
+    })
 }
 
 /// Puts a lone digit in each variable's place, which every dialect reads as one token.

@@ -12,7 +12,8 @@ use sqlparser::ast;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{MAX_NESTING, Parsed, Text};
+use super::keywords::{other_readings, unreadable_construct, with_foreign_keywords_as_names};
+use super::{Cursor, Grammar, MAX_NESTING, Parsed, Text};
 
 /// A syntax tree. It is a trait object so that the code that drops it is compiled only here.
 pub struct Tree<T>(Box<dyn Borrow<T>>);
@@ -54,11 +55,22 @@ impl Text<'_> {
         tokens: Vec<TokenWithSpan>,
         rule: fn(&mut Parser) -> Result<T, ParserError>,
     ) -> Parsed<T> {
-        let mut parser = Parser::new(self.dialect())
-            .with_recursion_limit(4 * MAX_NESTING)
-            .with_tokens_with_locations(tokens);
-        let parsed = rule(&mut parser).and_then(|tree| expect_end(&parser).map(|()| tree));
-        parsed.map_err(|error| self.parser_error(error))
+        let attempt = |tokens: Vec<TokenWithSpan>| {
+            let mut parser = Parser::new(self.dialect())
+                .with_recursion_limit(4 * MAX_NESTING)
+                .with_tokens_with_locations(tokens);
+            let parsed = rule(&mut parser).and_then(|tree| expect_end(&parser).map(|()| tree));
+            parsed.map_err(|error| (error, parser.into_tokens()))
+        };
+        let (error, tokens) = match attempt(with_foreign_keywords_as_names(tokens)) {
+            Ok(tree) => return Ok(tree),
+            Err(failure) => failure,
+        };
+        if let Some(tree) = other_readings(&tokens).find_map(|tokens| attempt(tokens).ok()) {
+            return Ok(tree);
+        }
+        let cursor = Cursor { text: *self, tokens: &tokens, grammar: Grammar::Statement };
+        Err(unreadable_construct(cursor).unwrap_or_else(|| self.parser_error(error)))
     }
 
     /// sqlparser gives an error's place only as words at the end of its message.
