@@ -1,0 +1,15 @@
+CREATE TABLE a (id int PRIMARY KEY, team int, n int, day date);
+CREATE TABLE b (id int PRIMARY KEY, a_id int, qty int DEFAULT 1);
+CREATE TABLE tree (id int PRIMARY KEY, parent int);
+INSERT INTO a VALUES (1, 1, 10, '2030-01-01'), (2, 1, 20, '2030-01-02'), (3, 1, 20, '2030-01-05'), (4, 2, NULL, NULL), (5, 2, 5, '2030-01-06');
+INSERT INTO b VALUES (1, 1, 3), (2, 1, 4), (3, 9, 5);
+INSERT INTO tree VALUES (1, NULL), (2, 1), (3, 1), (4, 2);
+CREATE VIEW large (k, amount, twice) AS SELECT id, n, n * 2 FROM a WHERE n >= 10;
+CREATE VIEW checked AS SELECT id, n FROM a WHERE n >= 10 WITH CHECK OPTION;
+CREATE VIEW plain AS SELECT id, n FROM a WHERE n >= 10;
+CREATE VIEW cascading AS SELECT id, n FROM plain WHERE n < 50 WITH CASCADED CHECK OPTION;
+CREATE VIEW own_check AS SELECT id, n FROM plain WHERE n < 50 WITH LOCAL CHECK OPTION;
+CREATE VIEW over_checked AS SELECT id, n FROM checked WHERE n < 50;
+CREATE VIEW totals AS SELECT team, sum(n) AS total FROM a GROUP BY team;
+CREATE VIEW joined AS SELECT b.id, qty, n FROM b JOIN a ON a.id = b.a_id;
+CREATE VIEW twice_named AS WITH c AS (SELECT id FROM a) SELECT x.id FROM c x JOIN c y ON y.id = x.id + 3;
