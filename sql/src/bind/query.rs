@@ -9,7 +9,8 @@ use super::join::FromClause;
 use super::local::fields_of;
 use super::ordering::QueryTail;
 use super::scope::Aggregates;
-use crate::syntax::POSTGRES;
+use super::sets::is_grouped_by;
+use crate::syntax::{POSTGRES, WHOLE_ROW};
 use crate::typing;
 
 /// PostgreSQL's own limit, and less than a `ColumnId` can count.
@@ -114,8 +115,8 @@ impl Binder<'_> {
     ) -> Bound<()> {
         let windows = self.take_windows(select);
         let in_windows = windows.iter().flat_map(|all| &all.windows).flat_map(Window::expressions);
-        let later =
-            Vec::from_iter(in_windows.chain(functions.iter().flat_map(FromItem::arguments)));
+        let after_groups = functions.iter().filter(|functions| !is_grouped_by(select, functions));
+        let later = Vec::from_iter(in_windows.chain(after_groups.flat_map(FromItem::arguments)));
         if let Some(functions) = functions.as_ref().filter(|_| windows.is_some()) {
             let mut earlier = later
                 .iter()
@@ -213,6 +214,15 @@ impl Binder<'_> {
         let mut outputs = Vec::new();
         for item in items {
             match item {
+                // The server too computes the record again for each field.
+                I::UnnamedExpr(ast::Expr::CompoundFieldAccess { root, access_chain }) if matches!(&access_chain[..], [ast::AccessExpr::Dot(ast::Expr::Identifier(all))] if all.value == WHOLE_ROW) =>
+                {
+                    let record = self.expr(root)?;
+                    if record.ty.fields().is_empty() {
+                        return reject("42809", format!("type {} is not composite", record.ty));
+                    }
+                    outputs.extend(fields_of(&record));
+                }
                 I::UnnamedExpr(written) => {
                     let expr = self.expr(written)?;
                     outputs.push(Output { name: self.heading(written, &expr), expr });
@@ -231,15 +241,6 @@ impl Binder<'_> {
                 }
                 I::QualifiedWildcard(Of::ObjectName(table), options) if is_plain(options) => {
                     outputs.extend_from_slice(&self.item(self.last_part(table)?)?.columns);
-                }
-                // The server too computes the record again for each field.
-                I::QualifiedWildcard(Of::Expr(written), options) if is_plain(options) => {
-                    self.only_on(POSTGRES, "`.*` after an expression")?;
-                    let record = self.expr(written)?;
-                    if record.ty.fields().is_empty() {
-                        return reject("42809", format!("type {} is not composite", record.ty));
-                    }
-                    outputs.extend(fields_of(&record));
                 }
                 other => return refuse(format!("`{other}` in a select list")),
             }

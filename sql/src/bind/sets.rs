@@ -276,9 +276,7 @@ impl Binder<'_> {
             has_effects && (is_constant || is_cut),
             "a function that gives rows and has side effects, in the select list of this query",
         )])?;
-        let mut grouped = select.grouping.iter().flat_map(|grouping| &grouping.keys);
-        if grouped.any(|key| key.mentions(functions.source)) {
-            // It is a key, and so is computed before the groups are.
+        if is_grouped_by(select, &functions) {
             select.from.push(functions);
             return Ok(());
         }
@@ -302,4 +300,13 @@ fn set_function(
     _: Option<Vec<Field>>,
 ) -> Bound<(Expr, Option<&'static str>)> {
     refuse(format!("`{name}` over these types"))
+}
+
+/// Whether a function that gives rows is a key of GROUP BY, and so is computed before the groups are.
+pub fn is_grouped_by(select: &Select, functions: &FromItem) -> bool {
+    select
+        .grouping
+        .iter()
+        .flat_map(|grouping| &grouping.keys)
+        .any(|key| key.mentions(functions.source))
 }

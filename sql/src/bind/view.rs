@@ -229,7 +229,12 @@ impl<'a> Binder<'a> {
             return Ok(());
         }
         let shown = Vec::from_iter(view.columns.iter().map(|column| column.expr.as_column()));
-        if (0..shown.len()).any(|at| shown[at].is_none() || shown[..at].contains(&shown[at])) {
+        // MariaDB passes over a column that the view computes, if it is given no value.
+        let is_in_the_way = |at: usize| match shown[at] {
+            None => self.server == Server::Mysql,
+            column => shown[..at].contains(&column),
+        };
+        if (0..shown.len()).any(is_in_the_way) {
             return reject(
                 "1471",
                 format!("The target table {} of the INSERT is not insertable-into", view.name),

@@ -28,7 +28,8 @@ const LOCKING_CLAUSES: [(&str, LockStrength, &[Server]); 5] = [
     ("LOCK IN SHARE MODE", LockStrength::Share, INNODB),
 ];
 
-/// The function that stands for `t.*` as an argument. No unquoted name can be this.
+/// The function that stands for `t.*` as an argument, and the field that stands for the `*` of `(record).*`.
+/// No unquoted name can be this.
 pub const WHOLE_ROW: &str = ".*";
 
 /// The words that begin a clause after a select list.
@@ -205,8 +206,13 @@ impl Bridge<'_> {
         }
     }
 
-    /// `t.*` as an argument, for which sqlparser's tree has no expression.
+    /// `(record).*`, and `t.*` as an argument, for which sqlparser's tree has no expression.
     fn whole_row(&mut self, span: Span) -> bool {
+        if self.follows(")") && self.input.eat(". *") {
+            let all = [Token::Period, Token::make_word(WHOLE_ROW, Some('"'))];
+            self.output.extend(all.map(|token| TokenWithSpan::new(token, span)));
+            return true;
+        }
         let mut ahead = self.input;
         let is_argument = self.level().is_call && !self.level().has_select && !self.follows(".");
         if !(is_argument && ahead.ident().is_ok() && ahead.eat(". *") && ahead.sees(&[",", ")"])) {

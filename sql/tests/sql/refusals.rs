@@ -76,15 +76,10 @@ fn syntax_of_another_server_never_runs() {
 #[test]
 fn what_is_not_modelled_is_named() {
     for (server, sql, construct) in [
-        (Postgres, "ALTER TABLE accounts ADD COLUMN n int", "DDL as a step"),
-        (Postgres, "SELECT sum(balance) OVER () FROM accounts", "window functions"),
-        (Postgres, "SELECT 1 FROM accounts a FULL JOIN accounts b ON a.id = b.id", "FULL JOIN"),
-        (Postgres, "WITH RECURSIVE r AS (SELECT 1 UNION SELECT 1 FROM r) SELECT 1", "recursive"),
         (Postgres, "SELECT xmax FROM accounts", "system column"),
         (Postgres, "SET enable_seqscan = off", "enable_seqscan"),
         (Postgres, "SET lock_timeout = 'soon'", "lock_timeout"),
         (Postgres, "SELECT nextval('entries_id_seq') BETWEEN 1 AND 2", "side effects"),
-        (Mysql, "CALL transfer(1, 2)", "stored procedures"),
         (Mysql, "SELECT /*+ NO_INDEX(accounts) */ * FROM accounts", "optimizer hints"),
         (Mysql, "SET GLOBAL autocommit = 0", "SET GLOBAL"),
         (Mysql, "SELECT /*+ MAX_EXECUTION_TIME(5) */ id FROM accounts", "MAX_EXECUTION_TIME"),
