@@ -158,7 +158,7 @@ impl Binder<'_> {
             ("generate_series" | "unnest", _, Server::Postgres) => {
                 self.set_function(&name, arguments)
             }
-            (_, _, Server::Postgres) if super::sets::returns_set(&name) => {
+            (_, _, Server::Postgres) if typing::returns_set(&name) => {
                 self.set_function(&name, arguments)
             }
             ("merge_action", [], Server::Postgres) => self.merge_action(),

@@ -109,7 +109,7 @@ impl Binder<'_> {
         let ast::FunctionArguments::List(list) = &function.args else { return Ok(None) };
         let Some(call) = self.routine_call(&function.name, &list.args)? else { return Ok(None) };
         if call.definition.returns_set {
-            return refuse("a function that returns a set, outside FROM");
+            return self.expanded(call.into_expr()).map(Some);
         }
         Ok(Some(self.inlined(&call).unwrap_or_else(|| call.into_expr())))
     }

@@ -117,9 +117,9 @@ impl Binder<'_> {
     ) -> Bound<Supply> {
         let name = self.function_name(written)?;
         let routine = self.routine_call(written, arguments)?;
-        if routine.is_none() && super::sets::returns_set(&name) {
+        if routine.is_none() && typing::returns_set(&name) {
             let arguments = self.exprs(positional(arguments)?)?;
-            let (array, column) = super::sets::set_function(&name, arguments, declared)?;
+            let (array, column) = typing::set_function(&name, arguments, declared)?;
             return Ok(Supply {
                 column: column.map(str::to_owned),
                 ..Supply::of_arrays(vec![array])?
@@ -149,7 +149,7 @@ impl Binder<'_> {
             return Supply::of_arrays(arguments);
         }
         if !arguments.iter().all(|bound| matches!(bound.ty, Type::Int { .. } | Type::Unknown)) {
-            return Supply::of_arrays(vec![super::sets::set_function(name, arguments, None)?.0]);
+            return Supply::of_arrays(vec![typing::set_function(name, arguments, None)?.0]);
         }
         if arguments.len() == 2 {
             arguments.push(typing::number("1", self.server)?);
@@ -205,7 +205,7 @@ impl Binder<'_> {
             "unnest" | "generate_series" => self.built_in_rows(name, arguments)?,
             _ => {
                 let arguments = self.exprs(arguments.iter().copied())?;
-                Supply::of_arrays(vec![super::sets::set_function(name, arguments, None)?.0])?
+                Supply::of_arrays(vec![typing::set_function(name, arguments, None)?.0])?
             }
         };
         self.scopes.last_mut().into_iter().for_each(|scope| scope.set_function = earlier.clone());
@@ -288,18 +288,6 @@ impl Binder<'_> {
         select.from.push(functions);
         Ok(())
     }
-}
-
-pub fn returns_set(_name: &str) -> bool {
-    false
-}
-
-fn set_function(
-    name: &str,
-    _: Vec<Expr>,
-    _: Option<Vec<Field>>,
-) -> Bound<(Expr, Option<&'static str>)> {
-    refuse(format!("`{name}` over these types"))
 }
 
 /// Whether a function that gives rows is a key of GROUP BY, and so is computed before the groups are.

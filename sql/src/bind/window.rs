@@ -297,7 +297,10 @@ impl Binder<'_> {
             (Type::Date | Type::Timestamp { .. }, Type::Interval | Type::Unknown)
                 if self.server != Server::Mariadb =>
             {
-                distance = typing::cast(distance, Type::Interval, CastKind::Implicit, self.server)?;
+                if distance.ty == Type::Unknown {
+                    distance =
+                        typing::cast(distance, Type::Interval, CastKind::Implicit, self.server)?;
+                }
                 Some(Type::Timestamp { digits: 6, zoned: false })
             }
             _ => None,

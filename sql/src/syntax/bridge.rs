@@ -32,6 +32,12 @@ const LOCKING_CLAUSES: [(&str, LockStrength, &[Server]); 5] = [
 /// No unquoted name can be this.
 pub const WHOLE_ROW: &str = ".*";
 
+#[rustfmt::skip]
+const INTERVAL_RANGES: [&str; 10] = [
+    "YEAR_MONTH", "DAY_HOUR", "DAY_MINUTE", "DAY_SECOND", "HOUR_MINUTE", "HOUR_SECOND", "MINUTE_SECOND",
+    "DAY_MICROSECOND", "HOUR_MICROSECOND", "MINUTE_MICROSECOND",
+];
+
 /// The words that begin a clause after a select list.
 const AFTER_SELECT_LIST: [&str; 8] =
     ["FROM", "WHERE", "GROUP BY", "HAVING", "ORDER BY", "LIMIT", "OFFSET", "FETCH"];
@@ -327,6 +333,7 @@ impl Bridge<'_> {
             other => matches!(other, Token::Number(..) | Token::RParen | Token::Placeholder(_)),
         });
         self.respell("||", "OR", span)
+            || self.interval_range(span)
             || self.respell("&&", "AND", span)
             || self.prefix_operator("!", ["( NOT", ")"], span)
             || self.prefix_operator("BINARY", ["CAST (", "AS BINARY )"], span)
@@ -335,6 +342,16 @@ impl Bridge<'_> {
             // Passed on whole, so that its UPDATE is not taken for the start of a write.
             || self.respell("ON DUPLICATE KEY UPDATE", "ON DUPLICATE KEY UPDATE", span)
             || self.levels.len() == 1 && self.write_tables(span)
+    }
+
+    /// MySQL's `INTERVAL '1:30' HOUR_MINUTE`, as the standard's `HOUR TO MINUTE`.
+    fn interval_range(&mut self, span: Span) -> bool {
+        let follows_string = self
+            .output
+            .last()
+            .is_some_and(|last| matches!(last.token, Token::SingleQuotedString(_)));
+        let range = if follows_string { self.input.eat_any(&INTERVAL_RANGES) } else { None };
+        range.inspect(|range| self.put(&range.replace('_', " TO "), span)).is_some()
     }
 
     /// Brackets an operator that binds more tightly than sqlparser knows, if its operand is a
