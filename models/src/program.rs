@@ -94,6 +94,17 @@ impl Program {
         [self].into_iter().chain(self.later_catalogs.iter().map(|later| &**later))
     }
 
+    /// Each statement of the setup, with the program of the catalog that it runs in.
+    pub fn setup_statements(&self) -> impl Iterator<Item = (&Program, StatementId)> {
+        self.setup.iter().scan(self.first_catalog, |catalog, &id| {
+            let program = self.in_catalog(*catalog);
+            if let Statement::SchemaChange(change) = program.statement(id) {
+                *catalog = change.leads_to;
+            }
+            Some((program, id))
+        })
+    }
+
     /// The id here of a statement of another catalog's program. Only those in routines can differ, and they
     /// have none if the routine is gone or has other variables.
     pub fn counterpart(&self, id: StatementId, other: &Program) -> Option<StatementId> {

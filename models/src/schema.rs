@@ -345,6 +345,22 @@ impl Table {
             .chain(predicates)
     }
 
+    /// Those, and every other expression in it.
+    pub fn expressions_mut(&mut self) -> Vec<&mut Expr> {
+        let mut all = Vec::from_iter(self.checks.iter_mut().map(|check| &mut check.condition));
+        for column in &mut self.columns {
+            all.extend(column.default.iter_mut().chain(&mut column.on_update));
+            all.extend(column.generated.as_mut().map(|generated| &mut generated.expr));
+        }
+        for index in &mut self.indexes {
+            all.extend(index.keys.iter_mut().map(|key| &mut key.expr).chain(&mut index.predicate));
+            all.extend(index.exclusion.iter_mut().flat_map(|it| [&mut it.expr, &mut it.conflicts]));
+        }
+        all.extend(self.partitioning.iter_mut().flat_map(|partitioning| &mut partitioning.key));
+        all.extend(self.partition.as_mut().map(|partition| &mut partition.condition));
+        all
+    }
+
     /// The type of a whole row, with a field for each of the [shown columns](Table::shown_columns).
     pub fn row_type(&self) -> Type {
         let field =

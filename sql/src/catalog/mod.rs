@@ -31,6 +31,7 @@ pub enum Access {
     Insert,
     Update,
     Delete,
+    Truncate,
 }
 
 /// Something about a table that is wrong or is not modelled, and the accesses that meet it.
@@ -115,9 +116,12 @@ impl Catalog {
 
     /// Why a scenario may not use this table in this way, if it may not.
     pub fn refusal(&self, table: TableId, access: Access) -> Option<Diagnostic> {
-        let mut refusals = self.table_refusals[table.index()].iter();
-        let found = refusals.find(|refusal| refusal.accesses.contains(&access));
-        found.map(|refusal| refusal.diagnostic.clone())
+        self.refusals(table, access).next().cloned()
+    }
+
+    pub fn refusals(&self, table: TableId, access: Access) -> impl Iterator<Item = &Diagnostic> {
+        let all = self.table_refusals[table.index()].iter();
+        all.filter(move |refusal| refusal.accesses.contains(&access)).map(|it| &it.diagnostic)
     }
 
     /// The refusal of a view, or of a sequence that is not modelled, with this name.

@@ -1,23 +1,30 @@
 //! From the definitions to a catalog: names become positions, and expressions are bound.
 
+use std::collections::HashMap;
+
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::error::Failure;
-use simdb_models::id::{ColumnId, IndexId, SequenceId, SourceId};
+use simdb_models::id::{ColumnId, SourceId};
 use simdb_models::profile::Server;
-use simdb_models::schema::{CheckConstraint, Column, Index, IndexKey, Schema, Table};
+use simdb_models::schema::{
+    CheckConstraint, Column, ExclusionElement, Generated, Index, IndexKey, IndexState, Schema,
+    Sequence, Table,
+};
 use simdb_models::sort;
 use simdb_models::sql::{Comparison, Effect, Expr, ExprKind, Function, TextFunction};
 use simdb_models::value::{Collation, Type, Value};
 
-use super::Definitions;
+use super::bounds::add_partitions;
 use super::definition::{
     ColumnDefault, ColumnDefinition, EVERY_ACCESS, IndexDefinition, KeyPart, NEW_VALUES,
     TableDefinition, same,
 };
-use super::expression::UnboundExpr;
+use super::domain::Domain;
+use super::expression::{Template, UnboundExpr};
 use super::storage::Storage;
-use crate::bind::{bind_row_condition, bind_row_expr};
-use crate::catalog::Catalog;
+use super::{Definitions, Layout};
+use crate::bind::{BindError, bind_row_condition, bind_row_expr};
+use crate::catalog::{Catalog, Types};
 use crate::syntax::{Cursor, Grammar, Parsed};
 use crate::typing;
 
@@ -26,68 +33,90 @@ const LONGEST_KEY: u32 = 768;
 
 impl Definitions {
     /// The catalog as the statements so far leave it.
-    pub fn catalog(&self) -> Catalog {
-        // Building a table reorders its indexes and adds to its refusals, so it works on a copy.
-        let mut oldest_first: Vec<&TableDefinition> = self.tables.values().collect();
-        sort::by_key(&mut oldest_first, |definition| definition.statement_number);
-        let mut definitions: Vec<TableDefinition> = oldest_first.into_iter().cloned().collect();
-        let sequences = &self.sequences.all;
+    pub fn catalog(&self, layout: &Layout) -> Catalog {
+        // Building a table reorders its checks and adds to its refusals, so it works on a copy.
+        let tables = self.oldest_first().into_iter();
+        let mut definitions =
+            Vec::from_iter(tables.filter_map(|it| Some((layout.table(it.birth)?, it.clone()))));
+        let absent = Sequence {
+            name: String::new(),
+            exists: false,
+            start: 1,
+            increment: 1,
+            min: 1,
+            max: 1,
+            unlogged: false,
+        };
         let mut catalog = Catalog {
             profile: self.profile,
-            schema: Schema {
-                tables: Vec::new(),
-                sequences: sequences.iter().map(|sequence| sequence.finish()).collect(),
-            },
+            schema: Schema { tables: Vec::new(), sequences: vec![absent; layout.sequences] },
             types: self.types.clone(),
-            table_positions: definitions
-                .iter()
-                .map(|definition| definition.name.clone())
-                .zip(0..)
-                .collect(),
-            table_refusals: Vec::new(),
-            sequence_positions: self.sequences.positions.clone(),
-            sequence_refusals: sequences.iter().map(|sequence| sequence.refusal.clone()).collect(),
+            table_positions: HashMap::new(),
+            table_refusals: vec![Vec::new(); layout.tables],
+            sequence_positions: HashMap::new(),
+            sequence_refusals: vec![None; layout.sequences],
             views: self.views.clone(),
             is_changing: false,
             asked_changes: Default::default(),
-            routines: self.routines.clone(),
+            routines: self.routines_with_inherited_triggers(),
             instances: Default::default(),
         };
-        let builder = TableBuilder { catalog: &catalog, server: self.server };
-        catalog.schema.tables =
-            definitions.iter_mut().map(|definition| builder.table_of(definition)).collect();
-        self.add_foreign_keys(&mut catalog, &mut definitions);
-        catalog.table_refusals =
-            definitions.into_iter().map(|definition| definition.refusals).collect();
+        for sequence in self.sequences.existing() {
+            let (at, built) = (layout.sequence(sequence.birth).index(), sequence.finish());
+            catalog.sequence_positions.insert(built.name.clone(), at);
+            catalog.schema.sequences[at] = built;
+            catalog.sequence_refusals[at].clone_from(&sequence.refusal);
+        }
+        let builder =
+            TableBuilder { catalog: &catalog, definitions: self, layout, server: self.server };
+        let mut tables = vec![Table::default(); layout.tables];
+        definitions
+            .iter_mut()
+            .for_each(|(id, definition)| tables[id.index()] = builder.table_of(definition));
+        catalog.schema.tables = tables;
+        catalog.table_positions =
+            definitions.iter().map(|(id, it)| (it.name.clone(), id.index())).collect();
+        add_partitions(&mut catalog, &mut definitions);
+        self.add_foreign_keys(&mut catalog, layout, &mut definitions);
+        definitions
+            .into_iter()
+            .for_each(|(id, it)| catalog.table_refusals[id.index()] = it.refusals);
         catalog
     }
 }
 
-/// Builds each table, but for its foreign keys.
+/// Builds each table, but for its foreign keys and its partitions.
 struct TableBuilder<'a> {
     /// It has no tables yet. A table's expressions can name only types, sequences and its own columns.
     catalog: &'a Catalog,
+    definitions: &'a Definitions,
+    layout: &'a Layout,
     server: Server,
 }
 
 impl TableBuilder<'_> {
     fn table_of(&self, definition: &mut TableDefinition) -> Table {
-        let auto_increment_start = definition.auto_increment_start;
+        let TableDefinition { auto_increment_start, kind, .. } = *definition;
         let Storage { unlogged, fill_factor, analyzed_after, indexed_after } = definition.storage;
+        let (columns, indexes) = self.layout.size_of(definition.birth);
         let mut table = Table {
             name: definition.name.clone(),
             exists: true,
+            columns: vec![Column::new("", Type::Bool); columns],
+            indexes: vec![Index { state: IndexState::Absent, ..Index::default() }; indexes],
             auto_increment_start,
             unlogged,
             fill_factor,
             analyzed_after,
             indexed_after,
+            kind,
             ..Table::default()
         };
-        for column in definition.columns.clone() {
-            let built = self.column_of(&column, definition);
+        let columns = definition.columns.clone();
+        for column in &columns {
+            let (id, built) =
+                (self.layout.column(column.birth), self.column_of(column, definition));
             // MySQL's UNSIGNED on a decimal or a float only forbids negative values.
-            let id = ColumnId(table.columns.len() as u16);
             if column.ty.unsigned && built.ty.is_number() && !matches!(built.ty, Type::Int { .. }) {
                 let construct =
                     format!("a negative value for the UNSIGNED column `{}`", built.name);
@@ -98,16 +127,17 @@ impl TableBuilder<'_> {
                     &construct,
                 ));
             }
-            table.columns.push(built);
+            table.columns[id.index()] = built;
             table.column_order.push(id);
         }
-        if !self.server.is_postgres() {
-            // The clustered index goes first.
-            let clustered = definition.indexes.iter().position(|index| index.primary);
-            let clustered = clustered.or_else(|| {
-                definition.indexes.iter().position(|index| definition.can_cluster(index))
-            });
-            clustered.into_iter().for_each(|at| definition.indexes[..=at].rotate_right(1));
+        for column in &columns {
+            if let Err(refusal) = self.add_generation(column, &mut table) {
+                let is_stored = column.generated.as_ref().is_some_and(|(_, is_stored)| *is_stored);
+                definition.refuse(if is_stored { NEW_VALUES } else { EVERY_ACCESS }, refusal);
+            }
+            if let Err(refusal) = self.add_domain_checks(column, &mut table) {
+                definition.refuse(NEW_VALUES, refusal);
+            }
         }
         let is_keyed = |name: &String| {
             definition
@@ -115,17 +145,13 @@ impl TableBuilder<'_> {
                 .iter()
                 .any(|index| index.keys[0].column().is_some_and(|key| same(key, name, self.server)))
         };
-        if let Some(column) = definition
-            .columns
-            .iter()
-            .find(|column| column.auto_increment && !is_keyed(&column.name))
-        {
+        if let Some(column) = columns.iter().find(|it| it.auto_increment && !is_keyed(&it.name)) {
             let message = format!("no key starts with the AUTO_INCREMENT column `{}`", column.name);
             let help = "make it the PRIMARY KEY";
             definition
                 .refuse(EVERY_ACCESS, Diagnostic::at(&column.ty.span, message).with_help(help));
         }
-        for index in definition.indexes.clone() {
+        for index in Vec::from_iter(definition.indexes_in_order().into_iter().cloned()) {
             self.add_index(&index, definition, &mut table);
         }
         // PostgreSQL and MySQL test them in the order of their names, and MariaDB as declared.
@@ -143,6 +169,39 @@ impl TableBuilder<'_> {
         table
     }
 
+    fn add_generation(&self, column: &ColumnDefinition, table: &mut Table) -> Parsed {
+        let Some((written, is_stored)) = &column.generated else { return Ok(()) };
+        let (id, expr) =
+            (self.layout.column(column.birth), self.bind(written, table, bind_row_expr)?);
+        let expr = typing::assignable(expr, table.column(id), self.server).map_err(|failure| {
+            BindError::from(failure).into_diagnostic(&written.cursor().span())
+        })?;
+        table.columns[id.index()].generated = Some(Generated { expr, is_stored: *is_stored });
+        Ok(())
+    }
+
+    fn add_domain_checks(&self, column: &ColumnDefinition, table: &mut Table) -> Parsed {
+        let checks = self.domain_of(column).into_iter().flat_map(|domain| &domain.checks);
+        for (name, mut written) in checks.cloned() {
+            written.rename("value", &column.name);
+            let condition = self.bind(&written, table, bind_row_condition)?;
+            table.checks.push(CheckConstraint {
+                name,
+                condition,
+                domain: Some(column.ty.name.clone()),
+            });
+        }
+        Ok(())
+    }
+
+    /// The domain of a column that has one, and is not an array of it.
+    fn domain_of(&self, column: &ColumnDefinition) -> Option<&Domain> {
+        let domain = self.definitions.domains.get(&column.ty.name)?;
+        let declared = HashMap::from([(column.ty.name.clone(), Ok(Type::Bool))]);
+        let probe = Types { profile: self.catalog.profile, declared };
+        (probe.column_type(&column.ty) == Ok(Type::Bool)).then_some(domain)
+    }
+
     fn bind(
         &self,
         unbound: &UnboundExpr,
@@ -153,34 +212,33 @@ impl TableBuilder<'_> {
     }
 
     fn column_of(&self, column: &ColumnDefinition, definition: &mut TableDefinition) -> Column {
-        if let Some(Err(refusal)) = self.catalog.types.declared.get(&column.ty.name) {
+        let domain = self.domain_of(column);
+        let written = domain.map_or(&column.ty, |domain| &domain.base);
+        if let Some(Err(refusal)) = self.catalog.types.declared.get(&written.name) {
             definition.refuse(NEW_VALUES, refusal.clone());
         }
-        let ty = self.catalog.types.column_type(&column.ty).unwrap_or_else(|error| {
+        let ty =
+            column.resolved.clone().map_or_else(|| self.catalog.types.column_type(written), Ok);
+        let ty = ty.unwrap_or_else(|error| {
             definition.refuse(EVERY_ACCESS, error);
             Type::Unmodelled(column.ty.name.as_str().into())
         });
-        let ColumnDefinition { not_null, auto_increment, always_generated, .. } = *column;
-        let name = column.name.clone();
-        let mut built = Column {
-            name,
-            ty,
-            not_null,
-            default: None,
-            on_update: None,
-            auto_increment,
-            always_generated,
-            generated: None,
-        };
-        let default = match (&column.default, &built.ty) {
+        let ColumnDefinition { auto_increment, always_generated, .. } = *column;
+        let not_null = column.not_null || domain.is_some_and(|domain| domain.not_null);
+        let mut built =
+            Column { not_null, auto_increment, always_generated, ..Column::new(&column.name, ty) };
+        let inherited =
+            domain.and_then(|domain| domain.default.clone()).map(ColumnDefault::Expression);
+        let default = match (column.default.as_ref().or(inherited.as_ref()), &built.ty) {
             (Some(ColumnDefault::Expression(unbound)), _) => Some(self.value_for(&built, unbound)),
-            (Some(ColumnDefault::Sequence(position)), _) => {
-                Some(match &self.catalog.sequence_refusals[*position] {
+            (Some(ColumnDefault::Sequence(birth)), _) => {
+                let id = self.layout.sequence(*birth);
+                Some(match &self.catalog.sequence_refusals[id.index()] {
                     Some(refusal) => refuse_when_used(&built, cause_of(refusal)),
-                    None => {
-                        let next = Effect::NextValue(SequenceId(*position as u16));
-                        Expr { kind: ExprKind::Effect(next, Vec::new()), ty: Type::BIGINT }
-                    }
+                    None => Expr {
+                        kind: ExprKind::Effect(Effect::NextValue(id), Vec::new()),
+                        ty: Type::BIGINT,
+                    },
                 })
             }
             // Even in strict mode, MySQL falls back on an ENUM's first member.
@@ -211,20 +269,25 @@ impl TableBuilder<'_> {
         definition: &mut TableDefinition,
         table: &mut Table,
     ) {
-        let id = |name: &String| definition.position(name).map(|at| ColumnId(at as u16));
-        let IndexDefinition { primary, unique, deferral, .. } = *index;
-        let (name, include) = (index.name.clone(), index.include.iter().filter_map(id).collect());
+        let ids = Vec::from_iter(definition.columns.iter().map(|it| self.layout.column(it.birth)));
+        let id = |name: &String| definition.position(name).map(|at| ids[at]);
+        let IndexDefinition {
+            primary, unique, deferral, nulls_not_distinct, method, state, ..
+        } = *index;
         let mut built = Index {
-            name,
-            keys: Vec::new(),
-            include,
+            name: index.name.clone(),
+            include: index.include.iter().filter_map(id).collect(),
             primary,
             unique,
             deferral,
+            nulls_not_distinct,
+            method,
+            state,
+            parent_index: index.parent.and_then(|parent| self.layout.index_if_known(parent)),
             ..Index::default()
         };
         match self.keys_of(index, definition, table) {
-            Ok((keys, predicate)) if !index.has_unmodelled_order => {
+            Ok((keys, predicate)) if !index.has_unmodelled_order && index.exclusion.is_empty() => {
                 (built.keys, built.predicate) = (keys, predicate)
             }
             Err(refusal) if !self.server.is_postgres() => {
@@ -237,8 +300,18 @@ impl TableBuilder<'_> {
                 built.include =
                     names.filter(|name| index.mentions(name, self.server)).filter_map(id).collect();
                 (built.primary, built.unique) = (false, false);
-                if let (Err(refusal), true) = (unsearchable, unique) {
-                    definition.refuse(NEW_VALUES, refusal);
+                let elements = unsearchable.and_then(|(keys, predicate)| {
+                    let elements =
+                        keys.into_iter().zip(&index.exclusion).map(|it| self.element(it));
+                    Ok((elements.collect::<Parsed<Vec<_>>>()?, predicate))
+                });
+                match elements {
+                    Ok((elements, _)) if elements.is_empty() => {}
+                    Ok(both) => (built.exclusion, built.predicate) = both,
+                    Err(refusal) if unique || !index.exclusion.is_empty() => {
+                        definition.refuse(NEW_VALUES, refusal)
+                    }
+                    Err(_) => {}
                 }
             }
         }
@@ -258,8 +331,19 @@ impl TableBuilder<'_> {
                 ));
             }
         }
-        table.index_order.push(IndexId(table.indexes.len() as u16));
-        table.indexes.push(built);
+        let id = self.layout.index(index.birth);
+        table.index_order.push(id);
+        table.indexes[id.index()] = built;
+    }
+
+    fn element(&self, (key, operator): (IndexKey, &UnboundExpr)) -> Parsed<ExclusionElement> {
+        let columns = ["one", "other"].map(|name| Column::new(name, key.expr.ty.clone())).to_vec();
+        let pair =
+            Table { columns, column_order: vec![ColumnId(0), ColumnId(1)], ..Table::default() };
+        let mut test = Template::new(operator.cursor().text);
+        test.put("one ? other", &[operator.cursor()]);
+        let conflicts = bind_row_condition(test.finish().cursor(), &pair, self.catalog)?;
+        Ok(ExclusionElement { expr: key.expr, conflicts })
     }
 
     fn keys_of(
@@ -274,7 +358,8 @@ impl TableBuilder<'_> {
                 KeyPart::Expression(unbound) => self.bind(unbound, table, bind_row_expr)?,
                 KeyPart::Column(name) => {
                     let at = definition.require(name, &definition.span)?;
-                    row_column(ColumnId(at as u16), &table.columns[at])
+                    let id = self.layout.column(definition.columns[at].birth);
+                    row_column(id, table.column(id))
                 }
             };
             let limit = match expr.ty {

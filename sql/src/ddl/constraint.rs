@@ -1,13 +1,15 @@
 //! Indexes and constraints, as CREATE TABLE, ALTER TABLE and CREATE INDEX declare them.
 
 use simdb_models::profile::Server;
-use simdb_models::schema::{Deferral, ReferentialAction};
+use simdb_models::schema::{Deferral, IndexMethod, ReferentialAction};
 
 use super::definition::{
     CheckDefinition, EVERY_ACCESS, ForeignKeyDefinition, IndexDefinition, KeyDefinition, KeyPart,
     NEW_VALUES,
 };
 use super::expression::UnboundExpr;
+use super::layout::Birth;
+use super::mistake::{NO_COLUMN, NO_INDEX, TWO_PRIMARY_KEYS};
 use super::table::TableEditor;
 use crate::catalog::Access;
 use crate::syntax::{Cursor, Parsed};
@@ -41,12 +43,13 @@ pub(super) fn constraint_name(cursor: &mut Cursor) -> Parsed<String> {
 }
 
 /// What may follow any constraint.
-struct Attributes {
-    deferral: Deferral,
+pub(super) struct Attributes {
+    pub deferral: Deferral,
     is_enforced: bool,
+    is_valid: bool,
 }
 
-fn attributes(cursor: &mut Cursor) -> Attributes {
+pub(super) fn attributes(cursor: &mut Cursor) -> Attributes {
     const PHRASES: [&str; 8] = [
         "deferrable",
         "not deferrable",
@@ -63,13 +66,18 @@ fn attributes(cursor: &mut Cursor) -> Attributes {
         () if given.contains(&"deferrable") => Deferral::InitiallyImmediate,
         () => Deferral::NotDeferrable,
     };
-    Attributes { deferral, is_enforced: !given.contains(&"not enforced") }
+    Attributes {
+        deferral,
+        is_enforced: !given.contains(&"not enforced"),
+        is_valid: !given.contains(&"not valid"),
+    }
 }
 
 impl TableEditor<'_> {
     pub fn add_constraint(&mut self, mut item: Cursor) -> Parsed {
         let whole = item;
         let name = constraint_name(&mut item)?;
+        self.note_constraint_changes();
         let kinds = [
             "primary key",
             "unique",
@@ -89,15 +97,16 @@ impl TableEditor<'_> {
             }
             Some("check") => self.add_check(name, &mut item)?,
             Some("exclude") => {
-                let refusal = whole
-                    .unmodelled(format!("the exclusion constraint of table `{}`", self.table.name));
-                self.table.refuse_named(Some(name), NEW_VALUES, refusal);
-                return Ok(());
+                let index =
+                    IndexDefinition { name, is_constraint: true, ..IndexDefinition::default() };
+                self.add_index(index, &mut item)?;
             }
             Some("not null") => {
-                let column = self.table.require(&item.name()?, &whole.span())?;
+                let column = self.require(&item.name()?, &NO_COLUMN, &whole.span())?;
                 self.table.columns[column].not_null = true;
-                attributes(&mut item);
+                if !attributes(&mut item).is_valid {
+                    return Err(whole.unmodelled("a NOT NULL constraint that is NOT VALID"));
+                }
             }
             Some(kind) => {
                 let (primary, unique) =
@@ -112,7 +121,13 @@ impl TableEditor<'_> {
                 self.add_declared_index(index, &mut item)?;
             }
             // These take no row locks, and no modelled condition searches them.
-            None if item.sees(&["fulltext", "spatial", "vector"]) => return Ok(()),
+            None if item.sees(&["fulltext", "spatial", "vector"]) => {
+                return if self.is_step {
+                    Err(whole.unmodelled("building such an index as a step"))
+                } else {
+                    Ok(())
+                };
+            }
             None => return Err(item.expected("a constraint")),
         }
         item.expect_end()
@@ -122,8 +137,16 @@ impl TableEditor<'_> {
         if item.eat("using index") {
             let existing = item.name()?;
             let found = self.table.indexes.iter_mut().find(|known| known.name == existing);
-            let found =
-                found.ok_or_else(|| item.error(format!("there is no index `{existing}`")))?;
+            let Some(found) = found else {
+                let error = item.error(format!("there is no index `{existing}`"));
+                return Err(self.notes.reject(item.server(), &NO_INDEX, &[&existing], error));
+            };
+            if !found.unique || found.is_constraint || found.state != Default::default() {
+                return Err(item.unmodelled(format!(
+                    "a constraint on `{existing}`, which is no valid unique index"
+                )));
+            }
+            found.is_constraint = true;
             (found.primary, found.deferral) = (index.primary, attributes(item).deferral);
             if !index.name.is_empty() {
                 found.name = index.name;
@@ -132,9 +155,13 @@ impl TableEditor<'_> {
         }
         if !item.server().is_postgres() {
             item.eat_any(&["key", "index"]);
-            item.eat("if not exists");
+            let may_exist = item.eat("if not exists");
             if !item.sees(&["(", "using"]) {
                 index.name = item.name()?;
+            }
+            if may_exist && self.table.index_named(&index.name).is_some() {
+                item.until(&[]);
+                return Ok(());
             }
         }
         self.add_index(index, item)
@@ -149,7 +176,16 @@ impl TableEditor<'_> {
             return Err(cursor.expected("the index's columns"));
         }
         if index.primary && self.table.indexes.iter().any(|known| known.primary) {
-            return Err(whole.error(format!("table `{}` has two primary keys", self.table.name)));
+            let error = whole.error(format!("table `{}` has two primary keys", self.table.name));
+            return Err(self.notes.reject(
+                whole.server(),
+                &TWO_PRIMARY_KEYS,
+                &[&self.table.name],
+                error,
+            ));
+        }
+        if index.unique {
+            self.note_constraint_changes();
         }
         if index.unique && index.has_unmodelled_order {
             let refusal =
@@ -162,36 +198,44 @@ impl TableEditor<'_> {
     }
 
     fn index_option(&mut self, index: &mut IndexDefinition, cursor: &mut Cursor) -> Parsed<bool> {
-        const SETTINGS: [&str; 7] = [
-            "using index tablespace",
-            "tablespace",
-            "key_block_size",
-            "with parser",
-            "comment",
-            "algorithm",
-            "lock",
-        ];
+        const SETTINGS: [&str; 5] =
+            ["using index tablespace", "tablespace", "key_block_size", "with parser", "comment"];
         let start = *cursor;
         if index.keys.is_empty() && cursor.sees(&["("]) {
-            for item in cursor.bracket()?.items() {
-                let key = key(item, &mut index.has_unmodelled_order)?;
-                index.keys.push(key);
+            for mut item in cursor.bracket()?.items() {
+                if item.contains(&["without overlaps"]) {
+                    return Err(item.unmodelled("WITHOUT OVERLAPS"));
+                }
+                index.keys.push(key(item.until(&["with"]), &mut index.has_unmodelled_order)?);
+                if item.eat("with") {
+                    index.exclusion.push(UnboundExpr::of(item));
+                }
             }
+        } else if self.notes.read_manner(cursor)? || self.notes.read_wait(cursor)? {
         } else if cursor.eat_any(&SETTINGS).is_some() {
             cursor.eat("=");
             cursor.skip();
         } else if cursor.eat("using") {
             // InnoDB makes a B-tree whatever is asked for.
-            index.has_unmodelled_order |=
-                cursor.setting()? != "btree" && cursor.server().is_postgres();
+            index.method = match cursor.setting()?.as_str() {
+                method if method == "btree" || !cursor.server().is_postgres() => IndexMethod::Btree,
+                "gist" => IndexMethod::Gist,
+                "gin" => IndexMethod::Gin,
+                _ => IndexMethod::Other,
+            };
+            index.has_unmodelled_order |= index.method != IndexMethod::Btree;
         } else if cursor.eat("include") {
             index.include = cursor.names()?;
         } else if cursor.eat("with") {
             cursor.bracket()?;
         } else if cursor.eat("where") {
-            index.predicate = Some(UnboundExpr::of(cursor.until(&[])));
+            index.predicate =
+                Some(UnboundExpr::of(cursor.until(&["deferrable", "not deferrable", "initially"])));
         } else if cursor.eat("nulls not distinct") {
-            self.table.refuse(NEW_VALUES, start.unmodelled("NULLS NOT DISTINCT"));
+            if cursor.text.profile.is_before(Server::Postgres, 15) {
+                return Err(start.error("PostgreSQL has NULLS NOT DISTINCT from release 15 on"));
+            }
+            index.nulls_not_distinct = true;
         } else if cursor.eat_any(&["invisible", "ignored"]).is_some() {
             self.table.refuse(
                 EVERY_ACCESS,
@@ -205,8 +249,17 @@ impl TableEditor<'_> {
 
     pub fn add_check(&mut self, name: String, cursor: &mut Cursor) -> Parsed {
         let condition = UnboundExpr::of(cursor.bracket()?);
-        if attributes(cursor).is_enforced {
-            self.table.checks.push(CheckDefinition { name, condition });
+        let Attributes { is_enforced, is_valid, .. } = attributes(cursor);
+        if !is_valid {
+            self.note_order_matters();
+        }
+        if is_enforced {
+            self.table.checks.push(CheckDefinition {
+                birth: Birth::default(),
+                is_valid,
+                name,
+                condition,
+            });
         }
         Ok(())
     }
@@ -241,7 +294,7 @@ impl TableEditor<'_> {
                 );
             }
         }
-        let Attributes { deferral, is_enforced } = attributes(cursor);
+        let Attributes { deferral, is_enforced, is_valid } = attributes(cursor);
         let span = start.up_to(cursor).span();
         if !server.is_postgres() {
             let index_name = if name.is_empty() { index_name } else { name.clone() };
@@ -258,6 +311,9 @@ impl TableEditor<'_> {
         if is_enforced {
             let statement_number = self.statement_number;
             let key = ForeignKeyDefinition {
+                birth: Birth::default(),
+                is_valid: is_valid && self.checks_foreign_keys,
+                created_after: if self.is_step { 0 } else { self.row_statements },
                 name,
                 columns,
                 parent,

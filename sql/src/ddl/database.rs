@@ -13,7 +13,7 @@ use crate::catalog::default_collation;
 use crate::syntax::{Cursor, Parsed};
 
 /// The databases of MySQL and MariaDB.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Databases {
     /// Of those that name one. The database that the setup starts in has an empty name.
     collations: HashMap<String, String>,

@@ -2,20 +2,30 @@
 
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::profile::Server;
-use simdb_models::schema::{Deferral, ReferentialAction};
+use simdb_models::schema::{Deferral, IndexMethod, IndexState, ReferentialAction, TableKind};
 use simdb_models::sort;
+use simdb_models::value::Type;
 
 use super::expression::UnboundExpr;
+use super::layout::Birth;
+use super::partition::{PartitionDefinition, PartitionKey};
 use super::storage::Storage;
 use crate::catalog::{Access, Refusal, TypeName};
+use crate::syntax::Kept;
 
 pub(super) const EVERY_ACCESS: &[Access] =
     &[Access::Read, Access::Insert, Access::Update, Access::Delete];
-/// The accesses that a constraint or a generated column meets.
+/// The accesses that a constraint meets.
 pub(super) const NEW_VALUES: &[Access] = &[Access::Insert, Access::Update];
 
 #[derive(Clone)]
 pub(super) struct TableDefinition {
+    pub birth: Birth,
+    pub kind: TableKind,
+    /// That of a materialized view.
+    pub query: Option<Kept>,
+    pub partition_key: Option<PartitionKey>,
+    pub partition: Option<PartitionDefinition>,
     pub name: String,
     pub server: Server,
     /// The number of the statement that made it.
@@ -37,24 +47,37 @@ pub(super) struct TableDefinition {
 
 #[derive(Clone)]
 pub(super) struct ColumnDefinition {
+    pub birth: Birth,
     pub name: String,
     pub ty: TypeName,
+    /// The type of a column that comes from a query. It counts in place of `ty`.
+    pub resolved: Option<Type>,
     pub not_null: bool,
     pub default: Option<ColumnDefault>,
     pub on_update: Option<UnboundExpr>,
     pub auto_increment: bool,
+    pub is_identity: bool,
     pub always_generated: bool,
+    /// The expression, and whether it is stored.
+    pub generated: Option<(UnboundExpr, bool)>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum ColumnDefault {
     Expression(UnboundExpr),
-    /// A position in the setup's sequences.
-    Sequence(usize),
+    Sequence(Birth),
 }
 
 #[derive(Clone, Default)]
 pub(super) struct IndexDefinition {
+    pub birth: Birth,
+    pub state: IndexState,
+    pub method: IndexMethod,
+    pub nulls_not_distinct: bool,
+    /// For an exclusion constraint, the operator of each key.
+    pub exclusion: Vec<UnboundExpr>,
+    /// In a partition, the index of its parent that it is a part of.
+    pub parent: Option<Birth>,
     /// Empty until it is added to its table, if the statement gives none.
     pub name: String,
     pub keys: Vec<KeyDefinition>,
@@ -71,14 +94,14 @@ pub(super) struct IndexDefinition {
     pub predicate: Option<UnboundExpr>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct KeyDefinition {
     pub part: KeyPart,
     pub descending: bool,
     pub prefix: Option<u32>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum KeyPart {
     Column(String),
     Expression(UnboundExpr),
@@ -86,12 +109,20 @@ pub(super) enum KeyPart {
 
 #[derive(Clone)]
 pub(super) struct CheckDefinition {
+    pub birth: Birth,
+    /// False while it is NOT VALID.
+    pub is_valid: bool,
     pub name: String,
     pub condition: UnboundExpr,
 }
 
 #[derive(Clone)]
 pub(super) struct ForeignKeyDefinition {
+    pub birth: Birth,
+    /// False while it is NOT VALID, and if it was made with `foreign_key_checks` off.
+    pub is_valid: bool,
+    /// How many statements the setup had left to run when it was made.
+    pub created_after: usize,
     pub name: String,
     pub columns: Vec<String>,
     pub parent: String,
@@ -112,6 +143,36 @@ enum IndexRank {
     UniqueNotNull { has_prefix: bool },
     Unique { has_prefix: bool },
     Other,
+}
+
+impl ColumnDefault {
+    /// Whether it is `nextval` of this sequence, and no more.
+    pub fn draws_from(&self, sequence: &str) -> bool {
+        let ColumnDefault::Expression(expression) = self else { return false };
+        let mut call = expression.cursor();
+        let argument = call.expect("nextval").and_then(|()| call.bracket()?.string());
+        let name = argument.unwrap_or_default().replace('"', "");
+        call.is_empty() && name.strip_prefix("public.").unwrap_or(&name) == sequence
+    }
+}
+
+impl ColumnDefinition {
+    /// With no default and no constraint.
+    pub fn new(name: String, ty: TypeName) -> ColumnDefinition {
+        ColumnDefinition {
+            birth: Birth::default(),
+            name,
+            ty,
+            resolved: None,
+            not_null: false,
+            default: None,
+            on_update: None,
+            auto_increment: false,
+            is_identity: false,
+            always_generated: false,
+            generated: None,
+        }
+    }
 }
 
 impl KeyDefinition {
@@ -136,12 +197,20 @@ impl IndexDefinition {
     }
 
     /// Whether its first keys are the other's columns, with no prefix length on any.
-    fn starts_with(&self, other: &IndexDefinition, server: Server) -> bool {
+    pub fn starts_with(&self, other: &IndexDefinition, server: Server) -> bool {
         let is_same = |(own, other): (&KeyDefinition, &KeyDefinition)| {
             let names = own.column().zip(other.column());
             own.prefix.is_none() && names.is_some_and(|(own, other)| same(own, other, server))
         };
         self.keys.len() >= other.keys.len() && self.keys.iter().zip(&other.keys).all(is_same)
+    }
+
+    /// Whether it could serve in the other's place.
+    pub fn is_like(&self, other: &IndexDefinition) -> bool {
+        (self.unique, self.method, &self.keys) == (other.unique, other.method, &other.keys)
+            && (&self.include, &self.predicate) == (&other.include, &other.predicate)
+            && (self.nulls_not_distinct, &self.exclusion)
+                == (other.nulls_not_distinct, &other.exclusion)
     }
 
     pub fn mentions(&self, column: &str, server: Server) -> bool {
@@ -168,6 +237,11 @@ impl TableDefinition {
         span: Span,
     ) -> TableDefinition {
         TableDefinition {
+            birth: Birth::default(),
+            kind: TableKind::Table,
+            query: None,
+            partition_key: None,
+            partition: None,
             name,
             server,
             statement_number,
@@ -195,6 +269,41 @@ impl TableDefinition {
         diagnostic: Diagnostic,
     ) {
         self.refusals.push(Refusal { name, accesses: accesses.to_vec(), diagnostic });
+    }
+
+    /// Gives a birth to each part that has none yet.
+    pub fn note_births(&mut self, last: &mut Birth) {
+        let columns = self.columns.iter_mut().map(|column| &mut column.birth);
+        let indexes = self.indexes.iter_mut().map(|index| &mut index.birth);
+        let checks = self.checks.iter_mut().map(|check| &mut check.birth);
+        let keys = self.foreign_keys.iter_mut().map(|key| &mut key.birth);
+        let all =
+            [&mut self.birth].into_iter().chain(columns).chain(indexes).chain(checks).chain(keys);
+        all.filter(|birth| **birth == Birth::default()).for_each(|birth| *birth = last.next());
+    }
+
+    pub fn column_born(&self, birth: Birth) -> Option<&ColumnDefinition> {
+        self.columns.iter().find(|column| column.birth == birth)
+    }
+
+    pub fn index_born(&self, birth: Birth) -> Option<&IndexDefinition> {
+        self.indexes.iter().find(|index| index.birth == birth)
+    }
+
+    pub fn index_named(&self, name: &str) -> Option<usize> {
+        self.indexes.iter().position(|index| same(&index.name, name, self.server))
+    }
+
+    /// As writes visit them. InnoDB's clustered index goes first.
+    pub fn indexes_in_order(&self) -> Vec<&IndexDefinition> {
+        let mut indexes = Vec::from_iter(&self.indexes);
+        if !self.server.is_postgres() {
+            let clustered = indexes.iter().position(|index| index.primary);
+            let clustered =
+                clustered.or_else(|| indexes.iter().position(|it| self.can_cluster(it)));
+            clustered.into_iter().for_each(|at| indexes[..=at].rotate_right(1));
+        }
+        indexes
     }
 
     pub fn position(&self, column: &str) -> Option<usize> {
@@ -266,9 +375,10 @@ impl TableDefinition {
         self.sort_indexes(0);
         for index in std::mem::take(&mut self.indexes) {
             let is_equal = |kept: &&mut IndexDefinition| {
-                (kept.keys.len(), &kept.include, kept.deferral)
-                    == (index.keys.len(), &index.include, index.deferral)
-                    && kept.starts_with(&index, Server::Postgres)
+                kept.is_constraint
+                    && index.is_constraint
+                    && kept.deferral == index.deferral
+                    && kept.is_like(&index)
             };
             match self.indexes.iter_mut().find(is_equal) {
                 Some(kept) if kept.name.is_empty() => kept.name = index.name,

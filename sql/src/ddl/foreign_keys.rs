@@ -4,12 +4,12 @@
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::id::{ColumnId, TableId};
 use simdb_models::profile::Server;
-use simdb_models::schema::{Column, Deferral, ForeignKey, Index, ReferentialAction};
+use simdb_models::schema::{Column, Deferral, ForeignKey, Index, IndexState, ReferentialAction};
 use simdb_models::sort;
 use simdb_models::value::Type;
 
-use super::Definitions;
 use super::definition::{ForeignKeyDefinition, NEW_VALUES, TableDefinition};
+use super::{Definitions, Layout};
 use crate::catalog::Catalog;
 use crate::syntax::Parsed;
 
@@ -20,11 +20,24 @@ impl Definitions {
     pub(super) fn add_foreign_keys(
         &self,
         catalog: &mut Catalog,
-        definitions: &mut [TableDefinition],
+        layout: &Layout,
+        definitions: &mut [(TableId, TableDefinition)],
     ) {
         let mut keys = Vec::new();
-        for (child, definition) in (0..).map(TableId).zip(definitions.iter()) {
-            keys.extend(definition.foreign_keys.iter().map(|key| (child, key.clone())));
+        let mut places = vec![0; layout.tables];
+        // A layout may leave out a parent that does exist.
+        let is_in_layout = |key: &&ForeignKeyDefinition| {
+            self.tables.get(&key.parent).is_none_or(|parent| layout.table(parent.birth).is_some())
+        };
+        for (at, (child, definition)) in definitions.iter().enumerate() {
+            places[child.index()] = at;
+            keys.extend(
+                definition
+                    .foreign_keys
+                    .iter()
+                    .filter(is_in_layout)
+                    .map(|key| (*child, key.clone())),
+            );
         }
         sort::by(&mut keys, |(_, one), (_, other)| match self.server {
             Server::Postgres => one.statement_number.cmp(&other.statement_number),
@@ -32,13 +45,13 @@ impl Definitions {
         });
         let mut references = Vec::new();
         for (child, key) in keys {
-            match self.foreign_key(catalog, &key, child, definitions) {
+            match self.foreign_key(catalog, &key, child, &|id| &definitions[places[id.index()]].1) {
                 Ok(built) => {
                     let own = &mut catalog.schema.tables[child.index()].foreign_keys;
                     references.push((key.statement_number, built.parent, (child, own.len())));
                     own.push(built);
                 }
-                Err(refusal) => definitions[child.index()].refuse(NEW_VALUES, refusal),
+                Err(refusal) => definitions[places[child.index()]].1.refuse(NEW_VALUES, refusal),
             }
         }
         if self.server == Server::Mysql {
@@ -49,12 +62,12 @@ impl Definitions {
         }
     }
 
-    fn foreign_key(
+    fn foreign_key<'a>(
         &self,
         catalog: &Catalog,
         key: &ForeignKeyDefinition,
         child: TableId,
-        definitions: &[TableDefinition],
+        definition: &dyn Fn(TableId) -> &'a TableDefinition,
     ) -> Parsed<ForeignKey> {
         let error = |what: &str| {
             Diagnostic::at(&key.span, format!("the foreign key `{}` {what}", key.name))
@@ -65,18 +78,17 @@ impl Definitions {
         })?;
         let ids = |table: TableId, names: &[String]| -> Parsed<Vec<ColumnId>> {
             let id = |name: &String| {
-                Ok(ColumnId(definitions[table.index()].require(name, &key.span)? as u16))
+                Ok(catalog.schema.table(table).column_order
+                    [definition(table).require(name, &key.span)?])
             };
             names.iter().map(id).collect()
         };
         let (columns, named) = (ids(child, &key.columns)?, ids(parent, &key.parent_columns)?);
-        let mut indexes = catalog.schema.table(parent).indexes.iter();
+        let mut indexes = catalog.schema.table(parent).numbered_indexes().map(|(_, index)| index);
         let found = indexes.find_map(|index| self.parent_key(index, &named));
         let Some(parent_columns) = found.filter(|found| found.len() == columns.len()) else {
-            let cause = definitions[parent.index()]
-                .refusals
-                .first()
-                .map(|refusal| refusal.diagnostic.clone());
+            let cause =
+                definition(parent).refusals.first().map(|refusal| refusal.diagnostic.clone());
             let help = "name the columns of its primary key or of a unique key";
             return Err(
                 cause.unwrap_or_else(|| error("matches no key of its parent").with_help(help))
@@ -91,7 +103,7 @@ impl Definitions {
                 return Err(Diagnostic { kind, ..error(&cause).with_help(help) });
             }
         }
-        let ForeignKeyDefinition { on_delete, on_update, deferral, .. } = *key;
+        let ForeignKeyDefinition { on_delete, on_update, deferral, created_after, .. } = *key;
         let name = key.name.clone();
         Ok(ForeignKey {
             name,
@@ -101,7 +113,7 @@ impl Definitions {
             on_delete,
             on_update,
             deferral,
-            created_after: 0,
+            created_after,
         })
     }
 
@@ -118,7 +130,7 @@ impl Definitions {
                     index.predicate.is_none() && index.deferral == Deferral::NotDeferrable;
                 let is_same_set =
                     keys.len() == named.len() && named.iter().all(|column| keys.contains(column));
-                index.unique && is_whole && is_same_set
+                index.unique && index.state == IndexState::Valid && is_whole && is_same_set
             }
         };
         serves.then(|| named.to_vec())

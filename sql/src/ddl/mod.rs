@@ -8,62 +8,67 @@
 //! tokens. So a later statement can rename or drop a column, and a MySQL dump can name a foreign
 //! key's parent before it creates it. [`Definitions::catalog`] turns the names into positions, and
 //! has the binder bind each DEFAULT, CHECK and index expression. It leaves the definitions as they
-//! are, so there can be a catalog after any statement.
+//! are, so there can be a catalog after any statement. A [`Layout`] gives the same thing the same position
+//! in all of them.
+//!
+//! The [`setup`] is applied statement by statement. A [`step`] is applied to a copy, and [`describe`] turns
+//! the difference into what an engine must do.
 //!
 //! Most of what is wrong or not modelled in a table is no error here. It is kept with the table as
 //! a [`Refusal`](crate::catalog::Refusal), and stops only a scenario that meets it.
 
 mod alter;
+mod block;
+mod bounds;
 mod build;
 mod constraint;
 mod database;
 mod definition;
+mod difference;
+mod domain;
 mod expression;
 mod foreign_keys;
+mod index;
+mod layout;
+mod mistake;
 mod names;
+mod notes;
 mod objects;
+mod partition;
+mod removal;
 mod routine;
 mod sequence;
 mod session;
+mod setup;
+mod step;
 mod storage;
 mod table;
 mod trigger;
+mod view;
 
 use std::collections::{BTreeMap, HashMap};
 
 use database::Databases;
 use definition::TableDefinition;
+pub use difference::describe;
+use domain::Domain;
+pub use layout::{Birth, Layout, describe_absent};
+pub use notes::Notes;
 use sequence::Sequences;
 use session::SetupSession;
 pub use session::for_the_setup_only;
-use simdb_models::diagnostic::Span;
-use simdb_models::profile::{Profile, Server, Settings};
-use simdb_models::script::Sql;
-use sqlparser::tokenizer::Token;
+pub use setup::{Applied, Work};
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::profile::{Profile, Server};
+pub use step::{Transition, stages_of};
 use table::TableEditor;
 
 use crate::catalog::{Routines, Types, View};
-use crate::syntax::{Cursor, Grammar, Parsed, Text, tokenize};
+use crate::syntax::{Cursor, Parsed};
 
 const MAX_TABLES: usize = 20_000;
 
-/// Statements that change nothing that a scenario's clients can see: the setup's own transactions,
-/// privileges and comments.
-const INERT_STATEMENTS: [&str; 11] = [
-    "grant",
-    "revoke",
-    "comment on",
-    "security label",
-    "begin",
-    "start transaction",
-    "lock tables",
-    "unlock tables",
-    "flush",
-    "select pg_catalog . set_config ( 'search_path'",
-    "refresh materialized view",
-];
-
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Verb {
     Create,
     Alter,
@@ -79,6 +84,7 @@ enum ObjectKind {
     Type,
     Domain,
     View,
+    MaterializedView,
     ForeignTable,
     Trigger,
     Function,
@@ -95,11 +101,12 @@ enum ObjectKind {
 }
 
 #[rustfmt::skip]
-const OBJECTS: [(&str, ObjectKind); 38] = {
+const OBJECTS: [(&str, ObjectKind); 39] = {
     use ObjectKind::*;
     [
         ("table", Table), ("index", Index), ("sequence", Sequence), ("type", Type),
         ("domain", Domain), ("view", View), ("foreign table", ForeignTable), ("trigger", Trigger),
+        ("materialized view", MaterializedView),
         ("rule", Rule), ("database", Database), ("role", Role), ("user", Role),
         ("function", Function), ("procedure", Procedure), ("routine", Function), ("aggregate", Inert),
         ("operator", Inert), ("cast", Inert), ("collation", Inert), ("conversion", Inert),
@@ -118,28 +125,32 @@ impl ObjectKind {
     }
 }
 
-/// What became of a statement of the setup.
-pub enum Applied {
-    /// It was DDL, or it changes nothing that is modelled.
-    Done,
-    /// It works on rows, so it has yet to be bound and run, under these settings.
-    LeftToRun(Settings),
-}
-
 /// All that the statements so far have defined, in the form that the next one can change.
+#[derive(Clone)]
 pub struct Definitions {
     /// With the settings that the setup has given every later session.
     profile: Profile,
     server: Server,
     /// The number of the statement that is being applied, or was applied last.
     statement_number: usize,
-    /// How many statements have worked on rows by now.
+    /// That of the last thing which that statement has made.
+    last_birth: Birth,
+    notes: Notes,
+    /// That statement is a step, and not a part of the setup.
+    is_step: bool,
+    /// Whether the [`setup`] is staged by now, and whether a statement has asked for that.
+    is_staged: bool,
+    needs_staging: bool,
+    /// How many statements the setup has left to run by now.
     row_statements: usize,
+    /// One of those may have done more than to insert rows.
+    has_changed_rows: bool,
     session: SetupSession,
     databases: Databases,
     tables: BTreeMap<String, TableDefinition>,
     sequences: Sequences,
     types: Types,
+    domains: HashMap<String, Domain>,
     views: HashMap<String, View>,
     routines: Routines,
     /// The names of those that have been dropped.
@@ -152,58 +163,46 @@ impl Definitions {
             profile,
             server: profile.server(),
             statement_number: 0,
+            last_birth: Birth::default(),
+            notes: Notes::default(),
+            is_step: false,
+            is_staged: false,
+            needs_staging: false,
             row_statements: 0,
+            has_changed_rows: false,
             session: SetupSession::new(profile),
             databases: Databases::default(),
             tables: BTreeMap::new(),
             sequences: Sequences::default(),
             types: Types { profile, declared: HashMap::new() },
+            domains: HashMap::new(),
             views: HashMap::new(),
             routines: Routines::default(),
             dropped_routines: Vec::new(),
         }
     }
 
-    /// Applies the next statement of the setup.
-    pub fn apply(&mut self, sql: &Sql) -> Parsed<Applied> {
+    fn begin_statement(&mut self) {
         self.statement_number += 1;
-        let (text, tokens) = (Text::new(sql, self.profile), tokenize(sql, self.profile)?);
-        let mut cursor = Cursor { text, tokens: &tokens, grammar: Grammar::Ddl };
-        let whole = cursor;
-        if whole.is_empty() || whole.sees(&INERT_STATEMENTS) {
-            return Ok(Applied::Done);
-        }
-        let verbs = [("create", Verb::Create), ("alter", Verb::Alter), ("drop", Verb::Drop)];
-        if let Some(verb) = cursor.choose(&verbs) {
-            self.define(verb, cursor)?;
-        } else if cursor.eat("rename table") {
-            for mut item in cursor.items() {
-                let old = item.object_name()?;
-                item.expect("to")?;
-                self.rename_table(&old, item)?;
-            }
-        } else if cursor.eat_any(&["set", "reset"]).is_some() {
-            self.session.set(cursor, &mut self.profile)?;
-        } else if cursor.eat("commit") {
-            self.session.commit();
-        } else if cursor.eat("use") {
-            self.databases.choose(cursor)?;
-        } else if cursor.sees(&["analyze", "analyse", "vacuum"]) {
-            self.maintain(cursor)?;
-        } else if cursor.sees(&["rollback", "abort", "savepoint"]) {
-            return Err(whole.unmodelled("undoing a part of the setup"));
-        } else if self.row_statements > 0 || !cursor.sees(&["truncate"]) {
-            // A TRUNCATE before the first row has nothing to do.
-            self.note_rows(whole);
-            return self.session.settings_for(whole).map(Applied::LeftToRun);
-        }
-        Ok(Applied::Done)
+        self.last_birth = Birth { statement: self.statement_number, ..Birth::default() };
+        self.notes = Notes::default();
     }
 
-    /// Ends the setup's session. Gives the place of a NO_AUTO_VALUE_ON_ZERO that it leaves in force.
-    pub fn finish(&self) -> Parsed<Option<Span>> {
-        self.session.finish(&self.profile)?;
-        Ok(self.session.zero_left_in_force().cloned())
+    /// Applies a statement if it is DDL, and says whether it is.
+    fn change(&mut self, mut cursor: Cursor) -> Parsed<bool> {
+        let verbs = [("create", Verb::Create), ("alter", Verb::Alter), ("drop", Verb::Drop)];
+        let others = ["rename table", "rename tables", "truncate", "refresh materialized view"];
+        if let Some(verb) = cursor.choose(&verbs) {
+            return self.define(verb, cursor).map(|()| true);
+        }
+        let Some(phrase) = cursor.eat_any(&others) else { return Ok(false) };
+        let (command, apply): (_, fn(&mut Self, Cursor) -> Parsed) = match phrase {
+            "truncate" => ("TRUNCATE TABLE", Self::truncate),
+            "refresh materialized view" => ("REFRESH MATERIALIZED VIEW", Self::refresh),
+            _ => ("RENAME TABLE", Self::rename_tables),
+        };
+        self.notes.command = command.to_owned();
+        apply(self, cursor).map(|()| true)
     }
 
     fn define(&mut self, verb: Verb, mut cursor: Cursor) -> Parsed {
@@ -212,41 +211,55 @@ impl Definitions {
         // Passes modifiers such as OR REPLACE and UNIQUE. After a `=` stands the name of MySQL's
         // DEFINER, which may be any word, even `user`.
         while !cursor.is_empty() && cursor.clone().choose(&OBJECTS).is_none() {
-            cursor.eat("=");
+            cursor.eat_any(&["=", "@"]);
             cursor.skip();
         }
         let modifiers = start.up_to(&cursor);
         let has = |words: &[&str]| modifiers.contains(words);
+        let noun = OBJECTS.iter().find(|(noun, _)| cursor.sees(&[noun])).map_or("", |it| it.0);
         let Some(kind) = cursor.choose(&OBJECTS).filter(|_| !has(&["("])) else {
             return Err(start.expected("TABLE, INDEX or another kind of object"));
         };
-        if matches!(kind, Table | Index) {
+        let word = ["CREATE", "ALTER", "DROP"][verb as usize];
+        self.notes.command = format!("{word} {}", noun.to_uppercase());
+        if self.is_step && !self.can_be_step(verb, kind, noun) {
+            return Err(start.unmodelled(format!("{} as a step", self.notes.command)));
+        }
+        if matches!(kind, Table | Index) && !self.is_step {
             self.session.settings_for(start)?;
         }
         let kind = if kind == Schema && !self.server.is_postgres() { Database } else { kind };
         match (verb, kind) {
-            (Verb::Create, Table) => {
-                let name = cursor.clone().object_name()?;
-                if has(&["replace"]) && self.tables.contains_key(&name) {
-                    self.drop_table(&name, &cursor)?;
+            (Verb::Create, Table) => self.create_table(cursor, modifiers),
+            (Verb::Create, MaterializedView) => self.create_materialized_view(cursor),
+            (Verb::Create, Index) if has(&["fulltext", "spatial", "vector"]) => {
+                match self.is_step {
+                    true => Err(start.unmodelled("building such an index as a step")),
+                    false => Ok(()),
                 }
-                self.create_table(cursor, modifiers)
             }
-            (Verb::Create, Index) if has(&["fulltext", "spatial", "vector"]) => Ok(()),
             (Verb::Create, Index) => self.create_index(cursor, has(&["unique"])),
-            (Verb::Create, Sequence) => self.sequences.create(cursor, has(&["unlogged"])),
+            (Verb::Create, Sequence) => self.create_sequence(cursor, has(&["unlogged"])),
             (Verb::Create, Type) => self.create_type(cursor),
             (Verb::Create, Domain) => self.create_domain(cursor),
             (Verb::Create, View | ForeignTable) => self.create_view(cursor, kind, modifiers),
             (Verb::Create, Rule) => self.create_rule(cursor),
-            (Verb::Create, Trigger) => self.create_trigger(cursor),
-            (Verb::Create, Function | Procedure) => self.create_routine(cursor, kind == Procedure),
+            (Verb::Create, Trigger) => self.create_trigger(cursor, has(&["replace"])),
+            (Verb::Create, Function | Procedure) => {
+                self.change_routines(cursor, !has(&["replace"]), |all| {
+                    all.create_routine(cursor, kind == Procedure)
+                })
+            }
             (Verb::Alter, Trigger) => self.alter_trigger(cursor),
-            (Verb::Alter, Function | Procedure) => self.alter_routine(cursor),
-            (Verb::Drop, Function | Procedure) => self.drop_routines(cursor),
-            (Verb::Alter, Table) => self.alter_table(cursor),
+            (Verb::Alter, Function | Procedure) => {
+                self.change_routines(cursor, false, |all| all.alter_routine(cursor))
+            }
+            (Verb::Drop, Function | Procedure) => {
+                self.change_routines(cursor, false, |all| all.drop_routines(cursor))
+            }
+            (Verb::Alter, Table | MaterializedView | View) => self.alter_table(cursor),
             (Verb::Alter, Index) => self.alter_index(cursor),
-            (Verb::Alter, Sequence) => self.sequences.alter(cursor, self.row_statements > 0),
+            (Verb::Alter, Sequence) => self.alter_sequence(cursor),
             (Verb::Alter, Type | Domain) => self.alter_type(cursor),
             (Verb::Create, Database) => self.create_database(cursor),
             (Verb::Alter, Database) => self.alter_database(cursor),
@@ -255,39 +268,64 @@ impl Definitions {
                 Err(start.unmodelled("dropping a database or a schema once there are rows"))
             }
             (Verb::Drop, Index) => self.drop_index(cursor),
-            (Verb::Drop, Table | Sequence | Type | Domain | View | Trigger | Rule) => {
-                self.drop_objects(cursor, kind)
+            (Verb::Drop, Table | MaterializedView) => self.drop_tables(cursor),
+            (Verb::Drop, Trigger) => self.drop_triggers(cursor),
+            (Verb::Drop, Sequence | Type | Domain | View | Rule) => self.drop_objects(cursor, kind),
+            _ => {
+                (self.notes.is_inert, self.notes.keeps_catalog, self.notes.defines) =
+                    (true, true, true);
+                Ok(())
             }
-            _ => Ok(()),
         }
     }
 
-    /// Any table that a statement on rows names may have rows from here on.
-    fn note_rows(&mut self, mut rest: Cursor) {
-        self.row_statements += 1;
-        while let Some(token) = rest.peek() {
-            if matches!(token, Token::Word(_))
-                && let Ok(name) = rest.clone().object_name()
-                && let Some(table) = self.tables.get_mut(&name)
-            {
-                table.has_rows = true;
+    /// The rest take locks that are not modelled, such as those on a view, or change what values mean.
+    fn can_be_step(&self, verb: Verb, kind: ObjectKind, noun: &str) -> bool {
+        use ObjectKind::*;
+        match kind {
+            Table | Index | MaterializedView => true,
+            Function | Procedure | Sequence => self.server.is_postgres(),
+            Trigger => verb != Verb::Alter,
+            Type | Domain => verb == Verb::Create,
+            _ => {
+                self.server.is_postgres()
+                    && verb == Verb::Create
+                    && matches!(noun, "extension" | "schema")
             }
-            rest.advance();
         }
+    }
+
+    fn no_table(&self, name: &str, cursor: &Cursor) -> Diagnostic {
+        let error = cursor.error(format!("there is no table `{name}`"));
+        error.suggest(name, self.tables.keys().map(String::as_str))
     }
 
     fn editor(&mut self, name: &str, cursor: &Cursor) -> Parsed<TableEditor<'_>> {
+        if let Some(view) = self.views.get(name).filter(|_| self.is_step) {
+            return Err(view.refusal.clone());
+        }
         if !self.tables.contains_key(name) {
-            let error = cursor.error(format!("there is no table `{name}`"));
-            return Err(error.suggest(name, self.tables.keys().map(String::as_str)));
+            let error = self.no_table(name, cursor);
+            return Err(self.notes.reject(self.server, &mistake::NO_TABLE, &[name], error));
         }
         let table = self.tables.get_mut(name).expect("it was just found");
         Ok(TableEditor {
             table,
             sequences: &mut self.sequences,
+            notes: &mut self.notes,
+            last_birth: &mut self.last_birth,
             statement_number: self.statement_number,
             row_statements: self.row_statements,
+            has_changed_rows: self.has_changed_rows,
+            checks_foreign_keys: self.is_step || self.session.checks_foreign_keys(),
+            is_step: self.is_step,
             new_indexes: Vec::new(),
         })
+    }
+
+    fn oldest_first(&self) -> Vec<&TableDefinition> {
+        let mut tables = Vec::from_iter(self.tables.values());
+        simdb_models::sort::by_key(&mut tables, |table| table.statement_number);
+        tables
     }
 }

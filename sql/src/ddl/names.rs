@@ -81,6 +81,7 @@ impl TableDefinition {
         let parts: Vec<&str> = parts.iter().map(String::as_str).collect();
         match self.server {
             Server::Postgres if index.primary => self.postgres_name(&[], "pkey"),
+            Server::Postgres if !index.exclusion.is_empty() => self.postgres_name(&parts, "excl"),
             Server::Postgres => {
                 self.postgres_name(&parts, if index.is_constraint { "key" } else { "idx" })
             }

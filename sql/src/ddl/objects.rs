@@ -1,11 +1,15 @@
-//! What else a setup can declare: types, and the views and rules that are only remembered.
+//! What else a setup can declare: types, routines, and the rules that are only remembered.
 
-use simdb_models::value::{Collation, EnumType, Type};
+use std::sync::Arc;
 
-use super::definition::TableDefinition;
+use simdb_models::value::{Collation, EnumType, Field, RecordType, Type};
+
+use super::definition::{ColumnDefault, TableDefinition};
+use super::index::beside;
+use super::mistake::{NO_ROUTINE, NO_TABLE, ROUTINE_EXISTS, ROUTINE_IN_USE, TYPE_EXISTS};
 use super::{Definitions, ObjectKind};
-use crate::catalog::{Access, CheckOption, TypeName, View};
-use crate::syntax::{Cursor, Grammar, Kept, Parsed};
+use crate::catalog::{Access, TypeName};
+use crate::syntax::{Cursor, Parsed};
 
 const EVENTS: [(&str, Access); 4] = [
     ("select", Access::Read),
@@ -16,7 +20,12 @@ const EVENTS: [(&str, Access); 4] = [
 
 impl Definitions {
     pub(super) fn create_type(&mut self, mut cursor: Cursor) -> Parsed {
-        let name = cursor.object_name()?;
+        let (start, name) = (cursor, cursor.object_name()?);
+        // A base type is declared twice: first with only its name.
+        if !matches!(self.types.declared.get(&name), None | Some(Ok(Type::Unmodelled(_)))) {
+            return self.notes.fail(&start, &TYPE_EXISTS, &[&name]);
+        }
+        self.notes.defines = true;
         let ty = if cursor.eat("as enum") {
             let labels = cursor
                 .bracket()?
@@ -27,22 +36,13 @@ impl Definitions {
             Type::Enum(
                 EnumType { name: name.clone(), labels, collation: Collation::default() }.into(),
             )
+        } else if cursor.sees(&["as ("]) {
+            cursor.advance();
+            self.composite(&name, cursor.bracket()?)?
         } else {
             Type::Unmodelled(name.as_str().into())
         };
         self.types.declared.insert(name, Ok(ty));
-        Ok(())
-    }
-
-    /// A domain is another name for a type, unless it has a default or a constraint.
-    pub(super) fn create_domain(&mut self, mut cursor: Cursor) -> Parsed {
-        let name = cursor.object_name()?;
-        cursor.eat("as");
-        let base = TypeName::parse(&mut cursor)?;
-        let refusal =
-            cursor.unmodelled(format!("the default and constraints of the domain `{name}`"));
-        let ty = if cursor.is_empty() { self.types.column_type(&base) } else { Err(refusal) };
-        self.types.declared.insert(name, ty);
         Ok(())
     }
 
@@ -51,65 +51,40 @@ impl Definitions {
         let whole = cursor;
         let name = cursor.object_name()?;
         if cursor.eat("rename to") {
-            let new = cursor.name()?;
+            let new = beside(&name, &cursor.name()?);
+            let domain = self.domains.remove(&name).map(|domain| (new.clone(), domain));
+            self.domains.extend(domain);
             let columns = self.tables.values_mut().flat_map(|table| &mut table.columns);
             columns
                 .filter(|column| column.ty.name == name)
                 .for_each(|column| column.ty.name.clone_from(&new));
             let renamed = self.types.declared.remove(&name).map(|ty| (new, ty));
             self.types.declared.extend(renamed);
-        } else if let (false, Some(ty)) =
-            (cursor.sees(&["owner to"]), self.types.declared.get_mut(&name))
-        {
+        } else if cursor.sees(&["owner to"]) {
+            self.notes.is_inert = true;
+        } else if self.domains.contains_key(&name) {
+            self.alter_domain(name, cursor)?;
+        } else if let Some(ty) = self.types.declared.get_mut(&name) {
             *ty = match ty {
                 Ok(Type::Enum(old)) if cursor.eat("add value") => with_label(old, cursor),
+                Ok(Type::Enum(old)) if self.row_statements == 0 && cursor.eat("rename value") => {
+                    let (from, _, to) = (cursor.string()?, cursor.expect("to")?, cursor.string()?);
+                    let labels = old
+                        .labels
+                        .iter()
+                        .map(|it| if **it == from { to.as_str().into() } else { it.clone() });
+                    Ok(Type::Enum(
+                        EnumType {
+                            labels: labels.collect(),
+                            name: old.name.clone(),
+                            collation: old.collation,
+                        }
+                        .into(),
+                    ))
+                }
                 _ => Err(whole.unmodelled(format!("this change to the type `{name}`"))),
             };
         }
-        Ok(())
-    }
-
-    pub(super) fn create_view(
-        &mut self,
-        mut cursor: Cursor,
-        kind: ObjectKind,
-        modifiers: Cursor,
-    ) -> Parsed {
-        const CHECK_OPTIONS: [(&str, CheckOption); 3] = [
-            ("with local check option", CheckOption::Local),
-            ("with cascaded check option", CheckOption::Cascaded),
-            ("with check option", CheckOption::Cascaded),
-        ];
-        cursor.eat("if not exists");
-        let start = cursor;
-        let name = cursor.object_name()?;
-        let refusal = start.up_to(&cursor).unmodelled(format!("the {} `{name}`", kind.noun()));
-        let is_fenced = modifiers.contains(&["temptable"]);
-        let mut view =
-            View { columns: Vec::new(), query: None, check_option: None, is_fenced, refusal };
-        if kind == ObjectKind::View
-            && !modifiers.contains(&["materialized", "recursive", "temp", "temporary"])
-        {
-            if cursor.sees(&["("]) {
-                view.columns = cursor.names()?;
-            }
-            let options = if cursor.eat("with") { cursor.bracket()?.items() } else { Vec::new() };
-            for mut option in options {
-                match (option.name()?.as_str(), option.setting().unwrap_or_default().as_str()) {
-                    ("check_option", "local") => view.check_option = Some(CheckOption::Local),
-                    ("check_option", _) => view.check_option = Some(CheckOption::Cascaded),
-                    ("security_barrier", value) => {
-                        view.is_fenced = !matches!(value, "false" | "off")
-                    }
-                    _ => {}
-                }
-            }
-            cursor.expect("as")?;
-            let query = cursor.until(&CHECK_OPTIONS.map(|(phrase, _)| phrase));
-            view.query = Some(Kept::of(Cursor { grammar: Grammar::Statement, ..query }));
-            view.check_option = cursor.choose(&CHECK_OPTIONS).or(view.check_option);
-        }
-        self.views.insert(name, view);
         Ok(())
     }
 
@@ -137,13 +112,35 @@ impl Definitions {
             let start = item;
             let name = item.object_name()?;
             match kind {
-                ObjectKind::Table if may_be_missing && !self.tables.contains_key(&name) => {}
-                ObjectKind::Table => self.drop_table(&name, &start)?,
-                ObjectKind::Sequence => self.sequences.remove(&name),
-                ObjectKind::Type | ObjectKind::Domain => _ = self.types.declared.remove(&name),
-                ObjectKind::Trigger => {
-                    let table = item.eat("on").then(|| item.object_name()).transpose()?;
-                    self.drop_trigger(&name, table.as_deref(), start)?;
+                ObjectKind::Sequence
+                    if self.sequences.position(&name).is_none() && self.is_step =>
+                {
+                    if !may_be_missing {
+                        return self.notes.fail(&start, &NO_TABLE, &[&name]);
+                    }
+                    self.notes.skip(&NO_TABLE, &[&name]);
+                }
+                ObjectKind::Sequence => {
+                    let birth =
+                        self.sequences.position(&name).map(|at| self.sequences.all[at].birth);
+                    let columns = self.tables.values_mut().flat_map(|table| &mut table.columns);
+                    for column in columns {
+                        let draws = |it: &mut ColumnDefault| {
+                            it.draws_from(&name)
+                                || Some(&*it) == birth.map(ColumnDefault::Sequence).as_ref()
+                        };
+                        if column.default.take_if(draws).is_some() && self.is_step {
+                            return Err(start
+                                .unmodelled("dropping a sequence that a column uses, in a step"));
+                        }
+                    }
+                    self.notes.involves_others = true;
+                    self.notes.needs_rows_first |= birth.is_some() && self.row_statements > 0;
+                    self.sequences.remove(&name);
+                }
+                ObjectKind::Type | ObjectKind::Domain => {
+                    self.types.declared.remove(&name);
+                    self.domains.remove(&name);
                 }
                 ObjectKind::Rule => {
                     let only = if item.eat("on") { Some(item.object_name()?) } else { None };
@@ -154,26 +151,67 @@ impl Definitions {
                         table.refusals.retain(|refusal| refusal.name.as_ref() != Some(&name));
                     }
                 }
-                _ => _ = self.views.remove(&name),
+                _ => self.drop_view(&name, &cursor)?,
             }
         }
         Ok(())
     }
 
-    pub(super) fn drop_table(&mut self, name: &str, cursor: &Cursor) -> Parsed {
-        // The setup's rows are inserted after all of its DDL. Those meant for this table would land
-        // in a later table of the same name.
-        self.editor(name, cursor)?.table.require_no_rows(cursor)?;
-        self.tables.remove(name);
-        self.routines.triggers.retain(|trigger| trigger.table != name);
-        self.sequences.remove_owned_by(name);
-        // On MySQL the foreign keys to it stay, because a dump drops each table and creates it again.
-        if self.server.is_postgres() {
-            self.tables
-                .values_mut()
-                .for_each(|table| table.foreign_keys.retain(|key| key.parent != name));
+    /// Changes the functions or the procedures. A step is checked by what has become of them.
+    pub(super) fn change_routines(
+        &mut self,
+        statement: Cursor,
+        must_be_new: bool,
+        change: impl FnOnce(&mut Self) -> Parsed,
+    ) -> Parsed {
+        let (before, triggers) = (self.routines.definitions.clone(), self.routines.triggers.len());
+        change(self)?;
+        let after = &self.routines.definitions;
+        let lost = Vec::from_iter(
+            before.iter().filter(|old| !after.iter().any(|it| Arc::ptr_eq(old, it))),
+        );
+        self.notes.is_inert = statement.contains(&["owner to"]);
+        self.notes.defines = !lost.is_empty() || after.len() != before.len();
+        if !self.is_step {
+            return Ok(());
         }
-        Ok(())
+        let mut name = statement;
+        let may_be_missing = name.eat("if exists");
+        let name = name.object_name()?;
+        let is_fired = |routine: &str| {
+            let mut functions =
+                self.routines.triggers.iter().map(|it| it.function.cursor().object_name());
+            functions.any(|function| function.is_ok_and(|function| function == routine))
+        };
+        match lost.first() {
+            _ if triggers != self.routines.triggers.len() => {
+                Err(statement
+                    .unmodelled("dropping a function together with its triggers, in a step"))
+            }
+            Some(_) if must_be_new => self.notes.fail(&statement, &ROUTINE_EXISTS, &[&name]),
+            Some(old) if after.len() < before.len() && is_fired(&old.name) => {
+                self.notes.fail(&statement, &ROUTINE_IN_USE, &[&format!("{name}()")])
+            }
+            None if !self.notes.defines && may_be_missing => {
+                self.notes.skip(&NO_ROUTINE, &[&format!("{name}()")]);
+                Ok(())
+            }
+            None if !self.notes.defines => {
+                self.notes.fail(&statement, &NO_ROUTINE, &[&format!("{name}()")])
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The type of `CREATE TYPE … AS (…)`.
+    fn composite(&self, name: &str, fields: Cursor) -> Parsed<Type> {
+        let field = |mut item: Cursor| {
+            let (name, written) = (item.name()?, TypeName::parse(&mut item)?);
+            item.expect_end()?;
+            Ok(Field { name, ty: self.types.column_type(&written)? })
+        };
+        let fields = fields.items().into_iter().map(field).collect::<Parsed<_>>()?;
+        Ok(Type::Record(RecordType { name: name.to_owned(), fields }.into()))
     }
 }
 

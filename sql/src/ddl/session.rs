@@ -43,7 +43,7 @@ const FOR_LOADING: [&str; 21] = [
     "xmloption",
 ];
 
-/// The model makes these checks whatever the setup says. An insert that fails one stops the setup.
+/// They switch checks off while a dump is loaded. The model makes those of unique keys all the same.
 const CHECKS: [&str; 3] = ["foreign_key_checks", "unique_checks", "session_replication_role"];
 /// They matter only to a statement with text that is not ASCII.
 const ENCODINGS: [&str; 4] =
@@ -59,6 +59,7 @@ const STORAGE: [(&str, &str); 3] = [
 const DEFAULT: &str = "default";
 
 /// What the setup has set so far.
+#[derive(Clone)]
 pub(super) struct SetupSession {
     /// The server as it was when the session began.
     profile: Profile,
@@ -72,20 +73,23 @@ impl SetupSession {
         SetupSession { profile, changed: BTreeMap::new(), user_variables: HashMap::new() }
     }
 
-    /// Reads what follows SET or RESET. SET GLOBAL changes the `server`.
-    pub fn set(&mut self, mut cursor: Cursor, server: &mut Profile) -> Parsed {
+    /// Reads what follows SET or RESET. SET GLOBAL changes the `server`. Says whether it gives values to user
+    /// variables for later statements to use, and so must run.
+    pub fn set(&mut self, mut cursor: Cursor, server: &mut Profile) -> Parsed<bool> {
         if cursor.contains(&["isolation level", "read only"]) {
             return Err(for_the_setup_only(&cursor.span(), "transaction_isolation", server));
         }
         // The model checks each of the setup's statements as it ends, and stops if that fails.
         if cursor.sees(&["constraints"]) {
-            return Ok(());
+            return Ok(false);
         }
         if cursor.eat("all") {
             self.changed.clear();
-            return Ok(());
+            return Ok(false);
         }
+        let mut must_run = !cursor.span().text().contains("@@");
         for assignment in cursor.assignments()? {
+            must_run &= assignment.name.starts_with('@');
             let name = assignment.name.clone();
             let value = assignment.value(&|name| self.read(name));
             if FOR_LOADING.contains(&&*name) {
@@ -99,7 +103,18 @@ impl SetupSession {
                 self.assign(&assignment, value)?;
             }
         }
-        Ok(())
+        Ok(must_run)
+    }
+
+    pub fn checks_foreign_keys(&self) -> bool {
+        let value = self.changed.get("foreign_key_checks").map(|(value, _)| switch(value));
+        value != Some(Some(false)) && self.replica_role().is_none()
+    }
+
+    /// The SET by which PostgreSQL fires no triggers, not even those of foreign keys.
+    pub fn replica_role(&self) -> Option<&Span> {
+        let (value, span) = self.changed.get("session_replication_role")?;
+        (value == "replica").then_some(span)
     }
 
     fn assign(&mut self, assignment: &Assignment, value: Option<String>) -> Parsed {
@@ -150,12 +165,7 @@ impl SetupSession {
                 "auto_increment_increment" | "auto_increment_offset" => {
                     profile.with_variable(name, value).map(|set| profile = set).is_ok()
                 }
-                // With the checks off, the server also leaves out a foreign key's actions.
-                name if CHECKS.contains(&name) => {
-                    switch(value) == Some(true)
-                        || matches!(&**value, "origin" | "local")
-                        || !statement.sees(&["update", "delete", "replace"])
-                }
+                name if CHECKS.contains(&name) => true,
                 name if ENCODINGS.contains(&name) => {
                     value.starts_with("utf") || statement.span().text().is_ascii()
                 }

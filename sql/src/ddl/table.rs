@@ -2,14 +2,19 @@
 
 use simdb_models::diagnostic::Span;
 use simdb_models::profile::Server;
+use simdb_models::schema::TableKind;
+use simdb_models::sql::TableLockMode::{AccessExclusive, AccessShare};
 
 use super::constraint::{constraint_name, is_constraint};
 use super::definition::{
-    ColumnDefault, ColumnDefinition, EVERY_ACCESS, IndexDefinition, NEW_VALUES, TableDefinition,
+    CheckDefinition, ColumnDefault, ColumnDefinition, EVERY_ACCESS, IndexDefinition,
+    TableDefinition,
 };
 use super::expression::UnboundExpr;
+use super::mistake::{COLUMN_EXISTS, Mistake, NO_COLUMN, NO_KEY_COLUMN, TABLE_EXISTS};
+use super::partition::{BoundDefinition, PartitionDefinition, PartitionKey};
 use super::sequence::Sequences;
-use super::{Definitions, MAX_TABLES};
+use super::{Birth, Definitions, MAX_TABLES, Notes};
 use crate::catalog::{TypeName, default_collation};
 use crate::syntax::{Cursor, Parsed};
 
@@ -45,6 +50,11 @@ const COLUMN_OPTIONS: [&str; 20] = [
 pub(super) struct TableEditor<'a> {
     pub table: &'a mut TableDefinition,
     pub sequences: &'a mut Sequences,
+    pub notes: &'a mut Notes,
+    pub last_birth: &'a mut Birth,
+    pub has_changed_rows: bool,
+    pub checks_foreign_keys: bool,
+    pub is_step: bool,
     /// The number of the statement.
     pub statement_number: usize,
     /// How many statements have worked on rows before it.
@@ -56,54 +66,129 @@ pub(super) struct TableEditor<'a> {
 
 impl Definitions {
     pub(super) fn create_table(&mut self, mut cursor: Cursor, modifiers: Cursor) -> Parsed {
-        let may_exist = cursor.eat("if not exists");
         let start = cursor;
+        let Some(name) = self.add_table(&mut cursor, modifiers.contains(&["replace"]))? else {
+            return Ok(());
+        };
+        let editor = self.editor(&name, &cursor)?;
+        editor.table.storage.unlogged = modifiers.contains(&["unlogged"]);
+        if modifiers.contains(&["temporary", "temp"]) {
+            editor.table.refuse(EVERY_ACCESS, start.unmodelled("temporary tables"));
+        }
+        let made = if cursor.eat("partition of") {
+            self.create_partition(&name, cursor)
+        } else if self.server.is_postgres() && cursor.contains(&["as"]) {
+            self.create_from_query(&name, cursor)
+        } else {
+            return self.create_from_items(&name, cursor);
+        };
+        self.editor(&name, &start)?.defer_error(|_| made);
+        Ok(())
+    }
+
+    pub(super) fn create_materialized_view(&mut self, mut cursor: Cursor) -> Parsed {
+        let Some(name) = self.add_table(&mut cursor, false)? else { return Ok(()) };
+        self.editor(&name, &cursor)?.table.kind =
+            TableKind::MaterializedView { is_populated: false };
+        let made = self.create_from_query(&name, cursor);
+        self.editor(&name, &cursor)?.defer_error(|_| made);
+        Ok(())
+    }
+
+    /// Reads a name and makes an empty table of it, unless IF NOT EXISTS finds one.
+    fn add_table(&mut self, cursor: &mut Cursor, replaces: bool) -> Parsed<Option<String>> {
+        let may_exist = cursor.eat("if not exists");
+        let start = *cursor;
         let name = cursor.object_name()?;
-        if self.tables.contains_key(&name) {
-            let error = start.up_to(&cursor).error(format!("table `{name}` already exists"));
-            return if may_exist {
-                Ok(())
-            } else {
-                Err(error.with_help("drop it first, or choose another name"))
-            };
+        let written = start.up_to(cursor);
+        if !self.server.is_postgres() {
+            self.notes.lock(&name, AccessExclusive);
+        }
+        if replaces {
+            self.drop_table(&name, &written)?;
+        }
+        if self.tables.contains_key(&name) || self.is_step && self.has_relation(&name) {
+            if may_exist {
+                self.notes.skip(&TABLE_EXISTS, &[&name]);
+                return Ok(None);
+            }
+            let error = written.error(format!("table `{name}` already exists"));
+            let error = error.with_help("drop it first, or choose another name");
+            return Err(self.notes.reject(self.server, &TABLE_EXISTS, &[&name], error));
         }
         if self.tables.len() >= MAX_TABLES {
             return Err(start.error(format!("the setup makes more than {MAX_TABLES} tables")));
         }
-        let mut table = TableDefinition::new(
-            name.clone(),
-            self.server,
-            self.statement_number,
-            start.up_to(&cursor).span(),
-        );
-        table.collation = self.databases.collation_for(start).or(self
-            .profile
-            .settings()
-            .collation
-            .map(str::to_owned));
-        table.storage.unlogged = modifiers.contains(&["unlogged"]);
+        let mut table =
+            TableDefinition::new(name.clone(), self.server, self.statement_number, written.span());
+        let inherited = self.profile.settings().collation.map(str::to_owned);
+        table.collation = self.databases.collation_for(start).or(inherited);
+        table.note_births(&mut self.last_birth);
+        self.notes.new_names.push(name.clone());
         self.tables.insert(name.clone(), table);
-        let mut editor = self.editor(&name, &cursor)?;
-        let items = if cursor.sees(&["("]) { cursor.bracket()?.items() } else { Vec::new() };
-        if modifiers.contains(&["temporary", "temp"]) {
-            editor.table.refuse(EVERY_ACCESS, start.unmodelled("temporary tables"));
+        Ok(Some(name))
+    }
+
+    fn create_from_items(&mut self, name: &str, mut cursor: Cursor) -> Parsed {
+        let items = match cursor.sees(&["like"]) {
+            true => vec![cursor.until(&[])],
+            false if cursor.sees(&["("]) => cursor.bracket()?.items(),
+            false => Vec::new(),
+        };
+        let mut models = Vec::new();
+        for mut item in items.iter().copied().filter(|item| item.sees(&["like"])) {
+            let (_, start, model) = (item.advance(), item, item.object_name()?);
+            self.notes.lock_related(&model, AccessShare);
+            models.push((self.editor(&model, &start)?.table.clone(), item));
         }
+        let mut models = models.iter();
+        let mut editor = self.editor(name, &cursor)?;
         editor.defer_error(|editor| editor.table_options(cursor));
         for item in items {
             editor.check_size(&item)?;
-            editor.defer_error(|editor| editor.add_item(item));
+            editor.defer_error(|editor| {
+                match item.sees(&["like"]).then(|| models.next()).flatten() {
+                    Some((model, options)) => editor.copy(model, *options),
+                    None => editor.add_item(item),
+                }
+            });
         }
         editor.finish(true);
         self.refuse_relatives(cursor);
         Ok(())
     }
 
-    /// Refuses the other tables that INHERITS or ATTACH PARTITION names, since a query on a parent
-    /// also reads its children.
+    /// Reads what follows PARTITION OF.
+    fn create_partition(&mut self, name: &str, mut cursor: Cursor) -> Parsed {
+        let (start, parent) = (cursor, cursor.object_name()?);
+        self.notes.lock(&parent, AccessExclusive);
+        let items = if cursor.sees(&["("]) { cursor.bracket()?.items() } else { Vec::new() };
+        let attached = BoundDefinition::read(&mut cursor).and_then(|bound| {
+            self.attach(name, PartitionDefinition { parent: parent.clone(), bound }, start)
+        });
+        self.editor(&parent, &start)?.defer_error(|_| attached.clone());
+        attached?;
+        let mut editor = self.editor(name, &cursor)?;
+        editor.defer_error(|editor| editor.table_options(cursor));
+        items
+            .into_iter()
+            .for_each(|item| editor.defer_error(|editor| editor.add_to_partition(item)));
+        editor.finish(false);
+        Ok(())
+    }
+
+    fn create_from_query(&mut self, name: &str, mut cursor: Cursor) -> Parsed {
+        let names = if cursor.sees(&["("]) { cursor.names()? } else { Vec::new() };
+        self.editor(name, &cursor)?.table_options(cursor.until(&["as"]))?;
+        cursor.expect("as")?;
+        self.make_from_query(name, &names, cursor)
+    }
+
+    /// Refuses the other tables that INHERITS names, since a query on a parent also reads its children.
     pub(super) fn refuse_relatives(&mut self, mut cursor: Cursor) {
-        cursor.until(&["inherits", "inherit", "attach partition"]);
+        cursor.until(&["inherits", "inherit"]);
         let whole = cursor;
-        let relatives = match cursor.eat_any(&["inherits", "inherit", "attach partition"]) {
+        let relatives = match cursor.eat_any(&["inherits", "inherit"]) {
             Some("inherits") => cursor.bracket().map(Cursor::items).unwrap_or_default(),
             _ => vec![cursor],
         };
@@ -111,7 +196,7 @@ impl Definitions {
             if let Some(table) =
                 relative.object_name().ok().and_then(|name| self.tables.get_mut(&name))
             {
-                table.refuse(EVERY_ACCESS, whole.unmodelled("partitions and table inheritance"));
+                table.refuse(EVERY_ACCESS, whole.unmodelled("table inheritance"));
             }
         }
     }
@@ -123,6 +208,24 @@ impl TableEditor<'_> {
         if let Err(diagnostic) = change(self) {
             self.table.refuse(EVERY_ACCESS, diagnostic);
         }
+    }
+
+    /// The position of a column that the statement needs.
+    pub fn require(&mut self, column: &str, mistake: &Mistake, span: &Span) -> Parsed<usize> {
+        let (server, names) = (self.table.server, [column, &self.table.name]);
+        self.table
+            .require(column, span)
+            .map_err(|error| self.notes.reject(server, mistake, &names, error))
+    }
+
+    /// Notes that the change is not the same before the table's rows as after them.
+    pub fn note_order_matters(&mut self) {
+        self.notes.needs_rows_first |= self.table.has_rows;
+    }
+
+    /// The same for a change to a constraint. Rows that were only inserted pass it in either order.
+    pub fn note_constraint_changes(&mut self) {
+        self.notes.needs_rows_first |= self.table.has_rows && self.has_changed_rows;
     }
 
     pub fn check_size(&self, item: &Cursor) -> Parsed {
@@ -144,8 +247,10 @@ impl TableEditor<'_> {
             self.defer_error(|editor| {
                 let index = &editor.table.indexes[at];
                 let names = index.keys.iter().filter_map(|key| key.column());
-                let mut names = names.chain(index.include.iter().map(String::as_str));
-                names.try_for_each(|name| editor.table.require(name, &span).map(drop))
+                let names = Vec::from_iter(names.map(str::to_owned).chain(index.include.clone()));
+                names
+                    .iter()
+                    .try_for_each(|name| editor.require(name, &NO_KEY_COLUMN, &span).map(drop))
             });
         }
     }
@@ -170,6 +275,7 @@ impl TableEditor<'_> {
             table.merge_equal_constraints();
         }
         table.fill_in_names();
+        table.note_births(self.last_birth);
         if builds || !table.server.is_postgres() {
             table.sort_indexes(if builds { 0 } else { old });
         }
@@ -179,22 +285,120 @@ impl TableEditor<'_> {
         if is_constraint(&item) {
             return self.add_constraint(item);
         }
-        if item.sees(&["like", "period for"]) {
-            return Err(item.unmodelled("LIKE and PERIOD in CREATE TABLE"));
+        if item.sees(&["period for"]) {
+            return Err(item.unmodelled("PERIOD in CREATE TABLE"));
         }
         let whole = item;
         let column = self.column(&mut item)?;
         if self.table.position(&column.name).is_some() {
-            return Err(whole.error(format!("the column `{}` is declared twice", column.name)));
+            let error = whole.error(format!("the column `{}` is declared twice", column.name));
+            return Err(self.notes.reject(
+                whole.server(),
+                &COLUMN_EXISTS,
+                &[&column.name, &self.table.name],
+                error,
+            ));
+        }
+        // Old rows get the default, as new ones would. MySQL makes one up for NOT NULL.
+        let is_as_if_inserted = match &column.default {
+            Some(default) => matches!(default, ColumnDefault::Expression(_)),
+            None => !column.not_null,
+        };
+        if !is_as_if_inserted || column.auto_increment || item.sees(&["first", "after"]) {
+            self.note_order_matters();
         }
         self.place(column, self.table.columns.len(), item)
+    }
+
+    /// A constraint of its own, or options for a column that it inherits.
+    fn add_to_partition(&mut self, mut item: Cursor) -> Parsed {
+        if is_constraint(&item) {
+            return self.add_constraint(item);
+        }
+        let at = self.require(&item.name()?, &NO_COLUMN, &item.span())?;
+        let mut column = self.table.columns[at].clone();
+        item.eat("with options");
+        while !item.is_empty() {
+            self.column_option(&mut column, &mut item)?;
+        }
+        self.table.columns[at] = column;
+        Ok(())
+    }
+
+    /// LIKE. MySQL copies all but the foreign keys, and PostgreSQL what its options ask for.
+    fn copy(&mut self, model: &TableDefinition, mut options: Cursor) -> Parsed {
+        const PARTS: [&str; 10] = [
+            "defaults",
+            "constraints",
+            "indexes",
+            "identity",
+            "generated",
+            "comments",
+            "compression",
+            "statistics",
+            "storage",
+            "all",
+        ];
+        let postgres = options.server().is_postgres();
+        let mut wanted = if postgres { Vec::new() } else { PARTS.to_vec() };
+        while let Some(includes) = options.choose(&[("including", true), ("excluding", false)]) {
+            let part =
+                options.eat_any(&PARTS).ok_or_else(|| options.expected("ALL, or what to copy"))?;
+            let parts = if part == "all" { &PARTS[..] } else { &[part] };
+            wanted.retain(|known| !parts.contains(known));
+            wanted.extend(parts.iter().filter(|_| includes));
+        }
+        options.expect_end()?;
+        let (wants, birth) = (|part| wanted.contains(&part), Birth::default());
+        for column in &model.columns {
+            let mut copy = ColumnDefinition { birth, ..column.clone() };
+            copy.generated.take_if(|_| !wants("generated"));
+            if !copy.is_identity {
+                copy.default.take_if(|_| !wants("defaults"));
+            } else if wants("identity") {
+                self.draw_from_sequence(&mut copy, options)?;
+                self.sequences.copy_options(&column.default);
+            } else {
+                (copy.default, copy.is_identity, copy.always_generated) = (None, false, false);
+            }
+            self.table.columns.push(copy);
+        }
+        // MySQL's names of CHECKs are for the whole database, so that a copy needs its own.
+        let name = |name: &String| {
+            if options.server() == Server::Mysql { String::new() } else { name.clone() }
+        };
+        let checks = model.checks.iter().filter(|_| wants("constraints"));
+        self.table.checks.extend(checks.map(|it| CheckDefinition {
+            birth,
+            name: name(&it.name),
+            is_valid: true,
+            ..it.clone()
+        }));
+        for index in model.indexes.iter().filter(|_| wants("indexes")) {
+            let name = if postgres { String::new() } else { index.name.clone() };
+            let state = Default::default();
+            self.table.indexes.push(IndexDefinition {
+                birth,
+                name,
+                state,
+                parent: None,
+                ..index.clone()
+            });
+            self.new_indexes.push(options.span());
+        }
+        if !postgres {
+            self.table.collation.clone_from(&model.collation);
+        }
+        let unread = model.refusals.iter().filter(|refusal| refusal.name.is_none());
+        self.table.refusals.extend(unread.cloned());
+        Ok(())
     }
 
     /// Puts a column at a position, or where MySQL's FIRST or AFTER says.
     pub fn place(&mut self, column: ColumnDefinition, usual: usize, mut rest: Cursor) -> Parsed {
         let span = rest.span();
         let position = match rest.eat_any(&["first", "after"]) {
-            Some("after") => self.table.require(&rest.name()?, &span)? + 1,
+            Some("after") => self.require(&rest.name()?, &NO_COLUMN, &span)? + 1,
             Some(_) => 0,
             None => usual,
         };
@@ -207,15 +411,8 @@ impl TableEditor<'_> {
         let mut ty = TypeName::parse(item)?;
         ty.collation = ty.collation.or_else(|| self.table.collation.clone());
         let serial = ty.serial_bits(item.server());
-        let mut column = ColumnDefinition {
-            name,
-            ty,
-            not_null: serial.is_some(),
-            default: None,
-            on_update: None,
-            auto_increment: false,
-            always_generated: false,
-        };
+        let mut column =
+            ColumnDefinition { not_null: serial.is_some(), ..ColumnDefinition::new(name, ty) };
         if serial.is_some() && item.server().is_postgres() {
             self.draw_from_sequence(&mut column, Cursor { tokens: &[], ..*item })?;
         } else if serial.is_some() {
@@ -228,15 +425,17 @@ impl TableEditor<'_> {
         Ok(column)
     }
 
-    fn column_option(&mut self, column: &mut ColumnDefinition, item: &mut Cursor) -> Parsed {
+    pub fn column_option(&mut self, column: &mut ColumnDefinition, item: &mut Cursor) -> Parsed {
         let start = *item;
         let name = constraint_name(item)?;
         let others = ["as", "compression"];
         match item.eat_any(&COLUMN_OPTIONS).or_else(|| item.eat_any(&others)) {
             Some("not null") => column.not_null = true,
             Some("null" | "visible") => {}
-            Some("default") => column.default = Some(ColumnDefault::Expression(value(item)?)),
-            Some("on update") => column.on_update = Some(value(item)?),
+            Some("default") => {
+                column.default = Some(ColumnDefault::Expression(default_value(item)?))
+            }
+            Some("on update") => column.on_update = Some(default_value(item)?),
             Some("auto_increment") if item.server().is_postgres() => {
                 let help = "write `serial` or GENERATED BY DEFAULT AS IDENTITY, or choose another --engine";
                 return Err(start.error("PostgreSQL has no AUTO_INCREMENT").with_help(help));
@@ -271,11 +470,15 @@ impl TableEditor<'_> {
             }
             Some("generated" | "as") => {
                 item.until(&["("]);
-                item.skip();
-                item.eat_any(&["stored", "virtual", "persistent"]);
-                let refusal =
-                    start.up_to(item).unmodelled(format!("the generated column `{}`", column.name));
-                self.table.refuse_named(Some(column.name.clone()), NEW_VALUES, refusal);
+                let expression = UnboundExpr::of(item.bracket()?);
+                let kind = item.eat_any(&["stored", "virtual", "persistent"]);
+                let is_stored = matches!(kind, Some("stored" | "persistent"));
+                if !is_stored && item.text.profile.is_before(Server::Postgres, 18) {
+                    return Err(start
+                        .error("PostgreSQL has virtual columns from release 18 on")
+                        .with_help("write STORED"));
+                }
+                column.generated = Some((expression, is_stored));
             }
             Some("invisible") => return Err(start.unmodelled("invisible columns")),
             _ => return Err(start.expected("a column's option, such as NOT NULL or DEFAULT")),
@@ -301,17 +504,15 @@ impl TableEditor<'_> {
     pub fn identity(&mut self, column: &mut ColumnDefinition, item: &mut Cursor) -> Parsed {
         column.always_generated = item.eat_any(&["always", "by default"]) == Some("always");
         item.expect("as identity")?;
-        column.not_null = true;
+        (column.not_null, column.is_identity) = (true, true);
         let options = item.bracket().unwrap_or(Cursor { tokens: &[], ..*item });
         self.draw_from_sequence(column, options)
     }
 
     fn draw_from_sequence(&mut self, column: &mut ColumnDefinition, options: Cursor) -> Parsed {
-        column.default = Some(ColumnDefault::Sequence(self.sequences.add_owned(
-            &self.table.name,
-            column,
-            options,
-        )?));
+        let birth = self.last_birth.next();
+        self.sequences.add_owned(&self.table.name, column, (options, birth))?;
+        column.default = Some(ColumnDefault::Sequence(birth));
         if self.table.storage.unlogged {
             self.log_sequences_as_table(&options);
         }
@@ -370,7 +571,6 @@ impl TableEditor<'_> {
                 "partition",
                 "as",
                 "select",
-                "like",
                 "inherits",
             ]) {
                 Some("engine") => match cursor.setting()?.as_str() {
@@ -390,14 +590,16 @@ impl TableEditor<'_> {
                     cursor.eat("=");
                     self.table.auto_increment_start = cursor.number::<i64>()?.max(1);
                 }
+                Some("partition") if cursor.server().is_postgres() => {
+                    cursor.expect("by")?;
+                    self.table.partition_key = Some(PartitionKey::read(&mut cursor)?);
+                }
                 Some("partition") => {
                     return Err(start.unmodelled(format!("the partitions of table `{table}`")));
                 }
                 Some("inherits") => return Err(start.unmodelled("table inheritance")),
                 Some(_) => {
-                    return Err(
-                        start.unmodelled("a table that is made from a query or from another table")
-                    );
+                    return Err(start.unmodelled("a table that is made from a query in this way"));
                 }
                 None => return Err(start.expected("a table's option")),
             }
@@ -407,7 +609,7 @@ impl TableEditor<'_> {
 }
 
 /// The expression of a DEFAULT or an ON UPDATE.
-fn value(item: &mut Cursor) -> Parsed<UnboundExpr> {
+pub(super) fn default_value(item: &mut Cursor) -> Parsed<UnboundExpr> {
     let start = *item;
     if item.is_empty() {
         return Err(item.expected("a value"));

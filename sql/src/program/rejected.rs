@@ -1,0 +1,100 @@
+//! Statements that fit some of a script's catalogs and not others.
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::{StatementId, TableId};
+use simdb_models::program::Program;
+use simdb_models::sql::{DataStatement, NamedTable, Statement, TableLockMode};
+
+use super::catalogs::Catalogs;
+use super::statements::Bound;
+
+/// The errors for a table or a column that is not there.
+const UNKNOWN_NAMES: [&str; 7] = ["42P01", "42703", "1146", "1051", "1054", "1072", "1824"];
+
+/// Why each statement fails that can run in no catalog. The steps run in the first `live` of them.
+pub fn in_every_catalog(
+    catalogs: &Catalogs,
+    bound: &[Bound],
+    live: usize,
+    strict: &[(StatementId, Diagnostic)],
+) -> Vec<(StatementId, Diagnostic)> {
+    let find =
+        |failures: &[(StatementId, Diagnostic)], id| failures.iter().find(|it| it.0 == id).cloned();
+    let is_of_setup = |id: &StatementId| id.index() < catalogs.setup.statements.len();
+    let in_setup = bound.iter().flat_map(|it| &it.failures).filter(|(id, _)| is_of_setup(id));
+    let mut found =
+        Vec::from_iter(in_setup.map(|failure| find(strict, failure.0).unwrap_or(failure.clone())));
+    let (program, live) = (&bound[0].program, &bound[..live]);
+    let fits = |bound: &Bound, id| match bound.program.statement(id) {
+        Statement::Rejected(_) => false,
+        Statement::SchemaChange(change) => change.rejection.is_none(),
+        _ => find(&bound.failures, id).is_none() && !bound.spoiled.contains(&id),
+    };
+    let own = catalogs.setup.statements.len()..catalogs.first_follower();
+    for id in own.map(|at| StatementId(at as u32)).filter(|id| !live.iter().any(|it| fits(it, *id)))
+    {
+        let failure = live.iter().find_map(|bound| find(&bound.failures, id));
+        found.extend(failure.or_else(|| find(strict, id).filter(|_| !live[0].is_ddl(id))).or_else(
+            || {
+                let step = program.steps.iter().position(|step| step.statement == id)?;
+                unknown_name(catalogs, step).map(|diagnostic| (id, diagnostic))
+            },
+        ));
+    }
+    found
+}
+
+/// The slip in a DDL step that names something which is never there, unless the file expects the error.
+fn unknown_name(catalogs: &Catalogs, step: usize) -> Option<Diagnostic> {
+    let (written, migrations) = (&catalogs.setup.script.steps[step], catalogs.migrations);
+    let operation = (*migrations.of_step.get(step)?)?;
+    let rejections =
+        migrations.outcomes.iter().map(|all| all[operation].as_ref().ok()?.1.rejection.as_ref());
+    let rejections = rejections.collect::<Option<Vec<_>>>()?;
+    let is_slip = rejections.iter().all(|(error, _)| UNKNOWN_NAMES.contains(&&*error.code))
+        && !written.continue_on_error
+        && written.assertion.is_none();
+    rejections.first().filter(|_| is_slip).map(|(_, diagnostic)| diagnostic.clone())
+}
+
+/// A server locks each table before it looks at its columns, and so may wait before it rejects a statement.
+/// Which tables the statement names is known from a catalog that it fits.
+pub fn name_tables(programs: &mut [Program]) {
+    for at in (0..programs.len()).filter(|_| programs.len() > 1).collect::<Vec<_>>() {
+        let (here, mut all) = (&programs[at], Vec::new());
+        for id in (0..here.statements.len() as u32).map(StatementId) {
+            if !matches!(here.statement(id), Statement::Rejected(_)) {
+                continue;
+            }
+            let fitting = programs.iter().find_map(|other| {
+                Some((other, other.statement(other.counterpart(id, here)?).as_data()?))
+            });
+            let Some((other, data)) = fitting else { continue };
+            let mut named = Vec::new();
+            for (table, mode) in tables_of(data) {
+                let name = other.schema.table(table).name.as_str();
+                let table = here.schema.table_named(name);
+                named.push(NamedTable { name: name.into(), table, mode, is_related: false });
+                if table.is_none() {
+                    break;
+                }
+            }
+            all.push((id, named));
+        }
+        programs[at].named_by_rejected.extend(all);
+    }
+}
+
+fn tables_of(data: &DataStatement) -> Vec<(TableId, TableLockMode)> {
+    let mut tables =
+        Vec::from_iter(data.writes().map(|write| (write.table, TableLockMode::RowExclusive)));
+    for block in data.blocks() {
+        for item in &block.from {
+            let is_locked = block.locks.iter().any(|lock| lock.source == item.source);
+            let mode = if is_locked { TableLockMode::RowShare } else { TableLockMode::AccessShare };
+            let table = item.table().filter(|table| tables.iter().all(|(known, _)| known != table));
+            tables.extend(table.map(|table| (table, mode)));
+        }
+    }
+    tables
+}
