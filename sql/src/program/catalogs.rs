@@ -15,7 +15,7 @@ use simdb_models::id::{CatalogId, StatementId};
 use simdb_models::profile::Locale;
 use simdb_models::program::Program;
 use simdb_models::schema::Schema;
-use simdb_models::sql::{Action, SchemaChange, Stage, Statement, TableAction};
+use simdb_models::sql::{Action, SchemaChange, Stage, TableAction};
 use simdb_models::value::Type;
 
 use super::migrations::{Held, Migrations};
