@@ -1,6 +1,6 @@
 //! A program holds only the tables that its scenario can touch.
 
-use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
+use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
 use simdb_models::program::Program;
 
@@ -55,8 +55,11 @@ fn a_table_that_only_a_rejected_statement_names_is_kept() {
 }
 
 #[test]
-fn a_trigger_stops_only_a_scenario_that_can_fire_it() {
-    assert!(bind("t: DELETE FROM orders").is_ok());
-    let refusal = bind("t: UPDATE orders SET shop_id = 1").unwrap_err();
-    assert!(refusal.kind == DiagnosticKind::Unmodelled && refusal.message.contains("trigger"));
+fn a_trigger_is_bound_only_for_a_scenario_that_can_fire_it() {
+    let triggers =
+        |step| bind(step).unwrap().schema.tables.iter().flat_map(|it| &it.triggers).count();
+    assert_eq!(
+        (triggers("t: DELETE FROM orders"), triggers("t: UPDATE orders SET shop_id = 1")),
+        (0, 1)
+    );
 }

@@ -110,7 +110,7 @@ fn sequences_take_their_range_from_their_type_and_direction() {
 }
 
 #[test]
-fn a_table_with_rows_may_only_grow() {
+fn ddl_after_rows_runs_in_its_turn_unless_it_only_adds() {
     let filled = "CREATE TABLE k (a int, b int DEFAULT 1); INSERT INTO k (a) VALUES (1);";
     for server in Server::ALL {
         let grown = table(
@@ -119,16 +119,12 @@ fn a_table_with_rows_may_only_grow() {
             "k",
         );
         assert_eq!((grown.columns.len(), grown.indexes.len()), (3, 1));
-        for change in
-            ["ALTER TABLE k ALTER b SET DEFAULT 2", "ALTER TABLE k DROP b", "DROP TABLE k"]
+        for change in ["ALTER TABLE k ALTER b SET DEFAULT 2", "ALTER TABLE k DROP b", "TRUNCATE k"]
         {
-            assert_refused(
-                server,
-                &format!("{filled} {change};"),
-                "SELECT * FROM k",
-                Unmodelled,
-                "once it has rows",
-            );
+            let program = bind(server, &format!("{filled} {change};"), "SELECT * FROM k").unwrap();
+            let runs =
+                program.setup_statements().map(|(catalog, id)| catalog.statement(id).as_data());
+            assert_eq!(Vec::from_iter(runs.map(|data| data.is_some())), [true, false], "{change}");
         }
     }
 }
@@ -159,9 +155,8 @@ fn a_mistake_is_named() {
 fn what_a_server_would_take_is_not_called_a_mistake() {
     #[rustfmt::skip]
     let cases = [
-        (Postgres, "CREATE TABLE k (a int UNIQUE NULLS NOT DISTINCT);", "NULLS NOT DISTINCT"),
-        (Postgres, "CREATE TABLE k (a int); DO $$ BEGIN END $$;", "DO blocks"),
-        (Mysql, "CREATE TABLE k (a int); CREATE DEFINER=user@host TRIGGER g BEFORE INSERT ON k FOR EACH ROW SET @a = 1;", "the trigger `g`"),
+        (Postgres, "CREATE TABLE k (a int) PARTITION BY HASH (a);", "partitions by hash"),
+        (Postgres, "CREATE TABLE k (a int); ALTER TABLE k FORCE ROW LEVEL SECURITY;", "row-level security"),
         (Mysql, "CREATE TABLE k (a int); SET GLOBAL innodb_deadlock_detect = 0;", "innodb_deadlock_detect"),
         (Mysql, "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE k (a int REFERENCES p (id) ON DELETE SET DEFAULT);", "SET DEFAULT"),
     ];

@@ -67,31 +67,19 @@ fn mysql_and_mariadb_read_alike() {
 
 #[test]
 fn what_is_not_modelled_stops_only_the_scenario_that_meets_it() {
-    let everywhere = [
-        ("UPDATE counters SET n = 1", "the trigger `counters_touch`"),
-        ("SELECT * FROM paid", "the view `paid`"),
-        ("SELECT * FROM events", "partitions"),
-    ];
     for server in Server::ALL {
-        for (step, cause) in everywhere {
-            assert_refused(server, dump(server), step, Unmodelled, cause);
-        }
         for step in [
             "INSERT INTO counters VALUES (1, 1)",
-            "SELECT * FROM customers",
+            "UPDATE counters SET n = 1",
+            "SELECT * FROM paid",
             "INSERT INTO customers (email) VALUES ('a')",
         ] {
             bind(server, dump(server), step).unwrap();
         }
     }
     for (server, step, cause) in [
-        (Postgres, "INSERT INTO visits (room) VALUES (1)", "exclusion constraint"),
-        (Postgres, "SELECT * FROM events_2030", "partitions"),
-        (Postgres, "SELECT * FROM secrets", "row-level security"),
-        (Postgres, "UPDATE customers SET address = '10.0.0.1'", "type inet"),
-        (Mysql, "INSERT INTO stock (sku) VALUES ('a')", "the generated column `twice`"),
+        (Mysql, "SELECT * FROM events", "partitions"),
         (Mariadb, "SELECT * FROM log", "the engine `myisam`"),
-        (Mariadb, "SELECT id FROM customers WHERE born > 1990", "type year"),
     ] {
         assert_refused(server, dump(server), step, Unmodelled, cause);
     }
