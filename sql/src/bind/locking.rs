@@ -100,6 +100,16 @@ impl Binder<'_> {
                 continue;
             }
             locks.extend(earlier);
+            if let (Relation::Query(view), Server::Mysql) = (&item.relation, self.server)
+                && self.is_unmerged_view(item.source)
+                && (view.limit.is_some()
+                    || view.grouping.as_ref().is_some_and(|grouping| grouping.keys.is_empty()))
+            {
+                // MySQL reads a view of one row while it plans, and then does lock what it reads.
+                return refuse(format!(
+                    "{spelling} on a view that has LIMIT, or aggregates without GROUP BY"
+                ));
+            }
             if !beneath.any(|inner| covered.contains(&inner.source)) {
                 continue;
             }

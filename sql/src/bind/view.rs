@@ -76,8 +76,8 @@ impl<'a> Binder<'a> {
                 && select.order_by.is_empty()
                 && !select.expressions().into_iter().any(has_effect);
         let conditions = conditions(&name, view, &select, &inner);
-        // MariaDB's locking clauses stop at a view that it stores in a table.
-        let reaches = is_plain || self.server != Server::Mariadb;
+        // On MySQL and MariaDB a locking clause stops at a view that is stored in a table.
+        let reaches = is_plain || self.server.is_postgres();
         let lockable = if reaches { tables_beneath(&select) } else { Vec::new() };
         let mut rows = if is_merged {
             let item = NamespaceItem { name: String::new(), columns: select.outputs, lockable };
