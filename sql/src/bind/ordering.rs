@@ -103,8 +103,12 @@ impl Binder<'_> {
 
     fn row_count(&mut self, written: &ast::Expr) -> Bound<Expr> {
         use ast::Value::{Number, Placeholder};
-        if !matches!(written, ast::Expr::Value(count) if matches!(count.value, Number(..) | Placeholder(_)))
-        {
+        let is_plain = match written {
+            ast::Expr::Value(count) => matches!(count.value, Number(..) | Placeholder(_)),
+            ast::Expr::Identifier(_) => self.locals.is_some(),
+            _ => false,
+        };
+        if !is_plain {
             self.only_on(POSTGRES, "LIMIT or OFFSET but a plain number")?;
         }
         let count = self.within(Namespace::default(), |binder| binder.expr(written))?;

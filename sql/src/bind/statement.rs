@@ -8,7 +8,7 @@ use simdb_models::sql::{DataStatement, Operation, Output, Statement};
 use sqlparser::ast;
 use sqlparser::tokenizer::Token;
 
-use super::binder::{BindError, Binder, Bound, Context, has_effect, refuse, refuse_present};
+use super::binder::{BindError, Binder, Bound, Context, has_effect, refuse};
 use super::prepared::bind_prepared;
 use super::query::resolve_outputs;
 use super::user_variable;
@@ -104,7 +104,6 @@ pub fn bind_tokens(mut cursor: Cursor, context: Context) -> Bound<Statement> {
         cursor.tokens = before;
     }
     if cursor.sees(&DDL_VERBS) && !cursor.sees(&["DROP PREPARE"]) {
-        refuse_present(&[(context.locals.is_some(), "DDL inside a routine")])?;
         return Ok(context.catalog.schema_change(cursor));
     }
     if let Some(end) = cursor.tokens.iter().find(|token| matches!(token.token, Token::SemiColon)) {
