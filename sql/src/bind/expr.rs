@@ -6,7 +6,7 @@ use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::id::VariableId;
 use simdb_models::profile::Server;
 use simdb_models::sql::Function::{Divide, IntegerDivide, Modulo, NullIf, Round};
-use simdb_models::sql::{CastKind, Comparison, Effect, Expr, ExprKind, Setting};
+use simdb_models::sql::{CastKind, Comparison, Expr, ExprKind};
 use simdb_models::value::{Type, Value};
 use sqlparser::ast::{self, BinaryOperator, Spanned, UnaryOperator};
 
@@ -90,10 +90,14 @@ impl Binder<'_> {
     fn node(&mut self, expr: &ast::Expr) -> Bound<Expr> {
         use ast::Expr as E;
         self.check_grouping(expr)?;
+        if let Some(test) = self.xmax_test(expr) {
+            return Ok(test);
+        }
         match expr {
             E::Nested(inner) => self.node(inner),
             E::Identifier(ident) => self.reference(std::slice::from_ref(ident)),
             E::CompoundIdentifier(parts) => self.reference(parts),
+            E::QualifiedWildcard(table, _) => self.whole_row(self.last_part(table)?),
             E::Value(value) => self.literal(&value.value),
             E::BinaryOp { left, op: ast::BinaryOperator::Assignment, right } => {
                 self.assign_user_variable(left, right)
@@ -258,10 +262,7 @@ impl Binder<'_> {
     }
 
     pub fn setting(&self, name: &str) -> Bound<Expr> {
-        let setting = self.readable_setting(name)?;
-        let is_number = setting == Setting::Autocommit;
-        let ty = if is_number { Type::BIGINT } else { Type::text(self.server) };
-        Ok(Expr { kind: ExprKind::Effect(Effect::Setting(setting), Vec::new()), ty })
+        self.read_setting(name)
     }
 
     pub fn literal(&mut self, value: &ast::Value) -> Bound<Expr> {

@@ -105,7 +105,7 @@ impl Binder<'_> {
     /// The parts of a row value, or the one value.
     pub fn row(&mut self, expr: &ast::Expr) -> Bound<Vec<Expr>> {
         match row_parts(expr) {
-            Some(parts) => self.exprs(parts),
+            Some(parts) => self.row_fields(parts),
             None => Ok(vec![self.expr(expr)?]),
         }
     }

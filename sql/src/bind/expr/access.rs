@@ -1,11 +1,12 @@
 //! Making a record, and reaching into a record, an array or JSON.
 
-use simdb_models::sql::Expr;
+use simdb_models::sql::{Expr, ExprKind, Function};
 use simdb_models::value::Type;
 use sqlparser::ast::{self, AccessExpr, Subscript};
 
-use crate::bind::binder::{Binder, Bound, refuse};
-use crate::syntax::POSTGRES;
+use crate::bind::binder::{Binder, Bound, has_effect, refuse};
+use crate::bind::call::Call;
+use crate::syntax::{POSTGRES, WHOLE_ROW};
 use crate::typing;
 
 impl Binder<'_> {
@@ -14,7 +15,23 @@ impl Binder<'_> {
         if !self.server.is_postgres() {
             return refuse("a row value outside a comparison");
         }
-        Ok(typing::record(self.exprs(parts)?))
+        Ok(typing::record(self.row_fields(parts)?))
+    }
+
+    /// What stands in `ROW(…)`, where `t.*` is all columns of `t`.
+    pub fn row_fields(&mut self, parts: Vec<&ast::Expr>) -> Bound<Vec<Expr>> {
+        let mut fields = Vec::new();
+        for part in parts {
+            if let ast::Expr::Function(function) = part
+                && self.function_name(&function.name)? == WHOLE_ROW
+                && let [ast::Expr::Identifier(table)] = Call::of(function)?.plain()?[..]
+            {
+                fields.extend(self.all_columns(&table.clone().into())?);
+            } else {
+                fields.extend(self.spread([part])?);
+            }
+        }
+        Ok(fields)
     }
 
     /// `(x).a`, `t.a[1]`, `a[1:2]` and chains of them.
@@ -64,7 +81,6 @@ impl Binder<'_> {
 
     /// `pg_typeof`, as text. The model keeps neither a domain nor `varchar` apart from its base type.
     pub fn type_name(&self, value: &Expr) -> Bound<Expr> {
-        use simdb_models::sql::ExprKind::{Call, Variable};
         let element = match &value.ty {
             Type::Array(element) => element,
             ty => ty,
@@ -72,11 +88,11 @@ impl Binder<'_> {
         let is_named = matches!(element, Type::Enum(_) | Type::Record(_));
         let mut declared = self.catalog.types.declared.values();
         let is_unsure = matches!(element, Type::Text { limit: None, .. })
-            && !matches!(value.kind, Call(simdb_models::sql::Function::Text(_), _))
+            && !matches!(value.kind, ExprKind::Call(Function::Text(_), _))
             || !is_named && declared.any(|ty| ty.as_ref().is_ok_and(|ty| ty == element))
             || matches!(element, Type::Unmodelled(_))
-            || matches!(value.kind, Variable(_)) && self.locals.is_none()
-            || crate::bind::binder::has_effect(value);
+            || matches!(value.kind, ExprKind::Variable(_)) && self.locals.is_none()
+            || has_effect(value);
         if is_unsure {
             return refuse(format!("pg_typeof of this value of type {}", value.ty));
         }
