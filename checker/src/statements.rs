@@ -19,6 +19,11 @@ pub(crate) fn may_touch_rows(program: &Program, id: StatementId) -> bool {
     })
 }
 
+/// Whether it is DDL, or may run some.
+pub(crate) fn is_schema_change(program: &Program, id: StatementId) -> bool {
+    program.reachable(id).any(|statement| matches!(statement, Statement::SchemaChange(_)))
+}
+
 /// Whether the step has an ORDER BY. If not, the order of its rows is no part of an outcome.
 pub(crate) fn orders_rows(program: &Program, step: StepId) -> bool {
     let id = program.step(step).statement;

@@ -34,6 +34,8 @@ pub enum Symptom {
     AnyError,
     /// A step still waits for a lock when nothing else can run.
     Stuck,
+    /// A step waits only because a schema change waits ahead of it, and that has no time limit.
+    Stall,
     /// A transaction that retries runs out of attempts.
     Exhausted,
     /// In a file that retries, a deadlock strikes an attempt that no other follows.
@@ -114,11 +116,12 @@ pub enum Finding {
 
 impl Symptom {
     /// Those that go by one fixed word, and that a header can expect or `--deny` forbid.
-    pub const GENERAL: [Symptom; 6] = [
+    pub const GENERAL: [Symptom; 7] = [
         Symptom::AnyAnomaly,
         Symptom::Deadlock,
         Symptom::AnyError,
         Symptom::Stuck,
+        Symptom::Stall,
         Symptom::Exhausted,
         Symptom::OpenTransaction,
     ];
@@ -171,6 +174,7 @@ impl Symptom {
             | Symptom::Error(_)
             | Symptom::AnyError
             | Symptom::Stuck
+            | Symptom::Stall
             | Symptom::Exhausted
             | Symptom::UnretriedDeadlock
             | Symptom::OpenTransaction
@@ -269,6 +273,7 @@ impl fmt::Display for Symptom {
             Symptom::Error(code) => write!(f, "error {code}"),
             Symptom::AnyError => f.write_str("error"),
             Symptom::Stuck => f.write_str("stuck"),
+            Symptom::Stall => f.write_str("stall"),
             Symptom::Exhausted => f.write_str("exhausted"),
             Symptom::AnyAnomaly => f.write_str("anomaly"),
             Symptom::UnretriedDeadlock => f.write_str("unretried-deadlock"),

@@ -22,7 +22,7 @@ use simdb_models::value::{Row, Value};
 
 use super::units::{Extent, SessionUse, units};
 use super::{Anomaly, AnomalyKind, EdgeKind, Edges, Evidence, Graph, Judged, Phenomenon};
-use crate::statements::may_touch_rows;
+use crate::statements::{is_schema_change, may_touch_rows};
 
 /// The most units that one search for an order may run. It is enough for every order of eight units,
 /// even if each order goes wrong only at its last.
@@ -55,6 +55,7 @@ pub struct Oracle {
     session_uses: Vec<SessionUse>,
     /// By `StepId`: whether its result says something about the order of transactions.
     is_compared: Vec<bool>,
+    changes_schema: bool,
 }
 
 impl Oracle {
@@ -65,6 +66,7 @@ impl Oracle {
         Ok(Oracle {
             start: engine.start_in(Detail::Nothing, setup)?,
             session_uses: steps().map(|id| SessionUse::of(program, id)).collect(),
+            changes_schema: steps().any(|id| is_schema_change(program, id)),
             is_compared: steps().map(|id| may_touch_rows(program, id)).collect(),
         })
     }
@@ -105,7 +107,10 @@ impl Oracle {
     ) -> Serial {
         let succeeded =
             |origin| exchanges.iter().any(|e| e.request.origin == origin && e.reply.result.is_ok());
-        let committed = with_schema_changes(engine, committed, exchanges);
+        let committed = match self.changes_schema {
+            true => with_schema_changes(engine, committed, exchanges),
+            false => committed.to_vec(),
+        };
         let extents = units((engine.program(), &self.session_uses), &committed, succeeded);
         let names: Vec<Vec<TxnId>> =
             extents.iter().map(|unit| unit.iter().map(|e| e.txn).collect()).collect();
@@ -137,12 +142,11 @@ fn with_schema_changes(
     exchanges: &[Exchange],
 ) -> Vec<Extent> {
     let (program, mut all) = (engine.program(), committed.to_vec());
-    if program.server().is_postgres() || program.later_catalogs.is_empty() {
+    if program.server().is_postgres() {
         return all;
     }
     for Exchange { request: Request { origin, command, .. }, reply } in exchanges {
-        let changes_schema = matches!(command, Command::Run(id)
-            if program.reachable(*id).any(|statement| matches!(statement, Statement::SchemaChange(_))));
+        let changes_schema = matches!(command, Command::Run(id) if is_schema_change(program, *id));
         if changes_schema
             && reply.result.is_ok()
             && !committed.iter().any(|txn| txn.contains(*origin))

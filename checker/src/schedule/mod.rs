@@ -42,6 +42,7 @@ pub use trace_builder::{StepResult, TraceBuilder};
 pub(crate) use world::{Action, ActionKind, Actions, Observer, World};
 
 use crate::anomaly::{Edges, Oracle};
+use crate::statements::is_schema_change;
 use crate::surroundings::{Clock, ClockAndUuidChoices, ClockAndUuids, Time};
 
 /// A scenario that is ready to run on one engine at one level.
@@ -50,6 +51,8 @@ pub struct Simulation {
     outside: ClockAndUuids,
     edges: Edges,
     needs: Vec<Need>,
+    /// Whether any step can run DDL.
+    pub(crate) changes_schema: bool,
     start: World,
     oracle: OnceLock<Result<Oracle, Diagnostic>>,
 }
@@ -84,7 +87,18 @@ impl Simulation {
         let detail = if edges.real_time { Detail::RealTime } else { Detail::Dependencies };
         let db = engine.start_in(detail, &outside.of_setup(engine.program()))?;
         let start = World::new(&engine.program().script, db);
-        Ok(Arc::new(Simulation { engine, outside, edges, needs, start, oracle: OnceLock::new() }))
+        let program = engine.program();
+        let changes_schema =
+            program.steps.iter().any(|step| is_schema_change(program, step.statement));
+        Ok(Arc::new(Simulation {
+            engine,
+            outside,
+            edges,
+            needs,
+            changes_schema,
+            start,
+            oracle: OnceLock::new(),
+        }))
     }
 
     /// The modelled server.

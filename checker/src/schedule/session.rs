@@ -20,6 +20,8 @@ pub(crate) struct Session {
     pub sent: Option<Sent>,
     /// In the order in which they ended. An attempt that left nothing behind is forgotten.
     pub ended: Vec<Shared<EndedStep>>,
+    /// The position of its first step to wait only because a schema change waited ahead of it.
+    pub stalled: Option<u16>,
     /// The codes that those forgotten attempts met, sorted.
     forgotten_errors: Vec<&'static str>,
 }
@@ -66,7 +68,13 @@ impl EndedStep {
 impl Session {
     pub fn new(script: &Script, id: ClientId) -> Session {
         let client = ClientState::new(script, id);
-        Session { client, sent: None, ended: Vec::new(), forgotten_errors: Vec::new() }
+        Session {
+            client,
+            sent: None,
+            ended: Vec::new(),
+            stalled: None,
+            forgotten_errors: Vec::new(),
+        }
     }
 
     /// What the client does next, unless it awaits a reply or has nothing left to do.

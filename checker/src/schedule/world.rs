@@ -220,7 +220,20 @@ impl World {
             self.tell_time(simulation, next.client);
             engine.advance(&mut self.db, next, action.pace, &mut observer.events);
         }
-        self.take_replies(simulation, observer)
+        self.take_replies(simulation, observer)?;
+        if simulation.changes_schema {
+            self.note_stalls(engine);
+        }
+        Ok(())
+    }
+
+    /// A stall passes, and only final states are judged, so the session remembers it.
+    fn note_stalls(&mut self, engine: &Engine) {
+        for session in self.sessions.iter_mut().filter(|session| session.stalled.is_none()) {
+            if engine.waiting(&self.db, session.client.id).is_some_and(|wait| wait.is_stalled) {
+                session.edit().stalled = Some(session.client.origin().position);
+            }
+        }
     }
 
     fn take_replies(

@@ -237,7 +237,7 @@ pub(super) fn group(symptom: &Symptom) -> u8 {
         Symptom::Violation(_) => 1,
         Symptom::Finding(_) => 2,
         Symptom::Deadlock | Symptom::Error(_) | Symptom::AnyError => 3,
-        Symptom::Stuck => 4,
+        Symptom::Stuck | Symptom::Stall => 4,
         Symptom::Exhausted => 5,
         Symptom::UnretriedDeadlock => 6,
         Symptom::OpenTransaction => 7,

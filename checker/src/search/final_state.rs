@@ -43,8 +43,7 @@ impl<'f> FinalState<'f> {
     /// A hash of all that the state is judged by, and of nothing else that the engine may have left behind.
     pub fn fingerprint(&self) -> u64 {
         // DDL changes rows, and leaves no trace of that in the history.
-        let has_ddl = !self.simulation.program().later_catalogs.is_empty();
-        let tables = has_ddl.then(|| self.shared_fingerprint());
+        let tables = self.simulation.changes_schema.then(|| self.shared_fingerprint());
         fingerprint(&(
             self.ending.history(self.simulation),
             &self.world.sessions,
@@ -70,6 +69,7 @@ impl<'f> FinalState<'f> {
             let codes = session.errors(simulation.program().server());
             symptoms.extend(codes.map(|code| Symptom::Error(code.into())));
             symptoms.extend(session.sent.map(|_| Symptom::Stuck));
+            symptoms.extend(session.stalled.map(|_| Symptom::Stall));
             symptoms.extend((session.client.tally().exhausted > 0).then_some(Symptom::Exhausted));
             symptoms.extend(session.client.was_silent_victim().then_some(Symptom::Deadlock));
             let left_open = session.client.left_open(simulation.script());
@@ -99,6 +99,15 @@ impl<'f> FinalState<'f> {
 }
 
 impl Run {
+    /// The first step of each client that waited only because a schema change waited ahead of it.
+    pub fn stalled(&self) -> Vec<StepId> {
+        let script = self.simulation().script();
+        let step = |session: &Session| {
+            Some(script.client(session.client.id).steps[usize::from(session.stalled?)])
+        };
+        self.world().sessions.iter().filter_map(|session| step(session)).collect()
+    }
+
     /// The first step of each transaction that its client never ends.
     pub fn left_open(&self) -> Vec<StepId> {
         let sessions = self.world().sessions.iter();

@@ -214,7 +214,7 @@ impl Walk<'_> {
                 }
                 results.push(match aggregate.function {
                     AggregateFunction::Count => Taint::default(),
-                    AggregateFunction::Join | AggregateFunction::Array => taint,
+                    function if function.depends_on_order() => taint,
                     _ => {
                         self.flow.ordered.add(&taint.meeting(&taint));
                         taint

@@ -48,7 +48,7 @@ pub struct ExploreArgs {
     /// List every distinct outcome
     #[arg(long)]
     outcomes: bool,
-    /// Also exit 1 on these: deadlock, stuck, exhausted, open-transaction, error, a code such as
+    /// Also exit 1 on these: deadlock, stuck, stall, exhausted, open-transaction, error, a code such as
     /// 40001, anomaly, or a kind of anomaly such as G-single
     #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = denied)]
     deny: Vec<Symptom>,

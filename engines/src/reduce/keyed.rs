@@ -6,8 +6,8 @@
 use simdb_models::id::{ColumnId, SourceId, StatementId, TableId};
 use simdb_models::program::Program;
 use simdb_models::schema::Table;
-use simdb_models::sql::{AggregateFunction, Comparison, DataStatement, Expr, ExprKind};
-use simdb_models::sql::{FromItem, Operation, Select, WriteAction};
+use simdb_models::sql::{Comparison, DataStatement, Expr, ExprKind};
+use simdb_models::sql::{FromItem, Operation, Select, Statement, WriteAction};
 use simdb_models::value::{Row, Type};
 
 use crate::assumption::{AccessMethod, AssumedPath};
@@ -26,6 +26,9 @@ pub(super) struct Lookup<'p> {
 /// Says for each table, by `TableId`, whether the steps use it only one row at a time, by primary key.
 pub fn keyed_tables(engine: &Engine) -> Vec<bool> {
     let (program, paths) = (engine.program(), engine.assumed_paths());
+    let mut statements = program.catalogs().flat_map(|catalog| &catalog.statements);
+    let changes_schema =
+        statements.any(|bound| matches!(bound.statement, Statement::SchemaChange(_)));
     let stands_alone = |table: &Table| {
         table.foreign_keys.is_empty()
             && table.referenced_by.is_empty()
@@ -34,7 +37,7 @@ pub fn keyed_tables(engine: &Engine) -> Vec<bool> {
             && table.partition.is_none()
             && table.columns.iter().all(|column| column.generated.is_none())
             && table.indexes.iter().all(|index| index.exclusion.is_empty())
-            && program.later_catalogs.is_empty()
+            && !changes_schema
     };
     let mut keyed: Vec<bool> = program.schema.tables.iter().map(stands_alone).collect();
     let in_routines = program.statements.iter().filter(|bound| bound.within.is_some());
@@ -154,7 +157,7 @@ fn ignores_order(program: &Program, block: &Select) -> bool {
     let sums_up = block.grouping.as_ref().is_some_and(|grouping| {
         grouping.keys.is_empty()
             && grouping.aggregates.iter().all(|aggregate| {
-                !matches!(aggregate.function, AggregateFunction::Join | AggregateFunction::Array)
+                !aggregate.function.depends_on_order()
                     && !matches!(aggregate.ty, Type::Float { .. })
             })
     });

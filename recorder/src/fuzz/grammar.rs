@@ -49,7 +49,13 @@ impl Feature {
         "operators",
         "text-keys",
         "clock",
-        "timeouts"
+        "timeouts",
+        "triggers",
+        "routines",
+        "migrations",
+        "schemas",
+        "documents",
+        "sessions"
     ];
 
     /// The feature of this name.

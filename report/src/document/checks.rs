@@ -102,8 +102,12 @@ fn disagreement(
             wording::place(difference)
         ))),
     }
-    let graph =
-        Diagram::new(names, &judgement.graph.txns, &judgement.graph.edges, &judgement.anomalies);
+    let graph = Diagram::new(
+        (names, &Default::default()),
+        &judgement.graph.txns,
+        &judgement.graph.edges,
+        &judgement.anomalies,
+    );
     let others = match &judgement.explained_by[..] {
         [] => "No other engine or level would give these results.".to_owned(),
         targets => {

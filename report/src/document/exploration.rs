@@ -62,6 +62,10 @@ fn title(found: &Found) -> String {
             format!("{label}: {}", failure(found))
         }
         Symptom::Stuck => "a step is left waiting".into(),
+        Symptom::Stall => format!(
+            "a stall: only a schema change that waits holds up {}",
+            Witness::stalled(&found.witness)
+        ),
         Symptom::Exhausted => "a transaction runs out of attempts".into(),
         Symptom::UnretriedDeadlock => "no retry follows the deadlock".into(),
         Symptom::OpenTransaction => {

@@ -17,7 +17,7 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::symptom::AnomalyKind;
 
 use crate::sentences::conditions;
-use crate::story::{Diagram, Names, Story, Telling};
+use crate::story::{Diagram, Insides, Names, Story, Telling};
 use crate::words::Line;
 
 pub use checks::checks;
@@ -73,7 +73,8 @@ impl Exhibit {
     /// Shows a run of the model, with the evidence for these anomalies marked in its graph.
     pub fn new(title: String, run: &Run, anomalies: &[Anomaly], telling: Telling) -> Exhibit {
         let (names, graph) = (Names(run.simulation().program()), run.graph());
-        let graph = Diagram::new(names, &graph.txns, &graph.edges, anomalies);
+        let graph =
+            Diagram::new((names, &Insides::of_run(run)), &graph.txns, &graph.edges, anomalies);
         Exhibit::of_story(title, Story::of_run(run, telling), graph)
     }
 

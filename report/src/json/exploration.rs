@@ -40,6 +40,7 @@ struct ExplorationJson<W> {
     errors: Vec<ErrorJson<W>>,
     findings: Vec<FindingJson<W>>,
     stuck: Option<W>,
+    stall: Option<W>,
     /// A run in which a deadlock's victim is told of no error.
     unreported_deadlock: Option<W>,
     open_transaction: Option<W>,
@@ -127,6 +128,7 @@ pub fn exploration<W: Serialize + Borrow<Trace>>(
         errors: Vec::new(),
         findings: Vec::new(),
         stuck: witness(Symptom::Stuck),
+        stall: witness(Symptom::Stall),
         unreported_deadlock: witness(Symptom::Deadlock),
         open_transaction: witness(Symptom::OpenTransaction),
         undecided: witness(Symptom::Undecided),
@@ -233,6 +235,7 @@ impl ExplorationJson<Trace> {
         for (symptom, witness) in [
             (Symptom::Deadlock, self.unreported_deadlock.take()),
             (Symptom::Stuck, self.stuck.take()),
+            (Symptom::Stall, self.stall.take()),
             (Symptom::Exhausted, exhausted),
             (Symptom::UnretriedDeadlock, unretried),
             (Symptom::OpenTransaction, self.open_transaction.take()),

@@ -19,6 +19,9 @@ pub trait Witness: Borrow<Trace> {
 
     /// "a transaction is left open by t2 (from step 2)", as far as this witness can tell.
     fn open_transaction(&self) -> String;
+
+    /// "web's SELECT (step 4)": what waits behind a schema change, as far as this witness can tell.
+    fn stalled(&self) -> String;
 }
 
 impl Witness for Run {
@@ -36,6 +39,10 @@ impl Witness for Run {
         });
         format!("a transaction is left open by {}", series(open, "and"))
     }
+
+    fn stalled(&self) -> String {
+        series(Run::stalled(self).into_iter().map(|step| self.step_name(step.number())), "and")
+    }
 }
 
 impl Witness for Trace {
@@ -45,6 +52,10 @@ impl Witness for Trace {
 
     fn open_transaction(&self) -> String {
         "a transaction is left open".into()
+    }
+
+    fn stalled(&self) -> String {
+        "a step".into()
     }
 }
 
@@ -70,6 +81,7 @@ pub fn verdict(report: &Exploration<impl Witness>, deny: &[Symptom]) -> Line {
     let text = clauses.join("; ") + if denied { "; that fails --deny." } else { "." };
     let text = capitalised(&text);
     match report.verdict(deny) {
+        Verdict::Clean if report.shows(&Symptom::Stall) => Tone::Wait.of(text),
         Verdict::Clean if report.unexpected(&[]).next().is_none() => Tone::Good.of(text),
         Verdict::Wrong => Tone::Bad.of(text),
         Verdict::Clean | Verdict::Unfinished => Tone::Wait.of(text),
@@ -107,6 +119,10 @@ fn claims<'r, W: Witness>(report: &'r Exploration<W>, deny: &[Symptom]) -> Vec<C
     add(&anomalies, report.verdict(&[]) == Verdict::Wrong, &|_| format!("{names} {verb} possible"));
     add(&covered(Symptom::Deadlock), true, &|_| "a deadlock is possible".into());
     add(&covered(Symptom::Stuck), true, &|_| "a step can be left waiting for ever".into());
+    let stalls = |found: &Found<W>| {
+        format!("a schema change can stall {} while it waits", found.witness.stalled())
+    };
+    add(&covered(Symptom::Stall), true, &stalls);
     add(&covered(Symptom::OpenTransaction), true, &|found| found.witness.open_transaction());
     let mut errors = covered(Symptom::AnyError);
     errors.retain(|found| !Symptom::Deadlock.covers(&found.symptom));

@@ -6,7 +6,7 @@ use simdb_models::id::{StepId, TxnId};
 use simdb_models::sort;
 use simdb_models::symptom::ExternalOrder;
 
-use super::names::Names;
+use super::names::{Insides, Names};
 use crate::sentences::edges;
 use crate::words::series;
 
@@ -37,7 +37,12 @@ pub struct Edge {
 
 impl Diagram {
     /// Draws these transactions and edges, and marks the evidence for `anomalies`.
-    pub fn new(names: Names, txns: &[TxnId], edges: &[Dependency], anomalies: &[Anomaly]) -> Self {
+    pub fn new(
+        (names, insides): (Names, &Insides),
+        txns: &[TxnId],
+        edges: &[Dependency],
+        anomalies: &[Anomaly],
+    ) -> Self {
         let evidence = anomalies.iter().flat_map(|anomaly| match &anomaly.evidence {
             Evidence::Cycle(cycle) => &cycle[..],
             Evidence::DirtyRead(read) => std::slice::from_ref(read),
@@ -50,7 +55,7 @@ impl Diagram {
         let node =
             |&txn: &TxnId| Node { client: txn.client().index(), label: label(names, txn, &txns) };
         let mut diagram = Diagram { nodes: txns.iter().map(node).collect(), ..Diagram::default() };
-        let wording = Wording { names, txns: &txns };
+        let wording = Wording { names, insides, txns: &txns };
         for anomaly in anomalies {
             match &anomaly.evidence {
                 Evidence::Cycle(cycle) => {
@@ -80,18 +85,25 @@ impl Diagram {
 /// The client's name, and where it has several transactions, the step that began this one.
 fn label(names: Names, txn: TxnId, all: &[TxnId]) -> String {
     let mut label = names.txn(txn).to_owned();
-    let mut siblings = all.iter().filter(|other| other.client() == txn.client() && **other != txn);
+    let siblings = all.iter().filter(|other| other.client() == txn.client() && **other != txn);
     if let (true, Some(step)) = (siblings.clone().count() > 0, names.0.script.step_at(txn.0)) {
         label += &format!("@{}", step.number());
     }
-    if siblings.any(|other| other.0.position == txn.0.position) {
+    let of_step = siblings.filter(|other| other.0.position == txn.0.position);
+    if of_step.clone().any(|other| other.0.attempt != txn.0.attempt) {
         label += &format!(".{}", txn.0.attempt + 1);
+    }
+    // One CALL can run several.
+    let of_call = of_step.filter(|other| other.0.attempt == txn.0.attempt);
+    if of_call.clone().count() > 0 {
+        label += &format!("/{}", of_call.filter(|other| **other < txn).count() + 1);
     }
     label
 }
 
 struct Wording<'a> {
     names: Names<'a>,
+    insides: &'a Insides,
     txns: &'a [TxnId],
 }
 
@@ -189,7 +201,11 @@ impl Wording<'_> {
         let steps =
             edge.conflict.as_ref().map(|Conflict { statements: (first, second), .. }| {
                 let step = |origin| self.names.0.script.step_at(origin).map_or(0, StepId::number);
-                format!(" (steps {} and {})", step(*first), step(*second))
+                let place = |origin| {
+                    let inside = self.insides.of(origin).map(|place| format!(" in {place}"));
+                    format!("{}{}", step(origin), inside.unwrap_or_default())
+                };
+                format!(" (steps {} and {})", place(*first), place(*second))
             });
         let sentence = format!("{sentence}{}.", steps.unwrap_or_default());
         Edge { from: node(edge.from), to: node(edge.to), kind: edge.kind.label(), sentence, marked }

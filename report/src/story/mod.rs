@@ -20,7 +20,7 @@ use simdb_models::id::{ClientId, StepId};
 use simdb_models::script::Script;
 
 pub use dependencies::Diagram;
-pub use names::Names;
+pub use names::{Insides, Names};
 pub use replayed::Telling;
 pub use results::outcome;
 pub use scene::{NumberLine, Scene, Version};

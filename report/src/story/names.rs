@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use simdb_checker::schedule::Run;
 use simdb_models::event::{Event, EventKind};
 use simdb_models::id::{ClientId, ColumnId, Origin, TableId, TxnId};
 use simdb_models::program::Program;
@@ -102,6 +103,14 @@ const QUOTED: usize = 70;
 pub struct Insides(HashMap<Origin, String>);
 
 impl Insides {
+    pub fn of_run(run: &Run) -> Insides {
+        let (program, mut insides) = (run.simulation().program(), Insides::default());
+        if program.catalogs().any(|catalog| !catalog.routines.is_empty()) {
+            run.frames().iter().for_each(|frame| insides.note(program, &frame.events));
+        }
+        insides
+    }
+
     pub fn note(&mut self, program: &Program, events: &[Event]) {
         for Event { origin, kind } in events {
             let EventKind::Inside { statement, catalog } = kind else { continue };
@@ -112,12 +121,11 @@ impl Insides {
             if let Some((end, _)) = sql.char_indices().nth(QUOTED) {
                 sql.replace_range(end.., "…");
             }
-            self.0
-                .insert(*origin, format!("{}, at `{sql}`", program.routine(within.routine).title));
+            self.0.insert(*origin, format!("{} at `{sql}`", program.routine(within.routine).title));
         }
     }
 
-    /// "trigger `tally`, at `UPDATE posts …`". `None` for a statement that a client sent.
+    /// "trigger `tally` at `UPDATE posts …`". `None` for a statement that a client sent.
     pub fn of(&self, origin: Origin) -> Option<&str> {
         self.0.get(&origin).map(String::as_str)
     }
