@@ -202,7 +202,10 @@ impl Wording<'_> {
             edge.conflict.as_ref().map(|Conflict { statements: (first, second), .. }| {
                 let step = |origin| self.names.0.script.step_at(origin).map_or(0, StepId::number);
                 let place = |origin| {
-                    let inside = self.insides.of(origin).map(|place| format!(" in {place}"));
+                    let inside = self
+                        .insides
+                        .of(origin)
+                        .map(|at| format!(" [{}, line {}]", at.routine, at.line));
                     format!("{}{}", step(origin), inside.unwrap_or_default())
                 };
                 format!(" (steps {} and {})", place(*first), place(*second))

@@ -96,11 +96,19 @@ impl<'a> Names<'a> {
 }
 
 /// The most characters of a routine's statement that a sentence quotes.
-const QUOTED: usize = 70;
+const QUOTED: usize = 60;
 
-/// What to call each statement that a routine ran, which a run knows only by its number.
+/// Where each statement that a routine ran is written. A run knows it only by its number.
 #[derive(Default)]
-pub struct Insides(HashMap<Origin, String>);
+pub struct Insides(HashMap<Origin, Inside>);
+
+pub struct Inside {
+    /// Such as "trigger `tally`".
+    pub routine: String,
+    pub line: usize,
+    /// The start of the statement, on one line.
+    pub sql: String,
+}
 
 impl Insides {
     pub fn of_run(run: &Run) -> Insides {
@@ -121,12 +129,14 @@ impl Insides {
             if let Some((end, _)) = sql.char_indices().nth(QUOTED) {
                 sql.replace_range(end.., "…");
             }
-            self.0.insert(*origin, format!("{} at `{sql}`", program.routine(within.routine).title));
+            let (routine, (line, _)) =
+                (program.routine(within.routine).title.clone(), bound.span.line_and_column());
+            self.0.insert(*origin, Inside { routine, line, sql });
         }
     }
 
-    /// "trigger `tally` at `UPDATE posts …`". `None` for a statement that a client sent.
-    pub fn of(&self, origin: Origin) -> Option<&str> {
-        self.0.get(&origin).map(String::as_str)
+    /// `None` for a statement that a client sent.
+    pub fn of(&self, origin: Origin) -> Option<&Inside> {
+        self.0.get(&origin)
     }
 }

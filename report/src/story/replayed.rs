@@ -121,7 +121,10 @@ impl<'a> Teller<'a> {
         self.insides.note(self.names.0, events);
         let inner = |event: &Event| Some(event.origin).filter(|origin| origin.part > 0);
         for part in events.chunk_by(|one, next| inner(one) == inner(next)) {
-            let place = self.insides.of(part[0].origin).map(|place| format!("In {place}: "));
+            let place = self
+                .insides
+                .of(part[0].origin)
+                .map(|at| format!("In {}, at `{}`: ", at.routine, at.sql));
             let placed = |sentence: Sentence| Sentence {
                 text: format!("{}{}", place.as_deref().unwrap_or_default(), sentence.text),
                 ..sentence
