@@ -70,16 +70,15 @@ impl Lowering<'_> {
         if self.server.is_postgres()
             && matches!(bound, Statement::Control(_))
             && written.sees(&[
-                "commit",
-                "rollback",
                 "begin",
                 "start",
                 "savepoint",
                 "release",
+                "rollback to",
                 "set transaction",
             ])
         {
-            return Err(written.unmodelled("transaction control inside a PostgreSQL routine"));
+            return Err(written.unmodelled("this transaction control inside a PostgreSQL routine"));
         }
         let outputs = bound.as_data().map(|data| data.body.outputs().is_some());
         let reports = if outputs.is_some() { Reports::Found } else { Reports::Nothing };

@@ -59,8 +59,11 @@ fn refusal(setup: &str, step: &str) -> String {
 #[test]
 fn what_is_not_modelled_is_refused_once_a_run_gets_to_it() {
     assert_eq!(
-        refusal("CREATE PROCEDURE p() LANGUAGE plpgsql AS $$ BEGIN\nCOMMIT; END $$;", "CALL p()"),
-        "simdb does not model transaction control inside a PostgreSQL routine, in procedure `p` on line 4"
+        refusal(
+            "CREATE PROCEDURE p() LANGUAGE plpgsql AS $$ BEGIN\nSAVEPOINT a; END $$;",
+            "CALL p()"
+        ),
+        "simdb does not model this transaction control inside a PostgreSQL routine, in procedure `p` on line 4"
     );
 }
 
