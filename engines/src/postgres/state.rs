@@ -108,10 +108,10 @@ impl State {
         }
     }
 
-    /// Whether the transaction has neither ended nor been undone by an error.
+    /// Whether the transaction has not ended, been undone by an error, or committed as a stage of DDL.
     pub(super) fn is_under_way(&self, txn: TxnId) -> bool {
         let current = self.sessions.of(txn.client()).transaction.as_ref();
-        current.is_some_and(|own| own.id == txn && !own.is_aborted())
+        current.is_some_and(|own| own.id == txn && !own.is_aborted() && !own.is_between_stages)
     }
 
     /// Notes the wait, and whether it closes a cycle. Only a new wait can do that, and the other

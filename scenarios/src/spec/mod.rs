@@ -14,6 +14,7 @@
 //!
 //! Source: `src/test/isolation/specparse.y`.
 
+mod cast;
 mod parser;
 mod scanner;
 mod scenario;
@@ -26,13 +27,14 @@ use simdb_models::id::{ClientId, StepId};
 use simdb_models::profile::Server;
 use simdb_models::script::Script;
 
+pub use self::cast::Cast;
 use crate::text::{Source, TextKind};
 use crate::{disk, secrets};
 
 /// A whole spec. Its blocks of SQL are lists of the steps of one script.
 #[derive(Clone, Debug)]
 pub struct Spec {
-    /// Holds each statement once, so that it can be bound. Its order means nothing. The sessions
+    /// Holds each statement once. Its order means nothing. The sessions
     /// are its first clients, and the last is the tester's own connection.
     pub statements: Script,
     /// Opens the transaction that the server puts round a block of several statements.

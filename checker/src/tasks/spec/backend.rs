@@ -5,21 +5,25 @@
 //! picks its victim. A wait that its session limits times out by the same clock, and `pg_sleep` moves
 //! that on.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use simdb_engines::{Database, Engine, Granularity, Move, MoveKind, Pace};
+use simdb_engines::{Database, Granularity, Move, MoveKind, Pace};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::{Failure, SqlError};
-use simdb_models::event::Events;
-use simdb_models::id::{ClientId, Origin, StepId};
+use simdb_models::event::{EventKind, Events};
+use simdb_models::id::{ClientId, Origin, StatementId, StepId};
 use simdb_models::protocol::{Answer, Command, Request};
 use simdb_models::script::Role;
 use simdb_models::sql::{Control, Setting, Statement};
 use simdb_models::value::Row;
-use simdb_scenarios::spec::Spec;
+use simdb_scenarios::spec::{Spec, Turn};
 
+use super::stage::Stage;
 use super::table;
+use simdb_models::program::Program;
 
 const DEFAULT_DEADLOCK_TIMEOUT: u64 = 1_000;
 
@@ -27,13 +31,15 @@ pub(super) enum Message {
     /// Of one statement, as printed: empty unless it has rows.
     Result(String),
     Error(SqlError),
-    Warning(&'static str),
+    /// With its level, such as `WARNING`.
+    Notice(&'static str, String),
 }
 
 pub(super) struct Backend<'a> {
     spec: &'a Spec,
-    engine: &'a Engine,
-    fresh: &'a Database,
+    stage: Rc<Stage>,
+    /// How often each statement has been sent in this permutation.
+    runs: BTreeMap<StepId, usize>,
     db: Database,
     connections: Vec<Connection>,
     /// In milliseconds.
@@ -45,7 +51,7 @@ struct Connection {
     /// What is left of the query.
     queue: VecDeque<StepId>,
     is_several: bool,
-    running: Option<StepId>,
+    running: Option<(StepId, StatementId)>,
     transaction: Transaction,
     messages: VecDeque<Message>,
     /// Counts the requests of this permutation.
@@ -57,6 +63,10 @@ struct Connection {
     settings: Vec<StepId>,
     /// The timeouts that the open transaction has set. They join `settings` if it commits.
     uncommitted_settings: Vec<StepId>,
+    /// The DDL of the open transaction, by which its results have other columns.
+    changes: Vec<StatementId>,
+    /// Its savepoints, each with how many of those came before it.
+    savepoints: Vec<(Arc<str>, usize)>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -70,26 +80,40 @@ enum Transaction {
 }
 
 impl Message {
-    pub fn is_warning(&self) -> bool {
-        matches!(self, Message::Warning(_))
+    pub fn is_notice(&self) -> bool {
+        matches!(self, Message::Notice(..))
     }
 }
 
 impl<'a> Backend<'a> {
-    pub fn new(spec: &'a Spec, engine: &'a Engine, fresh: &'a Database) -> Backend<'a> {
+    pub fn new(spec: &'a Spec) -> Result<Backend<'a>, Diagnostic> {
         let connections = spec.statements.clients.iter().map(|_| Connection::default()).collect();
-        Backend { spec, engine, fresh, db: fresh.clone(), connections, now: 0 }
+        let stage = Stage::of(spec, vec![spec.begin], None)?;
+        Ok(Backend {
+            spec,
+            db: stage.fresh.clone(),
+            stage,
+            runs: BTreeMap::new(),
+            connections,
+            now: 0,
+        })
     }
 
-    /// Goes back to the tables of the setup. Sessions keep their settings, and an unended BEGIN.
-    pub fn reset(&mut self) -> Result<(), Diagnostic> {
-        self.db = self.fresh.clone();
-        for session in self.spec.statements.client_ids() {
-            let Connection { mut settings, transaction, .. } =
-                std::mem::take(&mut self.connections[session.index()]);
+    /// Goes back to the tables of the setup, for these turns. Sessions keep their settings, and an unended BEGIN.
+    pub fn reset(&mut self, turns: &[Turn]) -> Result<(), Diagnostic> {
+        let mut kept = Vec::new();
+        for connection in &mut self.connections {
+            let Connection { mut settings, transaction, .. } = std::mem::take(connection);
             if let Transaction::Explicit(begin) = transaction {
                 settings.push(begin);
             }
+            kept.push(settings);
+        }
+        let statements = self.spec.statements_of(turns, &kept.concat());
+        self.stage = Stage::of(self.spec, statements, Some(&self.stage))?;
+        self.db = self.stage.fresh.clone();
+        self.runs.clear();
+        for (session, settings) in self.spec.statements.client_ids().zip(kept) {
             settings.iter().try_for_each(|statement| self.send(session, &[*statement]))?;
             self.take_messages(session);
         }
@@ -112,10 +136,10 @@ impl<'a> Backend<'a> {
         std::mem::take(&mut self.connections[session.index()].messages)
     }
 
-    /// A warning is sent at once, where results wait for the end of the query.
-    pub fn take_leading_warning(&mut self, session: ClientId) -> Option<Message> {
+    /// A notice is sent at once, where results wait for the end of the query.
+    pub fn take_leading_notice(&mut self, session: ClientId) -> Option<Message> {
         let messages = &mut self.connections[session.index()].messages;
-        messages.front().is_some_and(Message::is_warning).then(|| messages.pop_front())?
+        messages.front().is_some_and(Message::is_notice).then(|| messages.pop_front())?
     }
 
     /// Lets time pass until the session's query ends, and says whether it ever does.
@@ -140,10 +164,10 @@ impl<'a> Backend<'a> {
         let connection = &mut self.connections[next.client.index()];
         let is_due = if next.kind == MoveKind::TimeOut {
             connection.times_out_at = None;
-            self.engine.waiting(&self.db, next.client).is_some()
+            self.stage.engine.waiting(&self.db, next.client).is_some()
         } else {
             connection.check_at = None;
-            self.engine.moves(&self.db, Granularity::Row).contains(&next)
+            self.stage.engine.moves(&self.db, Granularity::Row).contains(&next)
         };
         if is_due {
             self.advance(next)?;
@@ -164,6 +188,7 @@ impl<'a> Backend<'a> {
     /// Runs whatever can run. Where the server would race, the first session goes first.
     fn settle(&mut self) -> Result<(), Diagnostic> {
         while let Some(next) = self
+            .stage
             .engine
             .moves(&self.db, Granularity::Row)
             .into_iter()
@@ -175,7 +200,8 @@ impl<'a> Backend<'a> {
                     connection.deadlock_timeout.unwrap_or(DEFAULT_DEADLOCK_TIMEOUT),
                 ));
             self.advance(next)?;
-            let limit = self.engine.waiting(&self.db, next.client).and_then(|wait| wait.limit);
+            let limit =
+                self.stage.engine.waiting(&self.db, next.client).and_then(|wait| wait.limit);
             self.connections[next.client.index()].times_out_at =
                 limit.map(|limit| self.now.saturating_add(milliseconds(limit)));
         }
@@ -183,16 +209,26 @@ impl<'a> Backend<'a> {
     }
 
     fn advance(&mut self, next: Move) -> Result<(), Diagnostic> {
-        self.engine.advance(&mut self.db, next, Pace::Unbroken, &mut Events::ignored());
-        let Some(reply) = self.engine.take_reply(&mut self.db, next.client) else { return Ok(()) };
+        let mut events = Events::collected();
+        self.stage.engine.advance(&mut self.db, next, Pace::Unbroken, &mut events);
+        for event in events.take() {
+            if let EventKind::Notice { level, message } = event.kind {
+                self.connections[next.client.index()]
+                    .messages
+                    .push_back(Message::Notice(level, message));
+            }
+        }
+        let Some(reply) = self.stage.engine.take_reply(&mut self.db, next.client) else {
+            return Ok(());
+        };
         let connection = &mut self.connections[next.client.index()];
         (connection.check_at, connection.times_out_at) = (None, None);
         if let Some(slept) = reply.nontransactional.map(|own| own.slept).filter(|t| !t.is_zero()) {
             self.pass_time(milliseconds(slept))?;
         }
-        if let Some(step) = self.connections[next.client.index()].running.take() {
+        if let Some((step, statement)) = self.connections[next.client.index()].running.take() {
             match reply.result {
-                Ok(answer) => self.succeed(next.client, step, answer),
+                Ok(answer) => self.succeed(next.client, (step, statement), answer),
                 Err(Failure::Sql(error)) => self.fail(next.client, step, error),
                 Err(Failure::Unmodelled(what)) => {
                     return Err(Diagnostic::unmodelled(
@@ -219,25 +255,24 @@ impl<'a> Backend<'a> {
         };
         let Some(step) = step else { return Ok(()) };
         let origin = Origin::new(session, 0, connection.position);
-        connection.running = Some(step);
+        let runs = self.runs.entry(step).or_default();
+        let statement = self.stage.statement(step, std::mem::replace(runs, *runs + 1));
+        connection.running = Some((step, statement));
         connection.position = connection.position.checked_add(1).ok_or_else(|| {
             let message =
                 format!("a session may run at most {} statements in one permutation", u16::MAX);
             Diagnostic::at(&spec.statements.step(step).sql.span, message)
         })?;
-        let command = Command::Run(self.engine.program().step(step).statement);
-        self.engine.submit(&mut self.db, Request::new(origin, command, Row::default()));
+        let command = Command::Run(statement);
+        self.stage.engine.submit(&mut self.db, Request::new(origin, command, Row::default()));
         Ok(())
     }
 
-    fn statement(&self, step: StepId) -> &'a Statement {
-        let program = self.engine.program();
-        program.statement(program.step(step).statement)
-    }
-
-    fn succeed(&mut self, session: ClientId, step: StepId, answer: Answer) {
-        let statement = self.statement(step);
-        let connection = &mut self.connections[session.index()];
+    fn succeed(&mut self, session: ClientId, (step, id): (StepId, StatementId), answer: Answer) {
+        let (engine, connection) = (&self.stage.engine, &mut self.connections[session.index()]);
+        let statement =
+            connection.catalog(engine.program(), engine.catalog(&self.db)).statement(id);
+        connection.follow_changes(id, statement);
         if step == self.spec.begin || step == self.spec.commit {
             connection.keep_settings();
             connection.transaction =
@@ -245,9 +280,8 @@ impl<'a> Backend<'a> {
             return;
         }
         if let Statement::Control(control) = statement {
-            connection
-                .messages
-                .extend(warning(control, connection.transaction).map(Message::Warning));
+            let warning = warning(control, connection.transaction);
+            connection.messages.extend(warning.map(|text| Message::Notice("WARNING", text.into())));
             connection.note(control, step);
         }
         connection.messages.push_back(Message::Result(print(statement, answer)));
@@ -259,16 +293,44 @@ impl<'a> Backend<'a> {
         connection.queue.clear();
         connection.uncommitted_settings.clear();
         if step == self.spec.commit {
-            connection.messages.pop_back();
+            let last = connection.messages.iter().rposition(|message| !message.is_notice());
+            last.and_then(|at| connection.messages.remove(at));
         }
         if self.spec.statements.step(step).role.ends_transaction() {
-            connection.transaction = Transaction::None;
+            (connection.transaction, connection.changes) = Default::default();
         }
         connection.messages.push_back(Message::Error(error));
     }
 }
 
 impl Connection {
+    /// The committed catalog, with the changes of its own transaction.
+    fn catalog<'p>(&self, program: &'p Program, committed: &'p Program) -> &'p Program {
+        self.changes.iter().fold(committed, |catalog, id| match catalog.statement(*id) {
+            Statement::SchemaChange(change) => program.in_catalog(change.leads_to),
+            _ => catalog,
+        })
+    }
+
+    fn follow_changes(&mut self, id: StatementId, statement: &Statement) {
+        match statement {
+            Statement::SchemaChange(_) if self.transaction != Transaction::None => {
+                self.changes.push(id)
+            }
+            Statement::Control(Control::Savepoint(name)) => {
+                self.savepoints.push((name.clone(), self.changes.len()))
+            }
+            Statement::Control(Control::RollbackTo(name)) => {
+                let savepoint = self.savepoints.iter().rfind(|(known, _)| known == name);
+                self.changes.truncate(savepoint.map_or(0, |(_, before)| *before));
+            }
+            Statement::Control(Control::Commit { .. } | Control::Rollback { .. }) => {
+                self.changes.clear()
+            }
+            _ => {}
+        }
+    }
+
     fn note(&mut self, control: &Control, step: StepId) {
         match control {
             Control::Begin { .. } => self.transaction = Transaction::Explicit(step),
@@ -282,7 +344,9 @@ impl Connection {
         }
         match control {
             Control::SetSession(_) | Control::SetDeadlockTimeout { .. } => self.keep(step),
-            Control::SetTimeout { local: false, .. } => self.uncommitted_settings.push(step),
+            Control::SetTimeout { local: false, .. }
+            | Control::SetCustom { local: false, .. }
+            | Control::ResetAll { .. } => self.uncommitted_settings.push(step),
             Control::Rollback { .. } => self.uncommitted_settings.clear(),
             _ => {}
         }
@@ -331,6 +395,7 @@ fn print(statement: &Statement, answer: Answer) -> String {
         Statement::Control(Control::Show(Setting::DefaultIsolation)) => {
             vec!["default_transaction_isolation"]
         }
+        Statement::Control(Control::ShowConstant { name, .. }) => vec![&**name],
         Statement::Control(Control::Show(_)) => vec!["transaction_isolation"],
         _ => {
             let outputs = statement.as_data().and_then(|data| data.body.outputs());

@@ -1,23 +1,18 @@
 //! PostgreSQL's isolationtester, on the model of PostgreSQL.
 //!
 //! The `tester` sends steps and reports them, a `backend` stands for the server's side of the
-//! connections, and a `table` is printed as libpq prints one.
+//! connections, a `stage` is the bound statements of one permutation, and a `table` is printed as libpq prints one.
 
 mod backend;
+mod stage;
 mod table;
 mod tester;
 
-use std::sync::Arc;
-
-use simdb_engines::Engine;
 use simdb_models::diagnostic::{Diagnostic, Span};
-use simdb_models::history::Detail;
-use simdb_models::profile::{Profile, Server};
 use simdb_models::sort;
-use simdb_models::target::Level;
 use simdb_scenarios::spec::{Spec, Turn};
-use simdb_sql::bind;
 
+use crate::schedule::learning_dynamic_sql;
 use backend::Backend;
 use tester::Tester;
 
@@ -26,10 +21,11 @@ const MAX_PERMUTATIONS: usize = 100_000;
 
 /// What isolationtester prints for this spec.
 pub fn run(spec: &Spec) -> Result<String, Diagnostic> {
-    let program = Arc::new(bind(&spec.statements, Profile::newest(Server::Postgres))?);
-    let engine = Engine::new(program, Level::default_on(Server::Postgres))?;
-    let fresh = engine.start(Detail::Nothing)?;
-    let mut tester = Tester::new(spec, Backend::new(spec, &engine, &fresh));
+    learning_dynamic_sql(&spec.statements, || run_permutations(spec))
+}
+
+fn run_permutations(spec: &Spec) -> Result<String, Diagnostic> {
+    let mut tester = Tester::new(spec, Backend::new(spec)?);
     if spec.permutations.is_empty() {
         all_permutations(spec)?.try_for_each(|turns| tester.run(&turns))?;
     } else {

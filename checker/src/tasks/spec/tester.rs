@@ -58,7 +58,7 @@ impl<'a> Tester<'a> {
         let sessions = || spec.sessions.iter().zip((0..).map(ClientId));
         let own = ClientId(spec.sessions.len() as u8);
 
-        self.backend.reset()?;
+        self.backend.reset(turns)?;
         self.execute(own, &spec.setup, true)?;
         sessions().try_for_each(|(session, id)| self.execute(id, &session.setup, true))?;
         turns.iter().try_for_each(|turn| self.take_turn(turn))?;
@@ -84,9 +84,9 @@ impl<'a> Tester<'a> {
             return Err(Diagnostic::at(span, "this block waits for a lock forever"));
         }
         let messages = self.backend.take_messages(session);
-        let (warnings, mut results): (Vec<_>, Vec<_>) =
-            messages.into_iter().partition(Message::is_warning);
-        warnings.into_iter().for_each(|warning| self.show(session, warning));
+        let (notices, mut results): (Vec<_>, Vec<_>) =
+            messages.into_iter().partition(Message::is_notice);
+        notices.into_iter().for_each(|notice| self.show(session, notice));
         match results.pop() {
             Some(Message::Error(error)) if is_setup => {
                 return Err(Diagnostic::at(span, format!("this setup fails with error {error}")));
@@ -173,8 +173,8 @@ impl<'a> Tester<'a> {
         if !is_done {
             self.backend.pass_time(POLL_MILLISECONDS)?;
         }
-        while let Some(warning) = self.backend.take_leading_warning(session) {
-            self.show(session, warning);
+        while let Some(notice) = self.backend.take_leading_notice(session) {
+            self.show(session, notice);
         }
         if !is_done || markers.iter().any(|marker| self.holds_back(*marker)) {
             return Ok(false);
@@ -205,9 +205,9 @@ impl<'a> Tester<'a> {
             Message::Result(text) => self.output += &text,
             Message::Error(error) => self.output += &format!("ERROR:  {}\n", error.message),
             // Those of the tester's own connection are not shown.
-            Message::Warning(text) => {
+            Message::Notice(level, text) => {
                 if let Some(own) = self.spec.sessions.get(session.index()) {
-                    self.output += &format!("{}: WARNING:  {text}\n", own.name);
+                    self.output += &format!("{}: {level}:  {text}\n", own.name);
                     self.notices[session.index()] += 1;
                 }
             }

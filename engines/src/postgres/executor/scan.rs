@@ -339,16 +339,33 @@ impl<'a> Backend<'a> {
     }
 
     /// Locks the index page, which guards every key, also if no entry is found.
-    fn list_entries(&mut self, table: TableId, search: &Search<'_>) -> Vec<(u32, Entry)> {
+    fn list_entries(
+        &mut self,
+        table: TableId,
+        search: &Search<'_>,
+    ) -> ExecResult<Vec<(u32, Entry)>> {
         if search.is_void() {
-            return Vec::new();
+            return Ok(Vec::new());
         }
         self.lock_for_read(table, SireadTarget::IndexPage(search.probe.index));
         let in_range = |range| {
             let entries = self.state.heap(table).entries(search.probe.index, range);
             entries.filter(move |(_, entry)| search.accepts(range, entry))
         };
-        search.ranges.iter().flat_map(in_range).collect()
+        let entries: Vec<(u32, Entry)> = search.ranges.iter().flat_map(in_range).collect();
+        if search.probe.tests.is_empty() {
+            return Ok(entries);
+        }
+        let mut passing = Vec::new();
+        for (position, entry) in entries {
+            let heap = self.state.heap(table);
+            let Some(tid) = entry.root.and_then(|root| heap.hot_chain(root).pop()) else {
+                continue;
+            };
+            self.frame.bind(SourceId::ROW, heap.version(tid).values.clone(), None);
+            passing.extend(holds(self, &search.probe.tests)?.then_some((position, entry)));
+        }
+        Ok(passing)
     }
 
     /// `searches` are ANDed, and the members of each are ORed.
@@ -361,7 +378,7 @@ impl<'a> Backend<'a> {
         for alternatives in searches {
             let mut any = BTreeMap::new();
             for search in alternatives {
-                let entries = self.list_entries(table, search).into_iter();
+                let entries = self.list_entries(table, search)?.into_iter();
                 any.extend(
                     entries.map(|(position, entry)| (position, (search.probe.index, entry))),
                 );
@@ -380,7 +397,7 @@ impl<'a> Backend<'a> {
         search: &Search<'_>,
         backward: bool,
     ) -> ExecResult<Vec<Item>> {
-        let mut entries = self.list_entries(access.table, search);
+        let mut entries = self.list_entries(access.table, search)?;
         if access.path.skips_nulls {
             entries.retain(|(_, entry)| {
                 !entry

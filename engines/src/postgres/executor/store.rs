@@ -6,7 +6,7 @@
 use simdb_models::error::Failure;
 use simdb_models::history::VersionId;
 use simdb_models::id::{ColumnId, IndexId, RowId, SourceId, TableId};
-use simdb_models::schema::{Deferral, Generated, Index, IndexState, Table};
+use simdb_models::schema::{Deferral, Generated, Index, IndexMethod, IndexState, Table};
 use simdb_models::sql::Expr;
 use simdb_models::value::{Row, Value};
 
@@ -83,6 +83,13 @@ impl Backend<'_> {
             && self.value_on(row, predicate)?.truth() != Some(true)
         {
             return Ok(None);
+        }
+        if index.exclusion.is_empty()
+            && matches!(index.method, IndexMethod::Gist | IndexMethod::Gin)
+        {
+            return Ok(Some(
+                index.include.iter().map(|column| row[column.index()].clone()).collect(),
+            ));
         }
         let elements = index.exclusion.iter().map(|element| &element.expr);
         let values = index.keys.iter().map(|key| &key.expr).chain(elements).map(|expr| match expr

@@ -77,7 +77,8 @@ impl Backend<'_> {
             return self.add_exclusive_entry(key, tid, on_duplicate);
         }
         if !(definition.unique && key.can_be_duplicate(definition)) {
-            self.step_if(self.yields_at(YieldPoint::IndexInsert), |b| b.insert_entry(key, tid))?;
+            let yields = self.yields_at(YieldPoint::IndexInsert) && !definition.keys.is_empty();
+            self.step_if(yields, |b| b.insert_entry(key, tid))?;
             return Ok(false);
         }
         let fails = on_duplicate == OnDuplicate::Fail;

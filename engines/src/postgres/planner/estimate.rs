@@ -6,7 +6,9 @@
 use simdb_models::id::SourceId;
 use simdb_models::profile::Server;
 use simdb_models::schema::{Index, Table};
-use simdb_models::sql::{Comparison, Effect, Expr, ExprKind, Function, SubqueryTest};
+use simdb_models::sql::{
+    ArrayFunction, Comparison, Effect, Expr, ExprKind, Function, RangeFunction, SubqueryTest,
+};
 use simdb_models::value::{Row, Type, Value};
 
 use super::statistics::{Sample, Size};
@@ -16,6 +18,8 @@ pub const DISTINCT_VALUES: f64 = 200.0;
 const INEQUALITY: f64 = 1.0 / 3.0;
 /// Also that of BETWEEN and of IS NULL.
 const NARROW: f64 = 0.005;
+/// Of overlapping ranges, and of the operators on JSON.
+const MATCHING: f64 = 0.01;
 const UNKNOWN: f64 = 0.5;
 /// Of an array whose length the planner cannot see.
 const ELEMENTS: f64 = 10.0;
@@ -189,7 +193,18 @@ impl Estimator<'_> {
             ExprKind::In { value, list, .. } => {
                 (list_length(list) / self.distinct_values(value)).min(1.0)
             }
-            ExprKind::Call(Function::Text(_), _) => NARROW,
+            ExprKind::Call(
+                Function::Text(_)
+                | Function::Range(RangeFunction::Contains)
+                | Function::Array(ArrayFunction::Contains),
+                _,
+            ) => NARROW,
+            ExprKind::Call(Function::Array(ArrayFunction::Overlaps), sides) => {
+                NARROW * list_length(&sides[1..])
+            }
+            ExprKind::Call(Function::Range(RangeFunction::Overlaps) | Function::Json(_), _) => {
+                MATCHING
+            }
             ExprKind::Subquery(SubqueryTest::Any { .. } | SubqueryTest::Exists, _)
             | ExprKind::Column(..) => UNKNOWN,
             _ => INEQUALITY,

@@ -11,7 +11,7 @@ use simdb_models::value::Value;
 use super::cost::{Cost, Costing};
 use super::estimate::Estimator;
 use super::scan::Order;
-use super::{Probe, is_constant};
+use super::{Probe, is_constant, operator_index};
 use crate::exec::evaluate_row;
 use crate::plan::{KeySearch, KeyTerm};
 
@@ -37,10 +37,10 @@ impl IndexUse {
         let predicate =
             index.predicate.iter().flat_map(|p| p.rebased(SourceId::ROW, source).conjuncts());
         let predicate: Vec<Expr> = predicate.collect();
-        if index.keys.is_empty()
-            || !predicate.iter().all(|needed| is_implied(estimator, needed, conditions))
-        {
+        if !predicate.iter().all(|needed| is_implied(estimator, needed, conditions)) {
             return None;
+        } else if index.keys.is_empty() {
+            return operator_index::search((estimator, costing), id, conditions);
         }
         let search =
             KeySearch::find(index.keys.iter().map(|key| &key.expr), source, conditions, semi_join);
@@ -77,7 +77,7 @@ impl IndexUse {
         let (cost, selectivity) =
             (costing.index_search(entries, used.len() as f64), selectivity(&used));
         Some(IndexUse {
-            probe: Probe { index: id, search, later },
+            probe: Probe { index: id, search, later, tests: Vec::new() },
             conditions: used,
             selectivity,
             cost,

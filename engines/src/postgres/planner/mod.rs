@@ -14,6 +14,7 @@ mod cost;
 mod estimate;
 mod index;
 mod join;
+mod operator_index;
 mod partitions;
 mod rows;
 mod scan;
@@ -86,6 +87,8 @@ pub struct Probe {
     pub search: KeySearch,
     /// The conditions on keys past those of `search`, by position. They spare the heap a visit.
     pub later: Vec<(usize, KeySearch)>,
+    /// For an index that is no B-tree, the conditions that it searches by, on `SourceId::ROW`.
+    pub tests: Vec<Expr>,
 }
 
 impl Method {

@@ -3,6 +3,7 @@
 //! Source: `create_index_paths`, `choose_bitmap_and`, `add_path`.
 
 use simdb_models::id::IndexId;
+use simdb_models::schema::IndexMethod;
 use simdb_models::sort;
 use simdb_models::sql::{Comparison, Expr, ExprKind, Select, SortKey, SubqueryTest};
 
@@ -75,7 +76,10 @@ impl Scan<'_> {
         let mut all =
             vec![Candidate { method: Method::Seq, cost: costing.sequential(), order: unordered }];
         let uses = self.index_uses(costing, self.conditions, false);
-        for (index, backward) in uses.iter().flat_map(|index| [(index, false), (index, true)]) {
+        let table = self.estimator.table;
+        let scannable =
+            uses.iter().filter(|one| table.index_at(one.probe.index).method != IndexMethod::Gin);
+        for (index, backward) in scannable.flat_map(|index| [(index, false), (index, true)]) {
             let order =
                 order_of(&index_order(self.estimator.table.index_at(index.probe.index), backward));
             if order > unordered || (!backward && self.is_selective(index)) {
