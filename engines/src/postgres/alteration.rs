@@ -15,11 +15,12 @@
 
 use std::sync::Arc;
 
-use simdb_models::id::{CatalogId, ClientId, SequenceId, StatementId, TableId};
+use simdb_models::id::{CatalogId, ClientId, ColumnId, SequenceId, StatementId, TableId};
+use simdb_models::value::Value;
 
 use super::sequence::SequenceState;
 use super::state::State;
-use super::storage::{Hidden, Xid};
+use super::storage::{Hidden, Tid, Xid};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Alteration {
@@ -36,6 +37,8 @@ pub enum Altered {
     Name(Arc<str>),
     /// A rollback puts the sequence back to this.
     Counter(SequenceId, SequenceState),
+    /// A rollback gives this version its value in this column back.
+    Value((TableId, Tid, ColumnId), Value),
     /// Older snapshots must do without this.
     Hides(Hidden),
     /// The new rows of this materialized view are written as frozen, so every snapshot will show them.
@@ -66,9 +69,14 @@ impl State {
     pub(super) fn undo_alterations(&mut self, xid: Xid) {
         let client = xid.txn.client();
         while self.transaction(client).alterations.last().is_some_and(|last| last.sub >= xid.sub) {
-            let undone = self.transaction_mut(client).alterations.pop();
-            if let Some(Alteration { what: Altered::Counter(sequence, counter), .. }) = undone {
-                self.counters.edit()[sequence.index()] = counter;
+            match self.transaction_mut(client).alterations.pop().map(|undone| undone.what) {
+                Some(Altered::Counter(sequence, counter)) => {
+                    self.counters.edit()[sequence.index()] = counter
+                }
+                Some(Altered::Value((table, tid, column), value)) if self.heap(table).has(tid) => {
+                    self.heap_mut(table).fill_column(tid, column, value)
+                }
+                _ => {}
             }
         }
     }
@@ -89,7 +97,10 @@ impl State {
                     let own = rows.iter().filter(|(of, _)| *of == table);
                     own.for_each(|&(_, row)| self.heap_mut(table).freeze(row, id));
                 }
-                Altered::Catalog { .. } | Altered::Name(_) | Altered::Counter(..) => {}
+                Altered::Catalog { .. }
+                | Altered::Name(_)
+                | Altered::Counter(..)
+                | Altered::Value(..) => {}
             }
         }
         all_hidden

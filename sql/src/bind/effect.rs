@@ -111,7 +111,7 @@ impl Binder<'_> {
         may_be_missing: Option<&ast::Expr>,
     ) -> Bound<Expr> {
         if !is_custom(name) {
-            return self.setting(&constant_text(name)?);
+            return self.read_setting(&constant_text(name)?);
         }
         let may_be_missing = match may_be_missing {
             Some(given) => self.truth_argument("current_setting", given)?,

@@ -33,7 +33,10 @@ impl Backend<'_> {
         (key, table): (KeyId, TableId),
         parent: &Row,
     ) -> ExecResult<()> {
-        if self.run_internal((key, FIND_PARENT), parent.clone(), false)? {
+        // The partitions are those of the newest catalog, so the server reads them with a new snapshot too.
+        let is_partitioned =
+            self.table(self.catalog.foreign_key(key).parent).partitioning.is_some();
+        if self.run_internal((key, FIND_PARENT), parent.clone(), is_partitioned)? {
             return Ok(());
         }
         Err(errors::missing_parent(&self.table(table).name, &self.catalog.foreign_key(key).name)

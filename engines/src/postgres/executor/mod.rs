@@ -20,6 +20,7 @@ mod insert;
 mod merge;
 mod open;
 mod partition;
+mod query;
 mod recheck;
 mod routine;
 mod row_lock;
@@ -34,15 +35,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use simdb_models::error::Failure;
-use simdb_models::event::{EventKind, Events, LockReason};
+use simdb_models::event::{EventKind, Events};
 use simdb_models::history::VersionId;
-use simdb_models::id::{
-    CatalogId, ClientId, Origin, RoutineId, SourceId, StatementId, TableId, TxnId,
-};
+use simdb_models::id::{CatalogId, ClientId, Origin, StatementId, TableId, TxnId};
 use simdb_models::profile::Server;
 use simdb_models::protocol::{Answer, Nontransactional, Reply, Request};
 use simdb_models::schema::Table;
-use simdb_models::sql::{Control, DataStatement, Effect, Select, Statement, Write, WriteAction};
+use simdb_models::sql::{Control, Effect, Select, Statement, Write, WriteAction};
 use simdb_models::target::Level;
 use simdb_models::value::{Row, Value};
 
@@ -51,6 +50,7 @@ pub use scan::Listing;
 pub use trigger::{Deferred, Trigger};
 pub use unique::Key;
 
+use self::query::{Kept, Query};
 use super::catalog::Catalog;
 use super::locks::Scope;
 use super::moves::{MoveContext, Resumption};
@@ -70,7 +70,6 @@ use crate::plan::{Access, JoinStep};
 use crate::routine::{Effort, run_block};
 
 type Frame<'a> = exec::Frame<'a, Path, Place>;
-type Planned<'a> = (&'a DataStatement, &'a Prepared);
 
 /// The kinds of request that can wait.
 #[derive(Clone, Copy)]
@@ -112,35 +111,6 @@ pub struct Place {
     table: TableId,
     found: Tuple,
     read: ReadId,
-}
-
-/// Which query of the statement is running, and how it sees and locks.
-#[derive(Clone, Copy)]
-struct Query {
-    command: CommandId,
-    /// The snapshot that it reads with.
-    slot: Slot,
-    /// It takes that snapshot itself, and does not share the transaction's or its caller's.
-    takes_snapshot: bool,
-    /// The lowest slot that a query inside it may use.
-    free_slot: Slot,
-    /// `None` unless the server has written it itself.
-    for_foreign_key: Option<LockReason>,
-    /// It fills this materialized view, and reads every other table with this older snapshot.
-    refreshes: Option<(TableId, Slot)>,
-}
-
-/// What the running query keeps, so as not to do the work again.
-#[derive(Default)]
-struct Kept {
-    /// The inner sides of joins that are scanned only once.
-    materialized: Vec<(SourceId, Listing)>,
-    /// While an INSERT computes its RETURNING: whether it has updated the row instead.
-    has_updated: Option<bool>,
-    /// The calls that a select list made before its row was locked, with their results.
-    early_calls: Vec<(RoutineId, Row, Value)>,
-    /// Calls are now added to those, and not answered from them.
-    is_early: bool,
 }
 
 /// A server process, during one move of the request that it works on.
@@ -328,97 +298,6 @@ impl<'a> Backend<'a> {
 
     fn end_lone_statement(&mut self) -> ExecResult<()> {
         if self.is_in_block() { Ok(()) } else { self.fire_deferred() }
-    }
-
-    /// The transaction's next command, inside the running one. It sees all that was written so far,
-    /// and at READ COMMITTED, or if it `looks_past` the transaction's snapshot, all that is committed.
-    fn next_query(&mut self, looks_past: bool) -> Query {
-        self.commands += 1;
-        let takes_snapshot = looks_past || !self.characteristics.keeps_snapshot();
-        let free_slot = self.query.free_slot;
-        Query {
-            command: CommandId { query: self.commands, ..self.query.command },
-            slot: if takes_snapshot { free_slot } else { Slot::ACTIVE },
-            takes_snapshot,
-            free_slot: if takes_snapshot { free_slot.above() } else { free_slot },
-            for_foreign_key: None,
-            refreshes: None,
-        }
-    }
-
-    /// A frame for a query inside the running one.
-    fn frame_for(&self, (statement, prepared): Planned<'a>, variables: Row) -> Frame<'a> {
-        let inputs = (variables, self.frame.surroundings.clone());
-        Frame::new(Server::Postgres, (statement, &prepared.plan), self.origin, inputs)
-    }
-
-    /// Does work that is no query as the transaction's next command, with the snapshot that one would get.
-    fn with_snapshot<T>(
-        &mut self,
-        looks_past: bool,
-        work: impl FnOnce(&mut Self) -> ExecResult<T>,
-    ) -> ExecResult<T> {
-        let (empty, query) = (&self.server.empty_query, self.next_query(looks_past));
-        let frame = self.frame_for((&empty.statement, &empty.prepared), Row::default());
-        self.nested(frame, query, |b| {
-            if query.takes_snapshot {
-                b.once(|b| {
-                    b.state.take_snapshot(b.client, query.slot);
-                    Ok(())
-                })?;
-            }
-            work(b)
-        })
-    }
-
-    /// Does the work of a query that runs inside the current one, and then returns to that.
-    fn nested<T>(
-        &mut self,
-        frame: Frame<'a>,
-        query: Query,
-        work: impl FnOnce(&mut Self) -> ExecResult<T>,
-    ) -> ExecResult<T> {
-        use std::mem::{replace, take};
-        let origin = replace(&mut self.origin, frame.origin);
-        let outer = (replace(&mut self.query, query), take(&mut self.kept));
-        let frame = replace(&mut self.frame, frame);
-        let result = work(self);
-        self.past_frames.push(replace(&mut self.frame, frame));
-        (self.origin, (self.query, self.kept)) = (origin, outer);
-        if query.takes_snapshot
-            && query.slot != Slot::ACTIVE
-            && !matches!(result, Err(Stop::Paused))
-        {
-            self.once(|b| {
-                b.state.release_snapshot(b.client, query.slot);
-                Ok(())
-            })?;
-        }
-        result
-    }
-
-    /// A snapshot that is taken for the query follows any wait for a table. The transaction's came
-    /// before, so it does not show what the lock's holder committed.
-    fn start_query(&mut self, prepared: &'a Prepared) -> ExecResult<()> {
-        for (table, column, value) in &prepared.constants {
-            let column = self.table(*table).column(*column);
-            exec::stored_value(self, column, Some(value), 0)?;
-        }
-        if let Some(command) =
-            prepared.changing_command.as_ref().filter(|_| self.characteristics.read_only)
-        {
-            return Err(errors::read_only(command).into());
-        }
-        if self.query.takes_snapshot && prepared.uses_snapshot {
-            self.step(|b| {
-                b.state.take_snapshot(b.client, b.query.slot);
-                if b.query.for_foreign_key.is_none() {
-                    b.emit(|_| EventKind::Snapshot { whole_transaction: false });
-                }
-                Ok(())
-            })?;
-        }
-        Ok(())
     }
 
     /// A `step` if others may run first, and otherwise a `once`.

@@ -273,7 +273,17 @@ impl Join<'_> {
         if reruns {
             return outer.joined(Cost { startup: 0.0, total: 2.0 * kept * TUPLE }, rows);
         }
-        outer.joined_to_kept((kept, kept * TUPLE), distinct.map(|_| 1.0), rows)
+        outer.joined_to_kept((kept, kept * TUPLE), distinct.map(|_| bucket_rows(item, kept)), rows)
+    }
+}
+
+/// How many of the item's rows the planner expects in one bucket of a hash table. It knows nothing of the
+/// values that come through a window, and then guesses a tenth. Source: `estimate_hash_bucket_stats`.
+fn bucket_rows(item: &FromItem, rows: f64) -> f64 {
+    let mut inputs = item.blocks().into_iter().flat_map(|block| &block.from);
+    match inputs.any(|input| matches!(input.relation, Relation::Windows { .. })) {
+        true => whole_rows(rows / 10.0),
+        false => 1.0,
     }
 }
 

@@ -58,7 +58,10 @@ impl Backend<'_> {
                     self.transfer_sireads(table, |target| target == SireadTarget::IndexPage(index))?
                 }
                 (true, _) | (_, IndexState::Absent) => {}
-                (false, IndexState::Declared) => self.fold_predicate(becoming)?,
+                (false, IndexState::Declared) => {
+                    self.enter_catalog(id)?;
+                    self.fold_predicate(becoming)?
+                }
                 (false, IndexState::Ready) => {
                     self.with_snapshot(true, |b| b.build_from_snapshot(table, index))?
                 }

@@ -29,6 +29,7 @@ use super::open::{locks_of, locks_on};
 use super::{Backend, Query};
 use crate::exec::{ExecResult, Resumable};
 use crate::postgres::alteration::Altered;
+use crate::postgres::catalog::Catalog;
 use crate::postgres::errors;
 use crate::postgres::locks::{Mode, Tag};
 use crate::postgres::prepared::locked_sequence;
@@ -92,8 +93,9 @@ impl<'a> Backend<'a> {
         if change.stage.is_some() && !change.actions.is_empty() {
             return self.change_concurrently(id);
         }
+        let bound_for = self.catalog;
         self.enter_catalog(id)?;
-        self.carry_out(change, snapshot)
+        self.carry_out((change, bound_for), snapshot)
     }
 
     /// Locks those of the change's tables that are `due`, and gives its id in the catalog after that.
@@ -195,7 +197,11 @@ impl<'a> Backend<'a> {
     }
 
     /// `snapshot` is that with which a materialized view's query runs.
-    fn carry_out(&mut self, change: &'a SchemaChange, snapshot: Option<Slot>) -> ExecResult<()> {
+    fn carry_out(
+        &mut self,
+        (change, bound_for): (&'a SchemaChange, &'a Catalog),
+        snapshot: Option<Slot>,
+    ) -> ExecResult<()> {
         self.fire_truncate_triggers(change, Timing::Before)?;
         for action in &change.actions {
             match *action {
@@ -215,7 +221,7 @@ impl<'a> Backend<'a> {
                 _ => {}
             }
         }
-        self.reshape_tables(change)?;
+        self.reshape_tables(change, bound_for)?;
         for (table, action) in change.table_actions() {
             match action {
                 TableAction::AddIndex(index) => self.build_index(table, *index)?,

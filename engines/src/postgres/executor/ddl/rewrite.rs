@@ -6,13 +6,13 @@
 
 use std::collections::BTreeSet;
 
-use simdb_models::error::Failure;
 use simdb_models::id::{ColumnId, SourceId, TableId};
 use simdb_models::sql::{LockStrength, SchemaChange, TableAction};
 use simdb_models::value::Row;
 
 use crate::exec::{ExecResult, Resumable, stored_value};
 use crate::postgres::alteration::Altered;
+use crate::postgres::catalog::Catalog;
 use crate::postgres::executor::store::maintained_indexes;
 use crate::postgres::executor::{Backend, Tuple};
 use crate::postgres::ssi::SireadTarget;
@@ -23,7 +23,7 @@ fn rewrites(action: &TableAction) -> bool {
     matches!(action, Rebuild | AddColumn { rewrites: true, .. } | Convert { rewrites: true, .. })
 }
 
-impl Backend<'_> {
+impl<'a> Backend<'a> {
     /// To SSI it is a write of every row. Source: `CheckTableForSerializableConflictIn`.
     pub(super) fn truncate(&mut self, table: TableId) -> ExecResult<()> {
         self.step(|b| {
@@ -85,19 +85,25 @@ impl Backend<'_> {
     }
 
     /// Each table is rewritten once, whatever the statement does to it.
-    pub(super) fn reshape_tables(&mut self, change: &SchemaChange) -> ExecResult<()> {
+    pub(super) fn reshape_tables(
+        &mut self,
+        change: &SchemaChange,
+        before: &'a Catalog,
+    ) -> ExecResult<()> {
         let tables: BTreeSet<TableId> = change.table_actions().map(|(table, _)| table).collect();
         for table in tables {
             let own = change.table_actions().filter(|(of, _)| *of == table);
             let actions: Vec<&TableAction> = own.map(|(_, action)| action).collect();
             if actions.iter().any(|action| rewrites(action)) {
-                self.with_snapshot(true, |b| b.rewrite(table, &actions))?;
+                self.with_snapshot(true, |b| b.rewrite((table, before), &actions))?;
                 continue;
             }
             for action in actions {
                 match action {
                     TableAction::AddColumn { column, .. } => self.fill_column(table, *column)?,
-                    TableAction::Convert { .. } => self.relabel(table, action)?,
+                    TableAction::Convert { column, .. } => {
+                        self.relabel((table, before), *column, action)?
+                    }
                     _ => {}
                 }
             }
@@ -130,34 +136,53 @@ impl Backend<'_> {
         })
     }
 
-    /// A change of type that leaves the stored values as they are.
-    fn relabel(&mut self, table: TableId, action: &TableAction) -> ExecResult<()> {
-        let versions: Vec<Tuple> = self.once(|b| Ok(b.all_versions(table)))?;
-        for version in versions {
-            if self.reshaped(table, &version.values, &[action])?.1 {
-                return Err(Failure::unmodelled("this change of type on a table with rows").into());
-            }
+    /// A change of type that leaves the server's bytes as they are. A value here knows its type, so each
+    /// version gets it anew.
+    fn relabel(
+        &mut self,
+        on: (TableId, &'a Catalog),
+        column: ColumnId,
+        action: &TableAction,
+    ) -> ExecResult<()> {
+        let (table, mut changed) = (on.0, Vec::new());
+        for version in self.once::<Vec<Tuple>>(|b| Ok(b.all_versions(table)))? {
+            let (new, has_changed) = self.reshaped(on, &version.values, &[action])?;
+            changed.extend(has_changed.then(|| (version, new[column.index()].clone())));
         }
-        Ok(())
+        self.once(|b| {
+            for (Tuple { tid, values, .. }, new) in changed {
+                if b.state.heap(table).has(tid) {
+                    b.state.heap_mut(table).fill_column(tid, column, new);
+                    b.state.alter(
+                        b.client,
+                        Altered::Value((table, tid, column), values[column.index()].clone()),
+                    );
+                }
+            }
+            Ok(())
+        })
     }
 
-    /// The row in its new shape, and whether a value that it had has changed.
+    /// The row in its new shape, and whether a value that it had has changed. A USING clause is bound for the
+    /// catalog `before` the change.
     fn reshaped(
         &mut self,
-        table: TableId,
+        (table, before): (TableId, &'a Catalog),
         old: &Row,
         actions: &[&TableAction],
     ) -> ExecResult<(Row, bool)> {
-        let (mut values, mut has_changed) = (old.to_vec(), false);
+        let (mut values, mut has_changed, after) = (old.to_vec(), false, self.catalog);
         for action in actions {
-            let (column, value) = match action {
-                TableAction::AddColumn { column, .. } => (*column, None),
-                TableAction::Convert { column, value, .. } => (*column, Some(value)),
+            let (column, value, catalog) = match action {
+                TableAction::AddColumn { column, .. } => (*column, None, after),
+                TableAction::Convert { column, value, .. } => (*column, Some(value), before),
                 _ => continue,
             };
             self.frame.bind(SourceId::ROW, old.clone(), None);
-            values[column.index()] =
-                stored_value(self, self.table(table).column(column), value, 0)?;
+            self.catalog = catalog;
+            let stored = stored_value(self, after.table(table).column(column), value, 0);
+            self.catalog = after;
+            values[column.index()] = stored?;
             has_changed |= value.is_some() && values[column.index()] != old[column.index()];
         }
         let mut row = values.into();
@@ -165,12 +190,17 @@ impl Backend<'_> {
     }
 
     /// It reads with a new snapshot at every level, or it would lose what was committed during its wait.
-    fn rewrite(&mut self, table: TableId, actions: &[&TableAction]) -> ExecResult<()> {
+    fn rewrite(
+        &mut self,
+        (table, before): (TableId, &'a Catalog),
+        actions: &[&TableAction],
+    ) -> ExecResult<()> {
         let old_rows: Vec<Tuple> = self.step(|b| {
             b.state.ssi.edit().transfer_to_table(table, |_| true);
             b.visible_rows(table)
         })?;
-        let new_rows = old_rows.iter().map(|old| self.reshaped(table, &old.values, actions));
+        let new_rows =
+            old_rows.iter().map(|old| self.reshaped((table, before), &old.values, actions));
         let new_rows = new_rows.collect::<ExecResult<Vec<_>>>()?;
         let written: Vec<Tuple> = self.once(|b| {
             // Nobody has read the new file, so this only tells SSI that the transaction writes.
