@@ -21,6 +21,7 @@ pub(super) fn call(
     function: SpecialFunction,
     first: &str,
     second: &str,
+    is_new: bool,
 ) -> Result<Lexemes, String> {
     let too_long = || "such a tsvector".to_owned();
     let read = |text| Lexemes::parse(text).ok_or_else(too_long);
@@ -49,13 +50,13 @@ pub(super) fn call(
             Ok(joined)
         }
         _ => match first.trim_start_matches("pg_catalog.") {
-            name @ ("english" | "simple") => from_text(second, name == "english"),
+            name @ ("english" | "simple") => from_text(second, name == "english", is_new),
             name => Err(format!("the text search configuration `{name}`")),
         },
     }
 }
 
-fn from_text(text: &str, is_english: bool) -> Result<Lexemes, String> {
+fn from_text(text: &str, is_english: bool, is_new: bool) -> Result<Lexemes, String> {
     let (mut lexemes, mut position) = (Lexemes::default(), 0u16);
     for piece in
         text.split(|letter: char| letter.is_ascii_whitespace() || ",;!?\"'()".contains(letter))
@@ -70,7 +71,7 @@ fn from_text(text: &str, is_english: bool) -> Result<Lexemes, String> {
                     word.to_owned()
                 }
                 _ if STOP_WORDS.split(' ').any(|stop| stop == word) => continue,
-                _ => stem(word).ok_or_else(unknown)?,
+                _ => stem(word, is_new).ok_or_else(unknown)?,
             };
             lexemes.add(&lexeme, position, 'D').ok_or("so long a text in a tsvector")?;
         }
@@ -93,14 +94,23 @@ fn words(piece: &str) -> Option<Vec<&str>> {
     }
 }
 
-/// `None` for the words that releases of the server stem differently.
-fn stem(word: &str) -> Option<String> {
-    const CHANGED: [&str; 13] = [
-        "past", "univers", "later", "emerg", "organ", "inter", "evening", "add", "ebb", "egg",
-        "err", "odd", "off",
-    ];
+/// PostgreSQL 18 has a newer stemmer than the crate, which keeps more of the words that start in one
+/// of a few ways. `None` for those.
+fn stem(word: &str, is_new: bool) -> Option<String> {
+    const STARTS: [&str; 7] = ["past", "univers", "later", "emerg", "organ", "inter", "evening"];
     let stem = Stemmer::create(Algorithm::English).stem(word).into_owned();
-    let is_unsure = stem != word && CHANGED.iter().any(|start| word.starts_with(start))
-        || word.contains("ogist");
-    (!is_unsure).then_some(stem)
+    if !is_new {
+        return Some(stem);
+    }
+    if let Some(science) = stem.strip_suffix("ogist") {
+        return word
+            .trim_end_matches('s')
+            .ends_with("ogist")
+            .then(|| format!("{science}og"))
+            .filter(|it| it.len() > 4 && !STARTS.iter().any(|start| it.starts_with(start)));
+    }
+    let is_whole = [word, word.trim_end_matches('s'), &word.replace("ry", "ri")].contains(&&*stem);
+    let lost_a_double = stem.len() == 2 && word.as_bytes().get(1) == word.as_bytes().get(2);
+    (is_whole || !lost_a_double && !STARTS.iter().any(|start| word.starts_with(start)))
+        .then_some(stem)
 }

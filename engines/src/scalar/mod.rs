@@ -15,6 +15,7 @@ mod mysql_cast;
 mod mysql_json;
 mod mysql_store;
 mod number;
+mod number_patterns;
 mod postgres_cast;
 mod quoting;
 mod range;
@@ -30,7 +31,7 @@ pub(crate) use mysql_store::implicit_default;
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::schema::Column;
-use simdb_models::sql::{CastKind, Expr, Function};
+use simdb_models::sql::{CastKind, Expr, Function, TimeFunction};
 use simdb_models::value::{Type, Value};
 
 /// What decides the result of a computation, besides its operands.
@@ -63,6 +64,7 @@ pub(crate) fn call(rules: Rules, function: Function, arguments: &[Value], call: 
             Ok(choose(rules.server, function, arguments, call))
         }
         Function::Unmodelled => Err(Failure::unmodelled(arguments[0].as_str().unwrap_or_default())),
+        Function::Time(TimeFunction::Overlaps) => Ok(time::overlaps(arguments)),
         Function::Record => Ok(Value::Record(arguments.into())),
         _ if arguments.iter().any(Value::is_null) => Ok(Value::Null),
         Function::Field(position) => match &arguments[0] {
@@ -129,7 +131,7 @@ pub fn store(
     if server.is_postgres() || value.is_null() {
         return cast(Rules { server, writing: true }, value, from, &column.ty, CastKind::Implicit);
     }
-    let stored = mysql_store::store(server, value, column)?;
+    let stored = mysql_store::store(server, value, &column.ty)?;
     match stored.complaint {
         Some(complaint) => Err(complaint.error(server, column, row_number)),
         None => Ok(stored.value),
@@ -141,7 +143,7 @@ pub(crate) fn store_ignoring(server: Server, value: Value, column: &Column) -> C
     if value.is_null() {
         return Ok(value);
     }
-    match mysql_store::store(server, value, column)?.value {
+    match mysql_store::store(server, value, &column.ty)?.value {
         Value::Null => Err(Failure::unmodelled("the stand-in for such a bad value")),
         value => Ok(value),
     }

@@ -6,6 +6,7 @@
 mod combine;
 mod edit;
 mod path;
+mod table;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -35,9 +36,11 @@ pub(super) fn call(
     call: &Expr,
 ) -> Computed {
     let server = rules.server;
+    let ty = &call.ty;
     let call = Call { server, function, arguments, operands: call.operands() };
     let takes_null = |position: usize| match function {
         Array | Object | MergePatch => true,
+        Table => position > 1,
         Set | Insert | Replace | ArrayAppend | ArrayInsert => {
             position > 0 && position.is_multiple_of(2)
         }
@@ -51,6 +54,8 @@ pub(super) fn call(
         Valid if server == Mariadb && is_bad() && may_be_lenient(call.text(0)) => {
             Err(call.unknown())
         }
+        Table => table::rows(&call, ty),
+        Value if is_bad() => Err(call.unknown()),
         Valid => Ok(Sql::Bool(!is_bad())),
         Quote => Ok(Sql::text(call.value(0)?.print(Spacing::USUAL))),
         Unquote => call.unquoted(),
@@ -165,6 +170,23 @@ fn meaning(json: &Json) -> Result<Json, Failure> {
         Sql::Json(document) => Ok(document.root().clone()),
         _ => Ok(Json::NULL),
     }
+}
+
+fn pretty(json: &Json, indent: &str) -> String {
+    let deeper = format!("{indent}  ");
+    let line = |key: String, value: &Json| format!("\n{deeper}{key}{}", pretty(value, &deeper));
+    let (open, lines, close): (_, Vec<String>, _) = match json {
+        Json::Array(all) if !all.is_empty() => {
+            ('[', all.iter().map(|item| line(String::new(), item)).collect(), ']')
+        }
+        Json::Object(members) if !members.is_empty() => (
+            '{',
+            members.iter().map(|(key, value)| line(json::quoted(key) + ": ", value)).collect(),
+            '}',
+        ),
+        _ => return json.print(Spacing::USUAL),
+    };
+    format!("{open}{}\n{indent}{close}", lines.join(","))
 }
 
 impl Call<'_> {
@@ -288,6 +310,7 @@ impl Call<'_> {
             Search => return self.search(json),
             Depth => count(json.depth()),
             Type => Sql::text(self.type_name(json).ok_or_else(|| self.unknown())?),
+            Pretty => Sql::text(pretty(json, "")),
             Compact => return json.written(Spacing::COMPACT),
             Value | Query if !self.path(1)?.is_plain() => return Err(self.unknown()),
             _ => match (self.function, self.part(json, 1)?) {
@@ -348,6 +371,7 @@ impl Call<'_> {
 
     fn search(&self, json: &Json) -> Computed {
         let (wants_all, collation) = (self.wants_all()?, self.operands[0].ty.collation());
+        let collation = if self.server == Mysql { Default::default() } else { collation };
         let mut found = Vec::new();
         for (place, part) in path::all_places(json, "$".to_owned()) {
             // MariaDB matches any scalar, as it is spelled.

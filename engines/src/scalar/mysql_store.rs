@@ -69,8 +69,7 @@ fn adjusted(value: Value, complaint: Complaint) -> Stored {
     Stored { value, complaint: Some(complaint) }
 }
 
-pub(super) fn store(server: Server, value: Value, column: &Column) -> Result<Stored, Failure> {
-    let ty = &column.ty;
+pub(super) fn store(server: Server, value: Value, ty: &Type) -> Result<Stored, Failure> {
     let stored = match *ty {
         _ if ty.is_number() => number(&value, ty, server),
         Type::Text { limit, padded, .. } => text(&value, limit, padded, server),

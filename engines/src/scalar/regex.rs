@@ -87,7 +87,10 @@ pub(super) fn call(
     if flags.contains(|flag| !"ic".contains(flag) && (flag != 'g' || !may_repeat)) {
         return Err(Failure::unmodelled(format!("the flags '{flags}' of a regular expression")));
     }
-    let last_flag = flags.chars().rfind(|flag| *flag != 'g');
+    let (pattern, last_flag) = match pattern.strip_prefix("(?i)") {
+        Some(rest) if !rest.is_empty() => (rest.to_owned(), Some('i')),
+        _ => (pattern, flags.chars().rfind(|flag| *flag != 'g')),
+    };
     let is_c = postgres
         && matches!(collation.alphabet, Alphabet::CodePoints | Alphabet::Locale(Locale::C));
     let dialect = Dialect {

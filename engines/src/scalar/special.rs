@@ -60,7 +60,12 @@ pub(super) fn call(function: SpecialFunction, arguments: &[Value]) -> Computed {
             Value::text(labels[start as usize..end.min(count) as usize].join("."))
         }
         _ => {
-            let result = lexemes::call(function, text(0), text(1));
+            let result = lexemes::call(
+                function,
+                text(0),
+                text(1),
+                arguments.get(2) == Some(&Value::Bool(true)),
+            );
             return result.map(|it| Value::text(it.to_string())).map_err(Failure::unmodelled);
         }
     })

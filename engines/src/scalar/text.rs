@@ -5,7 +5,7 @@ use simdb_models::profile::Server;
 use simdb_models::sql::{Expr, TextFunction};
 use simdb_models::value::{Collation, Type, Value};
 
-use super::{Computed, Rules, hash, quoting, unknown_arguments};
+use super::{Computed, Rules, hash, number_patterns, quoting, unknown_arguments};
 
 /// The longest text that a function makes, in bytes.
 const MAX_BYTES: usize = 1 << 20;
@@ -90,6 +90,9 @@ pub(super) fn call(
             Ok(Value::Int(hash::hashtext(text, seed as i64)))
         }
         TextFunction::Format => quoting::format(text, &arguments.values[1..]),
+        TextFunction::FormatNumber => {
+            number_patterns::to_char(&arguments.values[0], second).ok_or_else(unknown)
+        }
         TextFunction::QuoteName => quoting::name(text).map(Value::text),
         TextFunction::QuoteLiteral => Ok(Value::text(quoting::literal(text))),
         TextFunction::Encode => quoting::encode(&bytes(0), second).ok_or_else(unknown),
@@ -269,7 +272,23 @@ impl Arguments<'_> {
         } else if needle.is_ascii() && haystack.is_ascii() {
             haystack.to_ascii_lowercase().find(&needle.to_ascii_lowercase())
         } else {
-            return Err(unknown_arguments(TextFunction::Position, self.values, self.server));
+            // Releases differ on a match whose length in bytes is not the needle's.
+            let is_match = |part: &str| {
+                Collation { ignores_trailing_spaces: false, ..collation }
+                    .compare(part, needle)
+                    .is_eq()
+            };
+            let lengths = |at: usize| {
+                (0..=3 * needle.len() + 3)
+                    .filter(move |length| haystack.get(at..at + length).is_some_and(is_match))
+            };
+            let is_short = haystack.len() * (needle.len() + 1).pow(2) < MAX_COMPARISONS >> 8;
+            match is_short.then(|| (0..=haystack.len()).find(|at| lengths(*at).next().is_some())) {
+                Some(found) if found.is_none_or(|at| lengths(at).eq([needle.len()])) => found,
+                _ => {
+                    return Err(unknown_arguments(TextFunction::Position, self.values, self.server));
+                }
+            }
         };
         Ok(Value::Int(found.map_or(0, |at| haystack[..at].chars().count() as i64 + 1)))
     }

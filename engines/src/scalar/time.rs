@@ -96,6 +96,14 @@ pub(super) fn arithmetic(
         _ if matches!(arguments[0], Value::Infinity { .. }) => {
             ty.has_date().then(|| arguments[0].clone())
         }
+        // MySQL's TIME is a length, and does not wrap round at midnight.
+        _ if matches!(ty, Type::Time { .. }) && !rules.server.is_postgres() => {
+            let sum =
+                sum(&arguments[0], &arguments[1], function == Function::Subtract, &Type::Interval);
+            let micros = sum.as_ref().and_then(as_interval).map(|it| it.micros);
+            let micros = micros.filter(|micros| micros.abs() <= MAX_TIME_MICROS);
+            micros.map(|micros| Value::Time { micros, digits: ty.scale() as u8 })
+        }
         _ => sum(&arguments[0], &arguments[1], function == Function::Subtract, ty),
     };
     // Short of the year 10000 on the way up, MySQL always has an answer.
@@ -231,9 +239,27 @@ pub(super) fn call(
         TimeFunction::ToSeconds => {
             number(at.map(clock_micros).or(as_interval(first).map(|it| it.micros))?, 6, ty)
         }
-        TimeFunction::Make | TimeFunction::Parse => None,
+        TimeFunction::Make | TimeFunction::Parse | TimeFunction::Overlaps => None,
     };
     compute().ok_or_else(|| unknown_arguments(function, arguments, server))
+}
+
+/// Whether two periods share an instant. Each includes its start, and not its end. Source:
+/// PostgreSQL, `overlaps_timestamp`.
+pub(super) fn overlaps(ends: &[Value]) -> Value {
+    let order = |left: &&Value, right: &&Value| {
+        left.is_null().cmp(&right.is_null()).then(left.compare(right, Default::default()))
+    };
+    let mut periods = [[&ends[0], &ends[1]], [&ends[2], &ends[3]]];
+    periods.iter_mut().for_each(|period| period.sort_by(order));
+    periods.sort_by(|one, other| order(&one[0], &other[0]));
+    let [[start, end], [later_start, later_end]] = periods;
+    let starts_together = order(&start, &later_start).is_eq();
+    match (end.is_null() || later_start.is_null(), later_end.is_null()) {
+        (false, _) if !starts_together && order(&later_start, &end).is_lt() => Value::Bool(true),
+        (false, false) => Value::Bool(starts_together),
+        _ => Value::Null,
+    }
 }
 
 /// Seconds as microseconds, unless they have more digits than that.

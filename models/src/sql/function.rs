@@ -149,6 +149,8 @@ pub enum TextFunction {
     Sha(u16),
     /// PostgreSQL's `format`.
     Format,
+    /// `to_char` of a number.
+    FormatNumber,
     /// `quote_ident`.
     QuoteName,
     /// `quote_literal`.
@@ -233,6 +235,8 @@ pub enum TimeFunction {
     FromSeconds,
     /// MySQL's `TIME_TO_SEC`.
     ToSeconds,
+    /// OVERLAPS. It takes both ends of one period, and then those of the other.
+    Overlaps,
 }
 
 /// The functions on arrays, which have one dimension here.

@@ -233,7 +233,7 @@ impl Value {
             (ZeroDate { .. } | Infinity { .. }, _) | (_, ZeroDate { .. } | Infinity { .. }) => {
                 self.side_of_the_calendar().cmp(&other.side_of_the_calendar())
             }
-            (Json(left), Json(right)) => left.compare(right),
+            (Json(left), Json(right)) => left.compare(right, collation),
             (Range(left), Range(right)) => left.compare(right),
             (Inet(left), Inet(right)) => left.compare(*right),
             (Float(_), _) | (_, Float(_)) => self.as_float()?.partial_cmp(&other.as_float()?)?,

@@ -122,7 +122,7 @@ pub struct EnumType {
 }
 
 /// The shape of a [`Value::Record`].
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RecordType {
     /// That of the type or the table, or else `record`.
     pub name: String,
@@ -192,6 +192,12 @@ impl Type {
             Type::Text { collation, .. } => *collation,
             Type::Enum(labels) | Type::Set(labels) => labels.collation,
             Type::Array(element) => element.collation(),
+            // That of its text, unless its fields have several.
+            Type::Record(record) => {
+                let texts = record.fields.iter().filter(|field| field.ty.is_text());
+                let mut each = texts.map(|field| field.ty.collation());
+                each.next().filter(|first| each.all(|other| other == *first)).unwrap_or_default()
+            }
             _ => Collation::default(),
         }
     }

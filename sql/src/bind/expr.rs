@@ -48,11 +48,14 @@ impl Binder<'_> {
         self.apply(name, arguments)
     }
 
-    pub fn apply(&self, name: &str, arguments: Vec<Expr>) -> Bound<Expr> {
+    pub fn apply(&self, name: &str, mut arguments: Vec<Expr>) -> Bound<Expr> {
         if let ("pg_typeof", [value], Server::Postgres) = (name, &arguments[..], self.server) {
             return self.type_name(value);
         }
         self.check_function_release(name)?;
+        if let ("to_tsvector", 2) = (name, arguments.len()) {
+            arguments.push(typing::boolean(!self.text.profile.is_before(Server::Postgres, 18)));
+        }
         let mut call = typing::call(name, arguments, self.server)?;
         if ["+", "-", "*", "/", "%"].contains(&name) && is_folded_to_null(&call, self.server) {
             return Ok(Expr::literal(Value::Null, call.ty));
@@ -77,10 +80,16 @@ impl Binder<'_> {
         Ok(call)
     }
 
-    /// Rejects a function that came after this release of PostgreSQL.
+    /// Rejects a function that this release of the server lacks.
     fn check_function_release(&self, name: &str) -> Bound<()> {
         let is_new =
             matches!(name, "regexp_like" | "regexp_substr" | "regexp_instr" | "regexp_count");
+        if name == "md5"
+            && self.server == Server::Mysql
+            && !self.text.profile.is_before(Server::Mysql, 9)
+        {
+            return reject("1305", "FUNCTION MD5 does not exist");
+        }
         if is_new && self.text.profile.is_before(Server::Postgres, 15) {
             return reject("42883", format!("function {name} does not exist"));
         }
@@ -361,6 +370,7 @@ impl Binder<'_> {
         match (self.comparison(op)?, op) {
             (Some(comparison), _) => self.compare(left, comparison, right),
             (None, BinaryOperator::And | BinaryOperator::Or) => self.junction(left, op, right),
+            (None, BinaryOperator::Overlaps) => self.overlaps([left, right]),
             _ => refuse(format!("the operator {op}")),
         }
     }
@@ -458,7 +468,15 @@ impl Binder<'_> {
     }
 
     fn convert(&self, mut operand: Expr, ty: &ast::DataType, kind: CastKind) -> Bound<Expr> {
-        let ty = self.catalog.types.of_cast(&self.text, ty)?;
+        let is_array = matches!(ty, ast::DataType::Array(_));
+        let mut ty = self.catalog.types.of_cast(&self.text, ty)?;
+        // Each table is also the type of its rows.
+        if let (Type::Unmodelled(name), Server::Postgres) = (&ty, self.server)
+            && let Some(table) = self.catalog.table(name)
+        {
+            let row = self.catalog.schema.table(table).row_type();
+            ty = if is_array { row.array() } else { row };
+        }
         // From release 18 on, JSON's null converts to NULL. Before it, that was an error.
         if operand.ty == Type::JSONB
             && (ty.is_number() || ty == Type::Bool)

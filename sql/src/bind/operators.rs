@@ -14,6 +14,8 @@ use super::binder::{Binder, Bound, refuse};
 use super::predicate::not;
 use crate::typing;
 
+static ARROWS: [BinaryOperator; 2] = [BinaryOperator::Arrow, BinaryOperator::LongArrow];
+
 enum Item<'a> {
     Operand(&'a ast::Expr),
     Prefix(&'a UnaryOperator),
@@ -40,7 +42,9 @@ enum Rank {
 fn infix_rank(op: &BinaryOperator, server: Server) -> Rank {
     use BinaryOperator::*;
     match op {
-        And | Or | Xor | Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship => Rank::Comparison,
+        And | Or | Xor | Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship | Overlaps => {
+            Rank::Comparison
+        }
         Assignment => Rank::Comparison,
         Multiply | Divide | Modulo | MyIntegerDivide => Rank::Product,
         Plus | Minus => Rank::Sum,
@@ -157,7 +161,15 @@ impl Binder<'_> {
             }
             ast::Expr::BinaryOp { left, op, right } if self.is_run(expr) => self.nested(|binder| {
                 binder.lay_flat(left, items)?;
-                items.push_back(Item::Infix(op));
+                // The server ends an operator before a sign, where sqlparser reads on: `->-1`.
+                let arrow = match op {
+                    BinaryOperator::Custom(name) => {
+                        ARROWS.iter().find(|it| format!("{it}-") == *name)
+                    }
+                    _ => None,
+                };
+                items.push_back(Item::Infix(arrow.unwrap_or(op)));
+                items.extend(arrow.map(|_| Item::Prefix(&UnaryOperator::Minus)));
                 binder.lay_flat(right, items)
             }),
             _ => {
@@ -195,7 +207,7 @@ impl Binder<'_> {
         Ok(left)
     }
 
-    fn infix(&self, op: &BinaryOperator, operands: Vec<Expr>) -> Bound<Expr> {
+    pub fn infix(&self, op: &BinaryOperator, operands: Vec<Expr>) -> Bound<Expr> {
         let name = match op {
             // As pg_dump writes one: `OPERATOR(public.@>)`.
             BinaryOperator::PGCustomBinaryOperator(parts) => {

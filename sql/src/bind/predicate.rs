@@ -22,9 +22,9 @@ use crate::typing;
 
 impl Binder<'_> {
     /// `None` if the expression is not one of the tests that have a grammar of their own.
-    pub fn predicate(&mut self, expr: &ast::Expr) -> Bound<Option<Expr>> {
+    pub fn predicate(&mut self, whole: &ast::Expr) -> Bound<Option<Expr>> {
         use ast::Expr as E;
-        let (test, negated) = match expr {
+        let (test, negated) = match whole {
             E::IsNull(operand) => (self.each_part(operand, is_null)?, false),
             E::IsNotNull(operand) => (self.each_part(operand, |part| not(is_null(part)))?, false),
             E::IsUnknown(operand) => (is_null(self.condition(operand)?), false),
@@ -38,7 +38,7 @@ impl Binder<'_> {
                 let (left, right) = self.rows(left, right)?;
                 (
                     self.compare_rows(left, Comparison::Same, right)?,
-                    matches!(expr, E::IsDistinctFrom(..)),
+                    matches!(whole, E::IsDistinctFrom(..)),
                 )
             }
             E::Between { expr, negated, low, high } => {
@@ -47,6 +47,13 @@ impl Binder<'_> {
             E::In { expr, target, negated, global: false } => (self.is_in(expr, target)?, *negated),
             E::Like { negated, any: false, expr, pattern, escape_char } => {
                 (self.like("like", expr, pattern, escape_char.as_deref())?, *negated)
+            }
+            E::Like { negated, any: true, expr, pattern, escape_char: None }
+            | E::ILike { negated, any: true, expr, pattern, escape_char: None } => {
+                let sign = if matches!(whole, E::Like { .. }) { "~~" } else { "~~*" };
+                let op =
+                    BinaryOperator::Custom(format!("{}{sign}", if *negated { "!" } else { "" }));
+                (self.any(expr, &op, pattern, false)?, false)
             }
             E::ILike { negated, any: false, expr, pattern, escape_char } => {
                 self.only_on(POSTGRES, "ILIKE; its LIKE ignores case")?;
@@ -229,6 +236,26 @@ impl Binder<'_> {
         ))
     }
 
+    /// `(start, end) OVERLAPS (start, length)`.
+    pub fn overlaps(&mut self, periods: [&ast::Expr; 2]) -> Bound<Expr> {
+        self.only_on(POSTGRES, "OVERLAPS")?;
+        let mut ends = Vec::new();
+        for period in periods {
+            let mut period = self.row(period)?;
+            self.check_widths(2, period.len())?;
+            if period[1].ty == Type::Interval {
+                let operands = self.copy_row(&period)?;
+                period[1] = self.apply("+", operands)?;
+            }
+            ends.extend(period);
+        }
+        // With no time zone, an offset in a literal would not count.
+        if ends.iter().any(|end| end.ty == Type::Unknown) {
+            typing::unify(&mut Vec::from_iter(&mut ends), self.server)?;
+        }
+        self.apply("overlaps", ends)
+    }
+
     fn like(
         &mut self,
         name: &str,
@@ -292,8 +319,11 @@ impl Binder<'_> {
         right: &ast::Expr,
         fails: bool,
     ) -> Bound<Expr> {
-        let Some(op) = self.comparison(op)? else { return refuse(format!("{op} with ANY or ALL")) };
+        let comparison = self.comparison(op)?;
         if let ast::Expr::Subquery(query) = right {
+            let Some(op) = comparison else {
+                return refuse(format!("{op} with ANY or ALL of a query"));
+            };
             let row = self.row(left)?;
             return self.any_of_query(row, op, query, fails);
         }
@@ -306,7 +336,7 @@ impl Binder<'_> {
         let Type::Array(element) = array.ty.clone() else {
             return reject("42809", "op ANY/ALL (array) requires array on right side");
         };
-        if op == if fails { Comparison::NotEqual } else { Comparison::Equal } {
+        if comparison == Some(if fails { Comparison::NotEqual } else { Comparison::Equal }) {
             return self.in_list(vec![value, array]);
         }
         let (source, name) = (self.new_source(1)?, "unnest".to_owned());
@@ -321,7 +351,12 @@ impl Binder<'_> {
             left_join: None,
         }];
         let elements = Select { from, outputs, ..self.new_select()? };
-        self.any_of(vec![value], op, elements, fails)
+        self.any_of(vec![value], elements, fails, |binder, left, right| match comparison {
+            Some(op) => binder.compare_rows(left, op, right),
+            None => {
+                Ok(typing::condition(binder.infix(op, [left, right].concat())?, binder.server)?)
+            }
+        })
     }
 
     fn any_of_query(
@@ -341,22 +376,22 @@ impl Binder<'_> {
                 ),
             );
         }
-        self.any_of(row, op, select, fails)
+        self.any_of(row, select, fails, |binder, left, right| binder.compare_rows(left, op, right))
     }
 
     fn any_of(
         &mut self,
         row: Vec<Expr>,
-        op: Comparison,
         select: Select,
         fails: bool,
+        test: impl FnOnce(&mut Self, Vec<Expr>, Vec<Expr>) -> Bound<Expr>,
     ) -> Bound<Expr> {
         // The left side is computed anew for each of the subquery's rows.
         let left = self.copy_row(&row)?;
         let source = self.new_source(select.outputs.len())?;
         let right =
             columns_of(source, &select.outputs).into_iter().map(|column| column.expr).collect();
-        let holds = self.compare_rows(left, op, right)?;
+        let holds = test(self, left, right)?;
         let condition = Box::new(if fails { not(holds) } else { holds });
         Ok(Expr::condition(ExprKind::Subquery(
             SubqueryTest::Any { row: source, condition },

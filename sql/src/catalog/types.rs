@@ -241,14 +241,28 @@ impl Types {
         }
     }
 
-    /// The type that a cast names. sqlparser's node is printed and read again, so that casts and
-    /// columns share one grammar of types.
+    /// The type that a cast names.
     pub fn of_cast(&self, text: &Text, data_type: &DataType) -> Parsed<Type> {
+        self.read_again(text, data_type, Types::cast_type)
+    }
+
+    /// The type of a column that a query defines.
+    pub fn of_column(&self, text: &Text, data_type: &DataType) -> Parsed<Type> {
+        self.read_again(text, data_type, Types::column_type)
+    }
+
+    /// sqlparser's node is printed and read again, so that queries and DDL share one grammar of types.
+    fn read_again(
+        &self,
+        text: &Text,
+        data_type: &DataType,
+        meaning: fn(&Types, &TypeName) -> Parsed<Type>,
+    ) -> Parsed<Type> {
         let span = text.statement.clone();
         let sql = Sql { text: data_type.to_string(), span, variables: Vec::new() };
         let (text, tokens) = (Text::new(&sql, self.profile), tokenize(&sql, self.profile)?);
         let mut cursor = Cursor { text, tokens: &tokens, grammar: Grammar::Ddl };
-        let ty = TypeName::parse(&mut cursor).and_then(|written| self.cast_type(&written));
+        let ty = TypeName::parse(&mut cursor).and_then(|written| meaning(self, &written));
         // The tokens were printed, so their places are not those in the file.
         ty.map_err(|error| Diagnostic { span: Some(sql.span.clone()), ..error })
     }

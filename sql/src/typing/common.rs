@@ -265,8 +265,8 @@ fn comparable_records(
 ) -> Result<Collation, Failure> {
     let shape = |ty: &Type| Vec::from_iter(ty.fields().iter().map(|field| field.ty.unlimited()));
     let is_plain = |ty: &Type| {
-        ty.collation() == Collation::default()
-            && !matches!(ty, Type::Unknown | Type::Json { normalized: false } | Type::Record(_))
+        !ty.collation().ignores_case
+            && !matches!(ty, Type::Unknown | Type::Json { normalized: false })
     };
     for (operand, ty) in operands.iter_mut().zip(types) {
         if *ty == Type::Unknown {
@@ -275,7 +275,7 @@ fn comparable_records(
             return Err(Failure::unmodelled("comparing records with fields of these types"));
         }
     }
-    Ok(Collation::default())
+    Ok(first.collation())
 }
 
 /// char(n) compares with varchar as char(n). Any other mixture compares as text.

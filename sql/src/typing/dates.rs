@@ -138,8 +138,12 @@ fn mysql_arithmetic(call: &mut Call, function: Function) -> Result<Type, Failure
         ) => (*unit, count[0].ty.scale().min(6)),
         _ => return Err(call.no_match()),
     };
-    let ty = dated(call, 0)?;
+    let is_time = matches!(call.arguments[0].ty, Type::Time { .. }) && unit < Unit::Day;
+    let ty = if is_time { call.arguments[0].ty.clone() } else { dated(call, 0)? };
     let digits = if unit == Unit::Microsecond { 6 } else { ty.scale().max(fraction) as u8 };
+    if is_time {
+        return Ok(Type::Time { digits });
+    }
     let keeps_date = ty == Type::Date && unit >= Unit::Day;
     Ok(if keeps_date { ty } else { Type::Timestamp { digits, zoned: false } })
 }

@@ -34,6 +34,7 @@ pub use common::{comparable, ordered, unify, unify_branches};
 pub use convert::{assignable, cast, condition, converts_implicitly, resolved};
 pub use dates::interval;
 pub use literals::{bit_string, boolean, hex_string, null, number, string, zero_date};
+pub use mysql_json::json_table;
 pub use overloads::{positional, returns_set, set_function};
 pub use parts::{field, record, slice, subscript};
 

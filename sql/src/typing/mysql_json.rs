@@ -9,7 +9,7 @@ use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::sql::MysqlJsonFunction::{self, *};
 use simdb_models::sql::{CastKind, Expr, ExprKind, Function};
-use simdb_models::value::{Collation, Type};
+use simdb_models::value::{Collation, Field, Type};
 
 use super::Call;
 use super::convert::wrap;
@@ -75,6 +75,7 @@ const FUNCTIONS: &[Row] = {
         ("json_valid",          1..=1,    &[Doc],      &[],         Bool, Valid),
         ("json_array",          0..=MANY, &[],         &[Any],      Doc,  Array),
         ("json_object",         0..=MANY, &[],         &[Str, Any], Doc,  Object),
+        ("json_pretty",         1..=1,    &[Doc],      &[],         Str,  Pretty),
         ("json_compact",        1..=1,    &[Doc],      &[],         Doc,  Compact),
     ]
 };
@@ -82,7 +83,7 @@ const FUNCTIONS: &[Row] = {
 pub(super) fn names(server: Server) -> impl Iterator<Item = &'static str> {
     let lacking: &[&str] = match server {
         Server::Mysql => &["json_query", "json_exists", "json_compact"],
-        _ => &["member of"],
+        _ => &["member of", "json_pretty"],
     };
     let all = FUNCTIONS.iter().map(|row| row.0);
     all.filter(move |name| !server.is_postgres() && !lacking.contains(name))
@@ -112,14 +113,12 @@ pub(super) fn bind(mut call: Call) -> Result<Expr, Failure> {
     if call.name == "json_exists" {
         call.arguments.insert(1, super::string("one", server));
     }
-    let own_text = || Type::collated(collation_of(&call.arguments[0], server));
-    if *function == Search && call.arguments[0].ty.collation() != own_text().collation() {
-        let to = own_text();
-        wrap(&mut call.arguments[0], &to, CastKind::Implicit);
+    let own_text = Type::collated(collation_of(&call.arguments[0], server));
+    if *function == Search && server == Server::Mariadb {
+        wrap(&mut call.arguments[0], &own_text, CastKind::Implicit);
     }
-    let own_text = || Type::collated(collation_of(&call.arguments[0], server));
     let ty = match (result, function, server) {
-        (_, Keys | Value, Server::Mariadb) => own_text(),
+        (_, Keys | Value, Server::Mariadb) => own_text,
         (_, MysqlJsonFunction::Type, Server::Mariadb) => Type::text(server),
         (_, Value, _) => Type::collated(Collation::default()),
         (Role::Str, ..) => Type::collated(binary()),
@@ -128,6 +127,21 @@ pub(super) fn bind(mut call: Call) -> Result<Expr, Failure> {
         _ => Type::Json { normalized: server == Server::Mysql },
     };
     call.finish(Function::MysqlJson(*function), ty)
+}
+
+/// JSON_TABLE, as an array of records. Each column has a path, or else numbers the rows.
+pub fn json_table(
+    document: Expr,
+    path: Expr,
+    columns: Vec<(Field, Expr)>,
+) -> Result<Expr, Failure> {
+    if !matches!(document.ty, Type::Json { .. } | Type::Text { .. } | Type::Unknown) {
+        return Err(Failure::unmodelled(format!("JSON_TABLE of a value of type {}", document.ty)));
+    }
+    let (fields, paths): (Vec<Field>, Vec<Expr>) = columns.into_iter().unzip();
+    fields.iter().try_for_each(|field| super::modelled(&field.ty))?;
+    let kind = ExprKind::Call(Function::MysqlJson(Table), [vec![document, path], paths].concat());
+    Ok(Expr { kind, ty: super::overloads::anonymous_record(fields).array() })
 }
 
 /// Refuses a value of which the model cannot tell what JSON it makes.

@@ -165,6 +165,10 @@ impl Signature {
                 _ => Some(given).filter(|given| *given == variable)?,
             };
         }
+        let takes_range = self.parameters.iter().any(|parameter| parameter.ty == "range");
+        if takes_range && !variable.is_number() && !variable.has_date() {
+            return None;
+        }
         // Between literals alone, an operator is one on text or is ambiguous.
         let is_operator = !self.name.starts_with(|letter: char| letter.is_ascii_alphabetic());
         let is_anchored = !is_operator
@@ -182,6 +186,11 @@ impl Signature {
                     *argument =
                         cast(argument.clone(), Type::text(Postgres), CastKind::Explicit, Postgres)?
                 }
+                // The operators on regular expressions see the padding of a char(n).
+                "text"
+                    if position == 0
+                        && argument.ty.is_text()
+                        && ["~", "~*", "similar to"].contains(&call.name) => {}
                 "any..." => *argument = resolved(argument.clone()),
                 word => convert(argument, &named(word, variable), Postgres)?,
             }

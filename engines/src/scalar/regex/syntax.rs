@@ -1,7 +1,7 @@
 //! From a server's regular expression to one of the crate `regex-automata`.
 //!
-//! Only what is known to mean the same is translated. Back references, looking around, options inside
-//! the pattern and the rarer escapes are refused.
+//! Only what is known to mean the same is translated. Back references, looking around, options other
+//! than a leading `(?i)`, and the rarer escapes are refused.
 
 use std::str::Chars;
 

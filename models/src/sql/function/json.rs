@@ -122,4 +122,9 @@ pub enum MysqlJsonFunction {
     From,
     /// MariaDB's: the document without spaces.
     Compact,
+    /// The document on several lines.
+    Pretty,
+    /// An array of records. It takes the document, the path of the rows, and for each column its path,
+    /// or NULL for the row's number.
+    Table,
 }

@@ -91,7 +91,8 @@ pub enum SpecialFunction {
     Subpath,
     /// `||` on `ltree`.
     JoinPaths,
-    /// `to_tsvector`. It takes the name of the configuration and the text.
+    /// `to_tsvector`. It takes the name of the configuration, the text, and whether the stemmer is
+    /// that of PostgreSQL 18.
     ToLexemes,
     /// `setweight`.
     SetWeight,

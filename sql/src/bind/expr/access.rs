@@ -1,7 +1,7 @@
 //! Making a record, and reaching into a record, an array or JSON.
 
 use simdb_models::sql::{Expr, ExprKind, Function};
-use simdb_models::value::Type;
+use simdb_models::value::{Field, Type};
 use sqlparser::ast::{self, AccessExpr, Subscript};
 
 use crate::bind::binder::{Binder, Bound, has_effect, refuse};
@@ -77,6 +77,40 @@ impl Binder<'_> {
             };
         }
         Ok(value)
+    }
+
+    /// The rows of MySQL's JSON_TABLE, as an array of records.
+    pub fn json_table(
+        &mut self,
+        document: &ast::Expr,
+        path: &ast::Value,
+        columns: &[ast::JsonTableColumn],
+    ) -> Bound<Expr> {
+        use ast::JsonTableColumnErrorHandling::Null;
+        if self.server.is_postgres() {
+            return refuse("JSON_TABLE");
+        }
+        let mut bound = Vec::new();
+        for column in columns {
+            let (name, ty, path) = match column {
+                ast::JsonTableColumn::ForOrdinality(name) => (name, Type::UNSIGNED, typing::null()),
+                ast::JsonTableColumn::Named(ast::JsonTableNamedColumn {
+                    name,
+                    r#type,
+                    path,
+                    exists: false,
+                    on_empty: None | Some(Null),
+                    on_error: None | Some(Null),
+                }) => (
+                    name,
+                    self.catalog.types.of_column(&self.text, r#type)?,
+                    self.literal(&path.value)?,
+                ),
+                other => return refuse(format!("the column `{other}` of JSON_TABLE")),
+            };
+            bound.push((Field { name: self.text.name(name), ty }, path));
+        }
+        Ok(typing::json_table(self.expr(document)?, self.literal(path)?, bound)?)
     }
 
     /// `pg_typeof`, as text. The model keeps neither a domain nor `varchar` apart from its base type.

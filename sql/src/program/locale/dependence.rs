@@ -20,10 +20,8 @@ pub fn matters(program: &Program) -> bool {
         let (table, place) = (program.schema.table(id), Place::Row(id));
         let keys = || table.indexes.iter().flat_map(|index| &index.keys).map(|key| &key.expr);
         keys().for_each(|key| uses.sort(place, vec![key]));
-        let predicates = table.indexes.iter().flat_map(|index| &index.predicate);
-        let defaults = table.columns.iter().flat_map(|column| &column.default);
-        let checks = table.checks.iter().map(|check| &check.condition);
-        for expr in keys().chain(predicates).chain(defaults).chain(checks) {
+        let bounds = table.partition.iter().map(|partition| &partition.condition);
+        for expr in table.expressions().chain(bounds) {
             expr.walk(&mut |expr| uses.expr(place, expr));
         }
     }

@@ -11,15 +11,24 @@ use simdb_models::profile::Locale;
 use simdb_models::program::Program;
 use simdb_models::schema::Table;
 use simdb_models::sql::{
-    Assignment, Expr, ExprKind, InsertRows, MergeAction, OnConflict, Operation, Relation, Select,
-    Statement, Write, WriteAction,
+    Action, Assignment, Expr, ExprKind, InsertRows, MergeAction, OnConflict, Operation, Relation,
+    Select, Statement, TableAction, Write, WriteAction,
 };
 use simdb_models::value::{Alphabet, Collation, Type};
+
+use crate::typing;
 
 pub fn apply(locale: Locale, program: &mut Program) {
     let database = Database(locale);
     program.schema.tables.iter_mut().for_each(|table| database.table(table));
     for bound in &mut program.statements {
+        if let Statement::SchemaChange(change) = &mut bound.statement {
+            for action in &mut change.actions {
+                if let Action::Table(_, TableAction::Convert { value, .. }) = action {
+                    database.expr(value);
+                }
+            }
+        }
         let Statement::Data(data) = &mut bound.statement else { continue };
         for operation in data.ctes.iter_mut().chain([&mut data.body]) {
             match operation {
@@ -30,10 +39,11 @@ pub fn apply(locale: Locale, program: &mut Program) {
     }
 }
 
-/// Whether it is text, or an array of text.
+/// Whether it is text, or an array or a record with text in it.
 fn holds_text(ty: &Type) -> bool {
     match ty {
-        Type::Array(element) => element.is_text(),
+        Type::Array(element) => holds_text(element),
+        Type::Record(record) => record.fields.iter().any(|field| holds_text(&field.ty)),
         _ => ty.is_text(),
     }
 }
@@ -55,6 +65,11 @@ impl Database {
         match ty {
             Type::Text { collation, .. } => self.collation(collation),
             Type::Array(element) => self.ty(std::sync::Arc::make_mut(element)),
+            // Under `C` the type stays shared, as it is for most programs.
+            Type::Record(record) if self.0 != Locale::C => {
+                let fields = &mut std::sync::Arc::make_mut(record).fields;
+                fields.iter_mut().for_each(|field| self.ty(&mut field.ty));
+            }
             _ => {}
         }
     }
@@ -64,8 +79,7 @@ impl Database {
         match &mut expr.kind {
             ExprKind::Compare { left: operand, collation, .. }
             | ExprKind::In { value: operand, collation, .. }
-                if holds_text(&operand.ty)
-                    || operand.ty.fields().iter().any(|it| holds_text(&it.ty)) =>
+                if holds_text(&operand.ty) || operand.ty == Type::JSONB =>
             {
                 self.collation(collation)
             }
@@ -80,14 +94,8 @@ impl Database {
     }
 
     fn table(&self, table: &mut Table) {
-        for column in &mut table.columns {
-            self.ty(&mut column.ty);
-            self.each(&mut column.default);
-        }
-        for index in &mut table.indexes {
-            self.each(index.keys.iter_mut().map(|key| &mut key.expr).chain(&mut index.predicate));
-        }
-        self.each(table.checks.iter_mut().map(|check| &mut check.condition));
+        table.columns.iter_mut().for_each(|column| self.ty(&mut column.ty));
+        self.each(table.expressions_mut());
     }
 
     fn select(&self, select: &mut Select) {
@@ -114,6 +122,13 @@ impl Database {
             }
         }
         self.each(select.outputs.iter_mut().map(|output| &mut output.expr));
+        // The type `jsonb` has no place for the collation of its strings.
+        for key in select.order_by.iter_mut().filter(|key| key.expr.ty == Type::JSONB) {
+            if !matches!(self.0, Locale::C | Locale::CUtf8) {
+                key.expr =
+                    typing::unmodelled("sorting jsonb under a locale other than C", Type::JSONB);
+            }
+        }
         self.each(select.order_by.iter_mut().map(|key| &mut key.expr));
         self.each(select.filter.iter_mut().chain(&mut select.distinct));
         self.each(select.offset.iter_mut().chain(&mut select.limit));

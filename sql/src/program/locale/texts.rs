@@ -7,9 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use simdb_models::id::{ColumnId, SourceId, TableId};
 use simdb_models::program::Program;
+use simdb_models::schema::Timing;
 use simdb_models::sql::{
     AggregateFunction, ArrayFunction, Assignment, DataStatement, Expr, ExprKind, Function,
-    InsertRows, MergeAction, OnConflict, Output, Relation, TextFunction, Write, WriteAction,
+    InsertRows, MergeAction, OnConflict, Output, Relation, Statement, TableAction, TextFunction,
+    Write, WriteAction,
 };
 use simdb_models::value::{Type, Value};
 
@@ -68,10 +70,10 @@ impl Texts {
     }
 }
 
-/// The string that a value is, or those in its array.
+/// The string that a value is, or those in its array or record.
 pub fn strings_in(value: &Value) -> Vec<&str> {
     match value {
-        Value::Array(items) => items.iter().filter_map(Value::as_str).collect(),
+        Value::Array(items) | Value::Record(items) => items.iter().flat_map(strings_in).collect(),
         _ => Vec::from_iter(value.as_str()),
     }
 }
@@ -86,7 +88,8 @@ pub struct StoredTexts {
 
 impl StoredTexts {
     pub fn of(program: &Program) -> StoredTexts {
-        let (mut flow, sources) = (StoredTexts { stored: BTreeMap::new() }, sources(program));
+        let stored = unfollowed(program).into_iter().map(|store| (store, Texts::Any)).collect();
+        let (mut flow, sources) = (StoredTexts { stored }, sources(program));
         for round in 0.. {
             let mut is_settled = true;
             for (store, values) in &sources {
@@ -210,6 +213,32 @@ impl StoredTexts {
     }
 }
 
+/// The stores that get text by ways that are not followed: from routines, and from changes of type.
+fn unfollowed(program: &Program) -> Vec<Store> {
+    let mut stores = Vec::from_iter((!program.routines.is_empty()).then_some(None));
+    let is_converted = |table: TableId, column: ColumnId| {
+        program.statements.iter().any(|bound| {
+            let Statement::SchemaChange(change) = &bound.statement else { return false };
+            change.table_actions().any(|(changed, action)| {
+                changed == table
+                    && matches!(action, TableAction::Convert { column: it, .. } if *it == column)
+            })
+        })
+    };
+    for id in program.schema.table_ids() {
+        let table = program.schema.table(id);
+        let has_trigger =
+            table.triggers.iter().any(|it| it.timing == Timing::Before && it.for_each_row);
+        let columns = (0..table.columns.len() as u16).map(ColumnId);
+        // Partitions and their parent share rows.
+        let is_shared = table.partition.is_some() || table.partitioning.is_some();
+        let columns =
+            columns.filter(|column| has_trigger || is_shared || is_converted(id, *column));
+        stores.extend(columns.map(|column| Some((id, column))));
+    }
+    stores
+}
+
 /// For each store of text, the expressions whose values go into it.
 fn sources(program: &Program) -> BTreeMap<Store, Vec<(Place<'_>, &Expr)>> {
     let mut sources: BTreeMap<Store, Vec<_>> = BTreeMap::new();
@@ -220,7 +249,8 @@ fn sources(program: &Program) -> BTreeMap<Store, Vec<(Place<'_>, &Expr)>> {
     };
     for table in program.schema.table_ids() {
         for (id, column) in (0..).map(ColumnId).zip(&program.schema.table(table).columns) {
-            column.default.iter().for_each(|default| add(table, id, Place::Row(table), default));
+            let computed = column.default.iter().chain(column.generated.iter().map(|it| &it.expr));
+            computed.for_each(|value| add(table, id, Place::Row(table), value));
         }
     }
     for data in program.statements.iter().filter_map(|bound| bound.statement.as_data()) {
