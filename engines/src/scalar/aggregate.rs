@@ -2,13 +2,46 @@
 
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
-use simdb_models::sql::{Aggregate, AggregateFunction, Function};
+use simdb_models::sql::{Aggregate, AggregateFunction, Function, Grouping};
 use simdb_models::value::{Float, Row, Type, Value};
 
 use super::{Computed, Rules, json, mysql_json, number, time};
 
 /// Where MySQL cuts the result. Source: `group_concat_max_len`.
 const GROUP_CONCAT_BYTES: usize = 1024;
+
+/// An aggregate of one group.
+///
+/// MySQL and MariaDB add up groups in a temporary table, whose column has just the digits that the
+/// argument shows. But an index that gives the groups in order spares them the table, and so does an
+/// aggregate that needs sorting. Source: `Item_sum_avg::update_field`.
+pub fn aggregate_of_group(
+    rules: Rules,
+    grouping: &Grouping,
+    call: &Aggregate,
+    inputs: &[Row],
+) -> Computed {
+    let direct = aggregate(rules, call, inputs)?;
+    let adds = matches!(call.function, AggregateFunction::Sum | AggregateFunction::Avg);
+    if rules.server.is_postgres() || grouping.keys.is_empty() || !adds {
+        return Ok(direct);
+    }
+    let scale = call.arguments[0].ty.scale();
+    let stored = |row: &Row| match &row[0] {
+        Value::Decimal(decimal) => Row::from([Value::Decimal(decimal.rounded(scale))]),
+        _ => row.clone(),
+    };
+    let through_table = aggregate(rules, call, &Vec::from_iter(inputs.iter().map(stored)))?;
+    let sorts = |it: &Aggregate| it.distinct || it.function.depends_on_order();
+    let needs_table = grouping.keys.iter().any(|key| key.as_column().is_none())
+        && !grouping.aggregates.iter().any(sorts);
+    if needs_table || through_table.to_text(rules.server) == direct.to_text(rules.server) {
+        return Ok(through_table);
+    }
+    Err(Failure::unmodelled(
+        "the last digits of this sum or average of a group, which depend on the plan",
+    ))
+}
 
 /// Takes a row of arguments for each input, already filtered, ordered and made distinct.
 pub fn aggregate(rules: Rules, aggregate: &Aggregate, inputs: &[Row]) -> Computed {

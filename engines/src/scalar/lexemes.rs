@@ -71,7 +71,7 @@ fn from_text(text: &str, is_english: bool, is_new: bool) -> Result<Lexemes, Stri
                     word.to_owned()
                 }
                 _ if STOP_WORDS.split(' ').any(|stop| stop == word) => continue,
-                _ => stem(word, is_new).ok_or_else(unknown)?,
+                _ => stem(word, is_new),
             };
             lexemes.add(&lexeme, position, 'D').ok_or("so long a text in a tsvector")?;
         }
@@ -94,23 +94,13 @@ fn words(piece: &str) -> Option<Vec<&str>> {
     }
 }
 
-/// PostgreSQL 18 has a newer stemmer than the crate, which keeps more of the words that start in one
-/// of a few ways. `None` for those.
-fn stem(word: &str, is_new: bool) -> Option<String> {
-    const STARTS: [&str; 7] = ["past", "univers", "later", "emerg", "organ", "inter", "evening"];
-    let stem = Stemmer::create(Algorithm::English).stem(word).into_owned();
-    if !is_new {
-        return Some(stem);
+/// From release 18 on, `added` gives `add` and no longer `ad`.
+fn stem(word: &str, is_new: bool) -> String {
+    let stem = Stemmer::create(Algorithm::English).stem(word);
+    match (stem.as_bytes(), word.as_bytes()) {
+        ([b'a' | b'e' | b'o', last], [_, _, next, _, ..]) if is_new && last == next => {
+            word[..3].to_owned()
+        }
+        _ => stem.into_owned(),
     }
-    if let Some(science) = stem.strip_suffix("ogist") {
-        return word
-            .trim_end_matches('s')
-            .ends_with("ogist")
-            .then(|| format!("{science}og"))
-            .filter(|it| it.len() > 4 && !STARTS.iter().any(|start| it.starts_with(start)));
-    }
-    let is_whole = [word, word.trim_end_matches('s'), &word.replace("ry", "ri")].contains(&&*stem);
-    let lost_a_double = stem.len() == 2 && word.as_bytes().get(1) == word.as_bytes().get(2);
-    (is_whole || !lost_a_double && !STARTS.iter().any(|start| word.starts_with(start)))
-        .then_some(stem)
 }

@@ -25,7 +25,7 @@ mod text;
 mod time;
 mod time_patterns;
 
-pub(crate) use aggregate::aggregate;
+pub(crate) use aggregate::{aggregate, aggregate_of_group};
 pub use hash::uuid;
 pub(crate) use mysql_store::implicit_default;
 use simdb_models::error::Failure;

@@ -101,7 +101,7 @@ pub(super) fn call(
     };
     let regex = compile(&pattern, dialect)?;
     let search = Search { regex: &regex, subject, server, unknown: &|| syntax::unknown(&pattern) };
-    if !regex.translation.is_sure_of(subject, dialect) {
+    if !regex.translation.is_sure_of(subject, &pattern, dialect) {
         return Err((search.unknown)());
     }
     let repeats = matches!(function, Count | Split)

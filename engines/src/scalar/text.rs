@@ -286,7 +286,11 @@ impl Arguments<'_> {
             match is_short.then(|| (0..=haystack.len()).find(|at| lengths(*at).next().is_some())) {
                 Some(found) if found.is_none_or(|at| lengths(at).eq([needle.len()])) => found,
                 _ => {
-                    return Err(unknown_arguments(TextFunction::Position, self.values, self.server));
+                    return Err(unknown_arguments(
+                        TextFunction::Position,
+                        self.values,
+                        self.server,
+                    ));
                 }
             }
         };

@@ -11,7 +11,7 @@ use simdb_models::value::{Type, Value};
 use sqlparser::ast::{self, BinaryOperator, Spanned, UnaryOperator};
 
 use super::binder::{BindError, Binder, Bound, refuse, refuse_present, reject};
-use super::predicate::{is_folded_to_null, not, row_parts};
+use super::predicate::{is_folded_to_null, is_row, not};
 use crate::catalog::named_collation;
 use crate::syntax::{INNODB, POSTGRES};
 use crate::typing;
@@ -114,7 +114,7 @@ impl Binder<'_> {
             _ if self.is_run(expr) => self.run(expr),
             E::UnaryOp { op: UnaryOperator::Not, expr } => Ok(not(self.condition(expr)?)),
             E::BinaryOp { left, op, right } => self.binary(left, op, right),
-            _ if row_parts(expr).is_some() => self.row_value(row_parts(expr).unwrap_or_default()),
+            _ if is_row(expr) => self.row_value(expr),
             E::Function(function) => match self.call_with_names(function)? {
                 Some(call) => Ok(call),
                 None => self.function(function),

@@ -109,21 +109,37 @@ impl Binder<'_> {
         }))
     }
 
-    /// The parts of a row value, or the one value.
+    /// The parts of a row value, in which `t.*` is all columns of `t`, or else the one value.
     pub fn row(&mut self, expr: &ast::Expr) -> Bound<Vec<Expr>> {
-        match row_parts(expr) {
-            Some(parts) => self.row_fields(parts),
-            None => Ok(vec![self.expr(expr)?]),
+        use ast::FunctionArg::Unnamed;
+        let arguments = match expr {
+            _ if !is_row(expr) => return Ok(vec![self.expr(expr)?]),
+            ast::Expr::Nested(inner) => return self.row(inner),
+            ast::Expr::Function(ast::Function {
+                args: ast::FunctionArguments::List(list), ..
+            }) => &list.args,
+            _ => return self.spread(row_parts(expr).unwrap_or_default()),
+        };
+        let mut parts = Vec::new();
+        for argument in arguments {
+            match argument {
+                Unnamed(ast::FunctionArgExpr::Expr(part)) => parts.extend(self.spread([part])?),
+                Unnamed(ast::FunctionArgExpr::QualifiedWildcard(table)) => {
+                    parts.extend(self.all_columns(table)?)
+                }
+                other => return refuse(format!("`{other}` in a row")),
+            }
         }
+        Ok(parts)
     }
 
     /// Two rows compare part by part, but a row compares with a record as a whole.
     fn rows(&mut self, left: &ast::Expr, right: &ast::Expr) -> Bound<(Vec<Expr>, Vec<Expr>)> {
         let (mut one, mut other) = (self.row(left)?, self.row(right)?);
         let is_record = |row: &[Expr]| matches!(row, [only] if matches!(only.ty, Type::Record(_)));
-        match (row_parts(left), row_parts(right)) {
-            (Some(_), None) if is_record(&other) => one = vec![typing::record(one)],
-            (None, Some(_)) if is_record(&one) => other = vec![typing::record(other)],
+        match (is_row(left), is_row(right)) {
+            (true, false) if is_record(&other) => one = vec![typing::record(one)],
+            (false, true) if is_record(&one) => other = vec![typing::record(other)],
             _ => {}
         }
         Ok((one, other))
@@ -136,7 +152,7 @@ impl Binder<'_> {
     fn each_part(&mut self, operand: &ast::Expr, test: fn(Expr) -> Expr) -> Bound<Expr> {
         let mut parts = self.row(operand)?;
         // A record is null if all of its fields are, and not null if none is.
-        if let ([record], None) = (&parts[..], row_parts(operand))
+        if let ([record], false) = (&parts[..], is_row(operand))
             && !record.ty.fields().is_empty()
         {
             let fields = Vec::from_iter(fields_of(record).into_iter().map(|field| field.expr));
@@ -249,9 +265,8 @@ impl Binder<'_> {
             }
             ends.extend(period);
         }
-        // With no time zone, an offset in a literal would not count.
         if ends.iter().any(|end| end.ty == Type::Unknown) {
-            typing::unify(&mut Vec::from_iter(&mut ends), self.server)?;
+            return refuse("OVERLAPS with a literal that has no type");
         }
         self.apply("overlaps", ends)
     }
@@ -415,6 +430,20 @@ impl Binder<'_> {
         self.check_widths(1, select.outputs.len())?;
         let ty = select.outputs[0].expr.ty.clone();
         Ok(Expr { kind: ExprKind::Subquery(SubqueryTest::Scalar, Box::new(select)), ty })
+    }
+}
+
+/// Whether it is `(a, b)` or `ROW(…)`.
+pub fn is_row(expr: &ast::Expr) -> bool {
+    match expr {
+        ast::Expr::Nested(inner) => is_row(inner),
+        ast::Expr::Function(function) => {
+            matches!(&function.args, ast::FunctionArguments::List(list) if list.clauses.is_empty())
+                && function.over.is_none()
+                && function.filter.is_none()
+                && function.name.to_string().eq_ignore_ascii_case("row")
+        }
+        _ => matches!(expr, ast::Expr::Tuple(_)),
     }
 }
 

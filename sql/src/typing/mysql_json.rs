@@ -113,7 +113,8 @@ pub(super) fn bind(mut call: Call) -> Result<Expr, Failure> {
     if call.name == "json_exists" {
         call.arguments.insert(1, super::string("one", server));
     }
-    let own_text = Type::collated(collation_of(&call.arguments[0], server));
+    let own_text =
+        Type::collated(call.arguments.first().map_or(binary(), |it| collation_of(it, server)));
     if *function == Search && server == Server::Mariadb {
         wrap(&mut call.arguments[0], &own_text, CastKind::Implicit);
     }

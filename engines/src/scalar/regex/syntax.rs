@@ -32,19 +32,23 @@ pub(super) struct Translation {
 
 impl Translation {
     /// False for text on which the engines are known to differ.
-    pub fn is_sure_of(&self, subject: &str, dialect: Dialect) -> bool {
-        let is_other = |it: char| {
-            !it.is_ascii()
-                && (it.is_numeric() || it.is_whitespace() || ('\u{300}'..'\u{370}').contains(&it))
+    pub fn is_sure_of(&self, subject: &str, pattern: &str, dialect: Dialect) -> bool {
+        // Except on PostgreSQL, `$` also matches before a last line break.
+        let ends_twice = !dialect.server.is_postgres() && subject.ends_with(LINE_BREAKS);
+        let is_mark = |it: char| ('\u{300}'..'\u{370}').contains(&it);
+        let is_in_some_class =
+            |it: char| !it.is_ascii() && (it.is_numeric() || it.is_whitespace() || is_mark(it));
+        // ICU folds `ß` to `ss`, and PostgreSQL knows only one small and one capital form of a letter.
+        let folds_oddly = |one: &str, other: &str| {
+            let has_kin = |kin: &str| {
+                other.contains('-') || other.to_lowercase().contains(|it| kin.contains(it))
+            };
+            one.contains(['ß', 'ẞ', 'ſ', 'İ', 'ı', '\u{212a}']) && has_kin("sßiık")
+                || dialect.server.is_postgres() && one.contains('ς') && has_kin("σς")
         };
-        let folds_oddly = |text: &str| text.contains(['ß', 'ẞ', 'İ', 'ı', 'ſ', 'ς', '\u{212a}']);
-        // But on PostgreSQL, `$` also matches before a last line break.
-        !(self.has_end && !dialect.server.is_postgres() && subject.ends_with(LINE_BREAKS)
-            || self.has_class && dialect.has_other_letters && subject.contains(is_other)
-            || dialect.any_case
-                && (folds_oddly(subject) || folds_oddly(&self.source))
-                && dialect.server != Server::Mariadb
-                && self.source.to_lowercase().contains(['s', 'i', 'k', 'ß', 'ı', 'σ', 'ς']))
+        !(self.has_end && ends_twice
+            || self.has_class && dialect.has_other_letters && subject.contains(is_in_some_class)
+            || dialect.any_case && (folds_oddly(subject, pattern) || folds_oddly(pattern, subject)))
     }
 }
 

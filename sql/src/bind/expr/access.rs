@@ -5,33 +5,16 @@ use simdb_models::value::{Field, Type};
 use sqlparser::ast::{self, AccessExpr, Subscript};
 
 use crate::bind::binder::{Binder, Bound, has_effect, refuse};
-use crate::bind::call::Call;
-use crate::syntax::{POSTGRES, WHOLE_ROW};
+use crate::syntax::POSTGRES;
 use crate::typing;
 
 impl Binder<'_> {
     /// `ROW(a, b)` or `(a, b)`, as one value.
-    pub(super) fn row_value(&mut self, parts: Vec<&ast::Expr>) -> Bound<Expr> {
+    pub(super) fn row_value(&mut self, row: &ast::Expr) -> Bound<Expr> {
         if !self.server.is_postgres() {
             return refuse("a row value outside a comparison");
         }
-        Ok(typing::record(self.row_fields(parts)?))
-    }
-
-    /// What stands in `ROW(…)`, where `t.*` is all columns of `t`.
-    pub fn row_fields(&mut self, parts: Vec<&ast::Expr>) -> Bound<Vec<Expr>> {
-        let mut fields = Vec::new();
-        for part in parts {
-            if let ast::Expr::Function(function) = part
-                && self.function_name(&function.name)? == WHOLE_ROW
-                && let [ast::Expr::Identifier(table)] = Call::of(function)?.plain()?[..]
-            {
-                fields.extend(self.all_columns(&table.clone().into())?);
-            } else {
-                fields.extend(self.spread([part])?);
-            }
-        }
-        Ok(fields)
+        Ok(typing::record(self.row(row)?))
     }
 
     /// `(x).a`, `t.a[1]`, `a[1:2]` and chains of them.
