@@ -53,15 +53,40 @@ fn check(table: &str, scenario: impl Fn(Server, &str) -> String) {
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
-#[test]
-fn expressions_give_the_servers_results() {
-    check(include_str!("expressions.tsv"), |server, expression| {
+/// Each expression is selected from a table of one row, with columns of many types.
+fn check_expressions(table: &str) {
+    check(table, |server, expression| {
         let setup = match server {
             Server::Postgres => include_str!("row.postgres.sql"),
             _ => include_str!("row.mysql.sql"),
         };
         format!("{setup}---\nt: SELECT {expression} FROM r;")
     });
+}
+
+#[test]
+fn expressions_give_the_servers_results() {
+    check_expressions(include_str!("expressions.tsv"));
+}
+
+#[test]
+fn functions_on_time_and_text_give_the_servers_results() {
+    check_expressions(include_str!("functions.tsv"));
+}
+
+#[test]
+fn json_gives_the_servers_results() {
+    check_expressions(include_str!("json.tsv"));
+}
+
+#[test]
+fn ranges_arrays_records_and_rarer_types_give_the_servers_results() {
+    check_expressions(include_str!("parts.tsv"));
+}
+
+#[test]
+fn regular_expressions_give_the_servers_results() {
+    check_expressions(include_str!("regex.tsv"));
 }
 
 /// A case is `type <- value`, or `type <- IGNORE value`.
