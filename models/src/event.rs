@@ -205,6 +205,11 @@ pub enum LockMode {
         /// What it covers.
         extent: RecordExtent,
     },
+    /// What InnoDB takes on a table before it locks records there.
+    Intention {
+        /// IX, and not IS.
+        exclusive: bool,
+    },
     /// InnoDB's lock on a table's AUTO_INCREMENT counter.
     AutoIncrement,
     /// A lock of MySQL's and MariaDB's SQL layer, on a table's definition or on a name.
@@ -224,6 +229,8 @@ pub enum LockMode {
 /// The modes of a metadata lock, weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum MetadataMode {
+    /// What CREATE TABLE takes to see whether the table is there already.
+    Shared,
     /// What a statement takes on a table that it reads.
     SharedRead,
     /// What it takes on one that it writes, or reads FOR UPDATE.
@@ -268,8 +275,11 @@ impl fmt::Display for LockMode {
                     RecordExtent::InsertIntentionAtEnd => ",INSERT_INTENTION",
                 }
             }
+            LockMode::Intention { exclusive: true } => "IX",
+            LockMode::Intention { exclusive: false } => "IS",
             LockMode::AutoIncrement => "AUTO_INC",
             LockMode::Metadata(mode) => match mode {
+                MetadataMode::Shared => "SHARED",
                 MetadataMode::SharedRead => "SHARED_READ",
                 MetadataMode::SharedWrite => "SHARED_WRITE",
                 MetadataMode::SharedUpgradable => "SHARED_UPGRADABLE",

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use simdb_models::error::Failure;
 use simdb_models::event::EventKind;
 use simdb_models::id::{ClientId, Origin};
-use simdb_models::protocol::{Answer, Reply};
 use simdb_models::sql::{Control, Modes};
 use simdb_models::target::Level;
 
@@ -38,11 +37,10 @@ impl Session {
 
 impl Kernel<'_, '_> {
     pub fn run_control(&mut self, origin: Origin, control: &Control) {
-        let (result, tasks) = match self.control(origin, control) {
-            Ok(tasks) => (Ok(Answer::default()), tasks),
-            Err(failure) => (Err(failure), Tasks::new()),
-        };
-        self.end_request(origin, Reply { result, nontransactional: None }, tasks);
+        match self.control(origin, control) {
+            Ok(tasks) => self.end_plainly(origin, Ok(()), tasks),
+            Err(failure) => self.fail(origin, failure, Tasks::new()),
+        }
     }
 
     fn control(&mut self, origin: Origin, control: &Control) -> Result<Tasks, Failure> {
@@ -53,13 +51,15 @@ impl Kernel<'_, '_> {
             false => Task::ResetCharacteristics,
         };
         match control {
-            // BEGIN commits an open transaction.
+            // BEGIN commits an open transaction, and ends LOCK TABLES.
             &Control::Begin { modes, consistent_snapshot } => {
                 if session.is_in_transaction() && self.model.flavor.begin_resets_level {
                     session.current = session.defaults;
                 }
                 session.current.apply(modes);
-                tasks.extend(COMMIT.into_iter().chain([Task::Begin { consistent_snapshot }]));
+                tasks.extend(COMMIT);
+                tasks.extend((!session.held_tables.is_empty()).then_some(Task::UnlockTables));
+                tasks.push(Task::Begin { consistent_snapshot });
             }
             Control::Commit { chain } => tasks.extend(COMMIT.into_iter().chain([then(*chain)])),
             Control::Rollback { chain } => tasks.extend(ROLLBACK.into_iter().chain([then(*chain)])),
@@ -88,10 +88,10 @@ impl Kernel<'_, '_> {
             Control::SetSnapshotIsolation(on) => session.snapshot_isolation = *on,
             &Control::SetTimeout { timeout, limit, .. } => session.time_limits.set(timeout, limit),
             Control::Inert => {}
-            Control::LockTables { .. } | Control::HoldTables(_) | Control::UnlockTables => {
-                return Err(Failure::unmodelled("LOCK TABLES"));
-            }
-            Control::SetDeadlockTimeout { .. }
+            Control::UnlockTables => return Ok(self.tasks_to_unlock_tables(origin.client)),
+            Control::HoldTables(_) => unreachable!("it may wait, and so has a way of its own"),
+            Control::LockTables { .. }
+            | Control::SetDeadlockTimeout { .. }
             | Control::SetConstraints { .. }
             | Control::ShowConstant { .. }
             | Control::SetCustom { .. }
@@ -112,12 +112,13 @@ impl Kernel<'_, '_> {
             (None, false) => self.begin(origin, TxnStart::Implicit),
             (Some(_), _) => {}
         }
+        let names = self.state.metadata.held_by(origin.client).cloned().collect();
         let txn = self.state.txn_mut(origin.client);
         if let Some(at) = replaced {
             txn.savepoints.remove(at);
         }
         let undo = txn.started.then_some(txn.undo.len());
-        txn.savepoints.push(Savepoint { name: name.clone(), undo });
+        txn.savepoints.push(Savepoint { name: name.clone(), undo, names });
     }
 
     /// Stored locks stay. But InnoDB has never heard of a savepoint from before the transaction's first
@@ -127,12 +128,14 @@ impl Kernel<'_, '_> {
         let at = at.ok_or_else(|| errors::no_savepoint(name))?;
         let savepoints = &mut self.state.txn_mut(client).savepoints;
         savepoints.truncate(at + 1);
-        Ok(match savepoints[at].undo {
+        let mut tasks = match savepoints[at].undo {
             Some(length) => Tasks::from_slice(&[Task::Undo(length, Rollback::Partial)]),
             None => {
                 Tasks::from_slice(&[Task::Undo(0, Rollback::Whole), Task::Restart, Task::FreeLocks])
             }
-        })
+        };
+        tasks.extend(self.root.locks_names.then_some(Task::FreeLaterNames));
+        Ok(tasks)
     }
 
     pub fn take_consistent_snapshot(&mut self, client: ClientId) {

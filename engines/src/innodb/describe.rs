@@ -75,8 +75,14 @@ pub fn inspect(model: &Innodb, state: &State) -> Inspection {
     Inspection {
         rows: clustered.flat_map(|index| rows(model, state, index)).collect(),
         indexes: model.layout.indexes().map(entries).collect(),
-        locks: locks(model, state),
-        waits: state.waits.all().iter().map(|wait| (wait.client, wait.blocker)).collect(),
+        locks: locks(model, state).into_iter().chain(state.metadata.locks()).collect(),
+        waits: state
+            .waits
+            .all()
+            .iter()
+            .map(|wait| (wait.client, wait.blocker))
+            .chain(state.metadata.waits())
+            .collect(),
     }
 }
 

@@ -1,12 +1,14 @@
 //! Index dives: the counts by which a starting statement chooses among its plans.
 
-use simdb_models::id::TableId;
-use simdb_models::protocol::Request;
+use simdb_models::id::{SourceId, TableId};
+use simdb_models::protocol::Readings;
 use simdb_models::sql::Expr;
 use simdb_models::value::Value;
 
 use super::Innodb;
-use super::planner::{Count, Offer, OpenChoice, PADDING_ROWS, Path, RivalId, Size, StatementPlan};
+use super::planner::{
+    Count, Offer, OpenChoice, PADDING_ROWS, Path, RivalId, Role, Size, StatementPlan,
+};
 use super::scan::IndexRange;
 use super::state::State;
 use crate::exec::evaluate_at;
@@ -20,14 +22,13 @@ impl Innodb {
     pub(super) fn rival_for(
         &self,
         state: &State,
-        request: &Request,
+        given: (&[Value], Readings),
         plan: &StatementPlan,
+        takes_locks: &dyn Fn(SourceId, Role) -> bool,
     ) -> Option<RivalId> {
-        let session = state.sessions.of(request.origin.client);
-        let given = (&request.variables[..], request.surroundings.clock);
         let known = |expr: &Expr| evaluate_at(self.server(), expr, &[], given).ok();
         let rival = |(at, choice): (u16, &OpenChoice)| {
-            let locks = session.locking(choice.paths[0].role).is_some();
+            let locks = takes_locks(choice.source, choice.paths[0].role);
             let shows = |path: &Path| locks || path.orders_inserts;
             choice.paths[1..].iter().find(|path| shows(path))?;
             let offers = choice.paths.iter().map(|path| {

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 
 use super::errors;
 use super::kernel::Kernel;
+use super::metadata::Until;
 use super::session::{Activity, Txn, TxnStart};
 use super::undo::Rollback;
 
@@ -27,7 +28,11 @@ pub enum Task {
     Abort,
     /// InnoDB forgets the transaction, while the SQL layer keeps it open.
     Restart,
+    /// InnoDB's, and then the metadata locks of a transaction that has ended.
     FreeLocks,
+    /// Frees the metadata locks taken since the last savepoint, if InnoDB has no lock that needs them.
+    FreeLaterNames,
+    UnlockTables,
     /// The next transaction gets the session's own level and access mode.
     ResetCharacteristics,
     Begin {
@@ -46,6 +51,17 @@ impl Kernel<'_, '_> {
     pub fn end_request(&mut self, origin: Origin, reply: Reply, tasks: Tasks) {
         self.state.sessions.edit(origin.client).activity = Activity::Ending(origin, reply, tasks);
         self.resume_ending(origin.client);
+    }
+
+    /// Ends a request that gives no rows.
+    pub fn end_plainly(&mut self, origin: Origin, result: Result<(), Failure>, tasks: Tasks) {
+        self.note_row_count(origin.client, if result.is_ok() { 0 } else { -1 });
+        let result = result.map(|()| Answer::default());
+        self.end_request(origin, Reply { result, nontransactional: None }, tasks);
+    }
+
+    pub fn fail(&mut self, origin: Origin, failure: Failure, tasks: Tasks) {
+        self.end_plainly(origin, Err(failure), tasks);
     }
 
     pub fn resume_ending(&mut self, client: ClientId) {
@@ -76,6 +92,8 @@ impl Kernel<'_, '_> {
         match task {
             Task::Yield => return !self.should_yield(client),
             Task::FreeLocks => return self.free_locks(client),
+            Task::FreeLaterNames => self.free_later_names(client),
+            Task::UnlockTables => self.unlock_tables(client),
             Task::Undo(length, rollback) if is_open => {
                 return self.undo_to(client, length, rollback);
             }
@@ -162,7 +180,21 @@ impl Kernel<'_, '_> {
         if had_locks {
             self.after_release();
         }
+        if self.root.locks_names && self.state.open_txn(client).is_none() {
+            self.free_names(client, |ticket| ticket.until != Until::Released);
+        }
         true
+    }
+
+    /// Source: `ha_rollback_to_savepoint_can_release_mdl`.
+    fn free_later_names(&mut self, client: ClientId) {
+        if !self.holds_innodb_locks(client) {
+            let savepoint = self.state.txn(client).savepoints.last();
+            let earlier = savepoint.map(|savepoint| savepoint.names.clone()).unwrap_or_default();
+            self.free_names(client, |held| {
+                held.until == Until::Transaction && !earlier.contains(held)
+            });
+        }
     }
 
     fn has_locks(&self, client: ClientId) -> bool {
@@ -181,6 +213,9 @@ impl Kernel<'_, '_> {
             unreachable!("only a running statement waits");
         };
         let result = match progress.count_as_victim {
+            _ if self.root.at(progress.catalog).plan(progress.statement).ignores_errors => {
+                Ok(Answer::default())
+            }
             Some(count) => Ok(Answer { rows: None, affected: Some(count) }),
             None if at_counter => Err(Failure::Sql(errors::counter_unread())),
             None => Err(Failure::Sql(errors::deadlock())),
@@ -191,6 +226,7 @@ impl Kernel<'_, '_> {
         tasks.extend(is_lone.then_some(Task::ResetCharacteristics));
         tasks.push(Task::LeaveDeadlock);
         *activity = Activity::Ending(request.origin, Reply { result, nontransactional }, tasks);
+        self.note_row_count(victim, -1);
     }
 
     /// The victims that MySQL still counted as waiters when it last weighed them.

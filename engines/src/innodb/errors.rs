@@ -7,8 +7,9 @@ use simdb_models::sql::Timeout;
 use simdb_models::value::Value;
 
 use super::Innodb;
-use super::flavor::{CheckError, NowaitError, StatementTimer};
+use super::flavor::{CheckError, LockNames, NowaitError, StatementTimer};
 use super::layout::IndexLayout;
+use super::metadata::Denial;
 use crate::exec::Stop;
 
 const CHANGED: &str = "1020";
@@ -23,6 +24,21 @@ const STATEMENT_TIMEOUT: &str = "1969";
 pub fn ends_transaction(model: &Innodb, failure: &Failure) -> bool {
     matches!(failure, Failure::Sql(error) if error.code == CHANGED)
         || (is_lock_wait_timeout(failure) && model.program.profile.settings().rollback_on_timeout)
+}
+
+/// Whether it ends the client's whole statement, past every handler.
+pub fn is_kill(error: &SqlError) -> bool {
+    [STATEMENT_TIMEOUT, "3024"].contains(&error.code)
+}
+
+/// Whether no handler in a function or a trigger can catch it. Source: `THD::is_fatal_sub_stmt_error`.
+pub fn is_fatal_inside(model: &Innodb, error: &SqlError) -> bool {
+    (error.code == LOCK_WAIT_TIMEOUT && model.flavor.sql_layer.timeout_is_fatal_inside)
+        || ends_transaction(model, &error.clone().into())
+}
+
+pub fn is_missing_table(error: &SqlError) -> bool {
+    error.code == "1146"
 }
 
 pub fn is_lock_wait_timeout(failure: &Failure) -> bool {
@@ -178,4 +194,93 @@ fn violation(operation: &str, schema: &Schema, child: &Table, key: &ForeignKey) 
         action("DELETE", key.on_delete),
         action("UPDATE", key.on_update),
     )
+}
+
+/// The error of a wait for a name that has failed.
+pub fn denied(model: &Innodb, denial: Denial) -> SqlError {
+    match denial {
+        Denial::TimedOut(timeout) => timed_out(model, timeout),
+        Denial::Deadlock | Denial::Queued => deadlock(),
+    }
+}
+
+pub fn named_lock_deadlock(model: &Innodb) -> SqlError {
+    if !model.flavor.sql_layer.named_locks_rank_below_ddl {
+        return deadlock();
+    }
+    let message = "Deadlock found when trying to get user-level lock; try rolling back \
+                   transaction/releasing locks and restarting lock acquisition.";
+    SqlError::new("3058", message)
+}
+
+pub fn no_lock_name() -> SqlError {
+    SqlError::new("3057", "Incorrect user-level lock name")
+}
+
+pub fn long_lock_name(model: &Innodb) -> SqlError {
+    match model.flavor.sql_layer.lock_names {
+        LockNames::Folded => {
+            SqlError::new("4163", "User-level lock name should not exceed 64 characters.")
+        }
+        LockNames::Exact => SqlError::new("1059", "Identifier name is too long"),
+    }
+}
+
+pub fn not_locked(name: &str) -> SqlError {
+    SqlError::new("1100", format!("Table '{name}' was not locked with LOCK TABLES"))
+}
+
+pub fn locked_for_reading(name: &str) -> SqlError {
+    SqlError::new(
+        "1099",
+        format!("Table '{name}' was locked with a READ lock and can't be updated"),
+    )
+}
+
+pub fn definition_changed() -> SqlError {
+    SqlError::new("1412", "Table definition has changed, please retry transaction")
+}
+
+/// `option` is ALGORITHM or LOCK.
+pub fn unsupported_alter(option: &str, has_reason: bool) -> SqlError {
+    let code = if has_reason { "1846" } else { "1845" };
+    SqlError::new(code, format!("This {option} is not supported for this operation."))
+}
+
+pub fn null_in_alter(column: &Column, row_number: usize, names_no_column: bool) -> SqlError {
+    match names_no_column {
+        true => SqlError::new("1138", "Invalid use of NULL value"),
+        false => SqlError::new(
+            "1265",
+            format!("Data truncated for column '{}' at row {row_number}", column.name),
+        ),
+    }
+}
+
+pub fn table_in_use(table: &Table) -> SqlError {
+    let message = format!(
+        "Can't update table '{}' in stored function/trigger because it is already used by statement which \
+         invoked this stored function/trigger.",
+        table.name
+    );
+    SqlError::new("1442", message)
+}
+
+pub fn recursive_function() -> SqlError {
+    SqlError::new("1424", "Recursive stored functions and triggers are not allowed.")
+}
+
+pub fn result_from_function() -> SqlError {
+    SqlError::new("1415", "Not allowed to return a result set from a function or a trigger")
+}
+
+pub fn commit_in_function() -> SqlError {
+    SqlError::new(
+        "1422",
+        "Explicit or implicit commit is not allowed in stored function or trigger.",
+    )
+}
+
+pub fn too_many_parts() -> Failure {
+    Failure::unmodelled(format!("more than {} statements of routines in one statement", u16::MAX))
 }

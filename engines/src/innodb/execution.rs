@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use simdb_models::error::{Failure, SqlError};
+use simdb_models::error::Failure;
 use simdb_models::event::LockReason;
 use simdb_models::history::VersionId;
-use simdb_models::id::{ClientId, Origin, RowId, TableId, TxnId};
-use simdb_models::protocol::{Answer, Command, Nontransactional, Reply, Request};
-use simdb_models::sql::{Effect, Select, Setting, Timeout, Write};
+use simdb_models::id::{CatalogId, ClientId, Origin, RowId, StatementId, TableId, TxnId};
+use simdb_models::protocol::{Answer, Nontransactional, Reply, Request};
+use simdb_models::sql::{Effect, Select, Timeout, Write};
 use simdb_models::value::Value;
 
 use super::ending::{COMMIT, ROLLBACK, Task, Tasks};
@@ -15,11 +15,13 @@ use super::flavor::ReadCommittedInheritance;
 use super::kernel::Kernel;
 use super::layout::Key;
 use super::lock::{Grant, RecordLock, Spot, WaitPolicy};
+use super::metadata::Until;
 use super::planner::{Path, RivalId, StatementPlan};
 use super::scan::{Found, Visit};
 use super::session::{Activity, Session, TxnStart};
 use super::state::State;
 use super::storage::Version;
+use super::substatement::Nesting;
 use super::undo::Rollback;
 use super::write::Cascading;
 use super::write::Insertion;
@@ -40,6 +42,7 @@ exec::answers! {
         Visit(Option<Visit>),
         Version(Option<Version>),
         Insertion(Insertion),
+        Rival(Option<RivalId>),
     }
 }
 
@@ -47,6 +50,13 @@ exec::answers! {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Progress {
     log: Log<Logged>,
+    /// The catalog in which it opened its tables. DDL on other tables may go on to another.
+    pub catalog: CatalogId,
+    pub statement: StatementId,
+    /// The statement of a function or a trigger in which it stands.
+    pub inner: Option<Origin>,
+    /// How many such statements have begun, and been told of.
+    pub parts_begun: u16,
     /// The plan that costs chose when it began, unless that is the usual one.
     rival: Option<RivalId>,
     /// The length of the undo log when the statement began.
@@ -55,7 +65,7 @@ pub struct Progress {
     waited_at: Option<Spot>,
     /// The last committed version of that record's row. Kept only to explain a run.
     pub version_before_wait: Option<VersionId>,
-    /// The row count that it reports in place of error 1213; see [`Execution::swallows_failed_wait`].
+    /// The row count that it reports in place of error 1213; see [`Tally::swallows_failed_wait`].
     pub count_as_victim: Option<u64>,
     /// What happens next depends on whether purge has been at a record, so there are two moves.
     pub races_purge: bool,
@@ -85,8 +95,11 @@ impl Progress {
 pub struct Execution<'a, 's> {
     pub kernel: Kernel<'a, 's>,
     pub model: &'a Innodb,
+    /// With `frame` and `tally`, that of the innermost statement that is running.
     pub plan: &'a StatementPlan,
     pub client: ClientId,
+    /// That of the outermost.
+    pub origin: Origin,
     pub frame: Frame<'a, Path, Key>,
     pub progress: Progress,
     replay: Replay<Logged>,
@@ -97,6 +110,13 @@ pub struct Execution<'a, 's> {
     pub nontransactional: Nontransactional,
     /// The statement has read through its view before.
     pub has_viewed: bool,
+    pub nesting: Nesting<'a>,
+    pub tally: Tally,
+}
+
+/// What each statement keeps for itself, though it runs inside another.
+#[derive(Default)]
+pub struct Tally {
     pub rows_inserted: u32,
     /// The AUTO_INCREMENT value of the first row that got one and went in.
     pub first_generated: Option<Value>,
@@ -107,23 +127,19 @@ pub struct Execution<'a, 's> {
     pub swallows_failed_wait: bool,
     /// The rows that the statement would then have counted.
     pub rows_counted: u64,
+    /// The error that is on its way out came from a trigger or a function, so IGNORE does not apply.
+    pub has_failed_in_routine: bool,
 }
 
 impl Kernel<'_, '_> {
-    pub fn reject(&mut self, origin: Origin, error: SqlError) {
-        self.end_request(
-            origin,
-            Reply { result: Err(error.into()), nontransactional: None },
-            Tasks::new(),
-        );
-    }
-
-    pub fn start_statement(&mut self, request: Request, plan: &StatementPlan) {
-        let (origin, client) = (request.origin, request.origin.client);
-        let session = self.state.sessions.of(client);
-        if session.current.read_only && plan.locks_exclusively {
-            return self.reject(origin, errors::read_only());
+    /// The statement has its tables.
+    pub fn start_statement(&mut self, request: Request, statement: StatementId) {
+        let (origin, client, plan) =
+            (request.origin, request.origin.client, self.model.plan(statement));
+        if self.root.locks_names {
+            self.state.metadata.keep(client, Until::Transaction);
         }
+        let session = self.state.sessions.of(client);
         let makes_view =
             plan.touches_tables && session.needs_view_to_lock() && session.view().is_none();
         if session.txn.is_none() {
@@ -139,8 +155,12 @@ impl Kernel<'_, '_> {
         txn.checks_duplicates = by_statement && plan.is_upsert;
         let locks = plan.locks_exclusively || plan.may_share(txn.start != TxnStart::Statement);
         let undo_length = txn.undo.len();
-        let rival = self.model.rival_for(self.state, &request, plan);
-        let progress = Progress { undo_length, rival, ..Progress::default() };
+        let (session, catalog) = (self.state.sessions.of(client), self.state.catalog);
+        let given = (&request.variables[..], request.surroundings.clock);
+        let rival = self
+            .model
+            .rival_for(self.state, given, plan, &|_, role| session.locking(role).is_some());
+        let progress = Progress { catalog, statement, undo_length, rival, ..Progress::default() };
         self.state.sessions.edit(client).activity = Activity::Running(request, progress);
         if makes_view {
             self.open_view(client);
@@ -156,18 +176,28 @@ impl Kernel<'_, '_> {
             return;
         };
         let (request, progress) = (request.clone(), std::mem::take(progress));
-        let kernel =
-            Kernel { model: self.model, state: self.state, events: self.events, pace: self.pace };
+        let kernel = Kernel::new(self.root, self.state, self.events, self.pace);
         let mut execution = Execution::new(kernel, &request, progress, resumption);
         match execution.run() {
             Ok(answer) => execution.finish(Ok(answer)),
             Err(Stop::Failed(failure)) => execution.finish(Err(failure)),
             Err(Stop::Paused) => {
-                let count_as_victim =
-                    execution.swallows_failed_wait.then_some(execution.rows_counted);
+                let Tally { swallows_failed_wait, rows_counted, .. } = execution.tally;
+                if swallows_failed_wait
+                    && execution.nesting.is_inside()
+                    && execution.state().waits.of(client).is_some()
+                {
+                    execution.kernel.cancel_wait(client);
+                    let construct =
+                        "a wait of a foreign key's action in a function or a trigger, on MySQL 9";
+                    return execution.finish(Err(Failure::unmodelled(construct)));
+                }
+                execution.count_parts();
+                let count_as_victim = swallows_failed_wait.then_some(rows_counted);
                 let progress = Progress {
                     log: execution.replay.into_log(),
                     count_as_victim,
+                    inner: execution.kernel.inner,
                     ..execution.progress
                 };
                 self.state.sessions.edit(client).activity = Activity::Running(request, progress);
@@ -186,37 +216,39 @@ impl<'a, 's> Execution<'a, 's> {
         mut progress: Progress,
         resumption: Resumption,
     ) -> Self {
-        let model = kernel.model;
-        let Command::Run(id) = request.command else { unreachable!("only a statement runs") };
+        let (model, id) = (kernel.root.at(progress.catalog), progress.statement);
         let plan = progress.rival.map_or(model.plan(id), |rival| model.plan(id).rival(rival));
-        let data = plan.rewritten.as_ref().or(model.program.statement(id).as_data());
-        let data = data.expect("only a data statement runs");
+        let mut frame = Frame::new(
+            model.server(),
+            (plan.statement(model.program.statement(id)), &plan.blocks),
+            request.origin,
+            (request.variables.clone(), request.surroundings.clone()),
+        );
+        let call = kernel.state.sessions.of(request.origin.client).call.as_deref();
+        frame.rows_wanted = call.map_or(usize::MAX, |call| call.rows_wanted);
         Execution {
+            nontransactional: call.map(|call| call.nontransactional.clone()).unwrap_or_default(),
             kernel,
             model,
             plan,
             client: request.origin.client,
-            frame: Frame::new(
-                model.server(),
-                (data, &plan.blocks),
-                request.origin,
-                (request.variables.clone(), request.surroundings.clone()),
-            ),
+            origin: request.origin,
+            frame,
             replay: Replay::new(std::mem::take(&mut progress.log)),
             progress,
             resumption,
             to_repeat: request.nontransactional.clone(),
-            nontransactional: Nontransactional::default(),
             has_viewed: false,
-            rows_inserted: 0,
-            first_generated: None,
-            cascading: Vec::new(),
-            swallows_failed_wait: false,
-            rows_counted: 0,
+            nesting: Nesting::default(),
+            tally: Tally::default(),
         }
     }
 
-    fn run(&mut self) -> ExecResult<Answer> {
+    /// Runs the statement of the frame.
+    pub fn run(&mut self) -> ExecResult<Answer> {
+        if let Some(construct) = self.plan.unmodelled {
+            return Err(Failure::unmodelled(construct).into());
+        }
         for subquery in &self.plan.read_while_planning {
             exec::subquery_rows(self, subquery, usize::MAX)?;
         }
@@ -224,14 +256,36 @@ impl<'a, 's> Execution<'a, 's> {
         Ok(if self.plan.is_do { Answer::default() } else { answer })
     }
 
-    fn finish(mut self, result: Result<Answer, Failure>) {
-        let (client, txn) = (self.client, self.txn_id());
-        let state = &mut *self.kernel.state;
+    /// Gives the history what the frame's statement has read.
+    pub fn hand_in_reads(&mut self) {
+        let (txn, history) = (self.txn_id(), &mut self.kernel.state.history);
         for &(table, row) in &self.progress.purged_rows {
-            self.frame.note_purged(&state.history, table, row);
+            self.frame.note_purged(history, table, row);
         }
-        self.frame.finish_reads(&mut state.history, txn, &self.nontransactional.skipped);
-        if let Some(value) = self.first_generated.take() {
+        self.frame.finish_reads(history, txn, &self.nontransactional.skipped);
+    }
+
+    /// A CALL numbers its next statement after those that this one has set off.
+    fn count_parts(&mut self) {
+        if self.nesting.parts > 0
+            && let Some(call) = &mut self.kernel.state.sessions.edit(self.client).call
+        {
+            call.parts = self.origin.part.saturating_add(self.nesting.parts);
+        }
+    }
+
+    fn finish(mut self, result: Result<Answer, Failure>) {
+        let client = self.client;
+        self.kernel.inner = None;
+        self.hand_in_reads();
+        self.count_parts();
+        let count = self.row_count_after(self.progress.statement, result.as_ref().ok());
+        count
+            .or(self.nesting.row_count)
+            .into_iter()
+            .for_each(|count| self.kernel.note_row_count(client, count));
+        let state = &mut *self.kernel.state;
+        if let Some(value) = self.tally.first_generated.take() {
             state.sessions.edit(client).last_insert_id = value;
         }
         if self.model.flavor.read_committed_inheritance
@@ -241,14 +295,26 @@ impl<'a, 's> Execution<'a, 's> {
         }
         let tasks = self.tasks_after(&result);
         let result = match result {
-            Err(failure) if self.swallows_failed_wait && errors::is_lock_wait_timeout(&failure) => {
-                Ok(Answer { rows: None, affected: Some(self.rows_counted) })
+            Err(failure)
+                if self.tally.swallows_failed_wait && errors::is_lock_wait_timeout(&failure) =>
+            {
+                Ok(Answer { rows: None, affected: Some(self.tally.rows_counted) })
+            }
+            Err(Failure::Sql(_)) if self.plan.ignores_errors => {
+                self.nontransactional.handled_contention = true;
+                Ok(Answer::default())
             }
             result => result,
         };
+        self.nontransactional.handled_contention |= self.nesting.effort.has_handled_contention();
+        if self.session().call.is_some()
+            && let Some(call) = &mut self.kernel.state.sessions.edit(client).call
+        {
+            call.nontransactional = std::mem::take(&mut self.nontransactional);
+        }
         let nontransactional = (self.nontransactional != Nontransactional::default())
             .then(|| Arc::new(self.nontransactional));
-        self.kernel.end_request(self.frame.origin, Reply { result, nontransactional }, tasks);
+        self.kernel.end_request(self.origin, Reply { result, nontransactional }, tasks);
     }
 
     fn tasks_after(&self, result: &Result<Answer, Failure>) -> Tasks {
@@ -331,15 +397,6 @@ impl<'a, 's> Execution<'a, 's> {
             grant => Ok(grant),
         }
     }
-
-    fn setting(&self, setting: Setting) -> Value {
-        match setting {
-            Setting::Isolation | Setting::DefaultIsolation => {
-                Value::text(self.session().defaults.level.name().to_uppercase())
-            }
-            Setting::Autocommit => Value::Int(self.session().autocommit.into()),
-        }
-    }
 }
 
 impl Resumable for Execution<'_, '_> {
@@ -381,24 +438,6 @@ impl<'a> Executor<'a> for Execution<'a, '_> {
     }
 
     fn effect(&mut self, effect: Effect, arguments: &[Value]) -> ExecResult<Value> {
-        match (effect, arguments) {
-            (Effect::LastInsertId, []) => self.once(|x| Ok(x.session().last_insert_id.clone())),
-            (Effect::LastInsertId, [value]) => self.once(|x| {
-                let stored = if value.is_null() { Value::Int(0) } else { value.clone() };
-                x.kernel.state.sessions.edit(x.client).last_insert_id = stored;
-                Ok(value.clone())
-            }),
-            (Effect::RandomUuid, _) => {
-                self.nontransactional.uuids += 1;
-                Ok(self.frame.uuid(self.nontransactional.uuids - 1))
-            }
-            (Effect::CurrentTime, _) => {
-                let delay = self.once(|x| Ok(Value::Int(x.frame.surroundings.clock.delay)))?;
-                Ok(self.nontransactional.note_delay(delay))
-            }
-            (Effect::Sleep, [seconds]) => self.sleep(seconds),
-            (Effect::Setting(setting), _) => Ok(self.setting(setting)),
-            _ => Err(Failure::unmodelled("this function on InnoDB").into()),
-        }
+        self.call_effect(effect, arguments)
     }
 }

@@ -12,6 +12,7 @@ use super::storage::Record;
 
 pub fn check(model: &Innodb, state: &State) {
     state.sessions.clients().for_each(|client| check_session(state, client));
+    state.metadata.check_invariants();
     for page in model.layout.pages() {
         for lock in state.queue(page).structs() {
             check_lock(state, page, lock);

@@ -28,7 +28,8 @@ use crate::plan::key_test;
 /// The values by which an index orders one record. No two records of an index have equal keys.
 pub type Key = Row;
 
-/// Numbers the things that have a queue of locks: each index, and each AUTO_INCREMENT counter.
+/// Numbers the things that have a queue of locks: each index, and each AUTO_INCREMENT counter. A number
+/// means the same in every catalog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Page(pub u16);
 
@@ -130,11 +131,12 @@ impl Boundary {
 }
 
 impl Layout {
-    /// Fails with the name of what is not modelled.
-    pub fn new(schema: &Schema) -> Result<Layout, String> {
+    /// Fails with the name of what is not modelled. If the schema `may_change`, each table gets a page for
+    /// whatever it could come to need.
+    pub fn new(schema: &Schema, may_change: bool) -> Result<Layout, String> {
         let mut layout = Layout { tables: Vec::new(), pages: Vec::new() };
         for id in schema.table_ids() {
-            layout.add_table(id, schema.table(id));
+            layout.add_table(id, schema.table(id), may_change);
         }
         for id in schema.table_ids() {
             let keys = schema.table(id).foreign_keys.iter();
@@ -152,7 +154,11 @@ impl Layout {
         (0..self.pages.len() as u16).map(Page)
     }
 
-    /// The page's table, and its index unless it stands for the table's counter.
+    pub fn pages_of(&self, table: TableId) -> impl Iterator<Item = Page> {
+        self.pages().filter(move |page| self.pages[page.index()].0 == table)
+    }
+
+    /// The page's table, and its index unless it stands for the table's counter or is unused in this catalog.
     pub fn page(&self, page: Page) -> (TableId, Option<&IndexLayout>) {
         let (table, position) = self.pages[page.index()];
         (table, position.map(|at| &self.table(table).indexes[at]))
@@ -177,21 +183,41 @@ impl Layout {
         table.indexes.iter_mut().zip(sides).for_each(|(index, side)| index.padding = *side);
     }
 
-    fn add_page(&mut self, table: TableId, index: Option<usize>) -> Page {
-        self.pages.push((table, index));
+    /// The same tables are large in another catalog. DDL changes none of them.
+    pub fn copy_sizes(&mut self, other: &Layout) {
+        for (own, other) in
+            self.tables.iter_mut().zip(&other.tables).filter(|(_, other)| other.is_large)
+        {
+            own.is_large = true;
+            own.indexes
+                .iter_mut()
+                .zip(&other.indexes)
+                .for_each(|(own, other)| own.padding = other.padding);
+        }
+    }
+
+    fn add_page(&mut self, table: TableId) -> Page {
+        self.pages.push((table, None));
         Page(self.pages.len() as u16 - 1)
     }
 
-    fn add_table(&mut self, id: TableId, table: &Table) {
+    fn add_table(&mut self, id: TableId, table: &Table, may_change: bool) {
         let clustered = table.numbered_indexes().find(|(_, index)| can_cluster(table, index));
         let others = table.numbered_indexes().filter(|(n, _)| Some(*n) != clustered.map(|c| c.0));
+        let hidden = (may_change || clustered.is_none()).then(|| self.add_page(id));
+        let pages: Vec<Page> = table.indexes.iter().map(|_| self.add_page(id)).collect();
         let mut indexes = Vec::<IndexLayout>::new();
         for definition in [clustered].into_iter().chain(others.map(Some)) {
-            let page = self.add_page(id, Some(indexes.len()));
+            let page = definition
+                .map(|(n, _)| pages[n.index()])
+                .or(hidden)
+                .expect("each index has a page");
+            self.pages[page.index()].1 = Some(indexes.len());
             indexes.push(IndexLayout::new(page, id, definition, indexes.first()));
         }
-        let counted = table.columns.iter().position(|column| column.auto_increment);
-        let auto_increment = counted.map(|at| (ColumnId(at as u16), self.add_page(id, None)));
+        let counted = table.shown_columns().find(|column| table.column(*column).auto_increment);
+        let counter = (may_change || counted.is_some()).then(|| self.add_page(id));
+        let auto_increment = counted.zip(counter);
         self.tables.push(TableLayout {
             indexes,
             auto_increment,

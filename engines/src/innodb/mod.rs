@@ -20,31 +20,46 @@
 //! - `timeout`, `purge`: what befalls a server though no client asks for it.
 //! - `planner`, `dives`, `plannings`: access paths, the choice among them, and the tables that a search
 //!   tries them on.
-//! - `execution`: one statement, which reads through `scan` and writes through `write`.
+//! - `execution`, `functions`: one statement, which reads through `scan` and writes through `write`.
+//!
+//! The SQL layer stands above those:
+//! - `tables`, `metadata`, `opening`, `lock_tables`: the locks on tables' names.
+//! - `ddl`: schema changes.
+//! - `substatement`, `procedure`: functions and triggers, and CALL.
+//! - `request`: which of all these a request goes to.
 //!
 //! `flavor` holds all differences between the servers, and `invariants` what is true of every state.
 //! `usage` and `reduce` only make a search smaller, and nothing in them is needed to understand the server.
 
 mod control;
+mod ddl;
 mod describe;
 mod dives;
 mod ending;
 mod errors;
 mod execution;
 mod flavor;
+mod functions;
 mod invariants;
 mod kernel;
 mod layout;
 mod lock;
+mod lock_tables;
+mod metadata;
+mod opening;
 mod planner;
 mod plannings;
+mod procedure;
 mod purge;
 mod read_view;
 mod reduce;
+mod request;
 mod scan;
 mod session;
 mod state;
 mod storage;
+mod substatement;
+mod tables;
 mod timeout;
 mod undo;
 mod usage;
@@ -57,11 +72,11 @@ use simdb_models::condition::{Need, Statistics};
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::event::Events;
 use simdb_models::history::History;
-use simdb_models::id::{ClientId, Origin, StatementId, TableId, TxnId};
+use simdb_models::id::{CatalogId, ClientId, Origin, StatementId, TableId, TxnId};
 use simdb_models::inspection::Inspection;
 use simdb_models::profile::{AutoIncrementLocking, Server};
 use simdb_models::program::Program;
-use simdb_models::protocol::{Command, Reply, Request};
+use simdb_models::protocol::{Reply, Request};
 use simdb_models::schema::Schema;
 use simdb_models::shared::Shared;
 use simdb_models::sort;
@@ -79,6 +94,7 @@ pub(crate) use self::reduce::InnodbReducer;
 use self::session::{Activity, Session};
 use self::state::{Counters, State};
 use self::storage::{Record, Version};
+use self::timeout::Limit;
 use self::yield_points::YieldPoints;
 use crate::assumption::{AssumedPath, Assumption};
 use crate::mechanism::{Granularity, Mechanism, Move, MoveKind, Moves, Pace, Waiting};
@@ -87,6 +103,12 @@ use crate::sessions::Sessions;
 /// All that is fixed before the program runs: its indexes, its plans, and the rules of its server.
 pub(crate) struct Innodb {
     program: Arc<Program>,
+    /// The same for each later catalog. Only the model of the first has any.
+    later: Vec<Innodb>,
+    /// Whether any statement could notice the metadata lock on a table.
+    locks_names: bool,
+    /// Whether any statement calls `ROW_COUNT()`.
+    counts_rows: bool,
     flavor: &'static Flavor,
     level: Level,
     layout: Layout,
@@ -101,25 +123,78 @@ pub(crate) struct Innodb {
 }
 
 impl Innodb {
-    fn planned(program: Arc<Program>, level: Level, layout: Layout, planning: &Planning) -> Self {
+    /// `layouts` is by `CatalogId`.
+    fn planned(
+        program: &Arc<Program>,
+        level: Level,
+        layouts: Vec<Layout>,
+        planning: &Planning,
+    ) -> Self {
+        let programs = [program].into_iter().chain(&program.later_catalogs);
+        let of_catalog = |(program, layout)| Innodb::of_catalog(program, level, layout, planning);
+        let mut models: Vec<_> = programs.zip(layouts).map(of_catalog).collect();
+        let mut purged: Vec<_> = models.iter().flat_map(Innodb::indexes_worth_purging).collect();
+        sort::ascending(&mut purged);
+        purged.dedup();
+        let locks_names = models.iter().any(|model| model.locks_names);
+        let counts_rows = models.iter().any(|model| model.counts_rows);
+        for model in &mut models {
+            (model.purged_indexes, model.locks_names, model.counts_rows) =
+                (purged.clone(), locks_names, counts_rows);
+        }
+        let first = models.remove(0);
+        Innodb { later: models, ..first }
+    }
+
+    fn of_catalog(
+        program: &Arc<Program>,
+        level: Level,
+        layout: Layout,
+        planning: &Planning,
+    ) -> Self {
         let flavor = Flavor::of(program.profile);
-        let plans = program.statements.iter().map(|bound| {
+        let plans = (0..).map(StatementId).zip(&program.statements).map(|(id, bound)| {
             let data = bound.statement.as_data()?;
-            Some(StatementPlan::new(&program.schema, &layout, flavor, data, planning))
+            Some(StatementPlan::new(program, &layout, flavor, (id, data), planning))
         });
-        let mut model = Innodb {
-            plans: plans.collect(),
+        let plans: Vec<_> = plans.collect();
+        let of_steps = program.steps.iter().flat_map(|step| program.statements_of(step.statement));
+        let locks_names = of_steps.into_iter().any(|id| {
+            matches!(
+                program.statement(id),
+                Statement::SchemaChange(_) | Statement::Control(Control::HoldTables(_))
+            )
+        });
+        Innodb {
+            counts_rows: plans.iter().flatten().any(|plan| plan.reads_row_count),
+            plans,
+            later: Vec::new(),
+            locks_names,
             costing: planning.costing,
             likely_rivals: Vec::new(),
             purged_indexes: Vec::new(),
             yield_points: YieldPoints::ALL,
-            program,
+            program: program.clone(),
             flavor,
             level,
             layout,
-        };
-        model.purged_indexes = model.indexes_worth_purging();
-        model
+        }
+    }
+
+    fn at(&self, catalog: CatalogId) -> &Innodb {
+        catalog.index().checked_sub(1).map_or(self, |later| &self.later[later])
+    }
+
+    fn catalogs(&self) -> impl Iterator<Item = &Innodb> {
+        [self].into_iter().chain(&self.later)
+    }
+
+    fn committed(&self, state: &State, table: TableId) -> Vec<Row> {
+        let index = self.layout.clustered(table);
+        let committed = state.records(index).all(index).filter_map(|record| {
+            record.newest_by(|writer| !state.is_open(writer))?.live_values().cloned()
+        });
+        committed.collect()
     }
 
     fn server(&self) -> Server {
@@ -158,17 +233,16 @@ impl Mechanism for Innodb {
     type State = State;
 
     fn new(program: Arc<Program>, level: Level) -> Result<Self, Diagnostic> {
-        if let Some(inner) = program.statements.iter().find(|bound| bound.within.is_some()) {
-            return Err(Diagnostic::unmodelled(&inner.span, "routines and triggers"));
-        }
+        let may_change = !program.later_catalogs.is_empty();
+        let layouts = program.catalogs().map(|catalog| Layout::new(&catalog.schema, may_change));
         // The schema keeps no spans, so this refusal has none.
-        let layout = Layout::new(&program.schema).map_err(|what| Diagnostic {
+        let layouts = layouts.collect::<Result<_, _>>().map_err(|what| Diagnostic {
             kind: DiagnosticKind::Unmodelled,
             ..Diagnostic::new(format!("simdb does not model {what}"))
         })?;
         let costs_decide = Flavor::of(program.profile).costs_decide_tiny_tables;
         let costing = if costs_decide { Costing::Cheapest } else { Costing::ByRule };
-        Ok(Innodb::planned(program, level, layout, &Planning::by(costing)))
+        Ok(Innodb::planned(&program, level, layouts, &Planning::by(costing)))
     }
 
     fn plannings(&self, start: &State, kinds: &[Statistics]) -> Vec<Option<(Self, Vec<Need>)>> {
@@ -180,11 +254,14 @@ impl Mechanism for Innodb {
     }
 
     fn waiting(&self, state: &State, client: ClientId) -> Option<Waiting> {
-        state.waits.of(client).and_then(|_| state.sessions.of(client).waiting(self))
+        match state.waits.of(client) {
+            Some(_) => state.sessions.of(client).limit_on_record(self).map(Limit::waiting),
+            None => state.metadata.waiting(client),
+        }
     }
 
     fn assumed_paths(&self) -> Vec<AssumedPath> {
-        let mut statements: Vec<_> = self.program.steps.iter().map(|step| step.statement).collect();
+        let mut statements: Vec<_> = self.uses().map(|step| step.statement).collect();
         sort::ascending(&mut statements);
         statements.dedup();
         let of_statement = |id: StatementId| {
@@ -213,7 +290,8 @@ impl Mechanism for Innodb {
     }
 
     fn empty(&self) -> State {
-        let counters = self.schema().tables.iter().map(|table| Counters {
+        let catalog = self.program.first_catalog;
+        let counters = self.at(catalog).schema().tables.iter().map(|table| Counters {
             auto_increment: table.auto_increment_start.max(1).into(),
             hidden_key: 1,
         });
@@ -223,6 +301,8 @@ impl Mechanism for Innodb {
             counters: Shared::new(counters.collect()),
             sessions: Sessions::new(&self.program.script, Session::new(self)),
             waits: Default::default(),
+            metadata: Default::default(),
+            catalog,
             history: History::default(),
         }
     }
@@ -231,10 +311,11 @@ impl Mechanism for Innodb {
         let admin = self.program.script.admin();
         if let Some(txn) = self.transaction(state, admin) {
             let events = &mut Events::ignored();
-            let mut kernel = Kernel { model: self, state, events, pace: Pace::Unbroken };
+            let mut kernel = Kernel::new(self, state, events, Pace::Unbroken);
             COMMIT.into_iter().for_each(|task| _ = kernel.run_task(txn.0, task));
         }
         *state.sessions.edit(admin) = Session::new(self);
+        state.metadata = Default::default();
         self.layout.indexes().for_each(|index| state.records_mut(index).purge(index));
         state.history = history;
     }
@@ -247,7 +328,9 @@ impl Mechanism for Innodb {
 
     fn request_mut<'s>(&self, state: &'s mut State, client: ClientId) -> Option<&'s mut Request> {
         match &mut state.sessions.edit(client).activity {
-            Activity::Submitted(request) | Activity::Running(request, _) => Some(request),
+            Activity::Submitted(request)
+            | Activity::Running(request, _)
+            | Activity::Changing(request, _) => Some(request),
             _ => None,
         }
     }
@@ -263,26 +346,21 @@ impl Mechanism for Innodb {
         }
         if granularity == Granularity::Row && self.may_purge() {
             let client = self.program.script.admin();
-            let places = (0..=u16::MAX).zip(self.purgeable(state));
+            let places = (0..=u16::MAX).zip(self.at(state.catalog).purgeable(state));
             moves.extend(places.map(|(place, _)| Move { client, kind: MoveKind::Purge(place) }));
         }
         moves
     }
 
     fn advance(&self, state: &mut State, next: Move, pace: Pace, events: &mut Events) {
-        let mut kernel = Kernel { model: self, state, events, pace };
-        match (next.kind, &kernel.state.sessions.of(next.client).activity) {
-            (MoveKind::Purge(place), _) => kernel.purge(place.into()),
-            (MoveKind::TimeOut, _) => kernel.time_out(next.client),
-            (MoveKind::RunAfterPurge, _) => kernel.resume(next.client, Resumption::AfterPurge),
-            (_, Activity::Submitted(request)) => {
-                let request = request.clone();
-                kernel.start(request);
-            }
-            (_, Activity::Running(..)) => kernel.resume(next.client, Resumption::Usual),
-            (_, Activity::Ending(..)) => kernel.resume_ending(next.client),
-            (_, Activity::Idle | Activity::Replied(_)) => {}
+        let mut kernel = Kernel::new(self, state, events, pace);
+        match next.kind {
+            MoveKind::Purge(place) => kernel.purge(place.into()),
+            MoveKind::TimeOut => kernel.time_out(next.client),
+            MoveKind::RunAfterPurge => kernel.resume(next.client, Resumption::AfterPurge),
+            _ => kernel.go_on(next.client),
         }
+        kernel.continue_call(next.client);
     }
 
     fn take_reply(&self, state: &mut State, client: ClientId) -> Option<Reply> {
@@ -297,22 +375,23 @@ impl Mechanism for Innodb {
     }
 
     fn disconnect(&self, state: &mut State, client: ClientId, events: &mut Events) {
-        let mut kernel = Kernel { model: self, state, events, pace: Pace::Unbroken };
+        let mut kernel = Kernel::new(self, state, events, Pace::Unbroken);
         kernel.cancel_wait(client);
         let origin = Origin { client, ..Default::default() };
         ROLLBACK.into_iter().for_each(|task| _ = kernel.run_task(origin, task));
+        kernel.forget_names(client);
         *state.sessions.edit(client) = Session::new(self);
     }
 
     /// The counters are in the redo log, so they survive.
     fn restart(&self, _state: &mut State) {}
 
+    fn catalog(&self, state: &State) -> CatalogId {
+        state.catalog
+    }
+
     fn committed_rows(&self, state: &State, table: TableId) -> Vec<Row> {
-        let index = self.layout.clustered(table);
-        let committed = state.records(index).all(index).filter_map(|record| {
-            record.newest_by(|writer| !state.is_open(writer))?.live_values().cloned()
-        });
-        committed.collect()
+        self.at(state.catalog).committed(state, table)
     }
 
     fn history<'s>(&self, state: &'s State) -> &'s History {
@@ -320,27 +399,10 @@ impl Mechanism for Innodb {
     }
 
     fn inspect(&self, state: &State) -> Inspection {
-        describe::inspect(self, state)
+        describe::inspect(self.at(state.catalog), state)
     }
 
     fn check_invariants(&self, state: &State) {
-        invariants::check(self, state);
-    }
-}
-
-impl Kernel<'_, '_> {
-    /// The first move of a request.
-    fn start(&mut self, request: Request) {
-        let Command::Run(statement) = request.command else {
-            return self.run_control(request.origin, &Control::Rollback { chain: false });
-        };
-        match self.model.program.statement(statement) {
-            Statement::Control(control) => self.run_control(request.origin, control),
-            Statement::Data(_) => self.start_statement(request, self.model.plan(statement)),
-            Statement::Rejected(error) => self.reject(request.origin, error.clone()),
-            Statement::Block(_) | Statement::SchemaChange(_) => {
-                unreachable!("`Engine::new` refuses it")
-            }
-        }
+        invariants::check(self.at(state.catalog), state);
     }
 }

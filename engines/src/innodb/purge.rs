@@ -28,12 +28,13 @@ impl Innodb {
         &'s self,
         state: &'s State,
     ) -> impl Iterator<Item = (&'s IndexLayout, &'s Record)> {
-        self.purged_indexes.iter().flat_map(move |page| {
-            let index = self.layout.index(*page);
-            let marked = state.records(index).changed().filter(|record| record.delete_marked);
-            let free = marked.filter(move |record| !self.is_needed(state, index, &record.key));
-            free.map(move |record| (index, record))
-        })
+        self.purged_indexes.iter().filter_map(|page| self.layout.page(*page).1).flat_map(
+            move |index| {
+                let marked = state.records(index).changed().filter(|record| record.delete_marked);
+                let free = marked.filter(move |record| !self.is_needed(state, index, &record.key));
+                free.map(move |record| (index, record))
+            },
+        )
     }
 
     /// Whether a version that a view could read, or a rollback restore, has this record.

@@ -32,17 +32,31 @@
 use simdb_models::id::TxnId;
 use smallvec::SmallVec;
 
+use super::layout::Page;
+
 /// It sees its own transaction, and all that had committed when it was made.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ReadView {
     /// The writers that have committed since it was made, sorted.
     later_commits: SmallVec<[TxnId; 2]>,
+    /// The indexes that DDL has built since, which it cannot read. Sorted.
+    later_indexes: Vec<Page>,
 }
 
 impl ReadView {
     pub fn note_commit(&mut self, writer: TxnId) {
         self.later_commits
             .insert(self.later_commits.partition_point(|known| *known < writer), writer);
+    }
+
+    pub fn note_build(&mut self, index: Page) {
+        if let Err(at) = self.later_indexes.binary_search(&index) {
+            self.later_indexes.insert(at, index);
+        }
+    }
+
+    pub fn is_older_than(&self, index: Page) -> bool {
+        self.later_indexes.contains(&index)
     }
 
     pub fn committed_since(&self, writer: TxnId) -> bool {

@@ -4,15 +4,19 @@ use std::sync::Arc;
 
 use simdb_models::id::{ClientId, Origin, TableId, TxnId};
 use simdb_models::protocol::{Reply, Request};
+use simdb_models::sql::HeldTable;
 use simdb_models::target::Level;
 use simdb_models::value::Value;
 use smallvec::SmallVec;
 
 use super::Innodb;
+use super::ddl::Change;
 use super::ending::Tasks;
 use super::execution::Progress;
 use super::layout::Page;
 use super::lock::Mode;
+use super::metadata::Ticket;
+use super::procedure::Call;
 use super::read_view::ReadView;
 use super::timeout::TimeLimits;
 use super::undo::Undo;
@@ -26,6 +30,13 @@ pub struct Session {
     pub snapshot_isolation: bool,
     pub time_limits: TimeLimits,
     pub last_insert_id: Value,
+    /// What `ROW_COUNT()` gives.
+    pub row_count: i64,
+    /// Sorted by name.
+    pub user_variables: Vec<(Arc<str>, Value)>,
+    /// What LOCK TABLES has opened.
+    pub held_tables: Vec<HeldTable>,
+    pub call: Option<Box<Call>>,
     pub txn: Option<Txn>,
     pub activity: Activity,
 }
@@ -41,8 +52,11 @@ pub struct Characteristics {
 pub enum Activity {
     #[default]
     Idle,
+    /// It has yet to begin, though it may have locked some of its tables' names.
     Submitted(Request),
     Running(Request, Progress),
+    /// It is DDL or LOCK TABLES, and has committed the open transaction.
+    Changing(Request, Change),
     /// The result is known, and there is still undoing, committing or unlocking to do.
     Ending(Origin, Reply, Tasks),
     Replied(Reply),
@@ -86,6 +100,8 @@ pub struct Savepoint {
     pub name: Arc<str>,
     /// The length of the undo log; `None` if the transaction had not started.
     pub undo: Option<usize>,
+    /// The metadata locks that the session had.
+    pub names: Vec<Ticket>,
 }
 
 /// A set of clients.
@@ -116,6 +132,10 @@ impl Session {
             snapshot_isolation: model.program.profile.settings().snapshot_isolation,
             time_limits: TimeLimits::default(),
             last_insert_id: Value::Int(0),
+            row_count: 0,
+            user_variables: Vec::new(),
+            held_tables: Vec::new(),
+            call: None,
             txn: None,
             activity: Activity::Idle,
         }
@@ -139,7 +159,8 @@ impl Session {
     /// The statement under way, or else the one that began the transaction.
     pub fn origin(&self) -> Option<Origin> {
         match &self.activity {
-            Activity::Submitted(request) | Activity::Running(request, _) => Some(request.origin),
+            Activity::Submitted(request) | Activity::Changing(request, _) => Some(request.origin),
+            Activity::Running(request, progress) => progress.inner.or(Some(request.origin)),
             Activity::Ending(origin, ..) => Some(*origin),
             Activity::Idle | Activity::Replied(_) => self.txn.as_ref().map(|txn| txn.id.0),
         }

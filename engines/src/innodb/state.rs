@@ -1,13 +1,14 @@
 //! All that a running server remembers.
 
 use simdb_models::history::History;
-use simdb_models::id::{ClientId, TxnId};
+use simdb_models::id::{CatalogId, ClientId, TableId, TxnId};
 use simdb_models::shared::Shared;
 use simdb_models::target::Level;
 use simdb_models::value::Value;
 
 use super::layout::{IndexLayout, Page};
-use super::lock::{Queue, Waits};
+use super::lock::{Mode, Queue, Waits};
+use super::metadata::Metadata;
 use super::session::{Activity, Session, Txn};
 use super::storage::{Record, Records};
 use crate::sessions::Sessions;
@@ -22,6 +23,8 @@ pub struct State {
     pub(super) counters: Shared<Vec<Counters>>,
     pub(super) sessions: Sessions<Session>,
     pub(super) waits: Waits,
+    pub(super) metadata: Metadata,
+    pub(super) catalog: CatalogId,
     pub(super) history: History,
 }
 
@@ -66,6 +69,13 @@ impl State {
     pub(super) fn can_move(&self, client: ClientId) -> bool {
         !matches!(self.sessions.of(client).activity, Activity::Idle | Activity::Replied(_))
             && self.waits.of(client).is_none()
+            && !self.metadata.is_waiting(client)
+    }
+
+    /// Whether a transaction may hold a row of the table exclusively.
+    pub(super) fn has_writers_in(&self, table: TableId) -> bool {
+        let mut txns = self.sessions.iter().filter_map(|session| session.txn.as_ref());
+        txns.any(|txn| txn.table_locks.contains(&(table, Mode::Exclusive)))
     }
 
     pub(super) fn records(&self, index: &IndexLayout) -> &Records {

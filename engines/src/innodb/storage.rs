@@ -101,6 +101,21 @@ impl Record {
 }
 
 impl Records {
+    /// An index that DDL has built from these records.
+    pub fn of(index: &IndexLayout, mut records: Vec<Record>) -> Records {
+        simdb_models::sort::by(&mut records, |left, right| index.compare(&left.key, &right.key));
+        Records { initial: Shared::new(records), changed: Vec::new() }
+    }
+
+    /// Shows every version of every row as instant DDL says that it is to be read.
+    pub fn change_values(&mut self, change: impl Fn(&Row) -> Row) {
+        let records =
+            self.initial.edit().iter_mut().chain(self.changed.iter_mut().map(Shared::edit));
+        for version in records.flat_map(|record| &mut record.versions) {
+            version.values = change(&version.values);
+        }
+    }
+
     pub fn get(&self, index: &IndexLayout, key: &[Value]) -> Option<&Record> {
         match self.find_changed(index, key) {
             Ok(at) => Some(&self.changed[at]),

@@ -17,14 +17,13 @@ use std::time::Duration;
 
 use simdb_models::event::EventKind;
 use simdb_models::id::ClientId;
-use simdb_models::protocol::Command;
 use simdb_models::sql::Timeout;
 use simdb_models::value::Value;
 
 use super::execution::{Execution, Resumption};
 use super::flavor::StatementTimer;
 use super::kernel::Kernel;
-use super::planner::StatementPlan;
+use super::metadata::Name;
 use super::session::{Activity, Session};
 use super::{Innodb, errors};
 use crate::exec::{ExecResult, Resumable, Stop};
@@ -39,7 +38,23 @@ const ENDLESS_LOCK_WAIT: Duration = Duration::from_secs(100_000_000);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct TimeLimits {
     lock_wait: Option<Duration>,
+    metadata_wait: Option<Duration>,
     statement: Option<Duration>,
+}
+
+/// The limit that one wait would reach first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Limit {
+    pub timeout: Timeout,
+    pub length: Option<Duration>,
+    /// The scenario has set a limit on it.
+    pub is_set: bool,
+}
+
+impl Limit {
+    pub fn waiting(self) -> Waiting {
+        Waiting { is_stalled: false, limit: self.length, is_limited_by_scenario: self.is_set }
+    }
 }
 
 impl TimeLimits {
@@ -50,8 +65,7 @@ impl TimeLimits {
             Timeout::Statement => self.statement = limit.filter(|limit| !limit.is_zero()),
             // These end an idle session, and the assumptions say that none is idle for so long.
             Timeout::Session => {}
-            // Nothing waits for a metadata lock.
-            Timeout::MetadataLock => {}
+            Timeout::MetadataLock => self.metadata_wait = limit,
             // Only PostgreSQL has such a setting.
             Timeout::Transaction => {}
         }
@@ -62,35 +76,52 @@ impl TimeLimits {
         self.lock_wait == Some(Duration::ZERO)
     }
 
-    fn on_statement(self, model: &Innodb, plan: &StatementPlan) -> Option<Duration> {
+    fn on_statement(self, model: &Innodb, is_timed_select: bool) -> Option<Duration> {
         let times_all = model.flavor.statement_timer == StatementTimer::MaxStatementTime;
-        self.statement.filter(|_| times_all || plan.is_select)
+        self.statement.filter(|_| times_all || is_timed_select)
+    }
+
+    /// `own` is a limit that the statement gives itself, as `GET_LOCK` and MariaDB's WAIT do.
+    pub fn on_name(
+        self,
+        model: &Innodb,
+        name: &Name,
+        own: Option<Duration>,
+        is_timed_select: bool,
+    ) -> Limit {
+        let default = Duration::from_secs(model.flavor.sql_layer.metadata_wait_days * 24 * 3600);
+        let on_wait = match name {
+            Name::Rows(_) => (Timeout::Lock, own.or(self.lock_wait), DEFAULT_LOCK_WAIT),
+            Name::Table(_) | Name::User(_) => {
+                (Timeout::MetadataLock, own.or(self.metadata_wait), default)
+            }
+        };
+        nearest(on_wait, self.on_statement(model, is_timed_select))
     }
 }
 
-impl Session {
-    /// The limit that the running statement's wait would reach first.
-    fn nearest_limit(&self, model: &Innodb) -> Option<(Timeout, Waiting)> {
-        let Activity::Running(request, _) = &self.activity else { return None };
-        let Command::Run(statement) = request.command else { return None };
-        let on_lock = self.time_limits.lock_wait.unwrap_or(DEFAULT_LOCK_WAIT);
-        let on_statement = self.time_limits.on_statement(model, model.plan(statement));
-        // The statement began before its wait did, so it wins a tie.
-        let (timeout, limit) = match on_statement.filter(|limit| *limit <= on_lock) {
-            Some(limit) => (Timeout::Statement, limit),
-            None => (Timeout::Lock, on_lock),
-        };
-        let limit = Some(limit).filter(|limit| *limit < ENDLESS_LOCK_WAIT);
-        let is_set = self.time_limits.lock_wait.or(on_statement).is_some();
-        Some((
-            timeout,
-            Waiting { is_stalled: false, limit, is_limited_by_scenario: is_set && limit.is_some() },
-        ))
-    }
+/// Of a wait's own limit, as set or by default, and that of its statement.
+fn nearest(
+    (timeout, set, default): (Timeout, Option<Duration>, Duration),
+    on_statement: Option<Duration>,
+) -> Limit {
+    let on_wait = set.unwrap_or(default);
+    // The statement began before its wait did, so it wins a tie.
+    let (timeout, length) = match on_statement.filter(|limit| *limit <= on_wait) {
+        Some(limit) => (Timeout::Statement, limit),
+        None => (timeout, on_wait),
+    };
+    let length = Some(length).filter(|length| *length < ENDLESS_LOCK_WAIT);
+    Limit { timeout, length, is_set: set.or(on_statement).is_some() && length.is_some() }
+}
 
-    /// What limits the wait of a session that waits.
-    pub fn waiting(&self, model: &Innodb) -> Option<Waiting> {
-        self.nearest_limit(model).map(|(_, waiting)| waiting)
+impl Session {
+    /// What limits its statement's wait for a record.
+    pub fn limit_on_record(&self, root: &Innodb) -> Option<Limit> {
+        let Activity::Running(_, progress) = &self.activity else { return None };
+        let is_timed_select = root.at(progress.catalog).plan(progress.statement).is_timed_select;
+        let on_wait = (Timeout::Lock, self.time_limits.lock_wait, DEFAULT_LOCK_WAIT);
+        Some(nearest(on_wait, self.time_limits.on_statement(root, is_timed_select)))
     }
 }
 
@@ -98,11 +129,13 @@ impl Kernel<'_, '_> {
     /// Takes the waiter out of its queue, and lets its statement fail where it stands.
     /// Source: `lock_cancel_waiting_and_release`.
     pub fn time_out(&mut self, client: ClientId) {
-        let nearest = self.state.sessions.of(client).nearest_limit(self.model);
-        let Some((timeout, _)) = nearest else { return };
+        if self.time_out_name_wait(client) {
+            return self.go_on(client);
+        }
+        let Some(limit) = self.state.sessions.of(client).limit_on_record(self.root) else { return };
         self.cancel_wait(client);
         self.after_release();
-        self.resume(client, Resumption::TimedOut(timeout));
+        self.resume(client, Resumption::TimedOut(limit.timeout));
     }
 }
 
@@ -129,7 +162,8 @@ impl Execution<'_, '_> {
         }
         let wanted = Duration::try_from_secs_f64(seconds.unwrap_or(0.0)).unwrap_or(Duration::MAX);
         let wakes_at = self.nontransactional.slept.saturating_add(wanted);
-        let limit = self.session().time_limits.on_statement(self.model, self.plan);
+        let limit =
+            self.session().time_limits.on_statement(self.model, self.outermost().is_timed_select);
         let Some(limit) = limit.filter(|limit| *limit <= wakes_at) else {
             self.nontransactional.slept = wakes_at;
             return Ok(Value::Int(0));
@@ -137,7 +171,7 @@ impl Execution<'_, '_> {
         self.nontransactional.slept = limit;
         let goes_unnoticed = match flavor.statement_timer {
             StatementTimer::MaxExecutionTime => self.plan.paths.iter().all(|path| path.constant),
-            StatementTimer::MaxStatementTime => self.plan.is_do,
+            StatementTimer::MaxStatementTime => self.plan.ignores_errors,
         };
         if goes_unnoticed {
             return Ok(Value::Int(1));

@@ -2,23 +2,23 @@
 //!
 //! A search pays for each condition that it tries. This says where none can be noticed.
 
-use simdb_models::id::{ClientId, ColumnId, StatementId, TableId};
-use simdb_models::schema::ReferentialAction;
+use simdb_models::id::{ClientId, StatementId, TableId};
+use simdb_models::schema::{ReferentialAction, Timing, Trigger, TriggerEvent};
 use simdb_models::sql::{Assignment, DataStatement, ExprKind, OnConflict, Write, WriteAction};
 use simdb_models::target::Level;
 
 use super::Innodb;
 use super::layout::{IndexLayout, Page};
-use super::planner::{Path, Role, StatementPlan};
+use super::planner::{Path, Role, StatementPlan, may_change};
 use crate::levels::Levels;
 
-/// One step that touches data.
+/// One statement that touches data, of a step or of a routine that a step sets off.
 pub struct Use<'m> {
     pub client: ClientId,
     pub statement: StatementId,
     pub data: &'m DataStatement,
     pub plan: &'m StatementPlan,
-    pub write: Option<&'m Write>,
+    is_in_routine: bool,
     /// The strongest level at which it may run.
     pub level: Level,
 }
@@ -27,7 +27,7 @@ impl<'m> Use<'m> {
     pub fn may_lock(&self, role: Role) -> bool {
         match role {
             Role::Read => self.level == Level::Serializable,
-            Role::Source => self.level >= Level::RepeatableRead,
+            Role::Source => self.level >= Level::RepeatableRead || self.is_in_routine,
             Role::Asked(..) | Role::Target { .. } | Role::LockedSource => true,
         }
     }
@@ -42,12 +42,20 @@ impl Innodb {
         let program = &self.program;
         let strongest = |client| Levels::of_client(program, client, self.level).strongest;
         let levels: Vec<Level> = program.script.client_ids().map(strongest).collect();
-        program.script.steps.iter().zip(&program.steps).filter_map(move |(step, bound)| {
-            let (client, statement) = (step.client, bound.statement);
-            let data = program.statement(statement).as_data()?;
-            let (plan, write) = (self.plan(statement), data.body.as_write());
-            Some(Use { client, statement, data, plan, write, level: levels[client.index()] })
+        let steps = program.script.steps.iter().zip(&program.steps);
+        let statements = steps.flat_map(|(step, bound)| {
+            program.statements_of(bound.statement).into_iter().map(|id| (step.client, id))
+        });
+        statements.filter_map(move |(client, statement)| {
+            let bound = &program.statements[statement.index()];
+            let (data, is_in_routine) = (bound.statement.as_data()?, bound.within.is_some());
+            let (plan, level) = (self.plan(statement), levels[client.index()]);
+            Some(Use { client, statement, data, plan, is_in_routine, level })
         })
+    }
+
+    fn writes(&self) -> impl Iterator<Item = &Write> {
+        self.uses().flat_map(|step| step.data.writes())
     }
 
     /// The indexes in which a step may leave a delete mark that makes a difference to a lock.
@@ -62,7 +70,7 @@ impl Innodb {
     pub(super) fn is_contended(&self, table: TableId) -> bool {
         let tied = self.tied_to(table);
         let locks = |step: &Use<'_>| {
-            step.write.is_some_and(|write| tied.contains(&write.table))
+            step.data.writes().any(|write| tied.contains(&write.table))
                 || step.locking_paths().any(|path| self.layout.index(path.index).table == table)
         };
         let mut clients = self.uses().filter(locks).map(|step| step.client);
@@ -91,12 +99,12 @@ impl Innodb {
                 && !self.schema().table(write.table).referenced_by.is_empty()
                 && indexes.any(|index| self.marks(write, index))
         };
-        self.uses().filter_map(|step| step.write).any(|w| self.marks(w, index) || frees_key(w))
+        self.writes().any(|w| self.marks(w, index) || frees_key(w))
     }
 
     /// Whether a step may put a record into the index.
     pub(super) fn may_enter(&self, index: &IndexLayout) -> bool {
-        self.uses().filter_map(|step| step.write).any(|write| {
+        self.writes().any(|write| {
             write.table == index.table
                 && (matches!(write.action, WriteAction::Insert { .. })
                     || self.moves_in(write, index))
@@ -119,12 +127,11 @@ impl Innodb {
             | WriteAction::Insert { on_conflict: OnConflict::Update { set, .. }, .. } => set,
             _ => return false,
         };
-        let changes = |column: ColumnId| {
-            set.iter().any(|given| given.column == column)
-                || self.schema().table(index.table).column(column).on_update.is_some()
+        let table = self.schema().table(index.table);
+        let may_set_any = |trigger: &Trigger| {
+            (trigger.event, trigger.timing) == (TriggerEvent::Update, Timing::Before)
         };
-        let names_changed =
-            |kind: &ExprKind| matches!(kind, ExprKind::Column(_, id) if changes(*id));
+        let names_changed = |kind: &ExprKind| matches!(kind, ExprKind::Column(_, id) if may_change(table, set, *id) || table.triggers.iter().any(may_set_any));
         index
             .parts
             .iter()

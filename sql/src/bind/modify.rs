@@ -144,6 +144,23 @@ impl Binder<'_> {
             refuse_present(&[(is_again, "a write to one table under two names")])?;
             writes.push(self.write(target, action, names.clone(), returning)?);
         }
+        let reads_change_of = |reader: &Write, changed: &Write| match &changed.action {
+            WriteAction::Update { set, .. } if reader.target != changed.target => {
+                let mut columns =
+                    set.iter().map(|given| ExprKind::Column(changed.target, given.column));
+                columns.any(|column| {
+                    reader.expressions().iter().any(|value| value.contains(|kind| *kind == column))
+                })
+            }
+            _ => false,
+        };
+        // Whether it gets the old value or the new depends on the order of the join.
+        if writes.iter().any(|reader| writes.iter().any(|changed| reads_change_of(reader, changed)))
+        {
+            return refuse(
+                "an UPDATE that sets one table from a column that it changes in another",
+            );
+        }
         let first = writes.remove(0);
         Ok(Write { others: writes, ..first })
     }
@@ -288,9 +305,16 @@ impl Binder<'_> {
             }
         }
         for (position, Assignment { column, value }) in set.iter().enumerate() {
-            let Column { name, always_generated, .. } =
+            let Column { name, always_generated, generated, .. } =
                 self.schema.table(target.table).column(*column);
-            if *always_generated && value.is_some() {
+            if generated.is_some() && value.is_some() && !self.server.is_postgres() {
+                let code = if self.server == Server::Mysql { "3105" } else { "1906" };
+                return reject(
+                    code,
+                    format!("The value specified for generated column '{name}' is not allowed"),
+                );
+            }
+            if (*always_generated || generated.is_some()) && value.is_some() {
                 return reject(
                     "428C9",
                     format!("column \"{name}\" can only be updated to DEFAULT"),

@@ -68,16 +68,12 @@ pub fn evaluation(mut cursor: Cursor, context: Context) -> Bound<Option<Statemen
     let ast::Expr::Tuple(written) = &*tree else { return refuse("this list of values") };
     let mut binder = Binder::new(cursor.text, context, &extra);
     let mut select = binder.new_select()?;
-    let mut work = binder.exprs(&written[..parts.len()])?;
-    // SET computes all its values before it assigns any.
-    if !names.is_empty() {
-        work = vec![binder.set_user_variables(names.into_iter().zip(work))?];
-    }
-    let always = |expr| Expr {
-        kind: ExprKind::Or(vec![is_null(expr), typing::boolean(true)]),
-        ty: Type::Bool,
-    };
-    select.filter.extend(work.into_iter().map(always));
+    let values = binder.exprs(&written[..parts.len()])?;
+    select.filter.push(Expr::condition(match names.is_empty() {
+        true => ExprKind::Effect(Effect::Discard, values),
+        // SET computes all its values before it assigns any.
+        false => is_null(binder.set_user_variables(names.into_iter().zip(values))?).kind,
+    }));
     Ok(Some(binder.finish(Operation::Query(Box::new(select)))))
 }
 

@@ -17,7 +17,7 @@ impl<'p> Planner<'p> {
         let covering = || wholes.iter().filter(|whole| whole.covered);
         let shortest = covering().min_by_key(|whole| self.length_order(whole.index))?;
         // An index of all the columns is no smaller than the table.
-        let columns = self.schema.table(shortest.index.table).columns.len();
+        let columns = self.schema.table(shortest.index.table).column_order.len();
         let clustered = covering().find(|whole| whole.index.clustered);
         let shortest = clustered.filter(|_| shortest.index.declared >= columns).unwrap_or(shortest);
         // Once a scan has won, it moves to an index that spares the sort.

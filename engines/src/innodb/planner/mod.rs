@@ -12,10 +12,11 @@ mod path;
 mod subqueries;
 
 use simdb_models::id::{ColumnId, SelectId, SourceId, StatementId, TableId};
-use simdb_models::schema::Schema;
+use simdb_models::program::Program;
+use simdb_models::schema::{Schema, Table};
 use simdb_models::sql::{
-    DataStatement, Expr, ExprKind, InsertRows, LockStrength, OnConflict, Select, WhenBusy, Write,
-    WriteAction,
+    Assignment, DataStatement, Effect, Expr, ExprKind, InsertRows, LockStrength, OnConflict,
+    Select, Statement, WhenBusy, Write, WriteAction,
 };
 
 pub use self::cost::{Costs, Count, Offer, PADDING_ROWS, Size};
@@ -23,6 +24,7 @@ pub use self::merge::{Merge, MergeKind};
 use super::flavor::Flavor;
 use super::layout::{IndexLayout, Layout, Page};
 use super::lock::Mode;
+use super::tables::{self, Intent, Opened};
 use crate::assumption::{AccessMethod, AssumedPath};
 use crate::plan::{Access, BlockPlan, JoinStep, KeySearch, Plan};
 
@@ -32,15 +34,30 @@ pub struct StatementPlan {
     pub rewritten: Option<DataStatement>,
     pub blocks: Plan<Path>,
     pub touches_tables: bool,
+    /// Its own, and those of its functions, triggers and foreign keys.
+    pub tables: Vec<Opened>,
+    /// It can do nothing that another session would notice.
+    pub is_private: bool,
     pub is_select: bool,
-    /// DO is a query with no outputs, and gives no result set.
+    /// It is a SELECT that the client sent, which `max_execution_time` applies to.
+    pub is_timed_select: bool,
+    /// DO and SET are queries with no outputs, and give no result set.
     pub is_do: bool,
-    /// It writes, or has FOR UPDATE.
+    pub reads_row_count: bool,
+    /// It is MariaDB's DO, which reports success whatever befalls it.
+    pub ignores_errors: bool,
+    /// How its kind of statement reads a table that it neither changes nor asks to lock.
+    pub reads_as: Role,
+    /// What it is refused for, should it come to run.
+    pub unmodelled: Option<&'static str>,
+    /// It or one of its routines writes, or has FOR UPDATE.
     pub locks_exclusively: bool,
     /// REPLACE or ON DUPLICATE KEY UPDATE, whose duplicate checks lock in mode X.
     pub is_upsert: bool,
     /// The write would disturb its own scan, or its rows must be sorted first.
     pub reads_before_writing: bool,
+    /// Of several tables that it changes, the one that it can change while it reads.
+    pub written_at_once: Option<SourceId>,
     /// The subqueries that only look up constant keys. The optimizer does that before any scan starts.
     pub read_while_planning: Vec<Select>,
     /// Such subqueries that count among the constant lookups of a block, each with that block.
@@ -54,6 +71,7 @@ pub struct StatementPlan {
 /// A FROM item that has more than one path.
 #[derive(Debug)]
 pub struct OpenChoice {
+    pub source: SourceId,
     /// The one that the rules give, and then that of each rival.
     pub paths: Vec<Path>,
     /// The whole statement, planned with each of the other paths.
@@ -116,13 +134,15 @@ pub enum Role {
     /// It feeds INSERT … SELECT or a one-table UPDATE: plain below REPEATABLE READ, and otherwise
     /// shared, so that a replica that repeats the statement reads the same.
     Source,
-    /// It feeds any other write: shared at every level.
+    /// It feeds any other write, a SET or an expression in a routine: shared at every level.
     LockedSource,
 }
 
 /// Plans one statement.
 #[derive(Clone, Copy)]
 struct Planner<'p> {
+    program: &'p Program,
+    id: StatementId,
     schema: &'p Schema,
     layout: &'p Layout,
     flavor: &'p Flavor,
@@ -158,15 +178,24 @@ impl Path {
 
 impl StatementPlan {
     pub fn new(
-        schema: &Schema,
+        program: &Program,
         layout: &Layout,
         flavor: &Flavor,
-        statement: &DataStatement,
+        (id, statement): (StatementId, &DataStatement),
         planning: &Planning,
     ) -> StatementPlan {
         let in_lists = &Planner::find_in_lists(statement);
-        let planner =
-            Planner { schema, layout, flavor, statement, in_lists, planning, rival: None };
+        let planner = Planner {
+            program,
+            id,
+            schema: &program.schema,
+            layout,
+            flavor,
+            statement,
+            in_lists,
+            planning,
+            rival: None,
+        };
         let rewritten = planner.with_narrowed_subqueries();
         let planner = Planner { statement: rewritten.as_ref().unwrap_or(statement), ..planner };
         let (mut plan, open) = StatementPlan::made_by(planner, &rewritten);
@@ -179,7 +208,7 @@ impl StatementPlan {
                 all.find(|(step, _)| step.source == source).map(|(_, access)| access.path.clone())
             };
             let paths = [&plan].into_iter().chain(&rivals).filter_map(path_in).collect();
-            plan.choices.push(OpenChoice { paths, rivals });
+            plan.choices.push(OpenChoice { source, paths, rivals });
         }
         plan
     }
@@ -194,13 +223,27 @@ impl StatementPlan {
         let accesses = statement.blocks().flat_map(|select| accesses(blocks.block(select)));
         let paths: Vec<Path> = accesses.map(|(_, access)| access.path.clone()).collect();
         let write = planner.write();
-        let is_do = write.is_none() && statement.body.outputs().is_none_or(<[_]>::is_empty);
+        let tables = tables::of_statement(planner.program, planner.flavor, statement);
+        let (is_do, is_select) = (planner.is_do(), write.is_none() && !planner.is_do());
         let plan = StatementPlan {
-            is_select: write.is_none() && !is_do,
+            is_select,
+            is_timed_select: is_select
+                && planner.program.statements[planner.id.index()].within.is_none(),
             is_do,
-            touches_tables: write.is_some() || !paths.is_empty(),
-            locks_exclusively: write.is_some()
-                || paths.iter().any(|path| matches!(path.role, Role::Asked(Mode::Exclusive, _))),
+            ignores_errors: planner.flavor.sql_layer.do_ignores_errors
+                && planner.has_effect(|effect| effect == Effect::Discard),
+            is_private: tables.is_empty()
+                && !planner.has_effect(|effect| {
+                    matches!(effect, Effect::NamedLock(_) | Effect::Call { .. } | Effect::Sleep)
+                }),
+            reads_row_count: planner.has_effect(|effect| effect == Effect::RowCount),
+            reads_as: planner.reads_as(),
+            unmodelled: planner
+                .has_writing_condition()
+                .then_some("a function that writes, in a condition on rows"),
+            touches_tables: !tables.is_empty(),
+            locks_exclusively: tables.iter().any(|opened| opened.intent == Intent::Write),
+            tables,
             is_upsert: write.is_some_and(|write| {
                 matches!(
                     write.action,
@@ -212,6 +255,7 @@ impl StatementPlan {
             }),
             reads_before_writing: write
                 .is_some_and(|write| planner.reads_before_writing(write, &blocks)),
+            written_at_once: write.and_then(|write| planner.written_at_once(write, &blocks)),
             read_while_planning: planner.read_while_planning(&blocks),
             joined_constants: planner.joined_constants(&blocks),
             paths,
@@ -220,6 +264,11 @@ impl StatementPlan {
             choices: Vec::new(),
         };
         (plan, open)
+    }
+
+    /// What runs for the statement that it is the plan of.
+    pub fn statement<'s>(&'s self, written: &'s Statement) -> &'s DataStatement {
+        self.rewritten.as_ref().or(written.as_data()).expect("only a data statement has a plan")
     }
 
     pub fn rival(&self, RivalId(choice, rival): RivalId) -> &StatementPlan {
@@ -281,6 +330,15 @@ fn accesses(block: &BlockPlan<Path>) -> impl Iterator<Item = (&JoinStep<Path>, &
     block.steps.iter().filter_map(|step| Some((step, step.access.as_ref()?)))
 }
 
+/// Whether an UPDATE with these assignments can change the column.
+pub fn may_change(table: &Table, set: &[Assignment], id: ColumnId) -> bool {
+    let column = table.column(id);
+    let is_changed = |kind: &ExprKind| matches!(kind, ExprKind::Column(_, base) if may_change(table, set, *base));
+    set.iter().any(|given| given.column == id)
+        || (!set.is_empty() && column.on_update.is_some())
+        || column.generated.as_ref().is_some_and(|generated| generated.expr.contains(is_changed))
+}
+
 fn is_constant(step: &JoinStep<Path>) -> bool {
     step.access.as_ref().is_some_and(|access| access.path.constant)
 }
@@ -299,6 +357,45 @@ fn use_join_buffers(flavor: &Flavor, steps: &mut [JoinStep<Path>]) {
 impl Planner<'_> {
     fn write(&self) -> Option<&Write> {
         self.statement.body.as_write()
+    }
+
+    fn is_do(&self) -> bool {
+        self.write().is_none() && self.statement.body.outputs().is_none_or(<[_]>::is_empty)
+    }
+
+    fn is_target(&self, source: SourceId) -> bool {
+        self.statement.writes().any(|write| write.target == source)
+    }
+
+    fn has_effect(&self, test: impl Fn(Effect) -> bool) -> bool {
+        let mut found = false;
+        let mut note =
+            |expr: &Expr| found |= matches!(expr.kind, ExprKind::Effect(effect, _) if test(effect));
+        self.statement.operations().for_each(|operation| operation.walk(&mut note));
+        found
+    }
+
+    /// How often a server calls such a function is up to its optimizer.
+    fn has_writing_condition(&self) -> bool {
+        let writes = |kind: &ExprKind| {
+            matches!(kind, ExprKind::Effect(Effect::Call { routine, .. }, _)
+                if tables::is_written_by(self.program, self.flavor, *routine))
+        };
+        let blocks = self.statement.blocks().filter(|block| !block.from.is_empty());
+        blocks.flat_map(|block| &block.filter).any(|condition| condition.contains(writes))
+    }
+
+    /// Source: `ha_innobase::store_lock`, which goes by the kind of statement.
+    fn reads_as(&self) -> Role {
+        match self.write().map(|write| &write.action) {
+            None if self.is_do() || self.program.statements[self.id.index()].is_expression() => {
+                Role::LockedSource
+            }
+            None => Role::Read,
+            Some(WriteAction::Insert { rows: InsertRows::Query(_), .. }) => Role::Source,
+            Some(WriteAction::Update { rows, .. }) if rows.from.len() == 1 => Role::Source,
+            Some(_) => Role::LockedSource,
+        }
     }
 
     /// Whether the block finds the rows of an UPDATE or DELETE.
@@ -343,16 +440,11 @@ impl Planner<'_> {
             };
             return Role::Asked(mode, lock.when_busy);
         }
-        let Some(write) = self.write() else { return Role::Read };
-        let is_simple_update =
-            matches!(&write.action, WriteAction::Update { rows, .. } if rows.from.len() == 1);
-        let semi_consistent = is_simple_update && self.is_simple_write(select) && !is_sorted;
-        match &write.action {
-            _ if source == write.target => Role::Target { semi_consistent },
-            WriteAction::Insert { rows: InsertRows::Query(_), .. } => Role::Source,
-            _ if is_simple_update => Role::Source,
-            _ => Role::LockedSource,
+        if !self.is_target(source) {
+            return self.reads_as();
         }
+        let is_simple_update = self.reads_as() == Role::Source && self.is_simple_write(select);
+        Role::Target { semi_consistent: is_simple_update && !is_sorted }
     }
 
     /// The columns of a FROM item that the statement names.
@@ -367,6 +459,13 @@ impl Planner<'_> {
         wanted
     }
 
+    /// Only the first table of the join can be. Source: `safe_update_on_fly`.
+    fn written_at_once(&self, write: &Write, blocks: &Plan<Path>) -> Option<SourceId> {
+        let first = blocks.block(write.rows()?).steps.first()?.source;
+        let part = write.parts().find(|part| part.target == first)?;
+        (!self.reads_before_writing(part, blocks)).then_some(first)
+    }
+
     fn reads_before_writing(&self, write: &Write, blocks: &Plan<Path>) -> bool {
         let Some(rows) = write.rows() else { return false };
         let mut all = self.statement.blocks().flat_map(|select| &select.from);
@@ -379,10 +478,7 @@ impl Planner<'_> {
         };
         let set = if let WriteAction::Update { set, .. } = &write.action { &set[..] } else { &[] };
         let table = self.schema.table(write.table);
-        let is_changed = |column: ColumnId| {
-            set.iter().any(|given| given.column == column)
-                || (!set.is_empty() && table.column(column).on_update.is_some())
-        };
+        let is_changed = |column| may_change(table, set, column);
         let indexes = access.path.scans().iter().map(|scan| self.layout.index(scan.index));
         let mut parts =
             indexes.flat_map(|index| &index.parts).filter_map(|part| part.expr.as_ref());

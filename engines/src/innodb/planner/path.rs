@@ -191,7 +191,7 @@ impl<'p> Planner<'p> {
     ) -> Candidate<'p> {
         let source = site.item.source;
         let searches = self.searches(select, index, source, conditions);
-        let is_target = self.write().is_some_and(|write| write.target == source);
+        let is_target = self.is_target(source);
         let covered = !is_target
             && self.wanted_columns(source).iter().all(|column| index.holds_column(*column));
         let is_extreme = extreme(select).is_some();

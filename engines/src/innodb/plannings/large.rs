@@ -1,10 +1,10 @@
 //! Which tables can be large, where their other rows then lie, and whether a step could tell.
 //!
-//! No statement may match those rows. So a table that a step reads without a condition is never large,
-//! and `WHERE k > 5` alone puts them at the low end of an index on `k`.
+//! No statement may match those rows. So a table that a step alters, or reads without a condition, is never
+//! large, and `WHERE k > 5` alone puts them at the low end of an index on `k`.
 
 use simdb_models::id::{SourceId, TableId};
-use simdb_models::sql::{Comparison, Expr, ExprKind, WhenBusy};
+use simdb_models::sql::{Comparison, Expr, ExprKind, Statement, WhenBusy};
 use simdb_models::target::Level;
 
 use super::outlook::{Outlook, is_open};
@@ -25,15 +25,24 @@ type Filter<'m> = (SourceId, &'m [Expr]);
 
 /// The tables that can be large, with their other records at this `side` wherever they can lie there.
 pub fn possible(model: &Innodb, side: Side) -> Vec<LargeTable> {
+    let is_changed = |id| {
+        let steps =
+            model.program.steps.iter().flat_map(|step| model.program.reachable(step.statement));
+        steps.into_iter().any(|statement| {
+            matches!(statement, Statement::SchemaChange(change) if change.table_actions().any(|(table, _)| table == id))
+        })
+    };
     let large = |id: TableId| {
-        let accesses = model.uses().flat_map(|step| step.plan.accesses(step.data));
+        let accesses =
+            model.catalogs().flat_map(Innodb::uses).flat_map(|step| step.plan.accesses(step.data));
         let own = accesses.filter(|(_, access)| access.table == id);
         let filters: Vec<Filter<'_>> =
             own.map(|(step, access)| filter(step, &access.path)).collect();
         let sides = model.layout.table(id).indexes.iter().map(|index| {
             [side, side.opposite()].into_iter().find(|side| can_lie(model, index, &filters, *side))
         });
-        let is_possible = filters.iter().all(|(_, conditions)| !conditions.is_empty());
+        let is_possible =
+            filters.iter().all(|(_, conditions)| !conditions.is_empty()) && !is_changed(id);
         is_possible.then(|| LargeTable { id, sides: sides.collect() })
     };
     model.schema().table_ids().filter_map(large).collect()

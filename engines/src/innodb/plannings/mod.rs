@@ -77,8 +77,10 @@ impl Innodb {
     }
 
     fn variant(&self, start: &State, costing: Costing, large: &[LargeTable]) -> (Innodb, Outlook) {
-        let mut layout = self.layout.clone();
-        large.iter().for_each(|table| layout.make_large(table.id, &table.sides));
+        let mut layouts: Vec<_> = self.catalogs().map(|model| model.layout.clone()).collect();
+        let (first, later) = layouts.split_at_mut(1);
+        large.iter().for_each(|table| first[0].make_large(table.id, &table.sides));
+        later.iter_mut().for_each(|layout| layout.copy_sizes(&first[0]));
         let rows =
             |table| self.size(start, table).rows + outlook::inserted_rows(self, start, table);
         let planning = Planning {
@@ -86,7 +88,7 @@ impl Innodb {
             table_rows: self.schema().table_ids().map(rows).collect(),
             searches_null_tests: costing != Costing::ByRule,
         };
-        let mut model = Innodb::planned(self.program.clone(), self.level, layout, &planning);
+        let mut model = Innodb::planned(&self.program, self.level, layouts, &planning);
         let outlook = Outlook::of(&model, start);
         model.likely_rivals = outlook.rivals().collect();
         (model, outlook)

@@ -26,6 +26,8 @@ pub struct Outlook {
     depths: Vec<(StatementId, TableId, usize)>,
     /// The choices that do not always go as the rules say.
     choices: Vec<Choices>,
+    /// The same for each catalog that DDL leads to.
+    later: Vec<Outlook>,
 }
 
 /// How one open choice goes.
@@ -68,7 +70,8 @@ impl Outlook {
             }
         }
         choices.retain(|choice| choice.chosen.iter().any(|at| *at > 0));
-        Outlook { paths, depths, choices }
+        let later = model.later.iter().map(|later| Outlook::of(later, start)).collect();
+        Outlook { paths, depths, choices, later }
     }
 
     /// The rivals that may be chosen.
@@ -99,6 +102,9 @@ impl Outlook {
             let unlike = one.depths.iter().filter(|depth| !other.depths.contains(depth));
             tables.extend(unlike.map(|(_, table, _)| *table));
         }
+        tables.extend(
+            self.later.iter().zip(&other.later).flat_map(|(one, other)| one.tables_unlike(other)),
+        );
         simdb_models::sort::ascending(&mut tables);
         tables.dedup();
         tables
@@ -121,10 +127,12 @@ fn at_corners(model: &Innodb, start: &State, choice: &OpenChoice) -> Vec<usize> 
     let bounds_of =
         |path: &Path| path.scans().iter().map(|scan| bounds(model, start, scan)).collect();
     let bounds: Vec<Vec<[Count; 2]>> = choice.paths.iter().map(bounds_of).collect();
-    let indexes = model.layout.table(clustered.table).indexes.len().min(MOST_INDEXES);
+    let all = &model.layout.table(clustered.table).indexes;
+    let indexes = all.len().min(MOST_INDEXES);
     let choose = |corner: usize| {
         let end = |scan: &Path| {
-            corner >> (1 + (scan.index.index() - clustered.page.index()) % indexes) & 1
+            let position = all.iter().position(|index| index.page == scan.index).unwrap_or(0);
+            corner >> (1 + position % indexes) & 1
         };
         let offers: Vec<_> = (choice.paths.iter().zip(&bounds))
             .map(|(path, bounds)| {
@@ -197,7 +205,7 @@ fn written_rows(model: &Innodb, start: &State, test: impl Fn(&Write) -> bool) ->
         start.records(index).all(index).count().max(1)
     };
     let rows = |step: Use<'_>| {
-        let write = step.write.filter(|write| test(write))?;
+        let write = step.data.writes().find(|write| test(write))?;
         if let WriteAction::Insert { rows: InsertRows::Values(rows), .. } = &write.action {
             return Some(rows.len());
         }

@@ -95,4 +95,8 @@ impl Reducer for InnodbReducer {
 fn spare_rules(model: &mut Innodb) {
     let has_dirty_readers = Levels::of_program(&model.program, model.level).may_read_uncommitted();
     model.yield_points = YieldPoints { quiet_changes: has_dirty_readers };
+    model
+        .later
+        .iter_mut()
+        .for_each(|later| later.yield_points = YieldPoints { quiet_changes: has_dirty_readers });
 }

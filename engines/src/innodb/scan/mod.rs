@@ -19,8 +19,9 @@ pub use range::IndexRange;
 pub use recorder::ReadRecorder;
 pub use search::Search;
 
+use super::errors;
 use super::execution::Execution;
-use super::layout::Key;
+use super::layout::{Key, Page};
 use super::lock::Mode;
 use super::planner::{Path, Role};
 use super::session::{Session, TxnStart};
@@ -62,7 +63,7 @@ pub enum RecordStatus {
 }
 
 /// How a scan locks: in which mode, what it does at a busy record, and why.
-type Locking = (Mode, WhenBusy, LockReason);
+pub type Locking = (Mode, WhenBusy, LockReason);
 
 /// One run of one loop of a join.
 pub struct Scan<'a, 'e, X> {
@@ -179,8 +180,9 @@ impl<'a> Execution<'a, '_> {
         if index_ranges.is_empty() && path.merge.is_none() {
             return Ok(MORE);
         }
+        path.scans().iter().try_for_each(|scan| self.check_index_is_readable(scan.index))?;
         let mut scan = Scan { step, path, backward, recorder: ReadRecorder::of_scan(access), each };
-        let flow = match (self.session().locking(path.role), &path.merge) {
+        let flow = match (self.locking(step.source, path.role), &path.merge) {
             (Some(locking), Some(merge)) => self.scan_merged(&mut scan, merge, locking)?,
             (Some(locking), None) => self.scan_with_locks(&mut scan, locking, index_ranges)?,
             (None, Some(_)) => unreachable!("costs choose only among paths that lock"),
@@ -193,6 +195,20 @@ impl<'a> Execution<'a, '_> {
         let is_in_order = backward == path.backward && !path.follows_subquery;
         scan.recorder.close(self, if is_in_order { flow } else { MORE });
         Ok(flow)
+    }
+
+    /// Even a locking search fails in an index that is newer than the view. Source:
+    /// `ha_innobase::change_active_index`.
+    pub fn check_index_is_readable(&mut self, index: Page) -> ExecResult<()> {
+        // No index of an open table is built, and a view that is made from now on sees them all.
+        if !self.session().view().is_some_and(|view| view.is_older_than(index)) {
+            return Ok(());
+        }
+        let table = self.model.layout.page(index).0;
+        if self.is_explained() {
+            self.kernel.emit(self.client, |_, _| EventKind::NewerThanView { table });
+        }
+        Err(errors::definition_changed().into())
     }
 
     fn scan_with_locks(

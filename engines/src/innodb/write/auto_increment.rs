@@ -18,7 +18,7 @@ use crate::innodb::errors;
 use crate::innodb::execution::Execution;
 use crate::innodb::layout::Page;
 use crate::innodb::lock::{RecordLock, WaitPolicy};
-use crate::innodb::session::Activity;
+use crate::innodb::procedure::Call;
 
 const LARGEST_BATCH: usize = 65_535;
 
@@ -75,14 +75,15 @@ impl Series {
 }
 
 impl Execution<'_, '_> {
-    /// The settings of the session, as they are for the statement that is running.
+    /// The settings of the session, as they are for the statement that its client sent.
     fn session_settings(&self) -> Settings {
-        match &self.kernel.state.sessions.of(self.client).activity {
-            Activity::Running(Request { command: Command::Run(id), .. }, _) => {
-                self.model.program.statements[id.index()].settings
+        let (catalog, id) = match self.session().call.as_deref() {
+            Some(Call { catalog, request: Request { command: Command::Run(id), .. }, .. }) => {
+                (*catalog, *id)
             }
-            _ => self.model.program.profile.settings(),
-        }
+            _ => (self.progress.catalog, self.progress.statement),
+        };
+        self.kernel.root.at(catalog).program.statements[id.index()].settings
     }
 
     fn counter_locking(&self) -> Option<AutoIncrementLocking> {
@@ -173,7 +174,7 @@ impl Execution<'_, '_> {
             numbers.reserved.start = numbers.start_before_given;
         }
         if went_in && generated {
-            self.first_generated.get_or_insert_with(|| row[column.index()].clone());
+            self.tally.first_generated.get_or_insert_with(|| row[column.index()].clone());
             if !numbers.reserved.is_empty() {
                 numbers.reserved.start += Series::of(self.session_settings())?.step;
             }

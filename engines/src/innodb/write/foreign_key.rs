@@ -61,6 +61,10 @@ impl<'a> Execution<'a, '_> {
         Link { child, key, indexes: &self.model.layout.table(child).references[position] }
     }
 
+    fn enforces(&self, link: Link<'a>) -> bool {
+        self.model.program.enforces(link.key, self.origin)
+    }
+
     /// `old` is `None` for an insert.
     pub(super) fn check_parents_first(
         &mut self,
@@ -98,9 +102,9 @@ impl<'a> Execution<'a, '_> {
             let link = self.link((table, position));
             // In a cascade the parent may not have its new key yet.
             let is_cascade =
-                self.cascading.last().is_some_and(|parent| parent.along == (table, position));
+                self.tally.cascading.last().is_some_and(|parent| parent.along == (table, position));
             let wanted = reference(row, &link.key.columns)
-                .filter(|wanted| !is_cascade && is_due(link, wanted));
+                .filter(|wanted| !is_cascade && self.enforces(link) && is_due(link, wanted));
             let Some(wanted) = wanted else { continue };
             let mut recorder =
                 ReadRecorder::of_check(link.key.parent, &link.indexes.parent_test, wanted.clone());
@@ -183,15 +187,18 @@ impl<'a> Execution<'a, '_> {
         for &along in &self.model.schema().table(table).referenced_by {
             let link = self.link(along);
             let Some(leaving) = reference(old, &link.key.parent_columns) else { continue };
-            if is_due(link) && new.is_none_or(|new| link.loses_parent(old, new)) {
-                self.cascading.push(Cascading {
+            if self.enforces(link)
+                && is_due(link)
+                && new.is_none_or(|new| link.loses_parent(old, new))
+            {
+                self.tally.cascading.push(Cascading {
                     table,
                     key: key.clone(),
                     is_update: new.is_some(),
                     along,
                 });
                 self.handle_children(link, leaving, new)?;
-                self.cascading.pop();
+                self.tally.cascading.pop();
             }
         }
         Ok(())
@@ -217,6 +224,7 @@ impl<'a> Execution<'a, '_> {
         }
         let mut children = match self.model.flavor.foreign_keys {
             ForeignKeys::SqlLayer => {
+                self.check_index_is_readable(index.page)?;
                 let search = Search::new(index, Mode::Exclusive, LockReason::ForeignKeyAction);
                 Children::Scan(Box::new(Cursor::new(self, search, IndexRange::equal_to(leaving))))
             }
@@ -242,7 +250,7 @@ impl<'a> Execution<'a, '_> {
         parent: Option<&Row>,
         child: Found,
     ) -> ExecResult<()> {
-        let in_table = || self.cascading.iter().filter(|above| above.table == link.child);
+        let in_table = || self.tally.cascading.iter().filter(|above| above.table == link.child);
         // An update that comes back to a table that is being updated could go round for ever.
         if in_table().any(|above| above.is_update) {
             return Err(self.has_child(link));
@@ -250,7 +258,7 @@ impl<'a> Execution<'a, '_> {
         if in_table().any(|above| above.key == child.key) {
             return Ok(());
         }
-        if self.cascading.len() > DEEPEST_CASCADE {
+        if self.tally.cascading.len() > DEEPEST_CASCADE {
             return Err(Failure::unmodelled(format!(
                 "a cascade more than {DEEPEST_CASCADE} rows deep"
             ))
@@ -270,9 +278,10 @@ impl<'a> Execution<'a, '_> {
             }
             new[column.index()] = value;
         }
-        let updated = self.swallowing_failed_wait(true, |x| {
-            x.update_row(link.child, &child.key, old, &new.into())
-        });
+        let mut new = Row::from(new);
+        self.generate(schema.table(link.child), &mut new, 1)?;
+        let updated =
+            self.swallowing_failed_wait(true, |x| x.update_row(link.child, &child.key, old, &new));
         updated.map_err(|stop| match stop {
             Stop::Failed(Failure::Sql(error)) => {
                 errors::in_cascade(error, schema.table(link.key.parent), schema.table(link.child))
@@ -287,11 +296,11 @@ impl<'a> Execution<'a, '_> {
         swallows: bool,
         work: impl FnOnce(&mut Self) -> ExecResult<T>,
     ) -> ExecResult<T> {
-        let outer = self.swallows_failed_wait;
-        self.swallows_failed_wait |=
+        let outer = self.tally.swallows_failed_wait;
+        self.tally.swallows_failed_wait |=
             swallows && self.model.flavor.foreign_keys == ForeignKeys::SqlLayer;
         let done = work(self)?;
-        self.swallows_failed_wait = outer;
+        self.tally.swallows_failed_wait = outer;
         Ok(done)
     }
 
@@ -309,6 +318,7 @@ impl<'a> Execution<'a, '_> {
     ) -> ExecResult<bool> {
         let version = match self.model.flavor.foreign_keys {
             ForeignKeys::SqlLayer => {
+                self.check_index_is_readable(index.page)?;
                 let search = Search {
                     covered: true,
                     ..Search::new(index, Mode::Shared, LockReason::ForeignKeyCheck)

@@ -5,12 +5,14 @@
 
 use simdb_models::event::LockReason;
 use simdb_models::id::{ColumnId, SourceId};
-use simdb_models::sql::{Assignment, Expr, InsertRows, OnConflict, Select};
-use simdb_models::value::{Row, Value};
+use simdb_models::schema::{Timing, TriggerEvent};
+use simdb_models::sql::{Assignment, InsertRows, OnConflict, Select};
+use simdb_models::value::Row;
 
-use super::WriteProgress;
 use super::auto_increment::ReservedValues;
 use super::row::Duplicate;
+use super::values::Given;
+use super::{Update, WriteProgress};
 use crate::exec::{self, ExecResult, MORE};
 use crate::innodb::errors;
 use crate::innodb::execution::Execution;
@@ -22,14 +24,6 @@ struct Insertion<'a, 't> {
     columns: &'a [ColumnId],
     on_conflict: &'a OnConflict,
     numbers: ReservedValues,
-}
-
-/// What the statement gives for one column.
-enum Given<'e> {
-    Default,
-    Expr(&'e Expr),
-    /// An output of the SELECT.
-    Value(Value, &'e Expr),
 }
 
 impl<'a> Execution<'a, '_> {
@@ -90,7 +84,7 @@ impl<'a> Execution<'a, '_> {
         given: impl Iterator<Item = Given<'e>>,
     ) -> ExecResult<()> {
         insertion.progress.row_number += 1;
-        let mut row = self.build_row(insertion, given)?;
+        let mut row = self.inserted_row(insertion.progress, insertion.columns, given)?;
         let (progress, numbers) = (&mut *insertion.progress, &mut insertion.numbers);
         let table = progress.write.table;
         if !self.passes_checks(progress, &row)?
@@ -114,32 +108,11 @@ impl<'a> Execution<'a, '_> {
         let is_new = inserted.as_ref().is_some_and(|written| written.is_new);
         self.after_auto_increment_row(table, numbers, &row, generated, is_new)?;
         let Some(written) = inserted else { return Ok(()) };
+        if is_new {
+            self.fire((table, TriggerEvent::Insert), Timing::After, None, Some(&row))?;
+        }
         progress.affected += written.affected;
         self.add_returning_row(progress, written.row)
-    }
-
-    /// The AUTO_INCREMENT column may still be NULL.
-    fn build_row<'e>(
-        &mut self,
-        insertion: &Insertion<'a, '_>,
-        given: impl Iterator<Item = Given<'e>>,
-    ) -> ExecResult<Row> {
-        let progress = &*insertion.progress;
-        let mut row = vec![Value::Null; progress.table.columns.len()];
-        let is_left_out = |id: &ColumnId| !insertion.columns.contains(id);
-        let left_out =
-            (0..row.len() as u16).map(ColumnId).filter(is_left_out).map(|id| (id, Given::Default));
-        for (id, given) in left_out.chain(insertion.columns.iter().copied().zip(given)) {
-            let column = progress.table.column(id);
-            let value = match given {
-                Given::Default => self.value_for(progress, column, None)?,
-                Given::Expr(expr) => self.value_for(progress, column, Some(expr))?,
-                Given::Value(value, expr) => self.convert(progress, column, value, expr)?,
-            };
-            row[id.index()] =
-                if column.auto_increment { value } else { self.not_null(progress, column, value)? };
-        }
-        Ok(row.into())
     }
 
     /// Inserts the row, or else undoes it and locks the row that is in its way.
@@ -156,6 +129,7 @@ impl<'a> Execution<'a, '_> {
             self.undo_row(length)?;
             let (index, values) =
                 (duplicate.index, Row::from(&duplicate.key[..duplicate.index.declared]));
+            self.check_index_is_readable(index.page)?;
             let search = Search::new(index, Mode::Exclusive, LockReason::Write);
             let mut recorder =
                 ReadRecorder::of_check(index.table, &index.duplicate_test, values.clone());
@@ -179,38 +153,38 @@ impl<'a> Execution<'a, '_> {
             return Ok(Written { row: row.clone(), affected: 1, is_new: true });
         };
         self.frame.bind(proposed, row.clone(), None);
-        self.frame.bind(progress.write.target, version.values.clone(), Some(key.clone()));
-        let new = self.assign(progress, set)?;
-        let unchanged = |affected| Written { row: version.values.clone(), affected, is_new: false };
-        if new == version.values {
-            return Ok(unchanged(1));
-        }
-        if !self.passes_checks(progress, &new)? {
-            return Ok(unchanged(0));
-        }
-        let update = |x: &mut Self| x.update_row(progress.write.table, &key, &version.values, &new);
-        Ok(match self.unless_ignored(progress, update)? {
-            Some(()) => Written { row: new, affected: 2, is_new: false },
-            None => unchanged(1),
-        })
+        self.frame.bind(progress.write.target, version.values.clone(), Some(key));
+        let (row, affected) = match self.update_bound(progress, set)? {
+            Update::Changed(new) => (new, 2),
+            Update::Same | Update::Ignored => (version.values, 1),
+            Update::Unchecked => (version.values, 0),
+        };
+        Ok(Written { row, affected, is_new: false })
     }
 
     /// A duplicate in the last unique index is the last there can be, so that row is updated in
-    /// place of a delete and an insert, unless a foreign key could tell. Source: `write_record`.
+    /// place of a delete and an insert, unless a foreign key or a trigger could tell. Source: `write_record`.
     fn replace(&mut self, progress: &WriteProgress<'a>, row: &Row) -> ExecResult<Written> {
         let (table, mut affected) = (progress.write.table, 1);
         let last_unique = self.model.layout.table(table).indexes.iter().rfind(|index| index.unique);
+        let deletion = (table, TriggerEvent::Delete);
+        let must_delete = !progress.table.referenced_by.is_empty()
+            || [Timing::Before, Timing::After]
+                .into_iter()
+                .any(|timing| self.has_trigger(deletion, timing));
         while let Some((duplicate, Found { key, version })) = self.insert_or_find(progress, row)? {
             let is_last = last_unique.is_some_and(|last| last.page == duplicate.index.page);
-            if is_last && progress.table.referenced_by.is_empty() {
+            if is_last && !must_delete {
                 if *row != version.values {
                     self.rewrite_row(table, &key, &version.values, row)?;
                     affected += 1;
                 }
                 break;
             }
+            self.fire(deletion, Timing::Before, Some(&version.values), None)?;
             self.check_children_of_replaced(table, &key, &version.values, row)?;
             self.mark_row(table, &key, &version.values)?;
+            self.fire(deletion, Timing::After, Some(&version.values), None)?;
             affected += 1;
         }
         Ok(Written { row: row.clone(), affected, is_new: true })

@@ -1,13 +1,16 @@
 //! INSERT, REPLACE, UPDATE and DELETE.
 //!
-//! This file and `insert` are the statements. They work row by row through `row`, which visits each
-//! index through `entry` and checks `foreign_key`s on the way.
+//! This file, `insert` and `joined` are the statements. They make each row's `values`, fire its `trigger`s, and
+//! write it through `row`, which visits each index through `entry` and checks `foreign_key`s on the way.
 
 mod auto_increment;
 mod entry;
 mod foreign_key;
 mod insert;
+mod joined;
 mod row;
+mod trigger;
+mod values;
 
 pub use self::entry::Insertion;
 
@@ -16,9 +19,9 @@ use std::collections::BTreeSet;
 use simdb_models::error::Failure;
 use simdb_models::id::SourceId;
 use simdb_models::protocol::Answer;
-use simdb_models::schema::{Column, Table};
-use simdb_models::sql::{Assignment, Expr, Select, Write, WriteAction};
-use simdb_models::value::{Row, Type, Value};
+use simdb_models::schema::{Table, Timing, TriggerEvent};
+use simdb_models::sql::{Assignment, Select, Write, WriteAction};
+use simdb_models::value::Row;
 
 pub use foreign_key::Cascading;
 
@@ -27,7 +30,6 @@ use super::execution::Execution;
 use super::scan::RecordStatus;
 use super::undo::Rollback;
 use crate::exec::{self, ExecResult, MORE, Resumable, Stop};
-use crate::scalar;
 
 /// What a statement has done so far.
 struct WriteProgress<'a> {
@@ -37,16 +39,26 @@ struct WriteProgress<'a> {
     row_number: usize,
     affected: u64,
     returned: Vec<Row>,
+    /// Each assignment sees those to its left, unless a join has put the row aside.
+    assigns_in_turn: bool,
+}
+
+/// What became of a row that an UPDATE matched.
+enum Update {
+    Changed(Row),
+    Same,
+    /// IGNORE has left it as it was, because of a key.
+    Ignored,
+    /// Likewise, because of a CHECK.
+    Unchecked,
 }
 
 impl<'a> Execution<'a, '_> {
     pub fn run_write(&mut self, write: &'a Write) -> ExecResult<Answer> {
         if !write.others.is_empty() {
-            return Err(Failure::unmodelled("a write to several tables at once").into());
+            return self.write_several(write);
         }
-        let table = self.model.schema().table(write.table);
-        let mut progress =
-            WriteProgress { write, table, row_number: 0, affected: 0, returned: Vec::new() };
+        let mut progress = self.begin_write(write);
         match &write.action {
             WriteAction::Insert { columns, rows, on_conflict } => {
                 self.insert(&mut progress, columns, rows, on_conflict)?;
@@ -63,6 +75,18 @@ impl<'a> Execution<'a, '_> {
         }
         let rows = write.returning.as_ref().map(|_| progress.returned.into());
         Ok(Answer { rows, affected: Some(progress.affected) })
+    }
+
+    fn begin_write(&self, write: &'a Write) -> WriteProgress<'a> {
+        let table = self.model.schema().table(write.table);
+        WriteProgress {
+            write,
+            table,
+            row_number: 0,
+            affected: 0,
+            returned: Vec::new(),
+            assigns_in_turn: true,
+        }
     }
 
     /// Binds each row that the statement is to change, once. Rows are changed as the scan finds them,
@@ -87,6 +111,7 @@ impl<'a> Execution<'a, '_> {
             }
             Ok(MORE)
         })?;
+        progress.assigns_in_turn = rows.from.len() == 1;
         for position in buffered {
             self.frame.return_to(position);
             if self.read_again(progress.write)? {
@@ -119,116 +144,52 @@ impl<'a> Execution<'a, '_> {
         set: &[Assignment],
     ) -> ExecResult<()> {
         progress.row_number += 1;
-        self.rows_counted = progress.affected + 1;
-        let (key, old) = self.bound(progress.write.target);
-        let new = self.assign(progress, set)?;
-        let counts = new == old || self.passes_checks(progress, &new)?;
-        if counts && new != old {
-            self.unless_ignored(progress, |x| {
-                x.update_row(progress.write.table, &key, &old, &new)
-            })?;
+        self.tally.rows_counted = progress.affected + 1;
+        let update = self.update_bound(progress, set)?;
+        let counts =
+            !matches!(update, Update::Unchecked) || self.model.flavor.counts_rows_that_fail_checks;
+        progress.affected += u64::from(counts);
+        Ok(())
+    }
+
+    /// Carries out SET on the row that the target stands on. Its triggers fire even if it stays the same.
+    fn update_bound(
+        &mut self,
+        progress: &WriteProgress<'a>,
+        set: &[Assignment],
+    ) -> ExecResult<Update> {
+        let ((key, old), table) = (self.bound(progress.write.target), progress.write.table);
+        let (new, differs) = self.updated_row(progress, set)?;
+        if differs && !self.passes_checks(progress, &new)? {
+            return Ok(Update::Unchecked);
         }
-        progress.affected += u64::from(counts || self.model.flavor.counts_rows_that_fail_checks);
-        self.add_returning_row(progress, new)
+        let update = match differs {
+            true => {
+                match self.unless_ignored(progress, |x| x.update_row(table, &key, &old, &new))? {
+                    Some(()) => Update::Changed(new.clone()),
+                    None => Update::Ignored,
+                }
+            }
+            false => Update::Same,
+        };
+        if !matches!(update, Update::Ignored)
+            || self.model.flavor.sql_layer.fires_after_ignored_update
+        {
+            self.fire((table, TriggerEvent::Update), Timing::After, Some(&old), Some(&new))?;
+        }
+        Ok(update)
     }
 
     fn delete_target(&mut self, progress: &mut WriteProgress<'a>) -> ExecResult<()> {
-        self.rows_counted = progress.affected;
-        let (key, old) = self.bound(progress.write.target);
-        if self
-            .unless_ignored(progress, |x| x.delete_row(progress.write.table, &key, &old))?
-            .is_some()
-        {
+        self.tally.rows_counted = progress.affected;
+        let ((key, old), table) = (self.bound(progress.write.target), progress.write.table);
+        self.fire((table, TriggerEvent::Delete), Timing::Before, Some(&old), None)?;
+        if self.unless_ignored(progress, |x| x.delete_row(table, &key, &old))?.is_some() {
+            self.fire((table, TriggerEvent::Delete), Timing::After, Some(&old), None)?;
             progress.affected += 1;
             self.add_returning_row(progress, old)?;
         }
         Ok(())
-    }
-
-    /// The target's row after SET. Each assignment sees those to its left.
-    fn assign(&mut self, progress: &WriteProgress<'a>, set: &[Assignment]) -> ExecResult<Row> {
-        let (key, old) = self.bound(progress.write.target);
-        let mut new = old.clone();
-        for assignment in set {
-            let column = progress.table.column(assignment.column);
-            let value = self.value_for(progress, column, assignment.value.as_ref())?;
-            Row::make_mut(&mut new)[assignment.column.index()] =
-                self.not_null(progress, column, value)?;
-            if set.len() > 1 {
-                self.frame.bind(progress.write.target, new.clone(), Some(key.clone()));
-            }
-        }
-        if new != old {
-            for (at, column) in progress.table.columns.iter().enumerate() {
-                if column.on_update.is_some() && !set.iter().any(|given| given.column.index() == at)
-                {
-                    Row::make_mut(&mut new)[at] =
-                        self.value_for(progress, column, column.on_update.as_ref())?;
-                }
-            }
-        }
-        Ok(new)
-    }
-
-    /// What goes into a column. `None` takes its default.
-    fn value_for(
-        &mut self,
-        progress: &WriteProgress<'a>,
-        column: &Column,
-        expr: Option<&Expr>,
-    ) -> ExecResult<Value> {
-        match expr.or(column.default.as_ref()) {
-            Some(expr) => {
-                let value = exec::evaluate_to_store(self, expr)?;
-                self.convert(progress, column, value, expr)
-            }
-            None if column.auto_increment || !column.not_null => Ok(Value::Null),
-            None if progress.write.ignore || matches!(column.ty, Type::Enum(_)) => {
-                Ok(scalar::implicit_default(self.model.server(), column)?)
-            }
-            None => Err(errors::no_default(column).into()),
-        }
-    }
-
-    fn convert(
-        &self,
-        progress: &WriteProgress<'a>,
-        column: &Column,
-        value: Value,
-        from: &Expr,
-    ) -> ExecResult<Value> {
-        let server = self.model.server();
-        Ok(match progress.write.ignore {
-            true => scalar::store_ignoring(server, value, column)?,
-            false => scalar::store(server, value, &from.ty, column, progress.row_number)?,
-        })
-    }
-
-    fn not_null(
-        &self,
-        progress: &WriteProgress<'a>,
-        column: &Column,
-        value: Value,
-    ) -> ExecResult<Value> {
-        match (value.is_null() && column.not_null, progress.write.ignore) {
-            (false, _) => Ok(value),
-            (true, true) => Ok(scalar::implicit_default(self.model.server(), column)?),
-            (true, false) => Err(errors::null(column).into()),
-        }
-    }
-
-    /// False if a CHECK fails under IGNORE.
-    fn passes_checks(&self, progress: &WriteProgress<'a>, row: &[Value]) -> ExecResult<bool> {
-        match exec::failed_check(
-            (self.model.server(), self.frame.surroundings.clock),
-            progress.table,
-            row,
-        )? {
-            Some(check) if !progress.write.ignore => {
-                Err(errors::check(self.model, progress.table, check).into())
-            }
-            failed => Ok(failed.is_none()),
-        }
     }
 
     /// Changes one row, or gives `None` if the statement goes on without it. Under IGNORE, a violated key
@@ -238,21 +199,28 @@ impl<'a> Execution<'a, '_> {
         progress: &WriteProgress<'a>,
         change: impl FnOnce(&mut Self) -> ExecResult<T>,
     ) -> ExecResult<Option<T>> {
-        let length = progress.write.ignore.then(|| self.undo_length()).transpose()?;
+        let may_go_on = progress.write.ignore || self.nesting.is_inside();
+        let length = may_go_on.then(|| self.undo_length()).transpose()?;
         match (change(self), length) {
+            (Err(stop), _) if self.tally.has_failed_in_routine => return Err(stop),
             (Err(Stop::Failed(Failure::Sql(error))), Some(length))
-                if errors::is_ignorable(&error) =>
+                if progress.write.ignore && errors::is_ignorable(&error) =>
             {
                 self.undo_row(length)?
             }
             (Err(Stop::Failed(failure)), _)
-                if self.swallows_failed_wait
+                if self.tally.swallows_failed_wait
                     && errors::is_lock_wait_timeout(&failure)
                     && !errors::ends_transaction(self.model, &failure) => {}
+            // A handler may let the outer statement go on, but InnoDB leaves no row half written.
+            (Err(Stop::Failed(failure)), Some(length)) if self.nesting.is_inside() => {
+                self.undo_row(length)?;
+                return Err(failure.into());
+            }
             (result, _) => return result.map(Some),
         }
-        self.cascading.clear();
-        self.swallows_failed_wait = false;
+        self.tally.cascading.clear();
+        self.tally.swallows_failed_wait = false;
         Ok(None)
     }
 

@@ -33,8 +33,8 @@ impl<'a> Execution<'a, '_> {
                 Ok(Value::Int(std::mem::replace(counter, *counter + 1)))
             })?,
         };
-        let row = RowId { origin: self.frame.origin, ordinal: self.rows_inserted };
-        self.rows_inserted += 1;
+        let row = RowId { origin: self.frame.origin, ordinal: self.tally.rows_inserted };
+        self.tally.rows_inserted += 1;
         for index in indexes {
             let key = index.key(self.model.server(), values, std::slice::from_ref(&hidden_key))?;
             let content =
@@ -43,7 +43,16 @@ impl<'a> Execution<'a, '_> {
                 return Ok(Some(duplicate));
             }
         }
-        Ok(None)
+        self.log_for_online_change(table, values).map(|()| None)
+    }
+
+    fn log_for_online_change(&mut self, table: TableId, row: &Row) -> ExecResult<()> {
+        if !(self.model.locks_names && self.model.flavor.sql_layer.logs_uncommitted_writes) {
+            return Ok(());
+        }
+        self.once(|x| {
+            Ok(x.kernel.log_for_online_change(x.client, (table, row), !x.plan.is_upsert)?)
+        })
     }
 
     fn enter(
@@ -79,7 +88,7 @@ impl<'a> Execution<'a, '_> {
     ) -> ExecResult<()> {
         self.check_children_first(table, key, old, Some(new))?;
         self.check_parents_first(table, Some(old), new)?;
-        if !self.swallows_failed_wait {
+        if !self.tally.swallows_failed_wait {
             return self.rewrite_row(table, key, old, new);
         }
         // The statement may go on after a timeout, but InnoDB leaves no row half written.
@@ -119,6 +128,7 @@ impl<'a> Execution<'a, '_> {
                 }
             }
         }
+        self.log_for_online_change(table, new)?;
         match layout.auto_increment {
             Some((column, _)) if old[column.index()] != new[column.index()] => {
                 self.move_counter_past(table, new, false)

@@ -3,8 +3,11 @@
 //! The two have developed InnoDB apart since 2013. The rest of this folder never asks which server
 //! it is: it asks for one of these rules by name.
 
+mod sql_layer;
+
 use simdb_models::profile::{Profile, Server};
 
+pub use self::sql_layer::{Alters, LockNames, RelatedTables, SqlLayer};
 use super::lock::Kind;
 use super::planner::Costs;
 
@@ -73,6 +76,8 @@ pub struct Flavor {
     pub check_error: CheckError,
     /// Whether error 1062 says `t.PRIMARY` and not just `PRIMARY`.
     pub qualifies_key_names: bool,
+
+    pub sql_layer: SqlLayer,
 }
 
 /// Which one-table writes can be turned into a semi-join. The others scan their table.
@@ -191,6 +196,7 @@ const MYSQL_9_6: Flavor = Flavor {
     nowait_error: NowaitError::LockNowait,
     check_error: CheckError::Violated,
     qualifies_key_names: true,
+    sql_layer: SqlLayer::MYSQL,
 };
 
 /// MySQL 8.4, and 8.0 from 8.0.29 on.
@@ -228,6 +234,7 @@ const MARIADB_11_8: Flavor = Flavor {
     nowait_error: NowaitError::LockWaitTimeout,
     check_error: CheckError::ConstraintFailed,
     qualifies_key_names: false,
+    sql_layer: SqlLayer::MARIADB_11,
 };
 
 const MARIADB_10_11: Flavor = Flavor {
@@ -236,6 +243,7 @@ const MARIADB_10_11: Flavor = Flavor {
     subquery_drives_write: DrivesWrite::Never,
     costs: Costs::MARIADB_10,
     costs_decide_tiny_tables: true,
+    sql_layer: SqlLayer::MARIADB_10,
     ..MARIADB_11_8
 };
 

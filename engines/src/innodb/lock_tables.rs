@@ -1,0 +1,94 @@
+//! LOCK TABLES and UNLOCK TABLES.
+//!
+//! For InnoDB's tables they are nothing but metadata locks that outlast transactions. While a session has
+//! them, it can use no other table.
+//!
+//! Source: `lock_tables_open_and_lock_tables`.
+
+use simdb_models::event::{LockReason, MetadataMode};
+use simdb_models::id::ClientId;
+use simdb_models::protocol::Request;
+use simdb_models::sql::HeldTable;
+
+use super::ddl::Change;
+use super::ending::{COMMIT, Task, Tasks};
+use super::errors;
+use super::kernel::Kernel;
+use super::metadata::{Denial, Name, Until};
+use super::session::Activity;
+use super::tables::{self, Intent, Opened, User};
+
+impl Kernel<'_, '_> {
+    pub fn hold_tables(&mut self, request: Request, named: &[HeldTable]) {
+        let (origin, client) = (request.origin, request.origin.client);
+        if !matches!(self.state.sessions.of(client).activity, Activity::Changing(..)) {
+            self.commit_implicitly(origin);
+            self.unlock_tables(client);
+            self.state.sessions.edit(client).activity =
+                Activity::Changing(request, Change::default());
+        }
+        let opened = tables::of_lock_tables(&self.model.program, self.model.flavor, named);
+        let result = match self.lock_names_of(client, &opened) {
+            _ if self.state.sessions.of(client).current.read_only
+                && named.iter().any(|one| one.writes) =>
+            {
+                Err(errors::read_only().into())
+            }
+            Err(Denial::Queued) => return,
+            Err(denial) => Err(errors::denied(self.model, denial).into()),
+            Ok(()) => Ok(()),
+        };
+        if result.is_ok() {
+            self.state.metadata.keep(client, Until::Released);
+            let held = opened.into_iter().filter(|one| one.user != User::ForeignKey).map(|one| {
+                HeldTable { table: one.table, name: one.alias, writes: one.intent == Intent::Write }
+            });
+            self.state.sessions.edit(client).held_tables = held.collect();
+        }
+        self.end_plainly(origin, result, Tasks::from_slice(&[Task::FreeLocks]));
+    }
+
+    /// The strong locks of the named tables come first, in the order of the names.
+    fn lock_names_of(&mut self, client: ClientId, opened: &[Opened]) -> Result<(), Denial> {
+        use MetadataMode::{SharedNoReadWrite, SharedRead, SharedReadOnly, SharedWrite};
+        let upgrades = self.model.flavor.sql_layer.upgrades_held_tables;
+        let name = |one: &Opened| Name::table(&self.model.schema().table(one.table).name);
+        let (mut first, mut then, mut last) = (Vec::new(), Vec::new(), Vec::new());
+        for one in opened {
+            let (weak, strong) = match one.intent {
+                Intent::Write => (SharedWrite, SharedNoReadWrite),
+                Intent::Read | Intent::Share => (SharedRead, SharedReadOnly),
+            };
+            match (one.user, upgrades) {
+                (User::Statement(_), true) if one.intent != Intent::Write => {
+                    then.push((name(one), weak));
+                    last.push((name(one), strong));
+                }
+                (User::Statement(_), _) => first.push((name(one), strong)),
+                (_, true) => then.push((name(one), weak)),
+                (_, false) => then.push((name(one), strong)),
+            }
+        }
+        simdb_models::sort::by_key(&mut first, |(name, mode)| {
+            (name.clone(), std::cmp::Reverse(*mode))
+        });
+        self.lock_all(client, &[first, then, last].concat(), None, LockReason::Asked)
+    }
+
+    /// UNLOCK TABLES commits only if there is something to unlock.
+    pub fn tasks_to_unlock_tables(&self, client: ClientId) -> Tasks {
+        let mut tasks = Tasks::new();
+        if !self.state.sessions.of(client).held_tables.is_empty() {
+            tasks
+                .extend(COMMIT.into_iter().chain([Task::ResetCharacteristics, Task::UnlockTables]));
+        }
+        tasks
+    }
+
+    pub fn unlock_tables(&mut self, client: ClientId) {
+        self.state.sessions.edit(client).held_tables.clear();
+        self.free_names(client, |ticket| {
+            ticket.until == Until::Released && !matches!(ticket.name, Name::User(_))
+        });
+    }
+}
