@@ -280,10 +280,10 @@ impl<'a, 's> Execution<'a, 's> {
         self.hand_in_reads();
         self.count_parts();
         let count = self.row_count_after(self.progress.statement, result.as_ref().ok());
-        count
-            .or(self.nesting.row_count)
-            .into_iter()
-            .for_each(|count| self.kernel.note_row_count(client, count));
+        if let Some(count) = count.or(self.nesting.row_count) {
+            self.kernel.note_row_count(client, count);
+        }
+        self.kernel.count_for_call(client, count.unwrap_or(0).max(0) + self.nesting.rows_counted);
         let state = &mut *self.kernel.state;
         if let Some(value) = self.tally.first_generated.take() {
             state.sessions.edit(client).last_insert_id = value;

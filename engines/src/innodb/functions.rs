@@ -22,9 +22,15 @@ impl Kernel<'_, '_> {
     /// Kept only if some statement asks, since it tells states apart.
     pub fn note_row_count(&mut self, client: ClientId, count: i64) {
         if self.root.counts_rows {
-            let session = self.state.sessions.edit(client);
-            session.row_count = count;
-            session.call.iter_mut().for_each(|call| call.rows_counted += count.max(0));
+            self.state.sessions.edit(client).row_count = count;
+        }
+    }
+
+    pub fn count_for_call(&mut self, client: ClientId, count: i64) {
+        if self.root.counts_rows
+            && let Some(call) = &mut self.state.sessions.edit(client).call
+        {
+            call.rows_counted += count;
         }
     }
 }

@@ -337,7 +337,13 @@ impl Mechanism for Innodb {
 
     fn moves(&self, state: &State, granularity: Granularity) -> Moves {
         let mut moves = Moves::new();
-        for client in state.sessions.clients().filter(|client| state.can_move(*client)) {
+        for client in state.sessions.clients() {
+            if state.waits.may_search_from(client) {
+                moves.push(Move { client, kind: MoveKind::CheckForDeadlock });
+            }
+            if !state.can_move(client) {
+                continue;
+            }
             moves.push(Move { client, kind: MoveKind::Run });
             if matches!(&state.sessions.of(client).activity, Activity::Running(_, progress) if progress.races_purge)
             {
@@ -358,6 +364,10 @@ impl Mechanism for Innodb {
             MoveKind::Purge(place) => kernel.purge(place.into()),
             MoveKind::TimeOut => kernel.time_out(next.client),
             MoveKind::RunAfterPurge => kernel.resume(next.client, Resumption::AfterPurge),
+            MoveKind::CheckForDeadlock => {
+                kernel.check_waiter(next.client);
+                kernel.after_release();
+            }
             _ => kernel.go_on(next.client),
         }
         kernel.continue_call(next.client);

@@ -44,6 +44,8 @@ pub struct Nesting<'a> {
     pub last_insert_id: Option<Value>,
     /// What `ROW_COUNT()` gives, once an inner statement has ended.
     pub row_count: Option<i64>,
+    /// The sum of all their row counts.
+    pub rows_counted: i64,
 }
 
 impl Nesting<'_> {
@@ -202,8 +204,10 @@ impl<'a> Execution<'a, '_> {
         }
         self.nesting.last_insert_id =
             self.tally.first_generated.take().or(self.nesting.last_insert_id.take());
-        self.nesting.row_count =
-            self.row_count_after(id, result.as_ref().ok()).or(self.nesting.row_count);
+        if let Some(count) = self.row_count_after(id, result.as_ref().ok()) {
+            self.nesting.row_count = Some(count);
+            self.nesting.rows_counted += count.max(0);
+        }
         Ok(())
     }
 }

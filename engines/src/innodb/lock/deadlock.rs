@@ -22,6 +22,8 @@ pub struct Waits {
     waits: Vec<Wait>,
     /// The waiters from which MariaDB will search for a deadlock when the next transaction ends.
     to_check: Vec<ClientId>,
+    /// That search is due, and its victim depends on which of them it starts from.
+    is_undecided: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +43,11 @@ impl Waits {
 
     pub fn of(&self, client: ClientId) -> Option<&Wait> {
         self.waits.iter().find(|wait| wait.client == client)
+    }
+
+    /// Whether a search for a deadlock may now start from this waiter.
+    pub fn may_search_from(&self, client: ClientId) -> bool {
+        self.is_undecided && self.to_check.contains(&client)
     }
 
     pub fn all_mut(&mut self) -> &mut [Wait] {
@@ -68,6 +75,7 @@ impl Waits {
     pub(super) fn end(&mut self, client: ClientId) -> Option<Wait> {
         let wait = self.waits.remove(self.waits.iter().position(|wait| wait.client == client)?);
         self.to_check.retain(|waiter| ![wait.blocker, client].contains(waiter));
+        self.is_undecided &= !self.to_check.is_empty();
         Some(wait)
     }
 
@@ -154,23 +162,40 @@ impl Kernel<'_, '_> {
     }
 
     /// MariaDB searches from the waiters that a release pointed others at, once the releaser has ended.
-    /// Source: `lock_sys_t::deadlock_check`.
+    /// It takes them in the order of their addresses in memory, so where that decides the victim, each is a
+    /// move of its own. Source: `lock_sys_t::deadlock_check`.
     pub fn after_release(&mut self) {
-        while !self.state.waits.to_check.is_empty() {
-            let waiter = self.state.waits.to_check.remove(0);
-            self.search_from(waiter, false);
+        while let Some(&first) = self.state.waits.to_check.first() {
+            let mut victims =
+                self.state.waits.to_check.iter().filter_map(|waiter| self.victim_from(*waiter));
+            let one = victims.next();
+            if one.is_some_and(|(one, cycle)| {
+                victims.any(|(other, _)| other != one && cycle.contains(&other))
+            }) {
+                self.state.waits.is_undecided = true;
+                return;
+            }
+            self.check_waiter(first);
         }
+    }
+
+    pub fn check_waiter(&mut self, waiter: ClientId) {
+        self.state.waits.is_undecided = false;
+        self.state.waits.to_check.retain(|other| *other != waiter);
+        self.search_from(waiter, false);
     }
 
     /// Of equally light members, MariaDB takes the one that it searched from, or else the first.
     /// Source: `Deadlock::report`.
-    fn search_from(&mut self, client: ClientId, is_running: bool) {
+    fn victim_from(&self, client: ClientId) -> Option<(ClientId, Vec<ClientId>)> {
         let waits = &self.state.waits;
-        let Some(cycle) = waits.reach_cycle(client).and_then(|member| waits.cycle(member)) else {
-            return;
-        };
+        let cycle = waits.cycle(waits.reach_cycle(client)?)?;
         let victim = cycle.iter().min_by_key(|member| (self.weight(**member), **member != client));
-        let victim = *victim.expect("a cycle has members");
+        Some((*victim?, cycle))
+    }
+
+    fn search_from(&mut self, client: ClientId, is_running: bool) {
+        let Some((victim, cycle)) = self.victim_from(client) else { return };
         self.roll_back_victim(victim, cycle);
         if is_running && victim == client {
             self.after_release();
