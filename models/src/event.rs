@@ -205,6 +205,11 @@ pub enum LockMode {
         /// What it covers.
         extent: RecordExtent,
     },
+    /// InnoDB's lock on all of a table's rows.
+    Table {
+        /// X, and not S.
+        exclusive: bool,
+    },
     /// What InnoDB takes on a table before it locks records there.
     Intention {
         /// IX, and not IS.
@@ -275,6 +280,8 @@ impl fmt::Display for LockMode {
                     RecordExtent::InsertIntentionAtEnd => ",INSERT_INTENTION",
                 }
             }
+            LockMode::Table { exclusive: true } => "X",
+            LockMode::Table { exclusive: false } => "S",
             LockMode::Intention { exclusive: true } => "IX",
             LockMode::Intention { exclusive: false } => "IS",
             LockMode::AutoIncrement => "AUTO_INC",

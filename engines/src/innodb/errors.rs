@@ -32,9 +32,8 @@ pub fn is_kill(error: &SqlError) -> bool {
 }
 
 /// Whether no handler in a function or a trigger can catch it. Source: `THD::is_fatal_sub_stmt_error`.
-pub fn is_fatal_inside(model: &Innodb, error: &SqlError) -> bool {
-    (error.code == LOCK_WAIT_TIMEOUT && model.flavor.sql_layer.timeout_is_fatal_inside)
-        || ends_transaction(model, &error.clone().into())
+pub fn is_fatal_inside(error: &SqlError) -> bool {
+    [LOCK_WAIT_TIMEOUT, CHANGED].contains(&error.code)
 }
 
 pub fn is_missing_table(error: &SqlError) -> bool {

@@ -13,9 +13,10 @@ use simdb_models::sql::HeldTable;
 use super::ddl::Change;
 use super::ending::{COMMIT, Task, Tasks};
 use super::errors;
+use super::flavor::RelatedTables;
 use super::kernel::Kernel;
 use super::metadata::{Denial, Name, Until};
-use super::session::Activity;
+use super::session::{Activity, TxnStart};
 use super::tables::{self, Intent, Opened, User};
 
 impl Kernel<'_, '_> {
@@ -40,8 +41,16 @@ impl Kernel<'_, '_> {
         };
         if result.is_ok() {
             self.state.metadata.keep(client, Until::Released);
-            let held = opened.into_iter().filter(|one| one.user != User::ForeignKey).map(|one| {
-                HeldTable { table: one.table, name: one.alias, writes: one.intent == Intent::Write }
+            if !self.state.sessions.of(client).autocommit {
+                self.begin(origin, TxnStart::Implicit);
+            }
+            let opens_children =
+                self.model.flavor.sql_layer.related_tables == RelatedTables::Children;
+            let is_usable = |one: &Opened| opens_children || one.user != User::ForeignKey;
+            let held = opened.into_iter().filter(is_usable).map(|one| HeldTable {
+                table: one.table,
+                name: one.alias,
+                writes: one.intent == Intent::Write,
             });
             self.state.sessions.edit(client).held_tables = held.collect();
         }
@@ -50,7 +59,7 @@ impl Kernel<'_, '_> {
 
     /// The strong locks of the named tables come first, in the order of the names.
     fn lock_names_of(&mut self, client: ClientId, opened: &[Opened]) -> Result<(), Denial> {
-        use MetadataMode::{SharedNoReadWrite, SharedRead, SharedReadOnly, SharedWrite};
+        use MetadataMode::*;
         let upgrades = self.model.flavor.sql_layer.upgrades_held_tables;
         let name = |one: &Opened| Name::table(&self.model.schema().table(one.table).name);
         let (mut first, mut then, mut last) = (Vec::new(), Vec::new(), Vec::new());
@@ -68,6 +77,16 @@ impl Kernel<'_, '_> {
                 (_, true) => then.push((name(one), weak)),
                 (_, false) => then.push((name(one), strong)),
             }
+        }
+        // With autocommit off InnoDB locks the tables too, which shows on those that are only weakly held.
+        if upgrades && !self.state.sessions.of(client).autocommit {
+            let unnamed = opened.iter().filter(|one| !matches!(one.user, User::Statement(_)));
+            last.extend(unnamed.map(|one| {
+                (
+                    Name::Rows(one.table),
+                    if one.intent == Intent::Write { Exclusive } else { SharedNoWrite },
+                )
+            }));
         }
         simdb_models::sort::by_key(&mut first, |(name, mode)| {
             (name.clone(), std::cmp::Reverse(*mode))

@@ -79,8 +79,12 @@ impl Kernel<'_, '_> {
             }
             let limit = self.limit_on_opening(client, id, &name);
             match self.lock_name(client, (&name, mode), limit, LockReason::TableUse) {
-                Err(Denial::Queued) if !is_name && self.holds_innodb_locks(client) => {
-                    self.forget_names(client);
+                Err(Denial::Queued)
+                    if !is_name
+                        && self.holds_innodb_locks(client)
+                        && self.state.metadata.is_behind_waiter(client) =>
+                {
+                    self.withdraw_name_wait(client);
                     let construct =
                         "a transaction with row locks that queues behind DDL on a parent table";
                     return Err(Failure::unmodelled(construct));
@@ -117,7 +121,6 @@ impl Kernel<'_, '_> {
         };
         let in_innodb = |opened: &&Opened| {
             self.model.flavor.sql_layer.related_tables == RelatedTables::Children
-                && !schema.table(opened.table).foreign_keys.is_empty()
                 && self.will_lock_rows(client, plan, opened)
         };
         let rows = plan.tables.iter().filter(in_innodb);
@@ -164,6 +167,15 @@ impl Kernel<'_, '_> {
             let best = fitting.min_by_key(|at| free[*at].writes != writes);
             let held = free.remove(best.ok_or_else(|| errors::not_locked(alias))?);
             unwritable = unwritable.or((writes && !held.writes).then_some(alias));
+        }
+        let mut related = self.model.plans[id.index()].iter().flat_map(|plan| &plan.tables);
+        let is_unlocked = |one: &&Opened| {
+            let name = Name::table(&one.alias);
+            one.user == User::ForeignKey
+                && !self.state.metadata.covers(client, &name, MetadataMode::SharedRead)
+        };
+        if let Some(other) = related.find(is_unlocked) {
+            return Err(errors::not_locked(&other.alias));
         }
         unwritable.map_or(Ok(()), |alias| Err(errors::locked_for_reading(alias)))
     }

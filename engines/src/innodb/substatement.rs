@@ -250,6 +250,6 @@ impl<'a> Host<'a> for Execution<'a, '_> {
     }
 
     fn lets_handle(&self, error: &SqlError) -> bool {
-        !errors::is_kill(error) && !errors::is_fatal_inside(self.model, error)
+        !errors::is_kill(error) && !errors::is_fatal_inside(error)
     }
 }

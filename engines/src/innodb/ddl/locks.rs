@@ -160,8 +160,11 @@ impl LockPlan {
             }
         }
         // No parent row may go while the children are checked.
-        let still = if locks_related { SharedReadOnly } else { SharedNoWrite };
-        self.to_start.extend(tables(old, new_parents.iter().copied(), still));
+        if locks_related {
+            self.to_start.extend(tables(old, new_parents.iter().copied(), SharedReadOnly));
+        } else {
+            self.to_start.splice(..0, tables(old, new_parents.iter().copied(), SharedNoWrite));
+        }
         self.to_end.extend(own(Exclusive));
         if locks_related {
             let changed = new_parents.into_iter().chain(parents_only_in(old, new, table));

@@ -7,8 +7,6 @@ pub struct SqlLayer {
     pub inner_sources_stay_plain: bool,
     /// Whether SKIP LOCKED and NOWAIT do nothing there.
     pub prelocking_drops_skip_locked: bool,
-    /// Whether no handler there can catch error 1205.
-    pub timeout_is_fatal_inside: bool,
     /// Whether a trigger sees `ON UPDATE CURRENT_TIMESTAMP` applied even to a row that does not change.
     pub stamps_unchanged_rows: bool,
     /// Whether AFTER UPDATE fires for a row that IGNORE has left as it was.
@@ -69,7 +67,6 @@ impl SqlLayer {
     pub(super) const MYSQL: SqlLayer = SqlLayer {
         inner_sources_stay_plain: true,
         prelocking_drops_skip_locked: true,
-        timeout_is_fatal_inside: true,
         stamps_unchanged_rows: false,
         fires_after_ignored_update: false,
         call_sums_row_counts: false,
@@ -89,7 +86,6 @@ impl SqlLayer {
     pub(super) const MARIADB_11: SqlLayer = SqlLayer {
         inner_sources_stay_plain: false,
         prelocking_drops_skip_locked: false,
-        timeout_is_fatal_inside: false,
         stamps_unchanged_rows: true,
         fires_after_ignored_update: true,
         call_sums_row_counts: true,

@@ -21,8 +21,8 @@ mod modes;
 
 use std::sync::Arc;
 
+use simdb_models::event::MetadataMode;
 use simdb_models::event::{Blocker, EventKind, Lock, LockMode, LockObject, LockReason};
-use simdb_models::event::{MetadataMode, RecordExtent};
 use simdb_models::id::{ClientId, TableId};
 use simdb_models::inspection::LockState;
 
@@ -34,8 +34,8 @@ use crate::mechanism::Waiting;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Name {
     Table(Arc<str>),
-    /// InnoDB's own lock on a table, for which MariaDB's DDL on a parent waits. It queues alike, but
-    /// belongs to no graph that is searched here.
+    /// InnoDB's own lock on a table, which MariaDB takes for DDL on a parent, and for LOCK TABLES. It queues
+    /// alike, but belongs to no graph that is searched here.
     Rows(TableId),
     /// That of `GET_LOCK`.
     User(Arc<str>),
@@ -99,8 +99,8 @@ impl Ticket {
             Name::Rows(table) => LockObject::Table(*table),
         };
         let mode = match (&self.name, self.mode) {
-            (Name::Rows(_), MetadataMode::Exclusive) => {
-                LockMode::Record { exclusive: true, extent: RecordExtent::NextKey }
+            (Name::Rows(_), mode) if mode > MetadataMode::SharedWrite => {
+                LockMode::Table { exclusive: mode == MetadataMode::Exclusive }
             }
             (Name::Rows(_), mode) => {
                 LockMode::Intention { exclusive: mode == MetadataMode::SharedWrite }
@@ -118,6 +118,12 @@ impl Metadata {
 
     fn waiter(&self, client: ClientId) -> Option<&Waiter> {
         self.waiters.iter().find(|waiter| waiter.wanted.client == client)
+    }
+
+    /// Whether the client waits only because another does.
+    pub fn is_behind_waiter(&self, client: ClientId) -> bool {
+        self.waiter(client)
+            .is_some_and(|waiter| self.in_the_way(&waiter.wanted).any(|(_, granted)| !granted))
     }
 
     pub fn granted(&self) -> &[Ticket] {
@@ -150,7 +156,10 @@ impl Metadata {
     /// Makes the locks of the client's statement last longer.
     pub fn keep(&mut self, client: ClientId, until: Until) {
         let is_new = |ticket: &Ticket| ticket.client == client && ticket.until == Until::Statement;
-        self.granted.iter_mut().filter(|ticket| is_new(ticket)).for_each(|new| new.until = until);
+        self.granted.iter_mut().filter(|ticket| is_new(ticket)).for_each(|new| {
+            // InnoDB's own locks outlast no transaction.
+            new.until = if matches!(new.name, Name::Rows(_)) { Until::Transaction } else { until };
+        });
         simdb_models::sort::ascending(&mut self.granted);
     }
 
@@ -290,9 +299,14 @@ impl Kernel<'_, '_> {
         true
     }
 
+    pub fn withdraw_name_wait(&mut self, client: ClientId) {
+        self.state.metadata.waiters.retain(|waiter| waiter.wanted.client != client);
+        self.wake_name_waiters();
+    }
+
     /// The client's connection has gone.
     pub fn forget_names(&mut self, client: ClientId) {
-        self.state.metadata.waiters.retain(|waiter| waiter.wanted.client != client);
+        self.withdraw_name_wait(client);
         self.state.metadata.failed.retain(|(own, _)| *own != client);
         self.free_names(client, |_| true);
     }

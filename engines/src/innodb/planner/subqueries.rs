@@ -193,18 +193,22 @@ impl Planner<'_> {
     }
 
     /// Where the outer table has a search of its own, `x IN (SELECT y …)` reads only the rows with
-    /// `y = x`. Gives the statement with that spelt out, if it changes.
+    /// `y = x`, and so does an anti-join anywhere. Gives the statement with that spelt out, if it changes.
     pub(super) fn with_narrowed_subqueries(&self) -> Option<DataStatement> {
         let outer = self.outer_block().filter(|outer| outer.filter.iter().any(has_subquery))?;
         let [item] = &outer.from[..] else { return None };
         let own: Vec<Expr> =
             outer.filter.iter().filter(|test| !has_subquery(test)).cloned().collect();
         let site = ScanSite { item, table: item.table()?, depth: 0, conditions: &own };
-        if self.rank(outer, &site, false) > Rank::Range {
+        let is_searched = self.rank(outer, &site, false) <= Rank::Range;
+        let narrowed = |condition: &Expr| {
+            self.narrowed(&site, condition)
+                .filter(|_| is_searched || self.is_keyed_anti_join(condition))
+        };
+        if !is_searched && outer.filter.iter().all(|condition| narrowed(condition).is_none()) {
             return None;
         }
-        let narrow =
-            |condition: &Expr| self.narrowed(&site, condition).unwrap_or_else(|| condition.clone());
+        let narrow = |condition: &Expr| narrowed(condition).unwrap_or_else(|| condition.clone());
         let mut statement = self.statement.clone();
         let block = match &mut statement.body {
             Operation::Query(select) => &mut **select,
@@ -218,6 +222,22 @@ impl Planner<'_> {
         };
         block.filter = outer.filter.iter().map(narrow).collect();
         Some(statement)
+    }
+
+    /// Whether it is `x NOT IN (SELECT y …)` where `y` leads an index, so that MySQL looks up each `x`.
+    fn is_keyed_anti_join(&self, condition: &Expr) -> bool {
+        let Some((true, _, inner)) = simple_test(condition) else { return false };
+        let ([item], [output]) = (&inner.from[..], &inner.outputs[..]) else { return false };
+        let Some((table, column)) = item.table().zip(output.expr.as_column()) else { return false };
+        let site = ScanSite { item, table, depth: 0, conditions: &inner.filter };
+        self.flavor.joins_every_simple_subquery
+            && self
+                .layout
+                .table(table)
+                .indexes
+                .iter()
+                .any(|index| index.parts[0].column() == Some(column))
+            && self.rank(inner, &site, false) > Rank::Lookup
     }
 
     fn narrowed(&self, outer: &ScanSite<'_>, condition: &Expr) -> Option<Expr> {
