@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use simdb_models::error::SqlError;
-use simdb_models::id::SourceId;
+use simdb_models::id::{CteId, SourceId};
 use simdb_models::sort;
-use simdb_models::sql::{Expr, ExprKind, FromItem, Relation, Select, SetOperator};
+use simdb_models::sql::{Expr, ExprKind, FromItem, Operation, Relation, Reports, Select, SetOperator};
 use simdb_models::value::{Row, Value};
 
 use super::group::{RowSet, values};
@@ -66,7 +66,7 @@ fn join_from<'a, X: Executor<'a>>(
     };
     let flow = match &step.access {
         Some(access) => x.scan(block, step, access, &mut on_match)?,
-        None => produce(x, &block.from[step.item], step.materialize, &mut |x, row| {
+        None => produce(x, block, &block.from[step.item], step.materialize, &mut |x, row| {
             x.frame().bind(step.source, row, None);
             if holds(x, &step.filter)? { on_match(x) } else { Ok(MORE) }
         })?,
@@ -80,14 +80,22 @@ fn join_from<'a, X: Executor<'a>>(
 
 /// The rows of a FROM item that is not a table.
 fn produce<'a, X: Executor<'a>>(
-    x: &mut X,
-    item: &FromItem,
-    materialize: bool,
+    x: &mut X, block: &Select, item: &FromItem, materialize: bool,
     emit: Emit<'_, X>,
 ) -> ExecResult<Flow> {
     match &item.relation {
         Relation::Table { .. } => unreachable!("the plan gives every table an access path"),
         Relation::Query(select) => block_rows(x, select, materialize, emit),
+        Relation::Cte(cte) if !materialize && block.limit.is_some() && let Some(query) = unread_cte(x, *cte) => {
+            // PostgreSQL runs a WITH query only as far as it is read. Source: `CteScanNext`.
+            let mut given = Vec::new();
+            let flow = block_rows(x, query, false, &mut |x, row| {
+                given.push(row.clone());
+                emit(x, row)
+            })?;
+            x.frame().ctes[cte.index()] = Some(given.into());
+            Ok(flow)
+        }
         Relation::Cte(cte) => {
             let rows = cte_rows(x, *cte)?;
             emit_all(x, rows.iter().cloned(), emit)
@@ -126,6 +134,18 @@ fn produce<'a, X: Executor<'a>>(
             emit_all(x, rows, emit)
         }
     }
+}
+
+/// The WITH query, if it locks rows or has other effects, has not run yet, and is named only once.
+fn unread_cte<'a>(x: &mut impl Executor<'a>, cte: CteId) -> Option<&'a Select> {
+    let statement = x.frame().statement;
+    let Operation::Query(query) = &statement.ctes[cte.index()] else { return None };
+    let mut leaves_marks = query.blocks().iter().any(|block| !block.locks.is_empty());
+    query.walk(&mut |expr| leaves_marks |= matches!(expr.kind, ExprKind::Effect(..)));
+    let items = statement.blocks().flat_map(|block| &block.from);
+    let is_named_once = items.filter(|item| item.relation == Relation::Cte(cte)).count() == 1;
+    let is_unread = x.frame().ctes[cte.index()].is_none() && query.reports == Reports::Rows;
+    (leaves_marks && is_named_once && is_unread).then_some(query)
 }
 
 /// A function in FROM is called once, however often a join comes back to it, unless it is passed another

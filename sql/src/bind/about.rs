@@ -3,13 +3,14 @@
 //! The answers are those of a server as it is installed, at the first patch of its release.
 
 use simdb_models::profile::{Profile, Server};
-use simdb_models::sql::{Control, Effect, Expr, ExprKind, Setting};
+use simdb_models::sql::{CastKind, Control, Effect, Expr, ExprKind, Setting, Statement};
 use simdb_models::value::Type;
 use sqlparser::ast;
 
-use super::binder::{Binder, Bound, refuse};
+use super::binder::{Binder, Bound, Context, refuse};
+use super::local::bind_values;
 use super::settings::changes_nothing;
-use crate::syntax::{Cursor, INNODB, POSTGRES};
+use crate::syntax::{Cursor, ExtraClauses, INNODB, POSTGRES};
 use crate::typing;
 
 const MYSQL: &[Server] = &[Server::Mysql];
@@ -100,6 +101,30 @@ fn version(profile: Profile) -> String {
         (Server::Mysql, minor) => format!("{major}.{minor}.0"),
         (Server::Mariadb, minor) => format!("{major}.{minor}.0-MariaDB"),
     }
+}
+
+/// What pools and drivers send that is neither a SET nor a query. `None` for any other statement.
+pub fn session_statement(mut cursor: Cursor, context: Context) -> Bound<Option<Statement>> {
+    let extra = ExtraClauses::default();
+    let (binder, is_postgres) = (Binder::new(cursor.text, context, &extra), cursor.server().is_postgres());
+    let statement = if is_postgres && cursor.eat("DISCARD") {
+        Statement::Control(binder.discard(&mut cursor)?)
+    } else if is_postgres && cursor.eat("CLOSE ALL") {
+        // No step can open a cursor.
+        Statement::Control(Control::Inert)
+    } else if !is_postgres && cursor.eat_any(&["SHOW VARIABLES LIKE", "SHOW SESSION VARIABLES LIKE"]).is_some() {
+        let name = cursor.string()?.to_lowercase();
+        let value = typing::cast(binder.read_setting(&name)?, Type::text(binder.server), CastKind::Implicit, binder.server)?;
+        // SHOW writes these as ON and OFF.
+        if ["autocommit", "performance_schema", "sql_auto_is_null"].contains(&&*name) || name.ends_with("read_only") {
+            return refuse(format!("SHOW VARIABLES for `{name}`; write SELECT @@{name}"));
+        }
+        bind_values(cursor.text, context, vec![binder.text_value(&name), value])?
+    } else {
+        return Ok(None);
+    };
+    cursor.expect_end()?;
+    Ok(Some(statement))
 }
 
 impl Binder<'_> {

@@ -5,6 +5,7 @@
 //! Source: PostgreSQL, `SS_process_ctes`.
 
 use simdb_models::id::{CteId, SourceId};
+use simdb_models::profile::Server;
 use simdb_models::sql::{Operation, Output, Relation, Select};
 use sqlparser::ast;
 use sqlparser::tokenizer::Location;
@@ -53,6 +54,8 @@ pub enum Rows {
         columns: Vec<Output>,
         uses: usize,
     },
+    /// It comes further on in a WITH RECURSIVE, where that does not keep it out of scope.
+    Later,
     Inline(Box<Select>),
     /// The columns are `None` for a write without RETURNING.
     Shared(CteId, Option<Vec<Output>>),
@@ -78,6 +81,10 @@ impl Binder<'_> {
     /// Brings each query of a WITH into scope in turn, so that the next can name it.
     fn define_all(&mut self, with: &ast::With, outermost: bool) -> Bound<()> {
         let ast::With { with_token: _, recursive, cte_tables } = with;
+        for cte in cte_tables.iter().filter(|_| *recursive && self.server != Server::Mysql) {
+            let (name, defined_at) = (self.text.name(&cte.alias.name), cte.alias.name.span.start);
+            self.visible_ctes.push(VisibleCte { name, defined_at, rows: Rows::Later });
+        }
         let outside = self.visible_ctes.len();
         for cte in cte_tables {
             let (name, defined_at) = (self.text.name(&cte.alias.name), cte.alias.name.span.start);
@@ -172,7 +179,8 @@ impl Binder<'_> {
                 .set(cte.defined_at, self.cte_uses.get(cte.defined_at).unwrap_or(0) + 1),
         }
         Ok(Some(match cte.rows.clone() {
-            Rows::Recursive => return self.ill_formed("names itself before its last UNION"),
+            Rows::Later => return refuse(format!("naming `{name}` before its WITH defines it")),
+Rows::Recursive => return self.ill_formed("names itself before its last UNION"),
             Rows::Working { previous, columns, .. } => {
                 self.working_table(&name, previous, &columns)?
             }

@@ -167,8 +167,13 @@ impl Binder<'_> {
         having: Option<&ast::Expr>,
     ) -> Bound<(Vec<Expr>, Option<Expr>)> {
         let (aggregates, windows) = (self.scope().aggregates.take(), self.scope().windows.take());
-        let keys =
-            group_by.iter().map(|key| self.group_key(key, outputs)).collect::<Bound<Vec<_>>>()?;
+        // On PostgreSQL, brackets round several keys mean nothing.
+        let is_postgres = self.server.is_postgres();
+        let written = group_by.iter().flat_map(|key| match key {
+            ast::Expr::Tuple(keys) if is_postgres && !keys.is_empty() => keys,
+            _ => std::slice::from_ref(key),
+        });
+        let keys = written.map(|key| self.group_key(key, outputs)).collect::<Bound<Vec<_>>>()?;
         let results = aggregates.as_ref().and_then(|aggregates| aggregates.results);
         if results.is_some_and(|results| keys.iter().any(|key| key.mentions(results))) {
             return self.reject_either(

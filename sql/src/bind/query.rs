@@ -91,7 +91,8 @@ impl Binder<'_> {
             binder.allow_windows(clauses.windows)?;
             binder.scope().set_function = Some(None);
             select.outputs = binder.select_list(clauses.projection)?;
-            let functions = binder.scope().set_function.take().flatten();
+            binder.scope().earlier.clear();
+let functions = binder.scope().set_function.take().flatten();
             if !binder.server.is_postgres() {
                 binder.scope().aliases = select.outputs.clone();
             }
@@ -210,7 +211,7 @@ impl Binder<'_> {
     }
 
     pub fn select_list(&mut self, items: &[ast::SelectItem]) -> Bound<Vec<Output>> {
-        use ast::{SelectItem as I, SelectItemQualifiedWildcardKind as Of};
+        use ast::{SelectItem as I, SelectItemQualifiedWildcardKind::ObjectName};
         let mut outputs = Vec::new();
         for item in items {
             match item {
@@ -228,7 +229,11 @@ impl Binder<'_> {
                     outputs.push(Output { name: self.heading(written, &expr), expr });
                 }
                 I::ExprWithAlias { expr, alias } => {
-                    outputs.push(Output { name: self.text.name(alias), expr: self.expr(expr)? });
+                    let output = Output { name: self.text.name(alias), expr: self.expr(expr)? };
+                    if !self.server.is_postgres() {
+                        self.scope().earlier.push(output.clone());
+                    }
+                    outputs.push(output);
                 }
                 I::Wildcard(options) if is_plain(options) => {
                     if self.scope().names.items.is_empty() {
@@ -239,7 +244,7 @@ impl Binder<'_> {
                     }
                     outputs.extend_from_slice(&self.scope().names.columns);
                 }
-                I::QualifiedWildcard(Of::ObjectName(table), options) if is_plain(options) => {
+                I::QualifiedWildcard(ObjectName(table), options) if is_plain(options) => {
                     outputs.extend_from_slice(&self.item(self.last_part(table)?)?.columns);
                 }
                 other => return refuse(format!("`{other}` in a select list")),

@@ -9,7 +9,7 @@ use simdb_models::sql::{Aggregate, Expr, FromItem, Output};
 use sqlparser::ast::{Ident, ObjectName, Spanned};
 use sqlparser::tokenizer::Span;
 
-use super::binder::{BindError, Binder, Bound, reject};
+use super::binder::{BindError, Binder, Bound, refuse, reject};
 use super::window::Windows;
 use crate::catalog::Access;
 use crate::syntax::{INNODB, object_name};
@@ -70,6 +70,8 @@ pub struct Scope {
     pub aliases: Vec<Output>,
     /// Those of them that come before a column of the same name, outside an aggregate.
     pub preferred: Vec<Output>,
+    /// The outputs so far, which on those servers a subquery further on in the select list can name.
+    pub earlier: Vec<Output>,
     /// Present in a select list, where PostgreSQL allows a set-returning function. It holds the
     /// FROM item that stands for that function, once there is one.
     pub set_function: Option<Option<FromItem>>,
@@ -220,6 +222,9 @@ impl Binder<'_> {
                 let item = self.item(table)?;
                 match self.only_match(&item.columns, ident)? {
                     Some(found) => found,
+                    None if self.server.is_postgres() && self.catalog.routines.named(&self.text.name(ident), false).next().is_some() => {
+                        return refuse(format!("a call of `{ident}` that is written as a column"));
+                    }
                     None => {
                         let known = names(&item.columns).collect();
                         return Err(self.no_column(ident, &format!("`{}` has", item.name), known));
@@ -265,9 +270,10 @@ impl Binder<'_> {
 
     fn unqualified(&self, ident: &Ident) -> Bound<Expr> {
         self.check_unreserved(ident)?;
-        for scope in self.scopes.iter().rev() {
+        for (depth, scope) in self.scopes.iter().rev().enumerate() {
+let earlier = if depth > 0 { &scope.earlier[..] } else { &[] };
             let preferred = if scope.aggregates.is_some() { &scope.preferred[..] } else { &[] };
-            for columns in [preferred, &scope.names.columns, &scope.aliases] {
+            for columns in [preferred, &scope.names.columns, &scope.aliases, earlier] {
                 if let Some(found) = self.only_match(columns, ident)? {
                     return Ok(found);
                 }
@@ -318,6 +324,7 @@ impl Binder<'_> {
         if SYSTEM_COLUMNS.contains(&name.as_str()) {
             return BindError::Unmodelled(format!("the system column `{name}`").into());
         }
+        
         if self.catalog.is_changing {
             return BindError::Rejected(match self.server {
                 Server::Postgres => {

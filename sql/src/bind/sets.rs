@@ -170,11 +170,16 @@ impl Binder<'_> {
     pub fn transition_table(&mut self, name: &str) -> Bound<Option<FromClause>> {
         let mut tables = self.locals.into_iter().flat_map(|locals| &locals.tables);
         let Some(table) = tables.find(|table| table.name == name) else { return Ok(None) };
-        let Supply { relation, mut types, .. } = Supply::of_arrays(vec![table.expr.clone()])?;
+        self.rows_of(table.expr.clone(), name).map(Some)
+    }
+
+    /// An array of records as a FROM item.
+    pub fn rows_of(&mut self, array: Expr, name: &str) -> Bound<FromClause> {
+        let Supply { relation, mut types, .. } = Supply::of_arrays(vec![array])?;
         let rows = self.relation(relation, name, vec![(String::new(), types.remove(0))])?;
         let (name, columns) = (name.to_owned(), fields_of(&rows.names.columns[0].expr));
         let names = Namespace::of(NamespaceItem { name, columns, lockable: Vec::new() });
-        Ok(Some(FromClause { names, ..rows }))
+        Ok(FromClause { names, ..rows })
     }
 
     /// WITH ORDINALITY, as `row_number() OVER ()`. It gives the new column.

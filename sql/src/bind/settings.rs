@@ -29,6 +29,8 @@ pub struct Session {
     /// Where its prepared statements are in [`NamedObjects`](super::NamedObjects), if it has any.
     pub prepared: Option<usize>,
     pub touched: Touched,
+    /// `intervalstyle = iso_8601`, which Rails sets.
+    pub has_iso_intervals: bool,
 }
 
 impl Session {
@@ -38,7 +40,7 @@ impl Session {
             settings: profile.settings(),
             collation,
             prepared: None,
-            touched: Touched::default(),
+            touched: Touched::default(), has_iso_intervals: false,
         }
     }
 }
@@ -95,6 +97,7 @@ const SETTINGS: &[(&str, &[Server], Meaning)] = &[
     ("row_security", POSTGRES, ON),
     ("bytea_output", POSTGRES, Meaning::Inert(&["hex"])),
     ("intervalstyle", POSTGRES, Meaning::Inert(&["postgres"])),
+    ("session_authorization", POSTGRES, Meaning::Inert(&["default"])),
     ("names", POSTGRES, UTF8),
     ("character_set_client", INNODB, UTF8),
     ("character_set_results", INNODB, Meaning::Inert(&["null", "utf8", "utf8mb4"])),
@@ -208,17 +211,13 @@ impl Binder<'_> {
     }
 
     /// What follows PostgreSQL's DISCARD, which a pool sends before it lends a connection again.
-    pub fn discard(&self, mut cursor: Cursor) -> Bound<Control> {
-        let control = if cursor.eat("ALL") {
+    pub fn discard(&self, cursor: &mut Cursor) -> Bound<Control> { Ok(if cursor.eat("ALL") {
             self.session.set(Session { prepared: None, ..self.session.get() });
             Control::ResetAll { discards: true }
         } else if cursor.eat_any(&["PLANS", "TEMP", "TEMPORARY"]).is_some() {
             Control::Inert
         } else {
-            return refuse("this DISCARD; write DISCARD ALL");
-        };
-        cursor.expect_end()?;
-        Ok(control)
+            return refuse("this DISCARD; write DISCARD ALL"); })
     }
 
     fn assignment(&self, assignment: &Assignment) -> Bound<Control> {
@@ -254,6 +253,10 @@ impl Binder<'_> {
             return refuse(format!("a computed value for {name}"));
         };
         let control = match meaning {
+            _ if name == "intervalstyle" && value == "iso_8601" => {
+                self.session.set(Session { has_iso_intervals: true, ..self.session.get() });
+                Some(Control::Inert)
+            }
             Meaning::Timeout(..) if assignment.is_quoted() && !self.server.is_postgres() => {
                 return reject("1232", format!("Incorrect argument type to variable '{name}'"));
             }

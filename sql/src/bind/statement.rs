@@ -4,10 +4,12 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::SourceId;
 use simdb_models::profile::Server;
 use simdb_models::script::Sql;
-use simdb_models::sql::{DataStatement, Operation, Output, Statement};
+use simdb_models::sql::{DataStatement, Expr, Operation, Output, Statement};
+use simdb_models::value::Type;
 use sqlparser::ast;
 use sqlparser::tokenizer::Token;
 
+use super::about;
 use super::binder::{BindError, Binder, Bound, Context, has_effect, refuse};
 use super::prepared::bind_prepared;
 use super::query::resolve_outputs;
@@ -71,10 +73,27 @@ pub fn bind_statement(sql: &Sql, context: Context) -> Result<Statement, Diagnost
     let profile = context.catalog.profile;
     let (text, tokens) = (Text::new(sql, profile), tokenize_to_run(sql, profile)?);
     match bind_tokens(Cursor { text, tokens: &tokens, grammar: Grammar::Statement }, context) {
+        Ok(statement) if context.session.get().has_iso_intervals && spells_interval(&statement) => {
+            Err(Diagnostic::unmodelled(&sql.span, "an interval as text, under `intervalstyle = iso_8601`"))
+        }
         Ok(statement) => Ok(statement),
         Err(BindError::Rejected(error)) => Ok(Statement::Rejected(error)),
         Err(error) => Err(error.into_diagnostic(&sql.span)),
     }
+}
+
+/// Whether an interval reaches the client, or is made into text.
+fn spells_interval(statement: &Statement) -> bool {
+    let Some(data) = statement.as_data() else { return false };
+    let is_interval = |expr: &Expr| expr.ty == Type::Interval;
+    let mut found = data.body.outputs().unwrap_or_default().iter().any(|output| is_interval(&output.expr));
+    for operation in data.operations() {
+        operation.walk(&mut |expr| {
+            let holds_text = matches!(expr.ty, Type::Text { .. } | Type::Json { .. } | Type::Array(_) | Type::Record(_));
+            found |= holds_text && expr.operands().into_iter().any(is_interval);
+        });
+    }
+    found
 }
 
 /// Binds a step's `if`, as a query with one output and no table.
@@ -113,10 +132,8 @@ pub fn bind_tokens(mut cursor: Cursor, context: Context) -> Bound<Statement> {
     if let Some(statement) = bind_prepared(cursor, context)? {
         return Ok(statement);
     }
-    if cursor.server().is_postgres() && cursor.eat("DISCARD") {
-        return Binder::new(cursor.text, context, &ExtraClauses::default())
-            .discard(cursor)
-            .map(Statement::Control);
+    if let Some(statement) = about::session_statement(cursor, context)? {
+        return Ok(statement);
     }
     if let Some(evaluation) = user_variable::evaluation(cursor, context)? {
         return Ok(evaluation);

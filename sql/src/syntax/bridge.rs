@@ -134,6 +134,8 @@ struct Bridge<'a> {
 struct Level {
     in_select_list: bool,
     has_select: bool,
+    /// The pass has put a bracket of its own round them.
+    closes_two: bool,
     /// They are the arguments of a function other than ROW.
     is_call: bool,
     /// The locking clauses whose markers wait for the end of LIMIT, OFFSET and FETCH.
@@ -152,6 +154,7 @@ impl Bridge<'_> {
             "(" => Token::LParen,
             ")" => Token::RParen,
             "%" => Token::Mod,
+"=" => Token::Eq,
             "*" => Token::Mul,
             "lifted" => Token::make_word(part, Some('"')),
             _ => Token::make_keyword(part),
@@ -168,6 +171,18 @@ impl Bridge<'_> {
             .sees(&[word])
     }
 
+    /// Whether even a reserved word would be a name here.
+    fn is_name(&self) -> bool {
+        self.follows(".") || self.follows("AS")
+    }
+
+    /// The functions that need no brackets, and that sqlparser would take for columns.
+    fn bare_function(&mut self, names: &[&str], span: Span) -> bool {
+        let mut ahead = self.input;
+        let Some(name) = ahead.eat_any(names).filter(|_| !ahead.sees(&["("]) && !self.is_name()) else { return false };
+        self.respell(name, &format!("{name} ( )"), span)
+    }
+
     fn pass_on(&mut self, next: &TokenWithSpan) {
         if self.input.sees(&[")", "ON", "RETURNING", "UNION", "INTERSECT", "EXCEPT"]) {
             self.put_locks();
@@ -181,7 +196,10 @@ impl Bridge<'_> {
                     ..Level::default()
                 });
             }
-            Token::RParen if self.levels.len() > 1 => _ = self.levels.pop(),
+            Token::RParen if self.levels.len() > 1 => {
+                let is_double = self.levels.pop().is_some_and(|level| level.closes_two);
+                self.output.extend(is_double.then(|| next.clone()));
+            }
             _ if self.next_is("SELECT") => {
                 (self.level().in_select_list, self.level().has_select) = (true, true)
             }
@@ -206,7 +224,8 @@ impl Bridge<'_> {
     /// In `SELECT 1 ON CONFLICT` and `SELECT 1 FOR UPDATE`, sqlparser takes the third word for an alias.
     fn end_select_list(&mut self, span: Span) {
         let ends = self.input.sees(&["ON CONFLICT", "ON DUPLICATE KEY"])
-            || LOCKING_CLAUSES.iter().any(|(spelling, ..)| self.next_is(spelling));
+            || LOCKING_CLAUSES.iter().any(|(spelling, ..)| self.next_is(spelling))
+            || self.next_is("WINDOW") && Cursor { tokens: self.input.tokens.get(2..).unwrap_or_default(), ..self.input }.sees(&["AS ("]);
         if ends && std::mem::take(&mut self.level().in_select_list) {
             self.put("WHERE TRUE", span);
         }
@@ -250,16 +269,22 @@ impl Bridge<'_> {
         if matches!(next.token, Token::DoubleEq) {
             return Err(text.server_lacks("`==`").with_help("write `=`"));
         }
+        if text.server.is_postgres() && self.next_is("U &")
+            && let Some(TokenWithSpan { token: Token::Word(name), span }) = self.input.tokens.get(2)
+            && name.quote_style.is_some() && span.start.column == next.span.start.column + 2
+        {
+            return Err(Diagnostic::unmodelled(&text.span(*span), "Unicode escapes in a name"));
+        }
         if !text.server.is_postgres() && self.next_is("LIMIT ALL") {
             return Err(text.server_lacks("LIMIT ALL").with_help("leave it out"));
         }
         Ok(())
     }
 
-    /// `TABLE t`, as a statement or in brackets.
+    /// `TABLE t` as a query.
     fn table_query(&mut self, span: Span) -> bool {
         self.input.text.server != Server::Mariadb
-            && self.output.last().is_none_or(|last| matches!(last.token, Token::LParen))
+            && self.next_is("TABLE") && !self.is_name()
             && self.respell("TABLE", "SELECT * FROM", span)
     }
 
@@ -308,13 +333,19 @@ impl Bridge<'_> {
         if self.input.eat("ON CONFLICT (") {
             self.put_locks();
             let inside = self.rest_of_parentheses()?;
-            let keys = self.input.text.parse_exprs(inside)?;
+            let is_class = |next: &TokenWithSpan| matches!(&next.token, Token::Word(word) if word.value.ends_with("_ops"));
+            let class = inside.iter().find(|next| is_class(next)).map(|next| self.input.text.span(next.span));
+            let refusal = class.map(|span| Diagnostic::unmodelled(&span, "an operator class in ON CONFLICT"));
+            let keys = self.input.text.parse_exprs(inside).map_err(|error| refusal.unwrap_or(error))?;
             self.extra.conflict_keys.push((span.start, keys));
             self.put("ON CONFLICT ( lifted )", span);
             return Ok(true);
         }
         Ok(self.whole_row(span)
             || self.input.eat("FOR READ ONLY")
+            || self.respell("BETWEEN ASYMMETRIC", "BETWEEN", span)
+            || self.respell("GROUP BY DISTINCT", "GROUP BY", span)
+            || self.bare_function(&["CURRENT_SCHEMA", "CURRENT_ROLE"], span)
             || !self.next_is("ISNULL (") && self.respell("ISNULL", "IS NULL", span))
     }
 
@@ -332,16 +363,41 @@ impl Bridge<'_> {
             Token::Word(word) => word.quote_style.is_some() || !is_operator_word(&word.value),
             other => matches!(other, Token::Number(..) | Token::RParen | Token::Placeholder(_)),
         });
+        self.name_trimmed_letter(span);
+let follows_number = self.output.last().is_some_and(|last| matches!(last.token, Token::Number(..) | Token::RParen));
         self.respell("||", "OR", span)
             || self.interval_range(span)
+            || self.bare_function(&["CURRENT_USER", "UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP"], span)
+            || self.next_is(":=") && !self.follows_user_variable() && self.respell(":=", "=", span)
+            
+            || self.negated_bracket(span)
             || self.respell("&&", "AND", span)
             || self.prefix_operator("!", ["( NOT", ")"], span)
             || self.prefix_operator("BINARY", ["CAST (", "AS BINARY )"], span)
             || self.input.eat("FROM DUAL")
-            || follows_value && !self.next_is("MOD (") && self.respell("MOD", "%", span)
+            || follows_value && (!self.next_is("MOD (") || follows_number) && self.respell("MOD", "%", span)
             // Passed on whole, so that its UPDATE is not taken for the start of a write.
             || self.respell("ON DUPLICATE KEY UPDATE", "ON DUPLICATE KEY UPDATE", span)
             || self.levels.len() == 1 && self.write_tables(span)
+    }
+
+    fn follows_user_variable(&self) -> bool {
+        let last_two = &self.output[self.output.len().saturating_sub(2)..];
+        last_two.iter().any(|last| last.token.to_string().starts_with('@'))
+    }
+
+    /// `TRIM(LEADING FROM x)`, where sqlparser wants to be told what to trim.
+    fn name_trimmed_letter(&mut self, span: Span) {
+        if self.next_is("FROM") && ["LEADING", "TRAILING", "BOTH"].iter().any(|side| self.follows(side)) {
+            self.output.push(TokenWithSpan::new(Token::SingleQuotedString(" ".to_owned()), span));
+}
+}
+
+    /// `!(…)`, which binds more tightly than NOT.
+    fn negated_bracket(&mut self, span: Span) -> bool {
+        let found = self.respell("! (", "( NOT (", span);
+        self.levels.extend(found.then(|| Level { closes_two: true, ..Level::default() }));
+        found
     }
 
     /// MySQL's `INTERVAL '1:30' HOUR_MINUTE`, as the standard's `HOUR TO MINUTE`.

@@ -9,7 +9,7 @@ use simdb_models::profile::Server;
 use sqlparser::keywords::Keyword::{self, *};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{Cursor, POSTGRES};
+use super::{Cursor, INNODB, POSTGRES};
 
 /// No query or write of these servers has one of these as a keyword.
 #[rustfmt::skip]
@@ -19,11 +19,15 @@ const FOREIGN: &[Keyword] = &[
     STRUCT, TRY_CAST, SAFE_CAST, EXCLUDE,
 ];
 
+/// A keyword only before a bracket.
+const CALLED: &[Keyword] = &[TRIM, EXISTS, CAST, CUBE, ROLLUP, UNNEST, OPERATOR, MATCH, ANY, SOME, CONVERT];
+
 /// A keyword in some places, and on some server a name in others.
 #[rustfmt::skip]
 const ALSO_NAMES: &[Keyword] = &[
-    INTERVAL, TRIM, EXISTS, FORMAT, PARTITION, SET, VALUES, VALUE, END, ARRAY, OFFSET, RETURNING, WINDOW,
-    FULL, CAST, LATERAL, ANY, SOME, ONLY, DIRECTORY, LOCAL, OVERWRITE, FUNCTION, REPLACE, IGNORE, ROW,
+    FORMAT, PARTITION, SET, VALUES, VALUE, END, ARRAY, OFFSET, RETURNING, WINDOW, FULL, LATERAL, ONLY,
+    DIRECTORY, LOCAL, OVERWRITE, FUNCTION, REPLACE, IGNORE, BETWEEN, DIV, GLOB, MEMBER, REGEXP, RLIKE, XOR,
+    RECURSIVE, ILIKE, SIMILAR, OVERLAPS, NOTNULL, AT, TABLESAMPLE, UNNEST,
 ];
 
 /// The most words of [`ALSO_NAMES`] in one statement for which each mix of readings is tried.
@@ -36,11 +40,44 @@ const UNREADABLE: &[(&str, &[Server], &str)] = &[
     ("EXCLUDE TIES", POSTGRES, "EXCLUDE in a window's frame"),
     ("EXCLUDE NO OTHERS", POSTGRES, "EXCLUDE in a window's frame"),
     ("ROWS FROM (", POSTGRES, "ROWS FROM"),
-    (") SEARCH", POSTGRES, "SEARCH after a recursive WITH query"),
+    ("SEARCH DEPTH FIRST", POSTGRES, "SEARCH after a recursive WITH query"),
+    ("SEARCH BREADTH FIRST", POSTGRES, "SEARCH after a recursive WITH query"),
     (") CYCLE", &[Server::Postgres, Server::Mariadb], "CYCLE after a recursive WITH query"),
     ("WHERE CURRENT OF", POSTGRES, "cursors"),
     ("RETURNING WITH (", POSTGRES, "other names for OLD and NEW"),
-    (") AS (", POSTGRES, "a list of columns with no alias before it"),
+    ("BETWEEN SYMMETRIC", POSTGRES, "BETWEEN SYMMETRIC"),
+    ("FETCH FIRST (", POSTGRES, "an expression after FETCH; write LIMIT"),
+    ("FETCH NEXT (", POSTGRES, "an expression after FETCH; write LIMIT"),
+    ("COLLATION FOR (", POSTGRES, "COLLATION FOR"),
+    ("AT LOCAL", POSTGRES, "AT LOCAL"),
+    ("VARIADIC", POSTGRES, "VARIADIC before an argument"),
+    ("XMLELEMENT (", POSTGRES, "XML"),
+    ("XMLFOREST (", POSTGRES, "XML"),
+    ("XMLPARSE (", POSTGRES, "XML"),
+    ("XMLSERIALIZE (", POSTGRES, "XML"),
+    ("JSON_TABLE (", POSTGRES, "JSON_TABLE"),
+    ("THEN INSERT DEFAULT VALUES", POSTGRES, "DEFAULT VALUES in MERGE"),
+    ("SOUNDS LIKE", INNODB, "SOUNDS LIKE"),
+    ("{ OJ", INNODB, "ODBC escapes"),
+    ("CHAR CHARACTER SET", INNODB, "a cast to a character set"),
+    (") CHARACTER SET", INNODB, "a cast to a character set"),
+    ("CHAR CHARSET", INNODB, "a cast to a character set"),
+    ("ROWS EXAMINED", &[Server::Mariadb], "LIMIT ROWS EXAMINED"),
+    ("VALUE FOR", &[Server::Mariadb], "sequences on MariaDB"),
+];
+
+/// The same where only sqlparser's complaint gives it away: how that begins, a phrase that the statement
+/// must have too, the servers and the name.
+const COMPLAINTS: &[(&str, &str, &[Server], &str)] = &[
+    ("Expected: joined table", "(", INNODB, "a table or a list of tables in brackets"),
+    ("Expected: ), found: USING", "CHAR (", INNODB, "CHAR(… USING …)"),
+    ("Expected: the end of the statement, found: DESC", "GROUP BY", &[Server::Mariadb], "DESC in GROUP BY"),
+    ("Expected: the end of the statement, found: ASC", "GROUP BY", &[Server::Mariadb], "ASC in GROUP BY"),
+    ("Expected: ), found: [", "INSERT INTO", POSTGRES, "an element as a column of an INSERT"),
+    ("Expected: ON, found: ", "JOIN", POSTGRES, "a join after MERGE's USING; put it in a subquery"),
+    ("Expected: VALUES, found: OVERRIDING", "MERGE", POSTGRES, "OVERRIDING in MERGE"),
+    ("Expected: IN or BETWEEN after NOT, found: SIMILAR", "SUBSTRING (", POSTGRES, "SUBSTRING with SIMILAR"),
+    ("Expected: an identifier after AS", ") AS (", POSTGRES, "a list of columns with no alias before it"),
 ];
 
 fn keyword(token: &TokenWithSpan) -> Keyword {
@@ -56,11 +93,26 @@ fn make_name(token: &mut TokenWithSpan) {
     }
 }
 
-/// A word after a dot is a name too.
-pub(super) fn with_foreign_keywords_as_names(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+/// Makes a name of each word that its neighbours show to be one.
+pub(super) fn with_sure_names(mut tokens: Vec<TokenWithSpan>, server: Server) -> Vec<TokenWithSpan> {
     for at in 0..tokens.len() {
-        let follows_dot = at > 0 && matches!(tokens[at - 1].token, Token::Period);
-        if follows_dot || FOREIGN.contains(&keyword(&tokens[at])) {
+        let (before, after) = (at.checked_sub(1).map(|at| &tokens[at]), tokens.get(at + 1).map(|next| &next.token));
+        let is_name = match keyword(&tokens[at]) {
+            NoKeyword => continue,
+            _ if before.is_some_and(|before| matches!(before.token, Token::Period)) => true,
+            // On PostgreSQL it begins a literal or names a type, and is otherwise a name.
+            INTERVAL if server.is_postgres() => {
+                let begins_literal = matches!(after, Some(Token::SingleQuotedString(_) | Token::EscapedStringLiteral(_) | Token::DollarQuotedString(_) | Token::Placeholder(_) | Token::Number(..)));
+                let is_type = before.is_some_and(|before| match &before.token {
+                    Token::Word(word) => matches!(word.keyword, AS | NoKeyword),
+                    other => matches!(other, Token::DoubleColon),
+                });
+                !begins_literal && !is_type
+            }
+            ROLLUP if before.is_some_and(|before| keyword(before) == WITH) => false,
+            word => FOREIGN.contains(&word) || CALLED.contains(&word) && !matches!(after, Some(Token::LParen)),
+        };
+        if is_name {
             make_name(&mut tokens[at]);
         }
     }
@@ -82,15 +134,16 @@ pub(super) fn other_readings(tokens: &[TokenWithSpan]) -> impl Iterator<Item = V
 }
 
 /// Why a statement cannot be read, where that is something other than a slip.
-pub(super) fn unreadable_construct(mut cursor: Cursor) -> Option<Diagnostic> {
-    let server = cursor.server();
-    while !cursor.is_empty() {
-        let start = cursor;
-        let mut known = UNREADABLE.iter().filter(|(_, servers, _)| servers.contains(&server));
-        if let Some((.., construct)) = known.find(|(phrase, ..)| cursor.eat(phrase)) {
-            return Some(start.up_to(&cursor).unmodelled(construct));
-        }
-        cursor.advance();
-    }
-    None
+pub(super) fn unreadable_construct(statement: Cursor, complaint: &str) -> Option<Diagnostic> {
+    let find = |phrase: &str| {
+        let mut starts = (0..statement.tokens.len()).map(|at| Cursor { tokens: &statement.tokens[at..], ..statement });
+        starts.find_map(|start| {
+            let mut after = start;
+            after.eat(phrase).then(|| start.up_to(&after))
+        })
+    };
+    let complained = COMPLAINTS.iter().filter(|(beginning, ..)| complaint.starts_with(beginning));
+    let all = UNREADABLE.iter().copied().chain(complained.map(|&(_, phrase, on, name)| (phrase, on, name)));
+    let mut known = all.filter(|(_, servers, _)| servers.contains(&statement.server()));
+    known.find_map(|(phrase, _, construct)| Some(find(phrase)?.unmodelled(construct)))
 }

@@ -12,7 +12,7 @@ use sqlparser::ast;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::keywords::{other_readings, unreadable_construct, with_foreign_keywords_as_names};
+use super::keywords::{other_readings, unreadable_construct, with_sure_names};
 use super::{Cursor, Grammar, MAX_NESTING, Parsed, Text};
 
 /// A syntax tree. It is a trait object so that the code that drops it is compiled only here.
@@ -62,15 +62,16 @@ impl Text<'_> {
             let parsed = rule(&mut parser).and_then(|tree| expect_end(&parser).map(|()| tree));
             parsed.map_err(|error| (error, parser.into_tokens()))
         };
-        let (error, tokens) = match attempt(with_foreign_keywords_as_names(tokens)) {
+        let (error, tokens) = match attempt(with_sure_names(tokens, self.server)) {
             Ok(tree) => return Ok(tree),
             Err(failure) => failure,
         };
         if let Some(tree) = other_readings(&tokens).find_map(|tokens| attempt(tokens).ok()) {
             return Ok(tree);
         }
+        let complaint = if let ParserError::ParserError(message) = &error { message } else { "" };
         let cursor = Cursor { text: *self, tokens: &tokens, grammar: Grammar::Statement };
-        Err(unreadable_construct(cursor).unwrap_or_else(|| self.parser_error(error)))
+        Err(unreadable_construct(cursor, complaint).unwrap_or_else(|| self.parser_error(error)))
     }
 
     /// sqlparser gives an error's place only as words at the end of its message.
