@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use simdb_models::error::SqlError;
 use simdb_models::id::{CteId, SourceId};
 use simdb_models::sort;
-use simdb_models::sql::{Expr, ExprKind, FromItem, Operation, Relation, Reports, Select, SetOperator};
+use simdb_models::sql::{
+    Expr, ExprKind, FromItem, Operation, Relation, Reports, Select, SetOperator,
+};
 use simdb_models::value::{Row, Value};
 
 use super::group::{RowSet, values};
@@ -80,13 +82,20 @@ fn join_from<'a, X: Executor<'a>>(
 
 /// The rows of a FROM item that is not a table.
 fn produce<'a, X: Executor<'a>>(
-    x: &mut X, block: &Select, item: &FromItem, materialize: bool,
+    x: &mut X,
+    block: &Select,
+    item: &FromItem,
+    materialize: bool,
     emit: Emit<'_, X>,
 ) -> ExecResult<Flow> {
     match &item.relation {
         Relation::Table { .. } => unreachable!("the plan gives every table an access path"),
         Relation::Query(select) => block_rows(x, select, materialize, emit),
-        Relation::Cte(cte) if !materialize && block.limit.is_some() && let Some(query) = unread_cte(x, *cte) => {
+        Relation::Cte(cte)
+            if !materialize
+                && block.limit.is_some()
+                && let Some(query) = unread_cte(x, *cte) =>
+        {
             // PostgreSQL runs a WITH query only as far as it is read. Source: `CteScanNext`.
             let mut given = Vec::new();
             let flow = block_rows(x, query, false, &mut |x, row| {

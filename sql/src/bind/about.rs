@@ -106,17 +106,27 @@ fn version(profile: Profile) -> String {
 /// What pools and drivers send that is neither a SET nor a query. `None` for any other statement.
 pub fn session_statement(mut cursor: Cursor, context: Context) -> Bound<Option<Statement>> {
     let extra = ExtraClauses::default();
-    let (binder, is_postgres) = (Binder::new(cursor.text, context, &extra), cursor.server().is_postgres());
+    let (binder, is_postgres) =
+        (Binder::new(cursor.text, context, &extra), cursor.server().is_postgres());
     let statement = if is_postgres && cursor.eat("DISCARD") {
         Statement::Control(binder.discard(&mut cursor)?)
     } else if is_postgres && cursor.eat("CLOSE ALL") {
         // No step can open a cursor.
         Statement::Control(Control::Inert)
-    } else if !is_postgres && cursor.eat_any(&["SHOW VARIABLES LIKE", "SHOW SESSION VARIABLES LIKE"]).is_some() {
+    } else if !is_postgres
+        && cursor.eat_any(&["SHOW VARIABLES LIKE", "SHOW SESSION VARIABLES LIKE"]).is_some()
+    {
         let name = cursor.string()?.to_lowercase();
-        let value = typing::cast(binder.read_setting(&name)?, Type::text(binder.server), CastKind::Implicit, binder.server)?;
+        let value = typing::cast(
+            binder.read_setting(&name)?,
+            Type::text(binder.server),
+            CastKind::Implicit,
+            binder.server,
+        )?;
         // SHOW writes these as ON and OFF.
-        if ["autocommit", "performance_schema", "sql_auto_is_null"].contains(&&*name) || name.ends_with("read_only") {
+        if ["autocommit", "performance_schema", "sql_auto_is_null"].contains(&&*name)
+            || name.ends_with("read_only")
+        {
             return refuse(format!("SHOW VARIABLES for `{name}`; write SELECT @@{name}"));
         }
         bind_values(cursor.text, context, vec![binder.text_value(&name), value])?

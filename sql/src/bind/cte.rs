@@ -180,7 +180,7 @@ impl Binder<'_> {
         }
         Ok(Some(match cte.rows.clone() {
             Rows::Later => return refuse(format!("naming `{name}` before its WITH defines it")),
-Rows::Recursive => return self.ill_formed("names itself before its last UNION"),
+            Rows::Recursive => return self.ill_formed("names itself before its last UNION"),
             Rows::Working { previous, columns, .. } => {
                 self.working_table(&name, previous, &columns)?
             }

@@ -85,15 +85,22 @@ impl Binder<'_> {
         let (columns, mut rows) = match source {
             Some(query) => self.inserted_query(&target, &names, columns, query)?,
             None => {
-                let set = self.within(names.clone(), |binder| binder.assignments(&target, assignments))?;
+                let set =
+                    self.within(names.clone(), |binder| binder.assignments(&target, assignments))?;
                 let (columns, row) =
                     set.into_iter().map(|assignment| (assignment.column, assignment.value)).unzip();
                 (columns, InsertRows::Values(vec![row]))
             }
         };
-        if let InsertRows::Values(rows) = &rows && !self.server.is_postgres() {
-            let reads_row = rows.iter().flatten().flatten().any(|value| value.mentions(target.source));
-            refuse_present(&[(reads_row, "a value that names a column of the row that is being inserted")])?;
+        if let InsertRows::Values(rows) = &rows
+            && !self.server.is_postgres()
+        {
+            let reads_row =
+                rows.iter().flatten().flatten().any(|value| value.mentions(target.source));
+            refuse_present(&[(
+                reads_row,
+                "a value that names a column of the row that is being inserted",
+            )])?;
         }
         self.drop_generated_values(&target, &columns, &mut rows);
         self.check_insert_columns(&target, &columns, &rows, overriding.is_some())?;
@@ -138,7 +145,10 @@ impl Binder<'_> {
         Ok((self.target(&rows, 0)?, rows.names))
     }
 
-    fn inserted_query(&mut self, target: &Target, own: &Namespace,
+    fn inserted_query(
+        &mut self,
+        target: &Target,
+        own: &Namespace,
         named: &[ast::ObjectName],
         query: &ast::Query,
     ) -> Bound<(Vec<ColumnId>, InsertRows)> {
@@ -147,8 +157,10 @@ impl Binder<'_> {
             && query.with.is_none()
             && QueryTail::of(query)?.is_empty()
         {
-            let visible = if self.server.is_postgres() { Namespace::default() } else { own.clone() };
-            let (columns, rows) = self.within(visible, |binder| binder.inserted_values(target, named, values))?;
+            let visible =
+                if self.server.is_postgres() { Namespace::default() } else { own.clone() };
+            let (columns, rows) =
+                self.within(visible, |binder| binder.inserted_values(target, named, values))?;
             return Ok((columns, InsertRows::Values(rows)));
         }
         let mut select = self.query(query)?;

@@ -92,7 +92,7 @@ impl Binder<'_> {
             binder.scope().set_function = Some(None);
             select.outputs = binder.select_list(clauses.projection)?;
             binder.scope().earlier.clear();
-let functions = binder.scope().set_function.take().flatten();
+            let functions = binder.scope().set_function.take().flatten();
             if !binder.server.is_postgres() {
                 binder.scope().aliases = select.outputs.clone();
             }

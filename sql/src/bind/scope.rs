@@ -222,7 +222,14 @@ impl Binder<'_> {
                 let item = self.item(table)?;
                 match self.only_match(&item.columns, ident)? {
                     Some(found) => found,
-                    None if self.server.is_postgres() && self.catalog.routines.named(&self.text.name(ident), false).next().is_some() => {
+                    None if self.server.is_postgres()
+                        && self
+                            .catalog
+                            .routines
+                            .named(&self.text.name(ident), false)
+                            .next()
+                            .is_some() =>
+                    {
                         return refuse(format!("a call of `{ident}` that is written as a column"));
                     }
                     None => {
@@ -271,7 +278,7 @@ impl Binder<'_> {
     fn unqualified(&self, ident: &Ident) -> Bound<Expr> {
         self.check_unreserved(ident)?;
         for (depth, scope) in self.scopes.iter().rev().enumerate() {
-let earlier = if depth > 0 { &scope.earlier[..] } else { &[] };
+            let earlier = if depth > 0 { &scope.earlier[..] } else { &[] };
             let preferred = if scope.aggregates.is_some() { &scope.preferred[..] } else { &[] };
             for columns in [preferred, &scope.names.columns, &scope.aliases, earlier] {
                 if let Some(found) = self.only_match(columns, ident)? {
@@ -324,7 +331,7 @@ let earlier = if depth > 0 { &scope.earlier[..] } else { &[] };
         if SYSTEM_COLUMNS.contains(&name.as_str()) {
             return BindError::Unmodelled(format!("the system column `{name}`").into());
         }
-        
+
         if self.catalog.is_changing {
             return BindError::Rejected(match self.server {
                 Server::Postgres => {

@@ -40,7 +40,8 @@ impl Session {
             settings: profile.settings(),
             collation,
             prepared: None,
-            touched: Touched::default(), has_iso_intervals: false,
+            touched: Touched::default(),
+            has_iso_intervals: false,
         }
     }
 }
@@ -211,13 +212,15 @@ impl Binder<'_> {
     }
 
     /// What follows PostgreSQL's DISCARD, which a pool sends before it lends a connection again.
-    pub fn discard(&self, cursor: &mut Cursor) -> Bound<Control> { Ok(if cursor.eat("ALL") {
+    pub fn discard(&self, cursor: &mut Cursor) -> Bound<Control> {
+        Ok(if cursor.eat("ALL") {
             self.session.set(Session { prepared: None, ..self.session.get() });
             Control::ResetAll { discards: true }
         } else if cursor.eat_any(&["PLANS", "TEMP", "TEMPORARY"]).is_some() {
             Control::Inert
         } else {
-            return refuse("this DISCARD; write DISCARD ALL"); })
+            return refuse("this DISCARD; write DISCARD ALL");
+        })
     }
 
     fn assignment(&self, assignment: &Assignment) -> Bound<Control> {

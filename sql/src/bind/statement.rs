@@ -74,7 +74,10 @@ pub fn bind_statement(sql: &Sql, context: Context) -> Result<Statement, Diagnost
     let (text, tokens) = (Text::new(sql, profile), tokenize_to_run(sql, profile)?);
     match bind_tokens(Cursor { text, tokens: &tokens, grammar: Grammar::Statement }, context) {
         Ok(statement) if context.session.get().has_iso_intervals && spells_interval(&statement) => {
-            Err(Diagnostic::unmodelled(&sql.span, "an interval as text, under `intervalstyle = iso_8601`"))
+            Err(Diagnostic::unmodelled(
+                &sql.span,
+                "an interval as text, under `intervalstyle = iso_8601`",
+            ))
         }
         Ok(statement) => Ok(statement),
         Err(BindError::Rejected(error)) => Ok(Statement::Rejected(error)),
@@ -86,10 +89,14 @@ pub fn bind_statement(sql: &Sql, context: Context) -> Result<Statement, Diagnost
 fn spells_interval(statement: &Statement) -> bool {
     let Some(data) = statement.as_data() else { return false };
     let is_interval = |expr: &Expr| expr.ty == Type::Interval;
-    let mut found = data.body.outputs().unwrap_or_default().iter().any(|output| is_interval(&output.expr));
+    let mut found =
+        data.body.outputs().unwrap_or_default().iter().any(|output| is_interval(&output.expr));
     for operation in data.operations() {
         operation.walk(&mut |expr| {
-            let holds_text = matches!(expr.ty, Type::Text { .. } | Type::Json { .. } | Type::Array(_) | Type::Record(_));
+            let holds_text = matches!(
+                expr.ty,
+                Type::Text { .. } | Type::Json { .. } | Type::Array(_) | Type::Record(_)
+            );
             found |= holds_text && expr.operands().into_iter().any(is_interval);
         });
     }

@@ -184,7 +184,8 @@ impl<'a> Binder<'a> {
         else {
             let is_named = |column: &Output| self.text.same(&column.name, &ident.value);
             let mut joined = self.views.iter().filter(|view| view.items.iter().any(is_it));
-            let lacks_it = table.columns.iter().all(|column| !self.text.same(&column.name, &ident.value));
+            let lacks_it =
+                table.columns.iter().all(|column| !self.text.same(&column.name, &ident.value));
             if lacks_it && joined.any(|view| view.columns.iter().any(is_named)) {
                 return refuse("a write to a view in a join");
             }

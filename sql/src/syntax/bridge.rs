@@ -154,7 +154,7 @@ impl Bridge<'_> {
             "(" => Token::LParen,
             ")" => Token::RParen,
             "%" => Token::Mod,
-"=" => Token::Eq,
+            "=" => Token::Eq,
             "*" => Token::Mul,
             "lifted" => Token::make_word(part, Some('"')),
             _ => Token::make_keyword(part),
@@ -179,7 +179,10 @@ impl Bridge<'_> {
     /// The functions that need no brackets, and that sqlparser would take for columns.
     fn bare_function(&mut self, names: &[&str], span: Span) -> bool {
         let mut ahead = self.input;
-        let Some(name) = ahead.eat_any(names).filter(|_| !ahead.sees(&["("]) && !self.is_name()) else { return false };
+        let Some(name) = ahead.eat_any(names).filter(|_| !ahead.sees(&["("]) && !self.is_name())
+        else {
+            return false;
+        };
         self.respell(name, &format!("{name} ( )"), span)
     }
 
@@ -225,7 +228,9 @@ impl Bridge<'_> {
     fn end_select_list(&mut self, span: Span) {
         let ends = self.input.sees(&["ON CONFLICT", "ON DUPLICATE KEY"])
             || LOCKING_CLAUSES.iter().any(|(spelling, ..)| self.next_is(spelling))
-            || self.next_is("WINDOW") && Cursor { tokens: self.input.tokens.get(2..).unwrap_or_default(), ..self.input }.sees(&["AS ("]);
+            || self.next_is("WINDOW")
+                && Cursor { tokens: self.input.tokens.get(2..).unwrap_or_default(), ..self.input }
+                    .sees(&["AS ("]);
         if ends && std::mem::take(&mut self.level().in_select_list) {
             self.put("WHERE TRUE", span);
         }
@@ -269,9 +274,11 @@ impl Bridge<'_> {
         if matches!(next.token, Token::DoubleEq) {
             return Err(text.server_lacks("`==`").with_help("write `=`"));
         }
-        if text.server.is_postgres() && self.next_is("U &")
+        if text.server.is_postgres()
+            && self.next_is("U &")
             && let Some(TokenWithSpan { token: Token::Word(name), span }) = self.input.tokens.get(2)
-            && name.quote_style.is_some() && span.start.column == next.span.start.column + 2
+            && name.quote_style.is_some()
+            && span.start.column == next.span.start.column + 2
         {
             return Err(Diagnostic::unmodelled(&text.span(*span), "Unicode escapes in a name"));
         }
@@ -284,7 +291,8 @@ impl Bridge<'_> {
     /// `TABLE t` as a query.
     fn table_query(&mut self, span: Span) -> bool {
         self.input.text.server != Server::Mariadb
-            && self.next_is("TABLE") && !self.is_name()
+            && self.next_is("TABLE")
+            && !self.is_name()
             && self.respell("TABLE", "SELECT * FROM", span)
     }
 
@@ -334,9 +342,14 @@ impl Bridge<'_> {
             self.put_locks();
             let inside = self.rest_of_parentheses()?;
             let is_class = |next: &TokenWithSpan| matches!(&next.token, Token::Word(word) if word.value.ends_with("_ops"));
-            let class = inside.iter().find(|next| is_class(next)).map(|next| self.input.text.span(next.span));
-            let refusal = class.map(|span| Diagnostic::unmodelled(&span, "an operator class in ON CONFLICT"));
-            let keys = self.input.text.parse_exprs(inside).map_err(|error| refusal.unwrap_or(error))?;
+            let class = inside
+                .iter()
+                .find(|next| is_class(next))
+                .map(|next| self.input.text.span(next.span));
+            let refusal =
+                class.map(|span| Diagnostic::unmodelled(&span, "an operator class in ON CONFLICT"));
+            let keys =
+                self.input.text.parse_exprs(inside).map_err(|error| refusal.unwrap_or(error))?;
             self.extra.conflict_keys.push((span.start, keys));
             self.put("ON CONFLICT ( lifted )", span);
             return Ok(true);
@@ -364,7 +377,10 @@ impl Bridge<'_> {
             other => matches!(other, Token::Number(..) | Token::RParen | Token::Placeholder(_)),
         });
         self.name_trimmed_letter(span);
-let follows_number = self.output.last().is_some_and(|last| matches!(last.token, Token::Number(..) | Token::RParen));
+        let follows_number = self
+            .output
+            .last()
+            .is_some_and(|last| matches!(last.token, Token::Number(..) | Token::RParen));
         self.respell("||", "OR", span)
             || self.interval_range(span)
             || self.bare_function(&["CURRENT_USER", "UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP"], span)
@@ -388,10 +404,12 @@ let follows_number = self.output.last().is_some_and(|last| matches!(last.token, 
 
     /// `TRIM(LEADING FROM x)`, where sqlparser wants to be told what to trim.
     fn name_trimmed_letter(&mut self, span: Span) {
-        if self.next_is("FROM") && ["LEADING", "TRAILING", "BOTH"].iter().any(|side| self.follows(side)) {
+        if self.next_is("FROM")
+            && ["LEADING", "TRAILING", "BOTH"].iter().any(|side| self.follows(side))
+        {
             self.output.push(TokenWithSpan::new(Token::SingleQuotedString(" ".to_owned()), span));
-}
-}
+        }
+    }
 
     /// `!(…)`, which binds more tightly than NOT.
     fn negated_bracket(&mut self, span: Span) -> bool {

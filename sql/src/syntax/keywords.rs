@@ -20,14 +20,17 @@ const FOREIGN: &[Keyword] = &[
 ];
 
 /// A keyword only before a bracket.
-const CALLED: &[Keyword] = &[TRIM, EXISTS, CAST, CUBE, ROLLUP, UNNEST, OPERATOR, MATCH, ANY, SOME, CONVERT];
+const CALLED: &[Keyword] =
+    &[TRIM, EXISTS, CAST, CUBE, ROLLUP, UNNEST, OPERATOR, MATCH, ANY, SOME, CONVERT];
+
+/// An operator between two values, and so an alias where no value follows.
+const INFIX: &[Keyword] = &[BETWEEN, DIV, GLOB, MEMBER, REGEXP, RLIKE, XOR, ILIKE, OVERLAPS];
 
 /// A keyword in some places, and on some server a name in others.
 #[rustfmt::skip]
 const ALSO_NAMES: &[Keyword] = &[
     FORMAT, PARTITION, SET, VALUES, VALUE, END, ARRAY, OFFSET, RETURNING, WINDOW, FULL, LATERAL, ONLY,
-    DIRECTORY, LOCAL, OVERWRITE, FUNCTION, REPLACE, IGNORE, BETWEEN, DIV, GLOB, MEMBER, REGEXP, RLIKE, XOR,
-    RECURSIVE, ILIKE, SIMILAR, OVERLAPS, NOTNULL, AT, TABLESAMPLE, UNNEST,
+    DIRECTORY, LOCAL, OVERWRITE, FUNCTION, REPLACE, IGNORE, RECURSIVE, TABLESAMPLE, UNNEST,
 ];
 
 /// The most words of [`ALSO_NAMES`] in one statement for which each mix of readings is tried.
@@ -71,13 +74,33 @@ const UNREADABLE: &[(&str, &[Server], &str)] = &[
 const COMPLAINTS: &[(&str, &str, &[Server], &str)] = &[
     ("Expected: joined table", "(", INNODB, "a table or a list of tables in brackets"),
     ("Expected: ), found: USING", "CHAR (", INNODB, "CHAR(… USING …)"),
-    ("Expected: the end of the statement, found: DESC", "GROUP BY", &[Server::Mariadb], "DESC in GROUP BY"),
-    ("Expected: the end of the statement, found: ASC", "GROUP BY", &[Server::Mariadb], "ASC in GROUP BY"),
+    (
+        "Expected: the end of the statement, found: DESC",
+        "GROUP BY",
+        &[Server::Mariadb],
+        "DESC in GROUP BY",
+    ),
+    (
+        "Expected: the end of the statement, found: ASC",
+        "GROUP BY",
+        &[Server::Mariadb],
+        "ASC in GROUP BY",
+    ),
     ("Expected: ), found: [", "INSERT INTO", POSTGRES, "an element as a column of an INSERT"),
     ("Expected: ON, found: ", "JOIN", POSTGRES, "a join after MERGE's USING; put it in a subquery"),
     ("Expected: VALUES, found: OVERRIDING", "MERGE", POSTGRES, "OVERRIDING in MERGE"),
-    ("Expected: IN or BETWEEN after NOT, found: SIMILAR", "SUBSTRING (", POSTGRES, "SUBSTRING with SIMILAR"),
-    ("Expected: an identifier after AS", ") AS (", POSTGRES, "a list of columns with no alias before it"),
+    (
+        "Expected: IN or BETWEEN after NOT, found: SIMILAR",
+        "SUBSTRING (",
+        POSTGRES,
+        "SUBSTRING with SIMILAR",
+    ),
+    (
+        "Expected: an identifier after AS",
+        ") AS (",
+        POSTGRES,
+        "a list of columns with no alias before it",
+    ),
 ];
 
 fn keyword(token: &TokenWithSpan) -> Keyword {
@@ -94,23 +117,43 @@ fn make_name(token: &mut TokenWithSpan) {
 }
 
 /// Makes a name of each word that its neighbours show to be one.
-pub(super) fn with_sure_names(mut tokens: Vec<TokenWithSpan>, server: Server) -> Vec<TokenWithSpan> {
+pub(super) fn with_sure_names(
+    mut tokens: Vec<TokenWithSpan>,
+    server: Server,
+) -> Vec<TokenWithSpan> {
     for at in 0..tokens.len() {
-        let (before, after) = (at.checked_sub(1).map(|at| &tokens[at]), tokens.get(at + 1).map(|next| &next.token));
+        let (before, after) =
+            (at.checked_sub(1).map(|at| &tokens[at]), tokens.get(at + 1).map(|next| &next.token));
         let is_name = match keyword(&tokens[at]) {
             NoKeyword => continue,
             _ if before.is_some_and(|before| matches!(before.token, Token::Period)) => true,
             // On PostgreSQL it begins a literal or names a type, and is otherwise a name.
             INTERVAL if server.is_postgres() => {
-                let begins_literal = matches!(after, Some(Token::SingleQuotedString(_) | Token::EscapedStringLiteral(_) | Token::DollarQuotedString(_) | Token::Placeholder(_) | Token::Number(..)));
+                let begins_literal = matches!(
+                    after,
+                    Some(
+                        Token::SingleQuotedString(_)
+                            | Token::EscapedStringLiteral(_)
+                            | Token::DollarQuotedString(_)
+                            | Token::Placeholder(_)
+                            | Token::Number(..)
+                    )
+                );
                 let is_type = before.is_some_and(|before| match &before.token {
                     Token::Word(word) => matches!(word.keyword, AS | NoKeyword),
                     other => matches!(other, Token::DoubleColon),
                 });
                 !begins_literal && !is_type
             }
+            word if INFIX.contains(&word) => {
+                matches!(after, None | Some(Token::Comma | Token::RParen))
+                    || tokens.get(at + 1).is_some_and(|next| keyword(next) == FROM)
+            }
             ROLLUP if before.is_some_and(|before| keyword(before) == WITH) => false,
-            word => FOREIGN.contains(&word) || CALLED.contains(&word) && !matches!(after, Some(Token::LParen)),
+            word => {
+                FOREIGN.contains(&word)
+                    || CALLED.contains(&word) && !matches!(after, Some(Token::LParen))
+            }
         };
         if is_name {
             make_name(&mut tokens[at]);
@@ -136,14 +179,18 @@ pub(super) fn other_readings(tokens: &[TokenWithSpan]) -> impl Iterator<Item = V
 /// Why a statement cannot be read, where that is something other than a slip.
 pub(super) fn unreadable_construct(statement: Cursor, complaint: &str) -> Option<Diagnostic> {
     let find = |phrase: &str| {
-        let mut starts = (0..statement.tokens.len()).map(|at| Cursor { tokens: &statement.tokens[at..], ..statement });
+        let mut starts = (0..statement.tokens.len())
+            .map(|at| Cursor { tokens: &statement.tokens[at..], ..statement });
         starts.find_map(|start| {
             let mut after = start;
             after.eat(phrase).then(|| start.up_to(&after))
         })
     };
     let complained = COMPLAINTS.iter().filter(|(beginning, ..)| complaint.starts_with(beginning));
-    let all = UNREADABLE.iter().copied().chain(complained.map(|&(_, phrase, on, name)| (phrase, on, name)));
+    let all = UNREADABLE
+        .iter()
+        .copied()
+        .chain(complained.map(|&(_, phrase, on, name)| (phrase, on, name)));
     let mut known = all.filter(|(_, servers, _)| servers.contains(&statement.server()));
     known.find_map(|(phrase, _, construct)| Some(find(phrase)?.unmodelled(construct)))
 }
