@@ -374,6 +374,8 @@ impl Binder<'_> {
                 .chain(checks)
                 .chain(table.foreign_keys.iter().map(|key| (&*key.name, key.deferral)))
         });
+        let triggers = self.catalog.routines.triggers.iter();
+        let known = known.chain(triggers.map(|trigger| (&*trigger.name, trigger.deferral)));
         let mut names = Vec::new();
         for ident in idents.iter().filter_map(|parts| parts.last()) {
             let name = self.text.name(ident);

@@ -133,7 +133,8 @@ struct Bridge<'a> {
 #[derive(Default)]
 struct Level {
     in_select_list: bool,
-    has_select: bool,
+    /// A `t.*` after SELECT or RETURNING is a list of columns.
+    has_outputs: bool,
     /// The pass has put a bracket of its own round them.
     closes_two: bool,
     /// They are the arguments of a function other than ROW.
@@ -203,8 +204,9 @@ impl Bridge<'_> {
                 let is_double = self.levels.pop().is_some_and(|level| level.closes_two);
                 self.output.extend(is_double.then(|| next.clone()));
             }
+            _ if self.next_is("RETURNING") => self.level().has_outputs = true,
             _ if self.next_is("SELECT") => {
-                (self.level().in_select_list, self.level().has_select) = (true, true)
+                (self.level().in_select_list, self.level().has_outputs) = (true, true)
             }
             _ if self.input.sees(&AFTER_SELECT_LIST)
                 && !self.follows("DISTINCT")
@@ -244,7 +246,7 @@ impl Bridge<'_> {
             return true;
         }
         let mut ahead = self.input;
-        let is_argument = self.level().is_call && !self.level().has_select && !self.follows(".");
+        let is_argument = self.level().is_call && !self.level().has_outputs && !self.follows(".");
         if !(is_argument && ahead.ident().is_ok() && ahead.eat(". *") && ahead.sees(&[",", ")"])) {
             return false;
         }
@@ -385,7 +387,6 @@ impl Bridge<'_> {
             || self.interval_range(span)
             || self.bare_function(&["CURRENT_USER", "UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP"], span)
             || self.next_is(":=") && !self.follows_user_variable() && self.respell(":=", "=", span)
-            
             || self.negated_bracket(span)
             || self.respell("&&", "AND", span)
             || self.prefix_operator("!", ["( NOT", ")"], span)

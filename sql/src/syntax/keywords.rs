@@ -24,13 +24,14 @@ const CALLED: &[Keyword] =
     &[TRIM, EXISTS, CAST, CUBE, ROLLUP, UNNEST, OPERATOR, MATCH, ANY, SOME, CONVERT];
 
 /// An operator between two values, and so an alias where no value follows.
-const INFIX: &[Keyword] = &[BETWEEN, DIV, GLOB, MEMBER, REGEXP, RLIKE, XOR, ILIKE, OVERLAPS];
+const INFIX: &[Keyword] =
+    &[BETWEEN, DIV, GLOB, MEMBER, REGEXP, RLIKE, XOR, ILIKE, OVERLAPS, SIMILAR];
 
 /// A keyword in some places, and on some server a name in others.
 #[rustfmt::skip]
 const ALSO_NAMES: &[Keyword] = &[
-    FORMAT, PARTITION, SET, VALUES, VALUE, END, ARRAY, OFFSET, RETURNING, WINDOW, FULL, LATERAL, ONLY,
-    DIRECTORY, LOCAL, OVERWRITE, FUNCTION, REPLACE, IGNORE, RECURSIVE, TABLESAMPLE, UNNEST,
+    FORMAT, PARTITION, SET, VALUES, VALUE, END, ARRAY, OFFSET, RETURNING, WINDOW, FULL, ONLY,
+    DIRECTORY, LOCAL, OVERWRITE, FUNCTION, REPLACE, IGNORE, RECURSIVE, UNNEST,
 ];
 
 /// The most words of [`ALSO_NAMES`] in one statement for which each mix of readings is tried.
@@ -149,6 +150,7 @@ pub(super) fn with_sure_names(
                 matches!(after, None | Some(Token::Comma | Token::RParen))
                     || tokens.get(at + 1).is_some_and(|next| keyword(next) == FROM)
             }
+            LATERAL | TABLESAMPLE if server == Server::Mariadb => true,
             ROLLUP if before.is_some_and(|before| keyword(before) == WITH) => false,
             word => {
                 FOREIGN.contains(&word)

@@ -42,13 +42,56 @@ fn a_reserved_word_needs_its_quotes() {
 }
 
 #[test]
-fn a_no_break_space_is_named() {
+fn what_was_pasted_with_the_sql_is_named() {
+    for (sql, cause) in [
+        ("SELECT id\u{a0}FROM accounts", "no-break space"),
+        ("SELECT \u{200b}id FROM accounts", "zero-width space"),
+        ("SELECT id FROM accounts WHERE owner = \u{2018}ann\u{2019}", "smart quote"),
+        ("SELECT \u{201c}id\u{201d} FROM accounts", "smart quote"),
+        ("UPDATE accounts SET balance = balance \u{2013} 1", "dash"),
+        ("SELECT id FROM accounts WHERE id = ?", "`?` is a driver's placeholder"),
+        ("SELECT id FROM accounts WHERE id=?", "`?` is a driver's placeholder"),
+        ("SELECT id FROM accounts WHERE id=%s", "`%s` is a driver's placeholder"),
+        ("INSERT INTO accounts (id) VALUES (%(id)s)", "`%s` is a driver's placeholder"),
+    ] {
+        for server in Server::ALL {
+            let message = refusal(server, sql, BadInput).message;
+            assert!(message.contains(cause), "{sql}: {message}");
+        }
+    }
     for server in Server::ALL {
-        assert!(
-            refusal(server, "SELECT id\u{a0}FROM accounts", BadInput)
-                .message
-                .contains("no-break space")
+        step(server, "SELECT '\u{2018}?%s', id %s FROM (SELECT 5 AS id, 2 AS s) AS one").unwrap();
+    }
+}
+
+#[test]
+fn a_keyword_that_the_servers_do_not_reserve_is_a_name() {
+    for word in ["top", "sample", "output", "view", "start", "trim", "member", "format", "value"] {
+        let sql = format!(
+            "SELECT {word}, {word}.{word} + 1, max({word}) {word} FROM (SELECT 1 {word}) {word} GROUP BY 1"
         );
+        Server::ALL.into_iter().for_each(|server| _ = step(server, &sql).expect(&sql));
+    }
+    step(
+        Postgres,
+        "SELECT interval, interval '1 day', '1 day'::interval FROM (SELECT 1 AS interval) one",
+    )
+    .unwrap();
+}
+
+#[test]
+fn valid_sql_that_cannot_be_read_is_no_mistake() {
+    for (server, sql, construct) in [
+        (Postgres, "SELECT 1 BETWEEN SYMMETRIC 2 AND 0", "SYMMETRIC"),
+        (Postgres, "SELECT sum(id) OVER (ROWS 1 PRECEDING EXCLUDE TIES) FROM accounts", "EXCLUDE"),
+        (Postgres, "SELECT * FROM ROWS FROM (generate_series(1, 2))", "ROWS FROM"),
+        (Postgres, "WITH RECURSIVE x AS (TABLE y), y AS (SELECT 1) TABLE x", "before its WITH"),
+        (Mysql, "SELECT 1 FROM (accounts, entries)", "in brackets"),
+        (Mysql, "INSERT INTO accounts (id, balance) VALUES (1, id)", "names a column"),
+        (Mariadb, "SELECT 'a' SOUNDS LIKE 'b'", "SOUNDS LIKE"),
+    ] {
+        let message = refusal(server, sql, Unmodelled).message;
+        assert!(message.contains(construct), "{message}");
     }
 }
 
@@ -76,7 +119,11 @@ fn syntax_of_another_server_never_runs() {
 #[test]
 fn what_is_not_modelled_is_named() {
     for (server, sql, construct) in [
-        (Postgres, "SELECT xmax FROM accounts", "system column"),
+        (Postgres, "SELECT cmax FROM accounts", "system column"),
+        (Postgres, "SELECT 1 FROM accounts a FULL JOIN accounts b ON a.id < b.id", "FULL JOIN"),
+        (Postgres, "SET intervalstyle = iso_8601;\nt: SELECT interval '1 day'", "iso_8601"),
+        (Mysql, "SET time_zone = '+00:00';\nt: SELECT @@time_zone", "time_zone"),
+        (Mysql, "PREPARE s FROM @text", "computed"),
         (Postgres, "SET enable_seqscan = off", "enable_seqscan"),
         (Postgres, "SET lock_timeout = 'soon'", "lock_timeout"),
         (Postgres, "SELECT nextval('entries_id_seq') BETWEEN 1 AND 2", "side effects"),
