@@ -19,6 +19,11 @@ pub(crate) fn may_touch_rows(program: &Program, id: StatementId) -> bool {
     })
 }
 
+/// Whether it writes to a table, or may set off something that does.
+pub(crate) fn may_write(program: &Program, id: StatementId) -> bool {
+    program.reachable(id).filter_map(Statement::as_data).any(|data| data.writes().next().is_some())
+}
+
 /// Whether it is DDL, or may run some.
 pub(crate) fn is_schema_change(program: &Program, id: StatementId) -> bool {
     program.reachable(id).any(|statement| matches!(statement, Statement::SchemaChange(_)))
@@ -31,6 +36,16 @@ pub(crate) fn orders_rows(program: &Program, step: StepId) -> bool {
     bodies
         .map(|data| &data.body)
         .any(|body| matches!(body, Operation::Query(select) if !select.order_by.is_empty()))
+}
+
+/// Whether it has an aggregate such as `string_agg` or `json_agg` with no ORDER BY.
+pub(crate) fn lists_in_any_order(program: &Program, id: StatementId) -> bool {
+    let blocks =
+        program.reachable(id).filter_map(Statement::as_data).flat_map(DataStatement::blocks);
+    let mut aggregates =
+        blocks.flat_map(|block| &block.grouping).flat_map(|grouping| &grouping.aggregates);
+    aggregates
+        .any(|aggregate| aggregate.function.depends_on_order() && aggregate.order_by.is_empty())
 }
 
 /// Whether any expression in the statement, or in what it sets off, has an effect that passes the test.

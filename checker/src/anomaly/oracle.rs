@@ -22,7 +22,7 @@ use simdb_models::value::{Row, Value};
 
 use super::units::{Extent, SessionUse, units};
 use super::{Anomaly, AnomalyKind, EdgeKind, Edges, Evidence, Graph, Judged, Phenomenon};
-use crate::statements::{is_schema_change, may_touch_rows};
+use crate::statements::{is_schema_change, lists_in_any_order, may_touch_rows};
 
 /// The most units that one search for an order may run. It is enough for every order of eight units,
 /// even if each order goes wrong only at its last.
@@ -53,9 +53,20 @@ pub struct Oracle {
     start: Database,
     /// By `StepId`.
     session_uses: Vec<SessionUse>,
-    /// By `StepId`: whether its result says something about the order of transactions.
-    is_compared: Vec<bool>,
+    /// By `StepId`.
+    comparisons: Vec<Comparison>,
     changes_schema: bool,
+}
+
+/// What a step's result says about the order of transactions.
+#[derive(Clone, Copy)]
+enum Comparison {
+    /// Nothing, since it touches no rows.
+    Nothing,
+    /// All of it counts.
+    Values,
+    /// It lists rows inside a value, as `string_agg` does, in an order that nothing promises.
+    Words,
 }
 
 impl Oracle {
@@ -63,11 +74,16 @@ impl Oracle {
     pub fn new(engine: &Engine, setup: &[Surroundings]) -> Result<Oracle, Diagnostic> {
         let program = engine.program();
         let steps = || program.steps.iter().map(|step| step.statement);
+        let comparison = |id| match (may_touch_rows(program, id), lists_in_any_order(program, id)) {
+            (false, _) => Comparison::Nothing,
+            (true, false) => Comparison::Values,
+            (true, true) => Comparison::Words,
+        };
         Ok(Oracle {
             start: engine.start_in(Detail::Nothing, setup)?,
             session_uses: steps().map(|id| SessionUse::of(program, id)).collect(),
             changes_schema: steps().any(|id| is_schema_change(program, id)),
-            is_compared: steps().map(|id| may_touch_rows(program, id)).collect(),
+            comparisons: steps().map(comparison).collect(),
         })
     }
 
@@ -117,9 +133,9 @@ impl Oracle {
         let units: Vec<Unit<'_>> =
             extents.iter().map(|unit| Unit::new(engine, unit, exchanges)).collect();
         let mut order = suggested_order(&names, graph);
-        let is_compared = &self.is_compared;
+        let comparisons = &self.comparisons;
         let mut search =
-            Search { engine, units, tables, is_compared, dead_ends: HashSet::new(), runs: 0 };
+            Search { engine, units, tables, comparisons, dead_ends: HashSet::new(), runs: 0 };
         // Only the graph can judge a run that no serial one could repeat.
         let is_unrepeatable = |exchange: &Exchange| {
             committed.iter().any(|txn| txn.contains(exchange.request.origin))
@@ -203,12 +219,16 @@ impl<'r> Unit<'r> {
         let end = txns.iter().map(|extent| extent.last_position).max().unwrap_or(0);
         let belongs = |exchange: &&Exchange| {
             let origin = exchange.request.origin;
-            let sets_autocommit = matches!(
+            let sets_session = matches!(
                 statement(engine, exchange),
-                Some(Statement::Control(Control::SetAutocommit(_)))
+                Some(Statement::Control(
+                    Control::SetAutocommit(_)
+                        | Control::SetCustom { local: false, .. }
+                        | Control::ResetAll { .. }
+                ))
             );
             (txns.iter().any(|extent| extent.contains(origin)) && !met_contention(exchange))
-                || (sets_autocommit && origin.client == client && origin.position < end)
+                || (sets_session && origin.client == client && origin.position < end)
         };
         Unit { client, exchanges: all.iter().filter(belongs).collect() }
     }
@@ -235,7 +255,7 @@ struct Search<'r> {
     engine: &'r Engine,
     units: Vec<Unit<'r>>,
     tables: &'r [Vec<Row>],
-    is_compared: &'r [bool],
+    comparisons: &'r [Comparison],
     /// Fingerprints of (units still to run, rows, catalog) from which no order succeeds.
     dead_ends: HashSet<u64>,
     runs: usize,
@@ -282,11 +302,30 @@ impl Search<'_> {
             let result =
                 self.engine.run_alone(db, Request { nontransactional, ..exchange.request.clone() });
             let step = self.engine.program().script.step_at(exchange.request.origin);
-            !step.is_some_and(|step| self.is_compared[step.index()])
-                || result.is_some_and(|own| self.same_result(&own, &exchange.reply.result))
+            let wanted = &exchange.reply.result;
+            match step.map_or(Comparison::Nothing, |step| self.comparisons[step.index()]) {
+                Comparison::Nothing => true,
+                Comparison::Values => result.is_some_and(|own| self.same_result(&own, wanted)),
+                Comparison::Words => result.is_some_and(|own| {
+                    self.same_result(&self.in_words(&own), &self.in_words(wanted))
+                }),
+            }
         });
         self.engine.disconnect(db, unit.client, &mut Events::ignored());
         matches
+    }
+
+    /// The result with the words and numbers of each value sorted.
+    fn in_words(&self, result: &Result<Answer, Failure>) -> Result<Answer, Failure> {
+        let sorted = |value: &Value| match value.to_text(self.engine.target().server()) {
+            Some(text) => Value::text(
+                sort::sorted(text.split(|letter: char| !letter.is_alphanumeric())).join(" "),
+            ),
+            None => Value::Null,
+        };
+        let rows =
+            |rows: Arc<[Row]>| rows.iter().map(|row| row.iter().map(sorted).collect()).collect();
+        result.clone().map(|answer| Answer { rows: answer.rows.map(rows), ..answer })
     }
 
     fn same_result(&self, own: &Result<Answer, Failure>, wanted: &Result<Answer, Failure>) -> bool {

@@ -13,7 +13,7 @@ use simdb_models::program::Program;
 use simdb_models::sort;
 use simdb_models::sql::{Effect, Statement};
 
-use crate::statements::has_effect;
+use crate::statements::{has_effect, may_write};
 
 /// The steps of one committed transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -114,16 +114,20 @@ impl SessionUse {
                     | Effect::LastValue
                     | Effect::LastInsertId
                     | Effect::RowCount
+                    | Effect::CustomSetting
                     | Effect::UserVariable(_)
             )
         };
         let sets = |effect| {
-            matches!(effect, Effect::NextValue(_) | Effect::SetValue(_) | Effect::SetUserVariable)
+            matches!(
+                effect,
+                Effect::NextValue(_)
+                    | Effect::SetValue(_)
+                    | Effect::SetUserVariable
+                    | Effect::SetCustomSetting
+            )
         };
-        let writes = program
-            .reachable(id)
-            .filter_map(Statement::as_data)
-            .any(|data| data.writes().next().is_some());
+        let writes = may_write(program, id);
         SessionUse {
             reads: has_effect(program, id, reads),
             sets: writes || has_effect(program, id, sets),

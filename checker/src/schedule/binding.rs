@@ -1,6 +1,6 @@
-//! Binds a script whose routines may put statements together as text.
+//! Binds a script to be run, with what only its routines tell of it.
 //!
-//! Such a text is known only once a run gets to its EXECUTE. That run is refused, but it notes the text,
+//! A routine may put a statement together as text, which is known only once a run gets to its EXECUTE. That run is refused, but it notes the text,
 //! and the next binding includes it. See [`simdb_models::dynamic_sql`].
 
 use std::sync::Arc;
@@ -10,11 +10,12 @@ use simdb_engines::Engine;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::program::Program;
 use simdb_models::routine::Instruction;
-use simdb_models::script::Script;
+use simdb_models::script::{Role, Script};
 use simdb_models::target::Target;
 
 use super::{Simulation, run};
 use crate::anomaly::Edges;
+use crate::statements::{is_schema_change, may_write};
 use crate::surroundings::{ClockAndUuidChoices, Time};
 
 /// The most texts that the EXECUTEs of one script may run.
@@ -22,6 +23,20 @@ const MAX_TEXTS: usize = 100;
 
 /// Binds the script with all that it executes when its steps run in the order of the file.
 pub(crate) fn bind(script: &Script, target: Target) -> Result<Program, Diagnostic> {
+    let mut program = with_dynamic_sql(script, target)?;
+    // `SELECT pay(1)` looks like a read. Its client takes it for a write, to be done exactly once.
+    for (at, step) in program.steps.iter().enumerate() {
+        if program.script.steps[at].role != Role::Write
+            && may_write(&program, step.statement)
+            && !is_schema_change(&program, step.statement)
+        {
+            program.script.steps[at].role = Role::Write;
+        }
+    }
+    Ok(program)
+}
+
+fn with_dynamic_sql(script: &Script, target: Target) -> Result<Program, Diagnostic> {
     let program = simdb_sql::bind(script, target.profile)?;
     if !executes_text(&program) {
         return Ok(program);

@@ -56,6 +56,11 @@ impl Run {
         self.ending.history(self.simulation())
     }
 
+    /// The tables as the run's DDL has left them.
+    pub fn final_schema(&self) -> &Schema {
+        self.ending.schema(self.simulation())
+    }
+
     /// The final rows, by `TableId`.
     pub fn tables(&self) -> &[Vec<Row>] {
         &self.ending.tables

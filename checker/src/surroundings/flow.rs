@@ -41,7 +41,7 @@ pub struct Flow {
     variables: Vec<Vec<Taint>>,
     /// By `StepId`, and then by the position in its result.
     results: Vec<Vec<Taint>>,
-    /// What any of MySQL's `@name`s may hold.
+    /// What any of MySQL's `@name`s, or of PostgreSQL's custom settings, may hold.
     user_variables: Taint,
     /// By the catalog's position, the step that runs the routine, and the routine.
     activations: BTreeMap<(usize, Option<StepId>, RoutineId), Activation>,
@@ -496,12 +496,14 @@ impl Walk<'_> {
                 self.value(operand);
                 Taint::default()
             }
-            ExprKind::Effect(Effect::SetUserVariable, arguments) => {
+            ExprKind::Effect(Effect::SetUserVariable | Effect::SetCustomSetting, arguments) => {
                 let taint = self.any_of(arguments);
                 self.flow.user_variables.add(&taint);
                 taint
             }
-            ExprKind::Effect(Effect::UserVariable(_), _) => self.flow.user_variables.clone(),
+            ExprKind::Effect(Effect::UserVariable(_) | Effect::CustomSetting, _) => {
+                self.flow.user_variables.clone()
+            }
             ExprKind::Effect(Effect::TimeOrderedUuid, time) => self.any_of(time),
             // An advisory lock's key meets those of other clients.
             ExprKind::Effect(_, arguments) => {

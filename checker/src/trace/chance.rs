@@ -14,7 +14,7 @@
 use std::cmp::Ordering;
 
 use itertools::Itertools;
-use simdb_models::id::{ColumnId, StepId};
+use simdb_models::id::StepId;
 use simdb_models::sort;
 use simdb_models::trace::{TextRow, Trace};
 use simdb_models::value::{EPOCH, Interval, NOW, Type, WrittenTime, canonical_uuid};
@@ -89,8 +89,9 @@ pub(super) fn aligned(run: &Run, recorded: &Trace, time: &Time) -> Option<Trace>
             pairs.align(own, seen, &columns.collect_vec());
         }
     }
-    for (id, table) in program.schema.table_ids().zip(&program.schema.tables) {
-        let columns = table.columns.iter().zip((0..).map(ColumnId));
+    let schema = run.final_schema();
+    for (id, table) in schema.table_ids().zip(&schema.tables).filter(|(_, table)| table.exists) {
+        let columns = table.shown_columns().map(|at| (table.column(at), at));
         let columns = columns.map(|(it, at)| holds(&it.ty, &|flow| flow.reaches_column(id, at)));
         if let (Some(own), Some(seen)) =
             (trace.tables.get_mut(&table.name), recorded.tables.get(&table.name))

@@ -8,7 +8,7 @@ use simdb_models::sort;
 use simdb_models::sql::{Expr, ExprKind, Operation, Select};
 use simdb_models::trace::{StepTrace, TextRow, Trace};
 
-use crate::statements::touches_rows;
+use crate::statements::may_touch_rows;
 
 /// Which of a trace's facts count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,9 +125,10 @@ fn in_scope(step: &StepTrace, scope: Scope) -> StepTrace {
 }
 
 fn same_step(program: &Program, own: &StepTrace, seen: &StepTrace, scope: Scope) -> bool {
-    let data = program.statement(program.step(StepId(own.step as u16 - 1)).statement).as_data();
+    let id = program.step(StepId(own.step as u16 - 1)).statement;
+    let data = program.catalogs().find_map(|catalog| catalog.statement(id).as_data());
     let same_rows = match (&own.rows, &seen.rows, data.map(|data| &data.body)) {
-        _ if !scope.dialect && !data.is_some_and(touches_rows) => true,
+        _ if !scope.dialect && !may_touch_rows(program, id) => true,
         (_, None, _) if !scope.effects => true,
         (Some(own), Some(seen), Some(Operation::Query(select))) => {
             sorted(own) == sorted(seen) && in_same_order(program, select, own, seen)

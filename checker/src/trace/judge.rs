@@ -6,10 +6,11 @@ use simdb_models::boundaries::Boundaries;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::{Failure, rolls_back_transaction};
 use simdb_models::id::{Origin, StepId, TxnId};
-use simdb_models::program::Program;
+use simdb_models::program::{BoundStatement, Program};
 use simdb_models::protocol::{Answer, Command, Reply, Request};
 use simdb_models::script::{Role, Script};
 use simdb_models::sort;
+use simdb_models::sql::Statement;
 use simdb_models::target::Target;
 use simdb_models::trace::{Status, TextRow, Trace};
 use simdb_models::value::{Row, Value};
@@ -82,11 +83,14 @@ pub fn judge(
     Ok(Judgement { graph, anomalies, serial: certain.then_some(serial), explained_by })
 }
 
-/// Whether the run read the clock, drew sequence values, skipped locked rows or met a fault, which a
-/// trace does not tell enough about to run it again.
+/// Whether the run read the clock, drew sequence values, skipped locked rows, met a fault, changed the
+/// schema or called a procedure, which a trace does not tell enough about to run it again.
 fn depends_on_unrecorded(simulation: &Arc<Simulation>, trace: &Trace) -> Result<bool, Diagnostic> {
     let runs = crate::schedule::run(simulation, &trace.order)?;
+    let is_procedure = |bound: &BoundStatement| matches!(bound.statement, Statement::Block(_));
     Ok(simulation.script().steps.iter().any(|step| step.fault.is_some())
+        || simulation.changes_schema
+        || simulation.program().statements.iter().any(is_procedure)
         || !Flow::of_clock(simulation.program()).is_empty()
         || runs
             .iter()

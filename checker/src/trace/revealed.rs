@@ -56,7 +56,9 @@ pub(super) fn history(
         (0..program.schema.table(*id).columns.len() as u16)
             .any(|at| times.reaches_column(*id, ColumnId(at)))
     };
-    let mut first = replay(program.schema.table_ids().filter(holds_times).collect());
+    let mut opaque = written_by_the_server(simulation);
+    opaque.extend(program.schema.table_ids().filter(holds_times));
+    let mut first = replay(opaque);
     for (table, id) in
         program.schema.tables.iter().zip(program.schema.table_ids()).filter(|_| scope.effects)
     {
@@ -67,6 +69,26 @@ pub(super) fn history(
         }
     }
     Ok(replay(first.opaque).history)
+}
+
+/// The tables whose rows do not follow from the steps' own SQL, because routines or DDL change them, or
+/// because they have triggers, generated columns or partitions.
+fn written_by_the_server(simulation: &Simulation) -> BTreeSet<TableId> {
+    let program = simulation.program();
+    let is_computed = |id: &TableId| {
+        let table = program.schema.table(*id);
+        simulation.changes_schema
+            || !table.triggers.is_empty()
+            || table.partitioning.is_some()
+            || table.partition.is_some()
+            || table.columns.iter().any(|column| column.generated.is_some())
+    };
+    let inner = program.statements.iter().filter(|bound| bound.within.is_some());
+    let writes = inner.filter_map(|bound| bound.statement.as_data()).flat_map(|data| data.writes());
+    let children =
+        |table| program.schema.table(table).referenced_by.iter().map(|(child, _)| *child);
+    let written = writes.flat_map(|write| children(write.table).chain([write.table]));
+    program.schema.table_ids().filter(is_computed).chain(written).collect()
 }
 
 struct Replay<'r> {
@@ -119,6 +141,9 @@ impl Replay<'_> {
                     variables,
                 );
                 self.history.add_reads(sent.txn, read.into_iter().collect());
+            }
+            Operation::Write(write) if !write.others.is_empty() => {
+                self.opaque.extend(write.parts().map(|part| part.table));
             }
             Operation::Write(write) => {
                 let children = &self.program.schema.table(write.table).referenced_by;

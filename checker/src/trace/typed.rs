@@ -4,7 +4,9 @@ use simdb_engines::scalar::{self, Rules};
 use simdb_models::id::StepId;
 use simdb_models::profile::Server;
 use simdb_models::program::Program;
+use simdb_models::routine::{Destination, Instruction};
 use simdb_models::script::ResultPart;
+use simdb_models::sql::Statement;
 use simdb_models::sql::{CastKind, Output};
 use simdb_models::trace::{Status, StepTrace, Trace};
 use simdb_models::value::{Collation, Row, Type, Value};
@@ -16,10 +18,25 @@ pub(super) fn value(server: Server, text: Option<&str>, ty: &Type) -> Value {
         .unwrap_or(text)
 }
 
-/// The columns of the step's result, if it is a statement on rows that has one.
+/// The columns of the step's result, if it has one. Of several that DDL or a procedure allows, the first.
 pub(super) fn outputs(program: &Program, step: StepId) -> &[Output] {
-    let data = program.statement(program.step(step).statement).as_data();
-    data.and_then(|data| data.body.outputs()).unwrap_or_default()
+    let id = program.step(step).statement;
+    let mut results = program.catalogs().flat_map(|catalog| {
+        let sent = catalog
+            .routines_of(id, usize::MAX)
+            .into_iter()
+            .flat_map(|routine| catalog.routine(routine).instructions());
+        let sent = sent.filter_map(|instruction| match instruction {
+            Instruction::Run { statement, destination: Destination::Client, .. } => {
+                Some(*statement)
+            }
+            _ => None,
+        });
+        let is_call = matches!(catalog.statement(id), Statement::Block(_));
+        let statements = [id].into_iter().chain(sent.filter(move |_| is_call));
+        statements.filter_map(|id| catalog.statement(id).as_data()?.body.outputs())
+    });
+    results.next().unwrap_or_default()
 }
 
 /// By `StepId`: the client's variables when it sent the step.

@@ -8,6 +8,7 @@ mod limits;
 mod properties;
 mod reports;
 mod schedules;
+mod server_code;
 mod uuids;
 
 use std::time::Duration;
