@@ -99,6 +99,10 @@ pub fn invalid_termination() -> SqlError {
     SqlError::new("2D000", "invalid transaction termination")
 }
 
+pub fn subtransaction_active(verb: &str) -> SqlError {
+    SqlError::new("2D000", format!("cannot {verb} while a subtransaction is active"))
+}
+
 pub fn missing_parent(child: &str, key: &str) -> SqlError {
     let what = format!("insert or update on table \"{child}\"");
     SqlError::new("23503", format!("{what} violates foreign key constraint \"{key}\""))

@@ -22,6 +22,8 @@ pub struct Prepared {
     pub partition_locks: Vec<(TableLock, Pruning)>,
     /// The values to be stored that the planner computes, so that their errors come before any work.
     pub constants: Vec<(TableId, ColumnId, Expr)>,
+    /// The calls that the planner makes to estimate a condition, if they can wait for a table.
+    pub estimates: Vec<Expr>,
     /// Its name in the error of a read-only transaction. `None` if such a transaction may run it.
     pub changing_command: Option<String>,
     pub writes: bool,
@@ -121,6 +123,7 @@ impl<'p> Preparer<'p> {
             table_locks,
             partition_locks,
             constants: statement.writes().flat_map(|write| self.constants(write)).collect(),
+            estimates: self.estimates(statement),
             changing_command: changing_command(statement),
             writes,
             uses_snapshot: scans_table(statement)
@@ -166,6 +169,26 @@ impl<'p> Preparer<'p> {
         locks.retain(|lock| is_contested(lock) && seen.insert((lock.table, lock.mode)));
         on_partitions.retain(|(lock, _)| is_contested(lock));
         (locks, on_partitions)
+    }
+
+    /// The sides of comparisons that name no column, and call a routine that is not VOLATILE.
+    /// Source: `estimate_expression_value`.
+    fn estimates(&self, statement: &DataStatement) -> Vec<Expr> {
+        let is_unknown = |kind: &ExprKind| match kind {
+            ExprKind::Effect(Effect::Call { volatility, .. }, _) => {
+                *volatility == Volatility::Volatile
+            }
+            _ => {
+                matches!(kind, ExprKind::Column(..) | ExprKind::Subquery(..) | ExprKind::Effect(..))
+            }
+        };
+        let blocks = statement.blocks().filter(|_| !self.contested.tables.is_empty());
+        let sides =
+            blocks.flat_map(|block| &block.filter).flat_map(|condition| match &condition.kind {
+                ExprKind::Compare { left, right, .. } => vec![&**left, &**right],
+                _ => Vec::new(),
+            });
+        sides.filter(|side| side.contains(is_call) && !side.contains(is_unknown)).cloned().collect()
     }
 
     /// The constant values that the write stores, except the literals that are known to fit their

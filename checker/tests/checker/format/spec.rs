@@ -29,6 +29,14 @@ fn every_permutation_runs_when_none_is_listed() {
 }
 
 #[test]
+fn results_and_notices_follow_the_ddl_of_their_permutation() {
+    assert_eq!(
+        output(include_str!("specs/migration.spec")).unwrap(),
+        include_str!("specs/migration.out")
+    );
+}
+
+#[test]
 fn a_step_that_waits_forever_is_an_error() {
     let spec = "setup { CREATE TABLE t (); } session a step hold { BEGIN; LOCK TABLE t; } session b step read { SELECT 1 FROM t; }";
     assert_eq!(

@@ -143,6 +143,10 @@ pub struct Backend<'a> {
     /// How many blocks with an EXCEPTION clause it has entered.
     subtransactions: u16,
     nontransactional: Nontransactional,
+    /// The client has sent a CALL or a DO block.
+    runs_block: bool,
+    /// That has ended a transaction, and has run no query since.
+    txn_is_new: bool,
     rows_inserted: u32,
     ordered_uuids: u32,
 }
@@ -196,6 +200,8 @@ impl<'a> Backend<'a> {
             commands: 0,
             subtransactions: 0,
             nontransactional: Nontransactional::default(),
+            runs_block: false,
+            txn_is_new: false,
             rows_inserted: 0,
             ordered_uuids: 0,
         }
@@ -238,6 +244,7 @@ impl<'a> Backend<'a> {
                 self.run_statement(catalog.prepared(id))
             }
             Statement::Block(routine) => {
+                self.runs_block = true;
                 let answer = run_block(self, *routine, &variables)?;
                 self.end_lone_statement().map(|()| answer)
             }

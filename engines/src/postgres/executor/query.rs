@@ -85,12 +85,16 @@ impl<'a> Backend<'a> {
         let frame = self.frame_for((&empty.statement, &empty.prepared), Row::default());
         self.nested(frame, query, |b| {
             if query.takes_snapshot {
-                b.once(|b| {
-                    b.state.take_snapshot(b.client, query.slot);
-                    Ok(())
-                })?;
+                b.take_snapshot()?;
             }
             work(b)
+        })
+    }
+
+    fn take_snapshot(&mut self) -> ExecResult<()> {
+        self.once(|b| {
+            b.state.take_snapshot(b.client, b.query.slot);
+            Ok(())
         })
     }
 
@@ -123,6 +127,12 @@ impl<'a> Backend<'a> {
     /// A snapshot that is taken for the query follows any wait for a table. The transaction's came
     /// before, so it does not show what the lock's holder committed.
     pub(super) fn start_query(&mut self, prepared: &'a Prepared) -> ExecResult<()> {
+        let plans_apart = self.query.takes_snapshot;
+        // The planner has a snapshot of its own, so the query's comes after any wait in these.
+        for estimate in prepared.estimates.iter().filter(|_| plans_apart) {
+            self.take_snapshot()?;
+            exec::evaluate(self, estimate)?;
+        }
         for (table, column, value) in &prepared.constants {
             let column = self.table(*table).column(*column);
             exec::stored_value(self, column, Some(value), 0)?;

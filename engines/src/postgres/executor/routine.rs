@@ -13,7 +13,7 @@
 
 use simdb_models::error::{ErrorClass, Failure, SqlError};
 use simdb_models::event::EventKind;
-use simdb_models::id::{Origin, RoutineId};
+use simdb_models::id::{Origin, RoutineId, TxnId};
 use simdb_models::program::Program;
 use simdb_models::protocol::{Answer, Readings};
 use simdb_models::sql::{Control, Statement, Volatility};
@@ -41,6 +41,12 @@ impl<'a> Backend<'a> {
 
     fn run_inner_statement(&mut self, inner: Inner) -> ExecResult<Answer> {
         let is_volatile = inner.volatility == Volatility::Volatile;
+        let is_query =
+            !matches!(self.catalog.program.statement(inner.statement), Statement::Control(_));
+        if self.txn_is_new && is_query {
+            self.txn_is_new = false;
+            self.note_query()?;
+        }
         if let Some(change) = self.catalog.schema_change(inner.statement) {
             if !is_volatile {
                 return Err(errors::not_volatile(&change.command).into());
@@ -61,17 +67,47 @@ impl<'a> Backend<'a> {
                 self.run_inner_query(prepared, frame, query)
             }
             Statement::Block(block) => routine::run_block(self, *block, &inner.variables),
-            Statement::Control(Control::Commit { .. } | Control::Rollback { .. }) => {
-                if self.is_in_block() {
-                    return Err(errors::invalid_termination().into());
-                }
-                Err(Failure::unmodelled("COMMIT or ROLLBACK inside a routine").into())
-            }
+            Statement::Control(Control::Commit { .. }) => self.restart_transaction(true),
+            Statement::Control(Control::Rollback { .. }) => self.restart_transaction(false),
             Statement::Control(_) if !is_volatile => {
                 Err(Failure::unmodelled("this statement in a function that is not VOLATILE").into())
             }
             other => self.run_utility(other),
         }
+    }
+
+    /// COMMIT or ROLLBACK in a procedure or a DO block, after which it goes on in a new transaction. Only one
+    /// that the client has called outside a transaction block may do that. Source: `_SPI_commit`.
+    fn restart_transaction(&mut self, commits: bool) -> ExecResult<Answer> {
+        if self.is_in_block() || !self.runs_block || self.query.command.is_nested() {
+            return Err(errors::invalid_termination().into());
+        } else if self.once(|b| Ok(!b.state.transaction(b.client).savepoints.is_empty()))? {
+            return Err(errors::subtransaction_active(if commits {
+                "commit"
+            } else {
+                "roll back"
+            })
+            .into());
+        }
+        if commits {
+            self.fire_deferred()?;
+        }
+        let mut frames = std::mem::take(&mut self.past_frames);
+        let ended = self.step(|b| {
+            let (catalog, mut ended) = (b.server.catalog_of(b.state, b.client)?.id, Ok(()));
+            for frame in &mut frames {
+                frame.finish_reads(&mut b.state.history, b.txn, &b.nontransactional.skipped);
+            }
+            match commits {
+                true => ended = b.state.commit(b.origin, catalog, b.events),
+                false => b.state.roll_back(b.origin, b.events),
+            }
+            b.state.release_from_ssi(b.client);
+            b.state.begin(b.origin, b.characteristics, false);
+            Ok(ended?)
+        });
+        (self.txn, self.txn_is_new) = (TxnId(self.origin), true);
+        ended.map(|()| Answer::default())
     }
 
     /// Runs a query that has its table locks, and then its AFTER triggers.

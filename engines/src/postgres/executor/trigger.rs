@@ -18,6 +18,7 @@ use super::before::{event_of, events_of};
 use super::unique::Key;
 use super::{Backend, Tuple};
 use crate::exec::{ExecResult, Resumable};
+use crate::postgres::alteration::{Alteration, Altered};
 use crate::postgres::errors;
 use crate::postgres::key_queries::KeyId;
 use crate::postgres::storage::Tid;
@@ -387,8 +388,13 @@ impl<'a> Backend<'a> {
                 self.handle_children((*key, *table), old, new.as_ref())
             }
             Trigger::User { table, position, old, new, changes } => {
+                let trigger = &self.table(*table).triggers[*position];
+                if self.server.contested.by_ddl
+                    && self.once(|b| b.has_dropped(*table, &trigger.name))?
+                {
+                    return Ok(());
+                }
                 let table = self.table(*table);
-                let trigger = &table.triggers[*position];
                 let (mut old_rows, mut new_rows) = (Vec::new(), Vec::new());
                 if let Some(at) = changes.filter(|_| trigger.has_transition_tables) {
                     let changes = &mut self.after.changes[at];
@@ -400,6 +406,20 @@ impl<'a> Backend<'a> {
                 routine::fire(self, table, trigger, firing).map(|_| ())
             }
         }
+    }
+
+    /// Whether the transaction has dropped this trigger, whose events then go with it.
+    fn has_dropped(&self, table: TableId, name: &str) -> ExecResult<bool> {
+        let drops_trigger = |own: &Alteration| match own.what {
+            Altered::Catalog { statement, bound_for } => {
+                let change = self.server.in_catalog(bound_for).schema_change(statement);
+                change.is_some_and(|change| &*change.command == "DROP TRIGGER")
+            }
+            _ => false,
+        };
+        let now = self.server.catalog_of(self.state, self.client)?.table(table);
+        Ok(self.state.transaction(self.client).alterations.iter().any(drops_trigger)
+            && now.triggers.iter().all(|trigger| trigger.name != name))
     }
 
     /// Source: `unique_key_recheck`.

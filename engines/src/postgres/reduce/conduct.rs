@@ -95,7 +95,9 @@ impl<'q> Queries<'q> {
             watched: BTreeSet::new(),
             updated_in_place: BTreeSet::new(),
         };
-        server.catalogs.iter().for_each(|catalog| all.add(catalog));
+        // Without DDL among the steps, the other catalogs are only those that the setup passes through.
+        let count = if server.contested.by_ddl { server.catalogs.len() } else { 1 };
+        server.catalogs[..count].iter().for_each(|catalog| all.add(catalog));
         all.queries.retain(|query| !query.tables.is_empty() || query.notices_gathering());
         all
     }

@@ -121,3 +121,35 @@ fn a_subquery_in_returning_reads_every_row_from_one_snapshot() {
     // The pair as it stood before or after each update, and never the first 10 beside the last 9.
     assert_eq!(search(Granularity::Row, ReadCommitted, ITEMS, steps).outcome_count, 4);
 }
+
+fn symptoms(setup: &str, steps: &str) -> Vec<String> {
+    let report = search(Granularity::Row, ReadCommitted, setup, steps);
+    report.found.iter().map(|found| found.symptom.to_string()).collect()
+}
+
+#[test]
+fn two_inserts_can_deadlock_on_an_exclusion_constraint_and_two_upserts_cannot() {
+    let setup = "CREATE TABLE stay (nights int4range, EXCLUDE USING gist (nights WITH &&));";
+    let deadlocks = |clause: &str| {
+        let insert = format!("INSERT INTO stay VALUES ('[1,3)') {clause}");
+        symptoms(setup, &format!("a: {insert}\nb: {insert}")).contains(&"deadlock".to_owned())
+    };
+    assert_eq!([deadlocks(""), deadlocks("ON CONFLICT DO NOTHING")], [true, false]);
+}
+
+#[test]
+fn only_a_change_that_queues_without_a_limit_stalls_others() {
+    let stalls = |change: &str| {
+        let steps = format!(
+            "a: BEGIN
+             a: UPDATE t SET v = 0 WHERE id = 1
+             a: COMMIT
+             {change}
+             b: UPDATE t SET v = 0 WHERE id = 2"
+        );
+        symptoms(ITEMS, &steps).contains(&"stall".to_owned())
+    };
+    assert!(stalls("m: CREATE INDEX ON t (v)"));
+    assert!(!stalls("m: SET lock_timeout = '1s'\nm: CREATE INDEX ON t (v)"));
+    assert!(!stalls("m: CREATE INDEX CONCURRENTLY ON t (v)"));
+}
