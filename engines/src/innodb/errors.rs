@@ -246,6 +246,23 @@ pub fn unsupported_alter(option: &str, has_reason: bool) -> SqlError {
     SqlError::new(code, format!("This {option} is not supported for this operation."))
 }
 
+pub fn instant_with_lock() -> SqlError {
+    SqlError::new("1221", "Incorrect usage of ALGORITHM=INSTANT and LOCK=NONE/SHARED/EXCLUSIVE")
+}
+
+/// ALTER TABLE has numbers of its own for some values that do not fit. Source: `Copy_field`.
+pub fn while_copying(model: &Innodb, failure: Failure) -> Failure {
+    match failure {
+        Failure::Sql(error) if error.code == "1406" => SqlError { code: "1265", ..error }.into(),
+        Failure::Sql(error)
+            if error.code == "1366" && model.flavor.sql_layer.copies_bad_number_as_1292 =>
+        {
+            SqlError { code: "1292", ..error }.into()
+        }
+        other => other,
+    }
+}
+
 pub fn null_in_alter(column: &Column, row_number: usize, names_no_column: bool) -> SqlError {
     match names_no_column {
         true => SqlError::new("1138", "Invalid use of NULL value"),

@@ -169,9 +169,24 @@ impl Kernel<'_, '_> {
             unwritable = unwritable.or((writes && !held.writes).then_some(alias));
         }
         let mut related = self.model.plans[id.index()].iter().flat_map(|plan| &plan.tables);
+        // MySQL opens a parent at once, and a child only when it comes to one.
+        let is_opened = |related| {
+            let writes = self
+                .model
+                .program
+                .statement(id)
+                .as_data()
+                .into_iter()
+                .flat_map(|data| data.writes());
+            let mut keys =
+                writes.flat_map(|write| &self.model.schema().table(write.table).foreign_keys);
+            self.model.flavor.sql_layer.related_tables == RelatedTables::Children
+                || keys.any(|key| key.parent == related)
+        };
         let is_unlocked = |one: &&Opened| {
             let name = Name::table(&one.alias);
             one.user == User::ForeignKey
+                && is_opened(one.table)
                 && !self.state.metadata.covers(client, &name, MetadataMode::SharedRead)
         };
         if let Some(other) = related.find(is_unlocked) {

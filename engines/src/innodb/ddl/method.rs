@@ -70,6 +70,11 @@ impl Method {
         };
         let mut work = if reshapes && must_rebuild { least.max(Work::Rebuild) } else { least };
         match change.algorithm {
+            Some(Algorithm::Instant)
+                if change.lock.is_some() && rules.alters == Alters::InstantAlone =>
+            {
+                return Err(errors::instant_with_lock());
+            }
             Some(Algorithm::Copy) => work = Work::Copy,
             Some(asked) if work > most_for(asked) => {
                 return Err(errors::unsupported_alter(

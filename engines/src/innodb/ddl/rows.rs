@@ -147,9 +147,11 @@ impl Migration<'_> {
         let mut new = old.clone();
         for (_, action) in self.change.table_actions().filter(|(changed, _)| *changed == table) {
             let (column, value) = match *action {
-                TableAction::Convert { column, ref value, .. } => {
-                    (column, computed(value, old, column)?)
-                }
+                TableAction::Convert { column, ref value, .. } => (
+                    column,
+                    computed(value, old, column)
+                        .map_err(|failure| errors::while_copying(self.after, failure))?,
+                ),
                 TableAction::DropColumn(column) => (column, Value::Null),
                 TableAction::AddColumn { column, .. } => match definition.column(column) {
                     added if added.auto_increment || added.generated.is_some() => continue,

@@ -35,6 +35,8 @@ pub struct SqlLayer {
     pub logs_uncommitted_writes: bool,
     /// Whether a NULL that a rebuild finds in a NOT NULL column is error 1138, and not 1265.
     pub names_no_null_column: bool,
+    /// Whether text that a copy cannot turn into a number is error 1292, and not 1366.
+    pub copies_bad_number_as_1292: bool,
 }
 
 /// The arguments of `GET_LOCK`.
@@ -81,6 +83,7 @@ impl SqlLayer {
         copy_checks_old_keys: true,
         logs_uncommitted_writes: true,
         names_no_null_column: true,
+        copies_bad_number_as_1292: false,
     };
 
     pub(super) const MARIADB_11: SqlLayer = SqlLayer {
@@ -100,6 +103,7 @@ impl SqlLayer {
         copy_checks_old_keys: false,
         logs_uncommitted_writes: false,
         names_no_null_column: false,
+        copies_bad_number_as_1292: true,
     };
 
     pub(super) const MARIADB_10: SqlLayer =

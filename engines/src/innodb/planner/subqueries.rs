@@ -30,11 +30,20 @@ fn simple_test(condition: &Expr) -> Option<(bool, &SubqueryTest, &Select)> {
                 && (select.limit.is_none() || *test == SubqueryTest::Exists)
                 && select.offset.is_none()
                 && !select.from.is_empty()
-                && select.from.iter().all(|item| item.table().is_some());
+                && select.from.iter().all(|item| item.table().is_some() || is_probed(item));
             is_simple.then_some((false, test, select))
         }
         _ => None,
     }
+}
+
+/// The rows of a window or a recursion are stored under a key, and looked up for each outer row as a
+/// table's would be. So they too make a semi-join.
+fn is_probed(item: &FromItem) -> bool {
+    let mut beneath =
+        item.blocks().into_iter().flat_map(Select::blocks).flat_map(|block| &block.from);
+    beneath
+        .any(|item| matches!(item.relation, Relation::Windows { .. } | Relation::Recursive { .. }))
 }
 
 /// Whether the server stores the item's rows in a table, and does not merge it into the block around it.
@@ -52,8 +61,12 @@ fn is_materialized(item: &FromItem) -> bool {
 
 fn constant_subquery<'e>(expr: &'e Expr, blocks: &Plan<Path>) -> Option<&'e Select> {
     let ExprKind::Subquery(_, select) = &expr.kind else { return None };
+    is_constant_block(select, blocks).then_some(select)
+}
+
+fn is_constant_block(select: &Select, blocks: &Plan<Path>) -> bool {
     let BlockPlan { correlated, steps, .. } = blocks.block(select);
-    (!correlated && !steps.is_empty() && steps.iter().all(is_constant)).then_some(select)
+    !correlated && !steps.is_empty() && steps.iter().all(is_constant)
 }
 
 impl Planner<'_> {
@@ -83,6 +96,13 @@ impl Planner<'_> {
     /// only pay if the subquery has a greater table to read.
     pub(super) fn may_probe_subquery(&self, table: TableId, conditions: &[Expr]) -> bool {
         let is_greater = |other: TableId| self.planning.rows(other) > self.planning.rows(table);
+        let is_small =
+            !self.layout.table(table).is_large && self.planning.rows(table) < TOO_MANY_TO_SCAN;
+        let mut tests = conditions.iter().filter_map(simple_test);
+        // With stored rows it is the other way round: a small table is scanned, unless by the runner-up.
+        if is_small && tests.any(|(.., inner)| inner.from.iter().any(is_probed)) {
+            return self.planning.costing != Costing::RunnerUp;
+        }
         self.planning.costing == Costing::RunnerUp
             && conditions
                 .iter()
@@ -171,6 +191,13 @@ impl Planner<'_> {
                 outer.walk(&mut add)
             }
             _ => {}
+        }
+        // So is the first part of a recursive query, which a write would otherwise come to only under a lock.
+        let items = self.statement.blocks().flat_map(|block| &block.from);
+        for item in items.filter(|_| self.write().is_some()) {
+            if let Relation::Recursive { start, .. } = &item.relation {
+                found.extend(is_constant_block(start, blocks).then(|| (**start).clone()));
+            }
         }
         found
     }

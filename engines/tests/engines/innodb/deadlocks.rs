@@ -83,3 +83,22 @@ fn mariadb_has_its_own_error_for_a_victim_at_the_auto_increment_lock() {
         a: COMMIT";
     check(RepeatableRead, &setup, transcript);
 }
+
+#[test]
+fn either_of_two_waiters_that_a_release_turns_on_each_other_can_lose_on_mariadb() {
+    let (steps, _) = crate::transcript::split(
+        "a: BEGIN
+         b: BEGIN
+         c: BEGIN
+         c: SELECT v FROM t WHERE id = 2 LOCK IN SHARE MODE
+         b: SELECT v FROM t WHERE id = 2 LOCK IN SHARE MODE
+         a: SELECT v FROM t WHERE id = 2 LOCK IN SHARE MODE
+         a: UPDATE t SET v = 1 WHERE id = 2
+         b: UPDATE t SET v = 2 WHERE id = 2
+         c: COMMIT",
+    );
+    let target = simdb_models::target::Target::resolve("mariadb", Some(RepeatableRead)).unwrap();
+    let traces = crate::transcript::predict(PLAIN, &steps, target);
+    let loses = |step: usize| traces.iter().any(|trace| trace[step].starts_with("error 1213"));
+    assert!(loses(6) && loses(7), "{traces:?}");
+}

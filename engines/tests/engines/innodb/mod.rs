@@ -4,12 +4,16 @@
 
 mod deadlocks;
 mod foreign_keys;
+mod joined_writes;
+mod migrations;
 mod plans;
 mod purge;
 mod reads;
 mod releases;
+mod routines;
 mod scans;
 mod searches;
+mod sessions;
 mod subqueries;
 mod timeouts;
 mod transactions;
@@ -27,6 +31,12 @@ const SERVERS: [Server; 2] = [Server::Mysql, Server::Mariadb];
 const PLAIN: &str = "
     CREATE TABLE t (id int PRIMARY KEY, v int);
     INSERT INTO t VALUES (2, 0), (4, 0), (6, 0), (8, 0);";
+
+const TWO: &str = "
+    CREATE TABLE t (id int PRIMARY KEY, v int);
+    CREATE TABLE u (id int PRIMARY KEY, v int);
+    INSERT INTO t VALUES (1, 0), (2, 0);
+    INSERT INTO u VALUES (1, 0), (2, 0);";
 
 const INDEXED: &str = "
     CREATE TABLE t (id int PRIMARY KEY, u int UNIQUE, k int, v int, KEY (k));

@@ -103,3 +103,18 @@ fn mysql_looks_up_the_outer_key_before_that_of_a_joined_subquery() {
         a: COMMIT";
     check(RepeatableRead, JOINED, transcript);
 }
+
+#[test]
+fn an_anti_join_locks_only_the_keys_that_it_looks_up() {
+    let transcript = "
+        a: BEGIN
+        a: DELETE FROM t WHERE id NOT IN (SELECT id FROM u) => 0
+        b: INSERT INTO u VALUES (3, 0)                      => 1
+        a: COMMIT";
+    super::check_on(
+        &["mysql"],
+        simdb_models::target::Level::RepeatableRead,
+        super::TWO,
+        transcript,
+    );
+}

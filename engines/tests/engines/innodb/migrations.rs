@@ -1,0 +1,177 @@
+//! Metadata locks, DDL and LOCK TABLES.
+
+use simdb_models::target::Level::RepeatableRead;
+
+use super::{TWO, check, explore_on};
+
+const FAMILY: &str = "
+    CREATE TABLE p (id int PRIMARY KEY, e varchar(20), v int);
+    CREATE TABLE c (id int PRIMARY KEY, p int, v int, FOREIGN KEY (p) REFERENCES p (id));
+    INSERT INTO p VALUES (1, 'a', 0), (2, 'b', 0);
+    INSERT INTO c VALUES (1, 1, 0), (2, 2, 0);";
+
+#[test]
+fn a_reader_queues_behind_ddl_that_waits() {
+    let transcript = "
+        a: BEGIN
+        a: SELECT * FROM t WHERE id = 1      => (1, 0)
+        m: ALTER TABLE t ADD z int DEFAULT 3 => ok after step 6
+        b: SELECT * FROM t WHERE id = 1      => (1, 0, 3) after step 6
+        a: SELECT * FROM t WHERE id = 2      => (2, 0)
+        a: COMMIT";
+    check(RepeatableRead, TWO, transcript);
+}
+
+#[test]
+fn a_reader_that_goes_on_to_write_loses_to_ddl() {
+    let transcript = "
+        a: BEGIN
+        a: DELETE FROM u           => 2
+        a: SELECT count(*) FROM t  => (2)
+        m: ALTER TABLE t ADD z int => ok after step 5
+        a: UPDATE t SET v = 1      => error 1213
+        a: SELECT count(*) FROM u  => (2)";
+    check(RepeatableRead, TWO, transcript);
+}
+
+#[test]
+fn ddl_commits_even_if_it_fails() {
+    let transcript = "
+        a: BEGIN
+        a: DELETE FROM u                => 2
+        a: ALTER TABLE t ADD UNIQUE (v) => error 1062
+        a: ROLLBACK
+        a: SELECT count(*) FROM u       => (0)";
+    check(RepeatableRead, TWO, transcript);
+}
+
+#[test]
+fn online_ddl_lets_the_queue_in_and_then_waits_for_it() {
+    let transcript = "
+        a: BEGIN
+        b: BEGIN
+        a: SELECT count(*) FROM t          => (2)
+        m: CREATE INDEX by_v ON t (v)      => ok after step 7
+        b: UPDATE t SET v = 1 WHERE id = 1 => 1 after step 6
+        a: COMMIT
+        b: COMMIT
+        a: SELECT id FROM t WHERE v = 1    => (1)";
+    check(RepeatableRead, TWO, transcript);
+}
+
+#[test]
+fn only_mariadb_lets_writers_in_during_a_copy() {
+    let transcript = "
+        a: BEGIN
+        b: BEGIN
+        a: UPDATE t SET v = 1 WHERE id = 1 => 1
+        m: ALTER TABLE t MODIFY v bigint   => ok after step 7 | ok after step 8
+        c: SELECT count(*) FROM t          => (2)
+        b: UPDATE t SET v = 1 WHERE id = 2 => 1 after step 7
+        a: COMMIT
+        b: COMMIT";
+    check(RepeatableRead, TWO, transcript);
+}
+
+#[test]
+fn an_older_view_cannot_read_what_was_built_since() {
+    let transcript = "
+        a: START TRANSACTION WITH CONSISTENT SNAPSHOT
+        m: TRUNCATE TABLE t
+        m: ALTER TABLE u ADD z int DEFAULT 3
+        a: SELECT * FROM t              => error 1412
+        a: INSERT INTO t VALUES (3, 0)  => 1
+        a: SELECT * FROM u WHERE id = 1 => error 1412 | (1, 0, 3)";
+    check(RepeatableRead, TWO, transcript);
+}
+
+#[test]
+fn a_statement_that_waited_finds_the_table_that_has_the_name_now() {
+    let transcript = "
+        a: UPDATE u SET v = 5          => 2
+        a: BEGIN
+        a: SELECT count(*) FROM t      => (2)
+        m: RENAME TABLE t TO z, u TO t => ok after step 6
+        b: SELECT v FROM t             => (5) (5) after step 6
+        a: COMMIT
+        b: SELECT v FROM u             => error 1146";
+    check(RepeatableRead, TWO, transcript);
+}
+
+#[test]
+fn a_timeout_of_the_ddl_frees_the_queue() {
+    let transcript = "
+        a: BEGIN
+        a: SELECT count(*) FROM t => (2)
+        m: SET lock_wait_timeout = 1
+        m: DROP TABLE t           => error 1205 after step 6
+        b: SELECT count(*) FROM t => (2) after step 6
+        a: DO SLEEP(1.5)";
+    check(RepeatableRead, TWO, transcript);
+}
+
+#[test]
+fn ddl_on_a_parent_waits_for_the_writers_of_its_children() {
+    let transcript = "
+        a: BEGIN
+        a: SELECT count(*) FROM c     => (2)
+        m: ALTER TABLE p ADD y int    => ok after step 4 | ok
+        a: COMMIT
+        a: BEGIN
+        a: DELETE FROM c WHERE id = 1 => 1
+        m: ALTER TABLE p ADD z int    => ok after step 8
+        a: COMMIT";
+    check(RepeatableRead, FAMILY, transcript);
+}
+
+#[test]
+fn rows_must_fit_the_new_definition() {
+    let transcript = "
+        m: INSERT INTO p VALUES (3, NULL, 300), (4, 'long', 0) => 2
+        m: ALTER TABLE p MODIFY e varchar(20) NOT NULL         => error 1138 | error 1265
+        m: ALTER TABLE p MODIFY v tinyint                      => error 1264
+        m: ALTER TABLE p MODIFY e varchar(2)                   => error 1265
+        m: ALTER TABLE p ADD CHECK (v > 0)                     => error 3819 | error 4025";
+    check(RepeatableRead, FAMILY, transcript);
+}
+
+#[test]
+fn lock_tables_outlasts_commit_and_confines_its_session() {
+    let transcript = "
+        m: LOCK TABLES t READ
+        m: COMMIT
+        m: SELECT * FROM u        => error 1100
+        m: DELETE FROM t          => error 1099
+        a: SELECT count(*) FROM t => (2)
+        a: DELETE FROM t          => 2 after step 7
+        m: UNLOCK TABLES";
+    check(RepeatableRead, TWO, transcript);
+}
+
+#[test]
+fn rollback_to_a_savepoint_frees_the_names_of_later_reads() {
+    let transcript = "
+        a: BEGIN
+        a: SAVEPOINT s
+        a: SELECT count(*) FROM t => (2)
+        m: DROP TABLE t           => ok after step 5
+        a: ROLLBACK TO s
+        a: COMMIT";
+    check(RepeatableRead, TWO, transcript);
+}
+
+#[test]
+fn only_ddl_without_a_time_limit_stalls_a_reader() {
+    let stalls = |engine, first: &str| {
+        let steps = format!(
+            "m: {first};\na: BEGIN;\na: SELECT * FROM t;\nm: ALTER TABLE t ADD z int;\n\
+             b: SELECT v FROM t;\na: COMMIT;"
+        );
+        let report = explore_on(engine, RepeatableRead, (TWO, &steps), "");
+        report.found.iter().any(|found| found.symptom.to_string() == "stall")
+    };
+    for engine in ["mysql", "mariadb"] {
+        assert!(stalls(engine, "SELECT 1"), "on {engine}");
+        assert!(!stalls(engine, "SET lock_wait_timeout = 1"), "on {engine}");
+    }
+}
