@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use simdb_checker::tasks::Scenario;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
-use simdb_scenarios::{catalogue, file};
+use simdb_scenarios::{as_utf8, catalogue, file};
 
 /// Reads a file, or standard input for `-`.
 pub fn read(path: &str) -> Result<String, Diagnostic> {
     let text = match path {
-        "-" => std::io::read_to_string(std::io::stdin()),
-        _ => std::fs::read_to_string(path),
+        "-" => std::io::read_to_string(as_utf8(std::io::stdin())),
+        _ => std::fs::File::open(path).map(as_utf8).and_then(std::io::read_to_string),
     };
     text.map_err(|error| Diagnostic::environment(format!("cannot read {path}: {error}")))
 }

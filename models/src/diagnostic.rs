@@ -1,5 +1,6 @@
 //! Why simdb gives no answer, pointed at in the file that holds the cause.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -67,6 +68,8 @@ pub struct Diagnostic {
     pub span: Option<Span>,
     /// What the user might do about it.
     pub help: Option<String>,
+    /// All else that was found in the same pass. None of them has others of its own.
+    pub others: Box<[Diagnostic]>,
 }
 
 /// The reasons for which simdb gives no answer. They ask different things of the user.
@@ -84,7 +87,7 @@ impl Diagnostic {
     /// For a problem that is in no file, such as a bad option.
     pub fn new(message: impl Into<String>) -> Diagnostic {
         let kind = DiagnosticKind::BadInput;
-        Diagnostic { kind, message: message.into(), span: None, help: None }
+        Diagnostic { kind, message: message.into(), span: None, help: None, others: Box::default() }
     }
 
     /// For bad input at a known place in a file.
@@ -102,6 +105,28 @@ impl Diagnostic {
     /// For a problem with a file system or a server, and not with what the user wrote.
     pub fn environment(message: impl Into<String>) -> Diagnostic {
         Diagnostic { kind: DiagnosticKind::Environment, ..Diagnostic::new(message) }
+    }
+
+    /// All of these as one, each of them once. The first that is not a refusal leads, since it is the
+    /// user's to mend whatever simdb models.
+    pub fn together(all: impl IntoIterator<Item = Diagnostic>) -> Option<Diagnostic> {
+        let (mut distinct, mut seen) = (Vec::new(), HashSet::new());
+        for mut first in all {
+            let others = std::mem::take(&mut first.others);
+            distinct.extend([first].into_iter().chain(others).filter(|it| {
+                let place =
+                    it.span.as_ref().map(|span| (span.file.name.clone(), span.range.clone()));
+                seen.insert((place, it.message.clone()))
+            }));
+        }
+        let leader = distinct.iter().position(|it| it.kind != DiagnosticKind::Unmodelled);
+        let first = (!distinct.is_empty()).then(|| distinct.remove(leader.unwrap_or(0)))?;
+        Some(Diagnostic { others: distinct.into(), ..first })
+    }
+
+    /// Itself, and then the others.
+    pub fn each(&self) -> impl Iterator<Item = &Diagnostic> {
+        [self].into_iter().chain(&self.others)
     }
 
     /// Adds a way out, in place of any that it had.
@@ -128,7 +153,8 @@ impl fmt::Display for Diagnostic {
             write!(f, "{span:?}: ")?;
         }
         f.write_str(&self.message)?;
-        self.helps().try_for_each(|help| write!(f, " ({help})"))
+        self.helps().try_for_each(|help| write!(f, " ({help})"))?;
+        self.others.iter().try_for_each(|other| write!(f, "\n{other}"))
     }
 }
 

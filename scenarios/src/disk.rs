@@ -1,11 +1,14 @@
 //! Finding and reading files.
 
+mod binary;
+
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use simdb_models::diagnostic::{Diagnostic, SourceFile};
 use simdb_models::profile::Server;
 
@@ -34,14 +37,22 @@ pub(crate) fn read(path: &Path) -> Result<Arc<SourceFile>, Diagnostic> {
     })
 }
 
+/// The same text without its byte-order mark, and as UTF-8 if that mark says that it is UTF-16, which is
+/// what PowerShell's `>` writes. Every file that simdb is given is read through this.
+pub fn as_utf8(source: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source)
+}
+
 fn read_once(path: &Path) -> Result<Arc<SourceFile>, Diagnostic> {
     let name = path.display().to_string();
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .and_then(|file| as_utf8(file).take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| Diagnostic::environment(format!("cannot read {name}: {error}")))?;
     check_size(&name, bytes.len())?;
-    let text = String::from_utf8(bytes).map_err(|error| {
+    let text = String::from_utf8(bytes)
+        .or_else(|error| String::from_utf8(binary::in_hexadecimal(error.as_bytes())));
+    let text = text.map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = valid.split(|byte| *byte == b'\n').count();
         Diagnostic::new(format!("{name}:{line}: this is not UTF-8 text"))

@@ -19,3 +19,5 @@ mod limits;
 mod secrets;
 pub mod spec;
 mod text;
+
+pub use disk::as_utf8;

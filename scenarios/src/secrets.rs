@@ -97,6 +97,8 @@ impl Finder<'_> {
             for token in prose {
                 let is_among_steps = first_step.is_some_and(|step| step.start < token.start);
                 match token.kind {
+                    // The rows of a COPY are a command's text.
+                    TokenKind::Command if self.lower[token.range()].starts_with("copy") => {}
                     TokenKind::Comment if is_among_steps => self.in_comment_of_step(&token),
                     _ => self.in_text(token.range(), false),
                 }

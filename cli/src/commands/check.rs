@@ -120,8 +120,9 @@ pub fn report(
 
 /// The start of a file, or of standard input for `-`, and the rest still unread.
 fn open(name: &str) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
-    let mut source: Box<dyn Read> =
+    let source: Box<dyn Read> =
         if name == "-" { Box::new(io::stdin()) } else { Box::new(File::open(name)?) };
+    let mut source = Box::new(simdb_scenarios::as_utf8(source));
     let mut start = Vec::new();
     source.by_ref().take(START).read_to_end(&mut start)?;
     Ok((start, source))

@@ -13,6 +13,7 @@
 //! second runs once for each combination of a template's values, and makes one script of the outline.
 
 mod assertion;
+mod copy;
 mod directive;
 mod header;
 mod invariant;
@@ -93,6 +94,35 @@ fn built_in(name: &str) -> Result<&'static catalogue::Entry, Diagnostic> {
 }
 
 fn scripts(source: Source, path: Option<&Path>) -> Result<Vec<Script>, Diagnostic> {
+    as_written(source, path).map_err(|error| mistaken_separator(source, path).unwrap_or(error))
+}
+
+/// To SQL, `----` is a comment. It is the cause of an error if the file is right with `---` in its place.
+fn mistaken_separator(source: Source, path: Option<&Path>) -> Option<Diagnostic> {
+    const MOST_TRIED: usize = 6;
+    let (text, mut at, mut lines) = (&source.file.text, 0, Vec::new());
+    for line in text.split_inclusive('\n') {
+        let dashes = line.trim();
+        if dashes != "---" && (dashes.starts_with("---") || dashes.starts_with(['—', '–'])) {
+            lines.push(at..at + line.trim_end().len());
+        }
+        at += line.len();
+    }
+    let lines = &lines[lines.len().saturating_sub(MOST_TRIED)..];
+    let mended = lines.chunks(1).rev().chain(lines.windows(2).rev()).find(|lines| {
+        let mut text = text.clone();
+        lines.iter().rev().for_each(|line| text.replace_range(line.clone(), "---"));
+        let file = &Arc::new(SourceFile { name: source.file.name.clone(), text });
+        as_written(Source { file, ..source }, path).is_ok()
+    })?;
+    let span = Span::whole(&secrets::blotted(source, TextKind::Scenario)).slice(mended[0].clone());
+    Some(
+        Diagnostic::at(&span, "this line ends no section: that takes exactly three dashes")
+            .with_help("write just `---`"),
+    )
+}
+
+fn as_written(source: Source, path: Option<&Path>) -> Result<Vec<Script>, Diagnostic> {
     let file = &secrets::blotted(source, TextKind::Scenario);
     let source = Source { file, ..source };
     let header = header::read(file)?;

@@ -50,6 +50,7 @@ pub(super) fn read<'t>(
 ) -> Result<Outline<'t>, Diagnostic> {
     let outline = Outline { templates: Vec::new(), steps: Vec::new() };
     let mut reader = Reader { source, outline, blocks: Vec::new() };
+    reject_spaced_label(source, tokens)?;
     let labels = labels(source, tokens);
     let start_of = |at: usize| labels.get(at).map_or(tokens.len(), |(place, _)| place.start);
     check_preamble(source, &tokens[..start_of(0)])?;
@@ -96,6 +97,41 @@ fn labels<'t>(source: Source<'t>, tokens: &[Token<'t>]) -> Vec<(Range<usize>, To
         depth += i32::from(first.is_any(&["(", "["])) - i32::from(first.is_any(&[")", "]"]));
     }
     labels
+}
+
+/// A line such as `t2 : BEGIN` would be read as more of the step before it.
+fn reject_spaced_label(source: Source, tokens: &[Token]) -> Result<(), Diagnostic> {
+    const VERBS: [&str; 8] =
+        ["begin", "start", "commit", "rollback", "select", "insert", "update", "delete"];
+    let is_label = |name: &Token| {
+        tokens
+            .iter()
+            .any(|it| it.kind == TokenKind::Label && it.text.strip_suffix(':') == Some(name.text))
+    };
+    for (at, pair) in tokens.windows(2).enumerate() {
+        let (name, colon) = (pair[0], pair[1]);
+        let Some(joined) = colon.text.strip_prefix(':') else { continue };
+        let next =
+            if joined.is_empty() { tokens.get(at + 2).map_or("", |it| it.text) } else { joined };
+        let is_spaced = name.starts_line
+            && name.kind == TokenKind::Word
+            && !colon.starts_line
+            && colon.start > name.range().end;
+        if is_spaced
+            && next.starts_with(char::is_alphabetic)
+            && (VERBS.iter().any(|verb| next.eq_ignore_ascii_case(verb))
+                && !name.is_any(&["and", "or", "where"])
+                || is_label(&name))
+        {
+            let span = source.span(pair).slice(0..colon.start + 1 - name.start);
+            return Err(Diagnostic::at(
+                &span,
+                "a space stands between the client's name and its colon",
+            )
+            .with_help(format!("write `{}:`", name.text)));
+        }
+    }
+    Ok(())
 }
 
 /// Only remarks may stand before the first step.

@@ -11,7 +11,7 @@ use crate::text::{Source, TextKind, Token, TokenKind, lex, split, trim};
 
 const INCLUDES: [&str; 5] = ["\\i", "\\ir", "\\include", "\\include_relative", "source"];
 /// What `pg_dump` says to psql alone.
-const DROPPED: [&str; 4] = ["\\restrict", "\\unrestrict", "\\connect", "\\encoding"];
+const DROPPED: [&str; 5] = ["\\c", "\\restrict", "\\unrestrict", "\\connect", "\\encoding"];
 
 /// `path` is that of the scenario's file, if it has one.
 pub(super) fn read(
@@ -102,14 +102,7 @@ impl Setup {
     ) -> Result<(), Diagnostic> {
         reject_step(source, piece)?;
         if let Some(code) = trim(piece) {
-            if self.statements.len() == MAX_SETUP_STATEMENTS {
-                return Err(past_limit(
-                    &source.span(code),
-                    MAX_SETUP_STATEMENTS,
-                    "statements in the setup",
-                ));
-            }
-            self.statements.push(source.plain_sql(code)?);
+            self.push(source.plain_sql(code)?)?;
         }
         let Some(command) = piece.last().filter(|token| token.kind == TokenKind::Command) else {
             return Ok(());
@@ -120,12 +113,26 @@ impl Setup {
         let name = name.to_lowercase();
         if INCLUDES.contains(&name.as_str()) {
             self.include(source, &span, &included_path(&span, argument, path)?, depth + 1)
+        } else if name == "copy" {
+            super::copy::inserts(&span)?.into_iter().try_for_each(|insert| self.push(insert))
         } else if DROPPED.contains(&name.as_str()) {
             Ok(())
         } else {
             Err(Diagnostic::at(&span, format!("`{name}` is a command of psql, not SQL"))
                 .with_help("remove it; `\\i FILE` is the one that simdb carries out"))
         }
+    }
+
+    fn push(&mut self, statement: Sql) -> Result<(), Diagnostic> {
+        if self.statements.len() == MAX_SETUP_STATEMENTS {
+            return Err(past_limit(
+                &statement.span,
+                MAX_SETUP_STATEMENTS,
+                "statements in the setup",
+            ));
+        }
+        self.statements.push(statement);
+        Ok(())
     }
 
     fn include(

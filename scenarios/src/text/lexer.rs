@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use simdb_models::diagnostic::{Diagnostic, DiagnosticKind, Span};
+use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::profile::Server;
 
 use super::Source;
@@ -25,7 +25,7 @@ pub(crate) enum TokenKind {
     Comment,
     /// `#` to the end of the line, or `/* */`.
     Remark,
-    /// A line for psql or the `mysql` client, such as `\i FILE`.
+    /// A line for psql or the `mysql` client, such as `\i FILE`, or a COPY with its rows.
     Command,
     /// A line that is just `---`.
     Separator,
@@ -143,15 +143,25 @@ impl Lexer<'_> {
         } else if is_command("delimiter") {
             self.delimiter = after.trim_start();
             Some((TokenKind::Remark, line.len()))
-        } else if is_command("copy") && line.to_lowercase().ends_with("from stdin;") {
-            let error = Diagnostic::at(
-                &self.span.slice(start..start + line.len()),
-                "COPY's data is not SQL",
-            );
-            let help = "dump with `--schema-only`, or with `--inserts` to keep the rows";
-            return Err(Diagnostic { kind: DiagnosticKind::Unmodelled, ..error.with_help(help) });
+        } else if is_command("copy") && line.to_lowercase().contains("from stdin") {
+            Some((TokenKind::Command, self.copy_length(start, line)?))
         } else {
             None
+        })
+    }
+
+    /// A COPY runs on through its rows, which are no SQL, to a line that is just `\.`.
+    fn copy_length(&self, start: usize, line: &str) -> Result<usize, Diagnostic> {
+        let span = self.span.slice(start..start + line.len());
+        if !line.to_lowercase().trim_end_matches([';', ' ']).ends_with("from stdin") {
+            return Err(Diagnostic::unmodelled(&span, "the options of COPY")
+                .with_help("leave them out, and write the rows as `pg_dump` does"));
+        }
+        let rest = &self.text[start..];
+        let mut ends = rest.match_indices("\n\\.").map(|(at, mark)| at + mark.len());
+        ends.find(|end| first_line(&rest[*end..]).trim().is_empty()).ok_or_else(|| {
+            Diagnostic::at(&span, "the rows of this COPY never end")
+                .with_help("end them with a line that is just `\\.`")
         })
     }
 
@@ -207,6 +217,10 @@ impl Lexer<'_> {
                         "save the file as plain UTF-8 text, without a terminal's colour codes",
                     ))
             }
+            _ if !in_comment && let Some((message, help)) = pasted(first) => {
+                let span = self.span.slice(start..start + first.len_utf8());
+                Err(Diagnostic::at(&span, message).with_help(help))
+            }
             _ => Ok((TokenKind::Symbol, first.len_utf8())),
         }
     }
@@ -242,6 +256,31 @@ impl Lexer<'_> {
         )
         .with_help(help)
     }
+}
+
+/// What is wrong with a character that comes with text from a web page or a word processor, and the cure.
+fn pasted(character: char) -> Option<(String, &'static str)> {
+    let code = format!("U+{:04X}", u32::from(character));
+    let curly = || format!("`{character}` is a curly quote, which SQL does not know");
+    Some(match character {
+        '‘' | '’' | '‚' | '‛' => (curly(), "type a straight one: '"),
+        '“' | '”' | '„' | '‟' => {
+            (curly(), "type a straight one: \" round a name, and ' round text")
+        }
+        '\u{200b}' | '\u{2060}' => (
+            format!("a zero-width space ({code}) stands here"),
+            "delete it, or type the line again",
+        ),
+        '\u{feff}' => (
+            "a zero-width space (U+FEFF) stands here, as where two files were joined".to_owned(),
+            "delete it",
+        ),
+        '\u{ad}' | '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' => (
+            format!("an invisible character ({code}) stands here"),
+            "delete it, or type the line again",
+        ),
+        _ => return None,
+    })
 }
 
 fn first_line(text: &str) -> &str {

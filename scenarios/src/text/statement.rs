@@ -6,7 +6,7 @@ use simdb_models::profile::Server;
 use simdb_models::script::{Role, Sql, VariableUse};
 
 use super::Source;
-use super::lexer::{Token, TokenKind};
+use super::lexer::{Token, TokenKind, is_word_char};
 use crate::limits::{MAX_BYTES, past_limit};
 
 /// What a `:name` stands for.
@@ -34,6 +34,7 @@ impl Source<'_> {
     /// The SQL of tokens that start and end with code. Line comments become spaces, so that offsets
     /// still match the file's, and `resolve` is asked about each `:name`.
     pub fn sql(&self, tokens: &[Token], resolve: Resolver) -> Result<Sql, Diagnostic> {
+        self.reject_placeholders(tokens)?;
         let span = self.span(tokens);
         let (mut text, mut variables, mut copied) = (String::new(), Vec::new(), span.range.start);
         for token in tokens {
@@ -61,6 +62,42 @@ impl Source<'_> {
             }
         }
         Ok(Sql { text, span, variables })
+    }
+
+    /// SQL that is copied from a program has `%s` or `?` where its driver puts values. As an operator, either
+    /// sign would follow a value.
+    fn reject_placeholders(&self, tokens: &[Token]) -> Result<(), Diagnostic> {
+        #[rustfmt::skip]
+        const BEFORE_A_VALUE: [&str; 31] = [
+            "(", "[", ",", "=", "<", ">", "+", "-", "*", "/", "|", "select", "where", "and", "or", "not", "in", "like",
+            "ilike", "between", "when", "then", "else", "limit", "offset", "interval", "values", "by", "from", "is", "escape",
+        ];
+        let verbs =
+            ["select", "insert", "update", "delete", "replace", "merge", "with", "call", "set"];
+        let code = tokens.iter().filter(|token| token.is_code() && tokens[0].is_any(&verbs));
+        for (before, sign) in
+            code.clone().zip(code.skip(1)).filter(|(_, it)| it.is_any(&["?", "%"]))
+        {
+            let rest = &self.file.text[sign.start + 1..];
+            let after_name =
+                rest.strip_prefix('(').map(|name| name.trim_start_matches(is_word_char));
+            let after = after_name.and_then(|after| after.strip_prefix(')')).unwrap_or(rest);
+            let end = match after
+                .strip_prefix(['s', 'd'])
+                .filter(|after| !after.starts_with(is_word_char))
+            {
+                _ if !before.is_any(&BEFORE_A_VALUE) => continue,
+                _ if sign.is("?") => sign.start + 1,
+                Some(after) => self.file.text.len() - after.len(),
+                None => continue,
+            };
+            let span = Span { file: self.file.clone(), range: sign.start..end };
+            let message =
+                format!("`{}` is a driver's placeholder, and has no value here", span.text());
+            return Err(Diagnostic::at(&span, message)
+                .with_help("write the value in its place, or `:name` for one that an earlier step has put `-- into name`"));
+        }
+        Ok(())
     }
 
     /// The SQL of tokens in which a colon is SQL's own.

@@ -231,11 +231,7 @@ impl<'a> Catalogs<'a> {
             reach.add(own);
         }
         if !diagnostics.is_empty() {
-            let mut distinct = Vec::new();
-            diagnostics
-                .into_iter()
-                .for_each(|it| distinct.extend((!distinct.contains(&it)).then_some(it)));
-            return Err(Failed { diagnostics: distinct, in_setup });
+            return Err(Failed { diagnostics, in_setup });
         }
         reach.complete(&Vec::from_iter(self.built.iter().map(|catalog| &catalog.schema)));
         for (at, catalog) in self.built.iter().enumerate() {

@@ -19,7 +19,7 @@ mod settings;
 mod setup;
 mod statements;
 
-use simdb_models::diagnostic::Diagnostic;
+use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::profile::Profile;
 use simdb_models::program::Program;
 use simdb_models::script::Script;
@@ -35,17 +35,27 @@ use self::setup::Setup;
 /// # Errors
 ///
 /// The diagnostic's [kind](simdb_models::diagnostic::DiagnosticKind) tells SQL that is wrong from
-/// SQL that a server would run and simdb does not model.
+/// SQL that a server would run and simdb does not model. It [holds](Diagnostic::others) all else that is
+/// found.
 pub fn bind(script: &Script, profile: Profile) -> Result<Program, Diagnostic> {
     let profile = settings::with_header(profile, script)?;
-    let mut setup = Setup::read(script, profile, None).map_err(together)?;
+    let profile = settings::with_header(profile, script)?;
+    let mut setup = Setup::read(script, profile, None)?;
     loop {
+        let mut errors = std::mem::take(&mut setup.errors);
         match (bind_after(&setup), setup.first_folded_ddl) {
+            (Ok(program), _) if errors.is_empty() => return Ok(program),
             // A statement on rows may fit its tables only as they were in its turn.
-            (Err(Failed { in_setup: true, .. }), Some(first)) => {
-                setup = Setup::read(script, profile, Some(first)).map_err(together)?;
+            (Err(Failed { in_setup: true, .. }), Some(first)) if errors.is_empty() => {
+                setup = Setup::read(script, profile, Some(first))?;
             }
-            (bound, _) => return bound.map_err(|failed| together(failed.diagnostics)),
+            (bound, _) => {
+                // What seems wrong after an error in the setup's DDL is likely to follow from that.
+                let is_whole = errors.is_empty();
+                let later = bound.err().into_iter().flat_map(|failed| failed.diagnostics);
+                errors.extend(later.filter(|it| is_whole || it.kind == DiagnosticKind::Unmodelled));
+                return Err(Diagnostic::together(errors).expect("a failure has a cause"));
+            }
         }
     }
 }
@@ -68,9 +78,4 @@ fn bind_after(setup: &Setup) -> Result<Program, Failed> {
     let migrations = Migrations::explore(setup, ddl);
     let changing = Catalogs::new(setup, &migrations);
     changing.finish(changing.bind_whole(), &bound[0].failures)
-}
-
-/// One diagnostic for a list that is not empty.
-fn together(mut diagnostics: Vec<Diagnostic>) -> Diagnostic {
-    diagnostics.swap_remove(0)
 }

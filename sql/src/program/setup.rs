@@ -21,6 +21,8 @@ pub struct Setup<'a> {
     pub zero_left_in_force: Option<Span>,
     /// The first statement that is applied before rows which it is written after.
     pub first_folded_ddl: Option<usize>,
+    /// Why some statements were left out.
+    pub errors: Vec<Diagnostic>,
 }
 
 impl<'a> Setup<'a> {
@@ -29,7 +31,7 @@ impl<'a> Setup<'a> {
         script: &'a Script,
         profile: Profile,
         staged_from: Option<usize>,
-    ) -> Result<Setup<'a>, Vec<Diagnostic>> {
+    ) -> Result<Setup<'a>, Diagnostic> {
         let (mut definitions, mut statements) = (Definitions::new(profile), Vec::new());
         let (mut errors, mut first_folded_ddl, mut staged) = (Vec::new(), None, 0);
         for (at, sql) in script.setup.iter().enumerate() {
@@ -60,18 +62,13 @@ impl<'a> Setup<'a> {
                 let message = format!(
                     "more than {MAX_STAGED} DDL statements follow the first that changes the setup's rows"
                 );
-                return Err(vec![
-                    Diagnostic::at(&sql.span, message)
-                        .with_help("run the migrations on a server, and use a dump of that"),
-                ]);
+                return Err(Diagnostic::at(&sql.span, message)
+                    .with_help("run the migrations on a server, and use a dump of that"));
             }
         }
-        match definitions.finish() {
-            Ok(zero_left_in_force) if errors.is_empty() => {
-                Ok(Setup { script, definitions, statements, zero_left_in_force, first_folded_ddl })
-            }
-            finished => Err(errors.into_iter().chain(finished.err()).collect()),
-        }
+        let zero_left_in_force =
+            definitions.finish().map_err(|error| errors.push(error)).ok().flatten();
+        Ok(Setup { script, definitions, statements, zero_left_in_force, first_folded_ddl, errors })
     }
 
     /// The definitions before each DDL statement that runs in its turn.
