@@ -65,7 +65,7 @@ pub struct Table {
     pub partitioning: Option<Partitioning>,
     /// Present if it is a partition.
     pub partition: Option<Partition>,
-    /// Whether it is really a view.
+    /// Whether it is a materialized view.
     pub kind: TableKind,
 }
 
@@ -75,8 +75,6 @@ pub enum TableKind {
     /// A table.
     #[default]
     Table,
-    /// A view that has triggers. It holds no rows. Any other view is only a query in its users.
-    View,
     /// Only REFRESH writes to it.
     MaterializedView {
         /// False after WITH NO DATA, when it is an error to read it.
@@ -276,6 +274,8 @@ pub struct Sequence {
     pub min: i64,
     /// The highest value that it may give.
     pub max: i64,
+    /// CYCLE: past one bound it goes on from the other, and does not fail.
+    pub cycles: bool,
     /// A crash puts it back to its start.
     pub unlogged: bool,
 }

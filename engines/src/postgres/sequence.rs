@@ -49,7 +49,9 @@ impl SequenceState {
     pub fn draw(&mut self, sequence: &Sequence) -> Result<i64, SqlError> {
         let step = if self.is_called { sequence.increment } else { 0 };
         let next = self.last.checked_add(step);
-        let Some(last) = next.filter(|next| (sequence.min..=sequence.max).contains(next)) else {
+        let again = sequence.cycles.then_some(if step > 0 { sequence.min } else { sequence.max });
+        let Some(last) = next.filter(|next| (sequence.min..=sequence.max).contains(next)).or(again)
+        else {
             let (end, limit) =
                 if step > 0 { ("maximum", sequence.max) } else { ("minimum", sequence.min) };
             return Err(errors::sequence_exhausted(&sequence.name, end, limit));

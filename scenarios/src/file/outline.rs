@@ -101,34 +101,31 @@ fn labels<'t>(source: Source<'t>, tokens: &[Token<'t>]) -> Vec<(Range<usize>, To
 
 /// A line such as `t2 : BEGIN` would be read as more of the step before it.
 fn reject_spaced_label(source: Source, tokens: &[Token]) -> Result<(), Diagnostic> {
-    const VERBS: [&str; 8] =
-        ["begin", "start", "commit", "rollback", "select", "insert", "update", "delete"];
-    let is_label = |name: &Token| {
-        tokens
-            .iter()
-            .any(|it| it.kind == TokenKind::Label && it.text.strip_suffix(':') == Some(name.text))
-    };
-    for (at, pair) in tokens.windows(2).enumerate() {
-        let (name, colon) = (pair[0], pair[1]);
-        let Some(joined) = colon.text.strip_prefix(':') else { continue };
-        let next =
-            if joined.is_empty() { tokens.get(at + 2).map_or("", |it| it.text) } else { joined };
-        let is_spaced = name.starts_line
+    let mut is_in_statement = false;
+    for (at, name) in tokens.iter().enumerate() {
+        if let [colon, rest @ ..] = &tokens[at + 1..]
+            && name.starts_line
             && name.kind == TokenKind::Word
             && !colon.starts_line
-            && colon.start > name.range().end;
-        if is_spaced
-            && next.starts_with(char::is_alphabetic)
-            && (VERBS.iter().any(|verb| next.eq_ignore_ascii_case(verb))
-                && !name.is_any(&["and", "or", "where"])
-                || is_label(&name))
+            && colon.start > name.range().end
         {
-            let span = source.span(pair).slice(0..colon.start + 1 - name.start);
-            return Err(Diagnostic::at(
-                &span,
-                "a space stands between the client's name and its colon",
-            )
-            .with_help(format!("write `{}:`", name.text)));
+            // Inside a statement, `OFFSET :start` has a variable, and `again : LOOP` a routine's label.
+            let opens_step = role(&rest[..rest.len().min(2)]) != Role::Other;
+            if colon.is(":") && opens_step
+                || colon.text.starts_with(':')
+                    && !is_in_statement
+                    && !name.is_any(&["if", "set", "select", "return"])
+            {
+                let span = source.span(&[*name, *colon]).slice(0..colon.start + 1 - name.start);
+                return Err(Diagnostic::at(
+                    &span,
+                    "a space stands between the client's name and its colon",
+                )
+                .with_help(format!("write `{}:`", name.text)));
+            }
+        }
+        if !matches!(name.kind, TokenKind::Comment | TokenKind::Remark) {
+            is_in_statement = name.kind != TokenKind::Delimiter;
         }
     }
     Ok(())

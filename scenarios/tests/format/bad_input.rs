@@ -145,10 +145,35 @@ fn an_error_in_a_spec_names_its_line_and_cause() {
 }
 
 #[test]
+fn what_comes_with_pasted_text_is_named() {
+    for (text, line, words) in [
+        ("t: SELECT ‘a’", 1, "curly quote"),
+        ("t: BEGIN\nt: SELECT\u{200b} 1", 2, "zero-width space"),
+        ("t: SELECT 1 WHERE a = %s", 1, "`%s` is a driver's placeholder"),
+        ("t: INSERT INTO t VALUES (1, %(name)s)", 1, "`%(name)s` is a driver's placeholder"),
+        ("t: SELECT 1 LIMIT ?", 1, "`?` is a driver's placeholder"),
+        ("t1: BEGIN\nt2 : BEGIN", 2, "its colon"),
+        ("t1: BEGIN;\nt2 :SELECT 1;", 2, "its colon"),
+        ("SELECT 1;\n----\nt: BEGIN", 2, "exactly three dashes"),
+        (
+            "SELECT 1;\n---\nt: BEGIN;\n-----\nSELECT true; -- invariant holds",
+            4,
+            "exactly three dashes",
+        ),
+        ("COPY t FROM stdin;\n1\n---\nt: BEGIN", 1, "never end"),
+    ] {
+        let error = file::parse("bad", text, Server::Postgres).expect_err(text);
+        assert_points_at(&error, BadInput, line, words);
+    }
+    let sound = "-------\nSELECT '‘?’'; -- “so”\n---\nt: SELECT a %s, j ? 'k', j @? '$'; -- into start\nt: SELECT 1\nOFFSET :start";
+    file::parse("sound", sound, Server::Postgres).unwrap();
+}
+
+#[test]
 fn what_a_server_would_run_is_not_called_bad_input() {
-    let copy = "COPY t (a) FROM stdin;\nit's\n\\.\n---\nt: BEGIN";
+    let copy = "COPY t (a) FROM stdin WITH (FORMAT csv);\nit's\n\\.\n---\nt: BEGIN";
     let error = file::parse("bad", copy, Server::Postgres).unwrap_err();
-    assert_points_at(&error, Unmodelled, 1, "--inserts");
+    assert_points_at(&error, Unmodelled, 1, "the options of COPY");
     let error = spec::parse("bad", "setup { SELECT 1; }\nsetup { }").unwrap_err();
     assert_points_at(&error, Unmodelled, 1, "a query at the end of a setup block");
 }

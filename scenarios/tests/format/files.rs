@@ -90,3 +90,50 @@ fn a_spec_gives_a_script_for_each_choice_of_steps() {
         ]
     );
 }
+
+/// Loads a scenario that is saved as these bytes.
+fn load_bytes(name: &str, bytes: &[u8], server: Server) -> Result<Script, Diagnostic> {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    fs::write(&path, bytes).unwrap();
+    load(path.to_str().unwrap(), server).map(|mut scripts| scripts.remove(0))
+}
+
+#[test]
+fn utf_16_with_a_byte_order_mark_reads_as_utf_8_does() {
+    let units = || "\u{feff}SELECT 'é😀';\r\n---\r\nt: BEGIN\r\n".encode_utf16();
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes = Vec::from_iter(units().flat_map(order));
+        let script = load_bytes("utf16.sql", &bytes, Server::Postgres).unwrap();
+        assert_eq!(
+            (setup(&script), steps(&script)),
+            (vec!["SELECT 'é😀'"], vec!["t: BEGIN".to_owned()])
+        );
+    }
+}
+
+#[test]
+fn the_rows_of_a_copy_become_an_insert() {
+    let text = "COPY public.t (a, b) FROM stdin;\nit's\t\\N\n---\t\\\\N\\101\\t\\\\\n\t:x;\n\\.\nCOPY u FROM stdin;\n\\.\n---\nt: BEGIN";
+    let script = script_on(Server::Postgres, text);
+    let rows = r"('it''s', NULL), ('---', E'\\NA\x09\\'), ('', ':x;')";
+    assert_eq!(
+        setup(&script),
+        [format!("INSERT INTO public.t (a, b) OVERRIDING SYSTEM VALUE VALUES {rows}")]
+    );
+    assert_eq!(setup(&script_on(Server::Postgres, &print(&script))), setup(&script));
+}
+
+#[test]
+fn raw_bytes_are_read_only_where_a_dump_has_them() {
+    let insert = |head: &[u8], value: &[u8]| {
+        let bytes =
+            [head, b"INSERT INTO `it's` VALUES ('a\\'',", value, b");\n---\nt: BEGIN"].concat();
+        load_bytes("bytes.sql", &bytes, Server::Mariadb).map(|script| setup(&script).concat())
+    };
+    let expected = Ok(r"INSERT INTO `it's` VALUES ('a\'',X'FF00275C0A')".to_owned());
+    assert_eq!(insert(b"", b"_binary '\xff\\0\\'\\\\\\n'"), expected);
+    assert_eq!(insert(b"-- MariaDB dump 10.19\n", b"'\xff\\0\\'\\\\\\n'"), expected);
+    assert!(
+        insert(b"\n", b"'caf\xe9'").unwrap_err().message.ends_with(":2: this is not UTF-8 text")
+    );
+}

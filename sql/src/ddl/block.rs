@@ -116,7 +116,7 @@ impl Definitions {
                 Part::Block(body, handlers) => {
                     let (before, length) = (self.clone(), applied.len());
                     let Err(error) = self.apply_parts(body, applied) else { continue };
-                    let code = self.notes.rejection.as_ref().map(|(error, _)| &*error.code);
+                    let code = self.notes.rejection.as_ref().map(|(error, _)| error.code);
                     let name = DUPLICATES.iter().find(|(known, _)| Some(*known) == code);
                     let catches = |(conditions, _): &&(Cursor, _)| {
                         name.is_some_and(|(_, name)| conditions.contains(&[name, "others"]))

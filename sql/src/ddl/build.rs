@@ -45,6 +45,7 @@ impl Definitions {
             increment: 1,
             min: 1,
             max: 1,
+            cycles: false,
             unlogged: false,
         };
         let mut catalog = Catalog {

@@ -7,7 +7,7 @@ use simdb_models::sql::{
     Action, CastKind, Effect, Expr, ExprKind, Moment, NamedTable, SchemaChange,
 };
 use simdb_models::sql::{TableAction, TableLockMode, Volatility};
-use simdb_models::value::Type;
+use simdb_models::value::{Type, Value};
 
 use super::definition::{ColumnDefinition, TableDefinition};
 use super::index::beside;
@@ -69,7 +69,15 @@ pub fn describe(
             (Some(old), Some(new)) => {
                 let (old, new) =
                     ((old, before.1.schema.table(id)), (new, after.1.schema.table(id)));
-                Comparison { notes, layout, catalog: before.1, old, new }.actions()?
+                Comparison {
+                    notes,
+                    layout,
+                    catalog: before.1,
+                    is_empty: !after.0.is_step && !old.0.has_rows && old.0.server.is_postgres(),
+                    old,
+                    new,
+                }
+                .actions()?
             }
         };
         if let Some(new) = new {
@@ -122,6 +130,8 @@ struct Comparison<'a> {
     layout: &'a Layout,
     /// The one before the change.
     catalog: &'a Catalog,
+    /// The setup has put no row into it so far.
+    is_empty: bool,
     old: (&'a TableDefinition, &'a Table),
     new: (&'a TableDefinition, &'a Table),
 }
@@ -209,6 +219,8 @@ impl Comparison<'_> {
             let as_it_is = Expr::column(SourceId::ROW, column, was.ty.clone());
             let mut value = match using {
                 Some((_, using)) => bind_row_expr(using.cursor(), self.old.1, self.catalog)?,
+                // Several statements of a setup may have changed an empty table.
+                None if self.is_empty => Expr::literal(Value::Null, is.ty.clone()),
                 None => as_it_is.clone(),
             };
             let is_unchanged = match &value.kind {

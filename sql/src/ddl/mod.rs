@@ -143,6 +143,8 @@ pub struct Definitions {
     needs_staging: bool,
     /// How many statements the setup has left to run by now.
     row_statements: usize,
+    /// The last of those is DDL.
+    ends_in_change: bool,
     /// One of those may have done more than to insert rows.
     has_changed_rows: bool,
     session: SetupSession,
@@ -169,6 +171,7 @@ impl Definitions {
             is_staged: false,
             needs_staging: false,
             row_statements: 0,
+            ends_in_change: false,
             has_changed_rows: false,
             session: SetupSession::new(profile),
             databases: Databases::default(),

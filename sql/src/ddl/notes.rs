@@ -58,6 +58,22 @@ pub(super) struct Lock {
 }
 
 impl Notes {
+    /// What is left of them if the statement is rejected, and so does nothing once it has its locks.
+    pub fn rejected(self, rejection: (SqlError, Diagnostic)) -> Notes {
+        let Notes { command, locks, new_names, algorithm, alter_lock, wait, .. } = self;
+        let rejection = Some(rejection);
+        Notes {
+            command,
+            locks,
+            rejection,
+            new_names,
+            algorithm,
+            alter_lock,
+            wait,
+            ..Notes::default()
+        }
+    }
+
     pub(super) fn lock(&mut self, table: &str, mode: TableLockMode) {
         self.add_lock(Lock { table: table.to_owned(), mode, is_related: false });
     }

@@ -35,6 +35,7 @@ pub(super) struct SequenceDefinition {
     increment: Option<i64>,
     min: Option<i64>,
     max: Option<i64>,
+    cycles: bool,
     unlogged: bool,
     pub refusal: Option<Diagnostic>,
 }
@@ -214,7 +215,7 @@ impl SequenceDefinition {
     }
 
     fn option(&mut self, cursor: &mut Cursor) -> Parsed {
-        const OPTIONS: [&str; 17] = [
+        const OPTIONS: [&str; 18] = [
             "as",
             "start with",
             "start",
@@ -227,6 +228,7 @@ impl SequenceDefinition {
             "no minvalue",
             "no maxvalue",
             "no cycle",
+            "cycle",
             "cache",
             "owned by",
             "sequence name",
@@ -248,6 +250,7 @@ impl SequenceDefinition {
             }
             Some("minvalue") => self.min = Some(cursor.number()?),
             Some("maxvalue") => self.max = Some(cursor.number()?),
+            Some(word @ ("cycle" | "no cycle")) => self.cycles = word == "cycle",
             Some("no minvalue") => self.min = None,
             Some("no maxvalue") => self.max = None,
             // With a cache, each session draws from a range of its own.
@@ -280,6 +283,7 @@ impl SequenceDefinition {
             increment,
             min,
             max,
+            cycles: self.cycles,
             unlogged: self.unlogged,
         }
     }

@@ -112,7 +112,11 @@ impl Definitions {
         let fill = self.notes.fill.take();
         if let Some(before) = before {
             self.lock_for_foreign_keys(&before);
-            if !self.notes.is_inert {
+            // PostgreSQL's DDL is transactional, so the change before can take in one that only adds.
+            let Notes { needs_rows_first, defines, .. } = self.notes;
+            let only_adds = !(needs_rows_first || defines) && self.notes.sequences.is_empty();
+            let is_taken_in = self.ends_in_change && only_adds && self.server.is_postgres();
+            if !self.notes.is_inert && !is_taken_in {
                 let change = Work::Change(Box::new((before, self.notes.clone())));
                 applied.push(self.leave_to_run(change, statement)?);
             }
@@ -145,6 +149,7 @@ impl Definitions {
 
     fn leave_to_run(&mut self, work: Work, statement: Cursor) -> Parsed<Applied> {
         self.row_statements += 1;
+        self.ends_in_change = matches!(work, Work::Change(_));
         let is_written = matches!(work, Work::AsWritten);
         let span = if is_written { statement.text.statement.clone() } else { statement.span() };
         let settings = match work {

@@ -71,20 +71,12 @@ impl Definitions {
             after.check_step(self, statement)
         });
         let mut notes = std::mem::take(&mut after.notes);
-        if notes.rejection.is_some() {
-            let Notes { command, locks, rejection, new_names, algorithm, alter_lock, wait, .. } =
-                notes;
-            let notes = Notes {
-                command,
-                locks,
-                rejection,
-                new_names,
-                algorithm,
-                alter_lock,
-                wait,
-                ..Notes::default()
-            };
-            return Ok(Transition { after: None, notes, involved: BTreeSet::new() });
+        if let Some(rejection) = notes.rejection.take() {
+            return Ok(Transition {
+                after: None,
+                notes: notes.rejected(rejection),
+                involved: BTreeSet::new(),
+            });
         }
         applied?;
         let names = notes.locks.iter().map(|lock| &lock.table).chain(&notes.new_names);

@@ -10,11 +10,10 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use simdb_models::diagnostic::Diagnostic;
+use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::id::{CatalogId, StatementId};
 use simdb_models::profile::Locale;
 use simdb_models::program::Program;
-use simdb_models::schema::Schema;
 use simdb_models::sql::{Action, SchemaChange, Stage, TableAction};
 use simdb_models::value::Type;
 
@@ -23,6 +22,7 @@ use super::reach::Reach;
 use super::setup::Setup;
 use super::statements::{Bound, bind_in};
 use super::{Failed, locale, rejected};
+use crate::bind::BindError;
 use crate::catalog::Catalog;
 use crate::ddl::{Definitions, Layout, Notes, Work, describe, describe_absent};
 use crate::syntax::{Kept, Parsed};
@@ -106,14 +106,12 @@ impl<'a> Catalogs<'a> {
     }
 
     /// A change of the setup's, which takes place in the catalog `at`.
-    pub fn setup_change(
-        &self,
-        at: usize,
-        notes: &Notes,
-        sql: &simdb_models::diagnostic::Span,
-    ) -> Parsed<SchemaChange> {
-        self.described(notes, at, self.after_changes(at + 1 - self.live()))
-            .map_err(|it| it.into_diagnostic(sql))
+    pub fn setup_change(&self, at: usize, notes: &Notes, span: &Span) -> Parsed<SchemaChange> {
+        let described = self.described(notes, at, self.after_changes(at + 1 - self.live()));
+        let mut change = described.map_err(|error| error.into_diagnostic(span))?;
+        // A change with no action would leave the engine in its catalog.
+        change.actions.extend(change.actions.is_empty().then_some(Action::Define));
+        Ok(change)
     }
 
     /// What an operation of the steps does in the catalog `at`.
@@ -125,7 +123,14 @@ impl<'a> Catalogs<'a> {
         let outcomes =
             outcomes.ok_or_else(|| statement.unmodelled("DDL that a routine runs in the setup"))?;
         let (next, notes) = outcomes[operation].as_ref().map_err(Diagnostic::clone)?;
-        let described = self.described(notes, at, next.index());
+        let described = self.described(notes, at, next.index()).or_else(|error| match error {
+            BindError::Rejected(error) => {
+                let diagnostic =
+                    BindError::Rejected(error.clone()).into_diagnostic(&statement.span());
+                self.described(&notes.clone().rejected((error, diagnostic)), at, at)
+            }
+            other => Err(other),
+        });
         let mut change = described.map_err(|error| error.into_diagnostic(&statement.span()))?;
         let id_of = |follower| {
             let position = self.followers.iter().position(|known| *known == follower)?;
@@ -147,12 +152,7 @@ impl<'a> Catalogs<'a> {
         Ok(change)
     }
 
-    fn described(
-        &self,
-        notes: &Notes,
-        at: usize,
-        next: usize,
-    ) -> Result<SchemaChange, crate::bind::BindError> {
+    fn described(&self, notes: &Notes, at: usize, next: usize) -> Result<SchemaChange, BindError> {
         let [before, after] = [at, next].map(|at| (self.definitions[at], &self.built[at]));
         Ok(SchemaChange {
             leads_to: CatalogId(next as u16),
@@ -221,9 +221,10 @@ impl<'a> Catalogs<'a> {
         mut bound: Vec<Bound>,
         strict: &[(StatementId, Diagnostic)],
     ) -> Result<Program, Failed> {
-        let mut failures = rejected::in_every_catalog(self, &bound, self.live(), strict);
+        let failures = rejected::in_every_catalog(self, &bound, self.live(), strict);
         let in_setup = failures.iter().any(|(id, _)| id.index() < self.setup.statements.len());
-        let mut diagnostics = Vec::from_iter(failures.drain(..).map(|(_, diagnostic)| diagnostic));
+        let mut diagnostics =
+            Vec::from_iter(failures.into_iter().map(|(_, diagnostic)| diagnostic));
         let mut reach = Reach::default();
         for (Bound { program, named, .. }, catalog) in bound.iter().zip(&self.built) {
             let own = Reach::of(program, named.clone(), bound.len() > 1);
@@ -236,7 +237,7 @@ impl<'a> Catalogs<'a> {
         reach.complete(&Vec::from_iter(self.built.iter().map(|catalog| &catalog.schema)));
         for (at, catalog) in self.built.iter().enumerate() {
             if let Some((schema, idle_tables)) = reach.prune(&catalog.schema) {
-                bound[at] = bind_in(self, at, &schema as &Schema, Some(&reach));
+                bound[at] = bind_in(self, at, &schema, Some(&reach));
                 bound[at].program.idle_tables = idle_tables;
             }
         }

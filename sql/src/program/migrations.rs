@@ -171,18 +171,18 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn run(&mut self, clients: &[Vec<Turn>]) {
-        // A catalog, and for each client the turn after its last that has succeeded. A move that passes over
+        // A catalog, and for each client the turn after the last that it has taken. A move that passes over
         // turns waits at the back.
-        let mut pending = VecDeque::from([(0, vec![0; clients.len()], None)]);
+        let mut pending = VecDeque::from([(0, vec![0; clients.len()], None::<(usize, usize)>)]);
         let mut seen = HashSet::new();
         while let Some((mut catalog, mut positions, next)) = pending.pop_front() {
             if let Some((client, at)) = next {
-                let turn: Turn = Vec::as_slice(&clients[client as usize])[at as usize];
-                match self.outcome((catalog, turn.operation), true) {
-                    Ok((next, notes)) if notes.rejection.is_none() => catalog = next.index(),
-                    _ => continue,
+                // One that is rejected leads back to the same catalog.
+                if let Ok((next, _)) = self.outcome((catalog, clients[client][at].operation), true)
+                {
+                    catalog = next.index();
                 }
-                positions[client as usize] = at + 1;
+                positions[client] = at + 1;
             }
             if seen.len() >= MAX_POSITIONS || !seen.insert((catalog, positions.clone())) {
                 continue;

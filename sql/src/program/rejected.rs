@@ -7,9 +7,10 @@ use simdb_models::sql::{DataStatement, NamedTable, Statement, TableLockMode};
 
 use super::catalogs::Catalogs;
 use super::statements::Bound;
+use crate::bind::BindError;
 
-/// The errors for a table or a column that is not there.
-const UNKNOWN_NAMES: [&str; 7] = ["42P01", "42703", "1146", "1051", "1054", "1072", "1824"];
+/// The errors for a table or a column that is not there. The first two are for a query's table.
+const UNKNOWN_NAMES: [&str; 7] = ["42P01", "1146", "42703", "1051", "1054", "1072", "1824"];
 
 /// Why each statement fails that can run in no catalog. The steps run in the first `live` of them.
 pub fn in_every_catalog(
@@ -33,15 +34,33 @@ pub fn in_every_catalog(
     let own = catalogs.setup.statements.len()..catalogs.first_follower();
     for id in own.map(|at| StatementId(at as u32)).filter(|id| !live.iter().any(|it| fits(it, *id)))
     {
-        let failure = live.iter().find_map(|bound| find(&bound.failures, id));
-        found.extend(failure.or_else(|| find(strict, id).filter(|_| !live[0].is_ddl(id))).or_else(
-            || {
-                let step = program.steps.iter().position(|step| step.statement == id)?;
-                unknown_name(catalogs, step).map(|diagnostic| (id, diagnostic))
-            },
-        ));
+        let failure = live.iter().find_map(|bound| find(&bound.failures, id)).map(|it| it.1);
+        let failure = failure.or_else(|| match live[0].is_ddl(id) {
+            true => unknown_name(catalogs, program.steps.iter().position(|it| it.statement == id)?),
+            false => slip(live, id, find(strict, id)?.1),
+        });
+        found.extend(failure.map(|diagnostic| (id, diagnostic)));
     }
     found
+}
+
+/// What is wrong with a query or a write that is rejected everywhere. `first` is why it does not fit catalog 0.
+/// If it gets past its names in another, its error there is a result like any other.
+fn slip(live: &[Bound], id: StatementId, first: Diagnostic) -> Option<Diagnostic> {
+    let errors =
+        Vec::from_iter(live.iter().filter_map(|bound| match bound.program.statement(id) {
+            Statement::Rejected(error) => Some(error),
+            _ => None,
+        }));
+    let Some(other) = errors.iter().find(|error| error.code != errors[0].code) else {
+        return Some(first);
+    };
+    let error = if UNKNOWN_NAMES[..2].contains(&other.code) { errors[0] } else { other };
+    let span = live[0].program.span(id);
+    errors
+        .iter()
+        .all(|error| UNKNOWN_NAMES.contains(&error.code))
+        .then(|| BindError::Rejected(error.clone()).into_diagnostic(span))
 }
 
 /// The slip in a DDL step that names something which is never there, unless the file expects the error.
@@ -51,7 +70,7 @@ fn unknown_name(catalogs: &Catalogs, step: usize) -> Option<Diagnostic> {
     let rejections =
         migrations.outcomes.iter().map(|all| all[operation].as_ref().ok()?.1.rejection.as_ref());
     let rejections = rejections.collect::<Option<Vec<_>>>()?;
-    let is_slip = rejections.iter().all(|(error, _)| UNKNOWN_NAMES.contains(&&*error.code))
+    let is_slip = rejections.iter().all(|(error, _)| UNKNOWN_NAMES.contains(&error.code))
         && !written.continue_on_error
         && written.assertion.is_none();
     rejections.first().filter(|_| is_slip).map(|(_, diagnostic)| diagnostic.clone())

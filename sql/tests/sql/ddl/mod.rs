@@ -2,6 +2,8 @@
 
 mod definitions;
 mod dumps;
+mod rows;
+mod steps;
 mod storage;
 
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
