@@ -84,7 +84,7 @@ pub(super) fn for_each_group<'a, X: Executor<'a>>(
     }
     for group in groups {
         let aggregates = grouping.aggregates.iter().zip(group.inputs);
-        let results = aggregates.map(|(aggregate, inputs)| finish(x, aggregate, inputs));
+        let results = aggregates.map(|(aggregate, inputs)| finish(x, grouping, aggregate, inputs));
         let results = results.collect::<ExecResult<Row>>()?;
         x.frame().return_to(group.first_row);
         x.frame().bind(grouping.results, results, None);
@@ -132,6 +132,7 @@ fn gather<'a, X: Executor<'a>>(
 
 fn finish<'a>(
     x: &mut impl Executor<'a>,
+    grouping: &Grouping,
     aggregate: &Aggregate,
     mut inputs: Vec<(Row, Row)>,
 ) -> ExecResult<Value> {
@@ -148,5 +149,5 @@ fn finish<'a>(
             }
         }
     }
-    Ok(scalar::aggregate(x.frame().rules, aggregate, &arguments)?)
+    Ok(scalar::aggregate_of_group(x.frame().rules, grouping, aggregate, &arguments)?)
 }

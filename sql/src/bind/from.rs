@@ -82,6 +82,19 @@ impl Binder<'_> {
                 alias.as_ref(),
                 left,
             ),
+            F::JsonTable { json_expr, json_path, columns, alias } => {
+                let Some(alias) = alias else {
+                    return self.reject_by_server(
+                        ["42601", "3667", "1064"],
+                        "Every table function must have an alias",
+                    );
+                };
+                let rows = self.within(left.clone(), |binder| {
+                    binder.json_table(json_expr, &json_path.value, columns)
+                })?;
+                let rows = self.rows_of(rows, "")?;
+                self.aliased(rows, Some(alias))
+            }
             F::NestedJoin { table_with_joins, alias: None } => {
                 self.nested(|binder| binder.join_tree(table_with_joins, left))
             }
