@@ -72,6 +72,12 @@ pub fn aggregate(rules: Rules, aggregate: &Aggregate, inputs: &[Row]) -> Compute
         BitAnd | BitOr | BitXor => Value::Null,
         _ if count == 0 => Value::Null,
         Sum => sum(rules, values, ty)?,
+        Avg if *ty == Type::Interval => time::arithmetic(
+            rules,
+            Function::Divide,
+            &[sum(rules, values, ty)?, Value::Int(count as i64)],
+            ty,
+        )?,
         Avg => number::call(
             rules,
             Function::Divide,

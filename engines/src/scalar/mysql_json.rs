@@ -248,7 +248,11 @@ impl Call<'_> {
             Some(_) if self.function == Length && !self.path(position)?.is_plain() => {
                 Err(self.unknown())
             }
-            Some(_) => Ok(self.plain_path(position)?.find(json).pop()),
+            Some(_) => {
+                let mut path = self.plain_path(position)?;
+                path.wraps = (self.function, self.server) != (Keys, Mysql);
+                Ok(path.find(json).pop())
+            }
             None => Ok(Some(json)),
         }
     }

@@ -126,7 +126,8 @@ fn postgres_sum(function: AggregateFunction, ty: &Type) -> Option<Type> {
     Some(match ty {
         Type::Int { bits: ..=32, .. } if is_sum => Type::BIGINT,
         Type::Int { .. } | Type::Decimal { .. } => Type::NUMERIC,
-        Type::Float { .. } | Type::Interval if is_sum => ty.clone(),
+        Type::Float { .. } if is_sum => ty.clone(),
+        Type::Interval => Type::Interval,
         Type::Float { .. } => Type::DOUBLE,
         _ => return None,
     })

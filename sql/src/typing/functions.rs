@@ -8,7 +8,8 @@ use simdb_models::sql::{ArrayFunction, CastKind, Expr, Function, RegexFunction, 
 use simdb_models::value::Type;
 
 use super::Dialect::{self, All, Mysql, Postgres};
-use super::common::{collation_of, comparable, unify};
+use super::common::{collation_of, unify};
+use super::comparison::comparable;
 use super::convert::wrap;
 use super::{Call, operators, string};
 use Operand::{Bool, Int, Str};

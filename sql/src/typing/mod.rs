@@ -8,7 +8,8 @@
 //!
 //! The binder hands each operator or function to [`call`], with its arguments already bound. For
 //! `7 / 2`, [`operators`] gives an integer division on PostgreSQL and a decimal with four digits on
-//! MySQL. Comparisons, CASE and UNION first find a [`common`] type. All of them end in [`convert`],
+//! MySQL. A [`comparison`] first finds a type for its operands, and CASE and UNION a [`common`] one.
+//! Most of PostgreSQL's functions are only a line in [`signatures`]. All of them end in [`convert`],
 //! which writes the casts.
 //!
 //! A [`Failure::Sql`] here is the server's own rejection of the statement.
@@ -16,6 +17,7 @@
 mod aggregates;
 mod collate;
 mod common;
+mod comparison;
 mod convert;
 mod dates;
 mod functions;
@@ -30,7 +32,8 @@ mod signatures;
 
 pub use aggregates::aggregate;
 pub use collate::{collate, mysql_collate};
-pub use common::{comparable, ordered, unify, unify_branches};
+pub use common::{unify, unify_branches};
+pub use comparison::{comparable, ordered};
 pub use convert::{assignable, cast, condition, converts_implicitly, resolved};
 pub use dates::interval;
 pub use literals::{bit_string, boolean, hex_string, null, number, string, zero_date};

@@ -92,6 +92,11 @@ fn postgres_numeric(call: &mut Call, function: Function) -> Result<Type, Failure
 fn mysql_numeric(call: &mut Call, function: Function) -> Result<Type, Failure> {
     use Function::*;
     let is_bitwise = matches!(function, BitAnd | BitOr | BitXor | BitNot | ShiftLeft | ShiftRight);
+    for position in 0..call.arguments.len() {
+        if is_bitwise && matches!(call.arguments[position].ty, Type::Set(_) | Type::Enum(_)) {
+            call.convert(position, &Type::UNSIGNED)?;
+        }
+    }
     let types = (0..call.arguments.len()).map(|position| mysql_number(call, position));
     let types = types.collect::<Result<Vec<_>, _>>()?;
     let is_unsigned = |ty: &Type| matches!(ty, Type::Int { unsigned: true, .. });

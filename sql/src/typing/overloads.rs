@@ -104,7 +104,14 @@ fn is_special(ty: &Type) -> bool {
     use Type::*;
     matches!(
         ty,
-        Json { .. } | Array(_) | Range(_) | BitString { .. } | Inet { .. } | Ltree | TsVector
+        Json { .. }
+            | Bytes { .. }
+            | Array(_)
+            | Range(_)
+            | BitString { .. }
+            | Inet { .. }
+            | Ltree
+            | TsVector
     )
 }
 
@@ -171,9 +178,10 @@ impl Signature {
         }
         // Between literals alone, an operator is one on text or is ambiguous.
         let is_operator = !self.name.starts_with(|letter: char| letter.is_ascii_alphabetic());
+        let wants_special = |position| is_special(&named(self.word(position), &Type::INT));
         let is_anchored = !is_operator
-            || !self.parameters.iter().any(|it| is_special(&named(&it.ty, &variable)))
-            || arguments.iter().any(|argument| is_special(&argument.ty));
+            || !(0..self.parameters.len()).any(wants_special)
+            || arguments.iter().enumerate().any(|(at, it)| wants_special(at) && is_special(&it.ty));
         (is_anchored && has_variable == (variable != Type::Unknown)).then_some(variable)
     }
 

@@ -2,7 +2,9 @@
 
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
-use simdb_models::sql::{CastKind, Comparison, Expr, ExprKind, Function, JsonFunction};
+use simdb_models::sql::{
+    CastKind, Comparison, Expr, ExprKind, Function, JsonFunction, TextFunction,
+};
 use simdb_models::value::{Type, Value};
 
 use super::Dialect::{self, Mysql, Postgres};
@@ -11,7 +13,7 @@ use super::{Call, boolean, call as apply, cast, comparable, null, string, unify}
 #[rustfmt::skip]
 const NAMES: [(&[&str], Dialect); 2] = [
     (&["quote_nullable", "num_nulls", "num_nonnulls", "isfinite", "ltree2text", "text2ltree", "is json"], Postgres),
-    (&["field", "elt", "mid", "space"], Mysql),
+    (&["field", "elt", "mid", "space", "unhex", "sha2"], Mysql),
 ];
 
 pub(super) fn names(server: Server) -> impl Iterator<Item = &'static str> {
@@ -28,6 +30,10 @@ fn equal(left: Expr, right: Expr, server: Server) -> Result<Expr, Failure> {
 
 fn integer(number: i64) -> Expr {
     Expr::literal(Value::Int(number), Type::BIGINT)
+}
+
+fn on_bytes(function: TextFunction, arguments: Vec<Expr>, ty: Type) -> Expr {
+    Expr { kind: ExprKind::Call(Function::Text(function), arguments), ty }
 }
 
 fn case(branches: Vec<(Expr, Expr)>, otherwise: Expr, ty: Type) -> Expr {
@@ -71,6 +77,24 @@ pub(super) fn bind(call: Call) -> Result<Expr, Failure> {
         {
             let arguments = vec![as_type(value, text)?, kind.clone()];
             Ok(Expr::condition(ExprKind::Call(Function::Json(JsonFunction::IsValid), arguments)))
+        }
+        ("unhex", [digits]) if digits.ty.is_text() => Ok(on_bytes(
+            TextFunction::Decode,
+            vec![digits.clone(), string("hex", server)],
+            Type::BYTES,
+        )),
+        (
+            "sha2",
+            [
+                value,
+                Expr {
+                    kind: ExprKind::Literal(Value::Int(bits @ (224 | 256 | 384 | 512))), ..
+                },
+            ],
+        ) => {
+            let digest =
+                on_bytes(TextFunction::Sha(*bits as u16), vec![value.clone()], Type::BYTES);
+            Ok(on_bytes(TextFunction::Encode, vec![digest, string("hex", server)], text))
         }
         ("mid", [_, _, _]) => apply("substring", call.arguments, server),
         ("space", [count]) => apply("repeat", vec![string(" ", server), count.clone()], server),

@@ -121,6 +121,7 @@ pub(super) const SIGNATURES: &[(&str, Function)] = &[
     ("chr(int) text",                                                         Text(T::Character)),
     ("to_hex(int) text",                                                      Text(T::Hex)),
     ("to_hex(bigint) text",                                                   Text(T::Hex)),
+    ("||(bytea, bytea) bytea",                                                Text(T::Concat)),
     ("encode(bytea, text) text",                                              Text(T::Encode)),
     ("decode(text, text) bytea",                                              Text(T::Decode)),
     ("sha224(bytea) bytea",                                                   Text(T::Sha(224))),

@@ -5,6 +5,8 @@ use simdb_models::value::json::{Json, quoted};
 
 pub(super) struct Path {
     pub legs: Vec<Leg>,
+    /// Whether `[0]` takes what is not an array for an array of one.
+    pub wraps: bool,
     server: Server,
 }
 
@@ -13,8 +15,9 @@ pub(super) enum Leg {
     AllMembers,
     /// A negative index counts from the end, where -1 is `last`.
     Index(i64),
-    /// `[1 to 2]`, or `[*]`.
+    /// `[1 to 2]`.
     Range(i64, i64),
+    AllElements,
 }
 
 pub(super) enum Fault {
@@ -52,7 +55,7 @@ impl Path {
             let (leg, after) = if let Some(inside) = rest.strip_prefix('[') {
                 let (inside, after) = inside.split_once(']').ok_or(Fault::Invalid)?;
                 let leg = match inside.split_once(" to ") {
-                    _ if inside == "*" => Leg::Range(0, -1),
+                    _ if inside == "*" => Leg::AllElements,
                     Some((from, to)) => match (index(from)?, index(to)?) {
                         (from, to) if from > to && (from < 0) == (to < 0) => {
                             return Err(Fault::Invalid);
@@ -85,7 +88,7 @@ impl Path {
             legs.push(leg);
             rest = after;
         }
-        Ok(Path { legs, server })
+        Ok(Path { legs, wraps: true, server })
     }
 
     /// Whether it can lead to only one place.
@@ -95,7 +98,7 @@ impl Path {
 
     /// Whether this index, on what is not an array, leads to that thing itself.
     pub fn stays(&self, index: i64) -> bool {
-        index == 0 || index == -1 && self.server == Server::Mysql
+        self.wraps && (index == 0 || index == -1 && self.server == Server::Mysql)
     }
 
     pub fn find<'j>(&self, json: &'j Json) -> Vec<&'j Json> {
@@ -116,7 +119,11 @@ impl Path {
             (Leg::AllMembers, Json::Object(_)) => json.children(),
             (&Leg::Index(index), Json::Array(all)) => between(all, index, index),
             (&Leg::Range(from, to), Json::Array(all)) => between(all, from, to),
+            (Leg::AllElements, Json::Array(_)) => json.children(),
             (&Leg::Index(index), _) if self.stays(index) => vec![json],
+            (&Leg::Range(from, to), _) if self.stays(from) && (to >= 0 || self.stays(to)) => {
+                vec![json]
+            }
             _ => Vec::new(),
         }
     }
