@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use simdb_checker::trace::Variables;
 use simdb_models::diagnostic::{Diagnostic, Span};
+use simdb_models::id::StepId;
 use simdb_models::script::{Fault, Script, Sql};
 
 use crate::guard::{Confined, Guard, TableNames, words};
@@ -129,6 +130,16 @@ impl<'s> Admitted<'s> {
     pub fn statement(&self, sql: &Sql, variables: &[Literal]) -> Result<Confined, Diagnostic> {
         let text = substitute(sql, variables, self.guard.server);
         self.guard.step(&text).map_err(|refusal| refusal.at(&sql.span))
+    }
+
+    /// The same, with what the client's earlier steps tell of it.
+    pub fn step(&self, id: StepId, variables: &[Literal]) -> Result<Confined, Diagnostic> {
+        let (script, step) = (self.script, self.script.step(id));
+        let mut confined = self.statement(&step.sql, variables)?;
+        let earlier = script.client(step.client).steps.iter().take_while(|own| **own != id);
+        let earlier = earlier.map(|own| script.step(*own).sql.text.as_str());
+        confined.counts_rows |= self.guard.executes_write(&confined.sql, earlier);
+        Ok(confined)
     }
 
     /// What to send for an invariant, which sees no padding.

@@ -218,7 +218,7 @@ fn trace(schedule: &Schedule, ending: &Ending) -> Result<Trace, Diagnostic> {
         let ended = session.last_attempts().into_iter();
         let stuck =
             session.awaits_step(script).then(|| (session.client.origin(), StepResult::Stuck));
-        ended.map(|step| (step.origin, result(server, step))).chain(stuck)
+        ended.map(|step| (step.origin, result(program, step))).chain(stuck)
     });
     let idle = program.idle_tables.iter().map(|name| (name.clone(), Vec::new()));
     let used = ending.schema(simulation).tables.iter().zip(&ending.tables);
@@ -235,20 +235,31 @@ fn overlaps(actions: &[Action]) -> bool {
 }
 
 pub(super) fn step_trace(program: &Program, step: &EndedStep) -> StepTrace {
-    result(program.server(), step).traced(&program.script, step.origin)
+    result(program, step).traced(&program.script, step.origin)
 }
 
-fn result(server: Server, step: &EndedStep) -> StepResult {
+fn result(program: &Program, step: &EndedStep) -> StepResult {
+    let server = program.server();
     match step.seen(server) {
         None => StepResult::Skipped,
         Some(Ok(answer)) => {
             let rows = answer.rows.as_ref().map(|rows| text_rows(server, rows));
-            StepResult::Ok { rows, affected: answer.affected }
+            StepResult::Ok {
+                rows,
+                affected: answer.affected.filter(|_| shows_count(program, step)),
+            }
         }
         Some(Err(error)) => {
             StepResult::Error { code: error.code.to_owned(), message: error.message.to_string() }
         }
     }
+}
+
+/// Only PostgreSQL's reply to an EXECUTE says whether it ran a write, so only there does a trace have its count.
+fn shows_count(program: &Program, step: &EndedStep) -> bool {
+    let script = &program.script;
+    let verb = script.step_at(step.origin).and_then(|id| script.step(id).sql.text.get(..7));
+    program.server().is_postgres() || !verb.is_some_and(|verb| verb.eq_ignore_ascii_case("execute"))
 }
 
 pub(crate) fn text_rows(server: Server, rows: &[Row]) -> Vec<TextRow> {

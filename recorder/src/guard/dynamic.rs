@@ -5,7 +5,7 @@
 //! error with any other. The recorder then checks that text, and starts the run again.
 
 use super::lexer::{Token, TokenKind, find_outer, is_at, is_before};
-use super::{Guard, Place, Refusal};
+use super::{Guard, Place, Refusal, ends_in_write};
 
 /// Begins the message of that error. The statement follows.
 pub const UNCHECKED: &str = "simdb has yet to check: ";
@@ -55,6 +55,27 @@ impl Guard {
             body[end].text.insert_str(0, ")::text) ");
         }
         Ok(())
+    }
+
+    /// Whether `sql` is PostgreSQL's EXECUTE of a write, which one of the session's `earlier` statements has
+    /// prepared. A second PREPARE of one name fails.
+    pub fn executes_write<'s>(&self, sql: &str, earlier: impl Iterator<Item = &'s str>) -> bool {
+        let own = self.tokenize(sql).unwrap_or_default();
+        let is_execute = self.server.is_postgres() && is_at(&own, 0, "execute");
+        let Some(name) = own.get(1).filter(|_| is_execute) else { return false };
+        let mut writes = None;
+        for tokens in earlier.flat_map(|sql| self.tokenize(sql)) {
+            let names_it = |token: &Token| token.value == name.value;
+            if is_at(&tokens, 0, "prepare") && tokens.get(1).is_some_and(names_it) {
+                let body = find_outer(&tokens, 1, "as").map(|at| &tokens[at + 1..]);
+                writes = writes.or(body.map(ends_in_write));
+            } else if is_at(&tokens, 0, "deallocate discard")
+                && tokens.last().is_some_and(|last| last.is("all") || names_it(last))
+            {
+                writes = None;
+            }
+        }
+        writes == Some(true)
     }
 
     /// PREPARE, and MariaDB's EXECUTE IMMEDIATE.

@@ -157,9 +157,7 @@ impl Guard {
         let mut tokens = self.tokenize(sql)?;
         self.check_statement(&mut tokens, Place::Top)?;
         self.map_names(&mut tokens, &[])?;
-        let main_verb = find_outer(&tokens, 0, "select values table insert update delete merge");
-        let verb = main_verb.filter(|_| is_at(&tokens, 0, "with")).unwrap_or(0);
-        Ok(Confined { sql: lexer::write(&tokens), counts_rows: is_at(&tokens, verb, WRITES) })
+        Ok(Confined { sql: lexer::write(&tokens), counts_rows: ends_in_write(&tokens) })
     }
 
     /// Confines the next statement of the setup, and learns the names that it declares. `None` is
@@ -247,6 +245,11 @@ impl Guard {
 pub fn words(sql: &str) -> impl Iterator<Item = String> {
     let words = sql.split(|c: char| !c.is_alphanumeric() && c != '_');
     words.filter(|word| !word.is_empty()).map(str::to_lowercase)
+}
+
+fn ends_in_write(tokens: &[Token]) -> bool {
+    let main_verb = find_outer(tokens, 0, "select values table insert update delete merge");
+    is_at(tokens, main_verb.filter(|_| is_at(tokens, 0, "with")).unwrap_or(0), WRITES)
 }
 
 fn routine_name(tokens: &[Token]) -> Option<String> {

@@ -445,6 +445,15 @@ fn only_a_statement_that_ends_in_a_write_counts_rows() {
 }
 
 #[test]
+fn an_execute_counts_rows_if_its_name_stands_for_a_write() {
+    let counts =
+        |earlier: &[&str]| guard(Postgres).executes_write("EXECUTE S (1)", earlier.iter().copied());
+    let (read, write) = ("PREPARE s (int) AS SELECT $1", "PREPARE s (int) AS UPDATE t SET v = $1");
+    assert!(counts(&[write]) && counts(&[write, read]) && counts(&[read, "DEALLOCATE s", write]));
+    assert!(!counts(&[read, write]) && !counts(&["PREPARE other AS DELETE FROM t", read]));
+}
+
+#[test]
 fn no_prefix_of_a_statement_panics() {
     let whole = [
         "CREATE OR REPLACE DEFINER=a@b FUNCTION s.f(a int) RETURNS char(1) SET search_path TO a, b \

@@ -235,7 +235,7 @@ impl<'a> LiveRun<'a> {
             self.clients[step.client.index()].client.skip(self.script);
             return Ok(());
         }
-        let confined = self.admitted.statement(&step.sql, variables)?;
+        let confined = self.admitted.step(id, variables)?;
         let literals = step
             .captures
             .iter()

@@ -51,14 +51,159 @@ const TIMES_SETUP: &str = "CREATE TABLE w (id int PRIMARY KEY, at timestamp(6) N
 INSERT INTO w VALUES (1, NOW), (2, NOW);
 ";
 
+type Shapes = &'static [&'static str];
+
+/// Definitions for the setup, and the statements that use them. `~` begins a user variable.
+struct Extra {
+    setup: &'static str,
+    statements: Shapes,
+}
+
+const POSTGRES_EXTRAS: [Extra; 7] = [
+    Extra {
+        setup: "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN UPDATE t SET v = v + 1 WHERE id = 1; RETURN NULL; END $$;
+            CREATE TRIGGER f AFTER INSERT OR UPDATE OR DELETE ON u FOR EACH ROW EXECUTE FUNCTION f();",
+        statements: &["INSERT INTO u VALUES (#, #0, @);", "UPDATE u SET v = @ WHERE id = #;"],
+    },
+    Extra {
+        setup: "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN NEW.v := (SELECT sum(v) FROM t); RETURN NEW; END $$;
+            CREATE TRIGGER f BEFORE INSERT OR UPDATE ON u FOR EACH ROW EXECUTE FUNCTION f();",
+        statements: &["INSERT INTO u VALUES (#, #0, @);", "UPDATE u SET k = k + 1 WHERE id = 1;"],
+    },
+    Extra {
+        setup: "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN IF (SELECT sum(v) FROM t) > 1 THEN RAISE 'full'; END IF; RETURN NULL; END $$;
+            CREATE CONSTRAINT TRIGGER f AFTER UPDATE ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION f();",
+        statements: &["UPDATE t SET v = v + 1 WHERE id = #;"],
+    },
+    Extra {
+        setup: "CREATE FUNCTION now_at(a int) RETURNS int VOLATILE LANGUAGE sql AS 'SELECT v FROM t WHERE id = a';
+            CREATE FUNCTION then_at(a int) RETURNS int STABLE LANGUAGE sql AS 'SELECT v FROM t WHERE id = a';",
+        statements: &[
+            "SELECT now_at(#), now_at(#);",
+            "SELECT then_at(#), now_at(#);",
+            "UPDATE t SET v = now_at(#) + 1 WHERE id = #;",
+            "INSERT INTO u VALUES (2, 20, then_at(#));",
+        ],
+    },
+    Extra {
+        setup: "CREATE PROCEDURE twice(a int, b int) LANGUAGE plpgsql AS $$ DECLARE x int;
+            BEGIN UPDATE t SET v = v + 1 WHERE id = a RETURNING v INTO x; COMMIT;
+            UPDATE t SET v = x + (SELECT v FROM t WHERE id = 1) WHERE id = b; END $$;
+            CREATE FUNCTION try(a int) RETURNS int LANGUAGE plpgsql AS $$
+            BEGIN UPDATE t SET v = v + 1 WHERE id = a; INSERT INTO u VALUES (a, 0, 0); RETURN 1;
+            EXCEPTION WHEN OTHERS THEN RETURN (SELECT sum(v) FROM t); END $$;",
+        statements: &["CALL twice(#, #);", "SELECT try(#);"],
+    },
+    Extra {
+        setup: "CREATE TABLE p (id int PRIMARY KEY, v int) PARTITION BY RANGE (id);
+            CREATE TABLE low PARTITION OF p FOR VALUES FROM (0) TO (3);
+            CREATE TABLE high PARTITION OF p DEFAULT;
+            INSERT INTO p VALUES (1, 0), (2, 0);
+            CREATE TABLE e (r int4range, EXCLUDE USING gist (r WITH &&));",
+        statements: &[
+            "UPDATE p SET id = id + 2 WHERE id = @;",
+            "UPDATE p SET v = v + 1;",
+            "SELECT id, v FROM low;",
+            "INSERT INTO e VALUES ('[#,4)');",
+            "INSERT INTO e VALUES ('[#,4)') ON CONFLICT DO NOTHING;",
+        ],
+    },
+    Extra {
+        setup: "",
+        statements: &[
+            "ALTER TABLE t ADD CHECK (v < 2);",
+            "ALTER TABLE u ALTER v TYPE bigint;",
+            "CREATE INDEX CONCURRENTLY ON t (v);",
+            "TRUNCATE u;",
+        ],
+    },
+];
+
+const INNODB_EXTRAS: [Extra; 7] = [
+    Extra {
+        setup: "CREATE TRIGGER f AFTER INSERT ON u FOR EACH ROW UPDATE t SET v = v + 1 WHERE id = 1;
+            CREATE TRIGGER g BEFORE UPDATE ON u FOR EACH ROW SET NEW.k = (SELECT sum(v) FROM t);",
+        statements: &["INSERT INTO u VALUES (#, #0, @);", "UPDATE u SET v = @ WHERE id = #;"],
+    },
+    Extra {
+        setup: "DELIMITER $$
+            CREATE FUNCTION plain(a int) RETURNS int READS SQL DATA
+            BEGIN DECLARE x int; SELECT v INTO x FROM t WHERE id = a; RETURN x; END$$
+            CREATE FUNCTION bump(a int) RETURNS int DETERMINISTIC
+            BEGIN UPDATE t SET v = v + 1 WHERE id = a; RETURN (SELECT sum(v) FROM t); END$$
+            DELIMITER ;",
+        statements: &["SELECT plain(#), plain(#);", "SELECT bump(#);", "UPDATE u SET v = plain(#) WHERE id = 1;"],
+    },
+    Extra {
+        setup: "DELIMITER $$
+            CREATE PROCEDURE copy(a int, b int) BEGIN DECLARE x int;
+            SELECT v INTO x FROM t WHERE id = a; UPDATE t SET v = x + 1 WHERE id = b; END$$
+            CREATE PROCEDURE opens(a int) BEGIN START TRANSACTION; SELECT v FROM t WHERE id = a; END$$
+            DELIMITER ;",
+        statements: &["CALL copy(#, #);", "CALL opens(#);"],
+    },
+    Extra {
+        setup: "DELIMITER $$
+            CREATE PROCEDURE try(a int) BEGIN DECLARE CONTINUE HANDLER FOR SQLEXCEPTION COMMIT;
+            INSERT INTO u VALUES (a, 0, 0); UPDATE t SET v = v + 1 WHERE id = a; END$$
+            DELIMITER ;",
+        statements: &["CALL try(#);"],
+    },
+    Extra {
+        setup: "",
+        statements: &[
+            "SELECT GET_LOCK('@', 60);",
+            "SELECT GET_LOCK('@', 0);",
+            "SELECT RELEASE_LOCK('@');",
+            "SELECT IS_FREE_LOCK('@');",
+        ],
+    },
+    Extra {
+        setup: "",
+        statements: &[
+            "SELECT v INTO ~x FROM t WHERE id = #;",
+            "SET ~x = (SELECT sum(v) FROM t);",
+            "UPDATE t SET v = coalesce(~x, 0) + 1 WHERE id = #;",
+            "SELECT v FROM t WHERE id = coalesce(~x, 0) + 1 FOR UPDATE;",
+            "SELECT ROW_COUNT();",
+        ],
+    },
+    Extra {
+        setup: "",
+        statements: &[
+            "ALTER TABLE t ADD CHECK (v < 2);",
+            "ALTER TABLE u MODIFY v bigint;",
+            "ALTER TABLE t ADD INDEX (v);",
+            "TRUNCATE u;",
+            "LOCK TABLES t READ;",
+        ],
+    },
+];
+
 /// A scenario's text and where to run it. No variable is used, and each LIMIT has a total order.
 pub fn case(seed: u64) -> (String, Target) {
-    generate(seed, false)
+    generate(seed, false, None)
+}
+
+/// One with triggers, routines, DDL, partitions, named locks or user variables.
+pub fn case_with_server_code(seed: u64) -> (String, Target) {
+    let is_postgres = target_for(seed).server().is_postgres();
+    let extras = if is_postgres { &POSTGRES_EXTRAS } else { &INNODB_EXTRAS };
+    let extra = &extras[seed as usize % extras.len()];
+    let (text, target) = generate(seed, false, Some(extra.statements));
+    (text.replace("---\n", &format!("{}\n---\n", extra.setup)), target)
+}
+
+fn target_for(seed: u64) -> Target {
+    Target::all().nth(seed as usize % 12).unwrap()
 }
 
 /// One that can notice plans, purge, timeouts or the clock.
 pub fn case_with_conditions(seed: u64) -> (String, Target) {
-    let (text, target) = generate(seed, true);
+    let (text, target) = generate(seed, true, None);
     let (now, timeout) = match target.server() {
         Server::Postgres => ("now()", "lock_timeout = 900"),
         _ => ("now(6)", "innodb_lock_wait_timeout = 9"),
@@ -71,12 +216,12 @@ pub fn case_with_conditions(seed: u64) -> (String, Target) {
     ((TIMES_SETUP.to_owned() + &text).replace("NOW", now).replace("---\n", &limit), target)
 }
 
-fn generate(seed: u64, has_conditions: bool) -> (String, Target) {
+fn generate(seed: u64, has_conditions: bool, extra: Option<Shapes>) -> (String, Target) {
     let mut rng = Rng::with_seed(seed);
-    let target = Target::all().nth(seed as usize % 12).unwrap();
+    let target = target_for(seed);
     let clients = rng.usize(2..=3);
     let (scans, tells_time) = (rng.bool() || has_conditions, has_conditions && rng.bool());
-    let mut client = Client { target, scans, tells_time, length: 6 - clients, rng };
+    let mut client = Client { target, scans, tells_time, extra, length: 6 - clients, rng };
     let mut programs: Vec<Vec<String>> = (0..clients).map(|_| client.program()).collect();
     if client.rng.u8(..4) == 0 {
         programs[1] = programs[0].clone();
@@ -93,6 +238,7 @@ struct Client {
     target: Target,
     scans: bool,
     tells_time: bool,
+    extra: Option<Shapes>,
     /// It sends fewer statements than this.
     length: usize,
 }
@@ -131,12 +277,14 @@ impl Client {
     fn statement(&mut self) -> String {
         let shapes = if self.scans && self.rng.bool() { &OTHERS[..] } else { &LOOKUPS[..] };
         let shapes = if self.tells_time && self.rng.bool() { &TIMES[..] } else { shapes };
+        let shapes = self.extra.filter(|_| self.rng.bool()).unwrap_or(shapes);
         let share =
             if self.target.server().is_postgres() { "FOR SHARE" } else { "LOCK IN SHARE MODE" };
         let phenomenon = self.rng.choice(shapes).unwrap().replace("SHARE", share);
         let fill = |letter| match letter {
             '#' => self.rng.char('1'..='3'),
             '@' => self.rng.char('1'..='2'),
+            '~' => '@',
             other => other,
         };
         let sql: String = phenomenon.chars().map(fill).collect();

@@ -7,8 +7,9 @@ use simdb_checker::schedule::{self, Run};
 use simdb_checker::search::{Exploration, Granularity, Options, Outcome};
 use simdb_models::condition::Pins;
 use simdb_models::script::Fault;
+use simdb_models::target::Target;
 
-use super::generate::{case, case_with_conditions};
+use super::generate::{case, case_with_conditions, case_with_server_code};
 use super::{explore_at, options, symptoms};
 
 /// Each property has its own scenarios, two for each engine and level.
@@ -26,7 +27,10 @@ fn outcomes(report: &Exploration) -> BTreeSet<Outcome> {
 }
 
 fn assert_reductions_lose_nothing(seed: u64, options: Options) {
-    let (text, target) = case(seed);
+    assert_same_without_reductions(seed, case(seed), options);
+}
+
+fn assert_same_without_reductions(seed: u64, (text, target): (String, Target), options: Options) {
     let reduced = explore_at(&text, target, &options);
     let whole = explore_at(&text, target, &Options { reduce: false, ..options });
     let summary = |report: &Exploration| {
@@ -45,6 +49,15 @@ fn reductions_lose_nothing_by_row() {
 #[test]
 fn reductions_lose_nothing_by_statement() {
     seeds(1).for_each(|seed| assert_reductions_lose_nothing(seed, listing(Granularity::Statement)));
+}
+
+#[test]
+fn reductions_lose_nothing_with_server_code() {
+    for seed in seeds(7) {
+        for granularity in [Granularity::Statement, Granularity::Row] {
+            assert_same_without_reductions(seed, case_with_server_code(seed), listing(granularity));
+        }
+    }
 }
 
 #[test]
