@@ -33,6 +33,8 @@ pub struct Routine {
     pub returns_set: bool,
     /// Its type is `void`, so its result prints as nothing and is not NULL.
     pub gives_void: bool,
+    /// A trigger runs it. That of a trigger's WHEN does not count.
+    pub is_trigger: bool,
     /// PL/pgSQL's FOUND, and the count that `GET DIAGNOSTICS` reads.
     pub status: Option<StatusVariables>,
     /// What it does.

@@ -13,7 +13,7 @@ use simdb_models::sql::HeldTable;
 use super::ddl::Change;
 use super::ending::{COMMIT, Task, Tasks};
 use super::errors;
-use super::flavor::RelatedTables;
+use super::flavor::{ForeignKeys, RelatedTables};
 use super::kernel::Kernel;
 use super::metadata::{Denial, Name, Until};
 use super::session::{Activity, TxnStart};
@@ -44,9 +44,11 @@ impl Kernel<'_, '_> {
             if !self.state.sessions.of(client).autocommit {
                 self.begin(origin, TxnStart::Implicit);
             }
-            let opens_children =
-                self.model.flavor.sql_layer.related_tables == RelatedTables::Children;
-            let is_usable = |one: &Opened| opens_children || one.user != User::ForeignKey;
+            // MySQL 8 only locks the names of the tables that foreign keys lead to.
+            let flavor = self.model.flavor;
+            let opens_related = flavor.sql_layer.related_tables == RelatedTables::Children
+                || flavor.foreign_keys == ForeignKeys::SqlLayer;
+            let is_usable = |one: &Opened| opens_related || one.user != User::ForeignKey;
             let held = opened.into_iter().filter(is_usable).map(|one| HeldTable {
                 table: one.table,
                 name: one.alias,

@@ -137,20 +137,13 @@ impl<'a> Execution<'a, '_> {
             return Err(errors::table_in_use(self.model.schema().table(own.table)).into());
         }
         let held = &self.session().held_tables;
-        let lacks = |own: &Opened, writes: bool| {
-            !held.is_empty()
-                && !held.iter().any(|held| {
-                    held.table == own.table && held.name == own.alias && held.writes >= writes
-                })
+        let is_held_for_reading = |own: &Opened| {
+            let mut entries =
+                held.iter().filter(|held| held.table == own.table && held.name == own.alias);
+            !held.is_empty() && own.intent == Intent::Write && !entries.any(|held| held.writes)
         };
-        match (
-            named(plan, &|own| lacks(own, false)),
-            named(plan, &|own| lacks(own, own.intent == Intent::Write)),
-        ) {
-            (Some(own), _) => Err(errors::not_locked(&own.alias).into()),
-            (_, Some(own)) => Err(errors::locked_for_reading(&own.alias).into()),
-            (None, None) => Ok(()),
-        }
+        named(plan, &is_held_for_reading)
+            .map_or(Ok(()), |own| Err(errors::locked_for_reading(&own.alias).into()))
     }
 
     /// A handler may catch its failure. What it has written by then stays.

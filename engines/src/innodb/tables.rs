@@ -56,10 +56,12 @@ struct Opener<'p> {
 
 /// In the order in which they are opened, the statement's own first.
 pub fn of_statement(program: &Program, flavor: &Flavor, data: &DataStatement) -> Vec<Opened> {
-    let mut opener =
-        Opener { program, flavor, tables: named_in(program, data), routines: Vec::new() };
-    calls_in(data).into_iter().for_each(|routine| opener.add_routine(routine));
-    opener.finish()
+    Opener::of(program, flavor, data).finish(true)
+}
+
+/// The same, if its tables' triggers are not loaded.
+pub fn without_triggers(program: &Program, flavor: &Flavor, data: &DataStatement) -> Vec<Opened> {
+    Opener::of(program, flavor, data).finish(false)
 }
 
 /// LOCK TABLES cannot know what is to come, so it prepares for each kind of write.
@@ -72,7 +74,7 @@ pub fn of_lock_tables(program: &Program, flavor: &Flavor, held: &[HeldTable]) ->
         Opened { table: held.table, alias: held.name.clone(), intent, user, events }
     };
     Opener { program, flavor, tables: held.iter().map(opened).collect(), routines: Vec::new() }
-        .finish()
+        .finish(true)
 }
 
 /// Whether the function may write to some table.
@@ -133,13 +135,22 @@ fn named_in(program: &Program, data: &DataStatement) -> Vec<Opened> {
     tables
 }
 
-impl Opener<'_> {
-    fn finish(mut self) -> Vec<Opened> {
+impl<'p> Opener<'p> {
+    fn of(program: &'p Program, flavor: &'p Flavor, data: &DataStatement) -> Self {
+        let mut opener =
+            Opener { program, flavor, tables: named_in(program, data), routines: Vec::new() };
+        calls_in(data).into_iter().for_each(|routine| opener.add_routine(routine));
+        opener
+    }
+
+    fn finish(mut self, has_triggers: bool) -> Vec<Opened> {
         let mut next = 0;
         while let Some(opened) = self.tables.get(next).cloned() {
             let triggers = &self.program.schema.table(opened.table).triggers;
             // A cascade fires no trigger.
-            for trigger in triggers.iter().filter(|_| opened.user != User::ForeignKey) {
+            for trigger in
+                triggers.iter().filter(|_| has_triggers && opened.user != User::ForeignKey)
+            {
                 if opened.events.contains(&trigger.event) {
                     self.add_routine(trigger.routine);
                 }

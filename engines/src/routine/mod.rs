@@ -171,6 +171,12 @@ impl Effort {
         self.has_handled_contention
     }
 
+    /// How many of the running routines are those of triggers.
+    pub fn trigger_depth(&self, program: &Program) -> usize {
+        let running = self.running.iter().filter_map(|id| program.routines.get(id));
+        running.filter(|routine| routine.is_trigger).count()
+    }
+
     fn enter(&mut self, routine: RoutineId) -> Result<(), Failure> {
         self.running.push(routine);
         within_limit(

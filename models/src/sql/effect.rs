@@ -54,6 +54,8 @@ pub enum Effect {
     HasXmax,
     /// `pg_backend_pid()`.
     BackendPid,
+    /// `pg_trigger_depth()`: how many triggers are running, counting those of foreign keys.
+    TriggerDepth,
     /// `uuidv7`. It takes the time.
     TimeOrderedUuid,
     /// `current_setting` of an application's own setting. It takes the name, and whether that may be missing.
@@ -74,7 +76,10 @@ pub enum Effect {
 impl Effect {
     /// Whether it only reads the session, so that a second call in a row gives the same.
     pub fn reads_session(self) -> bool {
-        matches!(self, Effect::Setting(_) | Effect::RowCount | Effect::UserVariable(_))
+        matches!(
+            self,
+            Effect::Setting(_) | Effect::RowCount | Effect::UserVariable(_) | Effect::TriggerDepth
+        )
     }
 }
 

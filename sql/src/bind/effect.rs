@@ -78,6 +78,7 @@ impl Binder<'_> {
                 }));
             }
             ("pg_backend_pid", []) => (Effect::BackendPid, arguments, Type::INT),
+            ("pg_trigger_depth", []) => (Effect::TriggerDepth, arguments, Type::INT),
             ("uuidv7", []) => {
                 let time = vec![typing::call("clock_timestamp", Vec::new(), self.server)?];
                 return Ok(Some(Expr {

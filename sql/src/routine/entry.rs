@@ -45,7 +45,11 @@ pub fn bind_instance(library: &mut Library, context: Context, id: RoutineId) -> 
                 Some(condition) if is_condition => lowering.trigger_condition(condition),
                 _ => lowering.trigger_body(trigger),
             };
-            Routine { body: lowering.or_refusal(body), ..lowering.routine }
+            Routine {
+                body: lowering.or_refusal(body),
+                is_trigger: !is_condition,
+                ..lowering.routine
+            }
         }
         Instance::Block => unreachable!("a block is bound with its step"),
     }

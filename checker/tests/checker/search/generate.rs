@@ -194,6 +194,12 @@ pub fn case_with_server_code(seed: u64) -> (String, Target) {
     let extras = if is_postgres { &POSTGRES_EXTRAS } else { &INNODB_EXTRAS };
     let extra = &extras[seed as usize % extras.len()];
     let (text, target) = generate(seed, false, Some(extra.statements));
+    // DDL that runs twice is refused.
+    let text = if text.contains("ALTER") || text.contains("CONCURRENTLY") {
+        text.replace(" -- retry 2", "")
+    } else {
+        text
+    };
     (text.replace("---\n", &format!("{}\n---\n", extra.setup)), target)
 }
 

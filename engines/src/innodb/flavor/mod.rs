@@ -200,7 +200,8 @@ const MYSQL_9_6: Flavor = Flavor {
 };
 
 /// MySQL 8.4, and 8.0 from 8.0.29 on.
-const MYSQL_8: Flavor = Flavor { foreign_keys: ForeignKeys::Engine, ..MYSQL_9_6 };
+const MYSQL_8: Flavor =
+    Flavor { foreign_keys: ForeignKeys::Engine, sql_layer: SqlLayer::MYSQL_8, ..MYSQL_9_6 };
 
 const MARIADB_11_8: Flavor = Flavor {
     queueing: Queueing::FirstCome,

@@ -23,6 +23,8 @@ pub struct SqlLayer {
     /// Whether LOCK TABLES … READ first takes the lock of a plain read, and keeps no more than that on
     /// tables that it does not name.
     pub upgrades_held_tables: bool,
+    /// Whether a table that is held for reading has no triggers loaded, as since MySQL 9.1.
+    pub loads_triggers_for_writes: bool,
     /// The default of `lock_wait_timeout`, in days.
     pub metadata_wait_days: u64,
 
@@ -77,6 +79,7 @@ impl SqlLayer {
         named_locks_rank_below_ddl: true,
         related_tables: RelatedTables::ParentsAndChildren,
         upgrades_held_tables: false,
+        loads_triggers_for_writes: true,
         metadata_wait_days: 365,
         alters: Alters::InstantAlone,
         copies_online: false,
@@ -85,6 +88,9 @@ impl SqlLayer {
         names_no_null_column: true,
         copies_bad_number_as_1292: false,
     };
+
+    pub(super) const MYSQL_8: SqlLayer =
+        SqlLayer { loads_triggers_for_writes: false, ..SqlLayer::MYSQL };
 
     pub(super) const MARIADB_11: SqlLayer = SqlLayer {
         inner_sources_stay_plain: false,
@@ -97,6 +103,7 @@ impl SqlLayer {
         named_locks_rank_below_ddl: false,
         related_tables: RelatedTables::Children,
         upgrades_held_tables: true,
+        loads_triggers_for_writes: false,
         metadata_wait_days: 1,
         alters: Alters::InstantWithDrops,
         copies_online: true,

@@ -110,6 +110,7 @@ impl Backend<'_> {
             let locks = locks_of(catalog, &internal.prepared, &keys).into_iter();
             Ok(((internal, why), locks.map(|lock| TableLock { why, ..lock }).collect()))
         });
+        self.key_triggers += 1;
         let found = opened.and_then(|(InternalQuery { statement, prepared }, why)| {
             let frame = self.frame_for((statement, prepared), keys);
             let query = Query { for_foreign_key: Some(why), ..self.next_query(sees_new_rows) };
@@ -121,6 +122,7 @@ impl Backend<'_> {
                 }
             })
         });
+        self.key_triggers -= 1;
         self.catalog = caller;
         found
     }

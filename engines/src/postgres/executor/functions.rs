@@ -101,6 +101,10 @@ impl<'a> Backend<'a> {
                     .into()
             }),
             (Effect::BackendPid, ..) => Ok(Value::Int(FIRST_PID + i64::from(self.client.0))),
+            (Effect::TriggerDepth, ..) => {
+                let depth = self.effort.trigger_depth(&self.catalog.program) + self.key_triggers;
+                Ok(Value::Int(depth as i64))
+            }
             (Effect::TimeOrderedUuid, _, [time]) => self.time_ordered_uuid(time),
             _ => Err(Failure::unmodelled("this call on PostgreSQL").into()),
         }

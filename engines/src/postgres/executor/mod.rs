@@ -138,6 +138,8 @@ pub struct Backend<'a> {
     past_frames: Vec<Frame<'a>>,
     after: trigger::AfterTriggers,
     effort: Effort,
+    /// How many queries of foreign keys are running inside one another. A trigger runs each.
+    key_triggers: usize,
     /// How many inner queries have had a command id of their own.
     commands: u32,
     /// How many blocks with an EXCEPTION clause it has entered.
@@ -197,6 +199,7 @@ impl<'a> Backend<'a> {
             kept: Kept::default(),
             after: trigger::AfterTriggers::default(),
             effort: Effort::default(),
+            key_triggers: 0,
             commands: 0,
             subtransactions: 0,
             nontransactional: Nontransactional::default(),

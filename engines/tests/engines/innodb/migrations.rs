@@ -175,3 +175,33 @@ fn only_ddl_without_a_time_limit_stalls_a_reader() {
         assert!(!stalls(engine, "SET lock_wait_timeout = 1"), "on {engine}");
     }
 }
+
+#[test]
+fn under_lock_tables_a_routine_needs_entries_of_its_own_even_if_it_never_runs() {
+    let setup = format!(
+        "{TWO}
+        CREATE TRIGGER r AFTER DELETE ON t FOR EACH ROW UPDATE u SET v = 1;
+        CREATE FUNCTION f() RETURNS int READS SQL DATA RETURN (SELECT count(*) FROM u);"
+    );
+    let transcript = "
+        a: LOCK TABLES t READ
+        a: SELECT f() FROM t WHERE id = 5 => error 1100
+        a: DELETE FROM t WHERE id = 5     => error 1099 | error 1100
+        a: LOCK TABLES u READ
+        a: SELECT f(), f()                => (2, 2)
+        a: SELECT f() FROM u              => error 1100
+        a: LOCK TABLES t WRITE
+        a: DELETE FROM t WHERE v = f()    => error 1100
+        a: DELETE FROM t                  => 2";
+    check(RepeatableRead, &setup, transcript);
+}
+
+#[test]
+fn only_lock_tables_for_writing_takes_in_the_children() {
+    let transcript = "
+        a: LOCK TABLES p READ
+        a: DELETE FROM p WHERE id = 5 => error 1100
+        a: LOCK TABLES p WRITE
+        a: SELECT count(*) FROM c     => (2)";
+    check(RepeatableRead, FAMILY, transcript);
+}

@@ -200,3 +200,23 @@ fn an_applications_setting_follows_its_transaction() {
         a: SELECT current_setting('app.other')       => error 42704";
     check(ReadCommitted, ITEMS, transcript);
 }
+
+#[test]
+fn the_depth_of_triggers_counts_those_of_foreign_keys() {
+    let setup = "
+        CREATE TABLE parent (id int PRIMARY KEY);
+        CREATE TABLE child (id int REFERENCES parent ON DELETE CASCADE);
+        CREATE TABLE log (n serial, depth int);
+        INSERT INTO parent VALUES (1), (2);
+        INSERT INTO child VALUES (1), (2);
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN INSERT INTO log (depth) VALUES (pg_trigger_depth()); RETURN OLD; END $$;
+        CREATE TRIGGER b BEFORE DELETE ON child FOR EACH ROW EXECUTE FUNCTION note();
+        CREATE TRIGGER a AFTER DELETE ON child FOR EACH ROW WHEN (pg_trigger_depth() = 0) EXECUTE FUNCTION note();";
+    let transcript = "
+        a: DELETE FROM child WHERE id = 1   => 1
+        a: DELETE FROM parent WHERE id = 2  => 1
+        a: SELECT depth FROM log ORDER BY n => (1) (1) (2)
+        a: SELECT pg_trigger_depth()        => (0)";
+    check(ReadCommitted, setup, transcript);
+}
