@@ -114,11 +114,22 @@ fn run(
     let script = file::parse(&format!("fuzz-{number}"), &text, server)?.swap_remove(0);
     let plan =
         Plan { races: campaign.races, seed: number, regime: campaign.regime, ..Plan::default() };
-    let case = verify_quickly(recorder, &script, level, plan)?;
+    let (case, hangs) = match verify_quickly(recorder, &script, level, plan) {
+        // One of its statements has not ended. That is a finding, and the campaign can go on.
+        Err(Error::Server(why)) if why.span.is_some() => {
+            let mut case = Case::new(&script, level);
+            case.refuse(why);
+            (case, true)
+        }
+        verified => (verified?, false),
+    };
     report.totals.count(case.agreement);
     if matches!(case.agreement, Agreement::Disagrees | Agreement::Refused) {
-        let (mut script, case) =
-            if campaign.shrinks { shrink(recorder, (script, case), plan)? } else { (script, case) };
+        let (mut script, case) = if campaign.shrinks && !hangs {
+            shrink(recorder, (script, case), plan)?
+        } else {
+            (script, case)
+        };
         let profile = recorder.server().model.profile;
         script.header.engines = vec![profile.name()];
         let changed = profile.changed_variables().into_iter();

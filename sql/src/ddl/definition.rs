@@ -3,6 +3,7 @@
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::profile::Server;
 use simdb_models::schema::{Deferral, IndexMethod, IndexState, ReferentialAction, TableKind};
+use simdb_models::shared::fingerprint;
 use simdb_models::sort;
 use simdb_models::value::Type;
 
@@ -273,13 +274,19 @@ impl TableDefinition {
 
     /// Gives a birth to each part that has none yet.
     pub fn note_births(&mut self, last: &mut Birth) {
-        let columns = self.columns.iter_mut().map(|column| &mut column.birth);
+        if self.birth == Birth::default() {
+            self.birth = last.next();
+        }
+        let columns = self.columns.iter_mut().map(|it| (&mut it.birth, Some(&it.name)));
         let indexes = self.indexes.iter_mut().map(|index| &mut index.birth);
         let checks = self.checks.iter_mut().map(|check| &mut check.birth);
         let keys = self.foreign_keys.iter_mut().map(|key| &mut key.birth);
-        let all =
-            [&mut self.birth].into_iter().chain(columns).chain(indexes).chain(checks).chain(keys);
-        all.filter(|birth| **birth == Birth::default()).for_each(|birth| *birth = last.next());
+        let others = indexes.chain(checks).chain(keys).map(|birth| (birth, None));
+        for (birth, column) in
+            columns.chain(others).filter(|(birth, _)| **birth == Birth::default())
+        {
+            *birth = Birth { place: fingerprint(&(self.birth, column)), ..last.next() };
+        }
     }
 
     pub fn column_born(&self, birth: Birth) -> Option<&ColumnDefinition> {

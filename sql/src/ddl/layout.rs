@@ -21,6 +21,9 @@ pub struct Birth {
     pub repeat: usize,
     /// Counts what the statement made.
     pub ordinal: usize,
+    /// For a part of a table, a hash of that table and of what the part is. One text can make different things
+    /// in different catalogs, as when its table's name has gone to another.
+    pub place: u64,
 }
 
 impl Birth {

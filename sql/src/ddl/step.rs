@@ -57,7 +57,7 @@ impl Definitions {
         let mut after = self.clone();
         after.begin_statement();
         after.is_step = true;
-        after.last_birth = Birth { statement: usize::MAX - text, repeat, ordinal: 0 };
+        after.last_birth = Birth { statement: usize::MAX - text, repeat, ..Birth::default() };
         let applied = match stage {
             1 if statement.sees(&["comment on"]) => after.comment(statement),
             1 => after.change(statement).and_then(|is_known| match is_known {

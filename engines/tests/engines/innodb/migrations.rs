@@ -205,3 +205,15 @@ fn only_lock_tables_for_writing_takes_in_the_children() {
         a: SELECT count(*) FROM c     => (2)";
     check(RepeatableRead, FAMILY, transcript);
 }
+
+#[test]
+fn ddl_finds_the_table_that_has_its_name_by_then() {
+    let setup = format!("{TWO} CREATE INDEX a ON t (v); CREATE INDEX b ON t (v, id);");
+    let transcript = "
+        m: RENAME TABLE t TO t_old, u TO t
+        n: CREATE UNIQUE INDEX c ON t (id, v)
+        n: ALTER TABLE t ADD z int DEFAULT 3
+        n: SELECT * FROM t                    => (1, 0, 3) (2, 0, 3)
+        n: SELECT * FROM t_old WHERE id = 1   => (1, 0)";
+    check(RepeatableRead, &setup, transcript);
+}
