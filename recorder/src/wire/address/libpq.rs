@@ -35,6 +35,7 @@ pub fn resolve(
     settings.refuse_unsupported()?;
     settings.allow_only("targetsessionattrs", "any read-write primary prefer-standby")?;
     settings.allow_only("minprotocolversion", "3.0")?;
+    settings.allow_only("requireauth", "none")?;
     settings.allow_only("replication", "0 false off no")?;
     let tls = Tls::of(&settings, own_file(environment, ".postgresql", "").as_deref(), insists)?;
     let list = |name| settings.value(name).map_or(Vec::new(), |list| list.split(',').collect());
@@ -94,6 +95,12 @@ fn address(
             Ok(password) => address.password = password,
             Err(why) => address.unused_password = Some(why),
         }
+    }
+    // With no password to give, the driver hangs up on a server that asks for one.
+    if let Some(none) = settings.get("requireauth")
+        && address.password.take().is_some()
+    {
+        address.unused_password = Some(format!("{} forbids sending the password", none.origin));
     }
     Ok(address)
 }

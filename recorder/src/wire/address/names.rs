@@ -36,7 +36,8 @@ const COMMON: [&str; 17] = [
     "socket unixsocket socketpath localsocket",
 ];
 
-const POSTGRES: [&str; 13] = [
+const POSTGRES: [&str; 14] = [
+    "requireauth",
     "hostaddr",
     "passfile",
     "service",
@@ -52,7 +53,8 @@ const POSTGRES: [&str; 13] = [
     "replication",
 ];
 
-const MYSQL: [&str; 5] = [
+const MYSQL: [&str; 6] = [
+    "password password1",
     "protocol",
     "tlsversion tlsversions enabledtlsprotocols",
     "trustservercertificate",
@@ -60,7 +62,7 @@ const MYSQL: [&str; 5] = [
     "serverpublickeypath serverrsapublickeyfile",
 ];
 
-const REFUSED: &str = "requireauth sslcrl sslcrldir sslcrlpath sslpassword sslidentity sslkeylogfile \
+const REFUSED: &str = "sslcrl sslcrldir sslcrlpath sslpassword sslidentity sslkeylogfile \
     sslcapath sslcipher tlsciphersuites sslfp sslfplist sslfipsmode tlssniservername sslhostnameverifier \
     oauthissuer oauthclientid oauthclientsecret oauthscope scramclientkey scramserverkey loginpath \
     password2 password3 trustcertificatekeystoreurl trustcertificatekeystorepassword \

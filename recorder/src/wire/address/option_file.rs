@@ -152,7 +152,7 @@ fn option(line: &str) -> (String, String) {
         (Some(value), _) => (name, unquoted(value.trim())),
         (None, Some(name)) => (name, "0".to_owned()),
         (None, None) if name == "enable-ssl" => ("ssl", "1".to_owned()),
-        (None, None) if name == "password" => (name, String::new()),
+        (None, None) if matches!(name, "password" | "password1") => (name, String::new()),
         (None, None) => (name, "1".to_owned()),
     };
     (name.to_owned(), value)

@@ -9,6 +9,11 @@ use super::{Environment, Protocol};
 
 const BOOLEANS: [(&str, bool); 2] = [("1 true on yes y", true), ("0 false off no n", false)];
 
+/// The clients refuse an empty value for these. It may be a shell variable that was never set, and
+/// must not pass for the weak default.
+const NEVER_EMPTY: &str = "sslmode ssl tls sslverify sslaccept channelbinding gssencmode sslcertmode \
+    sslnegotiation targetsessionattrs minprotocolversion";
+
 pub struct Settings {
     pub protocol: Protocol,
     by_name: BTreeMap<&'static str, Setting>,
@@ -66,10 +71,11 @@ impl Settings {
     ) -> Result<Settings, Diagnostic> {
         let mut settings = Settings::new(protocol);
         for &(variable, name) in variables {
-            if let Some(value) = environment.variable(variable) {
+            if let Some(value) = environment.variables.get(variable) {
                 settings.set(name, value, variable.to_owned())?;
             }
         }
+        settings.by_name.retain(|_, setting| !setting.value.is_empty());
         Ok(settings)
     }
 
@@ -81,6 +87,11 @@ impl Settings {
         match use_of(name, self.protocol) {
             // Not to require TLS is not to refuse it.
             _ if name.eq_ignore_ascii_case("requiressl") && switches_off => {}
+            Use::Honoured(name)
+                if value.is_empty() && NEVER_EMPTY.split(' ').any(|it| it == name) =>
+            {
+                return Err(setting.error("is empty").with_help("give it a value, or remove it"));
+            }
             Use::Honoured(name) | Use::Refused(name) => drop(self.by_name.insert(name, setting)),
             Use::Ignored => {}
             Use::Unknown => return Ok(false),
@@ -94,7 +105,9 @@ impl Settings {
             .by_name
             .keys()
             .filter(|name| matches!(use_of(name, self.protocol), Use::Refused(_)));
-        refused.try_for_each(|name| self.allow_only(name, "off"))
+        refused.try_for_each(|name| {
+            self.allow_only(name, if *name == "sslfipsmode" { "off" } else { "" })
+        })
     }
 
     pub fn put(&mut self, name: &'static str, setting: Setting) {

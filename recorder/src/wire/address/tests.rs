@@ -217,6 +217,9 @@ fn a_variable_that_asks_for_security_is_honoured_or_refused_by_name() {
     for (name, value) in [
         ("PGSSLMODE", "verify_ful"),
         ("PGSSLMODE", "verify-ca"),
+        ("PGSSLMODE", ""),
+        ("PGCHANNELBINDING", ""),
+        ("PGREQUIREAUTH", "off"),
         ("PGCHANNELBINDING", "required"),
         ("PGSSLCRL", "list.pem"),
         ("PGSSLCRLDIR", "lists"),
@@ -248,8 +251,38 @@ fn no_malformed_url_gives_its_password_away() {
         "host=db password=my secret",
         "host=db password=my secret port=1",
         "host=db password='secret",
+        "postgres://ann@db/shop;password=secret",
+        "postgres://ann@db;password=secret/shop",
+        "postgres://ann@db/shop&password=secret",
+        "postgres://ann@db/shop%3Fpassword%3Dsecret",
+        "postgres://db/shop?user=ann?password=secret",
+        "postgres://db/shop?sslrootcert=ca.pem;PWD=secret",
+        "postgres://db/shop?passfile=x?password=secret",
+        "postgres://db/shop?password:secret",
+        "jdbc:mysql://(host=db,password=secret)/shop",
+        "Host=db;Username=ann;Password=secret",
+        "secret",
     ] {
         let message = Machine::with(&[]).refusal(url);
         assert!(!message.contains("secret") && !message.contains("4711"), "{message}");
     }
+}
+
+#[test]
+fn an_empty_mode_or_a_bare_name_is_refused_with_its_cause() {
+    let machine = Machine::with(&[("PGHOST", ""), ("PGSSLCRL", "")]);
+    for url in ["postgres://db?sslmode=", "postgres://db?ssl", "mysql://db?ssl-mode=", "sslmode=''"]
+    {
+        assert!(machine.refusal(url).contains("in the URL is empty"), "{url}");
+    }
+    assert!(machine.refusal("shop").contains("which kind of server"));
+    assert_eq!(machine.login("postgres://db?password=pass=x"), "me:pass=x@db:5432/me");
+}
+
+#[test]
+fn password1_is_the_password_and_require_auth_none_withholds_it() {
+    let machine = Machine::with(&[]);
+    machine.write(".my.cnf", "[client]\npassword1=pw", 0o600);
+    assert_eq!(machine.login("mysql://db"), "me:pw@db:3306/");
+    assert_eq!(machine.login("postgres://ann:pw@db?require_auth=none"), "ann:@db:5432/ann");
 }

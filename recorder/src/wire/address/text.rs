@@ -6,6 +6,7 @@ use percent_encoding::percent_decode_str;
 use simdb_models::diagnostic::Diagnostic;
 
 use super::Protocol;
+use super::names::{Use, use_of};
 use super::security::settle_mode;
 use super::settings::{Setting, Settings};
 
@@ -14,6 +15,21 @@ const FORM: &str = "write postgres://USER:PASSWORD@HOST:PORT/DATABASE or mysql:/
 
 fn malformed(message: &str) -> Diagnostic {
     Diagnostic::new(message).with_help(FORM)
+}
+
+/// What a wrong separator has joined to a host, a name or a path would be printed with it.
+fn misplaced() -> Diagnostic {
+    Diagnostic::new("the address has a setting inside another of its parts").with_help(
+        "in a URL write `?` before the first setting and `&` between them; in pairs, a space",
+    )
+}
+
+fn names_password(text: &str) -> bool {
+    ["pass", "pwd"].iter().any(|word| text.to_lowercase().contains(word))
+}
+
+fn sets_password(text: &str) -> bool {
+    text.rsplit_once('=').is_some_and(|(before, _)| names_password(before))
 }
 
 pub fn parse(text: &str) -> Result<Settings, Diagnostic> {
@@ -41,6 +57,10 @@ fn url(text: &str, is_jdbc: bool) -> Result<Settings, Diagnostic> {
     let mut settings = Settings::new(match scheme.to_lowercase().split('+').next() {
         Some("postgres" | "postgresql" | "postgis" | "pgsql") => Protocol::Postgres,
         Some("mysql" | "mysql2" | "mariadb" | "trilogy") => Protocol::Mysql,
+        _ if !text.contains([':', '@', '/']) => {
+            return Err(Diagnostic::new("a name alone does not say which kind of server has it")
+                .with_help("write postgres:///DATABASE or mysql:///DATABASE"));
+        }
         _ => return Err(malformed("the URL is not that of PostgreSQL, MySQL or MariaDB")),
     });
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
@@ -61,6 +81,11 @@ fn url(text: &str, is_jdbc: bool) -> Result<Settings, Diagnostic> {
         return Err(malformed("the URL has an `@` or `#` after its host"));
     }
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    if [hosts, database].iter().any(|part| part.contains('='))
+        || [user, hosts, database].iter().any(|part| sets_password(&decode(part)))
+    {
+        return Err(misplaced());
+    }
     let (hosts, ports): (Vec<_>, Vec<_>) = hosts.split(',').map(host_and_port).unzip();
     let ports = if ports.concat().is_empty() { String::new() } else { ports.join(",") };
     let parts = [("user", user), ("password", password), ("dbname", database)];
@@ -93,6 +118,10 @@ fn add_parameters(
 ) -> Result<Settings, Diagnostic> {
     let mut follows_password = false;
     for (name, value) in parameters {
+        if use_of(&name, settings.protocol) != Use::Honoured("password") && sets_password(&value) {
+            return Err(misplaced());
+        }
+        follows_password |= names_password(&name);
         if !settings.set(&name, &value, format!("`{name}` in the URL"))? {
             let named = if follows_password { String::new() } else { format!(", `{name}`") };
             let message = format!("the URL has a parameter that simdb does not know{named}");
@@ -100,7 +129,6 @@ fn add_parameters(
                 Diagnostic::new(message).with_help("docs/connecting.md lists those that it does")
             );
         }
-        follows_password |= name.to_lowercase().contains("pass");
     }
     Ok(settings)
 }
