@@ -9,8 +9,8 @@ use itertools::Itertools;
 use simdb_models::boundaries::Boundaries;
 use simdb_models::id::StepId;
 use simdb_models::script::{Assertion, Branch, Expected, Role, Script, Step};
-use simdb_models::sort;
 use simdb_models::trace::{Status, TextRow, Trace};
+use simdb_models::value::{WrittenTime, parse_clock};
 
 /// The verdict on one assertion or one group, with what it was judged by.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -152,10 +152,15 @@ impl StepEnd<'_> {
         match (self, expected) {
             (StepEnd::Error, Expected::Error) | (StepEnd::Rows(_), Expected::Ok) => true,
             (StepEnd::Rows(found), Expected::Rows(wanted)) => {
-                let found =
-                    found.iter().map(|row| row.iter().map(|v| spelling(cell(v))).collect_vec());
-                let wanted = wanted.iter().map(|row| row.iter().map(|v| spelling(v)).collect_vec());
-                sort::sorted(found) == sort::sorted(wanted)
+                let mut unmet = wanted.iter().collect_vec();
+                let meets_one = |row: &TextRow| {
+                    let is_written = |wanted: &&Vec<String>| {
+                        row.len() == wanted.len()
+                            && row.iter().zip(*wanted).all(|(v, wanted)| is_spelt(cell(v), wanted))
+                    };
+                    unmet.iter().position(is_written).map(|at| unmet.remove(at)).is_some()
+                };
+                found.len() == wanted.len() && found.iter().all(meets_one)
             }
             _ => false,
         }
@@ -175,11 +180,28 @@ fn cell(value: &Option<String>) -> &str {
     value.as_deref().unwrap_or("NULL")
 }
 
-/// PostgreSQL sends a boolean as `t` or `f`, and Monastery's driver spells it out.
-fn spelling(value: &str) -> &str {
-    match value {
-        "t" => "true",
-        "f" => "false",
-        other => other,
+/// Whether `wanted` is the server's text, or what Monastery's `formatValue` makes of the Go value that its
+/// driver reads from that text.
+fn is_spelt(sent: &str, wanted: &str) -> bool {
+    let hex = || wanted.bytes().map(|byte| format!("{byte:02x}")).join("");
+    let has_exponent = wanted.contains("e+") || wanted.contains("e-");
+    sent == wanted
+        || matches!((sent, wanted), ("t", "true") | ("f", "false") | ("true", "t") | ("false", "f"))
+        || sent.strip_prefix("\\x").is_some_and(|bytes| bytes == hex())
+        || has_exponent && wanted.parse::<f64>().is_ok_and(|number| sent.parse() == Ok(number))
+        || is_in_rfc_3339(sent, wanted)
+}
+
+/// A date is then its midnight, and a time of day lies in the year 0.
+fn is_in_rfc_3339(sent: &str, wanted: &str) -> bool {
+    let clock = |text| parse_clock(text).ok().map(|(micros, _)| micros);
+    match (wanted.split_once('T'), WrittenTime::parse(wanted)) {
+        (Some(("0000-01-01", time)), _) => {
+            time.strip_suffix('Z').and_then(clock).is_some_and(|time| clock(sent) == Some(time))
+        }
+        (Some(_), Ok(time)) if time.offset.is_some() => {
+            WrittenTime::parse(sent).is_ok_and(|sent| sent.utc() == time.utc())
+        }
+        _ => false,
     }
 }

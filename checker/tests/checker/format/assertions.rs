@@ -51,3 +51,14 @@ fn a_group_needs_an_error_or_one_label_for_all() {
     assert_eq!(verdicts(&(step(1) + &step(3))), [true, true, true]);
     assert_eq!(verdicts(&(step(1) + &step(2))), [true, true, false]);
 }
+
+#[test]
+fn a_value_may_be_spelt_as_monastery_prints_it() {
+    let steps = "a: SELECT '2030-01-02 03:04:05.50'::timestamptz -- assert ({2030-01-02T03:04:05.5Z})
+                 a: SELECT '2030-01-02 03:04:05'::timestamp -- assert ({2030-01-02T05:04:05+02:00})
+                 a: SELECT '2030-01-02'::date, '03:04'::time -- assert ({2030-01-02T00:00:00Z, 0000-01-01T03:04:00Z})
+                 a: SELECT 'ab'::bytea, 2000000::float8 -- assert ({ab, 2e+06})
+                 a: SELECT '2030-01-02 03:04:05'::timestamp -- assert ({2030-01-02T03:04:06Z})
+                 a: SELECT '2030-01-02'::date -- assert ({2030-01-02 00:00:00})";
+    assert_eq!(verdicts(steps), [true, true, true, true, false, false]);
+}
