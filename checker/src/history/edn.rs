@@ -333,10 +333,11 @@ fn is_in_word(byte: u8) -> bool {
     !matches!(byte, 0..=b' ' | b',' | b';' | b'"' | b'[' | b']' | b'(' | b')' | b'{' | b'}')
 }
 
-/// Clojure writes `1N` for a big integer, which equals `1`.
+/// Clojure writes `1N` for a big integer, and a data frame writes `1.0` in a column that has a null.
 #[inline]
 fn integer(word: &[u8]) -> Option<i64> {
-    let (sign, digits) = match word.strip_suffix(b"N").unwrap_or(word) {
+    let (sign, digits) = match word.strip_suffix(b"N").or(word.strip_suffix(b".0")).unwrap_or(word)
+    {
         [b'-', digits @ ..] => (-1, digits),
         [b'+', digits @ ..] | digits => (1, digits),
     };

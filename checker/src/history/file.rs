@@ -85,8 +85,10 @@ impl<'t> Operation<'t> {
             Some(b"info") => Some(Outcome::Info),
             _ => return Err("an operation needs a `:type` of :invoke, :ok, :fail or :info".into()),
         };
-        let [process, value] = [process, value].map(|field| field.filter(|form| !form.is_nil()));
-        Ok(Operation { outcome, process, index: index.and_then(Form::integer), value })
+        let [process, index, value] =
+            [process, index, value].map(|field| field.filter(|form| !form.is_nil()));
+        let index = index.map(|form| form.integer().ok_or("`:index` must be a whole number"));
+        Ok(Operation { outcome, process, index: index.transpose()?, value })
     }
 }
 
@@ -241,7 +243,11 @@ impl Loader {
             Some(b"r") => return Ok(Step::Unanswered(key)),
             Some(b"append") => Workload::ListAppend,
             Some(b"w") => Workload::RwRegister,
-            _ => return Err(MICRO_OPS.into()),
+            Some(other) => {
+                let start = String::from_utf8_lossy(&other[..other.len().min(20)]);
+                return Err(format!("{start:?} is not r, append or w: {MICRO_OPS}"));
+            }
+            None => return Err(MICRO_OPS.into()),
         };
         self.expect(workload)?;
         if value.is_nil() {
@@ -364,10 +370,13 @@ fn match_values_to_writes(mut history: History) -> Result<History, Problem> {
         if let Some(pair) = writes.windows(2).find(|pair| value(&pair[0]) == value(&pair[1])) {
             let [first, second] = [pair[0], pair[1]].map(|id| history.txn(history.writer(id)).line);
             let (value, key) = (history.written(pair[0]), history.key(MicroOp::Write(pair[0])));
-            let problem = format!(
+            let mut problem = format!(
                 "the value {value} is written twice to key {key}, here and at line {first}, so a read \
                  of it would not name its writer"
             );
+            if history.txn(history.writer(pair[1])).outcome == Outcome::Info {
+                problem += "; if the two are one transaction, they need the same `:process`";
+            }
             return Err(Problem::At(second, problem));
         }
     }

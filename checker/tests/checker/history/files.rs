@@ -34,6 +34,7 @@ fn every_spelling_of_a_history_gives_the_same_result() {
         READ_SKEW.replacen('\n', &format!("\n{noise}\n"), 1),
         READ_SKEW.replace(":y nil]]}", ":y []]]}"),
         JSON.to_owned(),
+        JSON.replace("[1]", "[1.0]"),
         format!("[\n{}\n]", JSON.replace('\n', ",\n")),
     ] {
         let history = read(&text).unwrap_or_else(|error| panic!("{error} in\n{text}"));
@@ -79,6 +80,12 @@ fn a_history_that_breaks_an_assumption_is_refused_at_its_line() {
             "that line 5 invoked",
         ),
         ("{:type :ok :index 9} {:type :ok :index 8}", "index 8 follows 9"),
+        ("{:type :ok :index \"9\"}", "`:index` must be a whole number"),
+        ("{:type :ok :value [[:R :x nil]]}", "\"R\" is not r, append or w"),
+        (
+            "{:type :invoke :value [[:append :z 1]]} {:type :ok :process 7 :value [[:append :z 1]]}",
+            "need the same `:process`",
+        ),
         ("{:type :done}", "needs a `:type`"),
         ("{:type :ok :type :fail}", "a key twice"),
         ("{:type :ok :value}", "a key without a value"),
