@@ -43,7 +43,8 @@ impl Guard {
         Ok(())
     }
 
-    /// Rewrites SELECT INTO, which creates a table wherever it is not PL/pgSQL's.
+    /// Rewrites SELECT INTO, which creates a table wherever it is not PL/pgSQL's. A statement inside
+    /// another, as in PREPARE, comes here twice.
     pub(super) fn keep_select_into_unlogged(&self, tokens: &mut [Token]) {
         for at in (0..tokens.len()).filter(|_| self.unlogged) {
             if !tokens[at].is("into") || is_before(tokens, at, 1, "insert merge as .") {
@@ -51,10 +52,10 @@ impl Guard {
             }
             let persistence = at + 1 + usize::from(is_at(tokens, at + 1, "local global"));
             if !is_at(tokens, persistence, NOT_LOGGED) {
-                tokens[at].text += " UNLOGGED ";
+                append_once(&mut tokens[at], " UNLOGGED ");
             } else if !is_at(tokens, persistence + 1, "table") {
                 // Otherwise `INTO temp FROM t` would make a logged table named `temp`.
-                tokens[persistence].text += " TABLE ";
+                append_once(&mut tokens[persistence], " TABLE ");
             }
         }
     }
@@ -75,6 +76,12 @@ impl Guard {
         let message =
             "TRUNCATE of a partitioned table could stop this database's logical replication";
         Err(Diagnostic::at(&truncate.span, message).with_help("use DELETE"))
+    }
+}
+
+fn append_once(token: &mut Token, word: &str) {
+    if !token.text.ends_with(word) {
+        token.text += word;
     }
 }
 
