@@ -209,26 +209,26 @@ fn a_trace_lacks_a_dumps_password_and_still_checks() {
     assert_eq!(home.simdb(&["check", "trace.json"], &[]).0, 0);
 }
 
-/// With fewer digits than the model has, `b` takes a step that closes the circle.
+/// Where NULL equals NULL, as it does not in the model, `b` takes a step that closes the circle.
 #[test]
 #[ignore = "needs real servers"]
 fn a_deadlock_that_only_the_server_has_is_not_called_predicted() {
     let scenario = "CREATE TABLE t (id int PRIMARY KEY, v int);
 INSERT INTO t VALUES (1, 0), (2, 0);
 ---
-b: SELECT 1 / 3::float8 -- into third
+b: SELECT NULL::int = NULL -- into equal
 a: BEGIN
 b: BEGIN
 a: UPDATE t SET v = 1 WHERE id = 1
 b: UPDATE t SET v = 2 WHERE id = 2
 a: UPDATE t SET v = 1 WHERE id = 2
-b: UPDATE t SET v = 2 WHERE id = 1 -- if :third < 0.33333333333
+b: UPDATE t SET v = 2 WHERE id = 1 -- if :equal
 b: COMMIT
 a: COMMIT";
     let (home, url) = (Home::with(&[("test.sql", scenario)]), variable("SIMDB_POSTGRES_SPARE_URL"));
     let arguments = ["verify", "test.sql", "-i", "read-committed", "--url", &url];
     assert_eq!(home.simdb(&arguments, &[]).0, 0);
-    let (code, text) = home.simdb(&arguments, &[("PGOPTIONS", "-c extra_float_digits=-5")]);
+    let (code, text) = home.simdb(&arguments, &[("PGOPTIONS", "-c transform_null_equals=on")]);
     assert!(code == 1 && text.contains("the server deadlocked"), "{text}");
     assert!(!text.contains("as predicted"), "{text}");
 }

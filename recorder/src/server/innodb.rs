@@ -178,7 +178,8 @@ impl Dialect for InnoDb {
         let others: String = others.map(|(name, value)| format!(", {name} = {value}")).collect();
         format!(
             "SET NAMES utf8mb4, autocommit = 1, completion_type = 0, sql_mode = '{}', time_zone = '+00:00', \
-             innodb_lock_wait_timeout = 86400, default_storage_engine = InnoDB{others}; \
+             sql_select_limit = 18446744073709551615, innodb_lock_wait_timeout = 86400, \
+             default_storage_engine = InnoDB{others}; \
              SET SESSION TRANSACTION ISOLATION LEVEL {}; USE {}",
             mode.map_or("", String::as_str),
             level.sql(),

@@ -89,7 +89,8 @@ impl Session {
             Session { id: 0, jobs, replies, proxy, lock_report, timeout: login.timeout };
         session.send(Job::new(match login.address.protocol {
             Protocol::Postgres => "SELECT pg_backend_pid()",
-            Protocol::Mysql => "SELECT CONNECTION_ID()",
+            // LIMIT overrides `sql_select_limit`.
+            Protocol::Mysql => "SELECT CONNECTION_ID() LIMIT 1",
         }));
         let unreachable = |why: &dyn std::fmt::Display| {
             let message = format!("cannot connect to {}: {why}", login.address);

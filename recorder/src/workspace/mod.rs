@@ -215,7 +215,7 @@ fn first_that_serves(url: &str, options: &Options) -> Result<(Login, Session), E
     for (login, keeper) in addresses.into_iter().flat_map(open) {
         let read_only = match login.address.protocol {
             Protocol::Postgres => "SELECT current_setting('transaction_read_only')::bool::int",
-            Protocol::Mysql => "SELECT @@read_only + 0",
+            Protocol::Mysql => "SELECT @@read_only + 0 LIMIT 1",
         };
         if keeper.optional_column(read_only)? != ["1"] {
             return Ok((login, keeper));

@@ -17,6 +17,23 @@ use crate::{Error, Options};
 
 const NO_BINARY_LOG: &str = "SET sql_log_bin = 0";
 
+/// A server's global values, or its `init_connect`, must not cut what simdb reads, move the ends of its
+/// transactions, or time it out. Each session gets those of these that the server has.
+const PLAIN_SESSION: [&str; 12] = [
+    "autocommit = 1",
+    "completion_type = 0",
+    "NAMES utf8mb4",
+    "sql_select_limit = 18446744073709551615",
+    "sql_big_selects = 1",
+    "wait_timeout = 604800",
+    "lock_wait_timeout = 86400",
+    "max_execution_time = 0",
+    "max_statement_time = 0",
+    "idle_transaction_timeout = 0",
+    "idle_readonly_transaction_timeout = 0",
+    "idle_write_transaction_timeout = 0",
+];
+
 /// Queries that give a row on a server that takes part in replication, and what that row means.
 const MYSQL_SIGNS: [(&str, &str); 3] = [
     (
@@ -56,6 +73,11 @@ pub struct Mysql {
 
 impl Mysql {
     pub fn enter(keeper: &Session, login: &mut Login, options: &Options) -> Result<Self, Error> {
+        let mut known = Vec::new();
+        for setting in PLAIN_SESSION {
+            known.extend(keeper.attempt(&format!("SET {setting}"))?.is_ok().then_some(setting));
+        }
+        login.preamble.extend((!known.is_empty()).then(|| format!("SET {}", known.join(", "))));
         let allows_replication = options.allow.replication;
         let has_log = is_on(keeper, "log_bin")?;
         let left_log = has_log && !allows_replication && keeper.attempt(NO_BINARY_LOG)?.is_ok();
@@ -209,8 +231,6 @@ impl Host for Mysql {
     }
 
     fn claim(&self, keeper: &Session, schema: &str) -> Result<(), Error> {
-        // With the keeper would go its claim.
-        keeper.attempt("SET wait_timeout = 604800")?.ok();
         keeper.attempt(&format!("DO GET_LOCK('{schema}', 1)")).map(drop)
     }
 

@@ -19,6 +19,20 @@ use crate::{Error, Options};
 /// Unlike `session_replication_role`, this leaves foreign keys and triggers on. It came in release 17.
 const NO_EVENT_TRIGGERS: &str = "SET event_triggers = off";
 
+/// What a server, a database or a role has for these must not change how simdb's values and names read, or
+/// time it out. Each session starts with those of them that the server has.
+const PLAIN_SESSION: [(&str, &str); 9] = [
+    ("extra_float_digits", "1"),
+    ("bytea_output", "hex"),
+    ("array_nulls", "on"),
+    ("quote_all_identifiers", "off"),
+    ("statement_timeout", "0"),
+    ("lock_timeout", "0"),
+    ("transaction_timeout", "0"),
+    ("idle_session_timeout", "0"),
+    ("idle_in_transaction_session_timeout", "0"),
+];
+
 const EVENT_TRIGGERS: &str = "SELECT quote_ident(evtname) FROM pg_event_trigger \
     WHERE evtenabled <> 'D' AND evtevent <> 'login' ORDER BY 1";
 
@@ -43,6 +57,10 @@ impl Postgres {
         let mark = if is_genuine { "SHOW simdb.scratch" } else { "SHOW search_path" };
         if keeper.optional_column(mark)? != [login.scratch.as_str()] {
             return Err(Error::pooler(&login.address, "it drops the settings of a new session"));
+        }
+        for (name, value) in PLAIN_SESSION {
+            let is_known = keeper.attempt(&format!("SET {name} = {value}"))?.is_ok();
+            login.startup.extend(is_known.then_some((name, value)));
         }
         let allowed = options.allow.event_triggers;
         let silenced = !allowed && keeper.attempt(NO_EVENT_TRIGGERS)?.is_ok();
@@ -147,8 +165,6 @@ impl Host for Postgres {
     }
 
     fn claim(&self, keeper: &Session, schema: &str) -> Result<(), Error> {
-        // With the keeper would go its claim.
-        keeper.attempt("SET idle_session_timeout = 0")?.ok();
         let (high, low) = claim_key(schema);
         keeper.optional_column(&format!("SELECT pg_advisory_lock_shared({high}, {low})")).map(drop)
     }

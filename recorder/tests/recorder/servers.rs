@@ -110,6 +110,22 @@ impl Live {
             .collect()
     }
 
+    /// Runs `test` between two scripts of the administrator's. On MySQL and MariaDB they share a session,
+    /// since the first may change what a new one can do.
+    pub fn between<T>(&self, first: &str, second: &str, test: impl FnOnce() -> T) -> T {
+        let url = format!("{}?prefer_socket=false", self.url);
+        let mut session =
+            (!self.server.is_postgres()).then(|| mysql::Conn::new(url.as_str()).unwrap());
+        let mut run = |sql: &str| match &mut session {
+            Some(session) => sql.split(';').for_each(|it| session.query_drop(it).unwrap()),
+            None => drop(self.admin(sql)),
+        };
+        run(first);
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(test));
+        run(second);
+        outcome.unwrap()
+    }
+
     pub fn scratch_schemas(&self) -> Vec<String> {
         self.admin("SELECT schema_name FROM information_schema.schemata WHERE schema_name LIKE 'simdb%' ORDER BY 1")
     }
