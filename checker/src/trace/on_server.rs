@@ -19,7 +19,7 @@ pub struct ServerExploration {
     pub seed: u64,
     /// Set if no serial order was found for some run, which yet may have one.
     pub doubt: Option<Doubt>,
-    /// Whether some values were left out of the comparison, because a clock or a generator gave them.
+    /// Whether some values did not have to be equal, because a clock or a generator gave them.
     pub has_drawn_values: bool,
     /// Those of the file's header, which only a model can inject.
     pub untried_faults: Vec<Fault>,
@@ -32,6 +32,8 @@ pub enum Doubt {
     TooManyOrders,
     /// Times or random values decide what the statements do.
     Chance,
+    /// A serial run differs only where chance, or the order of an aggregate, may hide an anomaly.
+    Blur,
     /// The serial run could not be handed the same sequence values.
     Sequences,
     /// A statement asks which locks are held.

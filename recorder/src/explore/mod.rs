@@ -5,6 +5,10 @@
 //! transactions   what a run committed, and whether its clients know
 //! serial         whether the same server gives the same, one transaction after another
 //!   chance       which values need not be the same, because a clock or a generator gave them
+//!     pieces     the times, uuids and words inside a value
+//!     likeness   how far two of those may differ
+//!     flow       whether a statement computes with them
+//!     lists      aggregates whose order nothing promises
 //!   sight        the sequence values and the locked rows that a serial run is handed
 //! findings       what all the runs add up to
 //! ```
@@ -12,6 +16,10 @@
 
 mod chance;
 mod findings;
+mod flow;
+mod likeness;
+mod lists;
+mod pieces;
 mod serial;
 mod sight;
 mod transactions;
@@ -29,8 +37,9 @@ use simdb_models::symptom::{Phenomenon, Symptom};
 use simdb_models::target::{Level, Target};
 use simdb_models::trace::Trace;
 
-use chance::Chance;
+use chance::{Chance, Column, go_alike};
 use findings::Findings;
+use likeness::{Likeness, Period};
 use serial::Serial;
 use sight::Sights;
 use transactions::Transactions;
@@ -44,6 +53,8 @@ use crate::{Error, Recorder};
 const PREVIEW: usize = 12;
 /// How many orders of whole clients are tried, to see if an invariant breaks with no concurrency.
 const SERIAL_ORDERS: usize = 24;
+/// How often an order may be run once more, for a race to go as it first did.
+const RERUNS: usize = 6;
 
 /// How much to try.
 #[derive(Clone, Debug)]
@@ -85,10 +96,10 @@ pub fn explore(
                         .try_for_each(|it| it.try_whole_clients(scratch, &mut findings))?;
                     return Ok(Some(if is_late { Limit::Time } else { Limit::States }));
                 }
-                let recorded = explorer.next_run(scratch, &mut random)?;
+                let (recorded, period) = timed(|| explorer.next_run(scratch, &mut random))?;
                 findings.runs += 1;
                 findings.note_run(explorer.admitted.script, &recorded);
-                explorer.judge(scratch, (&recorded, deadline), &mut findings)?;
+                explorer.judge(scratch, (&recorded, &period, deadline), &mut findings)?;
                 progress(findings.runs);
             }
         }
@@ -107,8 +118,9 @@ pub fn explore(
     {
         findings.add(Symptom::Undecided, witness);
     }
-    let mut outcomes: Vec<_> = explorers.iter().flat_map(|it| it.outcomes.values()).collect();
-    outcomes.sort_by_key(|(trace, is_anomalous)| (!is_anomalous, trace));
+    let outcomes = explorers.iter().flat_map(|it| it.outcomes.values().flatten());
+    let mut outcomes: Vec<_> = outcomes.map(|it| (&it.trace, it.is_anomalous)).collect();
+    outcomes.sort_by_key(|&(trace, is_anomalous)| (!is_anomalous, trace));
     let preview = outcomes.iter().take(if plan.outcomes { usize::MAX } else { PREVIEW });
     let exploration = Exploration {
         scenario: first.file.name.clone(),
@@ -131,7 +143,7 @@ pub fn explore(
         premises: Vec::new(),
         outcome_count: outcomes.len() as u64,
         preview: preview.map(|(trace, is_anomalous)| outcome(trace, *is_anomalous)).collect(),
-        outcomes: plan.outcomes.then(|| outcomes.iter().map(|(it, _)| it.clone()).collect()),
+        outcomes: plan.outcomes.then(|| outcomes.iter().map(|&(it, _)| it.clone()).collect()),
     };
     Ok(ServerExploration {
         exploration,
@@ -158,8 +170,20 @@ struct Explorer<'s> {
     unnoticed: Vec<bool>,
     reads_clock: bool,
     chance: Chance,
-    /// By what they have in common, a run of each outcome and whether no serial order explains it.
-    outcomes: BTreeMap<Outcome, (Trace, bool)>,
+    /// A run of each outcome, by its essence.
+    outcomes: BTreeMap<Outcome, Vec<Judged>>,
+}
+
+struct Judged {
+    trace: Trace,
+    period: Period,
+    /// No serial order explains it.
+    is_anomalous: bool,
+}
+
+fn timed<T>(run: impl FnOnce() -> Result<T, Error>) -> Result<(T, Period), Error> {
+    let start = Instant::now();
+    Ok((run()?, start..Instant::now()))
 }
 
 impl<'s> Explorer<'s> {
@@ -201,14 +225,13 @@ impl<'s> Explorer<'s> {
     fn judge(
         &mut self,
         scratch: &mut Scratch,
-        (recorded, deadline): (&Recorded, Instant),
+        (recorded, period, deadline): (&Recorded, &Period, Instant),
         findings: &mut Findings,
     ) -> Result<(), Error> {
         let (script, trace) = (self.admitted.script, &recorded.run.trace);
-        if self.outcomes.contains_key(&self.chance.essence(script, trace)) {
+        if self.known(trace, period, Likeness::Same).next().is_some() {
             return Ok(());
         }
-        let transactions = Transactions::of(&self.admitted, recorded);
         let mut serial = Serial::None;
         // An alarm is raised only at the second try, which starts from what the first has learnt.
         for is_second in [false, true] {
@@ -216,37 +239,41 @@ impl<'s> Explorer<'s> {
                 // A clock of whole seconds shows itself only in another second.
                 std::thread::sleep(Duration::from_secs(1));
             }
-            let (again, mut sights) = self.run_again(scratch, trace)?;
-            if self.chance.learn(trace, &again.run.trace) {
-                let known = std::mem::take(&mut self.outcomes).into_values();
-                self.outcomes = known.map(|it| (self.chance.essence(script, &it.0), it)).collect();
-            }
-            let essence = self.chance.essence(script, trace);
-            if self.outcomes.contains_key(&essence) {
+            let reruns = if is_second { RERUNS } else { 0 };
+            let ((again, mut sights), later) = self.repeat(scratch, trace, reruns)?;
+            let (runs, columns) = ([trace, &again.run.trace], sights.columns());
+            self.learn(runs, &columns);
+            if self.known(trace, period, Likeness::Same).next().is_some() {
                 return Ok(());
             }
             let repeats = again.run.trace.order == trace.order
-                && essence == self.chance.essence(script, &again.run.trace);
+                && self.chance.essence(script, trace) == self.chance.essence(script, runs[1])
+                && self.chance.compare(runs, [period, &later]) != Likeness::Different;
             if !repeats {
                 sights.are_of_another_run = true;
             }
-            let run = (recorded, &transactions, &sights);
+            let transactions = Transactions::of(&self.admitted, recorded);
+            let run = (recorded, period, &transactions, &sights);
             serial = match serial::search(
                 scratch,
                 (&self.admitted, self.level, deadline),
                 run,
                 &self.chance,
             )? {
-                Serial::None if self.chance.may_steer(&sights, repeats) => {
+                Serial::None if self.chance.may_steer(&columns, repeats) => {
                     Serial::Unknown(Doubt::Chance)
                 }
                 serial => serial,
             };
-            if matches!(serial, Serial::Order(_) | Serial::Unknown(Doubt::TooManyOrders)) {
+            if matches!(
+                serial,
+                Serial::Order(_) | Serial::Unknown(Doubt::TooManyOrders | Doubt::Blur)
+            ) {
                 break;
             }
         }
         let changes = if let Serial::Order(changes) = &serial { Some(&changes[..]) } else { None };
+        let transactions = Transactions::of(&self.admitted, recorded);
         for (finding, step) in transactions.not_exactly_once(changes) {
             findings.add(Symptom::Finding(finding), trace).step.get_or_insert(step.number());
         }
@@ -256,8 +283,59 @@ impl<'s> Explorer<'s> {
             Serial::Unknown(doubt) => _ = findings.doubt.get_or_insert((doubt, trace.clone())),
         }
         let is_anomalous = matches!(serial, Serial::None);
-        self.outcomes.insert(self.chance.essence(script, trace), (trace.clone(), is_anomalous));
+        self.keep(Judged { trace: trace.clone(), period: period.clone(), is_anomalous });
         Ok(())
+    }
+
+    /// The runs that have been judged, and are at least so alike.
+    fn known(
+        &self,
+        trace: &Trace,
+        period: &Period,
+        likeness: Likeness,
+    ) -> impl Iterator<Item = &Judged> {
+        let alike = self.outcomes.get(&self.chance.essence(self.admitted.script, trace));
+        alike.into_iter().flatten().filter(move |it| {
+            self.chance.compare([&it.trace, trace], [&it.period, period]) <= likeness
+        })
+    }
+
+    /// Counts a run as an outcome, unless chance alone may set it apart from another.
+    fn keep(&mut self, run: Judged) {
+        let is_alike = |it: &Judged| it.is_anomalous == run.is_anomalous;
+        if !self.known(&run.trace, &run.period, Likeness::Unsure).any(is_alike) {
+            let essence = self.chance.essence(self.admitted.script, &run.trace);
+            self.outcomes.entry(essence).or_default().push(run);
+        }
+    }
+
+    fn learn(&mut self, runs: [&Trace; 2], columns: &[Column]) {
+        if self.chance.learn(self.admitted.script, runs, columns) {
+            let known = std::mem::take(&mut self.outcomes).into_values().flatten();
+            known.for_each(|run| self.keep(run));
+        }
+    }
+
+    /// Runs the order again, and up to `reruns` times more while a race goes the other way.
+    fn repeat(
+        &mut self,
+        scratch: &mut Scratch,
+        trace: &Trace,
+        reruns: usize,
+    ) -> Result<((Recorded, Sights), Period), Error> {
+        let mut last = timed(|| self.run_again(scratch, trace))?;
+        for _ in 0..reruns {
+            let ((earlier, sights), _) = &last;
+            if go_alike(trace, &earlier.run.trace) {
+                break;
+            }
+            let next = timed(|| self.run_again(scratch, trace))?;
+            // The other side of the race shows as well which columns are drawn.
+            let ((later, _), _) = &next;
+            self.learn([&earlier.run.trace, &later.run.trace], &sights.columns());
+            last = next;
+        }
+        Ok(last)
     }
 
     fn run_again(&self, scratch: &mut Scratch, trace: &Trace) -> Result<(Recorded, Sights), Error> {

@@ -4,7 +4,7 @@
 //! It sends the run's own statements to a fresh schema, a unit at a time, and leaves an order at the first
 //! result that differs. A server cannot step back, so each way back runs the setup again.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use simdb_checker::trace::on_server::Doubt;
@@ -12,7 +12,8 @@ use simdb_models::script::Role;
 use simdb_models::target::Level;
 use simdb_models::trace::TextRow;
 
-use super::chance::{Chance, Partners, Place};
+use super::chance::{Chance, Place, Tables};
+use super::likeness::{Likeness, Partners, Period};
 use super::sight::{self, Sights};
 use super::transactions::{Transaction, Transactions, met_contention, verb};
 use crate::Error;
@@ -33,8 +34,6 @@ const SEE_LOCKS: &str = "pg_try_advisory_lock pg_try_advisory_xact_lock pg_try_a
     pg_try_advisory_xact_lock_shared pg_locks pg_stat_activity get_lock is_free_lock is_used_lock \
     lock_not_available";
 
-type Tables = BTreeMap<String, Vec<TextRow>>;
-
 /// Whether some serial order explains a run.
 pub enum Serial {
     /// One does. In it the transactions at these positions change a table.
@@ -46,7 +45,7 @@ pub enum Serial {
 pub fn search(
     scratch: &mut Scratch,
     (admitted, level, deadline): (&Admitted, Level, Instant),
-    (recorded, transactions, sights): (&Recorded, &Transactions, &Sights),
+    (recorded, period, transactions, sights): (&Recorded, &Period, &Transactions, &Sights),
     chance: &Chance,
 ) -> Result<Serial, Error> {
     let skips = recorded
@@ -63,6 +62,7 @@ pub fn search(
                 level,
                 deadline,
                 recorded,
+                period,
                 transactions,
                 sights,
                 chance,
@@ -71,6 +71,7 @@ pub fn search(
                 state: State::default(),
                 dead_ends: HashSet::new(),
                 starts: 0,
+                started: Instant::now(),
                 doubt: None,
             }
             .finish()
@@ -90,15 +91,19 @@ struct Search<'a> {
     level: Level,
     deadline: Instant,
     recorded: &'a Recorded,
+    period: &'a Period,
     transactions: &'a Transactions<'a>,
     sights: &'a Sights,
     chance: &'a Chance,
     units: Vec<Vec<usize>>,
     locks_rows: bool,
     state: State,
-    /// The units that had run and the tables that they left, where no order went on to the end.
-    dead_ends: HashSet<(Vec<usize>, Tables)>,
+    /// Where no order went on to the end: the units that had run, the tables that they left, and the
+    /// state's `overwriters` and `likeness`.
+    dead_ends: HashSet<(Vec<usize>, Tables, Vec<usize>, Likeness)>,
     starts: usize,
+    /// When the setup last began.
+    started: Instant,
     doubt: Option<Doubt>,
 }
 
@@ -109,6 +114,10 @@ struct State {
     order: Option<Vec<usize>>,
     tables: Tables,
     changes: Vec<usize>,
+    /// The units that replaced drawn values, in order. Two times cannot be told apart, but their makers can.
+    overwriters: Vec<usize>,
+    /// How well the results so far match.
+    likeness: Likeness,
     partners: Partners,
     /// What stands for each drawn value that went into a variable.
     literals: HashMap<String, String>,
@@ -130,20 +139,22 @@ impl Search<'_> {
         if !self.go_to(order)? {
             return Ok(false);
         } else if order.len() == self.units.len() {
-            let (wanted, State { tables, partners, .. }) =
-                (&self.recorded.run.trace.tables, &mut self.state);
+            let (wanted, own) = (&self.recorded.run.trace.tables, self.state.clone());
             let is_alike = |((name, wanted), own): ((&String, &Vec<_>), &Vec<_>)| {
-                self.chance
-                    .pair_rows(&Place::Table(name.clone()), [wanted, own], partners)
-                    .is_some()
+                self.pair_rows(&Place::Table(name.clone()), [wanted, own]).is_some()
             };
-            return Ok(
-                wanted.keys().eq(tables.keys()) && wanted.iter().zip(tables.values()).all(is_alike)
-            );
+            let matches = wanted.keys().eq(own.tables.keys())
+                && wanted.iter().zip(own.tables.values()).all(is_alike);
+            if matches && self.state.likeness == Likeness::Unsure {
+                self.doubt = Some(Doubt::Blur);
+            }
+            return Ok(matches && self.state.likeness == Likeness::Same);
         }
         let mut done = order.clone();
         done.sort_unstable();
-        if !self.dead_ends.insert((done.clone(), self.chance.masked_tables(&self.state.tables))) {
+        let State { tables, overwriters, likeness, .. } = &self.state;
+        let tables = self.chance.skeletons(tables);
+        if !self.dead_ends.insert((done.clone(), tables, overwriters.clone(), *likeness)) {
             return Ok(false);
         }
         for next in (0..self.units.len()).filter(|unit| !done.contains(unit)) {
@@ -151,12 +162,13 @@ impl Search<'_> {
                 break;
             } else if self.run(next)? {
                 order.push(next);
+                let fits = self.state.likeness == Likeness::Same;
                 if self.complete(order)? {
                     return Ok(true);
                 }
                 order.pop();
                 // One that only reads, and fits here, is of no more use later.
-                if self.only_reads(next) {
+                if fits && self.only_reads(next) {
                     break;
                 }
             }
@@ -175,6 +187,7 @@ impl Search<'_> {
         }
         self.starts += 1;
         self.scratch.reset_sessions(self.admitted.script)?;
+        self.started = Instant::now();
         self.scratch.set_up(self.admitted)?;
         self.scratch.open_sessions(self.admitted, self.level)?;
         let tables = self.scratch.tables(self.admitted)?;
@@ -205,6 +218,8 @@ impl Search<'_> {
             }
             let tables = self.scratch.tables(self.admitted)?;
             self.state.changes.extend((tables != self.state.tables).then_some(at));
+            let overwrites = self.chance.is_overwritten(&self.state.tables, &tables);
+            self.state.overwriters.extend(overwrites.then_some(unit));
             self.state.tables = tables;
         }
         self.state.order.iter_mut().for_each(|order| order.push(unit));
@@ -262,19 +277,27 @@ impl Search<'_> {
 
     fn pair_answers(&mut self, exchange: &Exchange, wanted: &Answer, own: &Answer) -> bool {
         let rows = [wanted, own].map(|answer| answer.rows.as_deref().unwrap_or_default());
-        let Some(pairs) =
-            self.chance.pair_rows(&Place::Result(exchange.step), rows, &mut self.state.partners)
-        else {
-            return false;
-        };
+        let place = Place::Result(exchange.step);
+        let Some(pairs) = self.pair_rows(&place, rows) else { return false };
         for (at, partner) in pairs {
             let literals = wanted.literals.get(at).zip(own.literals.get(partner));
             let literals = literals.into_iter().flat_map(|(wanted, own)| wanted.iter().zip(own));
-            self.state
-                .literals
-                .extend(literals.filter(|(a, b)| a != b).map(|(a, b)| (a.clone(), b.clone())));
+            for (column, (wanted, own)) in literals.enumerate() {
+                if wanted != own && self.chance.is_drawn(&place, column) {
+                    self.state.literals.insert(wanted.clone(), own.clone());
+                }
+            }
         }
         self.transactions.step(exchange).role != Role::Write || wanted.count == own.count
+    }
+
+    /// The positions of the rows that stand for each other, unless the rows are sure to differ.
+    fn pair_rows(&mut self, place: &Place, rows: [&[TextRow]; 2]) -> Option<Vec<(usize, usize)>> {
+        let periods = [self.period, &(self.started..Instant::now())];
+        let (likeness, pairs) =
+            self.chance.pair_rows(place, rows, (periods, &mut self.state.partners));
+        self.state.likeness = self.state.likeness.max(likeness);
+        (likeness != Likeness::Different).then_some(pairs)
     }
 
     /// Makes the statement draw the values that it drew in the run.

@@ -8,7 +8,7 @@ use simdb_models::profile::Server;
 use simdb_models::script::Sql;
 use simdb_models::trace::TextRow;
 
-use super::chance::{Chance, Place};
+use super::chance::{Chance, Column, Place};
 use crate::Error;
 use crate::admission::Admitted;
 use crate::guard::words;
@@ -104,15 +104,15 @@ impl Sights {
         self.skips.contains(&true)
     }
 
-    /// The names of the columns that hold drawn values.
-    pub fn drawn_columns(&self, chance: &Chance) -> impl Iterator<Item = String> {
-        self.tables.iter().flat_map(move |table| {
-            let (place, columns) =
-                (Place::Table(table.name.clone()), table.columns.iter().enumerate());
-            columns
-                .filter(move |(at, _)| chance.is_drawn(&place, *at))
-                .map(|(_, it)| it.0.to_lowercase())
-        })
+    /// The columns of all tables.
+    pub fn columns(&self) -> Vec<Column> {
+        let mut all = Vec::new();
+        for Table { name, columns, .. } in &self.tables {
+            for (at, (column, _)) in columns.iter().enumerate() {
+                all.push((Place::Table(name.clone()), at, column.to_lowercase()));
+            }
+        }
+        all
     }
 
     /// Statements that lock the rows which this one may have skipped, or `None` if those are not known.
@@ -228,7 +228,8 @@ fn tables(scratch: &Scratch, admitted: &Admitted) -> Result<Vec<Table>, Error> {
         }
         false => {
             "SELECT table_name, column_name, column_key = 'PRI' FROM information_schema.columns \
-             WHERE table_schema = DATABASE() AND table_name IN (SELECT table_name FROM information_schema.tables \
+             WHERE table_schema = DATABASE() AND extra NOT LIKE '%INVISIBLE%' \
+             AND table_name IN (SELECT table_name FROM information_schema.tables \
              WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE') ORDER BY 1, ordinal_position"
         }
     })?;

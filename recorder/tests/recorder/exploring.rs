@@ -172,3 +172,127 @@ fn what_a_serial_run_cannot_be_handed_is_neither_clean_nor_wrong() {
         (Some(Doubt::Locks), Verdict::Unfinished)
     );
 }
+
+/// A client reads a cell and writes back what `change` makes of it, while another changes it in place.
+fn read_and_write_back(column: &str, start: &str, change: &str, lock: &str) -> String {
+    let changed = |cell, by| change.replace("$CELL", cell).replace("$N", by);
+    format!(
+        "CREATE TABLE t (id int PRIMARY KEY, c {column}); INSERT INTO t VALUES (1, {start});
+        ---
+        a: BEGIN
+        a: SELECT c FROM t {lock} -- into old
+        b: UPDATE t SET c = {}
+        a: UPDATE t SET c = {}
+        a: COMMIT",
+        changed("c", "30"),
+        changed(":old", "365")
+    )
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_time_in_a_cell_hides_no_lost_update() {
+    let postgres = [
+        ("timestamptz", "now()", "$CELL + interval '$N days'"),
+        ("text", "''", "$CELL || '$N@' || now()"),
+        (
+            "jsonb",
+            "jsonb_build_object('n', 0, 'at', now())",
+            "$CELL || jsonb_build_object('n', ($CELL->>'n')::int + $N)",
+        ),
+    ];
+    let innodb = [
+        ("datetime", "now()", "$CELL + INTERVAL $N MINUTE"),
+        ("bigint", "unix_timestamp()", "$CELL + $N * 1000"),
+        (
+            "json",
+            "json_object('n', 0, 'at', now(6))",
+            "json_set($CELL, '$.n', json_extract($CELL, '$.n') + $N)",
+        ),
+    ];
+    on_each_server(|live| {
+        for (column, start, change) in live.either(postgres, innodb) {
+            let found = |lock| {
+                symptoms(live, &read_and_write_back(column, start, change, lock), ReadCommitted)
+            };
+            assert_eq!(found(""), ["non-serializable"], "{column}");
+            // Whole seconds as a number may be moved by less than a run takes.
+            let unsure = ["undecided"].into_iter().filter(|_| column == "bigint");
+            assert_eq!(found("FOR UPDATE"), Vec::from_iter(unsure), "{column}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_time_that_is_read_twice_must_stay_the_same() {
+    let text = "CREATE TABLE t (at timestamptz); INSERT INTO t VALUES (now());
+        ---
+        a: BEGIN
+        a: SELECT at FROM t
+        b: UPDATE t SET at = now()
+        a: SELECT at FROM t
+        a: COMMIT";
+    let live = Live::take(Server::Postgres);
+    assert_eq!(symptoms(&live, text, ReadCommitted), ["non-serializable"]);
+    assert_eq!(symptoms(&live, text, Serializable), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_sum_with_a_random_value_is_not_called_clean() {
+    let live = Live::take(Server::Postgres);
+    let text = read_and_write_back("float8", "random()", "$CELL + $N", "");
+    let report = explored(&live, &text, ReadCommitted, &WHOLE);
+    assert_eq!(
+        (report.doubt, report.exploration.verdict(&[])),
+        (Some(Doubt::Blur), Verdict::Unfinished)
+    );
+}
+
+/// In the file's order the heap has 1, 2, 3, which no serial run gives.
+#[test]
+#[ignore = "needs real servers"]
+fn an_aggregate_with_no_order_raises_no_alarm() {
+    on_each_server(|live| {
+        let lists = live.either(
+            "json_agg(t), array_agg(n), string_agg(n::text, '; ')",
+            "json_arrayagg(n), group_concat(n)",
+        );
+        let text = |last: &str| {
+            format!(
+                "CREATE TABLE t (n int); CREATE TABLE kept (list text);
+                ---
+                a: BEGIN
+                a: INSERT INTO t VALUES (1)
+                b: INSERT INTO t VALUES (2)
+                a: INSERT INTO t VALUES (3)
+                a: COMMIT
+                a: {last} FROM t"
+            )
+        };
+        assert_eq!(symptoms(live, &text(&format!("SELECT {lists}")), ReadCommitted), [""; 0]);
+        let list = live.either("json_agg(n)", "json_arrayagg(n)");
+        let stored = text(&format!("INSERT INTO kept SELECT {list}"));
+        assert_eq!(symptoms(live, &stored, ReadCommitted), ["undecided"]);
+    });
+}
+
+/// The ROLLBACK wakes both waiters, and either may win.
+#[test]
+#[ignore = "needs real servers"]
+fn a_race_that_goes_either_way_is_still_judged() {
+    let live = Live::take(Server::Postgres);
+    let text = "CREATE TABLE stays (id serial, made timestamptz DEFAULT now(), days int4range, EXCLUDE USING gist (days WITH &&));
+        ---
+        first: BEGIN
+        first: INSERT INTO stays (days) VALUES ('[1,9)')
+        a: INSERT INTO stays (days) VALUES ('[2,5)')
+        b: INSERT INTO stays (days) VALUES ('[4,7)')
+        first: ROLLBACK";
+    for _ in 0..6 {
+        let report = explored(&live, text, ReadCommitted, &Plan { runs: 1, ..WHOLE });
+        assert_eq!(report.doubt, None);
+        assert!(report.exploration.found.iter().all(|it| matches!(it.symptom, Symptom::Error(_))));
+    }
+}

@@ -85,7 +85,9 @@ fn assumptions(report: &ServerExploration) -> Vec<String> {
             .to_owned(),
     ];
     all.extend(report.has_drawn_values.then(|| {
-        "Times, uuids and other values that differ between two runs of one order count as equal.".to_owned()
+        "Times count as equal if they lie as far from their runs, and uuids and random values if each stands \
+         for one other throughout."
+            .to_owned()
     }));
     all.extend(
         report.doubt.map(|doubt| format!("{}: {}.", capitalised(MAYBE_SERIAL), reason(doubt))),
@@ -104,6 +106,10 @@ fn reason(doubt: Doubt) -> &'static str {
         Doubt::TooManyOrders => "one has more serial orders than could be tried",
         Doubt::Chance => {
             "no serial run matched one, but times or random values decide what its statements do"
+        }
+        Doubt::Blur => {
+            "a serial run nearly matched one, and a time, a random value or an aggregate with no ORDER BY \
+             may or may not explain the rest"
         }
         Doubt::Sequences => {
             "no serial run matched one, but they could not be given its sequence values"
