@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use simdb_engines::Engine;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::program::Program;
@@ -37,19 +38,56 @@ pub(crate) fn bind(script: &Script, target: Target) -> Result<Program, Diagnosti
 }
 
 fn with_dynamic_sql(script: &Script, target: Target) -> Result<Program, Diagnostic> {
-    let program = simdb_sql::bind(script, target.profile)?;
+    let program = simdb_sql::bind(script, target.profile).or_else(|error| {
+        let known = script.dynamic_sql.count();
+        learn_from_setup(script, target);
+        if script.dynamic_sql.count() == known {
+            Err(error)
+        } else {
+            simdb_sql::bind(script, target.profile)
+        }
+    })?;
     if !executes_text(&program) {
         return Ok(program);
     }
     // Whatever else is wrong will be met again by whoever runs the program.
-    _ = learning_dynamic_sql(script, || {
+    _ = learn_from_run(script, target);
+    simdb_sql::bind(script, target.profile)
+}
+
+fn learn_from_run(script: &Script, target: Target) -> Result<(), Diagnostic> {
+    learning_dynamic_sql(script, || {
         let program = Arc::new(simdb_sql::bind(script, target.profile)?);
         let engine = Arc::new(Engine::new(program, target.level)?);
         let outside =
             ClockAndUuidChoices::of(&engine, &Time::Moving, Duration::ZERO)?.each.remove(0);
-        run(&Simulation::on((engine, outside), Edges::default(), Vec::new())?, &[])
-    });
-    simdb_sql::bind(script, target.profile)
+        run(&Simulation::on((engine, outside), Edges::default(), Vec::new())?, &[]).map(drop)
+    })
+}
+
+/// A script that does not bind may name a table that one of the setup's routines makes. So the setup is run
+/// alone, up to the end of each series of calls.
+fn learn_from_setup(script: &Script, target: Target) {
+    let texts = script.setup.iter().map(|sql| sql.text.trim_start().to_lowercase()).collect_vec();
+    if !target.server().is_postgres() || !texts.iter().any(|text| text.contains("execute")) {
+        return;
+    }
+    // A dump's own queries only set sequences and settings.
+    let calls = |at: usize| {
+        texts.get(at).is_some_and(|text| {
+            ["select", "call", "do"].iter().any(|verb| text.starts_with(verb))
+                && !text.starts_with("select pg_catalog.")
+        })
+    };
+    for last in (0..texts.len()).filter(|at| calls(*at) && !calls(at + 1)).take(MAX_TEXTS) {
+        let (setup, clients, steps, invariants) =
+            (script.setup[..=last].to_vec(), Vec::new(), Vec::new(), Vec::new());
+        if learn_from_run(&Script { setup, clients, steps, invariants, ..script.clone() }, target)
+            .is_err()
+        {
+            return;
+        }
+    }
 }
 
 /// Does the work again for as long as it fails for want of a text that it has now noted. It must bind the

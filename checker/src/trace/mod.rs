@@ -105,7 +105,7 @@ pub fn compare(
     target: Target,
     edges: Edges,
 ) -> Result<Comparison, Diagnostic> {
-    let program = Arc::new(simdb_sql::bind(&observation.script, target.profile)?);
+    let program = Arc::new(schedule::bind(&observation.script, target)?);
     compare_on(observation, Arc::new(Engine::new(program, target.level)?), edges)
 }
 

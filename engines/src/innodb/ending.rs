@@ -48,7 +48,14 @@ pub const ROLLBACK: [Task; 3] = [Task::Undo(0, Rollback::Whole), Task::Abort, Ta
 
 impl Kernel<'_, '_> {
     /// Carries out the tasks, and then replies.
-    pub fn end_request(&mut self, origin: Origin, reply: Reply, tasks: Tasks) {
+    pub fn end_request(&mut self, origin: Origin, mut reply: Reply, tasks: Tasks) {
+        let program = &self.model.program;
+        if let Err(Failure::Sql(error)) = &reply.result
+            && let Some(step) = program.script.step_at(origin)
+        {
+            let mode = program.statements[program.step(step).statement.index()].settings.sql_mode;
+            reply.result = mode.check_error(error).and(reply.result);
+        }
         self.state.sessions.edit(origin.client).activity = Activity::Ending(origin, reply, tasks);
         self.resume_ending(origin.client);
     }

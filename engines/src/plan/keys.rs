@@ -222,6 +222,7 @@ impl Matcher {
 fn varies(expr: &Expr) -> bool {
     match &expr.kind {
         ExprKind::Effect(Effect::LastInsertId, arguments) => !arguments.is_empty(),
+        ExprKind::Effect(Effect::BackendPid, _) => false,
         ExprKind::Effect(Effect::Call { volatility, .. }, arguments) => {
             *volatility == Volatility::Volatile || arguments.iter().any(varies)
         }

@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use simdb_models::diagnostic::Span;
 use simdb_models::error::{ErrorClass, Failure, SqlError};
 use simdb_models::id::{RoutineId, StatementId, VariableId};
 use simdb_models::profile::Server;
@@ -18,11 +19,12 @@ use simdb_models::sql::Statement;
 use simdb_models::value::{Row, Type, Value};
 
 use super::variables::Variables;
-use super::{Host, Inner, handlers};
+use super::{Host, Inner, handlers, is_setup};
 use crate::exec::{ExecResult, Stop, evaluate_at};
 
 /// PL/pgSQL fetches this many rows of a loop's query before the first round. Source: `exec_for_query`.
 const FIRST_FETCH: usize = 10;
+const DDL_VERBS: [&str; 6] = ["create", "alter", "drop", "comment", "grant", "revoke"];
 
 /// Where a routine goes on after an instruction.
 #[derive(Clone, Copy)]
@@ -190,7 +192,10 @@ impl<'a, 'h> Activation<'a, 'h> {
             return next;
         }
         self.host.begin_subtransaction()?;
-        match self.sequence(body) {
+        self.host.effort().subtransactions += 1;
+        let ended = self.sequence(body);
+        self.host.effort().subtransactions -= 1;
+        match ended {
             Ok(next) => self.host.end_subtransaction(true).map(|()| next),
             Err(Stop::Failed(Failure::Sql(error))) if self.host.lets_handle(&error) => {
                 self.host.end_subtransaction(false)?;
@@ -208,6 +213,8 @@ impl<'a, 'h> Activation<'a, 'h> {
         if self.handlers.is_empty() || !self.host.lets_handle(error) {
             return Ok(None);
         }
+        // A routine keeps the mode under which it was made.
+        self.program.profile.settings().sql_mode.check_error(error)?;
         let state = handlers::state_of(self.program, error).ok_or_else(|| {
             Failure::unmodelled("a handler for SIGNALs that differ only in their SQLSTATE")
         })?;
@@ -481,12 +488,36 @@ impl<'a, 'h> Activation<'a, 'h> {
         let Some(sql) = value.as_str() else {
             return Err(SqlError::new("22004", "query string argument of EXECUTE is null").into());
         };
+        if let Some(statement) = self.setup_statement_that_defines(sql) {
+            let (effort, place) = (self.host.effort(), self.program.span(text));
+            let turn = (statement, effort.definitions);
+            effort.definitions += 1;
+            return match self.program.script.dynamic_sql.note_ddl(turn, place, sql) {
+                true => Ok(Next::Onward),
+                false => {
+                    Err(Failure::unmodelled(format!("so much DDL in routines: `{sql}`")).into())
+                }
+            };
+        }
         if let Some((_, body)) = known.iter().find(|(known, _)| **known == *sql) {
             return self.sequence(body);
         }
         self.program.script.dynamic_sql.note(self.program.span(text), sql);
         let construct = format!("an EXECUTE whose text depends on the schedule: `{sql}`");
         Err(Failure::unmodelled(construct).into())
+    }
+
+    /// The statement of the setup that is running, if `sql` is DDL that can be applied before it. That rules out
+    /// DDL which a handler may undo. See [`simdb_models::dynamic_sql`].
+    fn setup_statement_that_defines(&mut self, sql: &str) -> Option<&'a Span> {
+        let (program, effort) = (self.program, self.host.effort());
+        let origin = effort.origin.filter(|origin| is_setup(program, *origin))?;
+        let verb = sql.split_whitespace().next()?.to_lowercase();
+        if effort.subtransactions > 0 || !DDL_VERBS.contains(&&*verb) {
+            return None;
+        }
+        let span = program.span(*program.setup.get(usize::from(origin.position))?);
+        program.script.setup.iter().any(|written| written.span == *span).then_some(span)
     }
 
     /// With PostgreSQL's code, or with that of MySQL and MariaDB.

@@ -79,6 +79,12 @@ pub(crate) struct Effort {
     rounds: u32,
     statements: u32,
     has_handled_contention: bool,
+    /// PostgreSQL: the client's statement.
+    origin: Option<Origin>,
+    /// The blocks with an EXCEPTION clause that have begun and not ended.
+    subtransactions: u32,
+    /// The DDL that they have executed for the setup.
+    definitions: u32,
 }
 
 /// What a trigger is told.
@@ -117,11 +123,15 @@ pub(crate) fn triggers(
     (table, event): (TableId, TriggerEvent),
     timing: Timing,
 ) -> impl Iterator<Item = (usize, &Trigger)> {
-    let is_setup = origin.client == program.script.admin() && origin.attempt == 0;
+    let is_setup = is_setup(program, origin);
     program.schema.table(table).triggers.iter().enumerate().filter(move |(_, trigger)| {
         (trigger.event, trigger.timing) == (event, timing)
             && !(is_setup && usize::from(origin.position) < trigger.created_after)
     })
+}
+
+fn is_setup(program: &Program, origin: Origin) -> bool {
+    origin.client == program.script.admin() && origin.attempt == 0
 }
 
 /// Whether the trigger's WHEN is true, or it has none.
@@ -166,6 +176,11 @@ impl Firing<'_> {
 }
 
 impl Effort {
+    /// For a statement whose routines may EXECUTE.
+    pub fn of(origin: Origin) -> Effort {
+        Effort { origin: Some(origin), ..Effort::default() }
+    }
+
     /// For [`Nontransactional::handled_contention`](simdb_models::protocol::Nontransactional).
     pub fn has_handled_contention(&self) -> bool {
         self.has_handled_contention

@@ -3,11 +3,12 @@
 use std::fmt;
 
 use super::Server;
+use crate::error::{Failure, SqlError};
 
 /// What a list of modes decides, of all that is modelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SqlMode {
-    /// A write fails on a value that does not fit. Only a setup may run without this.
+    /// A write fails on a value that does not fit. See [`SqlMode::check_error`].
     pub strict: bool,
     /// ERROR_FOR_DIVISION_BY_ZERO. Without it a write gets NULL, as a read does.
     pub division_fails: bool,
@@ -31,6 +32,13 @@ const INERT: [&str; 8] = [
     "ignore_bad_table_options",
 ];
 
+/// The errors that may be only warnings in a mode that is not strict: those about a value that is missing or does
+/// not fit, and about a default or a key's length. Source: `Strict_error_handler::handle_condition`.
+const STRICT_ERRORS: [&str; 17] = [
+    "1048", "1067", "1071", "1074", "1101", "1138", "1210", "1263", "1264", "1265", "1292", "1364",
+    "1365", "1366", "1406", "1411", "1441",
+];
+
 impl SqlMode {
     const EMPTY: SqlMode = SqlMode {
         strict: false,
@@ -49,6 +57,17 @@ impl SqlMode {
             keeps_zero: false,
             zero_dates: !full_group_by,
         }
+    }
+
+    /// Statements always run as under a strict mode. Up to the first error that does the same as any other, so a
+    /// run is refused only at an error that this mode might not give.
+    pub fn check_error(self, error: &SqlError) -> Result<(), Failure> {
+        if self.strict || !STRICT_ERRORS.contains(&error.code) {
+            return Ok(());
+        }
+        Err(Failure::unmodelled(format!(
+            "a `sql_mode` that is not strict, where a strict one gives error {error}"
+        )))
     }
 
     /// Reads a list in any letter case. The error is the first mode that is not modelled.

@@ -161,8 +161,8 @@ fn changed(profile: Profile, meaning: Meaning, value: &str) -> Result<Settings, 
         Meaning::Increment => settings.auto_increment_increment = step()?,
         Meaning::Offset => settings.auto_increment_offset = step()?,
         Meaning::SqlMode => {
-            let mode = SqlMode::parse(value).map_err(|word| format!("leave out {word}"))?;
-            settings.sql_mode = mode.strict.then_some(mode).ok_or("add STRICT_TRANS_TABLES")?;
+            settings.sql_mode =
+                SqlMode::parse(value).map_err(|word| format!("leave out {word}"))?;
         }
         Meaning::Collation => {
             let name = COLLATIONS.into_iter().find(|name| *name == value);
@@ -209,7 +209,6 @@ mod tests {
     #[test]
     fn a_value_that_is_not_modelled_is_named() {
         for (name, value, cause) in [
-            ("sql_mode", "", "add STRICT_TRANS_TABLES"),
             ("sql_mode", "traditional,ansi_quotes", "leave out ANSI_QUOTES"),
             ("innodb_deadlock_detect", "OFF", "must be on"),
             ("auto_increment_increment", "0", "1 to 65535"),

@@ -82,6 +82,8 @@ pub struct Guard {
     pub quotes_vary: bool,
     /// Whether tables must be UNLOGGED, to keep them from logical replication.
     pub unlogged: bool,
+    /// Whether the setup makes something in `pg_temp`, which its steps then find in the scratch schema.
+    pub shares_pg_temp: bool,
     /// The schema of each operator class that belongs to one of the database's extensions.
     pub operator_classes: HashMap<String, String>,
 }
@@ -148,6 +150,7 @@ impl Guard {
             sql_mode: String::new(),
             quotes_vary: false,
             unlogged: false,
+            shares_pg_temp: false,
             operator_classes: HashMap::new(),
         }
     }
@@ -178,7 +181,7 @@ impl Guard {
     pub fn taints_session(&self, sql: &str) -> bool {
         if self.server.is_postgres() {
             // RESET ALL leaves a setting of the application's own defined, and empty.
-            return words(sql).any(|word| listed("prepare listen current_setting", &word));
+            return words(sql).any(|word| listed("prepare listen current_setting pg_temp", &word));
         }
         let taints = |token: &Token| {
             token.kind == TokenKind::Variable
@@ -238,6 +241,8 @@ impl Guard {
             if is_at(tokens, 0, "use") { Some(1) } else { schema.map(|schema| schema.name) };
         self.schemas.extend(schema.and_then(|name| Some(tokens.get(name)?.value.clone())));
         self.routines.extend(routine_name(tokens));
+        self.shares_pg_temp |=
+            Definition::read(tokens).is_some_and(|it| is_at(tokens, it.name, "pg_temp"));
     }
 }
 

@@ -105,6 +105,10 @@ impl Guard {
             }
             return Ok(());
         }
+        // It holds only what this session has made, and goes with the session.
+        if postgres && name == "pg_temp" && !three_parts && !self.shares_pg_temp {
+            return Ok(());
+        }
         if listed(if postgres { POSTGRES_SCHEMAS } else { MYSQL_SCHEMAS }, name) && !may_be_row {
             return Err(Refusal::of(
                 &tokens[index..=index],

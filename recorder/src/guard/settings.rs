@@ -37,7 +37,8 @@ const FIXED: [(&str, &str); 2] =
 
 /// Whether PostgreSQL's setting of this name may change. One with a dot is an application's own.
 pub fn is_postgres_setting(name: &str) -> bool {
-    listed(POSTGRES, name) || name.starts_with("enable_") || name.contains('.')
+    let name = name.to_ascii_lowercase();
+    listed(POSTGRES, &name) || name.starts_with("enable_") || name.contains('.')
 }
 
 impl Guard {

@@ -63,6 +63,8 @@ fn ordinary_sql_passes_unchanged() {
             "SET LOCAL app.tenant = '7'",
             "SHOW app.tenant",
             "SELECT set_config('app.tenant', '7', true)",
+            "SELECT set_config('TimeZone', 'UTC', false)",
+            "SELECT pg_temp.own(1)",
             "CREATE AGGREGATE total(int) (SFUNC = int4pl, STYPE = int)",
             "SELECT pg_sleep(0.1)",
         ],

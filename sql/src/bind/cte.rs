@@ -4,6 +4,8 @@
 //! named, as a subquery. Any other runs at most once, and all that name it share its rows.
 //! Source: PostgreSQL, `SS_process_ctes`.
 
+use std::ops::Range;
+
 use simdb_models::id::{CteId, SourceId};
 use simdb_models::profile::Server;
 use simdb_models::sql::{Operation, Output, Relation, Select};
@@ -41,6 +43,8 @@ impl CteUses {
 pub struct VisibleCte {
     name: String,
     defined_at: Location,
+    /// The positions of the sources that its definition has.
+    sources: Range<usize>,
     pub rows: Rows,
 }
 
@@ -83,7 +87,12 @@ impl Binder<'_> {
         let ast::With { with_token: _, recursive, cte_tables } = with;
         for cte in cte_tables.iter().filter(|_| *recursive && self.server != Server::Mysql) {
             let (name, defined_at) = (self.text.name(&cte.alias.name), cte.alias.name.span.start);
-            self.visible_ctes.push(VisibleCte { name, defined_at, rows: Rows::Later });
+            self.visible_ctes.push(VisibleCte {
+                name,
+                defined_at,
+                sources: 0..0,
+                rows: Rows::Later,
+            });
         }
         let outside = self.visible_ctes.len();
         for cte in cte_tables {
@@ -98,11 +107,18 @@ impl Binder<'_> {
             let position = self.visible_ctes.len();
             if *recursive {
                 let name = name.clone();
-                self.visible_ctes.push(VisibleCte { name, defined_at, rows: Rows::Recursive });
+                self.visible_ctes.push(VisibleCte {
+                    name,
+                    defined_at,
+                    sources: 0..0,
+                    rows: Rows::Recursive,
+                });
             }
+            let first_source = self.source_widths.len();
             let rows = self.define(cte, outermost, *recursive)?;
+            let sources = first_source..self.source_widths.len();
             self.visible_ctes.truncate(position);
-            self.visible_ctes.push(VisibleCte { name, defined_at, rows });
+            self.visible_ctes.push(VisibleCte { name, defined_at, sources, rows });
         }
         Ok(())
     }
@@ -149,10 +165,15 @@ impl Binder<'_> {
                     self.apply_column_aliases(&mut select.outputs, alias)?;
                     return Ok(Rows::Inline(select));
                 }
+                // An earlier WITH query that is put into this one brings its own sources along.
+                let is_outer = |source: usize| {
+                    source < first_own_source
+                        && !self.visible_ctes.iter().any(|cte| cte.sources.contains(&source))
+                };
                 let mut correlated = false;
                 select.walk(&mut |expr| {
-                    correlated |= expr.as_column().is_some()
-                        && columns_in(expr)[0].0.index() < first_own_source;
+                    correlated |=
+                        expr.as_column().is_some() && is_outer(columns_in(expr)[0].0.index());
                 });
                 if correlated && uses.is_some() {
                     return refuse("a shared WITH query that names an outer query's columns");

@@ -152,7 +152,8 @@ impl Binder<'_> {
                 None => self.user_variable(parts),
             },
             [column] => self.column(None, column),
-            [.., table, column] => self.column(Some(table), column),
+            [table, column] => self.column(Some(table), column),
+            [.., schema, table, column] => self.qualified_column([schema, table, column]),
             [] => refuse("an empty name"),
         }
     }

@@ -128,11 +128,9 @@ impl Binder<'_> {
         kind: JoinKind,
         constraint: JoinOn,
     ) -> Bound<FromClause> {
-        if let Some(twice) = right
-            .names
-            .items
-            .iter()
-            .find(|item| !item.name.is_empty() && left.names.item(&item.name).is_some())
+        let is_taken = |name: &str| left.names.items.iter().any(|item| item.name == name);
+        if let Some(twice) =
+            right.names.items.iter().find(|item| !item.name.is_empty() && is_taken(&item.name))
         {
             return self.reject_either(
                 ("42712", &format!("table name \"{}\" specified more than once", twice.name)),

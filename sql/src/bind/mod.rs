@@ -47,6 +47,7 @@ mod sets;
 mod settings;
 mod stage;
 mod statement;
+mod system;
 mod timeouts;
 mod upsert;
 mod user_variable;

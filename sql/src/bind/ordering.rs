@@ -6,6 +6,7 @@ use simdb_models::value::Type;
 use sqlparser::ast;
 
 use super::binder::{Binder, Bound, refuse, refuse_present, reject};
+use super::grouping::columns_in;
 use super::scope::Namespace;
 use crate::syntax::POSTGRES;
 use crate::typing;
@@ -112,10 +113,12 @@ impl Binder<'_> {
             self.only_on(POSTGRES, "LIMIT or OFFSET but a plain number")?;
         }
         let count = self.within(Namespace::default(), |binder| binder.expr(written))?;
-        if count.contains(|kind| matches!(kind, ExprKind::Column(..)))
-            && !matches!(count.kind, ExprKind::Subquery(..))
-        {
-            return refuse("a column in LIMIT or OFFSET");
+        // It is computed before the block's first row, when only the blocks round it have one.
+        let own = self.scopes.last().into_iter().flat_map(|scope| &scope.names.items);
+        let own =
+            Vec::from_iter(own.flat_map(|item| &item.columns).flat_map(|it| columns_in(&it.expr)));
+        if columns_in(&count).iter().any(|column| own.contains(column)) {
+            return refuse("a column of the query itself in its LIMIT or OFFSET");
         }
         self.as_row_count(count)
     }

@@ -1,6 +1,6 @@
 //! What names mean: tables in the schema, and columns in the query blocks round an expression.
 
-use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
+use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::SqlError;
 use simdb_models::id::{ColumnId, SourceId, TableId};
 use simdb_models::profile::Server;
@@ -119,7 +119,16 @@ impl Namespace {
     }
 
     pub fn item(&self, name: &str) -> Option<&NamespaceItem> {
-        self.items.iter().find(|item| item.name == name)
+        self.items.iter().find(|item| item.goes_by(name))
+    }
+}
+
+impl NamespaceItem {
+    /// PostgreSQL's table `audit.log` is also plain `log`.
+    fn goes_by(&self, name: &str) -> bool {
+        self.name
+            .strip_suffix(name)
+            .is_some_and(|schema| schema.is_empty() || schema.ends_with('.'))
     }
 }
 
@@ -179,10 +188,13 @@ impl Binder<'_> {
                 self.catalog.table(&name).and_then(|id| self.catalog.refusal(id, Access::Read));
             return refusal.map_or(Ok(id), |refusal| Err(refusal.into()));
         }
-        if self.catalog.is_changing
-            && !is_system
-            && self.catalog.unmodelled_relation(&name).is_none()
-        {
+        let is_sequence = self.catalog.sequence(&name).is_some();
+        if (is_system || is_sequence) && self.catalog.unmodelled_relation(&name).is_none() {
+            let kind = if is_sequence { "a query on the sequence" } else { "the system table" };
+            let construct = format!("{kind} `{name}`");
+            return Err(Diagnostic::unmodelled(&self.text.span(span), construct).into());
+        }
+        if self.catalog.is_changing && self.catalog.unmodelled_relation(&name).is_none() {
             return self.reject_either(
                 ("42P01", &format!("relation \"{name}\" does not exist")),
                 ("1146", &format!("Table '{name}' doesn't exist")),
@@ -190,13 +202,9 @@ impl Binder<'_> {
         }
         let known = self.schema.tables.iter().map(|table| table.name.as_str());
         let unknown = || {
-            let kind =
-                if is_system { DiagnosticKind::Unmodelled } else { DiagnosticKind::BadInput };
-            let error =
-                Diagnostic::at(&self.text.span(span), format!("there is no table `{name}`"))
-                    .with_help("create it in the setup, above the first `---`")
-                    .suggest(&name, known);
-            Diagnostic { kind, ..error }
+            Diagnostic::at(&self.text.span(span), format!("there is no table `{name}`"))
+                .with_help("create it in the setup, above the first `---`")
+                .suggest(&name, known)
         };
         Err(self.catalog.unmodelled_relation(&name).unwrap_or_else(unknown).into())
     }
@@ -249,6 +257,26 @@ impl Binder<'_> {
         self.copy(&found)
     }
 
+    /// `schema.table.column`. On PostgreSQL the schema tells tables of one name apart.
+    pub fn qualified_column(&mut self, [schema, table, ident]: [&Ident; 3]) -> Bound<Expr> {
+        let name = object_name(vec![self.text.name(schema), self.text.name(table)], self.server);
+        let mut items = self.scopes.iter().rev().flat_map(|scope| &scope.names.items);
+        let own = items.find(|item| item.name == name).filter(|_| self.server.is_postgres());
+        match own.map(|item| self.only_match(&item.columns, ident)).transpose()?.flatten() {
+            Some(found) => self.copy(&found),
+            None if self.server.is_postgres()
+                && own.is_none()
+                && self.schema.table_named(&name).is_some() =>
+            {
+                reject(
+                    "42P01",
+                    format!("invalid reference to FROM-clause entry for table \"{}\"", table.value),
+                )
+            }
+            None => self.column(Some(table), ident),
+        }
+    }
+
     /// On PostgreSQL a name that no column has may be that of an item in FROM.
     fn names_a_row(&self, ident: &Ident) -> bool {
         let (name, mut scopes) = (self.text.name(ident), self.scopes.iter());
@@ -296,8 +324,14 @@ impl Binder<'_> {
 
     pub fn item(&self, ident: &Ident) -> Bound<&NamespaceItem> {
         let name = self.text.name(ident);
-        let in_query = self.scopes.iter().rev().find_map(|scope| scope.names.item(&name));
-        if let Some(item) = in_query.or_else(|| self.local_qualifier(&name)) {
+        let in_query = self.scopes.iter().rev().find_map(|scope| {
+            let mut found = scope.names.items.iter().filter(|item| item.goes_by(&name));
+            found.next().map(|first| (first, found.any(|other| other.name != first.name)))
+        });
+        if let Some((_, true)) = in_query {
+            return reject("42P09", format!("table reference \"{name}\" is ambiguous"));
+        }
+        if let Some(item) = in_query.map(|(item, _)| item).or_else(|| self.local_qualifier(&name)) {
             return Ok(item);
         }
         if self.server.is_postgres() && self.in_write && matches!(name.as_str(), "old" | "new") {

@@ -45,13 +45,15 @@ impl<'a> Binder<'a> {
         Some((name, view))
     }
 
-    /// `None` if the name is not a view's.
+    /// `None` if the name is neither a view's nor that of a [system table](super::system).
     pub fn view(
         &mut self,
         written: &ast::ObjectName,
         is_target: bool,
     ) -> Bound<Option<FromClause>> {
-        let Some((name, view)) = self.find_view(written) else { return Ok(None) };
+        let Some((name, view)) = self.find_view(written) else {
+            return if is_target { Ok(None) } else { self.system_table(written) };
+        };
         let first_inner = self.views.len();
         let (mut select, names_one_relation) = self.view_query(view)?;
         select

@@ -10,7 +10,7 @@ mod routines;
 mod types;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 pub use routines::{
     Body, Instance, Instances, Parameter, RoutineDefinition, Routines, TriggerDefinition,
@@ -80,6 +80,7 @@ pub struct Catalog {
     /// By `SequenceId`: why the sequence is not modelled, if it is not.
     pub sequence_refusals: Vec<Option<Diagnostic>>,
     pub views: HashMap<String, View>,
+    pub extensions: BTreeSet<String>,
     /// Steps can change it. A name that it lacks is then the server's error, and not bad input.
     pub is_changing: bool,
     /// The DDL that the statements so far hold.

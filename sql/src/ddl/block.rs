@@ -75,6 +75,14 @@ fn holds_ddl(mut body: Cursor) -> bool {
     false
 }
 
+/// A name that is written inside a string.
+fn unquoted(written: &str) -> String {
+    match written.strip_prefix('"') {
+        Some(quoted) => quoted.trim_end_matches('"').to_owned(),
+        None => written.to_lowercase(),
+    }
+}
+
 fn does_nothing(part: &Part) -> bool {
     matches!(part, Part::Statement(it) if it.sees(&["null", "raise notice", "raise warning"]))
 }
@@ -148,10 +156,7 @@ impl Definitions {
             Some("exists") => self.has_catalog_row(condition.bracket()?),
             Some(_) => {
                 let parts = condition.bracket()?.string()?;
-                let parts = parts.split('.').map(|part| match part.strip_prefix('"') {
-                    Some(quoted) => quoted.trim_end_matches('"').to_owned(),
-                    None => part.to_lowercase(),
-                });
+                let parts = parts.split('.').map(unquoted);
                 let exists = self.has_relation(&object_name(parts.collect(), self.server));
                 condition.choose(&[("is not null", exists), ("is null", !exists)])
             }
@@ -166,8 +171,12 @@ impl Definitions {
         query.expect("from").ok()?;
         let catalog = query.object_name().ok()?;
         query.expect("where").ok()?;
-        let equality =
-            |cursor: &mut Cursor| Ok((cursor.name()?, cursor.expect("=").and(cursor.string())?));
+        let equality = |cursor: &mut Cursor| {
+            let (column, value) = (cursor.name()?, cursor.expect("=").and(cursor.string())?);
+            let is_schema =
+                cursor.eat_any(&[":: regnamespace :: oid", ":: regnamespace"]).is_some();
+            Ok((column, if is_schema { unquoted(&value) } else { value }))
+        };
         let wanted = query.separated("and", equality).ok().filter(|_| query.is_empty())?;
         let (columns, rows) = self.catalog_rows(&catalog)?;
         let places = wanted.iter().map(|(name, _)| columns.iter().position(|known| known == name));
@@ -204,7 +213,10 @@ impl Definitions {
         Some(match catalog {
             "pg_type" => {
                 let types = self.types.declared.keys().map(|name| row(name, ""));
-                (["", "typname", ""], types.chain(names()).chain(views()).collect())
+                (["typnamespace", "typname", ""], types.chain(names()).chain(views()).collect())
+            }
+            "pg_extension" => {
+                (["", "extname", ""], self.extensions.iter().map(|name| ["", name, ""]).collect())
             }
             "pg_tables" => (["schemaname", "tablename", ""], names().collect()),
             "information_schema.tables" => {

@@ -57,6 +57,7 @@ impl Definitions {
             sequence_positions: HashMap::new(),
             sequence_refusals: vec![None; layout.sequences],
             views: self.views.clone(),
+            extensions: self.extensions.clone(),
             is_changing: false,
             asked_changes: Default::default(),
             routines: self.routines_with_inherited_triggers(),

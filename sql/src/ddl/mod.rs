@@ -46,7 +46,7 @@ mod table;
 mod trigger;
 mod view;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use database::Databases;
 use definition::TableDefinition;
@@ -154,6 +154,8 @@ pub struct Definitions {
     types: Types,
     domains: HashMap<String, Domain>,
     views: HashMap<String, View>,
+    /// PostgreSQL's, by name alone. What they bring is known or not, whether or not they are created.
+    extensions: BTreeSet<String>,
     routines: Routines,
     /// The names of those that have been dropped.
     dropped_routines: Vec<String>,
@@ -173,6 +175,7 @@ impl Definitions {
             row_statements: 0,
             ends_in_change: false,
             has_changed_rows: false,
+            extensions: BTreeSet::from(["plpgsql".to_owned()]),
             session: SetupSession::new(profile),
             databases: Databases::default(),
             tables: BTreeMap::new(),
@@ -274,6 +277,17 @@ impl Definitions {
             (Verb::Drop, Table | MaterializedView) => self.drop_tables(cursor),
             (Verb::Drop, Trigger) => self.drop_triggers(cursor),
             (Verb::Drop, Sequence | Type | Domain | View | Rule) => self.drop_objects(cursor, kind),
+            (Verb::Create | Verb::Drop, _) if noun == "extension" => {
+                cursor.eat_any(&["if not exists", "if exists"]);
+                for name in cursor.separated(",", Cursor::name)? {
+                    match verb {
+                        Verb::Create => self.extensions.insert(name),
+                        _ => self.extensions.remove(&name),
+                    };
+                }
+                (self.notes.is_inert, self.notes.defines) = (!self.is_step, true);
+                Ok(())
+            }
             _ => {
                 (self.notes.is_inert, self.notes.keeps_catalog, self.notes.defines) =
                     (true, true, true);

@@ -4,7 +4,7 @@
 //! later DDL only adds to a table. From the first statement for which that is not so, the setup is *staged*:
 //! each DDL statement is run in its turn, as a step's would be.
 
-use simdb_models::diagnostic::Span;
+use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::profile::Settings;
 use simdb_models::schema::TableKind;
 use simdb_models::script::Sql;
@@ -15,8 +15,8 @@ use super::expression::Template;
 use super::{Definitions, Notes};
 use crate::syntax::{Cursor, Grammar, Kept, Parsed, Text, tokenize};
 
-/// Statements that change nothing that a scenario's clients can see: the setup's own transactions,
-/// privileges and comments.
+/// Statements that change nothing that a scenario's clients can see: the setup's own transactions and
+/// locks, privileges and comments.
 const INERT_STATEMENTS: [&str; 10] = [
     "grant",
     "revoke",
@@ -24,13 +24,25 @@ const INERT_STATEMENTS: [&str; 10] = [
     "security label",
     "begin",
     "start transaction",
-    "lock tables",
+    "lock",
     "unlock tables",
     "flush",
     "select pg_catalog . set_config ( 'search_path'",
 ];
 
 const DDL_VERBS: [&str; 6] = ["create", "alter", "drop", "rename", "truncate", "refresh"];
+
+fn only_adds(mut ddl: Cursor) -> bool {
+    if ddl.eat("alter table") {
+        ddl.contains(&["add", "attach partition"]) && !ddl.contains(&["drop", "alter", "rename"])
+    } else if ddl.eat("create") {
+        ddl.eat_any(&["unique", "unlogged"]);
+        ddl.sees(&["index", "sequence", "type", "schema", "view"])
+            || ddl.sees(&["table"]) && !ddl.contains(&["as"])
+    } else {
+        ddl.sees(&INERT_STATEMENTS)
+    }
+}
 
 /// A statement that the setup has left to run.
 pub struct Applied {
@@ -63,6 +75,24 @@ impl Definitions {
             false,
             &mut applied,
         )?;
+        Ok(applied)
+    }
+
+    /// Applies DDL that a routine executes for the next statement of the setup. It comes before all of that
+    /// statement, so it must do the same whether or not the routine has written rows by then.
+    pub fn apply_executed(&mut self, sql: &Sql) -> Parsed<Vec<Applied>> {
+        let (text, tokens) = (Text::new(sql, self.profile), tokenize(sql, self.profile)?);
+        let mut rest = Cursor { text, tokens: &tokens, grammar: Grammar::Ddl };
+        let mut applied = Vec::new();
+        while !rest.is_empty() {
+            let (statement, _) = (rest.until(&[";"]), rest.eat(";"));
+            if !statement.is_empty() && !only_adds(statement) {
+                let construct =
+                    format!("a routine that runs this DDL for the setup: `{}`", sql.one_line());
+                return Err(Diagnostic::unmodelled(&sql.span, construct));
+            }
+            self.apply_tokens(statement, true, &mut applied)?;
+        }
         Ok(applied)
     }
 

@@ -18,6 +18,7 @@ mod routines;
 mod settings;
 mod setup;
 mod statements;
+mod temporary;
 
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::profile::Profile;
@@ -38,7 +39,6 @@ use self::setup::Setup;
 /// SQL that a server would run and simdb does not model. It [holds](Diagnostic::others) all else that is
 /// found.
 pub fn bind(script: &Script, profile: Profile) -> Result<Program, Diagnostic> {
-    let profile = settings::with_header(profile, script)?;
     let profile = settings::with_header(profile, script)?;
     let mut setup = Setup::read(script, profile, None)?;
     loop {

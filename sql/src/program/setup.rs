@@ -6,6 +6,7 @@ use simdb_models::diagnostic::{Diagnostic, DiagnosticKind, Span};
 use simdb_models::profile::Profile;
 use simdb_models::script::{Script, Sql};
 
+use super::temporary::Temporary;
 use crate::ddl::{Applied, Definitions, Work};
 
 /// The DDL statements of a setup that run in their turn. Each takes a catalog of its own.
@@ -17,6 +18,8 @@ pub struct Setup<'a> {
     pub definitions: Definitions,
     /// What is left to run, each with the statement that it comes from.
     pub statements: Vec<(&'a Sql, Applied)>,
+    /// The positions of the steps whose [temporary](super::temporary) definitions it has taken over.
+    pub applied_steps: Vec<usize>,
     /// Where the setup sets NO_AUTO_VALUE_ON_ZERO and does not put it back.
     pub zero_left_in_force: Option<Span>,
     /// The first statement that is applied before rows which it is written after.
@@ -34,13 +37,26 @@ impl<'a> Setup<'a> {
     ) -> Result<Setup<'a>, Diagnostic> {
         let (mut definitions, mut statements) = (Definitions::new(profile), Vec::new());
         let (mut errors, mut first_folded_ddl, mut staged) = (Vec::new(), None, 0);
-        for (at, sql) in script.setup.iter().enumerate() {
+        let temporary = Temporary::of(script, profile);
+        let written = script.setup.iter().chain(temporary.definitions).enumerate();
+        let turns = written.flat_map(|(at, sql)| {
+            let executed = script.dynamic_sql.ddl_of(&sql.span).into_iter();
+            let executed = executed.map(|(span, text)| {
+                Some(Sql { text: text.to_string(), span, variables: Vec::new() })
+            });
+            executed.chain([None]).map(move |executed| (at, sql, executed))
+        });
+        for (at, sql, executed) in turns {
             let is_staged = staged_from.is_some_and(|first| first <= at);
             if is_staged {
                 definitions.stage();
             }
             let has_rows = !statements.is_empty();
-            match definitions.apply(sql) {
+            let applied = match &executed {
+                Some(ddl) => definitions.apply_executed(ddl),
+                None => definitions.apply(sql),
+            };
+            match applied {
                 Ok(applied) => {
                     staged +=
                         applied.iter().filter(|it| matches!(it.work, Work::Change(_))).count();
@@ -68,7 +84,16 @@ impl<'a> Setup<'a> {
         }
         let zero_left_in_force =
             definitions.finish().map_err(|error| errors.push(error)).ok().flatten();
-        Ok(Setup { script, definitions, statements, zero_left_in_force, first_folded_ddl, errors })
+        let applied_steps = temporary.steps;
+        Ok(Setup {
+            script,
+            definitions,
+            statements,
+            applied_steps,
+            zero_left_in_force,
+            first_folded_ddl,
+            errors,
+        })
     }
 
     /// The definitions before each DDL statement that runs in its turn.

@@ -297,7 +297,11 @@ impl Statements<'_> {
         let Place { catalogs, context, .. } = self.place;
         let (profile, mode) = (self.catalog().profile, context.session.get().settings.sql_mode);
         let failures = self.failures.len() + self.spoiled.len();
-        let id = self.add_written(bind_statement, &step.sql, types);
+        let id = if catalogs.setup.applied_steps.contains(&position) {
+            self.add(Ok(Statement::Control(Control::Inert)), &step.sql.span)
+        } else {
+            self.add_written(bind_statement, &step.sql, types)
+        };
         let has_failed = self.failures.len() + self.spoiled.len() > failures;
         if let Some(set) = &catalogs.setup.zero_left_in_force
             && !mode.keeps_zero

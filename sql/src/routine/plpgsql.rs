@@ -75,12 +75,38 @@ impl Lowering<'_> {
             return self.plain_loop(cursor, name, (Some(header), "loop"));
         }
         self.scoped((name, true), |this, label| {
+            let mut query = header;
+            if let Ok(into) = read_into(&mut query)
+                && query.eat("in execute")
+            {
+                return this.loop_over_executed(cursor, label, (&into.targets, query));
+            }
             let rows = this.loop_rows(header, keyword == "foreach");
             let body = this.loop_body(cursor, "loop")?;
             Ok(this.or_refusal(
                 rows.map(|rows| vec![Instruction::Loop { label, rows: Some(rows), body }]),
             ))
         })
+    }
+
+    /// `FOR targets IN EXECUTE …`. The rows' type is that of a text, so the body is read once for each.
+    fn loop_over_executed(
+        &mut self,
+        cursor: &mut Cursor,
+        label: Label,
+        (targets, query): (&[Cursor], Cursor),
+    ) -> Parsed<Instructions> {
+        let start = *cursor;
+        self.scoped((None, false), |this, _| this.loop_body(cursor, "loop"))?;
+        let read = self.execute(query, &|this, statement| {
+            let rows = Some((statement, this.targets(targets, statement)?));
+            Ok(vec![Instruction::Loop {
+                label,
+                rows,
+                body: this.loop_body(&mut start.clone(), "loop")?,
+            }])
+        });
+        Ok(self.or_refusal(read))
     }
 
     fn plpgsql_block(&mut self, cursor: &mut Cursor, label: Label) -> Parsed<Instructions> {
@@ -168,7 +194,7 @@ impl Lowering<'_> {
     ) -> Parsed<(StatementId, Targets)> {
         let start = header;
         let targets = read_into(&mut header)?.targets;
-        if !header.eat("in") || header.sees(&["execute"]) {
+        if !header.eat("in") {
             return Err(start.unmodelled("this kind of loop"));
         }
         let query = if is_over_array {
@@ -246,7 +272,10 @@ impl Lowering<'_> {
                     reports: Reports::Found,
                 }])
             }
-            Some("execute") => self.execute(written, false),
+            Some("execute") => self.execute(written, &|_, statement| {
+                let (destination, reports) = (Destination::Nowhere, Reports::RowCount);
+                Ok(vec![Instruction::Run { statement, destination, reports }])
+            }),
             Some("call") => Ok(self.call(written, false)?.0),
             Some("exit") => self.jump(written, Instruction::Leave),
             Some("continue") => self.jump(written, Instruction::Continue),
@@ -277,7 +306,7 @@ impl Lowering<'_> {
         let result = self.result.filter(|_| self.routine.returns_set);
         let result = result.ok_or_else(|| written.error("this function returns no set"))?;
         if is_query && written.eat("execute") {
-            return self.execute(written, true);
+            return self.execute(written, &|this, statement| Ok(this.return_rows(statement)));
         }
         if is_query {
             let statement = self.bind("?", &[written], WrittenAs::Statement)?;
@@ -314,8 +343,13 @@ impl Lowering<'_> {
         vec![Instruction::Run { statement, destination, reports: Reports::Found }]
     }
 
-    /// `EXECUTE text [INTO targets] [USING values]`. The statement can name only those values.
-    fn execute(&mut self, mut written: Cursor, returns_rows: bool) -> Parsed<Instructions> {
+    /// `EXECUTE text [INTO targets] [USING values]`. The statement can name only those values. Without INTO,
+    /// `run` says what becomes of it.
+    fn execute(
+        &mut self,
+        mut written: Cursor,
+        run: &dyn Fn(&mut Self, StatementId) -> Parsed<Instructions>,
+    ) -> Parsed<Instructions> {
         let (whole_statement, expression) = (written.span(), written.until(&["into", "using"]));
         let text = self.expression(expression, WrittenAs::Expression)?;
         let (mut body, mut into, mut locals) = (Vec::new(), None, Locals::default());
@@ -349,11 +383,11 @@ impl Lowering<'_> {
                     (cursor, whole_statement.clone()),
                     WrittenAs::Statement,
                 )?;
-                let (destination, reports) = (Destination::Nowhere, Reports::RowCount);
                 match into {
-                    _ if returns_rows => Ok(self.return_rows(statement)),
-                    Some(mut into) => self.run_into(statement, read_into(&mut into)?, reports),
-                    None => Ok(vec![Instruction::Run { statement, destination, reports }]),
+                    Some(mut into) => {
+                        self.run_into(statement, read_into(&mut into)?, Reports::RowCount)
+                    }
+                    None => run(self, statement),
                 }
             });
             known.push((sql, self.or_refusal(read)));

@@ -17,7 +17,7 @@ use simdb_scenarios::file;
 use super::edits::{self, Edit};
 use super::{Change, Price};
 use crate::anomaly::Edges;
-use crate::schedule::{Run, Simulation};
+use crate::schedule::{self, Run, Simulation};
 use crate::search::{Exploration, Options, Sampling, Verdict, explore};
 use crate::tasks::engine_name;
 use crate::tasks::rewrite::{reread, serial_runs};
@@ -68,7 +68,7 @@ impl<'t> Trials<'t> {
     ) -> Result<Trials<'t>, Diagnostic> {
         let programs = scripts
             .iter()
-            .map(|script| simdb_sql::bind(script, target.profile).map(Arc::new))
+            .map(|script| schedule::bind(script, target).map(Arc::new))
             .try_collect()?;
         let serial_results =
             scripts.iter().map(|script| serial_results(script, target)).try_collect()?;

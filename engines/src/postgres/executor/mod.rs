@@ -198,7 +198,7 @@ impl<'a> Backend<'a> {
             past_frames: Vec::new(),
             kept: Kept::default(),
             after: trigger::AfterTriggers::default(),
-            effort: Effort::default(),
+            effort: Effort::of(origin),
             key_triggers: 0,
             commands: 0,
             subtransactions: 0,

@@ -75,9 +75,17 @@ fn loops_and_recursion_have_limits() {
 }
 
 #[test]
-fn a_setup_may_not_replace_a_function_that_it_has_run() {
-    let setup = "CREATE FUNCTION f() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN 1; END';
-        UPDATE t SET v = f();
-        CREATE OR REPLACE FUNCTION f() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN 2; END';";
-    assert!(refusal(setup, "SELECT v FROM t").contains("runs `f` and later replaces it"));
+fn ddl_of_a_setups_routine_is_refused_where_its_turn_matters() {
+    let runs = |body: &str| format!("DO $$ BEGIN {body} END $$;");
+    let copies = runs("DELETE FROM t; EXECUTE 'CREATE TABLE u AS SELECT * FROM t';");
+    assert!(refusal(&copies, "SELECT 1").contains("runs this DDL for the setup"));
+    let undoes = runs("EXECUTE 'CREATE TABLE u ()'; RAISE 'no'; EXCEPTION WHEN others THEN NULL;");
+    assert!(refusal(&undoes, "SELECT 1").contains("DDL that a routine runs"));
+}
+
+#[test]
+fn temporary_functions_that_differ_between_clients_are_refused() {
+    let define =
+        |n| format!("CREATE FUNCTION pg_temp.f() RETURNS int LANGUAGE sql AS 'SELECT {n}'");
+    assert!(refusal("", &format!("{};\nu: {}", define(1), define(2))).contains("two clients"));
 }

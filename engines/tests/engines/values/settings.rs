@@ -1,5 +1,9 @@
 //! The values that depend on a setting or on the release.
 
+use simdb_checker::schedule::{Simulation, run};
+use simdb_models::target::Target;
+use simdb_scenarios::file;
+
 use super::last_result;
 
 const TABLE: &str = "CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY, v int UNIQUE);";
@@ -56,4 +60,17 @@ fn mysql_8_keeps_the_hidden_digits_of_a_quotient() {
     for (engine, product) in [("mysql-8.4", "1.0000"), ("mysql-9.6", "0.9999")] {
         assert_eq!(last_result(engine, "t: SELECT 1 / 3 * 3"), product);
     }
+}
+
+#[test]
+fn a_lax_mode_runs_until_a_strict_one_would_fail() {
+    let lax = format!(
+        "{TABLE}\n---\nt: SET sql_mode = 'NO_ENGINE_SUBSTITUTION'\nt: INSERT INTO t (v) VALUES (1)"
+    );
+    assert_eq!(last_result("mysql", &format!("{lax}, (1)")), "!1062");
+    let target = Target::parse("mysql").unwrap();
+    let scripts = file::parse("case.sql", &format!("{lax}, (1e12)"), target.server()).unwrap();
+    let simulation = Simulation::new(&scripts[0], target, Default::default()).unwrap();
+    let refusal = run(&simulation, &[]).unwrap_err().message;
+    assert!(refusal.contains("not strict, where a strict one gives error 1264"), "{refusal}");
 }
