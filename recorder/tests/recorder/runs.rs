@@ -132,7 +132,7 @@ fn a_crash_is_for_the_models_only() {
 
 #[test]
 #[ignore = "needs real servers"]
-fn triggers_and_schema_changes_are_recorded_though_not_modelled() {
+fn triggers_and_schema_changes_are_recorded() {
     on_each_server(|live| {
         let trigger = live.either(
             "CREATE FUNCTION twice() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.v := NEW.v * 2; RETURN NEW; END $$;

@@ -5,6 +5,7 @@ use std::process::Command;
 use simdb_models::profile::Server;
 use simdb_models::target::Level;
 use simdb_recorder::Error;
+use simdb_recorder::verify::Plan;
 
 use crate::servers::{Live, cells, on_each_server, results, variable};
 
@@ -61,6 +62,48 @@ fn names_lead_into_the_scratch_schema() {
             .unwrap();
         assert_eq!(results(&trace), ["ok", "ok", "ok", "1 3 2", "ok", "ok"]);
         assert_eq!(trace.tables.keys().collect::<Vec<_>>(), [live.either("shop.test", "test")]);
+    });
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn server_side_code_stays_in_the_scratch_schema_and_does_as_the_model_says() {
+    let postgres = "CREATE SCHEMA shop;
+CREATE TABLE shop.orders (total int);
+CREATE TABLE public.test (value int);
+COPY shop.orders (total) FROM stdin;
+1
+\\.
+CREATE FUNCTION shop.audit() RETURNS trigger LANGUAGE plpgsql AS $$
+  BEGIN INSERT INTO public.test VALUES (NEW.total); PERFORM pg_notify('orders', ''); RETURN NEW; END $$;
+CREATE TRIGGER audit AFTER UPDATE ON shop.orders FOR EACH ROW EXECUTE FUNCTION shop.audit();
+CREATE PROCEDURE shop.bump() LANGUAGE plpgsql AS $$ BEGIN UPDATE shop.orders SET total = total + 1; COMMIT; END $$;
+---
+a: CALL shop.bump()
+a: PREPARE scale (int) AS UPDATE shop.orders SET total = total * $1
+a: EXECUTE scale(10)
+b: DO $$ BEGIN DELETE FROM public.test WHERE value <> 20; END $$
+b: NOTIFY orders
+b: DROP TABLE shop.orders
+b: SELECT * FROM test";
+    let innodb = "CREATE DATABASE shop;
+USE shop;
+CREATE TABLE shop.orders (total int);
+CREATE TABLE test (value int);
+INSERT INTO shop.orders VALUES (1);
+CREATE TRIGGER shop.audit AFTER UPDATE ON shop.orders FOR EACH ROW INSERT INTO test VALUES (NEW.total);
+CREATE PROCEDURE shop.bump() UPDATE shop.orders SET total = total + 1;
+---
+a: CALL shop.bump()
+a: PREPARE scale FROM 'UPDATE shop.orders SET total = total * 10'
+a: EXECUTE scale
+b: DELETE FROM test WHERE value <> 20
+b: DROP TABLE shop.orders
+b: SELECT * FROM test";
+    with_valuables(|live| {
+        let text = live.either(postgres, innodb);
+        assert_eq!(results(&live.record(text).unwrap()).pop().unwrap(), "20");
+        live.assert_agrees(text, Plan::default());
     });
 }
 
