@@ -63,12 +63,16 @@ pub(crate) fn has_effect(program: &Program, id: StatementId, test: fn(Effect) ->
 
 /// Whether a step, or the DEFAULT of any column, can draw a random uuid.
 pub(crate) fn draws_uuids(program: &Program) -> bool {
-    let draws = |effect| matches!(effect, Effect::RandomUuid | Effect::TimeOrderedUuid);
-    let is_random = |kind: &ExprKind| matches!(kind, ExprKind::Effect(effect, _) if draws(*effect));
+    calls(program, |effect| matches!(effect, Effect::RandomUuid | Effect::TimeOrderedUuid))
+}
+
+/// Whether a step, or the definition of any table, has an effect that passes the test.
+pub(crate) fn calls(program: &Program, test: fn(Effect) -> bool) -> bool {
+    let is_call = |kind: &ExprKind| matches!(kind, ExprKind::Effect(effect, _) if test(*effect));
     let tables = program.catalogs().flat_map(|catalog| &catalog.schema.tables);
     let mut steps = program.steps.iter().map(|step| step.statement);
-    tables.flat_map(|table| table.expressions()).any(|expr| expr.contains(is_random))
-        || steps.any(|id| has_effect(program, id, draws))
+    tables.flat_map(|table| table.expressions()).any(|expr| expr.contains(is_call))
+        || steps.any(|id| has_effect(program, id, test))
 }
 
 /// Visits each expression of each statement, in every catalog.

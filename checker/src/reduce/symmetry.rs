@@ -14,10 +14,10 @@ use itertools::Itertools;
 use simdb_models::id::{ClientId, StepId};
 use simdb_models::program::Program;
 use simdb_models::script::{InvariantInput, Sql};
-use simdb_models::sql::{Control, Statement};
+use simdb_models::sql::{Control, Effect, Statement};
 
 use crate::schedule::{Action, Actions, EndedStep, Session, Simulation, World};
-use crate::statements::draws_uuids;
+use crate::statements::{calls, draws_uuids};
 
 /// By `ClientId`, the client that takes its place.
 pub(crate) type Renaming = Vec<ClientId>;
@@ -50,8 +50,10 @@ impl Symmetry {
         }
         twins.retain(|set| set.len() > 1);
         let clients = script.clients.len() as u8;
-        // A uuid is made from the name of the client that draws it, so twins draw different ones.
-        (!twins.is_empty() && !draws_uuids(program)).then_some(Symmetry { twins, clients })
+        // A uuid and a process id are made from the name of the client, so twins get different ones.
+        let is_named =
+            draws_uuids(program) || calls(program, |effect| effect == Effect::BackendPid);
+        (!twins.is_empty() && !is_named).then_some(Symmetry { twins, clients })
     }
 
     /// How to sort the world, unless it is sorted. Among twins that look alike, the one that `moved`

@@ -19,7 +19,7 @@ fn faulty_files_are_refused() {
         (SETUP.into(), "a.sql"),
         (format!("{SETUP}t1: SELECT 1; -- inot n\n"), "into"),
         (format!("{SETUP}t1: SELECT :n;\n"), "a.sql:3"),
-        (format!("{SETUP}t1: DROP TABLE accounts;\n"), "does not model"),
+        (format!("{SETUP}t1: SELECT * FROM accounts TABLESAMPLE SYSTEM (50);\n"), "does not model"),
         (deep, "a.sql:1"),
         (long, "a.sql"),
     ];

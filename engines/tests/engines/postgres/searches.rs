@@ -132,7 +132,9 @@ fn two_inserts_can_deadlock_on_an_exclusion_constraint_and_two_upserts_cannot() 
     let setup = "CREATE TABLE stay (nights int4range, EXCLUDE USING gist (nights WITH &&));";
     let deadlocks = |clause: &str| {
         let insert = format!("INSERT INTO stay VALUES ('[1,3)') {clause}");
-        symptoms(setup, &format!("a: {insert}\nb: {insert}")).contains(&"deadlock".to_owned())
+        symptoms(setup, &format!("a: {insert}\nb: {insert}"))
+            .iter()
+            .any(|one| one.contains("40P01"))
     };
     assert_eq!([deadlocks(""), deadlocks("ON CONFLICT DO NOTHING")], [true, false]);
 }
