@@ -64,6 +64,11 @@ impl Definitions {
             self.notes.is_inert = true;
         } else if self.domains.contains_key(&name) {
             self.alter_domain(name, cursor)?;
+        } else if let Some(Ok(Type::Record(old))) = self.types.declared.get(&name)
+            && !self.is_part_of_another(&name)
+        {
+            let changed = self.with_attributes(old, cursor);
+            self.types.declared.insert(name, changed);
         } else if let Some(ty) = self.types.declared.get_mut(&name) {
             *ty = match ty {
                 Ok(Type::Enum(old)) if cursor.eat("add value") => with_label(old, cursor),
@@ -205,13 +210,47 @@ impl Definitions {
 
     /// The type of `CREATE TYPE … AS (…)`.
     fn composite(&self, name: &str, fields: Cursor) -> Parsed<Type> {
-        let field = |mut item: Cursor| {
-            let (name, written) = (item.name()?, TypeName::parse(&mut item)?);
-            item.expect_end()?;
-            Ok(Field { name, ty: self.types.column_type(&written)? })
-        };
+        let field = |mut item: Cursor| Ok(Field { name: item.name()?, ty: self.field_type(item)? });
         let fields = fields.items().into_iter().map(field).collect::<Parsed<_>>()?;
         Ok(Type::Record(RecordType { name: name.to_owned(), fields }.into()))
+    }
+
+    fn field_type(&self, mut written: Cursor) -> Parsed<Type> {
+        let name = TypeName::parse(&mut written)?;
+        written.expect_end()?;
+        self.types.column_type(&name)
+    }
+
+    /// Whether a column or another type holds values of this composite type.
+    fn is_part_of_another(&self, name: &str) -> bool {
+        let holds_it = |field: &Field| {
+            let element = if let Type::Array(element) = &field.ty { element } else { &field.ty };
+            matches!(element, Type::Record(record) if record.name == name)
+        };
+        self.tables.values().flat_map(|table| &table.columns).any(|column| column.ty.name == name)
+            || self.types.declared.values().flatten().flat_map(Type::fields).any(holds_it)
+    }
+
+    /// Reads ADD, DROP, ALTER and RENAME ATTRIBUTE.
+    fn with_attributes(&self, old: &RecordType, changes: Cursor) -> Parsed<Type> {
+        let mut fields = old.fields.clone();
+        for mut change in changes.items() {
+            let unknown = change.unmodelled(format!("this change to the type `{}`", old.name));
+            let verb = change.eat_any(&["add", "drop", "alter", "rename"]);
+            let verb = verb.filter(|_| change.eat("attribute")).ok_or_else(|| unknown.clone())?;
+            let (may_be_missing, name) = (change.eat("if exists"), change.name()?);
+            let mut rest = change.until(&["cascade", "restrict"]);
+            rest.eat_any(&["set data type", "type", "to"]);
+            match (verb, fields.iter().position(|field| field.name == name)) {
+                ("add", None) => fields.push(Field { name, ty: self.field_type(rest)? }),
+                ("drop", Some(at)) => _ = fields.remove(at),
+                ("drop", None) if may_be_missing => {}
+                ("alter", Some(at)) => fields[at].ty = self.field_type(rest)?,
+                ("rename", Some(at)) => fields[at].name = rest.name()?,
+                _ => return Err(unknown),
+            }
+        }
+        Ok(Type::Record(RecordType { name: old.name.clone(), fields }.into()))
     }
 }
 
