@@ -33,6 +33,8 @@ pub struct Surroundings {
     pub clock: Readings,
     /// The first uuids that the statement draws. Any others are made from its origin.
     pub uuids: Option<Arc<[Value]>>,
+    /// The scenario could tell one value of `random()` from another, so a call of it is refused.
+    pub chance_decides: bool,
 }
 
 /// What a statement reads of the clock, in microseconds after [`NOW`].

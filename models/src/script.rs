@@ -148,9 +148,9 @@ pub enum Role {
     },
     /// `SET autocommit`, with the new value.
     SetAutocommit(bool),
-    /// INSERT, UPDATE, DELETE, REPLACE, MERGE, or a WITH that holds one.
+    /// INSERT, UPDATE, DELETE, REPLACE, MERGE, or a WITH, a block or an EXECUTE that holds one.
     Write,
-    /// SELECT, VALUES, TABLE, or a WITH that only reads.
+    /// SELECT, VALUES, TABLE, CALL, or a WITH, a block or an EXECUTE that only reads.
     Read,
     /// Anything else, such as SAVEPOINT or another SET.
     Other,

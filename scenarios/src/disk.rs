@@ -61,10 +61,19 @@ fn read_once(path: &Path) -> Result<Arc<SourceFile>, Diagnostic> {
     source_file(&name, &text)
 }
 
-/// Drops a byte-order mark and makes all line endings `\n`, so that no reader meets either.
+/// Drops a byte-order mark and makes all line endings `\n`. In a dump whose lines still end so, a `\r`
+/// is part of a value: `pg_dump --inserts` writes it as it is.
 pub(crate) fn source_file(name: &str, text: &str) -> Result<Arc<SourceFile>, Diagnostic> {
     check_size(name, text.len())?;
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let text = text.trim_start_matches('\u{feff}');
+    let unified = |part: &str| part.replace("\r\n", "\n").replace('\r', "\n");
+    let dump = text.find("-- PostgreSQL database dump\n");
+    let text = match dump.zip(text.rfind("-- PostgreSQL database dump complete\n")) {
+        Some((start, end)) if start < end => {
+            unified(&text[..start]) + &text[start..end] + &unified(&text[end..])
+        }
+        _ => unified(text),
+    };
     Ok(Arc::new(SourceFile { name: name.to_owned(), text }))
 }
 

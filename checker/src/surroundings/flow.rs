@@ -5,9 +5,10 @@
 //! index. This is a taint analysis. It ignores the order of statements, and repeats until no column
 //! or variable gains anything, so it may see a meeting that no run has but never misses one.
 
+mod numbers;
 mod routines;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use simdb_models::id::{
     CatalogId, ClientId, ColumnId, RoutineId, SourceId, StatementId, StepId, TableId,
@@ -30,6 +31,8 @@ use crate::statements::walk_statements;
 pub(super) enum Source {
     Clock,
     Uuid,
+    /// `random()`.
+    Number,
 }
 
 /// Where one kind of value can get to in a program, and what is asked of it there.
@@ -53,6 +56,10 @@ pub struct Flow {
     pub(super) overwritten: Taint,
     /// Whether one is compared with a value that the file spells out.
     pub(super) meets_constants: bool,
+    /// The fields that can hold a random number: the width of the record, and the position in it.
+    fields: BTreeSet<(usize, usize)>,
+    /// Whether a random number decides something, other than by a comparison or a sort.
+    decides: bool,
 }
 
 /// One statement, while it is followed.
@@ -159,6 +166,7 @@ impl Source {
         match self {
             Source::Clock => matches!(kind, ExprKind::Clock(_)),
             Source::Uuid => matches!(kind, ExprKind::Effect(Effect::RandomUuid, _)),
+            Source::Number => matches!(kind, ExprKind::Effect(Effect::RandomNumber, _)),
         }
     }
 
@@ -224,6 +232,9 @@ impl Walk<'_> {
             self.sources.insert(grouping.results, results);
             grouping.having.iter().for_each(|having| _ = self.value(having));
         }
+        if self.source == Source::Number {
+            select.limit.iter().chain(&select.offset).for_each(|count| self.equate(count));
+        }
         select.distinct.iter().for_each(|key| self.equate(key));
         select.order_by.iter().for_each(|key| self.order(&key.expr));
         select.outputs.iter().map(|output| self.value(&output.expr)).collect()
@@ -247,7 +258,9 @@ impl Walk<'_> {
                 columns
             }
             Relation::Series { start, stop, step } => {
-                vec![self.any_of([start, stop, step].map(|bound| &**bound))]
+                let bounds = self.any_of([start, stop, step].map(|bound| &**bound));
+                self.decide(&bounds);
+                vec![bounds]
             }
             Relation::Unnest(arrays) => arrays.iter().map(|array| self.value(array)).collect(),
             Relation::Windows { input, windows } => {
@@ -307,7 +320,9 @@ impl Walk<'_> {
             let is_searched = keys.first().is_some_and(|first| {
                 conditions.iter().any(|condition| condition.contains(|kind| *kind == first.kind))
             });
-            if is_searched || is_clustered(index) || index.predicate.is_some() {
+            let is_implied =
+                index.predicate.iter().any(|it| self.may_imply(conditions, it, source));
+            if is_searched || is_clustered(index) || is_implied {
                 free.extend(keys.into_iter().filter(|key| !is_fixed(key)));
             }
         }
@@ -376,6 +391,9 @@ impl Walk<'_> {
         }
         let unique = table.indexes.iter().filter(|index| index.unique);
         unique.flat_map(|index| &index.keys).for_each(|key| self.equate(&key.expr));
+        for column in table.foreign_keys.iter().flat_map(|key| &key.columns) {
+            self.decide(&self.flow.columns[id.index()][column.index()].clone());
+        }
         write.view_checks.iter().for_each(|check| _ = self.value(&check.condition));
         if let Some(versions) = write.versions {
             let mut row = Taint::default();
@@ -399,6 +417,8 @@ impl Walk<'_> {
             !self.program.server().is_postgres() && !set.iter().any(|to| counts(write.target, to));
         for Assignment { column, value } in set {
             let taint = self.assign(write.table, *column, value.as_ref());
+            // It would be the same number as before, so the row would seem unchanged.
+            self.decide(&taint);
             if self.step.is_some() && (may_change_nothing || is_key(*column)) {
                 self.flow.overwritten.add(&taint);
                 self.flow.overwritten.add(&self.flow.columns[write.table.index()][column.index()]);
@@ -464,7 +484,13 @@ impl Walk<'_> {
             }
             ExprKind::Variable(_) => self.held(expr).whole(),
             ExprKind::Call(Function::Field(position), record) => {
-                self.held(&record[0]).field((*position).into())
+                let (width, position) = (record[0].ty.fields().len(), usize::from(*position));
+                let taint = self.held(&record[0]).field(position);
+                if self.may_be_in_field(width, position) { taint } else { Taint::default() }
+            }
+            ExprKind::Call(Function::Record, fields) if self.source == Source::Number => {
+                let fields = Vec::from_iter(fields.iter().map(|field| self.value(field)));
+                self.record(fields).whole()
             }
             ExprKind::Effect(Effect::Call { routine, .. }, arguments) => {
                 self.call_routine(*routine, arguments).whole()
@@ -505,6 +531,11 @@ impl Walk<'_> {
                 self.flow.user_variables.clone()
             }
             ExprKind::Effect(Effect::TimeOrderedUuid, time) => self.any_of(time),
+            // No step receives the message.
+            ExprKind::Effect(Effect::Notify, arguments) if self.source == Source::Number => {
+                self.any_of(arguments);
+                Taint::default()
+            }
             // An advisory lock's key meets those of other clients.
             ExprKind::Effect(_, arguments) => {
                 arguments.iter().for_each(|argument| self.equate(argument));
@@ -512,6 +543,7 @@ impl Walk<'_> {
             }
             _ => self.any_of(expr.operands()),
         };
+        self.note_use(expr, &taint);
         taint.held_in(&expr.ty)
     }
 
@@ -542,6 +574,10 @@ impl Walk<'_> {
         for argument in arguments {
             let taint = self.value(argument);
             if taint.is_tainted() { tainted.push(taint) } else { plain.push(argument) }
+        }
+        if matches!(function, Function::Divide | Function::Modulo) && self.source == Source::Number
+        {
+            self.equate(&arguments[1]);
         }
         let picks = matches!(function, Function::Greatest | Function::Least | Function::NullIf);
         let all = match (function, &tainted[..]) {

@@ -29,6 +29,7 @@ use uuids::{Drawer, Orders, Uuids};
 pub(crate) struct ClockAndUuids {
     pub clock: Clock,
     uuids: Uuids,
+    chance_decides: bool,
     /// What a run needs in order to go so.
     pub needs: Vec<Need>,
 }
@@ -61,6 +62,7 @@ impl ClockAndUuidChoices {
         longest: Duration,
     ) -> Result<ClockAndUuidChoices, Diagnostic> {
         let program = engine.program();
+        let chance_decides = Flow::chance_decides(program)?;
         let (times, drawn) = (Flow::of_clock(program), Flow::of_uuids(program));
         let orders = if drawn.ordered.is_tainted() {
             Uuids::orders(program, &drawn, engine.uuids_drawn_in_setup()?)
@@ -79,7 +81,7 @@ impl ClockAndUuidChoices {
                 let uuids = if is_stopped { Uuids::Unordered } else { uuids.clone() };
                 let needs =
                     needs.iter().cloned().chain((at > 0).then_some(Need::UuidOrder)).collect();
-                each.push(ClockAndUuids { clock: clock.clone(), uuids, needs });
+                each.push(ClockAndUuids { clock: clock.clone(), uuids, chance_decides, needs });
             }
         }
         Ok(ClockAndUuidChoices { each, are_all: orders.are_all })
@@ -96,7 +98,7 @@ impl ClockAndUuids {
         let at = |position| {
             let began = self.clock.in_setup(position);
             let uuids = self.uuids.of(Drawer::Setup(position), began - self.clock.start);
-            Surroundings { clock: Readings::at(began), uuids }
+            Surroundings { clock: Readings::at(began), uuids, chance_decides: self.chance_decides }
         };
         (0..program.setup.len()).map(at).collect()
     }
@@ -105,6 +107,7 @@ impl ClockAndUuids {
     pub fn of_step(&self, program: &Program, origin: Origin, clock: Readings) -> Surroundings {
         let drawer = program.script.step_at(origin).map(|step| Drawer::Step(step, origin.attempt));
         let elapsed = (clock.statement - self.clock.start).max(0);
-        Surroundings { clock, uuids: drawer.and_then(|drawer| self.uuids.of(drawer, elapsed)) }
+        let uuids = drawer.and_then(|drawer| self.uuids.of(drawer, elapsed));
+        Surroundings { clock, uuids, chance_decides: self.chance_decides }
     }
 }

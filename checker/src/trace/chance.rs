@@ -9,7 +9,7 @@
 //! | times, where the model ran on the recorded clock | they are within a second, and stand in the same order to all the others |
 //! | times, where it ran on a clock of its own | they are about as far from the setup |
 //! | uuids | neither is written in the file, and each stands for the other throughout |
-//! | anything else that is computed from those | neither is NULL |
+//! | random numbers, and anything else that is computed from those | neither is NULL |
 
 use std::cmp::Ordering;
 
@@ -35,6 +35,8 @@ enum Holds<'p> {
     Plain,
     Times(&'p Type),
     Uuids,
+    /// Random ones.
+    Numbers,
 }
 
 /// How the model's clock stands to the server's.
@@ -69,11 +71,13 @@ pub(super) fn aligned(run: &Run, recorded: &Trace, time: &Time) -> Option<Trace>
     let is_exact = *time == Time::Frozen && columns.all(|column| column.on_update.is_none());
     let times = if is_exact { Flow::default() } else { Flow::of_clock(program) };
     let uuids = Flow::of_uuids(program);
-    if times.is_empty() && uuids.is_empty() {
+    let numbers = Flow::of_random_numbers(program);
+    if times.is_empty() && uuids.is_empty() && numbers.is_empty() {
         return None;
     }
     let holds = |ty, reaches: &dyn Fn(&Flow) -> bool| match ty {
         &Type::Bool => Holds::Plain,
+        _ if reaches(&numbers) => Holds::Numbers,
         _ if reaches(&uuids) => Holds::Uuids,
         _ if reaches(&times) => Holds::Times(ty),
         _ => Holds::Plain,
@@ -130,6 +134,7 @@ impl Pairs {
                 let (Some(own), Some(seen)) = (own, seen) else { continue };
                 let is_alike = match holds {
                     Holds::Plain => false,
+                    Holds::Numbers => true,
                     Holds::Times(ty) => self.add_times(own, seen, ty),
                     Holds::Uuids => self.add_uuids(own, seen, are_partners),
                 };

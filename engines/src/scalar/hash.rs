@@ -2,6 +2,7 @@
 
 use md5::{Digest, Md5};
 use sha2::{Sha224, Sha256, Sha384, Sha512};
+use simdb_models::value::Value;
 
 pub(super) fn md5(bytes: &[u8]) -> String {
     format!("{:032x}", u128::from_be_bytes(Md5::digest(bytes).into()))
@@ -24,16 +25,41 @@ pub fn uuid(seed: u64) -> String {
     format!("{first:08x}-{second:04x}-4000-8000-{last:012x}")
 }
 
+/// Which hash partition a key goes to, if it is a whole number, text or a uuid. Source: PostgreSQL,
+/// `compute_partition_hash_value`, `hashint8extended`.
+pub(crate) fn hash_remainder(key: &Value, is_uuid: bool, modulus: u32) -> Option<u32> {
+    const SEED: i64 = 0x7a5b_2236_7996_dcfd;
+    const COMBINED: u64 = 0x49a0_f4dd_15e5_a8e3;
+    let hash = match key {
+        Value::Null => return Some(0),
+        // Folded so that a number has one hash in every width.
+        &Value::Int(number) => {
+            let high = (if number < 0 { !number } else { number }) >> 32;
+            lookup3(&((number ^ high) as u32).to_le_bytes(), SEED)
+        }
+        Value::Text(text) if is_uuid => {
+            lookup3(&u128::from_str_radix(&text.replace('-', ""), 16).ok()?.to_be_bytes(), SEED)
+        }
+        Value::Text(text) => hashtext(text, SEED),
+        _ => return None,
+    };
+    Some(((hash as u64).wrapping_add(COMBINED) % u64::from(modulus)) as u32)
+}
+
+pub(super) fn hashtext(text: &str, seed: i64) -> i64 {
+    lookup3(text.as_bytes(), seed)
+}
+
 /// Bob Jenkins's lookup3, as on a little-endian machine. Its lower half, with the seed 0, is
 /// `hashtext`. Source: PostgreSQL, `hash_bytes_extended`.
-pub(super) fn hashtext(text: &str, seed: i64) -> i64 {
-    let mut state = [0x9e37_79b9_u32.wrapping_add(text.len() as u32).wrapping_add(3_923_095); 3];
+fn lookup3(bytes: &[u8], seed: i64) -> i64 {
+    let mut state = [0x9e37_79b9_u32.wrapping_add(bytes.len() as u32).wrapping_add(3_923_095); 3];
     let add = |state: &mut [u32; 3], block: &[u8; 12]| {
         for (word, bytes) in state.iter_mut().zip(block.as_chunks().0) {
             *word = word.wrapping_add(u32::from_le_bytes(*bytes));
         }
     };
-    let (blocks, rest) = text.as_bytes().as_chunks();
+    let (blocks, rest) = bytes.as_chunks();
     let mut seed_block = [0; 12];
     seed_block[..8].copy_from_slice(&seed.rotate_left(32).to_le_bytes());
     for block in (seed != 0).then_some(&seed_block).into_iter().chain(blocks) {

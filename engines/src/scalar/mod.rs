@@ -26,6 +26,7 @@ mod time;
 mod time_patterns;
 
 pub(crate) use aggregate::{aggregate, aggregate_of_group};
+pub(crate) use hash::hash_remainder;
 pub use hash::uuid;
 pub(crate) use mysql_store::implicit_default;
 use simdb_models::error::Failure;

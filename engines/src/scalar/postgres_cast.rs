@@ -128,6 +128,14 @@ fn fit(value: Value, to: &Type, kind: CastKind) -> Computed {
         (&Value::Timestamp { at, .. }, _) => time::fit_instant(at, to.scale(), Postgres)
             .and_then(|at| time::instant(at, &to.unlimited()))
             .ok_or_else(|| unknown_conversion(&value, to, Postgres)),
+        (Value::Text(items), &Type::Vector { dimensions: Some(wanted) }) => {
+            match items.split(',').count() {
+                given if given == usize::from(wanted) => Ok(value),
+                given => {
+                    Err(Failure::sql("22000", format!("expected {wanted} dimensions, not {given}")))
+                }
+            }
+        }
         (Value::Text(bits), &Type::BitString { length: Some(length), varying }) => {
             let (given, length) = (bits.len(), length as usize);
             match (kind, varying) {

@@ -29,6 +29,10 @@ pub(super) fn call(function: SpecialFunction, arguments: &[Value]) -> Computed {
                 Some(_) => return Err(Failure::sql("22023", "new bit must be 0 or 1")),
             }
         }
+        (HashRemainder { of_uuid }, [key, _]) => {
+            let remainder = super::hash_remainder(key, of_uuid, number(1) as u32);
+            Value::Int(remainder.ok_or_else(|| Failure::unmodelled("the hash of this key"))?.into())
+        }
         (Host, [Value::Inet(inet)]) => Value::text(inet.address.to_string()),
         (PrefixLength, [Value::Inet(inet)]) => Value::Int(inet.prefix.into()),
         (Family, [Value::Inet(inet)]) => Value::Int(if inet.address.is_ipv4() { 4 } else { 6 }),

@@ -27,6 +27,10 @@ pub enum Effect {
     NamedLock(NamedLockCall),
     /// A uuid that no other call gives.
     RandomUuid,
+    /// `random()`. It is refused if its value could decide anything, so any value will do.
+    RandomNumber,
+    /// `current_query()`: the text of the client's statement.
+    CurrentQuery,
     /// `pg_sleep` and `SLEEP`. It takes a number of seconds.
     Sleep,
     /// For [`Moment::Call`](super::Moment::Call): the microseconds since the statement began. No SQL asks for it directly.
@@ -78,7 +82,11 @@ impl Effect {
     pub fn reads_session(self) -> bool {
         matches!(
             self,
-            Effect::Setting(_) | Effect::RowCount | Effect::UserVariable(_) | Effect::TriggerDepth
+            Effect::Setting(_)
+                | Effect::RowCount
+                | Effect::UserVariable(_)
+                | Effect::TriggerDepth
+                | Effect::CurrentQuery
         )
     }
 }

@@ -44,6 +44,7 @@ pub fn postgres_input(text: &str, ty: &Type) -> Result<Value, Failure> {
             Ok(Value::text(lexemes.to_string()))
         }
         Type::Ltree => label_path(text),
+        Type::Vector { .. } => vector(text).ok_or_else(|| unknown_format(text, ty)),
         Type::Bit { .. } | Type::Year | Type::Set(_) | Type::Void | Type::Unmodelled(_) => {
             Err(unknown_format(text, ty))
         }
@@ -245,6 +246,16 @@ fn bit_string(text: &str) -> Result<Value, Failure> {
         None => Err(Failure::sql("22P02", format!("\"{digit}\" is not a valid {name} digit"))),
     });
     bits.collect::<Result<String, _>>().map(Value::text)
+}
+
+/// `[1, 2.50]`, as `[1,2.5]`. Source: pgvector, `vector_in` and `vector_out`.
+fn vector(text: &str) -> Option<Value> {
+    let items = text.trim().strip_prefix('[')?.strip_suffix(']')?.split(',').map(|item| {
+        postgres_input(item, &Type::Float { bits: 32 })
+            .ok()?
+            .to_text(crate::profile::Server::Postgres)
+    });
+    Some(Value::text(format!("[{}]", items.collect::<Option<Vec<_>>>()?.join(","))))
 }
 
 /// An `ltree`. With labels of these characters, paths sort as their text does.

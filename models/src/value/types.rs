@@ -104,6 +104,11 @@ pub enum Type {
     TsVector,
     /// A path of labels, from PostgreSQL's extension `ltree`.
     Ltree,
+    /// A list of `real`s, from the extension pgvector. It is kept as the text that the server prints.
+    Vector {
+        /// How many it must have.
+        dimensions: Option<u16>,
+    },
     /// The type of a PostgreSQL function that has no result.
     Void,
     /// A column of this type can hold NULL; any other use of it is refused by this name.
@@ -268,6 +273,7 @@ impl Type {
             Type::Decimal { .. } => Type::NUMERIC,
             Type::Text { padded, collation, .. } => Type::Text { limit: None, padded, collation },
             Type::BitString { varying, .. } => Type::BitString { length: None, varying },
+            Type::Vector { .. } => Type::Vector { dimensions: None },
             Type::Time { .. } => Type::Time { digits: 6 },
             Type::Timestamp { zoned, .. } => Type::Timestamp { digits: 6, zoned },
             Type::Array(ref element) => Type::Array(element.unlimited().into()),
@@ -318,6 +324,7 @@ impl fmt::Display for Type {
             Type::Inet { .. } => "inet",
             Type::TsVector => "tsvector",
             Type::Ltree => "ltree",
+            Type::Vector { .. } => "vector",
             Type::Void => "void",
             Type::Unmodelled(name) => name,
         })

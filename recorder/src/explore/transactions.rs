@@ -84,8 +84,6 @@ impl<'r> Transactions<'r> {
                 this.all.push(txn);
             };
             let (is_ok, verb) = (exchange.reply.is_ok(), verb(step));
-            let is_block =
-                step.role == Role::Begin && words(&step.sql.text).any(|it| it == "atomic");
             let commits_implicitly = !self.is_postgres
                 && listed(COMMIT_IMPLICITLY, &verb)
                 && words(&step.sql.text).nth(1).is_none_or(|word| word != "temporary");
@@ -99,7 +97,7 @@ impl<'r> Transactions<'r> {
                 }
                 Role::Begin | Role::SetAutocommit(_) if !is_ok => {}
                 Role::Begin if self.is_postgres && open.is_some() => {}
-                Role::Begin if !is_block => {
+                Role::Begin => {
                     end(self, &mut open, true);
                     open = Some(new(false));
                 }

@@ -22,7 +22,7 @@ pub fn unnoticed_steps(script: &Script, begin_reads_clock: bool) -> Vec<bool> {
     let may_end_another =
         script.steps.iter().any(|step| says(step, "autocommit tables") || verb(step) == "lock");
     let is_unnoticed = |step: &Step| match step.role {
-        Role::Begin => !begin_reads_clock && !may_end_another && !says(step, "snapshot atomic"),
+        Role::Begin => !begin_reads_clock && !may_end_another && !says(step, "snapshot"),
         Role::Other => {
             verb(step) == "set"
                 && !step.sql.text.contains('(')

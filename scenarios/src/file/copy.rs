@@ -24,6 +24,13 @@ pub(super) fn inserts(command: &Span) -> Result<Vec<Sql>, Diagnostic> {
     let target = &head["copy".len()..head.to_ascii_lowercase().rfind("from").unwrap_or(head.len())];
     // COPY gives an identity column the value that it is given, even if that is GENERATED ALWAYS.
     let opening = format!("INSERT INTO {} OVERRIDING SYSTEM VALUE VALUES", target.trim());
+    // A dump names the columns, unless the table has none. Then each row is an empty line.
+    if !target.contains('(') && lines.clone().all(|line| line == "\n") && target.ends_with("  ") {
+        let text = format!("INSERT INTO {} DEFAULT VALUES", target.trim());
+        let insert =
+            Sql { text, span: command.slice(0..head.trim_end().len()), variables: Vec::new() };
+        return Ok(lines.map(|_| insert.clone()).collect());
+    }
     let (mut inserts, mut at): (Vec<Sql>, _) = (Vec::new(), head.len());
     for line in lines {
         let values =

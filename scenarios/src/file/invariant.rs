@@ -65,7 +65,7 @@ pub(super) fn read<'t>(
             break;
         } else if queries.iter().any(|query| query.name == name) {
             return error(format!("two invariants are named `{name}`"));
-        } else if role(code) != Role::Read {
+        } else if role(code) != Role::Read || code[0].is_any(&["call", "begin", "execute"]) {
             return Err(source
                 .error(code, "an invariant is a query")
                 .with_help("write a SELECT that gives true or false"));

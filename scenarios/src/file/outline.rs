@@ -101,6 +101,11 @@ fn labels<'t>(source: Source<'t>, tokens: &[Token<'t>]) -> Vec<(Range<usize>, To
 
 /// A line such as `t2 : BEGIN` would be read as more of the step before it.
 fn reject_spaced_label(source: Source, tokens: &[Token]) -> Result<(), Diagnostic> {
+    #[rustfmt::skip]
+    const OTHER_VERBS: [&str; 16] = [
+        "set", "show", "savepoint", "release", "rollback", "lock", "unlock", "do", "prepare", "execute", "create",
+        "alter", "drop", "truncate", "refresh", "notify",
+    ];
     let mut is_in_statement = false;
     for (at, name) in tokens.iter().enumerate() {
         if let [colon, rest @ ..] = &tokens[at + 1..]
@@ -110,7 +115,8 @@ fn reject_spaced_label(source: Source, tokens: &[Token]) -> Result<(), Diagnosti
             && colon.start > name.range().end
         {
             // Inside a statement, `OFFSET :start` has a variable, and `again : LOOP` a routine's label.
-            let opens_step = role(&rest[..rest.len().min(2)]) != Role::Other;
+            let opens_step = role(&rest[..rest.len().min(2)]) != Role::Other
+                || rest.first().is_some_and(|verb| verb.is_any(&OTHER_VERBS));
             if colon.is(":") && opens_step
                 || colon.text.starts_with(':')
                     && !is_in_statement

@@ -1,6 +1,8 @@
 //! Turns an outline into the steps of one script: resolves each `:name`, folds IF blocks into
 //! conditions, and checks that each directive suits its step.
 
+use std::collections::HashMap;
+
 use simdb_models::boundaries::Boundaries;
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::id::ClientId;
@@ -14,6 +16,7 @@ use super::template::Instance;
 use crate::builder::{ScriptBuilder, find_variable};
 use crate::limits::{MAX_BYTES, past_limit};
 use crate::text::{Source, Substitution, Token};
+use crate::text::{executed, prepared};
 
 /// Adds the clients and their steps. A template's clients take each of its steps in turn, so that
 /// in file order they race.
@@ -26,7 +29,8 @@ pub(super) fn add(
     let mut readers = Vec::new();
     for instance in instances {
         let (id, boundaries) = (script.add_client(&instance.name)?, Boundaries::default());
-        readers.push(ClientReader { source, instance, id, boundaries, set_at: Vec::new() });
+        let (set_at, prepared) = Default::default();
+        readers.push(ClientReader { source, instance, id, boundaries, set_at, prepared });
     }
     let mut bytes = 0;
     for written in outline {
@@ -118,6 +122,8 @@ struct ClientReader<'a> {
     boundaries: Boundaries,
     /// By `VariableId`: the directive that last set it.
     set_at: Vec<Span>,
+    /// The role of each statement that the client has prepared, by its name.
+    prepared: HashMap<String, Role>,
 }
 
 impl ClientReader<'_> {
@@ -127,7 +133,10 @@ impl ClientReader<'_> {
         script: &mut ScriptBuilder,
     ) -> Result<Step, Diagnostic> {
         let client = script.script().client(self.id);
-        let mut step = Step::new(self.id, self.sql(written.code, client)?, written.role);
+        self.prepared.extend(prepared(written.code));
+        let role = executed(written.code).and_then(|name| self.prepared.get(&name).copied());
+        let mut step =
+            Step::new(self.id, self.sql(written.code, client)?, role.unwrap_or(written.role));
         step.condition = self.condition(written, client)?;
         // Sent as one message they would be one transaction on PostgreSQL, and sent apart they would not.
         if written.shares_line

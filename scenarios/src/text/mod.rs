@@ -7,14 +7,16 @@
 //! what stands round the SQL: labels, `---`, psql's commands and DELIMITER.
 
 mod lexer;
+mod role;
 mod statement;
 
 use std::sync::Arc;
 
 pub(crate) use lexer::{TextKind, Token, TokenKind, is_name, is_word_char, lex};
+pub(crate) use role::{executed, prepared, role};
 use simdb_models::diagnostic::SourceFile;
 use simdb_models::profile::Server;
-pub(crate) use statement::{Substitution, role, split, trim};
+pub(crate) use statement::{Substitution, split, trim};
 
 /// A file, and the server whose SQL it is read as.
 #[derive(Clone, Copy)]

@@ -1,9 +1,9 @@
-//! From tokens to statements: where each ends, what it is to a client, and its text.
+//! From tokens to statements: where each ends, and its text.
 
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::id::VariableId;
 use simdb_models::profile::Server;
-use simdb_models::script::{Role, Sql, VariableUse};
+use simdb_models::script::{Sql, VariableUse};
 
 use super::Source;
 use super::lexer::{Token, TokenKind, is_word_char};
@@ -132,17 +132,21 @@ pub(crate) fn trim<'a, 't>(tokens: &'a [Token<'t>]) -> Option<&'a [Token<'t>]> {
     )
 }
 
-/// A `;` does not end a CREATE inside a routine's BEGIN … END, nor inside a rule's parentheses.
+/// A `;` ends nothing inside the BEGIN … END of a routine or of MariaDB's block, nor inside a rule's parentheses.
 fn statement_length(tokens: &[Token]) -> usize {
     const ROUTINES: [&str; 5] = ["function", "procedure", "trigger", "event", "rule"];
     const BLOCKS_WITH_OWN_END: [&str; 4] = ["if", "loop", "while", "repeat"];
     let mut opening =
         tokens.iter().take_while(|t| t.kind != TokenKind::Delimiter).filter(|t| t.is_code());
-    let is_routine = opening.next().is_some_and(|first| first.is("create"))
-        && opening
-            .take_while(|t| !t.is_any(&["table", "index", "view"]))
-            .take(8)
-            .any(|t| t.is_any(&ROUTINES));
+    let mut block = opening.clone();
+    let is_block =
+        ["begin", "not", "atomic"].iter().all(|word| block.next().is_some_and(|it| it.is(word)));
+    let is_routine = is_block
+        || opening.next().is_some_and(|first| first.is("create"))
+            && opening
+                .take_while(|t| !t.is_any(&["table", "index", "view"]))
+                .take(8)
+                .any(|t| t.is_any(&ROUTINES));
     let mut depth = 0_usize;
     for (at, token) in tokens.iter().enumerate() {
         let follows = |texts: &[&str]| at > 0 && tokens[at - 1].is_any(texts);
@@ -160,30 +164,4 @@ fn statement_length(tokens: &[Token]) -> usize {
         }
     }
     tokens.len()
-}
-
-/// What a statement is to its client, going by its first few words.
-pub(crate) fn role(tokens: &[Token]) -> Role {
-    let code = tokens.iter().filter(|token| token.is_code() && !token.is("("));
-    let words: Vec<String> = code.map(|token| token.text.to_lowercase()).collect();
-    let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    let chain = words.windows(2).any(|pair| pair == ["and", "chain"]);
-    match words[..] {
-        ["begin", ..] | ["start", "transaction", ..] => Role::Begin,
-        ["commit" | "rollback", "prepared", ..] => Role::Other,
-        ["commit" | "end", ..] => Role::Commit { chain },
-        ["rollback" | "abort", ..] if !words.contains(&"to") => Role::Rollback { chain },
-        ["set", .., "autocommit", "=", value] | ["set", .., "autocommit", ":", "=", value] => {
-            Role::SetAutocommit(!matches!(value.trim_matches(['\'', '"']), "0" | "off" | "false"))
-        }
-        ["insert" | "update" | "delete" | "replace" | "merge", ..] => Role::Write,
-        ["with", ..] if words.windows(2).any(starts_write) => Role::Write,
-        ["select" | "values" | "table" | "with", ..] => Role::Read,
-        _ => Role::Other,
-    }
-}
-
-/// Inside a WITH, a write follows `AS (` or the `)` of the last query. FOR UPDATE does neither.
-fn starts_write(pair: &[&str]) -> bool {
-    matches!(pair, ["as" | "materialized" | ")", "insert" | "update" | "delete" | "merge"])
 }

@@ -153,6 +153,8 @@ fn what_comes_with_pasted_text_is_named() {
         ("t: INSERT INTO t VALUES (1, %(name)s)", 1, "`%(name)s` is a driver's placeholder"),
         ("t: SELECT 1 LIMIT ?", 1, "`?` is a driver's placeholder"),
         ("t1: BEGIN\nt2 : BEGIN", 2, "its colon"),
+        ("t1: BEGIN\nt2 : CALL pay(1)", 2, "its colon"),
+        ("t1: BEGIN\nt2 : SET lock_timeout = 1", 2, "its colon"),
         ("t1: BEGIN;\nt2 :SELECT 1;", 2, "its colon"),
         ("SELECT 1;\n----\nt: BEGIN", 2, "exactly three dashes"),
         (

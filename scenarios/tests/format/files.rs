@@ -137,3 +137,22 @@ fn raw_bytes_are_read_only_where_a_dump_has_them() {
         insert(b"\n", b"'caf\xe9'").unwrap_err().message.ends_with(":2: this is not UTF-8 text")
     );
 }
+
+#[test]
+fn a_carriage_return_in_a_dumped_value_is_kept() {
+    let dump = |value: &str| {
+        let rows = format!("INSERT INTO t VALUES ('{value}');");
+        format!(
+            "-- PostgreSQL database dump\n{rows}\n-- PostgreSQL database dump complete\n---\nt: BEGIN"
+        )
+    };
+    let loaded = |text: &str| setup(&script_on(Server::Postgres, text)).concat();
+    assert_eq!(loaded(&dump("a\r\nb")), "INSERT INTO t VALUES ('a\r\nb')");
+    assert_eq!(loaded(&dump("a\nb").replace('\n', "\r\n")), "INSERT INTO t VALUES ('a\nb')");
+}
+
+#[test]
+fn a_table_with_no_columns_is_copied_as_empty_lines() {
+    let script = script_on(Server::Postgres, "COPY bare  FROM stdin;\n\n\n\\.\n---\nt: BEGIN");
+    assert_eq!(setup(&script), ["INSERT INTO bare DEFAULT VALUES"; 2]);
+}

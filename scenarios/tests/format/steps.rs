@@ -140,6 +140,10 @@ fn a_role_comes_from_the_first_words() {
         ("WITH a AS (SELECT 1) UPDATE t SET v = 1", Role::Write),
         ("WITH a AS (SELECT 1 FROM t FOR UPDATE) SELECT 1", Role::Read),
         ("(SELECT 1) UNION (SELECT 2)", Role::Read),
+        ("CALL pay(1)", Role::Read),
+        ("BEGIN NOT ATOMIC SELECT 1; DELETE FROM t; END", Role::Write),
+        ("EXECUTE IMMEDIATE 'update t set v = 1'", Role::Write),
+        ("EXECUTE IMMEDIATE 'COMMIT'", Role::Other),
     ] {
         assert_eq!(script(&format!("t: {sql}")).steps[0].role, role, "{sql}");
     }
@@ -224,4 +228,15 @@ fn a_line_may_have_several_statements_where_that_has_one_meaning() {
         let error = simdb_scenarios::file::parse("test.sql", text, Server::Postgres).unwrap_err();
         assert!(error.message.contains(problem), "{error}");
     }
+}
+
+#[test]
+fn an_execute_is_what_its_client_prepared() {
+    let text = "a: PREPARE s (int) AS UPDATE t SET v = $1
+                b: PREPARE s FROM 'SELECT (1)'
+                a: EXECUTE S (1); -- affected n
+                b: EXECUTE s
+                c: EXECUTE s";
+    let roles = Vec::from_iter(script(text).steps.iter().map(|step| step.role));
+    assert_eq!(roles, [Role::Other, Role::Other, Role::Write, Role::Read, Role::Other]);
 }

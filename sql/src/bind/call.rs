@@ -161,6 +161,8 @@ impl Binder<'_> {
             (_, _, Server::Postgres) if typing::returns_set(&name) => {
                 self.set_function(&name, arguments)
             }
+            // Its second argument is a keyword, which would be taken for a column.
+            ("normalize", _, Server::Postgres) => refuse("the function `normalize`"),
             ("merge_action", [], Server::Postgres) => self.merge_action(),
             (SET_ELEMENT, [ast::Expr::Identifier(column), rest @ ..], Server::Postgres) => {
                 let target = ast::Ident::with_quote('"', &self.writing.name);

@@ -52,7 +52,8 @@ impl Binder<'_> {
         } else if cursor.eat("SAVEPOINT") {
             Control::Savepoint(self.savepoint(cursor)?)
         } else if cursor.eat("RELEASE") {
-            if !cursor.eat("SAVEPOINT") {
+            // Alone, the word is a savepoint's name.
+            if cursor.tokens.len() == 1 || !cursor.eat("SAVEPOINT") {
                 self.only_on(POSTGRES, "RELEASE without the word SAVEPOINT")?;
             }
             Control::Release(self.savepoint(cursor)?)
@@ -174,11 +175,13 @@ impl Binder<'_> {
             return self.hold_tables(cursor);
         }
         cursor.eat("TABLE");
-        let names = cursor.separated(",", |cursor| {
-            cursor.eat("ONLY");
-            cursor.dotted_idents()
-        })?;
-        let tables = names.iter().map(|name| self.table_named(name)).collect::<Bound<_>>()?;
+        let names =
+            cursor.separated(",", |cursor| Ok((cursor.eat("ONLY"), cursor.dotted_idents()?)))?;
+        let tables = names.iter().map(|(is_alone, name)| {
+            let table = self.table_named(name)?;
+            if *is_alone { self.check_only(table).map(|()| table) } else { Ok(table) }
+        });
+        let tables = tables.collect::<Bound<_>>()?;
         let mode = if cursor.eat("IN") {
             cursor
                 .choose(&TABLE_LOCK_MODES)

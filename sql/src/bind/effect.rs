@@ -77,6 +77,8 @@ impl Binder<'_> {
                     ty: Type::Void,
                 }));
             }
+            ("random", []) => (Effect::RandomNumber, arguments, Type::DOUBLE),
+            ("current_query", []) => (Effect::CurrentQuery, arguments, Type::text(self.server)),
             ("pg_backend_pid", []) => (Effect::BackendPid, arguments, Type::INT),
             ("pg_trigger_depth", []) => (Effect::TriggerDepth, arguments, Type::INT),
             ("uuidv7", []) => {

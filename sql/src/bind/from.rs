@@ -17,6 +17,13 @@ use crate::syntax::POSTGRES;
 /// A merged subquery's outputs are copied to wherever they are named, so they must be small.
 const MAX_MERGED_OUTPUT_NODES: usize = 16;
 
+/// Reserved words of PostgreSQL that call a function with no brackets.
+#[rustfmt::skip]
+const BARE_FUNCTIONS: [&str; 8] = [
+    "current_catalog", "current_date", "current_time", "current_timestamp", "current_user", "localtime",
+    "localtimestamp", "session_user",
+];
+
 impl Binder<'_> {
     /// Binds one item of FROM. `left` holds the names that a lateral item may use.
     pub fn factor(&mut self, factor: &ast::TableFactor, left: &Namespace) -> Bound<FromClause> {
@@ -43,9 +50,13 @@ impl Binder<'_> {
                     (!with_hints.is_empty(), "WITH (…) after a table"),
                     (json_path.is_some(), "a JSON path after a table"),
                 ])?;
-                // No table has children, so ONLY changes nothing.
                 if inheritance.is_some() {
                     self.only_on(POSTGRES, "ONLY")?;
+                }
+                if let Some(ast::TableInheritance::Only { .. }) = inheritance
+                    && let Ok(table) = self.find_table(name)
+                {
+                    self.check_only(table)?;
                 }
                 match args {
                     None => self.named(name, alias.as_ref(), index_directives),
@@ -102,6 +113,12 @@ impl Binder<'_> {
         }
     }
 
+    /// ONLY changes nothing for a table that has no partitions.
+    pub fn check_only(&self, table: TableId) -> Bound<()> {
+        let is_partitioned = self.schema.table(table).partitioning.is_some();
+        refuse_present(&[(is_partitioned, "ONLY before a partitioned table")])
+    }
+
     fn named(
         &mut self,
         name: &ast::ObjectName,
@@ -125,6 +142,13 @@ impl Binder<'_> {
             refuse_present(&[(!hints.is_empty(), "an index hint on a view")])?;
             let rows = self.aliased(rows, alias)?;
             return if is_target { self.with_one_target(rows) } else { Ok(rows) };
+        }
+        let word = ident.value.to_lowercase();
+        if self.server.is_postgres()
+            && ident.quote_style.is_none()
+            && BARE_FUNCTIONS.contains(&&*word)
+        {
+            return refuse(format!("`{word}` in FROM"));
         }
         let table = self.find_table(name)?;
         let rows = self.table(table, self.index_hint(table, hints)?)?;

@@ -36,6 +36,14 @@ impl Binder<'_> {
             | E::Case { else_result: Some(inner), .. } => {
                 return self.own_name(inner, bound);
             }
+            // The last field that is named, and after only subscripts the array's own name.
+            E::CompoundFieldAccess { root, access_chain } => {
+                let field = access_chain.iter().rev().find_map(|access| match access {
+                    ast::AccessExpr::Dot(field) => Some(field),
+                    ast::AccessExpr::Subscript(_) => None,
+                });
+                return self.own_name(field.unwrap_or(root), bound);
+            }
             E::Subquery(_) => return subquery_heading(bound),
             E::Exists { negated: false, .. } => "exists",
             E::Array(_) => "array",

@@ -386,6 +386,11 @@ impl Binder<'_> {
             self.check_unreserved(column)?;
         }
         if let [.., ast::ObjectNamePart::Identifier(table), _] = name.0.as_slice() {
+            let columns = &self.schema.table(target.table).columns;
+            let record = columns.iter().find(|column| column.name == self.text.name(table));
+            if record.is_some_and(|column| !column.ty.fields().is_empty()) {
+                return refuse("a write to one field of a composite column; write the whole value");
+            }
             self.only_on(INNODB, "table name before a column that is written")?;
             if table.value != target.name {
                 let other =

@@ -154,7 +154,12 @@ impl Binder<'_> {
             return refuse(format!("the choice between the routines named `{name}`"));
         }
         let Some(Candidate { definition, parameters, element, .. }) = candidates.pop() else {
-            return if self.server.is_postgres() {
+            let parameters =
+                catalog.routines.named(name, is_procedure).flat_map(|it| &it.parameters);
+            let mut types = parameters.map(|it| self.parameter_type(&it.ty, &Type::INT));
+            return if let Some(Ok(ty)) = types.find(|ty| matches!(ty, Ok(Type::Unmodelled(_)))) {
+                refuse(format!("the parameter of type {ty} that `{name}` has"))
+            } else if self.server.is_postgres() {
                 reject("42883", format!("{name} does not exist for these argument types"))
             } else {
                 reject("1318", format!("Incorrect number of arguments for {name}"))
@@ -225,7 +230,13 @@ impl Binder<'_> {
         let element = element.unwrap_or(Type::Unknown);
         let mut candidate = Candidate { definition, parameters: Vec::new(), element, exact: 0 };
         for (parameter, given) in parameters.iter().zip(given) {
-            let ty = self.parameter_type(&parameter.ty, &candidate.element)?;
+            let ty = match given.map(|given| &given.ty) {
+                // The routine is compiled for each type of row that it is given.
+                Some(row @ Type::Record(_)) if parameter.ty.cursor().sees(&["record"]) => {
+                    row.clone()
+                }
+                _ => self.parameter_type(&parameter.ty, &candidate.element)?,
+            };
             if let Some(given) = given.filter(|_| self.server.is_postgres()) {
                 // A client's variable reaches a real server as a literal, which has no type yet.
                 let is_literal =

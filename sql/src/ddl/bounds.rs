@@ -7,12 +7,12 @@ use simdb_models::id::TableId;
 use simdb_models::profile::Server;
 use simdb_models::schema::{Partition, PartitionBound, Partitioning, Table};
 use simdb_models::sort;
-use simdb_models::sql::{CastKind, Expr, ExprKind};
-use simdb_models::value::Value;
+use simdb_models::sql::{CastKind, Comparison, Expr, ExprKind, Function, SpecialFunction};
+use simdb_models::value::{Type, Value};
 
 use super::definition::{EVERY_ACCESS, TableDefinition};
 use super::expression::{Template, UnboundExpr};
-use super::partition::{BoundDefinition, PartitionKey};
+use super::partition::{BoundDefinition, PartitionKey, Strategy};
 use crate::bind::{BindError, bind_row_condition, bind_row_expr};
 use crate::catalog::Catalog;
 use crate::syntax::Parsed;
@@ -72,11 +72,14 @@ fn divide(
                 .collect()
         };
         let bound_values = match bound {
-            BoundDefinition::List(values) if written.is_list && key.len() == 1 => {
+            BoundDefinition::List(values)
+                if written.strategy == Strategy::List && key.len() == 1 =>
+            {
                 PartitionBound::List(literals(values)?.into_iter().flatten().collect())
             }
             BoundDefinition::Range([from, to])
-                if !written.is_list && [from.len(), to.len()] == [key.len(); 2] =>
+                if written.strategy == Strategy::Range
+                    && [from.len(), to.len()] == [key.len(); 2] =>
             {
                 let is_open_inward = |values: &[UnboundExpr], word| {
                     values.iter().any(|value| value.cursor().sees(&[word]))
@@ -86,7 +89,14 @@ fn divide(
                 }
                 PartitionBound::Range { from: literals(from)?, to: literals(to)? }
             }
-            BoundDefinition::Default => PartitionBound::Default,
+            &&BoundDefinition::Hash { modulus, remainder }
+                if written.strategy == Strategy::Hash =>
+            {
+                PartitionBound::Hash { modulus, remainder }
+            }
+            BoundDefinition::Default if written.strategy != Strategy::Hash => {
+                PartitionBound::Default
+            }
             _ => return Err(wrong("have a bound that does not fit their key")),
         };
         let is_default = bound_values == PartitionBound::Default;
@@ -102,7 +112,8 @@ fn divide(
         found.push((*id, Partition { parent, bound: bound_values, condition }));
     }
     sort::by(&mut found, |(_, one), (_, other)| {
-        compare(&lowest(&one.bound), &lowest(&other.bound))
+        let by_hash = hash_of(&one.bound).cmp(&hash_of(&other.bound));
+        compare(&lowest(&one.bound), &lowest(&other.bound)).then(by_hash)
     });
     if overlap(&Vec::from_iter(found.iter().map(|(_, partition)| &partition.bound))) {
         return Err(wrong("overlap"));
@@ -181,9 +192,48 @@ fn condition(
                 text.put(&")".repeat(given.len()), &[]);
             }
         }
+        &BoundDefinition::Hash { modulus, remainder } => {
+            return has_remainder(key, [modulus, remainder], table, catalog);
+        }
         BoundDefinition::Default => text.put("false", &[]),
     }
     bind_row_condition(text.finish().cursor(), table, catalog)
+}
+
+/// A NULL adds nothing to the hash, so its remainder is 0. Source: `satisfies_hash_partition`.
+fn has_remainder(
+    key: &PartitionKey,
+    [modulus, remainder]: [u32; 2],
+    table: &Table,
+    catalog: &Catalog,
+) -> Parsed<Expr> {
+    let written = key.parts[0].cursor();
+    let value = bind_row_expr(written, table, catalog)?;
+    let is_known = match value.ty {
+        Type::Text { padded, collation, .. } => !padded && !collation.ignores_case,
+        ref ty => matches!(ty, Type::Int { .. } | Type::Uuid),
+    };
+    if !is_known || key.parts.len() > 1 {
+        return Err(written.unmodelled("partitions by hash, except of one integer, text or uuid"));
+    }
+    let number = |number: u32| Expr::literal(Value::Int(number.into()), Type::BIGINT);
+    let function = SpecialFunction::HashRemainder { of_uuid: value.ty == Type::Uuid };
+    let own = ExprKind::Call(Function::Special(function), vec![value, number(modulus)]);
+    let own = ExprKind::Coalesce(vec![Expr { kind: own, ty: Type::BIGINT }, number(0)]);
+    Ok(Expr::condition(ExprKind::Compare {
+        op: Comparison::Equal,
+        left: Expr { kind: own, ty: Type::BIGINT }.into(),
+        right: number(remainder).into(),
+        collation: Type::BIGINT.collation(),
+    }))
+}
+
+/// The modulus and the remainder.
+fn hash_of(bound: &PartitionBound) -> Option<(u32, u32)> {
+    match *bound {
+        PartitionBound::Hash { modulus, remainder } => Some((modulus, remainder)),
+        _ => None,
+    }
 }
 
 /// One part of a bound, in an order that MINVALUE begins, and that NULL and the default end.
@@ -230,7 +280,15 @@ fn overlap(bounds: &[&PartitionBound]) -> bool {
     let is_shared = |pair: &[(Vec<Point>, usize)]| {
         pair[0].1 != pair[1].1 && compare(&pair[0].0, &pair[1].0).is_eq()
     };
+    // Each modulus must divide the next larger. Source: `check_new_partition_bound`.
+    let hashes = Vec::from_iter(bounds.iter().filter_map(|bound| hash_of(bound)));
+    let clashes = |(at, &(modulus, remainder)): (usize, &(u32, u32))| {
+        hashes[at + 1..]
+            .iter()
+            .any(|later| later.0 % modulus != 0 || later.1 % modulus == remainder)
+    };
     values.windows(2).any(is_shared)
+        || hashes.iter().enumerate().any(clashes)
         || bounds.windows(2).any(|pair| match pair {
             [PartitionBound::Range { to, .. }, PartitionBound::Range { from, .. }] => {
                 compare(&points(to, 2), &points(from, 0)).is_gt()

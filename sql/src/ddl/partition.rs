@@ -15,8 +15,15 @@ const MAX_DEPTH: usize = 16;
 /// What follows PARTITION BY.
 #[derive(Clone)]
 pub(super) struct PartitionKey {
-    pub is_list: bool,
+    pub strategy: Strategy,
     pub parts: Vec<UnboundExpr>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Strategy {
+    List,
+    Range,
+    Hash,
 }
 
 #[derive(Clone)]
@@ -29,21 +36,23 @@ pub(super) struct PartitionDefinition {
 pub(super) enum BoundDefinition {
     List(Vec<UnboundExpr>),
     Range([Vec<UnboundExpr>; 2]),
+    Hash { modulus: u32, remainder: u32 },
     Default,
 }
 
 impl PartitionKey {
     /// Reads what follows PARTITION BY.
     pub fn read(cursor: &mut Cursor) -> Parsed<PartitionKey> {
-        let start = *cursor;
-        let strategy = cursor.eat_any(&["list", "range"]);
-        let strategy = strategy.ok_or_else(|| start.unmodelled("partitions by hash"))?;
+        let strategies =
+            [("list", Strategy::List), ("range", Strategy::Range), ("hash", Strategy::Hash)];
+        let strategy = cursor.choose(&strategies);
+        let strategy = strategy.ok_or_else(|| cursor.expected("LIST, RANGE or HASH"))?;
         let items = cursor.bracket()?.items();
         if let Some(item) = items.iter().find(|item| item.contains(&["collate"])) {
             return Err(item.unmodelled("COLLATE in a partition key"));
         }
         let parts = items.into_iter().map(UnboundExpr::of).collect();
-        Ok(PartitionKey { is_list: strategy == "list", parts })
+        Ok(PartitionKey { strategy, parts })
     }
 }
 
@@ -60,7 +69,19 @@ impl BoundDefinition {
                 let (from, _, to) = (values(cursor)?, cursor.expect("to")?, values(cursor)?);
                 Ok(BoundDefinition::Range([from, to]))
             }
-            Some(_) => Err(cursor.unmodelled("partitions by hash")),
+            Some(_) => {
+                let inside = cursor.bracket()?;
+                let option = |name: &str| {
+                    let mut items = inside.items().into_iter();
+                    let item = items.find_map(|mut item| item.eat(name).then_some(item));
+                    item.ok_or_else(|| inside.error("write a MODULUS and a REMAINDER"))?.number()
+                };
+                let (modulus, remainder) = (option("modulus")?, option("remainder")?);
+                if remainder >= modulus {
+                    return Err(inside.error("the remainder must be less than the modulus"));
+                }
+                Ok(BoundDefinition::Hash { modulus, remainder })
+            }
             None => Err(cursor.expected("FOR VALUES or DEFAULT")),
         }
     }

@@ -460,7 +460,9 @@ impl Bridge<'_> {
                 let Some(verb) = self.table_list else { return false };
                 self.put(if verb == WriteVerb::Update { "UPDATE" } else { "DELETE" }, span);
                 // These two matter only to engines that lock whole tables.
-                while self.input.eat_any(&["LOW_PRIORITY", "QUICK"]).is_some() {}
+                while self.input.eat("LOW_PRIORITY")
+                    || verb == WriteVerb::Delete && self.input.eat("QUICK")
+                {}
                 self.extra.ignore = self.input.eat("IGNORE");
                 true
             }

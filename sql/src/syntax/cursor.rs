@@ -63,21 +63,14 @@ impl<'a> Cursor<'a> {
 
     /// The syntax error for a next token that is not `what`.
     pub fn expected(&self, what: &str) -> Diagnostic {
-        let found = |end: &str| self.peek().map_or(end.to_owned(), |next| format!("`{next}`"));
-        match self.grammar {
+        let (end, span) = match self.grammar {
             Grammar::Statement => {
-                let cause = format!("expected {what}, found {}", found("the end of the statement"));
-                self.text.syntax_error(self.bytes().start, &cause)
+                ("the end of the statement", self.text.rest_from(self.bytes().start))
             }
-            Grammar::Ddl => {
-                let (product, found) = (self.server().product(), found("nothing more"));
-                let help = "mend the statement; if the server takes it, see docs/schemas.md for what is modelled";
-                self.error(format!(
-                    "cannot read this as {product} DDL: expected {what}, found {found}"
-                ))
-                .with_help(help)
-            }
-        }
+            Grammar::Ddl => ("nothing more", self.span()),
+        };
+        let found = self.peek().map_or(end.to_owned(), |next| format!("`{next}`"));
+        self.text.unreadable(&span, &format!("expected {what}, found {found}"), (self.tokens, 0))
     }
 
     /// Refuses the remaining tokens, which a server would run.

@@ -128,6 +128,7 @@ pub(super) fn with_sure_names(
         let is_name = match keyword(&tokens[at]) {
             NoKeyword => continue,
             _ if before.is_some_and(|before| matches!(before.token, Token::Period)) => true,
+            SQL_NO_CACHE | SQL_BUFFER_RESULT => matches!(after, Some(Token::Period)),
             // On PostgreSQL it begins a literal or names a type, and is otherwise a name.
             INTERVAL if server.is_postgres() => {
                 let begins_literal = matches!(

@@ -16,6 +16,7 @@ mod kept;
 mod keywords;
 mod lexical;
 mod placeholders;
+mod slips;
 mod subscripts;
 mod tokens;
 mod tree;
@@ -71,13 +72,8 @@ impl<'a> Text<'a> {
         if self.server.is_postgres() { &PostgreSqlDialect {} } else { &MySqlDialect {} }
     }
 
-    fn syntax_error(&self, offset: usize, cause: &str) -> Diagnostic {
-        let span = self.statement.slice(offset..self.length);
-        let cause = cause.replace("Expected: ", "expected ").replace("found: ", "found ");
-        Diagnostic::at(&span, format!("cannot read this as {} SQL: {cause}", self.server.product()))
-            .with_help(
-                "mend the statement; if the server takes it, see docs/sql.md for what is modelled",
-            )
+    fn rest_from(&self, offset: usize) -> Span {
+        self.statement.slice(offset..self.length)
     }
 
     /// The refusal of a statement that is past a limit.

@@ -68,7 +68,7 @@ impl Text<'_> {
         let mut offsets = ByteOffsets::new(&masked);
         let mut tokens =
             Tokenizer::new(self.dialect(), &masked).tokenize_with_location().map_err(|error| {
-                self.syntax_error(offsets.advance_to(error.location), &error.message)
+                self.slip(&self.rest_from(offsets.advance_to(error.location)), &error.message)
             })?;
         for token in &mut tokens {
             let start = offsets.advance_to(token.span.start);
@@ -87,6 +87,14 @@ impl Text<'_> {
                 && let Some(mended) = with_vertical_tabs(&masked[bytes_of_span(token.span)])
             {
                 *value = mended;
+            }
+            if let Token::Word(Word { value, quote_style: None, .. }) = &token.token
+                && !self.server.is_postgres()
+                && let Some(bits) = value.strip_prefix("0b")
+                && !bits.is_empty()
+                && bits.bytes().all(|digit| matches!(digit, b'0' | b'1'))
+            {
+                token.token = Token::SingleQuotedByteStringLiteral(bits.to_owned());
             }
             let variables = &sql.variables;
             if let Ok(found) = variables.binary_search_by_key(&start, |used| used.range.start + 1)

@@ -71,20 +71,25 @@ impl Text<'_> {
         }
         let complaint = if let ParserError::ParserError(message) = &error { message } else { "" };
         let cursor = Cursor { text: *self, tokens: &tokens, grammar: Grammar::Statement };
-        Err(unreadable_construct(cursor, complaint).unwrap_or_else(|| self.parser_error(error)))
+        Err(unreadable_construct(cursor, complaint)
+            .unwrap_or_else(|| self.parser_error(error, &tokens)))
     }
 
     /// sqlparser gives an error's place only as words at the end of its message.
-    fn parser_error(&self, error: ParserError) -> Diagnostic {
+    fn parser_error(&self, error: ParserError, tokens: &[TokenWithSpan]) -> Diagnostic {
         let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error
         else {
             return self.too_big("is nested too deeply");
         };
         let located = message.rsplit_once(" at Line: 1, Column: ");
-        match located.and_then(|(cause, column)| Some((cause, column.parse::<usize>().ok()?))) {
-            Some((cause, column)) => self.syntax_error(column.saturating_sub(1), cause),
-            None => self.syntax_error(0, &message),
-        }
+        let located = located.and_then(|(cause, column)| Some((cause, column.parse().ok()?)));
+        let (cause, column): (&str, u64) = located.unwrap_or((&message, 0));
+        let stop = match cause.ends_with("found: EOF") {
+            true => tokens.len(),
+            false => tokens.iter().position(|it| it.span.start.column >= column).unwrap_or(0),
+        };
+        let cause = cause.replace("Expected: ", "expected ").replace("found: ", "found ");
+        self.unreadable(&self.rest_from(column.saturating_sub(1) as usize), &cause, (tokens, stop))
     }
 }
 

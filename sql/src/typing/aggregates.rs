@@ -75,7 +75,10 @@ fn result(call: &mut Call, function: AggregateFunction) -> Result<Type, Failure>
         }
         (Sum | Avg, [_]) => return mysql_sum(call, function),
 
-        (Min | Max, [Type::Range(_) | Type::BitString { .. } | Type::TsVector]) => {
+        (
+            Min | Max,
+            [Type::Range(_) | Type::BitString { .. } | Type::TsVector | Type::Vector { .. }],
+        ) => {
             return Err(call.does_not_exist());
         }
         (Min | Max, [Type::Json { .. } | Type::Bit { .. } | Type::Record(_) | Type::Set(_)]) => {

@@ -28,7 +28,9 @@ pub fn ordered(operands: &mut [Expr], server: Server) -> Result<Collation, Failu
     let has_number = operands.iter().any(|operand| operand.ty.is_number());
     for operand in operands.iter_mut() {
         match &operand.ty {
-            Type::TsVector => return Err(Failure::unmodelled("the order of tsvector values")),
+            ty @ (Type::TsVector | Type::Vector { .. }) => {
+                return Err(Failure::unmodelled(format!("the order of {ty} values")));
+            }
             // MySQL sorts an ENUM by position, yet compares it as text.
             Type::Enum(labels) if !server.is_postgres() && !has_number => {
                 wrap(operand, &Type::collated(labels.collation), CastKind::Implicit);

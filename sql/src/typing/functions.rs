@@ -288,7 +288,7 @@ fn choice(mut call: Call, function: Function) -> Result<Expr, Failure> {
     let is_mixed = ty.is_text() && types.iter().any(|ty| !ty.is_text() && *ty != Type::Unknown);
     if is_mixed
         || matches!(ty, Type::Json { normalized } if !normalized || !server.is_postgres())
-        || matches!(ty, Type::Set(_) | Type::TsVector)
+        || matches!(ty, Type::Set(_) | Type::TsVector | Type::Vector { .. })
         || matches!(ty, Type::Enum(_)) && !server.is_postgres()
     {
         return Err(call.no_match());

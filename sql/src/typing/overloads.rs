@@ -112,6 +112,7 @@ fn is_special(ty: &Type) -> bool {
             | Inet { .. }
             | Ltree
             | TsVector
+            | Vector { .. }
     )
 }
 

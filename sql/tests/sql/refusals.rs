@@ -89,10 +89,57 @@ fn valid_sql_that_cannot_be_read_is_no_mistake() {
         (Mysql, "SELECT 1 FROM (accounts, entries)", "in brackets"),
         (Mysql, "INSERT INTO accounts (id, balance) VALUES (1, id)", "names a column"),
         (Mariadb, "SELECT 'a' SOUNDS LIKE 'b'", "SOUNDS LIKE"),
+        (Postgres, "SELECT substring('abc' FOR 1 FROM 2)", "this syntax"),
+        (Postgres, "SELECT json_query('{}', '$' WITH WRAPPER)", "this syntax"),
+        (Postgres, "SELECT normalize(owner, NFC) FROM accounts", "normalize"),
+        (Postgres, "SELECT * FROM current_date", "in FROM"),
+        (Mysql, "SELECT interval(1, 2, 3)", "this syntax"),
     ] {
         let message = refusal(server, sql, Unmodelled).message;
         assert!(message.contains(construct), "{message}");
     }
+}
+
+#[test]
+fn a_plain_slip_is_the_writers() {
+    for (sql, help) in [
+        ("SELECT * FORM accounts", "did you mean `FROM`?"),
+        ("SELECT id FROM accounts WHRE id = 1", "did you mean `WHERE`?"),
+        ("SELECT id, FROM accounts", "mend"),
+        ("SELECT id FROM accounts WHERE id =", "mend"),
+        ("SELECT (1 + (2) FROM accounts", "mend"),
+    ] {
+        for server in Server::ALL {
+            assert!(refusal(server, sql, BadInput).help.unwrap().contains(help), "{sql}");
+        }
+    }
+}
+
+#[test]
+fn a_word_that_is_special_in_one_place_is_a_name_in_others() {
+    let setup = "CREATE TABLE quick (a int); CREATE TABLE sql_no_cache (a int);\n---\n";
+    for sql in ["UPDATE quick SET a = 0b10", "SELECT sql_no_cache.a FROM sql_no_cache"] {
+        bind(Mysql, &format!("{setup}t: {sql}")).expect(sql);
+    }
+    step(Postgres, "RELEASE savepoint").unwrap();
+}
+
+#[test]
+fn a_part_of_a_table_or_of_a_column_is_not_taken_for_the_whole() {
+    let setup = "CREATE TYPE pair AS (a int, b int);
+        CREATE TABLE whole (id int, p pair) PARTITION BY LIST (id);
+        CREATE TABLE part PARTITION OF whole DEFAULT;\n---\n";
+    for (sql, construct) in [
+        ("SELECT * FROM ONLY whole", "ONLY"),
+        ("DELETE FROM ONLY whole", "ONLY"),
+        ("UPDATE ONLY whole SET id = 1", "ONLY"),
+        ("LOCK TABLE ONLY whole", "ONLY"),
+        ("UPDATE whole SET p.a = 1", "one field"),
+    ] {
+        let error = bind(Postgres, &format!("{setup}t: {sql}")).expect_err(sql);
+        assert!(error.kind == Unmodelled && error.message.contains(construct), "{error}");
+    }
+    bind(Postgres, &format!("{setup}t: SELECT * FROM ONLY part")).unwrap();
 }
 
 #[test]

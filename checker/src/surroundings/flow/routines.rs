@@ -32,7 +32,7 @@ impl Held {
         Held { anywhere, fields: BTreeMap::new() }
     }
 
-    fn of_row(columns: impl IntoIterator<Item = Taint>) -> Held {
+    pub fn of_row(columns: impl IntoIterator<Item = Taint>) -> Held {
         Held { anywhere: Taint::default(), fields: columns.into_iter().enumerate().collect() }
     }
 
@@ -115,9 +115,8 @@ impl Walk<'_> {
 
     fn fire(&mut self, table: TableId, routine: RoutineId, changes_row: bool) {
         let shown: Vec<ColumnId> = self.program.schema.table(table).shown_columns().collect();
-        let row = Held::of_row(
-            shown.iter().map(|column| self.flow.columns[table.index()][column.index()].clone()),
-        );
+        let columns = &self.flow.columns[table.index()];
+        let row = self.record(shown.iter().map(|column| columns[column.index()].clone()).collect());
         let rows = Held::of(row.whole());
         self.pass(routine, &[row.clone(), row, rows.clone(), rows]);
         let result = self.activation(routine).result.clone();
@@ -206,14 +205,17 @@ impl Walk<'_> {
                 each.iter().zip(row).for_each(|(target, value)| self.set(routine, *target, value))
             }
             Targets::Record(variable) => {
-                self.activation(routine).variables[variable.index()]
-                    .add(&Held::of_row(row.iter().map(Held::whole)));
+                let record = self.record(row.iter().map(Held::whole).collect());
+                self.activation(routine).variables[variable.index()].add(&record);
             }
         }
     }
 
     fn set(&mut self, routine: RoutineId, Target { variable, field }: Target, value: &Held) {
         let ty = &self.program.routine(routine).variables[variable.index()].ty;
+        if field.is_some() {
+            self.decide(&value.whole());
+        }
         let held = &mut self.activation(routine).variables[variable.index()];
         match field {
             Some(at) => {

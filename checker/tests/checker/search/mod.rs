@@ -6,6 +6,7 @@ mod faults;
 mod generate;
 mod limits;
 mod properties;
+mod random;
 mod reports;
 mod schedules;
 mod server_code;

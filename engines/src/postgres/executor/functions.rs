@@ -6,7 +6,9 @@ use simdb_models::error::Failure;
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::id::{Origin, SequenceId};
 use simdb_models::schema::Sequence;
+use simdb_models::script::Sql;
 use simdb_models::sql::{Effect, Timeout};
+use simdb_models::value::Float;
 use simdb_models::value::Value;
 
 use super::Backend;
@@ -31,6 +33,17 @@ fn notify(channel: &Value, payload: &Value) -> ExecResult<Value> {
         _ => return Ok(Value::Void),
     };
     Err(Failure::sql("22023", problem).into())
+}
+
+/// The statement with the `/* */` comments before it, by which applications mark their own.
+fn as_sent(sql: &Sql) -> String {
+    let before = &sql.span.file.text[..sql.span.range.start];
+    let mut start = before.len();
+    while let Some(at) = before[..start].trim_end().strip_suffix("*/").and_then(|it| it.rfind("/*"))
+    {
+        start = at;
+    }
+    format!("{}{}", &before[start..], sql.text)
 }
 
 fn advisory_mode(shared: bool) -> Mode {
@@ -100,6 +113,19 @@ impl<'a> Backend<'a> {
                 Failure::unmodelled("xmax, except in the RETURNING of an INSERT into a plain table")
                     .into()
             }),
+            (Effect::RandomNumber, ..) if self.frame.surroundings.chance_decides => {
+                let construct = "random(), where the scenario may test its value, sort by it or \
+                    update a row with it; write a number, or CHOOSE among a few";
+                Err(Failure::unmodelled(construct).into())
+            }
+            (Effect::RandomNumber, ..) => Ok(Float::new(0.5, 64).map_or(Value::Null, Value::Float)),
+            (Effect::CurrentQuery, ..) => {
+                let script = &self.server.program.script;
+                let step = script.step_at(self.origin);
+                let step =
+                    step.ok_or_else(|| Failure::unmodelled("current_query() in the setup"))?;
+                Ok(Value::text(as_sent(&script.step(step).sql)))
+            }
             (Effect::BackendPid, ..) => Ok(Value::Int(FIRST_PID + i64::from(self.client.0))),
             (Effect::TriggerDepth, ..) => {
                 let depth = self.effort.trigger_depth(&self.catalog.program) + self.key_triggers;

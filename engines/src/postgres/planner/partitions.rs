@@ -10,11 +10,12 @@ use simdb_models::id::{SourceId, TableId};
 use simdb_models::profile::Server;
 use simdb_models::schema::{PartitionBound, Schema};
 use simdb_models::sql::{Expr, ExprKind};
-use simdb_models::value::Value;
+use simdb_models::value::{Type, Value};
 
 use super::{Path, is_constant};
 use crate::exec::evaluate_row;
 use crate::plan::{Access, KeyRange, KeySearch};
+use crate::scalar::hash_remainder;
 
 /// The scan of one partition that holds rows.
 #[derive(Debug)]
@@ -93,7 +94,12 @@ pub fn may_hold(schema: &Schema, table: TableId, ranges: &[KeyRange]) -> bool {
             (all.key.len(), range.prefix.len()) == (1, 1)
                 && bounds.any(|one| meets(&one.bound, range))
         }),
-        PartitionBound::Hash { .. } => true,
+        // Only a single key has a hash.
+        &PartitionBound::Hash { modulus, remainder } => {
+            let is_uuid = siblings.clone().any(|all| all.key[0].ty == Type::Uuid);
+            let own = range.prefix.first().and_then(|key| hash_remainder(key, is_uuid, modulus));
+            own.is_none_or(|own| own == remainder)
+        }
         bound => meets(bound, range),
     };
     ranges.iter().any(takes)

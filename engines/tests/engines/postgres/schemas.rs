@@ -132,3 +132,57 @@ fn a_partition_has_arbiters_of_its_own_and_children_follow_a_move() {
         a: DELETE FROM sms                                             => error 23503";
     check(ReadCommitted, QUEUES, transcript);
 }
+
+#[test]
+fn a_hash_sends_each_key_where_the_server_does_and_prunes_the_rest() {
+    let setup = "
+        CREATE TABLE h (id bigint) PARTITION BY HASH (id);
+        CREATE TABLE h3 PARTITION OF h FOR VALUES WITH (MODULUS 4, REMAINDER 3);
+        CREATE TABLE h0 PARTITION OF h FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+        CREATE TABLE h1 PARTITION OF h FOR VALUES WITH (REMAINDER 1, MODULUS 4);
+        INSERT INTO h VALUES (1), (2), (3), (4), (5), (-7), (5000000000), (NULL);";
+    let transcript = "
+        a: SELECT count(*), sum(id) FROM h0 => (5, 4999999996)
+        a: SELECT sum(id) FROM h1           => (8)
+        a: INSERT INTO h1 VALUES (4)        => error 23514
+        a: BEGIN
+        a: LOCK TABLE h0
+        b: UPDATE h SET id = 4 WHERE id = 3 => 1
+        b: SELECT count(*) FROM h3          => (2)";
+    check(ReadCommitted, setup, transcript);
+}
+
+#[test]
+fn a_vector_is_stored_as_the_server_prints_it() {
+    let transcript = "
+        a: INSERT INTO t VALUES ('[ 0.10,123456789]') => 1
+        a: SELECT v FROM t                            => ([0.1,1.2345679e+08])
+        a: UPDATE t SET v = '[1]'                     => error 22000";
+    check(ReadCommitted, "CREATE TABLE t (v vector(2));", transcript);
+}
+
+#[test]
+fn a_record_parameter_takes_any_row_and_a_field_names_its_column() {
+    let setup = "
+        CREATE TABLE t (id int, gone boolean, tags int[]);
+        INSERT INTO t VALUES (1, false, '{7}');
+        CREATE FUNCTION counts(item record) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN RETURN NOT item.gone; END $$;";
+    let transcript = "
+        a: SELECT id, tags FROM (SELECT (t).id, tags[1] FROM t WHERE counts(t)) one => (1, 7)";
+    check(ReadCommitted, setup, transcript);
+}
+
+#[test]
+fn a_trigger_can_read_the_comment_before_its_statement() {
+    let setup = "
+        CREATE TABLE t (id int);
+        CREATE FUNCTION guard() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF current_query() <> '/**/ DELETE FROM t' THEN RAISE 'unmarked'; END IF;
+            RETURN NULL;
+        END $$;
+        CREATE TRIGGER guard BEFORE DELETE ON t EXECUTE FUNCTION guard();";
+    let transcript = "
+        a: DELETE FROM t      => error P0001
+        a: /**/ DELETE FROM t => 0";
+    check(ReadCommitted, setup, transcript);
+}

@@ -66,7 +66,7 @@ pub enum RegexFunction {
     IsSimilar,
 }
 
-/// The functions on bit strings, network addresses, `ltree` and `tsvector`.
+/// The functions on bit strings, network addresses, `ltree`, `tsvector` and the keys of partitions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SpecialFunction {
     /// `get_bit`, which counts from 0 at the left.
@@ -98,4 +98,9 @@ pub enum SpecialFunction {
     SetWeight,
     /// `||` on `tsvector`.
     JoinLexemes,
+    /// Takes the key of a table that is partitioned by hash and a modulus, and gives the remainder.
+    HashRemainder {
+        /// A uuid is hashed as its bytes, and not as its text.
+        of_uuid: bool,
+    },
 }

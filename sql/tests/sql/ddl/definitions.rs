@@ -155,7 +155,7 @@ fn a_mistake_is_named() {
 fn what_a_server_would_take_is_not_called_a_mistake() {
     #[rustfmt::skip]
     let cases = [
-        (Postgres, "CREATE TABLE k (a int) PARTITION BY HASH (a);", "partitions by hash"),
+        (Postgres, "CREATE TABLE k (a date) PARTITION BY HASH (a); CREATE TABLE p PARTITION OF k FOR VALUES WITH (MODULUS 1, REMAINDER 0);", "partitions by hash"),
         (Postgres, "CREATE TABLE k (a int); ALTER TABLE k FORCE ROW LEVEL SECURITY;", "row-level security"),
         (Mysql, "CREATE TABLE k (a int); SET GLOBAL innodb_deadlock_detect = 0;", "innodb_deadlock_detect"),
         (Mysql, "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE k (a int REFERENCES p (id) ON DELETE SET DEFAULT);", "SET DEFAULT"),
