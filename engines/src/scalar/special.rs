@@ -41,6 +41,7 @@ pub(super) fn call(function: SpecialFunction, arguments: &[Value]) -> Computed {
         ),
         (Levels, _) => Value::Int(labels(0).len() as i64),
         (IsAncestor, _) => Value::Bool(labels(1).starts_with(&labels(0))),
+        (MatchesPath, _) => Value::Bool(matches_path(&labels(0), &labels(1))),
         (JoinPaths, _) => {
             let dot = if text(0).is_empty() || text(1).is_empty() { "" } else { "." };
             return postgres_input(&format!("{}{dot}{}", text(0), text(1)), &Type::Ltree);
@@ -93,4 +94,19 @@ pub(super) fn on_bits(function: Function, arguments: &[Value]) -> Computed {
         _ => !is_set(at),
     });
     Ok(Value::text(each.map(|bit| if bit { '1' } else { '0' }).collect::<String>()))
+}
+
+/// A `*` stands for any number of labels.
+fn matches_path(labels: &[&str], pattern: &[&str]) -> bool {
+    // Whether the pattern so far matches the first so many labels.
+    let mut matched = Vec::from_iter((0..=labels.len()).map(|count| count == 0));
+    for part in pattern {
+        let fewest = matched.iter().position(|is_match| *is_match);
+        let next = (0..=labels.len()).map(|count| match *part {
+            "*" => fewest.is_some_and(|fewest| fewest <= count),
+            label => count > 0 && matched[count - 1] && labels[count - 1] == label,
+        });
+        matched = next.collect();
+    }
+    matched[labels.len()]
 }

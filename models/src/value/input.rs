@@ -44,6 +44,13 @@ pub fn postgres_input(text: &str, ty: &Type) -> Result<Value, Failure> {
             Ok(Value::text(lexemes.to_string()))
         }
         Type::Ltree => label_path(text),
+        Type::Lquery => {
+            let is_known = |part: &str| part == "*" || !part.is_empty() && label_path(part).is_ok();
+            text.split('.')
+                .all(is_known)
+                .then(|| Value::text(text))
+                .ok_or_else(|| unknown_format(text, ty))
+        }
         Type::Vector { .. } => vector(text).ok_or_else(|| unknown_format(text, ty)),
         Type::Bit { .. } | Type::Year | Type::Set(_) | Type::Void | Type::Unmodelled(_) => {
             Err(unknown_format(text, ty))

@@ -104,6 +104,8 @@ pub enum Type {
     TsVector,
     /// A path of labels, from PostgreSQL's extension `ltree`.
     Ltree,
+    /// A pattern for those. Only whole labels and `*` are modelled.
+    Lquery,
     /// A list of `real`s, from the extension pgvector. It is kept as the text that the server prints.
     Vector {
         /// How many it must have.
@@ -324,6 +326,7 @@ impl fmt::Display for Type {
             Type::Inet { .. } => "inet",
             Type::TsVector => "tsvector",
             Type::Ltree => "ltree",
+            Type::Lquery => "lquery",
             Type::Vector { .. } => "vector",
             Type::Void => "void",
             Type::Unmodelled(name) => name,

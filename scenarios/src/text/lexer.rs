@@ -261,11 +261,11 @@ impl Lexer<'_> {
 /// What is wrong with a character that comes with text from a web page or a word processor, and the cure.
 fn pasted(character: char) -> Option<(String, &'static str)> {
     let code = format!("U+{:04X}", u32::from(character));
-    let curly = || format!("`{character}` is a curly quote, which SQL does not know");
+    let smart = || format!("`{character}` is a smart quote, which SQL does not know");
     Some(match character {
-        '‘' | '’' | '‚' | '‛' => (curly(), "type a straight one: '"),
+        '‘' | '’' | '‚' | '‛' => (smart(), "type a straight one: '"),
         '“' | '”' | '„' | '‟' => {
-            (curly(), "type a straight one: \" round a name, and ' round text")
+            (smart(), "type a straight one: \" round a name, and ' round text")
         }
         '\u{200b}' | '\u{2060}' => (
             format!("a zero-width space ({code}) stands here"),

@@ -147,7 +147,7 @@ fn an_error_in_a_spec_names_its_line_and_cause() {
 #[test]
 fn what_comes_with_pasted_text_is_named() {
     for (text, line, words) in [
-        ("t: SELECT ‘a’", 1, "curly quote"),
+        ("t: SELECT ‘a’", 1, "smart quote"),
         ("t: BEGIN\nt: SELECT\u{200b} 1", 2, "zero-width space"),
         ("t: SELECT 1 WHERE a = %s", 1, "`%s` is a driver's placeholder"),
         ("t: INSERT INTO t VALUES (1, %(name)s)", 1, "`%(name)s` is a driver's placeholder"),

@@ -77,7 +77,7 @@ impl<'a> Binder<'a> {
                 && !view.is_fenced
                 && select.order_by.is_empty()
                 && !select.expressions().into_iter().any(has_effect);
-        let conditions = conditions(&name, view, &select, &inner);
+        let conditions = conditions(&name, view, &select, &inner, self.server);
         // On MySQL and MariaDB a locking clause stops at a view that is stored in a table.
         let reaches = is_plain || self.server.is_postgres();
         let lockable = if reaches { tables_beneath(&select) } else { Vec::new() };
@@ -278,9 +278,12 @@ fn conditions(
     view: &View,
     select: &Select,
     inner: &[ViewUse],
+    server: Server,
 ) -> Vec<(ViewCheck, bool)> {
     let mut all = inner.last().map_or(Vec::new(), |inner| inner.conditions.clone());
     for (_, is_checked) in &mut all {
+        // MariaDB looks only at the option of the view that is written to. Source: `prep_check_option`.
+        *is_checked &= server != Server::Mariadb;
         *is_checked |= view.check_option == Some(CheckOption::Cascaded);
     }
     let inherited = all.len().min(select.filter.len());

@@ -347,6 +347,7 @@ impl Types {
                 (Some(bits), _) => integer(bits),
                 (None, Some(declared)) => declared.as_ref().ok()?.clone(),
                 (None, None) if name == "ltree" => Type::Ltree,
+                (None, None) if name == "lquery" => Type::Lquery,
                 (None, None) if name == "vector" => Type::Vector {
                     dimensions: Some(written.size(0, 1, 16_000)?).filter(|_| is_sized),
                 },

@@ -34,14 +34,24 @@ pub fn in_every_catalog(
     let own = catalogs.setup.statements.len()..catalogs.first_follower();
     for id in own.map(|at| StatementId(at as u32)).filter(|id| !live.iter().any(|it| fits(it, *id)))
     {
-        let failure = live.iter().find_map(|bound| find(&bound.failures, id)).map(|it| it.1);
+        // DDL that is always rejected never gets to the catalog that it would lead to.
+        let step = program.steps.iter().position(|it| it.statement == id);
+        let own = step.and_then(|step| catalog_after(catalogs, step));
+        let mut reached = live.iter().enumerate().filter(|(at, _)| *at == 0 || Some(*at) != own);
+        let failure = reached.find_map(|(_, it)| find(&it.failures, id)).map(|it| it.1);
         let failure = failure.or_else(|| match live[0].is_ddl(id) {
-            true => unknown_name(catalogs, program.steps.iter().position(|it| it.statement == id)?),
+            true => unknown_name(catalogs, step?),
             false => slip(live, id, find(strict, id)?.1),
         });
         found.extend(failure.map(|diagnostic| (id, diagnostic)));
     }
     found
+}
+
+/// Where a DDL step leads from catalog 0.
+fn catalog_after(catalogs: &Catalogs, step: usize) -> Option<usize> {
+    let operation = (*catalogs.migrations.of_step.get(step)?)?;
+    Some(catalogs.migrations.outcomes.first()?[operation].as_ref().ok()?.0.index())
 }
 
 /// What is wrong with a query or a write that is rejected everywhere. `first` is why it does not fit catalog 0.

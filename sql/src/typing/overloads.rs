@@ -88,6 +88,7 @@ fn named(word: &str, variable: &Type) -> Type {
         "bits" | "varbit" => Type::BitString { length: None, varying: word == "varbit" },
         "inet" => Type::Inet { network: false },
         "ltree" => Type::Ltree,
+        "lquery" => Type::Lquery,
         "tsvector" => Type::TsVector,
         "range" => Type::Range(variable.clone().into()),
         "element" | "same" | "record" | "any" => variable.clone(),

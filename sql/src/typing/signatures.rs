@@ -170,6 +170,7 @@ pub(super) const SIGNATURES: &[(&str, Function)] = &[
     (">>(inet, inet) bool",                                                   Special(S::NetworkContainsStrictly)),
     ("nlevel(ltree) int",                                                     Special(S::Levels)),
     ("@>(ltree, ltree) bool",                                                 Special(S::IsAncestor)),
+    ("~(ltree, lquery) bool",                                                 Special(S::MatchesPath)),
     ("subpath(ltree, int) ltree",                                             Special(S::Subpath)),
     ("subpath(ltree, int, int) ltree",                                        Special(S::Subpath)),
     ("||(ltree, ltree) ltree",                                                Special(S::JoinPaths)),

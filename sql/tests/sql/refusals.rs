@@ -52,7 +52,7 @@ fn what_was_pasted_with_the_sql_is_named() {
         ("SELECT id FROM accounts WHERE id = ?", "`?` is a driver's placeholder"),
         ("SELECT id FROM accounts WHERE id=?", "`?` is a driver's placeholder"),
         ("SELECT id FROM accounts WHERE id=%s", "`%s` is a driver's placeholder"),
-        ("INSERT INTO accounts (id) VALUES (%(id)s)", "`%s` is a driver's placeholder"),
+        ("INSERT INTO accounts (id) VALUES (%(id)s)", "`%(id)s` is a driver's placeholder"),
     ] {
         for server in Server::ALL {
             let message = refusal(server, sql, BadInput).message;

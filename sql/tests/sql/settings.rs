@@ -110,7 +110,7 @@ fn the_setup_drops_no_setting() {
     ] {
         let text = format!("{set};\n{}---\nt: INSERT INTO entries (id) VALUES (0)", setup(server));
         let error = bind(server, &text).expect_err(set);
-        assert!(error.message.contains(cause), "{set}: {error}");
+        assert!(error.each().any(|it| it.message.contains(cause)), "{set}: {error}");
         assert_eq!(error.span.unwrap().line_and_column().0, 1, "{set}");
     }
 }

@@ -162,6 +162,13 @@ fn a_vector_is_stored_as_the_server_prints_it() {
 }
 
 #[test]
+fn a_star_in_a_path_pattern_stands_for_any_number_of_labels() {
+    let transcript = "
+        a: SELECT p ~ '*.7', p ~ '0.*.5.*', p ~ ('*.' || '5')::lquery, p ~ '0.5' FROM t => (t, t, f, f)";
+    check(ReadCommitted, "CREATE TABLE t (p ltree); INSERT INTO t VALUES ('0.5.7');", transcript);
+}
+
+#[test]
 fn a_record_parameter_takes_any_row_and_a_field_names_its_column() {
     let setup = "
         CREATE TABLE t (id int, gone boolean, tags int[]);

@@ -87,6 +87,8 @@ pub enum SpecialFunction {
     Levels,
     /// `@>` on `ltree`, which is also true of equal paths.
     IsAncestor,
+    /// `~` on an `ltree` and an `lquery`.
+    MatchesPath,
     /// `subpath`.
     Subpath,
     /// `||` on `ltree`.

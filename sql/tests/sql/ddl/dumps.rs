@@ -47,7 +47,7 @@ fn an_index_that_is_not_modelled_is_kept_without_keys() {
     let customers = table(Postgres, dump(Postgres), "customers");
     let keyless = customers.indexes.iter().filter(|index| index.keys.is_empty());
     let keyless: Vec<_> = keyless.map(|index| (&*index.name, index.include.len())).collect();
-    assert_eq!(keyless, [("customers_expr_idx", 1), ("customers_profile_idx", 1)]);
+    assert_eq!(keyless, [("customers_profile_idx", 1)]);
 }
 
 #[test]
