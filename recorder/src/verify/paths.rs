@@ -139,7 +139,10 @@ pub fn compare(
         let assumed = all_assumed.iter().filter(|path| path.statement == step.statement);
         let assumed: Vec<_> =
             assumed.map(|path| (path.table, in_explains_words(engine, path))).collect();
-        if assumed.is_empty() {
+        // Only PostgreSQL explains an EXECUTE.
+        let verb = program.script.steps[index].sql.text.get(..7);
+        let is_execute = verb.is_some_and(|verb| verb.eq_ignore_ascii_case("execute"));
+        if assumed.is_empty() || is_execute && !program.server().is_postgres() {
             continue;
         }
         for chosen in chosen_paths(program.server(), &plan_of(index)?.unwrap_or_default()) {

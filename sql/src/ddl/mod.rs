@@ -217,13 +217,17 @@ impl Definitions {
         // Passes modifiers such as OR REPLACE and UNIQUE. After a `=` stands the name of MySQL's
         // DEFINER, which may be any word, even `user`.
         while !cursor.is_empty() && cursor.clone().choose(&OBJECTS).is_none() {
-            cursor.eat_any(&["=", "@"]);
-            cursor.skip();
+            if !cursor.eat("= current_user ( )") {
+                cursor.eat_any(&["=", "@"]);
+                cursor.skip();
+            }
         }
         let modifiers = start.up_to(&cursor);
         let has = |words: &[&str]| modifiers.contains(words);
         let noun = OBJECTS.iter().find(|(noun, _)| cursor.sees(&[noun])).map_or("", |it| it.0);
-        let Some(kind) = cursor.choose(&OBJECTS).filter(|_| !has(&["("])) else {
+        let Some(kind) =
+            cursor.choose(&OBJECTS).filter(|_| !has(&["("]) || has(&["current_user ( )"]))
+        else {
             return Err(start.expected("TABLE, INDEX or another kind of object"));
         };
         let word = ["CREATE", "ALTER", "DROP"][verb as usize];

@@ -148,7 +148,7 @@ impl Place<'_> {
         if let Statement::SchemaChange(change) = &statement {
             let written = catalog.asked_changes.borrow()[change.leads_to.index()].clone();
             let Some(operation) = self.catalogs.migrations.find(&written) else {
-                let refusal = written.cursor().unmodelled("DDL that a routine runs in this place");
+                let refusal = written.cursor().unmodelled("this DDL outside a step");
                 note_unknown(written);
                 return Err(refusal);
             };

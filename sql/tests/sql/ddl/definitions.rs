@@ -185,3 +185,10 @@ fn no_statement_that_is_cut_short_panics() {
         );
     }
 }
+
+#[test]
+fn a_definer_may_be_the_current_user() {
+    let setup =
+        "CREATE TABLE k (a int); CREATE DEFINER = CURRENT_USER() VIEW v AS SELECT a FROM k;";
+    super::bind(Mysql, setup, "SELECT a FROM v").unwrap();
+}
