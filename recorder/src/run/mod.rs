@@ -12,7 +12,7 @@ use simdb_checker::schedule::{StepResult, TraceBuilder};
 use simdb_checker::trace::{RecordedRun, ServerClock};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::{ClientId, Origin, StepId};
-use simdb_models::script::{Fault, InvariantInput, ResultPart, Script, Sql};
+use simdb_models::script::{Fault, InvariantInput, ResultPart, Role, Script, Sql};
 use simdb_models::target::Level;
 use simdb_models::trace::TextRow;
 
@@ -346,6 +346,8 @@ impl<'a> LiveRun<'a> {
         }
         let affected = pending.counts_rows.then_some(answer.count);
         self.note_result(id, StepResult::Ok { rows: answer.rows, affected });
+        // A trace has no count for MySQL's EXECUTE, but the client knows what it has prepared.
+        let affected = affected.or((step.role == Role::Write).then_some(answer.count));
         self.clients[id.index()].client.succeed(self.script, &rows, affected);
         Ok(())
     }

@@ -227,7 +227,9 @@ impl ClientReader<'_> {
         let begin = self.boundaries.begin();
         let (suits, place) = match (&directive.kind, step.role) {
             (DirectiveKind::Affected(_), role) => {
-                (role == Role::Write, "on an INSERT, UPDATE, DELETE, REPLACE or MERGE")
+                let is_block =
+                    step.sql.text.get(..5).is_some_and(|it| it.eq_ignore_ascii_case("begin"));
+                (role == Role::Write && !is_block, "on an INSERT, UPDATE, DELETE, REPLACE or MERGE")
             }
             (DirectiveKind::Into(_), role) => (
                 matches!(role, Role::Read | Role::Write | Role::Other),
