@@ -101,7 +101,7 @@ fn a_path_that_only_an_uncommitted_row_causes_is_found() {
     assert_eq!((case.agreement, case.paths[0].step), (Agreement::OtherPath, 3));
 }
 
-/// The scan of `t` is not the one assumed, and has no part in what the division gives.
+/// The scan of `t` is not the one assumed, and has no part in what the comparison with NULL gives.
 #[test]
 #[ignore = "needs real servers"]
 fn another_access_path_excuses_nothing_that_it_does_not_explain() {
@@ -122,11 +122,11 @@ fn another_access_path_excuses_nothing_that_it_does_not_explain() {
         [Level::ReadCommitted, Level::Serializable]
             .map(|level| verify(&mut live.recorder(), &script, level, Plan::default()))
     };
-    let settings = ["random_page_cost = 1000", "extra_float_digits = -5"];
+    let settings = ["random_page_cost = 1000", "transform_null_equals = on"];
     live.admin(&settings.map(|it| format!("ALTER DATABASE postgres SET {it}")).join(";"));
-    let cases = ["SELECT 1 / 3::float8", "SELECT v / 3 FROM t WHERE id = 1"].map(verified);
+    let cases = ["SELECT 1 = NULL", "SELECT v = NULL FROM t WHERE id = 1"].map(verified);
     live.admin("ALTER DATABASE postgres RESET random_page_cost");
-    live.admin("ALTER DATABASE postgres RESET extra_float_digits");
+    live.admin("ALTER DATABASE postgres RESET transform_null_equals");
     for case in cases.into_iter().flatten().map(Result::unwrap) {
         assert_eq!(case.agreement, Agreement::Disagrees, "{case:?}");
         assert_eq!(case.disagreement.unwrap().difference.step(), Some(7));
