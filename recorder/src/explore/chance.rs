@@ -14,14 +14,12 @@ use super::flow;
 use super::likeness::{Habits, Likeness, Pairing, Partners, Period, SECOND};
 use super::lists::Lists;
 use super::pieces::{DRAWN, epoch, skeleton};
-use crate::guard::{listed, words};
+use crate::guard::{CLOCKS, listed, words};
 
 /// What gives a new number or token in each run.
 const GENERATORS: &str = "random rand random_normal random_bytes gen_random_bytes gen_salt uuid_short \
     sys_guid timeofday age pg_backend_pid pid connection_id is_used_lock txid_current \
     pg_current_xact_id xmin xmax oid tableoid";
-const CLOCKS: &str = "now current_timestamp localtimestamp transaction_timestamp statement_timestamp \
-    clock_timestamp sysdate utc_timestamp unix_timestamp";
 const UUIDS: &str = "gen_random_uuid uuid uuidv4 uuidv7 uuid_v4 uuid_v7 uuid_generate_v1 \
     uuid_generate_v1mc uuid_generate_v4";
 

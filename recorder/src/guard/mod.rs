@@ -51,7 +51,7 @@ pub use tables::TableNames;
 const WRITES: &str = "insert update delete replace merge";
 
 /// The names by which a statement reads the clock, on any of the servers.
-const CLOCKS: &str = "now current_timestamp current_date current_time localtimestamp localtime \
+pub const CLOCKS: &str = "now current_timestamp current_date current_time localtimestamp localtime \
     transaction_timestamp statement_timestamp clock_timestamp sysdate utc_timestamp curdate utc_date \
     curtime utc_time unix_timestamp";
 
