@@ -190,7 +190,9 @@ impl Search<'_> {
             for (client, turns) in clients.iter().enumerate() {
                 for at in positions[client]..turns.len() {
                     let next = (catalog, positions.clone(), Some((client, at)));
-                    if at == positions[client] {
+                    if !self.can_go_on(catalog, turns[at].operation) {
+                        continue;
+                    } else if at == positions[client] {
                         pending.push_front(next);
                     } else if !turns[at].needs_previous {
                         pending.push_back(next);
@@ -198,6 +200,14 @@ impl Search<'_> {
                 }
             }
         }
+    }
+
+    /// CONCURRENTLY keeps other DDL off its table. So once that has come between two stages, the statement
+    /// must have failed.
+    fn can_go_on(&self, catalog: usize, operation: usize) -> bool {
+        let is_latest =
+            |changes: &Vec<usize>| changes.last().is_some_and(|last| last + 1 == operation);
+        self.operations[operation].stage == 1 || self.histories[catalog].values().any(is_latest)
     }
 
     fn outcome(&mut self, at: (usize, usize), may_be_new: bool) -> &Outcome {

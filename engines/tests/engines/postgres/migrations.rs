@@ -230,3 +230,14 @@ fn a_routine_meets_the_column_that_was_added_while_it_waited() {
         a: SELECT * FROM t WHERE v = 40 => (4, 40, 7)";
     check(ReadCommitted, ITEMS, transcript);
 }
+
+#[test]
+fn several_clients_can_change_one_table_concurrently() {
+    let transcript = "
+        a: ALTER TABLE t RENAME v TO w
+        b: DROP INDEX CONCURRENTLY t_k_idx
+        c: CREATE INDEX CONCURRENTLY one ON t (k)
+        d: CREATE INDEX CONCURRENTLY two ON t (u, k)
+        a: SELECT count(w) FROM t => (3)";
+    check(ReadCommitted, INDEXED, transcript);
+}
