@@ -12,7 +12,7 @@ use crate::profile::{Profile, Server, Settings};
 use crate::routine::{Routine, Within, WrittenAs};
 use crate::schema::{ForeignKey, Schema};
 use crate::script::Script;
-use crate::sql::{NamedTable, Statement};
+use crate::sql::{Control, NamedTable, Statement};
 
 /// A script whose SQL has been understood: every name is resolved and every type is known.
 #[derive(Clone, Debug)]
@@ -132,9 +132,13 @@ impl Program {
         (here.len() == there.len()).then(|| StatementId(here[position] as u32))
     }
 
-    /// The tables that the server locks, in order, before it finds that it must reject the statement.
-    pub fn tables_before_rejection(&self, id: StatementId) -> &[NamedTable] {
-        self.named_by_rejected.get(&id).map_or(&[], Vec::as_slice)
+    /// The tables that the server locks, in order, for a statement that it does not run: one that it goes on to
+    /// reject, or only prepares.
+    pub fn tables_only_opened(&self, id: StatementId) -> &[NamedTable] {
+        match self.statement(id) {
+            Statement::Control(Control::Prepare(tables)) => tables,
+            _ => self.named_by_rejected.get(&id).map_or(&[], Vec::as_slice),
+        }
     }
 
     /// Whether a write checks this foreign key and carries out its actions. Those of a dump do not: it makes

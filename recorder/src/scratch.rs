@@ -145,17 +145,27 @@ impl Scratch {
         self.admin().query(&settings)?;
         scenario.prelude().map(|sql| self.admin().query(&sql)).transpose()?;
         let (definitions, rest) = scenario.setup.split_at(scenario.clock_starts_at.unwrap_or(0));
+        let changes = scenario.leaves_marks.then(|| self.changes_counted()).transpose()?;
         self.run_setup(definitions)?;
         let time = scenario.clock_starts_at.map(|_| self.time_with_room(SETUP_ROOM)).transpose()?;
         self.run_setup(rest)?;
         // A setup may end inside a transaction, or with tables locked.
         self.admin().query("COMMIT")?;
+        let has_marks = changes.is_some() && changes != Some(self.changes_counted()?);
         self.reset(&[self.admin()], &settings)?;
-        if scenario.leaves_marks {
+        if has_marks {
             self.rebuild_tables()?;
         }
         self.pad(&scenario.padding)?;
         Ok(time)
+    }
+
+    /// How many rows the setup's session has updated and deleted on InnoDB. A rebuild is not without effect,
+    /// since MariaDB clears each row's transaction id, so it is made only if these have grown.
+    fn changes_counted(&self) -> Result<Vec<TextRow>, Error> {
+        self.admin().query(
+            "SHOW SESSION STATUS WHERE variable_name IN ('Handler_update', 'Handler_delete')",
+        )
     }
 
     /// A run starts with no delete-marked record. When purge removes one cannot be told, and any old

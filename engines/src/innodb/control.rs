@@ -87,7 +87,7 @@ impl Kernel<'_, '_> {
             }
             Control::SetSnapshotIsolation(on) => session.snapshot_isolation = *on,
             &Control::SetTimeout { timeout, limit, .. } => session.time_limits.set(timeout, limit),
-            Control::Inert => {}
+            Control::Prepare(_) | Control::Inert => {}
             Control::UnlockTables => return Ok(self.tasks_to_unlock_tables(origin.client)),
             Control::HoldTables(_) => unreachable!("it may wait, and so has a way of its own"),
             Control::LockTables { .. }

@@ -8,7 +8,7 @@
 use simdb_models::error::{Failure, SqlError};
 use simdb_models::event::{LockReason, MetadataMode};
 use simdb_models::id::{ClientId, Origin, StatementId};
-use simdb_models::sql::{NamedTable, TableLockMode, WhenBusy, WriteAction};
+use simdb_models::sql::{NamedTable, Statement, TableLockMode, WhenBusy, WriteAction};
 
 use super::ending::{ROLLBACK, Tasks};
 use super::errors;
@@ -103,10 +103,12 @@ impl Kernel<'_, '_> {
     fn names_to_lock(&self, client: ClientId, id: StatementId) -> Vec<(Name, MetadataMode)> {
         let (program, schema) = (&self.model.program, self.model.schema());
         let Some(data) = program.statement(id).as_data() else {
-            let named = program.tables_before_rejection(id).iter();
-            return named
-                .map(|one| (Name::Table(one.name.clone()), mode_for(is_written(one))))
-                .collect();
+            // Source: `MYSQL_OPEN_FORCE_SHARED_MDL`.
+            let only_prepares = matches!(program.statement(id), Statement::Control(_));
+            let mode =
+                |one| if only_prepares { MetadataMode::Shared } else { mode_for(is_written(one)) };
+            let named = program.tables_only_opened(id).iter();
+            return named.map(|one| (Name::Table(one.name.clone()), mode(one))).collect();
         };
         let plan = self.model.plan(id);
         // An UPDATE locks its joined tables before it knows which of them it changes.
@@ -152,7 +154,7 @@ impl Kernel<'_, '_> {
     fn check_held_tables(&self, client: ClientId, id: StatementId) -> Result<(), SqlError> {
         let (program, flavor) = (&self.model.program, self.model.flavor);
         let held = &self.state.sessions.of(client).held_tables;
-        let mut named = program.tables_before_rejection(id).iter();
+        let mut named = program.tables_only_opened(id).iter();
         if let Some(other) =
             named.find(|one| !held.iter().any(|held| Some(held.table) == one.table))
         {

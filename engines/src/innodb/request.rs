@@ -9,6 +9,7 @@ use super::ending::Tasks;
 use super::errors;
 use super::execution::Resumption;
 use super::kernel::Kernel;
+use super::metadata::Until;
 use super::session::Activity;
 
 impl Kernel<'_, '_> {
@@ -44,6 +45,12 @@ impl Kernel<'_, '_> {
         let is_read_only = self.state.sessions.of(origin.client).current.read_only;
         match model.program.statement(id) {
             Statement::Control(Control::HoldTables(tables)) => self.hold_tables(request, tables),
+            Statement::Control(control @ Control::Prepare(_)) => {
+                if self.open_tables(origin, id) {
+                    self.free_names(origin.client, |ticket| ticket.until == Until::Statement);
+                    self.run_control(origin, control)
+                }
+            }
             Statement::Control(control) => self.run_control(origin, control),
             Statement::SchemaChange(change) => self.change_schema(request, change),
             Statement::Block(routine) => self.begin_call(request, *routine),

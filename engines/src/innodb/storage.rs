@@ -56,8 +56,8 @@ pub struct Record {
     pub delete_marked: bool,
     /// Oldest first. A secondary entry has none.
     pub versions: SmallVec<[Version; 2]>,
-    /// A rollback has put the setup's version back. Its `DB_TRX_ID` is then 0, as purge had left
-    /// it.
+    /// A rollback has put the setup's version back, or DDL has built the table anew. Its `DB_TRX_ID` may
+    /// then be 0.
     pub restored: bool,
 }
 

@@ -73,7 +73,10 @@ impl State {
             // Outside a block the server only warns.
             Control::SetTransaction(_) | Control::SetConstraints { .. } => {}
             // The model has no clock: a deadlock check is a move, and its driver says when.
-            Control::SetDeadlockTimeout { .. } | Control::LockTables { .. } | Control::Inert => {}
+            Control::SetDeadlockTimeout { .. }
+            | Control::LockTables { .. }
+            | Control::Prepare(_)
+            | Control::Inert => {}
         }
         Ok(Answer::default())
     }

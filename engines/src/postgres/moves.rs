@@ -216,6 +216,9 @@ impl MoveContext<'_> {
             {
                 Job::Run(id)
             }
+            Statement::Control(Control::Prepare(_)) if !server.contested.tables.is_empty() => {
+                Job::Run(id)
+            }
             Statement::Control(control) => return self.run_control(origin, control),
             _ => Job::Run(id),
         };

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Expr, ExprKind, FromItem, Output, Reports, SchemaChange, Select, Setting, Write};
+use super::{
+    Expr, ExprKind, FromItem, NamedTable, Output, Reports, SchemaChange, Select, Setting, Write,
+};
 use crate::error::SqlError;
 use crate::id::{RoutineId, TableId};
 use crate::target::Level;
@@ -136,6 +138,8 @@ pub enum Control {
     HoldTables(Vec<HeldTable>),
     /// MySQL's UNLOCK TABLES.
     UnlockTables,
+    /// PREPARE, which locks these tables for as long as it looks at their columns.
+    Prepare(Vec<NamedTable>),
     /// A setting that changes nothing that is modelled, such as `application_name`.
     Inert,
 }
@@ -276,6 +280,23 @@ fn add_subqueries<'a>(expr: &'a Expr, found: &mut Vec<&'a Select>) {
 }
 
 impl DataStatement {
+    /// The tables that it names, each with the lock that PostgreSQL takes as it looks that name up.
+    pub fn table_locks(&self) -> Vec<(TableId, TableLockMode)> {
+        let mut tables =
+            Vec::from_iter(self.writes().map(|write| (write.table, TableLockMode::RowExclusive)));
+        for block in self.blocks() {
+            for item in &block.from {
+                let is_locked = block.locks.iter().any(|lock| lock.source == item.source);
+                let mode =
+                    if is_locked { TableLockMode::RowShare } else { TableLockMode::AccessShare };
+                let table =
+                    item.table().filter(|table| tables.iter().all(|(known, _)| known != table));
+                tables.extend(table.map(|table| (table, mode)));
+            }
+        }
+        tables
+    }
+
     /// The WITH queries, and then the body.
     pub fn operations(&self) -> impl Iterator<Item = &Operation> {
         self.ctes.iter().chain([&self.body])

@@ -6,7 +6,7 @@
 use simdb_models::diagnostic::DiagnosticKind;
 use simdb_models::profile::Server;
 use simdb_models::script::Sql;
-use simdb_models::sql::{CastKind, Control, Expr, Statement};
+use simdb_models::sql::{CastKind, Control, Expr, NamedTable, Statement};
 use simdb_models::value::Type;
 use sqlparser::tokenizer::Token;
 
@@ -47,8 +47,10 @@ pub fn bind_prepared(mut cursor: Cursor, context: Context) -> Bound<Option<State
     if cursor.eat("EXECUTE") {
         return execute(cursor, &all, context).map(Some);
     }
+    let mut control = Control::Inert;
     if cursor.eat("PREPARE") {
-        let prepared = prepare(cursor, context)?;
+        let (prepared, tables) = prepare(cursor, context)?;
+        control = Control::Prepare(tables);
         if is_postgres && all.iter().any(|known| known.name == prepared.name) {
             return reject(
                 "42P05",
@@ -68,7 +70,7 @@ pub fn bind_prepared(mut cursor: Cursor, context: Context) -> Bound<Option<State
     let prepared = (!all.is_empty()).then_some(lists.len());
     lists.push(all);
     context.session.set(Session { prepared, ..context.session.get() });
-    Ok(Some(Statement::Control(Control::Inert)))
+    Ok(Some(Statement::Control(control)))
 }
 
 fn prepared_in(context: Context) -> Vec<Prepared> {
@@ -91,7 +93,8 @@ fn position(cursor: &mut Cursor, all: &[Prepared]) -> Bound<usize> {
     found.map_or_else(|| reject(code, format!("prepared statement \"{name}\" does not exist")), Ok)
 }
 
-fn prepare(mut cursor: Cursor, context: Context) -> Bound<Prepared> {
+/// Also gives the tables that the statement names.
+fn prepare(mut cursor: Cursor, context: Context) -> Bound<(Prepared, Vec<NamedTable>)> {
     let name = name(&mut cursor)?;
     let prepared = if cursor.server().is_postgres() {
         let declared = if cursor.sees(&["("]) { cursor.bracket()?.items() } else { Vec::new() };
@@ -133,7 +136,16 @@ fn prepare(mut cursor: Cursor, context: Context) -> Bound<Prepared> {
         Err(BindError::Diagnosed(wrong)) if wrong.kind == DiagnosticKind::BadInput => {
             Err(BindError::Diagnosed(wrong))
         }
-        _ => Ok(prepared),
+        Ok(Statement::Data(data)) => {
+            let named = |(table, mode)| NamedTable {
+                name: context.schema.table(table).name.as_str().into(),
+                table: Some(table),
+                mode,
+                is_related: false,
+            };
+            Ok((prepared, data.table_locks().into_iter().map(named).collect()))
+        }
+        _ => Ok((prepared, Vec::new())),
     }
 }
 

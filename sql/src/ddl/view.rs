@@ -1,5 +1,6 @@
 //! Views, and the tables that a query makes: materialized views and CREATE TABLE … AS.
 
+use simdb_models::diagnostic::Span;
 use simdb_models::schema::{IndexState, TableKind};
 use simdb_models::sql::TableAction;
 use simdb_models::sql::TableLockMode::{AccessExclusive, Exclusive};
@@ -54,9 +55,15 @@ impl Definitions {
         at: &Cursor,
     ) -> Vec<String> {
         let own_name = table.rsplit('.').next().unwrap_or(table);
+        let namesakes = if self.is_step && column.is_none() {
+            self.queries_without(table, own_name)
+        } else {
+            Vec::new()
+        };
         let uses_it = |query: &Kept| {
             let words = UnboundExpr::of(query.cursor());
             words.mentions(own_name)
+                && !namesakes.contains(&query.cursor().span())
                 && column.is_none_or(|column| has_star(query) || words.mentions(column))
         };
         let refusal =
@@ -75,6 +82,20 @@ impl Definitions {
             }
         }
         names
+    }
+
+    /// The views' queries that have the word, and yet need no table that has just lost this name. They
+    /// have a column or an alias that is called so.
+    fn queries_without(&self, table: &str, word: &str) -> Vec<Span> {
+        let plain = self.views.values().map(|view| &view.query);
+        let all = plain.chain(self.tables.values().map(|view| &view.query)).flatten();
+        let queries = Vec::from_iter(all.filter(|it| UnboundExpr::of(it.cursor()).mentions(word)));
+        if queries.is_empty() || self.tables.contains_key(table) {
+            return Vec::new();
+        }
+        let catalog = self.catalog(&Layout::of(&[self]));
+        let binding = queries.into_iter().filter(|query| outputs_of(query, &catalog).is_ok());
+        binding.map(|query| query.cursor().span()).collect()
     }
 
     /// Deals with the views that need a table, or a column, which is dropped.

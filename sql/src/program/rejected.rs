@@ -1,9 +1,9 @@
 //! Statements that fit some of a script's catalogs and not others.
 
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::id::{StatementId, TableId};
+use simdb_models::id::StatementId;
 use simdb_models::program::Program;
-use simdb_models::sql::{DataStatement, NamedTable, Statement, TableLockMode};
+use simdb_models::sql::{NamedTable, Statement};
 
 use super::catalogs::Catalogs;
 use super::statements::Bound;
@@ -100,7 +100,7 @@ pub fn name_tables(programs: &mut [Program]) {
             });
             let Some((other, data)) = fitting else { continue };
             let mut named = Vec::new();
-            for (table, mode) in tables_of(data) {
+            for (table, mode) in data.table_locks() {
                 let name = other.schema.table(table).name.as_str();
                 let table = here.schema.table_named(name);
                 named.push(NamedTable { name: name.into(), table, mode, is_related: false });
@@ -112,18 +112,4 @@ pub fn name_tables(programs: &mut [Program]) {
         }
         programs[at].named_by_rejected.extend(all);
     }
-}
-
-fn tables_of(data: &DataStatement) -> Vec<(TableId, TableLockMode)> {
-    let mut tables =
-        Vec::from_iter(data.writes().map(|write| (write.table, TableLockMode::RowExclusive)));
-    for block in data.blocks() {
-        for item in &block.from {
-            let is_locked = block.locks.iter().any(|lock| lock.source == item.source);
-            let mode = if is_locked { TableLockMode::RowShare } else { TableLockMode::AccessShare };
-            let table = item.table().filter(|table| tables.iter().all(|(known, _)| known != table));
-            tables.extend(table.map(|table| (table, mode)));
-        }
-    }
-    tables
 }

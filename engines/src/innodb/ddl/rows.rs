@@ -101,6 +101,7 @@ impl Migration<'_> {
             record
                 .versions
                 .extend(index.clustered.then(|| Version { writer: None, ..version.clone() }));
+            record.restored = index.clustered && self.after.flavor.early_unlock_races_purge;
             Ok(record)
         };
         Ok(Records::of(index, rows.iter().map(record).collect::<Result<_, Failure>>()?))

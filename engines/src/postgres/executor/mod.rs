@@ -262,7 +262,9 @@ impl<'a> Backend<'a> {
     fn run_utility(&mut self, statement: &Statement) -> ExecResult<Answer> {
         match statement {
             Statement::Rejected(error) => return Err(error.clone().into()),
-            Statement::Control(Control::LockTables { .. } | Control::Inert) => {}
+            Statement::Control(
+                Control::LockTables { .. } | Control::Prepare(_) | Control::Inert,
+            ) => {}
             Statement::Control(Control::SetConstraints { names, deferred }) => {
                 self.set_constraints(names, *deferred)?
             }

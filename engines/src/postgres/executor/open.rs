@@ -69,7 +69,7 @@ impl<'a> Backend<'a> {
                         tables.iter().flat_map(|&table| program.schema.with_partitions(table));
                     tables.map(|table| TableLock { table, mode, why: LockReason::Asked }).collect()
                 }
-                _ => locks_on(program.tables_before_rejection(id), LockReason::Scan),
+                _ => locks_on(program.tables_only_opened(id), LockReason::Scan),
             };
             Ok((id, locks))
         })

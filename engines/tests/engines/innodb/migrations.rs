@@ -1,8 +1,9 @@
 //! Metadata locks, DDL and LOCK TABLES.
 
-use simdb_models::target::Level::RepeatableRead;
+use simdb_models::target::Level::{ReadCommitted, RepeatableRead};
+use simdb_models::target::Target;
 
-use super::{TWO, check, explore_on};
+use super::{TWO, check, explore_on, predict};
 
 const FAMILY: &str = "
     CREATE TABLE p (id int PRIMARY KEY, e varchar(20), v int);
@@ -216,4 +217,30 @@ fn ddl_finds_the_table_that_has_its_name_by_then() {
         n: SELECT * FROM t                    => (1, 0, 3) (2, 0, 3)
         n: SELECT * FROM t_old WHERE id = 1   => (1, 0)";
     check(RepeatableRead, &setup, transcript);
+}
+
+#[test]
+fn prepare_waits_only_for_ddl() {
+    let transcript = "
+        a: LOCK TABLES t WRITE
+        b: PREPARE one FROM 'UPDATE t SET v = 1'
+        a: BEGIN
+        a: SELECT count(*) FROM t               => (2)
+        m: ALTER TABLE t ADD z int              => ok after step 7
+        b: PREPARE two FROM 'UPDATE t SET v = 2' => ok after step 7
+        a: COMMIT
+        m: ALTER TABLE t DROP z";
+    check(RepeatableRead, TWO, transcript);
+}
+
+#[test]
+fn mariadb_may_keep_the_lock_on_a_rebuilt_row_that_does_not_match() {
+    let steps = "
+        m: ALTER TABLE t FORCE;
+        a: BEGIN;
+        a: SELECT * FROM t WHERE v = 1 LOCK IN SHARE MODE;
+        b: UPDATE t SET v = 5 WHERE id = 1;
+        a: COMMIT;";
+    let target = Target::resolve("mariadb", Some(ReadCommitted)).unwrap();
+    assert!(predict(TWO, steps, target).iter().any(|results| results[3] == "1 after step 5"));
 }

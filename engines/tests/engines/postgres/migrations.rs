@@ -241,3 +241,25 @@ fn several_clients_can_change_one_table_concurrently() {
         a: SELECT count(w) FROM t => (3)";
     check(ReadCommitted, INDEXED, transcript);
 }
+
+#[test]
+fn prepare_waits_for_its_tables_and_keeps_no_lock() {
+    let transcript = "
+        a: BEGIN
+        a: LOCK TABLE t IN SHARE MODE
+        b: PREPARE look AS SELECT * FROM t
+        b: PREPARE bump AS UPDATE t SET v = v + 1 => ok after step 5
+        a: COMMIT
+        a: ALTER TABLE t ADD z int";
+    check(ReadCommitted, ITEMS, transcript);
+}
+
+#[test]
+fn a_view_does_not_need_a_table_that_is_called_like_its_column() {
+    let setup = format!("{ITEMS} CREATE TABLE v (id int); CREATE VIEW w AS SELECT v FROM t;");
+    let transcript = "
+        a: DROP TABLE v
+        a: SELECT max(v) FROM w => (30)
+        a: DROP TABLE t         => error 2BP01";
+    check(ReadCommitted, &setup, transcript);
+}

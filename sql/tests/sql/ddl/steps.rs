@@ -59,7 +59,7 @@ fn a_statement_is_rejected_in_a_catalog_that_it_does_not_fit_once_it_has_its_loc
         bind(Postgres, "m: ALTER TABLE books ADD isbn text\nt: UPDATE books SET isbn = 'x'");
     let id = program.steps[1].statement;
     assert!(matches!(program.statement(id), Statement::Rejected(error) if error.code == "42703"));
-    assert_eq!(&*program.tables_before_rejection(id)[0].name, "books");
+    assert_eq!(&*program.tables_only_opened(id)[0].name, "books");
     assert!(program.in_catalog(CatalogId(1)).statement(id).as_data().is_some());
 }
 
