@@ -172,7 +172,7 @@ struct Search<'a> {
 impl Search<'_> {
     fn run(&mut self, clients: &[Vec<Turn>]) {
         // A catalog, and for each client the turn after the last that it has taken. A move that passes over
-        // turns waits at the back.
+        // turns, or comes between another client's stages, waits at the back.
         let mut pending = VecDeque::from([(0, vec![0; clients.len()], None::<(usize, usize)>)]);
         let mut seen = HashSet::new();
         while let Some((mut catalog, mut positions, next)) = pending.pop_front() {
@@ -187,14 +187,19 @@ impl Search<'_> {
             if seen.len() >= MAX_POSITIONS || !seen.insert((catalog, positions.clone())) {
                 continue;
             }
+            let is_between_stages = |client: &usize| {
+                let next = clients[*client].get(positions[*client]).map(|turn| turn.operation);
+                next.is_some_and(|it| self.operations[it].stage > 1 && self.can_go_on(catalog, it))
+            };
+            let staged = (0..clients.len()).find(is_between_stages);
             for (client, turns) in clients.iter().enumerate() {
                 for at in positions[client]..turns.len() {
                     let next = (catalog, positions.clone(), Some((client, at)));
                     if !self.can_go_on(catalog, turns[at].operation) {
                         continue;
-                    } else if at == positions[client] {
+                    } else if at == positions[client] && staged.is_none_or(|it| it == client) {
                         pending.push_front(next);
-                    } else if !turns[at].needs_previous {
+                    } else if at == positions[client] || !turns[at].needs_previous {
                         pending.push_back(next);
                     }
                 }

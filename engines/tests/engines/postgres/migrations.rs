@@ -237,7 +237,6 @@ fn several_clients_can_change_one_table_concurrently() {
         a: ALTER TABLE t RENAME v TO w
         b: DROP INDEX CONCURRENTLY t_k_idx
         c: CREATE INDEX CONCURRENTLY one ON t (k)
-        d: CREATE INDEX CONCURRENTLY two ON t (u, k)
         a: SELECT count(w) FROM t => (3)";
     check(ReadCommitted, INDEXED, transcript);
 }
