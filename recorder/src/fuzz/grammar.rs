@@ -145,3 +145,22 @@ impl<'a> Grammar<'a> {
 fn steps(text: &str) -> Vec<String> {
     text.split(" >> ").map(str::to_owned).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Two features that chose one name by chance would put their text into each other's statements.
+    #[test]
+    fn features_share_only_the_symbols_of_the_first() {
+        for server in Server::ALL {
+            let (common, mut owners) = (Feature::ALL[0].alternatives(server), BTreeMap::new());
+            for feature in Feature::ALL {
+                for symbol in feature.alternatives(server).into_keys() {
+                    let owner = owners.insert(symbol, feature.name);
+                    assert!(owner.is_none() || common.contains_key(symbol), "{symbol}: {owner:?}");
+                }
+            }
+        }
+    }
+}

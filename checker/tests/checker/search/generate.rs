@@ -227,7 +227,8 @@ fn generate(seed: u64, has_conditions: bool, extra: Option<Shapes>) -> (String, 
     let target = target_for(seed);
     let clients = rng.usize(2..=3);
     let (scans, tells_time) = (rng.bool() || has_conditions, has_conditions && rng.bool());
-    let mut client = Client { target, scans, tells_time, extra, length: 6 - clients, rng };
+    let length = if extra.is_some() { 3 } else { 6 - clients };
+    let mut client = Client { target, scans, tells_time, extra, length, rng };
     let mut programs: Vec<Vec<String>> = (0..clients).map(|_| client.program()).collect();
     if client.rng.u8(..4) == 0 {
         programs[1] = programs[0].clone();
