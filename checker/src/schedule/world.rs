@@ -247,6 +247,11 @@ impl World {
                 && let Some(reply) = engine.take_reply(&mut self.db, client)
             {
                 self.sleep_through(simulation, &reply);
+                if let Some(own) = reply.nontransactional.as_ref().filter(|own| own.uuids > 1)
+                    && let Next::Send(step) = self.session(client).client.next(simulation.script())
+                {
+                    simulation.outside.note_uuids(step, own.uuids as usize);
+                }
                 self.receive(engine, client, (sent, reply), observer)?;
             }
         }

@@ -19,7 +19,7 @@ use simdb_models::target::Target;
 use super::space::Space;
 use super::{Options, TableAccess, paths};
 use crate::schedule::{self, Simulation};
-use crate::surroundings::{ClockAndUuidChoices, ClockAndUuids, Time};
+use crate::surroundings::{ClockAndUuidChoices, ClockAndUuids, Overdrawn, Time};
 
 /// The servers of one script, the least demanding first.
 pub(super) struct Variants {
@@ -37,7 +37,12 @@ struct Variant {
 }
 
 impl Variants {
-    pub fn of(script: &Script, target: Target, options: &Options) -> Result<Variants, Diagnostic> {
+    pub fn of(
+        script: &Script,
+        target: Target,
+        options: &Options,
+        overdrawn: &Overdrawn,
+    ) -> Result<Variants, Diagnostic> {
         let pins = options.pins_for(&script.header);
         // An idle server's locale is only a default, which the file's own replaces.
         let asked = options
@@ -54,10 +59,11 @@ impl Variants {
                 Arc::new(engine)
             };
             let fresh = reduced(Engine::new(Arc::new(program), target.level)?);
-            let mut outsides = ClockAndUuidChoices::of(
+            let mut outsides = ClockAndUuidChoices::for_search(
                 &fresh,
                 &Time::Moving,
                 pins.lease.unwrap_or(Pins::DEFAULT_LEASE),
+                Some(overdrawn).filter(|_| pins.uuids != Some(false)),
             )?;
             if pins.uuids == Some(false) {
                 outsides.each.retain(|outside| !outside.needs.contains(&Need::UuidOrder));

@@ -22,6 +22,7 @@ use super::witness::{Trails, witnesses};
 use super::{Exploration, Found, Granularity, Limit, Options, Premise, Sampled, Strategy};
 use crate::client::{levels_in_use, unlinked};
 use crate::schedule::learning_dynamic_sql;
+use crate::surroundings::Overdrawn;
 
 /// The sample that follows a limit may take the time limit divided by this.
 const SAMPLING_SHARE: u32 = 9;
@@ -44,7 +45,9 @@ pub fn explore(
     let mut budget = Budget::new(options);
     let mut reports = Vec::new();
     for script in scripts {
-        let search = || explore_script(script, target, options, (&mut budget, scripts.len()));
+        let overdrawn = Overdrawn::default();
+        let search =
+            || explore_script(script, (target, &overdrawn), options, (&mut budget, scripts.len()));
         reports.push(learning_dynamic_sql(script, search)?);
     }
     reports
@@ -56,11 +59,12 @@ pub fn explore(
 /// Searches one script on each server that it may meet. It shares the budget with so many `scripts`.
 fn explore_script(
     script: &Script,
-    target: Target,
+    (target, overdrawn): (Target, &Overdrawn),
     options: &Options,
     (budget, scripts): (&mut Budget, usize),
 ) -> Result<Exploration, Diagnostic> {
-    let variants = Variants::of(script, target, options)?;
+    let variants = Variants::of(script, target, options, overdrawn)?;
+    let placed = overdrawn.total();
     let sampling_share = SAMPLING_SHARE * (scripts * variants.count()) as u32;
     let (accesses, are_all) = (variants.accesses(), variants.are_all);
     let (mut known, mut reports) = (Known::default(), Vec::new());
@@ -72,15 +76,19 @@ fn explore_script(
         let report = explore_one(&space, &mut known, options, (budget, sampling_share))?;
         budget.states -= report.states;
         let is_interrupted = report.stopped_by == Some(Limit::Interrupt);
+        let is_stopped = report.stopped_by.is_some();
         reports.push(report);
         if is_interrupted {
             break;
+        }
+        if overdrawn.total() > placed && overdrawn.can_be_placed() && !is_stopped {
+            return explore_script(script, (target, overdrawn), options, (budget, scripts));
         }
     }
     let report = reports.into_iter().reduce(Exploration::under_another_condition);
     let mut report =
         report.ok_or_else(|| Diagnostic::new("no server has the pinned conditions"))?;
-    if !are_all {
+    if !are_all || overdrawn.total() > placed {
         report.complete = false;
         report.stopped_by.get_or_insert(Limit::UuidOrders);
     }

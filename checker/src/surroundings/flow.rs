@@ -17,7 +17,9 @@ use simdb_models::program::Program;
 use simdb_models::schema::Index;
 use simdb_models::script::{InvariantInput, ResultPart};
 use simdb_models::sql::{AggregateFunction, Assignment, Comparison, DataStatement, Effect, Expr};
-use simdb_models::sql::{ExprKind, Function, InsertRows, MergeAction, OnConflict, Operation};
+use simdb_models::sql::{
+    ExprKind, Function, InsertRows, MergeAction, Moment, OnConflict, Operation,
+};
 use simdb_models::sql::{
     Relation, Select, SetOperator, SubqueryTest, TimeFunction, Write, WriteAction,
 };
@@ -30,9 +32,13 @@ use crate::statements::walk_statements;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Source {
     Clock,
+    /// Only the readings that a statement makes as it goes, such as `clock_timestamp()`.
+    RunningClock,
     Uuid,
     /// `random()`.
     Number,
+    /// `pg_backend_pid()`.
+    Process,
 }
 
 /// Where one kind of value can get to in a program, and what is asked of it there.
@@ -166,6 +172,8 @@ impl Source {
         match self {
             Source::Clock => matches!(kind, ExprKind::Clock(_)),
             Source::Uuid => matches!(kind, ExprKind::Effect(Effect::RandomUuid, _)),
+            Source::RunningClock => matches!(kind, ExprKind::Clock(Moment::Call)),
+            Source::Process => matches!(kind, ExprKind::Effect(Effect::BackendPid, _)),
             Source::Number => matches!(kind, ExprKind::Effect(Effect::RandomNumber, _)),
         }
     }

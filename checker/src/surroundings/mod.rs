@@ -18,10 +18,11 @@ use flow::Source;
 use simdb_engines::Engine;
 use simdb_models::condition::Need;
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::id::Origin;
+use simdb_models::id::{Origin, StepId};
 use simdb_models::program::Program;
 use simdb_models::protocol::{Readings, Surroundings};
 use taint::Taint;
+pub(crate) use uuids::Overdrawn;
 use uuids::{Drawer, Orders, Uuids};
 
 /// How the time goes and which uuids are drawn, in every run of one simulation.
@@ -48,9 +49,19 @@ impl Flow {
         Flow::of(program, Source::Clock)
     }
 
+    /// The same for only those of `clock_timestamp()` and its kin.
+    pub fn of_running_clock(program: &Program) -> Flow {
+        Flow::of(program, Source::RunningClock)
+    }
+
     /// Where the uuids that statements draw can get to.
     pub fn of_uuids(program: &Program) -> Flow {
         Flow::of(program, Source::Uuid)
+    }
+
+    /// Where the process ids of PostgreSQL's sessions can get to.
+    pub fn of_process_ids(program: &Program) -> Flow {
+        Flow::of(program, Source::Process)
     }
 }
 
@@ -61,11 +72,21 @@ impl ClockAndUuidChoices {
         time: &Time,
         longest: Duration,
     ) -> Result<ClockAndUuidChoices, Diagnostic> {
+        ClockAndUuidChoices::for_search(engine, time, longest, None)
+    }
+
+    /// The same for a search that starts again when steps have `overdrawn` their uuids.
+    pub fn for_search(
+        engine: &Engine,
+        time: &Time,
+        longest: Duration,
+        overdrawn: Option<&Overdrawn>,
+    ) -> Result<ClockAndUuidChoices, Diagnostic> {
         let program = engine.program();
         let chance_decides = Flow::chance_decides(program)?;
         let (times, drawn) = (Flow::of_clock(program), Flow::of_uuids(program));
         let orders = if drawn.ordered.is_tainted() {
-            Uuids::orders(program, &drawn, engine.uuids_drawn_in_setup()?)
+            Uuids::orders(program, &drawn, engine.uuids_drawn_in_setup()?, overdrawn)
         } else {
             Orders { each: vec![Uuids::Unordered], are_all: true }
         };
@@ -91,6 +112,11 @@ impl ClockAndUuidChoices {
 impl ClockAndUuids {
     pub fn varies(&self) -> bool {
         self.clock.kind != Ticking::Still || !matches!(self.uuids, Uuids::Unordered)
+    }
+
+    /// Takes note that a step has drawn so many uuids.
+    pub fn note_uuids(&self, step: StepId, drawn: usize) {
+        self.uuids.note(step, drawn);
     }
 
     /// What each statement of the setup gets.

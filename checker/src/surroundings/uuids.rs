@@ -4,8 +4,8 @@
 //! file spells out. Each such order is a condition with a search of its own. MySQL's and MariaDB's
 //! begin with the time, so they sort in the order in which they are drawn.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use itertools::Itertools;
 use simdb_models::id::{StatementId, StepId};
@@ -18,7 +18,9 @@ use crate::statements::walk_statements;
 
 /// The most orders that a search tries: all those of six uuids.
 const MOST_ORDERS: usize = 720;
-/// For how many rows a statement gets placed uuids, if only a run tells how many it writes.
+const MOST_PLACED: usize = 6;
+/// For how many rows a statement gets placed uuids, if only a run tells how many it writes. A search starts
+/// with one row, and learns of more: see [`Overdrawn`].
 const UNKNOWN_ROWS: usize = 2;
 /// The same where they ascend, and so cost nothing.
 const UNKNOWN_ASCENDING_ROWS: usize = 256;
@@ -34,7 +36,28 @@ pub(crate) enum Uuids {
     /// They ascend with the clock. It has how many each statement may draw.
     Ascending(Draws<usize>),
     /// They are these.
-    Placed(Draws<Vec<u128>>),
+    Placed(Draws<Vec<u128>>, Overdrawn),
+}
+
+/// The steps that a run has seen draw more uuids than were placed for them, with the most that each drew. The
+/// search then starts again with that many. Copies share it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Overdrawn(Arc<Mutex<BTreeMap<StepId, usize>>>);
+
+impl Overdrawn {
+    fn counts(&self) -> MutexGuard<'_, BTreeMap<StepId, usize>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// It grows whenever a run draws more than is known.
+    pub fn total(&self) -> usize {
+        self.counts().values().sum()
+    }
+
+    /// Whether a search could still try every order of them.
+    pub fn can_be_placed(&self) -> bool {
+        self.total() <= MOST_PLACED
+    }
 }
 
 /// Something for each statement that can draw uuids.
@@ -63,10 +86,21 @@ pub(crate) enum Drawer {
 
 impl Uuids {
     /// Every order that the program can tell from the others. `in_setup` has how many uuids each
-    /// statement of the setup draws.
-    pub fn orders(program: &Program, flow: &Flow, in_setup: Vec<usize>) -> Orders {
+    /// statement of the setup draws. Only a search is told of what is `overdrawn`.
+    pub fn orders(
+        program: &Program,
+        flow: &Flow,
+        in_setup: Vec<usize>,
+        overdrawn: Option<&Overdrawn>,
+    ) -> Orders {
         let is_ordered = |step| flow.ordered.readers.iter().any(|reader| reader.step == step);
-        let (is_random, mut are_all) = (program.server().is_postgres(), true);
+        let is_random = program.server().is_postgres();
+        let unknown_rows = match (is_random, overdrawn) {
+            (false, _) => UNKNOWN_ASCENDING_ROWS,
+            (true, None) => UNKNOWN_ROWS,
+            (true, Some(_)) => 1,
+        };
+        let overdrawn = overdrawn.cloned().unwrap_or_default();
         let in_step = |at: usize| {
             let (id, is_ordered) =
                 (program.steps[at].statement, is_ordered(Some(StepId(at as u16))));
@@ -74,16 +108,14 @@ impl Uuids {
             for catalog in program.catalogs().filter(|_| is_ordered) {
                 counts = counts.max(draws_of_step(catalog, id));
             }
-            let sum = counts.into_iter().map(|(each, rows)| {
-                are_all &= each == 0 || rows.is_some() || !is_random;
-                each * rows.unwrap_or(if is_random { UNKNOWN_ROWS } else { UNKNOWN_ASCENDING_ROWS })
-            });
-            sum.sum::<usize>()
+            let each = counts.into_iter().map(|(each, rows)| each * rows.unwrap_or(unknown_rows));
+            let seen = overdrawn.counts().get(&StepId(at as u16)).copied();
+            each.sum::<usize>().max(seen.unwrap_or(0))
         };
         let steps = (0..program.steps.len()).map(in_step).collect_vec();
         let counts = Draws { setup: if is_ordered(None) { in_setup } else { Vec::new() }, steps };
         if !is_random {
-            return Orders { each: vec![Uuids::Ascending(counts)], are_all };
+            return Orders { each: vec![Uuids::Ascending(counts)], are_all: true };
         }
         let (total, gaps) = (counts.setup.iter().chain(&counts.steps).sum(), gaps(program));
         let arrangements =
@@ -91,11 +123,27 @@ impl Uuids {
                 let values = place(&gaps, &gap_of_rank);
                 values.into_iter().permutations(total)
             });
-        let mut each =
-            arrangements.map(|values| counts.deal(values)).take(MOST_ORDERS + 1).collect_vec();
-        are_all &= each.len() <= MOST_ORDERS;
+        let mut each = arrangements
+            .map(|values| Uuids::Placed(counts.deal(values), overdrawn.clone()))
+            .take(MOST_ORDERS + 1)
+            .collect_vec();
+        let are_all = each.len() <= MOST_ORDERS;
         each.truncate(MOST_ORDERS);
         Orders { each, are_all }
+    }
+
+    /// Takes note that a step has drawn so many.
+    pub fn note(&self, step: StepId, drawn: usize) {
+        if let Uuids::Placed(values, overdrawn) = self
+            && values
+                .steps
+                .get(step.index())
+                .is_some_and(|placed| (1..drawn).contains(&placed.len()))
+        {
+            let mut counts = overdrawn.counts();
+            let most = counts.entry(step).or_default();
+            *most = drawn.max(*most);
+        }
     }
 
     /// Those of one statement, which begins this many microseconds after the setup did.
@@ -107,7 +155,7 @@ impl Uuids {
                 let uuid = |at: usize| (elapsed as u128 + 1) << 96 | 0x1000_8000 << 48 | at as u128;
                 (0..*counts.of(drawer)?).map(uuid).map(spelt).collect()
             }
-            Uuids::Placed(values) => {
+            Uuids::Placed(values, _) => {
                 let attempt = if let Drawer::Step(_, attempt) = drawer { attempt } else { 0 };
                 values.of(drawer)?.iter().map(|value| spelt(value + u128::from(attempt))).collect()
             }
@@ -126,12 +174,12 @@ impl<T> Draws<T> {
 }
 
 impl Draws<usize> {
-    fn deal(&self, values: Vec<u128>) -> Uuids {
+    fn deal(&self, values: Vec<u128>) -> Draws<Vec<u128>> {
         let mut values = values.into_iter();
         let mut deal = |counts: &[usize]| {
             counts.iter().map(|count| values.by_ref().take(*count).collect()).collect()
         };
-        Uuids::Placed(Draws { setup: deal(&self.setup), steps: deal(&self.steps) })
+        Draws { setup: deal(&self.setup), steps: deal(&self.steps) }
     }
 }
 

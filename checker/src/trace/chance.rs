@@ -9,6 +9,7 @@
 //! | times, where the model ran on the recorded clock | they are within a second, and stand in the same order to all the others |
 //! | times, where it ran on a clock of its own | they are about as far from the setup |
 //! | uuids | neither is written in the file, and each stands for the other throughout |
+//! | process ids | each stands for the other throughout |
 //! | random numbers, and anything else that is computed from those | neither is NULL |
 
 use std::cmp::Ordering;
@@ -33,10 +34,12 @@ const DRIFT: i64 = 300 * SECOND;
 #[derive(Clone, Copy)]
 enum Holds<'p> {
     Plain,
-    Times(&'p Type),
+    /// With whether any is read while its statement runs. The model gives such a one the time at which that began.
+    Times(&'p Type, bool),
     Uuids,
     /// Random ones.
     Numbers,
+    ProcessIds,
 }
 
 /// How the model's clock stands to the server's.
@@ -52,14 +55,25 @@ enum Clocks {
     Unrelated,
 }
 
+/// A predicted time, and the recorded one.
+#[derive(Clone, Copy)]
+struct TimePair {
+    own: i64,
+    seen: i64,
+    /// How many digits of the second their column keeps.
+    digits: u8,
+    /// As in [`Holds::Times`].
+    is_running: bool,
+}
+
 /// The pairs of cells that have been found alike so far.
 struct Pairs {
     clocks: Clocks,
     /// The scenario's text, in lower case.
     file: String,
-    /// The predicted and the recorded time, and how many digits of the second their column keeps.
-    times: Vec<(i64, i64, u8)>,
+    times: Vec<TimePair>,
     uuids: Vec<(String, String)>,
+    process_ids: Vec<(String, String)>,
 }
 
 /// The run's trace with the recorded text in each cell that is alike, or `None` if the scenario has no
@@ -70,20 +84,24 @@ pub(super) fn aligned(run: &Run, recorded: &Trace, time: &Time) -> Option<Trace>
     // The recorder of format 1 put the model's instant in place of every reading but ON UPDATE's.
     let is_exact = *time == Time::Frozen && columns.all(|column| column.on_update.is_none());
     let times = if is_exact { Flow::default() } else { Flow::of_clock(program) };
+    let running = if times.is_empty() { Flow::default() } else { Flow::of_running_clock(program) };
     let uuids = Flow::of_uuids(program);
     let numbers = Flow::of_random_numbers(program);
-    if times.is_empty() && uuids.is_empty() && numbers.is_empty() {
+    let process_ids = Flow::of_process_ids(program);
+    if [&times, &uuids, &numbers, &process_ids].into_iter().all(Flow::is_empty) {
         return None;
     }
     let holds = |ty, reaches: &dyn Fn(&Flow) -> bool| match ty {
         &Type::Bool => Holds::Plain,
         _ if reaches(&numbers) => Holds::Numbers,
         _ if reaches(&uuids) => Holds::Uuids,
-        _ if reaches(&times) => Holds::Times(ty),
+        _ if reaches(&times) => Holds::Times(ty, reaches(&running)),
+        Type::Int { .. } | Type::Text { .. } if reaches(&process_ids) => Holds::ProcessIds,
         _ => Holds::Plain,
     };
     let (clocks, file) = (Clocks::of(run, time), program.script.file.text.to_lowercase());
-    let mut pairs = Pairs { clocks, file, times: Vec::new(), uuids: Vec::new() };
+    let mut pairs =
+        Pairs { clocks, file, times: Vec::new(), uuids: Vec::new(), process_ids: Vec::new() };
     let mut trace = run.trace.clone();
     for ((own, seen), step) in trace.steps.iter_mut().zip(&recorded.steps).zip((0..).map(StepId)) {
         let outputs = typed::outputs(program, step).iter().enumerate();
@@ -135,7 +153,8 @@ impl Pairs {
                 let is_alike = match holds {
                     Holds::Plain => false,
                     Holds::Numbers => true,
-                    Holds::Times(ty) => self.add_times(own, seen, ty),
+                    Holds::ProcessIds => pair_up(&mut self.process_ids, own.clone(), seen.clone()),
+                    Holds::Times(ty, is_running) => self.add_times(own, seen, (ty, *is_running)),
                     Holds::Uuids => self.add_uuids(own, seen, are_partners),
                 };
                 if is_alike {
@@ -153,14 +172,19 @@ impl Pairs {
                 Holds::Uuids if self.is_written(text) => text.clone(),
                 _ => String::new(),
             }));
-            if let Holds::Times(_) = holds {
+            if let Holds::Times(..) = holds {
                 times.push(cell.as_deref().and_then(instant));
             }
         }
         (plain, times)
     }
 
-    fn add_times(&mut self, own_text: &str, seen_text: &str, ty: &Type) -> bool {
+    fn add_times(
+        &mut self,
+        own_text: &str,
+        seen_text: &str,
+        (ty, is_running): (&Type, bool),
+    ) -> bool {
         if !ty.has_date() {
             return true;
         }
@@ -169,9 +193,9 @@ impl Pairs {
             |text: &str| text.split(' ').next().is_some_and(|day| self.is_written(day));
         match (self.clocks, ty) {
             (Clocks::Same, &Type::Timestamp { digits, .. }) => {
-                let is_alike =
-                    (own - seen).abs() <= SECOND && self.keeps_order((own, seen, digits));
-                self.times.extend(is_alike.then_some((own, seen, digits)));
+                let pair = TimePair { own, seen, digits, is_running };
+                let is_alike = (own - seen).abs() <= SECOND && self.keeps_order(pair);
+                self.times.extend(is_alike.then_some(pair));
                 is_alike
             }
             (Clocks::Same, _) => false,
@@ -195,10 +219,12 @@ impl Pairs {
 
     /// The server reads its clock a moment after the recorder does. So two readings that are cut or
     /// rounded may be equal on one side only.
-    fn keeps_order(&self, (own, seen, digits): (i64, i64, u8)) -> bool {
-        self.times.iter().filter(|other| other.2 == digits).all(|(other_own, other_seen, _)| {
-            let orders = [own.cmp(other_own), seen.cmp(other_seen)];
-            orders[0] == orders[1] || digits < 6 && orders.contains(&Ordering::Equal)
+    fn keeps_order(&self, new: TimePair) -> bool {
+        self.times.iter().filter(|other| other.digits == new.digits).all(|other| {
+            let orders = [new.own.cmp(&other.own), new.seen.cmp(&other.seen)];
+            orders[0] == orders[1]
+                || new.digits < 6 && orders.contains(&Ordering::Equal)
+                || (new.is_running || other.is_running) && orders[0] == Ordering::Equal
         })
     }
 
@@ -207,11 +233,7 @@ impl Pairs {
             return false;
         }
         match (canonical_uuid(own), canonical_uuid(seen)) {
-            (Some(own), Some(seen)) if are_partners => {
-                let is_alike = self.uuids.iter().all(|(a, b)| (*a == own) == (*b == seen));
-                self.uuids.extend(is_alike.then_some((own, seen)));
-                is_alike
-            }
+            (Some(own), Some(seen)) if are_partners => pair_up(&mut self.uuids, own, seen),
             (own, seen) => own.is_some() == seen.is_some(),
         }
     }
@@ -219,6 +241,13 @@ impl Pairs {
     fn is_written(&self, text: &str) -> bool {
         self.file.contains(&format!("'{}", text.to_lowercase()))
     }
+}
+
+/// Adds a pair, unless either of the two stands for another already.
+fn pair_up(pairs: &mut Vec<(String, String)>, own: String, seen: String) -> bool {
+    let is_alike = pairs.iter().all(|(a, b)| (*a == own) == (*b == seen));
+    pairs.extend(is_alike.then_some((own, seen)));
+    is_alike
 }
 
 /// Since 1970.

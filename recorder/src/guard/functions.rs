@@ -89,6 +89,14 @@ impl Guard {
         let literal = match argument {
             [_, literal, _] => literal,
             [_, literal, colon, _, cast, _] if colon.is(":") && cast.is("regclass") => literal,
+            [_, open, select, lookup, _, table, comma, _, _, _, _]
+                if open.is("(")
+                    && select.is("select")
+                    && lookup.is("pg_get_serial_sequence")
+                    && comma.is(",") =>
+            {
+                table
+            }
             [_, lookup, _, table, comma, _, _, _]
                 if lookup.is("pg_get_serial_sequence") && comma.is(",") =>
             {

@@ -186,6 +186,15 @@ impl Binder<'_> {
     }
 
     fn sequence(&self, argument: &ast::Expr) -> Bound<SequenceId> {
+        let argument = uncast(argument);
+        // A subquery round the name only spares the server looking it up for each row.
+        if let ast::Expr::Subquery(query) = argument
+            && let ast::SetExpr::Select(select) = &*query.body
+            && let [ast::SelectItem::UnnamedExpr(name)] = &select.projection[..]
+            && query.to_string() == format!("SELECT {name}")
+        {
+            return self.sequence(name);
+        }
         if let ast::Expr::Function(function) = argument
             && self.function_name(&function.name)? == "pg_get_serial_sequence"
             && let [table, column] = Call::of(function)?.plain()?[..]

@@ -90,7 +90,7 @@ impl<'a> Catalogs<'a> {
     }
 
     /// How many the steps can run in.
-    fn live(&self) -> usize {
+    pub fn live(&self) -> usize {
         self.migrations.later.len() + 1
     }
 

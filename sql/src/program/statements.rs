@@ -291,7 +291,20 @@ impl Statements<'_> {
         id
     }
 
+    /// In a catalog that the setup only passes through, what takes the place of a client's SQL. Binding that would
+    /// bring in its routines once for each of a long series of migrations.
+    fn stand_in(&mut self, sql: &Sql) -> Option<StatementId> {
+        (self.place.at >= self.place.catalogs.live()).then(|| {
+            let refusal = Diagnostic::unmodelled(&sql.span, "a step before the setup has ended");
+            self.add(Ok(self.place.refusing(&refusal, &sql.span)), &sql.span)
+        })
+    }
+
     fn step(&mut self, (position, step): (usize, &Step), types: &mut VariableTypes) -> BoundStep {
+        let condition = step.condition.as_ref().and_then(|sql| self.stand_in(sql));
+        if let Some(statement) = self.stand_in(&step.sql) {
+            return BoundStep { statement, condition };
+        }
         let condition =
             step.condition.as_ref().map(|sql| self.add_written(bind_condition, sql, types));
         let Place { catalogs, context, .. } = self.place;
@@ -335,6 +348,9 @@ impl Statements<'_> {
     }
 
     fn invariant(&mut self, invariant: &Invariant, types: &[VariableTypes]) -> StatementId {
+        if let Some(id) = self.stand_in(&invariant.sql) {
+            return id;
+        }
         let inputs = invariant.inputs.iter().map(|input| match *input {
             InvariantInput::Variable(client, variable) => {
                 types[client.index()][variable.index()].clone()

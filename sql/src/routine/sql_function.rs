@@ -3,6 +3,8 @@
 use simdb_models::routine::{
     Destination, Instruction, Reports, RowsExpected, Target, Targets, WrittenAs,
 };
+use simdb_models::sql::Operation;
+use simdb_models::value::Type;
 
 use super::scope::{Instructions, Lowering};
 use crate::bind::Precedence;
@@ -18,7 +20,10 @@ impl Lowering<'_> {
         }
         let mut body = Vec::new();
         for (at, written) in statements.iter().enumerate() {
-            let read = self.sql_function_statement(*written, at + 1 == statements.len());
+            let read = self.sql_function_statement(
+                *written,
+                (statements.len() == 1, at + 1 == statements.len()),
+            );
             body.extend(self.or_refusal(read));
         }
         body.push(Instruction::Return(self.result));
@@ -28,10 +33,15 @@ impl Lowering<'_> {
     fn sql_function_statement(
         &mut self,
         mut written: Cursor,
-        is_last: bool,
+        (is_only, is_last): (bool, bool),
     ) -> Parsed<Instructions> {
         let template = if written.eat("return") { "SELECT ?" } else { "?" };
         let statement = self.bind(template, &[written], WrittenAs::Statement)?;
+        // Without a result to take, the call gives NULL, unless the planner has put the one expression in its
+        // place. Source: `fmgr_sql`, `inline_function`.
+        let body = self.library.statement(statement).as_data().map(|data| &data.body);
+        self.routine.gives_void &= matches!(body, Some(Operation::Query(select))
+            if is_only && select.from.is_empty() && matches!(&select.outputs[..], [one] if one.expr.ty == Type::Void));
         let destination = match self.result.filter(|_| is_last) {
             None => Destination::Nowhere,
             // A procedure's result is in its OUT parameters.

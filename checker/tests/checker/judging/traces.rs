@@ -292,3 +292,24 @@ fn uuids_agree_in_any_order_but_each_stays_itself() {
     assert!(agrees(low, high, (low, "t")) && agrees(high, low, (high, "f")));
     assert!(!agrees(low, high, (high, "t")));
 }
+
+#[test]
+fn a_process_id_may_be_any_but_stays_itself() {
+    let agrees = |again: &str| {
+        let steps = ["4711", again].map(|pid| ("SELECT pg_backend_pid()", json!([[pid]])));
+        checked(&with_rows(&steps, json!(null)), CheckOptions::default()).agrees()
+    };
+    assert!(agrees("4711") && !agrees("4712"));
+}
+
+#[test]
+fn a_running_clock_may_have_gone_on_since_its_statement_began() {
+    let start = 2_000_000_000_000_000_i64;
+    let agrees = |later: &str| {
+        let row = ["20.0013", later].map(|seconds| format!("2033-05-18 03:33:{seconds}+00"));
+        let steps = [("SELECT now(), clock_timestamp()", json!([row]))];
+        let file = with_rows(&steps, json!({"setup": start, "steps": [start + 1000]}));
+        checked(&file, CheckOptions::default()).agrees()
+    };
+    assert!(agrees("20.0017") && !agrees("25.0017"));
+}

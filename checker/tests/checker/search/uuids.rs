@@ -59,3 +59,21 @@ fn too_many_orders_are_never_clean() {
         (Verdict::Unfinished, Some(Limit::UuidOrders))
     );
 }
+
+#[test]
+fn a_search_learns_how_many_uuids_a_statement_draws() {
+    let search = |rows: usize, invariant: &str| {
+        let fill =
+            format!("---\na: INSERT INTO ticket (n) SELECT * FROM generate_series(1, {rows});\n");
+        explore_pinned(
+            &tickets(RANDOM, 0, invariant).replacen("---\n", &fill, 1),
+            "postgres",
+            "plans=fresh",
+        )
+    };
+    assert_eq!(search(1, OLDEST_FIRST).verdict(&[]), Verdict::Clean);
+    let one_order = "SELECT array_agg(n ORDER BY id) <> '{3,1,4,2}' FROM ticket";
+    assert_eq!(needs_of_violation(&search(4, one_order)), Some(vec![Need::UuidOrder]));
+    let many = search(50, "SELECT n > 0 FROM ticket ORDER BY id LIMIT 1");
+    assert_eq!(many.stopped_by, Some(Limit::UuidOrders));
+}
