@@ -80,7 +80,7 @@ fn ddl_of_a_setups_routine_is_refused_where_its_turn_matters() {
     let copies = runs("DELETE FROM t; EXECUTE 'CREATE TABLE u AS SELECT * FROM t';");
     assert!(refusal(&copies, "SELECT 1").contains("runs this DDL for the setup"));
     let undoes = runs("EXECUTE 'CREATE TABLE u ()'; RAISE 'no'; EXCEPTION WHEN others THEN NULL;");
-    assert!(refusal(&undoes, "SELECT 1").contains("DDL that a routine runs"));
+    assert!(refusal(&undoes, "SELECT 1").contains("DDL outside a step"));
 }
 
 #[test]
