@@ -348,11 +348,7 @@ impl<'a> LiveRun<'a> {
         self.note_result(id, StepResult::Ok { rows: answer.rows, affected });
         // A trace has no count for MySQL's EXECUTE, but the client knows what it has prepared.
         let affected = affected.or((step.role == Role::Write).then_some(answer.count));
-        // A trace has no count for MySQL's EXECUTE of a write, but its client does.
-        let is_write =
-            step.role == Role::Write && !self.scratch.dialect.info().engine.is_postgres();
-        let count = affected.or(is_write.then_some(answer.count));
-        self.clients[id.index()].client.succeed(self.script, &rows, count);
+        self.clients[id.index()].client.succeed(self.script, &rows, affected);
         Ok(())
     }
 
