@@ -15,14 +15,15 @@ use simdb_models::program::Program;
 use simdb_models::protocol::Answer;
 use simdb_models::routine::{Destination, Handler, Instruction, Label, Raise, Reports, Routine};
 use simdb_models::routine::{RowsExpected, Severity, Target, Targets};
-use simdb_models::sql::Statement;
+use simdb_models::sql::{Effect, ExprKind, Select, Statement, Volatility};
 use simdb_models::value::{Row, Type, Value};
 
 use super::variables::Variables;
 use super::{Host, Inner, handlers, is_setup};
 use crate::exec::{ExecResult, Stop, evaluate_at};
 
-/// PL/pgSQL fetches this many rows of a loop's query before the first round. Source: `exec_for_query`.
+/// PL/pgSQL fetches this many rows of a loop's query before the first round, or only one where the routine may
+/// commit. Source: `exec_for_query`.
 const FIRST_FETCH: usize = 10;
 const DDL_VERBS: [&str; 6] = ["create", "alter", "drop", "comment", "grant", "revoke"];
 
@@ -264,8 +265,12 @@ impl<'a, 'h> Activation<'a, 'h> {
         body: &'a [Instruction],
     ) -> ExecResult<Next> {
         let rows = self.rows(query)?;
-        if rows.len() > FIRST_FETCH && self.server().is_postgres() && self.locks_as_it_goes(query) {
-            let construct = format!("a loop over more than {FIRST_FETCH} rows that it locks");
+        let fetched = if self.host.may_commit() { 1 } else { FIRST_FETCH };
+        if rows.len() > fetched && self.acts_as_it_goes(query) {
+            let construct = format!(
+                "a loop whose query locks or changes something for each row, past the {fetched} that \
+                 the server fetches before the first round"
+            );
             return Err(Failure::unmodelled(construct).into());
         }
         let mut next = None;
@@ -285,11 +290,35 @@ impl<'a, 'h> Activation<'a, 'h> {
         Ok(next.unwrap_or(Next::Onward))
     }
 
-    /// Whether it matters when each row of the query is fetched.
-    fn locks_as_it_goes(&self, query: StatementId) -> bool {
-        self.program.statement(query).as_data().is_some_and(|data| {
-            data.body.as_write().is_none() && data.blocks().any(|block| !block.locks.is_empty())
-        })
+    /// Whether it matters when each row of the query is fetched. MySQL and MariaDB fetch all at once, and so
+    /// does PostgreSQL from a write or from a function in FROM.
+    fn acts_as_it_goes(&self, query: StatementId) -> bool {
+        let is_computation = |id| {
+            self.program.statement(id).as_data().is_some_and(|data| data.as_computation().is_some())
+        };
+        let acts = |kind: &ExprKind| match kind {
+            ExprKind::Effect(Effect::Call { routine, volatility: Volatility::Volatile }, _) => {
+                self.program.routine(*routine).instructions().into_iter().any(|it| {
+                    matches!(it, Instruction::Call { .. } | Instruction::Execute { .. })
+                        || !it.statements().into_iter().all(is_computation)
+                })
+            }
+            ExprKind::Effect(effect, _) => matches!(
+                effect,
+                Effect::NextValue(_)
+                    | Effect::SetValue(_)
+                    | Effect::AdvisoryLock { .. }
+                    | Effect::AdvisoryUnlock { .. }
+                    | Effect::SetCustomSetting
+            ),
+            _ => false,
+        };
+        let block_acts = |block: &Select| {
+            let mut computed = block.outputs.iter().map(|output| &output.expr).chain(&block.filter);
+            !block.locks.is_empty() || computed.any(|expr| expr.contains(acts))
+        };
+        let data = self.program.statement(query).as_data().filter(|_| self.server().is_postgres());
+        data.is_some_and(|data| data.body.as_write().is_none() && data.blocks().any(block_acts))
     }
 
     fn run_statement(
@@ -386,6 +415,10 @@ impl<'a, 'h> Activation<'a, 'h> {
     /// and what follows.
     fn answer(&mut self, statement: StatementId, rows_wanted: usize) -> ExecResult<Answer> {
         let bound = &self.program.statements[statement.index()];
+        let mut in_force = self.handlers.iter().flat_map(|(_, handlers)| *handlers);
+        if in_force.any(|handler| handlers::may_catch_warning(handler, &bound.statement)) {
+            return Err(Failure::unmodelled("a handler for what may be only a warning here").into());
+        }
         if let Statement::Data(data) = &bound.statement
             && let Some(outputs) = data.as_computation().filter(|_| bound.is_expression())
         {
@@ -455,8 +488,9 @@ impl<'a, 'h> Activation<'a, 'h> {
         if self.open_cursor(cursor).is_ok() {
             return Err(self.error(("42P03", "1325"), "the cursor is already open").into());
         }
-        if self.server().is_postgres() && self.locks_as_it_goes(query) {
-            return Err(Failure::unmodelled("a PL/pgSQL cursor that locks its rows").into());
+        if self.acts_as_it_goes(query) {
+            let construct = "a PL/pgSQL cursor that locks or changes something for each row";
+            return Err(Failure::unmodelled(construct).into());
         }
         let rows = self.rows(query)?.iter().cloned().collect();
         self.cursors.push((cursor, query, rows));

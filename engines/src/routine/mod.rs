@@ -50,6 +50,12 @@ pub(crate) trait Host<'a> {
         Ok(())
     }
 
+    /// PostgreSQL: whether the running routine may end the transaction, as a procedure or a DO block may that
+    /// the client has called outside a transaction block.
+    fn may_commit(&self) -> bool {
+        false
+    }
+
     /// False for an error that no handler here can catch.
     fn lets_handle(&self, error: &SqlError) -> bool;
 

@@ -5,7 +5,7 @@ use simdb_models::profile::Server;
 use simdb_models::sql::{Aggregate, AggregateFunction, Function, Grouping};
 use simdb_models::value::{Float, Row, Type, Value};
 
-use super::{Computed, Rules, json, mysql_json, number, time};
+use super::{Computed, Rules, array, json, mysql_json, number, text, time};
 
 /// Where MySQL cuts the result. Source: `group_concat_max_len`.
 const GROUP_CONCAT_BYTES: usize = 1024;
@@ -97,7 +97,7 @@ pub fn aggregate(rules: Rules, aggregate: &Aggregate, inputs: &[Row]) -> Compute
         BoolAnd => Value::Bool(values.all(|value| value.truth() == Some(true))),
         BoolOr => Value::Bool(values.any(|value| value.truth() == Some(true))),
         Join => join(rules.server, rows)?,
-        Array => Value::Array(values.cloned().collect()),
+        Array => array::bounded(count).map(|()| Value::Array(values.cloned().collect()))?,
         JsonArray | JsonObject if rules.server.is_postgres() => json::aggregate(aggregate, inputs)?,
         JsonArray | JsonObject => mysql_json::aggregate(rules.server, aggregate, inputs)?,
         Percentile { continuous } => percentile(&Vec::from_iter(rows), continuous)?,
@@ -144,6 +144,7 @@ fn join<'a>(server: Server, rows: impl Iterator<Item = &'a Row>) -> Computed {
         let (parts, separator) = row.split_at(row.len() - 1);
         let separator = separator.iter().filter(|_| position > 0);
         joined.extend(separator.chain(parts).filter_map(Value::as_str));
+        text::bounded(joined.len())?;
     }
     if server == Server::Mysql && joined.len() > GROUP_CONCAT_BYTES {
         return Err(Failure::unmodelled("a GROUP_CONCAT that is cut short"));

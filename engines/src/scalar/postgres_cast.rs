@@ -10,7 +10,7 @@ use simdb_models::value::json::Json;
 use simdb_models::value::{Decimal, Float, Inet, Interval, Type, Value, postgres_input};
 
 use super::number::{nearest_integer, whole_digits};
-use super::{Computed, time, unknown_conversion};
+use super::{Computed, text, time, unknown_conversion};
 
 pub(super) fn convert(value: Value, from: &Type, to: &Type, kind: CastKind) -> Computed {
     let value = match (&value, to) {
@@ -22,6 +22,11 @@ pub(super) fn convert(value: Value, from: &Type, to: &Type, kind: CastKind) -> C
         // As text, an address always shows its prefix length.
         (&Value::Inet(inet), Type::Text { .. }) => {
             Value::text(Inet { is_network: true, ..inet }.to_string())
+        }
+        // Quoting doubles the text of each level, so a loop could fill the memory in a few rounds.
+        (Value::Record(_) | Value::Array(_), Type::Text { .. }) => {
+            let written = value.to_text(Postgres).unwrap_or_default();
+            text::bounded(written.len()).map(|()| Value::text(written))?
         }
         (_, Type::Text { .. }) => Value::text(value.to_text(Postgres).unwrap_or_default()),
         // A literal has its type before it is fitted.

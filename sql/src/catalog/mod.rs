@@ -75,6 +75,8 @@ pub struct Catalog {
     pub table_positions: HashMap<String, usize>,
     /// By `TableId`.
     pub table_refusals: Vec<Vec<Refusal>>,
+    /// They are run as InnoDB's, where no statement can tell.
+    pub myisam_tables: Vec<TableId>,
     /// Positions in the schema's sequences, by name.
     pub sequence_positions: HashMap<String, usize>,
     /// By `SequenceId`: why the sequence is not modelled, if it is not.

@@ -167,7 +167,10 @@ impl Definitions {
 
     /// For `SELECT … FROM catalog WHERE column = 'name' AND …`.
     fn has_catalog_row(&self, mut query: Cursor) -> Option<bool> {
-        query.until(&["from"]);
+        // An aggregate would give a row even if none matched.
+        if query.until(&["from"]).contains(&["("]) {
+            return None;
+        }
         query.expect("from").ok()?;
         let catalog = query.object_name().ok()?;
         query.expect("where").ok()?;

@@ -54,6 +54,9 @@ impl Definitions {
             types: self.types.clone(),
             table_positions: HashMap::new(),
             table_refusals: vec![Vec::new(); layout.tables],
+            myisam_tables: Vec::from_iter(
+                definitions.iter().filter(|(_, it)| it.storage.is_myisam).map(|(id, _)| *id),
+            ),
             sequence_positions: HashMap::new(),
             sequence_refusals: vec![None; layout.sequences],
             views: self.views.clone(),
@@ -97,9 +100,22 @@ struct TableBuilder<'a> {
 }
 
 impl TableBuilder<'_> {
+    /// MyISAM draws keys in another way, ignores foreign keys, and cannot undo a row whose trigger fails.
+    fn needs_innodb(&self, table: &TableDefinition) -> bool {
+        table.columns.iter().any(|column| column.auto_increment)
+            || !table.foreign_keys.is_empty()
+            || self.definitions.keys_to(&table.name).next().is_some()
+            || self.definitions.routines.triggers.iter().any(|trigger| trigger.table == table.name)
+    }
+
     fn table_of(&self, definition: &mut TableDefinition) -> Table {
         let TableDefinition { auto_increment_start, kind, .. } = *definition;
-        let Storage { unlogged, fill_factor, analyzed_after, indexed_after } = definition.storage;
+        let Storage { unlogged, fill_factor, analyzed_after, indexed_after, is_myisam } =
+            definition.storage;
+        if is_myisam && self.needs_innodb(definition) {
+            let construct = "a MyISAM table with AUTO_INCREMENT, a foreign key or a trigger";
+            definition.refuse(EVERY_ACCESS, Diagnostic::unmodelled(&definition.span, construct));
+        }
         let (columns, indexes) = self.layout.size_of(definition.birth);
         let mut table = Table {
             name: definition.name.clone(),

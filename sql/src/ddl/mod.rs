@@ -159,6 +159,8 @@ pub struct Definitions {
     routines: Routines,
     /// The names of those that have been dropped.
     dropped_routines: Vec<String>,
+    /// PostgreSQL's, by name. The DDL of a step would fire them.
+    event_triggers: BTreeSet<String>,
 }
 
 impl Definitions {
@@ -185,6 +187,7 @@ impl Definitions {
             views: HashMap::new(),
             routines: Routines::default(),
             dropped_routines: Vec::new(),
+            event_triggers: BTreeSet::new(),
         }
     }
 
@@ -198,6 +201,11 @@ impl Definitions {
     fn change(&mut self, mut cursor: Cursor) -> Parsed<bool> {
         let verbs = [("create", Verb::Create), ("alter", Verb::Alter), ("drop", Verb::Drop)];
         let others = ["rename table", "rename tables", "truncate", "refresh materialized view"];
+        if let Some(name) = self.event_triggers.first().filter(|_| self.is_step)
+            && cursor.sees(&["create", "alter", "drop", "refresh"])
+        {
+            return Err(cursor.unmodelled(format!("DDL that may fire the event trigger `{name}`")));
+        }
         if let Some(verb) = cursor.choose(&verbs) {
             return self.define(verb, cursor).map(|()| true);
         }
@@ -276,6 +284,22 @@ impl Definitions {
             (Verb::Alter, Role) => self.alter_role(cursor),
             (Verb::Drop, Database | Schema) if self.row_statements > 0 => {
                 Err(start.unmodelled("dropping a database or a schema once there are rows"))
+            }
+            (Verb::Drop, Schema) => self.drop_schemas(cursor),
+            (Verb::Alter, Schema) if cursor.contains(&["rename to"]) => {
+                Err(start.unmodelled("renaming a schema"))
+            }
+            (Verb::Create | Verb::Drop, _) if noun == "event" && cursor.eat("trigger") => {
+                cursor.eat("if exists");
+                let name = cursor.name()?;
+                if cursor.sees(&["on login"]) {
+                    return Err(start.unmodelled("an event trigger on login"));
+                }
+                match verb {
+                    Verb::Create => self.event_triggers.insert(name),
+                    _ => self.event_triggers.remove(&name),
+                };
+                Ok(())
             }
             (Verb::Drop, Index) => self.drop_index(cursor),
             (Verb::Drop, Table | MaterializedView) => self.drop_tables(cursor),

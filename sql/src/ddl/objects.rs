@@ -105,8 +105,9 @@ impl Definitions {
             EVENTS.into_iter().filter(fires_on).map(|(_, access)| access).collect();
         let refusal =
             start.up_to(&cursor).unmodelled(format!("the rule `{name}` on table `{table}`"));
-        if !self.views.contains_key(&table) {
-            self.editor(&table, &start)?.table.refuse_named(Some(name), &accesses, refusal);
+        match self.views.get_mut(&table) {
+            Some(view) => (view.query, view.refusal) = (None, refusal),
+            None => self.editor(&table, &start)?.table.refuse_named(Some(name), &accesses, refusal),
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! DROP TABLE and TRUNCATE, and what foreign keys have to say when a table, a column or an index goes.
+//! DROP TABLE, DROP SCHEMA and TRUNCATE, and what foreign keys have to say when a table, a column or an index goes.
 
 use simdb_models::profile::Server;
 use simdb_models::sql::TableAction;
@@ -87,6 +87,34 @@ impl Definitions {
             all.for_each(|table| table.foreign_keys.retain(|key| key.parent != name));
             self.drop_views_of(name, None, at)?;
         }
+        Ok(())
+    }
+
+    /// Reads what follows PostgreSQL's DROP SCHEMA. Without CASCADE the server drops only an empty one.
+    pub(super) fn drop_schemas(&mut self, mut cursor: Cursor) -> Parsed {
+        cursor.eat("if exists");
+        let (whole, schemas) = (cursor, cursor.separated(",", Cursor::name)?);
+        if !cursor.eat("cascade") {
+            return Ok(());
+        }
+        let is_inside = |name: &String| {
+            let schema = name.split_once('.').map_or("public", |(schema, _)| schema);
+            schemas.iter().any(|dropped| dropped == schema)
+        };
+        let sequences = self.sequences.existing().map(|sequence| sequence.finish().name);
+        let relations = self.tables.keys().chain(self.views.keys()).cloned().chain(sequences);
+        for name in Vec::from_iter(relations.filter(is_inside)) {
+            self.drop_view(&name, &whole)?;
+            self.drop_table(&name, &whole)?;
+            self.sequences.remove(&name);
+        }
+        for position in (0..self.routines.definitions.len()).rev() {
+            if is_inside(&self.routines.definitions[position].name) {
+                self.drop_routine(position, true);
+            }
+        }
+        self.types.declared.retain(|name, _| !is_inside(name));
+        self.domains.retain(|name, _| !is_inside(name));
         Ok(())
     }
 

@@ -84,7 +84,18 @@ impl Definitions {
             let routine = Arc::make_mut(&mut self.routines.definitions[position]);
             if rest.eat("rename to") {
                 let schema = routine.name.rfind('.').map_or("", |dot| &routine.name[..=dot]);
-                routine.name = format!("{schema}{}", rest.name()?);
+                let own = rest.name()?;
+                let new = format!("{schema}{own}");
+                let old = std::mem::replace(&mut routine.name, new);
+                // A trigger keeps its function, whatever that is called.
+                let functions = self.routines.triggers.iter_mut().map(|it| &mut it.function);
+                for function in functions.filter(|_| routine.parameters.is_empty()) {
+                    if function.cursor().object_name().is_ok_and(|name| name == old)
+                        && let Some(last) = function.tokens.last_mut()
+                    {
+                        last.token = Token::make_word(&own, Some('"'));
+                    }
+                }
             } else if postgres
                 && !rest.sees(&["owner to"])
                 && read_options(routine, rest, &mut None).is_err()
@@ -101,14 +112,17 @@ impl Definitions {
         let cascades = cursor.contains(&["cascade"]);
         for mut item in cursor.items() {
             for position in self.routines_meant(&mut item)?.into_iter().rev() {
-                let name = self.routines.definitions.remove(position).name.clone();
-                let calls_it =
-                    |function: &Kept| function.cursor().object_name().ok() == Some(name.clone());
-                self.routines.triggers.retain(|trigger| !(cascades && calls_it(&trigger.function)));
-                self.dropped_routines.push(name);
+                self.drop_routine(position, cascades);
             }
         }
         Ok(())
+    }
+
+    pub(super) fn drop_routine(&mut self, position: usize, with_triggers: bool) {
+        let name = self.routines.definitions.remove(position).name.clone();
+        let calls_it = |function: &Kept| function.cursor().object_name().is_ok_and(|it| it == name);
+        self.routines.triggers.retain(|trigger| !(with_triggers && calls_it(&trigger.function)));
+        self.dropped_routines.push(name);
     }
 
     /// Reads a name and perhaps the parameters, and gives the positions of the routines that have them.
@@ -150,7 +164,9 @@ fn types(parameters: &[Parameter]) -> Vec<String> {
             "int2" => "smallint",
             "bool" => "boolean",
             "decimal" => "numeric",
-            "float8" => "double",
+            "float" | "float8" => "double",
+            "float4" => "real",
+            "char" | "bpchar" => "character",
             other => other,
         };
         format!("{name}{suffix}")

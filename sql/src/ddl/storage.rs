@@ -44,9 +44,10 @@ impl Definitions {
     }
 }
 
-/// The fields of these names in [`Table`](simdb_models::schema::Table).
+/// But for `is_myisam`, the fields of these names in [`Table`](simdb_models::schema::Table).
 #[derive(Clone, Copy, Default)]
 pub(super) struct Storage {
+    pub is_myisam: bool,
     pub unlogged: bool,
     pub fill_factor: Option<u8>,
     pub analyzed_after: Option<usize>,

@@ -339,6 +339,7 @@ impl TableEditor<'_> {
             "storage",
             "all",
         ];
+        self.table.storage.is_myisam = model.storage.is_myisam;
         let postgres = options.server().is_postgres();
         let mut wanted = if postgres { Vec::new() } else { PARTS.to_vec() };
         while let Some(includes) = options.choose(&[("including", true), ("excluding", false)]) {
@@ -574,7 +575,8 @@ impl TableEditor<'_> {
                 "inherits",
             ]) {
                 Some("engine") => match cursor.setting()?.as_str() {
-                    "innodb" => {}
+                    "innodb" => self.table.storage.is_myisam = false,
+                    "myisam" if !self.is_step => self.table.storage.is_myisam = true,
                     engine => {
                         return Err(
                             start.unmodelled(format!("the engine `{engine}` of table `{table}`"))

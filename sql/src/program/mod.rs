@@ -12,6 +12,7 @@ mod catalogs;
 mod invariant;
 mod locale;
 mod migrations;
+mod myisam;
 mod reach;
 mod rejected;
 mod routines;
@@ -21,6 +22,7 @@ mod statements;
 mod temporary;
 
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
+use simdb_models::id::StatementId;
 use simdb_models::profile::Profile;
 use simdb_models::program::Program;
 use simdb_models::script::Script;
@@ -28,6 +30,7 @@ use simdb_models::script::Script;
 use self::catalogs::Catalogs;
 use self::migrations::Migrations;
 use self::setup::Setup;
+use self::statements::Bound;
 
 /// Resolves all of a script's SQL for one server.
 ///
@@ -73,9 +76,25 @@ fn bind_after(setup: &Setup) -> Result<Program, Failed> {
     let bound = fixed.bind_whole();
     let ddl = fixed.ddl_of_steps(&bound);
     if ddl.iter().all(Vec::is_empty) {
-        return fixed.finish(bound, &[]);
+        return finish(&fixed, bound, &[]);
     }
     let migrations = Migrations::explore(setup, ddl);
     let changing = Catalogs::new(setup, &migrations);
-    changing.finish(changing.bind_whole(), &bound[0].failures)
+    finish(&changing, changing.bind_whole(), &bound[0].failures)
+}
+
+fn finish(
+    catalogs: &Catalogs,
+    bound: Vec<Bound>,
+    strict: &[(StatementId, Diagnostic)],
+) -> Result<Program, Failed> {
+    let mut each = bound.iter().zip(&catalogs.built);
+    let refusal = each.find_map(|(bound, catalog)| myisam::refusal(&bound.program, catalog));
+    let mut failed = match catalogs.finish(bound, strict) {
+        Ok(program) if refusal.is_none() => return Ok(program),
+        Ok(_) => Failed { diagnostics: Vec::new(), in_setup: false },
+        Err(failed) => failed,
+    };
+    failed.diagnostics.extend(refusal);
+    Err(failed)
 }

@@ -81,11 +81,13 @@ impl Lowering<'_> {
             {
                 return this.loop_over_executed(cursor, label, (&into.targets, query));
             }
-            let rows = this.loop_rows(header, keyword == "foreach");
+            let mut checks = Vec::new();
+            let rows = this.loop_rows(header, keyword == "foreach", &mut checks);
             let body = this.loop_body(cursor, "loop")?;
-            Ok(this.or_refusal(
-                rows.map(|rows| vec![Instruction::Loop { label, rows: Some(rows), body }]),
-            ))
+            Ok(this.or_refusal(rows.map(|rows| {
+                checks.push(Instruction::Loop { label, rows: Some(rows), body });
+                checks
+            })))
         })
     }
 
@@ -186,11 +188,13 @@ impl Lowering<'_> {
         self.initialize(variable, value, written)
     }
 
-    /// Reads what stands between FOR and LOOP, and gives a query for the loop's rows.
+    /// Reads what stands between FOR and LOOP, and gives a query for the loop's rows. What must run before that
+    /// query is added to `checks`. Source: `exec_stmt_fori`, `exec_stmt_foreach_a`.
     fn loop_rows(
         &mut self,
         mut header: Cursor,
         is_over_array: bool,
+        checks: &mut Instructions,
     ) -> Parsed<(StatementId, Targets)> {
         let start = header;
         let targets = read_into(&mut header)?.targets;
@@ -199,22 +203,16 @@ impl Lowering<'_> {
         }
         let query = if is_over_array {
             header.expect("array")?;
-            self.bind("SELECT unnest(?)", &[header], WrittenAs::Cursor)?
+            let error = self.fixed_error(("22004", ""), "FOREACH expression must not be null");
+            let array = self.not_null(header, error, checks)?;
+            self.bind("SELECT unnest(?)", &[array.cursor()], WrittenAs::Cursor)?
         } else if header
             .sees(&["select", "with", "values", "insert", "update", "delete", "( select"])
             && split_range(header).is_none()
         {
             self.bind("?", &[header], WrittenAs::Cursor)?
         } else {
-            let sign = if header.eat("reverse") { "-" } else { "" };
-            let range = split_range(header.until(&["by"]));
-            let (low, high) = range.ok_or_else(|| start.unmodelled("this kind of loop"))?;
-            let step = if header.eat("by") { "?" } else { "1" };
-            let template =
-                format!("SELECT generate_series((?)::int, (?)::int, {sign}({step})::int)");
-            let parts = [low.cursor(), high.cursor(), header];
-            let query =
-                self.bind(&template, &parts[..if step == "?" { 3 } else { 2 }], WrittenAs::Cursor)?;
+            let query = self.integer_range(header, checks)?;
             self.declare_variable(&targets[0].clone().name()?, Type::INT);
             query
         };
@@ -223,6 +221,38 @@ impl Lowering<'_> {
             targets => targets,
         };
         Ok((query, targets))
+    }
+
+    /// `[REVERSE] low .. high [BY step]`.
+    fn integer_range(
+        &mut self,
+        mut header: Cursor,
+        checks: &mut Instructions,
+    ) -> Parsed<StatementId> {
+        let (start, sign) = (header, if header.eat("reverse") { "-" } else { "" });
+        let range = split_range(header.until(&["by"]));
+        let (low, high) = range.ok_or_else(|| start.unmodelled("this kind of loop"))?;
+        let mut parts = Vec::new();
+        for written in
+            [low.cursor(), high.cursor()].into_iter().chain(header.eat("by").then_some(header))
+        {
+            let error = self.fixed_error(("22004", ""), "bound or step of FOR loop cannot be null");
+            parts.push(self.not_null(written, error, checks)?);
+        }
+        let parts = Vec::from_iter(parts.iter().map(Kept::cursor));
+        let mut step = "1";
+        if let Some(&written) = parts.get(2) {
+            let is_bad = self.bind("SELECT ?::int <= 0", &[written], WrittenAs::Expression)?;
+            let error =
+                self.fixed_error(("22023", ""), "BY value of FOR loop must be greater than zero");
+            checks.push(Instruction::If {
+                branches: vec![(is_bad, vec![error])],
+                otherwise: Vec::new(),
+            });
+            step = "?";
+        }
+        let template = format!("SELECT generate_series(?::int, ?::int, {sign}({step})::int)");
+        self.bind(&template, &parts, WrittenAs::Cursor)
     }
 
     fn simple_plpgsql_statement(&mut self, mut written: Cursor) -> Parsed<Instructions> {

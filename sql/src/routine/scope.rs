@@ -104,17 +104,22 @@ impl<'l> Lowering<'l> {
         (name, is_loop): (Option<String>, bool),
         read: impl FnOnce(&mut Self, Label) -> Parsed<T>,
     ) -> Parsed<T> {
+        self.check_size()?;
+        self.labels = self.labels.wrapping_add(1);
+        self.scopes.push(Scope { name, label: Label(self.labels), is_loop, names: Vec::new() });
+        let read = read(self, Label(self.labels));
+        self.scopes.pop();
+        self.check_size().and(read)
+    }
+
+    fn check_size(&self) -> Parsed {
         if self.scopes.len() > MAX_NESTING || self.routine.variables.len() > MAX_VARIABLES {
             let how = format!(
                 "is nested more than {MAX_NESTING} deep, or has more than {MAX_VARIABLES} variables"
             );
             return Err(self.text.too_big(how));
         }
-        self.labels = self.labels.wrapping_add(1);
-        self.scopes.push(Scope { name, label: Label(self.labels), is_loop, names: Vec::new() });
-        let read = read(self, Label(self.labels));
-        self.scopes.pop();
-        read
+        Ok(())
     }
 
     /// The block or loop of this name, or else the innermost loop.
@@ -131,7 +136,7 @@ impl<'l> Lowering<'l> {
     pub fn temporary(&mut self, name: &str, ty: Type) -> VariableId {
         let variable = Variable { name: name.to_owned(), ty, not_null: false, shape_of: None };
         self.routine.variables.push(variable);
-        VariableId(self.routine.variables.len() as u16 - 1)
+        VariableId((self.routine.variables.len() - 1) as u16)
     }
 
     pub fn declare(&mut self, name: &str, meaning: Meaning) {
@@ -172,17 +177,20 @@ impl<'l> Lowering<'l> {
     pub fn target(&mut self, cursor: &mut Cursor, assigned: &Type) -> Parsed<Target> {
         let start = *cursor;
         let mut parts = cursor.separated(".", Cursor::name)?;
-        if parts.len() > 1
-            && self.meaning(&parts[0]).is_none()
-            && self.label(Some(&parts[0])).is_some()
+        let mut meaning = self.meaning(&parts[0]).cloned();
+        if let (None, [label, name, ..]) = (&meaning, &parts[..])
+            && let Some(label) = self.label(Some(label))
         {
+            let block = self.scopes.iter().filter(|scope| scope.label == label);
+            let mut names = block.flat_map(|scope| &scope.names);
+            meaning = names.rfind(|(known, _)| self.text.same(known, name)).map(|it| it.1.clone());
             parts.remove(0);
         }
         let unknown = || start.up_to(cursor).error(format!("`{}` is no variable", parts.join(".")));
         if cursor.sees(&["["]) {
             return Err(cursor.unmodelled("assigning to an element of an array"));
         }
-        let variable = match (self.meaning(&parts[0]).cloned(), parts.len()) {
+        let variable = match (meaning, parts.len()) {
             (Some(Meaning::Variable(variable)), _) => variable,
             (Some(Meaning::Record(shapes)), 1) => self.reshape(&parts[0], shapes, assigned),
             (Some(Meaning::Record(shapes)), _) => *shapes.last().ok_or_else(unknown)?,
@@ -224,6 +232,11 @@ impl<'l> Lowering<'l> {
 
     /// The names that a statement can use here.
     pub fn locals(&self) -> Locals {
+        self.locals_before(None)
+    }
+
+    /// The same or, for the query in a cursor's declaration, those that were in scope there.
+    pub fn locals_before(&self, cursor: Option<VariableId>) -> Locals {
         let mut locals = Locals::default();
         (locals.precedence, locals.parameters) = (self.precedence, self.parameters.clone());
         locals.tables = self.transition_tables.clone();
@@ -233,6 +246,7 @@ impl<'l> Lowering<'l> {
                     Meaning::Variable(variable) => Some(self.value_of(*variable)),
                     Meaning::Record(shapes) => shapes.last().map(|shape| self.value_of(*shape)),
                     Meaning::Constant(value) => Some(value.clone()),
+                    Meaning::Cursor(this, ..) if Some(*this) == cursor => return locals,
                     Meaning::Cursor(..) | Meaning::Condition(_) => None,
                 };
                 if let Some(value) = value {

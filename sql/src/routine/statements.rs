@@ -194,10 +194,17 @@ impl Lowering<'_> {
         self.bind("SELECT ?", &[written], written_as)
     }
 
-    /// On MySQL and MariaDB any value can be a condition, and NOT makes a truth value of it.
+    /// Any value can be a condition. On MySQL and MariaDB, NOT makes a truth value of it. PL/pgSQL reads its
+    /// text as one. Source: `exec_eval_boolean`.
     pub fn condition(&mut self, written: Cursor) -> Parsed<StatementId> {
-        let template = if self.server.is_postgres() { "SELECT ?" } else { "SELECT NOT (NOT (?))" };
-        self.bind(template, &[written], WrittenAs::Expression)
+        if !self.server.is_postgres() {
+            return self.bind("SELECT NOT (NOT (?))", &[written], WrittenAs::Expression);
+        }
+        let value = self.expression(written, WrittenAs::Expression)?;
+        if self.columns(value).iter().all(|column| column.ty == Type::Bool) {
+            return Ok(value);
+        }
+        self.bind("SELECT (SELECT ?)::text::boolean", &[written], WrittenAs::Expression)
     }
 
     /// Gives these targets the value of an expression.
@@ -306,7 +313,8 @@ impl Lowering<'_> {
                     None if written.eat("for") && !written.sees(&["execute"]) => written,
                     _ => return Err(start.unmodelled("this way to open a cursor")),
                 };
-                let query = self.bind("?", &[query], WrittenAs::Cursor)?;
+                let locals = self.locals_before(declared.is_some().then_some(cursor));
+                let query = self.bind_with(&locals, (query, query.span()), WrittenAs::Cursor)?;
                 if opened.is_some_and(|earlier| self.columns(earlier) != self.columns(query)) {
                     return Err(start.unmodelled("a cursor whose queries have different columns"));
                 }

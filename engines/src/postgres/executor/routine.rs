@@ -79,7 +79,7 @@ impl<'a> Backend<'a> {
     /// COMMIT or ROLLBACK in a procedure or a DO block, after which it goes on in a new transaction. Only one
     /// that the client has called outside a transaction block may do that. Source: `_SPI_commit`.
     fn restart_transaction(&mut self, commits: bool) -> ExecResult<Answer> {
-        if self.is_in_block() || !self.runs_block || self.query.command.is_nested() {
+        if !self.may_commit() {
             return Err(errors::invalid_termination().into());
         } else if self.once(|b| Ok(!b.state.transaction(b.client).savepoints.is_empty()))? {
             return Err(errors::subtransaction_active(if commits {
@@ -171,6 +171,10 @@ impl<'a> Host<'a> for Backend<'a> {
             b.state.end_subtransaction(b.client, succeeded);
             Ok(())
         })
+    }
+
+    fn may_commit(&self) -> bool {
+        !self.is_in_block() && self.runs_block && !self.query.command.is_nested()
     }
 
     fn lets_handle(&self, error: &SqlError) -> bool {

@@ -35,6 +35,11 @@ fn plpgsql_and_sql_functions() {
 }
 
 #[test]
+fn plpgsql_checks_as_it_runs() {
+    check(include_str!("checks.txt"), Server::Postgres);
+}
+
+#[test]
 fn mysql_stored_programs() {
     check(include_str!("stored.txt"), Server::Mysql);
 }
@@ -45,14 +50,13 @@ fn mariadb_stored_programs() {
 }
 
 fn refusal(setup: &str, step: &str) -> String {
-    let script =
-        &transcript::parse(&format!("{TABLE}\n{setup}"), &format!("t: {step}"), Server::Postgres)
-            [0];
-    let simulation = Simulation::new(
-        script,
-        Target::new(Server::Postgres, Level::ReadCommitted),
-        Edges::default(),
-    );
+    refusal_on(Server::Postgres, setup, step)
+}
+
+fn refusal_on(server: Server, setup: &str, step: &str) -> String {
+    let script = &transcript::parse(&format!("{TABLE}\n{setup}"), &format!("t: {step}"), server)[0];
+    let simulation =
+        Simulation::new(script, Target::new(server, Level::ReadCommitted), Edges::default());
     simulation.and_then(|simulation| run(&simulation, &[])).unwrap_err().message
 }
 
@@ -65,6 +69,48 @@ fn what_is_not_modelled_is_refused_once_a_run_gets_to_it() {
         ),
         "simdb does not model this transaction control inside a PostgreSQL routine, in procedure `p` on line 4"
     );
+}
+
+#[test]
+fn a_message_that_does_not_bind_is_not_left_out() {
+    assert!(refusal("", "DO $$ BEGIN RAISE NOTICE '%', missing; END $$").contains("`missing`"));
+}
+
+#[test]
+fn rows_that_the_server_fetches_as_it_goes_may_not_act() {
+    let setup = "CREATE FUNCTION bump(i int) RETURNS int LANGUAGE sql
+        AS 'UPDATE t SET v = v + 1 WHERE id = i RETURNING v';";
+    for query in
+        ["id FROM t FOR UPDATE", "id FROM t WHERE pg_try_advisory_lock(id)", "bump(id) FROM t"]
+    {
+        let looped = format!(
+            "DO $$ DECLARE i int; BEGIN FOR i IN SELECT {query} LOOP EXIT; END LOOP; END $$"
+        );
+        assert!(refusal(setup, &looped).contains("past the 1 that"), "{query}");
+        let opened = format!("DO $$ DECLARE c CURSOR FOR SELECT {query}; BEGIN OPEN c; END $$");
+        assert!(refusal(setup, &opened).contains("cursor that locks or changes"), "{query}");
+    }
+}
+
+#[test]
+fn a_handler_that_a_warning_could_set_off_is_refused() {
+    for (code, statement) in [(1062, "INSERT IGNORE INTO t VALUES (1, 1)"), (1365, "SELECT 1 / 0")]
+    {
+        let setup = format!(
+            "DELIMITER $$\nCREATE PROCEDURE p() BEGIN
+            DECLARE CONTINUE HANDLER FOR {code} DELETE FROM t; {statement}; END$$\nDELIMITER ;"
+        );
+        assert!(refusal_on(Server::Mysql, &setup, "CALL p()").contains("only a warning"), "{code}");
+    }
+}
+
+#[test]
+fn text_that_doubles_in_a_loop_has_a_limit() {
+    for doubled in ["ROW(s, s)::text", "(SELECT string_agg(s, '') FROM t)"] {
+        let step =
+            format!("DO $$ DECLARE s text := 'a'; BEGIN LOOP s := {doubled}; END LOOP; END $$");
+        assert!(refusal("", &step).contains("more than 1 MiB"), "{doubled}");
+    }
 }
 
 #[test]

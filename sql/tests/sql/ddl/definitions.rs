@@ -192,3 +192,39 @@ fn a_definer_may_be_the_current_user() {
         "CREATE TABLE k (a int); CREATE DEFINER = CURRENT_USER() VIEW v AS SELECT a FROM k;";
     super::bind(Mysql, setup, "SELECT a FROM v").unwrap();
 }
+
+#[test]
+fn a_dropped_schema_takes_its_tables_and_the_triggers_of_its_functions() {
+    let setup = "CREATE SCHEMA s; CREATE TABLE s.u (v int); CREATE TABLE t (v int);
+        CREATE FUNCTION s.f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+        CREATE TRIGGER f BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION s.f();";
+    assert_eq!(table(Postgres, setup, "t").triggers.len(), 1);
+    let dropped = format!("{setup} DROP SCHEMA IF EXISTS s CASCADE;");
+    assert!(table(Postgres, &dropped, "t").triggers.is_empty());
+    assert_refused(Postgres, &dropped, "SELECT * FROM s.u", BadInput, "no table");
+    let renamed = format!("{setup} ALTER SCHEMA s RENAME TO z;");
+    assert_refused(Postgres, &renamed, "SELECT 1", Unmodelled, "renaming a schema");
+}
+
+#[test]
+fn an_event_trigger_stops_only_ddl() {
+    let setup = "CREATE TABLE t (v int);
+        CREATE EVENT TRIGGER e ON ddl_command_start EXECUTE FUNCTION forbid();";
+    assert!(bind(Postgres, setup, "DELETE FROM t").is_ok());
+    assert_refused(Postgres, setup, "ALTER TABLE t ADD w int", Unmodelled, "event trigger `e`");
+    assert!(bind(Postgres, &format!("{setup} DROP EVENT TRIGGER e;"), "DROP TABLE t").is_ok());
+}
+
+#[test]
+fn a_count_is_not_taken_for_a_question_of_what_exists() {
+    let setup = "DO $$ BEGIN IF EXISTS (SELECT count(*) FROM pg_tables WHERE tablename = 'x') THEN
+        CREATE TABLE t (v int); END IF; END $$;";
+    assert_refused(Postgres, setup, "SELECT 1", Unmodelled, "this condition");
+}
+
+#[test]
+fn a_rule_on_a_view_is_not_passed_over() {
+    let setup = "CREATE TABLE t (v int); CREATE VIEW w AS SELECT v FROM t;
+        CREATE RULE keep AS ON DELETE TO w DO INSTEAD NOTHING;";
+    assert_refused(Postgres, setup, "DELETE FROM w", Unmodelled, "the rule `keep`");
+}

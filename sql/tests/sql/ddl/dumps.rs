@@ -79,7 +79,7 @@ fn what_is_not_modelled_stops_only_the_scenario_that_meets_it() {
     }
     for (server, step, cause) in [
         (Mysql, "SELECT * FROM events", "partitions"),
-        (Mariadb, "SELECT * FROM log", "the engine `myisam`"),
+        (Mariadb, "SELECT * FROM log", "the MyISAM table `log`"),
     ] {
         assert_refused(server, dump(server), step, Unmodelled, cause);
     }

@@ -2,6 +2,7 @@
 
 mod definitions;
 mod dumps;
+mod myisam;
 mod rows;
 mod steps;
 mod storage;

@@ -181,14 +181,14 @@ fn past_the_limit_the_history_with_no_failure_is_still_bound() {
 
 #[test]
 fn everything_that_is_not_modelled_is_named_at_once() {
-    let text = "CREATE TABLE a (v int) ENGINE = MyISAM; CREATE TEMPORARY TABLE b (v int); SET GLOBAL slow_query_log = 1;
+    let text = "CREATE TABLE a (v int) ENGINE = MEMORY; CREATE TEMPORARY TABLE b (v int); SET GLOBAL slow_query_log = 1;
         ---
         t: SELECT v FROM a; -- into v
         t: SELECT v FROM a WHERE v = :v
         t: SELECT * FROM b
         t: XA START 'x'";
     let error = crate::bind(Mysql, text).unwrap_err();
-    let causes = ["slow_query_log", "myisam", "temporary tables", "two-phase commit"];
+    let causes = ["slow_query_log", "memory", "temporary tables", "two-phase commit"];
     assert_eq!(error.each().count(), causes.len(), "{error}");
     assert!(error.each().zip(causes).all(|(one, cause)| one.message.contains(cause)), "{error}");
 }
