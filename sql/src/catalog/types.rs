@@ -16,6 +16,8 @@ pub struct Types {
     pub profile: Profile,
     /// From CREATE TYPE and CREATE DOMAIN. An error is the refusal of a type that is not modelled.
     pub declared: HashMap<String, Parsed<Type>>,
+    /// False if the script is known to name neither `varchar` nor `citext`, which can pass for `text`.
+    pub may_pass_for_text: bool,
 }
 
 /// A type as it was written.

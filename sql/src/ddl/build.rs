@@ -216,7 +216,7 @@ impl TableBuilder<'_> {
     fn domain_of(&self, column: &ColumnDefinition) -> Option<&Domain> {
         let domain = self.definitions.domains.get(&column.ty.name)?;
         let declared = HashMap::from([(column.ty.name.clone(), Ok(Type::Bool))]);
-        let probe = Types { profile: self.catalog.profile, declared };
+        let probe = Types { profile: self.catalog.profile, declared, may_pass_for_text: true };
         (probe.column_type(&column.ty) == Ok(Type::Bool)).then_some(domain)
     }
 

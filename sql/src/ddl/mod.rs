@@ -60,6 +60,7 @@ pub use session::for_the_setup_only;
 pub use setup::{Applied, Work};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::{Profile, Server};
+use simdb_models::script::Script;
 pub use step::{Transition, stages_of};
 use table::TableEditor;
 
@@ -164,7 +165,12 @@ pub struct Definitions {
 }
 
 impl Definitions {
-    pub fn new(profile: Profile) -> Definitions {
+    pub fn new(script: &Script, profile: Profile) -> Definitions {
+        let steps = script.steps.iter().flat_map(|it| [&it.sql].into_iter().chain(&it.condition));
+        let may_pass_for_text = script.setup.iter().chain(steps).any(|sql| {
+            let text = sql.text.to_ascii_lowercase();
+            ["varchar", "varying", "citext"].iter().any(|name| text.contains(name))
+        });
         Definitions {
             profile,
             server: profile.server(),
@@ -182,7 +188,7 @@ impl Definitions {
             databases: Databases::default(),
             tables: BTreeMap::new(),
             sequences: Sequences::default(),
-            types: Types { profile, declared: HashMap::new() },
+            types: Types { profile, declared: HashMap::new(), may_pass_for_text },
             domains: HashMap::new(),
             views: HashMap::new(),
             routines: Routines::default(),

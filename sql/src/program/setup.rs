@@ -35,7 +35,7 @@ impl<'a> Setup<'a> {
         profile: Profile,
         staged_from: Option<usize>,
     ) -> Result<Setup<'a>, Diagnostic> {
-        let (mut definitions, mut statements) = (Definitions::new(profile), Vec::new());
+        let (mut definitions, mut statements) = (Definitions::new(script, profile), Vec::new());
         let (mut errors, mut first_folded_ddl, mut staged) = (Vec::new(), None, 0);
         let temporary = Temporary::of(script, profile);
         let written = script.setup.iter().chain(temporary.definitions).enumerate();

@@ -77,6 +77,12 @@ fn a_message_that_does_not_bind_is_not_left_out() {
 }
 
 #[test]
+fn a_varchar_is_not_called_text() {
+    let step = "DO $$ DECLARE a varchar; BEGIN RAISE NOTICE '%', pg_typeof(a); END $$";
+    assert!(refusal("", step).contains("pg_typeof"));
+}
+
+#[test]
 fn rows_that_the_server_fetches_as_it_goes_may_not_act() {
     let setup = "CREATE FUNCTION bump(i int) RETURNS int LANGUAGE sql
         AS 'UPDATE t SET v = v + 1 WHERE id = i RETURNING v';";

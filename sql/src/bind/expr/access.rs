@@ -104,8 +104,12 @@ impl Binder<'_> {
         };
         let is_named = matches!(element, Type::Enum(_) | Type::Record(_));
         let mut declared = self.catalog.types.declared.values();
-        let is_unsure = matches!(element, Type::Text { limit: None, .. })
-            && !matches!(value.kind, ExprKind::Call(Function::Text(_), _))
+        let is_surely_text = match value.kind {
+            ExprKind::Call(Function::Text(_), _) => true,
+            ExprKind::Variable(_) => !self.catalog.types.may_pass_for_text,
+            _ => false,
+        };
+        let is_unsure = matches!(element, Type::Text { limit: None, .. }) && !is_surely_text
             || !is_named && declared.any(|ty| ty.as_ref().is_ok_and(|ty| ty == element))
             || matches!(element, Type::Unmodelled(_))
             || matches!(value.kind, ExprKind::Variable(_)) && self.locals.is_none()
