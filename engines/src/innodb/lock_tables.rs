@@ -93,7 +93,24 @@ impl Kernel<'_, '_> {
         simdb_models::sort::by_key(&mut first, |(name, mode)| {
             (name.clone(), std::cmp::Reverse(*mode))
         });
-        self.lock_all(client, &[first, then, last].concat(), None, LockReason::Asked)
+        let groups = [
+            (&first, LockReason::Asked),
+            (&then, LockReason::TableUse),
+            (&last, LockReason::Asked),
+        ];
+        let result =
+            groups.into_iter().try_for_each(|(locks, why)| self.lock_all(client, locks, None, why));
+        let metadata = &self.state.metadata;
+        let has = |locks: &[(Name, MetadataMode)]| {
+            locks.iter().all(|(name, mode)| metadata.covers(client, name, *mode))
+        };
+        let can_back_off = metadata.held_by(client).all(|ticket| ticket.until == Until::Statement);
+        // The second group is opened as any statement's tables are, so after a deadlock it starts again.
+        if result == Err(Denial::Deadlock) && has(&first) && !has(&then) && can_back_off {
+            self.free_names(client, |_| true);
+            return Err(Denial::Queued);
+        }
+        result
     }
 
     /// UNLOCK TABLES commits only if there is something to unlock.

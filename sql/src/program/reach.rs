@@ -15,8 +15,8 @@ use simdb_models::id::{ColumnId, SequenceId, TableId};
 use simdb_models::program::Program;
 use simdb_models::schema::{ForeignKey, ReferentialAction, Schema, TableKind};
 use simdb_models::sql::{
-    Action, Assignment, Effect, Expr, ExprKind, MergeAction, OnConflict, SchemaChange, Statement,
-    TableAction, Write, WriteAction,
+    Action, Assignment, Control, Effect, Expr, ExprKind, HeldTable, MergeAction, OnConflict,
+    SchemaChange, Statement, TableAction, Write, WriteAction,
 };
 
 use crate::bind::NamedObjects;
@@ -39,6 +39,15 @@ struct Change {
     columns: Vec<ColumnId>,
 }
 
+/// LOCK TABLES … WRITE also locks all that any write to the table could need, such as its triggers' tables.
+fn any_change(held: &HeldTable) -> [Change; 3] {
+    [Access::Insert, Access::Update, Access::Delete].map(|access| Change {
+        table: held.table,
+        access,
+        columns: Vec::new(),
+    })
+}
+
 impl Reach {
     /// With `has_other_catalogs`, any table may have got rows in one of those.
     pub fn of(program: &Program, named: NamedObjects, has_other_catalogs: bool) -> Reach {
@@ -49,6 +58,9 @@ impl Reach {
             match &bound.statement {
                 Statement::Data(data) => pending.extend(data.writes().flat_map(changes)),
                 Statement::SchemaChange(change) => pending.extend(reach.add_schema_change(change)),
+                Statement::Control(Control::HoldTables(held)) => {
+                    pending.extend(held.iter().filter(|one| one.writes).flat_map(any_change))
+                }
                 _ => {}
             }
         }

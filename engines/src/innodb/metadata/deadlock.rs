@@ -5,10 +5,10 @@
 //!
 //! Source: `MDL_context::find_deadlock`.
 
-use simdb_models::event::{EventKind, MetadataMode, VictimReason};
+use simdb_models::event::{EventKind, LockReason, MetadataMode, VictimReason};
 use simdb_models::id::ClientId;
 
-use super::{Denial, Metadata, Name};
+use super::{Denial, Metadata, Name, Until, Waiter};
 use crate::innodb::kernel::Kernel;
 
 /// The lowest in a cycle loses. Source: `MDL_ticket::get_deadlock_weight`.
@@ -61,12 +61,16 @@ impl Kernel<'_, '_> {
     }
 
     fn rank(&self, client: ClientId) -> Option<Rank> {
-        let wanted = &self.state.metadata.waiter(client)?.wanted;
+        let metadata = &self.state.metadata;
+        let Waiter { wanted, why, .. } = metadata.waiter(client)?;
+        // Source: `set_force_dml_deadlock_weight`.
+        let can_back_off = *why == LockReason::TableUse
+            && metadata.held_by(client).all(|ticket| ticket.until == Until::Statement);
         Some(match wanted.name {
             Name::User(_) if self.model.flavor.sql_layer.named_locks_rank_below_ddl => {
                 Rank::NamedLock
             }
-            _ if wanted.mode >= MetadataMode::SharedUpgradable => Rank::Ddl,
+            _ if wanted.mode >= MetadataMode::SharedUpgradable && !can_back_off => Rank::Ddl,
             _ => Rank::Statement,
         })
     }

@@ -3,7 +3,7 @@
 use simdb_models::target::Level::{ReadCommitted, RepeatableRead};
 use simdb_models::target::Target;
 
-use super::{TWO, check, explore_on, predict};
+use super::{TWO, check, check_on, explore_on, predict};
 
 const FAMILY: &str = "
     CREATE TABLE p (id int PRIMARY KEY, e varchar(20), v int);
@@ -243,4 +243,19 @@ fn mariadb_may_keep_the_lock_on_a_rebuilt_row_that_does_not_match() {
         a: COMMIT;";
     let target = Target::resolve("mariadb", Some(ReadCommitted)).unwrap();
     assert!(predict(TWO, steps, target).iter().any(|results| results[3] == "1 after step 5"));
+}
+
+#[test]
+fn lock_tables_backs_off_from_a_deadlock_over_a_table_that_it_does_not_name() {
+    let setup = format!("{TWO} CREATE TRIGGER r AFTER DELETE ON t FOR EACH ROW DELETE FROM u;");
+    let transcript = "
+        a: BEGIN
+        a: UPDATE t SET v = 1 WHERE id = 1 => 1
+        b: BEGIN
+        b: UPDATE u SET v = 1 WHERE id = 1 => 1
+        m: LOCK TABLES t WRITE             => ok after step 8
+        b: SELECT count(*) FROM t          => (2) after step 7
+        a: COMMIT
+        b: COMMIT";
+    check_on(&["mysql"], RepeatableRead, &setup, transcript);
 }
