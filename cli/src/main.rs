@@ -6,6 +6,7 @@
 //! options    arguments that several commands share
 //! files      the files that arguments name
 //! watch      progress and signals
+//! watchdog   when to end work that does not notice its limits
 //! output     standard output and standard error
 //! exit       the exit codes
 //! ```
@@ -16,6 +17,7 @@ mod files;
 mod options;
 mod output;
 mod watch;
+mod watchdog;
 
 use std::process::ExitCode;
 

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::builder::{PossibleValue, PossibleValuesParser, StringValueParser, TypedValueParser};
 use clap::{Arg, Args, Command, ValueEnum, ValueHint};
@@ -145,15 +145,32 @@ pub struct SearchArgs {
     /// Turn off the reductions, which skip only schedules that cannot differ
     #[arg(long)]
     no_reduce: bool,
+    #[command(flatten)]
+    limits: LimitArgs,
+}
+
+#[derive(Args)]
+pub struct LimitArgs {
     /// Stop a search after this many states
     #[arg(long, value_name = "N", default_value_t = Limits::default().states)]
     max_states: usize,
-    /// Stop a search after this long
-    #[arg(long, value_name = "SECONDS", default_value_t = Limits::default().time.as_secs() as u32)]
-    max_time: u32,
+    /// Stop the command after this long [default: 45, and in matrix and test 45 for each case]
+    #[arg(long, value_name = "SECONDS")]
+    max_time: Option<u32>,
     /// Stop a search when the process has this much memory
     #[arg(long, value_name = "MIB", default_value_t = Limits::default().memory >> 20)]
     max_memory: usize,
+}
+
+impl LimitArgs {
+    /// The usual options with these limits. The clock starts now.
+    pub fn options(&self) -> Options {
+        let given = self.max_time.map(|seconds| Duration::from_secs(seconds.into()));
+        let time = given.unwrap_or(Limits::default().time);
+        let memory = self.max_memory.saturating_mul(1 << 20);
+        let limits = Limits { states: self.max_states, time, memory };
+        Options { limits, deadline: Instant::now().checked_add(time), ..Options::default() }
+    }
 }
 
 fn granularity() -> impl TypedValueParser<Value = Granularity> {
@@ -163,8 +180,14 @@ fn granularity() -> impl TypedValueParser<Value = Granularity> {
 }
 
 impl SearchArgs {
+    /// For any number of cases, which have a time limit in common only if one is given.
+    pub fn options_for_many(&self) -> Options {
+        let options = self.options();
+        Options { deadline: self.limits.max_time.and(options.deadline), ..options }
+    }
+
     pub fn options(&self) -> Options {
-        let usual = Options::default();
+        let usual = self.limits.options();
         Options {
             granularity: self.granularity,
             faults: self.faults.clone(),
@@ -172,11 +195,6 @@ impl SearchArgs {
             pins: self.pin.iter().fold(Pins::default(), |earlier, later| later.or(&earlier)),
             threads: self.threads.map_or(usual.threads, usize::from),
             reduce: !self.no_reduce,
-            limits: Limits {
-                states: self.max_states,
-                time: Duration::from_secs(self.max_time.into()),
-                memory: self.max_memory.saturating_mul(1 << 20),
-            },
             ..usual
         }
     }

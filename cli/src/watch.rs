@@ -3,18 +3,22 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
-use simdb_checker::search::Monitor;
-use simdb_report::sentences::search_so_far;
+use simdb_checker::search::Options;
+use simdb_report::sentences::{abandoned, search_so_far};
 
 use crate::exit::Exit;
+use crate::output;
+use crate::watchdog::Watchdog;
 
 /// Work that ends sooner than this shows no progress at all.
 const PATIENCE: Duration = Duration::from_millis(400);
+/// How often the work is looked at.
+const POLL: Duration = Duration::from_millis(3);
 
 /// Makes Ctrl-C, a cancelled job and a closed terminal set this flag, so that the work can stop, tidy
 /// up and report.
@@ -42,22 +46,32 @@ fn hang_up() -> Option<i32> {
 
 /// Does the work, which says how far it has come as the message of a spinner.
 pub fn showing<T>(work: impl FnOnce(&ProgressBar) -> T) -> T {
-    polling(|_| {}, work)
+    polling(|_| {}, |_| {}, work)
 }
 
 /// The spinner is on standard error, and only if that is a terminal.
-fn polling<T>(poll: impl Fn(&ProgressBar) + Send, work: impl FnOnce(&ProgressBar) -> T) -> T {
+fn polling<T>(
+    mut guard: impl FnMut(&ProgressBar) + Send,
+    redraw: impl Fn(&ProgressBar) + Send,
+    work: impl FnOnce(&ProgressBar) -> T,
+) -> T {
     let style =
         ProgressStyle::with_template("{spinner} {elapsed} {wide_msg} Ctrl-C stops and reports");
     let spinner = &ProgressBar::hidden().with_style(style.expect("the template is valid"));
     let (done, wait) = channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            while wait.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            let mut drawn = Instant::now();
+            while wait.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
+                guard(spinner);
+                if drawn.elapsed() < PATIENCE {
+                    continue;
+                }
+                drawn = Instant::now();
                 if spinner.is_hidden() {
                     spinner.set_draw_target(ProgressDrawTarget::stderr());
                 }
-                poll(spinner);
+                redraw(spinner);
                 spinner.tick();
             }
             spinner.finish_and_clear();
@@ -69,12 +83,24 @@ fn polling<T>(poll: impl Fn(&ProgressBar) + Send, work: impl FnOnce(&ProgressBar
 
 /// Does a search that Ctrl-C can stop, showing how far it has come. A search leaves nothing to
 /// tidy up, so a second Ctrl-C does not wait for the report.
-pub fn searching<T>(monitor: &Monitor, work: impl FnOnce() -> T) -> T {
+pub fn searching<T>(options: &Options, work: impl FnOnce() -> T) -> T {
+    let monitor = &options.monitor;
     let interrupt = || monitor.interrupt.clone();
     // Handlers run in this order, so the first sees the flag as an earlier Ctrl-C left it.
     let _ = flag::register_conditional_shutdown(SIGINT, Exit::Unfinished as i32, interrupt());
     let _ = flag::register(SIGINT, interrupt());
     let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
     let status = || search_so_far(read(&monitor.states), read(&monitor.sampled_runs));
-    polling(|spinner| spinner.set_message(status()), |_| work())
+    let mut watchdog = Watchdog::new(options);
+    let guard = |spinner: &ProgressBar| {
+        if let Some(limit) = watchdog.overrun() {
+            spinner.finish_and_clear();
+            output::note(&abandoned(limit));
+            std::process::exit(Exit::Unfinished as i32);
+        }
+    };
+    let result = polling(guard, |spinner| spinner.set_message(status()), |_| work());
+    // Only printing is left, which the first Ctrl-C is to end.
+    monitor.interrupt.store(true, Ordering::Relaxed);
+    result
 }

@@ -88,19 +88,20 @@ impl Oracle {
     }
 
     /// Every anomaly of a finished run: those of its graph, or else `non-serializable`. `exchanges` has
-    /// each client's in order, and `tables` has the final rows by `TableId`.
+    /// each client's in order, and `tables` has the final rows by `TableId`. It gives up when it `must_stop`.
     pub fn judge(
         &self,
         engine: &Engine,
         (history, edges): (&History, Edges),
         exchanges: &[Exchange],
         tables: &[Vec<Row>],
+        must_stop: &dyn Fn() -> bool,
     ) -> Judged {
         let graph = Graph::of(engine.target().server(), history, edges);
         let mut judged = graph.judge(engine.program(), history);
         if judged.anomalies.iter().all(|anomaly| anomaly.kind.against.is_some()) {
             let committed = Extent::committed_in(history);
-            match self.explain(engine, (&committed, &graph), exchanges, tables) {
+            match self.explain_until(engine, (&committed, &graph), exchanges, tables, must_stop) {
                 Serial::Order(_) => {}
                 Serial::Unknown(_) => judged.gave_up = true,
                 Serial::None(units) => {
@@ -121,6 +122,17 @@ impl Oracle {
         exchanges: &[Exchange],
         tables: &[Vec<Row>],
     ) -> Serial {
+        self.explain_until(engine, (committed, graph), exchanges, tables, &|| false)
+    }
+
+    fn explain_until(
+        &self,
+        engine: &Engine,
+        (committed, graph): (&[Extent], &Graph),
+        exchanges: &[Exchange],
+        tables: &[Vec<Row>],
+        must_stop: &dyn Fn() -> bool,
+    ) -> Serial {
         let succeeded =
             |origin| exchanges.iter().any(|e| e.request.origin == origin && e.reply.result.is_ok());
         let committed = match self.changes_schema {
@@ -134,8 +146,15 @@ impl Oracle {
             extents.iter().map(|unit| Unit::new(engine, unit, exchanges)).collect();
         let mut order = suggested_order(&names, graph);
         let comparisons = &self.comparisons;
-        let mut search =
-            Search { engine, units, tables, comparisons, dead_ends: HashSet::new(), runs: 0 };
+        let mut search = Search {
+            engine,
+            units,
+            tables,
+            comparisons,
+            dead_ends: HashSet::new(),
+            runs: 0,
+            must_stop,
+        };
         // Only the graph can judge a run that no serial one could repeat.
         let is_unrepeatable = |exchange: &Exchange| {
             committed.iter().any(|txn| txn.contains(exchange.request.origin))
@@ -259,6 +278,7 @@ struct Search<'r> {
     /// Fingerprints of (units still to run, rows, catalog) from which no order succeeds.
     dead_ends: HashSet<u64>,
     runs: usize,
+    must_stop: &'r dyn Fn() -> bool,
 }
 
 impl Search<'_> {
@@ -280,6 +300,10 @@ impl Search<'_> {
             return false;
         }
         for next in done..order.len() {
+            // The first order is always tried, which costs no more than the run itself did.
+            if (order.len()..MAX_UNIT_RUNS).contains(&self.runs) && (self.must_stop)() {
+                self.runs = MAX_UNIT_RUNS;
+            }
             if self.runs >= MAX_UNIT_RUNS {
                 break;
             }

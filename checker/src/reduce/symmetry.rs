@@ -21,6 +21,7 @@ use crate::statements::{calls, draws_uuids};
 
 /// By `ClientId`, the client that takes its place.
 pub(crate) type Renaming = Vec<ClientId>;
+type Renamings<'a> = Box<dyn Iterator<Item = Renaming> + 'a>;
 
 pub(crate) struct Symmetry {
     /// Each has two or more clients, ascending.
@@ -115,16 +116,20 @@ impl Symmetry {
         count.try_into().unwrap_or(u64::MAX)
     }
 
-    /// One renaming for each of those ways.
-    pub fn arrangements(&self, results: &[u64]) -> Vec<Renaming> {
-        let mut all: Vec<Renaming> = vec![(0..self.clients).map(ClientId).collect()];
+    /// One renaming for each of those ways. Ten twins can have millions, so each is made when asked for.
+    pub fn arrangements<'a>(&'a self, results: &'a [u64]) -> Renamings<'a> {
+        let unchanged: Renaming = (0..self.clients).map(ClientId).collect();
+        let mut all: Renamings<'a> = Box::new(std::iter::once(unchanged));
         for set in &self.twins {
-            let ways = distinct_orders(set, results);
-            let with = |(mut renaming, way): (Renaming, &Vec<ClientId>)| {
-                way.iter().zip(set).for_each(|(client, place)| renaming[client.index()] = *place);
-                renaming
-            };
-            all = all.into_iter().cartesian_product(&ways).map(with).collect();
+            all = Box::new(all.flat_map(move |earlier| {
+                distinct_orders(set.clone(), results).map(move |way| {
+                    let mut renaming = earlier.clone();
+                    way.iter()
+                        .zip(set)
+                        .for_each(|(client, place)| renaming[client.index()] = *place);
+                    renaming
+                })
+            }));
         }
         all
     }
@@ -145,15 +150,15 @@ fn compare(one: &Session, other: &Session) -> Ordering {
 }
 
 /// The orders of these clients that give distinct sequences of results.
-fn distinct_orders(clients: &[ClientId], results: &[u64]) -> Vec<Vec<ClientId>> {
+fn distinct_orders(clients: Vec<ClientId>, results: &[u64]) -> Renamings<'_> {
     if clients.is_empty() {
-        return vec![Vec::new()];
+        return Box::new(std::iter::once(Vec::new()));
     }
-    let starting_with = |&first: &ClientId| {
-        let rest = clients.iter().copied().filter(|client| *client != first).collect_vec();
-        distinct_orders(&rest, results).into_iter().map(move |order| [vec![first], order].concat())
-    };
-    clients.iter().unique_by(|client| results[client.index()]).flat_map(starting_with).collect()
+    let firsts = clients.clone().into_iter().unique_by(move |client| results[client.index()]);
+    Box::new(firsts.flat_map(move |first| {
+        let rest = clients.iter().copied().filter(|client| *client != first).collect();
+        distinct_orders(rest, results).map(move |order| [vec![first], order].concat())
+    }))
 }
 
 fn are_twins(program: &Program, one: ClientId, other: ClientId) -> bool {

@@ -84,7 +84,12 @@ impl Run {
 
     /// Its anomalies, and whether the search for them gave up.
     pub fn judge(&self) -> Result<Judged, Diagnostic> {
-        self.ending.judge(self.simulation(), &self.schedule.world)
+        self.judge_until(&|| false)
+    }
+
+    /// The same, but it also gives up when it `must_stop`.
+    pub fn judge_until(&self, must_stop: &dyn Fn() -> bool) -> Result<Judged, Diagnostic> {
+        self.ending.judge(self.simulation(), &self.schedule.world, must_stop)
     }
 
     /// The work that was not done exactly once.
@@ -172,10 +177,21 @@ impl Ending {
         Ok(violated)
     }
 
-    pub fn judge(&self, simulation: &Simulation, world: &World) -> Result<Judged, Diagnostic> {
+    pub fn judge(
+        &self,
+        simulation: &Simulation,
+        world: &World,
+        must_stop: &dyn Fn() -> bool,
+    ) -> Result<Judged, Diagnostic> {
         let graph = (self.history(simulation), simulation.edges());
         let exchanges = exchanges(simulation, world);
-        Ok(simulation.oracle()?.judge(simulation.engine(), graph, &exchanges, &self.tables))
+        Ok(simulation.oracle()?.judge(
+            simulation.engine(),
+            graph,
+            &exchanges,
+            &self.tables,
+            must_stop,
+        ))
     }
 
     pub fn exactly_once_failures(

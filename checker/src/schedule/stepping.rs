@@ -3,7 +3,8 @@
 //! Settling is where a real server can race, as when one COMMIT wakes two waiters that want the same
 //! row. So issuing a step gives every state in which the server may come to rest.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use simdb_engines::{Granularity, MoveKind};
@@ -12,14 +13,16 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::{ClientId, StepId};
 use simdb_models::inspection::Inspection;
 use simdb_models::shared::fingerprint;
+use simdb_models::sort;
 use simdb_models::trace::Injection;
 
 use super::frame::{Frame, replay};
 use super::{Action, ActionKind, Observer, Order, Run, Simulation, TraceBuilder, World};
 use crate::client::Next;
 
-/// The most states that the races of one schedule may pass through.
-const MAX_RACING_STATES: usize = 500_000;
+/// The most states that races may pass through, and the most runs that they may end in, where all are kept.
+const MAX_RACING_STATES: u64 = 2_000_000;
+const MAX_RUNS: usize = 10_000;
 
 /// A run under way. It is a value: keep a clone to undo a step.
 #[derive(Clone)]
@@ -33,21 +36,58 @@ pub struct Schedule {
 /// Every run that issuing the steps in this order can give, sorted by trace. `order` lists step
 /// numbers, and is empty for the order of the file.
 pub fn run(simulation: &Arc<Simulation>, order: &[usize]) -> Result<Vec<Run>, Diagnostic> {
-    let mut pending = vec![(Schedule::new(simulation), Order::new(simulation.script(), order)?)];
-    let (mut seen, mut racing_states) = (HashSet::new(), 0);
-    let mut runs = BTreeMap::new();
-    while let Some((schedule, mut order)) = pending.pop() {
-        let Some(step) = order.take(schedule.ready()) else {
-            let run = schedule.finish()?;
-            runs.entry(run.trace.clone()).or_insert(run);
-            continue;
-        };
-        let client = simulation.script().step(step).client;
-        let settled = schedule.settle_after(client, &mut racing_states)?;
-        let is_new = |next: &Schedule| racing_states == 0 || seen.insert(next.fingerprint());
-        pending.extend(settled.into_iter().filter(is_new).map(|next| (next, order.clone())));
+    let mut runs = Vec::new();
+    let keep = |run| {
+        runs.push(run);
+        if runs.len() > MAX_RUNS { Err(too_many_races()) } else { Ok(()) }
+    };
+    let refuse = |races| (races >= MAX_RACING_STATES).then(too_many_races);
+    if let Some(refusal) = Schedule::new(simulation).each_run(order, refuse, keep)? {
+        return Err(refusal);
     }
-    Ok(runs.into_values().collect())
+    sort::by(&mut runs, |one, other| one.trace.cmp(&other.trace));
+    Ok(runs)
+}
+
+fn too_many_races() -> Diagnostic {
+    Diagnostic::new("too many woken statements race to list every result")
+        .with_help("use fewer clients, or `explore`")
+}
+
+/// A depth-first walk through the server's races. It holds one path with its forks, and fingerprints.
+struct Settling<T> {
+    /// Each with what its caller needs in order to go on from it.
+    pending: Vec<(Schedule, T)>,
+    seen: HashSet<u64>,
+    /// How many states had several moves.
+    races: u64,
+}
+
+impl<T: Clone> Settling<T> {
+    fn new(schedule: Schedule, rest: T) -> Settling<T> {
+        Settling { pending: vec![(schedule, rest)], seen: HashSet::new(), races: 0 }
+    }
+
+    /// Takes one pending schedule a move further, or gives it back if the server has newly settled there.
+    fn advance(&mut self) -> Result<Option<(Schedule, T)>, Diagnostic> {
+        let Some((mut schedule, rest)) = self.pending.pop() else { return Ok(None) };
+        let (simulation, world) = (&schedule.simulation, &schedule.world);
+        let mut moves = world.actions(simulation.engine(), Granularity::Statement);
+        moves.retain(|action| world.issued_by(simulation.script(), *action).is_none());
+        if moves.len() != 1 && self.races > 0 && !self.seen.insert(schedule.fingerprint()) {
+            return Ok(None);
+        }
+        let Some((first, others)) = moves.split_first() else { return Ok(Some((schedule, rest))) };
+        self.races += u64::from(!others.is_empty());
+        for action in others.iter().rev() {
+            let mut next = schedule.clone();
+            next.apply(*action)?;
+            self.pending.push((next, rest.clone()));
+        }
+        schedule.apply(*first)?;
+        self.pending.push((schedule, rest));
+        Ok(None)
+    }
 }
 
 impl Schedule {
@@ -91,7 +131,43 @@ impl Schedule {
 
     /// Issues the client's next step, and lets the server settle. There is one result unless it races.
     pub fn issue(&self, client: ClientId) -> Result<Vec<Schedule>, Diagnostic> {
-        self.clone().settle_after(client, &mut 0)
+        let (mut settling, mut settled) =
+            (Settling::new(self.clone().send(client)?, ()), Vec::new());
+        while !settling.pending.is_empty() {
+            settled.extend(settling.advance()?.map(|(schedule, ())| schedule));
+            if settling.races >= MAX_RACING_STATES || settled.len() > MAX_RUNS {
+                return Err(too_many_races());
+            }
+        }
+        Ok(settled)
+    }
+
+    /// Hands over each run that this order can give, one for each trace, and keeps none. After the
+    /// first run, `stop` is told how many races there have been, and may give a reason to end early.
+    pub(crate) fn each_run<Reason>(
+        self,
+        order: &[usize],
+        stop: impl Fn(u64) -> Option<Reason>,
+        mut each: impl FnMut(Run) -> Result<(), Diagnostic>,
+    ) -> Result<Option<Reason>, Diagnostic> {
+        let order = Rc::new(Order::new(self.simulation.script(), order)?);
+        let (mut settling, mut traces) = (Settling::new(self, order), HashSet::new());
+        while !settling.pending.is_empty() {
+            if let Some(reason) = stop(settling.races).filter(|_| !traces.is_empty()) {
+                return Ok(Some(reason));
+            }
+            let Some((schedule, mut order)) = settling.advance()? else { continue };
+            if let Some(step) = Rc::make_mut(&mut order).take(schedule.ready()) {
+                let client = schedule.simulation.script().step(step).client;
+                settling.pending.push((schedule.send(client)?, order));
+                continue;
+            }
+            let run = schedule.finish()?;
+            if traces.insert(fingerprint(&run.trace)) {
+                each(run)?;
+            }
+        }
+        Ok(None)
     }
 
     /// The engine's versions, locks and waits, as they are now.
@@ -113,11 +189,7 @@ impl Schedule {
         &self.world
     }
 
-    fn settle_after(
-        mut self,
-        client: ClientId,
-        racing_states: &mut usize,
-    ) -> Result<Vec<Schedule>, Diagnostic> {
+    fn send(mut self, client: ClientId) -> Result<Schedule, Diagnostic> {
         let simulation = self.simulation.clone();
         let (engine, script) = (simulation.engine(), simulation.script());
         let turns = self.world.actions(engine, Granularity::Statement);
@@ -126,31 +198,7 @@ impl Schedule {
             return Err(Diagnostic::new(format!("{name} is waiting, or has no step left")));
         };
         self.apply(turn)?;
-        let (mut pending, mut settled, mut seen) = (vec![self], Vec::new(), HashSet::new());
-        while let Some(mut schedule) = pending.pop() {
-            let mut actions = schedule.world.actions(engine, Granularity::Statement);
-            actions.retain(|action| schedule.world.issued_by(script, *action).is_none());
-            match actions[..] {
-                [] => settled.push(schedule),
-                [only] if seen.is_empty() => {
-                    schedule.apply(only)?;
-                    pending.push(schedule);
-                }
-                _ => {
-                    for &action in actions.iter().rev() {
-                        let mut next = schedule.clone();
-                        next.apply(action)?;
-                        pending.extend(seen.insert(next.fingerprint()).then_some(next));
-                    }
-                    *racing_states += 1;
-                }
-            }
-            if *racing_states > MAX_RACING_STATES {
-                let message = "too many woken statements race to list every result";
-                return Err(Diagnostic::new(message).with_help("use fewer clients, or `explore`"));
-            }
-        }
-        Ok(settled)
+        Ok(self)
     }
 
     fn apply(&mut self, action: Action) -> Result<(), Diagnostic> {

@@ -7,9 +7,10 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::shared::fingerprint;
 use simdb_models::symptom::Symptom;
 
+use super::budget::Budget;
 use super::final_state::{FinalState, Symptoms};
 use super::space::Space;
-use super::{Retries, Spread};
+use super::{Limit, Retries, Spread};
 use crate::client::Tally;
 use crate::schedule::{Action, World};
 
@@ -34,6 +35,8 @@ pub(super) struct Collected {
     pub outcome_count: u64,
     pub retries: Option<Retries>,
     pub waits: bool,
+    /// The limit that kept a final state from being judged in full.
+    pub stopped_by: Option<Limit>,
     /// The second half of the key of each outcome that was counted, here or in an earlier search.
     pub counted: HashSet<u64>,
     judged: HashSet<u64>,
@@ -46,6 +49,7 @@ pub(super) type OutcomeKey = (bool, u64);
 /// Judges final states, from any number of threads, and adds up what they show.
 pub(super) struct Collector {
     goal: Goal,
+    budget: Budget,
     collected: Mutex<Collected>,
 }
 
@@ -57,13 +61,14 @@ impl Goal {
 }
 
 impl Collector {
-    pub fn new(goal: Goal) -> Collector {
-        Collector { goal, collected: Mutex::default() }
+    pub fn new(goal: Goal, budget: &Budget) -> Collector {
+        Collector::after(goal, budget, HashSet::new())
     }
 
     /// One that neither counts nor keeps the outcomes that earlier searches have `counted`.
-    pub fn after(goal: Goal, counted: HashSet<u64>) -> Collector {
-        Collector { goal, collected: Mutex::new(Collected { counted, ..Collected::default() }) }
+    pub fn after(goal: Goal, budget: &Budget, counted: HashSet<u64>) -> Collector {
+        let collected = Mutex::new(Collected { counted, ..Collected::default() });
+        Collector { goal, budget: budget.clone(), collected }
     }
 
     pub fn take(&self) -> Collected {
@@ -102,7 +107,7 @@ impl Collector {
         (world, last): (&World, &FinalState<'_>),
         (rank, trail): (u64, &[Action]),
     ) -> Result<bool, Diagnostic> {
-        let symptoms = last.symptoms(self.goal.needs_anomalies())?;
+        let (symptoms, stopped_by) = last.symptoms(self.goal.needs_anomalies(), &self.budget)?;
         if let Goal::Survey { outcomes } = self.goal {
             let (key, copies) = outcome_key(space, world, last, &symptoms);
             let tally = world.sessions.iter().map(|session| session.client.tally()).sum();
@@ -112,6 +117,7 @@ impl Collector {
             }
         }
         let mut collected = self.collected();
+        collected.stopped_by = collected.stopped_by.or(stopped_by);
         for symptom in &symptoms {
             if collected.symptoms.get(symptom).is_none_or(|(least, _)| rank < *least) {
                 collected.symptoms.insert(symptom.clone(), (rank, trail.to_vec()));

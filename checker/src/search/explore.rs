@@ -24,10 +24,8 @@ use crate::client::{levels_in_use, unlinked};
 use crate::schedule::learning_dynamic_sql;
 use crate::surroundings::Overdrawn;
 
-/// The sample that follows a limit may take the time limit divided by this.
-const SAMPLING_SHARE: u32 = 9;
-/// The searches that follow a complete one get the whole time limit again.
-const FOLLOW_UP_SHARE: u32 = 1;
+/// The sample that follows a limit has the last tenth of the time.
+const SAMPLING_SHARE: u32 = 10;
 /// The most states of the search for serial violations: enough for every order of seven clients.
 const SERIAL_STATES: u64 = 100_000;
 
@@ -45,10 +43,16 @@ pub fn explore(
     let mut budget = Budget::new(options);
     let mut reports = Vec::new();
     for script in scripts {
+        let is_late = budget.out_of_time().is_some();
         let overdrawn = Overdrawn::default();
         let search =
             || explore_script(script, (target, &overdrawn), options, (&mut budget, scripts.len()));
-        reports.push(learning_dynamic_sql(script, search)?);
+        let report = learning_dynamic_sql(script, search)?;
+        let is_last = is_late && report.stopped_by.is_some();
+        reports.push(report);
+        if is_last {
+            break;
+        }
     }
     reports
         .into_iter()
@@ -73,12 +77,14 @@ fn explore_script(
         if !options.outcomes && known.leaves_nothing_to_find_in(&space) {
             continue;
         }
+        let is_late = budget.out_of_time().is_some();
         let report = explore_one(&space, &mut known, options, (budget, sampling_share))?;
         budget.states -= report.states;
-        let is_interrupted = report.stopped_by == Some(Limit::Interrupt);
+        // A late report has no sampled run, so it does not overstate the odds for those that are left out.
+        let is_last = report.stopped_by.is_some_and(|limit| is_late || limit == Limit::Interrupt);
         let is_stopped = report.stopped_by.is_some();
         reports.push(report);
-        if is_interrupted {
+        if is_last {
             break;
         }
         if overdrawn.total() > placed && overdrawn.can_be_placed() && !is_stopped {
@@ -120,30 +126,35 @@ fn explore_one(
 ) -> Result<Exploration, Diagnostic> {
     let kept = if options.outcomes { usize::MAX } else { PREVIEW };
     let counted = std::mem::take(&mut known.outcomes);
-    let collector = Arc::new(Collector::after(Goal::Survey { outcomes: kept }, counted));
-    let (searched, sampled) = cover(space, &collector, options, (budget, sampling_share))?;
+    let goal = Goal::Survey { outcomes: kept };
+    let collector = Arc::new(Collector::after(goal, &budget.with_spare_memory(), counted));
+    let (mut searched, sampled) = cover(space, &collector, options, (budget, sampling_share))?;
+    let mut collected = collector.take();
+    searched.stopped_by = searched.stopped_by.or(collected.stopped_by);
     let mut report = blank_report(space, options, &searched, sampled);
-    let collected = collector.take();
-    let follow_up = budget.extended(FOLLOW_UP_SHARE);
-    let follow_up = report.complete.then_some(&follow_up);
-
     (report.waits, report.outcome_count) = (collected.waits, collected.outcome_count);
-    report.preview = outcomes::preview(space, &collected)?;
-    report.outcomes =
-        options.outcomes.then(|| outcomes::list(space, &collected, follow_up)).transpose()?;
     let has_retry = space.simulation.script().steps.iter().any(|step| step.retry.is_some());
     report.retries = collected.retries.filter(|_| has_retry);
-    known.outcomes = collected.counted;
 
-    let found = collected.symptoms.into_iter().map(|(symptom, (_, trail))| (symptom, trail));
+    let budget = &budget.with_grace();
+    let found = std::mem::take(&mut collected.symptoms).into_iter();
+    let found = found.map(|(symptom, (_, trail))| (symptom, trail));
     let found: Trails =
         found.filter(|(symptom, _)| known.symptoms.insert(symptom.clone())).collect();
     let symptoms: Symptoms = found.keys().cloned().collect();
-    let serial = serial_violations(space, &symptoms, &budget.extended(sampling_share))?;
-    for (symptom, trail) in witnesses(space, found, follow_up)? {
+    let serial = serial_violations(space, &symptoms, &budget.part_of_rest(2))?;
+    for (symptom, trail) in witnesses(space, found, &budget.part_of_rest(2), report.complete)? {
         let (serial, witness) = (serial.contains(&symptom), outcomes::finish(space, &trail)?);
         report.found.push(with_details(Found { serial, ..Found::new(symptom, witness) })?);
     }
+
+    report.preview = outcomes::preview(space, &collected, budget)?;
+    if options.outcomes {
+        let (runs, stopped_by) = outcomes::list(space, &collected, budget, report.complete)?;
+        report.complete &= stopped_by.is_none();
+        (report.outcomes, report.stopped_by) = (Some(runs), report.stopped_by.or(stopped_by));
+    }
+    known.outcomes = collected.counted;
     Ok(report)
 }
 
@@ -158,11 +169,16 @@ fn cover(
         let (sampled, stopped_by) = sample(space, collector, budget, options)?;
         return Ok((Searched { states: 0, stopped_by }, Some(sampled)));
     }
-    let searched = exhaust(space, collector, budget, options.threads)?;
-    if matches!(searched.stopped_by, None | Some(Limit::Interrupt)) || options.sampling.runs == 0 {
+    if options.sampling.runs == 0 {
+        return Ok((exhaust(space, collector, budget, options.threads)?, None));
+    }
+    let searched =
+        exhaust(space, collector, &budget.without_last(SAMPLING_SHARE), options.threads)?;
+    if matches!(searched.stopped_by, None | Some(Limit::Interrupt)) {
         return Ok((searched, None));
     }
-    let (sampled, _) = sample(space, collector, &budget.extended(sampling_share), options)?;
+    let budget = budget.with_spare_memory().slice(sampling_share);
+    let (sampled, _) = sample(space, collector, &budget, options)?;
     Ok((searched, Some(sampled)))
 }
 
@@ -180,7 +196,7 @@ fn serial_violations(
     if wanted.is_empty() {
         return Ok(wanted);
     }
-    let collector = Arc::new(Collector::new(Goal::Each(wanted.clone())));
+    let collector = Arc::new(Collector::new(Goal::Each(wanted.clone()), budget));
     exhaust(&space.serially(), &collector, &budget.with_states(SERIAL_STATES), 1)?;
     Ok(collector.take().symptoms.into_keys().filter(|symptom| wanted.contains(symptom)).collect())
 }

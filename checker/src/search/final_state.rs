@@ -1,5 +1,6 @@
 //! What a final state shows.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
@@ -12,6 +13,8 @@ use simdb_models::shared::fingerprint;
 use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 
+use super::Limit;
+use super::budget::Budget;
 use super::exploration::group;
 use crate::anomaly::Judged;
 use crate::schedule::{EndedStep, Ending, Run, Session, Simulation, World};
@@ -52,13 +55,20 @@ impl<'f> FinalState<'f> {
         ))
     }
 
-    /// Anomalies cost the most to find, so they are left out unless asked for.
-    pub fn symptoms(&self, with_anomalies: bool) -> Result<Symptoms, Diagnostic> {
+    /// Anomalies cost the most to find, so they are left out unless asked for. Some may be missing if
+    /// a limit comes with the result.
+    pub fn symptoms(
+        &self,
+        with_anomalies: bool,
+        budget: &Budget,
+    ) -> Result<(Symptoms, Option<Limit>), Diagnostic> {
         let FinalState { simulation, world, ending, violated } = self;
-        let mut symptoms = Symptoms::new();
+        let (mut symptoms, stopped_by) = (Symptoms::new(), Cell::new(None));
         if with_anomalies {
-            let Judged { anomalies, gave_up } = ending.judge(simulation, world)?;
-            symptoms.extend(gave_up.then_some(Symptom::Undecided));
+            let must_stop = || budget.expired().inspect(|met| stopped_by.set(Some(*met))).is_some();
+            let Judged { anomalies, gave_up } = ending.judge(simulation, world, &must_stop)?;
+            let is_too_large = gave_up && stopped_by.get().is_none();
+            symptoms.extend(is_too_large.then_some(Symptom::Undecided));
             symptoms.extend(anomalies.iter().map(|anomaly| Symptom::Anomaly(anomaly.kind)));
         }
         let broken = violated.iter().map(|at| simulation.script().invariants[*at].name.as_str());
@@ -78,7 +88,7 @@ impl<'f> FinalState<'f> {
         if symptoms.iter().any(|symptom| Symptom::Deadlock.covers(symptom)) {
             symptoms.extend(self.has_unretried_deadlock().then_some(Symptom::UnretriedDeadlock));
         }
-        Ok(symptoms)
+        Ok((symptoms, stopped_by.get()))
     }
 
     /// In a file with no `retry` that is so of every deadlock, and needs no witness of its own.

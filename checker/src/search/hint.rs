@@ -30,14 +30,16 @@ pub fn hint(schedule: &Schedule, options: &Options) -> Result<Hint, Diagnostic> 
         .without_faults()
         .undisturbed();
     let space = Space { origin: schedule.world().clone(), ..whole };
-    let collector = Arc::new(Collector::new(Goal::AnyWrong));
-    let searched = exhaust(&space, &collector, &Budget::new(options), 1)?;
+    let budget = Budget::new(options);
+    let collector = Arc::new(Collector::new(Goal::AnyWrong, &budget));
+    let searched = exhaust(&space, &collector, &budget, 1)?;
+    let collected = collector.take();
     // The search stops at the first run that goes wrong, so all wrong symptoms have the same trail.
-    let mut symptoms = collector.take().symptoms.into_iter();
+    let mut symptoms = collected.symptoms.into_iter();
     let wrong = symptoms.find(|(symptom, _)| space.is_wrong(symptom));
     Ok(match wrong.and_then(|(_, (_, trail))| trail.first().copied()) {
         Some(first) => Hint::Issue(first.client),
-        None if searched.stopped_by.is_some() => Hint::Unknown,
+        None if searched.stopped_by.or(collected.stopped_by).is_some() => Hint::Unknown,
         None => Hint::Unreachable,
     })
 }

@@ -31,6 +31,7 @@ impl Inputs {
             sampling,
             threads: _,
             limits: _,
+            deadline: _,
             monitor: _,
         } = options;
         let edges = [("process", edges.process), ("realtime", edges.real_time)];

@@ -8,6 +8,8 @@
 //! final_state   says which symptoms the end of one run shows, and `collector` adds those up
 //! witness       finds a short run for each symptom
 //! explore       puts these together into an Exploration
+//! races         keeps to one order of steps, and follows only the server's own choices
+//! budget        says when each of these must stop
 //! ```
 //! A *trail* is the list of actions that leads to a state. It names a run completely.
 
@@ -26,11 +28,13 @@ mod merge;
 mod options;
 mod outcomes;
 mod paths;
+mod races;
 mod sample;
 mod shard;
 mod space;
 mod witness;
 
+pub(crate) use budget::Budget;
 pub use exploration::{Exploration, Found, Premise, Retries, Spread, Verdict};
 pub use explore::explore;
 pub use hint::{Hint, hint};
@@ -40,6 +44,8 @@ pub use merge::merge;
 pub use options::{Limit, Limits, Monitor, Options, Sampling, Strategy};
 pub use outcomes::Outcome;
 pub use paths::TableAccess;
+pub(crate) use races::each_run;
+pub use races::{Races, races};
 pub use sample::{Odds, Sampled};
 pub use shard::Shard;
 pub use simdb_engines::{AccessMethod, Assumption, Granularity};

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use simdb_engines::Granularity;
@@ -36,6 +36,8 @@ pub struct Options {
     pub threads: usize,
     /// When to give up an exhaustive search.
     pub limits: Limits,
+    /// When all searches with these options must have ended, however many there are.
+    pub deadline: Option<Instant>,
     /// How to sample, when that is the strategy or a limit was met.
     pub sampling: Sampling,
     /// The way to watch the search and to stop it.
@@ -77,7 +79,7 @@ pub enum Limit {
 pub struct Limits {
     /// Distinct states, for all of a file's parameter values together.
     pub states: usize,
-    /// By the wall clock.
+    /// By the wall clock. Advice, shrinking and a diff share it among their searches.
     pub time: Duration,
     /// Of the whole process, in bytes.
     pub memory: usize,
@@ -105,6 +107,15 @@ pub struct Monitor {
     pub states: Arc<AtomicU64>,
     /// How many runs have been sampled so far.
     pub sampled_runs: Arc<AtomicU64>,
+    /// It rises for as long as the work looks at its limits, which it cannot do inside one statement.
+    pub pulse: Arc<AtomicU64>,
+}
+
+impl Monitor {
+    /// The bytes that count against [`Limits::memory`] now, or 0 where the system does not tell.
+    pub fn memory() -> usize {
+        memory_stats::memory_stats().map_or(0, |used| used.physical_mem)
+    }
 }
 
 impl Default for Options {
@@ -120,6 +131,7 @@ impl Default for Options {
             reduce: true,
             threads: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             limits: Limits::default(),
+            deadline: None,
             sampling: Sampling::default(),
             monitor: Monitor::default(),
         }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use itertools::Itertools;
 use simdb_engines::Granularity;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::StepId;
@@ -12,6 +11,7 @@ use simdb_models::sort;
 use simdb_models::symptom::{AnomalyKind, Symptom};
 use simdb_models::trace::{StepTrace, TextRow};
 
+use super::Limit;
 use super::budget::Budget;
 use super::collector::{Collected, Collector, Goal};
 use super::exhaustive::exhaust;
@@ -21,6 +21,10 @@ use crate::statements::orders_rows;
 
 /// How many outcomes a report has for a table.
 pub(super) const PREVIEW: usize = 12;
+/// How many are listed if a limit keeps the list from having all.
+const PARTIAL_LIST: usize = 100;
+/// To print or compare a list takes about twice what it took to make, so it gets a third of what is left.
+const LISTING_SHARE: u32 = 3;
 
 /// Step results and final tables, whichever schedule gave them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,9 +56,15 @@ impl Outcome {
     }
 }
 
-pub(super) fn preview(space: &Space, collected: &Collected) -> Result<Vec<Outcome>, Diagnostic> {
+pub(super) fn preview(
+    space: &Space,
+    collected: &Collected,
+    budget: &Budget,
+) -> Result<Vec<Outcome>, Diagnostic> {
     let mut preview = Vec::new();
-    for (trail, symptoms) in collected.outcomes.values().take(PREVIEW) {
+    for (trail, symptoms) in
+        collected.outcomes.values().take(PREVIEW).take_while(|_| budget.expired().is_none())
+    {
         let (mut run, mut copies) = (finish(space, trail)?, 1);
         if let Some(symmetry) = &space.symmetry {
             let own = space.results(run.world());
@@ -71,44 +81,81 @@ pub(super) fn preview(space: &Space, collected: &Collected) -> Result<Vec<Outcom
     Ok(preview)
 }
 
-/// A run for each outcome, those that symmetry merged too. It is of whole statements wherever a
-/// search within the `budget` finds such a one.
+/// A run for each outcome, those that symmetry merged too, or else some and the limit that was met. After
+/// a search that `is_complete`, each is of whole statements wherever a further search finds such a one.
 pub(super) fn list(
     space: &Space,
     collected: &Collected,
-    budget: Option<&Budget>,
-) -> Result<Vec<Run>, Diagnostic> {
-    let key = |run: &Run| {
-        let results = space.results(run.world());
-        fingerprint(&(results, run.tables(), &run.trace.violated))
-    };
-    let mut runs = BTreeMap::new();
+    budget: &Budget,
+    is_complete: bool,
+) -> Result<(Vec<Run>, Option<Limit>), Diagnostic> {
+    let budget = &budget.part_of_rest(LISTING_SHARE);
+    let mut runs = Listed::new();
+    let stopped_by = replay_each(space, collected, budget, &mut runs)?;
+    if is_complete
+        && stopped_by.is_none()
+        && space.granularity == Granularity::Row
+        && !runs.is_empty()
+    {
+        prefer_whole_statements(space, budget, &mut runs)?;
+    }
+    let most = if stopped_by.is_some() { PARTIAL_LIST } else { usize::MAX };
+    let mut listed: Vec<_> = runs.into_values().take(most).collect();
+    sort::by(&mut listed, |(one, _), (other, _)| one.cmp(other));
+    Ok((listed.into_iter().map(|(_, run)| run).collect(), stopped_by))
+}
+
+/// By [`key`], so that those which break an invariant come first.
+type Listed = BTreeMap<(bool, u64), (Outcome, Run)>;
+
+fn key(space: &Space, run: &Run) -> (bool, u64) {
+    let violated = &run.trace.violated;
+    (violated.is_empty(), fingerprint(&(space.results(run.world()), run.tables(), violated)))
+}
+
+/// Each arrangement of identical clients counts as a state, which it would be without symmetry.
+fn replay_each(
+    space: &Space,
+    collected: &Collected,
+    budget: &Budget,
+    runs: &mut Listed,
+) -> Result<Option<Limit>, Diagnostic> {
+    let mut arranged = 0;
     for (trail, _) in collected.outcomes.values() {
+        if let Some(limit) = budget.expired().filter(|_| !runs.is_empty()) {
+            return Ok(Some(limit));
+        }
         let run = finish(space, trail)?;
         let own = space.results(run.world());
-        for renaming in
-            space.symmetry.iter().flat_map(|symmetry| symmetry.arrangements(&own)).skip(1)
-        {
+        runs.insert(key(space, &run), (Outcome::of(&run), run));
+        let renamings = space.symmetry.iter().flat_map(|symmetry| symmetry.arrangements(&own));
+        for renaming in renamings.skip(1) {
+            if let Some(limit) = budget.spent(arranged) {
+                return Ok(Some(limit));
+            }
+            arranged += 1;
             if let Some((_, trail)) = space.renamed(trail, &renaming)? {
                 let run = finish(space, &trail)?;
-                runs.insert(key(&run), run);
+                runs.entry(key(space, &run)).or_insert_with(|| (Outcome::of(&run), run));
             }
         }
-        runs.insert(key(&run), run);
     }
-    if let (Granularity::Row, Some(budget)) =
-        (space.granularity, budget.filter(|_| !runs.is_empty()))
-    {
-        let collector = Arc::new(Collector::new(Goal::Survey { outcomes: usize::MAX }));
-        exhaust(&space.by_statement().undisturbed(), &collector, budget, 1)?;
-        for (trail, _) in collector.take().outcomes.values() {
-            let run = finish(space, trail)?;
-            runs.entry(key(&run)).and_modify(|by_row| *by_row = run);
-        }
+    Ok(None)
+}
+
+fn prefer_whole_statements(
+    space: &Space,
+    budget: &Budget,
+    runs: &mut Listed,
+) -> Result<(), Diagnostic> {
+    let collector = Arc::new(Collector::new(Goal::Survey { outcomes: usize::MAX }, budget));
+    exhaust(&space.by_statement().undisturbed(), &collector, budget, 1)?;
+    let outcomes = collector.take().outcomes;
+    for (trail, _) in outcomes.values().take_while(|_| budget.expired().is_none()) {
+        let run = finish(space, trail)?;
+        runs.entry(key(space, &run)).and_modify(|by_row| *by_row = (Outcome::of(&run), run));
     }
-    let mut listed = runs.into_values().map(|run| (Outcome::of(&run), run)).collect_vec();
-    sort::by(&mut listed, |(one, _), (other, _)| one.cmp(other));
-    Ok(listed.into_iter().map(|(_, run)| run).collect())
+    Ok(())
 }
 
 /// The run of a trail that leads to a final state.

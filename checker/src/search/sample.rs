@@ -85,7 +85,7 @@ pub(super) fn sample(
         seed: sampling.seed,
         shards: vec![sampling.shard],
         clients: space.origin.sessions.len(),
-        actions: longest_trial(space, sampling.seed)?,
+        actions: longest_trial(space, sampling.seed, budget)?,
         depth: sampling.depth.max(1),
         odds: None,
     };
@@ -93,10 +93,11 @@ pub(super) fn sample(
         let numbers = (0..sampling.runs).filter(|number| sampling.shard.owns(*number));
         let mut runs = 0;
         for number in numbers.skip(thread).step_by(threads) {
-            if let Some(limit) = budget.expired() {
-                return Ok((runs, Some(limit)));
-            }
-            let (world, trail) = Scheduler::new(space, &sampled, number).run(space, collector)?;
+            let run = Scheduler::new(space, &sampled, number).run(space, collector, budget)?;
+            let (world, trail) = match run {
+                Ok(finished) => finished,
+                Err(limit) => return Ok((runs, Some(limit))),
+            };
             collector.judge(space, &world, number + 1, &trail)?;
             budget.monitor.sampled_runs.fetch_add(1, Relaxed);
             runs += 1;
@@ -111,12 +112,13 @@ pub(super) fn sample(
     Ok((sampled, shares.iter().find_map(|(_, limit)| *limit)))
 }
 
-fn longest_trial(space: &Space, seed: u64) -> Result<usize, Diagnostic> {
-    let ignored = Collector::new(Goal::AnyWrong);
+fn longest_trial(space: &Space, seed: u64, budget: &Budget) -> Result<usize, Diagnostic> {
+    let ignored = Collector::new(Goal::AnyWrong, budget);
     (0..TRIAL_RUNS).try_fold(1, |longest, number| {
         let mut scheduler =
             Scheduler::uniform(Rng::with_seed(fingerprint(&("trial", seed, number))));
-        scheduler.run(space, &ignored)?;
+        // A limit that cuts a trial short also stops the sample.
+        let _ = scheduler.run(space, &ignored, budget)?;
         Ok(scheduler.chosen.max(longest))
     })
 }
@@ -156,9 +158,13 @@ impl Scheduler {
         &mut self,
         space: &Space,
         collector: &Collector,
-    ) -> Result<(World, Vec<Action>), Diagnostic> {
+        budget: &Budget,
+    ) -> Result<Result<(World, Vec<Action>), Limit>, Diagnostic> {
         let (mut world, mut trail, mut waits) = (space.origin.clone(), Vec::new(), false);
         loop {
+            if let Some(limit) = budget.expired() {
+                return Ok(Err(limit));
+            }
             let offered = space.offer(&world);
             waits |= world.has_waiter(space.simulation.engine());
             let mut narrowed = offered.clone();
@@ -170,7 +176,7 @@ impl Scheduler {
         if waits {
             collector.note_wait();
         }
-        Ok((world, trail))
+        Ok(Ok((world, trail)))
     }
 
     fn choose(&mut self, offered: &Actions) -> Option<Action> {

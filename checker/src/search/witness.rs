@@ -30,11 +30,13 @@ const CLOSING_ACTIONS: usize = 40_000;
 
 pub(super) type Trails = BTreeMap<Symptom, Vec<Action>>;
 
-/// `found` has some trail for each symptom. Without a `budget`, there is no further exhaustive search.
+/// `found` has some trail for each symptom. It is kept if the budget allows no better one. Only after
+/// a search that `is_complete` are there further exhaustive ones.
 pub(super) fn witnesses(
     space: &Space,
     mut found: Trails,
-    budget: Option<&Budget>,
+    budget: &Budget,
+    is_complete: bool,
 ) -> Result<Trails, Diagnostic> {
     // By statement, identical clients roll back in the order of the file, so symmetry may miss a run
     // there. The worst that follows is a witness by row where one of whole statements exists.
@@ -50,18 +52,19 @@ pub(super) fn witnesses(
     }
     let mut best = Trails::new();
     for space in &spaces {
-        if found.is_empty() {
+        if found.is_empty() || budget.expired().is_some() {
             break;
         }
-        let (shortest, saw_all) = best_first(space, found.keys().cloned().collect())?;
+        let (shortest, saw_all) = best_first(space, found.keys().cloned().collect(), budget)?;
         found.retain(|symptom, _| !shortest.contains_key(symptom));
         best.extend(shortest);
         if saw_all || found.is_empty() {
             continue;
         }
         let mut candidates = found.clone();
-        if let Some(budget) = budget {
-            let collector = Arc::new(Collector::new(Goal::Each(found.keys().cloned().collect())));
+        if is_complete {
+            let goal = Goal::Each(found.keys().cloned().collect());
+            let collector = Arc::new(Collector::new(goal, budget));
             exhaust(space, &collector, budget, 1)?;
             let trails = collector
                 .take()
@@ -71,7 +74,7 @@ pub(super) fn witnesses(
             candidates = trails.map(|(symptom, (_, trail))| (symptom, trail)).collect();
         }
         for (symptom, trail) in candidates {
-            if let Some(trail) = close_up(space, &symptom, &trail)? {
+            if let Some(trail) = close_up(space, &symptom, &trail, budget)? {
                 found.remove(&symptom);
                 best.insert(symptom, trail);
             }
@@ -82,8 +85,12 @@ pub(super) fn witnesses(
 }
 
 /// Finds the trails with the fewest stretches in which one client acts, by A*. It also says whether it
-/// ended before its limit of states, in which case the space has no trail for the other symptoms.
-fn best_first(space: &Space, mut wanted: Symptoms) -> Result<(Trails, bool), Diagnostic> {
+/// ended before a limit, in which case the space has no trail for the other symptoms.
+fn best_first(
+    space: &Space,
+    mut wanted: Symptoms,
+    budget: &Budget,
+) -> Result<(Trails, bool), Diagnostic> {
     let script = space.simulation.script();
     let mut nodes = vec![Some((space.origin.clone(), Vec::new()))];
     let mut queue = BinaryHeap::from([(Reverse(0), 0, Reverse(0))]);
@@ -93,13 +100,14 @@ fn best_first(space: &Space, mut wanted: Symptoms) -> Result<(Trails, bool), Dia
         if !seen.insert(fingerprint(&(&world, actors(&trail).last()))) {
             continue;
         }
-        if nodes.len() > BEST_FIRST_STATES {
+        if nodes.len() > BEST_FIRST_STATES || budget.expired().is_some() {
             return Ok((trails, false));
         }
         let offered = space.offer(&world);
         if Space::can_end(&offered) {
             let with_anomalies = Goal::Each(wanted.clone()).needs_anomalies();
-            let symptoms = FinalState::new(&space.simulation, &world)?.symptoms(with_anomalies)?;
+            let (symptoms, _) =
+                FinalState::new(&space.simulation, &world)?.symptoms(with_anomalies, budget)?;
             trails.extend(
                 symptoms
                     .into_iter()
@@ -140,15 +148,19 @@ fn stretches(trail: &[Action]) -> usize {
 }
 
 /// Joins stretches of one client for as long as the symptom still shows. `None` if following the trail
-/// in this space does not show it to begin with.
+/// in this space does not show it to begin with, or there is no time to try.
 fn close_up(
     space: &Space,
     symptom: &Symptom,
     trail: &[Action],
+    budget: &Budget,
 ) -> Result<Option<Vec<Action>>, Diagnostic> {
+    if budget.expired().is_some() {
+        return Ok(None);
+    }
     let shows = |world: &World| -> Result<bool, Diagnostic> {
-        let symptoms = FinalState::new(&space.simulation, world)?
-            .symptoms(matches!(symptom, Symptom::Anomaly(_) | Symptom::Undecided))?;
+        let (symptoms, _) = FinalState::new(&space.simulation, world)?
+            .symptoms(matches!(symptom, Symptom::Anomaly(_) | Symptom::Undecided), budget)?;
         Ok(symptoms.contains(symptom))
     };
     let (world, mut best) = follow(space, trail.to_vec())?;
@@ -157,7 +169,7 @@ fn close_up(
     }
     let mut untried = joinings(&best);
     for _ in 0..CLOSING_ACTIONS / best.len().max(1) {
-        let Some(joined) = untried.pop() else { break };
+        let Some(joined) = untried.pop().filter(|_| budget.expired().is_none()) else { break };
         let (world, candidate) = follow(space, joined)?;
         if stretches(&candidate) < stretches(&best) && shows(&world)? {
             untried = joinings(&candidate);

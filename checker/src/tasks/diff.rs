@@ -1,5 +1,6 @@
 //! The outcomes that only one of two engines or levels can give.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
@@ -15,7 +16,7 @@ use simdb_models::target::{Level, Target};
 
 use super::Scenario;
 use crate::schedule::Run;
-use crate::search::{Exploration, Found, Options, Outcome, Verdict, explore};
+use crate::search::{Budget, Exploration, Found, Options, Outcome, Verdict, explore};
 use crate::surroundings::Flow;
 
 /// What tells two engines or levels apart on one scenario.
@@ -57,20 +58,21 @@ impl Diff {
     }
 }
 
-/// Searches the scenario on both targets, and compares their outcomes.
+/// Searches the scenario on both targets, and compares their outcomes. The time limit is for both together.
 pub fn diff(
     scenario: &Scenario,
     targets: [Target; 2],
     options: &Options,
 ) -> Result<Diff, Diagnostic> {
     let options = Options { outcomes: true, ..options.clone() };
-    let found = compare(scenario, targets, &options)?;
+    let budget = Budget::new(&options);
+    let found = compare(scenario, targets, &options, &budget)?;
     let mut differing = found.sides.iter().flat_map(|side| &side.outcomes);
     if !found.complete || differing.all(|run| run.trace.needs.is_empty()) {
         return Ok(found);
     }
     let pins = options.pins.or(&scenario.header()?.pins).or(&Pins::idle_server());
-    let idle = compare(scenario, targets, &Options { pins, ..options })?;
+    let idle = compare(scenario, targets, &Options { pins, ..options }, &budget)?;
     Ok(Diff { alike_when_idle: idle.verdict() == Verdict::Clean, ..found })
 }
 
@@ -78,13 +80,25 @@ fn compare(
     scenario: &Scenario,
     targets: [Target; 2],
     options: &Options,
+    budget: &Budget,
 ) -> Result<Diff, Diagnostic> {
-    let report = |target: Target| explore(&scenario.scripts(target.server())?, target, options);
-    let [one, other] = [report(targets[0])?, report(targets[1])?];
-    let [ours, theirs] = [&one, &other].map(|report| runs(report).map(comparable).collect());
-    let sides = [side(&one, (&other, &theirs))?, side(&other, (&one, &ours))?];
+    let report = |target: Target, share| {
+        explore(&scenario.scripts(target.server())?, target, &budget.allot(options, share))
+    };
+    let [one, other] = [report(targets[0], 2)?, report(targets[1], 1)?];
+    let budget = budget.with_grace();
+    let stopped = Cell::new(false);
+    let must_stop = || {
+        stopped.set(stopped.get() || budget.expired().is_some());
+        stopped.get()
+    };
+    let [ours, theirs] = [&one, &other]
+        .map(|report| runs(report).take_while(|_| !must_stop()).map(comparable).collect());
+    let sides =
+        [side(&one, (&other, &theirs), &must_stop)?, side(&other, (&one, &ours), &must_stop)?];
     let shared = ours.intersection(&theirs).count();
-    Ok(Diff { complete: one.complete && other.complete, shared, alike_when_idle: false, sides })
+    let complete = one.complete && other.complete && !stopped.get();
+    Ok(Diff { complete, shared, alike_when_idle: false, sides })
 }
 
 /// What was found, in the order in which a side lists it: a deadlock comes before the other errors.
@@ -96,6 +110,7 @@ fn listed(report: &Exploration) -> impl Iterator<Item = &Found> {
 fn side(
     own: &Exploration,
     (other, others): (&Exploration, &BTreeSet<Comparable>),
+    must_stop: &dyn Fn() -> bool,
 ) -> Result<Side, Diagnostic> {
     let portable =
         |report| listed(report).map(|found| found.symptom.portable()).unique().collect_vec();
@@ -103,10 +118,16 @@ fn side(
     symptoms.retain(|symptom| !shared.contains(symptom));
     // The witnesses are the shorter runs, so they stand for their outcomes.
     let witnesses = listed(own).map(|found| &found.witness);
-    let mut seen = others.clone();
+    let candidates = witnesses.chain(runs(own)).take_while(|_| !must_stop());
+    let mut seen = BTreeSet::new();
+    let is_new = |run: &&Run| {
+        let outcome = comparable(run);
+        !others.contains(&outcome) && seen.insert(outcome)
+    };
     let (mut wrong, mut rest) = (Vec::new(), Vec::new());
-    for run in witnesses.chain(runs(own)).filter(|run| seen.insert(comparable(run))) {
-        let is_wrong = !run.trace.violated.is_empty() || !run.anomalies()?.is_empty();
+    for run in candidates.filter(is_new) {
+        let is_wrong =
+            !run.trace.violated.is_empty() || !run.judge_until(must_stop)?.anomalies.is_empty();
         if is_wrong { &mut wrong } else { &mut rest }.push(run.clone());
     }
     for runs in [&mut wrong, &mut rest] {

@@ -1,8 +1,5 @@
 //! Scenarios against engines and levels: where each phenomenon is possible, and what prevents it elsewhere.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
@@ -13,10 +10,11 @@ use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 use simdb_models::target::{Level, Target};
 
+use super::side_by_side::side_by_side;
 use super::{Scenario, Selection};
-use crate::schedule::{self, Frame, Run, Simulation};
-use crate::search::{Exploration, Options, explore};
-use crate::{CaseStatus, with_deep_stack};
+use crate::CaseStatus;
+use crate::schedule::{Frame, Run, Simulation};
+use crate::search::{Budget, Exploration, Limit, Options, each_run, explore};
 
 /// A row for each scenario, and a column for each engine and level.
 #[derive(Clone, Debug)]
@@ -104,36 +102,30 @@ pub fn matrix(
     targets: &[Target],
     options: &Options,
 ) -> Result<Matrix, Diagnostic> {
-    // Most searches are too short to share out, so the threads take whole rows.
-    let workers = options.threads.min(scenarios.len()).max(1);
-    let options = &Options { threads: options.threads / workers, ..options.clone() };
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let taken = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-        let rows = taken.map_while(|at| Some((at, row(scenarios.get(at)?, targets, options))));
-        rows.collect_vec()
-    };
-    let mut rows = std::thread::scope(|scope| {
-        let handles = (0..workers).map(|_| scope.spawn(|| with_deep_stack(work))).collect_vec();
-        handles
-            .into_iter()
-            .flat_map(|handle| handle.join().expect("a search does not panic"))
-            .collect_vec()
+    let headers: Vec<Header> = scenarios.iter().map(Scenario::header).try_collect()?;
+    let cells = scenarios.iter().zip(&headers).cartesian_product(targets).collect_vec();
+    let answers = side_by_side(&cells, options, |&((scenario, header), target), options| {
+        match answer(scenario, header.about.as_ref(), *target, options) {
+            Ok((answered, stopped_by)) => (Ok(answered), stopped_by),
+            Err(refusal) => (Err(refusal), None),
+        }
     });
-    sort::by_key(&mut rows, |(at, _)| *at);
-    let rows = rows.into_iter().map(|(_, row)| row).try_collect()?;
-    Ok(Matrix { targets: targets.to_vec(), rows })
+    let mut answers = answers.into_iter();
+    let rows = scenarios.iter().zip(&headers).map(|(scenario, header)| {
+        row(scenario, header, targets, answers.by_ref().take(targets.len()).collect())
+    });
+    Ok(Matrix { targets: targets.to_vec(), rows: rows.try_collect()? })
 }
+
+/// An answer, and the witness for it.
+type Answered = (Answer, Option<Run>);
 
 fn row(
     scenario: &Scenario,
+    header: &Header,
     targets: &[Target],
-    options: &Options,
+    answers: Vec<Result<Answered, Diagnostic>>,
 ) -> Result<MatrixRow, Diagnostic> {
-    let header = scenario.header()?;
-    let answers =
-        targets.iter().map(|target| answer(scenario, header.about.as_ref(), *target, options));
-    let answers = answers.collect_vec();
     if let (Some(Err(refusal)), true) = (answers.first(), answers.iter().all(Result::is_err)) {
         return Err(refusal.clone());
     }
@@ -142,7 +134,7 @@ fn row(
         Cell { target, answer, witness }
     };
     let cells = targets.iter().zip(answers).map(cell).collect();
-    Ok(MatrixRow { scenario: scenario.name().to_owned(), about: header.about, cells })
+    Ok(MatrixRow { scenario: scenario.name().to_owned(), about: header.about.clone(), cells })
 }
 
 fn answer(
@@ -150,7 +142,11 @@ fn answer(
     about: Option<&Symptom>,
     target: Target,
     options: &Options,
-) -> Result<(Answer, Option<Run>), Diagnostic> {
+) -> Result<(Answered, Option<Limit>), Diagnostic> {
+    let budget = Budget::new(options);
+    if let Some(limit) = budget.out_of_time() {
+        return Ok(((Answer::Unknown, None), Some(limit)));
+    }
     let scripts = scenario.scripts(target.server())?;
     let report = explore(&scripts, target, options)?;
     let shown = match about {
@@ -159,19 +155,26 @@ fn answer(
     };
     if let Some(found) = shown {
         let symptom = about.unwrap_or(&found.symptom).clone();
-        return Ok((Answer::Possible(symptom), Some(found.witness.clone())));
+        return Ok(((Answer::Possible(symptom), Some(found.witness.clone())), None));
     }
     if !report.is_conclusive() {
-        return Ok((Answer::Unknown, None));
+        return Ok(((Answer::Unknown, None), report.stopped_by));
     }
-    let attempt = schedule::run(&Simulation::new(&scripts[0], target, options.edges)?, &[])?;
+    // The answer stands, so if a limit stops the races, any of their runs will do.
+    let mut attempt: Option<Run> = None;
+    each_run(&Simulation::new(&scripts[0], target, options.edges)?, &[], &budget, |run| {
+        if attempt.as_ref().is_none_or(|first| run.trace < first.trace) {
+            attempt = Some(run);
+        }
+        Ok(())
+    })?;
     let (prevention, witness) = prevention(attempt, &report);
-    Ok((Answer::Prevented(prevention), witness))
+    Ok(((Answer::Prevented(prevention), witness), None))
 }
 
 /// A file's own order is its attempt at the phenomenon, so what that meets is what prevents it. Other
 /// schedules are asked only if it runs its clients one after another, and so attempts nothing.
-fn prevention(attempt: Vec<Run>, report: &Exploration) -> (Prevention, Option<Run>) {
+fn prevention(attempt: Option<Run>, report: &Exploration) -> (Prevention, Option<Run>) {
     // A lost connection is a fault that was put in, and an error that needs a timeout or another plan
     // does not always come. Neither is the engine's defence.
     let errors = report.errors().filter(|found| found.witness.trace.needs.is_empty());
@@ -185,7 +188,6 @@ fn prevention(attempt: Vec<Run>, report: &Exploration) -> (Prevention, Option<Ru
             Prevention::Error(code.to_owned())
         }
     };
-    let attempt = attempt.into_iter().next();
     if let Some(run) = &attempt {
         let (script, frames) = (run.simulation().script(), run.frames());
         // A trace shows only each step's last attempt, and the wait may have been in an earlier one.

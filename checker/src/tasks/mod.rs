@@ -8,6 +8,7 @@ pub mod play;
 mod rewrite;
 mod scenario;
 pub mod shrink;
+mod side_by_side;
 pub mod spec;
 pub mod suite;
 

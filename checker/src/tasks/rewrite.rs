@@ -9,7 +9,8 @@ use simdb_models::profile::Server;
 use simdb_models::script::Script;
 use simdb_scenarios::file;
 
-use crate::schedule::{self, Run, Simulation};
+use crate::schedule::{Run, Simulation};
+use crate::search::{Budget, Limit, each_run};
 
 /// The most orders of whole clients that stand for "with no concurrency": all those of five clients.
 const MAX_SERIAL_ORDERS: usize = 120;
@@ -36,14 +37,24 @@ pub(crate) fn transactions(script: &Script) -> Vec<Vec<usize>> {
     all
 }
 
-/// The runs in which each client finishes before the next begins.
-pub(crate) fn serial_runs(simulation: &Arc<Simulation>) -> Result<Vec<Run>, Diagnostic> {
+/// Hands over the runs in which each client finishes before the next begins, unless it gives a limit.
+pub(crate) fn each_serial_run(
+    simulation: &Arc<Simulation>,
+    budget: &Budget,
+    mut each: impl FnMut(Run),
+) -> Result<Option<Limit>, Diagnostic> {
     let clients = &simulation.script().clients;
-    let mut runs = Vec::new();
+    let mut each = |run| {
+        each(run);
+        Ok(())
+    };
     for clients in clients.iter().permutations(clients.len()).take(MAX_SERIAL_ORDERS) {
         let order =
             clients.iter().flat_map(|client| &client.steps).map(|step| step.number()).collect_vec();
-        runs.extend(schedule::run(simulation, &order)?);
+        let stopped_by = each_run(simulation, &order, budget, &mut each)?;
+        if let Some(limit) = stopped_by.or_else(|| budget.out_of_time()) {
+            return Ok(Some(limit));
+        }
     }
-    Ok(runs)
+    Ok(None)
 }

@@ -3,7 +3,6 @@
 //! Assertions are checked in the file's order. Then a search must find what the header's `expect`
 //! lists, and nothing else that is wrong. A file with no `expect` must explore clean.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use simdb_models::diagnostic::Diagnostic;
@@ -14,12 +13,14 @@ use simdb_models::shared::fingerprint;
 use simdb_models::symptom::Symptom;
 use simdb_models::target::{Level, Target};
 
+use super::side_by_side::side_by_side;
 use super::{Scenario, Selection};
 use crate::CaseStatus;
 use crate::anomaly::Edges;
 use crate::client::{AssertionResult, failed_assertions};
-use crate::schedule::{self, Run, Simulation};
-use crate::search::{Exploration, Inputs, Options, Verdict, explore, source_hash};
+use crate::schedule::{Run, Simulation};
+use crate::search::{Budget, Exploration, Inputs, Limit, Options, Verdict};
+use crate::search::{each_run, explore, source_hash};
 
 /// One scenario, tested on one engine at one level.
 #[derive(Clone, Debug)]
@@ -48,8 +49,8 @@ pub enum TestResult {
     },
     /// The file is bad input, or is not modelled.
     Refused(Diagnostic),
-    /// The tests were interrupted before this one began.
-    Interrupted,
+    /// This limit was met before the search could begin.
+    Stopped(Limit),
 }
 
 impl TestCase {
@@ -63,7 +64,7 @@ impl TestCase {
                 Verdict::Unfinished => CaseStatus::Inconclusive,
             },
             TestResult::Refused(_) => CaseStatus::Error,
-            TestResult::Interrupted => CaseStatus::Inconclusive,
+            TestResult::Stopped(_) => CaseStatus::Inconclusive,
         }
     }
 }
@@ -75,21 +76,45 @@ pub fn test(
     selection: &Selection,
     options: &Options,
 ) -> impl Iterator<Item = TestCase> {
-    let targets = match scenario.header().and_then(|header| selection.targets(&header)) {
+    targets(scenario, selection).into_iter().map(move |target| case(scenario, target, options))
+}
+
+/// The same for many scenarios, whose cases run side by side. Each goes through `summarize` as it ends, so
+/// that its witnesses need not be kept.
+pub fn test_all<'s, T: Send>(
+    scenarios: impl Iterator<Item = &'s Scenario>,
+    selection: &Selection,
+    options: &Options,
+    summarize: impl Fn(&TestCase) -> T + Sync,
+) -> Vec<T> {
+    let of_scenario = |scenario: &'s Scenario| {
+        targets(scenario, selection).into_iter().map(move |target| (scenario, target))
+    };
+    let jobs: Vec<_> = scenarios.flat_map(of_scenario).collect();
+    side_by_side(&jobs, options, |(scenario, target), options| {
+        let case = case(scenario, target.clone(), options);
+        let stopped_by = match &case.result {
+            TestResult::Explored { exploration, .. } => exploration.stopped_by,
+            TestResult::Stopped(limit) => Some(*limit),
+            TestResult::AssertionsFail(_) | TestResult::Refused(_) => None,
+        };
+        (summarize(&case), stopped_by)
+    })
+}
+
+fn targets(scenario: &Scenario, selection: &Selection) -> Vec<Result<Target, Diagnostic>> {
+    match scenario.header().and_then(|header| selection.targets(&header)) {
         Ok(targets) => targets.into_iter().map(Ok).collect(),
         Err(problem) => vec![Err(problem)],
-    };
-    targets.into_iter().map(move |target| {
-        let (start, known) = (Instant::now(), target.as_ref().ok().copied());
-        let result = if options.monitor.interrupt.load(Relaxed) {
-            TestResult::Interrupted
-        } else {
-            let result = target.and_then(|target| judge(scenario, target, options));
-            result.unwrap_or_else(TestResult::Refused)
-        };
-        let scenario = scenario.name().to_owned();
-        TestCase { scenario, target: known, result, duration: start.elapsed() }
-    })
+    }
+}
+
+fn case(scenario: &Scenario, target: Result<Target, Diagnostic>, options: &Options) -> TestCase {
+    let (start, known) = (Instant::now(), target.as_ref().ok().copied());
+    let result = target.and_then(|target| judge(scenario, target, options));
+    let (scenario, result) =
+        (scenario.name().to_owned(), result.unwrap_or_else(TestResult::Refused));
+    TestCase { scenario, target: known, result, duration: start.elapsed() }
 }
 
 /// What decides the results of testing these scenarios, however they are then split into shards.
@@ -104,20 +129,33 @@ pub fn inputs(scenarios: &[Scenario], selection: &Selection, options: &Options) 
 }
 
 fn judge(scenario: &Scenario, target: Target, options: &Options) -> Result<TestResult, Diagnostic> {
+    let budget = Budget::new(options);
+    if let Some(limit) = budget.out_of_time() {
+        return Ok(TestResult::Stopped(limit));
+    }
     let scripts = scenario.scripts(target.server())?;
     let script = &scripts[0];
     let mut expected = script.header.expect.clone();
     if script.steps.iter().any(is_asserted) {
-        let runs = schedule::run(&Simulation::new(script, target, Edges::default())?, &[])?;
+        let simulation = Simulation::new(script, target, Edges::default())?;
+        let (mut failed, mut deadlocks) = (Vec::new(), false);
         // Where the server races, the assertions must hold in every run.
-        let mut failures = runs.iter().map(|run| failed_assertions(script, &run.trace));
-        if let Some(failed) = failures.find(|failed| !failed.is_empty()) {
+        let stopped_by = each_run(&simulation, &[], &budget, |run| {
+            if failed.is_empty() {
+                failed = failed_assertions(script, &run.trace);
+            }
+            deadlocks |= has_asserted_deadlock(&run);
+            Ok(())
+        })?;
+        if !failed.is_empty() {
             return Ok(TestResult::AssertionsFail(failed));
-        } else if runs.iter().any(has_asserted_deadlock) {
+        } else if let Some(limit) = stopped_by {
+            return Ok(TestResult::Stopped(limit));
+        } else if deadlocks {
             expected.get_or_insert(vec![Symptom::Deadlock]);
         }
     }
-    let exploration = Box::new(explore(&scripts, target, options)?);
+    let exploration = Box::new(explore(&scripts, target, &budget.allot(options, 1))?);
     Ok(TestResult::Explored { expected: expected.unwrap_or_default(), exploration })
 }
 

@@ -28,7 +28,7 @@ impl AdviseArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let (scripts, target) = self.subject.load()?;
         let options = self.search.options();
-        let advice = watch::searching(&options.monitor, || advise(&scripts, target, &options))?;
+        let advice = watch::searching(&options, || advise(&scripts, target, &options))?;
         match (self.fix, self.format) {
             (Some(number), _) => output::file(&numbered(&advice, number)?.scenario),
             (None, DataFormat::Json) => output::json(&json::advice(&advice)),

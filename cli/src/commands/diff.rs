@@ -36,7 +36,7 @@ impl DiffArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let options = self.search.options();
         let compare = || diff(&Scenario::named(&self.scenario), [self.a, self.b], &options);
-        let found = watch::searching(&options.monitor, compare)?;
+        let found = watch::searching(&options, compare)?;
         let tell = |telling| document::diff(&self.scenario, &found, self.all, telling);
         output::story(self.presentation, &json::diff(&found), tell)?;
         Ok(found.verdict().into())

@@ -158,8 +158,7 @@ impl ExploreArgs {
         let options = self.sampling.apply(self.search.options())?;
         let options = Options { outcomes: self.outcomes, edges: self.edges.edges(), ..options };
         check_edges(&self.deny, options.edges)?;
-        let report =
-            watch::searching(&options.monitor, || search::explore(&scripts, target, &options))?;
+        let report = watch::searching(&options, || search::explore(&scripts, target, &options))?;
         let tell = |telling| document::exploration(&report, &scripts, &self.deny, telling);
         output::story(self.presentation, &json::exploration(&report, &self.deny), tell)?;
         Ok(report.verdict(&self.deny).into())

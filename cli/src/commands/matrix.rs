@@ -41,8 +41,8 @@ impl MatrixArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let scenarios = files::scenarios(&self.scenarios)?;
         let targets = columns(&self.engine, &self.isolation)?;
-        let options = self.search.options();
-        let matrix = watch::searching(&options.monitor, || matrix(&scenarios, &targets, &options))?;
+        let options = self.search.options_for_many();
+        let matrix = watch::searching(&options, || matrix(&scenarios, &targets, &options))?;
         match self.format {
             Format::Text => output::page(&terminal::matrix(&matrix, output::width())),
             Format::Markdown => output::file(&terminal::markdown_matrix(&matrix)),

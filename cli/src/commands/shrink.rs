@@ -29,7 +29,7 @@ impl ShrinkArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let (scripts, target) = self.subject.load()?;
         let options = self.sampling.apply(self.search.options())?;
-        match watch::searching(&options.monitor, || shrink(&scripts, target, &options))? {
+        match watch::searching(&options, || shrink(&scripts, target, &options))? {
             Shrinking::Shrunk(shrunk) => print(&shrunk, self.format).map(|()| Exit::Fine),
             Shrinking::NoFailure(report) => {
                 output::note(&shrinking::nothing_to_shrink(&report));

@@ -3,7 +3,7 @@
 use clap::{Args, ValueHint};
 use simdb_checker::search::{Inputs, Shard};
 use simdb_checker::tasks::Selection;
-use simdb_checker::tasks::suite::{inputs, test};
+use simdb_checker::tasks::suite::{inputs, test_all};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::target::Level;
 use simdb_report::json::Tests;
@@ -39,12 +39,11 @@ impl TestArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let scenarios = files::scenarios(&self.scenarios)?;
         let selection = Selection { engine: self.engine, level: self.isolation };
-        let options = self.search.options();
+        let options = self.search.options_for_many();
         let own = scenarios.iter().zip(0..).filter(|(_, number)| self.shard.owns(*number));
-        let cases = own.flat_map(|(scenario, _)| test(scenario, &selection, &options));
-        // Each case is worded as it ends, so that its witnesses need not be kept.
-        let run_all = || cases.map(|case| SuiteCase::from(&case)).collect();
-        let tests = watch::searching(&options.monitor, run_all);
+        let own = own.map(|(scenario, _)| scenario);
+        let run_all = || test_all(own, &selection, &options, |case| SuiteCase::from(case));
+        let tests = watch::searching(&options, run_all);
         let inputs = match self.shard.count() {
             1 => Inputs::default(),
             _ => inputs(&scenarios, &selection, &options),

@@ -3,6 +3,7 @@
 use simdb_checker::anomaly::Judged;
 use simdb_checker::client::{check_assertions, failed_assertions, levels_in_use};
 use simdb_checker::schedule::Run;
+use simdb_checker::search::Races;
 use simdb_checker::trace::on_server::levels_of;
 use simdb_checker::trace::{Model, Variables};
 use simdb_models::diagnostic::Diagnostic;
@@ -13,37 +14,61 @@ use simdb_models::trace::{Status, Trace};
 
 use super::{Document, Exhibit};
 use crate::sentences::anomaly_name;
-use crate::sentences::verdict::{Witness, not_exactly_once};
+use crate::sentences::verdict::{Witness, not_exactly_once, stop};
 use crate::story::{Diagram, Story, Telling};
 use crate::words::{Line, Tone};
-use crate::words::{capitalised, count, first_few, series, server_at};
+use crate::words::{capitalised, count, first_few, number, series, server_at};
 
-/// Shows a schedule on the model. `runs` are all that one order of steps can give, and so at least one.
-pub fn predicted(runs: &[Run], telling: Telling) -> Result<Document, Diagnostic> {
+/// Shows a schedule on the model, or a few of the ways in which it can end. The serial oracle gives up
+/// when it `must_stop`.
+pub fn predicted(
+    races: &Races,
+    telling: Telling,
+    must_stop: &dyn Fn() -> bool,
+) -> Result<Document, Diagnostic> {
+    let (runs, is_only) = (&races.shown, races.count == 1 && races.stopped_by.is_none());
     let simulation = runs[0].simulation();
     let script = simulation.script();
     let target = simulation.engine().target();
     let levels = levels_in_use(simulation.program(), target.level);
     let subject = format!("{} on {}", script.file.name, server_at(target, &levels));
-    let race = format!("The server races here, and can end in {}.", count(runs.len(), "way"));
-    let mut document = Document::new(Tone::Wait.of(race), subject);
+    let mut document = Document::new(ways(races), subject);
     for (at, run) in runs.iter().enumerate() {
-        let judged = run.judge()?;
+        let judged = run.judge_until(must_stop)?;
         let summary = summary(run, &judged);
-        let title = if runs.len() > 1 {
-            format!("Way {}. {}", at + 1, summary.text)
-        } else {
-            String::new()
-        };
+        let title =
+            if is_only { String::new() } else { format!("Way {}. {}", at + 1, summary.text) };
         let mut exhibit = Exhibit::new(title, run, &judged.anomalies, telling);
         exhibit.story.add_checks(&check_assertions(script, &run.trace));
         document.exhibits.push(exhibit);
-        if runs.len() == 1 {
+        if is_only {
             document.verdict = summary;
         }
     }
+    if runs.len() < races.count {
+        let shown = runs.len();
+        document.preface.push(format!(
+            "Here are {shown} of them. Any in which something goes wrong were chosen first."
+        ));
+    }
     document.preface.extend(choices(script));
     Ok(document)
+}
+
+fn ways(races: &Races) -> Line {
+    let ways = count(races.count, "way");
+    let mut text = match races.stopped_by {
+        Some(limit) => format!(
+            "The server races here, and can end in at least {ways}: the count was {}",
+            stop(limit)
+        ),
+        None => format!("The server races here, and can end in {ways}"),
+    };
+    if races.failing == 0 {
+        return Tone::Wait.of(text + ".");
+    }
+    text += &format!("; an assertion or invariant fails in {}.", number(races.failing));
+    Tone::Bad.of(text)
 }
 
 /// Shows what the real server of this name and version did.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use simdb_checker::schedule::Run;
-use simdb_checker::search::{Inputs, Shard};
+use simdb_checker::search::{Inputs, Limit, Races, Shard};
 use simdb_checker::tasks::advise::{Advice, Conclusion, Fix, Price};
 use simdb_checker::tasks::diff::{Diff, Side};
 use simdb_checker::tasks::matrix::{Answer, Cell, Matrix, MatrixRow, Prevention};
@@ -12,6 +12,7 @@ use simdb_models::profile::Server;
 use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 use simdb_models::target::{Level, Target};
+use simdb_models::trace::Trace;
 use simdb_scenarios::catalogue::{ENTRIES, Entry};
 use simdb_scenarios::file;
 
@@ -51,14 +52,20 @@ impl Tests {
 }
 
 /// What `run` prints.
-pub fn runs(traces: &[Run]) -> impl Serialize {
+pub fn runs(races: &Races) -> impl Serialize {
     #[derive(Serialize)]
     struct RunsJson<'a> {
-        release: Option<String>,
-        traces: &'a [Run],
+        release: String,
+        trace_count: usize,
+        stopped_by: Option<Limit>,
+        traces: &'a [Trace],
     }
-    let release = traces.first().map(|run| release(run.simulation().engine().target()));
-    RunsJson { release, traces }
+    RunsJson {
+        release: release(races.shown[0].simulation().engine().target()),
+        trace_count: races.count,
+        stopped_by: races.stopped_by,
+        traces: &races.traces,
+    }
 }
 
 /// `engine` stays the bare name of the server, and this stands beside it.
@@ -88,6 +95,7 @@ pub fn advice<'a>(advice: &'a Advice) -> impl Serialize {
         engine: Server,
         release: String,
         conclusion: Conclusion,
+        tried_all: bool,
         fixes: Vec<FixJson<'a>>,
         /// The scenario as the fixes print it, to show them as differences from.
         original: String,
@@ -111,6 +119,7 @@ pub fn advice<'a>(advice: &'a Advice) -> impl Serialize {
         engine: target.server(),
         release: release(target),
         conclusion: advice.conclusion,
+        tried_all: advice.tried_all,
         fixes,
         original: file::print(&advice.original),
     }

@@ -12,6 +12,12 @@ use crate::words::{Line, Tone, series};
 pub fn conclusion(advice: &Advice) -> Line {
     match (advice.conclusion, advice.fixes.len()) {
         (Conclusion::NothingToFix, _) => Tone::Good.of("Nothing needs fixing."),
+        (Conclusion::Fixed, fixes) if !advice.tried_all => {
+            let work = if fixes == 1 { "One fix works".into() } else { format!("{fixes} fixes work") };
+            Tone::Good.of(format!(
+                "{work} in every schedule of these transactions on these rows; a limit stopped the search for cheaper ones."
+            ))
+        }
         (Conclusion::Fixed, 1) => Tone::Good.of("One fix works in every schedule of these transactions on these rows."),
         (Conclusion::Fixed, fixes) => {
             Tone::Good.of(format!("{fixes} fixes work in every schedule of these transactions on these rows; the cheapest is first."))

@@ -15,7 +15,7 @@ use simdb_checker::anomaly::{Anomaly, Familiar};
 use simdb_checker::tasks::advise::Advice;
 use simdb_models::symptom::AnomalyKind;
 
-pub use progress::{campaign_so_far, search_so_far};
+pub use progress::{abandoned, campaign_so_far, search_so_far};
 
 /// Whether advice found fixes, and how many.
 pub fn conclusion(advice: &Advice) -> String {

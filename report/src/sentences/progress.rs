@@ -1,7 +1,9 @@
 //! How far long work has come.
 
+use simdb_checker::search::Limit;
 use simdb_checker::trace::campaign::Totals;
 
+use super::verdict::stop;
 use crate::words::{count, number};
 
 /// "1,200 states, 30 sampled runs".
@@ -11,6 +13,14 @@ pub fn search_so_far(states: u64, sampled_runs: u64) -> String {
         0 => states,
         runs => format!("{states}, {}", count(runs as usize, "sampled run")),
     }
+}
+
+/// Why the process ends without a report.
+pub fn abandoned(limit: Limit) -> String {
+    format!(
+        "unknown: {} in the middle of one long statement or run, so there is no report",
+        stop(limit)
+    )
 }
 
 /// How many schedules a campaign has run, and how they came out.

@@ -206,6 +206,17 @@ pub fn granularity(granularity: Granularity) -> &'static str {
     }
 }
 
+/// Why work that has no count of states to show is unfinished.
+pub fn stop(limit: Limit) -> &'static str {
+    match limit {
+        Limit::States => "stopped by --max-states",
+        Limit::Time => "stopped by --max-time",
+        Limit::Memory => "stopped by --max-memory",
+        Limit::UuidOrders => "stopped by too many orders of uuids",
+        Limit::Interrupt => "interrupted",
+    }
+}
+
 /// Which part of the search was exhaustive, which was sampled, and under which conditions.
 pub fn coverage<W>(report: &Exploration<W>) -> Vec<String> {
     let states = count(report.states as usize, "state");

@@ -47,7 +47,7 @@ fn remarks(case: &TestCase) -> Vec<String> {
             }
         }
         TestResult::Refused(problem) => vec![problem.to_string()],
-        TestResult::Interrupted => vec!["interrupted".into()],
+        TestResult::Stopped(limit) => vec![verdict::stop(*limit).into()],
     }
 }
 

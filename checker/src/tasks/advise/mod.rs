@@ -16,7 +16,7 @@ use simdb_models::sort;
 use simdb_models::symptom::AnomalyKind;
 use simdb_models::target::{Level, Target};
 
-use crate::search::{Exploration, Options, explore};
+use crate::search::{Budget, Exploration, Options, explore};
 use crate::tasks::ddmin::ddmin;
 pub use edits::{Edit, locking_clause};
 use trial::{Harm, Trials};
@@ -28,6 +28,8 @@ pub struct Advice {
     pub conclusion: Conclusion,
     /// Cheapest first.
     pub fixes: Vec<Fix>,
+    /// False if a limit kept some change from being tried in full, so that a cheaper fix may exist.
+    pub tried_all: bool,
     /// The scenario as it stands. A fix's edits name its steps and clients.
     pub original: Script,
     /// The search of the scenario as it stands.
@@ -87,16 +89,19 @@ struct Change {
     level: Level,
 }
 
-/// Finds the fixes for one file. `scripts` has one script for each choice of its parameters.
+/// Finds the fixes for one file. `scripts` has one script for each choice of its parameters. The
+/// time limit is for all searches together, and that of the scenario as it stands may take half.
 pub fn advise(scripts: &[Script], target: Target, options: &Options) -> Result<Advice, Diagnostic> {
-    let report = explore(scripts, target, options)?;
-    let mut trials = Trials::new(scripts, target, options)?;
-    let mut fixes = Vec::new();
+    let budget = Budget::new(options);
+    let report = explore(scripts, target, &budget.allot(options, 2))?;
+    let (mut fixes, mut tried_all) = (Vec::new(), true);
     let conclusion = if report.violations().any(|violation| violation.serial) {
         Conclusion::BreaksSerially
     } else if Harm::of(&report).needs_fix() {
+        let mut trials = Trials::new(scripts, target, (options, &budget))?;
         fixes = search(&mut trials, target.level, Harm::of(&report));
-        match (fixes.is_empty(), trials.all_finished()) {
+        tried_all = trials.all_finished();
+        match (fixes.is_empty(), tried_all) {
             (false, _) => Conclusion::Fixed,
             (true, true) => Conclusion::NothingWorks,
             (true, false) => Conclusion::Unfinished,
@@ -106,12 +111,14 @@ pub fn advise(scripts: &[Script], target: Target, options: &Options) -> Result<A
     } else {
         Conclusion::Unfinished
     };
-    Ok(Advice { conclusion, fixes, original: scripts[0].clone(), exploration: report })
+    Ok(Advice { conclusion, fixes, tried_all, original: scripts[0].clone(), exploration: report })
 }
 
 fn search(trials: &mut Trials<'_>, given: Level, before: Harm) -> Vec<Fix> {
     let mut found = Vec::new();
-    for whole in remedies(trials, given) {
+    let remedies = remedies(trials, given);
+    trials.try_all(&remedies);
+    for whole in remedies {
         if let Some(harm) = trials.harm(&whole).filter(|harm| harm.improves_on(before)) {
             found.push((harm, pare_down(trials, whole, harm, given)));
         }

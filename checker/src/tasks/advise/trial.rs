@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
@@ -18,9 +20,13 @@ use super::edits::{self, Edit};
 use super::{Change, Price};
 use crate::anomaly::Edges;
 use crate::schedule::{self, Run, Simulation};
-use crate::search::{Exploration, Options, Sampling, Verdict, explore};
+use crate::search::{Budget, Exploration, Limit, Options, Sampling, Verdict, explore};
 use crate::tasks::engine_name;
-use crate::tasks::rewrite::{reread, serial_runs};
+use crate::tasks::rewrite::{each_serial_run, reread};
+use crate::tasks::side_by_side::side_by_side;
+
+/// One change may take half of the time that is left, so that a hopeless one leaves some to the others.
+const TRIAL_SHARE: u32 = 2;
 
 /// What is still wrong with a scenario, worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,33 +59,37 @@ impl Harm {
 pub(super) struct Trials<'t> {
     /// One for each choice of the file's parameters. A change must work for all.
     programs: Vec<Arc<Program>>,
-    serial_results: Vec<u64>,
+    /// `None` where a limit was met.
+    serial_results: Vec<Option<u64>>,
     target: Target,
     options: &'t Options,
-    tried: HashMap<Change, Option<(Harm, Price)>>,
-    all_finished: bool,
+    budget: &'t Budget,
+    tried: HashMap<Change, Trial>,
+    /// Whether a limit kept some edit from being compared with the serial results.
+    was_cut_short: AtomicBool,
+}
+
+enum Trial {
+    Searched(Harm, Price),
+    /// The change is refused, or alters serial results.
+    Unfit,
+    Unfinished,
 }
 
 impl<'t> Trials<'t> {
     pub fn new(
         scripts: &[Script],
         target: Target,
-        options: &'t Options,
+        (options, budget): (&'t Options, &'t Budget),
     ) -> Result<Trials<'t>, Diagnostic> {
         let programs = scripts
             .iter()
             .map(|script| schedule::bind(script, target).map(Arc::new))
             .try_collect()?;
         let serial_results =
-            scripts.iter().map(|script| serial_results(script, target)).try_collect()?;
-        Ok(Trials {
-            programs,
-            serial_results,
-            target,
-            options,
-            tried: HashMap::new(),
-            all_finished: true,
-        })
+            scripts.iter().map(|script| serial_results(script, target, budget)).try_collect()?;
+        let (tried, was_cut_short) = Default::default();
+        Ok(Trials { programs, serial_results, target, options, budget, tried, was_cut_short })
     }
 
     pub fn program(&self) -> Arc<Program> {
@@ -87,7 +97,15 @@ impl<'t> Trials<'t> {
     }
 
     pub fn all_finished(&self) -> bool {
-        self.all_finished
+        !self.was_cut_short.load(Relaxed)
+            && !self.tried.values().any(|trial| matches!(trial, Trial::Unfinished))
+    }
+
+    /// Tries these side by side, so that they are known when they are asked about.
+    pub fn try_all(&mut self, changes: &[Change]) {
+        let trials =
+            side_by_side(changes, self.options, |change, options| self.search(change, options));
+        self.tried.extend(changes.iter().cloned().zip(trials));
     }
 
     /// `None` if the change is refused, alters serial results, or cannot be searched in full.
@@ -124,33 +142,39 @@ impl<'t> Trials<'t> {
 
     fn outcome(&mut self, change: &Change) -> Option<(Harm, Price)> {
         if !self.tried.contains_key(change) {
-            let outcome = self.search(change);
-            self.tried.insert(change.clone(), outcome);
+            let (trial, _) = self.search(change, self.options);
+            self.tried.insert(change.clone(), trial);
         }
-        self.tried[change].clone()
+        match &self.tried[change] {
+            Trial::Searched(harm, price) => Some((*harm, price.clone())),
+            Trial::Unfit | Trial::Unfinished => None,
+        }
     }
 
     fn scripts(&self, change: &Change) -> Option<Vec<Script>> {
         let target = Target { level: change.level, ..self.target };
-        let edited = |(program, before): (&Arc<Program>, &u64)| {
-            let script = reread(&edits::apply(program, &change.edits), target.server()).ok()?;
-            (serial_results(&script, target).ok()? == *before).then_some(script)
+        let edited = |(program, before): (&Arc<Program>, &Option<u64>)| {
+            let mut unchanged = None;
+            if before.is_some() && self.budget.out_of_time().is_none() {
+                let script = reread(&edits::apply(program, &change.edits), target.server()).ok()?;
+                let after = serial_results(&script, target, self.budget).ok()?;
+                unchanged = after.map(|_| (after == *before).then_some(script));
+            }
+            self.was_cut_short.fetch_or(unchanged.is_none(), Relaxed);
+            unchanged.flatten()
         };
         self.programs.iter().zip(&self.serial_results).map(edited).collect()
     }
 
-    fn search(&mut self, change: &Change) -> Option<(Harm, Price)> {
-        let sampling = Sampling { runs: 0, ..self.options.sampling };
-        let options = Options { sampling, outcomes: false, ..self.options.clone() };
-        let report = explore(
-            &self.scripts(change)?,
-            Target { level: change.level, ..self.target },
-            &options,
-        )
-        .ok()?;
+    fn search(&self, change: &Change, options: &Options) -> (Trial, Option<Limit>) {
+        let Some(scripts) = self.scripts(change) else { return (Trial::Unfit, None) };
+        let sampling = Sampling { runs: 0, ..options.sampling };
+        let options =
+            Options { sampling, outcomes: false, ..self.budget.allot(options, TRIAL_SHARE) };
+        let target = Target { level: change.level, ..self.target };
+        let Ok(report) = explore(&scripts, target, &options) else { return (Trial::Unfit, None) };
         if report.verdict(&[]) == Verdict::Unfinished {
-            self.all_finished = false;
-            return None;
+            return (Trial::Unfinished, report.stopped_by);
         }
         let codes = report.errors().filter_map(|found| found.symptom.error_code());
         let retry_on = codes.filter(|code| ErrorClass::of(code).is_retryable());
@@ -162,12 +186,17 @@ impl<'t> Trials<'t> {
             waits: report.waits,
             exhausts_retries: report.shows(&Symptom::Exhausted),
         };
-        Some((Harm::of(&report), price))
+        (Trial::Searched(Harm::of(&report), price), None)
     }
 }
 
 /// A fingerprint of what each client's reads and writes give, and of the tables, in each serial run.
-fn serial_results(script: &Script, target: Target) -> Result<u64, Diagnostic> {
+/// `None` if a limit is met.
+fn serial_results(
+    script: &Script,
+    target: Target,
+    budget: &Budget,
+) -> Result<Option<u64>, Diagnostic> {
     let results = |run: Run| {
         let on_rows = run
             .trace
@@ -180,6 +209,8 @@ fn serial_results(script: &Script, target: Target) -> Result<u64, Diagnostic> {
         });
         (sort::sorted(results), run.trace.tables)
     };
-    let runs = serial_runs(&Simulation::new(script, target, Edges::default())?)?;
-    Ok(fingerprint(&runs.into_iter().map(results).collect_vec()))
+    let (simulation, mut each) = (Simulation::new(script, target, Edges::default())?, Vec::new());
+    let stopped_by =
+        each_serial_run(&simulation, budget, |run| each.push(fingerprint(&results(run))))?;
+    Ok(stopped_by.is_none().then(|| fingerprint(&each)))
 }

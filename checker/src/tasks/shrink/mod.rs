@@ -6,8 +6,6 @@
 
 mod pieces;
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
@@ -17,10 +15,11 @@ use simdb_models::target::Target;
 
 pub use pieces::minimize;
 
-use crate::schedule::{self, Run, Simulation};
-use crate::search::{Exploration, Found, Options, Sampling, Strategy, explore};
+use crate::schedule::{Run, Simulation};
+use crate::search::{Budget, Exploration, Found, Limit, Options, Sampling, Strategy};
+use crate::search::{each_run, explore};
 use crate::tasks::engine_name;
-use crate::tasks::rewrite::{reread, serial_runs};
+use crate::tasks::rewrite::{each_serial_run, reread};
 
 /// A small scenario that fails as a larger one did.
 #[derive(Clone, Debug)]
@@ -51,11 +50,13 @@ pub enum Shrinking {
 }
 
 /// Shrinks the first failure of these: a violation, work not done exactly once, an anomaly, a deadlock.
+/// The time limit is for all searches together. When it is met, the smallest scenario so far is the result.
 pub fn shrink(
     scripts: &[Script],
     target: Target,
     options: &Options,
 ) -> Result<Shrinking, Diagnostic> {
+    let budget = Budget::new(options);
     let faults =
         scripts.first().map_or(&[][..], |script| options.faults_for(&script.header)).to_vec();
     let quiet = Options { outcomes: false, ..options.clone() };
@@ -63,13 +64,13 @@ pub fn shrink(
     let sample = Options {
         strategy: Strategy::Pct,
         sampling: Sampling { runs: 200, ..quiet.sampling },
-        ..quiet.clone()
+        ..budget.allot(&quiet, 2)
     };
     let mut report = explore(scripts, target, &sample)?;
     if report.violations().all(|violation| violation.serial)
         && (!report.invariants.is_empty() || report.anomalies().next().is_none())
     {
-        report = explore(scripts, target, &quiet)?;
+        report = explore(scripts, target, &budget.allot(&quiet, 2))?;
     }
     let Some(Found { symptom, witness, .. }) = first_failure(&report) else {
         return Ok(Shrinking::NoFailure(report.into()));
@@ -80,20 +81,13 @@ pub fn shrink(
         most_needs: witness.trace.needs.len(),
         target,
         options: Options { sampling: Sampling { runs: 0, ..quiet.sampling }, ..quiet },
+        budget,
+        latest: witness.clone(),
         proved: true,
     };
 
-    let mut small = in_order_of(witness, target)?;
-    if kept.fails_as_written(&small) {
-        small = minimize(&small, target.server(), |candidate| {
-            Ok::<_, Diagnostic>(kept.fails_as_written(candidate))
-        })?;
-    }
-    small = minimize(&small, target.server(), |candidate| {
-        Ok::<_, Diagnostic>(kept.witness(candidate).is_some())
-    })?;
-
-    let witness = kept.witness(&small).unwrap_or_else(|| witness.clone());
+    kept.proved &= kept.minimize(in_order_of(witness, target)?).is_ok();
+    let witness = kept.latest;
     let mut ordered = in_order_of(&witness, target)?;
     ordered.header = Header {
         engines: vec![engine_name(target.profile)],
@@ -137,16 +131,35 @@ struct KeptFailure {
     most_needs: usize,
     target: Target,
     options: Options,
+    budget: Budget,
+    /// A run that fails, of the smallest scenario so far.
+    latest: Run,
     proved: bool,
 }
 
 impl KeptFailure {
+    fn minimize(&mut self, mut small: Script) -> Result<(), Limit> {
+        let server = self.target.server();
+        if self.fails_as_written(&small)? {
+            small = minimize(&small, server, |candidate| self.fails_as_written(candidate))?;
+        }
+        small = minimize(&small, server, |candidate| self.fails_in_a_search(candidate))?;
+        self.fails_in_a_search(&small).map(drop)
+    }
+
+    fn check_time(&self) -> Result<(), Limit> {
+        self.budget.out_of_time().map_or(Ok(()), Err)
+    }
+
     fn shows(&self, run: &Run) -> bool {
         let mut codes = run.trace.steps.iter().flat_map(|step| &step.error);
         match &self.symptom {
             Symptom::Violation(name) => run.trace.violated.iter().any(|broken| **broken == **name),
             Symptom::Anomaly(kind) => {
-                run.anomalies().is_ok_and(|found| found.iter().any(|anomaly| anomaly.kind == *kind))
+                let judged = run.judge_until(&|| self.check_time().is_err());
+                judged.is_ok_and(|judged| {
+                    judged.anomalies.iter().any(|anomaly| anomaly.kind == *kind)
+                })
             }
             Symptom::Deadlock => codes.any(|code| ErrorClass::of(code).is_deadlock()),
             // A finding may need an injected fault, so only a search is asked about it.
@@ -154,22 +167,41 @@ impl KeptFailure {
         }
     }
 
-    fn fails_as_written(&self, script: &Script) -> bool {
+    fn fails_as_written(&mut self, script: &Script) -> Result<bool, Limit> {
+        self.check_time()?;
         let Ok(simulation) = Simulation::new(script, self.target, self.options.edges) else {
-            return false;
+            return Ok(false);
         };
-        let any_shows = |runs: Vec<Run>| runs.iter().any(|run| self.shows(run));
-        schedule::run(&simulation, &[]).is_ok_and(any_shows)
-            && serial_runs(&simulation).is_ok_and(|runs| !any_shows(runs))
+        let (mut failing, mut fails_serially) = (None, false);
+        let raced = each_run(&simulation, &[], &self.budget.part_of_rest(2), |run| {
+            failing = failing.take().or_else(|| self.shows(&run).then_some(run));
+            Ok(())
+        });
+        let (Ok(_), Some(failing)) = (raced, failing) else { return Ok(false) };
+        let serial =
+            each_serial_run(&simulation, &self.budget, |run| fails_serially |= self.shows(&run));
+        let fails = matches!(serial, Ok(None)) && !fails_serially;
+        if fails {
+            self.latest = failing;
+        }
+        Ok(fails)
     }
 
-    fn witness(&mut self, script: &Script) -> Option<Run> {
-        let report = explore(std::slice::from_ref(script), self.target, &self.options).ok()?;
+    fn fails_in_a_search(&mut self, script: &Script) -> Result<bool, Limit> {
+        self.check_time()?;
+        let options = self.budget.allot(&self.options, 1);
+        let Ok(report) = explore(std::slice::from_ref(script), self.target, &options) else {
+            return Ok(false);
+        };
+        // A search that ran out of time may not have seen that the failure needs no concurrency.
+        self.check_time()?;
         let mut found =
             report.found.iter().filter(|found| found.witness.trace.needs.len() <= self.most_needs);
         let found = found.find(|found| found.symptom.portable() == self.symptom && !found.serial);
-        self.proved &= (found.is_some() || report.is_conclusive())
-            && !self.options.monitor.interrupt.load(Relaxed);
-        found.map(|found| found.witness.clone())
+        self.proved &= found.is_some() || report.is_conclusive();
+        if let Some(found) = found {
+            self.latest = found.witness.clone();
+        }
+        Ok(found.is_some())
     }
 }

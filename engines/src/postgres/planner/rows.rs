@@ -1,5 +1,6 @@
 //! How many rows the planner expects each query block to give, and how many its reader will want.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use simdb_models::id::{SelectId, SourceId, TableId};
@@ -25,6 +26,8 @@ pub struct RowCounts<'r> {
     semi_joins: BTreeMap<SelectId, f64>,
     /// The subqueries of EXISTS and IN, wherever they stand, each with the rows that it is tested for.
     outer_rows: BTreeMap<SelectId, f64>,
+    /// By `CteId`. In a chain of WITH queries that each name the last twice, asking anew doubles the work with each.
+    cte_rows: Vec<OnceCell<f64>>,
 }
 
 /// The subquery of `EXISTS` or `NOT EXISTS`.
@@ -52,7 +55,8 @@ impl<'r> RowCounts<'r> {
             operation.walk(&mut |expr| tested.extend(tested_block(expr).map(|select| select.id)));
         }
         let (semi_joins, outer_rows) = (BTreeMap::new(), BTreeMap::new());
-        let mut counts = RowCounts { planner, statement, tested, semi_joins, outer_rows };
+        let cte_rows = vec![OnceCell::new(); statement.ctes.len()];
+        let mut counts = RowCounts { planner, statement, tested, semi_joins, outer_rows, cte_rows };
         for block in statement.blocks() {
             let runs_nothing = |condition: &Expr| {
                 !condition.contains(|kind| matches!(kind, ExprKind::Subquery(..)))
@@ -169,10 +173,12 @@ impl<'r> RowCounts<'r> {
                     _ => FUNCTION_ROWS,
                 }
             }
-            Relation::Cte(cte) => match &self.statement.ctes[cte.index()] {
-                Operation::Query(select) => self.of_block(select),
-                Operation::Write(write) => write.rows().map_or(1.0, |rows| self.of_block(rows)),
-            },
+            Relation::Cte(cte) => *self.cte_rows[cte.index()].get_or_init(|| {
+                match &self.statement.ctes[cte.index()] {
+                    Operation::Query(select) => self.of_block(select),
+                    Operation::Write(write) => write.rows().map_or(1.0, |rows| self.of_block(rows)),
+                }
+            }),
         }
     }
 

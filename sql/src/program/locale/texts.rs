@@ -3,6 +3,7 @@
 //! Strings start as literals, and flow through writes into columns and through `into` into variables.
 //! The flow is followed until nothing new arrives anywhere.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use simdb_models::id::{ColumnId, SourceId, TableId};
@@ -34,6 +35,8 @@ pub enum Texts {
 const ROUNDS: usize = 6;
 /// The most strings that one `||` is followed for.
 const MAX_JOINED: usize = 1000;
+/// The most bytes that each of its sides is followed for.
+const MAX_JOINED_BYTES: usize = 10_000;
 
 /// These stand for all whole numbers, and for all digests and uuids: one is a prefix of another,
 /// and they start with the first and the last character that any can.
@@ -59,8 +62,12 @@ impl Texts {
     }
 
     fn followed_by(self, other: Texts) -> Texts {
+        let is_short = |text: &String| text.len() <= MAX_JOINED_BYTES;
         match (self, other) {
-            (Texts::Among(own), Texts::Among(other)) if own.len() * other.len() <= MAX_JOINED => {
+            (Texts::Among(own), Texts::Among(other))
+                if own.len() * other.len() <= MAX_JOINED
+                    && own.iter().chain(&other).all(is_short) =>
+            {
                 let joined =
                     own.iter().flat_map(|start| other.iter().map(|end| start.clone() + end));
                 Texts::Among(joined.collect())
@@ -84,12 +91,16 @@ type Store = Option<(TableId, ColumnId)>;
 /// The strings that reach each column and the variables.
 pub struct StoredTexts {
     stored: BTreeMap<Store, Texts>,
+    /// What follows from that for the columns of the program's statements. Without it, a chain of WITH
+    /// queries that each name the last twice would double the work with each.
+    derived: RefCell<BTreeMap<(*const DataStatement, SourceId, ColumnId), Texts>>,
 }
 
 impl StoredTexts {
     pub fn of(program: &Program) -> StoredTexts {
         let stored = unfollowed(program).into_iter().map(|store| (store, Texts::Any)).collect();
-        let (mut flow, sources) = (StoredTexts { stored }, sources(program));
+        let (mut flow, sources) =
+            (StoredTexts { stored, derived: RefCell::default() }, sources(program));
         for round in 0.. {
             let mut is_settled = true;
             for (store, values) in &sources {
@@ -97,6 +108,7 @@ impl StoredTexts {
                 let (old, new) = (flow.held(*store), each.fold(Texts::NONE, Texts::or));
                 if old != Texts::Any && new != old {
                     flow.stored.insert(*store, if round < ROUNDS { new } else { Texts::Any });
+                    flow.derived.get_mut().clear();
                     is_settled = false;
                 }
             }
@@ -171,6 +183,17 @@ impl StoredTexts {
             Place::Row(table) => return self.held(Some((table, column))),
             Place::Statement(data) => data,
         };
+        let key = (std::ptr::from_ref(data), source, column);
+        if let Some(known) = self.derived.borrow().get(&key) {
+            return known.clone();
+        }
+        let texts = self.derive(data, source, column);
+        self.derived.borrow_mut().insert(key, texts.clone());
+        texts
+    }
+
+    fn derive(&self, data: &DataStatement, source: SourceId, column: ColumnId) -> Texts {
+        let place = Place::Statement(data);
         let output = |outputs: &[Output]| {
             outputs.get(column.index()).map_or(Texts::Any, |output| self.texts(place, &output.expr))
         };
