@@ -28,7 +28,7 @@ pub struct Watchdog<'o> {
 impl<'o> Watchdog<'o> {
     pub fn new(options: &'o Options) -> Watchdog<'o> {
         let (now, memory, limit) = (Instant::now(), Monitor::memory(), options.limits.memory);
-        let most_memory = limit.saturating_add(limit / 12).max(memory + LEAST_GROWTH);
+        let most_memory = limit.saturating_add(limit / 25).max(memory + LEAST_GROWTH);
         Watchdog { options, most_memory, pulse: 0, heard: now, in_time: now, memory }
     }
 
@@ -81,7 +81,7 @@ mod tests {
     fn silent_work_is_ended_before_it_outgrows_its_memory_by_a_tenth() {
         let options = Options::default();
         let (mut watchdog, limit) = (Watchdog::new(&options), options.limits.memory);
-        assert_eq!(watchdog.overrun_at(Instant::now(), limit + limit / 20), None);
+        assert_eq!(watchdog.overrun_at(Instant::now(), limit + limit / 30), None);
         assert_eq!(watchdog.overrun_at(Instant::now(), limit + limit / 11), Some(Limit::Memory));
     }
 }
