@@ -312,7 +312,12 @@ impl Verifier<'_> {
         }
         self.case.agreement = self.case.agreement.max(agreement);
         if agreement == Agreement::Skipped {
-            let message = "the model cannot take the server's plan, which may be why they differ";
+            let message = match self.case.paths.is_empty() {
+                true => {
+                    "another path inside a routine would explain it, and EXPLAIN cannot show those"
+                }
+                false => "the model cannot take the server's plan, which may be why they differ",
+            };
             self.case.skip(Diagnostic::new(message));
         }
         Ok(())
@@ -339,7 +344,11 @@ impl Verifier<'_> {
         };
         self.list(&deviations);
         if deviations.is_empty() {
-            return Ok((Agreement::Disagrees, difference));
+            let is_open = !raced && plans::explained_inside_routines(engine, observation)?;
+            return Ok((
+                if is_open { Agreement::Skipped } else { Agreement::Disagrees },
+                difference,
+            ));
         }
         Ok(match plans::judge(engine, (observation, difference.clone()), &deviations)? {
             // That search does not say whether the plans were the server's.

@@ -21,6 +21,36 @@ use simdb_models::sql::{
 
 use super::paths::{Deviation, takes};
 
+fn other_plannings(fresh: &Engine) -> Result<impl Iterator<Item = Engine>, Diagnostic> {
+    let start = fresh.start(Detail::Nothing)?;
+    // A search leaves out plans that change nothing, unless it is pinned to them.
+    let kinds = Statistics::ALL.chunks(1).chain([&Statistics::ALL[..]]);
+    Ok(kinds.flat_map(move |kinds| fresh.plannings(&start, kinds)).flatten())
+}
+
+/// Whether the model predicts the whole run once a statement inside a routine takes another path. InnoDB
+/// chooses that by the rows of the moment, where EXPLAIN cannot be asked.
+pub fn explained_inside_routines(
+    fresh: &Engine,
+    observation: &Observation,
+) -> Result<bool, Diagnostic> {
+    let (program, usual) = (fresh.program(), fresh.assumed_paths());
+    if program.server().is_postgres() || program.routines.is_empty() {
+        return Ok(false);
+    }
+    for engine in other_plannings(fresh)? {
+        let mut new = engine.assumed_paths().into_iter().filter(|path| !usual.contains(path));
+        if new.any(|path| program.statements[path.statement.index()].within.is_some())
+            && trace::compare_on(observation, Arc::new(engine), Edges::default())?
+                .difference
+                .is_none()
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// What a run comes to, given the `deviations` from the plans of the `fresh` engine on which it has
 /// this `difference`. `Skipped` says that the model cannot take the server's plans, and that they
 /// could be the cause.
@@ -29,10 +59,7 @@ pub fn judge(
     (observation, difference): (&Observation, Difference),
     deviations: &[Deviation],
 ) -> Result<(Agreement, Difference), Diagnostic> {
-    let start = fresh.start(Detail::Nothing)?;
-    // A search leaves out plans that change nothing, unless it is pinned to them.
-    let kinds = Statistics::ALL.chunks(1).chain([&Statistics::ALL[..]]);
-    let others = kinds.flat_map(|kinds| fresh.plannings(&start, kinds)).flatten();
+    let others = other_plannings(fresh)?;
     let mut unchanged = fresh.assumed_paths();
     let statement_of = |it: &Deviation| fresh.program().step(it.step).statement;
     unchanged.retain(|path| {

@@ -101,6 +101,24 @@ fn a_path_that_only_an_uncommitted_row_causes_is_found() {
     assert_eq!((case.agreement, case.paths[0].step), (Agreement::OtherPath, 3));
 }
 
+#[test]
+#[ignore = "needs real servers"]
+fn another_path_inside_a_routine_is_no_disagreement() {
+    let live = Live::take(Server::Mysql);
+    let script = live.script(
+        "CREATE TABLE t (id int PRIMARY KEY, v int);
+        INSERT INTO t VALUES (10, 0), (20, 0), (30, 0), (40, 0);
+        CREATE PROCEDURE p() SELECT count(*) FROM t WHERE id IN (10, 15);
+        ---
+        a: BEGIN
+        a: CALL p()
+        b: UPDATE t SET v = 1 WHERE id = 20
+        a: COMMIT",
+    );
+    let case = verify(&mut live.recorder(), &script, Level::Serializable, Plan::default()).unwrap();
+    assert_eq!(case.agreement, Agreement::Skipped, "{case:?}");
+}
+
 /// The scan of `t` is not the one assumed, and has no part in what the comparison with NULL gives.
 #[test]
 #[ignore = "needs real servers"]
