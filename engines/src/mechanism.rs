@@ -61,6 +61,10 @@ pub enum MoveKind {
     Purge(u16),
 }
 
+/// A schema change that gives up within this time holds others up only briefly, and is no stall. The tools for
+/// migrations set limits of seconds; one of an hour is meant for the work, and protects nobody.
+pub(crate) const BRIEF_WAIT: Duration = Duration::from_secs(60);
+
 /// A session's wait for a lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Waiting {

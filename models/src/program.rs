@@ -13,6 +13,7 @@ use crate::routine::{Routine, Within, WrittenAs};
 use crate::schema::{ForeignKey, Schema};
 use crate::script::Script;
 use crate::sql::{Control, NamedTable, Statement};
+use crate::value::Type;
 
 /// A script whose SQL has been understood: every name is resolved and every type is known.
 #[derive(Clone, Debug)]
@@ -59,6 +60,17 @@ pub struct BoundStatement {
     pub settings: Settings,
     /// `None` unless it is in a routine.
     pub within: Option<Within>,
+    /// `None` unless it was written as PREPARE or EXECUTE.
+    pub prepared: Option<PreparedUse>,
+}
+
+/// What a step does with the prepared statement of this name.
+#[derive(Clone, Debug)]
+pub enum PreparedUse {
+    /// PREPARE.
+    Defines(Arc<str>),
+    /// EXECUTE, which is bound as the statement that it names.
+    Runs(Arc<str>),
 }
 
 impl BoundStatement {
@@ -106,8 +118,25 @@ impl Program {
     }
 
     /// The id here of a statement of another catalog's program. Only those in routines can differ, and they
-    /// have none if the routine is gone or has other variables.
+    /// have none if the routine is gone or has other variables, or would get another kind of value than it expects.
     pub fn counterpart(&self, id: StatementId, other: &Program) -> Option<StatementId> {
+        let found = self.written_alike(id, other)?;
+        if std::ptr::eq(self, other) || other.statements[id.index()].within.is_none() {
+            return Some(found);
+        }
+        let [given, expected] = [self.statement(found), other.statement(id)]
+            .map(|it| it.as_data().and_then(|data| data.body.outputs()).unwrap_or_default());
+        let fits = given.iter().zip(expected).all(|(given, expected)| {
+            match (&given.expr.ty, &expected.expr.ty) {
+                (Type::Int { .. }, Type::Int { .. }) | (Type::Record(_), Type::Record(_)) => true,
+                (given, expected) => given.unlimited() == expected.unlimited(),
+            }
+        });
+        fits.then_some(found)
+    }
+
+    /// The same, whatever its result's types are.
+    pub fn written_alike(&self, id: StatementId, other: &Program) -> Option<StatementId> {
         let wanted = &other.statements[id.index()];
         let Some(within) = wanted.within.filter(|_| !std::ptr::eq(self, other)) else {
             return Some(id);

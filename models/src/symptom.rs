@@ -34,7 +34,7 @@ pub enum Symptom {
     AnyError,
     /// A step still waits for a lock when nothing else can run.
     Stuck,
-    /// A step waits only because a schema change waits ahead of it, and that has no time limit.
+    /// A step waits only because a schema change waits ahead of it, and that may wait for more than a minute.
     Stall,
     /// A transaction that retries runs out of attempts.
     Exhausted,

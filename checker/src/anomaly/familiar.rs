@@ -135,7 +135,7 @@ impl Familiar {
         };
         let row_of = |edge: &Dependency| edge.conflict.as_ref().map(|on| (on.table, on.row));
         let writes = later_writes(edge, conflict, program, history);
-        if writes.iter().any(|write| overwrites(write, conflict)) {
+        if writes.iter().any(|meant| meant.iter().all(|write| overwrites(write, conflict))) {
             Familiar::LostUpdate
         } else if !writes.is_empty() {
             Familiar::WriteAfterStaleRead
@@ -147,49 +147,76 @@ impl Familiar {
     }
 }
 
-fn statement(program: &Program, origin: Origin) -> Option<&DataStatement> {
-    program.statement(program.step(program.script.step_at(origin)?).statement).as_data()
+/// The statement that the client sent, or all that routines may run on its behalf: a history does not say which of
+/// those it was. So what is said of an origin must hold of each that can be meant.
+fn statements(program: &Program, origin: Origin) -> Vec<&DataStatement> {
+    let Some(step) = program.script.step_at(origin) else { return Vec::new() };
+    let own = program.step(step).statement;
+    let meant =
+        program.statements_of(own).into_iter().filter(|id| (*id == own) == (origin.part == 0));
+    meant.filter_map(|id| program.statement(id).as_data()).collect()
 }
 
 /// Whether each rw edge starts at a statement with SKIP LOCKED.
 fn misses_only_in_claims(cycle: &[Dependency], program: &Program) -> bool {
-    cycle.iter().filter(|edge| edge.kind.is_anti_dependency()).all(|edge| {
-        let read = edge.conflict.as_ref().and_then(|on| statement(program, on.statements.0));
-        let mut locks =
-            read.into_iter().flat_map(|data| data.blocks()).flat_map(|block| &block.locks);
+    let skips = |data: &&DataStatement| {
+        let mut locks = data.blocks().flat_map(|block| &block.locks);
         locks.any(|lock| lock.when_busy == WhenBusy::SkipLocked)
+    };
+    cycle.iter().filter(|edge| edge.kind.is_anti_dependency()).all(|edge| {
+        let Some(on) = &edge.conflict else { return false };
+        let mut reads = statements(program, on.statements.0);
+        if on.statements.0.part > 0 {
+            reads.retain(|data| {
+                data.blocks()
+                    .flat_map(|block| &block.from)
+                    .any(|item| item.table() == Some(on.table))
+            });
+        }
+        !reads.is_empty() && reads.iter().all(skips)
     })
 }
 
 /// What the reader did to the row after the other had changed it. On InnoDB an UPDATE that writes what
-/// is already there makes no version, so it shows only as a search that found the row.
+/// is already there makes no version, so it shows only as a search that found the row. Each item has the
+/// writes that one of them can be.
 fn later_writes<'p>(
     edge: &Dependency,
     on: &Conflict,
     program: &'p Program,
     history: &History,
-) -> Vec<&'p Write> {
+) -> Vec<Vec<&'p Write>> {
     let versions = || history.row(on.table, on.row).into_iter().flat_map(|row| row.standing());
     let Some((changed, _)) = versions().find(|(_, version)| version.txn == edge.to) else {
         return Vec::new();
     };
     let own = versions().filter(|(id, version)| *id > changed && version.txn == edge.from);
-    let own = own.filter_map(|(_, version)| statement(program, version.origin));
+    let on_table = |data: &'p DataStatement| data.writes().filter(|write| write.table == on.table);
+    let own = own.map(|(_, version)| {
+        let mut writes =
+            Vec::from_iter(statements(program, version.origin).into_iter().flat_map(on_table));
+        // A row that is already there is not written by a plain INSERT beside it.
+        if writes.len() > 1 {
+            writes.retain(|write| {
+                !matches!(write.action, WriteAction::Insert { .. })
+                    || !assignments(write).is_empty()
+            });
+        }
+        writes
+    });
     let finds_it = |read: &Read| {
         let mut found = read.tested.iter().filter(|tested| tested.matched.is_some());
         read.table == on.table
             && found.any(|tested| tested.row == on.row && tested.version >= changed)
     };
     let searches = history.txn(edge.from).into_iter().flat_map(|txn| &txn.reads);
-    let searches =
-        searches.filter(|read| finds_it(read)).filter_map(|read| statement(program, read.origin));
-    // With a subquery, the search that found the row need not be the one for the rows to write.
-    let idle = searches.filter(|data| data.blocks().count() <= 1);
-    let idle = idle.flat_map(DataStatement::writes).filter(|write| !assignments(write).is_empty());
-    own.flat_map(DataStatement::writes)
-        .chain(idle)
-        .filter(|write| write.table == on.table)
-        .collect()
+    let idle = searches.filter(|read| finds_it(read)).map(|read| {
+        // With a subquery, the search that found the row need not be the one for the rows to write.
+        let plain =
+            statements(program, read.origin).into_iter().filter(|data| data.blocks().count() <= 1);
+        Vec::from_iter(plain.flat_map(on_table).filter(|write| !assignments(write).is_empty()))
+    });
+    own.chain(idle).filter(|writes| !writes.is_empty()).collect()
 }
 
 /// What the write sets in a row that is already there.

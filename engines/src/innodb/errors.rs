@@ -225,6 +225,10 @@ pub fn long_lock_name(model: &Innodb) -> SqlError {
     }
 }
 
+pub fn not_prepared(name: &str) -> SqlError {
+    SqlError::new("1243", format!("Unknown prepared statement handler ({name}) given to EXECUTE"))
+}
+
 pub fn not_locked(name: &str) -> SqlError {
     SqlError::new("1100", format!("Table '{name}' was not locked with LOCK TABLES"))
 }

@@ -256,7 +256,9 @@ impl Mechanism for Innodb {
     fn waiting(&self, state: &State, client: ClientId) -> Option<Waiting> {
         match state.waits.of(client) {
             Some(_) => state.sessions.of(client).limit_on_record(self).map(Limit::waiting),
-            None => state.metadata.waiting(client),
+            None => state.metadata.waiting(client, |other| {
+ matches!(&state.sessions.of(other).activity, session::Activity::Changing(request, _) if self.program.leads_to_ddl(request.origin))
+}),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use simdb_models::error::Failure;
 use simdb_models::id::{ClientId, StatementId};
+use simdb_models::program::PreparedUse;
 use simdb_models::protocol::{Command, Request};
 use simdb_models::sql::{Control, Statement};
 
@@ -35,6 +36,27 @@ impl Kernel<'_, '_> {
         Some(now.ok_or_else(|| Failure::unmodelled("DDL that changes a procedure while it runs")))
     }
 
+    /// Whether a PREPARE succeeds can depend on the catalog, and so its EXECUTE is bound as if it had.
+    fn follow_prepared(&mut self, client: ClientId, id: StatementId) -> Result<(), Failure> {
+        let bound = &self.model.program.statements[id.index()];
+        let unprepared = &self.state.sessions.of(client).unprepared;
+        match &bound.prepared {
+            Some(PreparedUse::Runs(name)) if unprepared.contains(name) => {
+                return Err(errors::not_prepared(name).into());
+            }
+            Some(PreparedUse::Defines(name)) => {
+                let fails = matches!(bound.statement, Statement::Rejected(_));
+                if fails != unprepared.contains(name) {
+                    let unprepared = &mut self.state.sessions.edit(client).unprepared;
+                    unprepared.retain(|known| known != name);
+                    unprepared.extend(fails.then(|| name.clone()));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
     fn dispatch(&mut self, request: Request) {
         let (origin, model) = (request.origin, self.model);
         let id = match self.statement_now(&request) {
@@ -42,6 +64,9 @@ impl Kernel<'_, '_> {
             Some(Err(refusal)) => return self.fail(origin, refusal, Tasks::new()),
             Some(Ok(id)) => id,
         };
+        if let Err(error) = self.follow_prepared(origin.client, id) {
+            return self.fail(origin, error, Tasks::new());
+        }
         let is_read_only = self.state.sessions.of(origin.client).current.read_only;
         match model.program.statement(id) {
             Statement::Control(Control::HoldTables(tables)) => self.hold_tables(request, tables),

@@ -34,6 +34,8 @@ pub struct Session {
     pub row_count: i64,
     /// Sorted by name.
     pub user_variables: Vec<(Arc<str>, Value)>,
+    /// The names whose last PREPARE failed on the schema as it was then.
+    pub unprepared: Vec<Arc<str>>,
     /// What LOCK TABLES has opened.
     pub held_tables: Vec<HeldTable>,
     pub call: Option<Box<Call>>,
@@ -134,6 +136,7 @@ impl Session {
             last_insert_id: Value::Int(0),
             row_count: 0,
             user_variables: Vec::new(),
+            unprepared: Vec::new(),
             held_tables: Vec::new(),
             call: None,
             txn: None,

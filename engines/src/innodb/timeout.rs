@@ -27,7 +27,7 @@ use super::metadata::Name;
 use super::session::{Activity, Session};
 use super::{Innodb, errors};
 use crate::exec::{ExecResult, Resumable, Stop};
-use crate::mechanism::Waiting;
+use crate::mechanism::{BRIEF_WAIT, Waiting};
 
 /// The default of `innodb_lock_wait_timeout`.
 const DEFAULT_LOCK_WAIT: Duration = Duration::from_secs(50);
@@ -52,6 +52,11 @@ pub struct Limit {
 }
 
 impl Limit {
+    /// Whether the scenario has made the wait too short to be the cause of a stall.
+    pub fn is_brief(self) -> bool {
+        self.is_set && self.length.is_some_and(|length| length <= BRIEF_WAIT)
+    }
+
     pub fn waiting(self) -> Waiting {
         Waiting { is_stalled: false, limit: self.length, is_limited_by_scenario: self.is_set }
     }

@@ -1,6 +1,7 @@
 //! The server's errors, with its codes and its words.
 
 use simdb_models::error::SqlError;
+use simdb_models::value::Type;
 
 use super::flavor::KeyViolation;
 
@@ -15,6 +16,24 @@ pub fn concurrent_delete() -> SqlError {
 pub fn dangerous_structure() -> SqlError {
     let message = "could not serialize access due to read/write dependencies among transactions";
     SqlError::new("40001", message)
+}
+
+pub fn result_type_changed() -> SqlError {
+    SqlError::new("0A000", "cached plan must not change result type")
+}
+
+/// The server also gives the parameter's number.
+pub fn parameter_type_changed(given: &Type, planned: &Type) -> SqlError {
+    SqlError::new(
+        "42804",
+        format!(
+            "type of parameter ({given}) does not match that when preparing the plan ({planned})"
+        ),
+    )
+}
+
+pub fn not_prepared(name: &str) -> SqlError {
+    SqlError::new("26000", format!("prepared statement \"{name}\" does not exist"))
 }
 
 pub fn deadlock() -> SqlError {

@@ -91,6 +91,8 @@ pub(crate) struct Postgres {
     /// By `CatalogId`.
     catalogs: Vec<Catalog>,
     contested: Contested,
+    /// Whether DDL changes a column's type. Only then does it matter what a session has planned.
+    retypes_columns: bool,
     empty_query: InternalQuery,
     yield_points: YieldPoints,
     /// By `TableId`: whether the history must note the rows that a search did not find, because a write
@@ -122,6 +124,7 @@ impl Postgres {
             yield_points: YieldPoints::all(tables),
             has_phantoms: vec![true; tables],
             flavor: Flavor::of(program.profile),
+            retypes_columns: executor::cached_plans::retypes_columns(&program),
             program,
             statistics,
             contested,

@@ -21,7 +21,7 @@ use super::state::State;
 use super::storage::Slot;
 use super::{Postgres, errors, settings};
 use crate::exec::Log;
-use crate::mechanism::{Granularity, Mechanism, Move, MoveKind, Moves, Pace};
+use crate::mechanism::{BRIEF_WAIT, Granularity, Mechanism, Move, MoveKind, Moves, Pace};
 
 /// Each session that has work can run. A waiter on a cycle can make its deadlock check. At
 /// statement granularity `deadlock_timeout` is taken to be longer than any work, so only the wait
@@ -71,7 +71,7 @@ pub fn wait_limit(server: &Postgres, session: &Session) -> Option<Duration> {
     session.settings.shortest(running_timeouts(server, session)).map(|(_, limit)| limit)
 }
 
-/// Whether the client could have its lock, were it not queued behind DDL that waits without a limit.
+/// Whether the client could have its lock, were it not queued behind DDL that may wait for long.
 pub fn is_stalled(server: &Postgres, state: &State, client: ClientId) -> bool {
     let Some(Wait::Lock(tag)) = state.sessions.of(client).wait else { return false };
     let Some(lock) = state.locks.get(tag) else { return false };
@@ -85,7 +85,7 @@ pub fn is_stalled(server: &Postgres, state: &State, client: ClientId) -> bool {
                 && is_behind_ddl
                 && !granted.iter().any(|other: &LockRequest| other.blocks(request));
         } else if session.waits_to_alter {
-            is_behind_ddl |= wait_limit(server, session).is_none();
+            is_behind_ddl |= wait_limit(server, session).is_none_or(|limit| limit > BRIEF_WAIT);
         } else if is_free {
             granted.push(*request);
         } else {
@@ -216,7 +216,9 @@ impl MoveContext<'_> {
             {
                 Job::Run(id)
             }
-            Statement::Control(Control::Prepare(_)) if !server.contested.tables.is_empty() => {
+            Statement::Control(Control::Prepare(_))
+                if !server.contested.tables.is_empty() || server.catalogs.len() > 1 =>
+            {
                 Job::Run(id)
             }
             Statement::Control(control) => return self.run_control(origin, control),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use simdb_models::id::{Origin, SequenceId, TableId, TxnId};
+use simdb_models::id::{CatalogId, Origin, SequenceId, StatementId, TableId, TxnId};
 use simdb_models::protocol::{Reply, Request};
 use simdb_models::target::Level;
 
@@ -28,7 +28,7 @@ pub struct Session {
     pub must_check: bool,
     /// The lock that it queued for has been granted, and it has not run since.
     pub was_granted: bool,
-    /// The lock that it waits for is one that DDL takes.
+    /// The lock that it waits for is one that DDL takes, or that LOCK TABLE takes for DDL.
     pub waits_to_alter: bool,
     pub row_wait: Option<RowWait>,
     /// Its update has come to a page that may or may not have room, and its next move says which.
@@ -40,6 +40,10 @@ pub struct Session {
     pub pending_ssi_release: Option<(TxnId, Ending)>,
     /// What `currval` gives, with the sequence of `lastval` last.
     pub drawn: Vec<(SequenceId, i64)>,
+    /// The catalog in which it last sent PREPARE for each name. Kept only if there are several.
+    pub prepared_in: Vec<(Arc<str>, CatalogId)>,
+    /// The statements of PL/pgSQL that it has a plan for, each in the catalog in which that was made.
+    pub planned: Vec<(CatalogId, StatementId)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -134,6 +138,8 @@ impl Session {
             speculating: None,
             pending_ssi_release: None,
             drawn: Vec::new(),
+            prepared_in: Vec::new(),
+            planned: Vec::new(),
         }
     }
 

@@ -419,6 +419,7 @@ impl<'a, 'h> Activation<'a, 'h> {
         if in_force.any(|handler| handlers::may_catch_warning(handler, &bound.statement)) {
             return Err(Failure::unmodelled("a handler for what may be only a warning here").into());
         }
+        self.host.use_plan(statement)?;
         if let Statement::Data(data) = &bound.statement
             && let Some(outputs) = data.as_computation().filter(|_| bound.is_expression())
         {

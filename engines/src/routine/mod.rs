@@ -40,6 +40,11 @@ pub(crate) trait Host<'a> {
     /// InnoDB, what it wrote is undone as far as the server undoes it.
     fn run_inner(&mut self, inner: Inner) -> ExecResult<Answer>;
 
+    /// Comes before each statement and expression, for a server that keeps their plans from call to call.
+    fn use_plan(&mut self, _statement: StatementId) -> ExecResult<()> {
+        Ok(())
+    }
+
     /// PostgreSQL: a block with an EXCEPTION clause begins.
     fn begin_subtransaction(&mut self) -> ExecResult<()> {
         Ok(())

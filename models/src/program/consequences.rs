@@ -5,16 +5,36 @@
 use std::collections::BTreeSet;
 
 use super::Program;
-use crate::id::{RoutineId, StatementId, TableId};
+use crate::id::{Origin, RoutineId, StatementId, TableId};
 use crate::routine::Instruction;
 use crate::schema::ReferentialAction::{NoAction, Restrict};
-use crate::sql::{Effect, Expr, ExprKind, Statement};
+use crate::sql::{Control, Effect, Expr, ExprKind, Statement};
 
 impl Program {
     /// All that may run for a statement of the script, in whichever catalog.
     pub fn reachable(&self, id: StatementId) -> impl Iterator<Item = &Statement> {
         self.catalogs().flat_map(move |catalog| {
             catalog.statements_of(id).into_iter().map(|id| catalog.statement(id))
+        })
+    }
+
+    /// Whether the client may run DDL, in this step or a later one, while it has the table locks that this step
+    /// asks for. On MySQL and MariaDB those outlast a COMMIT.
+    pub fn leads_to_ddl(&self, origin: Origin) -> bool {
+        let is_postgres = self.server().is_postgres();
+        let later = (origin.position..=u16::MAX)
+            .map_while(|position| self.script.step_at(Origin { position, ..origin }));
+        let mut while_held =
+            later.take_while(|id| match self.statement(self.step(*id).statement) {
+                Statement::Control(Control::UnlockTables | Control::Begin { .. }) => is_postgres,
+                _ => {
+                    let step = self.script.step(*id);
+                    !(is_postgres && step.role.ends_transaction() && step.condition.is_none())
+                }
+            });
+        while_held.any(|id| {
+            self.reachable(self.step(id).statement)
+                .any(|it| matches!(it, Statement::SchemaChange(_)))
         })
     }
 

@@ -8,6 +8,7 @@ use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::error::{Failure, SqlError};
 use simdb_models::id::{SelectId, SequenceId, SourceId, TableId};
 use simdb_models::profile::Server;
+use simdb_models::program::PreparedUse;
 use simdb_models::schema::Schema;
 use simdb_models::sql::{Expr, ExprKind, Operation, Select, Volatility};
 use simdb_models::value::Type;
@@ -96,6 +97,8 @@ pub struct NamedObjects {
     pub user_variables: BTreeMap<String, Type>,
     /// Each list of prepared statements that a session has had, for [`Session::prepared`] to point at.
     pub prepared: Vec<Vec<Prepared>>,
+    /// That of the statement which was bound last, until its caller takes it.
+    pub prepared_use: Option<PreparedUse>,
 }
 
 /// What a pass over a statement learns that calls for another pass.

@@ -4,7 +4,9 @@
 //! is bound as the statement that it names, with the arguments in the places of the parameters.
 
 use simdb_models::diagnostic::DiagnosticKind;
+use simdb_models::error::SqlError;
 use simdb_models::profile::Server;
+use simdb_models::program::PreparedUse;
 use simdb_models::script::Sql;
 use simdb_models::sql::{CastKind, Control, Expr, NamedTable, Statement};
 use simdb_models::value::Type;
@@ -47,16 +49,23 @@ pub fn bind_prepared(mut cursor: Cursor, context: Context) -> Bound<Option<State
     if cursor.eat("EXECUTE") {
         return execute(cursor, &all, context).map(Some);
     }
-    let mut control = Control::Inert;
+    let mut statement = Statement::Control(Control::Inert);
     if cursor.eat("PREPARE") {
         let (prepared, tables) = prepare(cursor, context)?;
-        control = Control::Prepare(tables);
         if is_postgres && all.iter().any(|known| known.name == prepared.name) {
             return reject(
                 "42P05",
                 format!("prepared statement \"{}\" already exists", prepared.name),
             );
         }
+        statement = match tables {
+            Ok(tables) => Statement::Control(Control::Prepare(tables)),
+            // It may have been prepared on another schema, and its EXECUTE then meets this same error.
+            Err(error) if context.catalog.is_changing => Statement::Rejected(error),
+            Err(error) => return Err(BindError::Rejected(error)),
+        };
+        context.named.borrow_mut().prepared_use =
+            Some(PreparedUse::Defines(prepared.name.as_str().into()));
         all.retain(|known| known.name != prepared.name);
         all.push(prepared);
     } else if cursor.eat_any(verbs).is_some() && is_postgres && cursor.eat("ALL") {
@@ -70,7 +79,7 @@ pub fn bind_prepared(mut cursor: Cursor, context: Context) -> Bound<Option<State
     let prepared = (!all.is_empty()).then_some(lists.len());
     lists.push(all);
     context.session.set(Session { prepared, ..context.session.get() });
-    Ok(Some(Statement::Control(control)))
+    Ok(Some(statement))
 }
 
 fn prepared_in(context: Context) -> Vec<Prepared> {
@@ -93,8 +102,11 @@ fn position(cursor: &mut Cursor, all: &[Prepared]) -> Bound<usize> {
     found.map_or_else(|| reject(code, format!("prepared statement \"{name}\" does not exist")), Ok)
 }
 
-/// Also gives the tables that the statement names.
-fn prepare(mut cursor: Cursor, context: Context) -> Bound<(Prepared, Vec<NamedTable>)> {
+/// Also gives the tables that the statement names, or the error with which the server rejects it.
+fn prepare(
+    mut cursor: Cursor,
+    context: Context,
+) -> Bound<(Prepared, Result<Vec<NamedTable>, SqlError>)> {
     let name = name(&mut cursor)?;
     let prepared = if cursor.server().is_postgres() {
         let declared = if cursor.sees(&["("]) { cursor.bracket()?.items() } else { Vec::new() };
@@ -130,9 +142,7 @@ fn prepare(mut cursor: Cursor, context: Context) -> Bound<(Prepared, Vec<NamedTa
     // The server finds a wrong name or type now. What else stops a statement may depend on its arguments.
     let nulls = prepared.types.iter().map(|_| typing::null()).collect();
     match bind_with(&prepared, nulls, context) {
-        Err(BindError::Rejected(error)) if prepared.types.is_empty() => {
-            Err(BindError::Rejected(error))
-        }
+        Err(BindError::Rejected(error)) if prepared.types.is_empty() => Ok((prepared, Err(error))),
         Err(BindError::Diagnosed(wrong)) if wrong.kind == DiagnosticKind::BadInput => {
             Err(BindError::Diagnosed(wrong))
         }
@@ -143,9 +153,9 @@ fn prepare(mut cursor: Cursor, context: Context) -> Bound<(Prepared, Vec<NamedTa
                 mode,
                 is_related: false,
             };
-            Ok((prepared, data.table_locks().into_iter().map(named).collect()))
+            Ok((prepared, Ok(data.table_locks().into_iter().map(named).collect())))
         }
-        _ => Ok((prepared, Vec::new())),
+        _ => Ok((prepared, Ok(Vec::new()))),
     }
 }
 
@@ -178,6 +188,8 @@ fn execute(mut cursor: Cursor, all: &[Prepared], context: Context) -> Bound<Stat
         true => &from_string(String::new(), &mut cursor)?,
         false => &all[position(&mut cursor, all)?],
     };
+    context.named.borrow_mut().prepared_use =
+        Some(PreparedUse::Runs(prepared.name.as_str().into()));
     let written = match server {
         Server::Postgres if cursor.sees(&["("]) => cursor.bracket()?.items(),
         Server::Mysql | Server::Mariadb if cursor.eat("USING") => cursor.until(&[]).items(),

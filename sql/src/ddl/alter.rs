@@ -167,8 +167,10 @@ impl Definitions {
     fn alter_view(&mut self, name: &str, cursor: Cursor) -> Parsed {
         let Some(mut view) = self.views.remove(name) else { return Ok(()) };
         let new = self.new_name(name, cursor)?;
-        if new.is_some() {
+        if let Some(new) = &new {
             self.outdate_views(name, None, &cursor);
+            let own = self.routines.triggers.iter_mut().filter(|trigger| trigger.table == name);
+            own.for_each(|trigger| trigger.table.clone_from(new));
         } else if !self.notes.is_inert {
             (view.query, view.refusal) =
                 (None, cursor.unmodelled(format!("this change to the view `{name}`")));
@@ -252,6 +254,7 @@ impl Definitions {
         }
         if self.server.is_postgres() {
             self.outdate_views(old, None, at);
+            self.renamed_tables.insert(new.clone());
         }
         if let Some(mut table) = self.tables.remove(old) {
             // The names that MySQL and MariaDB made up for constraints follow the table's.

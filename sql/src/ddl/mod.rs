@@ -155,6 +155,8 @@ pub struct Definitions {
     types: Types,
     domains: HashMap<String, Domain>,
     views: HashMap<String, View>,
+    /// PostgreSQL's, by their new names. Their indexes and constraints are still called after the old ones.
+    renamed_tables: BTreeSet<String>,
     /// PostgreSQL's, by name alone. What they bring is known or not, whether or not they are created.
     extensions: BTreeSet<String>,
     routines: Routines,
@@ -191,6 +193,7 @@ impl Definitions {
             types: Types { profile, declared: HashMap::new(), may_pass_for_text },
             domains: HashMap::new(),
             views: HashMap::new(),
+            renamed_tables: BTreeSet::new(),
             routines: Routines::default(),
             dropped_routines: Vec::new(),
             event_triggers: BTreeSet::new(),
@@ -359,9 +362,11 @@ impl Definitions {
             let error = self.no_table(name, cursor);
             return Err(self.notes.reject(self.server, &mistake::NO_TABLE, &[name], error));
         }
+        let names_nearby = self.names_near(name);
         let table = self.tables.get_mut(name).expect("it was just found");
         Ok(TableEditor {
             table,
+            names_nearby,
             sequences: &mut self.sequences,
             notes: &mut self.notes,
             last_birth: &mut self.last_birth,

@@ -192,10 +192,11 @@ impl Definitions {
     }
 
     fn inherit(&mut self, partition: &str, old: &TableDefinition, new: &TableDefinition) {
+        let names_nearby = self.names_near(partition);
         let Some(table) = self.tables.get_mut(partition) else { return };
         let before = table.clone();
         table.inherit(old, new);
-        table.fill_in_names();
+        table.fill_in_names(&names_nearby);
         table.note_births(&mut self.last_birth);
         if table.has_rows && table.indexes.len() > before.indexes.len() {
             table.storage.indexed_after = Some(self.row_statements);

@@ -49,6 +49,8 @@ const COLUMN_OPTIONS: [&str; 20] = [
 /// One statement's changes to one table.
 pub(super) struct TableEditor<'a> {
     pub table: &'a mut TableDefinition,
+    /// The names that other tables keep a new index or constraint from getting.
+    pub names_nearby: Vec<String>,
     pub sequences: &'a mut Sequences,
     pub notes: &'a mut Notes,
     pub last_birth: &'a mut Birth,
@@ -274,7 +276,7 @@ impl TableEditor<'_> {
         if table.server.is_postgres() && builds {
             table.merge_equal_constraints();
         }
-        table.fill_in_names();
+        table.fill_in_names(&self.names_nearby);
         table.note_births(self.last_birth);
         if builds || !table.server.is_postgres() {
             table.sort_indexes(if builds { 0 } else { old });

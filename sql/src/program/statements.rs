@@ -211,7 +211,14 @@ impl Statements<'_> {
             Ok(statement) => (statement, None),
             Err(error) => (Statement::Control(Control::Inert), Some(error)),
         };
-        self.bound.push(BoundStatement { statement, span: span.clone(), settings, within: None });
+        let prepared = self.place.context.named.borrow_mut().prepared_use.take();
+        self.bound.push(BoundStatement {
+            statement,
+            span: span.clone(),
+            settings,
+            within: None,
+            prepared,
+        });
         failure.into_iter().for_each(|error| self.fail(id, error));
         id
     }

@@ -302,7 +302,13 @@ impl<'l> Lowering<'l> {
         let within = Some(Within { routine: self.id, written_as });
         let settings = self.context.session.get().settings;
         let library = &mut *self.library;
-        library.statements.push(BoundStatement { statement, span, settings, within });
+        library.statements.push(BoundStatement {
+            statement,
+            span,
+            settings,
+            within,
+            prepared: None,
+        });
         Ok(StatementId((library.first_statement + library.statements.len() - 1) as u32))
     }
 

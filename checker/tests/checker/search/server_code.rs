@@ -1,5 +1,6 @@
 //! Searches of scenarios with routines, triggers and DDL.
 
+use simdb_checker::anomaly::Familiar;
 use simdb_checker::search::{Exploration, Options, explore};
 use simdb_models::symptom::{Finding, Symptom};
 use simdb_models::target::Target;
@@ -34,6 +35,68 @@ fn a_waiting_migration_stalls_readers_unless_its_wait_is_limited() {
         assert_eq!(stalled.find(&Symptom::Stall).unwrap().witness.stalled()[0].number(), 4);
         assert!(!explore_at("migration-stall-cured", at, &options()).shows(&Symptom::Stall));
     }
+}
+
+fn stalls(migration: &str, engine: &str) -> bool {
+    let steps =
+        format!("a: BEGIN;\na: SELECT n FROM a;\na: COMMIT;\n{migration}\nb: SELECT n FROM a;");
+    symptoms(ACCOUNTS, &steps, engine).contains(&"stall".to_owned())
+}
+
+#[test]
+fn a_limit_of_more_than_a_minute_cures_no_stall() {
+    for (engine, setting, unit) in [
+        ("postgres", "lock_timeout", 1000),
+        ("postgres", "statement_timeout", 1000),
+        ("mysql", "lock_wait_timeout", 1),
+        ("mariadb", "lock_wait_timeout", 1),
+    ] {
+        let limited = |seconds: u32| {
+            format!("m: SET {setting} = {};\nm: ALTER TABLE a ADD b int;", seconds * unit)
+        };
+        assert_eq!(
+            [60, 61].map(|seconds| stalls(&limited(seconds), engine)),
+            [false, true],
+            "{engine} {setting}"
+        );
+    }
+}
+
+#[test]
+fn a_table_lock_stalls_others_only_if_it_is_taken_for_ddl() {
+    let postgres = ("m: BEGIN;\nm: LOCK TABLE a;", "m: COMMIT;");
+    let innodb = ("m: LOCK TABLES a WRITE;", "m: UNLOCK TABLES;");
+    let change = "m: ALTER TABLE a ADD b int;";
+    for (engine, (lock, unlock)) in [("postgres", postgres), ("mysql", innodb), ("mariadb", innodb)]
+    {
+        assert!(stalls(&format!("{lock}\n{change}\n{unlock}"), engine), "{engine}");
+        assert!(
+            !stalls(&format!("{lock}\n{unlock}\nm: CREATE TABLE b (id int);"), engine),
+            "{engine}"
+        );
+    }
+}
+
+#[test]
+fn a_prepared_statement_can_meet_a_new_column() {
+    let steps = "a: PREPARE s AS SELECT * FROM a;\na: EXECUTE s;\nm: ALTER TABLE a ADD b int;";
+    assert_eq!(symptoms(ACCOUNTS, steps, "postgres"), ["error 0A000"]);
+}
+
+#[test]
+fn a_cycle_is_named_by_the_statements_inside_a_routine() {
+    let named = |value: &str| {
+        let setup = format!(
+            "{ACCOUNTS}
+            CREATE FUNCTION pay() RETURNS void LANGUAGE plpgsql AS $$ DECLARE seen int;
+            BEGIN SELECT n INTO seen FROM a WHERE id = 1; UPDATE a SET n = {value} WHERE id = 1; END $$;"
+        );
+        let found =
+            search(&setup, "t: CLIENTS 2;\nt: SELECT pay();", target("postgres"), &options());
+        Vec::from_iter(found.found.iter().filter_map(|found| found.familiar))
+    };
+    assert_eq!(named("seen + 1"), [Familiar::LostUpdate]);
+    assert_eq!(named("n + 1"), [Familiar::WriteAfterStaleRead]);
 }
 
 #[test]

@@ -34,6 +34,8 @@ pub struct Method {
     pub outdates_views: bool,
     /// Whether InnoDB hears of it. Defaults, CHECKs and triggers are the SQL layer's own.
     pub reaches_engine: bool,
+    /// It is instant only if the table has a record. An empty one is rebuilt, to save a row version.
+    pub needs_record: bool,
 }
 
 /// The table that an ALTER TABLE, or a CREATE or DROP INDEX, is about.
@@ -97,6 +99,10 @@ impl Method {
             is_online: can_be_online && change.lock.is_none_or(|lock| lock == AlterLock::None),
             outdates_views: work >= Work::Rebuild
                 || (reshapes && rules.alters == Alters::InstantAlone),
+            needs_record: rules.rebuilds_empty_tables
+                && reshapes
+                && work == Work::Instant
+                && change.algorithm.is_none(),
             reaches_engine: work > Work::Instant || !actions.iter().all(is_sql_layers),
         })
     }

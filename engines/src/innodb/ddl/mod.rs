@@ -28,7 +28,7 @@ use simdb_models::protocol::Request;
 use simdb_models::sql::{Action, SchemaChange, TableAction};
 
 use self::locks::LockPlan;
-use self::method::Method;
+use self::method::{Method, Work, altered_table};
 use self::rows::Migration;
 use super::ending::{COMMIT, Task, Tasks};
 use super::errors;
@@ -41,6 +41,8 @@ use crate::exec::{ExecResult, Stop};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Change {
     stage: Stage,
+    /// Whether the table had no record when the method was chosen, if that matters.
+    found_empty: Option<bool>,
     /// The error that it must end with, because of what another session wrote while it ran online.
     spoiled: Option<SqlError>,
 }
@@ -110,7 +112,11 @@ impl Kernel<'_, '_> {
     fn go_on_changing(&mut self, request: &Request, change: &SchemaChange) -> ExecResult<usize> {
         let (client, before) = (request.origin.client, self.model);
         let after = if change.actions.is_empty() { before } else { self.root.at(change.leads_to) };
-        let method = Method::of(before, after, change);
+        let found_empty = self.change_mut(client).found_empty;
+        let method = Method::of(before, after, change).map(|method| match found_empty {
+            Some(true) => Method { work: Work::Rebuild, ..method },
+            _ => method,
+        });
         let plan = LockPlan::of(before, after, change, method.as_ref().ok());
         let migration = |method| Migration { before, after, change, method, request };
         check_modelled(change)?;
@@ -119,6 +125,14 @@ impl Kernel<'_, '_> {
             self.lock_for_change(client, &plan.first, change)?;
             if let Some(error) = change.rejection.as_ref().or(method.as_ref().err()) {
                 return Err(error.clone().into());
+            }
+            let is_undecided =
+                found_empty.is_none() && method.as_ref().is_ok_and(|it| it.needs_record);
+            if let Some(table) = altered_table(change).filter(|_| is_undecided) {
+                let clustered = &before.layout.table(table).indexes[0];
+                let is_empty = self.state.records(clustered).all(clustered).next().is_none();
+                self.change_mut(client).found_empty = Some(is_empty);
+                return self.go_on_changing(request, change);
             }
             self.lock_for_change(client, &plan.to_start, change)?;
         }
@@ -141,6 +155,7 @@ impl Kernel<'_, '_> {
         self.lock_for_change(client, &plan.to_end, change)?;
         self.change_mut(client).spoiled.take().map_or(Ok(()), Err)?;
         let copied = migration.apply(self.state)?;
+        self.let_go_of_dropped(client, change);
         if !change.actions.is_empty() {
             (self.state.catalog, self.model) = (change.leads_to, after);
         }
@@ -207,12 +222,35 @@ impl Kernel<'_, '_> {
         }
         let moves_locks = |(_, action): (_, &TableAction)| {
             use TableAction::{AddForeignKey, Create, Drop, Rename};
-            matches!(action, Create | Drop | Rename | AddForeignKey(_))
+            match action {
+                Drop => change.tables.iter().any(|named| named.is_related),
+                _ => matches!(action, Create | Rename | AddForeignKey(_)),
+            }
         };
         if !held.is_empty() && change.table_actions().any(moves_locks) {
             return Err(Failure::unmodelled("DDL on names or foreign keys under LOCK TABLES"));
         }
         Ok(())
+    }
+
+    /// LOCK TABLES no longer holds a table that is dropped, and ends with its last table. The name is free once the
+    /// statement ends. Source: `mysql_rm_table`.
+    fn let_go_of_dropped(&mut self, client: ClientId, change: &SchemaChange) {
+        for (table, action) in change.table_actions() {
+            if !matches!(action, TableAction::Drop)
+                || self.state.sessions.of(client).held_tables.is_empty()
+            {
+                continue;
+            }
+            let held = &mut self.state.sessions.edit(client).held_tables;
+            held.retain(|held| held.table != table);
+            if held.is_empty() {
+                self.unlock_tables(client);
+            } else {
+                let name = Name::table(&self.model.schema().table(table).name);
+                self.free_names(client, |held| held.name == name && held.until == Until::Released);
+            }
+        }
     }
 
     /// The DDL that the client is running, as it is bound now.

@@ -29,6 +29,8 @@ pub struct SqlLayer {
     pub metadata_wait_days: u64,
 
     pub alters: Alters,
+    /// Whether an empty table is rebuilt where a column could be added or dropped instantly.
+    pub rebuilds_empty_tables: bool,
     /// Whether others can write a table while ALTER TABLE copies it.
     pub copies_online: bool,
     /// Whether such a copy checks the foreign keys that the table had before.
@@ -82,6 +84,7 @@ impl SqlLayer {
         loads_triggers_for_writes: true,
         metadata_wait_days: 365,
         alters: Alters::InstantAlone,
+        rebuilds_empty_tables: true,
         copies_online: false,
         copy_checks_old_keys: true,
         logs_uncommitted_writes: true,
@@ -89,8 +92,11 @@ impl SqlLayer {
         copies_bad_number_as_1292: false,
     };
 
-    pub(super) const MYSQL_8: SqlLayer =
-        SqlLayer { loads_triggers_for_writes: false, ..SqlLayer::MYSQL };
+    pub(super) const MYSQL_8: SqlLayer = SqlLayer {
+        loads_triggers_for_writes: false,
+        rebuilds_empty_tables: false,
+        ..SqlLayer::MYSQL
+    };
 
     pub(super) const MARIADB_11: SqlLayer = SqlLayer {
         inner_sources_stay_plain: false,
@@ -106,6 +112,7 @@ impl SqlLayer {
         loads_triggers_for_writes: false,
         metadata_wait_days: 1,
         alters: Alters::InstantWithDrops,
+        rebuilds_empty_tables: false,
         copies_online: true,
         copy_checks_old_keys: false,
         logs_uncommitted_writes: false,

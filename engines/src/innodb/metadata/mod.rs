@@ -163,11 +163,19 @@ impl Metadata {
         simdb_models::sort::ascending(&mut self.granted);
     }
 
-    pub fn waiting(&self, client: ClientId) -> Option<Waiting> {
+    /// `locks_for_ddl` says whether a client is running a LOCK TABLES under which it will run DDL.
+    pub fn waiting(
+        &self,
+        client: ClientId,
+        locks_for_ddl: impl Fn(ClientId) -> bool,
+    ) -> Option<Waiting> {
         let waiter = self.waiter(client)?;
         let is_stuck_change = |other: &Ticket| {
             let other = self.waiter(other.client);
-            other.is_some_and(|other| other.why == LockReason::SchemaChange && !other.limit.is_set)
+            other.is_some_and(|other| {
+                (other.why == LockReason::SchemaChange || locks_for_ddl(other.wanted.client))
+                    && !other.limit.is_brief()
+            })
         };
         let is_stalled = waiter.why == LockReason::TableUse
             && self.in_the_way(&waiter.wanted).all(|(other, _)| is_stuck_change(other));

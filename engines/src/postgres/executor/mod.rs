@@ -11,6 +11,7 @@
 //! | `attempt` | yes | yes |
 
 mod before;
+pub(super) mod cached_plans;
 mod change;
 mod ddl;
 mod exclusion;
@@ -241,6 +242,7 @@ impl<'a> Backend<'a> {
             return self.end_lone_statement().map(|()| Answer::default());
         }
         let (id, catalog) = (self.open_statement(id, &variables)?, self.catalog);
+        self.follow_prepared(id)?;
         match catalog.program.statement(id) {
             Statement::Data(statement) => {
                 self.frame = self.frame_for((statement, catalog.prepared(id)), variables);

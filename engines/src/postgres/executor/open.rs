@@ -7,8 +7,9 @@
 use simdb_models::error::Failure;
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::id::StatementId;
-use simdb_models::sql::{Control, NamedTable, Statement};
-use simdb_models::value::Value;
+use simdb_models::program::PreparedUse;
+use simdb_models::sql::{Control, DataStatement, NamedTable, Statement};
+use simdb_models::value::{Type, Value};
 
 use super::Backend;
 use crate::exec::{ExecResult, Resumable};
@@ -33,6 +34,16 @@ pub fn locks_of(catalog: &Catalog, prepared: &Prepared, variables: &[Value]) -> 
     let kept = partitions
         .filter(|(_, pruning)| pruning.keeps_given(&catalog.program.schema, Some(variables)));
     prepared.table_locks.iter().chain(kept.map(|(lock, _)| lock)).copied().collect()
+}
+
+/// The name and the type of each column of the result.
+fn headings(statement: &DataStatement) -> impl Iterator<Item = (&String, &Type)> {
+    statement
+        .body
+        .outputs()
+        .unwrap_or_default()
+        .iter()
+        .map(|output| (&output.name, &output.expr.ty))
 }
 
 impl<'a> Backend<'a> {
@@ -73,6 +84,41 @@ impl<'a> Backend<'a> {
             };
             Ok((id, locks))
         })
+    }
+
+    /// EXECUTE reads its statement again after DDL, but the client has been told which columns to expect. Source:
+    /// `RevalidateCachedQuery`.
+    pub(super) fn follow_prepared(&mut self, id: StatementId) -> ExecResult<()> {
+        let (server, now) = (self.server, self.catalog);
+        let bound = &now.program.statements[id.index()];
+        match bound.prepared.as_ref().filter(|_| server.catalogs.len() > 1) {
+            None => Ok(()),
+            Some(PreparedUse::Defines(name)) => self.once(|b| {
+                let all = &mut b.state.sessions.edit(b.client).prepared_in;
+                all.retain(|(known, _)| known != name);
+                all.push((name.clone(), now.id));
+                Ok(())
+            }),
+            Some(PreparedUse::Runs(name)) => {
+                let then = self.once(|b| {
+                    let mut all = b.state.sessions.of(b.client).prepared_in.iter();
+                    Ok(all.find(|(known, _)| known == name).map_or(now.id, |(_, then)| *then))
+                })?;
+                match (server.in_catalog(then).program.statement(id), &bound.statement) {
+                    (Statement::Rejected(error), _)
+                        if matches!(&*error.code, "42P01" | "42703") =>
+                    {
+                        Err(errors::not_prepared(name).into())
+                    }
+                    (Statement::Data(then), Statement::Data(now))
+                        if !headings(then).eq(headings(now)) =>
+                    {
+                        Err(errors::result_type_changed().into())
+                    }
+                    _ => Ok(()),
+                }
+            }
+        }
     }
 
     /// Takes the locks that `look_up` asks for one by one, and asks it again after each.

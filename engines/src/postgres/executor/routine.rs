@@ -13,7 +13,7 @@
 
 use simdb_models::error::{ErrorClass, Failure, SqlError};
 use simdb_models::event::EventKind;
-use simdb_models::id::{Origin, RoutineId, TxnId};
+use simdb_models::id::{Origin, RoutineId, StatementId, TxnId};
 use simdb_models::program::Program;
 use simdb_models::protocol::{Answer, Readings};
 use simdb_models::sql::{Control, Statement, Volatility};
@@ -139,6 +139,10 @@ impl<'a> Host<'a> for Backend<'a> {
 
     fn clock(&self) -> Readings {
         self.frame.surroundings.clock
+    }
+
+    fn use_plan(&mut self, statement: StatementId) -> ExecResult<()> {
+        self.use_cached_plan(statement)
     }
 
     fn run_inner(&mut self, inner: Inner) -> ExecResult<Answer> {

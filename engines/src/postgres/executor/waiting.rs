@@ -40,8 +40,10 @@ impl Backend<'_> {
             Acquired::Refused => Ok(false),
             Acquired::Queued => {
                 self.emit(waits);
+                let locks_for_ddl = matches!((why, tag), (LockReason::Asked, Tag::Table(_)))
+                    && self.server.program.leads_to_ddl(self.origin);
                 self.state.sessions.edit(self.client).waits_to_alter =
-                    why == LockReason::SchemaChange;
+                    why == LockReason::SchemaChange || locks_for_ddl;
                 Err(self.wait(Wait::Lock(tag)))
             }
             Acquired::Deadlocked(other) => {

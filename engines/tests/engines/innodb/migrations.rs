@@ -259,3 +259,53 @@ fn lock_tables_backs_off_from_a_deadlock_over_a_table_that_it_does_not_name() {
         b: COMMIT";
     check_on(&["mysql"], RepeatableRead, &setup, transcript);
 }
+
+#[test]
+fn a_table_that_is_dropped_under_lock_tables_is_no_longer_held() {
+    let others_stay_locked = "
+        l: LOCK TABLES t WRITE, u WRITE
+        a: SELECT count(*) FROM u => error 1146 after step 3
+        l: DROP TABLE u
+        l: SELECT count(*) FROM u => error 1100
+        b: SELECT count(*) FROM t => (2) after step 6
+        l: UNLOCK TABLES";
+    check(RepeatableRead, TWO, others_stay_locked);
+    let the_last_ends_it = "
+        l: LOCK TABLES u WRITE
+        l: DROP TABLE u
+        l: SELECT count(*) FROM t => (2)";
+    check(RepeatableRead, TWO, the_last_ends_it);
+}
+
+#[test]
+fn execute_fails_by_the_schema_that_prepare_met() {
+    let transcript = "
+        a: PREPARE old FROM 'SELECT v FROM t'
+        a: PREPARE early FROM 'SELECT w FROM t' => error 1054
+        m: ALTER TABLE t RENAME COLUMN v TO w
+        a: EXECUTE old                          => error 1054
+        a: EXECUTE early                        => error 1243";
+    check(RepeatableRead, TWO, transcript);
+}
+
+#[test]
+fn mysql_rebuilds_an_empty_table_and_lets_a_queued_write_in_meanwhile() {
+    let gets_in = |engine: &str, rows: &str, algorithm: &str| {
+        let steps = format!(
+            "a: BEGIN;
+             a: SELECT * FROM h;
+             m: ALTER TABLE h ADD x int {algorithm};
+             b: INSERT INTO h VALUES (1, 2);
+             a: COMMIT;"
+        );
+        let (setup, target) = (
+            format!("CREATE TABLE h (id int, v int); {rows}"),
+            Target::resolve(engine, None).unwrap(),
+        );
+        predict(&setup, &steps, target).iter().any(|results| results[3] == "1 after step 5")
+    };
+    assert!(gets_in("mysql", "", ""));
+    assert!(!gets_in("mysql", "INSERT INTO h VALUES (0, 0);", ""));
+    assert!(!gets_in("mysql", "", ", ALGORITHM=INSTANT"));
+    assert!(!gets_in("mariadb", "", ""));
+}

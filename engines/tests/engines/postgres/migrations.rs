@@ -262,3 +262,83 @@ fn a_view_does_not_need_a_table_that_is_called_like_its_column() {
         a: DROP TABLE t         => error 2BP01";
     check(ReadCommitted, &setup, transcript);
 }
+
+#[test]
+fn a_prepared_statement_fails_once_its_result_has_other_columns() {
+    let transcript = "
+        a: PREPARE whole AS SELECT * FROM t WHERE id = 1
+        a: PREPARE part AS SELECT v FROM t WHERE id = 1
+        a: PREPARE early AS SELECT w FROM t              => error 42703
+        m: ALTER TABLE t ADD w int
+        a: EXECUTE whole                                 => error 0A000
+        a: EXECUTE part                                  => (10)
+        a: EXECUTE early                                 => error 26000
+        m: ALTER TABLE t ALTER v TYPE bigint
+        a: EXECUTE part                                  => error 0A000
+        m: ALTER TABLE t DROP v
+        a: EXECUTE part                                  => error 42703";
+    check(ReadCommitted, ITEMS, transcript);
+}
+
+#[test]
+fn a_renamed_view_keeps_its_triggers() {
+    let setup = "
+        CREATE TABLE t (id int PRIMARY KEY, v int);
+        CREATE VIEW w AS SELECT * FROM t;
+        CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN INSERT INTO t VALUES (NEW.id, 99); RETURN NEW; END $$;
+        CREATE TRIGGER i INSTEAD OF INSERT ON w FOR EACH ROW EXECUTE FUNCTION f();
+        ALTER VIEW w RENAME TO x;";
+    let transcript = "
+        a: INSERT INTO x VALUES (1, 1) => 1
+        a: SELECT * FROM t => (1, 99)";
+    check(ReadCommitted, setup, transcript);
+}
+
+#[test]
+fn a_default_name_avoids_those_in_other_tables() {
+    let setup = "
+        CREATE TABLE jobs (id int PRIMARY KEY);
+        ALTER TABLE jobs RENAME TO done;
+        CREATE TABLE jobs (id int PRIMARY KEY, run_at int UNIQUE);
+        CREATE TABLE jobs_run (at int UNIQUE);";
+    let transcript = "
+        a: INSERT INTO jobs VALUES (1), (1) ON CONFLICT ON CONSTRAINT jobs_pkey1 DO NOTHING => 1
+        a: INSERT INTO jobs_run VALUES (1), (1) ON CONFLICT ON CONSTRAINT jobs_run_at_key1 DO NOTHING => 1
+        a: SELECT * FROM jobs, jobs_run => (1, NULL, 1)";
+    check(ReadCommitted, setup, transcript);
+}
+
+#[test]
+fn a_trigger_keeps_the_types_that_its_session_first_ran_it_with() {
+    let setup = format!(
+        "{ITEMS}
+        CREATE FUNCTION bump() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN NEW.v := NEW.v + 1; RETURN NEW; END $$;
+        CREATE TRIGGER bump BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION bump();"
+    );
+    let transcript = "
+        a: UPDATE t SET v = 5 WHERE id = 1 RETURNING v => (6)
+        m: ALTER TABLE t ALTER v TYPE bigint
+        a: UPDATE t SET v = 6 WHERE id = 1 RETURNING v => error 42804
+        b: UPDATE t SET v = 7 WHERE id = 1 RETURNING v => (8)";
+    check(ReadCommitted, &setup, transcript);
+}
+
+#[test]
+fn a_trigger_is_planned_again_once_the_table_that_it_writes_changes_too() {
+    let setup = format!(
+        "{ITEMS}
+        CREATE TABLE h (id int, v int);
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN INSERT INTO h VALUES (NEW.id, NEW.v); RETURN NEW; END $$;
+        CREATE TRIGGER note AFTER UPDATE ON t FOR EACH ROW EXECUTE FUNCTION note();"
+    );
+    let transcript = "
+        a: UPDATE t SET v = 5 WHERE id = 1 => 1
+        m: ALTER TABLE t ALTER v TYPE bigint
+        a: UPDATE t SET v = 6 WHERE id = 1 => error 42804
+        m: ALTER TABLE h ALTER v TYPE bigint
+        a: UPDATE t SET v = 7 WHERE id = 1 => 1";
+    check(ReadCommitted, &setup, transcript);
+}

@@ -77,9 +77,11 @@ fn a_message_that_does_not_bind_is_not_left_out() {
 }
 
 #[test]
-fn a_varchar_is_not_called_text() {
-    let step = "DO $$ DECLARE a varchar; BEGIN RAISE NOTICE '%', pg_typeof(a); END $$";
-    assert!(refusal("", step).contains("pg_typeof"));
+fn a_varchar_or_a_name_is_not_called_text() {
+    for ty in ["varchar", "name"] {
+        let step = format!("DO $$ DECLARE a {ty}; BEGIN RAISE NOTICE '%', pg_typeof(a); END $$");
+        assert!(refusal("", &step).contains("pg_typeof"));
+    }
 }
 
 #[test]

@@ -106,7 +106,10 @@ impl Binder<'_> {
         let mut declared = self.catalog.types.declared.values();
         let is_surely_text = match value.kind {
             ExprKind::Call(Function::Text(_), _) => true,
-            ExprKind::Variable(_) => !self.catalog.types.may_pass_for_text,
+            // A `name` is text with a collation of its own.
+            ExprKind::Variable(_) => {
+                !self.catalog.types.may_pass_for_text && *element == Type::text(self.server)
+            }
             _ => false,
         };
         let is_unsure = matches!(element, Type::Text { limit: None, .. }) && !is_surely_text
