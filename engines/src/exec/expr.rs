@@ -86,7 +86,12 @@ pub(super) fn value_of(scope: &mut impl Scope, expr: &Expr) -> ExecResult<Value>
         ExprKind::Or(any) => until(true, any.iter().map(|e| Ok(value_of(scope, e)?.truth())))?,
         ExprKind::IsNull(inner) => Value::Bool(value_of(scope, inner)?.is_null()),
         ExprKind::Compare { op, left, right, collation } => {
-            logical(compare(*op, &value_of(scope, left)?, &value_of(scope, right)?, *collation))
+            let left = value_of(scope, left)?;
+            // Source: MySQL, `Arg_comparator::compare_int_signed` and its like.
+            if left.is_null() && *op != Comparison::Same && !scope.rules().server.is_postgres() {
+                return Ok(Value::Null);
+            }
+            logical(compare(*op, &left, &value_of(scope, right)?, *collation))
         }
         ExprKind::In { value, list, collation } => {
             let value = value_of(scope, value)?;
@@ -114,8 +119,16 @@ pub(super) fn value_of(scope: &mut impl Scope, expr: &Expr) -> ExecResult<Value>
             scalar::cast(scope.rules(), value, &inner.ty, &expr.ty, *kind)?
         }
         ExprKind::Call(function, arguments) => {
-            let arguments = values_of(scope, arguments)?;
-            scalar::call(scope.rules(), *function, &arguments, expr)?
+            let mut values = SmallVec::<[Value; 3]>::new();
+            for argument in arguments {
+                if values.last().is_some_and(Value::is_null)
+                    && scalar::stops_at_null(scope.rules().server, *function, &expr.ty)
+                {
+                    return Ok(Value::Null);
+                }
+                values.push(value_of(scope, argument)?);
+            }
+            scalar::call(scope.rules(), *function, &values, expr)?
         }
         ExprKind::Effect(effect, arguments) => {
             let arguments = values_of(scope, arguments)?;

@@ -29,7 +29,7 @@
 //!
 //! Source: `ReadView::changes_visible`, `row_vers_build_for_consistent_read`.
 
-use simdb_models::id::TxnId;
+use simdb_models::id::{TableId, TxnId};
 use smallvec::SmallVec;
 
 use super::layout::Page;
@@ -41,6 +41,8 @@ pub struct ReadView {
     later_commits: SmallVec<[TxnId; 2]>,
     /// The indexes that DDL has built since, which it cannot read. Sorted.
     later_indexes: Vec<Page>,
+    /// The tables of which DDL has committed a copy since, perhaps not yet in place. Sorted.
+    later_copies: Vec<TableId>,
 }
 
 impl ReadView {
@@ -53,6 +55,16 @@ impl ReadView {
         if let Err(at) = self.later_indexes.binary_search(&index) {
             self.later_indexes.insert(at, index);
         }
+    }
+
+    pub fn note_copy(&mut self, table: TableId) {
+        if let Err(at) = self.later_copies.binary_search(&table) {
+            self.later_copies.insert(at, table);
+        }
+    }
+
+    pub fn is_older_than_copy(&self, table: TableId) -> bool {
+        self.later_copies.contains(&table)
     }
 
     pub fn is_older_than(&self, index: Page) -> bool {

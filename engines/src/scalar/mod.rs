@@ -32,7 +32,7 @@ pub(crate) use mysql_store::implicit_default;
 use simdb_models::error::Failure;
 use simdb_models::profile::Server;
 use simdb_models::schema::Column;
-use simdb_models::sql::{CastKind, Expr, Function, TimeFunction};
+use simdb_models::sql::{CastKind, Expr, Function, TextFunction, TimeFunction};
 use simdb_models::value::{Type, Value};
 
 /// What decides the result of a computation, besides its operands.
@@ -82,6 +82,20 @@ pub(crate) fn call(rules: Rules, function: Function, arguments: &[Value], call: 
             number::call(rules, function, arguments, &call.ty)
         }
         _ => time::arithmetic(rules, function, arguments, &call.ty),
+    }
+}
+
+/// Whether a NULL argument settles the result, so that those after it are not evaluated and cannot fail.
+/// `ty` is that of the result. Source: MySQL, `Item_func_bit_two_param::eval_int_op`,
+/// `Item_func_div::decimal_op`.
+pub(crate) fn stops_at_null(server: Server, function: Function, ty: &Type) -> bool {
+    use Function::*;
+    match function {
+        _ if server.is_postgres() => false,
+        BitAnd | BitOr | NullIf | Greatest | Least | Text(TextFunction::Concat) => true,
+        BitXor | ShiftLeft | ShiftRight => server == Server::Mysql,
+        Divide => !matches!(ty, Type::Float { .. }),
+        _ => false,
     }
 }
 

@@ -6,6 +6,7 @@
 
 use simdb_models::id::{ColumnId, SourceId};
 use simdb_models::sql::{Comparison, Expr, ExprKind, FromItem, Output, Relation, Select};
+use simdb_models::value::Value;
 use sqlparser::ast;
 
 use super::binder::{Binder, Bound, refuse, refuse_present};
@@ -227,16 +228,24 @@ impl Binder<'_> {
     /// Makes the nullable side of an outer join one item, so that all its columns can be NULL at once.
     fn one_item(&mut self, rows: FromClause) -> Bound<FromClause> {
         let FromClause { from, filter, mut names } = rows;
-        if let [only] = from.as_slice()
-            && names.expressions_mut().all(|expr| is_column_of(expr, only.source))
-        {
+        if let [only] = from.as_slice() {
             let witness = only.table().and_then(|table| {
                 let table = self.schema.table(table);
                 let column = table.shown_columns().find(|id| table.column(*id).not_null)?;
                 Some(Expr::column(only.source, column, table.column(column).ty.clone()))
             });
             let is_merged_into = self.writing.verb == Verb::Merge && only.name == self.writing.name;
-            if witness.is_some() || !self.marks_rows || is_merged_into {
+            let only_picks = names.expressions_mut().all(|expr| is_column_of(expr, only.source));
+            // The table stays in the join, and what is computed from it is NULL where its row is.
+            // Source: MariaDB, `Item_direct_view_ref::check_null_ref`.
+            let guard = witness.as_ref().filter(|_| !self.server.is_postgres());
+            if let Some(witness) = guard {
+                let computed = names.expressions_mut().filter(|it| !is_column_of(it, only.source));
+                computed.for_each(|expr| make_null_with(expr, witness));
+            }
+            if (only_picks || guard.is_some())
+                && (witness.is_some() || !self.marks_rows || is_merged_into)
+            {
                 names.rows.iter_mut().for_each(|row| row.witness.clone_from(&witness));
                 return Ok(FromClause { from, filter, names });
             }
@@ -302,6 +311,13 @@ impl Binder<'_> {
         }
         Ok(())
     }
+}
+
+fn make_null_with(expr: &mut Expr, witness: &Expr) {
+    let is_missing = Expr::condition(ExprKind::IsNull(Box::new(witness.clone())));
+    let null = Expr::literal(Value::Null, expr.ty.clone());
+    let otherwise = Box::new(expr.clone());
+    expr.kind = ExprKind::Case { branches: vec![(is_missing, null)], otherwise };
 }
 
 fn is_column_of(expr: &Expr, source: SourceId) -> bool {

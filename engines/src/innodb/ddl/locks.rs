@@ -23,6 +23,8 @@ pub struct LockPlan {
     pub to_start: Locks,
     /// What its lock on the table then falls back to, if it lets others in while it works.
     pub while_building: Option<(Name, MetadataMode)>,
+    /// What a copy needs to take over the last writes.
+    pub to_catch_up: Locks,
     /// What it needs to change the catalog.
     pub to_end: Locks,
 }
@@ -156,7 +158,7 @@ impl LockPlan {
             Work::Copy => {
                 self.to_start = own(SharedNoWrite);
                 self.while_building = method.is_online.then(|| (name.clone(), weaker));
-                self.to_end = own(SharedNoWrite);
+                self.to_catch_up = own(SharedNoWrite);
             }
         }
         // No parent row may go while the children are checked.

@@ -52,6 +52,8 @@ enum Stage {
     #[default]
     Starting,
     Building,
+    /// A copy keeps writers out, to take over what they did meanwhile.
+    CatchingUp,
     Ending,
 }
 
@@ -76,10 +78,11 @@ impl Kernel<'_, '_> {
         let (origin, client) = (request.origin, request.origin.client);
         let session = self.state.sessions.of(client);
         if !matches!(session.activity, Activity::Changing(..)) {
-            if session.current.read_only {
+            // The commit ends a READ ONLY transaction, so only the session's own mode can forbid DDL.
+            self.commit_implicitly(origin);
+            if self.state.sessions.of(client).current.read_only {
                 return self.fail(origin, errors::read_only().into(), Tasks::new());
             }
-            self.commit_implicitly(origin);
             self.state.sessions.edit(client).activity =
                 Activity::Changing(request.clone(), Change::default());
         }
@@ -139,7 +142,7 @@ impl Kernel<'_, '_> {
         let migration = migration(method?);
         if self.change_mut(client).stage == Stage::Starting {
             migration.validate(self.state)?;
-            self.change_mut(client).stage = Stage::Ending;
+            self.change_mut(client).stage = Stage::CatchingUp;
             if let Some((name, mode)) = &plan.while_building {
                 self.downgrade(client, name, *mode);
                 self.change_mut(client).stage = Stage::Building;
@@ -150,6 +153,11 @@ impl Kernel<'_, '_> {
         }
         if self.change_mut(client).stage == Stage::Building {
             self.change_mut(client).spoiled.take().map_or(Ok(()), Err)?;
+            self.change_mut(client).stage = Stage::CatchingUp;
+        }
+        if self.change_mut(client).stage == Stage::CatchingUp {
+            self.lock_for_change(client, &plan.to_catch_up, change)?;
+            migration.commit_copy(self.state);
             self.change_mut(client).stage = Stage::Ending;
         }
         self.lock_for_change(client, &plan.to_end, change)?;

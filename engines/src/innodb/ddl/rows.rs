@@ -14,6 +14,7 @@ use simdb_models::value::{Row, Value};
 use super::method::{Method, Work, altered_table};
 use crate::exec::{self, evaluate_at};
 use crate::innodb::layout::{IndexLayout, Key, Page};
+use crate::innodb::read_view::ReadView;
 use crate::innodb::state::State;
 use crate::innodb::storage::{Record, Records, Version};
 use crate::innodb::{Innodb, errors};
@@ -47,11 +48,38 @@ impl Migration<'_> {
                 _ => continue,
             };
             for page in self.before.layout.pages_of(table) {
-                replace(state, page, Records::default());
+                self.replace(state, page, Records::default());
             }
             state.counters.edit()[table.index()].auto_increment = start.max(1).into();
         }
         Ok(0)
+    }
+
+    /// The views that are made from now on can read the copy, once it is in place. Source: MariaDB,
+    /// `mysql_trans_commit_alter_copy_data`.
+    pub fn commit_copy(&self, state: &mut State) {
+        if let Some(table) = self.committed_early() {
+            edit_views(state, |view| view.note_copy(table));
+        }
+    }
+
+    /// The table, if it is copied in a transaction that ends before the statement does.
+    fn committed_early(&self) -> Option<TableId> {
+        let commits_early = self.before.flavor.sql_layer.commits_copy_early;
+        altered_table(self.change).filter(|_| commits_early && self.method.work == Work::Copy)
+    }
+
+    fn replace(&self, state: &mut State, page: Page, records: Records) {
+        *state.records.edit()[page.index()].edit() = records;
+        self.outdate_views(state, page);
+    }
+
+    fn outdate_views(&self, state: &mut State, page: Page) {
+        edit_views(state, |view| {
+            if self.committed_early().is_none_or(|table| view.is_older_than_copy(table)) {
+                view.note_build(page);
+            }
+        });
     }
 
     fn alter(&self, state: &mut State, table: TableId) -> Result<usize, Failure> {
@@ -68,13 +96,13 @@ impl Migration<'_> {
             state.records_mut(&old.indexes[0]).change_values(converted);
         }
         for index in old.indexes.iter().filter(|index| !stays(index.page)) {
-            replace(state, index.page, Records::default());
+            self.replace(state, index.page, Records::default());
         }
         for index in new.indexes.iter().filter(|index| !stays(index.page)) {
-            replace(state, index.page, self.built(index, &rows)?);
+            self.replace(state, index.page, self.built(index, &rows)?);
         }
         if self.method.outdates_views {
-            new.indexes.iter().for_each(|index| outdate_views(state, index.page));
+            new.indexes.iter().for_each(|index| self.outdate_views(state, index.page));
         }
         let counters = &mut state.counters.edit()[table.index()];
         counters.hidden_key = counters.hidden_key.max(rows.len() as i64 + 1);
@@ -274,17 +302,12 @@ impl Migration<'_> {
     }
 }
 
-fn replace(state: &mut State, page: Page, records: Records) {
-    *state.records.edit()[page.index()].edit() = records;
-    outdate_views(state, page);
-}
-
-fn outdate_views(state: &mut State, page: Page) {
+fn edit_views(state: &mut State, mut edit: impl FnMut(&mut ReadView)) {
     for client in state.sessions.clients() {
         if state.sessions.of(client).view().is_some()
             && let Some(view) = &mut state.txn_mut(client).view
         {
-            view.note_build(page);
+            edit(view);
         }
     }
 }

@@ -11,6 +11,8 @@ pub struct SqlLayer {
     pub stamps_unchanged_rows: bool,
     /// Whether AFTER UPDATE fires for a row that IGNORE has left as it was.
     pub fires_after_ignored_update: bool,
+    /// Whether an upsert counts a row as changed though a trigger has taken back what SET did.
+    pub counts_restored_rows: bool,
     /// Whether `ROW_COUNT()` after a CALL counts all of its statements, and not just the last.
     pub call_sums_row_counts: bool,
     /// Whether DO reports success whatever befalls it.
@@ -33,7 +35,10 @@ pub struct SqlLayer {
     pub rebuilds_empty_tables: bool,
     /// Whether others can write a table while ALTER TABLE copies it.
     pub copies_online: bool,
-    /// Whether such a copy checks the foreign keys that the table had before.
+    /// Whether a copy commits its rows before it waits to take the table's place, so that a read view made
+    /// during that wait can read it.
+    pub commits_copy_early: bool,
+    /// Whether a copy checks the foreign keys that the table had before.
     pub copy_checks_old_keys: bool,
     /// Whether online DDL learns of each write at once, and not when it commits.
     pub logs_uncommitted_writes: bool,
@@ -75,6 +80,7 @@ impl SqlLayer {
         prelocking_drops_skip_locked: true,
         stamps_unchanged_rows: false,
         fires_after_ignored_update: false,
+        counts_restored_rows: true,
         call_sums_row_counts: false,
         do_ignores_errors: false,
         lock_names: LockNames::Folded,
@@ -86,6 +92,7 @@ impl SqlLayer {
         alters: Alters::InstantAlone,
         rebuilds_empty_tables: true,
         copies_online: false,
+        commits_copy_early: false,
         copy_checks_old_keys: true,
         logs_uncommitted_writes: true,
         names_no_null_column: true,
@@ -103,6 +110,7 @@ impl SqlLayer {
         prelocking_drops_skip_locked: false,
         stamps_unchanged_rows: true,
         fires_after_ignored_update: true,
+        counts_restored_rows: false,
         call_sums_row_counts: true,
         do_ignores_errors: true,
         lock_names: LockNames::Exact,
@@ -114,6 +122,7 @@ impl SqlLayer {
         alters: Alters::InstantWithDrops,
         rebuilds_empty_tables: false,
         copies_online: true,
+        commits_copy_early: true,
         copy_checks_old_keys: false,
         logs_uncommitted_writes: false,
         names_no_null_column: false,

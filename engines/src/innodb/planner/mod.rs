@@ -26,7 +26,7 @@ use super::layout::{IndexLayout, Layout, Page};
 use super::lock::Mode;
 use super::tables::{self, Intent, Opened};
 use crate::assumption::{AccessMethod, AssumedPath};
-use crate::plan::{Access, BlockPlan, JoinStep, KeySearch, Plan};
+use crate::plan::{Access, BlockPlan, JoinStep, KeySearch, Plan, ScanSite};
 
 #[derive(Debug)]
 pub struct StatementPlan {
@@ -54,7 +54,7 @@ pub struct StatementPlan {
     pub locks_exclusively: bool,
     /// REPLACE or ON DUPLICATE KEY UPDATE, whose duplicate checks lock in mode X.
     pub is_upsert: bool,
-    /// The write would disturb its own scan, or its rows must be sorted first.
+    /// The write would disturb its own scan, or its rows must be put in order first.
     pub reads_before_writing: bool,
     /// Of several tables that it changes, the one that it can change while it reads.
     pub written_at_once: Option<SourceId>,
@@ -491,7 +491,13 @@ impl Planner<'_> {
             .take_while(|outer| outer.source != step.source)
             .any(|outer| !is_constant(outer));
         let is_sorted = !rows.order_by.is_empty() && !block.presorted;
-        reads_own_table || moves_along_scan || is_inner || is_sorted
+        // UPDATE collects its rows even if the index gives their order. Source: MySQL,
+        // `Sql_cmd_update::update_single_table`.
+        let item = &rows.from[step.item];
+        let site = ScanSite { item, table: write.table, depth: 0, conditions: &step.filter };
+        let is_ordered_update = !set.is_empty()
+            && self.wanted_order(rows, &site, &[]).is_some_and(|order| !order.is_empty());
+        reads_own_table || moves_along_scan || is_inner || is_sorted || is_ordered_update
     }
 }
 

@@ -435,7 +435,7 @@ impl Candidate<'_> {
 
 impl Planner<'_> {
     /// `None` if no index of this table can give it. Keys with one value in every row are left out.
-    fn wanted_order<'s>(
+    pub(super) fn wanted_order<'s>(
         &self,
         select: &'s Select,
         site: &ScanSite<'_>,

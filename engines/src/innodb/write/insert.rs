@@ -156,7 +156,10 @@ impl<'a> Execution<'a, '_> {
         self.frame.bind(progress.write.target, version.values.clone(), Some(key));
         let (row, affected) = match self.update_bound(progress, set)? {
             Update::Changed(new) => (new, 2),
-            Update::Same | Update::Ignored => (version.values, 1),
+            Update::Restored if self.model.flavor.sql_layer.counts_restored_rows => {
+                (version.values, 2)
+            }
+            Update::Same | Update::Restored | Update::Ignored => (version.values, 1),
             Update::Unchecked => (version.values, 0),
         };
         Ok(Written { row, affected, is_new: false })

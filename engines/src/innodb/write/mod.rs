@@ -47,6 +47,8 @@ struct WriteProgress<'a> {
 enum Update {
     Changed(Row),
     Same,
+    /// SET changed it, and a trigger changed it back.
+    Restored,
     /// IGNORE has left it as it was, because of a key.
     Ignored,
     /// Likewise, because of a CHECK.
@@ -159,7 +161,8 @@ impl<'a> Execution<'a, '_> {
         set: &[Assignment],
     ) -> ExecResult<Update> {
         let ((key, old), table) = (self.bound(progress.write.target), progress.write.table);
-        let (new, differs) = self.updated_row(progress, set)?;
+        let (new, was_changed) = self.updated_row(progress, set)?;
+        let differs = was_changed && new != old;
         if differs && !self.passes_checks(progress, &new)? {
             return Ok(Update::Unchecked);
         }
@@ -170,6 +173,7 @@ impl<'a> Execution<'a, '_> {
                     None => Update::Ignored,
                 }
             }
+            false if was_changed => Update::Restored,
             false => Update::Same,
         };
         if !matches!(update, Update::Ignored)

@@ -79,7 +79,7 @@ impl<'a> Execution<'a, '_> {
         Ok(row)
     }
 
-    /// The target's row after SET and the BEFORE triggers, and whether it must be written.
+    /// The target's row after SET and the BEFORE triggers, and whether either of them changed it.
     pub(super) fn updated_row(
         &mut self,
         progress: &WriteProgress<'a>,
@@ -120,7 +120,6 @@ impl<'a> Execution<'a, '_> {
             differs |= fired != seen;
         }
         self.settle(progress, &mut new, has_triggers)?;
-        let differs = differs && new != old;
         Ok((new, differs))
     }
 

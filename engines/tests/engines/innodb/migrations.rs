@@ -309,3 +309,32 @@ fn mysql_rebuilds_an_empty_table_and_lets_a_queued_write_in_meanwhile() {
     assert!(!gets_in("mysql", "", ", ALGORITHM=INSTANT"));
     assert!(!gets_in("mariadb", "", ""));
 }
+
+#[test]
+fn only_a_read_only_session_forbids_ddl() {
+    let transcript = "
+        a: START TRANSACTION READ ONLY
+        a: ALTER TABLE t ADD x int
+        a: SET SESSION TRANSACTION READ ONLY
+        a: START TRANSACTION READ WRITE
+        a: DELETE FROM u WHERE id = 1 => 1
+        a: ALTER TABLE t ADD y int    => error 1792
+        b: SELECT id FROM u           => (2)";
+    check(RepeatableRead, TWO, transcript);
+}
+
+#[test]
+fn mariadb_lets_a_view_read_a_copy_that_was_only_waiting_to_be_put_in_place() {
+    let transcript = "
+        a: BEGIN
+        a: SELECT v FROM t WHERE id = 1  => (0)
+        old: BEGIN
+        old: SELECT v FROM u WHERE id = 1 => (0)
+        m: ALTER TABLE t MODIFY v bigint => ok after step 8
+        new: BEGIN
+        new: SELECT v FROM u WHERE id = 1 => (0)
+        a: COMMIT
+        old: SELECT v FROM t WHERE id = 1 => error 1412
+        new: SELECT v FROM t WHERE id = 1 => error 1412 | (0)";
+    check(RepeatableRead, TWO, transcript);
+}

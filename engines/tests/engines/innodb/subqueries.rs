@@ -1,6 +1,6 @@
 //! When subqueries and joins lock, and how much.
 
-use simdb_models::target::Level::{ReadCommitted, RepeatableRead};
+use simdb_models::target::Level::{ReadCommitted, RepeatableRead, Serializable};
 
 use super::check;
 
@@ -117,4 +117,13 @@ fn an_anti_join_locks_only_the_keys_that_it_looks_up() {
         super::TWO,
         transcript,
     );
+}
+
+#[test]
+fn a_subquery_that_computes_a_column_is_merged_into_a_left_join() {
+    let transcript = "
+        a: BEGIN
+        a: SELECT t.id, x.one FROM t LEFT JOIN (SELECT id, 1 AS one FROM s) x ON x.id = t.id + 5 WHERE t.id IN (2, 4) => (2, 1) (4, NULL)
+        b: UPDATE s SET v = 1 WHERE id = 3 => 1";
+    check(Serializable, JOINED, transcript);
 }

@@ -80,3 +80,27 @@ fn keys_ignore_case() {
         b: COMMIT";
     check(RepeatableRead, setup, transcript);
 }
+
+#[test]
+fn an_ordered_update_locks_all_its_rows_before_it_changes_one() {
+    let transcript = "
+        a: BEGIN
+        a: SELECT v FROM t WHERE id = 4 FOR UPDATE                 => (0)
+        b: UPDATE t SET v = 1 ORDER BY id LIMIT 2                  => 2 after step 6
+        c: SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED
+        c: SELECT v FROM t WHERE id = 2                            => (0)
+        a: COMMIT";
+    check(RepeatableRead, PLAIN, transcript);
+}
+
+#[test]
+fn mysql_counts_an_upsert_that_a_trigger_takes_back() {
+    let setup = "
+        CREATE TABLE t (id int PRIMARY KEY, v int);
+        INSERT INTO t VALUES (1, 0);
+        CREATE TRIGGER keep BEFORE UPDATE ON t FOR EACH ROW SET NEW.v = OLD.v;";
+    let transcript = "
+        a: INSERT INTO t VALUES (1, 0) ON DUPLICATE KEY UPDATE v = 5 => 2 | 1
+        a: INSERT INTO t VALUES (1, 0) ON DUPLICATE KEY UPDATE v = 0 => 1";
+    check(RepeatableRead, setup, transcript);
+}
