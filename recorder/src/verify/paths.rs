@@ -88,6 +88,17 @@ fn explain(server: Server) -> &'static str {
     if server.is_postgres() { "EXPLAIN (FORMAT JSON) " } else { "EXPLAIN FORMAT=TRADITIONAL " }
 }
 
+/// SET, DO and CALL can read tables in subqueries, but EXPLAIN takes none of them. Only PostgreSQL's takes
+/// an EXECUTE.
+fn can_explain(server: Server, sql: &str) -> bool {
+    let verb = sql.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
+    match verb.to_ascii_lowercase().as_str() {
+        "set" | "do" | "call" => false,
+        "execute" => server.is_postgres(),
+        _ => true,
+    }
+}
+
 /// Explains `sent`, the SQL of each step, on the tables as they now are.
 pub fn deviations(
     scratch: &Scratch,
@@ -139,10 +150,8 @@ pub fn compare(
         let assumed = all_assumed.iter().filter(|path| path.statement == step.statement);
         let assumed: Vec<_> =
             assumed.map(|path| (path.table, in_explains_words(engine, path))).collect();
-        // Only PostgreSQL explains an EXECUTE.
-        let verb = program.script.steps[index].sql.text.get(..7);
-        let is_execute = verb.is_some_and(|verb| verb.eq_ignore_ascii_case("execute"));
-        if assumed.is_empty() || is_execute && !program.server().is_postgres() {
+        let sql = &program.script.steps[index].sql.text;
+        if assumed.is_empty() || !can_explain(program.server(), sql) {
             continue;
         }
         for chosen in chosen_paths(program.server(), &plan_of(index)?.unwrap_or_default()) {

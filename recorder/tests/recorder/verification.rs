@@ -151,3 +151,23 @@ fn another_access_path_excuses_nothing_that_it_does_not_explain() {
         assert!(!case.paths.is_empty());
     }
 }
+
+/// The server scans all of `t` in step 2, so each step's path is asked for, and step 3 has no EXPLAIN.
+#[test]
+#[ignore = "needs real servers"]
+fn a_step_that_explain_does_not_take_is_passed_over() {
+    let live = Live::take(Server::Mariadb);
+    let script = live.script(
+        "CREATE TABLE t (id int PRIMARY KEY, v int);
+        CREATE TABLE s (id int PRIMARY KEY, t_id int);
+        INSERT INTO t VALUES (10, 1);
+        ---
+        a: BEGIN
+        a: SELECT id FROM t WHERE id IN (SELECT t_id FROM s WHERE id < 3)
+        a: SET @top = (SELECT max(v) FROM t WHERE id > 15)
+        b: UPDATE t SET v = 2 WHERE id = 10
+        a: COMMIT",
+    );
+    let case = verify(&mut live.recorder(), &script, Level::Serializable, Plan::default()).unwrap();
+    assert_ne!(case.agreement, Agreement::Disagrees, "{case:?}");
+}
