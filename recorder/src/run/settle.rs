@@ -18,6 +18,9 @@ use crate::Error;
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(25);
 
+/// How long a thread that has been granted its lock is given to wake, on a busy machine.
+const WAKING: Duration = Duration::from_millis(60);
+
 /// What one look at the server shows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Look {
@@ -139,6 +142,19 @@ impl LiveRun<'_> {
                 any = true;
             }
         }
+        if any {
+            self.doubt_waits();
+        }
         Ok(any)
+    }
+
+    /// The statement that has just ended may have freed a waiter. A wait for a name shows until its own
+    /// thread wakes, so a wait that needed patience to be believed needs some again.
+    fn doubt_waits(&mut self) {
+        let pending = self.clients.iter_mut().filter_map(|live| live.pending.as_mut());
+        for (wait, since) in pending.filter_map(|pending| pending.wait.as_mut()) {
+            let earliest = Instant::now().checked_sub(wait.patience.saturating_sub(WAKING));
+            *since = earliest.map_or(*since, |earliest| earliest.max(*since));
+        }
     }
 }
