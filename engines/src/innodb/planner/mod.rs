@@ -411,7 +411,10 @@ impl Planner<'_> {
             let leads = constants.len() == site.depth;
             let mut candidates = self.candidates(select, site, &constants, leads);
             open.extend((candidates.len() > 1).then_some((site.item.source, candidates.len())));
-            let rival = self.rival.filter(|(source, _)| *source == site.item.source);
+            // A rewritten subquery can stand twice, with other candidates each time.
+            let rival = self
+                .rival
+                .filter(|(source, at)| *source == site.item.source && *at < candidates.len());
             let choice = candidates.swap_remove(rival.map_or(0, |(_, at)| at));
             if choice.constant {
                 constants.push(site.item.source);

@@ -231,6 +231,7 @@ impl Planner<'_> {
         let narrowed = |condition: &Expr| {
             self.narrowed(&site, condition)
                 .filter(|_| is_searched || self.is_keyed_anti_join(condition))
+                .or_else(|| self.probed_for_each_row(outer, condition))
         };
         if !is_searched && outer.filter.iter().all(|condition| narrowed(condition).is_none()) {
             return None;
@@ -265,6 +266,58 @@ impl Planner<'_> {
                 .iter()
                 .any(|index| index.parts[0].column() == Some(column))
             && self.rank(inner, &site, false) > Rank::Lookup
+    }
+
+    /// MySQL cannot look up a row with NULLs in a stored result. So `(a, b) NOT IN (SELECT x, y …)` runs
+    /// for each outer row, until a row of the subquery equals it. Short of that, one that may equal it
+    /// rejects it too. Source: `subquery_allows_materialization`.
+    fn probed_for_each_row(&self, outer: &Select, condition: &Expr) -> Option<Expr> {
+        let (true, SubqueryTest::Any { row, condition: test }, select) = simple_test(condition)?
+        else {
+            return None;
+        };
+        let ExprKind::And(pairs) = &test.kind else { return None };
+        let is_nullable = |expr: &Expr| {
+            let ExprKind::Column(source, column) = expr.kind else { return true };
+            let item = outer.from.iter().chain(&select.from).find(|item| item.source == source);
+            let table = item.filter(|item| item.left_join.is_none()).and_then(FromItem::table);
+            table.is_none_or(|table| !self.schema.table(table).column(column).not_null)
+        };
+        let last = self.statement.blocks().map(|block| block.id.0).max()?;
+        let id = SelectId(last.checked_add(1)?.checked_add(select.id.0)?);
+        let (mut sure, mut possible) = (select.clone(), Select { id, ..select.clone() });
+        let mut has_nulls = false;
+        for pair in pairs {
+            let mut pair = pair.clone();
+            pair.rewrite(&mut |expr| match expr.kind {
+                ExprKind::Column(named, at) if named == *row => {
+                    Some(select.outputs[at.index()].expr.clone())
+                }
+                _ => None,
+            });
+            let ExprKind::Compare { op: Comparison::Equal, left, right, .. } = &pair.kind else {
+                return None;
+            };
+            if pair.contains(|kind| matches!(kind, ExprKind::Subquery(..) | ExprKind::Effect(..))) {
+                return None;
+            }
+            let nullable = [left, right].into_iter().filter(|side| is_nullable(side));
+            let mut either: Vec<_> =
+                nullable.map(|side| Expr::condition(ExprKind::IsNull(side.clone()))).collect();
+            sure.filter.push(pair.clone());
+            if !either.is_empty() {
+                has_nulls = true;
+                either.insert(0, pair);
+                pair = Expr::condition(ExprKind::Or(either));
+            }
+            possible.filter.push(pair);
+        }
+        let is_empty = |probe: Select| {
+            let exists = Expr::condition(ExprKind::Subquery(SubqueryTest::Exists, probe.into()));
+            Expr::condition(ExprKind::Not(exists.into()))
+        };
+        (has_nulls && self.flavor.joins_every_simple_subquery)
+            .then(|| Expr::condition(ExprKind::And(vec![is_empty(sure), is_empty(possible)])))
     }
 
     fn narrowed(&self, outer: &ScanSite<'_>, condition: &Expr) -> Option<Expr> {

@@ -2,7 +2,7 @@
 
 use simdb_models::target::Level::{ReadCommitted, RepeatableRead, Serializable};
 
-use super::check;
+use super::{check, check_on};
 
 const JOINED: &str = "
     CREATE TABLE t (id int PRIMARY KEY, v int);
@@ -126,4 +126,20 @@ fn a_subquery_that_computes_a_column_is_merged_into_a_left_join() {
         a: SELECT t.id, x.one FROM t LEFT JOIN (SELECT id, 1 AS one FROM s) x ON x.id = t.id + 5 WHERE t.id IN (2, 4) => (2, 1) (4, NULL)
         b: UPDATE s SET v = 1 WHERE id = 3 => 1";
     check(Serializable, JOINED, transcript);
+}
+
+#[test]
+fn mysql_reads_the_subquery_of_a_row_not_in_only_as_far_as_a_match() {
+    let setup = "
+        CREATE TABLE t (id int PRIMARY KEY, v int NOT NULL);
+        CREATE TABLE s (id int PRIMARY KEY, x int, y int);
+        INSERT INTO t VALUES (2, 0), (4, 0);
+        INSERT INTO s VALUES (1, 2, 0), (2, 4, 0), (3, 0, NULL);";
+    let transcript = "
+        a: BEGIN
+        a: SELECT id FROM t WHERE (id, v) NOT IN (SELECT x, y FROM s) => no rows
+        b: UPDATE s SET x = 0 WHERE id = 3                            => 1
+        a: SELECT id FROM t WHERE (id, id) NOT IN (SELECT x, y FROM s) => (2) (4)
+        a: SELECT id FROM t WHERE (v, id) NOT IN (SELECT x, y FROM s) => no rows";
+    check_on(&["mysql"], Serializable, setup, transcript);
 }
