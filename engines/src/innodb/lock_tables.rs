@@ -8,6 +8,7 @@
 use simdb_models::event::{LockReason, MetadataMode};
 use simdb_models::id::ClientId;
 use simdb_models::protocol::Request;
+use simdb_models::schema::ReferentialAction;
 use simdb_models::sql::HeldTable;
 
 use super::ddl::Change;
@@ -77,6 +78,9 @@ impl Kernel<'_, '_> {
                 }
                 (User::Statement(_), _) => first.push((name(one), strong)),
                 (_, true) => then.push((name(one), weak)),
+                (User::ForeignKey, false) if self.is_read_before_written(one, opened) => {
+                    then.extend([(name(one), SharedReadOnly), (name(one), strong)])
+                }
                 (_, false) => then.push((name(one), strong)),
             }
         }
@@ -111,6 +115,20 @@ impl Kernel<'_, '_> {
             return Err(Denial::Queued);
         }
         result
+    }
+
+    /// MySQL opens a child for its parent's UPDATE first, which may only read it, and then for DELETE.
+    /// Source: `process_table_fks`.
+    fn is_read_before_written(&self, child: &Opened, opened: &[Opened]) -> bool {
+        use ReferentialAction::{Cascade, SetNull};
+        let is_held = |parent| {
+            opened.iter().any(|one| {
+                one.table == parent && one.intent == Intent::Write && one.user != User::ForeignKey
+            })
+        };
+        let mut keys = self.model.schema().table(child.table).foreign_keys.iter();
+        child.intent == Intent::Write
+            && keys.any(|key| is_held(key.parent) && !matches!(key.on_update, Cascade | SetNull))
     }
 
     /// UNLOCK TABLES commits only if there is something to unlock.

@@ -78,6 +78,7 @@ impl Kernel<'_, '_> {
         let (origin, client) = (request.origin, request.origin.client);
         let session = self.state.sessions.of(client);
         if !matches!(session.activity, Activity::Changing(..)) {
+            let frees_locks = self.state.open_txn(client).is_some();
             // The commit ends a READ ONLY transaction, so only the session's own mode can forbid DDL.
             self.commit_implicitly(origin);
             if self.state.sessions.of(client).current.read_only {
@@ -85,6 +86,10 @@ impl Kernel<'_, '_> {
             }
             self.state.sessions.edit(client).activity =
                 Activity::Changing(request.clone(), Change::default());
+            // Those whom the commit has woken race it for the next lock.
+            if frees_locks && self.should_yield(client) {
+                return;
+            }
         }
         let (result, copied) = match self.go_on_changing(&request, change) {
             Ok(copied) => (Ok(()), copied as i64),

@@ -338,3 +338,19 @@ fn mariadb_lets_a_view_read_a_copy_that_was_only_waiting_to_be_put_in_place() {
         new: SELECT v FROM t WHERE id = 1 => error 1412 | (0)";
     check(RepeatableRead, TWO, transcript);
 }
+
+#[test]
+fn ddl_races_the_lock_tables_that_its_commit_wakes() {
+    let setup = "
+        CREATE TABLE p (id int PRIMARY KEY);
+        CREATE TABLE c (id int PRIMARY KEY, p int, v int, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE);";
+    let steps = "
+        a: BEGIN;
+        a: DELETE FROM c WHERE id = 1;
+        b: LOCK TABLES p WRITE;
+        a: CREATE INDEX by_v ON c (v);";
+    let traces = predict(setup, steps, Target::resolve("mysql", None).unwrap());
+    for seen in ["ok", "stuck"] {
+        assert!(traces.iter().any(|results| results[3] == seen), "{seen} in {traces:?}");
+    }
+}
