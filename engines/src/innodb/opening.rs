@@ -1,4 +1,4 @@
-//! A statement's first work: it locks the name of each of its [tables](super::tables), in order.
+//! A statement's first work: it locks the name of each of its tables (see `tables.rs`), in order.
 //!
 //! A wait here may outlast the table. So after each one the statement is looked up afresh, in the catalog of
 //! that moment, and asks for whatever it still lacks.

@@ -97,7 +97,7 @@ pub(super) fn call(
         server,
         any_case: last_flag == Some('i')
             || collation.ignores_case && (postgres || last_flag.is_none()),
-        has_other_letters: !is_c && !(subject.is_ascii() && pattern.is_ascii()),
+        has_other_letters: !is_c && [subject, &pattern].iter().any(|text| !text.is_ascii()),
     };
     let regex = compile(&pattern, dialect)?;
     let search = Search { regex: &regex, subject, server, unknown: &|| syntax::unknown(&pattern) };

@@ -55,10 +55,13 @@ impl RoutineCall {
     }
 }
 
+/// An argument's name if it has one, and its text. One without text is passed as NULL.
+type WrittenArgument<'t> = (Option<String>, Option<Cursor<'t>>);
+
 /// Binds the arguments of a CALL, and finds its procedure.
 pub fn bind_procedure_call(
     name: &str,
-    (arguments, at): (Vec<(Option<String>, Option<Cursor>)>, Cursor),
+    (arguments, at): (Vec<WrittenArgument>, Cursor),
     context: Context,
 ) -> Bound<RoutineCall> {
     let mut bound = Vec::new();

@@ -307,7 +307,10 @@ impl TableEditor<'_> {
                     (_, true) if self.table.index_named(&new).is_some() => {
                         self.notes.fail(&whole, &INDEX_EXISTS, &[&new])
                     }
-                    _ => Ok(self.table.rename_constraint(&old, &new)),
+                    _ => {
+                        self.table.rename_constraint(&old, &new);
+                        Ok(())
+                    }
                 }
             }
             Some("alter") if action.eat("constraint") => self.alter_foreign_key(action),
@@ -367,7 +370,8 @@ impl TableEditor<'_> {
         let (may_be_missing, whole) = (action.eat("if exists"), action);
         let name = action.name()?;
         if may_be_missing && self.table.position(&name).is_none() {
-            return Ok(self.notes.skip(&NO_COLUMN, &[&name, &self.table.name]));
+            self.notes.skip(&NO_COLUMN, &[&name, &self.table.name]);
+            return Ok(());
         }
         let at = self.require(&name, &NO_COLUMN, &whole.span())?;
         if verb == "alter" {
@@ -382,7 +386,8 @@ impl TableEditor<'_> {
         let old = self.table.columns[at].clone();
         self.table.rename_column(at, &new);
         if verb == "rename" {
-            return Ok(self.note_order_matters());
+            self.note_order_matters();
+            return Ok(());
         }
         let column = ColumnDefinition { birth: old.birth, ..self.column(&mut definition)? };
         let is_only_numbered = (column.auto_increment, old.auto_increment) == (true, false)
@@ -431,7 +436,8 @@ impl TableEditor<'_> {
             && let name = action.clone().name()?
             && self.table.position(&name).is_some()
         {
-            return Ok(self.notes.skip(&COLUMN_EXISTS, &[&name, &self.table.name]));
+            self.notes.skip(&COLUMN_EXISTS, &[&name, &self.table.name]);
+            return Ok(());
         }
         let items = if action.sees(&["("]) { action.bracket()?.items() } else { vec![action] };
         items.into_iter().try_for_each(|item| self.add_item(item))
@@ -487,7 +493,8 @@ impl TableEditor<'_> {
             Dropped::PrimaryKey | Dropped::Index | Dropped::ForeignKey => &NO_INDEX,
         };
         if may_be_missing {
-            return Ok(self.notes.skip(mistake, &[&name, &table.name]));
+            self.notes.skip(mistake, &[&name, &table.name]);
+            return Ok(());
         }
         let error = whole.error(format!("table `{}` has no {noun} `{name}`", table.name));
         Err(self.notes.reject(server, mistake, &[&name, &table.name], error))

@@ -50,12 +50,14 @@ pub(super) fn add_partitions(
 }
 
 /// The key, and the partitions in the order of their bounds.
+type Division = (Vec<Expr>, Vec<(TableId, Partition)>);
+
 fn divide(
     catalog: &Catalog,
     (parent, definition): (TableId, &TableDefinition),
     written: &PartitionKey,
     partitions: &[(TableId, &BoundDefinition)],
-) -> Parsed<(Vec<Expr>, Vec<(TableId, Partition)>)> {
+) -> Parsed<Division> {
     let table = catalog.schema.table(parent);
     let key = written.parts.iter().map(|part| bind_row_expr(part.cursor(), table, catalog));
     let key: Vec<Expr> = key.collect::<Parsed<_>>()?;

@@ -222,7 +222,8 @@ impl Definitions {
         let has_all = |one: &TableDefinition, other: &TableDefinition| {
             other.columns.iter().all(|column| one.position(&column.name).is_some())
         };
-        if !own.columns.is_empty() && !(has_all(&own, &parent) && has_all(&parent, &own)) {
+        let has_same_columns = has_all(&own, &parent) && has_all(&parent, &own);
+        if !own.columns.is_empty() && !has_same_columns {
             return Err(at.error(format!("`{name}` and `{}` have other columns", parent.name)));
         }
         self.check_default_partition(&parent.name);

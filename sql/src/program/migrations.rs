@@ -193,13 +193,13 @@ impl Search<'_> {
             };
             let staged = (0..clients.len()).find(is_between_stages);
             for (client, turns) in clients.iter().enumerate() {
-                for at in positions[client]..turns.len() {
+                for (at, turn) in turns.iter().enumerate().skip(positions[client]) {
                     let next = (catalog, positions.clone(), Some((client, at)));
-                    if !self.can_go_on(catalog, turns[at].operation) {
+                    if !self.can_go_on(catalog, turn.operation) {
                         continue;
                     } else if at == positions[client] && staged.is_none_or(|it| it == client) {
                         pending.push_front(next);
-                    } else if at == positions[client] || !turns[at].needs_previous {
+                    } else if at == positions[client] || !turn.needs_previous {
                         pending.push_back(next);
                     }
                 }

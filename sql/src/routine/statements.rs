@@ -129,8 +129,7 @@ impl Lowering<'_> {
             targets.push(target);
             afterwards.extend(set);
         }
-        let found =
-            self.routine.status.map_or_else(|| self.declare_status(), |status| status).found;
+        let found = self.routine.status.unwrap_or_else(|| self.declare_status()).found;
         let condition =
             self.bind_values(vec![self.value_of(found)], self.text.statement.clone())?;
         let destination = Destination::Variables(Targets::Each(targets), expected);

@@ -126,7 +126,7 @@ impl<'m> Versions<'m> {
         self.before.schema().table(self.table).column(column)
     }
 
-    fn new(self, column: ColumnId) -> &'m Column {
+    fn changed(self, column: ColumnId) -> &'m Column {
         self.after.schema().table(self.table).column(column)
     }
 
@@ -141,9 +141,9 @@ impl<'m> Versions<'m> {
 
     fn work_for(self, action: &TableAction) -> Work {
         match *action {
-            TableAction::AddColumn { column, .. } => self.work_to_add(self.new(column)),
+            TableAction::AddColumn { column, .. } => self.work_to_add(self.changed(column)),
             TableAction::Convert { column, .. } => {
-                self.work_to_convert(&self.old(column).ty, &self.new(column).ty)
+                self.work_to_convert(&self.old(column).ty, &self.changed(column).ty)
             }
             TableAction::MoveColumn(_) if self.alters() == Alters::InstantAlone => Work::Rebuild,
             TableAction::SetNotNull(_) | TableAction::DropNotNull(_) | TableAction::Rebuild => {
@@ -222,7 +222,7 @@ impl<'m> Versions<'m> {
 
     fn reshapes_rows(self, action: &TableAction) -> bool {
         match *action {
-            TableAction::AddColumn { column, .. } => !is_virtual(self.new(column)),
+            TableAction::AddColumn { column, .. } => !is_virtual(self.changed(column)),
             TableAction::DropColumn(column) => !is_virtual(self.old(column)),
             TableAction::MoveColumn(_) => true,
             _ => false,
