@@ -106,7 +106,7 @@ impl<'a> Backend<'a> {
                 })?;
                 match (server.in_catalog(then).program.statement(id), &bound.statement) {
                     (Statement::Rejected(error), _)
-                        if matches!(&*error.code, "42P01" | "42703") =>
+                        if matches!(error.code, "42P01" | "42703") =>
                     {
                         Err(errors::not_prepared(name).into())
                     }
