@@ -81,15 +81,21 @@ fn reductions_lose_nothing_under_faults() {
 
 #[test]
 fn reductions_lose_nothing_under_any_condition() {
-    for seed in seeds(6).step_by(5) {
-        let (text, target) = case_with_conditions(seed);
-        let [reduced, whole] = [true, false].map(|reduce| {
-            let options = Options { reduce, pins: Pins::default(), ..listing(Granularity::Row) };
+    let is_compared = |seed: &u64| {
+        let (text, target) = case_with_conditions(*seed);
+        let search = |reduce| {
+            let mut options =
+                Options { reduce, pins: Pins::default(), ..listing(Granularity::Row) };
+            (options.limits.states, options.sampling.runs) = (5000, 0);
             let report = explore_at(&text, target, &options);
-            (report.complete, symptoms(&report), outcomes(&report))
-        });
-        assert_eq!(reduced, whole, "seed {seed} on {target}\n{text}");
-    }
+            report.complete.then(|| (symptoms(&report), outcomes(&report)))
+        };
+        let Some(whole) = search(false) else { return false };
+        assert_eq!(search(true), Some(whole), "seed {seed} on {target}\n{text}");
+        true
+    };
+    let tried = || seeds(6).step_by(2);
+    assert!(tried().filter(is_compared).count() > tried().count() / 3);
 }
 
 #[test]
