@@ -147,3 +147,22 @@ fn a_graph_with_no_anomaly_has_a_matching_serial_run() {
         }
     }
 }
+
+/// The order of the three entries decides whom each deferred check waits for, and so who deadlocks.
+#[test]
+fn reductions_keep_the_order_of_deferred_duplicates() {
+    let text = "CREATE TABLE t (id int PRIMARY KEY, k int UNIQUE DEFERRABLE INITIALLY DEFERRED);
+        CREATE TABLE w (id int PRIMARY KEY, v int);
+        INSERT INTO w VALUES (1, 0);\n---
+        a: BEGIN
+        a: INSERT INTO t VALUES (1, 1)
+        a: UPDATE w SET v = 1 WHERE id = 1
+        a: ROLLBACK
+        b: INSERT INTO t VALUES (2, 1)
+        c: BEGIN
+        c: UPDATE w SET v = 2 WHERE id = 1
+        c: INSERT INTO t VALUES (3, 1)
+        c: COMMIT\n";
+    let case = (text.to_owned(), Target::parse("postgres").unwrap());
+    assert!(compare_without_reductions(0, case, options()));
+}

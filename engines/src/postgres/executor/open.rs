@@ -105,9 +105,7 @@ impl<'a> Backend<'a> {
                     Ok(all.find(|(known, _)| known == name).map_or(now.id, |(_, then)| *then))
                 })?;
                 match (server.in_catalog(then).program.statement(id), &bound.statement) {
-                    (Statement::Rejected(error), _)
-                        if matches!(error.code, "42P01" | "42703") =>
-                    {
+                    (Statement::Rejected(error), _) if matches!(error.code, "42P01" | "42703") => {
                         Err(errors::not_prepared(name).into())
                     }
                     (Statement::Data(then), Statement::Data(now))

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use simdb_models::id::{CatalogId, ClientId, TableId};
 use simdb_models::profile::Server;
 use simdb_models::routine::{Instruction, Routine};
-use simdb_models::schema::Table;
+use simdb_models::schema::{Deferral, Index, Table};
 use simdb_models::sql::*;
 use simdb_models::value::{Row, Value};
 
@@ -77,7 +77,13 @@ impl Workload {
         let mut statements = program.statements.iter().map(|bound| &bound.statement);
         let unused = |(&is_keyed, table): (&bool, &Table)| {
             let changes_more = !table.triggers.is_empty() || has_generated_column(table);
+            // Several open transactions can hold one such key, and a check waits for the first that it meets.
+            let lets_duplicates_in = |index: &Index| {
+                index.deferral != Deferral::NotDeferrable || !index.exclusion.is_empty()
+            };
+            let checks_in_order = table.indexes.iter().any(lets_duplicates_in);
             TableUse {
+                order: if checks_in_order { HeapOrder::Roots } else { HeapOrder::Unobserved },
                 is_keyed: is_keyed && !changes_more,
                 gains_entries: changes_more,
                 ..TableUse::default()
