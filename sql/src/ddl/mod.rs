@@ -18,10 +18,12 @@
 //! a [`Refusal`](crate::catalog::Refusal), and stops only a scenario that meets it.
 
 mod alter;
+mod alter_actions;
 mod block;
 mod bounds;
 mod build;
 mod constraint;
+mod create_table;
 mod database;
 mod definition;
 mod difference;
