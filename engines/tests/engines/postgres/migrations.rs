@@ -2,7 +2,7 @@
 
 use simdb_models::target::Level::{ReadCommitted, RepeatableRead};
 
-use super::{INDEXED, ITEMS, check};
+use super::{CAPPED, INDEXED, ITEMS, check};
 
 const VIEWED: &str = "
     CREATE TABLE t (id int PRIMARY KEY, v int);
@@ -22,13 +22,6 @@ const QUEUES: &str = "
     CREATE TABLE sms PARTITION OF job FOR VALUES IN ('sms');
     INSERT INTO job VALUES ('fax', 1, 1);
     INSERT INTO run VALUES ('fax', 1);";
-
-const CAPPED: &str = "
-    CREATE TABLE t (id int PRIMARY KEY, v int);
-    INSERT INTO t VALUES (1, 10), (2, 20), (3, 30);
-    CREATE FUNCTION cap() RETURNS trigger STABLE LANGUAGE plpgsql AS $$
-    BEGIN IF (SELECT sum(v) FROM t) > 70 THEN RAISE 'too much'; END IF; RETURN NULL; END $$;
-    CREATE CONSTRAINT TRIGGER cap AFTER UPDATE ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION cap();";
 
 #[test]
 fn a_reader_queues_behind_a_waiting_change_and_then_sees_it() {

@@ -20,6 +20,13 @@ use crate::transcript;
 use simdb_models::profile::Server;
 use simdb_models::target::{Level, Target};
 
+const CAPPED: &str = "
+    CREATE TABLE t (id int PRIMARY KEY, v int);
+    INSERT INTO t VALUES (1, 10), (2, 20), (3, 30);
+    CREATE FUNCTION cap() RETURNS trigger STABLE LANGUAGE plpgsql AS $$
+    BEGIN IF (SELECT sum(v) FROM t) > 70 THEN RAISE 'too much'; END IF; RETURN NULL; END $$;
+    CREATE CONSTRAINT TRIGGER cap AFTER UPDATE ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION cap();";
+
 const ITEMS: &str = "
     CREATE TABLE t (id int PRIMARY KEY, v int);
     INSERT INTO t VALUES (1, 10), (2, 20), (3, 30);";

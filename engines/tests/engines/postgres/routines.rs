@@ -2,7 +2,7 @@
 
 use simdb_models::target::Level::{ReadCommitted, RepeatableRead};
 
-use super::{ITEMS, check};
+use super::{CAPPED, ITEMS, check};
 
 const READERS: &str = "
     CREATE TABLE t (id int PRIMARY KEY, v int);
@@ -46,13 +46,6 @@ const CASCADING: &str = "
     CREATE FUNCTION tally() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN INSERT INTO log SELECT count(*) FROM gone; RETURN NULL; END $$;
     CREATE TRIGGER tally AFTER DELETE ON child REFERENCING OLD TABLE AS gone EXECUTE FUNCTION tally();";
-
-const CAPPED: &str = "
-    CREATE TABLE t (id int PRIMARY KEY, v int);
-    INSERT INTO t VALUES (1, 10), (2, 20), (3, 30);
-    CREATE FUNCTION cap() RETURNS trigger STABLE LANGUAGE plpgsql AS $$
-    BEGIN IF (SELECT sum(v) FROM t) > 70 THEN RAISE 'too much'; END IF; RETURN NULL; END $$;
-    CREATE CONSTRAINT TRIGGER cap AFTER UPDATE ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION cap();";
 
 #[test]
 fn only_a_volatile_function_sees_what_was_committed_during_a_wait() {
