@@ -20,7 +20,8 @@
 //! # What comes out
 //!
 //! A finished run, on a model or on a real server, is a [`trace`]. Whatever a search finds in its
-//! runs, such as an anomaly, a broken invariant or a deadlock, is a [`symptom`].
+//! runs, such as an anomaly, a broken invariant or a deadlock, is a [`symptom`]. What was
+//! recorded of an application's run is a [`capture`].
 //!
 //! # What keeps a search small
 //!
@@ -28,6 +29,7 @@
 //! the same work reach equal states. The parts of a state are [`shared`] with the states after it.
 
 pub mod boundaries;
+pub mod capture;
 pub mod condition;
 pub mod diagnostic;
 pub mod dynamic_sql;
