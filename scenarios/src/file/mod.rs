@@ -15,6 +15,7 @@
 mod assertion;
 mod copy;
 mod directive;
+mod draft;
 mod header;
 mod invariant;
 mod near_miss;
@@ -23,15 +24,18 @@ mod print;
 mod setup;
 mod steps;
 mod template;
+mod words;
 
 use std::path::Path;
 use std::sync::Arc;
 
+pub use draft::{Draft, Line, Place};
 pub use print::print;
 use simdb_models::diagnostic::{Diagnostic, SourceFile, Span};
 use simdb_models::profile::Server;
 use simdb_models::script::{Header, Script, Step};
 use template::Instance;
+pub use words::{Word, WordKind, words};
 
 use crate::builder::ScriptBuilder;
 use crate::limits::{MAX_EXPANDED_BYTES, past_limit};

@@ -74,7 +74,10 @@ pub(super) fn read<'t>(
 
 /// Each label, and the tokens that it is made of. As in Monastery, a name may have several words, such as
 /// `client 1`. Outside brackets no line of SQL starts like that.
-fn labels<'t>(source: Source<'t>, tokens: &[Token<'t>]) -> Vec<(Range<usize>, Token<'t>)> {
+pub(super) fn labels<'t>(
+    source: Source<'t>,
+    tokens: &[Token<'t>],
+) -> Vec<(Range<usize>, Token<'t>)> {
     let (mut labels, mut depth) = (Vec::new(), 0);
     for (at, first) in tokens.iter().enumerate() {
         let opens_block = || first.is_any(&["begin", "then", "else", "do"]);

@@ -28,9 +28,17 @@ pub fn print(script: &Script) -> String {
 
 fn header(header: &Header) -> Vec<String> {
     let remarks = header.lesson.iter().map(|line| format!("# {line}").trim_end().to_owned());
+    let settings = settings(header).into_iter().filter(|(_, value)| !value.is_empty());
+    remarks.chain(settings.map(|(key, value)| format!("-- {key}: {value}"))).collect()
+}
+
+/// Each key of a header with its value, which is empty if it is not set.
+pub(super) type Settings = [(&'static str, String); 7];
+
+pub(super) fn settings(header: &Header) -> Settings {
     let expect =
         header.expect.as_ref().map(|all| if all.is_empty() { "clean".into() } else { list(all) });
-    let settings = [
+    [
         ("about", list(&header.about)),
         ("engine", list(&header.engines)),
         ("isolation", list(&header.levels)),
@@ -38,9 +46,7 @@ fn header(header: &Header) -> Vec<String> {
         ("pin", list(header.pins.written())),
         ("settings", list(header.settings.iter().map(|(name, value)| format!("{name}={value}")))),
         ("expect", expect.unwrap_or_default()),
-    ];
-    let settings = settings.into_iter().filter(|(_, value)| !value.is_empty());
-    remarks.chain(settings.map(|(key, value)| format!("-- {key}: {value}"))).collect()
+    ]
 }
 
 fn list(items: impl IntoIterator<Item = impl Display>) -> String {
