@@ -80,6 +80,8 @@ pub struct Pins {
     pub uuids: Option<bool>,
     /// The longest lease that can run out between two steps.
     pub lease: Option<Duration>,
+    /// When the setup begins, in seconds since 1970.
+    pub clock: Option<i64>,
 }
 
 impl Statistics {
@@ -101,7 +103,7 @@ impl Statistics {
 impl Pins {
     /// The lease that can run out unless another is pinned.
     pub const DEFAULT_LEASE: Duration = Duration::from_secs(60);
-    const NAMES: [&str; 6] = ["plans", "locale", "purge", "timeouts", "uuids", "lease"];
+    const NAMES: [&str; 7] = ["plans", "locale", "purge", "timeouts", "uuids", "lease", "clock"];
 
     /// A new server on an idle machine, which leaves nothing open but the schedule.
     pub fn idle_server() -> Pins {
@@ -112,6 +114,7 @@ impl Pins {
             timeouts: Some(false),
             uuids: Some(false),
             lease: Some(Duration::ZERO),
+            clock: None,
         }
     }
 
@@ -136,6 +139,7 @@ impl Pins {
             timeouts: self.timeouts.or(others.timeouts),
             uuids: self.uuids.or(others.uuids),
             lease: self.lease.or(others.lease),
+            clock: self.clock.or(others.clock),
         }
     }
 
@@ -152,6 +156,7 @@ impl Pins {
             self.timeouts.map(switch),
             self.uuids.map(switch),
             self.lease.map(|lease| format!("{}s", lease.as_secs_f64())),
+            self.clock.and_then(|at| Some(jiff::Timestamp::from_second(at).ok()?.to_string())),
         ];
         let pins = Pins::NAMES.into_iter().zip(values);
         pins.filter_map(|(name, value)| Some(format!("{name}={}", value?))).collect()
@@ -185,6 +190,12 @@ impl Pins {
                 let lease = lease.ok_or_else(|| wrong("a time such as 0s, 90s, 5min or 24h"))?;
                 self.lease.replace(lease).is_some()
             }
+            "clock" => {
+                let at = value.parse::<jiff::Timestamp>().ok().map(|at| at.as_second());
+                let at = at.filter(|at| (0..=i64::from(u32::MAX)).contains(at));
+                let at = at.ok_or_else(|| wrong("a time such as 2030-01-31T12:00:00Z"))?;
+                self.clock.replace(at).is_some()
+            }
             _ => {
                 let all = format!("choose from {}", Pins::NAMES.join(", "));
                 let hint = did_you_mean(name, Pins::NAMES).unwrap_or(all);
@@ -208,6 +219,8 @@ mod tests {
         let written = pins.written().join(", ");
         assert_eq!(written, "plans=fresh+large, locale=en_US, purge=off, lease=300s");
         assert_eq!(Pins::parse(&written), Ok(pins));
+        let clock = Pins::parse("clock=2030-01-31T13:00:00+01:00").unwrap().written();
+        assert_eq!(clock, ["clock=2030-01-31T12:00:00Z"]);
     }
 
     #[test]

@@ -1,7 +1,11 @@
 //! A scenario file, parsed as far as is possible without understanding its SQL.
 
+mod recorded;
+
 use std::fmt;
 use std::sync::Arc;
+
+pub use recorded::{Cell, Heard, Recorded};
 
 use crate::condition::Pins;
 use crate::diagnostic::{SourceFile, Span};
@@ -125,6 +129,8 @@ pub struct Step {
     pub retry: Option<Retry>,
     /// A fault that strikes this COMMIT on the first attempt.
     pub fault: Option<Fault>,
+    /// The answer with which the client goes on. After any other it has diverged, and stops.
+    pub recorded: Option<Recorded>,
     /// The result that the file expects of it.
     pub assertion: Option<Assertion>,
     /// The name of a group of steps whose assertions must hold by the same [`Branch::label`].
@@ -297,6 +303,7 @@ impl Step {
             continue_on_error: false,
             retry: None,
             fault: None,
+            recorded: None,
             assertion: None,
             group: None,
         }

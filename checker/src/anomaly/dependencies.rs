@@ -19,10 +19,30 @@ use simdb_models::value::Row;
 use super::{Conflict, Dependency, EdgeKind, Edges, Graph, Phenomenon};
 
 pub(super) fn graph(server: Server, history: &History, wanted: Edges) -> Graph {
+    let builder = build(server, history, wanted, None);
+    let committed = history.txns().filter(|txn| txn.fate == Fate::Committed);
+    Graph {
+        txns: committed.map(|txn| txn.id).collect(),
+        edges: builder.edges.into_values().collect(),
+        dirty_reads: builder.dirty_reads,
+    }
+}
+
+/// Every edge between two transactions, where a [`Graph`] keeps only the first.
+pub fn every_dependency(server: Server, history: &History) -> Vec<Dependency> {
+    build(server, history, Edges::default(), Some(Vec::new())).every.unwrap_or_default()
+}
+
+fn build(
+    server: Server,
+    history: &History,
+    wanted: Edges,
+    every: Option<Vec<Dependency>>,
+) -> Builder {
     let committed: Vec<&TxnHistory> =
         history.txns().filter(|txn| txn.fate == Fate::Committed).collect();
     let lines: Vec<Line<'_>> = history.rows().map(|row| Line::of(row, history)).collect();
-    let mut builder = Builder { server, edges: BTreeMap::new(), dirty_reads: Vec::new() };
+    let mut builder = Builder { server, edges: BTreeMap::new(), every, dirty_reads: Vec::new() };
     lines.iter().for_each(|line| builder.add_writes(line));
     for txn in &committed {
         for read in &txn.reads {
@@ -37,11 +57,7 @@ pub(super) fn graph(server: Server, history: &History, wanted: Edges) -> Graph {
             }
         }
     }
-    Graph {
-        txns: committed.iter().map(|txn| txn.id).collect(),
-        edges: builder.edges.into_values().collect(),
-        dirty_reads: builder.dirty_reads,
-    }
+    builder
 }
 
 fn runs_before(TxnId(first): TxnId, TxnId(second): TxnId) -> bool {
@@ -88,6 +104,8 @@ impl<'h> Line<'h> {
 struct Builder {
     server: Server,
     edges: BTreeMap<(TxnId, TxnId), Dependency>,
+    /// If this is there, it takes the edges in place of `edges`.
+    every: Option<Vec<Dependency>>,
     dirty_reads: Vec<(Phenomenon, Dependency)>,
 }
 
@@ -98,6 +116,10 @@ impl Builder {
         kind: EdgeKind,
         conflict: impl FnOnce() -> Option<Conflict>,
     ) {
+        if let Some(every) = &mut self.every {
+            every.extend((from != to).then(|| Dependency { from, to, kind, conflict: conflict() }));
+            return;
+        }
         match self.edges.entry((from, to)) {
             Entry::Vacant(slot) if from != to => {
                 slot.insert(Dependency { from, to, kind, conflict: conflict() });

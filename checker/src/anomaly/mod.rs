@@ -28,6 +28,7 @@ use simdb_models::sort;
 use simdb_models::symptom::{AnomalyKind, Phenomenon};
 use simdb_models::value::Row;
 
+pub use dependencies::every_dependency;
 use digraph::{Digraph, Link};
 pub use familiar::Familiar;
 pub use oracle::{Exchange, Oracle, Serial};

@@ -2,7 +2,8 @@
 //!
 //! A client that reads in one transaction and acts on what it read in another means the two as one
 //! piece of work, so transactions that a variable links make one unit. Session state that a statement
-//! can read, such as `LAST_INSERT_ID()`, links like a variable.
+//! can read, such as `LAST_INSERT_ID()`, links like a variable. So does a recorded answer, on which all of the
+//! client's later steps depend.
 
 use std::collections::BTreeMap;
 
@@ -44,6 +45,7 @@ impl Extent {
 enum Carrier {
     Variable(VariableId),
     Session,
+    RecordedAnswer,
 }
 
 /// What a step does with the state of its session.
@@ -81,8 +83,12 @@ pub(super) fn units(
                 .iter()
                 .chain(step.condition.iter().flat_map(|sql| &sql.variables));
             let session = session_use.reads.then_some(Carrier::Session);
-            for carrier in variables.map(|used| Carrier::Variable(used.variable)).chain(session) {
+            let variables = variables.map(|used| Carrier::Variable(used.variable));
+            for carrier in variables.chain(session).chain([Carrier::RecordedAnswer]) {
                 last_set.get(&(origin.client, carrier)).map(|&setter| linked.union(setter, at));
+            }
+            if step.recorded.is_some() {
+                last_set.insert((origin.client, Carrier::RecordedAnswer), at);
             }
             if succeeded(origin) {
                 let variables =

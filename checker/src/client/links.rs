@@ -28,6 +28,7 @@ pub(crate) fn unlinked(program: &Program) -> Vec<Unlinked> {
         let (step, statement) = (script.step(*id), program.statement(program.step(*id).statement));
         step.role == Role::Read
             && step.captures.is_empty()
+            && step.recorded.is_none()
             && statement.as_data().is_some_and(touches_rows)
     };
     let is_fixed_write = |id: &StepId| {

@@ -10,10 +10,12 @@
 //!                  while `retry` allows
 //! ```
 //! After `SET autocommit = 0`, which is how drivers begin, the first read or write stands in for BEGIN.
+//! From any phase, an answer that is not the recorded one leads to Diverged, which has no way out.
 //!
 //! A driver asks for the [`Next`] action, carries it out, and reports what came of it.
 
 mod assertion;
+mod divergence;
 mod exactly_once;
 mod levels;
 mod links;
@@ -23,6 +25,7 @@ mod tests;
 use std::sync::Arc;
 
 pub use assertion::{AssertionResult, check_assertions, failed_assertions, fails};
+pub use divergence::{divergences, diverges};
 use exactly_once::{Belief, Work};
 pub use exactly_once::{ExactlyOnceFailure, Tally};
 pub use levels::levels_in_use;
@@ -51,7 +54,7 @@ pub trait Variable: Clone {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
     /// If the step's condition is not true, call `skip`. Otherwise send it, under `fault` if there
-    /// is one, and call `succeed` or `fail`.
+    /// is one, and call `diverge_at` and then `succeed` or `fail`.
     Send(StepId),
     /// The step takes its turn and is not sent. Call `skip`.
     Skip(StepId),
@@ -98,6 +101,8 @@ enum Phase {
     },
     /// The transaction has ended early, and its remaining steps are passed over.
     Skipping,
+    /// An answer was not the recorded one, and all remaining steps are passed over.
+    Diverged,
 }
 
 impl<V: Variable> ClientState<V> {
@@ -127,7 +132,7 @@ impl<V: Variable> ClientState<V> {
         match (self.phase, step) {
             (Phase::Failed { .. }, _) => Next::Rollback,
             (_, None) => Next::Done,
-            (Phase::Skipping, Some(step)) => Next::Skip(*step),
+            (Phase::Skipping | Phase::Diverged, Some(step)) => Next::Skip(*step),
             (_, Some(step)) => Next::Send(*step),
         }
     }
@@ -314,6 +319,7 @@ impl<V: Variable> ClientState<V> {
     fn advance(&mut self, script: &Script) {
         self.position += 1;
         if let Next::Skip(next) = self.next(script)
+            && self.phase == Phase::Skipping
             && matches!(script.step(next).role, Role::Begin | Role::SetAutocommit(true))
             && self.is_implicit(script)
         {

@@ -166,8 +166,14 @@ fn are_twins(program: &Program, one: ClientId, other: ClientId) -> bool {
         let (step, bound) = (program.script.step(id), program.step(id));
         let condition = bound.condition.map(|id| program.statement(id));
         let condition = (condition, step.condition.as_ref().map(Sql::one_line));
-        let directives =
-            (step.role, &step.captures, step.continue_on_error, step.retry, step.fault);
+        let directives = (
+            step.role,
+            &step.captures,
+            step.continue_on_error,
+            step.retry,
+            step.fault,
+            &step.recorded,
+        );
         let settings = program.statements[bound.statement.index()].settings;
         (program.statement(bound.statement), settings, condition, directives)
     };

@@ -167,7 +167,8 @@ impl Ending {
             world.session(client).client.input(input)
         };
         let mut violated = Vec::new();
-        for (at, invariant) in simulation.script().invariants.iter().enumerate() {
+        let invariants = simulation.script().invariants.iter().filter(|_| !has_diverged(world));
+        for (at, invariant) in invariants.enumerate() {
             let inputs =
                 (invariant.inputs.iter().map(input).collect(), world.final_reading(simulation));
             if !simulation.engine().holds(&self.db, simulation.program().invariants[at], inputs)? {
@@ -183,6 +184,9 @@ impl Ending {
         world: &World,
         must_stop: &dyn Fn() -> bool,
     ) -> Result<Judged, Diagnostic> {
+        if has_diverged(world) {
+            return Ok(Judged { anomalies: Vec::new(), gave_up: false });
+        }
         let graph = (self.history(simulation), simulation.edges());
         let exchanges = exchanges(simulation, world);
         Ok(simulation.oracle()?.judge(
@@ -203,9 +207,15 @@ impl Ending {
         world
             .sessions
             .iter()
+            .filter(|_| !has_diverged(world))
             .flat_map(|session| session.client.exactly_once_failures(script, history))
             .collect()
     }
+}
+
+/// Such a run stops short of its real end, so nothing is judged by how it ends.
+fn has_diverged(world: &World) -> bool {
+    world.sessions.iter().any(|session| session.client.has_diverged())
 }
 
 fn exchanges(simulation: &Simulation, world: &World) -> Vec<Exchange> {

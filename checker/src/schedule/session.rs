@@ -11,6 +11,7 @@ use simdb_models::script::{Fault, Script};
 use simdb_models::shared::Shared;
 use simdb_models::value::Row;
 
+use super::text_rows;
 use crate::client::{ClientState, Next};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -126,6 +127,7 @@ impl Session {
         }
         match entry.seen(server) {
             None => self.client.skip(script),
+            Some(seen) if self.diverge_at(script, server, &seen) => {}
             Some(Ok(Answer { rows, affected })) => {
                 self.client.succeed(script, rows.as_deref().unwrap_or_default(), *affected);
             }
@@ -133,6 +135,25 @@ impl Session {
         }
         self.sent = None;
         self.ended.push(Shared::new(entry));
+    }
+
+    /// Only a step that has a recorded answer pays for the text of its rows.
+    fn diverge_at(
+        &mut self,
+        script: &Script,
+        server: Server,
+        seen: &Result<&Answer, SqlError>,
+    ) -> bool {
+        if self.step(script).is_none_or(|step| script.step(step).recorded.is_none()) {
+            return false;
+        }
+        match seen {
+            Ok(Answer { rows, affected }) => {
+                let rows = text_rows(server, rows.as_deref().unwrap_or_default());
+                self.client.diverge_at(script, Ok((&rows, *affected)))
+            }
+            Err(error) => self.client.diverge_at(script, Err(error.code)),
+        }
     }
 
     /// Once a retry has begun, the results of the attempt before it are read only by the serial

@@ -61,7 +61,7 @@ impl Variants {
             let fresh = reduced(Engine::new(Arc::new(program), target.level)?);
             let mut outsides = ClockAndUuidChoices::for_search(
                 &fresh,
-                &Time::Moving,
+                &pins.clock.map_or(Time::Moving, Time::MovingFrom),
                 pins.lease.unwrap_or(Pins::DEFAULT_LEASE),
                 Some(overdrawn).filter(|_| pins.uuids != Some(false)),
             )?;

@@ -75,10 +75,12 @@ impl<'f> FinalState<'f> {
         symptoms.extend(broken.map(|name| Symptom::Violation(name.into())));
         let failures = ending.exactly_once_failures(simulation, world);
         symptoms.extend(failures.iter().map(|failure| Symptom::Finding(failure.finding)));
+        // A client that has diverged keeps its locks, where the application would go on.
+        let is_whole = !world.sessions.iter().any(|session| session.client.has_diverged());
         for session in &world.sessions {
             let codes = session.errors(simulation.program().server());
             symptoms.extend(codes.map(|code| Symptom::Error(code.into())));
-            symptoms.extend(session.sent.map(|_| Symptom::Stuck));
+            symptoms.extend(session.sent.filter(|_| is_whole).map(|_| Symptom::Stuck));
             symptoms.extend(session.stalled.map(|_| Symptom::Stall));
             symptoms.extend((session.client.tally().exhausted > 0).then_some(Symptom::Exhausted));
             symptoms.extend(session.client.was_silent_victim().then_some(Symptom::Deadlock));

@@ -39,6 +39,8 @@ pub enum Time {
     /// Each statement begins a moment after the one before it.
     #[default]
     Moving,
+    /// The same, from this second after 1970 on.
+    MovingFrom(i64),
     /// Every reading is [`NOW`], as in a trace of format 1.
     Frozen,
     /// As on a real server. The times are in microseconds since 1970.
@@ -122,17 +124,19 @@ impl Clock {
         let mut observed = compared.clone();
         observed.add(&flow.overwritten);
         let is_coarse = !compared.resolutions.is_empty() || !compared.leases.is_empty();
+        let start = || match (time, program.script.header.pins.clock) {
+            (&Time::MovingFrom(second), _) | (_, Some(second)) => since_now(second * SECOND),
+            _ => start(program, flow),
+        };
         let (start, kind) = match time {
             Time::Frozen => return Clock::default(),
             Time::Recorded { setup, steps } => (
                 since_now(*setup),
                 Ticking::Recorded(steps.iter().copied().map(since_now).collect()),
             ),
-            Time::Moving if !observed.is_tainted() => (start(program, flow), Ticking::Still),
-            Time::Moving if is_ordered || is_coarse || sleeps.contains(&true) => {
-                (start(program, flow), Ticking::InOrder)
-            }
-            Time::Moving => (start(program, flow), Ticking::ByStep { gap: 1, spacing: 1 }),
+            _ if !observed.is_tainted() => (start(), Ticking::Still),
+            _ if is_ordered || is_coarse || sleeps.contains(&true) => (start(), Ticking::InOrder),
+            _ => (start(), Ticking::ByStep { gap: 1, spacing: 1 }),
         };
         let (reads_statement, reads_transaction) = readers(program, &observed);
         let late = observed.readers.iter().filter(|reader| reader.moment == Some(Moment::Call));

@@ -28,7 +28,8 @@ pub struct Judgement {
     /// One of each kind that this graph shows.
     pub anomalies: Vec<Anomaly>,
     /// `None` when the trace lacks what a serial run needs: the sequence values that were drawn, the
-    /// rows that were skipped, or whether a COMMIT whose connection was lost took effect.
+    /// rows that were skipped, or whether a COMMIT whose connection was lost took effect. Also `None` when a
+    /// client has diverged.
     pub serial: Option<Serial>,
     /// The engines and levels that would give these results in this order.
     pub explained_by: Vec<Target>,
@@ -80,6 +81,9 @@ pub fn judge(
     let others = Target::all().filter(|target| *target != simulation.engine().target());
     let (anomalies, explained_by) =
         (graph.judge(program, &history).anomalies, others.filter(explains).collect());
+    if !crate::client::divergences(&program.script, trace).is_empty() {
+        return Ok(Judgement { graph, anomalies: Vec::new(), serial: None, explained_by });
+    }
     Ok(Judgement { graph, anomalies, serial: certain.then_some(serial), explained_by })
 }
 

@@ -53,8 +53,12 @@ impl Findings {
         let tally: Tally = clients.iter().map(|client| client.tally()).sum();
         let has_retry = script.steps.iter().any(|step| step.retry.is_some());
         let mut codes = trace.steps.iter().flat_map(|step| &step.error);
+        let is_whole = !clients.iter().any(|client| client.has_diverged());
         for (symptom, shows) in [
-            (Symptom::Stuck, trace.steps.iter().any(|step| step.status == Status::Stuck)),
+            (
+                Symptom::Stuck,
+                is_whole && trace.steps.iter().any(|step| step.status == Status::Stuck),
+            ),
             (Symptom::Exhausted, tally.exhausted > 0),
             (
                 Symptom::UnretriedDeadlock,
@@ -62,7 +66,7 @@ impl Findings {
             ),
             (
                 Symptom::OpenTransaction,
-                clients.iter().any(|it| transactions::is_left_open(script, it)),
+                is_whole && clients.iter().any(|it| transactions::is_left_open(script, it)),
             ),
         ] {
             if shows {

@@ -232,6 +232,10 @@ impl<'s> Explorer<'s> {
         if self.known(trace, period, Likeness::Same).next().is_some() {
             return Ok(());
         }
+        if recorded.clients.iter().any(|client| client.has_diverged()) {
+            self.keep(Judged { trace: trace.clone(), period: period.clone(), is_anomalous: false });
+            return Ok(());
+        }
         let mut serial = Serial::None;
         // An alarm is raised only at the second try, which starts from what the first has learnt.
         for is_second in [false, true] {

@@ -152,6 +152,7 @@ impl<'r> Transactions<'r> {
         let (script, mut linked) = (self.admitted.script, UnionFind::<usize>::new(self.all.len()));
         let committed = || self.all.iter().enumerate().filter(|(_, txn)| txn.is_committed);
         // The variable `None` is the session.
+        let mut last_recorded = BTreeMap::new();
         let mut last_set: HashMap<(_, Option<VariableId>), usize> = HashMap::new();
         for (at, txn) in committed() {
             let client = txn.first.client;
@@ -166,6 +167,9 @@ impl<'r> Transactions<'r> {
                 {
                     last_set.get(&(client, carrier)).map(|&setter| linked.union(setter, at));
                 }
+                // All of a client's later steps depend on a recorded answer.
+                last_recorded.get(&client).map(|&earlier| linked.union(earlier, at));
+                last_recorded.extend(step.recorded.as_ref().map(|_| (client, at)));
                 if txn
                     .statements
                     .iter()

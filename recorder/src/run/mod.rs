@@ -311,7 +311,10 @@ impl<'a> LiveRun<'a> {
         };
         self.note_exchange(id, pending, Err((code.clone(), message.clone())));
         self.note_result(id, StepResult::Error { code: code.clone(), message });
-        self.clients[id.index()].client.fail(self.script, &code);
+        let client = &mut self.clients[id.index()].client;
+        if !client.diverge_at(self.script, Err(&code)) {
+            client.fail(self.script, &code);
+        }
         Ok(())
     }
 
@@ -345,10 +348,13 @@ impl<'a> LiveRun<'a> {
             rows.push(typed(answer.nulls));
         }
         let affected = pending.counts_rows.then_some(answer.count);
-        self.note_result(id, StepResult::Ok { rows: answer.rows, affected });
+        self.note_result(id, StepResult::Ok { rows: answer.rows.clone(), affected });
         // A trace has no count for MySQL's EXECUTE, but the client knows what it has prepared.
         let affected = affected.or((step.role == Role::Write).then_some(answer.count));
-        self.clients[id.index()].client.succeed(self.script, &rows, affected);
+        let client = &mut self.clients[id.index()].client;
+        if !client.diverge_at(self.script, Ok((&answer.rows.unwrap_or_default(), affected))) {
+            client.succeed(self.script, &rows, affected);
+        }
         Ok(())
     }
 
@@ -370,7 +376,8 @@ impl<'a> LiveRun<'a> {
             self.clients[client.index()].client.input(input)
         };
         let mut violated = Vec::new();
-        for (at, invariant) in self.script.invariants.iter().enumerate() {
+        let is_whole = !self.clients.iter().any(|live| live.client.has_diverged());
+        for (at, invariant) in self.script.invariants.iter().enumerate().filter(|_| is_whole) {
             let inputs: Vec<_> = invariant.inputs.iter().map(input).collect();
             let query = self.admitted.invariant(&invariant.sql, &inputs)?;
             let answer = self.scratch.run_alone(&query, &invariant.sql.span)?;

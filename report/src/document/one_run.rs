@@ -1,6 +1,7 @@
 //! The report of one schedule, on a model or on a server.
 
 use simdb_checker::anomaly::Judged;
+use simdb_checker::client::divergences;
 use simdb_checker::client::{check_assertions, failed_assertions, levels_in_use};
 use simdb_checker::schedule::Run;
 use simdb_checker::search::Races;
@@ -111,6 +112,9 @@ pub fn summary(run: &Run, Judged { anomalies, gave_up }: &Judged) -> Line {
         true => Tone::Wait.of(
             "unknown: this schedule has too many transactions to tell whether it is serializable",
         ),
+        false if !divergences(run.simulation().script(), &run.trace).is_empty() => {
+            Tone::Wait.of("a client diverges from its recording, so this schedule is not judged")
+        }
         false => Tone::Good.of("no anomaly in this one schedule"),
     };
     let mut line = sum_up(wrong, &run.trace, otherwise);

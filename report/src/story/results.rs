@@ -1,6 +1,6 @@
 //! How steps and runs end, as anybody outside the server can see.
 
-use simdb_checker::client::AssertionResult;
+use simdb_checker::client::{AssertionResult, divergences};
 use simdb_models::script::Script;
 use simdb_models::trace::{Status, StepTrace, Trace};
 
@@ -55,6 +55,16 @@ impl super::Beat {
 
 impl Story {
     pub(super) fn conclude(mut self, script: &Script, trace: &Trace) -> Story {
+        let diverged = divergences(script, trace);
+        for id in &diverged {
+            if let Some(beat) = self.beats.iter_mut().rfind(|beat| beat.step == Some(id.number())) {
+                beat.results.push(Tone::Wait.of("· diverges from the recording, and stops"));
+            }
+            let client = script.client(script.step(*id).client);
+            let unsent: Vec<_> =
+                client.steps.iter().skip_while(|step| *step != id).skip(1).collect();
+            self.beats.retain(|beat| !unsent.iter().any(|step| beat.step == Some(step.number())));
+        }
         for (status, what) in
             [(Status::Stuck, "Still waiting at the end"), (Status::NotRun, "Never sent")]
         {
@@ -68,7 +78,7 @@ impl Story {
                 self.ending.push(Tone::Plain.of(format!("{table} ends with {}", rows(found))));
             }
         }
-        for name in script.invariants.iter().map(|invariant| &invariant.name) {
+        for name in script.invariants.iter().map(|it| &it.name).filter(|_| diverged.is_empty()) {
             self.ending.push(match trace.violated.contains(name) {
                 true => Tone::Bad.of(format!("✗ invariant {name} is broken")),
                 false => Tone::Good.of(format!("✓ invariant {name} holds")),

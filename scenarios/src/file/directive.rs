@@ -4,15 +4,17 @@
 //! A misspelt `if` that passed for prose would drop a condition and change the verdict. So a comment
 //! that starts almost as a directive does, or that mentions a variable, is an error.
 
+mod recorded;
+
 use simdb_models::diagnostic::{Diagnostic, Span};
-use simdb_models::script::{Assertion, Fault, ResultPart, Retry};
+use simdb_models::script::{Assertion, Fault, Recorded, ResultPart, Retry};
 
 use super::{assertion, near_miss};
 use crate::limits::MAX_ATTEMPTS;
 use crate::text::{Source, TextKind, Token, TokenKind, is_name, is_word_char, lex, trim};
 
 /// Each directive's name, and how it is written.
-const FORMS: [(&str, &str); 9] = [
+const FORMS: [(&str, &str); 10] = [
     ("into", "`into a, b` for the first row, or `into all ids` for every row"),
     ("affected", "`affected n`"),
     ("if", "`if :n > 0`"),
@@ -20,6 +22,10 @@ const FORMS: [(&str, &str); 9] = [
     ("retry", "`retry 3` on BEGIN, or a bare `retry` on ROLLBACK"),
     ("fault", "`fault lost-reply`"),
     ("assert", "`assert ok`, `assert error` or `assert ({1, 10}, {2, 20})`, joined by `or`"),
+    (
+        "diverge-unless",
+        "`diverge-unless` and then `rows (1, 'a', NULL, *)`, `no rows`, `affected 1`, `error 23505` or `ok`",
+    ),
     ("group", "`group NAME`"),
     ("invariant", "`invariant NAME`"),
 ];
@@ -44,6 +50,7 @@ pub(super) enum DirectiveKind<'t> {
     Retry(Retry),
     Fault(Fault),
     Assert(Assertion),
+    DivergeUnless(Recorded),
     Group(&'t str),
     Invariant(&'t str),
 }
@@ -184,6 +191,7 @@ fn plain_kind<'t>(name: &str, argument: &'t str) -> Option<DirectiveKind<'t>> {
         }
         "retry" if argument.is_empty() => Some(DirectiveKind::Retry(Retry::Now)),
         "assert" => assertion::parse(argument).map(DirectiveKind::Assert),
+        "diverge-unless" => recorded::parse(argument).map(DirectiveKind::DivergeUnless),
         "group" if !argument.is_empty() => Some(DirectiveKind::Group(argument)),
         "invariant" if is_label(argument) => Some(DirectiveKind::Invariant(argument)),
         _ => None,

@@ -7,7 +7,7 @@ use simdb_models::boundaries::Boundaries;
 use simdb_models::diagnostic::{Diagnostic, Span};
 use simdb_models::id::ClientId;
 use simdb_models::script::{
-    Capture, Client, ResultPart, Retry, Role, Script, Sql, Step, VariableUse,
+    Capture, Client, Recorded, ResultPart, Retry, Role, Script, Sql, Step, VariableUse,
 };
 
 use super::directive::{Directive, DirectiveKind};
@@ -226,12 +226,15 @@ impl ClientReader<'_> {
     fn check_place(&self, step: &Step, directive: &Directive) -> Result<(), Diagnostic> {
         let begin = self.boundaries.begin();
         let (suits, place) = match (&directive.kind, step.role) {
-            (DirectiveKind::Affected(_), role) => {
+            (
+                DirectiveKind::Affected(_) | DirectiveKind::DivergeUnless(Recorded::Affected(_)),
+                role,
+            ) => {
                 let is_block =
                     step.sql.text.get(..5).is_some_and(|it| it.eq_ignore_ascii_case("begin"));
                 (role == Role::Write && !is_block, "on an INSERT, UPDATE, DELETE, REPLACE or MERGE")
             }
-            (DirectiveKind::Into(_), role) => (
+            (DirectiveKind::Into(_) | DirectiveKind::DivergeUnless(Recorded::Rows(_)), role) => (
                 matches!(role, Role::Read | Role::Write | Role::Other),
                 "on a statement that returns rows",
             ),
@@ -275,6 +278,7 @@ impl ClientReader<'_> {
             DirectiveKind::Retry(retry) => step.retry = Some(*retry),
             DirectiveKind::Fault(fault) => step.fault = Some(*fault),
             DirectiveKind::Assert(assertion) => step.assertion = Some(assertion.clone()),
+            DirectiveKind::DivergeUnless(recorded) => step.recorded = Some(recorded.clone()),
             DirectiveKind::Group(name) => step.group = Some((*name).into()),
             DirectiveKind::If(_) | DirectiveKind::Invariant(_) => {}
         }

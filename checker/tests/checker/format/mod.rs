@@ -3,6 +3,7 @@
 mod application;
 mod assertions;
 mod catalogue;
+mod divergence;
 mod spec;
 
 use std::time::Duration;

@@ -57,6 +57,7 @@ fn is_one_transaction(steps: &[&Step]) -> bool {
             && step.retry.is_none()
             && step.fault.is_none()
             && step.assertion.is_none()
+            && step.recorded.is_none()
     };
     let is_data = |step: &&Step| matches!(step.role, Role::Read | Role::Write);
     steps.iter().all(is_plain)
