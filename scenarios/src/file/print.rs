@@ -96,6 +96,7 @@ fn directives(script: &Script, step: &Step) -> Vec<String> {
         step.fault.map(|fault| format!("fault {}", fault.name())),
         captured("on-error into", |part| part == ResultPart::ErrorCode)
             .or(step.continue_on_error.then(|| "on-error continue".into())),
+        step.recorded.as_ref().map(|recorded| format!("diverge-unless {recorded}")),
         step.group.as_ref().map(|name| format!("group {name}")),
         step.assertion.as_ref().map(|assertion| format!("assert {assertion}")),
     ];
