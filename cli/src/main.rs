@@ -5,12 +5,14 @@
 //!            choice of rendering from the report crate
 //! options    arguments that several commands share
 //! files      the files that arguments name
+//! child      the application that `capture` runs
 //! watch      progress and signals
 //! watchdog   when to end work that does not notice its limits
 //! output     standard output and standard error
 //! exit       the exit codes
 //! ```
 
+mod child;
 mod commands;
 mod exit;
 mod files;

@@ -23,10 +23,14 @@ const POLL: Duration = Duration::from_millis(3);
 /// Makes Ctrl-C, a cancelled job and a closed terminal set this flag, so that the work can stop, tidy
 /// up and report.
 pub fn interrupt_sets(interrupt: &Arc<AtomicBool>) {
-    for signal in [SIGINT, SIGTERM].into_iter().chain(hang_up()) {
+    for signal in interrupts() {
         // Where no handler can be set, the signal still ends the process.
         let _ = flag::register(signal, interrupt.clone());
     }
+}
+
+pub fn interrupts() -> impl Iterator<Item = i32> {
+    [SIGINT, SIGTERM].into_iter().chain(hang_up())
 }
 
 /// SIGHUP, unless Linux says that it is ignored: a handler would undo `nohup`.

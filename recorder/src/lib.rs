@@ -2,9 +2,11 @@
 //!
 //! A [`Recorder`] owns a scratch schema on one server. It asks the server who waits, so it neither
 //! sleeps nor guesses, and it sends no statement that could reach outside the scratch schema.
-//! [`verify`] records many schedules and compares each with the model.
+//! [`verify`] records many schedules and compares each with the model. [`capture`] records an
+//! application's own run instead, on the application's own database.
 
 mod admission;
+pub mod capture;
 mod error;
 pub mod explore;
 pub mod fuzz;

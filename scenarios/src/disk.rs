@@ -1,6 +1,6 @@
 //! Finding and reading files.
 
-mod binary;
+pub(crate) mod binary;
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::File;

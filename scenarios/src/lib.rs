@@ -17,6 +17,7 @@ mod disk;
 pub mod file;
 mod limits;
 mod secrets;
+pub mod sent;
 pub mod spec;
 mod text;
 

@@ -1,6 +1,7 @@
 //! The commands. Each has its arguments, calls a library, and picks a rendering.
 
 mod advise;
+mod capture;
 mod catalogue;
 mod check;
 mod clean;
@@ -43,6 +44,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run an application or its tests through a proxy, and record what it does to its database
+    Capture(capture::CaptureArgs),
     /// Try every schedule of a scenario, and explain what can go wrong, on a model or with --url on a real server
     Explore(explore::ExploreArgs),
     /// Run one schedule on a model
@@ -86,6 +89,7 @@ enum Command {
 pub fn execute(words: Vec<OsString>) -> Result<Exit, Diagnostic> {
     refuse_stray_urls(&words)?;
     match Arguments::parse_from(words).command {
+        Command::Capture(command) => command.execute(),
         Command::Explore(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Play(command) => command.execute(),
@@ -118,6 +122,10 @@ fn refuse_stray_urls(words: &[OsString]) -> Result<(), Diagnostic> {
     let mut options_ended = false;
     for (at, (before, word)) in words.iter().zip(&words[1..]).enumerate() {
         options_ended |= before == "--";
+        // What follows is another program's, and no message repeats it.
+        if words[1] == "capture" && at > 0 && words[1..at].contains(&"--".into()) {
+            break;
+        }
         let text = word.to_string_lossy().to_lowercase();
         let is_the_url = !options_ended && (before == "--url" || text.starts_with("--url="));
         let has_login = text.split_once('@').is_some_and(|(login, _)| login.contains(':'));
@@ -125,7 +133,7 @@ fn refuse_stray_urls(words: &[OsString]) -> Result<(), Diagnostic> {
             text.contains("://") || text.replace(' ', "").contains("password=") || has_login;
         if is_suspect && !is_the_url && !Path::new(word).exists() {
             let message = format!("argument {} looks like a server's address", at + 1);
-            let help = "give that after `--url`, or in DATABASE_URL, to record, verify, fuzz, explore, stress or clean";
+            let help = "give that after `--url`, or in DATABASE_URL, to capture, record, verify, fuzz, explore, stress or clean";
             return Err(Diagnostic::new(message).with_help(help));
         }
     }

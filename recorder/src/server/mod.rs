@@ -13,6 +13,7 @@ use simdb_models::profile::{Profile, Server};
 use simdb_models::target::Level;
 
 pub use extensions::Extensions;
+pub use postgres::LOCALE;
 
 use crate::Error;
 use crate::wire::Session;
@@ -115,7 +116,7 @@ impl ServerInfo {
 }
 
 /// The variables that change results on this product, each in quotes, for an IN list.
-fn variable_names(engine: Server) -> String {
+pub fn variable_names(engine: Server) -> String {
     let quoted: Vec<_> =
         Profile::newest(engine).variables().map(|name| format!("'{name}'")).collect();
     quoted.join(", ")

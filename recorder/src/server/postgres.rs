@@ -27,7 +27,7 @@ const PRIVILEGED: &str =
 const MARGIN: Duration = Duration::from_millis(300);
 
 /// The database's locale, as a variable. The catalogue's columns for it differ from release to release.
-const LOCALE: &str = "SELECT CASE own->>'datlocprovider' WHEN 'i' THEN 'icu_locale' ELSE 'lc_collate' END, \
+pub const LOCALE: &str = "SELECT CASE own->>'datlocprovider' WHEN 'i' THEN 'icu_locale' ELSE 'lc_collate' END, \
     coalesce(own->>'datlocale', own->>'daticulocale', own->>'datcollate') \
     FROM pg_database, to_jsonb(pg_database) AS own WHERE datname = current_database()";
 

@@ -19,8 +19,11 @@ mod tls;
 
 use simdb_models::trace::TextRow;
 
-pub use address::{Address, Environment, Protocol};
+pub use address::{Address, Endpoint, Environment, Protocol, TlsMode};
+pub use mysql::{Client as MysqlClient, Greeted, Wishes, connect as connect_to_mysql};
 pub use session::{Job, Login, Session};
+pub use socket::{Socket, connect, without_delay};
+pub use tls::{Tunnel, client_config};
 
 /// What a server sent back for a statement that succeeded.
 #[derive(Clone, Debug, Default)]

@@ -92,14 +92,8 @@ impl Session {
             // LIMIT overrides `sql_select_limit`.
             Protocol::Mysql => "SELECT CONNECTION_ID() LIMIT 1",
         }));
-        let unreachable = |why: &dyn std::fmt::Display| {
-            let message = format!("cannot connect to {}: {why}", login.address);
-            let help = match message.contains("UnknownIssuer") {
-                true => Some("give the authority that signed it, as sslrootcert=FILE".to_owned()),
-                false => login.address.unused_password.clone(),
-            };
-            Error::Server(Diagnostic { help, ..Diagnostic::environment(message) })
-        };
+        let unreachable =
+            |why: &dyn std::fmt::Display| Error::Server(login.address.unreachable(why));
         let answer =
             session.wait(login.timeout, None).ok_or_else(|| unreachable(&"it does not answer"))?;
         if let Err(Failure::Lost(why)) = &answer

@@ -29,7 +29,7 @@ use crate::wire::{Address, Environment, Job, Login, Protocol, Session};
 use crate::{Error, Options};
 use host::Host;
 pub use leftovers::{Fate, Leftover, clean};
-pub use mysql::account as mysql_account;
+pub use mysql::{account as mysql_account, identify as identify_mysql};
 
 /// Dropping the tables of a large dump, or padding one, may take this many timeouts.
 pub const BULK_PATIENCE: u32 = 8;

@@ -129,13 +129,18 @@ pub fn account(session: &Session) -> Result<String, Error> {
     Ok(format!("'{user}'@'{host}'"))
 }
 
+/// The product and the name of its release, from what `version()` gives.
+pub fn identify(version: &str) -> (Server, String) {
+    let (engine, number) = match version.split_once("-MariaDB") {
+        Some((number, _)) => (Server::Mariadb, number),
+        None => (Server::Mysql, version),
+    };
+    (engine, format!("{} {number}", engine.product()))
+}
+
 impl Host for Mysql {
     fn identify(&self, version: &str) -> (Server, String) {
-        let (engine, number) = match version.split_once("-MariaDB") {
-            Some((number, _)) => (Server::Mariadb, number),
-            None => (Server::Mysql, version),
-        };
-        (engine, format!("{} {number}", engine.product()))
+        identify(version)
     }
 
     fn check_safety(&self, keeper: &Session) -> Result<(), Error> {

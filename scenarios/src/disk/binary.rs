@@ -3,7 +3,7 @@
 //! Both put them between quotes, and escape only what would end the string or the line. `mysqldump` puts
 //! `_binary` before them. Here they become `X'…'`, which means the same to the server.
 
-const INTRODUCER: &[u8] = b"_binary ";
+const INTRODUCER: &[u8] = b"_binary";
 
 /// The file, with such strings in hexadecimal. Each line keeps its number.
 pub(super) fn in_hexadecimal(file: &[u8]) -> Vec<u8> {
@@ -21,15 +21,18 @@ pub(super) fn in_hexadecimal(file: &[u8]) -> Vec<u8> {
     written
 }
 
-fn add_line(mut rest: &[u8], needs_no_introducer: bool, written: &mut Vec<u8>) {
+/// Appends one line of a dump, or one statement as a driver has written it.
+pub(crate) fn add_line(mut rest: &[u8], needs_no_introducer: bool, written: &mut Vec<u8>) {
     let mut is_in_name = false;
     while let Some(&byte) = rest.first() {
         is_in_name ^= byte == b'`';
         let string = (byte == b'\'' && !is_in_name).then(|| string_at(rest));
         let (value, length) = string.unwrap_or((Vec::new(), 1));
-        let is_introduced = written.ends_with(INTRODUCER);
-        if str::from_utf8(&value).is_err() && (is_introduced || needs_no_introducer) {
-            written.truncate(written.len() - if is_introduced { INTRODUCER.len() } else { 0 });
+        let is_binary = str::from_utf8(&value).is_err();
+        let start = is_binary.then(|| written.trim_ascii_end().strip_suffix(INTRODUCER)).flatten();
+        let start = start.map(<[u8]>::len);
+        if is_binary && (start.is_some() || needs_no_introducer) {
+            written.truncate(start.unwrap_or(written.len()));
             let digits: String = value.iter().map(|byte| format!("{byte:02X}")).collect();
             written.extend(format!("X'{digits}'").bytes());
         } else {

@@ -48,6 +48,8 @@ pub(crate) enum TextKind {
     Scenario,
     /// Only SQL, with no steps or sections.
     Sql,
+    /// What a server is sent, which has no line for a client program either.
+    Sent,
     /// What follows a `--`. It may be prose, so a quote that never closes is an apostrophe.
     Comment,
 }
@@ -101,7 +103,8 @@ pub(crate) fn lex(
         }
         let starts_line =
             text_kind != TextKind::Comment && (at == 0 || text[at..start].contains('\n'));
-        let line = if starts_line { lexer.line(start)? } else { None };
+        let is_for_client = starts_line && text_kind != TextKind::Sent;
+        let line = if is_for_client { lexer.line(start)? } else { None };
         let (kind, length) = line.map_or_else(|| lexer.token(start), Ok)?;
         at = start + length;
         let token = Token { kind, text: &text[start..at], start: offset + start, starts_line };

@@ -7,6 +7,7 @@
 //! libpq        then service files, PG* variables, ~/.postgresql and ~/.pgpass
 //! option_file  or MySQL's option files and variables
 //! security     the TLS options that come of all that
+//! redirect     the same address, but for a proxy in front of the server
 //! ```
 //!
 //! No message here quotes a value: in a malformed URL, any part may be the password.
@@ -14,6 +15,7 @@
 mod libpq;
 mod names;
 mod option_file;
+mod redirect;
 mod security;
 mod settings;
 #[cfg(test)]
@@ -106,6 +108,16 @@ impl Address {
             Protocol::Postgres => libpq::resolve(settings, environment),
             Protocol::Mysql => option_file::resolve(settings, environment),
         }
+    }
+
+    /// Says that a login here has failed, and what may help.
+    pub fn unreachable(&self, why: &dyn fmt::Display) -> Diagnostic {
+        let message = format!("cannot connect to {self}: {why}");
+        let help = match message.contains("UnknownIssuer") {
+            true => Some("give the authority that signed it, as sslrootcert=FILE".to_owned()),
+            false => self.unused_password.clone(),
+        };
+        Diagnostic { help, ..Diagnostic::environment(message) }
     }
 
     /// What all the hosts of these settings have in common.

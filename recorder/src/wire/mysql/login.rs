@@ -1,37 +1,34 @@
 //! The connection phase of MySQL's protocol: the greeting, TLS, and the password.
 
-use std::sync::Arc;
-
 use mysql_common::constants::CapabilityFlags;
 use mysql_common::crypto::der::parse_pub_key_pkcs1;
 use mysql_common::crypto::rsa::{GetRandom, Pkcs1OaepPadding, PublicKey};
 use mysql_common::io::ParseBuf;
-use mysql_common::packets::{
-    AuthPlugin, AuthSwitchRequest, HandshakePacket, HandshakeResponse, SslRequest,
-};
-use mysql_common::proto::MySerialize;
+use mysql_common::packets::{AuthPlugin, AuthSwitchRequest, HandshakePacket};
 use mysql_common::proto::sync_framed::MySyncFramed;
 use mysql_common::scramble::{scramble_native, scramble_sha256};
+use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{ServerName, SubjectPublicKeyInfoDer};
-use rustls::{ClientConnection, StreamOwned};
 use x509_cert::der::Decode;
 use x509_cert::der::asn1::UintRef;
 use x509_cert::spki::SubjectPublicKeyInfoRef;
 
-use super::{Client, MAX_PACKET, OK, Stream};
+use super::{Client, MAX_PACKET, OK};
 use crate::wire::address::{Address, Endpoint, TlsMode};
-use crate::wire::{Failure, socket, tls};
+use crate::wire::socket::{self, Socket};
+use crate::wire::{Failure, tls};
+
+const FOR_THE_LOGIN: CapabilityFlags = CapabilityFlags::CLIENT_PROTOCOL_41
+    .union(CapabilityFlags::CLIENT_SECURE_CONNECTION)
+    .union(CapabilityFlags::CLIENT_PLUGIN_AUTH);
 
 /// Without CLIENT_LOCAL_FILES, so that no server can ask for a file.
-const CAPABILITIES: CapabilityFlags = CapabilityFlags::CLIENT_PROTOCOL_41
-    .union(CapabilityFlags::CLIENT_SECURE_CONNECTION)
+const CAPABILITIES: CapabilityFlags = FOR_THE_LOGIN
     .union(CapabilityFlags::CLIENT_LONG_PASSWORD)
     .union(CapabilityFlags::CLIENT_LONG_FLAG)
     .union(CapabilityFlags::CLIENT_TRANSACTIONS)
     .union(CapabilityFlags::CLIENT_MULTI_STATEMENTS)
     .union(CapabilityFlags::CLIENT_MULTI_RESULTS)
-    .union(CapabilityFlags::CLIENT_PLUGIN_AUTH)
     .union(CapabilityFlags::CLIENT_FOUND_ROWS);
 
 const UTF8MB4_GENERAL_CI: u8 = 45;
@@ -52,67 +49,109 @@ const SEND_PASSWORD: u8 = 4;
 const SHA256_KEY: u8 = 1;
 const CACHING_SHA2_KEY: u8 = 2;
 
-/// Connects without selecting a database, not even the URL's, so that a name without a qualifier
-/// cannot mean one of the user's tables.
-pub fn connect(address: &Address, endpoint: &Endpoint) -> Result<Client, Failure> {
-    let mut client = Client::new(Box::new(socket::connect(endpoint)?));
-    let greeting = client.receive()?;
-    let greeting: HandshakePacket = ParseBuf(&greeting).parse(())?;
-    let (offered, mode) = (greeting.capabilities(), address.tls.mode);
-    let encrypts = mode != TlsMode::Disable && offered.contains(CapabilityFlags::CLIENT_SSL);
-    let mut capabilities = offered & CAPABILITIES;
-    if encrypts {
-        capabilities |= CapabilityFlags::CLIENT_SSL;
-        client.send(&bytes(&SslRequest::new(capabilities, MAX_PACKET, UTF8MB4_GENERAL_CI)))?;
-        client.start_tls(address)?;
-    } else if mode >= TlsMode::Require {
-        return Err(Failure::Lost("the server does not support TLS".into()));
-    }
-    let plugin = match greeting.auth_plugin() {
-        Some(AuthPlugin::CachingSha2Password) => AuthPlugin::CachingSha2Password,
-        _ => AuthPlugin::MysqlNativePassword,
-    };
-    let mut nonce =
-        [greeting.scramble_1_ref(), greeting.scramble_2_ref().unwrap_or_default()].concat();
-    nonce.resize(NONCE_LENGTH, 0);
-    let is_private = encrypts || matches!(endpoint, Endpoint::Socket(_));
-    let mut exchange = Exchange { client, address, nonce, encrypts, is_private };
-    let proof = exchange.proof(&plugin)?;
-    let (user, no_database) = (Some(address.user.as_bytes()), None::<&[u8]>);
-    // Any version that has utf8mb4 will do.
-    let response = HandshakeResponse::new(
-        Some(proof),
-        (8, 0, 0),
-        user,
-        no_database,
-        Some(plugin),
-        capabilities,
-        None,
-        MAX_PACKET,
-    );
-    exchange.client.send(&bytes(&response))?;
-    exchange.finish()
+/// What a client asks of its session.
+pub struct Wishes {
+    pub capabilities: CapabilityFlags,
+    /// MariaDB's further capabilities.
+    pub extended: u32,
+    pub collation: u8,
+    /// It counts under CLIENT_CONNECT_WITH_DB.
+    pub database: Vec<u8>,
+    /// As they are sent. They count under CLIENT_CONNECT_ATTRS.
+    pub attributes: Vec<u8>,
 }
 
-fn bytes(packet: &impl MySerialize) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    packet.serialize(&mut bytes);
-    bytes
+/// simdb's own select no database, not even the URL's, so that a name without a qualifier cannot mean
+/// one of the user's tables.
+impl Default for Wishes {
+    fn default() -> Wishes {
+        let (database, attributes) = Default::default();
+        Wishes {
+            capabilities: CAPABILITIES,
+            extended: 0,
+            collation: UTF8MB4_GENERAL_CI,
+            database,
+            attributes,
+        }
+    }
+}
+
+pub fn connect(address: &Address, endpoint: &Endpoint) -> Result<Client, Failure> {
+    Ok(Greeted::at(endpoint)?.log_in(address, &Wishes::default())?.0)
+}
+
+/// A connection on which only the server has spoken.
+pub struct Greeted {
+    client: Client,
+    is_local: bool,
+    pub greeting: Vec<u8>,
+}
+
+impl Greeted {
+    pub fn at(endpoint: &Endpoint) -> Result<Greeted, Failure> {
+        let mut client = Client::new(socket::connect(endpoint)?);
+        let greeting = client.receive()?;
+        Ok(Greeted { client, is_local: matches!(endpoint, Endpoint::Socket(_)), greeting })
+    }
+
+    /// Also gives the server's OK.
+    pub fn log_in(self, address: &Address, wishes: &Wishes) -> Result<(Client, Vec<u8>), Failure> {
+        let Greeted { mut client, is_local, greeting } = self;
+        let greeting: HandshakePacket = ParseBuf(&greeting).parse(())?;
+        let (offered, mode) = (greeting.capabilities(), address.tls.mode);
+        let encrypts = mode != TlsMode::Disable && offered.contains(CapabilityFlags::CLIENT_SSL);
+        let mut capabilities = offered & (wishes.capabilities | FOR_THE_LOGIN);
+        capabilities.set(CapabilityFlags::CLIENT_SSL, encrypts);
+        let start = [
+            &capabilities.bits().to_le_bytes()[..],
+            &MAX_PACKET.to_le_bytes(),
+            &[wishes.collation],
+            &[0; 19],
+            &wishes.extended.to_le_bytes(),
+        ]
+        .concat();
+        if encrypts {
+            client.send(&start)?;
+            client.start_tls(address)?;
+        } else if mode >= TlsMode::Require {
+            return Err(Failure::Lost("the server does not support TLS".into()));
+        }
+        let plugin = match greeting.auth_plugin() {
+            Some(AuthPlugin::CachingSha2Password) => AuthPlugin::CachingSha2Password,
+            _ => AuthPlugin::MysqlNativePassword,
+        };
+        let mut nonce =
+            [greeting.scramble_1_ref(), greeting.scramble_2_ref().unwrap_or_default()].concat();
+        nonce.resize(NONCE_LENGTH, 0);
+        let mut exchange =
+            Exchange { client, address, nonce, encrypts, is_private: encrypts || is_local };
+        let proof = exchange.proof(&plugin)?;
+        let mut response =
+            [&start, address.user.as_bytes(), &[0, proof.len() as u8], &proof].concat();
+        for (capability, field) in [
+            (CapabilityFlags::CLIENT_CONNECT_WITH_DB, [&wishes.database[..], &[0]]),
+            (CapabilityFlags::CLIENT_PLUGIN_AUTH, [plugin.as_bytes(), &[0]]),
+            (CapabilityFlags::CLIENT_CONNECT_ATTRS, [&wishes.attributes[..], &[]]),
+        ] {
+            if capabilities.contains(capability) {
+                response.extend(field.concat());
+            }
+        }
+        exchange.client.send(&response)?;
+        exchange.finish()
+    }
 }
 
 impl Client {
     fn start_tls(&mut self, address: &Address) -> Result<(), Failure> {
-        let name = ServerName::try_from(address.host.clone()).map_err(|why| Failure::lost(&why))?;
-        let config = Arc::new(tls::client_config(&address.tls)?);
-        let session = ClientConnection::new(config, name).map_err(|why| Failure::lost(&why))?;
-        let nowhere: Box<dyn Stream> = Box::new(std::io::empty());
+        let config = tls::client_config(&address.tls)?;
+        let tunnel = tls::Tunnel::open(config, &address.host, self.packets.get_ref().twin()?)?;
+        let unused = MySyncFramed::new(tunnel.twin()?);
         // Whatever was read ahead came in the clear, and must not pass for what comes through TLS.
-        let (mut read_ahead, unsent, codec, plain) =
-            std::mem::replace(&mut self.packets, MySyncFramed::new(nowhere)).destruct();
+        let (mut read_ahead, unsent, codec, _) =
+            std::mem::replace(&mut self.packets, unused).destruct();
         read_ahead.clear();
-        let mut stream = StreamOwned::new(session, plain);
-        stream.conn.complete_io(&mut stream.sock)?;
-        self.packets = MySyncFramed::construct(read_ahead, unsent, codec, Box::new(stream));
+        self.packets = MySyncFramed::construct(read_ahead, unsent, codec, Box::new(tunnel));
         Ok(())
     }
 }
@@ -128,11 +167,11 @@ struct Exchange<'a> {
 }
 
 impl Exchange<'_> {
-    fn finish(mut self) -> Result<Client, Failure> {
+    fn finish(mut self) -> Result<(Client, Vec<u8>), Failure> {
         loop {
             let packet = self.client.receive()?;
             let reply = match packet.as_slice() {
-                [OK, ..] => return Ok(self.client),
+                [OK, ..] => return Ok((self.client, packet)),
                 [MORE, HASH_SUFFICES] => continue,
                 [MORE, SEND_PASSWORD] if self.is_private => self.password(),
                 [MORE, SEND_PASSWORD] => self.encrypted_password(CACHING_SHA2_KEY)?,

@@ -5,16 +5,15 @@
 
 mod login;
 
-use std::io::{Read, Write};
-
 use mysql_common::constants::{ColumnType, StatusFlags};
 use mysql_common::io::ParseBuf;
 use mysql_common::packets::Column;
 use mysql_common::proto::sync_framed::MySyncFramed;
 use mysql_common::value::Value;
 
+use super::socket::Socket;
 use super::{Answer, Connection, Failure};
-pub use login::connect;
+pub use login::{Greeted, Wishes, connect};
 
 /// The first byte of a command.
 const QUIT: u8 = 0x01;
@@ -36,19 +35,47 @@ const FATAL_ERRORS: [u16; 3] = [1053, 1927, 4031];
 /// The number of the character set `binary`.
 const BINARY: u16 = 63;
 
-trait Stream: Read + Write {}
-
-impl<T: Read + Write> Stream for T {}
-
 pub struct Client {
-    packets: MySyncFramed<Box<dyn Stream>>,
+    packets: MySyncFramed<Box<dyn Socket>>,
+    /// Whether the session ends with this client.
+    quits: bool,
 }
 
 impl Client {
-    fn new(stream: Box<dyn Stream>) -> Client {
+    fn new(stream: Box<dyn Socket>) -> Client {
         let mut packets = MySyncFramed::new(stream);
         packets.codec_mut().max_allowed_packet = MAX_PACKET as usize;
-        Client { packets }
+        Client { packets, quits: true }
+    }
+
+    /// Gives up the connection, for a caller that speaks the protocol itself.
+    pub fn into_socket(mut self) -> std::io::Result<Box<dyn Socket>> {
+        self.quits = false;
+        self.packets.get_ref().twin()
+    }
+
+    /// Runs statements, and gathers the rows of each result undecoded.
+    pub fn stream<T: Default>(
+        &mut self,
+        sql: &str,
+        add: impl Fn(&mut T, &[u8]),
+    ) -> Result<Vec<T>, Failure> {
+        self.command(QUERY, sql)?;
+        let (mut results, more) = (Vec::new(), StatusFlags::SERVER_MORE_RESULTS_EXISTS.bits());
+        loop {
+            let status = if let [OK, rest @ ..] = self.receive()?.as_slice() {
+                count_and_status(rest)?.1
+            } else {
+                let mut rows = T::default();
+                self.receive_list(|_| Some(()))?;
+                let (_, status) = self.receive_list(|row| Some(add(&mut rows, row.0)))?;
+                results.push(rows);
+                status
+            };
+            if status & more == 0 {
+                return Ok(results);
+            }
+        }
     }
 
     fn command(&mut self, kind: u8, argument: &str) -> Result<(), Failure> {
@@ -80,7 +107,7 @@ impl Client {
     /// Parses each packet up to the one that ends a list, and gives the status that this has.
     fn receive_list<T>(
         &mut self,
-        parse: impl Fn(&mut ParseBuf) -> Option<T>,
+        mut parse: impl FnMut(&mut ParseBuf) -> Option<T>,
     ) -> Result<(Vec<T>, u16), Failure> {
         let mut items = Vec::new();
         loop {
@@ -95,10 +122,9 @@ impl Client {
     fn receive_result(&mut self, answer: &mut Answer, literals: bool) -> Result<u16, Failure> {
         // CALL ends with such a result, after the one with its rows.
         if let [OK, rest @ ..] = self.receive()?.as_slice() {
-            let mut fields = ParseBuf(rest);
-            answer.count = fields.checked_eat_lenenc_int().ok_or_else(garbled)?;
-            let _last_insert_id = fields.checked_eat_lenenc_int();
-            return fields.checked_eat_u16_le().ok_or_else(garbled);
+            let status;
+            (answer.count, status) = count_and_status(rest)?;
+            return Ok(status);
         }
         let (columns, _) = self.receive_list(|packet| packet.parse::<Column>(()).ok())?;
         let (rows, status): (Vec<Vec<_>>, _) =
@@ -117,7 +143,9 @@ impl Client {
 /// A server counts a connection that just ends as aborted, and may log it.
 impl Drop for Client {
     fn drop(&mut self) {
-        self.command(QUIT, "").ok();
+        if self.quits {
+            self.command(QUIT, "").ok();
+        }
     }
 }
 
@@ -136,6 +164,14 @@ impl Connection for Client {
         let sql = "ROLLBACK; UNLOCK TABLES; DO RELEASE_ALL_LOCKS(), LAST_INSERT_ID(0)";
         self.run(sql, false).map(drop)
     }
+}
+
+/// From an OK packet.
+fn count_and_status(rest: &[u8]) -> Result<(u64, u16), Failure> {
+    let mut fields = ParseBuf(rest);
+    let (count, _last_insert_id) =
+        (fields.checked_eat_lenenc_int(), fields.checked_eat_lenenc_int());
+    count.zip(fields.checked_eat_u16_le()).ok_or_else(garbled)
 }
 
 fn garbled() -> Failure {

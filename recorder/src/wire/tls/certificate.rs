@@ -5,10 +5,11 @@
 
 use std::net::IpAddr;
 
+use ring::digest;
 use rustls::CertificateError;
 use rustls::pki_types::{CertificateDer, ServerName, SignatureVerificationAlgorithm, UnixTime};
 use x509_cert::der::oid::AssociatedOid;
-use x509_cert::der::oid::db::{rfc4519, rfc5280};
+use x509_cert::der::oid::db::{rfc4519, rfc5280, rfc5912};
 use x509_cert::der::{Decode, Encode, EncodeValue};
 use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::ext::pkix::{
@@ -30,6 +31,20 @@ fn extension<'c, T: Decode<'c> + AssociatedOid>(
 ) -> Result<Option<T>, CertificateError> {
     let found = certificate.tbs_certificate.get().map_err(|_| CertificateError::BadEncoding)?;
     Ok(found.map(|(_, extension)| extension))
+}
+
+/// The hash that binds a login to this certificate. Source: RFC 5929, `tls-server-end-point`.
+pub fn end_point(der: &CertificateDer<'_>) -> Option<Vec<u8>> {
+    use rfc5912::*;
+    let algorithm = match parse(der).ok()?.signature_algorithm.oid {
+        SHA_1_WITH_RSA_ENCRYPTION | SHA_256_WITH_RSA_ENCRYPTION | ECDSA_WITH_SHA_256 => {
+            &digest::SHA256
+        }
+        SHA_384_WITH_RSA_ENCRYPTION | ECDSA_WITH_SHA_384 => &digest::SHA384,
+        SHA_512_WITH_RSA_ENCRYPTION | ECDSA_WITH_SHA_512 => &digest::SHA512,
+        _ => return None,
+    };
+    Some(digest::digest(algorithm, der).as_ref().to_vec())
 }
 
 /// Follows the issuers from `leaf` to one of `roots`, which may be the leaf itself.

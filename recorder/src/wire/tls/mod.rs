@@ -1,6 +1,7 @@
 //! TLS for both protocols, with the checks of libpq's modes.
 
 mod certificate;
+mod tunnel;
 
 use std::error::Error;
 use std::path::Path;
@@ -17,6 +18,8 @@ use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+
+pub use tunnel::Tunnel;
 
 use super::Failure;
 use super::address::{Authority, Tls, TlsMode};

@@ -1,0 +1,136 @@
+//! What a statement does to a database, going by its words alone. When in doubt, it does more.
+
+use simdb_models::profile::Server;
+use simdb_models::script::Role;
+use simdb_scenarios::sent::Sent;
+
+/// Where the migration tools note what they have run, if not in a table with `migration` in its name.
+const LEDGERS: [&str; 7] = [
+    "alembic_version",
+    "ar_internal_metadata",
+    "databasechangelog",
+    "databasechangeloglock",
+    "flyway_schema_history",
+    "goose_db_version",
+    "sequelizemeta",
+];
+
+/// The schemas in which a server describes itself, besides those whose names start with `pg_`.
+const CATALOGS: [&str; 4] = ["information_schema", "performance_schema", "mysql", "sys"];
+
+/// How much a statement may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    Nothing,
+    /// Whatever the routines that it calls write.
+    Routines,
+    /// The tables that it names, and whatever writing those sets off.
+    Named,
+    AllRows,
+    Schema,
+}
+
+pub fn reach(sent: &Sent, server: Server) -> Reach {
+    let is_temporary = sent.has("pg_temp")
+        || sent.words.iter().take(4).any(|word| word == "temp" || word == "temporary")
+            && matches!(sent.verb(), "create" | "drop")
+            && !matches!(sent.words[1].as_str(), "table" | "index" | "view");
+    match sent.verb() {
+        "do" if server.is_postgres() => Reach::Schema,
+        "select" if server.is_postgres() && sent.has("into") => Reach::Schema,
+        _ if is_temporary => Reach::AllRows,
+        "create" | "alter" | "drop" | "rename" | "import" => Reach::Schema,
+        // One of MySQL's executable comments starts with a version.
+        verb if verb.starts_with(|c: char| c.is_ascii_digit()) && !sent.has("set") => Reach::Schema,
+        "truncate" | "execute" | "xa" => Reach::AllRows,
+        "commit" if sent.has("prepared") => Reach::AllRows,
+        "copy" | "load" | "explain" | "with" | "begin" if sent.role != Role::Begin => {
+            if sent.role == Role::Read { Reach::Routines } else { Reach::Named }
+        }
+        _ if sent.role == Role::Write => Reach::Named,
+        "insert" | "update" | "delete" | "replace" | "merge" => Reach::Named,
+        "select" | "values" | "call" | "do" | "set" | "declare" => Reach::Routines,
+        _ => Reach::Nothing,
+    }
+}
+
+/// Whether it reads or writes the application's rows.
+pub fn is_on_rows(sent: &Sent) -> bool {
+    let is_other = matches!(sent.verb(), "execute" | "declare" | "copy" | "load");
+    (matches!(sent.role, Role::Read | Role::Write) || is_other) && !reads_catalogs(sent)
+}
+
+/// Whether it asks the server about itself. The answer can hold the hashes of accounts' passwords.
+pub fn reads_catalogs(sent: &Sent) -> bool {
+    let is_catalog = |name: &str| {
+        CATALOGS.contains(&name)
+            || name.starts_with("pg_")
+                && !["pg_temp", "pg_search", "advisory"].iter().any(|part| name.contains(part))
+    };
+    sent.verb() == "show" || sent.role != Role::Write && tables(sent).any(is_catalog)
+}
+
+/// Whether it is a migration tool's bookkeeping, after which more DDL is likely.
+pub fn is_bookkeeping(sent: &Sent) -> bool {
+    tables(sent).any(|name| name.contains("migration") || LEDGERS.contains(&name))
+}
+
+/// Whether it is how a driver or a pool tries a connection, or sets one up.
+pub fn is_probe(sent: &Sent) -> bool {
+    let asks = ["version", "set_config", "current_schema", "current_setting", "database"];
+    let calls_nothing_else = !sent.sql.contains('(') || asks.iter().any(|name| sent.has(name));
+    sent.verb() == "select" && tables(sent).next().is_none() && calls_nothing_else
+}
+
+/// Whether it may ask for a lock that even a plain read conflicts with.
+pub fn excludes_readers(sent: &Sent, server: Server) -> bool {
+    reach(sent, server) == Reach::Schema
+        || matches!(
+            sent.verb(),
+            "lock"
+                | "truncate"
+                | "vacuum"
+                | "cluster"
+                | "reindex"
+                | "refresh"
+                | "optimize"
+                | "flush"
+        )
+}
+
+/// The first word of each name that stands where a table's would.
+fn tables(sent: &Sent) -> impl Iterator<Item = &str> {
+    let introduces = |word: &str| matches!(word, "from" | "join" | "into" | "update" | "table");
+    sent.words.windows(2).filter(move |pair| introduces(&pair[0])).map(|pair| pair[1].as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use simdb_scenarios::sent::split;
+
+    use super::*;
+
+    #[test]
+    fn a_statement_reaches_at_least_as_far_as_it_can_write() {
+        for (sql, expected, on_rows) in [
+            ("BEGIN", Reach::Nothing, false),
+            ("SELECT * FROM t FOR UPDATE", Reach::Routines, true),
+            ("SELECT relname FROM pg_catalog.pg_class", Reach::Routines, false),
+            ("WITH gone AS (DELETE FROM t RETURNING *) TABLE gone", Reach::Named, true),
+            ("UPDATE temp SET n = 1", Reach::Named, true),
+            ("COPY t FROM STDIN", Reach::Named, true),
+            ("TRUNCATE t CASCADE", Reach::AllRows, false),
+            ("SELECT * FROM pg_temp.f()", Reach::AllRows, true),
+            ("CREATE TEMP TABLE t (n int)", Reach::AllRows, false),
+            ("CREATE TABLE temp (n int)", Reach::Schema, false),
+            ("DO $$ BEGIN END $$", Reach::Schema, false),
+        ] {
+            let sent = split(sql, Server::Postgres).remove(0);
+            assert_eq!(
+                (reach(&sent, Server::Postgres), is_on_rows(&sent)),
+                (expected, on_rows),
+                "{sql}"
+            );
+        }
+    }
+}
