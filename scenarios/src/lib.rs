@@ -10,12 +10,15 @@
 //! ```
 //! Both readers get their text from `disk`, have `secrets` blot out its passwords and `text` cut it into
 //! statements. [`file::load`] is the usual way in, and takes a spec too.
+//!
+//! [`log`] reads what a server has logged, and [`sent`] cuts up SQL as an application sends it.
 
 pub mod builder;
 pub mod catalogue;
 mod disk;
 pub mod file;
 mod limits;
+pub mod log;
 mod secrets;
 pub mod sent;
 pub mod spec;

@@ -13,6 +13,9 @@ use crate::disk::binary::add_line;
 use crate::secrets::blotted;
 use crate::text::{self, Source, TextKind, Token, TokenKind, is_word_char, lex, role};
 
+const ABOUT_ACCOUNTS: [&str; 5] =
+    ["create role", "create user", "alter role", "alter user", "set password"];
+
 /// One statement that was sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sent {
@@ -117,8 +120,13 @@ pub fn with_parameters(sql: &str, server: Server, literals: &[String]) -> Option
     Some(filled + &sql[copied..])
 }
 
-/// The same SQL with an `x` for each byte of a password, if it has any.
+/// The same SQL without its passwords, if it may have any. Of a statement about an account only the first two
+/// words are left, since a mistyped one can have its password anywhere.
 pub fn without_passwords(sql: &str, server: Server) -> Option<String> {
+    let start = Vec::from_iter(words(sql).take(2)).join(" ");
+    if ABOUT_ACCOUNTS.contains(&start.as_str()) {
+        return Some(start.to_uppercase());
+    }
     let file = file_of(sql);
     let clean = blotted(Source { file: &file, server }, TextKind::Sent);
     (!Arc::ptr_eq(&clean, &file)).then(|| clean.text.clone())
@@ -167,7 +175,11 @@ mod tests {
     #[test]
     fn only_a_login_loses_its_password() {
         let clean = |sql| without_passwords(sql, Server::Postgres);
-        assert_eq!(clean("ALTER ROLE a PASSWORD 'abc'").unwrap(), "ALTER ROLE a PASSWORD 'xxx'");
+        assert_eq!(clean("alter role a PASWORD abc").unwrap(), "ALTER ROLE");
+        assert_eq!(
+            clean("/**/ DO $$ BEGIN CREATE ROLE a PASSWORD 'abc'; END $$").unwrap(),
+            "/**/ DO $$ BEGIN CREATE ROLE a PASSWORD 'xxx'; END $$"
+        );
         assert_eq!(clean("UPDATE users SET password = 'hash'"), None);
     }
 }

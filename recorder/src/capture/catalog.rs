@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use simdb_models::capture::{Column, Definition, Schema};
-use simdb_scenarios::sent::words;
+use simdb_models::profile::Server;
+use simdb_scenarios::sent::{without_passwords, words};
 
 /// Everything here goes by single words in lower case, whatever the quotes and schemas round them.
 /// Two objects may so be taken for one, which only costs a needless read.
-#[derive(Default)]
 pub struct Catalog {
+    server: Server,
     pub schema: Schema,
     /// For each table, the query that reads it, or why there is none.
     pub queries: BTreeMap<Arc<str>, Result<String, String>>,
@@ -20,6 +21,11 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    pub fn new(server: Server) -> Catalog {
+        let (schema, queries, tables, sets_off, routines) = Default::default();
+        Catalog { server, schema, queries, tables, sets_off, routines }
+    }
+
     /// `name` is as SQL needs it, and `bare` is without its schema.
     pub fn add_table(
         &mut self,
@@ -34,6 +40,7 @@ impl Catalog {
     }
 
     pub fn define(&mut self, table: Option<&str>, sql: String, after_rows: bool) {
+        let sql = without_passwords(&sql, self.server).unwrap_or(sql);
         self.schema.definitions.push(Definition {
             table: table.map(str::to_owned),
             sql,
@@ -84,7 +91,7 @@ mod tests {
 
     #[test]
     fn a_write_is_followed_through_triggers_and_routines() {
-        let mut catalog = Catalog::default();
+        let mut catalog = Catalog::new(Server::Postgres);
         for table in ["orders", "audit", "other"] {
             catalog.add_table(table, table, Vec::new(), Ok(String::new()));
         }

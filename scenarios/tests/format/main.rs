@@ -3,6 +3,7 @@
 mod bad_input;
 mod builder;
 mod files;
+mod logs;
 mod steps;
 mod templates;
 

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use simdb_models::capture::{Column, Spelling};
+use simdb_models::profile::Server;
 use simdb_models::trace::TextRow;
 
 use super::packet::text_row;
@@ -139,7 +140,7 @@ impl Eyes for OtherConnection<'_> {
         for [table, name, ty] in columns.iter().filter_map(|row| row.first_chunk()) {
             types.entry(table).or_default().push((name.as_str(), ty.as_str()));
         }
-        let mut catalog = Catalog::default();
+        let mut catalog = Catalog::new(Server::Mysql);
         catalog.define(None, "SET foreign_key_checks = 0".to_owned(), false);
         let (views, tables): (Vec<_>, Vec<_>) =
             objects(relations).partition(|(kind, _)| *kind == "VIEW");
@@ -151,11 +152,13 @@ impl Eyes for OtherConnection<'_> {
         for ((_, name), sql) in routines.iter().zip(self.shown(&routines, 2)?) {
             // The user may run it and not read it. It could then write anything.
             catalog.add_routine(name, if sql.is_empty() { "EXECUTE" } else { &sql });
-            catalog.define(None, sql, false);
+            if !sql.is_empty() {
+                catalog.define(None, sql, false);
+            }
         }
         for view in views {
             // That takes a privilege of its own.
-            let sql = self.shown(&[view], 1).unwrap_or_default().concat();
+            let Some(sql) = self.shown(&[view], 1).unwrap_or_default().pop() else { continue };
             catalog.link(view.1, &sql);
             catalog.define(None, sql, false);
         }

@@ -124,7 +124,8 @@ impl Tracker {
     pub fn on_request(&mut self, payload: &[u8], coming: &mut Vec<Sent>) {
         let Some((&command, argument)) = payload.split_first().filter(|_| !self.is_sending_file)
         else {
-            return self.is_sending_file &= !payload.is_empty();
+            self.is_sending_file &= !payload.is_empty();
+            return;
         };
         let (argument, ahead) = match command {
             QUERY | PREPARE => (Vec::new(), split(&mysql_text(argument), self.server)),
@@ -250,7 +251,8 @@ impl Tracker {
         if status.contains(StatusFlags::SERVER_STATUS_CURSOR_EXISTS) {
             self.partial.gap = Some("its rows are fetched through a cursor".to_owned());
         } else if let Phase::EndOfColumns = phase {
-            return self.phase = Phase::Rows;
+            self.phase = Phase::Rows;
+            return;
         }
         self.phase = Phase::Start;
         // A routine sends any number of results, and then an OK of its own.

@@ -89,7 +89,7 @@ UNION ALL
   JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid) WHERE deptype = 'a'
 UNION ALL
   SELECT 8, oid, '', NULL, relname, format('CREATE VIEW %s AS%s%s', name, rtrim(pg_get_viewdef(oid), ';'),
-    (SELECT format(' WITH %s CHECK OPTION', option_value) FROM pg_class c, pg_options_to_table(reloptions)
+    (SELECT format(' WITH %s CHECK OPTION', upper(option_value)) FROM pg_class c, pg_options_to_table(reloptions)
       WHERE c.oid = r.oid AND option_name = 'check_option'))
   FROM relations r WHERE relkind = 'v'
 UNION ALL

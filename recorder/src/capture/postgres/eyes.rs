@@ -4,13 +4,13 @@
 //! setting and no error behind. It uses a statement and a portal with a name, since a plain query would
 //! drop the application's unnamed ones. It waits for no lock.
 
-use std::sync::mpsc::Receiver;
-
 use simdb_models::capture::{Column, Spelling};
+use simdb_models::profile::Server;
 use simdb_models::trace::TextRow;
 
 use super::message::{open, tagged, text_row};
 use crate::capture::catalog::Catalog;
+use crate::capture::frames::Frames;
 use crate::capture::watcher::{Eyes, Rows};
 use crate::wire::Socket;
 
@@ -28,6 +28,17 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// From a connection that the application does not have.
+    pub fn read(frames: &mut Frames) -> std::io::Result<Reply> {
+        let mut reply = Reply::default();
+        while let message = frames.one()?
+            && message[0] != b'Z'
+        {
+            reply.take(message);
+        }
+        Ok(reply)
+    }
+
     /// Takes a message, unless it is meant for the application.
     pub fn take(&mut self, message: &[u8]) -> bool {
         match open(message) {
@@ -45,13 +56,14 @@ impl Reply {
     }
 }
 
-pub struct OwnConnection<'c> {
+pub struct Reader<'c> {
     pub server: &'c mut dyn Socket,
-    pub replies: &'c Receiver<Reply>,
+    /// Waits for the next reply. There is none once the server has gone.
+    pub receive: &'c mut dyn FnMut() -> Option<Reply>,
     pub in_transaction: bool,
 }
 
-impl OwnConnection<'_> {
+impl Reader<'_> {
     /// It takes no snapshot to ask this.
     pub fn is_serializable(&mut self) -> bool {
         let level = self
@@ -73,7 +85,7 @@ impl OwnConnection<'_> {
         }
         messages.extend(tagged(b'S', &[]));
         self.server.write_all(&messages).map_err(|why| why.to_string())?;
-        self.replies.recv().map_err(|_| "the connection was closed")?.results()
+        (self.receive)().ok_or("the connection was closed")?.results()
     }
 
     fn isolated(&mut self, queries: &[&str]) -> Result<Vec<Rows>, String> {
@@ -91,7 +103,7 @@ impl OwnConnection<'_> {
     }
 }
 
-impl Eyes for OwnConnection<'_> {
+impl Eyes for Reader<'_> {
     fn query(&mut self, queries: &[String], _: bool) -> Result<Vec<Rows>, String> {
         self.isolated(&Vec::from_iter(queries.iter().map(String::as_str)))
     }
@@ -108,7 +120,7 @@ impl Eyes for OwnConnection<'_> {
                 rows.kept.iter().map(Vec::as_slice).map(strings).collect::<Vec<Vec<String>>>(),
             );
         }
-        let mut catalog = Catalog::default();
+        let mut catalog = Catalog::new(Server::Postgres);
         catalog.define(None, "SET check_function_bodies = false".to_owned(), false);
         let [columns, definitions] = &texts[..] else {
             return Err("the server left out a result".into());

@@ -2,12 +2,14 @@
 //!
 //! ```text
 //! upstream   the proxy's own login
+//! line       a session's two directions, and when the proxy may read in between
 //! tracker    from messages to statements, with `binary` for their values
 //! eyes       the proxy's own reads
 //! ```
 
 mod binary;
 mod eyes;
+mod line;
 mod message;
 mod tracker;
 mod upstream;
@@ -15,26 +17,20 @@ mod upstream;
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 use std::net::TcpStream;
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 
-use eyes::{OwnConnection, Reply};
+use eyes::Reply;
 use message::{Body, fatal, measure, open, tagged, text_row, untagged};
 use simdb_models::capture::Connection;
 use simdb_models::profile::Server;
-use simdb_models::script::Role;
 use simdb_models::target::Level;
-use simdb_scenarios::sent::Sent;
-use tracker::Tracker;
 use upstream::{ASK_FOR_GSS, ASK_FOR_TLS, CANCEL, SEND_PASSWORD, Upstream};
 
 use super::door::{Door, Greeting, set_patience};
-use super::effect;
-use super::frames::{Frames, each, relay};
-use super::view::{Recording, locked};
-use super::watcher::Watcher;
+use super::frames::{Frames, each};
+use super::view::locked;
 use crate::server::{LOCALE, variable_names};
-use crate::wire::{Address, Failure, Socket, without_delay};
+use crate::wire::{Address, Failure, without_delay};
 
 const VERSION_3: u32 = 3 << 16;
 
@@ -74,12 +70,7 @@ pub fn greet(address: &Address) -> Result<Greeting, Failure> {
 /// Runs a query for names and values, on a session that the application does not have yet.
 fn ask(session: &mut Upstream, sql: &str) -> Result<BTreeMap<String, String>, Failure> {
     session.frames.socket.write_all(&tagged(b'Q', &[sql.as_bytes(), &[0]]))?;
-    let mut reply = Reply::default();
-    while let message = session.frames.one()?
-        && message[0] != b'Z'
-    {
-        reply.take(message);
-    }
+    let reply = Reply::read(&mut session.frames)?;
     let rows = reply.results().map_err(Failure::Lost)?.into_iter().flat_map(|rows| rows.kept);
     let pair = |row: Vec<u8>| {
         let mut cells = text_row(&row).into_iter();
@@ -96,7 +87,10 @@ pub fn serve(door: &Door, sessions: &Sessions, stream: TcpStream) -> io::Result<
         let first = client.one()?.to_vec();
         match Body::of(&first[4..]).int() {
             Some(ASK_FOR_TLS | ASK_FOR_GSS) => client.socket.write_all(b"N")?,
-            Some(CANCEL) => return Ok(cancel(door, sessions, &first)),
+            Some(CANCEL) => {
+                cancel(door, sessions, &first);
+                return Ok(());
+            }
             Some(_) => break first,
             None => return Ok(()),
         }
@@ -125,21 +119,10 @@ pub fn serve(door: &Door, sessions: &Sessions, stream: TcpStream) -> io::Result<
     };
     set_patience(&stream, true)?;
     let delay = locked(sessions).entry(key.clone()).or_default().clone();
-    let served = client.socket.write_all(&session.welcome).and_then(|()| {
-        let (outbox, replies) = mpsc::channel();
-        let line = Line::new(&door.recording, connection, outbox);
-        let mut sender = Sending {
-            line: &line,
-            replies,
-            delay: &delay,
-            may_serialize: line.starts_serializable,
-        };
-        relay(
-            (client, session.frames),
-            |batch, server| sender.pass(batch, server),
-            |batch, client| line.pass_down(batch, client),
-        )
-    });
+    let served = client
+        .socket
+        .write_all(&session.welcome)
+        .and_then(|()| line::relay(door, (client, session.frames), connection, &startup, &delay));
     locked(sessions).remove(&key);
     served
 }
@@ -175,133 +158,4 @@ fn open_session(
         Connection { id, database: database.to_owned(), isolation, variables, settings },
         key,
     ))
-}
-
-/// What the two directions of a connection share.
-struct Line<'r> {
-    recording: &'r Recording,
-    starts_serializable: bool,
-    /// Never held while the server is waited for.
-    traffic: Mutex<Traffic>,
-    /// Held during the proxy's own reads. No statement ends then, so the other direction does not need it.
-    watcher: Mutex<Watcher>,
-}
-
-struct Traffic {
-    tracker: Tracker,
-    /// While the proxy reads, what the server has said to that.
-    own_reply: Option<Reply>,
-    outbox: Option<Sender<Reply>>,
-}
-
-impl<'r> Line<'r> {
-    fn new(
-        recording: &'r Arc<Recording>,
-        connection: Connection,
-        outbox: Sender<Reply>,
-    ) -> Line<'r> {
-        let tracker = Tracker::new(recording.max_rows);
-        Line {
-            recording,
-            starts_serializable: connection.isolation == Some(Level::Serializable),
-            traffic: Mutex::new(Traffic { tracker, own_reply: None, outbox: Some(outbox) }),
-            watcher: Mutex::new(Watcher::open(recording, connection)),
-        }
-    }
-
-    /// Passes the server's messages on. There are none once it has gone.
-    fn pass_down(&self, batch: Option<&[u8]>, client: &mut dyn Socket) -> io::Result<()> {
-        let mut traffic = locked(&self.traffic);
-        let Traffic { tracker, own_reply, outbox } = &mut *traffic;
-        let Some(mut batch) = batch else {
-            *outbox = None;
-            if own_reply.is_none() {
-                tracker.on_close();
-                tracker.ended.drain(..).for_each(|ended| locked(&self.watcher).record(ended));
-            }
-            return Ok(());
-        };
-        let mut for_client = Vec::new();
-        if let Some((reply, outbox)) = own_reply.as_mut().zip(outbox.as_ref()) {
-            for message in each(batch, measure) {
-                if message[0] == b'Z' {
-                    outbox.send(std::mem::take(reply)).ok();
-                } else if !reply.take(message) {
-                    for_client.extend(message);
-                }
-            }
-            batch = &for_client;
-        } else {
-            let unexpected = each(batch, measure).filter(|it| tracker.on_response(it).is_none());
-            if unexpected.count() > 0 {
-                self.recording.lose_track();
-            }
-            if !tracker.ended.is_empty() {
-                let mut watcher = locked(&self.watcher);
-                tracker.ended.drain(..).for_each(|ended| watcher.record(ended));
-                if tracker.is_idle() {
-                    watcher.admit_readers();
-                }
-            }
-        }
-        drop(traffic);
-        client.write_all(batch)
-    }
-}
-
-/// The direction from the application to the server.
-struct Sending<'l> {
-    line: &'l Line<'l>,
-    replies: Receiver<Reply>,
-    delay: &'l Mutex<()>,
-    may_serialize: bool,
-}
-
-impl Sending<'_> {
-    fn pass(&mut self, batch: &[u8], server: &mut dyn Socket) -> io::Result<()> {
-        let _delay = locked(self.delay);
-        let (mut traffic, mut coming) = (locked(&self.line.traffic), Vec::new());
-        let (was_idle, status) = (traffic.tracker.is_idle(), traffic.tracker.status);
-        for message in each(batch, measure) {
-            traffic.tracker.on_request(message, &mut coming);
-        }
-        drop(traffic);
-        self.may_serialize |=
-            coming.iter().any(|it| it.sql.to_ascii_lowercase().contains("serializable"));
-        let mut watcher = locked(&self.line.watcher);
-        if was_idle {
-            watcher.admit_readers();
-            self.look(&mut watcher, &coming, status, server);
-        }
-        if coming.iter().any(|sent| effect::excludes_readers(sent, Server::Postgres)) {
-            watcher.exclude_readers();
-        }
-        drop(watcher);
-        server.write_all(batch)
-    }
-
-    /// A read in a SERIALIZABLE transaction leaves predicate locks, which no rollback to a savepoint
-    /// frees. So the rows that such a transaction starts from are read before its BEGIN.
-    fn look(&self, watcher: &mut Watcher, coming: &[Sent], status: u8, server: &mut dyn Socket) {
-        let begins = coming.iter().any(|sent| sent.role == Role::Begin);
-        let must_look = match status {
-            b'I' if begins && self.may_serialize => watcher.has_forgotten(),
-            b'I' => watcher.must_look(coming),
-            // A SET TRANSACTION must come before the snapshot is taken.
-            b'T' => {
-                watcher.must_look(coming)
-                    && (watcher.has_used_rows() || coming.first().is_some_and(effect::is_on_rows))
-            }
-            _ => false,
-        };
-        if must_look {
-            let mut eyes =
-                OwnConnection { server, replies: &self.replies, in_transaction: status == b'T' };
-            locked(&self.line.traffic).own_reply = Some(Reply::default());
-            if !(eyes.in_transaction && self.may_serialize && eyes.is_serializable()) {
-                watcher.look(&mut eyes);
-            }
-            locked(&self.line.traffic).own_reply = None;
-        }
-    }
 }

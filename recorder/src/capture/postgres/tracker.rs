@@ -16,6 +16,8 @@ use super::binary;
 use super::message::{Body, open};
 use crate::capture::watcher::{Ended, Rows, UNDECODED};
 
+const BYTEA: u32 = 17;
+
 /// What the server has yet to answer.
 enum Request {
     Query(VecDeque<Sent>, SystemTime),
@@ -33,6 +35,8 @@ enum Request {
     },
     FunctionCall(SystemTime),
     Sync,
+    /// It gets no answer. It is here if the client has sent a COPY's rows before it was asked for them.
+    EndOfCopy,
 }
 
 #[derive(Clone, Default)]
@@ -103,7 +107,12 @@ impl Tracker {
         let ((tag, mut body), now) = (open(message), SystemTime::now());
         let name = |body: &mut Body| body.string().map(<[u8]>::to_vec);
         let request = match tag {
-            b'c' | b'f' => return Some(self.is_copying = false),
+            b'c' | b'f' => {
+                if !std::mem::take(&mut self.is_copying) && !self.requests.is_empty() {
+                    self.requests.push_back(Request::EndOfCopy);
+                }
+                return Some(());
+            }
             b'S' if self.is_copying => return Some(()),
             b'S' => Request::Sync,
             _ if self.is_skipping => return Some(()),
@@ -171,21 +180,24 @@ impl Tracker {
             b'C' => self.on_completion(Some(&body.text()?))?,
             b's' => self.on_completion(None)?,
             b'I' => drop(self.requests.pop_front_if(|it| matches!(it, Request::Execute(..)))),
-            b'G' => {
-                // A client does not know that a statement is a COPY, and sends its usual Sync.
-                self.is_copying = true;
-                if let Some(Request::Execute(..)) = self.requests.front() {
-                    self.requests.truncate(1);
-                    self.lacks_sync = true;
-                }
-            }
+            b'G' => self.on_copy(),
             b'E' => {
                 self.on_error(Outcome::Error { code: body.field(b'C'), message: body.field(b'M') })
             }
             b'Z' => self.on_ready(body.byte()?)?,
             _ => {}
         }
+        while self.requests.pop_front_if(|it| matches!(it, Request::EndOfCopy)).is_some() {}
         Some(())
+    }
+
+    /// A client need not know that a statement is a COPY, and may have sent its usual Sync.
+    fn on_copy(&mut self) {
+        let end = self.requests.iter().position(|it| matches!(it, Request::EndOfCopy));
+        self.requests
+            .drain(1.min(self.requests.len())..end.map_or(self.requests.len(), |at| at + 1));
+        self.is_copying = end.is_none();
+        self.lacks_sync |= matches!(self.requests.back(), Some(Request::Execute(..)));
     }
 
     fn on_acknowledgement(&mut self) -> Option<()> {
@@ -213,7 +225,8 @@ impl Tracker {
 
     fn on_description(&mut self, columns: Option<Arc<[Column]>>) -> Option<()> {
         if let Request::Query(..) = self.requests.front()? {
-            return Some(self.columns = columns);
+            self.columns = columns;
+            return Some(());
         }
         let Request::Describe { is_statement, mut name } = self.requests.pop_front()? else {
             return None;
@@ -399,7 +412,13 @@ fn filled(prepared: &Prepared, bind: &Bind) -> (Sent, Option<String>) {
     }
     let literal = |(at, value): (usize, &Option<Vec<u8>>)| {
         let declared = prepared.declared.get(at).copied().filter(|oid| *oid != 0);
-        let oid = declared.or(prepared.inferred.get(at).copied()).unwrap_or(0);
+        let known = declared.or(prepared.inferred.get(at).copied());
+        // A client that neither says nor asks what the type is has no other binary form to send. The cast
+        // makes the statement fail on a model if that is wrong.
+        let declared = declared
+            .or((known.is_none() && is_binary(&bind.formats, at) && value.is_some())
+                .then_some(BYTEA));
+        let oid = known.or(declared).unwrap_or(0);
         let text = value
             .as_ref()
             .map(|bytes| binary::text(oid, is_binary(&bind.formats, at), bytes).ok_or(()));

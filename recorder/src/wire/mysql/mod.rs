@@ -68,7 +68,10 @@ impl Client {
             } else {
                 let mut rows = T::default();
                 self.receive_list(|_| Some(()))?;
-                let (_, status) = self.receive_list(|row| Some(add(&mut rows, row.0)))?;
+                let (_, status) = self.receive_list(|row| {
+                    add(&mut rows, row.0);
+                    Some(())
+                })?;
                 results.push(rows);
                 status
             };
