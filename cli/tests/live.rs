@@ -6,6 +6,7 @@
 #![cfg(unix)]
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -231,4 +232,69 @@ a: COMMIT";
     let (code, text) = home.simdb(&arguments, &[("PGOPTIONS", "-c transform_null_equals=on")]);
     assert!(code == 1 && text.contains("the server deadlocked"), "{text}");
     assert!(!text.contains("as predicted"), "{text}");
+}
+
+/// A lending library, as a shell script on the server's own client. It connects by the variables that
+/// `capture` sets. Only `lend` has a race: it writes back a count that it has read.
+const LIBRARY: &str = r#"
+set -e
+$SQL "CREATE TABLE books (id int PRIMARY KEY, copies int NOT NULL); INSERT INTO books VALUES (1, 3), (2, 3)"
+copies=$($SQL "SELECT copies FROM books WHERE id = 1 /*route='lend'*/")
+$SQL "UPDATE books SET copies = $((copies - 1)) WHERE id = 1 /*route='lend'*/"
+$SQL "UPDATE books SET copies = copies + 1 WHERE id = 2 /*route='give_back'*/"
+$SQL "DROP TABLE books"
+exit 7
+"#;
+
+#[test]
+#[ignore = "needs real servers"]
+fn an_applications_run_is_captured_in_private() {
+    for server in ["POSTGRES", "MYSQL", "MARIADB"] {
+        let (home, name) = (Home::with(&[("library.sh", LIBRARY)]), server.to_lowercase());
+        let url = variable(&format!("SIMDB_{server}_URL"));
+        let url = format!("{}/library", url.rsplit_once('/').unwrap().0);
+        let bin = format!("{}/{name}/bin", variable("SIMDB_SERVERS"));
+        let client = match server {
+            "POSTGRES" => format!("{bin}/psql -XAtqc"),
+            _ => {
+                format!("{bin}/{name} --no-defaults -uroot --protocol=tcp --comments library -NBe")
+            }
+        };
+        admin(server, "CREATE DATABASE library");
+        let variables = [("DATABASE_URL", &*url), ("SQL", &client)];
+        let (code, said) =
+            home.simdb(&["capture", "--out", "run", "--", "sh", "library.sh"], &variables);
+        admin(server, "DROP DATABASE library");
+        assert_eq!(code, 7, "{said}");
+        let path = |name| home.0.path().join(name);
+        let mode = |name| fs::metadata(path(name)).unwrap().permissions().mode() & 0o777;
+        assert_eq!([mode("run"), mode("run/capture.jsonl")], [0o700, 0o600]);
+        assert_eq!(fs::read_to_string(path("run/.gitignore")).unwrap(), "*\n");
+        let text = fs::read_to_string(path("run/capture.jsonl")).unwrap();
+        assert!(text.contains("SET copies = 2 WHERE id = 1"), "{text}");
+        assert!(!(text + &said).contains(&password_and_port(&format!("SIMDB_{server}_URL")).0));
+    }
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_signal_reaches_the_captured_command_or_ends_the_listening() {
+    let (home, url) = (Home::with(&[]), variable("SIMDB_POSTGRES_URL"));
+    let start = |arguments: &[&str]| {
+        let mut command = home.command(SIMDB, &["capture", "--out", "run", "--url", &url]);
+        let mut child = command.args(arguments).stdout(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        (child, line)
+    };
+    let (mut child, _) = start(&["--", "sh", "-c", "echo postgres://a:b@c; exec sleep 60"]);
+    send("TERM", &child);
+    assert_eq!(child.wait().unwrap().code(), Some(128 + 15));
+
+    let (mut child, proxy) = start(&["--listen"]);
+    let psql = format!("{}/postgres/bin/psql", variable("SIMDB_SERVERS"));
+    let printed = home.command(&psql, &[&proxy, "-XAtc", "SELECT 6 * 7"]).output().unwrap().stdout;
+    send("INT", &child);
+    assert_eq!((child.wait().unwrap().code(), &printed[..]), (Some(0), &b"42\n"[..]));
+    let text = fs::read_to_string(home.0.path().join("run/capture.jsonl")).unwrap();
+    assert!(text.contains(r#"[["42"]]"#) && text.ends_with("{\"end\":{\"gaps\":[]}}\n"), "{text}");
 }

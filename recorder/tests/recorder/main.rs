@@ -6,6 +6,7 @@
 
 mod access;
 mod applications;
+mod capturing;
 mod certificates;
 mod conditions;
 mod exploring;
