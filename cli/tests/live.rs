@@ -252,19 +252,19 @@ fn an_applications_run_is_captured_in_private() {
     for server in ["POSTGRES", "MYSQL", "MARIADB"] {
         let (home, name) = (Home::with(&[("library.sh", LIBRARY)]), server.to_lowercase());
         let url = variable(&format!("SIMDB_{server}_URL"));
-        let url = format!("{}/library", url.rsplit_once('/').unwrap().0);
+        let url = format!("{}/lending", url.rsplit_once('/').unwrap().0);
         let bin = format!("{}/{name}/bin", variable("SIMDB_SERVERS"));
         let client = match server {
             "POSTGRES" => format!("{bin}/psql -XAtqc"),
             _ => {
-                format!("{bin}/{name} --no-defaults -uroot --protocol=tcp --comments library -NBe")
+                format!("{bin}/{name} --no-defaults -uroot --protocol=tcp --comments lending -NBe")
             }
         };
-        admin(server, "CREATE DATABASE library");
+        admin(server, "CREATE DATABASE lending");
         let variables = [("DATABASE_URL", &*url), ("SQL", &client)];
         let (code, said) =
             home.simdb(&["capture", "--out", "run", "--", "sh", "library.sh"], &variables);
-        admin(server, "DROP DATABASE library");
+        admin(server, "DROP DATABASE lending");
         assert_eq!(code, 7, "{said}");
         let path = |name| home.0.path().join(name);
         let mode = |name| fs::metadata(path(name)).unwrap().permissions().mode() & 0o777;

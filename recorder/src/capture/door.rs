@@ -11,8 +11,8 @@ use subtle::ConstantTimeEq;
 use super::view::{Recording, locked};
 use crate::wire::Address;
 
-/// How long a client may stay silent while it logs in.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a client may stay silent while it logs in. MySQL waits twice as long for the proxy.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The proxy logs in with the user's own credentials, and any user of this machine can reach a loopback
 /// port. So it has a password of its own, which ends with the run.

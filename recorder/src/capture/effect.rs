@@ -15,8 +15,15 @@ const LEDGERS: [&str; 7] = [
     "sequelizemeta",
 ];
 
-/// The schemas in which a server describes itself, besides those whose names start with `pg_`.
-const CATALOGS: [&str; 4] = ["information_schema", "performance_schema", "mysql", "sys"];
+/// The schemas in which a server describes itself.
+pub const CATALOGS: [&str; 5] =
+    ["pg_catalog", "information_schema", "performance_schema", "mysql", "sys"];
+
+/// How the names of PostgreSQL's catalogs go on after `pg_`. An application's table may start so too.
+const POSTGRES_CATALOGS: &str = "am attr auth available class collation constraint cursors database depend \
+    description enum extension file_ foreign get_ hba index inherits language locks matviews namespace opclass \
+    partition polic prepared proc publication range replication rewrite roles sequence settings shadow stat \
+    subscription tables timezone trigger type user views";
 
 /// How much a statement may change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,9 +70,9 @@ pub fn is_on_rows(sent: &Sent) -> bool {
 /// Whether it asks the server about itself. The answer can hold the hashes of accounts' passwords.
 pub fn reads_catalogs(sent: &Sent) -> bool {
     let is_catalog = |name: &str| {
-        CATALOGS.contains(&name)
-            || name.starts_with("pg_")
-                && !["pg_temp", "pg_search", "advisory"].iter().any(|part| name.contains(part))
+        let is_listed =
+            |rest: &str| POSTGRES_CATALOGS.split_whitespace().any(|start| rest.starts_with(start));
+        CATALOGS.contains(&name) || name.strip_prefix("pg_").is_some_and(is_listed)
     };
     sent.verb() == "show" || sent.role != Role::Write && tables(sent).any(is_catalog)
 }
@@ -117,6 +124,7 @@ mod tests {
             ("SELECT * FROM t FOR UPDATE", Reach::Routines, true),
             ("SELECT relname FROM pg_catalog.pg_class", Reach::Routines, false),
             ("WITH gone AS (DELETE FROM t RETURNING *) TABLE gone", Reach::Named, true),
+            ("SELECT * FROM pg_jobs", Reach::Routines, true),
             ("UPDATE temp SET n = 1", Reach::Named, true),
             ("COPY t FROM STDIN", Reach::Named, true),
             ("TRUNCATE t CASCADE", Reach::AllRows, false),

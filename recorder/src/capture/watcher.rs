@@ -25,6 +25,10 @@ pub const UNDECODED: &str = "it has a value that simdb cannot decode";
 /// After a read that failed, the proxy lets this many times its duration pass before the next.
 const BACK_OFF: u32 = 10;
 
+/// After so many INSERTs in a row into one table, the rows are not read again until something else comes.
+/// Loading a table row by row would take quadratic time.
+const MAX_INSERTS: usize = 100;
+
 /// A way to read a database as one connection sees it.
 pub trait Eyes {
     /// The rows of each query. `has_written` says that the connection has writes that are not committed.
@@ -83,6 +87,8 @@ pub struct Watcher {
     /// From [`Database::gate`].
     exclusion: Option<Arc<()>>,
     resting_until: Instant,
+    /// How its latest statements begin, and how many of them do so.
+    repeats: (Vec<String>, usize),
 }
 
 struct Transaction {
@@ -107,6 +113,7 @@ impl Watcher {
             in_transaction: false,
             exclusion: None,
             resting_until: Instant::now(),
+            repeats: Default::default(),
         }
     }
 
@@ -137,7 +144,13 @@ impl Watcher {
     pub fn must_look(&mut self, coming: &[Sent]) -> bool {
         let mut on_rows = coming.iter().filter(|sent| effect::is_on_rows(sent)).peekable();
         let can_wait = |sent| effect::is_bookkeeping(sent) || effect::is_probe(sent);
+        let is_loading = |sent: &Sent| {
+            sent.verb() == "insert"
+                && self.repeats.1 >= MAX_INSERTS
+                && sent.words.starts_with(&self.repeats.0)
+        };
         on_rows.peek().is_some()
+            && !coming.iter().all(is_loading)
             && self.has_forgotten()
             && (self.open_transaction().view.catalog.is_some() || !on_rows.all(can_wait))
     }
@@ -149,8 +162,15 @@ impl Watcher {
         }
         self.caught_up().view.state.is_none()
             && !self.database_name.is_empty()
+            && !self.is_among_catalogs()
             && Instant::now() >= self.resting_until
             && locked(&self.recording.journal).is_open()
+    }
+
+    /// MySQL's own databases can be opened as any other, and one holds its accounts.
+    fn is_among_catalogs(&self) -> bool {
+        !self.recording.server.is_postgres()
+            && effect::CATALOGS.contains(&self.database_name.to_lowercase().as_str())
     }
 
     /// Reads what has been forgotten. If that fails, the coming statement is recorded without a state.
@@ -245,6 +265,9 @@ impl Watcher {
     pub fn record(&mut self, ended: Ended) {
         let (sent, is_on_rows) = (&ended.sent, effect::is_on_rows(&ended.sent));
         let write = self.write_of(sent);
+        let start = &sent.words[..sent.words.len().min(3)];
+        self.repeats =
+            (start.to_vec(), if start == self.repeats.0 { self.repeats.1 + 1 } else { 1 });
         let own = self.open_transaction();
         let state = own.view.state.filter(|_| is_on_rows);
         own.has_used_rows |= is_on_rows;
@@ -269,8 +292,9 @@ impl Watcher {
     }
 
     fn write_of(&mut self, sent: &Sent) -> Option<Write> {
-        let chooses_names =
-            matches!(sent.verb(), "set" | "reset") && (sent.has("search_path") || sent.has("role"));
+        let chooses_names = matches!(sent.verb(), "set" | "reset")
+            && (sent.has("search_path") || sent.has("role"))
+            || sent.has("set_config") && sent.sql.contains("'search_path'");
         let last_choice = || {
             std::mem::replace(
                 &mut locked(&self.database.committed).choice_of_names,
@@ -323,7 +347,9 @@ impl Watcher {
         match &mut outcome {
             // It may quote the statement.
             Outcome::Error { message, .. } if clean.is_some() => message.clear(),
-            Outcome::Ok(Answer { rows: rows @ Some(_), .. }) if effect::reads_catalogs(&sent) => {
+            Outcome::Ok(Answer { rows: rows @ Some(_), .. })
+                if effect::reads_catalogs(&sent) || self.is_among_catalogs() =>
+            {
                 (*rows, gap) = (None, Some("what a server says of itself is not recorded".into()));
             }
             _ => {}

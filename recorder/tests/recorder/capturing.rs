@@ -129,6 +129,20 @@ fn each_statement_has_the_rows_that_its_own_transaction_sees() {
 
 #[test]
 #[ignore = "needs real servers"]
+fn a_table_that_is_loaded_row_by_row_is_not_read_after_each() {
+    let capture = captured(&Live::take(Server::Postgres), |url| {
+        let mut client = Client::open(url).unwrap();
+        client.run(TABLES);
+        (1..=150)
+            .for_each(|n| drop(client.run(&format!("INSERT INTO loan VALUES (NULL) /*{n}*/"))));
+        client.run("INSERT INTO shelf VALUES (1, 1) /*next*/");
+    });
+    let has_state = ["100", "101", "150", "next"].map(|tag| tagged(&capture, tag).before.is_some());
+    assert_eq!(has_state, [true, false, false, true]);
+}
+
+#[test]
+#[ignore = "needs real servers"]
 fn a_captured_state_is_a_setup_that_the_model_takes() {
     on_each_server(|live| {
         let capture = captured(live, |url| {
@@ -141,7 +155,7 @@ fn a_captured_state_is_a_setup_that_the_model_takes() {
                  INSERT INTO \"Odd\" (m, c, b, t) VALUES ('ok', 2, '\\x00ff', E'it''s\\\\\\n'); \
                  CREATE VIEW odd AS SELECT m, g, b, t FROM \"Odd\"",
                 "CREATE TABLE `O d` (id int AUTO_INCREMENT PRIMARY KEY, m enum('ok'), c bit(3), b blob, t text, \
-                   g int AS (id * 2) STORED); INSERT INTO `O d` (m, c, b, t) VALUES ('ok', 5, x'00ff', 'it''s\\\\\\n'); \
+                   g int AS (length(t)) STORED); INSERT INTO `O d` (m, c, b, t) VALUES ('ok', 5, x'00ff', 'it''s\\\\\\n'); \
                  CREATE VIEW odd AS SELECT m, g, c + 0 AS c, HEX(b) AS b, t FROM `O d`",
             ));
             client.run("INSERT INTO shelf VALUES (1, 5); INSERT INTO loan VALUES (1)");
@@ -195,6 +209,9 @@ fn the_proxy_lets_nobody_in_without_its_password_and_stores_no_other() {
             let hashes =
                 live.either("SELECT rolname FROM pg_authid", "SELECT user FROM mysql.user");
             assert!(client.run(hashes).contains(&"guest".to_owned()));
+            if !live.server.is_postgres() {
+                client.run("USE mysql; SELECT user FROM user");
+            }
             client.run("DROP USER guest");
         });
         assert_eq!(capture.connections.len(), 1);
@@ -210,7 +227,7 @@ fn the_proxy_lets_nobody_in_without_its_password_and_stores_no_other() {
 #[ignore = "needs real servers"]
 fn postgres_keeps_no_trace_of_the_proxys_reads() {
     let capture = captured(&Live::take(Server::Postgres), |url| {
-        let (mut client, mut other) = (Client::open(url).unwrap(), Client::open(url).unwrap());
+        let mut client = Client::open(url).unwrap();
         let locks = "SELECT mode FROM pg_locks WHERE pid = pg_backend_pid() AND relation > 16000";
         client.run(TABLES);
         client.run("BEGIN; SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; INSERT INTO loan VALUES (NULL) /*first*/");
@@ -222,7 +239,8 @@ fn postgres_keeps_no_trace_of_the_proxys_reads() {
         assert_eq!(client.run(locks), ["RowExclusiveLock"]);
         assert_eq!(client.run("SHOW lock_timeout"), ["0"]);
         // The read of `loan` fails now. That must neither wait nor end the application's transaction.
-        client.run("COMMIT; BEGIN; LOCK loan");
+        client.run("COMMIT AND CHAIN; LOCK loan");
+        let mut other = Client::open(url).unwrap();
         other.run("BEGIN; INSERT INTO shelf VALUES (1, 1) /*locked out*/; COMMIT");
         assert_eq!(other.run("SELECT count(*) FROM shelf"), ["1"]);
     });

@@ -69,8 +69,11 @@ impl Line<'_> {
             *outbox = None;
             if own_reply.is_none() {
                 tracker.on_close();
-                tracker.ended.drain(..).for_each(|ended| locked(&self.watcher).record(ended));
             }
+            // The other direction may be about to read, with the watcher in hand.
+            let ended = std::mem::take(&mut tracker.ended);
+            drop(traffic);
+            ended.into_iter().for_each(|ended| locked(&self.watcher).record(ended));
             return Ok(());
         };
         let mut for_client = Vec::new();
