@@ -1,4 +1,4 @@
-//! What shrinking and advice both need in order to edit a scenario and try the result.
+//! What shrinking and advice need in order to edit a scenario and try the result.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use simdb_models::boundaries::Boundaries;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
 use simdb_models::script::Script;
+use simdb_models::sort;
 use simdb_scenarios::file;
 
 use crate::schedule::{Run, Simulation};
@@ -43,7 +44,9 @@ pub(crate) fn each_serial_run(
     budget: &Budget,
     mut each: impl FnMut(Run),
 ) -> Result<Option<Limit>, Diagnostic> {
-    let clients = &simulation.script().clients;
+    // By name, so that the runs of an edited script come in the same order.
+    let mut clients = simulation.script().clients.iter().collect_vec();
+    sort::by_key(&mut clients, |client| client.name.clone());
     let mut each = |run| {
         each(run);
         Ok(())

@@ -1,10 +1,12 @@
 //! `simdb advise`.
 
 use clap::Args;
-use simdb_checker::tasks::advise::{Advice, Conclusion, Fix, advise};
+use simdb_checker::tasks::advise::{Advice, Conclusion, Fix, advise_denying};
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::symptom::Symptom;
 use simdb_report::{json, sentences, terminal};
 
+use super::explore::{check_edges, denied};
 use crate::exit::Exit;
 use crate::options::{SearchArgs, Subject};
 use crate::output::{self, DataFormat};
@@ -14,6 +16,9 @@ use crate::watch;
 pub struct AdviseArgs {
     #[command(flatten)]
     subject: Subject,
+    /// Also fix these: error, a code such as 40001, exhausted, anomaly, or a kind of anomaly such as G-single
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = denied)]
+    deny: Vec<Symptom>,
     /// Print the whole file with fix number N applied
     #[arg(long, value_name = "N", conflicts_with = "format")]
     fix: Option<usize>,
@@ -28,7 +33,9 @@ impl AdviseArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let (scripts, target) = self.subject.load()?;
         let options = self.search.options();
-        let advice = watch::searching(&options, || advise(&scripts, target, &options))?;
+        check_edges(&self.deny, options.edges)?;
+        let advice =
+            watch::searching(&options, || advise_denying(&scripts, target, &self.deny, &options))?;
         match (self.fix, self.format) {
             (Some(number), _) => output::file(&numbered(&advice, number)?.scenario),
             (None, DataFormat::Json) => output::json(&json::advice(&advice)),

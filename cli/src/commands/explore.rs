@@ -70,7 +70,7 @@ fn url_by_request(url: Arg) -> Arg {
 }
 
 /// Reads one of the symptoms that are not always wrong. An error goes by its bare code.
-fn denied(text: &str) -> Result<Symptom, String> {
+pub(super) fn denied(text: &str) -> Result<Symptom, String> {
     let is_sqlstate = text.len() == 5 && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
     if text.parse::<u16>().is_ok() || (is_sqlstate && text.contains(char::is_numeric)) {
         return Ok(Symptom::Error(text.to_owned().into()));
@@ -85,7 +85,7 @@ fn denied(text: &str) -> Result<Symptom, String> {
 }
 
 /// A kind of anomaly that the search does not look for would never fail.
-fn check_edges(deny: &[Symptom], edges: Edges) -> Result<(), Diagnostic> {
+pub(super) fn check_edges(deny: &[Symptom], edges: Edges) -> Result<(), Diagnostic> {
     for kind in deny.iter().filter_map(Symptom::anomaly) {
         let missing = match kind.against {
             Some(ExternalOrder::Process) if !edges.process => "process",

@@ -77,6 +77,14 @@ fn an_advised_fix_explores_clean() {
 }
 
 #[test]
+fn advice_fixes_an_error_only_if_it_is_denied() {
+    simdb("advise p4 -e si").exits(0).says("Nothing needs fixing.");
+    let fixed = simdb("advise p4 -e si --deny 40001 --fix 1").exits(0).out;
+    Desk::with("fixed.sql", &fixed).simdb("explore fixed.sql -e si --deny error").exits(0);
+    simdb("advise p4 --deny eror").exits(2);
+}
+
+#[test]
 fn a_shrunk_file_fails_in_its_own_order() {
     let shrunk = simdb("shrink doctors-on-call -e si").exits(0).out;
     Desk::with("small.sql", &shrunk).simdb("run small.sql").exits(1);

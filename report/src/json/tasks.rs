@@ -98,7 +98,7 @@ pub fn advice<'a>(advice: &'a Advice) -> impl Serialize {
         tried_all: bool,
         fixes: Vec<FixJson<'a>>,
         /// The scenario as the fixes print it, to show them as differences from.
-        original: String,
+        original: &'a str,
     }
     #[derive(Serialize)]
     struct FixJson<'a> {
@@ -121,7 +121,7 @@ pub fn advice<'a>(advice: &'a Advice) -> impl Serialize {
         conclusion: advice.conclusion,
         tried_all: advice.tried_all,
         fixes,
-        original: file::print(&advice.original),
+        original: &advice.text,
     }
 }
 

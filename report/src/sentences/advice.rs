@@ -1,9 +1,9 @@
 //! What advice came to, what each fix does, and what it costs.
 
 use std::collections::BTreeSet;
-use std::mem::discriminant;
 
-use simdb_checker::tasks::advise::{Advice, Conclusion, Edit, Fix, Price, locking_clause};
+use simdb_checker::tasks::advise::{Advice, Conclusion, Edit, Fix, OnDuplicate, Price, Remedy};
+use simdb_models::profile::Server;
 use simdb_models::script::Script;
 use simdb_models::sort;
 
@@ -26,18 +26,20 @@ pub fn conclusion(advice: &Advice) -> Line {
             Tone::Bad.of("No fix: an invariant breaks with no concurrency at all, so no lock or level can keep it.")
         }
         (Conclusion::NothingWorks, _) => {
-            Tone::Bad.of("No fix: no locking read, level, retry, transaction or order of writes that simdb tries works.")
+            Tone::Bad.of("No fix: none of the changes that simdb tries works.")
         }
         (Conclusion::Unfinished, _) => Tone::Wait.of("Unknown: a limit stopped a search before anything was proved."),
     }
 }
 
 pub fn price(
-    Price { anomalies, deadlock, retry_on, waits, exhausts_retries, .. }: &Price,
+    Price { anomalies, deadlock, stall, retry_on, errors, waits, exhausts_retries, .. }: &Price,
 ) -> String {
     let costs = [
         (*waits, "statements can wait".to_owned()),
         (*deadlock, "it can deadlock".into()),
+        (*stall, "a schema change can stall other clients".into()),
+        (!errors.is_empty(), format!("a statement can fail with {}", series(errors, "or"))),
         (
             !retry_on.is_empty(),
             format!("a transaction must run again after {}", series(retry_on, "or")),
@@ -61,48 +63,82 @@ pub fn description(advice: &Advice, fix: &Fix) -> String {
         false => format!("make {level} the level of each transaction that sets none"),
     }));
     let mut edits: Vec<&Edit> = fix.edits.iter().collect();
-    sort::ascending(&mut edits);
-    for alike in edits.chunk_by(|one, next| discriminant(*one) == discriminant(*next)) {
-        let (clients, steps) = (clients(script, alike), steps(alike));
-        parts.push(match alike[0] {
-            Edit::Wrap(_) => format!("put the lone statements of {clients} in a transaction"),
-            Edit::SortWrites(_) => format!("write in order of table and key at {steps}"),
-            Edit::SortRows(_) => format!("sort the rows of {steps}"),
-            Edit::Lock { exclusive, .. } => {
-                let clause = locking_clause(given.server(), *exclusive);
-                format!("add {clause} to the read at {steps}")
-            }
-            Edit::Level(_, level) => format!("run {clients} at {level}"),
-            Edit::Retry(_, attempts) => {
-                format!("retry {clients} on failure, up to {attempts} attempts")
-            }
-        });
+    sort::by_key(&mut edits, |edit| (edit.remedy.clone(), edit.lock));
+    for alike in edits.chunk_by(|one, next| (&one.remedy, one.lock) == (&next.remedy, next.lock)) {
+        parts.push(remedy(alike, script, given.server()));
     }
     parts.join(", and ")
 }
 
-/// "t1 and t2".
-fn clients(script: &Script, edits: &[&Edit]) -> String {
-    let client = |edit: &&Edit| match edit {
-        Edit::Level(client, _) | Edit::Retry(client, _) => *client,
-        _ => script.steps[steps_of(edit)[0]].client,
-    };
-    let mut named = BTreeSet::new();
-    let clients = edits.iter().map(client).filter(|client| named.insert(*client));
-    series(clients.map(|client| &script.client(client).name), "and")
-}
-
-/// "steps 3 and 4".
-fn steps(edits: &[&Edit]) -> String {
-    let steps: BTreeSet<_> = edits.iter().flat_map(|edit| steps_of(edit)).collect();
-    let plural = if steps.len() > 1 { "s" } else { "" };
-    format!("step{plural} {}", series(steps.into_iter().map(|at| at + 1), "and"))
-}
-
-fn steps_of(edit: &Edit) -> &[usize] {
-    match edit {
-        Edit::Wrap(steps) | Edit::SortWrites(steps) => steps,
-        Edit::SortRows(step) | Edit::Lock { step, .. } => std::slice::from_ref(step),
-        Edit::Level(..) | Edit::Retry(..) => &[],
+/// What these edits do, which differ only in their steps.
+fn remedy(edits: &[&Edit], script: &Script, server: Server) -> String {
+    let positions: BTreeSet<usize> = edits.iter().flat_map(|edit| edit.steps.clone()).collect();
+    let clients: BTreeSet<_> = positions.iter().map(|at| script.steps[*at].client).collect();
+    let clients = series(clients.into_iter().map(|client| &script.client(client).name), "and");
+    let plural = if positions.len() > 1 { "s" } else { "" };
+    let steps = format!("step{plural} {}", series(positions.iter().map(|at| at + 1), "and"));
+    let clause = edits[0].lock.map_or("", |strength| strength.clause(server));
+    match &edits[0].remedy {
+        Remedy::Wrap => format!("put the statements of {clients} in one transaction"),
+        Remedy::AtomicUpdate { is_guarded, replaces_read, is_inferred } => {
+            let test = if *is_guarded {
+                ", with the test in its WHERE and a check of its row count"
+            } else {
+                ""
+            };
+            let caveat = if *is_inferred { " (as inferred from the recorded values)" } else { "" };
+            let unread = if *replaces_read { " in place of a read and a write" } else { "" };
+            format!("use one atomic UPDATE at {steps}{unread}{test}{caveat}")
+        }
+        Remedy::ChangedColumns { replaces_read } => {
+            let unread = if *replaces_read { ", with no read before it" } else { "" };
+            format!("UPDATE only the columns that change at {steps}{unread}")
+        }
+        Remedy::VersionCheck(columns) => format!(
+            "add a version check on {} to the UPDATE at {steps}, and start again if it finds no row",
+            series(columns, "and")
+        ),
+        Remedy::UniqueIndex(index) => format!("add a unique index on {index}"),
+        Remedy::OnDuplicate(handling) => match handling {
+            OnDuplicate::Update => format!("make the INSERT at {steps} an upsert"),
+            OnDuplicate::Ignore => {
+                format!("let the INSERT at {steps} do nothing on a duplicate key")
+            }
+            OnDuplicate::InsertFirst => {
+                format!(
+                    "INSERT at {steps} without looking first, and do nothing on a duplicate key"
+                )
+            }
+            OnDuplicate::StartAgain => {
+                format!("start again if the INSERT at {steps} meets a duplicate key")
+            }
+            OnDuplicate::Fail => format!("handle the duplicate key at {steps}"),
+        },
+        Remedy::ClaimWith => format!("claim the rows of {steps} in a WITH query"),
+        Remedy::Lock => format!("add {clause} to the read at {steps}"),
+        Remedy::SkipLocked => format!("read FOR UPDATE SKIP LOCKED at {steps}"),
+        Remedy::ChangeLock => format!("change the lock of the read at {steps} to {clause}"),
+        Remedy::LockParent(table) => {
+            format!("lock the parent row in {table} first, {clause}, before {steps}")
+        }
+        Remedy::LockRows(table) => {
+            format!("lock the rows of {table} first, in key order and {clause}, before {steps}")
+        }
+        Remedy::SortWrites => format!("write in order of table and key at {steps}"),
+        Remedy::SortRows => format!("sort the rows of {steps}"),
+        Remedy::Index(index) => format!("add an index on {index}, so that less is locked"),
+        Remedy::FindFirst => {
+            format!("find the rows of {steps} with a plain SELECT, and write them by primary key")
+        }
+        Remedy::AdvisoryLock => format!("take an advisory lock before {steps}"),
+        Remedy::UnlockAfterCommit => format!("release the lock of {steps} only after COMMIT"),
+        Remedy::LockTable(table) => format!("lock the table {table} before {steps}"),
+        Remedy::Concurrently => format!("run {steps} CONCURRENTLY"),
+        Remedy::NotValid => format!(
+            "add the constraint of {steps} NOT VALID, under a lock timeout, and validate it afterwards"
+        ),
+        Remedy::LockTimeout => format!("give {clients} a lock timeout before {steps}"),
+        Remedy::Level(level) => format!("run {clients} at {level}"),
+        Remedy::Retry(attempts) => format!("retry {clients} on failure, up to {attempts} attempts"),
     }
 }

@@ -1,7 +1,6 @@
 //! Advice on a terminal.
 
 use simdb_checker::tasks::advise::Advice;
-use simdb_scenarios::file;
 use similar::algorithms::{Capture, Compact, Replace, myers};
 use similar::{ChangeTag, group_diff_ops};
 
@@ -18,12 +17,11 @@ pub fn advice(advice: &Advice, width: usize) -> Page {
     page.definition(
         Tone::Quiet.of("As it stands: "),
         Tone::Plain,
-        &verdict::verdict(&advice.exploration, &[]).text,
+        &verdict::verdict(&advice.exploration, &advice.deny).text,
     );
     verdict::unlinked(&advice.exploration)
         .iter()
         .for_each(|text| page.paragraph(Tone::Quiet, text));
-    let original = file::print(&advice.original);
     for (fix, number) in advice.fixes.iter().zip(1..) {
         page.gap();
         page.definition(
@@ -36,7 +34,7 @@ pub fn advice(advice: &Advice, width: usize) -> Page {
             Tone::Wait,
             &format!("Price, at {}: {}.", series(&fix.price.levels, "and"), price(&fix.price)),
         );
-        changes(&mut page, &original, &fix.scenario);
+        changes(&mut page, &advice.text, &fix.scenario);
     }
     if !advice.fixes.is_empty() {
         page.gap();

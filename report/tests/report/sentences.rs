@@ -23,7 +23,7 @@ fn a_fix_is_described_by_its_edits() {
                 | a: UPDATE t SET v = :v + 1 WHERE id = 1 | b: UPDATE t SET v = :v + 1 WHERE id = 1";
     assert_eq!(
         first_fix(lone, "postgres"),
-        "put the lone statements of a and b in a transaction, and add FOR UPDATE to the read at steps 1 and 2"
+        "use one atomic UPDATE at steps 3 and 4 in place of a read and a write"
     );
     let [one, two] = [1, 2].map(|id| format!("UPDATE t SET v = v + 1 WHERE id = {id}"));
     let opposite = format!(

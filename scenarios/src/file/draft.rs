@@ -56,7 +56,7 @@ struct Layout {
     lead: String,
     /// The `;`, with any `/* */` before it.
     closing: String,
-    /// Where its first comment starts, counted from the start of the SQL.
+    /// Where its first comment starts, if that is lined up with others, counted from the start of the SQL.
     comment_column: usize,
     /// Its comments that are no directives.
     remarks: Vec<String>,
@@ -181,6 +181,7 @@ impl Line {
     pub fn beside(&self, sql: &str, directives: &[String], server: Server) -> Line {
         let file = &Arc::new(SourceFile { name: String::new(), text: sql.to_owned() });
         let tokens = lex(Source { file, server }, 0..sql.len(), TextKind::Sql).unwrap_or_default();
+        let closing = if tokens.last().is_some_and(|last| last.is("then")) { "" } else { ";" };
         let Layout { lead, comment_column, .. } = self.layout.clone();
         Line {
             client: self.client.clone(),
@@ -188,8 +189,13 @@ impl Line {
             role: trim(&tokens).map_or(Role::Other, role),
             directives: directives.to_vec(),
             origin: None,
-            layout: Layout { lead, closing: ";".into(), comment_column, ..Layout::default() },
+            layout: Layout { lead, closing: closing.into(), comment_column, ..Layout::default() },
         }
+    }
+
+    /// Indents it as the other line is.
+    pub fn indent_as(&mut self, other: &Line) {
+        (self.layout.lead, self.layout.read) = (other.layout.lead.clone(), None);
     }
 
     /// `tokens` has the statement's `code`, and all up to the next statement. It also gives the offset at
@@ -239,7 +245,9 @@ impl Line {
         let layout = Layout {
             lead,
             closing: without_cut(sql.end..end).trim_end().to_owned(),
-            comment_column: first_line.filter(|it| !it.contains('\n')).map_or(0, width),
+            comment_column: first_line
+                .filter(|it| !it.contains('\n') && it.ends_with("  "))
+                .map_or(0, width),
             remarks: cut.iter().filter_map(remark).collect(),
             read: Some((own.clone(), directives.clone(), written)),
         };

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod builder;
+mod drafts;
 mod files;
 mod logs;
 mod steps;

@@ -1,4 +1,4 @@
-//! Finds the rows in the text of an INSERT, so that shrinking and advice can drop or reorder them.
+//! Finds the rows in the text of an INSERT, so that shrinking can drop them.
 
 use simdb_models::profile::{Profile, Server};
 use simdb_models::script::Sql;

@@ -1,25 +1,43 @@
-//! Searches for the smallest changes that make a scenario right, and proves each by a complete search.
+//! Looks for the changes that an expert would make to a scenario, and proves each by a complete search.
 //!
-//! A remedy, such as FOR UPDATE, rarely helps until every transaction uses it. So each remedy and each
-//! useful pair of them is first applied everywhere, at every level, since levels are not monotonic.
-//! What works is then pared down edit by edit for as long as it works no worse, and is given retries if
-//! it can fail. A change that alters what the transactions do when they run alone is no fix.
+//! ```text
+//! file, subject   the scenario as it is written; `phrase`, `clauses` and `statement` read its SQL
+//! remedies        what could be changed, and where, as `edit`s of the file's text
+//! rounds          which remedies to try, and how to rank those that work
+//! plan            pares a remedy down to the places and the locks that are needed
+//! trial           tries one change: a `replay` of the witnesses, its `meaning`, and then the search
+//! ```
+//! A remedy, such as FOR UPDATE, rarely helps until every transaction uses it. So it is first applied
+//! everywhere, and what works is then pared down for as long as it works no worse.
 
-mod edits;
+mod clauses;
+mod edit;
+mod file;
+mod harm;
+mod meaning;
+mod phrase;
+mod plan;
+mod remedies;
+mod replay;
+mod rounds;
+mod statement;
+mod subject;
 mod trial;
 
-use itertools::Itertools;
 use serde::Serialize;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::script::Script;
-use simdb_models::sort;
-use simdb_models::symptom::AnomalyKind;
+use simdb_models::symptom::{AnomalyKind, Symptom};
 use simdb_models::target::{Level, Target};
+use simdb_scenarios::file::Draft;
 
+use crate::schedule;
 use crate::search::{Budget, Exploration, Options, explore};
-use crate::tasks::ddmin::ddmin;
-pub use edits::{Edit, locking_clause};
-use trial::{Harm, Trials};
+pub use edit::{Edit, OnDuplicate, Remedy, Strength};
+use file::File;
+use harm::Harm;
+use subject::Subject;
+use trial::Baseline;
 
 /// The fixes for one scenario.
 #[derive(Clone, Debug)]
@@ -32,6 +50,10 @@ pub struct Advice {
     pub tried_all: bool,
     /// The scenario as it stands. A fix's edits name its steps and clients.
     pub original: Script,
+    /// Its file, which a fix's differs from only in the lines that matter.
+    pub text: String,
+    /// What was to count as wrong, though it is the engine doing its job.
+    pub deny: Vec<Symptom>,
     /// The search of the scenario as it stands.
     pub exploration: Exploration,
 }
@@ -40,7 +62,7 @@ pub struct Advice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Conclusion {
-    /// The scenario is right, and can neither deadlock nor wait for ever.
+    /// The scenario is right, and can neither deadlock, stall nor wait for ever.
     NothingToFix,
     /// There is at least one fix.
     Fixed,
@@ -74,35 +96,57 @@ pub struct Price {
     pub anomalies: Vec<AnomalyKind>,
     /// Some schedule deadlocks.
     pub deadlock: bool,
+    /// A step can wait behind a schema change that itself waits.
+    pub stall: bool,
     /// The errors after which a transaction must run again.
     pub retry_on: Vec<String>,
+    /// The other errors that a step can give, such as a duplicate key or a lock timeout.
+    pub errors: Vec<String>,
     /// A step waits for a lock in some schedule.
     pub waits: bool,
     /// Some schedule uses up a transaction's attempts.
     pub exhausts_retries: bool,
 }
 
-/// A scenario's edits, and the level of all its transactions.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Change {
-    edits: Vec<Edit>,
-    level: Level,
-}
-
 /// Finds the fixes for one file. `scripts` has one script for each choice of its parameters. The
 /// time limit is for all searches together, and that of the scenario as it stands may take half.
 pub fn advise(scripts: &[Script], target: Target, options: &Options) -> Result<Advice, Diagnostic> {
-    let budget = Budget::new(options);
+    advise_denying(scripts, target, &[], options)
+}
+
+/// The same where the symptoms of `deny`, such as an error, also need a fix.
+pub fn advise_denying(
+    scripts: &[Script],
+    target: Target,
+    deny: &[Symptom],
+    options: &Options,
+) -> Result<Advice, Diagnostic> {
+    let (budget, server) = (Budget::new(options), target.server());
     let report = explore(scripts, target, &budget.allot(options, 2))?;
+    // The scripts of a spec differ in their steps and have no file in common, so one of them is fixed.
+    let shown = report.wrongs().chain(&report.found).next();
+    let (original, draft) = match Draft::of(scripts, server) {
+        Some(draft) => (&scripts[0], draft),
+        None => {
+            let script = shown.map_or(&scripts[0], |found| found.witness.simulation().script());
+            (script, Draft::printed(script, server)?)
+        }
+    };
+    let (original, text) = (original.clone(), draft.text());
     let (mut fixes, mut tried_all) = (Vec::new(), true);
-    let conclusion = if report.violations().any(|violation| violation.serial) {
-        Conclusion::BreaksSerially
-    } else if Harm::of(&report).needs_fix() {
-        let mut trials = Trials::new(scripts, target, (options, &budget))?;
-        fixes = search(&mut trials, target.level, Harm::of(&report));
-        tried_all = trials.all_finished();
+    let harm = Harm::of(&report, deny);
+    let conclusion = if harm.needs_fix() {
+        let file = File::parse(&original.file.name, draft, server)?;
+        let program = schedule::bind(&file.scripts[0], target)?;
+        (fixes, tried_all) = match Baseline::new((&file, &report), deny, (options, &budget))? {
+            Some(baseline) => {
+                rounds::search(&Subject::new(&file, &program, target.level), &baseline)
+            }
+            None => (Vec::new(), false),
+        };
         match (fixes.is_empty(), tried_all) {
             (false, _) => Conclusion::Fixed,
+            _ if harm.serial => Conclusion::BreaksSerially,
             (true, true) => Conclusion::NothingWorks,
             (true, false) => Conclusion::Unfinished,
         }
@@ -111,152 +155,13 @@ pub fn advise(scripts: &[Script], target: Target, options: &Options) -> Result<A
     } else {
         Conclusion::Unfinished
     };
-    Ok(Advice { conclusion, fixes, tried_all, original: scripts[0].clone(), exploration: report })
-}
-
-fn search(trials: &mut Trials<'_>, given: Level, before: Harm) -> Vec<Fix> {
-    let mut found = Vec::new();
-    let remedies = remedies(trials, given);
-    trials.try_all(&remedies);
-    for whole in remedies {
-        if let Some(harm) = trials.harm(&whole).filter(|harm| harm.improves_on(before)) {
-            found.push((harm, pare_down(trials, whole, harm, given)));
-        }
-    }
-    // A deadlock that nothing removes is at least survived.
-    if found.is_empty() && before.is_only_deadlock() {
-        found.push((before, Change { edits: Vec::new(), level: given }));
-    }
-    let least_anomalous = found.iter().map(|(harm, _)| harm.anomalous).min();
-    found.retain(|(harm, _)| Some(harm.anomalous) == least_anomalous);
-    let is_needless = |(harm, change): &(Harm, Change)| {
-        found.iter().any(|(other_harm, other)| {
-            other != change && other_harm <= harm && change.includes(other, given)
-        })
-    };
-    let needed = found
-        .iter()
-        .filter(|fix| !is_needless(fix))
-        .map(|(_, change)| change.clone())
-        .unique()
-        .collect_vec();
-    let mut priced =
-        needed.into_iter().filter_map(|change| finish(trials, change, given)).collect_vec();
-    sort::by(&mut priced, |(one, _), (other, _)| one.cmp(other));
-    priced
-        .into_iter()
-        .map(|(_, fix)| fix)
-        .unique_by(|fix| (fix.scenario.clone(), fix.isolation))
-        .collect()
-}
-
-/// Each remedy applied wherever it can be, at each level.
-fn remedies(trials: &mut Trials<'_>, given: Level) -> Vec<Change> {
-    let program = trials.program();
-    let harmless =
-        |edits: Vec<Edit>| edits.into_iter().filter(|edit| trials.is_harmless(edit)).collect_vec();
-    let (wraps, sorts) =
-        (harmless(edits::wraps(&program.script)), harmless(edits::sorts(&program)));
-    let locks = [
-        Vec::new(),
-        harmless(edits::locks(&program, true)),
-        harmless(edits::locks(&program, false)),
-    ];
-    let mut sets = locks.into_iter().map(|locks| [wraps.clone(), locks].concat()).collect_vec();
-    sets.extend(sets.clone().into_iter().map(|set| [set, sorts.clone()].concat()));
-    sets.extend([Vec::new(), [wraps, edits::retries(&program.script)].concat()]);
-
-    // No scenario is made right by dirty reads.
-    let levels = [given]
-        .into_iter()
-        .chain([Level::ReadCommitted, Level::RepeatableRead, Level::Serializable])
-        .unique();
-    let names_levels =
-        program.statements.iter().any(|bound| edits::names_a_level(&bound.statement));
-    let at_level = |(level, edits): (Level, Vec<Edit>)| {
-        let overruled = program
-            .script
-            .client_ids()
-            .filter(|_| names_levels)
-            .map(|client| Edit::Level(client, level));
-        [
-            Change { edits: edits.clone(), level },
-            Change { edits: edits.into_iter().chain(overruled).collect(), level: given },
-        ]
-    };
-    let changes =
-        levels.cartesian_product(sets.into_iter().unique().collect_vec()).flat_map(at_level);
-    changes.filter(|change| !change.edits.is_empty() || change.level != given).unique().collect()
-}
-
-/// Drops each edit that is not needed, and keeps a new level to the clients that need it.
-fn pare_down(trials: &mut Trials<'_>, whole: Change, harm: Harm, given: Level) -> Change {
-    let clients = trials
-        .program()
-        .script
-        .client_ids()
-        .map(|client| Edit::Level(client, whole.level))
-        .collect_vec();
-    let mut fewest = |edits: Vec<Edit>, change: &dyn Fn(&[Edit]) -> Change| {
-        let works =
-            |kept: &[Edit]| Ok::<_, ()>(trials.harm(&change(kept)).is_some_and(|own| own <= harm));
-        ddmin(edits.clone(), works).unwrap_or(edits)
-    };
-    let edits = fewest(whole.edits, &|kept| Change { edits: kept.to_vec(), level: whole.level });
-    if whole.level != given {
-        let only = |clients: &[Edit]| Change { edits: [&edits, clients].concat(), level: given };
-        let some = fewest(clients.clone(), &only);
-        if some.len() < clients.len() {
-            return only(&some);
-        }
-    }
-    Change { edits, level: whole.level }
-}
-
-/// Adds retries where the change can make a transaction fail, and gives the fix with its sort key.
-fn finish(
-    trials: &mut Trials<'_>,
-    change: Change,
-    given: Level,
-) -> Option<(impl Ord + use<>, Fix)> {
-    let program = trials.program();
-    let mut chosen = change.clone();
-    if !trials.price(&change)?.retry_on.is_empty() {
-        let with = |edits: &[Edit]| Change {
-            edits: edits.iter().cloned().unique().collect(),
-            ..change.clone()
-        };
-        let harm = trials.harm(&change);
-        let all = change.edits.iter().cloned().chain(edits::retries(&program.script)).collect_vec();
-        let useful = all.iter().filter(|edit| {
-            !matches!(edit, Edit::Retry(..)) || trials.changes_text(&with(&all), edit)
-        });
-        let retried = with(&useful.cloned().collect_vec());
-        if trials.harm(&retried).is_some_and(|own| Some(own) <= harm) {
-            chosen = retried;
-        }
-    }
-    let price = trials.price(&chosen)?;
-    let new_level = Some(chosen.level).filter(|level| *level != given);
-    if chosen.edits.is_empty() && new_level.is_none() {
-        return None;
-    }
-    let cost = (
-        price.deadlock,
-        !price.retry_on.is_empty(),
-        new_level.is_some(),
-        chosen.edits.len(),
-        price.waits,
-    );
-    Some((
-        cost,
-        Fix { scenario: trials.text(&chosen), isolation: chosen.level, edits: chosen.edits, price },
-    ))
-}
-
-impl Change {
-    fn includes(&self, other: &Change, given: Level) -> bool {
-        (other.level == given || other.level == self.level)
-            && other.edits.iter().all(|edit| self.edits.contains(edit))
-    }
+    Ok(Advice {
+        conclusion,
+        fixes,
+        tried_all,
+        original,
+        text,
+        deny: deny.to_vec(),
+        exploration: report,
+    })
 }

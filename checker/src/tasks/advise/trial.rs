@@ -1,216 +1,256 @@
-//! Tries one change: does it leave serial results alone, and what does a complete search then find?
+//! Tries one change: does it keep what the transactions mean, and what does a complete search then find?
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
-use simdb_models::program::Program;
-use simdb_models::script::{Role, Script};
-use simdb_models::shared::fingerprint;
-use simdb_models::sort;
 use simdb_models::symptom::Symptom;
-use simdb_models::target::Target;
-use simdb_scenarios::file;
+use simdb_models::target::{Level, Target};
 
-use super::edits::{self, Edit};
-use super::{Change, Price};
+use super::Price;
+use super::edit::{self, Edit, OnDuplicate, Remedy};
+use super::file::File;
+use super::harm::{Harm, error_codes, is_retryable};
+use super::meaning::Meaning;
+use super::replay::Witness;
 use crate::anomaly::Edges;
-use crate::schedule::{self, Run, Simulation};
+use crate::schedule::Simulation;
 use crate::search::{Budget, Exploration, Limit, Options, Sampling, Verdict, explore};
 use crate::tasks::engine_name;
-use crate::tasks::rewrite::{each_serial_run, reread};
-use crate::tasks::side_by_side::side_by_side;
 
 /// One change may take half of the time that is left, so that a hopeless one leaves some to the others.
 const TRIAL_SHARE: u32 = 2;
 
-/// What is still wrong with a scenario, worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Harm {
-    /// `explore` would exit 1, or a step would wait forever.
-    wrong: bool,
-    pub anomalous: bool,
-    deadlock: bool,
+/// A scenario's edits, and the level of all its transactions.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Change {
+    pub edits: Vec<Edit>,
+    pub level: Level,
 }
 
-impl Harm {
-    pub fn of(report: &Exploration) -> Harm {
-        let wrong = report.verdict(&[Symptom::Stuck]) == Verdict::Wrong;
-        Harm { wrong, anomalous: report.anomalies().next().is_some(), deadlock: report.deadlocks() }
+/// The scenario as it stands, which each change is held against.
+pub(super) struct Baseline<'b> {
+    file: &'b File,
+    pub target: Target,
+    pub harm: Harm,
+    report: &'b Exploration,
+    deny: &'b [Symptom],
+    pub options: &'b Options,
+    budget: &'b Budget,
+    /// One for each script.
+    meanings: Vec<Meaning>,
+    witnesses: Vec<Witness>,
+}
+
+impl<'b> Baseline<'b> {
+    /// `None` if a limit is met.
+    pub fn new(
+        (file, report): (&'b File, &'b Exploration),
+        deny: &'b [Symptom],
+        (options, budget): (&'b Options, &'b Budget),
+    ) -> Result<Option<Baseline<'b>>, Diagnostic> {
+        let (target, mut meanings) = (report.target, Vec::new());
+        for script in &file.scripts {
+            let simulation = Simulation::new(script, target, Edges::default())?;
+            let Some(meaning) = Meaning::of(file, &simulation, budget)? else { return Ok(None) };
+            meanings.push(meaning);
+        }
+        // A replay is on a new and idle server, which these pins may rule out.
+        let pins = options.pins.or(&file.scripts[0].header.pins);
+        let runs = report.found.iter().map(|found| &found.witness);
+        let runs = runs.filter(|_| pins.plans.is_none() && pins.locale.is_none());
+        let runs = runs.unique_by(|run| (&run.trace.order, &run.trace.choices));
+        let witnesses = runs.filter_map(|run| Witness::of(file, run)).collect();
+        let harm = Harm::of(report, deny);
+        Ok(Some(Baseline {
+            file,
+            target,
+            harm,
+            report,
+            deny,
+            options,
+            budget,
+            meanings,
+            witnesses,
+        }))
     }
 
-    pub fn improves_on(self, before: Harm) -> bool {
-        !self.wrong && (before.wrong || !self.deadlock)
+    /// Whether all that needs a fix is errors after which a transaction can run again.
+    pub fn needs_only_retries(&self) -> bool {
+        let found = self.report.found.iter().map(|found| &found.symptom);
+        let mut denied = found.filter(|found| self.deny.iter().any(|denied| denied.covers(found)));
+        let Harm { wrong, stall, fails, .. } = self.harm;
+        fails && !wrong && !stall && denied.all(|it| it.error_code().is_some_and(is_retryable))
     }
 
-    pub fn needs_fix(self) -> bool {
-        self.wrong || self.deadlock
+    fn edited(&self, edits: &[Edit]) -> Option<File> {
+        let server = self.target.server();
+        let draft = edit::apply(&self.file.draft, edits, server)?;
+        File::parse(&self.file.scripts[0].file.name, draft, server).ok()
     }
 
-    pub fn is_only_deadlock(self) -> bool {
-        self.deadlock && !self.wrong
+    /// The whole fixed file, whose header says where it was proved.
+    pub fn text(&self, change: &Change) -> Option<String> {
+        let mut draft = edit::apply(&self.file.draft, &change.edits, self.target.server())?;
+        let mut header = self.file.scripts[0].header.clone();
+        header.expect = header.expect.map(|_| Vec::new());
+        header.pins = self.options.pins.or(&header.pins);
+        let engines = vec![engine_name(self.target.profile)];
+        let names_others = header.engines != engines && !header.engines.is_empty()
+            || header.levels.iter().any(|level| *level != change.level);
+        if names_others || change.level != self.target.level {
+            let is_default =
+                Target::resolve(&engines[0], None).is_ok_and(|it| it.level == change.level);
+            let goes_unsaid =
+                is_default && header.levels.is_empty() && change.level == self.target.level;
+            header.levels = Vec::from_iter((!goes_unsaid).then_some(change.level));
+            header.engines = engines;
+        }
+        draft.set_header(&header);
+        Some(draft.text())
     }
 }
 
+/// The trials of one line of thought, on one thread.
 pub(super) struct Trials<'t> {
-    /// One for each choice of the file's parameters. A change must work for all.
-    programs: Vec<Arc<Program>>,
-    /// `None` where a limit was met.
-    serial_results: Vec<Option<u64>>,
-    target: Target,
+    pub baseline: &'t Baseline<'t>,
     options: &'t Options,
-    budget: &'t Budget,
-    tried: HashMap<Change, Trial>,
-    /// Whether a limit kept some edit from being compared with the serial results.
-    was_cut_short: AtomicBool,
-}
-
-enum Trial {
-    Searched(Harm, Price),
-    /// The change is refused, or alters serial results.
-    Unfit,
-    Unfinished,
+    searched: HashMap<Change, Option<(Harm, Price)>>,
+    /// What kept some change from being tried in full.
+    pub stopped_by: Option<Limit>,
 }
 
 impl<'t> Trials<'t> {
-    pub fn new(
-        scripts: &[Script],
-        target: Target,
-        (options, budget): (&'t Options, &'t Budget),
-    ) -> Result<Trials<'t>, Diagnostic> {
-        let programs = scripts
-            .iter()
-            .map(|script| schedule::bind(script, target).map(Arc::new))
-            .try_collect()?;
-        let serial_results =
-            scripts.iter().map(|script| serial_results(script, target, budget)).try_collect()?;
-        let (tried, was_cut_short) = Default::default();
-        Ok(Trials { programs, serial_results, target, options, budget, tried, was_cut_short })
+    pub fn new(baseline: &'t Baseline, options: &'t Options) -> Trials<'t> {
+        Trials { baseline, options, searched: HashMap::new(), stopped_by: None }
     }
 
-    pub fn program(&self) -> Arc<Program> {
-        self.programs[0].clone()
-    }
-
-    pub fn all_finished(&self) -> bool {
-        !self.was_cut_short.load(Relaxed)
-            && !self.tried.values().any(|trial| matches!(trial, Trial::Unfinished))
-    }
-
-    /// Tries these side by side, so that they are known when they are asked about.
-    pub fn try_all(&mut self, changes: &[Change]) {
-        let trials =
-            side_by_side(changes, self.options, |change, options| self.search(change, options));
-        self.tried.extend(changes.iter().cloned().zip(trials));
-    }
-
-    /// `None` if the change is refused, alters serial results, or cannot be searched in full.
-    pub fn harm(&mut self, change: &Change) -> Option<Harm> {
-        self.outcome(change).map(|(harm, _)| harm)
-    }
-
-    pub fn price(&mut self, change: &Change) -> Option<Price> {
-        self.outcome(change).map(|(_, price)| price)
-    }
-
-    /// Whether the server takes the edited SQL, and gives the same serial results.
-    pub fn is_harmless(&self, edit: &Edit) -> bool {
-        self.scripts(&Change { edits: vec![edit.clone()], level: self.target.level }).is_some()
-    }
-
-    /// Whether the change would read differently without this edit.
-    pub fn changes_text(&self, change: &Change, edit: &Edit) -> bool {
-        let edits = change.edits.iter().filter(|other| *other != edit).cloned().collect();
-        self.text(change) != self.text(&Change { edits, level: change.level })
-    }
-
-    pub fn text(&self, change: &Change) -> String {
-        let mut script = edits::apply(&self.programs[0], &change.edits);
-        script.header.expect = script.header.expect.map(|_| Vec::new());
-        // The fix is proved only under what the options pin.
-        script.header.pins = self.options.pins.or(&script.header.pins);
-        if change.level != self.target.level {
-            (script.header.engines, script.header.levels) =
-                (vec![engine_name(self.target.profile)], vec![change.level]);
-        }
-        file::print(&script)
-    }
-
-    fn outcome(&mut self, change: &Change) -> Option<(Harm, Price)> {
-        if !self.tried.contains_key(change) {
-            let (trial, _) = self.search(change, self.options);
-            self.tried.insert(change.clone(), trial);
-        }
-        match &self.tried[change] {
-            Trial::Searched(harm, price) => Some((*harm, price.clone())),
-            Trial::Unfit | Trial::Unfinished => None,
-        }
-    }
-
-    fn scripts(&self, change: &Change) -> Option<Vec<Script>> {
-        let target = Target { level: change.level, ..self.target };
-        let edited = |(program, before): (&Arc<Program>, &Option<u64>)| {
-            let mut unchanged = None;
-            if before.is_some() && self.budget.out_of_time().is_none() {
-                let script = reread(&edits::apply(program, &change.edits), target.server()).ok()?;
-                let after = serial_results(&script, target, self.budget).ok()?;
-                unchanged = after.map(|_| (after == *before).then_some(script));
+    /// What a complete search finds, if that is `acceptable`, which more harm must never be if less is not.
+    /// `None` also if the change is refused, alters the meaning, or cannot be searched in full.
+    pub fn outcome(
+        &mut self,
+        change: &Change,
+        acceptable: impl Fn(Harm) -> bool,
+    ) -> Option<(Harm, Price)> {
+        if change.edits.is_empty() && change.level == self.baseline.target.level {
+            return None;
+        } else if !self.searched.contains_key(change) {
+            let (file, simulations) = self.prepare(change)?;
+            if !acceptable(self.first_look(&file, &simulations)?) {
+                return None;
             }
-            self.was_cut_short.fetch_or(unchanged.is_none(), Relaxed);
-            unchanged.flatten()
-        };
-        self.programs.iter().zip(&self.serial_results).map(edited).collect()
+            let is_fit = self.keeps_meaning(change, &file, &simulations);
+            let outcome = is_fit.then(|| self.search(change, &file)).flatten();
+            self.searched.insert(change.clone(), outcome);
+        }
+        self.searched[change].clone().filter(|(harm, _)| acceptable(*harm))
     }
 
-    fn search(&self, change: &Change, options: &Options) -> (Trial, Option<Limit>) {
-        let Some(scripts) = self.scripts(change) else { return (Trial::Unfit, None) };
-        let sampling = Sampling { runs: 0, ..options.sampling };
+    /// Whether the server takes the edited SQL, and it means what it did.
+    pub fn is_fit(&mut self, change: &Change) -> bool {
+        let prepared = self.prepare(change);
+        prepared.is_some_and(|(file, simulations)| self.keeps_meaning(change, &file, &simulations))
+    }
+
+    fn prepare(&mut self, change: &Change) -> Option<(File, Vec<Arc<Simulation>>)> {
+        let target = Target { level: change.level, ..self.baseline.target };
+        self.has_time()?;
+        let file = self.baseline.edited(&change.edits)?;
+        let simulations = file.scripts.iter().map(|script| {
+            self.has_time()?;
+            Simulation::new(script, target, Edges::default()).ok()
+        });
+        let simulations = simulations.collect::<Option<_>>()?;
+        Some((file, simulations))
+    }
+
+    fn has_time(&mut self) -> Option<()> {
+        let limit = self.baseline.budget.out_of_time();
+        self.stopped_by = self.stopped_by.or(limit);
+        limit.is_none().then_some(())
+    }
+
+    /// Harm that the change certainly leaves.
+    fn first_look(&self, file: &File, simulations: &[Arc<Simulation>]) -> Option<Harm> {
+        let Baseline { witnesses, deny, budget, .. } = self.baseline;
+        witnesses.iter().try_fold(Harm::default(), |harm, witness| {
+            let simulation = &simulations[file.position(&witness.choices).unwrap_or(0)];
+            Some(harm.with(witness.replay((file, simulation), deny, budget).ok()?))
+        })
+    }
+
+    fn keeps_meaning(
+        &mut self,
+        change: &Change,
+        file: &File,
+        simulations: &[Arc<Simulation>],
+    ) -> bool {
+        let Baseline { meanings, budget, .. } = self.baseline;
+        let reworded = change.edits.iter().flat_map(Edit::reworded).collect_vec();
+        meanings.iter().zip(simulations).all(|(before, simulation)| {
+            match Meaning::of(file, simulation, budget) {
+                Ok(Some(after)) => before.is_kept_by(&after, &reworded),
+                Ok(None) => {
+                    self.stopped_by = budget.expired().or(Some(Limit::States));
+                    false
+                }
+                Err(_) => false,
+            }
+        })
+    }
+
+    fn search(&mut self, change: &Change, file: &File) -> Option<(Harm, Price)> {
+        let Baseline { budget, deny, target, report: before, .. } = self.baseline;
+        let sampling = Sampling { runs: 0, ..self.options.sampling };
         let options =
-            Options { sampling, outcomes: false, ..self.budget.allot(options, TRIAL_SHARE) };
-        let target = Target { level: change.level, ..self.target };
-        let Ok(report) = explore(&scripts, target, &options) else { return (Trial::Unfit, None) };
-        if report.verdict(&[]) == Verdict::Unfinished {
-            return (Trial::Unfinished, report.stopped_by);
+            Options { sampling, outcomes: false, ..budget.allot(self.options, TRIAL_SHARE) };
+        let report =
+            explore(&file.scripts, Target { level: change.level, ..*target }, &options).ok()?;
+        let harm = Harm::of(&report, deny);
+        if report.verdict(&[]) == Verdict::Unfinished && !harm.is_wrong() {
+            self.stopped_by = report.stopped_by.or(Some(Limit::States));
+            return None;
         }
-        let codes = report.errors().filter_map(|found| found.symptom.error_code());
-        let retry_on = codes.filter(|code| ErrorClass::of(code).is_retryable());
+        let (retry_on, others): (Vec<_>, Vec<_>) =
+            error_codes(&report).partition(|it| is_retryable(it));
+        let errors =
+            others.into_iter().filter(|code| !ErrorClass::of(code).is_deadlock()).collect_vec();
+        // A client that fails in a new way is kept from doing harm by being kept from its work.
+        let is_new = |code: &&str| !error_codes(before).contains(code);
+        if errors
+            .iter()
+            .any(|code| is_new(code) && !change.edits.iter().any(|it| expects(it, code)))
+        {
+            return None;
+        }
         let price = Price {
             levels: report.levels.clone(),
             anomalies: report.anomaly_kinds(),
-            deadlock: report.deadlocks(),
-            retry_on: retry_on.map(str::to_owned).collect(),
+            deadlock: harm.deadlock,
+            stall: harm.stall,
+            retry_on: retry_on.into_iter().map(str::to_owned).collect(),
+            errors: errors.into_iter().map(str::to_owned).collect(),
             waits: report.waits,
             exhausts_retries: report.shows(&Symptom::Exhausted),
         };
-        (Trial::Searched(Harm::of(&report), price), None)
+        Some((harm, price))
     }
 }
 
-/// A fingerprint of what each client's reads and writes give, and of the tables, in each serial run.
-/// `None` if a limit is met.
-fn serial_results(
-    script: &Script,
-    target: Target,
-    budget: &Budget,
-) -> Result<Option<u64>, Diagnostic> {
-    let results = |run: Run| {
-        let on_rows = run
-            .trace
-            .steps
-            .into_iter()
-            .zip(&script.steps)
-            .filter(|(_, step)| matches!(step.role, Role::Read | Role::Write));
-        let results = on_rows.map(|(step, _)| {
-            (step.client, step.status, step.rows.map(sort::sorted), step.affected, step.error)
-        });
-        (sort::sorted(results), run.trace.tables)
-    };
-    let (simulation, mut each) = (Simulation::new(script, target, Edges::default())?, Vec::new());
-    let stopped_by =
-        each_serial_run(&simulation, budget, |run| each.push(fingerprint(&results(run))))?;
-    Ok(stopped_by.is_none().then(|| fingerprint(&each)))
+/// Whether the error is how the edit works.
+fn expects(edit: &Edit, code: &str) -> bool {
+    match edit.remedy {
+        Remedy::OnDuplicate(OnDuplicate::StartAgain | OnDuplicate::Fail) => {
+            matches!(code, "23505" | "1062")
+        }
+        // The rest of a migration that has given up finds its objects missing.
+        Remedy::LockTimeout | Remedy::NotValid => {
+            ErrorClass::of(code) == ErrorClass::LockNotAvailable
+                || code.starts_with("42")
+                || matches!(code, "1054" | "1091" | "1146")
+        }
+        _ => false,
+    }
 }
