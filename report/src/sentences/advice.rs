@@ -127,12 +127,13 @@ fn remedy(edits: &[&Edit], script: &Script, server: Server) -> String {
         Remedy::SortWrites => format!("write in order of table and key at {steps}"),
         Remedy::SortRows => format!("sort the rows of {steps}"),
         Remedy::Index(index) => format!("add an index on {index}, so that less is locked"),
+        Remedy::ForceIndex => format!("name it with FORCE INDEX at {steps}"),
         Remedy::FindFirst => {
             format!("find the rows of {steps} with a plain SELECT, and write them by primary key")
         }
         Remedy::AdvisoryLock => format!("take an advisory lock before {steps}"),
         Remedy::UnlockAfterCommit => format!("release the lock of {steps} only after COMMIT"),
-        Remedy::LockTable(table) => format!("lock the table {table} before {steps}"),
+        Remedy::LockTable(table) => format!("lock the table {table} first, before {steps}"),
         Remedy::Concurrently => format!("run {steps} CONCURRENTLY"),
         Remedy::NotValid => format!(
             "add the constraint of {steps} NOT VALID, under a lock timeout, and validate it afterwards"

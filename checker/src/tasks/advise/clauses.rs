@@ -88,7 +88,7 @@ fn select(sql: &Phrase) -> Option<Clauses> {
 }
 
 /// The items of a select list, without the names that AS adds.
-fn outputs(list: &Phrase) -> Vec<Phrase> {
+pub(super) fn outputs(list: &Phrase) -> Vec<Phrase> {
     let unnamed = |item: &Phrase| item.part(0..item.find(&["as"]).unwrap_or(item.len()));
     list.split(",").iter().map(unnamed).collect()
 }

@@ -66,6 +66,8 @@ pub enum Remedy {
     SortRows,
     /// An index, written `table (columns)`, so that a search passes and locks less.
     Index(String),
+    /// A statement names the new index, so that no plan passes it by.
+    ForceIndex,
     /// A plain read finds the rows, and the write then takes them by their key.
     FindFirst,
     /// An advisory lock is held for a whole transaction.
@@ -142,7 +144,7 @@ impl Remedy {
     pub(super) fn cost(&self) -> u8 {
         use Remedy::*;
         match self {
-            Wrap | Retry(_) | OnDuplicate(_) => 0,
+            Wrap | Retry(_) | OnDuplicate(_) | ForceIndex => 0,
             AtomicUpdate { .. } | ChangedColumns { .. } | UniqueIndex(_) | ClaimWith => 1,
             UnlockAfterCommit | Concurrently | NotValid => 1,
             SkipLocked | ChangeLock | SortWrites | SortRows | LockTimeout => 2,

@@ -122,10 +122,15 @@ impl Phrase {
         }
     }
 
-    /// Its two sides, if it is `a = b`.
+    /// Its two sides, if it is `a = b` or `a IN (b)`.
     pub fn sides(&self) -> Option<(Phrase, Phrase)> {
-        let at = self.find(&["="]).filter(|_| self.find(&["or", "not"]).is_none())?;
-        Some((self.part(0..at), self.from(at + 1)))
+        let at = self.find(&["=", "in"]).filter(|_| self.find(&["or", "not"]).is_none())?;
+        let (left, right) = (self.part(0..at), self.from(at + 1));
+        if self.has_at(at, "=") {
+            return Some((left, right));
+        }
+        let only = right.unwrapped();
+        (only.split(",").len() == 1 && !only.starts("select")).then_some((left, only))
     }
 
     /// The last part of a name such as `"shop"."item"."id"`, if that is all that it is.

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use simdb_models::id::{ColumnId, TableId};
 use simdb_models::program::Program;
 use simdb_models::schema::{Column, Index, Table};
+use simdb_models::script::ResultPart;
 use simdb_models::value::Type;
 
 use super::clauses::{Clauses, Verb};
@@ -15,6 +16,8 @@ pub(super) struct Statement<'s> {
     clauses: Clauses,
     pub id: TableId,
     pub definition: &'s Table,
+    /// The variables that hold a list, and so no one value.
+    lists: Vec<String>,
 }
 
 impl Deref for Statement<'_> {
@@ -33,7 +36,13 @@ impl<'s> Statement<'s> {
         let mut names =
             qualified.into_iter().chain([name]).flat_map(|it| [it.clone(), it.to_lowercase()]);
         let id = names.find_map(|name| schema.table_named(&name))?;
-        Some(Statement { clauses, id, definition: schema.table(id) })
+        let script = &program.script;
+        let lists = script.steps.iter().flat_map(|step| {
+            let lists = step.captures.iter().filter(|it| matches!(it.part, ResultPart::All(_)));
+            lists.map(|it| script.client(step.client).variables[it.variable.index()].to_lowercase())
+        });
+        let lists = lists.filter(|list| clauses.filter.variables().contains(list)).collect();
+        Some(Statement { clauses, id, definition: schema.table(id), lists })
     }
 
     pub fn column_named(&self, name: &str) -> Option<ColumnId> {
@@ -72,7 +81,11 @@ impl<'s> Statement<'s> {
     /// The column and the value of `column = value`.
     pub fn equality(&self, conjunct: &Phrase) -> Option<(ColumnId, Phrase)> {
         let (left, right) = conjunct.sides()?;
-        let is_value = |side: &Phrase| self.columns_in(side).is_empty() && !side.starts("any");
+        let is_value = |side: &Phrase| {
+            self.columns_in(side).is_empty()
+                && !side.starts("any")
+                && !side.variables().any(|name| self.lists.contains(&name))
+        };
         let sides = [(&left, &right), (&right, &left)].into_iter();
         let mut sides = sides.filter(|(_, value)| is_value(value) && value.name().is_none());
         sides.find_map(|(column, value)| Some((self.column(column)?, value.clone())))

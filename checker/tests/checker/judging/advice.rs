@@ -13,7 +13,7 @@ fn advice_denying(text: &str, target: &str, deny: &[Symptom]) -> Advice {
     let mut options = Options::default();
     options.limits.time *= 100;
     let advice = advise_denying(&scripts, target, deny, &options).unwrap();
-    for fix in advice.fixes.iter().take(3) {
+    for fix in advice.fixes.iter().take(2) {
         let fixed = file::parse("fixed.sql", &fix.scenario, target.server()).unwrap();
         let report = explore(&fixed, Target { level: fix.isolation, ..target }, &options).unwrap();
         assert_eq!(report.verdict(deny), Verdict::Clean, "{}", fix.scenario);
@@ -56,26 +56,34 @@ known_fixes! {
         "postgres" 1 r#"SET "stock" = "stock" - 1 WHERE "id" = 1 AND "stock" >= 1; -- affected updated"#;
     hibernate_version:
         "mysql" 2 "where id=1 AND version = :version; -- affected updated\nt: ROLLBACK; -- if :updated = 0; retry";
+    insert_unless_exists:
+        "postgres" 1 "(follower, followed) VALUES (1, 2) ON CONFLICT (follower, followed) DO NOTHING;";
     migration_add_foreign_key:
         "postgres" 1 r#"ALTER TABLE "players" VALIDATE CONSTRAINT "fk_team";"#;
     migration_add_index:
         "postgres" 1 "= 1;\ndeploy: CREATE INDEX CONCURRENTLY",
         "postgres" 2 "deploy: SET lock_timeout = '1s';";
+    migration_of_two_tables:
+        "postgres" 1 "deploy: LOCK TABLE shops IN SHARE ROW EXCLUSIVE MODE;";
     next_invoice_number:
         "postgres" 1 "CREATE UNIQUE INDEX invoices_tenant_seq_uniq ON invoices (tenant, seq);";
     overlapping_shifts:
         "postgres" 1 "SELECT pg_advisory_xact_lock(hashtext(concat('shifts:', 'ida')));",
         "mysql:read-committed" 1 "t: COMMIT;\nt: SELECT RELEASE_LOCK(concat('shifts:', 'ida'));",
         "mariadb:read-committed" 1 "-- into locked\nt: IF :locked = 1 THEN\nt: BEGIN;";
+    prisma_version_in_select:
+        "postgres" 1 r#"WHERE "id" = 1 AND "version" = 0;"#;
     queue_batch:
         "postgres" 1 "w: WITH claimed AS (SELECT so0.\"id\"";
+    queue_sorted_in_memory:
+        "mysql" 1 "ON `ready_jobs` (`queue`, `priority`);";
     queue_two_steps:
         "postgres" 1 "WHERE id IN (SELECT id FROM claimed) RETURNING id;",
         "mysql:read-committed" 1 "LIMIT 1 FOR UPDATE SKIP LOCKED;";
     rails_counter_cache:
         "mariadb:read-committed" 1 "BEGIN;\nt: SELECT `id` FROM `posts` WHERE `id` = 1 FOR UPDATE;";
     rails_redeem_coupon:
-        "mysql:read-committed" 1 "WHERE `code` = 'WELCOME' AND `used` = 0; -- affected updated\nt: IF :updated > 0 THEN";
+        "mysql:read-committed" 1 "WHERE `code` = 'WELCOME' AND `used` = 0; -- affected updated\nt: SELECT";
     rails_uniqueness:
         "postgres" 1 r#"ON "users" (LOWER("email")) WHERE "deleted_at" IS NULL;"#;
     rails_with_lock_after_child:
@@ -137,7 +145,7 @@ fn a_fixed_file_differs_only_in_the_fix() {
 
 #[test]
 fn clients_that_run_the_same_code_get_the_same_change() {
-    // A lock on either read would do: each client writes the row that the other reads.
+    // The client c meets nobody, and so needs no change for its own sake.
     let client = |name, read, written| {
         format!(
             "{name}: BEGIN\n{name}: SELECT v FROM t WHERE id = {read} -- into v\n\

@@ -6,7 +6,7 @@ use simdb_models::target::Level;
 
 use super::{Family, Part};
 use crate::tasks::advise::clauses::Verb;
-use crate::tasks::advise::edit::{Layer, NewLine, Patch, Remedy};
+use crate::tasks::advise::edit::{Edit, Layer, NewLine, Patch, Remedy};
 use crate::tasks::advise::phrase::{Phrase, where_clause};
 use crate::tasks::advise::statement::{Statement, columns_of};
 use crate::tasks::advise::subject::{Subject, Written};
@@ -15,18 +15,32 @@ use crate::tasks::advise::subject::{Subject, Written};
 const MAX_NAME_BYTES: usize = 56;
 
 /// An index that leads each locking search straight to its rows. At serializable every search locks.
+/// MySQL and MariaDB may still scan a small table, unless the statement names the index.
 pub(super) fn narrower(subject: &Subject) -> Family {
-    let part = |line: &Written| {
+    let is_serializable = subject.level == Level::Serializable
+        || subject.lines.iter().any(|line| line.sql.has(&["level serializable"]));
+    let part = |line: &Written, is_forced: bool| {
         let search = line.statement.as_ref().filter(|it| it.verb != Verb::Insert)?;
         let locks = search.locks_rows() && !subject.server.is_postgres();
-        let key = key_for(search).filter(|_| locks || subject.level == Level::Serializable)?;
+        let key = key_for(search).filter(|_| locks || is_serializable)?;
         let spelling =
             |column: &ColumnId| subject.spelling(&search.definition.column(*column).name);
-        let (name, sql) =
-            create_index(subject, search.id, (&key.iter().map(spelling).collect_vec(), &[]), false);
-        Some(Part::new(line.place, subject.edit(Remedy::Index(name), &[], vec![Patch::Setup(sql)])))
+        let index = NewIndex::new(
+            subject,
+            search.id,
+            (&key.iter().map(spelling).collect_vec(), &[]),
+            false,
+        );
+        let hint = line.append(&search.alias, &format!("FORCE INDEX ({})", index.name));
+        let mut part = Part::new(line.place, index.edit);
+        if is_forced && search.verb != Verb::Delete {
+            part.edits.push(subject.edit(Remedy::ForceIndex, &[line.place], vec![hint]));
+        }
+        Some(part)
     };
-    vec![subject.lines.iter().filter_map(part).collect()]
+    let proposal =
+        |is_forced| subject.lines.iter().filter_map(|line| part(line, is_forced)).collect();
+    vec![proposal(false), proposal(!subject.server.is_postgres())]
 }
 
 /// The columns that it fixes, and then those that it takes its first rows by, or else one that it
@@ -53,25 +67,34 @@ fn key_for(search: &Statement) -> Option<Vec<ColumnId>> {
     (search.fixed_key().is_none() && !key.is_empty() && !indexes.any(serves)).then_some(key)
 }
 
-/// How a description names the index, and the statement that makes it.
-pub(super) fn create_index(
-    subject: &Subject,
-    table: TableId,
-    (key, predicate): (&[String], &[String]),
-    is_unique: bool,
-) -> (String, String) {
-    let (own, key) = (&subject.program.schema.table(table).name, key.join(", "));
-    let words = format!("{own} {key}").to_lowercase();
-    let words = words.split(|letter: char| !letter.is_ascii_alphanumeric());
-    let name = words.filter(|word| !word.is_empty()).join("_");
-    let name = &name[..name.len().min(MAX_NAME_BYTES)];
-    let filter = where_clause(predicate);
-    let (unique, suffix) = if is_unique { ("UNIQUE ", "uniq") } else { ("", "idx") };
-    let sql = format!(
-        "CREATE {unique}INDEX {name}_{suffix} ON {} ({key}){filter}",
-        subject.table_spelling(table)
-    );
-    (format!("{own} ({key}){filter}").replace(['"', '`'], ""), sql)
+/// An index that the setup is to end with.
+pub(super) struct NewIndex {
+    name: String,
+    pub edit: Edit,
+}
+
+impl NewIndex {
+    pub fn new(
+        subject: &Subject,
+        table: TableId,
+        (key, predicate): (&[String], &[String]),
+        is_unique: bool,
+    ) -> NewIndex {
+        let (own, key) = (&subject.program.schema.table(table).name, key.join(", "));
+        let words = format!("{own} {key}").to_lowercase();
+        let words = words.split(|letter: char| !letter.is_ascii_alphanumeric());
+        let mut name = words.filter(|word| !word.is_empty()).join("_");
+        name.truncate(MAX_NAME_BYTES);
+        let entries = format!("({key}){}", where_clause(predicate));
+        let shown = format!("{own} {entries}").replace(['"', '`'], "");
+        let (remedy, verb, suffix) = match is_unique {
+            true => (Remedy::UniqueIndex(shown), "CREATE UNIQUE INDEX", "_uniq"),
+            false => (Remedy::Index(shown), "CREATE INDEX", "_idx"),
+        };
+        name += suffix;
+        let sql = format!("{verb} {name} ON {} {entries}", subject.table_spelling(table));
+        NewIndex { name, edit: subject.edit(remedy, &[], vec![Patch::Setup(sql)]) }
+    }
 }
 
 /// A plain read takes no lock, and a write by primary key takes none on a gap, or on a subquery's rows.

@@ -6,7 +6,7 @@
 use itertools::Itertools;
 use simdb_models::script::Role;
 
-use super::index::create_index;
+use super::index::NewIndex;
 use super::{Family, Part};
 use crate::tasks::advise::clauses::table_at;
 use crate::tasks::advise::edit::{Edit, Layer, NewLine, Patch, Remedy};
@@ -49,21 +49,35 @@ pub(super) fn gentler(subject: &Subject) -> Family {
     ]
 }
 
-/// A new foreign key locks its own table and then the parent, and applications mostly write the parent first.
-pub(super) fn parent_first(subject: &Subject) -> Family {
+/// A migration that locks two tables deadlocks with an application that takes them the other way round.
+/// A new foreign key is such a migration: it locks its own table, and then the parent.
+pub(super) fn tables_first(subject: &Subject) -> Family {
     let part = |line: &Written| {
-        let after = (0..line.sql.len()).find(|at| line.sql.has_at(*at, "references"))? + 1;
-        let parent = table_at(&line.sql, after)?;
-        let lock =
-            NewLine::new(format!("LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE", parent.text()));
-        let mut patches = vec![Patch::Before(line.place, Layer::Lock, lock)];
-        if line.transaction.is_none() {
-            patches.push(Patch::Before(line.place, Layer::Transaction, NewLine::new("BEGIN")));
-            patches.push(Patch::After(line.place, Layer::Transaction, NewLine::new("COMMIT")));
-        }
+        let lock = |table: &Phrase, mode| {
+            NewLine::new(format!("LOCK TABLE {} IN {mode} MODE", table.text()))
+        };
+        let parent = (0..line.sql.len()).find(|at| line.sql.has_at(*at, "references"));
+        let work = subject.works.iter().find(|work| work.places.contains(&line.place));
+        let (table, mode) = match parent {
+            Some(at) => (table_at(&line.sql, at + 1)?, "SHARE ROW EXCLUSIVE"),
+            None => {
+                let is_later =
+                    subject.lines_of(work?).any(|it| it.is_ddl() && it.place < line.place);
+                let is_alter = is_later && line.sql.starts("alter table");
+                (table_at(&line.sql, 2).filter(|_| is_alter)?, "ACCESS EXCLUSIVE")
+            }
+        };
+        let patches = match work {
+            Some(work) => vec![subject.at_start(work, lock(&table, mode))],
+            None => vec![
+                Patch::Before(line.place, Layer::Transaction, NewLine::new("BEGIN")),
+                Patch::Before(line.place, Layer::Lock, lock(&table, mode)),
+                Patch::After(line.place, Layer::Transaction, NewLine::new("COMMIT")),
+            ],
+        };
         Some(Part::new(
             line.place,
-            subject.edit(Remedy::LockTable(parent.name()?), &[line.place], patches),
+            subject.edit(Remedy::LockTable(table.name()?), &[line.place], patches),
         ))
     };
     let ddl = subject.lines.iter().filter(|line| line.is_ddl() && subject.server.is_postgres());
@@ -114,8 +128,7 @@ fn view_key(subject: &Subject, view: &Phrase) -> Option<Edit> {
     let groups =
         groups.part(0..groups.find(&["having", "order by", "with"]).unwrap_or(groups.len()));
     let key = groups.split(",").iter().map(|column| column.unqualified().text()).collect_vec();
-    let (index, sql) = create_index(subject, id, (&key, &[]), true);
-    Some(subject.edit(Remedy::UniqueIndex(index), &[], vec![Patch::Setup(sql)]))
+    Some(NewIndex::new(subject, id, (&key, &[]), true).edit)
 }
 
 /// The strong lock is then held for no scan of the table, but it still has to be waited for. So it

@@ -45,7 +45,7 @@ pub(super) fn families(subject: &Subject, harm: Harm) -> Vec<Family> {
     ];
     let against_deadlocks = [
         migration::gentler,
-        migration::parent_first,
+        migration::tables_first,
         migration::timeouts,
         order::sorts,
         locks::other_strength,
@@ -58,7 +58,7 @@ pub(super) fn families(subject: &Subject, harm: Harm) -> Vec<Family> {
         // A plan can make one statement go wrong all by itself.
         Harm { serial: true, .. } => vec![queue::claims],
         _ if !harm.is_of_a_race() => {
-            vec![migration::gentler, migration::parent_first, migration::timeouts]
+            vec![migration::gentler, migration::tables_first, migration::timeouts]
         }
         Harm { deadlock: true, anomalous: false, .. } => {
             [&against_deadlocks[..], &against_races, &[advisory::locks]].concat()

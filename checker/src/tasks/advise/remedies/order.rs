@@ -12,14 +12,16 @@ use simdb_models::sort;
 
 use super::locks::exclusive;
 use super::{Family, Part};
-use crate::tasks::advise::clauses::Verb;
+use crate::tasks::advise::clauses::{Verb, outputs};
 use crate::tasks::advise::edit::{LOCK_CLAUSE, Layer, NewLine, Patch, Remedy, Strength};
 use crate::tasks::advise::phrase::{Phrase, where_clause};
 use crate::tasks::advise::statement::{Statement, columns_of, unique_key_within};
 use crate::tasks::advise::subject::{Subject, Work, Written};
 
 pub(super) fn sorts(subject: &Subject) -> Family {
-    let rows = subject.lines.iter().filter_map(|line| sort_rows(subject, line));
+    let rows = subject.lines.iter();
+    let rows =
+        rows.filter_map(|line| sort_rows(subject, line).or_else(|| sort_query(subject, line)));
     let writes = subject.works.iter().flat_map(|work| sort_writes(subject, work));
     vec![rows.chain(writes).collect()]
 }
@@ -44,6 +46,21 @@ fn sort_rows(subject: &Subject, line: &Written) -> Option<Part> {
         rows.iter().zip(&sorted).map(|(old, new)| line.replace(old, new.text())).collect();
     let is_needed = sorted != rows && rows.iter().all(|row| key(row).is_some());
     is_needed.then(|| Part::new(line.place, subject.edit(Remedy::SortRows, &[line.place], patches)))
+}
+
+/// An INSERT takes the rows of its query in the order in which they come.
+fn sort_query(subject: &Subject, line: &Written) -> Option<Part> {
+    let insert = line.statement.as_ref().filter(|it| it.source.starts("select"))?;
+    let query = &insert.source;
+    let values = insert.inserted(&outputs(&query.part(1..query.find(&["from"])?)));
+    let columns = values.iter().map(|(column, _)| *column).collect_vec();
+    let key = unique_key_within(insert.definition, &columns)?;
+    let key =
+        values.iter().filter(|(column, value)| key.contains(column) && value.constant().is_none());
+    let order = key.map(|(_, value)| value.text()).join(", ");
+    let is_open = !order.is_empty() && query.find(&["order by", "limit", "for"]).is_none();
+    let patches = vec![line.append(query, &format!("ORDER BY {order}"))];
+    is_open.then(|| Part::new(line.place, subject.edit(Remedy::SortRows, &[line.place], patches)))
 }
 
 /// A write may move only if it sets no variable, and its error is not ignored.

@@ -7,9 +7,9 @@ use itertools::Itertools;
 use simdb_models::id::ColumnId;
 use simdb_models::script::{ResultPart, Role};
 
-use super::index::create_index;
+use super::index::NewIndex;
 use super::{Family, Part};
-use crate::tasks::advise::clauses::{Clauses, Verb};
+use crate::tasks::advise::clauses::{Clauses, Verb, outputs};
 use crate::tasks::advise::edit::{Layer, NewLine, OnDuplicate, Patch, Remedy};
 use crate::tasks::advise::phrase::{Phrase, Replaced, where_clause};
 use crate::tasks::advise::statement::{Statement, is_state, unique_key_within};
@@ -82,10 +82,8 @@ impl<'a> Insertion<'a> {
     fn part(&self, handling: OnDuplicate, patches: Vec<Patch>) -> Part {
         let (subject, place, Key { parts, predicate, exists, .. }) =
             (self.subject, self.line.place, &self.key);
-        let index = (!exists).then(|| {
-            let (name, sql) = create_index(subject, self.insert.id, (parts, predicate), true);
-            subject.edit(Remedy::UniqueIndex(name), &[], vec![Patch::Setup(sql)])
-        });
+        let index = (!exists)
+            .then(|| NewIndex::new(subject, self.insert.id, (parts, predicate), true).edit);
         let handling = subject.edit(Remedy::OnDuplicate(handling), &[place], patches);
         Part { place, edits: index.into_iter().chain([handling]).collect() }
     }
@@ -122,7 +120,16 @@ impl<'a> Insertion<'a> {
             }
             (false, Some(sets)) => format!("ON DUPLICATE KEY UPDATE {sets}"),
         };
-        let is_open = !self.insert.handles_duplicates && !self.line.is_recorded();
+        // To most drivers of MySQL, a duplicate that is left alone counts as a row, just as a new one does.
+        let count =
+            self.line.capture(ResultPart::Affected).filter(|_| !self.subject.server.is_postgres());
+        let mut writes = self.subject.after(self.line).filter(|line| line.role() == Role::Write);
+        let rests_on_count = writes.any(|line| {
+            let tests = self.subject.tests(line, self.line.place);
+            tests.iter().any(|test| test.holds.variables().any(|name| Some(name) == count))
+        });
+        let is_open =
+            !self.insert.handles_duplicates && !self.line.is_recorded() && !rests_on_count;
         is_open.then(|| self.line.append(&self.insert.source, &clause))
     }
 
@@ -259,18 +266,26 @@ impl<'a> Insertion<'a> {
     }
 }
 
-/// The values and the search of `INSERT … SELECT values WHERE NOT EXISTS (search)`.
+/// The values and the search of `INSERT … SELECT values WHERE NOT EXISTS (search)`, or of its older
+/// spelling `INSERT … SELECT values FROM t WHERE … HAVING count(*) = 0`.
 fn unless_exists<'a>(
     subject: &'a Subject,
     insert: &Statement,
 ) -> Option<(Vec<Phrase>, Statement<'a>)> {
     let query = Some(&insert.source).filter(|source| source.starts("select"))?;
-    let filter = query.find(&["where not exists"])?;
-    let values = query.part(1..query.find(&["from dual where"]).unwrap_or(filter));
-    let search =
-        Statement::new(Clauses::of(&query.from(filter + 3).unwrapped())?, subject.program)?;
-    (search.id == insert.id && values.find(&["from"]).is_none())
-        .then(|| (values.split(","), search))
+    let (values, search) = match query.find(&["where not exists"]) {
+        Some(filter) => {
+            let values = query.part(1..query.find(&["from dual where"]).unwrap_or(filter));
+            let is_all = query.after(filter + 3) == query.len() && values.find(&["from"]).is_none();
+            is_all.then(|| (outputs(&values), Clauses::of(&query.from(filter + 3).unwrapped())))?
+        }
+        None => {
+            query.find(&["having count ( * ) = 0"]).filter(|at| at + 7 == query.len())?;
+            (Clauses::of(query)?.outputs, Clauses::of(query))
+        }
+    };
+    let search = Statement::new(search?, subject.program)?;
+    (search.id == insert.id).then_some((values, search))
 }
 
 impl Key {
