@@ -143,6 +143,10 @@ fn stderr(text: &str) -> Vec<Entry> {
     entries
 }
 
+pub(super) fn starts_field(line: &str) -> bool {
+    labelled(line).is_some()
+}
+
 /// What comes before the first label such as `LOG:`, the label, and what comes after.
 fn labelled(text: &str) -> Option<(&str, &'static str, &str)> {
     text.match_indices(": ").find_map(|(at, _)| {

@@ -56,6 +56,7 @@ pub fn text_of(path: &Path) -> Result<String, Diagnostic> {
 /// If it has no statements, does not say whose they are, or is damaged.
 pub fn read(name: &str, text: &str) -> Result<Capture, Diagnostic> {
     let text = with_plain_line_ends(text);
+    refuse_decoration(name, &text)?;
     let capture = match mysql::is_general_log(&text) {
         true => mysql::read(&text),
         false => postgres::read(name, entries::read(name, &text)?)?,
@@ -75,16 +76,61 @@ pub fn read(name: &str, text: &str) -> Result<Capture, Diagnostic> {
 /// If there is none, or none that says which statements waited.
 pub fn deadlocks(name: &str, text: &str) -> Result<Vec<Deadlock>, Diagnostic> {
     let text = with_plain_line_ends(text);
+    refuse_decoration(name, &text)?;
     let mut found = deadlock::of_innodb(&text);
     if found.is_empty() {
         found = entries::read(name, &text)?.iter().filter_map(deadlock::of_postgres).collect();
     }
     if found.is_empty() {
         return Err(Diagnostic::new(format!("{name} reports no deadlock with its statements")).with_help(
-            "give the entry in PostgreSQL's own log, which says more than the client's error, or what SHOW ENGINE INNODB STATUS prints",
+            "give the entry in PostgreSQL's own log, which says more than the client's error; what SHOW ENGINE INNODB STATUS prints; \
+             or MySQL's error log under log_error_verbosity = 3",
         ));
     }
     Ok(found)
+}
+
+/// A web page or a terminal can leave characters that hide where an entry starts. Inside a value they are
+/// the application's own.
+fn refuse_decoration(name: &str, text: &str) -> Result<(), Diagnostic> {
+    const NO_BREAK: char = '\u{a0}';
+    let marks = [
+        "statement: ",
+        "execute ",
+        "duration: ",
+        "arameters: ",
+        "Process ",
+        "*** (",
+        " thread id ",
+    ];
+    let outline = |line: &str| {
+        let before_values = line.split('\'').next().unwrap_or_default();
+        (
+            mysql::starts_entry(line),
+            entries::starts_field(line),
+            marks.map(|it| before_values.contains(it)),
+        )
+    };
+    for (line, number) in text.lines().zip(1..) {
+        let (what, help) = if line.starts_with('\u{1b}') {
+            (
+                "a terminal's colour codes",
+                "save the log without them, as with `docker compose logs --no-color`",
+            )
+        } else if line.contains(NO_BREAK) && outline(line) != outline(&line.replace(NO_BREAK, " "))
+        {
+            (
+                "a no-break space (U+00A0)",
+                "give the server's own file, and not a copy from a web page",
+            )
+        } else {
+            continue;
+        };
+        return Err(
+            Diagnostic::new(format!("{name}:{number}: this line has {what}")).with_help(help)
+        );
+    }
+    Ok(())
 }
 
 /// Where the first line ends in `\n` alone, a `\r` is part of a statement.

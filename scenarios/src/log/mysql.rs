@@ -118,6 +118,10 @@ fn add(sessions: &mut Sessions, place: Place, entry: &Entry) {
     }
 }
 
+pub(super) fn starts_entry(line: &str) -> bool {
+    entry(line).is_some()
+}
+
 fn entry(line: &str) -> Option<Entry<'_>> {
     let (head, rest) =
         line.split_at(line.find(|c: char| c.is_alphabetic() && c != 'T' && c != 'Z')?);

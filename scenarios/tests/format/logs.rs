@@ -138,6 +138,19 @@ WHERE id = 1
 }
 
 #[test]
+fn a_character_that_hides_an_entry_is_named() {
+    let log = "[7] LOG:  statement: SELECT '\u{a0}'\n[7] LOG:  statement: SELECT 2\n";
+    assert_eq!(statements(log).len(), 2);
+    for (from, to, cause) in [
+        (": SELECT 2", ":\u{a0}SELECT 2", "no-break space"),
+        ("\n[7]", "\n\u{1b}[32m[7]", "colour codes"),
+    ] {
+        let message = read("log", &log.replace(from, to)).unwrap_err().message;
+        assert!(message.starts_with("log:2: ") && message.contains(cause), "{message}");
+    }
+}
+
+#[test]
 fn a_general_log_has_transactions_where_the_server_would() {
     let entries = [
         "5 Connect\tapp@localhost on shop using TCP/IP",
