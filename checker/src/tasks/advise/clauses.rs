@@ -109,13 +109,16 @@ fn insert(sql: &Phrase) -> Option<Clauses> {
     let start = sql.find(&["into"])? + 1;
     let (table, source) = (table_at(sql, start)?, sql.find(&["values", "select"])?);
     let conflict = sql.find(&["on conflict", "on duplicate"]);
+    let rows = sql.part(source..conflict.unwrap_or(sql.len()));
+    // MySQL can name the new row after VALUES.
+    let alias = rows.find(&["as"]).filter(|_| rows.starts("values"));
     let columns = sql.part(start + table.len()..source).unwrapped().split(",");
     Some(Clauses {
         verb: Verb::Insert,
         alias: table.clone(),
         table,
         columns,
-        source: sql.part(source..conflict.unwrap_or(sql.len())),
+        source: rows.part(0..alias.unwrap_or(rows.len())),
         handles_duplicates: conflict.is_some() || sql.has_at(1, "ignore"),
         ..Clauses::default()
     })

@@ -26,8 +26,6 @@ pub struct Edit {
 /// A kind of change. They are in the order in which a description lists them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Remedy {
-    /// One transaction round statements that belong together.
-    Wrap,
     /// An UPDATE works from the row as it then is, and not from what was read before.
     AtomicUpdate {
         /// The test that was made of the read is in its WHERE.
@@ -82,6 +80,8 @@ pub enum Remedy {
     NotValid,
     /// DDL gives up if it does not soon get its lock.
     LockTimeout,
+    /// One transaction round statements that belong together.
+    Wrap,
     /// Each of a client's transactions runs at this level.
     Level(Level),
     /// Each of a client's transactions gets this many attempts.

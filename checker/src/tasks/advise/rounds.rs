@@ -7,6 +7,8 @@
 //! ```
 //! Each remedy is a job of its own, so the jobs of a round run side by side.
 
+use std::mem::discriminant;
+
 use itertools::Itertools;
 use simdb_models::sort;
 use simdb_models::target::Level;
@@ -122,9 +124,9 @@ fn is_for_everyone(subject: &Subject, fix: &Proved) -> bool {
 /// makes nobody wait is best, and then one that uses a single remedy.
 fn cost(subject: &Subject, fix: &Proved) -> impl Ord + use<> {
     let Proved { change, harm, .. } = fix;
-    let costs =
-        change.edits.iter().map(|edit| edit.remedy.cost()).filter(|cost| *cost > 0).unique();
-    let remedies = costs.sum::<u8>() + if harm.fails { 4 } else { 0 };
+    let kinds =
+        change.edits.iter().map(|edit| &edit.remedy).unique_by(|remedy| discriminant(*remedy));
+    let remedies = kinds.map(Remedy::cost).sum::<u8>() + if harm.fails { 4 } else { 0 };
     (is_for_everyone(subject, fix), harm.blocks(), remedies, harm.anomalous, change.edits.len())
 }
 

@@ -144,10 +144,10 @@ impl<'s> Subject<'s> {
             } else if !goes_on {
                 works.push(Vec::new());
             }
-            let used = self.uses(line).collect_vec();
+            let setters =
+                self.uses(line).filter_map(|name| self.setter(&name, line.place)).collect_vec();
             let is_linked = |earlier: &&Written| {
-                earlier.is_recorded() && line.is_data()
-                    || used.iter().any(|name| self.setter(name, line.place) == Some(earlier.place))
+                earlier.is_recorded() && line.is_data() || setters.contains(&earlier.place)
             };
             let first = works.iter().position(|work| work.iter().any(is_linked));
             let mut work = works.split_off(first.unwrap_or(works.len() - 1)).concat();

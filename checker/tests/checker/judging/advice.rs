@@ -190,6 +190,11 @@ fn a_deadlock_goes_when_writes_are_in_one_order() {
     assert!(has(fix, Remedy::SortWrites) && !fix.price.deadlock);
     assert_eq!(fix.edits[0].steps, [5, 6]);
     assert!(has(&advice("upsert-order", "postgres").fixes[0], Remedy::SortRows));
+    let upsert = |rows| {
+        format!("INSERT INTO t VALUES {rows} AS new ON DUPLICATE KEY UPDATE v = t.v + new.v")
+    };
+    let steps = format!("a: {} | b: {}", upsert("(1, 1), (2, 1)"), upsert("(2, 1), (1, 1)"));
+    assert!(has(&advice(&steps, "mysql").fixes[0], Remedy::SortRows));
 }
 
 #[test]
