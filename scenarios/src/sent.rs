@@ -16,6 +16,9 @@ use crate::text::{self, Source, TextKind, Token, TokenKind, is_word_char, lex, r
 const ABOUT_ACCOUNTS: [&str; 5] =
     ["create role", "create user", "alter role", "alter user", "set password"];
 
+/// The first words that alone say what a statement is.
+const PLAIN_VERBS: [&str; 4] = ["select", "insert", "update", "delete"];
+
 /// One statement that was sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sent {
@@ -58,7 +61,8 @@ pub fn split(message: &str, server: Server) -> Vec<Sent> {
         if let Some(code) = text::trim(piece) {
             let names = code.iter().filter(|token| token.is_code() && !token.text.ends_with('\''));
             let words = names.flat_map(|token| words(token.text)).collect();
-            all.push(Sent { sql: sql.to_owned(), words, role: role(code) });
+            let telling = if code[0].is_any(&PLAIN_VERBS) { &code[..1] } else { code };
+            all.push(Sent { sql: sql.to_owned(), words, role: role(telling) });
         } else if let Some(before) = all.last_mut() {
             before.sql.extend([" ", sql]);
         }
@@ -127,6 +131,13 @@ pub fn without_passwords(sql: &str, server: Server) -> Option<String> {
     if ABOUT_ACCOUNTS.contains(&start.as_str()) {
         return Some(start.to_uppercase());
     }
+    // Nearly every statement is such a one, and need not be cut into tokens again.
+    let lower = sql.to_ascii_lowercase();
+    if PLAIN_VERBS.iter().any(|verb| lower.starts_with(verb))
+        && !["dblink", "identified", ";", "/*", "--", "#"].iter().any(|sign| lower.contains(sign))
+    {
+        return None;
+    }
     let file = file_of(sql);
     let clean = blotted(Source { file: &file, server }, TextKind::Sent);
     (!Arc::ptr_eq(&clean, &file)).then(|| clean.text.clone())
@@ -180,6 +191,7 @@ mod tests {
             clean("/**/ DO $$ BEGIN CREATE ROLE a PASSWORD 'abc'; END $$").unwrap(),
             "/**/ DO $$ BEGIN CREATE ROLE a PASSWORD 'xxx'; END $$"
         );
+        assert!(!clean("SELECT dblink_connect('host=db password=abc')").unwrap().contains("abc"));
         assert_eq!(clean("UPDATE users SET password = 'hash'"), None);
     }
 }

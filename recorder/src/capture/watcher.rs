@@ -181,6 +181,8 @@ impl Watcher {
             return;
         }
         if let Err(why) = self.read(eyes) {
+            // DDL that the proxy has not seen may be the cause, as in a routine.
+            self.open_transaction().view.forget(&Write::Schema);
             self.resting_until = Instant::now() + start.elapsed() * BACK_OFF;
             let note = format!("the rows before some statements could not be read: {why}");
             locked(&self.recording.journal).add_note(note);

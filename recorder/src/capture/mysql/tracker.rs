@@ -413,3 +413,51 @@ fn matched(sent: &Sent, changed: u64, info: &str) -> u64 {
         _ => changed,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_are_counted_as_matched_in_any_language() {
+        let count = |sql, changed, info| matched(&split(sql, Server::Mysql)[0], changed, info);
+        let upsert = "INSERT INTO t VALUES (1) ON DUPLICATE KEY UPDATE n = 1";
+        assert_eq!(
+            count("UPDATE t SET n = 1", 0, "Datensätze gefunden: 3  Geändert: 0  Warnungen: 0"),
+            3
+        );
+        assert_eq!([count(upsert, 0, ""), count(upsert, 2, "")], [1, 2]);
+        assert_eq!(count(upsert, 3, "Records: 3  Duplicates: 1  Warnings: 0"), 4);
+        assert_eq!(
+            count(
+                "INSERT IGNORE INTO t VALUES (1), (2)",
+                1,
+                "Records: 2  Duplicates: 1  Warnings: 0"
+            ),
+            1
+        );
+    }
+
+    #[test]
+    fn a_calls_results_are_its_own_and_an_error_ends_the_message() {
+        const IN_TRANSACTION_AND_MORE: u8 = 0b1011;
+        let column = [&[0; 4][..], &[1, b'n', 0, 12], &[0; 6], &[3, 0, 0, 0, 0, 0]].concat();
+        let end = [0xfe, 0, 0, IN_TRANSACTION_AND_MORE, 0];
+        let ok = [OK, 0, 0, IN_TRANSACTION_AND_MORE, 0, 0, 0];
+        let mut tracker = Tracker::new(Server::Mysql, CapabilityFlags::empty(), 10);
+        tracker.on_request(b"\x03CALL p(); DELETE FROM t; SELECT 1", &mut Vec::new());
+        for packet in
+            [&[1][..], &column, &end, &[1, b'7'], &end, &ok, b"\xff\xbd\x04#40001deadlock"]
+        {
+            tracker.on_response(packet).unwrap();
+        }
+        let [Event::Ended(call), Event::Ended(delete)] = &tracker.events[..] else {
+            panic!("two statements ran")
+        };
+        assert!(
+            matches!(&call.outcome, Outcome::Ok(it) if it.rows == Some(vec![vec![Some("7".into())]]))
+        );
+        assert!(matches!(&delete.outcome, Outcome::Error { code, .. } if code == "1213"));
+        assert!(call.in_transaction && !delete.in_transaction && tracker.is_idle());
+    }
+}

@@ -436,3 +436,75 @@ fn stand_in(sql: &str) -> Sent {
     let empty = || Sent { sql: String::new(), words: Vec::new(), role: Role::Other };
     split(sql, Server::Postgres).pop().unwrap_or_else(empty)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::message::tagged;
+    use super::*;
+
+    /// Each line is what the client (`>`) or the server (`<`) sends: tags, and any text after a colon.
+    fn statements(dialogue: &[&str]) -> Vec<String> {
+        let mut tracker = Tracker::new(10);
+        for line in dialogue {
+            for message in line[1..].split('|').map(str::trim) {
+                let (tag, text) =
+                    (message.as_bytes()[0], message.get(2..).unwrap_or_default().as_bytes());
+                let before: &[u8] = match (&line[..1], tag) {
+                    (">", b'P') => b"\0",
+                    ("<", b'E') => b"C",
+                    _ => b"",
+                };
+                let message = tagged(tag, &[before, text, &[0; 8]]);
+                match &line[..1] {
+                    ">" => tracker.on_request(&message, &mut Vec::new()).unwrap(),
+                    _ => tracker.on_response(&message).unwrap(),
+                }
+            }
+        }
+        assert!(tracker.is_idle());
+        let shown = |it: &Ended| {
+            let code = if let Outcome::Error { code, .. } = &it.outcome { code } else { "ok" };
+            format!("{} {code}{}", it.sent.sql, if it.in_transaction { " +" } else { "" })
+        };
+        tracker.ended.iter().map(shown).collect()
+    }
+
+    #[test]
+    fn a_pipeline_is_one_transaction_and_an_error_skips_its_rest() {
+        let dialogue = [
+            "> P:one | B | E | P:two | B | E | P:three | B | E",
+            "< 1 | 2 | C:UPDATE 1 | 1 | E:22012",
+            "> P:four | B | E | S | Q:five",
+            "< Z:I | C:SET | Z:I",
+        ];
+        assert_eq!(statements(&dialogue), ["one ok +", "two 22012", "five ok"]);
+    }
+
+    #[test]
+    fn a_statement_fails_with_the_commit_that_follows_it() {
+        assert_eq!(
+            statements(&["> P:one | B | E | S", "< 1 | 2 | C:INSERT 0 1 | E:23505 | Z:I"]),
+            ["one 23505"]
+        );
+    }
+
+    #[test]
+    fn a_copy_swallows_a_sync_whenever_its_rows_are_sent() {
+        let next = ["> P:next | B | E | S", "< 1 | 2 | C:SET | Z:I"];
+        for (copy, expected) in [
+            (
+                &["> P:copy | B | E | S", "< 1 | 2 | G", "> d | c | S", "< C:COPY 1 | Z:I"][..],
+                "copy ok",
+            ),
+            (&["> P:copy | B | E | S | d | c | S", "< 1 | 2 | G | C:COPY 1 | Z:I"], "copy ok"),
+            (&["> Q:copy | d | c", "< G | C:COPY 1 | Z:I"], "copy ok"),
+            (&["> Q:copy | d | c", "< E:42P01 | Z:I"], "copy 42P01"),
+            (
+                &["> P:copy | B | E | S", "< 1 | 2 | G | E:22P02", "> d | c | S", "< Z:I"],
+                "copy 22P02",
+            ),
+        ] {
+            assert_eq!(statements(&[copy, &next].concat()), [expected, "next ok"]);
+        }
+    }
+}
