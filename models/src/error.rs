@@ -10,6 +10,8 @@ pub struct SqlError {
     pub code: &'static str,
     /// The server's text for it. Clients go by the code alone.
     pub message: Arc<str>,
+    /// PostgreSQL's DETAIL, where it is modelled and a routine could ask for it.
+    pub detail: Option<Arc<String>>,
 }
 
 /// The code of a step whose connection went before the reply came.
@@ -18,7 +20,7 @@ pub const LOST_CONNECTION: &str = "lost-connection";
 impl SqlError {
     /// Takes a SQLSTATE such as `40001`, or an error number such as `1213`.
     pub fn new(code: &'static str, message: impl Into<Arc<str>>) -> SqlError {
-        SqlError { code, message: message.into() }
+        SqlError { code, message: message.into(), detail: None }
     }
 }
 

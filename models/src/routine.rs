@@ -220,6 +220,8 @@ pub struct Handler {
     pub continues: bool,
     /// PL/pgSQL's SQLSTATE, which is given the error's code.
     pub state: Option<VariableId>,
+    /// If it asks for PG_EXCEPTION_DETAIL, the variable that is given that.
+    pub detail: Option<VariableId>,
     /// What it does.
     pub body: Vec<Instruction>,
 }

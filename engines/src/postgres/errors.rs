@@ -95,6 +95,36 @@ pub fn duplicate_key(index: &str) -> SqlError {
     SqlError::new("23505", format!("duplicate key value violates unique constraint \"{index}\""))
 }
 
+/// The keywords that a name cannot be without quotes. Source: `pg_get_keywords()`, all but the unreserved.
+const KEYWORDS: &str = "all analyse analyze and any array as asc asymmetric authorization between bigint binary bit boolean both case \
+    cast char character check coalesce collate collation column concurrently constraint create cross \
+    current_catalog current_date current_role current_schema current_time current_timestamp current_user dec \
+    decimal default deferrable desc distinct do else end except exists extract false fetch float for foreign \
+    freeze from full grant greatest group grouping having ilike in initially inner inout int integer intersect \
+    interval into is isnull join json json_array json_arrayagg json_exists json_object json_objectagg json_query \
+    json_scalar json_serialize json_table json_value lateral leading least left like limit localtime \
+    localtimestamp merge_action national natural nchar none normalize not notnull null nullif numeric offset on \
+    only or order out outer overlaps overlay placing position precision primary real references returning right \
+    row select session_user setof similar smallint some substring symmetric system_user table tablesample then \
+    time timestamp to trailing treat trim true union unique user using values varchar variadic verbose when where \
+    window with xmlattributes xmlconcat xmlelement xmlexists xmlforest xmlnamespaces xmlparse xmlpi xmlroot \
+    xmlserialize xmltable";
+
+/// The DETAIL of a duplicate key in these columns. Source: `BuildIndexValueDescription`, `quote_identifier`.
+pub fn key_exists(columns: &[&str], values: &[String]) -> String {
+    let written = |name: &&str| {
+        let is_plain = !name.starts_with(|first: char| first.is_ascii_digit())
+            && name.chars().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '_')
+            && !KEYWORDS.split(' ').any(|keyword| keyword == *name);
+        if is_plain { name.to_string() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+    };
+    format!(
+        "Key ({})=({}) already exists.",
+        Vec::from_iter(columns.iter().map(written)).join(", "),
+        values.join(", ")
+    )
+}
+
 pub fn deferrable_arbiter() -> SqlError {
     let what = "deferrable unique constraints/exclusion constraints";
     SqlError::new("55000", format!("ON CONFLICT does not support {what} as arbiters"))

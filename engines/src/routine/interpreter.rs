@@ -241,6 +241,12 @@ impl<'a, 'h> Activation<'a, 'h> {
         if let Some(state) = handler.state {
             self.variables.set(state, Value::text(error.code));
         }
+        if let Some(variable) = handler.detail {
+            let detail = error.detail.as_ref().ok_or_else(|| {
+                Failure::unmodelled(format!("the detail of error {}", error.code))
+            })?;
+            self.variables.set(variable, Value::text(detail.as_str()));
+        }
         self.caught.push(error);
         let next = self.sequence(&handler.body);
         self.caught.pop();

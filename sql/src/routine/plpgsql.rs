@@ -126,8 +126,12 @@ impl Lowering<'_> {
             while cursor.eat("when") {
                 let conditions = cursor.separated("or", conditions::read_postgres)?;
                 cursor.expect("then")?;
+                let (start, may_ask) = (*cursor, asks_for_detail(*cursor));
+                let detail =
+                    may_ask.then(|| self.declare_variable(DETAIL, Type::text(self.server)));
                 let body = self.sequence(cursor, &["when", "end"])?;
-                handlers.push(Handler { conditions, continues: false, state, body });
+                let detail = detail.filter(|_| asks_for_detail(start.up_to(cursor)));
+                handlers.push(Handler { conditions, continues: false, state, detail, body });
             }
         }
         end(cursor, "end")?;
@@ -283,6 +287,7 @@ impl Lowering<'_> {
             "continue",
             "get diagnostics",
             "get current diagnostics",
+            "get stacked diagnostics",
         ];
         match written.eat_any(&keywords) {
             None => self.sql_statement(written, WrittenAs::Statement),
@@ -309,6 +314,7 @@ impl Lowering<'_> {
             Some("call") => Ok(self.call(written, false)?.0),
             Some("exit") => self.jump(written, Instruction::Leave),
             Some("continue") => self.jump(written, Instruction::Continue),
+            Some("get stacked diagnostics") => self.get_stacked_diagnostics(written),
             Some(_) => self.get_diagnostics(written),
         }
     }
@@ -438,6 +444,31 @@ impl Lowering<'_> {
         }
         Ok(body)
     }
+
+    fn get_stacked_diagnostics(&mut self, written: Cursor) -> Parsed<Instructions> {
+        let mut body = Vec::new();
+        for mut item in written.items() {
+            let target = self.target(&mut item, &Type::text(self.server))?;
+            item.eat_any(&["=", ":="]);
+            let name =
+                item.choose(&[("returned_sqlstate", "sqlstate"), ("pg_exception_detail", DETAIL)]);
+            let Some(Meaning::Variable(source)) = name.and_then(|name| self.meaning(name).cloned())
+            else {
+                return Err(written.unmodelled("this item of GET STACKED DIAGNOSTICS"));
+            };
+            let value = self.bind_values(vec![self.value_of(source)], written.span())?;
+            body.push(self.store(value, Targets::Each(vec![target])));
+        }
+        Ok(body)
+    }
+}
+
+/// The variable that holds PG_EXCEPTION_DETAIL. No user can have written this name.
+const DETAIL: &str = "\0detail";
+
+fn asks_for_detail(mut cursor: Cursor) -> bool {
+    while !cursor.sees(&["pg_exception_detail"]) && cursor.advance().is_some() {}
+    !cursor.is_empty()
 }
 
 /// Turns each `TG_ARGV[n]` into a subscript that counts from 1.

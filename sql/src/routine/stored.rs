@@ -63,7 +63,13 @@ impl Lowering<'_> {
                         conditions.push(self.stored_condition(cursor)?);
                     }
                     let body = self.scoped((None, false), |this, _| this.statement(cursor))?;
-                    handlers.push(Handler { conditions, continues, state: None, body });
+                    handlers.push(Handler {
+                        conditions,
+                        continues,
+                        state: None,
+                        detail: None,
+                        body,
+                    });
                 }
                 None => declarations.extend(self.stored_declaration(cursor.until(&[";"]))?),
             }

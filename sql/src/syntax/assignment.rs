@@ -125,7 +125,12 @@ impl Assignment<'_> {
         if rest.is_empty() {
             return Some("default".to_owned());
         }
+        // Only a time zone takes an interval. Source: PostgreSQL, `zone_value` in `gram.y`.
+        let is_interval = self.name == "timezone" && rest.eat("interval");
         let mut parts = vec![rest.constant(variables, 0)?];
+        if is_interval {
+            rest.eat_any(&["hour to minute", "hour"]);
+        }
         while rest.eat_any(&[",", "collate"]).is_some() {
             parts.push(rest.constant(variables, 0)?);
         }

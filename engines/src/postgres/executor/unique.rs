@@ -6,6 +6,7 @@
 
 use std::ops::Bound;
 
+use simdb_models::error::SqlError;
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::id::{IndexId, TableId};
 use simdb_models::schema::Index;
@@ -113,12 +114,31 @@ impl Backend<'_> {
         Ok(search)
     }
 
+    /// Only a routine can ask for the error's detail. That of an index on expressions is not modelled.
+    fn duplicate(&self, key: Key<'_>) -> SqlError {
+        let (table, program) = (self.table(key.table), &self.server.program);
+        let index = table.index_at(key.index);
+        let columns =
+            index.keys.iter().map(|part| Some(table.column(part.expr.as_column()?).name.as_str()));
+        let detail = columns
+            .collect::<Option<Vec<_>>>()
+            .filter(|_| !program.routines.is_empty())
+            .map(|columns| {
+                let values = key
+                    .values
+                    .iter()
+                    .map(|value| value.to_text(program.server()).unwrap_or("null".into()));
+                errors::key_exists(&columns, &Vec::from_iter(values.take(columns.len()))).into()
+            });
+        SqlError { detail, ..errors::duplicate_key(&index.name) }
+    }
+
     pub(super) fn require_free(&mut self, key: Key<'_>, search: Search) -> ExecResult<()> {
         let is_taken = search.duplicate.is_some();
         self.note_search(key, search);
         let index = self.table(key.table).index_at(key.index);
         match is_taken {
-            true if index.unique => Err(errors::duplicate_key(&index.name).into()),
+            true if index.unique => Err(self.duplicate(key).into()),
             true => Err(errors::excluded(&index.name).into()),
             false => Ok(()),
         }
