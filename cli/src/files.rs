@@ -1,11 +1,13 @@
 //! The files that arguments name.
 
 use std::collections::HashSet;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use simdb_checker::tasks::Scenario;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Server;
+use simdb_recorder::capture::make_private;
 use simdb_scenarios::{as_utf8, catalogue, file};
 
 /// Reads a file, or standard input for `-`.
@@ -15,6 +17,32 @@ pub fn read(path: &str) -> Result<String, Diagnostic> {
         _ => std::fs::File::open(path).map(as_utf8).and_then(std::io::read_to_string),
     };
     text.map_err(|error| Diagnostic::environment(format!("cannot read {path}: {error}")))
+}
+
+/// A private folder is closed to others and hidden from git, so it must not be one of the user's own.
+pub fn check_private_folder(folder: &Path) -> Result<(), Diagnostic> {
+    let has_files = std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
+    if has_files && !std::fs::read(folder.join(".gitignore")).is_ok_and(|rules| rules == b"*\n") {
+        return Err(Diagnostic::new(format!("the folder {} has other files", folder.display()))
+            .with_help("give --out a new one, which simdb closes to others and hides from git"));
+    }
+    Ok(())
+}
+
+/// Writes files that hold the user's data into a private folder.
+pub fn write_private<'t>(
+    folder: &Path,
+    files: impl Iterator<Item = (PathBuf, &'t str)>,
+) -> Result<(), Diagnostic> {
+    for (path, text) in files {
+        make_private(folder, &path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(
+            |error| {
+                Diagnostic::environment(format!("cannot write {}: {error}", path.display()))
+                    .with_help("choose another folder with --out")
+            },
+        )?;
+    }
+    Ok(())
 }
 
 /// Puts the scenarios in and below each folder in its place. No argument means every built-in.

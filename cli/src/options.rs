@@ -154,7 +154,7 @@ pub struct LimitArgs {
     /// Stop a search after this many states
     #[arg(long, value_name = "N", default_value_t = Limits::default().states)]
     max_states: usize,
-    /// Stop the command after this long [default: 45, and in matrix and test 45 for each case]
+    /// Stop the command after this long [default: 45, and in matrix, test and races 45 for each case]
     #[arg(long, value_name = "SECONDS")]
     max_time: Option<u32>,
     /// Stop a search when the process has this much memory

@@ -89,12 +89,25 @@ fn polling<T>(
 /// tidy up, so a second Ctrl-C does not wait for the report.
 pub fn searching<T>(options: &Options, work: impl FnOnce() -> T) -> T {
     let monitor = &options.monitor;
+    let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
+    searching_with(
+        options,
+        || search_so_far(read(&monitor.states), read(&monitor.sampled_runs)),
+        work,
+    )
+}
+
+/// The same for work that has its own way to say how far it has come.
+pub fn searching_with<T>(
+    options: &Options,
+    status: impl Fn() -> String + Sync,
+    work: impl FnOnce() -> T,
+) -> T {
+    let monitor = &options.monitor;
     let interrupt = || monitor.interrupt.clone();
     // Handlers run in this order, so the first sees the flag as an earlier Ctrl-C left it.
     let _ = flag::register_conditional_shutdown(SIGINT, Exit::Unfinished as i32, interrupt());
     let _ = flag::register(SIGINT, interrupt());
-    let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
-    let status = || search_so_far(read(&monitor.states), read(&monitor.sampled_runs));
     let mut watchdog = Watchdog::new(options);
     let guard = |spinner: &ProgressBar| {
         if let Some(limit) = watchdog.overrun() {

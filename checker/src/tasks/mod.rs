@@ -5,6 +5,7 @@ mod ddmin;
 pub mod diff;
 pub mod matrix;
 pub mod play;
+pub mod races;
 mod rewrite;
 mod scenario;
 pub mod shrink;

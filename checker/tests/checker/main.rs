@@ -3,4 +3,5 @@
 mod format;
 mod history;
 mod judging;
+mod races;
 mod search;

@@ -8,8 +8,8 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 use simdb_models::trace::Trace;
-use simdb_report::document;
-use simdb_report::json::{self, Tests};
+use simdb_report::json::{self, RaceReport, Tests};
+use simdb_report::{Telling, document, suite};
 
 use crate::exit::Exit;
 use crate::files;
@@ -17,16 +17,15 @@ use crate::output::{self, DataFormat, SuiteFormat};
 
 #[derive(Args)]
 pub struct MergeArgs {
-    /// What `explore`, `fuzz` or `test` printed with --format json; one file may hold several
+    /// What `explore`, `fuzz`, `races` or `test` printed with --format json; one file may hold several
     #[arg(required = true, value_hint = ValueHint::FilePath)]
     reports: Vec<String>,
-    /// How to print it; junit is for the reports of `test`
+    /// How to print it; junit is for the reports of `test` and `races`
     #[arg(short, long, value_enum, default_value = "json")]
     format: SuiteFormat,
 }
 
-const EXPECTED: &str =
-    "give what `explore`, `fuzz` or `test` printed with --format json, all from one command";
+const EXPECTED: &str = "give what `explore`, `fuzz`, `races` or `test` printed with --format json, all from one command";
 
 impl MergeArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
@@ -46,12 +45,16 @@ impl MergeArgs {
         let has = |field| reports[0].1.get(field).is_some();
         if has("tests") {
             return tests(typed(reports, serde_json::from_value)?, self.format);
+        } else if has("races") {
+            return races(typed(reports, serde_json::from_value)?, self.format);
         }
         let format = match self.format {
             SuiteFormat::Text => DataFormat::Text,
             SuiteFormat::Json => DataFormat::Json,
             SuiteFormat::Junit => {
-                return Err(Diagnostic::new("only the reports of `test` can be printed as junit"));
+                return Err(Diagnostic::new(
+                    "only the reports of `test` and `races` can be printed as junit",
+                ));
             }
         };
         if has("features") {
@@ -102,6 +105,16 @@ fn campaigns(
 fn tests(reports: Vec<Tests>, format: SuiteFormat) -> Result<Exit, Diagnostic> {
     let merged = Tests::merge(reports)?;
     Ok(Exit::worst([super::test::print(&merged, format)?, all_there(&merged.shards)]))
+}
+
+fn races(mut reports: Vec<RaceReport>, format: SuiteFormat) -> Result<Exit, Diagnostic> {
+    let first = reports.remove(0);
+    let merged = reports.into_iter().try_fold(first, RaceReport::merge)?;
+    match format {
+        SuiteFormat::Text => output::document(&document::races(&merged, None, Telling::Brief)?),
+        _ => output::suite(format, &merged, &suite::of_races(&merged)),
+    }?;
+    Ok(Exit::worst([merged.verdict().into(), all_there(&merged.shards)]))
 }
 
 /// A lost shard must not pass as a success.

@@ -11,6 +11,7 @@ mod fuzz;
 mod matrix;
 mod merge;
 mod play;
+mod races;
 mod record;
 mod run;
 mod shrink;
@@ -46,6 +47,8 @@ struct Arguments {
 enum Command {
     /// Run an application or its tests through a proxy, and record what it does to its database
     Capture(capture::CaptureArgs),
+    /// Find which of a recorded application's requests can race or deadlock, why, and what to change
+    Races(races::RacesArgs),
     /// Try every schedule of a scenario, and explain what can go wrong, on a model or with --url on a real server
     Explore(explore::ExploreArgs),
     /// Run one schedule on a model
@@ -90,6 +93,7 @@ pub fn execute(words: Vec<OsString>) -> Result<Exit, Diagnostic> {
     refuse_stray_urls(&words)?;
     match Arguments::parse_from(words).command {
         Command::Capture(command) => command.execute(),
+        Command::Races(command) => command.execute(),
         Command::Explore(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Play(command) => command.execute(),

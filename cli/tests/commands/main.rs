@@ -8,6 +8,7 @@ mod exploring;
 mod formats;
 mod histories;
 mod library;
+mod races;
 mod secrets;
 mod suites;
 mod traces;

@@ -175,8 +175,9 @@ fn add_once(list: &mut Vec<String>, item: String) {
     }
 }
 
-/// Each file is made anew, so that nobody has it open and no link leads elsewhere.
-fn make_private(folder: &Path, path: &Path) -> io::Result<File> {
+/// Makes a file that only its owner can read, in a folder that git ignores. Each file is made anew, so that nobody
+/// has it open and no link leads elsewhere.
+pub fn make_private(folder: &Path, path: &Path) -> io::Result<File> {
     let mut options = File::options();
     options.write(true).create_new(true);
     fs::create_dir_all(folder)?;

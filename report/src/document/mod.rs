@@ -8,6 +8,7 @@ pub(crate) mod matrix;
 pub mod on_server;
 pub(crate) mod one_run;
 mod outcomes;
+mod races;
 
 use serde::Serialize;
 use simdb_checker::anomaly::Anomaly;
@@ -25,6 +26,7 @@ pub use diff::diff;
 pub use exploration::{exploration, merged};
 pub use history::history;
 pub use one_run::{predicted, recorded};
+pub use races::races;
 
 /// A verdict, and the schedules and tables that bear it out.
 pub struct Document {

@@ -7,6 +7,7 @@ pub(crate) mod difference;
 pub(crate) mod edges;
 pub(crate) mod premises;
 mod progress;
+pub(crate) mod races;
 pub mod shrinking;
 mod time;
 pub(crate) mod verdict;
@@ -16,6 +17,7 @@ use simdb_checker::tasks::advise::Advice;
 use simdb_models::symptom::AnomalyKind;
 
 pub use progress::{abandoned, campaign_so_far, search_so_far};
+pub use races::races_so_far;
 
 /// Whether advice found fixes, and how many.
 pub fn conclusion(advice: &Advice) -> String {

@@ -1,12 +1,14 @@
 //! Many cases that pass or fail, each with its remarks in words.
 
 mod expectations;
+mod races;
 mod verification;
 
 use serde::{Deserialize, Serialize};
 use simdb_checker::CaseStatus;
 
 pub use expectations::of_tests;
+pub use races::of_races;
 pub use verification::of_verification;
 
 use crate::words::Line;

@@ -28,18 +28,28 @@ pub const PIPED_WIDTH: usize = 100;
 
 /// The verdict on the first line, and then all that bears it out.
 pub fn document(document: &Document, width: usize) -> Page {
+    laid_out(document, width, false)
+}
+
+/// The same for a document whose tables sum up its schedules, and so come before them.
+pub fn tables_first(document: &Document, width: usize) -> Page {
+    laid_out(document, width, true)
+}
+
+fn laid_out(document: &Document, width: usize, tables_first: bool) -> Page {
     let mut page = Page::new(width);
     // Scripts read the verdict as the first line, so it is never broken.
     page.spans(std::slice::from_ref(&document.verdict));
     page.paragraph(Tone::Quiet, &document.subject);
     document.preface.iter().for_each(|text| page.paragraph(Tone::Quiet, text));
-    for shown in &document.exhibits {
-        exhibit(&mut page, shown);
-    }
+    let (before, after) =
+        document.exhibits.split_at(if tables_first { 0 } else { document.exhibits.len() });
+    before.iter().for_each(|shown| exhibit(&mut page, shown));
     for table in &document.tables {
         page.heading(&table.title);
         page.table(&table.header, &table.rows);
     }
+    after.iter().for_each(|shown| exhibit(&mut page, shown));
     if !document.assumptions.is_empty() {
         page.heading("This rests on");
         document.assumptions.iter().for_each(|text| page.item("  - ", Tone::Quiet, text));

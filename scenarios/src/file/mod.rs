@@ -57,6 +57,19 @@ pub fn load(scenario: &str, server: Server) -> Result<Vec<Script>, Diagnostic> {
     scripts(Source { file: &disk::read(&path)?, server }, Some(&path))
 }
 
+/// Reads the output of `pg_dump` or `mysqldump`, as the setup of a script that has no clients.
+pub fn load_dump(path: &Path, server: Server) -> Result<Script, Diagnostic> {
+    let file = &secrets::blotted(Source { file: &disk::read(path)?, server }, TextKind::Sql);
+    let source = Source { file, server };
+    let mut script = ScriptBuilder::new(file);
+    script.add_setup(setup::read(
+        source,
+        &lex(source, 0..file.text.len(), TextKind::Sql)?,
+        Some(path),
+    )?);
+    Ok(script.finish())
+}
+
 /// Reads only the header, which may say what server to load the scenario for.
 pub fn load_header(scenario: &str) -> Result<Header, Diagnostic> {
     let path = Path::new(scenario);

@@ -1,0 +1,169 @@
+//! From the leads of all pairs to the races that are reported: one of each name, on few rows, with its fix.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use simdb_models::sort;
+use simdb_scenarios::file;
+
+use super::pairing::Pairing;
+use super::staging::{RowOf, Rows, Unit};
+use super::survey::{Grade, Race, slug};
+use super::trial::{Lead, Trial};
+use crate::search::{Budget, Options};
+use crate::tasks::advise::advise;
+use crate::tasks::ddmin::ddmin;
+
+/// The part of one search's time that the advice for a race may take.
+const ADVICE_SHARE: u32 = 9;
+
+/// A lead, and the pair that it is about.
+pub struct Finding<'u> {
+    pub units: [&'u Unit; 2],
+    pub pairing: Pairing,
+    pub lead: Lead,
+    /// What a search of the scenario finds, as after `expect:`.
+    pub expect: &'static str,
+    /// The pair's place among all, so that the same one is chosen whichever thread ends first.
+    pub order: usize,
+}
+
+/// The gravest finding for each two names and subject.
+#[derive(Default)]
+pub struct Findings<'u>(BTreeMap<([&'u str; 2], String), Finding<'u>>);
+
+impl<'u> Findings<'u> {
+    /// Keeps the likely leads of a pair, or else its gravest.
+    pub fn add(&mut self, units: [&'u Unit; 2], pairing: &Pairing, trial: &Trial, order: usize) {
+        let deadlocks = trial.leads.iter().any(|lead| lead.subject() == "deadlock");
+        let expect = match (trial.has_anomaly, deadlocks) {
+            (true, true) => "anomaly, deadlock",
+            (true, false) => "anomaly",
+            (false, true) => "deadlock",
+            (false, false) => "clean",
+        };
+        // Requests that are guessed make so many pairs that their milder findings would bury the rest.
+        let is_guess =
+            !std::ptr::eq(units[0], units[1]) && units.iter().any(|unit| !unit.is_tagged);
+        let mildest = if is_guess { Grade::Possible } else { Grade::Harmless };
+        let kept = trial.leads.iter().enumerate().filter(|(at, lead)| {
+            lead.grade <= mildest
+                && (*at == 0 || lead.grade == Grade::Likely || lead.subject() == "deadlock")
+        });
+        for (_, lead) in kept {
+            let rank =
+                |it: &Finding| (it.lead.grade, it.pairing.reads_back, it.pairing.second, it.order);
+            let finding =
+                Finding { units, pairing: pairing.clone(), lead: lead.clone(), expect, order };
+            let key = (finding.names(), lead.subject().to_owned());
+            if self.0.get(&key).is_none_or(|known| rank(&finding) < rank(known)) {
+                self.0.insert(key, finding);
+            }
+        }
+    }
+
+    /// Each with its id, the gravest first. A mild one is left out where the same requests have a graver.
+    pub fn in_order(self) -> Vec<(String, Finding<'u>)> {
+        let mut all = self.0.into_values().collect_vec();
+        sort::by_key(&mut all, |it| (it.lead.grade, it.names()));
+        let (mut reported, mut ids) = (BTreeSet::new(), BTreeSet::new());
+        all.retain(|it| reported.insert(it.names()) || it.lead.grade <= Grade::Possible);
+        let with_id = |finding: Finding<'u>| {
+            let stem =
+                format!("{}@{}", finding.names().map(slug).join("+"), slug(finding.lead.subject()));
+            // Two routes may differ only in their signs, and a file system may not tell letter case.
+            let mut numbered = (1..)
+                .map(|number| if number == 1 { stem.clone() } else { format!("{stem}-{number}") });
+            (
+                numbered.find(|id| ids.insert(id.to_lowercase())).expect("only so many are taken"),
+                finding,
+            )
+        };
+        all.into_iter().map(with_id).collect()
+    }
+}
+
+impl<'u> Finding<'u> {
+    fn names(&self) -> [&'u str; 2] {
+        let mut names = self.units.map(|unit| unit.name.as_str());
+        names.sort_unstable();
+        names
+    }
+
+    pub fn race(
+        &self,
+        id: &str,
+        (ignored, wants_fix): (&BTreeSet<String>, bool),
+        options: &Options,
+    ) -> Race {
+        let budget = Budget::new(options);
+        let (scenario, lead) = self.on_few_rows(id, ignored, (options, &budget));
+        let target = self.pairing.stage.target;
+        let advice = (wants_fix && lead.grade <= Grade::Possible && budget.out_of_time().is_none())
+            .then(|| {
+                let scripts = file::parse(&format!("{id}.sql"), &scenario, target.server()).ok()?;
+                advise(&scripts, target, &budget.allot(options, ADVICE_SHARE)).ok()
+            });
+        Race {
+            id: id.to_owned(),
+            units: self.units.map(|unit| unit.name.clone()),
+            lines: self.units.map(|unit| unit.line),
+            grade: lead.grade,
+            second: self.pairing.second,
+            reads_back: self.pairing.reads_back,
+            reasons: lead.reasons,
+            witness: lead.witness,
+            scenario,
+            advice: advice.flatten(),
+        }
+    }
+
+    /// The rows that the two find are nearly always enough. A gap lock can also need a neighbour.
+    fn on_few_rows(
+        &self,
+        id: &str,
+        ignored: &BTreeSet<String>,
+        (options, budget): (&Options, &Budget),
+    ) -> (String, Lead) {
+        let Pairing { stage, needed, .. } = &self.pairing;
+        let text = |more: &[RowOf]| {
+            let mut kept = needed.clone();
+            for row in more {
+                kept.add_with_parents(row.clone(), &stage.catalog, &|table| {
+                    stage.rows.listed(table)
+                });
+            }
+            let mut stage = stage.clone();
+            stage.rows = stage.rows.iter().filter(|row| kept.has(row)).cloned().collect::<Rows>();
+            let summary = format!(
+                "# Two recorded requests that run at once: {id}.\n# The rows are copied from the recorded database."
+            );
+            format!(
+                "{summary}\n-- expect: {}\n{}",
+                self.expect,
+                stage.masked_text(&self.pairing.parts)
+            )
+        };
+        let shown = |more: &[RowOf]| {
+            let (text, changed) = (text(more), self.units.map(|unit| &unit.changed));
+            let mut trial = Trial::begin(&text, &self.pairing, (changed, ignored), budget).ok()?;
+            let is_same = |lead: &&Lead| {
+                lead.subject() == self.lead.subject() && lead.grade == self.lead.grade
+            };
+            if !trial.leads.iter().any(|lead| is_same(&lead)) && budget.out_of_time().is_none() {
+                trial.complete(options).ok()?;
+            }
+            Some((text, trial.leads.iter().find(is_same)?.clone()))
+        };
+        let others = stage.rows.iter().filter(|row| !needed.has(row)).cloned().collect_vec();
+        let fewest = || {
+            let keeps = |more: &[RowOf]| {
+                budget.out_of_time().map_or_else(|| Ok(shown(more).is_some()), Err)
+            };
+            shown(&ddmin(others.clone(), keeps).ok()?)
+        };
+        let is_late = budget.out_of_time().is_some();
+        let found = if is_late { None } else { shown(&[]).or_else(fewest) };
+        found.unwrap_or_else(|| (text(&others), self.lead.clone()))
+    }
+}

@@ -1,0 +1,209 @@
+//! Two requests in one scenario.
+//!
+//! ```text
+//! meeting   which units can meet at all
+//! copies    a unit beside itself: a double click, the same with two keys swapped, and another user
+//! idle      the reads that make no difference to the pair
+//! rebase    one unit on the rows of another
+//! ```
+
+mod copies;
+mod idle;
+mod meeting;
+mod rebase;
+
+use std::collections::BTreeSet;
+
+use itertools::{Itertools, izip};
+pub use meeting::pairs;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::ClientId;
+use simdb_models::script::{Cell, Recorded};
+
+use super::recording::Kind;
+use super::staging::{Mapping, Part, Rows, Stage, Step, Unit};
+use super::survey::{Second, slug};
+
+/// Two clients, each of which does alone what its request was recorded to do.
+#[derive(Clone)]
+pub struct Pairing {
+    pub stage: Stage,
+    pub parts: [Part; 2],
+    pub second: Second,
+    /// See [`Pairing::reading_back`].
+    pub reads_back: bool,
+    /// The rows that either finds when it runs alone, and all that those refer to.
+    pub needed: Rows,
+}
+
+/// Why two units could not be put side by side.
+pub enum Misfit {
+    /// No rows were found on which both go as recorded.
+    NoCommonRows,
+    Refused(Diagnostic),
+}
+
+impl From<Diagnostic> for Misfit {
+    fn from(diagnostic: Diagnostic) -> Misfit {
+        Misfit::Refused(diagnostic)
+    }
+}
+
+/// Each way to put these two side by side. There is none if one of them can only follow the other.
+/// Each comes with the units in the order of its clients.
+pub fn pairings<'u>(
+    units: [&'u Unit; 2],
+    ignored: &BTreeSet<String>,
+) -> Result<Vec<([&'u Unit; 2], Pairing)>, Misfit> {
+    let mut all = as_recorded(units, ignored)?;
+    all.extend(
+        all.iter()
+            .filter_map(|(units, pairing)| Some((*units, pairing.reading_back()?)))
+            .collect_vec(),
+    );
+    Ok(all)
+}
+
+fn as_recorded<'u>(
+    units: [&'u Unit; 2],
+    ignored: &BTreeSet<String>,
+) -> Result<Vec<([&'u Unit; 2], Pairing)>, Misfit> {
+    let [one, other] = units;
+    if std::ptr::eq(one, other) {
+        let pair = |(second, rows, mapping)| Pairing::new(units, (rows, mapping), second, ignored);
+        let mut copies = copies::of(one).into_iter().map(pair);
+        let double_click = copies.next().ok_or(Misfit::NoCommonRows)??;
+        // The others are guesses at further calls, which need not fit.
+        return Ok([double_click]
+            .into_iter()
+            .chain(copies.flatten())
+            .map(|it| (units, it))
+            .collect());
+    }
+    let mut misfit = Misfit::NoCommonRows;
+    for [host, guest] in [[one, other], [other, one]] {
+        match Pairing::new([host, guest], rebase::onto(host, guest), Second::Recorded, ignored) {
+            Ok(pairing) => return Ok(vec![([host, guest], pairing)]),
+            // Rows that do not fit together break the setup.
+            Err(Misfit::Refused(why))
+                if why.kind == simdb_models::diagnostic::DiagnosticKind::Unmodelled =>
+            {
+                misfit = why.into()
+            }
+            Err(_) => {}
+        }
+    }
+    if rebase::follows(one, other) || rebase::follows(other, one) {
+        Ok(Vec::new())
+    } else {
+        Err(misfit)
+    }
+}
+
+impl Pairing {
+    /// A request may read a number, add to it, and read it back. Whoever adds second then diverges, though
+    /// the harm is done by then. Here the clients take any value for what they read back. `None` if none does so.
+    fn reading_back(&self) -> Option<Pairing> {
+        let mut parts = self.parts.clone();
+        for part in &mut parts {
+            let (mut read, mut adjusted) = (BTreeSet::new(), BTreeSet::new());
+            for (step, answer) in part.steps.iter().zip(&mut part.answers) {
+                adjusted.extend(step.access.adjusts.iter().filter(|column| read.contains(column)));
+                let Some(Recorded::Rows(rows)) = answer else { continue };
+                for (cell, output) in
+                    rows.iter_mut().flat_map(|row| row.iter_mut().zip(&step.access.outputs))
+                {
+                    if output.as_ref().is_some_and(|column| adjusted.contains(column)) {
+                        *cell = Cell::Any;
+                    }
+                }
+                read.extend(
+                    step.access.outputs.iter().flatten().filter(|_| step.access.is_plain_read),
+                );
+            }
+        }
+        let differs = parts.iter().zip(&self.parts).any(|(new, old)| new.answers != old.answers);
+        (differs && self.second != Second::Swapped).then(|| Pairing {
+            parts,
+            reads_back: true,
+            ..self.clone()
+        })
+    }
+
+    fn new(
+        [host, guest]: [&Unit; 2],
+        (rows, mapping): (Rows, Mapping),
+        mut second: Second,
+        ignored: &BTreeSet<String>,
+    ) -> Result<Pairing, Misfit> {
+        let mut parts = [(host, guest), (guest, host)]
+            .map(|(own, other)| own.part.beside(&other.access, own.stage.target.level, ignored));
+        let names = [host, guest].map(|unit| client_name(&unit.name));
+        let is_one_name = names[0].eq_ignore_ascii_case(&names[1]);
+        for ((part, name), number) in parts.iter_mut().zip(names).zip(1..) {
+            part.name = if is_one_name { format!("{name}_{number}") } else { name };
+        }
+        let (level, own) = (host.stage.target.level, guest.stage.target.level);
+        if own != level {
+            let scope =
+                if host.stage.target.server().is_postgres() { "CHARACTERISTICS AS " } else { "" };
+            let sql = format!("SET SESSION {scope}TRANSACTION ISOLATION LEVEL {}", own.sql());
+            parts[1].steps.insert(0, Step::added(sql, Kind::Level(own)));
+            parts[1].answers.insert(0, None);
+        }
+        if second == Second::Recorded && !mapping.is_empty() {
+            second = Second::Rebased;
+        }
+        parts[1].mapping = mapping;
+        let mut stage =
+            Stage { rows, clock: host.stage.clock.or(guest.stage.clock), ..host.stage.clone() };
+        for (counter, next) in &guest.stage.counters {
+            let known = stage.counters.entry(counter.clone()).or_insert(*next);
+            *known = (*next).max(*known);
+        }
+        stage.count_past_rows(&parts);
+
+        let recorded = [0, 1].map(|at| std::mem::take(&mut parts[at].answers));
+        let (simulation, mut runs) = (stage.simulation(&stage.text(&parts))?, Vec::new());
+        for ((part, recorded), client) in parts.iter_mut().zip(recorded).zip(0..) {
+            let alone = part.run_alone(&simulation, ClientId(client))?;
+            part.answers = izip!(&part.steps, &alone.results, &recorded)
+                .map(|(step, it, recorded)| recorded.as_ref().and(step.answer(it)))
+                .collect();
+            if !part.answers.iter().map(size).eq(recorded.iter().map(size)) {
+                return Err(Misfit::NoCommonRows);
+            } else if second == Second::Recorded && part.answers != recorded {
+                second = Second::Rebased;
+            }
+            runs.push(alone);
+        }
+        let mut needed = Rows::default();
+        for (at, level) in [level, own].into_iter().enumerate() {
+            let counting;
+            (parts[at], counting) =
+                parts[at].apart_from([&runs[at], &runs[1 - at]], level, &stage.catalog);
+            runs[at].reads.retain(|read| counting.contains(&read.origin.position.into()));
+            for (_, row) in runs[at].found_rows(&stage) {
+                needed.add_with_parents(row, &stage.catalog, &|table| stage.rows.listed(table));
+            }
+        }
+        Ok(Pairing { stage, parts, second, reads_back: false, needed })
+    }
+}
+
+/// All of an answer but its values.
+fn size(answer: &Option<Recorded>) -> Option<Recorded> {
+    match answer {
+        Some(Recorded::Rows(rows)) => Some(Recorded::Rows(vec![Vec::new(); rows.len()])),
+        other => other.clone(),
+    }
+}
+
+fn client_name(request: &str) -> String {
+    let name = slug(request).replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+    if name.starts_with(|first: char| first.is_ascii_alphabetic()) {
+        name
+    } else {
+        format!("r{name}")
+    }
+}

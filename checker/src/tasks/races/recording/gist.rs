@@ -1,0 +1,322 @@
+//! What a statement is, going by its words.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use simdb_models::profile::Server;
+use simdb_models::shared::fingerprint;
+use simdb_models::target::Level;
+use simdb_scenarios::file::{Word, WordKind, words};
+
+use super::tag::Tag;
+
+/// The schemas in which a server describes itself, besides the tables whose names start with `pg_`.
+const CATALOGS: [&str; 4] = ["information_schema", "performance_schema", "mysql", "sys"];
+
+/// Stands for the locks that a session keeps beyond its transactions. No table can have this name.
+const SESSION_LOCKS: &str = "";
+
+/// As much of a statement as it takes to find its request.
+#[derive(Clone, Debug)]
+pub struct Gist {
+    pub kind: Kind,
+    pub tag: Option<Tag>,
+    /// A hash of its [`shape`].
+    pub shape: u64,
+    /// The tables that stand after FROM and JOIN.
+    pub reads: Vec<String>,
+    pub writes: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Begin,
+    Commit,
+    Rollback,
+    Savepoint(String),
+    Release(String),
+    RollbackTo(String),
+    Autocommit(bool),
+    /// SET TRANSACTION.
+    Modes,
+    /// The session's level.
+    Level(Level),
+    /// Any other setting of the session, by a name that a later one replaces.
+    Setting(String),
+    /// A query that takes no lock.
+    Read,
+    /// A query with a locking clause, or anything else that only locks.
+    Lock,
+    /// A write, or a call that may write.
+    Write,
+    /// A DELETE of a whole table.
+    Empty,
+    /// DDL, or TRUNCATE.
+    Define,
+    /// Anything else that can bear on its transaction, such as SET LOCAL.
+    Other,
+    /// It is about the server or the connection, and about none of the application's rows.
+    Noise,
+}
+
+impl Gist {
+    /// `routines` names the database's own functions.
+    pub fn of(sql: &str, server: Server, routines: &BTreeSet<String>) -> Gist {
+        let words = words(sql, server);
+        let (Some(first), Some(last)) = (words.first(), words.last()) else {
+            // A quote is left open, so the model will say what is wrong.
+            let kind =
+                if sql.contains(['\'', '"', '`']) && !sql.trim_start().starts_with(['/', '-']) {
+                    Kind::Write
+                } else {
+                    Kind::Noise
+                };
+            return Gist { kind, tag: None, shape: fingerprint(&sql), reads: vec![], writes: None };
+        };
+        let tag = Tag::read([&sql[..first.range.start], &sql[last.range.end..]]);
+        let shape = fingerprint(&shape(&words, server));
+        let (mut reads, mut writes) = tables(&words, server);
+        let calls = words.iter().tuple_windows().filter(|(_, next)| next.text == "(");
+        let calls = calls.map(|(name, _)| name_of(name, server).to_lowercase()).collect_vec();
+        let calls = |test: &dyn Fn(&str) -> bool| calls.iter().any(|name| test(name));
+        let mut kind = kind(&words, server, writes.is_some());
+        if matches!(kind, Kind::Read | Kind::Lock) {
+            if calls(&|name| name.contains("advisory_unlock") || name.starts_with("release_")) {
+                (kind, writes) = (Kind::Lock, Some(SESSION_LOCKS.to_owned()));
+            } else if calls(&|name| name.contains("advisory_lock") || name == "get_lock") {
+                kind = Kind::Lock;
+                reads.push(SESSION_LOCKS.to_owned());
+            } else if calls(&|name| name.contains("advisory_xact_lock")) {
+                kind = Kind::Lock;
+            } else if sql.contains("pg_temp.") || calls(&|name| routines.contains(name)) {
+                kind = Kind::Write;
+            } else if reads.iter().any(|table| is_catalog(table)) {
+                kind = Kind::Noise;
+            } else if reads.is_empty() {
+                let draws = ["nextval", "currval", "lastval", "last_insert_id", "row_count"];
+                kind = match words.iter().find(|word| word.kind == WordKind::Literal) {
+                    Some(name) if calls(&|name| name == "set_config") => {
+                        match words.iter().any(|word| word.text.eq_ignore_ascii_case("true")) {
+                            true => Kind::Other,
+                            false => Kind::Setting(name.text.to_lowercase()),
+                        }
+                    }
+                    _ if calls(&|name| draws.contains(&name)) => Kind::Other,
+                    _ => Kind::Noise,
+                };
+            }
+        }
+        Gist { kind, tag, shape, reads, writes }
+    }
+
+    /// Whether it reads, locks or writes rows.
+    pub fn is_on_rows(&self) -> bool {
+        matches!(self.kind, Kind::Read | Kind::Lock | Kind::Write | Kind::Empty)
+    }
+
+    pub fn changes_something(&self) -> bool {
+        matches!(self.kind, Kind::Write | Kind::Empty | Kind::Define)
+    }
+}
+
+fn is_catalog(table: &str) -> bool {
+    table.starts_with("pg_")
+        || table
+            .split_once('.')
+            .is_some_and(|(schema, _)| CATALOGS.contains(&&*schema.to_lowercase()))
+}
+
+fn kind(words: &[Word], server: Server, writes: bool) -> Kind {
+    let code = words.iter().filter(|word| word.kind != WordKind::Sign).take(12);
+    let opening = code.map(|word| name_of(word, server).to_lowercase()).collect_vec();
+    let opening = opening.iter().map(|word| word.trim_matches('\'')).collect_vec();
+    let has = |text: &str| words.iter().any(|word| word.text.eq_ignore_ascii_case(text));
+    let follows = |one: &str, next: &[&str]| {
+        words.iter().tuple_windows().any(|(first, second)| {
+            first.text.eq_ignore_ascii_case(one)
+                && next.iter().any(|next| second.text.eq_ignore_ascii_case(next))
+        })
+    };
+    let level = |names: &[&str]| {
+        let written = names.join("-").replace(' ', "-");
+        Level::ALL.into_iter().find(|level| written == level.name())
+    };
+    let setting = |names: &[&str]| Kind::Setting(names.iter().take(2).join(" "));
+    match opening[..] {
+        ["begin", "not", "atomic", ..] => Kind::Write,
+        ["begin", ..] | ["start", "transaction", ..] => Kind::Begin,
+        ["commit" | "rollback", "prepared", ..] => Kind::Write,
+        ["commit" | "end", ..] => Kind::Commit,
+        ["rollback", .., name] if opening.contains(&"to") => Kind::RollbackTo(name.to_owned()),
+        ["rollback" | "abort", ..] => Kind::Rollback,
+        ["savepoint", name] => Kind::Savepoint(name.to_owned()),
+        ["release", .., name] => Kind::Release(name.to_owned()),
+        ["set", "autocommit", value] | ["set", "session", "autocommit", value] => {
+            Kind::Autocommit(!matches!(value, "0" | "off" | "false"))
+        }
+        ["set", "transaction", ..] => Kind::Modes,
+        ["set", "local" | "constraints", ..] => Kind::Other,
+        ["set", "session", "transaction", "isolation", "level", ref named @ ..]
+        | ["set", "session", "characteristics", _, _, "isolation", "level", ref named @ ..]
+        | ["set", "default_transaction_isolation", "to", ref named @ ..]
+        | ["set", "default_transaction_isolation" | "tx_isolation", ref named @ ..]
+        | ["set", "session", "transaction_isolation" | "tx_isolation", ref named @ ..] => {
+            level(named).map_or_else(|| setting(&opening[1..]), Kind::Level)
+        }
+        ["set", "session", ref names @ ..] => setting(&names[..names.len().min(1)]),
+        ["set", "sql_mode", ..] => Kind::Setting("sql_mode".into()),
+        ["set", ref names @ ..] => setting(&names[..names.len().min(1)]),
+        ["create" | "drop", ..] if has("pg_temp") || has("temporary") || has("temp") => Kind::Other,
+        ["create" | "drop" | "alter", "database", ..] => Kind::Noise,
+        [
+            "create" | "alter" | "drop" | "truncate" | "rename" | "comment" | "grant" | "revoke",
+            ..,
+        ] => Kind::Define,
+        ["delete", "from", ..] if !has("where") && !has("limit") => Kind::Empty,
+        ["select" | "with" | "values" | "table" | "declare", ..] if !writes => {
+            let locks =
+                follows("for", &["update", "share", "no", "key"]) || follows("lock", &["in"]);
+            if locks { Kind::Lock } else { Kind::Read }
+        }
+        ["lock", ..] => Kind::Lock,
+        ["unlock" | "fetch" | "move" | "close" | "prepare" | "notify", ..] => Kind::Other,
+        [
+            "show" | "describe" | "desc" | "explain" | "use" | "deallocate" | "listen" | "unlisten"
+            | "discard" | "reset" | "analyze" | "vacuum" | "flush" | "checkpoint",
+            ..,
+        ]
+        | [] => Kind::Noise,
+        _ => Kind::Write,
+    }
+}
+
+/// The tables that it reads, and the first that it writes.
+fn tables(words: &[Word], server: Server) -> (Vec<String>, Option<String>) {
+    let (mut reads, mut writes) = (Vec::new(), None);
+    let is = |at: usize, texts: &[&str]| {
+        words.get(at).is_some_and(|word| texts.iter().any(|it| word.text.eq_ignore_ascii_case(it)))
+    };
+    for at in 0..words.len() {
+        let before = at.wrapping_sub(1);
+        let written = is(at, &["into"]) && is(before, &["insert", "ignore", "replace", "merge"])
+            || is(at, &["from"]) && is(before, &["delete"])
+            || is(at, &["update"]) && !is(before, &["for", "key", "do", "on", "then"]);
+        if !written && !is(at, &["from", "join"]) {
+            continue;
+        }
+        let start = at + 1 + usize::from(is(at + 1, &["only", "ignore"]));
+        match table_at(words, start, server) {
+            Some((table, _)) if written => _ = writes.get_or_insert(table),
+            Some((table, end)) if !is(end, &["("]) && !is(start, &["dual"]) => reads.push(table),
+            _ => {}
+        }
+    }
+    (reads, writes)
+}
+
+pub fn is_name(word: &Word) -> bool {
+    matches!(word.kind, WordKind::Bare | WordKind::QuotedName)
+}
+
+/// The name that a word stands for. PostgreSQL folds it unless it is quoted.
+pub fn name_of(word: &Word, server: Server) -> String {
+    match word.kind {
+        WordKind::QuotedName => {
+            let (quote, inside) = (&word.text[..1], &word.text[1..word.text.len() - 1]);
+            inside.replace(&quote.repeat(2), quote)
+        }
+        WordKind::Bare if server.is_postgres() => word.text.to_ascii_lowercase(),
+        _ => word.text.clone(),
+    }
+}
+
+/// The dotted name that starts here, as the binder knows a table, and the position after it. MySQL's
+/// database and PostgreSQL's default schemas are left out.
+pub fn table_at(words: &[Word], at: usize, server: Server) -> Option<(String, usize)> {
+    let (mut name, mut end) = (name_of(words.get(at).filter(|it| is_name(it))?, server), at + 1);
+    let mut schema = None;
+    while let Some([dot, next]) = words.get(end..end + 2)
+        && dot.text == "."
+        && is_name(next)
+    {
+        schema = Some(std::mem::replace(&mut name, name_of(next, server)));
+        end += 2;
+    }
+    let is_kept = |schema: &String| match server.is_postgres() {
+        true => !matches!(schema.as_str(), "public" | "pg_catalog"),
+        false => CATALOGS.contains(&&*schema.to_lowercase()),
+    };
+    Some((schema.filter(is_kept).map_or(name.clone(), |schema| format!("{schema}.{name}")), end))
+}
+
+/// The statement without its values. Lists of values of any length, parameters and casts of values all look alike.
+pub fn shape(words: &[Word], server: Server) -> String {
+    let (mut shape, mut rest) = (String::new(), words);
+    while let [word, after @ ..] = rest {
+        rest = after;
+        let is_constant =
+            ["true", "false", "null"].iter().any(|it| word.text.eq_ignore_ascii_case(it));
+        let is_parameter = word.text.starts_with('$') || word.text == "?";
+        if word.kind == WordKind::Literal || is_constant || is_parameter {
+            if shape.ends_with("? , ") {
+                shape.truncate(shape.len() - 2);
+            } else {
+                shape += "? ";
+            }
+        } else if let (":", [colon, _, after @ ..]) = (word.text.as_str(), rest)
+            && colon.text == ":"
+        {
+            rest = after;
+        } else {
+            shape += &name_of(word, server).to_lowercase();
+            shape.push(' ');
+        }
+    }
+    shape
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn gist(sql: &str) -> Gist {
+        Gist::of(sql, Server::Postgres, &BTreeSet::from(["pay".to_owned()]))
+    }
+
+    #[test]
+    fn a_statement_is_known_by_its_words() {
+        for (sql, kind) in [
+            ("SELECT a FROM t", Kind::Read),
+            ("(select a from t) for no key update", Kind::Lock),
+            ("SELECT pg_advisory_xact_lock(1)", Kind::Lock),
+            ("SELECT pay(1)", Kind::Write),
+            ("WITH gone AS (DELETE FROM t WHERE a = 1 RETURNING a) TABLE gone", Kind::Write),
+            ("DELETE FROM t", Kind::Empty),
+            ("SELECT 1", Kind::Noise),
+            ("SELECT relname FROM pg_catalog.pg_class", Kind::Noise),
+            ("ROLLBACK TO SAVEPOINT \"S1\"", Kind::RollbackTo("s1".into())),
+            (
+                "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+                Kind::Level(Level::ReadCommitted),
+            ),
+            (
+                "SET default_transaction_isolation TO 'repeatable read'",
+                Kind::Level(Level::RepeatableRead),
+            ),
+            ("SET @@session.autocommit = 0", Kind::Autocommit(false)),
+            ("COPY t FROM STDIN", Kind::Write),
+        ] {
+            assert_eq!(gist(sql).kind, kind, "{sql}");
+        }
+    }
+
+    #[test]
+    fn values_do_not_change_a_shape() {
+        let shape = |sql| gist(sql).shape;
+        assert_eq!(
+            shape("SELECT a FROM t WHERE b IN (1, '2'::int)"),
+            shape("select \"a\" from t where b in ($1)")
+        );
+        assert_ne!(shape("SELECT a FROM t WHERE b = 1"), shape("SELECT a FROM t WHERE c = 1"));
+    }
+}

@@ -1,0 +1,244 @@
+//! Which transactions make one request.
+//!
+//! Tags say so. Without them a request is a transaction, but a read outside any writing transaction joins
+//! everything up to the next write of its table: that is how a race in autocommit looks. Connections and
+//! pauses say nothing, since a pool hands one connection to every request.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use simdb_models::capture::{Capture, Outcome};
+use simdb_models::shared::fingerprint;
+use simdb_models::sort;
+use simdb_scenarios::file::{WordKind, words};
+
+use super::gist::{Gist, Kind};
+use super::tag::Tag;
+use super::transactions::{Event, Line, Session, Transaction, events};
+
+/// Within how many transactions a read must meet its write.
+const REACH: usize = 8;
+/// The most transactions that reads can chain into one request.
+const LONGEST: usize = 2 * REACH;
+
+/// What happens to the database, in order.
+pub enum Piece {
+    Request(Request),
+    /// A test's wrapper begins.
+    Mark,
+    /// The latest wrapper is rolled back.
+    Undo,
+}
+
+/// One call of the application.
+pub struct Request {
+    /// Its tag's name, or nothing.
+    pub name: String,
+    pub purpose: Purpose,
+    pub connection: usize,
+    pub session: Arc<Session>,
+    pub lines: Vec<Line>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Tagged,
+    /// It has no tag, so where it begins and ends is a guess.
+    Guessed,
+    /// It changes the schema or empties tables, as a migration or a fixture does.
+    Setup,
+}
+
+pub fn pieces(capture: &Capture, gists: &[Gist]) -> Vec<Piece> {
+    let (mut pieces, mut stretch) = (Vec::new(), Vec::new());
+    let add = |stretch: &mut Vec<Transaction>, pieces: &mut Vec<Piece>| {
+        let groups = groups(std::mem::take(stretch), gists).into_iter();
+        pieces.extend(groups.map(|group| Piece::Request(Request::of(group, gists))));
+    };
+    for event in events(capture, gists) {
+        match event {
+            Event::Transaction(txn) => {
+                let matters = |at: usize| !matches!(gists[at].kind, Kind::Begin | Kind::Modes);
+                if txn.statements().any(matters) {
+                    stretch.push(txn);
+                }
+            }
+            Event::Mark | Event::Undo => {
+                add(&mut stretch, &mut pieces);
+                pieces.push(if matches!(event, Event::Mark) { Piece::Mark } else { Piece::Undo });
+            }
+        }
+    }
+    add(&mut stretch, &mut pieces);
+    pieces
+}
+
+/// A wrapper's BEGIN is no part of the request, whatever its tag.
+fn tag_of<'g>(txn: &Transaction, gists: &'g [Gist]) -> Option<&'g Tag> {
+    let own = txn.statements().filter(|at| !matches!(gists[*at].kind, Kind::Begin | Kind::Modes));
+    own.filter_map(|at| gists[at].tag.as_ref()).next()
+}
+
+fn groups(stretch: Vec<Transaction>, gists: &[Gist]) -> Vec<Vec<Transaction>> {
+    let tags = stretch.iter().map(|txn| tag_of(txn, gists)).collect_vec();
+    let own = |txn: &'_ Transaction| txn.statements().map(|at| &gists[at]).collect_vec();
+    let own = stretch.iter().map(own).collect_vec();
+    let writes = |at: usize| own[at].iter().any(|gist| gist.changes_something());
+    let shape = |at: usize| own[at].iter().find(|gist| gist.is_on_rows()).map(|gist| gist.shape);
+    // For each transaction, the first of its request.
+    let mut firsts: Vec<usize> = Vec::new();
+    let (mut calls, mut latest, mut last_write) = (HashMap::new(), HashMap::new(), HashMap::new());
+    let mut joined_until = 0;
+    for (at, tag) in tags.iter().enumerate() {
+        let earlier = [at.checked_sub(1), latest.insert(stretch[at].connection, at)];
+        let first = match tag {
+            Some(tag) if tag.call.is_some() => *calls.entry(tag).or_insert(at),
+            // The next call of one route begins as this one did.
+            Some(_) => {
+                let same = earlier.into_iter().flatten().find(|earlier| tags[*earlier] == *tag);
+                let goes_on =
+                    |first: &usize| !last_write.contains_key(first) || shape(*first) != shape(at);
+                same.map(|earlier| firsts[earlier]).filter(goes_on).unwrap_or(at)
+            }
+            None => {
+                let is_key = own[at].iter().all(|gist| gist.kind == Kind::Other);
+                let follows = at > 0 && tags[at - 1].is_none() && (at < joined_until || is_key);
+                let first = if follows { firsts[at - 1] } else { at };
+                let ahead = (at + 1..tags.len().min(at + 1 + REACH).min(first + LONGEST))
+                    .take_while(|next| tags[*next].is_none())
+                    .take_while(|next| own[*next].iter().all(|gist| gist.kind != Kind::Define));
+                for table in own[at].iter().flat_map(|gist| &gist.reads).filter(|_| !writes(at)) {
+                    let writes_it = |next: &usize| {
+                        own[*next].iter().any(|gist| gist.writes.as_ref() == Some(table))
+                    };
+                    joined_until =
+                        joined_until.max(ahead.clone().find(writes_it).map_or(0, |it| it + 1));
+                }
+                first
+            }
+        };
+        last_write.extend(writes(at).then_some((first, at)));
+        firsts.push(first);
+    }
+    let mut groups = firsts
+        .into_iter()
+        .zip(stretch.into_iter().enumerate())
+        .into_group_map()
+        .into_values()
+        .collect_vec();
+    sort::by_key(&mut groups, |group| group.last().map(|(at, _)| *at));
+    groups.into_iter().map(|group| group.into_iter().map(|(_, txn)| txn).collect()).collect()
+}
+
+impl Request {
+    fn of(group: Vec<Transaction>, gists: &[Gist]) -> Request {
+        let own = group.iter().flat_map(Transaction::statements).map(|at| &gists[at]).collect_vec();
+        let tag = tag_of(&group[0], gists);
+        let emptied = own.iter().filter(|gist| gist.kind == Kind::Empty).count();
+        let purpose = match tag {
+            _ if emptied > 1 || own.iter().any(|gist| gist.kind == Kind::Define) => Purpose::Setup,
+            None if emptied == 1 && own.iter().filter(|it| it.is_on_rows()).count() == 1 => {
+                Purpose::Setup
+            }
+            None => Purpose::Guessed,
+            Some(_) => Purpose::Tagged,
+        };
+        let lines = group.iter().flat_map(|txn| txn.lines.iter().copied()).collect();
+        let writer =
+            group.iter().find(|txn| txn.statements().any(|at| gists[at].changes_something()));
+        let Transaction { connection, session, .. } = writer.unwrap_or(&group[0]);
+        let name = tag.map_or(String::new(), |tag| tag.name.clone());
+        Request { name, purpose, connection: *connection, session: session.clone(), lines }
+    }
+
+    /// Its statements' positions in the capture.
+    pub fn statements(&self) -> impl Iterator<Item = usize> + Clone {
+        self.lines
+            .iter()
+            .filter_map(|line| if let Line::Sent(at) = line { Some(*at) } else { None })
+    }
+
+    /// Whether it is a migration tool's note of what has run. Those come between DDL, where no rows are recorded.
+    pub fn is_bookkeeping(&self, capture: &Capture, gists: &[Gist]) -> bool {
+        const NEAR: usize = 20;
+        self.statements().filter(|at| gists[*at].changes_something()).all(|at| {
+            let mut near = gists[at.saturating_sub(NEAR)..].iter().take(2 * NEAR);
+            let lacks_rows =
+                capture.statements[at].before.is_none() && capture.statements[at].gap.is_none();
+            gists[at]
+                .writes
+                .as_ref()
+                .is_some_and(|table| table.to_lowercase().contains("migrations"))
+                || lacks_rows && near.any(|gist| gist.kind == Kind::Define)
+        }) && self.statements().any(|at| gists[at].changes_something())
+    }
+
+    /// Two requests with the same signature take the same path through the application: they send the same
+    /// SQL, get results of the same sizes, and write back the same parts of what they read.
+    pub fn signature(&self, capture: &Capture, gists: &[Gist]) -> u64 {
+        let mut read = Vec::new();
+        let part = |line: &Line| {
+            let Line::Sent(at) = *line else { return fingerprint(line) };
+            let statement = &capture.statements[at];
+            let is_update = statement
+                .sql
+                .trim_start()
+                .get(..6)
+                .is_some_and(|it| it.eq_ignore_ascii_case("update"));
+            let written = words(if is_update { &statement.sql } else { "" }, capture.engine);
+            let assigned =
+                written.iter().take_while(|word| !word.text.eq_ignore_ascii_case("where"));
+            let values = assigned.filter(|word| word.kind == WordKind::Literal);
+            let repeats =
+                values.map(|word| read.contains(&word.text.trim_matches('\''))).collect_vec();
+            let result = match &statement.outcome {
+                Outcome::Unknown => Err(""),
+                Outcome::Error { code, .. } => Err(code.as_str()),
+                Outcome::Ok(answer) => {
+                    read.extend(
+                        answer
+                            .rows
+                            .iter()
+                            .flatten()
+                            .take(1)
+                            .flatten()
+                            .flatten()
+                            .map(String::as_str),
+                    );
+                    Ok((
+                        answer.rows.as_ref().map(|rows| rows.len().min(2)),
+                        answer.affected.map(|it| it.min(2)),
+                    ))
+                }
+            };
+            fingerprint(&(gists[at].shape, repeats, result))
+        };
+        let parts = self.lines.iter().map(part).collect_vec();
+        fingerprint(&(&self.name, self.session.level, parts))
+    }
+
+    /// The values by which its writes and locks choose their rows, in order.
+    pub fn keys(&self, capture: &Capture, gists: &[Gist]) -> Vec<String> {
+        let locking =
+            self.statements().filter(|at| matches!(gists[*at].kind, Kind::Write | Kind::Lock));
+        let keys = |at: usize| {
+            let words = words(&capture.statements[at].sql, capture.engine).into_iter();
+            let condition = words.skip_while(|word| !word.text.eq_ignore_ascii_case("where"));
+            condition.filter(|word| word.kind == WordKind::Literal).map(|word| word.text)
+        };
+        locking.flat_map(keys).collect()
+    }
+
+    /// For a request without a tag: its last write, and a few digits of its signature.
+    pub fn made_up_name(&self, capture: &Capture, gists: &[Gist], signature: u64) -> String {
+        let writes = self
+            .statements()
+            .filter(|at| gists[*at].writes.as_ref().is_some_and(|it| !it.is_empty()));
+        let what = writes.last().map_or("request".to_owned(), |at| {
+            let verb = words(&capture.statements[at].sql, capture.engine).swap_remove(0).text;
+            format!("{}-{}", verb.to_lowercase(), gists[at].writes.as_deref().unwrap_or_default())
+        });
+        format!("{what}-{:04x}", signature as u16)
+    }
+}

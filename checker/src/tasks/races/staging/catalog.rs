@@ -1,0 +1,425 @@
+//! A database's definitions: which of them a request needs, and what they say about each table's keys.
+//!
+//! A schema may have hundreds of tables, and is bound again for each scenario. So a scenario gets only the
+//! definitions that its statements name, and those that these name in turn.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use itertools::Itertools;
+use simdb_models::capture::{Definition, Schema, State, Table};
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::ColumnId;
+use simdb_models::profile::{Profile, Server};
+use simdb_models::schema;
+use simdb_models::sql::{Effect, Expr, ExprKind};
+use simdb_scenarios::file::{self, Word, WordKind, words};
+
+use crate::tasks::races::recording::{is_name, name_of, table_at};
+
+/// A table's name, as the binder has it.
+pub type Name = Arc<str>;
+
+/// A stored column, by its position in a captured row.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ColumnRef {
+    pub table: Name,
+    pub at: usize,
+}
+
+/// One catalog for each schema of a capture.
+#[derive(Default)]
+pub struct Catalogs(Mutex<Vec<Arc<Catalog>>>);
+
+pub struct Catalog {
+    pub schema: Arc<Schema>,
+    profile: Profile,
+    /// For each definition, what it defines or belongs to.
+    subjects: Vec<Option<String>>,
+    /// For each subject, the others that its definitions name.
+    needs: HashMap<String, BTreeSet<String>>,
+    /// For each table, those with a foreign key to it.
+    children: HashMap<String, BTreeSet<String>>,
+    tables: BTreeMap<Name, (String, OnceLock<Result<Keys, Diagnostic>>)>,
+}
+
+/// What the model knows of one table, by the positions of a captured row.
+pub struct Keys {
+    pub columns: Vec<String>,
+    /// For each, its position in a row of the model, which also has the generated columns.
+    pub ids: Vec<ColumnId>,
+    /// The columns of each unique index, those of the primary key first.
+    pub uniques: Vec<Vec<usize>>,
+    pub references: Vec<Reference>,
+    /// The column that counts, and the sequence or the table whose counter it uses.
+    pub counted: Option<(usize, String)>,
+    /// That column, and those whose default is a uuid.
+    pub generated: Vec<usize>,
+    pub model: schema::Table,
+}
+
+/// A foreign key.
+pub struct Reference {
+    pub columns: Vec<usize>,
+    pub parent: Name,
+    pub parent_columns: Vec<usize>,
+}
+
+impl Catalogs {
+    pub fn of(&self, schema: &Arc<Schema>, profile: Profile) -> Arc<Catalog> {
+        let mut all = self.0.lock().expect("no thread panics while it holds the lock");
+        if let Some(known) = all.iter().find(|known| Arc::ptr_eq(&known.schema, schema)) {
+            return known.clone();
+        }
+        all.push(Arc::new(Catalog::new(schema.clone(), profile)));
+        all[all.len() - 1].clone()
+    }
+}
+
+impl Catalog {
+    pub fn new(schema: Arc<Schema>, profile: Profile) -> Catalog {
+        let server = profile.server();
+        let named = |sql: &str| table_at(&words(sql, server), 0, server).map(|(name, _)| name);
+        let written = schema.definitions.iter().map(|it| words(&it.sql, server)).collect_vec();
+        let subject = |(definition, words): (&Definition, &Vec<Word>)| {
+            subject(words, server).or_else(|| named(definition.table.as_deref()?))
+        };
+        let subjects = schema.definitions.iter().zip(&written).map(subject).collect_vec();
+        let mut needs: HashMap<_, _> =
+            subjects.iter().flatten().map(|it| (it.clone(), BTreeSet::new())).collect();
+        let mut children = HashMap::<String, BTreeSet<String>>::new();
+        for ((subject, words), definition) in subjects.iter().zip(&written).zip(&schema.definitions)
+        {
+            let Some(subject) = subject else { continue };
+            let is_table = ["create table", "alter table"].iter().any(|it| starts(words, it));
+            let mut named =
+                if is_table { named_by_table(words, server) } else { names(words, server) };
+            named.retain(|name| needs.contains_key(name));
+            needs.get_mut(subject).into_iter().for_each(|known| known.extend(named.clone()));
+            // A partition, or a sequence that a column owns, comes with its table.
+            let owner = definition
+                .table
+                .as_deref()
+                .and_then(|sql| table_at(&file::words(sql, server), 0, server));
+            let parents =
+                words.iter().positions(|word| word.text.eq_ignore_ascii_case("partition"));
+            let parents = parents.filter_map(|at| table_at(words, at + 2, server));
+            for (owner, _) in owner.into_iter().chain(parents) {
+                needs
+                    .get_mut(&owner)
+                    .into_iter()
+                    .for_each(|known| _ = known.insert(subject.clone()));
+            }
+            for at in words.iter().positions(|word| word.text.eq_ignore_ascii_case("references")) {
+                let parent = table_at(words, at + 1, server).map(|(parent, _)| parent);
+                parent.map(|parent| children.entry(parent).or_default().insert(subject.clone()));
+            }
+        }
+        let tables = schema.tables.keys();
+        let tables =
+            tables.filter_map(|sql| Some((named(sql)?.into(), (sql.clone(), OnceLock::new()))));
+        Catalog { tables: tables.collect(), schema, profile, subjects, needs, children }
+    }
+
+    pub fn server(&self) -> Server {
+        self.profile.server()
+    }
+
+    /// The table of this name, if there is one.
+    pub fn table(&self, name: &str) -> Option<&Name> {
+        self.tables.get_key_value(name).map(|(name, _)| name)
+    }
+
+    pub fn table_names(&self) -> impl Iterator<Item = &Name> {
+        self.tables.keys()
+    }
+
+    /// As SQL needs it.
+    pub fn spelt(&self, table: &str) -> &str {
+        &self.tables[table].0
+    }
+
+    /// The rows that a state of this schema has in the table.
+    pub fn rows_in<'s>(&self, state: &'s State, table: &str) -> Option<&'s Table> {
+        state.tables.get(self.tables.get(table)?.0.as_str()).map(|rows| &**rows)
+    }
+
+    /// All that a statement names. If it can delete rows, it also needs the tables that refer to them.
+    pub fn named_by(&self, words: &[Word]) -> BTreeSet<String> {
+        let mut named = names(words, self.server());
+        named.retain(|name| self.needs.contains_key(name));
+        let has = |text: &str| words.iter().any(|word| word.text.eq_ignore_ascii_case(text));
+        let calls = named.iter().any(|name| self.table(name).is_none());
+        if has("delete") || has("replace") || has("merge") || calls {
+            let start = if calls { self.closure(named.clone()) } else { named.clone() };
+            named.extend(self.with_children(start));
+        }
+        named
+    }
+
+    /// These, and the tables that refer to them, as far as a cascade may go.
+    pub fn with_children(&self, mut all: BTreeSet<String>) -> BTreeSet<String> {
+        let mut ahead = all.iter().cloned().collect_vec();
+        while let Some(parent) = ahead.pop() {
+            for child in self.children.get(&parent).into_iter().flatten() {
+                let cascades = self.keys(child).is_ok_and(|keys| {
+                    keys.model
+                        .foreign_keys
+                        .iter()
+                        .any(|key| key.on_delete == schema::ReferentialAction::Cascade)
+                });
+                if all.insert(child.clone()) && cascades {
+                    ahead.push(child.clone());
+                }
+            }
+        }
+        all
+    }
+
+    /// These, and all that their definitions need.
+    pub fn closure(&self, mut all: BTreeSet<String>) -> BTreeSet<String> {
+        let mut ahead = all.iter().cloned().collect_vec();
+        while let Some(next) = ahead.pop() {
+            let needed = self.needs.get(&next).into_iter().flatten();
+            ahead.extend(needed.filter(|name| all.insert((*name).clone())).cloned());
+        }
+        all
+    }
+
+    /// The definitions of a [closure](Catalog::closure), and those that define nothing with a name.
+    pub fn definitions(&self, subjects: &BTreeSet<String>) -> impl Iterator<Item = &Definition> {
+        let is_needed =
+            |subject: &Option<String>| subject.as_ref().is_none_or(|it| subjects.contains(it));
+        self.schema
+            .definitions
+            .iter()
+            .zip(&self.subjects)
+            .filter(move |(_, it)| is_needed(it))
+            .map(|(it, _)| it)
+    }
+
+    /// Fails if the table is not modelled, or is no table.
+    pub fn keys(&self, table: &str) -> Result<&Keys, Diagnostic> {
+        let missing = || Diagnostic::new(format!("the schema has no table `{table}`"));
+        let (_, known) = self.tables.get(table).ok_or_else(missing)?;
+        known.get_or_init(|| self.read_keys(table)).as_ref().map_err(Clone::clone)
+    }
+
+    /// The model's own definitions of the table, and of those that it refers to.
+    pub fn bound(&self, table: &str) -> Result<schema::Schema, Diagnostic> {
+        let needed = self.closure([table.to_owned()].into());
+        let (late, early): (Vec<_>, Vec<_>) =
+            self.definitions(&needed).partition(|it| it.after_rows);
+        let setup =
+            early.into_iter().chain(late).map(|it| terminated(&it.sql, self.server())).join("");
+        let parents = self.children.iter().filter(|(_, children)| children.contains(table));
+        let read = parents.map(|(parent, _)| parent.as_str()).chain([table]);
+        let steps = read
+            .filter(|it| self.table(it).is_some())
+            .map(|it| format!("a: SELECT 1 FROM {};\n", self.spelt(it)));
+        let text = format!("{setup}---\n{}", steps.collect::<String>());
+        Ok(simdb_sql::bind(&file::parse("the schema", &text, self.server())?[0], self.profile)?
+            .schema)
+    }
+
+    fn read_keys(&self, name: &str) -> Result<Keys, Diagnostic> {
+        let (bound, server) = (self.bound(name)?, self.server());
+        let unknown =
+            || Diagnostic::new(format!("the definition of `{name}` does not fit its rows"));
+        let ids_of = |table: &schema::Table| -> Option<Vec<ColumnId>> {
+            let stored = self.schema.tables.get(&self.tables.get(table.name.as_str())?.0)?;
+            let id = |column: &simdb_models::capture::Column| {
+                let name = name_of(words(&column.name, server).first()?, server);
+                table.shown_columns().find(|id| table.column(*id).name == name)
+            };
+            stored.iter().map(id).collect()
+        };
+        let table = bound.table(bound.table_named(name).ok_or_else(unknown)?);
+        let ids = ids_of(table).ok_or_else(unknown)?;
+        let places = |ids: &[ColumnId], wanted: &[ColumnId]| -> Vec<usize> {
+            wanted.iter().filter_map(|id| ids.iter().position(|own| own == id)).collect()
+        };
+        let mut indexes =
+            table.numbered_indexes().map(|(_, it)| it).filter(|it| it.unique).collect_vec();
+        simdb_models::sort::by_key(&mut indexes, |index| !index.primary);
+        let unique = |index: &schema::Index| {
+            let mut columns = Vec::new();
+            index
+                .keys
+                .iter()
+                .for_each(|key| key.expr.walk(&mut |it| columns.extend(it.as_column())));
+            places(&ids, &columns)
+        };
+        let reference = |key: &schema::ForeignKey| {
+            let parent = bound.table(key.parent);
+            Some(Reference {
+                columns: places(&ids, &key.columns),
+                parent: self.table(&parent.name)?.clone(),
+                parent_columns: places(&ids_of(parent)?, &key.parent_columns),
+            })
+        };
+        let (mut counted, mut generated) = (None, Vec::new());
+        for (at, column) in ids.iter().map(|id| table.column(*id)).enumerate() {
+            let mut draws = column.auto_increment;
+            counted = counted.or(draws.then(|| (at, name.to_owned())));
+            let mut look = |expr: &Expr| match expr.kind {
+                ExprKind::Effect(Effect::NextValue(id), _) => {
+                    counted.get_or_insert((at, bound.sequence(id).name.clone()));
+                    draws = true;
+                }
+                ExprKind::Effect(Effect::RandomUuid | Effect::TimeOrderedUuid, _) => draws = true,
+                _ => {}
+            };
+            column.default.iter().for_each(|default| default.walk(&mut look));
+            generated.extend(draws.then_some(at));
+        }
+        Ok(Keys {
+            columns: ids.iter().map(|id| table.column(*id).name.clone()).collect(),
+            uniques: indexes.into_iter().map(unique).filter(|it| !it.is_empty()).collect(),
+            references: table.foreign_keys.iter().filter_map(reference).collect(),
+            counted,
+            generated,
+            model: table.clone(),
+            ids,
+        })
+    }
+
+    /// These tables, each after those that it refers to, as far as no foreign keys form a circle.
+    pub fn parents_first<'n>(&self, mut tables: Vec<&'n Name>) -> Vec<&'n Name> {
+        for done in 0..tables.len() {
+            let rest = &tables[done..];
+            let is_free = |table: &&Name| {
+                let mut keys = self.keys(table).into_iter().flat_map(|keys| &keys.references);
+                keys.all(|key| key.parent == **table || !rest.contains(&&key.parent))
+            };
+            let next = done + rest.iter().position(is_free).unwrap_or(0);
+            tables[done..=next].rotate_right(1);
+        }
+        tables
+    }
+
+    /// The column that this one refers to, through any number of foreign keys, or else itself. Values in the
+    /// columns of one *domain* mean the same row.
+    pub fn domain(&self, column: &ColumnRef) -> ColumnRef {
+        let parent = |column: &ColumnRef| {
+            self.keys(&column.table).ok()?.references.iter().find_map(|key| {
+                let at =
+                    *key.parent_columns.get(key.columns.iter().position(|it| *it == column.at)?)?;
+                Some(ColumnRef { table: key.parent.clone(), at })
+            })
+        };
+        // Foreign keys can form a circle.
+        let chain = std::iter::successors(Some(column.clone()), parent).take(self.tables.len() + 1);
+        chain.last().expect("the chain starts with the column")
+    }
+}
+
+impl Keys {
+    pub fn column(&self, name: &str) -> Option<usize> {
+        let exact = self.columns.iter().position(|own| own == name);
+        exact.or_else(|| self.columns.iter().position(|own| own.eq_ignore_ascii_case(name)))
+    }
+
+    pub fn refers(&self, column: usize) -> bool {
+        self.references.iter().any(|key| key.columns.contains(&column))
+    }
+
+    pub fn is_in_unique(&self, column: usize) -> bool {
+        self.uniques.iter().any(|unique| unique.contains(&column))
+    }
+
+    /// Whether a value in this column alone names a row.
+    pub fn is_key(&self, column: usize) -> bool {
+        self.uniques.iter().any(|unique| *unique == [column])
+    }
+}
+
+/// A statement of a setup, with what ends it. One of MySQL's routines holds `;` itself.
+pub fn terminated(sql: &str, server: Server) -> String {
+    match !server.is_postgres() && words(sql, server).iter().any(|word| word.text == ";")
+        || !server.is_postgres() && sql.contains(";\n")
+    {
+        true => format!("DELIMITER ;;\n{sql};;\nDELIMITER ;\n"),
+        false => format!("{sql};\n"),
+    }
+}
+
+fn starts(words: &[Word], opening: &str) -> bool {
+    let mut own = words.iter().filter(|word| !word.text.eq_ignore_ascii_case("unlogged"));
+    opening
+        .split(' ')
+        .all(|wanted| own.next().is_some_and(|it| it.text.eq_ignore_ascii_case(wanted)))
+}
+
+/// What a statement of DDL makes or changes. An index or a trigger belongs to its table.
+pub fn subject(words: &[Word], server: Server) -> Option<String> {
+    const OBJECTS: [&str; 7] =
+        ["table", "view", "sequence", "type", "domain", "function", "procedure"];
+    let is =
+        |word: &Word, texts: &[&str]| texts.iter().any(|it| word.text.eq_ignore_ascii_case(it));
+    words.first().filter(|verb| is(verb, &["create", "alter", "drop"]))?;
+    let opening = words.iter().take_while(|word| word.text != "(").take(16);
+    let (at, object) = opening
+        .enumerate()
+        .find(|(_, it)| is(it, &OBJECTS) || is(it, &["index", "trigger", "policy"]))?;
+    let at = match is(object, &OBJECTS) {
+        true => at,
+        false => at + words[at..].iter().position(|word| is(word, &["on"]))?,
+    };
+    let skipped =
+        words[at + 1..].iter().take_while(|it| is(it, &["if", "not", "exists", "only"])).count();
+    table_at(words, at + 1 + skipped, server).map(|(name, _)| name)
+}
+
+/// The names, in lower case and without their schemas, of the functions that these statements create.
+pub fn routines<'a>(statements: impl Iterator<Item = &'a str>, server: Server) -> BTreeSet<String> {
+    let creates =
+        |sql: &&str| sql.trim_start().get(..6).is_some_and(|it| it.eq_ignore_ascii_case("create"));
+    let routine = |sql| {
+        let words = words(sql, server);
+        let mut opening = words.iter().take_while(|word| word.text != "(");
+        opening.find(|word| word.text.eq_ignore_ascii_case("function"))?;
+        Some(name_of(opening.last()?, server).to_lowercase())
+    };
+    statements.filter(creates).filter_map(routine).collect()
+}
+
+/// Whatever may be the name of an object, also inside a routine's body or after `nextval`.
+fn names(words: &[Word], server: Server) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for (at, word) in words.iter().enumerate() {
+        let before = |back: usize| at.checked_sub(back).map_or("", |at| words[at].text.as_str());
+        if is_name(word) && before(1) != "." {
+            names.extend(table_at(words, at, server).map(|(name, _)| name));
+            names.extend(
+                table_at(&words[..words.len().min(at + 3)], at, server).map(|(name, _)| name),
+            );
+        } else if word.kind == WordKind::Literal
+            && (word.text.starts_with('$')
+                || before(1).eq_ignore_ascii_case("as")
+                || before(2).to_lowercase().ends_with("val"))
+        {
+            let inside = match word.text.strip_prefix('$') {
+                Some(rest) => rest
+                    .split_once('$')
+                    .map_or("", |(tag, body)| &body[..body.len().saturating_sub(tag.len() + 2)]),
+                None => word.text.trim_matches('\''),
+            };
+            // Dynamic SQL has names inside its strings.
+            names.extend(self::names(&file::words(&inside.replace('\'', " "), server), server));
+        }
+    }
+    names
+}
+
+/// The same for a table's definition, in which a name that starts an item is a column's.
+fn named_by_table(words: &[Word], server: Server) -> BTreeSet<String> {
+    let starts_item = |at: usize| at > 0 && matches!(words[at - 1].text.as_str(), "(" | ",");
+    let is_column = |at: usize| {
+        starts_item(at)
+            && is_name(&words[at])
+            && words.get(at + 1).is_none_or(|it| it.text != "(" && it.text != ".")
+    };
+    let others = (0..words.len()).filter(|at| !is_column(*at)).map(|at| words[at].clone());
+    names(&others.collect_vec(), server)
+}

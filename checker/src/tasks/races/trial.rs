@@ -1,0 +1,187 @@
+//! The search of one pair.
+//!
+//! A search keeps one witness for each kind of anomaly, and a harmless lost update would hide a grave one. So
+//! each schedule in which one client is cut off once by the other is graded too. There are few of those, and
+//! they show nearly every race of two clients. The complete search then finds the rest, or proves that there is none.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::{ClientId, StepId};
+use simdb_models::sort;
+use simdb_models::symptom::Symptom;
+use simdb_scenarios::file;
+
+use super::grade::{self, Changed};
+use super::pairing::Pairing;
+use super::survey::{Cause, Grade, Reason, Second};
+use crate::anomaly::Edges;
+use crate::client::divergences;
+use crate::schedule::{Run, Schedule, Simulation};
+use crate::search::{Budget, Limit, Options, Sampling, explore};
+
+/// Once a pair is known to race, its complete search gets only this part of the time.
+const SHARE_AFTER_A_RACE: u32 = 20;
+
+/// A run, with its reasons about one table or about a deadlock.
+#[derive(Clone)]
+pub struct Lead {
+    pub grade: Grade,
+    /// The gravest first.
+    pub reasons: Vec<Reason>,
+    pub witness: Run,
+}
+
+/// What the search of one scenario has found so far.
+pub struct Trial<'a> {
+    simulation: Arc<Simulation>,
+    second: Second,
+    reads_back: bool,
+    changed: Changed<'a>,
+    ignored: &'a BTreeSet<String>,
+    /// The gravest lead for each [subject](Lead::subject).
+    pub leads: Vec<Lead>,
+    /// Whether any run had an anomaly, be it in a table that is ignored.
+    pub has_anomaly: bool,
+    /// The steps at which a client diverges just by coming second.
+    serial_divergences: Vec<StepId>,
+}
+
+impl Lead {
+    pub fn subject(&self) -> &str {
+        match &self.reasons[0] {
+            Reason { cause: Cause::Deadlock { .. }, .. } => "deadlock",
+            Reason { table, .. } if table.is_empty() => "commit",
+            Reason { table, .. } => table,
+        }
+    }
+}
+
+impl<'a> Trial<'a> {
+    /// Tries the schedules with one cut. `text` is the pairing's scenario.
+    pub fn begin(
+        text: &str,
+        pairing: &Pairing,
+        (changed, ignored): (Changed<'a>, &'a BTreeSet<String>),
+        budget: &Budget,
+    ) -> Result<Trial<'a>, Diagnostic> {
+        let target = pairing.stage.target;
+        let simulation = Simulation::new(
+            &file::parse("the pair", text, target.server())?[0],
+            target,
+            Edges::default(),
+        )?;
+        let (leads, serial_divergences) = Default::default();
+        let Pairing { second, reads_back, .. } = *pairing;
+        let mut trial = Trial {
+            simulation,
+            second,
+            reads_back,
+            changed,
+            ignored,
+            leads,
+            has_anomaly: false,
+            serial_divergences,
+        };
+        let start = Schedule::new(&trial.simulation);
+        for client in [ClientId(0), ClientId(1)] {
+            let serial = finish(start.clone(), client)?;
+            trial.serial_divergences.extend(divergences(trial.simulation.script(), &serial.trace));
+        }
+        for [first, second] in [[0, 1], [1, 0]].map(|pair| pair.map(ClientId)) {
+            let mut schedule = start.clone();
+            while is_ready(&schedule, first) && budget.out_of_time().is_none() {
+                schedule = schedule.issue(first)?.swap_remove(0);
+                trial.grade(finish(schedule.clone(), second)?)?;
+            }
+        }
+        Ok(trial)
+    }
+
+    /// Tries every schedule. It gives the limit that kept it from doing so, unless a likely race is known anyway.
+    pub fn complete(&mut self, options: &Options) -> Result<Option<Limit>, Diagnostic> {
+        let races = |trial: &Trial| trial.leads.iter().any(|lead| lead.grade == Grade::Likely);
+        let share = if races(self) { SHARE_AFTER_A_RACE } else { 1 };
+        let sampling = Sampling { runs: 0, ..options.sampling };
+        let options = Options { sampling, ..Budget::new(options).allot(options, share) };
+        let (script, target) =
+            (self.simulation.script().clone(), self.simulation.engine().target());
+        let report = explore(&[script], target, &options)?;
+        let is_conclusive = report.is_conclusive();
+        for found in report.found {
+            if matches!(found.symptom, Symptom::Anomaly(_) | Symptom::Error(_)) {
+                self.grade(found.witness)?;
+            }
+        }
+        Ok((!is_conclusive && !races(self)).then(|| report.stopped_by.unwrap_or(Limit::States)))
+    }
+
+    fn grade(&mut self, run: Run) -> Result<(), Diagnostic> {
+        let diverged = divergences(self.simulation.script(), &run.trace);
+        let mut reasons = match grade::of_deadlock(&run) {
+            Some(deadlock) => vec![deadlock],
+            None if diverged.is_empty() && !run.anomalies()?.is_empty() => {
+                self.has_anomaly = true;
+                grade::of_anomaly(&run, self.changed)
+            }
+            None => {
+                let racing =
+                    diverged.into_iter().filter(|step| !self.serial_divergences.contains(step));
+                racing.filter_map(|step| grade::of_divergence(&run, step)).collect()
+            }
+        };
+        reasons.retain(|reason| !self.ignored.contains(&reason.table));
+        // Swapped keys are there for the order of locks. All else is as in the double click, or is not a real call.
+        reasons.retain(|reason| {
+            self.second != Second::Swapped || matches!(reason.cause, Cause::Deadlock { .. })
+        });
+        // These two are told from what came before the reading back. Even so, the application may check there.
+        reasons.retain(|reason| {
+            !self.reads_back
+                || matches!(
+                    reason.cause,
+                    Cause::Overdrawn { .. } | Cause::StaleBeforeUpdate { has_bound: true }
+                )
+        });
+        let gravest = if self.reads_back { Grade::Possible } else { Grade::Likely };
+        while let Some(table) = reasons.first().map(|reason| reason.table.clone()) {
+            let own: Vec<Reason> = reasons.extract_if(.., |reason| reason.table == table).collect();
+            self.add(Lead {
+                grade: own[0].cause.grade(self.second).max(gravest),
+                reasons: own,
+                witness: run.clone(),
+            });
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, lead: Lead) {
+        match self.leads.iter_mut().find(|known| known.subject() == lead.subject()) {
+            Some(known)
+                if lead.subject() != "deadlock"
+                    && lead.reasons[0].cause < known.reasons[0].cause =>
+            {
+                *known = lead
+            }
+            Some(_) => {}
+            None => self.leads.push(lead),
+        }
+        sort::by_key(&mut self.leads, |lead| (lead.grade, lead.reasons[0].cause.clone()));
+    }
+}
+
+fn is_ready(schedule: &Schedule, client: ClientId) -> bool {
+    schedule.ready().iter().any(|step| schedule.simulation().script().step(*step).client == client)
+}
+
+/// Lets this client go on for as long as it can, then the other, and so on to the end.
+fn finish(mut schedule: Schedule, mut client: ClientId) -> Result<Run, Diagnostic> {
+    while let Some(step) = schedule.ready().first() {
+        if !is_ready(&schedule, client) {
+            client = schedule.simulation().script().step(*step).client;
+        }
+        schedule = schedule.issue(client)?.swap_remove(0);
+    }
+    schedule.finish()
+}

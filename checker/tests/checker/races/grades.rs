@@ -1,0 +1,148 @@
+//! What each kind of race is graded, and that its safe look-alike is not.
+
+use simdb_checker::search::{Verdict, explore};
+use simdb_checker::tasks::races::Plan;
+use simdb_checker::tasks::{Scenario, Selection};
+use simdb_models::profile::Server;
+
+use super::{CANCEL, DEPOSIT, LOCKED_DEPOSIT, Recording, SHIP, found, options, postgres, survey};
+
+fn alone(lines: &str) -> Vec<String> {
+    found(&postgres().request("r", lines).survey())
+}
+
+#[test]
+fn a_number_that_is_read_and_overwritten_is_lost_unless_it_is_locked() {
+    for server in [Server::Postgres, Server::Mysql] {
+        let recording =
+            Recording::on(server).request("deposit", DEPOSIT).request("locked", LOCKED_DEPOSIT);
+        assert_eq!(
+            found(&recording.survey()),
+            ["deposit+deposit@account Likely Overwritten"],
+            "{server}"
+        );
+    }
+}
+
+#[test]
+fn a_version_check_leaves_only_a_branch_that_was_not_recorded() {
+    let lines = "SELECT balance, version FROM account WHERE id = 1 => rows 100 0
+        UPDATE account SET balance = 110, version = 1 WHERE id = 1 AND version = 0 => count 1";
+    assert_eq!(alone(lines), ["r+r@account Untested FindsNoRow"]);
+}
+
+#[test]
+fn a_search_and_an_insert_race_unless_the_key_is_unique() {
+    let lines = "SELECT 1 FROM person WHERE email = 'bo@x' => rows
+        INSERT INTO person (email) VALUES ('bo@x') => count 1";
+    assert_eq!(alone(lines), ["r+r@person Likely Searches"]);
+    assert_eq!(
+        alone(&lines.replace("person", "coupon").replace("email", "code")),
+        ["r+r@coupon Untested Fails"]
+    );
+}
+
+#[test]
+fn a_flag_matters_only_beside_an_effect() {
+    let lines = "SELECT state FROM coupon WHERE id = 1 => rows new
+        UPDATE account SET balance = balance + 5 WHERE id = 1 => count 1
+        UPDATE coupon SET state = 'used' WHERE id = 1 => count 1";
+    assert_eq!(alone(lines), ["r+r@coupon Likely FlagAndEffect"]);
+    let bare = Vec::from_iter(lines.lines().filter(|line| !line.contains("account"))).join("\n");
+    assert_eq!(alone(&bare), ["r+r@coupon Harmless Constants"]);
+}
+
+#[test]
+fn a_stale_read_before_a_relative_update_is_likely_only_past_a_bound() {
+    let lines = "SELECT balance FROM account WHERE id = 1 => rows 100
+        UPDATE account SET balance = balance - 30 WHERE id = 1 => count 1";
+    assert_eq!(alone(lines), ["r+r@account Possible StaleBeforeUpdate"]);
+    assert_eq!(alone(&lines.replace("30", "80")), ["r+r@account Likely Overdrawn"]);
+    assert_eq!(alone(lines.lines().last().unwrap()), [""; 0]);
+}
+
+#[test]
+fn a_request_that_writes_every_column_undoes_another() {
+    let rename = "SELECT name, balance FROM account WHERE id = 1 => rows ann 100
+        UPDATE account SET name = 'Ann 2', balance = 100 WHERE id = 1 => count 1";
+    let bonus = "UPDATE account SET balance = balance + 10 WHERE id = 1 => count 1";
+    let beside_bonus = |rename: &str| {
+        found(&postgres().request("rename", rename).request("bonus", bonus).survey()).remove(0)
+    };
+    assert_eq!(beside_bonus(rename), "bonus+rename@account Likely WrittenBack");
+    assert_eq!(
+        beside_bonus(&rename.replace(", balance = 100", "")),
+        "rename+rename@account Harmless Constants"
+    );
+}
+
+#[test]
+fn an_ignored_table_has_no_race_and_must_exist() {
+    let recording = postgres().request("deposit", DEPOSIT);
+    let ignoring = |table: &str| Plan {
+        ignored: [table.to_owned()].into(),
+        skips_fixes: true,
+        ..Plan::default()
+    };
+    assert_eq!(found(&survey(&recording.capture, &ignoring("account"))), [""; 0]);
+    assert_eq!(found(&survey(&recording.capture, &ignoring("stock"))).len(), 1);
+    let misspelt = super::races::races(
+        &recording.capture,
+        &ignoring("acount"),
+        &options(),
+        &Default::default(),
+    );
+    assert_eq!(misspelt.err().unwrap().help.unwrap(), "did you mean `account`?");
+}
+
+#[test]
+fn each_scenario_explores_to_its_verdict_on_only_the_rows_that_it_needs() {
+    for server in [Server::Postgres, Server::Mysql] {
+        let recording = Recording::on(server)
+            .request("deposit", DEPOSIT)
+            .request("ship", SHIP)
+            .request("cancel", CANCEL);
+        let survey = recording.survey();
+        assert_eq!(
+            found(&survey),
+            ["cancel+ship@deadlock Likely Deadlock", "deposit+deposit@account Likely Overwritten"]
+        );
+        for race in &survey.races {
+            let (scripts, target) = Scenario::from_text("race.sql", &race.scenario)
+                .load(&Selection::default())
+                .unwrap();
+            let (report, expected) = (
+                explore(&scripts, target, &options()).unwrap(),
+                scripts[0].header.expect.clone().unwrap(),
+            );
+            assert_eq!(
+                (target.server(), expected.len(), report.against(&expected)),
+                (server, 1, Verdict::Clean)
+            );
+            assert!(
+                !race.scenario.contains("bob") && !race.scenario.contains("person"),
+                "{}",
+                race.scenario
+            );
+        }
+    }
+}
+
+#[test]
+fn a_race_comes_with_a_fix_that_clears_it() {
+    let survey = survey(&postgres().request("deposit", DEPOSIT).capture, &Plan::default());
+    let fix = &survey.races[0].advice.as_ref().unwrap().fixes[0];
+    let (scripts, target) =
+        Scenario::from_text("fixed.sql", &fix.scenario).load(&Selection::default()).unwrap();
+    assert!(fix.scenario.contains("diverge-unless"));
+    assert_eq!(explore(&scripts, target, &options()).unwrap().verdict(&[]), Verdict::Clean);
+}
+
+#[test]
+fn no_scenario_holds_a_password() {
+    let lines = "SELECT password FROM person WHERE id = 1 => rows hash$0123456789
+        UPDATE person SET password = 'hash$9876543210' WHERE id = 1 => count 1";
+    let race = postgres().request("r", lines).survey().races.remove(0);
+    let shown = format!("{} {:?} {:?}", race.scenario, race.witness, race.reasons);
+    assert!(!shown.contains("hash$"), "{shown}");
+}

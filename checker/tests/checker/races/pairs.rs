@@ -1,0 +1,90 @@
+//! Who the second client is.
+
+use simdb_checker::tasks::races::{Plan, Second, Why};
+
+use super::{CANCEL, DEPOSIT, SHIP, found, postgres, survey};
+
+/// The sale's number is made from the basket's key, so one basket cannot be bought twice.
+const CHECKOUT: &str = "BEGIN
+    SELECT email FROM person WHERE id = 1 => rows ann@x
+    SELECT id, stock_id FROM basket WHERE person_id = 1 => rows 7 1
+    SELECT held, sold FROM stock WHERE id = 1 => rows 1 0
+    INSERT INTO sale (number, basket_id) VALUES ('1007', 7) => count 1
+    UPDATE stock SET sold = sold + 1 WHERE id = 1 => count 1
+    COMMIT";
+
+const TRANSFER: &str = "BEGIN
+    UPDATE account SET balance = balance - 1 WHERE id = 1 => count 1
+    UPDATE account SET balance = balance + 1 WHERE id = 2 => count 1
+    COMMIT";
+
+#[test]
+fn another_user_buys_the_last_item_too() {
+    let survey = postgres().request("buy", CHECKOUT).survey();
+    assert_eq!(found(&survey), ["buy+buy@stock Likely Overdrawn"]);
+    assert_eq!(survey.races[0].second, Second::OtherUser);
+    let locked = CHECKOUT.replace("stock WHERE id = 1", "stock WHERE id = 1 FOR UPDATE");
+    assert_eq!(found(&postgres().request("buy", &locked).survey()), [""; 0]);
+}
+
+#[test]
+fn a_request_that_reads_the_number_back_may_check_it_there() {
+    let lines = CHECKOUT.replace("COMMIT", "SELECT sold FROM stock WHERE id = 1 => rows 1\nCOMMIT");
+    let survey = postgres().request("buy", &lines).survey();
+    assert_eq!(found(&survey), ["buy+buy@stock Possible Overdrawn"]);
+    assert!(survey.races[0].reads_back);
+}
+
+#[test]
+fn swapped_keys_are_a_guess_until_they_are_recorded() {
+    let once = postgres().request("pay", TRANSFER);
+    assert_eq!(found(&once.survey()), ["pay+pay@deadlock Possible Deadlock"]);
+    let back = TRANSFER
+        .replace("id = 1", "id = X")
+        .replace("id = 2", "id = 1")
+        .replace("id = X", "id = 2");
+    assert_eq!(found(&once.request("pay", &back).survey()), ["pay+pay@deadlock Likely Deadlock"]);
+}
+
+#[test]
+fn requests_of_two_tests_are_put_on_the_same_rows() {
+    let survey = postgres()
+        .request("ship", SHIP)
+        .with_rows("stock", "8 3 0")
+        .with_rows("coupon", "8 FIVE new")
+        .request("cancel", &CANCEL.replace("id = 1", "id = 8"))
+        .survey();
+    assert_eq!(found(&survey), ["cancel+ship@deadlock Likely Deadlock"]);
+    assert_eq!(survey.races[0].second, Second::Rebased);
+}
+
+#[test]
+fn a_pair_that_has_no_rows_in_common_is_listed() {
+    let counting = |count| {
+        format!(
+            "SELECT id FROM stock FOR UPDATE => rows {count}\nUPDATE stock SET held = held + 1 WHERE id = 1 => count 1"
+        )
+    };
+    let survey = postgres()
+        .request("one", &counting("1"))
+        .with_rows("stock", "1 1 0; 2 1 0")
+        .request("two", &counting("1; 2"))
+        .survey();
+    let [only] = &survey.unchecked[..] else { panic!("{:?}", survey.unchecked) };
+    assert!(matches!(&only.why, Why::NoCommonRows(partners) if *partners == ["two"]));
+}
+
+#[test]
+fn shards_share_out_the_pairs() {
+    let recording =
+        postgres().request("deposit", DEPOSIT).request("ship", SHIP).request("cancel", CANCEL);
+    let shard = |text: &str| {
+        survey(
+            &recording.capture,
+            &Plan { shard: text.parse().unwrap(), skips_fixes: true, ..Plan::default() },
+        )
+    };
+    let [whole, first, second] = ["1/1", "1/2", "2/2"].map(shard);
+    assert_eq!([found(&second), found(&first)].concat(), found(&whole));
+    assert_eq!((first.totals.pairs, second.totals.pairs, whole.totals.pairs), (2, 2, 4));
+}

@@ -1,0 +1,104 @@
+//! Finding the requests: with tags, without them, and inside a test's own transaction.
+
+use simdb_checker::tasks::races::Plan;
+use simdb_models::profile::Server;
+use simdb_models::target::Level;
+
+use super::{DEPOSIT, LOCKED_DEPOSIT, Recording, found, likely, postgres, survey};
+
+const LONE_DEPOSIT: &str = "SELECT balance FROM account WHERE id = 1 => rows 100
+    INSERT INTO person (email) VALUES ('x') => count 1
+    UPDATE account SET balance = 110 WHERE id = 1 => count 1";
+
+fn as_savepoint(lines: &str) -> String {
+    lines.replace("BEGIN", "SAVEPOINT own").replace("COMMIT", "RELEASE SAVEPOINT own")
+}
+
+#[test]
+fn without_tags_a_read_joins_all_up_to_the_next_write_of_its_table() {
+    let survey = postgres().request("", LONE_DEPOSIT).request("", LOCKED_DEPOSIT).survey();
+    assert_eq!((survey.totals.requests, survey.totals.guessed, likely(&survey)), (2, 2, 1));
+    assert!(survey.races[0].id.starts_with("update-account-"));
+}
+
+#[test]
+fn two_calls_of_one_route_are_two_requests_on_one_path() {
+    let totals = postgres().request("deposit", DEPOSIT).request("deposit", DEPOSIT).survey().totals;
+    assert_eq!((totals.requests, totals.checked, totals.units), (2, 2, 1));
+}
+
+#[test]
+fn savepoints_in_a_test_that_is_rolled_back_stand_for_transactions() {
+    for [deposit, locked] in [["deposit", "locked"], ["", ""]] {
+        let recording = postgres()
+            .request("", "BEGIN\nSAVEPOINT test")
+            .request(locked, &as_savepoint(LOCKED_DEPOSIT))
+            .request(deposit, LONE_DEPOSIT)
+            .request("", "ROLLBACK TO SAVEPOINT test\nRELEASE SAVEPOINT test\nROLLBACK");
+        let survey = recording.survey();
+        assert_eq!((survey.totals.requests, likely(&survey)), (2, 1));
+        assert_eq!(survey.races[0].lines, [7, 7]);
+    }
+}
+
+#[test]
+fn no_request_reaches_from_one_test_into_the_next() {
+    let lines = "BEGIN
+        SAVEPOINT one
+        INSERT INTO person (email) VALUES ('x') => count 1
+        SELECT balance FROM account WHERE id = 1 => rows 100
+        ROLLBACK TO SAVEPOINT one
+        SAVEPOINT two
+        UPDATE account SET balance = 110 WHERE id = 1 => count 1
+        ROLLBACK TO SAVEPOINT two
+        ROLLBACK";
+    let survey = postgres().request("", lines).survey();
+    assert_eq!((survey.totals.requests, found(&survey)), (3, vec![]));
+}
+
+#[test]
+fn a_transaction_that_the_application_rolls_back_stays_one() {
+    let survey = postgres().request("", &DEPOSIT.replace("COMMIT", "ROLLBACK")).survey();
+    assert_eq!((survey.totals.requests, found(&survey)), (1, vec![]));
+}
+
+#[test]
+fn a_session_keeps_its_level_and_begins_by_turning_autocommit_off() {
+    let lines = "SET autocommit = 0
+        DELETE FROM coupon WHERE state = 'old' => count 0
+        INSERT INTO coupon (state) VALUES ('old') => key 2
+        COMMIT";
+    let at = |level: Level| {
+        let recording = Recording::on(Server::Mysql)
+            .request("", &format!("SET SESSION TRANSACTION ISOLATION LEVEL {}", level.sql()));
+        found(&recording.request("r", lines).survey())
+    };
+    assert_eq!(at(Level::ReadCommitted)[0], "r+r@coupon Likely Searches");
+    let lines = lines
+        .replace("state = 'old'", "code = 'X'")
+        .replace("(state) VALUES ('old')", "(code) VALUES ('X')");
+    assert_eq!(
+        found(&Recording::on(Server::Mysql).request("r", &lines).survey()),
+        ["r+r@deadlock Likely Deadlock"]
+    );
+}
+
+#[test]
+fn what_is_left_out_is_counted() {
+    let recording = postgres()
+        .request("setup", "DELETE FROM line => count 0\nDELETE FROM sale => count 0")
+        .request("", DEPOSIT)
+        .request(
+            "list",
+            "SELECT name FROM account WHERE id = 1 => rows ann\nSELECT 1 FROM pg_class => rows",
+        );
+    let totals = recording.survey().totals;
+    assert_eq!((totals.setup_statements, totals.untagged_statements, totals.read_only), (2, 2, 1));
+    assert_eq!(
+        likely(&survey(
+            &recording.capture,
+            &Plan { untagged: true, skips_fixes: true, ..Plan::default() }
+        )),
+        1
+    );
+}
