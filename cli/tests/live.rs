@@ -273,6 +273,9 @@ fn an_applications_run_is_captured_in_private() {
         let text = fs::read_to_string(path("run/capture.jsonl")).unwrap();
         assert!(text.contains("SET copies = 2 WHERE id = 1"), "{text}");
         assert!(!(text + &said).contains(&password_and_port(&format!("SIMDB_{server}_URL")).0));
+        let (code, said) = home.simdb(&["races", "run", "--no-fixes"], &[]);
+        assert_eq!((code, said.lines().next()), (1, Some("1 likely race.")), "{said}");
+        assert!(said.contains("lend twice"), "{said}");
     }
 }
 

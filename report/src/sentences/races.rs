@@ -52,6 +52,7 @@ pub fn kind(cause: &Cause) -> &'static str {
         Cause::FlagAndEffect { .. } => "done-twice",
         Cause::Searches { .. } => "missed-rows",
         Cause::StaleBeforeUpdate { .. } => "stale-before-update",
+        Cause::ClaimsLate { .. } => "claims-late",
         Cause::Transition => "transition",
         Cause::Document => "document-overwritten",
         Cause::Stale => "stale-read",
@@ -78,6 +79,9 @@ pub fn headline(Reason { cause, table, column, .. }: &Reason) -> String {
         Cause::FlagAndEffect { effect } => format!("both pass {place}, and both write {effect}"),
         Cause::Searches { .. } => format!("each misses the other's rows in {table}"),
         Cause::StaleBeforeUpdate { .. } => format!("{place} is stale when it is updated"),
+        Cause::ClaimsLate { effect } => {
+            format!("both write {effect} before one finds its row of {table} gone")
+        }
         Cause::Transition => format!("both move {place} on from one value"),
         Cause::Document => format!("a change to {place} is overwritten"),
         Cause::Stale => format!("a write follows a stale read of {place}"),
@@ -141,6 +145,9 @@ pub fn why(race: &Race, reason: &Reason) -> String {
         ),
         Cause::Stale => format!(
             "{stale} {own} goes on to write. That is wrong if the write depends on what it read."
+        ),
+        Cause::ClaimsLate { effect } => format!(
+            "{own} commits a row in {effect}, and only then finds that {other} has taken its row of {table}. That is wrong unless it undoes the first."
         ),
         Cause::Fails(code) => format!(
             "{own} gets {code}. The recording does not show whether the application handles that."

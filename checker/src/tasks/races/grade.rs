@@ -387,10 +387,20 @@ pub fn of_divergence(run: &Run, id: StepId) -> Option<Reason> {
     };
     let cause = match &result.error {
         Some(code) => Cause::Fails(code.clone()),
-        None if result.affected? < recorded => Cause::FindsNoRow,
+        None if result.affected? < recorded => committed_insert(run, step.client)
+            .map_or(Cause::FindsNoRow, |effect| Cause::ClaimsLate { effect }),
         None => return None,
     };
     Some(Reason { cause, client: step.client.index(), table: table_of(run, result), column: None })
+}
+
+/// A table in which the client has inserted a row for good.
+fn committed_insert(run: &Run, client: ClientId) -> Option<String> {
+    let (history, program) = (run.history(), run.simulation().program());
+    let mut own = history.rows().filter(|row| row.row.origin.client == client);
+    let row =
+        own.find(|row| row.standing().any(|(_, version)| history.is_committed(version.txn)))?;
+    Some(program.schema.table(row.table).name.clone())
 }
 
 /// The table that a step writes, or else the first that it reads. A COMMIT has none.

@@ -163,6 +163,11 @@ pub enum Cause {
         /// The number falls, or rises towards another in its row.
         has_bound: bool,
     },
+    /// A write finds that the other has taken its row, but only after the client has committed an insert.
+    ClaimsLate {
+        /// The table of that insert.
+        effect: String,
+    },
     /// Both move a row on from the state that they found it in.
     Transition,
     /// A document or a long text is read, and overwritten.
@@ -270,7 +275,9 @@ impl Cause {
             | WrittenBack
             | FlagAndEffect { .. }
             | Searches { .. } => Grade::Likely,
-            StaleBeforeUpdate { .. } | Transition | Document | Stale => Grade::Possible,
+            StaleBeforeUpdate { .. } | ClaimsLate { .. } | Transition | Document | Stale => {
+                Grade::Possible
+            }
             Fails(_) | FindsNoRow => Grade::Untested,
             Constants => Grade::Harmless,
         }

@@ -21,8 +21,8 @@ use crate::client::divergences;
 use crate::schedule::{Run, Schedule, Simulation};
 use crate::search::{Budget, Limit, Options, Sampling, explore};
 
-/// Once a pair is known to race, its complete search gets only this part of the time.
-const SHARE_AFTER_A_RACE: u32 = 20;
+/// Once a pair is known to race, its complete search gets only so many states.
+const STATES_AFTER_A_RACE: usize = 1000;
 
 /// A run, with its reasons about one table or about a deadlock.
 #[derive(Clone)]
@@ -102,9 +102,11 @@ impl<'a> Trial<'a> {
     /// Tries every schedule. It gives the limit that kept it from doing so, unless a likely race is known anyway.
     pub fn complete(&mut self, options: &Options) -> Result<Option<Limit>, Diagnostic> {
         let races = |trial: &Trial| trial.leads.iter().any(|lead| lead.grade == Grade::Likely);
-        let share = if races(self) { SHARE_AFTER_A_RACE } else { 1 };
         let sampling = Sampling { runs: 0, ..options.sampling };
-        let options = Options { sampling, ..Budget::new(options).allot(options, share) };
+        let mut options = Options { sampling, ..options.clone() };
+        if races(self) {
+            options.limits.states = options.limits.states.min(STATES_AFTER_A_RACE);
+        }
         let (script, target) =
             (self.simulation.script().clone(), self.simulation.engine().target());
         let report = explore(&[script], target, &options)?;

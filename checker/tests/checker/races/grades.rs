@@ -32,6 +32,15 @@ fn a_version_check_leaves_only_a_branch_that_was_not_recorded() {
 }
 
 #[test]
+fn a_row_that_is_taken_only_after_its_effect_is_committed_can_be_used_twice() {
+    let lines = "SELECT state FROM coupon WHERE id = 1 => rows new
+        INSERT INTO person (email) VALUES ('x') => count 1
+        DELETE FROM coupon WHERE id = 1 => count 1";
+    assert_eq!(alone(lines), ["r+r@coupon Possible ClaimsLate"]);
+    assert_eq!(alone(&format!("BEGIN\n{lines}\nCOMMIT")), ["r+r@coupon Untested FindsNoRow"]);
+}
+
+#[test]
 fn a_search_and_an_insert_race_unless_the_key_is_unique() {
     let lines = "SELECT 1 FROM person WHERE email = 'bo@x' => rows
         INSERT INTO person (email) VALUES ('bo@x') => count 1";
