@@ -81,4 +81,23 @@ pub enum Assumption {
     NoIdleTimeout,
     /// In each of InnoDB's indexes, the scenario's rows are neighbours on one page.
     RowsShareOnePage,
+    /// InnoDB's optimizer does not take this plan, though a statement that locks is open to it.
+    PlanNotTaken(UntriedPlan),
+}
+
+/// A plan of MySQL or MariaDB that is not modelled. It gives the same rows as the model's, and locks others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum UntriedPlan {
+    /// A subquery's tables come at another place in the join, or its rows are stored.
+    SubqueryStrategy,
+    /// MariaDB finds a subquery too costly to bound a range by.
+    RangeWithoutSubquery,
+    /// A subquery on the right of a LEFT JOIN is merged into the join.
+    MergedOuterJoin,
+    /// An index is searched for the ranges of a negated condition.
+    NegatedRanges,
+    /// A skip scan or a loose index scan, which jump from one value of an index's first column to the next.
+    SkipScan,
+    /// Three indexes or more are intersected.
+    WideIntersection,
 }

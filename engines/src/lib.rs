@@ -22,6 +22,6 @@ mod routine;
 pub mod scalar;
 mod sessions;
 
-pub use assumption::{AccessMethod, AssumedPath, Assumption};
+pub use assumption::{AccessMethod, AssumedPath, Assumption, UntriedPlan};
 pub use engine::{Database, Engine};
 pub use mechanism::{Granularity, Move, MoveKind, Moves, Pace, Waiting};

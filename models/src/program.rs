@@ -70,7 +70,12 @@ pub enum PreparedUse {
     /// PREPARE.
     Defines(Arc<str>),
     /// EXECUTE, which is bound as the statement that it names.
-    Runs(Arc<str>),
+    Runs {
+        /// That name.
+        name: Arc<str>,
+        /// PREPARE left the type of some parameter for the server to infer.
+        infers_types: bool,
+    },
 }
 
 impl BoundStatement {

@@ -48,4 +48,4 @@ pub(crate) use races::each_run;
 pub use races::{Races, races};
 pub use sample::{Odds, Sampled};
 pub use shard::Shard;
-pub use simdb_engines::{AccessMethod, Assumption, Granularity};
+pub use simdb_engines::{AccessMethod, Assumption, Granularity, UntriedPlan};

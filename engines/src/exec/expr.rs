@@ -10,6 +10,7 @@ use simdb_models::sql::{Comparison, Effect, Expr, ExprKind, Select, SubqueryTest
 use simdb_models::value::{Collation, Row, Value};
 use smallvec::SmallVec;
 
+use super::select::test_on_rerun;
 use super::{ExecResult, Executor, subquery_rows};
 use crate::scalar::{self, Rules};
 
@@ -22,6 +23,10 @@ pub(crate) trait Scope {
     fn bind(&mut self, source: SourceId, row: Row);
     /// The subquery's rows; it may stop after `enough` of them.
     fn subquery(&mut self, select: &Select, enough: usize) -> ExecResult<Arc<[Row]>>;
+    /// Whether any row of the subquery passes the test, if it is run afresh for that.
+    fn probe(&mut self, _select: &Select, _test: (SourceId, &Expr)) -> ExecResult<Option<Value>> {
+        Ok(None)
+    }
     fn effect(&mut self, effect: Effect, arguments: &[Value]) -> ExecResult<Value>;
 }
 
@@ -50,6 +55,10 @@ impl<'a, X: Executor<'a>> Scope for InStatement<'_, X> {
 
     fn subquery(&mut self, select: &Select, enough: usize) -> ExecResult<Arc<[Row]>> {
         subquery_rows(self.0, select, enough)
+    }
+
+    fn probe(&mut self, select: &Select, test: (SourceId, &Expr)) -> ExecResult<Option<Value>> {
+        self.0.probes(select)?.then(|| test_on_rerun(self.0, select, test)).transpose()
     }
 
     fn effect(&mut self, effect: Effect, arguments: &[Value]) -> ExecResult<Value> {
@@ -155,6 +164,9 @@ fn test_subquery(
             _ => Err(more_than_one_row(scope.rules().server).into()),
         },
         SubqueryTest::Any { row: source, condition } => {
+            if let Some(value) = scope.probe(select, (*source, condition))? {
+                return Ok(value);
+            }
             let rows = scope.subquery(select, usize::MAX)?;
             let test = |row: &Row| {
                 scope.bind(*source, row.clone());

@@ -98,6 +98,12 @@ pub(crate) trait Executor<'a>: Sized {
         None
     }
 
+    /// Whether this subquery of IN, ANY or ALL runs for each outer row, as far as the first match, and not
+    /// once to its end.
+    fn probes(&mut self, _select: &Select) -> ExecResult<bool> {
+        Ok(false)
+    }
+
     /// Called when LIMIT has ended a sorted block, with the last row that it took.
     fn stop_after_sort(&mut self, _block: &Select, _last: Position<Self::Place>) {}
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use simdb_models::error::{Failure, SqlError};
-use simdb_models::id::CteId;
+use simdb_models::id::{CteId, SourceId};
 use simdb_models::protocol::Answer;
 use simdb_models::sort;
 use simdb_models::sql::{Expr, ExprKind, Operation, Output, Reports, Select, SubqueryTest};
@@ -86,17 +86,29 @@ pub(crate) fn holds_on_rerun<'a>(x: &mut impl Executor<'a>, test: &Expr) -> Exec
     let ExprKind::Subquery(SubqueryTest::Any { row, condition }, select) = &test.kind else {
         return holds(x, [test]);
     };
+    Ok(test_on_rerun(x, select, (*row, condition))?.truth() == Some(true))
+}
+
+/// The same in three-valued logic, for a `condition` on the subquery's `row`.
+pub(super) fn test_on_rerun<'a>(
+    x: &mut impl Executor<'a>,
+    select: &Select,
+    (row, condition): (SourceId, &Expr),
+) -> ExecResult<Value> {
     let mut given = x.frame().subqueries[select.id.index()].as_deref().unwrap_or_default().to_vec();
+    let mut is_unknown = false;
     let flow = for_each_row(x, select, &mut |x| {
         let values = project(x, &select.outputs)?;
         if !given.contains(&values) {
             given.push(values.clone());
         }
-        x.frame().bind(*row, values, None);
-        Ok(if holds(x, [&**condition])? { ENOUGH } else { MORE })
+        x.frame().bind(row, values, None);
+        let truth = evaluate(x, condition)?.truth();
+        is_unknown |= truth.is_none();
+        Ok(if truth == Some(true) { ENOUGH } else { MORE })
     })?;
     x.frame().subqueries[select.id.index()] = Some(given.into());
-    Ok(flow.is_break())
+    Ok(if is_unknown && flow.is_continue() { Value::Null } else { Value::Bool(flow.is_break()) })
 }
 
 pub(super) fn collect<'a>(

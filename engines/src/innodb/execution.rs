@@ -125,10 +125,15 @@ pub struct Tally {
     /// MySQL 9.6 loses errors 1213 and 1205 while an action updates a child, or looks for one after the
     /// first. What InnoDB undoes for the error is undone, and the statement reports success.
     pub swallows_failed_wait: bool,
+    /// The length of the undo log after the latest child that MySQL 9's SQL layer changed, while a row's
+    /// error may yet be ignored or handled. Each child is a write of its own to InnoDB, so it stays changed.
+    pub undo_floor: Option<usize>,
     /// The rows that the statement would then have counted.
     pub rows_counted: u64,
     /// The error that is on its way out came from a trigger or a function, so IGNORE does not apply.
     pub has_failed_in_routine: bool,
+    /// The size that the optimizer found each table to have, if it has asked.
+    pub table_sizes: Vec<(TableId, usize)>,
 }
 
 impl Kernel<'_, '_> {
@@ -430,7 +435,14 @@ impl<'a> Executor<'a> for Execution<'a, '_> {
         if access.path.constant && !step.optional {
             return self.look_up_constant(block, step, access, each);
         }
+        if !self.lock_ahead_of(step)? {
+            return Ok(exec::MORE);
+        }
         self.scan_table(step, access, each)
+    }
+
+    fn probes(&mut self, select: &Select) -> ExecResult<bool> {
+        self.stops_at_first_match(select)
     }
 
     fn write(&mut self, write: &'a Write) -> ExecResult<Answer> {

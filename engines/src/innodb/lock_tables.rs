@@ -5,11 +5,12 @@
 //!
 //! Source: `lock_tables_open_and_lock_tables`.
 
+use simdb_models::error::SqlError;
 use simdb_models::event::{LockReason, MetadataMode};
 use simdb_models::id::ClientId;
 use simdb_models::protocol::Request;
 use simdb_models::schema::ReferentialAction;
-use simdb_models::sql::HeldTable;
+use simdb_models::sql::{Control, HeldTable, NamedTable, Statement, TableLockMode};
 
 use super::ddl::Change;
 use super::ending::{COMMIT, Task, Tasks};
@@ -20,8 +21,14 @@ use super::metadata::{Denial, Name, Until};
 use super::session::{Activity, TxnStart};
 use super::tables::{self, Intent, Opened, User};
 
+/// Whether the tables that a rejected statement names are those of a LOCK TABLES.
+pub fn is_lock_tables(named: &[NamedTable]) -> bool {
+    named.iter().any(|one| one.mode >= TableLockMode::Share)
+}
+
 impl Kernel<'_, '_> {
-    pub fn hold_tables(&mut self, request: Request, named: &[HeldTable]) {
+    /// It commits and gives up the tables that the session held, even if it then fails.
+    fn begin_to_hold_tables(&mut self, request: Request) {
         let (origin, client) = (request.origin, request.origin.client);
         if !matches!(self.state.sessions.of(client).activity, Activity::Changing(..)) {
             self.commit_implicitly(origin);
@@ -29,6 +36,46 @@ impl Kernel<'_, '_> {
             self.state.sessions.edit(client).activity =
                 Activity::Changing(request, Change::default());
         }
+    }
+
+    /// One of the tables is not there. The server learns that only when it has the strong locks on all the
+    /// names, and comes to open that one.
+    pub fn fail_to_hold_tables(
+        &mut self,
+        request: Request,
+        named: &[NamedTable],
+        error: &SqlError,
+    ) {
+        use MetadataMode::*;
+        let (origin, client) = (request.origin, request.origin.client);
+        self.begin_to_hold_tables(request);
+        let missing = named.iter().position(|one| one.table.is_none()).unwrap_or(named.len());
+        let (mut first, mut then) = (Vec::new(), Vec::new());
+        for (at, one) in named.iter().enumerate() {
+            let name = Name::Table(one.name.clone());
+            if one.mode == TableLockMode::AccessExclusive {
+                first.push((name, SharedNoReadWrite));
+            } else if !self.model.flavor.sql_layer.upgrades_held_tables {
+                first.push((name, SharedReadOnly));
+            } else if at <= missing {
+                then.push((name, SharedRead));
+            }
+        }
+        let writes = first.iter().any(|(_, mode)| *mode == SharedNoReadWrite);
+        let error = match writes && self.state.sessions.of(client).current.read_only {
+            true => errors::read_only(),
+            false => match self.lock_in_groups(client, [first, then, Vec::new()]) {
+                Err(Denial::Queued) => return,
+                Err(denial) => errors::denied(self.model, denial),
+                Ok(()) => error.clone(),
+            },
+        };
+        self.fail(origin, error.into(), Tasks::from_slice(&[Task::FreeLocks]));
+    }
+
+    pub fn hold_tables(&mut self, request: Request, named: &[HeldTable]) {
+        let (origin, client) = (request.origin, request.origin.client);
+        self.begin_to_hold_tables(request);
         let opened = tables::of_lock_tables(&self.model.program, self.model.flavor, named);
         let result = match self.lock_names_of(client, &opened) {
             _ if self.state.sessions.of(client).current.read_only
@@ -45,22 +92,17 @@ impl Kernel<'_, '_> {
             if !self.state.sessions.of(client).autocommit {
                 self.begin(origin, TxnStart::Implicit);
             }
-            // MySQL 8 only locks the names of the tables that foreign keys lead to.
-            let flavor = self.model.flavor;
-            let opens_related = flavor.sql_layer.related_tables == RelatedTables::Children
-                || flavor.foreign_keys == ForeignKeys::SqlLayer;
-            let is_usable = |one: &Opened| opens_related || one.user != User::ForeignKey;
-            let held = opened.into_iter().filter(is_usable).map(|one| HeldTable {
+            let held = opened.into_iter().filter(|one| self.is_opened(one)).map(|one| HeldTable {
                 table: one.table,
                 name: one.alias,
                 writes: one.intent == Intent::Write,
             });
-            self.state.sessions.edit(client).held_tables = held.collect();
+            let held = held.collect();
+            self.state.sessions.edit(client).held_tables = held;
         }
         self.end_plainly(origin, result, Tasks::from_slice(&[Task::FreeLocks]));
     }
 
-    /// The strong locks of the named tables come first, in the order of the names.
     fn lock_names_of(&mut self, client: ClientId, opened: &[Opened]) -> Result<(), Denial> {
         use MetadataMode::*;
         let upgrades = self.model.flavor.sql_layer.upgrades_held_tables;
@@ -94,6 +136,15 @@ impl Kernel<'_, '_> {
                 )
             }));
         }
+        self.lock_in_groups(client, [first, then, last])
+    }
+
+    /// The strong locks of the named tables come first, in the order of the names.
+    fn lock_in_groups(
+        &mut self,
+        client: ClientId,
+        [mut first, then, last]: [Vec<(Name, MetadataMode)>; 3],
+    ) -> Result<(), Denial> {
         simdb_models::sort::by_key(&mut first, |(name, mode)| {
             (name.clone(), std::cmp::Reverse(*mode))
         });
@@ -109,12 +160,38 @@ impl Kernel<'_, '_> {
             locks.iter().all(|(name, mode)| metadata.covers(client, name, *mode))
         };
         let can_back_off = metadata.held_by(client).all(|ticket| ticket.until == Until::Statement);
-        // The second group is opened as any statement's tables are, so after a deadlock it starts again.
-        if result == Err(Denial::Deadlock) && has(&first) && !has(&then) && can_back_off {
-            self.free_names(client, |_| true);
+        // The second group is opened as any statement's tables are, so after a deadlock it starts again. The
+        // upgrades of the third always do. Source: `MDL_deadlock_and_lock_abort_error_handler`.
+        if result == Err(Denial::Deadlock) && has(&first) && (has(&then) || can_back_off) {
+            self.free_names(client, |ticket| ticket.until == Until::Statement);
             return Err(Denial::Queued);
         }
         result
+    }
+
+    /// Whether the client's LOCK TABLES only locks this name, and does not open the table. It then does not offer
+    /// itself as a deadlock's victim. Source: MySQL 8, `open_and_process_routine`.
+    pub fn only_locks_name(&self, client: ClientId, name: &Name) -> bool {
+        let Activity::Changing(request, _) = &self.state.sessions.of(client).activity else {
+            return false;
+        };
+        let Some(Ok(id)) = self.statement_now(request) else { return false };
+        let program = &self.model.program;
+        let Statement::Control(Control::HoldTables(named)) = program.statement(id) else {
+            return false;
+        };
+        let opened = tables::of_lock_tables(program, self.model.flavor, named);
+        !opened.iter().any(|one| {
+            self.is_opened(one) && *name == Name::table(&program.schema.table(one.table).name)
+        })
+    }
+
+    /// MySQL 8 only locks the names of the tables that foreign keys lead to.
+    fn is_opened(&self, one: &Opened) -> bool {
+        let flavor = self.model.flavor;
+        one.user != User::ForeignKey
+            || flavor.sql_layer.related_tables == RelatedTables::Children
+            || flavor.foreign_keys == ForeignKeys::SqlLayer
     }
 
     /// MySQL opens a child for its parent's UPDATE first, which may only read it, and then for DELETE.

@@ -288,6 +288,10 @@ impl Mechanism for Innodb {
         });
         let mut all = vec![Assumption::NoDefaultLockWaitTimeout, Assumption::RowsShareOnePage];
         all.extend(limits_idling.then_some(Assumption::NoIdleTimeout));
+        let mut untried = Vec::from_iter(self.catalogs().flat_map(Innodb::untried_plans));
+        sort::ascending(&mut untried);
+        untried.dedup();
+        all.extend(untried.into_iter().map(Assumption::PlanNotTaken));
         all
     }
 

@@ -10,6 +10,7 @@ use super::ending::Tasks;
 use super::errors;
 use super::execution::Resumption;
 use super::kernel::Kernel;
+use super::lock_tables::is_lock_tables;
 use super::metadata::Until;
 use super::session::Activity;
 
@@ -41,7 +42,7 @@ impl Kernel<'_, '_> {
         let bound = &self.model.program.statements[id.index()];
         let unprepared = &self.state.sessions.of(client).unprepared;
         match &bound.prepared {
-            Some(PreparedUse::Runs(name)) if unprepared.contains(name) => {
+            Some(PreparedUse::Runs { name, .. }) if unprepared.contains(name) => {
                 return Err(errors::not_prepared(name).into());
             }
             Some(PreparedUse::Defines(name)) => {
@@ -86,6 +87,9 @@ impl Kernel<'_, '_> {
                 if self.open_tables(origin, id) {
                     self.start_statement(request, id)
                 }
+            }
+            Statement::Rejected(error) if is_lock_tables(model.program.tables_only_opened(id)) => {
+                self.fail_to_hold_tables(request, model.program.tables_only_opened(id), error)
             }
             Statement::Rejected(error) => {
                 if self.open_tables(origin, id) {

@@ -9,7 +9,8 @@ use simdb_models::target::Level;
 
 use super::Innodb;
 use super::layout::{IndexLayout, Page};
-use super::planner::{Path, Role, StatementPlan, may_change};
+use super::planner::{Path, Role, StatementPlan, may_change, untried_plans};
+use crate::assumption::UntriedPlan;
 use crate::levels::Levels;
 
 /// One statement that touches data, of a step or of a routine that a step sets off.
@@ -64,6 +65,17 @@ impl Innodb {
             self.may_mark(index) && self.may_lock_in(index) && self.is_contended(index.table)
         };
         self.layout.indexes().filter(is_worth).map(|index| index.page).collect()
+    }
+
+    /// The plans that are not modelled, and that could change what a step locks in another client's way.
+    pub(super) fn untried_plans(&self) -> Vec<UntriedPlan> {
+        let contended = Vec::from_iter(self.schema().table_ids().map(|id| self.is_contended(id)));
+        let of_step = |step: Use<'_>| {
+            untried_plans((&self.layout, self.flavor), (step.data, step.plan), |path| {
+                step.may_lock(path.role) && contended[self.layout.index(path.index).table.index()]
+            })
+        };
+        self.uses().flat_map(of_step).collect()
     }
 
     /// Whether two clients may lock in the table.

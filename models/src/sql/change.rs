@@ -52,7 +52,8 @@ pub struct NamedTable {
     /// The table that has it before the statement runs.
     pub table: Option<TableId>,
     /// The lock that PostgreSQL takes. On any server, `AccessShare` is a read, `RowShare` a read FOR UPDATE
-    /// or FOR SHARE, and `RowExclusive` a write.
+    /// or FOR SHARE, and `RowExclusive` a write. For MySQL's LOCK TABLES, `Share` is READ and `AccessExclusive`
+    /// is WRITE.
     pub mode: TableLockMode,
     /// The statement is not about this table, but about one that a foreign key or LIKE ties to it.
     pub is_related: bool,
@@ -156,6 +157,8 @@ pub enum TableAction {
     SetAutoIncrement,
     /// Only the catalog changes: a trigger, a comment, the name of an index, the set of its partitions.
     Redefine,
+    /// MySQL's ALTER TABLE says of its columns only what is so already.
+    Restate,
 }
 
 /// How MySQL and MariaDB carry out an ALTER TABLE, from the most work to the least.

@@ -18,7 +18,10 @@ use crate::Error;
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(25);
 
-/// How long a thread that has been granted its lock is given to wake, on a busy machine.
+/// How long a thread that has been granted a metadata lock is given to wake. The granter only signals it, and
+/// its state in the process list stays as it was until it runs (`MDL_wait::timed_wait`), so nothing that can be
+/// asked tells such a wait from one that goes on. This is several turns of a busy scheduler, and short enough
+/// that a dozen steps fit into the shortest `lock_wait_timeout`.
 const WAKING: Duration = Duration::from_millis(60);
 
 /// What one look at the server shows.
@@ -148,13 +151,34 @@ impl LiveRun<'_> {
         Ok(any)
     }
 
-    /// The statement that has just ended may have freed a waiter. A wait for a name shows until its own
-    /// thread wakes, so a wait that needed patience to be believed needs some again.
+    /// The statement that has just ended may have freed a waiter that still shows as one.
     fn doubt_waits(&mut self) {
         let pending = self.clients.iter_mut().filter_map(|live| live.pending.as_mut());
         for (wait, since) in pending.filter_map(|pending| pending.wait.as_mut()) {
-            let earliest = Instant::now().checked_sub(wait.patience.saturating_sub(WAKING));
-            *since = earliest.map_or(*since, |earliest| earliest.max(*since));
+            *since = doubted(*since, wait.patience, Instant::now());
         }
+    }
+}
+
+/// The start from which a wait that needed `patience` to be believed needs [`WAKING`] again.
+fn doubted(since: Instant, patience: Duration, now: Instant) -> Instant {
+    now.checked_sub(patience.saturating_sub(WAKING)).map_or(since, |earliest| earliest.max(since))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_a_reply_only_a_wait_that_needed_patience_needs_some_again() {
+        let (since, millis) = (Instant::now(), Duration::from_millis);
+        let left = |waited, patience| {
+            let (now, patience) = (since + millis(waited), millis(patience));
+            patience.saturating_sub(now - doubted(since, patience, now))
+        };
+        assert_eq!(left(1000, 300), WAKING);
+        assert_eq!(left(100, 300), millis(200));
+        assert_eq!(left(1000, 15), millis(15));
+        assert_eq!(left(1000, 0), Duration::ZERO);
     }
 }

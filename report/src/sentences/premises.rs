@@ -1,6 +1,6 @@
 //! What the result of a search rests on.
 
-use simdb_checker::search::{AccessMethod, Assumption, Premise, TableAccess};
+use simdb_checker::search::{AccessMethod, Assumption, Premise, TableAccess, UntriedPlan};
 
 use crate::words::series;
 
@@ -59,6 +59,34 @@ fn assumption(assumption: Assumption) -> &'static str {
         Assumption::RowsShareOnePage => {
             "In each index the scenario's rows are neighbours on one page, which decides the gaps \
              and how much locks weigh in a deadlock."
+        }
+        Assumption::PlanNotTaken(plan) => plan_not_taken(plan),
+    }
+}
+
+fn plan_not_taken(plan: UntriedPlan) -> &'static str {
+    match plan {
+        UntriedPlan::SubqueryStrategy => {
+            "A subquery of EXISTS never drives a join, and one of IN that does is read to its end \
+             first. Under another strategy the server locks other rows, or in another order."
+        }
+        UntriedPlan::RangeWithoutSubquery => {
+            "A subquery's value bounds the search of an index. If MariaDB finds the subquery too \
+             costly to run first, it scans and locks more."
+        }
+        UntriedPlan::MergedOuterJoin => {
+            "A subquery or a join on the right of a LEFT JOIN is read and locked whole. The server \
+             may look its rows up one by one."
+        }
+        UntriedPlan::NegatedRanges => {
+            "No index is searched by NOT IN, NOT BETWEEN or another negation. If the server does \
+             that, it locks other rows, or in another order."
+        }
+        UntriedPlan::SkipScan => {
+            "No index is read by a skip scan or a loose index scan, which would lock other entries."
+        }
+        UntriedPlan::WideIntersection => {
+            "At most two indexes are intersected. A third would lock its entries too."
         }
     }
 }

@@ -188,8 +188,10 @@ fn execute(mut cursor: Cursor, all: &[Prepared], context: Context) -> Bound<Stat
         true => &from_string(String::new(), &mut cursor)?,
         false => &all[position(&mut cursor, all)?],
     };
-    context.named.borrow_mut().prepared_use =
-        Some(PreparedUse::Runs(prepared.name.as_str().into()));
+    context.named.borrow_mut().prepared_use = Some(PreparedUse::Runs {
+        name: prepared.name.as_str().into(),
+        infers_types: prepared.types.contains(&Type::Unknown),
+    });
     let written = match server {
         Server::Postgres if cursor.sees(&["("]) => cursor.bracket()?.items(),
         Server::Mysql | Server::Mariadb if cursor.eat("USING") => cursor.until(&[]).items(),

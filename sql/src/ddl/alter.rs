@@ -96,7 +96,13 @@ impl Definitions {
         editor.finish(copies && !cursor.server().is_postgres());
         // Each action that IF EXISTS or IF NOT EXISTS spares has left a notice.
         if self.notes.notices.len() < actions.len() || new_name.is_none() && actions.is_empty() {
-            self.notes.actions.push((before.birth, TableAction::Redefine));
+            let is_of_column = |action: &Cursor| {
+                action.sees(&["alter", "modify", "change", "rename column"])
+                    && !action.sees(&["alter index", "alter check", "alter constraint"])
+            };
+            let restates = !self.server.is_postgres() && actions.iter().all(is_of_column);
+            let action = if restates { TableAction::Restate } else { TableAction::Redefine };
+            self.notes.actions.push((before.birth, action));
         }
         self.follow_columns(&before, &cursor)?;
         self.check_keys_to(&before, &cursor)?;

@@ -83,8 +83,10 @@ pub fn describe(
         if let Some(new) = new {
             let noted =
                 notes.actions.iter().filter(|(table, _)| *table == new.birth && old.is_some());
-            let is_said =
-                |action: &TableAction| *action == TableAction::Redefine && !actions.is_empty();
+            let is_said = |action: &TableAction| {
+                matches!(action, TableAction::Redefine | TableAction::Restate)
+                    && !actions.is_empty()
+            };
             let noted =
                 Vec::from_iter(noted.map(|(_, action)| action.clone()).filter(|it| !is_said(it)));
             actions.extend(noted);

@@ -1,9 +1,9 @@
 //! Statements that fit some of a script's catalogs and not others.
 
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::id::StatementId;
+use simdb_models::id::{StatementId, TableId};
 use simdb_models::program::Program;
-use simdb_models::sql::{NamedTable, Statement};
+use simdb_models::sql::{Control, NamedTable, Statement, TableLockMode};
 
 use super::catalogs::Catalogs;
 use super::statements::Bound;
@@ -96,15 +96,16 @@ pub fn name_tables(programs: &mut [Program]) {
                 continue;
             }
             let fitting = programs.iter().find_map(|other| {
-                Some((other, other.statement(other.counterpart(id, here)?).as_data()?))
+                Some((other, table_locks(other.statement(other.counterpart(id, here)?))?))
             });
-            let Some((other, data)) = fitting else { continue };
+            let Some((other, locks)) = fitting else { continue };
             let mut named = Vec::new();
-            for (table, mode) in data.table_locks() {
+            for (table, mode) in locks {
                 let name = other.schema.table(table).name.as_str();
                 let table = here.schema.table_named(name);
                 named.push(NamedTable { name: name.into(), table, mode, is_related: false });
-                if table.is_none() {
+                // LOCK TABLES locks its names before it looks for any table.
+                if table.is_none() && mode < TableLockMode::Share {
                     break;
                 }
             }
@@ -112,4 +113,12 @@ pub fn name_tables(programs: &mut [Program]) {
         }
         programs[at].named_by_rejected.extend(all);
     }
+}
+
+fn table_locks(statement: &Statement) -> Option<Vec<(TableId, TableLockMode)>> {
+    let Statement::Control(Control::HoldTables(held)) = statement else {
+        return Some(statement.as_data()?.table_locks());
+    };
+    let mode = |writes| if writes { TableLockMode::AccessExclusive } else { TableLockMode::Share };
+    Some(held.iter().map(|one| (one.table, mode(one.writes))).collect())
 }

@@ -19,6 +19,8 @@ type Locks = Vec<(Name, MetadataMode)>;
 pub struct LockPlan {
     /// What it needs to find out whether it is valid.
     pub first: Locks,
+    /// The names that it then finds in the table's foreign keys.
+    pub related: Locks,
     /// What it needs to read the rows.
     pub to_start: Locks,
     /// What its lock on the table then falls back to, if it lets others in while it works.
@@ -89,7 +91,7 @@ impl LockPlan {
                     in_order([own(SharedUpgradable), tables(new, new_name, Exclusive)].concat());
                 if let Some(table) = altered_table(change) {
                     if !(renames && change.actions.len() == 1) {
-                        plan.first.extend(related(SharedUpgradable));
+                        plan.related = related(SharedUpgradable);
                     }
                     if let Some(method) =
                         method.filter(|_| change.notices.is_empty() || !change.actions.is_empty())
@@ -122,7 +124,7 @@ impl LockPlan {
             "TRUNCATE TABLE" => plan.first = own(Exclusive),
             _ => {
                 plan.first = in_order(own(Exclusive).into_iter().chain(new_names));
-                plan.first.extend(related(Exclusive));
+                plan.related = related(Exclusive);
                 let renamed =
                     named().filter_map(|named| named.table).filter(|_| renames && !locks_related);
                 plan.to_end = renamed.flat_map(|table| rows_of_children(old, table)).collect();
@@ -143,7 +145,7 @@ impl LockPlan {
         let is_exclusive = change.lock == Some(AlterLock::Exclusive);
         let weaker = if method.is_online { SharedUpgradable } else { SharedNoWrite };
         if locks_related {
-            self.first.extend(tables(old, new_parents.iter().copied(), SharedUpgradable));
+            self.related.extend(tables(old, new_parents.iter().copied(), SharedUpgradable));
         }
         match method.work {
             _ if is_exclusive => self.to_start = own(Exclusive),

@@ -92,7 +92,10 @@ impl Method {
             return Err(errors::unsupported_alter("LOCK", true));
         }
         let is_sql_layers = |action: &&TableAction| {
-            matches!(action, TableAction::SetDefault(_) | TableAction::DropCheck(_))
+            matches!(
+                action,
+                TableAction::SetDefault(_) | TableAction::DropCheck(_) | TableAction::Restate
+            )
         };
         Ok(Method {
             work,

@@ -130,7 +130,14 @@ impl Kernel<'_, '_> {
         check_modelled(change)?;
         self.check_under_lock_tables(client, change)?;
         if self.change_mut(client).stage == Stage::Starting {
+            let has = |(name, mode): &(Name, _)| self.state.metadata.covers(client, name, *mode);
+            let has_both_to_come = !plan.first.iter().all(has) && !plan.related.is_empty();
             self.lock_for_change(client, &plan.first, change)?;
+            // It reads the table's definition in between.
+            if has_both_to_come && self.should_yield(client) {
+                return Err(Stop::Paused);
+            }
+            self.lock_for_change(client, &plan.related, change)?;
             if let Some(error) = change.rejection.as_ref().or(method.as_ref().err()) {
                 return Err(error.clone().into());
             }

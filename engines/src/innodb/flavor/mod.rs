@@ -9,7 +9,7 @@ use simdb_models::profile::{Profile, Server};
 
 pub use self::sql_layer::{Alters, LockNames, RelatedTables, SqlLayer};
 use super::lock::Kind;
-use super::planner::Costs;
+use super::planner::{Costs, MostRows};
 
 /// The rules of one server, release and choice of settings.
 #[derive(Debug)]
@@ -51,6 +51,9 @@ pub struct Flavor {
     pub subquery_drives_write: DrivesWrite,
     /// Whether EXISTS and a correlated NOT EXISTS become joins, as IN does on both.
     pub joins_every_simple_subquery: bool,
+    pub unindexed_semi_joins: UnindexedSemiJoins,
+    /// The outer tables that are too small to store a subquery's rows for.
+    pub probes_for: MostRows,
     /// Whether the first table of a LEFT JOIN without an index is read into a buffer, as in an inner one.
     pub buffers_left_joins: bool,
     /// Whether `min` and `max` can be read from the end of a key that is declared DESC.
@@ -85,7 +88,18 @@ pub struct Flavor {
 pub enum DrivesWrite {
     Never,
     WithoutOrderOrLimit,
-    WithoutLimit,
+    /// All but an UPDATE that has both.
+    UnlessUpdateHasOrderAndLimit,
+}
+
+/// Which table a query's semi-join reads to its end first, if no index ties the two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnindexedSemiJoins {
+    HashSubquery,
+    /// A small outer table is then scanned, even if the subquery gives its keys.
+    BufferOuterTable,
+    /// Neither: the subquery's rows are stored when they are first needed.
+    StoreSubquery,
 }
 
 /// How requests line up, who is granted next, and which of equally light transactions is a
@@ -183,6 +197,8 @@ const MYSQL_9_6: Flavor = Flavor {
     subquery_drives_write: DrivesWrite::WithoutOrderOrLimit,
     writes_test_existence_first: false,
     joins_every_simple_subquery: true,
+    unindexed_semi_joins: UnindexedSemiJoins::HashSubquery,
+    probes_for: MostRows { whole_table: 3, range: 2 },
     buffers_left_joins: false,
     finds_extremes_descending: false,
     ranges_use_derived_tables: true,
@@ -219,9 +235,11 @@ const MARIADB_11_8: Flavor = Flavor {
     after_duplicates: Kind::NextKey,
     plans_subqueries_first: true,
     writes_test_subqueries_per_row: true,
-    subquery_drives_write: DrivesWrite::WithoutLimit,
+    subquery_drives_write: DrivesWrite::UnlessUpdateHasOrderAndLimit,
     writes_test_existence_first: false,
     joins_every_simple_subquery: false,
+    unindexed_semi_joins: UnindexedSemiJoins::BufferOuterTable,
+    probes_for: MostRows { whole_table: 3, range: 9 },
     buffers_left_joins: true,
     finds_extremes_descending: true,
     ranges_use_derived_tables: false,
@@ -242,6 +260,8 @@ const MARIADB_10_11: Flavor = Flavor {
     upgrade_passes: UpgradePasses::Nobody,
     writes_test_existence_first: true,
     subquery_drives_write: DrivesWrite::Never,
+    unindexed_semi_joins: UnindexedSemiJoins::StoreSubquery,
+    probes_for: MostRows { whole_table: 1, range: 1 },
     costs: Costs::MARIADB_10,
     costs_decide_tiny_tables: true,
     sql_layer: SqlLayer::MARIADB_10,

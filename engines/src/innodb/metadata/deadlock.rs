@@ -65,7 +65,8 @@ impl Kernel<'_, '_> {
         let Waiter { wanted, why, .. } = metadata.waiter(client)?;
         // Source: `set_force_dml_deadlock_weight`.
         let can_back_off = *why == LockReason::TableUse
-            && metadata.held_by(client).all(|ticket| ticket.until == Until::Statement);
+            && metadata.held_by(client).all(|ticket| ticket.until == Until::Statement)
+            && !self.only_locks_name(client, &wanted.name);
         Some(match wanted.name {
             Name::User(_) if self.model.flavor.sql_layer.named_locks_rank_below_ddl => {
                 Rank::NamedLock

@@ -9,7 +9,9 @@ mod covering;
 mod join_order;
 mod merge;
 mod path;
+mod scanned;
 mod subqueries;
+mod untried;
 
 use simdb_models::id::{ColumnId, SelectId, SourceId, StatementId, TableId};
 use simdb_models::program::Program;
@@ -21,6 +23,9 @@ use simdb_models::sql::{
 
 pub use self::cost::{Costs, Count, Offer, PADDING_ROWS, Size};
 pub use self::merge::{Merge, MergeKind};
+use self::scanned::{BufferedJoin, Probe};
+pub use self::scanned::{Few, MostRows};
+pub use self::untried::untried_plans;
 use super::flavor::Flavor;
 use super::layout::{IndexLayout, Layout, Page};
 use super::lock::Mode;
@@ -62,6 +67,8 @@ pub struct StatementPlan {
     pub read_while_planning: Vec<Select>,
     /// Such subqueries that count among the constant lookups of a block, each with that block.
     pub joined_constants: Vec<(SelectId, Select)>,
+    pub buffered_joins: Vec<BufferedJoin>,
+    pub probes: Vec<Probe>,
     /// Those of all its blocks.
     pub paths: Vec<Path>,
     /// The tables for which costs could choose another path.
@@ -113,6 +120,8 @@ pub struct Path {
     /// The next table of the join has no index to search. So the server reads all of this one into a
     /// buffer first, and then passes over that one.
     pub fills_join_buffer: bool,
+    /// It locks ahead of the scan that finds the rows, and is no read of its own to the history.
+    pub only_locks: bool,
     pub role: Role,
     /// The path gives the order that is wanted, and the block stops after this many rows.
     limit: Option<usize>,
@@ -225,6 +234,7 @@ impl StatementPlan {
         let write = planner.write();
         let tables = tables::of_statement(planner.program, planner.flavor, statement);
         let (is_do, is_select) = (planner.is_do(), write.is_none() && !planner.is_do());
+        let buffered_joins = planner.buffered_joins(&blocks);
         let plan = StatementPlan {
             is_select,
             is_timed_select: is_select
@@ -258,6 +268,8 @@ impl StatementPlan {
             written_at_once: write.and_then(|write| planner.written_at_once(write, &blocks)),
             read_while_planning: planner.read_while_planning(&blocks),
             joined_constants: planner.joined_constants(&blocks),
+            probes: planner.probes(&blocks, &buffered_joins),
+            buffered_joins,
             paths,
             blocks,
             rewritten: rewritten.clone(),

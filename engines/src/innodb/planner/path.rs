@@ -202,7 +202,7 @@ impl<'p> Planner<'p> {
                     || !index.parts.iter().any(|part| part.descending))
         };
         let order = order.filter(|_| !is_extreme || gives_extreme());
-        let order = order.filter(|_| !self.follows_subquery(select, site.table, &searches));
+        let order = order.filter(|_| !self.follows_subquery(site.table, &searches));
         let backward = order.and_then(|order| self.direction(index, site, order));
         let wants_order = backward.is_some() && order.is_some_and(|order| !order.is_empty());
         let all = |test: &dyn Fn(&KeySearch) -> bool| searches.iter().all(test);
@@ -255,7 +255,7 @@ impl<'p> Planner<'p> {
         // The primary key's columns at the end of an entry can be searched too.
         let usable = if index.unique { &index.parts[..index.declared] } else { &index.parts[..] };
         let keys = || usable.iter().map_while(|part| part.expr.as_ref());
-        let semi_join = !self.may_probe_subquery(index.table, conditions);
+        let semi_join = self.can_join(select) && !self.may_probe_subquery(index.table, conditions);
         let find = |conditions: &[Expr]| {
             let null_tests = self.planning.searches_null_tests;
             let search = KeySearch::find_with(keys(), source, conditions, semi_join, null_tests);
@@ -331,7 +331,7 @@ impl<'p> Planner<'p> {
             && select.order_by.is_empty()
             && rank == Rank::Prefix
             && matches!(&chosen.searches[..], [one, other] if ends_in_null(one) != ends_in_null(other));
-        let follows_subquery = self.follows_subquery(select, site.table, &chosen.searches);
+        let follows_subquery = self.follows_subquery(site.table, &chosen.searches);
         let method = match rank {
             _ if merge.is_some() => AccessMethod::IndexMerge,
             Rank::Table if index.clustered => AccessMethod::FullTableScan,
@@ -386,6 +386,7 @@ impl<'p> Planner<'p> {
             pushed: pushes.then(|| pushed.cloned().collect()),
             constant,
             fills_join_buffer: false,
+            only_locks: false,
             role: self.role(select, source, !select.order_by.is_empty() && !is_ordered),
             method,
         };

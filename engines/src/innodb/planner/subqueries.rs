@@ -3,24 +3,24 @@
 //! The servers turn a simple `IN` or `EXISTS` into a *semi-join*. Here it stays a subquery, but runs
 //! where that join would reach its table, and searches it as the join would.
 
-use simdb_models::id::{SelectId, TableId};
+use simdb_models::id::{ColumnId, SelectId, TableId};
 use simdb_models::sql::{Comparison, DataStatement, Expr, ExprKind, InsertRows, Operation, Select};
 use simdb_models::sql::{FromItem, Relation, SubqueryTest, WriteAction};
 
 use super::path::Rank;
 use super::{Costing, Path, Planner, is_constant};
-use crate::innodb::flavor::DrivesWrite;
+use crate::innodb::flavor::{DrivesWrite, UnindexedSemiJoins};
 use crate::plan::{BlockPlan, KeySearch, Plan, ScanSite, is_correlated};
 
 /// About the size from which a table is no longer scanned for a semi-join.
 const TOO_MANY_TO_SCAN: usize = 20;
 
-fn has_subquery(condition: &Expr) -> bool {
+pub(super) fn has_subquery(condition: &Expr) -> bool {
     condition.contains(|kind| matches!(kind, ExprKind::Subquery(..)))
 }
 
 /// A condition that is a test, perhaps negated, of a subquery that only joins and filters.
-fn simple_test(condition: &Expr) -> Option<(bool, &SubqueryTest, &Select)> {
+pub(super) fn simple_test(condition: &Expr) -> Option<(bool, &SubqueryTest, &Select)> {
     match &condition.kind {
         ExprKind::Not(inner) => {
             simple_test(inner).map(|(negated, test, select)| (!negated, test, select))
@@ -47,7 +47,7 @@ fn is_probed(item: &FromItem) -> bool {
 }
 
 /// Whether the server stores the item's rows in a table, and does not merge it into the block around it.
-fn is_materialized(item: &FromItem) -> bool {
+pub(super) fn is_materialized(item: &FromItem) -> bool {
     match &item.relation {
         Relation::Query(select) => {
             select.grouping.is_some() || select.limit.is_some() || !select.distinct.is_empty()
@@ -99,8 +99,15 @@ impl Planner<'_> {
         let is_small =
             !self.layout.table(table).is_large && self.planning.rows(table) < TOO_MANY_TO_SCAN;
         let mut tests = conditions.iter().filter_map(simple_test);
-        // With stored rows it is the other way round: a small table is scanned, unless by the runner-up.
-        if is_small && tests.any(|(.., inner)| inner.from.iter().any(is_probed)) {
+        let is_buffered = |inner| {
+            self.flavor.unindexed_semi_joins == UnindexedSemiJoins::BufferOuterTable
+                && self.has_no_index_to_join_by(inner)
+        };
+        // With stored rows or a join buffer it is the other way round: a small table is scanned, unless by the
+        // runner-up.
+        if is_small
+            && tests.any(|(.., inner)| inner.from.iter().any(is_probed) || is_buffered(inner))
+        {
             return self.planning.costing != Costing::RunnerUp;
         }
         self.planning.costing == Costing::RunnerUp
@@ -110,26 +117,42 @@ impl Planner<'_> {
                 .any(|(.., inner)| inner.from.iter().filter_map(FromItem::table).any(is_greater))
     }
 
-    /// Whether the subquery of `IN` drives the join, so that the table's rows are looked up, and locked,
-    /// in the order in which the subquery gives their keys.
-    pub(super) fn follows_subquery(
-        &self,
-        select: &Select,
-        table: TableId,
-        searches: &[KeySearch],
-    ) -> bool {
-        let can_join = match self.flavor.subquery_drives_write {
+    /// Whether the subquery scans one table or a range of it, and gives a column that leads no index.
+    fn has_no_index_to_join_by(&self, inner: &Select) -> bool {
+        let ([item], [output]) = (&inner.from[..], &inner.outputs[..]) else { return false };
+        let Some((table, column)) = item.table().zip(output.expr.as_column()) else { return false };
+        let site = ScanSite { item, table, depth: 0, conditions: &inner.filter };
+        !self.leads_an_index(table, column) && self.rank(inner, &site, false) >= Rank::Range
+    }
+
+    pub(super) fn leads_an_index(&self, table: TableId, column: ColumnId) -> bool {
+        self.layout.table(table).indexes.iter().any(|index| index.parts[0].column() == Some(column))
+    }
+
+    /// Whether the subquery of `IN` can supply the block's keys. A write that cannot become a join tests it on
+    /// each row that its other conditions find.
+    pub(super) fn can_join(&self, select: &Select) -> bool {
+        match self.flavor.subquery_drives_write {
             _ if !self.finds_targets(select) || select.from.len() > 1 => true,
             DrivesWrite::Never => false,
             DrivesWrite::WithoutOrderOrLimit => {
                 select.limit.is_none() && select.order_by.is_empty()
             }
-            DrivesWrite::WithoutLimit => select.limit.is_none(),
-        };
+            DrivesWrite::UnlessUpdateHasOrderAndLimit => {
+                let deletes = self
+                    .write()
+                    .is_some_and(|write| matches!(write.action, WriteAction::Delete { .. }));
+                deletes || select.limit.is_none() || select.order_by.is_empty()
+            }
+        }
+    }
+
+    /// Whether the subquery of `IN` drives the join, so that the table's rows are looked up, and locked,
+    /// in the order in which the subquery gives their keys.
+    pub(super) fn follows_subquery(&self, table: TableId, searches: &[KeySearch]) -> bool {
         let pays =
             self.layout.table(table).is_large || self.planning.rows(table) >= TOO_MANY_TO_SCAN;
         matches!(searches, [search] if search.has_subquery())
-            && can_join
             && match self.planning.costing {
                 Costing::ByRule => false,
                 Costing::Cheapest => pays,
@@ -212,7 +235,7 @@ impl Planner<'_> {
         found.into_iter().map(|subquery| (outer.id, subquery)).collect()
     }
 
-    fn outer_block(&self) -> Option<&Select> {
+    pub(super) fn outer_block(&self) -> Option<&Select> {
         match &self.statement.body {
             Operation::Query(select) => Some(select),
             Operation::Write(write) => write.rows(),
@@ -259,12 +282,7 @@ impl Planner<'_> {
         let Some((table, column)) = item.table().zip(output.expr.as_column()) else { return false };
         let site = ScanSite { item, table, depth: 0, conditions: &inner.filter };
         self.flavor.joins_every_simple_subquery
-            && self
-                .layout
-                .table(table)
-                .indexes
-                .iter()
-                .any(|index| index.parts[0].column() == Some(column))
+            && self.leads_an_index(table, column)
             && self.rank(inner, &site, false) > Rank::Lookup
     }
 

@@ -24,6 +24,8 @@ pub struct Outlook {
     paths: Vec<AssumedPath>,
     /// For each of their scans, how many keys it searches by.
     depths: Vec<(StatementId, TableId, usize)>,
+    /// Those steps of them in which a subquery may stop at its first match.
+    probing: Vec<StatementId>,
     /// The choices that do not always go as the rules say.
     choices: Vec<Choices>,
     /// The same for each catalog that DDL leads to.
@@ -46,6 +48,7 @@ impl Outlook {
             model.schema().table_ids().map(|id| model.is_contended(id)).collect();
         let table_of = |path: &Path| model.layout.index(path.index).table;
         let (mut paths, mut depths, mut choices) = (Vec::new(), Vec::new(), Vec::new());
+        let mut probing = Vec::new();
         for step in model.uses() {
             // Where nobody else locks, a path shows only in which rows a LIMIT lets through.
             let has_limit = step.data.blocks().any(|block| block.limit.is_some());
@@ -54,6 +57,7 @@ impl Outlook {
                 paths.extend(step.plan.assumed_paths(&model.layout, step.statement, step.data));
                 let own = step.plan.paths.iter();
                 depths.extend(own.map(|path| (step.statement, table_of(path), depth(path))));
+                probing.extend((!step.plan.probes.is_empty()).then_some(step.statement));
             }
             for (position, choice) in (0..).zip(&step.plan.choices) {
                 let usual = &choice.paths[0];
@@ -71,7 +75,7 @@ impl Outlook {
         }
         choices.retain(|choice| choice.chosen.iter().any(|at| *at > 0));
         let later = model.later.iter().map(|later| Outlook::of(later, start)).collect();
-        Outlook { paths, depths, choices, later }
+        Outlook { paths, depths, probing, choices, later }
     }
 
     /// The rivals that may be chosen.

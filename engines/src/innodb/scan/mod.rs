@@ -8,6 +8,7 @@ mod plain;
 mod range;
 mod recorder;
 mod search;
+mod subquery;
 
 use simdb_models::event::{EventKind, LockReason};
 use simdb_models::sql::{Select, WhenBusy};

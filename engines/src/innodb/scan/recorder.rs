@@ -52,9 +52,10 @@ impl<'a> ReadRecorder<'a> {
         }
     }
 
-    /// `None` if no history is kept.
+    /// `None` if no history is kept, or if the scan is there only for its locks.
     pub fn open(&mut self, x: &mut Execution<'_, '_>) -> ExecResult<Option<ReadId>> {
-        if self.read.is_none() && x.state().history.is_kept() {
+        let only_locks = matches!(self.subject, Subject::Scan(access) if access.path.only_locks);
+        if self.read.is_none() && !only_locks && x.state().history.is_kept() {
             let baseline = x.once(|x| {
                 let (state, client) = (x.state(), x.client);
                 Ok(Baseline::of(&state.history, self.table, |version| match self.is_plain {

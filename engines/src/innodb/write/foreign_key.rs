@@ -239,6 +239,9 @@ impl<'a> Execution<'a, '_> {
             is_first = false;
             recorder.row(self, &child.version)?;
             self.act_on_child(link, action, parent, child)?;
+            if self.tally.undo_floor.is_some() && matches!(children, Children::Scan(_)) {
+                self.tally.undo_floor = Some(self.undo_length()?);
+            }
         }
         Ok(())
     }

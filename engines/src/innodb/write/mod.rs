@@ -197,7 +197,8 @@ impl<'a> Execution<'a, '_> {
     }
 
     /// Changes one row, or gives `None` if the statement goes on without it. Under IGNORE, a violated key
-    /// takes back just that row. A timeout that is swallowed leaves its cascade half done.
+    /// takes back just that row, and of its cascade only what InnoDB did itself. A timeout that is swallowed
+    /// leaves its cascade half done.
     fn unless_ignored<T>(
         &mut self,
         progress: &WriteProgress<'a>,
@@ -205,7 +206,9 @@ impl<'a> Execution<'a, '_> {
     ) -> ExecResult<Option<T>> {
         let may_go_on = progress.write.ignore || self.nesting.is_inside();
         let length = may_go_on.then(|| self.undo_length()).transpose()?;
-        match (change(self), length) {
+        self.tally.undo_floor = length;
+        let result = change(self);
+        match (result, self.tally.undo_floor.take()) {
             (Err(stop), _) if self.tally.has_failed_in_routine => return Err(stop),
             (Err(Stop::Failed(Failure::Sql(error))), Some(length))
                 if progress.write.ignore && errors::is_ignorable(&error) =>

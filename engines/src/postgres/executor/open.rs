@@ -6,9 +6,10 @@
 
 use simdb_models::error::Failure;
 use simdb_models::event::{EventKind, LockReason};
-use simdb_models::id::StatementId;
+use simdb_models::id::{ColumnId, StatementId};
 use simdb_models::program::PreparedUse;
-use simdb_models::sql::{Control, DataStatement, NamedTable, Statement};
+use simdb_models::schema::Schema;
+use simdb_models::sql::{Control, DataStatement, Expr, ExprKind, NamedTable, Statement};
 use simdb_models::value::{Type, Value};
 
 use super::Backend;
@@ -17,7 +18,7 @@ use crate::postgres::catalog::Catalog;
 use crate::postgres::errors;
 use crate::postgres::inspect::managed_lock;
 use crate::postgres::locks::{LockRequest, Tag};
-use crate::postgres::prepared::{Prepared, TableLock};
+use crate::postgres::prepared::{Prepared, TableLock, assignments};
 
 /// The locks on those of these tables that exist.
 pub fn locks_on<'t>(
@@ -37,6 +38,32 @@ pub fn locks_of(catalog: &Catalog, prepared: &Prepared, variables: &[Value]) -> 
 }
 
 /// The name and the type of each column of the result.
+/// Whether the statement reads or sets a column that has one type in the first schema and another in the second.
+/// A parameter's type has no length, so text of another length is no other type.
+fn names_retyped_column(statement: &DataStatement, schemas: [&Schema; 2]) -> bool {
+    let is_retyped = |table, column: ColumnId| {
+        let types =
+            schemas.map(|schema| schema.table(table).columns.get(column.index()).map(|it| &it.ty));
+        match types {
+            [Some(Type::Text { .. }), Some(Type::Text { .. })] => false,
+            [then, now] => then != now,
+        }
+    };
+    let mut found = statement
+        .writes()
+        .any(|write| assignments(write).iter().any(|(column, _)| is_retyped(write.table, *column)));
+    let items = Vec::from_iter(statement.blocks().flat_map(|block| &block.from));
+    let mut note = |expr: &Expr| {
+        if let ExprKind::Column(source, column) = expr.kind {
+            let table =
+                items.iter().find(|item| item.source == source).and_then(|item| item.table());
+            found |= table.is_some_and(|table| is_retyped(table, column));
+        }
+    };
+    statement.operations().for_each(|operation| operation.walk(&mut note));
+    found
+}
+
 fn headings(statement: &DataStatement) -> impl Iterator<Item = (&String, &Type)> {
     statement
         .body
@@ -99,12 +126,13 @@ impl<'a> Backend<'a> {
                 all.push((name.clone(), now.id));
                 Ok(())
             }),
-            Some(PreparedUse::Runs(name)) => {
+            Some(PreparedUse::Runs { name, infers_types }) => {
                 let then = self.once(|b| {
                     let mut all = b.state.sessions.of(b.client).prepared_in.iter();
                     Ok(all.find(|(known, _)| known == name).map_or(now.id, |(_, then)| *then))
                 })?;
-                match (server.in_catalog(then).program.statement(id), &bound.statement) {
+                let earlier = &server.in_catalog(then).program;
+                match (earlier.statement(id), &bound.statement) {
                     (Statement::Rejected(error), _) if matches!(error.code, "42P01" | "42703") => {
                         Err(errors::not_prepared(name).into())
                     }
@@ -112,6 +140,17 @@ impl<'a> Backend<'a> {
                         if !headings(then).eq(headings(now)) =>
                     {
                         Err(errors::result_type_changed().into())
+                    }
+                    // The server keeps the types that it inferred at PREPARE. The binder infers them anew.
+                    (Statement::Data(data), _) | (_, Statement::Data(data))
+                        if *infers_types
+                            && names_retyped_column(
+                                data,
+                                [&earlier.schema, &now.program.schema],
+                            ) =>
+                    {
+                        let construct = "EXECUTE after one of its columns has changed type, unless PREPARE declares its parameters' types";
+                        Err(Failure::unmodelled(construct).into())
                     }
                     _ => Ok(()),
                 }

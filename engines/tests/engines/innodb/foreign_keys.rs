@@ -91,3 +91,20 @@ fn a_table_can_refer_to_itself() {
         a: SELECT count(*) FROM node                      => (0)";
     check(RepeatableRead, setup, transcript);
 }
+
+#[test]
+fn mysql_9_keeps_the_cascade_of_a_row_that_ignore_skips() {
+    let setup = "
+        CREATE TABLE p (id int PRIMARY KEY);
+        CREATE TABLE c (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (id) ON UPDATE SET NULL ON DELETE CASCADE);
+        CREATE TABLE r (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (id));
+        INSERT INTO p VALUES (1), (2);
+        INSERT INTO c VALUES (1, 1), (2, 2);
+        INSERT INTO r VALUES (1, 2);";
+    let transcript = "
+        a: UPDATE IGNORE p SET id = 2 WHERE id = 1 => 1
+        a: DELETE IGNORE FROM p WHERE id = 2       => 0
+        a: SELECT * FROM c ORDER BY id             => (1, NULL) | (1, 1) (2, 2)
+        a: SELECT * FROM p                         => (1) (2)";
+    check(RepeatableRead, setup, transcript);
+}

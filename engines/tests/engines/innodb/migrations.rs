@@ -349,8 +349,64 @@ fn ddl_races_the_lock_tables_that_its_commit_wakes() {
         a: DELETE FROM c WHERE id = 1;
         b: LOCK TABLES p WRITE;
         a: CREATE INDEX by_v ON c (v);";
-    let traces = predict(setup, steps, Target::resolve("mysql", None).unwrap());
-    for seen in ["ok", "stuck"] {
-        assert!(traces.iter().any(|results| results[3] == seen), "{seen} in {traces:?}");
+    for (engine, expected) in
+        [("mysql", &["ok", "stuck"][..]), ("mysql-8.4", &["error 1213", "ok", "stuck"])]
+    {
+        let traces = predict(setup, steps, Target::resolve(engine, None).unwrap());
+        let seen = std::collections::BTreeSet::from_iter(traces.iter().map(|results| &*results[3]));
+        assert_eq!(Vec::from_iter(seen), expected, "on {engine}");
     }
+}
+
+#[test]
+fn on_mysql_8_ddl_loses_to_a_lock_tables_that_waits_for_a_child() {
+    let setup = "
+        CREATE TABLE p (id int PRIMARY KEY);
+        CREATE TABLE c (id int PRIMARY KEY, p int, v int, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE);";
+    let transcript = "
+        a: BEGIN
+        a: SELECT * FROM c            => no rows
+        b: LOCK TABLES p WRITE        => ok after step 5
+        m: CREATE INDEX by_v ON c (v) => ok after step 5 | error 1213
+        a: COMMIT";
+    check_on(&["mysql", "mysql-8.4"], RepeatableRead, setup, transcript);
+}
+
+#[test]
+fn an_alter_that_changes_no_column_is_instant() {
+    let transcript = "
+        a: ALTER TABLE p MODIFY v int, ALGORITHM=INSTANT
+        a: ALTER TABLE p ALTER v SET DEFAULT 1
+        a: ALTER TABLE p ALTER v SET DEFAULT 1, ALGORITHM=INSTANT
+        a: ALTER TABLE p COMMENT 'parents', ALGORITHM=INSTANT => error 1845 | ok
+        b: BEGIN
+        b: UPDATE c SET v = 1 WHERE id = 1                    => 1
+        a: ALTER TABLE p MODIFY e varchar(20)                 => ok after step 8 | ok
+        b: COMMIT";
+    check(RepeatableRead, FAMILY, transcript);
+}
+
+#[test]
+fn lock_tables_commits_and_waits_before_it_misses_a_table() {
+    let transcript = "
+        m: DROP TABLE t
+        a: BEGIN
+        a: DELETE FROM u WHERE id = 1  => 1
+        b: LOCK TABLES t READ, u READ  => error 1146 after step 6 | error 1146
+        c: LOCK TABLES t READ, u WRITE => error 1146 after step 6
+        a: LOCK TABLES t WRITE         => error 1146
+        a: ROLLBACK
+        a: SELECT id FROM u            => (2)";
+    check(RepeatableRead, TWO, transcript);
+}
+
+#[test]
+fn mariadb_starts_lock_tables_again_if_an_upgrade_deadlocks() {
+    let transcript = "
+        a: BEGIN
+        a: DELETE FROM t               => 2
+        b: LOCK TABLES t READ, u READ  => ok after step 5
+        m: ALTER TABLE u ADD z int     => ok after step 5
+        a: ROLLBACK";
+    check_on(&["mariadb"], RepeatableRead, TWO, transcript);
 }

@@ -1,5 +1,6 @@
 //! The paths that costs choose, and what the size of a table changes.
 
+use simdb_checker::search::{Assumption, Premise, UntriedPlan};
 use simdb_models::condition::{Need, Statistics};
 use simdb_models::target::Level::{ReadCommitted, RepeatableRead};
 
@@ -243,4 +244,35 @@ fn no_subquery_drives_a_write_on_mariadb_10_11() {
     let deadlocks =
         |engine| deadlock_needs(&explore_on(engine, RepeatableRead, (&setup, steps), "")).is_some();
     assert_eq!((deadlocks("mariadb"), deadlocks("mariadb-10.11")), (true, false));
+}
+
+#[test]
+fn a_plan_that_is_not_tried_is_named_only_where_it_would_lock() {
+    use UntriedPlan::*;
+    let setup = "
+        CREATE TABLE t (id int PRIMARY KEY, a int, b int, c int, d int, e int, KEY (a), KEY (b), KEY (c), KEY (d, e));
+        CREATE TABLE s (id int PRIMARY KEY, n int);
+        INSERT INTO t VALUES (1, 1, 1, 1, 1, 1);";
+    for (statement, expected) in [
+        ("DELETE FROM t WHERE EXISTS (SELECT 1 FROM s WHERE n = t.a)", Some(SubqueryStrategy)),
+        ("SELECT id FROM t WHERE EXISTS (SELECT 1 FROM s WHERE n = t.a)", None),
+        ("DELETE FROM t WHERE id < (SELECT max(n) FROM s)", Some(RangeWithoutSubquery)),
+        (
+            "INSERT INTO s SELECT s.id, 1 FROM s LEFT JOIN (t JOIN t u ON u.id = t.a) ON t.id = n",
+            Some(MergedOuterJoin),
+        ),
+        ("DELETE FROM t WHERE a NOT IN (1, 2)", Some(NegatedRanges)),
+        ("DELETE FROM t WHERE id = 1 AND a NOT IN (1, 2)", None),
+        ("SELECT d FROM t WHERE e > 1 FOR UPDATE", Some(SkipScan)),
+        ("DELETE FROM t WHERE a = 1 AND b = 1 AND c = 1", Some(WideIntersection)),
+        ("DELETE FROM t WHERE a = 1 AND b = 1", None),
+    ] {
+        let steps = format!("a: {statement}\nb: DELETE FROM t WHERE id = 1");
+        let report = explore_on("mariadb", RepeatableRead, (setup, &steps), "purge=off");
+        let named = report.premises.iter().filter_map(|premise| match premise {
+            Premise::Engine(Assumption::PlanNotTaken(plan)) => Some(*plan),
+            _ => None,
+        });
+        assert_eq!(Vec::from_iter(named), Vec::from_iter(expected), "{statement}");
+    }
 }

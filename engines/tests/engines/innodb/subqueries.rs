@@ -143,3 +143,61 @@ fn mysql_reads_the_subquery_of_a_row_not_in_only_as_far_as_a_match() {
         a: SELECT id FROM t WHERE (v, id) NOT IN (SELECT x, y FROM s) => no rows";
     check_on(&["mysql"], Serializable, setup, transcript);
 }
+
+const UNINDEXED: &str = "
+    CREATE TABLE t (id int PRIMARY KEY, v int);
+    CREATE TABLE s (id int PRIMARY KEY, t_id int, v int);
+    INSERT INTO t VALUES (2, 0), (4, 0);
+    INSERT INTO s VALUES (1, 2, 0), (2, 4, 0), (3, 6, 0), (4, 8, 0), (5, 10, 0);";
+
+#[test]
+fn mysql_hashes_a_semi_joins_subquery_and_mariadb_buffers_its_outer_table() {
+    let transcript = "
+        a: BEGIN
+        b: BEGIN
+        a: UPDATE s SET v = 1 WHERE id = 5 => 1
+        b: SELECT id FROM t WHERE EXISTS (SELECT 1 FROM s WHERE s.t_id = t.id) => (2) (4) after step 6
+        c: SELECT id FROM t WHERE id = 4 FOR UPDATE NOWAIT => (4) | error 1205
+        a: ROLLBACK";
+    check(Serializable, UNINDEXED, transcript);
+}
+
+#[test]
+fn a_semi_join_ends_where_its_first_table_gives_no_row() {
+    let transcript = "
+        a: BEGIN
+        a: SELECT id FROM t WHERE v = 9 AND EXISTS (SELECT 1 FROM s WHERE s.t_id = t.id AND s.v = 9) => no rows
+        b: SELECT id FROM t WHERE id = 2 FOR UPDATE NOWAIT => (2) | error 1205
+        b: SELECT id FROM s WHERE id = 1 FOR UPDATE NOWAIT => error 3572 | (1)";
+    check(Serializable, UNINDEXED, transcript);
+}
+
+#[test]
+fn a_subquery_stops_at_the_first_match_only_for_a_few_outer_rows() {
+    let transcript = "
+        a: BEGIN
+        a: DELETE FROM t WHERE id NOT IN (SELECT t_id FROM s) => 0
+        b: SELECT id FROM s FOR UPDATE SKIP LOCKED            => (3) (4) (5)
+        a: INSERT INTO t VALUES (6, 0), (8, 0)                => 2
+        a: DELETE FROM t WHERE id NOT IN (SELECT t_id FROM s) => 0
+        b: SELECT id FROM s FOR UPDATE SKIP LOCKED            => no rows";
+    check(RepeatableRead, UNINDEXED, transcript);
+}
+
+#[test]
+fn an_update_with_order_and_limit_scans_its_table_for_the_keys_of_a_subquery() {
+    let transcript = "
+        a: BEGIN
+        a: UPDATE t SET v = 1 WHERE id IN (SELECT t_id FROM s WHERE id > 6) ORDER BY id LIMIT 1 => 1
+        b: SELECT id FROM t WHERE id = 2 FOR UPDATE NOWAIT => error 3572 | error 1205";
+    check(RepeatableRead, JOINED, transcript);
+}
+
+#[test]
+fn mariadb_scans_a_small_table_though_an_unindexed_subquery_gives_its_keys() {
+    let transcript = "
+        a: BEGIN
+        a: DELETE FROM t WHERE id IN (SELECT t_id FROM s WHERE id > 1) => 1
+        b: SELECT id FROM t WHERE id = 2 FOR UPDATE NOWAIT             => error 1205";
+    check_on(&["mariadb"], RepeatableRead, UNINDEXED, transcript);
+}

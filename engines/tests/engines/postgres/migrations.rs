@@ -1,5 +1,6 @@
 //! DDL among other transactions.
 
+use simdb_checker::schedule::{self, Simulation};
 use simdb_models::target::Level::{ReadCommitted, RepeatableRead};
 
 use super::{CAPPED, INDEXED, ITEMS, check};
@@ -271,6 +272,24 @@ fn a_prepared_statement_fails_once_its_result_has_other_columns() {
         m: ALTER TABLE t DROP v
         a: EXECUTE part                                  => error 42703";
     check(ReadCommitted, ITEMS, transcript);
+}
+
+#[test]
+fn a_parameter_whose_type_was_inferred_from_a_column_that_has_changed_is_refused() {
+    let run = |declared: &str, changed: &str| {
+        let steps = format!(
+            "a: PREPARE find {declared} AS SELECT 1 FROM t WHERE v = $1
+             m: ALTER TABLE t ALTER {changed} TYPE text
+             a: EXECUTE find ('10'); -- on-error continue"
+        );
+        let (target, edges) = (super::target(ReadCommitted), Default::default());
+        let script = &crate::transcript::parse(ITEMS, &steps, target.server())[0];
+        let runs = schedule::run(&Simulation::new(script, target, edges).unwrap(), &[]);
+        runs.map(|runs| crate::transcript::summary(&runs[0].trace.steps[2]))
+    };
+    assert!(run("", "v").unwrap_err().to_string().contains("changed type"));
+    assert_eq!(run("(int)", "v").unwrap(), "error 42883");
+    assert_eq!(run("", "id").unwrap(), "(1)");
 }
 
 #[test]
