@@ -84,8 +84,8 @@ impl<'f> FinalState<'f> {
             symptoms.extend(session.stalled.map(|_| Symptom::Stall));
             symptoms.extend((session.client.tally().exhausted > 0).then_some(Symptom::Exhausted));
             symptoms.extend(session.client.was_silent_victim().then_some(Symptom::Deadlock));
-            let left_open = session.client.left_open(simulation.script());
-            symptoms.extend(left_open.map(|_| Symptom::OpenTransaction));
+            symptoms
+                .extend(left_open(simulation, world, session).map(|_| Symptom::OpenTransaction));
         }
         if symptoms.iter().any(|symptom| Symptom::Deadlock.covers(symptom)) {
             symptoms.extend(self.has_unretried_deadlock().then_some(Symptom::UnretriedDeadlock));
@@ -123,10 +123,14 @@ impl Run {
     /// The first step of each transaction that its client never ends.
     pub fn left_open(&self) -> Vec<StepId> {
         let sessions = self.world().sessions.iter();
-        sessions
-            .filter_map(|session| session.client.left_open(self.simulation().script()))
-            .collect()
+        sessions.filter_map(|session| left_open(self.simulation(), self.world(), session)).collect()
     }
+}
+
+/// The client may believe in a transaction that its server has ended, as MySQL does before DDL.
+fn left_open(simulation: &Simulation, world: &World, session: &Session) -> Option<StepId> {
+    let first = session.client.left_open(simulation.script())?;
+    simulation.engine().is_in_transaction(&world.db, session.client.id).then_some(first)
 }
 
 /// By client, a fingerprint of the results that a trace shows for its steps.

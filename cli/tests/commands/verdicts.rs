@@ -62,6 +62,9 @@ fn an_endless_wait_or_an_open_transaction_leads_the_verdict_and_fails_a_test() {
     open.simdb("run a.sql").exits(0).says("left open by ana");
     open.simdb("test a.sql").exits(1).says("but found open-transaction");
     file("", "ana: BEGIN | ana: COMMIT AND CHAIN").simdb("test a.sql").exits(0);
+    let ddl = file("", "ana: BEGIN | ana: CREATE INDEX by_v ON t (v)");
+    ddl.simdb("test a.sql --engine postgres").exits(1).says("but found open-transaction");
+    ddl.simdb("test a.sql --engine mysql").exits(0);
 }
 
 #[test]

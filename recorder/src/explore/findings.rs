@@ -66,7 +66,12 @@ impl Findings {
             ),
             (
                 Symptom::OpenTransaction,
-                is_whole && clients.iter().any(|it| transactions::is_left_open(script, it)),
+                is_whole
+                    && clients.iter().any(|it| {
+                        transactions::is_left_open(script, it)
+                            && (trace.engine.is_postgres()
+                                || !transactions::has_ended_implicitly(script, it.id, exchanges))
+                    }),
             ),
         ] {
             if shows {

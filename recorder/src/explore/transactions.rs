@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use petgraph::unionfind::UnionFind;
 use simdb_checker::client::{ClientState, Next};
+use simdb_models::boundaries::Boundaries;
 use simdb_models::error::{ErrorClass, rolls_back_transaction};
-use simdb_models::id::{Origin, StepId, VariableId};
+use simdb_models::id::{ClientId, Origin, StepId, VariableId};
 use simdb_models::script::{Fault, ResultPart, Role, Script, Step};
 use simdb_models::symptom::Finding;
 
@@ -84,9 +85,7 @@ impl<'r> Transactions<'r> {
                 this.all.push(txn);
             };
             let (is_ok, verb) = (exchange.reply.is_ok(), verb(step));
-            let commits_implicitly = !self.is_postgres
-                && listed(COMMIT_IMPLICITLY, &verb)
-                && words(&step.sql.text).nth(1).is_none_or(|word| word != "temporary");
+            let commits_implicitly = !self.is_postgres && commits_on_mysql(step);
             match step.role {
                 _ if exchange.rollback => end(self, &mut open, false),
                 Role::Commit { chain } | Role::Rollback { chain } => {
@@ -266,4 +265,23 @@ pub fn is_left_open(script: &Script, client: &ClientState<Literal>) -> bool {
         && last.is_some_and(|it| {
             !matches!(it.role, Role::Commit { chain: true } | Role::Rollback { chain: true })
         })
+}
+
+/// Whether DDL or the like has committed the client's transaction on MySQL or MariaDB, and nothing has begun another.
+pub fn has_ended_implicitly(script: &Script, client: ClientId, exchanges: &[Exchange]) -> bool {
+    let (mut boundaries, mut has_committed) = (Boundaries::default(), false);
+    for exchange in exchanges.iter().filter(|it| it.origin.client == client && !it.rollback) {
+        let step = script.step(exchange.step);
+        boundaries.pass(step);
+        if commits_on_mysql(step) {
+            boundaries.end_early();
+            has_committed = true;
+        }
+    }
+    has_committed && !boundaries.is_open()
+}
+
+fn commits_on_mysql(step: &Step) -> bool {
+    listed(COMMIT_IMPLICITLY, &verb(step))
+        && words(&step.sql.text).nth(1).is_none_or(|word| word != "temporary")
 }

@@ -130,6 +130,12 @@ fn deadlocks_endless_waits_and_repeated_work_are_found() {
         let setup = "CREATE TABLE t (v int); INSERT INTO t VALUES (0);\n---";
         let open = format!("{setup}\na: BEGIN\na: UPDATE t SET v = 1\nb: UPDATE t SET v = 2");
         assert_eq!(symptoms(live, &open, ReadCommitted), ["stuck", "open-transaction"]);
+        let ddl = format!("{setup}\na: BEGIN\na: CREATE INDEX by_v ON t (v)");
+        let is_postgres = live.recorder().server().engine.is_postgres();
+        assert_eq!(
+            symptoms(live, &ddl, ReadCommitted),
+            Vec::from_iter(is_postgres.then_some("open-transaction"))
+        );
         for (change, expected) in [
             ("v + 1", &["applied-twice", "error lost-connection"][..]),
             ("1", &["error lost-connection"]),

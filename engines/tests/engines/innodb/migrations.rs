@@ -410,3 +410,16 @@ fn mariadb_starts_lock_tables_again_if_an_upgrade_deadlocks() {
         a: ROLLBACK";
     check_on(&["mariadb"], RepeatableRead, TWO, transcript);
 }
+
+#[test]
+fn others_can_run_between_ddls_own_name_and_those_of_its_foreign_keys() {
+    let steps = "
+        a: BEGIN;
+        a: SELECT * FROM c;
+        b: RENAME TABLE c TO d;
+        a: ALTER TABLE p ADD z int;";
+    let traces = predict(FAMILY, steps, Target::resolve("mysql", None).unwrap());
+    for victim in [2, 3] {
+        assert!(traces.iter().any(|it| it[victim].starts_with("error 1213")), "{traces:?}");
+    }
+}
