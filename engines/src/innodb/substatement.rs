@@ -24,6 +24,7 @@ use simdb_models::value::Value;
 
 use super::errors;
 use super::execution::Execution;
+use super::flavor::ForeignKeys;
 use super::lock::Mode;
 use super::planner::{Role, StatementPlan};
 use super::scan::Locking;
@@ -93,13 +94,17 @@ impl<'a> Execution<'a, '_> {
         };
         let own = self.plan.tables.iter().find(|own| own.user == User::Statement(source));
         let Some(own) = own.filter(|_| !keeps_own) else { return session.locking(role) };
-        // Of the times that the table was opened for a routine, it takes the weakest that will do.
-        let will_do = |opened: &&Opened| {
-            matches!(opened.user, User::Routine(_))
-                && (opened.table, &opened.alias) == (own.table, &own.alias)
-                && opened.intent >= own.intent
+        // Of the times that the table was opened for a routine, it takes the weakest that will do. MySQL 9 also
+        // opens a table to check a foreign key in it, with shared locks.
+        let opens_related = self.model.flavor.foreign_keys == ForeignKeys::SqlLayer;
+        let offered = |opened: &Opened| match opened.user {
+            _ if (opened.table, &opened.alias) != (own.table, &own.alias) => None,
+            User::Routine(_) => Some(opened.intent),
+            User::ForeignKey if opens_related => Some(opened.intent.max(Intent::Share)),
+            _ => None,
         };
-        let intent = outermost.tables.iter().filter(will_do).map(|opened| opened.intent).min();
+        let intent =
+            outermost.tables.iter().filter_map(offered).filter(|it| *it >= own.intent).min();
         let why = if own.intent > Intent::Read { LockReason::Asked } else { LockReason::Scan };
         match intent.unwrap_or(own.intent) {
             Intent::Read => session.locking(outermost.reads_as),

@@ -3,7 +3,7 @@
 //! A search pays for each condition that it tries. This says where none can be noticed.
 
 use simdb_models::id::{ClientId, StatementId, TableId};
-use simdb_models::schema::{ReferentialAction, Timing, Trigger, TriggerEvent};
+use simdb_models::schema::ReferentialAction;
 use simdb_models::sql::{Assignment, DataStatement, ExprKind, OnConflict, Write, WriteAction};
 use simdb_models::target::Level;
 
@@ -140,10 +140,7 @@ impl Innodb {
             _ => return false,
         };
         let table = self.schema().table(index.table);
-        let may_set_any = |trigger: &Trigger| {
-            (trigger.event, trigger.timing) == (TriggerEvent::Update, Timing::Before)
-        };
-        let names_changed = |kind: &ExprKind| matches!(kind, ExprKind::Column(_, id) if may_change(table, set, *id) || table.triggers.iter().any(may_set_any));
+        let names_changed = |kind: &ExprKind| matches!(kind, ExprKind::Column(_, id) if may_change(table, set, *id));
         index
             .parts
             .iter()

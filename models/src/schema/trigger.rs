@@ -18,6 +18,8 @@ pub struct Trigger {
     pub for_each_row: bool,
     /// With UPDATE OF, it fires only for a statement that sets one of these.
     pub columns: Vec<ColumnId>,
+    /// On MySQL and MariaDB, the columns that its body names as `NEW.column`, to read or to set.
+    pub named_in_new: Vec<ColumnId>,
     /// Its WHEN, as a routine that runs no query and gives a truth value.
     pub condition: Option<RoutineId>,
     /// What it runs. The result is the row to go on with, or NULL to leave the row alone.

@@ -10,6 +10,7 @@ use simdb_models::id::{StatementId, TableId};
 use simdb_models::program::{BoundStatement, Program};
 use simdb_models::schema::{Table, Trigger, TriggerEvent};
 use simdb_models::sql::{Expr, Statement, TableAction};
+use sqlparser::tokenizer::Token;
 
 use super::reach::Reach;
 use crate::bind::Context;
@@ -108,6 +109,7 @@ fn add_triggers(
             } else {
                 Vec::new()
             },
+            named_in_new: named_in_new(table, definition),
             condition: definition.condition.as_ref().map(|_| routine(true)),
             routine: routine(false),
             deferral: definition.deferral,
@@ -150,4 +152,17 @@ fn check_setup_sees_no_later_definition(
         }
     }
     None
+}
+
+fn named_in_new(table: &Table, trigger: &TriggerDefinition) -> Vec<simdb_models::id::ColumnId> {
+    let tokens = trigger.body.as_ref().map_or(&[][..], |body| &body.tokens);
+    let is_word = |token: &Token, wanted: &str| matches!(token, Token::Word(word) if word.value.to_lowercase() == wanted.to_lowercase());
+    let is_named = |name: &str| {
+        tokens.windows(3).any(|it| {
+            it[1].token == Token::Period
+                && is_word(&it[0].token, "new")
+                && is_word(&it[2].token, name)
+        })
+    };
+    table.shown_columns().filter(|id| is_named(&table.column(*id).name)).collect()
 }

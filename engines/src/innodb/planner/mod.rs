@@ -15,7 +15,7 @@ mod untried;
 
 use simdb_models::id::{ColumnId, SelectId, SourceId, StatementId, TableId};
 use simdb_models::program::Program;
-use simdb_models::schema::{Schema, Table};
+use simdb_models::schema::{Schema, Table, Timing, Trigger, TriggerEvent};
 use simdb_models::sql::{
     Assignment, DataStatement, Effect, Expr, ExprKind, InsertRows, LockStrength, OnConflict,
     Select, Statement, WhenBusy, Write, WriteAction,
@@ -342,12 +342,17 @@ fn accesses(block: &BlockPlan<Path>) -> impl Iterator<Item = (&JoinStep<Path>, &
     block.steps.iter().filter_map(|step| Some((step, step.access.as_ref()?)))
 }
 
-/// Whether an UPDATE with these assignments can change the column.
+/// Whether an UPDATE with these assignments can change the column. The servers take a BEFORE trigger to set each
+/// column of NEW that it names. Source: `Table_triggers_list::mark_fields_used`.
 pub fn may_change(table: &Table, set: &[Assignment], id: ColumnId) -> bool {
     let column = table.column(id);
     let is_changed = |kind: &ExprKind| matches!(kind, ExprKind::Column(_, base) if may_change(table, set, *base));
+    let names_it = |trigger: &Trigger| {
+        (trigger.event, trigger.timing) == (TriggerEvent::Update, Timing::Before)
+            && trigger.named_in_new.contains(&id)
+    };
     set.iter().any(|given| given.column == id)
-        || (!set.is_empty() && column.on_update.is_some())
+        || (!set.is_empty() && (column.on_update.is_some() || table.triggers.iter().any(names_it)))
         || column.generated.as_ref().is_some_and(|generated| generated.expr.contains(is_changed))
 }
 

@@ -1,6 +1,6 @@
 //! Functions, triggers and procedures.
 
-use simdb_models::target::Level::{ReadCommitted, RepeatableRead};
+use simdb_models::target::Level::{ReadCommitted, ReadUncommitted, RepeatableRead};
 
 use super::check;
 
@@ -138,4 +138,41 @@ fn ignore_does_not_forgive_a_triggers_error() {
         a: INSERT IGNORE INTO t VALUES (3, 1), (4, 1) => error 1062
         a: SELECT id FROM t                           => (1) (2)";
     check(RepeatableRead, TRIGGERS, transcript);
+}
+
+#[test]
+fn an_update_locks_all_its_rows_first_if_a_before_trigger_names_the_new_key() {
+    for (row, seen) in [("NEW", 0), ("OLD", 1)] {
+        let setup = format!(
+            "{} CREATE TRIGGER g BEFORE UPDATE ON t FOR EACH ROW SET NEW.v = {row}.id;",
+            super::TWO
+        );
+        let transcript = format!(
+            "a: BEGIN
+             a: SELECT id FROM t WHERE id = 2 FOR UPDATE => (2)
+             b: UPDATE t SET v = 1                       => 2 after step 5
+             c: SELECT v FROM t WHERE id = 1             => ({seen})
+             a: COMMIT"
+        );
+        check(ReadUncommitted, &setup, &transcript);
+    }
+}
+
+#[test]
+fn on_mysql_9_a_function_reads_a_parent_as_its_foreign_key_opened_it() {
+    let setup = "
+        CREATE TABLE p (id int PRIMARY KEY, v int);
+        CREATE TABLE c (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (id) ON UPDATE CASCADE);
+        INSERT INTO p VALUES (1, 0);
+        DELIMITER //
+        CREATE FUNCTION f() RETURNS int DETERMINISTIC
+        BEGIN UPDATE p SET v = 1 WHERE id = 2; RETURN (SELECT v FROM p WHERE id = 1); END//
+        DELIMITER ;";
+    let transcript = "
+        a: BEGIN
+        a: SELECT f() => (0)
+        b: SELECT v FROM p WHERE id = 1 LOCK IN SHARE MODE => (0) | (0) after step 5
+        c: DELETE FROM p WHERE id = 1                      => 1 after step 5
+        a: COMMIT";
+    check(RepeatableRead, setup, transcript);
 }
