@@ -360,17 +360,6 @@ fn is_constant(step: &JoinStep<Path>) -> bool {
     step.access.as_ref().is_some_and(|access| access.path.constant)
 }
 
-fn use_join_buffers(flavor: &Flavor, steps: &mut [JoinStep<Path>]) {
-    let mut inner_is_scanned = false;
-    for step in steps.iter_mut().rev() {
-        let path = step.access.as_mut().map(|access| &mut access.path);
-        inner_is_scanned = path.is_some_and(|path| {
-            path.fills_join_buffer = inner_is_scanned;
-            path.reads_everything() && (!step.optional || flavor.buffers_left_joins)
-        });
-    }
-}
-
 impl Planner<'_> {
     fn write(&self) -> Option<&Write> {
         self.statement.body.as_write()
@@ -445,10 +434,24 @@ impl Planner<'_> {
         self.place_subqueries(select, &mut plan);
         let streams = self.finds_targets(select) || (plan.presorted && !select.order_by.is_empty());
         if !streams {
-            use_join_buffers(self.flavor, &mut plan.steps);
+            self.use_join_buffers(select, &mut plan.steps);
         }
         plan.steps.iter_mut().for_each(|step| step.materialize = true);
         plan
+    }
+
+    fn use_join_buffers(&self, select: &Select, steps: &mut [JoinStep<Path>]) {
+        let mut inner_is_scanned = false;
+        for step in steps.iter_mut().rev() {
+            let is_scanned = match &mut step.access {
+                Some(Access { path, .. }) => {
+                    path.fills_join_buffer = inner_is_scanned;
+                    path.reads_everything()
+                }
+                None => self.is_scanned_nest(&select.from[step.item]),
+            };
+            inner_is_scanned = is_scanned && (!step.optional || self.flavor.buffers_left_joins);
+        }
     }
 
     fn role(&self, select: &Select, source: SourceId, is_sorted: bool) -> Role {

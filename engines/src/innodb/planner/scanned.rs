@@ -11,9 +11,9 @@
 //! `JOIN_CACHE::join_matching_records` and `JOIN::choose_subquery_plan`.
 
 use simdb_models::id::{SelectId, TableId};
-use simdb_models::sql::{Comparison, Expr, ExprKind, Select, SubqueryTest};
+use simdb_models::sql::{Comparison, Expr, ExprKind, FromItem, Relation, Select, SubqueryTest};
 
-use super::subqueries::{has_subquery, simple_test};
+use super::subqueries::{has_subquery, is_materialized, simple_test};
 use super::{Costing, Path, Planner, is_constant};
 use crate::innodb::flavor::UnindexedSemiJoins;
 use crate::plan::{Access, JoinStep, KeySearch, KeyTerm, Plan, row_test};
@@ -106,6 +106,26 @@ impl Planner<'_> {
             && access.path.searches.iter().all(KeySearch::is_given)
             && (*test == SubqueryTest::Exists || !compared.any(is_indexed));
         is_scanned.then_some((step, access))
+    }
+
+    /// Whether the item is a join on the right of a LEFT JOIN, and ON names no column of it that leads an index.
+    pub(super) fn is_scanned_nest(&self, item: &FromItem) -> bool {
+        let (Relation::Query(nest), Some(on)) = (&item.relation, &item.left_join) else {
+            return false;
+        };
+        let is_indexed = |kind: &ExprKind| {
+            let ExprKind::Column(source, at) = *kind else { return false };
+            let output = nest.outputs.get(at.index()).filter(|_| source == item.source);
+            let Some(&ExprKind::Column(source, column)) = output.map(|it| &it.expr.kind) else {
+                return false;
+            };
+            let table = nest.from.iter().find(|it| it.source == source).and_then(FromItem::table);
+            table.is_some_and(|table| self.leads_an_index(table, column))
+        };
+        !is_materialized(item)
+            && !nest.from.is_empty()
+            && nest.from.iter().all(|it| it.table().is_some())
+            && !on.iter().any(|condition| condition.contains(is_indexed))
     }
 
     /// UPDATE and DELETE have none, since they change the row that their scan stands on.

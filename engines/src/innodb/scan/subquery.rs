@@ -5,7 +5,7 @@
 
 use simdb_models::sql::{Select, WhenBusy};
 
-use crate::exec::{ExecResult, MORE, Resumable};
+use crate::exec::{ENOUGH, ExecResult, Flow, MORE, Resumable};
 use crate::innodb::execution::Execution;
 use crate::innodb::flavor::UnindexedSemiJoins;
 use crate::innodb::planner::{Few, Path};
@@ -30,8 +30,14 @@ impl<'a> Execution<'a, '_> {
                     }
                 }
                 UnindexedSemiJoins::StoreSubquery => {}
+                // An anti-join builds its hash table only once it has an outer row.
+                UnindexedSemiJoins::HashSubquery if join.is_anti => {
+                    if self.scan_until(&join.outer, ENOUGH)? {
+                        self.pass_over(&join.inner)?;
+                    }
+                }
                 UnindexedSemiJoins::HashSubquery => {
-                    if !self.pass_over(&join.inner)? && !join.is_anti {
+                    if !self.pass_over(&join.inner)? {
                         return self.pass_over(&join.inner_as_read);
                     }
                 }
@@ -70,10 +76,14 @@ impl<'a> Execution<'a, '_> {
 
     /// Scans the table to its end, and says whether any row passed the step's filter.
     fn pass_over(&mut self, step: &'a JoinStep<Path>) -> ExecResult<bool> {
+        self.scan_until(step, MORE)
+    }
+
+    fn scan_until(&mut self, step: &'a JoinStep<Path>, after_a_row: Flow) -> ExecResult<bool> {
         let (access, mut found) = (step.access.as_ref().expect("only a table is scanned"), false);
         let _ = self.scan_table(step, access, &mut |_| {
             found = true;
-            Ok(MORE)
+            Ok(after_a_row)
         })?;
         Ok(found)
     }

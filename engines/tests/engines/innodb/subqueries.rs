@@ -201,3 +201,26 @@ fn mariadb_scans_a_small_table_though_an_unindexed_subquery_gives_its_keys() {
         b: SELECT id FROM t WHERE id = 2 FOR UPDATE NOWAIT             => error 1205";
     check_on(&["mariadb"], RepeatableRead, UNINDEXED, transcript);
 }
+
+#[test]
+fn an_anti_join_reads_its_subquery_only_for_an_outer_row() {
+    let transcript = "
+        a: BEGIN
+        a: SELECT id FROM t WHERE v = 9 AND NOT EXISTS (SELECT 1 FROM s WHERE s.t_id = t.id) => no rows
+        b: SELECT id FROM s WHERE id = 1 FOR UPDATE NOWAIT => (1)
+        a: SELECT id FROM t WHERE NOT EXISTS (SELECT 1 FROM s WHERE s.t_id = t.id) => no rows
+        b: SELECT id FROM s WHERE id = 5 FOR UPDATE NOWAIT => error 3572 | (5)";
+    check(Serializable, UNINDEXED, transcript);
+}
+
+#[test]
+fn mariadb_buffers_the_table_before_a_nested_join() {
+    let transcript = "
+        a: BEGIN
+        b: BEGIN
+        a: UPDATE s SET v = 1 WHERE id = 1 => 1
+        b: SELECT count(*) FROM t LEFT JOIN (s JOIN s o ON o.v = s.v) ON s.t_id = t.id => (10) after step 6
+        c: SELECT id FROM t WHERE id = 4 FOR UPDATE NOWAIT => (4) | error 1205
+        a: ROLLBACK";
+    check(Serializable, UNINDEXED, transcript);
+}
