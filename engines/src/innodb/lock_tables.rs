@@ -220,6 +220,13 @@ impl Kernel<'_, '_> {
 
     pub fn unlock_tables(&mut self, client: ClientId) {
         self.state.sessions.edit(client).held_tables.clear();
+        // A table that MySQL holds for reading and for writing has two locks. The later and stronger one goes
+        // first, so a waiter that only this one kept out passes those before it in the queue.
+        if !self.model.flavor.sql_layer.upgrades_held_tables {
+            self.free_names(client, |ticket| {
+                ticket.until == Until::Released && ticket.mode == MetadataMode::SharedNoReadWrite
+            });
+        }
         self.free_names(client, |ticket| {
             ticket.until == Until::Released && !matches!(ticket.name, Name::User(_))
         });

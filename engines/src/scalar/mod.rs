@@ -87,7 +87,7 @@ pub(crate) fn call(rules: Rules, function: Function, arguments: &[Value], call: 
 
 /// Whether a NULL argument settles the result, so that those after it are not evaluated and cannot fail.
 /// `ty` is that of the result. Source: MySQL, `Item_func_bit_two_param::eval_int_op`,
-/// `Item_func_div::decimal_op`.
+/// and each operator's `decimal_op`.
 pub(crate) fn stops_at_null(server: Server, function: Function, ty: &Type) -> bool {
     use Function::*;
     match function {
@@ -95,6 +95,7 @@ pub(crate) fn stops_at_null(server: Server, function: Function, ty: &Type) -> bo
         BitAnd | BitOr | NullIf | Greatest | Least | Text(TextFunction::Concat) => true,
         BitXor | ShiftLeft | ShiftRight => server == Server::Mysql,
         Divide => !matches!(ty, Type::Float { .. }),
+        Add | Subtract | Multiply | Modulo => matches!(ty, Type::Decimal { .. }),
         _ => false,
     }
 }

@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::{ColumnId, SequenceId, TableId};
+use simdb_models::profile::Server;
 use simdb_models::program::Program;
 use simdb_models::schema::{ForeignKey, ReferentialAction, Schema, TableKind};
 use simdb_models::sql::{
@@ -76,8 +77,25 @@ impl Reach {
                 reach.changes.push(change);
             }
         }
+        if program.server() == Server::Mysql
+            && program.statements.iter().any(|it| it.within.is_some())
+        {
+            reach.add_children_that_follow_updates(schema);
+        }
         reach.complete(&[schema]);
         reach
+    }
+
+    /// MySQL opens those for any UPDATE of their parent, and the parent once more to check their keys. That
+    /// changes how a function or a trigger locks the parent's rows.
+    fn add_children_that_follow_updates(&mut self, schema: &Schema) {
+        use ReferentialAction::{Cascade, SetNull};
+        for change in self.changes.iter().filter(|change| change.access == Access::Update) {
+            for &(child, position) in &schema.table(change.table).referenced_by {
+                let on_update = schema.table(child).foreign_keys[position].on_update;
+                self.tables.extend(matches!(on_update, Cascade | SetNull).then_some(child));
+            }
+        }
     }
 
     /// Adds what DDL touches, and gives the tables that it empties.

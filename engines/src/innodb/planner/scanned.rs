@@ -81,10 +81,25 @@ fn is_own(step: &JoinStep<Path>, expr: &Expr) -> bool {
     })
 }
 
-/// The step's scan, with only its own conditions.
-fn alone(step: &JoinStep<Path>, access: &Access<Path>, only_locks: bool) -> JoinStep<Path> {
+/// That none of the values by which the subquery is joined is NULL. A hash table takes no other row.
+fn has_join_key(step: &JoinStep<Path>, (test, select): (&SubqueryTest, &Select)) -> Vec<Expr> {
+    let ties = step.filter.iter().filter(|it| !is_own(step, it) && is_equality(it));
+    let given = select.outputs.iter().filter(|_| *test != SubqueryTest::Exists).map(|it| &it.expr);
+    let keys = ties.flat_map(Expr::operands).chain(given).filter(|key| is_own(step, key));
+    let is_null = |key: &Expr| Expr::condition(ExprKind::IsNull(key.clone().into()));
+    keys.map(|key| Expr::condition(ExprKind::Not(is_null(key).into()))).collect()
+}
+
+/// The step's scan, with only its own conditions and some `more`.
+fn alone(
+    step: &JoinStep<Path>,
+    access: &Access<Path>,
+    more: &[Expr],
+    only_locks: bool,
+) -> JoinStep<Path> {
     let own = |all: &[Expr]| Vec::from_iter(all.iter().filter(|it| is_own(step, it)).cloned());
-    let (filter, pushed) = (own(&step.filter), access.path.pushed.as_deref().map(own));
+    let (filter, pushed) =
+        ([&own(&step.filter), more].concat(), access.path.pushed.as_deref().map(own));
     let (test, arguments) = row_test(step.source, &filter, Vec::new());
     let path = Path { pushed, only_locks, ..access.path.clone() };
     let access = Some(Access { table: access.table, path, test, arguments });
@@ -160,11 +175,12 @@ impl Planner<'_> {
                     (is_in && !is_anti && !stops_early, None)
                 }
             };
+            let has_key = has_join_key(inner_step, (test, subquery));
             (is_join && is_buffered && !inner_step.filter.iter().any(has_subquery)).then(|| {
                 BufferedJoin {
-                    outer: alone(step, outer, true),
-                    inner: alone(inner_step, inner, true),
-                    inner_as_read: alone(inner_step, inner, false),
+                    outer: alone(step, outer, &[], true),
+                    inner: alone(inner_step, inner, &has_key, true),
+                    inner_as_read: alone(inner_step, inner, &has_key, false),
                     is_anti,
                     only_for,
                 }

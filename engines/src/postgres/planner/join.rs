@@ -8,7 +8,7 @@ use simdb_models::sql::{
 };
 
 use super::cost::{Cost, OPERATOR, TUPLE};
-use super::estimate::{Estimator, whole_rows};
+use super::estimate::{Estimator, operators, whole_rows};
 use super::rows::RowCounts;
 use super::scan::{Candidate, Order, Scan};
 use super::{Method, Needed, PartitionScan, Path, leaves_marks, partitions};
@@ -273,7 +273,12 @@ impl Join<'_> {
         if reruns {
             return outer.joined(Cost { startup: 0.0, total: 2.0 * kept * TUPLE }, rows);
         }
-        outer.joined_to_kept((kept, kept * TUPLE), distinct.map(|_| bucket_rows(item, kept)), rows)
+        // Each row of a bucket is tested by the whole equality, with all that its sides compute.
+        let is_equality =
+            |it: &&Expr| matches!(it.kind, ExprKind::Compare { op: Comparison::Equal, .. });
+        let per_test = joining.iter().find(is_equality).map_or(1.0, operators).max(1.0);
+        let bucket = distinct.map(|_| bucket_rows(item, kept) * per_test);
+        outer.joined_to_kept((kept, kept * TUPLE), bucket, rows)
     }
 }
 

@@ -423,3 +423,16 @@ fn others_can_run_between_ddls_own_name_and_those_of_its_foreign_keys() {
         assert!(traces.iter().any(|it| it[victim].starts_with("error 1213")), "{traces:?}");
     }
 }
+
+#[test]
+fn mysql_unlocks_a_table_for_writing_before_it_does_for_reading() {
+    let setup = "
+        CREATE TABLE p (id int PRIMARY KEY);
+        CREATE TABLE c (id int PRIMARY KEY, p int, v int, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE);";
+    let transcript = "
+        a: LOCK TABLES c READ, p WRITE
+        b: LOCK TABLES c WRITE              => ok after step 4
+        m: ALTER TABLE c MODIFY v bigint    => ok after step 4
+        a: UNLOCK TABLES";
+    check_on(&["mysql"], RepeatableRead, setup, transcript);
+}

@@ -172,7 +172,7 @@ fn on_mysql_9_a_function_reads_a_parent_as_its_foreign_key_opened_it() {
         a: BEGIN
         a: SELECT f() => (0)
         b: SELECT v FROM p WHERE id = 1 LOCK IN SHARE MODE => (0) | (0) after step 5
-        c: DELETE FROM p WHERE id = 1                      => 1 after step 5
+        c: UPDATE p SET v = 2 WHERE id = 1                 => 1 after step 5
         a: COMMIT";
     check(RepeatableRead, setup, transcript);
 }

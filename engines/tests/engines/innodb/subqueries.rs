@@ -224,3 +224,13 @@ fn mariadb_buffers_the_table_before_a_nested_join() {
         a: ROLLBACK";
     check(Serializable, UNINDEXED, transcript);
 }
+
+#[test]
+fn a_row_whose_join_key_is_null_does_not_fill_mysqls_hash_table() {
+    let transcript = "
+        a: UPDATE s SET t_id = NULL, v = 9 WHERE id = 5 => 1
+        a: BEGIN
+        a: SELECT id FROM t WHERE EXISTS (SELECT 1 FROM s WHERE s.t_id = t.id AND s.v = 9) => no rows
+        b: SELECT id FROM t WHERE id = 2 FOR UPDATE NOWAIT => (2) | error 1205";
+    check(Serializable, UNINDEXED, transcript);
+}

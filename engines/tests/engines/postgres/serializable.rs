@@ -116,3 +116,20 @@ fn a_failed_check_records_no_conflict() {
         p: COMMIT";
     check(Serializable, ITEMS, transcript);
 }
+
+#[test]
+fn a_recursion_that_starts_from_one_row_looks_its_next_ones_up() {
+    let setup = "
+        CREATE TABLE t (id int PRIMARY KEY, a int, b int, c int);
+        INSERT INTO t VALUES (10, 0, 0, 0);";
+    let transcript = "
+        a: BEGIN
+        b: BEGIN
+        a: INSERT INTO t VALUES (5, 0, 0, 0) => 1
+        a: SELECT count(*) FROM t            => (2)
+        b: WITH RECURSIVE r (id) AS (SELECT id FROM t WHERE id = 10 UNION ALL SELECT t.id FROM r JOIN t ON t.id = r.id + 1) SELECT * FROM r => (10)
+        b: INSERT INTO t VALUES (40, 0, 0, 0) => 1
+        b: COMMIT
+        a: COMMIT";
+    check(Serializable, setup, transcript);
+}
