@@ -17,6 +17,7 @@ pub mod graph;
 pub mod html;
 pub mod json;
 pub mod junit;
+pub mod races;
 pub mod sentences;
 mod story;
 pub mod suite;

@@ -8,7 +8,8 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::sort;
 use simdb_models::symptom::Symptom;
 use simdb_models::trace::Trace;
-use simdb_report::json::{self, RaceReport, Tests};
+use simdb_report::json::{self, Tests};
+use simdb_report::races::RaceReport;
 use simdb_report::{Telling, document, suite};
 
 use crate::exit::Exit;

@@ -8,7 +8,7 @@ use simdb_checker::tasks::races::{self, Plan, Progress, Race, Reported};
 use simdb_models::capture::{self, Capture};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::target::{Level, Target};
-use simdb_report::json::RaceReport;
+use simdb_report::races::RaceReport;
 use simdb_report::{Telling, document, html, junit, sentences, suite, terminal};
 use simdb_scenarios::{file, log};
 

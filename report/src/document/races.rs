@@ -1,11 +1,10 @@
 //! The report of a recording: a table of its races, a witness for each, and what could not be checked.
 
-use simdb_checker::tasks::races::{Race, Survey};
+use simdb_checker::tasks::races::{Grade, Race, Survey};
 use simdb_models::diagnostic::Diagnostic;
 
 use super::{Document, Exhibit, Table};
-use crate::json::RaceReport;
-use crate::json::races::RaceEntry;
+use crate::races::{RaceEntry, RaceReport};
 use crate::sentences::races::{abridged, clipped, totals};
 use crate::story::Telling;
 use crate::words::{Tone, capitalised};
@@ -44,8 +43,7 @@ pub fn races(
     let races = report.races.iter().zip(survey.iter().flat_map(|survey| &survey.races));
     // A page has room for all, and a terminal only for those that call for action.
     let is_told = |entry: &RaceEntry| {
-        telling == Telling::Staged
-            || !entry.accepted && entry.grade <= simdb_checker::tasks::races::Grade::Possible
+        telling == Telling::Staged || !entry.accepted && entry.grade <= Grade::Possible
     };
     for (entry, race) in races.filter(|(entry, _)| is_told(entry)) {
         document.exhibits.push(exhibit(entry, race, telling)?);

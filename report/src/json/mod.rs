@@ -5,7 +5,6 @@
 
 mod exploration;
 mod history;
-pub(crate) mod races;
 mod servers;
 mod tasks;
 
@@ -13,7 +12,6 @@ use serde::Serialize;
 
 pub use exploration::{exploration, read_exploration};
 pub use history::history;
-pub use races::RaceReport;
 pub use servers::{campaign, checks, verification};
 pub use tasks::{Tests, advice, catalogue, diff, matrix, runs, shrunk};
 

@@ -4,7 +4,7 @@ use simdb_checker::CaseStatus;
 use simdb_checker::tasks::races::Grade;
 
 use super::{Suite, SuiteCase};
-use crate::json::RaceReport;
+use crate::races::RaceReport;
 use crate::sentences::races::totals;
 
 /// A likely race fails unless it is accepted, and what could not be checked is skipped.

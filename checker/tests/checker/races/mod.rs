@@ -18,7 +18,7 @@ use simdb_models::capture::{
 use simdb_models::profile::Server;
 use simdb_models::trace::TextRow;
 
-/// Each table's columns, and its rows. `KEY` is the server's kind of generated key.
+/// Each table's columns, and its rows. `KEY` is the server's kind of generated key, and `LATE` defers a constraint.
 const TABLES: [(&str, &str, &str); 8] = [
     (
         "account",
@@ -34,7 +34,7 @@ const TABLES: [(&str, &str, &str); 8] = [
         "7 1 1",
     ),
     ("sale", "id KEY, number varchar(40) UNIQUE, basket_id int REFERENCES basket (id)", ""),
-    ("line", "id KEY, sale_id int REFERENCES sale (id), qty int", ""),
+    ("line", "id KEY, sale_id int REFERENCES sale (id) LATE, qty int", ""),
     ("note", "id KEY, made timestamp(6) DEFAULT CURRENT_TIMESTAMP(6)", ""),
 ];
 
@@ -58,9 +58,13 @@ impl Recording {
         } else {
             "int AUTO_INCREMENT PRIMARY KEY"
         };
+        let late = if engine.is_postgres() { "DEFERRABLE INITIALLY DEFERRED" } else { "" };
         let mut schema = Schema::default();
         for (name, columns, _) in TABLES {
-            let sql = format!("CREATE TABLE {name} ({})", columns.replace("KEY", key));
+            let sql = format!(
+                "CREATE TABLE {name} ({})",
+                columns.replace("KEY", key).replace("LATE", late)
+            );
             schema.definitions.push(Definition {
                 table: Some(name.into()),
                 sql,

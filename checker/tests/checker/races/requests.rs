@@ -57,6 +57,14 @@ fn no_request_reaches_from_one_test_into_the_next() {
 }
 
 #[test]
+fn a_deferred_constraint_shows_a_transaction_that_has_no_savepoint() {
+    let lines =
+        "DELETE FROM sale WHERE id = 1 => count 1\nDELETE FROM line WHERE id = 1 => count 1";
+    let recording = postgres().with_rows("sale", "1 A 7").with_rows("line", "1 1 1");
+    assert_eq!(found(&recording.request("r", lines).survey()), [""; 0]);
+}
+
+#[test]
 fn a_transaction_that_the_application_rolls_back_stays_one() {
     let survey = postgres().request("", &DEPOSIT.replace("COMMIT", "ROLLBACK")).survey();
     assert_eq!((survey.totals.requests, found(&survey)), (1, vec![]));

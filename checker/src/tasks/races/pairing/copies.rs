@@ -9,8 +9,10 @@
 //! ```
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use itertools::Itertools;
+use simdb_models::trace::TextRow;
 
 use crate::tasks::races::recording::Kind;
 use crate::tasks::races::staging::{
@@ -80,13 +82,13 @@ fn named_rows<'u>(
         let key = catalog.domain(column);
         let names_one =
             catalog.keys(&key.table).ok()?.is_key(key.at) && (!literal.is_stored || key != *column);
-        let is_named = |row: &&std::sync::Arc<_>| holds(row, key.at, &literal.value);
+        let is_named = |row: &&Arc<_>| holds(row, key.at, &literal.value);
         let row = unit.stage.rows.of(&key.table).find(is_named).filter(|_| names_one)?.clone();
         Some((key.clone(), literal.value.as_str(), (key.table.clone(), row)))
     })
 }
 
-fn holds(row: &simdb_models::trace::TextRow, at: usize, value: &str) -> bool {
+fn holds(row: &TextRow, at: usize, value: &str) -> bool {
     row[at].as_ref().is_some_and(|own| key_text(own) == key_text(value))
 }
 

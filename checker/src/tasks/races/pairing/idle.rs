@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use simdb_engines::exec::covers;
 use simdb_models::history::{Read, RowHistory};
 use simdb_models::target::Level;
+use simdb_scenarios::file::words;
 
 use crate::tasks::races::recording::Kind;
 use crate::tasks::races::staging::{Access, Alone, Catalog, Name, Part, Step};
@@ -106,7 +107,7 @@ impl Part {
 impl Step {
     /// Whether each row that it can find in the table has a key that its own request was given.
     fn searches_by_own_key(&self, table: &str, catalog: &Catalog) -> bool {
-        let words = simdb_scenarios::file::words(self.as_sent(), catalog.server());
+        let words = words(self.as_sent(), catalog.server());
         let has = |texts: &[&str]| {
             words
                 .iter()

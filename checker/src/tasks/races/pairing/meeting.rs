@@ -4,6 +4,7 @@
 //! write, or holds a lock that the other wants.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use itertools::Itertools;
 use simdb_models::shared::fingerprint;
@@ -83,7 +84,7 @@ fn fit(one: &Unit, other: &Unit) -> bool {
         let catalog = &unit.stage.catalog;
         catalog.table(table).map(|table| catalog.schema.tables[catalog.spelt(table)].clone())
     };
-    std::sync::Arc::ptr_eq(mine, theirs)
+    Arc::ptr_eq(mine, theirs)
         || [one, other]
             .iter()
             .flat_map(|unit| unit.access.touches())

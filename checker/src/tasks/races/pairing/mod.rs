@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 
 use itertools::{Itertools, izip};
 pub use meeting::pairs;
-use simdb_models::diagnostic::Diagnostic;
+use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::id::ClientId;
 use simdb_models::script::{Cell, Recorded};
 
@@ -85,9 +85,7 @@ fn as_recorded<'u>(
         match Pairing::new([host, guest], rebase::onto(host, guest), Second::Recorded, ignored) {
             Ok(pairing) => return Ok(vec![([host, guest], pairing)]),
             // Rows that do not fit together break the setup.
-            Err(Misfit::Refused(why))
-                if why.kind == simdb_models::diagnostic::DiagnosticKind::Unmodelled =>
-            {
+            Err(Misfit::Refused(why)) if why.kind == DiagnosticKind::Unmodelled => {
                 misfit = why.into()
             }
             Err(_) => {}

@@ -159,6 +159,24 @@ impl Request {
             .filter_map(|line| if let Line::Sent(at) = line { Some(*at) } else { None })
     }
 
+    /// The same with each run of lone writes in one transaction. Inside a test's wrapper, a framework may join
+    /// that transaction without a savepoint, and only a deferred constraint then shows that there was one.
+    pub fn with_writes_joined(&self, gists: &[Gist]) -> Request {
+        let mut is_open = false;
+        let is_lone_write = |line: &&Line| {
+            let kind = if let Line::Sent(at) = line { Some(&gists[*at].kind) } else { None };
+            is_open = (is_open || **line == Line::Begin || kind == Some(&Kind::Begin))
+                && !matches!(line, Line::Commit | Line::Rollback);
+            !is_open && kind == Some(&Kind::Write)
+        };
+        let mut lines = Vec::new();
+        for (is_joined, run) in &self.lines.iter().chunk_by(is_lone_write) {
+            lines.extend(is_joined.then_some(Line::Begin).into_iter().chain(run.copied()));
+            lines.extend(is_joined.then_some(Line::Commit));
+        }
+        Request { lines, name: self.name.clone(), session: self.session.clone(), ..*self }
+    }
+
     /// Whether it is a migration tool's note of what has run. Those come between DDL, where no rows are recorded.
     pub fn is_bookkeeping(&self, capture: &Capture, gists: &[Gist]) -> bool {
         const NEAR: usize = 20;

@@ -7,15 +7,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use itertools::Itertools;
-use simdb_models::capture::{Definition, Schema, State, Table};
+use simdb_models::capture::{Column, Definition, Schema, State, Table};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::ColumnId;
 use simdb_models::profile::{Profile, Server};
-use simdb_models::schema;
 use simdb_models::sql::{Effect, Expr, ExprKind};
-use simdb_scenarios::file::{self, Word, WordKind, words};
+use simdb_models::{schema, sort};
+use simdb_scenarios::file::{self, Word, words};
 
-use crate::tasks::races::recording::{is_name, name_of, table_at};
+use super::definition::{named_by_table, names, starts, subject, terminated};
+use crate::tasks::races::recording::{name_of, table_at};
 
 /// A table's name, as the binder has it.
 pub type Name = Arc<str>;
@@ -228,7 +229,7 @@ impl Catalog {
             || Diagnostic::new(format!("the definition of `{name}` does not fit its rows"));
         let ids_of = |table: &schema::Table| -> Option<Vec<ColumnId>> {
             let stored = self.schema.tables.get(&self.tables.get(table.name.as_str())?.0)?;
-            let id = |column: &simdb_models::capture::Column| {
+            let id = |column: &Column| {
                 let name = name_of(words(&column.name, server).first()?, server);
                 table.shown_columns().find(|id| table.column(*id).name == name)
             };
@@ -241,7 +242,7 @@ impl Catalog {
         };
         let mut indexes =
             table.numbered_indexes().map(|(_, it)| it).filter(|it| it.unique).collect_vec();
-        simdb_models::sort::by_key(&mut indexes, |index| !index.primary);
+        sort::by_key(&mut indexes, |index| !index.primary);
         let unique = |index: &schema::Index| {
             let mut columns = Vec::new();
             index
@@ -332,94 +333,4 @@ impl Keys {
     pub fn is_key(&self, column: usize) -> bool {
         self.uniques.iter().any(|unique| *unique == [column])
     }
-}
-
-/// A statement of a setup, with what ends it. One of MySQL's routines holds `;` itself.
-pub fn terminated(sql: &str, server: Server) -> String {
-    match !server.is_postgres() && words(sql, server).iter().any(|word| word.text == ";")
-        || !server.is_postgres() && sql.contains(";\n")
-    {
-        true => format!("DELIMITER ;;\n{sql};;\nDELIMITER ;\n"),
-        false => format!("{sql};\n"),
-    }
-}
-
-fn starts(words: &[Word], opening: &str) -> bool {
-    let mut own = words.iter().filter(|word| !word.text.eq_ignore_ascii_case("unlogged"));
-    opening
-        .split(' ')
-        .all(|wanted| own.next().is_some_and(|it| it.text.eq_ignore_ascii_case(wanted)))
-}
-
-/// What a statement of DDL makes or changes. An index or a trigger belongs to its table.
-pub fn subject(words: &[Word], server: Server) -> Option<String> {
-    const OBJECTS: [&str; 7] =
-        ["table", "view", "sequence", "type", "domain", "function", "procedure"];
-    let is =
-        |word: &Word, texts: &[&str]| texts.iter().any(|it| word.text.eq_ignore_ascii_case(it));
-    words.first().filter(|verb| is(verb, &["create", "alter", "drop"]))?;
-    let opening = words.iter().take_while(|word| word.text != "(").take(16);
-    let (at, object) = opening
-        .enumerate()
-        .find(|(_, it)| is(it, &OBJECTS) || is(it, &["index", "trigger", "policy"]))?;
-    let at = match is(object, &OBJECTS) {
-        true => at,
-        false => at + words[at..].iter().position(|word| is(word, &["on"]))?,
-    };
-    let skipped =
-        words[at + 1..].iter().take_while(|it| is(it, &["if", "not", "exists", "only"])).count();
-    table_at(words, at + 1 + skipped, server).map(|(name, _)| name)
-}
-
-/// The names, in lower case and without their schemas, of the functions that these statements create.
-pub fn routines<'a>(statements: impl Iterator<Item = &'a str>, server: Server) -> BTreeSet<String> {
-    let creates =
-        |sql: &&str| sql.trim_start().get(..6).is_some_and(|it| it.eq_ignore_ascii_case("create"));
-    let routine = |sql| {
-        let words = words(sql, server);
-        let mut opening = words.iter().take_while(|word| word.text != "(");
-        opening.find(|word| word.text.eq_ignore_ascii_case("function"))?;
-        Some(name_of(opening.last()?, server).to_lowercase())
-    };
-    statements.filter(creates).filter_map(routine).collect()
-}
-
-/// Whatever may be the name of an object, also inside a routine's body or after `nextval`.
-fn names(words: &[Word], server: Server) -> BTreeSet<String> {
-    let mut names = BTreeSet::new();
-    for (at, word) in words.iter().enumerate() {
-        let before = |back: usize| at.checked_sub(back).map_or("", |at| words[at].text.as_str());
-        if is_name(word) && before(1) != "." {
-            names.extend(table_at(words, at, server).map(|(name, _)| name));
-            names.extend(
-                table_at(&words[..words.len().min(at + 3)], at, server).map(|(name, _)| name),
-            );
-        } else if word.kind == WordKind::Literal
-            && (word.text.starts_with('$')
-                || before(1).eq_ignore_ascii_case("as")
-                || before(2).to_lowercase().ends_with("val"))
-        {
-            let inside = match word.text.strip_prefix('$') {
-                Some(rest) => rest
-                    .split_once('$')
-                    .map_or("", |(tag, body)| &body[..body.len().saturating_sub(tag.len() + 2)]),
-                None => word.text.trim_matches('\''),
-            };
-            // Dynamic SQL has names inside its strings.
-            names.extend(self::names(&file::words(&inside.replace('\'', " "), server), server));
-        }
-    }
-    names
-}
-
-/// The same for a table's definition, in which a name that starts an item is a column's.
-fn named_by_table(words: &[Word], server: Server) -> BTreeSet<String> {
-    let starts_item = |at: usize| at > 0 && matches!(words[at - 1].text.as_str(), "(" | ",");
-    let is_column = |at: usize| {
-        starts_item(at)
-            && is_name(&words[at])
-            && words.get(at + 1).is_none_or(|it| it.text != "(" && it.text != ".")
-    };
-    let others = (0..words.len()).filter(|at| !is_column(*at)).map(|at| words[at].clone());
-    names(&others.collect_vec(), server)
 }

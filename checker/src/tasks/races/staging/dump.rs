@@ -13,7 +13,8 @@ use simdb_models::target::Target;
 use simdb_models::value::{Row, Type, Value};
 use simdb_scenarios::file::{Word, WordKind, words};
 
-use super::catalog::{Catalog, subject};
+use super::catalog::Catalog;
+use super::definition::subject;
 use crate::anomaly::Edges;
 use crate::schedule::{Schedule, Simulation};
 use crate::tasks::races::recording::table_at;

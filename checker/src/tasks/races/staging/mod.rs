@@ -1,8 +1,10 @@
 //! From a recorded request to a scenario in which the model repeats it.
 //!
 //! ```text
+//! definition what a statement of DDL defines and needs
 //! catalog    the definitions that some tables need, and the keys of each table
 //! literals   the values in a statement, each with its column
+//! step       one statement, and the tables that it can touch
 //! rows       sets of rows, and new keys for them
 //! stage      writes the text of a scenario, and runs one of its clients alone
 //! unit       a request that has been calibrated: the model gives what was recorded
@@ -12,6 +14,7 @@
 //! ```
 
 mod catalog;
+mod definition;
 mod dump;
 mod generated;
 mod literals;
@@ -21,7 +24,8 @@ mod stage;
 mod step;
 mod unit;
 
-pub use catalog::{Catalog, Catalogs, ColumnRef, Name, routines};
+pub use catalog::{Catalog, Catalogs, ColumnRef, Name};
+pub use definition::routines;
 pub use replay::replay;
 pub use rows::{Mapping, RowOf, Rows, fresh, key_text};
 pub use stage::{Alone, MOST_STEPS_FOR_ALL_PLANS, Part, Stage, is_secret};

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use simdb_models::capture::{Spelling, State};
+use simdb_models::capture::{Column, Spelling, State};
+use simdb_models::id::ColumnId;
 use simdb_models::trace::TextRow;
 use simdb_models::value::{Value, canonical_uuid};
 
@@ -114,7 +115,7 @@ impl Catalog {
     /// A row of the model, as a capture would have it.
     pub fn captured(&self, table: &str, row: &[Value]) -> Option<TextRow> {
         let (keys, columns) = (self.keys(table).ok()?, &self.schema.tables[self.spelt(table)]);
-        let cell = |(id, column): (&simdb_models::id::ColumnId, &simdb_models::capture::Column)| {
+        let cell = |(id, column): (&ColumnId, &Column)| {
             let value = &row[id.index()];
             match column.spelling {
                 Spelling::Hex => value

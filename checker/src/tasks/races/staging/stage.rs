@@ -14,9 +14,11 @@ use simdb_models::shared::Shared;
 use simdb_models::sort;
 use simdb_models::target::Target;
 use simdb_models::trace::{Status, StepTrace, TextRow};
+use simdb_models::value::WrittenTime;
 use simdb_scenarios::file;
 
-use super::catalog::{Catalog, Name, terminated};
+use super::catalog::{Catalog, Name};
+use super::definition::terminated;
 use super::rows::{Mapping, RowOf, Rows};
 use super::step::Step;
 use crate::anomaly::Edges;
@@ -173,7 +175,7 @@ impl Stage {
             literals.filter(|it| it.column.as_ref().is_some_and(|it| is_secret(&it.table, it.at)));
         let secrets = stored.chain(sent.map(|literal| &literal.value)).unique();
         let mut text = self.text(parts);
-        let is_time = |value: &str| simdb_models::value::WrittenTime::parse(value).is_ok();
+        let is_time = |value: &str| WrittenTime::parse(value).is_ok();
         for (secret, number) in
             secrets.filter(|it| it.len() >= SHORTEST_SECRET && !is_time(it)).zip(1..)
         {

@@ -13,8 +13,10 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
 use simdb_models::id::ClientId;
 use simdb_models::profile::Profile;
+use simdb_models::schema::Table;
 use simdb_models::script::Recorded;
 use simdb_models::sort;
+use simdb_models::sql::ExprKind;
 use simdb_models::target::{Level, Target};
 use simdb_models::trace::{Status, StepTrace};
 use simdb_models::value::{EPOCH, NOW};
@@ -230,8 +232,8 @@ impl Source<'_> {
     }
 }
 
-fn has_clock(table: &simdb_models::schema::Table) -> bool {
-    let is_clock = |kind: &_| matches!(kind, simdb_models::sql::ExprKind::Clock(_));
+fn has_clock(table: &Table) -> bool {
+    let is_clock = |kind: &_| matches!(kind, ExprKind::Clock(_));
     table
         .expressions()
         .chain(table.columns.iter().flat_map(|it| &it.on_update))

@@ -1,4 +1,4 @@
-//! What `races` prints. It holds all the wording, so that merged shards can be shown in every other format.
+//! The races of a recording, put into words. This is also their JSON, so merged shards can be shown in every format.
 
 use serde::{Deserialize, Serialize};
 use simdb_checker::search::{Inputs, Shard, Verdict};
