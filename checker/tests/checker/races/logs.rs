@@ -15,9 +15,16 @@ INSERT INTO public.stock VALUES (1, 1);
 INSERT INTO public.coupon VALUES (1, 'new');
 SELECT pg_catalog.setval('public.coupon_id_seq', 40, true);";
 
+/// As in a plain log, an error has only a message. That is what follows `error` here.
 fn as_log(mut recording: Recording, dump: &str, deadlocks: Vec<Reported>) -> Survey {
     for statement in &mut recording.capture.statements {
-        (statement.outcome, statement.before) = (Outcome::Unknown, None);
+        statement.before = None;
+        statement.outcome = match &statement.outcome {
+            Outcome::Error { code, .. } => {
+                Outcome::Error { code: String::new(), message: code.clone() }
+            }
+            _ => Outcome::Unknown,
+        };
     }
     let dump =
         file::parse("dump.sql", &format!("{dump}\n---\na: SELECT 1;"), recording.capture.engine)
@@ -71,8 +78,10 @@ fn a_reported_deadlock_is_traced_to_its_pair() {
         report(3, ["update coupon set state = $1 where id = $2 /*route='can", stock]),
         report(9, ["UPDATE account SET balance = 7 WHERE id = 2", stock]),
     ];
+    let victim = CANCEL.replace("count 1\n    COMMIT", "error deadlock detected\nROLLBACK");
+    assert_ne!(victim, CANCEL);
     let recording =
-        postgres().request("ship", SHIP).request("deposit", DEPOSIT).request("cancel", CANCEL);
+        postgres().request("ship", SHIP).request("deposit", DEPOSIT).request("cancel", &victim);
     let [explained, other] = &as_log(recording, DUMP, deadlocks).explanations[..] else { panic!() };
     assert_eq!(
         (explained.race.as_deref(), other.race.as_deref()),

@@ -76,8 +76,7 @@ impl Source<'_> {
         let sent = |at: usize| {
             let statement = &self.capture.statements[at];
             let mut step = Step::sent(&statement.sql, (at, &self.gists[at]), &catalog);
-            step.fails =
-                matches!(&statement.outcome, Outcome::Error { code, .. } if !is_contention(code));
+            step.fails = matches!(&statement.outcome, Outcome::Error { code, message } if !is_contention(code, message));
             step
         };
         let step = |line: &Line| match *line {
@@ -240,10 +239,20 @@ fn has_clock(table: &Table) -> bool {
         .any(|it| it.contains(is_clock))
 }
 
-/// An error that another client caused says nothing about what the statement does alone.
-pub fn is_contention(code: &str) -> bool {
+/// An error that another client caused says nothing about what the statement does alone. PostgreSQL's plain log
+/// has only the message.
+fn is_contention(code: &str, message: &str) -> bool {
+    const MESSAGES: [&str; 4] = [
+        "deadlock detected",
+        "could not serialize access",
+        "could not obtain lock",
+        "canceling statement due to lock timeout",
+    ];
     let class = ErrorClass::of(code);
-    class.is_retryable() || class.is_deadlock() || class == ErrorClass::LockNotAvailable
+    class.is_retryable()
+        || class.is_deadlock()
+        || class == ErrorClass::LockNotAvailable
+        || code.is_empty() && MESSAGES.iter().any(|known| message.starts_with(known))
 }
 
 impl Unit {
