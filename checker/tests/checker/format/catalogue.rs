@@ -96,5 +96,5 @@ fn the_examples_in_the_manual_do_as_it_says() {
     let examples = blocks.map(|block| written(block.split("```").next().unwrap(), Postgres));
     let target = Target::new(Postgres, RepeatableRead);
     let found = examples.map(|scripts| (scripts.len(), explore(&scripts, target).wrongs().count()));
-    assert_eq!(found.collect::<Vec<_>>(), [(1, 1), (1, 0), (3, 0), (1, 0)]);
+    assert_eq!(found.collect::<Vec<_>>(), [(1, 1), (1, 0), (1, 1), (3, 0), (1, 0)]);
 }

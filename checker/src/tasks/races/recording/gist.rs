@@ -64,14 +64,17 @@ impl Gist {
     pub fn of(sql: &str, server: Server, routines: &BTreeSet<String>) -> Gist {
         let words = words(sql, server);
         let (Some(first), Some(last)) = (words.first(), words.last()) else {
-            // A quote is left open, so the model will say what is wrong.
-            let kind =
-                if sql.contains(['\'', '"', '`']) && !sql.trim_start().starts_with(['/', '-']) {
-                    Kind::Write
-                } else {
-                    Kind::Noise
-                };
-            return Gist { kind, tag: None, shape: fingerprint(&sql), reads: vec![], writes: None };
+            // It is only a comment, or else it cannot be cut into words, as a COPY without its rows cannot.
+            let is_empty =
+                sql.trim().is_empty() || sql.trim_start().starts_with(['/', '-', '#', ';']);
+            let kind = if is_empty { Kind::Noise } else { Kind::Write };
+            let rest = sql
+                .trim_start()
+                .split_once(' ')
+                .filter(|(verb, _)| verb.eq_ignore_ascii_case("copy"));
+            let copied = rest.and_then(|(_, rest)| table_at(&self::words(rest, server), 0, server));
+            let writes = copied.map(|(table, _)| table);
+            return Gist { kind, tag: None, shape: fingerprint(&sql), reads: vec![], writes };
         };
         let tag = Tag::read([&sql[..first.range.start], &sql[last.range.end..]]);
         let shape = fingerprint(&shape(&words, server));
@@ -305,6 +308,7 @@ mod tests {
             ),
             ("SET @@session.autocommit = 0", Kind::Autocommit(false)),
             ("COPY t FROM STDIN", Kind::Write),
+            ("-- ping", Kind::Noise),
         ] {
             assert_eq!(gist(sql).kind, kind, "{sql}");
         }

@@ -254,7 +254,8 @@ impl Request {
             .statements()
             .filter(|at| gists[*at].writes.as_ref().is_some_and(|it| !it.is_empty()));
         let what = writes.last().map_or("request".to_owned(), |at| {
-            let verb = words(&capture.statements[at].sql, capture.engine).swap_remove(0).text;
+            let verb = words(&capture.statements[at].sql, capture.engine).into_iter().next();
+            let verb = verb.map_or("write".to_owned(), |word| word.text);
             format!("{}-{}", verb.to_lowercase(), gists[at].writes.as_deref().unwrap_or_default())
         });
         format!("{what}-{:04x}", signature as u16)
