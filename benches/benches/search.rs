@@ -37,7 +37,7 @@ fn unreduced(criterion: &mut Criterion) {
 }
 
 fn reduced(criterion: &mut Criterion) {
-    for workload in Workload::ALL {
+    for workload in Workload::ON_ONE_TABLE {
         let mut group = criterion.benchmark_group(format!("{} 4", workload.name()));
         for engine in ENGINES {
             let ((scripts, target), options) = (load(&workload.scenario(4), engine), one_thread());

@@ -1,10 +1,11 @@
 //! Scenarios that grow with the number of clients, for benchmarks and for tests that pin state counts.
 
+mod applications;
 pub mod histories;
 
 use std::fmt::Write;
 
-/// Each client runs one transaction of two or three statements on a table `t (id, v)`.
+/// Each client runs one transaction. In the first four it has two or three statements on a table `t (id, v)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Workload {
     /// Each reads its own row and the next, then writes its own. Snapshot isolation gives 2ⁿ − 1
@@ -16,11 +17,26 @@ pub enum Workload {
     Bank,
     /// All claim the first free job with SKIP LOCKED.
     Queue,
+    /// Each checks out a product of its own and one that all want, in the statements of an ORM.
+    Shop,
+    /// The five transactions of TPC-C, on one district.
+    Tpcc,
 }
 
 impl Workload {
     /// Every workload.
-    pub const ALL: [Workload; 4] = [Workload::Ring, Workload::Hot, Workload::Bank, Workload::Queue];
+    pub const ALL: [Workload; 6] = [
+        Workload::Ring,
+        Workload::Hot,
+        Workload::Bank,
+        Workload::Queue,
+        Workload::Shop,
+        Workload::Tpcc,
+    ];
+
+    /// Those that are small enough to measure at every level.
+    pub const ON_ONE_TABLE: [Workload; 4] =
+        [Workload::Ring, Workload::Hot, Workload::Bank, Workload::Queue];
 
     /// As in the docs and on the command line of the examples.
     pub fn name(self) -> &'static str {
@@ -29,6 +45,8 @@ impl Workload {
             Workload::Hot => "hot",
             Workload::Bank => "bank",
             Workload::Queue => "queue",
+            Workload::Shop => "shop",
+            Workload::Tpcc => "tpcc",
         }
     }
 
@@ -45,6 +63,8 @@ impl Workload {
                 "SELECT id FROM t WHERE v = 0 ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED; -- into job".into(),
                 "UPDATE t SET v = v + 1 WHERE id = :job; -- if :job IS NOT NULL".into(),
             ],
+            Workload::Shop => applications::checkout(own, clients),
+            Workload::Tpcc => applications::tpcc(own),
         }
     }
 
@@ -53,9 +73,14 @@ impl Workload {
         self.with_rows(clients, clients)
     }
 
-    /// The same with this many rows, of which the clients touch only the first.
+    /// The same with this many rows, of which the clients touch only the first. TPC-C has no more.
     pub fn with_rows(self, clients: usize, rows: usize) -> String {
-        scenario(rows, (1..=clients).map(|own| self.statements(own, clients)))
+        let setup = match self {
+            Workload::Shop => applications::shop_setup(rows),
+            Workload::Tpcc => applications::TPCC_SETUP.to_owned(),
+            _ => setup(rows),
+        };
+        scenario(setup, (1..=clients).map(|own| self.statements(own, clients)))
     }
 }
 
@@ -71,7 +96,12 @@ pub fn hidden_lost_update() -> String {
             format!("UPDATE t SET v = :v + 1 WHERE id = {row};"),
         ]
     };
-    scenario(11, (1..=8).map(transaction))
+    scenario(setup(11), (1..=8).map(transaction))
+}
+
+/// One client updates every one of so many rows, and another adds them up.
+pub fn long_update(rows: usize) -> String {
+    setup(rows) + "---\nwriter: UPDATE t SET v = v + 1;\nreader: SELECT sum(v) FROM t;\n"
 }
 
 /// The statements that make and fill the table.
@@ -83,8 +113,8 @@ pub fn setup(rows: usize) -> String {
     )
 }
 
-fn scenario(rows: usize, transactions: impl Iterator<Item = Vec<String>>) -> String {
-    let mut text = setup(rows) + "---\n";
+fn scenario(setup: String, transactions: impl Iterator<Item = Vec<String>>) -> String {
+    let mut text = setup + "---\n";
     for (body, client) in transactions.zip(1..) {
         for statement in ["BEGIN;".to_owned()].iter().chain(&body).chain(&["COMMIT;".to_owned()]) {
             writeln!(text, "t{client}: {statement}").expect("a string takes any text");

@@ -1,6 +1,6 @@
 //! A change in one of these counts means that states merge better or worse than they did.
 
-use simdb_benches::Workload::{self, Bank, Hot, Queue, Ring};
+use simdb_benches::Workload::{self, Bank, Hot, Queue, Ring, Shop, Tpcc};
 use simdb_checker::search::{Exploration, Options, explore};
 use simdb_models::condition::Pins;
 use simdb_models::target::Target;
@@ -16,24 +16,27 @@ fn search(scenario: &str, engine: &str, reduce: bool) -> Exploration {
 }
 
 /// The workload, its clients, the engine, and then the states and the outcomes.
-const COUNTS: [(Workload, usize, &str, u64, u64); 8] = [
+const COUNTS: [(Workload, usize, &str, u64, u64); 11] = [
     (Ring, 6, "si", 250, 63),
-    (Ring, 2, "ssi", 42, 6),
-    (Ring, 2, "2pl", 21, 4),
-    (Hot, 4, "si", 150, 148),
-    (Hot, 4, "mysql", 127, 109),
-    (Bank, 3, "postgres", 388, 4),
-    (Bank, 3, "mysql", 86, 4),
-    (Queue, 3, "mariadb", 141, 6),
+    (Ring, 2, "ssi", 22, 6),
+    (Ring, 2, "2pl", 19, 4),
+    (Hot, 4, "si", 97, 148),
+    (Hot, 4, "mysql", 108, 109),
+    (Bank, 3, "postgres", 154, 4),
+    (Bank, 3, "mysql", 58, 4),
+    (Queue, 3, "mariadb", 100, 6),
+    (Shop, 3, "postgres", 308, 6),
+    (Shop, 3, "mysql", 52, 6),
+    (Tpcc, 3, "mariadb", 132, 6),
 ];
 
 #[test]
 fn reduced_searches_keep_their_size() {
-    for (workload, clients, engine, states, outcomes) in COUNTS {
+    let found = COUNTS.map(|(workload, clients, engine, ..)| {
         let report = search(&workload.scenario(clients), engine, true);
-        let found = (report.states, report.outcome_count);
-        assert_eq!(found, (states, outcomes), "{workload:?} {clients} on {engine}");
-    }
+        (workload, clients, engine, report.states, report.outcome_count)
+    });
+    assert_eq!(found, COUNTS);
 }
 
 #[test]

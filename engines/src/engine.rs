@@ -19,6 +19,7 @@ use simdb_models::value::{Row, Value};
 
 use crate::assumption::{AssumedPath, Assumption};
 use crate::exec;
+use crate::footprint::{Footprint, Thing};
 use crate::innodb::{Innodb, InnodbReducer};
 use crate::mechanism::{Granularity, Mechanism, Move, Moves, Pace, Waiting};
 use crate::postgres::{Postgres, PostgresReducer};
@@ -308,6 +309,33 @@ impl Engine {
         self.check_invariants(db);
     }
 
+    /// The same for nobody's ears, but it gives what the move touched.
+    pub fn advance_and_note(&self, db: &mut Database, next: Move, pace: Pace) -> Footprint {
+        let footprint = dispatch!(&self.model, &mut *db, |rules, reducer, state| {
+            let footprint = reducer.footprint_of(rules, (state, next.client), |state| {
+                rules.advance(state, next, pace, &mut Events::ignored())
+            });
+            reducer.after_move(rules, state, next.client);
+            footprint
+        });
+        self.check_invariants(db);
+        footprint
+    }
+
+    /// Puts each order that no move compares into one fixed form. Unless it is that of the setup, the
+    /// database is then good only for being compared with others.
+    pub fn forget_orders(&self, db: &mut Database, is_compared: &dyn Fn(Thing) -> bool) {
+        dispatch!(&self.model, db, |rules, reducer, state| {
+            reducer.forget_orders(rules, state, is_compared)
+        })
+    }
+
+    /// For a client that waits: some clients, of whom one must move before its wait can end or be on a new
+    /// cycle. `None` if anybody could bring that about.
+    pub fn blockers(&self, db: &Database, waiter: ClientId) -> Option<Vec<ClientId>> {
+        dispatch!(&self.model, db, |rules, reducer, state| reducer.blockers(rules, state, waiter))
+    }
+
     /// Gives the reply if the client's request has ended, and leaves its session free for the next.
     pub fn take_reply(&self, db: &mut Database, client: ClientId) -> Option<Reply> {
         dispatch!(&self.model, db, |rules, _, state| rules.take_reply(state, client))
@@ -372,7 +400,7 @@ impl Engine {
     }
 
     /// The client's open transaction, if it has one.
-    pub(crate) fn transaction(&self, db: &Database, client: ClientId) -> Option<TxnId> {
+    fn transaction(&self, db: &Database, client: ClientId) -> Option<TxnId> {
         dispatch!(&self.model, db, |rules, _, state| rules.transaction(state, client))
     }
 
@@ -380,16 +408,6 @@ impl Engine {
     pub(crate) fn reduce_for_statements(&mut self, keyed: &[bool]) {
         dispatch!(&mut self.model, |rules, reducer| *reducer =
             Reducer::for_statements(rules, keyed))
-    }
-
-    /// See [`Reducer::keeps_snapshot`].
-    pub(crate) fn keeps_snapshot(&self, db: &Database, client: ClientId) -> bool {
-        dispatch!(&self.model, db, |_, reducer, state| reducer.keeps_snapshot(state, client))
-    }
-
-    /// See [`Reducer::unrelated_locks_affect_waiters`].
-    pub(crate) fn unrelated_locks_affect_waiters(&self) -> bool {
-        dispatch!(&self.model, |rules, reducer| reducer.unrelated_locks_affect_waiters(rules))
     }
 
     fn make_move(&self, db: &mut Database, next: Move, pace: Pace, events: &mut Events) {

@@ -5,18 +5,19 @@
 //! snapshots, locks and access paths. They share [`plan`] (which conditions can search which index),
 //! [`exec`] (expressions and relational operators) and [`scalar`] (single values).
 //!
-//! The rules of a server are kept apart from what makes a search of them small. [`reduce`] says which
-//! actions cannot affect each other, and each engine's own `reduce` folder says which states are alike.
+//! The rules of a server are kept apart from what makes a search of them small. A [`footprint`] says
+//! what a move has touched, and each engine's own `reduce` folder says which states are alike.
 
 mod assumption;
 mod engine;
 pub mod exec;
+pub mod footprint;
 mod innodb;
 mod levels;
 mod mechanism;
 pub mod plan;
 mod postgres;
-pub mod reduce;
+mod reduce;
 mod reducer;
 mod routine;
 pub mod scalar;

@@ -84,6 +84,9 @@ pub type Moves = SmallVec<[Move; 8]>;
 pub enum Pace {
     /// To the next point where another client could run.
     OneStep,
+    /// As far as so many moves of one step, as long as its statement is at work. A statement is replayed
+    /// for each move, so this is how a long one gets through in linear time.
+    Steps(u16),
     /// To the first such point at which the server has a move for another client.
     WhileAlone,
     /// To its end.
@@ -94,10 +97,17 @@ impl Pace {
     /// Whether a move ends at a point where other clients could run.
     pub(crate) fn yields(self, another_can_move: impl FnOnce() -> bool) -> bool {
         match self {
-            Pace::OneStep => true,
+            Pace::OneStep | Pace::Steps(_) => true,
             Pace::WhileAlone => another_can_move(),
             Pace::Unbroken => false,
         }
+    }
+
+    /// Counts off one of a statement's steps, if more than this one are left.
+    pub(crate) fn strides_on(&mut self) -> bool {
+        let Pace::Steps(left @ 2..) = self else { return false };
+        *left -= 1;
+        true
     }
 }
 

@@ -7,10 +7,11 @@
 //! that are alike. The search then finds them equal.
 //!
 //! Each engine's reducer is in its `reduce` folder. The rules never call it, though it may shorten the
-//! engine's table of yield points before the run begins.
+//! engine's table of yield points before the run begins. It also makes a move's notes into its footprint.
 
 use simdb_models::id::ClientId;
 
+use crate::footprint::{Footprint, Thing};
 use crate::mechanism::Mechanism;
 
 type State<R> = <<R as Reducer>::Rules as Mechanism>::State;
@@ -36,10 +37,29 @@ pub(crate) trait Reducer: Sized {
     /// Makes the state canonical again after one move, or the lost connection, of this client.
     fn after_move(&self, rules: &Self::Rules, state: &mut State<Self>, client: ClientId);
 
-    /// Whether the client's open transaction has a snapshot or read view that it keeps to its end. If
-    /// so, later commits do not change what its plain reads give.
-    fn keeps_snapshot(&self, state: &State<Self>, client: ClientId) -> bool;
+    /// Puts each order that no move `Compares` into one fixed form. A search learns which those are as it
+    /// goes, and may be wrong at first. So the result only tells states apart, and is never run.
+    fn forget_orders(
+        &self,
+        rules: &Self::Rules,
+        state: &mut State<Self>,
+        is_compared: &dyn Fn(Thing) -> bool,
+    );
 
-    /// Whether a waiter can be affected by a transaction whose locks are all on other rows.
-    fn unrelated_locks_affect_waiters(&self, rules: &Self::Rules) -> bool;
+    /// Lets `make_move` make a move of this client, and gives what it touched.
+    fn footprint_of(
+        &self,
+        rules: &Self::Rules,
+        moving: (&mut State<Self>, ClientId),
+        make_move: impl FnOnce(&mut State<Self>),
+    ) -> Footprint;
+
+    /// For a client that waits: some clients, of whom one must move before its wait can end or be on a new
+    /// cycle. `None` if anybody could bring that about.
+    fn blockers(
+        &self,
+        rules: &Self::Rules,
+        state: &State<Self>,
+        waiter: ClientId,
+    ) -> Option<Vec<ClientId>>;
 }

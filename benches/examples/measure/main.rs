@@ -13,7 +13,7 @@ mod rival;
 use std::error::Error;
 
 use process::{Measured, Simdb};
-use simdb_benches::{Workload, hidden_lost_update};
+use simdb_benches::{Workload, hidden_lost_update, long_update};
 use simdb_models::profile::Server;
 use simdb_models::target::Level;
 
@@ -28,7 +28,8 @@ fn main() -> Result<()> {
         [isolationtester, url] => rival::compare(&simdb, isolationtester, url)?,
         _ => return Err("usage: measure [histories | PATH_TO_ISOLATIONTESTER POSTGRES_URL]".into()),
     }
-    [4, 5].into_iter().try_for_each(|clients| every_engine(&simdb, clients))?;
+    every_engine(&simdb, 5)?;
+    applications(&simdb)?;
     growth(&simdb)?;
     unreduced(&simdb)?;
     single_cases(&simdb)
@@ -49,13 +50,37 @@ fn figures(name: String, measured: &Measured) {
 }
 
 fn every_engine(simdb: &Simdb, clients: usize) -> Result<()> {
-    let columns = [&["engine and level"][..], &Workload::ALL.map(Workload::name)].concat();
+    let columns = [&["engine and level"][..], &Workload::ON_ONE_TABLE.map(Workload::name)].concat();
     heading(&format!("{clients} clients: time, and states"), &columns);
     for (server, level) in
         Server::ALL.into_iter().flat_map(|server| Level::ALL.map(|level| (server, level)))
     {
         let mut cells = vec![format!("{server} {level}")];
-        for workload in Workload::ALL {
+        for workload in Workload::ON_ONE_TABLE {
+            let measured =
+                simdb.explore(&workload.scenario(clients), &format!("-e {server} -i {level}"))?;
+            cells.push(format!("{}, {}", measured.time(), measured.states()));
+        }
+        row(&cells);
+    }
+    Ok(())
+}
+
+fn applications(simdb: &Simdb) -> Result<()> {
+    heading(
+        "Real transactions: time, and states",
+        &["engine and level", "`shop 3`", "`shop 5`", "`tpcc 5`"],
+    );
+    let levels = [Level::ReadCommitted, Level::RepeatableRead, Level::Serializable];
+    for (server, level) in
+        Server::ALL.into_iter().flat_map(|server| levels.map(|level| (server, level)))
+    {
+        let mut cells = vec![format!("{server} {level}")];
+        for (workload, clients) in [(Workload::Shop, 3), (Workload::Shop, 5), (Workload::Tpcc, 5)] {
+            if level == Level::Serializable && (workload, clients) == (Workload::Shop, 5) {
+                cells.push(String::new());
+                continue;
+            }
             let measured =
                 simdb.explore(&workload.scenario(clients), &format!("-e {server} -i {level}"))?;
             cells.push(format!("{}, {}", measured.time(), measured.states()));
@@ -68,10 +93,10 @@ fn every_engine(simdb: &Simdb, clients: usize) -> Result<()> {
 fn growth(simdb: &Simdb) -> Result<()> {
     heading("More clients", &["scenario", "states", "time", "memory"]);
     let series = [
-        (Workload::Ring, "si", &[2, 4, 6, 8, 10, 12, 14][..]),
-        (Workload::Hot, "si", &[2, 4, 6, 8]),
-        (Workload::Ring, "ssi", &[2, 3, 4, 5]),
-        (Workload::Bank, "mysql", &[2, 3, 4, 5, 6]),
+        (Workload::Ring, "si", &[6, 10, 14][..]),
+        (Workload::Hot, "si", &[6, 8]),
+        (Workload::Ring, "ssi", &[3, 4, 5, 6]),
+        (Workload::Bank, "mysql", &[4, 6]),
     ];
     for (workload, engine, sizes) in series {
         for &clients in sizes {
@@ -112,9 +137,12 @@ fn single_cases(simdb: &Simdb) -> Result<()> {
             figures(format!("`ring 4`{name}, {engine}"), &measured);
         }
     }
+    for rows in [200, 2000] {
+        let measured = simdb.explore(&long_update(rows), "-e postgres")?;
+        figures(format!("an UPDATE of {rows} rows beside a reader"), &measured);
+    }
     let sampled = simdb.explore(&ring.scenario(30), "-e si --strategy pct --runs 1000")?;
     figures("`ring 30`, si, 1,000 runs of PCT".into(), &sampled);
-    figures("`ring 30`, to the default limits".into(), &simdb.explore(&ring.scenario(30), "")?);
     let shrunk = simdb.on_file("shrink", &hidden_lost_update(), "")?;
     figures("`shrink` of a lost update among 8 clients".into(), &shrunk);
     figures("`matrix` of the whole catalogue".into(), &simdb.measure(&["matrix"])?);

@@ -8,8 +8,11 @@
 //! No reduction changes what can be found. `--no-reduce` turns them all off, and a property test
 //! compares the two searches.
 
+mod futures;
+mod independence;
 mod persistent;
 mod symmetry;
 
-pub(crate) use persistent::Independence;
+pub(crate) use independence::{Independence, Outlook};
+pub(crate) use persistent::{Choice, Outlooks};
 pub(crate) use symmetry::Symmetry;

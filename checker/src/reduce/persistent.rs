@@ -1,117 +1,145 @@
 //! Partial-order reduction by persistent sets (Godefroid, *Partial-Order Methods for the Verification
-//! of Concurrent Systems*, 1996).
+//! of Concurrent Systems*, 1996), over footprints that the search itself learns.
 //!
-//! Take a client, add each client whose *future* conflicts with its *next* action, and repeat for those
-//! added. Whatever the clients outside the set go on to do commutes with the set's next actions, so
-//! any run from here can be reordered to begin with one of these, and still end alike. Trying only
-//! them therefore reaches every final state, and final states are all that is judged.
-//!
-//! A waiting client has no action, but it is added like any other. Its statement contends, which
-//! brings in everybody who could wake it or make it a victim. The same covers a search by statement,
-//! where an action includes the work of the statements that it wakes.
+//! Take a client, add each client whose *future* can meet its *next* action, and repeat for those added.
+//! For one that waits, add those who can end its wait. Whatever the clients outside the set go on to do
+//! commutes with the set's next actions, so any run from here can be reordered to begin with one of these,
+//! and still end alike. Trying only them therefore reaches every final state, and final states are all that
+//! is judged. `independence` says where the futures come from.
 
-use simdb_engines::reduce::{Footprint, Footprints, Standing};
-use smallvec::SmallVec;
+use std::sync::Arc;
 
-use crate::client::Next;
-use crate::schedule::{Action, ActionKind, Actions, Session, Simulation, World};
+use simdb_models::id::ClientId;
+use smallvec::{SmallVec, smallvec};
 
-/// A bit for each client.
-type Clients = u64;
+use super::Outlook;
+use crate::schedule::{Actions, Simulation, World};
 
-pub(crate) struct Independence(Footprints);
+/// A bit for each client, and one for purge.
+type Clients = u128;
 
-impl Independence {
-    /// `None` if no two actions can be shown to be independent. That is so with real-time edges, where
-    /// the order of any COMMIT and any BEGIN is part of the result.
-    pub fn of(simulation: &Simulation) -> Option<Independence> {
-        let footprints = Footprints::of(simulation.engine(), &simulation.start().db);
-        footprints.filter(|_| !simulation.edges().real_time).map(Independence)
+const EVERYBODY: Clients = Clients::MAX;
+
+/// By `ClientId`: those of its next actions. A client with none is taken to meet whatever anybody does.
+#[derive(Clone)]
+pub(crate) struct Outlooks(SmallVec<[SmallVec<[Arc<Outlook>; 1]>; 8]>);
+
+/// A state in which a search has to choose.
+#[derive(Clone, Copy)]
+pub(crate) struct Choice<'c> {
+    pub simulation: &'c Simulation,
+    pub world: &'c World,
+    pub offered: &'c Actions,
+    pub may_purge: bool,
+}
+
+impl Outlooks {
+    pub fn unknown(world: &World) -> Outlooks {
+        Outlooks(smallvec![SmallVec::new(); world.sessions.len() + 1])
     }
 
-    /// Keeps the actions of the smallest persistent set.
-    pub fn narrow(&self, simulation: &Simulation, world: &World, offered: &mut Actions) {
-        if offered.len() < 2 || world.is_settling(simulation.script(), offered) {
-            return;
-        }
-        let Some(rivals) = self.rivals(simulation, world) else { return };
-        let contains = |set: Clients, action: &Action| set >> action.client.0 & 1 == 1;
-        let sets = offered.iter().map(|action| closure(&rivals, 1 << action.client.0));
-        let size = |set: &Clients| offered.iter().filter(|action| contains(*set, action)).count();
-        if let Some(smallest) = sets.min_by_key(size) {
-            offered.retain(|action| contains(smallest, action));
-        }
+    pub fn is_known(&self, client: ClientId) -> bool {
+        !self.0[client.index()].is_empty()
     }
 
-    /// Keeps only the turn of a client whose next action touches nothing, if there is one.
-    ///
-    /// This is all that is safe while purge may run. Any read view holds purge back, whatever table it
-    /// is for, so even clients that share no row can affect each other through it.
-    pub fn narrow_to_private(&self, simulation: &Simulation, world: &World, offered: &mut Actions) {
-        if offered.len() < 2
-            || world.is_settling(simulation.script(), offered)
-            || world.has_fault_under_way()
-        {
-            return;
-        }
-        let is_private = |action: &&Action| {
-            action.kind == ActionKind::Issue
-                && !world.uses_clock(simulation, action.client).0
-                && self.next_and_future(simulation, world, world.session(action.client)).0
-                    == Footprint::default()
-        };
-        if let Some(&Action { client, .. }) = offered.iter().find(is_private) {
-            offered.retain(|action| action.client == client);
-        }
+    pub fn add(&mut self, client: ClientId, outlook: Arc<Outlook>) {
+        self.0[client.index()].push(outlook);
     }
 
-    /// For each client, the others whose future conflicts with its next action. `None` while an
-    /// injected fault is still to take effect.
-    fn rivals(&self, simulation: &Simulation, world: &World) -> Option<SmallVec<[Clients; 16]>> {
-        if world.has_fault_under_way() {
-            return None;
-        }
-        let outlooks: SmallVec<[_; 8]> = world
-            .sessions
-            .iter()
-            .map(|session| self.next_and_future(simulation, world, session))
-            .collect();
-        let clocks: SmallVec<[_; 8]> =
-            simulation.script().client_ids().map(|id| world.uses_clock(simulation, id)).collect();
-        let rivals = outlooks.iter().enumerate().map(|(client, (next, _))| {
-            let others = outlooks.iter().enumerate().filter(|(other, _)| *other != client);
-            let conflicting = others.filter(|(other, (_, future))| {
-                next.conflicts_with(future) || (clocks[client].0 && clocks[*other].1)
-            });
-            conflicting.fold(0, |set, (other, _)| set | 1 << other)
-        });
-        Some(rivals.collect())
-    }
-
-    fn next_and_future(
-        &self,
-        simulation: &Simulation,
-        world: &World,
-        session: &Session,
-    ) -> (Footprint, Footprint) {
-        let (engine, client) = (simulation.engine(), &session.client);
-        let standing = Standing::new(engine, &world.db, client.origin(), session.sent.is_some());
-        let next = match client.next(simulation.script()) {
-            Next::Send(_) => self.0.of_step(engine, &standing),
-            Next::Rollback => self.0.of_rollback(&standing),
-            Next::Skip(_) => Footprint::default(),
-            Next::Done => return Default::default(),
-        };
-        (next, self.0.of_future(engine, &standing, client.earliest_position()))
+    pub fn forget(&mut self, client: ClientId) {
+        self.0[client.index()].clear();
     }
 }
 
-fn closure(rivals: &[Clients], mut set: Clients) -> Clients {
-    let mut done = 0;
-    while set != done {
-        let client = (set & !done).trailing_zeros();
-        done |= 1 << client;
-        set |= rivals[client as usize];
+impl Choice<'_> {
+    /// Chooses the smallest persistent set, and gives its actions. Purge need never come, so no set begins
+    /// with it.
+    pub fn take_smallest_set(&self, outlooks: &Outlooks) -> Actions {
+        let members = |set: Clients| {
+            self.offered.iter().copied().filter(move |action| set & bit(action.client) != 0)
+        };
+        let clients = self.offered.iter().filter(|action| !action.is_purge());
+        let sets = clients.map(|action| self.closure(outlooks, action.client, 0));
+        let smallest = sets.min_by_key(|set| members(*set).count()).unwrap_or(EVERYBODY);
+        let chosen: Actions = members(smallest).collect();
+        if chosen.len() < self.offered.len() {
+            self.rely_on(outlooks, smallest);
+        }
+        chosen
     }
-    set
+
+    /// Whether the client's actions are a persistent set by themselves.
+    pub fn is_alone(&self, outlooks: &Outlooks, client: ClientId) -> bool {
+        self.set_of_one(outlooks, client).is_some()
+    }
+
+    /// Chooses them if they are.
+    pub fn take_alone(&self, outlooks: &Outlooks, client: ClientId) -> bool {
+        self.set_of_one(outlooks, client).inspect(|set| self.rely_on(outlooks, *set)).is_some()
+    }
+
+    /// It may also have clients that wait.
+    fn set_of_one(&self, outlooks: &Outlooks, client: ClientId) -> Option<Clients> {
+        let active = self.offered.iter().fold(0, |set, action| set | bit(action.client));
+        let others = active & !bit(client);
+        Some(self.closure(outlooks, client, others)).filter(|set| set & others == 0)
+    }
+
+    /// Notes who is left out, so that a search is repeated if one of them turns out to belong in the set.
+    fn rely_on(&self, outlooks: &Outlooks, set: Clients) {
+        let script = self.simulation.script();
+        let sessions = self.world.sessions.iter().filter(|session| !session.is_done(script));
+        let clients = sessions.map(|one| (one.client.id, one.client.earliest_position()));
+        let purge = self.may_purge.then_some((script.admin(), 0));
+        for (outsider, position) in clients.chain(purge).filter(|(id, _)| set & bit(*id) == 0) {
+            let members = script.client_ids().filter(|id| set & bit(*id) != 0);
+            let relied_on = members.flat_map(|id| &outlooks.0[id.index()]);
+            relied_on.for_each(|outlook| outlook.leave_out(outsider, position));
+        }
+    }
+
+    /// It stops short once the set has one of the `unwanted`.
+    fn closure(&self, outlooks: &Outlooks, first: ClientId, unwanted: Clients) -> Clients {
+        let (mut set, mut done) = (bit(first), 0);
+        while set != done && set != EVERYBODY && set & unwanted == 0 {
+            let client = ClientId((set & !done).trailing_zeros() as u8);
+            done |= bit(client);
+            set |= self.rivals(outlooks, client);
+        }
+        set
+    }
+
+    /// Those who must be in any set that has this client.
+    fn rivals(&self, outlooks: &Outlooks, client: ClientId) -> Clients {
+        let Choice { simulation, world, .. } = *self;
+        let (engine, script) = (simulation.engine(), simulation.script());
+        let mut rivals = 0;
+        if engine.waiting(&world.db, client).is_some() {
+            let Some(blockers) = engine.blockers(&world.db, client) else { return EVERYBODY };
+            rivals = blockers.into_iter().fold(0, |set, blocker| set | bit(blocker));
+        }
+        if self.offered.iter().all(|action| action.client != client) {
+            return rivals;
+        }
+        let own = &outlooks.0[client.index()];
+        let reach = |other: ClientId| own.iter().map(|outlook| outlook.reach[other.index()]).max();
+        // Any client may be the one that lets purge go ahead, by a commit or by the end of its view.
+        if own.is_empty() || (self.may_purge && reach(script.admin()) > Some(0)) {
+            return EVERYBODY;
+        }
+        let uses_clock = world.uses_clock(simulation, client).0;
+        for session in world.sessions.iter().filter(|session| !session.is_done(script)) {
+            let other = session.client.id;
+            if reach(other) > Some(session.client.earliest_position())
+                || (uses_clock && world.uses_clock(simulation, other).1)
+            {
+                rivals |= bit(other);
+            }
+        }
+        rivals
+    }
+}
+
+fn bit(client: ClientId) -> Clients {
+    1 << client.0
 }

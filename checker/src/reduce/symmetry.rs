@@ -57,6 +57,11 @@ impl Symmetry {
         (!twins.is_empty() && !is_named).then_some(Symmetry { twins, clients })
     }
 
+    /// The first of the client's twins, itself included.
+    pub fn leader(&self, client: ClientId) -> ClientId {
+        self.twins.iter().find(|set| set.contains(&client)).map_or(client, |set| set[0])
+    }
+
     /// How to sort the world, unless it is sorted. Among twins that look alike, the one that `moved`
     /// goes last, so that they stand in the order in which they joined any queue.
     pub fn renaming(&self, world: &World, offered: &Actions, moved: ClientId) -> Option<Renaming> {

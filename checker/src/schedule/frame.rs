@@ -61,7 +61,7 @@ pub(super) fn ended_steps(simulation: &Simulation, actions: &[Action]) -> Vec<En
 }
 
 fn observe(simulation: &Simulation, world: &mut World, action: Action) -> Observer {
-    let mut observer = Observer { events: Events::collected(), ended: Vec::new() };
+    let mut observer = Observer { events: Events::collected(), ..Observer::default() };
     let applied = world.apply(simulation, action, &mut observer);
     applied.expect("these actions have been applied before");
     observer

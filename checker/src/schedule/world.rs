@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use simdb_engines::footprint::Footprint;
 use simdb_engines::{Database, Engine, Granularity, Move, MoveKind, Pace};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::Failure;
@@ -80,6 +81,8 @@ pub(crate) type Actions = SmallVec<[Action; 16]>;
 pub(crate) struct Observer {
     pub events: Events,
     pub ended: Vec<EndedStep>,
+    /// If there is one, it becomes that of the server's move, which then reports no events.
+    pub footprint: Option<Footprint>,
 }
 
 impl World {
@@ -218,13 +221,30 @@ impl World {
         if let Some(next) = next {
             self.restart_wait(next.client);
             self.tell_time(simulation, next.client);
-            engine.advance(&mut self.db, next, action.pace, &mut observer.events);
+            match &mut observer.footprint {
+                Some(footprint) => {
+                    *footprint = engine.advance_and_note(&mut self.db, next, action.pace)
+                }
+                None => engine.advance(&mut self.db, next, action.pace, &mut observer.events),
+            }
         }
         self.take_replies(simulation, observer)?;
         if simulation.changes_schema {
             self.note_stalls(engine);
         }
         Ok(())
+    }
+
+    /// The same, for nobody's eyes. It gives what the action touched in the server.
+    pub fn apply_and_note(
+        &mut self,
+        simulation: &Simulation,
+        action: Action,
+    ) -> Result<Footprint, Diagnostic> {
+        let mut observer =
+            Observer { footprint: Some(Footprint::default()), ..Observer::default() };
+        self.apply(simulation, action, &mut observer)?;
+        Ok(observer.footprint.unwrap_or_default())
     }
 
     /// A stall passes, and only final states are judged, so the session remembers it.

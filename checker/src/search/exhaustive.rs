@@ -5,7 +5,6 @@
 //! So the model has one property that always holds, and hands each final state to a [`Collector`]. To stop
 //! early it offers no more actions.
 
-use std::hash::{Hash, Hasher};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
@@ -16,8 +15,10 @@ use stateright::{Checker, Model, Property};
 use super::Limit;
 use super::budget::Budget;
 use super::collector::Collector;
-use super::space::{Node, Space};
-use crate::schedule::Action;
+use super::node::{Branch, Node};
+use super::rehearsal::rehearse;
+use super::space::Space;
+use crate::reduce::Independence;
 
 pub(super) struct Searched {
     pub states: u64,
@@ -41,32 +42,43 @@ enum Stop {
 }
 
 /// On one thread the states come in the same order every time.
+///
+/// It searches again if it has seen an action for which it should have tried more; see [`Independence`]. The
+/// count of states is that of the last search.
 pub(super) fn exhaust(
     space: &Space,
     collector: &Arc<Collector>,
     budget: &Budget,
     threads: usize,
 ) -> Result<Searched, Diagnostic> {
-    let walk = Walk {
-        root: space.root()?,
-        space: space.clone(),
-        collector: collector.clone(),
-        budget: budget.clone(),
-        states: AtomicU64::new(0),
-        waits: AtomicBool::new(false),
-        stop: OnceLock::new(),
-    };
-    let checker = walk.checker().threads(threads.max(1)).spawn_dfs().join();
-    let walk = checker.model();
-    if walk.waits.load(Relaxed) {
-        collector.note_wait();
+    let independence = space.independence.as_deref();
+    if let Some(independence) = independence.filter(|own| !own.is_rehearsed.swap(true, Relaxed)) {
+        rehearse(space, independence, budget)?;
     }
-    let stopped_by = match walk.stop.get() {
-        Some(Stop::Refused(refusal)) => return Err(refusal.clone()),
-        Some(Stop::Limit(limit)) => Some(*limit),
-        Some(Stop::GoalMet) | None => None,
-    };
-    Ok(Searched { states: walk.states.load(Relaxed).min(budget.states), stopped_by })
+    loop {
+        let root = space.root()?;
+        let walk = Walk {
+            waits: AtomicBool::new(root.waits),
+            root,
+            space: space.clone(),
+            collector: collector.clone(),
+            budget: budget.clone(),
+            states: AtomicU64::new(0),
+            stop: OnceLock::new(),
+        };
+        let checker = walk.checker().threads(threads.max(1)).spawn_dfs().join();
+        let walk = checker.model();
+        if walk.waits.load(Relaxed) {
+            collector.note_wait();
+        }
+        let stopped_by = match walk.stop.get() {
+            Some(Stop::Refused(refusal)) => return Err(refusal.clone()),
+            Some(Stop::Limit(limit)) => Some(*limit),
+            None if independence.is_some_and(Independence::learn) => continue,
+            Some(Stop::GoalMet) | None => None,
+        };
+        return Ok(Searched { states: walk.states.load(Relaxed).min(budget.states), stopped_by });
+    }
 }
 
 impl Walk {
@@ -78,13 +90,13 @@ impl Walk {
 
 impl Model for Walk {
     type State = Node;
-    type Action = Action;
+    type Action = Branch;
 
     fn init_states(&self) -> Vec<Node> {
         vec![self.root.clone()]
     }
 
-    fn actions(&self, node: &Node, actions: &mut Vec<Action>) {
+    fn actions(&self, node: &Node, actions: &mut Vec<Branch>) {
         if self.stop.get().is_some() {
             return;
         }
@@ -92,9 +104,12 @@ impl Model for Walk {
             return self.stop(Stop::Limit(limit));
         }
         self.budget.monitor.states.fetch_add(1, Relaxed);
-        // The last action is followed first.
-        actions.extend(node.actions.iter().rev());
-        if Space::can_end(&node.actions) {
+        match self.space.branches(node) {
+            // The last action is followed first.
+            Ok(branches) => actions.extend(branches.into_iter().rev()),
+            Err(refusal) => return self.stop(Stop::Refused(refusal)),
+        }
+        if Space::can_end(&node.offered) {
             match self.collector.judge_once(&self.space, &node.world, &node.trail) {
                 Ok(false) => {}
                 Ok(true) => self.stop(Stop::GoalMet),
@@ -103,8 +118,8 @@ impl Model for Walk {
         }
     }
 
-    fn next_state(&self, node: &Node, action: Action) -> Option<Node> {
-        let next = self.space.successor(node, action);
+    fn next_state(&self, node: &Node, branch: Branch) -> Option<Node> {
+        let next = self.space.successor(node, branch);
         let next = next.map_err(|refusal| self.stop(Stop::Refused(refusal))).ok()?;
         if next.waits && !self.waits.load(Relaxed) {
             self.waits.store(true, Relaxed);
@@ -114,18 +129,5 @@ impl Model for Walk {
 
     fn properties(&self) -> Vec<Property<Walk>> {
         vec![Property::always("the search goes on", |_, _| true)]
-    }
-}
-
-/// The way to a world is no part of the state.
-impl Hash for Node {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.world.hash(state);
-    }
-}
-
-impl PartialEq for Node {
-    fn eq(&self, other: &Node) -> bool {
-        self.world == other.world
     }
 }

@@ -3,7 +3,7 @@
 //! ```text
 //! conditions    one space for each server that the file may meet: its plans and its locale
 //! disturbance   what can also happen during a run on it: purge, a timeout, a pause
-//! space         the graph of worlds, made smaller by the reductions
+//! space         the graph of worlds, and `node` the part of it that the reductions leave
 //! exhaustive    walks all of it with stateright, and `sample` walks random paths through it
 //! final_state   says which symptoms the end of one run shows, and `collector` adds those up
 //! witness       finds a short run for each symptom
@@ -25,10 +25,12 @@ mod final_state;
 mod hint;
 mod inputs;
 mod merge;
+mod node;
 mod options;
 mod outcomes;
 mod paths;
 mod races;
+mod rehearsal;
 mod sample;
 mod shard;
 mod space;

@@ -16,6 +16,7 @@ use fastrand::Rng;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::ClientId;
 use simdb_models::shared::fingerprint;
 use simdb_models::sort;
 
@@ -167,16 +168,35 @@ impl Scheduler {
             }
             let offered = space.offer(&world);
             waits |= world.has_waiter(space.simulation.engine());
-            let mut narrowed = offered.clone();
-            let forced = space.narrow(&world, &mut narrowed).then(|| narrowed[0]);
-            let Some(action) = forced.or_else(|| self.choose(&offered)) else { break };
-            space.apply(&mut world, action)?;
+            let Some(action) = self.choose(&offered) else { break };
+            // An action that no other can meet is no point at which a fault could need a switch.
+            let is_inert = match space.independence_in(&world) {
+                Some(_)
+                    if !(action.is_purge()
+                        || world.has_fault_under_way()
+                        || world.uses_clock(&space.simulation, action.client).0) =>
+                {
+                    world.apply_and_note(&space.simulation, action)?.is_inert()
+                }
+                _ => space.apply(&mut world, action).map(|()| false)?,
+            };
+            if !is_inert && !action.is_purge() {
+                self.count(action.client);
+            }
             trail.push(action);
         }
         if waits {
             collector.note_wait();
         }
         Ok(Ok((world, trail)))
+    }
+
+    /// Counts an action of this client, whose priority may drop at it.
+    fn count(&mut self, client: ClientId) {
+        if let Some(low) = self.change_points.iter().position(|point| *point == self.chosen) {
+            self.priorities[client.index()] = low;
+        }
+        self.chosen += 1;
     }
 
     fn choose(&mut self, offered: &Actions) -> Option<Action> {
@@ -192,13 +212,9 @@ impl Scheduler {
         } else {
             clients.into_iter().max_by_key(|client| self.priorities[client.index()])?
         };
-        if let Some(low) = self.change_points.iter().position(|point| *point == self.chosen) {
-            self.priorities[client.index()] = low;
-        }
         let own = offered.iter().copied().filter(|action| action.client == client);
         let (faulty, sound): (Vec<_>, Vec<_>) = own.partition(|action| action.fault().is_some());
         let strikes = self.fault_points.pop_if(|point| *point <= self.chosen && !faulty.is_empty());
-        self.chosen += 1;
         self.rng.choice(if strikes.is_some() || sound.is_empty() { faulty } else { sound })
     }
 }

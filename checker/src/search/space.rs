@@ -34,22 +34,13 @@ pub(super) struct Space {
     pub symmetry: Option<Arc<Symmetry>>,
 }
 
-/// A world, and one way to reach it.
-#[derive(Clone)]
-pub(super) struct Node {
-    pub world: World,
-    pub trail: Vec<Action>,
-    /// Those that the search must try from here.
-    pub actions: Actions,
-    /// A step waits for a lock here.
-    pub waits: bool,
-}
-
 impl Space {
     pub fn new(simulation: Arc<Simulation>, options: &Options) -> Space {
         let faults = options.faults_for(&simulation.script().header).to_vec();
         let by_row = options.granularity == Granularity::Row;
         let pins = options.pins_for(&simulation.script().header);
+        let symmetry =
+            (options.reduce && by_row).then(|| Symmetry::of(simulation.program())).flatten();
         Space {
             disturbances: Disturbances::of(&simulation, &pins),
             origin: simulation.start().clone(),
@@ -58,15 +49,11 @@ impl Space {
             faults,
             serial: false,
             blur: (!options.outcomes).then(|| Blur::of(&simulation)).flatten().map(Arc::new),
-            independence: options
-                .reduce
-                .then(|| Independence::of(&simulation))
+            independence: (options.reduce)
+                .then(|| Independence::of(&simulation, symmetry.as_ref()))
                 .flatten()
                 .map(Arc::new),
-            symmetry: (options.reduce && by_row)
-                .then(|| Symmetry::of(simulation.program()))
-                .flatten()
-                .map(Arc::new),
+            symmetry: symmetry.map(Arc::new),
             simulation,
         }
     }
@@ -143,60 +130,9 @@ impl Space {
         world.apply(&self.simulation, action, &mut Observer::default())
     }
 
-    pub fn root(&self) -> Result<Node, Diagnostic> {
-        self.arrive(self.origin.clone(), Vec::new(), None)
-    }
-
-    pub fn successor(&self, node: &Node, action: Action) -> Result<Node, Diagnostic> {
-        let mut world = node.world.clone();
-        let mut trail = Vec::with_capacity(node.trail.len() + 4);
-        trail.extend_from_slice(&node.trail);
-        self.apply(&mut world, action)?;
-        trail.push(action);
-        self.arrive(world, trail, Some(action))
-    }
-
-    /// Keeps only a persistent set of the actions. True if that is a single one.
-    pub fn narrow(&self, world: &World, offered: &mut Actions) -> bool {
-        self.independence.as_ref().filter(|_| !self.may_inject(world)).is_some_and(|independence| {
-            if self.disturbances.purge {
-                independence.narrow_to_private(&self.simulation, world, offered);
-            } else {
-                independence.narrow(&self.simulation, world, offered);
-            }
-            offered.len() == 1
-        })
-    }
-
-    /// Goes on for as long as there is nothing to choose, so that those states are never stored.
-    fn arrive(
-        &self,
-        mut world: World,
-        mut trail: Vec<Action>,
-        last: Option<Action>,
-    ) -> Result<Node, Diagnostic> {
-        let mut waits = false;
-        let mut actions = loop {
-            let mut actions = self.offer(&world);
-            waits |= world.has_waiter(self.simulation.engine());
-            if !self.narrow(&world, &mut actions) {
-                break actions;
-            }
-            self.apply(&mut world, actions[0])?;
-            trail.push(actions[0]);
-        };
-        if let Some(symmetry) = &self.symmetry {
-            if let Some(last) = last
-                && let Some(renaming) = symmetry.renaming(&world, &self.offer(&world), last.client)
-                && let Some(renamed) = self.renamed(&trail, &renaming)?
-            {
-                (world, trail) = renamed;
-                actions = self.offer(&world);
-                self.narrow(&world, &mut actions);
-            }
-            symmetry.narrow(&self.simulation, &world, &mut actions);
-        }
-        Ok(Node { world, trail, actions, waits })
+    /// `None` while no two actions are independent.
+    pub fn independence_in(&self, world: &World) -> Option<&Independence> {
+        self.independence.as_deref().filter(|_| !self.may_inject(world))
     }
 
     /// The end of the same trail, walked by other clients. `None` if they cannot walk it.

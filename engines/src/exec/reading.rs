@@ -135,6 +135,14 @@ impl<Path, Place: Clone> Frame<'_, Path, Place> {
         history.add_reads(txn, reads);
     }
 
+    /// The scan's test with the values that it has now. `None` if a row that fails the test may still set
+    /// off a subquery or a call.
+    pub fn exact_predicate(&self, access: &Access<Path>) -> Option<Predicate> {
+        let has_subquery = access.arguments.iter().any(|one| matches!(one, Argument::Subquery(_)));
+        (access.is_exact && !has_subquery)
+            .then(|| Predicate { test: access.test.clone(), arguments: self.arguments(access) })
+    }
+
     fn arguments(&self, access: &Access<Path>) -> Row {
         let value = |argument: &Argument| match *argument {
             Argument::Variable(variable) => self.variables[variable.index()].clone(),

@@ -77,7 +77,7 @@ pub(crate) trait Resumable: Sized {
     fn replay(&mut self) -> &mut Replay<Self::Answer>;
 
     /// Whether the pace of this move lets another client run now.
-    fn should_yield(&self) -> bool;
+    fn should_yield(&mut self) -> bool;
 
     /// Calls storage once, however often the statement is replayed. A call that pauses is not logged,
     /// and is made again when the statement resumes.
@@ -176,7 +176,7 @@ mod tests {
             &mut self.replay
         }
 
-        fn should_yield(&self) -> bool {
+        fn should_yield(&mut self) -> bool {
             true
         }
     }

@@ -155,6 +155,7 @@ impl Kernel<'_, '_> {
                 self.emit(client, |_, _| EventKind::Snapshot { whole_transaction });
             }
             self.state.txn_mut(client).view = Some(ReadView::default());
+            self.note_new_view(client);
         }
     }
 }

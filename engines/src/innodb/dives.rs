@@ -6,6 +6,7 @@ use simdb_models::sql::Expr;
 use simdb_models::value::Value;
 
 use super::Innodb;
+use super::layout::Page;
 use super::planner::{
     Count, Offer, OpenChoice, PADDING_ROWS, Path, RivalId, Role, Size, StatementPlan,
 };
@@ -18,19 +19,22 @@ pub type Known<'k> = &'k dyn Fn(&Expr) -> Option<Value>;
 
 impl Innodb {
     /// The rival that the statement runs in place of its plan, if costs prefer one. The path of a plain
-    /// read decides no lock, so it is left to the rules, unless it orders the rows of an INSERT.
+    /// read decides no lock, so it is left to the rules, unless it orders the rows of an INSERT. It also
+    /// gives the indexes whose records it has counted.
     pub(super) fn rival_for(
         &self,
         state: &State,
         given: (&[Value], Readings),
         plan: &StatementPlan,
         takes_locks: &dyn Fn(SourceId, Role) -> bool,
-    ) -> Option<RivalId> {
+    ) -> (Option<RivalId>, Vec<Page>) {
+        let mut dived = Vec::new();
         let known = |expr: &Expr| evaluate_at(self.server(), expr, &[], given).ok();
         let rival = |(at, choice): (u16, &OpenChoice)| {
             let locks = takes_locks(choice.source, choice.paths[0].role);
             let shows = |path: &Path| locks || path.orders_inserts;
             choice.paths[1..].iter().find(|path| shows(path))?;
+            dived.extend(choice.paths.iter().flat_map(Path::scans).map(|scan| scan.index));
             let offers = choice.paths.iter().map(|path| {
                 let counts = path.scans().iter().map(|scan| self.dive(state, scan, &known));
                 Some(Offer { path, counts: counts.collect::<Option<_>>()? })
@@ -40,7 +44,7 @@ impl Innodb {
             let chosen = self.flavor.costs.choose(&offers, size, self.costing);
             shows(&choice.paths[chosen]).then_some(RivalId(at, chosen.checked_sub(1)? as u16))
         };
-        (0..).zip(&plan.choices).find_map(rival)
+        ((0..).zip(&plan.choices).find_map(rival), dived)
     }
 
     /// Counts the records in the ranges of one scan, marked ones too. `None` if a value is not known.

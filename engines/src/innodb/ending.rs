@@ -13,8 +13,10 @@ use smallvec::SmallVec;
 use super::errors;
 use super::kernel::Kernel;
 use super::metadata::Until;
+use super::notes::Part;
 use super::session::{Activity, Txn, TxnStart};
 use super::undo::Rollback;
+use crate::footprint::Use;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Task {
@@ -125,7 +127,10 @@ impl Kernel<'_, '_> {
                     self.take_consistent_snapshot(client);
                 }
             }
-            Task::LeaveDeadlock => self.after_release(),
+            Task::LeaveDeadlock => {
+                self.state.notes.uses(Part::Waits, Use::Exclusive);
+                self.after_release();
+            }
             Task::Undo(..) | Task::Commit | Task::Abort => {}
         }
         true
@@ -147,6 +152,7 @@ impl Kernel<'_, '_> {
     }
 
     fn commit(&mut self, origin: Origin) {
+        self.note_commit(origin.client);
         let txn = self.close(origin.client, true);
         self.state.history.commit(txn.id, origin);
         if txn.undo.is_empty() {
@@ -167,6 +173,9 @@ impl Kernel<'_, '_> {
     }
 
     fn forget(&mut self, client: ClientId) -> Txn {
+        if self.model.tracks_age() && self.state.txn(client).has_id() {
+            self.state.notes.uses(Part::Ages, Use::Joins);
+        }
         for other in self.state.sessions.clients() {
             if self.state.open_txn(other).is_some_and(|txn| txn.older_writers.contains(client)) {
                 self.state.txn_mut(other).older_writers.remove(client);

@@ -162,9 +162,10 @@ impl Kernel<'_, '_> {
         let undo_length = txn.undo.len();
         let (session, catalog) = (self.state.sessions.of(client), self.state.catalog);
         let given = (&request.variables[..], request.surroundings.clock);
-        let rival = self
+        let (rival, dived) = self
             .model
             .rival_for(self.state, given, plan, &|_, role| session.locking(role).is_some());
+        self.note_dives(dived);
         let progress = Progress { catalog, statement, undo_length, rival, ..Progress::default() };
         self.state.sessions.edit(client).activity = Activity::Running(request, progress);
         if makes_view {
@@ -411,8 +412,8 @@ impl Resumable for Execution<'_, '_> {
         &mut self.replay
     }
 
-    fn should_yield(&self) -> bool {
-        self.kernel.should_yield(self.client)
+    fn should_yield(&mut self) -> bool {
+        !self.kernel.pace.strides_on() && self.kernel.should_yield(self.client)
     }
 }
 

@@ -16,7 +16,9 @@ use super::execution::Execution;
 use super::flavor::LockNames;
 use super::kernel::Kernel;
 use super::metadata::{Denial, Name, Ticket, Until};
+use super::notes::Part;
 use crate::exec::{ExecResult, Resumable, Stop};
+use crate::footprint::Use;
 
 impl Kernel<'_, '_> {
     /// Kept only if some statement asks, since it tells states apart.
@@ -177,6 +179,7 @@ impl Execution<'_, '_> {
 
     /// Source: `Item_func_get_lock::val_int`.
     fn get_lock(&mut self, name: &Name, seconds: &Value) -> ExecResult<Value> {
+        self.kernel.state.notes.uses(Part::NamedLocks, Use::Exclusive);
         let (client, mode) = (self.client, MetadataMode::Exclusive);
         let wait = match (self.model.flavor.sql_layer.lock_names, seconds.as_float()) {
             (LockNames::Exact, None | Some(..0.0)) => return Ok(Value::Null),
@@ -218,6 +221,7 @@ impl Execution<'_, '_> {
 
     /// `name` is `None` for `RELEASE_ALL_LOCKS`.
     fn use_named_locks(&mut self, call: NamedLockCall, name: Option<Name>) -> Value {
+        self.kernel.state.notes.uses(Part::NamedLocks, Use::Shared);
         let Some(name) = name else {
             let freed =
                 self.kernel.free_names(self.client, |held| matches!(held.name, Name::User(_)));

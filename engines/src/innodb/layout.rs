@@ -23,6 +23,7 @@ use simdb_models::sql::Expr;
 use simdb_models::value::{Collation, Row, Value};
 
 use crate::exec::evaluate_row;
+use crate::footprint::KeySpan;
 use crate::plan::key_test;
 
 /// The values by which an index orders one record. No two records of an index have equal keys.
@@ -342,6 +343,12 @@ impl IndexLayout {
             }
         }
         Ordering::Equal
+    }
+
+    /// The records from one key to another, for a footprint.
+    pub fn span(&self, low: &Key, high: &Key) -> KeySpan {
+        let parts = self.parts.iter().map(|part| (part.collation, part.descending)).collect();
+        KeySpan { index: self.page.0, low: low.clone(), high: high.clone(), parts }
     }
 
     pub fn is_below(&self, key: &[Value], boundary: &Boundary) -> bool {

@@ -46,6 +46,7 @@ mod layout;
 mod lock;
 mod lock_tables;
 mod metadata;
+mod notes;
 mod opening;
 mod planner;
 mod plannings;
@@ -310,6 +311,7 @@ impl Mechanism for Innodb {
             metadata: Default::default(),
             catalog,
             history: History::default(),
+            notes: Default::default(),
         }
     }
 

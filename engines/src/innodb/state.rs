@@ -11,6 +11,7 @@ use super::lock::{Mode, Queue, Waits};
 use super::metadata::Metadata;
 use super::session::{Activity, Session, Txn};
 use super::storage::{Record, Records};
+use crate::footprint::Notes;
 use crate::sessions::Sessions;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +27,7 @@ pub struct State {
     pub(super) metadata: Metadata,
     pub(super) catalog: CatalogId,
     pub(super) history: History,
+    pub(super) notes: Notes,
 }
 
 /// What a table hands out and never takes back.

@@ -184,9 +184,12 @@ impl<'a> Execution<'a, '_> {
         if !self.plan.choices.is_empty() {
             let given = (&inner.variables[..], self.frame.surroundings.clock);
             let rival = self.once(|x| {
-                Ok(x.model.rival_for(x.state(), given, x.plan, &|source, role| {
-                    x.locking(source, role).is_some()
-                }))
+                let (rival, dived) =
+                    x.model.rival_for(x.state(), given, x.plan, &|source, role| {
+                        x.locking(source, role).is_some()
+                    });
+                x.kernel.note_dives(dived);
+                Ok(rival)
             })?;
             self.plan = rival.map_or(self.plan, |rival| self.plan.rival(rival));
         }

@@ -27,6 +27,7 @@ use super::metadata::Name;
 use super::session::{Activity, Session};
 use super::{Innodb, errors};
 use crate::exec::{ExecResult, Resumable, Stop};
+use crate::footprint::Touch;
 use crate::mechanism::{BRIEF_WAIT, Waiting};
 
 /// The default of `innodb_lock_wait_timeout`.
@@ -160,6 +161,7 @@ impl Execution<'_, '_> {
     /// SLEEP gives 0. If the statement's limit cuts it short, it gives 1 where nothing is left to notice
     /// the interruption: in MariaDB's DO, and in a SELECT of MySQL's that has no row left to read.
     pub fn sleep(&mut self, seconds: &Value) -> ExecResult<Value> {
+        self.kernel.state.notes.add(Touch::Everything);
         let flavor = self.model.flavor;
         let seconds = seconds.as_float().filter(|seconds| *seconds >= 0.0);
         if seconds.is_none() && flavor.checks_sleep_argument {

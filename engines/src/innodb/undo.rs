@@ -60,6 +60,7 @@ impl Kernel<'_, '_> {
         {
             self.make_explicit(client, index.page, key);
         }
+        self.note_change(client, index, key);
         if index.clustered {
             let newest = self.state.row(index, key).newest();
             let (row, number) = (newest.row, newest.number);
@@ -76,6 +77,7 @@ impl Kernel<'_, '_> {
     }
 
     pub fn remove_record(&mut self, index: &IndexLayout, key: &Key) {
+        self.note_entry(index, key);
         let records = self.state.records_mut(index);
         records.remove(index, key);
         let next = Spot::of(index, records.above(index, &Boundary::after(key.clone())));

@@ -66,6 +66,8 @@ pub(crate) struct Access<Path> {
     /// The step's filter as the history keeps it, and where its variables come from.
     pub test: Arc<RowTest>,
     pub arguments: Vec<Argument>,
+    /// The test has all of the scan's conditions, so a row that fails it has no effect.
+    pub is_exact: bool,
 }
 
 /// A table in a join, for which an engine must choose a path.
@@ -142,7 +144,13 @@ impl<Path> BlockPlan<Path> {
                 let Choice { path, order } =
                     choose(&ScanSite { item, table, depth, conditions: &filter });
                 let (test, arguments) = predicate::row_test(item.source, &filter, order);
-                Access { table, path, test, arguments }
+                Access {
+                    is_exact: test.conditions.len() == filter.len(),
+                    table,
+                    path,
+                    test,
+                    arguments,
+                }
             });
             let (source, optional) = (item.source, item.left_join.is_some());
             let materialize = depth > 0 || correlated;

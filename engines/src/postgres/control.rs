@@ -96,6 +96,7 @@ impl State {
         session.defaults = Session::new(session.first_level).defaults;
         if discards {
             session.drawn.clear();
+            self.note_unlocking(client);
             self.locks.edit().release_all(client, |scope| scope == Scope::Session);
             self.wake();
         }

@@ -13,7 +13,7 @@
 //! - `moves`, `yield_points`: what can happen next.
 //!
 //! `flavor` holds what differs between releases, and `invariants` what is true of every state.
-//! `reduce` only makes a search smaller, and nothing in it is needed to understand the server.
+//! `reduce` and `notes` only make a search smaller, and nothing in them is needed to understand the server.
 //!
 //! `docs/postgres.md` says what is modelled and what is not.
 
@@ -29,6 +29,7 @@ mod key_queries;
 mod layout;
 mod locks;
 mod moves;
+mod notes;
 mod planner;
 mod plannings;
 mod prepared;
@@ -64,7 +65,7 @@ use self::moves::MoveContext;
 use self::planner::TableStatistics;
 use self::prepared::{Contested, InternalQuery, Preparer};
 pub(crate) use self::reduce::PostgresReducer;
-use self::reduce::{ComparedHeap, Queries};
+use self::reduce::{ComparedHeap, OrderObserver, Queries};
 use self::sequence::SequenceState;
 use self::session::{Activity, Session};
 use self::state::{LatestEnd, State};
@@ -72,6 +73,7 @@ use self::storage::Heap;
 use self::yield_points::YieldPoints;
 use crate::assumption::{AssumedPath, Assumption};
 use crate::exec::{HashOrder, Log};
+use crate::footprint::Notes;
 use crate::mechanism::{Granularity, Mechanism, Move, Moves, Pace, Waiting};
 use crate::sessions::Sessions;
 
@@ -98,6 +100,8 @@ pub(crate) struct Postgres {
     /// By `TableId`: whether the history must note the rows that a search did not find, because a write
     /// could make them match. True for every table, until the reducer shows where no step writes so.
     has_phantoms: Vec<bool>,
+    /// By `TableId`: who can tell in which order its versions were appended.
+    order_observers: Vec<OrderObserver>,
 }
 
 impl Postgres {
@@ -123,6 +127,7 @@ impl Postgres {
             empty_query: Preparer::new(&program, &statistics, &contested).empty_query(),
             yield_points: YieldPoints::all(tables),
             has_phantoms: vec![true; tables],
+            order_observers: vec![OrderObserver::Anybody; tables],
             flavor: Flavor::of(program.profile),
             retypes_columns: executor::cached_plans::retypes_columns(&program),
             program,
@@ -237,6 +242,7 @@ impl Mechanism for Postgres {
             locks: Shared::default(),
             ssi: Shared::default(),
             latest_end: LatestEnd::default(),
+            notes: Notes::default(),
             history: History::default(),
             catalog: self.program.first_catalog,
         }
@@ -290,6 +296,7 @@ impl Mechanism for Postgres {
             .map_or(Origin { client, ..Origin::default() }, |txn| txn.0);
         state.roll_back(origin, events);
         state.release_from_ssi(client);
+        state.note_unlocking(client);
         state.locks.edit().release_all(client, |_| true);
         *state.sessions.edit(client) = Session::new(self.level);
         state.wake();

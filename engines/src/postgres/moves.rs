@@ -21,6 +21,7 @@ use super::state::State;
 use super::storage::Slot;
 use super::{Postgres, errors, settings};
 use crate::exec::Log;
+use crate::footprint::Touch;
 use crate::mechanism::{BRIEF_WAIT, Granularity, Mechanism, Move, MoveKind, Moves, Pace};
 
 /// Each session that has work can run. A waiter on a cycle can make its deadlock check. At
@@ -163,6 +164,7 @@ impl MoveContext<'_> {
         match WaitGraph::of(self.state).diagnose(self.client) {
             Diagnosis::NoCycle => {}
             Diagnosis::Reorder(queues) => {
+                self.state.notes.add(Touch::Everything);
                 queues
                     .into_iter()
                     .for_each(|(tag, queue)| self.state.locks.edit().reorder(tag, queue));

@@ -5,11 +5,13 @@ use simdb_models::id::{CatalogId, ClientId, TableId, TxnId};
 use simdb_models::shared::Shared;
 
 use super::locks::{LockTable, WaitGraph};
+use super::notes::Part;
 use super::reduce::ComparedHeap;
 use super::sequence::SequenceState;
 use super::session::{Session, Transaction, Wait};
 use super::ssi::{Safety, Ssi};
 use super::storage::{Heap, Slot, Transactions};
+use crate::footprint::{Notes, Use};
 use crate::mechanism::Pace;
 use crate::sessions::Sessions;
 
@@ -27,6 +29,7 @@ pub struct State {
     pub(super) catalog: CatalogId,
     pub(super) history: History,
     pub(super) latest_end: LatestEnd,
+    pub(super) notes: Notes,
 }
 
 /// What the latest move did to end its client's transaction. The reducer reads and clears it after each
@@ -90,6 +93,7 @@ impl State {
                 let session = self.sessions.edit(client);
                 (session.wait, session.must_check, session.waits_to_alter) = (None, false, false);
                 session.was_granted = matches!(wait, Wait::Lock(_));
+                self.notes.uses(Part::Wait(client), Use::Additive);
                 woke = true;
             }
         }
@@ -117,6 +121,10 @@ impl State {
     /// Notes the wait, and whether it closes a cycle. Only a new wait can do that, and the other
     /// waiters on the cycle have made their one deadlock check already.
     pub(super) fn begin_wait(&mut self, client: ClientId, wait: Wait) {
+        self.notes.uses(Part::Wait(client), Use::Shared);
+        if let Wait::Lock(tag) = wait {
+            self.notes.uses(Part::Lock(tag), Use::Exclusive);
+        }
         self.sessions.edit(client).wait = Some(wait);
         self.sessions.edit(client).must_check = WaitGraph::of(self).cycle_through(client).is_some();
     }

@@ -13,6 +13,7 @@ use simdb_models::shared::Shared;
 
 use super::errors;
 use super::locks::Scope;
+use super::notes::note_dismissal;
 use super::session::{Characteristics, Savepoint, Transaction, Wait};
 use super::ssi::{ConflictCheck, Ending};
 use super::state::State;
@@ -53,13 +54,13 @@ impl State {
         let client = origin.client;
         let Transaction { id, rows, .. } = self.transaction(client);
         let (id, rows) = (*id, rows.clone());
-        if self.ssi.has(id)
-            && let Err(error) =
-                (ConflictCheck { ssi: self.ssi.edit(), own: id, origin, events }).commit()
-        {
-            self.roll_back(origin, events);
-            return Err(error);
+        if self.ssi.has(id) {
+            self.note_change_of_phase();
+            let (ssi, notes) = (self.ssi.edit(), &mut self.notes);
+            let mut check = ConflictCheck { ssi, own: id, origin, events, notes };
+            check.commit().inspect_err(|_| self.roll_back(origin, events))?;
         }
+        self.note_end(client, true);
         self.history.commit(id, origin);
         self.catalog = catalog;
         self.latest_end.committed = Some(id);
@@ -124,6 +125,7 @@ impl State {
 
     /// Takes back the writes and row locks of this id and of the savepoints inside it.
     fn undo_writes(&mut self, xid: Xid) {
+        self.note_end(xid.txn.client(), false);
         let session = self.sessions.edit(xid.txn.client());
         (session.wait, session.row_wait, session.speculating) = (None, None, None);
         (session.must_check, session.was_granted, session.waits_to_alter) = (false, false, false);
@@ -172,6 +174,10 @@ impl State {
 
     pub(super) fn release_from_ssi(&mut self, client: ClientId) {
         if let Some((id, ending)) = self.sessions.edit(client).pending_ssi_release.take() {
+            self.note_change_of_phase();
+            if ending == Ending::Abort {
+                note_dismissal(&mut self.notes, &self.ssi, id);
+            }
             self.ssi.edit().release(id, ending);
             self.latest_end.left_ssi = true;
             self.wake();

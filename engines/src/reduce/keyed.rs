@@ -8,18 +8,14 @@ use simdb_models::program::Program;
 use simdb_models::schema::Table;
 use simdb_models::sql::{Comparison, DataStatement, Expr, ExprKind};
 use simdb_models::sql::{FromItem, Operation, Select, Statement, WriteAction};
-use simdb_models::value::{Row, Type};
+use simdb_models::value::Type;
 
 use crate::assumption::{AccessMethod, AssumedPath};
 use crate::engine::Engine;
-use crate::exec::evaluate_row;
 
 /// A SELECT or UPDATE of one row by its whole primary key, which changes no indexed column.
-pub(super) struct Lookup<'p> {
-    pub table: TableId,
-    source: SourceId,
-    /// One `=` for each column of the key.
-    key: Vec<&'p Expr>,
+struct Lookup {
+    table: TableId,
     has_other_conditions: bool,
 }
 
@@ -70,13 +66,13 @@ pub fn keyed_tables(engine: &Engine) -> Vec<bool> {
 }
 
 /// The tables that a statement names.
-pub(super) fn tables_in(data: &DataStatement) -> impl Iterator<Item = TableId> {
+fn tables_in(data: &DataStatement) -> impl Iterator<Item = TableId> {
     let read = data.blocks().flat_map(|block| &block.from).filter_map(FromItem::table);
     read.chain(data.writes().map(|write| write.table))
 }
 
-impl<'p> Lookup<'p> {
-    pub fn of(program: &'p Program, id: StatementId) -> Option<Lookup<'p>> {
+impl Lookup {
+    fn of(program: &Program, id: StatementId) -> Option<Lookup> {
         let data = program.statement(id).as_data().filter(|data| data.ctes.is_empty())?;
         let (block, set) = match &data.body {
             Operation::Query(block) => (&**block, &[][..]),
@@ -93,7 +89,7 @@ impl<'p> Lookup<'p> {
         (!changed.any(|column| is_indexed(table, column))).then_some(lookup)
     }
 
-    fn in_block(program: &'p Program, block: &'p Select) -> Option<Lookup<'p>> {
+    fn in_block(program: &Program, block: &Select) -> Option<Lookup> {
         let [item] = &block.from[..] else { return None };
         let (table, source) = (item.table()?, item.source);
         let pins = |key: &Expr, condition: &Expr| {
@@ -114,23 +110,7 @@ impl<'p> Lookup<'p> {
         let keys = program.schema.table(table).primary_key()?.keys.iter();
         let key = keys.map(|key| block.filter.iter().find(|condition| pins(&key.expr, condition)));
         let key: Vec<&Expr> = key.collect::<Option<_>>()?;
-        Some(Lookup { table, source, has_other_conditions: block.filter.len() > key.len(), key })
-    }
-
-    /// The position of its row, if the key is a constant and the row is there.
-    pub fn find(&self, program: &Program, rows: &[Row]) -> Option<usize> {
-        if self.key.iter().any(|test| {
-            test.contains(|kind| matches!(kind, ExprKind::Variable(_) | ExprKind::Clock(_)))
-        }) {
-            return None;
-        }
-        let tests: Vec<Expr> =
-            self.key.iter().map(|test| test.rebased(self.source, SourceId::ROW)).collect();
-        let passes = |row: &Row, test| {
-            evaluate_row(program.server(), test, row, &[])
-                .is_ok_and(|value| value.truth() == Some(true))
-        };
-        rows.iter().position(|row| tests.iter().all(|test| passes(row, test)))
+        Some(Lookup { table, has_other_conditions: block.filter.len() > key.len() })
     }
 }
 

@@ -1,17 +1,8 @@
-//! What a search can learn from a program before it runs, so that it has less to try.
-//!
-//! - [`Footprints`] say which actions cannot affect each other, so that one order of them is enough.
-//! - [`Engine::reduce_states`] lets the engine treat as one the states that no step can tell apart.
-//!
-//! Both work best on [`keyed_tables`].
+//! What an engine can learn from a program before it runs, so that a search has fewer states.
 
-mod access;
-mod footprint;
 mod keyed;
 
-pub use footprint::{Footprint, Footprints, Standing};
-pub use keyed::keyed_tables;
-
+use self::keyed::keyed_tables;
 use crate::engine::Engine;
 use crate::levels::Levels;
 

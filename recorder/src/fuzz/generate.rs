@@ -8,7 +8,7 @@ use simdb_models::profile::Server;
 
 use super::grammar::{Feature, Grammar};
 
-/// Two or three clients, their steps shuffled together.
+/// The text of a scenario file with two or three clients, their steps shuffled together.
 pub fn scenario(server: Server, allowed: &[Feature], rng: &mut Rng) -> String {
     let features = choose_features(allowed, rng);
     let clients = rng.u32(2..=3);

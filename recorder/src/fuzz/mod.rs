@@ -16,6 +16,7 @@ use simdb_models::script::Script;
 use simdb_models::target::Level;
 use simdb_scenarios::file;
 
+pub use generate::scenario;
 pub use grammar::Feature;
 
 use crate::verify::{Plan, verify_quickly};
@@ -108,7 +109,7 @@ fn run(
 ) -> Result<(), Error> {
     let server = recorder.server().engine;
     let mut rng = Rng::with_seed(Rng::with_seed(campaign.seed).u64(..) ^ number);
-    let text = generate::scenario(server, &campaign.features, &mut rng);
+    let text = scenario(server, &campaign.features, &mut rng);
     let level = campaign.levels.get(rng.u32(..campaign.levels.len().max(1) as u32) as usize);
     let level = level.copied().unwrap_or(Level::default_on(server));
     let script = file::parse(&format!("fuzz-{number}"), &text, server)?.swap_remove(0);

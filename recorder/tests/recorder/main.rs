@@ -1,4 +1,4 @@
-//! Only `traces` runs by default. The other tests need real servers, and fail without them:
+//! Only `traces` and `reductions` run by default. The other tests need real servers, and fail without them:
 //!
 //! ```text
 //! scripts/servers with cargo test --workspace --test recorder -- --ignored
@@ -12,6 +12,7 @@ mod conditions;
 mod exploring;
 mod leftovers;
 mod outages;
+mod reductions;
 mod replication;
 mod runs;
 mod safety;

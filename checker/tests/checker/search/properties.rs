@@ -166,3 +166,119 @@ fn reductions_keep_the_order_of_deferred_duplicates() {
     let case = (text.to_owned(), Target::parse("postgres").unwrap());
     assert!(compare_without_reductions(0, case, options()));
 }
+
+/// The long statement takes many moves at once, except near the rows that the other client wants.
+#[test]
+fn reductions_lose_nothing_in_a_long_statement() {
+    let rows: Vec<String> = (1..=70).map(|id| format!("({id}, 0)")).collect();
+    let text = format!(
+        "CREATE TABLE t (id int PRIMARY KEY, v int);\nINSERT INTO t VALUES {};\n---
+        long: UPDATE t SET v = v + 1
+        short: BEGIN
+        short: UPDATE t SET v = 10 WHERE id = 59
+        short: SELECT v FROM t WHERE id = 58 FOR UPDATE SKIP LOCKED
+        short: COMMIT\n",
+        rows.join(", ")
+    );
+    for engine in ["postgres", "mysql"] {
+        let case = (text.clone(), Target::parse(engine).unwrap());
+        assert!(compare_without_reductions(0, case, listing(Granularity::Row)));
+    }
+}
+
+#[test]
+fn reductions_keep_a_dirty_read_of_a_row_that_changes_its_key() {
+    let text = super::on_two_rows(
+        "a: SELECT v FROM t WHERE id = 2\nb: UPDATE IGNORE t SET id = 2 WHERE id = 1",
+    );
+    let case = (text, Target::parse("mysql:read-uncommitted").unwrap());
+    assert!(compare_without_reductions(0, case, options()));
+}
+
+#[test]
+fn reductions_lose_nothing_where_clients_meet_indirectly() {
+    let cases = [
+        // The inner side of a join is listed once, for all outer rows.
+        (
+            "postgres",
+            "CREATE TABLE p (id int PRIMARY KEY, x int);
+CREATE TABLE q (id int PRIMARY KEY, x int, v int);
+INSERT INTO p VALUES (1,1),(2,2),(3,3);
+INSERT INTO q VALUES (1,1,0),(2,2,0),(3,3,0);
+---
+a: BEGIN;
+a: SELECT sum(q.v) FROM p JOIN q ON q.x = p.x;
+a: SELECT sum(q.v) FROM p JOIN q ON q.x = p.x;
+a: COMMIT;
+b: UPDATE q SET v = 1 WHERE id = 2;\n",
+        ),
+        // Purge hands a gap lock only to one that is checking for duplicates.
+        (
+            "mysql",
+            "CREATE TABLE t (id int PRIMARY KEY);
+CREATE TABLE u (id int PRIMARY KEY, v int);
+CREATE TABLE w (id int PRIMARY KEY, v int);
+INSERT INTO t VALUES (10),(20),(30);
+INSERT INTO u VALUES (1,0),(2,0);
+INSERT INTO w VALUES (1,0);
+---
+a: DELETE FROM t WHERE id = 20;
+b: BEGIN;
+b: SELECT id FROM u WHERE id IN (1,2) FOR UPDATE;
+b: SELECT id FROM t WHERE id = 20 FOR UPDATE;
+b: INSERT INTO u VALUES (1,0),(2,0) ON DUPLICATE KEY UPDATE v = 1;
+b: UPDATE w SET v = 1 WHERE id = 1;
+b: COMMIT;
+a: BEGIN;
+a: UPDATE w SET v = 2 WHERE id = 1;
+a: INSERT INTO t VALUES (25);
+a: COMMIT;\n",
+        ),
+        // An index scan lists roots, whose values are old.
+        (
+            "postgres",
+            "CREATE TABLE t (id int PRIMARY KEY, k int, f int);
+CREATE INDEX ON t (k);
+---
+a: INSERT INTO t VALUES (1, 1, 0);
+b: INSERT INTO t VALUES (2, 1, 0);
+c: BEGIN;
+c: UPDATE t SET f = 1 WHERE id = 1;
+c: UPDATE t SET f = 1 WHERE id = 2;
+c: SELECT id FROM t WHERE f >= 1 ORDER BY k LIMIT 1;
+c: COMMIT;
+c: BEGIN ISOLATION LEVEL SERIALIZABLE;
+c: COMMIT;\n",
+        ),
+        // A commit wakes a waiter whose row has long gone, before it can time out.
+        (
+            "postgres",
+            "CREATE TABLE t (id int PRIMARY KEY);
+CREATE TABLE r (id int PRIMARY KEY);
+INSERT INTO r VALUES (1);
+---
+b: BEGIN;
+b: SAVEPOINT s;
+b: SAVEPOINT s2;
+b: INSERT INTO t VALUES (1);
+b: RELEASE s2;
+b: ROLLBACK TO s;
+b: SELECT id FROM r FOR UPDATE SKIP LOCKED;
+b: COMMIT;
+a: SET lock_timeout = '1s';
+a: BEGIN;
+a: SELECT id FROM r FOR UPDATE;
+a: INSERT INTO t VALUES (1);
+a: COMMIT;\n",
+        ),
+    ];
+    for (engine, text) in cases {
+        let target = Target::parse(&format!("{engine}:read-committed")).unwrap();
+        let pins = Pins { purge: None, timeouts: None, ..Pins::idle_server() };
+        assert!(compare_without_reductions(
+            0,
+            (text.to_owned(), target),
+            Options { pins, ..options() }
+        ));
+    }
+}

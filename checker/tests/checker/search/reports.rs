@@ -80,12 +80,12 @@ fn outcomes_that_symmetry_merges_are_counted_and_listed() {
 #[test]
 fn threads_do_not_change_a_report() {
     let transfers = "CREATE TABLE t (id int PRIMARY KEY, v int);
-INSERT INTO t VALUES (1, 0), (2, 0), (3, 0), (4, 0);
+INSERT INTO t VALUES (1, 0), (2, 0), (3, 0), (4, 0), (5, 0);
 ---
-t: CLIENTS 4
+t: CLIENTS 5
 t: BEGIN;
 t: UPDATE t SET v = v - :client WHERE id = :client;
-t: UPDATE t SET v = v + :client WHERE id = :client % 4 + 1;
+t: UPDATE t SET v = v + :client WHERE id = :client % 5 + 1;
 t: COMMIT;";
     let report = |threads| {
         let options = Options { threads, ..options() };

@@ -9,9 +9,11 @@
 use simdb_models::event::{EventKind, LockReason, VictimReason};
 use simdb_models::id::ClientId;
 
+use crate::footprint::Use;
 use crate::innodb::flavor::Queueing;
 use crate::innodb::kernel::Kernel;
 use crate::innodb::layout::Page;
+use crate::innodb::notes::Part;
 
 /// About how many pages the other rows of a large table fill. A scan of them needs a struct for each.
 const PADDING_PAGES: usize = 40;
@@ -48,6 +50,11 @@ impl Waits {
     /// Whether a search for a deadlock may now start from this waiter.
     pub fn may_search_from(&self, client: ClientId) -> bool {
         self.is_undecided && self.to_check.contains(&client)
+    }
+
+    /// Whether a search for deadlocks is due, or would find one from this waiter.
+    pub fn may_lead_to_victim(&self, client: ClientId) -> bool {
+        !self.to_check.is_empty() || self.reach_cycle(client).is_some()
     }
 
     pub fn all_mut(&mut self) -> &mut [Wait] {
@@ -132,6 +139,7 @@ impl Kernel<'_, '_> {
             self.state.waits.of(client).is_none(),
             "a transaction waits for one lock at a time"
         );
+        self.state.notes.uses(Part::Waits, Use::Exclusive);
         let waits = &mut self.state.waits.waits;
         waits
             .iter_mut()

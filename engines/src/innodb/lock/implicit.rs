@@ -11,8 +11,10 @@
 use simdb_models::id::ClientId;
 
 use super::RecordLock;
+use crate::footprint::Use;
 use crate::innodb::kernel::Kernel;
 use crate::innodb::layout::{IndexLayout, Key, Page};
+use crate::innodb::notes::Part;
 use crate::innodb::session::Clients;
 use crate::innodb::storage::Version;
 
@@ -60,6 +62,7 @@ impl Kernel<'_, '_> {
         if !self.model.tracks_age() {
             return;
         }
+        self.state.notes.uses(Part::Ages, Use::Joins);
         let older_writers = self.state.txn(client).older_writers;
         for other in self
             .state
@@ -83,6 +86,7 @@ impl Kernel<'_, '_> {
 
     /// The client's transaction is about to get its id, which is higher than all that are in use.
     pub(super) fn note_older_writers(&mut self, client: ClientId) {
+        self.state.notes.uses(Part::Ages, Use::Joins);
         let mut older_writers = Clients::default();
         let has_id = |other: &ClientId| self.state.open_txn(*other).is_some_and(|txn| txn.has_id());
         self.state.sessions.clients().filter(has_id).for_each(|other| older_writers.insert(other));

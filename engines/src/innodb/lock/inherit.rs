@@ -8,10 +8,12 @@ use simdb_models::id::ClientId;
 use smallvec::SmallVec;
 
 use super::{Kind, Mode, RecordLock, Spot};
+use crate::footprint::Use;
 use crate::innodb::ending::Task;
 use crate::innodb::flavor::ReadCommittedInheritance;
 use crate::innodb::kernel::Kernel;
 use crate::innodb::layout::Page;
+use crate::innodb::notes::Part;
 
 /// One lock on a record: its owner, the lock, and whether it is waiting.
 type Held = (ClientId, RecordLock, bool);
@@ -44,6 +46,7 @@ impl Kernel<'_, '_> {
     /// infimum meanwhile. Each waiter gets a new struct both ways, and so weighs two more.
     /// Source: `lock_rec_store_on_page_infimum`.
     pub fn move_record(&mut self, page: Page, spot: &Spot) {
+        self.state.notes.uses(Part::Queue(page, spot), Use::Exclusive);
         for (from, to) in [(spot, &Spot::Infimum), (&Spot::Infimum, spot)] {
             for (owner, lock, waiting) in self.take_locks(page, from) {
                 let moved = RecordLock { spot: to.clone(), ..lock };
@@ -86,6 +89,7 @@ impl Kernel<'_, '_> {
     /// Clears the spot from every struct. One that was waiting stays behind, empty.
     fn take_locks(&mut self, page: Page, spot: &Spot) -> SmallVec<[Held; 2]> {
         let taken = self.locks_on(page, spot);
+        taken.iter().for_each(|(owner, lock, _)| self.note_struct(*owner, lock));
         if !taken.is_empty() {
             for lock in self.state.queue_mut(page).structs.iter_mut().filter(|lock| lock.has(spot))
             {

@@ -9,10 +9,12 @@ use smallvec::SmallVec;
 
 use super::queue::LockStruct;
 use super::{Kind, RecordLock, Spot};
+use crate::footprint::Use;
 use crate::innodb::describe;
 use crate::innodb::flavor::{EarlyUnlock, Queueing};
 use crate::innodb::kernel::Kernel;
 use crate::innodb::layout::Page;
+use crate::innodb::notes::Part;
 
 impl Kernel<'_, '_> {
     /// Frees the client's newest struct. False if it had none.
@@ -76,6 +78,7 @@ impl Kernel<'_, '_> {
             return;
         };
         self.report_unlock(client, &cleared);
+        self.note_release(lock.page, at, Some(&lock.spot));
         self.state.queue_mut(lock.page).structs[at].clear(&lock.spot);
         match self.model.flavor.queueing {
             Queueing::ContentionAware => self.grant_heaviest_first(client, lock.page, &lock.spot),
@@ -91,6 +94,7 @@ impl Kernel<'_, '_> {
     }
 
     fn remove_struct(&mut self, page: Page, at: usize) {
+        self.note_release(page, at, None);
         let freed = self.state.queue_mut(page).structs.remove(at);
         if !self.state.queue(page).structs().iter().any(|lock| lock.waiting) {
             return;
@@ -170,6 +174,8 @@ impl Kernel<'_, '_> {
         let queue = self.state.queue_mut(lock.page);
         queue.structs[at].waiting = false;
         queue.move_to(at, new_position);
+        self.note_lock(lock);
+        self.state.notes.uses(Part::StructOrder(lock.page), Use::Joins);
         if let Some(wait) = self.state.waits.end(client) {
             self.report_lock(client, lock, wait.why);
         }

@@ -9,10 +9,12 @@ use simdb_models::id::{ClientId, TableId};
 
 use super::queue::LockStruct;
 use super::{Kind, Mode, RecordLock, Spot};
+use crate::footprint::Use;
 use crate::innodb::describe;
 use crate::innodb::flavor::{Queueing, UpgradePasses};
 use crate::innodb::kernel::Kernel;
 use crate::innodb::layout::{IndexLayout, Key};
+use crate::innodb::notes::Part;
 
 /// What a request does if it conflicts, and if it does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +62,7 @@ impl Kernel<'_, '_> {
         policy: WaitPolicy,
         why: LockReason,
     ) -> Grant {
+        self.note_request(client, &lock);
         if lock.kind != Kind::Insert {
             if let Some(settled) = self.check_last_writer(client, &lock, policy) {
                 return settled;
@@ -75,6 +78,9 @@ impl Kernel<'_, '_> {
         }
         let queue = self.state.queue(lock.page);
         let (blocker, first_passed) = self.first_conflict(client, &lock, queue.structs.len());
+        if blocker.is_some() {
+            self.state.notes.uses(Part::Queue(lock.page, &lock.spot), Use::Exclusive);
+        }
         match (blocker, policy) {
             (Some(blocker), WaitPolicy::Try) => Grant::Busy(blocker),
             (Some(blocker), _) if self.state.sessions.of(client).time_limits.never_waits() => {
@@ -139,6 +145,7 @@ impl Kernel<'_, '_> {
             // The requester holds the row, so nobody else can hold the entry implicitly.
             return None;
         }
+        self.note_presumption(client, index, key);
         match self.implicit_owner(client, index, key) {
             Some(owner) if owner == client && !self.model.flavor.stores_own_implicit_lock => {
                 (lock.kind == Kind::Record).then_some(Grant::Held)
@@ -171,6 +178,11 @@ impl Kernel<'_, '_> {
 
     /// Stores a granted lock, in a struct that the owner has if it can.
     pub(super) fn store(&mut self, owner: ClientId, lock: &RecordLock, passed: Option<usize>) {
+        self.put_in_struct(owner, lock, passed);
+        self.note_struct(owner, lock);
+    }
+
+    fn put_in_struct(&mut self, owner: ClientId, lock: &RecordLock, passed: Option<usize>) {
         if let Some(at) = self.state.queue(lock.page).similar(self.model.flavor, owner, lock) {
             let queue = self.state.queue_mut(lock.page);
             queue.structs[at].add(&lock.spot);
@@ -191,6 +203,7 @@ impl Kernel<'_, '_> {
     pub(super) fn store_waiting(&mut self, owner: ClientId, lock: &RecordLock) {
         let new = LockStruct::new(owner, self.struct_count(owner), lock, true);
         self.state.queue_mut(lock.page).structs.push(new);
+        self.note_struct(owner, lock);
     }
 
     fn enqueue(&mut self, client: ClientId, lock: &RecordLock, blocker: ClientId, why: LockReason) {

@@ -11,18 +11,20 @@
 //! This file also takes away yield points that cannot matter; see [`spare_rules`].
 
 mod contention;
+mod footprint;
 mod queue;
 
 use simdb_models::id::ClientId;
-use simdb_models::target::Level;
 
 use self::contention::Contention;
 use self::queue::Holders;
 use super::Innodb;
 use super::flavor::Queueing;
 use super::lock::Waits;
+use super::notes::Part;
 use super::state::State;
 use super::yield_points::YieldPoints;
+use crate::footprint::{Footprint, Thing};
 use crate::levels::Levels;
 use crate::reducer::Reducer;
 
@@ -78,15 +80,40 @@ impl Reducer for InnodbReducer {
         }
     }
 
-    fn keeps_snapshot(&self, state: &State, client: ClientId) -> bool {
-        let session = state.sessions.of(client);
-        session.view().is_some() && session.current.level == Level::RepeatableRead
+    fn forget_orders(
+        &self,
+        model: &Innodb,
+        state: &mut State,
+        is_compared: &dyn Fn(Thing) -> bool,
+    ) {
+        for page in model.layout.pages() {
+            if let Some(sorted) = queue::sorted(state.queue(page), Holders::NeverTwo)
+                && !is_compared(Part::StructOrder(page).into())
+            {
+                *state.queue_mut(page) = sorted;
+            }
+        }
+        if model.tracks_age() && !is_compared(Part::Ages.into()) {
+            for client in state.sessions.clients() {
+                if state.open_txn(client).is_some_and(|txn| txn.has_id()) {
+                    let txn = state.txn_mut(client);
+                    (txn.older_writers, txn.recently_changed_indexes) = Default::default();
+                }
+            }
+        }
     }
 
-    /// With first-come queueing, the end of any transaction that has locks sets off a search for
-    /// deadlocks. Where entries are presumed to be a writer's own, any writer's age decides that too.
-    fn unrelated_locks_affect_waiters(&self, model: &Innodb) -> bool {
-        model.flavor.queueing == Queueing::FirstCome || model.flavor.presumes_own_entries
+    fn footprint_of(
+        &self,
+        model: &Innodb,
+        moving: (&mut State, ClientId),
+        make_move: impl FnOnce(&mut State),
+    ) -> Footprint {
+        footprint::of_move(model, moving, make_move)
+    }
+
+    fn blockers(&self, model: &Innodb, state: &State, waiter: ClientId) -> Option<Vec<ClientId>> {
+        footprint::blockers(model, state, waiter)
     }
 }
 

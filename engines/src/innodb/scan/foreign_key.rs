@@ -48,6 +48,8 @@ impl<'a> ForeignKeyCursor<'a> {
             Spot::of(index, next),
             matching.map(|record| (record.key.clone(), record.delete_marked)),
         );
+        x.kernel.note_span(index, &self.values, &self.values);
+        matching.iter().for_each(|(key, is_marked)| x.kernel.note_visit(index, key, *is_marked));
         let kind = match matching {
             None if skips_gap_locks => return Ok(None),
             None => Kind::Gap,

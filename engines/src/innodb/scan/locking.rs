@@ -171,10 +171,12 @@ impl<'a> Cursor<'a> {
             .and_then(Spot::key)
             .map(|key| Boundary::past(key.clone(), !backward));
         let position = resumed.as_ref().unwrap_or(&self.position);
-        let Some(record) = x.state().records(index).next(index, position, backward) else {
+        let next = x.state().records(index).next(index, position, backward);
+        let next = next.map(|record| (record.key.clone(), record.delete_marked));
+        self.note_step(x, position, next.as_ref());
+        let Some((key, is_delete_marked)) = next else {
             return self.run_off_the_end(x, None).map(|()| None);
         };
-        let (key, is_delete_marked) = (record.key.clone(), record.delete_marked);
         match self.kind_for(x, &key, is_delete_marked) {
             None => Ok(None),
             Some(Kind::Gap) => self.lock_gap(x, Spot::Record(key)).map(|()| None),
@@ -183,6 +185,25 @@ impl<'a> Cursor<'a> {
                 self.lock_record(x, key, (kind, is_delete_marked), has_waited).map(Some)
             }
         }
+    }
+
+    /// Notes the stretch that it crosses. Where it locks nothing beyond its range, that ends with the range.
+    fn note_step(&self, x: &mut Execution<'a, '_>, from: &Boundary, next: Option<&(Key, bool)>) {
+        if !x.state().notes.are_taken() {
+            return;
+        }
+        let Search { index, backward, .. } = self.search;
+        let stops_at_end = self.skips_gap_locks && self.kind_beyond(x) == Some(Kind::Gap);
+        let next = next.filter(|(key, _)| !stops_at_end || self.range.contains(index, key));
+        let to = match next {
+            Some((key, _)) => key.clone(),
+            None if !stops_at_end => Key::default(),
+            None if backward => self.range.start.prefix.clone(),
+            None => self.range.end.prefix.clone(),
+        };
+        let (low, high) = if backward { (&to, &from.prefix) } else { (&from.prefix, &to) };
+        x.kernel.note_span(index, low, high);
+        next.iter().for_each(|(key, is_marked)| x.kernel.note_visit(index, key, *is_marked));
     }
 
     /// The scan has passed the last of the scenario's records.

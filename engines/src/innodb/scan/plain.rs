@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use simdb_models::event::EventKind;
 
-use super::{Found, IndexRange, RecordStatus, Scan, Visit};
+use super::{Found, IndexRange, ReadRecorder, RecordStatus, Scan, Visit};
 use crate::exec::{ENOUGH, ExecResult, Flow, MORE, Resumable};
+use crate::footprint::Touch;
 use crate::innodb::execution::Execution;
 use crate::innodb::layout::{Boundary, IndexLayout, Key};
 use crate::innodb::state::State;
@@ -24,6 +25,17 @@ impl<'a> Execution<'a, '_> {
         let (index, backward) = (self.model.layout.index(scan.path.index), scan.backward);
         let read = |x: &mut Self| {
             x.kernel.open_view(x.client);
+            if x.state().notes.are_taken() {
+                x.kernel.note_view_read(x.client, scan.recorder.search(x));
+                // Such a lookup stops at the first row with its key, whether or not that matches.
+                for range in
+                    index_ranges.iter().filter(|range| !index.clustered && range.is_unique(index))
+                {
+                    let key = range.start.prefix.clone();
+                    let lookup = ReadRecorder::of_check(index.table, &index.duplicate_test, key);
+                    x.kernel.note_view_read(x.client, lookup.search(x));
+                }
+            }
             let mut rows = Vec::new();
             for range in index_ranges {
                 let first = rows.len();
@@ -92,7 +104,12 @@ impl<'a> Execution<'a, '_> {
     ) -> ExecResult<Flow> {
         let (index, path) = (self.model.layout.index(scan.path.index), scan.path);
         scan.recorder.is_plain = true;
+        // Each move of the statement notes this again, as the last compares what was read with the history.
+        if self.state().notes.are_taken() {
+            self.kernel.state.notes.add(Touch::Peeks(scan.recorder.search(self)));
+        }
         for range in index_ranges {
+            self.kernel.note_span(index, &range.start.prefix, &range.end.prefix);
             let mut position = if scan.backward { range.end.clone() } else { range.start.clone() };
             while let Some(visit) = self.step(|x| {
                 // The read does not use the view, but MariaDB tests later locks against it.

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use simdb_models::history::RowTest;
+use simdb_models::history::{Predicate, RowTest};
 use simdb_models::id::{RowId, TableId};
 use simdb_models::value::Row;
 
 use crate::exec::{Baseline, ExecResult, Flow, ReadId, Resumable};
+use crate::footprint::{RowSearch, Touch};
 use crate::innodb::execution::Execution;
 use crate::innodb::layout::Key;
 use crate::innodb::planner::Path;
@@ -57,6 +58,9 @@ impl<'a> ReadRecorder<'a> {
         let only_locks = matches!(self.subject, Subject::Scan(access) if access.path.only_locks);
         if self.read.is_none() && !only_locks && x.state().history.is_kept() {
             let baseline = x.once(|x| {
+                if x.state().notes.are_taken() && !self.is_plain {
+                    x.kernel.state.notes.add(Touch::ReadsCommitted(self.search(x)));
+                }
                 let (state, client) = (x.state(), x.client);
                 Ok(Baseline::of(&state.history, self.table, |version| match self.is_plain {
                     true => state.sees(client, version.txn),
@@ -71,6 +75,19 @@ impl<'a> ReadRecorder<'a> {
             });
         }
         Ok(self.read)
+    }
+
+    /// The rows that can make a difference to it.
+    pub fn search(&self, x: &Execution<'_, '_>) -> RowSearch {
+        match &self.subject {
+            Subject::Scan(access) => {
+                RowSearch { table: self.table, predicate: x.frame.exact_predicate(access) }
+            }
+            Subject::Check(test, key) => {
+                let predicate = Predicate { test: Arc::clone(test), arguments: key.clone() };
+                RowSearch::for_key(self.table, predicate)
+            }
+        }
     }
 
     /// The search evaluates this version.

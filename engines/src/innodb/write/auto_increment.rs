@@ -14,10 +14,12 @@ use simdb_models::protocol::{Command, Request};
 use simdb_models::value::{Row, Value};
 
 use crate::exec::{ExecResult, Resumable};
+use crate::footprint::Use;
 use crate::innodb::errors;
 use crate::innodb::execution::Execution;
 use crate::innodb::layout::Page;
 use crate::innodb::lock::{RecordLock, WaitPolicy};
+use crate::innodb::notes::Part;
 use crate::innodb::procedure::Call;
 
 const LARGEST_BATCH: usize = 65_535;
@@ -228,14 +230,12 @@ impl Execution<'_, '_> {
     /// In mode 1, other statements take the lock only if somebody has it or waits for it.
     /// Source: MariaDB, `ha_innobase::innobase_lock_autoinc`.
     fn lock_counter(&mut self, page: Page, is_bulk: bool) -> ExecResult<&mut i128> {
+        let counter = RecordLock::on_counter(page);
+        self.kernel.state.notes.uses(Part::Queue(page, &counter.spot), Use::Exclusive);
         let is_contended = !self.state().queue(page).structs().is_empty();
         let always = self.counter_locking() == Some(AutoIncrementLocking::Traditional);
         if self.model.bulk_insert_locks_counter() && (always || is_bulk || is_contended) {
-            self.acquire(
-                RecordLock::on_counter(page),
-                WaitPolicy::Wait,
-                LockReason::AutoIncrement,
-            )?;
+            self.acquire(counter, WaitPolicy::Wait, LockReason::AutoIncrement)?;
         }
         let table = self.model.layout.page(page).0;
         Ok(&mut self.kernel.state.counters.edit()[table.index()].auto_increment)

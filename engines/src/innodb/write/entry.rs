@@ -62,8 +62,11 @@ impl Execution<'_, '_> {
         may_stop: bool,
     ) -> ExecResult<Insertion> {
         self.kernel.lock_table(self.client, index.table, Mode::Exclusive);
+        let unique: Key =
+            if index.identifies(key) { key[..index.declared].into() } else { key.clone() };
+        self.kernel.note_span(index, &unique, &unique);
         if index.identifies(key)
-            && let Some(duplicate) = self.find_duplicate(index, key[..index.declared].into())?
+            && let Some(duplicate) = self.find_duplicate(index, unique)?
         {
             return Ok(Insertion::Duplicate(self.current_version(
                 index,
@@ -71,7 +74,9 @@ impl Execution<'_, '_> {
                 RecordStatus::Dead,
             )));
         }
-        if may_stop && matches!(self.kernel.pace, Pace::OneStep) && self.can_be_cut_off(index, key)
+        if may_stop
+            && matches!(self.kernel.pace, Pace::OneStep | Pace::Steps(_))
+            && self.can_be_cut_off(index, key)
         {
             return Ok(Insertion::Checked);
         }
@@ -94,6 +99,7 @@ impl Execution<'_, '_> {
             self.acquire(intention, WaitPolicy::Check, LockReason::Insert)?;
             let version = self.first_version(index, content);
             self.change_record(index, key, Change::Inserted, version, LockReason::Insert);
+            self.kernel.note_entry(index, key);
             self.kernel.split_gap(index.page, &Spot::Record(key.clone()), &next);
         }
         Ok(Insertion::Done)
@@ -151,6 +157,7 @@ impl Execution<'_, '_> {
                 return Ok(None);
             };
             let (key, is_delete_marked) = (equal.key.clone(), equal.delete_marked);
+            self.kernel.note_visit(index, &key, is_delete_marked);
             lock(
                 self,
                 Spot::Record(key.clone()),
@@ -252,6 +259,7 @@ impl Execution<'_, '_> {
                 self.kernel.note_change_of(client, page);
             }
         }
+        self.kernel.note_change(client, index, key);
         self.kernel.state.txn_mut(client).undo.push(Undo { page, key: key.clone(), change });
         if self.kernel.events.wanted() {
             let lock = RecordLock::of_writer(page, key);

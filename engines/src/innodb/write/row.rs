@@ -7,9 +7,11 @@ use simdb_models::value::{Row, Value};
 
 use super::entry::Content;
 use crate::exec::{ExecResult, Resumable, Stop};
+use crate::footprint::Use;
 use crate::innodb::errors;
 use crate::innodb::execution::Execution;
 use crate::innodb::layout::{IndexLayout, Key};
+use crate::innodb::notes::Part;
 use crate::innodb::scan::ReadRecorder;
 
 /// The unique index that already has a live record with the values of `key`.
@@ -29,6 +31,7 @@ impl<'a> Execution<'a, '_> {
         let hidden_key = match indexes[0].id {
             Some(_) => Value::Null,
             None => self.once(|x| {
+                x.kernel.state.notes.uses(Part::HiddenKey(table), Use::Exclusive);
                 let counter = &mut x.kernel.state.counters.edit()[table.index()].hidden_key;
                 Ok(Value::Int(std::mem::replace(counter, *counter + 1)))
             })?,

@@ -13,9 +13,11 @@ use simdb_models::value::Value;
 
 use super::Backend;
 use crate::exec::{ExecResult, Resumable};
+use crate::footprint::{Touch, Use};
 use crate::postgres::errors;
 use crate::postgres::inspect::managed_lock;
 use crate::postgres::locks::{AdvisoryKey, LockRequest, Mode, Scope, Tag};
+use crate::postgres::notes::Part;
 use crate::postgres::sequence::SequenceState;
 use crate::postgres::settings::Parameter;
 
@@ -93,6 +95,7 @@ impl<'a> Backend<'a> {
                 self.step(|b| Ok(Value::Bool(b.advisory_unlock(tag, advisory_mode(shared)))))
             }
             (Effect::AdvisoryUnlockAll, ..) => self.step(|b| {
+                b.state.note_unlocking(b.client);
                 b.state.locks.edit().release_all(b.client, |scope| scope == Scope::Session);
                 b.state.wake();
                 Ok(Value::Void)
@@ -182,6 +185,7 @@ impl<'a> Backend<'a> {
 
     /// Others run meanwhile. The statement's sleeps add up, and `statement_timeout` cuts them short.
     fn sleep(&mut self, seconds: f64) -> ExecResult<Value> {
+        self.state.notes.add(Touch::Everything);
         let wanted = Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX);
         let slept = self.nontransactional.slept.saturating_add(wanted);
         let limit =
@@ -207,6 +211,7 @@ impl<'a> Backend<'a> {
         }
         let definition = self.open_sequence(sequence)?;
         let value = self.step(|b| {
+            b.state.notes.uses(Part::Sequence(sequence), Use::Exclusive);
             let value = match b.given_draw() {
                 Some(Value::Int(given)) => given,
                 _ => b.state.counters.edit()[sequence.index()].draw(definition)?,
@@ -230,6 +235,7 @@ impl<'a> Backend<'a> {
         let definition = self.open_sequence(sequence)?;
         self.step(|b| {
             let counter = SequenceState::at(definition, value, is_called)?;
+            b.state.notes.uses(Part::Sequence(sequence), Use::Exclusive);
             b.state.counters.edit()[sequence.index()] = counter;
             if is_called {
                 b.remember_draw(sequence, value);
@@ -280,6 +286,7 @@ impl<'a> Backend<'a> {
 
     fn advisory_unlock(&mut self, tag: Tag, mode: Mode) -> bool {
         let request = LockRequest { client: self.client, mode, scope: Scope::Session };
+        self.state.note_unlocking(self.client);
         let was_held = self.state.locks.edit().release(tag, request);
         if was_held {
             self.emit(|b| EventKind::Unlocked { lock: managed_lock(b.state, tag, mode) });

@@ -217,7 +217,9 @@ impl Backend<'_> {
     }
 
     fn end_speculation(&mut self, table: TableId, row: RowId, withdraws: bool) {
+        self.note_change(table, Tid { row, number: 0 });
         if withdraws {
+            self.state.note_end(self.client, false);
             let xid = self.assign_xid();
             for version in self.state.heap_mut(table).roll_back(row, xid) {
                 self.state.history.undo(table, row, version);

@@ -19,6 +19,7 @@ mod foreign_key;
 mod functions;
 mod insert;
 mod merge;
+mod notes;
 mod open;
 mod partition;
 mod query;
@@ -389,8 +390,8 @@ impl Resumable for Backend<'_> {
         &mut self.replay
     }
 
-    fn should_yield(&self) -> bool {
-        self.state.should_yield(self.client, self.pace)
+    fn should_yield(&mut self) -> bool {
+        !self.pace.strides_on() && self.state.should_yield(self.client, self.pace)
     }
 }
 

@@ -93,6 +93,7 @@ impl<'a> Backend<'a> {
 
     fn take_snapshot(&mut self) -> ExecResult<()> {
         self.once(|b| {
+            b.note_snapshot(b.query.slot);
             b.state.take_snapshot(b.client, b.query.slot);
             Ok(())
         })
@@ -144,6 +145,7 @@ impl<'a> Backend<'a> {
         }
         if self.query.takes_snapshot && prepared.uses_snapshot {
             self.step(|b| {
+                b.note_snapshot(b.query.slot);
                 b.state.take_snapshot(b.client, b.query.slot);
                 if b.query.for_foreign_key.is_none() {
                     b.emit(|_| EventKind::Snapshot { whole_transaction: false });

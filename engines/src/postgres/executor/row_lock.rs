@@ -18,9 +18,11 @@ use simdb_models::sql::{LockStrength, WhenBusy};
 
 use super::{Backend, Tuple};
 use crate::exec::{ExecResult, Stop};
+use crate::footprint::Use;
 use crate::postgres::errors;
 use crate::postgres::inspect::{held_row_lock, row_lock};
 use crate::postgres::locks::{LockRequest, Tag, queue_mode, strengths_conflict};
+use crate::postgres::notes::Part;
 use crate::postgres::storage::{
     CommandId, Overwrite, OverwriteKind, Tid, Version, Xid, XmaxMember,
 };
@@ -100,6 +102,7 @@ impl Backend<'_> {
         if let Some(wait) = &self.state.sessions.of(self.client).row_wait {
             return self.lock_version(request, wait.tid);
         }
+        self.note_row_request(request, from, true);
         let versions = self.state.heap(request.table).chain_of(from).after(from.number);
         let is_replaced = |version: &&Version| {
             version.overwrite().is_some_and(|(xid, _)| !self.state.transactions.is_running(xid))
@@ -127,6 +130,7 @@ impl Backend<'_> {
         request: RowLockRequest,
         tid: Tid,
     ) -> ExecResult<LockResult> {
+        self.note_row_request(request, tid, false);
         let result = self.wait_for_blockers(request, tid)?;
         if self.state.sessions.of(self.client).row_wait.is_some() {
             self.state.sessions.edit(self.client).row_wait = None;
@@ -237,6 +241,7 @@ impl Backend<'_> {
     }
 
     fn wait_for_row(&mut self, request: RowLockRequest, tid: Tid, blocker: Xid) -> Stop {
+        self.state.notes.uses(Part::Row(request.table, tid.row), Use::Exclusive);
         self.wait_for(blocker, request.why, |b| {
             let wanted = row_lock(b.state, request.table, tid, request.strength);
             (wanted, held_row_lock(b.state, request.table, tid, blocker))
@@ -328,6 +333,7 @@ impl Backend<'_> {
         let lacking: Vec<Xid> =
             txn.xids().filter(|&xid| !self.state.transactions.is_running(xid)).collect();
         for xid in lacking {
+            self.state.notes.uses(Part::XidOrder, Use::Joins);
             self.state.transactions.edit().assign(xid);
         }
         innermost

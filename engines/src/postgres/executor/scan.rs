@@ -55,10 +55,16 @@ enum Item {
 impl Listing {
     /// The rows that the scan will come to.
     pub fn rows(&self) -> impl Iterator<Item = RowId> {
-        self.items.iter().filter_map(|item| match item {
-            Item::Visible(found) => Some(found.tid.row),
-            Item::Entry(_, entry) => entry.root.map(|root| root.row),
-        })
+        self.items.iter().filter_map(Item::tid).map(|tid| tid.row)
+    }
+}
+
+impl Item {
+    fn tid(&self) -> Option<Tid> {
+        match self {
+            Item::Visible(found) => Some(found.tid),
+            Item::Entry(_, entry) => entry.root,
+        }
     }
 }
 
@@ -217,6 +223,7 @@ impl<'a> Backend<'a> {
                     b.scan_index(access, &searches[0][0], backward)?
                 }
             };
+            b.note_scan(access, items.iter().filter_map(Item::tid));
             let (table, command) = (access.table, b.query.command);
             Ok(Listing { table, command, baseline: b.baseline(table), items: Shared::new(items) })
         })?;
@@ -329,7 +336,9 @@ impl<'a> Backend<'a> {
                 contested.push((tid, is_visible));
             }
         }
-        if heap.is_used() {
+        let is_used = heap.is_used();
+        self.note_table_read(table, items.is_empty(), contested.len());
+        if is_used {
             self.fail_if_doomed()?;
         }
         contested
@@ -353,6 +362,7 @@ impl<'a> Backend<'a> {
             entries.filter(move |(_, entry)| search.accepts(range, entry))
         };
         let entries: Vec<(u32, Entry)> = search.ranges.iter().flat_map(in_range).collect();
+        self.note_entries(table, entries.iter().map(|(_, entry)| entry));
         if search.probe.tests.is_empty() {
             return Ok(entries);
         }
@@ -444,6 +454,7 @@ impl<'a> Backend<'a> {
         entry: &Entry,
         kills_dead_entries: bool,
     ) -> ExecResult<Option<Tuple>> {
+        self.note_entries(table, [entry].into_iter());
         self.fail_if_doomed()?;
         let Some(root) = entry.root else {
             if kills_dead_entries {
@@ -451,6 +462,7 @@ impl<'a> Backend<'a> {
             }
             return Ok(None);
         };
+        self.note_siread(table, SireadTarget::Version(root));
         for tid in self.state.heap(table).hot_chain(root) {
             let version = self.state.heap(table).version(tid);
             if self.has_rewritten(table) && !version.is_created_by(self.txn) {

@@ -5,7 +5,9 @@ use simdb_models::id::{TableId, TxnId};
 
 use super::Backend;
 use crate::exec::ExecResult;
+use crate::footprint::Use;
 use crate::postgres::inspect::{siread_lock, siread_object};
+use crate::postgres::notes::Part;
 use crate::postgres::session::{Characteristics, Wait};
 use crate::postgres::ssi::{ConflictCheck, Ending, Safety, Siread, SireadTarget};
 use crate::postgres::storage::{Slot, Tid};
@@ -17,12 +19,19 @@ impl Backend<'_> {
         let Characteristics { read_only, deferrable, .. } = self.characteristics;
         let was_waiting = self.state.ssi.has(self.txn);
         let is_safe = was_waiting && self.state.ssi.safety(self.txn) == Safety::Safe;
+        if self.is_serializable() {
+            match read_only {
+                true => self.state.note_change_of_phase(),
+                false => self.state.notes.uses(Part::CommitOrder, Use::Shared),
+            }
+        }
         if was_waiting {
             self.state.ssi.edit().release(self.txn, Ending::Abort);
         }
         if is_safe {
             return Ok(());
         }
+        self.note_snapshot(Slot::ACTIVE);
         self.state.take_snapshot(self.client, Slot::ACTIVE);
         self.emit(|_| EventKind::Snapshot { whole_transaction: true });
         if self.is_serializable() {
@@ -46,10 +55,12 @@ impl Backend<'_> {
             own: self.txn,
             origin: self.origin,
             events: self.events,
+            notes: &mut self.state.notes,
         }
     }
 
     pub(super) fn fail_if_doomed(&mut self) -> ExecResult<()> {
+        self.note_doom_check();
         if self.state.ssi.is_doomed(self.txn) {
             self.check().not_doomed()?;
         }
@@ -58,8 +69,11 @@ impl Backend<'_> {
 
     pub(super) fn lock_for_read(&mut self, table: TableId, target: SireadTarget) {
         let lock = Siread { table, target, holder: self.txn };
+        self.note_siread(table, target);
         if self.state.ssi.needs(&lock) {
             let lock = self.state.ssi.promoted(lock);
+            self.note_siread(table, lock.target);
+            self.state.notes.uses(Part::ReaderOrder(table), Use::Joins);
             self.state.ssi.edit().lock(lock);
             let why = LockReason::SerializableRead;
             self.emit(|b| EventKind::Locked { lock: siread_lock(b.catalog, b.state, lock), why });
@@ -87,6 +101,7 @@ impl Backend<'_> {
         if let Some(writer) =
             writer.filter(|&writer| self.snapshot_in(Slot::ACTIVE).is_concurrent(writer))
         {
+            self.note_conflict_with(writer);
             let what = self.describe(table, SireadTarget::Version(tid));
             self.check().read(writer, &what)?;
         }
@@ -105,6 +120,7 @@ impl Backend<'_> {
         }
         let in_savepoint = !self.state.transaction(self.client).savepoints.is_empty();
         for &target in targets {
+            self.note_write_check(table, target);
             let what = self.describe(table, target);
             self.check().write(table, target, &what)?;
             // Inside a savepoint the write may yet be undone, and the read would then be unguarded.

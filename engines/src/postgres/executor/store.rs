@@ -14,8 +14,10 @@ use super::row_lock::{LockResult, RowLockRequest};
 use super::unique::{Key, OnDuplicate};
 use super::{Backend, Trigger, Tuple};
 use crate::exec::{ExecResult, Resumable, Stop, evaluate, stored_value};
+use crate::footprint::Use;
 use crate::mechanism::Pace;
 use crate::postgres::errors;
+use crate::postgres::notes::Part;
 use crate::postgres::ssi::SireadTarget;
 use crate::postgres::storage::{Overwrite, OverwriteKind, Slot, Tid, Xmin};
 use crate::postgres::yield_points::YieldPoint;
@@ -126,6 +128,7 @@ impl Backend<'_> {
         hot: bool,
     ) -> Tid {
         let xmin = Xmin { xid: self.assign_xid(), command: self.query.command };
+        self.note_append(table);
         self.state.heap_mut(table).append(row, values.clone(), (xmin, in_history), hot)
     }
 
@@ -167,6 +170,9 @@ impl Backend<'_> {
         }
         let has_paused_here = self.replay.is_live() && self.resumption.finds_room.is_some();
         let finds_room = self.once(|b| {
+            if b.is_serializable() {
+                b.state.notes.uses(Part::Pruning, Use::Compares);
+            }
             let finds_room = match b.resumption.finds_room.take() {
                 Some(finds_room) => finds_room,
                 // The setup, and a serial rerun, make no choices.
@@ -215,6 +221,7 @@ impl Backend<'_> {
             table,
             &[SireadTarget::Version(tid), SireadTarget::HeapPage, SireadTarget::Table],
         )?;
+        self.note_overwrite(table, tid);
         let by = (self.txn, self.origin);
         let in_history =
             self.state.history.write(by, (table, tid.row), Some(&old.values), new.cloned());

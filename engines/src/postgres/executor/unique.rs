@@ -152,6 +152,7 @@ impl Backend<'_> {
 
     pub(super) fn insert_entry(&mut self, key: Key<'_>, tid: Tid) -> ExecResult<()> {
         self.check_write(key.table, &[SireadTarget::IndexPage(key.index)])?;
+        self.note_change(key.table, tid);
         self.state.heap_mut(key.table).add_entry(key.index, key.values.clone(), tid);
         Ok(())
     }
@@ -171,6 +172,7 @@ impl Backend<'_> {
             true => self.state.heap(table).entries(index, &range).collect(),
             false => self.conflicting_entries(key)?,
         };
+        self.note_key_search(key, entries.len());
         let mut duplicate = None;
         for (_, entry) in
             entries.into_iter().filter(|(_, entry)| own.is_none() || entry.root != own)

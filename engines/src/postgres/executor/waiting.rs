@@ -4,9 +4,11 @@ use simdb_models::event::{Blocker, EventKind, Lock, LockReason, VictimReason};
 
 use super::Backend;
 use crate::exec::{ExecResult, Stop};
+use crate::footprint::Use;
 use crate::postgres::errors;
 use crate::postgres::inspect::{lock_blockers, managed_lock};
 use crate::postgres::locks::{Acquired, LockRequest, Mode, Scope, Tag};
+use crate::postgres::notes::{Part, use_of_lock};
 use crate::postgres::session::Wait;
 use crate::postgres::storage::Xid;
 
@@ -21,6 +23,10 @@ impl Backend<'_> {
         may_wait: bool,
     ) -> ExecResult<bool> {
         let request = LockRequest { client: self.client, mode, scope };
+        if !matches!(tag, Tag::Tuple(..)) {
+            let how = if may_wait { use_of_lock(tag, mode) } else { Use::Exclusive };
+            self.state.notes.uses(Part::Lock(tag), how);
+        }
         let acquired = match std::mem::take(&mut self.state.sessions.edit(self.client).was_granted)
         {
             true => Acquired::Granted,
@@ -47,6 +53,7 @@ impl Backend<'_> {
                 Err(self.wait(Wait::Lock(tag)))
             }
             Acquired::Deadlocked(other) => {
+                self.state.notes.uses(Part::Lock(tag), Use::Exclusive);
                 let (victim, why) = (self.client, VictimReason::FoundTheCycle);
                 self.emit(waits);
                 self.emit(|_| EventKind::Deadlock { cycle: vec![victim, other], victim, why });

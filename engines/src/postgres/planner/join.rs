@@ -163,7 +163,9 @@ impl Join<'_> {
                 && self.block.grouping.is_some()
                 && own.order == Order::Wanted;
             let (test, arguments) = row_test(source, site.conditions, order);
-            scans.push(PartitionScan { access: Access { table, path, test, arguments }, pruning });
+            let is_exact = test.conditions.len() == site.conditions.len();
+            let access = Access { table, path, test, arguments, is_exact };
+            scans.push(PartitionScan { access, pruning });
         }
         let mut choice = self.scan(site, &[], 1.0).choice(Method::Seq);
         choice.path.partitions = Some(scans.into());

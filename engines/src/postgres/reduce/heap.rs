@@ -29,6 +29,17 @@ pub enum HeapOrder {
     Versions,
 }
 
+/// Who can observe that order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OrderObserver {
+    #[default]
+    Nobody,
+    /// The scans of steps, which note when they do.
+    Scans,
+    /// Also one that takes no notes, such as an invariant.
+    Anybody,
+}
+
 /// A heap, with what of it goes into a state's hash and equality.
 #[derive(Clone, Debug)]
 pub struct ComparedHeap {
@@ -45,6 +56,14 @@ impl ComparedHeap {
 
     pub(super) fn compare_by(&mut self, order: HeapOrder, dead_entries: bool) {
         (self.order, self.compares_dead_entries) = (order, dead_entries);
+    }
+
+    pub(super) fn compares_order(&self) -> bool {
+        self.order != HeapOrder::Unobserved
+    }
+
+    pub(super) fn forget_order(&mut self) {
+        self.order = HeapOrder::Unobserved;
     }
 
     /// What was appended since the setup, in order, as far as that can be observed.

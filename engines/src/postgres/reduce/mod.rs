@@ -13,6 +13,9 @@
 //! | SIREAD locks and their order | no write can meet them | `ssi` |
 //! | the order of all readers | every writer scans the one table that is written | `ssi` |
 //!
+//! A search may go on to find that no move compares an order which some statement could. It then leaves
+//! that out too; see [`Reducer::forget_orders`].
+//!
 //! `conduct` says which plans are alike, so that a search need try only one of them, and
 //! `failures` says when other plans can add nothing but error 40001.
 //!
@@ -20,6 +23,7 @@
 
 mod conduct;
 mod failures;
+mod footprint;
 mod heap;
 mod ssi;
 mod transactions;
@@ -31,15 +35,16 @@ use simdb_models::id::ClientId;
 
 pub use self::conduct::{Conduct, Queries};
 pub use self::failures::failures_have_no_sequel;
-pub use self::heap::ComparedHeap;
 use self::heap::HeapOrder;
+pub use self::heap::{ComparedHeap, OrderObserver};
 use self::ssi::{RowWriters, SireadAnalysis};
 use self::transactions::SingleScans;
 use self::workload::Workload;
 use super::Postgres;
+use super::notes::Part;
 use super::state::State;
-use super::storage::Slot;
 use super::yield_points::YieldPoints;
+use crate::footprint::{Footprint, Thing};
 use crate::reducer::Reducer;
 
 pub struct PostgresReducer {
@@ -106,14 +111,37 @@ impl Reducer for PostgresReducer {
         }
     }
 
-    fn keeps_snapshot(&self, state: &State, client: ClientId) -> bool {
-        state.sessions.of(client).characteristics().keeps_snapshot()
-            && state.transactions.has_snapshot(client, Slot::ACTIVE)
+    fn forget_orders(
+        &self,
+        server: &Postgres,
+        state: &mut State,
+        is_compared: &dyn Fn(Thing) -> bool,
+    ) {
+        if !is_compared(Part::XidOrder.into()) {
+            transactions::forget_id_order(state);
+        }
+        for table in server.program.schema.table_ids() {
+            if server.order_observers[table.index()] == OrderObserver::Scans
+                && state.heaps[table.index()].compares_order()
+                && !is_compared(Part::HeapOrder(table).into())
+            {
+                state.heaps.edit()[table.index()].edit().forget_order();
+            }
+        }
+        ssi::forget_holder_order(state, |table| !is_compared(Part::ReaderOrder(table).into()));
     }
 
-    /// A deadlock check follows only the waits that lead on from the checker.
-    fn unrelated_locks_affect_waiters(&self, _: &Postgres) -> bool {
-        false
+    fn footprint_of(
+        &self,
+        _: &Postgres,
+        moving: (&mut State, ClientId),
+        make_move: impl FnOnce(&mut State),
+    ) -> Footprint {
+        footprint::of_move(moving, self.workload.uses_ssi, make_move)
+    }
+
+    fn blockers(&self, _: &Postgres, state: &State, waiter: ClientId) -> Option<Vec<ClientId>> {
+        footprint::blockers(state, waiter)
     }
 }
 
@@ -136,4 +164,5 @@ fn spare_executor(server: &mut Postgres, workload: &Workload) {
         heap_fetch: workload.uses_ssi,
     };
     server.has_phantoms = tables().map(|table| !table.is_keyed).collect();
+    server.order_observers = tables().map(|table| table.order_observer).collect();
 }

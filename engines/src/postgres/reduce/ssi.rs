@@ -124,6 +124,15 @@ pub fn forget_reader_order(state: &mut State) {
     participants.iter_mut().for_each(|participant| participant.in_conflicts.sort_unstable());
 }
 
+/// Puts the holders of each target in these tables in the order of their names.
+pub fn forget_holder_order(state: &mut State, is_forgotten: impl Fn(TableId) -> bool) {
+    let is_misplaced = |pair: &[Siread]| pair[0] > pair[1] && is_forgotten(pair[0].table);
+    if state.ssi.locks.windows(2).any(is_misplaced) {
+        let by_table = state.ssi.edit().locks.chunk_by_mut(|one, other| one.table == other.table);
+        by_table.filter(|locks| is_forgotten(locks[0].table)).for_each(<[Siread]>::sort_unstable);
+    }
+}
+
 fn have_one_target(one: &Siread, other: &Siread) -> bool {
     (one.table, one.target) == (other.table, other.target)
 }

@@ -13,7 +13,7 @@ use simdb_models::schema::{Deferral, Index, Table};
 use simdb_models::sql::*;
 use simdb_models::value::{Row, Value};
 
-use super::heap::HeapOrder;
+use super::heap::{HeapOrder, OrderObserver};
 use crate::exec::evaluate_row;
 use crate::levels::Levels;
 use crate::plan::Access;
@@ -43,6 +43,7 @@ pub struct Workload {
 #[derive(Clone, Copy, Default)]
 pub struct TableUse {
     pub order: HeapOrder,
+    pub order_observer: OrderObserver,
     /// Its rows neither come, go nor change their keys, and each search is for one key.
     pub is_keyed: bool,
     is_written: bool,
@@ -54,6 +55,7 @@ impl Workload {
     pub fn unknown(server: &Postgres) -> Workload {
         let table = TableUse {
             order: HeapOrder::Versions,
+            order_observer: OrderObserver::Anybody,
             is_written: true,
             gains_entries: true,
             is_keyed: false,
@@ -84,6 +86,10 @@ impl Workload {
             let checks_in_order = table.indexes.iter().any(lets_duplicates_in);
             TableUse {
                 order: if checks_in_order { HeapOrder::Roots } else { HeapOrder::Unobserved },
+                order_observer: match checks_in_order {
+                    true => OrderObserver::Scans,
+                    false => OrderObserver::Nobody,
+                },
                 is_keyed: is_keyed && !changes_more,
                 gains_entries: changes_more,
                 ..TableUse::default()
@@ -202,6 +208,12 @@ impl Workload {
                 let order = observed_order(access, self.uses_ssi || has_side_effects(block));
                 let table = &mut self.tables[access.table.index()];
                 table.order = table.order.max(order);
+                let observer = match order {
+                    HeapOrder::Unobserved => OrderObserver::Nobody,
+                    _ if is_invariant => OrderObserver::Anybody,
+                    _ => OrderObserver::Scans,
+                };
+                table.order_observer = table.order_observer.max(observer);
             }
         }
     }

@@ -9,7 +9,9 @@ use simdb_models::event::{EventKind, Events};
 use simdb_models::id::{Origin, TableId, TxnId};
 
 use super::{Participant, Phase, SireadTarget, Ssi};
+use crate::footprint::Notes;
 use crate::postgres::errors;
+use crate::postgres::notes::note_dismissal;
 
 /// The checks of one transaction, which report what they find to `events`.
 pub struct ConflictCheck<'c> {
@@ -17,6 +19,7 @@ pub struct ConflictCheck<'c> {
     pub own: TxnId,
     pub origin: Origin,
     pub events: &'c mut Events,
+    pub notes: &'c mut Notes,
 }
 
 /// `reader -rw-> pivot -rw-> first_committer`
@@ -144,6 +147,7 @@ impl ConflictCheck<'_> {
         if victim == self.own {
             return Err(errors::dangerous_structure());
         }
+        note_dismissal(self.notes, self.ssi, victim);
         self.ssi.doom(victim);
         Ok(())
     }

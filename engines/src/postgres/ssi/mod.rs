@@ -137,6 +137,11 @@ impl Ssi {
         self.participant(txn).is_some_and(|participant| participant.phase == Phase::Doomed)
     }
 
+    /// Only a pivot is doomed, and a pivot has written.
+    pub fn can_be_doomed(&self, txn: TxnId) -> bool {
+        self.participant(txn).is_some_and(|own| own.wrote || own.phase == Phase::Doomed)
+    }
+
     fn prepared(&self) -> Vec<TxnId> {
         self.participants
             .iter()

@@ -89,7 +89,7 @@ impl Ssi {
         }
     }
 
-    pub(super) fn holders(&self, table: TableId, target: SireadTarget) -> Vec<TxnId> {
+    pub fn holders(&self, table: TableId, target: SireadTarget) -> Vec<TxnId> {
         let on_target =
             self.locks.iter().filter(|lock| (lock.table, lock.target) == (table, target));
         on_target.map(|lock| lock.holder).collect()

@@ -1,0 +1,191 @@
+//! What a search knows of its actions' footprints, and how it finds out that it knew too little.
+//!
+//! A next action is simply tried, which gives its exact footprint. A future is the footprints that have been
+//! seen at the client's remaining steps. Those may be too few, and then the search may skip too much. But it
+//! cannot do so unnoticed. Take a shortest run from a searched state to an action that was never seen. The
+//! actions before it are known, so one of a persistent set's can be moved ahead of them, and the run goes on
+//! from a searched state that is nearer the end. There the unknown action either comes as it was, or comes
+//! changed, and then it meets the one that was moved.
+//!
+//! So a search is repeated until what it has seen would change none of its choices. That last one is
+//! complete. Futures stay fixed while one runs, so it visits the same states on any number of threads.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU16};
+use std::sync::{Arc, RwLock};
+
+use foldhash::HashMap;
+use itertools::Itertools;
+use simdb_engines::footprint::Footprint;
+use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::ClientId;
+use simdb_models::shared::fingerprint;
+use simdb_models::sql::{Control, Statement};
+
+use super::Symmetry;
+use super::futures::{Futures, Reach};
+use crate::client::Next;
+use crate::schedule::{Action, Simulation, World};
+
+const UNPOISONED: &str = "no thread panics while it holds the lock";
+
+pub(crate) struct Independence {
+    knowledge: RwLock<Knowledge>,
+    /// Whether a search has filled the futures from random runs.
+    pub is_rehearsed: AtomicBool,
+}
+
+struct Knowledge {
+    futures: Futures,
+    /// The actions that have been tried, by fingerprint.
+    seen: HashMap<u64, Seen>,
+    /// For each place, the least reach of any action that was learnt there.
+    least: HashMap<Place, Arc<Outlook>>,
+}
+
+/// Where in a client's work an action comes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Place {
+    client: ClientId,
+    position: u16,
+    /// The client sends its step, and does not skip it, roll back, or go on with it.
+    sends_step: bool,
+}
+
+struct Seen {
+    place: Place,
+    footprint: Footprint,
+    outlook: Arc<Outlook>,
+    is_learnt: bool,
+}
+
+/// How far the futures of others can meet an action, and how far a search has relied on that.
+pub(crate) struct Outlook {
+    pub(super) reach: Reach,
+    /// By `ClientId`: the earliest position at which that client was left out of a set with this action.
+    left_out: Box<[AtomicU16]>,
+}
+
+impl Outlook {
+    fn new(reach: Reach) -> Arc<Outlook> {
+        Arc::new(Outlook { left_out: reach.iter().map(|_| u16::MAX.into()).collect(), reach })
+    }
+
+    pub(super) fn leave_out(&self, client: ClientId, position: u16) {
+        // Threads share this, so it is written only when it changes.
+        if position < self.left_out[client.index()].load(Relaxed) {
+            self.left_out[client.index()].fetch_min(position, Relaxed);
+        }
+    }
+
+    /// Whether some client was left out that can meet the action, now that this is its reach.
+    fn was_too_short(&self, reach: &Reach) -> bool {
+        reach.iter().zip(&self.left_out).any(|(reach, position)| *reach > position.load(Relaxed))
+    }
+}
+
+impl Place {
+    fn of(simulation: &Simulation, world: &World, client: ClientId) -> Place {
+        let session = world.sessions.get(client.index());
+        let position = session.map_or(0, |session| session.client.origin().position);
+        let turn = session.and_then(|session| session.turn(simulation.script()));
+        Place { client, position, sends_step: matches!(turn, Some(Next::Send(_))) }
+    }
+}
+
+impl Independence {
+    /// `None` if any action may reach any other. With real-time edges the order of any COMMIT and any BEGIN
+    /// is part of the result, a fault ends a session with whatever it holds, and DDL and MySQL's LOCK TABLES
+    /// take no notes.
+    pub fn of(simulation: &Simulation, symmetry: Option<&Symmetry>) -> Option<Independence> {
+        let (program, script) = (simulation.program(), simulation.script());
+        let mut statements =
+            program.steps.iter().flat_map(|step| program.reachable(step.statement));
+        if simulation.edges().real_time
+            || simulation.changes_schema
+            || script.steps.iter().any(|step| step.fault.is_some())
+            || statements.any(|one| matches!(one, Statement::Control(Control::HoldTables(_))))
+        {
+            return None;
+        }
+        let leader = |client| symmetry.map_or(client, |symmetry| symmetry.leader(client));
+        let leaders = script.client_ids().chain([script.admin()]).map(leader).collect();
+        let futures = Futures::new(program.server(), leaders);
+        let knowledge = Knowledge { futures, seen: HashMap::default(), least: HashMap::default() };
+        Some(Independence { knowledge: knowledge.into(), is_rehearsed: false.into() })
+    }
+
+    /// Takes the action.
+    pub fn apply(
+        &self,
+        simulation: &Simulation,
+        world: &mut World,
+        action: Action,
+    ) -> Result<Arc<Outlook>, Diagnostic> {
+        let place = Place::of(simulation, world, action.client);
+        let footprint = world.apply_and_note(simulation, action)?;
+        let key = fingerprint(&(place, &footprint));
+        let outlook = {
+            let knowledge = self.knowledge.read().expect(UNPOISONED);
+            if let Some(seen) = knowledge.seen.get(&key) {
+                return Ok(seen.outlook.clone());
+            }
+            Outlook::new(knowledge.futures.reach(place.client, &footprint))
+        };
+        let seen = Seen { place, footprint, outlook, is_learnt: false };
+        let mut knowledge = self.knowledge.write().expect(UNPOISONED);
+        Ok(knowledge.seen.entry(key).or_insert(seen).outlook.clone())
+    }
+
+    /// The best that the outlook of the client's next action is likely to be, without trying it.
+    pub fn guess(
+        &self,
+        simulation: &Simulation,
+        world: &World,
+        client: ClientId,
+    ) -> Option<Arc<Outlook>> {
+        let turn = world.session(client).turn(simulation.script());
+        if matches!(turn, Some(Next::Skip(_) | Next::Rollback)) {
+            return None;
+        }
+        let place = Place::of(simulation, world, client);
+        self.knowledge.read().expect(UNPOISONED).least.get(&place).cloned()
+    }
+
+    /// Makes the world equal to those that differ only in an order which no action has been seen to depend on.
+    /// Up to the first that does, they all go on alike, so that action will be seen.
+    pub fn forget_orders(&self, simulation: &Simulation, world: &mut World) {
+        let futures = &self.knowledge.read().expect(UNPOISONED).futures;
+        simulation.engine().forget_orders(&mut world.db, &|order| futures.is_compared(order));
+    }
+
+    /// Adds what has been seen to the futures. True if a search has skipped what it should have tried.
+    pub fn learn(&self) -> bool {
+        let Knowledge { futures, seen, least } = &mut *self.knowledge.write().expect(UNPOISONED);
+        if seen.values().all(|one| one.is_learnt) {
+            return false;
+        }
+        let new = seen.iter_mut().filter(|(_, one)| !one.is_learnt);
+        let (mut has_grown, compared) = (false, futures.compared_count());
+        for (_, one) in new.sorted_unstable_by_key(|(key, _)| **key) {
+            one.is_learnt = true;
+            has_grown |= futures.learn((one.place.client, one.place.position), &one.footprint);
+        }
+        let mut was_wrong = futures.compared_count() > compared;
+        least.clear();
+        for one in seen.values_mut() {
+            if has_grown {
+                let reach = futures.reach(one.place.client, &one.footprint);
+                was_wrong |= one.outlook.was_too_short(&reach);
+                one.outlook = Outlook::new(reach);
+            }
+            let (known, own) =
+                (least.entry(one.place).or_insert_with(|| one.outlook.clone()), &one.outlook);
+            if known.reach.iter().zip(&own.reach).any(|(known, own)| own < known) {
+                let pairs = known.reach.iter().zip(&own.reach);
+                *known = Outlook::new(pairs.map(|(known, own)| *known.min(own)).collect());
+            }
+        }
+        was_wrong
+    }
+}

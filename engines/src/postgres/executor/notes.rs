@@ -1,0 +1,220 @@
+//! What a statement touches, for the move's [footprint](crate::footprint). No rule depends on it.
+
+use simdb_models::history::Predicate;
+use simdb_models::id::{TableId, TxnId};
+use simdb_models::profile::Server;
+use simdb_models::schema::Deferral;
+use simdb_models::sql::{LockStrength, WhenBusy};
+
+use super::Backend;
+use super::row_lock::RowLockRequest;
+use super::unique::Key;
+use crate::footprint::{RowSearch, Touch, Use, View};
+use crate::plan::Access;
+use crate::postgres::notes::{Part, is_private};
+use crate::postgres::planner::Path;
+use crate::postgres::reduce::OrderObserver;
+use crate::postgres::ssi::SireadTarget;
+use crate::postgres::storage::{Entry, Slot, Tid, Version};
+use crate::postgres::yield_points::YieldPoint;
+
+impl Backend<'_> {
+    fn view(&self, slot: Slot) -> View {
+        let lasts = slot == Slot::ACTIVE && self.characteristics.keeps_snapshot();
+        let position = if lasts { self.txn.0.position } else { self.origin.position };
+        View { client: self.client, position }
+    }
+
+    pub(super) fn note_snapshot(&mut self, slot: Slot) {
+        self.state.notes.add(Touch::Opens(self.view(slot)));
+    }
+
+    /// A scan lists these versions, or the roots of these chains.
+    pub(super) fn note_scan(&mut self, access: &Access<Path>, listed: impl Iterator<Item = Tid>) {
+        if !self.state.notes.are_taken() {
+            return;
+        }
+        let (table, slot) = (access.table, self.query.slot);
+        // Whether SSI finds a conflict with a row's writer depends on whether the scan sees the write.
+        let checks_every_row = self.is_serializable() && slot != Slot::ACTIVE;
+        // What is materialized is listed once, and then tested against every outer row.
+        let is_tested_once = !checks_every_row && !access.path.is_materialized;
+        let predicate = self.frame.exact_predicate(access).filter(|_| is_tested_once);
+        let search = RowSearch { table, predicate };
+        if self.server.order_observers[table.index()] == OrderObserver::Scans {
+            let heap = self.state.heap(table);
+            // Under SSI any row can, and an index scan lists roots whose values are not those that it will see.
+            let matters = |version: &&Version| {
+                !heap.is_from_setup(version.placement.position)
+                    && (self.yields_at(YieldPoint::HeapFetch)
+                        || search.notices(Server::Postgres, Some(&version.values)))
+            };
+            let newest = listed.filter_map(|tid| match heap.has(tid) {
+                true => Some(heap.version(tid)),
+                false => heap.chain(tid.row)?.versions().last(),
+            });
+            let appended: Vec<&Version> = newest.filter(matters).collect();
+            // Its own inserts lie in the order of their names.
+            let is_own_insert = |one: &&Version| one.is_created_by(self.txn) && one.number == 0;
+            if appended.len() > 1 && !appended.iter().all(is_own_insert) {
+                self.state.notes.uses(Part::HeapOrder(table), Use::Compares);
+            }
+        }
+        // What a cascade finds past the transaction's snapshot is then tested against that.
+        if slot != Slot::ACTIVE && self.characteristics.keeps_snapshot() {
+            self.state.notes.add(Touch::ReadsAt(self.view(Slot::ACTIVE), search.clone()));
+        }
+        self.state.notes.add(Touch::ReadsAt(self.view(slot), search));
+    }
+
+    pub(super) fn note_key_search(&mut self, key: Key<'_>, entries: usize) {
+        if !self.state.notes.are_taken() {
+            return;
+        }
+        let test = self.catalog.layout(key.table).key_test(key.index).clone();
+        let predicate = Predicate { test, arguments: key.values.clone() };
+        let search = RowSearch::for_key(key.table, predicate);
+        // An upsert goes on to ask whether its snapshot shows the row.
+        if self.characteristics.keeps_snapshot() {
+            self.state.notes.add(Touch::ReadsAt(self.view(Slot::ACTIVE), search.clone()));
+        }
+        self.state.notes.add(Touch::Peeks(search));
+        let index = self.table(key.table).index_at(key.index);
+        if entries > 1 && (!index.unique || index.deferral != Deferral::NotDeferrable) {
+            self.state.notes.uses(Part::HeapOrder(key.table), Use::Compares);
+        }
+        if entries > 0 && !index.unique {
+            self.state.notes.uses(Part::XidOrder, Use::Compares);
+        }
+    }
+
+    /// The version gets an index entry or an `xmax`, or its upsert makes up its mind.
+    pub(super) fn note_change(&mut self, table: TableId, tid: Tid) {
+        if self.state.notes.are_taken() {
+            let values = self.state.heap(table).version(tid).values.clone();
+            self.state.notes.add(Touch::Changes(table, Some(values)));
+        }
+    }
+
+    pub(super) fn note_append(&mut self, table: TableId) {
+        let is_observed = self.server.order_observers[table.index()] == OrderObserver::Anybody;
+        let how = if is_observed { Use::Exclusive } else { Use::Joins };
+        self.state.notes.uses(Part::HeapOrder(table), how);
+    }
+
+    /// It asks for a lock on this version, or on the newest if it has none.
+    pub(super) fn note_row_request(&mut self, request: RowLockRequest, tid: Tid, is_newest: bool) {
+        if !self.state.notes.are_taken() {
+            return;
+        }
+        let chain = self.state.heap(request.table).chain_of(tid);
+        let version = chain.version(tid.number);
+        let how = if self.state.sessions.of(self.client).row_wait.is_some() {
+            Use::Exclusive
+        } else if is_private(chain, self.txn)
+            || (!is_newest && version.held_by(self.txn) >= Some(request.strength))
+        {
+            return;
+        } else if request.strength <= LockStrength::Share
+            && version.xmax.iter().all(|member| member.strength <= LockStrength::Share)
+        {
+            Use::Shared
+        } else if request.when_busy == WhenBusy::Wait {
+            Use::Exclusive
+        } else {
+            Use::Tries
+        };
+        let has_two_holders = |version: &Version| {
+            let mut others = version.xmax.iter().map(|member| member.xid.txn);
+            let first = others.find(|txn| *txn != self.txn);
+            others.any(|txn| txn != self.txn && Some(txn) != first)
+        };
+        if how != Use::Shared && chain.versions().iter().any(has_two_holders) {
+            self.state.notes.uses(Part::XidOrder, Use::Compares);
+        }
+        self.state.notes.uses(Part::Row(request.table, tid.row), how);
+    }
+
+    /// It is about to update or delete this version, and need not wait.
+    pub(super) fn note_overwrite(&mut self, table: TableId, tid: Tid) {
+        if !self.state.notes.are_taken() {
+            return;
+        }
+        self.note_change(table, tid);
+        let chain = self.state.heap(table).chain_of(tid);
+        if !is_private(chain, self.txn) {
+            let is_held = chain.version(tid.number).held_by(self.txn) == Some(LockStrength::Update);
+            let how = if is_held { Use::Rewrites } else { Use::Exclusive };
+            self.state.notes.uses(Part::Row(table, tid.row), how);
+        }
+    }
+
+    /// Nobody else can doom a transaction that has not written.
+    pub(super) fn note_doom_check(&mut self) {
+        if self.state.notes.are_taken() && self.state.ssi.can_be_doomed(self.txn) {
+            self.state.notes.uses(Part::Doom(self.client), Use::Shared);
+        }
+    }
+
+    /// A doomed transaction fails at any entry that its search meets, even at a dead one.
+    pub(super) fn note_entries<'e>(
+        &mut self,
+        table: TableId,
+        entries: impl Iterator<Item = &'e Entry>,
+    ) {
+        self.note_doom_check();
+        if !(self.state.notes.are_taken() && self.state.ssi.is_doomed(self.txn)) {
+            return;
+        }
+        let (heap, snapshot) = (self.state.heap(table), self.snapshot(table));
+        let mut versions =
+            entries.flat_map(|entry| entry.root).flat_map(|root| heap.hot_chain(root));
+        if self.server.has_phantoms[table.index()]
+            && !versions.any(|tid| snapshot.shows(heap.version(tid)))
+        {
+            self.state.notes.uses(Part::Pruning, Use::Compares);
+        }
+    }
+
+    /// A sequential scan is about to check so many versions that transactions have touched, one by one.
+    pub(super) fn note_table_read(&mut self, table: TableId, is_empty: bool, touched: usize) {
+        if !self.is_serializable() {
+            return;
+        }
+        self.note_doom_check();
+        if is_empty && self.state.ssi.is_doomed(self.txn) {
+            self.state.notes.uses(Part::Pruning, Use::Compares);
+        }
+        if touched > 1 {
+            self.state.notes.uses(Part::HeapOrder(table), Use::Compares);
+        }
+    }
+
+    pub(super) fn note_siread(&mut self, table: TableId, target: SireadTarget) {
+        if self.is_serializable() {
+            self.state.notes.uses(Part::marks(table, target), Use::Shared);
+        }
+    }
+
+    /// A write is about to be checked against the SIREAD locks on this target.
+    pub(super) fn note_write_check(&mut self, table: TableId, target: SireadTarget) {
+        if !self.state.notes.are_taken() {
+            return;
+        }
+        self.state.notes.uses(Part::marks(table, target), Use::Additive);
+        self.note_doom_check();
+        let mut readers = self.state.ssi.holders(table, target);
+        readers.retain(|reader| *reader != self.txn);
+        if readers.len() > 1 {
+            self.state.notes.uses(Part::ReaderOrder(table), Use::Compares);
+        }
+        readers.into_iter().for_each(|reader| self.note_conflict_with(reader));
+    }
+
+    pub(super) fn note_conflict_with(&mut self, other: TxnId) {
+        self.state.notes.uses(Part::Phases, Use::Shared);
+        for client in [self.client, other.client()] {
+            self.state.notes.uses(Part::Conflicts(client), Use::Exclusive);
+        }
+    }
+}
