@@ -21,6 +21,7 @@ use crate::assumption::{AssumedPath, Assumption};
 use crate::exec;
 use crate::footprint::{Footprint, Thing};
 use crate::innodb::{Innodb, InnodbReducer};
+use crate::keys::{Counter, PrivateKeys};
 use crate::mechanism::{Granularity, Mechanism, Move, Moves, Pace, Waiting};
 use crate::postgres::{Postgres, PostgresReducer};
 use crate::reducer::Reducer;
@@ -328,6 +329,22 @@ impl Engine {
         dispatch!(&self.model, db, |rules, reducer, state| {
             reducer.forget_orders(rules, state, is_compared)
         })
+    }
+
+    /// The key that the counter gives next. `None` if its keys could not be [private](crate::keys).
+    pub fn next_key(&self, db: &Database, counter: Counter) -> Option<i64> {
+        dispatch!(&self.model, db, |rules, reducer, state| reducer.next_key(rules, state, counter))
+    }
+
+    /// From now on each client draws the keys of these counters from a range of its own.
+    pub fn make_keys_private(&self, db: &mut Database, counters: &[Counter]) {
+        let keys = PrivateKeys::new(counters, self.program.script.clients.len());
+        dispatch!(&self.model, db, |_, reducer, state| *reducer.private_keys(state) = keys)
+    }
+
+    /// How far the client's statement has come, and a fingerprint of what it has met.
+    pub fn progress(&self, db: &Database, client: ClientId) -> (usize, u64) {
+        dispatch!(&self.model, db, |_, reducer, state| reducer.progress(state, client))
     }
 
     /// For a client that waits: some clients, of whom one must move before its wait can end or be on a new

@@ -6,6 +6,8 @@
 //! could ever tell.* So a move must note what it looked for even where it found nothing, and one that takes
 //! away another's next action must meet that client's earlier touches.
 //!
+//! [`Use::Recalls`] alone is one-sided: its move can always go earlier, though not always later.
+//!
 //! Two kinds of touch matter only in hindsight, and whoever compares footprints must know of the later one:
 //!
 //! | now | later | what then matters |
@@ -24,6 +26,7 @@ use simdb_models::value::{Collation, Row, Value};
 use smallvec::SmallVec;
 
 use crate::exec::evaluate_row;
+use crate::keys::Drawer;
 
 /// The most locks that are listed as a move's guards. Leaving one out can only add conflicts.
 pub(crate) const MOST_GUARDS: usize = 16;
@@ -39,6 +42,8 @@ pub struct Footprint {
     pub guarded: Option<usize>,
     /// What purge will touch when it removes the delete marks that this move has set.
     pub left_to_purge: Vec<Touch>,
+    /// A bit for each counter on the order of whose [private keys](crate::keys) the move depends.
+    pub ordered_keys: u32,
 }
 
 /// One way of reaching another client, or of being reached.
@@ -62,6 +67,8 @@ pub enum Touch {
     Spans(KeySpan),
     /// It puts a record into an index, or takes one out.
     Enters(KeySpan),
+    /// It does something that a failure of its statement would not undo. That meets nothing.
+    Lasts,
     /// It may meet any touch at all.
     Everything,
 }
@@ -87,6 +94,14 @@ pub enum Use {
     Tries,
     /// It writes under a lock that turns away every `Tries`, before and after.
     Rewrites,
+    /// It looks at a flag that others may set, and then fails its statement at once. Within one statement,
+    /// that failure is the same wherever it comes.
+    Polls,
+    /// It looks at such a flag, and goes on.
+    Watches,
+    /// It finds done what it would otherwise have done exclusively, and nobody can undo that. So it can go ahead
+    /// of anything, but whoever did it cannot be put after it.
+    Recalls,
     /// It takes the next place in an order. That commutes with its like unless somebody `Compares`.
     Joins,
     /// It depends on places that were taken before.
@@ -143,7 +158,26 @@ impl Footprint {
 
     /// Whether it commutes with whatever any client could do.
     pub fn is_inert(&self) -> bool {
-        self.touches.iter().all(Touch::is_hindsight)
+        self.touches.iter().all(|touch| touch.is_hindsight() || *touch == Touch::Lasts)
+    }
+
+    /// Its touches up to the first poll, without those that only watch. `None` if it makes no poll, or if
+    /// something [`Touch::Lasts`] before that.
+    pub fn before_poll(&self) -> Option<Footprint> {
+        let is_poll = |touch: &Touch| matches!(touch, Touch::Uses(_, Use::Polls));
+        Footprint::of_undone(&self.touches[..self.touches.iter().position(is_poll)?])
+    }
+
+    /// Its other touches, if it polls or watches and nothing of it lasts.
+    pub fn apart_from_polls(&self) -> Option<Footprint> {
+        Footprint::of_undone(&self.touches).filter(|rest| rest.touches.len() < self.touches.len())
+    }
+
+    fn of_undone(touches: &[Touch]) -> Option<Footprint> {
+        let is_other = |touch: &&Touch| !matches!(touch, Touch::Uses(_, Use::Polls | Use::Watches));
+        let others = || touches.iter().filter(is_other).cloned().collect();
+        (!touches.contains(&Touch::Lasts))
+            .then(|| Footprint { touches: others(), ..Footprint::default() })
     }
 }
 
@@ -166,7 +200,7 @@ impl Touch {
             Touch::Changes(table, _) => Touch::Changes(*table, None),
             Touch::Spans(span) => Touch::Spans(any_key(span)),
             Touch::Enters(span) => Touch::Enters(any_key(span)),
-            Touch::Uses(..) | Touch::Opens(_) | Touch::Everything => self.clone(),
+            Touch::Uses(..) | Touch::Opens(_) | Touch::Lasts | Touch::Everything => self.clone(),
         }
     }
 }
@@ -183,12 +217,14 @@ impl Thing {
 }
 
 impl Use {
-    /// Whether the order of two uses of one thing matters. `is_compared` if anybody ever `Compares` it.
+    /// Whether this use cannot go ahead of the `other` use of its thing. `is_compared` if anybody ever
+    /// `Compares` it.
     pub fn meets(self, other: Use, is_compared: bool) -> bool {
-        use Use::{Additive, Compares, Joins, Rewrites, Shared, Tries};
+        use Use::{Additive, Compares, Joins, Polls, Recalls, Rewrites, Shared, Tries, Watches};
         match (self, other) {
-            (Compares, _) | (_, Compares) => false,
+            (Compares | Recalls, _) | (_, Compares) => false,
             (Joins, Joins) => is_compared,
+            (Polls | Watches, Polls | Watches | Recalls) => false,
             (Shared, Shared) | (Additive, Additive) | (Tries, Rewrites) | (Rewrites, Tries) => {
                 false
             }
@@ -266,6 +302,10 @@ impl Notes {
     }
 
     pub fn add(&mut self, touch: Touch) {
+        if let Touch::Spans(KeySpan { low, high, .. }) = &touch {
+            let common = low.iter().zip(high.iter()).take_while(|(low, high)| low == high).count();
+            self.orders(low[common..].iter().chain(&high[common..]));
+        }
         if let Some((_, Footprint { touches, .. })) = self.0.as_deref_mut()
             && touches.last() != Some(&touch)
         {
@@ -277,6 +317,22 @@ impl Notes {
         if self.are_taken() {
             self.add(Touch::Uses(thing.into(), how));
         }
+    }
+
+    /// The move depends on where in an index these values lie.
+    pub fn orders<'v>(&mut self, values: impl IntoIterator<Item = &'v Value>) {
+        if let Some((_, footprint)) = self.0.as_deref_mut() {
+            let drawers = values.into_iter().filter_map(Drawer::of);
+            drawers.for_each(|drawer| footprint.ordered_keys |= drawer.counter_bit());
+        }
+    }
+
+    /// It depends on which of two rows comes first. One client's keys are in their real order.
+    pub fn orders_rows(&mut self, one: &Row, other: &Row) {
+        let differs = |(one, other): &(&Value, &Value)| {
+            Drawer::of(other).is_some_and(|other| Drawer::of(one) != Some(other))
+        };
+        self.orders(one.iter().zip(other.iter()).filter(differs).map(|(one, _)| one));
     }
 
     pub fn leave_to_purge(&mut self, touch: Touch) {

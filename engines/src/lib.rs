@@ -6,13 +6,15 @@
 //! [`exec`] (expressions and relational operators) and [`scalar`] (single values).
 //!
 //! The rules of a server are kept apart from what makes a search of them small. A [`footprint`] says
-//! what a move has touched, and each engine's own `reduce` folder says which states are alike.
+//! what a move has touched, [`keys`] lets each client draw from a range of its own, and each engine's own
+//! `reduce` folder says which states are alike.
 
 mod assumption;
 mod engine;
 pub mod exec;
 pub mod footprint;
 mod innodb;
+pub mod keys;
 mod levels;
 mod mechanism;
 pub mod plan;

@@ -12,6 +12,7 @@
 use simdb_models::id::ClientId;
 
 use crate::footprint::{Footprint, Thing};
+use crate::keys::{Counter, PrivateKeys};
 use crate::mechanism::Mechanism;
 
 type State<R> = <<R as Reducer>::Rules as Mechanism>::State;
@@ -53,6 +54,15 @@ pub(crate) trait Reducer: Sized {
         moving: (&mut State<Self>, ClientId),
         make_move: impl FnOnce(&mut State<Self>),
     ) -> Footprint;
+
+    /// The key that the counter gives next. `None` if its keys could not be [private](crate::keys).
+    fn next_key(&self, rules: &Self::Rules, state: &State<Self>, counter: Counter) -> Option<i64>;
+
+    fn private_keys<'s>(&self, state: &'s mut State<Self>) -> &'s mut PrivateKeys;
+
+    /// How many calls the client's statement has made, and a fingerprint of what they gave. It leaves out the
+    /// client's own name where it can, so that a search can sort identical clients by it.
+    fn progress(&self, state: &State<Self>, client: ClientId) -> (usize, u64);
 
     /// For a client that waits: some clients, of whom one must move before its wait can end or be on a new
     /// cycle. `None` if anybody could bring that about.

@@ -60,7 +60,7 @@ enum Shelf {
 impl Shelf {
     fn of(touch: &Touch) -> Option<Shelf> {
         Some(match touch {
-            Touch::Uses(_, Use::Compares) | Touch::ReadsAt(..) => return None,
+            Touch::Uses(_, Use::Compares) | Touch::ReadsAt(..) | Touch::Lasts => return None,
             Touch::Uses(thing, _) => Shelf::Uses(*thing),
             Touch::Opens(view) => Shelf::Opens(*view),
             Touch::ReadsCommitted(search) => Shelf::ReadsCommitted(search.table),
@@ -222,7 +222,7 @@ impl Comparison<'_> {
                 let pairs = self.reach.iter_mut().zip(&futures.busy);
                 pairs.for_each(|(own, busy)| *own = (*own).max(*busy));
             }
-            Touch::ReadsAt(..) => {}
+            Touch::ReadsAt(..) | Touch::Lasts => {}
         }
     }
 

@@ -10,10 +10,11 @@
 //! So a search is repeated until what it has seen would change none of its choices. That last one is
 //! complete. Futures stay fixed while one runs, so it visits the same states on any number of threads.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU16};
-use std::sync::{Arc, RwLock};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU32};
 
+use crossbeam_utils::sync::ShardedLock;
 use foldhash::HashMap;
 use itertools::Itertools;
 use simdb_engines::footprint::Footprint;
@@ -30,9 +31,14 @@ use crate::schedule::{Action, Simulation, World};
 const UNPOISONED: &str = "no thread panics while it holds the lock";
 
 pub(crate) struct Independence {
-    knowledge: RwLock<Knowledge>,
+    /// Each move reads it, so threads must not share one count of readers.
+    knowledge: ShardedLock<Knowledge>,
     /// Whether a search has filled the futures from random runs.
     pub is_rehearsed: AtomicBool,
+    /// A bit for each counter whose keys are private.
+    private_keys: u32,
+    /// Of those, the ones on whose order an action has depended.
+    pub ordered_keys: AtomicU32,
 }
 
 struct Knowledge {
@@ -64,11 +70,25 @@ pub(crate) struct Outlook {
     pub(super) reach: Reach,
     /// By `ClientId`: the earliest position at which that client was left out of a set with this action.
     left_out: Box<[AtomicU16]>,
+    /// That of [`Footprint::before_poll`].
+    pub before_poll: Option<Arc<Outlook>>,
+    /// That of [`Footprint::apart_from_polls`].
+    pub apart_from_polls: Option<Arc<Outlook>>,
 }
 
 impl Outlook {
-    fn new(reach: Reach) -> Arc<Outlook> {
-        Arc::new(Outlook { left_out: reach.iter().map(|_| u16::MAX.into()).collect(), reach })
+    fn new(reach: Reach) -> Outlook {
+        let left_out = reach.iter().map(|_| u16::MAX.into()).collect();
+        Outlook { left_out, reach, before_poll: None, apart_from_polls: None }
+    }
+
+    fn of(futures: &Futures, client: ClientId, footprint: &Footprint) -> Arc<Outlook> {
+        let of_part = |part: Footprint| Arc::new(Outlook::new(futures.reach(client, &part)));
+        Arc::new(Outlook {
+            before_poll: footprint.before_poll().map(of_part),
+            apart_from_polls: footprint.apart_from_polls().map(of_part),
+            ..Outlook::new(futures.reach(client, footprint))
+        })
     }
 
     pub(super) fn leave_out(&self, client: ClientId, position: u16) {
@@ -78,9 +98,15 @@ impl Outlook {
         }
     }
 
-    /// Whether some client was left out that can meet the action, now that this is its reach.
-    fn was_too_short(&self, reach: &Reach) -> bool {
-        reach.iter().zip(&self.left_out).any(|(reach, position)| *reach > position.load(Relaxed))
+    /// Whether some client was left out that can meet the action, now that this is its outlook.
+    fn was_too_short(&self, new: &Outlook) -> bool {
+        let parts = [
+            (&self.before_poll, &new.before_poll),
+            (&self.apart_from_polls, &new.apart_from_polls),
+        ];
+        let mut parts = parts.into_iter().filter_map(|(old, new)| old.as_ref().zip(new.as_ref()));
+        new.reach.iter().zip(&self.left_out).any(|(reach, left_at)| *reach > left_at.load(Relaxed))
+            || parts.any(|(old, new)| old.was_too_short(new))
     }
 }
 
@@ -112,10 +138,20 @@ impl Independence {
         let leaders = script.client_ids().chain([script.admin()]).map(leader).collect();
         let futures = Futures::new(program.server(), leaders);
         let knowledge = Knowledge { futures, seen: HashMap::default(), least: HashMap::default() };
-        Some(Independence { knowledge: knowledge.into(), is_rehearsed: false.into() })
+        Some(Independence {
+            knowledge: knowledge.into(),
+            is_rehearsed: false.into(),
+            private_keys: 0,
+            ordered_keys: 0.into(),
+        })
     }
 
-    /// Takes the action.
+    /// For a search in which so many counters are private.
+    pub fn with_private_keys(self, counters: usize) -> Independence {
+        Independence { private_keys: ((1_u64 << counters) - 1) as u32, ..self }
+    }
+
+    /// Takes the action. It fails if that depends on the order of private keys.
     pub fn apply(
         &self,
         simulation: &Simulation,
@@ -124,13 +160,17 @@ impl Independence {
     ) -> Result<Arc<Outlook>, Diagnostic> {
         let place = Place::of(simulation, world, action.client);
         let footprint = world.apply_and_note(simulation, action)?;
+        if let ordered @ 1.. = footprint.ordered_keys & self.private_keys {
+            self.ordered_keys.fetch_or(ordered, Relaxed);
+            return Err(Diagnostic::new("the order of generated keys matters"));
+        }
         let key = fingerprint(&(place, &footprint));
         let outlook = {
             let knowledge = self.knowledge.read().expect(UNPOISONED);
             if let Some(seen) = knowledge.seen.get(&key) {
                 return Ok(seen.outlook.clone());
             }
-            Outlook::new(knowledge.futures.reach(place.client, &footprint))
+            Outlook::of(&knowledge.futures, place.client, &footprint)
         };
         let seen = Seen { place, footprint, outlook, is_learnt: false };
         let mut knowledge = self.knowledge.write().expect(UNPOISONED);
@@ -175,15 +215,15 @@ impl Independence {
         least.clear();
         for one in seen.values_mut() {
             if has_grown {
-                let reach = futures.reach(one.place.client, &one.footprint);
-                was_wrong |= one.outlook.was_too_short(&reach);
-                one.outlook = Outlook::new(reach);
+                let outlook = Outlook::of(futures, one.place.client, &one.footprint);
+                was_wrong |= one.outlook.was_too_short(&outlook);
+                one.outlook = outlook;
             }
             let (known, own) =
                 (least.entry(one.place).or_insert_with(|| one.outlook.clone()), &one.outlook);
             if known.reach.iter().zip(&own.reach).any(|(known, own)| own < known) {
                 let pairs = known.reach.iter().zip(&own.reach);
-                *known = Outlook::new(pairs.map(|(known, own)| *known.min(own)).collect());
+                *known = Outlook::new(pairs.map(|(known, own)| *known.min(own)).collect()).into();
             }
         }
         was_wrong

@@ -78,6 +78,13 @@ impl Choice<'_> {
         self.set_of_one(outlooks, client).inspect(|set| self.rely_on(outlooks, *set)).is_some()
     }
 
+    /// The same for one action of the client's, or a part of one.
+    pub fn take_as_private(&self, client: ClientId, outlook: &Arc<Outlook>) -> bool {
+        let mut outlooks = Outlooks::unknown(self.world);
+        outlooks.add(client, outlook.clone());
+        self.take_alone(&outlooks, client)
+    }
+
     /// It may also have clients that wait.
     fn set_of_one(&self, outlooks: &Outlooks, client: ClientId) -> Option<Clients> {
         let active = self.offered.iter().fold(0, |set, action| set | bit(action.client));

@@ -57,6 +57,11 @@ impl Symmetry {
         (!twins.is_empty() && !is_named).then_some(Symmetry { twins, clients })
     }
 
+    /// How many clients are in its largest set of twins.
+    pub fn most_twins(&self) -> usize {
+        self.twins.iter().map(Vec::len).max().unwrap_or(1)
+    }
+
     /// The first of the client's twins, itself included.
     pub fn leader(&self, client: ClientId) -> ClientId {
         self.twins.iter().find(|set| set.contains(&client)).map_or(client, |set| set[0])
@@ -64,9 +69,16 @@ impl Symmetry {
 
     /// How to sort the world, unless it is sorted. Among twins that look alike, the one that `moved`
     /// goes last, so that they stand in the order in which they joined any queue.
-    pub fn renaming(&self, world: &World, offered: &Actions, moved: ClientId) -> Option<Renaming> {
-        let place =
-            |client| (offered.iter().any(|action| action.client == client), client == moved);
+    pub fn renaming(
+        &self,
+        (simulation, world): (&Simulation, &World),
+        offered: &Actions,
+        moved: ClientId,
+    ) -> Option<Renaming> {
+        let place = |client| {
+            let can_act = offered.iter().any(|action| action.client == client);
+            (Reverse(simulation.engine().progress(&world.db, client)), can_act, client == moved)
+        };
         let renaming = self.sorting_by(|one, other| {
             compare(world.session(one), world.session(other))
                 .then_with(|| place(one).cmp(&place(other)))

@@ -68,6 +68,11 @@ impl Action {
         }
     }
 
+    /// The move by which its statement goes on.
+    pub fn next_move(self) -> Action {
+        Action { kind: ActionKind::Move(MoveKind::Run), pause: 0, ..self }
+    }
+
     /// Purge is the one action that is no client's. It has the admin's id.
     pub fn is_purge(self) -> bool {
         matches!(self.kind, ActionKind::Move(MoveKind::Purge(_)))

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::script::Script;
 use simdb_models::sort;
@@ -78,7 +79,8 @@ fn explore_script(
             continue;
         }
         let is_late = budget.out_of_time().is_some();
-        let report = explore_one(&space, &mut known, options, (budget, sampling_share))?;
+        let report =
+            explore_with_fewest_keys(&space, &mut known, options, (budget, sampling_share))?;
         budget.states -= report.states;
         // A late report has no sampled run, so it does not overstate the odds for those that are left out.
         let is_last = report.stopped_by.is_some_and(|limit| is_late || limit == Limit::Interrupt);
@@ -104,7 +106,7 @@ fn explore_script(
 }
 
 /// What the searches of one script have found so far, under less demanding conditions.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Known {
     symptoms: Symptoms,
     outcomes: HashSet<u64>,
@@ -115,6 +117,27 @@ impl Known {
         let failure = Symptom::Error("40001".into());
         space.simulation.engine().only_adds_failures() && self.symptoms.contains(&failure)
     }
+}
+
+/// Makes the opaque keys private, and starts again with fewer whenever the order of some turns out to matter.
+fn explore_with_fewest_keys(
+    space: &Space,
+    known: &mut Known,
+    options: &Options,
+    limits: (&Budget, u32),
+) -> Result<Exploration, Diagnostic> {
+    let mut counters =
+        space.blur.iter().flat_map(|blur| &blur.keys.counters).copied().collect_vec();
+    while let Some(private) = space.with_private_keys(&counters) {
+        let mut attempt = known.clone();
+        let report = explore_one(&private, &mut attempt, options, limits);
+        let Some(fewer) = private.unordered_keys() else {
+            *known = attempt;
+            return report;
+        };
+        counters = fewer;
+    }
+    explore_one(space, known, options, limits)
 }
 
 /// The report has only the symptoms and outcomes that were not `known`.

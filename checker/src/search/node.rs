@@ -34,8 +34,8 @@ pub(super) struct Node {
 #[derive(Clone)]
 pub(super) struct Branch {
     pub action: Action,
-    /// The world after it, if it has been tried.
-    tried: Option<World>,
+    /// The world after it, if it has been tried, and how many more moves its statement has made there.
+    tried: Option<(World, usize)>,
     /// Those of all the node's actions.
     outlooks: Outlooks,
 }
@@ -56,6 +56,9 @@ impl Space {
         {
             independence.forget_orders(&self.simulation, &mut origin);
         }
+        if !self.private_keys.is_empty() {
+            self.simulation.engine().make_keys_private(&mut origin.db, &self.private_keys);
+        }
         self.arrive(origin, Vec::new(), Outlooks::unknown(&self.origin))
     }
 
@@ -66,19 +69,19 @@ impl Space {
         let (mut tried, mut boundless) = (Vec::new(), Vec::new());
         if let Some(independence) = self.independence_in(world) {
             for &action in offered {
-                let (next, outlook) = self.try_action(independence, world, action)?;
-                match outlook {
-                    Some(outlook) => outlooks.add(action.client, outlook),
-                    None => boundless.push(action.client),
-                }
-                tried.push(next);
+                let (mut next, outlook) = self.try_action(independence, world, action)?;
+                boundless.extend(outlook.is_none().then_some(action.client));
+                let mut moves = Vec::from_iter(outlook);
+                self.run_past_polls(independence, (world, offered), action, &mut next, &mut moves)?;
+                tried.push((next, moves.len().saturating_sub(1)));
+                moves.into_iter().for_each(|outlook| outlooks.add(action.client, outlook));
             }
             boundless.into_iter().for_each(|client| outlooks.forget(client));
             if self.can_narrow(world, offered) {
                 chosen = self.choice(world, offered).take_smallest_set(&outlooks);
             }
         }
-        if let Some(symmetry) = &self.symmetry {
+        if let Some(symmetry) = self.twins() {
             symmetry.narrow(&self.simulation, world, &mut chosen);
         }
         let mut tried = tried.into_iter();
@@ -89,16 +92,17 @@ impl Space {
 
     pub fn successor(&self, node: &Node, branch: Branch) -> Result<Node, Diagnostic> {
         let Branch { action, tried, mut outlooks } = branch;
-        let world = match tried {
-            Some(world) => world,
+        let (world, further_moves) = match tried {
+            Some(tried) => tried,
             None => {
                 let mut world = node.world.clone();
-                self.apply(&mut world, action).map(|()| world)?
+                self.apply(&mut world, action).map(|()| (world, 0))?
             }
         };
         let mut trail = Vec::with_capacity(node.trail.len() + 8);
         trail.extend_from_slice(&node.trail);
         trail.push(action);
+        trail.extend(std::iter::repeat_n(action.next_move(), further_moves));
         outlooks.forget(action.client);
         self.arrive(world, trail, outlooks)
     }
@@ -138,6 +142,51 @@ impl Space {
         Ok((next, (!sets_off_more).then_some(outlook)))
     }
 
+    /// Under SSI a statement looks again and again whether it has been doomed. If it does nothing in between that
+    /// others can meet, to fail at a later look is the same as to fail at the first. So the moves up to that
+    /// later look are one. `next` is the world after the action, and `moves` has its outlook.
+    fn run_past_polls(
+        &self,
+        independence: &Independence,
+        (world, offered): (&World, &Actions),
+        action: Action,
+        next: &mut World,
+        moves: &mut Vec<Arc<Outlook>>,
+    ) -> Result<(), Diagnostic> {
+        let (client, choice) = (action.client, self.choice(world, offered));
+        let meets_nobody = |part: &Option<Arc<Outlook>>| {
+            part.as_ref().is_some_and(|part| choice.take_as_private(client, part))
+        };
+        let is_alone = |offered: &Actions, action: Action| {
+            offered.iter().filter(|other| other.client == client).eq([&action])
+        };
+        if moves.first().is_none_or(|first| first.apart_from_polls.is_none())
+            || action.pace != Pace::OneStep
+            || !is_alone(offered, action)
+            || !self.can_narrow(world, offered)
+            || world.uses_clock(&self.simulation, client).0
+        {
+            return Ok(());
+        }
+        let goes_on_alone = |ahead: &World| {
+            let next = self.offer(ahead);
+            next.len() == offered.len() && is_alone(&next, action.next_move())
+        };
+        let (mut ahead, mut taken) = (next.clone(), moves.len());
+        while ahead.session(client).sent.is_some()
+            && moves.last().is_some_and(|last| meets_nobody(&last.apart_from_polls))
+            && goes_on_alone(&ahead)
+        {
+            let outlook = independence.apply(&self.simulation, &mut ahead, action.next_move())?;
+            if meets_nobody(&outlook.before_poll) {
+                (*next, taken) = (ahead.clone(), moves.len() + 1);
+            }
+            moves.push(outlook);
+        }
+        moves.truncate(taken);
+        Ok(())
+    }
+
     /// Fuses all that it can. `earlier` has outlooks from before the last action, which mostly still hold,
     /// and spare it trying the actions that cannot be fused.
     fn arrive(
@@ -159,8 +208,8 @@ impl Space {
             earlier.forget(action.client);
             trail.push(action);
         };
-        if let (Some(symmetry), Some(mover)) = (&self.symmetry, mover)
-            && let Some(renaming) = symmetry.renaming(&world, &offered, mover)
+        if let (Some(symmetry), Some(mover)) = (self.twins(), mover)
+            && let Some(renaming) = symmetry.renaming((&self.simulation, &world), &offered, mover)
             && let Some(renamed) = self.renamed(&trail, &renaming)?
         {
             (world, trail) = renamed;
@@ -242,10 +291,9 @@ impl Space {
         for stride in (1..=(streak.stride + 1).min(15)).rev() {
             let action = Action { pace: Pace::Steps(1 << stride), ..action };
             let (next, outlook) = self.try_action(independence, world, action)?;
-            let mut outlooks = Outlooks::unknown(world);
-            outlook.into_iter().for_each(|outlook| outlooks.add(action.client, outlook));
+            let choice = self.choice(world, offered);
             if others(&self.offer(&next)) == others(offered)
-                && self.choice(world, offered).take_alone(&outlooks, action.client)
+                && outlook.is_some_and(|outlook| choice.take_as_private(action.client, &outlook))
             {
                 (*world, streak.stride) = (next, stride);
                 return Ok(Some(action));

@@ -1,8 +1,10 @@
 //! The graph that a search walks: which actions a state offers, and where each leads.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use simdb_engines::Granularity;
+use simdb_engines::keys::Counter;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::ClientId;
 use simdb_models::script::Fault;
@@ -32,7 +34,13 @@ pub(super) struct Space {
     /// Only a search by row has it. By statement, clients that owe a ROLLBACK go in the order of the
     /// file, which tells identical clients apart.
     pub symmetry: Option<Arc<Symmetry>>,
+    /// The counters from which each client draws keys of its own. Only a node's world has such keys, so a trail
+    /// that is walked from the origin shows the real ones.
+    pub private_keys: Vec<Counter>,
 }
+
+/// Private keys tell twins apart. With more twins than this, symmetry saves more than they do.
+const MOST_TWINS_WITH_PRIVATE_KEYS: usize = 3;
 
 impl Space {
     pub fn new(simulation: Arc<Simulation>, options: &Options) -> Space {
@@ -54,8 +62,37 @@ impl Space {
                 .flatten()
                 .map(Arc::new),
             symmetry: symmetry.map(Arc::new),
+            private_keys: Vec::new(),
             simulation,
         }
+    }
+
+    /// `None` if it would gain nothing, or could not tell when the order of those keys matters.
+    pub fn with_private_keys(&self, counters: &[Counter]) -> Option<Space> {
+        let twins = self.symmetry.as_deref().map_or(1, Symmetry::most_twins);
+        if counters.is_empty() || twins > MOST_TWINS_WITH_PRIVATE_KEYS {
+            return None;
+        }
+        self.independence_in(&self.origin)?;
+        let independence = Independence::of(&self.simulation, None)?;
+        Some(Space {
+            independence: Some(Arc::new(independence.with_private_keys(counters.len()))),
+            private_keys: counters.to_vec(),
+            ..self.clone()
+        })
+    }
+
+    /// The private counters but for those on whose order a search has depended. `None` if it has on none.
+    pub fn unordered_keys(&self) -> Option<Vec<Counter>> {
+        let ordered = self.independence.as_ref()?.ordered_keys.load(Relaxed);
+        let counters = self.private_keys.iter().enumerate();
+        let unordered = counters.filter(|(at, _)| ordered >> at & 1 == 0).map(|(_, one)| *one);
+        (ordered != 0).then(|| unordered.collect())
+    }
+
+    /// The symmetry by which it skips states.
+    pub fn twins(&self) -> Option<&Symmetry> {
+        self.symmetry.as_deref().filter(|_| self.private_keys.is_empty())
     }
 
     pub fn by_statement(&self) -> Space {
@@ -71,7 +108,13 @@ impl Space {
     }
 
     pub fn serially(&self) -> Space {
-        Space { serial: true, independence: None, ..self.by_statement().undisturbed() }
+        let private_keys = Vec::new();
+        Space {
+            serial: true,
+            independence: None,
+            private_keys,
+            ..self.by_statement().undisturbed()
+        }
     }
 
     /// Whether a run that shows the symptom makes the scenario's verdict wrong.

@@ -34,6 +34,10 @@ impl<A> Default for Log<A> {
 }
 
 impl<A> Log<A> {
+    pub fn calls(&self) -> usize {
+        self.0.len()
+    }
+
     /// The answers of the calls that succeeded, oldest first.
     pub fn answers(&self) -> impl DoubleEndedIterator<Item = &A> {
         self.0.iter().filter_map(|entry| entry.answer.as_ref().ok())

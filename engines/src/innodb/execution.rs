@@ -49,7 +49,7 @@ exec::answers! {
 /// What a paused statement keeps.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Progress {
-    log: Log<Logged>,
+    pub log: Log<Logged>,
     /// The catalog in which it opened its tables. DDL on other tables may go on to another.
     pub catalog: CatalogId,
     pub statement: StatementId,

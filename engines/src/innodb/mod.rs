@@ -312,6 +312,7 @@ impl Mechanism for Innodb {
             catalog,
             history: History::default(),
             notes: Default::default(),
+            private_keys: Default::default(),
         }
     }
 

@@ -8,6 +8,7 @@ use super::flavor::Queueing;
 use super::kernel::Kernel;
 use super::layout::{Boundary, IndexLayout, Key, Page};
 use super::lock::{Kind, LockStruct, Mode, RecordLock, Spot};
+use super::scan::IndexRange;
 use super::storage::Record;
 use crate::footprint::{RowSearch, Thing, Touch, Use, View};
 
@@ -54,6 +55,13 @@ impl Kernel<'_, '_> {
     pub fn note_span(&mut self, index: &IndexLayout, low: &Key, high: &Key) {
         if self.state.notes.are_taken() {
             self.state.notes.add(Touch::Spans(index.span(low, high)));
+        }
+    }
+
+    /// A read without locks stops or pauses at the record with these values, so it matters what lies before it.
+    pub fn note_stop(&mut self, index: &IndexLayout, range: &IndexRange, values: &Row) {
+        if !range.is_unique(index) {
+            self.state.notes.orders(values.iter().filter(|one| !range.start.prefix.contains(one)));
         }
     }
 
@@ -191,6 +199,8 @@ impl Kernel<'_, '_> {
         }
         if is_marked && self.model.purged_indexes.contains(&index.page) {
             let queue = Part::Queue(index.page, &Spot::Record(key.clone())).into();
+            // A purge names its mark by the position in the index.
+            self.state.notes.orders(key.iter());
             self.state.notes.leave_to_purge(Touch::Enters(index.span(key, key)));
             for thing in [queue, Part::Record(index.page, key).into()] {
                 self.state.notes.leave_to_purge(Touch::Uses(thing, Use::Exclusive));

@@ -12,6 +12,7 @@ use super::metadata::Metadata;
 use super::session::{Activity, Session, Txn};
 use super::storage::{Record, Records};
 use crate::footprint::Notes;
+use crate::keys::PrivateKeys;
 use crate::sessions::Sessions;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -28,6 +29,7 @@ pub struct State {
     pub(super) catalog: CatalogId,
     pub(super) history: History,
     pub(super) notes: Notes,
+    pub(super) private_keys: PrivateKeys,
 }
 
 /// What a table hands out and never takes back.

@@ -74,6 +74,7 @@ use self::yield_points::YieldPoints;
 use crate::assumption::{AssumedPath, Assumption};
 use crate::exec::{HashOrder, Log};
 use crate::footprint::Notes;
+use crate::keys::PrivateKeys;
 use crate::mechanism::{Granularity, Mechanism, Move, Moves, Pace, Waiting};
 use crate::sessions::Sessions;
 
@@ -243,6 +244,7 @@ impl Mechanism for Postgres {
             ssi: Shared::default(),
             latest_end: LatestEnd::default(),
             notes: Notes::default(),
+            private_keys: PrivateKeys::default(),
             history: History::default(),
             catalog: self.program.first_catalog,
         }

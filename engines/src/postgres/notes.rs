@@ -94,12 +94,19 @@ pub fn held_by(chain: &Chain, txn: TxnId) -> Option<LockStrength> {
     chain.versions().iter().filter_map(|version| version.held_by(txn)).max()
 }
 
-/// The participant is about to be doomed or rolled back, and later writes will not meet its SIREAD locks.
+/// The participant is about to be doomed or rolled back, and later writes will not meet its SIREAD locks. Two
+/// that leave so commute, unless the last of them wakes a DEFERRABLE transaction.
 pub fn note_dismissal(notes: &mut Notes, ssi: &Ssi, txn: TxnId) {
-    if notes.mover() != Some(txn.client()) {
+    let is_own = notes.mover() == Some(txn.client());
+    let how = match (is_own && !ssi.is_awaited(txn), ssi.is_doomed(txn)) {
+        (false, _) => Use::Exclusive,
+        (true, false) => Use::Additive,
+        (true, true) => Use::Recalls,
+    };
+    notes.uses(Part::Phases, how);
+    if !is_own {
         notes.uses(Part::Doom(txn.client()), Use::Exclusive);
     }
-    notes.uses(Part::Phases, Use::Exclusive);
     for lock in ssi.locks.iter().filter(|lock| lock.holder == txn) {
         notes.uses(Part::marks(lock.table, lock.target), Use::Shared);
     }
@@ -149,7 +156,10 @@ impl State {
         }
         for (tag, lock) in self.locks.iter() {
             for held in lock.holders.iter().filter(|held| held.client == client) {
-                self.notes.uses(Part::Lock(tag), use_of_lock(tag, held.mode));
+                // Whoever wakes a waiter tells SSI of its own end only afterwards.
+                let is_awaited = !lock.queue.is_empty();
+                let how = if is_awaited { Use::Exclusive } else { use_of_lock(tag, held.mode) };
+                self.notes.uses(Part::Lock(tag), how);
             }
             if lock.queue.iter().any(|request| request.client == client) {
                 self.notes.uses(Part::Lock(tag), Use::Exclusive);
@@ -158,7 +168,7 @@ impl State {
         self.notes.unguard();
     }
 
-    /// A participant passes its commit check, or leaves SSI.
+    /// A participant passes its commit check, or tells SSI that it has committed.
     pub(super) fn note_change_of_phase(&mut self) {
         self.notes.uses(Part::Phases, Use::Exclusive);
         self.notes.uses(Part::CommitOrder, Use::Exclusive);

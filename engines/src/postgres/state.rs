@@ -12,6 +12,7 @@ use super::session::{Session, Transaction, Wait};
 use super::ssi::{Safety, Ssi};
 use super::storage::{Heap, Slot, Transactions};
 use crate::footprint::{Notes, Use};
+use crate::keys::PrivateKeys;
 use crate::mechanism::Pace;
 use crate::sessions::Sessions;
 
@@ -30,6 +31,7 @@ pub struct State {
     pub(super) history: History,
     pub(super) latest_end: LatestEnd,
     pub(super) notes: Notes,
+    pub(super) private_keys: PrivateKeys,
 }
 
 /// What the latest move did to end its client's transaction. The reducer reads and clears it after each

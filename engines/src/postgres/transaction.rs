@@ -13,11 +13,12 @@ use simdb_models::shared::Shared;
 
 use super::errors;
 use super::locks::Scope;
-use super::notes::note_dismissal;
+use super::notes::{Part, note_dismissal};
 use super::session::{Characteristics, Savepoint, Transaction, Wait};
 use super::ssi::{ConflictCheck, Ending};
 use super::state::State;
 use super::storage::Xid;
+use crate::footprint::Use;
 
 impl State {
     pub(super) fn begin(
@@ -55,7 +56,10 @@ impl State {
         let Transaction { id, rows, .. } = self.transaction(client);
         let (id, rows) = (*id, rows.clone());
         if self.ssi.has(id) {
-            self.note_change_of_phase();
+            match self.ssi.is_doomed(id) {
+                true => self.notes.uses(Part::Phases, Use::Recalls),
+                false => self.note_change_of_phase(),
+            }
             let (ssi, notes) = (self.ssi.edit(), &mut self.notes);
             let mut check = ConflictCheck { ssi, own: id, origin, events, notes };
             check.commit().inspect_err(|_| self.roll_back(origin, events))?;
@@ -174,9 +178,9 @@ impl State {
 
     pub(super) fn release_from_ssi(&mut self, client: ClientId) {
         if let Some((id, ending)) = self.sessions.edit(client).pending_ssi_release.take() {
-            self.note_change_of_phase();
-            if ending == Ending::Abort {
-                note_dismissal(&mut self.notes, &self.ssi, id);
+            match ending {
+                Ending::Commit => self.note_change_of_phase(),
+                Ending::Abort => note_dismissal(&mut self.notes, &self.ssi, id),
             }
             self.ssi.edit().release(id, ending);
             self.latest_end.left_ssi = true;

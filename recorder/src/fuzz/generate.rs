@@ -12,7 +12,12 @@ use super::grammar::{Feature, Grammar};
 pub fn scenario(server: Server, allowed: &[Feature], rng: &mut Rng) -> String {
     let features = choose_features(allowed, rng);
     let clients = rng.u32(2..=3);
-    let mut grammar = Grammar::new(&features, server, rng);
+    scenario_with(server, &features, clients, rng)
+}
+
+/// The same with just these features, and so many clients.
+pub fn scenario_with(server: Server, features: &[Feature], clients: u32, rng: &mut Rng) -> String {
+    let mut grammar = Grammar::new(features, server, rng);
     let mut lines = grammar.every("tables");
     lines.extend(grammar.every("fill"));
     lines.push("---".to_owned());

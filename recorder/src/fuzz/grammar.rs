@@ -33,6 +33,11 @@ macro_rules! features {
 }
 
 impl Feature {
+    /// One with rules of the caller's own.
+    pub const fn new(name: &'static str, rules: &'static str) -> Feature {
+        Feature { name, rules }
+    }
+
     /// The others build on the first, so every scenario has it.
     pub const ALL: &[Feature] = features![
         "rows",

@@ -16,7 +16,7 @@ use simdb_models::script::Script;
 use simdb_models::target::Level;
 use simdb_scenarios::file;
 
-pub use generate::scenario;
+pub use generate::{scenario, scenario_with};
 pub use grammar::Feature;
 
 use crate::verify::{Plan, verify_quickly};

@@ -1,6 +1,7 @@
 //! A search finds the same with and without its reductions, in scenarios from the fuzzer's grammars.
 //! `SEEDS=50000` tries more. It needs no server.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -8,7 +9,7 @@ use simdb_checker::search::{Exploration, Granularity, Options, explore};
 use simdb_models::condition::Pins;
 use simdb_models::profile::Server;
 use simdb_models::target::{Level, Target};
-use simdb_recorder::fuzz::{Feature, scenario};
+use simdb_recorder::fuzz::{Feature, scenario, scenario_with};
 use simdb_scenarios::file;
 
 /// A scenario loses steps until the search without reductions is no larger than this.
@@ -24,10 +25,27 @@ struct Case {
     has_twin: bool,
 }
 
+/// Grammars that aim at one reduction each, with how many clients they can have.
+const AIMED: [(Feature, RangeInclusive<u32>); 3] = [
+    (Feature::new("keys", include_str!("reductions/keys.txt")), 2..=3),
+    (Feature::new("locks", include_str!("reductions/locks.txt")), 2..=4),
+    (DOOM, 2..=3),
+];
+const DOOM: Feature = Feature::new("doom", include_str!("reductions/doom.txt"));
+
 impl Case {
     fn new(seed: u64, rng: &mut Rng) -> Case {
-        let target = Target::new(Server::ALL[seed as usize % 3], Level::ALL[seed as usize / 3 % 4]);
-        let text = scenario(target.server(), Feature::ALL, rng);
+        let mut target =
+            Target::new(Server::ALL[seed as usize % 3], Level::ALL[seed as usize / 3 % 4]);
+        let text = match AIMED.get(seed as usize / 12 % 7) {
+            Some((feature, clients)) => {
+                if *feature == DOOM {
+                    target = Target::new(Server::Postgres, Level::Serializable);
+                }
+                scenario_with(target.server(), &[*feature], rng.u32(clients.clone()), rng)
+            }
+            None => scenario(target.server(), Feature::ALL, rng),
+        };
         let mut options = Options { threads: 1, ..Options::default() };
         options.limits.time = Duration::from_secs(3600);
         options.sampling.runs = 0;
@@ -42,7 +60,7 @@ impl Case {
 
     fn text(&self) -> String {
         let first = self.lines.iter().filter_map(|line| line.strip_prefix("t1: "));
-        let twin = first.filter(|_| self.has_twin).map(|step| format!("t4: {step}"));
+        let twin = first.filter(|_| self.has_twin).map(|step| format!("t5: {step}"));
         self.lines.iter().cloned().chain(twin).collect::<Vec<_>>().join("\n")
     }
 
@@ -103,7 +121,7 @@ pub fn compare(seed: u64) -> bool {
 
 #[test]
 fn reductions_lose_nothing_in_any_feature() {
-    let count = std::env::var("SEEDS").map_or(48, |count| count.parse().expect("a number"));
+    let count = std::env::var("SEEDS").map_or(84, |count| count.parse().expect("a number"));
     let compared = (0..count).filter(|seed| compare(*seed)).count();
     assert!(compared as u64 > count * 3 / 4, "only {compared} of {count} were compared");
 }

@@ -15,6 +15,8 @@ mod footprint;
 mod queue;
 
 use simdb_models::id::ClientId;
+use simdb_models::profile::{AutoIncrementLocking, Settings};
+use simdb_models::shared::fingerprint;
 
 use self::contention::Contention;
 use self::queue::Holders;
@@ -22,9 +24,11 @@ use super::Innodb;
 use super::flavor::Queueing;
 use super::lock::Waits;
 use super::notes::Part;
+use super::session::Activity;
 use super::state::State;
 use super::yield_points::YieldPoints;
 use crate::footprint::{Footprint, Thing};
+use crate::keys::{Counter, PrivateKeys};
 use crate::levels::Levels;
 use crate::reducer::Reducer;
 
@@ -110,6 +114,29 @@ impl Reducer for InnodbReducer {
         make_move: impl FnOnce(&mut State),
     ) -> Footprint {
         footprint::of_move(model, moving, make_move)
+    }
+
+    fn next_key(&self, model: &Innodb, state: &State, counter: Counter) -> Option<i64> {
+        let Counter::AutoIncrement(table) = counter else { return None };
+        let is_plain = |settings: Settings| {
+            (settings.auto_increment_offset, settings.auto_increment_increment) == (1, 1)
+                && settings.auto_increment_locking != Some(AutoIncrementLocking::Traditional)
+        };
+        let statements = model.program.statements.iter().map(|bound| bound.settings);
+        let are_plain = statements.chain([model.program.profile.settings()]).all(is_plain);
+        state.counters[table.index()].auto_increment.try_into().ok().filter(|_| are_plain)
+    }
+
+    fn private_keys<'s>(&self, state: &'s mut State) -> &'s mut PrivateKeys {
+        &mut state.private_keys
+    }
+
+    fn progress(&self, state: &State, client: ClientId) -> (usize, u64) {
+        match &state.sessions.of(client).activity {
+            Activity::Running(_, progress) => (progress.log.calls(), fingerprint(progress)),
+            Activity::Ending(_, _, tasks) => (usize::MAX, fingerprint(tasks)),
+            _ => (0, 0),
+        }
     }
 
     fn blockers(&self, model: &Innodb, state: &State, waiter: ClientId) -> Option<Vec<ClientId>> {

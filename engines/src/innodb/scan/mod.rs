@@ -181,6 +181,10 @@ impl<'a> Execution<'a, '_> {
         if index_ranges.is_empty() && path.merge.is_none() {
             return Ok(MORE);
         }
+        if index_ranges.len() > 1 {
+            let starts = index_ranges.iter().flat_map(|range| range.start.prefix.iter());
+            self.kernel.state.notes.orders(starts);
+        }
         path.scans().iter().try_for_each(|scan| self.check_index_is_readable(scan.index))?;
         let mut scan = Scan { step, path, backward, recorder: ReadRecorder::of_scan(access), each };
         let flow = match (self.locking(step.source, path.role), &path.merge) {

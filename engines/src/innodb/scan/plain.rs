@@ -53,8 +53,17 @@ impl<'a> Execution<'a, '_> {
         }?;
         scan.recorder.is_plain = true;
         scan.recorder.open(self)?;
+        let mut previous: Option<&Found> = None;
         for found in rows.iter() {
-            if self.test(scan, found)? && (scan.each)(self)?.is_break() {
+            if !self.test(scan, found)? {
+                continue;
+            }
+            if let Some(previous) = previous.replace(found) {
+                let notes = &mut self.kernel.state.notes;
+                notes.orders_rows(&previous.version.values, &found.version.values);
+            }
+            if (scan.each)(self)?.is_break() {
+                self.kernel.note_stop(index, &index_ranges[0], &found.version.values);
                 return Ok(ENOUGH);
             }
         }
@@ -119,6 +128,7 @@ impl<'a> Execution<'a, '_> {
                 let key = key.filter(|key| range.contains(index, key));
                 Ok(key.map(|key| x.read_newest(index, key, path.covered)))
             })? {
+                self.kernel.note_stop(index, range, &visit.key);
                 position = Boundary::past(visit.key.clone(), scan.backward);
                 let (RecordStatus::Live { .. }, Some(version)) = (visit.status, &visit.version)
                 else {

@@ -21,6 +21,7 @@ use crate::innodb::layout::Page;
 use crate::innodb::lock::{RecordLock, WaitPolicy};
 use crate::innodb::notes::Part;
 use crate::innodb::procedure::Call;
+use crate::keys::Counter;
 
 const LARGEST_BATCH: usize = 65_535;
 
@@ -145,6 +146,13 @@ impl Execution<'_, '_> {
         let is_bulk = numbers.row_count.is_none();
         let first = self
             .attempt(|x, _| {
+                let (state, table) = (&mut *x.kernel.state, x.model.layout.page(page).0);
+                let private = Counter::AutoIncrement(table);
+                if let Some(first) =
+                    state.private_keys.draw(private, batch as i64, &mut state.notes)
+                {
+                    return Ok(first.into());
+                }
                 let counter = x.lock_counter(page, is_bulk)?;
                 let first = series.round_up(at_least.max(*counter));
                 // In mode 0 a VALUES list moves the counter only once its row is in.
@@ -221,6 +229,9 @@ impl Execution<'_, '_> {
         let Some(value) = row[column.index()].as_integer() else { return Ok(()) };
         self.once(|x| {
             x.progress.forget_wait();
+            if x.state().private_keys.has(Counter::AutoIncrement(table)) {
+                return Ok(());
+            }
             let counter = x.lock_counter(page, is_bulk)?;
             *counter = series.round_up(value + 1).max(*counter);
             Ok(())

@@ -14,6 +14,7 @@ use simdb_models::value::Value;
 use super::Backend;
 use crate::exec::{ExecResult, Resumable};
 use crate::footprint::{Touch, Use};
+use crate::keys::Counter;
 use crate::postgres::errors;
 use crate::postgres::inspect::managed_lock;
 use crate::postgres::locks::{AdvisoryKey, LockRequest, Mode, Scope, Tag};
@@ -58,6 +59,7 @@ impl<'a> Backend<'a> {
         effect: Effect,
         arguments: &[Value],
     ) -> ExecResult<Value> {
+        self.note_effect();
         match (effect, arguments) {
             (Effect::Notify, [channel, payload]) => return notify(channel, payload),
             (Effect::SetCustomSetting, [name, value, local]) => {
@@ -211,10 +213,14 @@ impl<'a> Backend<'a> {
         }
         let definition = self.open_sequence(sequence)?;
         let value = self.step(|b| {
-            b.state.notes.uses(Part::Sequence(sequence), Use::Exclusive);
-            let value = match b.given_draw() {
-                Some(Value::Int(given)) => given,
-                _ => b.state.counters.edit()[sequence.index()].draw(definition)?,
+            let counter = Counter::Sequence(sequence);
+            let private = b.state.private_keys.draw(counter, 1, &mut b.state.notes);
+            let value = match (b.given_draw(), private) {
+                (Some(Value::Int(given)), _) | (_, Some(given)) => given,
+                _ => {
+                    b.state.notes.uses(Part::Sequence(sequence), Use::Exclusive);
+                    b.state.counters.edit()[sequence.index()].draw(definition)?
+                }
             };
             b.remember_draw(sequence, value);
             Ok(Value::Int(value))

@@ -1,20 +1,20 @@
 //! What a statement touches, for the move's [footprint](crate::footprint). No rule depends on it.
 
 use simdb_models::history::Predicate;
-use simdb_models::id::{TableId, TxnId};
+use simdb_models::id::{IndexId, TableId, TxnId};
 use simdb_models::profile::Server;
-use simdb_models::schema::Deferral;
+use simdb_models::schema::{Deferral, IndexMethod};
 use simdb_models::sql::{LockStrength, WhenBusy};
 
 use super::Backend;
 use super::row_lock::RowLockRequest;
 use super::unique::Key;
 use crate::footprint::{RowSearch, Touch, Use, View};
-use crate::plan::Access;
+use crate::plan::{Access, KeyRange};
 use crate::postgres::notes::{Part, is_private};
 use crate::postgres::planner::Path;
 use crate::postgres::reduce::OrderObserver;
-use crate::postgres::ssi::SireadTarget;
+use crate::postgres::ssi::{Siread, SireadTarget};
 use crate::postgres::storage::{Entry, Slot, Tid, Version};
 use crate::postgres::yield_points::YieldPoint;
 
@@ -65,6 +65,16 @@ impl Backend<'_> {
             self.state.notes.add(Touch::ReadsAt(self.view(Slot::ACTIVE), search.clone()));
         }
         self.state.notes.add(Touch::ReadsAt(self.view(slot), search));
+    }
+
+    /// An index scan will follow these entries in the order of their keys.
+    pub(super) fn note_key_order<'e>(
+        &mut self,
+        ranges: &[KeyRange],
+        entries: impl Iterator<Item = &'e Entry>,
+    ) {
+        let fixed = if let [only] = ranges { only.prefix.len() } else { 0 };
+        self.state.notes.orders(entries.flat_map(|entry| entry.key.iter().skip(fixed)));
     }
 
     pub(super) fn note_key_search(&mut self, key: Key<'_>, entries: usize) {
@@ -149,10 +159,45 @@ impl Backend<'_> {
         }
     }
 
-    /// Nobody else can doom a transaction that has not written.
+    /// It is about to fail if it is doomed. A routine could handle that, and then it matters where it failed.
     pub(super) fn note_doom_check(&mut self) {
+        self.note_doom(if self.server.has_routines() { Use::Shared } else { Use::Polls });
+    }
+
+    /// Nobody else can doom a transaction that has not written.
+    fn note_doom(&mut self, how: Use) {
         if self.state.notes.are_taken() && self.state.ssi.can_be_doomed(self.txn) {
-            self.state.notes.uses(Part::Doom(self.client), Use::Shared);
+            let how = if self.state.ssi.is_doomed(self.txn) { Use::Recalls } else { how };
+            self.state.notes.uses(Part::Doom(self.client), how);
+        }
+    }
+
+    pub(super) fn note_effect(&mut self) {
+        if self.replay.is_live() && self.is_serializable() {
+            self.state.notes.add(Touch::Lasts);
+        }
+    }
+
+    /// A search is about to lock the index's page. If it has that lock already, every insert meets it in
+    /// either order, and only those of these keys make a difference.
+    pub(super) fn note_index_search(&mut self, table: TableId, index: IndexId, keys: &[KeyRange]) {
+        if !(self.state.notes.are_taken() && self.is_serializable()) {
+            return;
+        }
+        let (target, definition) =
+            (SireadTarget::IndexPage(index), self.table(table).index_at(index));
+        let is_whole = |key: &KeyRange| key.prefix.len() == definition.keys.len();
+        if !(definition.method == IndexMethod::Btree
+            && definition.exclusion.is_empty()
+            && keys.iter().all(is_whole)
+            && self.state.ssi.locks.contains(&Siread { table, target, holder: self.txn }))
+        {
+            return self.note_siread(table, target);
+        }
+        for key in keys {
+            let test = self.catalog.layout(table).key_test(index).clone();
+            let predicate = Predicate { test, arguments: key.prefix.clone().into() };
+            self.state.notes.add(Touch::Peeks(RowSearch::for_key(table, predicate)));
         }
     }
 
@@ -162,7 +207,7 @@ impl Backend<'_> {
         table: TableId,
         entries: impl Iterator<Item = &'e Entry>,
     ) {
-        self.note_doom_check();
+        self.note_doom(Use::Watches);
         if !(self.state.notes.are_taken() && self.state.ssi.is_doomed(self.txn)) {
             return;
         }
@@ -181,7 +226,7 @@ impl Backend<'_> {
         if !self.is_serializable() {
             return;
         }
-        self.note_doom_check();
+        self.note_doom(Use::Watches);
         if is_empty && self.state.ssi.is_doomed(self.txn) {
             self.state.notes.uses(Part::Pruning, Use::Compares);
         }
@@ -201,20 +246,26 @@ impl Backend<'_> {
         if !self.state.notes.are_taken() {
             return;
         }
-        self.state.notes.uses(Part::marks(table, target), Use::Additive);
         self.note_doom_check();
+        self.state.notes.uses(Part::marks(table, target), Use::Additive);
         let mut readers = self.state.ssi.holders(table, target);
         readers.retain(|reader| *reader != self.txn);
         if readers.len() > 1 {
             self.state.notes.uses(Part::ReaderOrder(table), Use::Compares);
         }
-        readers.into_iter().for_each(|reader| self.note_conflict_with(reader));
+        readers.into_iter().for_each(|reader| self.note_conflict(reader, self.txn));
     }
 
-    pub(super) fn note_conflict_with(&mut self, other: TxnId) {
-        self.state.notes.uses(Part::Phases, Use::Shared);
-        for client in [self.client, other.client()] {
-            self.state.notes.uses(Part::Conflicts(client), Use::Exclusive);
+    /// It is about to note this conflict, of which it is one end.
+    pub(super) fn note_conflict(&mut self, reader: TxnId, writer: TxnId) {
+        if !self.state.notes.are_taken() {
+            return;
+        }
+        let is_known = self.state.ssi.keeps_conflict(reader, writer, self.txn);
+        self.state.notes.uses(Part::Phases, if is_known { Use::Recalls } else { Use::Shared });
+        for end in [reader, writer] {
+            let how = if is_known { Use::Recalls } else { Use::Exclusive };
+            self.state.notes.uses(Part::Conflicts(end.client()), how);
         }
     }
 }

@@ -322,6 +322,7 @@ impl<'a> Backend<'a> {
 
     /// What a sequential scan finds.
     pub(super) fn visible_rows(&mut self, table: TableId) -> ExecResult<Vec<Tuple>> {
+        self.note_siread(table, SireadTarget::Table);
         self.lock_for_read(table, SireadTarget::Table);
         let (heap, snapshot) = (self.state.heap(table), self.snapshot(table));
         let is_rewritten = self.has_rewritten(table);
@@ -356,6 +357,7 @@ impl<'a> Backend<'a> {
         if search.is_void() {
             return Ok(Vec::new());
         }
+        self.note_index_search(table, search.probe.index, &search.ranges);
         self.lock_for_read(table, SireadTarget::IndexPage(search.probe.index));
         let in_range = |range| {
             let entries = self.state.heap(table).entries(search.probe.index, range);
@@ -408,6 +410,7 @@ impl<'a> Backend<'a> {
         backward: bool,
     ) -> ExecResult<Vec<Item>> {
         let mut entries = self.list_entries(access.table, search)?;
+        self.note_key_order(&search.ranges, entries.iter().map(|(_, entry)| entry));
         if access.path.skips_nulls {
             entries.retain(|(_, entry)| {
                 !entry

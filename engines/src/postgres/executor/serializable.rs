@@ -69,7 +69,6 @@ impl Backend<'_> {
 
     pub(super) fn lock_for_read(&mut self, table: TableId, target: SireadTarget) {
         let lock = Siread { table, target, holder: self.txn };
-        self.note_siread(table, target);
         if self.state.ssi.needs(&lock) {
             let lock = self.state.ssi.promoted(lock);
             self.note_siread(table, lock.target);
@@ -101,7 +100,7 @@ impl Backend<'_> {
         if let Some(writer) =
             writer.filter(|&writer| self.snapshot_in(Slot::ACTIVE).is_concurrent(writer))
         {
-            self.note_conflict_with(writer);
+            self.note_conflict(self.txn, writer);
             let what = self.describe(table, SireadTarget::Version(tid));
             self.check().read(writer, &what)?;
         }

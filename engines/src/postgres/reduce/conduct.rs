@@ -23,7 +23,7 @@ use crate::plan::{Access, JoinStep, KeySearch, KeyTerm, is_correlated};
 use crate::postgres::Postgres;
 use crate::postgres::catalog::Catalog;
 use crate::postgres::planner::{
-    Method, Path, Planner, TableStatistics, leaves_marks, scans, valid_indexes,
+    Method, Needed, Path, Planner, TableStatistics, leaves_marks, scans, valid_indexes,
 };
 use crate::postgres::prepared::assignments;
 
@@ -64,6 +64,8 @@ struct Loop {
     table: Option<TableId>,
     reading: Reading,
     reruns_subquery: bool,
+    /// It only adds up its rows, so it fetches them all, whatever their order.
+    reads_to_end: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -182,6 +184,10 @@ impl<'q> Queries<'q> {
                             table,
                             reading,
                             reruns_subquery,
+                            reads_to_end: block.grouping.is_some()
+                                && access.path.needed != Needed::Extreme
+                                && !access.path.stops_at_match
+                                && query.takes_any_order(block),
                         }));
                     }
                     if step.access.is_none() && !query.takes_any_order(block) {
@@ -192,6 +198,7 @@ impl<'q> Queries<'q> {
                             table: None,
                             reading: Reading::Given,
                             reruns_subquery,
+                            reads_to_end: false,
                         });
                     }
                 }
@@ -284,7 +291,15 @@ impl Conduct {
     /// Whether it differs from `other` only in that SSI finds more conflicts, when these tables are `full`.
     pub fn is_coarser_than(&self, other: &Conduct, full: &[TableId]) -> bool {
         let covers = |(own, other): (&Loop, &Loop)| {
-            own == other || (own.source == other.source && own.reading == Reading::ByVersion)
+            let marks_as_much = match (&own.reading, &other.reading) {
+                (Reading::ByVersion, _) => true,
+                (
+                    Reading::Marking { indexes, is_materialized: false, .. },
+                    Reading::Marking { indexes: theirs, is_materialized: false, .. },
+                ) => indexes == theirs && own.reads_to_end && other.reads_to_end,
+                _ => false,
+            };
+            own == other || (own.source == other.source && marks_as_much)
         };
         let is_reordered = |one: &Loop| full.iter().any(|&table| one.follows_entries(table));
         self.without_ssi == other.without_ssi

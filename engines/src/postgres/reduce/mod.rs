@@ -32,6 +32,7 @@ mod workload;
 use std::sync::OnceLock;
 
 use simdb_models::id::ClientId;
+use simdb_models::shared::fingerprint;
 
 pub use self::conduct::{Conduct, Queries};
 pub use self::failures::failures_have_no_sequel;
@@ -42,9 +43,11 @@ use self::transactions::SingleScans;
 use self::workload::Workload;
 use super::Postgres;
 use super::notes::Part;
+use super::session::Activity;
 use super::state::State;
 use super::yield_points::YieldPoints;
 use crate::footprint::{Footprint, Thing};
+use crate::keys::{Counter, PrivateKeys};
 use crate::reducer::Reducer;
 
 pub struct PostgresReducer {
@@ -138,6 +141,25 @@ impl Reducer for PostgresReducer {
         make_move: impl FnOnce(&mut State),
     ) -> Footprint {
         footprint::of_move(moving, self.workload.uses_ssi, make_move)
+    }
+
+    fn next_key(&self, server: &Postgres, state: &State, counter: Counter) -> Option<i64> {
+        let Counter::Sequence(id) = counter else { return None };
+        let (sequence, mut counter) =
+            (server.program.schema.sequence(id), state.counters[id.index()]);
+        let is_endless = sequence.increment == 1 && sequence.max >= i32::MAX.into();
+        counter.draw(sequence).ok().filter(|_| is_endless)
+    }
+
+    fn private_keys<'s>(&self, state: &'s mut State) -> &'s mut PrivateKeys {
+        &mut state.private_keys
+    }
+
+    fn progress(&self, state: &State, client: ClientId) -> (usize, u64) {
+        match &state.sessions.of(client).activity {
+            Activity::Running(_, log) => (log.calls(), fingerprint(log)),
+            _ => (usize::MAX, 0),
+        }
     }
 
     fn blockers(&self, _: &Postgres, state: &State, waiter: ClientId) -> Option<Vec<ClientId>> {

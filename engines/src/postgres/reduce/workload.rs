@@ -257,10 +257,13 @@ pub fn reachable_key_queries(catalog: &Catalog) -> Vec<&InternalQuery> {
     let (mut seen, mut reached) = (BTreeSet::new(), Vec::new());
     while let Some((statement, prepared)) = pending.pop() {
         for write in statement.writes() {
-            let only_inserts =
-                matches!(write.action, WriteAction::Insert { .. }) && !prepared.uses_snapshot;
-            if seen.insert((write.table, only_inserts)) {
-                for query in queries_after(catalog, write.table, only_inserts) {
+            let keeps_keys = match write.action {
+                WriteAction::Insert { .. } => !prepared.uses_snapshot,
+                WriteAction::Update { .. } => !may_change_key(catalog, write),
+                WriteAction::Delete { .. } | WriteAction::Merge { .. } => false,
+            };
+            if seen.insert((write.table, keeps_keys)) {
+                for query in queries_after(catalog, write.table, keeps_keys) {
                     pending.push((&query.statement, &query.prepared));
                     reached.push(query);
                 }
@@ -270,12 +273,22 @@ pub fn reachable_key_queries(catalog: &Catalog) -> Vec<&InternalQuery> {
     reached
 }
 
+/// Whether the update may change a column that a foreign key could point to.
+fn may_change_key(catalog: &Catalog, write: &Write) -> bool {
+    let table = catalog.program.schema.table(write.table);
+    let is_indexed = |(column, _)| catalog.layout(write.table).is_indexed(column);
+    !table.triggers.is_empty()
+        || table.partitioning.is_some()
+        || has_generated_column(table)
+        || assignments(write).into_iter().any(is_indexed)
+}
+
 /// The foreign-key queries that a write to the table can set off.
-fn queries_after(catalog: &Catalog, written: TableId, only_inserts: bool) -> Vec<&InternalQuery> {
+fn queries_after(catalog: &Catalog, written: TableId, keeps_keys: bool) -> Vec<&InternalQuery> {
     let mut queries = Vec::new();
     for table in catalog.program.schema.with_partitions(written) {
         queries.extend(catalog.keys_from(table).map(|key| &catalog.key_queries(key).find_parent));
-        for key in catalog.keys_to(table).filter(|_| !only_inserts) {
+        for key in catalog.keys_to(table).filter(|_| !keeps_keys) {
             let KeyQueries { find_parent, find_child, on_delete, on_update } =
                 catalog.key_queries(key);
             queries.extend([find_parent, find_child].into_iter().chain(on_delete).chain(on_update));

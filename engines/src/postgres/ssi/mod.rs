@@ -142,6 +142,17 @@ impl Ssi {
         self.participant(txn).is_some_and(|own| own.wrote || own.phase == Phase::Doomed)
     }
 
+    /// Whether the conflict is known, and stays so while both its ends take part and `own` is one that runs.
+    pub fn keeps_conflict(&self, reader: TxnId, writer: TxnId, own: TxnId) -> bool {
+        self.participant(writer).is_some_and(|writer| writer.in_conflicts.contains(&reader))
+            && (own == writer || self.participant(reader).is_some_and(|reader| !reader.read_only))
+    }
+
+    /// Whether a DEFERRABLE transaction waits for this one.
+    pub fn is_awaited(&self, txn: TxnId) -> bool {
+        self.participants.iter().any(|other| other.awaited_writers.contains(&txn))
+    }
+
     fn prepared(&self) -> Vec<TxnId> {
         self.participants
             .iter()
