@@ -44,6 +44,9 @@ pub struct Footprint {
     pub left_to_purge: Vec<Touch>,
     /// A bit for each counter on the order of whose [private keys](crate::keys) the move depends.
     pub ordered_keys: u32,
+    /// The move only begins to wait for a lock that this client has to itself. Unless some move compares
+    /// [`Thing::waiting`], it might as well ask once that client has given up a lock.
+    pub idly_awaits: Option<ClientId>,
 }
 
 /// One way of reaching another client, or of being reached.
@@ -206,6 +209,11 @@ impl Touch {
 }
 
 impl Thing {
+    /// Who has begun to wait, and when. A deadlock depends on that.
+    pub fn waiting() -> Thing {
+        Thing::new("waiting")
+    }
+
     pub(crate) fn new(name: impl Hash) -> Thing {
         Thing { name: fingerprint(&name), named_after: None }
     }
@@ -316,6 +324,16 @@ impl Notes {
     pub fn uses(&mut self, thing: impl Into<Thing>, how: Use) {
         if self.are_taken() {
             self.add(Touch::Uses(thing.into(), how));
+        }
+    }
+
+    /// It begins to wait for the holder of this lock. That is idle if it has touched nothing but these things.
+    pub fn awaits(&mut self, holder: ClientId, own: &[Thing]) {
+        let is_own = |touch: &Touch| matches!(touch, Touch::Uses(thing, _) if own.contains(thing));
+        if let Some((_, footprint)) = self.0.as_deref_mut()
+            && footprint.touches.iter().all(|touch| touch.is_hindsight() || is_own(touch))
+        {
+            footprint.idly_awaits = Some(holder);
         }
     }
 

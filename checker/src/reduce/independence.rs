@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU32};
 use crossbeam_utils::sync::ShardedLock;
 use foldhash::HashMap;
 use itertools::Itertools;
-use simdb_engines::footprint::Footprint;
+use simdb_engines::footprint::{Footprint, Thing};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::ClientId;
 use simdb_models::shared::fingerprint;
@@ -70,6 +70,9 @@ pub(crate) struct Outlook {
     pub(super) reach: Reach,
     /// By `ClientId`: the earliest position at which that client was left out of a set with this action.
     left_out: Box<[AtomicU16]>,
+    /// The action only begins to wait for this client, and no action has been seen to depend on that.
+    pub(super) idly_awaits: Option<ClientId>,
+    pub(super) gives_up_lock: bool,
     /// That of [`Footprint::before_poll`].
     pub before_poll: Option<Arc<Outlook>>,
     /// That of [`Footprint::apart_from_polls`].
@@ -79,12 +82,15 @@ pub(crate) struct Outlook {
 impl Outlook {
     fn new(reach: Reach) -> Outlook {
         let left_out = reach.iter().map(|_| u16::MAX.into()).collect();
-        Outlook { left_out, reach, before_poll: None, apart_from_polls: None }
+        let (idly_awaits, gives_up_lock, before_poll, apart_from_polls) = Default::default();
+        Outlook { reach, left_out, idly_awaits, gives_up_lock, before_poll, apart_from_polls }
     }
 
     fn of(futures: &Futures, client: ClientId, footprint: &Footprint) -> Arc<Outlook> {
         let of_part = |part: Footprint| Arc::new(Outlook::new(futures.reach(client, &part)));
         Arc::new(Outlook {
+            idly_awaits: footprint.idly_awaits.filter(|_| !futures.is_compared(Thing::waiting())),
+            gives_up_lock: footprint.guarded.is_some(),
             before_poll: footprint.before_poll().map(of_part),
             apart_from_polls: footprint.apart_from_polls().map(of_part),
             ..Outlook::new(futures.reach(client, footprint))
@@ -219,10 +225,10 @@ impl Independence {
                 was_wrong |= one.outlook.was_too_short(&outlook);
                 one.outlook = outlook;
             }
-            let (known, own) =
-                (least.entry(one.place).or_insert_with(|| one.outlook.clone()), &one.outlook);
-            if known.reach.iter().zip(&own.reach).any(|(known, own)| own < known) {
-                let pairs = known.reach.iter().zip(&own.reach);
+            let own = &one.outlook.reach;
+            let known = least.entry(one.place).or_insert_with(|| Outlook::new(own.clone()).into());
+            if known.reach.iter().zip(own).any(|(known, own)| own < known) {
+                let pairs = known.reach.iter().zip(own);
                 *known = Outlook::new(pairs.map(|(known, own)| *known.min(own)).collect()).into();
             }
         }

@@ -13,7 +13,7 @@ use simdb_engines::keys::{Counter, FIRST_PRIVATE_KEY, MOST_COUNTERS};
 use simdb_models::id::{ClientId, ColumnId, SourceId, StatementId, StepId, TableId};
 use simdb_models::program::Program;
 use simdb_models::schema::Table;
-use simdb_models::script::{InvariantInput, ResultPart, Role};
+use simdb_models::script::{Cell, InvariantInput, Recorded, ResultPart, Role};
 use simdb_models::sql::{AggregateFunction, Assignment, Comparison, Effect, Expr, ExprKind};
 use simdb_models::sql::{InsertRows, OnConflict, Operation, Relation, Select, Statement};
 use simdb_models::sql::{SubqueryTest, Write, WriteAction};
@@ -147,6 +147,13 @@ impl<'p> Classes<'p> {
                         ResultPart::Affected | ResultPart::ErrorCode => SPOILT,
                     };
                     self.places.union(variables[capture.variable.index()], given);
+                }
+                if let Some(Recorded::Rows(rows)) = &step.recorded {
+                    for (place, cell) in rows.iter().flat_map(|row| result.iter().zip(row)) {
+                        if let Cell::Is(Some(text)) = cell {
+                            self.constants.push((*place, text.parse().unwrap_or(i128::MAX)));
+                        }
+                    }
                 }
                 if step.assertion.is_some() {
                     self.spoilt(result.iter().copied());

@@ -6,6 +6,11 @@
 //! commutes with the set's next actions, so any run from here can be reordered to begin with one of these,
 //! and still end alike. Trying only them therefore reaches every final state, and final states are all that
 //! is judged. `independence` says where the futures come from.
+//!
+//! An action that only begins a wait is *put off*: its client counts as waiting, and asks once the lock is free.
+//! That spares the search each order of a queue. Were there a cycle of such waits, its clients would never ask.
+//! So where nothing else can happen the waits begin after all, a deadlock check finds the cycle, and the search is
+//! repeated with no wait put off.
 
 use std::sync::Arc;
 
@@ -13,7 +18,7 @@ use simdb_models::id::ClientId;
 use smallvec::{SmallVec, smallvec};
 
 use super::Outlook;
-use crate::schedule::{Actions, Simulation, World};
+use crate::schedule::{Action, Actions, Simulation, World};
 
 /// A bit for each client, and one for purge.
 type Clients = u128;
@@ -31,6 +36,8 @@ pub(crate) struct Choice<'c> {
     pub world: &'c World,
     pub offered: &'c Actions,
     pub may_purge: bool,
+    /// False if a wait can time out, or if a statement's moves are not apart.
+    pub may_put_off_waits: bool,
 }
 
 impl Outlooks {
@@ -49,16 +56,32 @@ impl Outlooks {
     pub fn forget(&mut self, client: ClientId) {
         self.0[client.index()].clear();
     }
+
+    pub fn has_idle_wait(&self) -> bool {
+        self.0.iter().flatten().any(|outlook| outlook.idly_awaits.is_some())
+    }
+
+    /// The client has taken its action. Those who awaited it may now have another.
+    pub fn pass(&mut self, client: ClientId) {
+        let own = std::mem::take(&mut self.0[client.index()]);
+        if own.is_empty() || own.iter().any(|outlook| outlook.gives_up_lock) {
+            let awaits = |outlook: &Arc<Outlook>| outlook.idly_awaits == Some(client);
+            self.0.iter_mut().filter(|other| other.iter().any(awaits)).for_each(SmallVec::clear);
+        }
+    }
 }
 
 impl Choice<'_> {
     /// Chooses the smallest persistent set, and gives its actions. Purge need never come, so no set begins
     /// with it.
     pub fn take_smallest_set(&self, outlooks: &Outlooks) -> Actions {
+        let active = self.active(outlooks);
         let members = |set: Clients| {
+            let set = if active == 0 { set } else { set & active };
             self.offered.iter().copied().filter(move |action| set & bit(action.client) != 0)
         };
-        let clients = self.offered.iter().filter(|action| !action.is_purge());
+        let is_first = |action: &&Action| !action.is_purge() && active & bit(action.client) != 0;
+        let clients = self.offered.iter().filter(is_first);
         let sets = clients.map(|action| self.closure(outlooks, action.client, 0));
         let smallest = sets.min_by_key(|set| members(*set).count()).unwrap_or(EVERYBODY);
         let chosen: Actions = members(smallest).collect();
@@ -87,9 +110,23 @@ impl Choice<'_> {
 
     /// It may also have clients that wait.
     fn set_of_one(&self, outlooks: &Outlooks, client: ClientId) -> Option<Clients> {
-        let active = self.offered.iter().fold(0, |set, action| set | bit(action.client));
+        let active = Some(self.active(outlooks)).filter(|active| active & bit(client) != 0)?;
         let others = active & !bit(client);
         Some(self.closure(outlooks, client, others)).filter(|set| set & others == 0)
+    }
+
+    /// Those who have an action that is not put off.
+    fn active(&self, outlooks: &Outlooks) -> Clients {
+        let clients = self.offered.iter().map(|action| action.client);
+        let active = clients.filter(|client| self.put_off_for(outlooks, *client).is_none());
+        active.fold(0, |set, client| set | bit(client))
+    }
+
+    /// The holder that the client would wait for, if its action is put off.
+    fn put_off_for(&self, outlooks: &Outlooks, client: ClientId) -> Option<ClientId> {
+        let [only] = &outlooks.0[client.index()][..] else { return None };
+        let is_timed = || self.world.uses_clock(self.simulation, client).0;
+        only.idly_awaits.filter(|_| self.may_put_off_waits && !is_timed())
     }
 
     /// Notes who is left out, so that a search is repeated if one of them turns out to belong in the set.
@@ -120,6 +157,9 @@ impl Choice<'_> {
     fn rivals(&self, outlooks: &Outlooks, client: ClientId) -> Clients {
         let Choice { simulation, world, .. } = *self;
         let (engine, script) = (simulation.engine(), simulation.script());
+        if let Some(holder) = self.put_off_for(outlooks, client) {
+            return bit(holder);
+        }
         let mut rivals = 0;
         if engine.waiting(&world.db, client).is_some() {
             let Some(blockers) = engine.blockers(&world.db, client) else { return EVERYBODY };

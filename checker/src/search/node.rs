@@ -24,7 +24,7 @@ pub(super) struct Node {
     pub world: World,
     pub trail: Vec<Action>,
     pub offered: Actions,
-    /// A step waits for a lock here, or did on the way from the last node.
+    /// A step waits for a lock here, or did or would have on the way from the last node.
     pub waits: bool,
     /// Tells its world from those that are not alike. The way to it is no part of that.
     key: u64,
@@ -103,8 +103,10 @@ impl Space {
         trail.extend_from_slice(&node.trail);
         trail.push(action);
         trail.extend(std::iter::repeat_n(action.next_move(), further_moves));
-        outlooks.forget(action.client);
-        self.arrive(world, trail, outlooks)
+        let waits = outlooks.has_idle_wait();
+        outlooks.pass(action.client);
+        let next = self.arrive(world, trail, outlooks)?;
+        Ok(Node { waits: next.waits || waits, ..next })
     }
 
     /// `None` if some actions take no notes, as those before an injected fault do not.
@@ -120,7 +122,9 @@ impl Space {
     }
 
     fn choice<'c>(&'c self, world: &'c World, offered: &'c Actions) -> Choice<'c> {
-        Choice { simulation: &self.simulation, world, offered, may_purge: self.disturbances.purge }
+        let (simulation, may_purge) = (&self.simulation, self.disturbances.purge);
+        let may_put_off_waits = self.granularity == Granularity::Row && !self.disturbances.timeouts;
+        Choice { simulation, world, offered, may_purge, may_put_off_waits }
     }
 
     fn can_narrow(&self, world: &World, offered: &Actions) -> bool {
@@ -205,7 +209,8 @@ impl Space {
             let fused =
                 self.fuse(independence, (&mut world, &offered), (&mut earlier, last), &mut streak)?;
             let Some(action) = fused else { break offered };
-            earlier.forget(action.client);
+            waits |= earlier.has_idle_wait();
+            earlier.pass(action.client);
             trail.push(action);
         };
         if let (Some(symmetry), Some(mover)) = (self.twins(), mover)
@@ -235,12 +240,14 @@ impl Space {
         if let Some(&action) = own.first()
             && let Some(stride) = self.stride(independence, (world, offered), action, streak)?
         {
+            outlooks.forget(action.client);
             return Ok(Some(stride));
         }
         let can_narrow = self.can_narrow(world, offered);
         for action in own.into_iter().chain(others) {
             if offered.len() == 1 {
                 independence.apply(&self.simulation, world, action)?;
+                outlooks.forget(action.client);
                 return Ok(Some(action));
             }
             let (client, choice) = (action.client, self.choice(world, offered));

@@ -21,7 +21,7 @@ use super::state::State;
 use super::storage::Slot;
 use super::{Postgres, errors, settings};
 use crate::exec::Log;
-use crate::footprint::Touch;
+use crate::footprint::{Thing, Touch, Use};
 use crate::mechanism::{BRIEF_WAIT, Granularity, Mechanism, Move, MoveKind, Moves, Pace};
 
 /// Each session that has work can run. A waiter on a cycle can make its deadlock check. At
@@ -160,6 +160,7 @@ impl MoveContext<'_> {
     }
 
     fn check_for_deadlock(&mut self) {
+        self.state.notes.uses(Thing::waiting(), Use::Compares);
         self.state.sessions.edit(self.client).must_check = false;
         match WaitGraph::of(self.state).diagnose(self.client) {
             Diagnosis::NoCycle => {}

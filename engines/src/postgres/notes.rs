@@ -16,6 +16,8 @@ use crate::footprint::{Notes, Thing, Touch, Use};
 pub enum Part {
     /// A row's `xmax`, its later versions and the queue for its tuple lock.
     Row(TableId, RowId),
+    /// FOR KEY SHARE on a version of the row, which it can have even once that has been updated.
+    LateHolders(TableId, RowId),
     Lock(Tag),
     Sequence(SequenceId),
     /// The order in which versions were appended.
@@ -52,6 +54,9 @@ impl From<Part> for Thing {
         let unnamed = |row: RowId| RowId { origin: Origin { client: nobody, ..row.origin }, ..row };
         match part {
             Part::Row(table, row) => Thing::of(row.origin.client, Part::Row(table, unnamed(row))),
+            Part::LateHolders(table, row) => {
+                Thing::of(row.origin.client, Part::LateHolders(table, unnamed(row)))
+            }
             Part::RowMarks(table, row) => {
                 Thing::of(row.origin.client, Part::RowMarks(table, unnamed(row)))
             }
@@ -166,6 +171,12 @@ impl State {
             }
         }
         self.notes.unguard();
+    }
+
+    /// The move depends on the order of transaction ids. A writer gets its id before it waits.
+    pub(super) fn note_order_of_ids(&mut self) {
+        self.notes.uses(Part::XidOrder, Use::Compares);
+        self.notes.uses(Thing::waiting(), Use::Compares);
     }
 
     /// A participant passes its commit check, or tells SSI that it has committed.

@@ -9,8 +9,9 @@ use simdb_models::sql::{LockStrength, WhenBusy};
 use super::Backend;
 use super::row_lock::RowLockRequest;
 use super::unique::Key;
-use crate::footprint::{RowSearch, Touch, Use, View};
+use crate::footprint::{RowSearch, Thing, Touch, Use, View};
 use crate::plan::{Access, KeyRange};
+use crate::postgres::locks::strengths_conflict;
 use crate::postgres::notes::{Part, is_private};
 use crate::postgres::planner::Path;
 use crate::postgres::reduce::OrderObserver;
@@ -94,7 +95,7 @@ impl Backend<'_> {
             self.state.notes.uses(Part::HeapOrder(key.table), Use::Compares);
         }
         if entries > 0 && !index.unique {
-            self.state.notes.uses(Part::XidOrder, Use::Compares);
+            self.state.note_order_of_ids();
         }
     }
 
@@ -117,8 +118,31 @@ impl Backend<'_> {
         if !self.state.notes.are_taken() {
             return;
         }
+        let late_holders = Part::LateHolders(request.table, tid.row);
+        if request.strength == LockStrength::KeyShare {
+            self.state.notes.uses(late_holders, Use::Additive);
+        }
         let chain = self.state.heap(request.table).chain_of(tid);
         let version = chain.version(tid.number);
+        // Where its one holder has committed a write, the request can only learn that, and leave the queue.
+        if let [writer] = version.xmax[..]
+            && !is_newest
+            && !self.state.transactions.is_running(writer.xid)
+            && strengths_conflict(writer.strength, request.strength)
+            && writer.write.is_some()
+            && self
+                .state
+                .sessions
+                .of(self.client)
+                .row_wait
+                .as_ref()
+                .is_none_or(|wait| wait.is_for(writer.xid))
+        {
+            if writer.strength < LockStrength::Update {
+                self.state.notes.uses(late_holders, Use::Shared);
+            }
+            return self.state.notes.uses(Part::Row(request.table, tid.row), Use::Recalls);
+        }
         let how = if self.state.sessions.of(self.client).row_wait.is_some() {
             Use::Exclusive
         } else if is_private(chain, self.txn)
@@ -140,9 +164,30 @@ impl Backend<'_> {
             others.any(|txn| txn != self.txn && Some(txn) != first)
         };
         if how != Use::Shared && chain.versions().iter().any(has_two_holders) {
-            self.state.notes.uses(Part::XidOrder, Use::Compares);
+            self.state.note_order_of_ids();
         }
         self.state.notes.uses(Part::Row(request.table, tid.row), how);
+    }
+
+    /// It is about to ask for this version, or to wait for its overwriter. If another transaction has that to
+    /// itself, it waits for that one, and so does each who comes to queue behind it. So to wait changes nothing but
+    /// who may be on a cycle, and how soon SSI is told of the holder's end.
+    pub(super) fn note_idle_wait(&mut self, request: RowLockRequest, tid: Tid) {
+        if !self.state.notes.are_taken() {
+            return;
+        }
+        if let [holder] = self.state.heap(request.table).version(tid).xmax[..]
+            && holder.xid.txn != self.txn
+            && self.state.transactions.is_running(holder.xid)
+            && holder.strength > LockStrength::Share
+            && strengths_conflict(holder.strength, request.strength)
+            && request.when_busy == WhenBusy::Wait
+            && self.state.sessions.of(self.client).row_wait.is_none()
+        {
+            let (table, row) = (request.table, tid.row);
+            let own = [Part::Row(table, row), Part::LateHolders(table, row), Part::XidOrder];
+            self.state.notes.awaits(holder.xid.txn.client(), &own.map(Thing::from));
+        }
     }
 
     /// It is about to update or delete this version, and need not wait.

@@ -66,6 +66,13 @@ pub struct RowWait {
     queues: bool,
 }
 
+impl RowWait {
+    /// Whether it waits for nobody but this transaction.
+    pub fn is_for(&self, xid: Xid) -> bool {
+        self.blockers.iter().all(|blocker| blocker.txn == xid.txn)
+    }
+}
+
 impl RowLockRequest {
     pub fn for_write(table: TableId, strength: LockStrength, why: LockReason) -> RowLockRequest {
         RowLockRequest {
@@ -115,6 +122,7 @@ impl Backend<'_> {
                 Ok(LockResult::SelfModified(write.command))
             }
             Some((xid, _)) if self.state.transactions.is_running(xid) => {
+                self.note_idle_wait(request, tid);
                 self.wait_or_give_up(request, tid, xid)
             }
             Some((_, write)) if write.kind == OverwriteKind::Move => {
@@ -131,6 +139,7 @@ impl Backend<'_> {
         tid: Tid,
     ) -> ExecResult<LockResult> {
         self.note_row_request(request, tid, false);
+        self.note_idle_wait(request, tid);
         let result = self.wait_for_blockers(request, tid)?;
         if self.state.sessions.of(self.client).row_wait.is_some() {
             self.state.sessions.edit(self.client).row_wait = None;
