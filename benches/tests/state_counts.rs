@@ -16,7 +16,7 @@ fn search(scenario: &str, engine: &str, reduce: bool) -> Exploration {
 }
 
 /// The workload, its clients, the engine, and then the states and the outcomes.
-const COUNTS: [(Workload, usize, &str, u64, u64); 11] = [
+const COUNTS: [(Workload, usize, &str, u64, u64); 12] = [
     (Ring, 6, "si", 250, 63),
     (Ring, 2, "ssi", 22, 6),
     (Ring, 2, "2pl", 19, 4),
@@ -25,7 +25,8 @@ const COUNTS: [(Workload, usize, &str, u64, u64); 11] = [
     (Bank, 3, "postgres", 154, 4),
     (Bank, 3, "mysql", 58, 4),
     (Queue, 3, "mariadb", 100, 6),
-    (Shop, 3, "postgres", 308, 6),
+    (Shop, 3, "postgres", 86, 6),
+    (Shop, 2, "ssi", 306, 4),
     (Shop, 3, "mysql", 52, 6),
     (Tpcc, 3, "mariadb", 132, 6),
 ];

@@ -304,7 +304,12 @@ impl Engine {
         dispatch!(&self.model, db, |rules, _, state| rules.moves(state, granularity))
     }
 
-    /// Makes one of the [`moves`](Engine::moves), and tells `events` what happened in it.
+    /// What purge may do now, though it never has to.
+    pub fn purges(&self, db: &Database) -> Moves {
+        dispatch!(&self.model, db, |rules, _, state| rules.purges(state))
+    }
+
+    /// Makes one of the [`moves`](Engine::moves) or purges, and tells `events` what happened in it.
     pub fn advance(&self, db: &mut Database, next: Move, pace: Pace, events: &mut Events) {
         self.make_move(db, next, pace, events);
         self.check_invariants(db);

@@ -15,6 +15,8 @@
 //! | [`Touch::Opens`] a snapshot | [`Touch::ReadsAt`] it | its order against the commits of those rows |
 //! | [`Use::Joins`] an order | [`Use::Compares`] places in it | the order of all who join |
 
+mod notes;
+
 use std::cmp::Ordering;
 use std::hash::Hash;
 
@@ -25,8 +27,8 @@ use simdb_models::shared::fingerprint;
 use simdb_models::value::{Collation, Row, Value};
 use smallvec::SmallVec;
 
+pub(crate) use self::notes::Notes;
 use crate::exec::evaluate_row;
-use crate::keys::Drawer;
 
 /// The most locks that are listed as a move's guards. Leaving one out can only add conflicts.
 pub(crate) const MOST_GUARDS: usize = 16;
@@ -39,7 +41,7 @@ pub struct Footprint {
     /// Locks that the client held as the move began.
     pub guards: Vec<Guard>,
     /// How many of the touches came before it gave up a lock. `None` if it gave up none.
-    pub guarded: Option<usize>,
+    pub touches_before_release: Option<usize>,
     /// What purge will touch when it removes the delete marks that this move has set.
     pub left_to_purge: Vec<Touch>,
     /// A bit for each counter on the order of whose [private keys](crate::keys) the move depends.
@@ -152,7 +154,7 @@ pub struct KeySpan {
 impl Footprint {
     /// Each touch, with the locks under which it was made.
     pub fn guarded_touches(&self) -> impl Iterator<Item = (&Touch, &[Guard])> {
-        let guards = |at| match self.guarded {
+        let guards = |at| match self.touches_before_release {
             Some(count) if at >= count => &[][..],
             _ => &self.guards,
         };
@@ -283,86 +285,5 @@ impl KeySpan {
             order.is_ne().then(|| if descends { order.reverse() } else { order })
         });
         differing.unwrap_or(Ordering::Equal)
-    }
-}
-
-/// Where an engine's state takes notes. It is empty between moves, and during those that nobody asks about.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Notes(Option<Box<(ClientId, Footprint)>>);
-
-impl Notes {
-    /// For a move of this client.
-    pub fn begin(client: ClientId, guards: Vec<Guard>) -> Notes {
-        Notes(Some(Box::new((client, Footprint { guards, ..Footprint::default() }))))
-    }
-
-    pub fn end(&mut self) -> Footprint {
-        self.0.take().map(|notes| notes.1).unwrap_or_default()
-    }
-
-    pub fn are_taken(&self) -> bool {
-        self.0.is_some()
-    }
-
-    /// The client whose move is being noted.
-    pub fn mover(&self) -> Option<ClientId> {
-        self.0.as_ref().map(|notes| notes.0)
-    }
-
-    pub fn add(&mut self, touch: Touch) {
-        if let Touch::Spans(KeySpan { low, high, .. }) = &touch {
-            let common = low.iter().zip(high.iter()).take_while(|(low, high)| low == high).count();
-            self.orders(low[common..].iter().chain(&high[common..]));
-        }
-        if let Some((_, Footprint { touches, .. })) = self.0.as_deref_mut()
-            && touches.last() != Some(&touch)
-        {
-            touches.push(touch);
-        }
-    }
-
-    pub fn uses(&mut self, thing: impl Into<Thing>, how: Use) {
-        if self.are_taken() {
-            self.add(Touch::Uses(thing.into(), how));
-        }
-    }
-
-    /// It begins to wait for the holder of this lock. That is idle if it has touched nothing but these things.
-    pub fn awaits(&mut self, holder: ClientId, own: &[Thing]) {
-        let is_own = |touch: &Touch| matches!(touch, Touch::Uses(thing, _) if own.contains(thing));
-        if let Some((_, footprint)) = self.0.as_deref_mut()
-            && footprint.touches.iter().all(|touch| touch.is_hindsight() || is_own(touch))
-        {
-            footprint.idly_awaits = Some(holder);
-        }
-    }
-
-    /// The move depends on where in an index these values lie.
-    pub fn orders<'v>(&mut self, values: impl IntoIterator<Item = &'v Value>) {
-        if let Some((_, footprint)) = self.0.as_deref_mut() {
-            let drawers = values.into_iter().filter_map(Drawer::of);
-            drawers.for_each(|drawer| footprint.ordered_keys |= drawer.counter_bit());
-        }
-    }
-
-    /// It depends on which of two rows comes first. One client's keys are in their real order.
-    pub fn orders_rows(&mut self, one: &Row, other: &Row) {
-        let differs = |(one, other): &(&Value, &Value)| {
-            Drawer::of(other).is_some_and(|other| Drawer::of(one) != Some(other))
-        };
-        self.orders(one.iter().zip(other.iter()).filter(differs).map(|(one, _)| one));
-    }
-
-    pub fn leave_to_purge(&mut self, touch: Touch) {
-        if let Some((_, footprint)) = self.0.as_deref_mut() {
-            footprint.left_to_purge.push(touch);
-        }
-    }
-
-    /// The client has given up a lock, so what it touches from now on may be unguarded.
-    pub fn unguard(&mut self) {
-        if let Some((_, footprint)) = self.0.as_deref_mut() {
-            footprint.guarded.get_or_insert(footprint.touches.len());
-        }
     }
 }

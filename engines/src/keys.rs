@@ -9,13 +9,11 @@
 //!     1       counter    client     draw
 //! ```
 //! The order of private keys is no real one. So wherever an index makes a move depend on it, the move says so
-//! in its [footprint](crate::footprint::Footprint::ordered_keys), and the search starts again with real keys.
+//! in its footprint, and the search starts again with real keys.
 
-use simdb_models::id::{SequenceId, TableId};
+use simdb_models::id::{ClientId, SequenceId, TableId};
 use simdb_models::shared::Shared;
 use simdb_models::value::Value;
-
-use crate::footprint::Notes;
 
 /// Real keys, and the constants that they meet, must stay well below this.
 pub const FIRST_PRIVATE_KEY: i64 = 1 << 30;
@@ -35,7 +33,9 @@ pub enum Counter {
 
 /// The private counters, each with how many keys every client has drawn.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct PrivateKeys(Option<Shared<Vec<(Counter, Vec<i64>)>>>);
+pub(crate) struct PrivateKeys(Option<Shared<Vec<Drawn>>>);
+
+type Drawn = (Counter, Vec<i64>);
 
 /// A private key without its draw: one client's range of one counter.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,17 +52,14 @@ impl PrivateKeys {
         self.0.iter().any(|all| all.iter().any(|(own, _)| *own == counter))
     }
 
-    /// The first of so many keys for the client whose move it is. `None` if the counter is not private.
-    pub fn draw(&mut self, counter: Counter, count: i64, notes: &mut Notes) -> Option<i64> {
-        let client = notes.mover()?;
+    /// The first of so many keys, and whether the client's range had room for them.
+    pub fn draw(&mut self, counter: Counter, client: ClientId, count: i64) -> Option<(i64, bool)> {
         let at = self.0.as_ref()?.iter().position(|(own, _)| *own == counter)?;
         let drawn = &mut self.0.as_mut()?.edit()[at].1[client.index()];
         let range = ((at as i64) << CLIENT_BITS | i64::from(client.0)) << DRAW_BITS;
         let first = FIRST_PRIVATE_KEY | range | *drawn;
         *drawn += count;
-        // A range that is used up sends the search back to real keys.
-        notes.orders((*drawn >= 1 << DRAW_BITS).then_some(&Value::Int(first)));
-        Some(first)
+        Some((first, *drawn < 1 << DRAW_BITS))
     }
 }
 

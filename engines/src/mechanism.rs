@@ -131,7 +131,7 @@ pub(crate) trait Mechanism: Sized {
         kinds: &[Statistics],
     ) -> Vec<Option<(Self, Vec<Need>)>>;
 
-    /// Whether [`Mechanism::moves`] may ever list a [`MoveKind::Purge`].
+    /// Whether [`Mechanism::purges`] may ever list one.
     fn may_purge(&self) -> bool;
 
     /// How each step reaches each of its tables.
@@ -158,6 +158,9 @@ pub(crate) trait Mechanism: Sized {
 
     /// Sorted. Empty when the server has settled: each request has its reply or waits for a lock.
     fn moves(&self, state: &Self::State, granularity: Granularity) -> Moves;
+
+    /// What purge may do now, though it never has to.
+    fn purges(&self, state: &Self::State) -> Moves;
 
     /// `None` unless the client's request waits for a lock.
     fn waiting(&self, state: &Self::State, client: ClientId) -> Option<Waiting>;

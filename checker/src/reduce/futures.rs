@@ -3,6 +3,9 @@
 //! It answers one question about a footprint: up to which step can each other client still do something
 //! that meets it? A touch that was made under a lock cannot meet one whose client holds that lock too, so
 //! work under a lock that shuts out all rivals meets nothing (Lipton, *Reduction*, 1975).
+//!
+//! Say that b has been seen to update row 1 at position 2. Then a's update of that row has *reach* 3 for b: it
+//! meets b's future until b has come to position 3, and from then on it can go first with no choice.
 
 use foldhash::{HashMap, HashSet};
 use simdb_engines::footprint::{Footprint, Guard, RowSearch, Thing, Touch, Use, View};

@@ -5,7 +5,8 @@
 //! cannot do so unnoticed. Take a shortest run from a searched state to an action that was never seen. The
 //! actions before it are known, so one of a persistent set's can be moved ahead of them, and the run goes on
 //! from a searched state that is nearer the end. There the unknown action either comes as it was, or comes
-//! changed, and then it meets the one that was moved.
+//! changed. If it comes as it was, go on from there, and it is seen at last. If it comes changed, it is seen with
+//! a touch that meets the one that was moved, and that shows the set to have been too small.
 //!
 //! So a search is repeated until what it has seen would change none of its choices. That last one is
 //! complete. Futures stay fixed while one runs, so it visits the same states on any number of threads.
@@ -90,7 +91,7 @@ impl Outlook {
         let of_part = |part: Footprint| Arc::new(Outlook::new(futures.reach(client, &part)));
         Arc::new(Outlook {
             idly_awaits: footprint.idly_awaits.filter(|_| !futures.is_compared(Thing::waiting())),
-            gives_up_lock: footprint.guarded.is_some(),
+            gives_up_lock: footprint.touches_before_release.is_some(),
             before_poll: footprint.before_poll().map(of_part),
             apart_from_polls: footprint.apart_from_polls().map(of_part),
             ..Outlook::new(futures.reach(client, footprint))

@@ -34,6 +34,9 @@ pub(crate) struct OpaqueKeys {
 /// Something that holds a value.
 type Place = usize;
 
+/// The place of each column of each step's result.
+type Results = Vec<((StepId, usize), Place)>;
+
 /// The class of all that is used in some other way.
 const SPOILT: Place = 0;
 
@@ -117,62 +120,18 @@ impl<'p> Classes<'p> {
         new
     }
 
-    /// Gives the place of each column of each step's result.
-    fn follow_script(&mut self) -> Option<Vec<((StepId, usize), Place)>> {
+    fn follow_script(&mut self) -> Option<Results> {
         let (program, script) = (self.program, &self.program.script);
         program.schema.table_ids().try_for_each(|table| self.definition(table))?;
         let (mut results, mut all_variables) = (Vec::new(), Vec::new());
         for client in script.client_ids() {
             let variables: Vec<Place> =
                 script.client(client).variables.iter().map(|_| self.places.new_set()).collect();
-            // `latest` leaves out the draws before an insert that is sure to have been made.
-            let (mut ever, mut latest, mut in_block) = (Vec::new(), Vec::new(), false);
-            for &id in &script.client(client).steps {
-                let (step, bound) = (script.step(id), program.step(id));
-                let scope = || Scope {
-                    client: Some(client),
-                    variables: variables.clone(),
-                    last_drawn: latest.clone(),
-                    ..Scope::default()
-                };
-                if let Some(condition) = bound.condition {
-                    let truth = self.run(condition, scope())?;
-                    self.spoilt(truth);
-                }
-                let result = self.run(bound.statement, scope())?;
-                for capture in &step.captures {
-                    let given = match capture.part {
-                        ResultPart::First(at) => result.get(at).copied().unwrap_or(SPOILT),
-                        ResultPart::All(at) => self.spoilt(result.get(at).copied()),
-                        ResultPart::Affected | ResultPart::ErrorCode => SPOILT,
-                    };
-                    self.places.union(variables[capture.variable.index()], given);
-                }
-                if let Some(Recorded::Rows(rows)) = &step.recorded {
-                    for (place, cell) in rows.iter().flat_map(|row| result.iter().zip(row)) {
-                        if let Cell::Is(Some(text)) = cell {
-                            self.constants.push((*place, text.parse().unwrap_or(i128::MAX)));
-                        }
-                    }
-                }
-                if step.assertion.is_some() {
-                    self.spoilt(result.iter().copied());
-                }
-                results.extend(result.into_iter().enumerate().map(|(at, it)| ((id, at), it)));
-
-                let is_unconditional = step.condition.is_none() && !step.continue_on_error;
-                let drawn = std::mem::take(&mut self.statement.drawn);
-                if in_block && is_unconditional && !drawn.is_empty() && self.draws(bound.statement)
-                {
-                    latest.clear();
-                }
-                ever.extend(&drawn);
-                latest.extend(drawn);
-                if step.role.ends_transaction() || step.retry.is_some() {
-                    latest.clone_from(&ever);
-                }
-                in_block = (in_block || (step.role == Role::Begin && is_unconditional))
-                    && !step.role.ends_transaction();
+            let mut drawn = Vec::new();
+            results.extend(self.follow_client(client, &variables, &mut drawn)?);
+            // A later attempt begins with all that an earlier one has drawn.
+            if script.client(client).steps.iter().any(|id| script.step(*id).retry.is_some()) {
+                self.follow_client(client, &variables, &mut drawn)?;
             }
             all_variables.push(variables);
         }
@@ -186,6 +145,65 @@ impl<'p> Classes<'p> {
             let variables = invariant.inputs.iter().map(input).collect();
             let truths = self.run(id, Scope { variables, ..Scope::default() })?;
             self.spoilt(truths);
+        }
+        Some(results)
+    }
+
+    /// `ever` gains the counters that it draws from.
+    fn follow_client(
+        &mut self,
+        client: ClientId,
+        variables: &[Place],
+        ever: &mut Vec<Place>,
+    ) -> Option<Results> {
+        let (program, script, mut results) = (self.program, &self.program.script, Vec::new());
+        // `latest` leaves out the draws before an insert that is sure to have been made.
+        let (mut latest, mut in_block) = (ever.clone(), false);
+        for &id in &script.client(client).steps {
+            let (step, bound) = (script.step(id), program.step(id));
+            let scope = || Scope {
+                client: Some(client),
+                variables: variables.to_vec(),
+                last_drawn: latest.clone(),
+                ..Scope::default()
+            };
+            if let Some(condition) = bound.condition {
+                let truth = self.run(condition, scope())?;
+                self.spoilt(truth);
+            }
+            let result = self.run(bound.statement, scope())?;
+            for capture in &step.captures {
+                let given = match capture.part {
+                    ResultPart::First(at) => result.get(at).copied().unwrap_or(SPOILT),
+                    ResultPart::All(at) => self.spoilt(result.get(at).copied()),
+                    ResultPart::Affected | ResultPart::ErrorCode => SPOILT,
+                };
+                self.places.union(variables[capture.variable.index()], given);
+            }
+            if let Some(Recorded::Rows(rows)) = &step.recorded {
+                for (place, cell) in rows.iter().flat_map(|row| result.iter().zip(row)) {
+                    if let Cell::Is(Some(text)) = cell {
+                        self.constants.push((*place, text.parse().unwrap_or(i128::MAX)));
+                    }
+                }
+            }
+            if step.assertion.is_some() {
+                self.spoilt(result.iter().copied());
+            }
+            results.extend(result.into_iter().enumerate().map(|(at, it)| ((id, at), it)));
+
+            let is_unconditional = step.condition.is_none() && !step.continue_on_error;
+            let drawn = std::mem::take(&mut self.statement.drawn);
+            if in_block && is_unconditional && !drawn.is_empty() && self.draws(bound.statement) {
+                latest.clear();
+            }
+            ever.extend(&drawn);
+            latest.extend(drawn);
+            if step.role.ends_transaction() {
+                latest.clone_from(ever);
+            }
+            in_block = (in_block || (step.role == Role::Begin && is_unconditional))
+                && !step.role.ends_transaction();
         }
         Some(results)
     }

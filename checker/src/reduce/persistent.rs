@@ -102,7 +102,7 @@ impl Choice<'_> {
     }
 
     /// The same for one action of the client's, or a part of one.
-    pub fn take_as_private(&self, client: ClientId, outlook: &Arc<Outlook>) -> bool {
+    pub fn take_alone_with(&self, client: ClientId, outlook: &Arc<Outlook>) -> bool {
         let mut outlooks = Outlooks::unknown(self.world);
         outlooks.add(client, outlook.clone());
         self.take_alone(&outlooks, client)

@@ -111,7 +111,6 @@ impl World {
         let moves = engine.moves(&self.db, granularity).into_iter();
         let mut actions: Actions =
             moves.map(|next| action(next.client, ActionKind::Move(next.kind))).collect();
-        actions.retain(|action| !action.is_purge());
         if granularity == Granularity::Statement {
             if actions.is_empty() {
                 let overdue = script.client_ids().filter(|id| self.is_overdue(engine, *id));
@@ -170,7 +169,7 @@ impl World {
                 engine.waiting(&self.db, client).is_some()
             }
             ActionKind::Move(kind @ MoveKind::Purge(_)) => {
-                engine.moves(&self.db, Granularity::Row).contains(&Move { client, kind })
+                engine.purges(&self.db).contains(&Move { client, kind })
             }
             ActionKind::Move(kind) => {
                 engine.moves(&self.db, granularity).contains(&Move { client, kind })

@@ -101,8 +101,7 @@ impl Disturbances {
             actions.push(action(client, kind));
         }
         if self.purge && !world.sessions.iter().all(|session| session.is_done(script)) {
-            let moves = engine.moves(&world.db, Granularity::Row).into_iter();
-            let purges = moves.filter(|next| matches!(next.kind, MoveKind::Purge(_)));
+            let purges = engine.purges(&world.db).into_iter();
             actions.extend(purges.map(|next| action(next.client, ActionKind::Move(next.kind))));
         }
     }

@@ -80,7 +80,7 @@ fn explore_script(
         }
         let is_late = budget.out_of_time().is_some();
         let report =
-            explore_with_fewest_keys(&space, &mut known, options, (budget, sampling_share))?;
+            explore_with_private_keys(&space, &mut known, options, (budget, sampling_share))?;
         budget.states -= report.states;
         // A late report has no sampled run, so it does not overstate the odds for those that are left out.
         let is_last = report.stopped_by.is_some_and(|limit| is_late || limit == Limit::Interrupt);
@@ -120,7 +120,7 @@ impl Known {
 }
 
 /// Makes the opaque keys private, and starts again with fewer whenever the order of some turns out to matter.
-fn explore_with_fewest_keys(
+fn explore_with_private_keys(
     space: &Space,
     known: &mut Known,
     options: &Options,

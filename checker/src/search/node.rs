@@ -66,17 +66,17 @@ impl Space {
     pub fn branches(&self, node: &Node) -> Result<Vec<Branch>, Diagnostic> {
         let Node { world, offered, .. } = node;
         let (mut chosen, mut outlooks) = (offered.clone(), Outlooks::unknown(world));
-        let (mut tried, mut boundless) = (Vec::new(), Vec::new());
+        let (mut tried, mut without_outlook) = (Vec::new(), Vec::new());
         if let Some(independence) = self.independence_in(world) {
             for &action in offered {
                 let (mut next, outlook) = self.try_action(independence, world, action)?;
-                boundless.extend(outlook.is_none().then_some(action.client));
+                without_outlook.extend(outlook.is_none().then_some(action.client));
                 let mut moves = Vec::from_iter(outlook);
                 self.run_past_polls(independence, (world, offered), action, &mut next, &mut moves)?;
                 tried.push((next, moves.len().saturating_sub(1)));
                 moves.into_iter().for_each(|outlook| outlooks.add(action.client, outlook));
             }
-            boundless.into_iter().for_each(|client| outlooks.forget(client));
+            without_outlook.into_iter().for_each(|client| outlooks.forget(client));
             if self.can_narrow(world, offered) {
                 chosen = self.choice(world, offered).take_smallest_set(&outlooks);
             }
@@ -159,7 +159,7 @@ impl Space {
     ) -> Result<(), Diagnostic> {
         let (client, choice) = (action.client, self.choice(world, offered));
         let meets_nobody = |part: &Option<Arc<Outlook>>| {
-            part.as_ref().is_some_and(|part| choice.take_as_private(client, part))
+            part.as_ref().is_some_and(|part| choice.take_alone_with(client, part))
         };
         let is_alone = |offered: &Actions, action: Action| {
             offered.iter().filter(|other| other.client == client).eq([&action])
@@ -264,7 +264,7 @@ impl Space {
             outlooks.forget(client);
             outlook.into_iter().for_each(|outlook| outlooks.add(client, outlook));
             if choice.take_alone(outlooks, client) {
-                // Once the last client is done, purge is no longer offered. So it is seen now or never.
+                // Once the last client is done, purge is no longer offered. So it is tried now, to learn its footprint.
                 for &purge in
                     offered.iter().filter(|one| one.is_purge() && action.pace != Pace::OneStep)
                 {
@@ -300,7 +300,7 @@ impl Space {
             let (next, outlook) = self.try_action(independence, world, action)?;
             let choice = self.choice(world, offered);
             if others(&self.offer(&next)) == others(offered)
-                && outlook.is_some_and(|outlook| choice.take_as_private(action.client, &outlook))
+                && outlook.is_some_and(|outlook| choice.take_alone_with(action.client, &outlook))
             {
                 (*world, streak.stride) = (next, stride);
                 return Ok(Some(action));

@@ -42,10 +42,17 @@ pub(super) fn rehearse(
             forks += others;
             node = space.successor(&node, branches.swap_remove(favoured.unwrap_or(0)))?;
         }
-        wanted = wanted.max(forks * forks / 32).min(MOST_IDLE_RUNS);
+        wanted = wanted.max(idle_runs_worth(forks, space.origin.sessions.len()));
         idle_runs = if independence.learn() { 0 } else { idle_runs + 1 };
     }
     Ok(())
+}
+
+/// A search has about `forks` to the power of `clients` states, and a run has `forks`. So many runs keep the
+/// rehearsal a small part of the work.
+fn idle_runs_worth(forks: usize, clients: usize) -> usize {
+    let runs_in_search = if clients > 2 { forks * forks } else { forks };
+    (runs_in_search / 32).min(MOST_IDLE_RUNS)
 }
 
 impl Style {

@@ -344,7 +344,7 @@ impl Mechanism for Innodb {
         }
     }
 
-    fn moves(&self, state: &State, granularity: Granularity) -> Moves {
+    fn moves(&self, state: &State, _: Granularity) -> Moves {
         let mut moves = Moves::new();
         for client in state.sessions.clients() {
             if state.waits.may_search_from(client) {
@@ -359,12 +359,13 @@ impl Mechanism for Innodb {
                 moves.push(Move { client, kind: MoveKind::RunAfterPurge });
             }
         }
-        if granularity == Granularity::Row && self.may_purge() {
-            let client = self.program.script.admin();
-            let places = (0..=u16::MAX).zip(self.at(state.catalog).purgeable(state));
-            moves.extend(places.map(|(place, _)| Move { client, kind: MoveKind::Purge(place) }));
-        }
         moves
+    }
+
+    fn purges(&self, state: &State) -> Moves {
+        let client = self.program.script.admin();
+        let places = (0..=u16::MAX).zip(self.at(state.catalog).purgeable(state));
+        places.map(|(place, _)| Move { client, kind: MoveKind::Purge(place) }).collect()
     }
 
     fn advance(&self, state: &mut State, next: Move, pace: Pace, events: &mut Events) {

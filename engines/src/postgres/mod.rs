@@ -177,6 +177,10 @@ impl Mechanism for Postgres {
         plannings::plannings(self, start, kinds)
     }
 
+    fn purges(&self, _: &State) -> Moves {
+        Moves::new()
+    }
+
     fn may_purge(&self) -> bool {
         false
     }

@@ -90,7 +90,7 @@ pub fn use_of_lock(tag: Tag, mode: Mode) -> Use {
 }
 
 /// Whether the transaction has inserted the row. Others can then come to it only by a key.
-pub fn is_private(chain: &Chain, txn: TxnId) -> bool {
+pub fn is_inserted_by(chain: &Chain, txn: TxnId) -> bool {
     chain.versions().first().is_none_or(|first| first.is_created_by(txn))
 }
 
@@ -145,7 +145,7 @@ impl State {
                     self.notes.uses(Part::RowMarks(table, row), Use::Additive);
                 }
             }
-            if !is_private(chain, txn) {
+            if !is_inserted_by(chain, txn) {
                 let is_shared = held_by(chain, txn) <= Some(LockStrength::Share);
                 let how = if is_shared { Use::Shared } else { Use::Exclusive };
                 self.notes.uses(Part::Row(table, row), how);
@@ -177,6 +177,14 @@ impl State {
     pub(super) fn note_order_of_ids(&mut self) {
         self.notes.uses(Part::XidOrder, Use::Compares);
         self.notes.uses(Thing::waiting(), Use::Compares);
+    }
+
+    /// One that is doomed fails the check whatever the others do.
+    pub(super) fn note_commit_check(&mut self, txn: TxnId) {
+        match self.ssi.is_doomed(txn) {
+            true => self.notes.uses(Part::Phases, Use::Recalls),
+            false => self.note_change_of_phase(),
+        }
     }
 
     /// A participant passes its commit check, or tells SSI that it has committed.

@@ -13,12 +13,11 @@ use simdb_models::shared::Shared;
 
 use super::errors;
 use super::locks::Scope;
-use super::notes::{Part, note_dismissal};
+use super::notes::note_dismissal;
 use super::session::{Characteristics, Savepoint, Transaction, Wait};
 use super::ssi::{ConflictCheck, Ending};
 use super::state::State;
 use super::storage::Xid;
-use crate::footprint::Use;
 
 impl State {
     pub(super) fn begin(
@@ -56,10 +55,7 @@ impl State {
         let Transaction { id, rows, .. } = self.transaction(client);
         let (id, rows) = (*id, rows.clone());
         if self.ssi.has(id) {
-            match self.ssi.is_doomed(id) {
-                true => self.notes.uses(Part::Phases, Use::Recalls),
-                false => self.note_change_of_phase(),
-            }
+            self.note_commit_check(id);
             let (ssi, notes) = (self.ssi.edit(), &mut self.notes);
             let mut check = ConflictCheck { ssi, own: id, origin, events, notes };
             check.commit().inspect_err(|_| self.roll_back(origin, events))?;

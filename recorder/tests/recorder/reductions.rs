@@ -67,7 +67,7 @@ impl Case {
     /// The steps that no other needs.
     fn statements(&self) -> Vec<usize> {
         let is_needed = |line: &str| {
-            ["BEGIN;", "START", "COMMIT", "ROLLBACK;", "into"]
+            ["BEGIN;", "START", "COMMIT", "ROLLBACK;", "into", "SAVEPOINT b"]
                 .iter()
                 .any(|word| line.contains(word))
         };

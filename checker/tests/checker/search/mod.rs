@@ -4,6 +4,7 @@ mod catalogue;
 mod clock;
 mod faults;
 mod generate;
+mod keys;
 mod limits;
 mod properties;
 mod random;

@@ -282,3 +282,20 @@ a: COMMIT;\n",
         ));
     }
 }
+
+/// A search puts off each of these waits at first.
+#[test]
+fn a_deadlock_is_found_though_waits_are_put_off() {
+    let plain = "b: UPDATE t SET v = 1 WHERE id = 1";
+    // Whoever waits for the inner savepoint goes on waiting after the row is free.
+    let outlasting = "b: SAVEPOINT s\nb: SAVEPOINT s2\nb: UPDATE t SET v = 1 WHERE id = 1
+        b: RELEASE s2\nb: ROLLBACK TO s";
+    for locking in [plain, outlasting] {
+        let text = super::on_two_rows(&format!(
+            "a: BEGIN\na: UPDATE t SET v = 1 WHERE id = 2\na: UPDATE t SET v = 1 WHERE id = 1\na: COMMIT
+            b: BEGIN\n{locking}\nb: UPDATE t SET v = 1 WHERE id = 2\nb: COMMIT"
+        ));
+        let report = explore_at(&text, Target::parse("postgres").unwrap(), &options());
+        assert!(symptoms(&report).contains(&"error 40P01".to_owned()), "{locking}");
+    }
+}

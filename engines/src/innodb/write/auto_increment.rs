@@ -149,7 +149,7 @@ impl Execution<'_, '_> {
                 let (state, table) = (&mut *x.kernel.state, x.model.layout.page(page).0);
                 let private = Counter::AutoIncrement(table);
                 if let Some(first) =
-                    state.private_keys.draw(private, batch as i64, &mut state.notes)
+                    state.notes.draw(&mut state.private_keys, private, batch as i64)
                 {
                     return Ok(first.into());
                 }

@@ -214,7 +214,7 @@ impl<'a> Backend<'a> {
         let definition = self.open_sequence(sequence)?;
         let value = self.step(|b| {
             let counter = Counter::Sequence(sequence);
-            let private = b.state.private_keys.draw(counter, 1, &mut b.state.notes);
+            let private = b.state.notes.draw(&mut b.state.private_keys, counter, 1);
             let value = match (b.given_draw(), private) {
                 (Some(Value::Int(given)), _) | (_, Some(given)) => given,
                 _ => {

@@ -12,11 +12,11 @@ use super::unique::Key;
 use crate::footprint::{RowSearch, Thing, Touch, Use, View};
 use crate::plan::{Access, KeyRange};
 use crate::postgres::locks::strengths_conflict;
-use crate::postgres::notes::{Part, is_private};
+use crate::postgres::notes::{Part, is_inserted_by};
 use crate::postgres::planner::Path;
 use crate::postgres::reduce::OrderObserver;
 use crate::postgres::ssi::{Siread, SireadTarget};
-use crate::postgres::storage::{Entry, Slot, Tid, Version};
+use crate::postgres::storage::{Entry, Slot, Tid, Version, Xid};
 use crate::postgres::yield_points::YieldPoint;
 
 impl Backend<'_> {
@@ -145,7 +145,7 @@ impl Backend<'_> {
         }
         let how = if self.state.sessions.of(self.client).row_wait.is_some() {
             Use::Exclusive
-        } else if is_private(chain, self.txn)
+        } else if is_inserted_by(chain, self.txn)
             || (!is_newest && version.held_by(self.txn) >= Some(request.strength))
         {
             return;
@@ -178,6 +178,8 @@ impl Backend<'_> {
         }
         if let [holder] = self.state.heap(request.table).version(tid).xmax[..]
             && holder.xid.txn != self.txn
+            // A wait for a savepoint that is then released can outlast the lock.
+            && holder.xid == Xid::top_level(holder.xid.txn)
             && self.state.transactions.is_running(holder.xid)
             && holder.strength > LockStrength::Share
             && strengths_conflict(holder.strength, request.strength)
@@ -197,7 +199,7 @@ impl Backend<'_> {
         }
         self.note_change(table, tid);
         let chain = self.state.heap(table).chain_of(tid);
-        if !is_private(chain, self.txn) {
+        if !is_inserted_by(chain, self.txn) {
             let is_held = chain.version(tid.number).held_by(self.txn) == Some(LockStrength::Update);
             let how = if is_held { Use::Rewrites } else { Use::Exclusive };
             self.state.notes.uses(Part::Row(table, tid.row), how);

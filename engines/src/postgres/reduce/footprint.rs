@@ -5,7 +5,7 @@ use simdb_models::sql::LockStrength;
 
 use crate::footprint::{Footprint, Guard, MOST_GUARDS, Notes, Touch, Use};
 use crate::postgres::locks::{Mode, Tag};
-use crate::postgres::notes::{Part, held_by, is_private};
+use crate::postgres::notes::{Part, held_by, is_inserted_by};
 use crate::postgres::session::Wait;
 use crate::postgres::state::State;
 
@@ -42,7 +42,7 @@ fn guards(state: &State, client: ClientId) -> Vec<Guard> {
     }
     let Some(txn) = &state.sessions.of(client).transaction else { return guards };
     let rows = txn.rows.iter().take(ROWS_SEARCHED).filter_map(|&(table, row)| {
-        let chain = state.heap(table).chain(row).filter(|chain| !is_private(chain, txn.id))?;
+        let chain = state.heap(table).chain(row).filter(|chain| !is_inserted_by(chain, txn.id))?;
         let strength = held_by(chain, txn.id).filter(|held| *held > LockStrength::KeyShare)?;
         let is_exclusive = strength > LockStrength::Share;
         Some(Guard { thing: Part::Row(table, row).into(), is_exclusive })
