@@ -20,9 +20,9 @@ const COUNTS: [(Workload, usize, &str, u64, u64); 12] = [
     (Ring, 6, "si", 250, 63),
     (Ring, 2, "ssi", 22, 6),
     (Ring, 2, "2pl", 19, 4),
-    (Hot, 4, "si", 97, 148),
-    (Hot, 4, "mysql", 108, 109),
-    (Bank, 3, "postgres", 154, 4),
+    (Hot, 4, "si", 34, 148),
+    (Hot, 4, "mysql", 109, 109),
+    (Bank, 3, "postgres", 163, 4),
     (Bank, 3, "mysql", 58, 4),
     (Queue, 3, "mariadb", 100, 6),
     (Shop, 3, "postgres", 86, 6),
@@ -52,4 +52,26 @@ fn rows_that_nobody_touches_add_no_state() {
         let states = |rows| search(&Ring.with_rows(4, rows), engine, true).states;
         assert_eq!(states(200), states(4));
     }
+}
+
+/// The second pair is searched once for each way in which the first can end.
+#[test]
+fn serializable_pairs_that_never_meet_do_not_multiply_their_steps() {
+    let pairs = |tables: &[&str]| {
+        let setup = |t| {
+            format!(
+                "CREATE TABLE {t} (id int PRIMARY KEY, v int);\nINSERT INTO {t} VALUES (1, 0);\n"
+            )
+        };
+        let steps = |t| {
+            format!(
+                "{t}1: UPDATE {t} SET v = v + 1 WHERE id = 1;\n{t}2: UPDATE {t} SET v = v + 2 WHERE id = 1;\n"
+            )
+        };
+        let [setup, steps]: [String; 2] =
+            [tables.iter().map(setup).collect(), tables.iter().map(steps).collect()];
+        search(&format!("{setup}---\n{steps}"), "ssi", true).states
+    };
+    let (one, two) = (pairs(&["a"]), pairs(&["a", "b"]));
+    assert!(two < one * one / 2, "{one} and {two} states");
 }

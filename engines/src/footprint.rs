@@ -46,9 +46,18 @@ pub struct Footprint {
     pub left_to_purge: Vec<Touch>,
     /// A bit for each counter on the order of whose [private keys](crate::keys) the move depends.
     pub ordered_keys: u32,
-    /// The move only begins to wait for a lock that this client has to itself. Unless some move compares
-    /// [`Thing::waiting`], it might as well ask once that client has given up a lock.
-    pub idly_awaits: Option<ClientId>,
+    /// The wait that the move begins, if it does nothing else.
+    pub idle_wait: Option<IdleWait>,
+}
+
+/// A wait for a lock that another client has to itself. Unless some move compares [`Thing::waiting`], the waiter
+/// might as well ask once that client has given up a lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct IdleWait {
+    /// The client that has the lock.
+    pub holder: ClientId,
+    /// A further thing that no move may compare.
+    pub unless: Option<Thing>,
 }
 
 /// One way of reaching another client, or of being reached.
@@ -84,6 +93,8 @@ pub struct Thing {
     name: u64,
     /// The client after which it is named, if any. It is kept apart, so that clients can be renamed.
     pub named_after: Option<ClientId>,
+    /// Its uses meet only among clients that also meet in other ways, directly or through others.
+    pub is_local: bool,
 }
 
 /// How a [`Thing`] is used.
@@ -217,7 +228,11 @@ impl Thing {
     }
 
     pub(crate) fn new(name: impl Hash) -> Thing {
-        Thing { name: fingerprint(&name), named_after: None }
+        Thing { name: fingerprint(&name), named_after: None, is_local: false }
+    }
+
+    pub(crate) fn local(name: impl Hash) -> Thing {
+        Thing { is_local: true, ..Thing::new(name) }
     }
 
     /// One of which each client has its own.

@@ -27,6 +27,8 @@ pub(super) struct Futures {
     /// By `ClientId`: the first of the clients that run the same steps. A search tries only some of the ways
     /// to name those, so what one of them does is taken to be done by each.
     leaders: Vec<ClientId>,
+    /// By `ClientId`: one number for all the clients that meet, directly or through others.
+    circles: Vec<ClientId>,
     shelves: HashMap<Shelf, Vec<Sighting>>,
     /// The searches that are made in each snapshot.
     searches: HashMap<View, Vec<RowSearch>>,
@@ -35,6 +37,8 @@ pub(super) struct Futures {
     /// The reach of a touch that meets all others.
     busy: Reach,
     known: HashSet<u64>,
+    /// Without any, circles do not matter.
+    has_local_things: bool,
 }
 
 /// One touch, made by one client at one step under these locks.
@@ -61,6 +65,10 @@ enum Shelf {
 }
 
 impl Shelf {
+    fn is_local(self) -> bool {
+        matches!(self, Shelf::Uses(thing) if thing.is_local)
+    }
+
     fn of(touch: &Touch) -> Option<Shelf> {
         Some(match touch {
             Touch::Uses(_, Use::Compares) | Touch::ReadsAt(..) | Touch::Lasts => return None,
@@ -83,11 +91,13 @@ impl Futures {
         Futures {
             server,
             busy: smallvec![0; leaders.len()],
+            circles: leaders.clone(),
             leaders,
             shelves: HashMap::default(),
             searches: HashMap::default(),
             compared: HashSet::default(),
             known: HashSet::default(),
+            has_local_things: false,
         }
     }
 
@@ -106,6 +116,7 @@ impl Futures {
 
     fn add(&mut self, mut sighting: Sighting) {
         let shelf = Shelf::of(&sighting.touch);
+        self.has_local_things |= shelf.is_some_and(Shelf::is_local);
         let count = match sighting.touch {
             Touch::ReadsAt(view, _) => self.searches.get(&view).map(Vec::len),
             _ => shelf.and_then(|shelf| self.shelves.get(&shelf)).map(Vec::len),
@@ -141,10 +152,22 @@ impl Futures {
         }
         for (touch, guards) in footprint.guarded_touches().filter(|(one, _)| !one.is_hindsight()) {
             let guards = &self.lasting(guards);
-            let mut comparison = Comparison { futures: self, guards, reach: &mut reach };
+            let mut comparison = Comparison { futures: self, client, guards, reach: &mut reach };
             comparison.of(&self.renamed(touch));
         }
         self.leaders.iter().map(|leader| reach[leader.index()]).collect()
+    }
+
+    /// Puts the client into one circle with all those whom this move of its own can meet.
+    pub fn join_circles(&mut self, client: ClientId, footprint: &Footprint) {
+        let (own, clients) = (self.circles[client.index()], self.circles.len() - 1);
+        if !self.has_local_things || self.circles[..clients].iter().all(|it| *it == own) {
+            return;
+        }
+        let met = self.reach(client, footprint).into_iter().zip(self.circles.clone());
+        for (_, other) in met.filter(|(reach, _)| *reach > 0) {
+            self.circles.iter_mut().filter(|circle| **circle == other).for_each(|it| *it = own);
+        }
     }
 
     /// Whether some move depends on this order.
@@ -182,6 +205,7 @@ impl Futures {
 /// Raises a reach by the sightings that one touch meets.
 struct Comparison<'c> {
     futures: &'c Futures,
+    client: ClientId,
     guards: &'c [Guard],
     reach: &'c mut Reach,
 }
@@ -247,7 +271,9 @@ impl Comparison<'_> {
         for other in self.futures.shelves.get(&shelf).into_iter().flatten() {
             let is_shut_out = |theirs: &Guard| self.guards.iter().any(|own| own.excludes(*theirs));
             let reach = self.reach[other.client.index()];
+            let circle = |client: ClientId| self.futures.circles[client.index()];
             if reach <= other.position
+                && (!shelf.is_local() || circle(self.client) == circle(other.client))
                 && !other.guards.iter().any(is_shut_out)
                 && meets(&other.touch)
             {

@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU32};
 use crossbeam_utils::sync::ShardedLock;
 use foldhash::HashMap;
 use itertools::Itertools;
-use simdb_engines::footprint::{Footprint, Thing};
+use simdb_engines::footprint::{Footprint, IdleWait, Thing};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::ClientId;
 use simdb_models::shared::fingerprint;
@@ -88,9 +88,12 @@ impl Outlook {
     }
 
     fn of(futures: &Futures, client: ClientId, footprint: &Footprint) -> Arc<Outlook> {
+        let is_unobserved = |wait: &IdleWait| {
+            !wait.unless.into_iter().chain([Thing::waiting()]).any(|it| futures.is_compared(it))
+        };
         let of_part = |part: Footprint| Arc::new(Outlook::new(futures.reach(client, &part)));
         Arc::new(Outlook {
-            idly_awaits: footprint.idly_awaits.filter(|_| !futures.is_compared(Thing::waiting())),
+            idly_awaits: footprint.idle_wait.filter(is_unobserved).map(|wait| wait.holder),
             gives_up_lock: footprint.touches_before_release.is_some(),
             before_poll: footprint.before_poll().map(of_part),
             apart_from_polls: footprint.apart_from_polls().map(of_part),
@@ -217,6 +220,9 @@ impl Independence {
         for (_, one) in new.sorted_unstable_by_key(|(key, _)| **key) {
             one.is_learnt = true;
             has_grown |= futures.learn((one.place.client, one.place.position), &one.footprint);
+        }
+        for one in seen.values().filter(|_| has_grown) {
+            futures.join_circles(one.place.client, &one.footprint);
         }
         let mut was_wrong = futures.compared_count() > compared;
         least.clear();

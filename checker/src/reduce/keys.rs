@@ -15,7 +15,7 @@ use simdb_models::program::Program;
 use simdb_models::schema::Table;
 use simdb_models::script::{Cell, InvariantInput, Recorded, ResultPart, Role};
 use simdb_models::sql::{AggregateFunction, Assignment, Comparison, Effect, Expr, ExprKind};
-use simdb_models::sql::{InsertRows, OnConflict, Operation, Relation, Select, Statement};
+use simdb_models::sql::{Grouping, InsertRows, OnConflict, Operation, Relation, Select, Statement};
 use simdb_models::sql::{SubqueryTest, Write, WriteAction};
 use simdb_models::value::{Type, Value};
 
@@ -467,7 +467,17 @@ fn is_fixed(key: &Expr, conditions: &[Expr]) -> bool {
 
 fn may_depend_on_order(select: &Select) -> bool {
     let mut aggregates = select.grouping.iter().flat_map(|grouping| &grouping.aggregates);
-    select.limit.is_some()
+    // MySQL and MariaDB take a column that is not grouped by from the group's first row.
+    let is_ungrouped = |grouping: &Grouping| {
+        let shown = select.outputs.iter().map(|output| &output.expr).chain(&grouping.having);
+        let names_row = |expr: &Expr| select.from.iter().any(|item| expr.mentions(item.source));
+        shown.filter(|expr| !grouping.keys.contains(expr)).any(names_row)
+    };
+    let mut has_effect = false;
+    select.walk(&mut |expr| has_effect |= matches!(expr.kind, ExprKind::Effect(..)));
+    has_effect
+        || select.grouping.as_ref().is_some_and(is_ungrouped)
+        || select.limit.is_some()
         || select.offset.is_some()
         || !select.distinct.is_empty()
         || aggregates

@@ -3,7 +3,7 @@
 use simdb_models::id::ClientId;
 use simdb_models::value::{Row, Value};
 
-use super::{Footprint, Guard, KeySpan, Thing, Touch, Use};
+use super::{Footprint, Guard, IdleWait, KeySpan, Thing, Touch, Use};
 use crate::keys::{Counter, Drawer, PrivateKeys};
 
 /// Where an engine's state takes notes. It is empty between moves, and during those that nobody asks about.
@@ -48,12 +48,12 @@ impl Notes {
     }
 
     /// It begins to wait for the holder of this lock. That is idle if it has touched nothing but these things.
-    pub fn awaits(&mut self, holder: ClientId, own: &[Thing]) {
+    pub fn awaits(&mut self, wait: IdleWait, own: &[Thing]) {
         let is_own = |touch: &Touch| matches!(touch, Touch::Uses(thing, _) if own.contains(thing));
         if let Some((_, footprint)) = self.0.as_deref_mut()
             && footprint.touches.iter().all(|touch| touch.is_hindsight() || is_own(touch))
         {
-            footprint.idly_awaits = Some(holder);
+            footprint.idle_wait = Some(wait);
         }
     }
 

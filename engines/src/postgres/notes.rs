@@ -18,6 +18,8 @@ pub enum Part {
     Row(TableId, RowId),
     /// FOR KEY SHARE on a version of the row, which it can have even once that has been updated.
     LateHolders(TableId, RowId),
+    /// Whether anybody asks for a shared lock on a row of the table.
+    Sharing(TableId),
     Lock(Tag),
     Sequence(SequenceId),
     /// The order in which versions were appended.
@@ -64,6 +66,8 @@ impl From<Part> for Thing {
             Part::Conflicts(client) => Thing::of(client, Part::Conflicts(nobody)),
             Part::Wait(client) => Thing::of(client, Part::Wait(nobody)),
             Part::Doom(client) => Thing::of(client, Part::Doom(nobody)),
+            // SSI compares the phases of two transactions only along their conflicts.
+            Part::Phases | Part::CommitOrder => Thing::local(part),
             _ => Thing::new(part),
         }
     }

@@ -102,3 +102,14 @@ SELECT max(v) < 100 FROM o; -- invariant small\n",
     );
     assert_eq!(explored(&text, "mysql:read-committed").violations().count(), 0);
 }
+
+#[test]
+fn an_invariant_can_go_by_the_first_row_of_a_group() {
+    let text = "CREATE TABLE bids (id int AUTO_INCREMENT PRIMARY KEY, who varchar(9), lot int);
+---
+a: INSERT INTO bids (who, lot) VALUES ('a', 1);
+b: INSERT INTO bids (who, lot) VALUES ('b', 1);
+---
+SELECT who = 'a' FROM bids GROUP BY lot; -- invariant a_is_first\n";
+    assert_eq!(explored(text, "mariadb").violations().count(), 1);
+}

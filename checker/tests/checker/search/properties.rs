@@ -299,3 +299,15 @@ fn a_deadlock_is_found_though_waits_are_put_off() {
         assert!(symptoms(&report).contains(&"error 40P01".to_owned()), "{locking}");
     }
 }
+
+/// Once it has waited for `a`, `b` goes on to the row's next version, and can wait for `c` there.
+#[test]
+fn a_locking_select_that_has_waited_can_wait_again() {
+    let text = super::on_two_rows(
+        "a: UPDATE t SET v = 1 WHERE id = 1
+        b: BEGIN\nb: UPDATE t SET v = 1 WHERE id = 2\nb: SELECT v FROM t WHERE id = 1 FOR UPDATE\nb: COMMIT
+        c: BEGIN\nc: UPDATE t SET v = 2 WHERE id = 1 AND v = 1\nc: UPDATE t SET v = 2 WHERE id = 2\nc: COMMIT",
+    );
+    let report = explore_at(&text, Target::parse("si").unwrap(), &options());
+    assert!(symptoms(&report).contains(&"error 40P01".to_owned()));
+}

@@ -102,7 +102,8 @@ fn alone(
         ([&own(&step.filter), more].concat(), access.path.pushed.as_deref().map(own));
     let (test, arguments) = row_test(step.source, &filter, Vec::new());
     let path = Path { pushed, only_locks, ..access.path.clone() };
-    let access = Some(Access { table: access.table, path, test, arguments });
+    let is_exact = test.conditions.len() == filter.len();
+    let access = Some(Access { table: access.table, path, test, arguments, is_exact });
     JoinStep { access, filter, afterwards: Vec::new(), ..*step }
 }
 

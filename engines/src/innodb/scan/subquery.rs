@@ -69,7 +69,10 @@ impl<'a> Execution<'a, '_> {
         if let Some((_, size)) = self.tally.table_sizes.iter().find(|(known, _)| *known == table) {
             return Ok(*size <= rows);
         }
-        let size = self.once(|x| Ok(x.model.size(x.state(), table).rows))?;
+        let size = self.once(|x| {
+            x.kernel.note_dives(vec![x.model.layout.clustered(table).page]);
+            Ok(x.model.size(x.state(), table).rows)
+        })?;
         self.tally.table_sizes.push((table, size));
         Ok(size <= rows)
     }

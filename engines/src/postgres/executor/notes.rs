@@ -9,7 +9,7 @@ use simdb_models::sql::{LockStrength, WhenBusy};
 use super::Backend;
 use super::row_lock::RowLockRequest;
 use super::unique::Key;
-use crate::footprint::{RowSearch, Thing, Touch, Use, View};
+use crate::footprint::{IdleWait, RowSearch, Thing, Touch, Use, View};
 use crate::plan::{Access, KeyRange};
 use crate::postgres::locks::strengths_conflict;
 use crate::postgres::notes::{Part, is_inserted_by};
@@ -124,7 +124,8 @@ impl Backend<'_> {
         }
         let chain = self.state.heap(request.table).chain_of(tid);
         let version = chain.version(tid.number);
-        // Where its one holder has committed a write, the request can only learn that, and leave the queue.
+        // Where its one holder has committed a write, the request can only learn that, and leave the queue. A
+        // SELECT that has waited goes on to the later versions.
         if let [writer] = version.xmax[..]
             && !is_newest
             && !self.state.transactions.is_running(writer.xid)
@@ -136,7 +137,7 @@ impl Backend<'_> {
                 .of(self.client)
                 .row_wait
                 .as_ref()
-                .is_none_or(|wait| wait.is_for(writer.xid))
+                .is_none_or(|wait| wait.is_for(writer.xid) && !request.locks_later_versions)
         {
             if writer.strength < LockStrength::Update {
                 self.state.notes.uses(late_holders, Use::Shared);
@@ -166,12 +167,18 @@ impl Backend<'_> {
         if how != Use::Shared && chain.versions().iter().any(has_two_holders) {
             self.state.note_order_of_ids();
         }
+        if request.strength <= LockStrength::Share {
+            self.state.notes.uses(Part::Sharing(request.table), Use::Compares);
+        }
         self.state.notes.uses(Part::Row(request.table, tid.row), how);
     }
 
     /// It is about to ask for this version, or to wait for its overwriter. If another transaction has that to
     /// itself, it waits for that one, and so does each who comes to queue behind it. So to wait changes nothing but
     /// who may be on a cycle, and how soon SSI is told of the holder's end.
+    ///
+    /// But a SELECT that has waited goes on to lock the later versions, and may wait there with the tuple lock
+    /// in hand. One that comes late would fail at once under a kept snapshot, and holds up no sharer otherwise.
     pub(super) fn note_idle_wait(&mut self, request: RowLockRequest, tid: Tid) {
         if !self.state.notes.are_taken() {
             return;
@@ -184,11 +191,14 @@ impl Backend<'_> {
             && holder.strength > LockStrength::Share
             && strengths_conflict(holder.strength, request.strength)
             && request.when_busy == WhenBusy::Wait
+            && !(request.locks_later_versions && self.characteristics.keeps_snapshot())
             && self.state.sessions.of(self.client).row_wait.is_none()
         {
             let (table, row) = (request.table, tid.row);
             let own = [Part::Row(table, row), Part::LateHolders(table, row), Part::XidOrder];
-            self.state.notes.awaits(holder.xid.txn.client(), &own.map(Thing::from));
+            let unless = request.locks_later_versions.then(|| Part::Sharing(table).into());
+            let wait = IdleWait { holder: holder.xid.txn.client(), unless };
+            self.state.notes.awaits(wait, &own.map(Thing::from));
         }
     }
 

@@ -5,7 +5,7 @@ use simdb_models::id::{TableId, TxnId};
 
 use super::Backend;
 use crate::exec::ExecResult;
-use crate::footprint::Use;
+use crate::footprint::{Touch, Use};
 use crate::postgres::inspect::{siread_lock, siread_object};
 use crate::postgres::notes::Part;
 use crate::postgres::session::{Characteristics, Wait};
@@ -21,6 +21,8 @@ impl Backend<'_> {
         let is_safe = was_waiting && self.state.ssi.safety(self.txn) == Safety::Safe;
         if self.is_serializable() {
             match read_only {
+                // It awaits every writer, whatever that writes.
+                true if deferrable => self.state.notes.add(Touch::Everything),
                 true => self.state.note_change_of_phase(),
                 false => self.state.notes.uses(Part::CommitOrder, Use::Shared),
             }

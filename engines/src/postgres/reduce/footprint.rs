@@ -21,7 +21,7 @@ pub fn of_move(
     state.notes = Notes::begin(client, guards(state, client));
     make_move(state);
     let mut footprint = state.notes.end();
-    footprint.idly_awaits.take_if(|_| uses_ssi);
+    footprint.idle_wait.take_if(|_| uses_ssi);
     // Any work on a table, and the end of any snapshot, can have a part in when a version goes.
     if uses_ssi
         && (!footprint.touches.is_empty() || snapshot != state.transactions.top_snapshot(client))
