@@ -120,7 +120,7 @@ fn no_task_comes_to_a_conclusion_after_an_interrupt_or_its_deadline() {
 /// Nine identical clients take few states, and can share out their results in 9! ways.
 #[test]
 fn a_list_of_outcomes_that_is_cut_short_is_not_complete() {
-    let crowd = "CREATE SEQUENCE s;\n---\nt: CLIENTS 9\nt: SELECT nextval('s');";
+    let crowd = "CREATE SEQUENCE s;\n---\nt: CLIENTS 9\nt: SELECT nextval('s') * 10;";
     let counted = explore(crowd, "postgres");
     assert_eq!((counted.complete, counted.outcome_count), (true, 362_880));
     let options = Options { outcomes: true, ..at_most(counted.states as usize + 100) };
