@@ -19,6 +19,8 @@ use simdb_models::target::Level;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+const LEVELS: [Level; 3] = [Level::ReadCommitted, Level::RepeatableRead, Level::Serializable];
+
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let simdb = Simdb::build()?;
@@ -28,10 +30,10 @@ fn main() -> Result<()> {
         [isolationtester, url] => rival::compare(&simdb, isolationtester, url)?,
         _ => return Err("usage: measure [histories | PATH_TO_ISOLATIONTESTER POSTGRES_URL]".into()),
     }
-    every_engine(&simdb, 5)?;
     applications(&simdb)?;
+    every_engine(&simdb, 5)?;
     growth(&simdb)?;
-    unreduced(&simdb)?;
+    threads(&simdb)?;
     single_cases(&simdb)
 }
 
@@ -53,7 +55,7 @@ fn every_engine(simdb: &Simdb, clients: usize) -> Result<()> {
     let columns = [&["engine and level"][..], &Workload::ON_ONE_TABLE.map(Workload::name)].concat();
     heading(&format!("{clients} clients: time, and states"), &columns);
     for (server, level) in
-        Server::ALL.into_iter().flat_map(|server| Level::ALL.map(|level| (server, level)))
+        Server::ALL.into_iter().flat_map(|server| LEVELS.map(|level| (server, level)))
     {
         let mut cells = vec![format!("{server} {level}")];
         for workload in Workload::ON_ONE_TABLE {
@@ -71,9 +73,8 @@ fn applications(simdb: &Simdb) -> Result<()> {
         "Real transactions: time, and states",
         &["engine and level", "`shop 3`", "`shop 5`", "`tpcc 5`"],
     );
-    let levels = [Level::ReadCommitted, Level::RepeatableRead, Level::Serializable];
     for (server, level) in
-        Server::ALL.into_iter().flat_map(|server| levels.map(|level| (server, level)))
+        Server::ALL.into_iter().flat_map(|server| LEVELS.map(|level| (server, level)))
     {
         let mut cells = vec![format!("{server} {level}")];
         for (workload, clients) in [(Workload::Shop, 3), (Workload::Shop, 5), (Workload::Tpcc, 5)] {
@@ -93,10 +94,11 @@ fn applications(simdb: &Simdb) -> Result<()> {
 fn growth(simdb: &Simdb) -> Result<()> {
     heading("More clients", &["scenario", "states", "time", "memory"]);
     let series = [
-        (Workload::Ring, "si", &[6, 10, 14][..]),
-        (Workload::Hot, "si", &[6, 8]),
-        (Workload::Ring, "ssi", &[3, 4, 5, 6]),
-        (Workload::Bank, "mysql", &[4, 6]),
+        (Workload::Ring, "si", &[10, 14][..]),
+        (Workload::Hot, "si", &[8]),
+        (Workload::Ring, "ssi", &[4, 6]),
+        (Workload::Bank, "mysql", &[6]),
+        (Workload::Tpcc, "postgres", &[6]),
     ];
     for (workload, engine, sizes) in series {
         for &clients in sizes {
@@ -107,23 +109,14 @@ fn growth(simdb: &Simdb) -> Result<()> {
     Ok(())
 }
 
-/// Memory per state is the growth over a search that stops at its first state.
-fn unreduced(simdb: &Simdb) -> Result<()> {
-    let columns = ["engine", "states", "states a second", "on two threads", "bytes a state"];
-    heading("`ring 4` with `--no-reduce`", &columns);
-    for engine in ["si", "ssi", "2pl", "snapshot-rr"] {
-        let search = |more: &str| {
-            simdb.explore(
-                &Workload::Ring.scenario(4),
-                &format!("-e {engine} --no-reduce --runs 0 {more}"),
-            )
-        };
-        let (idle, one, two) =
-            (search("--max-states 1")?, search("--threads 1")?, search("--threads 2")?);
-        let rate =
-            |measured: &Measured| format!("{:.0}", measured.state_count() / measured.seconds);
-        let bytes = one.peak_bytes.saturating_sub(idle.peak_bytes) as f64 / one.state_count();
-        row(&[engine.to_owned(), one.states(), rate(&one), rate(&two), format!("{bytes:.0}")]);
+fn threads(simdb: &Simdb) -> Result<()> {
+    heading("Two threads against one", &["scenario", "one", "two", "gain"]);
+    for (workload, clients, engine) in [(Workload::Shop, 5, "si"), (Workload::Shop, 3, "ssi")] {
+        let scenario = workload.scenario(clients);
+        let on = |threads| simdb.explore(&scenario, &format!("-e {engine} --threads {threads}"));
+        let (one, two) = (on(1)?, on(2)?);
+        let gain = format!("{:.2}", one.seconds / two.seconds);
+        row(&[format!("`{} {clients}`, {engine}", workload.name()), one.time(), two.time(), gain]);
     }
     Ok(())
 }
@@ -131,7 +124,7 @@ fn unreduced(simdb: &Simdb) -> Result<()> {
 fn single_cases(simdb: &Simdb) -> Result<()> {
     heading("Single cases", &["case", "states", "time", "memory"]);
     let ring = Workload::Ring;
-    for engine in ["postgres", "ssi", "mysql", "2pl"] {
+    for engine in ["postgres", "mysql"] {
         for (name, rows) in [("", 4), (" with 1,000 more rows", 1004)] {
             let measured = simdb.explore(&ring.with_rows(4, rows), &format!("-e {engine}"))?;
             figures(format!("`ring 4`{name}, {engine}"), &measured);
