@@ -99,10 +99,6 @@ pub fn measure(command: &mut Command) -> Result<Measured> {
 }
 
 impl Measured {
-    pub fn state_count(&self) -> f64 {
-        self.report()["states"].as_f64().unwrap_or(0.0)
-    }
-
     /// Empty for a command that searched none.
     pub fn states(&self) -> String {
         let report = self.report();

@@ -311,3 +311,13 @@ fn a_locking_select_that_has_waited_can_wait_again() {
     let report = explore_at(&text, Target::parse("si").unwrap(), &options());
     assert!(symptoms(&report).contains(&"error 40P01".to_owned()));
 }
+
+/// Once both updates are in, only the heap's order tells which row comes first.
+#[test]
+fn an_order_that_a_scan_compares_is_not_forgotten() {
+    let text = super::on_two_rows(
+        "a: UPDATE t SET v = 1 WHERE id = 1\nb: UPDATE t SET v = 1 WHERE id = 2
+        c: SELECT sum(v) FROM t\nc: SELECT id FROM t LIMIT 1",
+    );
+    assert_eq!(explore_at(&text, Target::parse("postgres").unwrap(), &options()).outcome_count, 6);
+}
