@@ -19,16 +19,6 @@ pub fn read(path: &str) -> Result<String, Diagnostic> {
     text.map_err(|error| Diagnostic::environment(format!("cannot read {path}: {error}")))
 }
 
-/// A private folder is closed to others and hidden from git, so it must not be one of the user's own.
-pub fn check_private_folder(folder: &Path) -> Result<(), Diagnostic> {
-    let has_files = std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
-    if has_files && !std::fs::read(folder.join(".gitignore")).is_ok_and(|rules| rules == b"*\n") {
-        return Err(Diagnostic::new(format!("the folder {} has other files", folder.display()))
-            .with_help("give --out a new one, which simdb closes to others and hides from git"));
-    }
-    Ok(())
-}
-
 /// Writes files that hold the user's data into a private folder.
 pub fn write_private<'t>(
     folder: &Path,

@@ -19,6 +19,7 @@ mod disk;
 pub mod file;
 mod limits;
 pub mod log;
+pub mod names;
 mod secrets;
 pub mod sent;
 pub mod spec;

@@ -19,7 +19,7 @@ use simdb_models::diagnostic::SourceFile;
 use crate::text::{Source, TextKind, Token, TokenKind, is_word_char, lex};
 
 /// How the names of secrets end, in lower case.
-const SECRETS: [&str; 9] = [
+pub(crate) const SECRETS: [&str; 9] = [
     "password",
     "passwd",
     "pwd",

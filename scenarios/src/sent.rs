@@ -127,16 +127,20 @@ pub fn with_parameters(sql: &str, server: Server, literals: &[String]) -> Option
 /// The same SQL without its passwords, if it may have any. Of a statement about an account only the first two
 /// words are left, since a mistyped one can have its password anywhere.
 pub fn without_passwords(sql: &str, server: Server) -> Option<String> {
-    let start = Vec::from_iter(words(sql).take(2)).join(" ");
-    if ABOUT_ACCOUNTS.contains(&start.as_str()) {
-        return Some(start.to_uppercase());
-    }
     // Nearly every statement is such a one, and need not be cut into tokens again.
     let lower = sql.to_ascii_lowercase();
     if PLAIN_VERBS.iter().any(|verb| lower.starts_with(verb))
         && !["dblink", "identified", ";", "/*", "--", "#"].iter().any(|sign| lower.contains(sign))
     {
         return None;
+    }
+    let own = split(sql, server).into_iter().next().map_or(Vec::new(), |sent| sent.words);
+    // Where it cannot be cut into tokens, those words include a leading tag's.
+    let after_tag = sql.trim_start().strip_prefix("/*").and_then(|rest| rest.split_once("*/"));
+    let after_tag = words(after_tag.map_or("", |(_, rest)| rest)).take(2).collect();
+    let starts = [own, after_tag].map(|words: Vec<String>| words[..words.len().min(2)].join(" "));
+    if let Some(start) = starts.iter().find(|start| ABOUT_ACCOUNTS.contains(&start.as_str())) {
+        return Some(start.to_uppercase());
     }
     let file = file_of(sql);
     let clean = blotted(Source { file: &file, server }, TextKind::Sent);
@@ -187,6 +191,10 @@ mod tests {
     fn only_a_login_loses_its_password() {
         let clean = |sql| without_passwords(sql, Server::Postgres);
         assert_eq!(clean("alter role a PASWORD abc").unwrap(), "ALTER ROLE");
+        for sql in ["/*tag*/ CREATE /**/ ROLE a PASWORD abc", "/*tag*/ CREATE ROLE a PASWORD 'abc"]
+        {
+            assert_eq!(clean(sql).unwrap(), "CREATE ROLE");
+        }
         assert_eq!(
             clean("/**/ DO $$ BEGIN CREATE ROLE a PASSWORD 'abc'; END $$").unwrap(),
             "/**/ DO $$ BEGIN CREATE ROLE a PASSWORD 'xxx'; END $$"

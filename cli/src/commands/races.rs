@@ -8,6 +8,7 @@ use simdb_checker::tasks::races::{self, Plan, Progress, Race, Reported};
 use simdb_models::capture::{self, Capture};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::target::{Level, Target};
+use simdb_recorder::capture::check_private_folder;
 use simdb_report::races::RaceReport;
 use simdb_report::{Telling, document, html, junit, sentences, suite, terminal};
 use simdb_scenarios::{file, log};
@@ -74,7 +75,8 @@ enum Format {
 impl RacesArgs {
     pub fn execute(self) -> Result<Exit, Diagnostic> {
         let (capture, folder) = self.read()?;
-        let (plan, accepted) = (self.plan(&capture)?, self.accepted()?);
+        let plan = self.plan(&capture)?;
+        let accepted = &plan.accepted;
         let (options, progress) = (self.search.options_for_many(), Progress::default());
         if !options.faults.is_empty() {
             return Err(Diagnostic::new(
@@ -83,7 +85,7 @@ impl RacesArgs {
             .with_help("give --faults to `simdb explore`, on a finding's file"));
         }
         let folder = self.out.clone().unwrap_or(folder);
-        files::check_private_folder(&folder)?;
+        check_private_folder(&folder)?;
         let status = || sentences::races_so_far(progress.read());
         let survey = watch::searching_with(&options, status, || {
             races::races(&capture, &plan, &options, &progress)
@@ -94,7 +96,7 @@ impl RacesArgs {
             &folder,
             survey.races.iter().map(|race| (path(race), race.scenario.as_str())),
         )?;
-        let report = RaceReport::new(&self.recording, &survey, &accepted, |race| {
+        let report = RaceReport::new(&self.recording, &survey, accepted, |race| {
             path(race).display().to_string()
         });
         let told = |telling| document::races(&report, Some(&survey), telling);
@@ -178,6 +180,7 @@ impl RacesArgs {
             profile: named.map(|target| target.profile),
             level: named.map(|target| target.level).or(self.isolation),
             ignored: self.ignore_table.iter().cloned().collect(),
+            accepted: self.accepted()?,
             untagged: self.untagged,
             skips_fixes: self.no_fixes,
             deadlocks,

@@ -2,28 +2,8 @@
 
 use simdb_models::profile::Server;
 use simdb_models::script::Role;
+use simdb_scenarios::names::{CATALOGS, is_ledger, is_postgres_catalog};
 use simdb_scenarios::sent::Sent;
-
-/// Where the migration tools note what they have run, if not in a table with `migration` in its name.
-const LEDGERS: [&str; 7] = [
-    "alembic_version",
-    "ar_internal_metadata",
-    "databasechangelog",
-    "databasechangeloglock",
-    "flyway_schema_history",
-    "goose_db_version",
-    "sequelizemeta",
-];
-
-/// The schemas in which a server describes itself.
-pub const CATALOGS: [&str; 5] =
-    ["pg_catalog", "information_schema", "performance_schema", "mysql", "sys"];
-
-/// How the names of PostgreSQL's catalogs go on after `pg_`. An application's table may start so too.
-const POSTGRES_CATALOGS: &str = "am attr auth available class collation constraint cursors database depend \
-    description enum extension file_ foreign get_ hba index inherits language locks matviews namespace opclass \
-    partition polic prepared proc publication range replication rewrite roles sequence settings shadow stat \
-    subscription tables timezone trigger type user views";
 
 /// How much a statement may change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,17 +49,26 @@ pub fn is_on_rows(sent: &Sent) -> bool {
 
 /// Whether it asks the server about itself. The answer can hold the hashes of accounts' passwords.
 pub fn reads_catalogs(sent: &Sent) -> bool {
-    let is_catalog = |name: &str| {
-        let is_listed =
-            |rest: &str| POSTGRES_CATALOGS.split_whitespace().any(|start| rest.starts_with(start));
-        CATALOGS.contains(&name) || name.strip_prefix("pg_").is_some_and(is_listed)
+    let is_introduced = |name: &str| CATALOGS.contains(&name) || name.starts_with("pg_get_");
+    // A table can also follow a comma or a bracket, and a column can be named `sys`.
+    let qualifies = |name: &str| {
+        let sql = sent.sql.to_lowercase();
+        sql.split(name)
+            .skip(1)
+            .any(|rest| rest.trim_start_matches(['`', '"', ' ']).starts_with('.'))
     };
-    sent.verb() == "show" || sent.role != Role::Write && tables(sent).any(is_catalog)
+    let is_named = |name: &String| {
+        is_postgres_catalog(name)
+            || name != "pg_catalog" && CATALOGS.contains(&name.as_str()) && qualifies(name)
+    };
+    sent.verb() == "show"
+        || sent.role != Role::Write
+            && (tables(sent).any(is_introduced) || sent.words.iter().any(is_named))
 }
 
 /// Whether it is a migration tool's bookkeeping, after which more DDL is likely.
 pub fn is_bookkeeping(sent: &Sent) -> bool {
-    tables(sent).any(|name| name.contains("migration") || LEDGERS.contains(&name))
+    tables(sent).any(is_ledger)
 }
 
 /// Whether it is how a driver or a pool tries a connection, or sets one up.
@@ -125,6 +114,9 @@ mod tests {
             ("SELECT relname FROM pg_catalog.pg_class", Reach::Routines, false),
             ("WITH gone AS (DELETE FROM t RETURNING *) TABLE gone", Reach::Named, true),
             ("SELECT * FROM pg_jobs", Reach::Routines, true),
+            ("SELECT a.rolpassword FROM users u, pg_authid a", Reach::Routines, false),
+            ("SELECT a.* FROM users u, mysql.user a", Reach::Routines, false),
+            ("SELECT sys FROM pg_users", Reach::Routines, true),
             ("UPDATE temp SET n = 1", Reach::Named, true),
             ("COPY t FROM STDIN", Reach::Named, true),
             ("TRUNCATE t CASCADE", Reach::AllRows, false),

@@ -63,6 +63,7 @@ impl Journal {
             let message = format!("{} is not empty, and holds no capture", folder.display());
             return Err(Diagnostic::new(message).with_help("give --out a new folder"));
         }
+        check_private_folder(folder)?;
         let file = make_private(folder, &path).map_err(|why| {
             Diagnostic::environment(format!("cannot write {}: {why}", path.display()))
         })?;
@@ -175,6 +176,16 @@ fn add_once(list: &mut Vec<String>, item: String) {
     }
 }
 
+/// A private folder is closed to others and hidden from git, so it must not be one of the user's own.
+pub fn check_private_folder(folder: &Path) -> Result<(), Diagnostic> {
+    let has_files = fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
+    if has_files && !fs::read(folder.join(".gitignore")).is_ok_and(|rules| rules == b"*\n") {
+        return Err(Diagnostic::new(format!("the folder {} has other files", folder.display()))
+            .with_help("give --out a new one, which simdb closes to others and hides from git"));
+    }
+    Ok(())
+}
+
 /// Makes a file that only its owner can read, in a folder that git ignores. Each file is made anew, so that nobody
 /// has it open and no link leads elsewhere.
 pub fn make_private(folder: &Path, path: &Path) -> io::Result<File> {
@@ -255,6 +266,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join(".gitignore"), "target\n").unwrap();
         assert!(Journal::create(folder.path()).err().unwrap().message.contains("is not empty"));
+        fs::write(folder.path().join(NAME), "").unwrap();
+        assert!(Journal::create(folder.path()).err().unwrap().message.contains("has other files"));
         assert_eq!(fs::read_to_string(folder.path().join(".gitignore")).unwrap(), "target\n");
     }
 }

@@ -29,7 +29,7 @@ use std::time::{Duration, Instant};
 
 use door::{Door, Greeting};
 use journal::Journal;
-pub use journal::{Summary, make_private};
+pub use journal::{Summary, check_private_folder, make_private};
 use simdb_models::capture::file::{FORMAT, Record};
 use simdb_models::diagnostic::Diagnostic;
 use view::{Recording, locked};

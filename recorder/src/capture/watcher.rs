@@ -10,6 +10,7 @@ use std::time::{Instant, SystemTime};
 use simdb_models::capture::{Answer, Connection, Outcome, Statement};
 use simdb_models::script::Role;
 use simdb_models::trace::TextRow;
+use simdb_scenarios::names::CATALOGS;
 use simdb_scenarios::sent::{Sent, without_passwords};
 
 use super::catalog::Catalog;
@@ -170,7 +171,7 @@ impl Watcher {
     /// MySQL's own databases can be opened as any other, and one holds its accounts.
     fn is_among_catalogs(&self) -> bool {
         !self.recording.server.is_postgres()
-            && effect::CATALOGS.contains(&self.database_name.to_lowercase().as_str())
+            && CATALOGS.contains(&self.database_name.to_lowercase().as_str())
     }
 
     /// Reads what has been forgotten. If that fails, the coming statement is recorded without a state.

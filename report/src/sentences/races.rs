@@ -222,6 +222,15 @@ pub fn unchecked(why: &Why) -> String {
         Why::NoCommonRows(names) => {
             format!("no rows were found on which it and {} both go as recorded", partners(names))
         }
+        Why::Untagged => "only statements without a tag write; --untagged checks those".into(),
+        Why::Ddl => "it sends DDL beside its writes".into(),
+        Why::OtherSchema(names) => {
+            format!("it and {} were recorded on different schemas", partners(names))
+        }
+        Why::Stuck(names) => format!("a step can wait for ever beside {}", partners(names)),
+        Why::SilentDeadlock(names) => {
+            format!("it can deadlock with {}, and no statement then fails", partners(names))
+        }
         Why::Stopped(limit, names) if names.is_empty() => stop(*limit).into(),
         Why::Stopped(limit, names) => format!("{} beside {}", stop(*limit), partners(names)),
     }

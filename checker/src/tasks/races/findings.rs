@@ -151,7 +151,7 @@ impl<'u> Finding<'u> {
                 lead.subject() == self.lead.subject() && lead.grade == self.lead.grade
             };
             if !trial.leads.iter().any(|lead| is_same(&lead)) && budget.out_of_time().is_none() {
-                trial.complete(options).ok()?;
+                trial.complete(options, &|_| false).ok()?;
             }
             Some((text, trial.leads.iter().find(is_same)?.clone()))
         };

@@ -147,16 +147,32 @@ impl<'a> StaleRead<'a> {
                 return false;
             };
             let column = table.column(id);
-            let is_renewed = column.ty.has_date()
-                && !before.is_null()
-                && !after.is_null()
-                && !self.searched_by(id);
+            let is_renewed = self.is_renewed(id, [before, after]) && !self.searched_by(id);
             before != after
                 && !is_renewed
                 && self.names(id, Select::expressions)
                 && self.changed[other.index()]
                     .contains(&(table.name.as_str().into(), column.name.clone()))
         })
+    }
+
+    /// Whether both are readings of a clock. A time that moves by whole days was worked out, as an expiry is.
+    fn is_renewed(&self, id: ColumnId, values: [&Value; 2]) -> bool {
+        const DATE: usize = "2000-01-01".len();
+        const EARLIEST_EPOCH: f64 = 1e9;
+        let column = self.table().column(id);
+        let [Some(before), Some(after)] = values.map(|it| it.to_text(self.program.server())) else {
+            return false;
+        };
+        let name = column.name.to_lowercase();
+        let names_time = name == "at"
+            || column.name.ends_with("At")
+            || ["_at", "_ts", "time", "timestamp", "epoch"].iter().any(|end| name.ends_with(end));
+        let is_epoch = |value: &Value| value.as_float().is_some_and(|it| it >= EARLIEST_EPOCH);
+        match column.ty.has_date() {
+            true => before.get(DATE..) != after.get(DATE..),
+            false => names_time && values.into_iter().all(is_epoch),
+        }
     }
 
     /// The rows that the reader wrote from its read on, each with the statement and the values.
@@ -298,18 +314,29 @@ impl<'a> StaleRead<'a> {
         let is_long =
             |value: &Value| value.as_bytes().is_some_and(|bytes| bytes.len() > LONGEST_STATE);
         let is_document = matches!(self.table().column(id).ty, Type::Json { .. } | Type::Array(_))
-            || is_long(read) && is_long(last);
+            || is_long(read) && is_long(last)
+            || matches!((read, last), (Value::Text(old), Value::Text(new))
+                if !old.is_empty() && !is_state(last) && (new.starts_with(&**old) || new.ends_with(&**old)));
+        // MySQL's truth values are TINYINTs too.
+        let ty = &self.table().column(id).ty;
+        let is_small_count = matches!(ty, Type::Int { bits: 8, .. })
+            && [read, last].iter().any(|it| it.as_float().is_some_and(|it| it > 1.0));
         let is_flag = read.is_null() || self.searched_by(id) || is_state(read) && is_state(last);
         if last == read {
             Cause::WrittenBack
-        } else if self.is_amount(id) && !read.is_null() {
+        } else if (self.is_amount(id) || is_small_count) && !read.is_null() {
             Cause::Overwritten
+        } else if ty.has_date() && !read.is_null() && !last.is_null() && !self.searched_by(id) {
+            Cause::Stale
         } else if is_document {
             Cause::Document
         } else if let Some(effect) = self.effect().filter(|_| is_flag) {
             Cause::FlagAndEffect { effect: self.program.schema.table(effect).name.clone() }
         } else if is_flag && (last != changed || self.searched_by(id)) {
             Cause::Transition
+        } else if self.is_amount(id) {
+            // A count that starts from NULL.
+            Cause::Stale
         } else {
             Cause::Constants
         }

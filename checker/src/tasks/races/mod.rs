@@ -57,6 +57,8 @@ pub struct Plan {
     pub level: Option<Level>,
     /// The tables in which no race counts.
     pub ignored: BTreeSet<String>,
+    /// The ids of the races that fail nothing, so that the search of their pairs must go on.
+    pub accepted: Vec<String>,
     /// Whether to check the statements without a tag even where others have one.
     pub untagged: bool,
     /// Whether to do without the fixes, which take most of the time.

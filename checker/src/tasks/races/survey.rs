@@ -200,6 +200,10 @@ pub enum Why {
     Gap(String),
     /// It holds no request at all.
     Empty,
+    /// Only statements without a tag write, and those were left out.
+    Untagged,
+    /// It has a tag, and sends DDL beside its writes.
+    Ddl,
     /// The model does not take its SQL.
     Refused(Diagnostic),
     /// The rows that it started from are not known.
@@ -215,6 +219,12 @@ pub enum Why {
     LostKey,
     /// No rows were found on which both it and one of these go as recorded.
     NoCommonRows(Vec<String>),
+    /// A table was changed between its recording and that of one of these.
+    OtherSchema(Vec<String>),
+    /// Beside one of these, a step can wait for ever.
+    Stuck(Vec<String>),
+    /// Beside one of these it can deadlock, and no statement fails of that.
+    SilentDeadlock(Vec<String>),
     /// A limit stopped its calibration, or its searches with these.
     Stopped(Limit, Vec<String>),
 }

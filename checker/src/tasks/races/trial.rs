@@ -15,13 +15,13 @@ use simdb_scenarios::file;
 
 use super::grade::{self, Changed};
 use super::pairing::Pairing;
-use super::survey::{Cause, Grade, Reason, Second};
+use super::survey::{Cause, Grade, Reason, Second, Why};
 use crate::anomaly::Edges;
 use crate::client::divergences;
 use crate::schedule::{Run, Schedule, Simulation};
 use crate::search::{Budget, Limit, Options, Sampling, explore};
 
-/// Once a pair is known to race, its complete search gets only so many states.
+/// Once a pair is known to fail the check, its complete search gets only so many states.
 const STATES_AFTER_A_RACE: usize = 1000;
 
 /// A run, with its reasons about one table or about a deadlock.
@@ -87,7 +87,13 @@ impl<'a> Trial<'a> {
         let start = Schedule::new(&trial.simulation);
         for client in [ClientId(0), ClientId(1)] {
             let serial = finish(start.clone(), client)?;
-            trial.serial_divergences.extend(divergences(trial.simulation.script(), &serial.trace));
+            let script = trial.simulation.script();
+            let diverged = divergences(script, &serial.trace);
+            // Its answers were taken before the secrets were masked. If it stopped here, it would race with nothing.
+            if diverged.iter().any(|step| script.step(*step).client == client) {
+                return Err(Diagnostic::new("it gets other answers once its secrets are masked"));
+            }
+            trial.serial_divergences.extend(diverged);
         }
         for [first, second] in [[0, 1], [1, 0]].map(|pair| pair.map(ClientId)) {
             let mut schedule = start.clone();
@@ -99,9 +105,16 @@ impl<'a> Trial<'a> {
         Ok(trial)
     }
 
-    /// Tries every schedule. It gives the limit that kept it from doing so, unless a likely race is known anyway.
-    pub fn complete(&mut self, options: &Options) -> Result<Option<Limit>, Diagnostic> {
-        let races = |trial: &Trial| trial.leads.iter().any(|lead| lead.grade == Grade::Likely);
+    /// Tries every schedule, and says what is left in doubt. A limit leaves none beside a likely race that is
+    /// not accepted, since the pair fails anyway.
+    pub fn complete(
+        &mut self,
+        options: &Options,
+        is_accepted: &dyn Fn(&Lead) -> bool,
+    ) -> Result<Option<Why>, Diagnostic> {
+        let races = |trial: &Trial| {
+            trial.leads.iter().any(|lead| lead.grade == Grade::Likely && !is_accepted(lead))
+        };
         let sampling = Sampling { runs: 0, ..options.sampling };
         let mut options = Options { sampling, ..options.clone() };
         if races(self) {
@@ -111,12 +124,18 @@ impl<'a> Trial<'a> {
             (self.simulation.script().clone(), self.simulation.engine().target());
         let report = explore(&[script], target, &options)?;
         let is_conclusive = report.is_conclusive();
+        let mut ungraded = None;
         for found in report.found {
-            if matches!(found.symptom, Symptom::Anomaly(_) | Symptom::Error(_)) {
-                self.grade(found.witness)?;
+            match found.symptom {
+                Symptom::Anomaly(_) | Symptom::Error(_) => self.grade(found.witness)?,
+                Symptom::Stuck => ungraded = Some(Why::Stuck(Vec::new())),
+                Symptom::Deadlock => ungraded = Some(Why::SilentDeadlock(Vec::new())),
+                _ => {}
             }
         }
-        Ok((!is_conclusive && !races(self)).then(|| report.stopped_by.unwrap_or(Limit::States)))
+        let limit =
+            (!is_conclusive && !races(self)).then(|| report.stopped_by.unwrap_or(Limit::States));
+        Ok(limit.map(|limit| Why::Stopped(limit, Vec::new())).or(ungraded))
     }
 
     fn grade(&mut self, run: Run) -> Result<(), Diagnostic> {

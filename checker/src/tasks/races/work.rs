@@ -1,6 +1,6 @@
 //! From the requests to their paths, from the paths to units, and from pairs of units to races.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Mutex;
 
 use itertools::Itertools;
@@ -12,10 +12,10 @@ use super::pairing::{self, Misfit};
 use super::progress::{POISONED, Phase, Progress};
 use super::recording::{Kind, Piece, Purpose, Request};
 use super::staging::{Source, Unit};
-use super::survey::{Mismatch, Survey, Unchecked, Why};
-use super::trial::Trial;
+use super::survey::{Mismatch, Survey, Unchecked, Why, slug};
+use super::trial::{Lead, Trial};
 use super::{Plan, reports};
-use crate::search::{Budget, Limit, Options};
+use crate::search::{Budget, Options};
 use crate::tasks::side_by_side::side_by_side;
 
 /// How many requests of one path are tried before it counts as one that the model cannot repeat.
@@ -34,6 +34,8 @@ pub struct Work<'a> {
 struct Path<'r> {
     name: String,
     requests: Vec<&'r Request>,
+    /// See [`Unit::is_twin`].
+    is_twin: bool,
 }
 
 impl Work<'_> {
@@ -70,13 +72,21 @@ impl Work<'_> {
         let has_tags = requests.clone().any(|request| request.purpose == Purpose::Tagged);
         let (totals, mut paths) = (&mut self.survey.totals, Vec::<Path>::new());
         let mut known = HashMap::<u64, Vec<(usize, Vec<String>)>>::new();
+        let (mut twinned, mut left_out_writes, mut kept_writes) = (HashSet::new(), false, false);
+        let mut with_ddl = BTreeMap::new();
         for request in requests.inspect(|_| _ = self.budget.out_of_time()) {
             let own = request
                 .statements()
                 .filter(|at| gists[*at].is_on_rows() || gists[*at].kind == Kind::Define);
             let is_guessed = request.purpose == Purpose::Guessed;
             let writes = own.clone().any(|at| gists[at].kind != Kind::Read);
-            if request.purpose == Purpose::Setup
+            let changes = own.clone().any(|at| gists[at].changes_something());
+            if request.is_route_with_ddl(capture, gists) {
+                totals.requests += 1;
+                let line = own.clone().next().map(|at| capture.statements[at].line);
+                with_ddl.entry(request.name.clone()).or_insert(line);
+                continue;
+            } else if request.purpose == Purpose::Setup
                 || is_guessed && writes && request.is_bookkeeping(capture, gists)
             {
                 totals.setup_statements += own.count();
@@ -84,8 +94,10 @@ impl Work<'_> {
             } else if own.clone().next().is_none() || is_guessed && has_tags && !self.plan.untagged
             {
                 totals.untagged_statements += own.count();
+                left_out_writes |= changes;
                 continue;
             }
+            kept_writes |= changes;
             totals.requests += 1;
             totals.guessed += usize::from(is_guessed);
             if !writes && !self.source.reads_lock(request) {
@@ -99,21 +111,32 @@ impl Work<'_> {
             let is_reordered = alike.len() == 1
                 && alike[0].1 != keys
                 && sort::sorted(&alike[0].1) == sort::sorted(&keys);
-            if alike.is_empty() || is_reordered {
-                alike.push((paths.len(), keys));
+            let is_twin = !is_reordered
+                && alike.first().is_some_and(|(_, first)| *first != keys)
+                && own.clone().any(|at| gists[at].kind == Kind::Read)
+                && twinned.insert(signature);
+            if alike.is_empty() || is_reordered || is_twin {
+                alike.extend((!is_twin).then_some((paths.len(), keys)));
                 let name = if request.name.is_empty() {
                     request.made_up_name(capture, gists, signature)
                 } else {
                     request.name.clone()
                 };
-                paths.push(Path { name, requests: vec![request] });
+                paths.push(Path { name, requests: vec![request], is_twin });
             } else {
                 paths[alike[0].0].requests.push(request);
             }
         }
-        if totals.requests == 0 {
-            self.survey.unchecked.push(Unchecked { unit: None, line: None, why: Why::Empty });
-        }
+        let is_untagged = left_out_writes && !kept_writes;
+        let whole =
+            is_untagged.then_some(Why::Untagged).or((totals.requests == 0).then_some(Why::Empty));
+        let unchecked = &mut self.survey.unchecked;
+        unchecked.extend(whole.map(|why| Unchecked { unit: None, line: None, why }));
+        unchecked.extend(with_ddl.into_iter().map(|(name, line)| Unchecked {
+            unit: Some(name),
+            line,
+            why: Why::Ddl,
+        }));
         paths
     }
 
@@ -145,7 +168,7 @@ impl Work<'_> {
                 Ok(unit) => {
                     self.survey.totals.checked += path.requests.len();
                     let gaps = unit.gaps.iter().cloned().map(Why::Gap).collect();
-                    units.push(unit);
+                    units.push(Unit { is_twin: path.is_twin, ..unit });
                     gaps
                 }
                 Err(why) => vec![why],
@@ -156,19 +179,21 @@ impl Work<'_> {
                 why,
             }));
         }
-        self.survey.totals.units = units.len();
+        self.survey.totals.units = units.iter().filter(|unit| !unit.is_twin).count();
         units
     }
 
     fn calibrate_one(&self, request: &Request, name: &str) -> Result<Unit, Why> {
         let calibrate = |request| self.source.calibrate(request, name.to_owned());
         let joined = request.with_writes_joined(self.source.gists);
-        calibrate(request).or_else(|why| match why {
-            Why::Differs { mismatch: Mismatch::Error { recorded: None, .. }, .. } => {
-                calibrate(&joined).or(Err(why))
-            }
-            _ => Err(why),
-        })
+        calibrate(request)
+            .or_else(|why| match why {
+                Why::Differs { mismatch: Mismatch::Error { recorded: None, .. }, .. } => {
+                    calibrate(&joined).or(Err(why))
+                }
+                _ => Err(why),
+            })
+            .map_err(|why| self.source.without_secrets(request, why))
     }
 
     pub fn search(&mut self, units: &[Unit]) {
@@ -184,8 +209,10 @@ impl Work<'_> {
         progress.begin(Phase::Searching, pairs.len());
         let (jobs, findings) = (pairs.iter().enumerate().collect_vec(), Mutex::default());
         let search = |&(order, pair): &(usize, &[usize; 2]), options: &Options| {
+            let pair = pair.map(|at| &units[at]);
+            let doubt = self.search_pair(pair, order, &findings, options).err();
             let doubt =
-                self.search_pair(pair.map(|at| &units[at]), order, &findings, options).err();
+                doubt.map(|why| pair.iter().fold(why, |why, unit| unit.without_secrets(why)));
             progress.advance();
             let limit = if let Some(Why::Stopped(limit, _)) = doubt { Some(limit) } else { None };
             (doubt, limit)
@@ -212,13 +239,24 @@ impl Work<'_> {
         findings: &Mutex<Findings<'u>>,
         options: &Options,
     ) -> Result<(), Why> {
-        let stopped = |limit: Option<Limit>| {
-            limit.map_or(Ok(()), |limit| Err(Why::Stopped(limit, Vec::new())))
+        if let Some(limit) = self.budget.out_of_time() {
+            return Err(Why::Stopped(limit, Vec::new()));
+        }
+        let stem = format!(
+            "{}@",
+            sort::sorted(units.map(|unit| unit.name.as_str())).into_iter().map(slug).join("+")
+        );
+        // An id may end in a number, to tell it from another.
+        let is_accepted = |lead: &Lead| {
+            self.plan
+                .accepted
+                .iter()
+                .any(|id| id.starts_with(&(stem.clone() + &slug(lead.subject()))))
         };
-        stopped(self.budget.out_of_time())?;
         let pairings =
             pairing::pairings(units, &self.plan.ignored).map_err(|misfit| match misfit {
                 Misfit::NoCommonRows => Why::NoCommonRows(Vec::new()),
+                Misfit::OtherSchema => Why::OtherSchema(Vec::new()),
                 Misfit::Refused(diagnostic) => Why::Refused(diagnostic),
             })?;
         let mut doubt = Ok(());
@@ -232,7 +270,9 @@ impl Work<'_> {
                 &Budget::new(options),
             )?;
             if !pairing.reads_back {
-                doubt = doubt.and(trial.complete(options).map_err(Why::Refused).and_then(stopped));
+                let own =
+                    trial.complete(options, &is_accepted).unwrap_or_else(|why| Some(why.into()));
+                doubt = doubt.and(own.map_or(Ok(()), Err));
             }
             findings.lock().expect(POISONED).add(units, &pairing, &trial, order);
         }
@@ -260,7 +300,11 @@ impl Work<'_> {
                 });
                 unchecked.len() - 1
             });
-            if let Why::NoCommonRows(partners) | Why::Stopped(_, partners) = &mut unchecked[at].why
+            if let Why::NoCommonRows(partners)
+            | Why::OtherSchema(partners)
+            | Why::Stuck(partners)
+            | Why::SilentDeadlock(partners)
+            | Why::Stopped(_, partners) = &mut unchecked[at].why
                 && !partners.contains(&other.name)
             {
                 partners.push(other.name.clone());

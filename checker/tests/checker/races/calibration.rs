@@ -124,3 +124,36 @@ fn a_function_can_hand_back_the_detail_of_a_duplicate_key() {
         COMMIT";
     assert_eq!(found(&postgres().request("r", lines).survey()), [""; 0]);
 }
+
+#[test]
+fn no_reason_holds_a_password() {
+    for (set, answer) in [("email = 'b'", "count 2"), ("email = unheard_of('hunter2')", "count 1")]
+    {
+        let lines =
+            format!("UPDATE person SET password = 'hunter2', {set} WHERE id = 1 => {answer}");
+        let shown = match why(postgres().request("r", &lines)) {
+            Why::Refused(it) => format!("{} {}", it.message, it.span.unwrap().file.text),
+            other => format!("{other:?}"),
+        };
+        assert!(!shown.contains("hunter2"), "{shown}");
+    }
+}
+
+#[test]
+fn writes_that_are_left_out_are_never_clean() {
+    let list = "SELECT name FROM account WHERE id = 1 => rows ann";
+    assert!(matches!(why(postgres().request("", DEPOSIT).request("list", list)), Why::Untagged));
+    let lazy = format!("CREATE TABLE IF NOT EXISTS note (id int) => ok\n{DEPOSIT}");
+    assert!(matches!(why(postgres().request("r", &lazy)), Why::Ddl));
+    assert!(matches!(
+        why(postgres().request("r", "SELECT debit(1, 10) => rows 1")),
+        Why::Refused(_)
+    ));
+}
+
+#[test]
+fn a_lock_that_is_never_given_back_is_listed() {
+    let lines = format!("SELECT pg_advisory_lock(1) => ok\n{DEPOSIT}");
+    let unchecked = postgres().request("r", &lines).survey().unchecked;
+    assert!(matches!(unchecked[0].why, Why::Stuck(_)), "{unchecked:?}");
+}

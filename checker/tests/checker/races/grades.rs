@@ -155,3 +155,31 @@ fn no_scenario_holds_a_password() {
     let shown = format!("{} {:?} {:?}", race.scenario, race.witness, race.reasons);
     assert!(!shown.contains("hash$"), "{shown}");
 }
+
+#[test]
+fn a_short_or_hashed_password_is_masked_too() {
+    for (old, new) in [("hunter2", "'hunter3'"), ("4711", "md5('hunter3')")] {
+        let lines = format!(
+            "SELECT password FROM person WHERE id = 1 => rows {old}
+            UPDATE person SET password = {new} WHERE id = 1 => count 1"
+        );
+        let survey =
+            postgres().with_rows("person", &format!("1 a {old}")).request("r", &lines).survey();
+        assert_eq!(found(&survey).len(), 1);
+        let scenario = &survey.races[0].scenario;
+        assert!(!scenario.contains(old) && !scenario.contains("hunter3"), "{scenario}");
+    }
+}
+
+#[test]
+fn a_list_that_grows_and_a_count_from_null_can_be_lost() {
+    let graded = |column: &str, old: &str, new: &str| {
+        let lines = format!(
+            "SELECT {column} FROM account WHERE id = 1 => rows {old}
+            UPDATE account SET {column} = {new} WHERE id = 1 => count 1"
+        );
+        found(&postgres().with_rows("account", "1 1,2 NULL 0").request("r", &lines).survey())
+    };
+    assert_eq!(graded("name", "1,2", "'1,2,3'"), ["r+r@account Possible Document"]);
+    assert_eq!(graded("balance", "NULL", "1"), ["r+r@account Possible Stale"]);
+}

@@ -1,8 +1,10 @@
 //! Who the second client is.
 
-use simdb_checker::tasks::races::{Plan, Second, Why};
+use std::sync::Arc;
 
-use super::{CANCEL, DEPOSIT, SHIP, found, postgres, survey};
+use simdb_checker::tasks::races::{Plan, Second, Why, races};
+
+use super::{CANCEL, DEPOSIT, SHIP, found, options, postgres, survey};
 
 /// The sale's number is made from the basket's key, so one basket cannot be bought twice.
 const CHECKOUT: &str = "BEGIN
@@ -87,4 +89,49 @@ fn shards_share_out_the_pairs() {
     let [whole, first, second] = ["1/1", "1/2", "2/2"].map(shard);
     assert_eq!([found(&second), found(&first)].concat(), found(&whole));
     assert_eq!((first.totals.pairs, second.totals.pairs, whole.totals.pairs), (2, 2, 4));
+}
+
+#[test]
+fn two_calls_of_one_path_can_skew() {
+    let leave = |own: u8, other: u8| {
+        format!(
+            "BEGIN
+            SELECT id FROM account WHERE balance = 100 AND id <> {own} => rows {other}
+            DELETE FROM account WHERE id = {own} => count 1
+            COMMIT"
+        )
+    };
+    let survey = postgres().request("leave", &leave(1, 2)).request("leave", &leave(2, 1)).survey();
+    assert_eq!(found(&survey), ["leave+leave@account Likely Searches"]);
+}
+
+#[test]
+fn rows_that_no_key_names_are_swapped_too() {
+    let lines = TRANSFER.replace("id = 1", "name = 'ann'").replace("id = 2", "name = 'bob'");
+    assert_eq!(
+        found(&postgres().request("pay", &lines).survey()),
+        ["pay+pay@deadlock Possible Deadlock"]
+    );
+}
+
+#[test]
+fn a_pair_from_two_schemas_is_listed() {
+    let mut recording = postgres().request("before", DEPOSIT);
+    let schema = Arc::make_mut(&mut Arc::make_mut(&mut recording.state).schema);
+    schema.definitions[0].sql = schema.definitions[0].sql.replace("version", "note");
+    schema.tables.get_mut("account").unwrap()[3].name = "note".into();
+    let unchecked = recording.request("after", DEPOSIT).survey().unchecked;
+    assert!(matches!(&unchecked[0].why, Why::OtherSchema(partners) if *partners == ["after"]));
+}
+
+#[test]
+fn an_accepted_race_does_not_hide_a_limit() {
+    let (capture, mut options) = (postgres().request("deposit", DEPOSIT).capture, options());
+    options.limits.states = 2;
+    let unchecked = |accepted: Vec<String>| {
+        let plan = Plan { accepted, skips_fixes: true, ..Plan::default() };
+        races(&capture, &plan, &options, &Default::default()).unwrap().unchecked
+    };
+    assert!(unchecked(vec![]).is_empty());
+    assert!(matches!(unchecked(vec!["deposit+deposit@account".into()])[0].why, Why::Stopped(..)));
 }

@@ -110,3 +110,22 @@ fn what_is_left_out_is_counted() {
         1
     );
 }
+
+#[test]
+fn a_reset_takes_back_the_level() {
+    let set = "SET default_transaction_isolation TO 'serializable'";
+    let after = |lines: &str| likely(&postgres().request("", lines).request("r", DEPOSIT).survey());
+    assert_eq!(after(set), 0);
+    for reset in ["DISCARD ALL", "RESET ALL", "RESET default_transaction_isolation"] {
+        assert_eq!(after(&format!("{set}\n{reset}")), 1, "{reset}");
+    }
+}
+
+#[test]
+fn only_a_tools_own_table_of_migrations_is_setup() {
+    let setup = |table: &str| {
+        let lines = format!("INSERT INTO {table} VALUES (1) => count 1");
+        postgres().request("", &lines).survey().totals.setup_statements
+    };
+    assert_eq!((setup("django_migrations"), setup("customer_migrations")), (1, 0));
+}

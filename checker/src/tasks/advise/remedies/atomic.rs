@@ -75,6 +75,8 @@ struct Atomic<'a> {
     /// What changes in SET.
     sets: Vec<Patch>,
     is_relative: bool,
+    /// Another recorded write repeats the old or the new amount, and would be left with a stale one.
+    is_copied: bool,
     guards: Vec<String>,
 }
 
@@ -85,8 +87,14 @@ impl<'a> Atomic<'a> {
         let last_change = update.sets.iter().rposition(|(column, _)| {
             update.column(column).is_some_and(|column| changed.contains(&column))
         })?;
-        let mut atomic =
-            Atomic { pair, tests, sets: Vec::new(), is_relative: false, guards: Vec::new() };
+        let mut atomic = Atomic {
+            pair,
+            tests,
+            sets: Vec::new(),
+            is_relative: false,
+            is_copied: false,
+            guards: Vec::new(),
+        };
         let mut assigned = Vec::new();
         for (at, (target, value)) in update.sets.iter().enumerate() {
             let column = update.column(target)?;
@@ -128,29 +136,52 @@ impl<'a> Atomic<'a> {
                 .guards
                 .extend(atomic.only_in_read().iter().filter(|it| tests_change(it)).map(guard));
         }
-        (!atomic.sets.is_empty() || !atomic.guards.is_empty()).then_some(atomic)
+        (!atomic.is_copied && (!atomic.sets.is_empty() || !atomic.guards.is_empty()))
+            .then_some(atomic)
     }
 
     /// The arithmetic that leads from a recorded amount to the literal that replaced it. An amount that
     /// goes down is taken to have been checked, unless it went below zero. So is a state that changes.
     fn inferred(&mut self, column: ColumnId, value: &Phrase) -> Option<String> {
-        let (pair, new) = (self.pair, value.constant()?);
+        let pair = self.pair;
         let Seen::Recorded(old) = pair.seen(column)? else { return None };
+        // To fill in a NULL, as with `used_at = now()`, is to change a state.
+        let Some(old) = old else {
+            self.guards.extend(pair.unchanged(column));
+            return None;
+        };
+        let new = value.constant()?;
         let (definition, name) = (pair.update.definition, pair.spelling(column));
         let is_reference = definition.column(column).name.to_lowercase().ends_with("_id")
             || definition.foreign_keys.iter().any(|key| key.columns.contains(&column));
-        if is_state(definition.column(column)) || old.is_none() && is_reference {
+        if is_state(definition.column(column)) {
             self.guards.extend(pair.unchanged(column));
             return None;
         } else if is_reference || !is_amount(&definition.column(column).ty) {
             return None;
         }
-        let difference = difference(old.as_ref()?, &new)?;
+        let difference = difference(old, &new)?;
+        // 0, 1 and the difference itself stand in other writes for other reasons.
+        let telling = [old.as_str(), new.as_str()]
+            .into_iter()
+            .filter(|it| !["0", "1", difference.trim_start_matches('-')].contains(it));
+        for amount in telling {
+            let spellings = [amount, &format!("'{amount}'")];
+            self.is_copied |= self.other_writes().any(|line| line.sql.has(&spellings));
+        }
         let Some(less) = difference.strip_prefix('-') else {
             return Some(format!("{name} + {difference}"));
         };
         self.guards.extend((!new.starts_with('-')).then(|| format!("{name} >= {less}")));
         Some(format!("{name} - {less}"))
+    }
+
+    /// The writes after the read, but for the UPDATE itself.
+    fn other_writes(&self) -> impl Iterator<Item = &'a Written<'a>> + use<'a> {
+        let StaleRead { subject, read, write, .. } = self.pair;
+        subject
+            .after(read)
+            .filter(move |line| line.place != write.place && line.role() == Role::Write)
     }
 
     fn finds_row_by_read(&self) -> bool {
@@ -205,6 +236,11 @@ impl<'a> Atomic<'a> {
         let pair @ StaleRead { subject, work, read, select, write, update, .. } = self.pair;
         let is_plain = |test: &Test| test.is_exit || test.place == write.place;
         if self.tests.len() > 1 && !self.tests.iter().all(is_plain) {
+            return None;
+        }
+        // A recording does not show its tests, and the other writes may rest on one.
+        let is_bare = self.guards.is_empty() && !self.is_relative;
+        if read.is_recorded() && is_bare && self.other_writes().next().is_some() {
             return None;
         }
         let (count, counting) = pair.row_count();

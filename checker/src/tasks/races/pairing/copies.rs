@@ -111,9 +111,34 @@ fn swaps(unit: &Unit, tokens: &Mapping) -> Vec<Mapping> {
                 swaps.push((key, mapping));
             }
         }
+        // The rows may also be named by several columns, or by one that is no key.
+        let searches = stretch.iter().filter(|_| is_open).map(conditions).collect_vec();
+        for [one, other] in searches.iter().array_combinations() {
+            let is_alike = one.iter().map(|it| it.0).eq(other.iter().map(|it| it.0));
+            let differing = one.iter().zip(other).filter(|(one, other)| is_alike && one != other);
+            let differing = differing
+                .map(|(one, other)| (unit.stage.catalog.domain(one.0), one.1, other.1))
+                .collect_vec();
+            let is_new = |key: &ColumnRef| swaps.iter().all(|(known, _)| known != key);
+            if !differing.is_empty() && differing.iter().all(|(key, ..)| is_new(key)) {
+                let mut mapping = tokens.clone();
+                for (key, one, other) in &differing {
+                    mapping.insert(Some(key.clone()), one, (*other).to_owned());
+                    mapping.insert(Some(key.clone()), other, (*one).to_owned());
+                }
+                swaps.push((differing[0].0.clone(), mapping));
+            }
+        }
         is_open = stretch.last().is_some_and(|last| last.kind == Kind::Begin);
     }
     swaps.into_iter().map(|(_, mapping)| mapping).collect()
+}
+
+/// The values by which a step chooses the rows that it locks.
+fn conditions(step: &Step) -> Vec<(&ColumnRef, &str)> {
+    let literals = step.literals.iter().filter(|it| !it.is_stored && it.variable.is_none());
+    let compared = literals.filter_map(|it| Some((it.column.as_ref()?, it.value.as_str())));
+    compared.filter(|(column, _)| step.access.locks.contains(&column.table)).collect()
 }
 
 /// The first rows that it names by a key which no row that it has found so far holds.

@@ -24,12 +24,12 @@ pub fn pairs(units: &[Unit], ignored: &BTreeSet<String>, budget: &Budget) -> Vec
     {
         let sides = [[one, other], [other, one]];
         if !sides.iter().all(|[own, other]| can_precede(&units[*own], &units[*other], ignored))
-            || !fit(&units[one], &units[other])
+            || !may_pair(&units[one], &units[other])
         {
             continue;
         }
-        // Past a limit the pairs are only listed, as not searched.
-        if budget.out_of_time().is_some() {
+        // Past a limit or a change of the schema, the pairs are only listed, as not searched.
+        if budget.out_of_time().is_some() || !fit(&units[one], &units[other]) {
             pairs.push([one, other]);
             continue;
         }
@@ -41,6 +41,16 @@ pub fn pairs(units: &[Unit], ignored: &BTreeSet<String>, budget: &Budget) -> Vec
         }
     }
     pairs
+}
+
+/// A twin meets only the first call of its own path.
+fn may_pair(one: &Unit, other: &Unit) -> bool {
+    let shapes = |unit: &Unit| unit.part.steps.iter().map(|step| step.shape).collect_vec();
+    match (one.is_twin, other.is_twin) {
+        (false, false) => true,
+        (true, true) => false,
+        _ => one.name == other.name && shapes(one) == shapes(other) && fit(one, other),
+    }
 }
 
 fn can_precede(own: &Unit, other: &Unit, ignored: &BTreeSet<String>) -> bool {
@@ -78,7 +88,7 @@ fn can_precede(own: &Unit, other: &Unit, ignored: &BTreeSet<String>) -> bool {
 }
 
 /// Whether they were recorded on one schema, as far as their tables go.
-fn fit(one: &Unit, other: &Unit) -> bool {
+pub fn fit(one: &Unit, other: &Unit) -> bool {
     let [mine, theirs] = [one, other].map(|unit| &unit.stage.catalog.schema);
     let columns = |unit: &'_ Unit, table: &str| {
         let catalog = &unit.stage.catalog;

@@ -40,6 +40,8 @@ pub struct Pairing {
 pub enum Misfit {
     /// No rows were found on which both go as recorded.
     NoCommonRows,
+    /// A table was changed between the two.
+    OtherSchema,
     Refused(Diagnostic),
 }
 
@@ -79,6 +81,17 @@ fn as_recorded<'u>(
             .chain(copies.flatten())
             .map(|it| (units, it))
             .collect());
+    }
+    if !meeting::fit(one, other) {
+        return Err(Misfit::OtherSchema);
+    } else if one.is_twin || other.is_twin {
+        // Moved onto the first call's rows, a twin would only be its copy.
+        let pair = |[host, guest]: [&'u Unit; 2]| {
+            let pairing =
+                Pairing::new([host, guest], rebase::onto(host, guest), Second::Recorded, ignored);
+            Some(([host, guest], pairing.ok().filter(|it| it.second == Second::Recorded)?))
+        };
+        return Ok(Vec::from_iter([[one, other], [other, one]].into_iter().find_map(pair)));
     }
     let mut misfit = Misfit::NoCommonRows;
     for [host, guest] in [[one, other], [other, one]] {

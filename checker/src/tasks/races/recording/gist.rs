@@ -7,11 +7,24 @@ use simdb_models::profile::Server;
 use simdb_models::shared::fingerprint;
 use simdb_models::target::Level;
 use simdb_scenarios::file::{Word, WordKind, words};
+use simdb_scenarios::names::{CATALOGS, is_postgres_catalog};
 
 use super::tag::Tag;
 
-/// The schemas in which a server describes itself, besides the tables whose names start with `pg_`.
-const CATALOGS: [&str; 4] = ["information_schema", "performance_schema", "mysql", "sys"];
+/// What drivers and pools call in a query without a table, and the keywords that a bracket can follow.
+/// PostgreSQL's own `pg_…` functions count too.
+const HARMLESS_CALLS: &str = "select values all and any array as case cast coalesce concat convert else exists \
+    extract from if ifnull in not nullif or row then when where \
+    charset clock_timestamp collation connection_id convert_tz current_database current_schema current_schemas \
+    current_setting current_timestamp current_user database format_type found_rows inet_server_addr \
+    inet_server_port now schema set_config setval sleep timediff to_regclass to_regtype user utc_timestamp \
+    version";
+
+/// These give a key or a count that the request may go on to use.
+const DRAWS: [&str; 5] = ["nextval", "currval", "lastval", "last_insert_id", "row_count"];
+
+/// The setting that holds a session's level on PostgreSQL.
+pub const DEFAULT_LEVEL: &str = "default_transaction_isolation";
 
 /// Stands for the locks that a session keeps beyond its transactions. No table can have this name.
 const SESSION_LOCKS: &str = "";
@@ -43,6 +56,8 @@ pub enum Kind {
     Level(Level),
     /// Any other setting of the session, by a name that a later one replaces.
     Setting(String),
+    /// It takes back the setting of this name, or all of them.
+    Reset(Option<String>),
     /// A query that takes no lock.
     Read,
     /// A query with a locking clause, or anything else that only locks.
@@ -79,32 +94,53 @@ impl Gist {
         let tag = Tag::read([&sql[..first.range.start], &sql[last.range.end..]]);
         let shape = fingerprint(&shape(&words, server));
         let (mut reads, mut writes) = tables(&words, server);
-        let calls = words.iter().tuple_windows().filter(|(_, next)| next.text == "(");
-        let calls = calls.map(|(name, _)| name_of(name, server).to_lowercase()).collect_vec();
+        // After AS or `::` stands a type or an alias.
+        let calls = words.iter().tuple_windows().filter(|(before, name, next)| {
+            next.text == "("
+                && is_name(name)
+                && before.text != ":"
+                && !before.text.eq_ignore_ascii_case("as")
+        });
+        let calls = calls.map(|(_, name, _)| name_of(name, server).to_lowercase()).collect_vec();
         let calls = |test: &dyn Fn(&str) -> bool| calls.iter().any(|name| test(name));
         let mut kind = kind(&words, server, writes.is_some());
         if matches!(kind, Kind::Read | Kind::Lock) {
-            if calls(&|name| name.contains("advisory_unlock") || name.starts_with("release_")) {
+            let advisory =
+                |what: &str| calls(&|name| name.starts_with("pg_") && name.contains(what));
+            let is_known = |name: &str| {
+                name.starts_with("pg_")
+                    || DRAWS.contains(&name)
+                    || HARMLESS_CALLS.split_whitespace().any(|known| known == name)
+            };
+            let asks_server = match kind {
+                Kind::Read => reads.iter().any(|table| is_catalog(table)),
+                _ => !reads.is_empty() && reads.iter().all(|table| is_catalog(table)),
+            };
+            if sql.contains("pg_temp.") || calls(&|name| routines.contains(name)) {
+                kind = Kind::Write;
+            } else if advisory("advisory_unlock")
+                || calls(&|name| matches!(name, "release_lock" | "release_all_locks"))
+            {
                 (kind, writes) = (Kind::Lock, Some(SESSION_LOCKS.to_owned()));
-            } else if calls(&|name| name.contains("advisory_lock") || name == "get_lock") {
+            } else if advisory("advisory_lock") || calls(&|name| name == "get_lock") {
                 kind = Kind::Lock;
                 reads.push(SESSION_LOCKS.to_owned());
-            } else if calls(&|name| name.contains("advisory_xact_lock")) {
+            } else if advisory("advisory_xact_lock") {
                 kind = Kind::Lock;
-            } else if sql.contains("pg_temp.") || calls(&|name| routines.contains(name)) {
-                kind = Kind::Write;
-            } else if reads.iter().any(|table| is_catalog(table)) {
+            } else if asks_server {
                 kind = Kind::Noise;
+            } else if reads.is_empty() && calls(&|name| !is_known(name)) {
+                // It is sent for what the function does, and the model will say whether it knows that.
+                kind = Kind::Write;
             } else if reads.is_empty() {
-                let draws = ["nextval", "currval", "lastval", "last_insert_id", "row_count"];
                 kind = match words.iter().find(|word| word.kind == WordKind::Literal) {
                     Some(name) if calls(&|name| name == "set_config") => {
                         match words.iter().any(|word| word.text.eq_ignore_ascii_case("true")) {
                             true => Kind::Other,
-                            false => Kind::Setting(name.text.to_lowercase()),
+                            false => Kind::Setting(name.text.trim_matches('\'').to_lowercase()),
                         }
                     }
-                    _ if calls(&|name| draws.contains(&name)) => Kind::Other,
+                    _ if calls(&|name| DRAWS.contains(&name)) => Kind::Other,
                     _ => Kind::Noise,
                 };
             }
@@ -123,7 +159,7 @@ impl Gist {
 }
 
 fn is_catalog(table: &str) -> bool {
-    table.starts_with("pg_")
+    is_postgres_catalog(table)
         || table
             .split_once('.')
             .is_some_and(|(schema, _)| CATALOGS.contains(&&*schema.to_lowercase()))
@@ -145,6 +181,9 @@ fn kind(words: &[Word], server: Server, writes: bool) -> Kind {
         Level::ALL.into_iter().find(|level| written == level.name())
     };
     let setting = |names: &[&str]| Kind::Setting(names.iter().take(2).join(" "));
+    let modifiers = ["or", "replace", "global", "local"];
+    let object = opening.iter().skip(1).find(|word| !modifiers.contains(word));
+    let is_temporary = has("pg_temp") || matches!(object, Some(&"temp" | &"temporary"));
     match opening[..] {
         ["begin", "not", "atomic", ..] => Kind::Write,
         ["begin", ..] | ["start", "transaction", ..] => Kind::Begin,
@@ -157,6 +196,18 @@ fn kind(words: &[Word], server: Server, writes: bool) -> Kind {
         ["set", "autocommit", value] | ["set", "session", "autocommit", value] => {
             Kind::Autocommit(!matches!(value, "0" | "off" | "false"))
         }
+        ["reset" | "discard", "all"] => Kind::Reset(None),
+        ["reset", "time", "zone"] => Kind::Reset(Some("timezone".into())),
+        ["reset", name, ..] => Kind::Reset(Some(name.to_owned())),
+        ["set", "time", "zone", ..] => Kind::Setting("timezone".into()),
+        ["set", DEFAULT_LEVEL | "transaction_isolation" | "tx_isolation", .., "default"]
+        | [
+            "set",
+            "session",
+            DEFAULT_LEVEL | "transaction_isolation" | "tx_isolation",
+            ..,
+            "default",
+        ] => Kind::Reset(Some(DEFAULT_LEVEL.into())),
         ["set", "transaction", ..] => Kind::Modes,
         ["set", "local" | "constraints", ..] => Kind::Other,
         ["set", "session", "transaction", "isolation", "level", ref named @ ..]
@@ -169,7 +220,7 @@ fn kind(words: &[Word], server: Server, writes: bool) -> Kind {
         ["set", "session", ref names @ ..] => setting(&names[..names.len().min(1)]),
         ["set", "sql_mode", ..] => Kind::Setting("sql_mode".into()),
         ["set", ref names @ ..] => setting(&names[..names.len().min(1)]),
-        ["create" | "drop", ..] if has("pg_temp") || has("temporary") || has("temp") => Kind::Other,
+        ["create" | "drop", ..] if is_temporary => Kind::Other,
         ["create" | "drop" | "alter", "database", ..] => Kind::Noise,
         [
             "create" | "alter" | "drop" | "truncate" | "rename" | "comment" | "grant" | "revoke",
@@ -185,7 +236,7 @@ fn kind(words: &[Word], server: Server, writes: bool) -> Kind {
         ["unlock" | "fetch" | "move" | "close" | "prepare" | "notify", ..] => Kind::Other,
         [
             "show" | "describe" | "desc" | "explain" | "use" | "deallocate" | "listen" | "unlisten"
-            | "discard" | "reset" | "analyze" | "vacuum" | "flush" | "checkpoint",
+            | "discard" | "analyze" | "vacuum" | "flush" | "checkpoint",
             ..,
         ]
         | [] => Kind::Noise,
@@ -308,6 +359,13 @@ mod tests {
             ),
             ("SET @@session.autocommit = 0", Kind::Autocommit(false)),
             ("COPY t FROM STDIN", Kind::Write),
+            ("SELECT n FROM pg_jobs", Kind::Read),
+            ("SELECT debit(1, 10)", Kind::Write),
+            ("SELECT release_stock(1)", Kind::Write),
+            ("SELECT pg_catalog.version(), CAST('a' AS varchar(9))", Kind::Noise),
+            ("CREATE TABLE weather (temp real)", Kind::Define),
+            ("CREATE LOCAL TEMP TABLE t (n int)", Kind::Other),
+            ("DISCARD ALL", Kind::Reset(None)),
             ("-- ping", Kind::Noise),
         ] {
             assert_eq!(gist(sql).kind, kind, "{sql}");

@@ -12,6 +12,7 @@ use simdb_models::capture::{Capture, Outcome};
 use simdb_models::shared::fingerprint;
 use simdb_models::sort;
 use simdb_scenarios::file::{WordKind, words};
+use simdb_scenarios::names::is_ledger;
 
 use super::gist::{Gist, Kind};
 use super::tag::Tag;
@@ -131,6 +132,11 @@ fn groups(stretch: Vec<Transaction>, gists: &[Gist]) -> Vec<Vec<Transaction>> {
     groups.into_iter().map(|group| group.into_iter().map(|(_, txn)| txn).collect()).collect()
 }
 
+fn writes_ledger(gist: &Gist) -> bool {
+    let table = gist.writes.as_deref().and_then(|name| name.rsplit('.').next());
+    table.is_some_and(|table| is_ledger(&table.to_lowercase()))
+}
+
 impl Request {
     fn of(group: Vec<Transaction>, gists: &[Gist]) -> Request {
         let own = group.iter().flat_map(Transaction::statements).map(|at| &gists[at]).collect_vec();
@@ -177,19 +183,48 @@ impl Request {
         Request { lines, name: self.name.clone(), session: self.session.clone(), ..*self }
     }
 
-    /// Whether it is a migration tool's note of what has run. Those come between DDL, where no rows are recorded.
+    /// Whether it is part of a migration: a tool's note of what has run, or writes that were sent along with
+    /// DDL, so that no rows were recorded before them.
     pub fn is_bookkeeping(&self, capture: &Capture, gists: &[Gist]) -> bool {
         const NEAR: usize = 20;
-        self.statements().filter(|at| gists[*at].changes_something()).all(|at| {
-            let mut near = gists[at.saturating_sub(NEAR)..].iter().take(2 * NEAR);
-            let lacks_rows =
-                capture.statements[at].before.is_none() && capture.statements[at].gap.is_none();
-            gists[at]
-                .writes
-                .as_ref()
-                .is_some_and(|table| table.to_lowercase().contains("migrations"))
-                || lacks_rows && near.any(|gist| gist.kind == Kind::Define)
-        }) && self.statements().any(|at| gists[at].changes_something())
+        let is_blind_write = |at: &usize| {
+            let statement = &capture.statements[*at];
+            matches!(gists[*at].kind, Kind::Write | Kind::Empty)
+                && statement.before.is_none()
+                && statement.gap.is_none()
+        };
+        let follows_ddl = |at: usize| {
+            let own = (at.saturating_sub(NEAR)..=at).rev().filter(|at| {
+                capture.statements[*at].connection == self.connection
+                    && (gists[*at].is_on_rows() || gists[*at].kind == Kind::Define)
+            });
+            own.into_iter()
+                .find(|at| !is_blind_write(at))
+                .is_some_and(|at| gists[at].kind == Kind::Define)
+        };
+        let mut writes = self.statements().filter(|at| gists[*at].changes_something()).peekable();
+        writes.peek().is_some() && writes.all(|at| writes_ledger(&gists[at]) || follows_ddl(at))
+    }
+
+    /// Whether it has a tag and writes rows beside its DDL, as a route does that makes its table on first use.
+    /// A fixture drops or empties several tables.
+    pub fn is_route_with_ddl(&self, capture: &Capture, gists: &[Gist]) -> bool {
+        let cleared = |at: usize| match gists[at].kind {
+            Kind::Empty => 1,
+            Kind::Define => {
+                let own = words(&capture.statements[at].sql, capture.engine);
+                let clears = own.first().is_some_and(|verb| {
+                    ["drop", "truncate"].iter().any(|it| verb.text.eq_ignore_ascii_case(it))
+                });
+                usize::from(clears) * own.split(|word| word.text == ",").count()
+            }
+            _ => 0,
+        };
+        let writes = |at: usize| gists[at].kind == Kind::Write && !writes_ledger(&gists[at]);
+        self.purpose == Purpose::Setup
+            && !self.name.is_empty()
+            && self.statements().any(writes)
+            && self.statements().map(cleared).sum::<usize>() <= 1
     }
 
     /// Two requests with the same signature take the same path through the application: they send the same

@@ -19,7 +19,7 @@ use simdb_models::capture::{Capture, Outcome};
 use simdb_models::sort;
 use simdb_models::target::Level;
 
-use super::gist::{Gist, Kind};
+use super::gist::{DEFAULT_LEVEL, Gist, Kind};
 
 /// Savepoints that are deeper than this are passed over, so a request that rolls back to one fails its calibration.
 const MAX_DEPTH: usize = 2000;
@@ -140,7 +140,13 @@ impl Connection {
             Kind::Setting(name) if !has_failed => {
                 Arc::make_mut(&mut self.session).settings.insert(name.clone(), at);
             }
-            Kind::Level(_) | Kind::Setting(_) => {}
+            Kind::Reset(name) if !has_failed => {
+                let session = Arc::make_mut(&mut self.session);
+                let goes = |own: &str| name.as_ref().is_none_or(|name| name == own);
+                session.settings.retain(|own, _| !goes(own));
+                session.level.take_if(|_| goes(DEFAULT_LEVEL));
+            }
+            Kind::Level(_) | Kind::Setting(_) | Kind::Reset(_) => {}
             Kind::Autocommit(on) => {
                 if std::mem::replace(&mut self.lacks_autocommit, !on) && *on {
                     ended.extend(self.end(at, false));

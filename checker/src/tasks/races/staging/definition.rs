@@ -8,6 +8,9 @@ use simdb_scenarios::file::{self, Word, WordKind, words};
 
 use crate::tasks::races::recording::{is_name, name_of, table_at};
 
+/// Bodies inside bodies are read to this depth, where all further quotes count for nothing.
+const MAX_NESTING: usize = 4;
+
 /// A statement of a setup, with what ends it. One of MySQL's routines holds `;` itself.
 pub fn terminated(sql: &str, server: Server) -> String {
     match !server.is_postgres() && words(sql, server).iter().any(|word| word.text == ";")
@@ -60,6 +63,10 @@ pub fn routines<'a>(statements: impl Iterator<Item = &'a str>, server: Server) -
 
 /// Whatever may be the name of an object, also inside a routine's body or after `nextval`.
 pub fn names(words: &[Word], server: Server) -> BTreeSet<String> {
+    names_within(words, server, MAX_NESTING)
+}
+
+fn names_within(words: &[Word], server: Server, levels: usize) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for (at, word) in words.iter().enumerate() {
         let before = |back: usize| at.checked_sub(back).map_or("", |at| words[at].text.as_str());
@@ -69,6 +76,7 @@ pub fn names(words: &[Word], server: Server) -> BTreeSet<String> {
                 table_at(&words[..words.len().min(at + 3)], at, server).map(|(name, _)| name),
             );
         } else if word.kind == WordKind::Literal
+            && levels > 0
             && (word.text.starts_with('$')
                 || before(1).eq_ignore_ascii_case("as")
                 || before(2).to_lowercase().ends_with("val"))
@@ -80,7 +88,9 @@ pub fn names(words: &[Word], server: Server) -> BTreeSet<String> {
                 None => word.text.trim_matches('\''),
             };
             // Dynamic SQL has names inside its strings.
-            names.extend(self::names(&file::words(&inside.replace('\'', " "), server), server));
+            let quotes: &[char] = if levels > 1 { &['\''] } else { &['\'', '$'] };
+            let inside = file::words(&inside.replace(quotes, " "), server);
+            names.extend(names_within(&inside, server, levels - 1));
         }
     }
     names

@@ -7,6 +7,7 @@
 //! step       one statement, and the tables that it can touch
 //! rows       sets of rows, and new keys for them
 //! stage      writes the text of a scenario, and runs one of its clients alone
+//! secrets    keeps passwords out of scenarios and messages
 //! unit       a request that has been calibrated: the model gives what was recorded
 //! generated  makes a variable of each key that the server gave
 //! dump       the schema and the rows from which a log starts
@@ -20,6 +21,7 @@ mod generated;
 mod literals;
 mod replay;
 mod rows;
+mod secrets;
 mod stage;
 mod step;
 mod unit;
@@ -28,6 +30,7 @@ pub use catalog::{Catalog, Catalogs, ColumnRef, Name};
 pub use definition::routines;
 pub use replay::replay;
 pub use rows::{Mapping, RowOf, Rows, fresh, key_text};
-pub use stage::{Alone, MOST_STEPS_FOR_ALL_PLANS, Part, Stage, is_secret};
+pub use secrets::is_secret;
+pub use stage::{Alone, MOST_STEPS_FOR_ALL_PLANS, Part, Stage};
 pub use step::{Access, Step, assignments, is_relative};
 pub use unit::{Source, Unit};

@@ -14,7 +14,6 @@ use simdb_models::shared::Shared;
 use simdb_models::sort;
 use simdb_models::target::Target;
 use simdb_models::trace::{Status, StepTrace, TextRow};
-use simdb_models::value::WrittenTime;
 use simdb_scenarios::file;
 
 use super::catalog::{Catalog, Name};
@@ -25,9 +24,6 @@ use crate::anomaly::Edges;
 use crate::schedule::{Run, Schedule, Simulation};
 use crate::tasks::engine_name;
 use crate::tasks::races::recording::Kind;
-
-/// A shorter value is no hash, and may well stand for something else too.
-const SHORTEST_SECRET: usize = 8;
 
 /// Each set of plans takes a search of its own, and longer requests have too many. They get the plans of a new
 /// database, which is what a test runs on.
@@ -159,36 +155,6 @@ impl Stage {
         text + &parts.iter().map(|part| part.text(catalog)).join("\n")
     }
 
-    /// The same with each stored password or its hash blotted out, wherever it stands. Equal ones stay equal.
-    pub fn masked_text(&self, parts: &[Part]) -> String {
-        let is_secret = |table: &Name, at: usize| {
-            self.catalog.keys(table).is_ok_and(|keys| is_secret(&keys.columns[at]))
-        };
-        let stored = self.rows.iter().flat_map(|(table, row)| {
-            row.iter()
-                .enumerate()
-                .filter(|(at, _)| is_secret(table, *at))
-                .filter_map(|(_, cell)| cell.as_ref())
-        });
-        let literals = parts.iter().flat_map(|part| &part.steps).flat_map(|step| &step.literals);
-        let sent =
-            literals.filter(|it| it.column.as_ref().is_some_and(|it| is_secret(&it.table, it.at)));
-        let secrets = stored.chain(sent.map(|literal| &literal.value)).unique();
-        let mut text = self.text(parts);
-        let is_time = |value: &str| WrittenTime::parse(value).is_ok();
-        for (secret, number) in
-            secrets.filter(|it| it.len() >= SHORTEST_SECRET && !is_time(it)).zip(1..)
-        {
-            let mask = format!("'{number:0>width$}'", width = secret.chars().count().min(32));
-            for spelt in
-                [quoted(self.target.server(), secret), Cell::Is(Some(secret.clone())).to_string()]
-            {
-                text = if spelt.ends_with('\'') { text.replace(&spelt, &mask) } else { text };
-            }
-        }
-        text
-    }
-
     pub fn simulation(&self, text: &str) -> Result<Arc<Simulation>, Diagnostic> {
         let scripts = file::parse("the request", text, self.target.server())?;
         Simulation::new(&scripts[0], self.target, Edges::default())
@@ -211,11 +177,6 @@ impl Stage {
             }
         }
     }
-}
-
-/// Whether a column's name says that it holds passwords.
-pub fn is_secret(column: &str) -> bool {
-    ["password", "passwd", "secret"].iter().any(|word| column.to_lowercase().contains(word))
 }
 
 impl Part {

@@ -24,7 +24,8 @@ use simdb_models::value::{EPOCH, NOW};
 use super::catalog::{Catalogs, Name};
 use super::generated::bind_keys;
 use super::rows::{RowOf, Rows};
-use super::stage::{Alone, Part, Stage, is_secret};
+use super::secrets::is_secret;
+use super::stage::{Alone, Part, Stage};
 use super::step::{Access, Step, without_temporary_functions};
 use crate::statements::draws_uuids;
 use crate::surroundings::Flow;
@@ -48,6 +49,8 @@ pub struct Source<'a> {
 pub struct Unit {
     pub name: String,
     pub is_tagged: bool,
+    /// It is a later call on another unit's path that writes other rows. A write skew needs both.
+    pub is_twin: bool,
     /// Where its first statement is in the recording.
     pub line: usize,
     /// The whole database as it found it.
@@ -164,6 +167,7 @@ impl Source<'_> {
         let mut unit = Unit {
             name,
             is_tagged: request.purpose == Purpose::Tagged,
+            is_twin: false,
             line: self.capture.statements[first].line,
             state,
             stage: stage.clone(),
