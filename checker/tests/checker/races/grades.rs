@@ -183,3 +183,28 @@ fn a_list_that_grows_and_a_count_from_null_can_be_lost() {
     assert_eq!(graded("name", "1,2", "'1,2,3'"), ["r+r@account Possible Document"]);
     assert_eq!(graded("balance", "NULL", "1"), ["r+r@account Possible Stale"]);
 }
+
+#[test]
+fn a_fix_keeps_what_the_recorded_read_was_for() {
+    let fixes = |recording: Recording| {
+        let race = survey(&recording.capture, &Plan::default()).races.remove(0);
+        Vec::from_iter(race.advice.unwrap().fixes.into_iter().map(|fix| fix.scenario))
+    };
+    let redeem = "BEGIN
+        SELECT made FROM note WHERE id = 1 => rows NULL
+        UPDATE note SET made = '2020-01-01 08:00:00' WHERE id = 1 => count 1
+        INSERT INTO line (qty) VALUES (5) => count 1
+        COMMIT";
+    let guarded = fixes(postgres().with_rows("note", "1 NULL").request("r", redeem)).remove(0);
+    assert!(guarded.contains("made IS NULL"), "{guarded}");
+
+    let copied =
+        DEPOSIT.replace("COMMIT", "INSERT INTO line (qty) VALUES (110) => count 1\nCOMMIT");
+    let all = fixes(postgres().request("r", &copied));
+    assert!(!all.is_empty() && all.iter().all(|fix| !fix.contains("balance + 10")), "{all:?}");
+
+    let sign_up = "SELECT EXISTS (SELECT 1 FROM person WHERE email = 'bo@x') => rows f
+        INSERT INTO person (email) VALUES ('bo@x') => count 1";
+    let all = fixes(postgres().request("r", sign_up));
+    assert!(all.iter().any(|fix| fix.contains("UNIQUE INDEX")), "{all:?}");
+}

@@ -35,7 +35,7 @@ struct Insertion<'a> {
     work: &'a Work,
     line: &'a Written<'a>,
     insert: &'a Statement<'a>,
-    /// `None` if the INSERT has its own, in a NOT EXISTS.
+    /// `None` if the search is inside an EXISTS, in the INSERT itself or in a recorded query.
     probe: Option<(&'a Written<'a>, &'a Statement<'a>)>,
     key: Key,
 }
@@ -71,9 +71,17 @@ impl<'a> Insertion<'a> {
                     && matches!(search.verb, Verb::Select | Verb::Update)
                     && decides(probe)
             });
-            probes.find_map(|probe| {
+            let probed = probes.find_map(|probe| {
                 Some(found(Some(probe), Key::of(subject, probe.1, &insert.known())?))
-            })
+            });
+            // A recorded INSERT stays as it is, so its search need not be one that can be rewritten.
+            let earlier =
+                subject.lines_of(work).filter(|it| it.place < line.place && line.is_recorded());
+            let searches = earlier.filter_map(|it| inside_exists(subject, &it.sql));
+            let mut keys = searches
+                .filter(|search| search.id == insert.id)
+                .filter_map(|search| Key::of(subject, &search, &insert.known()));
+            probed.or_else(|| Some(found(None, keys.find(|key| !key.exists)?)))
         };
         let inserts = statements.clone().filter(|(_, it)| it.verb == Verb::Insert);
         inserts.filter_map(insertion).collect()
@@ -264,6 +272,12 @@ impl<'a> Insertion<'a> {
         ]);
         Some(self.part(OnDuplicate::Update, patches))
     }
+}
+
+/// The search of `SELECT EXISTS (search)`.
+fn inside_exists<'a>(subject: &'a Subject, query: &Phrase) -> Option<Statement<'a>> {
+    let search = query.starts("select exists (").then(|| query.part(2..query.after(2)))?;
+    Statement::new(Clauses::of(&search.unwrapped())?, subject.program)
 }
 
 /// The values and the search of `INSERT … SELECT values WHERE NOT EXISTS (search)`, or of its older

@@ -47,16 +47,21 @@ fn in_row<'r>(catalog: &Catalog, table: &str, row: &'r TextRow) -> Vec<&'r str> 
     cells.filter(|(at, value)| holds_secret(catalog, (table, *at), value)).map(|it| it.1).collect()
 }
 
-/// Whether the value goes with a secret column, or is hashed.
+/// Whether the value goes with a secret column, or is hashed beside one.
 fn is_sent_secret(catalog: &Catalog, step: &Step, literal: &Literal) -> bool {
     let is_hashed = || {
         let call = step.as_sent()[..literal.range.start].trim_end().strip_suffix('(');
         let name = call.and_then(|call| call.rsplit(|it: char| !it.is_alphanumeric()).next());
         name.is_some_and(|name| HASHES.contains(&name.to_lowercase().as_str()))
     };
+    let is_about_secrets = || {
+        let written = step.written.iter().filter_map(|table| catalog.keys(table).ok());
+        let columns = written.flat_map(|keys| keys.columns.iter().cloned());
+        sent::words(step.as_sent()).chain(columns).any(|name| is_secret(&name))
+    };
     match &literal.column {
         Some(column) => holds_secret(catalog, (&*column.table, column.at), &literal.value),
-        None => literal.is_quoted && !literal.value.is_empty() && is_hashed(),
+        None => literal.is_quoted && !literal.value.is_empty() && is_hashed() && is_about_secrets(),
     }
 }
 
