@@ -321,3 +321,19 @@ fn an_order_that_a_scan_compares_is_not_forgotten() {
     );
     assert_eq!(explore_at(&text, Target::parse("postgres").unwrap(), &options()).outcome_count, 6);
 }
+
+/// The upsert's row can lie before `b`'s own under key 15. Then `b` waits for it, and does not fail at once.
+#[test]
+fn reductions_keep_the_order_of_an_upserts_duplicate() {
+    let text = "CREATE TABLE t (id int PRIMARY KEY, u int UNIQUE);
+INSERT INTO t VALUES (30, 130);
+---
+a: INSERT INTO t VALUES (15, 120) ON CONFLICT (id) DO NOTHING;
+b: BEGIN;
+b: UPDATE t SET id = 15 WHERE id = 30;
+b: INSERT INTO t VALUES (45, 120);
+b: INSERT INTO t VALUES (15, 110);
+b: COMMIT;\n";
+    let report = explore_at(text, Target::parse("postgres").unwrap(), &options());
+    assert!(symptoms(&report).contains(&"error 40P01".to_owned()));
+}

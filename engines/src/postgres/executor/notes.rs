@@ -15,6 +15,7 @@ use crate::postgres::locks::strengths_conflict;
 use crate::postgres::notes::{Part, is_inserted_by};
 use crate::postgres::planner::Path;
 use crate::postgres::reduce::OrderObserver;
+use crate::postgres::session::Session;
 use crate::postgres::ssi::{Siread, SireadTarget};
 use crate::postgres::storage::{Entry, Slot, Tid, Version, Xid};
 use crate::postgres::yield_points::YieldPoint;
@@ -91,7 +92,12 @@ impl Backend<'_> {
         }
         self.state.notes.add(Touch::Peeks(search));
         let index = self.table(key.table).index_at(key.index);
-        if entries > 1 && (!index.unique || index.deferral != Deferral::NotDeferrable) {
+        let speculates =
+            |session: &Session| session.speculating.is_some_and(|(on, _)| on == key.table);
+        let may_have_duplicates = !index.unique
+            || index.deferral != Deferral::NotDeferrable
+            || self.state.sessions.iter().any(speculates);
+        if entries > 1 && may_have_duplicates {
             self.state.notes.uses(Part::HeapOrder(key.table), Use::Compares);
         }
         if entries > 0 && !index.unique {

@@ -22,7 +22,7 @@ use crate::postgres::catalog::Catalog;
 use crate::postgres::key_queries::KeyQueries;
 use crate::postgres::layout::Layout;
 use crate::postgres::planner::{Method, Path};
-use crate::postgres::prepared::{InternalQuery, Prepared, assignments};
+use crate::postgres::prepared::{InternalQuery, Prepared, assignments, is_upsert};
 use crate::postgres::ssi::SireadTarget;
 
 pub struct Workload {
@@ -194,6 +194,11 @@ impl Workload {
             let is_indexed = |(column, _)| layouts[write.table.index()].is_indexed(column);
             let table = &mut self.tables[write.table.index()];
             table.is_written = true;
+            // An upsert lets a duplicate in until it withdraws, and a check stops at the first that it meets.
+            if is_upsert(write) {
+                table.order = table.order.max(HeapOrder::Roots);
+                table.order_observer = table.order_observer.max(OrderObserver::Scans);
+            }
             table.gains_entries |= inserts || assignments(write).into_iter().any(is_indexed);
         }
         for block in statement.blocks() {
