@@ -1,7 +1,7 @@
 //! Records an application's run, through a proxy on loopback.
 //!
 //! ```text
-//! application ── door ── postgres, mysql ── server      bytes pass unchanged, and a copy is decoded
+//! application ── gateway ── postgres, mysql ── server   bytes pass unchanged, and a copy is decoded
 //!                              │
 //!                           watcher ── journal           one connection's statements, into the file
 //!                              │
@@ -11,9 +11,9 @@
 //! the connection that it runs on.
 
 mod catalog;
-mod door;
 mod effect;
 mod frames;
+mod gateway;
 mod journal;
 mod mysql;
 mod postgres;
@@ -27,7 +27,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use door::{Door, Greeting};
+use gateway::{Gateway, Greeting};
 use journal::Journal;
 pub use journal::{Summary, check_private_folder, make_private};
 use simdb_models::capture::file::{FORMAT, Record};
@@ -47,7 +47,7 @@ const GRACE: Duration = Duration::from_millis(500);
 
 /// A proxy that is recording.
 pub struct Proxy {
-    door: Arc<Door>,
+    gateway: Arc<Gateway>,
     own: SocketAddr,
     variables: Vec<(&'static str, String)>,
     is_closed: Arc<AtomicBool>,
@@ -69,14 +69,14 @@ impl Proxy {
             |why| Diagnostic::environment(format!("cannot listen on port {port}: {why}"));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(cannot_listen)?;
         let (own, password) =
-            (listener.local_addr().map_err(cannot_listen)?, Door::draw_password()?);
+            (listener.local_addr().map_err(cannot_listen)?, Gateway::draw_password()?);
         let mut journal = Journal::create(folder)?;
         journal.write(&Record::Capture { format: FORMAT, engine, version });
         let (journal, databases) = (Mutex::new(journal), Mutex::default());
         let recording = Arc::new(Recording { server: engine, max_rows, journal, databases });
         let proxy = Proxy {
             variables: address.redirected(url, &environment, own, &password),
-            door: Arc::new(Door { address, password, recording }),
+            gateway: Arc::new(Gateway { address, password, recording }),
             own,
             is_closed: Arc::default(),
             connections: Arc::default(),
@@ -86,7 +86,7 @@ impl Proxy {
     }
 
     fn accept_on(&self, listener: TcpListener) {
-        let (door, is_closed) = (self.door.clone(), self.is_closed.clone());
+        let (gateway, is_closed) = (self.gateway.clone(), self.is_closed.clone());
         let connections = Arc::downgrade(&self.connections);
         let (sessions, observer) =
             (Arc::<postgres::Sessions>::default(), Arc::<mysql::Observer>::default());
@@ -97,14 +97,15 @@ impl Proxy {
                     thread::sleep(Duration::from_millis(10));
                     continue;
                 };
-                let (door, sessions, observer) = (door.clone(), sessions.clone(), observer.clone());
+                let (gateway, sessions, observer) =
+                    (gateway.clone(), sessions.clone(), observer.clone());
                 let open = connections.upgrade();
                 // A connection that fails has been closed, which is how the application learns of it.
                 let serve = move || {
                     let _open = open;
-                    match door.address.protocol {
-                        Protocol::Postgres => postgres::serve(&door, &sessions, client),
-                        Protocol::Mysql => mysql::serve(&door, &observer, client),
+                    match gateway.address.protocol {
+                        Protocol::Postgres => postgres::serve(&gateway, &sessions, client),
+                        Protocol::Mysql => mysql::serve(&gateway, &observer, client),
                     }
                 };
                 thread::Builder::new().spawn(serve).ok();
@@ -126,7 +127,7 @@ impl Proxy {
         while Arc::strong_count(&self.connections) > 1 && start.elapsed() < GRACE {
             thread::sleep(Duration::from_millis(2));
         }
-        locked(&self.door.recording.journal).finish()
+        locked(&self.gateway.recording.journal).finish()
     }
 }
 

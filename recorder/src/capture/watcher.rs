@@ -31,7 +31,7 @@ const BACK_OFF: u32 = 10;
 const MAX_INSERTS: usize = 100;
 
 /// A way to read a database as one connection sees it.
-pub trait Eyes {
+pub trait RowReader {
     /// The rows of each query. `has_written` says that the connection has writes that are not committed.
     fn query(&mut self, queries: &[String], has_written: bool) -> Result<Vec<Rows>, String>;
 
@@ -142,7 +142,7 @@ impl Watcher {
     }
 
     /// Whether something must be read before these statements are passed on.
-    pub fn must_look(&mut self, coming: &[Sent]) -> bool {
+    pub fn must_read_rows(&mut self, coming: &[Sent]) -> bool {
         let mut on_rows = coming.iter().filter(|sent| effect::is_on_rows(sent)).peekable();
         let can_wait = |sent| effect::is_bookkeeping(sent) || effect::is_probe(sent);
         let is_loading = |sent: &Sent| {
@@ -175,13 +175,13 @@ impl Watcher {
     }
 
     /// Reads what has been forgotten. If that fails, the coming statement is recorded without a state.
-    pub fn look(&mut self, eyes: &mut dyn Eyes) {
+    pub fn read_rows(&mut self, reader: &mut dyn RowReader) {
         let (database, start) = (self.database.clone(), Instant::now());
         let gate = locked(&database.gate);
         if Arc::strong_count(&gate) > 1 {
             return;
         }
-        if let Err(why) = self.read(eyes) {
+        if let Err(why) = self.read(reader) {
             // DDL that the proxy has not seen may be the cause, as in a routine.
             self.open_transaction().view.forget(&Write::Schema);
             self.resting_until = Instant::now() + start.elapsed() * BACK_OFF;
@@ -197,13 +197,13 @@ impl Watcher {
         }
     }
 
-    fn read(&mut self, eyes: &mut dyn Eyes) -> Result<(), String> {
+    fn read(&mut self, reader: &mut dyn RowReader) -> Result<(), String> {
         let (recording, database) = (self.recording.clone(), self.database_name.clone());
         let Transaction { view, writes, .. } = self.caught_up();
         let (schema, catalog) = match view.catalog.clone() {
             Some(known) => known,
             None => {
-                let catalog = eyes.catalog()?;
+                let catalog = reader.catalog()?;
                 let schema = locked(&recording.journal).add_schema(&catalog.schema);
                 view.catalog.insert((schema, Arc::new(catalog))).clone()
             }
@@ -215,8 +215,11 @@ impl Watcher {
         let limit = recording.max_rows + 1;
         let queries = forgotten.iter().filter_map(|(_, query)| query.as_ref().ok());
         let queries: Vec<_> = queries.map(|query| format!("{query} LIMIT {limit}")).collect();
-        let results =
-            if queries.is_empty() { Vec::new() } else { eyes.query(&queries, !writes.is_empty())? };
+        let results = if queries.is_empty() {
+            Vec::new()
+        } else {
+            reader.query(&queries, !writes.is_empty())?
+        };
         let (mut results, mut journal) = (results.into_iter(), locked(&recording.journal));
         for (name, query) in forgotten {
             let (rows, gap) = match query {
@@ -231,7 +234,7 @@ impl Watcher {
                 journal.add_note(format!("not all of the table {name} is recorded: {gap}"));
             }
             let table = (database.clone(), name.clone());
-            let rows = journal.add_rows(table, rows, gap, |row| eyes.decode(row));
+            let rows = journal.add_rows(table, rows, gap, |row| reader.decode(row));
             Arc::make_mut(&mut view.contents).insert(name.clone(), rows);
         }
         view.state = Some(journal.add_state(schema, &view.contents));

@@ -1,4 +1,4 @@
-//! From the leads of all pairs to the races that are reported: one of each name, on few rows, with its fix.
+//! From the candidates of all pairs to the races that are reported: one of each name, on few rows, with its fix.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use simdb_scenarios::file;
 use super::pairing::Pairing;
 use super::staging::{RowOf, Rows, Unit};
 use super::survey::{Grade, Race, slug};
-use super::trial::{Lead, Trial};
+use super::trial::{Candidate, Trial};
 use crate::search::{Budget, Options};
 use crate::tasks::advise::advise;
 use crate::tasks::ddmin::ddmin;
@@ -17,11 +17,11 @@ use crate::tasks::ddmin::ddmin;
 /// The part of one search's time that the advice for a race may take.
 const ADVICE_SHARE: u32 = 9;
 
-/// A lead, and the pair that it is about.
+/// A candidate, and the pair that it is about.
 pub struct Finding<'u> {
     pub units: [&'u Unit; 2],
     pub pairing: Pairing,
-    pub lead: Lead,
+    pub candidate: Candidate,
     /// What a search of the scenario finds, as after `expect:`.
     pub expect: &'static str,
     /// The pair's place among all, so that the same one is chosen whichever thread ends first.
@@ -33,9 +33,9 @@ pub struct Finding<'u> {
 pub struct Findings<'u>(BTreeMap<([&'u str; 2], String), Finding<'u>>);
 
 impl<'u> Findings<'u> {
-    /// Keeps the likely leads of a pair, or else its gravest.
+    /// Keeps the likely candidates of a pair, or else its gravest.
     pub fn add(&mut self, units: [&'u Unit; 2], pairing: &Pairing, trial: &Trial, order: usize) {
-        let deadlocks = trial.leads.iter().any(|lead| lead.subject() == "deadlock");
+        let deadlocks = trial.candidates.iter().any(|candidate| candidate.subject() == "deadlock");
         let expect = match (trial.has_anomaly, deadlocks) {
             (true, true) => "anomaly, deadlock",
             (true, false) => "anomaly",
@@ -46,16 +46,24 @@ impl<'u> Findings<'u> {
         let is_guess =
             !std::ptr::eq(units[0], units[1]) && units.iter().any(|unit| !unit.is_tagged);
         let mildest = if is_guess { Grade::Possible } else { Grade::Harmless };
-        let kept = trial.leads.iter().enumerate().filter(|(at, lead)| {
-            lead.grade <= mildest
-                && (*at == 0 || lead.grade == Grade::Likely || lead.subject() == "deadlock")
+        let kept = trial.candidates.iter().enumerate().filter(|(at, candidate)| {
+            candidate.grade <= mildest
+                && (*at == 0
+                    || candidate.grade == Grade::Likely
+                    || candidate.subject() == "deadlock")
         });
-        for (_, lead) in kept {
-            let rank =
-                |it: &Finding| (it.lead.grade, it.pairing.reads_back, it.pairing.second, it.order);
-            let finding =
-                Finding { units, pairing: pairing.clone(), lead: lead.clone(), expect, order };
-            let key = (finding.names(), lead.subject().to_owned());
+        for (_, candidate) in kept {
+            let rank = |it: &Finding| {
+                (it.candidate.grade, it.pairing.reads_back, it.pairing.second, it.order)
+            };
+            let finding = Finding {
+                units,
+                pairing: pairing.clone(),
+                candidate: candidate.clone(),
+                expect,
+                order,
+            };
+            let key = (finding.names(), candidate.subject().to_owned());
             if self.0.get(&key).is_none_or(|known| rank(&finding) < rank(known)) {
                 self.0.insert(key, finding);
             }
@@ -65,12 +73,15 @@ impl<'u> Findings<'u> {
     /// Each with its id, the gravest first. A mild one is left out where the same requests have a graver.
     pub fn in_order(self) -> Vec<(String, Finding<'u>)> {
         let mut all = self.0.into_values().collect_vec();
-        sort::by_key(&mut all, |it| (it.lead.grade, it.names()));
+        sort::by_key(&mut all, |it| (it.candidate.grade, it.names()));
         let (mut reported, mut ids) = (BTreeSet::new(), BTreeSet::new());
-        all.retain(|it| reported.insert(it.names()) || it.lead.grade <= Grade::Possible);
+        all.retain(|it| reported.insert(it.names()) || it.candidate.grade <= Grade::Possible);
         let with_id = |finding: Finding<'u>| {
-            let stem =
-                format!("{}@{}", finding.names().map(slug).join("+"), slug(finding.lead.subject()));
+            let stem = format!(
+                "{}@{}",
+                finding.names().map(slug).join("+"),
+                slug(finding.candidate.subject())
+            );
             // Two routes may differ only in their signs, and a file system may not tell letter case.
             let mut numbered = (1..)
                 .map(|number| if number == 1 { stem.clone() } else { format!("{stem}-{number}") });
@@ -97,22 +108,24 @@ impl<'u> Finding<'u> {
         options: &Options,
     ) -> Race {
         let budget = Budget::new(options);
-        let (scenario, lead) = self.on_few_rows(id, ignored, (options, &budget));
+        let (scenario, candidate) = self.on_few_rows(id, ignored, (options, &budget));
         let target = self.pairing.stage.target;
-        let advice = (wants_fix && lead.grade <= Grade::Possible && budget.out_of_time().is_none())
-            .then(|| {
-                let scripts = file::parse(&format!("{id}.sql"), &scenario, target.server()).ok()?;
-                advise(&scripts, target, &budget.allot(options, ADVICE_SHARE)).ok()
-            });
+        let advice = (wants_fix
+            && candidate.grade <= Grade::Possible
+            && budget.out_of_time().is_none())
+        .then(|| {
+            let scripts = file::parse(&format!("{id}.sql"), &scenario, target.server()).ok()?;
+            advise(&scripts, target, &budget.allot(options, ADVICE_SHARE)).ok()
+        });
         Race {
             id: id.to_owned(),
             units: self.units.map(|unit| unit.name.clone()),
             lines: self.units.map(|unit| unit.line),
-            grade: lead.grade,
+            grade: candidate.grade,
             second: self.pairing.second,
             reads_back: self.pairing.reads_back,
-            reasons: lead.reasons,
-            witness: lead.witness,
+            reasons: candidate.reasons,
+            witness: candidate.witness,
             scenario,
             advice: advice.flatten(),
         }
@@ -124,7 +137,7 @@ impl<'u> Finding<'u> {
         id: &str,
         ignored: &BTreeSet<String>,
         (options, budget): (&Options, &Budget),
-    ) -> (String, Lead) {
+    ) -> (String, Candidate) {
         let Pairing { stage, needed, .. } = &self.pairing;
         let text = |more: &[RowOf]| {
             let mut kept = needed.clone();
@@ -147,13 +160,16 @@ impl<'u> Finding<'u> {
         let shown = |more: &[RowOf]| {
             let (text, changed) = (text(more), self.units.map(|unit| &unit.changed));
             let mut trial = Trial::begin(&text, &self.pairing, (changed, ignored), budget).ok()?;
-            let is_same = |lead: &&Lead| {
-                lead.subject() == self.lead.subject() && lead.grade == self.lead.grade
+            let is_same = |candidate: &&Candidate| {
+                candidate.subject() == self.candidate.subject()
+                    && candidate.grade == self.candidate.grade
             };
-            if !trial.leads.iter().any(|lead| is_same(&lead)) && budget.out_of_time().is_none() {
+            if !trial.candidates.iter().any(|candidate| is_same(&candidate))
+                && budget.out_of_time().is_none()
+            {
                 trial.complete(options, &|_| false).ok()?;
             }
-            Some((text, trial.leads.iter().find(is_same)?.clone()))
+            Some((text, trial.candidates.iter().find(is_same)?.clone()))
         };
         let others = stage.rows.iter().filter(|row| !needed.has(row)).cloned().collect_vec();
         let fewest = || {
@@ -164,6 +180,6 @@ impl<'u> Finding<'u> {
         };
         let is_late = budget.out_of_time().is_some();
         let found = if is_late { None } else { shown(&[]).or_else(fewest) };
-        found.unwrap_or_else(|| (text(&others), self.lead.clone()))
+        found.unwrap_or_else(|| (text(&others), self.candidate.clone()))
     }
 }

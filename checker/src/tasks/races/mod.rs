@@ -10,6 +10,7 @@
 //! No branch of the application is inferred. Each step carries its recorded answer, and a client that gets
 //! another one stops. So a race is a run in which both requests do just what they were seen to do.
 
+mod analysis;
 mod findings;
 mod grade;
 mod pairing;
@@ -19,15 +20,15 @@ mod reports;
 mod staging;
 mod survey;
 mod trial;
-mod work;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use analysis::Analysis;
 use itertools::Itertools;
 pub use progress::{Phase, Progress};
-use recording::Gist;
+use recording::Digest;
 pub use reports::Reported;
 use simdb_models::capture::Capture;
 use simdb_models::diagnostic::Diagnostic;
@@ -41,7 +42,6 @@ pub use survey::{
     Cause, Change, Explanation, Grade, Mismatch, Race, Reason, Second, Survey, Totals, Unchecked,
     Why,
 };
-use work::Work;
 
 use crate::search::{Budget, Inputs, Limits, Options, Shard};
 use crate::trace::Model;
@@ -83,11 +83,11 @@ pub fn races(
 ) -> Result<Survey, Diagnostic> {
     let unlimited = Limits { time: Duration::MAX, ..options.limits };
     let budget = Budget::new(&Options { limits: unlimited, ..options.clone() });
-    let gists = gists(capture, plan, &budget);
-    let pieces = recording::pieces(capture, &gists);
-    let writer = gists
+    let digests = digests(capture, plan, &budget);
+    let pieces = recording::pieces(capture, &digests);
+    let writer = digests
         .iter()
-        .rposition(Gist::is_on_rows)
+        .rposition(Digest::is_on_rows)
         .and_then(|at| capture.connections.get(capture.statements[at].connection));
     let model = Model::of(
         capture.engine,
@@ -101,7 +101,7 @@ pub fn races(
     let catalogs = Catalogs::default();
     let source = Source {
         capture,
-        gists: &gists,
+        digests: &digests,
         catalogs: &catalogs,
         profile: target.profile,
         level: target.level,
@@ -134,14 +134,14 @@ pub fn races(
         shard: plan.shard,
         inputs,
     };
-    let mut work = Work { source, plan, options, budget, progress, survey };
-    work.check_ignored_tables()?;
-    let units = work.calibrate(&pieces);
-    work.search(&units);
-    Ok(work.survey)
+    let mut analysis = Analysis { source, plan, options, budget, progress, survey };
+    analysis.check_ignored_tables()?;
+    let units = analysis.calibrate(&pieces);
+    analysis.search(&units);
+    Ok(analysis.survey)
 }
 
-fn gists(capture: &Capture, plan: &Plan, budget: &Budget) -> Vec<Gist> {
+fn digests(capture: &Capture, plan: &Plan, budget: &Budget) -> Vec<Digest> {
     let states = capture.statements.iter().filter_map(|statement| statement.before.as_ref());
     let schemas = states.map(|state| &state.schema).unique_by(|schema| Arc::as_ptr(schema));
     let defined = schemas.flat_map(|schema| &schema.definitions).map(|it| it.sql.as_str());
@@ -150,6 +150,6 @@ fn gists(capture: &Capture, plan: &Plan, budget: &Budget) -> Vec<Gist> {
     let routines = staging::routines(defined.chain(dumped).chain(sent.clone()), capture.engine);
     // To look at the limits is to show that the work is alive.
     sent.inspect(|_| _ = budget.out_of_time())
-        .map(|sql| Gist::of(sql, capture.engine, &routines))
+        .map(|sql| Digest::of(sql, capture.engine, &routines))
         .collect()
 }

@@ -36,7 +36,7 @@ pub fn explain(
         .collect_vec();
     // The lower, the better: the very statements wait, and they have the reported values.
     let distance = |finding: &Finding| {
-        let Cause::Deadlock { steps, .. } = finding.lead.reasons[0].cause else { return None };
+        let Cause::Deadlock { steps, .. } = finding.candidate.reasons[0].cause else { return None };
         let [one, other] = &finding.pairing.parts;
         let waiting = steps.map(|number| one.steps.iter().chain(&other.steps).nth(number - 1));
         let waiting = waiting.map(|step| Vec::from_iter(step.cloned()));

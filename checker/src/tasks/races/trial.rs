@@ -26,7 +26,7 @@ const STATES_AFTER_A_RACE: usize = 1000;
 
 /// A run, with its reasons about one table or about a deadlock.
 #[derive(Clone)]
-pub struct Lead {
+pub struct Candidate {
     pub grade: Grade,
     /// The gravest first.
     pub reasons: Vec<Reason>,
@@ -40,15 +40,15 @@ pub struct Trial<'a> {
     reads_back: bool,
     changed: Changed<'a>,
     ignored: &'a BTreeSet<String>,
-    /// The gravest lead for each [subject](Lead::subject).
-    pub leads: Vec<Lead>,
+    /// The gravest candidate for each [subject](Candidate::subject).
+    pub candidates: Vec<Candidate>,
     /// Whether any run had an anomaly, be it in a table that is ignored.
     pub has_anomaly: bool,
     /// The steps at which a client diverges just by coming second.
     serial_divergences: Vec<StepId>,
 }
 
-impl Lead {
+impl Candidate {
     pub fn subject(&self) -> &str {
         match &self.reasons[0] {
             Reason { cause: Cause::Deadlock { .. }, .. } => "deadlock",
@@ -72,7 +72,7 @@ impl<'a> Trial<'a> {
             target,
             Edges::default(),
         )?;
-        let (leads, serial_divergences) = Default::default();
+        let (candidates, serial_divergences) = Default::default();
         let Pairing { second, reads_back, .. } = *pairing;
         let mut trial = Trial {
             simulation,
@@ -80,7 +80,7 @@ impl<'a> Trial<'a> {
             reads_back,
             changed,
             ignored,
-            leads,
+            candidates,
             has_anomaly: false,
             serial_divergences,
         };
@@ -110,10 +110,13 @@ impl<'a> Trial<'a> {
     pub fn complete(
         &mut self,
         options: &Options,
-        is_accepted: &dyn Fn(&Lead) -> bool,
+        is_accepted: &dyn Fn(&Candidate) -> bool,
     ) -> Result<Option<Why>, Diagnostic> {
         let races = |trial: &Trial| {
-            trial.leads.iter().any(|lead| lead.grade == Grade::Likely && !is_accepted(lead))
+            trial
+                .candidates
+                .iter()
+                .any(|candidate| candidate.grade == Grade::Likely && !is_accepted(candidate))
         };
         let sampling = Sampling { runs: 0, ..options.sampling };
         let mut options = Options { sampling, ..options.clone() };
@@ -168,7 +171,7 @@ impl<'a> Trial<'a> {
         let gravest = if self.reads_back { Grade::Possible } else { Grade::Likely };
         while let Some(table) = reasons.first().map(|reason| reason.table.clone()) {
             let own: Vec<Reason> = reasons.extract_if(.., |reason| reason.table == table).collect();
-            self.add(Lead {
+            self.add(Candidate {
                 grade: own[0].cause.grade(self.second).max(gravest),
                 reasons: own,
                 witness: run.clone(),
@@ -177,18 +180,20 @@ impl<'a> Trial<'a> {
         Ok(())
     }
 
-    fn add(&mut self, lead: Lead) {
-        match self.leads.iter_mut().find(|known| known.subject() == lead.subject()) {
+    fn add(&mut self, candidate: Candidate) {
+        match self.candidates.iter_mut().find(|known| known.subject() == candidate.subject()) {
             Some(known)
-                if lead.subject() != "deadlock"
-                    && lead.reasons[0].cause < known.reasons[0].cause =>
+                if candidate.subject() != "deadlock"
+                    && candidate.reasons[0].cause < known.reasons[0].cause =>
             {
-                *known = lead
+                *known = candidate
             }
             Some(_) => {}
-            None => self.leads.push(lead),
+            None => self.candidates.push(candidate),
         }
-        sort::by_key(&mut self.leads, |lead| (lead.grade, lead.reasons[0].cause.clone()));
+        sort::by_key(&mut self.candidates, |candidate| {
+            (candidate.grade, candidate.reasons[0].cause.clone())
+        });
     }
 }
 

@@ -10,8 +10,8 @@ use mysql_common::io::ParseBuf;
 use mysql_common::scramble::{scramble_native, scramble_sha256};
 
 use super::packet::{END, ERROR, framed, open, string};
-use crate::capture::door::Door;
 use crate::capture::frames::Frames;
+use crate::capture::gateway::Gateway;
 use crate::wire::{Failure, Greeted, Socket, Wishes};
 
 /// What would hide the packets from the proxy, or give them a form that it does not read.
@@ -44,8 +44,8 @@ pub struct Session {
 }
 
 /// Tells the application if it fails.
-pub fn log_in(door: &Door, client: &mut Frames) -> Option<Session> {
-    let mut login = Login { door, client, sequence: 0 };
+pub fn log_in(gateway: &Gateway, client: &mut Frames) -> Option<Session> {
+    let mut login = Login { gateway, client, sequence: 0 };
     let why = match login.run() {
         Ok(session) => return Some(session),
         Err(why) => why,
@@ -68,7 +68,7 @@ pub fn log_in(door: &Door, client: &mut Frames) -> Option<Session> {
 }
 
 struct Login<'l> {
-    door: &'l Door,
+    gateway: &'l Gateway,
     client: &'l mut Frames,
     sequence: u8,
 }
@@ -84,7 +84,7 @@ struct Offer {
 
 impl Login<'_> {
     fn run(&mut self) -> Result<Session, Failure> {
-        let address = &self.door.address;
+        let address = &self.gateway.address;
         let server = Greeted::at(&address.endpoint)?;
         let offer = offer(&server.greeting).ok_or_else(|| garbled("server"))?;
         let wishes = self.admit(&offer);
@@ -100,7 +100,7 @@ impl Login<'_> {
         let response = self.receive()?;
         let (wishes, [user, proof, plugin]) =
             read_response(&response, offer).ok_or_else(|| garbled("client"))?;
-        let (nonce, password) = (&offer.nonce, self.door.password.as_bytes());
+        let (nonce, password) = (&offer.nonce, self.gateway.password.as_bytes());
         let (proof, expected) = match plugin {
             CACHING_SHA2 => (proof.to_vec(), scramble_sha256(nonce, password).map(Vec::from)),
             NATIVE | b"" => (proof.to_vec(), scramble_native(nonce, password).map(Vec::from)),
@@ -109,7 +109,8 @@ impl Login<'_> {
                 (self.receive()?, scramble_native(nonce, password).map(Vec::from))
             }
         };
-        let admitted = self.door.admit(user, &proof, &expected.expect("the password is not empty"));
+        let admitted =
+            self.gateway.admit(user, &proof, &expected.expect("the password is not empty"));
         admitted.map_err(|message| Failure::Sql { code: ACCESS_DENIED.to_owned(), message })?;
         if plugin == CACHING_SHA2 {
             self.send(&HASH_SUFFICES)?;

@@ -3,13 +3,13 @@
 //! ```text
 //! login     the application's to the proxy, and the proxy's to the server
 //! tracker   from packets to statements, with `binary` for the values of prepared ones
-//! eyes      the proxy's own reads
+//! reader    the proxy's own reads
 //! ```
 
 mod binary;
-mod eyes;
 mod login;
 mod packet;
+mod reader;
 mod tracker;
 
 use std::collections::BTreeMap;
@@ -17,19 +17,19 @@ use std::io::{self, Write};
 use std::net::TcpStream;
 use std::sync::Mutex;
 
-pub use eyes::Observer;
-use eyes::OtherConnection;
 use mysql_common::constants::Command;
 use mysql_common::io::ParseBuf;
 use packet::{framed, measure, open, string};
+pub use reader::Observer;
+use reader::OtherConnection;
 use simdb_models::capture::{Connection, Outcome};
 use simdb_models::profile::Server;
 use simdb_models::target::Level;
 use tracker::{Event, QUERY, RESET, Tracker};
 
-use super::door::{Door, Greeting, set_patience};
 use super::effect;
 use super::frames::{Frames, each, relay};
+use super::gateway::{Gateway, Greeting, set_login_timeout};
 use super::view::locked;
 use super::watcher::Watcher;
 use crate::server::variable_names;
@@ -52,16 +52,17 @@ pub fn greet(address: &Address) -> Result<Greeting, Failure> {
 }
 
 /// Serves one connection of the application's until it ends.
-pub fn serve(door: &Door, observer: &Observer, stream: TcpStream) -> io::Result<()> {
-    set_patience(&stream, false)?;
+pub fn serve(gateway: &Gateway, observer: &Observer, stream: TcpStream) -> io::Result<()> {
+    set_login_timeout(&stream, false)?;
     let mut client = Frames::new(without_delay(stream.try_clone()?)?, measure);
-    let Some(session) = login::log_in(door, &mut client) else { return Ok(()) };
-    set_patience(&stream, true)?;
-    let recording = &door.recording;
+    let Some(session) = login::log_in(gateway, &mut client) else { return Ok(()) };
+    set_login_timeout(&stream, true)?;
+    let recording = &gateway.recording;
     let database = String::from_utf8_lossy(&session.wishes.database).into_owned();
-    let connection = Connection { id: session.id.into(), database, ..new_session(door, observer) };
+    let connection =
+        Connection { id: session.id.into(), database, ..new_session(gateway, observer) };
     let line = Mutex::new(Line {
-        door,
+        gateway,
         observer,
         tracker: Tracker::new(recording.server, session.wishes.capabilities, recording.max_rows),
         watcher: Watcher::open(recording, connection.clone()),
@@ -81,13 +82,13 @@ pub fn serve(door: &Door, observer: &Observer, stream: TcpStream) -> io::Result<
 }
 
 /// A session starts with the server's global values. Each table names its own collation.
-fn new_session(door: &Door, observer: &Observer) -> Connection {
-    let names = variable_names(door.recording.server);
+fn new_session(gateway: &Gateway, observer: &Observer) -> Connection {
+    let names = variable_names(gateway.recording.server);
     let sql = format!(
         "SHOW GLOBAL VARIABLES WHERE variable_name IN ({names}, {SETTINGS}) AND variable_name <> 'collation_server'"
     );
-    let rows = observer.texts(&door.address, &sql).unwrap_or_else(|why| {
-        locked(&door.recording.journal)
+    let rows = observer.texts(&gateway.address, &sql).unwrap_or_else(|why| {
+        locked(&gateway.recording.journal)
             .add_gap(format!("the server's settings could not be read: {why}"));
         Vec::new()
     });
@@ -107,7 +108,7 @@ fn new_session(door: &Door, observer: &Observer) -> Connection {
 }
 
 struct Line<'l> {
-    door: &'l Door,
+    gateway: &'l Gateway,
     observer: &'l Observer,
     tracker: Tracker,
     watcher: Watcher,
@@ -125,11 +126,11 @@ impl Line<'_> {
         for packets in each(replacement.as_deref().unwrap_or(batch), measure) {
             self.tracker.on_request(&open(packets).1, &mut coming);
         }
-        if was_idle && self.watcher.must_look(&coming) {
+        if was_idle && self.watcher.must_read_rows(&coming) {
             let database = self.watcher.database().to_owned();
-            self.watcher.look(&mut OtherConnection {
+            self.watcher.read_rows(&mut OtherConnection {
                 observer: self.observer,
-                address: &self.door.address,
+                address: &self.gateway.address,
                 database,
             });
         }
@@ -146,7 +147,7 @@ impl Line<'_> {
         let mut fields = ParseBuf(login);
         let (user, _proof, database) =
             (string(&mut fields), fields.checked_eat_u8_str(), string(&mut fields));
-        let is_same = user == self.door.address.user.as_bytes()
+        let is_same = user == self.gateway.address.user.as_bytes()
             && database == self.watcher.database().as_bytes();
         let command = if is_same { vec![RESET] } else { [&[QUERY], NO_OTHER_USER].concat() };
         (!self.tracker.is_sending_file()).then(|| framed(0, &command))
@@ -161,7 +162,7 @@ impl Line<'_> {
         if each(batch, measure).filter(|it| self.tracker.on_response(&open(it).1).is_none()).count()
             > 0
         {
-            self.door.recording.lose_track();
+            self.gateway.recording.lose_track();
         }
         self.record();
     }
@@ -184,7 +185,7 @@ impl Line<'_> {
                 Event::Reset => {
                     let database = self.watcher.database().to_owned();
                     self.watcher = Watcher::open(
-                        &self.door.recording,
+                        &self.gateway.recording,
                         Connection { database, ..self.connection.clone() },
                     );
                     self.holds_tables = false;

@@ -10,31 +10,31 @@ use simdb_models::script::Role;
 use simdb_models::target::Level;
 use simdb_scenarios::sent::Sent;
 
-use super::eyes::{Reader, Reply};
 use super::message::{measure, tagged};
+use super::reader::{Reader, Reply};
 use super::tracker::Tracker;
 use super::upstream;
-use crate::capture::door::Door;
 use crate::capture::effect;
 use crate::capture::frames::{self, Frames, each};
+use crate::capture::gateway::Gateway;
 use crate::capture::view::locked;
 use crate::capture::watcher::Watcher;
 use crate::wire::Socket;
 
 /// `delay` is held while a statement is kept back.
 pub fn relay(
-    door: &Door,
+    gateway: &Gateway,
     ends: (Frames, Frames),
     connection: Connection,
     startup: &[u8],
     delay: &Mutex<()>,
 ) -> io::Result<()> {
-    let ((outbox, replies), tracker) = (mpsc::channel(), Tracker::new(door.recording.max_rows));
+    let ((outbox, replies), tracker) = (mpsc::channel(), Tracker::new(gateway.recording.max_rows));
     let may_serialize = connection.isolation == Some(Level::Serializable);
     let line = Line {
-        door,
+        gateway,
         traffic: Mutex::new(Traffic { tracker, own_reply: None, outbox: Some(outbox) }),
-        watcher: Mutex::new(Watcher::open(&door.recording, connection)),
+        watcher: Mutex::new(Watcher::open(&gateway.recording, connection)),
     };
     let mut sending = Sending { line: &line, replies, delay, startup, may_serialize };
     frames::relay(
@@ -46,7 +46,7 @@ pub fn relay(
 
 /// What the two directions of a connection share.
 struct Line<'r> {
-    door: &'r Door,
+    gateway: &'r Gateway,
     /// Never held while the server is waited for.
     traffic: Mutex<Traffic>,
     /// Held during the proxy's own reads. No statement ends then, so the other direction does not need it.
@@ -89,7 +89,7 @@ impl Line<'_> {
         } else {
             let unexpected = each(batch, measure).filter(|it| tracker.on_response(it).is_none());
             if unexpected.count() > 0 {
-                self.door.recording.lose_track();
+                self.gateway.recording.lose_track();
             }
             if !tracker.ended.is_empty() {
                 let mut watcher = locked(&self.watcher);
@@ -129,7 +129,7 @@ impl Sending<'_> {
         let mut watcher = locked(&self.line.watcher);
         if was_idle {
             watcher.admit_readers();
-            self.look(&mut watcher, &coming, status, server);
+            self.read_rows(&mut watcher, &coming, status, server);
         }
         if coming.iter().any(|sent| effect::excludes_readers(sent, Server::Postgres)) {
             watcher.exclude_readers();
@@ -141,26 +141,32 @@ impl Sending<'_> {
     /// A read in a SERIALIZABLE transaction leaves predicate locks, which no rollback to a savepoint
     /// frees. So the rows that such a transaction starts from are read before its BEGIN or, if its
     /// level was not known by then, on another connection.
-    fn look(&self, watcher: &mut Watcher, coming: &[Sent], status: u8, server: &mut dyn Socket) {
+    fn read_rows(
+        &self,
+        watcher: &mut Watcher,
+        coming: &[Sent],
+        status: u8,
+        server: &mut dyn Socket,
+    ) {
         let begins = coming.iter().any(|sent| sent.role == Role::Begin);
-        let must_look = match status {
+        let must_read_rows = match status {
             b'I' if begins && self.may_serialize => watcher.has_forgotten(),
-            b'I' => watcher.must_look(coming),
+            b'I' => watcher.must_read_rows(coming),
             // A SET TRANSACTION must come before the snapshot is taken.
             b'T' => {
-                watcher.must_look(coming)
+                watcher.must_read_rows(coming)
                     && (watcher.has_used_rows() || coming.first().is_some_and(effect::is_on_rows))
             }
             _ => false,
         };
-        if !must_look {
+        if !must_read_rows {
             return;
         }
         let receive = &mut || self.replies.recv().ok();
         let mut reader = Reader { server, receive, in_transaction: status == b'T' };
         locked(&self.line.traffic).own_reply = Some(Reply::default());
         if !(reader.in_transaction && self.may_serialize && reader.is_serializable()) {
-            watcher.look(&mut reader);
+            watcher.read_rows(&mut reader);
         } else if !watcher.has_used_rows() {
             self.look_from_outside(watcher);
         }
@@ -168,11 +174,11 @@ impl Sending<'_> {
     }
 
     fn look_from_outside(&self, watcher: &mut Watcher) -> Option<()> {
-        let mut frames = upstream::log_in(&self.line.door.address, self.startup).ok()?.frames;
+        let mut frames = upstream::log_in(&self.line.gateway.address, self.startup).ok()?.frames;
         frames.limit = usize::MAX;
         let (server, receive) =
             (&mut *frames.socket.twin().ok()?, &mut || Reply::read(&mut frames).ok());
-        watcher.look(&mut Reader { server, receive, in_transaction: false });
+        watcher.read_rows(&mut Reader { server, receive, in_transaction: false });
         server.write_all(&tagged(b'X', &[])).ok()
     }
 }

@@ -4,13 +4,13 @@
 //! upstream   the proxy's own login
 //! line       a session's two directions, and when the proxy may read in between
 //! tracker    from messages to statements, with `binary` for their values
-//! eyes       the proxy's own reads
+//! reader     the proxy's own reads
 //! ```
 
 mod binary;
-mod eyes;
 mod line;
 mod message;
+mod reader;
 mod tracker;
 mod upstream;
 
@@ -19,15 +19,15 @@ use std::io::{self, Write};
 use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
 
-use eyes::Reply;
 use message::{Body, fatal, measure, open, tagged, text_row, untagged};
+use reader::Reply;
 use simdb_models::capture::Connection;
 use simdb_models::profile::Server;
 use simdb_models::target::Level;
 use upstream::{ASK_FOR_GSS, ASK_FOR_TLS, CANCEL, SEND_PASSWORD, Upstream};
 
-use super::door::{Door, Greeting, set_patience};
 use super::frames::{Frames, each};
+use super::gateway::{Gateway, Greeting, set_login_timeout};
 use super::view::locked;
 use crate::server::{LOCALE, variable_names};
 use crate::wire::{Address, Failure, without_delay};
@@ -80,15 +80,15 @@ fn ask(session: &mut Upstream, sql: &str) -> Result<BTreeMap<String, String>, Fa
 }
 
 /// Serves one connection of the application's until it ends.
-pub fn serve(door: &Door, sessions: &Sessions, stream: TcpStream) -> io::Result<()> {
-    set_patience(&stream, false)?;
+pub fn serve(gateway: &Gateway, sessions: &Sessions, stream: TcpStream) -> io::Result<()> {
+    set_login_timeout(&stream, false)?;
     let mut client = Frames::new(without_delay(stream.try_clone()?)?, message::measure_untagged);
     let startup = loop {
         let first = client.one()?.to_vec();
         match Body::of(&first[4..]).int() {
             Some(ASK_FOR_TLS | ASK_FOR_GSS) => client.socket.write_all(b"N")?,
             Some(CANCEL) => {
-                cancel(door, sessions, &first);
+                cancel(gateway, sessions, &first);
                 return Ok(());
             }
             Some(_) => break first,
@@ -101,7 +101,7 @@ pub fn serve(door: &Door, sessions: &Sessions, stream: TcpStream) -> io::Result<
     let mut pairs = Body::of(&startup[8..]);
     let parameters: HashMap<_, _> = std::iter::from_fn(|| pairs.text().zip(pairs.text())).collect();
     let user = parameters.get("user").map_or("", String::as_str);
-    if let Err(why) = door.admit(user.as_bytes(), &password, door.password.as_bytes()) {
+    if let Err(why) = gateway.admit(user.as_bytes(), &password, gateway.password.as_bytes()) {
         return client.socket.write_all(&fatal("28P01", &why));
     } else if parameters.contains_key("replication") {
         return client
@@ -110,28 +110,27 @@ pub fn serve(door: &Door, sessions: &Sessions, stream: TcpStream) -> io::Result<
     }
     let database =
         parameters.get("database").filter(|it| !it.is_empty()).map_or(user, String::as_str);
-    let (session, connection, key) = match open_session(&door.address, &startup, database) {
+    let (session, connection, key) = match open_session(&gateway.address, &startup, database) {
         Ok(opened) => opened,
         Err(Failure::Sql { code, message }) => {
             return client.socket.write_all(&fatal(&code, &message));
         }
         Err(Failure::Lost(why)) => return client.socket.write_all(&fatal("08006", &why)),
     };
-    set_patience(&stream, true)?;
+    set_login_timeout(&stream, true)?;
     let delay = locked(sessions).entry(key.clone()).or_default().clone();
-    let served = client
-        .socket
-        .write_all(&session.welcome)
-        .and_then(|()| line::relay(door, (client, session.frames), connection, &startup, &delay));
+    let served = client.socket.write_all(&session.welcome).and_then(|()| {
+        line::relay(gateway, (client, session.frames), connection, &startup, &delay)
+    });
     locked(sessions).remove(&key);
     served
 }
 
 /// The key is a secret of its own, so this needs no password.
-fn cancel(door: &Door, sessions: &Sessions, request: &[u8]) {
+fn cancel(gateway: &Gateway, sessions: &Sessions, request: &[u8]) {
     let Some(delay) = locked(sessions).get(&request[8..]).cloned() else { return };
     drop(locked(&delay));
-    upstream::cancel(&door.address, request).ok();
+    upstream::cancel(&gateway.address, request).ok();
 }
 
 fn open_session(

@@ -11,7 +11,7 @@ use simdb_models::target::Level;
 use simdb_scenarios::file::words;
 
 use crate::tasks::races::recording::Kind;
-use crate::tasks::races::staging::{Access, Alone, Catalog, Name, Part, Step};
+use crate::tasks::races::staging::{Access, Catalog, Name, Part, SoloRun, Step};
 
 impl Part {
     /// Without the plain reads of tables that the other neither writes nor locks.
@@ -26,7 +26,7 @@ impl Part {
     /// the steps whose answers still count. At SERIALIZABLE a search leaves locks wherever it looks, so all stay.
     pub(super) fn apart_from(
         &self,
-        [own, other]: [&Alone; 2],
+        [own, other]: [&SoloRun; 2],
         level: Level,
         catalog: &Catalog,
     ) -> (Part, Vec<usize>) {

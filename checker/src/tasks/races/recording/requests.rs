@@ -14,7 +14,7 @@ use simdb_models::sort;
 use simdb_scenarios::file::{WordKind, words};
 use simdb_scenarios::names::is_ledger;
 
-use super::gist::{Gist, Kind};
+use super::digest::{Digest, Kind};
 use super::tag::Tag;
 use super::transactions::{Event, Line, Session, Transaction, events};
 
@@ -51,16 +51,16 @@ pub enum Purpose {
     Setup,
 }
 
-pub fn pieces(capture: &Capture, gists: &[Gist]) -> Vec<Piece> {
+pub fn pieces(capture: &Capture, digests: &[Digest]) -> Vec<Piece> {
     let (mut pieces, mut stretch) = (Vec::new(), Vec::new());
     let add = |stretch: &mut Vec<Transaction>, pieces: &mut Vec<Piece>| {
-        let groups = groups(std::mem::take(stretch), gists).into_iter();
-        pieces.extend(groups.map(|group| Piece::Request(Request::of(group, gists))));
+        let groups = groups(std::mem::take(stretch), digests).into_iter();
+        pieces.extend(groups.map(|group| Piece::Request(Request::of(group, digests))));
     };
-    for event in events(capture, gists) {
+    for event in events(capture, digests) {
         match event {
             Event::Transaction(txn) => {
-                let matters = |at: usize| !matches!(gists[at].kind, Kind::Begin | Kind::Modes);
+                let matters = |at: usize| !matches!(digests[at].kind, Kind::Begin | Kind::Modes);
                 if txn.statements().any(matters) {
                     stretch.push(txn);
                 }
@@ -76,17 +76,18 @@ pub fn pieces(capture: &Capture, gists: &[Gist]) -> Vec<Piece> {
 }
 
 /// A wrapper's BEGIN is no part of the request, whatever its tag.
-fn tag_of<'g>(txn: &Transaction, gists: &'g [Gist]) -> Option<&'g Tag> {
-    let own = txn.statements().filter(|at| !matches!(gists[*at].kind, Kind::Begin | Kind::Modes));
-    own.filter_map(|at| gists[at].tag.as_ref()).next()
+fn tag_of<'g>(txn: &Transaction, digests: &'g [Digest]) -> Option<&'g Tag> {
+    let own = txn.statements().filter(|at| !matches!(digests[*at].kind, Kind::Begin | Kind::Modes));
+    own.filter_map(|at| digests[at].tag.as_ref()).next()
 }
 
-fn groups(stretch: Vec<Transaction>, gists: &[Gist]) -> Vec<Vec<Transaction>> {
-    let tags = stretch.iter().map(|txn| tag_of(txn, gists)).collect_vec();
-    let own = |txn: &'_ Transaction| txn.statements().map(|at| &gists[at]).collect_vec();
+fn groups(stretch: Vec<Transaction>, digests: &[Digest]) -> Vec<Vec<Transaction>> {
+    let tags = stretch.iter().map(|txn| tag_of(txn, digests)).collect_vec();
+    let own = |txn: &'_ Transaction| txn.statements().map(|at| &digests[at]).collect_vec();
     let own = stretch.iter().map(own).collect_vec();
-    let writes = |at: usize| own[at].iter().any(|gist| gist.changes_something());
-    let shape = |at: usize| own[at].iter().find(|gist| gist.is_on_rows()).map(|gist| gist.shape);
+    let writes = |at: usize| own[at].iter().any(|digest| digest.changes_something());
+    let shape =
+        |at: usize| own[at].iter().find(|digest| digest.is_on_rows()).map(|digest| digest.shape);
     // For each transaction, the first of its request.
     let mut firsts: Vec<usize> = Vec::new();
     let (mut calls, mut latest, mut last_write) = (HashMap::new(), HashMap::new(), HashMap::new());
@@ -103,15 +104,16 @@ fn groups(stretch: Vec<Transaction>, gists: &[Gist]) -> Vec<Vec<Transaction>> {
                 same.map(|earlier| firsts[earlier]).filter(goes_on).unwrap_or(at)
             }
             None => {
-                let is_key = own[at].iter().all(|gist| gist.kind == Kind::Other);
+                let is_key = own[at].iter().all(|digest| digest.kind == Kind::Other);
                 let follows = at > 0 && tags[at - 1].is_none() && (at < joined_until || is_key);
                 let first = if follows { firsts[at - 1] } else { at };
                 let ahead = (at + 1..tags.len().min(at + 1 + REACH).min(first + LONGEST))
                     .take_while(|next| tags[*next].is_none())
-                    .take_while(|next| own[*next].iter().all(|gist| gist.kind != Kind::Define));
-                for table in own[at].iter().flat_map(|gist| &gist.reads).filter(|_| !writes(at)) {
+                    .take_while(|next| own[*next].iter().all(|digest| digest.kind != Kind::Define));
+                for table in own[at].iter().flat_map(|digest| &digest.reads).filter(|_| !writes(at))
+                {
                     let writes_it = |next: &usize| {
-                        own[*next].iter().any(|gist| gist.writes.as_ref() == Some(table))
+                        own[*next].iter().any(|digest| digest.writes.as_ref() == Some(table))
                     };
                     joined_until =
                         joined_until.max(ahead.clone().find(writes_it).map_or(0, |it| it + 1));
@@ -132,18 +134,21 @@ fn groups(stretch: Vec<Transaction>, gists: &[Gist]) -> Vec<Vec<Transaction>> {
     groups.into_iter().map(|group| group.into_iter().map(|(_, txn)| txn).collect()).collect()
 }
 
-fn writes_ledger(gist: &Gist) -> bool {
-    let table = gist.writes.as_deref().and_then(|name| name.rsplit('.').next());
+fn writes_ledger(digest: &Digest) -> bool {
+    let table = digest.writes.as_deref().and_then(|name| name.rsplit('.').next());
     table.is_some_and(|table| is_ledger(&table.to_lowercase()))
 }
 
 impl Request {
-    fn of(group: Vec<Transaction>, gists: &[Gist]) -> Request {
-        let own = group.iter().flat_map(Transaction::statements).map(|at| &gists[at]).collect_vec();
-        let tag = tag_of(&group[0], gists);
-        let emptied = own.iter().filter(|gist| gist.kind == Kind::Empty).count();
+    fn of(group: Vec<Transaction>, digests: &[Digest]) -> Request {
+        let own =
+            group.iter().flat_map(Transaction::statements).map(|at| &digests[at]).collect_vec();
+        let tag = tag_of(&group[0], digests);
+        let emptied = own.iter().filter(|digest| digest.kind == Kind::Empty).count();
         let purpose = match tag {
-            _ if emptied > 1 || own.iter().any(|gist| gist.kind == Kind::Define) => Purpose::Setup,
+            _ if emptied > 1 || own.iter().any(|digest| digest.kind == Kind::Define) => {
+                Purpose::Setup
+            }
             None if emptied == 1 && own.iter().filter(|it| it.is_on_rows()).count() == 1 => {
                 Purpose::Setup
             }
@@ -152,7 +157,7 @@ impl Request {
         };
         let lines = group.iter().flat_map(|txn| txn.lines.iter().copied()).collect();
         let writer =
-            group.iter().find(|txn| txn.statements().any(|at| gists[at].changes_something()));
+            group.iter().find(|txn| txn.statements().any(|at| digests[at].changes_something()));
         let Transaction { connection, session, .. } = writer.unwrap_or(&group[0]);
         let name = tag.map_or(String::new(), |tag| tag.name.clone());
         Request { name, purpose, connection: *connection, session: session.clone(), lines }
@@ -167,10 +172,10 @@ impl Request {
 
     /// The same with each run of lone writes in one transaction. Inside a test's wrapper, a framework may join
     /// that transaction without a savepoint, and only a deferred constraint then shows that there was one.
-    pub fn with_writes_joined(&self, gists: &[Gist]) -> Request {
+    pub fn with_writes_joined(&self, digests: &[Digest]) -> Request {
         let mut is_open = false;
         let is_lone_write = |line: &&Line| {
-            let kind = if let Line::Sent(at) = line { Some(&gists[*at].kind) } else { None };
+            let kind = if let Line::Sent(at) = line { Some(&digests[*at].kind) } else { None };
             is_open = (is_open || **line == Line::Begin || kind == Some(&Kind::Begin))
                 && !matches!(line, Line::Commit | Line::Rollback);
             !is_open && kind == Some(&Kind::Write)
@@ -185,31 +190,31 @@ impl Request {
 
     /// Whether it is part of a migration: a tool's note of what has run, or writes that were sent along with
     /// DDL, so that no rows were recorded before them.
-    pub fn is_bookkeeping(&self, capture: &Capture, gists: &[Gist]) -> bool {
+    pub fn is_bookkeeping(&self, capture: &Capture, digests: &[Digest]) -> bool {
         const NEAR: usize = 20;
         let is_blind_write = |at: &usize| {
             let statement = &capture.statements[*at];
-            matches!(gists[*at].kind, Kind::Write | Kind::Empty)
+            matches!(digests[*at].kind, Kind::Write | Kind::Empty)
                 && statement.before.is_none()
                 && statement.gap.is_none()
         };
         let follows_ddl = |at: usize| {
             let own = (at.saturating_sub(NEAR)..=at).rev().filter(|at| {
                 capture.statements[*at].connection == self.connection
-                    && (gists[*at].is_on_rows() || gists[*at].kind == Kind::Define)
+                    && (digests[*at].is_on_rows() || digests[*at].kind == Kind::Define)
             });
             own.into_iter()
                 .find(|at| !is_blind_write(at))
-                .is_some_and(|at| gists[at].kind == Kind::Define)
+                .is_some_and(|at| digests[at].kind == Kind::Define)
         };
-        let mut writes = self.statements().filter(|at| gists[*at].changes_something()).peekable();
-        writes.peek().is_some() && writes.all(|at| writes_ledger(&gists[at]) || follows_ddl(at))
+        let mut writes = self.statements().filter(|at| digests[*at].changes_something()).peekable();
+        writes.peek().is_some() && writes.all(|at| writes_ledger(&digests[at]) || follows_ddl(at))
     }
 
     /// Whether it has a tag and writes rows beside its DDL, as a route does that makes its table on first use.
     /// A fixture drops or empties several tables.
-    pub fn is_route_with_ddl(&self, capture: &Capture, gists: &[Gist]) -> bool {
-        let cleared = |at: usize| match gists[at].kind {
+    pub fn is_route_with_ddl(&self, capture: &Capture, digests: &[Digest]) -> bool {
+        let cleared = |at: usize| match digests[at].kind {
             Kind::Empty => 1,
             Kind::Define => {
                 let own = words(&capture.statements[at].sql, capture.engine);
@@ -220,7 +225,7 @@ impl Request {
             }
             _ => 0,
         };
-        let writes = |at: usize| gists[at].kind == Kind::Write && !writes_ledger(&gists[at]);
+        let writes = |at: usize| digests[at].kind == Kind::Write && !writes_ledger(&digests[at]);
         self.purpose == Purpose::Setup
             && !self.name.is_empty()
             && self.statements().any(writes)
@@ -229,7 +234,7 @@ impl Request {
 
     /// Two requests with the same signature take the same path through the application: they send the same
     /// SQL, get results of the same sizes, and write back the same parts of what they read.
-    pub fn signature(&self, capture: &Capture, gists: &[Gist]) -> u64 {
+    pub fn signature(&self, capture: &Capture, digests: &[Digest]) -> u64 {
         let mut read = Vec::new();
         let part = |line: &Line| {
             let Line::Sent(at) = *line else { return fingerprint(line) };
@@ -265,16 +270,16 @@ impl Request {
                     ))
                 }
             };
-            fingerprint(&(gists[at].shape, repeats, result))
+            fingerprint(&(digests[at].shape, repeats, result))
         };
         let parts = self.lines.iter().map(part).collect_vec();
         fingerprint(&(&self.name, self.session.level, parts))
     }
 
     /// The values by which its writes and locks choose their rows, in order.
-    pub fn keys(&self, capture: &Capture, gists: &[Gist]) -> Vec<String> {
+    pub fn keys(&self, capture: &Capture, digests: &[Digest]) -> Vec<String> {
         let locking =
-            self.statements().filter(|at| matches!(gists[*at].kind, Kind::Write | Kind::Lock));
+            self.statements().filter(|at| matches!(digests[*at].kind, Kind::Write | Kind::Lock));
         let keys = |at: usize| {
             let words = words(&capture.statements[at].sql, capture.engine).into_iter();
             let condition = words.skip_while(|word| !word.text.eq_ignore_ascii_case("where"));
@@ -284,14 +289,14 @@ impl Request {
     }
 
     /// For a request without a tag: its last write, and a few digits of its signature.
-    pub fn made_up_name(&self, capture: &Capture, gists: &[Gist], signature: u64) -> String {
+    pub fn made_up_name(&self, capture: &Capture, digests: &[Digest], signature: u64) -> String {
         let writes = self
             .statements()
-            .filter(|at| gists[*at].writes.as_ref().is_some_and(|it| !it.is_empty()));
+            .filter(|at| digests[*at].writes.as_ref().is_some_and(|it| !it.is_empty()));
         let what = writes.last().map_or("request".to_owned(), |at| {
             let verb = words(&capture.statements[at].sql, capture.engine).into_iter().next();
             let verb = verb.map_or("write".to_owned(), |word| word.text);
-            format!("{}-{}", verb.to_lowercase(), gists[at].writes.as_deref().unwrap_or_default())
+            format!("{}-{}", verb.to_lowercase(), digests[at].writes.as_deref().unwrap_or_default())
         });
         format!("{what}-{:04x}", signature as u16)
     }

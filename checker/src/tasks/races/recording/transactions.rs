@@ -19,7 +19,7 @@ use simdb_models::capture::{Capture, Outcome};
 use simdb_models::sort;
 use simdb_models::target::Level;
 
-use super::gist::{DEFAULT_LEVEL, Gist, Kind};
+use super::digest::{DEFAULT_LEVEL, Digest, Kind};
 
 /// Savepoints that are deeper than this are passed over, so a request that rolls back to one fails its calibration.
 const MAX_DEPTH: usize = 2000;
@@ -102,13 +102,13 @@ struct Connection {
 }
 
 /// The events of all connections, in the order in which they ended.
-pub fn events(capture: &Capture, gists: &[Gist]) -> Vec<Event> {
+pub fn events(capture: &Capture, digests: &[Digest]) -> Vec<Event> {
     let mut connections = BTreeMap::<usize, Connection>::new();
     let mut ended = Vec::new();
     for (at, statement) in capture.statements.iter().enumerate() {
         let own = connections.entry(statement.connection).or_default();
         let has_failed = matches!(statement.outcome, Outcome::Error { .. });
-        for item in own.follow((at, &gists[at]), statement.in_transaction, has_failed) {
+        for item in own.follow((at, &digests[at]), statement.in_transaction, has_failed) {
             ended.push((statement.connection, own.session.clone(), item));
         }
     }
@@ -116,7 +116,7 @@ pub fn events(capture: &Capture, gists: &[Gist]) -> Vec<Event> {
         let end = own.open.iter().map(|scope| scope.end).max().unwrap_or(0);
         ended.extend(own.end(end, true).map(|item| (id, own.session.clone(), item)));
     }
-    let mut reader = Reader { capture, gists, has_wrappers: false, events: Vec::new() };
+    let mut reader = Reader { capture, digests, has_wrappers: false, events: Vec::new() };
     reader.has_wrappers = ended
         .iter()
         .any(|(_, _, item)| matches!(item, Item::Scope(scope) if reader.is_wrapper(scope, true)));
@@ -129,10 +129,15 @@ pub fn events(capture: &Capture, gists: &[Gist]) -> Vec<Event> {
 
 impl Connection {
     /// Takes the next statement, and gives what has ended with it.
-    fn follow(&mut self, (at, gist): (usize, &Gist), is_open: bool, has_failed: bool) -> Vec<Item> {
+    fn follow(
+        &mut self,
+        (at, digest): (usize, &Digest),
+        is_open: bool,
+        has_failed: bool,
+    ) -> Vec<Item> {
         let was_open = std::mem::replace(&mut self.was_in_transaction, is_open);
         let mut ended = Vec::new();
-        match &gist.kind {
+        match &digest.kind {
             Kind::Noise => {}
             Kind::Level(level) if !has_failed => {
                 Arc::make_mut(&mut self.session).level = Some(*level)
@@ -159,7 +164,7 @@ impl Connection {
                 self.begin(at);
             }
             Kind::Commit | Kind::Rollback => {
-                ended.extend(self.end(at, has_failed || gist.kind == Kind::Rollback));
+                ended.extend(self.end(at, has_failed || digest.kind == Kind::Rollback));
             }
             Kind::Savepoint(name) if self.open.len() < MAX_DEPTH => {
                 self.begin(at);
@@ -170,7 +175,7 @@ impl Connection {
             Kind::Release(name) | Kind::RollbackTo(name) => {
                 let depth = self.open.iter().rposition(|scope| scope.name == *name);
                 if let Some(depth) = depth.filter(|depth| *depth > 0) {
-                    let is_undone = matches!(gist.kind, Kind::RollbackTo(_));
+                    let is_undone = matches!(digest.kind, Kind::RollbackTo(_));
                     let closed = self.close(depth, at, is_undone);
                     self.open[depth - 1].take(closed);
                     let leftover =
@@ -253,7 +258,7 @@ impl Scope {
 
 struct Reader<'a> {
     capture: &'a Capture,
-    gists: &'a [Gist],
+    digests: &'a [Digest],
     /// Whether any transaction is plainly a wrapper, so that this is such a test suite.
     has_wrappers: bool,
     /// Each with the position of its last statement.
@@ -276,7 +281,7 @@ impl Reader<'_> {
                 self.events.push((first.unwrap_or(scope.end), Event::Mark));
                 // A class of tests has its fixtures first, and then one savepoint for each test.
                 let is_kept = |item: &Item| match item {
-                    Item::Statement(at) => self.gists[*at].changes_something(),
+                    Item::Statement(at) => self.digests[*at].changes_something(),
                     Item::Scope(inner) => !inner.is_undone,
                 };
                 let tests = scope.items.iter().rposition(is_kept).map_or(0, |at| at + 1);
@@ -289,7 +294,7 @@ impl Reader<'_> {
             Item::Scope(scope) => {
                 let opening = &wrapper.unwrap_or(scope).opening;
                 let mut lines = opening.iter().map(|at| Line::Sent(*at)).collect_vec();
-                let has_begin = opening.iter().any(|at| self.gists[*at].kind == Kind::Begin);
+                let has_begin = opening.iter().any(|at| self.digests[*at].kind == Kind::Begin);
                 lines.extend((!has_begin).then_some(Line::Begin));
                 scope.write_body(1, &mut lines);
                 lines.push(if scope.is_undone { Line::Rollback } else { Line::Commit });
@@ -306,8 +311,8 @@ impl Reader<'_> {
         if !scope.is_undone {
             return false;
         }
-        let on_rows = scope.statements().into_iter().filter(|at| self.gists[*at].is_on_rows());
-        let tags = on_rows.map(|at| &self.gists[at].tag);
+        let on_rows = scope.statements().into_iter().filter(|at| self.digests[*at].is_on_rows());
+        let tags = on_rows.map(|at| &self.digests[at].tag);
         if !tags.into_iter().all_equal() {
             return true;
         }
@@ -315,14 +320,14 @@ impl Reader<'_> {
             Item::Statement(at) => Some(*at),
             Item::Scope(_) => None,
         });
-        let is_the_applications = scope.opening.iter().any(|at| self.gists[*at].tag.is_some())
-            || direct.clone().any(|at| self.gists[at].kind == Kind::Lock)
+        let is_the_applications = scope.opening.iter().any(|at| self.digests[*at].tag.is_some())
+            || direct.clone().any(|at| self.digests[at].kind == Kind::Lock)
             || matches!(
                 scope.items.last(),
                 Some(Item::Statement(at)) if matches!(self.capture.statements[*at].outcome, Outcome::Error { .. })
             );
         let has_savepoints = direct.clone().count() < scope.items.len();
-        let writes = direct.clone().any(|at| self.gists[at].changes_something());
+        let writes = direct.clone().any(|at| self.digests[at].changes_something());
         may_wrap && !is_the_applications && (has_savepoints || self.has_wrappers && writes)
     }
 }

@@ -15,7 +15,8 @@ use simdb_models::value::Value;
 
 use super::catalog::Catalog;
 use super::dump::Database;
-use super::stage::{Alone, Part};
+use super::part::Part;
+use super::solo::SoloRun;
 use super::unit::Source;
 use crate::tasks::races::recording::{Kind, Line, Piece, Purpose, Request};
 
@@ -52,15 +53,15 @@ struct Replay<'a> {
 impl Replay<'_> {
     /// DDL changes the definitions, and each stretch of statements between runs as a request.
     fn set_up(&mut self, request: &Request) {
-        let (gists, statements) = (self.source.gists, &self.source.capture.statements);
+        let (digests, statements) = (self.source.digests, &self.source.capture.statements);
         let ran = request
             .statements()
             .filter(|at| !matches!(statements[*at].outcome, Outcome::Error { .. }));
-        let own = ran.filter(|at| gists[*at].changes_something()).collect_vec();
+        let own = ran.filter(|at| digests[*at].changes_something()).collect_vec();
         for stretch in
-            own.chunk_by(|one, next| gists[*one].is_on_rows() && gists[*next].is_on_rows())
+            own.chunk_by(|one, next| digests[*one].is_on_rows() && digests[*next].is_on_rows())
         {
-            if gists[stretch[0]].kind == Kind::Define {
+            if digests[stretch[0]].kind == Kind::Define {
                 self.database.define(&statements[stretch[0]].sql);
             } else {
                 let lines = stretch.iter().map(|at| Line::Sent(*at)).collect();
@@ -75,10 +76,10 @@ impl Replay<'_> {
     }
 
     fn run(&mut self, request: &Request) {
-        let gists = self.source.gists;
+        let digests = self.source.digests;
         if !request.statements().any(|at| {
-            gists[at].changes_something()
-                || gists[at].kind != Kind::Read && gists[at].kind != Kind::Begin
+            digests[at].changes_something()
+                || digests[at].kind != Kind::Read && digests[at].kind != Kind::Begin
         }) {
             return;
         }
@@ -90,7 +91,8 @@ impl Replay<'_> {
         // Its own calibration will say why. All that searches its tables afterwards is in doubt too.
         let catalog = self.source.catalogs.of(&state.schema, self.source.profile);
         for at in request.statements() {
-            if let Some(table) = gists[at].writes.as_deref().and_then(|name| catalog.table(name)) {
+            if let Some(table) = digests[at].writes.as_deref().and_then(|name| catalog.table(name))
+            {
                 let gap = Some(format!(
                     "the write at line {} could not be replayed",
                     self.statements[at].line
@@ -119,7 +121,7 @@ impl Replay<'_> {
         Ok(())
     }
 
-    fn note_results(&mut self, part: &Part, alone: &Alone, catalog: &Catalog) {
+    fn note_results(&mut self, part: &Part, alone: &SoloRun, catalog: &Catalog) {
         let (program, exchanges) = (alone.run.simulation().program(), alone.run.exchanges());
         for (position, (step, result)) in part.steps.iter().zip(&alone.results).enumerate() {
             let exchange =
@@ -177,7 +179,7 @@ impl Replay<'_> {
         }
     }
 
-    fn note_rows(&mut self, alone: &Alone, catalog: &Catalog) {
+    fn note_rows(&mut self, alone: &SoloRun, catalog: &Catalog) {
         let (history, schema) = (alone.run.history(), &alone.run.simulation().program().schema);
         let exchanges = alone.run.exchanges();
         let drawn = exchanges

@@ -15,7 +15,8 @@ use simdb_scenarios::{names, sent};
 
 use super::catalog::Catalog;
 use super::literals::Literal;
-use super::stage::{Part, Stage};
+use super::part::Part;
+use super::stage::Stage;
 use super::step::Step;
 use super::unit::{Source, Unit};
 use crate::tasks::races::recording::Request;

@@ -21,15 +21,18 @@ use simdb_models::target::{Level, Target};
 use simdb_models::trace::{Status, StepTrace};
 use simdb_models::value::{EPOCH, NOW};
 
+use super::access::Access;
 use super::catalog::{Catalogs, Name};
 use super::generated::bind_keys;
+use super::part::Part;
 use super::rows::{RowOf, Rows};
 use super::secrets::is_secret;
-use super::stage::{Alone, Part, Stage};
-use super::step::{Access, Step, without_temporary_functions};
+use super::solo::SoloRun;
+use super::stage::Stage;
+use super::step::{Step, without_temporary_functions};
 use crate::statements::draws_uuids;
 use crate::surroundings::Flow;
-use crate::tasks::races::recording::{Gist, Kind, Line, Purpose, Request};
+use crate::tasks::races::recording::{Digest, Kind, Line, Purpose, Request};
 use crate::tasks::races::survey::{Mismatch, Why};
 
 /// How much later the second run's keys are. It is small, so that they fit any column.
@@ -38,7 +41,7 @@ const KEY_SHIFT: i64 = 7;
 /// A recording, and the server that it was made on.
 pub struct Source<'a> {
     pub capture: &'a Capture,
-    pub gists: &'a [Gist],
+    pub digests: &'a [Digest],
     pub catalogs: &'a Catalogs,
     pub profile: Profile,
     /// The level of a connection that does not say.
@@ -78,7 +81,7 @@ impl Source<'_> {
         let catalog = self.catalogs.of(&state.schema, self.profile);
         let sent = |at: usize| {
             let statement = &self.capture.statements[at];
-            let mut step = Step::sent(&statement.sql, (at, &self.gists[at]), &catalog);
+            let mut step = Step::sent(&statement.sql, (at, &self.digests[at]), &catalog);
             step.fails = matches!(&statement.outcome, Outcome::Error { code, message } if !is_contention(code, message));
             step
         };
@@ -105,7 +108,7 @@ impl Source<'_> {
             catalog.stored(state, table).for_each(|row| _ = rows.add((table.clone(), row.clone())));
         }
         let target = Target { profile: self.profile, level: self.level_of(request) };
-        let began = request.statements().find(|at| self.gists[*at].is_on_rows());
+        let began = request.statements().find(|at| self.digests[*at].is_on_rows());
         let began = began.map_or(0, |at| self.capture.statements[at].at / 1_000_000);
         let clock = (began > 0).then_some(began + 1);
         Ok((Stage { catalog, target, clock, rows, counters: BTreeMap::new() }, part))
@@ -119,7 +122,7 @@ impl Source<'_> {
     /// Whether its plain reads may take locks, as InnoDB's do in a SERIALIZABLE transaction.
     pub fn reads_lock(&self, request: &Request) -> bool {
         let asks = |at: usize| {
-            self.gists[at].kind == Kind::Modes
+            self.digests[at].kind == Kind::Modes
                 && self.capture.statements[at].sql.to_lowercase().contains("serializable")
         };
         !self.profile.server().is_postgres()
@@ -129,7 +132,7 @@ impl Source<'_> {
     /// The rows that it started from, which stay as they are until its first write.
     pub fn state_before(&self, request: &Request) -> Option<&Arc<State>> {
         let mut early =
-            request.statements().take_while_inclusive(|at| !self.gists[*at].changes_something());
+            request.statements().take_while_inclusive(|at| !self.digests[*at].changes_something());
         early.find_map(|at| self.capture.statements[at].before.as_ref())
     }
 
@@ -143,7 +146,7 @@ impl Source<'_> {
             return Err(Why::Gap(gap));
         }
         let first =
-            request.statements().find(|at| self.gists[*at].is_on_rows()).ok_or(Why::NoRows)?;
+            request.statements().find(|at| self.digests[*at].is_on_rows()).ok_or(Why::NoRows)?;
         let state = self.state_before(request).ok_or(Why::NoRows)?.clone();
         let (mut stage, mut part) = self.staged(request, &state)?;
         let catalog = stage.catalog.clone();
@@ -205,7 +208,7 @@ impl Source<'_> {
     }
 
     /// Only a bound statement tells which tables its triggers and routines insert into, so it may take two tries.
-    fn first_run(&self, stage: &mut Stage, part: &mut Part) -> Result<Alone, Why> {
+    fn first_run(&self, stage: &mut Stage, part: &mut Part) -> Result<SoloRun, Why> {
         let mut simulation = stage.simulation(&stage.text(std::slice::from_ref(part)))?;
         let program = simulation.program();
         for (step, bound) in part.steps.iter_mut().zip(&program.steps) {
@@ -260,7 +263,7 @@ fn is_contention(code: &str, message: &str) -> bool {
 }
 
 impl Unit {
-    fn note_effects(&mut self, alone: &Alone) {
+    fn note_effects(&mut self, alone: &SoloRun) {
         let run = &alone.run;
         let (catalog, state) = (self.stage.catalog.clone(), self.state.clone());
         self.part.steps.iter().for_each(|step| self.access.add(&step.access));

@@ -13,7 +13,7 @@ use super::progress::{POISONED, Phase, Progress};
 use super::recording::{Kind, Piece, Purpose, Request};
 use super::staging::{Source, Unit};
 use super::survey::{Mismatch, Survey, Unchecked, Why, slug};
-use super::trial::{Lead, Trial};
+use super::trial::{Candidate, Trial};
 use super::{Plan, reports};
 use crate::search::{Budget, Options};
 use crate::tasks::side_by_side::side_by_side;
@@ -21,7 +21,7 @@ use crate::tasks::side_by_side::side_by_side;
 /// How many requests of one path are tried before it counts as one that the model cannot repeat.
 const MOST_TRIES: usize = 3;
 
-pub struct Work<'a> {
+pub struct Analysis<'a> {
     pub source: Source<'a>,
     pub plan: &'a Plan,
     pub options: &'a Options,
@@ -38,12 +38,12 @@ struct Path<'r> {
     is_twin: bool,
 }
 
-impl Work<'_> {
+impl Analysis<'_> {
     /// A misspelt name would ignore nothing.
     pub fn check_ignored_tables(&self) -> Result<(), Diagnostic> {
-        let gists = self.source.gists.iter();
+        let digests = self.source.digests.iter();
         let named: BTreeSet<&String> =
-            gists.flat_map(|gist| gist.reads.iter().chain(&gist.writes)).collect();
+            digests.flat_map(|digest| digest.reads.iter().chain(&digest.writes)).collect();
         let states = self
             .source
             .capture
@@ -65,7 +65,7 @@ impl Work<'_> {
 
     /// Sorts the requests out, and gives those that write or lock by their paths.
     fn paths<'r>(&mut self, pieces: &'r [Piece]) -> Vec<Path<'r>> {
-        let Source { capture, gists, .. } = self.source;
+        let Source { capture, digests, .. } = self.source;
         let requests = pieces
             .iter()
             .filter_map(|piece| if let Piece::Request(it) = piece { Some(it) } else { None });
@@ -77,17 +77,17 @@ impl Work<'_> {
         for request in requests.inspect(|_| _ = self.budget.out_of_time()) {
             let own = request
                 .statements()
-                .filter(|at| gists[*at].is_on_rows() || gists[*at].kind == Kind::Define);
+                .filter(|at| digests[*at].is_on_rows() || digests[*at].kind == Kind::Define);
             let is_guessed = request.purpose == Purpose::Guessed;
-            let writes = own.clone().any(|at| gists[at].kind != Kind::Read);
-            let changes = own.clone().any(|at| gists[at].changes_something());
-            if request.is_route_with_ddl(capture, gists) {
+            let writes = own.clone().any(|at| digests[at].kind != Kind::Read);
+            let changes = own.clone().any(|at| digests[at].changes_something());
+            if request.is_route_with_ddl(capture, digests) {
                 totals.requests += 1;
                 let line = own.clone().next().map(|at| capture.statements[at].line);
                 with_ddl.entry(request.name.clone()).or_insert(line);
                 continue;
             } else if request.purpose == Purpose::Setup
-                || is_guessed && writes && request.is_bookkeeping(capture, gists)
+                || is_guessed && writes && request.is_bookkeeping(capture, digests)
             {
                 totals.setup_statements += own.count();
                 continue;
@@ -106,19 +106,19 @@ impl Work<'_> {
             }
             // The same keys in another order make a path of their own, since that is what deadlocks.
             let (signature, keys) =
-                (request.signature(capture, gists), request.keys(capture, gists));
+                (request.signature(capture, digests), request.keys(capture, digests));
             let alike = known.entry(signature).or_default();
             let is_reordered = alike.len() == 1
                 && alike[0].1 != keys
                 && sort::sorted(&alike[0].1) == sort::sorted(&keys);
             let is_twin = !is_reordered
                 && alike.first().is_some_and(|(_, first)| *first != keys)
-                && own.clone().any(|at| gists[at].kind == Kind::Read)
+                && own.clone().any(|at| digests[at].kind == Kind::Read)
                 && twinned.insert(signature);
             if alike.is_empty() || is_reordered || is_twin {
                 alike.extend((!is_twin).then_some((paths.len(), keys)));
                 let name = if request.name.is_empty() {
-                    request.made_up_name(capture, gists, signature)
+                    request.made_up_name(capture, digests, signature)
                 } else {
                     request.name.clone()
                 };
@@ -162,7 +162,7 @@ impl Work<'_> {
         let mut units = Vec::new();
         for (path, unit) in paths.iter().zip(side_by_side(&paths, self.options, calibrate)) {
             let first =
-                path.requests[0].statements().find(|at| self.source.gists[*at].is_on_rows());
+                path.requests[0].statements().find(|at| self.source.digests[*at].is_on_rows());
             let line = first.map(|at| self.source.capture.statements[at].line);
             let doubts = match unit {
                 Ok(unit) => {
@@ -185,7 +185,7 @@ impl Work<'_> {
 
     fn calibrate_one(&self, request: &Request, name: &str) -> Result<Unit, Why> {
         let calibrate = |request| self.source.calibrate(request, name.to_owned());
-        let joined = request.with_writes_joined(self.source.gists);
+        let joined = request.with_writes_joined(self.source.digests);
         calibrate(request)
             .or_else(|why| match why {
                 Why::Differs { mismatch: Mismatch::Error { recorded: None, .. }, .. } => {
@@ -197,7 +197,7 @@ impl Work<'_> {
     }
 
     pub fn search(&mut self, units: &[Unit]) {
-        let Work { plan, options, progress, .. } = *self;
+        let Analysis { plan, options, progress, .. } = *self;
         // All pairs of two names go to one shard, which then reports for them what a single run would.
         let mut numbers = HashMap::new();
         let mut pairs = pairing::pairs(units, &plan.ignored, &self.budget);
@@ -247,11 +247,11 @@ impl Work<'_> {
             sort::sorted(units.map(|unit| unit.name.as_str())).into_iter().map(slug).join("+")
         );
         // An id may end in a number, to tell it from another.
-        let is_accepted = |lead: &Lead| {
+        let is_accepted = |candidate: &Candidate| {
             self.plan
                 .accepted
                 .iter()
-                .any(|id| id.starts_with(&(stem.clone() + &slug(lead.subject()))))
+                .any(|id| id.starts_with(&(stem.clone() + &slug(candidate.subject()))))
         };
         let pairings =
             pairing::pairings(units, &self.plan.ignored).map_err(|misfit| match misfit {

@@ -12,11 +12,11 @@ use super::view::{Recording, locked};
 use crate::wire::Address;
 
 /// How long a client may stay silent while it logs in. MySQL waits twice as long for the proxy.
-const PATIENCE: Duration = Duration::from_secs(5);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The proxy logs in with the user's own credentials, and any user of this machine can reach a loopback
 /// port. So it has a password of its own, which ends with the run.
-pub struct Door {
+pub struct Gateway {
     pub address: Address,
     pub password: String,
     pub recording: Arc<Recording>,
@@ -29,7 +29,7 @@ pub struct Greeting {
     pub is_read_only: bool,
 }
 
-impl Door {
+impl Gateway {
     pub fn draw_password() -> Result<String, Diagnostic> {
         let mut bytes = [0; 16];
         getrandom::fill(&mut bytes)
@@ -52,6 +52,6 @@ impl Door {
 }
 
 /// Limits the waits for a client until it has logged in, and lifts the limit after that.
-pub fn set_patience(client: &TcpStream, is_logged_in: bool) -> std::io::Result<()> {
-    client.set_read_timeout((!is_logged_in).then_some(PATIENCE))
+pub fn set_login_timeout(client: &TcpStream, is_logged_in: bool) -> std::io::Result<()> {
+    client.set_read_timeout((!is_logged_in).then_some(LOGIN_TIMEOUT))
 }

@@ -31,7 +31,7 @@ const SESSION_LOCKS: &str = "";
 
 /// As much of a statement as it takes to find its request.
 #[derive(Clone, Debug)]
-pub struct Gist {
+pub struct Digest {
     pub kind: Kind,
     pub tag: Option<Tag>,
     /// A hash of its [`shape`].
@@ -74,9 +74,9 @@ pub enum Kind {
     Noise,
 }
 
-impl Gist {
+impl Digest {
     /// `routines` names the database's own functions.
-    pub fn of(sql: &str, server: Server, routines: &BTreeSet<String>) -> Gist {
+    pub fn of(sql: &str, server: Server, routines: &BTreeSet<String>) -> Digest {
         let words = words(sql, server);
         let (Some(first), Some(last)) = (words.first(), words.last()) else {
             // It is only a comment, or else it cannot be cut into words, as a COPY without its rows cannot.
@@ -89,7 +89,7 @@ impl Gist {
                 .filter(|(verb, _)| verb.eq_ignore_ascii_case("copy"));
             let copied = rest.and_then(|(_, rest)| table_at(&self::words(rest, server), 0, server));
             let writes = copied.map(|(table, _)| table);
-            return Gist { kind, tag: None, shape: fingerprint(&sql), reads: vec![], writes };
+            return Digest { kind, tag: None, shape: fingerprint(&sql), reads: vec![], writes };
         };
         let tag = Tag::read([&sql[..first.range.start], &sql[last.range.end..]]);
         let shape = fingerprint(&shape(&words, server));
@@ -145,7 +145,7 @@ impl Gist {
                 };
             }
         }
-        Gist { kind, tag, shape, reads, writes }
+        Digest { kind, tag, shape, reads, writes }
     }
 
     /// Whether it reads, locks or writes rows.
@@ -333,8 +333,8 @@ pub fn shape(words: &[Word], server: Server) -> String {
 mod tests {
     use super::*;
 
-    fn gist(sql: &str) -> Gist {
-        Gist::of(sql, Server::Postgres, &BTreeSet::from(["pay".to_owned()]))
+    fn digest(sql: &str) -> Digest {
+        Digest::of(sql, Server::Postgres, &BTreeSet::from(["pay".to_owned()]))
     }
 
     #[test]
@@ -368,13 +368,13 @@ mod tests {
             ("DISCARD ALL", Kind::Reset(None)),
             ("-- ping", Kind::Noise),
         ] {
-            assert_eq!(gist(sql).kind, kind, "{sql}");
+            assert_eq!(digest(sql).kind, kind, "{sql}");
         }
     }
 
     #[test]
     fn values_do_not_change_a_shape() {
-        let shape = |sql| gist(sql).shape;
+        let shape = |sql| digest(sql).shape;
         assert_eq!(
             shape("SELECT a FROM t WHERE b IN (1, '2'::int)"),
             shape("select \"a\" from t where b in ($1)")

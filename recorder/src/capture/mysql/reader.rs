@@ -14,7 +14,7 @@ use simdb_models::trace::TextRow;
 use super::packet::text_row;
 use crate::capture::catalog::Catalog;
 use crate::capture::view::locked;
-use crate::capture::watcher::{Eyes, Rows};
+use crate::capture::watcher::{RowReader, Rows};
 use crate::wire::{Address, Failure, MysqlClient, connect_to_mysql};
 
 /// MySQL's shortest wait for a table's lock is a second.
@@ -123,7 +123,7 @@ impl OtherConnection<'_> {
     }
 }
 
-impl Eyes for OtherConnection<'_> {
+impl RowReader for OtherConnection<'_> {
     fn query(&mut self, queries: &[String], has_written: bool) -> Result<Vec<Rows>, String> {
         let level = if has_written { "UNCOMMITTED" } else { "COMMITTED" };
         let sql =

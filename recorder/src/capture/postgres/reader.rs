@@ -11,7 +11,7 @@ use simdb_models::trace::TextRow;
 use super::message::{open, tagged, text_row};
 use crate::capture::catalog::Catalog;
 use crate::capture::frames::Frames;
-use crate::capture::watcher::{Eyes, Rows};
+use crate::capture::watcher::{RowReader, Rows};
 use crate::wire::Socket;
 
 const NAME: &[u8] = b"simdb capture\0";
@@ -103,7 +103,7 @@ impl Reader<'_> {
     }
 }
 
-impl Eyes for Reader<'_> {
+impl RowReader for Reader<'_> {
     fn query(&mut self, queries: &[String], _: bool) -> Result<Vec<Rows>, String> {
         self.isolated(&Vec::from_iter(queries.iter().map(String::as_str)))
     }
