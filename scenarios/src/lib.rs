@@ -12,9 +12,11 @@
 //! statements. [`file::load`] is the usual way in, and takes a spec too.
 //!
 //! [`log`] reads what a server has logged, and [`sent`] cuts up SQL as an application sends it.
+//! [`command`] tells what kind of statement any of them is.
 
 pub mod builder;
 pub mod catalogue;
+pub mod command;
 mod disk;
 pub mod file;
 mod limits;

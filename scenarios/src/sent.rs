@@ -9,9 +9,10 @@ use simdb_models::diagnostic::SourceFile;
 use simdb_models::profile::Server;
 use simdb_models::script::Role;
 
+use crate::command::Command;
 use crate::disk::binary::add_line;
 use crate::secrets::blotted;
-use crate::text::{self, Source, TextKind, Token, TokenKind, is_word_char, lex, role};
+use crate::text::{self, Source, TextKind, Token, TokenKind, command, is_word_char, lex};
 
 const ABOUT_ACCOUNTS: [&str; 5] =
     ["create role", "create user", "alter role", "alter user", "set password"];
@@ -26,11 +27,16 @@ pub struct Sent {
     pub sql: String,
     /// Its [`words`], but for those in comments and in single quotes.
     pub words: Vec<String>,
-    /// What it is to a client.
-    pub role: Role,
+    /// What it asks of the server.
+    pub command: Command,
 }
 
 impl Sent {
+    /// What it is to a client.
+    pub fn role(&self) -> Role {
+        self.command.role()
+    }
+
     /// Its first word.
     pub fn verb(&self) -> &str {
         self.words.first().map_or("", String::as_str)
@@ -47,8 +53,9 @@ impl Sent {
 pub fn split(message: &str, server: Server) -> Vec<Sent> {
     let file = file_of(message);
     let Some(tokens) = tokens(&file, server) else {
-        let (sql, words) = (message.trim().to_owned(), words(message).collect());
-        return vec![Sent { sql, words, role: Role::Other }];
+        let (sql, words) = (message.trim().to_owned(), Vec::from_iter(words(message)));
+        let command = Command::of(words.iter().map(String::as_str));
+        return vec![Sent { sql, words, command }];
     };
     let mut all = Vec::<Sent>::new();
     for piece in text::split(&tokens) {
@@ -61,8 +68,7 @@ pub fn split(message: &str, server: Server) -> Vec<Sent> {
         if let Some(code) = text::trim(piece) {
             let names = code.iter().filter(|token| token.is_code() && !token.text.ends_with('\''));
             let words = names.flat_map(|token| words(token.text)).collect();
-            let telling = if code[0].is_any(&PLAIN_VERBS) { &code[..1] } else { code };
-            all.push(Sent { sql: sql.to_owned(), words, role: role(telling) });
+            all.push(Sent { sql: sql.to_owned(), words, command: command(code) });
         } else if let Some(before) = all.last_mut() {
             before.sql.extend([" ", sql]);
         }
@@ -171,7 +177,7 @@ mod tests {
         assert_eq!(cut(" -- nothing", Server::Postgres), [""; 0]);
         assert_eq!(cut("SELECT 'a; b", Server::Mysql), ["SELECT 'a; b"]);
         let sent = split("UPDATE \"Cart\" SET a = 'from' /* into */", Server::Postgres).remove(0);
-        assert_eq!((sent.words.join(" "), sent.role), ("update cart set a".into(), Role::Write));
+        assert_eq!((sent.words.join(" "), sent.role()), ("update cart set a".into(), Role::Write));
     }
 
     #[test]

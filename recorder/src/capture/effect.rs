@@ -1,7 +1,8 @@
-//! What a statement does to a database, going by its words alone. When in doubt, it does more.
+//! What the proxy must read again after each kind of [`Command`]. When in doubt, it reads more.
 
 use simdb_models::profile::Server;
 use simdb_models::script::Role;
+use simdb_scenarios::command::Command;
 use simdb_scenarios::names::{CATALOGS, is_ledger, is_postgres_catalog};
 use simdb_scenarios::sent::Sent;
 
@@ -18,33 +19,27 @@ pub enum Reach {
 }
 
 pub fn reach(sent: &Sent, server: Server) -> Reach {
-    let is_temporary = sent.has("pg_temp")
-        || sent.words.iter().take(4).any(|word| word == "temp" || word == "temporary")
-            && matches!(sent.verb(), "create" | "drop")
-            && !matches!(sent.words[1].as_str(), "table" | "index" | "view");
-    match sent.verb() {
-        "do" if server.is_postgres() => Reach::Schema,
-        "select" if server.is_postgres() && sent.has("into") => Reach::Schema,
-        _ if is_temporary => Reach::AllRows,
-        "create" | "alter" | "drop" | "rename" | "import" => Reach::Schema,
-        // One of MySQL's executable comments starts with a version.
-        verb if verb.starts_with(|c: char| c.is_ascii_digit()) && !sent.has("set") => Reach::Schema,
-        "truncate" | "execute" | "xa" => Reach::AllRows,
-        "commit" if sent.has("prepared") => Reach::AllRows,
-        "copy" | "load" | "explain" | "with" | "begin" if sent.role != Role::Begin => {
-            if sent.role == Role::Read { Reach::Routines } else { Reach::Named }
-        }
-        _ if sent.role == Role::Write => Reach::Named,
-        "insert" | "update" | "delete" | "replace" | "merge" => Reach::Named,
-        "select" | "values" | "call" | "do" | "set" | "declare" => Reach::Routines,
+    use Command::*;
+    // One of MySQL's executable comments starts with a version.
+    let is_versioned = sent.verb().starts_with(|c: char| c.is_ascii_digit());
+    match sent.command {
+        Do if server.is_postgres() => Reach::Schema,
+        Query if server.is_postgres() && sent.has("into") => Reach::Schema,
+        _ if sent.has("pg_temp") => Reach::AllRows,
+        Ddl | DatabaseDdl => Reach::Schema,
+        _ if is_versioned && !sent.has("set") => Reach::Schema,
+        TemporaryDdl | Truncate | Execute(_) | TwoPhase => Reach::AllRows,
+        Query | Call | Do | Declare | Block(Role::Read) | Set(_) | SetLocal => Reach::Routines,
+        Write | Copy | Explain | Block(_) | Refresh | Unknown => Reach::Named,
         _ => Reach::Nothing,
     }
 }
 
 /// Whether it reads or writes the application's rows.
 pub fn is_on_rows(sent: &Sent) -> bool {
-    let is_other = matches!(sent.verb(), "execute" | "declare" | "copy" | "load");
-    (matches!(sent.role, Role::Read | Role::Write) || is_other) && !reads_catalogs(sent)
+    use Command::*;
+    matches!(sent.command, Query | Write | Call | Block(_) | Execute(_) | Declare | Copy)
+        && !reads_catalogs(sent)
 }
 
 /// Whether it asks the server about itself. The answer can hold the hashes of accounts' passwords.
@@ -62,7 +57,7 @@ pub fn reads_catalogs(sent: &Sent) -> bool {
             || name != "pg_catalog" && CATALOGS.contains(&name.as_str()) && qualifies(name)
     };
     sent.verb() == "show"
-        || sent.role != Role::Write
+        || sent.role() != Role::Write
             && (tables(sent).any(is_introduced) || sent.words.iter().any(is_named))
 }
 
@@ -80,18 +75,9 @@ pub fn is_probe(sent: &Sent) -> bool {
 
 /// Whether it may ask for a lock that even a plain read conflicts with.
 pub fn excludes_readers(sent: &Sent, server: Server) -> bool {
+    use Command::*;
     reach(sent, server) == Reach::Schema
-        || matches!(
-            sent.verb(),
-            "lock"
-                | "truncate"
-                | "vacuum"
-                | "cluster"
-                | "reindex"
-                | "refresh"
-                | "optimize"
-                | "flush"
-        )
+        || matches!(sent.command, Lock | Truncate | Refresh | Maintenance)
 }
 
 /// The first word of each name that stands where a table's would.

@@ -10,6 +10,7 @@ use std::time::{Instant, SystemTime};
 use simdb_models::capture::{Answer, Connection, Outcome, Statement};
 use simdb_models::script::Role;
 use simdb_models::trace::TextRow;
+use simdb_scenarios::command::Command;
 use simdb_scenarios::names::CATALOGS;
 use simdb_scenarios::sent::{Sent, without_passwords};
 
@@ -285,11 +286,11 @@ impl Watcher {
         }
         self.tell_other_databases(sent);
         // MySQL commits before a BEGIN.
-        let commits = sent.role == Role::Begin && !self.recording.server.is_postgres();
+        let commits = sent.role() == Role::Begin && !self.recording.server.is_postgres();
         self.in_transaction = ended.in_transaction;
         if !ended.in_transaction
             || commits
-            || matches!(sent.role, Role::Commit { .. } | Role::Rollback { .. })
+            || matches!(sent.role(), Role::Commit { .. } | Role::Rollback { .. })
         {
             self.end_transaction();
         }
@@ -387,20 +388,12 @@ impl Drop for Watcher {
 
 impl Transaction {
     fn follow_savepoints(&mut self, sent: &Sent) {
-        let is_keyword = |word: &&String| {
-            matches!(
-                word.as_str(),
-                "savepoint" | "release" | "rollback" | "work" | "transaction" | "to"
-            )
-        };
-        let name =
-            || String::from_iter(sent.words.iter().skip_while(is_keyword).map(String::as_str));
-        let find = |name: String| self.savepoints.iter().rposition(|(own, _)| *own == name);
-        match sent.verb() {
-            "savepoint" => self.savepoints.push((name(), self.writes.len())),
-            "release" => self.savepoints.truncate(find(name()).unwrap_or(0)),
-            "rollback" if sent.role == Role::Other => {
-                let found = find(name());
+        let find = |name: &String| self.savepoints.iter().rposition(|(own, _)| own == name);
+        match &sent.command {
+            Command::Savepoint(name) => self.savepoints.push((name.clone(), self.writes.len())),
+            Command::Release(name) => self.savepoints.truncate(find(name).unwrap_or(0)),
+            Command::RollbackTo(name) => {
+                let found = find(name);
                 let kept = found.map_or(0, |at| self.savepoints[at].1);
                 self.writes[kept..].iter().for_each(|write| self.view.forget(write));
                 self.savepoints.truncate(found.map_or(0, |at| at + 1));

@@ -7,11 +7,8 @@ use simdb_models::profile::Server;
 use simdb_models::script::Role;
 use simdb_models::value::{EPOCH, WrittenTime};
 
+use crate::command::Command;
 use crate::sent::{Sent, split, with_parameters, without_passwords};
-
-/// The first words of the statements before which MySQL commits.
-const COMMITS_FIRST: [&str; 8] =
-    ["create", "alter", "drop", "rename", "truncate", "grant", "revoke", "lock"];
 
 pub(super) struct Sessions {
     pub capture: Capture,
@@ -66,15 +63,15 @@ impl Sessions {
         let mut all = split(message, server).into_iter().peekable();
         while let Some(sent) = all.next() {
             session.follow(&sent, server);
-            self.has_reads |= matches!(sent.role, Role::Read | Role::Begin);
+            self.has_reads |= matches!(sent.role(), Role::Read | Role::Begin);
             // A routine's text or a PREPARE has parameters of its own.
             let takes_parameters =
-                matches!(sent.role, Role::Read | Role::Write) || !parameters.is_empty();
+                matches!(sent.role(), Role::Read | Role::Write) || !parameters.is_empty();
             let filled = takes_parameters.then(|| with_parameters(&sent.sql, server, parameters));
             let gap = (filled == Some(None)).then(|| "the log lacks its parameters".to_owned());
             let is_implied = server.is_postgres()
                 && all.peek().is_some()
-                && !matches!(sent.role, Role::Commit { .. } | Role::Rollback { .. });
+                && !matches!(sent.role(), Role::Commit { .. } | Role::Rollback { .. });
             let sql = filled.flatten().unwrap_or(sent.sql);
             self.capture.statements.push(Statement {
                 connection: session.connection,
@@ -92,21 +89,25 @@ impl Sessions {
 
 impl Session {
     fn follow(&mut self, sent: &Sent, server: Server) {
-        self.in_transaction = match sent.role {
-            Role::Begin => true,
-            Role::Commit { chain } | Role::Rollback { chain } => chain,
-            Role::SetAutocommit(is_on) => {
+        self.in_transaction = match sent.command {
+            Command::Begin => true,
+            Command::Commit { chain } | Command::Rollback { chain } => chain,
+            Command::SetAutocommit(is_on) => {
                 let was_on = std::mem::replace(&mut self.autocommit, is_on);
                 self.in_transaction && (was_on || !is_on)
             }
-            Role::Read | Role::Write => self.in_transaction || !self.autocommit,
-            _ if server.is_postgres() => {
-                self.in_transaction && !sent.words.iter().take(2).eq(["prepare", "transaction"])
-            }
-            _ if sent.verb() == "savepoint" => self.in_transaction || !self.autocommit,
+            Command::PrepareTransaction => false,
+            _ if server.is_postgres() => self.in_transaction,
+            // MySQL commits before these.
+            Command::Ddl
+            | Command::DatabaseDdl
+            | Command::Truncate
+            | Command::Grant
+            | Command::Lock => false,
+            Command::Savepoint(_) => self.in_transaction || !self.autocommit,
             _ => {
                 self.in_transaction
-                    && (!COMMITS_FIRST.contains(&sent.verb()) || sent.has("temporary"))
+                    || !self.autocommit && matches!(sent.role(), Role::Read | Role::Write)
             }
         };
     }

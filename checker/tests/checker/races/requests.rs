@@ -122,6 +122,19 @@ fn a_reset_takes_back_the_level() {
 }
 
 #[test]
+fn settings_with_one_prefix_do_not_replace_each_other() {
+    let read = "SELECT current_setting('app.a'), current_setting('app.b') FROM stock => rows 1 2";
+    let after =
+        |settings| postgres().request("", settings).request("r", &format!("{read}\n{DEPOSIT}"));
+    for settings in [
+        "SET app.a = '1'\nSET app.b = '2'\nRESET app.c",
+        "SELECT set_config('app.a', '0', false), set_config('app.b', '2', false)\nSET app.a = '1'",
+    ] {
+        assert_eq!(likely(&after(settings).survey()), 1, "{settings}");
+    }
+}
+
+#[test]
 fn only_a_tools_own_table_of_migrations_is_setup() {
     let setup = |table: &str| {
         let lines = format!("INSERT INTO {table} VALUES (1) => count 1");

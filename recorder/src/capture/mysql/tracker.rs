@@ -271,7 +271,7 @@ impl Tracker {
         let info = String::from_utf8_lossy(fields.checked_eat_lenenc_str().unwrap_or_default());
         let counts_matches = self.capabilities.contains(CapabilityFlags::CLIENT_FOUND_ROWS);
         self.on_success(StatusFlags::from_bits_truncate(status), |sent| Answer {
-            affected: (sent.role == Role::Write)
+            affected: (sent.role() == Role::Write)
                 .then(|| if counts_matches { count } else { matched(sent, count, &info) }),
             insert_id: Some(insert_id).filter(|id| *id != 0),
             ..Answer::default()
@@ -285,7 +285,7 @@ impl Tracker {
             let gap = gap.or(self.take_result(&mut answer));
             // With autocommit off, the server only counts a transaction once it has touched a table.
             let is_implied = !status.contains(StatusFlags::SERVER_STATUS_AUTOCOMMIT)
-                && (sent.verb() == "savepoint" || self.in_transaction && sent.role == Role::Read);
+                && (sent.verb() == "savepoint" || self.in_transaction && sent.role() == Role::Read);
             self.in_transaction =
                 status.contains(StatusFlags::SERVER_STATUS_IN_TRANS) || is_implied;
             let database = (sent.verb() == "use").then(|| used_database(&sent.sql));

@@ -148,7 +148,7 @@ impl Sending<'_> {
         status: u8,
         server: &mut dyn Socket,
     ) {
-        let begins = coming.iter().any(|sent| sent.role == Role::Begin);
+        let begins = coming.iter().any(|sent| sent.role() == Role::Begin);
         let must_read_rows = match status {
             b'I' if begins && self.may_serialize => watcher.has_forgotten(),
             b'I' => watcher.must_read_rows(coming),

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use simdb_models::capture::{Answer, Outcome};
 use simdb_models::profile::Server;
 use simdb_models::script::Role;
+use simdb_scenarios::command::Command;
 use simdb_scenarios::sent::{Sent, split, with_parameters};
 
 use super::binary;
@@ -270,7 +271,7 @@ impl Tracker {
         }
         let has_rows = columns.is_some()
             || !rows.kept.is_empty()
-            || verb == "SELECT" && sent.role == Role::Read;
+            || verb == "SELECT" && sent.role() == Role::Read;
         let columns = columns.unwrap_or_default();
         let decoded: Option<Vec<_>> =
             rows.kept.iter().map(|row| decode(row, &columns, &formats)).collect();
@@ -379,7 +380,7 @@ impl Tracker {
 
     fn end(&mut self, sent: Sent, at: SystemTime, outcome: Outcome, gap: Option<String>) {
         let in_transaction =
-            !matches!(sent.role, Role::Commit { chain: false } | Role::Rollback { chain: false });
+            !matches!(sent.role(), Role::Commit { chain: false } | Role::Rollback { chain: false });
         let ended = Ended { sent, at, until: SystemTime::now(), outcome, in_transaction, gap };
         self.ended.extend(self.latest.replace(ended));
     }
@@ -433,7 +434,7 @@ fn filled(prepared: &Prepared, bind: &Bind) -> (Sent, Option<String>) {
 
 /// For a request that has no text.
 fn stand_in(sql: &str) -> Sent {
-    let empty = || Sent { sql: String::new(), words: Vec::new(), role: Role::Other };
+    let empty = || Sent { sql: String::new(), words: Vec::new(), command: Command::Utility };
     split(sql, Server::Postgres).pop().unwrap_or_else(empty)
 }
 

@@ -1,4 +1,4 @@
-//! What a statement is, going by its words.
+//! A statement's digest: its part in a request, its tables, and a hash of its text without the values.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +6,7 @@ use itertools::Itertools;
 use simdb_models::profile::Server;
 use simdb_models::shared::fingerprint;
 use simdb_models::target::Level;
+use simdb_scenarios::command::Command;
 use simdb_scenarios::file::{Word, WordKind, words};
 use simdb_scenarios::names::{CATALOGS, is_postgres_catalog};
 
@@ -22,9 +23,6 @@ const HARMLESS_CALLS: &str = "select values all and any array as case cast coale
 
 /// These give a key or a count that the request may go on to use.
 const DRAWS: [&str; 5] = ["nextval", "currval", "lastval", "last_insert_id", "row_count"];
-
-/// The setting that holds a session's level on PostgreSQL.
-pub const DEFAULT_LEVEL: &str = "default_transaction_isolation";
 
 /// Stands for the locks that a session keeps beyond its transactions. No table can have this name.
 const SESSION_LOCKS: &str = "";
@@ -103,7 +101,7 @@ impl Digest {
         });
         let calls = calls.map(|(_, name, _)| name_of(name, server).to_lowercase()).collect_vec();
         let calls = |test: &dyn Fn(&str) -> bool| calls.iter().any(|name| test(name));
-        let mut kind = kind(&words, server, writes.is_some());
+        let mut kind = kind(&words, writes.is_some());
         if matches!(kind, Kind::Read | Kind::Lock) {
             let advisory =
                 |what: &str| calls(&|name| name.starts_with("pg_") && name.contains(what));
@@ -133,15 +131,17 @@ impl Digest {
                 // It is sent for what the function does, and the model will say whether it knows that.
                 kind = Kind::Write;
             } else if reads.is_empty() {
-                kind = match words.iter().find(|word| word.kind == WordKind::Literal) {
-                    Some(name) if calls(&|name| name == "set_config") => {
-                        match words.iter().any(|word| word.text.eq_ignore_ascii_case("true")) {
-                            true => Kind::Other,
-                            false => Kind::Setting(name.text.trim_matches('\'').to_lowercase()),
-                        }
-                    }
-                    _ if calls(&|name| DRAWS.contains(&name)) => Kind::Other,
-                    _ => Kind::Noise,
+                let is_local = words.iter().any(|word| word.text.eq_ignore_ascii_case("true"));
+                let named = words
+                    .iter()
+                    .tuple_windows()
+                    .filter(|(call, _, _)| call.text.eq_ignore_ascii_case("set_config"));
+                let settings = named.map(|(_, _, name)| name.text.trim_matches('\'')).join(", ");
+                kind = match settings.is_empty() {
+                    false if is_local => Kind::Other,
+                    false => Kind::Setting(settings.to_lowercase()),
+                    true if calls(&|name| DRAWS.contains(&name)) => Kind::Other,
+                    true => Kind::Noise,
                 };
             }
         }
@@ -165,10 +165,8 @@ fn is_catalog(table: &str) -> bool {
             .is_some_and(|(schema, _)| CATALOGS.contains(&&*schema.to_lowercase()))
 }
 
-fn kind(words: &[Word], server: Server, writes: bool) -> Kind {
-    let code = words.iter().filter(|word| word.kind != WordKind::Sign).take(12);
-    let opening = code.map(|word| name_of(word, server).to_lowercase()).collect_vec();
-    let opening = opening.iter().map(|word| word.trim_matches('\'')).collect_vec();
+/// What a command is to a request, before the functions that it calls are looked at.
+fn kind(words: &[Word], writes: bool) -> Kind {
     let has = |text: &str| words.iter().any(|word| word.text.eq_ignore_ascii_case(text));
     let follows = |one: &str, next: &[&str]| {
         words.iter().tuple_windows().any(|(first, second)| {
@@ -176,71 +174,33 @@ fn kind(words: &[Word], server: Server, writes: bool) -> Kind {
                 && next.iter().any(|next| second.text.eq_ignore_ascii_case(next))
         })
     };
-    let level = |names: &[&str]| {
-        let written = names.join("-").replace(' ', "-");
-        Level::ALL.into_iter().find(|level| written == level.name())
-    };
-    let setting = |names: &[&str]| Kind::Setting(names.iter().take(2).join(" "));
-    let modifiers = ["or", "replace", "global", "local"];
-    let object = opening.iter().skip(1).find(|word| !modifiers.contains(word));
-    let is_temporary = has("pg_temp") || matches!(object, Some(&"temp" | &"temporary"));
-    match opening[..] {
-        ["begin", "not", "atomic", ..] => Kind::Write,
-        ["begin", ..] | ["start", "transaction", ..] => Kind::Begin,
-        ["commit" | "rollback", "prepared", ..] => Kind::Write,
-        ["commit" | "end", ..] => Kind::Commit,
-        ["rollback", .., name] if opening.contains(&"to") => Kind::RollbackTo(name.to_owned()),
-        ["rollback" | "abort", ..] => Kind::Rollback,
-        ["savepoint", name] => Kind::Savepoint(name.to_owned()),
-        ["release", .., name] => Kind::Release(name.to_owned()),
-        ["set", "autocommit", value] | ["set", "session", "autocommit", value] => {
-            Kind::Autocommit(!matches!(value, "0" | "off" | "false"))
-        }
-        ["reset" | "discard", "all"] => Kind::Reset(None),
-        ["reset", "time", "zone"] => Kind::Reset(Some("timezone".into())),
-        ["reset", name, ..] => Kind::Reset(Some(name.to_owned())),
-        ["set", "time", "zone", ..] => Kind::Setting("timezone".into()),
-        ["set", DEFAULT_LEVEL | "transaction_isolation" | "tx_isolation", .., "default"]
-        | [
-            "set",
-            "session",
-            DEFAULT_LEVEL | "transaction_isolation" | "tx_isolation",
-            ..,
-            "default",
-        ] => Kind::Reset(Some(DEFAULT_LEVEL.into())),
-        ["set", "transaction", ..] => Kind::Modes,
-        ["set", "local" | "constraints", ..] => Kind::Other,
-        ["set", "session", "transaction", "isolation", "level", ref named @ ..]
-        | ["set", "session", "characteristics", _, _, "isolation", "level", ref named @ ..]
-        | ["set", "default_transaction_isolation", "to", ref named @ ..]
-        | ["set", "default_transaction_isolation" | "tx_isolation", ref named @ ..]
-        | ["set", "session", "transaction_isolation" | "tx_isolation", ref named @ ..] => {
-            level(named).map_or_else(|| setting(&opening[1..]), Kind::Level)
-        }
-        ["set", "session", ref names @ ..] => setting(&names[..names.len().min(1)]),
-        ["set", "sql_mode", ..] => Kind::Setting("sql_mode".into()),
-        ["set", ref names @ ..] => setting(&names[..names.len().min(1)]),
-        ["create" | "drop", ..] if is_temporary => Kind::Other,
-        ["create" | "drop" | "alter", "database", ..] => Kind::Noise,
-        [
-            "create" | "alter" | "drop" | "truncate" | "rename" | "comment" | "grant" | "revoke",
-            ..,
-        ] => Kind::Define,
-        ["delete", "from", ..] if !has("where") && !has("limit") => Kind::Empty,
-        ["select" | "with" | "values" | "table" | "declare", ..] if !writes => {
-            let locks =
-                follows("for", &["update", "share", "no", "key"]) || follows("lock", &["in"]);
-            if locks { Kind::Lock } else { Kind::Read }
-        }
-        ["lock", ..] => Kind::Lock,
-        ["unlock" | "fetch" | "move" | "close" | "prepare" | "notify", ..] => Kind::Other,
-        [
-            "show" | "describe" | "desc" | "explain" | "use" | "deallocate" | "listen" | "unlisten"
-            | "discard" | "analyze" | "vacuum" | "flush" | "checkpoint",
-            ..,
-        ]
-        | [] => Kind::Noise,
-        _ => Kind::Write,
+    let locks = || follows("for", &["update", "share", "no", "key"]) || follows("lock", &["in"]);
+    let deletes = words[0].text.eq_ignore_ascii_case("delete") && follows("delete", &["from"]);
+    use Command as C;
+    match Command::of(words.iter().map(|word| word.text.as_str())) {
+        C::Begin => Kind::Begin,
+        C::Commit { .. } => Kind::Commit,
+        C::Rollback { .. } => Kind::Rollback,
+        C::Savepoint(name) => Kind::Savepoint(name),
+        C::Release(name) => Kind::Release(name),
+        C::RollbackTo(name) => Kind::RollbackTo(name),
+        // What it sets beside that must not be lost.
+        C::SetAutocommit(_) if has(",") => Kind::Setting("autocommit".into()),
+        C::SetAutocommit(is_on) => Kind::Autocommit(is_on),
+        C::SetTransaction => Kind::Modes,
+        C::SetLevel(level) => Kind::Level(level),
+        C::Set(names) => Kind::Setting(names),
+        C::Reset(name) => Kind::Reset(name),
+        C::Query | C::Declare if writes => Kind::Write,
+        C::Query | C::Declare if !locks() => Kind::Read,
+        C::Query | C::Declare | C::Lock => Kind::Lock,
+        C::Write if deletes && !has("where") && !has("limit") => Kind::Empty,
+        C::Explain if writes && has("analyze") => Kind::Write,
+        C::Write | C::Call | C::Do | C::Block(_) | C::Execute(_) | C::Copy => Kind::Write,
+        C::Refresh | C::TwoPhase | C::Unknown => Kind::Write,
+        C::Ddl | C::Truncate | C::Grant => Kind::Define,
+        C::SetLocal | C::TemporaryDdl | C::Session | C::PrepareTransaction => Kind::Other,
+        C::Explain | C::DatabaseDdl | C::Maintenance | C::Utility => Kind::Noise,
     }
 }
 
@@ -348,24 +308,11 @@ mod tests {
             ("DELETE FROM t", Kind::Empty),
             ("SELECT 1", Kind::Noise),
             ("SELECT relname FROM pg_catalog.pg_class", Kind::Noise),
-            ("ROLLBACK TO SAVEPOINT \"S1\"", Kind::RollbackTo("s1".into())),
-            (
-                "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
-                Kind::Level(Level::ReadCommitted),
-            ),
-            (
-                "SET default_transaction_isolation TO 'repeatable read'",
-                Kind::Level(Level::RepeatableRead),
-            ),
-            ("SET @@session.autocommit = 0", Kind::Autocommit(false)),
             ("COPY t FROM STDIN", Kind::Write),
             ("SELECT n FROM pg_jobs", Kind::Read),
             ("SELECT debit(1, 10)", Kind::Write),
             ("SELECT release_stock(1)", Kind::Write),
             ("SELECT pg_catalog.version(), CAST('a' AS varchar(9))", Kind::Noise),
-            ("CREATE TABLE weather (temp real)", Kind::Define),
-            ("CREATE LOCAL TEMP TABLE t (n int)", Kind::Other),
-            ("DISCARD ALL", Kind::Reset(None)),
             ("-- ping", Kind::Noise),
         ] {
             assert_eq!(digest(sql).kind, kind, "{sql}");

@@ -18,8 +18,9 @@ use itertools::Itertools;
 use simdb_models::capture::{Capture, Outcome};
 use simdb_models::sort;
 use simdb_models::target::Level;
+use simdb_scenarios::command::DEFAULT_LEVEL;
 
-use super::digest::{DEFAULT_LEVEL, Digest, Kind};
+use super::digest::{Digest, Kind};
 
 /// Savepoints that are deeper than this are passed over, so a request that rolls back to one fails its calibration.
 const MAX_DEPTH: usize = 2000;
