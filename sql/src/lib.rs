@@ -33,3 +33,4 @@ mod typing;
 
 pub use program::bind;
 pub use syntax::ValueRows;
+pub use typing::function_names;

@@ -79,7 +79,7 @@ impl Analysis<'_> {
                 .statements()
                 .filter(|at| digests[*at].is_on_rows() || digests[*at].kind == Kind::Define);
             let is_guessed = request.purpose == Purpose::Guessed;
-            let writes = own.clone().any(|at| digests[at].kind != Kind::Read);
+            let writes = own.clone().any(|at| !digests[at].only_reads());
             let changes = own.clone().any(|at| digests[at].changes_something());
             if request.is_route_with_ddl(capture, digests) {
                 totals.requests += 1;
@@ -260,7 +260,14 @@ impl Analysis<'_> {
                 Misfit::Refused(diagnostic) => Why::Refused(diagnostic),
             })?;
         let mut doubt = Ok(());
-        for (units, pairing) in pairings {
+        for attempt in pairings {
+            let (units, pairing) = match attempt {
+                Ok(paired) => paired,
+                Err(refusal) => {
+                    doubt = doubt.and(Err(refusal.into()));
+                    continue;
+                }
+            };
             let (text, changed) =
                 (pairing.stage.masked_text(&pairing.parts), units.map(|unit| &unit.changed));
             let mut trial = Trial::begin(

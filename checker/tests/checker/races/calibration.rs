@@ -152,6 +152,18 @@ fn writes_that_are_left_out_are_never_clean() {
 }
 
 #[test]
+fn a_query_that_calls_an_unknown_function_is_no_read() {
+    for sql in ["SELECT dblink_exec(name) FROM account", "SELECT id FROM account, pgmq.pop(name)"] {
+        assert!(matches!(
+            why(postgres().request("r", &format!("{sql} => rows 1"))),
+            Why::Refused(_)
+        ));
+    }
+    let known = "SELECT count(*), max(lower(name)) FROM account WHERE id IN (1) => rows 1 ann";
+    assert_eq!(postgres().request("r", known).survey().totals.read_only, 1);
+}
+
+#[test]
 fn a_lock_that_is_never_given_back_is_listed() {
     let lines = format!("SELECT pg_advisory_lock(1) => ok\n{DEPOSIT}");
     let unchecked = postgres().request("r", &lines).survey().unchecked;

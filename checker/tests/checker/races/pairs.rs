@@ -115,6 +115,18 @@ fn rows_that_no_key_names_are_swapped_too() {
 }
 
 #[test]
+fn a_guess_that_the_model_refuses_is_listed() {
+    let lines = "BEGIN
+        UPDATE account SET version = 1 WHERE id = 1 AND (name || '')::date IS NOT NULL => count 1
+        UPDATE account SET version = 1 WHERE id = 2 => count 1
+        COMMIT";
+    let recording = postgres().with_rows("account", "1 2020-01-01 0 0; 2 1999.008 0 0");
+    let survey = recording.request("r", lines).survey();
+    assert_eq!(survey.totals.checked, 1, "{:?}", survey.unchecked);
+    assert!(matches!(survey.unchecked[0].why, Why::Refused(_)));
+}
+
+#[test]
 fn a_pair_from_two_schemas_is_listed() {
     let mut recording = postgres().request("before", DEPOSIT);
     let schema = Arc::make_mut(&mut Arc::make_mut(&mut recording.state).schema);

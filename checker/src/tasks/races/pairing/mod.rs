@@ -51,36 +51,37 @@ impl From<Diagnostic> for Misfit {
     }
 }
 
+/// A pairing with the units in the order of its clients, or the model's refusal of a guessed second call.
+type Attempt<'u> = Result<([&'u Unit; 2], Pairing), Diagnostic>;
+
 /// Each way to put these two side by side. There is none if one of them can only follow the other.
-/// Each comes with the units in the order of its clients.
 pub fn pairings<'u>(
     units: [&'u Unit; 2],
     ignored: &BTreeSet<String>,
-) -> Result<Vec<([&'u Unit; 2], Pairing)>, Misfit> {
+) -> Result<Vec<Attempt<'u>>, Misfit> {
     let mut all = as_recorded(units, ignored)?;
-    all.extend(
-        all.iter()
-            .filter_map(|(units, pairing)| Some((*units, pairing.reading_back()?)))
-            .collect_vec(),
-    );
+    let reading_back =
+        all.iter().flatten().filter_map(|(units, it)| Some(Ok((*units, it.reading_back()?))));
+    all.extend(reading_back.collect_vec());
     Ok(all)
 }
 
 fn as_recorded<'u>(
     units: [&'u Unit; 2],
     ignored: &BTreeSet<String>,
-) -> Result<Vec<([&'u Unit; 2], Pairing)>, Misfit> {
+) -> Result<Vec<Attempt<'u>>, Misfit> {
     let [one, other] = units;
     if std::ptr::eq(one, other) {
         let pair = |(second, rows, mapping)| Pairing::new(units, (rows, mapping), second, ignored);
         let mut copies = copies::of(one).into_iter().map(pair);
         let double_click = copies.next().ok_or(Misfit::NoCommonRows)??;
-        // The others are guesses at further calls, which need not fit.
-        return Ok([double_click]
-            .into_iter()
-            .chain(copies.flatten())
-            .map(|it| (units, it))
-            .collect());
+        // The others are guesses at further calls, which need not fit. Of one that is refused, nobody knows.
+        let guesses = copies.filter_map(|guess| match guess {
+            Ok(pairing) => Some(Ok((units, pairing))),
+            Err(Misfit::Refused(why)) if why.kind == DiagnosticKind::Unmodelled => Some(Err(why)),
+            Err(_) => None,
+        });
+        return Ok([Ok((units, double_click))].into_iter().chain(guesses).collect());
     }
     if !meeting::fit(one, other) {
         return Err(Misfit::OtherSchema);
@@ -91,12 +92,12 @@ fn as_recorded<'u>(
                 Pairing::new([host, guest], rebase::onto(host, guest), Second::Recorded, ignored);
             Some(([host, guest], pairing.ok().filter(|it| it.second == Second::Recorded)?))
         };
-        return Ok(Vec::from_iter([[one, other], [other, one]].into_iter().find_map(pair)));
+        return Ok(Vec::from_iter([[one, other], [other, one]].into_iter().find_map(pair).map(Ok)));
     }
     let mut misfit = Misfit::NoCommonRows;
     for [host, guest] in [[one, other], [other, one]] {
         match Pairing::new([host, guest], rebase::onto(host, guest), Second::Recorded, ignored) {
-            Ok(pairing) => return Ok(vec![([host, guest], pairing)]),
+            Ok(pairing) => return Ok(vec![Ok(([host, guest], pairing))]),
             // Rows that do not fit together break the setup.
             Err(Misfit::Refused(why)) if why.kind == DiagnosticKind::Unmodelled => {
                 misfit = why.into()

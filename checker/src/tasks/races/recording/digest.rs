@@ -9,6 +9,7 @@ use simdb_models::target::Level;
 use simdb_scenarios::command::Command;
 use simdb_scenarios::file::{Word, WordKind, words};
 use simdb_scenarios::names::{CATALOGS, is_postgres_catalog};
+use simdb_sql::function_names;
 
 use super::tag::Tag;
 
@@ -20,6 +21,12 @@ const HARMLESS_CALLS: &str = "select values all and any array as case cast coale
     current_setting current_timestamp current_user database format_type found_rows inet_server_addr \
     inet_server_port now schema set_config setval sleep timediff to_regclass to_regtype user utc_timestamp \
     version";
+
+/// The other keywords that a bracket can follow in a query, and the window functions.
+const QUERY_WORDS: &str = "against between by distinct except filter group having index intersect interval \
+    is join key lateral like ilike limit materialized offset on over partition rollup cube sets some to union \
+    using varying xor zone isnull generate_series unnest \
+    cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank row_number";
 
 /// These give a key or a count that the request may go on to use.
 const DRAWS: [&str; 5] = ["nextval", "currval", "lastval", "last_insert_id", "row_count"];
@@ -37,6 +44,8 @@ pub struct Digest {
     /// The tables that stand after FROM and JOIN.
     pub reads: Vec<String>,
     pub writes: Option<String>,
+    /// It is a query that calls a function which is not known to be pure, such as an extension's.
+    pub may_write: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,7 +96,14 @@ impl Digest {
                 .filter(|(verb, _)| verb.eq_ignore_ascii_case("copy"));
             let copied = rest.and_then(|(_, rest)| table_at(&self::words(rest, server), 0, server));
             let writes = copied.map(|(table, _)| table);
-            return Digest { kind, tag: None, shape: fingerprint(&sql), reads: vec![], writes };
+            return Digest {
+                kind,
+                tag: None,
+                shape: fingerprint(&sql),
+                reads: vec![],
+                writes,
+                may_write: false,
+            };
         };
         let tag = Tag::read([&sql[..first.range.start], &sql[last.range.end..]]);
         let shape = fingerprint(&shape(&words, server));
@@ -145,12 +161,25 @@ impl Digest {
                 };
             }
         }
-        Digest { kind, tag, shape, reads, writes }
+        let is_pure = |name: &str| {
+            [HARMLESS_CALLS, QUERY_WORDS]
+                .iter()
+                .flat_map(|it| it.split_whitespace())
+                .any(|it| it == name)
+                || function_names(server).any(|it| it == name)
+        };
+        let may_write = kind == Kind::Read && calls(&|name| !is_pure(name));
+        Digest { kind, tag, shape, reads, writes, may_write }
     }
 
     /// Whether it reads, locks or writes rows.
     pub fn is_on_rows(&self) -> bool {
         matches!(self.kind, Kind::Read | Kind::Lock | Kind::Write | Kind::Empty)
+    }
+
+    /// Whether it surely does no more than read. Of any other statement, the model must say what it does.
+    pub fn only_reads(&self) -> bool {
+        self.kind == Kind::Read && !self.may_write
     }
 
     pub fn changes_something(&self) -> bool {

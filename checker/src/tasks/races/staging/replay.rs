@@ -79,7 +79,7 @@ impl Replay<'_> {
         let digests = self.source.digests;
         if !request.statements().any(|at| {
             digests[at].changes_something()
-                || digests[at].kind != Kind::Read && digests[at].kind != Kind::Begin
+                || !digests[at].only_reads() && digests[at].kind != Kind::Begin
         }) {
             return;
         }
