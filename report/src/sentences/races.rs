@@ -178,7 +178,10 @@ pub fn premises(race: &Race) -> Vec<String> {
     };
     let reads_back =
         "The request reads the new value back, and is taken to go on whatever that is.";
-    origin.into_iter().chain(race.reads_back.then(|| reads_back.to_owned())).collect()
+    let computed = "The new value is taken to be worked out from the one that was read.";
+    let others =
+        [(race.reads_back, reads_back), (race.reasons[0].cause == Cause::Overwritten, computed)];
+    origin.into_iter().chain(others.iter().filter(|it| it.0).map(|it| it.1.to_owned())).collect()
 }
 
 pub fn unchecked(why: &Why) -> String {

@@ -38,6 +38,7 @@ pub struct Trial<'a> {
     simulation: Arc<Simulation>,
     second: Second,
     reads_back: bool,
+    late_checks: [BTreeSet<String>; 2],
     changed: Changed<'a>,
     ignored: &'a BTreeSet<String>,
     /// The gravest candidate for each [subject](Candidate::subject).
@@ -78,6 +79,7 @@ impl<'a> Trial<'a> {
             simulation,
             second,
             reads_back,
+            late_checks: pairing.late_checks.clone(),
             changed,
             ignored,
             candidates,
@@ -160,7 +162,7 @@ impl<'a> Trial<'a> {
         reasons.retain(|reason| {
             self.second != Second::Swapped || matches!(reason.cause, Cause::Deadlock { .. })
         });
-        // These two are told from what came before the reading back. Even so, the application may check there.
+        // These two are told from what came before the reading back.
         reasons.retain(|reason| {
             !self.reads_back
                 || matches!(
@@ -168,9 +170,10 @@ impl<'a> Trial<'a> {
                     Cause::Overdrawn { .. } | Cause::StaleBeforeUpdate { has_bound: true }
                 )
         });
-        let gravest = if self.reads_back { Grade::Possible } else { Grade::Likely };
         while let Some(table) = reasons.first().map(|reason| reason.table.clone()) {
             let own: Vec<Reason> = reasons.extract_if(.., |reason| reason.table == table).collect();
+            let may_check = self.late_checks[own[0].client].contains(&table);
+            let gravest = if may_check { Grade::Possible } else { Grade::Likely };
             self.add(Candidate {
                 grade: own[0].cause.grade(self.second).max(gravest),
                 reasons: own,

@@ -30,11 +30,18 @@ fn another_user_buys_the_last_item_too() {
 }
 
 #[test]
-fn a_request_that_reads_the_number_back_may_check_it_there() {
-    let lines = CHECKOUT.replace("COMMIT", "SELECT sold FROM stock WHERE id = 1 => rows 1\nCOMMIT");
+fn a_number_that_is_read_back_may_be_checked_there_unless_the_sale_is_made_by_then() {
+    let read_back = "SELECT sold FROM stock WHERE id = 1 => rows 1";
+    let lines = CHECKOUT.replace("COMMIT", &format!("{read_back}\nCOMMIT"));
     let survey = postgres().request("buy", &lines).survey();
-    assert_eq!(found(&survey), ["buy+buy@stock Possible Overdrawn"]);
+    assert_eq!(found(&survey), ["buy+buy@stock Likely Overdrawn"]);
     assert!(survey.races[0].reads_back);
+
+    let mut lines = Vec::from_iter(lines.lines());
+    let sale = lines.remove(4);
+    lines.insert(lines.len() - 1, sale);
+    let survey = postgres().request("buy", &lines.join("\n")).survey();
+    assert_eq!(found(&survey), ["buy+buy@stock Possible Overdrawn"]);
 }
 
 #[test]

@@ -32,6 +32,9 @@ pub struct Pairing {
     pub second: Second,
     /// See [`Pairing::reading_back`].
     pub reads_back: bool,
+    /// For each client, the tables whose new value it may read back in order to check it. A check comes before
+    /// what it guards, so one that has inserted rows since its first read has decided, and only reloads.
+    pub late_checks: [BTreeSet<String>; 2],
     /// The rows that either finds when it runs alone, and all that those refer to.
     pub needed: Rows,
 }
@@ -116,17 +119,22 @@ impl Pairing {
     /// A request may read a number, add to it, and read it back. Whoever adds second then diverges, though
     /// the harm is done by then. Here the clients take any value for what they read back. `None` if none does so.
     fn reading_back(&self) -> Option<Pairing> {
-        let mut parts = self.parts.clone();
-        for part in &mut parts {
-            let (mut read, mut adjusted) = (BTreeSet::new(), BTreeSet::new());
+        let (mut parts, mut late_checks) = (self.parts.clone(), self.late_checks.clone());
+        for (part, late_checks) in parts.iter_mut().zip(&mut late_checks) {
+            let [mut read, mut acted_on, mut adjusted] = [(); 3].map(|()| BTreeSet::new());
             for (step, answer) in part.steps.iter().zip(&mut part.answers) {
                 adjusted.extend(step.access.adjusts.iter().filter(|column| read.contains(column)));
+                if step.is_insert && step.access.adjusts.is_empty() {
+                    acted_on.clone_from(&read);
+                }
                 let Some(Recorded::Rows(rows)) = answer else { continue };
                 for (cell, output) in
                     rows.iter_mut().flat_map(|row| row.iter_mut().zip(&step.access.outputs))
                 {
-                    if output.as_ref().is_some_and(|column| adjusted.contains(column)) {
+                    if let Some(column) = output.as_ref().filter(|it| adjusted.contains(it)) {
                         *cell = Cell::Any;
+                        late_checks
+                            .extend((!acted_on.contains(column)).then(|| column.0.to_string()));
                     }
                 }
                 read.extend(
@@ -138,6 +146,7 @@ impl Pairing {
         (differs && self.second != Second::Swapped).then(|| Pairing {
             parts,
             reads_back: true,
+            late_checks,
             ..self.clone()
         })
     }
@@ -199,7 +208,14 @@ impl Pairing {
                 needed.add_with_parents(row, &stage.catalog, &|table| stage.rows.listed(table));
             }
         }
-        Ok(Pairing { stage, parts, second, reads_back: false, needed })
+        Ok(Pairing {
+            stage,
+            parts,
+            second,
+            reads_back: false,
+            late_checks: Default::default(),
+            needed,
+        })
     }
 }
 
