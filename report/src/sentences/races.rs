@@ -98,6 +98,10 @@ pub fn why(race: &Race, reason: &Reason) -> String {
     let (own, other, table) =
         (&clients[reason.client].name, &clients[1 - reason.client].name, &reason.table);
     let stale = match &reason.column {
+        // A secret's values are all `…`.
+        Some(Change { name, read, changed, .. }) if read == changed => {
+            format!("{own} reads {table}.{name}, and {other} then changes it.")
+        }
         Some(Change { name, read, changed, .. }) => {
             format!(
                 "{own} reads {table}.{name} = {}, and {other} then changes it to {}.",

@@ -17,7 +17,7 @@ use simdb_models::sql::{DataStatement, Expr, ExprKind, Select, Statement, Write}
 use simdb_models::trace::StepTrace;
 use simdb_models::value::{Row, Type, Value};
 
-use super::staging::{Name, assignments, is_relative, is_secret};
+use super::staging::{Name, assignments, is_credential, is_relative, is_secret};
 use super::survey::{Cause, Change, Reason};
 use crate::anomaly::{Conflict, EdgeKind, every_dependency};
 use crate::schedule::Run;
@@ -314,7 +314,7 @@ impl<'a> StaleRead<'a> {
         let is_long =
             |value: &Value| value.as_bytes().is_some_and(|bytes| bytes.len() > LONGEST_STATE);
         let is_document = matches!(self.table().column(id).ty, Type::Json { .. } | Type::Array(_))
-            || is_long(read) && is_long(last)
+            || is_long(read) && is_long(last) && !is_credential(&self.table().column(id).name)
             || matches!((read, last), (Value::Text(old), Value::Text(new))
                 if !old.is_empty() && !is_state(last) && (new.starts_with(&**old) || new.ends_with(&**old)));
         // MySQL's truth values are TINYINTs too.

@@ -172,6 +172,21 @@ fn a_short_or_hashed_password_is_masked_too() {
 }
 
 #[test]
+fn a_session_can_be_overwritten_and_is_never_shown() {
+    let (old, new) = ("hidden-old-".repeat(4), "hidden-new-".repeat(4));
+    let lines = format!(
+        r#"SELECT session_data, payload FROM sessions WHERE session_key = 'hidden-key' => rows {old} {{"user":"hidden"}}
+        UPDATE sessions SET session_data = '{new}' WHERE session_key = 'hidden-key' => count 1"#
+    );
+    let row = format!(r#"hidden-key {old} {{"user":"hidden"}}"#);
+    let survey = postgres().with_rows("sessions", &row).request("r", &lines).survey();
+    assert_eq!(found(&survey), ["r+r@sessions Possible Document"]);
+    let race = &survey.races[0];
+    let shown = format!("{} {:?} {:?}", race.scenario, race.witness, race.reasons);
+    assert!(!shown.contains("hidden"), "{shown}");
+}
+
+#[test]
 fn a_list_that_grows_and_a_count_from_null_can_be_lost() {
     let graded = |column: &str, old: &str, new: &str| {
         let lines = format!(

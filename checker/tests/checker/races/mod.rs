@@ -19,7 +19,7 @@ use simdb_models::profile::Server;
 use simdb_models::trace::TextRow;
 
 /// Each table's columns, and its rows. `KEY` is the server's kind of generated key, and `LATE` defers a constraint.
-const TABLES: [(&str, &str, &str); 8] = [
+const TABLES: [(&str, &str, &str); 9] = [
     (
         "account",
         "id KEY, name varchar(20), balance int, version int",
@@ -36,6 +36,7 @@ const TABLES: [(&str, &str, &str); 8] = [
     ("sale", "id KEY, number varchar(40) UNIQUE, basket_id int REFERENCES basket (id)", ""),
     ("line", "id KEY, sale_id int REFERENCES sale (id) LATE, qty int", ""),
     ("note", "id KEY, made timestamp(6) DEFAULT CURRENT_TIMESTAMP(6)", ""),
+    ("sessions", "session_key varchar(40) PRIMARY KEY, session_data text, payload json", ""),
 ];
 
 /// A capture that is being put together. Every request starts from the same rows, until they are replaced.
@@ -63,7 +64,7 @@ impl Recording {
         for (name, columns, _) in TABLES {
             let sql = format!(
                 "CREATE TABLE {name} ({})",
-                columns.replace("KEY", key).replace("LATE", late)
+                columns.replace("id KEY", &format!("id {key}")).replace("LATE", late)
             );
             schema.definitions.push(Definition {
                 table: Some(name.into()),
@@ -72,7 +73,7 @@ impl Recording {
             });
             let column = |text: &str| Column {
                 name: text.split(' ').next().unwrap().to_owned(),
-                spelling: if text.contains(" int") || text.contains("KEY") {
+                spelling: if text.contains(" int") || text.starts_with("id KEY") {
                     Spelling::Number
                 } else {
                     Spelling::Text

@@ -38,7 +38,7 @@ pub use definition::routines;
 pub use part::Part;
 pub use replay::replay;
 pub use rows::{Mapping, RowOf, Rows, fresh, key_text};
-pub use secrets::is_secret;
+pub use secrets::{is_credential, is_secret};
 pub use solo::SoloRun;
 pub use stage::{MOST_STEPS_FOR_ALL_PLANS, Stage};
 pub use step::Step;

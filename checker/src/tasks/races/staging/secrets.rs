@@ -24,21 +24,31 @@ use crate::tasks::races::survey::{Mismatch, Why};
 
 /// In a column such as `password_state`, a shorter value is no hash, and may well stand for something else too.
 const SHORTEST_HASH: usize = 8;
-/// A longer mask would only be harder to read.
-const LONGEST_MASK: usize = 32;
+/// A longer mask would only be harder to read. This one still passes for a document.
+const LONGEST_MASK: usize = 40;
+/// In a table of sessions, these hold what logs a user in. Django, Rails, Laravel and Express use them.
+const SESSION_COLUMNS: [&str; 7] = ["id", "sid", "session_id", "key", "data", "payload", "sess"];
 /// The functions that are given a password in the clear.
 const HASHES: [&str; 8] = ["md5", "sha", "sha1", "sha2", "sha256", "crypt", "digest", "hmac"];
 
 /// Whether a column's name says that it may hold secrets.
 pub fn is_secret(column: &str) -> bool {
+    is_credential(column) || column.to_lowercase().ends_with("session_data")
+}
+
+/// Whether it is for a password, a key or a token, which is only ever replaced as a whole.
+pub fn is_credential(column: &str) -> bool {
     let name = column.to_lowercase();
-    names::is_secret(&name) || ["password", "passwd", "secret"].iter().any(|it| name.contains(it))
+    names::is_secret(&name)
+        || ["password", "passwd", "secret", "session_key"].iter().any(|it| name.contains(it))
 }
 
 fn holds_secret(catalog: &Catalog, (table, at): (&str, usize), value: &str) -> bool {
     let Ok(keys) = catalog.keys(table) else { return false };
     let (name, is_text) = (&keys.columns[at], keys.model.column(keys.ids[at]).ty.is_text());
-    is_secret(name)
+    let is_of_session = table.to_lowercase().trim_end_matches('s').ends_with("session")
+        && SESSION_COLUMNS.contains(&name.to_lowercase().as_str());
+    (is_secret(name) || is_of_session)
         && (is_text && !value.is_empty() && names::is_secret(&name.to_lowercase())
             || value.len() >= SHORTEST_HASH && WrittenTime::parse(value).is_err())
 }
@@ -66,12 +76,13 @@ fn is_sent_secret(catalog: &Catalog, step: &Step, literal: &Literal) -> bool {
     }
 }
 
-/// A number of the secret's width that is nowhere in the text. A uuid keeps its hyphens.
+/// A number of the secret's width that is nowhere in the text. A uuid keeps its hyphens, and JSON stays an object.
 fn mask(secret: &str, numbers: &mut impl Iterator<Item = usize>, text: &str) -> String {
     let is_uuid = secret.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
     let width = secret.chars().count().min(LONGEST_MASK);
     let mut masks = numbers.map(|number| match is_uuid {
         true => format!("00000000-0000-0000-0000-{number:012}"),
+        false if secret.starts_with("{\"") => format!("{{\"masked\": \"{number:0>width$}\"}}"),
         false => format!("{number:0>width$}"),
     });
     masks.find(|mask| !text.contains(&format!("'{mask}'"))).expect("only so many are taken")
