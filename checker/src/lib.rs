@@ -20,12 +20,12 @@ pub mod history;
 mod reduce;
 pub mod schedule;
 pub mod search;
-mod stack;
 mod statements;
 mod status;
 pub mod surroundings;
 pub mod tasks;
+mod threads;
 pub mod trace;
 
-pub use stack::with_deep_stack;
 pub use status::CaseStatus;
+pub use threads::with_deep_stack;

@@ -10,7 +10,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 use super::{Limit, Limits, Monitor, Options};
 
@@ -54,7 +56,7 @@ impl Budget {
             memory: AtomicUsize::new(used),
             next_check: AtomicU64::new(MICROS_PER_MEMORY_CHECK),
         };
-        options.monitor.pulse.fetch_add(1, Relaxed);
+        options.monitor.beat();
         let budget = Budget {
             states: states as u64,
             time: options.deadline.map_or(time, |end| time.min(end.duration_since(began))),
@@ -128,7 +130,7 @@ impl Budget {
         if micros >= next_check.load(Relaxed) {
             next_check.store(micros + MICROS_PER_MEMORY_CHECK, Relaxed);
             memory.store(Monitor::memory(), Relaxed);
-            self.monitor.pulse.fetch_add(1, Relaxed);
+            self.monitor.beat();
         }
         if self.monitor.interrupt.load(Relaxed)
             && interrupted.get_or_init(Instant::now).elapsed() >= self.grace

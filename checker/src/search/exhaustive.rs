@@ -1,20 +1,16 @@
-//! A [`Space`] as a stateright model, searched depth first.
-//!
-//! stateright visits the states, and remembers each by a 64-bit fingerprint. Its properties have fixed
-//! names and keep one path each, which does not fit a set of anomalies that is not known beforehand.
-//! So the model has one property that always holds, and hands each final state to a [`Collector`]. To stop
-//! early it offers no more actions.
+//! Every state of a [`Space`]. The walk hands each final state to a [`Collector`], and to stop early it offers
+//! no more actions.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use simdb_models::diagnostic::Diagnostic;
-use stateright::{Checker, Model, Property};
 
 use super::Limit;
 use super::budget::Budget;
 use super::collector::Collector;
+use super::depth_first::{Graph, visit_all};
 use super::node::{Branch, Node};
 use super::rehearsal::rehearse;
 use super::space::Space;
@@ -57,7 +53,7 @@ pub(super) fn exhaust(
     }
     loop {
         let root = space.root()?;
-        let walk = Walk {
+        let walk = Arc::new(Walk {
             waits: AtomicBool::new(root.waits),
             root,
             space: space.clone(),
@@ -65,9 +61,8 @@ pub(super) fn exhaust(
             budget: budget.clone(),
             states: AtomicU64::new(0),
             stop: OnceLock::new(),
-        };
-        let checker = walk.checker().threads(threads.max(1)).spawn_dfs().join();
-        let walk = checker.model();
+        });
+        visit_all(&walk, threads);
         if walk.waits.load(Relaxed) {
             collector.note_wait();
         }
@@ -88,15 +83,15 @@ impl Walk {
     }
 }
 
-impl Model for Walk {
+impl Graph for Walk {
     type State = Node;
     type Action = Branch;
 
-    fn init_states(&self) -> Vec<Node> {
-        vec![self.root.clone()]
+    fn root(&self) -> Node {
+        self.root.clone()
     }
 
-    fn actions(&self, node: &Node, actions: &mut Vec<Branch>) {
+    fn visit(&self, node: &Node, actions: &mut Vec<Branch>) {
         if self.stop.get().is_some() {
             return;
         }
@@ -105,7 +100,6 @@ impl Model for Walk {
         }
         self.budget.monitor.states.fetch_add(1, Relaxed);
         match self.space.branches(node) {
-            // The last action is followed first.
             Ok(branches) => actions.extend(branches.into_iter().rev()),
             Err(refusal) => return self.stop(Stop::Refused(refusal)),
         }
@@ -118,16 +112,12 @@ impl Model for Walk {
         }
     }
 
-    fn next_state(&self, node: &Node, branch: Branch) -> Option<Node> {
+    fn follow(&self, node: &Node, branch: Branch) -> Option<Node> {
         let next = self.space.successor(node, branch);
         let next = next.map_err(|refusal| self.stop(Stop::Refused(refusal))).ok()?;
         if next.waits && !self.waits.load(Relaxed) {
             self.waits.store(true, Relaxed);
         }
         Some(next)
-    }
-
-    fn properties(&self) -> Vec<Property<Walk>> {
-        vec![Property::always("the search goes on", |_, _| true)]
     }
 }

@@ -4,7 +4,7 @@
 //! conditions    one space for each server that the file may meet: its plans and its locale
 //! disturbance   what can also happen during a run on it: purge, a timeout, a pause
 //! space         the graph of worlds, and `node` the part of it that the reductions leave
-//! exhaustive    walks all of it with stateright, and `sample` walks random paths through it
+//! exhaustive    walks all of it, by `depth_first`, and `sample` walks random paths through it
 //! final_state   says which symptoms the end of one run shows, and `collector` adds those up
 //! witness       finds a short run for each symptom
 //! explore       puts these together into an Exploration
@@ -17,6 +17,7 @@ mod blur;
 mod budget;
 mod collector;
 mod conditions;
+mod depth_first;
 mod disturbance;
 mod exhaustive;
 mod exploration;

@@ -2,13 +2,15 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use simdb_engines::Granularity;
 use simdb_models::condition::Pins;
 use simdb_models::script::{Fault, Header};
+use web_time::Instant;
 
 use super::Shard;
 use crate::anomaly::Edges;
@@ -109,12 +111,22 @@ pub struct Monitor {
     pub sampled_runs: Arc<AtomicU64>,
     /// It rises for as long as the work looks at its limits, which it cannot do inside one statement.
     pub pulse: Arc<AtomicU64>,
+    /// The work calls it at each pulse, for a watcher that has no thread of its own.
+    pub on_pulse: Option<fn(&Monitor)>,
 }
 
 impl Monitor {
     /// The bytes that count against [`Limits::memory`] now, or 0 where the system does not tell.
     pub fn memory() -> usize {
+        #[cfg(target_arch = "wasm32")]
+        return core::arch::wasm32::memory_size(0) << 16;
+        #[cfg(not(target_arch = "wasm32"))]
         memory_stats::memory_stats().map_or(0, |used| used.physical_mem)
+    }
+
+    pub(super) fn beat(&self) {
+        self.pulse.fetch_add(1, Relaxed);
+        self.on_pulse.inspect(|watcher| watcher(self));
     }
 }
 

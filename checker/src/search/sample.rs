@@ -25,6 +25,7 @@ use super::collector::{Collector, Goal};
 use super::space::Space;
 use super::{Limit, Options, Shard, Strategy};
 use crate::schedule::{Action, Actions, World};
+use crate::threads::on_threads;
 
 const TRIAL_RUNS: u64 = 16;
 
@@ -105,10 +106,7 @@ pub(super) fn sample(
         }
         Ok((runs, None))
     };
-    let shares: Vec<_> = std::thread::scope(|scope| {
-        let handles = (0..threads).map(|thread| scope.spawn(move || share(thread))).collect_vec();
-        handles.into_iter().map(|handle| handle.join().expect("a run does not panic")).try_collect()
-    })?;
+    let shares: Vec<_> = on_threads(threads, share).into_iter().try_collect()?;
     sampled.add_runs(shares.iter().map(|(runs, _)| runs).sum());
     Ok((sampled, shares.iter().find_map(|(_, limit)| *limit)))
 }

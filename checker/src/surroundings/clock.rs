@@ -13,7 +13,7 @@
 //! scenario's comparisons to turn, or for the unit to which readings are cut.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use itertools::Itertools;
 use simdb_models::condition::Need;
@@ -23,6 +23,7 @@ use simdb_models::protocol::Readings;
 use simdb_models::script::Role;
 use simdb_models::sql::{Effect, Expr, ExprKind, Moment};
 use simdb_models::value::{EPOCH, NOW, Type, WrittenTime};
+use web_time::SystemTime;
 
 use super::flow::Flow;
 use super::taint::{SECOND, Taint};

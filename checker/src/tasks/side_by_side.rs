@@ -7,7 +7,7 @@ use itertools::Itertools;
 use simdb_models::sort;
 
 use crate::search::{Limit, Options};
-use crate::with_deep_stack;
+use crate::threads::{on_threads, with_deep_stack};
 
 /// The result of each job, in order. Most searches are too short to share out, so threads take whole ones.
 ///
@@ -21,16 +21,11 @@ pub(super) fn side_by_side<Job: Sync, T: Send>(
     let workers = options.threads.min(jobs.len()).max(1);
     let shared = &Options { threads: options.threads / workers, ..options.clone() };
     let next = AtomicUsize::new(0);
-    let take_jobs = || {
+    let take_jobs = |_| {
         let taken = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
         taken.map_while(|at| Some((at, work(jobs.get(at)?, shared)))).collect_vec()
     };
-    let mut done = std::thread::scope(|scope| {
-        let handles =
-            (0..workers).map(|_| scope.spawn(|| with_deep_stack(take_jobs))).collect_vec();
-        let joined = handles.into_iter().map(|handle| handle.join());
-        joined.flat_map(|done| done.expect("a search does not panic")).collect_vec()
-    });
+    let mut done = on_threads(workers, take_jobs).into_iter().flatten().collect_vec();
     sort::by_key(&mut done, |(at, _)| *at);
     let settle = |(at, (result, stopped_by)): (usize, (T, Option<Limit>))| match stopped_by {
         Some(Limit::Memory) if workers > 1 => with_deep_stack(|| work(&jobs[at], options).0),

@@ -3,7 +3,7 @@
 //! Assertions are checked in the file's order. Then a search must find what the header's `expect`
 //! lists, and nothing else that is wrong. A file with no `expect` must explore clean.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::error::ErrorClass;
@@ -12,6 +12,7 @@ use simdb_models::script::Step;
 use simdb_models::shared::fingerprint;
 use simdb_models::symptom::Symptom;
 use simdb_models::target::{Level, Target};
+use web_time::Instant;
 
 use super::side_by_side::side_by_side;
 use super::{Scenario, Selection};
