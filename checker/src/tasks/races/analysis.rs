@@ -207,7 +207,12 @@ impl Analysis<'_> {
             plan.shard.owns(*numbers.entry(names).or_insert(next))
         });
         progress.begin(Phase::Searching, pairs.len());
-        let (jobs, findings) = (pairs.iter().enumerate().collect_vec(), Mutex::default());
+        let (mut jobs, findings) = (pairs.iter().enumerate().collect_vec(), Mutex::default());
+        // The smallest go first, so that a few bulk writes cannot use up the time of all the rest.
+        let size = |at: &usize| {
+            units[*at].part.steps.len() + units[*at].found.len() + units[*at].inserted.len()
+        };
+        sort::by_key(&mut jobs, |(_, pair)| pair.iter().map(size).sum::<usize>());
         let search = |&(order, pair): &(usize, &[usize; 2]), options: &Options| {
             let pair = pair.map(|at| &units[at]);
             let doubt = self.search_pair(pair, order, &findings, options).err();
@@ -215,9 +220,11 @@ impl Analysis<'_> {
                 doubt.map(|why| pair.iter().fold(why, |why, unit| unit.without_secrets(why)));
             progress.advance();
             let limit = if let Some(Why::Stopped(limit, _)) = doubt { Some(limit) } else { None };
-            (doubt, limit)
+            ((order, doubt), limit)
         };
-        let doubts = side_by_side(&jobs, options, search);
+        let mut doubts = side_by_side(&jobs, options, search);
+        sort::by_key(&mut doubts, |(order, _)| *order);
+        let doubts = doubts.into_iter().map(|(_, doubt)| doubt);
         self.note_doubts(pairs.iter().map(|pair| pair.map(|at| &units[at])).zip(doubts));
 
         let findings = findings.into_inner().expect(POISONED).in_order();

@@ -141,4 +141,5 @@ fn only_a_tools_own_table_of_migrations_is_setup() {
         postgres().request("", &lines).survey().totals.setup_statements
     };
     assert_eq!((setup("django_migrations"), setup("customer_migrations")), (1, 0));
+    assert_eq!(setup("django_content_type"), 1);
 }

@@ -23,6 +23,9 @@ const REACH: usize = 8;
 /// The most transactions that reads can chain into one request.
 const LONGEST: usize = 2 * REACH;
 
+/// Django fills these after its migrations, from the list of models.
+const FILLED_AFTER_MIGRATIONS: [&str; 2] = ["django_content_type", "auth_permission"];
+
 /// What happens to the database, in order.
 pub enum Piece {
     Request(Request),
@@ -136,7 +139,9 @@ fn groups(stretch: Vec<Transaction>, digests: &[Digest]) -> Vec<Vec<Transaction>
 
 fn writes_ledger(digest: &Digest) -> bool {
     let table = digest.writes.as_deref().and_then(|name| name.rsplit('.').next());
-    table.is_some_and(|table| is_ledger(&table.to_lowercase()))
+    table.is_some_and(|table| {
+        is_ledger(&table.to_lowercase()) || FILLED_AFTER_MIGRATIONS.contains(&table)
+    })
 }
 
 impl Request {
