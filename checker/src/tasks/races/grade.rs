@@ -322,6 +322,9 @@ impl<'a> StaleRead<'a> {
         let is_small_count = matches!(ty, Type::Int { bits: 8, .. })
             && [read, last].iter().any(|it| it.as_float().is_some_and(|it| it > 1.0));
         let is_flag = read.is_null() || self.searched_by(id) || is_state(read) && is_state(last);
+        // Several words may be a state, but are more often a name.
+        let may_be_name =
+            !self.searched_by(id) && matches!(read, Value::Text(text) if text.contains(' '));
         if last == read {
             Cause::WrittenBack
         } else if (self.is_amount(id) || is_small_count) && !read.is_null() {
@@ -331,7 +334,8 @@ impl<'a> StaleRead<'a> {
         } else if is_document {
             Cause::Document
         } else if let Some(effect) = self.effect().filter(|_| is_flag) {
-            Cause::FlagAndEffect { effect: self.program.schema.table(effect).name.clone() }
+            let effect = self.program.schema.table(effect).name.clone();
+            if may_be_name { Cause::Transition } else { Cause::FlagAndEffect { effect } }
         } else if is_flag && (last != changed || self.searched_by(id)) {
             Cause::Transition
         } else if self.is_amount(id) {

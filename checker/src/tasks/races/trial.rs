@@ -36,9 +36,7 @@ pub struct Candidate {
 /// What the search of one scenario has found so far.
 pub struct Trial<'a> {
     simulation: Arc<Simulation>,
-    second: Second,
-    reads_back: bool,
-    late_checks: [BTreeSet<String>; 2],
+    pairing: &'a Pairing,
     changed: Changed<'a>,
     ignored: &'a BTreeSet<String>,
     /// The gravest candidate for each [subject](Candidate::subject).
@@ -63,7 +61,7 @@ impl<'a> Trial<'a> {
     /// Tries the schedules with one cut. `text` is the pairing's scenario.
     pub fn begin(
         text: &str,
-        pairing: &Pairing,
+        pairing: &'a Pairing,
         (changed, ignored): (Changed<'a>, &'a BTreeSet<String>),
         budget: &Budget,
     ) -> Result<Trial<'a>, Diagnostic> {
@@ -74,12 +72,9 @@ impl<'a> Trial<'a> {
             Edges::default(),
         )?;
         let (candidates, serial_divergences) = Default::default();
-        let Pairing { second, reads_back, .. } = *pairing;
         let mut trial = Trial {
             simulation,
-            second,
-            reads_back,
-            late_checks: pairing.late_checks.clone(),
+            pairing,
             changed,
             ignored,
             candidates,
@@ -160,11 +155,11 @@ impl<'a> Trial<'a> {
         reasons.retain(|reason| !self.ignored.contains(&reason.table));
         // Swapped keys are there for the order of locks. All else is as in the double click, or is not a real call.
         reasons.retain(|reason| {
-            self.second != Second::Swapped || matches!(reason.cause, Cause::Deadlock { .. })
+            self.pairing.second != Second::Swapped || matches!(reason.cause, Cause::Deadlock { .. })
         });
         // These two are told from what came before the reading back.
         reasons.retain(|reason| {
-            !self.reads_back
+            !self.pairing.reads_back
                 || matches!(
                     reason.cause,
                     Cause::Overdrawn { .. } | Cause::StaleBeforeUpdate { has_bound: true }
@@ -172,10 +167,8 @@ impl<'a> Trial<'a> {
         });
         while let Some(table) = reasons.first().map(|reason| reason.table.clone()) {
             let own: Vec<Reason> = reasons.extract_if(.., |reason| reason.table == table).collect();
-            let may_check = self.late_checks[own[0].client].contains(&table);
-            let gravest = if may_check { Grade::Possible } else { Grade::Likely };
             self.add(Candidate {
-                grade: own[0].cause.grade(self.second).max(gravest),
+                grade: own[0].cause.grade(self.pairing.second).max(self.pairing.gravest(&own[0])),
                 reasons: own,
                 witness: run.clone(),
             });
@@ -187,7 +180,8 @@ impl<'a> Trial<'a> {
         match self.candidates.iter_mut().find(|known| known.subject() == candidate.subject()) {
             Some(known)
                 if candidate.subject() != "deadlock"
-                    && candidate.reasons[0].cause < known.reasons[0].cause =>
+                    && (candidate.grade, &candidate.reasons[0].cause)
+                        < (known.grade, &known.reasons[0].cause) =>
             {
                 *known = candidate
             }

@@ -62,6 +62,15 @@ fn a_flag_matters_only_beside_an_effect() {
 }
 
 #[test]
+fn a_text_of_several_words_is_not_surely_a_flag() {
+    let lines = "SELECT name FROM account WHERE id = 1 => rows Ann~Lee
+        UPDATE account SET name = 'Ann Ray' WHERE id = 1 => count 1
+        INSERT INTO line (qty) VALUES (1) => count 1";
+    let survey = postgres().with_rows("account", "1 Ann~Lee 0 0").request("r", lines).survey();
+    assert_eq!(found(&survey), ["r+r@account Possible Transition"]);
+}
+
+#[test]
 fn a_stale_read_before_a_relative_update_is_likely_only_past_a_bound() {
     let lines = "SELECT balance FROM account WHERE id = 1 => rows 100
         UPDATE account SET balance = balance - 30 WHERE id = 1 => count 1";

@@ -45,9 +45,12 @@ struct Recording {
     state: Arc<State>,
 }
 
+/// A `~` is a space inside a cell.
 fn rows(text: &str) -> Vec<TextRow> {
     let row = |row: &str| {
-        row.split_whitespace().map(|cell| (cell != "NULL").then(|| cell.to_owned())).collect()
+        row.split_whitespace()
+            .map(|cell| (cell != "NULL").then(|| cell.replace('~', " ")))
+            .collect()
     };
     text.split(';').filter(|row| !row.trim().is_empty()).map(row).collect()
 }

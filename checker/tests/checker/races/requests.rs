@@ -1,6 +1,6 @@
 //! Finding the requests: with tags, without them, and inside a test's own transaction.
 
-use simdb_checker::tasks::races::Plan;
+use simdb_checker::tasks::races::{Grade, Plan};
 use simdb_models::profile::Server;
 use simdb_models::target::Level;
 
@@ -19,6 +19,23 @@ fn without_tags_a_read_joins_all_up_to_the_next_write_of_its_table() {
     let survey = postgres().request("", LONE_DEPOSIT).request("", LOCKED_DEPOSIT).survey();
     assert_eq!((survey.totals.requests, survey.totals.guessed, likely(&survey)), (2, 2, 1));
     assert!(survey.races[0].id.starts_with("update-account-"));
+}
+
+#[test]
+fn without_a_tag_what_may_be_a_tests_own_sql_is_only_possible() {
+    let counted =
+        "SELECT count(*) FROM line => rows 0\nINSERT INTO line (qty) VALUES (1) => count 1";
+    let grade = |route| postgres().request(route, counted).survey().races[0].grade;
+    assert_eq!((grade("r"), grade("")), (Grade::Likely, Grade::Possible));
+
+    let beside_another_test = |[one, other]: [&str; 2]| {
+        let fixture = "UPDATE account SET balance = 7 WHERE id = 9 => count 1";
+        let recording = postgres().request(one, DEPOSIT).with_rows("account", "9 di 0 0");
+        let races = recording.request(other, fixture).survey().races;
+        races.iter().find(|race| race.units[0] != race.units[1]).unwrap().grade
+    };
+    assert_eq!(beside_another_test(["deposit", "reset"]), Grade::Likely);
+    assert_eq!(beside_another_test(["", ""]), Grade::Possible);
 }
 
 #[test]

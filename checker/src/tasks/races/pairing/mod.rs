@@ -19,10 +19,11 @@ pub use meeting::pairs;
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::id::ClientId;
 use simdb_models::script::{Cell, Recorded};
+use simdb_scenarios::sent::words;
 
 use super::recording::Kind;
 use super::staging::{Mapping, Part, Rows, Stage, Step, Unit};
-use super::survey::{Second, slug};
+use super::survey::{Cause, Grade, Reason, Second, slug};
 
 /// Two clients, each of which does alone what its request was recorded to do.
 #[derive(Clone)]
@@ -30,11 +31,13 @@ pub struct Pairing {
     pub stage: Stage,
     pub parts: [Part; 2],
     pub second: Second,
+    /// Where a request begins and ends is a guess, so it may be a test's own statements.
+    is_untagged: bool,
     /// See [`Pairing::reading_back`].
     pub reads_back: bool,
     /// For each client, the tables whose new value it may read back in order to check it. A check comes before
     /// what it guards, so one that has inserted rows since its first read has decided, and only reloads.
-    pub late_checks: [BTreeSet<String>; 2],
+    late_checks: [BTreeSet<String>; 2],
     /// The rows that either finds when it runs alone, and all that those refer to.
     pub needed: Rows,
 }
@@ -116,6 +119,35 @@ fn as_recorded<'u>(
 }
 
 impl Pairing {
+    /// The gravest grade that a reason can have, given what is guessed about these two clients.
+    pub fn gravest(&self, reason: &Reason) -> Grade {
+        let may_check = self.late_checks[reason.client].contains(&reason.table);
+        if may_check || self.is_untagged && self.may_be_test_code(reason) {
+            Grade::Possible
+        } else {
+            Grade::Likely
+        }
+    }
+
+    /// A fixture writes, and an assertion reads, with the same SQL as an application.
+    fn may_be_test_code(&self, reason: &Reason) -> bool {
+        let is_moved = self.second == Second::Rebased && !self.parts[1].mapping.is_empty();
+        let has_transaction = |part: &Part| part.steps.iter().any(|it| it.kind == Kind::Begin);
+        let searches = |step: &&Step| {
+            step.access.is_plain_read && step.access.searches.contains(reason.table.as_str())
+        };
+        let has_condition = |step: &Step| words(step.as_sent()).any(|word| word == "where");
+        match reason.cause {
+            // A transaction's bounds are no guess.
+            Cause::Deadlock { .. } => is_moved && !self.parts.iter().all(has_transaction),
+            Cause::Searches { .. } => {
+                let mut reads = self.parts[reason.client].steps.iter().filter(searches).peekable();
+                is_moved || reads.peek().is_some() && !reads.any(has_condition)
+            }
+            _ => is_moved,
+        }
+    }
+
     /// A request may read a number, add to it, and read it back. Whoever adds second then diverges, though
     /// the harm is done by then. Here the clients take any value for what they read back. `None` if none does so.
     fn reading_back(&self) -> Option<Pairing> {
@@ -209,6 +241,7 @@ impl Pairing {
             }
         }
         Ok(Pairing {
+            is_untagged: !host.is_tagged || !guest.is_tagged,
             stage,
             parts,
             second,

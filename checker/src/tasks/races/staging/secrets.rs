@@ -40,7 +40,9 @@ pub fn is_secret(column: &str) -> bool {
 pub fn is_credential(column: &str) -> bool {
     let name = column.to_lowercase();
     names::is_secret(&name)
-        || ["password", "passwd", "secret", "session_key"].iter().any(|it| name.contains(it))
+        || ["password", "passwd", "secret", "session_key", "token_checksum"]
+            .iter()
+            .any(|it| name.contains(it))
 }
 
 fn holds_secret(catalog: &Catalog, (table, at): (&str, usize), value: &str) -> bool {
