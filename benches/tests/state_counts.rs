@@ -75,3 +75,20 @@ fn serializable_pairs_that_never_meet_do_not_multiply_their_steps() {
     let (one, two) = (pairs(&["a"]), pairs(&["a", "b"]));
     assert!(two < one * one / 2, "{one} and {two} states");
 }
+
+/// Each of the three marks could go at any time.
+#[test]
+fn purge_waits_until_somebody_comes_to_its_record() {
+    let scenario = "CREATE TABLE t (id int PRIMARY KEY, v int);
+        INSERT INTO t VALUES (1, 0), (2, 0), (3, 0), (4, 0), (5, 0), (6, 0);\n---
+        a: DELETE FROM t WHERE id <= 3
+        b: SELECT id FROM t ORDER BY id LIMIT 1 FOR UPDATE
+        c: SELECT id FROM t ORDER BY id DESC FOR UPDATE\n";
+    let target = Target::parse("mysql").unwrap();
+    let scripts = file::parse("workload", scenario, target.server()).unwrap();
+    let states = |pins| {
+        let options = Options { pins: Pins::parse(pins).unwrap(), ..Options::default() };
+        explore(&scripts, target, &options).unwrap().states
+    };
+    assert_eq!((states("plans=fresh, purge=off"), states("plans=fresh")), (135, 3910));
+}

@@ -48,6 +48,8 @@ pub struct Footprint {
     pub ordered_keys: u32,
     /// The wait that the move begins, if it does nothing else.
     pub idle_wait: Option<IdleWait>,
+    /// It is a purge of records on which nobody has a lock. So it wakes nobody, and adds nothing to another purge.
+    pub only_removes_records: bool,
 }
 
 /// A wait for a lock that another client has to itself. Unless some move compares [`Thing::waiting`], the waiter
@@ -175,6 +177,18 @@ impl Footprint {
     /// Whether it commutes with whatever any client could do.
     pub fn is_inert(&self) -> bool {
         self.touches.iter().all(|touch| touch.is_hindsight() || *touch == Touch::Lasts)
+    }
+
+    /// Whether it meets a move that [only removes records](Footprint::only_removes_records).
+    pub fn meets_removal(&self, removal: &Footprint) -> bool {
+        let meet = |own: &Touch, other: &Touch| match (own, other) {
+            (Touch::Uses(own, _), Touch::Uses(other, _)) => own == other,
+            (Touch::Spans(own), Touch::Enters(other)) => {
+                own.index == other.index && own.overlaps(other)
+            }
+            _ => *own == Touch::Everything,
+        };
+        self.touches.iter().any(|own| removal.touches.iter().any(|other| meet(own, other)))
     }
 
     /// Its touches up to the first poll, without those that only watch. `None` if it makes no poll, or if

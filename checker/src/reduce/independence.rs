@@ -61,7 +61,7 @@ struct Place {
 
 struct Seen {
     place: Place,
-    footprint: Footprint,
+    footprint: Arc<Footprint>,
     outlook: Arc<Outlook>,
     is_learnt: bool,
 }
@@ -73,7 +73,8 @@ pub(crate) struct Outlook {
     left_out: Box<[AtomicU16]>,
     /// The action only begins to wait for this client, and no action has been seen to depend on that.
     pub(super) idly_awaits: Option<ClientId>,
-    pub(super) gives_up_lock: bool,
+    /// That of the action itself. A guess has none, nor has a part of an action.
+    pub(super) footprint: Option<Arc<Footprint>>,
     /// That of [`Footprint::before_poll`].
     pub before_poll: Option<Arc<Outlook>>,
     /// That of [`Footprint::apart_from_polls`].
@@ -83,22 +84,26 @@ pub(crate) struct Outlook {
 impl Outlook {
     fn new(reach: Reach) -> Outlook {
         let left_out = reach.iter().map(|_| u16::MAX.into()).collect();
-        let (idly_awaits, gives_up_lock, before_poll, apart_from_polls) = Default::default();
-        Outlook { reach, left_out, idly_awaits, gives_up_lock, before_poll, apart_from_polls }
+        let (idly_awaits, footprint, before_poll, apart_from_polls) = Default::default();
+        Outlook { reach, left_out, idly_awaits, footprint, before_poll, apart_from_polls }
     }
 
-    fn of(futures: &Futures, client: ClientId, footprint: &Footprint) -> Arc<Outlook> {
+    fn of(futures: &Futures, client: ClientId, footprint: &Arc<Footprint>) -> Arc<Outlook> {
         let is_unobserved = |wait: &IdleWait| {
             !wait.unless.into_iter().chain([Thing::waiting()]).any(|it| futures.is_compared(it))
         };
         let of_part = |part: Footprint| Arc::new(Outlook::new(futures.reach(client, &part)));
         Arc::new(Outlook {
             idly_awaits: footprint.idle_wait.filter(is_unobserved).map(|wait| wait.holder),
-            gives_up_lock: footprint.touches_before_release.is_some(),
+            footprint: Some(footprint.clone()),
             before_poll: footprint.before_poll().map(of_part),
             apart_from_polls: footprint.apart_from_polls().map(of_part),
             ..Outlook::new(futures.reach(client, footprint))
         })
+    }
+
+    pub(super) fn gives_up_lock(&self) -> bool {
+        self.footprint.as_ref().is_some_and(|own| own.touches_before_release.is_some())
     }
 
     pub(super) fn leave_out(&self, client: ClientId, position: u16) {
@@ -175,12 +180,13 @@ impl Independence {
             return Err(Diagnostic::new("the order of generated keys matters"));
         }
         let key = fingerprint(&(place, &footprint));
-        let outlook = {
+        let (outlook, footprint) = {
             let knowledge = self.knowledge.read().expect(UNPOISONED);
             if let Some(seen) = knowledge.seen.get(&key) {
                 return Ok(seen.outlook.clone());
             }
-            Outlook::of(&knowledge.futures, place.client, &footprint)
+            let footprint = Arc::new(footprint);
+            (Outlook::of(&knowledge.futures, place.client, &footprint), footprint)
         };
         let seen = Seen { place, footprint, outlook, is_learnt: false };
         let mut knowledge = self.knowledge.write().expect(UNPOISONED);

@@ -11,9 +11,13 @@
 //! That spares the search each order of a queue. Were there a cycle of such waits, its clients would never ask.
 //! So where nothing else can happen the waits begin after all, a deadlock check finds the cycle, and the search is
 //! repeated with no wait put off.
+//!
+//! Purge is *lazy*. It can always wait, so in any run a purge can be moved back until it comes to an action that it
+//! meets. One that meets no next action need not be tried yet.
 
 use std::sync::Arc;
 
+use simdb_engines::footprint::Footprint;
 use simdb_models::id::ClientId;
 use smallvec::{SmallVec, smallvec};
 
@@ -64,7 +68,7 @@ impl Outlooks {
     /// The client has taken its action. Those who awaited it may now have another.
     pub fn pass(&mut self, client: ClientId) {
         let own = std::mem::take(&mut self.0[client.index()]);
-        if own.is_empty() || own.iter().any(|outlook| outlook.gives_up_lock) {
+        if own.is_empty() || own.iter().any(|outlook| outlook.gives_up_lock()) {
             let awaits = |outlook: &Arc<Outlook>| outlook.idly_awaits == Some(client);
             self.0.iter_mut().filter(|other| other.iter().any(awaits)).for_each(SmallVec::clear);
         }
@@ -84,11 +88,42 @@ impl Choice<'_> {
         let clients = self.offered.iter().filter(is_first);
         let sets = clients.map(|action| self.closure(outlooks, action.client, 0));
         let smallest = sets.min_by_key(|set| members(*set).count()).unwrap_or(EVERYBODY);
-        let chosen: Actions = members(smallest).collect();
+        let mut chosen: Actions = members(smallest).collect();
         if chosen.len() < self.offered.len() {
             self.rely_on(outlooks, smallest);
         }
+        if chosen.iter().any(|action| action.is_purge()) {
+            let mut is_due = self.due_purges(outlooks).into_iter();
+            chosen.retain(|action| !action.is_purge() || is_due.next().unwrap_or(true));
+        }
         chosen
+    }
+
+    /// For each purge on offer, whether it moves locks, or meets a next action or another purge that is due. It is
+    /// empty if some action has not been tried.
+    fn due_purges(&self, outlooks: &Outlooks) -> SmallVec<[bool; 8]> {
+        let footprints = |client: ClientId| {
+            outlooks.0[client.index()].iter().filter_map(|outlook| outlook.footprint.as_deref())
+        };
+        let script = self.simulation.script();
+        let purges: SmallVec<[&Footprint; 8]> = footprints(script.admin()).collect();
+        if !self.offered.iter().all(|action| outlooks.is_known(action.client)) {
+            return SmallVec::new();
+        }
+        let mut is_due: SmallVec<[bool; 8]> =
+            purges.iter().map(|purge| !purge.only_removes_records).collect();
+        let mut unmatched: SmallVec<[&Footprint; 16]> =
+            script.client_ids().flat_map(footprints).collect();
+        unmatched.extend(purges.iter().copied().filter(|purge| !purge.only_removes_records));
+        while let Some(next) = unmatched.pop() {
+            for (purge, is_due) in purges.iter().zip(&mut is_due) {
+                if !*is_due && next.meets_removal(purge) {
+                    *is_due = true;
+                    unmatched.push(purge);
+                }
+            }
+        }
+        is_due
     }
 
     /// Whether the client's actions are a persistent set by themselves.

@@ -30,7 +30,7 @@ pub(super) fn rehearse(
 ) -> Result<(), Diagnostic> {
     let (mut rng, mut idle_runs, mut wanted) = (Rng::with_seed(0), 0, 1);
     for style in [Style::Abreast, Style::InTurn].into_iter().cycle() {
-        if idle_runs >= wanted || budget.expired().is_some() {
+        if idle_runs >= wanted || budget.spent(0).is_some() {
             break;
         }
         let (mut node, mut forks, strictness) = (space.root()?, 0, rng.f32());

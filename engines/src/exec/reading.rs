@@ -19,7 +19,10 @@ use crate::plan::{Access, Argument};
 
 /// The version of each written row that a search would find. Take it inside a logged call.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Baseline(Vec<(RowId, VersionId)>);
+pub(crate) struct Baseline {
+    table: TableId,
+    versions: Vec<(RowId, VersionId)>,
+}
 
 impl Baseline {
     /// For each row, the newest version that the search `sees`.
@@ -27,7 +30,7 @@ impl Baseline {
         let newest_seen = |row: &RowHistory| {
             row.standing().rfind(|(_, version)| sees(version)).map(|(id, _)| (row.row, id))
         };
-        Baseline(history.rows_of(table).filter_map(newest_seen).collect())
+        Baseline { table, versions: history.rows_of(table).filter_map(newest_seen).collect() }
     }
 
     /// For a search that ignores snapshots, and finds what is committed or its own.
@@ -35,6 +38,17 @@ impl Baseline {
         Baseline::of(history, table, |version| {
             version.txn == own || history.is_committed(version.txn)
         })
+    }
+
+    /// Whether the row is of its table, and has a newer version.
+    pub fn lags(&self, history: &History, (table, row): (TableId, RowId)) -> bool {
+        let newest = history.row(table, row).and_then(|row| row.standing().next_back());
+        table == self.table && newest.is_some_and(|(id, _)| id > self.version_of(row))
+    }
+
+    fn version_of(&self, row: RowId) -> VersionId {
+        let listed = self.versions.iter().find(|(known, _)| *known == row);
+        listed.map_or(VersionId::INITIAL, |(_, version)| *version)
     }
 }
 
@@ -98,8 +112,7 @@ impl<Path, Place: Clone> Frame<'_, Path, Place> {
             }
             let read = open.as_read(self.origin, &[]);
             let matches = |id| versions.values(id).is_some_and(|row| covers(server, &read, row));
-            let baseline = open.baseline.0.iter().find(|(known, _)| *known == row);
-            let baseline = baseline.map_or(VersionId::INITIAL, |(_, version)| *version);
+            let baseline = open.baseline.version_of(row);
             let mut later = versions.standing().map(|(id, _)| id).filter(|id| *id > baseline);
             if let Some(gone) = later.find(|id| !matches(*id)).filter(|_| matches(baseline)) {
                 open.evaluated.push((row, gone, None));
@@ -169,7 +182,9 @@ impl OpenRead {
         let listed = read.reach == Reach::Listed;
         let mut last = BTreeMap::new();
         if !listed {
-            last.extend(self.baseline.0.into_iter().map(|(row, version)| (row, (version, None))));
+            last.extend(
+                self.baseline.versions.into_iter().map(|(row, version)| (row, (version, None))),
+            );
         }
         last.extend(
             self.evaluated.into_iter().map(|(row, version, values)| (row, (version, values))),

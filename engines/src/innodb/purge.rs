@@ -16,11 +16,14 @@ use simdb_models::event::EventKind;
 use simdb_models::id::{Origin, TxnId};
 
 use super::Innodb;
+use super::execution::Logged;
 use super::kernel::Kernel;
 use super::layout::{IndexLayout, Key};
+use super::notes::Part;
 use super::session::{Activity, Session};
 use super::state::State;
 use super::storage::Record;
+use crate::footprint::Use;
 
 impl Innodb {
     /// The marked records that purge may remove now, in the indexes where somebody could notice.
@@ -82,10 +85,11 @@ impl Kernel<'_, '_> {
             index: index.name.clone(),
             key: key.clone(),
         });
+        self.state.notes.uses(Part::Record(index.page, key), Use::Exclusive);
         self.remove_record(index, key);
     }
 
-    /// A scan that is under way would have learnt from the mark that the row has gone.
+    /// A scan that began before the row's last change would have learnt from the mark that the row has gone.
     fn tell_running_statements(&mut self, index: &IndexLayout, key: &Key) {
         if !self.state.history.is_kept() {
             return;
@@ -94,7 +98,12 @@ impl Kernel<'_, '_> {
         let rows: Vec<_> =
             record.versions.iter().map(|version| (index.table, version.row)).collect();
         for client in self.state.sessions.clients() {
-            if matches!(self.state.sessions.of(client).activity, Activity::Running(..))
+            let is_outdated = |answer: &Logged| {
+                matches!(answer, Logged::Baseline(baseline)
+                    if rows.iter().any(|&row| baseline.lags(&self.state.history, row)))
+            };
+            if matches!(&self.state.sessions.of(client).activity,
+                Activity::Running(_, progress) if progress.log.answers().any(is_outdated))
                 && let Activity::Running(_, progress) =
                     &mut self.state.sessions.edit(client).activity
             {
