@@ -1,6 +1,7 @@
 //! A change in one of these counts means that states merge better or worse than they did.
 
 use simdb_benches::Workload::{self, Bank, Hot, Queue, Ring, Shop, Tpcc};
+use simdb_benches::setup;
 use simdb_checker::search::{Exploration, Options, explore};
 use simdb_models::condition::Pins;
 use simdb_models::target::Target;
@@ -56,8 +57,8 @@ fn rows_that_nobody_touches_add_no_state() {
 
 /// The second pair is searched once for each way in which the first can end.
 #[test]
-fn serializable_pairs_that_never_meet_do_not_multiply_their_steps() {
-    let pairs = |tables: &[&str]| {
+fn pairs_that_never_meet_do_not_multiply_their_steps() {
+    let pairs = |engine, tables: &[&str]| {
         let setup = |t| {
             format!(
                 "CREATE TABLE {t} (id int PRIMARY KEY, v int);\nINSERT INTO {t} VALUES (1, 0);\n"
@@ -70,10 +71,21 @@ fn serializable_pairs_that_never_meet_do_not_multiply_their_steps() {
         };
         let [setup, steps]: [String; 2] =
             [tables.iter().map(setup).collect(), tables.iter().map(steps).collect()];
-        search(&format!("{setup}---\n{steps}"), "ssi", true).states
+        search(&format!("{setup}---\n{steps}"), engine, true).states
     };
-    let (one, two) = (pairs(&["a"]), pairs(&["a", "b"]));
-    assert!(two < one * one / 2, "{one} and {two} states");
+    for engine in ["ssi", "mysql", "mariadb"] {
+        let (one, two) = (pairs(engine, &["a"]), pairs(engine, &["a", "b"]));
+        assert!(two <= 5 * one, "{one} and {two} states on {engine}");
+    }
+}
+
+#[test]
+fn work_under_the_first_lock_of_a_long_update_adds_no_state() {
+    let steps = "---\na: UPDATE t SET v = v + 1;\nb: UPDATE t SET v = v * 2;\n";
+    for engine in ["postgres", "mysql"] {
+        let states = |rows| search(&format!("{}\n{steps}", setup(rows)), engine, true).states;
+        assert_eq!(states(60), states(20), "{engine}");
+    }
 }
 
 /// Each of the three marks could go at any time.
@@ -90,5 +102,5 @@ fn purge_waits_until_somebody_comes_to_its_record() {
         let options = Options { pins: Pins::parse(pins).unwrap(), ..Options::default() };
         explore(&scripts, target, &options).unwrap().states
     };
-    assert_eq!((states("plans=fresh, purge=off"), states("plans=fresh")), (135, 3910));
+    assert_eq!((states("plans=fresh, purge=off"), states("plans=fresh")), (130, 3910));
 }

@@ -38,8 +38,10 @@ pub(crate) const MOST_GUARDS: usize = 16;
 pub struct Footprint {
     /// In the order in which they were made.
     pub touches: Vec<Touch>,
-    /// Locks that the client held as the move began.
+    /// Locks that the client held as the move began, and then those that it took.
     pub guards: Vec<Guard>,
+    /// For each that it took, how many of the touches came before that.
+    pub touches_before_guards: Vec<usize>,
     /// How many of the touches came before it gave up a lock. `None` if it gave up none.
     pub touches_before_release: Option<usize>,
     /// What purge will touch when it removes the delete marks that this move has set.
@@ -48,7 +50,7 @@ pub struct Footprint {
     pub ordered_keys: u32,
     /// The wait that the move begins, if it does nothing else.
     pub idle_wait: Option<IdleWait>,
-    /// It is a purge of records on which nobody has a lock. So it wakes nobody, and adds nothing to another purge.
+    /// It is a purge that passes no lock on and widens no locked gap. So it wakes nobody, and adds nothing to another purge.
     pub only_removes_records: bool,
 }
 
@@ -95,7 +97,8 @@ pub struct Thing {
     name: u64,
     /// The client after which it is named, if any. It is kept apart, so that clients can be renamed.
     pub named_after: Option<ClientId>,
-    /// Its uses meet only among clients that also meet in other ways, directly or through others.
+    /// Its uses meet only among clients that also meet in other ways, directly or through others, unless some
+    /// move compares it.
     pub is_local: bool,
 }
 
@@ -169,7 +172,10 @@ impl Footprint {
     pub fn guarded_touches(&self) -> impl Iterator<Item = (&Touch, &[Guard])> {
         let guards = |at| match self.touches_before_release {
             Some(count) if at >= count => &[][..],
-            _ => &self.guards,
+            _ => {
+                let still_to_take = self.touches_before_guards.iter().filter(|count| at < **count);
+                &self.guards[..self.guards.len() - still_to_take.count()]
+            }
         };
         self.touches.iter().enumerate().map(move |(at, touch)| (touch, guards(at)))
     }
@@ -182,7 +188,9 @@ impl Footprint {
     /// Whether it meets a move that [only removes records](Footprint::only_removes_records).
     pub fn meets_removal(&self, removal: &Footprint) -> bool {
         let meet = |own: &Touch, other: &Touch| match (own, other) {
-            (Touch::Uses(own, _), Touch::Uses(other, _)) => own == other,
+            (Touch::Uses(own, how), Touch::Uses(other, other_how)) => {
+                own == other && other_how.meets(*how, true)
+            }
             (Touch::Spans(own), Touch::Enters(other)) => {
                 own.index == other.index && own.overlaps(other)
             }

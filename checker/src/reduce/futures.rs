@@ -65,8 +65,11 @@ enum Shelf {
 }
 
 impl Shelf {
-    fn is_local(self) -> bool {
-        matches!(self, Shelf::Uses(thing) if thing.is_local)
+    fn local_thing(self) -> Option<Thing> {
+        match self {
+            Shelf::Uses(thing) if thing.is_local => Some(thing),
+            _ => None,
+        }
     }
 
     fn of(touch: &Touch) -> Option<Shelf> {
@@ -116,7 +119,7 @@ impl Futures {
 
     fn add(&mut self, mut sighting: Sighting) {
         let shelf = Shelf::of(&sighting.touch);
-        self.has_local_things |= shelf.is_some_and(Shelf::is_local);
+        self.has_local_things |= shelf.and_then(Shelf::local_thing).is_some();
         let count = match sighting.touch {
             Touch::ReadsAt(view, _) => self.searches.get(&view).map(Vec::len),
             _ => shelf.and_then(|shelf| self.shelves.get(&shelf)).map(Vec::len),
@@ -268,12 +271,13 @@ impl Comparison<'_> {
     }
 
     fn with(&mut self, shelf: Shelf, meets: impl Fn(&Touch) -> bool) {
+        let is_local = shelf.local_thing().is_some_and(|thing| !self.futures.is_compared(thing));
         for other in self.futures.shelves.get(&shelf).into_iter().flatten() {
             let is_shut_out = |theirs: &Guard| self.guards.iter().any(|own| own.excludes(*theirs));
             let reach = self.reach[other.client.index()];
             let circle = |client: ClientId| self.futures.circles[client.index()];
             if reach <= other.position
-                && (!shelf.is_local() || circle(self.client) == circle(other.client))
+                && (!is_local || circle(self.client) == circle(other.client))
                 && !other.guards.iter().any(is_shut_out)
                 && meets(&other.touch)
             {

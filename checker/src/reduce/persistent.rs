@@ -99,7 +99,7 @@ impl Choice<'_> {
         chosen
     }
 
-    /// For each purge on offer, whether it moves locks, or meets a next action or another purge that is due. It is
+    /// For each purge on offer, whether it changes locks, or meets a next action or another purge that is due. It is
     /// empty if some action has not been tried.
     fn due_purges(&self, outlooks: &Outlooks) -> SmallVec<[bool; 8]> {
         let footprints = |client: ClientId| {

@@ -3,7 +3,7 @@
 use simdb_models::id::ClientId;
 use simdb_models::value::{Row, Value};
 
-use super::{Footprint, Guard, IdleWait, KeySpan, Thing, Touch, Use};
+use super::{Footprint, Guard, IdleWait, KeySpan, MOST_GUARDS, Thing, Touch, Use};
 use crate::keys::{Counter, Drawer, PrivateKeys};
 
 /// Where an engine's state takes notes. It is empty between moves, and during those that nobody asks about.
@@ -85,6 +85,16 @@ impl Notes {
     pub fn leave_to_purge(&mut self, touch: Touch) {
         if let Some((_, footprint)) = self.0.as_deref_mut() {
             footprint.left_to_purge.push(touch);
+        }
+    }
+
+    /// The client has taken a lock. The move could not have come so far while a rival held that.
+    pub fn guard(&mut self, thing: impl Into<Thing>, is_exclusive: bool) {
+        let Some((_, footprint)) = self.0.as_deref_mut() else { return };
+        let guard = Guard { thing: thing.into(), is_exclusive };
+        if footprint.guards.len() < MOST_GUARDS && !footprint.guards.contains(&guard) {
+            footprint.guards.push(guard);
+            footprint.touches_before_guards.push(footprint.touches.len());
         }
     }
 

@@ -23,7 +23,8 @@ pub enum Part<'k> {
     StructOrder(Page),
     /// The number and order of one client's structs. It shares them, and others who add one do not.
     Structs(ClientId),
-    /// Who waits for whom, and since when.
+    /// Who waits for whom, and since when. Until three clients meet at one record, each waiter has one possible
+    /// blocker and each lock one taker, so the waits of unrelated clients decide nothing.
     Waits,
     /// The order of transaction ids, and the highest on each index page.
     Ages,
@@ -39,6 +40,7 @@ impl From<Part<'_>> for Thing {
     fn from(part: Part<'_>) -> Thing {
         match part {
             Part::Structs(client) => Thing::of(client, Part::Structs(ClientId::default())),
+            Part::Waits => Thing::local(part),
             _ => Thing::new(part),
         }
     }
@@ -112,6 +114,13 @@ impl Kernel<'_, '_> {
         }
     }
 
+    /// The mover's request has been granted at once.
+    pub fn note_grant(&mut self, RecordLock { page, spot, mode, kind }: &RecordLock) {
+        if kind.holds_record() && spot.key().is_some() {
+            self.state.notes.guard(Part::Queue(*page, spot), *mode == Mode::Exclusive);
+        }
+    }
+
     /// The lock is asked for, stored or given up.
     pub fn note_lock(&mut self, lock: &RecordLock) {
         if !self.state.notes.are_taken() {
@@ -129,17 +138,28 @@ impl Kernel<'_, '_> {
             && (*mode == Mode::Shared || *kind == Kind::Gap || *spot == Spot::Supremum);
         let how =
             if is_lenient && waiters().next().is_none() { Use::Shared } else { Use::Exclusive };
-        if waiters().any(faces_two) {
+        let owners = queue.on(spot).map(|(_, other)| other.owner);
+        let clients = owners.chain(self.state.notes.mover());
+        let are_three = clients.fold(0_u128, |set, one| set | 1 << one.index()).count_ones() > 2;
+        let faces_two = waiters().any(faces_two);
+        if how == Use::Exclusive && are_three {
+            self.state.notes.uses(Part::Waits, Use::Compares);
+        }
+        if faces_two {
             self.state.notes.uses(Part::StructOrder(*page), Use::Compares);
         }
         self.state.notes.uses(Part::Queue(*page, spot), how);
         if let Some(index) = self.model.layout.page(*page).1.filter(|_| *kind != Kind::Record) {
-            let high = spot.key().cloned().unwrap_or_default();
-            let end = if high.is_empty() { Boundary::after } else { Boundary::before };
-            let below = self.state.records(index).below(index, &end(high.clone()));
-            let low = below.filter(|_| *spot != Spot::Padding).map(|record| record.key.clone());
-            self.note_span(index, &low.unwrap_or_default(), &high);
+            self.note_gap_below(index, spot);
         }
+    }
+
+    fn note_gap_below(&mut self, index: &IndexLayout, spot: &Spot) {
+        let high = spot.key().cloned().unwrap_or_default();
+        let end = if high.is_empty() { Boundary::after } else { Boundary::before };
+        let below = self.state.records(index).below(index, &end(high.clone()));
+        let low = below.filter(|_| *spot != Spot::Padding).map(|record| record.key.clone());
+        self.note_span(index, &low.unwrap_or_default(), &high);
     }
 
     /// One of the owner's structs has gained this lock, or has lost it to a record that goes.
@@ -178,7 +198,9 @@ impl Kernel<'_, '_> {
             return;
         }
         self.state.notes.uses(Part::Record(index.page, key), Use::Exclusive);
-        let row = self.state.row(self.model.layout.clustered(index.table), &index.row_key(key));
+        let clustered = self.model.layout.clustered(index.table);
+        let row = self.state.row(clustered, &index.row_key(key));
+        let whole_row = Part::Record(clustered.page, &row.key).into();
         if self.model.yield_points.quiet_changes {
             // A row that moves to another key has its new values in the history before any record has them.
             let txn = self.state.txn(client).id;
@@ -205,6 +227,7 @@ impl Kernel<'_, '_> {
             for thing in [queue, Part::Record(index.page, key).into()] {
                 self.state.notes.leave_to_purge(Touch::Uses(thing, Use::Exclusive));
             }
+            self.state.notes.leave_to_purge(Touch::Uses(whole_row, Use::Shared));
         }
     }
 
@@ -215,6 +238,24 @@ impl Kernel<'_, '_> {
             self.state
                 .notes
                 .uses(Part::Queue(index.page, &Spot::Record(key.clone())), Use::Exclusive);
+        }
+    }
+
+    /// The record below `next` has gone. If the gap there is locked, it now keeps out more inserts.
+    pub fn note_joined_gap(&mut self, index: &IndexLayout, next: &Spot) {
+        let holds_gap = |lock: &LockStruct| !matches!(lock.kind, Kind::Record | Kind::Insert);
+        if self.state.notes.are_taken()
+            && self.state.queue(index.page).on(next).any(|(_, lock)| holds_gap(lock))
+        {
+            self.note_gap_below(index, next);
+        }
+    }
+
+    /// Purge is about to remove the record. Whether it may depends on the row behind it too.
+    pub fn note_purge(&mut self, index: &IndexLayout, key: &Key) {
+        if self.state.notes.are_taken() {
+            self.note_read(index, key);
+            self.state.notes.uses(Part::Record(index.page, key), Use::Exclusive);
         }
     }
 

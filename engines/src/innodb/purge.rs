@@ -19,11 +19,9 @@ use super::Innodb;
 use super::execution::Logged;
 use super::kernel::Kernel;
 use super::layout::{IndexLayout, Key};
-use super::notes::Part;
 use super::session::{Activity, Session};
 use super::state::State;
 use super::storage::Record;
-use crate::footprint::Use;
 
 impl Innodb {
     /// The marked records that purge may remove now, in the indexes where somebody could notice.
@@ -85,7 +83,7 @@ impl Kernel<'_, '_> {
             index: index.name.clone(),
             key: key.clone(),
         });
-        self.state.notes.uses(Part::Record(index.page, key), Use::Exclusive);
+        self.note_purge(index, key);
         self.remove_record(index, key);
     }
 

@@ -82,6 +82,7 @@ impl Kernel<'_, '_> {
         records.remove(index, key);
         let next = Spot::of(index, records.above(index, &Boundary::after(key.clone())));
         self.join_gaps(index.page, &Spot::Record(key.clone()), &next);
+        self.note_joined_gap(index, &next);
     }
 
     fn drop_version(&mut self, index: &IndexLayout, key: &Key) {

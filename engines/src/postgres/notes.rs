@@ -66,7 +66,8 @@ impl From<Part> for Thing {
             Part::Conflicts(client) => Thing::of(client, Part::Conflicts(nobody)),
             Part::Wait(client) => Thing::of(client, Part::Wait(nobody)),
             Part::Doom(client) => Thing::of(client, Part::Doom(nobody)),
-            // SSI compares the phases of two transactions only along their conflicts.
+            // A check compares phases only along conflicts. The others decide only for how long SSI keeps what
+            // can be part of no dangerous structure.
             Part::Phases | Part::CommitOrder => Thing::local(part),
             _ => Thing::new(part),
         }

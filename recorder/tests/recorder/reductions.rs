@@ -26,21 +26,26 @@ struct Case {
 }
 
 /// Grammars that aim at one reduction each, with how many clients they can have.
-const AIMED: [(Feature, RangeInclusive<u32>); 3] = [
+const AIMED: [(Feature, RangeInclusive<u32>); 4] = [
     (Feature::new("keys", include_str!("reductions/keys.txt")), 2..=3),
     (Feature::new("locks", include_str!("reductions/locks.txt")), 2..=4),
     (DOOM, 2..=3),
+    (GAPS, 2..=2),
 ];
 const DOOM: Feature = Feature::new("doom", include_str!("reductions/doom.txt"));
+const GAPS: Feature = Feature::new("gaps", include_str!("reductions/gaps.txt"));
 
 impl Case {
     fn new(seed: u64, rng: &mut Rng) -> Case {
         let mut target =
             Target::new(Server::ALL[seed as usize % 3], Level::ALL[seed as usize / 3 % 4]);
-        let text = match AIMED.get(seed as usize / 12 % 7) {
+        let text = match AIMED.get(seed as usize / 12 % 8) {
             Some((feature, clients)) => {
                 if *feature == DOOM {
                     target = Target::new(Server::Postgres, Level::Serializable);
+                } else if *feature == GAPS {
+                    let server = [Server::Mysql, Server::Mariadb][seed as usize % 2];
+                    target = Target::new(server, Level::RepeatableRead);
                 }
                 scenario_with(target.server(), &[*feature], rng.u32(clients.clone()), rng)
             }
@@ -121,7 +126,7 @@ pub fn compare(seed: u64) -> bool {
 
 #[test]
 fn reductions_lose_nothing_in_any_feature() {
-    let count = std::env::var("SEEDS").map_or(84, |count| count.parse().expect("a number"));
+    let count = std::env::var("SEEDS").map_or(96, |count| count.parse().expect("a number"));
     let compared = (0..count).filter(|seed| compare(*seed)).count();
     assert!(compared as u64 > count * 3 / 4, "only {compared} of {count} were compared");
 }

@@ -8,6 +8,7 @@ mod keys;
 mod limits;
 mod properties;
 mod random;
+mod reductions;
 mod reports;
 mod schedules;
 mod server_code;

@@ -93,6 +93,7 @@ impl Kernel<'_, '_> {
             (None, WaitPolicy::Check) if first_passed.is_none() => Grant::Held,
             (None, _) => {
                 self.store(client, &lock, first_passed);
+                self.note_grant(&lock);
                 self.report_lock(client, &lock, why);
                 Grant::New
             }

@@ -37,8 +37,12 @@ pub fn of_move(
     if has_view && footprint.touches.iter().any(is_opening) {
         footprint.touches.push(Touch::Uses(Part::OldestView.into(), Use::Shared));
     }
-    let moves_locks = footprint.touches.contains(&Touch::Uses(Part::Waits.into(), Use::Exclusive));
-    footprint.only_removes_records = client == model.program.script.admin() && !moves_locks;
+    let changes_locks = |touch: &Touch| {
+        matches!(touch, Touch::Spans(_))
+            || *touch == Touch::Uses(Part::Waits.into(), Use::Exclusive)
+    };
+    footprint.only_removes_records =
+        client == model.program.script.admin() && !footprint.touches.iter().any(changes_locks);
     footprint
 }
 

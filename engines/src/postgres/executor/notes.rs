@@ -208,6 +208,16 @@ impl Backend<'_> {
         }
     }
 
+    /// It now holds the version in this mode. An update can pass FOR KEY SHARE, so that guards nothing.
+    pub(super) fn note_row_lock(&mut self, table: TableId, tid: Tid, strength: LockStrength) {
+        if self.state.notes.are_taken()
+            && strength > LockStrength::KeyShare
+            && !is_inserted_by(self.state.heap(table).chain_of(tid), self.txn)
+        {
+            self.state.notes.guard(Part::Row(table, tid.row), strength > LockStrength::Share);
+        }
+    }
+
     /// It is about to update or delete this version, and need not wait.
     pub(super) fn note_overwrite(&mut self, table: TableId, tid: Tid) {
         if !self.state.notes.are_taken() {

@@ -326,6 +326,7 @@ impl Backend<'_> {
             strength,
             write,
         });
+        self.note_row_lock(request.table, tid, strength);
         if held != Some(strength) {
             let why = request.why;
             self.emit(|b| EventKind::Locked {
