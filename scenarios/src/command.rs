@@ -6,8 +6,6 @@
 use simdb_models::script::Role;
 use simdb_models::target::Level;
 
-use crate::text::is_word_char;
-
 /// The setting that holds a session's level on PostgreSQL.
 pub const DEFAULT_LEVEL: &str = "default_transaction_isolation";
 
@@ -106,7 +104,11 @@ impl Command {
             Some(verb) if WRITES.contains(&verb.as_str()) => Command::Write,
             Some(verb) => {
                 let words = Vec::from_iter([verb].into_iter().chain(words));
-                classify(&Vec::from_iter(words.iter().map(String::as_str)))
+                let words = Vec::from_iter(words.iter().map(String::as_str));
+                match start_of_command(&words) {
+                    0 => classify(&words),
+                    start => Command::of(words[start..].to_vec()),
+                }
             }
         }
     }
@@ -137,8 +139,22 @@ impl Command {
     }
 }
 
+/// How many tokens come before the command itself. MariaDB's `SET STATEMENT … FOR` only lends it some settings.
+pub fn start_of_command(tokens: &[&str]) -> usize {
+    let mut start = 0;
+    while let [set, statement, rest @ ..] = &tokens[start..]
+        && set.eq_ignore_ascii_case("set")
+        && statement.eq_ignore_ascii_case("statement")
+        && let Some(settings) = rest.iter().position(|it| it.eq_ignore_ascii_case("for"))
+    {
+        start += settings + 3;
+    }
+    start
+}
+
 fn classify(words: &[&str]) -> Command {
-    let names = words.iter().map(|it| unquoted(it)).filter(|it| it.contains(is_word_char));
+    let is_sign = |it: &&str| it.chars().all(|c| c.is_ascii_punctuation() && c != '_');
+    let names = words.iter().map(|it| unquoted(it)).filter(|it| !is_sign(it));
     let opening = Vec::from_iter(names.take(LONGEST_OPENING));
     let last = || opening.last().map_or(String::new(), |name| (*name).to_owned());
     let chain = words.windows(2).any(|pair| pair == ["and", "chain"]);
@@ -290,6 +306,8 @@ mod tests {
             ("CREATE TABLE weather (temp real)", Command::Ddl),
             ("CREATE LOCAL TEMP TABLE t (n int)", Command::TemporaryDdl),
             ("DISCARD ALL", Command::Reset(None)),
+            ("SET STATEMENT a = 5, b = 6 FOR UPDATE t SET n = 1", Command::Write),
+            ("set statement a = 5 for SELECT n FROM t FOR UPDATE", Command::Query),
             ("SET", set("")),
         ] {
             assert_eq!(split(sql, Server::Postgres)[0].command, command, "{sql}");

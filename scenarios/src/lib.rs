@@ -12,7 +12,7 @@
 //! statements. [`file::load`] is the usual way in, and takes a spec too.
 //!
 //! [`log`] reads what a server has logged, and [`sent`] cuts up SQL as an application sends it.
-//! [`command`] tells what kind of statement any of them is.
+//! [`command`] tells what kind of statement any of them is, and [`tables`] where it names its tables.
 
 pub mod builder;
 pub mod catalogue;
@@ -25,6 +25,7 @@ pub mod names;
 mod secrets;
 pub mod sent;
 pub mod spec;
+pub mod tables;
 mod text;
 
 pub use disk::as_utf8;

@@ -9,10 +9,11 @@ use simdb_models::diagnostic::SourceFile;
 use simdb_models::profile::Server;
 use simdb_models::script::Role;
 
-use crate::command::Command;
+use crate::command::{Command, start_of_command};
 use crate::disk::binary::add_line;
 use crate::secrets::blotted;
-use crate::text::{self, Source, TextKind, Token, TokenKind, command, is_word_char, lex};
+use crate::tables::places;
+use crate::text::{self, Source, TextKind, Token, TokenKind, is_word_char, lex};
 
 const ABOUT_ACCOUNTS: [&str; 5] =
     ["create role", "create user", "alter role", "alter user", "set password"];
@@ -25,13 +26,27 @@ const PLAIN_VERBS: [&str; 4] = ["select", "insert", "update", "delete"];
 pub struct Sent {
     /// With its comments, and without its `;`.
     pub sql: String,
-    /// Its [`words`], but for those in comments and in single quotes.
+    /// Its [`plain_words`], but for those in comments, in single quotes and in `SET STATEMENT … FOR`.
     pub words: Vec<String>,
+    /// The first word of each name that stands where a table's would.
+    pub tables: Vec<String>,
     /// What it asks of the server.
     pub command: Command,
 }
 
 impl Sent {
+    fn new(sql: &str, tokens: &[&str]) -> Sent {
+        let tokens = &tokens[start_of_command(tokens)..];
+        let names = tokens.iter().filter(|token| !token.ends_with('\''));
+        let tables = places(tokens).into_iter().filter_map(|it| plain_words(tokens[it.at]).next());
+        Sent {
+            sql: sql.to_owned(),
+            words: names.flat_map(|token| plain_words(token)).collect(),
+            tables: tables.collect(),
+            command: Command::of(tokens.iter().copied()),
+        }
+    }
+
     /// What it is to a client.
     pub fn role(&self) -> Role {
         self.command.role()
@@ -53,9 +68,8 @@ impl Sent {
 pub fn split(message: &str, server: Server) -> Vec<Sent> {
     let file = file_of(message);
     let Some(tokens) = tokens(&file, server) else {
-        let (sql, words) = (message.trim().to_owned(), Vec::from_iter(words(message)));
-        let command = Command::of(words.iter().map(String::as_str));
-        return vec![Sent { sql, words, command }];
+        let words = Vec::from_iter(plain_words(message));
+        return vec![Sent::new(message.trim(), &Vec::from_iter(words.iter().map(String::as_str)))];
     };
     let mut all = Vec::<Sent>::new();
     for piece in text::split(&tokens) {
@@ -66,9 +80,8 @@ pub fn split(message: &str, server: Server) -> Vec<Sent> {
         let Some((first, last)) = piece.first().zip(piece.last()) else { continue };
         let sql = &message[first.start..last.range().end];
         if let Some(code) = text::trim(piece) {
-            let names = code.iter().filter(|token| token.is_code() && !token.text.ends_with('\''));
-            let words = names.flat_map(|token| words(token.text)).collect();
-            all.push(Sent { sql: sql.to_owned(), words, command: command(code) });
+            let code = code.iter().filter(|token| token.is_code()).map(|token| token.text);
+            all.push(Sent::new(sql, &Vec::from_iter(code)));
         } else if let Some(before) = all.last_mut() {
             before.sql.extend([" ", sql]);
         }
@@ -86,7 +99,7 @@ pub fn mysql_text(message: &[u8]) -> String {
 }
 
 /// The keywords, names and numbers of any text, in lower case. Quotes count for nothing.
-pub fn words(text: &str) -> impl Iterator<Item = String> {
+pub fn plain_words(text: &str) -> impl Iterator<Item = String> {
     text.split(|c| !is_word_char(c)).filter(|word| !word.is_empty()).map(str::to_lowercase)
 }
 
@@ -143,7 +156,7 @@ pub fn without_passwords(sql: &str, server: Server) -> Option<String> {
     let own = split(sql, server).into_iter().next().map_or(Vec::new(), |sent| sent.words);
     // Where it cannot be cut into tokens, those words include a leading tag's.
     let after_tag = sql.trim_start().strip_prefix("/*").and_then(|rest| rest.split_once("*/"));
-    let after_tag = words(after_tag.map_or("", |(_, rest)| rest)).take(2).collect();
+    let after_tag = plain_words(after_tag.map_or("", |(_, rest)| rest)).take(2).collect();
     let starts = [own, after_tag].map(|words: Vec<String>| words[..words.len().min(2)].join(" "));
     if let Some(start) = starts.iter().find(|start| ABOUT_ACCOUNTS.contains(&start.as_str())) {
         return Some(start.to_uppercase());

@@ -9,6 +9,7 @@ use simdb_models::symptom::Symptom;
 
 use super::budget::Budget;
 use super::final_state::{FinalState, Symptoms};
+use super::racy::MOST_RACY_RUNS;
 use super::space::Space;
 use super::{Limit, Retries, Spread};
 use crate::client::Tally;
@@ -32,6 +33,8 @@ pub(super) struct Collected {
     pub symptoms: BTreeMap<Symptom, (u64, Vec<Action>)>,
     /// Some of the outcomes: those with the lowest keys.
     pub outcomes: BTreeMap<OutcomeKey, (Vec<Action>, Symptoms)>,
+    /// If they are wanted, a trail for each way to race. One more than are kept shows that there are too many.
+    pub racy: BTreeMap<u64, Vec<Action>>,
     pub outcome_count: u64,
     pub retries: Option<Retries>,
     pub waits: bool,
@@ -49,6 +52,7 @@ pub(super) type OutcomeKey = (bool, u64);
 /// Judges final states, from any number of threads, and adds up what they show.
 pub(super) struct Collector {
     goal: Goal,
+    keeps_racy: bool,
     budget: Budget,
     collected: Mutex<Collected>,
 }
@@ -68,7 +72,11 @@ impl Collector {
     /// One that neither counts nor keeps the outcomes that earlier searches have `counted`.
     pub fn after(goal: Goal, budget: &Budget, counted: HashSet<u64>) -> Collector {
         let collected = Mutex::new(Collected { counted, ..Collected::default() });
-        Collector { goal, budget: budget.clone(), collected }
+        Collector { goal, keeps_racy: false, budget: budget.clone(), collected }
+    }
+
+    pub fn keeping_racy(self, keeps_racy: bool) -> Collector {
+        Collector { keeps_racy, ..self }
     }
 
     pub fn take(&self) -> Collected {
@@ -116,7 +124,13 @@ impl Collector {
                 collected.keep(key, outcomes, trail, &symptoms);
             }
         }
+        let is_race = |it: &Symptom| it.anomaly().is_some() || Symptom::Deadlock.covers(it);
+        let race =
+            (self.keeps_racy && symptoms.iter().any(is_race)).then(|| last.race_fingerprint());
         let mut collected = self.collected();
+        if let Some(key) = race.filter(|_| collected.racy.len() <= MOST_RACY_RUNS) {
+            collected.racy.entry(key).or_insert_with(|| trail.to_vec());
+        }
         collected.stopped_by = collected.stopped_by.or(stopped_by);
         for symptom in &symptoms {
             if collected.symptoms.get(symptom).is_none_or(|(least, _)| rank < *least) {

@@ -17,6 +17,7 @@ use super::exhaustive::{Searched, exhaust};
 use super::final_state::{Symptoms, report_order};
 use super::inputs::{Inputs, source_hash};
 use super::outcomes::{self, PREVIEW};
+use super::racy::Racy;
 use super::sample::sample;
 use super::space::Space;
 use super::witness::{Trails, witnesses};
@@ -46,8 +47,15 @@ pub fn explore(
     for script in scripts {
         let is_late = budget.out_of_time().is_some();
         let overdrawn = Overdrawn::default();
-        let search =
-            || explore_script(script, (target, &overdrawn), options, (&mut budget, scripts.len()));
+        let search = || {
+            explore_script(
+                script,
+                (target, &overdrawn),
+                options,
+                (&mut budget, scripts.len()),
+                None,
+            )
+        };
         let report = learning_dynamic_sql(script, search)?;
         let is_last = is_late && report.stopped_by.is_some();
         reports.push(report);
@@ -61,18 +69,33 @@ pub fn explore(
         .ok_or_else(|| Diagnostic::new("there is no scenario"))
 }
 
+/// The same for one script, with a run for each way in which its clients race.
+pub(crate) fn explore_every_race(
+    script: &Script,
+    target: Target,
+    options: &Options,
+) -> Result<(Exploration, Racy), Diagnostic> {
+    let (mut budget, mut racy) = (Budget::new(options), Racy::default());
+    let overdrawn = Overdrawn::default();
+    let search =
+        || explore_script(script, (target, &overdrawn), options, (&mut budget, 1), Some(&mut racy));
+    Ok((learning_dynamic_sql(script, search)?, racy))
+}
+
 /// Searches one script on each server that it may meet. It shares the budget with so many `scripts`.
 fn explore_script(
     script: &Script,
     (target, overdrawn): (Target, &Overdrawn),
     options: &Options,
     (budget, scripts): (&mut Budget, usize),
+    racy: Option<&mut Racy>,
 ) -> Result<Exploration, Diagnostic> {
     let variants = Variants::of(script, target, options, overdrawn)?;
     let placed = overdrawn.total();
     let sampling_share = SAMPLING_SHARE * (scripts * variants.count()) as u32;
     let (accesses, are_all) = (variants.accesses(), variants.are_all);
     let (mut known, mut reports) = (Known::default(), Vec::new());
+    known.racy = racy.is_some().then(Racy::default);
     for space in variants.spaces(options) {
         let space = space?;
         if !options.outcomes && known.leaves_nothing_to_find_in(&space) {
@@ -90,8 +113,11 @@ fn explore_script(
             break;
         }
         if overdrawn.total() > placed && overdrawn.can_be_placed() && !is_stopped {
-            return explore_script(script, (target, overdrawn), options, (budget, scripts));
+            return explore_script(script, (target, overdrawn), options, (budget, scripts), racy);
         }
+    }
+    if let Some(racy) = racy {
+        *racy = known.racy.unwrap_or_default();
     }
     let report = reports.into_iter().reduce(Exploration::under_another_condition);
     let mut report =
@@ -110,6 +136,8 @@ fn explore_script(
 struct Known {
     symptoms: Symptoms,
     outcomes: HashSet<u64>,
+    /// `None` unless they are wanted.
+    racy: Option<Racy>,
 }
 
 impl Known {
@@ -150,7 +178,8 @@ fn explore_one(
     let kept = if options.outcomes { usize::MAX } else { PREVIEW };
     let counted = std::mem::take(&mut known.outcomes);
     let goal = Goal::Survey { outcomes: kept };
-    let collector = Arc::new(Collector::after(goal, &budget.with_spare_memory(), counted));
+    let collector = Collector::after(goal, &budget.with_spare_memory(), counted);
+    let collector = Arc::new(collector.keeping_racy(known.racy.is_some()));
     let (mut searched, sampled) = cover(space, &collector, options, (budget, sampling_share))?;
     let mut collected = collector.take();
     searched.stopped_by = searched.stopped_by.or(collected.stopped_by);
@@ -171,6 +200,9 @@ fn explore_one(
         report.found.push(with_details(Found { serial, ..Found::new(symptom, witness) })?);
     }
 
+    if let Some(racy) = &mut known.racy {
+        racy.add(space, &collected.racy, budget)?;
+    }
     report.preview = outcomes::preview(space, &collected, budget)?;
     if options.outcomes {
         let (runs, stopped_by) = outcomes::list(space, &collected, budget, report.complete)?;

@@ -16,7 +16,7 @@ use simdb_models::symptom::Symptom;
 use super::Limit;
 use super::budget::Budget;
 use super::exploration::group;
-use crate::anomaly::Judged;
+use crate::anomaly::{Judged, every_dependency};
 use crate::schedule::{EndedStep, Ending, Run, Session, Simulation, World};
 use crate::statements::orders_rows;
 
@@ -53,6 +53,19 @@ impl<'f> FinalState<'f> {
             &self.violated,
             tables,
         ))
+    }
+
+    /// A hash of how its clients raced: which statements depend on which, and which failed.
+    pub fn race_fingerprint(&self) -> u64 {
+        let server = self.simulation.program().server();
+        let edges = every_dependency(server, self.ending.history(self.simulation));
+        let edges = edges.iter().filter(|edge| edge.from.client() != edge.to.client());
+        let edges = edges.map(|edge| {
+            fingerprint(&(edge.kind, edge.conflict.as_ref().map(|it| (it.table, it.statements))))
+        });
+        let ended = self.world.sessions.iter().flat_map(|session| session.last_attempts());
+        let failed = ended.filter(|it| it.error_code(server).is_some()).map(|it| it.origin);
+        fingerprint(&(BTreeSet::from_iter(edges), failed.collect_vec()))
     }
 
     /// Anomalies cost the most to find, so they are left out unless asked for. Some may be missing if

@@ -7,6 +7,7 @@
 //! exhaustive    walks all of it, by `depth_first`, and `sample` walks random paths through it
 //! final_state   says which symptoms the end of one run shows, and `collector` adds those up
 //! witness       finds a short run for each symptom
+//! racy          keeps a run for each way to race, where one for each symptom is too few
 //! explore       puts these together into an Exploration
 //! races         keeps to one order of steps, and follows only the server's own choices
 //! budget        says when each of these must stop
@@ -31,6 +32,7 @@ mod options;
 mod outcomes;
 mod paths;
 mod races;
+mod racy;
 mod rehearsal;
 mod sample;
 mod shard;
@@ -40,6 +42,7 @@ mod witness;
 pub(crate) use budget::Budget;
 pub use exploration::{Exploration, Found, Premise, Retries, Spread, Verdict};
 pub use explore::explore;
+pub(crate) use explore::explore_every_race;
 pub use hint::{Hint, hint};
 pub use inputs::Inputs;
 pub(crate) use inputs::source_hash;

@@ -106,6 +106,14 @@ fn shards_merge_into_the_whole() {
     desk.simdb("merge 1.json 2.json -f text").exits(1).says("account.balance is lost");
     desk.simdb("merge 2.json").exits(3);
     desk.simdb("merge 1.json 1.json").refuses("overlaps");
+
+    for (option, value) in [("--isolation", "serializable"), ("--accept", ID)] {
+        desk.write("other.json", &report(&format!("2/2 {option} {value}")));
+        desk.simdb("merge 1.json other.json").refuses(option);
+    }
+    desk.write("dump.sql", &DUMP.replace("555", "556"));
+    desk.write("other.json", &report("2/2"));
+    desk.simdb("merge 1.json other.json").refuses("--dump");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use simdb_models::capture::{Column, Definition, Schema};
 use simdb_models::profile::Server;
-use simdb_scenarios::sent::{without_passwords, words};
+use simdb_scenarios::sent::{plain_words, without_passwords};
 
 /// Everything here goes by single words in lower case, whatever the quotes and schemas round them.
 /// Two objects may so be taken for one, which only costs a needless read.
@@ -50,7 +50,7 @@ impl Catalog {
 
     /// Notes that a write of this table or view can write whatever `code` names.
     pub fn link(&mut self, bare: &str, code: &str) {
-        self.sets_off.entry(key(bare)).or_default().extend(words(code));
+        self.sets_off.entry(key(bare)).or_default().extend(plain_words(code));
     }
 
     pub fn add_routine(&mut self, bare: &str, code: &str) {
@@ -82,7 +82,7 @@ impl Catalog {
 }
 
 fn key(name: &str) -> String {
-    words(name).next().unwrap_or_default()
+    plain_words(name).next().unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -99,7 +99,8 @@ mod tests {
         catalog.add_routine("note", "INSERT INTO Audit VALUES (1)");
         catalog.add_routine("any", "EXECUTE query");
         let written = |sql: &str, only_by_routines| {
-            let mut tables = catalog.written(&Vec::from_iter(words(sql)), only_by_routines)?;
+            let mut tables =
+                catalog.written(&Vec::from_iter(plain_words(sql)), only_by_routines)?;
             tables.sort();
             Some(tables.join(" "))
         };

@@ -44,7 +44,8 @@ pub fn is_on_rows(sent: &Sent) -> bool {
 
 /// Whether it asks the server about itself. The answer can hold the hashes of accounts' passwords.
 pub fn reads_catalogs(sent: &Sent) -> bool {
-    let is_introduced = |name: &str| CATALOGS.contains(&name) || name.starts_with("pg_get_");
+    let is_introduced =
+        |name: &String| CATALOGS.contains(&name.as_str()) || name.starts_with("pg_get_");
     // A table can also follow a comma or a bracket, and a column can be named `sys`.
     let qualifies = |name: &str| {
         let sql = sent.sql.to_lowercase();
@@ -58,19 +59,19 @@ pub fn reads_catalogs(sent: &Sent) -> bool {
     };
     sent.verb() == "show"
         || sent.role() != Role::Write
-            && (tables(sent).any(is_introduced) || sent.words.iter().any(is_named))
+            && (sent.tables.iter().any(is_introduced) || sent.words.iter().any(is_named))
 }
 
 /// Whether it is a migration tool's bookkeeping, after which more DDL is likely.
 pub fn is_bookkeeping(sent: &Sent) -> bool {
-    tables(sent).any(is_ledger)
+    sent.tables.iter().any(|table| is_ledger(table))
 }
 
 /// Whether it is how a driver or a pool tries a connection, or sets one up.
 pub fn is_probe(sent: &Sent) -> bool {
     let asks = ["version", "set_config", "current_schema", "current_setting", "database"];
     let calls_nothing_else = !sent.sql.contains('(') || asks.iter().any(|name| sent.has(name));
-    sent.verb() == "select" && tables(sent).next().is_none() && calls_nothing_else
+    sent.verb() == "select" && sent.tables.is_empty() && calls_nothing_else
 }
 
 /// Whether it may ask for a lock that even a plain read conflicts with.
@@ -78,12 +79,6 @@ pub fn excludes_readers(sent: &Sent, server: Server) -> bool {
     use Command::*;
     reach(sent, server) == Reach::Schema
         || matches!(sent.command, Lock | Truncate | Refresh | Maintenance)
-}
-
-/// The first word of each name that stands where a table's would.
-fn tables(sent: &Sent) -> impl Iterator<Item = &str> {
-    let introduces = |word: &str| matches!(word, "from" | "join" | "into" | "update" | "table");
-    sent.words.windows(2).filter(move |pair| introduces(&pair[0])).map(|pair| pair[1].as_str())
 }
 
 #[cfg(test)]
@@ -104,6 +99,7 @@ mod tests {
             ("SELECT a.* FROM users u, mysql.user a", Reach::Routines, false),
             ("SELECT sys FROM pg_users", Reach::Routines, true),
             ("UPDATE temp SET n = 1", Reach::Named, true),
+            ("SET STATEMENT a = 1 FOR UPDATE t SET n = 1", Reach::Named, true),
             ("COPY t FROM STDIN", Reach::Named, true),
             ("TRUNCATE t CASCADE", Reach::AllRows, false),
             ("SELECT * FROM pg_temp.f()", Reach::AllRows, true),

@@ -15,7 +15,7 @@ pub fn conclusion(advice: &Advice) -> Line {
         (Conclusion::Fixed, fixes) if !advice.tried_all => {
             let work = if fixes == 1 { "One fix works".into() } else { format!("{fixes} fixes work") };
             Tone::Good.of(format!(
-                "{work} in every schedule of these transactions on these rows; a limit stopped the search for cheaper ones."
+                "{work} in every schedule of these transactions on these rows; a limit, or SQL that is not modelled, kept other changes from being tried."
             ))
         }
         (Conclusion::Fixed, 1) => Tone::Good.of("One fix works in every schedule of these transactions on these rows."),
@@ -28,7 +28,7 @@ pub fn conclusion(advice: &Advice) -> Line {
         (Conclusion::NothingWorks, _) => {
             Tone::Bad.of("No fix: none of the changes that simdb tries works.")
         }
-        (Conclusion::Unfinished, _) => Tone::Wait.of("Unknown: a limit stopped a search before anything was proved."),
+        (Conclusion::Unfinished, _) => Tone::Wait.of("Unknown: a limit, or SQL that is not modelled, stopped a search before anything was proved."),
     }
 }
 

@@ -56,6 +56,9 @@ pub fn kind(cause: &Cause) -> &'static str {
         Cause::Transition => "transition",
         Cause::Document => "document-overwritten",
         Cause::Stale => "stale-read",
+        Cause::StaleCommit => "stale-commit",
+        Cause::Unexplained => "unexplained",
+        Cause::ClearsNothing => "clears-nothing",
         Cause::Fails(_) => "write-fails",
         Cause::FindsNoRow => "finds-no-row",
         Cause::Constants => "constants",
@@ -85,6 +88,12 @@ pub fn headline(Reason { cause, table, column, .. }: &Reason) -> String {
         Cause::Transition => format!("both move {place} on from one value"),
         Cause::Document => format!("a change to {place} is overwritten"),
         Cause::Stale => format!("a write follows a stale read of {place}"),
+        Cause::StaleCommit => format!("a COMMIT follows a stale read of {place}"),
+        Cause::Unexplained if table.is_empty() => "no serial order gives the result".into(),
+        Cause::Unexplained => format!("no serial order gives what both do to {table}"),
+        Cause::ClearsNothing => {
+            format!("a write misses its rows of {table}, and more writes follow")
+        }
         Cause::Fails(code) if table.is_empty() => format!("a COMMIT fails with {code}"),
         Cause::Fails(code) => format!("a statement on {table} fails with {code}"),
         Cause::FindsNoRow => format!("a write finds no row in {table}"),
@@ -150,11 +159,20 @@ pub fn why(race: &Race, reason: &Reason) -> String {
         Cause::Stale => format!(
             "{stale} {own} goes on to write. That is wrong if the write depends on what it read."
         ),
+        Cause::StaleCommit => format!(
+            "{stale} {own} commits what it wrote before. That is wrong if the read was to check that write."
+        ),
+        Cause::Unexplained => format!(
+            "No order of {own} and {other} gives this run, and the SQL does not show whether that does harm."
+        ),
         Cause::ClaimsLate { effect } => format!(
             "{own} commits a row in {effect}, and only then finds that {other} has taken its row of {table}. That is wrong unless it undoes the first."
         ),
         Cause::Fails(code) => format!(
             "{own} gets {code}. The recording does not show whether the application handles that."
+        ),
+        Cause::ClearsNothing => format!(
+            "A write of {own} finds fewer rows in {table} than it did alone, since {other} came first. Unless {own} looks at the count, its later writes stand beside those of {other}."
         ),
         Cause::FindsNoRow => format!(
             "A write of {own} finds fewer rows in {table} than it did alone. The recording does not show whether the application looks at the count."
@@ -231,6 +249,9 @@ pub fn unchecked(why: &Why) -> String {
         }
         Why::Untagged => "only statements without a tag write; --untagged checks those".into(),
         Why::Ddl => "it sends DDL beside its writes".into(),
+        Why::RolledBack => {
+            "all its writes are rolled back though nothing fails, perhaps by a test".into()
+        }
         Why::OtherSchema(names) => {
             format!("it and {} were recorded on different schemas", partners(names))
         }

@@ -35,7 +35,7 @@ use simdb_models::diagnostic::{Diagnostic, SourceFile, Span};
 use simdb_models::profile::Server;
 use simdb_models::script::{Header, Script, Step};
 use template::Instance;
-pub use words::{Word, WordKind, words};
+pub use words::{Word, WordKind, words, words_as_sent};
 
 use crate::builder::ScriptBuilder;
 use crate::limits::{MAX_EXPANDED_BYTES, past_limit};

@@ -36,8 +36,17 @@ pub enum WordKind {
 
 /// The words of one statement, without its comments. There are none if a quote is left open.
 pub fn words(sql: &str, server: Server) -> Vec<Word> {
+    words_of(sql, server, TextKind::Sql)
+}
+
+/// The same for a statement as a server gets it, where no rows follow a COPY.
+pub fn words_as_sent(sql: &str, server: Server) -> Vec<Word> {
+    words_of(sql, server, TextKind::Sent)
+}
+
+fn words_of(sql: &str, server: Server, text_kind: TextKind) -> Vec<Word> {
     let file = &Arc::new(SourceFile { name: String::new(), text: sql.to_owned() });
-    let tokens = lex(Source { file, server }, 0..sql.len(), TextKind::Sql).unwrap_or_default();
+    let tokens = lex(Source { file, server }, 0..sql.len(), text_kind).unwrap_or_default();
     let compares = |text: &str| text.chars().all(|sign| "<>=!".contains(sign));
     let mut words = Vec::<Word>::new();
     for token in tokens.iter().filter(|token| token.is_code()) {

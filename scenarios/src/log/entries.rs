@@ -35,7 +35,7 @@ pub(super) fn read(name: &str, text: &str) -> Result<Vec<Entry>, Diagnostic> {
     let has_severity = |record: csv::StringRecord| {
         record.get(CSV_SEVERITY).is_some_and(|it| SEVERITIES.contains(&it))
     };
-    if text.trim_start().starts_with('{') {
+    if is_json(text) {
         json(text).map_err(damaged)
     } else if csv_records(text).take(3).flatten().any(has_severity) {
         csv(text).map_err(damaged)
@@ -44,10 +44,23 @@ pub(super) fn read(name: &str, text: &str) -> Result<Vec<Entry>, Diagnostic> {
     }
 }
 
+/// Also where other text stands round the entries, so that the refusal can name that.
+fn is_json(text: &str) -> bool {
+    let start = text.trim_start();
+    start.strip_prefix('[').unwrap_or(start).trim_start().starts_with('{')
+        || text.lines().any(|line| line.starts_with('{') && line.contains("\"error_severity\""))
+}
+
 fn json(text: &str) -> Result<Vec<Entry>, (usize, String)> {
     let entry = |(text, line): (&str, usize)| {
         let fields: serde_json::Map<_, _> = serde_json::from_str(text).map_err(|why| {
-            (line, format!("this is not one whole entry of a jsonlog (column {})", why.column()))
+            let what = match text.trim_start().as_bytes() {
+                [b'{', ..] => format!("one whole entry of a jsonlog (column {})", why.column()),
+                [b'[', ..] => "a jsonlog but an array; `jq -c '.[]'` gives one entry a line".into(),
+                [b'`', ..] => "an entry of a jsonlog but a Markdown fence; remove it".into(),
+                _ => "an entry of a jsonlog but a comment or other text; remove it".into(),
+            };
+            (line, format!("this is not {what}"))
         })?;
         let field =
             |name| fields.get(name).and_then(|it| it.as_str()).unwrap_or_default().to_owned();

@@ -8,7 +8,7 @@ use simdb_models::capture::Capture;
 use simdb_models::profile::Server;
 
 use super::sessions::{Place, Sessions, time_in};
-use crate::sent::words;
+use crate::sent::plain_words;
 
 /// Those that begin with another's name come first.
 const COMMANDS: [&str; 25] = [
@@ -100,7 +100,7 @@ fn add(sessions: &mut Sessions, place: Place, entry: &Entry) {
         "Init DB" => {
             sessions.add(place, &format!("USE `{}`", argument.replace('`', "``")), &[]);
         }
-        "Query" | "Execute" => match words(argument).next().as_deref() {
+        "Query" | "Execute" => match plain_words(argument).next().as_deref() {
             // The server logs what SQL's own EXECUTE runs once more, with the values.
             Some("prepare" | "execute" | "deallocate") => {}
             verb => {

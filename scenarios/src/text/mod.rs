@@ -13,7 +13,7 @@ mod statement;
 use std::sync::Arc;
 
 pub(crate) use lexer::{TextKind, Token, TokenKind, is_name, is_word_char, lex};
-pub(crate) use role::{command, executed, prepared, role};
+pub(crate) use role::{executed, prepared, role};
 use simdb_models::diagnostic::SourceFile;
 use simdb_models::profile::Server;
 pub(crate) use statement::{Substitution, split, trim};

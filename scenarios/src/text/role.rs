@@ -5,12 +5,8 @@ use simdb_models::script::Role;
 use super::lexer::Token;
 use crate::command::Command;
 
-pub(crate) fn command(tokens: &[Token]) -> Command {
-    Command::of(tokens.iter().filter(|token| token.is_code()).map(|token| token.text))
-}
-
 pub(crate) fn role(tokens: &[Token]) -> Role {
-    command(tokens).role()
+    Command::of(tokens.iter().filter(|token| token.is_code()).map(|token| token.text)).role()
 }
 
 /// The name that a PREPARE gives, and the role of each EXECUTE of that.

@@ -102,6 +102,14 @@ fn csv_and_json_give_the_same_statements() {
         let error = read("log", &log[..log.len() - 25]).unwrap_err().message;
         assert!(error.contains("is not one whole entry"), "{error}");
     }
+    for (log, cause) in [
+        (format!("[\n{}]", json.join(",")), "an array"),
+        (format!("```json\n{}```", json.concat()), "a Markdown fence"),
+        (format!("# From staging.\n{}", json.concat()), "a comment"),
+    ] {
+        let error = read("log", &log).unwrap_err().message;
+        assert!(error.starts_with("log:1:") && error.contains(cause), "{error}");
+    }
 }
 
 #[test]

@@ -14,6 +14,7 @@ use simdb_models::script::Role;
 use simdb_models::shared::fingerprint;
 use simdb_models::sort;
 use simdb_models::trace::{Status, TextRow};
+use simdb_models::value::canonical_uuid;
 
 use super::file::File;
 use crate::client::divergences;
@@ -112,8 +113,7 @@ impl Outcome {
 
 /// Sorted, and without uuids: a random one is named after the position of the step that drew it.
 fn comparable(rows: &[TextRow]) -> Vec<Vec<Option<&str>>> {
-    let is_uuid =
-        |text: &str| text.len() == 36 && text.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    let is_uuid = |text: &str| canonical_uuid(text).is_some_and(|it| it == text);
     let rows = rows.iter().map(|row| {
         row.iter()
             .map(|value| value.as_deref().map(|it| if is_uuid(it) { "" } else { it }))

@@ -46,7 +46,7 @@ pub struct Advice {
     pub conclusion: Conclusion,
     /// Cheapest first.
     pub fixes: Vec<Fix>,
-    /// False if a limit kept some change from being tried in full, so that a cheaper fix may exist.
+    /// False if a limit or a refusal kept some change from being tried in full, so that a cheaper fix may exist.
     pub tried_all: bool,
     /// The scenario as it stands. A fix's edits name its steps and clients.
     pub original: Script,
@@ -70,7 +70,7 @@ pub enum Conclusion {
     BreaksSerially,
     /// Every change was tried, and none works.
     NothingWorks,
-    /// A search met its limit before anything was proved.
+    /// Nothing was proved, and a search met its limit or the model refused a change.
     Unfinished,
 }
 

@@ -53,7 +53,7 @@ pub(super) fn search(subject: &Subject, baseline: &Baseline) -> (Vec<Fix>, bool)
     if rounds.found.is_empty() && baseline.needs_only_retries() {
         let mut trials = Trials::new(baseline, baseline.options);
         rounds.found.extend(Proved::survived(subject, &mut trials));
-        rounds.tried_all &= trials.stopped_by.is_none();
+        rounds.tried_all &= trials.tried_all();
     }
     (ranked(subject, baseline, rounds.found), rounds.tried_all)
 }
@@ -103,11 +103,11 @@ impl Rounds<'_> {
                 }
             }
             let best = found.into_iter().min_by_key(|fix| cost(subject, fix));
-            ((best, fit, trials.stopped_by), trials.stopped_by)
+            ((best, fit, trials.tried_all()), trials.stopped_by)
         });
-        let keep = |(best, fit, stopped_by): (Option<Proved>, Job, Option<_>)| {
+        let keep = |(best, fit, tried_all): (Option<Proved>, Job, bool)| {
             self.found.extend(best);
-            self.tried_all &= stopped_by.is_none();
+            self.tried_all &= tried_all;
             fit
         };
         done.into_iter().map(keep).collect()

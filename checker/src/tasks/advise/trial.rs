@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use simdb_models::diagnostic::Diagnostic;
+use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::error::ErrorClass;
 use simdb_models::symptom::Symptom;
 use simdb_models::target::{Level, Target};
@@ -120,11 +120,21 @@ pub(super) struct Trials<'t> {
     searched: HashMap<Change, Option<(Harm, Price)>>,
     /// What kept some change from being tried in full.
     pub stopped_by: Option<Limit>,
+    /// Whether some change has SQL that is not modelled, so that it may well work on a server.
+    is_refused: bool,
 }
 
 impl<'t> Trials<'t> {
     pub fn new(baseline: &'t Baseline, options: &'t Options) -> Trials<'t> {
-        Trials { baseline, options, searched: HashMap::new(), stopped_by: None }
+        Trials { baseline, options, searched: HashMap::new(), stopped_by: None, is_refused: false }
+    }
+
+    pub fn tried_all(&self) -> bool {
+        self.stopped_by.is_none() && !self.is_refused
+    }
+
+    fn unless_refused<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
+        result.inspect_err(|why| self.is_refused |= why.kind == DiagnosticKind::Unmodelled).ok()
     }
 
     /// What a complete search finds, if that is `acceptable`, which more harm must never be if less is not.
@@ -160,7 +170,7 @@ impl<'t> Trials<'t> {
         let file = self.baseline.edited(&change.edits)?;
         let simulations = file.scripts.iter().map(|script| {
             self.has_time()?;
-            Simulation::new(script, target, Edges::default()).ok()
+            self.unless_refused(Simulation::new(script, target, Edges::default()))
         });
         let simulations = simulations.collect::<Option<_>>()?;
         Some((file, simulations))
@@ -173,11 +183,15 @@ impl<'t> Trials<'t> {
     }
 
     /// Harm that the change certainly leaves.
-    fn first_look(&self, file: &File, simulations: &[Arc<Simulation>]) -> Option<Harm> {
+    fn first_look(&mut self, file: &File, simulations: &[Arc<Simulation>]) -> Option<Harm> {
         let Baseline { witnesses, deny, budget, .. } = self.baseline;
         witnesses.iter().try_fold(Harm::default(), |harm, witness| {
             let simulation = &simulations[file.position(&witness.choices).unwrap_or(0)];
-            Some(harm.with(witness.replay((file, simulation), deny, budget).ok()?))
+            Some(harm.with(self.unless_refused(witness.replay(
+                (file, simulation),
+                deny,
+                budget,
+            ))?))
         })
     }
 
@@ -190,13 +204,13 @@ impl<'t> Trials<'t> {
         let Baseline { meanings, budget, .. } = self.baseline;
         let reworded = change.edits.iter().flat_map(Edit::reworded).collect_vec();
         meanings.iter().zip(simulations).all(|(before, simulation)| {
-            match Meaning::of(file, simulation, budget) {
-                Ok(Some(after)) => before.is_kept_by(&after, &reworded),
-                Ok(None) => {
+            match self.unless_refused(Meaning::of(file, simulation, budget)) {
+                Some(Some(after)) => before.is_kept_by(&after, &reworded),
+                Some(None) => {
                     self.stopped_by = budget.expired().or(Some(Limit::States));
                     false
                 }
-                Err(_) => false,
+                None => false,
             }
         })
     }
@@ -206,8 +220,8 @@ impl<'t> Trials<'t> {
         let sampling = Sampling { runs: 0, ..self.options.sampling };
         let options =
             Options { sampling, outcomes: false, ..budget.allot(self.options, TRIAL_SHARE) };
-        let report =
-            explore(&file.scripts, Target { level: change.level, ..*target }, &options).ok()?;
+        let target = Target { level: change.level, ..*target };
+        let report = self.unless_refused(explore(&file.scripts, target, &options))?;
         let harm = Harm::of(&report, deny);
         if report.verdict(&[]) == Verdict::Unfinished && !harm.is_wrong() {
             self.stopped_by = report.stopped_by.or(Some(Limit::States));

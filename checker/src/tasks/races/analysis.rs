@@ -8,11 +8,12 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::sort;
 
 use super::findings::Findings;
+use super::ids::Ids;
 use super::pairing::{self, Misfit};
 use super::progress::{POISONED, Phase, Progress};
 use super::recording::{Kind, Piece, Purpose, Request};
 use super::staging::{Source, Unit};
-use super::survey::{Mismatch, Survey, Unchecked, Why, slug};
+use super::survey::{Mismatch, Survey, Unchecked, Why};
 use super::trial::{Candidate, Trial};
 use super::{Plan, reports};
 use crate::search::{Budget, Options};
@@ -161,19 +162,29 @@ impl Analysis<'_> {
         };
         let mut units = Vec::new();
         for (path, unit) in paths.iter().zip(side_by_side(&paths, self.options, calibrate)) {
-            let first =
-                path.requests[0].statements().find(|at| self.source.digests[*at].is_on_rows());
-            let line = first.map(|at| self.source.capture.statements[at].line);
+            let Source { capture, digests, .. } = self.source;
+            let line = |request: &Request| {
+                let first = request.statements().find(|at| digests[*at].is_on_rows());
+                first.map(|at| capture.statements[at].line)
+            };
+            let own_doubt = |request: &&Request| {
+                let gap = request.statements().find_map(|at| capture.statements[at].gap.clone());
+                let undone = || request.is_rolled_back(capture, digests).then_some(Why::RolledBack);
+                Some((line(request), gap.map(Why::Gap).or_else(undone)?))
+            };
+            let first = line(path.requests[0]);
             let doubts = match unit {
                 Ok(unit) => {
-                    self.survey.totals.checked += path.requests.len();
-                    let gaps = unit.gaps.iter().cloned().map(Why::Gap).collect();
+                    let own = path.requests.iter().filter_map(own_doubt).collect_vec();
+                    self.survey.totals.checked += path.requests.len() - own.len();
+                    let gaps = unit.gaps.iter().map(|gap| (first, Why::Gap(gap.clone())));
+                    let doubts = gaps.chain(own.into_iter().take(1)).collect();
                     units.push(Unit { is_twin: path.is_twin, ..unit });
-                    gaps
+                    doubts
                 }
-                Err(why) => vec![why],
+                Err(why) => vec![(first, why)],
             };
-            self.survey.unchecked.extend(doubts.into_iter().map(|why| Unchecked {
+            self.survey.unchecked.extend(doubts.into_iter().map(|(line, why)| Unchecked {
                 unit: Some(path.name.clone()),
                 line,
                 why,
@@ -199,7 +210,7 @@ impl Analysis<'_> {
     pub fn search(&mut self, units: &[Unit]) {
         let Analysis { plan, options, progress, .. } = *self;
         // All pairs of two names go to one shard, which then reports for them what a single run would.
-        let mut numbers = HashMap::new();
+        let (mut numbers, ids) = (HashMap::new(), Ids::new(units));
         let mut pairs = pairing::pairs(units, &plan.ignored, &self.budget);
         pairs.retain(|pair| {
             let (names, next) =
@@ -215,19 +226,20 @@ impl Analysis<'_> {
         sort::by_key(&mut jobs, |(_, pair)| pair.iter().map(size).sum::<usize>());
         let search = |&(order, pair): &(usize, &[usize; 2]), options: &Options| {
             let pair = pair.map(|at| &units[at]);
-            let doubt = self.search_pair(pair, order, &findings, options).err();
-            let doubt =
-                doubt.map(|why| pair.iter().fold(why, |why, unit| unit.without_secrets(why)));
+            let end = self
+                .search_pair(pair, order, (&findings, &ids), options)
+                .map_err(|why| pair.iter().fold(why, |why, unit| unit.without_secrets(why)));
             progress.advance();
-            let limit = if let Some(Why::Stopped(limit, _)) = doubt { Some(limit) } else { None };
-            ((order, doubt), limit)
+            let limit = if let Err(Why::Stopped(limit, _)) = end { Some(limit) } else { None };
+            ((order, end), limit)
         };
-        let mut doubts = side_by_side(&jobs, options, search);
-        sort::by_key(&mut doubts, |(order, _)| *order);
-        let doubts = doubts.into_iter().map(|(_, doubt)| doubt);
-        self.note_doubts(pairs.iter().map(|pair| pair.map(|at| &units[at])).zip(doubts));
+        let mut ends = side_by_side(&jobs, options, search);
+        sort::by_key(&mut ends, |(order, _)| *order);
+        self.survey.totals.pairs = ends.iter().filter(|(_, end)| matches!(end, Ok(true))).count();
+        let doubts = ends.into_iter().filter_map(|(order, end)| Some((pairs[order], end.err()?)));
+        self.note_doubts(doubts.map(|(pair, why)| (pair.map(|at| &units[at]), why)));
 
-        let findings = findings.into_inner().expect(POISONED).in_order();
+        let findings = findings.into_inner().expect(POISONED).in_order(&ids);
         let explain =
             |reported| reports::explain(reported, &findings, units, self.source.capture.engine);
         self.survey.explanations = plan.deadlocks.iter().map(explain).collect();
@@ -239,34 +251,26 @@ impl Analysis<'_> {
         });
     }
 
+    /// Says whether the two can run at once at all.
     fn search_pair<'u>(
         &self,
         units: [&'u Unit; 2],
         order: usize,
-        findings: &Mutex<Findings<'u>>,
+        (findings, ids): (&Mutex<Findings<'u>>, &Ids),
         options: &Options,
-    ) -> Result<(), Why> {
+    ) -> Result<bool, Why> {
         if let Some(limit) = self.budget.out_of_time() {
             return Err(Why::Stopped(limit, Vec::new()));
         }
-        let stem = format!(
-            "{}@",
-            sort::sorted(units.map(|unit| unit.name.as_str())).into_iter().map(slug).join("+")
-        );
-        // An id may end in a number, to tell it from another.
-        let is_accepted = |candidate: &Candidate| {
-            self.plan
-                .accepted
-                .iter()
-                .any(|id| id.starts_with(&(stem.clone() + &slug(candidate.subject()))))
-        };
+        let is_accepted =
+            |candidate: &Candidate| self.plan.accepted.contains(&ids.of(units, candidate));
         let pairings =
             pairing::pairings(units, &self.plan.ignored).map_err(|misfit| match misfit {
                 Misfit::NoCommonRows => Why::NoCommonRows(Vec::new()),
                 Misfit::OtherSchema => Why::OtherSchema(Vec::new()),
                 Misfit::Refused(diagnostic) => Why::Refused(diagnostic),
             })?;
-        let mut doubt = Ok(());
+        let (mut doubt, can_meet) = (Ok(()), !pairings.is_empty());
         for attempt in pairings {
             let (units, pairing) = match attempt {
                 Ok(paired) => paired,
@@ -283,24 +287,22 @@ impl Analysis<'_> {
                 (changed, &self.plan.ignored),
                 &Budget::new(options),
             )?;
-            if !pairing.reads_back {
-                let own =
-                    trial.complete(options, &is_accepted).unwrap_or_else(|why| Some(why.into()));
-                doubt = doubt.and(own.map_or(Ok(()), Err));
-            }
+            let own = match pairing.reads_back {
+                true => trial.stopped_by.map(|limit| Why::Stopped(limit, Vec::new())),
+                false => {
+                    trial.complete(options, &is_accepted).unwrap_or_else(|why| Some(why.into()))
+                }
+            };
+            doubt = doubt.and(own.map_or(Ok(()), Err));
             findings.lock().expect(POISONED).add(units, &pairing, &trial, order);
         }
-        doubt
+        doubt.map(|()| can_meet)
     }
 
     /// One entry for each request and cause, with all the partners that it concerns.
-    fn note_doubts<'u>(&mut self, doubts: impl Iterator<Item = ([&'u Unit; 2], Option<Why>)>) {
+    fn note_doubts<'u>(&mut self, doubts: impl Iterator<Item = ([&'u Unit; 2], Why)>) {
         let mut places = BTreeMap::new();
         for ([one, other], why) in doubts {
-            let Some(why) = why else {
-                self.survey.totals.pairs += 1;
-                continue;
-            };
             let unchecked = &mut self.survey.unchecked;
             let cause = match &why {
                 Why::Refused(diagnostic) => diagnostic.message.clone(),

@@ -6,9 +6,10 @@ use itertools::Itertools;
 use simdb_models::sort;
 use simdb_scenarios::file;
 
+use super::ids::Ids;
 use super::pairing::Pairing;
 use super::staging::{RowOf, Rows, Unit};
-use super::survey::{Grade, Race, slug};
+use super::survey::{Grade, Race};
 use super::trial::{Candidate, Trial};
 use crate::search::{Budget, Options};
 use crate::tasks::advise::advise;
@@ -33,7 +34,6 @@ pub struct Finding<'u> {
 pub struct Findings<'u>(BTreeMap<([&'u str; 2], String), Finding<'u>>);
 
 impl<'u> Findings<'u> {
-    /// Keeps the likely candidates of a pair, or else its gravest.
     pub fn add(&mut self, units: [&'u Unit; 2], pairing: &Pairing, trial: &Trial, order: usize) {
         let deadlocks = trial.candidates.iter().any(|candidate| candidate.subject() == "deadlock");
         let expect = match (trial.has_anomaly, deadlocks) {
@@ -46,13 +46,7 @@ impl<'u> Findings<'u> {
         let is_guess =
             !std::ptr::eq(units[0], units[1]) && units.iter().any(|unit| !unit.is_tagged);
         let mildest = if is_guess { Grade::Possible } else { Grade::Harmless };
-        let kept = trial.candidates.iter().enumerate().filter(|(at, candidate)| {
-            candidate.grade <= mildest
-                && (*at == 0
-                    || candidate.grade == Grade::Likely
-                    || candidate.subject() == "deadlock")
-        });
-        for (_, candidate) in kept {
+        for candidate in trial.candidates.iter().filter(|it| it.grade <= mildest) {
             let rank = |it: &Finding| {
                 (it.candidate.grade, it.pairing.reads_back, it.pairing.second, it.order)
             };
@@ -71,26 +65,11 @@ impl<'u> Findings<'u> {
     }
 
     /// Each with its id, the gravest first. A mild one is left out where the same requests have a graver.
-    pub fn in_order(self) -> Vec<(String, Finding<'u>)> {
-        let mut all = self.0.into_values().collect_vec();
+    pub fn in_order(self, ids: &Ids) -> Vec<(String, Finding<'u>)> {
+        let (mut all, mut reported) = (self.0.into_values().collect_vec(), BTreeSet::new());
         sort::by_key(&mut all, |it| (it.candidate.grade, it.names()));
-        let (mut reported, mut ids) = (BTreeSet::new(), BTreeSet::new());
         all.retain(|it| reported.insert(it.names()) || it.candidate.grade <= Grade::Possible);
-        let with_id = |finding: Finding<'u>| {
-            let stem = format!(
-                "{}@{}",
-                finding.names().map(slug).join("+"),
-                slug(finding.candidate.subject())
-            );
-            // Two routes may differ only in their signs, and a file system may not tell letter case.
-            let mut numbered = (1..)
-                .map(|number| if number == 1 { stem.clone() } else { format!("{stem}-{number}") });
-            (
-                numbered.find(|id| ids.insert(id.to_lowercase())).expect("only so many are taken"),
-                finding,
-            )
-        };
-        all.into_iter().map(with_id).collect()
+        all.into_iter().map(|it| (ids.of(it.units, &it.candidate), it)).collect()
     }
 }
 

@@ -8,18 +8,20 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use simdb_models::error::ErrorClass;
 use simdb_models::history::RowHistory;
-use simdb_models::id::{ClientId, ColumnId, Origin, StepId, TableId};
+use simdb_models::id::{ClientId, ColumnId, Origin, StepId, TableId, TxnId};
 use simdb_models::program::Program;
 use simdb_models::schema::Table;
 use simdb_models::script::{Recorded, Role};
 use simdb_models::sort;
-use simdb_models::sql::{DataStatement, Expr, ExprKind, Select, Statement, Write};
+use simdb_models::sql::{
+    Comparison, DataStatement, Expr, ExprKind, OnConflict, Select, Statement, Write, WriteAction,
+};
 use simdb_models::trace::StepTrace;
 use simdb_models::value::{Row, Type, Value};
 
 use super::staging::{Name, assignments, is_credential, is_relative, is_secret};
 use super::survey::{Cause, Change, Reason};
-use crate::anomaly::{Conflict, EdgeKind, every_dependency};
+use crate::anomaly::{Conflict, Dependency, EdgeKind, every_dependency};
 use crate::schedule::Run;
 
 /// A longer text is a document, and no state.
@@ -33,28 +35,38 @@ pub type Changed<'a> = [&'a BTreeSet<(Name, String)>; 2];
 pub fn of_anomaly(run: &Run, changed: Changed) -> Vec<Reason> {
     let program = run.simulation().program();
     let edges = every_dependency(program.server(), run.history());
-    let (mut reasons, mut missed, mut first) = (Vec::new(), [None, None], None);
+    let (mut reasons, mut missed) = (Vec::new(), [None, None]);
+    // For each client, the edges that put it before the other, each with whether it does no harm.
+    let mut leading = [Vec::new(), Vec::new()];
     for edge in edges.iter().filter(|edge| edge.from.client() != edge.to.client()) {
         let Some(conflict) = &edge.conflict else { continue };
         let moves_row = edges.iter().any(|it| {
             it.kind == EdgeKind::PredicateReadWrite && it.conflict.as_ref() == Some(conflict)
         });
-        let read = StaleRead { run, program, conflict, moves_row, changed };
-        first.get_or_insert_with(|| read.reason(Cause::Constants, None));
+        let (read, known) =
+            (StaleRead { run, program, conflict, moves_row, changed }, reasons.len());
+        let client = read.client().index();
         // The check of a key is no read of the application's.
-        if !edge.kind.is_anti_dependency() || read.blocks().next().is_none() {
-            continue;
-        }
-        match read.later_write_of_row() {
-            Some((write, last)) if read.is_query() => reasons.extend(read.overwritten(write, last)),
-            _ if !read.is_followed_by_write() => {}
-            None if moves_row => {
-                missed[read.client().index()] = Some(read.reason(Cause::Stale, None))
+        if edge.kind.is_anti_dependency() && read.blocks().next().is_some() {
+            let stale = |cause: Cause| {
+                let columns = read.stale_columns().filter(|_| read.is_query() && read.gave_rows());
+                columns.map(|id| read.reason(cause.clone(), Some((id, None)))).collect_vec()
+            };
+            match (read.later_write_of_row(), read.sequel(edge.from)) {
+                (Some((write, last)), _) if read.is_query() => {
+                    reasons.extend(read.overwritten(write, last))
+                }
+                _ if read.recomputed().is_some() => reasons.extend(read.recomputed()),
+                (None, Some(Cause::Stale)) if moves_row => {
+                    missed[client] = Some(read.reason(Cause::Stale, None))
+                }
+                (None, Some(cause)) if moves_row => reasons.push(read.reason(cause, None)),
+                (None, Some(cause)) => reasons.extend(stale(cause)),
+                _ => {}
             }
-            None if read.is_query() && read.gave_rows() => reasons
-                .extend(read.stale_columns().map(|id| read.reason(Cause::Stale, Some((id, None))))),
-            _ => {}
         }
+        let is_benign = reasons.len() > known || read.is_benign(edge);
+        leading[client].push((read.reason(Cause::Constants, None), is_benign));
     }
     match missed {
         [Some(one), Some(other)] => {
@@ -62,16 +74,53 @@ pub fn of_anomaly(run: &Run, changed: Changed) -> Vec<Reason> {
         }
         one_way => reasons.extend(one_way.into_iter().flatten()),
     }
-    if reasons.is_empty() {
-        reasons.push(first.unwrap_or(Reason {
-            cause: Cause::Stale,
-            client: 0,
-            table: String::new(),
-            column: None,
-        }));
+    if reasons.iter().all(|reason| reason.cause == Cause::Constants) {
+        // Constants are harmless only where one write replaces another, and nothing else is done twice. A cycle
+        // needs an edge each way, so it does no harm if all those of one way do none.
+        let overwrites = edges
+            .iter()
+            .any(|it| it.kind == EdgeKind::WriteWrite && it.from.client() != it.to.client());
+        let is_harmless = overwrites
+            && writes_only_constants(run)
+            && leading.iter().any(|own| !own.is_empty() && own.iter().all(|it| it.1));
+        let first = leading.into_iter().flatten().min_by_key(|(_, is_benign)| *is_benign);
+        let nowhere =
+            Reason { cause: Cause::Constants, client: 0, table: String::new(), column: None };
+        let first = first.map_or(nowhere, |(reason, _)| reason);
+        if reasons.is_empty() {
+            let cause = if is_harmless { Cause::Constants } else { Cause::Unexplained };
+            reasons.push(Reason { cause, ..first });
+        } else if !is_harmless {
+            reasons.iter_mut().for_each(|reason| reason.cause = Cause::Stale);
+        }
     }
     sort::by_key(&mut reasons, |reason| reason.cause.clone());
     reasons
+}
+
+/// Whether no client inserts a row, or works out a value from what is stored.
+fn writes_only_constants(run: &Run) -> bool {
+    let program = run.simulation().program();
+    let statements = program.steps.iter().flat_map(|step| program.reachable(step.statement));
+    let writes = statements.filter_map(Statement::as_data).flat_map(DataStatement::writes);
+    let is_computed = |write: &Write| {
+        let is_stored = |kind: &ExprKind| match kind {
+            ExprKind::Column(source, _) => {
+                *source == write.target || matches!(write.action, WriteAction::Update { .. })
+            }
+            _ => matches!(kind, ExprKind::Subquery(..)),
+        };
+        assignments(write).iter().flat_map(|it| &it.value).any(|value| value.contains(is_stored))
+    };
+    run.history().rows().all(|row| row.row.origin.client == program.script.admin())
+        && !writes.into_iter().any(is_computed)
+}
+
+/// The number that a text ends in, and what stands before it.
+fn numbered(value: &Value) -> Option<(&str, u64)> {
+    let Value::Text(text) = value else { return None };
+    let stem = text.trim_end_matches(|it: char| it.is_ascii_digit());
+    Some((stem, text[stem.len()..].parse().ok()?))
 }
 
 /// One client read a row or missed it, and the other then wrote it.
@@ -136,6 +185,12 @@ impl<'a> StaleRead<'a> {
         self.moves_row && self.names(column, |block| block.filter.iter().collect())
     }
 
+    /// Whether it searched by the column or asked for nothing else, and so did not just load it with its row.
+    fn singles_out(&self, column: ColumnId) -> bool {
+        let is_all = |block: &Select| matches!(&block.outputs[..], [only] if only.expr.as_column() == Some(column));
+        self.searched_by(column) || self.blocks().any(is_all)
+    }
+
     /// The columns that it read and the other changed. A time that is only renewed is none of them.
     fn stale_columns(&self) -> impl Iterator<Item = ColumnId> {
         let (table, other) = (self.table(), self.conflict.statements.1.client);
@@ -147,7 +202,7 @@ impl<'a> StaleRead<'a> {
                 return false;
             };
             let column = table.column(id);
-            let is_renewed = self.is_renewed(id, [before, after]) && !self.searched_by(id);
+            let is_renewed = self.is_renewed(id, [before, after]) && !self.singles_out(id);
             before != after
                 && !is_renewed
                 && self.names(id, Select::expressions)
@@ -186,14 +241,37 @@ impl<'a> StaleRead<'a> {
         })
     }
 
-    fn is_followed_by_write(&self) -> bool {
-        let script = &self.program.script;
-        let later = script
-            .client(self.client())
-            .steps
-            .iter()
-            .skip(self.conflict.statements.0.position.into());
-        later.into_iter().any(|step| script.step(*step).role == Role::Write)
+    /// What the reader goes on to do that may rest on its read: it writes, or commits what `txn` wrote before.
+    fn sequel(&self, txn: TxnId) -> Option<Cause> {
+        let (script, read) = (&self.program.script, self.conflict.statements.0);
+        let mut later = script.client(self.client()).steps.iter().skip(read.position.into());
+        if later.any(|step| script.step(*step).role == Role::Write)
+            || self.later_writes().next().is_some()
+        {
+            return Some(Cause::Stale);
+        }
+        let mut versions = self.run.history().rows().flat_map(RowHistory::standing);
+        versions.any(|(_, version)| version.txn == txn).then_some(Cause::StaleCommit)
+    }
+
+    /// Whether an edge of any kind over this conflict leaves nothing that another order would not.
+    fn is_benign(&self, edge: &Dependency) -> bool {
+        let rows = self.conflict.before.as_ref().zip(self.conflict.after.as_ref());
+        match edge.kind {
+            EdgeKind::WriteWrite => rows.is_some_and(|(before, after)| {
+                self.table().shown_columns().all(|id| {
+                    let values = [&before[id.index()], &after[id.index()]];
+                    values[0] == values[1] || self.is_renewed(id, values)
+                })
+            }),
+            // A client that has not diverged read what it reads alone.
+            kind if !kind.is_anti_dependency() => true,
+            _ => {
+                self.sequel(edge.from).is_none()
+                    || self.stale_columns().next().is_none()
+                    || self.is_query() && !self.gave_rows()
+            }
+        }
     }
 
     /// The reader's own write of the row, made over the other's change, and the row that it leaves. On MySQL an
@@ -234,8 +312,28 @@ impl<'a> StaleRead<'a> {
     /// If the statement sets the column: whether it works out the new value from the old one.
     fn assignment(&self, origin: Origin, column: ColumnId) -> Option<bool> {
         self.writes(origin).find_map(|write| {
+            if matches!(write.action, WriteAction::Insert { on_conflict: OnConflict::Replace, .. })
+            {
+                return Some(false);
+            }
             Some(is_relative(write, assignments(write).iter().find(|it| it.column == column)?))
         })
+    }
+
+    /// A subquery reads from the statement's snapshot, even where the write has waited and takes the newer row.
+    fn recomputed(&self) -> Option<Reason> {
+        let Conflict { table, row, statements: (read, _), .. } = self.conflict;
+        let versions = self.run.history().row(*table, *row)?;
+        let (_, own) = versions.standing().rfind(|(_, it)| it.origin.whole() == read.whole())?;
+        let is_from_subquery = |id: &ColumnId| {
+            let set = self.writes(*read).flat_map(assignments).filter(|it| it.column == *id);
+            let mut values = set.flat_map(|it| &it.value);
+            values.any(|value| value.contains(|kind| matches!(kind, ExprKind::Subquery(..))))
+                && self.assignment(*read, *id) == Some(false)
+        };
+        let id = self.stale_columns().find(is_from_subquery)?;
+        let cause = if self.is_amount(id) { Cause::Overwritten } else { Cause::Stale };
+        Some(self.reason(cause, Some((id, own.values.as_ref()))))
     }
 
     fn overwritten(&self, write: Origin, last: Option<&Row>) -> Vec<Reason> {
@@ -317,6 +415,10 @@ impl<'a> StaleRead<'a> {
             || is_long(read) && is_long(last) && !is_credential(&self.table().column(id).name)
             || matches!((read, last), (Value::Text(old), Value::Text(new))
                 if !old.is_empty() && !is_state(last) && (new.starts_with(&**old) || new.ends_with(&**old)));
+        let is_list = |value: &Value| matches!(value, Value::Text(text) if text.contains(','));
+        let is_serial_number = numbered(read)
+            .zip(numbered(last))
+            .is_some_and(|(old, new)| old.0 == new.0 && old.1.checked_add(1) == Some(new.1));
         // MySQL's truth values are TINYINTs too.
         let ty = &self.table().column(id).ty;
         let is_small_count = matches!(ty, Type::Int { bits: 8, .. })
@@ -327,17 +429,24 @@ impl<'a> StaleRead<'a> {
             !self.searched_by(id) && matches!(read, Value::Text(text) if text.contains(' '));
         if last == read {
             Cause::WrittenBack
-        } else if (self.is_amount(id) || is_small_count) && !read.is_null() {
+        } else if (self.is_amount(id) || is_small_count || is_serial_number) && !read.is_null() {
             Cause::Overwritten
         } else if ty.has_date() && !read.is_null() && !last.is_null() && !self.searched_by(id) {
-            Cause::Stale
-        } else if is_document {
+            // One that it asked for by itself says when the effect was last had.
+            let effect = self.effect().filter(|_| self.singles_out(id));
+            effect.map_or(Cause::Stale, |it| Cause::FlagAndEffect {
+                effect: self.program.schema.table(it).name.clone(),
+            })
+        } else if is_document || is_list(read) {
             Cause::Document
         } else if let Some(effect) = self.effect().filter(|_| is_flag) {
             let effect = self.program.schema.table(effect).name.clone();
             if may_be_name { Cause::Transition } else { Cause::FlagAndEffect { effect } }
         } else if is_flag && (last != changed || self.searched_by(id)) {
             Cause::Transition
+        } else if matches!(ty, Type::Bool | Type::Int { bits: 8, .. }) && self.singles_out(id) {
+            // It may be turned over, and not set.
+            Cause::Stale
         } else if self.is_amount(id) {
             // A count that starts from NULL.
             Cause::Stale
@@ -418,11 +527,38 @@ pub fn of_divergence(run: &Run, id: StepId) -> Option<Reason> {
     };
     let cause = match &result.error {
         Some(code) => Cause::Fails(code.clone()),
-        None if result.affected? < recorded => committed_insert(run, step.client)
-            .map_or(Cause::FindsNoRow, |effect| Cause::ClaimsLate { effect }),
+        None if result.affected? < recorded => match committed_insert(run, step.client) {
+            Some(effect) => Cause::ClaimsLate { effect },
+            None if clears_the_way(run.simulation().program(), id) => Cause::ClearsNothing,
+            None => Cause::FindsNoRow,
+        },
         None => return None,
     };
     Some(Reason { cause, client: step.client.index(), table: table_of(run, result), column: None })
+}
+
+/// Whether further writes follow a DELETE, or an UPDATE by no key. Few programs look at the count of one of those.
+fn clears_the_way(program: &Program, id: StepId) -> bool {
+    let Some(data) = program.statement(program.step(id).statement).as_data() else { return false };
+    let is_by_key = |write: &Write| {
+        let is_fixed = |column: ColumnId| {
+            data.blocks().flat_map(|block| &block.filter).any(|condition| {
+                matches!(&condition.kind, ExprKind::Compare { op: Comparison::Equal, left, right, .. }
+                    if [left, right].iter().any(|side| side.contains(|it| *it == ExprKind::Column(write.target, column))))
+            })
+        };
+        let mut keys = program.schema.table(write.table).indexes.iter().filter(|it| it.unique);
+        keys.any(|key| key.keys.iter().all(|it| it.expr.as_column().is_some_and(is_fixed)))
+    };
+    let clears = |write: &Write| match write.action {
+        WriteAction::Delete { .. } => true,
+        WriteAction::Update { .. } => !is_by_key(write),
+        _ => false,
+    };
+    let script = &program.script;
+    let steps = script.client(script.step(id).client).steps.iter();
+    let mut later = steps.skip_while(|step| **step != id).skip(1);
+    data.writes().any(clears) && later.any(|step| script.step(*step).role == Role::Write)
 }
 
 /// A table in which the client has inserted a row for good.

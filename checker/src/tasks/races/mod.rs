@@ -13,6 +13,7 @@
 mod analysis;
 mod findings;
 mod grade;
+mod ids;
 mod pairing;
 mod progress;
 mod recording;
@@ -35,6 +36,7 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::profile::Profile;
 use simdb_models::script::Script;
 use simdb_models::shared::fingerprint;
+use simdb_models::sort;
 use simdb_models::target::{Level, Target};
 pub use staging::MOST_STEPS_FOR_ALL_PLANS;
 use staging::{Catalogs, Source};
@@ -43,7 +45,8 @@ pub use survey::{
     Why,
 };
 
-use crate::search::{Budget, Inputs, Limits, Options, Shard};
+use crate::search::{Budget, Inputs, Limits, Options, Shard, source_hash};
+use crate::tasks::engine_name;
 use crate::trace::Model;
 
 /// What to search, besides the recording.
@@ -120,7 +123,13 @@ pub fn races(
     }
     let source = Source { capture: replayed.as_ref().unwrap_or(capture), ..source };
     let statements = capture.statements.iter().map(|statement| &statement.sql).collect_vec();
+    let reported = plan.deadlocks.iter().map(|it| &it.statements).collect_vec();
     let inputs = Inputs::new(fingerprint(&statements), options)
+        .with("--dump", format!("{:016x}", plan.dump.as_ref().map_or(0, source_hash)))
+        .with("--deadlocks", format!("{:016x}", fingerprint(&reported)))
+        .with("--engine", engine_name(target.profile))
+        .with("--isolation", target.level.name())
+        .with("--accept", sort::sorted(&plan.accepted).into_iter().dedup().join(","))
         .with("--ignore-table", plan.ignored.iter().join(","))
         .with("--untagged", plan.untagged);
     let gap = |gap: &String| Unchecked { unit: None, line: None, why: Why::Gap(gap.clone()) };

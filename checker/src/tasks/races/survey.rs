@@ -65,7 +65,7 @@ pub enum Grade {
 
 /// Something that can happen when two requests run at once.
 pub struct Race {
-    /// Such as `cancel+ship@deadlock` or `deposit+deposit@account`. It can name a file.
+    /// Such as `cancel+ship@deadlock` or `pay+pay@account.possible`. It can name a file.
     pub id: String,
     /// The requests' names, in the order of the scenario's clients.
     pub units: [String; 2],
@@ -174,6 +174,12 @@ pub enum Cause {
     Document,
     /// A write follows a read that has gone stale.
     Stale,
+    /// A transaction writes, reads what then goes stale, and commits.
+    StaleCommit,
+    /// No serial order gives the run, and no other cause says whether that matters.
+    Unexplained,
+    /// A DELETE, or an UPDATE by no key, finds fewer rows than it did alone, and further writes follow.
+    ClearsNothing,
     /// A write fails with this code.
     Fails(String),
     /// A write finds fewer rows than it did alone.
@@ -204,6 +210,8 @@ pub enum Why {
     Untagged,
     /// It has a tag, and sends DDL beside its writes.
     Ddl,
+    /// All its writes are rolled back, though nothing fails.
+    RolledBack,
     /// The model does not take its SQL.
     Refused(Diagnostic),
     /// The rows that it started from are not known.
@@ -285,21 +293,27 @@ impl Cause {
             | WrittenBack
             | FlagAndEffect { .. }
             | Searches { .. } => Grade::Likely,
-            StaleBeforeUpdate { .. } | ClaimsLate { .. } | Transition | Document | Stale => {
-                Grade::Possible
-            }
+            StaleBeforeUpdate { .. }
+            | ClaimsLate { .. }
+            | Transition
+            | Document
+            | Stale
+            | StaleCommit
+            | Unexplained
+            | ClearsNothing => Grade::Possible,
             Fails(_) | FindsNoRow => Grade::Untested,
             Constants => Grade::Harmless,
         }
     }
 }
 
+pub(super) const LONGEST_SLUG: usize = 60;
+
 /// A name with only the characters that are safe in a file's name and in a shell.
 pub(super) fn slug(name: &str) -> String {
-    const LONGEST: usize = 60;
     let words =
         name.split(|letter: char| !letter.is_ascii_alphanumeric() && !"_-".contains(letter));
     let slug = Vec::from_iter(words.filter(|word| !word.is_empty())).join("_");
-    let slug = slug[slug.len().saturating_sub(LONGEST)..].trim_start_matches('-');
+    let slug = slug[slug.len().saturating_sub(LONGEST_SLUG)..].trim_start_matches('-');
     if slug.is_empty() { "request".to_owned() } else { slug.to_owned() }
 }

@@ -1,8 +1,8 @@
 //! The search of one pair.
 //!
-//! A search keeps one witness for each kind of anomaly, and a harmless lost update would hide a grave one. So
-//! each schedule in which one client is cut off once by the other is graded too. There are few of those, and
-//! they show nearly every race of two clients. The complete search then finds the rest, or proves that there is none.
+//! First come the schedules in which one client is cut off once by the other. There are few of those, and they
+//! show nearly every race of two clients. The complete search then finds the rest, or proves that there is none.
+//! Its one witness for each kind of anomaly is not enough, since a harmless lost update would hide a grave one.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use super::survey::{Cause, Grade, Reason, Second, Why};
 use crate::anomaly::Edges;
 use crate::client::divergences;
 use crate::schedule::{Run, Schedule, Simulation};
-use crate::search::{Budget, Limit, Options, Sampling, explore};
+use crate::search::{Budget, Limit, Options, Sampling, explore_every_race};
 
 /// Once a pair is known to fail the check, its complete search gets only so many states.
 const STATES_AFTER_A_RACE: usize = 1000;
@@ -43,6 +43,8 @@ pub struct Trial<'a> {
     pub candidates: Vec<Candidate>,
     /// Whether any run had an anomaly, be it in a table that is ignored.
     pub has_anomaly: bool,
+    /// The limit that kept some schedules with one cut from being tried.
+    pub stopped_by: Option<Limit>,
     /// The steps at which a client diverges just by coming second.
     serial_divergences: Vec<StepId>,
 }
@@ -79,6 +81,7 @@ impl<'a> Trial<'a> {
             ignored,
             candidates,
             has_anomaly: false,
+            stopped_by: None,
             serial_divergences,
         };
         let start = Schedule::new(&trial.simulation);
@@ -94,7 +97,11 @@ impl<'a> Trial<'a> {
         }
         for [first, second] in [[0, 1], [1, 0]].map(|pair| pair.map(ClientId)) {
             let mut schedule = start.clone();
-            while is_ready(&schedule, first) && budget.out_of_time().is_none() {
+            while is_ready(&schedule, first) {
+                trial.stopped_by = budget.out_of_time();
+                if trial.stopped_by.is_some() {
+                    return Ok(trial);
+                }
                 schedule = schedule.issue(first)?.swap_remove(0);
                 trial.grade(finish(schedule.clone(), second)?)?;
             }
@@ -122,7 +129,7 @@ impl<'a> Trial<'a> {
         }
         let (script, target) =
             (self.simulation.script().clone(), self.simulation.engine().target());
-        let report = explore(&[script], target, &options)?;
+        let (report, racy) = explore_every_race(&script, target, &options)?;
         let is_conclusive = report.is_conclusive();
         let mut ungraded = None;
         for found in report.found {
@@ -133,8 +140,11 @@ impl<'a> Trial<'a> {
                 _ => {}
             }
         }
-        let limit =
-            (!is_conclusive && !races(self)).then(|| report.stopped_by.unwrap_or(Limit::States));
+        for run in racy.runs.into_values() {
+            self.grade(run)?;
+        }
+        let limit = (!is_conclusive).then(|| report.stopped_by.unwrap_or(Limit::States));
+        let limit = limit.or(racy.stopped_by).filter(|_| !races(self));
         Ok(limit.map(|limit| Why::Stopped(limit, Vec::new())).or(ungraded))
     }
 

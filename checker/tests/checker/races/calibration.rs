@@ -169,3 +169,25 @@ fn a_lock_that_is_never_given_back_is_listed() {
     let unchecked = postgres().request("r", &lines).survey().unchecked;
     assert!(matches!(unchecked[0].why, Why::Stuck(_)), "{unchecked:?}");
 }
+
+#[test]
+fn a_later_request_of_a_path_is_not_checked_past_its_own_gap() {
+    let mut recording = postgres().request("r", DEPOSIT).request("r", DEPOSIT);
+    recording.capture.statements[5].gap = Some("too many rows".into());
+    let survey = recording.survey();
+    assert_eq!((survey.totals.checked, survey.unchecked[0].line), (1, Some(6)));
+}
+
+#[test]
+fn no_statement_of_a_route_vanishes_for_its_form() {
+    let read = "SELECT balance FROM account WHERE id = 1 => rows 100";
+    let write = "UPDATE account SET balance = 110 WHERE id = 1 => count 1";
+    let asking = "SELECT balance, (SELECT max(setting) FROM pg_settings) FROM account WHERE id = 1 => rows 100 1";
+    for (server, lines) in [
+        (Server::Postgres, format!("{read}\nCOPY account (id) FROM STDIN => count 1")),
+        (Server::Postgres, format!("{asking}\n{write}")),
+        (Server::Mariadb, format!("{read}\nSET STATEMENT max_statement_time = 5 FOR {write}")),
+    ] {
+        assert!(matches!(why(Recording::on(server).request("r", &lines)), Why::Refused(_)));
+    }
+}

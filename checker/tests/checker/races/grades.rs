@@ -232,3 +232,155 @@ fn a_fix_keeps_what_the_recorded_read_was_for() {
     let all = fixes(postgres().request("r", sign_up));
     assert!(all.iter().any(|fix| fix.contains("UNIQUE INDEX")), "{all:?}");
 }
+
+#[test]
+fn a_search_between_a_write_and_its_commit_may_be_a_check() {
+    let lines = "BEGIN
+        INSERT INTO line (qty) VALUES (1) => count 1
+        SELECT count(*) FROM line WHERE qty = 1 => rows 1
+        COMMIT";
+    assert_eq!(alone(lines), ["r+r@line Possible StaleCommit"]);
+}
+
+#[test]
+fn a_search_that_leaves_out_the_requests_own_row_still_misses_the_others() {
+    for (condition, count) in [("id <> 1", 0), ("id > 1", 0), ("id BETWEEN 1 AND 9", 1)] {
+        let lines = format!(
+            "BEGIN
+            INSERT INTO line (qty) VALUES (1) RETURNING id => rows 1
+            SELECT count(*) FROM line WHERE qty = 1 AND {condition} => rows {count}
+            INSERT INTO person (email) VALUES ('x') => count 1
+            COMMIT"
+        );
+        // Only the one with the lower key misses a row, and that is as if it ran first.
+        let expected = (condition == "id <> 1").then_some("r+r@line Likely Searches");
+        assert_eq!(alone(&lines), Vec::from_iter(expected), "{condition}");
+    }
+}
+
+#[test]
+fn a_run_that_no_rule_explains_is_not_harmless() {
+    let setting = |number: u8| {
+        format!(
+            "UPDATE stock SET held = {number} WHERE id = 1 => count 1
+            UPDATE stock SET sold = {number} WHERE id = 2 => count 1"
+        )
+    };
+    let recording = postgres().with_rows("stock", "1 0 0; 2 0 0");
+    let survey = recording.request("a", &setting(5)).request("b", &setting(6)).survey();
+    assert_eq!(found(&survey)[0], "a+b@stock Possible Unexplained");
+}
+
+#[test]
+fn a_harmless_race_does_not_hide_one_that_needs_more_switches() {
+    let first = "SELECT state FROM coupon WHERE id = 1 => rows new
+        UPDATE coupon SET state = 'used' WHERE id = 1 => count 1";
+    let reads = "SELECT balance FROM account WHERE id = 1 => rows 100";
+    let sets = |value: u8| format!("UPDATE account SET balance = {value} WHERE id = 1 => count 1");
+    let survey = postgres()
+        .request("a", &format!("{first}\n{reads}\n{}", sets(110)))
+        .request("b", &format!("{first}\n{}", sets(7)))
+        .survey();
+    let found = found(&survey);
+    assert!(found.contains(&"a+b@account Likely Overwritten".to_owned()), "{found:?}");
+}
+
+#[test]
+fn each_possible_race_of_a_pair_is_reported() {
+    let lines = "SELECT balance, held FROM account, stock WHERE account.id = 1 => rows 100 1
+        UPDATE account SET balance = balance - 1 WHERE id = 1 => count 1
+        UPDATE stock SET held = held + 1 WHERE id = 1 => count 1";
+    assert_eq!(
+        alone(lines),
+        ["r+r@account Possible StaleBeforeUpdate", "r+r@stock Possible StaleBeforeUpdate"]
+    );
+}
+
+#[test]
+fn an_id_never_passes_to_another_race() {
+    let ids = |routes: &[&str], lines: &str| {
+        let recording = routes.iter().fold(postgres(), |all, route| all.request(route, lines));
+        let races = recording.survey().races.into_iter();
+        Vec::from_iter(races.filter(|it| it.units == [routes[0]; 2]).map(|it| it.id))
+    };
+    let relative = DEPOSIT.replace("110", "balance - 1");
+    assert_eq!(ids(&["r"], &relative), ["r+r@account.possible"]);
+    assert_eq!(ids(&["支払"], DEPOSIT), ids(&["支払", "入金"], DEPOSIT));
+    assert_ne!(ids(&["支払"], DEPOSIT), ids(&["入金"], DEPOSIT));
+    assert_ne!(ids(&["a/b", "a_b"], DEPOSIT), ids(&["a_b"], DEPOSIT));
+}
+
+#[test]
+fn constants_are_harmless_only_where_nothing_else_is_done() {
+    let graded = |old: &str, new: &str, more: &str| {
+        let lines = format!(
+            "SELECT name FROM account WHERE id = 1 => rows {old}
+            UPDATE account SET name = '{new}' WHERE id = 1 => count 1{more}"
+        );
+        let recording = postgres().with_rows("account", &format!("1 {old} 0 0"));
+        found(&recording.request("r", &lines).survey()).remove(0).replace("r+r@account ", "")
+    };
+    let inserts = "\nINSERT INTO line (qty) VALUES (1) => count 1";
+    assert_eq!(graded("9f8a", "603b", ""), "Harmless Constants");
+    assert_eq!(graded("9f8a", "603b", inserts), "Possible Stale");
+    assert_eq!(graded("INV-0009", "INV-0010", ""), "Likely Overwritten");
+    assert_eq!(graded("a,b,c", "a,b", ""), "Possible Document");
+}
+
+#[test]
+fn a_time_that_is_asked_for_by_itself_is_no_mere_reading_of_the_clock() {
+    let graded = |columns: &str, answer: &str, more: &str| {
+        let lines = format!(
+            "SELECT {columns} FROM note WHERE id = 1 => rows {answer}2020-01-01~08:00:00
+            UPDATE note SET made = '2020-01-01 09:00:00' WHERE id = 1 => count 1{more}"
+        );
+        found(&postgres().with_rows("note", "1 2020-01-01~08:00:00").request("r", &lines).survey())
+    };
+    let bonus = "\nUPDATE account SET balance = balance + 5 WHERE id = 1 => count 1";
+    assert_eq!(graded("id, made", "1 ", ""), ["r+r@note Harmless Constants"]);
+    assert_eq!(graded("made", "", ""), ["r+r@note Possible Stale"]);
+    assert_eq!(graded("made", "", bonus), ["r+r@note Likely FlagAndEffect"]);
+}
+
+#[test]
+fn a_number_is_also_lost_through_a_subquery_or_an_upsert() {
+    let own = "(SELECT balance FROM account WHERE id = 1)";
+    let lost = ["r+r@account Likely Overwritten"];
+    assert_eq!(
+        alone(&format!("UPDATE account SET balance = {own} + 1 WHERE id = 1 => count 1")),
+        lost
+    );
+    for write in [
+        "INSERT INTO account (id) VALUES (1) ON DUPLICATE KEY UPDATE balance = 110",
+        "REPLACE INTO account VALUES (1, 'ann', 110, 0)",
+    ] {
+        let lines =
+            format!("SELECT balance FROM account WHERE id = 1 => rows 100\n{write} => count 2");
+        assert_eq!(
+            found(&Recording::on(Server::Mysql).request("r", &lines).survey()),
+            lost,
+            "{write}"
+        );
+    }
+}
+
+#[test]
+fn writes_may_follow_one_that_cleared_nothing_unless_that_was_by_key() {
+    let after = |write: &str| {
+        alone(&format!(
+            "BEGIN
+            SELECT held FROM stock WHERE id = 1 => rows 1
+            {write} => count 1
+            INSERT INTO line (qty) VALUES (1) => count 1
+            COMMIT"
+        ))
+    };
+    for write in
+        ["DELETE FROM account WHERE id = 3", "UPDATE account SET balance = 0 WHERE balance = 5"]
+    {
+        let write = format!("SELECT id FROM account WHERE balance = 5 => rows 3\n{write}");
+        assert_eq!(after(&write), ["r+r@account Possible ClearsNothing"]);
+    }
+    let guarded = "UPDATE stock SET held = held - 1 WHERE id = 1 AND held >= 1";
+    assert_eq!(after(guarded), ["r+r@stock Untested FindsNoRow"]);
+}

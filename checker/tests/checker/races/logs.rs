@@ -89,3 +89,14 @@ fn a_reported_deadlock_is_traced_to_its_pair() {
     );
     assert_eq!(other.senders, [vec!["deposit"], vec!["ship", "cancel"]]);
 }
+
+#[test]
+fn a_table_of_tokens_and_a_web_key_are_never_shown() {
+    let dump = r#"CREATE TABLE authtoken_token (key text PRIMARY KEY, client_jwks jsonb, uses int, totp_seed text, notes text);
+        INSERT INTO authtoken_token VALUES ('hidden-key', '{"d": "hidden"}', 0, 'hidden-seed', '{"api_key":"hidden"}');"#;
+    let lines = "SELECT * FROM authtoken_token WHERE key = 'hidden-key' => ?
+        UPDATE authtoken_token SET uses = 1 WHERE key = 'hidden-key' => ?";
+    let race = as_log(postgres().request("r", lines), dump, vec![]).races.remove(0);
+    let shown = format!("{} {:?} {:?}", race.scenario, race.witness, race.reasons);
+    assert!(!shown.contains("hidden"), "{shown}");
+}

@@ -161,13 +161,14 @@ fn survey(capture: &Capture, plan: &Plan) -> Survey {
     races::races(capture, plan, &options(), &Progress::default()).unwrap()
 }
 
-/// Each race as `id grade cause`. Everything must have been checked.
+/// Each race as `id grade cause`, without the grade that a milder one has in its id. Everything must have been checked.
 #[track_caller]
 fn found(survey: &Survey) -> Vec<String> {
     assert!(survey.unchecked.is_empty(), "{:#?}", survey.unchecked);
     let told = survey.races.iter().map(|race| {
         let cause = format!("{:?}", race.reasons[0].cause);
-        format!("{} {:?} {}", race.id, race.grade, cause.split([' ', '(']).next().unwrap())
+        let id = race.id.split('.').next().unwrap();
+        format!("{id} {:?} {}", race.grade, cause.split([' ', '(']).next().unwrap())
     });
     told.collect()
 }

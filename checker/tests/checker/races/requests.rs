@@ -1,6 +1,6 @@
 //! Finding the requests: with tags, without them, and inside a test's own transaction.
 
-use simdb_checker::tasks::races::{Grade, Plan};
+use simdb_checker::tasks::races::{Grade, Plan, Why};
 use simdb_models::profile::Server;
 use simdb_models::target::Level;
 
@@ -82,9 +82,38 @@ fn a_deferred_constraint_shows_a_transaction_that_has_no_savepoint() {
 }
 
 #[test]
-fn a_transaction_that_the_application_rolls_back_stays_one() {
-    let survey = postgres().request("", &DEPOSIT.replace("COMMIT", "ROLLBACK")).survey();
-    assert_eq!((survey.totals.requests, found(&survey)), (1, vec![]));
+fn writes_that_are_rolled_back_are_unchecked_unless_something_failed() {
+    let survey = postgres().request("r", &DEPOSIT.replace("COMMIT", "ROLLBACK")).survey();
+    assert_eq!((survey.totals.requests, survey.totals.checked, survey.races.len()), (1, 0, 0));
+    assert!(matches!(survey.unchecked[0].why, Why::RolledBack));
+
+    let fails = "INSERT INTO coupon (id) VALUES (1) => error 23505\nROLLBACK";
+    let survey = postgres().request("r", &DEPOSIT.replace("COMMIT", fails)).survey();
+    assert_eq!((survey.totals.checked, found(&survey)), (1, vec![]));
+}
+
+#[test]
+fn a_locking_read_in_a_test_does_not_hide_its_transactions() {
+    let lock = "SELECT id FROM stock FOR UPDATE => rows 1";
+    let lines = format!("BEGIN\n{}\n{lock}\nROLLBACK", as_savepoint(DEPOSIT));
+    assert_eq!(likely(&postgres().request("", &lines).survey()), 1);
+}
+
+#[test]
+fn a_lock_on_a_table_is_part_of_its_request() {
+    let lines = DEPOSIT.replace("BEGIN", "BEGIN\nLOCK TABLE account IN EXCLUSIVE MODE");
+    assert_eq!(found(&postgres().request("r", &lines).survey()), [""; 0]);
+}
+
+#[test]
+fn a_route_that_empties_tables_is_a_fixture_only_if_it_decides_nothing() {
+    let beside_deposit =
+        |lines: &str| postgres().request("r", lines).request("d", DEPOSIT).survey();
+    let clear = "TRUNCATE line, account => ok";
+    let unchecked = beside_deposit(&format!("{LONE_DEPOSIT}\n{clear}")).unchecked;
+    assert!(matches!(unchecked[0].why, Why::Ddl));
+    let fill = "SELECT id FROM account WHERE id = 1 => rows\nINSERT INTO account (id) VALUES (1) => count 1";
+    assert_eq!(likely(&beside_deposit(&format!("{clear}\n{fill}"))), 1);
 }
 
 #[test]

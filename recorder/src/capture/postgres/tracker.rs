@@ -434,7 +434,12 @@ fn filled(prepared: &Prepared, bind: &Bind) -> (Sent, Option<String>) {
 
 /// For a request that has no text.
 fn stand_in(sql: &str) -> Sent {
-    let empty = || Sent { sql: String::new(), words: Vec::new(), command: Command::Utility };
+    let empty = || Sent {
+        sql: String::new(),
+        words: Vec::new(),
+        tables: Vec::new(),
+        command: Command::Utility,
+    };
     split(sql, Server::Postgres).pop().unwrap_or_else(empty)
 }
 

@@ -7,11 +7,13 @@ use std::collections::BTreeSet;
 
 use simdb_engines::exec::covers;
 use simdb_models::history::{Read, RowHistory};
+use simdb_models::id::SourceId;
+use simdb_models::program::Program;
+use simdb_models::sql::{Comparison, Expr, ExprKind, Select};
 use simdb_models::target::Level;
-use simdb_scenarios::file::words;
 
 use crate::tasks::races::recording::Kind;
-use crate::tasks::races::staging::{Access, Catalog, Name, Part, SoloRun, Step};
+use crate::tasks::races::staging::{Access, Literal, Name, Part, SoloRun, Step};
 
 impl Part {
     /// Without the plain reads of tables that the other neither writes nor locks.
@@ -28,20 +30,22 @@ impl Part {
         &self,
         [own, other]: [&SoloRun; 2],
         level: Level,
-        catalog: &Catalog,
     ) -> (Part, Vec<usize>) {
         let program = own.run.simulation().program();
+        // An upsert gives both the key of one row.
+        let shares_keys = self.steps.iter().any(|step| {
+            step.is_insert && step.written.iter().any(|it| step.access.changes.contains(it))
+        });
         let is_met = |step: &Step, read: &Read, row: &RowHistory| {
             let versions =
                 row.initial.iter().chain(row.versions.iter().flat_map(|version| &version.values));
             let mut matching = versions.filter(|values| covers(program.server(), read, values));
+            // Each was given the same keys when it ran alone, and never is beside the other.
+            let uses_key = step.uses_key_in(&program.schema.table(read.table).name);
+            let finds_only_own = uses_key && !shares_keys && is_by_key(program, read);
             match row.initial {
-                // Each was given the same keys when it ran alone, and never is beside the other.
-                None => {
-                    matching.next().is_some()
-                        && !step
-                            .searches_by_own_key(&program.schema.table(read.table).name, catalog)
-                }
+                _ if uses_key && !finds_only_own => true,
+                None => matching.next().is_some() && !finds_only_own,
                 // Two updates can take a row where neither does alone.
                 Some(_) => {
                     matching.next().is_some() || own.run.history().row(row.table, row.row).is_some()
@@ -56,17 +60,9 @@ impl Part {
                     other.run.history().rows_of(read.table).all(|row| !is_met(step, read, row))
                 })
         };
-        let is_serializable = level == Level::Serializable || self.names("serializable");
+        let is_serializable = level == Level::Serializable
+            || self.steps.iter().any(|step| step.level == Some(Level::Serializable));
         self.without_reads(level, |at, step| !is_serializable && is_idle(at, step))
-    }
-
-    /// Whether one of its statements that steer a transaction has this word.
-    fn names(&self, word: &str) -> bool {
-        let mut steering = self
-            .steps
-            .iter()
-            .filter(|step| matches!(step.kind, Kind::Begin | Kind::Modes | Kind::Level(_)));
-        steering.any(|step| step.as_sent().to_lowercase().contains(word))
     }
 
     fn without_reads(
@@ -75,7 +71,7 @@ impl Part {
         is_idle: impl Fn(usize, &Step) -> bool,
     ) -> (Part, Vec<usize>) {
         let has_snapshots = !matches!(level, Level::ReadUncommitted | Level::ReadCommitted)
-            || self.names("isolation");
+            || self.steps.iter().any(|step| step.level.is_some());
         let (mut part, mut counting) =
             (Part { steps: Vec::new(), answers: Vec::new(), ..self.clone() }, Vec::new());
         // A transaction's first read fixes its snapshot, whichever table it is of.
@@ -105,21 +101,35 @@ impl Part {
 }
 
 impl Step {
-    /// Whether each row that it can find in the table has a key that its own request was given.
-    fn searches_by_own_key(&self, table: &str, catalog: &Catalog) -> bool {
-        let words = words(self.as_sent(), catalog.server());
-        let has = |texts: &[&str]| {
-            words
-                .iter()
-                .filter(|word| texts.iter().any(|it| word.text.eq_ignore_ascii_case(it)))
-                .count()
-        };
-        let mut literals = self
-            .literals
-            .iter()
-            .filter(|it| it.column.as_ref().is_some_and(|column| *column.table == *table));
-        has(&["or", "not", "<>", "!=", "in", "join"]) == 0
-            && has(&["select"]) == 1
-            && literals.any(|it| it.variable.is_some())
+    /// Whether it compares a column of the table with a key that its own request was given.
+    fn uses_key_in(&self, table: &str) -> bool {
+        let keys = self.literals.iter().filter(|it| it.variable.is_some());
+        keys.filter_map(Literal::compared).any(|column| *column.table == *table)
     }
+}
+
+/// Whether the statement takes from the table only rows in which a column equals one of the client's variables.
+fn is_by_key(program: &Program, read: &Read) -> bool {
+    let Some(step) = program.script.step_at(read.origin) else { return false };
+    let id = program.step(step).statement;
+    // A routine has variables of its own.
+    let data = program.statement(id).as_data().filter(|_| program.reachable(id).count() == 1);
+    let is_key = |value: &Expr| {
+        value.contains(|kind| matches!(kind, ExprKind::Variable(_)))
+            && !value.contains(|kind| matches!(kind, ExprKind::Column(..) | ExprKind::Subquery(..)))
+    };
+    let pins = |condition: Expr, source: SourceId| match &condition.kind {
+        ExprKind::Compare { op: Comparison::Equal, left, right, .. } => {
+            [[left, right], [right, left]].iter().any(|[column, value]| {
+                matches!(column.kind, ExprKind::Column(own, _) if own == source) && is_key(value)
+            })
+        }
+        _ => false,
+    };
+    let is_pinned = |block: &Select| {
+        let conditions = || block.filter.iter().cloned().flat_map(Expr::conjuncts);
+        let mut items = block.from.iter().filter(|item| item.table() == Some(read.table));
+        items.all(|item| conditions().any(|condition| pins(condition, item.source)))
+    };
+    data.is_some_and(|data| data.blocks().all(is_pinned))
 }

@@ -19,7 +19,7 @@ pub use meeting::pairs;
 use simdb_models::diagnostic::{Diagnostic, DiagnosticKind};
 use simdb_models::id::ClientId;
 use simdb_models::script::{Cell, Recorded};
-use simdb_scenarios::sent::words;
+use simdb_scenarios::sent::plain_words;
 
 use super::recording::Kind;
 use super::staging::{Mapping, Part, Rows, Stage, Step, Unit};
@@ -91,18 +91,12 @@ fn as_recorded<'u>(
     }
     if !meeting::fit(one, other) {
         return Err(Misfit::OtherSchema);
-    } else if one.is_twin || other.is_twin {
-        // Moved onto the first call's rows, a twin would only be its copy.
-        let pair = |[host, guest]: [&'u Unit; 2]| {
-            let pairing =
-                Pairing::new([host, guest], rebase::onto(host, guest), Second::Recorded, ignored);
-            Some(([host, guest], pairing.ok().filter(|it| it.second == Second::Recorded)?))
-        };
-        return Ok(Vec::from_iter([[one, other], [other, one]].into_iter().find_map(pair).map(Ok)));
     }
-    let mut misfit = Misfit::NoCommonRows;
+    let (has_twin, mut misfit) = (one.is_twin || other.is_twin, Misfit::NoCommonRows);
     for [host, guest] in [[one, other], [other, one]] {
         match Pairing::new([host, guest], rebase::onto(host, guest), Second::Recorded, ignored) {
+            // Moved onto the first call's rows, a twin would only be its copy.
+            Ok(pairing) if has_twin && pairing.second != Second::Recorded => {}
             Ok(pairing) => return Ok(vec![Ok(([host, guest], pairing))]),
             // Rows that do not fit together break the setup.
             Err(Misfit::Refused(why)) if why.kind == DiagnosticKind::Unmodelled => {
@@ -111,11 +105,8 @@ fn as_recorded<'u>(
             Err(_) => {}
         }
     }
-    if rebase::follows(one, other) || rebase::follows(other, one) {
-        Ok(Vec::new())
-    } else {
-        Err(misfit)
-    }
+    let are_apart = has_twin || rebase::follows(one, other) || rebase::follows(other, one);
+    if are_apart && matches!(misfit, Misfit::NoCommonRows) { Ok(Vec::new()) } else { Err(misfit) }
 }
 
 impl Pairing {
@@ -136,7 +127,7 @@ impl Pairing {
         let searches = |step: &&Step| {
             step.access.is_plain_read && step.access.searches.contains(reason.table.as_str())
         };
-        let has_condition = |step: &Step| words(step.as_sent()).any(|word| word == "where");
+        let has_condition = |step: &Step| plain_words(step.as_sent()).any(|word| word == "where");
         match reason.cause {
             // A transaction's bounds are no guess.
             Cause::Deadlock { .. } => is_moved && !self.parts.iter().all(has_transaction),
@@ -233,8 +224,7 @@ impl Pairing {
         let mut needed = Rows::default();
         for (at, level) in [level, own].into_iter().enumerate() {
             let counting;
-            (parts[at], counting) =
-                parts[at].apart_from([&runs[at], &runs[1 - at]], level, &stage.catalog);
+            (parts[at], counting) = parts[at].apart_from([&runs[at], &runs[1 - at]], level);
             runs[at].reads.retain(|read| counting.contains(&read.origin.position.into()));
             for (_, row) in runs[at].found_rows(&stage) {
                 needed.add_with_parents(row, &stage.catalog, &|table| stage.rows.listed(table));

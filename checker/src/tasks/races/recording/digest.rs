@@ -6,9 +6,10 @@ use itertools::Itertools;
 use simdb_models::profile::Server;
 use simdb_models::shared::fingerprint;
 use simdb_models::target::Level;
-use simdb_scenarios::command::Command;
-use simdb_scenarios::file::{Word, WordKind, words};
+use simdb_scenarios::command::{Command, start_of_command};
+use simdb_scenarios::file::{Word, WordKind, words_as_sent};
 use simdb_scenarios::names::{CATALOGS, is_postgres_catalog};
+use simdb_scenarios::tables::{Place, places};
 use simdb_sql::function_names;
 
 use super::tag::Tag;
@@ -41,7 +42,9 @@ pub struct Digest {
     pub tag: Option<Tag>,
     /// A hash of its [`shape`].
     pub shape: u64,
-    /// The tables that stand after FROM and JOIN.
+    /// The isolation level that it gives its transaction.
+    pub level: Option<Level>,
+    /// The tables that it searches.
     pub reads: Vec<String>,
     pub writes: Option<String>,
     /// It is a query that calls a function which is not known to be pure, such as an extension's.
@@ -84,30 +87,29 @@ pub enum Kind {
 impl Digest {
     /// `routines` names the database's own functions.
     pub fn of(sql: &str, server: Server, routines: &BTreeSet<String>) -> Digest {
-        let words = words(sql, server);
+        let words = words_as_sent(sql, server);
         let (Some(first), Some(last)) = (words.first(), words.last()) else {
-            // It is only a comment, or else it cannot be cut into words, as a COPY without its rows cannot.
+            // It is only a comment, or else it cannot be cut into words.
             let is_empty =
                 sql.trim().is_empty() || sql.trim_start().starts_with(['/', '-', '#', ';']);
             let kind = if is_empty { Kind::Noise } else { Kind::Write };
-            let rest = sql
-                .trim_start()
-                .split_once(' ')
-                .filter(|(verb, _)| verb.eq_ignore_ascii_case("copy"));
-            let copied = rest.and_then(|(_, rest)| table_at(&self::words(rest, server), 0, server));
-            let writes = copied.map(|(table, _)| table);
             return Digest {
                 kind,
-                tag: None,
+                tag: Tag::read([sql, ""]),
                 shape: fingerprint(&sql),
+                level: None,
                 reads: vec![],
-                writes,
+                writes: None,
                 may_write: false,
             };
         };
         let tag = Tag::read([&sql[..first.range.start], &sql[last.range.end..]]);
         let shape = fingerprint(&shape(&words, server));
-        let (mut reads, mut writes) = tables(&words, server);
+        let texts = words.iter().map(|word| word.text.as_str()).collect_vec();
+        let start = start_of_command(&texts);
+        let (words, texts) = (&words[start..], &texts[start..]);
+        let command = Command::of(texts.iter().copied());
+        let (mut reads, mut writes) = tables(words, texts, server);
         // After AS or `::` stands a type or an alias.
         let calls = words.iter().tuple_windows().filter(|(before, name, next)| {
             next.text == "("
@@ -117,8 +119,9 @@ impl Digest {
         });
         let calls = calls.map(|(_, name, _)| name_of(name, server).to_lowercase()).collect_vec();
         let calls = |test: &dyn Fn(&str) -> bool| calls.iter().any(|name| test(name));
-        let mut kind = kind(&words, writes.is_some());
-        if matches!(kind, Kind::Read | Kind::Lock) {
+        let is_query = matches!(command, Command::Query | Command::Declare);
+        let mut kind = kind(command, words, writes.is_some());
+        if is_query && kind != Kind::Write {
             let advisory =
                 |what: &str| calls(&|name| name.starts_with("pg_") && name.contains(what));
             let is_known = |name: &str| {
@@ -126,10 +129,8 @@ impl Digest {
                     || DRAWS.contains(&name)
                     || HARMLESS_CALLS.split_whitespace().any(|known| known == name)
             };
-            let asks_server = match kind {
-                Kind::Read => reads.iter().any(|table| is_catalog(table)),
-                _ => !reads.is_empty() && reads.iter().all(|table| is_catalog(table)),
-            };
+            let asks_server = reads.iter().any(|table| is_catalog(table))
+                && reads.iter().all(|it| is_catalog(it) || is_with_query(it, words, server));
             if sql.contains("pg_temp.") || calls(&|name| routines.contains(name)) {
                 kind = Kind::Write;
             } else if advisory("advisory_unlock")
@@ -169,7 +170,8 @@ impl Digest {
                 || function_names(server).any(|it| it == name)
         };
         let may_write = kind == Kind::Read && calls(&|name| !is_pure(name));
-        Digest { kind, tag, shape, reads, writes, may_write }
+        let level = matches!(kind, Kind::Begin | Kind::Modes).then(|| level(texts)).flatten();
+        Digest { kind, tag, shape, level, reads, writes, may_write }
     }
 
     /// Whether it reads, locks or writes rows.
@@ -187,6 +189,22 @@ impl Digest {
     }
 }
 
+fn level(texts: &[&str]) -> Option<Level> {
+    let named = texts.iter().skip_while(|it| !it.eq_ignore_ascii_case("level")).skip(1).join("-");
+    Level::ALL.into_iter().find(|level| named.to_lowercase().starts_with(level.name()))
+}
+
+/// Whether the name is given to a query of a WITH.
+fn is_with_query(name: &str, words: &[Word], server: Server) -> bool {
+    let is =
+        |word: &Word, texts: &[&str]| texts.iter().any(|it| word.text.eq_ignore_ascii_case(it));
+    words.iter().tuple_windows().any(|(before, own, next, then)| {
+        is(before, &["with", "recursive", ","])
+            && (is(next, &["("]) || is(next, &["as"]) && is(then, &["(", "materialized", "not"]))
+            && name_of(own, server) == name
+    })
+}
+
 fn is_catalog(table: &str) -> bool {
     is_postgres_catalog(table)
         || table
@@ -195,7 +213,7 @@ fn is_catalog(table: &str) -> bool {
 }
 
 /// What a command is to a request, before the functions that it calls are looked at.
-fn kind(words: &[Word], writes: bool) -> Kind {
+fn kind(command: Command, words: &[Word], writes: bool) -> Kind {
     let has = |text: &str| words.iter().any(|word| word.text.eq_ignore_ascii_case(text));
     let follows = |one: &str, next: &[&str]| {
         words.iter().tuple_windows().any(|(first, second)| {
@@ -204,9 +222,10 @@ fn kind(words: &[Word], writes: bool) -> Kind {
         })
     };
     let locks = || follows("for", &["update", "share", "no", "key"]) || follows("lock", &["in"]);
-    let deletes = words[0].text.eq_ignore_ascii_case("delete") && follows("delete", &["from"]);
+    let deletes = words.first().is_some_and(|it| it.text.eq_ignore_ascii_case("delete"))
+        && follows("delete", &["from"]);
     use Command as C;
-    match Command::of(words.iter().map(|word| word.text.as_str())) {
+    match command {
         C::Begin => Kind::Begin,
         C::Commit { .. } => Kind::Commit,
         C::Rollback { .. } => Kind::Rollback,
@@ -234,24 +253,14 @@ fn kind(words: &[Word], writes: bool) -> Kind {
 }
 
 /// The tables that it reads, and the first that it writes.
-fn tables(words: &[Word], server: Server) -> (Vec<String>, Option<String>) {
+fn tables(words: &[Word], texts: &[&str], server: Server) -> (Vec<String>, Option<String>) {
     let (mut reads, mut writes) = (Vec::new(), None);
-    let is = |at: usize, texts: &[&str]| {
-        words.get(at).is_some_and(|word| texts.iter().any(|it| word.text.eq_ignore_ascii_case(it)))
-    };
-    for at in 0..words.len() {
-        let before = at.wrapping_sub(1);
-        let written = is(at, &["into"]) && is(before, &["insert", "ignore", "replace", "merge"])
-            || is(at, &["from"]) && is(before, &["delete"])
-            || is(at, &["update"]) && !is(before, &["for", "key", "do", "on", "then"]);
-        if !written && !is(at, &["from", "join"]) {
-            continue;
-        }
-        let start = at + 1 + usize::from(is(at + 1, &["only", "ignore"]));
-        match table_at(words, start, server) {
-            Some((table, _)) if written => _ = writes.get_or_insert(table),
-            Some((table, end)) if !is(end, &["("]) && !is(start, &["dual"]) => reads.push(table),
-            _ => {}
+    for Place { at, is_written } in places(texts) {
+        let Some((table, end)) = table_at(words, at, server) else { continue };
+        if is_written {
+            writes.get_or_insert(table);
+        } else if texts.get(end) != Some(&"(") && !texts[at].eq_ignore_ascii_case("dual") {
+            reads.push(table);
         }
     }
     (reads, writes)
@@ -343,8 +352,22 @@ mod tests {
             ("SELECT release_stock(1)", Kind::Write),
             ("SELECT pg_catalog.version(), CAST('a' AS varchar(9))", Kind::Noise),
             ("-- ping", Kind::Noise),
+            ("SELECT a, (SELECT setting FROM pg_settings) FROM t", Kind::Read),
+            ("WITH r AS (SELECT oid FROM pg_type) SELECT * FROM r, pg_range", Kind::Noise),
+            ("SELECT a FROM (SELECT 1) z, t", Kind::Read),
+            ("TABLE t", Kind::Read),
+            ("LOCK t", Kind::Lock),
+            ("SET STATEMENT a = 1 FOR SELECT a FROM t", Kind::Read),
         ] {
             assert_eq!(digest(sql).kind, kind, "{sql}");
+        }
+    }
+
+    #[test]
+    fn a_write_keeps_its_tag_and_its_table() {
+        for sql in ["COPY t (a) FROM STDIN", "SET STATEMENT a = 1 FOR UPDATE t SET a = 1"] {
+            let Digest { tag, writes, .. } = digest(&format!("{sql} /*route='r'*/"));
+            assert_eq!((tag.unwrap().name, writes.unwrap()), ("r".into(), "t".into()), "{sql}");
         }
     }
 

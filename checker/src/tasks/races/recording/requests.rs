@@ -4,17 +4,17 @@
 //! everything up to the next write of its table: that is how a race in autocommit looks. Connections and
 //! pauses say nothing, since a pool hands one connection to every request.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
 use simdb_models::capture::{Capture, Outcome};
 use simdb_models::shared::fingerprint;
 use simdb_models::sort;
-use simdb_scenarios::file::{WordKind, words};
+use simdb_scenarios::file::{Word, WordKind, words};
 use simdb_scenarios::names::is_ledger;
 
-use super::digest::{Digest, Kind};
+use super::digest::{Digest, Kind, table_at};
 use super::tag::Tag;
 use super::transactions::{Event, Line, Session, Transaction, events};
 
@@ -217,24 +217,56 @@ impl Request {
     }
 
     /// Whether it has a tag and writes rows beside its DDL, as a route does that makes its table on first use.
-    /// A fixture drops or empties several tables.
+    /// A fixture drops or empties several tables, and picks no rows from any other before it fills them.
     pub fn is_route_with_ddl(&self, capture: &Capture, digests: &[Digest]) -> bool {
-        let cleared = |at: usize| match digests[at].kind {
-            Kind::Empty => 1,
-            Kind::Define => {
-                let own = words(&capture.statements[at].sql, capture.engine);
-                let clears = own.first().is_some_and(|verb| {
-                    ["drop", "truncate"].iter().any(|it| verb.text.eq_ignore_ascii_case(it))
-                });
-                usize::from(clears) * own.split(|word| word.text == ",").count()
+        if self.purpose != Purpose::Setup || self.name.is_empty() {
+            return false;
+        }
+        let (mut cleared, mut clearings) = (HashSet::new(), 0);
+        let (mut has_picked, mut decides, mut writes) = (false, false, false);
+        for at in self.statements() {
+            let (digest, own) = (&digests[at], words(&capture.statements[at].sql, capture.engine));
+            let is = |word: &Word, text: &str| word.text.eq_ignore_ascii_case(text);
+            let starts = |verb: &str| own.first().is_some_and(|word| is(word, verb));
+            if starts("drop") || starts("truncate") {
+                clearings += own.split(|word| word.text == ",").count();
+                let names = (0..own.len()).filter_map(|at| table_at(&own, at, capture.engine));
+                cleared.extend(names.map(|(table, _)| table));
+            } else if starts("delete") {
+                clearings += usize::from(digest.kind == Kind::Empty);
+                cleared.extend(digest.writes.clone());
+            } else if digest.is_on_rows() && own.iter().any(|word| is(word, "where")) {
+                let mut tables = digest.reads.iter().chain(&digest.writes);
+                has_picked |= tables.any(|table| !cleared.contains(table));
             }
-            _ => 0,
-        };
-        let writes = |at: usize| digests[at].kind == Kind::Write && !writes_ledger(&digests[at]);
-        self.purpose == Purpose::Setup
-            && !self.name.is_empty()
-            && self.statements().any(writes)
-            && self.statements().map(cleared).sum::<usize>() <= 1
+            let is_write = digest.kind == Kind::Write && !writes_ledger(digest);
+            writes |= is_write;
+            decides |= is_write && has_picked;
+        }
+        decides || writes && clearings <= 1
+    }
+
+    /// Whether it changes rows and takes all of that back, though nothing fails. The rollback may be a test's.
+    pub fn is_rolled_back(&self, capture: &Capture, digests: &[Digest]) -> bool {
+        // Going backwards: whether the transaction is undone, and the outermost savepoint that is.
+        let (mut is_undone, mut undone_to, mut has_lost_writes) = (false, None, false);
+        for line in self.lines.iter().rev() {
+            match *line {
+                Line::Begin | Line::Commit => is_undone = false,
+                Line::Rollback => is_undone = true,
+                Line::RollbackTo(depth) => undone_to = undone_to.or(Some(depth)),
+                Line::Savepoint(depth) => _ = undone_to.take_if(|it| *it == depth),
+                Line::Sent(at) => match &capture.statements[at].outcome {
+                    Outcome::Error { .. } => return false,
+                    _ if digests[at].kind == Kind::Begin => is_undone = false,
+                    Outcome::Ok(answer) if answer.affected == Some(0) => {}
+                    _ if !digests[at].changes_something() => {}
+                    _ if is_undone || undone_to.is_some() => has_lost_writes = true,
+                    _ => return false,
+                },
+            }
+        }
+        has_lost_writes
     }
 
     /// Two requests with the same signature take the same path through the application: they send the same

@@ -307,7 +307,7 @@ impl Reader<'_> {
     }
 
     /// An application rolls its own transactions back too. But one of those serves a single request, and
-    /// may take locks, or end with an error.
+    /// may take locks, or end with an error. A test can do both too, so savepoints that it has released count for more.
     fn is_wrapper(&self, scope: &Scope, may_wrap: bool) -> bool {
         if !scope.is_undone {
             return false;
@@ -321,12 +321,16 @@ impl Reader<'_> {
             Item::Statement(at) => Some(*at),
             Item::Scope(_) => None,
         });
+        let is_released = |item: &Item| matches!(item, Item::Scope(inner) if !inner.is_undone);
+        let holds_transactions = scope.items.iter().any(is_released);
+        let locks = direct.clone().any(|at| self.digests[at].kind == Kind::Lock);
+        let fails = matches!(
+            scope.items.last(),
+            Some(Item::Statement(at)) if matches!(self.capture.statements[*at].outcome, Outcome::Error { .. })
+        );
         let is_the_applications = scope.opening.iter().any(|at| self.digests[*at].tag.is_some())
-            || direct.clone().any(|at| self.digests[at].kind == Kind::Lock)
-            || matches!(
-                scope.items.last(),
-                Some(Item::Statement(at)) if matches!(self.capture.statements[*at].outcome, Outcome::Error { .. })
-            );
+            || locks && !holds_transactions
+            || fails && !(holds_transactions && self.has_wrappers);
         let has_savepoints = direct.clone().count() < scope.items.len();
         let writes = direct.clone().any(|at| self.digests[at].changes_something());
         may_wrap && !is_the_applications && (has_savepoints || self.has_wrappers && writes)

@@ -38,6 +38,8 @@ pub struct Access {
     pub outputs: Vec<Option<(Name, String)>>,
     /// It only reads, and leaves nothing behind in its session.
     pub is_plain_read: bool,
+    /// Its count of rows tells whether the old values were equal to the new, as that of an upsert does on MySQL.
+    pub counts_changes: bool,
     /// It changes nothing that is modelled.
     pub is_inert: bool,
 }
@@ -88,6 +90,14 @@ impl Access {
                     WriteAction::Delete { .. } => (false, true, true),
                     WriteAction::Merge { .. } => (true, true, true),
                 };
+                access.counts_changes |= !program.server().is_postgres()
+                    && matches!(
+                        write.action,
+                        WriteAction::Insert {
+                            on_conflict: OnConflict::Update { .. } | OnConflict::Replace,
+                            ..
+                        }
+                    );
                 access.inserts.extend(inserts.then(|| own.clone()));
                 let children =
                     table.referenced_by.iter().map(|(child, _)| name(*child)).filter(|_| deletes);

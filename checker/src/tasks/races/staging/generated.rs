@@ -141,7 +141,7 @@ fn means(
     earlier: &[Step],
     (catalog, state): (&Catalog, &State),
 ) -> bool {
-    let Some(column) = &literal.column else { return false };
+    let Some(column) = literal.compared() else { return false };
     let (Ok(own), Ok(theirs)) = (catalog.keys(&column.table), catalog.keys(&key.table)) else {
         return false;
     };

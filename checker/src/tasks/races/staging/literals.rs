@@ -2,6 +2,7 @@
 //!
 //! A key can be replaced only where its column is known, since `purchase_id = 1` may stand beside `qty = 1`.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use simdb_models::profile::Server;
@@ -19,10 +20,19 @@ pub struct Literal {
     pub value: String,
     pub is_quoted: bool,
     pub column: Option<ColumnRef>,
+    /// The column that it is a bound for, as in `id < 5`. Such a value picks no one row.
+    pub bounded: Option<ColumnRef>,
     /// It stands in VALUES or SET, and not in a condition.
     pub is_stored: bool,
     /// If it is a key that the server gave this request, the expression that stands for it.
     pub variable: Option<String>,
+}
+
+impl Literal {
+    /// Its column, however the two are compared.
+    pub fn compared(&self) -> Option<&ColumnRef> {
+        self.column.as_ref().or(self.bounded.as_ref())
+    }
 }
 
 /// `written` is the table that the statement writes.
@@ -37,6 +47,8 @@ pub fn literals(words: &[Word], written: Option<&Name>, catalog: &Catalog) -> Ve
     let (mut pending, mut depth, mut is_setting) = (None, 0, false);
     // Inside VALUES: the depth outside its rows, and the position in the current row.
     let mut values: Option<(i32, usize)> = None;
+    // By their positions, the values that would be bounds for a column.
+    let mut bounds = HashMap::new();
     let (mut found, mut at) = (Vec::new(), 0);
     while let Some(word) = words.get(at) {
         let mut next = at + 1;
@@ -63,6 +75,7 @@ pub fn literals(words: &[Word], written: Option<&Name>, catalog: &Catalog) -> Ve
                 value: unquoted(&word.text, server),
                 is_quoted: !word.text.starts_with(|c: char| c.is_ascii_digit()),
                 column: pending.clone().or_else(|| mirrored().and_then(|(column, _)| column)),
+                bounded: bounds.remove(&at).flatten(),
                 is_stored: values.is_some() || is_setting,
                 variable: None,
             });
@@ -80,6 +93,11 @@ pub fn literals(words: &[Word], written: Option<&Name>, catalog: &Catalog) -> Ve
         } else if let Some((column, end)) = scope.column_at(words, at) {
             let operator = end + usize::from(is(end, &["not"]));
             let compares = is(operator, &["=", "<>", "!=", "in"]);
+            if is(operator, &["<", "<=", ">", ">="]) {
+                bounds.insert(operator + 1, column.clone());
+            } else if is(operator, &["between"]) {
+                bounds.extend([1, 3].map(|ahead| (operator + ahead, column.clone())));
+            }
             (pending, next) = if compares { (column, operator + 1) } else { (None, end) };
         } else {
             pending = None;

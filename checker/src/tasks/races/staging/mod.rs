@@ -35,6 +35,7 @@ mod unit;
 pub use access::{Access, assignments, is_relative};
 pub use catalog::{Catalog, Catalogs, ColumnRef, Name};
 pub use definition::routines;
+pub use literals::Literal;
 pub use part::Part;
 pub use replay::replay;
 pub use rows::{Mapping, RowOf, Rows, fresh, key_text};

@@ -10,7 +10,7 @@ use simdb_models::diagnostic::{Diagnostic, SourceFile, Span};
 use simdb_models::script::{Cell, Recorded};
 use simdb_models::sort;
 use simdb_models::trace::TextRow;
-use simdb_models::value::WrittenTime;
+use simdb_models::value::{WrittenTime, canonical_uuid};
 use simdb_scenarios::{names, sent};
 
 use super::catalog::Catalog;
@@ -26,8 +26,13 @@ use crate::tasks::races::survey::{Mismatch, Why};
 const SHORTEST_HASH: usize = 8;
 /// A longer mask would only be harder to read. This one still passes for a document.
 const LONGEST_MASK: usize = 40;
-/// In a table of sessions, these hold what logs a user in. Django, Rails, Laravel and Express use them.
-const SESSION_COLUMNS: [&str; 7] = ["id", "sid", "session_id", "key", "data", "payload", "sess"];
+/// How the names of the tables end whose rows log a user in, without a plural's `s`.
+const LOGIN_TABLES: [&str; 4] = ["session", "token", "api_key", "apikey"];
+/// In such a table, these hold what does so. Django, Rails, Laravel and Express use them.
+const LOGIN_COLUMNS: [&str; 7] = ["id", "sid", "session_id", "key", "data", "payload", "sess"];
+/// How the names of further credentials end, without a plural's `s`.
+const CREDENTIALS: [&str; 5] =
+    ["jwk", "reset_code", "recovery_code", "backup_code", "verification_code"];
 /// The functions that are given a password in the clear.
 const HASHES: [&str; 8] = ["md5", "sha", "sha1", "sha2", "sha256", "crypt", "digest", "hmac"];
 
@@ -40,19 +45,36 @@ pub fn is_secret(column: &str) -> bool {
 pub fn is_credential(column: &str) -> bool {
     let name = column.to_lowercase();
     names::is_secret(&name)
+        || CREDENTIALS.iter().any(|end| name.trim_end_matches('s').ends_with(end))
+        || name.split('_').any(|word| matches!(word, "otp" | "totp" | "hotp"))
         || ["password", "passwd", "secret", "session_key", "token_checksum"]
             .iter()
             .any(|it| name.contains(it))
 }
 
+fn is_secret_in(table: &str, column: &str) -> bool {
+    let table = table.to_lowercase();
+    is_secret(column)
+        || LOGIN_TABLES.iter().any(|end| table.trim_end_matches('s').ends_with(end))
+            && LOGIN_COLUMNS.contains(&column.to_lowercase().as_str())
+}
+
+/// Whether it is JSON with a string under the name of a credential, at any depth.
+fn has_secret_field(value: &str) -> bool {
+    value.starts_with(['{', '['])
+        && value
+            .split('"')
+            .tuple_windows()
+            .any(|(name, colon, _)| colon.trim() == ":" && is_credential(name))
+}
+
 fn holds_secret(catalog: &Catalog, (table, at): (&str, usize), value: &str) -> bool {
     let Ok(keys) = catalog.keys(table) else { return false };
     let (name, is_text) = (&keys.columns[at], keys.model.column(keys.ids[at]).ty.is_text());
-    let is_of_session = table.to_lowercase().trim_end_matches('s').ends_with("session")
-        && SESSION_COLUMNS.contains(&name.to_lowercase().as_str());
-    (is_secret(name) || is_of_session)
-        && (is_text && !value.is_empty() && names::is_secret(&name.to_lowercase())
-            || value.len() >= SHORTEST_HASH && WrittenTime::parse(value).is_err())
+    has_secret_field(value)
+        || is_secret_in(table, name)
+            && (is_text && !value.is_empty() && names::is_secret(&name.to_lowercase())
+                || value.len() >= SHORTEST_HASH && WrittenTime::parse(value).is_err())
 }
 
 fn in_row<'r>(catalog: &Catalog, table: &str, row: &'r TextRow) -> Vec<&'r str> {
@@ -70,9 +92,9 @@ fn is_sent_secret(catalog: &Catalog, step: &Step, literal: &Literal) -> bool {
     let is_about_secrets = || {
         let written = step.written.iter().filter_map(|table| catalog.keys(table).ok());
         let columns = written.flat_map(|keys| keys.columns.iter().cloned());
-        sent::words(step.as_sent()).chain(columns).any(|name| is_secret(&name))
+        sent::plain_words(step.as_sent()).chain(columns).any(|name| is_secret(&name))
     };
-    match &literal.column {
+    match literal.compared() {
         Some(column) => holds_secret(catalog, (&*column.table, column.at), &literal.value),
         None => literal.is_quoted && !literal.value.is_empty() && is_hashed() && is_about_secrets(),
     }
@@ -80,11 +102,13 @@ fn is_sent_secret(catalog: &Catalog, step: &Step, literal: &Literal) -> bool {
 
 /// A number of the secret's width that is nowhere in the text. A uuid keeps its hyphens, and JSON stays an object.
 fn mask(secret: &str, numbers: &mut impl Iterator<Item = usize>, text: &str) -> String {
-    let is_uuid = secret.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    let is_uuid = canonical_uuid(secret).is_some_and(|it| it.eq_ignore_ascii_case(secret));
+    let is_json = secret.starts_with(['{', '['])
+        && secret.trim_start_matches(['{', '[', ' ', '\n', '\r', '\t']).starts_with('"');
     let width = secret.chars().count().min(LONGEST_MASK);
     let mut masks = numbers.map(|number| match is_uuid {
         true => format!("00000000-0000-0000-0000-{number:012}"),
-        false if secret.starts_with("{\"") => format!("{{\"masked\": \"{number:0>width$}\"}}"),
+        false if is_json => format!("{{\"masked\": \"{number:0>width$}\"}}"),
         false => format!("{number:0>width$}"),
     });
     masks.find(|mask| !text.contains(&format!("'{mask}'"))).expect("only so many are taken")
@@ -120,7 +144,9 @@ impl Stage {
                     rows.iter_mut().flat_map(|row| row.iter_mut().zip(&step.access.outputs))
                 {
                     if let Cell::Is(Some(own)) = cell
-                        && output.as_ref().is_some_and(|(_, column)| is_secret(column))
+                        && output
+                            .as_ref()
+                            .is_some_and(|(table, column)| is_secret_in(table, column))
                         && let Some((_, mask)) =
                             masks.iter().find(|(value, _)| *value == own.as_str())
                     {
@@ -170,7 +196,7 @@ fn suspects(catalog: &Catalog, state: &State, steps: &[Step]) -> Vec<String> {
         found.extend(catalog.stored(state, table).flat_map(|row| in_row(catalog, table, row)));
     }
     for step in steps {
-        let names_one = sent::words(step.as_sent()).any(|word| is_secret(&word));
+        let names_one = sent::plain_words(step.as_sent()).any(|word| is_secret(&word));
         for literal in &step.literals {
             if is_sent_secret(catalog, step, literal)
                 || names_one && literal.is_quoted && literal.column.is_none()

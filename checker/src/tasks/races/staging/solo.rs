@@ -119,7 +119,9 @@ impl Step {
                     .map(|(at, row)| row.iter().enumerate().map(cell(at)).collect());
                 Some(Recorded::Rows(rows.collect()))
             }
-            (Status::Ok, None, Some(count)) if self.written.is_some() => {
+            (Status::Ok, None, Some(count))
+                if self.written.is_some() && !self.access.counts_changes =>
+            {
                 Some(Recorded::Affected(count))
             }
             (Status::Ok, ..) if matches!(self.kind, Kind::Commit | Kind::Write | Kind::Lock) => {

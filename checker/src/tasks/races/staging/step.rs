@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use simdb_models::capture::quoted;
+use simdb_models::target::Level;
 use simdb_scenarios::file::words;
 
 use super::access::Access;
@@ -17,6 +18,8 @@ pub struct Step {
     text: String,
     pub kind: Kind,
     pub shape: u64,
+    /// The isolation level that it asks for.
+    pub level: Option<Level>,
     /// Its position in the capture, unless it was added.
     pub sent: Option<usize>,
     pub written: Option<Name>,
@@ -50,6 +53,7 @@ impl Step {
         let text = if own.is_empty() { sql.to_owned() } else { text };
         Step {
             shape: digest.shape,
+            level: digest.level,
             sent: Some(at),
             is_insert: own.iter().any(|word| word.text.eq_ignore_ascii_case("into"))
                 && written.is_some(),
@@ -67,6 +71,7 @@ impl Step {
     pub fn added(text: impl Into<String>, kind: Kind) -> Step {
         Step {
             text: text.into(),
+            level: if let Kind::Level(level) = kind { Some(level) } else { None },
             kind,
             shape: 0,
             sent: None,

@@ -121,10 +121,7 @@ impl Source<'_> {
 
     /// Whether its plain reads may take locks, as InnoDB's do in a SERIALIZABLE transaction.
     pub fn reads_lock(&self, request: &Request) -> bool {
-        let asks = |at: usize| {
-            self.digests[at].kind == Kind::Modes
-                && self.capture.statements[at].sql.to_lowercase().contains("serializable")
-        };
+        let asks = |at: usize| self.digests[at].level == Some(Level::Serializable);
         !self.profile.server().is_postgres()
             && (self.level_of(request) == Level::Serializable || request.statements().any(asks))
     }
