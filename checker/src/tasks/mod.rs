@@ -4,6 +4,7 @@ pub mod advise;
 mod ddmin;
 pub mod diff;
 pub mod matrix;
+mod naming;
 pub mod play;
 pub mod races;
 mod rewrite;

@@ -70,13 +70,18 @@ pub fn description(advice: &Advice, fix: &Fix) -> String {
     parts.join(", and ")
 }
 
+fn numbered(positions: &BTreeSet<usize>) -> String {
+    let plural = if positions.len() > 1 { "s" } else { "" };
+    format!("step{plural} {}", series(positions.iter().map(|at| at + 1), "and"))
+}
+
 /// What these edits do, which differ only in their steps.
 fn remedy(edits: &[&Edit], script: &Script, server: Server) -> String {
     let positions: BTreeSet<usize> = edits.iter().flat_map(|edit| edit.steps.clone()).collect();
     let clients: BTreeSet<_> = positions.iter().map(|at| script.steps[*at].client).collect();
     let clients = series(clients.into_iter().map(|client| &script.client(client).name), "and");
-    let plural = if positions.len() > 1 { "s" } else { "" };
-    let steps = format!("step{plural} {}", series(positions.iter().map(|at| at + 1), "and"));
+    let steps = numbered(&positions);
+    let next = numbered(&edits.iter().flat_map(|edit| edit.locks_before.clone()).collect());
     let clause = edits[0].lock.map_or("", |strength| strength.clause(server));
     match &edits[0].remedy {
         Remedy::Wrap => format!("put the statements of {clients} in one transaction"),
@@ -119,10 +124,10 @@ fn remedy(edits: &[&Edit], script: &Script, server: Server) -> String {
         Remedy::SkipLocked => format!("read FOR UPDATE SKIP LOCKED at {steps}"),
         Remedy::ChangeLock => format!("change the lock of the read at {steps} to {clause}"),
         Remedy::LockParent(table) => {
-            format!("lock the parent row in {table} first, {clause}, before {steps}")
+            format!("lock the parent row in {table} first, {clause}, before {next}")
         }
         Remedy::LockRows(table) => {
-            format!("lock the rows of {table} first, in key order and {clause}, before {steps}")
+            format!("lock the rows of {table} first, in key order and {clause}, before {next}")
         }
         Remedy::SortWrites => format!("write in order of table and key at {steps}"),
         Remedy::SortRows => format!("sort the rows of {steps}"),
@@ -131,7 +136,12 @@ fn remedy(edits: &[&Edit], script: &Script, server: Server) -> String {
         Remedy::FindFirst => {
             format!("find the rows of {steps} with a plain SELECT, and write them by primary key")
         }
-        Remedy::AdvisoryLock => format!("take an advisory lock before {steps}"),
+        Remedy::AdvisoryLock { of_session: false } => {
+            format!("take the transaction's advisory lock before {next}")
+        }
+        Remedy::AdvisoryLock { of_session: true } => format!(
+            "take the session's advisory lock before {next}, outside the transaction, and release it after that has ended"
+        ),
         Remedy::UnlockAfterCommit => format!("release the lock of {steps} only after COMMIT"),
         Remedy::LockTable(table) => format!("lock the table {table} first, before {steps}"),
         Remedy::Concurrently => format!("run {steps} CONCURRENTLY"),

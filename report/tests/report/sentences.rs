@@ -33,6 +33,23 @@ fn a_fix_is_described_by_its_edits() {
 }
 
 #[test]
+fn a_new_lock_is_described_where_the_fix_takes_it() {
+    let client = |name, own| {
+        format!(
+            "{name}: BEGIN | {name}: SELECT sum(v) FROM t | {name}: UPDATE t SET v = v + 1 WHERE id = {own} \
+             | {name}: COMMIT"
+        )
+    };
+    let (scripts, target) = load(&[client("a", 1), client("b", 2)].join(" | "), "si");
+    let advice = advise(&scripts, target, &Options::default()).unwrap();
+    let fixes = to_value(json::advice(&advice)).unwrap()["fixes"].take();
+    let told: Vec<_> = fixes.as_array().unwrap().iter().map(|fix| &fix["description"]).collect();
+    let wanted = "take the session's advisory lock before steps 1 and 5, outside the transaction, and \
+                  release it after that has ended";
+    assert!(told.iter().any(|one| *one == wanted), "{told:?}");
+}
+
+#[test]
 fn a_difference_names_its_place_and_both_sides() {
     let steps = "a: BEGIN | a: UPDATE t SET v = 1 | b: DELETE FROM t WHERE id = 1 | a: COMMIT";
     let (scripts, target) = load(steps, "mysql");

@@ -16,6 +16,8 @@ pub struct Edit {
     pub remedy: Remedy,
     /// The steps that it is about, as positions in the original `Script::steps`.
     pub steps: Vec<usize>,
+    /// The steps before which it takes a lock in a statement of its own, if it does.
+    pub locks_before: Vec<usize>,
     /// The lock that it takes on rows, if the remedy leaves a choice.
     pub lock: Option<Strength>,
     /// The weakest lock that is worth trying in its place.
@@ -69,7 +71,10 @@ pub enum Remedy {
     /// A plain read finds the rows, and the write then takes them by their key.
     FindFirst,
     /// An advisory lock is held for a whole transaction.
-    AdvisoryLock,
+    AdvisoryLock {
+        /// It is taken before BEGIN, and released after the end.
+        of_session: bool,
+    },
     /// An advisory lock is kept until the transaction has ended.
     UnlockAfterCommit,
     /// DDL locks this table first, as the application does.
@@ -152,7 +157,7 @@ impl Remedy {
             LockParent(_) | LockTable(_) => 4,
             LockRows(_) | FindFirst => 5,
             VersionCheck(_) => 6,
-            AdvisoryLock => 7,
+            AdvisoryLock { .. } => 7,
             Level(_) => 8,
         }
     }

@@ -256,7 +256,19 @@ impl<'s> Subject<'s> {
     /// An edit that is about these lines.
     pub fn edit(&self, remedy: Remedy, about: &[usize], patches: Vec<Patch>) -> Edit {
         let steps = about.iter().flat_map(|at| &self.lines[*at].steps).copied().collect();
-        Edit { remedy, steps, lock: None, weakest: Strength::KeyShare, patches }
+        let next_line = patches.iter().find_map(|patch| match patch {
+            Patch::Before(place, Layer::Lock | Layer::Session, _) => Some(*place),
+            Patch::After(place, Layer::Lock, _) => {
+                Some(self.after(&self.lines[*place]).next()?.place)
+            }
+            _ => None,
+        });
+        let next_step = next_line.and_then(|place| {
+            let line = &self.lines[place];
+            std::iter::once(line).chain(self.after(line)).find(|it| !it.steps.is_empty())
+        });
+        let locks_before = next_step.map(|line| line.steps.clone()).unwrap_or_default();
+        Edit { remedy, steps, locks_before, lock: None, weakest: Strength::KeyShare, patches }
     }
 
     /// What makes one transaction of a piece of work, which may be nothing. `None` if it rolls back a part.

@@ -154,3 +154,31 @@ fn an_accepted_race_does_not_hide_a_limit() {
     assert!(unchecked(vec![]).is_empty());
     assert!(matches!(unchecked(vec!["deposit+deposit@account".into()])[0].why, Why::Stopped(..)));
 }
+
+#[test]
+fn routes_that_were_tested_on_different_rows_are_also_tried_on_the_same() {
+    let update = |table, id| format!("UPDATE {table} SET id = id WHERE id = {id} => count 1");
+    let both = |[first, second]: [&'static str; 2], id| {
+        format!("BEGIN\n{}\n{}\nCOMMIT", update(first, id), update(second, id))
+    };
+    let recording = postgres()
+        .with_rows("stock", "1 1 0; 2 1 0")
+        .request("there", &both(["account", "stock"], 1))
+        .request("back", &both(["stock", "account"], 2));
+    assert_eq!(found(&recording.survey()), ["back+there@deadlock Likely Deadlock"]);
+}
+
+#[test]
+fn another_user_follows_a_reference_that_only_its_name_declares() {
+    let lines = "BEGIN
+        SELECT id FROM person WHERE id = 1 FOR UPDATE => rows 1
+        SELECT count(*) FROM basket WHERE person_id = 1 => rows 1
+        INSERT INTO basket (person_id, stock_id) VALUES (1, 1) => count 1
+        COMMIT";
+    let mut recording = postgres();
+    let schema = Arc::make_mut(&mut Arc::make_mut(&mut recording.state).schema);
+    for definition in &mut schema.definitions {
+        definition.sql = definition.sql.replace(" REFERENCES person (id)", "");
+    }
+    assert_eq!(found(&recording.request("add", lines).survey()), [""; 0]);
+}

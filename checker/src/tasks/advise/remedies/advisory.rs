@@ -70,7 +70,8 @@ fn by_value<'a>(subject: &'a Subject, table: TableId, name: &str) -> Vec<(&'a Wo
 fn lock(subject: &Subject, work: &Work, name: &str, of_transaction: bool) -> Option<Part> {
     let (first, last) = (work.places[0], work.places[work.places.len() - 1]);
     let about = subject.lines_of(work).find(|line| line.is_data() || line.is_ddl())?.place;
-    let part = |patches| Part::new(about, subject.edit(Remedy::AdvisoryLock, &[about], patches));
+    let remedy = || Remedy::AdvisoryLock { of_session: !of_transaction };
+    let part = |patches| Part::new(about, subject.edit(remedy(), &[about], patches));
     if of_transaction {
         let take = NewLine::new(format!("SELECT pg_advisory_xact_lock(hashtext({name}))"));
         return part(vec![subject.at_start(work, take)]).within(subject, work);

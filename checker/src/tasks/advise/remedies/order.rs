@@ -17,6 +17,7 @@ use crate::tasks::advise::edit::{LOCK_CLAUSE, Layer, NewLine, Patch, Remedy, Str
 use crate::tasks::advise::phrase::{Phrase, where_clause};
 use crate::tasks::advise::statement::{Statement, columns_of, unique_key_within};
 use crate::tasks::advise::subject::{Subject, Work, Written};
+use crate::tasks::naming::parent_names;
 
 pub(super) fn sorts(subject: &Subject) -> Family {
     let rows = subject.lines.iter();
@@ -180,17 +181,14 @@ fn parent_rows<'a>(subject: &Subject, line: &'a Written, child: &Statement) -> V
 /// A child's columns, the parent, and the parent's columns.
 type Reference = (Vec<ColumnId>, TableId, Vec<ColumnId>);
 
-/// Its foreign keys, and those that only a name such as `room_id` declares, as is the custom in Rails.
+/// Its foreign keys, and those that only a name declares.
 fn references(subject: &Subject, child: &Table) -> Vec<Reference> {
     let schema = &subject.program.schema;
     let declared = child.foreign_keys.iter();
     let declared =
         declared.map(|key| (key.columns.clone(), key.parent, key.parent_columns.clone()));
     let named = child.shown_columns().filter_map(|column| {
-        let name = child.column(column).name.to_lowercase();
-        let stem = name.strip_suffix("_id").unwrap_or(&name);
-        let plural = format!("{}ies", stem.trim_end_matches('y'));
-        let names = [format!("{stem}s"), format!("{stem}es"), plural, stem.to_owned()];
+        let names = parent_names(&child.name, &child.column(column).name);
         let parent = names.iter().find_map(|name| schema.table_named(name))?;
         let key = columns_of(schema.table(parent).primary_key()?).filter(|key| key.len() == 1)?;
         Some((vec![column], parent, key))

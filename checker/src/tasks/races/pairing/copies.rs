@@ -210,7 +210,7 @@ fn other_user(
                 others.chain(inserted).filter_map(|row| row[at].as_deref().map(key_text)).collect();
             let old = row.1[at].as_ref()?;
             let new = fresh(old, |it| taken.contains(&key_text(it)));
-            mapping.insert(Some(ColumnRef { table: table.clone(), at }), old, new);
+            mapping.insert(Some(catalog.domain(&ColumnRef { table: table.clone(), at })), old, new);
         }
         rows.add(mapping.of_row(row, catalog));
     }

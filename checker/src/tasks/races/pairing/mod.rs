@@ -81,12 +81,7 @@ fn as_recorded<'u>(
         let pair = |(second, rows, mapping)| Pairing::new(units, (rows, mapping), second, ignored);
         let mut copies = copies::of(one).into_iter().map(pair);
         let double_click = copies.next().ok_or(Misfit::NoCommonRows)??;
-        // The others are guesses at further calls, which need not fit. Of one that is refused, nobody knows.
-        let guesses = copies.filter_map(|guess| match guess {
-            Ok(pairing) => Some(Ok((units, pairing))),
-            Err(Misfit::Refused(why)) if why.kind == DiagnosticKind::Unmodelled => Some(Err(why)),
-            Err(_) => None,
-        });
+        let guesses = copies.filter_map(|pairing| guessed(units, pairing));
         return Ok([Ok((units, double_click))].into_iter().chain(guesses).collect());
     }
     if !meeting::fit(one, other) {
@@ -97,7 +92,14 @@ fn as_recorded<'u>(
         match Pairing::new([host, guest], rebase::onto(host, guest), Second::Recorded, ignored) {
             // Moved onto the first call's rows, a twin would only be its copy.
             Ok(pairing) if has_twin && pairing.second != Second::Recorded => {}
-            Ok(pairing) => return Ok(vec![Ok(([host, guest], pairing))]),
+            Ok(pairing) if has_twin => return Ok(vec![Ok(([host, guest], pairing))]),
+            Ok(pairing) => {
+                let moved = [[host, guest], [guest, host]].into_iter().find_map(|units| {
+                    let rows = rebase::onto_same_rows(units[0], units[1])?;
+                    guessed(units, Pairing::new(units, rows, Second::Recorded, ignored))
+                });
+                return Ok([Ok(([host, guest], pairing))].into_iter().chain(moved).collect());
+            }
             // Rows that do not fit together break the setup.
             Err(Misfit::Refused(why)) if why.kind == DiagnosticKind::Unmodelled => {
                 misfit = why.into()
@@ -107,6 +109,15 @@ fn as_recorded<'u>(
     }
     let are_apart = has_twin || rebase::follows(one, other) || rebase::follows(other, one);
     if are_apart && matches!(misfit, Misfit::NoCommonRows) { Ok(Vec::new()) } else { Err(misfit) }
+}
+
+/// A guess at a further call need not fit. Of one that is refused, nobody knows.
+fn guessed(units: [&Unit; 2], pairing: Result<Pairing, Misfit>) -> Option<Attempt<'_>> {
+    match pairing {
+        Ok(pairing) => Some(Ok((units, pairing))),
+        Err(Misfit::Refused(why)) if why.kind == DiagnosticKind::Unmodelled => Some(Err(why)),
+        Err(_) => None,
+    }
 }
 
 impl Pairing {

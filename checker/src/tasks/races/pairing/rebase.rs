@@ -1,7 +1,8 @@
 //! One unit on the rows of another.
 //!
 //! Two tests have different fixtures, so `ship` was recorded on order 5 and `cancel` on order 9. Where the
-//! host has none of the guest's rows, the guest takes the host's own in their place.
+//! host has none of the guest's rows, the guest takes the host's own in their place. Where tests share their
+//! fixtures, both orders exist, and the two requests meet only if the guest moves all the same.
 
 use itertools::Itertools;
 
@@ -9,6 +10,18 @@ use crate::tasks::races::staging::{ColumnRef, Mapping, RowOf, Rows, Unit};
 
 /// The rows that both start from, and the keys that the guest must change.
 pub fn onto(host: &Unit, guest: &Unit) -> (Rows, Mapping) {
+    moving(host, guest, |_| true)
+}
+
+/// The same, but the guest leaves each row that the host does not use for one that it does. `None` if that
+/// makes no difference.
+pub fn onto_same_rows(host: &Unit, guest: &Unit) -> Option<(Rows, Mapping)> {
+    Some(moving(host, guest, |row| host.stage.rows.has(row)))
+        .filter(|(_, mapping)| *mapping != onto(host, guest).1)
+}
+
+/// `may_stay` says on which of the host's rows the guest stays, though it could move.
+fn moving(host: &Unit, guest: &Unit, may_stay: impl Fn(&RowOf) -> bool) -> (Rows, Mapping) {
     let (catalog, state) = (&host.stage.catalog, &host.state);
     let (mut rows, mut mapping) = (host.rows_beside(guest), Mapping::default());
     let same = |(table, row): &RowOf| {
@@ -22,7 +35,8 @@ pub fn onto(host: &Unit, guest: &Unit) -> (Rows, Mapping) {
             let mut own = host.stage.rows.of(&table).map(|row| (table.clone(), row.clone()));
             own.find(|own| !taken.has(own))
         };
-        let Some(partner) = same(&(table.clone(), row.clone())).or_else(unused) else {
+        let existing = same(&(table.clone(), row.clone()));
+        let Some(partner) = existing.clone().filter(&may_stay).or_else(unused).or(existing) else {
             rows.add((table, row));
             continue;
         };
@@ -31,7 +45,8 @@ pub fn onto(host: &Unit, guest: &Unit) -> (Rows, Mapping) {
             if let (Some(old), Some(new)) = (&theirs.1[at], &partner.1[at])
                 && old != new
             {
-                mapping.insert(Some(ColumnRef { table: table.clone(), at }), old, new.clone());
+                let domain = catalog.domain(&ColumnRef { table: table.clone(), at });
+                mapping.insert(Some(domain), old, new.clone());
             }
         }
         rows.add_with_parents(partner.clone(), catalog, &|table| catalog.stored(state, table));

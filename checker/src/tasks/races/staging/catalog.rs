@@ -16,6 +16,7 @@ use simdb_models::{schema, sort};
 use simdb_scenarios::file::{self, Word, words};
 
 use super::definition::{named_by_table, names, starts, subject, terminated};
+use crate::tasks::naming::parent_names;
 use crate::tasks::races::recording::{name_of, table_at};
 
 /// A table's name, as the binder has it.
@@ -52,6 +53,8 @@ pub struct Keys {
     /// The columns of each unique index, those of the primary key first.
     pub uniques: Vec<Vec<usize>>,
     pub references: Vec<Reference>,
+    /// For each column, the other table after which it is named.
+    namesakes: Vec<Option<Name>>,
     /// The column that counts, and the sequence or the table whose counter it uses.
     pub counted: Option<(usize, String)>,
     /// That column, and those whose default is a uuid.
@@ -274,7 +277,12 @@ impl Catalog {
             column.default.iter().for_each(|default| default.walk(&mut look));
             generated.extend(draws.then_some(at));
         }
+        let namesake = |id: &ColumnId| {
+            let names = parent_names(name, &table.column(*id).name);
+            names.iter().filter(|other| *other != name).find_map(|it| self.table(it).cloned())
+        };
         Ok(Keys {
+            namesakes: ids.iter().map(namesake).collect(),
             columns: ids.iter().map(|id| table.column(*id).name.clone()).collect(),
             uniques: indexes.into_iter().map(unique).filter(|it| !it.is_empty()).collect(),
             references: table.foreign_keys.iter().filter_map(reference).collect(),
@@ -299,14 +307,20 @@ impl Catalog {
         tables
     }
 
-    /// The column that this one refers to, through any number of foreign keys, or else itself. Values in the
-    /// columns of one *domain* mean the same row.
+    /// The column that this one refers to, through any number of foreign keys, or else itself. A name such as
+    /// `room_id` counts as one. Values in the columns of one *domain* mean the same row.
     pub fn domain(&self, column: &ColumnRef) -> ColumnRef {
         let parent = |column: &ColumnRef| {
-            self.keys(&column.table).ok()?.references.iter().find_map(|key| {
+            let keys = self.keys(&column.table).ok()?;
+            let declared = keys.references.iter().find_map(|key| {
                 let at =
                     *key.parent_columns.get(key.columns.iter().position(|it| *it == column.at)?)?;
                 Some(ColumnRef { table: key.parent.clone(), at })
+            });
+            declared.or_else(|| {
+                let table = keys.namesakes[column.at].clone()?;
+                let [at] = self.keys(&table).ok()?.uniques.first()?[..] else { return None };
+                Some(ColumnRef { table, at })
             })
         };
         // Foreign keys can form a circle.
