@@ -9,7 +9,7 @@ use simdb_scenarios::file;
 use super::ids::Ids;
 use super::pairing::Pairing;
 use super::staging::{RowOf, Rows, Unit};
-use super::survey::{Grade, Race};
+use super::survey::{Cause, Grade, Race, Reason};
 use super::trial::{Candidate, Trial};
 use crate::search::{Budget, Options};
 use crate::tasks::advise::advise;
@@ -48,7 +48,8 @@ impl<'u> Findings<'u> {
         let mildest = if is_guess { Grade::Possible } else { Grade::Harmless };
         for candidate in trial.candidates.iter().filter(|it| it.grade <= mildest) {
             let rank = |it: &Finding| {
-                (it.candidate.grade, it.pairing.reads_back, it.pairing.second, it.order)
+                let Pairing { reads_back, is_brought_together, second, .. } = it.pairing;
+                (it.candidate.grade, reads_back, is_brought_together, second, it.order)
             };
             let finding = Finding {
                 units,
@@ -65,9 +66,21 @@ impl<'u> Findings<'u> {
     }
 
     /// Each with its id, the gravest first. A mild one is left out where the same requests have a graver.
+    ///
+    /// A stale read races with every writer of its row. So where two were only brought together by a guess, it
+    /// is told just once.
     pub fn in_order(self, ids: &Ids) -> Vec<(String, Finding<'u>)> {
         let (mut all, mut reported) = (self.0.into_values().collect_vec(), BTreeSet::new());
-        sort::by_key(&mut all, |it| (it.candidate.grade, it.names()));
+        sort::by_key(&mut all, |it| {
+            (it.candidate.grade, it.pairing.is_brought_together, it.names())
+        });
+        let mut stale_reads = BTreeSet::new();
+        all.retain(|it| {
+            let Reason { cause, client, table, .. } = &it.candidate.reasons[0];
+            let is_new = matches!(cause, Cause::Deadlock { .. })
+                || stale_reads.insert((&it.units[*client].name, table.clone()));
+            is_new || !it.pairing.is_brought_together
+        });
         all.retain(|it| reported.insert(it.names()) || it.candidate.grade <= Grade::Possible);
         all.into_iter().map(|it| (ids.of(it.units, &it.candidate), it)).collect()
     }

@@ -18,10 +18,7 @@ fn a_number_that_is_read_and_overwritten_is_lost_unless_it_is_locked() {
             Recording::on(server).request("deposit", DEPOSIT).request("locked", LOCKED_DEPOSIT);
         assert_eq!(
             found(&recording.survey()),
-            [
-                "deposit+deposit@account Likely Overwritten",
-                "deposit+locked@account Likely Overwritten"
-            ],
+            ["deposit+deposit@account Likely Overwritten"],
             "{server}"
         );
     }

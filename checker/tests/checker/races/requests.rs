@@ -46,14 +46,14 @@ fn two_calls_of_one_route_are_two_requests_on_one_path() {
 
 #[test]
 fn savepoints_in_a_test_that_is_rolled_back_stand_for_transactions() {
-    for (deposit, locked, races) in [("deposit", "locked", 2), ("", "", 1)] {
+    for [deposit, locked] in [["deposit", "locked"], ["", ""]] {
         let recording = postgres()
             .request("", "BEGIN\nSAVEPOINT test")
             .request(locked, &as_savepoint(LOCKED_DEPOSIT))
             .request(deposit, LONE_DEPOSIT)
             .request("", "ROLLBACK TO SAVEPOINT test\nRELEASE SAVEPOINT test\nROLLBACK");
         let survey = recording.survey();
-        assert_eq!((survey.totals.requests, likely(&survey)), (2, races));
+        assert_eq!((survey.totals.requests, likely(&survey)), (2, 1));
         assert_eq!(survey.races[0].lines, [7, 7]);
     }
 }

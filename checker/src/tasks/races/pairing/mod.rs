@@ -33,6 +33,8 @@ pub struct Pairing {
     pub second: Second,
     /// Where a request begins and ends is a guess, so it may be a test's own statements.
     is_untagged: bool,
+    /// The second has left rows that exist for those of the first.
+    pub is_brought_together: bool,
     /// See [`Pairing::reading_back`].
     pub reads_back: bool,
     /// For each client, the tables whose new value it may read back in order to check it. A check comes before
@@ -96,7 +98,8 @@ fn as_recorded<'u>(
             Ok(pairing) => {
                 let moved = [[host, guest], [guest, host]].into_iter().find_map(|units| {
                     let rows = rebase::onto_same_rows(units[0], units[1])?;
-                    guessed(units, Pairing::new(units, rows, Second::Recorded, ignored))
+                    let pairing = Pairing::new(units, rows, Second::Recorded, ignored);
+                    guessed(units, pairing.map(|it| Pairing { is_brought_together: true, ..it }))
                 });
                 return Ok([Ok(([host, guest], pairing))].into_iter().chain(moved).collect());
             }
@@ -246,6 +249,7 @@ impl Pairing {
             stage,
             parts,
             second,
+            is_brought_together: false,
             reads_back: false,
             late_checks: Default::default(),
             needed,
