@@ -52,9 +52,9 @@ pub fn mermaid(document: &Document) -> String {
 }
 
 fn graphs(document: &Document) -> impl Iterator<Item = (usize, &str, &Diagram)> {
-    document
-        .exhibits
-        .iter()
-        .enumerate()
-        .map(|(at, exhibit)| (at, &exhibit.title[..], &exhibit.graph))
+    document.exhibits.iter().enumerate().map(|(at, exhibit)| {
+        // Mermaid rejects an empty label.
+        let title = if exhibit.title.is_empty() { &document.subject } else { &exhibit.title };
+        (at, &title[..], &exhibit.graph)
+    })
 }

@@ -1,35 +1,34 @@
-//! A report as one HTML file that works offline. The template escapes all that it is given, and the
-//! page's script builds only text nodes, so users' SQL and data stay text.
+//! A report as one HTML file that works offline. It holds the document as JSON, and the script that
+//! draws it. That script builds only text nodes, so users' SQL and data stay text.
 
 use askama::Template;
-use simdb_checker::tasks::matrix::Matrix;
-use simdb_models::diagnostic::Diagnostic;
 
 use crate::document::Document;
-use crate::document::matrix::{Grid, witnesses};
 
 const STYLE: &str = include_str!("../web/src/report.css");
-const SCRIPTS: [&str; 4] = [
+/// Each module comes after those that it imports.
+const MODULES: [&str; 8] = [
     include_str!("../web/src/dom.js"),
-    include_str!("../web/src/scene.js"),
     include_str!("../web/src/graph.js"),
+    include_str!("../web/src/scene.js"),
     include_str!("../web/src/player.js"),
+    include_str!("../web/src/exhibit.js"),
+    include_str!("../web/src/matrix.js"),
+    include_str!("../web/src/document.js"),
+    include_str!("../web/src/report.js"),
 ];
 
 #[derive(Template)]
 #[template(path = "report.html")]
 struct HtmlPage<'a> {
     document: &'a Document,
-    matrix: Option<&'a Grid>,
+    script: String,
 }
 
 /// A page on which each of the document's schedules can be stepped through.
 pub fn document(document: &Document) -> String {
-    HtmlPage { document, matrix: None }.to_string()
-}
-
-/// A page with the matrix, whose cells open their witnesses.
-pub fn matrix(matrix: &Matrix) -> Result<String, Diagnostic> {
-    let grid = Grid::new(matrix);
-    Ok(HtmlPage { document: &witnesses(matrix, &grid)?, matrix: Some(&grid) }.to_string())
+    // Joined into one module they share a scope, so a build of simdb needs no bundler.
+    let lines = MODULES.iter().flat_map(|module| module.split_inclusive('\n'));
+    HtmlPage { document, script: lines.filter(|line| !line.starts_with("import ")).collect() }
+        .to_string()
 }

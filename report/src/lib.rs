@@ -12,6 +12,9 @@
 //!
 //! Users' SQL and data stay text in every rendering.
 
+// A page has no terminal, and so leaves some wording unused.
+#![cfg_attr(target_family = "wasm", allow(dead_code, unused_imports))]
+
 pub mod document;
 pub mod graph;
 pub mod html;
@@ -21,8 +24,9 @@ pub mod races;
 pub mod sentences;
 mod story;
 pub mod suite;
+#[cfg(not(target_family = "wasm"))]
 pub mod terminal;
 mod words;
 
 pub use story::Telling;
-pub use words::printable;
+pub use words::{Line, printable};

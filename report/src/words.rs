@@ -23,18 +23,16 @@ pub enum Tone {
     Bad,
 }
 
+/// A piece of text with its tone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Line {
+    /// What it means to its reader.
     pub tone: Tone,
+    /// The words.
     pub text: String,
 }
 
 impl Tone {
-    /// As in JSON, and as a class in HTML.
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-
     pub fn of(self, text: impl Into<String>) -> Line {
         Line { tone: self, text: text.into() }
     }
@@ -84,6 +82,12 @@ pub fn server_at(target: Target, levels: &[Level]) -> String {
 pub fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().map(|first| first.to_uppercase().chain(letters).collect()).unwrap_or_default()
+}
+
+/// Joins the lines of a lesson. An empty one ends a paragraph.
+pub fn paragraphs(lines: &[String]) -> Vec<String> {
+    let runs = lines.split(|line| line.trim().is_empty()).filter(|run| !run.is_empty());
+    runs.map(|run| run.iter().map(|line| line.trim()).collect::<Vec<_>>().join(" ")).collect()
 }
 
 /// "(2, NULL)".

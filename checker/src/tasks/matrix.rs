@@ -32,6 +32,8 @@ pub struct MatrixRow {
     pub scenario: String,
     /// The phenomenon that its header names. Without one, a cell is about whatever `explore` counts as wrong.
     pub about: Option<Symptom>,
+    /// The opening `#` lines of its file.
+    pub lesson: Vec<String>,
     /// In the order of the targets.
     pub cells: Vec<Cell>,
 }
@@ -134,7 +136,8 @@ fn row(
         Cell { target, answer, witness }
     };
     let cells = targets.iter().zip(answers).map(cell).collect();
-    Ok(MatrixRow { scenario: scenario.name().to_owned(), about: header.about.clone(), cells })
+    let (about, lesson) = (header.about.clone(), header.lesson.clone());
+    Ok(MatrixRow { scenario: scenario.name().to_owned(), about, lesson, cells })
 }
 
 fn answer(

@@ -1,6 +1,7 @@
 //! What users ask for. Each task is built on whole searches or single runs, and on nothing inside them.
 
 pub mod advise;
+pub mod challenge;
 mod ddmin;
 pub mod diff;
 pub mod matrix;

@@ -63,6 +63,11 @@ impl Game {
         self.history.len() > 1
     }
 
+    /// How many moves have been made.
+    pub fn moves(&self) -> usize {
+        self.history.len() - 1
+    }
+
     /// The client with this name in any letter case, or else with this number, counted from 1.
     pub fn client(&self, word: &str) -> Option<ClientId> {
         let script = self.script();
@@ -95,13 +100,21 @@ impl Game {
         let mover = |step| script.client(script.step(step).client).name.clone();
         let movers: Vec<String> = self.now().order().iter().copied().map(mover).collect();
         *self = Game::new(self.scenario.clone(), self.choices.clone(), target)?;
+        self.replay(movers)
+    }
+
+    /// Lets the clients of these names go in turn, until one of them cannot.
+    pub fn replay(&mut self, movers: Vec<String>) -> Result<Vec<Notice>, Diagnostic> {
         let mut notices = Vec::new();
-        for (moves, name) in movers.into_iter().enumerate() {
-            let Some(Ok(notice)) = self.client(&name).map(|client| self.issue(client)) else {
-                notices.push(Notice::ReplayEnded { client: name, moves });
+        for name in movers {
+            let mut ready =
+                self.now().ready().into_iter().map(|step| self.script().step(step).client);
+            let Some(client) = self.client(&name).filter(|named| ready.any(|it| it == *named))
+            else {
+                notices.push(Notice::ReplayEnded { client: name, moves: self.moves() });
                 break;
             };
-            notices.extend(notice);
+            notices.extend(self.issue(client)?);
         }
         Ok(notices)
     }

@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum, ValueHint};
 use simdb_checker::tasks::matrix::{columns, matrix};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::target::Level;
-use simdb_report::{html, json, terminal};
+use simdb_report::{document, html, json, terminal};
 
 use crate::exit::Exit;
 use crate::options::{EngineName, SearchArgs};
@@ -47,7 +47,7 @@ impl MatrixArgs {
             Format::Text => output::page(&terminal::matrix(&matrix, output::width())),
             Format::Markdown => output::file(&terminal::markdown_matrix(&matrix)),
             Format::Json => output::json(&json::matrix(&matrix)),
-            Format::Html => output::file(&html::matrix(&matrix)?),
+            Format::Html => output::file(&html::document(&document::matrix(&matrix)?)),
         }?;
         let cells = matrix.rows.iter().flat_map(|row| &row.cells);
         Ok(Exit::worst(cells.map(|cell| cell.status().into())))

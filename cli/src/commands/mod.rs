@@ -5,6 +5,7 @@ mod capture;
 mod catalogue;
 mod check;
 mod clean;
+mod completions;
 mod diff;
 mod explore;
 mod fuzz;
@@ -27,7 +28,6 @@ use clap::{CommandFactory, Parser, Subcommand};
 use simdb_models::diagnostic::Diagnostic;
 
 use crate::exit::Exit;
-use crate::output;
 
 const EXAMPLES: &str = "\
 Start here:
@@ -112,11 +112,7 @@ pub fn execute(words: Vec<OsString>) -> Result<Exit, Diagnostic> {
         Command::Stress(command) => command.execute(),
         Command::Clean(command) => command.execute(),
         Command::Merge(command) => command.execute(),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "simdb", &mut script);
-            output::file(&String::from_utf8_lossy(&script)).map(|()| Exit::Fine)
-        }
+        Command::Completions { shell } => completions::print(shell, Arguments::command()),
     }
 }
 

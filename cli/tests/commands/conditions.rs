@@ -40,7 +40,7 @@ fn diff_tells_a_condition_from_a_difference_of_engines() {
     let desk = Desk::with("a.sql", FIRST_NAME);
     desk.simdb("diff a.sql postgres mysql")
         .exits(1)
-        .says("Only postgres:read-committed gives 1 outcome.");
+        .says("They differ: postgres:read-committed has 1 outcome of its own.");
     desk.write(
         "b.sql",
         "CREATE TABLE t (id int PRIMARY KEY, v int);\nINSERT INTO t VALUES (1, 0), (2, 0);\n---\n\
@@ -53,7 +53,7 @@ fn diff_tells_a_condition_from_a_difference_of_engines() {
 #[test]
 fn diff_answers_the_question_before_an_upgrade() {
     let ran = simdb("diff p4 mariadb-10.11 mariadb").exits(1);
-    ran.says("Only mariadb-10.11:repeatable-read gives 2 outcomes, with lost update")
+    ran.says("mariadb-10.11:repeatable-read has 2 outcomes of its own, with lost update")
         .says("with error 1020");
 }
 

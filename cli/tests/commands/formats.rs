@@ -44,6 +44,16 @@ fn graphs_mark_the_cycle() {
 }
 
 #[test]
+fn a_shell_completes_engines_and_levels_by_name() {
+    let script = simdb("completions bash").exits(0).out;
+    for (option, offer) in [("--engine)", "mysql-8.4"), ("--isolation)", "repeatable-read")] {
+        let replies = script.split(option).skip(1).map(|rest| rest.lines().nth(1).unwrap());
+        let replies: Vec<_> = replies.collect();
+        assert!(!replies.is_empty() && replies.iter().all(|it| it.contains(offer)), "{replies:?}");
+    }
+}
+
+#[test]
 fn the_matrix_has_a_markdown_form() {
     let ran = simdb("matrix p4 -i repeatable-read -f markdown").exits(0);
     ran.says("| p4 | G-single | 40001 | **YES** | 1020 |");

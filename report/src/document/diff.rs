@@ -28,10 +28,10 @@ pub fn diff(
     let verdict = match (found.complete, claims.is_empty()) {
         (true, true) => Tone::Good.of("Both give the same outcomes, over every schedule of these transactions on these rows."),
         (true, false) if found.alike_when_idle => Tone::Bad.of(format!(
-            "Only {}; on a new and idle server both give the same outcomes.",
-            claims.join("; only ")
+            "They differ: {}; on a new and idle server both give the same outcomes.",
+            claims.join("; ")
         )),
-        (true, false) => Tone::Bad.of(format!("Only {}.", claims.join("; only "))),
+        (true, false) => Tone::Bad.of(format!("They differ: {}.", claims.join("; "))),
         (false, _) => Tone::Wait.of("Unknown: not every schedule was tried, so either side may give what is listed for the other."),
     };
     let [one, other] = found.sides.each_ref().map(|side| server_at(side.target, &side.levels));
@@ -39,9 +39,12 @@ pub fn diff(
     document.preface.push(format!("They have {} in common.", count(found.shared, "outcome")));
     for side in differing {
         let shown = if all { side.outcomes.len() } else { FEW };
-        for run in side.outcomes.iter().take(shown) {
-            let mut exhibit =
-                Exhibit::witness(format!("Only on {}", side.target), run, &[], telling)?;
+        for (run, number) in side.outcomes.iter().take(shown).zip(1..) {
+            let title = match side.outcomes.len() {
+                1 => format!("Only on {}", side.target),
+                all => format!("Only on {}: outcome {number} of {all}", side.target),
+            };
+            let mut exhibit = Exhibit::witness(title, run, &[], telling)?;
             exhibit.preface.insert(0, summary(run, &run.judge()?).text);
             document.exhibits.push(exhibit);
         }
@@ -61,10 +64,13 @@ pub fn diff(
             document.tables.push(outcomes::table(title, &listed));
         }
     }
+    if let Some(run) = found.sides.iter().flat_map(|side| &side.outcomes).next() {
+        document.teach(run.simulation().script());
+    }
     Ok(document)
 }
 
-/// "mysql:repeatable-read gives 2 outcomes, with lost update (G-single)".
+/// "mysql:repeatable-read has 2 outcomes of its own, with lost update (G-single)".
 fn claim(side: &Side) -> Result<String, Diagnostic> {
     let anomalies = side.outcomes[0].anomalies()?;
     let familiar = |symptom: &Symptom| {
@@ -79,5 +85,5 @@ fn claim(side: &Side) -> Result<String, Diagnostic> {
         Some(when) => format!(", the first of them {when}"),
         None => String::new(),
     };
-    Ok(format!("{} gives {outcomes}{with}{symptoms}{when}", short(side.target)))
+    Ok(format!("{} has {outcomes} of its own{with}{symptoms}{when}", short(side.target)))
 }

@@ -34,6 +34,10 @@ pub fn exploration(
     }
     let sentence = |text: String| format!("{}.", capitalised(text.trim_end_matches('.')));
     document.assumptions = report.premises.iter().map(premise).map(sentence).collect();
+    document.teach(&scripts[0]);
+    if outcomes::comparable(scripts) {
+        document.list_steps(&scripts[0]);
+    }
     Ok(document)
 }
 

@@ -3,6 +3,8 @@
 mod checks;
 mod diff;
 mod exploration;
+mod fixes;
+mod game;
 mod history;
 pub(crate) mod matrix;
 pub mod on_server;
@@ -15,20 +17,27 @@ use simdb_checker::anomaly::Anomaly;
 use simdb_checker::schedule::Run;
 use simdb_checker::tasks::engine_name;
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::StepId;
+use simdb_models::script::Script;
 use simdb_models::symptom::AnomalyKind;
 
 use crate::sentences::conditions;
-use crate::story::{Diagram, Insides, Names, Story, Telling};
-use crate::words::Line;
+use crate::sentences::glossary::{self, Glossary};
+use crate::story::{Beat, Diagram, Insides, Names, Story, Telling};
+use crate::words::{Line, paragraphs};
 
 pub use checks::checks;
 pub use diff::diff;
 pub use exploration::{exploration, merged};
+pub use fixes::{Fixes, fixes};
+pub use game::{Position, position};
 pub use history::history;
+pub use matrix::matrix;
 pub use one_run::{predicted, recorded};
 pub use races::races;
 
 /// A verdict, and the schedules and tables that bear it out.
+#[derive(Serialize)]
 pub struct Document {
     pub(crate) verdict: Line,
     /// "p4 on MySQL 9.6 at repeatable-read".
@@ -37,8 +46,30 @@ pub struct Document {
     pub(crate) exhibits: Vec<Exhibit>,
     pub(crate) tables: Vec<Table>,
     pub(crate) assumptions: Vec<String>,
+    /// What only a page has room for.
+    #[serde(flatten)]
+    background: Background,
 }
 
+#[derive(Default, Serialize)]
+struct Background {
+    /// What the scenario's file says that it shows, in paragraphs.
+    lesson: Vec<String>,
+    clients: Vec<String>,
+    /// The SQL behind the step numbers that the verdict and the tables cite.
+    steps: Vec<ListedStep>,
+    matrix: Option<matrix::Grid>,
+    terms: Glossary,
+}
+
+#[derive(Serialize)]
+struct ListedStep {
+    number: usize,
+    client: usize,
+    sql: String,
+}
+
+#[derive(Serialize)]
 pub(crate) struct Table {
     pub title: String,
     pub header: Vec<String>,
@@ -55,6 +86,11 @@ pub(crate) struct Exhibit {
     pub graph: Diagram,
     /// The command that runs this schedule again.
     pub replay: Option<String>,
+    /// What the graph shows, for a reader who has seen none before.
+    moral: Option<String>,
+    /// The lesson of its scenario, where the document is about several.
+    lesson: Vec<String>,
+    terms: Glossary,
 }
 
 impl Document {
@@ -67,7 +103,29 @@ impl Document {
             exhibits: Vec::new(),
             tables: Vec::new(),
             assumptions,
+            background: Background::default(),
         }
+    }
+
+    /// Adds the lesson of the scenario that it is about.
+    fn teach(&mut self, script: &Script) {
+        self.background.lesson = paragraphs(&script.header.lesson);
+    }
+
+    /// Adds the scenario's steps, where no schedule shows them or a table cites them.
+    fn list_steps(&mut self, script: &Script) {
+        if self.exhibits.is_empty() || !self.tables.is_empty() {
+            let ids = (0..script.steps.len()).map(|at| StepId(at as u16));
+            self.background.steps = ids.map(|id| ListedStep::new(script, id)).collect();
+            self.background.clients = script.clients.iter().map(|it| it.name.clone()).collect();
+        }
+    }
+}
+
+impl ListedStep {
+    fn new(script: &Script, id: StepId) -> ListedStep {
+        let Beat { client, sql, .. } = Beat::issued(script, id);
+        ListedStep { number: id.number(), client, sql }
     }
 }
 
@@ -77,11 +135,17 @@ impl Exhibit {
         let (names, graph) = (Names(run.simulation().program()), run.graph());
         let graph =
             Diagram::new((names, &Insides::of_run(run)), &graph.txns, &graph.edges, anomalies);
-        Exhibit::of_story(title, Story::of_run(run, telling), graph)
+        let mut exhibit = Exhibit::of_story(title, Story::of_run(run, telling), graph);
+        exhibit.terms.extend(anomalies.iter().filter_map(|it| it.familiar).map(glossary::anomaly));
+        exhibit
     }
 
     pub fn of_story(title: String, story: Story, graph: Diagram) -> Exhibit {
-        Exhibit { title, preface: Vec::new(), story, graph, replay: None }
+        let (moral, mut terms) = (graph.moral(), Glossary::default());
+        terms.extend(graph.edges.iter().map(|edge| glossary::edge(edge.kind)));
+        terms.extend(moral.is_some().then(glossary::serializable));
+        let (preface, lesson) = (Vec::new(), Vec::new());
+        Exhibit { title, preface, story, graph, replay: None, moral, lesson, terms }
     }
 
     /// Shows a run that a search found, and says how to run it again. If `kinds` names any of its

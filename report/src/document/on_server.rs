@@ -54,6 +54,10 @@ pub fn exploration(report: &ServerExploration, scripts: &[Script], deny: &[Sympt
         document.tables.push(outcomes::table(title, &found.preview));
     }
     document.assumptions = assumptions(report);
+    document.teach(&scripts[0]);
+    if outcomes::comparable(scripts) {
+        document.list_steps(&scripts[0]);
+    }
     document
 }
 

@@ -53,6 +53,7 @@ pub fn predicted(
         ));
     }
     document.preface.extend(choices(script));
+    document.teach(script);
     Ok(document)
 }
 
@@ -85,6 +86,7 @@ pub fn recorded(script: &Script, trace: &Trace, server: &str) -> Document {
     story.add_checks(&check_assertions(script, trace));
     document.exhibits.push(Exhibit::of_story(String::new(), story, Diagram::default()));
     document.preface.extend(choices(script));
+    document.teach(script);
     document
 }
 

@@ -1,9 +1,10 @@
 //! Outcomes as a compact table: a row each, with only the results that tell them apart.
 
 use simdb_checker::schedule::Run;
-use simdb_checker::search::{Exploration, Outcome};
+use simdb_checker::search::{Exploration, Found, Outcome};
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::script::Script;
+use simdb_models::symptom::Symptom;
 use simdb_models::trace::{Status, StepTrace};
 
 use super::Table;
@@ -26,7 +27,7 @@ pub(super) fn comparable<'s>(scripts: impl IntoIterator<Item = &'s Script>) -> b
 pub(super) fn of_report(report: &Exploration) -> Result<Option<Table>, Diagnostic> {
     let outcomes = match &report.outcomes {
         Some(runs) => runs.iter().map(of_run).collect::<Result<_, _>>()?,
-        None => report.preview.clone(),
+        None => with_those_that_go_wrong(report)?,
     };
     let mut title = count(report.outcome_count as usize, "outcome");
     let shown: u64 = outcomes.iter().map(|outcome| outcome.copies).sum();
@@ -34,6 +35,22 @@ pub(super) fn of_report(report: &Exploration) -> Result<Option<Table>, Diagnosti
         title += &format!(", of which these are {} (--outcomes lists all)", number(shown as usize));
     }
     Ok((!outcomes.is_empty()).then(|| table(title, &outcomes)))
+}
+
+/// A search keeps a few outcomes whatever they show, so a witness adds the one that its symptom lacks.
+fn with_those_that_go_wrong(report: &Exploration) -> Result<Vec<Outcome>, Diagnostic> {
+    let mut outcomes = report.preview.clone();
+    for Found { symptom, witness, .. } in report.violations().chain(report.anomalies()) {
+        let shows = |outcome: &Outcome| match symptom {
+            Symptom::Violation(name) => outcome.violated.iter().any(|broken| **broken == **name),
+            _ => symptom.anomaly().is_some_and(|kind| outcome.anomalies.contains(&kind)),
+        };
+        let listed: u64 = outcomes.iter().map(|outcome| outcome.copies).sum();
+        if listed < report.outcome_count && !outcomes.iter().any(shows) {
+            outcomes.insert(0, of_run(witness)?);
+        }
+    }
+    Ok(outcomes)
 }
 
 pub(super) fn of_run(run: &Run) -> Result<Outcome, Diagnostic> {

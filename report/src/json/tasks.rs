@@ -184,7 +184,7 @@ pub fn matrix<'a>(matrix: &'a Matrix) -> impl Serialize {
         about: &'a Option<Symptom>,
         cells: Vec<CellJson<'a>>,
     }
-    let row = |MatrixRow { scenario, about, cells }: &'a MatrixRow| RowJson {
+    let row = |MatrixRow { scenario, about, cells, lesson: _ }: &'a MatrixRow| RowJson {
         scenario,
         about,
         cells: cells.iter().map(CellJson::of).collect(),

@@ -5,6 +5,8 @@ pub(crate) mod assertions;
 pub(crate) mod conditions;
 pub(crate) mod difference;
 pub(crate) mod edges;
+pub(crate) mod glossary;
+pub(crate) mod play;
 pub(crate) mod premises;
 mod progress;
 pub(crate) mod races;
@@ -16,6 +18,7 @@ use simdb_checker::anomaly::{Anomaly, Familiar};
 use simdb_checker::tasks::advise::Advice;
 use simdb_models::symptom::AnomalyKind;
 
+pub use play::attempt;
 pub use progress::{abandoned, campaign_so_far, search_so_far};
 pub use races::races_so_far;
 

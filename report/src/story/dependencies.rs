@@ -74,6 +74,32 @@ impl Diagram {
         format!("{} -{}-> {}", self.nodes[edge.from].label, edge.kind, self.nodes[edge.to].label)
     }
 
+    /// What follows from the arrows. `None` if nothing orders the transactions, or if a remark says it all.
+    pub fn moral(&self) -> Option<String> {
+        let marked = || self.edges.iter().filter(|edge| edge.marked);
+        let goes_on = |edge: &Edge| marked().any(|next| next.from == edge.to);
+        let is_in_time = |edge: &Edge| {
+            [EdgeKind::Process, EdgeKind::RealTime].iter().any(|kind| kind.label() == edge.kind)
+        };
+        let conclusion = if marked().any(goes_on) && marked().any(is_in_time) {
+            "The thick arrows form a cycle, so no serial order agrees both with the data and with the order \
+             in which the transactions ran."
+        } else if marked().any(goes_on) {
+            "The thick arrows form a cycle, so each would have to come before itself. No serial order \
+             does that: this schedule is not serializable."
+        } else if marked().next().is_some() {
+            "The thick arrow is a read of what was never committed, which no serial order gives: this \
+             schedule is not serializable."
+        } else if self.edges.is_empty() || !self.remarks.is_empty() {
+            return None;
+        } else {
+            "A schedule is not serializable when the arrows form a cycle."
+        };
+        Some(format!(
+            "An arrow says which transaction must come first in a serial order. {conclusion}"
+        ))
+    }
+
     fn add(&mut self, edge: Edge) {
         let ends = |edge: &Edge| (edge.from, edge.to);
         if !self.edges.iter().any(|known| ends(known) == ends(&edge)) {

@@ -47,7 +47,12 @@ pub fn cast(history: &History, evidence: &Evidence) -> Vec<TxnId> {
 /// The cast with a lane for each process, and a graph with a node for each of the cast.
 pub fn tell(history: &History, evidence: &Evidence) -> (Story, Diagram) {
     let wording = Wording { history, cast: cast(history, evidence) };
-    let mut story = Story { clients: Vec::new(), beats: Vec::new(), ending: Vec::new() };
+    let mut story = Story {
+        clients: Vec::new(),
+        beats: Vec::new(),
+        ending: Vec::new(),
+        terms: Default::default(),
+    };
     let (mut diagram, mut lanes) = (Diagram::default(), BTreeMap::new());
     for &id in &wording.cast {
         let process = history.txn(id).process;
@@ -116,6 +121,7 @@ impl Wording<'_> {
             results: vec![tone.of(format!("→ {ending} (line {})", txn.line))],
             notes: Vec::new(),
             scene: None,
+            deadlock: None,
         }
     }
 

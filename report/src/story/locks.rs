@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use simdb_models::event::{Blocker, Event, EventKind, Lock, LockMode, LockObject, LockReason};
 use simdb_models::id::{ClientId, Origin, TableId};
+use simdb_models::inspection::{Inspection, LockState};
 use simdb_models::value::Row;
 
 use super::names::Names;
@@ -19,6 +20,8 @@ pub struct Ledger<'a> {
     /// The clients whose entries are of a transaction that has ended. They stay until its next one
     /// locks, because InnoDB frees locks one by one, and SIREAD locks outlast the commit.
     ended: HashSet<ClientId>,
+    /// What each client last waited for, and who was in its way.
+    awaited: HashMap<ClientId, (Lock, Vec<Blocker>)>,
 }
 
 /// What a lock is on, as in "the `noun` `name` of `index`".
@@ -30,10 +33,13 @@ struct Place {
 
 impl<'a> Ledger<'a> {
     pub fn new(names: Names<'a>) -> Ledger<'a> {
-        Ledger { names, taken: HashMap::new(), ended: HashSet::new() }
+        Ledger { names, taken: HashMap::new(), ended: HashSet::new(), awaited: HashMap::new() }
     }
 
     pub fn enter(&mut self, Event { origin, kind }: &Event) {
+        if let EventKind::Waits { wanted, blockers, .. } = kind {
+            self.awaited.insert(origin.client, (wanted.clone(), blockers.clone()));
+        }
         let taken = self.taken.entry(origin.client).or_default();
         match kind {
             EventKind::Locked { lock, why } | EventKind::Waits { wanted: lock, why, .. } => {
@@ -51,6 +57,30 @@ impl<'a> Ledger<'a> {
             EventKind::Ended { .. } => self.ended.extend([origin.client]),
             _ => {}
         }
+    }
+
+    /// The locks that explain the waits, each once. PostgreSQL's lock table is not enough for that: a
+    /// statement there waits for a transaction, and not for the row or the key that it wants. It also
+    /// locks each version of a row apart, which reads as the same lock twice.
+    pub fn listed(&self, inside: &Inspection) -> Vec<LockState> {
+        let mut locks = inside.locks.clone();
+        if !self.names.0.server().is_postgres() {
+            return locks;
+        }
+        for &(waiter, holder) in &inside.waits {
+            let Some((wanted, blockers)) = self.awaited.get(&waiter) else { continue };
+            locks.retain(|listed| listed.client != waiter || listed.granted);
+            let held = blockers.iter().filter(|it| it.client == holder && it.granted);
+            locks.extend(held.map(|it| LockState {
+                client: holder,
+                lock: it.lock.clone(),
+                granted: true,
+            }));
+            locks.push(LockState { client: waiter, lock: wanted.clone(), granted: false });
+        }
+        let mut seen = HashSet::new();
+        locks.retain(|it| seen.insert((it.client, it.granted, self.lock(&it.lock))));
+        locks
     }
 
     pub fn frees_any(&self, client: ClientId) -> bool {

@@ -25,6 +25,7 @@ pub use replayed::Telling;
 pub use results::outcome;
 pub use scene::{NumberLine, Scene, Version};
 
+use crate::sentences::glossary::Glossary;
 use crate::words::{Line, verb};
 
 #[derive(Clone, Debug, Serialize)]
@@ -33,6 +34,8 @@ pub struct Story {
     pub beats: Vec<Beat>,
     /// The final tables, and what held or broke.
     pub ending: Vec<Line>,
+    /// Its errors and its locks, explained.
+    terms: Glossary,
 }
 
 /// A stretch of time in which one statement runs.
@@ -50,17 +53,27 @@ pub struct Beat {
     /// The engine afterwards, if that was asked for and has changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scene: Option<Scene>,
+    /// The deadlock whose victim this statement is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deadlock: Option<Deadlock>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Deadlock {
+    /// Each client waits for the next, and the last for the first.
+    cycle: Vec<usize>,
+    victim: usize,
 }
 
 impl Story {
     fn new(script: &Script, beats: Vec<Beat>) -> Story {
         let clients = script.clients.iter().map(|client| client.name.clone()).collect();
-        Story { clients, beats, ending: Vec::new() }
+        Story { clients, beats, ending: Vec::new(), terms: Glossary::default() }
     }
 }
 
 impl Beat {
-    fn issued(script: &Script, id: StepId) -> Beat {
+    pub fn issued(script: &Script, id: StepId) -> Beat {
         let step = script.step(id);
         let condition = step.condition.as_ref().map(|sql| format!(" -- if {}", sql.one_line()));
         let sql = step.sql.one_line() + &condition.unwrap_or_default();
@@ -84,6 +97,7 @@ impl Beat {
             results: Vec::new(),
             notes: Vec::new(),
             scene: None,
+            deadlock: None,
         }
     }
 }

@@ -25,6 +25,8 @@ pub struct Sentence {
     pub subject: Option<ClientId>,
     pub weight: Weight,
     pub text: String,
+    /// The victim of the deadlock that it tells of.
+    pub victim: Option<ClientId>,
 }
 
 pub struct Narrator<'a> {
@@ -62,6 +64,11 @@ impl<'a> Narrator<'a> {
                 subject,
                 weight,
                 text: said_of + &text,
+                victim: if let EventKind::Deadlock { victim, .. } = kind {
+                    Some(*victim)
+                } else {
+                    None
+                },
             }));
             self.ledger.enter(event);
         }

@@ -1,8 +1,9 @@
 //! The story of a run on the model, told from the frames of its replay.
 
 use simdb_checker::schedule::{Frame, Happening, Run, Schedule};
-use simdb_models::event::Event;
+use simdb_models::event::{Event, EventKind, Lock};
 use simdb_models::id::ClientId;
+use simdb_models::inspection::{Inspection, LockState};
 use simdb_models::program::Program;
 use simdb_models::script::Role;
 use simdb_models::sort;
@@ -11,7 +12,8 @@ use simdb_models::trace::{Status, StepTrace};
 use super::names::{Insides, Names};
 use super::narrator::{Narrator, Sentence, Weight};
 use super::results::waits;
-use super::{Beat, Scene, Story};
+use super::{Beat, Deadlock, Scene, Story};
+use crate::sentences::glossary::{self, Glossary};
 use crate::words::{Tone, step_id};
 
 /// How much of the engine's work a report tells.
@@ -32,8 +34,8 @@ impl Story {
     }
 
     /// An unfinished run, and the engine as it now stands.
-    pub fn so_far(schedule: &Schedule) -> (Story, Scene) {
-        let teller = Teller::new(schedule.simulation().program(), Telling::Explained);
+    pub fn so_far(schedule: &Schedule, telling: Telling) -> (Story, Scene) {
+        let teller = Teller::new(schedule.simulation().program(), telling);
         let names = teller.names;
         let (story, narrator) = teller.tell(&schedule.frames());
         (story, Scene::new(names, &narrator.ledger, &schedule.inspect()))
@@ -49,6 +51,9 @@ struct Teller<'a> {
     untold: Vec<Sentence>,
     insides: Insides,
     scene: Option<Scene>,
+    /// Those whose victim has had no beat since.
+    deadlocks: Vec<Deadlock>,
+    terms: Glossary,
 }
 
 impl<'a> Teller<'a> {
@@ -62,6 +67,8 @@ impl<'a> Teller<'a> {
             untold,
             insides: Insides::default(),
             scene: None,
+            deadlocks: Vec::new(),
+            terms: Glossary::default(),
         }
     }
 
@@ -71,16 +78,20 @@ impl<'a> Teller<'a> {
                 && next.happening == Happening::Resumed
                 && frame.happening != Happening::Purged
         };
-        frames.chunk_by(goes_on).for_each(|stretch| self.stretch(stretch));
-        (Story::new(&self.names.0.script, self.beats), self.narrator)
+        let mut before = None;
+        for stretch in frames.chunk_by(goes_on) {
+            self.stretch(stretch, before);
+            before = stretch.last();
+        }
+        (Story { terms: self.terms, ..Story::new(&self.names.0.script, self.beats) }, self.narrator)
     }
 
     /// Tells the moves that one statement makes in a row, and then the ends of others that they cause.
-    fn stretch(&mut self, frames: &[Frame]) {
-        let script = &self.names.0.script;
+    fn stretch(&mut self, frames: &[Frame], before: Option<&Frame>) {
         let (first, last) = (&frames[0], &frames[frames.len() - 1]);
         let events: Vec<_> = frames.iter().flat_map(|frame| frame.events.clone()).collect();
-        self.hear(&events);
+        let told = self.closing_wait(frames, &events, before);
+        self.hear(&events[told..]);
 
         if first.happening == Happening::Purged {
             // No client acts, so this is told under the step that it follows.
@@ -93,7 +104,17 @@ impl<'a> Teller<'a> {
         let is_own = |step: &&StepTrace| first.step == Some(step_id(step.step));
         let (own, others): (Vec<_>, Vec<_>) =
             frames.iter().flat_map(|f| &f.ended).partition(is_own);
-        let mut beat = self.opening(first, own.first().copied());
+        // Where a deadlock is drawn, its victim falls before the survivor goes on.
+        let is_victim = |step: &&StepTrace| {
+            let client = self.names.0.script.step(step_id(step.step)).client;
+            self.deadlocks.iter().any(|deadlock| deadlock.victim == client.index())
+        };
+        let (victims, others): (Vec<_>, Vec<_>) = others.into_iter().partition(is_victim);
+        victims.into_iter().for_each(|step| self.ending(step, last));
+        let mut beat = match first.step.filter(|_| told > 0) {
+            Some(step) => Beat::resumed(&self.names.0.script, step),
+            None => self.opening(first, own.first().copied()),
+        };
         match (own.first(), first.step) {
             (Some(step), _) => beat.end(step),
             (None, Some(step)) if last.waiting.contains(&step) => beat.results.push(waits()),
@@ -106,19 +127,53 @@ impl<'a> Teller<'a> {
         let only_waits = beat.notes.is_empty() && beat.results == [waits()];
         let is_no_news = beat.resumed && (only_waits || beat.step.is_none());
         if !is_no_news {
-            self.add(beat, last);
+            self.add(beat, &last.inspection);
         }
-        for step in others {
-            let mut beat = Beat::resumed(script, step_id(step.step));
-            beat.end(step);
-            beat.notes = self.notes(ClientId(beat.client as u8), 0);
-            self.add(beat, last);
+        others.into_iter().for_each(|step| self.ending(step, last));
+    }
+
+    /// Tells the end of a step that another client's move brings about.
+    fn ending(&mut self, step: &StepTrace, frame: &Frame) {
+        let mut beat = Beat::resumed(&self.names.0.script, step_id(step.step));
+        beat.end(step);
+        beat.notes = self.notes(ClientId(beat.client as u8), 0);
+        self.add(beat, &frame.inspection);
+    }
+
+    /// A server may break a cycle of waits in the very move that closes it, so that no frame shows the
+    /// cycle. This gives the closing wait a beat of its own, and returns how many events that has told.
+    fn closing_wait(
+        &mut self,
+        frames: &[Frame],
+        events: &[Event],
+        before: Option<&Frame>,
+    ) -> usize {
+        let is_deadlock = |event: &Event| matches!(event.kind, EventKind::Deadlock { .. });
+        let is_wait = |event: &Event| matches!(event.kind, EventKind::Waits { .. });
+        let told = events.iter().position(is_deadlock).unwrap_or(0);
+        if self.telling != Telling::Staged || !events[..told].iter().any(is_wait) {
+            return 0;
         }
+        self.hear(&events[..told]);
+        let mut beat = self.opening(&frames[0], None);
+        beat.results.push(waits());
+        beat.notes = self.notes(frames[0].client, 0);
+        let earlier = frames.iter().take_while(|frame| !frame.events.iter().any(is_deadlock));
+        let seen: usize = earlier.clone().map(|frame| frame.events.len()).sum();
+        let inside = earlier.last().or(before).map(|frame| frame.inspection.clone());
+        self.add(beat, &locked_up(inside.unwrap_or_default(), &events[seen..=told]));
+        told
     }
 
     /// What a statement inside a routine does is told with that statement.
     fn hear(&mut self, events: &[Event]) {
         self.insides.note(self.names.0, events);
+        for event in events.iter().filter(|_| self.telling == Telling::Staged) {
+            if let EventKind::Deadlock { cycle, victim, .. } = &event.kind {
+                let cycle = cycle.iter().map(|client| client.index()).collect();
+                self.deadlocks.push(Deadlock { cycle, victim: victim.index() });
+            }
+        }
         let inner = |event: &Event| Some(event.origin).filter(|origin| origin.part > 0);
         for part in events.chunk_by(|one, next| inner(one) == inner(next)) {
             let place = self
@@ -173,8 +228,10 @@ impl<'a> Teller<'a> {
             Telling::Explained => 2,
             Telling::Staged => 3,
         };
-        let due =
-            |sentence: &mut Sentence| sentence.subject.is_none_or(|subject| subject == client);
+        let due = |sentence: &mut Sentence| {
+            let victim = sentence.victim.filter(|_| self.telling == Telling::Staged);
+            victim.or(sentence.subject).is_none_or(|subject| subject == client)
+        };
         let mut sentences: Vec<_> = self.untold.extract_if(.., due).enumerate().collect();
         sentences.dedup_by(|(_, one), (_, other)| one.text == other.text);
         sort::by_key(&mut sentences, |(_, sentence)| std::cmp::Reverse(sentence.weight));
@@ -184,13 +241,42 @@ impl<'a> Teller<'a> {
         sentences.into_iter().map(|(_, sentence)| sentence.text).collect()
     }
 
-    fn add(&mut self, mut beat: Beat, frame: &Frame) {
+    fn add(&mut self, mut beat: Beat, inside: &Inspection) {
         if self.telling == Telling::Staged {
-            let scene = Some(Scene::new(self.names, &self.narrator.ledger, &frame.inspection));
+            let scene = Some(Scene::new(self.names, &self.narrator.ledger, inside));
             if scene != self.scene {
                 (beat.scene, self.scene) = (scene.clone(), scene);
             }
+            self.terms
+                .extend(inside.locks.iter().filter_map(|it| glossary::lock_mode(it.lock.mode)));
+            beat.deadlock = self.deadlocks.extract_if(.., |it| it.victim == beat.client).next();
         }
         self.beats.push(beat);
     }
+}
+
+/// The engine with the locks and waits of these events, the last of which is a deadlock.
+fn locked_up(mut inside: Inspection, events: &[Event]) -> Inspection {
+    for Event { origin, kind } in events {
+        let client = origin.client;
+        let mut list = |lock: &Lock, granted| {
+            inside.locks.retain(|it| it.client != client || (it.granted && it.lock != *lock));
+            inside.locks.push(LockState { client, lock: lock.clone(), granted });
+        };
+        match kind {
+            EventKind::Locked { lock, .. } => list(lock, true),
+            EventKind::Waits { wanted, .. } => list(wanted, false),
+            EventKind::Unlocked { lock } => {
+                inside.locks.retain(|it| it.client != client || it.lock != *lock);
+            }
+            EventKind::Deadlock { cycle, .. } => {
+                inside.waits.retain(|(waiter, _)| !cycle.contains(waiter));
+                inside
+                    .waits
+                    .extend(cycle.iter().copied().zip(cycle.iter().copied().cycle().skip(1)));
+            }
+            _ => {}
+        }
+    }
+    inside
 }

@@ -5,7 +5,7 @@ use simdb_models::script::Script;
 use simdb_models::trace::{Status, StepTrace, Trace};
 
 use super::Story;
-use crate::sentences::assertions;
+use crate::sentences::{assertions, glossary};
 use crate::words::{Line, Tone};
 use crate::words::{count, rows, series};
 
@@ -56,6 +56,8 @@ impl super::Beat {
 impl Story {
     pub(super) fn conclude(mut self, script: &Script, trace: &Trace) -> Story {
         let diverged = divergences(script, trace);
+        let codes = trace.steps.iter().filter_map(|step| step.error.as_deref());
+        self.terms.extend(codes.filter_map(glossary::error));
         for id in &diverged {
             if let Some(beat) = self.beats.iter_mut().rfind(|beat| beat.step == Some(id.number())) {
                 beat.results.push(Tone::Wait.of("· diverges from the recording, and stops"));

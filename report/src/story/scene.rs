@@ -73,8 +73,9 @@ pub struct HeldLock {
 
 impl Scene {
     pub fn new(names: Names, ledger: &Ledger, inside: &Inspection) -> Scene {
-        let mut locks = inside.locks.clone();
-        if locks.len() > MOST_LOCKS {
+        let mut locks = ledger.listed(inside);
+        let all = locks.len();
+        if all > MOST_LOCKS {
             sort::by_key(&mut locks, |lock| lock.granted);
             locks.truncate(MOST_LOCKS);
         }
@@ -95,7 +96,7 @@ impl Scene {
                 .map(abridged)
                 .collect(),
             locks: locks.iter().map(held).collect(),
-            locks_left_out: inside.locks.len() - locks.len(),
+            locks_left_out: all - locks.len(),
             waits: inside.waits.iter().map(|(one, other)| (one.index(), other.index())).collect(),
         }
     }

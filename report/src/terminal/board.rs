@@ -4,13 +4,12 @@ use simdb_checker::client::levels_in_use;
 use simdb_checker::search::Hint;
 use simdb_checker::tasks::play::{Game, Notice};
 use simdb_models::diagnostic::Diagnostic;
-use simdb_models::symptom::Symptom;
 
 use super::{Page, exhibit, lanes, scene};
 use crate::document::{Exhibit, one_run};
+use crate::sentences::play;
 use crate::story::{Story, Telling};
-use crate::words::server_at;
-use crate::words::{Tone, count, series};
+use crate::words::{Line, Tone, server_at};
 
 const HELP: [(&str, &str); 9] = [
     ("NAME or 1, 2, …", "send that client's next step; several in a line go in turn"),
@@ -59,35 +58,14 @@ impl Board {
 
     /// Answers with something that a move brought about.
     pub fn notice(&mut self, notice: Notice) {
-        let text = match notice {
-            Notice::Races(ways) => {
-                format!("The server races here. This is one of {}.", count(ways, "way"))
-            }
-            Notice::ReplayEnded { client, moves } => {
-                let moves = count(moves, "move");
-                format!("Here {client} cannot go next, so the replay ends after {moves}.")
-            }
-        };
-        self.reply.paragraph(Tone::Wait, &text);
+        let Line { tone, text } = play::notice(&notice);
+        self.reply.paragraph(tone, &text);
     }
 
     /// Answers with a hint for the game as it now stands.
     pub fn hint(&mut self, game: &Game, hint: Hint) {
-        let goal = goal(game);
-        let text = match hint {
-            Hint::Issue(client) => {
-                format!(
-                    "let {} go next, and you can still {goal}",
-                    game.script().client(client).name
-                )
-            }
-            Hint::Unreachable if !game.has_begun() => {
-                format!("no order of whole steps can {goal} here; try another engine or level")
-            }
-            Hint::Unreachable => format!("from here no move can {goal}; undo, or restart"),
-            Hint::Unknown => "there are too many ways on to tell".into(),
-        };
-        self.reply.paragraph(Tone::Strong, &format!("Hint: {text}."));
+        let Line { tone, text } = play::hint(game, hint);
+        self.reply.paragraph(tone, &text);
     }
 
     /// The game as it stands, the answer to the last line, and the prompt.
@@ -105,8 +83,8 @@ impl Board {
             .iter()
             .take(1)
             .for_each(|summary| page.paragraph(Tone::Quiet, summary));
-        page.paragraph(Tone::Quiet, &format!("Choose who goes next, and try to {}.", goal(game)));
-        let (story, inside) = Story::so_far(game.now());
+        page.paragraph(Tone::Quiet, &play::invitation(game));
+        let (story, inside) = Story::so_far(game.now(), Telling::Explained);
         if game.now().ready().is_empty() {
             draw_end(game, &mut page)?;
         } else if !story.beats.is_empty() {
@@ -144,16 +122,5 @@ fn draw_moves(game: &Game, page: &mut Page) {
         let (step, client) = (script.step(id), script.step(id).client);
         let label = format!("  [{}] {:widest$}  ", client.index() + 1, script.client(client).name);
         page.definition(Tone::Data.of(label), Tone::Plain, &step.sql.one_line());
-    }
-}
-
-/// What `explore` would call wrong, to follow "try to".
-fn goal(game: &Game) -> String {
-    let script = game.script();
-    let invariants = series(script.invariants.iter().map(|invariant| &invariant.name), "or");
-    match &script.header.about {
-        Some(Symptom::Finding(finding)) => format!("show {}", finding.name()),
-        _ if invariants.is_empty() => "show an anomaly".into(),
-        _ => format!("break {invariants}"),
     }
 }

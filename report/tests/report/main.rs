@@ -1,5 +1,6 @@
 //! The wording of results that the commands' transcripts do not show, and the JSON that is read back.
 
+mod pages;
 mod sentences;
 mod shards;
 

@@ -1,124 +1,202 @@
-// Opens one schedule, and steps through it by button, key or a click on a step.
-/* global html, byId, badge, hue, drawScene, drawGraph */
+// Steps through one schedule: a lane for each client, the inside of the engine, and the controls.
+//
+// The player is never taller than the window, and no step changes its size. Its parts scroll inside
+// it, so the buttons stay under the pointer and the present step stays in sight.
 
-/** @type {Exhibit[]} */
-const exhibits = JSON.parse(byId("exhibits").textContent);
-/** @type {NodeListOf<HTMLButtonElement>} */
-const openers = document.querySelectorAll("[data-exhibit]");
+import { badge, button, drawLine, fill, html, hue, pane, reveal, set } from "./dom.js";
+import { drawLocks, drawVersions } from "./scene.js";
 
-/** @type {Story | undefined} */
-let story;
-let position = 0;
+/** In rem. Lanes that would be narrower overlap instead. */
+const NARROWEST_LANE = 12;
 
-/** @param {Line} line */
-function drawLine({ tone, text }) {
-  return html("p", tone, text);
-}
+/**
+ * @typedef {object} PlayerOptions
+ * @property {number} at The beat to begin at.
+ * @property {(at: number) => void} [onStep]
+ * @property {{buttons: HTMLElement, remarks: Line[], scene: Scene}} [game] For a schedule that is still
+ *   being made: its own buttons, what it has to say, and the engine as it now stands.
+ */
 
-/** @param {number} index */
-function openExhibit(index) {
-  const exhibit = exhibits[index];
-  story = exhibit.story;
-  for (const opener of openers)
-    opener.ariaPressed = String(opener.dataset.exhibit === String(index));
-  byId("exhibit").hidden = false;
-  byId("exhibit-title").textContent = exhibit.title;
-  byId("replay").textContent = exhibit.replay;
-  byId("exhibit-preface").replaceChildren(
-    ...exhibit.preface.map((text) => html("p", "preface", text)),
+/**
+ * @param {Story} story
+ * @param {PlayerOptions} options
+ */
+export function createPlayer({ clients, beats, ending }, { at, onStep, game }) {
+  let position = 0;
+  const lanes = drawLanes(clients, beats);
+  const rows = [...lanes.tBodies[0].rows];
+  const end = ending.length > 0 && html("div", "ending", ...ending.map(drawLine));
+  const schedule = pane("Schedule", lanes, end);
+  const [versions, locks] = [pane("Row versions"), pane("Locks and waits")];
+  const now = set(pane("The present step"), { class: "pane now", "aria-live": "polite" });
+  const stepper = createStepper(beats, (wanted) => {
+    step(wanted);
+    keepInSight();
+  });
+  const inside = html(
+    "div",
+    "inside",
+    html("section", "versions", html("h3", "", "Row versions, oldest first"), versions),
+    html("section", "locks", html("h3", "", "Locks and waits"), locks),
   );
-  byId("ending").replaceChildren(...story.ending.map(drawLine));
-  drawLanes(story);
-  fitLanes();
-  drawGraph(exhibit.graph);
-  show(0);
+  const hasScenes = !!game || beats.some(({ scene }) => scene);
+  const element = html(
+    "div",
+    `player ${hasScenes ? "staged" : ""} ${game ? "game" : ""}`,
+    html("div", "stage", html("section", "schedule", schedule), hasScenes && inside),
+    html("div", "controls", now, game?.buttons ?? stepper.element),
+  );
+
+  /** @param {number} last */
+  const sceneAt = (last) => beats.findLast(({ scene }, at) => scene && at <= last)?.scene;
+
+  /** @param {number} wanted */
+  function show(wanted) {
+    position = Math.max(0, Math.min(wanted, beats.length - 1));
+    rows.forEach((row, at) => {
+      row.classList.toggle("future", at > position);
+      row.ariaCurrent = at === position ? "step" : null;
+    });
+    const told = beats.length ? drawBeat(beats[position], clients) : [];
+    fill(now, ...(game?.remarks ?? []).map(drawLine), ...told).scrollTop = 0;
+    stepper.show(position);
+    const scene = sceneAt(position) ?? game?.scene;
+    if (scene) {
+      // A victim stays on show until somebody sends another statement.
+      const sent = beats.findLastIndex(
+        ({ resumed, step }, at) => at <= position && !resumed && step,
+      );
+      const deadlock = beats.slice(sent, position + 1).findLast((beat) => beat.deadlock)?.deadlock;
+      fill(versions, ...drawVersions(scene, sceneAt(position - 1), clients));
+      fill(locks, ...drawLocks(scene, deadlock, clients));
+      if (deadlock || scene.waits.length) locks.scrollTop = 0;
+    }
+    revealChanges();
+  }
+
+  function revealChanges() {
+    const covered = lanes.tHead?.offsetHeight;
+    if (end && position === beats.length - 1) reveal(schedule, end, covered);
+    if (rows.length) reveal(schedule, rows[position], covered);
+    const changed = [...versions.querySelectorAll(".changed")].at(-1);
+    if (changed) reveal(versions, changed);
+  }
+
+  /** @param {number} wanted */
+  function step(wanted) {
+    show(wanted);
+    onStep?.(position);
+  }
+
+  // The controls stick to the window's foot, so they do not move when the player's foot scrolls up to it.
+  function keepInSight() {
+    if (element.getBoundingClientRect().bottom > innerHeight)
+      element.scrollIntoView({ block: "end" });
+    else if (rows[position]?.getBoundingClientRect().top < 0) element.scrollIntoView();
+  }
+
+  rows.forEach((row, at) => row.addEventListener("click", () => step(at)));
+  fitLanes(schedule, clients.length, revealChanges);
+  show(at);
+  return { element, show, keepInSight };
 }
 
-/** @param {Story} story */
-function drawLanes({ clients, beats }) {
+/**
+ * @param {string[]} clients
+ * @param {Pick<Beat, "client" | "step" | "sql" | "resumed" | "results">[]} beats
+ */
+export function drawLanes(clients, beats) {
   const names = clients.map((_, client) => html("th", "", badge(clients, client)));
-  const rows = beats.map((beat, at) => {
+  const rows = beats.map((beat) => {
     const lanes = clients.map(() => html("td", ""));
     const sql = html("code", beat.resumed ? "resumed" : "", beat.sql);
     const box = html("div", `beat ${hue(beat.client)}`, badge(clients, beat.client), sql);
     box.append(...beat.results.map(drawLine));
     box.style.setProperty("--across", String(beat.client / Math.max(1, clients.length - 1)));
     lanes[beat.client].append(box);
-    const row = html("tr", "", html("th", "", String(beat.step ?? "")), ...lanes);
-    row.addEventListener("click", () => show(at));
-    return row;
+    return html("tr", "", html("th", "", String(beat.step ?? "–")), ...lanes);
   });
-  const lanes = byId("lanes");
+  const head = html("thead", "", html("tr", "", html("th", "", "step"), ...names));
+  const table = html("table", "lanes", head, html("tbody", "", ...rows));
   const digits = beats.reduce((most, { step }) => Math.max(most, String(step ?? "").length), 2);
-  lanes.style.setProperty("--digits", String(digits));
-
-  lanes.replaceChildren(
-    html("thead", "", html("tr", "", html("th", "", "#"), ...names)),
-    html("tbody", "", ...rows),
-  );
+  table.style.setProperty("--digits", String(digits));
+  return table;
 }
 
-// Lanes that would be too narrow to read overlap instead.
-function fitLanes() {
-  const lanes = byId("lanes");
-  const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
-  lanes.classList.toggle(
-    "overlapping",
-    lanes.clientWidth < 13 * rem * (story?.clients.length ?? 0),
-  );
-}
-addEventListener("resize", fitLanes);
-
-/** @param {number} wanted */
-function show(wanted) {
-  if (!story) return;
-  const { clients, beats } = story;
-  position = Math.max(0, Math.min(wanted, beats.length - 1));
-  document.querySelectorAll("#lanes tbody tr").forEach((row, at) => {
-    row.classList.toggle("future", at > position);
-    row.ariaCurrent = at === position ? "step" : null;
-  });
-  const beat = beats[position];
-  const what = html("p", "what", badge(clients, beat.client), " ", html("code", "", beat.sql));
-  what.append(...beat.results.map(({ tone, text }) => html("span", tone, ` ${text}`)));
-  byId("now").replaceChildren(what, ...beat.notes.map((note) => html("p", "", note)));
-  byId("position").textContent = `${position + 1} of ${beats.length}`;
-  for (const id of ["first", "back"]) byId(id).ariaDisabled = String(position === 0);
-  for (const id of ["next", "last"]) byId(id).ariaDisabled = String(position === beats.length - 1);
-  drawScene(beats.findLast(({ scene }, at) => scene && at <= position)?.scene, clients);
+/**
+ * @param {HTMLElement} box What holds the lanes.
+ * @param {number} count
+ * @param {() => void} [onFit]
+ */
+export function fitLanes(box, count, onFit) {
+  // Changing the layout while it is being observed would start another round.
+  const fit = () => {
+    const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
+    box.classList.toggle("overlapping", box.offsetWidth < NARROWEST_LANE * rem * count);
+    onFit?.();
+  };
+  new ResizeObserver(() => requestAnimationFrame(fit)).observe(box, { box: "border-box" });
+  requestAnimationFrame(fit);
 }
 
-/** @type {[button: string, key: string, destination: () => number][]} */
-const MOVES = [
-  ["first", "Home", () => 0],
-  ["back", "ArrowLeft", () => position - 1],
-  ["next", "ArrowRight", () => position + 1],
-  ["last", "End", () => Infinity],
-];
+/**
+ * @param {Beat} beat
+ * @param {string[]} clients
+ */
+function drawBeat({ client, sql, results, notes }, clients) {
+  const what = html("p", "what", badge(clients, client), " ", html("code", "", sql));
+  what.append(...results.map(({ tone, text }) => html("span", tone, ` ${text}`)));
+  return [what, ...notes.map((note) => html("p", "", note))];
+}
 
-for (const [button, key, destination] of MOVES) {
-  byId(button).addEventListener("click", () => show(destination()));
+/**
+ * A step that waits has several beats. Only steps are numbered, as they are in every sentence.
+ * @param {Beat[]} beats
+ * @param {(at: number) => void} go
+ */
+function createStepper(beats, go) {
+  let position = 0;
+  /** @type {(text: string, label: string, key: string, to: () => number) => HTMLButtonElement} */
+  const mover = (text, label, key, to) =>
+    set(
+      button("", () => go(to()), text),
+      { "aria-label": label, "aria-keyshortcuts": key },
+    );
+  const backward = [
+    mover("|‹", "First step", "Home", () => 0),
+    mover("‹ Back", "Back", "ArrowLeft", () => position - 1),
+  ];
+  const forward = [
+    mover("Next ›", "Next", "ArrowRight", () => position + 1),
+    mover("›|", "Last step", "End", () => Infinity),
+  ];
+  forward[0].className = "primary";
+  const name = html("span", "");
+  const progress = set(html("progress", ""), { max: beats.length, "aria-label": "Progress" });
+  return {
+    element: html("div", "buttons", ...backward, html("p", "position", name, progress), ...forward),
+    /** @param {number} at */
+    show(at) {
+      position = at;
+      const step = beats[at]?.step ?? null;
+      name.textContent = step === null ? "rollback" : `step ${step}`;
+      progress.value = at + 1;
+      for (const mover of backward) mover.ariaDisabled = String(at === 0);
+      for (const mover of forward) mover.ariaDisabled = String(at >= beats.length - 1);
+    },
+  };
+}
+
+/** Lets keys press the buttons of the schedule that has the focus, or else of the first on the page. */
+export function stepByKeys() {
   document.addEventListener("keydown", (event) => {
-    if (!story || event.key !== key || event.altKey || event.ctrlKey || event.metaKey) return;
+    const target = /** @type {Element} */ (event.target);
+    const isModified = event.altKey || event.ctrlKey || event.metaKey || event.shiftKey;
+    if (isModified || target.closest("input, select, [contenteditable], aside, .facts")) return;
+    const buttons = (target.closest(".exhibit") ?? document).querySelectorAll("button");
+    const mover = [...buttons].find((it) => it.ariaKeyShortcuts === event.key && it.offsetParent);
+    if (!mover) return;
     event.preventDefault();
-    show(destination());
-    document.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+    mover.click();
   });
 }
-
-const inMatrix = document.getElementById("matrix") !== null;
-for (const opener of openers) {
-  opener.addEventListener("click", () => {
-    openExhibit(Number(opener.dataset.exhibit));
-    if (inMatrix) byId("exhibit").scrollIntoView();
-  });
-}
-if (exhibits.length && !inMatrix) openExhibit(0);
-
-byId("theme").addEventListener("click", () => {
-  const { style } = document.documentElement;
-  const dark = style.colorScheme
-    ? style.colorScheme === "dark"
-    : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = dark ? "light" : "dark";
-});

@@ -7,18 +7,65 @@ interface Line {
   text: string;
 }
 
+interface SimdbDocument {
+  verdict: Line;
+  subject: string;
+  lesson: string[];
+  preface: string[];
+  exhibits: Exhibit[];
+  matrix: Grid | null;
+  terms: Term[];
+  clients: string[];
+  steps: ListedStep[];
+  tables: Table[];
+  assumptions: string[];
+}
+
+interface Term {
+  word: string;
+  meaning: string;
+}
+
+interface ListedStep {
+  number: number;
+  client: number;
+  sql: string;
+}
+
+interface Table {
+  title: string;
+  header: string[];
+  rows: Line[][];
+}
+
+interface Grid {
+  targets: [server: string, level: string][];
+  rows: GridRow[];
+}
+
+interface GridRow {
+  scenario: string;
+  topic: string;
+  summary: string | null;
+  cells: [word: Line, exhibit: number | null][];
+}
+
 interface Exhibit {
   title: string;
   preface: string[];
   story: Story;
   graph: Graph;
   replay: string | null;
+  moral: string | null;
+  lesson: string[];
+  terms: Term[];
 }
 
 interface Story {
   clients: string[];
   beats: Beat[];
   ending: Line[];
+  terms: Term[];
 }
 
 interface Beat {
@@ -30,6 +77,12 @@ interface Beat {
   notes: string[];
   /** Absent where nothing changed, and in a run that was recorded on a server. */
   scene?: Scene;
+  deadlock?: Deadlock;
+}
+
+interface Deadlock {
+  cycle: number[];
+  victim: number;
 }
 
 interface Scene {

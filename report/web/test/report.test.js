@@ -1,157 +1,272 @@
-// Opens simdb's reports in Chromium. SIMDB names the binary and CHROMIUM the browser, if they are
-// not target/debug/simdb and `chromium` on the PATH. Screenshots go to screenshots/.
+// Reads simdb's reports in Chromium, as a student would.
 
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { after, test } from "node:test";
-import { fileURLToPath, pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
+import { pathToFileURL } from "node:url";
+import { PHONE, ROOT, SIZES, clickThrough, inspect, isInSight } from "./browser.js";
+import { launch, simdb, visit } from "./browser.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
-const here = fileURLToPath(new URL("..", import.meta.url));
-const simdb = process.env.SIMDB ?? join(here, "../../target/debug/simdb");
-const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
-const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
-assert.ok(executablePath, "install Chromium, or name it in CHROMIUM");
-
 const folder = mkdtempSync(join(tmpdir(), "simdb-report-"));
-const browser = await chromium.launch({ executablePath });
+const browser = await launch();
 after(async () => {
   await browser.close();
   rmSync(folder, { recursive: true });
 });
 
-const DESKTOP = { width: 1280, height: 800 };
-const PHONE = { width: 390, height: 844 };
+/**
+ * @param {string} name
+ * @param {string} text
+ */
+function save(name, text) {
+  writeFileSync(join(folder, name), text);
+  return join(folder, name);
+}
 
 /**
- * Opens the report of a command offline, and fails on any error or request that the page makes.
- * @param {string[]} command
+ * Opens the report of a command offline.
+ * @param {string | string[]} command
  * @param {import("playwright-core").BrowserContextOptions} options
  * @param {(page: Page) => Promise<void>} examine
  */
-async function withReport(command, options, examine) {
-  const made = spawnSync(simdb, [...command, "--format", "html"], {
-    encoding: "utf8",
-    maxBuffer: 1 << 26,
-  });
-  assert.ok(made.status === 0 || made.status === 1, made.stderr ?? String(made.error));
-  const url = pathToFileURL(join(folder, "report.html"));
-  writeFileSync(url, made.stdout);
-  const page = await browser.newPage({ viewport: DESKTOP, offline: true, ...options });
-  /** @type {string[]} */
-  const troubles = [];
-  page.on("pageerror", (error) => troubles.push(error.message));
-  page.on("console", (message) => troubles.push(message.text()));
-  page.on("request", (request) => request.url() === url.href || troubles.push(request.url()));
-  await page.goto(url.href);
-  await examine(page);
-  await page.close();
-  assert.deepEqual(troubles, []);
+function withReport(command, options, examine) {
+  const words = typeof command === "string" ? command.split(" ") : command;
+  const home = pathToFileURL(save("report.html", simdb(...words, "--format", "html"))).href;
+  return visit(browser, { home, offline: true, ...options }, examine);
 }
 
-/**
- * @param {Page} page
- * @param {string} name
- */
-async function screenshot(page, name) {
-  const height = await page.evaluate(() => document.documentElement.scrollHeight);
-  await page.setViewportSize({ ...(page.viewportSize() ?? DESKTOP), height });
-  await page.screenshot({ path: join(here, "screenshots", `${name}.png`) });
-}
+/** @type {(page: Page, name: string) => Promise<void>} */
+const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
 
-test("buttons and keys step forward and back", () =>
-  withReport(["explore", "g2-item", "--engine", "si"], {}, async (page) => {
-    const position = () => page.textContent("#position");
-    assert.equal(await position(), "1 of 8");
-    await page.click("#next");
+/** Three clients with long names take rows in a circle, after many steps. */
+const CIRCLE = save(
+  "circle.sql",
+  `CREATE TABLE t (id int PRIMARY KEY, v int);
+INSERT INTO t VALUES (0, 0), (1, 0), (2, 0);
+---
+${[
+  "BEGIN",
+  ...Array(5).fill("UPDATE t SET v = v + 1 WHERE id = OWN"),
+  "UPDATE t SET v = 0 WHERE id = NEXT",
+  "COMMIT",
+]
+  .flatMap((sql) =>
+    ["the_nightly_reconciliation_job", "checkout", "the_nightly_inventory_job"].map(
+      (name, at) => `${name}: ${sql.replace("OWN", `${at}`).replace("NEXT", `${(at + 1) % 3}`)};`,
+    ),
+  )
+  .join("\n")}`,
+);
+
+test("buttons and keys step forward and back, and the address keeps the place", () =>
+  withReport("explore g2-item --engine si", {}, async (page) => {
+    const position = () => page.innerText(".position");
+    const current = () => page.innerText("[aria-current] th");
+    await press(page, "Next");
     await page.keyboard.press("ArrowRight");
-    assert.equal(await position(), "3 of 8");
-    await page.click("#back");
-    assert.equal(await position(), "2 of 8");
+    await press(page, "Back");
+    assert.equal(await position(), `step ${await current()}`);
+    assert.equal(await page.locator(".future").count(), 6);
     assert.equal(await page.locator(".version").count(), 2);
-    await page.keyboard.press("End");
-    await page.keyboard.press("ArrowRight");
-    assert.equal(await position(), "8 of 8");
-    await page.keyboard.press("ArrowLeft");
+    for (const key of ["End", "ArrowRight", "ArrowLeft"]) await page.keyboard.press(key);
+    await page.reload();
+    assert.equal(await page.locator(".future").count(), 1);
+    assert.equal(await position(), `step ${await current()}`);
     assert.equal(await page.locator(".version").count(), 4);
     assert.equal(await page.locator(".version.uncommitted").count(), 1);
-    assert.equal(await page.locator("#graph .edge.cycle").count(), 2);
-    await screenshot(page, "write-skew");
+    assert.equal(await page.locator(".dependencies .edge.cycle").count(), 2);
   }));
 
-test("gap locks lie on a number line, and a wait names its holder", () =>
-  withReport(
-    ["run", "gap-lock-deadlock", "--engine", "mysql"],
-    { colorScheme: "dark" },
-    async (page) => {
-      await page.locator("#lanes tr", { hasText: "waits" }).first().click();
-      assert.match(await page.innerText(".waiting"), /ana\s+waits for\s+ben/);
-      assert.match(await page.innerText("#now"), /ben holds X,GAP/);
-      const box = (/** @type {string} */ selector) => page.locator(selector).boundingBox();
-      const [low, bar, high] = await Promise.all(
-        [".key:text('10')", ".bar.wanted", ".key:text('20')"].map(box),
-      );
-      assert.ok(
-        low && bar && high && low.x < bar.x && bar.x < high.x,
-        "the insert waits between 10 and 20",
-      );
-      await screenshot(page, "gap-locks-dark");
-    },
-  ));
+for (const [size, options] of SIZES) {
+  test(`on a ${size}, Next stays under the pointer and the step stays in sight`, () =>
+    withReport(["run", CIRCLE, "--engine", "mysql"], options, async (page) => {
+      assert.ok((await clickThrough(page)) > 24);
+      // Lanes are named in their header, or where they overlap, on each step.
+      const names = size === "desktop" ? ".lanes thead .badge" : "[aria-current] .badge";
+      assert.ok(await isInSight(page.locator(names).last()));
+      await inspect(page, `report-long-${size}`);
+    }));
 
-test("a phone shows the controls, and needs no sideways scrolling", () =>
-  withReport(
-    ["explore", "read-only-anomaly", "--engine", "si"],
-    { viewport: PHONE },
-    async (page) => {
-      await page.keyboard.press("End");
-      assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
-      const next = await page.locator("#next").boundingBox();
-      assert.ok(next && next.y + next.height <= PHONE.height);
-      await page.addStyleTag({ content: "html { filter: grayscale(1) }" });
-      await screenshot(page, "phone-grey");
-    },
-  ));
+  test(`on a ${size}, a write skew is taught in words`, () =>
+    withReport("explore g2-item --engine si", options, async (page) => {
+      await inspect(page, `report-write-skew-${size}`);
+      assert.match(await page.innerText(".lesson"), /two transactions read the same rows/);
+      assert.match(await page.innerText(".moral"), /form a cycle.*not serializable/);
+      assert.match(await page.innerText(".terms"), /rw\s+Read, then write/);
+    }));
+
+  test(`on a ${size}, the matrix keeps its headers, and a cell has a link and a way back`, () =>
+    withReport("matrix g1a g1b g1c p4 g2-item", options, async (page) => {
+      const matrix = page.locator(".matrix");
+      assert.match(await matrix.innerText(), /p4\s*lost update/);
+      assert.match(
+        await page.innerText(".terms"),
+        /40001\s+PostgreSQL's serialization[^]*1020\s+MariaDB's/,
+      );
+      await page.setViewportSize({ ...options.viewport, height: 240 });
+      await matrix.evaluate((box) => box.scrollIntoView());
+      await matrix.evaluate((box) => box.scrollTo(box.scrollWidth, box.scrollHeight));
+      assert.ok(await isInSight(matrix.locator("th[scope=col]").last()));
+      assert.ok(await isInSight(matrix.locator("th[scope=row]").last()));
+      await page.setViewportSize(options.viewport);
+      await inspect(page, `report-matrix-${size}`);
+
+      const cell = page.getByRole("button", {
+        name: "40001: g2-item on PostgreSQL 18 at serializable",
+      });
+      await cell.click();
+      const title = page.locator(".exhibit h2");
+      assert.match(
+        await title.innerText(),
+        /write skew \(G2-item\) is prevented by the error 40001/,
+      );
+      assert.ok(await isInSight(title));
+      await page.goBack();
+      assert.ok(await isInSight(cell));
+      await cell.click();
+      await page.reload();
+      assert.match(await page.innerText(".lanes"), /40001/);
+      await press(page, "‹ Back to the matrix");
+      assert.ok(await isInSight(cell));
+    }));
+}
+
+test("the keyboard crosses the matrix by arrows, and the focus follows", () =>
+  withReport("matrix g1b g1a p4 --engine postgres", {}, async (page) => {
+    const focused = () =>
+      page.evaluate(() => document.activeElement?.ariaLabel ?? document.activeElement?.textContent);
+    for (const key of ["Tab", "Tab", "ArrowDown", "ArrowDown", "ArrowRight", "Enter"]) {
+      await page.keyboard.press(key);
+    }
+    assert.match(String(await focused()), /^p4 on PostgreSQL 18 at read-committed: lost update/);
+    await page.keyboard.press("Shift+Tab");
+    await page.keyboard.press("Enter");
+    assert.equal(await focused(), "YES: p4 on PostgreSQL 18 at read-committed");
+  }));
+
+test("a prevented cell explains the cycle of another anomaly", () => {
+  const skew = save(
+    "skew.sql",
+    simdb("show", "g2-item").replace("about: G2-item", "about: G-single"),
+  );
+  return withReport(["matrix", skew], {}, async (page) => {
+    await page.getByRole("button", { name: /PostgreSQL 18 at repeatable-read/ }).click();
+    assert.match(
+      await page.innerText(".exhibit"),
+      /G-single is prevented[^]*still shows write skew/,
+    );
+  });
+});
+
+for (const engine of ["postgres", "mysql", "mariadb"]) {
+  test(`on ${engine} a deadlock is drawn, and then its victim`, () =>
+    withReport(["run", CIRCLE, "--engine", engine], { colorScheme: "dark" }, async (page) => {
+      const figure = page.locator(".deadlock");
+      while (!(await figure.count())) {
+        assert.ok(await page.locator(".future").count(), "the schedule ends with no cycle drawn");
+        await page.keyboard.press("ArrowRight");
+      }
+      assert.equal(await figure.locator(".edge.cycle").count(), 3);
+      assert.equal(await page.locator(".held .wait").count(), 3);
+      const labelsFit = await figure.locator(".node").evaluateAll((nodes) =>
+        nodes.map((node) => {
+          const [box, text] = [...node.querySelectorAll("rect, text")].map((it) =>
+            it.getBoundingClientRect(),
+          );
+          return text.width < box.width;
+        }),
+      );
+      assert.deepEqual(labelsFit, [true, true, true]);
+      await inspect(page, `report-cycle-${engine}`);
+      await page.keyboard.press("ArrowRight");
+      const victim = await figure.locator(".victim title").textContent();
+      assert.match(
+        await page.innerText(".now"),
+        new RegExp(`^${victim}.*✗ (40P01|1213)[^]*victim is ${victim}`),
+      );
+    }));
+}
+
+test("gap locks lie on a number line, and a wait names its holder", () =>
+  withReport("run gap-lock-deadlock --engine mysql", PHONE, async (page) => {
+    for (let step = 1; step < 5; step++) await press(page, "Next");
+    assert.match(await page.innerText(".waiting"), /ana\s+waits for\s+ben/);
+    assert.match(await page.innerText(".now"), /ben holds X,GAP/);
+    const box = (/** @type {string} */ selector) => page.locator(selector).boundingBox();
+    const [low, bar, high] = await Promise.all(
+      [".key:text('10')", ".bar.wanted", ".key:text('20')"].map(box),
+    );
+    assert.ok(low && bar && high && low.x < bar.x && bar.x < high.x, "it waits between 10 and 20");
+    await press(page, "Next");
+    await inspect(page, "report-gap-locks-phone");
+  }));
+
+test("a clean result shows the SQL of the steps that it cites", () =>
+  withReport("explore g1a", {}, async (page) => {
+    const step = page.locator(".steps tr", { hasText: "SELECT balance" });
+    assert.equal(await step.locator("th").innerText(), "4");
+    await inspect(page, "report-clean");
+  }));
+
+test("each button of a diff has its own label, and brings its schedule into sight", () =>
+  withReport("diff p4 mysql mariadb", PHONE, async (page) => {
+    const labels = await page.locator(".openers button").allInnerTexts();
+    assert.equal(new Set(labels).size, 4);
+    await press(page, labels[3]);
+    assert.equal(await page.innerText(".exhibit h2"), labels[3]);
+    assert.ok(await isInSight(page.locator(".exhibit [aria-current]")));
+  }));
 
 test("the theme button overrides the system's", () =>
-  withReport(["run", "p4"], { colorScheme: "dark" }, async (page) => {
+  withReport("run p4", { colorScheme: "dark" }, async (page) => {
     const paper = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
     const dark = await paper();
-    await page.click("#theme");
+    await press(page, "Light or dark");
     assert.notEqual(await paper(), dark);
   }));
 
-test("a matrix cell opens its witness", () =>
-  withReport(["matrix", "g1a", "p4", "g2-item"], {}, async (page) => {
-    assert.ok(await page.isHidden("#exhibit"));
-    await page.locator("#matrix tr", { hasText: "g2-item" }).getByText("40001").click();
-    assert.match(
-      await page.innerText("#exhibit-title"),
-      /g2-item on PostgreSQL 18 at serializable/,
-    );
-    assert.match(await page.innerText("#lanes"), /40001/);
-    await screenshot(page, "matrix");
-  }));
+const MARKUP = "</script><!--<script><img src=x onerror=console.log(1)>&amp;";
+const MARKED_UP = save(
+  "<b>.sql",
+  [
+    `# ${MARKUP}`,
+    "CREATE TABLE t (id text PRIMARY KEY);",
+    "---",
+    ...["a", "b"].flatMap((name) =>
+      ["BEGIN", "SELECT * FROM t", `INSERT INTO t VALUES ('${MARKUP}${name}')`, "COMMIT"].map(
+        (sql) => `${name}: ${sql};`,
+      ),
+    ),
+  ].join("\n"),
+);
 
-test("markup in SQL, data and names stays text", () => {
-  const markup = "</script><!--<script><img src=x onerror=console.log(1)>&amp;";
-  const scenario = join(folder, "<b>.sql");
-  const steps = ["BEGIN", "SELECT * FROM t", `INSERT INTO t VALUES ('${markup}NAME')`, "COMMIT"];
-  const lines = ["a", "b"].flatMap((name) =>
-    steps.map((sql) => `${name}: ${sql.replace("NAME", name)};`),
-  );
-  writeFileSync(scenario, ["CREATE TABLE t (id text PRIMARY KEY);", "---", ...lines].join("\n"));
-  return withReport(["explore", scenario], {}, async (page) => {
+test("markup in SQL, data and names stays text", () =>
+  withReport(["explore", MARKED_UP], {}, async (page) => {
     await page.keyboard.press("End");
-    for (const part of ["#lanes", "#versions", "#graph", ".facts"]) {
-      assert.ok((await page.innerText(part)).includes(markup), part);
+    for (const part of [".lesson", ".lanes", ".versions", ".dependencies", ".facts"]) {
+      assert.ok((await page.innerText(part)).includes(MARKUP), part);
     }
     assert.match(await page.title(), /<b>\.sql/);
     assert.equal(await page.locator("img").count(), 0);
-  });
+  }));
+
+test("Mermaid parses each graph", async () => {
+  const page = await browser.newPage();
+  await page.addScriptTag({ path: join(ROOT, "node_modules/mermaid/dist/mermaid.min.js") });
+  /** @param {string} graph */
+  const parse = (graph) => page.evaluate(`mermaid.parse(${JSON.stringify(graph)})`);
+  for (const command of [
+    ["run", "p4"],
+    ["explore", "g2-item"],
+    ["explore", "g1a"],
+    ["diff", "p4", "mysql", "mariadb"],
+    ["run", MARKED_UP],
+  ]) {
+    await parse(simdb(...command, "--format", "mermaid"));
+  }
+  await assert.rejects(parse('flowchart LR\n  subgraph g0 [""]\n  end\n'));
 });
