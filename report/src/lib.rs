@@ -12,11 +12,12 @@
 //!
 //! Users' SQL and data stay text in every rendering.
 
-// A page has no terminal, and so leaves some wording unused.
+// The playground has no terminal and writes no HTML file, and so leaves some wording unused.
 #![cfg_attr(target_family = "wasm", allow(dead_code, unused_imports))]
 
 pub mod document;
 pub mod graph;
+#[cfg(not(target_family = "wasm"))]
 pub mod html;
 pub mod json;
 pub mod junit;

@@ -57,16 +57,16 @@ export function createPlayer({ clients, beats, ending }, { at, onStep, game }) {
       row.classList.toggle("future", at > position);
       row.ariaCurrent = at === position ? "step" : null;
     });
-    const told = beats.length ? drawBeat(beats[position], clients) : [];
+    // One statement that is sent can bring about several beats.
+    const sent = beats.findLastIndex(({ resumed, step }, at) => at <= position && !resumed && step);
+    const since = beats.slice(Math.max(0, sent), position + 1);
+    const told = (game ? since : since.slice(-1)).flatMap((beat) => drawBeat(beat, clients));
     fill(now, ...(game?.remarks ?? []).map(drawLine), ...told).scrollTop = 0;
     stepper.show(position);
     const scene = sceneAt(position) ?? game?.scene;
     if (scene) {
       // A victim stays on show until somebody sends another statement.
-      const sent = beats.findLastIndex(
-        ({ resumed, step }, at) => at <= position && !resumed && step,
-      );
-      const deadlock = beats.slice(sent, position + 1).findLast((beat) => beat.deadlock)?.deadlock;
+      const deadlock = since.findLast((beat) => beat.deadlock)?.deadlock;
       fill(versions, ...drawVersions(scene, sceneAt(position - 1), clients));
       fill(locks, ...drawLocks(scene, deadlock, clients));
       if (deadlock || scene.waits.length) locks.scrollTop = 0;
@@ -192,7 +192,7 @@ export function stepByKeys() {
   document.addEventListener("keydown", (event) => {
     const target = /** @type {Element} */ (event.target);
     const isModified = event.altKey || event.ctrlKey || event.metaKey || event.shiftKey;
-    if (isModified || target.closest("input, select, [contenteditable], aside, .facts")) return;
+    if (isModified || target.closest("input, select, [contenteditable], .course, .facts")) return;
     const buttons = (target.closest(".exhibit") ?? document).querySelectorAll("button");
     const mover = [...buttons].find((it) => it.ariaKeyShortcuts === event.key && it.offsetParent);
     if (!mover) return;

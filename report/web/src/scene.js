@@ -95,12 +95,7 @@ function drawCycle(waits, clients) {
 function drawVictim({ cycle, victim }, clients) {
   /** @type {[number, number][]} */
   const waits = cycle.map((waiter, at) => [waiter, cycle[(at + 1) % cycle.length]]);
-  return drawWaits(
-    waits,
-    victim,
-    clients,
-    `The server breaks the cycle: ${clients[victim]} is the victim.`,
-  );
+  return drawWaits(waits, victim, clients, `Deadlock: ${clients[victim]} is the victim.`);
 }
 
 /**

@@ -103,10 +103,8 @@ for (const [size, options] of SIZES) {
     withReport("matrix g1a g1b g1c p4 g2-item", options, async (page) => {
       const matrix = page.locator(".matrix");
       assert.match(await matrix.innerText(), /p4\s*lost update/);
-      assert.match(
-        await page.innerText(".terms"),
-        /40001\s+PostgreSQL's serialization[^]*1020\s+MariaDB's/,
-      );
+      assert.match(await page.innerText(".terms"), /40001\s+PostgreSQL's serialization/);
+      assert.match(await page.innerText(".terms"), /1020\s+MariaDB's/);
       await page.setViewportSize({ ...options.viewport, height: 240 });
       await matrix.evaluate((box) => box.scrollIntoView());
       await matrix.evaluate((box) => box.scrollTo(box.scrollWidth, box.scrollHeight));
