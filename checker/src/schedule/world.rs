@@ -104,8 +104,8 @@ impl World {
     /// What can happen next, by client, without injected faults or disturbances. Nothing, when the run is over.
     pub fn actions(&self, engine: &Engine, granularity: Granularity) -> Actions {
         let script = &engine.program().script;
-        let others_can_cut_in = granularity == Granularity::Row
-            && self.sessions.iter().filter(|session| !session.is_done(script)).nth(1).is_some();
+        let others_can_cut_in =
+            granularity == Granularity::Row && self.present_clients(engine).nth(1).is_some();
         let pace = if others_can_cut_in { Pace::OneStep } else { Pace::WhileAlone };
         let action = |client, kind| Action { client, kind, granularity, pace, pause: 0 };
         let moves = engine.moves(&self.db, granularity).into_iter();
@@ -128,6 +128,15 @@ impl World {
         actions.extend(idle.map(|client| action(client, ActionKind::Issue)));
         actions.sort_by_key(|action| action.client);
         actions
+    }
+
+    /// Those who have steps left, or have left a transaction open whose locks purge may move.
+    pub fn present_clients(&self, engine: &Engine) -> impl Iterator<Item = ClientId> {
+        let script = &engine.program().script;
+        script.client_ids().filter(move |id| {
+            !self.session(*id).is_done(script)
+                || engine.may_purge() && engine.is_in_transaction(&self.db, *id)
+        })
     }
 
     /// Whether any client waits for a lock.

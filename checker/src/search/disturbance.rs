@@ -100,7 +100,8 @@ impl Disturbances {
             };
             actions.push(action(client, kind));
         }
-        if self.purge && !world.sessions.iter().all(|session| session.is_done(script)) {
+        // A purge after the last step changes no result. But if locks are left, the search must learn what it does to them.
+        if self.purge && world.present_clients(engine).next().is_some() {
             let purges = engine.purges(&world.db).into_iter();
             actions.extend(purges.map(|next| action(next.client, ActionKind::Move(next.kind))));
         }

@@ -264,12 +264,6 @@ impl Space {
             outlooks.forget(client);
             outlook.into_iter().for_each(|outlook| outlooks.add(client, outlook));
             if choice.take_alone(outlooks, client) {
-                // Once the last client is done, purge is no longer offered. So it is tried now, to learn its footprint.
-                for &purge in
-                    offered.iter().filter(|one| one.is_purge() && action.pace != Pace::OneStep)
-                {
-                    self.try_action(independence, world, purge)?;
-                }
                 *world = next;
                 return Ok(Some(action));
             }

@@ -114,7 +114,8 @@ impl Kernel<'_, '_> {
         }
     }
 
-    /// The mover's request has been granted at once.
+    /// The mover's request has been granted at once. Even on a delete mark that is a guard, since purge cannot
+    /// come within the move.
     pub fn note_grant(&mut self, RecordLock { page, spot, mode, kind }: &RecordLock) {
         if kind.holds_record() && spot.key().is_some() {
             self.state.notes.guard(Part::Queue(*page, spot), *mode == Mode::Exclusive);

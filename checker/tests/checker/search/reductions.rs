@@ -232,3 +232,24 @@ fn purge_can_widen_a_locked_gap_before_an_entry_comes() {
         assert_eq!((deadlocks(Some(false)), deadlocks(None)), (false, true), "{entry}");
     }
 }
+
+/// Only the second purge lets `c`'s lock reach the key, and `c` never ends.
+#[test]
+fn purge_can_widen_a_gap_that_stays_locked_to_the_end() {
+    let text = "CREATE TABLE t (id int PRIMARY KEY);
+        CREATE TABLE u (id int PRIMARY KEY);
+        INSERT INTO t VALUES (10), (20), (22), (30);
+        INSERT INTO u VALUES (1);\n---
+        a: INSERT INTO t VALUES (15)
+        c: BEGIN
+        c: SELECT id FROM t WHERE id = 25 FOR UPDATE
+        c: SELECT id FROM u WHERE id = 1 FOR UPDATE
+        d: SELECT id FROM u WHERE id = 1 FOR UPDATE SKIP LOCKED; -- into free
+        d: DELETE FROM t WHERE id IN (20, 22); -- if :free IS NULL\n";
+    let is_stuck = |purge| {
+        let options = Options { pins: Pins { purge, ..Pins::idle_server() }, ..options() };
+        symptoms(&explore_at(text, Target::parse("mysql").unwrap(), &options))
+            .contains(&"stuck".to_owned())
+    };
+    assert_eq!((is_stuck(Some(false)), is_stuck(None)), (false, true));
+}
