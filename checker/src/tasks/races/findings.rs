@@ -65,14 +65,14 @@ impl<'u> Findings<'u> {
         }
     }
 
-    /// Each with its id, the gravest first. A mild one is left out where the same requests have a graver.
+    /// Each with its id, the gravest first. A mild or unspecific one is left out where the same requests have another.
     ///
     /// A stale read races with every writer of its row. So where two were only brought together by a guess, it
     /// is told just once.
     pub fn in_order(self, ids: &Ids) -> Vec<(String, Finding<'u>)> {
         let (mut all, mut reported) = (self.0.into_values().collect_vec(), BTreeSet::new());
         sort::by_key(&mut all, |it| {
-            (it.candidate.grade, it.pairing.is_brought_together, it.names())
+            (it.candidate.grade, it.pairing.is_brought_together, it.names(), it.is_unspecific())
         });
         let mut stale_reads = BTreeSet::new();
         all.retain(|it| {
@@ -81,7 +81,10 @@ impl<'u> Findings<'u> {
                 || stale_reads.insert((&it.units[*client].name, table.clone()));
             is_new || !it.pairing.is_brought_together
         });
-        all.retain(|it| reported.insert(it.names()) || it.candidate.grade <= Grade::Possible);
+        all.retain(|it| {
+            reported.insert(it.names())
+                || it.candidate.grade <= Grade::Possible && !it.is_unspecific()
+        });
         all.into_iter().map(|it| (ids.of(it.units, &it.candidate), it)).collect()
     }
 }
@@ -91,6 +94,11 @@ impl<'u> Finding<'u> {
         let mut names = self.units.map(|unit| unit.name.as_str());
         names.sort_unstable();
         names
+    }
+
+    /// Whether it says only that some write came after a read. In a run with one race, every other read is stale too.
+    fn is_unspecific(&self) -> bool {
+        matches!(self.candidate.reasons[0].cause, Cause::Stale | Cause::Unexplained)
     }
 
     pub fn race(
