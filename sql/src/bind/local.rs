@@ -36,6 +36,11 @@ pub enum Precedence {
 }
 
 impl Locals {
+    /// Those of a prepared statement.
+    pub fn of_parameters(parameters: Vec<Expr>) -> Locals {
+        Locals { parameters, ..Locals::default() }
+    }
+
     /// Adds a variable, which hides earlier ones of its name. `label` is that of its block.
     pub fn declare(&mut self, label: Option<&str>, name: &str, value: Expr) {
         let variable = Output { name: name.to_owned(), expr: value };

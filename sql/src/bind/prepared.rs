@@ -5,10 +5,11 @@
 
 use simdb_models::diagnostic::DiagnosticKind;
 use simdb_models::error::SqlError;
+use simdb_models::id::VariableId;
 use simdb_models::profile::Server;
 use simdb_models::program::PreparedUse;
 use simdb_models::script::Sql;
-use simdb_models::sql::{CastKind, Control, Expr, NamedTable, Statement};
+use simdb_models::sql::{CastKind, Control, Expr, ExprKind, NamedTable, Statement};
 use simdb_models::value::Type;
 use sqlparser::tokenizer::Token;
 
@@ -27,8 +28,10 @@ pub struct Prepared {
     name: String,
     /// Its parameters are all written `$1` and so on.
     statement: Kept,
-    /// One for each parameter, unknown where PREPARE gives none.
+    /// One for each parameter, unknown where it is neither declared nor inferred.
     types: Vec<Type>,
+    /// PREPARE did not declare them all.
+    infers_types: bool,
 }
 
 /// `None` if the statement is of another kind.
@@ -119,7 +122,12 @@ fn prepare(
             _ => None,
         });
         types.resize(types.len().max(numbers.max().unwrap_or(0).into()), Type::Unknown);
-        Prepared { name, statement: Kept::of(cursor), types }
+        let infers_types = types.contains(&Type::Unknown);
+        let mut prepared = Prepared { name, statement: Kept::of(cursor), types, infers_types };
+        if infers_types {
+            infer_types(&mut prepared, context);
+        }
+        prepared
     } else {
         cursor.expect("FROM")?;
         let prepared = from_string(name, &mut cursor)?;
@@ -159,6 +167,44 @@ fn prepare(
     }
 }
 
+/// Gives each undeclared parameter the type that a quoted literal would get in its place. So in `WHERE id = $1`
+/// an argument of 1.4 is rounded, and finds row 1. Source: PostgreSQL, `variable_coerce_param_hook`.
+fn infer_types(prepared: &mut Prepared, context: Context) {
+    let markers = (0..)
+        .zip(&prepared.types)
+        .map(|(at, ty)| Expr { kind: ExprKind::Variable(VariableId(at)), ty: ty.clone() });
+    let locals = Locals::of_parameters(markers.collect());
+    let context = Context { locals: Some(&locals), ..context };
+    let Ok(Statement::Data(data)) = bind_tokens(prepared.statement.cursor(), context) else {
+        return;
+    };
+    let mut uses = vec![Vec::new(); prepared.types.len()];
+    for operation in data.operations() {
+        operation.walk(&mut |expr| {
+            let operand = match &expr.kind {
+                ExprKind::Cast(operand, _) if operand.ty == Type::Unknown => operand,
+                _ => expr,
+            };
+            if let ExprKind::Variable(id) = operand.kind
+                && expr.ty != Type::Unknown
+            {
+                uses[id.index()].push(expr.ty.unlimited());
+            }
+        });
+    }
+    for (ty, uses) in prepared.types.iter_mut().zip(uses).filter(|(ty, _)| **ty == Type::Unknown) {
+        // The server goes by the use that it comes to first. Among integers, that changes no value that fits all.
+        let are_alike = |one: &Type, other: &Type| {
+            one == other || matches!((one, other), (Type::Int { .. }, Type::Int { .. }))
+        };
+        let fits_all = |one: &&Type| {
+            uses.iter()
+                .all(|other| are_alike(one, other) && typing::converts_implicitly(one, other))
+        };
+        *ty = uses.iter().find(fits_all).cloned().unwrap_or(Type::Unknown);
+    }
+}
+
 /// MySQL's statement is in a string, and each of its parameters is a `?`.
 fn from_string(name: String, cursor: &mut Cursor) -> Bound<Prepared> {
     let start = *cursor;
@@ -179,7 +225,7 @@ fn from_string(name: String, cursor: &mut Cursor) -> Bound<Prepared> {
         tokens: &tokens,
         grammar: Grammar::Statement,
     });
-    Ok(Prepared { name, statement, types })
+    Ok(Prepared { name, statement, infers_types: !types.is_empty(), types })
 }
 
 fn execute(mut cursor: Cursor, all: &[Prepared], context: Context) -> Bound<Statement> {
@@ -190,7 +236,7 @@ fn execute(mut cursor: Cursor, all: &[Prepared], context: Context) -> Bound<Stat
     };
     context.named.borrow_mut().prepared_use = Some(PreparedUse::Runs {
         name: prepared.name.as_str().into(),
-        infers_types: prepared.types.contains(&Type::Unknown),
+        infers_types: prepared.infers_types,
     });
     let written = match server {
         Server::Postgres if cursor.sees(&["("]) => cursor.bracket()?.items(),
@@ -226,12 +272,27 @@ fn argument(written: Cursor, context: Context) -> Bound<Expr> {
 }
 
 fn bind_with(prepared: &Prepared, arguments: Vec<Expr>, context: Context) -> Bound<Statement> {
-    let (statement, mut locals) = (prepared.statement.cursor(), Locals::default());
-    for (argument, ty) in arguments.into_iter().zip(&prepared.types) {
-        locals.parameters.push(match ty {
+    let statement = prepared.statement.cursor();
+    let server = statement.server();
+    let mut parameters = Vec::new();
+    for ((argument, ty), number) in arguments.into_iter().zip(&prepared.types).zip(1..) {
+        parameters.push(match ty {
+            Type::Unknown if server.is_postgres() && argument.ty != Type::Unknown => {
+                return refuse(format!("the type of ${number} here, unless PREPARE declares it"));
+            }
             Type::Unknown => argument,
-            _ => typing::cast(argument, ty.clone(), CastKind::Implicit, statement.server())?,
+            _ if !typing::is_assignable(&argument.ty, ty) => {
+                let given = &argument.ty;
+                return reject(
+                    "42804",
+                    format!(
+                        "parameter ${number} of type {given} cannot be coerced to the expected type {ty}"
+                    ),
+                );
+            }
+            _ => typing::cast(argument, ty.clone(), CastKind::Implicit, server)?,
         });
     }
+    let locals = Locals::of_parameters(parameters);
     bind_tokens(statement, Context { locals: Some(&locals), ..context })
 }

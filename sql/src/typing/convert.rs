@@ -57,7 +57,8 @@ pub fn converts_implicitly(from: &Type, to: &Type) -> bool {
     context(from, to) == Some(CoercionContext::Anywhere)
 }
 
-pub(super) fn is_assignable(from: &Type, to: &Type) -> bool {
+/// Whether PostgreSQL stores a value of one type as the other, with no cast written.
+pub fn is_assignable(from: &Type, to: &Type) -> bool {
     context(from, to).is_some_and(|context| context <= CoercionContext::Assignment)
 }
 

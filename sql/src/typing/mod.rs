@@ -34,7 +34,7 @@ pub use aggregates::aggregate;
 pub use collate::{collate, mysql_collate};
 pub use common::{unify, unify_branches};
 pub use comparison::{comparable, ordered};
-pub use convert::{assignable, cast, condition, converts_implicitly, resolved};
+pub use convert::{assignable, cast, condition, converts_implicitly, is_assignable, resolved};
 pub use dates::interval;
 pub use literals::{bit_string, boolean, hex_string, null, number, string, zero_date};
 pub use mysql_json::json_table;
