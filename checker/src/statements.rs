@@ -2,7 +2,7 @@
 
 use simdb_models::id::{StatementId, StepId};
 use simdb_models::program::Program;
-use simdb_models::sql::{DataStatement, Effect, Expr, ExprKind, Operation, Statement};
+use simdb_models::sql::{Control, DataStatement, Effect, Expr, ExprKind, Operation, Statement};
 
 /// Whether it reads or writes a table. Only then does its result say something about the order of
 /// transactions.
@@ -27,6 +27,14 @@ pub(crate) fn may_write(program: &Program, id: StatementId) -> bool {
 /// Whether it is DDL, or may run some.
 pub(crate) fn is_schema_change(program: &Program, id: StatementId) -> bool {
     program.reachable(id).any(|statement| matches!(statement, Statement::SchemaChange(_)))
+}
+
+/// Whether it is a CALL or a DO block that may end its transaction, and go on in a new one.
+pub(crate) fn restarts_transaction(program: &Program, id: StatementId) -> bool {
+    let ends = |statement: &Statement| {
+        matches!(statement, Statement::Control(Control::Commit { .. } | Control::Rollback { .. }))
+    };
+    matches!(program.statement(id), Statement::Block(_)) && program.reachable(id).any(ends)
 }
 
 /// Whether the step has an ORDER BY. If not, the order of its rows is no part of an outcome.

@@ -21,9 +21,12 @@ use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::{Origin, StepId};
 use simdb_models::program::Program;
 use simdb_models::protocol::{Readings, Surroundings};
+use simdb_models::sql::Moment;
 use taint::Taint;
 pub(crate) use uuids::Overdrawn;
 use uuids::{Drawer, Orders, Uuids};
+
+use crate::statements::restarts_transaction;
 
 /// How the time goes and which uuids are drawn, in every run of one simulation.
 #[derive(Clone, Debug, Default)]
@@ -63,6 +66,20 @@ impl Flow {
     pub fn of_process_ids(program: &Program) -> Flow {
         Flow::of(program, Source::Process)
     }
+
+    /// A request brings the start of one transaction. After a COMMIT in a procedure PostgreSQL's `now()` is that of
+    /// the next, which shows if it is compared.
+    fn check_transaction_starts(&self, program: &Program) -> Result<(), Diagnostic> {
+        let compared = self.ordered.readers.iter().chain(&self.equated.readers);
+        let stale = compared
+            .filter(|reader| reader.moment == Some(Moment::Transaction))
+            .filter_map(|reader| reader.step)
+            .find(|step| restarts_transaction(program, program.step(*step).statement));
+        stale.map_or(Ok(()), |step| {
+            let construct = "comparing a now() from a routine that commits or rolls back";
+            Err(Diagnostic::unmodelled(&program.script.step(step).sql.span, construct))
+        })
+    }
 }
 
 impl ClockAndUuidChoices {
@@ -85,6 +102,7 @@ impl ClockAndUuidChoices {
         let program = engine.program();
         let chance_decides = Flow::chance_decides(program)?;
         let (times, drawn) = (Flow::of_clock(program), Flow::of_uuids(program));
+        times.check_transaction_starts(program)?;
         let orders = if drawn.ordered.is_tainted() {
             Uuids::orders(program, &drawn, engine.uuids_drawn_in_setup()?, overdrawn)
         } else {

@@ -213,3 +213,22 @@ fn the_depth_of_triggers_counts_those_of_foreign_keys() {
         a: SELECT pg_trigger_depth()        => (0)";
     check(ReadCommitted, setup, transcript);
 }
+
+#[test]
+fn comparing_the_start_of_a_transaction_that_a_procedure_began_is_refused() {
+    let simulate = |between: &str, query: &str| {
+        let setup = format!(
+            "CREATE TABLE t (id int PRIMARY KEY, at timestamptz);
+            CREATE PROCEDURE stamp() LANGUAGE plpgsql AS $$
+            BEGIN INSERT INTO t VALUES (1, now()); {between}; INSERT INTO t VALUES (2, now()); END $$;"
+        );
+        let (steps, target) =
+            (format!("a: CALL stamp()\na: {query}"), super::target(ReadCommitted));
+        let script = &crate::transcript::parse(&setup, &steps, target.server())[0];
+        simdb_checker::schedule::Simulation::new(script, target, Default::default()).err()
+    };
+    let counted = "SELECT count(DISTINCT at) FROM t";
+    assert!(simulate("COMMIT", counted).unwrap().message.contains("comparing a now()"));
+    assert!(simulate("NULL", counted).is_none());
+    assert!(simulate("COMMIT", "SELECT id FROM t").is_none());
+}
