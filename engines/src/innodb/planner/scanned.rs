@@ -28,6 +28,8 @@ pub struct BufferedJoin {
     pub inner_as_read: JoinStep<Path>,
     /// NOT EXISTS.
     pub is_anti: bool,
+    /// LIMIT can end the scan of the table that is not buffered.
+    pub stops_early: bool,
     pub only_for: Option<Few>,
 }
 
@@ -172,8 +174,7 @@ impl Planner<'_> {
                 // Only a SELECT's EXISTS becomes an IN. Source: `Item_exists_subselect::exists2in_processor`.
                 UnindexedSemiJoins::BufferOuterTable => {
                     let is_in = was_in || (self.write().is_none() && ties.all(is_equality));
-                    let stops_early = select.limit.is_some() && select.order_by.is_empty();
-                    (is_in && !is_anti && !stops_early, None)
+                    (is_in && !is_anti, None)
                 }
             };
             let has_key = has_join_key(inner_step, (test, subquery));
@@ -183,6 +184,7 @@ impl Planner<'_> {
                     inner: alone(inner_step, inner, &has_key, true),
                     inner_as_read: alone(inner_step, inner, &has_key, false),
                     is_anti,
+                    stops_early: select.limit.is_some() && select.order_by.is_empty(),
                     only_for,
                 }
             })
@@ -196,6 +198,8 @@ impl Planner<'_> {
         let Some(select) = outer else { return Vec::new() };
         let steps = &blocks.block(select).steps;
         let paths = || steps.iter().filter_map(|step| step.access.as_ref());
+        let buffers_outer =
+            self.flavor.unindexed_semi_joins == UnindexedSemiJoins::BufferOuterTable;
         let varying = paths().find(|access| !access.path.constant);
         let probe = |expr: &Expr| {
             let ExprKind::Subquery(test @ SubqueryTest::Any { condition, .. }, subquery) =
@@ -206,8 +210,10 @@ impl Planner<'_> {
             let (step, inner) = self.scanned((test, subquery), blocks)?;
             let mut keys =
                 paths().flat_map(|it| &it.path.searches).flat_map(|search| &search.equal);
-            let is_read_whole = joins.iter().any(|join| join.inner.source == step.source)
-                || keys.any(|key| matches!(key, KeyTerm::Subquery(keys) if keys.id == subquery.id));
+            let is_read_whole = joins.iter().any(|join| {
+                join.inner.source == step.source && !(join.stops_early && buffers_outer)
+            }) || keys
+                .any(|key| matches!(key, KeyTerm::Subquery(keys) if keys.id == subquery.id));
             let is_stored = self.flavor.unindexed_semi_joins == UnindexedSemiJoins::StoreSubquery
                 && self.can_join(select)
                 && select.filter.contains(expr);

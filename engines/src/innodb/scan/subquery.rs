@@ -25,7 +25,7 @@ impl<'a> Execution<'a, '_> {
             }
             match self.model.flavor.unindexed_semi_joins {
                 UnindexedSemiJoins::BufferOuterTable => {
-                    if self.pass_over(&join.outer)? {
+                    if self.pass_over(&join.outer)? && !join.stops_early {
                         self.pass_over(&join.inner)?;
                     }
                 }

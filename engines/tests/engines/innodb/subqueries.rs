@@ -234,3 +234,13 @@ fn a_row_whose_join_key_is_null_does_not_fill_mysqls_hash_table() {
         b: SELECT id FROM t WHERE id = 2 FOR UPDATE NOWAIT => (2) | error 1205";
     check(Serializable, UNINDEXED, transcript);
 }
+
+#[test]
+fn mariadb_fills_its_join_buffer_whatever_the_limit() {
+    let transcript = "
+        a: BEGIN
+        a: SELECT id FROM t WHERE id IN (SELECT t_id FROM s) LIMIT 1 => (2)
+        b: SELECT id FROM t FOR UPDATE SKIP LOCKED                   => no rows
+        b: SELECT id FROM s FOR UPDATE SKIP LOCKED                   => (2) (3) (4) (5)";
+    check_on(&["mariadb"], Serializable, UNINDEXED, transcript);
+}
