@@ -38,7 +38,7 @@ pub struct FuzzArgs {
     /// Report each disagreement as it was found, without shrinking it
     #[arg(long)]
     no_shrink: bool,
-    /// Stop after this many disagreements
+    /// Stop after this many disagreements, and show at most as many refusals
     #[arg(long, value_name = "N", default_value_t = Campaign::default().max_findings)]
     max_findings: usize,
     /// Do only share I of N of the runs; `simdb merge` joins the JSON reports

@@ -41,7 +41,7 @@ pub struct Campaign {
     pub races: usize,
     /// Whether to shrink what is found.
     pub shrinks: bool,
-    /// The campaign ends when it has found this many.
+    /// The campaign ends at this many disagreements. It shows as many refusals, and only counts the rest.
     pub max_findings: usize,
 }
 
@@ -58,6 +58,12 @@ impl Default for Campaign {
             shrinks: true,
             max_findings: 5,
         }
+    }
+}
+
+impl Campaign {
+    fn most_findings(&self) -> u64 {
+        self.max_findings.max(1) as u64
     }
 }
 
@@ -93,7 +99,7 @@ pub fn fuzz(
             other => other?,
         }
         progress(&report.totals);
-        if report.findings.len() >= campaign.max_findings.max(1) {
+        if report.totals.disagreeing >= campaign.most_findings() {
             return Ok(report);
         }
     }
@@ -125,7 +131,11 @@ fn run(
         verified => (verified?, false),
     };
     report.totals.count(case.agreement);
-    if matches!(case.agreement, Agreement::Disagrees | Agreement::Refused) {
+    let is_shown = match case.agreement {
+        Agreement::Refused => report.totals.refused <= campaign.most_findings(),
+        other => other == Agreement::Disagrees,
+    };
+    if is_shown {
         let (mut script, case) = if campaign.shrinks && !hangs {
             shrink(recorder, (script, case), plan)?
         } else {
