@@ -155,7 +155,9 @@ impl Kernel<'_, '_> {
         if self.change_mut(client).stage == Stage::Starting {
             migration.validate(self.state)?;
             self.change_mut(client).stage = Stage::CatchingUp;
-            if let Some((name, mode)) = &plan.while_building {
+            if let Some((name, mode)) = &plan.while_building
+                && !self.holds_empty_table(change, migration.method.work)
+            {
                 self.downgrade(client, name, *mode);
                 self.change_mut(client).stage = Stage::Building;
                 if self.should_yield(client) {
@@ -180,6 +182,18 @@ impl Kernel<'_, '_> {
             (self.state.catalog, self.model) = (change.leads_to, after);
         }
         Ok(copied)
+    }
+
+    /// Whether online DDL finds nothing to work on, and so lets nobody in. InnoDB counts a delete-marked record,
+    /// and a copy does not see it. Source: MariaDB, `mdl_exclusive_after_prepare` and `copy_data_between_tables`.
+    fn holds_empty_table(&self, change: &SchemaChange, work: Work) -> bool {
+        let table =
+            altered_table(change).filter(|_| self.model.flavor.sql_layer.holds_empty_tables);
+        table.is_some_and(|table| {
+            let clustered = self.model.layout.clustered(table);
+            let mut records = self.state.records(clustered).all(clustered);
+            records.all(|record| record.delete_marked && work == Work::Copy)
+        })
     }
 
     fn lock_for_change(

@@ -33,6 +33,8 @@ pub struct SqlLayer {
     pub alters: Alters,
     /// Whether an empty table is rebuilt where a column could be added or dropped instantly.
     pub rebuilds_empty_tables: bool,
+    /// Whether online DDL keeps its lock if the table is empty, since the work then takes no time.
+    pub holds_empty_tables: bool,
     /// Whether others can write a table while ALTER TABLE copies it.
     pub copies_online: bool,
     /// Whether a copy commits its rows before it waits to take the table's place, so that a read view made
@@ -91,6 +93,7 @@ impl SqlLayer {
         metadata_wait_days: 365,
         alters: Alters::InstantAlone,
         rebuilds_empty_tables: true,
+        holds_empty_tables: false,
         copies_online: false,
         commits_copy_early: false,
         copy_checks_old_keys: true,
@@ -121,6 +124,7 @@ impl SqlLayer {
         metadata_wait_days: 1,
         alters: Alters::InstantWithDrops,
         rebuilds_empty_tables: false,
+        holds_empty_tables: true,
         copies_online: true,
         commits_copy_early: true,
         copy_checks_old_keys: false,

@@ -311,6 +311,34 @@ fn mysql_rebuilds_an_empty_table_and_lets_a_queued_write_in_meanwhile() {
 }
 
 #[test]
+fn mariadb_lets_nobody_in_while_it_alters_an_empty_table() {
+    let gets_in = |engine: &str, (rows, first): (&str, &str), change: &str| {
+        let setup = format!("CREATE TABLE h (id int PRIMARY KEY, v int); {rows}");
+        let steps = format!(
+            "a: BEGIN;
+             a: {first};
+             m: ALTER TABLE h {change};
+             b: BEGIN;
+             b: INSERT INTO h VALUES (5, 5);
+             a: COMMIT;
+             b: COMMIT;"
+        );
+        let runs = predict(&setup, &steps, Target::resolve(engine, None).unwrap());
+        runs.iter().any(|results| results[2] == "ok after step 7")
+    };
+    let empty = ("", "SELECT * FROM h");
+    let emptied = ("INSERT INTO h VALUES (1, 1);", "DELETE FROM h");
+    for change in ["ADD INDEX (v)", "MODIFY v int NOT NULL"] {
+        assert!(gets_in("mysql", empty, change));
+        assert!(!gets_in("mariadb", empty, change));
+        assert!(gets_in("mariadb", emptied, change));
+    }
+    let copy = "ADD CHECK (v < 9)";
+    assert!(!gets_in("mariadb", emptied, copy));
+    assert!(gets_in("mariadb", ("", "INSERT INTO h VALUES (1, 1)"), copy));
+}
+
+#[test]
 fn only_a_read_only_session_forbids_ddl() {
     let transcript = "
         a: START TRANSACTION READ ONLY
