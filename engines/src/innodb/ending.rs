@@ -153,6 +153,7 @@ impl Kernel<'_, '_> {
 
     fn commit(&mut self, origin: Origin) {
         self.note_commit(origin.client);
+        self.log_commit_for_online_change(origin.client);
         let txn = self.close(origin.client, true);
         self.state.history.commit(txn.id, origin);
         if txn.undo.is_empty() {

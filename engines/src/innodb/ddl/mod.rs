@@ -21,7 +21,7 @@ mod rows;
 
 use std::time::Duration;
 
-use simdb_models::error::{Failure, SqlError};
+use simdb_models::error::Failure;
 use simdb_models::event::{EventKind, LockReason, MetadataMode};
 use simdb_models::id::{ClientId, Origin, StatementId};
 use simdb_models::protocol::Request;
@@ -44,7 +44,7 @@ pub struct Change {
     /// Whether the table had no record when the method was chosen, if that matters.
     found_empty: Option<bool>,
     /// The error that it must end with, because of what another session wrote while it ran online.
-    spoiled: Option<SqlError>,
+    spoiled: Option<Failure>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

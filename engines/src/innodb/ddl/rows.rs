@@ -29,6 +29,15 @@ pub struct Migration<'m> {
     pub request: &'m Request,
 }
 
+/// How DDL comes to a row.
+#[derive(Clone, Copy)]
+pub enum Reached {
+    /// As the table's row of this number.
+    InScan(usize),
+    /// As a write that another session made meanwhile.
+    InLog,
+}
+
 impl Migration<'_> {
     /// Fails if the committed rows do not fit the new definition.
     pub fn validate(&self, state: &State) -> Result<(), Failure> {
@@ -156,7 +165,7 @@ impl Migration<'_> {
                 })?;
                 next = next.max(number + 1);
             }
-            self.check_row(definition, &values, rows.len() + 1)?;
+            self.check_row(definition, &values, Reached::InScan(rows.len() + 1))?;
             let position = || Key::from([Value::Int(rows.len() as i64 + 1)]);
             let hidden = if clustered.id.is_none() { record.key.clone() } else { position() };
             rows.push((hidden, Version { values, ..version.clone() }));
@@ -205,16 +214,16 @@ impl Migration<'_> {
         Ok(new)
     }
 
-    pub fn check_row(
-        &self,
-        table: &Table,
-        row: &[Value],
-        row_number: usize,
-    ) -> Result<(), Failure> {
+    pub fn check_row(&self, table: &Table, row: &[Value], reached: Reached) -> Result<(), Failure> {
         let is_missing = |id: &ColumnId| table.column(*id).not_null && row[id.index()].is_null();
         if let Some(column) = table.shown_columns().find(is_missing) {
-            let in_innodb =
-                self.method.work < Work::Copy && self.after.flavor.sql_layer.names_no_null_column;
+            let (row_number, names_none) = match reached {
+                Reached::InScan(number) => {
+                    (number, self.after.flavor.sql_layer.names_no_null_column)
+                }
+                Reached::InLog => (1, true),
+            };
+            let in_innodb = self.method.work < Work::Copy && names_none;
             return Err(errors::null_in_alter(table.column(column), row_number, in_innodb).into());
         }
         let inputs = (self.after.server(), self.request.surroundings.clock);
@@ -239,7 +248,11 @@ impl Migration<'_> {
         Ok(keys)
     }
 
-    fn check_unique_keys(&self, table: TableId, rows: &[(Key, Version)]) -> Result<(), Failure> {
+    pub fn check_unique_keys(
+        &self,
+        table: TableId,
+        rows: &[(Key, Version)],
+    ) -> Result<(), Failure> {
         for index in self.after.layout.table(table).indexes.iter().filter(|index| index.unique) {
             let keys = self.sorted_keys(index, rows.iter().map(|(_, version)| &version.values))?;
             let is_duplicate = |pair: &&[Key]| {

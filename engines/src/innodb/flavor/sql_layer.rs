@@ -44,7 +44,7 @@ pub struct SqlLayer {
     pub copy_checks_old_keys: bool,
     /// Whether online DDL learns of each write at once, and not when it commits.
     pub logs_uncommitted_writes: bool,
-    /// Whether a NULL that a rebuild finds in a NOT NULL column is error 1138, and not 1265.
+    /// Whether a NULL that a rebuild's scan finds in a NOT NULL column is error 1138, as in its log, and not 1265.
     pub names_no_null_column: bool,
     /// Whether text that a copy cannot turn into a number is error 1292, and not 1366.
     pub copies_bad_number_as_1292: bool,

@@ -339,6 +339,39 @@ fn mariadb_lets_nobody_in_while_it_alters_an_empty_table() {
 }
 
 #[test]
+fn mariadb_replays_each_committed_write_on_what_it_builds() {
+    let result = |change: &str, then: &str, end: &str| {
+        let setup = "
+            CREATE TABLE h (id int PRIMARY KEY, a int, b int, z int);
+            INSERT INTO h VALUES (1, 1, 1, 1), (2, 2, 2, 2);";
+        let steps = format!(
+            "a: BEGIN;
+             a: UPDATE h SET b = 7 WHERE id = 1;
+             m: ALTER TABLE h {change};
+             b: BEGIN;
+             b: INSERT INTO h VALUES (5, 1, NULL, 200);
+             a: COMMIT;
+             b: {then};
+             b: {end};"
+        );
+        let runs = predict(setup, &steps, Target::resolve("mariadb", None).unwrap());
+        Vec::from_iter(runs.iter().map(|results| results[2].clone()))
+    };
+    let mends = ["UPDATE h SET a = 5, b = 5, z = 5 WHERE id = 5", "DELETE FROM h WHERE id = 5"];
+    for (change, code) in [
+        ("MODIFY b int NOT NULL", 1138),
+        ("MODIFY b bigint NOT NULL", 1265),
+        ("ADD UNIQUE (a)", 1062),
+        ("ADD CHECK (z < 100)", 4025),
+    ] {
+        for then in ["SELECT 1"].into_iter().chain(mends) {
+            assert_eq!(result(change, then, "COMMIT"), [format!("error {code} after step 8")]);
+        }
+        assert_eq!(result(change, "SELECT 1", "ROLLBACK"), ["ok after step 8"]);
+    }
+}
+
+#[test]
 fn only_a_read_only_session_forbids_ddl() {
     let transcript = "
         a: START TRANSACTION READ ONLY
