@@ -51,6 +51,8 @@ pub enum MoveKind {
     CheckForDeadlock,
     /// InnoDB: the session goes on, but purge has got to the record that it stands on first.
     RunAfterPurge,
+    /// MySQL: the session goes on to draw an AUTO_INCREMENT value, but somebody has opened the table first.
+    RunAfterOpen,
     /// PostgreSQL: the session goes on, but finds no room for a new version on the old one's page.
     RunOnFullPage,
     /// The session's wait runs into its time limit, or into the server's if it has set none.

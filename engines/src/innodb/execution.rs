@@ -69,6 +69,8 @@ pub struct Progress {
     pub count_as_victim: Option<u64>,
     /// What happens next depends on whether purge has been at a record, so there are two moves.
     pub races_purge: bool,
+    /// The AUTO_INCREMENT value that it is about to draw depends on whether the table is opened first.
+    pub races_open: bool,
     /// The rows of which purge has removed a record since the statement began, sorted. Kept only for
     /// the history.
     pub purged_rows: Vec<(TableId, RowId)>,
@@ -80,6 +82,8 @@ pub enum Resumption {
     Usual,
     /// Purge has cleared the writer's id from the record that it stands on.
     AfterPurge,
+    /// The server has opened the table anew, for a session that found none in its cache.
+    AfterOpen,
     /// Its wait has run into this limit.
     TimedOut(Timeout),
 }

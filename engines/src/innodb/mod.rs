@@ -299,6 +299,7 @@ impl Mechanism for Innodb {
     fn empty(&self) -> State {
         let catalog = self.program.first_catalog;
         let counters = self.at(catalog).schema().tables.iter().map(|table| Counters {
+            highest_tried: 0,
             auto_increment: table.auto_increment_start.max(1).into(),
             hidden_key: 1,
         });
@@ -354,9 +355,12 @@ impl Mechanism for Innodb {
                 continue;
             }
             moves.push(Move { client, kind: MoveKind::Run });
-            if matches!(&state.sessions.of(client).activity, Activity::Running(_, progress) if progress.races_purge)
-            {
-                moves.push(Move { client, kind: MoveKind::RunAfterPurge });
+            if let Activity::Running(_, progress) = &state.sessions.of(client).activity {
+                let kind = match (progress.races_purge, progress.races_open) {
+                    (true, _) => Some(MoveKind::RunAfterPurge),
+                    (_, races) => races.then_some(MoveKind::RunAfterOpen),
+                };
+                moves.extend(kind.map(|kind| Move { client, kind }));
             }
         }
         moves
@@ -374,6 +378,7 @@ impl Mechanism for Innodb {
             MoveKind::Purge(place) => kernel.purge(place.into()),
             MoveKind::TimeOut => kernel.time_out(next.client),
             MoveKind::RunAfterPurge => kernel.resume(next.client, Resumption::AfterPurge),
+            MoveKind::RunAfterOpen => kernel.resume(next.client, Resumption::AfterOpen),
             MoveKind::CheckForDeadlock => {
                 kernel.check_waiter(next.client);
                 kernel.after_release();

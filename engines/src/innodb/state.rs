@@ -36,7 +36,19 @@ pub struct State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Counters {
     pub auto_increment: i128,
+    /// The highest value that an insert has tried, while the counter is not past it. Otherwise 0.
+    pub highest_tried: i128,
     pub hidden_key: i64,
+}
+
+impl Counters {
+    /// It never goes back.
+    pub fn advance_to(&mut self, next: i128) {
+        self.auto_increment = self.auto_increment.max(next);
+        if self.highest_tried < self.auto_increment {
+            self.highest_tried = 0;
+        }
+    }
 }
 
 impl State {

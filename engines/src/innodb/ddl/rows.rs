@@ -59,7 +59,8 @@ impl Migration<'_> {
             for page in self.before.layout.pages_of(table) {
                 self.replace(state, page, Records::default());
             }
-            state.counters.edit()[table.index()].auto_increment = start.max(1).into();
+            let counters = &mut state.counters.edit()[table.index()];
+            (counters.auto_increment, counters.highest_tried) = (start.max(1).into(), 0);
         }
         Ok(0)
     }

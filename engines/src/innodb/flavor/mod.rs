@@ -39,6 +39,8 @@ pub struct Flavor {
     /// Whether an early unlock compares the row's writer id with the transaction's even if that has none,
     /// and so depends on whether purge has reset the former.
     pub early_unlock_races_purge: bool,
+    /// Whether opening a table moves its AUTO_INCREMENT counter past a value that an insert has only tried.
+    pub opening_skips_tried_value: bool,
     /// The S lock that a duplicate check takes on the entry after the equal ones.
     pub after_duplicates: Kind,
     /// Whether a subquery's lookups of constant keys come before those of the query around it.
@@ -191,6 +193,7 @@ const MYSQL_9_6: Flavor = Flavor {
     skips_committed_deletes: false,
     early_unlock: EarlyUnlock::EveryIndex,
     early_unlock_races_purge: false,
+    opening_skips_tried_value: true,
     after_duplicates: Kind::Gap,
     plans_subqueries_first: false,
     writes_test_subqueries_per_row: false,
@@ -232,6 +235,7 @@ const MARIADB_11_8: Flavor = Flavor {
     skips_committed_deletes: true,
     early_unlock: EarlyUnlock::ClusteredScans,
     early_unlock_races_purge: true,
+    opening_skips_tried_value: false,
     after_duplicates: Kind::NextKey,
     plans_subqueries_first: true,
     writes_test_subqueries_per_row: true,

@@ -13,14 +13,15 @@ use simdb_models::profile::{AutoIncrementLocking, Settings};
 use simdb_models::protocol::{Command, Request};
 use simdb_models::value::{Row, Value};
 
-use crate::exec::{ExecResult, Resumable};
+use crate::exec::{ExecResult, Resumable, Stop};
 use crate::footprint::Use;
 use crate::innodb::errors;
-use crate::innodb::execution::Execution;
+use crate::innodb::execution::{Execution, Resumption};
 use crate::innodb::layout::Page;
 use crate::innodb::lock::{RecordLock, WaitPolicy};
 use crate::innodb::notes::Part;
 use crate::innodb::procedure::Call;
+use crate::innodb::state::Counters;
 use crate::keys::Counter;
 
 const LARGEST_BATCH: usize = 65_535;
@@ -153,17 +154,62 @@ impl Execution<'_, '_> {
                 {
                     return Ok(first.into());
                 }
-                let counter = x.lock_counter(page, is_bulk)?;
-                let first = series.round_up(at_least.max(*counter));
+                let counters = *x.lock_counter(page, is_bulk)?;
+                let next = counters.auto_increment + i128::from(x.is_opened_first(counters)?);
+                let first = series.round_up(at_least.max(next));
                 // In mode 0 a VALUES list moves the counter only once its row is in.
-                if !is_singly || is_bulk {
-                    *counter = first + length;
-                }
+                let next = if !is_singly || is_bulk { first + length } else { next };
+                x.kernel.state.counters.edit()[table.index()].advance_to(next);
                 Ok(first)
             })
             .map_err(errors::while_reserving)?;
         numbers.reserved = first..first + length;
         Ok(())
+    }
+
+    /// MySQL logs a row's value before it tries the insert, and moves the counter only once the row is in.
+    /// Source: `dict_table_autoinc_log`.
+    pub(super) fn note_tried_value(
+        &mut self,
+        table: TableId,
+        row: &[Value],
+        generated: bool,
+    ) -> ExecResult<()> {
+        let is_counted =
+            generated && self.counter_locking() != Some(AutoIncrementLocking::Traditional);
+        let counted = self.model.layout.table(table).auto_increment;
+        let Some((column, page)) =
+            counted.filter(|_| self.model.flavor.opening_skips_tried_value && !is_counted)
+        else {
+            return Ok(());
+        };
+        let Some(value) = row[column.index()].as_integer() else { return Ok(()) };
+        self.once(|x| {
+            let state = &mut *x.kernel.state;
+            if value >= state.counters[table.index()].auto_increment
+                && !state.private_keys.has(Counter::AutoIncrement(table))
+            {
+                let counter = RecordLock::on_counter(page);
+                state.notes.uses(Part::Queue(page, &counter.spot), Use::Exclusive);
+                let tried = &mut state.counters.edit()[table.index()].highest_tried;
+                *tried = value.max(*tried);
+            }
+            Ok(())
+        })
+    }
+
+    /// A counter that equals the highest logged value looks as it does after a restart, so whoever opens the table
+    /// moves it on by one. That happens when a session finds no open table in its cache, which a scenario does not
+    /// tell, so it pauses here for the driver to try both. Source: `ha_innobase::open`.
+    fn is_opened_first(&mut self, counters: Counters) -> ExecResult<bool> {
+        let has_paused = std::mem::take(&mut self.progress.races_open);
+        if counters.highest_tried != counters.auto_increment {
+            return Ok(false);
+        } else if !has_paused {
+            self.progress.races_open = true;
+            return Err(Stop::Paused);
+        }
+        Ok(self.resumption == Resumption::AfterOpen)
     }
 
     /// After the attempt to insert a row. One that did not go in leaves its value to the next.
@@ -232,15 +278,14 @@ impl Execution<'_, '_> {
             if x.state().private_keys.has(Counter::AutoIncrement(table)) {
                 return Ok(());
             }
-            let counter = x.lock_counter(page, is_bulk)?;
-            *counter = series.round_up(value + 1).max(*counter);
+            x.lock_counter(page, is_bulk)?.advance_to(series.round_up(value + 1));
             Ok(())
         })
     }
 
     /// In mode 1, other statements take the lock only if somebody has it or waits for it.
     /// Source: MariaDB, `ha_innobase::innobase_lock_autoinc`.
-    fn lock_counter(&mut self, page: Page, is_bulk: bool) -> ExecResult<&mut i128> {
+    fn lock_counter(&mut self, page: Page, is_bulk: bool) -> ExecResult<&mut Counters> {
         let counter = RecordLock::on_counter(page);
         self.kernel.state.notes.uses(Part::Queue(page, &counter.spot), Use::Exclusive);
         let is_contended = !self.state().queue(page).structs().is_empty();
@@ -249,6 +294,6 @@ impl Execution<'_, '_> {
             self.acquire(counter, WaitPolicy::Wait, LockReason::AutoIncrement)?;
         }
         let table = self.model.layout.page(page).0;
-        Ok(&mut self.kernel.state.counters.edit()[table.index()].auto_increment)
+        Ok(&mut self.kernel.state.counters.edit()[table.index()])
     }
 }

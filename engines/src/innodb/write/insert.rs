@@ -95,6 +95,7 @@ impl<'a> Execution<'a, '_> {
             return Ok(());
         }
         let generated = self.assign_auto_increment(table, numbers, &mut row)?;
+        self.note_tried_value(table, &row, generated)?;
         let inserted = self.unless_ignored(progress, |x| match insertion.on_conflict {
             OnConflict::Update { proposed, set, .. } => x.upsert(progress, &row, *proposed, set),
             OnConflict::Replace => x.replace(progress, &row),

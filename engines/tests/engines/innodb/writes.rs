@@ -104,3 +104,23 @@ fn mysql_counts_an_upsert_that_a_trigger_takes_back() {
         a: INSERT INTO t VALUES (1, 0) ON DUPLICATE KEY UPDATE v = 0 => 1";
     check(RepeatableRead, setup, transcript);
 }
+
+#[test]
+fn mysql_may_skip_the_next_value_if_an_insert_has_tried_it() {
+    let drawn = |engine: &str, tried: u8| {
+        let setup = "
+            CREATE TABLE g (id int AUTO_INCREMENT PRIMARY KEY, n int UNIQUE);
+            INSERT INTO g (n) VALUES (1), (2);";
+        let steps = format!(
+            "a: INSERT INTO g VALUES ({tried}, 1); -- on-error continue
+             b: INSERT INTO g (n) VALUES (9);
+             b: SELECT LAST_INSERT_ID();"
+        );
+        let target = simdb_models::target::Target::resolve(engine, None).unwrap();
+        let runs = crate::transcript::predict(setup, &steps, target);
+        std::collections::BTreeSet::from_iter(runs.into_iter().map(|results| results[2].clone()))
+    };
+    assert_eq!(Vec::from_iter(drawn("mysql", 3)), ["(3)", "(4)"]);
+    assert_eq!(Vec::from_iter(drawn("mysql", 4)), ["(3)"]);
+    assert_eq!(Vec::from_iter(drawn("mariadb", 3)), ["(3)"]);
+}
