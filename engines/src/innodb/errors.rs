@@ -151,6 +151,11 @@ pub fn duplicate(model: &Innodb, index: &IndexLayout, key: &[Value]) -> SqlError
     SqlError::new(DUPLICATE, format!("Duplicate entry '{entry}' for key '{name}'"))
 }
 
+/// The value is known only to the writer who ran into it.
+pub fn duplicate_in_new_index(index: &IndexLayout) -> SqlError {
+    SqlError::new("1859", format!("Duplicate entry for key '{}'", index.name))
+}
+
 /// What a duplicate becomes when a cascade runs into it.
 pub fn in_cascade(error: SqlError, parent: &Table, child: &Table) -> SqlError {
     if error.code != DUPLICATE {

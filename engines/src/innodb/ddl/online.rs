@@ -1,9 +1,11 @@
 //! What a write does to online DDL on its table.
 //!
 //! MySQL logs each change of a row as it is made, and replays the log on what it builds. So a row that breaks
-//! the new rule fails the DDL even if its transaction rolls back. But once a new index has caught up, writes go
-//! straight into it, and it is the writer who gets the error. MariaDB logs a transaction's changes when it commits,
-//! and replays them one by one. So a rollback spares the DDL there, but a later change that mends the row does not.
+//! the new rule fails the DDL even if its transaction rolls back. Once a new index has caught up, writes go
+//! straight into it. A duplicate then marks it as corrupt, which also fails the DDL and not the writer.
+//!
+//! MariaDB logs a transaction's changes when it commits, and replays them one by one. So a rollback spares the DDL
+//! there, but a later change that mends the row does not.
 //!
 //! Source: `row_log_online_op`, `row_log_table_apply`; MariaDB, `trx_t::apply_log`.
 
@@ -109,13 +111,11 @@ impl<'m> Kernel<'m, '_> {
         changes
     }
 
-    /// The writer has just put this row into the table. A plain write `may_fail` on a duplicate, where an
-    /// upsert would go on to the other row.
+    /// The writer has just put this row into the table.
     pub fn log_for_online_change(
         &mut self,
         writer: ClientId,
         (table, row): (TableId, &Row),
-        may_fail: bool,
     ) -> Result<(), Failure> {
         for client in self.state.sessions.clients() {
             let Some(ddl) = self.under_way(client).filter(|ddl| ddl.table == table) else {
@@ -124,12 +124,7 @@ impl<'m> Kernel<'m, '_> {
             let migration = self.migration(&ddl)?;
             let is_live = ddl.stage == Stage::Ending && migration.method.work == Work::InPlace;
             match self.check_against(&migration, writer, (table, row), is_live) {
-                Err(Failure::Sql(_)) if is_live && !may_fail => {
-                    return Err(Failure::unmodelled(
-                        "an upsert on a unique index that is being built",
-                    ));
-                }
-                Err(error @ Failure::Sql(_)) if !is_live => {
+                Err(error @ Failure::Sql(_)) => {
                     _ = self.change_mut(client).spoiled.get_or_insert(error)
                 }
                 checked => checked?,
@@ -174,7 +169,9 @@ impl<'m> Kernel<'m, '_> {
                 }
                 holders += usize::from(has_it);
             }
-            if holders > 1 {
+            if holders > 1 && is_live {
+                return Err(errors::duplicate_in_new_index(index).into());
+            } else if holders > 1 {
                 return Err(errors::duplicate(after, index, &key).into());
             }
         }

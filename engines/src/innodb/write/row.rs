@@ -53,9 +53,7 @@ impl<'a> Execution<'a, '_> {
         if !(self.model.locks_names && self.model.flavor.sql_layer.logs_uncommitted_writes) {
             return Ok(());
         }
-        self.once(|x| {
-            Ok(x.kernel.log_for_online_change(x.client, (table, row), !x.plan.is_upsert)?)
-        })
+        self.once(|x| Ok(x.kernel.log_for_online_change(x.client, (table, row))?))
     }
 
     fn enter(

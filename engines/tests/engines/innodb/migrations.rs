@@ -372,6 +372,30 @@ fn mariadb_replays_each_committed_write_on_what_it_builds() {
 }
 
 #[test]
+fn a_duplicate_in_an_index_that_mysql_has_built_fails_the_ddl_and_not_the_writer() {
+    let setup = "
+        CREATE TABLE h (id int PRIMARY KEY, v int);
+        INSERT INTO h VALUES (1, 1), (2, 2);";
+    for write in [
+        "INSERT INTO h VALUES (5, 1)",
+        "REPLACE INTO h VALUES (5, 1)",
+        "UPDATE h SET v = 1 WHERE id = 2",
+    ] {
+        let transcript = format!(
+            "a: BEGIN
+             a: SELECT count(*) FROM h       => (2)
+             m: ALTER TABLE h ADD UNIQUE (v) => error 1859 after step 8
+             b: BEGIN
+             b: INSERT INTO h VALUES (7, 7)  => 1 after step 6
+             a: COMMIT
+             b: {write}                      => 1
+             b: COMMIT"
+        );
+        super::check_on(&["mysql"], RepeatableRead, setup, &transcript);
+    }
+}
+
+#[test]
 fn only_a_read_only_session_forbids_ddl() {
     let transcript = "
         a: START TRANSACTION READ ONLY
