@@ -38,6 +38,7 @@ pub fn of_anomaly(run: &Run, changed: Changed) -> Vec<Reason> {
     let (mut reasons, mut missed) = (Vec::new(), [None, None]);
     // For each client, the edges that put it before the other, each with whether it does no harm.
     let mut leading = [Vec::new(), Vec::new()];
+    let mut overwrites = false;
     for edge in edges.iter().filter(|edge| edge.from.client() != edge.to.client()) {
         let Some(conflict) = &edge.conflict else { continue };
         let moves_row = edges.iter().any(|it| {
@@ -65,6 +66,8 @@ pub fn of_anomaly(run: &Run, changed: Changed) -> Vec<Reason> {
                 _ => {}
             }
         }
+        // On MySQL, a write of the same value makes no version, and so no edge.
+        overwrites |= edge.kind == EdgeKind::WriteWrite || read.later_write_of_row().is_some();
         let is_benign = reasons.len() > known || read.is_benign(edge);
         leading[client].push((read.reason(Cause::Constants, None), is_benign));
     }
@@ -77,9 +80,6 @@ pub fn of_anomaly(run: &Run, changed: Changed) -> Vec<Reason> {
     if reasons.iter().all(|reason| reason.cause == Cause::Constants) {
         // Constants are harmless only where one write replaces another, and nothing else is done twice. A cycle
         // needs an edge each way, so it does no harm if all those of one way do none.
-        let overwrites = edges
-            .iter()
-            .any(|it| it.kind == EdgeKind::WriteWrite && it.from.client() != it.to.client());
         let is_harmless = overwrites
             && writes_only_constants(run)
             && leading.iter().any(|own| !own.is_empty() && own.iter().all(|it| it.1));

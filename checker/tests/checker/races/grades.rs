@@ -58,7 +58,10 @@ fn a_flag_matters_only_beside_an_effect() {
         UPDATE coupon SET state = 'used' WHERE id = 1 => count 1";
     assert_eq!(alone(lines), ["r+r@coupon Likely FlagAndEffect"]);
     let bare = Vec::from_iter(lines.lines().filter(|line| !line.contains("account"))).join("\n");
-    assert_eq!(alone(&bare), ["r+r@coupon Harmless Constants"]);
+    for server in [Server::Postgres, Server::Mysql] {
+        let survey = Recording::on(server).request("r", &bare).survey();
+        assert_eq!(found(&survey), ["r+r@coupon Harmless Constants"], "{server}");
+    }
 }
 
 #[test]
