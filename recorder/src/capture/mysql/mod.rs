@@ -171,6 +171,7 @@ impl Line<'_> {
         for event in std::mem::take(&mut self.tracker.events) {
             match event {
                 Event::Ended(ended) => {
+                    let ended = *ended;
                     match ended.sent.verb() {
                         "lock" => {
                             self.holds_tables =

@@ -36,7 +36,7 @@ const ROLLS_BACK: [u16; 2] = [1213, 1020];
 
 /// What has happened on a connection.
 pub enum Event {
-    Ended(Ended),
+    Ended(Box<Ended>),
     /// It is on another database from here on.
     Uses(String),
     /// It is as new.
@@ -373,7 +373,14 @@ impl Tracker {
 
     fn end(&mut self, sent: Sent, at: SystemTime, outcome: Outcome, gap: Option<String>) {
         let (until, in_transaction) = (SystemTime::now(), self.in_transaction);
-        self.events.push(Event::Ended(Ended { sent, at, until, outcome, in_transaction, gap }));
+        self.events.push(Event::Ended(Box::new(Ended {
+            sent,
+            at,
+            until,
+            outcome,
+            in_transaction,
+            gap,
+        })));
     }
 
     fn end_request(&mut self) {
