@@ -126,6 +126,12 @@ struct ClientReader<'a> {
     prepared: HashMap<String, Role>,
 }
 
+/// MySQL's `DO pay(1)` is a SELECT without a result, and opens a transaction as that would. PostgreSQL's DO has
+/// its brackets inside a string.
+fn is_discarded_query(code: &[Token]) -> bool {
+    code.first().is_some_and(|verb| verb.is("do")) && code.iter().any(|token| token.is("("))
+}
+
 impl ClientReader<'_> {
     fn step(
         &mut self,
@@ -135,6 +141,7 @@ impl ClientReader<'_> {
         let client = script.script().client(self.id);
         self.prepared.extend(prepared(written.code));
         let role = executed(written.code).and_then(|name| self.prepared.get(&name).copied());
+        let role = role.or(is_discarded_query(written.code).then_some(Role::Read));
         let mut step =
             Step::new(self.id, self.sql(written.code, client)?, role.unwrap_or(written.role));
         step.condition = self.condition(written, client)?;

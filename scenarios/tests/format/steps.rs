@@ -141,6 +141,8 @@ fn a_role_comes_from_the_first_words() {
         ("WITH a AS (SELECT 1 FROM t FOR UPDATE) SELECT 1", Role::Read),
         ("(SELECT 1) UNION (SELECT 2)", Role::Read),
         ("CALL pay(1)", Role::Read),
+        ("DO pay(1)", Role::Read),
+        ("DO 'BEGIN PERFORM pay(1); END'", Role::Other),
         ("BEGIN NOT ATOMIC SELECT 1; DELETE FROM t; END", Role::Write),
         ("EXECUTE IMMEDIATE 'update t set v = 1'", Role::Write),
         ("EXECUTE IMMEDIATE 'COMMIT'", Role::Other),
