@@ -81,9 +81,14 @@ impl Waits {
     /// `lock_reset_lock_and_trx_wait`.
     pub(super) fn end(&mut self, client: ClientId) -> Option<Wait> {
         let wait = self.waits.remove(self.waits.iter().position(|wait| wait.client == client)?);
-        self.to_check.retain(|waiter| ![wait.blocker, client].contains(waiter));
-        self.is_undecided &= !self.to_check.is_empty();
+        self.spare_from_check(wait.blocker);
+        self.spare_from_check(client);
         Some(wait)
+    }
+
+    pub(super) fn spare_from_check(&mut self, client: ClientId) {
+        self.to_check.retain(|waiter| *waiter != client);
+        self.is_undecided &= !self.to_check.is_empty();
     }
 
     /// The waiter's weight in contention-aware scheduling: how many transactions it holds up,

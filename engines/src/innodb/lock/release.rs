@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use simdb_models::event::EventKind;
+use simdb_models::event::{EventKind, LockReason};
 use simdb_models::id::ClientId;
 use simdb_models::sort;
 use smallvec::SmallVec;
@@ -63,6 +63,10 @@ impl Kernel<'_, '_> {
             && let Some(at) = self.state.queue(wait.page).position_of_wait(client)
         {
             self.withdraw_struct(wait.page, at);
+            // Those behind it have just been pointed at its blocker, which its own wait's end strikes off again.
+            if wait.why == LockReason::AutoIncrement {
+                self.state.waits.spare_from_check(wait.blocker);
+            }
         }
     }
 

@@ -86,7 +86,12 @@ impl Kernel<'_, '_> {
             (Some(blocker), _) if self.state.sessions.of(client).time_limits.never_waits() => {
                 Grant::Busy(blocker)
             }
-            (Some(blocker), _) => {
+            (Some(first), _) => {
+                // A table's locks are searched from the last. Source: `lock_table_other_has_incompatible`.
+                let on_table = self.state.queue(lock.page).on(&lock.spot);
+                let on_table = on_table.filter(|_| why == LockReason::AutoIncrement);
+                let last = on_table.filter(|(_, other)| other.blocks(client, &lock)).last();
+                let blocker = last.map_or(first, |(_, other)| other.owner);
                 self.enqueue(client, &lock, blocker, why);
                 Grant::Queued
             }

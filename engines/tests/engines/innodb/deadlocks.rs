@@ -102,3 +102,18 @@ fn either_of_two_waiters_that_a_release_turns_on_each_other_can_lose_on_mariadb(
     let loses = |step: usize| traces.iter().any(|trace| trace[step].starts_with("error 1213"));
     assert!(loses(6) && loses(7), "{traces:?}");
 }
+
+#[test]
+fn a_wait_for_auto_increment_follows_the_last_in_the_queue_and_can_hide_a_cycle() {
+    let setup = "
+        CREATE TABLE t (id int PRIMARY KEY);
+        CREATE TABLE g (id int AUTO_INCREMENT PRIMARY KEY, n int UNIQUE);
+        INSERT INTO t VALUES (10);";
+    let transcript = "
+        a: BEGIN
+        a: INSERT INTO t VALUES (25)                             => 1
+        b: INSERT INTO g (n) SELECT id + 3 FROM t WHERE id <= 20 => stuck
+        c: INSERT INTO g (n) VALUES (3)                          => error 1467 after step 5
+        a: INSERT INTO g (n) SELECT id + 2 FROM t WHERE id <= 10 => stuck";
+    super::check_on(&["mariadb"], RepeatableRead, setup, transcript);
+}
