@@ -80,7 +80,7 @@ fn own_rule(name: &str, server: Server) -> Option<Bind> {
     })
 }
 
-/// The names that [`call`], [`set_function`] and [`aggregate`] know.
+/// The names of the scalar, set-returning and aggregate functions that are modelled.
 pub fn function_names(server: Server) -> impl Iterator<Item = &'static str> {
     let own = functions::names(server).chain(dates::names(server)).chain(mysql_json::names(server));
     let by_signature = overloads::names().filter(move |_| server.is_postgres());
