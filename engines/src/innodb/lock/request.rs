@@ -88,9 +88,12 @@ impl Kernel<'_, '_> {
             }
             (Some(first), _) => {
                 // A table's locks are searched from the last. Source: `lock_table_other_has_incompatible`.
-                let on_table = self.state.queue(lock.page).on(&lock.spot);
-                let mut on_table = on_table.filter(|_| why == LockReason::AutoIncrement);
-                let last = on_table.rfind(|(_, other)| other.blocks(client, &lock));
+                let is_on_table = why == LockReason::AutoIncrement;
+                let last = self
+                    .state
+                    .queue(lock.page)
+                    .on(&lock.spot)
+                    .rfind(|(_, other)| is_on_table && other.blocks(client, &lock));
                 let blocker = last.map_or(first, |(_, other)| other.owner);
                 self.enqueue(client, &lock, blocker, why);
                 Grant::Queued
