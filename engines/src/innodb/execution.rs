@@ -440,7 +440,7 @@ impl<'a> Executor<'a> for Execution<'a, '_> {
         if access.path.constant && !step.optional {
             return self.look_up_constant(block, step, access, each);
         }
-        if !self.lock_ahead_of(step)? {
+        if !exec::holds(self, &access.path.guard)? || !self.lock_ahead_of(step)? {
             return Ok(exec::MORE);
         }
         self.scan_table(step, access, each)

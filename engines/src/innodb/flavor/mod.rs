@@ -58,6 +58,8 @@ pub struct Flavor {
     pub probes_for: MostRows,
     /// Whether the first table of a LEFT JOIN without an index is read into a buffer, as in an inner one.
     pub buffers_left_joins: bool,
+    /// Whether a LEFT JOIN tests what ON says of the outer row before it searches for a partner.
+    pub guards_outer_joins: bool,
     /// Whether `min` and `max` can be read from the end of a key that is declared DESC.
     pub finds_extremes_descending: bool,
     /// Whether a subquery on a materialized derived table can bound a range. MariaDB fills such a table
@@ -203,6 +205,7 @@ const MYSQL_9_6: Flavor = Flavor {
     unindexed_semi_joins: UnindexedSemiJoins::HashSubquery,
     probes_for: MostRows { whole_table: 3, range: 2 },
     buffers_left_joins: false,
+    guards_outer_joins: false,
     finds_extremes_descending: false,
     ranges_use_derived_tables: true,
     costs: Costs::MYSQL,
@@ -245,6 +248,7 @@ const MARIADB_11_8: Flavor = Flavor {
     unindexed_semi_joins: UnindexedSemiJoins::BufferOuterTable,
     probes_for: MostRows { whole_table: 3, range: 9 },
     buffers_left_joins: true,
+    guards_outer_joins: true,
     finds_extremes_descending: true,
     ranges_use_derived_tables: false,
     costs: Costs::MARIADB_11,

@@ -6,6 +6,7 @@
 
 mod cost;
 mod covering;
+mod inner_loops;
 mod join_order;
 mod merge;
 mod path;
@@ -120,6 +121,8 @@ pub struct Path {
     /// The next table of the join has no index to search. So the server reads all of this one into a
     /// buffer first, and then passes over that one.
     pub fills_join_buffer: bool,
+    /// Parts of an outer join's ON. An outer row that fails them gets its NULLs with no search.
+    pub guard: Vec<Expr>,
     /// It locks ahead of the scan that finds the rows, and is no read of its own to the history.
     pub only_locks: bool,
     pub role: Role,
@@ -436,22 +439,11 @@ impl Planner<'_> {
         if !streams {
             self.use_join_buffers(select, &mut plan.steps);
         }
+        if self.flavor.guards_outer_joins {
+            self.guard_outer_joins(&mut plan.steps, !streams);
+        }
         plan.steps.iter_mut().for_each(|step| step.materialize = true);
         plan
-    }
-
-    fn use_join_buffers(&self, select: &Select, steps: &mut [JoinStep<Path>]) {
-        let mut inner_is_scanned = false;
-        for step in steps.iter_mut().rev() {
-            let is_scanned = match &mut step.access {
-                Some(Access { path, .. }) => {
-                    path.fills_join_buffer = inner_is_scanned;
-                    path.reads_everything()
-                }
-                None => self.is_scanned_nest(&select.from[step.item]),
-            };
-            inner_is_scanned = is_scanned && (!step.optional || self.flavor.buffers_left_joins);
-        }
     }
 
     fn role(&self, select: &Select, source: SourceId, is_sorted: bool) -> Role {

@@ -386,6 +386,7 @@ impl<'p> Planner<'p> {
             pushed: pushes.then(|| pushed.cloned().collect()),
             constant,
             fills_join_buffer: false,
+            guard: Vec::new(),
             only_locks: false,
             role: self.role(select, source, !select.order_by.is_empty() && !is_ordered),
             method,

@@ -244,3 +244,20 @@ fn mariadb_fills_its_join_buffer_whatever_the_limit() {
         b: SELECT id FROM s FOR UPDATE SKIP LOCKED                   => (2) (3) (4) (5)";
     check_on(&["mariadb"], Serializable, UNINDEXED, transcript);
 }
+
+#[test]
+fn mariadb_looks_for_no_partner_of_a_row_that_already_fails_on() {
+    for (on, left_free) in [
+        ("t.id = s.t_id AND s.id > 1", "no rows | (2)"),
+        ("t.id = 2 AND s.id > 10", "(4) | (2) (4)"),
+        ("t.id > 3 AND s.id > 10", "(2)"),
+        ("t.v = s.t_id AND s.id > 10", "no rows"),
+    ] {
+        let transcript = format!(
+            "a: BEGIN
+             a: SELECT count(t.v) FROM s LEFT JOIN t ON {on}
+             b: SELECT id FROM t FOR UPDATE SKIP LOCKED => {left_free}"
+        );
+        check(Serializable, UNINDEXED, &transcript);
+    }
+}
