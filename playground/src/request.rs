@@ -7,10 +7,11 @@ use simdb_checker::search::{self, Options};
 use simdb_checker::tasks::advise::advise_denying;
 use simdb_checker::tasks::challenge::{self, Attempt};
 use simdb_checker::tasks::play::Game;
-use simdb_checker::tasks::{Scenario, diff, matrix};
+use simdb_checker::tasks::{Scenario, Selection, diff, matrix};
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::profile::Server;
 use simdb_models::script::Script;
-use simdb_models::target::Target;
+use simdb_models::target::{Level, Target};
 use simdb_report::document::{self, Document};
 use simdb_report::{Line, Telling, sentences};
 
@@ -29,7 +30,16 @@ pub struct Request {
     moves: Vec<String>,
     hint: bool,
     /// For a search: the scenario that this one is meant to be the cure of.
-    challenge: Option<Source>,
+    challenge: Option<Challenge>,
+    /// For a header: the halves of the target that overrule it.
+    engine: Option<String>,
+    level: Option<Level>,
+}
+
+#[derive(Deserialize)]
+struct Challenge {
+    scenario: Source,
+    target: String,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -37,6 +47,7 @@ pub struct Request {
 enum Task {
     #[default]
     Catalogue,
+    Header,
     Explore,
     Run,
     Play,
@@ -50,6 +61,21 @@ enum Task {
 struct Source {
     name: String,
     text: Option<String>,
+}
+
+/// What a file's `engine` and `isolation` lines ask for.
+#[derive(Serialize)]
+struct Asked {
+    /// The same for as long as those lines are.
+    lines: String,
+    /// Empty if it has neither line.
+    targets: Vec<NamedTarget>,
+}
+
+#[derive(Serialize)]
+struct NamedTarget {
+    engine: String,
+    level: Level,
 }
 
 #[derive(Serialize)]
@@ -89,6 +115,7 @@ impl Request {
         let scenario = self.scenario.scenario();
         Ok(match self.task {
             Task::Catalogue => json(&Catalogue::new()?),
+            Task::Header => json(&self.header()?),
             Task::Explore => json(&self.explore(options)?),
             Task::Play => json(&self.play(options)?),
             Task::Run => {
@@ -107,7 +134,12 @@ impl Request {
                 json(&document::diff(scenario.name(), &found, false, Telling::Staged)?)
             }
             Task::Matrix => {
-                let found = matrix::matrix(&[scenario], &matrix::columns(&[], &[])?, options)?;
+                let picked = target(&self.target)?.profile;
+                let releases = Server::ALL.map(|server| {
+                    if server == picked.server() { picked.name() } else { server.name().to_owned() }
+                });
+                let found =
+                    matrix::matrix(&[scenario], &matrix::columns(&releases, &[])?, options)?;
                 json(&document::matrix(&found)?)
             }
         })
@@ -118,11 +150,27 @@ impl Request {
         Ok((self.scenario.scenario().scripts(target.server())?, target))
     }
 
+    /// A header that names only a level leaves the engine as it is.
+    fn header(&self) -> Result<Asked, Diagnostic> {
+        let header = self.scenario.scenario().header()?;
+        let present = header.engines.is_empty().then_some(target(&self.target)?.profile.name());
+        let selection = Selection { engine: self.engine.clone().or(present), level: self.level };
+        let is_silent = header.engines.is_empty() && header.levels.is_empty();
+        let targets = if is_silent { Vec::new() } else { selection.targets(&header)? };
+        let named = |Target { profile, level }| NamedTarget { engine: profile.name(), level };
+        Ok(Asked {
+            lines: json(&(&header.engines, &header.levels)),
+            targets: targets.into_iter().map(named).collect(),
+        })
+    }
+
     fn explore(&self, options: &Options) -> Result<Explored, Diagnostic> {
         let (scripts, target) = self.load()?;
         let report = search::explore(&scripts, target, options)?;
-        let judge = |source: &Source| {
-            challenge::judge(&source.scenario().scripts(target.server())?[0], &scripts[0], &report)
+        let judge = |Challenge { scenario, target: set_for }: &Challenge| {
+            let set_for = self::target(set_for)?;
+            let original = scenario.scenario().scripts(set_for.server())?;
+            challenge::judge((&original[0], set_for), &scripts[0], &report)
         };
         let attempt = self.challenge.as_ref().map(judge).transpose()?;
         Ok(Explored {

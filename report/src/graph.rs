@@ -18,7 +18,7 @@ pub fn dot(document: &Document) -> String {
         }
         for edge in &graph.edges {
             let look = if edge.marked { "color=red3, penwidth=2.5" } else { "style=dashed" };
-            let (kind, why) = (quoted(edge.kind), quoted(&edge.sentence));
+            let (kind, why) = (quoted(edge.kind.label()), quoted(&edge.sentence));
             let (from, to) = (edge.from, edge.to);
             out +=
                 &format!("    n{at}_{from} -> n{at}_{to} [label={kind}, {look}, tooltip={why}];\n");
@@ -44,7 +44,12 @@ pub fn mermaid(document: &Document) -> String {
         }
         for edge in &graph.edges {
             let arrow = if edge.marked { "==>" } else { "-.->" };
-            out += &format!("    n{at}_{} {arrow}|{}| n{at}_{}\n", edge.from, edge.kind, edge.to);
+            out += &format!(
+                "    n{at}_{} {arrow}|{}| n{at}_{}\n",
+                edge.from,
+                edge.kind.label(),
+                edge.to
+            );
         }
         out += "  end\n";
     }

@@ -7,7 +7,8 @@ use crate::document::Document;
 
 const STYLE: &str = include_str!("../web/src/report.css");
 /// Each module comes after those that it imports.
-const MODULES: [&str; 8] = [
+const MODULES: [&str; 9] = [
+    include_str!("../web/src/address-bar.js"),
     include_str!("../web/src/dom.js"),
     include_str!("../web/src/graph.js"),
     include_str!("../web/src/scene.js"),
@@ -27,7 +28,8 @@ struct HtmlPage<'a> {
 
 /// A page on which each of the document's schedules can be stepped through.
 pub fn document(document: &Document) -> String {
-    // Joined into one module they share a scope, so a build of simdb needs no bundler.
+    // Joined into one module they share a scope, so a build of simdb needs no bundler. Each import
+    // must therefore be on one line.
     let lines = MODULES.iter().flat_map(|module| module.split_inclusive('\n'));
     HtmlPage { document, script: lines.filter(|line| !line.starts_with("import ")).collect() }
         .to_string()

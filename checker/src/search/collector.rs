@@ -24,6 +24,8 @@ pub(super) enum Goal {
     Each(Symptoms),
     /// One trail that makes the verdict wrong.
     AnyWrong,
+    /// One trail with a symptom that this covers.
+    AnyOf(Symptom),
 }
 
 /// The sum of the final states so far.
@@ -143,6 +145,7 @@ impl Collector {
                 wanted.iter().all(|symptom| collected.symptoms.contains_key(symptom))
             }
             Goal::AnyWrong => symptoms.iter().any(|symptom| space.is_wrong(symptom)),
+            Goal::AnyOf(wanted) => symptoms.iter().any(|symptom| wanted.covers(symptom)),
         })
     }
 

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::ClientId;
+use simdb_models::script::Script;
+use simdb_models::symptom::Symptom;
 
 use super::Options;
 use super::budget::Budget;
@@ -23,7 +25,13 @@ pub enum Hint {
     Unknown,
 }
 
-/// Wrong is what `explore` calls so. The search is of whole statements, with no injected faults.
+/// The deadlock or the stall that the scenario says it is about. `explore` calls neither wrong.
+pub fn hold_up(script: &Script) -> Option<&Symptom> {
+    script.header.about.as_ref().filter(|it| matches!(it, Symptom::Deadlock | Symptom::Stall))
+}
+
+/// Wrong is the scenario's [`hold_up`], or else what `explore` calls so. The search is of whole statements,
+/// with no injected faults.
 pub fn hint(schedule: &Schedule, options: &Options) -> Result<Hint, Diagnostic> {
     let whole = Space::new(schedule.simulation().clone(), options)
         .by_statement()
@@ -31,12 +39,15 @@ pub fn hint(schedule: &Schedule, options: &Options) -> Result<Hint, Diagnostic> 
         .undisturbed();
     let space = Space { origin: schedule.world().clone(), ..whole };
     let budget = Budget::new(options);
-    let collector = Arc::new(Collector::new(Goal::AnyWrong, &budget));
+    let aim = hold_up(schedule.simulation().script());
+    let goal = aim.cloned().map_or(Goal::AnyWrong, Goal::AnyOf);
+    let collector = Arc::new(Collector::new(goal, &budget));
     let searched = exhaust(&space, &collector, &budget, 1)?;
     let collected = collector.take();
     // The search stops at the first run that goes wrong, so all wrong symptoms have the same trail.
     let mut symptoms = collected.symptoms.into_iter();
-    let wrong = symptoms.find(|(symptom, _)| space.is_wrong(symptom));
+    let wrong = symptoms
+        .find(|(symptom, _)| aim.map_or(space.is_wrong(symptom), |aim| aim.covers(symptom)));
     Ok(match wrong.and_then(|(_, (_, trail))| trail.first().copied()) {
         Some(first) => Hint::Issue(first.client),
         None if searched.stopped_by.or(collected.stopped_by).is_some() => Hint::Unknown,

@@ -1,15 +1,19 @@
 //! Judges a learner's attempt to make a scenario unbreakable.
 //!
 //! The easy ways to a clean verdict are to weaken the invariant and to delete the work. So an answer must
-//! keep the invariants, and its clients, run one after another, must leave the rows that they left before.
+//! keep the invariants and the setup's rows. Its clients, run one after another in any order, must use the
+//! tables that they used before, and leave the same rows.
 
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
+use simdb_models::id::{ClientId, TableId};
 use simdb_models::script::Script;
 use simdb_models::target::Target;
-use simdb_models::trace::Trace;
 
 use crate::anomaly::Edges;
-use crate::schedule::{Schedule, Simulation};
+use crate::schedule::{Run, Schedule, Simulation};
 use crate::search::{Exploration, Verdict};
 
 /// What an answer comes to.
@@ -23,46 +27,83 @@ pub enum Attempt {
     OtherInvariants,
     /// It has other clients, or they leave other rows.
     OtherWork,
+    /// A client no longer reads or writes a table.
+    LessWork,
     /// A limit stopped the search.
     Unproved,
 }
 
-/// `search` is that of the answer, on the engine and at the level that the learner chose.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Use {
+    Reads,
+    Writes,
+}
+
+/// The challenge runs on the target that it was set for, since its SQL may suit no other. `search` is that
+/// of the answer, on the engine and at the level that the learner chose.
 pub fn judge(
-    challenge: &Script,
+    (challenge, set_for): (&Script, Target),
     answer: &Script,
     search: &Exploration,
 ) -> Result<Attempt, Diagnostic> {
     let invariants = |script: &Script| {
-        Vec::from_iter(script.invariants.iter().map(|invariant| invariant.sql.one_line()))
+        BTreeSet::from_iter(script.invariants.iter().map(|invariant| invariant.sql.one_line()))
     };
-    let kept = invariants(answer);
-    if !invariants(challenge).iter().all(|invariant| kept.contains(invariant)) {
+    if !invariants(challenge).is_subset(&invariants(answer)) {
         return Ok(Attempt::OtherInvariants);
     }
-    let order = Vec::from_iter(challenge.clients.iter().map(|client| &client.name[..]));
-    let before = serial_run(challenge, &order, search.target)?;
-    let after = serial_run(answer, &order, search.target)?;
-    let has_client = |name: &&str| answer.clients.iter().any(|client| client.name == *name);
-    let has_rows = |(table, rows)| after.tables.get(table) == Some(rows);
-    if !order.iter().all(has_client) || !before.tables.iter().all(has_rows) {
+    let clients = client_names(challenge);
+    if clients != client_names(answer) {
         return Ok(Attempt::OtherWork);
     }
+    let (mut used_before, mut used_now) = (BTreeSet::new(), BTreeSet::new());
+    let setup_alone = Vec::new();
+    for order in clients.iter().copied().permutations(clients.len()).chain([setup_alone]) {
+        let before = serial_run(challenge, &order, set_for)?;
+        let now = serial_run(answer, &order, search.target)?;
+        if before.trace.tables.iter().any(|(table, rows)| now.trace.tables.get(table) != Some(rows))
+        {
+            return Ok(Attempt::OtherWork);
+        }
+        used_before.extend(uses(&before));
+        used_now.extend(uses(&now));
+    }
     Ok(match search.verdict(&[]) {
+        _ if !used_before.is_subset(&used_now) => Attempt::LessWork,
         Verdict::Clean => Attempt::Solved,
         Verdict::Wrong => Attempt::Breakable,
         Verdict::Unfinished => Attempt::Unproved,
     })
 }
 
+fn client_names(script: &Script) -> BTreeSet<&str> {
+    script.clients.iter().map(|client| &client.name[..]).collect()
+}
+
 /// Each of the named clients goes as far as it can before the next.
-fn serial_run(script: &Script, order: &[&str], target: Target) -> Result<Trace, Diagnostic> {
+fn serial_run(script: &Script, order: &[&str], target: Target) -> Result<Run, Diagnostic> {
     let mut schedule = Schedule::new(&Simulation::new(script, target, Edges::default())?);
-    let turn = |client: &_| order.iter().position(|name| *name == script.client(*client).name);
-    while let Some(client) =
-        schedule.ready().into_iter().map(|step| script.step(step).client).min_by_key(turn)
-    {
+    let next = |schedule: &Schedule| {
+        let ready = schedule.ready().into_iter().map(|step| script.step(step).client).collect_vec();
+        let if_ready =
+            |name: &&str| ready.iter().copied().find(|it| script.client(*it).name == *name);
+        order.iter().find_map(if_ready)
+    };
+    while let Some(client) = next(&schedule) {
         schedule = schedule.issue(client)?.swap_remove(0);
     }
-    Ok(schedule.finish()?.trace)
+    schedule.finish()
+}
+
+/// Which client used which table, by their names. A write counts even if it was rolled back.
+fn uses(run: &Run) -> Vec<(String, Use, String)> {
+    let named = |client: ClientId, how: Use, table: TableId| {
+        let client = run.simulation().script().client(client).name.to_string();
+        (client, how, run.final_schema().table(table).name.to_string())
+    };
+    let reads = run.history().txns().flat_map(|txn| &txn.reads);
+    let writes = run.history().rows().flat_map(|row| {
+        row.versions.iter().map(|version| named(version.txn.client(), Use::Writes, row.table))
+    });
+    reads.map(|read| named(read.origin.client, Use::Reads, read.table)).chain(writes).collect()
 }

@@ -1,7 +1,7 @@
 // The page's state as the part of its address after `#`, which a browser never sends anywhere.
 
 import { deflateSync, inflateSync, strToU8 } from "fflate";
-import { Refusal } from "./models.js";
+import { Refusal } from "./refusal.js";
 
 /** @type {ViewName[]} */
 export const VIEWS = ["explore", "run", "play", "fix", "compare", "matrix"];
@@ -28,25 +28,47 @@ export function parseAddress(address, catalogue) {
     sql === null
       ? { name, text: null }
       : { name: /^[\w-]+\.sql$/.test(name) ? name : OWN_NAME, text: unpack(sql) };
-  const target = parseTarget(
-    fields.get("engine") ?? "postgres",
-    fields.get("level") ?? builtIn?.level,
-    catalogue,
-  );
-  const rival = target.engine.startsWith("postgres") ? "mysql" : "postgres";
-  const [engine, level] = fields.get("other")?.split(":") ?? [rival, target.level];
+  const engine = fields.get("engine") ?? "postgres";
+  const level = fields.get("level") ?? (isAlias(engine, catalogue) ? null : builtIn?.level);
+  const target = parseTarget(engine, level, catalogue);
+  const [otherEngine, otherLevel] = fields.get("other")?.split(":") ?? [];
   /** @param {string} field */
   const list = (field) => fields.get(field)?.split(",") ?? [];
   return {
     scenario,
     target,
     view: VIEWS.find((view) => view === fields.get("view")) ?? "explore",
-    other: parseTarget(engine, level, catalogue),
+    other: otherEngine
+      ? parseTarget(otherEngine, otherLevel, catalogue)
+      : rivalOf(target, catalogue),
     moves: list("moves"),
     places: list("at"),
     lesson: Number(fields.get("lesson")) || null,
     challenge: Number(fields.get("challenge")) || null,
   };
+}
+
+/**
+ * The halves of the state's target that the address names, and so takes out of a header's hands.
+ * @param {string} address
+ * @param {State} state
+ * @param {Catalogue} catalogue
+ * @returns {Partial<Target>}
+ */
+export function fixedBy(address, { target }, catalogue) {
+  const given = new URLSearchParams(address);
+  const engine = given.get("engine");
+  const hasLevel = given.has("level") || (!!engine && isAlias(engine, catalogue));
+  return { ...(engine && { engine: target.engine }), ...(hasLevel && { level: target.level }) };
+}
+
+/**
+ * What to compare a target with, until the user picks something.
+ * @param {Target} target
+ * @param {Catalogue} catalogue
+ */
+export function rivalOf({ engine, level }, catalogue) {
+  return parseTarget(engine.startsWith("postgres") ? "mysql" : "postgres", level, catalogue);
 }
 
 /** @param {State} state */
@@ -73,15 +95,26 @@ export function spellTarget({ engine, level }) {
 }
 
 /**
- * Takes whatever `--engine` and `--isolation` take.
+ * Whether the name fixes a level too, as `ssi` does.
+ * @param {string} name
+ * @param {Catalogue} catalogue
+ */
+function isAlias(name, { engines }) {
+  return engines.some((it) => it.name === name && name !== it.server && name !== it.release);
+}
+
+/**
  * @param {string} name
  * @param {string | null | undefined} level
  * @param {Catalogue} catalogue
  */
-function parseTarget(name, level, { engines, levels }) {
-  const engine = engines.find((known) => known.name === name);
+function parseTarget(name, level, catalogue) {
+  const engine = catalogue.engines.find((known) => known.name === name);
   if (!engine) throw damaged(`no engine is named \`${name}\``);
-  if (level && !levels.includes(level)) throw damaged(`no level is named \`${level}\``);
+  if (level && !catalogue.levels.includes(level)) throw damaged(`no level is named \`${level}\``);
+  if (level && level !== engine.level && isAlias(name, catalogue)) {
+    throw damaged(`\`${name}\` means ${engine.server} at ${engine.level}, and not at ${level}`);
+  }
   return { engine: engine.release, level: level || engine.level };
 }
 

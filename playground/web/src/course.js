@@ -6,6 +6,16 @@ import { parseAddress, spellTarget } from "./address.js";
 import { createMenu } from "./pickers.js";
 import { recall, remember } from "./storage.js";
 
+/** @type {Line[]} */
+const [NOT_BROKEN, BROKEN, BROKEN_ELSEWHERE] = [
+  { tone: "quiet", text: "Break it in Play. Then mend it, and Explore checks your answer." },
+  { tone: "good", text: "You broke it. Now make it unbreakable." },
+  {
+    tone: "wait",
+    text: "This is not the challenge as it was set. The first button goes back to that.",
+  },
+];
+
 /**
  * @param {Catalogue} catalogue
  * @param {Update} update
@@ -13,7 +23,7 @@ import { recall, remember } from "./storage.js";
  */
 export function createCourse(catalogue, update, bringForward) {
   const element = html("div", "course");
-  const banner = html("div", "challenge");
+  const banner = set(html("div", "challenge"), { tabindex: -1 });
   let shown = "";
 
   /**
@@ -40,6 +50,15 @@ export function createCourse(catalogue, update, bringForward) {
     const challenge = lessons[(lesson ?? 0) - 1]?.challenge;
     if (!challenge) return undefined;
     return { ...parseAddress(challenge.address, catalogue), challenge: lesson };
+  }
+
+  /**
+   * The challenge as it was set, for the models to hold an answer to.
+   * @param {number | null} lesson
+   */
+  function originalOf(lesson) {
+    const start = startOf(lesson);
+    return start && { scenario: start.scenario, target: spellTarget(start.target) };
   }
 
   /** @param {number} lesson */
@@ -119,19 +138,13 @@ export function createCourse(catalogue, update, bringForward) {
         { "aria-label": "Leave the challenge" },
       ),
     );
-    /** @type {Line} */
-    const progress =
-      broken && isAsSet
-        ? { tone: "good", text: "You broke it. Now make it unbreakable." }
-        : {
-            tone: "quiet",
-            text: "Break it in Play. Then mend it, and Explore checks your answer.",
-          };
+    const progress = !broken ? NOT_BROKEN : isAsSet ? BROKEN : BROKEN_ELSEWHERE;
+    if (banner.contains(document.activeElement)) banner.focus();
     fill(banner, buttons, set(drawLine(attempt ?? progress), { role: "status" }));
     if (broken && isAsSet) banner.scrollIntoView({ block: "nearest" });
   }
 
-  return { element, banner, openingOf, show, judge, startOf };
+  return { element, banner, openingOf, show, judge, originalOf };
 }
 
 /**

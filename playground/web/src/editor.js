@@ -4,6 +4,7 @@ import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import { PostgreSQL, SQLDialect } from "@codemirror/lang-sql";
 import { bracketMatching, syntaxHighlighting } from "@codemirror/language";
 import { lintGutter, setDiagnostics } from "@codemirror/lint";
+import { EditorState } from "@codemirror/state";
 import { EditorView, keymap, lineNumbers } from "@codemirror/view";
 import { classHighlighter } from "@lezer/highlight";
 
@@ -22,33 +23,31 @@ const SCENARIO = SQLDialect.define({
 
 /** @param {(text: string) => void} onEdit */
 export function createEditor(onEdit) {
-  let isTyping = true;
-  const view = new EditorView({
-    extensions: [
-      lineNumbers(),
-      lintGutter(),
-      history(),
-      bracketMatching(),
-      keymap.of([...defaultKeymap, ...historyKeymap]),
-      SCENARIO.language,
-      syntaxHighlighting(classHighlighter),
-      EditorView.lineWrapping,
-      EditorView.contentAttributes.of({ "aria-label": "The scenario's SQL", tabindex: "0" }),
-      EditorView.updateListener.of(({ docChanged, state }) => {
-        if (docChanged && isTyping) onEdit(state.doc.toString());
-      }),
-    ],
-  });
+  const extensions = [
+    lineNumbers(),
+    lintGutter(),
+    history(),
+    bracketMatching(),
+    keymap.of([...defaultKeymap, ...historyKeymap]),
+    SCENARIO.language,
+    syntaxHighlighting(classHighlighter),
+    EditorView.lineWrapping,
+    EditorView.contentAttributes.of({ "aria-label": "The scenario's SQL", tabindex: "0" }),
+    EditorView.updateListener.of(({ docChanged, state }) => {
+      if (docChanged) onEdit(state.doc.toString());
+    }),
+  ];
+  const view = new EditorView({ extensions });
   return {
     element: view.dom,
     text: () => view.state.doc.toString(),
 
-    /** @param {string} text */
-    show(text) {
-      if (text === view.state.doc.toString()) return;
-      isTyping = false;
-      view.dispatch({ changes: { from: 0, to: view.state.doc.length, insert: text } });
-      isTyping = true;
+    /**
+     * Another text starts a new history. An undo into the last one would count as an edit, and replace the draft.
+     * @param {string} doc
+     */
+    show(doc) {
+      if (doc !== view.state.doc.toString()) view.setState(EditorState.create({ doc, extensions }));
     },
 
     /** @param {Problem[]} problems */

@@ -1,40 +1,44 @@
 // The playground. All its state is one value, which the address holds; each change of it redraws the page.
 
+import { createAddressBar } from "../../../report/web/src/address-bar.js";
 import { button, fill, html, set, themeButton } from "../../../report/web/src/dom.js";
 import { stepByKeys } from "../../../report/web/src/player.js";
-import { OWN_NAME, VIEWS, parseAddress, spellAddress } from "./address.js";
+import {
+  OWN_NAME,
+  VIEWS,
+  fixedBy,
+  parseAddress,
+  rivalOf,
+  spellAddress,
+  spellTarget,
+} from "./address.js";
+import { createAnswering, keyOf } from "./answering.js";
 import { createCourse } from "./course.js";
 import { createEditor } from "./editor.js";
-import { Refusal, loadModels } from "./models.js";
+import { createHeader } from "./header.js";
+import { loadModels } from "./models.js";
 import { createScenarioPicker, createTargetPicker } from "./pickers.js";
 import { createResult } from "./result.js";
 import { recall, remember } from "./storage.js";
 import { TABS } from "./views.js";
 
-/** How long typing must pause before a search begins. */
-const TYPING_MILLISECONDS = 400;
-/** Browsers refuse to change the address many times a second. */
-const ADDRESS_MILLISECONDS = 150;
-
 const editor = createEditor(edit);
-const result = createResult({ stop, again: () => answer(), goTo });
-const models = await loadModels(result.showProgress).catch((error) => {
-  fill(document.body, html("p", "bad", `The models could not be loaded: ${error}`));
-  throw error;
-});
-const catalogue = await models.ask("catalogue", {});
+const result = createResult({ stop: () => answering.stop(), again: () => answering.again(), goTo });
+const models = await loadModels(result.showProgress).catch(giveUp);
+const catalogue = await models.ask("catalogue", {}).catch(giveUp);
 
 let state = parseAddress("", catalogue);
-/** What the result part was last asked, and what it drew for that. */
-let asked = "";
-/** @type {import("./views.js").Drawn | undefined} */
-let drawn;
-let [typing, addressDue, lastLesson] = [0, 0, 1];
+let lastLesson = 1;
 
+const addressBar = createAddressBar(follow);
+const header = createHeader(models.ask, update);
 const course = createCourse(catalogue, update, bringForward);
+const parts = { models, header, result, editor, course };
+const answering = createAnswering({ state: () => state, update, ...parts });
 const scenarioPicker = createScenarioPicker(catalogue, (scenario, level) => {
-  const target = { ...state.target, level: level ?? state.target.level };
-  update({ scenario, target, moves: [], challenge: null, lesson: null }, true);
+  const changes = { scenario, moves: [], challenge: null, lesson: null };
+  header.overrule({});
+  update(level ? { ...changes, target: { ...state.target, level } } : changes, true);
 });
 const targetPicker = createTargetPicker(catalogue, ["Engine", "Level"], (target) =>
   update({ target }),
@@ -44,7 +48,7 @@ const otherPicker = createTargetPicker(catalogue, ["Second engine", "Second leve
 );
 const against = html("div", "against", html("b", "", "Compared with"), otherPicker.element);
 const tabs = VIEWS.map((view) => {
-  const tab = button("", () => update({ view }, true), view[0].toUpperCase() + view.slice(1));
+  const tab = button("", () => openView(view), view[0].toUpperCase() + view.slice(1));
   return set(tab, { title: TABS[view].title });
 });
 const [sqlTab, courseTab, resultTab] = [
@@ -83,89 +87,81 @@ fill(
       "answer",
       set(html("nav", "tabs", ...tabs), { "aria-label": "Views" }),
       course.banner,
+      header.notice,
       against,
       result.element,
     ),
   ),
 );
 stepByKeys();
-addEventListener("hashchange", () => follow(location.hash.slice(1)));
 // A lesson's link may lead to the address that the page already has.
 course.element.addEventListener("click", ({ target }) => {
   if (target instanceof Element && target.closest("a")) bringForward("result");
 });
 follow(location.hash.slice(1) || (recall("address") ?? ""));
 
+/**
+ * @param {unknown} error
+ * @returns {never}
+ */
+function giveUp(error) {
+  fill(document.body, html("p", "bad", `The models could not be loaded: ${error}`));
+  throw error;
+}
+
 /** @param {string} address */
 function follow(address) {
-  clearTimeout(addressDue);
-  addressDue = 0;
   try {
     const opening = course.openingOf(address);
     state = parseAddress(opening ?? address, catalogue);
+    header.overrule(fixedBy(opening ?? address, state, catalogue));
+    // Work that came from storage needs an address of its own, for Back to return to.
+    if (location.hash) remember("address", address);
+    else writeAddress(false);
     redraw();
     bringForward(opening ? "side" : "result");
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
     redraw();
-    cancel();
-    asked = "";
-    result.showProblems(error.problems);
+    answering.refuse(error);
     bringForward("result");
   }
 }
 
 /** @type {Update} */
 function update(changes, isJump = false) {
-  if (isJump && addressDue) writeAddress("replaceState");
-  const isSameAnswer = question({ ...state, ...changes }) === question(state);
+  const isSameAnswer = keyOf({ ...state, ...changes }) === keyOf(state);
   state = { ...state, ...(isSameAnswer ? {} : { places: [] }), ...changes };
-  if (isJump) writeAddress("pushState");
-  else if (!addressDue) throttleAddress();
+  if (changes.target) header.overrule(changes.target);
+  writeAddress(isJump);
   redraw();
 }
 
-/** @param {"pushState" | "replaceState"} how */
-function writeAddress(how) {
-  const address = spellAddress(state);
-  if (`#${address}` === location.hash) return false;
-  history[how](null, "", `#${address}`);
-  remember("address", address);
-  return true;
+/** @param {boolean} isJump */
+function writeAddress(isJump) {
+  const written = state;
+  addressBar.write(() => {
+    const address = spellAddress(written);
+    remember("address", address);
+    return address;
+  }, isJump);
 }
 
-function throttleAddress() {
-  addressDue = writeAddress("replaceState")
-    ? window.setTimeout(throttleAddress, ADDRESS_MILLISECONDS)
-    : 0;
+/** @param {ViewName} view */
+function openView(view) {
+  const { target, other } = state;
+  const isItself = spellTarget(other) === spellTarget(target);
+  update({ view, other: isItself ? rivalOf(target, catalogue) : other }, true);
 }
 
 /** @param {string} text */
 function edit(text) {
   remember("draft", text);
   const isFirst = state.scenario.text === null;
-  cancel();
-  typing = window.setTimeout(answer, TYPING_MILLISECONDS);
-  result.showProgress();
   // The editor is still in the middle of its own update.
-  queueMicrotask(() =>
-    update({ scenario: { name: isFirst ? OWN_NAME : state.scenario.name, text } }, isFirst),
-  );
-}
-
-/**
- * All that the answer depends on.
- * @param {State} state
- */
-function question({ scenario, target, view, other, moves, challenge }) {
-  return JSON.stringify([
-    scenario,
-    target,
-    view,
-    challenge,
-    view === "compare" && other,
-    view === "play" && moves,
-  ]);
+  queueMicrotask(() => {
+    answering.afterTyping();
+    update({ scenario: { name: isFirst ? OWN_NAME : state.scenario.name, text } }, isFirst);
+  });
 }
 
 function redraw() {
@@ -183,40 +179,7 @@ function redraw() {
   pressParts();
   copy.textContent = "Copy link";
   document.title = `${scenario.name} · simdb playground`;
-  if (question(state) === asked) drawn?.go?.(state.places);
-  else if (!typing) answer();
-}
-
-function cancel() {
-  clearTimeout(typing);
-  [typing, drawn] = [0, undefined];
-  models.stop();
-}
-
-function stop() {
-  cancel();
-  result.showStopped();
-}
-
-async function answer(hint = false) {
-  cancel();
-  asked = question(state);
-  result.showProgress();
-  const challenge = course.startOf(state.challenge)?.scenario;
-  const context = { ask: models.ask, state: () => state, update, challenge, hint };
-  try {
-    drawn = await TABS[state.view].draw({ ...context, askForHint: () => answer(true) });
-    drawn.go?.(state.places);
-    editor.mark([]);
-    result.show(drawn.element);
-    drawn.onShown?.();
-    course.judge(state, drawn.result);
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    editor.mark(error.problems);
-    course.judge(state, undefined);
-    result.showProblems(error.problems);
-  }
+  answering.refresh();
 }
 
 /** @param {"side" | "result"} part */
@@ -242,7 +205,8 @@ function goTo(at) {
 }
 
 async function copyLink() {
-  writeAddress("replaceState");
+  writeAddress(false);
+  addressBar.flush();
   try {
     await navigator.clipboard.writeText(location.href);
     copy.textContent = "Copied";

@@ -1,39 +1,24 @@
 // The page's side of the worker. A search cannot be spoken to while it runs, so to stop one is to end its worker.
 
 import xz from "xz-decompress";
+import { Refusal } from "./refusal.js";
 
 /** WebAssembly never gives memory back, so a worker that has grown past this is replaced. */
 const MOST_IDLE_BYTES = 256 << 20;
 
-/** Why there is no answer. */
-export class Refusal extends Error {
-  /** @param {Problem[]} problems */
-  constructor(problems) {
-    super(problems[0].message);
-    this.problems = problems;
-  }
-
-  /**
-   * @param {string} message
-   * @param {string} help
-   */
-  static of(message, help) {
-    return new Refusal([{ message, helps: [help], place: null }]);
-  }
-}
-
 /** @param {(soFar: string) => void} onProgress */
 export async function loadModels(onProgress) {
-  const { ok, status, body } = await fetch("simdb.wasm.xz");
-  if (!ok || !body) throw new Error(`the server answers ${status}`);
+  const [packed, script] = await Promise.all(["simdb.wasm.xz", "worker.js"].map(download));
   const module = await WebAssembly.compile(
-    await new Response(new xz.XzReadableStream(body)).arrayBuffer(),
+    await new Response(new xz.XzReadableStream(packed.stream())).arrayBuffer(),
   );
+  // Each new worker runs this copy, so the page goes on working when the network has gone.
+  const source = URL.createObjectURL(new Blob([script], { type: "text/javascript" }));
   let worker = start();
   let isBusy = false;
 
   function start() {
-    const started = new Worker("worker.js", { type: "module" });
+    const started = new Worker(source, { type: "module" });
     started.postMessage(module);
     return started;
   }
@@ -79,4 +64,11 @@ export async function loadModels(onProgress) {
   }
 
   return { ask, stop };
+}
+
+/** @param {string} file */
+async function download(file) {
+  const response = await fetch(file);
+  if (!response.ok) throw new Error(`the server answers ${response.status} for ${file}`);
+  return response.blob();
 }

@@ -2,6 +2,8 @@
 
 import { button, fill, html, prose, set } from "../../../report/web/src/dom.js";
 
+const WORKING = "Working…";
+
 /** @param {{stop: () => void, again: () => void, goTo: (at: number) => void}} actions */
 export function createResult(actions) {
   let soFar = "";
@@ -19,7 +21,10 @@ export function createResult(actions) {
   function show(element) {
     const focused = /** @type {HTMLElement | null} */ (document.activeElement);
     const hadFocus = body.contains(focused);
-    fill(body, element);
+    const namesOptions = /[ (]--(max-|outcomes|choose|all|pin)/.test(element.textContent ?? "");
+    const aside =
+      "Options that begin with `--` are those of the `simdb` command. Save gives you the file for it.";
+    fill(body, element, namesOptions && prose("quiet", aside));
     [working.hidden, body.ariaBusy] = [true, "false"];
     const headline = element.querySelector("h1");
     echo.className = headline?.classList[1] ?? "";
@@ -47,8 +52,10 @@ export function createResult(actions) {
     /** @param {string} text How far the search has come. */
     showProgress(text = "") {
       soFar = text;
-      progress.textContent = text ? `Searching: ${text}` : "Working…";
+      progress.textContent = text ? `Searching: ${text}` : WORKING;
       [working.hidden, body.ariaBusy] = [false, "true"];
+      // The last verdict was of another question.
+      if (echo.textContent !== WORKING) [echo.className, echo.textContent] = ["quiet", WORKING];
     },
 
     showStopped() {

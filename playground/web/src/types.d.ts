@@ -30,6 +30,7 @@ interface Challenge {
 
 interface Answers {
   catalogue: Catalogue;
+  header: { lines: string; targets: Target[] };
   explore: { document: SimdbDocument; attempt: Line | null; solved: boolean };
   run: SimdbDocument;
   play: { position: GamePosition; moves: number };
@@ -44,13 +45,15 @@ interface Source {
   text: string | null;
 }
 
-interface Question {
+type Ask = <Task extends keyof Answers>(task: Task, question: Question) => Promise<Answers[Task]>;
+
+interface Question extends Partial<Target> {
   scenario?: Source;
   target?: string;
   other?: string;
   moves?: string[];
   hint?: boolean;
-  challenge?: Source;
+  challenge?: { scenario: Source; target: string };
 }
 
 interface Problem {

@@ -5,14 +5,15 @@ import { html } from "../../../report/web/src/dom.js";
 import { OWN_NAME, spellTarget } from "./address.js";
 import { drawFixes } from "./fixes.js";
 import { drawGame } from "./game.js";
+import { remember } from "./storage.js";
 
 /**
  * @typedef {object} Context
- * @property {Awaited<ReturnType<typeof import("./models.js").loadModels>>["ask"]} ask
+ * @property {Ask} ask
  * @property {() => State} state The present one, which may have moved on since the view was drawn.
  * @property {Update} update
  * @property {() => void} askForHint
- * @property {Source | undefined} challenge What the scenario is meant to be the cure of.
+ * @property {Question["challenge"]} challenge What the scenario is meant to be the cure of.
  * @property {boolean} hint
  *
  * @typedef {object} Drawn
@@ -87,14 +88,19 @@ async function play({ ask, state, update, askForHint, hint }) {
 /** @param {Context} context */
 async function fix({ ask, state, update }) {
   const { scenario, target } = state();
+  const asked = question(state());
   const name = scenario.text === null ? OWN_NAME : scenario.name;
   /** @param {Fix} fix */
-  const apply = ({ scenario: text, level }) =>
+  const apply = ({ scenario: text, level }) => {
+    // The fixes stay on show, dimmed, while those of a newer text are looked for.
+    if (JSON.stringify(question(state())) !== JSON.stringify(asked)) return;
+    remember("draft", text);
     update(
       { scenario: { name, text }, target: { ...target, level }, view: "explore", lesson: null },
       true,
     );
-  return { element: drawFixes(await ask("advise", question(state())), apply) };
+  };
+  return { element: drawFixes(await ask("advise", asked), apply) };
 }
 
 /** @param {Context} context */
@@ -108,13 +114,18 @@ async function compare(context) {
     sides.push(placed({ ...document, lesson: [] }, context, slot));
   }
   const columns = sides.map(({ element }) => element);
-  const goes = sides.map(({ go }) => go);
+  const own = placed({ ...diff, preface: [], lesson: [] }, context, sides.length);
+  const goes = [...sides, own].map(({ go }) => go);
+  const summary = html("summary", "", "The outcomes that only one of them has");
+  const difference = html("details", "difference", summary, own.element);
+  difference.open = !!state().places[sides.length];
   return {
     element: html(
       "div",
       "",
       html("h1", `verdict ${diff.verdict.tone}`, diff.verdict.text),
       ...diff.preface.map((text) => html("p", "preface", text)),
+      diff.exhibits.length > 0 && difference,
       html("div", "sides", ...columns),
     ),
     go: (/** @type {string[]} */ places) => goes.forEach((go) => go(places)),

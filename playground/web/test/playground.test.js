@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { SIZES, clickThrough, inspect, isInSight } from "../../../report/web/test/browser.js";
-import { launch, visit } from "../../../report/web/test/browser.js";
+import { launch, simdb, visit } from "../../../report/web/test/browser.js";
 import { pack } from "../src/address.js";
 import { SITE, follow, serve, verdict } from "./site.js";
 
@@ -113,6 +113,10 @@ for (const [size, device] of SIZES) {
       await press(page, /^ben INSERT/);
       assert.match(await page.innerText(".deadlock"), /ben is the victim/);
       await inspect(page, `playground-play-${size}`);
+      await page.waitForURL(/moves=ana,ben,ana,ben,ana,ben/);
+      await open(new URL(page.url()).hash, async (colleague) => {
+        assert.match(await colleague.innerText(".deadlock"), /ben is the victim/);
+      });
       await press(page, "Undo");
       await verdict(page);
       assert.equal(await page.locator(".bar.wanted").count(), 1);
@@ -132,6 +136,8 @@ for (const [size, device] of SIZES) {
         /^No anomaly.*,Lost update/,
       );
       await inspect(page, `playground-compare-${size}`);
+      await page.getByText("The outcomes that only one of them has").click();
+      assert.match(await page.innerText(".difference .lanes"), /1020/);
       await edit(page, /id = 1; -- into/g, "id = 1 FOR UPDATE; -- into");
       await press(page, "Matrix");
       await verdict(page);
@@ -171,7 +177,7 @@ for (const [size, device] of SIZES) {
 
 test("every link of the course runs, and every challenge can be won and mended", () =>
   visit(browser, { home, hash: "#lesson=1" }, async (page) => {
-    for (let lesson = 1; lesson <= 8; lesson++) {
+    for (let lesson = 1; lesson <= 9; lesson++) {
       await pick(page, "Lesson", String(lesson));
       await verdict(page);
       const links = await page
@@ -182,6 +188,7 @@ test("every link of the course runs, and every challenge can be won and mended",
         await follow(page, link);
         assert.equal(await page.locator(".problem").count(), 0, link);
       }
+      if (lesson === 9) break;
       await press(page, "Take the challenge");
       await followHints(page);
       assert.match(await page.innerText(".challenge"), /You broke it/);
@@ -206,8 +213,13 @@ c: CLIENTS 12
 ${steps.map((step) => `c: ${step};`).join("\n")}`;
   return visit(browser, { home, hash: `#sql=${pack(sql)}` }, async (page) => {
     await page.getByText(/Searching: [\d,]+ states/).waitFor();
+    // Each stop takes a new worker.
+    await page.context().setOffline(true);
     await press(page, "Stop");
     assert.match(await verdict(page), /^Stopped after [\d,]+ states/);
+    await press(page, "Start again");
+    await page.getByText(/Searching: [\d,]+ states/).waitFor();
+    assert.equal(await page.innerText(".echo"), "Working…");
     await pick(page, "Scenario", "p4");
     assert.match(await verdict(page), /^Lost update/);
   });
@@ -221,10 +233,56 @@ test("an edit outlives another scenario and another visit", () =>
     await page.goto(home);
     await verdict(page);
     assert.match(await page.innerText(".subject"), /^g1a/);
+    await page.getByRole("textbox").press("ControlOrMeta+z");
     await pick(page, "Scenario", "mine.sql");
     await verdict(page);
     assert.match(await page.innerText(".lanes"), /zed/);
+    await page.goBack();
+    await page.getByText(/^g1a on/).waitFor();
   }));
+
+test("a header moves the menus, and the page says when they overrule it", () => {
+  const header = "-- engine: mysql\n-- isolation: read-committed\n";
+  const sql = header + simdb("show", "p4");
+  return visit(browser, { home, hash: "#scenario=p4&engine=si" }, async (page) => {
+    const subject = async () => (await verdict(page)) && page.innerText(".subject");
+    await edit(page, /^/, header);
+    assert.match(await subject(), /MySQL 9.6 at read-committed/);
+    await pick(page, "Level", "serializable");
+    assert.match(await subject(), /MySQL 9.6 at serializable/);
+    await press(page, "Follow the file");
+    assert.match(await subject(), /MySQL 9.6 at read-committed/);
+    for (const [fields, target] of /** @type {[string, RegExp][]} */ ([
+      ["engine=postgres", /PostgreSQL 18 at read-committed/],
+      ["level=serializable", /MySQL 9.6 at serializable/],
+      ["engine=ssi", /PostgreSQL 18 at serializable/],
+      ["", /MySQL 9.6 at read-committed/],
+    ])) {
+      await follow(page, `sql=${pack(sql)}&${fields}`);
+      assert.match(await subject(), target);
+    }
+    await follow(page, "scenario=banking&engine=ssi");
+    assert.match(await subject(), /at serializable/);
+  });
+});
+
+test("keys play, the hints lead to a deadlock, and the work can be copied and saved", () => {
+  const hash = "#scenario=gap-lock-deadlock&engine=mysql&view=play";
+  const permissions = ["clipboard-read", "clipboard-write"];
+  return visit(browser, { home, hash, permissions }, async (page) => {
+    assert.match(await verdict(page), /try to cause a deadlock/);
+    await page.keyboard.press("2");
+    await page.getByRole("button", { name: /^ben SELECT/ }).waitFor();
+    await press(page, "Copy link");
+    assert.match(await page.evaluate(() => navigator.clipboard.readText()), /moves=ben$/);
+    await press(page, "Restart");
+    await page.getByRole("button", { name: /^ben BEGIN/ }).waitFor();
+    await followHints(page);
+    assert.match(await verdict(page), /^A deadlock happens/);
+    const [file] = await Promise.all([page.waitForEvent("download"), press(page, "Save")]);
+    assert.equal(readFileSync(await file.path(), "utf8"), simdb("show", "gap-lock-deadlock"));
+  });
+});
 
 test("what a link holds stays text, and a bad link says what is wrong with it", () => {
   const markup = "<img src=x onerror=console.log(1)>";
@@ -238,6 +296,7 @@ test("what a link holds stays text, and a bad link says what is wrong with it", 
     for (const [address, cause] of [
       [`scenario=${markup}`, `no built-in scenario is named \`${markup}`],
       ["scenario=p4&engine=oracle", "no engine is named"],
+      ["scenario=p4&engine=ssi&level=read-committed", "means postgres at serializable"],
       [`sql=${pack(sql).slice(0, -20)}`, "cut short"],
       [`sql=${pack(" ".repeat(2 << 20))}`, "longer than 1 MiB"],
       [`sql=${pack(nested)}`, "Line 1: "],

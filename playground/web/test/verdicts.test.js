@@ -18,16 +18,18 @@ test("for every built-in, engine and level, the page's verdict is the binary's",
         .evaluate((/** @type {HTMLSelectElement} */ menu) =>
           [...menu.options].filter(({ disabled }) => !disabled).map(({ value }) => value),
         );
-    const [scenarios, levels] = [await choices("Scenario"), await choices("Level")];
+    const [scenarios, engines, levels] = await Promise.all(
+      ["Scenario", "Engine", "Level"].map(choices),
+    );
     /** @type {{name: string}[]} */
     const listed = JSON.parse(simdb("list", "--format", "json"));
     assert.deepEqual(
       scenarios,
       listed.map(({ name }) => name),
     );
-    assert.equal(levels.length, 4);
+    assert.deepEqual([engines.length, levels.length], [10, 4]);
     for (const scenario of scenarios) {
-      for (const engine of ["postgres", "mysql", "mariadb"]) {
+      for (const engine of engines) {
         for (const level of levels) {
           const address = `scenario=${scenario}&engine=${engine}&level=${level}`;
           const printed = simdb("explore", scenario, "--engine", engine, "--isolation", level);

@@ -87,7 +87,7 @@ fn found(history: &History, anomaly: &Anomaly, model: Model) -> Found {
     let edges = graph.edges.iter().map(|edge| Edge {
         from: name(edge.from),
         to: name(edge.to),
-        kind: edge.kind,
+        kind: edge.kind.label(),
         sentence: edge.sentence.clone(),
     });
     Found {

@@ -1,7 +1,7 @@
 //! What the words of a report mean, for a reader who meets them for the first time.
 
 use serde::Serialize;
-use simdb_checker::anomaly::Familiar;
+use simdb_checker::anomaly::{EdgeKind, Familiar};
 use simdb_checker::tasks::matrix::Prevention;
 use simdb_models::error::ErrorClass;
 use simdb_models::event::{LockMode, RecordExtent};
@@ -38,19 +38,20 @@ pub fn serializable() -> Term {
     )
 }
 
-/// `kind` is an edge's label.
-pub fn edge(kind: &str) -> Term {
+pub fn edge(kind: EdgeKind) -> Term {
     let meaning = match kind {
-        "ww" => "Write, then write: the second overwrote what the first wrote.",
-        "wr" => "Write, then read: the second saw what the first wrote.",
-        "rw" => {
+        EdgeKind::WriteWrite => "Write, then write: the second overwrote what the first wrote.",
+        EdgeKind::WriteRead | EdgeKind::PredicateWriteRead => {
+            "Write, then read: the second saw what the first wrote."
+        }
+        EdgeKind::ReadWrite | EdgeKind::PredicateReadWrite => {
             "Read, then write: the second changed what the first read, and the first did not see that. \
              It is also called an anti-dependency."
         }
-        "process" => "One client ran the first and then the second.",
-        _ => "The first committed before the second began.",
+        EdgeKind::Process => "One client ran the first and then the second.",
+        EdgeKind::RealTime => "The first committed before the second began.",
     };
-    term(kind, meaning)
+    term(kind.label(), meaning)
 }
 
 pub fn anomaly(familiar: Familiar) -> Term {

@@ -1,6 +1,6 @@
 //! What a player is told, on a terminal or on a page.
 
-use simdb_checker::search::Hint;
+use simdb_checker::search::{Hint, hold_up};
 use simdb_checker::tasks::challenge::Attempt;
 use simdb_checker::tasks::play::{Game, Notice};
 use simdb_models::symptom::Symptom;
@@ -38,9 +38,12 @@ pub fn hint(game: &Game, hint: Hint) -> Line {
     Tone::Strong.of(format!("Hint: {text}."))
 }
 
-/// What `explore` would call wrong, to follow "try to".
+/// What the hints aim at, to follow "try to".
 fn goal(game: &Game) -> String {
     let script = game.script();
+    if let Some(symptom) = hold_up(script) {
+        return format!("cause a {symptom}");
+    }
     let invariants = series(script.invariants.iter().map(|invariant| &invariant.name), "or");
     match &script.header.about {
         Some(Symptom::Finding(finding)) => format!("show {}", finding.name()),
@@ -60,6 +63,9 @@ pub fn attempt(attempt: Attempt) -> Line {
         Attempt::OtherWork => Tone::Bad.of(
             "The same clients have to do the same work: run one after another, they now leave other rows.",
         ),
+        Attempt::LessWork => {
+            Tone::Bad.of("Each client has to go on reading and writing the tables that it did.")
+        }
         Attempt::Unproved => Tone::Wait.of("Not every schedule was tried, so nothing is proved."),
     }
 }

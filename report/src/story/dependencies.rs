@@ -1,6 +1,6 @@
 //! Puts the dependency graph of a run into words: a sentence for each edge.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use simdb_checker::anomaly::{Anomaly, Conflict, Dependency, EdgeKind, Evidence};
 use simdb_models::id::{StepId, TxnId};
 use simdb_models::sort;
@@ -29,10 +29,15 @@ pub struct Node {
 pub struct Edge {
     pub from: usize,
     pub to: usize,
-    pub kind: &'static str,
+    #[serde(serialize_with = "as_label")]
+    pub kind: EdgeKind,
     pub sentence: String,
     /// It is part of the evidence for an anomaly.
     pub marked: bool,
+}
+
+fn as_label<S: Serializer>(kind: &EdgeKind, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(kind.label())
 }
 
 impl Diagram {
@@ -71,16 +76,19 @@ impl Diagram {
 
     /// "t1 -rw-> t2".
     pub fn arrow(&self, edge: &Edge) -> String {
-        format!("{} -{}-> {}", self.nodes[edge.from].label, edge.kind, self.nodes[edge.to].label)
+        format!(
+            "{} -{}-> {}",
+            self.nodes[edge.from].label,
+            edge.kind.label(),
+            self.nodes[edge.to].label
+        )
     }
 
     /// What follows from the arrows. `None` if nothing orders the transactions, or if a remark says it all.
     pub fn moral(&self) -> Option<String> {
         let marked = || self.edges.iter().filter(|edge| edge.marked);
         let goes_on = |edge: &Edge| marked().any(|next| next.from == edge.to);
-        let is_in_time = |edge: &Edge| {
-            [EdgeKind::Process, EdgeKind::RealTime].iter().any(|kind| kind.label() == edge.kind)
-        };
+        let is_in_time = |edge: &Edge| matches!(edge.kind, EdgeKind::Process | EdgeKind::RealTime);
         let conclusion = if marked().any(goes_on) && marked().any(is_in_time) {
             "The thick arrows form a cycle, so no serial order agrees both with the data and with the order \
              in which the transactions ran."
@@ -237,6 +245,6 @@ impl Wording<'_> {
                 format!(" (steps {} and {})", place(*first), place(*second))
             });
         let sentence = format!("{sentence}{}.", steps.unwrap_or_default());
-        Edge { from: node(edge.from), to: node(edge.to), kind: edge.kind.label(), sentence, marked }
+        Edge { from: node(edge.from), to: node(edge.to), kind: edge.kind, sentence, marked }
     }
 }

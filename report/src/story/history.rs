@@ -144,7 +144,7 @@ impl Wording<'_> {
 
     fn arrow(&self, (from, to): (TxnId, TxnId), kind: EdgeKind, sentence: String) -> Edge {
         let [from, to] = [from, to].map(|txn| self.cast.partition_point(|known| *known < txn));
-        Edge { from, to, kind: kind.label(), sentence: sentence + ".", marked: true }
+        Edge { from, to, kind, sentence: sentence + ".", marked: true }
     }
 
     fn presumption(&self, since: Presumption, version: VersionId, write: WriteId) -> String {

@@ -7,6 +7,7 @@
 
 mod dependencies;
 pub mod history;
+mod locked_up;
 mod locks;
 mod names;
 mod narrator;

@@ -1,14 +1,15 @@
 //! The story of a run on the model, told from the frames of its replay.
 
 use simdb_checker::schedule::{Frame, Happening, Run, Schedule};
-use simdb_models::event::{Event, EventKind, Lock};
+use simdb_models::event::{Event, EventKind};
 use simdb_models::id::ClientId;
-use simdb_models::inspection::{Inspection, LockState};
+use simdb_models::inspection::Inspection;
 use simdb_models::program::Program;
 use simdb_models::script::Role;
 use simdb_models::sort;
 use simdb_models::trace::{Status, StepTrace};
 
+use super::locked_up::locked_up;
 use super::names::{Insides, Names};
 use super::narrator::{Narrator, Sentence, Weight};
 use super::results::waits;
@@ -91,7 +92,7 @@ impl<'a> Teller<'a> {
         let (first, last) = (&frames[0], &frames[frames.len() - 1]);
         let events: Vec<_> = frames.iter().flat_map(|frame| frame.events.clone()).collect();
         let told = self.closing_wait(frames, &events, before);
-        self.hear(&events[told..]);
+        self.hear(&events[told.unwrap_or(0)..]);
 
         if first.happening == Happening::Purged {
             // No client acts, so this is told under the step that it follows.
@@ -111,7 +112,7 @@ impl<'a> Teller<'a> {
         };
         let (victims, others): (Vec<_>, Vec<_>) = others.into_iter().partition(is_victim);
         victims.into_iter().for_each(|step| self.ending(step, last));
-        let mut beat = match first.step.filter(|_| told > 0) {
+        let mut beat = match first.step.filter(|_| told.is_some()) {
             Some(step) => Beat::resumed(&self.names.0.script, step),
             None => self.opening(first, own.first().copied()),
         };
@@ -147,12 +148,12 @@ impl<'a> Teller<'a> {
         frames: &[Frame],
         events: &[Event],
         before: Option<&Frame>,
-    ) -> usize {
+    ) -> Option<usize> {
         let is_deadlock = |event: &Event| matches!(event.kind, EventKind::Deadlock { .. });
         let is_wait = |event: &Event| matches!(event.kind, EventKind::Waits { .. });
-        let told = events.iter().position(is_deadlock).unwrap_or(0);
+        let told = events.iter().position(is_deadlock)?;
         if self.telling != Telling::Staged || !events[..told].iter().any(is_wait) {
-            return 0;
+            return None;
         }
         self.hear(&events[..told]);
         let mut beat = self.opening(&frames[0], None);
@@ -162,7 +163,7 @@ impl<'a> Teller<'a> {
         let seen: usize = earlier.clone().map(|frame| frame.events.len()).sum();
         let inside = earlier.last().or(before).map(|frame| frame.inspection.clone());
         self.add(beat, &locked_up(inside.unwrap_or_default(), &events[seen..=told]));
-        told
+        Some(told)
     }
 
     /// What a statement inside a routine does is told with that statement.
@@ -253,30 +254,4 @@ impl<'a> Teller<'a> {
         }
         self.beats.push(beat);
     }
-}
-
-/// The engine with the locks and waits of these events, the last of which is a deadlock.
-fn locked_up(mut inside: Inspection, events: &[Event]) -> Inspection {
-    for Event { origin, kind } in events {
-        let client = origin.client;
-        let mut list = |lock: &Lock, granted| {
-            inside.locks.retain(|it| it.client != client || (it.granted && it.lock != *lock));
-            inside.locks.push(LockState { client, lock: lock.clone(), granted });
-        };
-        match kind {
-            EventKind::Locked { lock, .. } => list(lock, true),
-            EventKind::Waits { wanted, .. } => list(wanted, false),
-            EventKind::Unlocked { lock } => {
-                inside.locks.retain(|it| it.client != client || it.lock != *lock);
-            }
-            EventKind::Deadlock { cycle, .. } => {
-                inside.waits.retain(|(waiter, _)| !cycle.contains(waiter));
-                inside
-                    .waits
-                    .extend(cycle.iter().copied().zip(cycle.iter().copied().cycle().skip(1)));
-            }
-            _ => {}
-        }
-    }
-    inside
 }

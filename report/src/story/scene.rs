@@ -15,6 +15,7 @@ use simdb_models::value::Row;
 
 use super::locks::Ledger;
 use super::names::Names;
+use crate::words::count;
 
 /// In a table with more rows than this, only those that were written are drawn.
 const MOST_ROWS: usize = 10;
@@ -25,7 +26,8 @@ pub struct Scene {
     pub tables: Vec<TableVersions>,
     pub lines: Vec<NumberLine>,
     pub locks: Vec<HeldLock>,
-    pub locks_left_out: usize,
+    /// "and 3 more locks".
+    pub locks_left_out: Option<String>,
     /// (waiter, the client that it waits for).
     pub waits: Vec<(usize, usize)>,
 }
@@ -35,7 +37,8 @@ pub struct TableVersions {
     /// "test(id, value)".
     pub title: String,
     pub rows: Vec<Vec<Version>>,
-    pub left_out: usize,
+    /// "12 rows that nobody wrote".
+    pub left_out: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -96,7 +99,8 @@ impl Scene {
                 .map(abridged)
                 .collect(),
             locks: locks.iter().map(held).collect(),
-            locks_left_out: all - locks.len(),
+            locks_left_out: (all > locks.len())
+                .then(|| format!("and {}", count(all - locks.len(), "more lock"))),
             waits: inside.waits.iter().map(|(one, other)| (one.index(), other.index())).collect(),
         }
     }
@@ -121,7 +125,8 @@ fn versions(names: Names, id: TableId, inside: &Inspection) -> TableVersions {
     let columns: Vec<_> = table.columns.iter().map(|column| &column.name[..]).collect();
     TableVersions {
         title: format!("{}({})", table.name, columns.join(", ")),
-        left_out: all - rows.len(),
+        left_out: (all > rows.len())
+            .then(|| format!("{} that nobody wrote", count(all - rows.len(), "row"))),
         rows: rows.iter().map(|row| row.versions.iter().map(version).collect()).collect(),
     }
 }

@@ -4,9 +4,7 @@ use textwrap::core::display_width;
 
 use super::page::{Page, pad};
 use crate::story::{NumberLine, Scene, Version};
-use crate::words::Tone;
-use crate::words::printable;
-use crate::words::{count, series};
+use crate::words::{Tone, printable, series};
 
 pub fn versions(page: &mut Page, scene: &Scene, clients: &[String]) {
     for table in &scene.tables {
@@ -17,12 +15,8 @@ pub fn versions(page: &mut Page, scene: &Scene, clients: &[String]) {
                 page.item(if at == 0 { "  " } else { "   → " }, tone, &describe(version, clients));
             }
         }
-        if table.left_out > 0 {
-            page.item(
-                "  ",
-                Tone::Quiet,
-                &format!("{} that nobody wrote", count(table.left_out, "row")),
-            );
+        if let Some(rest) = &table.left_out {
+            page.item("  ", Tone::Quiet, rest);
         } else if table.rows.is_empty() {
             page.item("  ", Tone::Quiet, "no rows");
         }
@@ -54,8 +48,8 @@ pub fn locks(page: &mut Page, scene: &Scene, clients: &[String]) {
             held.source.as_ref().map(|source| format!(", from {source}")).unwrap_or_default();
         page.item("  ", tone, &format!("{} {verb} {}{source}", clients[held.client], held.lock));
     }
-    if scene.locks_left_out > 0 {
-        page.item("  ", Tone::Quiet, &format!("and {}", count(scene.locks_left_out, "more lock")));
+    if let Some(rest) = &scene.locks_left_out {
+        page.item("  ", Tone::Quiet, rest);
     }
     for &(waiter, holder) in &scene.waits {
         page.item("  ", Tone::Wait, &format!("{} waits for {}", clients[waiter], clients[holder]));

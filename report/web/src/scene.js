@@ -21,8 +21,8 @@ export function drawVersions(scene, before, clients) {
       "",
       html("h4", "", title),
       ...rows.map((versions) => html("ol", "chain", ...versions.map(draw))),
-      more > 0 && html("p", "quiet", `and ${more} rows that nobody wrote`),
-      rows.length + more === 0 && html("p", "quiet", "No rows."),
+      more && html("p", "quiet", more),
+      !rows.length && !more && html("p", "quiet", "No rows."),
     );
   });
 }
@@ -64,7 +64,7 @@ export function drawLocks({ lines, locks, locks_left_out: more, waits }, deadloc
     locks.length
       ? html("ul", "held", ...awaitedFirst.map((lock) => drawLock(lock, clients)))
       : html("p", "quiet", "Nobody holds a lock."),
-    more > 0 && html("p", "quiet", `and ${more} more`),
+    more && html("p", "quiet", more),
   ];
 }
 

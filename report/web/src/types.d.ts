@@ -89,14 +89,14 @@ interface Scene {
   tables: TableVersions[];
   lines: NumberLine[];
   locks: HeldLock[];
-  locks_left_out: number;
+  locks_left_out: string | null;
   waits: [number, number][];
 }
 
 interface TableVersions {
   title: string;
   rows: Version[][];
-  left_out: number;
+  left_out: string | null;
 }
 
 interface Version {

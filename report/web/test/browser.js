@@ -49,7 +49,15 @@ export async function visit(browser, { home, hash = "", ...options }, examine) {
   const troubles = [];
   context.on("weberror", (error) => troubles.push(String(error.error().stack)));
   context.on("console", (message) => troubles.push(message.text()));
-  context.on("request", (sent) => sent.url().startsWith(home) || troubles.push(sent.url()));
+  context.on("request", (sent) => {
+    if (
+      !sent
+        .url()
+        .replace(/^blob:/, "")
+        .startsWith(home)
+    )
+      troubles.push(sent.url());
+  });
   try {
     const page = await context.newPage();
     await page.goto(home + hash);
@@ -110,6 +118,10 @@ export async function clickThrough(page) {
       page.locator(".locks h3"),
     ]) {
       assert.ok(await isInSight(part), `${await part.innerText()} is out of sight`);
+    }
+    for (const pane of [page.locator(".versions .pane"), page.locator(".locks .pane")]) {
+      assert.ok((await isInSight(pane)) && (await pane.innerText()));
+      assert.ok(await pane.evaluate(({ clientHeight }) => clientHeight > 60));
     }
   }
   assert.ok(await next.isDisabled());

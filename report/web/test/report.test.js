@@ -1,7 +1,7 @@
 // Reads simdb's reports in Chromium, as a student would.
 
 import assert from "node:assert/strict";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -42,6 +42,17 @@ function withReport(command, options, examine) {
 /** @type {(page: Page, name: string) => Promise<void>} */
 const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
 
+/** @param {import("playwright-core").Locator} graph */
+const labelsFit = (graph) =>
+  graph.locator(".node").evaluateAll((nodes) =>
+    nodes.map((node) => {
+      const [box, text] = [...node.querySelectorAll("rect, text")].map((it) =>
+        it.getBoundingClientRect(),
+      );
+      return text.width < box.width;
+    }),
+  );
+
 /** Three clients with long names take rows in a circle, after many steps. */
 const CIRCLE = save(
   "circle.sql",
@@ -73,6 +84,7 @@ test("buttons and keys step forward and back, and the address keeps the place", 
     assert.equal(await page.locator(".future").count(), 6);
     assert.equal(await page.locator(".version").count(), 2);
     for (const key of ["End", "ArrowRight", "ArrowLeft"]) await page.keyboard.press(key);
+    await page.waitForURL(/#0.6$/);
     await page.reload();
     assert.equal(await page.locator(".future").count(), 1);
     assert.equal(await position(), `step ${await current()}`);
@@ -88,6 +100,13 @@ for (const [size, options] of SIZES) {
       // Lanes are named in their header, or where they overlap, on each step.
       const names = size === "desktop" ? ".lanes thead .badge" : "[aria-current] .badge";
       assert.ok(await isInSight(page.locator(names).last()));
+      // One frame holds all of a row's versions, however many lines they take.
+      const chain = page.locator(".chain").first();
+      const tops = await chain
+        .locator(".version")
+        .evaluateAll((all) => all.map((it) => it.getBoundingClientRect().top));
+      assert.ok(new Set(tops).size > 1);
+      assert.equal(await chain.evaluate((it) => getComputedStyle(it).borderStyle), "solid");
       await inspect(page, `report-long-${size}`);
     }));
 
@@ -170,15 +189,7 @@ for (const engine of ["postgres", "mysql", "mariadb"]) {
       }
       assert.equal(await figure.locator(".edge.cycle").count(), 3);
       assert.equal(await page.locator(".held .wait").count(), 3);
-      const labelsFit = await figure.locator(".node").evaluateAll((nodes) =>
-        nodes.map((node) => {
-          const [box, text] = [...node.querySelectorAll("rect, text")].map((it) =>
-            it.getBoundingClientRect(),
-          );
-          return text.width < box.width;
-        }),
-      );
-      assert.deepEqual(labelsFit, [true, true, true]);
+      assert.deepEqual(await labelsFit(figure), [true, true, true]);
       await inspect(page, `report-cycle-${engine}`);
       await page.keyboard.press("ArrowRight");
       const victim = await figure.locator(".victim title").textContent();
@@ -218,6 +229,30 @@ test("each button of a diff has its own label, and brings its schedule into sigh
     assert.equal(await page.innerText(".exhibit h2"), labels[3]);
     assert.ok(await isInSight(page.locator(".exhibit [aria-current]")));
   }));
+
+test("long names fit the graph of dependencies", () => {
+  const named = simdb("show", "g2-item").replaceAll(
+    /^t(\d)/gm,
+    "the_nightly_reconciliation_job_$1",
+  );
+  return withReport(["explore", save("named.sql", named)], PHONE, async (page) => {
+    assert.deepEqual(await labelsFit(page.locator(".dependencies")), [true, true]);
+  });
+});
+
+test("on a long page of checks, the first button and the last bring their schedules into sight", () => {
+  const traces = readFileSync(join(ROOT, "recorder/traces/mysql.jsonl"), "utf8").split("\n");
+  const file = save("traces.jsonl", traces.slice(0, 60).join("\n"));
+  return withReport(["check", file], PHONE, async (page) => {
+    const openers = page.locator(".openers button");
+    assert.ok((await openers.count()) > 10);
+    for (const opener of [openers.last(), openers.first()]) {
+      await opener.click();
+      assert.equal(await page.innerText(".exhibit h2"), await opener.innerText());
+      assert.ok(await isInSight(page.locator(".exhibit h2")));
+    }
+  });
+});
 
 test("the theme button overrides the system's", () =>
   withReport("run p4", { colorScheme: "dark" }, async (page) => {

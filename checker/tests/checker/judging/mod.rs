@@ -2,6 +2,7 @@
 
 mod advice;
 mod anomalies;
+mod challenges;
 mod shrinking;
 mod traces;
 

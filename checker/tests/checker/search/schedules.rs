@@ -85,3 +85,14 @@ fn following_the_hints_leads_to_the_anomaly() {
     }
     assert_eq!(hint(&serial, &options()).unwrap(), Hint::Unreachable);
 }
+
+#[test]
+fn the_hints_of_a_scenario_about_a_deadlock_lead_to_it() {
+    let (script, target) = (load("gap-lock-deadlock", target("mysql")).remove(0), target("mysql"));
+    let mut hinted = Schedule::new(&Simulation::new(&script, target, Edges::default()).unwrap());
+    while let Hint::Issue(client) = hint(&hinted, &options()).unwrap() {
+        hinted = hinted.issue(client).unwrap().remove(0);
+    }
+    let steps = hinted.finish().unwrap().trace.steps;
+    assert_eq!(steps.iter().filter(|step| step.status == Status::Error).count(), 1);
+}
