@@ -44,9 +44,11 @@ impl MergeArgs {
             }
         }
         let has = |field| reports[0].1.get(field).is_some();
+        // A campaign has a field `races` too.
+        let is_campaign = has("features");
         if has("tests") {
             return tests(typed(reports, serde_json::from_value)?, self.format);
-        } else if has("races") {
+        } else if has("races") && !is_campaign {
             return races(typed(reports, serde_json::from_value)?, self.format);
         }
         let format = match self.format {
@@ -58,7 +60,7 @@ impl MergeArgs {
                 ));
             }
         };
-        if has("features") {
+        if is_campaign {
             campaigns(typed(reports, serde_json::from_value)?, format)
         } else {
             samples(typed(reports, json::read_exploration)?, format)

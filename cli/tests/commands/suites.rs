@@ -58,3 +58,17 @@ fn merge_refuses_what_is_no_report() {
         Desk::with("a.json", text).simdb("merge a.json").refuses("a.json is no report");
     }
 }
+
+#[test]
+fn merge_adds_up_the_shards_of_a_campaign() {
+    let shard = |number: u32| {
+        serde_json::json!({
+            "engine": "mysql", "server": "MySQL 9.6.0", "seed": 1, "runs": 6, "features": ["rows"],
+            "levels": ["serializable"], "regime": "idle", "races": 0, "shards": [{"index": number, "of": 2}],
+            "complete": true, "schedules": 3, "agreeing": 3, "other_path": 0, "skipped": 0, "refused": 0,
+            "disagreeing": 0, "findings": [],
+        })
+    };
+    let desk = Desk::with("both.json", &format!("{}{}", shard(1), shard(2)));
+    assert_eq!(desk.simdb("merge both.json").exits(0).json()["agreeing"], 6);
+}
