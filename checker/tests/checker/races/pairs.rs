@@ -30,6 +30,18 @@ fn another_user_buys_the_last_item_too() {
 }
 
 #[test]
+fn a_guessed_request_that_begins_with_another_callers_reads_has_another_user_too() {
+    let earlier = "BEGIN
+        SELECT email FROM person WHERE id = 2 => rows bob@x
+        SELECT name FROM account WHERE id = 1 => rows ann
+        SELECT name FROM account WHERE id = 2 => rows bob";
+    let recording = postgres().with_rows("person", "1 ann@x a; 2 bob@x b");
+    let survey = recording.request("", &CHECKOUT.replace("BEGIN", earlier)).survey();
+    let [race] = &found(&survey)[..] else { panic!("{:?}", found(&survey)) };
+    assert!(race.ends_with("@stock Likely Overdrawn"), "{race}");
+}
+
+#[test]
 fn a_number_that_is_read_back_may_be_checked_there_unless_the_sale_is_made_by_then() {
     let read_back = "SELECT sold FROM stock WHERE id = 1 => rows 1";
     let lines = CHECKOUT.replace("COMMIT", &format!("{read_back}\nCOMMIT"));

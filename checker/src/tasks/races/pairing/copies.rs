@@ -32,7 +32,8 @@ pub fn of(unit: &Unit) -> Vec<(Second, Rows, Mapping)> {
     copies.extend(
         swaps(unit, &tokens).into_iter().map(|mapping| (Second::Swapped, rows.clone(), mapping)),
     );
-    let (roots, catalog) = (roots(unit), &unit.stage.catalog);
+    let (all_roots, catalog) = (roots(unit), &unit.stage.catalog);
+    let roots = &all_roots[..all_roots.len().min(MOST_ROOTS)];
     let mut callers = (1..=roots.len()).map(|count| roots[..count].to_vec()).collect_vec();
     // A session's row may itself say whose it is.
     let with_parents = |root: &RowOf| {
@@ -42,7 +43,13 @@ pub fn of(unit: &Unit) -> Vec<(Second, Rows, Mapping)> {
     callers.extend(roots.first().map(with_parents));
     // What else it uses up, such as a coupon, may stop the second user too, and that one may have another.
     let spent = used_up(unit);
-    callers.extend((!spent.is_empty()).then(|| [&roots[..], &spent].concat()));
+    callers.extend((!spent.is_empty()).then(|| [roots, &spent].concat()));
+    // A guessed request may run on into another caller's, who is looked up in the same tables.
+    if !unit.is_tagged {
+        let is_alike = |later: &&RowOf| roots.iter().any(|(table, _)| *table == later.0);
+        let everyone = all_roots.iter().filter(is_alike).cloned().collect_vec();
+        callers.extend([everyone.clone(), [everyone, spent].concat()]);
+    }
     let own_rows = callers.into_iter().map(|roots| with_descendants(unit, roots)).unique();
     copies
         .extend(own_rows.filter_map(|own| other_user(unit, &own, (rows.clone(), tokens.clone()))));
@@ -141,7 +148,7 @@ fn conditions(step: &Step) -> Vec<(&ColumnRef, &str)> {
     compared.filter(|(column, _)| step.access.locks.contains(&column.table)).collect()
 }
 
-/// The first rows that it names by a key which no row that it has found so far holds.
+/// In order, the rows that it names by a key which no row that it has found so far holds.
 fn roots(unit: &Unit) -> Vec<RowOf> {
     let catalog = &unit.stage.catalog;
     let named = unit.part.steps.iter().enumerate().flat_map(|(position, step)| {
@@ -155,7 +162,7 @@ fn roots(unit: &Unit) -> Vec<RowOf> {
             })
         })
     });
-    named.map(|(.., row)| row).unique().take(MOST_ROOTS).collect()
+    named.map(|(.., row)| row).unique().collect()
 }
 
 /// If it adds to a number that it has read, the rows that it overwrites in its other tables.
