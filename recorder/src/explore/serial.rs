@@ -376,7 +376,7 @@ impl Search<'_> {
             let reply = session.poll();
             if is_holding
                 && (reply.is_some()
-                    || scratch.dialect.waits(&scratch.monitor, &[session])?.is_some())
+                    || scratch.dialect.waits(&scratch.monitor, &[session], false)?.is_some())
             {
                 is_holding = false;
                 admin.query("ROLLBACK")?;

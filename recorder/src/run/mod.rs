@@ -103,6 +103,8 @@ pub struct LiveRun<'a> {
     admitted: &'a Admitted<'a>,
     script: &'a Script,
     level: Level,
+    /// The scenario names a setting that limits a wait for a lock.
+    limits_waits: bool,
     clients: Vec<LiveClient>,
     trace: TraceBuilder,
     /// Each step counts as stuck from its issue until its result follows.
@@ -148,6 +150,7 @@ impl<'a> LiveRun<'a> {
             admitted,
             script,
             level,
+            limits_waits: script.file.text.to_lowercase().contains("lock_wait_timeout"),
             clients,
             trace: TraceBuilder::new(script),
             results: Vec::new(),

@@ -107,7 +107,9 @@ impl LiveRun<'_> {
         let sessions: Vec<_> =
             self.pending().map(|(client, _)| self.scratch.client(client)).collect();
         let asked = Instant::now();
-        let Some(waits) = self.scratch.dialect.waits(&self.scratch.monitor, &sessions)? else {
+        let Some(waits) =
+            self.scratch.dialect.waits(&self.scratch.monitor, &sessions, self.limits_waits)?
+        else {
             return Ok(Look::Working);
         };
         let (mut changed, mut ripe) = (false, true);

@@ -24,6 +24,7 @@ const UNCOUNTED: Duration = Duration::from_millis(300);
 
 /// MySQL's search runs whenever a wait begins, and at least once a second.
 const HIDDEN_CYCLE: Duration = Duration::from_millis(1500);
+const HALF_THE_SHORTEST_LIMIT: Duration = Duration::from_millis(500);
 
 /// The same background thread weighs a chain of waiters, which decides who is granted first.
 const CHAIN: Duration = Duration::from_millis(15);
@@ -226,7 +227,12 @@ impl Dialect for InnoDb {
         None
     }
 
-    fn waits(&self, monitor: &Session, sessions: &[&Session]) -> Result<Option<Vec<Wait>>, Error> {
+    fn waits(
+        &self,
+        monitor: &Session,
+        sessions: &[&Session],
+        can_run_out: bool,
+    ) -> Result<Option<Vec<Wait>>, Error> {
         let mut all = self.lock_waits(monitor)?;
         let queued = all.len();
         if sessions.iter().any(|session| !all.contains_key(&session.id)) {
@@ -248,12 +254,13 @@ impl Dialect for InnoDb {
         let counter = monitor.query("SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_current_waits'")?;
         let asleep = counter.concat().pop().flatten().and_then(|count| count.parse().ok());
         let cycle = has_cycle(sessions, &waits);
+        let for_cycle = if can_run_out { HALF_THE_SHORTEST_LIMIT } else { HIDDEN_CYCLE };
         for wait in &mut waits {
             wait.blockers.sort_unstable();
             let chained = sessions.iter().any(|session| wait.blockers.contains(&session.id));
             wait.what += &format!(" {:?} {chained} {cycle}", wait.blockers);
             let reasons =
-                [(asleep < Some(queued), UNCOUNTED), (chained, CHAIN), (cycle, HIDDEN_CYCLE)];
+                [(asleep < Some(queued), UNCOUNTED), (chained, CHAIN), (cycle, for_cycle)];
             let longest =
                 reasons.into_iter().filter_map(|(holds, time)| holds.then_some(time)).max();
             wait.patience = wait.patience.max(longest.unwrap_or_default());

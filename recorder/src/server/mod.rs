@@ -77,8 +77,14 @@ pub trait Dialect: Send {
     /// Keeps the server from sending anything to a session before its next reply.
     fn silence(&self) -> Option<&'static str>;
 
-    /// What each of `sessions` waits for, unless one of them is not waiting.
-    fn waits(&self, monitor: &Session, sessions: &[&Session]) -> Result<Option<Vec<Wait>>, Error>;
+    /// What each of `sessions` waits for, unless one of them is not waiting. If waits `can_run_out`, to watch
+    /// them for long would change the run.
+    fn waits(
+        &self,
+        monitor: &Session,
+        sessions: &[&Session],
+        can_run_out: bool,
+    ) -> Result<Option<Vec<Wait>>, Error>;
 }
 
 /// Finds out what server this is, and whether the user has the privileges that it takes.

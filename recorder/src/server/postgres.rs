@@ -123,7 +123,12 @@ impl Dialect for Postgres {
         Some("SET client_min_messages = error")
     }
 
-    fn waits(&self, monitor: &Session, sessions: &[&Session]) -> Result<Option<Vec<Wait>>, Error> {
+    fn waits(
+        &self,
+        monitor: &Session,
+        sessions: &[&Session],
+        _: bool,
+    ) -> Result<Option<Vec<Wait>>, Error> {
         let pids: Vec<_> = sessions.iter().map(|session| session.id).collect();
         // The lock is worded as `DescribeLockTag` words it. Waits for strangers do not count.
         let rows = monitor.query(&format!(

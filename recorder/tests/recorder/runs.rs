@@ -29,6 +29,29 @@ fn a_slow_statement_is_not_taken_to_wait() {
 
 #[test]
 #[ignore = "needs real servers"]
+fn a_hidden_cycle_is_not_watched_until_a_wait_runs_out() {
+    on_each_server(|live| {
+        if live.server != Server::Mysql {
+            return;
+        }
+        let scenario = "
+            CREATE TABLE t (id int PRIMARY KEY, v int);
+            INSERT INTO t VALUES (40, 0);
+            ---
+            a: BEGIN
+            a: SELECT * FROM t WHERE id < 35 FOR UPDATE
+            b: UPDATE t SET id = 15 WHERE id = 40
+            c: SET innodb_lock_wait_timeout = 1
+            c: BEGIN
+            c: UPDATE t SET v = 1 WHERE id = 10
+            c: UPDATE t SET id = 35 WHERE id = 40";
+        let trace = live.recorder().record(&live.script(scenario), Level::RepeatableRead, &[]);
+        assert_eq!(results(&trace.unwrap().trace)[6], "stuck");
+    });
+}
+
+#[test]
+#[ignore = "needs real servers"]
 fn stuck_statements_commit_nothing() {
     on_each_server(|live| {
         let trace = live
