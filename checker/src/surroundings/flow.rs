@@ -313,13 +313,15 @@ impl Walk<'_> {
                 _ => false,
             })
         };
+        // InnoDB locks the gap round a key that is searched for, and a new uuid may fall into that.
+        let locks_gaps = self.source == Source::Uuid && !self.program.server().is_postgres();
         let is_clustered = |index: &Index| index.primary && !self.program.server().is_postgres();
         let indexes = &self.program.schema.table(table).indexes;
         let keys_of = |index: &Index| -> Vec<Expr> {
             index.keys.iter().map(|key| key.expr.rebased(SourceId::ROW, source)).collect()
         };
         let finds_one_row = |index: &Index| index.unique && keys_of(index).iter().all(is_fixed);
-        if self.step.is_none() || indexes.iter().any(finds_one_row) {
+        if self.step.is_none() || (!locks_gaps && indexes.iter().any(finds_one_row)) {
             return;
         }
         let mut free = Vec::new();
@@ -331,7 +333,7 @@ impl Walk<'_> {
             let is_implied =
                 index.predicate.iter().any(|it| self.may_imply(conditions, it, source));
             if is_searched || is_clustered(index) || is_implied {
-                free.extend(keys.into_iter().filter(|key| !is_fixed(key)));
+                free.extend(keys.into_iter().filter(|key| locks_gaps || !is_fixed(key)));
             }
         }
         free.iter().for_each(|key| self.order(key));

@@ -116,7 +116,7 @@ impl ClockAndUuidChoices {
         for (clock, needs) in [(clock, Vec::new())].into_iter().chain(others) {
             for (at, uuids) in orders.each.iter().enumerate() {
                 // Under a clock that stands still, uuids that tell the time would be equal.
-                let is_stopped = matches!(uuids, Uuids::Ascending(_)) && *time == Time::Frozen;
+                let is_stopped = matches!(uuids, Uuids::Ascending(..)) && *time == Time::Frozen;
                 let uuids = if is_stopped { Uuids::Unordered } else { uuids.clone() };
                 let needs =
                     needs.iter().cloned().chain((at > 0).then_some(Need::UuidOrder)).collect();

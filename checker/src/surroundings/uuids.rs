@@ -2,7 +2,8 @@
 //!
 //! PostgreSQL's are random, so they may sort in any order among themselves and among those that the
 //! file spells out. Each such order is a condition with a search of its own. MySQL's and MariaDB's
-//! begin with the time, so they sort in the order in which they are drawn.
+//! begin with the low bits of the time. So they sort in the order in which they are drawn, but may begin
+//! anywhere among the file's own.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -33,8 +34,8 @@ pub(crate) enum Uuids {
     /// Nothing looks at their order, so the engine makes them up.
     #[default]
     Unordered,
-    /// They ascend with the clock. It has how many each statement may draw.
-    Ascending(Draws<usize>),
+    /// They ascend with the clock, from this first field. It has how many each statement may draw.
+    Ascending(u32, Draws<usize>),
     /// They are these.
     Placed(Draws<Vec<u128>>, Overdrawn),
 }
@@ -115,7 +116,8 @@ impl Uuids {
         let steps = (0..program.steps.len()).map(in_step).collect_vec();
         let counts = Draws { setup: if is_ordered(None) { in_setup } else { Vec::new() }, steps };
         if !is_random {
-            return Orders { each: vec![Uuids::Ascending(counts)], are_all: true };
+            let ascending = |first| Uuids::Ascending(first, counts.clone());
+            return Orders::up_to_limit(first_fields(program).map(ascending));
         }
         let (total, gaps) = (counts.setup.iter().chain(&counts.steps).sum(), gaps(program));
         let arrangements =
@@ -123,13 +125,9 @@ impl Uuids {
                 let values = place(&gaps, &gap_of_rank);
                 values.into_iter().permutations(total)
             });
-        let mut each = arrangements
-            .map(|values| Uuids::Placed(counts.deal(values), overdrawn.clone()))
-            .take(MOST_ORDERS + 1)
-            .collect_vec();
-        let are_all = each.len() <= MOST_ORDERS;
-        each.truncate(MOST_ORDERS);
-        Orders { each, are_all }
+        Orders::up_to_limit(
+            arrangements.map(|values| Uuids::Placed(counts.deal(values), overdrawn.clone())),
+        )
     }
 
     /// Takes note that a step has drawn so many.
@@ -150,9 +148,10 @@ impl Uuids {
     pub fn of(&self, drawer: Drawer, elapsed: i64) -> Option<Arc<[Value]>> {
         let drawn: Arc<[Value]> = match self {
             Uuids::Unordered => return None,
-            Uuids::Ascending(counts) => {
+            Uuids::Ascending(first, counts) => {
                 // The first field counts the time, and the last tells apart the rows of one statement.
-                let uuid = |at: usize| (elapsed as u128 + 1) << 96 | 0x1000_8000 << 48 | at as u128;
+                let time = u128::from(*first) + elapsed as u128 + 1;
+                let uuid = |at: usize| time << 96 | 0x1000_8000 << 48 | at as u128;
                 (0..*counts.of(drawer)?).map(uuid).map(spelt).collect()
             }
             Uuids::Placed(values, _) => {
@@ -161,6 +160,15 @@ impl Uuids {
             }
         };
         (!drawn.is_empty()).then_some(drawn)
+    }
+}
+
+impl Orders {
+    fn up_to_limit(all: impl Iterator<Item = Uuids>) -> Orders {
+        let mut each = all.take(MOST_ORDERS + 1).collect_vec();
+        let are_all = each.len() <= MOST_ORDERS;
+        each.truncate(MOST_ORDERS);
+        Orders { each, are_all }
     }
 }
 
@@ -237,6 +245,26 @@ fn gaps(program: &Program) -> Vec<(u128, u128)> {
     };
     walk_statements(program, &mut look);
     bounds.into_iter().tuple_windows().filter(|(low, high)| high - low >= NARROWEST_GAP).collect()
+}
+
+/// Where ascending uuids may begin: below all the text that the file spells out, and in each gap above that.
+fn first_fields(program: &Program) -> impl Iterator<Item = u32> {
+    const DIGITS: usize = 8;
+    let mut bounds = BTreeSet::from([0, u32::MAX]);
+    let mut look = |expr: &Expr| {
+        let ExprKind::Literal(Value::Text(text)) = &expr.kind else { return };
+        let digits: String =
+            text.chars().take(DIGITS).take_while(char::is_ascii_hexdigit).collect();
+        // As a uuid, `e` sorts before all that begin so, and `ex` after them.
+        let is_above = text[digits.len()..].starts_with(|next| next > '9');
+        let field =
+            if is_above { format!("{digits:f<DIGITS$}") } else { format!("{digits:0<DIGITS$}") };
+        bounds.extend(u32::from_str_radix(&field, 16).ok());
+    };
+    walk_statements(program, &mut look);
+    let is_wide = |(low, high): &(u32, u32)| u128::from(high - low) << 96 >= NARROWEST_GAP;
+    let later = bounds.into_iter().tuple_windows().filter(is_wide).filter(|(low, _)| *low > 0);
+    [0].into_iter().chain(later.map(|(low, high)| low.midpoint(high)))
 }
 
 /// Ascending uuids of version 4, each in the gap that has this position.

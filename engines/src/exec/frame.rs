@@ -5,7 +5,6 @@ use std::sync::Arc;
 use simdb_models::id::{ColumnId, Origin, SourceId};
 use simdb_models::profile::Server;
 use simdb_models::protocol::Surroundings;
-use simdb_models::shared::fingerprint;
 use simdb_models::sql::{DataStatement, Select, WriteAction};
 use simdb_models::value::{Row, Value};
 use smallvec::{SmallVec, smallvec};
@@ -72,7 +71,13 @@ impl<'a, Path, Place: Clone> Frame<'a, Path, Place> {
     /// The uuid that the statement draws after `earlier` others.
     pub fn uuid(&self, earlier: u32) -> Value {
         let given = self.surroundings.uuids.as_ref().and_then(|all| all.get(earlier as usize));
-        let made = || Value::text(scalar::uuid(fingerprint(&(self.origin, earlier + 1))));
+        // A hash would give other uuids in a browser than in the binary.
+        let Origin { client, attempt, position, part } = self.origin;
+        let numbers = [client.0.into(), attempt.into(), position.into(), part.into(), earlier];
+        let seed = numbers
+            .into_iter()
+            .fold(0_u64, |seed, next| seed.wrapping_mul(1_000_003).wrapping_add(next.into()));
+        let made = || Value::text(scalar::uuid(seed));
         given.cloned().unwrap_or_else(made)
     }
 

@@ -6,6 +6,7 @@ use simdb_models::sql::ArrayFunction::{self, *};
 use simdb_models::sql::{Expr, Function};
 use simdb_models::value::{Collation, Type, Value};
 
+use super::size;
 use super::{Computed, Rules, number, text, time};
 
 const MAX_ITEMS: usize = 100_000;
@@ -100,10 +101,11 @@ fn assign(array: &[Value], index: &Value, value: &Value) -> Computed {
     if index < 1 || array.is_empty() && index > 1 {
         return Err(Failure::unmodelled("an array that does not start at 1"));
     }
-    bounded(index as usize)?;
+    let index = size(index);
+    bounded(index)?;
     let mut array = array.to_vec();
-    array.resize(array.len().max(index as usize), Value::Null);
-    array[index as usize - 1] = value.clone();
+    array.resize(array.len().max(index), Value::Null);
+    array[index - 1] = value.clone();
     Ok(Value::Array(array.into()))
 }
 

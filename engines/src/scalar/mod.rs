@@ -179,3 +179,8 @@ fn unknown_arguments(
     let arguments: Vec<String> = arguments.iter().map(|value| value.to_sql(server)).collect();
     Failure::unmodelled(format!("the operation {function:?} on {}", arguments.join(" and ")))
 }
+
+/// A count or a position from SQL. In a browser `usize` has 32 bits, and a cast would wrap round.
+fn size(number: impl Into<i128>) -> usize {
+    usize::try_from(number.into().max(0)).unwrap_or(usize::MAX)
+}

@@ -7,6 +7,7 @@ use simdb_models::profile::Server::Postgres;
 use simdb_models::value::Value;
 
 use super::Computed;
+use super::size;
 use super::text::bounded;
 
 /// The keywords that cannot be a name everywhere. Source: `pg_get_keywords`.
@@ -87,8 +88,8 @@ pub(super) fn format(pattern: &str, values: &[Value]) -> Computed {
             }
             _ => return Err(invalid("unrecognized format() type specifier")),
         };
-        let missing = (width.unsigned_abs() as usize).saturating_sub(text.chars().count());
-        bounded(output.len() + text.len() + missing)?;
+        let missing = size(width.unsigned_abs()).saturating_sub(text.chars().count());
+        bounded(missing.saturating_add(output.len() + text.len()))?;
         let padding = " ".repeat(missing);
         output += &if width < 0 { text + &padding } else { padding + &text };
         (rest, next) = (&after[1..], next + 1);

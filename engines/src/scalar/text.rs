@@ -5,6 +5,7 @@ use simdb_models::profile::Server;
 use simdb_models::sql::{Expr, TextFunction};
 use simdb_models::value::{Collation, Type, Value};
 
+use super::size;
 use super::{Computed, Rules, hash, number_patterns, quoting, unknown_arguments};
 
 /// The longest text that a function makes, in bytes.
@@ -76,7 +77,7 @@ pub(super) fn call(
         TextFunction::Trim { start, end } => Ok(arguments.trim(start, end)),
         TextFunction::Pad { start } => arguments.pad(start),
         TextFunction::Repeat => {
-            let times = arguments.number(1).max(0) as usize;
+            let times = size(arguments.number(1));
             bounded(text.len().saturating_mul(times)).map(|()| Value::text(text.repeat(times)))
         }
         TextFunction::Reverse => Ok(Value::text(text.chars().rev().collect::<String>())),
@@ -145,16 +146,15 @@ pub(super) fn call(
 fn up_to<'a>(text: &'a str, separator: &str, count: i64) -> &'a str {
     match count {
         _ if count == 0 || separator.is_empty() => "",
-        1.. => text
-            .match_indices(separator)
-            .nth(count as usize - 1)
-            .map_or(text, |(at, _)| &text[..at]),
+        1.. => {
+            text.match_indices(separator).nth(size(count) - 1).map_or(text, |(at, _)| &text[..at])
+        }
         _ => {
             let found = text
                 .match_indices(separator)
                 .collect::<Vec<_>>()
                 .into_iter()
-                .nth_back(-count as usize - 1);
+                .nth_back(size(count.unsigned_abs()) - 1);
             found.map_or(text, |(at, _)| &text[at + separator.len()..])
         }
     }
@@ -204,7 +204,7 @@ where
 
 /// The characters from `start` up to `end`, counted from 0.
 fn slice(text: &str, start: i64, end: i64) -> Value {
-    let (start, end) = (start.max(0) as usize, end.max(0) as usize);
+    let (start, end) = (size(start), size(end));
     Value::text(text.chars().take(end).skip(start).collect::<String>())
 }
 
@@ -322,9 +322,10 @@ impl Arguments<'_> {
         if !self.server.is_postgres() && (width < 0 || filler.is_empty()) {
             return Err(unknown_arguments(TextFunction::Pad { start }, self.values, self.server));
         }
-        let Ok(missing) = usize::try_from(width - self.length()) else {
+        if width < self.length() {
             return Ok(slice(text, 0, width));
-        };
+        }
+        let missing = size(width - self.length());
         bounded(missing)?;
         let padding: String = filler.chars().cycle().take(missing).collect();
         Ok(Value::text(if start { padding + text } else { text.to_owned() + &padding }))
@@ -335,8 +336,8 @@ impl Arguments<'_> {
         let parts = if separator.is_empty() { vec![text] } else { text.split(separator).collect() };
         let part = match self.number(2) {
             0 => return Err(Failure::sql("22023", "field position must not be zero")),
-            position @ 1.. => parts.into_iter().nth(position as usize - 1),
-            position => parts.into_iter().nth_back(-position as usize - 1),
+            position @ 1.. => parts.into_iter().nth(size(position) - 1),
+            position => parts.into_iter().nth_back(size(position.unsigned_abs()) - 1),
         };
         Ok(Value::text(part.unwrap_or_default()))
     }

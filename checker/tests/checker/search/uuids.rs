@@ -41,6 +41,26 @@ fn mysqls_uuids_ascend() {
 }
 
 #[test]
+fn mysqls_uuid_may_fall_into_any_gap_that_is_locked() {
+    for (row, missing, deadlocks) in [("e", "g", true), ("e", "a", true), ("x", "y", false)] {
+        let scenario = format!(
+            "CREATE TABLE t (id char(36) PRIMARY KEY, n int);
+             INSERT INTO t VALUES ('{row}', 1);
+             ---
+             a: BEGIN;
+             a: SELECT * FROM t WHERE id = '{missing}' FOR UPDATE;
+             a: UPDATE t SET n = 3 WHERE id = '{row}';
+             a: COMMIT;
+             b: BEGIN;
+             b: UPDATE t SET n = 2 WHERE id = '{row}';
+             b: INSERT INTO t VALUES (UUID(), 2);
+             b: COMMIT;"
+        );
+        assert_eq!(explore_pinned(&scenario, "mysql", "").deadlocks(), deadlocks, "{missing}");
+    }
+}
+
+#[test]
 fn uuids_that_nothing_sorts_have_one_order() {
     let report = explore_pinned(
         &tickets(RANDOM, 9, "SELECT count(DISTINCT id) = 9 FROM ticket"),

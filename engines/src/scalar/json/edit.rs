@@ -8,6 +8,7 @@ use simdb_models::value::json::Json;
 
 use super::{Computed, index_in, invalid, opened};
 use crate::scalar::array::{bounded, items};
+use crate::scalar::size;
 
 /// What happens at the end of a path.
 #[derive(Clone, Copy, PartialEq)]
@@ -148,7 +149,7 @@ fn apply(json: &mut Json, path: &[Value], change: Change, value: Json) -> Result
 fn nested(path: &[Value], value: Json) -> Result<Json, Failure> {
     path.iter().rev().filter_map(Value::as_str).try_fold(value, |inner, key| {
         let Some(index) = index_in(key) else { return Ok(Json::Object(vec![(key.into(), inner)])) };
-        let gap = index.max(0) as usize;
+        let gap = size(index);
         bounded(gap).map(|()| Json::Array([vec![Json::NULL; gap], vec![inner]].concat()))
     })
 }

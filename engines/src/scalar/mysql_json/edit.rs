@@ -10,6 +10,7 @@ use simdb_models::value::json::Json;
 
 use super::path::{Leg, Path, place};
 use super::{Call, Computed};
+use crate::scalar::size;
 
 pub(super) fn call(call: &Call) -> Computed {
     let mut json = call.document(0)?.into_owned();
@@ -64,7 +65,7 @@ fn insert_element(call: &Call, json: &mut Json, path: &Path, value: Json) -> Res
     match (path.legs.last(), parent(json, path)) {
         (Some(Leg::Index(..0)), _) => return Err(call.unknown()),
         (Some(&Leg::Index(at)), Some((_, Json::Array(all)))) => {
-            all.insert(all.len().min(at as usize), value)
+            all.insert(all.len().min(size(at)), value)
         }
         (Some(Leg::Index(_)), _) => {}
         _ => return call.fails("3165", "A path expression is not a path to a cell in an array."),
