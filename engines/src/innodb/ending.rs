@@ -5,7 +5,7 @@
 //! and be left with one more struct to weigh in a later deadlock.
 
 use simdb_models::error::Failure;
-use simdb_models::event::{EventKind, LockReason};
+use simdb_models::event::EventKind;
 use simdb_models::id::{ClientId, Origin, TxnId};
 use simdb_models::protocol::{Answer, Nontransactional, Reply};
 use smallvec::SmallVec;
@@ -223,8 +223,6 @@ impl Kernel<'_, '_> {
     /// was, since the SQL layer has seen no ROLLBACK.
     pub fn fail_as_victim(&mut self, victim: ClientId) {
         let is_lone = self.state.txn(victim).start == TxnStart::Statement;
-        let at_counter =
-            self.state.waits.of(victim).is_some_and(|wait| wait.why == LockReason::AutoIncrement);
         let activity = &mut self.state.sessions.edit(victim).activity;
         let Activity::Running(request, progress) = activity else {
             unreachable!("only a running statement waits");
@@ -234,7 +232,7 @@ impl Kernel<'_, '_> {
                 Ok(Answer::default())
             }
             Some(count) => Ok(Answer { rows: None, affected: Some(count) }),
-            None if at_counter => Err(Failure::Sql(errors::counter_unread())),
+            None if progress.awaits_values => Err(Failure::Sql(errors::counter_unread())),
             None => Err(Failure::Sql(errors::deadlock())),
         };
         let silent = || Nontransactional { silent_victim: true, ..Default::default() }.into();

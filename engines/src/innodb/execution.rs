@@ -67,6 +67,8 @@ pub struct Progress {
     pub version_before_wait: Option<VersionId>,
     /// The row count that it reports in place of error 1213; see [`Tally::swallows_failed_wait`].
     pub count_as_victim: Option<u64>,
+    /// It waits for AUTO_INCREMENT values, and not just to move the counter past a value that it was given.
+    pub awaits_values: bool,
     /// What happens next depends on whether purge has been at a record, so there are two moves.
     pub races_purge: bool,
     /// The AUTO_INCREMENT value that it is about to draw depends on whether the table is opened first.

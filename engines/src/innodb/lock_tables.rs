@@ -92,6 +92,15 @@ impl Kernel<'_, '_> {
             if !self.state.sessions.of(client).autocommit {
                 self.begin(origin, TxnStart::Implicit);
             }
+            if self.model.flavor.sql_layer.leaves_first_entry_in_use {
+                let is_first = |(at, one): &(usize, &Opened)| {
+                    opened[..*at].iter().all(|earlier| earlier.table != one.table)
+                };
+                let firsts = opened.iter().enumerate().filter(is_first).map(|(_, one)| one);
+                let of_routines = firsts.filter(|one| matches!(one.user, User::Routine(_)));
+                self.state.sessions.edit(client).seemingly_used =
+                    of_routines.map(|one| one.table).collect();
+            }
             let held = opened.into_iter().filter(|one| self.is_opened(one)).map(|one| HeldTable {
                 table: one.table,
                 name: one.alias,
@@ -219,7 +228,8 @@ impl Kernel<'_, '_> {
     }
 
     pub fn unlock_tables(&mut self, client: ClientId) {
-        self.state.sessions.edit(client).held_tables.clear();
+        let session = self.state.sessions.edit(client);
+        (session.held_tables, session.seemingly_used) = Default::default();
         // A table that MySQL holds for reading and for writing has two locks. The later and stronger one goes
         // first, so a waiter that only this one kept out passes those before it in the queue.
         if !self.model.flavor.sql_layer.upgrades_held_tables {

@@ -40,6 +40,7 @@ mod errors;
 mod execution;
 mod flavor;
 mod functions;
+mod held_tables;
 mod invariants;
 mod kernel;
 mod layout;

@@ -16,7 +16,7 @@ use super::flavor::{NowaitError, RelatedTables};
 use super::kernel::Kernel;
 use super::metadata::{Denial, Name, Until};
 use super::planner::{Role, StatementPlan};
-use super::tables::{self, Intent, Opened, User};
+use super::tables::{Intent, Opened, User};
 use super::timeout::Limit;
 
 fn mode_for(writes: bool) -> MetadataMode {
@@ -147,55 +147,6 @@ impl Kernel<'_, '_> {
                 .any(|path| matches!(path.role, Role::Asked(_, WhenBusy::NoWait)));
         let is_timed_select = plan.is_some_and(|plan| plan.is_timed_select);
         limits.on_name(model, name, says_nowait.then(Default::default), is_timed_select)
-    }
-
-    /// Under LOCK TABLES a statement opens only what the session holds, and then writes only what it holds
-    /// for that. Source: `open_table`, `check_lock_and_start_stmt`.
-    fn check_held_tables(&self, client: ClientId, id: StatementId) -> Result<(), SqlError> {
-        let (program, flavor) = (&self.model.program, self.model.flavor);
-        let held = &self.state.sessions.of(client).held_tables;
-        let mut named = program.tables_only_opened(id).iter();
-        if let Some(other) =
-            named.find(|one| !held.iter().any(|held| Some(held.table) == one.table))
-        {
-            return Err(errors::not_locked(&other.name));
-        }
-        let Some(data) = program.statement(id).as_data() else { return Ok(()) };
-        if flavor.sql_layer.loads_triggers_for_writes {
-            self.match_held_tables(client, &tables::without_triggers(program, flavor, data))?;
-        }
-        self.match_held_tables(client, &self.model.plan(id).tables)
-    }
-
-    /// Each use of a table needs an entry of its own, under the same alias. That goes for a routine's too,
-    /// even if it never runs.
-    fn match_held_tables(&self, client: ClientId, opened: &[Opened]) -> Result<(), SqlError> {
-        let mut free: Vec<_> = self.state.sessions.of(client).held_tables.iter().collect();
-        let mut unwritable = None;
-        for Opened { table, alias, intent, user, .. } in
-            opened.iter().filter(|one| one.user != User::ForeignKey)
-        {
-            let writes = *intent == Intent::Write;
-            let fitting =
-                (0..free.len()).filter(|at| free[*at].table == *table && free[*at].name == *alias);
-            let best = fitting.min_by_key(|at| free[*at].writes != writes);
-            let held = free.remove(best.ok_or_else(|| errors::not_locked(alias))?);
-            let is_own = matches!(user, User::Statement(_));
-            unwritable = unwritable.or((is_own && writes && !held.writes).then_some(alias));
-        }
-        let is_held = |related: &Opened| match self.model.flavor.sql_layer.related_tables {
-            RelatedTables::Children => free.iter().any(|held| held.table == related.table),
-            RelatedTables::ParentsAndChildren => self.state.metadata.covers(
-                client,
-                &Name::table(&related.alias),
-                MetadataMode::SharedRead,
-            ),
-        };
-        if let Some(other) = opened.iter().find(|one| one.user == User::ForeignKey && !is_held(one))
-        {
-            return Err(errors::not_locked(&other.alias));
-        }
-        unwritable.map_or(Ok(()), |alias| Err(errors::locked_for_reading(alias)))
     }
 
     /// The statement has failed on a table that is not there, or on something in one that is.

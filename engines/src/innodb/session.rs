@@ -38,6 +38,8 @@ pub struct Session {
     pub unprepared: Vec<Arc<str>>,
     /// What LOCK TABLES has opened.
     pub held_tables: Vec<HeldTable>,
+    /// Those whose first entry there still counts as in use; see `SqlLayer::leaves_first_entry_in_use`.
+    pub seemingly_used: Vec<TableId>,
     pub call: Option<Box<Call>>,
     pub txn: Option<Txn>,
     pub activity: Activity,
@@ -138,6 +140,7 @@ impl Session {
             user_variables: Vec::new(),
             unprepared: Vec::new(),
             held_tables: Vec::new(),
+            seemingly_used: Vec::new(),
             call: None,
             txn: None,
             activity: Activity::Idle,

@@ -136,7 +136,8 @@ impl<'a> Execution<'a, '_> {
         let is_in_use = |own: &Opened| {
             let mut users = self.nesting.outer.iter().chain([&self.plan]);
             own.intent == Intent::Write
-                && users.any(|user| named(user, &|used| used.table == own.table).is_some())
+                && (self.session().seemingly_used.contains(&own.table)
+                    || users.any(|user| named(user, &|used| used.table == own.table).is_some()))
         };
         if let Some(own) = named(plan, &is_in_use) {
             return Err(errors::table_in_use(self.model.schema().table(own.table)).into());

@@ -25,6 +25,9 @@ pub struct SqlLayer {
     /// Whether LOCK TABLES … READ first takes the lock of a plain read, and keeps no more than that on
     /// tables that it does not name.
     pub upgrades_held_tables: bool,
+    /// Whether a table that LOCK TABLES first opens for a trigger counts as in use, until a statement takes that very
+    /// entry. Statements take the latest that fits, so a second trigger's entry makes both fail with error 1442.
+    pub leaves_first_entry_in_use: bool,
     /// Whether a table that is held for reading has no triggers loaded, as since MySQL 9.1.
     pub loads_triggers_for_writes: bool,
     /// The default of `lock_wait_timeout`, in days.
@@ -89,6 +92,7 @@ impl SqlLayer {
         named_locks_rank_below_ddl: true,
         related_tables: RelatedTables::ParentsAndChildren,
         upgrades_held_tables: false,
+        leaves_first_entry_in_use: false,
         loads_triggers_for_writes: true,
         metadata_wait_days: 365,
         alters: Alters::InstantAlone,
@@ -120,6 +124,7 @@ impl SqlLayer {
         named_locks_rank_below_ddl: false,
         related_tables: RelatedTables::Children,
         upgrades_held_tables: true,
+        leaves_first_entry_in_use: true,
         loads_triggers_for_writes: false,
         metadata_wait_days: 1,
         alters: Alters::InstantWithDrops,

@@ -20,7 +20,7 @@ mod queue;
 mod release;
 mod request;
 
-pub use deadlock::Waits;
+pub use deadlock::{Wait, Waits};
 pub use queue::{LockStruct, Queue};
 pub use request::{Grant, WaitPolicy};
 

@@ -180,10 +180,7 @@ impl<'a> Cursor<'a> {
         match self.kind_for(x, &key, is_delete_marked) {
             None => Ok(None),
             Some(Kind::Gap) => self.lock_gap(x, Spot::Record(key)).map(|()| None),
-            Some(kind) => {
-                let has_waited = waited_at.is_some_and(|spot| spot.key() == Some(&key));
-                self.lock_record(x, key, (kind, is_delete_marked), has_waited).map(Some)
-            }
+            Some(kind) => self.lock_record(x, key, (kind, is_delete_marked), waited_at).map(Some),
         }
     }
 
@@ -287,16 +284,23 @@ impl<'a> Cursor<'a> {
         x: &mut Execution<'a, '_>,
         key: Key,
         (kind, is_delete_marked): (Kind, bool),
-        has_waited: bool,
+        waited_at: Option<Spot>,
     ) -> ExecResult<Visit> {
+        // A wait ends a rereading, which shows if the record has gone meanwhile. Source: `row_search_mvcc`.
+        let is_semi_consistent =
+            self.search.semi_consistent && (self.last != Last::Rereading || waited_at.is_some());
+        let has_waited = waited_at.is_some_and(|spot| spot.key() == Some(&key));
         let Search { index, mode, covered, pushed, .. } = self.search;
         let lock = RecordLock::new(index.page, Spot::Record(key.clone()), mode, kind);
         let is_gone = is_delete_marked
             && self.skips_gap_locks
             && x.model.flavor.skips_committed_deletes
             && !x.is_being_written(index, &key);
-        let mut status =
-            if is_gone { RecordStatus::Dead } else { self.lock(x, index, &lock, has_waited)? };
+        let mut status = if is_gone {
+            RecordStatus::Dead
+        } else {
+            self.lock(x, index, &lock, has_waited, is_semi_consistent)?
+        };
         if is_delete_marked && let RecordStatus::Live { unlockable } = status {
             if unlockable && x.model.flavor.early_unlock == EarlyUnlock::EveryIndex {
                 x.kernel.unlock(x.client, &lock);
@@ -321,13 +325,13 @@ impl<'a> Cursor<'a> {
         index: &IndexLayout,
         lock: &RecordLock,
         has_waited: bool,
+        is_semi_consistent: bool,
     ) -> ExecResult<RecordStatus> {
         let key = lock.spot.key().expect("only a record can be busy");
         let skips = self.search.when_busy == WhenBusy::SkipLocked;
         if skips && x.was_skipped(index, key) {
             return Ok(RecordStatus::Skipped);
         }
-        let is_semi_consistent = self.search.semi_consistent && self.last != Last::Rereading;
         let waits = self.search.when_busy == WhenBusy::Wait && !is_semi_consistent;
         if waits && x.kernel.events.wanted() && !has_waited {
             let before =
@@ -449,7 +453,7 @@ impl<'a> Cursor<'a> {
             let key = x.state().row(clustered, &key).key.clone();
             let lock =
                 RecordLock::new(clustered.page, Spot::Record(key.clone()), mode, Kind::Record);
-            let status = self.lock(x, clustered, &lock, waited_at.is_some())?;
+            let status = self.lock(x, clustered, &lock, waited_at.is_some(), false)?;
             let version = x.current_version(clustered, &key, status);
             let is_dead = status != RecordStatus::Skipped
                 && version.as_ref().is_none_or(|version| version.deleted);

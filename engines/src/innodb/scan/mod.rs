@@ -237,7 +237,9 @@ impl<'a> Execution<'a, '_> {
             let mut cursor = Cursor::new(self, search, range);
             while let Some(found) = cursor.next(self, &mut scan.recorder)? {
                 let matches = self.test(scan, &found)?;
-                self.explain_recheck(search, &found.version, matches);
+                if !cursor.read_semi_consistently() {
+                    self.explain_recheck(search, &found.version, matches);
+                }
                 match (matches, cursor.read_semi_consistently()) {
                     (true, true) => cursor.reread_with_lock(),
                     (true, false) if (scan.each)(self)?.is_break() => return Ok(ENOUGH),

@@ -154,7 +154,9 @@ impl Execution<'_, '_> {
                 {
                     return Ok(first.into());
                 }
+                x.progress.awaits_values = true;
                 let counters = *x.lock_counter(page, is_bulk)?;
+                x.progress.awaits_values = false;
                 let next = counters.auto_increment + i128::from(x.is_opened_first(counters)?);
                 let first = series.round_up(at_least.max(next));
                 // In mode 0 a VALUES list moves the counter only once its row is in.
@@ -162,6 +164,7 @@ impl Execution<'_, '_> {
                 x.kernel.state.counters.edit()[table.index()].advance_to(next);
                 Ok(first)
             })
+            .inspect_err(|stop| self.progress.awaits_values &= *stop == Stop::Paused)
             .map_err(errors::while_reserving)?;
         numbers.reserved = first..first + length;
         Ok(())

@@ -117,3 +117,24 @@ fn a_wait_for_auto_increment_follows_the_last_in_the_queue_and_can_hide_a_cycle(
         a: INSERT INTO g (n) SELECT id + 2 FROM t WHERE id <= 10 => stuck";
     super::check_on(&["mariadb"], RepeatableRead, setup, transcript);
 }
+
+#[test]
+fn a_victim_that_only_moves_the_counter_gets_the_usual_error_on_mariadb() {
+    let setup = "
+        CREATE TABLE t (id int PRIMARY KEY);
+        CREATE TABLE g (id int AUTO_INCREMENT PRIMARY KEY, n int UNIQUE);
+        INSERT INTO t VALUES (20);
+        INSERT INTO g (n) VALUES (1), (2);";
+    let (steps, _) = crate::transcript::split(
+        "a: BEGIN
+         a: DELETE FROM g WHERE id = 3
+         b: INSERT INTO g (id, n) VALUES (3, 101)
+         c: INSERT INTO g (n) SELECT id + 3 FROM t WHERE id <= 20
+         a: ROLLBACK",
+    );
+    let target = simdb_models::target::Target::resolve("mariadb", Some(RepeatableRead)).unwrap();
+    let traces = crate::transcript::predict(setup, &steps, target);
+    let mut ends = Vec::from_iter(traces.iter().map(|trace| &trace[2][..10]));
+    ends.sort_unstable();
+    assert_eq!(ends, ["error 1062", "error 1213"]);
+}

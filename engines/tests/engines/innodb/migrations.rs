@@ -521,3 +521,23 @@ fn mysql_unlocks_a_table_for_writing_before_it_does_for_reading() {
         a: UNLOCK TABLES";
     check_on(&["mysql"], RepeatableRead, setup, transcript);
 }
+
+#[test]
+fn under_lock_tables_mariadb_takes_a_table_of_two_triggers_to_be_in_use() {
+    let setup = "
+        CREATE TABLE t (id int PRIMARY KEY);
+        CREATE TABLE tally (n int PRIMARY KEY);
+        INSERT INTO t VALUES (1);
+        CREATE TRIGGER up BEFORE INSERT ON t FOR EACH ROW UPDATE tally SET n = n + 1;
+        CREATE TRIGGER down BEFORE DELETE ON t FOR EACH ROW UPDATE tally SET n = n - 1;";
+    let transcript = "
+        a: LOCK TABLES t WRITE
+        a: INSERT INTO t VALUES (2)         => 1 | error 1442
+        a: DELETE FROM t WHERE id = 2       => 1 | 0
+        a: REPLACE INTO t VALUES (3)        => 1
+        a: DELETE FROM t WHERE id = 3       => 1
+        a: LOCK TABLES t WRITE, tally READ
+        a: DELETE FROM t WHERE id = 1       => 1
+        a: UNLOCK TABLES";
+    check(RepeatableRead, setup, transcript);
+}

@@ -181,3 +181,17 @@ fn a_reader_queues_behind_a_waiting_writer() {
         a: COMMIT";
     check(RepeatableRead, PLAIN, transcript);
 }
+
+#[test]
+fn a_scan_is_semi_consistent_again_once_the_row_that_it_waited_for_has_gone() {
+    let transcript = "
+        a: BEGIN
+        a: INSERT INTO t VALUES (35, 1)          => 1
+        b: BEGIN
+        b: INSERT INTO t VALUES (25, 2)          => 1
+        c: UPDATE t SET v = 0 WHERE v % 2 = 0    => 0 | 0 after step 6
+        b: ROLLBACK
+        a: COMMIT";
+    let level = simdb_models::target::Level::ReadUncommitted;
+    check(level, "CREATE TABLE t (id int PRIMARY KEY, v int);", transcript);
+}
