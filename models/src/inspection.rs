@@ -1,12 +1,14 @@
 //! A look inside an engine between two moves: versions, locks and waits, for people to read.
 
 use crate::event::Lock;
-use crate::id::{ClientId, RowId, TableId, TxnId};
+use crate::id::{CatalogId, ClientId, RowId, TableId, TxnId};
 use crate::value::Row;
 
 /// The state of an engine at one moment, in terms that all engines share.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Inspection {
+    /// The tables as the last committed DDL has left them.
+    pub catalog: CatalogId,
     /// The version chain of each row.
     pub rows: Vec<RowVersions>,
     /// The entries of each index whose gaps can be locked.

@@ -19,7 +19,9 @@ struct Place {
 }
 
 pub fn all(diagnostic: &Diagnostic) -> Vec<Problem<'_>> {
-    let problems = diagnostic.each().map(|it| Problem {
+    let mut each = Vec::from_iter(diagnostic.each());
+    each.sort_by_key(|it| it.span.as_ref().map(|span| span.range.start));
+    let problems = each.into_iter().map(|it| Problem {
         message: &it.message,
         helps: it.helps().collect(),
         place: it.span.as_ref().map(place),

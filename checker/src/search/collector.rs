@@ -9,6 +9,7 @@ use simdb_models::symptom::Symptom;
 
 use super::budget::Budget;
 use super::final_state::{FinalState, Symptoms};
+use super::hint::Aim;
 use super::racy::MOST_RACY_RUNS;
 use super::space::Space;
 use super::{Limit, Retries, Spread};
@@ -24,8 +25,8 @@ pub(super) enum Goal {
     Each(Symptoms),
     /// One trail that makes the verdict wrong.
     AnyWrong,
-    /// One trail with a symptom that this covers.
-    AnyOf(Symptom),
+    /// One trail that a player is after; see [`Aim`].
+    Aim(Aim),
 }
 
 /// The sum of the final states so far.
@@ -145,7 +146,7 @@ impl Collector {
                 wanted.iter().all(|symptom| collected.symptoms.contains_key(symptom))
             }
             Goal::AnyWrong => symptoms.iter().any(|symptom| space.is_wrong(symptom)),
-            Goal::AnyOf(wanted) => symptoms.iter().any(|symptom| wanted.covers(symptom)),
+            Goal::Aim(aim) => symptoms.iter().any(|symptom| aim.is_met_by(symptom, space)),
         })
     }
 

@@ -25,13 +25,41 @@ pub enum Hint {
     Unknown,
 }
 
-/// The deadlock or the stall that the scenario says it is about. `explore` calls neither wrong.
-pub fn hold_up(script: &Script) -> Option<&Symptom> {
-    script.header.about.as_ref().filter(|it| matches!(it, Symptom::Deadlock | Symptom::Stall))
+/// What a player tries to bring about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aim {
+    /// What `explore` calls wrong, which a deadlock and a stall are not.
+    Wrong,
+    /// For a scenario that is about a deadlock.
+    Deadlock,
+    /// For one that is about a stall.
+    Stall,
+    /// For one that names neither a subject nor an invariant.
+    WrongOrDeadlock,
 }
 
-/// Wrong is the scenario's [`hold_up`], or else what `explore` calls so. The search is of whole statements,
-/// with no injected faults.
+impl Aim {
+    /// By the scenario's `about`.
+    pub fn of(script: &Script) -> Aim {
+        match script.header.about {
+            Some(Symptom::Deadlock) => Aim::Deadlock,
+            Some(Symptom::Stall) => Aim::Stall,
+            None if script.invariants.is_empty() => Aim::WrongOrDeadlock,
+            _ => Aim::Wrong,
+        }
+    }
+
+    pub(super) fn is_met_by(self, symptom: &Symptom, space: &Space) -> bool {
+        match self {
+            Aim::Wrong => space.is_wrong(symptom),
+            Aim::Deadlock => Symptom::Deadlock.covers(symptom),
+            Aim::Stall => *symptom == Symptom::Stall,
+            Aim::WrongOrDeadlock => space.is_wrong(symptom) || Symptom::Deadlock.covers(symptom),
+        }
+    }
+}
+
+/// Looks for a way to the scenario's [`Aim`]. The search is of whole statements, with no injected faults.
 pub fn hint(schedule: &Schedule, options: &Options) -> Result<Hint, Diagnostic> {
     let whole = Space::new(schedule.simulation().clone(), options)
         .by_statement()
@@ -39,15 +67,13 @@ pub fn hint(schedule: &Schedule, options: &Options) -> Result<Hint, Diagnostic> 
         .undisturbed();
     let space = Space { origin: schedule.world().clone(), ..whole };
     let budget = Budget::new(options);
-    let aim = hold_up(schedule.simulation().script());
-    let goal = aim.cloned().map_or(Goal::AnyWrong, Goal::AnyOf);
-    let collector = Arc::new(Collector::new(goal, &budget));
+    let aim = Aim::of(schedule.simulation().script());
+    let collector = Arc::new(Collector::new(Goal::Aim(aim), &budget));
     let searched = exhaust(&space, &collector, &budget, 1)?;
     let collected = collector.take();
     // The search stops at the first run that goes wrong, so all wrong symptoms have the same trail.
     let mut symptoms = collected.symptoms.into_iter();
-    let wrong = symptoms
-        .find(|(symptom, _)| aim.map_or(space.is_wrong(symptom), |aim| aim.covers(symptom)));
+    let wrong = symptoms.find(|(symptom, _)| aim.is_met_by(symptom, &space));
     Ok(match wrong.and_then(|(_, (_, trail))| trail.first().copied()) {
         Some(first) => Hint::Issue(first.client),
         None if searched.stopped_by.or(collected.stopped_by).is_some() => Hint::Unknown,

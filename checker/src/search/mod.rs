@@ -43,7 +43,7 @@ pub(crate) use budget::Budget;
 pub use exploration::{Exploration, Found, Premise, Retries, Spread, Verdict};
 pub use explore::explore;
 pub(crate) use explore::explore_every_race;
-pub use hint::{Hint, hint, hold_up};
+pub use hint::{Aim, Hint, hint};
 pub use inputs::Inputs;
 pub(crate) use inputs::source_hash;
 pub use merge::merge;

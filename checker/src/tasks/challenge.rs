@@ -10,6 +10,7 @@ use itertools::Itertools;
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::{ClientId, TableId};
 use simdb_models::script::Script;
+use simdb_models::sort;
 use simdb_models::target::Target;
 
 use crate::anomaly::Edges;
@@ -23,11 +24,13 @@ pub enum Attempt {
     Solved,
     /// Some schedule still goes wrong.
     Breakable,
+    /// The invariants hold, but some schedule has an anomaly, as when a constant replaces what was read.
+    StillAnomalous,
     /// An invariant was changed or removed.
     OtherInvariants,
     /// It has other clients, or they leave other rows.
     OtherWork,
-    /// A client no longer reads or writes a table.
+    /// A client no longer reads or writes a table, or may stop at a recorded answer.
     LessWork,
     /// A limit stopped the search.
     Unproved,
@@ -47,7 +50,9 @@ pub fn judge(
     search: &Exploration,
 ) -> Result<Attempt, Diagnostic> {
     let invariants = |script: &Script| {
-        BTreeSet::from_iter(script.invariants.iter().map(|invariant| invariant.sql.one_line()))
+        BTreeSet::from_iter(
+            script.invariants.iter().map(|invariant| invariant.sql.one_line().to_lowercase()),
+        )
     };
     if !invariants(challenge).is_subset(&invariants(answer)) {
         return Ok(Attempt::OtherInvariants);
@@ -61,15 +66,16 @@ pub fn judge(
     for order in clients.iter().copied().permutations(clients.len()).chain([setup_alone]) {
         let before = serial_run(challenge, &order, set_for)?;
         let now = serial_run(answer, &order, search.target)?;
-        if before.trace.tables.iter().any(|(table, rows)| now.trace.tables.get(table) != Some(rows))
-        {
+        if !has_same_rows(&before, &now) {
             return Ok(Attempt::OtherWork);
         }
         used_before.extend(uses(&before));
         used_now.extend(uses(&now));
     }
+    let may_stop = answer.steps.iter().any(|step| step.recorded.is_some());
     Ok(match search.verdict(&[]) {
-        _ if !used_before.is_subset(&used_now) => Attempt::LessWork,
+        _ if may_stop || !used_before.is_subset(&used_now) => Attempt::LessWork,
+        Verdict::Clean if search.anomalies().next().is_some() => Attempt::StillAnomalous,
         Verdict::Clean => Attempt::Solved,
         Verdict::Wrong => Attempt::Breakable,
         Verdict::Unfinished => Attempt::Unproved,
@@ -93,6 +99,25 @@ fn serial_run(script: &Script, order: &[&str], target: Target) -> Result<Run, Di
         schedule = schedule.issue(client)?.swap_remove(0);
     }
     schedule.finish()
+}
+
+/// Only the columns of `before` count, since a cure may add a version or a unique key.
+fn has_same_rows(before: &Run, now: &Run) -> bool {
+    let columns_of = |run: &Run, table: &str| {
+        let table = run.final_schema().table(run.final_schema().table_named(table)?);
+        Some(table.column_order.iter().map(|id| table.column(*id).name.clone()).collect_vec())
+    };
+    let cells = |run: &Run, table: &str| {
+        let own = columns_of(run, table)?;
+        let position = |name: &String| own.iter().position(|own| own == name);
+        let positions: Vec<usize> =
+            columns_of(before, table)?.iter().map(position).collect::<Option<_>>()?;
+        let rows = run.trace.tables.get(table)?.iter();
+        Some(sort::sorted(
+            rows.map(|row| positions.iter().map(|at| row[*at].clone()).collect_vec()),
+        ))
+    };
+    before.trace.tables.keys().all(|table| cells(before, table) == cells(now, table))
 }
 
 /// Which client used which table, by their names. A write counts even if it was rolled back.

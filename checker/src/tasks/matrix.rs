@@ -73,6 +73,8 @@ pub enum Prevention {
     Wait,
     /// The transactions deadlock, and one is rolled back.
     Deadlock,
+    /// A statement waits behind a schema change. Only a scenario that is about nothing has this.
+    Stall,
     /// A statement fails with this code.
     Error(String),
     /// None of these shows, so it is the scenario's own logic, or a lock that this engine never takes.
@@ -162,6 +164,14 @@ fn answer(
     }
     if !report.is_conclusive() {
         return Ok(((Answer::Unknown, None), report.stopped_by));
+    }
+    // With no phenomenon to prevent, what the reader wants to know is whether it can get stuck.
+    for (hold_up, how) in
+        [(Symptom::Deadlock, Prevention::Deadlock), (Symptom::Stall, Prevention::Stall)]
+    {
+        if let Some(found) = report.find(&hold_up).filter(|_| about.is_none()) {
+            return Ok(((Answer::Prevented(how), Some(found.witness.clone())), None));
+        }
     }
     // The answer stands, so if a limit stops the races, any of their runs will do.
     let mut attempt: Option<Run> = None;

@@ -10,7 +10,7 @@ use simdb_models::inspection::{IndexEntries, Inspection, LockState, RowVersions,
 
 use super::Innodb;
 use super::layout::{Boundary, IndexLayout, Key, Page, Side};
-use super::lock::{Kind, Mode, RecordLock, Spot};
+use super::lock::{Kind, Mode, RecordLock, Spot, Wait};
 use super::state::State;
 use super::storage::{Record, Version};
 
@@ -73,6 +73,7 @@ pub fn inspect(model: &Innodb, state: &State) -> Inspection {
     };
     let clustered = model.layout.indexes().filter(|index| index.clustered);
     Inspection {
+        catalog: state.catalog,
         rows: clustered.flat_map(|index| rows(model, state, index)).collect(),
         indexes: model.layout.indexes().map(entries).collect(),
         locks: locks(model, state).into_iter().chain(state.metadata.locks()).collect(),
@@ -80,10 +81,23 @@ pub fn inspect(model: &Innodb, state: &State) -> Inspection {
             .waits
             .all()
             .iter()
-            .map(|wait| (wait.client, wait.blocker))
+            .flat_map(|wait| blockers(state, wait))
             .chain(state.metadata.waits())
             .collect(),
     }
+}
+
+/// The one that the search for deadlocks follows, and then all others that hold a lock in the waiter's way.
+fn blockers(state: &State, wait: &Wait) -> Vec<(ClientId, ClientId)> {
+    let (queue, mut all) = (state.queue(wait.page), vec![(wait.client, wait.blocker)]);
+    for own in queue.structs().iter().filter(|own| own.waiting && own.owner == wait.client) {
+        let wanted = own.lock_on(wait.page, &own.spots[0]);
+        for (_, held) in queue.on(&wanted.spot).filter(|(_, held)| !held.waiting) {
+            let edge = (wait.client, held.owner);
+            all.extend((held.blocks(wait.client, &wanted) && !all.contains(&edge)).then_some(edge));
+        }
+    }
+    all
 }
 
 /// A record holds one row after another if its key was deleted and inserted again.

@@ -94,7 +94,7 @@ pub fn siread_object(
 }
 
 pub fn inspect(catalog: &Catalog, state: &State) -> Inspection {
-    let mut inspection = Inspection::default();
+    let mut inspection = Inspection { catalog: state.catalog, ..Inspection::default() };
     for table in catalog.program.schema.table_ids() {
         let mut chains: Vec<_> =
             state.heap(table).chains().filter(|(_, chain)| !chain.versions().is_empty()).collect();

@@ -25,6 +25,8 @@ export function createCourse(catalogue, update, bringForward) {
   const element = html("div", "course");
   const banner = set(html("div", "challenge"), { tabindex: -1 });
   let shown = "";
+  /** @type {Map<number, Pick<State, "scenario" | "target">>} Each challenge's answer so far. */
+  const answers = new Map();
 
   /**
    * An address that names only a lesson stands for that lesson with its first command.
@@ -116,12 +118,13 @@ export function createCourse(catalogue, update, bringForward) {
       state.scenario.name === start.scenario.name &&
       spellTarget(state.target) === spellTarget(start.target);
     if (broken && isAsSet) remember(`broken ${number}`, "yes");
+    if (!isAsSet) answers.set(number, { scenario: state.scenario, target: state.target });
     if (solved) remember(`solved ${number}`, "yes");
     /** @type {(text: string, isDone: boolean, act: () => void) => HTMLElement} */
     const stage = (text, isDone, act) =>
       button(isDone ? "good" : "", act, isDone ? `✓ ${text}` : text);
     const repair = () => {
-      update({ view: "explore", lesson: null }, true);
+      update({ ...answers.get(number), view: "explore", lesson: null }, true);
       bringForward("side");
     };
     const buttons = html(
@@ -140,7 +143,13 @@ export function createCourse(catalogue, update, bringForward) {
     );
     const progress = !broken ? NOT_BROKEN : isAsSet ? BROKEN : BROKEN_ELSEWHERE;
     if (banner.contains(document.activeElement)) banner.focus();
-    fill(banner, buttons, set(drawLine(attempt ?? progress), { role: "status" }));
+    const task = state.view === "play" && !broken && lessons[number - 1].challenge;
+    fill(
+      banner,
+      buttons,
+      task && written(task.html),
+      set(drawLine(attempt ?? progress), { role: "status" }),
+    );
     if (broken && isAsSet) banner.scrollIntoView({ block: "nearest" });
   }
 

@@ -19,7 +19,7 @@ import { createHeader } from "./header.js";
 import { loadModels } from "./models.js";
 import { createScenarioPicker, createTargetPicker } from "./pickers.js";
 import { createResult } from "./result.js";
-import { recall, remember } from "./storage.js";
+import { keepDraft, recall, remember } from "./storage.js";
 import { TABS } from "./views.js";
 
 const editor = createEditor(edit);
@@ -37,6 +37,8 @@ const parts = { models, header, result, editor, course };
 const answering = createAnswering({ state: () => state, update, ...parts });
 const scenarioPicker = createScenarioPicker(catalogue, (scenario, level) => {
   const changes = { scenario, moves: [], challenge: null, lesson: null };
+  // It may have come from a link.
+  if (state.scenario.text !== null) keepDraft(state.scenario.text);
   header.overrule({});
   update(level ? { ...changes, target: { ...state.target, level } } : changes, true);
 });
@@ -155,7 +157,7 @@ function openView(view) {
 
 /** @param {string} text */
 function edit(text) {
-  remember("draft", text);
+  keepDraft(text, state.scenario.text);
   const isFirst = state.scenario.text === null;
   // The editor is still in the middle of its own update.
   queueMicrotask(() => {

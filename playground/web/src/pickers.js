@@ -1,8 +1,8 @@
 // The menus of scenarios, engines and levels.
 
-import { html, set } from "../../../report/web/src/dom.js";
+import { fill, html, set } from "../../../report/web/src/dom.js";
 import { OWN_NAME } from "./address.js";
-import { recall } from "./storage.js";
+import { drafts } from "./storage.js";
 
 /**
  * @param {string} label
@@ -44,30 +44,33 @@ export function createTargetPicker({ engines, levels }, labels, onPick) {
 }
 
 /**
- * The built-ins, after the text that was last edited.
+ * The user's drafts, and then the built-ins.
  * @param {Catalogue} catalogue
  * @param {(scenario: Source, level: string | null) => void} onPick
  */
 export function createScenarioPicker({ scenarios }, onPick) {
-  /** @type {[string, string][]} */
-  const builtIns = scenarios.map(({ name, summary }) => [name, `${name} · ${summary}`]);
+  /** @type {string[]} Those on offer. Another tab may since have changed the stored ones. */
+  let offered = [];
   const element = createMenu(
     "Scenario",
-    [["", ""], [OWN_NAME, "Your last edit"], ...builtIns],
+    scenarios.map(({ name, summary }) => [name, `${name} · ${summary}`]),
     (name) => {
       const builtIn = scenarios.find((known) => known.name === name);
-      onPick({ name, text: builtIn ? null : recall("draft") }, builtIn?.level ?? null);
+      if (builtIn) onPick({ name, text: null }, builtIn.level);
+      else onPick({ name: OWN_NAME, text: offered[Number(name)] }, null);
     },
   );
-  const [present, draft] = element.options;
-  present.disabled = true;
+  const present = set(new Option("", ""), { disabled: "" });
+  const group = set(html("optgroup", ""), { label: "Your edits, latest first" });
+  element.prepend(present, group);
   return {
     element,
     /** @param {Source} scenario */
     show({ name, text }) {
-      present.text = name;
-      present.hidden = text === null;
-      draft.hidden = draft.disabled = [null, text].includes(recall("draft"));
+      offered = drafts().filter((draft) => draft !== text);
+      const opening = (/** @type {string} */ draft) => /^.{0,80}/.exec(draft.trim())?.[0];
+      fill(group, ...offered.map((draft, at) => new Option(opening(draft) || "(empty)", `${at}`)));
+      [present.text, present.hidden, group.hidden] = [name, text === null, !offered.length];
       element.value = text === null ? name : "";
     },
   };

@@ -5,7 +5,7 @@ import { html } from "../../../report/web/src/dom.js";
 import { OWN_NAME, spellTarget } from "./address.js";
 import { drawFixes } from "./fixes.js";
 import { drawGame } from "./game.js";
-import { remember } from "./storage.js";
+import { keepDraft } from "./storage.js";
 
 /**
  * @typedef {object} Context
@@ -44,12 +44,17 @@ function question({ scenario, target }) {
  * @param {number} slot Which of the address's places is this document's.
  */
 function placed(source, { state, update }, slot = 0) {
-  const { element, go } = createDocument(source, (place, isJump) => {
+  const { element, go, bringIntoSight } = createDocument(source, (place, isJump) => {
     const places = [...state().places];
     places[slot] = spellPlace(place);
     update({ places }, isJump);
   });
-  return { element, go: (/** @type {string[]} */ places) => go(parsePlace(places[slot])) };
+  return {
+    element,
+    go: (/** @type {string[]} */ places) => go(parsePlace(places[slot])),
+    // A link to a step opens on that step.
+    onShown: () => void (state().places[slot] && bringIntoSight()),
+  };
 }
 
 /** @param {Context} context */
@@ -94,7 +99,7 @@ async function fix({ ask, state, update }) {
   const apply = ({ scenario: text, level }) => {
     // The fixes stay on show, dimmed, while those of a newer text are looked for.
     if (JSON.stringify(question(state())) !== JSON.stringify(asked)) return;
-    remember("draft", text);
+    keepDraft(text);
     update(
       { scenario: { name, text }, target: { ...target, level }, view: "explore", lesson: null },
       true,

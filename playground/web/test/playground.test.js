@@ -1,7 +1,7 @@
 // Uses the playground in Chromium, as a person would.
 
 import assert from "node:assert/strict";
-import { readFileSync, readdirSync } from "node:fs";
+import { readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { gzipSync } from "node:zlib";
@@ -77,6 +77,7 @@ for (const [size, device] of SIZES) {
           await page.innerText("[aria-current]"),
         );
         assert.match(await colleague.innerText(".versions"), /zoë/);
+        assert.ok(await isInSight(colleague.locator(".locks .pane")));
       });
     }));
 
@@ -172,6 +173,11 @@ for (const [size, device] of SIZES) {
       );
       assert.match(await status(), /^Solved/);
       await inspect(page, `playground-challenge-${size}`);
+      await press(page, "✓ 1. Break the invariant");
+      await verdict(page);
+      await press(page, "✓ 2. Make it unbreakable");
+      await page.click(".echo");
+      assert.match(await status(), /^Solved/);
     }));
 }
 
@@ -228,13 +234,15 @@ ${steps.map((step) => `c: ${step};`).join("\n")}`;
 test("an edit outlives another scenario and another visit", () =>
   visit(browser, { home, hash: "#scenario=p4" }, async (page) => {
     await edit(page, /t2/g, "zed");
+    await pick(page, "Scenario", "g1b");
+    await edit(page, /t2/g, "yan");
     await pick(page, "Scenario", "g1a");
     await page.goto("about:blank");
     await page.goto(home);
     await verdict(page);
     assert.match(await page.innerText(".subject"), /^g1a/);
     await page.getByRole("textbox").press("ControlOrMeta+z");
-    await pick(page, "Scenario", "mine.sql");
+    await pick(page, "Scenario", "1");
     await verdict(page);
     assert.match(await page.innerText(".lanes"), /zed/);
     await page.goBack();
@@ -281,6 +289,18 @@ test("keys play, the hints lead to a deadlock, and the work can be copied and sa
     assert.match(await verdict(page), /^A deadlock happens/);
     const [file] = await Promise.all([page.waitForEvent("download"), press(page, "Save")]);
     assert.equal(readFileSync(await file.path(), "utf8"), simdb("show", "gap-lock-deadlock"));
+  });
+});
+
+test("uuids and large counts are those of the binary", () => {
+  const sql = "a: SELECT uuid(), left('abc', 4294967296), substring_index('a,b', ',', 4294967297);";
+  return visit(browser, { home, hash: `#engine=mysql&view=run&sql=${pack(sql)}` }, async (page) => {
+    const file = join(SITE, "../word-size.sql");
+    writeFileSync(file, sql);
+    const [row] = JSON.parse(simdb("run", file, "--engine", "mysql", "--format", "json")).steps[0]
+      .rows;
+    assert.deepEqual(row.slice(1), ["abc", "a,b"]);
+    assert.ok((await page.innerText(".lanes")).includes(row.join(", ")));
   });
 });
 

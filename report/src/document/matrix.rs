@@ -15,7 +15,10 @@ use crate::words::{Line, Tone, count, paragraphs, series};
 
 pub const LEGEND: &str = "YES: some schedule shows what the scenario is about. Otherwise a cell says \
     what prevents it: a snapshot, a wait, a deadlock, the error of that code, a skip over a locked row, \
-    or just no where none of these does.";
+    or no, if it is none of these.";
+
+const WITHOUT_ABOUT: &str = "Without an `about` line, YES is a wrong result, and `deadlock` or `stall` \
+    says that some schedule has one.";
 
 #[derive(Serialize)]
 pub struct Grid {
@@ -76,6 +79,9 @@ impl Grid {
             footnotes.extend(conditions_of(row));
         }
         footnotes.dedup();
+        if matrix.rows.iter().any(|row| row.about.is_none()) {
+            footnotes.push(WITHOUT_ABOUT.into());
+        }
         Grid { targets: matrix.targets.clone(), rows, footnotes }
     }
 
@@ -117,6 +123,7 @@ fn word(answer: &Answer) -> Line {
         Answer::Prevented(Prevention::Other) => Tone::Good.of("no"),
         Answer::Prevented(Prevention::Wait) => Tone::Good.of("wait"),
         Answer::Prevented(Prevention::Deadlock) => Tone::Wait.of("deadlock"),
+        Answer::Prevented(Prevention::Stall) => Tone::Wait.of("stall"),
         Answer::Prevented(Prevention::Error(code)) => Tone::Wait.of(code),
         Answer::Unknown => Tone::Quiet.of("?"),
         Answer::Refused(_) => Tone::Quiet.of("n/a"),
@@ -161,8 +168,10 @@ fn exhibit(row: &MatrixRow, topic: &str, cell: &Cell) -> Result<Option<Exhibit>,
     let (claim, kind) = match (&cell.answer, &row.about) {
         (Answer::Possible(symptom), None) => (format!("{symptom} is possible"), symptom.anomaly()),
         (Answer::Possible(symptom), _) => (format!("{topic} is possible"), symptom.anomaly()),
+        (Answer::Prevented(Prevention::Deadlock), None) => ("a deadlock is possible".into(), None),
+        (Answer::Prevented(Prevention::Stall), None) => ("a stall is possible".into(), None),
         (Answer::Prevented(how), None) => {
-            (format!("trouble is prevented {}", glossary::prevention(how)), None)
+            (format!("a wrong result is prevented {}", glossary::prevention(how)), None)
         }
         (Answer::Prevented(how), _) => {
             (format!("{topic} is prevented {}", glossary::prevention(how)), None)

@@ -228,6 +228,7 @@ impl CellJson<'_> {
                 let when = witness.as_ref().and_then(|run| conditions::when(&run.trace));
                 AnswerJson::Possible { symptom, when }
             }
+            Answer::Prevented(Prevention::Stall) => prevented("stall", None),
             Answer::Prevented(Prevention::Skip) => prevented("skip", None),
             Answer::Prevented(Prevention::Other) => prevented("other", None),
             Answer::Prevented(Prevention::Snapshot) => prevented("snapshot", None),

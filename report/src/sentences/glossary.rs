@@ -146,6 +146,7 @@ pub fn prevention(how: &Prevention) -> String {
         Prevention::Snapshot => "by a snapshot, which shows a reader the older version".into(),
         Prevention::Skip => "by SKIP LOCKED, which passes over the busy row".into(),
         Prevention::Wait => "by a wait for a lock".into(),
+        Prevention::Stall => "by a wait behind a schema change".into(),
         Prevention::Deadlock => "by a deadlock, which ends one of the transactions".into(),
         Prevention::Error(code) => format!("by the error {code}"),
         Prevention::Other => "with no wait, error or snapshot".into(),

@@ -92,7 +92,7 @@ impl Scene {
             source: ledger.source(*client, lock),
         };
         Scene {
-            tables: tables().map(|table| versions(names, table, inside)).collect(),
+            tables: tables().filter_map(|table| versions(names, table, inside)).collect(),
             lines: by_index
                 .chain(by_row)
                 .filter(|line| !line.bars.is_empty())
@@ -106,7 +106,11 @@ impl Scene {
     }
 }
 
-fn versions(names: Names, id: TableId, inside: &Inspection) -> TableVersions {
+/// With the name and the columns that the table has at that moment. `None` if there is no such table then.
+fn versions(names: Names, id: TableId, inside: &Inspection) -> Option<TableVersions> {
+    let table = names.0.in_catalog(inside.catalog).schema.table(id);
+    let shown =
+        |row: &Row| Vec::from_iter(table.column_order.iter().map(|id| row[id.index()].clone()));
     let mut rows: Vec<_> = inside.rows.iter().filter(|row| row.table == id).collect();
     let all = rows.len();
     if all > MOST_ROWS {
@@ -116,19 +120,18 @@ fn versions(names: Names, id: TableId, inside: &Inspection) -> TableVersions {
         values: version
             .values
             .as_ref()
-            .map_or("deleted".into(), |v| format!("({})", names.values(v))),
+            .map_or("deleted".into(), |v| format!("({})", names.values(&shown(v)))),
         writer: version.writer.map(|txn| txn.client().index()),
         committed: version.committed,
         seen_by: version.seen_by.iter().map(|client| client.index()).collect(),
     };
-    let table = names.table(id);
-    let columns: Vec<_> = table.columns.iter().map(|column| &column.name[..]).collect();
-    TableVersions {
+    let columns = Vec::from_iter(table.column_order.iter().map(|id| &table.column(*id).name[..]));
+    table.exists.then(|| TableVersions {
         title: format!("{}({})", table.name, columns.join(", ")),
         left_out: (all > rows.len())
             .then(|| format!("{} that nobody wrote", count(all - rows.len(), "row"))),
         rows: rows.iter().map(|row| row.versions.iter().map(version).collect()).collect(),
-    }
+    })
 }
 
 fn index_line(names: Names, of: &IndexEntries, locks: &[LockState]) -> NumberLine {

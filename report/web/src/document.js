@@ -95,7 +95,7 @@ export function createDocument(source, onMove) {
     if (open && (top < 0 || top > innerHeight / 2)) stage.scrollIntoView();
   }
 
-  return { element, go };
+  return { element, go, bringIntoSight: () => open?.player.keepInSight() };
 }
 
 /** @param {SimdbDocument} source */

@@ -38,8 +38,9 @@ export function drawGraph(nodes, edges, description) {
   const radiusY = nodes.length > 2 ? Math.max(62, nodes.length * 18) : 0;
   const radiusX =
     nodes.length > 1 ? Math.max(58, radiusY) + widest / (nodes.length > 2 ? 1.2 : 2) : 0;
+  const seats = clockwise(nodes.length, edges);
   const boxes = nodes.map((_, at) => {
-    const angle = Math.PI + (2 * Math.PI * at) / nodes.length;
+    const angle = Math.PI + (2 * Math.PI * seats.indexOf(at)) / nodes.length;
     return { x: radiusX * Math.cos(angle), y: radiusY * Math.sin(angle), width: widths[at] };
   });
   const [width, height] = [2 * radiusX + widest + 16, 2 * radiusY + 2 * NODE_HEIGHT + 12];
@@ -50,6 +51,17 @@ export function drawGraph(nodes, edges, description) {
     ...edges.map((edge) => drawEdge(edge, boxes[edge.from], boxes[edge.to])),
     ...nodes.map((node, at) => drawNode(node, labels[at], boxes[at])),
   );
+}
+
+/**
+ * The nodes in the order of the arrows, so that those of a cycle bow outwards and stay clear of each other.
+ * @param {number} count
+ * @param {Omit<Edge, "sentence">[]} edges Those of the cycle come first.
+ */
+function clockwise(count, edges) {
+  const seats = new Set([0]);
+  for (const seat of seats) seats.add(edges.find(({ from }) => from === seat)?.to ?? seat);
+  return [...new Set([...seats, ...Array(count).keys()])];
 }
 
 /** @param {string} label */

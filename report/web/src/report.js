@@ -13,4 +13,5 @@ const report = createDocument(
 
 document.body.append(html("main", "", themeButton(), report.element));
 report.go(parsePlace(location.hash.slice(1)));
+if (location.hash) report.bringIntoSight();
 stepByKeys();

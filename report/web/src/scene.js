@@ -83,9 +83,7 @@ function isOnCycle([waiter, holder], waits) {
  * @param {string[]} clients
  */
 function drawCycle(waits, clients) {
-  return (
-    waits.length > 0 && drawWaits(waits, null, clients, "A cycle of waits: none of them can go on.")
-  );
+  return waits.length > 0 && drawWaits(waits, null, clients, "A cycle of waits, not yet broken.");
 }
 
 /**

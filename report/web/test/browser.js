@@ -121,7 +121,7 @@ export async function clickThrough(page) {
     }
     for (const pane of [page.locator(".versions .pane"), page.locator(".locks .pane")]) {
       assert.ok((await isInSight(pane)) && (await pane.innerText()));
-      assert.ok(await pane.evaluate(({ clientHeight }) => clientHeight > 60));
+      assert.ok(await pane.evaluate((it) => it.clientHeight >= Math.min(60, it.scrollHeight)));
     }
   }
   assert.ok(await next.isDisabled());

@@ -200,6 +200,63 @@ for (const engine of ["postgres", "mysql", "mariadb"]) {
     }));
 }
 
+test("on a phone a cycle of three is whole, and InnoDB shows all who block a waiter", () => {
+  const steps = ["BEGIN", "SELECT v FROM t LOCK IN SHARE MODE"].flatMap((sql) =>
+    ["c", "a", "b"].map((name) => `${name}: ${sql};`),
+  );
+  const shared = `CREATE TABLE t (id int PRIMARY KEY, v int);\nINSERT INTO t VALUES (1, 0);\n---\n${steps.join("\n")}\na: DELETE FROM t;\nb: DELETE FROM t;`;
+  return withReport(["run", CIRCLE], PHONE, async (page) => {
+    while (!(await page.locator(".deadlock").count())) await press(page, "Next");
+    for (const node of await page.locator(".deadlock .node").all())
+      assert.ok(await isInSight(node));
+    await inspect(page, "report-cycle-phone");
+    await withReport(
+      ["run", save("shared.sql", shared), "--engine", "mariadb"],
+      {},
+      async (other) => {
+        await other.locator(".lanes tbody tr").nth(6).click();
+        assert.equal(await other.locator(".waiting").count(), 2);
+      },
+    );
+  });
+});
+
+test("the versions have the columns of their moment", () => {
+  const steps = [
+    "SELECT 1",
+    "ALTER TABLE t DROP old",
+    "ALTER TABLE t ADD w int DEFAULT 9",
+    "ALTER TABLE t RENAME TO u",
+  ];
+  const sql = `CREATE TABLE t (id int PRIMARY KEY, old int);\nINSERT INTO t VALUES (1, 5);\n---\na: ${steps.join(";\na: ")};`;
+  return withReport(["run", save("migration.sql", sql)], {}, async (page) => {
+    assert.match(await page.innerText(".versions"), /t\(id, old\)\s+\(1, 5\)/);
+    await page.keyboard.press("End");
+    assert.match(await page.innerText(".versions"), /u\(id, w\)\s+\(1, 9\)/);
+  });
+});
+
+test("the matrix of a file that is about nothing shows a deadlock that its own order misses", () => {
+  const steps = [
+    "BEGIN",
+    "UPDATE t SET v = 1 WHERE id = :one",
+    "UPDATE t SET v = 1 WHERE id = :other",
+    "COMMIT",
+  ];
+  const sql = `CREATE TABLE t (id int PRIMARY KEY, v int);
+INSERT INTO t VALUES (1, 0), (2, 0);
+---
+c: CLIENTS 2
+c: CHOOSE (one, other) IN ((1, 2), (2, 1))
+c: ${steps.join(";\nc: ")};`;
+  return withReport(["matrix", save("plain.sql", sql)], {}, async (page) => {
+    await page
+      .getByRole("button", { name: /^deadlock: .* PostgreSQL 18 at read-committed/ })
+      .click();
+    assert.match(await page.innerText(".exhibit h2"), /a deadlock is possible/);
+  });
+});
+
 test("gap locks lie on a number line, and a wait names its holder", () =>
   withReport("run gap-lock-deadlock --engine mysql", PHONE, async (page) => {
     for (let step = 1; step < 5; step++) await press(page, "Next");

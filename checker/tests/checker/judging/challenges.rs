@@ -69,3 +69,22 @@ fn work_that_leaves_no_rows_must_stay_too() {
         assert_eq!(attempt((STATEMENT, dirty), change, dirty), Attempt::LessWork, "{change:?}");
     }
 }
+
+#[test]
+fn a_cure_may_add_a_column() {
+    let text = SEATS.replace("tickets VALUES", "tickets (guest) VALUES");
+    let change = ("PRIMARY KEY)", "PRIMARY KEY, seat int DEFAULT 1 UNIQUE)");
+    assert_eq!(attempt((&text, "ssi"), change, "ssi"), Attempt::Solved);
+}
+
+#[test]
+fn neither_a_constant_nor_a_recorded_answer_hides_the_race() {
+    let dirty = "mysql:read-uncommitted";
+    let constant = ("SELECT balance FROM", "SELECT 100 FROM");
+    assert_eq!(attempt((STATEMENT, dirty), constant, dirty), Attempt::StillAnomalous);
+    let stop = (
+        "ana: COMMIT;",
+        "ana: COMMIT;\nana: SELECT count(*) FROM tickets; -- diverge-unless rows (1)",
+    );
+    assert_eq!(attempt((SEATS, "ssi"), stop, "ssi"), Attempt::LessWork);
+}
