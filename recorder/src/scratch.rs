@@ -260,9 +260,12 @@ impl Scratch {
 
     /// Rolls back what the clients left open. None of them may be running a statement.
     pub fn reset_sessions(&self, script: &Script) -> Result<(), Error> {
-        let sessions: Vec<_> = self.clients.iter().take(script.clients.len()).collect();
-        self.reset(&sessions, "SELECT 1")?;
+        self.reset_clients(script.client_ids())?;
         self.dialect.hold_purge().iter().try_for_each(|_| self.monitor.query("ROLLBACK").map(drop))
+    }
+
+    pub fn reset_clients(&self, clients: impl Iterator<Item = ClientId>) -> Result<(), Error> {
+        self.reset(&Vec::from_iter(clients.map(|client| self.client(client))), "SELECT 1")
     }
 
     /// Runs confined SQL of the scenario's that belongs to no client.

@@ -14,6 +14,7 @@ use simdb_models::id::ClientId;
 
 use super::{LiveRun, Pending};
 use crate::Error;
+use crate::wire::Failure;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(25);
@@ -23,6 +24,10 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(25);
 /// asked tells such a wait from one that goes on. This is several turns of a busy scheduler, and short enough
 /// that a dozen steps fit into the shortest `lock_wait_timeout`.
 const WAKING: Duration = Duration::from_millis(60);
+
+/// A cancelled statement that takes longer may need a lock in order to undo its work, as MariaDB's ALTER TABLE
+/// does once it has begun to rename its copy. It ends when the other clients have rolled back.
+const CANCELLING: Duration = Duration::from_secs(2);
 
 /// What one look at the server shows.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,19 +75,26 @@ impl LiveRun<'_> {
     /// Ends the statements that wait for ever. Cancelling one frees its locks, and another might
     /// then finish and commit. So first go those that none waits for, and those that would commit.
     pub(super) fn cancel_stuck(&mut self) -> Result<(), Error> {
+        let mut lingering = Vec::new();
         while let Some(client) = self.next_to_cancel() {
             let session = self.scratch.client(client);
             self.scratch.monitor.query(&self.scratch.dialect.cancel(session.id))?;
             let fault =
                 self.clients[client.index()].pending.take().and_then(|pending| pending.fault);
-            match session.reply(1) {
-                Err(_) if fault.is_some() => {
+            match session.wait(CANCELLING, None) {
+                None | Some(Err(Failure::Lost(_))) if fault.is_some() => {
                     self.scratch.reconnect(client, self.admitted, self.level)?
                 }
-                reply => drop(reply?),
+                Some(Err(Failure::Lost(why))) => return Err(Error::lost(&why)),
+                Some(_) => {}
+                None => lingering.push(client),
             }
         }
-        Ok(())
+        if !lingering.is_empty() {
+            let others = self.script.client_ids().filter(|client| !lingering.contains(client));
+            self.scratch.reset_clients(others)?;
+        }
+        lingering.into_iter().try_for_each(|client| self.scratch.client(client).reply(1).map(drop))
     }
 
     fn next_to_cancel(&self) -> Option<ClientId> {

@@ -52,6 +52,25 @@ fn a_hidden_cycle_is_not_watched_until_a_wait_runs_out() {
 
 #[test]
 #[ignore = "needs real servers"]
+fn ddl_that_cannot_be_cancelled_ends_once_the_others_have_rolled_back() {
+    on_each_server(|live| {
+        if live.server != Server::Mariadb {
+            return;
+        }
+        let scenario = "
+            CREATE TABLE t (id int PRIMARY KEY, v int);
+            CREATE TABLE m (id int PRIMARY KEY, t_id int, FOREIGN KEY (t_id) REFERENCES t (id));
+            INSERT INTO t VALUES (1, 1);
+            ---
+            a: BEGIN
+            a: SELECT * FROM m FOR UPDATE
+            b: ALTER TABLE t ADD CONSTRAINT small CHECK (v < 100)";
+        assert_eq!(results(&live.record(scenario).unwrap())[2], "stuck");
+    });
+}
+
+#[test]
+#[ignore = "needs real servers"]
 fn stuck_statements_commit_nothing() {
     on_each_server(|live| {
         let trace = live
