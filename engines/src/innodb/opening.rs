@@ -23,7 +23,7 @@ fn mode_for(writes: bool) -> MetadataMode {
     if writes { MetadataMode::SharedWrite } else { MetadataMode::SharedRead }
 }
 
-fn is_written(named: &NamedTable) -> bool {
+pub fn is_written(named: &NamedTable) -> bool {
     named.mode > TableLockMode::AccessShare
 }
 

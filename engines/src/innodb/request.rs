@@ -12,6 +12,7 @@ use super::execution::Resumption;
 use super::kernel::Kernel;
 use super::lock_tables::is_lock_tables;
 use super::metadata::Until;
+use super::opening::is_written;
 use super::session::Activity;
 
 impl Kernel<'_, '_> {
@@ -90,6 +91,12 @@ impl Kernel<'_, '_> {
             }
             Statement::Rejected(error) if is_lock_tables(model.program.tables_only_opened(id)) => {
                 self.fail_to_hold_tables(request, model.program.tables_only_opened(id), error)
+            }
+            // The server refuses to write a table before it looks for it.
+            Statement::Rejected(_)
+                if is_read_only && model.program.tables_only_opened(id).iter().any(is_written) =>
+            {
+                self.fail(origin, errors::read_only().into(), Tasks::new())
             }
             Statement::Rejected(error) => {
                 if self.open_tables(origin, id) {

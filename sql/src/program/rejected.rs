@@ -2,8 +2,11 @@
 
 use simdb_models::diagnostic::Diagnostic;
 use simdb_models::id::{StatementId, TableId};
+use simdb_models::profile::Server;
 use simdb_models::program::Program;
-use simdb_models::sql::{Control, NamedTable, Statement, TableLockMode};
+use simdb_models::sql::{
+    Control, DataStatement, LockStrength, NamedTable, Statement, TableLockMode,
+};
 
 use super::catalogs::Catalogs;
 use super::statements::Bound;
@@ -96,7 +99,10 @@ pub fn name_tables(programs: &mut [Program]) {
                 continue;
             }
             let fitting = programs.iter().find_map(|other| {
-                Some((other, table_locks(other.statement(other.counterpart(id, here)?))?))
+                Some((
+                    other,
+                    table_locks(other.server(), other.statement(other.counterpart(id, here)?))?,
+                ))
             });
             let Some((other, locks)) = fitting else { continue };
             let mut named = Vec::new();
@@ -115,10 +121,27 @@ pub fn name_tables(programs: &mut [Program]) {
     }
 }
 
-fn table_locks(statement: &Statement) -> Option<Vec<(TableId, TableLockMode)>> {
+fn table_locks(server: Server, statement: &Statement) -> Option<Vec<(TableId, TableLockMode)>> {
     let Statement::Control(Control::HoldTables(held)) = statement else {
-        return Some(statement.as_data()?.table_locks());
+        let data = statement.as_data()?;
+        // To MySQL and MariaDB, FOR SHARE is a read.
+        let own = |(table, mode)| match mode {
+            TableLockMode::RowShare if !server.is_postgres() && !is_for_update(data, table) => {
+                (table, TableLockMode::AccessShare)
+            }
+            _ => (table, mode),
+        };
+        return Some(data.table_locks().into_iter().map(own).collect());
     };
     let mode = |writes| if writes { TableLockMode::AccessExclusive } else { TableLockMode::Share };
     Some(held.iter().map(|one| (one.table, mode(one.writes))).collect())
+}
+
+fn is_for_update(data: &DataStatement, table: TableId) -> bool {
+    data.blocks().any(|block| {
+        let items = block.from.iter().filter(|item| item.table() == Some(table));
+        items
+            .filter_map(|item| block.lock_on(item.source))
+            .any(|lock| lock.strength > LockStrength::Share)
+    })
 }

@@ -541,3 +541,15 @@ fn under_lock_tables_mariadb_takes_a_table_of_two_triggers_to_be_in_use() {
         a: UNLOCK TABLES";
     check(RepeatableRead, setup, transcript);
 }
+
+#[test]
+fn a_read_only_transaction_is_refused_a_write_before_the_table_is_missed() {
+    let transcript = "
+        a: START TRANSACTION READ ONLY
+        m: DROP TABLE u
+        a: DELETE FROM u                                                => error 1792
+        a: SELECT id FROM u FOR UPDATE                                  => error 1792
+        a: SELECT id FROM u LOCK IN SHARE MODE                          => error 1146
+        a: SELECT id FROM u WHERE id IN (SELECT id FROM t FOR UPDATE)   => error 1146";
+    check(RepeatableRead, TWO, transcript);
+}

@@ -255,7 +255,7 @@ fn mariadb_looks_for_no_partner_of_a_row_that_already_fails_on() {
     ] {
         let transcript = format!(
             "a: BEGIN
-             a: SELECT count(t.v) FROM s LEFT JOIN t ON {on}
+             a: SELECT count(t.v) < 9 FROM s LEFT JOIN t ON {on} => (1)
              b: SELECT id FROM t FOR UPDATE SKIP LOCKED => {left_free}"
         );
         check(Serializable, UNINDEXED, &transcript);
