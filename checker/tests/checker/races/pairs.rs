@@ -42,6 +42,20 @@ fn a_guessed_request_that_begins_with_another_callers_reads_has_another_user_too
 }
 
 #[test]
+fn the_other_user_of_a_guessed_request_has_a_coupon_of_its_own_though_it_is_counted() {
+    let uses_up = "SELECT email FROM person WHERE id = 2 => rows bob@x
+        SELECT state FROM coupon WHERE id = 1 => rows new
+        SELECT version FROM account WHERE id = 3 => rows 0
+        UPDATE account SET version = version + 1 WHERE id = 3 => count 1
+        SELECT balance FROM account WHERE id = 3 FOR UPDATE => rows 5
+        UPDATE account SET balance = 0 WHERE id = 3 => count 1
+        INSERT";
+    let recording = postgres().with_rows("person", "1 ann@x a; 2 bob@x b");
+    let found = found(&recording.request("", &CHECKOUT.replace("INSERT", uses_up)).survey());
+    assert!(found.iter().any(|race| race.ends_with("@stock Likely Overdrawn")), "{found:?}");
+}
+
+#[test]
 fn a_number_that_is_read_back_may_be_checked_there_unless_the_sale_is_made_by_then() {
     let read_back = "SELECT sold FROM stock WHERE id = 1 => rows 1";
     let lines = CHECKOUT.replace("COMMIT", &format!("{read_back}\nCOMMIT"));

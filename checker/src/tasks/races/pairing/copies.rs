@@ -42,13 +42,15 @@ pub fn of(unit: &Unit) -> Vec<(Second, Rows, Mapping)> {
     };
     callers.extend(roots.first().map(with_parents));
     // What else it uses up, such as a coupon, may stop the second user too, and that one may have another.
-    let spent = used_up(unit);
+    let (spent, also_counted) = used_up(unit);
     callers.extend((!spent.is_empty()).then(|| [roots, &spent].concat()));
     // A guessed request may run on into another caller's, who is looked up in the same tables.
     if !unit.is_tagged {
         let is_alike = |later: &&RowOf| roots.iter().any(|(table, _)| *table == later.0);
         let everyone = all_roots.iter().filter(is_alike).cloned().collect_vec();
-        callers.extend([everyone.clone(), [everyone, spent].concat()]);
+        // It may also have counted the coupon that it goes on to use up.
+        let parts = [everyone, spent, also_counted];
+        callers.extend((1..=parts.len()).map(|count| parts[..count].concat()));
     }
     let own_rows = callers.into_iter().map(|roots| with_descendants(unit, roots)).unique();
     copies
@@ -165,8 +167,9 @@ fn roots(unit: &Unit) -> Vec<RowOf> {
     named.map(|(.., row)| row).unique().collect()
 }
 
-/// If it adds to a number that it has read, the rows that it overwrites in its other tables.
-fn used_up(unit: &Unit) -> Vec<RowOf> {
+/// If it adds to a number that it has read, the rows that it overwrites: those in its other tables, and those in the
+/// tables of such numbers.
+fn used_up(unit: &Unit) -> (Vec<RowOf>, Vec<RowOf>) {
     let accesses = || unit.part.steps.iter().map(|step| &step.access);
     let adjusted = accesses().flat_map(|access| &access.adjusts).collect_vec();
     let is_read = |column| {
@@ -180,7 +183,8 @@ fn used_up(unit: &Unit) -> Vec<RowOf> {
     let is_overwritten =
         |table| accesses().any(|it| it.changes.contains(table) && it.adjusts.is_empty());
     let rows = unit.found.iter().map(|(_, row)| row).filter(|_| !counted.is_empty());
-    rows.filter(|(table, _)| is_overwritten(table) && !counted.contains(&table)).cloned().collect()
+    let overwritten = rows.filter(|(table, _)| is_overwritten(table)).cloned();
+    overwritten.partition(|(table, _)| !counted.contains(&table))
 }
 
 /// These, and each of the unit's rows that refers to one of them by any path. Parents come first.
