@@ -297,8 +297,8 @@ test("uuids and large counts are those of the binary", () => {
   return visit(browser, { home, hash: `#engine=mysql&view=run&sql=${pack(sql)}` }, async (page) => {
     const file = join(SITE, "../word-size.sql");
     writeFileSync(file, sql);
-    const [row] = JSON.parse(simdb("run", file, "--engine", "mysql", "--format", "json")).steps[0]
-      .rows;
+    const [row] = JSON.parse(simdb("run", file, "--engine", "mysql", "--format", "json")).traces[0]
+      .steps[0].rows;
     assert.deepEqual(row.slice(1), ["abc", "a,b"]);
     assert.ok((await page.innerText(".lanes")).includes(row.join(", ")));
   });
