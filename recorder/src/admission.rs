@@ -60,7 +60,9 @@ impl<'s> Admitted<'s> {
         for sql in all() {
             guard.note_tables(&sql.text, &mut table_names).map_err(|it| it.at(&sql.span))?;
         }
-        let taints = !variables.is_empty() || all().any(|sql| guard.taints_session(&sql.text));
+        let taints = !variables.is_empty()
+            || all().any(|sql| guard.taints_session(&sql.text))
+            || after_the_setup(script).any(|sql| guard.may_lose_name_cycle(&sql.text));
         let clock_starts_at = all()
             .any(|sql| guard.reads_clock(&sql.text))
             .then(|| setup.iter().take_while(|(sql, _)| !guard.is_write(sql)).count());

@@ -40,6 +40,8 @@ pub struct Session {
     pub held_tables: Vec<HeldTable>,
     /// Those whose first entry there still counts as in use; see `SqlLayer::leaves_first_entry_in_use`.
     pub seemingly_used: Vec<TableId>,
+    /// How many cycles among names it has lost, where that counts.
+    pub name_cycles_lost: u8,
     pub call: Option<Box<Call>>,
     pub txn: Option<Txn>,
     pub activity: Activity,
@@ -141,6 +143,7 @@ impl Session {
             unprepared: Vec::new(),
             held_tables: Vec::new(),
             seemingly_used: Vec::new(),
+            name_cycles_lost: 0,
             call: None,
             txn: None,
             activity: Activity::Idle,

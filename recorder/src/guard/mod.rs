@@ -176,6 +176,13 @@ impl Guard {
         Ok(Some(lexer::write(&tokens)))
     }
 
+    /// Whether the step can be in a cycle among metadata locks on MariaDB. A connection remembers each that it has
+    /// lost, even after a reset, and is then spared in the next.
+    pub fn may_lose_name_cycle(&self, sql: &str) -> bool {
+        let locks_strongly = "alter create drop rename truncate table tables get_lock";
+        self.server == Server::Mariadb && words(sql).any(|word| listed(locks_strongly, &word))
+    }
+
     /// Whether `sql` may leave something in a session that a reset does not clear, such as a user
     /// variable. The next run then needs a new connection.
     pub fn taints_session(&self, sql: &str) -> bool {

@@ -71,6 +71,31 @@ fn ddl_that_cannot_be_cancelled_ends_once_the_others_have_rolled_back() {
 
 #[test]
 #[ignore = "needs real servers"]
+fn a_cycle_among_names_has_the_same_victim_in_every_run() {
+    on_each_server(|live| {
+        if live.server != Server::Mariadb {
+            return;
+        }
+        let script = live.script(
+            "CREATE TABLE t (id int PRIMARY KEY);
+            CREATE TABLE u (id int PRIMARY KEY);
+            ---
+            a: BEGIN
+            a: DELETE FROM t
+            b: LOCK TABLES t READ, u READ
+            c: ALTER TABLE u FORCE
+            a: COMMIT",
+        );
+        let mut recorder = live.recorder();
+        for _ in 0..3 {
+            let run = recorder.record(&script, Level::RepeatableRead, &[]).unwrap();
+            assert_eq!(results(&run.trace)[3], "ok");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs real servers"]
 fn stuck_statements_commit_nothing() {
     on_each_server(|live| {
         let trace = live

@@ -208,7 +208,7 @@ impl<'a> Narrator<'a> {
         let why = match why {
             VictimReason::FoundTheCycle => "its own deadlock check found the cycle".into(),
             VictimReason::LowestRank => {
-                "DDL outranks other statements, and among equals the last to wait loses".into()
+                "DDL outranks other statements, and among equals the last to wait loses, unless MariaDB spares it as an earlier victim".into()
             }
             VictimReason::Lightest { weights } => {
                 let weights = cycle.iter().zip(weights).map(|(c, w)| format!("{} {w}", name(c)));

@@ -21,6 +21,9 @@ pub struct SqlLayer {
     pub lock_names: LockNames,
     /// Whether `GET_LOCK` is a deadlock's victim before DDL is, with an error number of its own.
     pub named_locks_rank_below_ddl: bool,
+    /// Whether a session weighs more in a cycle among names for each one that it has lost. Source: MariaDB,
+    /// `MDL_context::inc_deadlock_overweight`.
+    pub spares_earlier_victims: bool,
     pub related_tables: RelatedTables,
     /// Whether LOCK TABLES … READ first takes the lock of a plain read, and keeps no more than that on
     /// tables that it does not name.
@@ -90,6 +93,7 @@ impl SqlLayer {
         do_ignores_errors: false,
         lock_names: LockNames::Folded,
         named_locks_rank_below_ddl: true,
+        spares_earlier_victims: false,
         related_tables: RelatedTables::ParentsAndChildren,
         upgrades_held_tables: false,
         leaves_first_entry_in_use: false,
@@ -122,6 +126,7 @@ impl SqlLayer {
         do_ignores_errors: true,
         lock_names: LockNames::Exact,
         named_locks_rank_below_ddl: false,
+        spares_earlier_victims: true,
         related_tables: RelatedTables::Children,
         upgrades_held_tables: true,
         leaves_first_entry_in_use: true,

@@ -53,7 +53,13 @@ impl Kernel<'_, '_> {
             if !self.state.metadata.closes_cycle(&mut cycle, &mut Vec::new()) {
                 return;
             }
-            let victim = *cycle.iter().min_by_key(|member| self.rank(**member)).unwrap_or(&client);
+            let weight =
+                |member| (self.rank(member), self.state.sessions.of(member).name_cycles_lost);
+            let victim = *cycle.iter().min_by_key(|member| weight(**member)).unwrap_or(&client);
+            if self.model.flavor.sql_layer.spares_earlier_victims {
+                let lost = &mut self.state.sessions.edit(victim).name_cycles_lost;
+                *lost = lost.saturating_add(1);
+            }
             let why = VictimReason::LowestRank;
             self.emit(victim, |_, _| EventKind::Deadlock { cycle, victim, why });
             self.fail_name_wait(victim, Denial::Deadlock);

@@ -553,3 +553,21 @@ fn a_read_only_transaction_is_refused_a_write_before_the_table_is_missed() {
         a: SELECT id FROM u WHERE id IN (SELECT id FROM t FOR UPDATE)   => error 1146";
     check(RepeatableRead, TWO, transcript);
 }
+
+#[test]
+fn mariadb_spares_the_session_that_lost_the_last_cycle_among_names() {
+    let round = |first: usize, alter: &str| {
+        let last = first + 4;
+        format!(
+            "a: BEGIN
+             a: DELETE FROM t WHERE id = 9    => 0
+             l: LOCK TABLES t READ, u READ    => ok after step {last}
+             m: ALTER TABLE u FORCE           => {alter} after step {last}
+             a: COMMIT
+             l: UNLOCK TABLES
+            "
+        )
+    };
+    let setup = "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE u (id int PRIMARY KEY);";
+    check_on(&["mariadb"], RepeatableRead, setup, &(round(1, "ok") + &round(7, "error 1213")));
+}
