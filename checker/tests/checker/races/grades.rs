@@ -196,6 +196,10 @@ fn a_session_can_be_overwritten_and_is_never_shown() {
     let race = &survey.races[0];
     let shown = format!("{} {:?} {:?}", race.scenario, race.witness, race.reasons);
     assert!(!shown.contains("hidden"), "{shown}");
+
+    let [lines, row] = [lines, row].map(|text| text.replace(r#"{"user":"hidden"}"#, "NULL"));
+    let survey = postgres().with_rows("sessions", &row).request("r", &lines).survey();
+    assert_eq!(found(&survey), ["r+r@sessions Possible Document"]);
 }
 
 #[test]

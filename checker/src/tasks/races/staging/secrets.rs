@@ -130,7 +130,8 @@ impl Stage {
                 }
             }
         }
-        let (mut text, mut numbers) = (self.text(parts), 1..);
+        // Two masks in a row must not look like a number that is counted up.
+        let (mut text, mut numbers) = (self.text(parts), (1..).step_by(2));
         let values = secrets.iter().map(|(value, _)| *value).unique();
         let masks = values.map(|value| (value, mask(value, &mut numbers, &text))).collect_vec();
         // An answer has digits without quotes, and only its column tells them from any other number.
