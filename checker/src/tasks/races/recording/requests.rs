@@ -11,6 +11,7 @@ use itertools::Itertools;
 use simdb_models::capture::{Capture, Outcome};
 use simdb_models::shared::fingerprint;
 use simdb_models::sort;
+use simdb_models::value::WrittenTime;
 use simdb_scenarios::file::{Word, WordKind, words};
 use simdb_scenarios::names::is_ledger;
 
@@ -57,7 +58,7 @@ pub enum Purpose {
 pub fn pieces(capture: &Capture, digests: &[Digest]) -> Vec<Piece> {
     let (mut pieces, mut stretch) = (Vec::new(), Vec::new());
     let add = |stretch: &mut Vec<Transaction>, pieces: &mut Vec<Piece>| {
-        let groups = groups(std::mem::take(stretch), digests).into_iter();
+        let groups = groups(std::mem::take(stretch), capture, digests).into_iter();
         pieces.extend(groups.map(|group| Piece::Request(Request::of(group, digests))));
     };
     for event in events(capture, digests) {
@@ -84,13 +85,39 @@ fn tag_of<'g>(txn: &Transaction, digests: &'g [Digest]) -> Option<&'g Tag> {
     own.filter_map(|at| digests[at].tag.as_ref()).next()
 }
 
-fn groups(stretch: Vec<Transaction>, digests: &[Digest]) -> Vec<Vec<Transaction>> {
+/// Whether two transactions send the same statements with the same values, but for readings of the clock.
+fn asks_the_same(pair: [&Transaction; 2], capture: &Capture, digests: &[Digest]) -> bool {
+    let shapes = pair.map(|txn| txn.statements().map(|at| digests[at].shape).collect_vec());
+    let values = |txn: &Transaction| {
+        let own =
+            txn.statements().flat_map(|at| words(&capture.statements[at].sql, capture.engine));
+        let values = own.filter(|word| word.kind == WordKind::Literal).map(|word| word.text);
+        let is_time =
+            |it: &str| it.contains(':') && WrittenTime::parse(it.trim_matches('\'')).is_ok();
+        values.filter(|value| !is_time(value)).collect_vec()
+    };
+    shapes[0] == shapes[1] && values(pair[0]) == values(pair[1])
+}
+
+fn groups(
+    stretch: Vec<Transaction>,
+    capture: &Capture,
+    digests: &[Digest],
+) -> Vec<Vec<Transaction>> {
     let tags = stretch.iter().map(|txn| tag_of(txn, digests)).collect_vec();
     let own = |txn: &'_ Transaction| txn.statements().map(|at| &digests[at]).collect_vec();
     let own = stretch.iter().map(own).collect_vec();
     let writes = |at: usize| own[at].iter().any(|digest| digest.changes_something());
     let shape =
         |at: usize| own[at].iter().find(|digest| digest.is_on_rows()).map(|digest| digest.shape);
+    let stands_alone = |at: usize| {
+        writes(at) && own[at].iter().any(|it| matches!(it.kind, Kind::Read | Kind::Lock))
+    };
+    // Each call may begin by looking up its session. A later write then rests on the latest lookup alone.
+    let looks_up_anew = |at: usize, next: usize| {
+        (at + 1..next).any(stands_alone)
+            && asks_the_same([&stretch[at], &stretch[next]], capture, digests)
+    };
     // For each transaction, the first of its request.
     let mut firsts: Vec<usize> = Vec::new();
     let (mut calls, mut latest, mut last_write) = (HashMap::new(), HashMap::new(), HashMap::new());
@@ -112,7 +139,8 @@ fn groups(stretch: Vec<Transaction>, digests: &[Digest]) -> Vec<Vec<Transaction>
                 let first = if follows { firsts[at - 1] } else { at };
                 let ahead = (at + 1..tags.len().min(at + 1 + REACH).min(first + LONGEST))
                     .take_while(|next| tags[*next].is_none())
-                    .take_while(|next| own[*next].iter().all(|digest| digest.kind != Kind::Define));
+                    .take_while(|next| own[*next].iter().all(|digest| digest.kind != Kind::Define))
+                    .take_while(|next| !looks_up_anew(at, *next));
                 for table in own[at].iter().flat_map(|digest| &digest.reads).filter(|_| !writes(at))
                 {
                     let writes_it = |next: &usize| {
