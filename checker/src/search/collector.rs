@@ -23,9 +23,7 @@ pub(super) enum Goal {
     Survey { outcomes: usize },
     /// One trail for each of these.
     Each(Symptoms),
-    /// One trail that makes the verdict wrong.
-    AnyWrong,
-    /// One trail that a player is after; see [`Aim`].
+    /// One trail that meets this aim.
     Aim(Aim),
 }
 
@@ -145,7 +143,6 @@ impl Collector {
             Goal::Each(wanted) => {
                 wanted.iter().all(|symptom| collected.symptoms.contains_key(symptom))
             }
-            Goal::AnyWrong => symptoms.iter().any(|symptom| space.is_wrong(symptom)),
             Goal::Aim(aim) => symptoms.iter().any(|symptom| aim.is_met_by(symptom, space)),
         })
     }

@@ -17,15 +17,15 @@ use crate::schedule::Schedule;
 /// What is known of the moves that remain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hint {
-    /// After this client's next step, the run can still go wrong.
+    /// After this client's next step, the run can still meet the aim.
     Issue(ClientId),
-    /// No order of the remaining steps goes wrong, or none remains.
+    /// No order of the remaining steps meets it, or none remains.
     Unreachable,
     /// The search met a limit.
     Unknown,
 }
 
-/// What a player tries to bring about.
+/// What a player, or a search that needs only one run, tries to bring about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Aim {
     /// What `explore` calls wrong, which a deadlock and a stall are not.
@@ -71,10 +71,10 @@ pub fn hint(schedule: &Schedule, options: &Options) -> Result<Hint, Diagnostic> 
     let collector = Arc::new(Collector::new(Goal::Aim(aim), &budget));
     let searched = exhaust(&space, &collector, &budget, 1)?;
     let collected = collector.take();
-    // The search stops at the first run that goes wrong, so all wrong symptoms have the same trail.
+    // The search stops at the first run that meets the aim, so all such symptoms have the same trail.
     let mut symptoms = collected.symptoms.into_iter();
-    let wrong = symptoms.find(|(symptom, _)| aim.is_met_by(symptom, &space));
-    Ok(match wrong.and_then(|(_, (_, trail))| trail.first().copied()) {
+    let met = symptoms.find(|(symptom, _)| aim.is_met_by(symptom, &space));
+    Ok(match met.and_then(|(_, (_, trail))| trail.first().copied()) {
         Some(first) => Hint::Issue(first.client),
         None if searched.stopped_by.or(collected.stopped_by).is_some() => Hint::Unknown,
         None => Hint::Unreachable,

@@ -22,6 +22,7 @@ use simdb_models::sort;
 
 use super::budget::Budget;
 use super::collector::{Collector, Goal};
+use super::hint::Aim;
 use super::space::Space;
 use super::{Limit, Options, Shard, Strategy};
 use crate::schedule::{Action, Actions, World};
@@ -112,7 +113,7 @@ pub(super) fn sample(
 }
 
 fn longest_trial(space: &Space, seed: u64, budget: &Budget) -> Result<usize, Diagnostic> {
-    let ignored = Collector::new(Goal::AnyWrong, budget);
+    let ignored = Collector::new(Goal::Aim(Aim::Wrong), budget);
     (0..TRIAL_RUNS).try_fold(1, |longest, number| {
         let mut scheduler =
             Scheduler::uniform(Rng::with_seed(fingerprint(&("trial", seed, number))));
