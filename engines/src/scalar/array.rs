@@ -6,8 +6,7 @@ use simdb_models::sql::ArrayFunction::{self, *};
 use simdb_models::sql::{Expr, Function};
 use simdb_models::value::{Collation, Type, Value};
 
-use super::size;
-use super::{Computed, Rules, number, text, time};
+use super::{Computed, Rules, number, size, text, time};
 
 const MAX_ITEMS: usize = 100_000;
 

@@ -6,9 +6,8 @@ use simdb_models::error::Failure;
 use simdb_models::profile::Server::Postgres;
 use simdb_models::value::Value;
 
-use super::Computed;
-use super::size;
 use super::text::bounded;
+use super::{Computed, size};
 
 /// The keywords that cannot be a name everywhere. Source: `pg_get_keywords`.
 const RESERVED: &str = "all analyse analyze and any array as asc asymmetric authorization between \

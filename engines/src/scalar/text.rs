@@ -5,8 +5,7 @@ use simdb_models::profile::Server;
 use simdb_models::sql::{Expr, TextFunction};
 use simdb_models::value::{Collation, Type, Value};
 
-use super::size;
-use super::{Computed, Rules, hash, number_patterns, quoting, unknown_arguments};
+use super::{Computed, Rules, hash, number_patterns, quoting, size, unknown_arguments};
 
 /// The longest text that a function makes, in bytes.
 const MAX_BYTES: usize = 1 << 20;

@@ -4,7 +4,7 @@ use simdb_models::profile::Server;
 use simdb_models::target::Level;
 use simdb_recorder::Error;
 
-use crate::servers::{Live, assert_deadlock, cells, on_each_server, results};
+use crate::servers::{Live, assert_deadlock, cells, on_each_server, on_server, results};
 
 #[test]
 #[ignore = "needs real servers"]
@@ -30,10 +30,7 @@ fn a_slow_statement_is_not_taken_to_wait() {
 #[test]
 #[ignore = "needs real servers"]
 fn a_hidden_cycle_is_not_watched_until_a_wait_runs_out() {
-    on_each_server(|live| {
-        if live.server != Server::Mysql {
-            return;
-        }
+    on_server(Server::Mysql, |live| {
         let scenario = "
             CREATE TABLE t (id int PRIMARY KEY, v int);
             INSERT INTO t VALUES (40, 0);
@@ -53,10 +50,7 @@ fn a_hidden_cycle_is_not_watched_until_a_wait_runs_out() {
 #[test]
 #[ignore = "needs real servers"]
 fn ddl_that_cannot_be_cancelled_ends_once_the_others_have_rolled_back() {
-    on_each_server(|live| {
-        if live.server != Server::Mariadb {
-            return;
-        }
+    on_server(Server::Mariadb, |live| {
         let scenario = "
             CREATE TABLE t (id int PRIMARY KEY, v int);
             CREATE TABLE m (id int PRIMARY KEY, t_id int, FOREIGN KEY (t_id) REFERENCES t (id));
@@ -72,10 +66,7 @@ fn ddl_that_cannot_be_cancelled_ends_once_the_others_have_rolled_back() {
 #[test]
 #[ignore = "needs real servers"]
 fn a_cycle_among_names_has_the_same_victim_in_every_run() {
-    on_each_server(|live| {
-        if live.server != Server::Mariadb {
-            return;
-        }
+    on_server(Server::Mariadb, |live| {
         let script = live.script(
             "CREATE TABLE t (id int PRIMARY KEY);
             CREATE TABLE u (id int PRIMARY KEY);

@@ -49,13 +49,15 @@ pub fn eventually(what: &str, holds: impl Fn() -> bool) {
 
 /// Runs `test` on each server, and checks that it leaves no scratch schema.
 pub fn on_each_server(test: impl Fn(&Live)) {
-    for server in Server::ALL {
-        let live = Live::take(server);
-        let before = live.scratch_schemas();
-        println!("on {server}");
-        test(&live);
-        assert_eq!(live.scratch_schemas(), before);
-    }
+    Server::ALL.into_iter().for_each(|server| on_server(server, &test));
+}
+
+pub fn on_server(server: Server, test: impl Fn(&Live)) {
+    let live = Live::take(server);
+    let before = live.scratch_schemas();
+    println!("on {server}");
+    test(&live);
+    assert_eq!(live.scratch_schemas(), before);
 }
 
 impl Live {
