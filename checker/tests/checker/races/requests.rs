@@ -23,9 +23,10 @@ fn without_tags_a_read_joins_all_up_to_the_next_write_of_its_table() {
 
 #[test]
 fn a_lookup_that_comes_again_after_a_whole_transaction_begins_another_request() {
-    let requests = |between: &str, again: &str| {
+    let requests = |between: &str, again: &str, fraction: &str| {
         let lookup = |by: &str, time: &str| {
-            format!("SELECT held FROM stock WHERE {by} AND now() > '2001-01-01 {time}' => rows 1")
+            let time = format!("'2001-01-01 {time}{fraction}'");
+            format!("SELECT held FROM stock WHERE {by} AND now() > {time} => rows 1")
         };
         let (first, second) = (lookup("id = 1", "10:00:00"), lookup(again, "10:00:01"));
         let write = "UPDATE stock SET held = 2 WHERE id = 1 => count 1";
@@ -36,10 +37,11 @@ fn a_lookup_that_comes_again_after_a_whole_transaction_begins_another_request() 
             .totals
             .requests
     };
-    assert_eq!(requests(DEPOSIT, "id = 1"), 3);
+    assert_eq!(requests(DEPOSIT, "id = 1", ".25"), 3);
     // The write may still rest on the first lookup, and so may a write that reads nothing itself.
-    assert_eq!(requests(DEPOSIT, "id = 2"), 1);
-    assert_eq!(requests("INSERT INTO line (qty) VALUES (1) => count 1", "id = 1"), 1);
+    assert_eq!(requests(DEPOSIT, "id = 2", ".25"), 1);
+    assert_eq!(requests(DEPOSIT, "id = 1", ".000"), 1);
+    assert_eq!(requests("INSERT INTO line (qty) VALUES (1) => count 1", "id = 1", ".25"), 1);
 }
 
 #[test]

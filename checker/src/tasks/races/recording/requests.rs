@@ -1,8 +1,9 @@
 //! Which transactions make one request.
 //!
 //! Tags say so. Without them a request is a transaction, but a read outside any writing transaction joins
-//! everything up to the next write of its table: that is how a race in autocommit looks. Connections and
-//! pauses say nothing, since a pool hands one connection to every request.
+//! everything up to the next write of its table: that is how a race in autocommit looks. A lookup that the
+//! next call repeats joins nothing. Connections and pauses say nothing, since a pool hands one connection to
+//! every request.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -92,9 +93,12 @@ fn asks_the_same(pair: [&Transaction; 2], capture: &Capture, digests: &[Digest])
         let own =
             txn.statements().flat_map(|at| words(&capture.statements[at].sql, capture.engine));
         let values = own.filter(|word| word.kind == WordKind::Literal).map(|word| word.text);
-        let is_time =
-            |it: &str| it.contains(':') && WrittenTime::parse(it.trim_matches('\'')).is_ok();
-        values.filter(|value| !is_time(value)).collect_vec()
+        // A time in whole seconds may be a booking's slot.
+        let is_clock_reading = |value: &str| {
+            WrittenTime::parse(value.trim_matches('\''))
+                .is_ok_and(|time| time.local.subsec_nanosecond() != 0)
+        };
+        values.filter(|value| !is_clock_reading(value)).collect_vec()
     };
     shapes[0] == shapes[1] && values(pair[0]) == values(pair[1])
 }
